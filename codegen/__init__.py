@@ -1,0 +1,1 @@
+"""The generator: ops.toml -> read -> derive -> stabilise -> lower -> render -> write."""

@@ -1,0 +1,34 @@
+"""What `ops.toml` says, once read and checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gen_ops.symbolic.domain import REALS, Domain
+from gen_ops.symbolic.expr import Expr
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    domain: Domain = REALS
+    default: float | None = None  # params only
+
+
+@dataclass(frozen=True)
+class OpSpec:
+    name: str
+    inputs: tuple[Variable, ...]
+    results: tuple[Expr, ...]  # called ops are inlined; `grad` entries are a `declared` node
+    data: tuple[Variable, ...] = ()
+    params: tuple[Variable, ...] = ()
+    order: int = 2
+    doc: str = ""
+    formula: str = ""  # as typed
+    overrides: tuple[tuple[str, str], ...] = ()  # (input, its `grad` entry as typed)
+    returns_tuple: bool = False
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """In the order of every call: inputs, data, params."""
+        return self.inputs + self.data + self.params

@@ -1,0 +1,1 @@
+"""Gradients of every order for ops generated from their formulas."""

@@ -1,0 +1,1 @@
+"""Formulas as graphs, shared by the generator and the run time. Imports no SymPy."""

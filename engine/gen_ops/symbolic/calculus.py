@@ -1,0 +1,42 @@
+"""The chain rule on expression graphs, with no algebra beyond dropping zeros."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .expr import CONDITIONS, ZERO, Expr, call, fold, select
+from .primitives import PRIMITIVES
+
+
+def local_slopes(node: Expr) -> list[tuple[int, Expr]]:
+    """(position, slope) for each argument that a primitive's or a declared result moves with."""
+    if node.op == "declared":
+        slopes = [(i, node.args[i + 1]) for i in range(1, len(node.args), 2)]
+    else:
+        rules = enumerate(PRIMITIVES[node.op].slopes)
+        slopes = [(i, rule(*node.args)) for i, rule in rules if node.args[i].variables]
+    return [(i, slope) for i, slope in slopes if slope is not ZERO]
+
+
+def chain(node: Expr, tangents: Sequence[Expr]) -> Expr:
+    """The derivative of `node`, given the derivatives of its arguments."""
+    if node.op in CONDITIONS or node.op == "stop_grad" or all(t is ZERO for t in tangents):
+        return ZERO
+    # A select, not a product with 0 or 1, so that the losing side cannot leak a NaN.
+    if node.op == "select":
+        return select(node.args[0], tangents[1], tangents[2])
+    if node.op in ("min", "max"):
+        a, b = node.args if node.op == "min" else reversed(node.args)
+        tie = (tangents[0] + tangents[1]) / 2
+        return select(call("lt", a, b), tangents[0], select(call("lt", b, a), tangents[1], tie))
+    moving = [slope * tangents[i] for i, slope in local_slopes(node) if tangents[i] is not ZERO]
+    return sum(moving, ZERO)
+
+
+def differentiate(root: Expr, name: str) -> Expr:
+    """The partial derivative of `root` by the variable `name`, as the formula declares it."""
+
+    def visit(node: Expr, tangents: list[Expr]) -> Expr:
+        return ZERO + int(node.name == name) if node.op == "variable" else chain(node, tangents)
+
+    return fold(root, visit)
