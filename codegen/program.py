@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeAlias, TypeVar
 
@@ -89,12 +91,12 @@ class Piece:
 @dataclass(frozen=True)
 class Partial:
     wrt: Wrt  # empty for the value
-    label: str  # "value", "d/dx", "d2/dx dy"
+    label: str  # "value", "d/dx", "d^2/dx^2", "d^2/dx dy"
     text: str  # the plain derivative in the formula language; may be lines of `name = ...` first
     pieces: ByDtype[tuple[Piece, ...]]
     kernel: Kernel
     # The plain derivative, the only form that may be differentiated further. It alone can hold
-    # `stop_grad` and `declared` steps (see `gen_ops.symbolic.expr`).
+    # `stop_grad` and `declared` steps (see `gen_ops.symbolic.expr`), `sigmoid` and `softplus`.
     plain: Program
 
 
@@ -114,3 +116,11 @@ class Result:
 class Op:
     spec: OpSpec
     results: tuple[Result, ...]
+
+
+def partial_label(inputs: Sequence[str], wrt: Wrt) -> str:
+    if not wrt:
+        return "value"
+    runs = [(inputs[i], len(list(run))) for i, run in itertools.groupby(wrt)]
+    below = " ".join(f"d{name}" + (f"^{count}" if count > 1 else "") for name, count in runs)
+    return f"d/{below}" if len(wrt) == 1 else f"d^{len(wrt)}/{below}"

@@ -1,0 +1,100 @@
+"""Rewrite an expression into the very steps that a target will run, and price them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+
+from gen_ops.symbolic.balls import FUNCTIONS, constant_value
+from gen_ops.symbolic.evaluate import expanded, nearest_float
+from gen_ops.symbolic.expr import (
+    COMPARISONS,
+    FALSE,
+    INF,
+    NAN,
+    ONE,
+    TRUE,
+    Expr,
+    call,
+    fold,
+    number,
+    postorder,
+    rebuild,
+)
+from gen_ops.symbolic.primitives import PRIMITIVES
+
+RARELY = "rarely"  # wraps a condition that ordinary inputs never meet
+_LARGEST_MULTIPLIED_POWER = 32
+
+
+def to_machine(root: Expr) -> Expr:
+    """The value of `root`, with small powers multiplied out and common factors in one order."""
+    return fold(expanded(root), _simplify)
+
+
+def constant(node: Expr) -> float | None:
+    """The value of a numeric node that holds no variable."""
+    if node.variables:
+        return None
+    if node.op == "neg":
+        inner = constant(node.args[0])
+        return None if inner is None else -inner
+    if node.op == "number":
+        return nearest_float(node)
+    return {INF: math.inf, NAN: math.nan}[node] if node in (INF, NAN) else constant_value(node)
+
+
+def decided(node: Expr, args: list[Expr]) -> Expr:
+    """`node` on new `args`, with a comparison of constants settled."""
+    if node.op in COMPARISONS and not any(arg.variables for arg in args):
+        return TRUE if COMPARISONS[node.op](*map(constant, args)) else FALSE
+    return rebuild(node, args)
+
+
+def _simplify(old: Expr, args: list[Expr]) -> Expr:
+    node = decided(old, args)
+    if not node.variables or node.op not in FUNCTIONS:
+        return node
+    match node.op, node.args:
+        case "pow", (base, exponent) if exponent.op == "number":
+            return _power(base, exponent.value) or node
+        case "div", (a, b) if b.op == "number" and _is_power_of_two(b.value):
+            return _commuted("mul", a, 1 / b)
+        case "add" | "mul", (a, b):
+            return _commuted(node.op, a, b)
+    return node
+
+
+def _commuted(op: str, a: Expr, b: Expr) -> Expr:
+    return call(op, *sorted((a, b), key=lambda n: (bool(n.variables), n.size, n.digest)))
+
+
+def _is_power_of_two(value: Fraction) -> bool:
+    size = abs(value.numerator) * value.denominator
+    return size.bit_count() == 1 and size < 2**100
+
+
+def _power(base: Expr, exponent: Fraction) -> Expr | None:
+    if exponent.denominator > 2 or abs(exponent) > _LARGEST_MULTIPLIED_POWER:
+        return None
+    result = call("sqrt", base) if exponent.denominator == 2 else ONE
+    for bit in reversed(bin(int(abs(exponent)))[2:]):
+        if bit == "1":
+            result = _commuted("mul", result, base)
+        base = base * base
+    return result if exponent > 0 else number(1) / result
+
+
+def steps(roots: Iterable[Expr]) -> list[Expr]:
+    """The nodes under `roots` that are computed at run time, each after its arguments."""
+    nodes = postorder(roots, lambda node: node.args if node.variables else ())
+    return [node for node in nodes if node.args and node.variables]
+
+
+def step_cost(node: Expr) -> int:
+    return PRIMITIVES[node.op].cost if node.op in PRIMITIVES else int(node.op != RARELY)
+
+
+def cost(*roots: Expr) -> int:
+    return sum(map(step_cost, steps(roots)))

@@ -1,0 +1,102 @@
+"""Evaluate an expression graph with NumPy. This serves the orders that have no kernel."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .calculus import differentiate
+from .expr import NAN, Expr, any_of, call, fold, postorder, rebuild, select, value_only, variable
+from .primitives import PRIMITIVES
+from .validity import not_real
+
+_STRUCTURAL: Mapping[str, Callable[..., Any]] = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "select": np.where,
+    "pi": lambda: np.pi,
+    "inf": lambda: np.inf,
+    "nan": lambda: np.nan,
+}
+_MODULES = {"np": "numpy", "special": "scipy.special"}
+
+
+@functools.cache
+def numpy_function(op: str) -> Callable[..., Any]:
+    if op in _STRUCTURAL:
+        return _STRUCTURAL[op]
+    module, name = PRIMITIVES[op].numpy.split(".")
+    function: Callable[..., Any] = getattr(importlib.import_module(_MODULES[module]), name)
+    return function
+
+
+def expanded(root: Expr) -> Expr:
+    """The value of `root` in the primitives that every target spells."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        expansion = PRIMITIVES[node.op].expansion if node.op in PRIMITIVES else None
+        return expansion(*args) if expansion else rebuild(node, args)
+
+    return fold(value_only(root), visit)
+
+
+def evaluator(root: Expr) -> Callable[[Mapping[str, Any]], NDArray[Any]]:
+    """A function from the variables' arrays to a fresh array of their common shape and dtype.
+
+    It works in float64, because a form that was not stabilised needs the spare digits.
+    """
+    nodes = postorder([expanded(root)])
+    uses = Counter(arg for node in nodes for arg in node.args)
+
+    def run(arrays: Mapping[str, Any]) -> NDArray[Any]:
+        values: dict[Expr, Any] = {}
+        left = uses.copy()
+        shape = np.broadcast_shapes(*map(np.shape, arrays.values()))
+        with np.errstate(all="ignore"):
+            for node in nodes:
+                if node.op == "variable":
+                    values[node] = np.asarray(arrays[node.name], np.float64)
+                elif node.op == "number":
+                    values[node] = nearest_float(node)
+                else:
+                    values[node] = numpy_function(node.op)(*(values[a] for a in node.args))
+                for arg in node.args:
+                    left[arg] -= 1
+                    if not left[arg]:
+                        del values[arg]
+            return np.full(shape, values[nodes[-1]], np.result_type(*arrays.values(), 0.0))
+
+    return run
+
+
+def nearest_float(node: Expr) -> float:
+    """A `number` node as a float, infinite if it is too large for one."""
+    if abs(node.value) >= 2**1024 - 2**970:
+        return np.inf if node.value > 0 else -np.inf
+    return float(node.value)
+
+
+def evaluate(root: Expr, arrays: Mapping[str, Any]) -> NDArray[Any]:
+    return evaluator(root)(arrays)
+
+
+def plain_partial(
+    formula: Expr, wrt_names: Sequence[str]
+) -> Callable[[Mapping[str, Any]], NDArray[Any]]:
+    """An evaluator of any partial of `formula`, which is NaN wherever `formula` is."""
+    partial = functools.reduce(differentiate, wrt_names, formula)
+    inputs = map(variable, dict.fromkeys(wrt_names))
+    unknown = [call("ne", x, x) for x in inputs]
+    undefined = any_of([not_real(formula, {}, formula.variables), *unknown])
+    return evaluator(select(undefined, NAN, partial))

@@ -1,0 +1,58 @@
+"""Where a formula is not a real number, so that its derivatives must be NaN too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+
+from .domain import Domain
+from .expr import FALSE, TRUE, Expr, any_of, call, fold, number, value_only
+from .primitives import PRIMITIVES
+from .ranges import value_range
+
+
+def not_real(
+    formula: Expr,
+    domains: Mapping[str, Domain],
+    may_be_nan: Collection[str] = (),
+    check_domains: bool = True,
+) -> Expr:
+    """The condition that a step on the selected path leaves its domain or reads a NaN variable."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == "variable":
+            return call("ne", node, node) if node.name in may_be_nan else FALSE
+        if node.op == "nan":
+            return TRUE
+        if node.op in ("eq", "ne") and node.args[0] is node.args[1]:
+            return FALSE  # the formula's own test for NaN
+        if node.op in ("select", "and", "or"):
+            first = node.args[0]
+            if node.op == "select" and args[1] is args[2]:
+                return any_of(args)
+            taken = [first, call("not", first)][node.op == "or" :]
+            later = (call("and", when, bad) for when, bad in zip(taken, args[1:], strict=False))
+            return any_of([args[0], *later])
+        return any_of([*args, *(_outside(node, domains) if check_domains else ())])
+
+    return fold(value_only(formula), visit)
+
+
+def _outside(node: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
+    if node.op == "pow":
+        base, exponent = node.args
+        whole = exponent.op == "number" and exponent.value.denominator == 1
+        if whole or value_range(base, domains)[0] >= 0:
+            return []
+        fraction = (
+            TRUE if exponent.op == "number" else call("lt", call("floor", exponent), exponent)
+        )
+        return [call("and", call("lt", base, 0), fraction)]
+    if node.op not in PRIMITIVES:
+        return []
+    domain, argument = PRIMITIVES[node.op].domain, node.args[-1]
+    if (domain.low, domain.high) == (-math.inf, math.inf):
+        return []
+    low, high = value_range(argument, domains)
+    below = [call("lt", argument, number(domain.low))] if low < domain.low else []
+    return below + ([call("lt", number(domain.high), argument)] if high > domain.high else [])
