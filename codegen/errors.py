@@ -1,0 +1,57 @@
+"""What the command reports as bad input, with exit status 2."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_EXCERPT_WIDTH = 96
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """One line of the user's text, and the place in it to point at."""
+
+    text: str
+    column: int
+    width: int = 1
+
+    def __str__(self) -> str:
+        start = max(0, self.column - _EXCERPT_WIDTH // 2) if len(self.text) > _EXCERPT_WIDTH else 0
+        shown = "".join(c if c.isprintable() else " " for c in self.text[start:][:_EXCERPT_WIDTH])
+        indent = self.column - start
+        return (
+            f"    {shown}\n    {' ' * indent}{'^' * max(1, min(self.width, len(shown) - indent))}"
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str
+    file: str = ""
+    line: int = 0
+    op: str = ""
+    excerpt: Excerpt | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        parts = (place, "error", self.op and f"op {self.op!r}", self.cause)
+        return ": ".join(filter(None, parts)) + (f"\n{self.excerpt}" if self.excerpt else "")
+
+
+class BadInput(Exception):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A clause to end a message with: the nearest of `choices`, or else `otherwise`."""
+    by_folded = {choice.casefold(): choice for choice in sorted(choices)}
+    if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f"; did you mean {by_folded[close[0]]!r}?"
+    return f"; {otherwise}" if otherwise else ""

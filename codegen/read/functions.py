@@ -1,0 +1,108 @@
+"""The functions and constants that every formula may use."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
+from typing import TypeAlias
+
+from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, PI, Expr, call, select
+from gen_ops.symbolic.primitives import PRIMITIVES, SHORTHANDS
+
+from .syntax import Refusal
+
+Value: TypeAlias = Expr | tuple[Expr, ...]
+Function: TypeAlias = Callable[..., Value]  # takes numbers; its signature is the formula's
+
+E = call("exp", 1)
+CONSTANTS: Mapping[str, Expr] = {"pi": PI, "e": E, "inf": INF, "nan": NAN}
+
+# The parts of `np.`, `torch.special.`, `jax.nn.` and the like.
+PREFIXES = frozenset(
+    {"F", "functional", "jax", "jnp", "lax", "math", "nn", "np", "numpy"}
+    | {"scipy", "special", "torch"}
+)
+
+
+def as_number(value: Expr) -> Expr:
+    return select(value, 1, 0) if value.op in CONDITIONS else value
+
+
+def as_condition(value: Expr) -> Expr:
+    if value.op in CONDITIONS:
+        return value
+    if value.op == "select" and as_number(value.args[0]) is value:
+        return value.args[0]
+    return call("ne", value, 0)
+
+
+def power(base: Expr, exponent: Expr, /) -> Expr:
+    return call("exp", exponent) if base is E else base**exponent
+
+
+def _where(condition: Expr, a: Expr, b: Expr, /) -> Expr:
+    return select(as_condition(condition), a, b)
+
+
+def _log(x: Expr, base: Expr = E) -> Expr:
+    return call("log", x) if base is E else call("log", x) / call("log", base)
+
+
+def _extreme(op: str, a: Expr, b: Expr, /, *others: Expr) -> Expr:
+    return reduce(partial(call, op), (a, b, *others))
+
+
+def _clip(x: Expr, /, min: Expr = -INF, max: Expr = INF) -> Expr:
+    if min is -INF:
+        return select(call("le", max, x), max, x)
+    if max is INF:
+        return select(call("le", x, min), min, x)
+    return SHORTHANDS["clip"](x, min, max)
+
+
+def _polygamma(n: Expr, x: Expr, /) -> Expr:
+    if n.op != "number" or n.value.denominator != 1 or n.value < 0:
+        raise Refusal("the first argument of polygamma must be a whole number, 0 or more")
+    return call("polygamma", n, x) if n.value else call("digamma", x)
+
+
+def _primitive(name: str, arity: int) -> Function:
+    if arity == 1:
+        return lambda x, /: call(name, x)
+    return lambda a, b, /: call(name, a, b)
+
+
+_BY_NAME: Mapping[str, Function] = {
+    **{name: _primitive(name, primitive.arity) for name, primitive in PRIMITIVES.items()},
+    **SHORTHANDS,
+    "clamp": _clip,
+    "clip": _clip,
+    "log": _log,
+    "max": partial(_extreme, "max"),
+    "min": partial(_extreme, "min"),
+    "polygamma": _polygamma,
+    "pow": power,
+    "where": _where,
+    **dict.fromkeys(("stop_grad", "stop_gradient", "detach"), _primitive("stop_grad", 1)),
+}
+FUNCTIONS: Mapping[str, Function] = {
+    **_BY_NAME,
+    **{alias: _BY_NAME[name] for name, p in PRIMITIVES.items() for alias in p.aliases},
+}
+
+
+def apply(name: str, function: Function, args: list[Expr], keywords: dict[str, Expr]) -> Value:
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*args, **keywords)
+    except TypeError as error:
+        usage = ", ".join(map(_usage, signature.parameters.values()))
+        raise Refusal(f"wrong arguments for {name}({usage}): {error}") from None
+    return function(*args, **keywords)
+
+
+def _usage(parameter: inspect.Parameter) -> str:
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        return "..."
+    return parameter.name + ("" if parameter.default is parameter.empty else "=...")

@@ -1,0 +1,90 @@
+"""Finish each op after the ops that it calls."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.expr import Expr, call, variable
+
+from ..spec import OpSpec
+from .functions import Value
+from .scope import Scope
+from .syntax import Source
+from .tables import Draft
+from .translate import translate
+
+
+def link(drafts: Mapping[str, Draft | None]) -> dict[str, OpSpec | None]:
+    """Every op, or None for one with a fault, which has then been reported."""
+    specs: dict[str, OpSpec | None] = dict.fromkeys(drafts)
+    calls = {name: _calls(draft, drafts) if draft else {} for name, draft in drafts.items()}
+    for name in _callees_first(calls):
+        if draft := drafts[name]:
+            specs[name] = _finish(draft, specs)
+    return specs
+
+
+def _calls(draft: Draft, ops: Mapping[str, object]) -> dict[str, tuple[Source, ast.expr]]:
+    """The other ops that `draft` calls, each with a place where it does."""
+    own = {draft.spec.name, *(v.name for v in draft.spec.variables)}
+    return {
+        node.func.id: (formula.source, node.func)
+        for formula in filter(None, [draft.value, *draft.slopes.values()])
+        for node in formula.nodes()
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+        if node.func.id in ops and node.func.id not in own
+    }
+
+
+def _callees_first(calls: dict[str, dict[str, tuple[Source, ast.expr]]]) -> list[str]:
+    while True:
+        try:
+            return list(TopologicalSorter(calls).static_order())
+        except CycleError as error:
+            circle = error.args[1][::-1]
+            source, node = calls[circle[0]][circle[1]]
+            hint = "a prefix, as in math.exp, always means the built-in function"
+            source.report(node, f"ops call each other in a circle: {' -> '.join(circle)} ({hint})")
+            calls = {**calls, **{name: {} for name in circle}}
+
+
+def _finish(draft: Draft, ops: Mapping[str, OpSpec | None]) -> OpSpec | None:
+    spec = draft.spec
+    if draft.value is None:
+        return None
+    inputs = tuple(v.name for v in spec.inputs)
+    variables = {v.name: variable(v.name) for v in spec.variables}
+    scope = Scope(spec.name, inputs, dict(variables), ops)
+    value = translate(draft.value, scope)
+
+    slopes: dict[str, tuple[Expr, ...]] = {}
+    for name, formula in draft.slopes.items():
+        slope = formula and translate(formula, replace(scope, names=scope.names | variables))
+        if formula and slope and value:
+            if len(_parts(slope)) == len(_parts(value)):
+                slopes[name] = _parts(slope)
+            else:
+                cause = f"grad of {name!r} needs one slope for each result: {len(_parts(value))}"
+                formula.source.report(formula.result, cause)
+    if value is None or len(slopes) < len(draft.slopes) or not draft.sound:
+        return None
+    results = tuple(
+        _declare(result, inputs, {name: slope[i] for name, slope in slopes.items()})
+        for i, result in enumerate(_parts(value))
+    )
+    return replace(spec, results=results, returns_tuple=isinstance(value, tuple))
+
+
+def _parts(value: Value) -> tuple[Expr, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _declare(value: Expr, inputs: tuple[str, ...], slopes: Mapping[str, Expr]) -> Expr:
+    if not slopes:
+        return value
+    pairs = ((variable(name), slopes.get(name) or differentiate(value, name)) for name in inputs)
+    return call("declared", value, *(part for pair in pairs for part in pair))

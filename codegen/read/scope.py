@@ -1,0 +1,115 @@
+"""What a name means: first a variable of the op, then another op, then a primitive."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from inspect import Parameter, Signature
+
+from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.expr import ZERO, Expr, fold, postorder, rebuild, variable
+
+from ..errors import did_you_mean
+from ..spec import OpSpec
+from .constants import bounded, literal
+from .functions import CONSTANTS, FUNCTIONS, PREFIXES, Function, Value
+from .limits import MAX_INLINED_STEPS
+from .syntax import Refusal
+
+
+class AlreadyReported(Exception):
+    """A part of the formula rests on something whose fault has its own message."""
+
+
+@dataclass
+class Scope:
+    op: str = ""
+    inputs: tuple[str, ...] = ()
+    names: dict[str, Value | None] = field(default_factory=dict)  # None where reading failed
+    ops: Mapping[str, OpSpec | None] = field(default_factory=dict)  # likewise
+    inlined_steps: int = 0
+
+    def value(self, node: ast.Name | ast.Attribute) -> Value:
+        name, bare = _name_of(node), isinstance(node, ast.Name)
+        if bare and name in self.names:
+            if (value := self.names[name]) is None:
+                raise AlreadyReported
+            return value
+        if name in CONSTANTS and not (bare and self._is_other_op(name)):
+            return CONSTANTS[name]
+        declare = "declare a variable under `inputs`, `data` or `params`"
+        if name in FUNCTIONS or (bare and self._is_other_op(name)):
+            raise Refusal(f"{name!r} is a function; call it as {name}(...), or {declare}")
+        known = [*self.names, *CONSTANTS] if bare else CONSTANTS
+        otherwise = f"{declare} (known here: {', '.join(self.names)})" if self.names else ""
+        raise Refusal(f"unknown name {name!r}{did_you_mean(name, known, otherwise)}")
+
+    def function(self, node: ast.expr) -> tuple[str, Function]:
+        if not isinstance(node, ast.Name | ast.Attribute):
+            raise Refusal("this is not a function; a product needs its `*`")
+        name, bare = _name_of(node), isinstance(node, ast.Name)
+        if bare and name in self.names:
+            hint = f"the function is math.{name}" if name in FUNCTIONS else "a product needs `*`"
+            raise Refusal(f"{name!r} is a variable here, so it cannot be called; {hint}")
+        if bare and self._is_other_op(name):
+            if (spec := self.ops[name]) is None:
+                raise AlreadyReported
+            return name, _Inliner(spec, self)
+        if name in FUNCTIONS:
+            return name, FUNCTIONS[name]
+        if bare and name == self.op:
+            raise Refusal(f"ops cannot call each other in a circle, and {name} calls itself")
+        known = [*FUNCTIONS, *filter(self._is_other_op, self.ops)] if bare else FUNCTIONS
+        raise Refusal(f"unknown function {name!r}{did_you_mean(name, known)}")
+
+    def _is_other_op(self, name: str) -> bool:
+        return name in self.ops and name != self.op
+
+
+def _name_of(node: ast.Name | ast.Attribute) -> str:
+    if isinstance(node, ast.Name):
+        return node.id
+    prefix = node.value
+    while isinstance(prefix, ast.Attribute) and prefix.attr in PREFIXES:
+        prefix = prefix.value
+    if isinstance(prefix, ast.Name) and prefix.id in PREFIXES:
+        return node.attr
+    hint = f"write {node.attr}(...)" if node.attr in FUNCTIONS else "only prefixes such as `np.`"
+    raise Refusal(f"a formula has no attributes or methods; {hint}")
+
+
+class _Inliner:
+    """Another op, as a function that gives its formula with the arguments put in."""
+
+    def __init__(self, spec: OpSpec, caller: Scope) -> None:
+        self._spec, self._caller = spec, caller
+        required = [Parameter(v.name, Parameter.POSITIONAL_OR_KEYWORD) for v in spec.inputs]
+        required += [Parameter(v.name, Parameter.POSITIONAL_OR_KEYWORD) for v in spec.data]
+        optional = [
+            Parameter(v.name, Parameter.KEYWORD_ONLY, default=literal(v.default, repr(v.default)))
+            for v in spec.params
+            if v.default is not None
+        ]
+        self.__signature__ = Signature(required + optional)
+
+    def __call__(self, /, *args: Expr, **keywords: Expr) -> Value:
+        spec, caller = self._spec, self._caller
+        bound = self.__signature__.bind(*args, **keywords)
+        bound.apply_defaults()
+        for frozen in spec.data + spec.params:
+            for name in caller.inputs:
+                if differentiate(bound.arguments[frozen.name], name) is not ZERO:
+                    raise Refusal(
+                        f"{spec.name} gives no gradient for {frozen.name!r}, which here depends on "
+                        f"the input {name!r}; declare it under `inputs`, or detach it with stop_grad"
+                    )
+        if caller.inlined_steps > MAX_INLINED_STEPS:
+            raise AlreadyReported
+        caller.inlined_steps += len(postorder(spec.results))
+        if caller.inlined_steps > MAX_INLINED_STEPS:
+            limit = f"over {MAX_INLINED_STEPS:,} steps"
+            raise Refusal(f"with the ops it calls written out, the formula is too large: {limit}")
+        known = {variable(name): value for name, value in bound.arguments.items()}
+        results = tuple(fold(r, lambda n, a: bounded(rebuild(n, a)), known) for r in spec.results)
+        return results if spec.returns_tuple else results[0]
