@@ -1,0 +1,80 @@
+"""What every target says about an op: its signature and its documentation."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from gen_ops.symbolic.domain import REALS
+
+from ..program import Op
+from ..spec import OpSpec
+from .layout import INDENT, WIDTH, docstring_literal, float_literal, wrap
+
+
+def parameters(spec: OpSpec, annotation: str) -> list[str]:
+    """Inputs, data, then keyword-only params with their defaults."""
+    positional = [f"{variable.name}: {annotation}" for variable in spec.inputs + spec.data]
+    keywords = [
+        f"{param.name}: {annotation}"
+        + ("" if param.default is None else f" = {float_literal(param.default)}")
+        for param in spec.params
+    ]
+    return [*positional, "*", *keywords] if keywords else positional
+
+
+def return_annotation(op: Op, annotation: str) -> str:
+    if op.spec.returns_tuple:
+        return f"tuple[{', '.join([annotation] * len(op.results))}]"
+    return annotation
+
+
+def docstring(op: Op, indent: str = INDENT) -> str:
+    """The description as a Python literal. The caller indents the opening quotes."""
+    return docstring_literal(description(op, WIDTH - len(indent + '"""')), indent)
+
+
+def description(op: Op, width: int) -> list[str]:
+    """Doc, formula, derivatives and caveats as plain lines, which a target must still escape."""
+    spec = op.spec
+    doc = _lines(spec.doc) or [f"The op `{spec.name}`."]
+    lines = [part for line in doc for part in wrap(line, width)]
+    sections = {
+        "Formula": _lines(spec.formula),
+        "Domain": [f"{v.name} in {v.domain}" for v in spec.variables if v.domain != REALS],
+        "Declared derivatives": [
+            line for name, text in spec.overrides for line in _labelled(f"d/d{name}", text)
+        ],
+        "Derivatives": list(_derivatives(op)),
+        "Caveats": [
+            prefix + str(caveat)
+            for prefix, result in zip(_prefixes(op), op.results, strict=True)
+            for caveat in result.caveats
+        ],
+    }
+    for title, entries in sections.items():
+        if entries:
+            lines += ["", f"{title}:"]
+            lines += [part for entry in entries for part in wrap(INDENT + entry, width, INDENT)]
+    return lines
+
+
+def _lines(text: str) -> list[str]:
+    return textwrap.dedent(text.replace("\r\n", "\n").expandtabs(4)).strip().splitlines()
+
+
+def _prefixes(op: Op) -> list[str]:
+    return [f"result {i}, " if op.spec.returns_tuple else "" for i in range(len(op.results))]
+
+
+def _derivatives(op: Op) -> Iterator[str]:
+    for prefix, result in zip(_prefixes(op), op.results, strict=True):
+        for partial in result.partials[1:]:
+            yield from _labelled(prefix + partial.label, partial.text)
+
+
+def _labelled(label: str, formula: str) -> Iterable[str]:
+    *assignments, last = _lines(formula)
+    if not assignments:
+        return [f"{label} = {last}"]
+    return [f"{label} = {last}, with", *(INDENT + line for line in assignments)]

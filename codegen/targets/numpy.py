@@ -1,0 +1,27 @@
+"""`numpy_ops.py`: the ops on NumPy arrays, and the engine's kernels where there is no compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gen_ops.symbolic.primitives import PRIMITIVES
+
+from ..program import Op
+from .printer import Dialect
+from .standalone import render_module
+
+_OPERATORS = ("add", "sub", "mul", "div", "neg")
+# Functions of the template, for what the library lacks or gets wrong.
+_OWN = ("sigmoid", "softplus", "polygamma")
+
+DIALECT = Dialect(
+    functions={name: p.numpy for name, p in PRIMITIVES.items() if name not in _OPERATORS}
+    | {name: f"_{name}" for name in _OWN}
+    | {"select": "np.where", "isnan": "np.isnan"},
+    constants="np",
+    typed="{like}.dtype.type({number})",
+)
+
+
+def render(ops: Sequence[Op]) -> dict[str, str]:
+    return {"numpy_ops.py": render_module(ops, "numpy/numpy_ops.py.j2", DIALECT)}

@@ -1,0 +1,128 @@
+"""One Python file that holds every op for one array library and needs nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
+
+from ..program import DTYPES, Dtype, Op, Partial, Piece, Program
+from . import describe, formulas
+from .environment import render_template
+from .layout import INDENT, WIDTH, bracketed, excuse_users_text, float_literal, printable, wrap
+from .names import Names, global_names, unshadow
+from .printer import Dialect, statements, suits_both_dtypes
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    arguments: Sequence[str]
+    body: Sequence[str]
+
+    @property
+    def parameters(self) -> list[str]:
+        return [f"{argument}: Any" for argument in self.arguments]
+
+
+@dataclass(frozen=True)
+class ResultCode:
+    formula: str  # the name of the function that builds the plain formula
+    commutes: bool
+    partials: Sequence[str]  # `wrt: function` entries
+
+
+@dataclass(frozen=True)
+class OpCode:
+    op: Op
+    rule: str  # the name of the op's `_Rule`
+    functions: Sequence[Function]
+    results: Sequence[ResultCode]
+    domains: Sequence[str]  # `param: domain` entries
+
+
+def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
+    used = _steps_in(
+        partial.kernel.full[dtype]
+        for op in ops
+        for result in op.results
+        for partial in result.partials
+        for dtype in DTYPES
+    )
+    plain = _steps_in(result.partials[0].plain for op in ops for result in op.results)
+    slopes = formulas.slopes(plain)
+    spellings = formulas.spellings(slopes, dialect)
+    uses = used | spellings.keys()
+    values = {"dialect": dialect, "uses": uses, "slopes": slopes, "spellings": spellings}
+
+    reserved = global_names(render_template(template, codes=(), **values))
+    op_names = {op.spec.name for op in ops}
+    names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
+    codes = [_op_code(op, dialect, names, reserved) for op in ops]
+    source = render_template(template, codes=codes, describe=describe, **values)
+    return excuse_users_text(unshadow(source, op_names & reserved))
+
+
+def _steps_in(programs: Iterable[Program]) -> set[str]:
+    return {step.op for program in programs for step in program.steps}
+
+
+def _op_code(op: Op, dialect: Dialect, names: Names, reserved: set[str]) -> OpCode:
+    spec = op.spec
+    local = Names(reserved | {variable.name for variable in spec.variables})
+    arguments = [local.fresh(v.name) if v.name in reserved else v.name for v in spec.variables]
+    rule = names.fresh(f"_{spec.name}")
+    functions: list[Function] = []
+    results = []
+    for index, result in enumerate(op.results):
+        entries = []
+        for partial in result.partials:
+            stem = f"_{spec.name}_{partial.kernel.name}"
+            variants = [
+                Function(names.fresh(stem + suffix), arguments, body)
+                for suffix, body in _bodies(partial, arguments, dialect)
+            ]
+            functions += variants
+            both = bracketed(
+                f"{partial.wrt}: _by_dtype(", (f.name for f in variants), ")", " " * 16
+            )
+            entries.append(both if len(variants) > 1 else f"{partial.wrt}: {variants[0].name}")
+        formula = names.fresh(f"_{spec.name}_formula{index or ''}")
+        body = statements(result.partials[0].plain, arguments, formulas.GRAPH, "float64")
+        functions.append(Function(formula, arguments, body))
+        results.append(ResultCode(formula, result.commutes, entries))
+    domains = [f'"{p.name}": {_domain(p.domain)}' for p in spec.params if p.domain != REALS]
+    return OpCode(op, rule, functions, results, domains)
+
+
+def _bodies(
+    partial: Partial, arguments: Sequence[str], dialect: Dialect
+) -> Iterator[tuple[str, list[str]]]:
+    """(suffix of the name, body) for one function, or for one a dtype where they differ."""
+    full = partial.kernel.full
+    shared = full.float32 == full.float64 and suits_both_dtypes(full.float64)
+    dtypes: Sequence[Dtype] = ("float64",) if shared else DTYPES
+    for dtype in dtypes:
+        body = [
+            *_comments(partial.pieces[dtype]),
+            *statements(full[dtype], arguments, dialect, dtype),
+        ]
+        yield "" if shared else f"_{dtype}", body
+
+
+def _comments(pieces: Sequence[Piece]) -> Iterator[str]:
+    for piece in pieces:
+        if piece.where or piece.reason:
+            where = f"Where {piece.where}: " if piece.where else "Computed as "
+            reason = f" ({piece.reason})" if piece.reason else ""
+            text = printable(where + " ".join(piece.form.split()) + reason)
+            yield from (f"# {line}" for line in wrap(text, WIDTH - len(INDENT + "# "), INDENT))
+
+
+def _domain(domain: Domain) -> str:
+    if isinstance(domain, FiniteSet):
+        return f"{{{', '.join(map(float_literal, dict.fromkeys(domain.values)))}}}"
+    opening, closing = "(["[domain.includes_low], ")]"[domain.includes_high]
+    ends = f"{float_literal(domain.low)}, {float_literal(domain.high)}"
+    return f'_Interval("{opening}", {ends}, "{closing}")'
