@@ -1,0 +1,78 @@
+"""The `gen-ops` command."""
+
+from __future__ import annotations
+
+import io
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .commands.generate import generate
+from .commands.project import config_option
+from .errors import BadInput, Problem
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+_EXAMPLES = """\b
+Examples:
+  gen-ops init                  write a starter ops.toml
+  gen-ops                       generate the package and build its kernels
+  gen-ops --check               in CI: fail if the package is out of date
+  gen-ops --config ml/ops.toml  use another file
+  gen-ops list                  show each op's signature and accuracy
+  pytest generated              run the generated tests
+
+Exit status: 0 fine, 1 drift, 2 bad input.
+"""
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Ends every command's failure with a message, and with a status that is not drift's."""
+        try:
+            return super().invoke(ctx)
+        except BadInput as error:
+            click.echo(error, err=True)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            path = str(error.filename2 or error.filename or "")
+            click.echo(Problem(error.strerror or str(error), path), err=True)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        ctx.exit(BAD_INPUT)
+
+
+@click.group(
+    "gen-ops",
+    cls=_Group,
+    invoke_without_command=True,
+    subcommand_metavar="[COMMAND]",
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@config_option
+@click.option("--check", is_flag=True, help="Write nothing; show any drift as a diff and exit 1.")
+@click.option("--strict", is_flag=True, help="Treat an accuracy warning as an error.")
+@click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors.")
+@click.version_option(package_name="gen-ops", message="gen-ops %(version)s")
+@click.pass_context
+def cli(context: click.Context, config: Path, check: bool, strict: bool, quiet: bool) -> None:
+    """Generate gradient rules, kernels and tests from the formulas in ops.toml."""
+    if context.invoked_subcommand is None:
+        generate(config, check, strict, quiet)
+    elif check or strict:
+        raise click.UsageError("--check and --strict go with a bare `gen-ops`, not a command.")
+
+
+def main() -> None:
+    # As with Ctrl-C, so that workers are stopped and temporary files removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    cli(prog_name="gen-ops")

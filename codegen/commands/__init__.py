@@ -1,0 +1,1 @@
+"""What `gen-ops` can do, one module each. `cli.py` registers the subcommands."""

@@ -1,0 +1,77 @@
+"""A bare `gen-ops`, and `gen-ops --check`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ..driver import build_ops
+from ..errors import BadInput
+from ..output import drift
+from ..output.plan import Plan, plan
+from ..output.write import write
+from ..program import Op
+from ..read import Library
+from ..targets import render
+from .project import DEFAULT_CONFIG, count, open_library
+
+DRIFT = 1
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def generate(config: Path, check: bool, strict: bool, quiet: bool) -> None:
+    library = open_library(config)
+    ops = build_ops(library, progress=not quiet)
+    _report_caveats(library, ops, strict)
+    files = render(ops, library.targets)
+    changes = plan(library, files)
+    if not check:
+        write(changes)
+        _build_kernels([library.package / name for name in files if name.endswith(".c")])
+    elif changes.changes:
+        _report_drift(changes, config, quiet)
+        raise click.exceptions.Exit(DRIFT)
+    if not quiet:
+        click.echo(f"{library.package}: {count(len(ops), 'op')}, {_outcome(changes)}")
+
+
+def _report_caveats(library: Library, ops: Sequence[Op], strict: bool) -> None:
+    caveats = [
+        (op.spec.name, f"result {i}, {caveat}" if len(op.results) > 1 else str(caveat))
+        for op in ops
+        for i, result in enumerate(op.results)
+        for caveat in result.caveats
+    ]
+    if strict and caveats:
+        raise BadInput(*(library.problem(name, f"{text} (--strict)") for name, text in caveats))
+    for name, text in caveats:
+        click.echo(f"warning: {name}, {text}", err=True)
+
+
+def _build_kernels(sources: Sequence[Path]) -> None:
+    if not sources:
+        return
+    from gen_ops import native  # `--check` never needs it
+
+    try:
+        native.build(sources)
+    except native.Unavailable as reason:
+        click.echo(f"warning: the slower NumPy kernels will be used: {reason}", err=True)
+
+
+def _report_drift(changes: Plan, config: Path, quiet: bool) -> None:
+    for change in () if quiet else changes.changes:
+        lines = (click.style(line, fg=_DIFF_COLOURS.get(line[0])) for line in drift.diff(change))
+        click.echo("\n".join(lines))
+    options = [] if config == DEFAULT_CONFIG else ["--config", str(config)]
+    click.echo("\n".join(drift.summary(changes, shlex.join(["gen-ops", *options]))))
+
+
+def _outcome(changes: Plan) -> str:
+    removed = sum(change.kind == "orphaned" for change in changes.changes)
+    counts = {"written": len(changes.changes) - removed, "removed": removed}
+    done = [f"{count(number, 'file')} {verb}" for verb, number in counts.items() if number]
+    return ", ".join(done) or "up to date"

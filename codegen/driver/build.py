@@ -1,0 +1,57 @@
+"""From a library's specs to its finished ops."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import click
+
+from ..errors import BadInput
+from ..program import Op
+from ..read import Library
+from ..spec import OpSpec
+from . import cache
+from .workers import Failure, run_each
+
+SECONDS_PER_OP = 120
+
+
+def build_ops(library: Library, progress: bool = False) -> list[Op]:
+    """Every op, in order. Raises `BadInput` for those that failed, once the others are cached."""
+    # The stages never read the doc, so editing it need not cost a new search.
+    specs = [replace(spec, doc="") for spec in library.ops]
+    ops = {spec: op for spec in specs if (op := cache.load(spec))}
+    problems = []
+    for spec, outcome in _build([spec for spec in specs if spec not in ops], progress):
+        if isinstance(outcome, Failure):
+            problems.append(library.problem(spec.name, outcome.cause))
+        else:
+            ops[spec] = outcome
+            cache.store(spec, outcome)
+    if problems:
+        raise BadInput(*sorted(problems, key=lambda problem: problem.line))
+    return [replace(ops[key], spec=spec) for key, spec in zip(specs, library.ops, strict=True)]
+
+
+def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op | Failure]]:
+    if not specs:
+        return
+    # Importing SymPy would take most of the time of a run that is all cached.
+    from ..pipeline import build_op
+
+    with (
+        closing(run_each(build_op, specs, SECONDS_PER_OP)) as outcomes,
+        click.progressbar(
+            outcomes,
+            length=len(specs),
+            label="Deriving",
+            show_pos=True,
+            item_show_func=lambda outcome: outcome[0].name if outcome else None,
+            hidden=not (progress and sys.stderr.isatty()),
+            file=sys.stderr,
+        ) as bar,
+    ):
+        yield from bar

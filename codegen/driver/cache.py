@@ -1,0 +1,64 @@
+"""Finished ops, kept under a hash of all that decides them, so that a hit cannot hide drift.
+
+Rendering is never cached, so templates and targets are no part of the key.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import sys
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import gen_ops
+from gen_ops.cache import cache_dir
+
+from ..output.atomic import write_all
+from ..program import Op
+from ..spec import OpSpec
+from ..versions import GENERATORS, installed
+
+# What `build_op` never runs. A module that is not named here is part of the key.
+OUTSIDE_THE_PIPELINE = frozenset({"cli.py", "commands", "driver", "output", "read", "targets"})
+RUN_TIME_IN_THE_PIPELINE = ("symbolic", "testing")
+
+
+def load(spec: OpSpec) -> Op | None:
+    try:
+        # zlib's checksum turns any damage into a miss before pickle sees it.
+        op: Op = pickle.loads(zlib.decompress(_path(spec).read_bytes()))
+    except (OSError, zlib.error):
+        return None
+    return op
+
+
+def store(spec: OpSpec, op: Op) -> None:
+    with suppress(OSError):
+        write_all({_path(spec): zlib.compress(pickle.dumps(op))})
+
+
+def pipeline_sources() -> list[Path]:
+    generator, run_time = Path(__file__).parents[1], Path(gen_ops.__file__).parent
+    return [
+        *(
+            path
+            for path in sorted(generator.rglob("*.py"))
+            if path.relative_to(generator).parts[0] not in OUTSIDE_THE_PIPELINE
+        ),
+        *(p for name in RUN_TIME_IN_THE_PIPELINE for p in sorted((run_time / name).rglob("*.py"))),
+    ]
+
+
+def _path(spec: OpSpec) -> Path:
+    key = hashlib.sha256(_generator_digest() + ascii(spec).encode()).hexdigest()
+    return cache_dir() / "ops" / key
+
+
+@cache
+def _generator_digest() -> bytes:
+    versions = (sys.version_info[:2], installed(*GENERATORS, "mpmath", "numpy", "scipy"))
+    sources = [(path.name, path.read_bytes()) for path in pipeline_sources()]
+    return hashlib.sha256(repr((versions, sources)).encode()).digest()

@@ -1,0 +1,28 @@
+"""Bring the package on disk up to date."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ..errors import BadInput, Problem
+from .atomic import write_all
+from .plan import Plan
+
+_IN_THE_WAY = (
+    "gen-ops did not write what is here, so it will not replace it; "
+    "move it away, or choose another `package` under [library]"
+)
+
+
+def write(plan: Plan) -> None:
+    if foreign := [change.path for change in plan.changes if change.kind == "foreign"]:
+        raise BadInput(*(Problem(_IN_THE_WAY, str(path)) for path in foreign))
+    contents = {change.path: change.new for change in plan.changes if change.new is not None}
+    write_all(contents)
+    for change in plan.changes:
+        if change.kind == "orphaned":
+            # Where names ignore case, the old file of a renamed op is also its new one.
+            if change.path.exists() and not any(map(change.path.samefile, contents)):
+                change.path.unlink(missing_ok=True)
+            with suppress(OSError):
+                change.path.parent.rmdir()  # only if that left it empty
