@@ -11,7 +11,9 @@ from typing import Any
 import click
 
 from .commands.generate import generate
-from .commands.project import config_option
+from .commands.init import init
+from .commands.list_ops import list_ops
+from .commands.project import config_option, quiet_option
 from .errors import BadInput, Problem
 
 BAD_INPUT = 2
@@ -59,7 +61,7 @@ class _Group(click.Group):
 @config_option
 @click.option("--check", is_flag=True, help="Write nothing; show any drift as a diff and exit 1.")
 @click.option("--strict", is_flag=True, help="Treat an accuracy warning as an error.")
-@click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors.")
+@quiet_option
 @click.version_option(package_name="gen-ops", message="gen-ops %(version)s")
 @click.pass_context
 def cli(context: click.Context, config: Path, check: bool, strict: bool, quiet: bool) -> None:
@@ -68,6 +70,10 @@ def cli(context: click.Context, config: Path, check: bool, strict: bool, quiet: 
         generate(config, check, strict, quiet)
     elif check or strict:
         raise click.UsageError("--check and --strict go with a bare `gen-ops`, not a command.")
+
+
+cli.add_command(init)
+cli.add_command(list_ops)
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from ..output.write import write
 from ..program import Op
 from ..read import Library
 from ..targets import render
-from .project import DEFAULT_CONFIG, count, open_library
+from .project import bare_command, caveats, count, open_library
 
 DRIFT = 1
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -39,15 +38,10 @@ def generate(config: Path, check: bool, strict: bool, quiet: bool) -> None:
 
 
 def _report_caveats(library: Library, ops: Sequence[Op], strict: bool) -> None:
-    caveats = [
-        (op.spec.name, f"result {i}, {caveat}" if len(op.results) > 1 else str(caveat))
-        for op in ops
-        for i, result in enumerate(op.results)
-        for caveat in result.caveats
-    ]
-    if strict and caveats:
-        raise BadInput(*(library.problem(name, f"{text} (--strict)") for name, text in caveats))
-    for name, text in caveats:
+    found = [(op.spec.name, text) for op in ops for text in caveats(op)]
+    if strict and found:
+        raise BadInput(*(library.problem(name, f"{text} (--strict)") for name, text in found))
+    for name, text in found:
         click.echo(f"warning: {name}, {text}", err=True)
 
 
@@ -66,8 +60,7 @@ def _report_drift(changes: Plan, config: Path, quiet: bool) -> None:
     for change in () if quiet else changes.changes:
         lines = (click.style(line, fg=_DIFF_COLOURS.get(line[0])) for line in drift.diff(change))
         click.echo("\n".join(lines))
-    options = [] if config == DEFAULT_CONFIG else ["--config", str(config)]
-    click.echo("\n".join(drift.summary(changes, shlex.join(["gen-ops", *options]))))
+    click.echo("\n".join(drift.summary(changes, bare_command(config))))
 
 
 def _outcome(changes: Plan) -> str:

@@ -102,7 +102,7 @@ class _Inliner:
                 if differentiate(bound.arguments[frozen.name], name) is not ZERO:
                     raise Refusal(
                         f"{spec.name} gives no gradient for {frozen.name!r}, which here depends on "
-                        f"the input {name!r}; declare it under `inputs`, or detach it with stop_grad"
+                        f"the input {name!r}; declare it under `inputs`, or detach it (stop_grad)"
                     )
         if caller.inlined_steps > MAX_INLINED_STEPS:
             raise AlreadyReported

@@ -1,0 +1,36 @@
+"""`gen-ops list`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from ..driver import build_ops
+from ..spec import OpSpec
+from .project import caveats, config_option, count, open_library, quiet_option
+
+_WIDEST_COLUMN = 48
+
+
+@click.command("list")
+@config_option
+@quiet_option
+def list_ops(config: Path, quiet: bool) -> None:
+    """Show each op's signature and whether it is accurate."""
+    ops = build_ops(open_library(config), progress=not quiet)
+    signatures = [_signature(op.spec) for op in ops]
+    width = min(max(map(len, signatures)), _WIDEST_COLUMN)
+    for op, signature in zip(ops, signatures, strict=True):
+        warnings = caveats(op)
+        verdict = count(len(warnings), "warning") if warnings else "accurate"
+        summary = op.spec.doc.strip().partition("\n")[0]
+        click.echo(f"{signature:{width}}  order {op.spec.order}  {verdict:11}  {summary}".rstrip())
+        for warning in warnings:
+            click.echo(f"    {warning}")
+
+
+def _signature(spec: OpSpec) -> str:
+    positional = [variable.name for variable in spec.inputs + spec.data]
+    keywords = [f"{param.name}={param.default}" for param in spec.params]
+    return f"{spec.name}({', '.join(positional + ['*'] * bool(keywords) + keywords)})"
