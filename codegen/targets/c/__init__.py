@@ -1,0 +1,69 @@
+"""`c/`: for each op a header of scalar functions, and a file of loops for `gen_ops.native`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+from ...program import DTYPES, Kernel, Op, Result
+from ..describe import description
+from ..environment import BANNER, render_template
+from .functions import scalar_function
+from .loops import make_loop
+from .maths import maths_header
+from .spelling import comment, identifier
+
+# No op can have these names.
+MATH_HEADER, KERNEL_HEADER = "gen-ops-math.h", "gen-ops-kernel.h"
+_COMMENT_WIDTH = 97
+
+
+def render(ops: Sequence[Op]) -> dict[str, str]:
+    interface = files("gen_ops.native").joinpath("src", "kernel.h").read_text(encoding="utf-8")
+    rendered = {
+        f"c/{MATH_HEADER}": maths_header(),
+        f"c/{KERNEL_HEADER}": f"/* {BANNER} */\n\n{interface}",
+    }
+    for op in ops:
+        rendered[f"c/{op.spec.name}.h"] = _header(op)
+        rendered[f"c/{op.spec.name}.c"] = _source(op)
+    return rendered
+
+
+def _main_kernels(result: Result) -> list[Kernel]:
+    kernels = [partial.kernel for partial in result.partials]
+    return [*kernels, result.gradient] if result.gradient else kernels
+
+
+def _header(op: Op) -> str:
+    return render_template(
+        "c/op.h.j2",
+        name=identifier(op.spec.name),
+        description=[comment(line) for line in description(op, _COMMENT_WIDTH)],
+        math_header=MATH_HEADER,
+        functions=[
+            scalar_function(op.spec, result, kernel, dtype)
+            for result in op.results
+            for kernel in (*_main_kernels(result), *result.chains)
+            for dtype in DTYPES
+        ],
+    )
+
+
+def _source(op: Op) -> str:
+    # Each part, under the macro that leaves it out of a build.
+    parts = {
+        "GEN_OPS_ONLY_CHAINS": [k for result in op.results for k in _main_kernels(result)],
+        "GEN_OPS_WITHOUT_CHAINS": [k for result in op.results for k in result.chains],
+    }
+    return render_template(
+        "c/op.c.j2",
+        header=f"{op.spec.name}.h",
+        kernel_header=KERNEL_HEADER,
+        variables=len(op.spec.variables),
+        params=len(op.spec.params),
+        parts={
+            guard: {k.name: [make_loop(op.spec, k, dtype) for dtype in DTYPES] for k in kernels}
+            for guard, kernels in parts.items()
+        },
+    )

@@ -1,0 +1,142 @@
+"""Names, numbers and the steps of a program, as C."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from gen_ops.symbolic.expr import CONDITIONS, Expr, call, number, variable
+from gen_ops.symbolic.ranges import value_range
+
+from ...program import Argument, Constant, Dtype, Operand, Program, Step, Temporary
+
+REAL: dict[Dtype, str] = {"float32": "float", "float64": "double"}
+SUFFIX: dict[Dtype, str] = {"float32": "f32", "float64": "f64"}
+# Primitives with a `_near` form that vectorises, valid unless `gen_is_far` of the argument.
+PERIODIC = ("sin", "cos", "tan")
+
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
+_INFIX |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_PREFIX = {"neg": "-", "not": "!"}
+# Cheaper forms, for a first argument that is known to lie between two bounds.
+_NARROW = {
+    "exp": ("exp_negative", -math.inf, 0),
+    "expm1": ("expm1_negative", -math.inf, 0),
+    "log1p": ("log1p_unit", 0, 1),
+    "erfc": ("erfc_positive", 0, math.inf),
+    "erfcx": ("erfcx_positive", 0, math.inf),
+}
+
+
+def identifier(name: str) -> str:
+    """`name` in ASCII, which every compiler takes. Different names stay different."""
+    return re.sub(r"[^\x00-\x7f]|_(?=U[0-9A-F]{6})", lambda m: f"_U{ord(m[0]):06X}", name)
+
+
+def comment(text: str) -> str:
+    """One line of text that cannot end, nest or continue a comment, or hide what follows it."""
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", shown)
+
+
+def literal(value: float, dtype: Dtype) -> str:
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = np.dtype(dtype).type(value)
+    if not np.isfinite(rounded):
+        name = "GEN_NAN" if math.isnan(value) else "GEN_INF" if value > 0 else "-GEN_INF"
+        return f"{name}_{SUFFIX[dtype]}"
+    return repr(float(np.format_float_scientific(rounded))) + "f" * (dtype == "float32")
+
+
+class Printer:
+    """Spells one program. `arguments` are the C names of its variables."""
+
+    def __init__(self, program: Program, dtype: Dtype, arguments: Sequence[str]) -> None:
+        self._steps, self._dtype, self._arguments = program.steps, dtype, arguments
+        self._exprs: list[Expr] = []
+        for step in program.steps:
+            self._exprs.append(call(step.op, *map(self._expr, step.operands)))
+        operands = [operand for step in program.steps for operand in step.operands]
+        self._uses = Counter([*operands, *program.results])
+        self._fused: dict[int, tuple[Temporary, Constant]] = {}
+        self._find_polynomials()
+
+    def operand(self, operand: Operand) -> str:
+        match operand:
+            case Argument(position):
+                return self._arguments[position]
+            case Constant(value):
+                return literal(value, self._dtype)
+        return f"t{operand.position}"
+
+    def statements(self, positions: Iterable[int], near: bool = False) -> Iterator[str]:
+        absorbed = {product.position for product, _ in self._fused.values()}
+        for position in positions:
+            if position not in absorbed:
+                kind = "bool" if self._steps[position].op in CONDITIONS else REAL[self._dtype]
+                yield f"const {kind} t{position} = {self._value(position, near)};"
+
+    def call(self, function: str, *arguments: str) -> str:
+        return f"gen_{function}_{SUFFIX[self._dtype]}({', '.join(arguments)})"
+
+    def _value(self, position: int, near: bool) -> str:
+        step = self._steps[position]
+        if position in self._fused:
+            product, constant = self._fused[position]
+            factors = self._steps[product.position].operands
+            return self.call("fma", *map(self.operand, (*factors, constant)))
+        operands = [self.operand(operand) for operand in step.operands]
+        if step.op in _INFIX:
+            return f" {_INFIX[step.op]} ".join(operands)
+        if step.op in _PREFIX:
+            return _PREFIX[step.op] + operands[0]
+        if step.op in ("max", "min"):
+            return self._extreme(step)
+        if near and step.op in PERIODIC:
+            return self.call(f"{step.op}_near", *operands)
+        if step.op in _NARROW:
+            form, lowest, highest = _NARROW[step.op]
+            low, high = value_range(self._expr(step.operands[0]), {})
+            if lowest <= low and high <= highest:
+                return self.call(form, *operands)
+        return self.call(step.op, *operands)
+
+    def _extreme(self, step: Step) -> str:
+        """A bound that cannot be NaN saves a comparison."""
+        value, bound = sorted(step.operands, key=lambda operand: isinstance(operand, Constant))
+        form = step.op
+        if isinstance(bound, Constant) and not math.isnan(bound.value):
+            form = "at_least" if step.op == "max" else "at_most"
+        return self.call(form, self.operand(value), self.operand(bound))
+
+    def _expr(self, operand: Operand) -> Expr:
+        match operand:
+            case Argument(position):
+                return variable(f"x{position}")
+            case Constant(value):
+                return number(value)
+        return self._exprs[operand.position]
+
+    def _find_polynomials(self) -> None:
+        """Fuse the steps of Horner's rule.
+
+        Any other `a*b + c` keeps its two roundings: `x/6 + 0.5` must stay exactly 0 at -3.
+        """
+        shifted: set[Operand] = set()  # sums with a constant
+        for position, step in enumerate(self._steps):
+            match step.op, sorted(step.operands, key=lambda operand: isinstance(operand, Constant)):
+                case "add", [term, Constant() as constant]:
+                    shifted.add(Temporary(position))
+                    if isinstance(term, Temporary) and self._uses[term] == 1:
+                        inner = self._steps[term.position]
+                        if inner.op == "mul" and self._is_horner_step(inner, shifted):
+                            self._fused[position] = term, constant
+
+    @staticmethod
+    def _is_horner_step(product: Step, shifted: set[Operand]) -> bool:
+        has_constant = any(isinstance(factor, Constant) for factor in product.operands)
+        return not has_constant and not shifted.isdisjoint(product.operands)

@@ -1,0 +1,121 @@
+"""The system's C compiler, and the cache of the shared libraries that it builds."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import itertools
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..cache import cache_dir
+
+_FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-fPIC",
+    "-ftree-vectorize",
+    "-fopenmp-simd",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    # The source says where to fuse; a compiler's own choice could differ between two loops.
+    "-ffp-contract=off",
+)
+_HOST_FLAGS = {
+    "x86_64": ("-march=native", "-mprefer-vector-width=512"),
+    "aarch64": ("-mcpu=native",),
+}
+_LOCAL_INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
+_CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "isa", "cpu")
+
+
+class Unavailable(Exception):
+    """Native kernels cannot be used here. The message says why."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    program: tuple[str, ...]
+    flags: tuple[str, ...]
+
+    @classmethod
+    def find(cls) -> Compiler:
+        """`CC` or the first of cc, gcc and clang, with `GEN_OPS_CFLAGS` after our own flags."""
+        chosen = _words("CC")
+        for name in chosen[:1] or ("cc", "gcc", "clang"):
+            if path := shutil.which(name):
+                host = _HOST_FLAGS.get(platform.machine(), ())
+                return cls((path, *chosen[1:]), (*_FLAGS, *host, *_words("GEN_OPS_CFLAGS")))
+        if chosen:
+            raise Unavailable(f"the C compiler {chosen[0]!r}, named by CC, was not found")
+        raise Unavailable("no C compiler was found: install gcc or clang, or set CC")
+
+    def load(self, sources: Sequence[Path], flags: Sequence[str] = ()) -> ctypes.CDLL:
+        """The shared library of `sources`, compiled only if the cache lacks it."""
+        try:
+            target = cache_dir() / "native" / f"{self._key(sources, flags)}.so"
+            if not target.exists():
+                self._compile(sources, flags, target)
+            try:
+                return ctypes.CDLL(str(target))
+            except OSError:  # a crash or a full disk can leave an empty file behind
+                self._compile(sources, flags, target)
+                return ctypes.CDLL(str(target))
+        except OSError as error:
+            raise Unavailable(f"cannot build or load {sources[0].name}: {error}") from error
+
+    def _key(self, sources: Sequence[Path], flags: Sequence[str]) -> str:
+        # An upgrade changes the compiler's file, and asking for its version would cost a process.
+        binary = os.stat(self.program[0])
+        host = (platform.system(), platform.machine(), platform.libc_ver(), _cpu())
+        setting = (self, flags, binary.st_size, binary.st_mtime_ns, host)
+        digest = hashlib.sha256(repr(setting).encode())
+        files = list(sources)
+        for file in files:
+            text = file.read_bytes()
+            digest.update(hashlib.sha256(text).digest())
+            included = (file.parent / name.decode() for name in _LOCAL_INCLUDE.findall(text))
+            files.extend(header for header in included if header not in files)
+        return digest.hexdigest()[:32]
+
+    def _compile(self, sources: Sequence[Path], flags: Sequence[str], target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Built aside and renamed, so that no process ever sees half a library.
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            built = Path(folder, target.name)
+            files = [str(source.absolute()) for source in sources]
+            command = [*self.program, *self.flags, *flags, "-shared", *files, "-o", str(built), "-lm"]
+            run = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if run.returncode:
+                reason = run.stderr.strip()[:2000] or f"exit status {run.returncode}"
+                raise Unavailable(f"{self.program[0]} failed on {sources[0].name}: {reason}")
+            built.replace(target)
+
+
+def _words(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise Unavailable(f"cannot read {variable}: {error}") from error
+
+
+@functools.cache
+def _cpu() -> object:
+    """What tells this processor from another that shares the cache, as over a network."""
+    info = Path("/proc/cpuinfo")
+    if not info.exists():
+        from numpy._core import _multiarray_umath
+
+        return vars(_multiarray_umath)["__cpu_features__"]
+    with info.open() as lines:
+        first_core = itertools.takewhile(str.strip, lines)
+        return [line for line in first_core if line.partition(":")[0].strip() in _CPU_FIELDS]

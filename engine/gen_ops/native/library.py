@@ -1,0 +1,82 @@
+"""The compiled kernels of one generated C file."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from .compiler import Compiler, Unavailable
+from .runtime import runtime, usable_cpus
+from .ufunc import make_ufunc
+
+_MAX_OPERANDS = 64  # of a ufunc
+
+
+class Kernel(ctypes.Structure):
+    """`gen_ops_kernel` of `src/kernel.h`."""
+
+    _fields_ = (
+        *((n, ctypes.c_int) for n in ("item_size", "variables", "params", "hoisted", "results")),
+        ("cost", ctypes.c_int),
+        *((name, ctypes.c_void_p) for name in ("loop", "rare", "hoist")),
+    )
+
+
+class Library:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._compiler = Compiler.find()
+        self._runtime = runtime()
+        self._ufuncs: dict[tuple[str, int], np.ufunc] = {}
+        self.shared = self._compiler.load([path], ["-DGEN_OPS_WITHOUT_CHAINS"])
+
+    def kernels(self, name: str) -> ctypes.Array[Kernel]:
+        """The float32 and the float64 kernel, as `gen_ops_run` takes them.
+
+        Few programs call a `chain` kernel, so those are compiled here, on first use.
+        """
+        shared = self.shared
+        if "chain" in name:
+            shared = self._compiler.load([self._path], ["-DGEN_OPS_ONLY_CHAINS"])
+        try:
+            return (Kernel * 2).in_dll(shared, f"gen_ops_v1_{name}")
+        except ValueError:
+            raise Unavailable(f"{self._path} has no kernel {name!r}: run gen-ops") from None
+
+    def ufunc(self, name: str, heads: int = 0) -> np.ufunc:
+        """A ufunc of `(*head_gradients, *variables)`, with an output for each of the partials.
+
+        Each is multiplied by the `heads` (0, 1 or 2) head gradients, and is 0 where one is 0.
+        """
+        if (name, heads) not in self._ufuncs:
+            self._ufuncs[name, heads] = self._make_ufunc(name, heads)
+        return self._ufuncs[name, heads]
+
+    def _make_ufunc(self, name: str, heads: int) -> np.ufunc:
+        if heads not in (0, 1, 2):
+            raise ValueError(f"a kernel takes 0, 1 or 2 head gradients, not {heads}")
+        kernels = self.kernels(name)
+        inputs, outputs = heads + kernels[0].variables, kernels[0].results
+        if inputs + outputs > _MAX_OPERANDS:
+            raise Unavailable(f"{self._path.stem} has more operands than a NumPy ufunc can take")
+        loop = ctypes.cast(self._runtime[f"gen_ops_numpy_loop_{heads}"], ctypes.c_void_p).value
+        assert loop is not None
+        data = [ctypes.addressof(kernel) for kernel in kernels]
+        return make_ufunc(f"{self._path.stem}_{name}", loop, data, inputs, outputs)
+
+
+def load(path: str | os.PathLike[str]) -> Library:
+    """The kernels of a generated C file, compiled if need be. Raises `Unavailable`."""
+    return Library(Path(path).absolute())
+
+
+def build(paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Compile several files into the cache, in parallel. Raises `Unavailable`."""
+    runtime()
+    with ThreadPoolExecutor(usable_cpus()) as pool:
+        list(pool.map(load, paths))

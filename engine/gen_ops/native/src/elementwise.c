@@ -1,0 +1,199 @@
+/* Feeds a kernel's one contiguous loop from operands of any stride, a block at a time. */
+#include <fenv.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "runtime.h"
+
+enum {
+    HEADS = 2,
+    MAX_ARRAYS = 96, /* 64 operands, missing heads, at most 16 hoisted values, and the flags */
+    BLOCK_BYTES = 4096,
+    SCRATCH_BYTES = 32768, /* all of a block's copies stay in the first-level cache */
+    CACHE_LINE = 64,
+    MEMORY_COST = 8,       /* of streaming one operand, in multiplications */
+    PIECE_WORK = 6000000,  /* cost times bytes: about 4 microseconds with AVX-512 */
+};
+
+/* One call, with its operands in the order of the loop's `arrays`. */
+typedef struct {
+    const gen_ops_kernel *kernel;
+    int first_hoisted, first_result, first_flag, arrays;
+    char *data[MAX_ARRAYS]; /* null for hoisted values and flags */
+    ptrdiff_t steps[MAX_ARRAYS];
+    bool direct[MAX_ARRAYS]; /* the loop may use the operand where it lies */
+    bool uniform_params;
+    bool ordered;   /* a result overlaps a later input, so threads would race */
+    bool recurrent; /* a result is the next element's input, as in `ufunc.accumulate` */
+    ptrdiff_t skew; /* elements between the first result and the cache line before it */
+} plan;
+
+static float ones_f32[BLOCK_BYTES / sizeof(float)] __attribute__((aligned(CACHE_LINE)));
+static double ones_f64[BLOCK_BYTES / sizeof(double)] __attribute__((aligned(CACHE_LINE)));
+
+__attribute__((constructor)) static void fill_ones(void) {
+    for (size_t i = 0; i < BLOCK_BYTES / sizeof(float); i++) ones_f64[i / 2] = ones_f32[i] = 1;
+}
+
+static ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+static ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) { return (n + unit - 1) / unit * unit; }
+
+static void copy(char *to, ptrdiff_t to_step, const char *from, ptrdiff_t from_step, ptrdiff_t n,
+                 int size) {
+    if (to_step == size && from_step == size)
+        memcpy(to, from, n * size);
+    else if (size == 4)
+        for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i * to_step, from + i * from_step, 4);
+    else
+        for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i * to_step, from + i * from_step, 8);
+}
+
+/* Writes one value to `n` elements, a whole number of groups. */
+static void fill(char *to, const char *value, ptrdiff_t n, int size) {
+    uint64_t pattern;
+    memcpy(&pattern, value, 4);
+    memcpy((char *)&pattern + 4, value + size - 4, 4);
+    for (char *end = to + n * size; to < end; to += 128)
+        for (int i = 0; i < 128; i += 8) memcpy(to + i, &pattern, 8);
+}
+
+static void redo_rare(const gen_ops_kernel *kernel, void *const *arrays, const char *flags,
+                      ptrdiff_t n) {
+    int size = kernel->item_size;
+    unsigned char any = 0;
+    for (ptrdiff_t i = 0, bytes = round_up(n, GEN_OPS_GROUP) * size; i < bytes; i++) any |= flags[i];
+    if (!any) return;
+    for (ptrdiff_t i = 0; i < n; i++)
+        if (size == 4 ? ((const uint32_t *)flags)[i] : ((const uint64_t *)flags)[i])
+            kernel->rare(i, arrays);
+}
+
+/* Runs elements [begin, end): either whole groups, or less than one, which is padded. */
+static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
+    if (begin == end) return;
+    const gen_ops_kernel *kernel = p->kernel;
+    const int size = kernel->item_size;
+    const bool padded = end - begin < GEN_OPS_GROUP;
+    _Alignas(CACHE_LINE) char scratch[SCRATCH_BYTES];
+    void *arrays[MAX_ARRAYS];
+
+    ptrdiff_t block = least(BLOCK_BYTES / size, round_up(end - begin, GEN_OPS_GROUP));
+    while (block * size * p->arrays > SCRATCH_BYTES) block = round_up(block / 2, GEN_OPS_GROUP);
+    for (int a = 0; a < p->arrays; a++) {
+        arrays[a] = scratch + a * block * size;
+        if (a >= p->first_hoisted) continue;
+        if (!p->data[a])
+            arrays[a] = size == 4 ? (void *)ones_f32 : (void *)ones_f64;
+        else if (padded || p->steps[a] == 0)
+            fill(arrays[a], p->data[a] + begin * p->steps[a], block, size);
+    }
+    if (kernel->hoist && (p->uniform_params || padded)) {
+        kernel->hoist(0, arrays);
+        for (int a = p->first_hoisted; a < p->first_result; a++)
+            fill(arrays[a], arrays[a], block, size);
+    }
+
+    for (; begin < end; begin += block) {
+        ptrdiff_t n = least(block, end - begin);
+        for (int a = 0; a < p->first_flag; a++) {
+            if (!p->data[a]) continue;
+            char *first = p->data[a] + begin * p->steps[a];
+            if (p->direct[a] && !padded)
+                arrays[a] = first;
+            else if (a < p->first_hoisted && p->steps[a] != 0)
+                copy(arrays[a], size, first, p->steps[a], n, size);
+        }
+        if (kernel->hoist && !p->uniform_params)
+            for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
+        kernel->loop(round_up(n, GEN_OPS_GROUP) / GEN_OPS_GROUP, arrays);
+        if (kernel->rare) redo_rare(kernel, arrays, arrays[p->first_flag], n);
+        for (int a = p->first_result; a < p->first_flag; a++)
+            if (!p->direct[a] || padded)
+                copy(p->data[a] + begin * p->steps[a], p->steps[a], arrays[a], size, n, size);
+    }
+}
+
+/* Positions count from the cache line before the first element, so that pieces start on one. */
+static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
+    const plan *p = context;
+    begin -= p->skew;
+    end -= p->skew;
+    if (begin < 0) run_blocks(p, 0, begin += GEN_OPS_GROUP);
+    ptrdiff_t tail = end - (end - begin) % GEN_OPS_GROUP;
+    run_blocks(p, begin, tail);
+    run_blocks(p, tail, end);
+}
+
+static bool overlap(const plan *p, int a, int b, ptrdiff_t count) {
+    ptrdiff_t reach_a = (count - 1) * p->steps[a], reach_b = (count - 1) * p->steps[b];
+    ptrdiff_t gap = (ptrdiff_t)((uintptr_t)p->data[b] - (uintptr_t)p->data[a]);
+    int size = p->kernel->item_size;
+    return gap + least(reach_b, 0) < size - least(-reach_a, 0) &&
+           least(reach_a, 0) < gap + size - least(-reach_b, 0);
+}
+
+static void find_aliases(plan *p, ptrdiff_t count) {
+    for (int out = p->first_result; out < p->first_flag; out++)
+        for (int in = 0; in < p->first_hoisted; in++) {
+            if (!p->data[in] || !overlap(p, in, out, count)) continue;
+            p->direct[out] = false; /* rare elements need their inputs a second time */
+            p->ordered |= p->data[in] != p->data[out] || p->steps[in] != p->steps[out];
+            p->recurrent |= p->data[in] + p->steps[in] == p->data[out];
+        }
+}
+
+void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
+                 const ptrdiff_t *steps) {
+    const int size = kernel->item_size;
+    plan p;
+    p.kernel = kernel;
+    p.first_hoisted = HEADS + kernel->variables;
+    p.first_result = p.first_hoisted + kernel->hoisted;
+    p.first_flag = p.first_result + kernel->results;
+    p.arrays = p.first_flag + (kernel->rare != NULL);
+    p.uniform_params = true;
+    p.ordered = p.recurrent = false;
+    p.skew = 0;
+    for (int a = 0; a < p.first_flag; a++) {
+        bool given = a < heads || (a >= HEADS && a < p.first_hoisted) || a >= p.first_result;
+        p.data[a] = given ? *operands++ : NULL;
+        p.steps[a] = given ? *steps++ : 0;
+        p.direct[a] = p.steps[a] == size;
+    }
+    for (int a = p.first_hoisted - kernel->params; a < p.first_hoisted; a++)
+        p.uniform_params &= p.steps[a] == 0;
+    find_aliases(&p, count);
+
+    if (p.recurrent) {
+        for (ptrdiff_t i = 0; i < count; i++) run_blocks(&p, i, i + 1);
+    } else if (p.ordered || count <= 2 * BLOCK_BYTES / size) {
+        run_piece(&p, 0, count);
+    } else {
+        int streams = heads + kernel->variables - kernel->params + kernel->results;
+        ptrdiff_t work = (kernel->cost + MEMORY_COST * streams) * size;
+        if (p.direct[p.first_result]) p.skew = (uintptr_t)p.data[p.first_result] % CACHE_LINE / size;
+        ptrdiff_t grain = round_up(PIECE_WORK / work + 1, BLOCK_BYTES / size);
+        gen_ops_parallel(run_piece, &p, p.skew + count, grain);
+    }
+}
+
+/* NumPy's inner loops, by number of head gradients. `kernel` is the ufunc's `data` pointer. */
+static void numpy_loop(int heads, char **operands, const ptrdiff_t *shape, const ptrdiff_t *steps,
+                       void *kernel) {
+    /* NumPy would warn of what an unselected branch raised. An earlier cast's flags stay. */
+    const int reported = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW;
+    int before = fetestexcept(reported);
+    gen_ops_run(kernel, heads, shape[0], operands, steps);
+    int raised = fetestexcept(reported) & ~before;
+    if (raised) feclearexcept(raised);
+}
+
+#define NUMPY_LOOP(heads)                                                                          \
+    void gen_ops_numpy_loop_##heads(char **operands, const ptrdiff_t *shape,                       \
+                                    const ptrdiff_t *steps, void *kernel) {                        \
+        numpy_loop(heads, operands, shape, steps, kernel);                                         \
+    }
+NUMPY_LOOP(0)
+NUMPY_LOOP(1)
+NUMPY_LOOP(2)

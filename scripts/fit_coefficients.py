@@ -1,0 +1,178 @@
+"""Fit the approximations of the C maths header, and write templates/c/fits.h.j2.
+
+Usage: python scripts/fit_coefficients.py
+
+Each fit minimises the largest weighted error on Chebyshev nodes, by least squares with Lawson's
+reweighting. A rational fit divides each round's weights by the previous denominator.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from flint import arb, arb_mat, arb_poly, ctx
+
+OUTPUT = Path(__file__).parents[1] / "templates" / "c" / "fits.h.j2"
+NODES, ROUNDS = 240, 30
+LONGEST_CHAIN = 6  # of multiply-adds; a longer polynomial is split into two that run side by side
+Function = Callable[[arb], arb]
+ctx.prec = 600
+
+
+@dataclass(frozen=True)
+class Fit:
+    name: str
+    formula: str
+    function: Function
+    low: float
+    high: float
+    degrees: tuple[int, int]  # for float32 and float64; 0 where that dtype has no use for it
+    weight: Function  # turns an error of the fit into a relative error of what it serves
+    # A rational fit has a denominator of one degree more, and is valid from 0 to infinity.
+    rational: bool = False
+
+
+def of_root(function: Function) -> Function:
+    return lambda z: function(z.sqrt())
+
+
+def odd_series(name: str, text: str, function: Function, high: float, *degrees: int) -> Fit:
+    """`function(x) = x + x^3 fit(x^2)`."""
+    formula = f"({text}(x) - x) / x^3, of z = x^2"
+    rest, weight = (lambda x: (function(x) - x) / x**3), (lambda x: x**3 / function(x))
+    return Fit(name, formula, of_root(rest), 0, high**2, (degrees[0], degrees[1]), of_root(weight))
+
+
+def erfcx(x: arb) -> arb:
+    return (x * x).exp() * x.erfc()
+
+
+ROOT_PI = arb.pi().sqrt()
+DIGAMMA_ROOT = arb("1.46163214496836234126265954232572132846819620400644635129598840859878644")
+HALF_LN2, QUARTER_PI, LOG_S = 0.3467, 0.8, 0.1716  # with room for a rounded argument reduction
+
+# fmt: off
+FITS = (
+    Fit("exp", "(exp(z) - 1 - z) / z^2", lambda z: (z.expm1() - z) / z**2,
+        -HALF_LN2, HALF_LN2, (4, 9), lambda z: z**2 / z.expm1()),
+    Fit("log", "(log(1 + z) - z) / z^2", lambda z: (z.log1p() - z) / z**2,
+        -0.293, 0.4143, (7, 0), lambda z: z**2 / z.log1p()),
+    odd_series("atanh", "atanh", arb.atanh, LOG_S, 0, 6),
+    odd_series("atanh_wide", "atanh", arb.atanh, 0.3334, 3, 9),
+    Fit("atanh_tail", "(atanh(x) - x - x^3/3) / x^5, of z = x^2",
+        of_root(lambda x: (x.atanh() - x - x**3 / 3) / x**5),
+        0, LOG_S**2, (2, 7), lambda z: z**2),
+    odd_series("sin", "sin", arb.sin, QUARTER_PI, 2, 5),
+    Fit("cos", "(cos(x) - 1) / x^2, of z = x^2", of_root(lambda x: (x.cos() - 1) / x**2),
+        0, QUARTER_PI**2, (3, 6), of_root(lambda x: x**2 / x.cos())),
+    odd_series("sinh", "sinh", arb.sinh, HALF_LN2, 2, 4),
+    Fit("cosh", "(cosh(x) - 1) / x^2, of z = x^2", of_root(lambda x: (x.cosh() - 1) / x**2),
+        0, HALF_LN2**2, (2, 5), lambda z: z),
+    odd_series("asin", "asin", arb.asin, 0.5, 4, 11),
+    odd_series("atan", "atan", arb.atan, 1, 7, 19),
+    Fit("cbrt", "cbrt(1 + z)", lambda z: (1 + z).root(3), -0.293, 0.4143, (4, 4), lambda z: arb(1)),
+    Fit("erf", "erf(x) / x - 1, of z = x^2", of_root(lambda x: x.erf() / x - 1),
+        0, 1, (6, 11), of_root(lambda x: x / x.erf())),
+    Fit("erfcx", "1 / (sqrt(pi) erfcx(z)) - z", lambda z: 1 / (ROOT_PI * erfcx(z)) - z,
+        0, 1, (4, 10), lambda z: ROOT_PI * erfcx(z), rational=True),
+    Fit("digamma", "x digamma(x) / (x - its root), of z = x - 1.5",
+        lambda z: (z + 1.5) * (z + 1.5).digamma() / (z + 1.5 - DIGAMMA_ROOT),
+        -0.5, 0.5, (0, 17), lambda z: arb(1)),
+)
+# fmt: on
+
+
+def nodes(fit: Fit, count: int) -> list[arb]:
+    unit = [(1 - (arb(2 * i + 1) / (2 * count)).cos_pi()) / 2 for i in range(count)]
+    points = [fit.low + (fit.high - fit.low) * t for t in unit]
+    return [(2 * t / (1 - t) if fit.rational else t).mid() for t in points]
+
+
+def solve(fit: Fit, degree: int, dtype: type[np.floating]) -> tuple[list[arb], list[arb]]:
+    """Numerator and denominator, in rising powers, rounded to `dtype`."""
+    zs = nodes(fit, NODES)
+    values = [fit.function(z).mid() for z in zs]
+    weights = [abs(fit.weight(z)).mid() for z in zs]
+    below_degree = degree + 1 if fit.rational else 0
+    # A rational fit is exact at 0, so that erfcx(0) is 1.
+    fixed = [fit.function(arb(0)).mid()] if fit.rational else []
+    powers = range(len(fixed), degree + 1)
+    rows = [
+        [*(z**k for k in powers), *(-y * z**k for k in range(1, below_degree + 1)), y - sum(fixed)]
+        for z, y in zip(zs, values, strict=True)
+    ]
+    emphasis = [arb(1)] * NODES
+    below = [arb(1)]
+    for step in range(ROUNDS):
+        q = arb_poly(below)
+        scales = [(w * e.sqrt() / q(z)).mid() for z, w, e in zip(zs, weights, emphasis, strict=True)]
+        system = arb_mat([[s * v for v in row[:-1]] for s, row in zip(scales, rows, strict=True)])
+        target = arb_mat([[s * row[-1]] for s, row in zip(scales, rows, strict=True)])
+        normal = system.transpose()
+        found = (normal * system).solve(normal * target, algorithm="approx").entries()
+        above, below = [*fixed, *found[: len(powers)]], [arb(1), *found[len(powers) :]]
+        if step >= 5:  # once the denominator has settled
+            missed = errors(fit, above, below, zs)
+            emphasis = [(e * m / max(missed)).mid() for e, m in zip(emphasis, missed, strict=True)]
+    rounded = [[arb(float(dtype(float(c)))) for c in part] for part in (above, below)]
+    return rounded[0], rounded[1]
+
+
+def errors(fit: Fit, above: list[arb], below: list[arb], zs: list[arb]) -> list[arb]:
+    p, q = arb_poly(above), arb_poly(below)
+    return [abs((p(z) / q(z) - fit.function(z)) * fit.weight(z)).mid() for z in zs]
+
+
+def horner(name: str, variable: str, literals: list[str]) -> Iterator[str]:
+    yield f"real {name} = {literals[-1]};"
+    for literal in reversed(literals[:-1]):
+        yield f"{name} = gen_fma_T({name}, {variable}, {literal});"
+
+
+def polynomial(name: str, coefficients: list[arb], dtype: type[np.floating]) -> Iterator[str]:
+    literals = [np.format_float_scientific(dtype(float(c)), trim="0") for c in coefficients]
+    if len(literals) <= LONGEST_CHAIN + 1:
+        body = [*horner("p", "z", literals), "return p;"]
+    else:
+        body = [
+            "const real square = z * z;",
+            *horner("odd", "square", literals[1::2]),
+            *horner("even", "square", literals[2::2]),
+            f"return gen_fma_T(gen_fma_T(even, z, odd), z, {literals[0]});",
+        ]
+    yield f"GEN_INLINE real gen_{name}_T(real z) {{"
+    yield from (f"    {line}" for line in body)
+    yield "}"
+
+
+def section(index: int, dtype: type[np.floating]) -> Iterator[str]:
+    for fit in FITS:
+        if not (degree := fit.degrees[index]):
+            continue
+        above, below = solve(fit, degree, dtype)
+        error = float(max(errors(fit, above, below, nodes(fit, 1000)))) / np.finfo(dtype).eps
+        print(f"{fit.name:12} {dtype.__name__} {error:.3f} eps")
+        yield f"/* {fit.formula}: adds at most {error:.2f} eps */"
+        yield from polynomial(f"{fit.name}_fit", above, dtype)
+        if fit.rational:
+            yield from polynomial(f"{fit.name}_fit_denominator", below, dtype)
+        yield ""
+
+
+def main() -> None:
+    lines = [
+        "{# Written by scripts/fit_coefficients.py. #}",
+        "{% if single %}",
+        *section(0, np.float32),
+        "{% else %}",
+        *section(1, np.float64),
+        "{% endif %}",
+    ]
+    OUTPUT.write_text("\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    main()
