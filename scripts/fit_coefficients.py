@@ -108,7 +108,9 @@ def solve(fit: Fit, degree: int, dtype: type[np.floating]) -> tuple[list[arb], l
     below = [arb(1)]
     for step in range(ROUNDS):
         q = arb_poly(below)
-        scales = [(w * e.sqrt() / q(z)).mid() for z, w, e in zip(zs, weights, emphasis, strict=True)]
+        scales = [
+            (w * e.sqrt() / q(z)).mid() for z, w, e in zip(zs, weights, emphasis, strict=True)
+        ]
         system = arb_mat([[s * v for v in row[:-1]] for s, row in zip(scales, rows, strict=True)])
         target = arb_mat([[s * row[-1]] for s, row in zip(scales, rows, strict=True)])
         normal = system.transpose()

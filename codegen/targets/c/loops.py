@@ -82,7 +82,9 @@ def _rare(spec: OpSpec, kernel: Kernel, dtype: Dtype, printer: Printer, first: i
         lines = [f"const {REAL[dtype]} out[1] = {{{function}({arguments})}};"]
     else:
         lines = [f"{REAL[dtype]} out[{count}];", f"{function}({arguments}, out);"]
-    products = (printer.call("times_heads", "a[0][i]", "a[1][i]", f"out[{k}]") for k in range(count))
+    products = (
+        printer.call("times_heads", "a[0][i]", "a[1][i]", f"out[{k}]") for k in range(count)
+    )
     return lines + [f"a[{first + k}][i] = {product};" for k, product in enumerate(products)]
 
 

@@ -93,7 +93,16 @@ class Compiler:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             built = Path(folder, target.name)
             files = [str(source.absolute()) for source in sources]
-            command = [*self.program, *self.flags, *flags, "-shared", *files, "-o", str(built), "-lm"]
+            command = [
+                *self.program,
+                *self.flags,
+                *flags,
+                "-shared",
+                *files,
+                "-o",
+                str(built),
+                "-lm",
+            ]
             run = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if run.returncode:
                 reason = run.stderr.strip()[:2000] or f"exit status {run.returncode}"
