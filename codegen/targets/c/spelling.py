@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-
 from gen_ops.symbolic.expr import CONDITIONS, Expr, call, number, variable
 from gen_ops.symbolic.ranges import value_range
 

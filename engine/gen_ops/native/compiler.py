@@ -15,6 +15,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from ..cache import cache_dir
@@ -122,9 +123,7 @@ def _cpu() -> object:
     """What tells this processor from another that shares the cache, as over a network."""
     info = Path("/proc/cpuinfo")
     if not info.exists():
-        from numpy._core import _multiarray_umath
-
-        return vars(_multiarray_umath)["__cpu_features__"]
+        return import_module("numpy._core._multiarray_umath").__cpu_features__
     with info.open() as lines:
         first_core = itertools.takewhile(str.strip, lines)
         return [line for line in first_core if line.partition(":")[0].strip() in _CPU_FIELDS]

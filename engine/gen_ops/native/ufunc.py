@@ -8,11 +8,12 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from ctypes import c_char_p, c_int, c_void_p, py_object
+from importlib import import_module
 from typing import cast
 
 import numpy as np
-from numpy._core import _multiarray_umath
 
+_API = import_module("numpy._core._multiarray_umath")._UFUNC_API
 _FROM_FUNC_AND_DATA = 1  # its slot in the API table, which is part of NumPy's stable ABI
 _NO_IDENTITY = -1
 
@@ -21,7 +22,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(c_void_p), py_object, c_char
 )
 _create = ctypes.PYFUNCTYPE(
     py_object, c_void_p, c_void_p, c_char_p, c_int, c_int, c_int, c_int, c_char_p, c_char_p, c_int
-)(_capsule_pointer(vars(_multiarray_umath)["_UFUNC_API"], None)[_FROM_FUNC_AND_DATA])
+)(_capsule_pointer(_API, None)[_FROM_FUNC_AND_DATA])
 _keep_forever = ctypes.PYFUNCTYPE(None, py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
