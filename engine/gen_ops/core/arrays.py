@@ -1,0 +1,48 @@
+"""Plain NumPy helpers: what counts as a real array, and arithmetic that never warns."""
+
+from __future__ import annotations
+
+import contextvars
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Shape: TypeAlias = tuple[int, ...]
+
+FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
+_FLOATS = {"e": FLOAT16, "f": FLOAT32, "d": FLOAT64}
+
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
+# `quietly().run(f, *args)` is `f(*args)` under `np.errstate(all="ignore")`, at a tenth of its cost.
+quietly = _quiet.copy
+
+
+def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which an array of `dtype` is differentiated."""
+    if dtype.char in _FLOATS:
+        return _FLOATS[dtype.char]
+    if dtype.kind in "biu":
+        return FLOAT64
+    raise TypeError(
+        f"gen-ops works on real numbers (float16, float32, float64 or integers), not {dtype.name}"
+    )
+
+
+def real_array(value: object) -> Array:
+    """`value` as an array of floats, integers or booleans, copied only if need be."""
+    if type(value) is not np.ndarray and hasattr(value, "filled") and np.ma.is_masked(value):
+        raise TypeError("the mask of a masked array would be lost; pass array.filled(np.nan)")
+    array = np.asarray(value)
+    dtype = float_dtype(array.dtype)
+    return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
+
+
+def filled(value: float, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """A constant array that takes no memory."""
+    return np.ndarray(shape, dtype, np.array(value, dtype), strides=(0,) * len(shape))
+
+
+def has_nan(array: Any) -> bool:
+    return bool(np.count_nonzero(np.isnan(array)))

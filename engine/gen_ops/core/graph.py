@@ -1,0 +1,52 @@
+"""The recorded graph. Edges point back in time only, so it never holds a cycle."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Container, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import ref
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
+
+# Each thread and each asyncio task has its own.
+recording = ContextVar("gen_ops.recording", default=False)
+
+Gradients: TypeAlias = "Sequence[Tensor | None]"
+# From the gradient of a node's value to those of its parents, None for any that is not wanted.
+# A gradient may keep the shape and dtype of the value: the walk sums and casts it.
+Rule: TypeAlias = Callable[["Tensor", "Node", Container["Node | None"]], Gradients]
+
+_serials = itertools.count()
+
+
+class Node:
+    """Where a value came from. It saves arrays, never Tensors, which can be updated later."""
+
+    __slots__ = ("attachment", "dtype", "parents", "rule", "saved", "serial", "shape")
+
+    def __init__(
+        self,
+        value: Any,
+        parents: Sequence[Node | None] = (),
+        rule: Rule | None = None,
+        saved: Sequence[Any] = (),
+    ) -> None:
+        self.shape: tuple[int, ...] = value.shape
+        self.dtype = value.dtype
+        self.parents = parents  # None for an operand that is a constant
+        self.rule = rule  # None for a leaf, and once freed
+        self.saved = saved
+        self.serial = next(_serials)  # larger than any ancestor's
+        self.attachment: Attachment | None = None
+
+
+class Attachment:
+    """What `attach_grad` asked for."""
+
+    def __init__(self, tensor: Tensor, adds: bool, late: bool) -> None:
+        self.tensor = ref(tensor)  # weak, since the tensor's gradient can lead back here
+        self.adds = adds
+        self.late = late  # an earlier recording took the tensor for a constant

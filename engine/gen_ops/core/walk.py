@@ -1,0 +1,58 @@
+"""The backward walk. It is iterative, so a graph may be as deep as memory allows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from operator import attrgetter
+
+from .graph import Node
+from .reductions import sum_to
+from .tensor import Tensor
+
+_FREED = (
+    "this part of the graph was freed by an earlier backward() or grad(): pass retain_graph=True "
+    "to that call, or record the computation again"
+)
+
+
+def ancestry(heads: Iterable[Node], oldest: int = 0) -> list[Node]:
+    """The heads and what they came from, oldest first, leaving out all before serial `oldest`."""
+    found = set(heads)
+    nodes = list(found)
+    for node in nodes:
+        for parent in node.parents:
+            if parent is not None and parent not in found and parent.serial >= oldest:
+                found.add(parent)
+                nodes.append(parent)
+    nodes.sort(key=attrgetter("serial"))
+    return nodes
+
+
+def walk(
+    nodes: Iterable[Node], grads: dict[Node, Tensor], targets: Collection[Node], retain: bool
+) -> None:
+    """Carry `grads` from the heads back through their ancestry, leaving those of `targets`."""
+    wanted = set(targets)
+    path = []
+    for node in nodes:
+        if not wanted.isdisjoint(node.parents):
+            wanted.add(node)
+            path.append(node)
+
+    for node in reversed(path):
+        grad = grads.get(node) if node in targets else grads.pop(node, None)
+        if grad is None:
+            continue
+        if node.rule is None:
+            raise RuntimeError(_FREED)
+        shares = node.rule(grad, node, wanted)
+        if not retain:
+            node.rule, node.saved = None, ()
+        for parent, grad in zip(node.parents, shares):  # noqa: B905 (a keyword doubles its cost)
+            if grad is not None and parent is not None:
+                if grad._data.shape != parent.shape:
+                    grad = sum_to(grad, parent.shape)
+                if grad._data.dtype != parent.dtype:
+                    grad = grad.astype(parent.dtype)
+                grads[parent] = grads[parent] + grad if parent in grads else grad
+        del shares

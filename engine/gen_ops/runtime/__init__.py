@@ -1,0 +1,11 @@
+"""What a generated package calls. Stored packages rely on these names: only add to them."""
+
+from math import inf
+
+from ..core.tensor import Operand
+from ..symbolic.domain import FiniteSet, Interval
+from .definition import Result
+from .op import Op
+from .package import Arguments, Package
+
+__all__ = ["Arguments", "FiniteSet", "Interval", "Op", "Operand", "Package", "Result", "inf"]
