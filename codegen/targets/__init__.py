@@ -11,6 +11,7 @@ from .environment import render_template
 # Each target, and the others that its output cannot run without.
 TARGETS: dict[str, tuple[str, ...]] = {
     "c": (),
+    "engine": ("numpy",),
     "numpy": (),
 }
 

@@ -36,7 +36,9 @@ def _entry(name: str, domain: Domain) -> str:
         values = [float_literal(value) for value in domain.values]
         closing = ",))" if len(values) == 1 else "))"
         return bracketed(f"{key}: _runtime.FiniteSet((", values, closing, indent)
-    ends = [float_literal(end).replace("1e999", "_runtime.inf") for end in (domain.low, domain.high)]
+    ends = [
+        float_literal(end).replace("1e999", "_runtime.inf") for end in (domain.low, domain.high)
+    ]
     closed = [f"{end}=True" for end in ("includes_low", "includes_high") if getattr(domain, end)]
     return bracketed(f"{key}: _runtime.Interval(", ends + closed, ")", indent)
 

@@ -76,7 +76,9 @@ def _listed(tensors: Tensors, what: str) -> list[Tensor]:
     listed: list[Any] = list(tensors) if isinstance(tensors, list | tuple) else [tensors]
     for tensor in listed:
         if not isinstance(tensor, Tensor):
-            raise TypeError(f"{what} must be a Tensor or a list of them, not {type(tensor).__name__}")
+            raise TypeError(
+                f"{what} must be a Tensor or a list of them, not {type(tensor).__name__}"
+            )
     return listed
 
 

@@ -82,7 +82,7 @@ def choose_backend(definition: Definition, forced: str | None) -> Backend:
     if not os.path.exists(definition.source):
         if forced:
             raise RuntimeError(
-                f"{definition.name} has no C kernels: add \"c\" to the targets in ops.toml and run "
+                f'{definition.name} has no C kernels: add "c" to the targets in ops.toml and run '
                 "gen-ops"
             )
         return NumpyBackend(definition)

@@ -129,7 +129,7 @@ class Op(BaseOp[P]):
         if len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
             # The commonest call needs no binding, checking or casting.
             value = self._plain_value
-            if value is not None and (data := x._data).dtype is not FLOAT16:
+            if value is not None and (data := x._data).itemsize > FLOAT16.itemsize:
                 return derive(value.kernels[0](data), args, value.rule, (data,))
         return self._evaluate(((),), self._bind(*args, **kwargs))[0]
 
