@@ -52,6 +52,8 @@ class BadInput(Exception):
 def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """A clause to end a message with: the nearest of `choices`, or else `otherwise`."""
     by_folded = {choice.casefold(): choice for choice in sorted(choices)}
-    if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
-        return f"; did you mean {by_folded[close[0]]!r}?"
+    if close := difflib.get_close_matches(word.casefold(), by_folded):
+        # difflib counts two swapped letters as two faults, and so takes `tahn` for `tan`.
+        best = min(close, key=lambda choice: sorted(choice) != sorted(word.casefold()))
+        return f"; did you mean {by_folded[best]!r}?"
     return f"; {otherwise}" if otherwise else ""

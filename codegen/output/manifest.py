@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..read import Library
+from ..spec import OpSpec
 from ..versions import series
 
 MANIFEST = "gen-ops.lock"
@@ -23,7 +24,7 @@ class Manifest:
 
     @classmethod
     def of(cls, library: Library, files: Mapping[str, bytes]) -> Manifest:
-        source = digest(ascii((library.targets, library.ops)).encode())
+        source = digest(json.dumps([library.targets, *map(_as_typed, library.ops)]).encode())
         return cls(source, series(), {name: digest(files[name]) for name in sorted(files)})
 
     @classmethod
@@ -41,6 +42,13 @@ class Manifest:
             lines += ["", f"[{heading}]"]
             lines += [f'{json.dumps(k, ensure_ascii=False)} = "{v}"' for k, v in table.items()]
         return "\n".join(lines) + "\n"
+
+
+def _as_typed(spec: OpSpec) -> list[object]:
+    """What the user said, in terms that another version of gen-ops would repeat."""
+    groups = (spec.inputs, spec.data, spec.params)
+    variables = [[(v.name, str(v.domain), v.default) for v in group] for group in groups]
+    return [spec.name, variables, spec.order, spec.doc, spec.formula, spec.overrides]
 
 
 def digest(content: bytes) -> str:

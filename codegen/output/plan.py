@@ -42,7 +42,9 @@ def plan(library: Library, rendered: Mapping[str, str]) -> Plan:
         if old is None:
             return "foreign" if _is_blocked(package / name) else "missing"
         if name in before.files:
-            return "stale" if digest(old) == before.files[name] else "edited"
+            if digest(old) == before.files[name]:
+                return "stale"
+            return "edited" if _is_stamped(old) or _resembles(old, wanted[name]) else "foreign"
         return "stale" if name == MANIFEST or _is_stamped(old) else "foreign"
 
     changes = [
@@ -68,6 +70,12 @@ def _is_blocked(path: Path) -> bool:
 def _is_stamped(content: bytes) -> bool:
     first_line = content.partition(b"\n")[0]
     return b"@generated" in first_line and b"gen-ops" in first_line
+
+
+def _resembles(old: bytes, new: bytes) -> bool:
+    """Tells an edit that took the stamp off from a file of the user's own in the same place."""
+    lines = set(old.splitlines()) - {b""}
+    return 2 * len(lines.intersection(new.splitlines())) >= len(lines)
 
 
 def _generated_files(package: Path) -> Iterator[Path]:

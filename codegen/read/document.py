@@ -77,9 +77,11 @@ class Document:
         found: dict[Keys, tuple[int, str]] = {}
         table: Keys = ()
         for line, key, value in _split_statements(self.text):
+            if key.lstrip()[:1] in ("", "#"):
+                continue
             keys = _first_path(tomllib.loads(f"{key}\n" if value is None else f"{key} = 0"))
             if value is None:
-                table = keys = keys or table
+                table = keys
             else:
                 keys = table + keys
             for length in range(1, len(keys) + 1):

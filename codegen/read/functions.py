@@ -10,6 +10,7 @@ from typing import TypeAlias
 from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, PI, Expr, call, select
 from gen_ops.symbolic.primitives import PRIMITIVES, SHORTHANDS
 
+from ..errors import did_you_mean
 from .syntax import Refusal
 
 Value: TypeAlias = Expr | tuple[Expr, ...]
@@ -98,7 +99,9 @@ def apply(name: str, function: Function, args: list[Expr], keywords: dict[str, E
         signature.bind(*args, **keywords)
     except TypeError as error:
         usage = ", ".join(map(_usage, signature.parameters.values()))
-        raise Refusal(f"wrong arguments for {name}({usage}): {error}") from None
+        unknown = [keyword for keyword in keywords if keyword not in signature.parameters]
+        hint = did_you_mean(unknown[0], signature.parameters) if unknown else ""
+        raise Refusal(f"wrong arguments for {name}({usage}): {error}{hint}") from None
     return function(*args, **keywords)
 
 

@@ -23,10 +23,14 @@ class Source:
 
     def __init__(self, text: str, document: Document, keys: Keys) -> None:
         self.text = text
-        self.failed = False
+        self._causes: set[str] = set()
         self._document, self._keys = document, keys
         self._typed = re.split(r"\r\n?|\n", text)
         self.python = [line.strip().replace("^", "**") for line in self._typed]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self._causes)
 
     def indent(self, row: int) -> int:
         return len(self._typed[row]) - len(self._typed[row].lstrip())
@@ -38,7 +42,7 @@ class Source:
 
     def report(self, node: ast.expr | ast.stmt | None, cause: str) -> None:
         if node is None:
-            self.failed = True
+            self._causes.add(cause)
             self._document.report(self._keys, cause)
             return
         line = self.python[node.lineno - 1].encode()
@@ -48,7 +52,9 @@ class Source:
 
     def report_at(self, row: int, start: int, stop: int, cause: str) -> None:
         """Point at the characters `start:stop` of a line of `python`."""
-        self.failed = True
+        if cause in self._causes:
+            return
+        self._causes.add(cause)
         typed = self._typed[row].strip()
         origin = [i for i, c in enumerate(typed) for _ in range(1 + (c == "^"))]
         start, stop = (origin[i] if i < len(origin) else len(typed) for i in (start, stop))
@@ -68,8 +74,7 @@ class Formula:
         return sorted(found, key=lambda node: (node.lineno, node.col_offset))
 
     def assigned(self) -> set[str]:
-        nodes = (node for target, _ in self.assignments for node in ast.walk(target))
-        return {node.id for node in nodes if isinstance(node, ast.Name)}
+        return {name for target, _ in self.assignments for name in _names(target, ast.Store)}
 
 
 def parse(source: Source) -> Formula | None:
@@ -108,7 +113,12 @@ def _reads_as_continued(source: Source, previous: ast.stmt, last: ast.stmt) -> b
     """Python would take a hanging `+ b` for the result, and drop what comes before it."""
     above, row = previous.lineno - 1, last.lineno - 1
     hangs = source.indent(row) > source.indent(above)
-    return source.python[row].startswith(("+", "- ") if hangs else "+")
+    has_sign = source.python[row].startswith(("+", "-") if hangs else ("+", "- "))
+    return has_sign and not _names(previous, ast.Store) & _names(last, ast.Load)
+
+
+def _names(tree: ast.AST, use: type[ast.expr_context]) -> set[str]:
+    return {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, use)}
 
 
 def _statements(source: Source) -> list[ast.stmt]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
 
-from gen_ops.symbolic.expr import CONDITIONS, FALSE, TRUE, Expr, all_of, any_of, call, select
+from gen_ops.symbolic.expr import CONDITIONS, FALSE, TRUE, Expr, all_of, call, select
 
 from .constants import bounded, literal
 from .functions import Value, apply, as_condition, as_number, power
@@ -65,9 +66,10 @@ def _assign(target: ast.expr, value: Value | None, source: Source, scope: Scope)
 
 def _evaluate(root: ast.expr, source: Source, scope: Scope) -> Value | None:
     # Not recursive, because a long sum is a deep tree.
-    nodes = [root]
-    for node in nodes:
-        nodes.extend(_operands(node))
+    nodes, stack = [], [root]
+    while stack:
+        nodes.append(stack.pop())
+        stack.extend(_operands(nodes[-1]))
     values: dict[ast.expr, Value] = {}
     for node in reversed(nodes):
         try:
@@ -119,8 +121,7 @@ def _combine(
         case ast.UnaryOp(op=ast.Not()):
             return call("not", *map(as_condition, _singles(operands)))
         case ast.BoolOp(op=op):
-            join = all_of if isinstance(op, ast.And) else any_of
-            return join(map(as_condition, _singles(operands)))
+            return reduce(_and if isinstance(op, ast.And) else _or, _singles(operands))
         case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
             pairs = zip(ops, pairwise(_numbers(operands)), strict=True)
             return all_of(_COMPARISONS[type(op)](a, b) for op, (a, b) in pairs)
@@ -128,6 +129,19 @@ def _combine(
             condition, chosen, otherwise = _numbers(operands)
             return select(as_condition(condition), chosen, otherwise)
     raise Refusal("this is not part of the formula language")
+
+
+# As in Python, these give one of their operands, so `x > 0 and x` keeps the slope of `x`.
+def _and(a: Expr, b: Expr) -> Expr:
+    if b.op in CONDITIONS:
+        return call("and", as_condition(a), b)
+    return select(as_condition(a), b, 0)
+
+
+def _or(a: Expr, b: Expr) -> Expr:
+    if a.op in CONDITIONS and b.op in CONDITIONS:
+        return call("or", a, b)
+    return select(as_condition(a), as_number(a), as_number(b))
 
 
 def _call(node: ast.Call, operands: Sequence[Value | None], scope: Scope) -> Value:
