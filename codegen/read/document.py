@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +37,7 @@ class Document:
             if len(content) > MAX_FILE_BYTES:
                 cause = f"the file is too large: the limit is {MAX_FILE_BYTES // 10**6} MB"
             else:
-                return cls(str(path), content.decode("utf-8-sig"))
+                return cls(str(path), io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
         except FileNotFoundError:
             cause = "no such file; `gen-ops init` writes a starter, and --config names another"
         except OSError as error:
@@ -68,7 +70,7 @@ class Document:
         if row is None:
             return line
         # TOML drops a line break that follows the opening quotes.
-        dropped = bool(re.match(r"""\s*("{3}|'{3})\r?\n""", value))
+        dropped = bool(re.match(r"""\s*("{3}|'{3})\n""", value))
         return line + min(row + dropped, value.count("\n"))
 
     @cached_property
@@ -96,7 +98,11 @@ class Document:
             hint = "; is a quote or a bracket left open?" if place else ""
             return Problem(cause + hint, self.name, len(self.text.rstrip().split("\n")))
         line, column = map(int, match.groups())
-        if "\\" in lines[line - 1]:
+        character = lines[line - 1][column - 1 : column]
+        if not character.isascii():
+            name = unicodedata.name(character, "character").lower()
+            cause += f"; outside quotes TOML is ASCII, and this {name} is not"
+        elif "\\" in lines[line - 1]:
             cause += "; text in 'single quotes' keeps its backslashes"
         elif "Invalid value" in cause:
             cause += '; text such as a formula needs "quotes"'

@@ -26,7 +26,7 @@ class Source:
         self._causes: set[str] = set()
         self._document, self._keys = document, keys
         self._typed = re.split(r"\r\n?|\n", text)
-        self.python = [line.strip().replace("^", "**") for line in self._typed]
+        self.python = [re.sub(r"\s", " ", line.strip()).replace("^", "**") for line in self._typed]
 
     @property
     def failed(self) -> bool:

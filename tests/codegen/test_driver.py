@@ -24,6 +24,10 @@ def library(tmp_path, monkeypatch):
     return read_library(tmp_path / "ops.toml", ["numpy"])
 
 
+def same(a, b):
+    return repr(a) == repr(b)  # programs hold NaN, which is not equal to itself
+
+
 def misbehave(how):
     if how == "hangs in C":
         return sum(range(10**18))
@@ -68,11 +72,11 @@ def test_a_slow_op_is_named_with_its_line(library, monkeypatch):
 def test_only_a_changed_op_is_derived_again(library, monkeypatch):
     ops = build_ops(library)
     monkeypatch.setattr(pipeline, "build_op", fail)
-    assert build_ops(library) == ops
+    assert same(build_ops(library), ops)
 
     f, g = library.ops
     documented = replace(f, doc="Twice x.")
-    assert build_ops(replace(library, ops=(documented,))) == [replace(ops[0], spec=documented)]
+    assert same(build_ops(replace(library, ops=(documented,))), [replace(ops[0], spec=documented)])
     with pytest.raises(BadInput) as error:
         build_ops(replace(library, ops=(f, replace(g, order=3))))
     assert [problem.op for problem in error.value.problems] == ["g"]
@@ -83,9 +87,9 @@ def test_a_damaged_or_unusable_cache_is_harmless(library, tmp_path, monkeypatch)
     first, second = (tmp_path / "cache" / "ops").iterdir()
     first.write_bytes(first.read_bytes()[:-9])
     second.write_bytes(second.read_bytes()[:50] + b"damage" + second.read_bytes()[56:])
-    assert build_ops(library) == ops
+    assert same(build_ops(library), ops)
     monkeypatch.setenv("GEN_OPS_CACHE_DIR", str(tmp_path / "ops.toml" / "not a folder"))
-    assert build_ops(library) == ops
+    assert same(build_ops(library), ops)
 
 
 def test_a_change_to_the_generator_misses_the_cache(library, tmp_path, monkeypatch):

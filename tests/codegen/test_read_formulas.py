@@ -1,6 +1,8 @@
 import math
 import random
+import re
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +30,7 @@ def value(expr, **point):
         ("-x^2", 3, -9),
         ("2*x^2 + 1", 3, 19),
         ("2^x^2", 3, 512),
+        ("x\N{NO-BREAK SPACE}+\N{THIN SPACE}1", 4, 5),
         ("x^-1", 4, 0.25),
         ("x % 3", -1, 2),
         ("x // 2", -3, -2),
@@ -195,3 +198,8 @@ def test_the_caret_allows_for_carets_and_wide_bytes():
     with pytest.raises(BadInput) as error:
         read_formula("é^2 + é^3 + tahn(é)")
     assert str(error.value).splitlines()[1:] == ["    é^2 + é^3 + tahn(é)", " " * 16 + "^^^^"]
+
+
+def test_the_manual_lists_every_function():
+    manual = (Path(__file__).parents[2] / "docs" / "ops-toml.md").read_text(encoding="utf-8")
+    assert set(FUNCTIONS) - set(re.findall(r"`(\w+)[`(]", manual)) == set()

@@ -83,6 +83,7 @@ def test_defaults(read, tmp_path):
 
 def test_a_windows_file_reads_the_same(read):
     assert read(FOCAL.replace("\n", "\r\n").encode("utf-8-sig")) == read(FOCAL)
+    assert read(FOCAL.replace("\n", "\r")) == read(FOCAL)
 
 
 @pytest.mark.parametrize(
@@ -230,6 +231,8 @@ def chain(first, body, count):
         ('[ops.f]\nexpr = """x', "left open"),
         (op(r'doc = "\sigma"'), "single quotes"),
         (op() + "\n" + op(), "twice"),
+        ('[ops.f]\nexpr\N{NO-BREAK SPACE}= "x"', "no-break space"),
+        ("[ops.f]\nexpr = \N{LEFT DOUBLE QUOTATION MARK}x", "left double quotation mark"),
         ("a = " + "[" * 5000, "invalid TOML"),
         (op().encode("utf-16"), "UTF-8"),
         (op('doc = "é"').encode("cp1252"), "UTF-8"),
