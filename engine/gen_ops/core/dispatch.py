@@ -159,7 +159,7 @@ def _diff(x: Tensor, n: int = 1, axis: int = -1) -> Tensor:
 
 
 def _sort(x: Tensor, axis: int = -1) -> Tensor:
-    return _FUNCTIONS[np.take_along_axis](x, np.argsort(x._data, axis, kind="stable"), axis)
+    return _picking(np.take_along_axis)(x, np.argsort(x._data, axis, kind="stable"), axis)
 
 
 def _trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:

@@ -34,7 +34,7 @@ def _narrowed(x: Tensor, like: Tensor) -> Tensor:
 
 def total(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     shape, axes, wide = x.shape, _axes(x, axis), _widened(x)
-    data = quietly().run(np.add.reduce, wide._data, axes, keepdims=keepdims)
+    data = quietly().run(wide._data.sum, axes, keepdims=keepdims)
 
     def spread(grad: Tensor) -> Tensor:
         return broadcast_to(reshape(grad, _reduced(shape, axes, True)), shape)

@@ -1,0 +1,5 @@
+"""Tools that check gradients."""
+
+from .checker import GradientError, check_grad
+
+__all__ = ["GradientError", "check_grad"]
