@@ -22,7 +22,6 @@ from ..cache import cache_dir
 
 _FLAGS = (
     "-std=gnu11",
-    "-O2",
     "-fPIC",
     "-ftree-vectorize",
     "-fopenmp-simd",
@@ -31,6 +30,10 @@ _FLAGS = (
     # The source says where to fuse; a compiler's own choice could differ between two loops.
     "-ffp-contract=off",
 )
+# At -O2, gcc copies the code after each select into both arms and then computes both. It also
+# takes twice as long.
+_GCC_LEVEL = ("-O1", "-fno-thread-jumps")
+_CLANG_LEVEL = ("-O2", "-Wno-pass-failed")
 _HOST_FLAGS = {
     "x86_64": ("-march=native", "-mprefer-vector-width=512"),
     "aarch64": ("-mcpu=native",),
@@ -74,12 +77,20 @@ class Compiler:
         except OSError as error:
             raise Unavailable(f"cannot build or load {sources[0].name}: {error}") from error
 
+    def command(self) -> list[str]:
+        """The program and all its flags. Finding them starts a process."""
+        return [
+            *self.program,
+            *(_CLANG_LEVEL if _is_clang(self.program) else _GCC_LEVEL),
+            *self.flags,
+        ]
+
     def _key(self, sources: Sequence[Path], flags: Sequence[str]) -> str:
         # An upgrade changes the compiler's file, and asking for its version would cost a process.
         binary = os.stat(self.program[0])
         host = (platform.system(), platform.machine(), platform.libc_ver(), _cpu())
         setting = (self, flags, binary.st_size, binary.st_mtime_ns, host)
-        digest = hashlib.sha256(repr(setting).encode())
+        digest = hashlib.sha256(repr((setting, _GCC_LEVEL, _CLANG_LEVEL)).encode())
         files = list(sources)
         for file in files:
             text = file.read_bytes()
@@ -95,8 +106,7 @@ class Compiler:
             built = Path(folder, target.name)
             files = [str(source.absolute()) for source in sources]
             command = [
-                *self.program,
-                *self.flags,
+                *self.command(),
                 *flags,
                 "-shared",
                 *files,
@@ -109,6 +119,12 @@ class Compiler:
                 reason = run.stderr.strip()[:2000] or f"exit status {run.returncode}"
                 raise Unavailable(f"{self.program[0]} failed on {sources[0].name}: {reason}")
             built.replace(target)
+
+
+@functools.cache
+def _is_clang(program: tuple[str, ...]) -> bool:
+    run = subprocess.run([*program, "-dM", "-E", "-x", "c", os.devnull], capture_output=True)
+    return b"__clang__" in run.stdout
 
 
 def _words(variable: str) -> list[str]:

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from .compiler import Compiler, Unavailable
-from .runtime import runtime, usable_cpus
-from .ufunc import make_ufunc
+from .numpy_api import make_ufunc
+from .runtime import address, runtime, usable_cpus
 
 _MAX_OPERANDS = 64  # of a ufunc
 
@@ -31,7 +31,7 @@ class Library:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._compiler = Compiler.find()
-        self._runtime = runtime()
+        runtime()
         self._ufuncs: dict[tuple[str, int], np.ufunc] = {}
         self.shared = self._compiler.load([path], ["-DGEN_OPS_WITHOUT_CHAINS"])
 
@@ -64,8 +64,7 @@ class Library:
         inputs, outputs = heads + kernels[0].variables, kernels[0].results
         if inputs + outputs > _MAX_OPERANDS:
             raise Unavailable(f"{self._path.stem} has more operands than a NumPy ufunc can take")
-        loop = ctypes.cast(self._runtime[f"gen_ops_numpy_loop_{heads}"], ctypes.c_void_p).value
-        assert loop is not None
+        loop = address(f"gen_ops_numpy_loop_{heads}")
         data = [ctypes.addressof(kernel) for kernel in kernels]
         return make_ufunc(f"{self._path.stem}_{name}", loop, data, inputs, outputs)
 

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from .compiler import Compiler
+from .numpy_api import make_allocator, set_allocator
 
+T = TypeVar("T")
 SOURCES = Path(__file__).with_name("src")
+# Below this size malloc keeps its memory, so `recycling` gains nothing.
+RECYCLED_BYTES = 1 << 17
+_DEFAULT_SPARE_MB = 512
 _INT_MAX = 2**31 - 1
 _loaded: dict[str, ctypes.CDLL] = {}
 
@@ -18,9 +26,16 @@ def runtime() -> ctypes.CDLL:
     """The process's one copy of the run time, and so its one thread pool."""
     if not _loaded:
         library = Compiler.find().load(sorted(SOURCES.glob("*.c")), ["-O3", "-pthread"])
-        library.gen_ops_set_threads(_default_threads())
+        library.gen_ops_set_threads(_setting("GEN_OPS_NUM_THREADS", usable_cpus(), least=1))
+        spare = _setting("GEN_OPS_SPARE_MB", _DEFAULT_SPARE_MB, least=0)
+        library.gen_ops_set_spare_bytes(ctypes.c_size_t(spare << 20))
         _loaded.setdefault("runtime", library)
     return _loaded["runtime"]
+
+
+def address(symbol: str) -> int:
+    """Where a function or variable of the run time lies."""
+    return ctypes.addressof(ctypes.c_char.in_dll(runtime(), symbol))
 
 
 def set_num_threads(threads: int) -> None:
@@ -30,17 +45,31 @@ def set_num_threads(threads: int) -> None:
     runtime().gen_ops_set_threads(min(threads, _INT_MAX))
 
 
-def _default_threads() -> int:
-    setting = os.environ.get("GEN_OPS_NUM_THREADS", "").strip()
-    if setting.isdecimal() and int(setting) > 0:
-        return min(int(setting), _INT_MAX)
-    if setting:
-        message = f"GEN_OPS_NUM_THREADS={setting!r} is ignored: use a whole number from 1 up"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return usable_cpus()
+def recycling(function: Callable[..., T], *arguments: object) -> T:
+    """Call `function`, whose new arrays take the memory of earlier ones and so do not page-fault."""
+    previous = set_allocator(_allocator())
+    try:
+        return function(*arguments)
+    finally:
+        set_allocator(previous)
 
 
 def usable_cpus() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@functools.cache
+def _allocator() -> object:
+    return make_allocator(address("gen_ops_allocator"))
+
+
+def _setting(variable: str, default: int, least: int) -> int:
+    text = os.environ.get(variable, "").strip()
+    if text.isdecimal() and int(text) >= least:
+        return min(int(text), _INT_MAX)
+    if text:
+        message = f"{variable}={text!r} is ignored: use a whole number from {least} up"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return default

@@ -13,7 +13,7 @@ enum {
     SCRATCH_BYTES = 32768, /* all of a block's copies stay in the first-level cache */
     CACHE_LINE = 64,
     MEMORY_COST = 8,       /* of streaming one operand, in multiplications */
-    PIECE_WORK = 6000000,  /* cost times bytes: about 4 microseconds with AVX-512 */
+    PIECE_WORK = 1500000,  /* cost times bytes: about 3 microseconds with AVX-512 */
 };
 
 /* One call, with its operands in the order of the loop's `arrays`. */
