@@ -20,7 +20,9 @@ def _op(name, kernels, inputs, params, doc):
         forms = {(len(partials) + i,): ByDtype(e, e) for i, e in enumerate(exprs)}
         for i, wrt in enumerate(forms):
             kernel = lower_kernel(label if len(forms) == 1 else f"part{i}", [wrt], forms, names)
-            partials.append(Partial(wrt, label, "0", ByDtype((), ()), kernel, lower_plain(ZERO, [])))
+            partials.append(
+                Partial(wrt, label, "0", ByDtype((), ()), kernel, lower_plain(ZERO, []))
+            )
         if len(forms) > 1:
             chains.append(lower_kernel(label, list(forms), forms, names))
     result = Result("", True, tuple(partials), tuple(chains), None, (), ByDtype((), ()))
@@ -46,7 +48,9 @@ def write_c(tmp_path_factory):
 def primitive_calls():
     """Each primitive on plain variables, and again on arguments that select a cheaper form."""
     x, y = variable("x"), variable("y")
-    calls = {p.name: call(p.name, *(x, y)[: p.arity]) for p in PRIMITIVES.values() if not p.expansion}
+    calls = {
+        p.name: call(p.name, *(x, y)[: p.arity]) for p in PRIMITIVES.values() if not p.expansion
+    }
     del calls["polygamma"]
     return calls | {
         **{f"polygamma_{n}": call("polygamma", n, x) for n in (1, 2, 5)},

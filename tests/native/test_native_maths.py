@@ -49,10 +49,15 @@ def reference(expr, dtype):
     x, y = spread(rng, dtype), rng.permutation(spread(rng, dtype))
     if expr.op == "pow":  # most pairs would overflow, so aim half of them at the finite range
         with np.errstate(all="ignore"):
-            y[::2] = rng.uniform(-1, 1, y[::2].size) * np.log(np.finfo(dtype).max) / np.log(abs(x[::2]))
+            y[::2] = (
+                rng.uniform(-1, 1, y[::2].size) * np.log(np.finfo(dtype).max) / np.log(abs(x[::2]))
+            )
         y[::4] = np.rint(y[::4])
     with ctx.workprec(2400 if expr.op == "mod" else 200):
-        points = ({variable("x"): arb(float(a)), variable("y"): arb(float(b))} for a, b in zip(x, y, strict=True))
+        points = (
+            {variable("x"): arb(float(a)), variable("y"): arb(float(b))}
+            for a, b in zip(x, y, strict=True)
+        )
         return x, y, [smooth_value(expr, point) for point in points]
 
 
@@ -61,9 +66,13 @@ def error_in_eps(value, exact, smallest, info):
     size = max(abs(exact.mid()), arb(smallest))
     if not exact.is_finite() or exact.rad() > size * 1e-20:
         return np.nan
-    if exact.contains(value) or (np.isinf(value) and exact * (1 if value > 0 else -1) > info.max.item()):
+    if exact.contains(value) or (
+        np.isinf(value) and exact * (1 if value > 0 else -1) > info.max.item()
+    ):
         return 0
-    return float(abs(value - exact.mid()) / size) / info.eps.item() if np.isfinite(value) else np.inf
+    return (
+        float(abs(value - exact.mid()) / size) / info.eps.item() if np.isfinite(value) else np.inf
+    )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -2,14 +2,6 @@
 
 from .compiler import Unavailable
 from .library import Library, build, load
-from .runtime import RECYCLED_BYTES, recycling, set_num_threads
+from .runtime import recycling, set_num_threads
 
-__all__ = [
-    "RECYCLED_BYTES",
-    "Library",
-    "Unavailable",
-    "build",
-    "load",
-    "recycling",
-    "set_num_threads",
-]
+__all__ = ["Library", "Unavailable", "build", "load", "recycling", "set_num_threads"]

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .compiler import Compiler, Unavailable
 from .numpy_api import make_ufunc
-from .runtime import address, runtime, usable_cpus
+from .runtime import address, recycling, runtime, usable_cpus
 
 _MAX_OPERANDS = 64  # of a ufunc
+_RECYCLED_BYTES = 1 << 17  # malloc keeps smaller blocks by itself
 
 
-class Kernel(ctypes.Structure):
+class Descriptor(ctypes.Structure):
     """`gen_ops_kernel` of `src/kernel.h`."""
 
     _fields_ = (
@@ -35,7 +37,7 @@ class Library:
         self._ufuncs: dict[tuple[str, int], np.ufunc] = {}
         self.shared = self._compiler.load([path], ["-DGEN_OPS_WITHOUT_CHAINS"])
 
-    def kernels(self, name: str) -> ctypes.Array[Kernel]:
+    def descriptors(self, name: str) -> ctypes.Array[Descriptor]:
         """The float32 and the float64 kernel, as `gen_ops_run` takes them.
 
         Few programs call a `chain` kernel, so those are compiled here, on first use.
@@ -44,7 +46,7 @@ class Library:
         if "chain" in name:
             shared = self._compiler.load([self._path], ["-DGEN_OPS_ONLY_CHAINS"])
         try:
-            return (Kernel * 2).in_dll(shared, f"gen_ops_v1_{name}")
+            return (Descriptor * 2).in_dll(shared, f"gen_ops_v1_{name}")
         except ValueError:
             raise Unavailable(f"{self._path} has no kernel {name!r}: run gen-ops") from None
 
@@ -57,10 +59,21 @@ class Library:
             self._ufuncs[name, heads] = self._make_ufunc(name, heads)
         return self._ufuncs[name, heads]
 
+    def kernel(self, name: str, heads: int = 0) -> Callable[..., Any]:
+        """Calls the ufunc on arrays, and takes the memory of large results from earlier ones."""
+        ufunc = self.ufunc(name, heads)
+
+        def kernel(*arrays: Any) -> Any:
+            if arrays[0].nbytes < _RECYCLED_BYTES:
+                return ufunc(*arrays)
+            return recycling(ufunc, *arrays)
+
+        return kernel
+
     def _make_ufunc(self, name: str, heads: int) -> np.ufunc:
         if heads not in (0, 1, 2):
             raise ValueError(f"a kernel takes 0, 1 or 2 head gradients, not {heads}")
-        kernels = self.kernels(name)
+        kernels = self.descriptors(name)
         inputs, outputs = heads + kernels[0].variables, kernels[0].results
         if inputs + outputs > _MAX_OPERANDS:
             raise Unavailable(f"{self._path.stem} has more operands than a NumPy ufunc can take")

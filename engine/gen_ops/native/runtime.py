@@ -15,8 +15,6 @@ from .numpy_api import make_allocator, set_allocator
 
 T = TypeVar("T")
 SOURCES = Path(__file__).with_name("src")
-# Below this size malloc keeps its memory, so `recycling` gains nothing.
-RECYCLED_BYTES = 1 << 17
 _DEFAULT_SPARE_MB = 512
 _INT_MAX = 2**31 - 1
 _loaded: dict[str, ctypes.CDLL] = {}
@@ -46,7 +44,7 @@ def set_num_threads(threads: int) -> None:
 
 
 def recycling(function: Callable[..., T], *arguments: object) -> T:
-    """Call `function`, whose new arrays take the memory of earlier ones and so do not page-fault."""
+    """Call `function`, whose new arrays reuse the memory of freed ones to avoid page faults."""
     previous = set_allocator(_allocator())
     try:
         return function(*arguments)

@@ -43,7 +43,7 @@ class NativeBackend:
         self._library = import_module("gen_ops.native").load(definition.source)
 
     def kernel(self, name: str, heads: int) -> Kernel:
-        kernel: Kernel = self._library.ufunc(name, heads)
+        kernel: Kernel = self._library.kernel(name, heads)
         return kernel
 
 

@@ -1,0 +1,150 @@
+"""Building, the cache and the thread pool, each seen from fresh processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from gen_ops import native
+from gen_ops.cache import cache_dir
+from gen_ops.symbolic.expr import call, variable
+
+PRELUDE = """
+import os, sys
+import numpy as np
+from gen_ops import native
+x = np.linspace(0, 1, 1 << 20)
+def run():
+    assert np.allclose(native.load(sys.argv[1]).ufunc("value")(x), np.exp(x))
+def threads():
+    return len(os.listdir("/proc/self/task"))
+"""
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+
+
+@pytest.fixture(scope="module")
+def source(write_c):
+    return write_c({"value": call("exp", variable("x"))}, inputs=("x",))
+
+
+def start(source, code="run()", **environment):
+    return subprocess.Popen(
+        [sys.executable, "-c", PRELUDE + textwrap.dedent(code), source],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process):
+    try:
+        output = process.communicate(timeout=120)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 0, output
+    return output
+
+
+def test_two_processes_fill_the_cache_and_a_third_starts_no_compiler(source, tmp_path):
+    for process in [start(source, GEN_OPS_CACHE_DIR=tmp_path) for _ in range(2)]:
+        finish(process)
+    built = list((tmp_path / "native").iterdir())
+    assert [path.suffix for path in built] == [".so", ".so"]
+    finish(
+        start(source, "import subprocess; del subprocess.Popen; run()", GEN_OPS_CACHE_DIR=tmp_path)
+    )
+    min(built, key=lambda path: path.stat().st_size).write_bytes(b"")
+    finish(start(source, GEN_OPS_CACHE_DIR=tmp_path))
+
+
+def test_an_edited_header_or_another_flag_is_built_anew(source, tmp_path, monkeypatch):
+    copy = shutil.copytree(source.parent, tmp_path / "a folder") / source.name
+    assert native.load(copy).ufunc("value")(0.0) == 1
+    maths = copy.with_name("gen-ops-math.h")
+    maths.write_text(maths.read_text().replace("head0 * head1 * partial", "FACTOR * partial"))
+    with pytest.raises(native.Unavailable, match="FACTOR"):
+        native.load(copy)
+    for factor in (2, 3):
+        monkeypatch.setenv("GEN_OPS_CFLAGS", f"-DFACTOR={factor}")
+        assert native.load(copy).ufunc("value", 1)(1.0, 0.0) == factor
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "reason"),
+    [
+        ("CC", "no-such-compiler", "'no-such-compiler', named by CC, was not found"),
+        ("CC", "false", "failed on op.c: exit status 1"),
+        ("CC", "'cc", "cannot read CC"),
+        ("GEN_OPS_CFLAGS", "-ffast-math", "undo the stable forms"),
+        ("GEN_OPS_CACHE_DIR", __file__, "Not a directory"),
+    ],
+)
+def test_unavailable_says_why(source, monkeypatch, variable, value, reason):
+    native.build([source])
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(native.Unavailable, match=reason):
+        native.build([source])
+
+
+def test_no_compiler_at_all(source, monkeypatch, tmp_path):
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(native.Unavailable, match="install gcc or clang"):
+        native.load(source)
+
+
+def test_the_cache_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("GEN_OPS_CACHE_DIR", "")
+    assert cache_dir() == tmp_path / "gen-ops"
+    monkeypatch.setenv("GEN_OPS_CACHE_DIR", str(tmp_path / "mine"))
+    assert cache_dir() == tmp_path / "mine"
+
+
+@on_linux
+@pytest.mark.parametrize(("setting", "workers"), [("1", 0), ("3", 2), ("", 0), ("many", 0)])
+def test_the_thread_count_follows_the_setting_or_else_the_affinity(source, setting, workers):
+    code = """
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    before = threads()
+    run()
+    print(threads() - before)
+    """
+    output = finish(start(source, code, GEN_OPS_NUM_THREADS=setting))
+    assert output.split()[-1] == str(workers)
+    assert ("is ignored" in output) == (setting == "many")
+
+
+@on_linux
+def test_a_child_forked_in_mid_call_starts_its_own_workers(source):
+    code = """
+    import threading
+    run()
+    ufunc = native.load(sys.argv[1]).ufunc("value")
+    def keep_busy():
+        while True:
+            ufunc(x)
+    threading.Thread(target=keep_busy, daemon=True).start()
+    for _ in range(10):
+        if not os.fork():
+            os._exit(0 if np.allclose(ufunc(x), np.exp(x)) and threads() == 3 else 1)
+        assert os.wait()[1] == 0
+    """
+    finish(start(source, code, GEN_OPS_NUM_THREADS=3))
+
+
+def test_workers_follow_their_callers_float_mode_beside_pytorch(source):
+    pytest.importorskip("torch")
+    code = """
+    import torch
+    ufunc, deep = native.load(sys.argv[1]).ufunc("value"), np.full(1 << 20, -720.0)
+    for flush in (False, True, False):
+        flushing = torch.set_flush_denormal(flush) and flush
+        assert torch.from_numpy(x).exp().sum() > 0
+        bits = ufunc(deep).view(np.int64)
+        assert (bits == bits[0]).all() and (bits[0] == 0) == flushing
+    """
+    finish(start(source, code, GEN_OPS_NUM_THREADS=3))

@@ -1,0 +1,121 @@
+"""The generated C as other compilers see it."""
+
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from gen_ops import native
+from gen_ops.codegen.targets.c.spelling import identifier
+from gen_ops.native.compiler import Compiler
+from gen_ops.symbolic.expr import INF, NAN, call, number, select, variable
+
+SCALAR = ("mod", "erfinv", "gamma", "lgamma", "digamma", "polygamma")
+STRICT = "-Wall -Wextra -pedantic -Werror"
+HOSTILE_DOC = 'Ends */ here /* "or" ??/\nnot \\\n*\\\n/ at\0all\u202e, \u03c3 */*/ ???/\n#error'
+NAMES = ("int", "t0", "out", "i", "NAN", "\u03c3", "_U0003C3", "a")
+x, y, k = map(variable, "xyk")
+
+
+def vectorised(source):
+    """For each loop of the file, whether the compiler reports it as vectorised."""
+    command = Compiler.find().command()
+    clang = "clang" in subprocess.check_output([command[0], "--version"], text=True)
+    report = "-Rpass=loop-vectorize" if clang else "-fopt-info-vec-optimized"
+    run = subprocess.run(
+        [*command, report, "-S", source, "-o", "-"], capture_output=True, text=True, check=True
+    )
+    found = re.findall(r"\.c:(\d+):\d+: .*(?:loop vectorized|vectorized loop)", run.stderr)
+    text = source.read_text()
+    return {
+        loop[1]: any(
+            text.count("\n", 0, loop.start()) < int(line) <= text.count("\n", 0, loop.end())
+            for line in found
+        )
+        for loop in re.finditer(r"void loop_(\w+)\(.*?\n}", text, re.DOTALL)
+    }
+
+
+@pytest.fixture(scope="module")
+def every_kind_of_loop(write_c, primitive_calls):
+    low, odd = call("lt", x, k), call("not", call("eq", k, 2))
+    either = call("or", call("and", low, odd), call("ne", y, y))
+    branches = select(either, call("exp", x * k), select(odd, y, call("log1p", x / k)))
+    extra = {"branches": branches, "hoisted": x * call("lgamma", k), "chain0": (branches, x * y)}
+    return write_c(primitive_calls | extra, params=("k",))
+
+
+@pytest.mark.parametrize("flags", ["", " -march=haswell"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_compiler_reports_the_loops_vectorised(
+    every_kind_of_loop, use_toolchain, monkeypatch, compiler, flags
+):
+    use_toolchain(compiler + flags, monkeypatch)
+    loops = vectorised(every_kind_of_loop)
+    assert loops["exp_f32"] and not loops["gamma_f32"]
+    assert [name for name, ok in loops.items() if not ok and not name.startswith(SCALAR)] == []
+
+
+@pytest.fixture(scope="module")
+def awkward(write_c):
+    total = sum(variable(name) * 2**i for i, name in enumerate(NAMES))
+    return write_c({"value": total}, inputs=NAMES, name="math", doc=HOSTILE_DOC)
+
+
+@pytest.mark.parametrize(
+    ("command", "suffix"),
+    [
+        (f"gcc -std=c99 {STRICT}", "c"),
+        (f"clang -std=c99 {STRICT}", "c"),
+        (f"g++ -std=c++17 {STRICT}", "cpp"),
+        (f"clang++ -std=c++17 {STRICT}", "cpp"),
+        ("nvcc -Werror all-warnings", "cu"),
+    ],
+)
+def test_headers_compile_alone(
+    primitives_file, primitive_calls, awkward, tmp_path, command, suffix
+):
+    if not shutil.which(command.split()[0]):
+        pytest.skip(f"{command.split()[0]} is not installed")
+    calls = [
+        f"*out += primitives_{name}_{dtype}(({real})*out, 2);"
+        for name in primitive_calls
+        for dtype, real in (("f32", "float"), ("f64", "double"))
+    ]
+    headers = [f'#include "{path.with_suffix(".h")}"' for path in (primitives_file, awkward)]
+    head = "__global__ " * (suffix == "cu") + "void use(double *out) {"
+    user = tmp_path / f"user.{suffix}"
+    user.write_text("\n".join([*headers, head, *calls, "}", ""]))
+    run = subprocess.run(
+        [*command.split(), "-c", user], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+
+
+def test_users_names_and_text_stay_theirs(awkward):
+    assert native.load(awkward).ufunc("value")(*np.eye(8)).tolist() == [2**i for i in range(8)]
+    assert 'Ends * / here / * "or"' in awkward.with_suffix(".h").read_text(encoding="utf-8")
+    assert len(set(map(identifier, NAMES))) == len(NAMES)
+
+
+def test_an_op_may_have_a_non_ascii_name(write_c):
+    assert native.load(write_c({"value": x - y}, name="\u03c3")).ufunc("value")(3.0, 1.0) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_constants_are_rounded_once_to_the_dtype(write_c, dtype):
+    values = [0.30000000000000004, -1e300, 1e-300, 1e-45, 1e22, -2.0]
+    constants = [*map(number, values), -INF, NAN]
+    ufunc = native.load(write_c({"chain0": tuple(x - c for c in constants)})).ufunc("chain0")
+    with np.errstate(all="ignore"):
+        wanted = -np.array([*values, -np.inf, np.nan]).astype(dtype)
+    np.testing.assert_array_equal(ufunc(dtype(0), dtype(0)), wanted)
+
+
+def test_only_polynomials_are_fused(write_c):
+    source = write_c({"horner": (x + 2) * x + 3, "line": x * number(1 / 6) + number(0.5)})
+    assert source.read_text().count("gen_fma_f64") == 1
+    library = native.load(source)
+    assert library.ufunc("horner")(2.0, 0) == 11
+    assert library.ufunc("line")(-3.0, 0) == 0
