@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Container
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from .arrays import has_nan, quietly
+from .arrays import PYTHON_NUMBERS, has_nan, quietly
 from .graph import Gradients, Node, Rule, recording
 from .tensor import Operand, Tensor
-from .trace import derive, linear, number, saved_operand, to_save, wrap
+from .trace import derive, linear, number, to_save, wrap
+
+_HALF_MIN, _HALF_MAX = 6.2e-5, 65504.0  # the normal range of float16
 
 
 def add(a: Operand, b: Operand) -> Tensor:
@@ -39,17 +40,10 @@ def negative(x: Tensor) -> Tensor:
 
 
 def multiply(a: Operand, b: Operand) -> Tensor:
+    if isinstance(a, Tensor) and _is_ordinary(b):
+        return rescale(a, np.multiply, np.array(b, a._data.dtype))
     x, y = number(a), number(b)
     return _product(quietly().run(np.multiply, x, y), a, x, b, y, _multiply_rule)
-
-
-def scale(grad: Tensor, slope: Tensor) -> Tensor:
-    """`grad * slope`, which is 0 where `grad` is, even if the slope is infinite or NaN."""
-    x, y = grad._data, slope._data
-    data = quietly().run(np.multiply, x, y)
-    if not (type(y) is float and math.isfinite(y)) and has_nan(data):
-        data = np.where(x == 0, 0, data)
-    return _product(data, grad, x, slope, y, _scale_rule) if recording.get() else wrap(data)
 
 
 def merge(a: Tensor, b: Tensor) -> Tensor:
@@ -61,6 +55,17 @@ def merge(a: Tensor, b: Tensor) -> Tensor:
     return _product(data, a, x, b, y, _merge_rule)
 
 
+def _scale(grad: Tensor, slope: Any, source: Node | None) -> Tensor:
+    """`grad * slope`, which is 0 where `grad` is, even if the slope is infinite or NaN."""
+    head = grad._data
+    data = quietly().run(np.multiply, head, slope)
+    if has_nan(data):
+        data = np.where(head == 0, 0, data)
+    if not recording.get():
+        return wrap(data)
+    return _product(data, grad, head, wrap(slope, source), slope, _scale_rule)
+
+
 def _product(data: Any, a: Operand, x: Any, b: Operand, y: Any, rule: Rule) -> Tensor:
     result = derive(data, (a, b), rule)
     if node := result._node:
@@ -69,35 +74,52 @@ def _product(data: Any, a: Operand, x: Any, b: Operand, y: Any, rule: Rule) -> T
     return result
 
 
-def _product_rule(by_first: Any, by_second: Any) -> Rule:
-    def rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-        a, b = node.parents
-        return (
-            by_second(grad, saved_operand(node, 1)) if a in wanted else None,
-            by_first(grad, saved_operand(node, 0)) if b in wanted else None,
-        )
-
-    return rule
+def _multiply_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+    (a, b), (x, y) = node.parents, node.saved
+    return _scale(grad, y, b) if a in wanted else None, _scale(grad, x, a) if b in wanted else None
 
 
-_multiply_rule = _product_rule(scale, scale)
-_scale_rule = _product_rule(merge, scale)
-_merge_rule = _product_rule(merge, merge)
+def _scale_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+    (a, b), (x, y) = node.parents, node.saved
+    return (
+        _scale(grad, y, b) if a in wanted else None,
+        merge(grad, wrap(x, a)) if b in wanted else None,
+    )
+
+
+def _merge_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+    (a, b), (x, y) = node.parents, node.saved
+    return (
+        merge(grad, wrap(y, b)) if a in wanted else None,
+        merge(grad, wrap(x, a)) if b in wanted else None,
+    )
 
 
 def divide(a: Operand, b: Operand) -> Tensor:
-    if isinstance(a, Tensor) and _is_ordinary_divisor(b, a):
-        return linear(quietly().run(np.divide, a._data, b), a, lambda grad: divide(grad, b))
+    if isinstance(a, Tensor) and _is_ordinary(b):
+        return rescale(a, np.divide, np.array(b, a._data.dtype))
     return standard("divide", a, b)
 
 
-def _is_ordinary_divisor(b: Any, a: Tensor) -> bool:
-    """A Python number that is neither 0, infinite nor NaN in the dtype of `a`."""
-    return type(b) in (float, int) and 0 < abs(quietly().run(a.dtype.type, b)) < math.inf
+def rescale(x: Tensor, operation: np.ufunc, by: Any) -> Tensor:
+    """Multiply or divide by a finite constant other than 0, which is its own gradient rule."""
+    return derive(quietly().run(operation, x._data, by), (x,), _rescale_rule, (operation, by))
+
+
+def _rescale_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+    operation, by = node.saved
+    if recording.get():
+        return (rescale(grad, operation, by),)
+    return (wrap(quietly().run(operation, grad._data, by)),)
+
+
+def _is_ordinary(value: Any) -> bool:
+    """Whether it is a Python number that no dtype rounds to 0 or to infinity."""
+    return type(value) in PYTHON_NUMBERS and _HALF_MIN < abs(value) < _HALF_MAX
 
 
 def power(a: Operand, b: Operand) -> Tensor:
-    if type(b) in (float, int) and b == 2:
+    if type(b) in PYTHON_NUMBERS and b == 2:
         return standard("square", a)
     return standard("power", a, b)
 

@@ -11,6 +11,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
+PYTHON_NUMBERS = frozenset({float, int, bool})
 _FLOATS = {"e": FLOAT16, "f": FLOAT32, "d": FLOAT64}
 
 _quiet = contextvars.Context()
@@ -45,4 +46,4 @@ def filled(value: float, shape: Shape, dtype: np.dtype[Any]) -> Array:
 
 
 def has_nan(array: Any) -> bool:
-    return bool(np.count_nonzero(np.isnan(array)))
+    return 1 in np.isnan(array).tobytes()  # a third of the cost of `.any()` on a small array

@@ -19,7 +19,7 @@ Gradients: TypeAlias = "Sequence[Tensor | None]"
 # A gradient may keep the shape and dtype of the value: the walk sums and casts it.
 Rule: TypeAlias = Callable[["Tensor", "Node", Container["Node | None"]], Gradients]
 
-_serials = itertools.count()
+serials = itertools.count()
 
 
 class Node:
@@ -39,7 +39,7 @@ class Node:
         self.parents = parents  # None for an operand that is a constant
         self.rule = rule  # None for a leaf, and once freed
         self.saved = saved
-        self.serial = next(_serials)  # larger than any ancestor's
+        self.serial = next(serials)  # larger than any ancestor's
         self.attachment: Attachment | None = None
 
 

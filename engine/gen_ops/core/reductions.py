@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .arithmetic import merge
+from .arithmetic import merge, rescale
 from .arrays import FLOAT32, Shape, quietly
 from .shapes import broadcast_to, concatenate, reshape, transpose
 from .tensor import Axes, Tensor
@@ -52,7 +52,7 @@ def sum_to(x: Tensor, shape: Shape) -> Tensor:
 def mean(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     count = math.prod(x.shape[i] for i in _axes(x, axis))
     summed = total(_widened(x), axis, keepdims=keepdims)
-    return _narrowed(summed / count if count else summed * math.nan, x)
+    return _narrowed(rescale(summed, np.divide, count), x)
 
 
 def largest(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:

@@ -141,7 +141,7 @@ class Tensor:
         return arithmetic.multiply(self, other)
 
     def __rmul__(self, other: Operand) -> Tensor:
-        return arithmetic.multiply(other, self)
+        return arithmetic.multiply(self, other)
 
     def __truediv__(self, other: Operand) -> Tensor:
         return arithmetic.divide(self, other)

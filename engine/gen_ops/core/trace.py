@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import real_array
-from .graph import Node, Rule, recording
+from .arrays import PYTHON_NUMBERS, real_array
+from .graph import Node, Rule, recording, serials
 from .tensor import History, Operand, Tensor
 
 _new = object.__new__
@@ -35,7 +35,7 @@ def number(operand: Operand) -> Any:
     """The values of an operand. A Python number stays one, so that it follows the arrays' dtype."""
     if isinstance(operand, Tensor):
         return operand._data
-    return operand if type(operand) in (float, int, bool) else real_array(operand)
+    return operand if type(operand) in PYTHON_NUMBERS else real_array(operand)
 
 
 def to_save(operand: object, data: Any) -> Any:
@@ -49,21 +49,34 @@ def is_differentiated(operand: object) -> bool:
 
 def derive(data: Any, operands: Sequence[object], rule: Rule, saved: Sequence[Any] = ()) -> Tensor:
     """The Tensor for `data`, which was computed from `operands` and whose gradient is `rule`."""
-    is_recording = recording.get()
-    history: History = "recorded" if is_recording else "given"
+    is_recording, is_constant = recording.get(), True
     parents: list[Node | None] = []
     for operand in operands:
-        node = None
-        if isinstance(operand, Tensor):
-            node = operand._node
-            if node is not None or operand._history == "cut":
-                history = "cut"
-            elif is_recording and operand._history == "given":
-                operand._history = "read"
-        parents.append(node)
-    if is_recording and any(parents):
-        return wrap(data, Node(data, parents, rule, saved))
-    return wrap(data, None, history)
+        if not isinstance(operand, Tensor):
+            parents.append(None)
+            continue
+        parents.append(operand._node)
+        if operand._node is not None:
+            is_constant = False
+        elif is_recording and operand._history == "given":
+            operand._history = "read"
+    if is_constant or not is_recording:
+        return wrap(data, None, _history(operands) if is_constant else "cut")
+    # `wrap(data, Node(data, parents, rule, saved))`, spelt out: the calls were a fifth of an op.
+    result = _new(Tensor)
+    result._data, result._history = data, "given"
+    result._node = node = _new(Node)
+    node.shape, node.dtype = data.shape, data.dtype
+    node.parents, node.rule, node.saved = parents, rule, saved
+    node.serial, node.attachment = next(serials), None
+    return result
+
+
+def _history(constants: Sequence[object]) -> History:
+    for operand in constants:
+        if isinstance(operand, Tensor) and operand._history == "cut":
+            return "cut"
+    return "recorded" if recording.get() else "given"
 
 
 def linear(data: Any, operand: Tensor, transpose: Callable[[Tensor], Tensor]) -> Tensor:

@@ -45,14 +45,20 @@ def walk(
             continue
         if node.rule is None:
             raise RuntimeError(_FREED)
-        shares = node.rule(grad, node, wanted)
+        position = 0  # `zip` or `enumerate` would add a tenth to the walk
+        for grad in node.rule(grad, node, wanted):  # noqa: B020
+            parent = node.parents[position]
+            position += 1
+            if grad is not None and parent is not None:
+                if grad._data.shape != parent.shape or grad._data.dtype is not parent.dtype:
+                    grad = _fitted(grad, parent)
+                grads[parent] = grads[parent] + grad if parent in grads else grad
         if not retain:
             node.rule, node.saved = None, ()
-        for parent, grad in zip(node.parents, shares):  # noqa: B905 (a keyword doubles its cost)
-            if grad is not None and parent is not None:
-                if grad._data.shape != parent.shape:
-                    grad = sum_to(grad, parent.shape)
-                if grad._data.dtype != parent.dtype:
-                    grad = grad.astype(parent.dtype)
-                grads[parent] = grads[parent] + grad if parent in grads else grad
-        del shares
+
+
+def _fitted(grad: Tensor, node: Node) -> Tensor:
+    """Undo broadcasting and promotion here, so that no rule has to."""
+    if grad.shape != node.shape:
+        grad = sum_to(grad, node.shape)
+    return grad if grad.dtype == node.dtype else grad.astype(node.dtype)

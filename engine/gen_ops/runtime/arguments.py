@@ -7,19 +7,48 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import FLOAT16, FLOAT32, FLOAT64, float_dtype, quietly, real_array
+from ..core.arrays import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    PYTHON_NUMBERS,
+    float_dtype,
+    quietly,
+    real_array,
+)
 from ..core.tensor import Tensor
 from ..core.trace import is_differentiated, to_save, wrap
 from .definition import Definition
 
-_PYTHON_NUMBERS = (float, int, bool)
+
+def ready_arrays(definition: Definition, arguments: Sequence[Any]) -> list[Any] | None:
+    """The kernels' arguments if a call needs no casting or copying, as most do not.
+
+    Such a call has Tensors of one dtype, float32 or float64, and Python numbers after the first.
+    """
+    first = arguments[0]
+    if type(first) is not Tensor or (dtype := first._data.dtype).itemsize < FLOAT32.itemsize:
+        return None
+    arrays: list[Any] = []
+    for argument in arguments:
+        if type(argument) in PYTHON_NUMBERS:
+            arrays.append(quietly().run(np.array, argument, dtype))
+        elif type(argument) is not Tensor or argument._data.dtype != dtype:
+            return None
+        elif argument._node is None or len(arrays) < len(definition.inputs):
+            arrays.append(argument._data)
+        else:
+            return None
+    if definition.params and definition.domains:
+        _check_params(definition, arguments)
+    return arrays
 
 
 def checked_values(definition: Definition, arguments: Sequence[Any]) -> list[Any]:
     """Each argument as an array or a Python number."""
     values = []
     for position, argument in enumerate(arguments):
-        if type(argument) in _PYTHON_NUMBERS:
+        if type(argument) in PYTHON_NUMBERS:
             values.append(argument)
         elif isinstance(argument, Tensor):
             if position >= len(definition.inputs) and is_differentiated(argument):
@@ -60,7 +89,7 @@ def result_dtype(values: Sequence[Any], inputs: int) -> np.dtype[Any]:
 def _widest(values: Sequence[Any]) -> np.dtype[Any] | None:
     widest = None
     for value in values:
-        if type(value) not in _PYTHON_NUMBERS and value.dtype.kind != "b":
+        if type(value) not in PYTHON_NUMBERS and value.dtype.kind != "b":
             dtype = float_dtype(value.dtype)
             if widest is None or dtype.itemsize > widest.itemsize:
                 widest = dtype
@@ -72,7 +101,7 @@ def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def cast(value: Any, dtype: np.dtype[Any]) -> Any:
-    if type(value) in _PYTHON_NUMBERS:
+    if type(value) in PYTHON_NUMBERS:
         return quietly().run(np.array, value, dtype)
     return value if value.dtype == dtype else quietly().run(value.astype, dtype)
 

@@ -9,12 +9,20 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self
 
-from ..core.arrays import FLOAT16
+from ..core.graph import Rule
 from ..core.tensor import Tensor
 from ..core.trace import derive
 from ..symbolic.domain import REALS, Domain
-from .arguments import as_operands, cast, check_shapes, checked_values, result_dtype, working_dtype
-from .backends import Backend, check_backend, choose_backend
+from .arguments import (
+    as_operands,
+    cast,
+    check_shapes,
+    checked_values,
+    ready_arrays,
+    result_dtype,
+    working_dtype,
+)
+from .backends import Backend, Kernel, check_backend, choose_backend
 from .definition import Definition, Wrt
 from .rule import Family, Partial
 
@@ -125,13 +133,29 @@ def _on_backend(package: str, name: str, backend: str) -> Any:
 class Op(BaseOp[P]):
     """An elementwise op. Arrays give arrays, and Tensors give Tensors."""
 
+    def __init__(
+        self, definition: Definition, bind: Callable[P, Sequence[Any]], backend: str | None = None
+    ) -> None:
+        super().__init__(definition, bind, backend)
+        self._unary: tuple[Kernel, Rule] | None = None
+
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        if len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
-            # The commonest call needs no binding, checking or casting.
-            value = self._plain_value
-            if value is not None and (data := x._data).itemsize > FLOAT16.itemsize:
-                return derive(value.kernels[0](data), args, value.rule, (data,))
-        return self._evaluate(((),), self._bind(*args, **kwargs))[0]
+        if self._unary and len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
+            # The commonest call has nothing to bind or check.
+            data = x._data
+            if data.itemsize > 2:
+                kernel, rule = self._unary
+                return derive(kernel(data), args, rule, (data,))
+        arguments = self._bind(*args, **kwargs)
+        definition = self._definition
+        arrays = ready_arrays(definition, arguments)
+        if arrays is None or definition.returns_tuple:
+            return self._evaluate(((),), arguments)[0]
+        try:
+            return self._value(arguments, arrays)
+        except ValueError:
+            check_shapes(definition, arrays)
+            raise
 
     def derivative(self, *inputs: str) -> Derivative[P]:
         """The partial derivative by these inputs, in this order, called as the op is."""
@@ -161,12 +185,14 @@ class Op(BaseOp[P]):
         return [Family(self._definition, index, self._backend) for index in range(count)]
 
     @functools.cached_property
-    def _plain_value(self) -> Partial | None:
-        is_plain = len(self._definition.variables) == 1 and not self.returns_tuple
-        return self._families[0][()] if is_plain else None
+    def _value(self) -> Partial:
+        value = self._families[0][()]
+        if len(self._definition.variables) == 1:
+            self._unary = value.kernels[0], value.unary_rule()
+        return value
 
     def _evaluate(self, wrts: Sequence[Wrt], arguments: Sequence[Any]) -> Sequence[Any]:
-        """One partial, or a chain of them. Every call but the commonest comes through here."""
+        """One partial, or a chain of them. Any argument but a Tensor or a number ends up here."""
         definition = self._definition
         values = checked_values(definition, arguments)
         dtype = result_dtype(values, len(definition.inputs))
@@ -174,7 +200,8 @@ class Op(BaseOp[P]):
         try:
             if any(isinstance(argument, Tensor) for argument in arguments):
                 operands = as_operands(arguments, values, working)
-                columns = [[family[wrt](operands) for wrt in wrts] for family in self._families]
+                arrays = [operand._data for operand in operands]
+                columns = [[f[wrt](operands, arrays) for wrt in wrts] for f in self._families]
                 narrow: Callable[..., Any] = Tensor.astype
             else:
                 arrays = [cast(value, working) for value in values]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, Generic, TypeVar
 
 from ..core.arithmetic import merge
-from ..core.graph import Gradients, Node, recording
+from ..core.graph import Gradients, Node, Rule, recording
 from ..core.tensor import Tensor
 from ..core.trace import derive, saved_operand, wrap
 from .backends import Backend, Kernel, with_heads
@@ -73,7 +73,7 @@ class Family:
 
 
 class Partial:
-    """`K_a` for one `a`. A node's operands are its head, if it has one, and then the variables."""
+    """`K_a` for one `a`. A node's operands are the op's variables, then its head if it has one."""
 
     def __init__(self, family: Family, wrt: Wrt) -> None:
         definition = family.definition
@@ -81,45 +81,61 @@ class Partial:
         self._family = family
         self._by: Memo[int, Partial] = Memo(lambda i: family[*wrt, i])
         self._inputs = len(definition.inputs)
+        self._variables = len(definition.variables)
         self._has_gradient_kernel = not wrt and self._inputs > 1 and definition.order > 0
 
-    def __call__(self, variables: Sequence[Tensor]) -> Tensor:
-        arrays = [variable._data for variable in variables]
-        return derive(self.kernels[0](*arrays), variables, self.rule, arrays)
+    def __call__(self, arguments: Sequence[object], arrays: Sequence[Any]) -> Tensor:
+        """`D_a f` of `arguments`, whose values are `arrays`."""
+        return derive(self.kernels[0](*arrays), arguments, self.rule, arrays)
 
     def rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         """The gradient of `D_a f(x)`."""
-        parents, arrays = node.parents, node.saved
-        if len(parents) == 1 and not recording.get():
-            return (wrap(self._by[0].kernels[1](grad._data, arrays[0])),)
-        variables = [saved_operand(node, i) for i in range(len(parents))]
-        if self._has_gradient_kernel and all(p in wanted for p in parents[: self._inputs]):
-            slopes = self._family.gradient(grad._data, *arrays)
-            return [self._by[i]._headed(data, grad, variables) for i, data in enumerate(slopes)]
+        if self._inputs == 1:
+            return (self._by[0]._times(grad, node),)
+        parents = node.parents[: self._inputs]
+        if self._has_gradient_kernel and all(map(wanted.__contains__, parents)):
+            slopes = enumerate(self._family.gradient(grad._data, *node.saved))
+            return [self._by[i]._headed(data, grad, node) for i, data in slopes]
         return [
-            self._by[i]._times([grad], variables) if parent in wanted else None
+            self._by[i]._times(grad, node) if parent in wanted else None
             for i, parent in enumerate(parents)
         ]
 
+    def unary_rule(self) -> Rule:
+        """`rule` for an op of one variable, with its kernel looked up once."""
+        kernel = self._by[0].kernels[1] if self._family.definition.order else None
+
+        def rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+            if kernel is None or recording.get():
+                return self.rule(grad, node, wanted)
+            return (wrap(kernel(grad._data, node.saved[0])),)
+
+        return rule
+
     def _headed_rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         """The gradient of `g * D_a f(x)`."""
-        head, *variables = (saved_operand(node, i) for i in range(len(node.parents)))
-        shares = [self._times([grad], variables) if head._node in wanted else None]
-        # The kernel multiplies two heads as it goes, but a node holds only one.
-        heads = [grad, head]
-        if recording.get() and any(variable._node in wanted for variable in variables):
-            heads = [merge(grad, head)]
-        return shares + [
-            self._by[i]._times(heads, variables) if variable._node in wanted else None
-            for i, variable in enumerate(variables)
-        ]
+        head = saved_operand(node, -1)
+        moving = [i for i in range(self._inputs) if node.parents[i] in wanted]
+        shares: list[Tensor | None] = [None] * len(node.parents)
+        if head._node in wanted:
+            shares[-1] = self._times(grad, node)
+        if moving and recording.get():
+            both = merge(grad, head)
+            for i in moving:
+                shares[i] = self._by[i]._times(both, node)
+        else:
+            # With no node to hold `h*g`, the kernel multiplies the two as it goes.
+            for i in moving:
+                shares[i] = wrap(self._by[i].kernels[2](grad._data, head._data, *node.saved[:-1]))
+        return shares
 
-    def _times(self, heads: Sequence[Tensor], variables: Sequence[Tensor]) -> Tensor:
-        data = self.kernels[len(heads)](*[operand._data for operand in (*heads, *variables)])
-        return self._headed(data, heads[0], variables)
+    def _times(self, head: Tensor, at: Node) -> Tensor:
+        """`K_a(head, x)` for the variables that `at` saved."""
+        data = self.kernels[1](head._data, *at.saved[: self._variables])
+        return self._headed(data, head, at) if recording.get() else wrap(data)
 
-    def _headed(self, data: Any, head: Tensor, variables: Sequence[Tensor]) -> Tensor:
+    def _headed(self, data: Any, head: Tensor, at: Node) -> Tensor:
         if not recording.get():
             return wrap(data)
-        operands = (head, *variables)
+        operands = [*(saved_operand(at, i) for i in range(self._variables)), head]
         return derive(data, operands, self._headed_rule, [operand._data for operand in operands])
