@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import signal
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -81,4 +82,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    cli(prog_name="gen-ops")
+    try:
+        cli(prog_name="gen-ops")
+    except Exception:
+        traceback.print_exc()
+        sys.exit(BAD_INPUT)  # Python's own status, 1, would read as drift

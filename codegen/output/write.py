@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 
 from ..errors import BadInput, Problem
@@ -18,7 +19,12 @@ def write(plan: Plan) -> None:
     if foreign := [change.path for change in plan.changes if change.kind == "foreign"]:
         raise BadInput(*(Problem(_IN_THE_WAY, str(path)) for path in foreign))
     contents = {change.path: change.new for change in plan.changes if change.new is not None}
+    seconds = {path: int(path.stat().st_mtime) for path in contents if path.exists()}
     write_all(contents)
+    for path, second in seconds.items():
+        # Python would go on using its bytecode for a file of the same size and second.
+        if int(path.stat().st_mtime) <= second:
+            os.utime(path, (second + 1, second + 1))
     for change in plan.changes:
         if change.kind == "orphaned":
             # Where names ignore case, the old file of a renamed op is also its new one.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 
@@ -132,8 +133,7 @@ def _statements(source: Source) -> list[ast.stmt]:
     if source.failed:
         return []
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("\n".join(source.python))
+        tree = _parse_python("\n".join(source.python))
     except SyntaxError as error:
         row = min(error.lineno or 1, len(source.python)) - 1
         column = (error.offset or 0) - 1
@@ -149,6 +149,17 @@ def _statements(source: Source) -> list[ast.stmt]:
         source.report(deepest, _TOO_DEEP)
         return []
     return tree.body
+
+
+def _parse_python(text: str) -> ast.Module:
+    limit = sys.getrecursionlimit()
+    # Python 3.11 counts each term of a flat sum against the recursion limit.
+    sys.setrecursionlimit(limit + len(text) // 4)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _syntax_cause(message: str, line: str) -> str:

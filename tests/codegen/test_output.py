@@ -1,5 +1,6 @@
 """Writing a package and finding its drift, on files that stand in for the targets' output."""
 
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,16 @@ def test_only_changed_files_are_written(library, package):
     write(plan(library, FILES | {"__init__.py": STAMP}))
     changed = {path.name for path, state in snapshot(package).items() if state != before[path]}
     assert changed == {"__init__.py", "gen-ops.lock"}
+
+
+def test_python_sees_a_rewrite_within_the_same_second(library, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    for value in range(3):
+        write(plan(library, {"__init__.py": f"{STAMP}value = {value}\n"}))
+        namespace = {}
+        loader = SourceFileLoader("module", str(library.package / "__init__.py"))
+        exec(loader.get_code("module"), namespace)
+        assert namespace["value"] == value
 
 
 @pytest.mark.parametrize(

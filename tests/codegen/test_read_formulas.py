@@ -120,10 +120,11 @@ def test_a_tuple_is_several_results():
     "text",
     [
         " + ".join(f"{i}*x" for i in range(1, 501)),
+        "x+" * 4999 + "x",
         "sin(" * 100 + "x" + ")" * 100,
         "1 + x*(" * 90 + "x" + ")" * 90,
     ],
-    ids=["flat sum", "100 calls", "horner"],
+    ids=["flat sum", "longest sum", "100 calls", "horner"],
 )
 def test_long_but_shallow_formulas_are_read(text):
     assert graph(text).size > 100
