@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
 import warnings
 from dataclasses import dataclass
 
@@ -12,7 +11,8 @@ from ..errors import Excerpt
 from .document import Document, Keys
 from .limits import MAX_FORMULA_CHARACTERS, MAX_NESTING
 
-_TOO_DEEP = f"the formula is nested over {MAX_NESTING} deep; give its parts names"
+_NESTED = f"the formula is nested over {MAX_NESTING} deep"
+_TOO_DEEP = f"{_NESTED}; give its parts names"
 
 
 class Refusal(Exception):
@@ -133,7 +133,8 @@ def _statements(source: Source) -> list[ast.stmt]:
     if source.failed:
         return []
     try:
-        tree = _parse_python("\n".join(source.python))
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse("\n".join(source.python))
     except SyntaxError as error:
         row = min(error.lineno or 1, len(source.python)) - 1
         column = (error.offset or 0) - 1
@@ -141,7 +142,7 @@ def _statements(source: Source) -> list[ast.stmt]:
         source.report_at(row, column, column + 1, _syntax_cause(error.msg, source.python[row]))
         return []
     except (RecursionError, MemoryError):
-        source.report(None, _TOO_DEEP)
+        source.report(None, f"{_NESTED}, or has thousands of terms in a row; give its parts names")
         return []
     if not tree.body:
         source.report(None, "the formula is empty")
@@ -149,17 +150,6 @@ def _statements(source: Source) -> list[ast.stmt]:
         source.report(deepest, _TOO_DEEP)
         return []
     return tree.body
-
-
-def _parse_python(text: str) -> ast.Module:
-    limit = sys.getrecursionlimit()
-    # Python 3.11 counts each term of a flat sum against the recursion limit.
-    sys.setrecursionlimit(limit + len(text) // 4)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def _syntax_cause(message: str, line: str) -> str:

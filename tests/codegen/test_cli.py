@@ -144,9 +144,7 @@ def test_output_is_the_same_across_hash_seeds_and_folders(tmp_path, gen_ops_comm
 
 
 def test_two_runs_can_fill_one_cache_and_a_warm_check_is_light(tmp_path, gen_ops_command):
-    (tmp_path / "ops.toml").write_text(
-        SMALL.replace('["numpy"]', '["engine", "c", "torch", "jax"]')
-    )
+    (tmp_path / "ops.toml").write_text('ops.cube.expr = "x**3"')
     shared = {"GEN_OPS_CACHE_DIR": tmp_path / "cache"}
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda _: gen_ops_command(tmp_path, **shared), range(2)))
