@@ -48,7 +48,7 @@ def walk(
         position = 0  # `zip` or `enumerate` would add a tenth to the walk
         for grad in node.rule(grad, node, wanted):  # noqa: B020
             parent = node.parents[position]
-            position += 1
+            position += 1  # noqa: SIM113
             if grad is not None and parent is not None:
                 if grad._data.shape != parent.shape or grad._data.dtype is not parent.dtype:
                     grad = _fitted(grad, parent)

@@ -64,7 +64,8 @@ def rounding_noise(
 
     Over steps this short a smooth function is a parabola, so third differences are all rounding.
     """
-    direction = eps**0.7 * rng.uniform(-1, 1, at.shape)
-    samples = [function(at * (1 + t * direction)) for t in range(1, 11)]
+    sizes = np.where(np.isfinite(at) & (at != 0), at, 1)
+    nudge = eps**0.7 * sizes * rng.uniform(-1, 1, at.shape)
+    samples = [function(at + t * nudge) for t in range(1, 11)]
     jitter = np.abs(np.diff(samples, 3, axis=0)).max(axis=0)
     return np.where(np.isfinite(jitter), jitter, 0)
