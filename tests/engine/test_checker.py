@@ -80,7 +80,7 @@ def test_a_correct_rule_is_accepted(f, dtype):
         (ops.tanh, [-30, 20]),
         (ops.abs, [1e-4]),
         (ops.arcsin, [0.9999]),
-        (softmax, [0, -40]),
+        (lambda x: np.stack([1 - ops.exp(x), ops.exp(x)]), [-40]),
         (lambda x: ops.exp(-((1000 * x) ** 2)), [1e-3]),
         (lambda x: ops.sin(x).astype("float32"), X),
         (lambda x: np.where(x > 0, ops.log(x), -np.inf), X),
