@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from gen_ops import native
+from gen_ops.codegen.machine import RARELY
 from gen_ops.codegen.targets.c.spelling import identifier
 from gen_ops.native.compiler import Compiler
 from gen_ops.symbolic.expr import INF, NAN, call, number, select, variable
@@ -42,7 +43,12 @@ def every_kind_of_loop(write_c, primitive_calls):
     low, odd = call("lt", x, k), call("not", call("eq", k, 2))
     either = call("or", call("and", low, odd), call("ne", y, y))
     branches = select(either, call("exp", x * k), select(odd, y, call("log1p", x / k)))
-    extra = {"branches": branches, "hoisted": x * call("lgamma", k), "chain0": (branches, x * y)}
+    extra = {
+        "branches": branches,
+        "rare": select(call(RARELY, either), 0, call("sin", y)),
+        "hoisted": x * call("lgamma", k),
+        "chain0": (branches, x * y),
+    }
     return write_c(primitive_calls | extra, params=("k",))
 
 

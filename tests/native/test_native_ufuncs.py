@@ -81,7 +81,7 @@ def test_layout_never_changes_a_bit(library, dtype):
     ufunc, values, param = library.ufunc("mixed", 2), operands(dtype, 6000), dtype(2.5)
     whole = ufunc(*values, param)
     pieces = [
-        slice(start, start + n) for start in (0, 1, 7) for n in (0, 1, 31, 32, 33, 2049, 5000)
+        slice(start, start + n) for start in (0, 1, 7) for n in (0, 1, 31, 32, 65, 2049, 5000)
     ]
     for piece in [*pieces, slice(None, None, 3), slice(None, None, -1)]:
         assert_array_equal(ufunc(*values[:, piece], param), whole[piece])

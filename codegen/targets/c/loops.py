@@ -57,9 +57,7 @@ def make_loop(spec: OpSpec, kernel: Kernel, dtype: Dtype) -> Loop:
         body.append(f"{output}[i] = {product};")
     body.insert(0, f"const {real} h0 = head0[i], h1 = head1[i];")
     arrays = ["head0", "head1", *(f"all_{name}" for name in loaded), *outputs]
-    if escapes:
-        body.append(f"flags[i] = {printer.call('select', ' | '.join(escapes), '1', '0')};")
-        arrays.append("flags")
+    body.append(f"flags[i] = {' | '.join(escapes) or 0};")
 
     return Loop(
         name=f"{kernel.name}_{SUFFIX[dtype]}",

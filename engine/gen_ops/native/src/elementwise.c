@@ -20,6 +20,7 @@ enum {
 typedef struct {
     const gen_ops_kernel *kernel;
     int first_hoisted, first_result, first_flag, arrays;
+    int group; /* in elements */
     char *data[MAX_ARRAYS]; /* null for hoisted values and flags */
     ptrdiff_t steps[MAX_ARRAYS];
     bool direct[MAX_ARRAYS]; /* the loop may use the operand where it lies */
@@ -54,19 +55,18 @@ static void fill(char *to, const char *value, ptrdiff_t n, int size) {
     uint64_t pattern;
     memcpy(&pattern, value, 4);
     memcpy((char *)&pattern + 4, value + size - 4, 4);
-    for (char *end = to + n * size; to < end; to += 128)
-        for (int i = 0; i < 128; i += 8) memcpy(to + i, &pattern, 8);
+    for (char *end = to + n * size; to < end; to += GEN_OPS_GROUP_BYTES)
+        for (int i = 0; i < GEN_OPS_GROUP_BYTES; i += 8) memcpy(to + i, &pattern, 8);
 }
 
-static void redo_rare(const gen_ops_kernel *kernel, void *const *arrays, const char *flags,
-                      ptrdiff_t n) {
-    int size = kernel->item_size;
+static void redo_rare(const plan *p, void *const *arrays, ptrdiff_t n) {
+    const unsigned char *flags = arrays[p->first_flag];
+    const int width = p->kernel->item_size / 4;
     unsigned char any = 0;
-    for (ptrdiff_t i = 0, bytes = round_up(n, GEN_OPS_GROUP) * size; i < bytes; i++) any |= flags[i];
+    for (ptrdiff_t i = 0, bytes = round_up(n, p->group) * width; i < bytes; i++) any |= flags[i];
     if (!any) return;
     for (ptrdiff_t i = 0; i < n; i++)
-        if (size == 4 ? ((const uint32_t *)flags)[i] : ((const uint64_t *)flags)[i])
-            kernel->rare(i, arrays);
+        if (flags[i * width] | flags[i * width + width - 1]) p->kernel->rare(i, arrays);
 }
 
 /* Runs elements [begin, end): either whole groups, or less than one, which is padded. */
@@ -74,12 +74,12 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
     if (begin == end) return;
     const gen_ops_kernel *kernel = p->kernel;
     const int size = kernel->item_size;
-    const bool padded = end - begin < GEN_OPS_GROUP;
+    const bool padded = end - begin < p->group;
     _Alignas(CACHE_LINE) char scratch[SCRATCH_BYTES];
     void *arrays[MAX_ARRAYS];
 
-    ptrdiff_t block = least(BLOCK_BYTES / size, round_up(end - begin, GEN_OPS_GROUP));
-    while (block * size * p->arrays > SCRATCH_BYTES) block = round_up(block / 2, GEN_OPS_GROUP);
+    ptrdiff_t block = least(BLOCK_BYTES / size, round_up(end - begin, p->group));
+    while (block * size * p->arrays > SCRATCH_BYTES) block = round_up(block / 2, p->group);
     for (int a = 0; a < p->arrays; a++) {
         arrays[a] = scratch + a * block * size;
         if (a >= p->first_hoisted) continue;
@@ -106,8 +106,8 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         }
         if (kernel->hoist && !p->uniform_params)
             for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
-        kernel->loop(round_up(n, GEN_OPS_GROUP) / GEN_OPS_GROUP, arrays);
-        if (kernel->rare) redo_rare(kernel, arrays, arrays[p->first_flag], n);
+        kernel->loop(round_up(n, p->group) / p->group, arrays);
+        if (kernel->rare) redo_rare(p, arrays, n);
         for (int a = p->first_result; a < p->first_flag; a++)
             if (!p->direct[a] || padded)
                 copy(p->data[a] + begin * p->steps[a], p->steps[a], arrays[a], size, n, size);
@@ -119,8 +119,8 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     const plan *p = context;
     begin -= p->skew;
     end -= p->skew;
-    if (begin < 0) run_blocks(p, 0, begin += GEN_OPS_GROUP);
-    ptrdiff_t tail = end - (end - begin) % GEN_OPS_GROUP;
+    if (begin < 0) run_blocks(p, 0, begin += p->group);
+    ptrdiff_t tail = end - (end - begin) % p->group;
     run_blocks(p, begin, tail);
     run_blocks(p, tail, end);
 }
@@ -151,7 +151,8 @@ void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char 
     p.first_hoisted = HEADS + kernel->variables;
     p.first_result = p.first_hoisted + kernel->hoisted;
     p.first_flag = p.first_result + kernel->results;
-    p.arrays = p.first_flag + (kernel->rare != NULL);
+    p.arrays = p.first_flag + 1;
+    p.group = GEN_OPS_GROUP_BYTES / size;
     p.uniform_params = true;
     p.ordered = p.recurrent = false;
     p.skew = 0;

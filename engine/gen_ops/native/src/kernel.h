@@ -4,9 +4,10 @@
 #define GEN_OPS_KERNEL_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Loops see whole groups only. With no remainder loop, every element meets the same code. */
-#define GEN_OPS_GROUP 32
+#define GEN_OPS_GROUP_BYTES 256
 
 typedef struct {
     int item_size; /* 4 for float, 8 for double */
@@ -17,7 +18,7 @@ typedef struct {
     int cost; /* of one element, in multiplications */
 
     /* `arrays` are contiguous and no output overlaps another array: two head gradients, the
-       variables, the hoisted values, the results and, if `rare` is set, one flag an element. */
+       variables, the hoisted values, the results, and one flag an element. */
     void (*loop)(size_t groups, void *const *arrays);
     /* Computes element `i` again, after `loop` has flagged it. May be null. */
     void (*rare)(size_t i, void *const *arrays);
@@ -28,16 +29,16 @@ typedef struct {
 /* The exported pair of kernels: float32, then float64. */
 #define GEN_OPS_KERNEL(name) const gen_ops_kernel gen_ops_v1_##name[2]
 
-/* Two vectors at a time, because one long chain of dependent steps leaves the processor idle. */
+/* One long chain of dependent steps leaves the processor idle, so a loop takes four vectors at a
+   time: up to 1.8 times as fast. gcc has no pragma for that, but fills a whole vector of a loop's
+   narrowest type. So flags are a quarter as wide as numbers, and every loop writes them. */
+typedef uint8_t gen_ops_flag_f32;
+typedef uint16_t gen_ops_flag_f64;
+
 #if defined(__clang__)
-#define GEN_OPS_VECTORIZE_F32 _Pragma("clang loop vectorize(assume_safety) interleave_count(2)")
-#define GEN_OPS_VECTORIZE_F64 GEN_OPS_VECTORIZE_F32
-#elif defined(__AVX512F__)
-#define GEN_OPS_VECTORIZE_F32 _Pragma("omp simd simdlen(32)")
-#define GEN_OPS_VECTORIZE_F64 _Pragma("omp simd simdlen(16)")
+#define GEN_OPS_VECTORIZE _Pragma("clang loop vectorize(assume_safety) interleave_count(4)")
 #else
-#define GEN_OPS_VECTORIZE_F32 _Pragma("omp simd")
-#define GEN_OPS_VECTORIZE_F64 GEN_OPS_VECTORIZE_F32
+#define GEN_OPS_VECTORIZE _Pragma("omp simd")
 #endif
 
 #endif
