@@ -130,7 +130,7 @@ def test_exact_results_are_exact(library, dtype):
     check("cbrt", whole**3, whole)
     check("hypot", 3 * whole, 5 * abs(whole), y=4 * whole)
     check("gamma", [1, 2, 3, 4, 5], [1, 1, 2, 6, 24])
-    for power in (1, 2, 3):
-        check("pow", whole, whole**power, y=power)
+    for power in range(7):
+        check("pow", whole % 31 - 15, (whole % 31 - 15) ** power, y=power)
     check("pow", whole**2, abs(whole), y=0.5)
     check("pow", 10, 10 ** np.arange(11), y=np.arange(11))

@@ -19,6 +19,7 @@ KERNELS = {
     "patched": PATCHED,
     "quotient": x / y,
     "sum": x + y,
+    "power": x ** (k - 1),
     "constant": number(2),
     "chain0": (PATCHED, call("cos", x), k),
 }
@@ -110,6 +111,18 @@ def test_reductions_see_each_earlier_result(write_c):
     ufunc, values = native.load(write_c({"sum": x + y})).ufunc("sum"), np.arange(100.0)
     assert ufunc.reduce(values) == values.sum()
     assert_array_equal(ufunc.accumulate(values), values.cumsum())
+
+
+@dtypes
+@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, 5, -1, 2.5])
+def test_a_whole_power_is_the_same_alone_and_among_others(library, dtype, exponent):
+    ufunc, a = library.ufunc("power"), abs(operands(dtype, 500)[0])
+    params = np.full_like(a, exponent + 1)
+    alone = ufunc(a, a, params[0])
+    assert_allclose(alone, a**exponent, rtol=4 * np.finfo(dtype).eps)
+    params[1::2] = 0.5
+    assert_array_equal(ufunc(a, a, params)[::2], alone[::2])
+    assert_allclose(ufunc(a, a, params)[1::2], a[1::2] ** -0.5, rtol=4 * np.finfo(dtype).eps)
 
 
 def test_a_constant_result_has_the_broadcast_shape(library):

@@ -9,7 +9,7 @@ from ...program import DTYPES, Kernel, Op, Result
 from ..describe import description
 from ..environment import BANNER, render_template
 from .functions import scalar_function
-from .loops import make_loop
+from .loops import Loop
 from .maths import maths_header
 from .spelling import comment, identifier
 
@@ -63,7 +63,7 @@ def _source(op: Op) -> str:
         variables=len(op.spec.variables),
         params=len(op.spec.params),
         parts={
-            guard: {k.name: [make_loop(op.spec, k, dtype) for dtype in DTYPES] for k in kernels}
+            guard: {k.name: [Loop(op.spec, k, dtype) for dtype in DTYPES] for k in kernels}
             for guard, kernels in parts.items()
         },
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...program import Argument, Dtype, Kernel, Program, Result
+from ...program import Argument, Dtype, Kernel, Result
 from ...spec import OpSpec
 from .spelling import REAL, SUFFIX, Printer, comment, identifier
 
@@ -26,18 +26,13 @@ def argument_names(spec: OpSpec) -> list[str]:
     return [f"v_{identifier(variable.name)}" for variable in spec.variables]
 
 
-def used_arguments(program: Program) -> set[int]:
-    operands = [*program.results, *(o for step in program.steps for o in step.operands)]
-    return {operand.position for operand in operands if isinstance(operand, Argument)}
-
-
 def scalar_function(spec: OpSpec, result: Result, kernel: Kernel, dtype: Dtype) -> Function:
     """One partial is returned. Several go to an array, `out`."""
     program, names, real = kernel.full[dtype], argument_names(spec), REAL[dtype]
     printer = Printer(program, dtype, names)
-    used = used_arguments(program)
-    body = [f"(void){name};" for i, name in enumerate(names) if i not in used]
-    body += printer.statements(range(len(program.steps)))
+    used = {*program.results, *(operand for step in program.steps for operand in step.operands)}
+    body = [f"(void){name};" for i, name in enumerate(names) if Argument(i) not in used]
+    body += printer.statements(range(len(program.steps)), {})
     values = [printer.operand(operand) for operand in program.results]
     parameters = [f"{real} {name}" for name in names]
     if len(values) == 1:

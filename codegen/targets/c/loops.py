@@ -2,140 +2,108 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
-from gen_ops.symbolic.expr import CONDITIONS
-from gen_ops.symbolic.primitives import PRIMITIVES
-
-from ...program import Argument, Constant, Dtype, Kernel, Operand, Program, Step, Temporary
+from ...program import Argument, Constant, Dtype, Kernel, Operand
 from ...spec import OpSpec
-from .functions import argument_names, function_name, used_arguments
-from .spelling import PERIODIC, REAL, SUFFIX, Printer
+from .functions import argument_names, function_name
+from .hoisting import cost, hoistable, needed
+from .spelling import REAL, SUFFIX, Printer
 
 _HEADS = 2
-_MOST_HOISTED = 16  # the run time's limit
-_WORTH_HOISTING = 4  # multiplications; anything cheaper costs as much to load
+# These forms vectorise, and hold unless `gen_is_far` of the argument.
+_NEAR = {"sin": "sin_near", "cos": "cos_near", "tan": "tan_near"}
+_CHEAP_EXPONENTS = 12  # multiplications, which a loop pays twice to learn whether they are whole
 
 
-@dataclass(frozen=True)
 class Loop:
-    name: str
-    real: str
-    suffix: str
-    arrays: list[str]
-    body: list[str]
-    rare: list[str]
-    hoist: list[str]
-    hoisted: int
-    results: int
-    cost: int
+    """The lines of each C function behind one kernel and dtype. An unneeded one has none."""
+
+    def __init__(self, spec: OpSpec, kernel: Kernel, dtype: Dtype) -> None:
+        self.real, self.suffix = REAL[dtype], SUFFIX[dtype]
+        self.name = f"{kernel.name}_{self.suffix}"
+        self.results = len(kernel.partials)
+        self._program = program = kernel.usual[dtype] or kernel.full[dtype]
+        self._printer = Printer(program, dtype, argument_names(spec))
+        self._variables = [Argument(k) for k in range(len(spec.variables))]
+        self.hoisted = hoistable(program, first_param=len(spec.inputs + spec.data))
+        self._given: list[Operand] = [*self._variables, *self.hoisted]
+        self.arrays = [
+            *(f"head{k}" for k in range(_HEADS)),
+            *(f"all_{self._printer.operand(operand)}" for operand in self._given),
+            *(f"out{k}" for k in range(self.results)),
+        ]
+        self._inner = needed(program, program.results, self._given)
+        self.cost = cost(program, self._inner)
+
+        self.hoist = self._hoist()
+        self.rare = self._rare(function_name(spec, kernel, dtype)) if self._escapes() else []
+        self.bodies = {"loop": self._body(_NEAR)}
+        # `x**gamma` with gamma = 2 is a multiplication, but only the call says what gamma is.
+        self.check_exponents = self._check_exponents()
+        if self.check_exponents:
+            self.bodies["loop_whole"] = self._body(_NEAR | {"pow": "pow_small_whole"})
+
+    def _operands(self, *ops: str, index: int) -> list[Operand]:
+        steps = (self._program.steps[position] for position in self._inner)
+        return list(dict.fromkeys(step.operands[index] for step in steps if step.op in ops))
+
+    def _escapes(self) -> list[str]:
+        """The conditions under which an element is computed again, by the scalar function."""
+        text = self._printer.operand
+        far = [self._printer.call("is_far", text(x)) for x in self._operands(*_NEAR, index=0)]
+        return [*map(text, self._program.results[self.results :]), *far]
+
+    def _compute(
+        self, roots: Sequence[Operand], sources: Mapping[Operand, str], forms: Mapping[str, str]
+    ) -> list[str]:
+        """Load element `i` of the `sources` that `roots` need, and compute them."""
+        positions = needed(self._program, roots, sources)
+        used = {*roots, *(o for p in positions for o in self._program.steps[p].operands)}
+        loads = [
+            f"const {self.real} {self._printer.operand(operand)} = {array}[i];"
+            for operand, array in sources.items()
+            if operand in used
+        ]
+        return [*loads, *self._printer.statements(positions, forms)]
+
+    def _body(self, forms: Mapping[str, str]) -> list[str]:
+        sources = dict(zip(self._given, self.arrays[_HEADS:], strict=False))
+        lines = self._compute(self._program.results, sources, forms)
+        lines.append(f"const {self.real} h0 = head0[i], h1 = head1[i];")
+        for k, result in enumerate(self._program.results[: self.results]):
+            product = self._printer.call("times_heads", "h0", "h1", self._printer.operand(result))
+            lines.append(f"out{k}[i] = {product};")
+        return [*lines, f"flags[i] = {' | '.join(self._escapes()) or 0};"]
+
+    def _check_exponents(self) -> list[str]:
+        exponents = self._operands("pow", index=1)
+        if (
+            not exponents
+            or any(isinstance(exponent, Constant) for exponent in exponents)
+            or cost(self._program, needed(self._program, exponents, self._given)) > _CHEAP_EXPONENTS
+        ):
+            return []
+        tests = (self._printer.call("is_small_whole", self._printer.operand(e)) for e in exponents)
+        lines = self._compute(exponents, _indexed(self._given), {})
+        return [*lines, *(f"others |= !{test};" for test in tests)]
+
+    def _hoist(self) -> list[str]:
+        arrays = _indexed(self._given)
+        stores = (f"{arrays[v]}[i] = {self._printer.operand(v)};" for v in self.hoisted)
+        return [*self._compute(self.hoisted, _indexed(self._variables), {}), *stores]
+
+    def _rare(self, function: str) -> list[str]:
+        arguments = ", ".join(f"{array}[i]" for array in _indexed(self._variables).values())
+        if self.results == 1:
+            lines = [f"const {self.real} out[1] = {{{function}({arguments})}};"]
+        else:
+            lines = [f"{self.real} out[{self.results}];", f"{function}({arguments}, out);"]
+        for k in range(self.results):
+            product = self._printer.call("times_heads", "a[0][i]", "a[1][i]", f"out[{k}]")
+            lines.append(f"a[{_HEADS + len(self._given) + k}][i] = {product};")
+        return lines
 
 
-def make_loop(spec: OpSpec, kernel: Kernel, dtype: Dtype) -> Loop:
-    program = kernel.usual[dtype] or kernel.full[dtype]
-    names, real, count = argument_names(spec), REAL[dtype], len(kernel.partials)
-    printer = Printer(program, dtype, names)
-    hoisted = _hoisted(program, first_param=len(names) - len(spec.params))
-    inner = _needed(program, program.results, given=hoisted)
-    steps = [program.steps[position] for position in inner]
-
-    angles = dict.fromkeys(step.operands[0] for step in steps if step.op in PERIODIC)
-    escapes = [printer.operand(condition) for condition in program.results[count:]]
-    escapes += [printer.call("is_far", printer.operand(angle)) for angle in angles]
-
-    loaded = names + [printer.operand(value) for value in hoisted]
-    outputs = [f"out{k}" for k in range(count)]
-    used = used_arguments(Program(tuple(steps), program.results))
-    body = [
-        f"const {real} {name} = all_{name}[i];"
-        for i, name in enumerate(loaded)
-        if i in used or i >= len(names)
-    ]
-    body += printer.statements(inner, near=True)
-    for output, result in zip(outputs, program.results, strict=False):
-        product = printer.call("times_heads", "h0", "h1", printer.operand(result))
-        body.append(f"{output}[i] = {product};")
-    body.insert(0, f"const {real} h0 = head0[i], h1 = head1[i];")
-    arrays = ["head0", "head1", *(f"all_{name}" for name in loaded), *outputs]
-    body.append(f"flags[i] = {' | '.join(escapes) or 0};")
-
-    return Loop(
-        name=f"{kernel.name}_{SUFFIX[dtype]}",
-        real=real,
-        suffix=SUFFIX[dtype],
-        arrays=arrays,
-        body=body,
-        rare=_rare(spec, kernel, dtype, printer, _HEADS + len(loaded)) if escapes else [],
-        hoist=_hoist(program, hoisted, names, real, printer),
-        hoisted=len(hoisted),
-        results=count,
-        cost=sum(map(_cost, steps)),
-    )
-
-
-def _rare(spec: OpSpec, kernel: Kernel, dtype: Dtype, printer: Printer, first: int) -> list[str]:
-    function, count = function_name(spec, kernel, dtype), len(kernel.partials)
-    arguments = ", ".join(f"a[{_HEADS + k}][i]" for k in range(len(spec.variables)))
-    if count == 1:
-        lines = [f"const {REAL[dtype]} out[1] = {{{function}({arguments})}};"]
-    else:
-        lines = [f"{REAL[dtype]} out[{count}];", f"{function}({arguments}, out);"]
-    products = (
-        printer.call("times_heads", "a[0][i]", "a[1][i]", f"out[{k}]") for k in range(count)
-    )
-    return lines + [f"a[{first + k}][i] = {product};" for k, product in enumerate(products)]
-
-
-def _hoist(
-    program: Program, hoisted: list[Temporary], names: list[str], real: str, printer: Printer
-) -> list[str]:
-    needed = _needed(program, tuple(hoisted), given=[])
-    used = used_arguments(Program(tuple(program.steps[position] for position in needed), ()))
-    first = _HEADS + len(names)
-    return [
-        *(f"const {real} {names[k]} = a[{_HEADS + k}][i];" for k in sorted(used)),
-        *printer.statements(needed),
-        *(f"a[{first + k}][i] = {printer.operand(value)};" for k, value in enumerate(hoisted)),
-    ]
-
-
-def _hoisted(program: Program, first_param: int) -> list[Temporary]:
-    """The costliest numbers that depend on params alone and feed a step that does not."""
-    invariant: set[Operand] = set()
-    frontier = list(program.results)
-    for position, step in enumerate(program.steps):
-        fixed = all(
-            operand in invariant
-            or isinstance(operand, Constant)
-            or (isinstance(operand, Argument) and operand.position >= first_param)
-            for operand in step.operands
-        )
-        if fixed:
-            invariant.add(Temporary(position))
-        if not fixed or step.op in CONDITIONS:
-            frontier += step.operands
-    savings = {
-        value: sum(_cost(program.steps[position]) for position in _needed(program, (value,), []))
-        for value in dict.fromkeys(frontier)
-        if isinstance(value, Temporary)
-        and value in invariant
-        and program.steps[value.position].op not in CONDITIONS
-    }
-    worthwhile = [value for value, saving in savings.items() if saving >= _WORTH_HOISTING]
-    chosen = sorted(worthwhile, key=lambda value: -savings[value])[:_MOST_HOISTED]
-    return sorted(chosen, key=lambda value: value.position)
-
-
-def _needed(program: Program, roots: tuple[Operand, ...], given: list[Temporary]) -> list[int]:
-    """The positions of the steps that compute `roots` from the arguments and `given`."""
-    wanted = set(roots)
-    positions = []
-    for position, step in reversed(list(enumerate(program.steps))):
-        if Temporary(position) in wanted and Temporary(position) not in given:
-            wanted.update(step.operands)
-            positions.append(position)
-    return positions[::-1]
-
-
-def _cost(step: Step) -> int:
-    return PRIMITIVES[step.op].cost if step.op in PRIMITIVES else 1
+def _indexed(operands: Sequence[Operand]) -> dict[Operand, str]:
+    return {operand: f"a[{_HEADS + k}]" for k, operand in enumerate(operands)}

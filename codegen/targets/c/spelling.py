@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from gen_ops.symbolic.expr import CONDITIONS, Expr, call, number, variable
@@ -15,8 +15,6 @@ from ...program import Argument, Constant, Dtype, Operand, Program, Step, Tempor
 
 REAL: dict[Dtype, str] = {"float32": "float", "float64": "double"}
 SUFFIX: dict[Dtype, str] = {"float32": "f32", "float64": "f64"}
-# Primitives with a `_near` form that vectorises, valid unless `gen_is_far` of the argument.
-PERIODIC = ("sin", "cos", "tan")
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
 _INFIX |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
@@ -72,17 +70,18 @@ class Printer:
                 return literal(value, self._dtype)
         return f"t{operand.position}"
 
-    def statements(self, positions: Iterable[int], near: bool = False) -> Iterator[str]:
+    def statements(self, positions: Iterable[int], forms: Mapping[str, str]) -> Iterator[str]:
+        """`forms` names the function to call in place of a primitive's own."""
         absorbed = {product.position for product, _ in self._fused.values()}
         for position in positions:
             if position not in absorbed:
                 kind = "bool" if self._steps[position].op in CONDITIONS else REAL[self._dtype]
-                yield f"const {kind} t{position} = {self._value(position, near)};"
+                yield f"const {kind} t{position} = {self._value(position, forms)};"
 
     def call(self, function: str, *arguments: str) -> str:
         return f"gen_{function}_{SUFFIX[self._dtype]}({', '.join(arguments)})"
 
-    def _value(self, position: int, near: bool) -> str:
+    def _value(self, position: int, forms: Mapping[str, str]) -> str:
         step = self._steps[position]
         if position in self._fused:
             product, constant = self._fused[position]
@@ -95,14 +94,12 @@ class Printer:
             return _PREFIX[step.op] + operands[0]
         if step.op in ("max", "min"):
             return self._extreme(step)
-        if near and step.op in PERIODIC:
-            return self.call(f"{step.op}_near", *operands)
         if step.op in _NARROW:
             form, lowest, highest = _NARROW[step.op]
             low, high = value_range(self._expr(step.operands[0]), {})
             if lowest <= low and high <= highest:
                 return self.call(form, *operands)
-        return self.call(step.op, *operands)
+        return self.call(forms.get(step.op, step.op), *operands)
 
     def _extreme(self, step: Step) -> str:
         """A bound that cannot be NaN saves a comparison."""
