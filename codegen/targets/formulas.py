@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 
-from gen_ops.symbolic.expr import CONDITIONS, ZERO, Expr, fold, postorder, variable
+from gen_ops.symbolic.expr import CONDITIONS, PI, ZERO, Expr, fold, postorder, variable
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Argument, Program, Step, Temporary
@@ -29,7 +28,7 @@ GRAPH = Dialect(
         for op in (*_ARITY, "stop_grad", "declared", "isnan")
         if op not in _ARITHMETIC
     },
-    constants="math",
+    module="_graph",
     typed="{number}",
 )
 
@@ -68,7 +67,7 @@ def _spelling(op: str, dialect: Dialect) -> str:
 
 def _code(node: Expr, args: list[str]) -> str:
     if not args:
-        return node.name or repr(math.pi if node.op == "pi" else float(node.value))
+        return node.name or ("_graph.pi" if node is PI else repr(float(node.value)))
     if node.op in _ARITHMETIC:
         nested = [a.op in _ARITHMETIC for a in node.args]
         grouped = [f"({text})" if n else text for text, n in zip(args, nested, strict=True)]

@@ -7,18 +7,17 @@ from collections.abc import Sequence
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Op
-from .printer import Dialect
+from .printer import OPERATORS, Dialect
 from .standalone import render_module
 
-_OPERATORS = ("add", "sub", "mul", "div", "neg")
 # Functions of the template, for what the library lacks or gets wrong.
 _OWN = ("sigmoid", "softplus", "polygamma")
 
 DIALECT = Dialect(
-    functions={name: p.numpy for name, p in PRIMITIVES.items() if name not in _OPERATORS}
+    functions={name: p.numpy for name, p in PRIMITIVES.items() if name not in OPERATORS}
     | {name: f"_{name}" for name in _OWN}
     | {"select": "np.where", "isnan": "np.isnan"},
-    constants="np",
+    module="np",
     typed="{like}.dtype.type({number})",
 )
 

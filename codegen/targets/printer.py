@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,7 @@ from .names import Names
 _LONGEST_EXPRESSION = 84
 # How tightly Python binds, loosest first.
 _COMPARISON, _OR, _AND, _SUM, _PRODUCT, _PREFIX, _ATOM = range(7)
-_OPERATORS = {
+OPERATORS = {
     "lt": ("<", _COMPARISON),
     "le": ("<=", _COMPARISON),
     "eq": ("==", _COMPARISON),
@@ -39,11 +39,12 @@ class Dialect:
     """How one library spells a program. A step with no entry in `functions` is an operator."""
 
     functions: Mapping[str, str]  # also `select` and `isnan`
-    constants: str  # the module that has `inf` and `nan`
+    module: str  # the name that the library goes by, which has `inf` and `nan`
     typed: str  # `{number}` in the dtype of the array `{like}`
     arrays_only: frozenset[str] = frozenset()  # steps whose function refuses a Python number
     # Functions for operators that round differently when the left operand is a Python number.
     reflected: Mapping[str, str] = field(default_factory=dict)
+    protect: Callable[[Program], Program] = lambda program: program  # from the library's compiler
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def statements(
     program: Program, arguments: Sequence[str], dialect: Dialect, dtype: Dtype
 ) -> list[str]:
     """The body of a function of `arguments` that returns the program's one result."""
-    return _Printer(program, arguments, dialect, dtype).run()
+    return _Printer(dialect.protect(program), arguments, dialect, dtype).run()
 
 
 def suits_both_dtypes(program: Program) -> bool:
@@ -118,7 +119,7 @@ class _Printer:
         constant_first = isinstance(operands[0], Constant)
         if constant_first and op in self.dialect.reflected and operands[0] != Constant(1):
             return self.call(self.dialect.reflected[op], codes)
-        symbol, binding = _OPERATORS[op]
+        symbol, binding = OPERATORS[op]
         if binding == _PREFIX:
             return _Code(symbol + codes[0].within(_ATOM), binding)
         if binding == _COMPARISON and constant_first:
@@ -145,5 +146,5 @@ class _Printer:
                 value = float(np.format_float_scientific(np.float32(value)))
         text = repr(float(value))
         for name in ("inf", "nan"):
-            text = text.replace(name, f"{self.dialect.constants}.{name}")
+            text = text.replace(name, f"{self.dialect.module}.{name}")
         return text

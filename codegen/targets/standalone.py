@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
 
 from ..program import DTYPES, Dtype, Op, Partial, Piece, Program
-from . import describe, formulas
+from . import describe, formulas, series
 from .environment import render_template
 from .layout import INDENT, WIDTH, bracketed, excuse_users_text, float_literal, printable, wrap
 from .names import Names, global_names, unshadow
 from .printer import Dialect, statements, suits_both_dtypes
+
+# What a template's own version of a primitive calls.
+_BUILT_ON = {"atanh": "log1p", "softplus": "log1p", "gamma": "lgamma"}
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,17 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
     plain = _steps_in(result.partials[0].plain for op in ops for result in op.results)
     slopes = formulas.slopes(plain)
     spellings = formulas.spellings(slopes, dialect)
-    uses = used | spellings.keys()
-    values = {"dialect": dialect, "uses": uses, "slopes": slopes, "spellings": spellings}
+    used |= spellings.keys()
+    used |= {needed for op, needed in _BUILT_ON.items() if op in used}
+    functions = [dialect.functions.get(op, "") for op in used]
+    values = {
+        "dialect": dialect,
+        "own": {name.removeprefix("_") for name in functions if name.startswith("_")},
+        "needs_special": any(name.startswith("special.") for name in functions),
+        "series": series,
+        "slopes": slopes,
+        "spellings": spellings,
+    }
 
     reserved = global_names(render_template(template, codes=(), **values))
     op_names = {op.spec.name for op in ops}

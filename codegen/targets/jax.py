@@ -1,0 +1,32 @@
+"""`jax_ops.py`: the ops on JAX arrays, with `custom_jvp` rules at every order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gen_ops.symbolic.primitives import PRIMITIVES
+
+from ..program import Op
+from .printer import OPERATORS, Dialect
+from .standalone import render_module
+from .xla import FENCE, fenced
+
+# Functions of the template, for what the library lacks or gets wrong.
+_OWN = "atanh cosh erfcx gamma lgamma log1p polygamma sigmoid sinh softplus tanh"
+
+DIALECT = Dialect(
+    functions={
+        name: primitive.numpy.replace("np.", "jnp.")
+        for name, primitive in PRIMITIVES.items()
+        if name not in OPERATORS
+    }
+    | {name: f"_{name}" for name in _OWN.split()}
+    | {"select": "jnp.where", "isnan": "jnp.isnan", FENCE: "_keep"},
+    module="jnp",
+    typed="{like}.dtype.type({number})",
+    protect=fenced,
+)
+
+
+def render(ops: Sequence[Op]) -> dict[str, str]:
+    return {"jax_ops.py": render_module(ops, "jax/jax_ops.py.j2", DIALECT)}

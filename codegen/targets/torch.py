@@ -1,0 +1,35 @@
+"""`torch_ops.py`: the ops on PyTorch tensors, with their own rules for both modes of autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..program import Op
+from .printer import Dialect
+from .standalone import render_module
+
+_SAME = """abs acos acosh asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 floor hypot
+isnan lgamma log log10 log1p log2 pow sin sqrt tan tanh trunc"""
+# Functions of the template, for what the library lacks or gets wrong.
+_OWN = "atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh softplus"
+
+DIALECT = Dialect(
+    functions={name: f"torch.{name}" for name in _SAME.split()}
+    | {name: f"_{name}" for name in _OWN.split()}
+    | {
+        "erfcx": "torch.special.erfcx",
+        "max": "torch.maximum",
+        "min": "torch.minimum",
+        "rint": "torch.round",
+        "select": "torch.where",
+    },
+    module="torch",
+    typed="{like}.new_full((), {number})",
+    arrays_only=frozenset({"atan2", "hypot", "max", "min", "mod", "pow"}),
+    # `2 / x` is `x.reciprocal() * 2`, which rounds twice and can overflow on the way.
+    reflected={"div": "torch.div"},
+)
+
+
+def render(ops: Sequence[Op]) -> dict[str, str]:
+    return {"torch_ops.py": render_module(ops, "torch/torch_ops.py.j2", DIALECT)}
