@@ -12,7 +12,9 @@ from .environment import render_template
 TARGETS: dict[str, tuple[str, ...]] = {
     "c": (),
     "engine": ("numpy",),
+    "jax": (),
     "numpy": (),
+    "torch": (),
 }
 
 
