@@ -30,8 +30,9 @@ def global_names(source: str) -> set[str]:
             (read if is_global else local).add(node.id)
         elif isinstance(node, ast.arg):
             local.add(node.arg)
-        elif isinstance(node, ast.alias):
-            read.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            bound = (alias.asname or alias.name.partition(".")[0] for alias in node.names)
+            (local if node.col_offset else read).update(bound)
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
             (local if node.col_offset else read).add(node.name)
     return read - {name for name in local if not name.startswith("_")}
