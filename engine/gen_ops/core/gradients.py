@@ -131,7 +131,8 @@ def _holds_one_gradient(items: Sequence[Any]) -> bool:
 def _seed(head: Tensor, given: Operand | None, create_graph: bool) -> Tensor:
     if given is None:
         return wrap(filled(1, head.shape, head.dtype))
-    seed = given if isinstance(given, Tensor) else Tensor(given, head.dtype, copy=create_graph)
+    borrow = isinstance(given, np.ndarray) and not create_graph
+    seed = given if isinstance(given, Tensor) else Tensor(given, head.dtype, copy=not borrow)
     if seed.shape != head.shape:
         raise ValueError(
             f"a head gradient has shape {seed.shape} but its head has shape {head.shape}: give it "

@@ -25,6 +25,9 @@ class Backend(Protocol):
 
     def kernel(self, name: str, heads: int) -> Kernel: ...
 
+    def small_kernel(self, name: str, heads: int) -> Kernel:
+        """The same kernel, without the bookkeeping that pays only for large arrays."""
+
 
 class NumpyBackend:
     name = "numpy"
@@ -35,6 +38,8 @@ class NumpyBackend:
     def kernel(self, name: str, heads: int) -> Kernel:
         return with_heads(self._kernels[name], heads)
 
+    small_kernel = kernel
+
 
 class NativeBackend:
     name = "c"
@@ -44,6 +49,10 @@ class NativeBackend:
 
     def kernel(self, name: str, heads: int) -> Kernel:
         kernel: Kernel = self._library.kernel(name, heads)
+        return kernel
+
+    def small_kernel(self, name: str, heads: int) -> Kernel:
+        kernel: Kernel = self._library.ufunc(name, heads)
         return kernel
 
 

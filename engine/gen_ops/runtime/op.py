@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ..symbolic.expr import Expr
 
 P = ParamSpec("P")
+_SMALL = 4096
 
 
 class BaseOp(Generic[P]):
@@ -137,14 +138,14 @@ class Op(BaseOp[P]):
         self, definition: Definition, bind: Callable[P, Sequence[Any]], backend: str | None = None
     ) -> None:
         super().__init__(definition, bind, backend)
-        self._unary: tuple[Kernel, Rule] | None = None
+        self._shortcut: tuple[Kernel, Rule] | None = None  # set on first use
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        if self._unary and len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
-            # The commonest call has nothing to bind or check.
+        if self._shortcut and len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
+            # One small float32 or float64 Tensor: the call itself is most of the cost.
             data = x._data
-            if data.itemsize > 2:
-                kernel, rule = self._unary
+            if data.itemsize > 2 and data.size <= _SMALL:
+                kernel, rule = self._shortcut
                 return derive(kernel(data), args, rule, (data,))
         arguments = self._bind(*args, **kwargs)
         definition = self._definition
@@ -186,10 +187,10 @@ class Op(BaseOp[P]):
 
     @functools.cached_property
     def _value(self) -> Partial:
-        value = self._families[0][()]
-        if len(self._definition.variables) == 1:
-            self._unary = value.kernels[0], value.unary_rule()
-        return value
+        [family] = self._families
+        if len(self._definition.variables) == 1 and self.order > 0:
+            self._shortcut = family.shortcut()
+        return family[()]
 
     def _evaluate(self, wrts: Sequence[Wrt], arguments: Sequence[Any]) -> Sequence[Any]:
         """One partial, or a chain of them. Any argument but a Tensor or a number ends up here."""

@@ -58,6 +58,18 @@ class Family:
             results = list(self._chains[wrts[1][0]](*arrays)[: len(wrts)])
         return results + [self[wrt].kernels[0](*arrays) for wrt in wrts[len(results) :]]
 
+    def shortcut(self) -> tuple[Kernel, Rule]:
+        """The value's kernel and rule for an op of one small variable, with no look-ups left."""
+        value, slope = (self._backend.small_kernel(*which) for which in (("value", 0), ("d0", 1)))
+        general = self[()].rule
+
+        def rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+            if recording.get():
+                return general(grad, node, wanted)
+            return (wrap(slope(grad._data, node.saved[0])),)
+
+        return value, rule
+
     def kernel(self, wrt: Wrt, heads: int) -> Kernel:
         if len(wrt) <= self.definition.order:
             return self._generated("d" + "_".join(map(str, wrt)) if wrt else "value", heads)
@@ -100,17 +112,6 @@ class Partial:
             self._by[i]._times(grad, node) if parent in wanted else None
             for i, parent in enumerate(parents)
         ]
-
-    def unary_rule(self) -> Rule:
-        """`rule` for an op of one variable, with its kernel looked up once."""
-        kernel = self._by[0].kernels[1] if self._family.definition.order else None
-
-        def rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-            if kernel is None or recording.get():
-                return self.rule(grad, node, wanted)
-            return (wrap(kernel(grad._data, node.saved[0])),)
-
-        return rule
 
     def _headed_rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         """The gradient of `g * D_a f(x)`."""

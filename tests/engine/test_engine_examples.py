@@ -1,0 +1,40 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def figures(script):
+    """The `name: number` lines that a script prints."""
+    # On a busy machine, BLAS threads that wait for each other make small products ten times slower.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, env=environment)
+    assert run.returncode == 0, run.stderr
+    lines = (line.rpartition(": ") for line in run.stdout.splitlines())
+    return {name: float(number) for name, _, number in lines}
+
+
+def test_digits_with_a_gradient_penalty():
+    pytest.importorskip("sklearn")
+    found = figures(EXAMPLES / "digits.py")
+    assert found["penalised held-out accuracy"] > 0.95
+    assert found["penalised squared input gradient"] < 0.8 * found["plain squared input gradient"]
+
+
+def test_beam_equation():
+    assert figures(EXAMPLES / "beam.py")["largest error over largest deflection"] < 1e-3
+
+
+def test_student_t_matches_scipy(tmp_path, gen_ops_command):
+    for name in ("ops.toml", "fit.py"):
+        shutil.copy(EXAMPLES / "student_t" / name, tmp_path)
+    run = gen_ops_command(tmp_path)
+    assert run.returncode == 0, run.stderr
+    found = figures(tmp_path / "fit.py")
+    for name in ("df", "loc", "scale"):
+        assert found[f"gen-ops {name}"] == pytest.approx(found[f"scipy.stats {name}"], rel=1e-3)
