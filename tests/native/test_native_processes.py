@@ -9,6 +9,7 @@ import textwrap
 import pytest
 from gen_ops import native
 from gen_ops.cache import cache_dir
+from gen_ops.native import runtime
 from gen_ops.symbolic.expr import call, variable
 
 PRELUDE = """
@@ -94,6 +95,14 @@ def test_no_compiler_at_all(source, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(native.Unavailable, match="install gcc or clang"):
         native.load(source)
+
+
+def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(runtime, "_CPU_QUOTA", tmp_path / "cpu.max")
+    for text, cpus in [("150000 100000\n", 2), ("max 100000\n", 64)]:
+        (tmp_path / "cpu.max").write_text(text)
+        assert runtime.usable_cpus() == cpus
 
 
 def test_the_cache_folder(monkeypatch, tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from .numpy_api import make_allocator, set_allocator
 T = TypeVar("T")
 SOURCES = Path(__file__).with_name("src")
 _DEFAULT_SPARE_MB = 512
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _INT_MAX = 2**31 - 1
 _loaded: dict[str, ctypes.CDLL] = {}
 
@@ -53,9 +55,15 @@ def recycling(function: Callable[..., T], *arguments: object) -> T:
 
 
 def usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The processors this process may run on, and no more than its container's quota."""
+    count = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    try:
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):  # no control group, or "max"
+        return count
+    return min(count, math.ceil(quota / period))
 
 
 @functools.cache
