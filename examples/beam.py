@@ -5,9 +5,8 @@ loss holds a fourth derivative of tanh, so its gradient by the weights needs the
 """
 
 import numpy as np
-from scipy.optimize import minimize
-
 from gen_ops import func, ops
+from scipy.optimize import minimize
 
 HIDDEN = 8
 POINTS = np.linspace(0, 1, 21)

@@ -4,10 +4,9 @@ The penalty is the squared gradient of the loss by the pixels, so each step is a
 """
 
 import numpy as np
+from gen_ops import Tensor, autograd, ops
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
-
-from gen_ops import Tensor, autograd, ops
 
 HIDDEN, BATCH, EPOCHS = 128, 64, 25
 RATE, MOMENTUM, PENALTY = 0.05, 0.9, 0.03

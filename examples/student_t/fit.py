@@ -4,10 +4,10 @@ Run `gen-ops` in this folder first: it writes the package `generated` from `ops.
 """
 
 import numpy as np
-from generated import student_t_nll
+from gen_ops import func
 from scipy import optimize, stats
 
-from gen_ops import func
+from generated import student_t_nll
 
 
 def parameters(free):

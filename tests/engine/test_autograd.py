@@ -5,9 +5,8 @@ import weakref
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 from gen_ops import Tensor, autograd, ops
+from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.filterwarnings("error")
 

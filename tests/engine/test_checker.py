@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from gen_ops import autograd, ops
 from gen_ops.testing import GradientError, check_grad
 

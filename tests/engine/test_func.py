@@ -2,11 +2,10 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize
-
 from gen_ops import Tensor, autograd, ops
 from gen_ops.func import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
 
 X, V = np.array([0.3, -1.2, 0.8]), np.array([1.0, 2.0, -0.5])
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 from gen_ops import autograd, func, ops
 from gen_ops.testing import check_grad
+from numpy.testing import assert_allclose
 
 X = np.array([0.3, -1.2])
 
@@ -42,6 +41,11 @@ class InNumpy(autograd.Function):
         return y_grad.numpy() * np.cos(self.x)
 
 
+class SavesAnArray(InNumpy):
+    def backward(self, y_grad):
+        return y_grad * np.cos(self.x)
+
+
 class SavesItsSlope(autograd.Function):
     def forward(self, x):
         self.slope = ops.cos(x)
@@ -60,7 +64,7 @@ def test_several_outputs_a_broadcast_input_and_an_option():
     check_grad(lambda radius, angle: Polar.apply(radius, angle, 2), [1.5, X], order=2)
 
 
-@pytest.mark.parametrize("function", [InNumpy, SavesItsSlope])
+@pytest.mark.parametrize("function", [InNumpy, SavesAnArray, SavesItsSlope])
 def test_a_first_order_rule_raises_at_the_second(function):
     assert_allclose(func.grad(function.apply)(0.5), np.cos(0.5))
     with pytest.raises(RuntimeError, match="cannot be differentiated"):

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 from gen_ops import Tensor, func, ops
 from gen_ops.runtime import FiniteSet, Interval, Package
 from gen_ops.testing import check_grad
+from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from gen_ops import Tensor, autograd
 
 torch = pytest.importorskip("torch")

@@ -4,10 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 from gen_ops import Tensor, autograd, func
 from gen_ops.testing import check_grad
+from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.filterwarnings("error")
 MATRIX = np.random.default_rng(0).uniform(0.5, 2, (2, 3))

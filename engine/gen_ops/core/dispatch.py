@@ -141,8 +141,11 @@ def _splitting(function: Callable[..., Any]) -> Callable[..., list[Tensor]]:
     return apply
 
 
-def _clip(x: Operand, a_min: Operand | None = None, a_max: Operand | None = None) -> Tensor:
-    low, high = -np.inf if a_min is None else a_min, np.inf if a_max is None else a_max
+def _clip(
+    x: Operand, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Tensor:
+    low = next(bound for bound in (a_min, min, -np.inf) if bound is not None)
+    high = next(bound for bound in (a_max, max, np.inf) if bound is not None)
     return arithmetic.standard("clip", x, low, high)
 
 

@@ -49,7 +49,7 @@ class Function:
             returned = type(self).forward(context, *own, **kwargs)
             several = isinstance(returned, tuple | list)
             outputs = [as_tensor(output) for output in (returned if several else [returned])]
-        call = _Call(context, outputs)
+        call = _Call(context, outputs, given=[own, kwargs, vars(self)])
         joined = derive(call.joined, args, call.rule)
         return tuple(call.split(joined)) if several else joined.reshape(outputs[0].shape)
 
@@ -73,10 +73,17 @@ def _refuse_hidden_tensors(function: Function, args: Sequence[Any], kwargs: obje
 class _Call:
     """One call of a Function. Its outputs are slices of one node, so `backward` runs once."""
 
-    def __init__(self, context: Function, outputs: Sequence[Tensor]) -> None:
+    def __init__(self, context: Function, outputs: Sequence[Tensor], given: trees.Tree) -> None:
         self.context = context
         self.name = type(context).__name__
         self.outputs = outputs
+        known = set(map(id, trees.leaves(given)))
+        # Floats that `forward` computed with NumPy may vary with its inputs, unseen.
+        self.keeps_raw_floats = any(
+            isinstance(kept, np.ndarray | np.generic) and kept.dtype.kind == "f"
+            for kept in trees.leaves(vars(context))
+            if id(kept) not in known
+        )
         flat = [output._data.reshape(-1) for output in outputs]
         self.joined = np.concatenate(flat) if len(flat) > 1 else flat[0]
 
@@ -125,9 +132,10 @@ class _Call:
                 f"{self.name}.backward returned a gradient of shape {tensor.shape} for an argument "
                 f"of shape {parent.shape}"
             )
-        left_the_engine = tensor._node is None and tensor._history != "recorded"
-        if recording.get() and left_the_engine:
+        if recording.get() and tensor._node is None and tensor._history != "recorded":
             return self._opaque(tensor, [grad._node, *node.parents])
+        if recording.get() and self.keeps_raw_floats:
+            return tensor + self._opaque(Tensor(0, tensor.dtype), node.parents)
         return tensor
 
     def _opaque(self, value: Tensor, sources: Sequence[Node | None]) -> Tensor:
@@ -137,7 +145,7 @@ class _Call:
         def refuse(*_: object) -> NoReturn:
             raise NotDifferentiable(
                 f"{name}.backward cannot be differentiated: build it from Tensor ops on its "
-                "arguments and on saved inputs and outputs"
+                "arguments and saved inputs and outputs, and save constants as detached Tensors"
             )
 
         return wrap(value._data, Node(value._data, sources, refuse))
