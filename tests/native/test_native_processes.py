@@ -52,12 +52,13 @@ def finish(process):
 def test_two_processes_fill_the_cache_and_a_third_starts_no_compiler(source, tmp_path):
     for process in [start(source, GEN_OPS_CACHE_DIR=tmp_path) for _ in range(2)]:
         finish(process)
-    built = list((tmp_path / "native").iterdir())
-    assert [path.suffix for path in built] == [".so", ".so"]
+    built = list((tmp_path / "native").glob("*.so"))
+    assert len(built) == 2  # the run time and the op
     finish(
         start(source, "import subprocess; del subprocess.Popen; run()", GEN_OPS_CACHE_DIR=tmp_path)
     )
-    min(built, key=lambda path: path.stat().st_size).write_bytes(b"")
+    for path in built:
+        os.truncate(path, 5000)
     finish(start(source, GEN_OPS_CACHE_DIR=tmp_path))
 
 

@@ -67,13 +67,12 @@ class Compiler:
         """The shared library of `sources`, compiled only if the cache lacks it."""
         try:
             target = cache_dir() / "native" / f"{self._key(sources, flags)}.so"
-            if not target.exists():
+            # Loading a truncated library, as a crash can leave, would kill the process.
+            seal = target.with_suffix(".sha256")
+            if not (target.exists() and seal.exists() and seal.read_bytes() == _checksum(target)):
                 self._compile(sources, flags, target)
-            try:
-                return ctypes.CDLL(str(target))
-            except OSError:  # a crash or a full disk can leave an empty file behind
-                self._compile(sources, flags, target)
-                return ctypes.CDLL(str(target))
+                seal.write_bytes(_checksum(target))
+            return ctypes.CDLL(str(target))
         except OSError as error:
             raise Unavailable(f"cannot build or load {sources[0].name}: {error}") from error
 
@@ -105,20 +104,18 @@ class Compiler:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             built = Path(folder, target.name)
             files = [str(source.absolute()) for source in sources]
-            command = [
-                *self.command(),
-                *flags,
-                "-shared",
-                *files,
-                "-o",
-                str(built),
-                "-lm",
-            ]
-            run = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            arguments = [*flags, "-shared", *files, "-o", str(built), "-lm"]
+            run = subprocess.run(
+                [*self.command(), *arguments], capture_output=True, text=True, errors="replace"
+            )
             if run.returncode:
                 reason = run.stderr.strip()[:2000] or f"exit status {run.returncode}"
                 raise Unavailable(f"{self.program[0]} failed on {sources[0].name}: {reason}")
             built.replace(target)
+
+
+def _checksum(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
 
 
 @functools.cache
