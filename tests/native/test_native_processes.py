@@ -62,6 +62,12 @@ def test_two_processes_fill_the_cache_and_a_third_starts_no_compiler(source, tmp
     finish(start(source, GEN_OPS_CACHE_DIR=tmp_path))
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_run_time_builds_cleanly_and_runs(source, use_toolchain, monkeypatch, compiler):
+    use_toolchain(compiler, monkeypatch)
+    finish(start(source, GEN_OPS_CFLAGS="-Wall -Werror"))
+
+
 def test_an_edited_header_or_another_flag_is_built_anew(source, tmp_path, monkeypatch):
     copy = shutil.copytree(source.parent, tmp_path / "a folder") / source.name
     assert native.load(copy).ufunc("value")(0.0) == 1

@@ -101,7 +101,10 @@ static void *serve(void *number) {
 
 /* Only the forking thread lives on in a child, whatever the others held at that moment. */
 static void forget_workers(void) {
-    workers = epoch = inside = sleepers = 0;
+    workers = 0;
+    epoch = 0;
+    inside = 0;
+    sleepers = 0;
     mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     atomic_flag_clear(&taken);
