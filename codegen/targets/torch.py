@@ -8,10 +8,10 @@ from ..program import Op
 from .printer import Dialect
 from .standalone import render_module
 
-_SAME = """abs acos acosh asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 floor hypot
+_SAME = """abs acos asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 floor hypot
 isnan lgamma log log10 log1p log2 pow sin sqrt tan tanh trunc"""
 # Functions of the template, for what the library lacks or gets wrong.
-_OWN = "atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh softplus"
+_OWN = "acosh atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh softplus"
 
 DIALECT = Dialect(
     functions={name: f"torch.{name}" for name in _SAME.split()}
