@@ -1,0 +1,89 @@
+import importlib
+import math
+
+import pytest
+
+OPS = """
+[ops.sine]
+expr = "sin(x)"
+
+[ops.spike]
+inputs = ["u"]
+params = { k = 2.0 }
+domain = { k = "(0, inf)" }
+expr = "1 if u > 0 else 0"
+grad = { u = "1 / (1 + k*abs(u))**2" }
+
+[ops.frozen]
+inputs = ["a", "b"]
+expr = "stop_grad(a) * b*b + a*a*a"
+
+[ops.loss]
+inputs = ["f"]
+data = ["y"]
+params = { scale = 0.5 }
+domain = { y = "{0, 1}", scale = "(0, inf)" }
+expr = "scale * (log(1 + exp(f)) - y*f)"
+
+[ops.polar]
+inputs = ["r", "t"]
+expr = "r*cos(t), r*sin(t)"
+
+[ops.root_or_line]
+expr = "sqrt(x) if x > 0 else x"
+
+[ops.root]
+expr = "sqrt(x)"
+
+[ops.sinc]
+expr = "sin(x) / x"
+
+[ops.square]
+expr = "x**2"
+
+[ops.identity]
+expr = "x"
+
+[ops.bell]
+expr = "erf(x)"
+"""
+
+
+@pytest.fixture(scope="session")
+def package(generate):
+    return generate(OPS)
+
+
+@pytest.fixture(scope="session")
+def numpy_ops(package):
+    return importlib.import_module(".numpy_ops", package.__name__)
+
+
+@pytest.fixture(scope="session")
+def torch_ops(package):
+    pytest.importorskip("torch")
+    return importlib.import_module(".torch_ops", package.__name__)
+
+
+@pytest.fixture(scope="session")
+def jax_ops(package):
+    jax = pytest.importorskip("jax")
+    jax.config.update("jax_enable_x64", True)
+    return importlib.import_module(".jax_ops", package.__name__)
+
+
+def _sine(x, order):
+    return math.sin(x + order * math.pi / 2)
+
+
+def _spike(u, order):
+    """For u > 0. The value is flat there, so every derivative is the declared one or wrong."""
+    if order == 0:
+        return 1.0
+    return (-2) ** (order - 1) * math.factorial(order) / (1 + 2 * u) ** (order + 1)
+
+
+@pytest.fixture(params=["sine", "spike"])
+def known(request):
+    """An exact op and one with an override: the name, and `derivative(x, order)` by hand."""
+    return request.param, {"sine": _sine, "spike": _spike}[request.param]

@@ -1,0 +1,126 @@
+import functools
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
+POINTS = np.array([0.25, 0.5, 1.5])
+
+
+def derivative(function, *positions):
+    return functools.reduce(jax.grad, positions, function)
+
+
+def assert_matches(got, exact, order):
+    assert got.tolist() == pytest.approx([exact(x, order) for x in POINTS], rel=1e-12)
+
+
+def test_grad_to_any_order_under_jit_and_vmap(jax_ops, known):
+    name, exact = known
+    for order in range(6):
+        function = jax.vmap(derivative(getattr(jax_ops, name), *[0] * order))
+        assert_matches(jax.jit(function)(POINTS), exact, order)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_every_nesting_of_jacfwd_and_jacrev(jax_ops, known, order):
+    name, exact = known
+    for transforms in itertools.product([jax.jacfwd, jax.jacrev], repeat=order):
+        function = getattr(jax_ops, name)
+        for transform in transforms:
+            function = transform(function)
+        assert_matches(np.asarray(function(POINTS))[(range(3),) * (order + 1)], exact, order)
+
+
+def test_scan(jax_ops, known):
+    name, exact = known
+    op = getattr(jax_ops, name)
+
+    def carried(x):
+        return jax.lax.scan(lambda carry, _: (op(carry), None), x, length=1)[0]
+
+    def closed_over(x):  # JAX hoists this out of the loop, which can drop a custom rule
+        return jax.lax.scan(lambda total, _: (total + op(x) / 2, None), 0.0, length=2)[0]
+
+    for function, order in itertools.product([carried, closed_over], [1, 2, 3]):
+        assert_matches(jax.vmap(derivative(function, *[0] * order))(POINTS), exact, order)
+
+
+def test_checkpoint(jax_ops, known):
+    name, exact = known
+    function = jax.checkpoint(getattr(jax_ops, name))
+    assert_matches(jax.vmap(derivative(function, 0, 0))(POINTS), exact, 2)
+
+
+def test_check_grads_with_broadcasting_and_two_results(jax_ops):
+    from jax.test_util import check_grads
+
+    check_grads(jax_ops.polar, (POINTS[:2, None], POINTS), order=2)
+
+
+def test_traced_params_and_integer_labels(jax_ops):
+    def total(f, y, scale):
+        return jax_ops.loss(f, y, scale=scale).sum()
+
+    labels, p = np.array([0, 1, 1]), 1 / (1 + np.exp(-POINTS))
+    np.testing.assert_allclose(jax.jit(jax.grad(total))(POINTS, labels, 3.0), 3 * (p - labels))
+    hessian = jax.jit(jax.hessian(total))(POINTS, labels, 3.0)
+    np.testing.assert_allclose(hessian, np.diag(3 * p * (1 - p)))
+
+
+def test_mixed_partials_need_not_commute(jax_ops):
+    cases = {(0,): 12, (1,): 12, (0, 0): 12, (1, 1): 4, (0, 0, 0): 6, (1, 0): 0, (1, 1, 0): 0}
+    assert {wrt: derivative(jax_ops.frozen, *wrt)(2.0, 3.0) for wrt in cases} == cases
+
+
+def test_past_the_order_nothing_leaks_and_nothing_is_silently_zero(jax_ops):
+    third = jax.vmap(derivative(jax_ops.root_or_line, 0, 0, 0))
+    assert third(np.array([-1.0, 4.0])).tolist() == pytest.approx([0, 3 / 256])
+    assert jnp.isnan(derivative(jax_ops.root, 0, 0, 0)(-1.0))
+    fourth = float(derivative(jax_ops.sinc, 0, 0, 0, 0)(0.0))
+    assert math.isnan(fourth) or fourth == pytest.approx(1 / 5)
+    assert derivative(jax_ops.square, 0, 0, 0, 0)(0.0) == 0
+
+
+def test_differentiating_data_or_a_param_raises(jax_ops):
+    attempts = [
+        jax.grad(lambda y: jax_ops.loss(0.5, y)),
+        jax.jacfwd(lambda scale: jax_ops.loss(0.5, 1, scale=scale)),
+        jax.grad(jax.jit(lambda y: jax.grad(jax_ops.loss)(0.5, y))),
+    ]
+    for attempt in attempts:
+        with pytest.raises(TypeError, match="declare it under `inputs`, or detach it"):
+            attempt(1.0)
+    detached = jax.grad(lambda f: jax_ops.loss(f, jax.lax.stop_gradient(f)))(1.0)
+    assert detached == jax.grad(jax_ops.loss)(1.0, 1)
+
+
+def test_bad_arguments_are_named(jax_ops):
+    with pytest.raises(ValueError, match=r"loss: scale = -1.0 is outside \(0, inf\)"):
+        jax.jit(lambda f: jax_ops.loss(f, 1, scale=-1))(0.5)
+    with pytest.raises(TypeError, match="sine: x is complex"):
+        jax_ops.sine(1j)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_the_inputs_decide_the_dtype(jax_ops, x64):
+    with jax.enable_x64(x64):
+        single, widest = jnp.float32(0.5), jnp.result_type(float)
+        for order in range(4):
+            function = derivative(
+                functools.partial(jax_ops.loss, scale=np.float64(2)), *[0] * order
+            )
+            assert function(single, np.ones(())).dtype == jnp.float32
+        assert jax_ops.spike(single).dtype == jax_ops.loss(0.5, single).dtype == jnp.float32
+        assert jax_ops.sine(jnp.arange(2)).dtype == jax_ops.sine(2).dtype == widest
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
+def test_half_precision_is_rounded_once(jax_ops, dtype):
+    f = jnp.linspace(-8, 8, 33, dtype=dtype)
+    for function in (jax_ops.loss, jax.vmap(jax.grad(jax_ops.loss), (0, None))):
+        assert function(f, 1).dtype == dtype
+        assert (function(f, 1) == function(f.astype(jnp.float32), 1).astype(dtype)).all()

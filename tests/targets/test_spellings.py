@@ -1,0 +1,169 @@
+"""The generator trusts each library's primitives to be within `Primitive.error`. Hold them to it."""
+
+import functools
+import importlib.util
+import math
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from gen_ops.codegen import targets
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.program import Argument, ByDtype, Constant, Program, Step, Temporary
+from gen_ops.codegen.spec import OpSpec, Variable
+from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
+from gen_ops.symbolic.expr import variable
+from gen_ops.symbolic.primitives import PRIMITIVES
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+COUNT = 320
+# Every primitive by itself, and polygamma at several orders.
+CASES = [(name, ()) for name in PRIMITIVES if name != "polygamma"]
+CASES += [("polygamma", (order,)) for order in (1.0, 2.0, 5.0)]
+# Where the libraries are known to slip, besides the ends of the range.
+TRAPS = [9.2223, 26.545, -0.4129, 19.92, 1.4944, 0.9999999, -9.9547, -1e15, 1e-20, 2e21]
+# These may add what one rounding of their argument would: no library does better on all of them.
+CONDITIONED = """cbrt cosh digamma erfc erfcx erfinv exp exp2 expm1 gamma lgamma mod polygamma sinh
+sqrt""".split()
+
+
+def load(target, program, folder):
+    """The target's module for one op of three inputs, whose value is `program` as it stands."""
+    op = build_op(OpSpec("f", tuple(map(Variable, "abc")), (variable("a"),), order=0))
+    [result], [value] = op.results, op.results[0].partials
+    kernel = replace(value.kernel, full=ByDtype(program, program))
+    result = replace(result, partials=(replace(value, kernel=kernel, plain=program),))
+    path = folder / f"{target}_ops.py"
+    path.write_text(targets.render([replace(op, results=(result,))], [target])[path.name])
+    spec = importlib.util.spec_from_file_location(f"spelt_{folder.name}", path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def sample(dtype, rng):
+    largest = float(np.finfo(dtype).max)
+    top, part = math.log10(largest) - 1, COUNT // 5
+    sizes = [
+        rng.uniform(0, 1, part),
+        rng.uniform(0, 30, part),
+        10 ** rng.uniform(-4, 3, part),
+        10 ** rng.uniform(-top, top, part),
+        1 + rng.choice([-1, 1], part) * 10 ** rng.uniform(-7, 0, part),
+    ]
+    values = np.concatenate(sizes) * rng.choice([-1, 1], COUNT)
+    edges = [*TRAPS, math.log(largest) + 0.5, 3 - math.log(largest), 0.9 * largest, -0.9 * largest]
+    values[: len(edges)] = edges
+    return rng.permutation(values).astype(dtype)
+
+
+@functools.cache
+def reference(name, fixed, dtype):
+    """The arguments, and for each row its exact result and its error budget, or None."""
+    rng, primitive, info = np.random.default_rng(0), PRIMITIVES[name], np.finfo(dtype)
+    arrays = [sample(dtype, rng) for _ in range(primitive.arity - len(fixed))]
+    if name == "mod":  # past a quotient that overflows, a remainder means nothing
+        arrays = [np.clip(abs(a), 1e-15, 1e15) * np.sign(a) for a in arrays]
+    rows = []
+    with precision(1300 if name in ("sin", "cos", "tan", "rint") else 250):
+        for row in zip(*arrays, strict=True):
+            *others, last = map(ball, [*fixed, *map(float, row)])
+            exact = FUNCTIONS[name](*others, last)
+            scale = abs(exact)
+            if name in CONDITIONED:
+                scale += abs(FUNCTIONS[name](*others, last * (1 + ball(2) ** -80)) - exact) * 2**80
+            budget = primitive.error * float(info.eps) * scale + float(info.tiny)
+            rows.append((exact, budget) if abs(exact) < float(info.max) else None)
+    return arrays, rows
+
+
+def evaluate(library, function, arguments):
+    if library == "numpy":
+        with np.errstate(all="ignore"):
+            return function(arguments)
+    if library == "jax":
+        jax = pytest.importorskip("jax")
+        with jax.enable_x64(True):
+            return jax.jit(function)(arguments)
+    torch = pytest.importorskip("torch")
+    function = torch.compile(function, fullgraph=True) if library == "inductor" else function
+    return function([[torch.from_numpy(array) for array in arrays] for arrays in arguments])
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "inductor", "jax"])
+def test_every_primitive_is_within_its_error(library, tmp_path):
+    target = "torch" if library == "inductor" else library
+    pytest.importorskip(target)
+    steps = tuple(Step(name, (Argument(0),) * p.arity) for name, p in PRIMITIVES.items())
+    spellings = load(target, Program(steps, (Temporary(0),)), tmp_path)._SPELLINGS
+    # Inductor is slow, and polygamma is made of the others.
+    cases = [case for case in CASES if library != "inductor" or not case[1]]
+    cells = [(name, fixed, dtype) for name, fixed in cases for dtype in ("float32", "float64")]
+
+    def every_cell(arguments):
+        return [spellings[c[0]](*c[1], *a) for c, a in zip(cells, arguments, strict=True)]
+
+    results = evaluate(library, every_cell, [reference(*cell)[0] for cell in cells])
+    failures = []
+    for cell, result in zip(cells, map(np.asarray, results), strict=True):
+        arrays, rows = reference(*cell)
+        assert result.dtype == cell[2], cell
+        assert sum(row is not None for row in rows) > COUNT / 8, cell
+        with precision(1300):
+            failures += [
+                (*cell, *(array[i] for array in arrays), result[i])
+                for i, row in enumerate(rows)
+                if row and not abs(float(result[i]) - row[0]) <= row[1]
+            ]
+    assert not failures
+
+
+A, B, C, T0, T1 = *map(Argument, range(3)), Temporary(0), Temporary(1)
+# A program, and float32 arguments at which the form that a compiler prefers goes wrong.
+FRAGILE = {
+    "a/b/c": ([("div", A, B), ("div", T0, C)], (1e30, 1e30, 1e30)),
+    "a/(b/c)": ([("div", B, C), ("div", A, T0)], (1e30, 1e30, 1e30)),
+    "2e-9/a": ([("div", Constant(2e-9), A)], (3e-39 * 4, 0, 0)),
+    "exp(a)*exp(b)": ([("exp", A), ("exp", B), ("mul", T0, T1)], (80, 3.5e-6, 0)),
+    "a/exp(b)": ([("exp", B), ("div", A, T0)], (1e30, 88, 0)),
+    "log(exp(a))": ([("exp", A), ("log", T0)], (1e-10, 0, 0)),
+    "(a+k)-k": ([("add", A, Constant(2.0**23)), ("sub", T0, Constant(2.0**23))], (2.75, 0, 0)),
+    "(a-b)+k": ([("sub", A, B), ("add", T0, Constant(1e-9))], (1, 1, 0)),
+    "a*k*k": ([("mul", A, Constant(1e30)), ("mul", T0, Constant(1e30))], (1e-30, 0, 0)),
+    "(a*k)*(b*k)": (
+        [("mul", A, Constant(1e-30)), ("mul", B, Constant(1e-30)), ("mul", T0, T1)],
+        (1e30, 1e30, 0),
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FRAGILE)
+def test_xla_runs_a_program_as_written(form, tmp_path):
+    jax = pytest.importorskip("jax")
+    steps, point = FRAGILE[form]
+    program = Program(tuple(Step(s[0], s[1:]) for s in steps), (Temporary(len(steps) - 1),))
+    a, b, c = (np.full(4, value, "float32") for value in point)
+    expected = load("numpy", program, tmp_path).f(a, b, c)
+    f = load("jax", program, tmp_path).f
+    np.testing.assert_allclose(jax.jit(f)(a, b, c), expected, rtol=5e-7)
+    if form != "a/exp(b)":  # XLA divides by a constant through its reciprocal, here subnormal
+        np.testing.assert_allclose(jax.jit(lambda a: f(a, b, c))(a), expected, rtol=5e-7)
+
+
+def test_inductor_runs_a_program_as_written(tmp_path):
+    torch = pytest.importorskip("torch")
+    kernels, arguments, expected = [], [], []
+    for number, (steps, point) in enumerate(FRAGILE.values()):
+        program = Program(tuple(Step(s[0], s[1:]) for s in steps), (Temporary(len(steps) - 1),))
+        folder = tmp_path / f"form{number}"
+        folder.mkdir()
+        arguments.append([np.full(32, value, "float32") for value in point])
+        expected.append(load("numpy", program, folder).f(*arguments[-1]))
+        kernels.append(load("torch", program, folder).f)
+
+    def every_form(arguments):
+        return [kernel(*arrays) for kernel, arrays in zip(kernels, arguments, strict=True)]
+
+    results = evaluate("inductor", every_form, arguments)
+    np.testing.assert_allclose(np.stack(results), expected, rtol=5e-7)
