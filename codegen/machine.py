@@ -98,3 +98,18 @@ def step_cost(node: Expr) -> int:
 
 def cost(*roots: Expr) -> int:
     return sum(map(step_cost, steps(roots)))
+
+
+def usual_steps(roots: Iterable[Expr]) -> list[Expr]:
+    """The steps outside the branches that are marked as rare."""
+
+    def taken(node: Expr) -> tuple[Expr, ...]:
+        if node.op == "select" and node.args[0].op == RARELY:
+            return node.args[::2]
+        return node.args if node.variables else ()
+
+    return [node for node in postorder(roots, taken) if node.args and node.variables]
+
+
+def usual_cost(*roots: Expr) -> int:
+    return sum(map(step_cost, usual_steps(roots)))

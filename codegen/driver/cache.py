@@ -23,7 +23,7 @@ from ..versions import GENERATORS, installed
 
 # What `build_op` never runs. A module that is not named here is part of the key.
 OUTSIDE_THE_PIPELINE = frozenset({"cli.py", "commands", "driver", "output", "read", "targets"})
-RUN_TIME_IN_THE_PIPELINE = ("symbolic", "testing")
+RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")
 
 
 def load(spec: OpSpec) -> Op | None:

@@ -1,18 +1,21 @@
-"""Choose, for each partial and dtype, the form that is computed."""
+"""Choose, for each partial and dtype, an accurate form to compute, and say where there is none.
+
+Rounds of search and test alternate. Each test uses points that the search has not seen; if it
+finds a failure, those points join the evidence and the search goes on.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
 from gen_ops.symbolic.expr import Expr
-from gen_ops.symbolic.validity import not_real
 
-from ..conventions import with_nan
-from ..machine import to_machine
 from ..program import ByDtype, Piece, Wrt
 from ..spec import OpSpec
+from .rounds import Rounds, Shared
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,26 @@ class Stabilised:
     forms: Mapping[Wrt, ByDtype[Expr]]
     pieces: Mapping[Wrt, ByDtype[tuple[Piece, ...]]]
     caveats: tuple[Caveat, ...]
-    probes: ByDtype[tuple[tuple[float, ...], ...]]
+    probes: ByDtype[tuple[Row, ...]]
+
+
+def subject_of(spec: OpSpec, formula: Expr) -> Subject:
+    return Subject(
+        formula,
+        inputs=tuple(v.name for v in spec.inputs),
+        data=tuple(v.name for v in spec.data),
+        params={v.name: v.default or 0.0 for v in spec.params},
+        domains={v.name: v.domain for v in spec.variables},
+        order=spec.order,
+    )
 
 
 def stabilise(spec: OpSpec, formula: Expr, plain: Mapping[Wrt, Expr]) -> Stabilised:
-    undefined = not_real(formula, {})
-    forms = {wrt: with_nan(to_machine(e), spec, formula, undefined) for wrt, e in plain.items()}
-    no_pieces: ByDtype[tuple[Piece, ...]] = ByDtype((), ())
-    both = {wrt: ByDtype(form, form) for wrt, form in forms.items()}
-    return Stabilised(both, dict.fromkeys(plain, no_pieces), (), ByDtype((), ()))
+    shared = Shared(subject_of(spec, formula), plain)
+    single, double = (Rounds(shared, dtype).run() for dtype in ("float32", "float64"))
+    return Stabilised(
+        forms={wrt: ByDtype(single.forms[wrt], double.forms[wrt]) for wrt in plain},
+        pieces={wrt: ByDtype(single.pieces[wrt], double.pieces[wrt]) for wrt in plain},
+        caveats=single.caveats + double.caveats,
+        probes=ByDtype(single.probes, double.probes),
+    )

@@ -29,8 +29,17 @@ def chain(node: Expr, tangents: Sequence[Expr]) -> Expr:
         a, b = node.args if node.op == "min" else reversed(node.args)
         tie = (tangents[0] + tangents[1]) / 2
         return select(call("lt", a, b), tangents[0], select(call("lt", b, a), tangents[1], tie))
-    moving = [slope * tangents[i] for i, slope in local_slopes(node) if tangents[i] is not ZERO]
-    return sum(moving, ZERO)
+    return sum((_times(slope, tangents[i]) for i, slope in local_slopes(node)), ZERO)
+
+
+def _times(slope: Expr, tangent: Expr, depth: int = 4) -> Expr:
+    """The product, which is 0 on a flat branch even if the slope there is infinite."""
+    if tangent.op == "select" and depth:
+        condition, *sides = tangent.args
+        products = [_times(slope, side, depth - 1) for side in sides]
+        if any(p is ZERO or (p.op == "select" and ZERO in p.args[1:]) for p in products):
+            return select(condition, *products)
+    return ZERO if tangent is ZERO else slope * tangent
 
 
 def differentiate(root: Expr, name: str) -> Expr:

@@ -30,7 +30,7 @@ COMPARISONS: Mapping[str, Callable[..., bool]] = {
     "ne": operator.ne,
 }
 CONDITIONS = frozenset({*COMPARISONS, "and", "or", "not"})
-_LARGEST_FOLDED_BITS = 20_000
+_LARGEST_FOLDED_BITS = 14_000  # Python refuses to print a longer integer
 
 
 class Expr:
@@ -229,7 +229,11 @@ def substitute(root: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
 
 def value_only(root: Expr) -> Expr:
     """`root` without `stop_grad` and `declared`, which do not change its value."""
-    return fold(root, lambda n, args: args[0] if n.op in _TRANSPARENT else rebuild(n, args))
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        return args[0] if node.op in _TRANSPARENT else rebuild(node, args)
+
+    return fold(root, visit)
 
 
 def is_exact(root: Expr) -> bool:

@@ -46,6 +46,10 @@ def _share(winner: Expr, loser: Expr) -> Expr:
     return select(call("lt", loser, winner), 1, select(call("lt", winner, loser), 0, ONE / 2))
 
 
+def _less_one(y: Expr) -> Expr:
+    return y.args[0] - (y.args[1] + 1) if y.op == "sub" and y.args[1].op == "number" else y - 1
+
+
 def _sigmoid(x: Expr) -> Expr:
     small = exp(-abs(x))
     return select(call("lt", x, 0), small, 1) / (1 + small)
@@ -59,7 +63,7 @@ _TABLE = (
     Primitive("neg", (lambda x: -ONE,), "np.negative", error=0),
     Primitive(
         "pow",
-        (lambda x, y: y * x ** (y - 1), lambda x, y: x**y * log(x)),
+        (lambda x, y: y * x ** _less_one(y), lambda x, y: x**y * log(x)),
         "np.power",
         cost=70,
         aliases=("power",),

@@ -1,0 +1,135 @@
+"""Choose among the candidates: first the quickest for usual inputs, then exceptions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from gen_ops.accuracy.measure import Array
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.expr import CONDITIONS, Expr, call, variable
+
+from ..machine import cost, steps, to_machine, usual_cost
+from .assemble import Assembler, leaves
+from .candidate import Candidate
+from .cuts import Feature
+from .evidence import Evidence
+from .tree import Learner, Split, Tree
+from .witness import label_tests
+
+_MOST_NUMBERS = 36
+_FAILS = 1000
+_MOST_SWAPPED_LEAVES = 8
+
+
+class Chooser:
+    def __init__(
+        self,
+        subject: Subject,
+        candidates: Sequence[Candidate],
+        evidence: Evidence,
+        losses: Callable[[Candidate], Array],
+    ) -> None:
+        self.subject, self.candidates, self.evidence = subject, candidates, evidence
+        self.losses = np.array(list(map(losses, candidates)))
+        self.usual, self.assembler = evidence.usual, Assembler(candidates, evidence)
+        # Between equals, the candidate that also holds further out.
+        reach = (6 * (self.losses >= _FAILS).mean(axis=1)).astype(int).tolist()
+        self.costs = [cost(c.form) + extra for c, extra in zip(candidates, reach, strict=True)]
+
+    def tree(self, keep_typed: bool) -> Tree:
+        """With `keep_typed`, the first candidate stays wherever it is accurate."""
+        if keep_typed and not self.losses[0, self.usual].any():
+            self.costs[0] = 0
+        points = np.arange(len(self.usual))
+        tests = label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 else []
+        return self._cheapened(self._by_label(tests, points))
+
+    def _by_label(self, tests: Sequence[Sequence[Expr]], points: Array) -> Tree:
+        """A tree of its own for each label, since candidates are made for one label each."""
+        if not tests or not points.size:
+            return self._learn(points)
+        if not tests[0]:
+            return self._by_label(tests[1:], points)
+        holds = self.evidence.value(tests[0][0])
+        yes = self._by_label(tests[1:], points[holds[points]])
+        no = self._by_label([tests[0][1:], *tests[1:]], points[~holds[points]])
+        return yes if yes == no else Split(tests[0][0], yes, no, holds)
+
+    def _learn(self, points: Array) -> Tree:
+        losses = self.losses[:, points]
+        if losses.min(axis=0).sum() == losses.sum(axis=1).min():
+            return Learner(self.losses, self.costs, [], self.usual).learn(points)
+        present = [
+            c for c, row in zip(self.candidates, losses, strict=True) if (row < _FAILS).any()
+        ]
+        features = self._features(present, [])
+        first = Learner(self.losses, self.costs, features, self.usual)
+        main = first.learn(points[self.usual[points]])
+        forms = [self.candidates[leaf.position].form for leaf in leaves(main, self.evidence)]
+        features = self._features(present, forms)
+        # `main` joins the candidates, and is the only one that usual inputs may take.
+        along = first.along(main)
+        others = np.where(self.usual, np.maximum(self.losses, along) + 30, self.losses)
+        second = Learner(np.vstack([others, along]), [*self.costs, 0], features, self.usual & False)
+        grafted = _grafted(second.learn(points), len(self.costs), main)
+        return Learner(self.losses, self.costs, features, self.usual).polish(grafted, points)
+
+    def _cheapened(self, tree: Tree) -> Tree:
+        """Swap a leaf for an equally good candidate that shares more with the other leaves."""
+        found = [leaf for leaf in leaves(tree, self.evidence) if (leaf.reached & self.usual).any()]
+        for leaf in found[:_MOST_SWAPPED_LEAVES] if len(found) > 1 else []:
+            totals = self.losses[:, leaf.reached].sum(axis=1)
+            equals = np.flatnonzero(totals <= totals[leaf.position]).tolist()
+            swaps = [_with_leaf(tree, leaf.path, c) for c in equals[:5] if c != leaf.position]
+            if swaps:
+                tree = min(
+                    [tree, *swaps], key=lambda option: usual_cost(self.assembler.form(option))
+                )
+        return tree
+
+    def _features(self, candidates: Iterable[Candidate], chosen: Sequence[Expr]) -> list[Feature]:
+        """What to branch on. A `chosen` form's divisors and result show when it leaves the range."""
+        names = [name for name in self.subject.names if name in self.subject.formula.variables]
+        arrays = [variable(name) for name in names if name not in self.subject.params]
+        numbers = list(map(variable, names))
+        conditions = [call("lt", abs(a), abs(b)) for a, b in itertools.combinations(arrays[:4], 2)]
+        if len(names) > 1:
+            divisions = [node for node in steps(chosen) if node.op == "div"]
+            numbers += [abs(n) for n in (*chosen, *(a for d in divisions[:3] for a in d.args))]
+        for option in candidates:
+            for node in (*option.guards, *option.features):
+                node = node.args[0] if node.op in ("not", "neg") else node
+                if node.op == "le" and node.args[0].op == "abs" and not node.args[1].variables:
+                    numbers.insert(0, node.args[0].args[0])  # a series need not be used to its edge
+                elif node.op in CONDITIONS:
+                    conditions.append(node)
+                elif len(names) > 1:
+                    numbers.append(node)
+        sizes = [form for x in numbers for form in (x, x if x.op == "abs" else abs(x))]
+        forms = [*dict.fromkeys(conditions), *list(dict.fromkeys(sizes))[:_MOST_NUMBERS]]
+        forms = [to_machine(form) for form in forms if form.variables]
+        return [Feature(f, self.evidence.value(f), self._price(f, chosen)) for f in forms]
+
+    def _price(self, feature: Expr, chosen: Sequence[Expr]) -> int:
+        # A threshold on x may hold for the sampled params alone, when it belongs on beta*x.
+        blind = bool(self.subject.params) and not feature.variables & self.subject.params.keys()
+        extra = min(cost(feature, *chosen) - cost(*chosen), 60)
+        return extra + (0 if feature.op in CONDITIONS else 3 + 3 * blind)
+
+
+def _grafted(tree: Tree, position: int, branch: Tree) -> Tree:
+    if isinstance(tree, Split):
+        yes, no = (_grafted(side, position, branch) for side in (tree.yes, tree.no))
+        return replace(tree, yes=yes, no=no)
+    return branch if tree == position else tree
+
+
+def _with_leaf(tree: Tree, path: Sequence[Expr], position: int) -> Tree:
+    if not isinstance(tree, Split):
+        return position
+    if path[0] is tree.condition:
+        return replace(tree, yes=_with_leaf(tree.yes, path[1:], position))
+    return replace(tree, no=_with_leaf(tree.no, path[1:], position))

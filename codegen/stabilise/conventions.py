@@ -1,0 +1,105 @@
+"""What every form needs around it: NaN where the op is NaN, and the plain form off the domain."""
+
+from __future__ import annotations
+
+from gen_ops.accuracy.reference import Status
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.domain import Domain, FiniteSet
+from gen_ops.symbolic.expr import (
+    COMPARISONS,
+    CONDITIONS,
+    FALSE,
+    NAN,
+    Expr,
+    all_of,
+    any_of,
+    call,
+    fold,
+    number,
+    postorder,
+    select,
+    variable,
+)
+from gen_ops.symbolic.validity import not_real
+
+from ..machine import RARELY, to_machine
+from .evidence import Batch
+
+_NAN, _TRUE, _FALSE, _UNKNOWN = range(4)
+
+
+class Conventions:
+    def __init__(self, subject: Subject, batch: Batch) -> None:
+        self.subject = subject
+        used = {
+            name: subject.domain(name)
+            for name in subject.names
+            if name in subject.formula.variables
+        }
+        sets = {name: domain for name, domain in used.items() if isinstance(domain, FiniteSet)}
+        self.off_set = any_of(
+            side for name, domain in sets.items() for side in _outside(name, domain)
+        )
+        self.undefined = to_machine(not_real(subject.formula, sets))
+        # The test runs on the formula as typed, where rounding can push a log's argument below 0.
+        real = batch.expected(()).status <= Status.UNKNOWN
+        self.reliable = not (batch.simulator.value(self.undefined) & real).any()
+        made_nan = postorder([self.undefined], lambda node: node.args if node.op == "or" else ())
+        sides = (side for name, d in used.items() if name not in sets for side in _outside(name, d))
+        self.off_interval = any_of(side for side in sides if side not in made_nan)
+        self.typed = to_machine(subject.formula)
+
+    def applied(self, form: Expr, plain: Expr, value: Expr) -> Expr:
+        """`form`, chosen in place of `plain`, made safe. `value` is the form of the op's value."""
+        undefined = self.undefined
+        if form is self.typed and not any(node.op in CONDITIONS for node in postorder([form])):
+            undefined = FALSE
+        if form is not plain and self.off_interval.variables:
+            form = select(call(RARELY, self.off_interval), plain, form)
+        if not self.reliable and undefined.variables:
+            form = select(
+                call(RARELY, undefined), select(call("ne", value, value), NAN, form), form
+            )
+            undefined = FALSE
+        undefined = any_of([self.off_set, undefined])
+        return select(any_of([undefined, self._swallowed(select(undefined, NAN, form))]), NAN, form)
+
+    def _swallowed(self, form: Expr) -> Expr:
+        """The condition that a variable is NaN and `form` might hide it."""
+        names = [name for name in self.subject.names if not _passes_nan(form, name)]
+        inputs = [variable(name) for name in names if name in self.subject.inputs]
+        # NaN in data counts only on the selected path, so that a formula can mask missing labels.
+        others = [name for name in names if name not in self.subject.inputs]
+        read = not_real(self.subject.formula, {}, others, check_domains=False)
+        return any_of([*(call("ne", x, x) for x in inputs), to_machine(read)])
+
+
+def _outside(name: str, domain: Domain) -> list[Expr]:
+    """The ways in which a variable can be outside the closure of its domain."""
+    x = variable(name)
+    if isinstance(domain, FiniteSet):
+        return [all_of(call("ne", x, number(value)) for value in domain.values)]
+    sides = [(x, number(domain.low)), (number(domain.high), x)]
+    return [call("lt", a, b) for a, b in sides if "number" in (a.op, b.op)]
+
+
+def _passes_nan(form: Expr, name: str) -> bool:
+    def visit(node: Expr, args: list[int]) -> int:
+        if node.op == "nan" or node.name == name:
+            return _NAN
+        if node.op in COMPARISONS:
+            return _UNKNOWN if _NAN not in args else _TRUE if node.op == "ne" else _FALSE
+        if node.op == "select":
+            taken = {_TRUE: args[1:2], _FALSE: args[2:]}.get(args[0], args[1:])
+            return _NAN if set(taken) == {_NAN} else _UNKNOWN
+        if node.op in ("and", "or", RARELY):
+            decisive = _TRUE if node.op == "or" else _FALSE
+            return decisive if decisive in args else args[0] if len(set(args)) == 1 else _UNKNOWN
+        if node.op == "not":
+            return {_TRUE: _FALSE, _FALSE: _TRUE}.get(args[0], _UNKNOWN)
+        # pow(1, NaN) is 1, pow(NaN, 0) is 1 and hypot(inf, NaN) is inf.
+        if node.op in ("pow", "hypot") and all(arg.variables for arg in node.args):
+            return _UNKNOWN
+        return _NAN if _NAN in args else _UNKNOWN
+
+    return fold(form, visit) == _NAN

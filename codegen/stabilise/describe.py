@@ -1,0 +1,49 @@
+"""The branches of a chosen form in words, for comments and for `gen-ops explain`."""
+
+from __future__ import annotations
+
+import numpy as np
+from gen_ops.symbolic.expr import Expr, all_of, call, fold, rebuild
+from gen_ops.symbolic.text import to_text
+
+from ..program import Piece
+from .assemble import Leaf, leaves
+from .search import FAILS, NEEDS_WORK, Search
+
+_OPPOSITES = {"lt": "le", "le": "lt"}
+
+
+def describe(search: Search) -> tuple[Piece, ...]:
+    found = list(leaves(search.tree, search.evidence))
+    if len(found) == 1 and not found[0].position:
+        return ()
+    return tuple(
+        Piece(
+            where=to_text(fold(all_of(leaf.path), _positive), one_line=True) if leaf.path else "",
+            form=to_text(search.candidates[leaf.position].form, one_line=True),
+            reason=_reason(search, leaf),
+        )
+        for leaf in found
+    )
+
+
+def _positive(node: Expr, args: list[Expr]) -> Expr:
+    inner = args[0] if node.op == "not" else node
+    if node.op == "not" and inner.op in _OPPOSITES:
+        return call(_OPPOSITES[inner.op], *inner.args[::-1])
+    return call("ne", *inner.args) if node.op == "not" and inner.op == "eq" else rebuild(node, args)
+
+
+def _reason(search: Search, leaf: Leaf) -> str:
+    plain = search.candidates[0]
+    losses = search.losses(plain)[leaf.reached]
+    if not leaf.position or not (losses >= NEEDS_WORK).any():
+        return ""
+    wrong = search.evidence.value(plain.form)[leaf.reached][losses >= FAILS]
+    faults = {
+        "gives NaN": np.isnan(wrong).any(),
+        "overflows": np.isinf(wrong).any(),
+        "collapses to 0": (wrong == 0).any(),
+        "loses digits": not wrong.size or (np.isfinite(wrong) & (wrong != 0)).any(),
+    }
+    return "the plain form " + " or ".join(fault for fault, seen in faults.items() if seen)

@@ -1,0 +1,92 @@
+"""The points that forms are judged on, with the reference at each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gen_ops.accuracy.measure import Array, Expected, expected, tolerance
+from gen_ops.accuracy.reference import Status, Truth
+from gen_ops.accuracy.subject import Row, Subject
+from gen_ops.symbolic.expr import Expr, postorder
+
+from ..machine import to_machine
+from ..program import Wrt
+from .simulate import Simulator
+
+# Where the reference is silent the conditioning is unknown, so a form gets this much of it.
+_ASSUMED_CONDITIONING = 3
+_USUAL_SIZES = (2.0**-20, 40.0)
+
+
+class Batch:
+    """Some points in one dtype."""
+
+    def __init__(
+        self, subject: Subject, rows: Sequence[Row], truths: Sequence[Truth], dtype: str
+    ) -> None:
+        self.rows, self.truths, self.dtype = rows, truths, dtype
+        self.simulator = Simulator(subject.names, rows, dtype)
+        self.awkward = np.array([truth.awkward for truth in truths], bool)
+        # An angle that rounding has moved this far leaves no form any digits to keep.
+        waves = [
+            n for n in postorder([to_machine(subject.formula)]) if n.op in ("sin", "cos", "tan")
+        ]
+        errors = [self.simulator.outcome(wave.args[0]).error for wave in waves]
+        self.chaotic: Array = (np.reshape(errors, (len(waves), len(rows))) > 2.0**-5).any(axis=0)
+        self._expected: dict[Wrt, Expected] = {}
+        sizes = np.abs(np.array(list(self.simulator.columns.values())))
+        moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
+        smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
+        self.usual: Array = moderate.all(axis=0) & smooth
+
+    def expected(self, wrt: Wrt) -> Expected:
+        if wrt not in self._expected:
+            self._expected[wrt] = expected(self.truths, wrt, self.dtype)
+        return self._expected[wrt]
+
+    def excess(self, form: Expr, wrt: Wrt) -> Array:
+        """The worse of the simulated and the estimated error, as a multiple of the tolerance."""
+        truth, (value, error, least) = self.expected(wrt), self.simulator.outcome(form)
+        unknown = truth.status == Status.UNKNOWN
+        with np.errstate(all="ignore"):
+            assumed = tolerance(np.abs(value), self.dtype) * _ASSUMED_CONDITIONING
+            estimated = error / np.where(unknown, assumed, truth.tolerance)
+        estimated[np.isinf(truth.tolerance) | np.isinf(truth.exact)] = 0
+        estimated[np.isnan(estimated)] = np.inf
+        doubtful = unknown & (np.abs(least) < self.simulator.largest / 4)
+        estimated = np.where(np.isinf(value), np.where(doubtful, np.inf, 0), estimated)
+        estimated[truth.status >= Status.FREE] = 0
+        worse: Array = np.maximum(truth.excess(value), estimated)
+        return worse
+
+
+class Evidence:
+    """Every batch that the search has seen in one dtype, as one list of points."""
+
+    def __init__(self, first: Batch) -> None:
+        self.batches = [first]
+        self.dtype = first.dtype
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for batch in self.batches for row in batch.rows]
+
+    @property
+    def truths(self) -> list[Truth]:
+        return [truth for batch in self.batches for truth in batch.truths]
+
+    @property
+    def usual(self) -> Array:
+        return _joined([batch.usual for batch in self.batches])
+
+    def value(self, form: Expr) -> Array:
+        return _joined([batch.simulator.value(form) for batch in self.batches])
+
+    def excess(self, form: Expr, wrt: Wrt) -> Array:
+        return _joined([batch.excess(form, wrt) for batch in self.batches])
+
+
+def _joined(parts: Sequence[Any]) -> Array:
+    return np.concatenate(parts)

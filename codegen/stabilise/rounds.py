@@ -1,0 +1,158 @@
+"""Search and test in turn, for all of a formula's partials in one dtype."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gen_ops.accuracy.reference import Reference, Status
+from gen_ops.accuracy.sampling import Sampler, rows_for_tests
+from gen_ops.accuracy.subject import Row, Subject
+from gen_ops.symbolic.caveat import Caveat
+from gen_ops.symbolic.expr import FALSE, Expr
+
+from ..program import Piece, Wrt, partial_label
+from .boundaries import boundary_rows, comparisons, critical_conditions
+from .candidate import Candidate
+from .conventions import Conventions
+from .describe import describe
+from .evidence import Batch, Evidence
+from .propose import Proposer
+from .search import FAILS, NEEDS_WORK, Search
+from .verdict import failing_regions
+
+_FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
+_MOST_ROUNDS = 5
+_MOST_PROBES = 24
+
+
+class Shared:
+    """What the two dtypes have in common."""
+
+    def __init__(self, subject: Subject, plain: Mapping[Wrt, Expr]) -> None:
+        self.subject, self.wrts = subject, list(plain)
+        self.truth = functools.cache(Reference(subject))
+        self.proposer = Proposer(subject, plain)
+
+
+@dataclass(frozen=True)
+class Choice:
+    forms: Mapping[Wrt, Expr]
+    pieces: Mapping[Wrt, tuple[Piece, ...]]
+    caveats: tuple[Caveat, ...]
+    probes: tuple[Row, ...]
+
+
+class Rounds:
+    def __init__(self, shared: Shared, dtype: str) -> None:
+        self.shared, self.subject, self.dtype = shared, shared.subject, dtype
+        self.sampler = Sampler(self.subject, dtype, "search")
+        self.breadth = min(max(len(self.sampler.free), 1), 3)
+        self.evidence = Evidence(self._batch(self._first_rows()))
+        self.conventions = Conventions(self.subject, self.evidence.batches[0])
+        undefined = self.conventions.undefined if self.conventions.reliable else FALSE
+        self.searches = [
+            Search(wrt, shared.proposer, self.evidence, undefined) for wrt in shared.wrts
+        ]
+        self._edges: dict[Expr, list[Row]] = {}
+
+    def run(self) -> Choice:
+        unsettled = self.searches
+        for _ in range(_MOST_ROUNDS):
+            for search in unsettled:
+                search.improve()
+            unseen = self._batch(self._test_rows(unsettled))
+            unsettled = [search for search in self.searches if self._learns_from(search, unseen)]
+            self.evidence.batches.append(unseen)
+            if not unsettled:
+                break
+        value = self.searches[0].form
+        forms = {
+            s.wrt: self.conventions.applied(s.form, s.candidates[0].form, value)
+            for s in self.searches
+        }
+        pieces = {search.wrt: describe(search) for search in self.searches}
+        probes = self._probes()
+        self.evidence.batches.append(
+            self._batch([*rows_for_tests(self.subject, self.dtype), *probes])
+        )
+        caveats = [caveat for wrt, form in forms.items() for caveat in self._caveats(wrt, form)]
+        return Choice(forms, pieces, tuple(caveats), probes)
+
+    def _batch(self, rows: Sequence[Row]) -> Batch:
+        rows = list(dict.fromkeys(rows))
+        return Batch(self.subject, rows, list(map(self.shared.truth, rows)), self.dtype)
+
+    def _first_rows(self) -> list[Row]:
+        count = _FIRST_POINTS * self.breadth
+        # The reference is the slow part, so float64 reuses float32's points and adds far ones.
+        single = Sampler(self.subject, "float32", "first")
+        rows = single.landmarks() + single.rows(count)
+        if self.dtype == "float64":
+            rows = [row for row in rows if self.sampler.admits(row)] + self.sampler.rows(
+                count // 2, 0.7
+            )
+        scouts = self._batch(rows[: 100 * self.breadth + 100])
+        for condition in critical_conditions(self.subject.formula):
+            holds = scouts.simulator.value(condition)
+            edge = boundary_rows(condition, scouts.rows, holds, self.sampler, 4 * self.breadth)
+            rows += edge + [self.sampler.beside(row) for row in edge for _ in range(6)]
+        return rows
+
+    def _test_rows(self, changed: Sequence[Search]) -> list[Row]:
+        """Fresh points: anywhere, at each new threshold, and near those closest to failing."""
+        rows, seen = self.sampler.rows(_LATER_POINTS * self.breadth), self.evidence.rows
+        for condition in comparisons(search.form for search in changed):
+            if condition not in self._edges:
+                holds = self.evidence.value(condition)
+                pairs = 2 if len(self.subject.names) == 1 else 6
+                self._edges[condition] = boundary_rows(condition, seen, holds, self.sampler, pairs)
+                rows += self._edges[condition]
+                rows += map(self.sampler.beside, self._edges[condition])
+        for search in changed:
+            excess = self.evidence.excess(search.form, search.wrt)
+            close = np.argsort(-np.where(excess < 8, excess, 0), kind="stable")[:5]
+            rows += [
+                self.sampler.beside(seen[i]) for i in close if excess[i] > 0.35 for _ in range(5)
+            ]
+        return rows
+
+    def _learns_from(self, search: Search, unseen: Batch) -> bool:
+        """Whether `unseen` has failures that are news, not more of what could not be mended."""
+        chosen = Candidate(search.form)
+        new = search.loss(chosen, unseen)
+        known = float((search.losses(chosen) >= FAILS).mean())
+        return bool(
+            (new > NEEDS_WORK).mean() > 2 * known or self._usual_failure(new, unseen, search)
+        )
+
+    def _usual_failure(self, new: np.ndarray, unseen: Batch, search: Search) -> bool:
+        before = search.losses(Candidate(search.form))[self.evidence.usual]
+        return bool((new[unseen.usual] > NEEDS_WORK).any() and not (before >= FAILS).any())
+
+    def _probes(self) -> tuple[Row, ...]:
+        """For each branch that survived, a point on either side of it."""
+        edges = [
+            self._edges.get(c, []) for c in comparisons(search.form for search in self.searches)
+        ]
+        rows = [row for edge in edges if edge for row in (edge[0], edge[len(edge) // 2], edge[-1])]
+        return tuple(dict.fromkeys(rows))[: _MOST_PROBES * len(self.searches)]
+
+    def _caveats(self, wrt: Wrt, form: Expr) -> list[Caveat]:
+        rows, excess = self.evidence.rows, self.evidence.excess(form, wrt)
+        no_limit = np.array(
+            [truth.status[wrt] == Status.NO_LIMIT for truth in self.evidence.truths]
+        )
+        nan = np.isnan(self.evidence.value(form))
+        faults = {
+            "has no limit and gives NaN": np.where(no_limit, np.inf, 0),
+            "gives NaN" if nan[excess > 1].all() else "loses digits": excess,
+        }
+        label = partial_label(self.subject.inputs, wrt)
+        return [
+            Caveat(wrt, label, self.dtype, fault, failing_regions(self.subject, rows, amount))
+            for fault, amount in faults.items()
+            if (amount > 1).any()
+        ]

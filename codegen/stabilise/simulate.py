@@ -1,0 +1,187 @@
+"""Run a form in simulated floating point, with a running estimate of its worst error.
+
+Arithmetic is IEEE and every function is correctly rounded through ball arithmetic, so the outcome
+is the same on every CPU. The estimate allows each primitive the error that a real target may have,
+and adds independent errors in quadrature.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from gen_ops.accuracy.measure import Array
+from gen_ops.accuracy.subject import Row
+from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
+from gen_ops.symbolic.evaluate import numpy_function
+from gen_ops.symbolic.expr import CONDITIONS, Expr, fold
+from gen_ops.symbolic.primitives import PRIMITIVES
+
+from ..machine import RARELY, constant, to_machine
+
+_IEEE = {name for name, p in PRIMITIVES.items() if p.error <= 0.5} | CONDITIONS | {"select"}
+
+
+class Outcome(NamedTuple):
+    value: Array
+    error: Array
+    # The value, but after an overflow the smallest that the true one could be. Without it,
+    # 1/(inf*1e-30) would pass for an accurate 0.
+    least: Array
+
+
+class Simulator:
+    def __init__(self, names: Sequence[str], rows: Sequence[Row] | Array, dtype: str) -> None:
+        table = np.array(rows, np.float64).reshape(len(rows), len(names))
+        self.columns = {name: table[:, i].copy() for i, name in enumerate(names)}
+        self.count, self.dtype = len(rows), dtype
+        info = np.finfo(dtype)
+        self.eps, self.tiny, self.largest = float(info.eps), float(info.tiny), float(info.max)
+        self._values: dict[Expr, Array] = {}
+        self._outcomes: dict[Expr, Outcome] = {}
+
+    def value(self, form: Expr) -> Array:
+        with np.errstate(all="ignore"):
+            return fold(form, self._value, self._values)
+
+    def outcome(self, form: Expr) -> Outcome:
+        self.value(form)
+        with np.errstate(all="ignore"):
+            return fold(form, self._outcome, self._outcomes)
+
+    def _value(self, node: Expr, args: list[Array]) -> Array:
+        if node.op == "variable":
+            return self.columns[node.name]
+        if node.op == RARELY:
+            return args[0]
+        if not node.variables and node.op not in CONDITIONS:
+            return self._round(np.full(self.count, constant(node)))
+        return self._apply(node.op, args)
+
+    def _apply(self, op: str, args: list[Array]) -> Array:
+        result = np.array(numpy_function(op)(*args))
+        if op not in _IEEE:
+            # Zeros, infinities and NaN are the same in every library; other last bits are not.
+            where = np.isfinite(result) & (result != 0) & np.isfinite(args).all(axis=0)
+            result[where] = _rounded(op, [arg[where].tolist() for arg in args], result[where])
+        return result if result.dtype == bool else self._round(result)
+
+    def _round(self, values: Array) -> Array:
+        return values.astype(self.dtype).astype(np.float64, copy=False)
+
+    def _outcome(self, node: Expr, args: list[Outcome]) -> Outcome:
+        value = self._values[node]
+        if node.op == "select":
+            taken, a, b = args
+            error, least = (np.where(taken.value, a[k], b[k]) for k in (1, 2))
+            return Outcome(value, error, least)
+        if value.dtype == bool or node.op == "variable":
+            return Outcome(value, np.zeros(self.count), value)
+        if not node.variables:
+            exact = constant(node)
+            rounded = node.op != "number" or node.value != exact
+            error = np.maximum(np.abs(value - exact), np.abs(value) * 2.0**-54 * rounded)
+            least = np.clip(value, -self.largest, self.largest) if np.isfinite(exact) else value
+            return Outcome(value, np.nan_to_num(error, posinf=0), least)
+        error = _hypot(self._inherited(node, value, args), self._own(node, value, args))
+        overflowed = np.isinf(value)
+        for arg in args:
+            overflowed |= np.isinf(arg.value)
+        if not overflowed.any():
+            return Outcome(value, error, value)
+        bounds = [arg.least[overflowed] for arg in args]
+        bound = self._apply(node.op, bounds)
+        exactly_infinite = np.isinf(bounds).any(axis=0) | (np.array(bounds) == 0).any(axis=0)
+        least = value.copy()
+        bound = np.where(exactly_infinite, bound, np.clip(bound, -self.largest, self.largest))
+        least[overflowed] = np.where(np.isinf(value[overflowed]), bound, value[overflowed])
+        gap = np.abs(bound - value[overflowed]) + np.abs(bound) * self.eps
+        error[overflowed] = np.where(np.isinf(value[overflowed]), 0, gap)
+        return Outcome(value, error, least)
+
+    def _own(self, node: Expr, value: Array, args: list[Outcome]) -> Array:
+        size = np.abs(value)
+        allowed = PRIMITIVES[node.op].error
+        if not allowed:
+            return np.zeros(self.count)
+        scaling = node.op == "mul" and abs(np.frexp(constant(node.args[0]) or 0)[0]) == 0.5
+        error: Array = size * (0 if scaling else allowed * self.eps)
+        # Some targets flush subnormal numbers to zero.
+        lost = size < self.tiny
+        if node.op in ("add", "sub", "log", "log2", "log10", "mod", "acos", "acosh", "lgamma"):
+            lost &= size > 0
+        for arg in args:
+            lost &= (arg.value != 0) | (size > 0)
+        error[lost] = size[lost] + self.tiny * self.eps
+        return error
+
+    def _inherited(self, node: Expr, value: Array, args: list[Outcome]) -> Array:
+        size, (a, a_error, _), (b, b_error, _) = np.abs(value), args[0], args[-1]
+        a, b = np.abs(a), np.abs(b)
+        match node.op:
+            case "add" | "sub":
+                return _hypot(a_error, b_error)
+            case "neg" | "abs":
+                return a_error
+            case "min" | "max":
+                return _hypot(*((arg.value == value) * arg.error for arg in args))
+            case "mul" if node.args[0] is node.args[1]:
+                return _times(a_error, 2 * a + a_error)
+            case "mul":
+                return _hypot(_times(a_error, b + b_error), _times(b_error, a))
+            case "div":
+                return _over(_hypot(a_error, _times(b_error, size)), np.maximum(b - b_error, 0))
+            case "sqrt":
+                return _over(a_error, size + np.sqrt(a + a_error))
+            case "log" | "log2" | "log10":
+                return _over(a_error, np.maximum(a - a_error, 0))
+            case "pow":
+                log = np.minimum(
+                    0.7 * np.abs(np.frexp(a)[1]) + 0.7, np.abs(a - 1) / np.minimum(a, 1)
+                )
+                by_base = _times(_over(a_error, np.maximum(a - a_error, 0)), b)
+                error = _times(size, _hypot(by_base, _times(b_error, log)))
+                # A base that underflowed to 0 hides a value that a small power would bring back.
+                return np.where((a <= a_error) & (a_error > 0) & (b < 1), np.inf, error)
+            case "sin" | "cos":
+                slope = np.sqrt(np.maximum(1 - size * size, 0)) + np.minimum(a_error / 2, 1)
+                return np.fmin(_times(a_error, slope), 2)
+            case "erfcx":
+                x = args[0].value
+                return _times(a_error * size, np.where(x < 0, 1.2 - 2 * x, 1 / (x + 0.8)))
+        parts = [
+            _times(arg.error, np.abs(self.value(to_machine(slope(*node.args)))))
+            for arg, slope in zip(args, PRIMITIVES[node.op].slopes, strict=True)
+            if arg.error.any()
+        ]
+        return functools.reduce(_hypot, parts, np.zeros(self.count))
+
+
+def _rounded(op: str, args: list[list[float]], rough: Array) -> list[float]:
+    function = FUNCTIONS[op]
+    with precision(80):
+        balls = [function(*map(ball, point)) for point in zip(*args, strict=True)]
+    for i, result in enumerate(balls):
+        if result.rel_accuracy_bits() < 60:
+            with precision(1200):
+                result = function(*(ball(arg[i]) for arg in args))
+            balls[i] = result if result.is_finite() else rough[i]
+    return list(map(float, balls))
+
+
+def _times(error: Array, factor: Array) -> Array:
+    return np.where((error == 0) | (factor == 0), 0.0, error * factor)
+
+
+def _over(error: Array, divisor: Array) -> Array:
+    return np.where(error == 0, 0.0, error / divisor)
+
+
+def _hypot(a: Array, b: Array) -> Array:
+    """`np.hypot`, but from IEEE operations alone."""
+    larger = np.maximum(a, b)
+    ratio = np.fmin(np.minimum(a, b) / larger, 1)
+    result: Array = larger * np.sqrt(1 + ratio * ratio)
+    return result

@@ -1,0 +1,1 @@
+"""The accuracy measure and its reference, which never passes through the derivation."""

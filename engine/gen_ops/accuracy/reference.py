@@ -1,0 +1,211 @@
+"""What each partial should be at a point, the conventions at awkward points included."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..symbolic.balls import Ball, ball, magnitude, precision
+from ..symbolic.expr import postorder
+from .differences import Differencer, Differences, Estimate, Place
+from .subject import Row, Subject, Wrt
+
+_STEP_BITS = 128  # far below the distance from a float to a singularity beside it
+_MORE_BITS = (0, 1200, 4800)  # 1200 reaches the bottom of float64
+_NEGLIGIBLE = 2.0**-990
+_RUNGS = (80, 160, 320)  # a limit is read off at 2**-rung from the point, or at 2**rung
+_NEARER_INFINITY = (8, 9, 10)  # for formulas that cancel beyond any precision further out
+# Unrelated ratios, so that no direction lies along a line such as x == y.
+_DIRECTIONS = ((1.0, 0.4375, 1.8125, 0.6875, 1.3125), (0.5625, -1.1875, 0.8125, 1.6875, -0.3125))
+
+
+class Status(enum.IntEnum):
+    KNOWN = 0
+    UNKNOWN = 1  # a real number that the reference could not pin down
+    FREE = 2  # nothing is promised: a pole, or a derivative without a limit
+    NOT_REAL = 3  # must be NaN
+    NO_LIMIT = 4  # must be NaN, and the user is told
+
+
+@dataclass(frozen=True)
+class Truth:
+    status: dict[Wrt, Status]
+    known: dict[Wrt, Estimate]
+    awkward: bool = False  # at a tie, a singular point or infinity
+    nearest_branch: float = math.inf
+
+
+class Reference:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.differencer = Differencer(subject)
+        self.wrts = self.differencer.wrts
+        waves = [n for n in postorder([subject.formula]) if n.op in ("sin", "cos", "tan", "mod")]
+        self.oscillates = any(wave.variables for wave in waves)
+
+    def __call__(self, row: Row) -> Truth:
+        if any(map(math.isinf, row)):
+            return self._at_infinity(row)
+        point = [ball(x) for x in row]
+        found = self._differences(point)
+        if found.place == Place.SINGULAR:
+            return self._at_singularity(row)
+        if found.place == Place.NOT_REAL:
+            return Truth(dict.fromkeys(self.wrts, Status.NOT_REAL), {})
+        known = {wrt: estimate for wrt, estimate in found.partials.items() if _settled(estimate)}
+        if found.place == Place.TIE and () in known:
+            known |= self._across_tie(row, known[()])
+        status = dict.fromkeys(self.wrts, Status.UNKNOWN)
+        # Real here but not beside it, as a negative base is when its whole exponent moves.
+        status |= {w: Status.FREE for w, e in found.partials.items() if not e.value.is_finite()}
+        status |= dict.fromkeys(known, Status.KNOWN)
+        return Truth(status, known, found.place == Place.TIE, found.nearest_branch)
+
+    def _differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
+        sizes = [magnitude(x) for x in point]
+        spread = [abs(size or 0) for size in sizes]
+        # One variable can scale another, as in sin(x/a), so a step shrinks with all the others.
+        powers = [
+            min(size or 0, 0) - _STEP_BITS - finer - (sum(spread) - own if len(point) > 1 else 0)
+            for size, own in zip(sizes[: len(self.subject.inputs)], spread, strict=False)
+        ]
+        lost = max(max(size or 0, 0) - power for size, power in zip(sizes, powers, strict=False))
+        steps = [ball((1, power)) for power in powers]
+        for more in _MORE_BITS:
+            with precision((self.subject.order + 1) * lost + 96 + more):
+                found = self.differencer(point, steps)
+            settled = found.partials and all(map(_settled, found.partials.values()))
+            if settled or found.place > Place.UNDECIDED:
+                break
+        return found
+
+    def _approach(
+        self, points: Sequence[Sequence[Ball]], finer: int
+    ) -> dict[Wrt, Estimate] | Place:
+        """The limits along `points` of the partials that have one, or why there are none."""
+        rungs = []
+        for point in points:
+            rungs.append(self._differences(point, finer))
+            if rungs[-1].place > Place.TIE:
+                return rungs[-1].place
+        limits = {wrt: _limit([rung.partials[wrt] for rung in rungs]) for wrt in self.wrts}
+        return {wrt: limit for wrt, limit in limits.items() if limit is not None}
+
+    def _sides(self, row: Row, moved: int) -> list[dict[Wrt, Estimate] | Place]:
+        """Limits from opposite pairs of directions, moving the first `moved` variables."""
+        below = sum(max(0, -math.frexp(x)[1]) + max(0, math.frexp(x)[1]) for x in row)
+        sides = []
+        for direction in _DIRECTIONS[: 1 + (moved > 1)]:
+            slopes = [direction[i % 5] * (1 + i // 5 / 8) * (i < moved) for i in range(len(row))]
+            for sign in (1, -1):
+                with precision(4 * below + 1024):
+                    points = [
+                        [
+                            x + sign * s * ball((1, -k - below))
+                            for x, s in zip(row, slopes, strict=True)
+                        ]
+                        for k in _RUNGS
+                    ]
+                sides.append(self._approach(points, _RUNGS[-1] + below if any(row) else 0))
+        return sides
+
+    def _across_tie(self, row: Row, value: Estimate) -> dict[Wrt, Estimate]:
+        """The partials whose one-sided limits agree, if the op is continuous here."""
+        sides = self._sides(row, len(self.subject.inputs))
+        limits = [side for side in sides if isinstance(side, dict)]
+        agreed = {wrt: _agreed([side.get(wrt) for side in limits]) for wrt in self.wrts}
+        if len(limits) < len(sides) or _agreed([agreed[()], value]) is None:
+            return {}
+        return {wrt: e for wrt, e in agreed.items() if wrt and e and e.value.is_finite()}
+
+    def _at_singularity(self, row: Row) -> Truth:
+        if _hides_limits(row):
+            return Truth(dict.fromkeys(self.wrts, Status.FREE), {}, awkward=True)
+        sides = self._sides(row, len(self.subject.inputs))
+        if Place.SINGULAR in sides:  # the data or a param is what makes it singular
+            sides = self._sides(row, len(row))
+        limits = [side for side in sides if isinstance(side, dict)]
+        agreed = {wrt: _agreed([side.get(wrt) for side in limits]) for wrt in self.wrts}
+        value, status = agreed[()], dict.fromkeys(self.wrts, Status.FREE)
+        if value and value.value.is_finite() and len(limits) == len(sides):
+            for wrt in self.wrts:
+                if len(wrt) == 1:  # the tip of a norm has the mean of opposite slopes
+                    pairs = zip(limits[::2], limits[1::2], strict=True)
+                    means = [_mean(a.get(wrt), b.get(wrt)) for a, b in pairs]
+                    agreed[wrt] = agreed[wrt] or _agreed(means)
+        elif value is None:
+            bounded = all(() not in side or side[()].value.is_finite() for side in limits)
+            if limits and bounded and len(self.subject.formula.variables) == 1:
+                status[()] = Status.NO_LIMIT
+            agreed = {}
+        known = {wrt: estimate for wrt, estimate in agreed.items() if estimate}
+        return Truth(status | dict.fromkeys(known, Status.KNOWN), known, awkward=True)
+
+    def _at_infinity(self, row: Row) -> Truth:
+        status = dict.fromkeys(self.wrts, Status.FREE)
+        if _hides_limits(row):
+            return Truth(status, {}, awkward=True)
+        for rungs in (_RUNGS, _NEARER_INFINITY):
+            points = [
+                [ball((int(math.copysign(1, x)), k)) if math.isinf(x) else ball(x) for x in row]
+                for k in rungs
+            ]
+            limits = self._approach(points, 0)
+            if limits != Place.UNDECIDED:
+                break
+        if not isinstance(limits, dict) or sum(map(math.isinf, row)) > 1:
+            return Truth(status, {}, awkward=True)
+        known = {w: e for w, e in limits.items() if e.value.is_finite() or not self.oscillates}
+        return Truth(status | dict.fromkeys(known, Status.KNOWN), known, awkward=True)
+
+
+def _hides_limits(row: Row) -> bool:
+    """Whether a variable is too extreme for a trend to be read, as y = 1e-30 is in 0**y."""
+    return len(row) > 1 and any(abs(math.frexp(x)[1]) > 30 for x in row)
+
+
+def _settled(estimate: Estimate) -> bool:
+    room = estimate.scale.mid() * 2.0**-58 + _NEGLIGIBLE
+    return bool(estimate.value.rad() < room and estimate.scale.rad() < room * 2.0**50)
+
+
+def _trend(first: Ball, second: Ball, third: Ball) -> Ball | None:
+    if abs(third) < _NEGLIGIBLE * 4:
+        return ball(0)
+    if abs(third - second) < abs(third) * 2.0**-60:
+        return third
+    if abs(third) < abs(second) * 2.0**-8 and abs(second) < abs(first) * 2.0**-4:
+        return ball(0)
+    if third / second > 1.4 and second / first > 1.4:
+        return ball(math.inf if third > 0 else -math.inf)
+    return None
+
+
+def _limit(estimates: Sequence[Estimate]) -> Estimate | None:
+    if not all(map(_settled, estimates)):
+        return None
+    with precision(128):
+        value = _trend(*(estimate.value for estimate in estimates))
+        scale = _trend(*(estimate.scale for estimate in estimates))
+    if value is None:
+        return None
+    return Estimate(value, scale if scale is not None and scale.is_finite() else abs(value))
+
+
+def _agreed(estimates: Sequence[Estimate | None]) -> Estimate | None:
+    present = [estimate for estimate in estimates if estimate]
+    if not present or len(present) < len(estimates):
+        return None
+    first = present[0].value
+    close = (e.value == first or abs(e.value - first) < abs(first) * 2.0**-50 for e in present)
+    return present[0] if all(close) else None
+
+
+def _mean(a: Estimate | None, b: Estimate | None) -> Estimate | None:
+    if not (a and b and a.value.is_finite() and b.value.is_finite()):
+        return None
+    total = a.value + b.value
+    cancelled = abs(total) < abs(a.value) * 2.0**-50
+    return Estimate(ball(0) if cancelled else total / 2, a.scale)

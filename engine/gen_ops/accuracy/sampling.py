@@ -1,0 +1,172 @@
+"""Seeded points over a formula's domain, the same on every machine.
+
+Only `random.random` and exact scaling are used: other generators and `exp` differ by version.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from ..symbolic.domain import Domain, FiniteSet, Interval
+from .subject import Row, Subject
+
+T = TypeVar("T")
+_LANDMARKS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, math.inf, -math.inf)
+_USUAL_PARAMS = (0.0, 0.5, 1.0, 2.0, 3.0)
+_TEST_POINTS = 120
+
+
+class Sampler:
+    def __init__(self, subject: Subject, dtype: str, seed: str) -> None:
+        self.subject, self.dtype = subject, dtype
+        self.uniform = random.Random(f"{seed} {dtype}").random
+        info = np.finfo(dtype)
+        self.top, self.tiny, self.largest = int(info.maxexp), float(info.tiny), float(info.max)
+        self.arrays = (*subject.inputs, *subject.data)
+        self.free = [n for n in self.arrays if isinstance(subject.domain(n), Interval)]
+
+    def rows(self, count: int, extreme: float = 0.35) -> list[Row]:
+        """Points of which the share `extreme` reaches over the whole range of the dtype."""
+        return [
+            self._extreme() if self.uniform() < extreme else self.ordinary() for _ in range(count)
+        ]
+
+    def landmarks(self) -> list[Row]:
+        """Zeros, infinities, small whole numbers and the domain's ends, one or all at a time."""
+        rows = []
+        for name in self.free:
+            domain = self.subject.domain(name)
+            assert isinstance(domain, Interval)
+            for value in dict.fromkeys([*_LANDMARKS, domain.low, domain.high]):
+                for _ in range(1 if len(self.subject.names) == 1 else 4):
+                    tame = {n: self._draw(n, "tame") for n in self.subject.names}
+                    rows.append(self._row(tame | {name: value}))
+        for value in (0.0, 0.0, 1.0, 1.0):
+            tame = {n: self._draw(n, "tame") for n in self.subject.names}
+            rows.append(self._row(tame | dict.fromkeys(self.free, value)))
+        return [row for row in dict.fromkeys(rows) if self.admits(row)]
+
+    def ordinary(self) -> Row:
+        values = {name: self._draw(name, "ordinary") for name in self.subject.names}
+        if len(self.free) > 1 and self.uniform() < 0.15:
+            self._pull_together(values)
+        return self._row(values)
+
+    def beside(self, row: Row) -> Row:
+        """A point a little way from `row`, at a random scale."""
+        values = dict(zip(self.subject.names, row, strict=True))
+        for name in self.free:
+            if name == self.free[0] or self.uniform() < 0.5:
+                moved = values[name] + (values[name] or 1.0) * self._signed(-self._digits(), 0)
+                values[name] = self._inside(name, moved, values[name])
+        return self._row(values)
+
+    def admits(self, row: Row) -> bool:
+        pairs = zip(self.subject.names, row, strict=True)
+        return all(self._admits(name, value) for name, value in pairs)
+
+    def choice(self, options: Sequence[T]) -> T:
+        return options[int(self.uniform() * len(options))]
+
+    def _admits(self, name: str, value: float) -> bool:
+        domain = self.subject.domain(name)
+        if isinstance(domain, FiniteSet):
+            return value in map(self._round, domain.values)
+        if name in self.subject.params:
+            return value in domain and math.isfinite(value)
+        return domain.low <= value <= domain.high and not 0 < abs(value) < self.tiny
+
+    def _extreme(self) -> Row:
+        values = {name: self._draw(name, "ordinary") for name in self.subject.names}
+        if not self.free:
+            return self._row(values)
+        mode = self.uniform()
+        for name in self.free if mode < 0.4 else [self.choice(self.free)]:
+            values[name] = self._draw(name, "extreme")
+        if mode > 0.85 and len(self.free) > 1:
+            size = max((values[name] for name in self.free), key=lambda x: abs(math.frexp(x)[1]))
+            for name in self.free:
+                values[name] = self._inside(name, size * self._signed(-4, 1), values[name])
+        return self._row(values)
+
+    def _pull_together(self, values: dict[str, float]) -> None:
+        a, b = self.choice(self.free), self.choice(self.free)
+        near = values[a] * (1 + self._signed(-self._digits(), -1)) * self.choice((1, 1, -1))
+        values[b] = self._inside(b, near, values[b])
+
+    def _draw(self, name: str, reach: str) -> float:
+        domain = self.subject.domain(name)
+        if isinstance(domain, FiniteSet):
+            return self.choice(domain.values)
+        if name in self.subject.params:
+            return self._param(name, domain)
+        origins = [0.0, 0.0, *(end for end in (domain.low, domain.high) if math.isfinite(end))]
+        for _ in range(20):
+            value = self._round(self.choice(origins) + self._offset(reach))
+            if domain.low < value < domain.high and abs(value) >= self.tiny:
+                return value
+        if math.isinf(domain.high - domain.low):
+            end = domain.low if math.isfinite(domain.low) else domain.high
+            return self._inside(name, end * (1 + self.uniform()), end)
+        return self._round(domain.low + self.uniform() * (domain.high - domain.low))
+
+    def _offset(self, reach: str) -> float:
+        kind = self.uniform()
+        if reach == "tame":
+            return self._signed(-2, 2)
+        if reach == "ordinary":
+            if kind < 0.4:
+                return (2 * self.uniform() - 1) * 7
+            return self._signed(-7, 7) if kind < 0.75 else self._signed(-22, 11)
+        if kind < 0.15:  # where exp, its square or its cube overflows
+            return self.choice((-1, 1)) * self.top * 0.85 * (0.2 + 0.8 * self.uniform())
+        if kind < 0.25:
+            return self.choice((-1, 1)) * self.top * 0.6931 * (0.97 + 0.12 * self.uniform())
+        if kind < 0.32:
+            return self._signed(self.top - 3, self.top)
+        return self._signed(-60, 60) if kind < 0.5 else self._signed(2 - self.top, self.top)
+
+    def _param(self, name: str, domain: Domain) -> float:
+        default, kind = self.subject.params[name], self.uniform()
+        value = abs(self._signed(-3, 2)) * (default or 1.0)
+        if kind < 0.35:
+            value = default
+        elif kind < 0.55:
+            value = self.choice(_USUAL_PARAMS)
+        elif kind < 0.62:
+            value = -value
+        elif kind < 0.8 and isinstance(domain, Interval):
+            low = max(domain.low, default - 3 * abs(default))
+            value = low + self.uniform() * (min(domain.high, default + 3 * abs(default)) - low)
+        return self._inside(name, value, default)
+
+    def _inside(self, name: str, value: float, otherwise: float) -> float:
+        value = self._round(value)
+        return value if math.isfinite(value) and self._admits(name, value) else otherwise
+
+    def _digits(self) -> int:
+        return int(np.finfo(self.dtype).nmant) - 2
+
+    def _signed(self, low: int, high: int) -> float:
+        """A number of either sign whose size is spread evenly over the powers of two."""
+        power = low + int(self.uniform() * (high - low))
+        return math.ldexp(self.choice((-1, 1)) * (1 + self.uniform() * 0.9999), power)
+
+    def _round(self, value: float) -> float:
+        if abs(value) > self.largest:
+            return math.copysign(math.inf, value)
+        return float(np.float32(value)) if self.dtype == "float32" else value
+
+    def _row(self, values: dict[str, float]) -> Row:
+        return tuple(self._round(values[name]) for name in self.subject.names)
+
+
+def rows_for_tests(subject: Subject, dtype: str) -> list[Row]:
+    """The points of the generated tests. The search never sees them; the verdict does."""
+    sampler = Sampler(subject, dtype, "tests")
+    return [*sampler.landmarks(), *sampler.rows(_TEST_POINTS)]
