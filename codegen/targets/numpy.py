@@ -14,7 +14,11 @@ from .standalone import render_module
 _OWN = ("sigmoid", "softplus", "polygamma")
 
 DIALECT = Dialect(
-    functions={name: p.numpy for name, p in PRIMITIVES.items() if name not in OPERATORS}
+    functions={
+        name: primitive.numpy.replace("special.", "_special.")
+        for name, primitive in PRIMITIVES.items()
+        if name not in OPERATORS
+    }
     | {name: f"_{name}" for name in _OWN}
     | {"select": "np.where", "isnan": "np.isnan"},
     module="np",

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-
 from gen_ops.symbolic.expr import CONDITIONS
 
 from ..program import Argument, Constant, Dtype, Operand, Program, Step, Temporary

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
 
@@ -16,6 +17,7 @@ from .printer import Dialect, statements, suits_both_dtypes
 
 # What a template's own version of a primitive calls.
 _BUILT_ON = {"atanh": "log1p", "softplus": "log1p", "gamma": "lgamma"}
+_LONGEST_FORM = 120  # in a comment: the code below it has the rest
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
     values = {
         "dialect": dialect,
         "own": {name.removeprefix("_") for name in functions if name.startswith("_")},
-        "needs_special": any(name.startswith("special.") for name in functions),
+        "needs_special": any("special." in name for name in functions),
         "series": series,
         "slopes": slopes,
         "spellings": spellings,
@@ -128,7 +130,9 @@ def _comments(pieces: Sequence[Piece]) -> Iterator[str]:
         if piece.where or piece.reason:
             where = f"Where {piece.where}: " if piece.where else "Computed as "
             reason = f" ({piece.reason})" if piece.reason else ""
-            text = printable(where + " ".join(piece.form.split()) + reason)
+            text = printable(
+                where + shorten(piece.form, _LONGEST_FORM, placeholder=" ...") + reason
+            )
             yield from (f"# {line}" for line in wrap(text, WIDTH - len(INDENT + "# "), INDENT))
 
 

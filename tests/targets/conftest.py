@@ -1,7 +1,14 @@
-import importlib
+import importlib.util
 import math
+import sys
+from dataclasses import replace
 
 import pytest
+from gen_ops.codegen import targets
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.program import Argument, ByDtype, Program
+from gen_ops.codegen.spec import OpSpec, Variable
+from gen_ops.symbolic.expr import variable
 
 OPS = """
 [ops.sine]
@@ -70,6 +77,27 @@ def jax_ops(package):
     jax = pytest.importorskip("jax")
     jax.config.update("jax_enable_x64", True)
     return importlib.import_module(".jax_ops", package.__name__)
+
+
+@pytest.fixture(scope="session")
+def by_hand(tmp_path_factory):
+    """A target's module for an op `f(a, b, c)` with the given programs and no other kernel."""
+    op = build_op(OpSpec("f", tuple(map(Variable, "abc")), (variable("a"),), order=0))
+    [result], [partial] = op.results, op.results[0].partials
+    first_input = Program((), (Argument(0),))
+
+    def by_hand(target, value=first_input, plain=first_input):
+        kernel = replace(partial.kernel, full=ByDtype(value, value))
+        partials = (replace(partial, kernel=kernel, plain=plain),)
+        made = replace(op, results=(replace(result, partials=partials, commutes=False),))
+        path = tmp_path_factory.mktemp("by_hand") / f"{target}_ops.py"
+        path.write_text(targets.render([made], [target])[path.name], encoding="utf-8")
+        spec = importlib.util.spec_from_file_location(path.parent.name, path)
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return by_hand
 
 
 def _sine(x, order):

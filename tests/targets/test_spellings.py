@@ -1,19 +1,12 @@
-"""The generator trusts each library's primitives to be within `Primitive.error`. Hold them to it."""
+"""The generator trusts each library to stay in `Primitive.error`, and to run steps as written."""
 
 import functools
-import importlib.util
 import math
-import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from gen_ops.codegen import targets
-from gen_ops.codegen.pipeline import build_op
-from gen_ops.codegen.program import Argument, ByDtype, Constant, Program, Step, Temporary
-from gen_ops.codegen.spec import OpSpec, Variable
+from gen_ops.codegen.program import Argument, Constant, Program, Step, Temporary
 from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
-from gen_ops.symbolic.expr import variable
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -24,22 +17,8 @@ CASES += [("polygamma", (order,)) for order in (1.0, 2.0, 5.0)]
 # Where the libraries are known to slip, besides the ends of the range.
 TRAPS = [9.2223, 26.545, -0.4129, 19.92, 1.4944, 0.9999999, -9.9547, -1e15, 1e-20, 2e21]
 # These may add what one rounding of their argument would: no library does better on all of them.
-CONDITIONED = """cbrt cosh digamma erfc erfcx erfinv exp exp2 expm1 gamma lgamma mod polygamma sinh
-sqrt""".split()
-
-
-def load(target, program, folder):
-    """The target's module for one op of three inputs, whose value is `program` as it stands."""
-    op = build_op(OpSpec("f", tuple(map(Variable, "abc")), (variable("a"),), order=0))
-    [result], [value] = op.results, op.results[0].partials
-    kernel = replace(value.kernel, full=ByDtype(program, program))
-    result = replace(result, partials=(replace(value, kernel=kernel, plain=program),))
-    path = folder / f"{target}_ops.py"
-    path.write_text(targets.render([replace(op, results=(result,))], [target])[path.name])
-    spec = importlib.util.spec_from_file_location(f"spelt_{folder.name}", path)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+CONDITIONED = {"cbrt", "cosh", "digamma", "erfc", "erfcx", "erfinv", "exp", "exp2", "expm1"}
+CONDITIONED |= {"gamma", "lgamma", "mod", "polygamma", "sinh", "sqrt"}
 
 
 def sample(dtype, rng):
@@ -92,11 +71,11 @@ def evaluate(library, function, arguments):
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch", "inductor", "jax"])
-def test_every_primitive_is_within_its_error(library, tmp_path):
+def test_every_primitive_is_within_its_error(library, by_hand):
     target = "torch" if library == "inductor" else library
     pytest.importorskip(target)
     steps = tuple(Step(name, (Argument(0),) * p.arity) for name, p in PRIMITIVES.items())
-    spellings = load(target, Program(steps, (Temporary(0),)), tmp_path)._SPELLINGS
+    spellings = by_hand(target, plain=Program(steps, (Temporary(0),)))._SPELLINGS
     # Inductor is slow, and polygamma is made of the others.
     cases = [case for case in CASES if library != "inductor" or not case[1]]
     cells = [(name, fixed, dtype) for name, fixed in cases for dtype in ("float32", "float64")]
@@ -139,28 +118,26 @@ FRAGILE = {
 
 
 @pytest.mark.parametrize("form", FRAGILE)
-def test_xla_runs_a_program_as_written(form, tmp_path):
+def test_xla_runs_a_program_as_written(form, by_hand):
     jax = pytest.importorskip("jax")
     steps, point = FRAGILE[form]
     program = Program(tuple(Step(s[0], s[1:]) for s in steps), (Temporary(len(steps) - 1),))
     a, b, c = (np.full(4, value, "float32") for value in point)
-    expected = load("numpy", program, tmp_path).f(a, b, c)
-    f = load("jax", program, tmp_path).f
+    expected = by_hand("numpy", value=program).f(a, b, c)
+    f = by_hand("jax", value=program).f
     np.testing.assert_allclose(jax.jit(f)(a, b, c), expected, rtol=5e-7)
     if form != "a/exp(b)":  # XLA divides by a constant through its reciprocal, here subnormal
         np.testing.assert_allclose(jax.jit(lambda a: f(a, b, c))(a), expected, rtol=5e-7)
 
 
-def test_inductor_runs_a_program_as_written(tmp_path):
-    torch = pytest.importorskip("torch")
+def test_inductor_runs_a_program_as_written(by_hand):
+    pytest.importorskip("torch")
     kernels, arguments, expected = [], [], []
-    for number, (steps, point) in enumerate(FRAGILE.values()):
+    for steps, point in FRAGILE.values():
         program = Program(tuple(Step(s[0], s[1:]) for s in steps), (Temporary(len(steps) - 1),))
-        folder = tmp_path / f"form{number}"
-        folder.mkdir()
         arguments.append([np.full(32, value, "float32") for value in point])
-        expected.append(load("numpy", program, folder).f(*arguments[-1]))
-        kernels.append(load("torch", program, folder).f)
+        expected.append(by_hand("numpy", value=program).f(*arguments[-1]))
+        kernels.append(by_hand("torch", value=program).f)
 
     def every_form(arguments):
         return [kernel(*arrays) for kernel, arrays in zip(kernels, arguments, strict=True)]

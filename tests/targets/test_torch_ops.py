@@ -183,7 +183,7 @@ def test_bad_arguments_are_named(ops):
     for scale in (0, -1.0, torch.tensor(-1.0)):
         with pytest.raises(ValueError, match=r"loss: scale = .* is outside \(0, inf\)"):
             ops.loss(1.0, 1, scale=scale)
-    with pytest.raises(TypeError, match="sine: x is torch.complex64"):
+    with pytest.raises(TypeError, match=r"sine: x is torch\.complex64"):
         ops.sine(torch.tensor(1j))
     with pytest.raises(RuntimeError, match="size of tensor"):
         ops.loss(torch.ones(2), torch.ones(3))
