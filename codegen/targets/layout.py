@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import textwrap
 from collections.abc import Iterable
@@ -34,7 +33,8 @@ def string_literal(text: str) -> str:
 
 def float_literal(value: float) -> str:
     # A literal too large to hold is infinite, and needs no name that a user's could hide.
-    return repr(float(value)).replace("inf", "1e999") if not math.isnan(value) else "0 * 1e999"
+    text = repr(float(value)).replace("e+", "e")
+    return text.replace("inf", "1e999").replace("nan", "0 * 1e999")
 
 
 def wrap(text: str, width: int, hanging: str = "") -> list[str]:

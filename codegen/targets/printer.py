@@ -143,7 +143,7 @@ class _Printer:
         if self.dtype == "float32":
             with np.errstate(over="ignore"):
                 value = float(np.format_float_scientific(np.float32(value)))
-        text = repr(float(value))
+        text = repr(float(value)).replace("e+", "e")
         for name in ("inf", "nan"):
             text = text.replace(name, f"{self.dialect.module}.{name}")
         return text
