@@ -3,11 +3,14 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from gen_ops import native
+from gen_ops.codegen.lower import lower
 from gen_ops.codegen.machine import RARELY
+from gen_ops.codegen.targets.c.narrowing import narrow_forms
 from gen_ops.codegen.targets.c.spelling import identifier
 from gen_ops.native.compiler import Compiler
 from gen_ops.symbolic.expr import INF, NAN, call, number, select, variable
@@ -61,6 +64,14 @@ def test_the_compiler_reports_the_loops_vectorised(
     loops = vectorised(every_kind_of_loop)
     assert loops["exp_f32"] and not loops["gamma_f32"]
     assert [name for name, ok in loops.items() if not ok and not name.startswith(SCALAR)] == []
+
+
+def test_a_generated_op_runs_in_vectorised_c(generate, monkeypatch):
+    monkeypatch.delenv("GEN_OPS_BACKEND", raising=False)
+    package = generate('[ops.sigmoid]\nexpr = "1 / (1 + exp(-x))"')
+    assert package.sigmoid.backend == "c"
+    loops = vectorised(Path(package.__file__).parent / "c" / "sigmoid.c")
+    assert "d0_f32" in loops and all(loops.values())
 
 
 @pytest.fixture(scope="module")
@@ -125,3 +136,20 @@ def test_only_polynomials_are_fused(write_c):
     library = native.load(source)
     assert library.ufunc("horner")(2.0, 0) == 11
     assert library.ufunc("line")(-3.0, 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("argument", "narrow"),
+    [
+        (-(x * x), True),
+        (select(call("lt", x, 0), 2 * x, -(2 * x)), True),
+        (select(call("le", 0, x - y), -(x - y), x - y), True),
+        (select(call("le", 0, x), x, -x), False),
+        (select(call("lt", x, 64), x, -x), False),
+        (select(call("lt", x, 0), x, -y), False),
+        (-(x * y), False),
+    ],
+)
+def test_cheaper_forms_need_a_proof_of_their_range(argument, narrow):
+    program = lower([call("log1p", call("exp", argument))], "xy")
+    assert list(narrow_forms(program).values()) == ["exp_negative", "log1p_unit"] * narrow

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-from gen_ops.symbolic.expr import CONDITIONS, Expr, call, number, variable
-from gen_ops.symbolic.ranges import value_range
+from gen_ops.symbolic.expr import CONDITIONS
 
 from ...program import Argument, Constant, Dtype, Operand, Program, Step, Temporary
+from .narrowing import narrow_forms
 
 REAL: dict[Dtype, str] = {"float32": "float", "float64": "double"}
 SUFFIX: dict[Dtype, str] = {"float32": "f32", "float64": "f64"}
@@ -19,14 +19,6 @@ SUFFIX: dict[Dtype, str] = {"float32": "f32", "float64": "f64"}
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
 _INFIX |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _PREFIX = {"neg": "-", "not": "!"}
-# Cheaper forms, for a first argument that is known to lie between two bounds.
-_NARROW = {
-    "exp": ("exp_negative", -math.inf, 0),
-    "expm1": ("expm1_negative", -math.inf, 0),
-    "log1p": ("log1p_unit", 0, 1),
-    "erfc": ("erfc_positive", 0, math.inf),
-    "erfcx": ("erfcx_positive", 0, math.inf),
-}
 
 
 def identifier(name: str) -> str:
@@ -54,9 +46,7 @@ class Printer:
 
     def __init__(self, program: Program, dtype: Dtype, arguments: Sequence[str]) -> None:
         self._steps, self._dtype, self._arguments = program.steps, dtype, arguments
-        self._exprs: list[Expr] = []
-        for step in program.steps:
-            self._exprs.append(call(step.op, *map(self._expr, step.operands)))
+        self._narrow = narrow_forms(program)
         operands = [operand for step in program.steps for operand in step.operands]
         self._uses = Counter([*operands, *program.results])
         self._fused: dict[int, tuple[Temporary, Constant]] = {}
@@ -94,12 +84,7 @@ class Printer:
             return _PREFIX[step.op] + operands[0]
         if step.op in ("max", "min"):
             return self._extreme(step)
-        if step.op in _NARROW:
-            form, lowest, highest = _NARROW[step.op]
-            low, high = value_range(self._expr(step.operands[0]), {})
-            if lowest <= low and high <= highest:
-                return self.call(form, *operands)
-        return self.call(forms.get(step.op, step.op), *operands)
+        return self.call(self._narrow.get(position) or forms.get(step.op, step.op), *operands)
 
     def _extreme(self, step: Step) -> str:
         """A bound that cannot be NaN saves a comparison."""
@@ -108,14 +93,6 @@ class Printer:
         if isinstance(bound, Constant) and not math.isnan(bound.value):
             form = "at_least" if step.op == "max" else "at_most"
         return self.call(form, self.operand(value), self.operand(bound))
-
-    def _expr(self, operand: Operand) -> Expr:
-        match operand:
-            case Argument(position):
-                return variable(f"x{position}")
-            case Constant(value):
-                return number(value)
-        return self._exprs[operand.position]
 
     def _find_polynomials(self) -> None:
         """Fuse the steps of Horner's rule.
