@@ -35,6 +35,17 @@ class Algebra(Field):
     def convert(self, root: Expr) -> Ratio:
         return fold(root, self._visit, self.converted)
 
+    def deflated(self, ratio: Ratio) -> Ratio:
+        """With exp(2*u) for exp(u)**2 if no odd power occurs, so that it stays in one factor."""
+        ratio = self.simplified(ratio)
+        for g in ratio.generators:
+            parts = terms(ratio.above) + terms(ratio.below)
+            power = math.gcd(*(term.powers.get(g, 0) for term in parts))
+            if self[g].op == "exp" and power > 1:
+                coarser = self.function("exp", self[g].args[0] * power, positive=True)
+                ratio = ratio.replace(g, coarser, power)
+        return ratio
+
     def leaf(self, node: Expr) -> Ratio:
         value, positive = smooth_value(node, self.witness), self._never_negative(node)
         return self.add(Generator("leaf", (), value, node.variables, positive, node))

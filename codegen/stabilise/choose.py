@@ -21,6 +21,7 @@ from .witness import label_tests
 
 _MOST_NUMBERS = 36
 _FAILS = 1000
+_STEP = 3  # a step of run time, in the units of a loss
 _MOST_SWAPPED_LEAVES = 8
 
 
@@ -36,15 +37,15 @@ class Chooser:
         self.losses = np.array(list(map(losses, candidates)))
         self.usual, self.assembler = evidence.usual, Assembler(candidates, evidence)
         # Between equals, the candidate that also holds further out.
-        reach = (6 * (self.losses >= _FAILS).mean(axis=1)).astype(int).tolist()
-        self.costs = [cost(c.form) + extra for c, extra in zip(candidates, reach, strict=True)]
+        reach = (12 * (self.losses >= _FAILS).mean(axis=1)).astype(int).tolist()
+        self.costs = [_STEP * cost(c.form) + extra for c, extra in zip(candidates, reach, strict=True)]
 
     def tree(self, keep_typed: bool) -> Tree:
         """With `keep_typed`, the first candidate stays wherever it is accurate."""
         if keep_typed and not self.losses[0, self.usual].any():
             self.costs[0] = 0
         points = np.arange(len(self.usual))
-        tests = label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 else []
+        tests = label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * _STEP else []
         return self._cheapened(self._by_label(tests, points))
 
     def _by_label(self, tests: Sequence[Sequence[Expr]], points: Array) -> Tree:
@@ -96,9 +97,8 @@ class Chooser:
         arrays = [variable(name) for name in names if name not in self.subject.params]
         numbers = list(map(variable, names))
         conditions = [call("lt", abs(a), abs(b)) for a, b in itertools.combinations(arrays[:4], 2)]
-        if len(names) > 1:
-            divisions = [node for node in steps(chosen) if node.op == "div"]
-            numbers += [abs(n) for n in (*chosen, *(a for d in divisions[:3] for a in d.args))]
+        divisions = [node for node in steps(chosen) if node.op == "div"]
+        limits = [*chosen, *(arg for node in divisions[:3] for arg in node.args)] * (len(names) > 1)
         for option in candidates:
             for node in (*option.guards, *option.features):
                 node = node.args[0] if node.op in ("not", "neg") else node
@@ -110,14 +110,15 @@ class Chooser:
                     numbers.append(node)
         sizes = [form for x in numbers for form in (x, x if x.op == "abs" else abs(x))]
         forms = [*dict.fromkeys(conditions), *list(dict.fromkeys(sizes))[:_MOST_NUMBERS]]
-        forms = [to_machine(form) for form in forms if form.variables]
-        return [Feature(f, self.evidence.value(f), self._price(f, chosen)) for f in forms]
+        plain = [self._feature(form, False) for form in forms if form.variables]
+        return plain + [self._feature(abs(form), True) for form in limits if form.variables]
 
-    def _price(self, feature: Expr, chosen: Sequence[Expr]) -> int:
+    def _feature(self, form: Expr, extreme: bool) -> Feature:
+        form = to_machine(form)
         # A threshold on x may hold for the sampled params alone, when it belongs on beta*x.
-        blind = bool(self.subject.params) and not feature.variables & self.subject.params.keys()
-        extra = min(cost(feature, *chosen) - cost(*chosen), 60)
-        return extra + (0 if feature.op in CONDITIONS else 3 + 3 * blind)
+        blind = bool(self.subject.params) and not form.variables & self.subject.params.keys()
+        price = 2 if extreme else min(cost(form), 60)
+        return Feature(form, self.evidence.value(form), price, 3 + 8 * blind, extreme)
 
 
 def _grafted(tree: Tree, position: int, branch: Tree) -> Tree:

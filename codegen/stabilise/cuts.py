@@ -16,8 +16,10 @@ _PRICE = 10  # of any cut, in the units of a loss
 class Feature:
     """A condition, or a number to compare with a threshold, with its value at every point."""
 
-    def __init__(self, form: Expr, values: Array, price: int) -> None:
+    def __init__(self, form: Expr, values: Array, price: int, doubt: int, extreme: bool) -> None:
         self.form, self.values, self.price = form, values, price + _PRICE
+        self.doubt = doubt  # a further price, for any threshold but 0
+        self.extreme = extreme  # only a threshold near overflow or underflow means anything
         self.is_condition = values.dtype == bool
         # NaN fails every comparison, so it sorts with infinity; true comes before false.
         self.keys = ~values if self.is_condition else np.where(np.isnan(values), np.inf, values)
@@ -65,6 +67,8 @@ def _best_option(feature: Feature, member: Array, by_point: Array, costs: Array)
     order = feature.order[member[feature.order]]
     keys = feature.keys[order]
     cuts = np.flatnonzero(keys[:-1] < keys[1:])
+    if feature.extreme:
+        cuts = cuts[(keys[cuts] < 2.0**-40) | (keys[cuts + 1] > 2.0**40)]
     if not cuts.size:
         return None
     running = by_point[order].cumsum(axis=0, dtype=np.int32)
@@ -74,12 +78,14 @@ def _best_option(feature: Feature, member: Array, by_point: Array, costs: Array)
     yes, no = int(below[:, best].argmin()), int(above[:, best].argmin())
     totals = below[yes] + above[no]
     worse = np.flatnonzero(totals > totals[best])
+    if feature.extreme:
+        worse = np.union1d(worse, np.flatnonzero((keys[cuts] < 2.0**-40) != (keys[cuts[best]] < 2.0**-40)))
     first = int(worse[worse < best].max(initial=-1)) + 1
     last = int(worse[worse > best].min(initial=cuts.size)) - 1
     low, high = float(keys[cuts[first]]), float(keys[cuts[last] + 1])
     # A cut with room on both sides is likelier to hold at points not seen yet.
     natural = feature.is_condition or low <= 0 <= high
-    snug = 0 if natural else 1 + 6 * (last - first < 3)
+    snug = 0 if natural else feature.doubt + 12 * (last - first < 3)
     return _Option(int(totals[best]) + feature.price + snug, feature, low, high, yes, no)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Style:
     balanced: bool = False  # divide each sum by its largest term; order products to stay near 1
     absorbing: bool = False  # a factor that has reached 0 beats one that has overflowed
     split: bool = False  # a large exp as two halves, for where only it overflows
+    fused: bool = False  # x**y/x as x**(y - 1)
     exact: bool = False  # no cures, whose polynomials are only good to the dtype
 
 
@@ -121,7 +123,8 @@ class Emitter:
         ]
         fuse = self.style.balanced or (len(exps) > 1 and self._opposed(exps))
         groups = [exps] if fuse else [{g: k} for g, k in exps.items()]
-        return others + [self._exponential(group, self.style.split) for group in groups if group]
+        factors = others + [self._exponential(group, self.style.split) for group in groups if group]
+        return _fused(factors) if self.style.fused else factors
 
     def _opposed(self, exps: Powers) -> bool:
         return len({self.algebra[g].value ** k < 1 for g, k in exps.items()}) > 1
@@ -279,6 +282,16 @@ def _added(forms: Sequence[Expr]) -> Expr:
         else:
             total = left - right if negative else left + right
     return total
+
+
+def _fused(factors: list[_Factor]) -> list[_Factor]:
+    for power, base in itertools.permutations(factors, 2):
+        if power.form.op == "pow" and power.form.args[0] is base.form:
+            exponent = _added([power.form.args[1] * power.power, number(base.power)])
+            bits = power.bits * power.power + base.bits * base.power
+            rest = [factor for factor in factors if factor not in (power, base)]
+            return [*rest, _Factor(base.form**exponent, 1, bits, exponential=True)]
+    return factors
 
 
 def _fraction(constant: Expr, factors: Sequence[_Factor]) -> Expr:

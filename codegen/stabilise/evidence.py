@@ -26,7 +26,7 @@ class Batch:
     def __init__(
         self, subject: Subject, rows: Sequence[Row], truths: Sequence[Truth], dtype: str
     ) -> None:
-        self.rows, self.truths, self.dtype = rows, truths, dtype
+        self.subject, self.rows, self.truths, self.dtype = subject, rows, truths, dtype
         self.simulator = Simulator(subject.names, rows, dtype)
         self.awkward = np.array([truth.awkward for truth in truths], bool)
         # An angle that rounding has moved this far leaves no form any digits to keep.
@@ -40,6 +40,10 @@ class Batch:
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
         self.usual: Array = moderate.all(axis=0) & smooth
+
+    def subset(self, points: Sequence[int]) -> Batch:
+        rows, truths = [self.rows[i] for i in points], [self.truths[i] for i in points]
+        return Batch(self.subject, rows, truths, self.dtype)
 
     def expected(self, wrt: Wrt) -> Expected:
         if wrt not in self._expected:

@@ -15,7 +15,7 @@ from .chebyshev import fit, horner, sample
 from .field import log2
 
 _HIGHEST_ORDER = 12
-_HALVINGS = 5
+_RADII = 4
 
 
 def _value(source: Expr, at: Ball) -> Ball:
@@ -69,7 +69,7 @@ def _about(
     x0: float,
     dtype: str,
 ) -> Iterator[Candidate]:
-    """The widest fit of (x - centre)**order * polynomial that reaches `x0`."""
+    """Fits of (x - centre)**order * polynomial that reach `x0`, widest first."""
 
     def shifted(offset: Ball) -> Ball:
         with precision(512):
@@ -86,7 +86,7 @@ def _about(
             return shifted(offset) / offset**order
 
     offset = x - number(centre)
-    for _ in range(_HALVINGS):
+    for _ in range(_RADII):
         if radius < abs(x0 - centre):
             return
         spans = [(Fraction(0), radius**2)] if parity else [(-radius, radius)]
@@ -101,7 +101,8 @@ def _about(
                 if not parity and low != -high:
                     guards.append(call("le", *(number(0), offset)[::side]))
                 yield candidate(form, guards, [offset])
-                return
+                radius /= 2
+                break
         radius /= 2
 
 

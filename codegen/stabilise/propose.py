@@ -44,6 +44,7 @@ _STYLES = (
     Style(scaled=True, balanced=True, absorbing=True),
     Style(scaled=True, balanced=True, split=True),
     Style(balanced=True, absorbing=True),
+    Style(fused=True, absorbing=True),
     Style(scaled=True, balanced=True, limits=True, absorbing=True),
 )
 _LINEAR = ("add", "sub", "neg", "mul", "div", "number", "variable")
@@ -146,7 +147,7 @@ class Proposer:
         algebra = Algebra(point, self.subject.domains, style.scaled)
         _keep_differences(algebra, value_only(piece.formula))
         emitter = Emitter(algebra, style, dtype, self.subject.inputs)
-        form = emitter.emit(algebra.convert(partial))
+        form = emitter.emit(algebra.deflated(algebra.convert(partial)))
         guards = (*piece.guards, *algebra.guards, *emitter.guards)
         return candidate(form, guards, (*emitter.features, *piece.ties))
 

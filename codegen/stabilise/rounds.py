@@ -15,12 +15,11 @@ from gen_ops.symbolic.expr import FALSE, Expr
 
 from ..program import Piece, Wrt, partial_label
 from .boundaries import boundary_rows, comparisons, critical_conditions
-from .candidate import Candidate
 from .conventions import Conventions
 from .describe import describe
 from .evidence import Batch, Evidence
 from .propose import Proposer
-from .search import FAILS, NEEDS_WORK, Search
+from .search import Search
 from .verdict import failing_regions
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
@@ -64,7 +63,7 @@ class Rounds:
             for search in unsettled:
                 search.improve()
             unseen = self._batch(self._test_rows(unsettled))
-            unsettled = [search for search in self.searches if self._learns_from(search, unseen)]
+            unsettled = [search for search in self.searches if search.learns_from(unseen)]
             self.evidence.batches.append(unseen)
             if not unsettled:
                 break
@@ -118,19 +117,6 @@ class Rounds:
                 self.sampler.beside(seen[i]) for i in close if excess[i] > 0.35 for _ in range(5)
             ]
         return rows
-
-    def _learns_from(self, search: Search, unseen: Batch) -> bool:
-        """Whether `unseen` has failures that are news, not more of what could not be mended."""
-        chosen = Candidate(search.form)
-        new = search.loss(chosen, unseen)
-        known = float((search.losses(chosen) >= FAILS).mean())
-        return bool(
-            (new > NEEDS_WORK).mean() > 2 * known or self._usual_failure(new, unseen, search)
-        )
-
-    def _usual_failure(self, new: np.ndarray, unseen: Batch, search: Search) -> bool:
-        before = search.losses(Candidate(search.form))[self.evidence.usual]
-        return bool((new[unseen.usual] > NEEDS_WORK).any() and not (before >= FAILS).any())
 
     def _probes(self) -> tuple[Row, ...]:
         """For each branch that survived, a point on either side of it."""

@@ -24,9 +24,10 @@ from .tree import Tree
 # What a point costs a candidate, in the same units as a step of run time.
 _NEAR_MISSES = ((0.65, 2), (0.8, 30), (0.9, 200))
 NEEDS_WORK, FAILS = 30, 1000
-_NO_LIMIT, _NAN, _UNGUARDED = 1400, 2200, 3000
+_UNLUCKY, _NO_LIMIT, _NAN, _UNGUARDED = 30, 1400, 2200, 3000
 _FIRST_WITNESSES, _LATER_WITNESSES = 24, 6
 _WORTH_SPEEDING_UP = 30
+_MOST_CHAOTIC_TRIES = 4
 
 
 class Search:
@@ -44,17 +45,33 @@ class Search:
         self.form = self.candidates[0].form
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
+        self._chaotic_tries = 0
 
     def improve(self) -> None:
         """Take in the evidence so far, and choose afresh."""
         first = len(self.evidence.batches) == 1
-        if first and self.wrt and cost(self.form) > _WORTH_SPEEDING_UP:
+        flawed = self.losses(self.candidates[0]).max() >= NEEDS_WORK
+        if first and flawed:
+            self._add(*self.proposer.asymptotes(self.wrt, self.evidence.rows))
+        if first and (self.wrt or flawed) and cost(self.form) > _WORTH_SPEEDING_UP:
             self._add_cheaper_forms()
-        if first and self.losses(self.candidates[0]).max() >= NEEDS_WORK:
-            for option in self.proposer.asymptotes(self.wrt, self.evidence.rows):
-                self._add(option)
         self._add_accurate_forms(_FIRST_WITNESSES if first else _LATER_WITNESSES)
-        self._choose()
+        if self.wrt or flawed:  # an accurate formula is computed just as it was typed
+            chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
+            self.tree = chooser.tree(keep_typed=not self.wrt)
+        self.form = Assembler(self.candidates, self.evidence).form(self.tree)
+
+    def learns_from(self, unseen: Batch) -> bool:
+        """Whether `unseen` has failures that are news, not more of what could not be mended."""
+        failing = np.flatnonzero(self.loss(Candidate(self.form), unseen) > NEEDS_WORK).tolist()
+        if not failing:
+            return False
+        few = unseen.subset(failing)
+        best = np.min([self.loss(option, few) for option in self.candidates], axis=0)
+        stuck = (np.min([self.losses(option) for option in self.candidates], axis=0) >= FAILS).mean()
+        best = best[~few.chaotic]
+        untried = best > NEEDS_WORK
+        return bool((best < NEEDS_WORK).any() or untried.sum() > 2 * stuck * len(unseen.rows))
 
     def loss(self, option: Candidate, batch: Batch) -> Array:
         excess = batch.excess(option.form, self.wrt)
@@ -65,7 +82,8 @@ class Search:
         nan = (excess > 1) & np.isnan(batch.simulator.value(option.form))
         # Where a limit is not found, NaN is more honest than a wrong number.
         loss[nan] = np.where(batch.awkward[nan], _NO_LIMIT, _NAN)
-        loss[batch.chaotic & np.isfinite(batch.simulator.value(option.form))] = 0
+        unlucky = batch.chaotic & np.isfinite(batch.simulator.value(option.form))
+        loss[unlucky] = np.minimum(loss[unlucky], _UNLUCKY)
         loss[~batch.simulator.value(all_of(option.guards))] = _UNGUARDED
         loss[batch.simulator.value(self.undefined)] = 0
         return loss
@@ -76,34 +94,45 @@ class Search:
                 self._losses[option, k] = self.loss(option, batch)
         return np.concatenate([self._losses[option, k] for k in range(len(self.evidence.batches))])
 
-    def _add(self, option: Candidate) -> None:
-        if not any((option.form, option.guards) == (c.form, c.guards) for c in self.candidates):
-            self.candidates.append(option)
+    def _add(self, *options: Candidate) -> None:
+        for option in options:
+            if not any((option.form, option.guards) == (c.form, c.guards) for c in self.candidates):
+                self.candidates.append(option)
 
     def _add_cheaper_forms(self) -> None:
-        """Even an accurate derivative may have a quicker form."""
-        rows, kinds = self.evidence.rows, {}
+        """Even an accurate derivative may have a quicker form, on either side or close to 0."""
+        rows, dtype = self.evidence.rows, self.evidence.dtype
+        kinds: dict[object, Row] = {}
         for i in np.flatnonzero(self.evidence.usual):
-            if all(0.6 < abs(x) < 4 for x in rows[i][: len(self.subject.inputs)]):
-                kinds.setdefault(tuple(x > 0 for x in rows[i]), rows[i])
-        for row in list(kinds.values())[:4]:
-            options = self.proposer.rewrites(self.wrt, row, False, self.evidence.dtype)
-            for option in itertools.islice(options, 4):
-                if cost(option.form) < cost(self.form) - 5:
-                    self._add(option)
+            sizes = [abs(x) for x in rows[i][: len(self.subject.inputs)]]
+            if all(1.2 < size < 4 for size in sizes):
+                kinds.setdefault(tuple(x > 0 for x in rows[i][: len(sizes) + 1]), rows[i])
+            elif len(self.subject.names) == 1 and 0.01 < sizes[0] < 0.1:
+                kinds.setdefault("small", rows[i])
+        for kind, row in list(kinds.items())[:4]:
+            options = list(itertools.islice(self.proposer.rewrites(self.wrt, row, False, dtype), 2))
+            if kind == "small":
+                options += itertools.islice(self.proposer.fits(self.wrt, row, False, dtype), 3)
+            self._add(*(option for option in options if cost(option.form) < cost(self.form) - 5))
 
     def _add_accurate_forms(self, budget: int) -> None:
         rows, truths, usual = self.evidence.rows, self.evidence.truths, self.evidence.usual
-        tried: set[int] = set()
+        chaotic = np.concatenate([batch.chaotic for batch in self.evidence.batches])
+        open_points = np.ones(len(rows), bool)
         for _ in range(budget):
             best = np.min([self.losses(option) for option in self.candidates], axis=0)
-            failing = [i for i in np.flatnonzero(best >= NEEDS_WORK).tolist() if i not in tried]
-            failing = [i for i in failing if _kind(rows[i]) not in self._given_up]
-            if not failing:
-                return
+            failing = np.flatnonzero((best >= NEEDS_WORK) & open_points).tolist()
             # A point that fails badly shows the cause best, and the least extreme is cheapest.
-            i = min(failing, key=lambda k: (not usual[k], -best[k] // 500, _extremity(rows[k])))
-            tried.add(i)
+            ranks = [
+                (not usual[k], chaotic[k], best[k] < FAILS + 300, _extremity(rows[k]), k)
+                for k in failing
+                if _kind(rows[k]) not in self._given_up
+            ]
+            if not ranks or self._chaotic_tries == _MOST_CHAOTIC_TRIES and min(ranks)[1]:
+                return
+            i = min(ranks)[-1]
+            open_points[i] = False
+            self._chaotic_tries += int(chaotic[i])
             single = Batch(self.subject, [rows[i]], [truths[i]], self.evidence.dtype)
             if self._mend(single, int(best[i])) >= NEEDS_WORK:
                 self._given_up.add(_kind(rows[i]))
@@ -134,19 +163,12 @@ class Search:
             least = min(least, best_of([limit] if limit else [], loss)[1])
         return least
 
-    def _choose(self) -> None:
-        if self.wrt or self.losses(self.candidates[0]).max() >= NEEDS_WORK:
-            self.tree = Chooser(self.subject, self.candidates, self.evidence, self.losses).tree(
-                not self.wrt
-            )
-        self.form = Assembler(self.candidates, self.evidence).form(self.tree)
-
 
 _ARITHMETIC = ("add", "sub", "mul", "neg", "select", *CONDITIONS)
 
 
 def _extremity(row: Row) -> int:
-    return sum(abs(math.frexp(x)[1]) if math.isfinite(x) else 2000 for x in row)
+    return sum(abs(math.frexp(x)[1]) if math.isfinite(x) else 60 for x in row)
 
 
 def _kind(row: Row) -> tuple[int, ...]:

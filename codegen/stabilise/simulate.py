@@ -110,7 +110,7 @@ class Simulator:
         error: Array = size * (0 if scaling else allowed * self.eps)
         # Some targets flush subnormal numbers to zero.
         lost = size < self.tiny
-        if node.op in ("add", "sub", "log", "log2", "log10", "mod", "acos", "acosh", "lgamma"):
+        if node.op not in ("mul", "div"):
             lost &= size > 0
         for arg in args:
             lost &= (arg.value != 0) | (size > 0)
@@ -147,7 +147,9 @@ class Simulator:
                 return np.where((a <= a_error) & (a_error > 0) & (b < 1), np.inf, error)
             case "sin" | "cos":
                 slope = np.sqrt(np.maximum(1 - size * size, 0)) + np.minimum(a_error / 2, 1)
-                return np.fmin(_times(a_error, slope), 2)
+                # An angle's own rounding moves its sine and cosine together, just as a nearby
+                # input would. The measure allows for that, and the simulated value shows it.
+                return np.where(a_error < 4 * self.eps * a, 0, np.fmin(_times(a_error, slope), 2))
             case "erfcx":
                 x = args[0].value
                 return _times(a_error * size, np.where(x < 0, 1.2 - 2 * x, 1 / (x + 0.8)))

@@ -14,7 +14,7 @@ from .cuts import Cut, Feature, best_cut
 
 _DEEPEST = 10
 _MOST_SPLITS = 30
-_RARE_DISCOUNT = 8  # a step that usual inputs never reach costs this many times less
+_RARE_DISCOUNT = 24  # a step that usual inputs never reach costs this many times less
 
 
 @dataclass(frozen=True)

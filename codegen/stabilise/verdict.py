@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Bound
+from gen_ops.symbolic.evaluate import evaluate
+from gen_ops.symbolic.expr import Expr, dumps, postorder, value_only
+from gen_ops.symbolic.text import to_text
 
 Region = tuple[Bound, ...]
 _SHORTEST_GAP = 12  # passing points between two failures that keep their ranges apart
 _MOST_REGIONS = 4
+_ARITHMETIC = ("add", "sub", "mul", "div", "neg", "number", "variable", "pi")
 
 
 def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tuple[Region, ...]:
@@ -26,16 +31,39 @@ def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tup
     if len(columns) == 1:
         [(name, values)] = columns.items()
         return tuple((bound,) for bound in _runs(name, values, failing, doubtful))
+    formulas = {to_text(node, one_line=True): node for node in _inner_arguments(subject.formula)}
+    columns |= {name: evaluate(node, columns) for name, node in formulas.items()}
     regions = []
     while failing.any():
         group = _tightest_group(columns, failing) if len(regions) < _MOST_REGIONS - 1 else failing
-        bounds = [b for name, values in columns.items() if (b := _bound(name, values, group))]
-        regions.append(tuple(bounds))
-        inside = [
-            all(b.holds({b.name: columns[b.name][i]}) for b in bounds) for i in range(len(rows))
-        ]
-        failing = failing & ~np.array(inside)
-    return tuple(regions)
+        bounds, inside = _box(columns, group)
+        named = (replace(b, formula=dumps(formulas[b.name])) if b.name in formulas else b for b in bounds)
+        regions.append(tuple(named))
+        failing = failing & ~inside
+    return tuple(regions) if all(regions) else ((),)
+
+
+def _inner_arguments(formula: Expr) -> list[Expr]:
+    """Short products and differences that go into a function, as alpha*x does into sin."""
+    calls = [node for node in postorder([value_only(formula)]) if node.op not in _ARITHMETIC]
+    mixed = [arg for node in calls for arg in node.args if len(arg.variables) > 1 and arg.size < 8]
+    simple = [arg for arg in mixed if all(n.op in _ARITHMETIC for n in postorder([arg]))]
+    return list(dict.fromkeys(simple))[:4]
+
+
+def _box(columns: dict[str, Array], group: Array) -> tuple[list[Bound], Array]:
+    """The few bounds that say most about `group`, and the points within them."""
+    options = []
+    for name, values in columns.items():
+        if not np.isnan(values[group]).any() and (bound := _bound(name, values, group)):
+            sizes = np.abs(values) if bound.magnitude else values
+            options.append((bound, (bound.low <= sizes) & (sizes <= bound.high)))
+    bounds, inside = [], np.ones(len(group), bool)
+    for bound, within in sorted(options, key=lambda option: option[1].sum()):
+        if (inside & within).sum() < 0.6 * inside.sum():
+            bounds.append(bound)
+            inside &= within
+    return bounds, inside
 
 
 def _runs(name: str, values: Array, failing: Array, doubtful: Array) -> list[Bound]:

@@ -6,18 +6,22 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from .evaluate import evaluate
+from .expr import loads
+
 
 @dataclass(frozen=True)
 class Bound:
-    """`low <= v <= high`, where `v` is a variable or, with `magnitude`, its absolute value."""
+    """`low <= v <= high`, where `v` is a quantity or, with `magnitude`, its absolute value."""
 
     name: str
     low: float = -math.inf
     high: float = math.inf
     magnitude: bool = False
+    formula: str = ""  # for `expr.loads`, if `name` is not a variable but spells out a formula
 
     def holds(self, point: Mapping[str, float]) -> bool:
-        value = point[self.name]
+        value = float(evaluate(loads(self.formula), point)) if self.formula else point[self.name]
         return self.low <= (abs(value) if self.magnitude else value) <= self.high
 
     def __str__(self) -> str:
