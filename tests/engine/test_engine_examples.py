@@ -38,3 +38,13 @@ def test_student_t_matches_scipy(tmp_path, gen_ops_command):
     found = figures(tmp_path / "fit.py")
     for name in ("df", "loc", "scale"):
         assert found[f"gen-ops {name}"] == pytest.approx(found[f"scipy.stats {name}"], rel=1e-3)
+
+
+def test_focal_loss_finds_the_rare_class():
+    for package in ("sklearn", "xgboost", "lightgbm"):
+        pytest.importorskip(package)
+    found = figures(EXAMPLES / "focal_boosting.py")
+    assert found["share of eights"] < 0.1
+    for booster in ("XGBoost", "LightGBM"):
+        assert found[f"{booster} average precision"] > 0.9
+        assert found[f"{booster} held-out loss"] < found["starting held-out loss"]
