@@ -33,8 +33,11 @@ def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def real_array(value: object) -> Array:
     """`value` as an array of floats, integers or booleans, copied only if need be."""
-    if type(value) is not np.ndarray and hasattr(value, "filled") and np.ma.is_masked(value):
-        raise TypeError("the mask of a masked array would be lost; pass array.filled(np.nan)")
+    if type(value) is not np.ndarray:
+        if hasattr(value, "filled") and np.ma.is_masked(value):
+            raise TypeError("the mask of a masked array would be lost; pass array.filled(np.nan)")
+        if hasattr(value, "toarray"):
+            raise TypeError("a dense array is needed here, not a sparse one; pass array.toarray()")
     array = np.asarray(value)
     dtype = float_dtype(array.dtype)
     return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array

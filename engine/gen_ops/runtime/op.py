@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self
 
+from ..containers import PLAIN, Call, outermost
 from ..core.graph import Rule
 from ..core.tensor import Tensor
 from ..core.trace import derive
@@ -194,6 +195,8 @@ class Op(BaseOp[P]):
 
     def _evaluate(self, wrts: Sequence[Wrt], arguments: Sequence[Any]) -> Sequence[Any]:
         """One partial, or a chain of them. Any argument but a Tensor or a number ends up here."""
+        if not PLAIN.issuperset(map(type, arguments)) and outermost(arguments):
+            return self._evaluate_in_containers(wrts, arguments)
         definition = self._definition
         values = checked_values(definition, arguments)
         dtype = result_dtype(values, len(definition.inputs))
@@ -214,6 +217,20 @@ class Op(BaseOp[P]):
         if working is not dtype:
             columns = [[narrow(result, dtype) for result in column] for column in columns]
         return list(zip(*columns, strict=True)) if definition.returns_tuple else columns[0]
+
+    def _evaluate_in_containers(
+        self, wrts: Sequence[Wrt], arguments: Sequence[Any]
+    ) -> Sequence[Any]:
+        width = len(self._definition.results)
+        function = functools.partial(self._evaluate_flat, wrts)
+        flat = Call(self.__name__, function, len(self.inputs), len(wrts) * width)(*arguments)
+        if not self.returns_tuple:
+            return flat
+        return [flat[start : start + width] for start in range(0, len(flat), width)]
+
+    def _evaluate_flat(self, wrts: Sequence[Wrt], *arguments: Any) -> tuple[Any, ...]:
+        results = self._evaluate(wrts, arguments)
+        return sum(results, ()) if self.returns_tuple else tuple(results)
 
 
 class Derivative(Generic[P]):

@@ -1,0 +1,56 @@
+"""pandas: arguments align by label, as in its arithmetic, and a missing value is NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import Call, kind_of
+
+
+def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
+    labelled = _aligned(arguments)
+    results = call(*(_values(labelled.get(i, a)) for i, a in enumerate(arguments)))
+    like = next(iter(labelled.values()))
+    if results[0].shape != like.shape:
+        raise ValueError(
+            f"{call.name}: the arguments broadcast to {results[0].shape}, which the labels of a "
+            f"{type(like).__name__} of shape {like.shape} do not cover: pass its to_numpy()"
+        )
+    if like.ndim == 2:
+        return [pd.DataFrame(r, like.index, like.columns, copy=False) for r in results]
+    name = like.name if len({series.name for series in labelled.values()}) == 1 else None
+    return [pd.Series(r, like.index, name=name, copy=False) for r in results]
+
+
+def _aligned(arguments: Sequence[Any]) -> dict[int, Any]:
+    """The DataFrames, then the Series, by position and on the union of their labels."""
+    aligned: dict[int, Any] = {}
+    for kind in (pd.DataFrame, pd.Series):
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, kind):
+                joined = argument
+                for earlier, other in aligned.items():
+                    # A Series beside a DataFrame lies along its columns.
+                    axis = 1 if other.ndim > argument.ndim else None
+                    aligned[earlier], joined = other.align(argument, axis=axis)
+                aligned[position] = joined
+    return aligned
+
+
+def _values(argument: Any) -> Any:
+    if kind_of(argument) != "frames":
+        return argument
+    if isinstance(argument, pd.DataFrame) and argument.shape[1]:
+        # A frame of nullable or mixed columns converts to objects as a whole, but not one by one.
+        values = argument.to_numpy()
+        if values.dtype == object:
+            return np.column_stack([_values(column) for _, column in argument.items()])
+        return values
+    values = np.asarray(argument)
+    if values.dtype == object and pd.api.types.is_bool_dtype(argument):
+        return argument.to_numpy(float, na_value=np.nan)
+    return values

@@ -1,0 +1,49 @@
+"""`scipy.sparse`: a result of a one-input op that is 0 at 0 keeps its input's pattern."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import Call, kind_of
+
+_SUMS_IN_PLACE = ("bsr", "coo", "csc", "csr")
+
+
+def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
+    x, *others = arguments
+    if call.inputs > 1 or not all(_is_plain_within(other, x) for other in others):
+        return list(_densely(call, arguments))
+    at_zero = call(np.zeros((), x.dtype), *others)
+    keeps_pattern = [not np.any(result) for result in at_zero]
+    if all(keeps_pattern):
+        return _on_pattern(call, x, others)
+    dense = _densely(call, arguments)
+    sparse = _on_pattern(call, x, others) if any(keeps_pattern) else dense
+    return [s if keeps else d for s, d, keeps in zip(sparse, dense, keeps_pattern, strict=True)]
+
+
+def _is_plain_within(other: Any, x: Any) -> bool:
+    """Whether `other` is a plain array or a number that broadcasts to the shape of `x`."""
+    if kind_of(other) or np.ndim(other) > np.ndim(x):
+        return False
+    return all(n in (1, m) for n, m in zip(np.shape(other)[::-1], np.shape(x)[::-1], strict=False))
+
+
+def _densely(call: Call, arguments: Sequence[Any]) -> tuple[Any, ...]:
+    return call(*(a.toarray() if kind_of(a) == "sparse" else a for a in arguments))
+
+
+def _on_pattern(call: Call, x: Any, others: Sequence[Any]) -> list[Any]:
+    needs_coordinates = x.format not in _SUMS_IN_PLACE or any(map(np.ndim, others))
+    stored = x.tocoo(copy=True) if needs_coordinates else x.copy()
+    stored.sum_duplicates()  # f(a) + f(b) is not f(a + b)
+    gathered = [np.broadcast_to(a, x.shape)[stored.coords] if np.ndim(a) else a for a in others]
+    results = []
+    for values in call(stored.data, *gathered):
+        result = stored.copy()
+        result.data = values
+        results.append(result.asformat(x.format))
+    return results
