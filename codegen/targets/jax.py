@@ -1,4 +1,4 @@
-"""`jax_ops.py`: the ops on JAX arrays, with `custom_jvp` rules at every order."""
+"""`jax_ops.py`: the ops on JAX arrays, with their own derivative rule at every order."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ inputs = ["u"]
 params = { k = 2.0 }
 domain = { k = "(0, inf)" }
 expr = "1 if u > 0 else 0"
-grad = { u = "1 / (1 + k*abs(u))**2" }
+grad = { u = "stop_grad(u) / (1 + k*abs(u))**2" }
 
 [ops.frozen]
 inputs = ["a", "b"]
@@ -105,10 +105,10 @@ def _sine(x, order):
 
 
 def _spike(u, order):
-    """For u > 0. The value is flat there, so every derivative is the declared one or wrong."""
+    """For u > 0. No order is the slope of the one before, so a dropped rule always shows."""
     if order == 0:
         return 1.0
-    return (-2) ** (order - 1) * math.factorial(order) / (1 + 2 * u) ** (order + 1)
+    return u * (-2) ** (order - 1) * math.factorial(order) / (1 + 2 * u) ** (order + 1)
 
 
 @pytest.fixture(params=["sine", "spike"])

@@ -124,3 +124,43 @@ def test_half_precision_is_rounded_once(jax_ops, dtype):
     for function in (jax_ops.loss, jax.vmap(jax.grad(jax_ops.loss), (0, None))):
         assert function(f, 1).dtype == dtype
         assert (function(f, 1) == function(f.astype(jnp.float32), 1).astype(dtype)).all()
+
+
+LARGE = np.tile(POINTS, 2000)
+
+
+@pytest.fixture
+def every_op_compiled(monkeypatch):
+    monkeypatch.setattr("gen_ops.native.xla._LEAST_COST", 0)
+
+
+def is_compiled(function, *arguments):
+    return "gen_ops_v1" in jax.jit(function).lower(*arguments).as_text()
+
+
+@pytest.mark.usefixtures("every_op_compiled")
+def test_large_arrays_use_the_compiled_kernels(jax_ops, known):
+    name, exact = known
+    op = getattr(jax_ops, name)
+
+    def in_a_loop(x):
+        return jax.lax.scan(lambda total, _: (total + op(x).sum() / 2, None), 0.0, length=2)[0]
+
+    def second(x):
+        return jax.jvp(jax.grad(in_a_loop), (x,), (jnp.ones_like(x),))[1]
+
+    for order, function in enumerate([op, jax.vmap(jax.grad(op)), second]):
+        assert is_compiled(function, LARGE)
+        assert not is_compiled(function, POINTS)
+        assert_matches(function(LARGE)[-3:], exact, order)
+    assert_matches(jax.export.export(jax.jit(op))(LARGE).call(LARGE)[-3:], exact, 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_compiled_kernels_broadcast_under_nested_vmap(jax_ops, numpy_ops, dtype):
+    f, y, scales = LARGE.reshape(-1, 3).astype(dtype), np.array([[0], [1]]), np.array([1.0, 2.0])
+    by_column = jax.vmap(lambda f, scale: jax_ops.loss(f, y, scale=scale), (1, None))
+    function = jax.vmap(by_column, (None, 0))
+    assert is_compiled(function, f, scales)
+    expected = numpy_ops.loss(f.T[:, None], y, scale=scales[:, None, None, None])
+    np.testing.assert_allclose(function(f, scales), expected, rtol=1e-6, strict=True)

@@ -1,0 +1,76 @@
+/* One XLA custom call that runs any registered kernel. Built against JAX's own header. */
+#include <fenv.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include <xla/ffi/api/c_api.h>
+
+#include "../runtime.h"
+
+enum { MAX_OPERANDS = 64 };
+
+/* A compiled program names its kernel by a hash, not an address, since JAX may store it on disk. */
+typedef struct entry {
+    uint64_t id;
+    const gen_ops_kernel *kernel;
+    const struct entry *next;
+} entry;
+
+static const entry *_Atomic entries;
+static __typeof__(gen_ops_run) *_Atomic run;
+
+/* Returns 0 if there is no memory. */
+int gen_ops_xla_register(uint64_t id, const gen_ops_kernel *kernel, __typeof__(gen_ops_run) *runner)
+{
+    entry *added = malloc(sizeof *added);
+    if (!added) return 0;
+    run = runner;
+    *added = (entry){id, kernel, entries};
+    while (!atomic_compare_exchange_weak(&entries, &added->next, added)) continue;
+    return 1;
+}
+
+static ptrdiff_t size_of(const XLA_FFI_Buffer *buffer)
+{
+    ptrdiff_t size = 1;
+    for (int64_t axis = 0; axis < buffer->rank; axis++) size *= buffer->dims[axis];
+    return size;
+}
+
+/* Each argument has one element or the result's shape. The one attribute is the kernel's id. */
+XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
+{
+    if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
+        XLA_FFI_Metadata_Extension *extension = (void *)frame->extension_start;
+        XLA_FFI_Metadata *metadata = extension->metadata;
+        metadata->api_version = (XLA_FFI_Api_Version){
+            XLA_FFI_Api_Version_STRUCT_SIZE, NULL, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
+        metadata->traits = 0;
+        return NULL;
+    }
+    uint64_t id = *(const uint64_t *)((const XLA_FFI_Scalar *)frame->attrs.attrs[0])->value;
+    const entry *found = entries;
+    while (found && found->id != id) found = found->next;
+    if (!found) {
+        XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, NULL,
+                                           "this process has not loaded that gen-ops kernel",
+                                           XLA_FFI_Error_Code_NOT_FOUND};
+        return frame->api->XLA_FFI_Error_Create(&error);
+    }
+
+    const XLA_FFI_Buffer *result = frame->rets.rets[0];
+    char *operands[MAX_OPERANDS];
+    ptrdiff_t steps[MAX_OPERANDS];
+    for (int64_t i = 0; i <= frame->args.size; i++) {
+        const XLA_FFI_Buffer *buffer = i < frame->args.size ? frame->args.args[i] : result;
+        operands[i] = buffer->data;
+        steps[i] = size_of(buffer) == 1 ? 0 : found->kernel->item_size;
+    }
+    /* XLA's threads flush subnormals and the pool's do not: results must not depend on which ran. */
+    fenv_t environment;
+    fegetenv(&environment);
+    fesetenv(FE_DFL_ENV);
+    run(found->kernel, 0, size_of(result), operands, steps);
+    fesetenv(&environment);
+    return NULL;
+}

@@ -1,0 +1,65 @@
+"""Compiled kernels as XLA custom calls, for a generated `jax_ops` on the CPU."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .compiler import Compiler
+from .library import Descriptor, Library
+from .runtime import SOURCES, address
+
+_TARGET = "gen_ops_v1"
+# Below either of these, XLA gains more by fusing the steps with their neighbours.
+_LEAST_SIZE = 2**12
+_LEAST_COST = 20
+_MOST_VARIABLES = 63
+
+
+class Kernels:
+    """The kernels of `library`, for JAX. Raises `Unavailable`."""
+
+    def __init__(self, library: Library) -> None:
+        self._library, self._handler = library, _handler()
+        self._registered: set[int] = set()
+
+    def run(self, name: str, arrays: Sequence[jax.Array]) -> Any:
+        """The one-result kernel `name` on arrays of one dtype, or None where XLA would do better.
+
+        The result has no rule for any transform, so call this while lowering.
+        """
+        views = jnp.broadcast_arrays(*arrays)
+        descriptor = self._library.descriptors(name)[views[0].dtype.itemsize == 8]
+        is_worth_it = views[0].size >= _LEAST_SIZE and descriptor.cost >= _LEAST_COST
+        # A custom call cannot be split between devices.
+        if not is_worth_it or len(arrays) > _MOST_VARIABLES or jax.device_count("cpu") > 1:
+            return None
+        operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
+        call = jax.ffi.ffi_call(_TARGET, jax.typeof(views[0]))
+        return call(*operands, kernel=self._id(name, descriptor))
+
+    def _id(self, name: str, descriptor: Descriptor) -> np.uint64:
+        # A library's file is named by a hash of its source.
+        words = f"{self._library.shared._name} {name} {descriptor.item_size}"
+        kernel = int.from_bytes(hashlib.sha256(words.encode()).digest()[:7])
+        if kernel not in self._registered:
+            arguments = ctypes.byref(descriptor), ctypes.c_void_p(address("gen_ops_run"))
+            if not self._handler.gen_ops_xla_register(ctypes.c_uint64(kernel), *arguments):
+                raise MemoryError
+            self._registered.add(kernel)
+        return np.uint64(kernel)
+
+
+@functools.cache
+def _handler() -> ctypes.CDLL:
+    flags = [f"-I{jax.ffi.include_dir()}", f"-DJAX_VERSION={jax.__version__}"]  # for the cache key
+    handler = Compiler.find().load([SOURCES / "xla" / "handler.c"], flags)
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(handler.gen_ops_xla_handler))
+    return handler
