@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from gen_ops.symbolic.expr import Expr, dumps, is_exact, value_only
+from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.text import to_text
 
 from .derive import derive
 from .lower import lower_kernel, lower_plain
 from .program import Kernel, Op, Partial, Result, Wrt, partial_label
+from .rows import build_rowwise
 from .spec import OpSpec
 from .stabilise import stabilise
 
 
 def build_op(spec: OpSpec) -> Op:
+    if is_rowwise(spec.results):
+        return build_rowwise(spec)
     prefixes = [f"r{k}_" if k else "" for k in range(len(spec.results))]
     pairs = zip(spec.results, prefixes, strict=True)
     return Op(spec, tuple(_build_result(spec, formula, prefix) for formula, prefix in pairs))

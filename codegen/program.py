@@ -113,9 +113,46 @@ class Result:
 
 
 @dataclass(frozen=True)
+class RowKernel:
+    """A row-wise op's value, its backward pass, the backward pass of that, and so on.
+
+    Its operands are the op's variables, then a head gradient for each result of each earlier
+    kernel. Past the value, its results are the gradients of the inputs and of the earlier heads.
+    """
+
+    order: int
+    per_row: tuple[bool, ...]  # for each operand, whether it is one number a row
+    reduced: tuple[bool, ...]  # the same for each result
+    # Its arguments are the row's length, a one-hot row for each label, then the operands. It also
+    # has the steps `row_sum`, `row_max` and `row_peak` (see `gen_ops.symbolic.rows`).
+    program: Program
+
+    @property
+    def name(self) -> str:
+        return f"backward{self.order}" if self.order else "value"
+
+
+@dataclass(frozen=True)
+class RowResult:
+    formula: str  # as typed, for `gen_ops.symbolic.expr.loads`
+    stable: str  # the same function, in the form that is computed and differentiated
+    spread_by: tuple[int, ...]  # the inputs and data that it reads outside any reduction
+
+
+@dataclass(frozen=True)
+class Rows:
+    labels: tuple[str, ...]  # the data that index a row
+    results: tuple[RowResult, ...]
+    kernels: tuple[RowKernel, ...]  # by rising order
+    differentiable: Program  # the value kernel for a framework's autodiff, like `Partial.plain`
+    caveats: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Op:
     spec: OpSpec
-    results: tuple[Result, ...]
+    results: tuple[Result, ...]  # empty for a row-wise op
+    rows: Rows | None = None
 
 
 def partial_label(inputs: Sequence[str], wrt: Wrt) -> str:

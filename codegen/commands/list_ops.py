@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import click
+from gen_ops.symbolic.rows import is_rowwise
 
 from ..driver import build_ops
 from ..spec import OpSpec
@@ -23,7 +24,9 @@ def list_ops(config: Path, quiet: bool) -> None:
     width = min(max(map(len, signatures)), _WIDEST_COLUMN)
     for op, signature in zip(ops, signatures, strict=True):
         warnings = caveats(op)
-        verdict = count(len(warnings), "warning") if warnings else "accurate"
+        verdict = (
+            count(len(warnings), "warning") if warnings else "row-wise" if op.rows else "accurate"
+        )
         summary = op.spec.doc.strip().partition("\n")[0]
         click.echo(f"{signature:{width}}  order {op.spec.order}  {verdict:11}  {summary}".rstrip())
         for warning in warnings:
@@ -33,4 +36,5 @@ def list_ops(config: Path, quiet: bool) -> None:
 def _signature(spec: OpSpec) -> str:
     positional = [variable.name for variable in spec.inputs + spec.data]
     keywords = [f"{param.name}={param.default}" for param in spec.params]
+    keywords += ["axis=-1"] * is_rowwise(spec.results)
     return f"{spec.name}({', '.join(positional + ['*'] * bool(keywords) + keywords)})"

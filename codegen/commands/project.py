@@ -47,6 +47,8 @@ def bare_command(config: Path) -> str:
 
 
 def caveats(op: Op) -> list[str]:
+    if op.rows:
+        return list(op.rows.caveats)
     return [
         f"result {i}, {caveat}" if op.spec.returns_tuple else str(caveat)
         for i, result in enumerate(op.results)

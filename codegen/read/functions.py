@@ -11,6 +11,7 @@ from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, PI, Expr, call, select
 from gen_ops.symbolic.primitives import PRIMITIVES, SHORTHANDS
 
 from ..errors import did_you_mean
+from .rows import ROW_FUNCTIONS
 from .syntax import Refusal
 
 Value: TypeAlias = Expr | tuple[Expr, ...]
@@ -50,8 +51,10 @@ def _log(x: Expr, base: Expr = E) -> Expr:
     return call("log", x) if base is E else call("log", x) / call("log", base)
 
 
-def _extreme(op: str, a: Expr, b: Expr, /, *others: Expr) -> Expr:
-    return reduce(partial(call, op), (a, b, *others))
+def _extreme(op: str, a: Expr, /, *others: Expr, **options: Expr) -> Value:
+    if not others:
+        return apply(op, ROW_FUNCTIONS[f"a{op}"], [a], options)
+    return apply(op, lambda *values: reduce(partial(call, op), values), [a, *others], options)
 
 
 def _clip(x: Expr, /, min: Expr = -INF, max: Expr = INF) -> Expr:
@@ -77,6 +80,7 @@ def _primitive(name: str, arity: int) -> Function:
 _BY_NAME: Mapping[str, Function] = {
     **{name: _primitive(name, primitive.arity) for name, primitive in PRIMITIVES.items()},
     **SHORTHANDS,
+    **ROW_FUNCTIONS,
     "clamp": _clip,
     "clip": _clip,
     "log": _log,
@@ -90,6 +94,8 @@ _BY_NAME: Mapping[str, Function] = {
 FUNCTIONS: Mapping[str, Function] = {
     **_BY_NAME,
     **{alias: _BY_NAME[name] for name, p in PRIMITIVES.items() for alias in p.aliases},
+    "maximum": lambda a, b, /: call("max", a, b),
+    "minimum": lambda a, b, /: call("min", a, b),
 }
 
 
@@ -106,6 +112,6 @@ def apply(name: str, function: Function, args: list[Expr], keywords: dict[str, E
 
 
 def _usage(parameter: inspect.Parameter) -> str:
-    if parameter.kind is parameter.VAR_POSITIONAL:
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         return "..."
     return parameter.name + ("" if parameter.default is parameter.empty else "=...")

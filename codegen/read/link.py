@@ -9,11 +9,13 @@ from graphlib import CycleError, TopologicalSorter
 
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import Expr, call, variable
+from gen_ops.symbolic.rows import is_rowwise
 
 from ..spec import OpSpec
 from .functions import Value
+from .rows import declare_rowwise
 from .scope import Scope
-from .syntax import Source
+from .syntax import Refusal, Source
 from .tables import Draft
 from .translate import translate
 
@@ -58,7 +60,7 @@ def _finish(draft: Draft, ops: Mapping[str, OpSpec | None]) -> OpSpec | None:
         return None
     inputs = tuple(v.name for v in spec.inputs)
     variables = {v.name: variable(v.name) for v in spec.variables}
-    scope = Scope(spec.name, inputs, dict(variables), ops)
+    scope = Scope(spec.name, inputs, dict(variables), ops, tuple(v.name for v in spec.data))
     value = translate(draft.value, scope)
 
     slopes: dict[str, tuple[Expr, ...]] = {}
@@ -72,10 +74,14 @@ def _finish(draft: Draft, ops: Mapping[str, OpSpec | None]) -> OpSpec | None:
                 formula.source.report(formula.result, cause)
     if value is None or len(slopes) < len(draft.slopes) or not draft.sound:
         return None
-    results = tuple(
-        _declare(result, inputs, {name: slope[i] for name, slope in slopes.items()})
-        for i, result in enumerate(_parts(value))
-    )
+    try:
+        results = tuple(
+            _declare(spec, result, {name: slope[i] for name, slope in slopes.items()})
+            for i, result in enumerate(_parts(value))
+        )
+    except Refusal as refusal:
+        draft.value.source.report(draft.value.result, str(refusal))
+        return None
     return replace(spec, results=results, returns_tuple=isinstance(value, tuple))
 
 
@@ -83,8 +89,11 @@ def _parts(value: Value) -> tuple[Expr, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def _declare(value: Expr, inputs: tuple[str, ...], slopes: Mapping[str, Expr]) -> Expr:
+def _declare(spec: OpSpec, value: Expr, slopes: Mapping[str, Expr]) -> Expr:
     if not slopes:
         return value
+    if is_rowwise([value]):
+        return declare_rowwise(spec, value, slopes)
+    inputs = [v.name for v in spec.inputs]
     pairs = ((variable(name), slopes.get(name) or differentiate(value, name)) for name in inputs)
     return call("declared", value, *(part for pair in pairs for part in pair))

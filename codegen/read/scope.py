@@ -7,14 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from inspect import Parameter, Signature
 
-from gen_ops.symbolic.calculus import differentiate
-from gen_ops.symbolic.expr import ZERO, Expr, fold, postorder, rebuild, variable
+from gen_ops.symbolic.expr import Expr, fold, postorder, rebuild, variable
+from gen_ops.symbolic.rows import labels_of
 
 from ..errors import did_you_mean
 from ..spec import OpSpec
 from .constants import bounded, literal
 from .functions import CONSTANTS, FUNCTIONS, PREFIXES, Function, Value
 from .limits import MAX_INLINED_STEPS
+from .rows import check_label, depends_on
 from .syntax import Refusal
 
 
@@ -28,6 +29,7 @@ class Scope:
     inputs: tuple[str, ...] = ()
     names: dict[str, Value | None] = field(default_factory=dict)  # None where reading failed
     ops: Mapping[str, OpSpec | None] = field(default_factory=dict)  # likewise
+    data: tuple[str, ...] = ()
     inlined_steps: int = 0
 
     def value(self, node: ast.Name | ast.Attribute) -> Value:
@@ -97,9 +99,11 @@ class _Inliner:
         spec, caller = self._spec, self._caller
         bound = self.__signature__.bind(*args, **keywords)
         bound.apply_defaults()
+        for label in sorted(labels_of(spec.results)):
+            check_label(bound.arguments[label], caller.data)
         for frozen in spec.data + spec.params:
             for name in caller.inputs:
-                if differentiate(bound.arguments[frozen.name], name) is not ZERO:
+                if depends_on(bound.arguments[frozen.name], name):
                     raise Refusal(
                         f"{spec.name} gives no gradient for {frozen.name!r}, which here depends on "
                         f"the input {name!r}; declare it under `inputs`, or detach it (stop_grad)"

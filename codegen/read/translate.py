@@ -12,6 +12,7 @@ from gen_ops.symbolic.expr import CONDITIONS, FALSE, TRUE, Expr, all_of, call, s
 
 from .constants import bounded, literal
 from .functions import Value, apply, as_condition, as_number, power
+from .rows import pick
 from .scope import AlreadyReported, Scope
 from .syntax import Formula, Refusal, Source
 
@@ -86,6 +87,8 @@ def _operands(node: ast.expr) -> list[ast.expr]:
     match node:
         case ast.Call(args=args, keywords=keywords):
             return [*args, *(keyword.value for keyword in keywords)]
+        case ast.Subscript(value=row, slice=label):
+            return [row, label]
         case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp() | ast.Tuple():
             return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
     return []
@@ -125,6 +128,9 @@ def _combine(
         case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
             pairs = zip(ops, pairwise(_numbers(operands)), strict=True)
             return all_of(_COMPARISONS[type(op)](a, b) for op, (a, b) in pairs)
+        case ast.Subscript():
+            row, label = _numbers(operands)
+            return pick(row, label, scope.data)
         case ast.IfExp():
             condition, chosen, otherwise = _numbers(operands)
             return select(as_condition(condition), chosen, otherwise)

@@ -6,10 +6,16 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from gen_ops.symbolic.domain import REALS
+from gen_ops.symbolic.rows import is_rowwise
 
 from ..program import Op
 from ..spec import OpSpec
 from .layout import INDENT, WIDTH, docstring_literal, float_literal, wrap
+
+_ROWWISE = (
+    "Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed "
+    "as typed."
+)
 
 
 def parameters(spec: OpSpec, annotation: str) -> list[str]:
@@ -20,10 +26,13 @@ def parameters(spec: OpSpec, annotation: str) -> list[str]:
         + ("" if param.default is None else f" = {float_literal(param.default)}")
         for param in spec.params
     ]
+    keywords += ["axis: int = -1"] * is_rowwise(spec.results)
     return [*positional, "*", *keywords] if keywords else positional
 
 
 def return_annotation(op: Op, annotation: str) -> str:
+    if op.spec.returns_tuple and op.rows:
+        return f"tuple[{annotation}, ...]"
     if op.spec.returns_tuple:
         return f"tuple[{', '.join([annotation] * len(op.results))}]"
     return annotation
@@ -52,6 +61,8 @@ def description(op: Op, width: int) -> list[str]:
             for caveat in result.caveats
         ],
     }
+    if op.rows:
+        sections |= {"Caveats": list(op.rows.caveats), "Row-wise": [_ROWWISE]}
     for title, entries in sections.items():
         if entries:
             lines += ["", f"{title}:"]

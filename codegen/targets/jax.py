@@ -13,6 +13,8 @@ from .xla import FENCE, fenced
 
 # Functions of the template, for what the library lacks or gets wrong.
 _OWN = "atanh cosh erfcx gamma lgamma log1p polygamma sigmoid sinh softplus tanh"
+# Where those have branches, whose own slopes are not the function's.
+_SMOOTH = "atanh cosh gamma lgamma log1p sinh tanh"
 
 DIALECT = Dialect(
     functions={
@@ -22,6 +24,8 @@ DIALECT = Dialect(
     }
     | {name: f"_{name}" for name in _OWN.split()}
     | {"select": "jnp.where", "isnan": "jnp.isnan", FENCE: "_keep"},
+    differentiable={name: PRIMITIVES[name].numpy.replace("np.", "jnp.") for name in _SMOOTH.split()}
+    | {"stop_grad": "jax.lax.stop_gradient"},
     module="jnp",
     typed="{like}.dtype.type({number})",
     protect=fenced,

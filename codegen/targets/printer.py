@@ -43,6 +43,8 @@ class Dialect:
     arrays_only: frozenset[str] = frozenset()  # steps whose function refuses a Python number
     # Functions for operators that round differently when the left operand is a Python number.
     reflected: Mapping[str, str] = field(default_factory=dict)
+    # For a library that differentiates row-wise formulas itself, the spellings to use in those.
+    differentiable: Mapping[str, str] | None = None
     protect: Callable[[Program], Program] = lambda program: program  # from the library's compiler
 
 

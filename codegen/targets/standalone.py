@@ -8,8 +8,8 @@ from textwrap import shorten
 
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
 
-from ..program import DTYPES, Dtype, Op, Partial, Piece, Program
-from . import describe, formulas, series
+from ..program import DTYPES, Dtype, Op, Partial, Piece, Program, Rows
+from . import describe, formulas, rows, series
 from .environment import render_template
 from .layout import INDENT, WIDTH, bracketed, excuse_users_text, float_literal, printable, wrap
 from .names import Names, global_names, unshadow
@@ -45,6 +45,7 @@ class OpCode:
     functions: Sequence[Function]
     results: Sequence[ResultCode]
     domains: Sequence[str]  # `param: domain` entries
+    kernels: Sequence[str] = ()  # of a row-wise op, by order
 
 
 def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
@@ -61,8 +62,12 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
     used |= spellings.keys()
     used |= {needed for op, needed in _BUILT_ON.items() if op in used}
     functions = [dialect.functions.get(op, "") for op in used]
+    in_rows = _steps_in(p for op in ops if op.rows for _, p in rows.programs(op.rows, dialect))
+    in_rows |= {needed for op, needed in _BUILT_ON.items() if op in in_rows}
+    functions += [rows.row_dialect(dialect).functions.get(op, "") for op in in_rows]
     values = {
         "dialect": dialect,
+        "has_rows": any(op.rows for op in ops),
         "own": {name.removeprefix("_") for name in functions if name.startswith("_")},
         "needs_special": any("special." in name for name in functions),
         "series": series,
@@ -107,7 +112,24 @@ def _op_code(op: Op, dialect: Dialect, names: Names, reserved: set[str]) -> OpCo
         functions.append(Function(formula, arguments, body))
         results.append(ResultCode(formula, result.commutes, entries))
     domains = [f'"{p.name}": {_domain(p.domain)}' for p in spec.params if p.domain != REALS]
-    return OpCode(op, rule, functions, results, domains)
+    kernels = []
+    for variants in _row_functions(op, op.rows, dialect, names, reserved) if op.rows else ():
+        functions += variants
+        listed = ", ".join(function.name for function in variants)
+        kernels.append(f"_by_dtype({listed})" if len(variants) > 1 else listed)
+    return OpCode(op, rule, functions, results, domains, kernels)
+
+
+def _row_functions(
+    op: Op, form: Rows, dialect: Dialect, names: Names, reserved: set[str]
+) -> Iterator[list[Function]]:
+    """For each kernel, one function, or one for each dtype."""
+    named = rows.kernel_names(op.spec, form, reserved)
+    for (kernel, program), local in zip(rows.programs(form, dialect), named, strict=False):
+        yield [
+            Function(names.fresh(f"_{op.spec.name}_{kernel.name}{suffix}"), local.arguments, body)
+            for suffix, body in rows.bodies(program, local.arguments, dialect)
+        ]
 
 
 def _bodies(

@@ -12,6 +12,8 @@ _SAME = """abs acos asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 
 isnan lgamma log log10 log1p log2 pow sin sqrt tan tanh trunc"""
 # Functions of the template, for what the library lacks or gets wrong.
 _OWN = "acosh atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh softplus"
+# Where those have branches, whose own slopes are not the function's.
+_SMOOTH = "acosh atanh cosh sinh"
 
 DIALECT = Dialect(
     functions={name: f"torch.{name}" for name in _SAME.split()}
@@ -23,6 +25,8 @@ DIALECT = Dialect(
         "rint": "torch.round",
         "select": "torch.where",
     },
+    differentiable={name: f"torch.{name}" for name in _SMOOTH.split()}
+    | {"stop_grad": "torch.detach"},
     module="torch",
     typed="{like}.new_full((), {number})",
     arrays_only=frozenset({"atan2", "hypot", "max", "min", "mod", "pow"}),

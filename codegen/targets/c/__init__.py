@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib.resources import files
 
-from ...program import DTYPES, Kernel, Op, Result
+from ...program import DTYPES, Kernel, Op, Result, Rows
 from ..describe import description
 from ..environment import BANNER, render_template
+from ..rows import kernel_names
 from .functions import scalar_function
 from .loops import Loop
 from .maths import maths_header
-from .spelling import comment, identifier
+from .rows import RowFunction
+from .spelling import REAL, SUFFIX, comment, identifier
 
 # No op can have these names.
 MATH_HEADER, KERNEL_HEADER = "gen-ops-math.h", "gen-ops-kernel.h"
+_ROW_HEADER, _REDUCTIONS_HEADER = "gen-ops-row.h", "gen-ops-reductions.h"
 _COMMENT_WIDTH = 97
 
 
@@ -25,9 +28,42 @@ def render(ops: Sequence[Op]) -> dict[str, str]:
         f"c/{KERNEL_HEADER}": f"/* {BANNER} */\n\n{interface}",
     }
     for op in ops:
+        if op.rows:
+            rendered |= _row_headers() | {f"c/{op.spec.name}.c": _row_source(op, op.rows)}
+            continue
         rendered[f"c/{op.spec.name}.h"] = _header(op)
         rendered[f"c/{op.spec.name}.c"] = _source(op)
     return rendered
+
+
+def _row_headers() -> dict[str, str]:
+    interface = files("gen_ops.native").joinpath("src", "row.h").read_text(encoding="utf-8")
+    reductions = render_template(
+        "c/reductions.h.j2",
+        headers=[KERNEL_HEADER, MATH_HEADER, _ROW_HEADER],
+        dtypes=[(REAL[dtype], SUFFIX[dtype]) for dtype in DTYPES],
+    )
+    return {
+        f"c/{_ROW_HEADER}": f"/* {BANNER} */\n\n{interface}",
+        f"c/{_REDUCTIONS_HEADER}": reductions,
+    }
+
+
+def _row_source(op: Op, rows: Rows) -> str:
+    named = zip(rows.kernels, kernel_names(op.spec, rows, set()), strict=True)
+    return render_template(
+        "c/row.c.j2",
+        description=[comment(line) for line in description(op, _COMMENT_WIDTH)],
+        reductions_header=_REDUCTIONS_HEADER,
+        kernels=[
+            (
+                kernel.name,
+                names.title,
+                [RowFunction(op.spec, rows, kernel, names, d) for d in DTYPES],
+            )
+            for kernel, names in named
+        ],
+    )
 
 
 def _main_kernels(result: Result) -> list[Kernel]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .compiler import Compiler, Unavailable
 from .numpy_api import make_ufunc
+from .rows import RowKernel
 from .runtime import address, recycling, runtime, usable_cpus
 
 _MAX_OPERANDS = 64  # of a ufunc
@@ -69,6 +70,9 @@ class Library:
             return recycling(ufunc, *arrays)
 
         return kernel
+
+    def row_kernel(self, name: str) -> RowKernel:
+        return RowKernel(self.shared, name)
 
     def _make_ufunc(self, name: str, heads: int) -> np.ufunc:
         if heads not in (0, 1, 2):

@@ -4,8 +4,20 @@ from math import inf
 
 from ..core.tensor import Operand
 from ..symbolic.domain import FiniteSet, Interval
-from .definition import Result
+from .definition import Result, RowResult
 from .op import Op
 from .package import Arguments, Package
+from .row_op import RowOp
 
-__all__ = ["Arguments", "FiniteSet", "Interval", "Op", "Operand", "Package", "Result", "inf"]
+__all__ = [
+    "Arguments",
+    "FiniteSet",
+    "Interval",
+    "Op",
+    "Operand",
+    "Package",
+    "Result",
+    "RowOp",
+    "RowResult",
+    "inf",
+]

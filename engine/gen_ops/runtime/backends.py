@@ -25,8 +25,11 @@ class Backend(Protocol):
 
     def kernel(self, name: str, heads: int) -> Kernel: ...
 
+    def row_kernel(self, name: str) -> Kernel:
+        """A stage of a row-wise op, called as `gen_ops.native.rows.RowKernel` is."""
+
     def small_kernel(self, name: str, heads: int) -> Kernel:
-        """The same kernel, without the bookkeeping that pays only for large arrays."""
+        """What `kernel` gives, without the bookkeeping that pays only for large arrays."""
 
 
 class NumpyBackend:
@@ -39,6 +42,10 @@ class NumpyBackend:
         return with_heads(self._kernels[name], heads)
 
     small_kernel = kernel
+
+    def row_kernel(self, name: str) -> Kernel:
+        kernel: Kernel = self._kernels[name]
+        return kernel
 
 
 class NativeBackend:
@@ -53,6 +60,10 @@ class NativeBackend:
 
     def small_kernel(self, name: str, heads: int) -> Kernel:
         kernel: Kernel = self._library.ufunc(name, heads)
+        return kernel
+
+    def row_kernel(self, name: str) -> Kernel:
+        kernel: Kernel = self._library.row_kernel(name)
         return kernel
 
 

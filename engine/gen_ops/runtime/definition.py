@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..symbolic.domain import Domain
 
@@ -15,6 +15,12 @@ class Result(NamedTuple):
     commutes: bool = True  # whether mixed partials are the same in any order
 
 
+class RowResult(NamedTuple):
+    formula: str  # as typed
+    stable: str  # the same function, in the form that is computed and differentiated
+    spread_by: tuple[int, ...]  # the inputs and data that it reads outside any reduction
+
+
 class Definition(NamedTuple):
     package: str  # its import name
     name: str
@@ -24,8 +30,9 @@ class Definition(NamedTuple):
     params: Mapping[str, float]  # with their defaults
     domains: Mapping[str, Domain]  # of the variables that declare one
     order: int
-    results: tuple[Result, ...]
+    results: tuple[Any, ...]  # of `Result`, or of `RowResult`
     returns_tuple: bool
+    labels: tuple[str, ...] = ()  # the data that index a row
 
     @property
     def variables(self) -> tuple[str, ...]:

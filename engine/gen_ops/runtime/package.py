@@ -9,8 +9,9 @@ from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias
 
 from ..symbolic.domain import Domain
-from .definition import Definition, Result
+from .definition import Definition, Result, RowResult
 from .op import Op
+from .row_op import RowOp
 
 P = ParamSpec("P")
 Arguments: TypeAlias = Sequence[Any]
@@ -44,21 +45,53 @@ class Package:
         """Decorates a function that has the op's signature and returns its arguments in order."""
 
         def declare(bind: Callable[P, Arguments]) -> Op[P]:
-            definition = Definition(
-                package=self._name,
-                name=bind.__name__,
-                source=os.path.join(self._folder, "c", f"{bind.__name__}.c"),
-                inputs=tuple(inputs),
-                data=tuple(data),
-                params=dict(bind.__kwdefaults__ or {}),
-                domains=domains or {},
-                order=order,
-                results=tuple(results),
-                returns_tuple=returns_tuple,
+            return Op(
+                self._define(bind, inputs, data, domains, order, results, returns_tuple), bind
             )
-            return Op(definition, bind)
 
         return declare
+
+    def rowwise(
+        self,
+        *,
+        inputs: Sequence[str],
+        data: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        domains: Mapping[str, Domain] | None = None,
+        order: int,
+        results: Sequence[RowResult],
+        returns_tuple: bool = False,
+    ) -> Callable[[Callable[P, Arguments]], RowOp[P]]:
+        """Like `elementwise`, for a function that returns its `axis` last."""
+
+        def declare(bind: Callable[P, Arguments]) -> RowOp[P]:
+            definition = self._define(bind, inputs, data, domains, order, results, returns_tuple)
+            return RowOp(definition._replace(labels=tuple(labels)), bind)
+
+        return declare
+
+    def _define(
+        self,
+        bind: Callable[..., Arguments],
+        inputs: Sequence[str],
+        data: Sequence[str],
+        domains: Mapping[str, Domain] | None,
+        order: int,
+        results: Sequence[Result | RowResult],
+        returns_tuple: bool,
+    ) -> Definition:
+        return Definition(
+            package=self._name,
+            name=bind.__name__,
+            source=os.path.join(self._folder, "c", f"{bind.__name__}.c"),
+            inputs=tuple(inputs),
+            data=tuple(data),
+            params={k: v for k, v in (bind.__kwdefaults__ or {}).items() if k != "axis"},
+            domains=domains or {},
+            order=order,
+            results=tuple(results),
+            returns_tuple=returns_tuple,
+        )
 
     def submodule(self, name: str) -> ModuleType:
         """The package's `__getattr__`, so that `package.torch_ops` needs no import of its own."""

@@ -1,0 +1,82 @@
+"""A row-wise op through the stages between reading and rendering."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gen_ops.symbolic.expr import Expr, dumps, fold
+from gen_ops.symbolic.rows import LENGTH, Levels, Stage, computed, labels_of, mark, unreduced
+from gen_ops.symbolic.text import to_text
+
+from ..lower import lower
+from ..machine import decided, to_machine
+from ..program import Op, RowKernel, RowResult, Rows
+from ..spec import OpSpec
+from . import rewrites
+from .differentiable import differentiable
+from .exponentials import Shifter
+from .norms import with_scaled_norms
+from .pivots import without_pivots
+
+
+def build_rowwise(spec: OpSpec) -> Op:
+    names = tuple(variable.name for variable in spec.variables)
+    inputs = names[: len(spec.inputs)]
+    labels = tuple(name for name in names if name in labels_of(spec.results))
+    per_row = frozenset([*labels, *(param.name for param in spec.params)])
+    levels = Levels(per_row)
+    stable, caveats = _stabilise(spec, levels)
+    reduced = tuple(not levels.varies(formula) for formula in spec.results)
+    stages = [Stage(names, inputs, per_row, tuple(stable), reduced)]
+    for _ in range(spec.order):
+        stages.append(stages[-1].backward())
+
+    extras = [LENGTH.name, *(mark(label).name for label in labels)]
+    smooth = [fold(root, decided) for root in differentiable(stable, inputs, levels)]
+    results = (
+        RowResult(dumps(typed), dumps(form), _spread_by(typed, names, per_row))
+        for typed, form in zip(spec.results, stable, strict=True)
+    )
+    rows = Rows(
+        labels=labels,
+        results=tuple(results),
+        kernels=tuple(_kernel(order, stage, extras) for order, stage in enumerate(stages)),
+        differentiable=lower(smooth, [*extras, *names]),
+        caveats=caveats,
+    )
+    return Op(spec, (), rows)
+
+
+def _stabilise(spec: OpSpec, levels: Levels) -> tuple[list[Expr], tuple[str, ...]]:
+    # A param is always inside its domain. Any other variable may not be.
+    domains = {param.name: param.domain for param in spec.params}
+    shift = Shifter(levels, domains)
+    forms = [shift(rewrites.in_standard_form(root, levels)) for root in spec.results]
+    forms = with_scaled_norms(without_pivots(forms, levels, domains), levels)
+    forms = [rewrites.with_conventions(form, domains) for form in forms]
+    forms = [rewrites.with_nan_slopes(form, domains) for form in forms]
+    forms = [rewrites.with_marks(rewrites.with_exact_centring(form)) for form in forms]
+    caveats = (
+        f"value: can overflow, as no shift was found for the exponential in {_typed(node)}"
+        for node in dict.fromkeys(shift.unshifted)
+    )
+    return forms, tuple(caveats)
+
+
+def _typed(node: Expr) -> str:
+    return to_text(node, one_line=True).replace("row_", "").replace(LENGTH.name, "len")
+
+
+def _spread_by(formula: Expr, names: Sequence[str], per_row: frozenset[str]) -> tuple[int, ...]:
+    outside = unreduced(formula) - per_row
+    return tuple(position for position, name in enumerate(names) if name in outside)
+
+
+def _kernel(order: int, stage: Stage, extras: Sequence[str]) -> RowKernel:
+    values = map(to_machine, computed(stage.results, Levels(stage.per_row)))
+    return RowKernel(
+        order=order,
+        per_row=tuple(name in stage.per_row for name in stage.operands),
+        reduced=stage.reduced,
+        program=lower(list(values), [*extras, *stage.operands]),
+    )

@@ -1,0 +1,263 @@
+"""Carry each exponential's exponent apart from the rest, so that a ratio or a log cancels it.
+
+A sum of exponentials becomes exp(pivot) times a sum of numbers no larger than 1. The nodes
+`pivot(u, slope, kept)` and `centred(u, slope, kept)` stand for the `u` at which `slope * u` is
+largest among the `kept` entries, and for `u` minus that. `pivots` writes them out.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gen_ops.symbolic.domain import Domain
+from gen_ops.symbolic.expr import INF, ONE, TRUE, ZERO, Expr, call, fold, number, rebuild, select
+from gen_ops.symbolic.ranges import value_range
+from gen_ops.symbolic.rows import LENGTH, Levels, both, is_rowwise, times
+
+from .polynomial import Polynomial, expand
+
+_LOGS = {"log": ONE, "log2": call("log", 2), "log10": call("log", 10)}
+_GROWING = ("exp", "exp2", "expm1", "sinh", "cosh")
+# Steps through which an overflow passes.
+_UNBOUNDED = ("add", "sub", "neg", "mul", "abs", "max", "pow", "select", "row_sum", "row_max")
+
+
+class Split(NamedTuple):
+    """`mantissa * exp(exponent)`."""
+
+    mantissa: Expr
+    exponent: Polynomial
+
+
+class Value(NamedTuple):
+    plain: Expr
+    split: Split | None = None
+    may_overflow: bool = False
+
+    @property
+    def parts(self) -> Split:
+        return self.split or Split(self.plain, Polynomial())
+
+
+def is_dominated(total: Expr) -> Expr:
+    """Whether one term, which is 1, is more than half of a shifted sum."""
+    return call("and", call("le", 1, total), call("lt", total, 2))
+
+
+class Shifter:
+    def __init__(self, levels: Levels, domains: Mapping[str, Domain]) -> None:
+        self._levels, self._domains = levels, domains
+        self._known: dict[Expr, Value] = {}
+        self._logs: dict[Expr, Expr] = {ONE: ZERO}  # careful logarithms of mantissas
+        self._choices: dict[Expr, tuple[Expr, Polynomial, Polynomial]] = {}
+        self.unshifted: list[Expr] = []  # reductions, as typed, whose overflow would be needless
+
+    def __call__(self, root: Expr) -> Expr:
+        return fold(root, self._visit, self._known).plain
+
+    def _visit(self, node: Expr, args: list[Value]) -> Value:
+        typed = rebuild(node, [arg.plain for arg in args])
+        if not node.variables:
+            return Value(typed)
+        if node.op in (*_LOGS, "log1p", "div", "sqrt"):
+            last = args[-1]
+            if last.may_overflow and not last.split and is_rowwise(node.args[-1:]):
+                self.unshifted.append(node.args[-1])
+        if node.op in _LOGS and args[0].split:
+            return Value(self._log(args[0].split) / _LOGS[node.op])
+        if node.op == "log1p" and args[0].split:
+            return Value(self._log(self._added(Value(ONE).parts, args[0].split)))
+        split = self._born(typed) or self._carried(node.op, args)
+        may_overflow = (node.op in _GROWING and self._is_unbounded(typed)) or (
+            node.op in _UNBOUNDED and any(arg.may_overflow for arg in args)
+        )
+        if split is None:
+            return Value(typed, None, may_overflow)
+        splits = [arg.split is not None for arg in args]
+        exponent_shrinks = {"mul": all(splits), "div": splits[-1], "sqrt": True, "pow": splits[0]}
+        if exponent_shrinks.get(node.op):
+            return Value(self._joined(split), split, may_overflow and node.op == "mul")
+        if node.op == "mul":
+            typed = self._masked_product(args[0].plain, args[1].plain)
+        return Value(typed, split, may_overflow)
+
+    def _is_unbounded(self, node: Expr) -> bool:
+        low, high = value_range(node.args[0], self._domains)
+        return high == math.inf or (low == -math.inf and node.op in ("sinh", "cosh"))
+
+    def _born(self, node: Expr) -> Split | None:
+        match node.op, node.args:
+            case "exp", (power,):
+                return Split(ONE, self._linear(power))
+            case "exp2", (power,):
+                return Split(ONE, self._linear(power * _LOGS["log2"]))
+            case "pow", (base, power) if base.op == "number" and base.value > 0:
+                return Split(ONE, self._linear(power * call("log", base)))
+            case "cosh", (power,):
+                up = self._linear(power)
+                return self._added(Split(ONE / 2, up), Split(ONE / 2, -up))
+        return None
+
+    def _linear(self, power: Expr) -> Polynomial:
+        """`power` with its per-row factors and reductions brought out, and the rest as typed."""
+
+        def splits(node: Expr) -> bool:
+            per_row = [arg for arg in node.args if not self._levels.varies(arg)]
+            return bool(per_row) if node.op in ("mul", "div") else is_rowwise(per_row)
+
+        return expand(power, splits)
+
+    def _carried(self, op: str, args: Sequence[Value]) -> Split | None:
+        """The split form of a step, if an argument has one."""
+        if not any(arg.split for arg in args):
+            return None
+        a, b = args[0].parts, args[-1].parts
+        match op:
+            case "neg" | "abs":
+                return Split(
+                    a.mantissa if a.mantissa is ONE and op == "abs" else call(op, a[0]), a[1]
+                )
+            case "stop_grad":
+                return Split(call(op, a.mantissa), Polynomial.of(call(op, a.exponent.expr())))
+            case "mul":
+                return Split(a.mantissa * b.mantissa, a.exponent + b.exponent)
+            case "div":
+                return Split(a.mantissa / b.mantissa, a.exponent - b.exponent)
+            case "add" | "sub":
+                return self._added(a, b if op == "add" else Split(-b.mantissa, b.exponent))
+            case "sqrt" | "pow" if args[0].split:
+                power = args[1].plain if op == "pow" else ONE / 2
+                mantissa = ONE if a.mantissa is ONE else a.mantissa**power
+                return Split(mantissa, a.exponent * self._linear(power))
+            case "select":
+                return self._selected(args[0].plain, args[1].parts, b)
+            case "pick":
+                return self._picked(a, args[1].plain)
+            case "row_sum":
+                return self._summed(a)
+        return None
+
+    def _selected(self, condition: Expr, a: Split, b: Split) -> Split:
+        mantissa = select(condition, a.mantissa, b.mantissa)
+        if b.mantissa is ZERO or a.mantissa is ZERO:
+            return Split(mantissa, a.exponent if b.mantissa is ZERO else b.exponent)
+        return Split(mantissa, self._either(condition, a.exponent, b.exponent))
+
+    def _either(self, condition: Expr, a: Polynomial, b: Polynomial) -> Polynomial:
+        if a == b:
+            return a
+        choice = select(condition, self._power(a), self._power(b))
+        self._choices[choice] = condition, a, b
+        return Polynomial.of(choice)
+
+    def _added(self, a: Split, b: Split) -> Split:
+        """The sum, in units of its larger exponential."""
+        if a.exponent == b.exponent:
+            return Split(a.mantissa + b.mantissa, a.exponent)
+        lead, lag = self._power(a.exponent - b.exponent), self._power(b.exponent - a.exponent)
+        first = call("and", call("le", 0, lead), call("ne", a.mantissa, 0))
+        first = call("or", first, call("eq", b.mantissa, 0))
+        # Two masked entries have no gap between them.
+        is_masked = [call("eq", self._power(part.exponent), -INF) for part in (a, b) if part[1]]
+        gap = select(first, lag, lead)
+        if len(is_masked) == 2:
+            gap = select(call("and", *is_masked), 0, gap)
+        rest = times(select(first, b.mantissa, a.mantissa), call("exp", gap))
+        mantissa = select(first, a.mantissa, b.mantissa) + rest
+        if a.mantissa is ONE or b.mantissa is ONE:
+            logs = [self._log_mantissa(m) for m in (a.mantissa, b.mantissa)]
+            ratio = rest / select(first, a.mantissa, b.mantissa)
+            if all(m in self._logs for m in (a.mantissa, b.mantissa)):
+                self._logs[mantissa] = select(first, *logs) + call("log1p", ratio)
+        return Split(mantissa, self._either(first, a.exponent, b.exponent))
+
+    def _picked(self, row: Split, label: Expr) -> Split:
+        def at_label(node: Expr) -> Expr:
+            return call("pick", node, label) if self._levels.varies(node) else node
+
+        groups = row.exponent.grouped(self._levels.varies).items()
+        picked = (Polynomial.of(at_label(atom)) * factor for atom, factor in groups)
+        return Split(at_label(row.mantissa), sum(picked, Polynomial()))
+
+    def _summed(self, row: Split) -> Split:
+        groups = row.exponent.grouped(self._levels.varies)
+        shared = groups.pop(ONE, Polynomial())
+        if not groups:
+            return Split(self._levels.total(row.mantissa), shared)
+        if len(groups) > 1:
+            groups = {(row.exponent - shared).expr(): Polynomial.of(ONE)}
+        [(u, slope)] = groups.items()
+        # An entry whose weight is 0 must not set the shift, or all the others could underflow.
+        weight = _weight(row.mantissa, u, self._levels)
+        kept = TRUE if weight is ONE else call("ne", weight, 0)
+        pivot, centred = (call(op, u, slope.expr(), kept) for op in ("pivot", "centred"))
+        power = (slope * Polynomial.of(centred)).expr()
+        terms = call("exp", power)
+        total = call("row_sum", self._masked_product(row.mantissa, terms))
+        if row.mantissa is ONE:
+            self._remember_logs(total, terms, centred)
+        return Split(total, shared + slope * Polynomial.of(pivot))
+
+    def _remember_logs(self, total: Expr, terms: Expr, centred: Expr) -> None:
+        others = call("row_sum", select(call("eq", centred, 0), 0, terms))
+        self._logs[total] = select(is_dominated(total), call("log1p", others), _log_or_mask(total))
+        # Near 1, the mean has lost the digits that its logarithm needs.
+        mean, rough = total / LENGTH, _log_or_mask(total / LENGTH)
+        fine = call("log1p", call("row_sum", call("expm1", terms.args[0])) / LENGTH)
+        is_near_one = call("and", call("lt", ONE / 2, mean), call("le", mean, 1))
+        self._logs[mean] = rough + call("stop_grad", select(is_near_one, fine - rough, 0))
+
+    def _log(self, split: Split) -> Expr:
+        return self._power(split.exponent) + self._log_mantissa(split.mantissa)
+
+    def _log_mantissa(self, mantissa: Expr) -> Expr:
+        if mantissa in self._logs:
+            return self._logs[mantissa]
+        if mantissa.op == "div" and mantissa.args[1] in self._logs:
+            return self._log_mantissa(mantissa.args[0]) - self._logs[mantissa.args[1]]
+        return _log_or_mask(mantissa) if mantissa.op == "row_sum" else call("log", mantissa)
+
+    def _joined(self, split: Split) -> Expr:
+        if not split.exponent:
+            return split.mantissa
+        return self._masked_product(split.mantissa, call("exp", self._power(split.exponent)))
+
+    def _masked_product(self, a: Expr, b: Expr) -> Expr:
+        """A weight of 0 hides an overflow, and exp(-inf) hides the -inf in the other factor."""
+        return both(a, b) if self._levels.varies(a) and self._levels.varies(b) else a * b
+
+    def _power(self, exponent: Polynomial) -> Expr:
+        """The exponent as an expression, with what cancels in a branch cancelled there."""
+        groups = exponent.grouped(self._choices.__contains__)
+        rest = groups.pop(ONE, Polynomial())
+        if rest and len(groups) == 1:
+            [(choice, factor)] = groups.items()
+            if choice in self._choices:
+                condition, a, b = self._choices[choice]
+                return select(condition, *(self._ordered(rest + factor * p) for p in (a, b)))
+        return self._ordered(exponent)
+
+    def _ordered(self, exponent: Polynomial) -> Expr:
+        shared = exponent.grouped(self._levels.varies).get(ONE, Polynomial())
+        return (exponent - shared).expr() + shared.expr()
+
+
+def _log_or_mask(total: Expr) -> Expr:
+    """A row that is all masked has the logarithm -inf, and no slope."""
+    return select(call("eq", total, 0), number(-math.inf), call("log", total))
+
+
+def _weight(mantissa: Expr, u: Expr, levels: Levels) -> Expr:
+    """The factors of `mantissa` that can mask an entry of `u`."""
+    weight, waiting = ONE, [mantissa]
+    while waiting:
+        factor = waiting.pop()
+        if factor.op in ("mul", "div", "neg"):
+            waiting += factor.args if factor.op == "mul" else factor.args[:1]
+        elif levels.varies(factor) and (
+            factor.op == "select" or factor.variables.isdisjoint(u.variables)
+        ):
+            weight *= select(call("eq", factor, 0), 0, 1) if weight is not ONE else factor
+    return weight

@@ -1,0 +1,139 @@
+"""Write out each pivot, and cancel it wherever the formula takes it away again.
+
+In `logsumexp(z) - z[label]` both terms hold the pivot. Left to floating point, it would swamp the
+digits of their difference, and of its gradient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gen_ops.symbolic.domain import Domain
+from gen_ops.symbolic.expr import (
+    INF,
+    NAN,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    fold,
+    postorder,
+    rebuild,
+    select,
+)
+from gen_ops.symbolic.ranges import value_range
+from gen_ops.symbolic.rows import Levels, times
+
+from .exponentials import is_dominated
+from .polynomial import Polynomial, expand
+
+
+class Offset(NamedTuple):
+    """`rest + share * pivot`."""
+
+    rest: Expr
+    share: Polynomial
+    has_pivot: bool = False  # rather than just the row that the pivot comes from
+
+
+def without_pivots(
+    roots: Sequence[Expr], levels: Levels, domains: Mapping[str, Domain]
+) -> list[Expr]:
+    roots = list(roots)
+    while found := next((n for n in postorder(roots) if n.op in ("pivot", "centred")), None):
+        canceller = _Canceller(found.args, levels, domains)
+        roots = [canceller(root) for root in roots]
+    return _with_masks(roots, levels)
+
+
+class _Canceller:
+    def __init__(self, key: Sequence[Expr], levels: Levels, domains: Mapping[str, Domain]) -> None:
+        self._levels, self._u = levels, key[0]
+        self._pivot, self._centred = _written_out(key[0], key[1], key[2], domains)
+        self._known: dict[Expr, tuple[Expr, Offset | None]] = {
+            call("pivot", *key): (self._pivot, Offset(ZERO, Polynomial.of(ONE), has_pivot=True)),
+            call("centred", *key): (self._centred, None),
+            self._u: (self._u, Offset(self._centred, Polynomial.of(ONE))),
+        }
+
+    def __call__(self, root: Expr) -> Expr:
+        return fold(root, self._visit, self._known)[0]
+
+    def _visit(
+        self, node: Expr, args: list[tuple[Expr, Offset | None]]
+    ) -> tuple[Expr, Offset | None]:
+        values, offsets = [value for value, _ in args], [offset for _, offset in args]
+        offset = self._carried(node.op, values, offsets) if any(offsets) else None
+        if offset and offset.has_pivot and node.op in ("add", "sub") and all(offsets):
+            left = offset.share.expr() * self._pivot if offset.share else ZERO
+            return offset.rest + left, offset if offset.share else None
+        return rebuild(node, values), offset
+
+    def _carried(
+        self, op: str, values: Sequence[Expr], offsets: Sequence[Offset | None]
+    ) -> Offset | None:
+        a, b = (offsets[i] or Offset(values[i], Polynomial()) for i in (0, -1))
+        is_shared = not self._levels.varies(a.share.expr())
+        match op:
+            case "add":
+                return Offset(a.rest + b.rest, a.share + b.share, a.has_pivot or b.has_pivot)
+            case "sub":
+                return Offset(a.rest - b.rest, a.share - b.share, a.has_pivot or b.has_pivot)
+            case "neg":
+                return Offset(-a.rest, -a.share, a.has_pivot)
+            case "mul" if not all(offsets):
+                a, factor = (a, b.rest) if offsets[0] else (b, a.rest)
+                rest = ZERO if a.rest is ZERO else factor * a.rest
+                return Offset(rest, a.share * expand(factor), a.has_pivot)
+            case "div" if not offsets[1]:
+                rest = ZERO if a.rest is ZERO else a.rest / b.rest
+                return Offset(rest, a.share * expand(b.rest).reciprocal(), a.has_pivot)
+            case "row_sum":
+                groups = a.share.grouped(self._levels.varies).items()
+                shares = (Polynomial.of(self._levels.total(atom)) * k for atom, k in groups)
+                return Offset(self._levels.total(a.rest), sum(shares, Polynomial()), a.has_pivot)
+            case "pick" | "row_max" if is_shared and self._levels.varies(a.rest):
+                return a._replace(rest=call(op, a.rest, *values[1:]))
+            case "stop_grad" if is_shared:
+                # A shift that was typed in: its value is that of the pivot, without the slope.
+                moving = a.share.expr() * self._pivot
+                return a._replace(rest=call(op, a.rest) + (call(op, moving) - moving))
+        return None
+
+
+def _written_out(
+    u: Expr, slope: Expr, kept: Expr, domains: Mapping[str, Domain]
+) -> tuple[Expr, Expr]:
+    """The pivot, and `u` minus it.
+
+    Any pivot gives the same function. It is frozen, unless one entry dominates the row: then it
+    follows that entry, whose gradient becomes minus the sum of the others, and not 1 - p.
+    """
+    low, high = value_range(slope, domains)
+    sign = ONE if low >= 0 else -ONE if high <= 0 else select(call("lt", slope, 0), -1, 1)
+    peak = call("row_peak", select(kept, times(sign, u) if not sign.variables else sign * u, -INF))
+    frozen = select(call("lt", abs(peak), INF), sign * peak, 0)
+    gap = u - frozen
+    power = (expand(slope) * Polynomial.of(gap)).expr()
+    dominated = is_dominated(call("row_sum", select(kept, call("exp", power), 0)))
+    # No gap equals NaN, which spares a second comparison for every element.
+    leads = call("and", kept, call("eq", gap, select(dominated, 0, NAN)))
+    pivot = select(dominated, call("row_sum", select(leads, u, 0)), frozen)
+    return call("same", frozen, pivot), call("same", gap, select(leads, 0, u - pivot))
+
+
+def _with_masks(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
+    """Let a weight of 0 hide the log-probability of a masked entry, which is -inf."""
+
+    def visit(node: Expr, args: list[tuple[Expr, bool]]) -> tuple[Expr, bool]:
+        values, masked = [value for value, _ in args], [flag for _, flag in args]
+        if node.op == "same":
+            return node, levels.varies(node)
+        if node.op == "mul" and sum(masked) == 1 and len(set(map(levels.varies, values))) == 1:
+            return times(*(values if masked[1] else values[::-1])), True
+        is_linear = node.op in ("add", "sub", "neg", "mul", "div", "row_sum")
+        return rebuild(node, values), is_linear and any(masked[: 1 if node.op == "div" else 2])
+
+    known: dict[Expr, tuple[Expr, bool]] = {}
+    return [fold(root, visit, known)[0] for root in roots]

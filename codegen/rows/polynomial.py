@@ -1,0 +1,107 @@
+"""Exact sums of products of opaque expressions: just enough algebra to see a shift cancel."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeAlias
+
+from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, number
+
+Monomial: TypeAlias = tuple[tuple[Expr, int], ...]  # (atom, its power)
+_MOST_TERMS = 16
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    terms: tuple[tuple[Monomial, Fraction], ...] = ()
+
+    @staticmethod
+    def of(atom: Expr, power: int = 1) -> Polynomial:
+        if atom.op == "number" and (atom.value or power > 0):
+            return _collected([((), atom.value**power)])
+        return Polynomial(((((atom, power),), Fraction(1)),))
+
+    def __bool__(self) -> bool:
+        return bool(self.terms)
+
+    def __add__(self, other: Polynomial) -> Polynomial:
+        return _collected(self.terms + other.terms)
+
+    def __neg__(self) -> Polynomial:
+        return Polynomial(tuple((monomial, -weight) for monomial, weight in self.terms))
+
+    def __sub__(self, other: Polynomial) -> Polynomial:
+        return self + -other
+
+    def __mul__(self, other: Polynomial) -> Polynomial:
+        return _collected((a + b, v * w) for a, v in self.terms for b, w in other.terms)
+
+    def reciprocal(self) -> Polynomial:
+        if len(self.terms) != 1:
+            return Polynomial.of(self.expr(), -1)
+        [(monomial, weight)] = self.terms
+        return _collected([(tuple((atom, -power) for atom, power in monomial), 1 / weight)])
+
+    def grouped(self, is_chosen: Callable[[Expr], bool]) -> dict[Expr, Polynomial]:
+        """The coefficient of each product of chosen atoms. The terms with none are under 1."""
+        groups: dict[Expr, Polynomial] = {}
+        for monomial, weight in self.terms:
+            key = _product(tuple(pair for pair in monomial if is_chosen(pair[0])), Fraction(1))
+            rest = tuple(pair for pair in monomial if not is_chosen(pair[0]))
+            groups[key] = groups.get(key, Polynomial()) + Polynomial(((rest, weight),))
+        return groups
+
+    def expr(self) -> Expr:
+        total = ZERO
+        for monomial, weight in sorted(self.terms, key=lambda term: term[1] < 0):
+            size = _product(monomial, abs(weight))
+            total = total + size if weight > 0 else total - size
+        return total
+
+
+def expand(root: Expr, splits: Callable[[Expr], bool] = lambda node: True) -> Polynomial:
+    """`root` multiplied out, apart from the arithmetic that `splits` turns down."""
+
+    def visit(node: Expr, args: list[Polynomial]) -> Polynomial:
+        if node.op == "neg":
+            return -args[0]
+        if node.op in _RULES and splits(node):
+            result: Polynomial = _RULES[node.op](*args)
+            if len(result.terms) <= _MOST_TERMS:
+                return result
+        return Polynomial.of(node)
+
+    return fold(root, visit)
+
+
+_RULES: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": lambda a, b: a * b.reciprocal(),
+}
+
+
+def _collected(terms: Iterable[tuple[Monomial, Fraction]]) -> Polynomial:
+    weights: dict[Monomial, Fraction] = {}
+    for factors, weight in terms:
+        powers: Counter[Expr] = Counter()
+        for atom, power in factors:
+            powers[atom] += power
+        monomial = tuple(sorted((p for p in powers.items() if p[1]), key=lambda p: p[0].digest))
+        weights[monomial] = weights.get(monomial, Fraction(0)) + weight
+    kept = [(monomial, weight) for monomial, weight in weights.items() if weight]
+    return Polynomial(tuple(sorted(kept, key=lambda term: [(a.digest, k) for a, k in term[0]])))
+
+
+def _product(monomial: Monomial, weight: Fraction) -> Expr:
+    def powers(sign: int) -> Iterator[Expr]:
+        return (atom ** (sign * power) for atom, power in monomial if sign * power > 0)
+
+    above = functools.reduce(operator.mul, powers(1), number(weight))
+    return above / functools.reduce(operator.mul, powers(-1), ONE)

@@ -1,0 +1,130 @@
+"""Local rewrites of a row-wise formula. Each is an identity, so it holds at every order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from gen_ops.symbolic.domain import Domain
+from gen_ops.symbolic.expr import NAN, ONE, Expr, any_of, call, fold, number, rebuild, select
+from gen_ops.symbolic.primitives import PRIMITIVES
+from gen_ops.symbolic.ranges import value_range
+from gen_ops.symbolic.rows import LENGTH, Levels, mark
+
+# Their slopes are real where they are not.
+_REAL_SLOPES = ("log", "log2", "log10", "log1p", "atanh")
+
+
+def in_standard_form(root: Expr, levels: Levels) -> Expr:
+    """One spelling for what the later passes look for."""
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        match node.op, node.args:
+            case "row_sum", (term,):
+                return levels.total(term)
+            case "row_max", (term,) if not levels.varies(term):
+                return term
+            case "sigmoid", (x,):
+                return 1 / (1 + call("exp", -x))
+            case "softplus", (x,):
+                return call("log1p", call("exp", x))
+            case "log", (x,) if x.op == "add" and ONE in x.args:
+                return call("log1p", x.args[x.args[0] is ONE])
+            case "pow", (x, p) if x.op == "abs" and p.op == "number" and p.value % 2 == 0:
+                return x.args[0] ** p
+            case "sub", (a, b):
+                return _covariance(a, b) or node
+        return node
+
+    return fold(root, visit)
+
+
+def _mean(term: Expr) -> Expr:
+    return call("row_sum", term) / LENGTH
+
+
+def _factors(node: Expr) -> tuple[Expr, ...]:
+    if node.op == "pow" and node.args[1] is number(2):
+        return node.args[0], node.args[0]
+    return node.args if node.op == "mul" else ()
+
+
+def _covariance(a: Expr, b: Expr) -> Expr | None:
+    """mean(x*y) - mean(x)*mean(y) cancels wherever the means are large beside the spread."""
+    if a.op != "div" or a.args[0].op != "row_sum" or a.args[1] is not LENGTH:
+        return None
+    rows = _factors(a.args[0].args[0])
+    if not rows or set(map(_mean, rows)) != set(_factors(b)):
+        return None
+    x, y = (row - _mean(row) for row in rows)
+    return _mean(x * y)
+
+
+def with_conventions(root: Expr, domains: Mapping[str, Domain]) -> Expr:
+    """The slopes that are promised at awkward points."""
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        match node.op, node.args:
+            case "sub", (a, b) if a.op == "exp" and b is ONE:
+                return call("expm1", *a.args)
+            case "pow", (x, p) if _magnitude_of(x) and p.variables:
+                # The kink of abs would hide the curvature of a square.
+                signed = _magnitude_of(x) or x
+                at_zero = call("and", call("eq", signed, 0), call("lt", 0, p))
+                general = select(at_zero, 0, node)
+                is_fixed = p.op == "variable" and p.name in domains
+                return select(call("eq", p, 2), signed * signed, general) if is_fixed else general
+        return node
+
+    return fold(root, visit)
+
+
+def _magnitude_of(node: Expr) -> Expr | None:
+    """`x` for `abs(x)`, and `x * unit` for `abs(x) * unit`, where the unit is a norm's."""
+    if node.op == "mul" and node.args[0].op == "abs" and node.args[1].op == "select":
+        return node.args[0].args[0] * node.args[1]
+    return node.args[0] if node.op == "abs" else None
+
+
+def with_nan_slopes(root: Expr, domains: Mapping[str, Domain]) -> Expr:
+    """Where a step's value is NaN, so are its slopes."""
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        if node.op not in _REAL_SLOPES or not node.variables:
+            return node
+        domain, [x] = PRIMITIVES[node.op].domain, args
+        low, high = value_range(x, domains)
+        below = [call("lt", x, number(domain.low))] if low < domain.low else []
+        above = [call("lt", number(domain.high), x)] if high > domain.high else []
+        return node * select(any_of(below + above), NAN, 1)
+
+    return fold(root, visit)
+
+
+def with_exact_centring(root: Expr) -> Expr:
+    """`x - mean(x)` takes away a second mean: that of what rounding the first one left."""
+    rough: dict[Expr, Expr] = {}
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        if old.op == "row_peak":  # a scale needs no such care, and so need not wait for it
+            return fold(old, lambda n, a: rough.get(n) or rebuild(n, a))
+        node = rebuild(old, args)
+        if node.op != "sub" or node.args[1] is not _mean(node.args[0]):
+            return node
+        rough[old] = first = node.args[0] - call("stop_grad", node.args[1])
+        return first - _mean(first)
+
+    return fold(root, visit)
+
+
+def with_marks(root: Expr) -> Expr:
+    """A label only ever selects, so that no kernel uses one as an address."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == "pick":
+            return call("row_sum", select(call("ne", mark(args[1].name), 0), args[0], 0))
+        return mark(args[0].name) if node.op == "one_hot" else rebuild(node, args)
+
+    return fold(root, visit)

@@ -1,0 +1,25 @@
+/* What the C file of a row-wise op gives to the run time. Stored packages keep a copy of this
+   file, so a change of layout needs a new version in GEN_OPS_ROW_KERNEL. */
+#ifndef GEN_OPS_ROW_H
+#define GEN_OPS_ROW_H
+
+#include <stddef.h>
+
+/* A row is read and written in whole groups of this many elements, so its arrays are padded. */
+#define GEN_OPS_LANES 32
+
+typedef struct {
+    int item_size; /* 4 for float, 8 for double */
+    int operands, results;
+    int scratch; /* rows that carry values from one pass to a later one */
+    int cost;    /* of one element, in multiplications */
+    /* For each operand and result: 'r' for a row, '1' for one number (an int64 for a label). */
+    const char *kinds;
+    /* One row. `arrays` are the operands, the results and the scratch rows, all contiguous. */
+    void (*row)(ptrdiff_t length, void *const *arrays);
+} gen_ops_row_kernel;
+
+/* The exported pair of kernels: float32, then float64. */
+#define GEN_OPS_ROW_KERNEL(name) const gen_ops_row_kernel gen_ops_row_v1_##name[2]
+
+#endif

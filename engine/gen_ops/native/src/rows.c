@@ -1,0 +1,122 @@
+/* Feeds a row kernel from arrays of any strides, a row at a time. */
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "row.h"
+#include "runtime.h"
+
+enum { CACHE_LINE = 64, STACK_BYTES = 65536 };
+
+/* The leading fields of a NumPy array, which are part of its stable ABI. */
+typedef struct {
+    char *data;
+    int ndim;
+    const ptrdiff_t *shape, *strides;
+} array;
+
+typedef struct {
+    const gen_ops_row_kernel *kernel;
+    const array *const *arrays; /* operands, then results; null for a result that is not wanted */
+    const char *summed;         /* for each result, whether it is added up over each piece's rows */
+    const ptrdiff_t *shape;     /* that all broadcast to; the row is the last axis */
+    int ndim;
+    ptrdiff_t grain;
+    atomic_bool out_of_memory;
+} plan;
+
+/* The stride of the axis that is `back` from the end, 0 where the array is broadcast. */
+static ptrdiff_t stride(const array *a, int back) {
+    return back > a->ndim || a->shape[a->ndim - back] == 1 ? 0 : a->strides[a->ndim - back];
+}
+
+static char *row_of(const plan *p, const array *a, ptrdiff_t row) {
+    char *start = a->data;
+    for (int back = 2; back < p->ndim; back++) {
+        start += row % p->shape[p->ndim - back] * stride(a, back);
+        row /= p->shape[p->ndim - back];
+    }
+    return p->ndim > 1 ? start + row * stride(a, p->ndim) : start;
+}
+
+#define FOR_TYPE(real)                                                                             \
+    static void gather_##real(real *to, const char *from, ptrdiff_t step, ptrdiff_t n) {           \
+        if (step == sizeof(real))                                                                  \
+            memcpy(to, from, n * sizeof(real));                                                    \
+        else                                                                                       \
+            for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i, from + i * step, sizeof(real));       \
+        for (ptrdiff_t i = n; i % GEN_OPS_LANES; i++) to[i] = 1;                                   \
+    }                                                                                              \
+    static void add_##real(real *restrict to, const real *restrict from, ptrdiff_t n) {            \
+        for (ptrdiff_t i = 0; i < n; i++) to[i] += from[i];                                        \
+    }
+FOR_TYPE(float)
+FOR_TYPE(double)
+
+static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare, size_t row_bytes) {
+    const gen_ops_row_kernel *k = p->kernel;
+    const int size = k->item_size, given = k->operands + k->results;
+    const ptrdiff_t n = p->shape[p->ndim - 1];
+    const bool whole = n % GEN_OPS_LANES == 0;
+    void *rows[given + k->scratch];
+    const char *gathered[given];
+    for (int a = 0; a < given + k->scratch; a++) rows[a] = spare + a * row_bytes;
+    memset(gathered, 0, sizeof gathered);
+
+    for (ptrdiff_t row = begin; row < end; row++) {
+        for (int a = 0; a < given; a++) {
+            const array *source = p->arrays[a];
+            if (!source || (a >= k->operands && p->summed[a - k->operands])) continue;
+            char *start = row_of(p, source, row);
+            const ptrdiff_t step = stride(source, 1);
+            if (k->kinds[a] == '1' || (whole && step == size)) {
+                rows[a] = start;
+            } else if (a < k->operands && start != gathered[a]) {
+                gathered[a] = start;
+                size == 4 ? gather_float(rows[a], start, step, n)
+                          : gather_double(rows[a], start, step, n);
+            }
+        }
+        k->row(n, rows);
+        for (int a = k->operands; a < given; a++) {
+            const array *result = p->arrays[a];
+            if (!result || rows[a] != spare + a * row_bytes) continue;
+            const bool summed = p->summed[a - k->operands];
+            void *to = result->data + (summed ? begin / p->grain : row) * n * size;
+            if (!summed || row == begin)
+                memcpy(to, rows[a], n * size);
+            else
+                size == 4 ? add_float(to, rows[a], n) : add_double(to, rows[a], n);
+        }
+    }
+}
+
+static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
+    plan *p = context;
+    const gen_ops_row_kernel *k = p->kernel;
+    const size_t groups = (p->shape[p->ndim - 1] + GEN_OPS_LANES - 1) / GEN_OPS_LANES;
+    /* The extra line keeps rows of 1,024 from all falling into the same sets of the cache. */
+    const size_t row_bytes = groups * GEN_OPS_LANES * k->item_size + CACHE_LINE;
+    const size_t bytes = row_bytes * (k->operands + k->results + k->scratch);
+    _Alignas(CACHE_LINE) char stack[STACK_BYTES];
+    char *spare = bytes <= STACK_BYTES ? stack : aligned_alloc(CACHE_LINE, bytes);
+    if (spare)
+        run_rows(p, begin, end, spare, row_bytes);
+    else
+        p->out_of_memory = true;
+    if (spare != stack) free(spare);
+}
+
+/* `words` are the kernel, the rows in a piece, the number of axes, the shape, then the arrays.
+   Results are contiguous, and a summed one has a row for each piece. Returns whether it ran. */
+int gen_ops_run_rows(const intptr_t *words, const char *summed) {
+    const int ndim = (int)words[2];
+    plan p = {(const gen_ops_row_kernel *)words[0], (const array *const *)(words + 3 + ndim),
+              summed, (const ptrdiff_t *)(words + 3), ndim, words[1], false};
+    ptrdiff_t rows = 1;
+    for (int axis = 0; axis < ndim - 1; axis++) rows *= p.shape[axis];
+    gen_ops_parallel(run_piece, &p, rows, p.grain);
+    return !p.out_of_memory;
+}

@@ -1,0 +1,87 @@
+"""How the arguments of a row-wise op line up: every kernel wants the row as its last axis."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..core.arrays import Shape
+from ..core.tensor import Tensor
+from .definition import Definition
+
+
+class Layout(NamedTuple):
+    shape: Shape  # that the operands broadcast to
+    # For each argument: None if it is ready, or a shape to give it and then an order of its axes.
+    moves: tuple[tuple[Shape, Shape] | None, ...]
+    shapes: tuple[Shape, ...]  # of the arguments once moved
+    restore: Shape | None  # the order of axes that puts a result's row back
+
+
+@functools.lru_cache(maxsize=1024)
+def lay_out(
+    op: str,
+    names: tuple[str, ...],
+    shapes: tuple[Shape, ...],
+    labels: tuple[int, ...],
+    first_param: int,
+    axis: int,
+) -> Layout:
+    ndim = max(len(shape) for i, shape in enumerate(shapes) if i not in labels)
+    if not ndim:
+        raise ValueError(f"{op} works along an axis, but its arguments are single numbers")
+    axis = normalize_axis_index(axis, ndim, op)
+    order = (*range(axis), *range(axis + 1, ndim), axis)
+    moves: list[tuple[Shape, Shape] | None] = []
+    moved = []
+    for position, shape in enumerate(shapes):
+        if position in labels:
+            moves.append(((*shape, 1), tuple(range(len(shape) + 1))))
+        elif len(shape) > 1 and axis != ndim - 1:
+            moves.append(((1,) * (ndim - len(shape)) + shape, order))
+        else:
+            moves.append(None)
+        move = moves[-1]
+        moved.append(tuple(move[0][i] for i in move[1]) if move else shape)
+    try:
+        full = np.broadcast_shapes(*moved)
+    except ValueError:
+        full = ()
+    if len(full) != ndim:
+        listed = ", ".join(f"{name} {shape}" for name, shape in zip(names, shapes, strict=True))
+        raise ValueError(
+            f"{op}: these shapes do not fit with axis={axis}: {listed}. A 1-D argument lies along "
+            "the axis, and a label has the shape without it"
+        )
+    for name, shape in zip(names[first_param:], moved[first_param:], strict=True):
+        if shape[-1:] not in ((), (1,)):
+            raise ValueError(
+                f"{op}: the param {name} is one number a row, but it varies along the axis: "
+                "give that axis length 1, or declare it under `data`"
+            )
+    restore = None if axis == ndim - 1 else tuple(map(order.index, range(ndim)))
+    return Layout(full, tuple(moves), tuple(moved), restore)
+
+
+def label_array(definition: Definition, position: int, label: object, length: int) -> Any:
+    """A copy of the label as int64, once it is known to be a place in the row."""
+    name = f"{definition.name}: {definition.variables[position]}"
+    given = label._data if isinstance(label, Tensor) else np.asarray(label)
+    if given.dtype.kind not in "iu" and given.size:
+        # A Tensor has no integer dtype to be given in.
+        if not (isinstance(label, Tensor) and np.all(given == np.floor(given))):
+            raise TypeError(f"{name} indexes a row, so it must hold integers, not {given.dtype}")
+        given = np.clip(given.astype(float), -(2.0**62), 2.0**62)
+    array = np.array(given, np.int64)
+    # Read without its sign, a negative label is too large as well.
+    if array.size and array.view(np.uint64).max() >= length:
+        wrong = np.asarray(given)[array.view(np.uint64) >= length].flat[0]
+        raise LabelError(f"{name} = {wrong} is out of range for rows of length {length}")
+    return array
+
+
+class LabelError(IndexError, ValueError):
+    """A label that is not a place in the row."""

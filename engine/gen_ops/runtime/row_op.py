@@ -1,0 +1,134 @@
+"""A row-wise op, as a generated package exports it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..core.arrays import Shape
+from ..core.shapes import reshape, transpose
+from ..core.tensor import Tensor
+from . import arguments as prepare
+from .definition import RowResult
+from .op import BaseOp, P
+from .row_layout import Layout, label_array, lay_out
+from .row_rule import RowKernel, Stage
+
+
+class RowOp(BaseOp[P]):
+    """An op that works along an axis. Arrays give arrays, and Tensors give Tensors."""
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        *arguments, axis = self._bind(*args, **kwargs)
+        definition = self._definition
+        arrays, operands, dtype = self._operands(arguments)
+        shapes = tuple([array.shape for array in arrays])
+        layout = lay_out(definition.name, self._names, shapes, *self._roles, operator.index(axis))
+        for position in self._roles[0]:
+            arrays[position] = label_array(
+                definition, position, arguments[position], layout.shape[-1]
+            )
+        for position, move in enumerate(layout.moves):
+            if move:
+                arrays[position] = arrays[position].reshape(move[0]).transpose(move[1])
+                if operands and position < len(definition.inputs):
+                    operands[position] = _moved(operands[position], *move)
+        wanted = [layout.shape] * len(self._results)
+        if operands:
+            results = self._stage(operands, arrays, layout.shape, wanted)
+        else:
+            results = list(self._stage.kernel(arrays, arrays[0].dtype, layout.shape, wanted))
+        for i, result in enumerate(self._results):
+            results[i] = _restored(results[i], result, layout, dtype)
+        return tuple(results) if definition.returns_tuple else results[0]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The data that index a row."""
+        return self._definition.labels
+
+    def derivative(self, *inputs: str, **_: object) -> NoReturn:
+        raise TypeError(
+            f"{self.__name__} is row-wise, so its derivatives are not elementwise: use "
+            "gen_ops.func.grad, vjp or jacobian, or record it with gen_ops.autograd"
+        )
+
+    derivatives = derivative
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        signature = super().__signature__
+        *others, axis = signature.parameters.values()
+        return signature.replace(parameters=[*others, axis.replace(annotation=int)])
+
+    def _operands(self, arguments: Sequence[Any]) -> tuple[list[Any], list[Any], np.dtype[Any]]:
+        """Arrays of one dtype, what the graph sees of them (nothing if there is no Tensor), and
+        the dtype of the results. A label's array only has its shape."""
+        definition, labels = self._definition, self._roles[0]
+        if not labels and (ready := prepare.ready_arrays(definition, arguments)):
+            return list(map(np.asarray, ready)), list(arguments), ready[0].dtype
+        values = prepare.checked_values(definition, arguments)
+        label_shapes = [np.asarray(values[position]) for position in labels]
+        numbers = list(arguments)
+        for position in labels:
+            values[position] = numbers[position] = 0
+        dtype = prepare.result_dtype(values, len(definition.inputs))
+        working = prepare.working_dtype(dtype)
+        operands = []
+        if any(isinstance(argument, Tensor) for argument in arguments):
+            operands = prepare.as_operands(numbers, values, working)
+            arrays = [np.asarray(operand._data) for operand in operands]
+        else:
+            arrays = [np.asarray(prepare.cast(value, working)) for value in values]
+        for position, array in zip(labels, label_shapes, strict=True):
+            arrays[position] = array
+        return arrays, operands, dtype
+
+    @functools.cached_property
+    def _names(self) -> tuple[str, ...]:
+        return self._definition.variables
+
+    @functools.cached_property
+    def _roles(self) -> tuple[tuple[int, ...], int]:
+        """The positions of the labels, and of the first param."""
+        names = self._names
+        return tuple(map(names.index, self.labels)), len(names) - len(self._definition.params)
+
+    @functools.cached_property
+    def _results(self) -> Sequence[RowResult]:
+        return self._definition.results
+
+    @functools.cached_property
+    def _stage(self) -> Stage:
+        inputs = range(len(self.inputs))
+        return Stage(self._kernel, 0, inputs, len(self._names), len(self._results))
+
+    def _kernel(self, order: int) -> RowKernel:
+        if order <= self.order:
+            return self._backend.row_kernel(f"backward{order}" if order else "value")
+        from .row_plain import plain_kernel
+
+        return plain_kernel(self._definition, order)
+
+
+def _moved(operand: Any, shape: Shape, order: Shape) -> Any:
+    return transpose(reshape(operand, shape), order) if isinstance(operand, Tensor) else operand
+
+
+def _restored(data: Any, result: RowResult, layout: Layout, dtype: np.dtype[Any]) -> Any:
+    """A kernel's result with its row back in place, or without one if it is one number a row."""
+    length = layout.shape[-1]
+    if not result.spread_by:
+        data = data.reshape(layout.shape[:-1])
+    elif length and all(layout.shapes[i][-1:] != (length,) for i in result.spread_by):
+        data = data[..., 0]  # in this call, what it reads outside reductions is one number a row
+    elif layout.restore:
+        data = data.transpose(layout.restore)
+    if isinstance(data, Tensor):
+        return data if data._data.dtype is dtype else data.astype(dtype)
+    return prepare.cast(data, dtype)[()]

@@ -1,0 +1,129 @@
+"""A row-wise formula as typed, and its differences, in ball arithmetic.
+
+Nothing here passes through the derivation. A derivative is a difference along a path of points a
+tiny step apart. Branches and `stop_grad` keep what they were at the start of the path, and a
+declared slope moves its value at each step.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..symbolic import balls
+from ..symbolic.expr import COMPARISONS, Expr, postorder
+from ..symbolic.rows import LENGTH
+
+Point: TypeAlias = Mapping[str, Any]  # an array of balls for each variable
+Values: TypeAlias = Mapping[Expr, Any]
+
+_BITS, _STEP = 512, 2.0**-100
+_LOGIC = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}
+_to_balls = np.frompyfunc(balls.ball, 1, 1)
+
+
+class RowReference:
+    """The derivatives of `formulas` for one row of each variable."""
+
+    def __init__(self, formulas: Sequence[Expr], row: Mapping[str, Any], length: int) -> None:
+        self._formulas, self._nodes, self._length = formulas, postorder(formulas), length
+        self._start = {name: _exact(value) for name, value in row.items()}
+        with balls.precision(_BITS):
+            self._base = self._evaluate(self._start, None)
+
+    def values(self) -> list[Any]:
+        return [_rounded(self._base[formula]) for formula in self._formulas]
+
+    def gradients(self, inputs: Sequence[str], heads: Sequence[Any]) -> list[Any]:
+        with balls.precision(_BITS):
+            moved = self._nudges(inputs)
+            return [_rounded([self._rise(self._base, v, heads) for _, v in row]) for row in moved]
+
+    def second_gradients(
+        self, inputs: Sequence[str], heads: Sequence[Any], second_heads: Sequence[Any]
+    ) -> list[Any]:
+        """The gradients of the inputs, then of `heads`, given those of `gradients`."""
+        direction = dict(zip(inputs, second_heads, strict=True))
+
+        def slope(point: Point, values: Values) -> Any:
+            return self._rise(values, self._evaluate(_moved(point, direction), values), heads)
+
+        with balls.precision(_BITS):
+            at_start = slope(self._start, self._base)
+            of_inputs = [
+                _rounded([(slope(*nudge) - at_start) / _STEP for nudge in row])
+                for row in self._nudges(inputs)
+            ]
+            ahead = self._evaluate(_moved(self._start, direction), self._base)
+            return of_inputs + [
+                _rounded((ahead[f] - self._base[f]) / _STEP) for f in self._formulas
+            ]
+
+    def _nudges(self, inputs: Sequence[str]) -> list[list[tuple[Point, Values]]]:
+        points = [[_moved(self._start, {x: unit}) for unit in np.eye(self._length)] for x in inputs]
+        return [[(point, self._evaluate(point, self._base)) for point in row] for row in points]
+
+    def _rise(self, before: Values, after: Values, heads: Sequence[Any]) -> Any:
+        pairs = zip(self._formulas, heads, strict=True)
+        return sum(np.sum((after[f] - before[f]) * _exact(head)) for f, head in pairs) / _STEP
+
+    def _evaluate(self, point: Point, previous: Values | None) -> Values:
+        values: dict[Expr, Any] = {}
+        for node in self._nodes:
+            args = [values[arg] for arg in node.args]
+            if previous and (node.op in (*COMPARISONS, "stop_grad") or not node.variables):
+                values[node] = previous[node]
+            elif previous and node.op == "declared":
+                pairs = zip(node.args[1::2], node.args[2::2], strict=True)
+                steps = (previous[slope] * (values[x] - previous[x]) for x, slope in pairs)
+                values[node] = sum(steps, previous[node])
+            elif node.op == "variable":
+                values[node] = _exact(self._length) if node is LENGTH else point[node.name]
+            else:
+                values[node] = self._step(node, args)
+        return values
+
+    def _step(self, node: Expr, args: Sequence[Any]) -> Any:
+        match node.op:
+            case "number":
+                return np.array([balls.from_fraction(node.value)])
+            case "stop_grad" | "declared":
+                return args[0]
+            case "select":
+                return np.where(*args)
+            case "row_sum" | "row_max":
+                combine = operator.add if node.op == "row_sum" else _larger
+                return np.array([functools.reduce(combine, self._row(args[0]))])
+            case "pick":
+                return self._row(args[0])[[int(float(args[1][0]))]]
+            case "one_hot":
+                return _exact(np.arange(self._length) == float(args[0][0]))
+            case op if op in COMPARISONS:
+                return COMPARISONS[op](*map(_rounded, args))
+            case op if op in _LOGIC:
+                return _LOGIC[op](*args)
+            case op:
+                return np.atleast_1d(np.frompyfunc(balls.FUNCTIONS[op], len(args), 1)(*args))
+
+    def _row(self, array: Any) -> Any:
+        return np.broadcast_to(array, self._length)
+
+
+def _larger(a: Any, b: Any) -> Any:
+    return a if a.mid() >= b.mid() or a.is_nan() else b
+
+
+def _exact(value: Any) -> Any:
+    return _to_balls(np.array(value, float, ndmin=1))
+
+
+def _rounded(array: Any) -> Any:
+    return np.array([float(ball) for ball in array])
+
+
+def _moved(point: Point, direction: Mapping[str, Any]) -> Point:
+    return {**point, **{x: point[x] + _exact(step) * _STEP for x, step in direction.items()}}

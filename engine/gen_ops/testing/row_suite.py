@@ -1,0 +1,228 @@
+"""What a package's generated tests check about a row-wise op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+from .. import Tensor, autograd
+from ..native.compiler import Compiler, Unavailable
+from ..symbolic.domain import REALS, Domain, FiniteSet, Interval
+from ..symbolic.expr import loads
+from ..symbolic.rows import labels_of, unreduced
+from .row_reference import RowReference
+
+_ROWS = 2
+_LENGTHS = (3, 35)  # less than a vector, and more than a group of them
+# Where to look for inputs at which the formula is real, in turn.
+_SPANS = ((-3.0, 3.0), (0.1, 3.0), (0.05, 0.95), (1.1, 4.0), (-3.0, -0.1))
+_ROUNDINGS = 256  # of the largest number in the same row, at that order or a lower one
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    formulas: Sequence[str]
+    inputs: Sequence[str]
+    data: Sequence[str] = ()
+    params: Mapping[str, float] = field(default_factory=dict)
+    domains: Mapping[str, Domain] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Sample(NamedTuple):
+    """Arguments, head gradients and exact results. Each array has one row for each of `_ROWS`."""
+
+    arguments: list[Any]
+    heads: list[Any]  # one for each result
+    second_heads: list[Any]  # one for each input
+    exact: list[list[Any]]  # by order: results; gradients of inputs; of inputs and heads
+
+
+def check_orders(package: str, case: Case, dtype: str, implementation: str) -> None:
+    """The value, and two backward passes with random head gradients, along each axis."""
+    run = _runner(package, case, implementation)
+    for length, axis in zip(_LENGTHS, (0, -1), strict=True):
+        sample = _sample(case, length)
+
+        def given(arrays: Sequence[Any], axis: int = axis) -> list[Any]:
+            typed = [a.astype(dtype) if a.dtype.kind == "f" else a for a in arrays]
+            return [a.T if axis == 0 else a for a in typed]
+
+        arguments, heads, second_heads = map(given, sample[:3])
+        orders = run(arguments, heads, second_heads, {**case.params, "axis": axis})
+        scale = np.zeros((_ROWS, 1))
+        for order, (found, exact) in enumerate(zip(orders, sample.exact, strict=False)):
+            scale = functools.reduce(np.maximum, map(_largest, exact), scale)
+            for name, result, truth in zip(_names(case, order), found, exact, strict=True):
+                where = f"{case}, {implementation}, {dtype}, rows of {length}, {name}"
+                result = np.asarray(result)
+                assert result.dtype == dtype, f"{where}: the dtype is {result.dtype}"
+                _compare(result.T if axis == 0 else result, truth, scale, where)
+
+
+def _largest(array: Any) -> Any:
+    return np.abs(array.reshape(_ROWS, -1)).max(-1, keepdims=True)
+
+
+def _compare(result: Any, truth: Any, scale: Any, where: str) -> None:
+    assert result.shape == truth.shape, f"{where}: the shape is {result.shape}"
+    info = np.finfo(result.dtype)
+    allowed = _ROUNDINGS * info.eps * scale + info.tiny / info.eps
+    is_close = np.abs(result - truth).reshape(_ROWS, -1) <= allowed
+    worst = np.unravel_index(np.argmin(is_close), truth.shape)
+    assert is_close.all(), f"{where}{list(map(int, worst))}: {result[worst]}, not {truth[worst]}"
+
+
+def _names(case: Case, order: int) -> list[str]:
+    results = [f"result {i}" for i in range(len(case.formulas))]
+    if not order:
+        return results
+    heads = [f"the head of {result}" for result in results] if order == 2 else []
+    return [f"order {order}, gradient of {name}" for name in (*case.inputs, *heads)]
+
+
+@functools.cache
+def _sample(case: Case, length: int) -> Sample:
+    formulas = [loads(formula) for formula in case.formulas]
+    labels, random = labels_of(formulas), np.random.default_rng(length)
+    names = [*case.inputs, *case.data]
+
+    def draw(domain: Domain, span: tuple[float, float], is_row: bool = True) -> Any:
+        return _draw(random, domain, span, (_ROWS, length) if is_row else (_ROWS,))
+
+    for span in _SPANS:
+        arguments = [
+            random.integers(length, size=_ROWS)
+            if name in labels
+            else draw(case.domains.get(name, REALS), span)
+            for name in names
+        ]
+        heads = [draw(REALS, (-2, 2), bool(unreduced(f) & {*names} - labels)) for f in formulas]
+        second = [draw(REALS, (-2, 2)) for _ in case.inputs]
+        rows = []
+        for i in range(_ROWS):
+            row = {name: argument[i] for name, argument in zip(names, arguments, strict=True)}
+            reference = RowReference(formulas, {**row, **case.params}, length)
+            own = [head[i] for head in heads]
+            gradients = reference.gradients(case.inputs, own)
+            seconds = reference.second_gradients(case.inputs, own, [head[i] for head in second])
+            rows.append([reference.values(), gradients, seconds])
+        like = [heads, second, second + heads]
+        exact = [
+            [_stacked([row[order][k] for row in rows], a.shape) for k, a in enumerate(arrays)]
+            for order, arrays in enumerate(like)
+        ]
+        if all(np.all(np.abs(array) < 1e30) for arrays in exact for array in arrays):
+            return Sample(arguments, heads, second, exact)
+    pytest.fail(f"{case}: found no row at which the formula is finite; declare a `domain`")
+
+
+def _stacked(rows: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    return np.broadcast_to(rows, shape) if len(shape) > 1 else np.reshape(rows, shape)
+
+
+def _draw(random: Any, domain: Domain, span: tuple[float, float], shape: tuple[int, ...]) -> Any:
+    """Numbers that float32 holds exactly, from the part of `span` that is inside `domain`."""
+    if isinstance(domain, FiniteSet):
+        # Every member in every row, so that a mask leaves some entries in.
+        members = np.resize(np.array(domain.values, float), shape[-1])
+        return random.permuted(np.broadcast_to(members, shape), axis=-1)
+    low, high = _overlap(domain, span)
+    inside = low + (high - low) * random.uniform(0.02, 0.98, shape)
+    return inside.astype(np.float32).astype(float)
+
+
+def _overlap(domain: Interval, span: tuple[float, float]) -> tuple[float, float]:
+    width = span[1] - span[0]
+    if domain.low >= span[1]:
+        return domain.low, min(domain.high, domain.low + width)
+    if domain.high <= span[0]:
+        return max(domain.low, domain.high - width), domain.high
+    return max(domain.low, span[0]), min(domain.high, span[1])
+
+
+# From arguments, heads, second heads and keywords to the results of each order.
+_Runner = Callable[[Sequence[Any], Sequence[Any], Sequence[Any], dict[str, Any]], Any]
+
+
+def _runner(package: str, case: Case, implementation: str) -> _Runner:
+    count = len(case.inputs)
+    if implementation in ("torch", "jax"):
+        pytest.importorskip(implementation)
+        op = getattr(import_module(f"{package}.{implementation}_ops"), case.name)
+        return functools.partial(_in_torch if implementation == "torch" else _in_jax, op, count)
+    if implementation == "numpy_ops":
+        op = getattr(import_module(f"{package}.numpy_ops"), case.name)
+        return lambda arguments, heads, second, keywords: [_several(op(*arguments, **keywords))]
+    if implementation == "c":
+        try:
+            Compiler.find()
+        except Unavailable as reason:
+            pytest.skip(str(reason))
+    op = getattr(import_module(package), case.name).on_backend(implementation)
+    return functools.partial(_in_engine, op, count)
+
+
+def _several(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+def _in_engine(
+    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+) -> list[list[Any]]:
+    xs, y_grads = [Tensor(x) for x in arguments[:count]], [Tensor(head) for head in heads]
+    for tensor in xs + y_grads:
+        tensor.attach_grad()
+    with autograd.record():
+        ys = _several(op(*xs, *arguments[count:], **keywords))
+        x_grads = autograd.grad(ys, xs, y_grads, create_graph=True, retain_graph=True)
+    seconds = autograd.grad(x_grads, xs + y_grads, [Tensor(head) for head in second])
+    return [[tensor.numpy() for tensor in order] for order in (ys, x_grads, seconds)]
+
+
+def _in_torch(
+    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+) -> list[list[Any]]:
+    torch = import_module("torch")
+
+    def grad(outputs: Any, inputs: Any, grads: Any) -> Any:
+        # The zero term keeps a constant output, or an unused input, in the graph.
+        total = sum((y * g).sum() for y, g in zip(outputs, grads, strict=True))
+        total = total + sum(0 * x.sum() for x in inputs)
+        return torch.autograd.grad(total, inputs, create_graph=True)
+
+    xs = [torch.tensor(x, requires_grad=True) for x in arguments[:count]]
+    y_grads = [torch.tensor(head, requires_grad=True) for head in heads]
+    ys = _several(op(*xs, *map(torch.tensor, arguments[count:]), **keywords))
+    x_grads = grad(ys, xs, y_grads)
+    seconds = grad(x_grads, xs + y_grads, map(torch.tensor, second))
+    return [[tensor.detach().numpy() for tensor in order] for order in (ys, x_grads, seconds)]
+
+
+def _in_jax(
+    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+) -> list[list[Any]]:
+    jax = import_module("jax")
+
+    def value(*xs: Any) -> list[Any]:
+        return _several(op(*xs, *arguments[count:], **keywords))
+
+    def backward(*operands: Any) -> tuple[Any, Any]:
+        ys, pull_back = jax.vjp(value, *operands[:count])
+        return list(pull_back(list(operands[count:]))), ys
+
+    def orders(*operands: Any) -> list[list[Any]]:
+        x_grads, pull_back, ys = jax.vjp(backward, *operands, has_aux=True)
+        return [ys, x_grads, list(pull_back(list(second)))]
+
+    with jax.enable_x64(True):
+        return list(jax.jit(orders)(*arguments[:count], *heads))
