@@ -11,10 +11,13 @@ from typing import Any
 
 import click
 
+from .commands.audit import audit
+from .commands.explain import explain
 from .commands.generate import generate
 from .commands.init import init
 from .commands.list_ops import list_ops
 from .commands.project import config_option, quiet_option
+from .commands.report import report
 from .errors import BadInput, Problem
 
 BAD_INPUT = 2
@@ -27,9 +30,12 @@ Examples:
   gen-ops --check               in CI: fail if the package is out of date
   gen-ops --config ml/ops.toml  use another file
   gen-ops list                  show each op's signature and accuracy
+  gen-ops explain softplus      show its derivatives and stable forms
+  gen-ops audit tanh torch:tanh test existing gradients against a formula
+  gen-ops report                write a page of maths, plots and errors
   pytest generated              run the generated tests
 
-Exit status: 0 fine, 1 drift, 2 bad input.
+Exit status: 0 fine, 1 drift or a finding, 2 bad input.
 """
 
 
@@ -73,8 +79,11 @@ def cli(context: click.Context, config: Path, check: bool, strict: bool, quiet: 
         raise click.UsageError("--check and --strict go with a bare `gen-ops`, not a command.")
 
 
+cli.add_command(audit)
+cli.add_command(explain)
 cli.add_command(init)
 cli.add_command(list_ops)
+cli.add_command(report)
 
 
 def main() -> None:

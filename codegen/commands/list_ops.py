@@ -5,10 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 import click
-from gen_ops.symbolic.rows import is_rowwise
 
 from ..driver import build_ops
-from ..spec import OpSpec
+from ..targets.describe import call_text
 from .project import caveats, config_option, count, open_library, quiet_option
 
 _WIDEST_COLUMN = 48
@@ -20,7 +19,7 @@ _WIDEST_COLUMN = 48
 def list_ops(config: Path, quiet: bool) -> None:
     """Show each op's signature and whether it is accurate."""
     ops = build_ops(open_library(config), progress=not quiet)
-    signatures = [_signature(op.spec) for op in ops]
+    signatures = [call_text(op.spec) for op in ops]
     width = min(max(map(len, signatures)), _WIDEST_COLUMN)
     for op, signature in zip(ops, signatures, strict=True):
         warnings = caveats(op)
@@ -31,10 +30,3 @@ def list_ops(config: Path, quiet: bool) -> None:
         click.echo(f"{signature:{width}}  order {op.spec.order}  {verdict:11}  {summary}".rstrip())
         for warning in warnings:
             click.echo(f"    {warning}")
-
-
-def _signature(spec: OpSpec) -> str:
-    positional = [variable.name for variable in spec.inputs + spec.data]
-    keywords = [f"{param.name}={param.default}" for param in spec.params]
-    keywords += ["axis=-1"] * is_rowwise(spec.results)
-    return f"{spec.name}({', '.join(positional + ['*'] * bool(keywords) + keywords)})"

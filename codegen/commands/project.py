@@ -11,14 +11,16 @@ from ..program import Op
 from ..read import Library, read_library
 from ..targets import TARGETS
 
-_DEFAULT_CONFIG = Path("ops.toml")
+DEFAULT_CONFIG = Path("ops.toml")
+# A formula such as `-tanh(x)` must not be read as options, least of all as `-h`.
+TAKES_A_FORMULA = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
 # Both options work before a subcommand as well as after it.
 def _resolve_config(context: click.Context, _: click.Parameter, path: Path | None) -> Path:
     if path is None:
-        return Path(context.parent.params["config"]) if context.parent else _DEFAULT_CONFIG
-    return path / _DEFAULT_CONFIG if path.is_dir() else path
+        return Path(context.parent.params["config"]) if context.parent else DEFAULT_CONFIG
+    return path / DEFAULT_CONFIG if path.is_dir() else path
 
 
 def _resolve_quiet(context: click.Context, _: click.Parameter, quiet: bool) -> bool:
@@ -42,7 +44,7 @@ def open_library(config: Path) -> Library:
 
 def bare_command(config: Path) -> str:
     """What to type to generate from `config`."""
-    options = [] if config == _DEFAULT_CONFIG else ["--config", str(config)]
+    options = [] if config == DEFAULT_CONFIG else ["--config", str(config)]
     return shlex.join(["gen-ops", *options])
 
 

@@ -44,8 +44,8 @@ def plan(library: Library, rendered: Mapping[str, str]) -> Plan:
         if name in before.files:
             if digest(old) == before.files[name]:
                 return "stale"
-            return "edited" if _is_stamped(old) or _resembles(old, wanted[name]) else "foreign"
-        return "stale" if name == MANIFEST or _is_stamped(old) else "foreign"
+            return "edited" if is_stamped(old) or _resembles(old, wanted[name]) else "foreign"
+        return "stale" if name == MANIFEST or is_stamped(old) else "foreign"
 
     changes = [
         Change("orphaned", path, _read(path), None)
@@ -67,7 +67,7 @@ def _is_blocked(path: Path) -> bool:
     return os.path.lexists(path) or any(parent.is_file() for parent in path.parents)
 
 
-def _is_stamped(content: bytes) -> bool:
+def is_stamped(content: bytes) -> bool:
     first_line = content.partition(b"\n")[0]
     return b"@generated" in first_line and b"gen-ops" in first_line
 
@@ -91,7 +91,7 @@ def _generated_files(package: Path) -> Iterator[Path]:
             if _is_aside(path) or path.is_symlink() or not path.is_file():
                 continue
             with path.open("rb") as file:
-                if _is_stamped(file.readline(1000)):
+                if is_stamped(file.readline(1000)):
                     yield path
 
 

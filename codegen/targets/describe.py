@@ -30,6 +30,14 @@ def parameters(spec: OpSpec, annotation: str) -> list[str]:
     return [*positional, "*", *keywords] if keywords else positional
 
 
+def call_text(spec: OpSpec) -> str:
+    """As in `focal(f, y, *, gamma=2.0)`."""
+    positional = [variable.name for variable in spec.inputs + spec.data]
+    keywords = [f"{param.name}={param.default}" for param in spec.params]
+    keywords += ["axis=-1"] * is_rowwise(spec.results)
+    return f"{spec.name}({', '.join(positional + ['*'] * bool(keywords) + keywords)})"
+
+
 def return_annotation(op: Op, annotation: str) -> str:
     if op.spec.returns_tuple and op.rows:
         return f"tuple[{annotation}, ...]"

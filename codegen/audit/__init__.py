@@ -1,0 +1,1 @@
+"""Hold someone's implementation of an op, and its gradients, against the op's formula."""

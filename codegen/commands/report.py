@@ -1,0 +1,79 @@
+"""`gen-ops report`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ..driver import build_ops
+from ..driver.build import SECONDS_PER_OP
+from ..driver.workers import Failure, run_each
+from ..errors import BadInput, Problem, did_you_mean
+from ..output.atomic import write_all
+from ..output.plan import is_stamped
+from ..program import Op
+from ..read import Library
+from .project import config_option, count, open_library, quiet_option
+
+
+@click.command("report")
+@click.argument("names", nargs=-1, metavar="[OP]...")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write the page.  [default: report.html, beside ops.toml]",
+)
+@config_option
+@quiet_option
+def report(names: Sequence[str], output: Path | None, config: Path, quiet: bool) -> None:
+    """Write one offline HTML page of maths, plots and errors, for all ops or the named ones."""
+    from ..report.page import page
+
+    library = _chosen(open_library(config), names)
+    path = output or config.parent / "report.html"
+    _check_place(path, library)
+    ops = build_ops(library, progress=not quiet)
+    text = page(config.resolve().parent.name, ops, _cards(library, ops, quiet))
+    write_all({path: text.encode()})
+    if not quiet:
+        click.echo(f"Wrote {path}: {count(len(ops), 'op')}.")
+
+
+def _chosen(library: Library, names: Sequence[str]) -> Library:
+    specs = {spec.name: spec for spec in library.ops}
+    for name in names:
+        if name not in specs:
+            raise BadInput(
+                Problem(f"no op {name!r}{did_you_mean(name, specs)}", library.document.name)
+            )
+    return replace(library, ops=tuple(specs[name] for name in dict.fromkeys(names or specs)))
+
+
+def _check_place(path: Path, library: Library) -> None:
+    if path.is_file() and (content := path.read_bytes()) and not is_stamped(content):
+        cause = "gen-ops did not write this file, so it will not replace it; use --output"
+        raise BadInput(Problem(cause, str(path)))
+    if library.package.resolve() in path.resolve().parents:
+        raise BadInput(Problem("the next `gen-ops` would remove it from the package", str(path)))
+
+
+def _cards(library: Library, ops: Sequence[Op], quiet: bool) -> list[str]:
+    from ..report.page import card
+
+    cards = {}
+    hidden = quiet or not sys.stderr.isatty()
+    with (
+        closing(run_each(card, ops, SECONDS_PER_OP)) as outcomes,
+        click.progressbar(outcomes, len(ops), "Plotting", hidden=hidden, file=sys.stderr) as bar,
+    ):
+        for op, outcome in bar:
+            if isinstance(outcome, Failure):
+                raise BadInput(library.problem(op.spec.name, outcome.cause))
+            cards[op.spec.name] = outcome
+    return [cards[op.spec.name] for op in ops]

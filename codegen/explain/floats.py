@@ -1,0 +1,52 @@
+"""Run a form in one dtype, with a rounding after every step, as a kernel would."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from gen_ops.accuracy.measure import Array
+from gen_ops.accuracy.subject import Row
+from gen_ops.symbolic.evaluate import expanded, numpy_function
+from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold, number, variable
+
+from ..machine import constant
+from ..program import Argument, Constant, Operand, Program
+
+
+def graph(program: Program, names: Sequence[str]) -> Expr:
+    """The first result of `program`, whose arguments are called `names`."""
+    nodes: list[Expr] = []
+
+    def node(operand: Operand) -> Expr:
+        if isinstance(operand, Constant):
+            return number(operand.value)
+        position = operand.position
+        return variable(names[position]) if isinstance(operand, Argument) else nodes[position]
+
+    for step in program.steps:
+        nodes.append(call(step.op, *map(node, step.operands)))
+    return expanded(node(program.results[0]))
+
+
+class Floats:
+    """Some points, at which many forms are evaluated."""
+
+    def __init__(self, names: Sequence[str], rows: Sequence[Row] | Array, dtype: str) -> None:
+        with np.errstate(over="ignore"):
+            self._table = np.array(rows, dtype).reshape(len(rows), len(names))
+        self._names, self._dtype = names, dtype
+        self._known: dict[Expr, Array] = {}
+
+    def __call__(self, form: Expr) -> Array:
+        with np.errstate(all="ignore"):
+            return fold(form, self._value, self._known)
+
+    def _value(self, node: Expr, args: list[Array]) -> Array:
+        if node.op == "variable":
+            return self._table[:, self._names.index(node.name)]
+        if node.op in CONDITIONS:
+            return np.asarray(numpy_function(node.op)(*args))
+        if not node.variables:
+            return np.full(len(self._table), constant(node)).astype(self._dtype)
+        return np.asarray(numpy_function(node.op)(*args)).astype(self._dtype, copy=False)

@@ -1,0 +1,1 @@
+"""Formulas for people to read: tidied, summarised, and typeset as LaTeX or MathML."""

@@ -1,0 +1,85 @@
+"""From finished ops to the text of the page."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from ..explain.lines import lines
+from ..explain.study import LineStory, PartialStory, Study, studies
+from ..explain.write import domains, result_names, typed_lines
+from ..notation.markup import MATHML
+from ..notation.typeset import derivative, equations
+from ..program import DTYPES, Dtype, Op
+from ..targets.describe import call_text
+from ..targets.environment import render_template
+from .panels import Strip, strip
+from .plots import HEIGHT, WIDTH
+
+_LONGEST_TYPESET = 1500  # characters; anything longer reads no better as maths
+
+
+@dataclass(frozen=True)
+class Maths:
+    equations: Sequence[Markup]
+    text: str = ""  # instead, for a formula that is too long
+
+
+@dataclass(frozen=True)
+class Section:
+    """About one result."""
+
+    derivatives: Sequence[Maths]
+    strips: Sequence[Strip]
+    forms: Mapping[Dtype, Sequence[PartialStory]]
+    lines: Sequence[LineStory]
+    caveats: Sequence[str]
+
+
+def card(op: Op) -> str:
+    """The part of the page about one op."""
+    spec = op.spec
+    sections = list(map(_section, result_names(spec), studies(op)))
+    return render_template(
+        "report/card.html.j2",
+        spec=spec,
+        signature=call_text(spec),
+        typed="\n".join(typed_lines(spec.formula)),
+        formula=_maths(spec.name, (), spec.formula),
+        domains=domains(spec),
+        sections=sections,
+        warnings=sum(len(section.caveats) for section in sections),
+        width=WIDTH,
+        height=HEIGHT,
+    )
+
+
+def page(title: str, ops: Sequence[Op], cards: Sequence[str]) -> str:
+    warned = {op.spec.name for op in ops if any(result.caveats for result in op.results)}
+    return render_template(
+        "report/page.html.j2",
+        title=title,
+        names=[op.spec.name for op in ops],
+        warned=warned,
+        cards=list(map(Markup, cards)),
+        dtypes=DTYPES,
+    )
+
+
+def _section(function: str, study: Study) -> Section:
+    return Section(
+        derivatives=[_maths(function, wrt, text) for wrt, text in study.derivatives.items()],
+        strips=[strip(study, line) for line in lines(study.subject)],
+        forms={dtype: study.partials(dtype) for dtype in DTYPES},
+        lines=study.lines(),
+        caveats=list(map(str, study.result.caveats)),
+    )
+
+
+def _maths(function: str, wrt: Sequence[str], text: str) -> Maths:
+    left = derivative(function, wrt, MATHML)
+    if len(text) > _LONGEST_TYPESET:
+        return Maths([Markup(MATHML.row(left, MATHML.sign("=")))], text)
+    return Maths(list(map(Markup, equations(left, text, MATHML))))
