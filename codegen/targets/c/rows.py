@@ -29,6 +29,7 @@ class Reduction:
 class Pass:
     before: list[str] = field(default_factory=list)  # steps that are one number a row
     marks: list[tuple[str, str]] = field(default_factory=list)  # (one-hot row, its label)
+    flags: list[str] = field(default_factory=list)  # conditions that the whole row shares
     body: list[str] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
 
@@ -145,6 +146,9 @@ class RowFunction:
             result.body.append(
                 f"const {self.real} {name} = all_{name}[{'lane' if is_mark else 'i'}];"
             )
+        # A compiler may not vectorise a loop that mixes a row's condition with its elements'.
+        operands = (operand for position in steps for operand in self._steps[position].operands)
+        result.flags += map(spell, dict.fromkeys(filter(self._is_row_condition, operands)))
         result.body += self._printer.statements(steps, {})
         made = set(map(Temporary, steps))
         result.body += [f"all_{spell(v)}[i] = {spell(v)};" for v in self._kept if v in made]
@@ -155,6 +159,10 @@ class RowFunction:
         ]
         self.cost += sum(map(self._cost, steps))
         return result
+
+    def _is_row_condition(self, operand: Operand) -> bool:
+        is_step = isinstance(operand, Temporary) and self._steps[operand.position].op in CONDITIONS
+        return is_step and operand not in self._varies
 
     def _declarations(self) -> Iterator[str]:
         real = self.real
