@@ -15,10 +15,12 @@ from .tensor import Operand, Tensor
 from .trace import derive, linear, number, to_save, wrap
 
 _HALF_MIN, _HALF_MAX = 6.2e-5, 65504.0  # the normal range of float16
+# `np.name` is looked up slowly, since the module has a `__getattr__`.
+_add, _subtract, _multiply, _divide, _array = np.add, np.subtract, np.multiply, np.divide, np.array
 
 
 def add(a: Operand, b: Operand) -> Tensor:
-    return derive(quietly().run(np.add, number(a), number(b)), (a, b), _add_rule)
+    return derive(quietly().run(_add, number(a), number(b)), (a, b), _add_rule)
 
 
 def _add_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
@@ -27,12 +29,14 @@ def _add_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradi
 
 
 def subtract(a: Operand, b: Operand) -> Tensor:
-    return derive(quietly().run(np.subtract, number(a), number(b)), (a, b), _subtract_rule)
+    return derive(quietly().run(_subtract, number(a), number(b)), (a, b), _subtract_rule)
 
 
 def _subtract_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
     a, b = node.parents
-    return grad if a in wanted else None, negative(grad) if b in wanted else None
+    if b not in wanted:
+        return grad, None
+    return grad if a in wanted else None, negative(grad) if recording.get() else wrap(-grad._data)
 
 
 def negative(x: Tensor) -> Tensor:
@@ -40,16 +44,19 @@ def negative(x: Tensor) -> Tensor:
 
 
 def multiply(a: Operand, b: Operand) -> Tensor:
+    if type(a) is Tensor and type(b) is Tensor and a._node and b._node:
+        x, y = a._data, b._data
+        return derive(quietly().run(_multiply, x, y), (a, b), _multiply_rule, (x, y))
     if isinstance(a, Tensor) and _is_ordinary(b):
-        return rescale(a, np.multiply, np.array(b, a._data.dtype))
+        return rescale(a, _multiply, _array(b, a._data.dtype))
     x, y = number(a), number(b)
-    return _product(quietly().run(np.multiply, x, y), a, x, b, y, _multiply_rule)
+    return _product(quietly().run(_multiply, x, y), a, x, b, y, _multiply_rule)
 
 
 def merge(a: Tensor, b: Tensor) -> Tensor:
     """The product of two gradients, which is 0 where either is."""
     x, y = a._data, b._data
-    data = quietly().run(np.multiply, x, y)
+    data = quietly().run(_multiply, x, y)
     if has_nan(data):
         data = np.where((x == 0) | (y == 0), 0, data)
     return _product(data, a, x, b, y, _merge_rule)
@@ -58,7 +65,7 @@ def merge(a: Tensor, b: Tensor) -> Tensor:
 def _scale(grad: Tensor, slope: Any, source: Node | None) -> Tensor:
     """`grad * slope`, which is 0 where `grad` is, even if the slope is infinite or NaN."""
     head = grad._data
-    data = quietly().run(np.multiply, head, slope)
+    data = quietly().run(_multiply, head, slope)
     if has_nan(data):
         data = np.where(head == 0, 0, data)
     if not recording.get():
@@ -97,7 +104,7 @@ def _merge_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gra
 
 def divide(a: Operand, b: Operand) -> Tensor:
     if isinstance(a, Tensor) and _is_ordinary(b):
-        return rescale(a, np.divide, np.array(b, a._data.dtype))
+        return rescale(a, _divide, _array(b, a._data.dtype))
     return standard("divide", a, b)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,4 +50,6 @@ def filled(value: float, shape: Shape, dtype: np.dtype[Any]) -> Array:
 
 
 def has_nan(array: Any) -> bool:
-    return 1 in np.isnan(array).tobytes()  # a third of the cost of `.any()` on a small array
+    if 0 < array.size <= 4096:  # `argmax` finds a NaN, at half the cost of calling ufuncs
+        return math.isnan(array.item(array.argmax()))
+    return bool(np.isnan(array).any())

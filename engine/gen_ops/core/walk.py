@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from operator import attrgetter
 
-from .graph import Node
+import numpy as np
+
+from .arrays import quietly
+from .graph import Node, recording
 from .reductions import sum_to
 from .tensor import Tensor
+from .trace import wrap
 
 _FREED = (
     "this part of the graph was freed by an earlier backward() or grad(): pass retain_graph=True "
@@ -39,6 +44,7 @@ def walk(
             wanted.add(node)
             path.append(node)
 
+    is_recording, add = recording.get(), partial(quietly().run, np.add)
     for node in reversed(path):
         grad = grads.get(node) if node in targets else grads.pop(node, None)
         if grad is None:
@@ -52,7 +58,12 @@ def walk(
             if grad is not None and parent is not None:
                 if grad._data.shape != parent.shape or grad._data.dtype is not parent.dtype:
                     grad = _fitted(grad, parent)
-                grads[parent] = grads[parent] + grad if parent in grads else grad
+                if parent not in grads:
+                    grads[parent] = grad
+                elif is_recording:
+                    grads[parent] = grads[parent] + grad
+                else:
+                    grads[parent] = wrap(add(grads[parent]._data, grad._data))
         if not retain:
             node.rule, node.saved = None, ()
 

@@ -20,28 +20,52 @@ from ..core.tensor import Tensor
 from ..core.trace import is_differentiated, to_save, wrap
 from .definition import Definition
 
+_KERNEL_DTYPES = (FLOAT64, FLOAT32)
 
-def ready_arrays(definition: Definition, arguments: Sequence[Any]) -> list[Any] | None:
-    """The kernels' arguments if a call needs no casting or copying, as most do not.
 
-    Such a call has Tensors of one dtype, float32 or float64, and Python numbers after the first.
+class Ready:
+    """Finds the kernels' arguments if a call needs no casting or copying, as most do not.
+
+    Such a call has only Tensors or only arrays, of one dtype, and Python numbers after the first.
     """
-    first = arguments[0]
-    if type(first) is not Tensor or (dtype := first._data.dtype).itemsize < FLOAT32.itemsize:
-        return None
-    arrays: list[Any] = []
-    for argument in arguments:
-        if type(argument) in PYTHON_NUMBERS:
-            arrays.append(quietly().run(np.array, argument, dtype))
-        elif type(argument) is not Tensor or argument._data.dtype != dtype:
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._inputs = len(definition.inputs)
+        self._first_param = self._inputs + len(definition.data)
+        # A literal or a default is the same object in each call, so it is checked and cast once.
+        self._last: list[tuple[object, Any]] = [(None, None)] * len(definition.variables)
+
+    def arrays(self, arguments: Sequence[Any]) -> list[Any] | None:
+        kind = type(arguments[0])
+        if kind is not Tensor and kind is not np.ndarray:
             return None
-        elif argument._node is None or len(arrays) < len(definition.inputs):
-            arrays.append(argument._data)
-        else:
-            return None
-    if definition.params and definition.domains:
-        _check_params(definition, arguments)
-    return arrays
+        arrays: list[Any] = []
+        for argument in arguments:
+            position = len(arrays)
+            if type(argument) is kind and position < self._first_param:
+                if kind is Tensor and position >= self._inputs and argument._node:
+                    return None
+                array = argument._data if kind is Tensor else argument
+                if not position:
+                    dtype = array.dtype
+                elif array.dtype != dtype:
+                    return None
+            elif type(argument) in PYTHON_NUMBERS and dtype in _KERNEL_DTYPES:
+                number, array = self._last[position]
+                if number is not argument or array.dtype is not dtype:
+                    array = self._remember(position, argument, dtype)
+            else:
+                return None
+            arrays.append(array)
+        return arrays if dtype in _KERNEL_DTYPES else None
+
+    def _remember(self, position: int, number: float, dtype: np.dtype[Any]) -> Any:
+        if position >= self._first_param:
+            _check_param(self._definition, self._definition.variables[position], number)
+        array = cast(number, dtype)
+        self._last[position] = number, array
+        return array
 
 
 def checked_values(definition: Definition, arguments: Sequence[Any]) -> list[Any]:
@@ -62,8 +86,8 @@ def checked_values(definition: Definition, arguments: Sequence[Any]) -> list[Any
                 values.append(real_array(argument))
             except TypeError as error:
                 raise TypeError(f"{_named(definition, position)}: {error}") from None
-    if definition.params:
-        _check_params(definition, values)
+    for name, value in zip(definition.params, values[-len(definition.params) :], strict=False):
+        _check_param(definition, name, value)
     return values
 
 
@@ -71,11 +95,10 @@ def _named(definition: Definition, position: int) -> str:
     return f"{definition.name}: {definition.variables[position]}"
 
 
-def _check_params(definition: Definition, values: Sequence[Any]) -> None:
-    for position, name in enumerate(definition.params, len(values) - len(definition.params)):
-        value, domain = values[position], definition.domains.get(name)
-        if domain and not getattr(value, "ndim", 0) and value not in domain:
-            raise ValueError(f"{definition.name}: {name} = {value} is outside its domain {domain}")
+def _check_param(definition: Definition, name: str, value: Any) -> None:
+    domain = definition.domains.get(name)
+    if domain and not getattr(value, "ndim", 0) and value not in domain:
+        raise ValueError(f"{definition.name}: {name} = {value} is outside its domain {domain}")
 
 
 def result_dtype(values: Sequence[Any], inputs: int) -> np.dtype[Any]:

@@ -15,17 +15,17 @@ from ..core.tensor import Tensor
 from ..core.trace import derive
 from ..symbolic.domain import REALS, Domain
 from .arguments import (
+    Ready,
     as_operands,
     cast,
     check_shapes,
     checked_values,
-    ready_arrays,
     result_dtype,
     working_dtype,
 )
 from .backends import Backend, Kernel, check_backend, choose_backend
 from .definition import Definition, Wrt
-from .rule import Family, Partial
+from .rule import Family
 
 if TYPE_CHECKING:
     from ..symbolic.expr import Expr
@@ -139,25 +139,29 @@ class Op(BaseOp[P]):
         self, definition: Definition, bind: Callable[P, Sequence[Any]], backend: str | None = None
     ) -> None:
         super().__init__(definition, bind, backend)
-        self._shortcut: tuple[Kernel, Rule] | None = None  # set on first use
+        self._ready = Ready(definition)
+        self._lone: tuple[Kernel, Rule] | None = None  # `_small`, once known, for one variable
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        if self._shortcut and len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
-            # One small float32 or float64 Tensor: the call itself is most of the cost.
+        # On small arrays the call itself is most of the cost, so the common cases come first.
+        if self._lone and len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
             data = x._data
             if data.itemsize > 2 and data.size <= _SMALL:
-                kernel, rule = self._shortcut
+                kernel, rule = self._lone
                 return derive(kernel(data), args, rule, (data,))
         arguments = self._bind(*args, **kwargs)
-        definition = self._definition
-        arrays = ready_arrays(definition, arguments)
-        if arrays is None or definition.returns_tuple:
+        arrays = self._ready.arrays(arguments)
+        if arrays is None or self._definition.returns_tuple:
             return self._evaluate(((),), arguments)[0]
+        kernel, rule = self._small if arrays[0].size <= _SMALL else self._large
         try:
-            return self._value(arguments, arrays)
+            data = kernel(*arrays)
         except ValueError:
-            check_shapes(definition, arrays)
+            check_shapes(self._definition, arrays)
             raise
+        if type(arguments[0]) is not Tensor:
+            return data
+        return derive(data, arguments, rule if data.size <= _SMALL else self._large[1], arrays)
 
     def derivative(self, *inputs: str) -> Derivative[P]:
         """The partial derivative by these inputs, in this order, called as the op is."""
@@ -187,14 +191,20 @@ class Op(BaseOp[P]):
         return [Family(self._definition, index, self._backend) for index in range(count)]
 
     @functools.cached_property
-    def _value(self) -> Partial:
-        [family] = self._families
-        if len(self._definition.variables) == 1 and self.order > 0:
-            self._shortcut = family.shortcut()
-        return family[()]
+    def _large(self) -> tuple[Kernel, Rule]:
+        """The value's kernel and rule."""
+        value = self._families[0][()]
+        return value.kernels[0], value.rule
+
+    @functools.cached_property
+    def _small(self) -> tuple[Kernel, Rule]:
+        small = self._families[0].shortcut() if self.order > 0 else self._large
+        if len(self._definition.variables) == 1:
+            self._lone = small
+        return small
 
     def _evaluate(self, wrts: Sequence[Wrt], arguments: Sequence[Any]) -> Sequence[Any]:
-        """One partial, or a chain of them. Any argument but a Tensor or a number ends up here."""
+        """One partial, or a chain of them. It takes any arguments."""
         if not PLAIN.issuperset(map(type, arguments)) and outermost(arguments):
             return self._evaluate_in_containers(wrts, arguments)
         definition = self._definition

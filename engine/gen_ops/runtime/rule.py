@@ -59,16 +59,24 @@ class Family:
         return results + [self[wrt].kernels[0](*arrays) for wrt in wrts[len(results) :]]
 
     def shortcut(self) -> tuple[Kernel, Rule]:
-        """The value's kernel and rule for an op of one small variable, with no look-ups left."""
-        value, slope = (self._backend.small_kernel(*which) for which in (("value", 0), ("d0", 1)))
-        general = self[()].rule
+        """The value's kernel and rule for small arrays, with no look-ups left."""
+        inputs, general = len(self.definition.inputs), self[()].rule
+        gradient = self._backend.small_kernel("gradient" if inputs > 1 else "d0", 1)
 
-        def rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+        def one_input(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
             if recording.get():
                 return general(grad, node, wanted)
-            return (wrap(slope(grad._data, node.saved[0])),)
+            return (wrap(gradient(grad._data, *node.saved)),)
 
-        return value, rule
+        def several(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+            if recording.get():
+                return general(grad, node, wanted)
+            for parent in node.parents[:inputs]:
+                if parent not in wanted:
+                    return general(grad, node, wanted)
+            return [*map(wrap, gradient(grad._data, *node.saved))]
+
+        return self._backend.small_kernel("value", 0), several if inputs > 1 else one_input
 
     def kernel(self, wrt: Wrt, heads: int) -> Kernel:
         if len(wrt) <= self.definition.order:
