@@ -209,6 +209,7 @@ def test_the_xgboost_classifier_takes_its_start_as_a_probability():
     [
         (lambda lib: objective(ops.tanh), TypeError, r"\(prediction, target\), .* takes \(x\)"),
         (lambda lib: objective(lib.count), TypeError, "exposure, y.*by keyword"),
+        (lambda lib: objective(ops.softmax_cross_entropy), TypeError, "row-wise"),
         (lambda lib: objective(lib.pair), TypeError, "several results"),
         (lambda lib: objective(ops.numpy_ops.focal), TypeError, "not its numpy_ops"),
         (lambda lib: objective(lib.quantile, level=0.9), TypeError, "call Objective"),

@@ -174,6 +174,7 @@ CLUSTER = """
                 (ops.mish.on_backend("numpy").derivative("x", "x", "x"), []),
                 (loss.derivatives("f"), [1.0]),
                 (both, []),
+                (ops.logsumexp, []),
             ]:
                 expected = function(x, *others)
                 np.testing.assert_array_equal(*da.compute(function(lazy, *others)), expected)

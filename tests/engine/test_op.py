@@ -84,6 +84,16 @@ def test_python_numbers_follow_the_arrays(lib):
     assert ops.divide(1, np.float32([2])).dtype == np.float32
 
 
+def test_a_repeated_call_sees_each_number_afresh(lib):
+    for k, dtype in [(1.1, np.float32), (1.1, np.float64), (3, np.float64), (1.1, np.float32)]:
+        f = np.ones(1, dtype)
+        assert_array_equal(lib.loss(f, 0, k=k), f * k, strict=True)
+        for _ in range(2):
+            with pytest.raises(ValueError, match="outside its domain"):
+                lib.loss(f, 0, k=0.5)
+    assert [ops.divide(np.ones(1), zero)[0] for zero in (0.0, -0.0)] == [np.inf, -np.inf]
+
+
 def test_half_precision_is_rounded_once():
     x = np.float16(300)
     assert func.grad(lambda y: ops.divide(x, y))(x) == np.float16(-1 / 300)

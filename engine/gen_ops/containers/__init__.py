@@ -38,11 +38,17 @@ class Call:
     function: Callable[..., tuple[Any, ...]]
     inputs: int
     results: int
+    axis: Any = None  # that of a row-wise op, whose `function` takes it first
+    labels: tuple[int, ...] = ()  # the positions of the arguments that index a row
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         if kind := outermost(arguments):
-            return tuple(import_module(f".{kind}", __name__).apply(self, arguments))
-        return self.function(*arguments)
+            module = import_module(f".{kind}", __name__)
+            apply = module.elementwise if self.axis is None else module.rowwise
+            return tuple(apply(self, arguments))
+        if self.axis is None:
+            return self.function(*arguments)
+        return self.function(self.axis, *arguments)
 
 
 def outermost(arguments: Sequence[object]) -> str | None:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib.array_utils import normalize_axis_index
 
 from . import Call, kind_of
 
 
-def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
+def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
     labelled = _aligned(arguments)
     results = call(*(_values(labelled.get(i, a)) for i, a in enumerate(arguments)))
     like = next(iter(labelled.values()))
@@ -24,6 +25,31 @@ def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
         return [pd.DataFrame(r, like.index, like.columns, copy=False) for r in results]
     name = like.name if len({series.name for series in labelled.values()}) == 1 else None
     return [pd.Series(r, like.index, name=name, copy=False) for r in results]
+
+
+def rowwise(call: Call, arguments: Sequence[Any]) -> Sequence[Any]:
+    """The first argument sets the labels, which the others are put in the order of."""
+    like = arguments[0]
+    if kind_of(like) != "frames":
+        return call(*map(_values, arguments))
+    others = list(like.axes)
+    along = others.pop(normalize_axis_index(call.axis, like.ndim, call.name))
+    aligned = list(arguments)
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, pd.Series):
+            is_label = position in call.labels and others
+            aligned[position] = argument.reindex(others[0] if is_label else along)
+        elif isinstance(argument, pd.DataFrame):
+            aligned[position] = argument.reindex_like(like)
+    results = []
+    for result in call(*map(_values, aligned)):
+        if result.ndim < like.ndim:
+            results.append(pd.Series(result, *others, copy=False) if others else result)
+        elif like.ndim == 2:
+            results.append(pd.DataFrame(result, *like.axes, copy=False))
+        else:
+            results.append(pd.Series(result, along, name=like.name, copy=False))
+    return results
 
 
 def _aligned(arguments: Sequence[Any]) -> dict[int, Any]:

@@ -13,7 +13,7 @@ from dask.array.utils import meta_from_array
 from . import Call, kind_of
 
 
-def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
+def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
     arguments = [_as_dask(call, argument) for argument in arguments]
     # A trial on empty arrays finds the dtypes, and raises for a bad call now and not on a worker.
     samples = call(*map(_empty, arguments))
@@ -32,6 +32,42 @@ def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
         da.blockwise(operator.getitem, axes, joint, axes, position, None, meta=meta)
         for position, meta in enumerate(metas)
     ]
+
+
+def rowwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
+    arguments = [_as_dask(call, argument) for argument in arguments]
+    samples = call(*(0 if i in call.labels else _miniature(a) for i, a in enumerate(arguments)))
+    axes = tuple(range(max(np.ndim(a) for i, a in enumerate(arguments) if i not in call.labels)))
+    axis = axes[call.axis]
+    others = axes[:axis] + axes[axis + 1 :]
+    indexed: list[Any] = []
+    for position, argument in enumerate(arguments):
+        own = None
+        if isinstance(argument, da.Array):
+            among = others if position in call.labels else (axis,) if argument.ndim == 1 else axes
+            own = among[len(among) - argument.ndim :]
+            if axis in own:
+                argument = argument.rechunk({own.index(axis): -1})
+        indexed += argument, own
+    joint = da.blockwise(call, axes, *indexed, meta=np.empty((0,) * len(axes)), token=call.name)
+    results = []
+    for position, sample in enumerate(samples):
+        pick, kept = (operator.getitem, axes) if sample.ndim == len(axes) else (_reduced, others)
+        meta = meta_from_array(sample)
+        results.append(da.blockwise(pick, kept, joint, axes, position, None, meta=meta))
+    return results
+
+
+def _reduced(along_axis: Sequence[Sequence[Any]], position: int) -> Any:
+    [results] = along_axis  # Dask lists the chunks of an axis that is dropped
+    return results[position]
+
+
+def _miniature(argument: Any) -> Any:
+    """A stand-in that broadcasts like `argument`. It is never a scalar, whose domain is checked."""
+    if not isinstance(argument, da.Array):
+        return argument
+    return np.zeros([min(2, length) for length in argument.shape or [1]], argument.dtype)
 
 
 def _as_dask(call: Call, argument: Any) -> Any:

@@ -12,7 +12,7 @@ from . import Call, kind_of
 _SUMS_IN_PLACE = ("bsr", "coo", "csc", "csr")
 
 
-def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
+def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
     x, *others = arguments
     if call.inputs > 1 or not all(_is_plain_within(other, x) for other in others):
         return list(_densely(call, arguments))
@@ -23,6 +23,10 @@ def apply(call: Call, arguments: Sequence[Any]) -> list[Any]:
     dense = _densely(call, arguments)
     sparse = _on_pattern(call, x, others) if any(keeps_pattern) else dense
     return [s if keeps else d for s, d, keeps in zip(sparse, dense, keeps_pattern, strict=True)]
+
+
+def rowwise(call: Call, arguments: Sequence[Any]) -> Sequence[Any]:
+    return _densely(call, arguments)
 
 
 def _is_plain_within(other: Any, x: Any) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -44,7 +43,7 @@ def walk(
             wanted.add(node)
             path.append(node)
 
-    is_recording, add = recording.get(), partial(quietly().run, np.add)
+    is_recording, quiet, add = recording.get(), quietly(), np.add
     for node in reversed(path):
         grad = grads.get(node) if node in targets else grads.pop(node, None)
         if grad is None:
@@ -63,7 +62,7 @@ def walk(
                 elif is_recording:
                     grads[parent] = grads[parent] + grad
                 else:
-                    grads[parent] = wrap(add(grads[parent]._data, grad._data))
+                    grads[parent] = wrap(quiet.run(add, grads[parent]._data, grad._data))
         if not retain:
             node.rule, node.saved = None, ()
 

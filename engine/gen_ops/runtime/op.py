@@ -45,6 +45,7 @@ class BaseOp(Generic[P]):
         self.__doc__ = bind.__doc__
         self._definition = definition
         self._bind = bind
+        self._ready = Ready(definition)
         self._forced = backend
         self._variants: dict[str, Self] = {}
 
@@ -139,7 +140,6 @@ class Op(BaseOp[P]):
         self, definition: Definition, bind: Callable[P, Sequence[Any]], backend: str | None = None
     ) -> None:
         super().__init__(definition, bind, backend)
-        self._ready = Ready(definition)
         self._lone: tuple[Kernel, Rule] | None = None  # `_small`, once known, for one variable
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:

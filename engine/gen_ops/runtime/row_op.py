@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..containers import PLAIN, Call, outermost
 from ..core.arrays import Shape
 from ..core.shapes import reshape, transpose
 from ..core.tensor import Tensor
@@ -25,6 +26,14 @@ class RowOp(BaseOp[P]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         *arguments, axis = self._bind(*args, **kwargs)
+        if not PLAIN.issuperset(map(type, arguments)) and outermost(arguments) and axis is not None:
+            counts = len(self.inputs), len(self._results)
+            results = Call(self.__name__, self._evaluate, *counts, axis, self._roles[0])(*arguments)
+        else:
+            results = self._evaluate(axis, *arguments)
+        return results if self._definition.returns_tuple else results[0]
+
+    def _evaluate(self, axis: int, *arguments: Any) -> tuple[Any, ...]:
         definition = self._definition
         arrays, operands, dtype = self._operands(arguments)
         shapes = tuple([array.shape for array in arrays])
@@ -45,7 +54,7 @@ class RowOp(BaseOp[P]):
             results = list(self._stage.kernel(arrays, arrays[0].dtype, layout.shape, wanted))
         for i, result in enumerate(self._results):
             results[i] = _restored(results[i], result, layout, dtype)
-        return tuple(results) if definition.returns_tuple else results[0]
+        return tuple(results)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -70,8 +79,9 @@ class RowOp(BaseOp[P]):
         """Arrays of one dtype, what the graph sees of them (nothing if there is no Tensor), and
         the dtype of the results. A label's array only has its shape."""
         definition, labels = self._definition, self._roles[0]
-        if not labels and (ready := prepare.ready_arrays(definition, arguments)):
-            return list(map(np.asarray, ready)), list(arguments), ready[0].dtype
+        if not labels and (ready := self._ready.arrays(arguments)):
+            tensors = list(arguments) if isinstance(arguments[0], Tensor) else []
+            return list(map(np.asarray, ready)), tensors, ready[0].dtype
         values = prepare.checked_values(definition, arguments)
         label_shapes = [np.asarray(values[position]) for position in labels]
         numbers = list(arguments)
