@@ -112,8 +112,8 @@ def lightgbm_sklearn(loss, y, weights, start):
         (lightgbm_sklearn, {"logistic": "binary", "squared": "regression"}),
     ],
 )
-def test_the_built_in_models_are_reproduced(lib, train, built_in, task, weights):
-    op, y = (ops.logistic_loss, BINARY) if task == "logistic" else (lib.half_squared, REAL)
+def test_the_built_in_models_are_reproduced(train, built_in, task, weights):
+    op, y = (ops.logistic_loss, BINARY) if task == "logistic" else (ops.squared_error, REAL)
     loss = objective(op)
     start = loss.starting_score(y, weights)
     expected, _ = train(built_in[task], y, weights, start)
