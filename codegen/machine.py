@@ -14,6 +14,7 @@ from gen_ops.symbolic.expr import (
     INF,
     NAN,
     ONE,
+    PI,
     TRUE,
     Expr,
     call,
@@ -21,6 +22,7 @@ from gen_ops.symbolic.expr import (
     number,
     postorder,
     rebuild,
+    select,
 )
 from gen_ops.symbolic.primitives import PRIMITIVES
 
@@ -61,6 +63,12 @@ def _simplify(old: Expr, args: list[Expr]) -> Expr:
             return _power(base, exponent.value) or node
         case "div", (a, b) if b.op == "number" and _is_power_of_two(b.value):
             return _commuted("mul", a, 1 / b)
+        case "sin" | "cos" | "tan", (angle,) if (turns := _half_turns(angle)) is not None:
+            # Dropping whole half turns is exact, which rounding pi*x first would not be.
+            whole = call("rint", turns)
+            reduced = call(node.op, _commuted("mul", PI, turns - whole))
+            odd = call("ne", whole, _commuted("mul", number(2), call("rint", _half(whole))))
+            return reduced if node.op == "tan" else select(odd, -reduced, reduced)
         case "add" | "mul", (a, b):
             return _commuted(node.op, a, b)
     return node
@@ -68,6 +76,25 @@ def _simplify(old: Expr, args: list[Expr]) -> Expr:
 
 def _commuted(op: str, a: Expr, b: Expr) -> Expr:
     return call(op, *sorted((a, b), key=lambda n: (bool(n.variables), n.size, n.digest)))
+
+
+def _half(x: Expr) -> Expr:
+    return _commuted("mul", ONE / 2, x)
+
+
+def _half_turns(angle: Expr) -> Expr | None:
+    """angle/pi, if pi is a factor of an angle that has not been reduced yet."""
+    spine = [angle]
+    while spine[-1].op in ("mul", "div", "neg"):
+        sides = spine[-1].args[: 1 + (spine[-1].op == "mul")]
+        spine.append(next((side for side in sides if PI in postorder([side])), ONE))
+    if spine.pop() is not PI:
+        return None
+    turns, inner = ONE, PI
+    for node in reversed(spine):
+        at = node.args.index(inner)
+        turns, inner = rebuild(node, [*node.args[:at], turns, *node.args[at + 1 :]]), node
+    return None if turns.op == "sub" and turns.args[1] is call("rint", turns.args[0]) else turns
 
 
 def _is_power_of_two(value: Fraction) -> bool:

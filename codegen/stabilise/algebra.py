@@ -61,6 +61,8 @@ class Algebra(Field):
             if args[0].leading < 0:
                 return self.function(op, -args[0]) * (1 if op == "cos" else -1)
         value = FUNCTIONS[op](*map(self.value, args))
+        if op == "log" and abs(value) < 2.0**-20:
+            value = self.value(args[0] - 1).log1p()
         return self.add(Generator(op, args, value, self.variables(*args), positive))
 
     def _never_negative(self, node: Expr) -> bool:

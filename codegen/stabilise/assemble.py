@@ -42,8 +42,14 @@ class Assembler:
 
     def __init__(self, candidates: Sequence[Candidate], evidence: Evidence) -> None:
         self.candidates, self.evidence, self.usual = candidates, evidence, evidence.usual
+        self._forms: dict[tuple[Tree, tuple[Expr, ...]], Expr] = {}
 
     def form(self, tree: Tree, path: tuple[Expr, ...] = ()) -> Expr:
+        if (tree, path) not in self._forms:
+            self._forms[tree, path] = self._build(tree, path)
+        return self._forms[tree, path]
+
+    def _build(self, tree: Tree, path: tuple[Expr, ...]) -> Expr:
         if isinstance(tree, Split):
             yes = self.form(tree.yes, (*path, tree.condition))
             no = self.form(tree.no, (*path, call("not", tree.condition)))
@@ -58,9 +64,9 @@ class Assembler:
 
     def _join(self, condition: Expr, yes: Expr, no: Expr, path: tuple[Expr, ...]) -> Expr:
         here = self.usual & self.evidence.value(all_of(path))
-        merged = merged_select(condition, yes, no, path)
         if not here.any():
-            return merged
+            return select(condition, yes, no)
+        merged = merged_select(condition, yes, no, path)
         for when, rare, common in ((condition, yes, no), (call("not", condition), no, yes)):
             holds = self.evidence.value(when)
             if not (here & holds).any():

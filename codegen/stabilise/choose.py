@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import CONDITIONS, Expr, call, variable
+from gen_ops.symbolic.expr import CONDITIONS, Expr, all_of, call, number, variable
 
 from ..machine import cost, steps, to_machine, usual_cost
 from .assemble import Assembler, leaves
@@ -38,15 +38,19 @@ class Chooser:
         self.usual, self.assembler = evidence.usual, Assembler(candidates, evidence)
         # Between equals, the candidate that also holds further out.
         reach = (12 * (self.losses >= _FAILS).mean(axis=1)).astype(int).tolist()
-        self.costs = [_STEP * cost(c.form) + extra for c, extra in zip(candidates, reach, strict=True)]
+        self.costs = [
+            _STEP * cost(c.form) + extra for c, extra in zip(candidates, reach, strict=True)
+        ]
 
     def tree(self, keep_typed: bool) -> Tree:
         """With `keep_typed`, the first candidate stays wherever it is accurate."""
         if keep_typed and not self.losses[0, self.usual].any():
             self.costs[0] = 0
         points = np.arange(len(self.usual))
-        tests = label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * _STEP else []
-        return self._cheapened(self._by_label(tests, points))
+        tests = (
+            label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * _STEP else []
+        )
+        return self._cheapened(self._centred(self._by_label(tests, points), points))
 
     def _by_label(self, tests: Sequence[Sequence[Expr]], points: Array) -> Tree:
         """A tree of its own for each label, since candidates are made for one label each."""
@@ -76,7 +80,29 @@ class Chooser:
         others = np.where(self.usual, np.maximum(self.losses, along) + 30, self.losses)
         second = Learner(np.vstack([others, along]), [*self.costs, 0], features, self.usual & False)
         grafted = _grafted(second.learn(points), len(self.costs), main)
-        return Learner(self.losses, self.costs, features, self.usual).polish(grafted, points)
+        last = Learner(self.losses, self.costs, features, self.usual)
+
+        def true_price(tree: Tree) -> int:
+            form = self.assembler.form(tree)
+            return int(last.along(tree)[points].sum()) + _STEP * usual_cost(form) + cost(form) // 8
+
+        return min((last.polish(grafted, points), last.refit(grafted, points)), key=true_price)
+
+    def _centred(self, tree: Tree, points: Array) -> Tree:
+        """Move a cut to 0 if its two sides then share their steps, as exp(-abs(x)) lets them."""
+        if not isinstance(tree, Split):
+            return tree
+        holds, condition = tree.holds[points], tree.condition
+        yes, no = self._centred(tree.yes, points[holds]), self._centred(tree.no, points[~holds])
+        tree = replace(tree, yes=yes, no=no)
+        if condition.op not in ("lt", "le") or condition.args[1].variables or not self.usual[points].any():
+            return tree
+        at_zero = call("lt", condition.args[0], 0)
+        moved = replace(tree, condition=at_zero, holds=self.evidence.value(at_zero))
+        along = Learner(self.losses, self.costs, [], self.usual).along
+        if along(moved)[points].sum() > along(tree)[points].sum():
+            return tree
+        return min((moved, tree), key=lambda option: usual_cost(self.assembler.form(option)))
 
     def _cheapened(self, tree: Tree) -> Tree:
         """Swap a leaf for an equally good candidate that shares more with the other leaves."""
@@ -111,7 +137,18 @@ class Chooser:
         sizes = [form for x in numbers for form in (x, x if x.op == "abs" else abs(x))]
         forms = [*dict.fromkeys(conditions), *list(dict.fromkeys(sizes))[:_MOST_NUMBERS]]
         plain = [self._feature(form, False) for form in forms if form.variables]
+        plain += self._boxes(arrays) if chosen and len(arrays) > 1 else []
         return plain + [self._feature(abs(form), True) for form in limits if form.variables]
+
+    def _boxes(self, arrays: Sequence[Expr]) -> list[Feature]:
+        """Conditions that every variable is of moderate size, which the plainest forms need."""
+        top = int(np.finfo(self.evidence.dtype).maxexp)
+        boxes = []
+        for size in (number(2.0 ** (top // k)) for k in (3, 4, 6)):
+            below = [call("lt", abs(x), size) for x in arrays]
+            above = [call("or", call("lt", 1 / size, abs(x)), call("eq", x, 0)) for x in arrays]
+            boxes += [all_of(below), all_of(below + above)]
+        return [Feature(box, self.evidence.value(box), box.size // 4, 0, False) for box in boxes]
 
     def _feature(self, form: Expr, extreme: bool) -> Feature:
         form = to_machine(form)

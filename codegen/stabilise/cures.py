@@ -6,19 +6,21 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
 from gen_ops.symbolic.balls import to_fraction
-from gen_ops.symbolic.expr import PI, number
+from gen_ops.symbolic.expr import PI
 
 from .algebra import Algebra
 from .field import Factored, Generator
-from .ratio import Polynomial, Ratio, TooComplex, generators, terms
+from .ratio import Meter, Polynomial, Ratio, generators, terms
 from .series import series
 
 _HARMLESS_BITS = 1.7
 _DEEPEST = 8
+_WORK_FOR_A_SUM = 12_000
 _ONE = Ratio.of(1)
 _NEAR_ZERO = ("sin", "cos", "atan", "atanh", "asin", "asinh", "erf")
 
@@ -28,9 +30,15 @@ class Curer:
 
     def __init__(self, algebra: Algebra, limits: bool) -> None:
         self.algebra, self.limits = algebra, limits
+        self._cures: dict[str, Factored] = {}
         self._expansions: dict[tuple[int, int], Ratio | None] = {}
 
     def cured(self, ratio: Ratio) -> Factored:
+        if ratio.key not in self._cures:
+            self._cures[ratio.key] = self._cure(ratio)
+        return replace(self._cures[ratio.key])
+
+    def _cure(self, ratio: Ratio) -> Factored:
         parts = self.algebra.factored(ratio)
         result = Factored(parts.coefficient, parts.powers)
         for factor, k in parts.sums:
@@ -53,8 +61,11 @@ class Curer:
         if (least <= _HARMLESS_BITS and not vanishes) or not rounds:
             return best
         least = math.inf if vanishes else least - 0.7
+        deadline = Meter.reading + _WORK_FOR_A_SUM
         for attempt, repeat in self._attempts(factor):
-            with suppress(TooComplex):
+            if Meter.reading > deadline:
+                break
+            with suppress(ArithmeticError):
                 rewritten = attempt()
                 if rewritten is None or rewritten.above.is_zero():
                     continue
@@ -97,10 +108,10 @@ class Curer:
         for g, h in itertools.combinations(used, 2):
             if self.algebra[g].op == self.algebra[h].op in ("exp", "log"):
                 yield partial(self._relative, ratio, g, h), True
-        for depth in range(1, _DEEPEST + 1):
-            yield partial(self._expanded, ratio, depth, shift=False), False
-        for depth in (0, *range(2, _DEEPEST + 1)):
-            yield partial(self._expanded, ratio, depth, shift=True), False
+        shifts = any(self._centre(g) for g in range(len(self.algebra.generators)))
+        for depth in range(_DEEPEST + 1):
+            for shift in (False, True)[not depth : 1 + shifts]:
+                yield partial(self._expanded, ratio, depth, shift), False
 
     def _conjugate(self, ratio: Ratio, g: int) -> Ratio:
         """a + b*s = (a**2 - b**2*s**2)/(a - b*s), and likewise for a cube root."""
@@ -160,16 +171,18 @@ class Curer:
                 ratio = self._shifted(ratio, g)
         return None if ratio is original else ratio
 
-    def _shifted(self, ratio: Ratio, g: int) -> Ratio:
-        """x as c + (x - c) near a small whole number c, where the subtraction is exact."""
+    def _centre(self, g: int) -> int:
+        """The small whole number that a variable is near, if there is one other than 0."""
         leaf, value = self.algebra[g].leaf, self.algebra[g].value
         if leaf is None or leaf.op != "variable" or not 0.75 < abs(value) < 16:
-            return ratio
+            return 0
         centre = round(to_fraction(value))
-        near = abs(value - centre) < 0.3 and not (value - centre).is_zero()
-        return (
-            ratio.replace(g, self.algebra.leaf(leaf - number(centre)) + centre) if near else ratio
-        )
+        return centre if abs(value - centre) < 0.3 else 0
+
+    def _shifted(self, ratio: Ratio, g: int) -> Ratio:
+        """x as c + (x - c), where the subtraction is exact."""
+        leaf, centre = self.algebra[g].leaf, self._centre(g)
+        return ratio.replace(g, self.algebra.leaf(leaf - centre) + centre) if leaf and centre else ratio
 
     def _expansion(self, g: int, depth: int) -> Ratio | None:
         if (g, depth) not in self._expansions:

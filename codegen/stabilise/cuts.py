@@ -79,7 +79,9 @@ def _best_option(feature: Feature, member: Array, by_point: Array, costs: Array)
     totals = below[yes] + above[no]
     worse = np.flatnonzero(totals > totals[best])
     if feature.extreme:
-        worse = np.union1d(worse, np.flatnonzero((keys[cuts] < 2.0**-40) != (keys[cuts[best]] < 2.0**-40)))
+        worse = np.union1d(
+            worse, np.flatnonzero((keys[cuts] < 2.0**-40) != (keys[cuts[best]] < 2.0**-40))
+        )
     first = int(worse[worse < best].max(initial=-1)) + 1
     last = int(worse[worse > best].min(initial=cuts.size)) - 1
     low, high = float(keys[cuts[first]]), float(keys[cuts[last] + 1])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gen_ops.symbolic.expr import INF, ONE, PI, ZERO, Expr, call, number, select, substitute
 
-from .algebra import Algebra, is_one_plus
+from .algebra import is_one_plus
 from .chebyshev import horner
 from .cures import Curer
 from .field import Factored, combined, log2
@@ -42,9 +42,9 @@ class _Factor(NamedTuple):
 
 
 class Emitter:
-    def __init__(self, algebra: Algebra, style: Style, dtype: str, inputs: Sequence[str]) -> None:
-        self.algebra, self.style, self.dtype, self.inputs = algebra, style, dtype, frozenset(inputs)
-        self.curer = Curer(algebra, style.limits)
+    def __init__(self, curer: Curer, style: Style, dtype: str, inputs: Sequence[str]) -> None:
+        self.algebra, self.style, self.dtype, self.inputs = curer.algebra, style, dtype, frozenset(inputs)
+        self.curer = curer
         self.guards: list[Expr] = []  # where the polynomials hold
         self.features: list[Expr] = []  # quantities worth branching on
         self._forms: dict[str, Expr] = {}
@@ -225,8 +225,6 @@ class Emitter:
                 return select(call("lt", self.emit(a), 0), -1, 1)
             case "remainder":
                 return self._remainder(generator.series, generator.degree, a)
-            case "sin" | "cos" if (turns := self._half_turns(a)) is not None:
-                return call(generator.op, PI * (turns - 2 * call("rint", turns / 2)))
         return call(generator.op, *map(self._featured, generator.args))
 
     def _legs(self, radicand: Ratio) -> list[Expr]:
@@ -244,14 +242,6 @@ class Emitter:
         )
         self.features.append(_added([ONE, self.emit(ratio - 1)]) if one_plus else self.emit(ratio))
         return self.features[-1]
-
-    def _half_turns(self, angle: Ratio) -> Expr | None:
-        """angle/pi, if pi is a factor: that can be reduced exactly, and cannot overflow."""
-        for g in angle.generators:
-            rest = angle / Ratio.generator(g)
-            if self.algebra[g].leaf is PI and g not in rest.generators:
-                return self.emit(rest)
-        return None
 
     def _remainder(self, name: str, count: int, argument: Ratio) -> Expr:
         entry, u = series(name), self._featured(argument)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from gen_ops.symbolic.balls import Ball, ball, from_fraction
+from gen_ops.symbolic.balls import Ball, ball, from_fraction, whole_power
 from gen_ops.symbolic.expr import Expr
 
 from .ratio import MOST_GENERATORS, Polynomial, Powers, Ratio, Term, TooComplex, generators, terms
@@ -93,7 +93,7 @@ class Field:
         return frozenset().union(*(self[g].variables for r in ratios for g in r.generators))
 
     def term_value(self, term: Term) -> Ball:
-        powers = (self[g].value ** k for g, k in term.powers.items())
+        powers = (whole_power(self[g].value, k) for g, k in term.powers.items())
         return math.prod(powers, start=from_fraction(term.coefficient))
 
     def sum_value(self, polynomial: Polynomial) -> Ball:

@@ -54,7 +54,7 @@ def fitted(source: Expr, x0: float, dtype: str) -> Iterator[Candidate]:
         yield from _about(function, x, Fraction(0), Fraction(2), x0, dtype)
     else:
         yield from _about(far, 1 / x, Fraction(0), Fraction(1, 2), 1 / x0, dtype)
-    if x0 and math.isfinite(x0):
+    if 2.0**-30 < abs(x0) < 2.0**30:
         unit = Fraction(2) ** (math.frexp(x0)[1] - 2)
         for size in (unit, unit / 8):
             centre = round(Fraction(x0) / size) * size

@@ -29,9 +29,10 @@ from ..derive import derive
 from ..program import Wrt
 from .algebra import Algebra
 from .candidate import Candidate, candidate
+from .cures import Curer
 from .emit import Emitter, Style
 from .fits import asymptote, fitted
-from .ratio import Ratio, TooComplex, terms
+from .ratio import Ratio, terms
 from .witness import Piece, bits_for, nudged, piece_at, pinned_values, without_zeros
 
 _STYLES = (
@@ -66,10 +67,16 @@ class Proposer:
         for piece, point in self._pieces(row, awkward):
             partial = self.partial(piece.formula, wrt)
             yield candidate(partial, piece.guards, piece.ties)
+            curers: dict[tuple[bool, bool], Curer] = {}
             for style in _STYLES:
-                with suppress(TooComplex):
+                with suppress(ArithmeticError):
                     with precision(bits_for(row)):
-                        found = self._normal_form(piece, partial, point, style, dtype)
+                        key = style.scaled, style.limits
+                        if key not in curers:
+                            algebra = Algebra(point, self.subject.domains, style.scaled)
+                            _keep_differences(algebra, value_only(piece.formula))
+                            curers[key] = Curer(algebra, style.limits)
+                        found = self._normal_form(piece, partial, curers[key], style, dtype)
                     yield found
             if awkward:
                 yield candidate(fold(partial, _absorbing), piece.guards, piece.ties)
@@ -80,7 +87,7 @@ class Proposer:
         """Polynomials, where one variable is all that the partial depends on."""
         for piece, source in self._sources(wrt, row, awkward):
             [name] = source.variables
-            with suppress(TooComplex):
+            with suppress(ArithmeticError):
                 for fit in fitted(source, row[self.subject.names.index(name)], dtype):
                     yield candidate(fit.form, piece.guards + fit.guards, fit.features + piece.ties)
 
@@ -94,7 +101,7 @@ class Proposer:
         kinds = {(row[0] > 0, *pinned_values(self.subject, row, False)[1]): row for row in far}
         for row in kinds.values():
             for piece, source in self._sources(wrt, row, awkward=False):
-                with suppress(TooComplex):
+                with suppress(ArithmeticError):
                     if found := asymptote(source, 1 if row[0] > 0 else -1):
                         yield candidate(found.form, piece.guards + found.guards)
 
@@ -104,10 +111,10 @@ class Proposer:
             source = self.partial(piece.formula, wrt)
             if len(source.variables) != 1:
                 continue
-            with suppress(TooComplex), precision(bits_for(row)):
+            with suppress(ArithmeticError), precision(bits_for(row)):
                 # The normal form needs far fewer bits in a tail than the plain one.
                 algebra = Algebra(point, self.subject.domains, scaled=True)
-                emitter = Emitter(algebra, Style(exact=True), "float64", self.subject.inputs)
+                emitter = Emitter(Curer(algebra, False), Style(exact=True), "float64", self.subject.inputs)
                 form = emitter.emit(algebra.convert(source))
                 branches = any(node.op == "select" for node in postorder([form]))
                 source = source if branches or algebra.guards or not form.variables else form
@@ -141,12 +148,8 @@ class Proposer:
                 seen.append(piece)
                 yield Piece(piece.formula, (*guards, *piece.guards), piece.ties), point
 
-    def _normal_form(
-        self, piece: Piece, partial: Expr, point: Mapping[Expr, Ball], style: Style, dtype: str
-    ) -> Candidate:
-        algebra = Algebra(point, self.subject.domains, style.scaled)
-        _keep_differences(algebra, value_only(piece.formula))
-        emitter = Emitter(algebra, style, dtype, self.subject.inputs)
+    def _normal_form(self, piece: Piece, partial: Expr, curer: Curer, style: Style, dtype: str) -> Candidate:
+        algebra, emitter = curer.algebra, Emitter(curer, style, dtype, self.subject.inputs)
         form = emitter.emit(algebra.deflated(algebra.convert(partial)))
         guards = (*piece.guards, *algebra.guards, *emitter.guards)
         return candidate(form, guards, (*emitter.features, *piece.ties))

@@ -11,12 +11,12 @@ from flint import fmpq, fmpq_mpoly_ctx
 Polynomial: TypeAlias = Any  # flint.fmpq_mpoly
 Powers: TypeAlias = Mapping[int, int]  # generator -> exponent
 MOST_GENERATORS = 32
-_MOST_TERMS = 300
+_MOST_TERMS = 150
 _HIGHEST_DEGREE = 90
 _RING: Any = fmpq_mpoly_ctx.get(("g", MOST_GENERATORS), "lex")
 
 
-class TooComplex(Exception):
+class TooComplex(ArithmeticError):
     """The algebra is past its budget or outside what it handles. The search moves on."""
 
 
@@ -25,7 +25,26 @@ class Term(NamedTuple):
     powers: Powers
 
 
+class Meter:
+    """Counts the terms that the algebra has handled: a clock that is the same on every machine."""
+
+    reading = 0
+
+
+_terms: dict[str, list[Term]] = {}
+
+
 def terms(polynomial: Polynomial) -> list[Term]:
+    Meter.reading += len(polynomial)
+    key = str(polynomial)
+    if key not in _terms:
+        if len(_terms) > 5000:
+            _terms.clear()
+        _terms[key] = _read_terms(polynomial)
+    return _terms[key]
+
+
+def _read_terms(polynomial: Polynomial) -> list[Term]:
     used = generators(polynomial)
     return [
         Term(_fraction(c), {g: int(monomial[g]) for g in used if monomial[g]})
@@ -48,6 +67,7 @@ class Ratio:
 
     def __init__(self, above: Polynomial, below: Polynomial | None = None) -> None:
         below = _RING.constant(1) if below is None else below
+        Meter.reading += len(above) + len(below)
         degree = max(above.total_degree(), below.total_degree())
         if below.is_zero() or len(above) + len(below) > 8 * _MOST_TERMS or degree > _HIGHEST_DEGREE:
             raise TooComplex
@@ -128,6 +148,7 @@ class Ratio:
         return _replace(self.above, index, value, power) / _replace(self.below, index, value, power)
 
     def factors(self) -> tuple[Fraction, list[tuple[Polynomial, int]]]:
+        Meter.reading += 20 * (len(self.above) + len(self.below))
         (top, above), (bottom, below) = self.above.factor(), self.below.factor()
         found = [(f, int(k)) for f, k in above] + [(f, -int(k)) for f, k in below]
         return _fraction(top / bottom), sorted(found, key=lambda pair: (len(pair[0]), str(pair[0])))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
-from gen_ops.symbolic.expr import FALSE, Expr
+from gen_ops.symbolic.expr import FALSE, Expr, postorder
 
 from ..program import Piece, Wrt, partial_label
 from .boundaries import boundary_rows, comparisons, critical_conditions
@@ -24,6 +25,7 @@ from .verdict import failing_regions
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS = 5
+_AFFORDABLE_EFFORT = 600  # evaluations of a step, for one point
 _MOST_PROBES = 24
 
 
@@ -49,6 +51,10 @@ class Rounds:
         self.shared, self.subject, self.dtype = shared, shared.subject, dtype
         self.sampler = Sampler(self.subject, dtype, "search")
         self.breadth = min(max(len(self.sampler.free), 1), 3)
+        # A long formula with many partials gets fewer points, to stay within the time limit.
+        corners = math.comb(len(self.subject.inputs) + self.subject.order + 1, self.subject.order + 1)
+        effort = corners * (len(postorder([self.subject.formula])) + 2 * len(shared.wrts))
+        self.share = self.breadth * min(1, max(0.1, _AFFORDABLE_EFFORT / effort))
         self.evidence = Evidence(self._batch(self._first_rows()))
         self.conventions = Conventions(self.subject, self.evidence.batches[0])
         undefined = self.conventions.undefined if self.conventions.reliable else FALSE
@@ -85,7 +91,7 @@ class Rounds:
         return Batch(self.subject, rows, list(map(self.shared.truth, rows)), self.dtype)
 
     def _first_rows(self) -> list[Row]:
-        count = _FIRST_POINTS * self.breadth
+        count = int(_FIRST_POINTS * self.share)
         # The reference is the slow part, so float64 reuses float32's points and adds far ones.
         single = Sampler(self.subject, "float32", "first")
         rows = single.landmarks() + single.rows(count)
@@ -102,7 +108,9 @@ class Rounds:
 
     def _test_rows(self, changed: Sequence[Search]) -> list[Row]:
         """Fresh points: anywhere, at each new threshold, and near those closest to failing."""
-        rows, seen = self.sampler.rows(_LATER_POINTS * self.breadth), self.evidence.rows
+        rows, seen = self.sampler.rows(int(_LATER_POINTS * self.share)), self.evidence.rows
+        if len(self.subject.names) > 1 and any(search.tree for search in changed):
+            rows += self.sampler.landmarks()
         for condition in comparisons(search.form for search in changed):
             if condition not in self._edges:
                 holds = self.evidence.value(condition)

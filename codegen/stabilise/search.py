@@ -12,21 +12,23 @@ from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, all_of, postorder
 
-from ..machine import cost
+from ..machine import cost, steps
 from ..program import Wrt
 from .assemble import Assembler
 from .candidate import Candidate, candidate
 from .choose import Chooser
 from .evidence import Batch, Evidence
 from .propose import Proposer
+from .ratio import Meter
 from .tree import Tree
 
 # What a point costs a candidate, in the same units as a step of run time.
-_NEAR_MISSES = ((0.65, 2), (0.8, 30), (0.9, 200))
+_NEAR_MISSES = ((0.7, 1), (0.8, 4), (0.9, 30), (0.95, 100))
 NEEDS_WORK, FAILS = 30, 1000
 _UNLUCKY, _NO_LIMIT, _NAN, _UNGUARDED = 30, 1400, 2200, 3000
 _FIRST_WITNESSES, _LATER_WITNESSES = 24, 6
 _WORTH_SPEEDING_UP = 30
+_WORK_FOR_AN_OP = 1_500_000  # on the `Meter`; about ten seconds
 _MOST_CHAOTIC_TRIES = 4
 
 
@@ -46,6 +48,7 @@ class Search:
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
         self._chaotic_tries = 0
+        self._work_left = _WORK_FOR_AN_OP // max(len(self.subject.partials()), 4)
 
     def improve(self) -> None:
         """Take in the evidence so far, and choose afresh."""
@@ -68,9 +71,11 @@ class Search:
             return False
         few = unseen.subset(failing)
         best = np.min([self.loss(option, few) for option in self.candidates], axis=0)
-        stuck = (np.min([self.losses(option) for option in self.candidates], axis=0) >= FAILS).mean()
+        stuck = (
+            np.min([self.losses(option) for option in self.candidates], axis=0) >= FAILS
+        ).mean()
         best = best[~few.chaotic]
-        untried = best > NEEDS_WORK
+        untried = (best > NEEDS_WORK) & (self._work_left > 0)
         return bool((best < NEEDS_WORK).any() or untried.sum() > 2 * stuck * len(unseen.rows))
 
     def loss(self, option: Candidate, batch: Batch) -> Array:
@@ -120,6 +125,8 @@ class Search:
         chaotic = np.concatenate([batch.chaotic for batch in self.evidence.batches])
         open_points = np.ones(len(rows), bool)
         for _ in range(budget):
+            if self._work_left <= 0:
+                return
             best = np.min([self.losses(option) for option in self.candidates], axis=0)
             failing = np.flatnonzero((best >= NEEDS_WORK) & open_points).tolist()
             # A point that fails badly shows the cause best, and the least extreme is cheapest.
@@ -134,8 +141,10 @@ class Search:
             open_points[i] = False
             self._chaotic_tries += int(chaotic[i])
             single = Batch(self.subject, [rows[i]], [truths[i]], self.evidence.dtype)
+            before = Meter.reading
             if self._mend(single, int(best[i])) >= NEEDS_WORK:
                 self._given_up.add(_kind(rows[i]))
+            self._work_left -= Meter.reading - before + 20 * len(steps([self.candidates[0].form]))
 
     def _mend(self, witness: Batch, loss: int) -> int:
         """Add what is better at the one point of `witness`, and return the least loss there."""

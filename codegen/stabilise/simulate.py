@@ -146,10 +146,11 @@ class Simulator:
                 # A base that underflowed to 0 hides a value that a small power would bring back.
                 return np.where((a <= a_error) & (a_error > 0) & (b < 1), np.inf, error)
             case "sin" | "cos":
-                slope = np.sqrt(np.maximum(1 - size * size, 0)) + np.minimum(a_error / 2, 1)
+                slope = np.sqrt(np.maximum(1 - size * size, 0))
                 # An angle's own rounding moves its sine and cosine together, just as a nearby
                 # input would. The measure allows for that, and the simulated value shows it.
-                return np.where(a_error < 4 * self.eps * a, 0, np.fmin(_times(a_error, slope), 2))
+                slope = slope * (a_error > 4 * self.eps * a) + np.minimum(a_error / 2, 1)
+                return np.fmin(_times(a_error, slope), 2)
             case "erfcx":
                 x = args[0].value
                 return _times(a_error * size, np.where(x < 0, 1.2 - 2 * x, 1 / (x + 0.8)))

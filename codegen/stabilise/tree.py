@@ -69,23 +69,23 @@ class Learner:
             return self._better(points, tree, self._leaf(points))
         holds = tree.holds[points]
         yes, no = self.polish(tree.yes, points[holds]), self.polish(tree.no, points[~holds])
-        options = [self._refit(yes, points), self._refit(no, points)]
+        options = [self.refit(yes, points), self.refit(no, points)]
         both = np.array([self.along(yes), self.along(no)])
         cut = best_cut(self.features, points, both, np.zeros(2, np.int32))
         if cut is not None:
-            options.append(self._refit(_split(cut, (yes, no)[cut.yes], (yes, no)[cut.no]), points))
+            options.append(self.refit(_split(cut, (yes, no)[cut.yes], (yes, no)[cut.no]), points))
         return self._better(
             points, *options, Split(tree.condition, yes, no, tree.holds, tree.price)
         )
 
-    def _refit(self, tree: Tree, points: Array) -> Tree:
+    def refit(self, tree: Tree, points: Array) -> Tree:
         """The same cuts with the best leaves, less any cut that has nothing on one side."""
         if not isinstance(tree, Split):
             return self._better(points, tree, self._leaf(points))
         holds = tree.holds[points]
         if holds.all() or not holds.any():
-            return self._refit(tree.yes if holds.any() else tree.no, points)
-        yes, no = self._refit(tree.yes, points[holds]), self._refit(tree.no, points[~holds])
+            return self.refit(tree.yes if holds.any() else tree.no, points)
+        yes, no = self.refit(tree.yes, points[holds]), self.refit(tree.no, points[~holds])
         return Split(tree.condition, yes, no, tree.holds, tree.price)
 
     def _better(self, points: Array, *trees: Tree) -> Tree:

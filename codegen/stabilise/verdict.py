@@ -37,7 +37,9 @@ def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tup
     while failing.any():
         group = _tightest_group(columns, failing) if len(regions) < _MOST_REGIONS - 1 else failing
         bounds, inside = _box(columns, group)
-        named = (replace(b, formula=dumps(formulas[b.name])) if b.name in formulas else b for b in bounds)
+        named = (
+            replace(b, formula=dumps(formulas[b.name])) if b.name in formulas else b for b in bounds
+        )
         regions.append(tuple(named))
         failing = failing & ~inside
     return tuple(regions) if all(regions) else ((),)

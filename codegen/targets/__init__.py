@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 
 from ..program import Op
+from . import tests
 from .environment import render_template
 
 # Each target, and the others that its output cannot run without.
@@ -24,6 +25,7 @@ def render(ops: Sequence[Op], target_names: Iterable[str]) -> dict[str, str]:
     files: dict[str, str] = {}
     for name in sorted(chosen):
         files |= import_module(f".{name}", __name__).render(ops)
+    files |= tests.render(ops, chosen)
     if "__init__.py" not in files:
         files["__init__.py"] = render_template("python/__init__.py.j2")
     return dict(sorted(files.items()))

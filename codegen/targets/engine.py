@@ -20,13 +20,13 @@ def render(ops: Sequence[Op]) -> dict[str, str]:
         ops=ops,
         format=FORMAT,
         describe=describe,
-        domains=_domains,
-        formula_lines=_formula_lines,
+        domains=domain_entries,
+        formula_lines=joined_literals,
     )
     return {"__init__.py": excuse_users_text(source)}
 
 
-def _domains(spec: OpSpec) -> list[str]:
+def domain_entries(spec: OpSpec) -> list[str]:
     return [_entry(v.name, v.domain) for v in spec.variables if v.domain != REALS]
 
 
@@ -43,7 +43,7 @@ def _entry(name: str, domain: Domain) -> str:
     return bracketed(f"{key}: _runtime.Interval(", ends + closed, ")", indent)
 
 
-def _formula_lines(formula: str) -> list[str]:
-    """String literals that join up to `formula`."""
-    *lines, last = wrap(formula, WIDTH - len(INDENT * 3 + '" ",'))
+def joined_literals(text: str) -> list[str]:
+    """String literals that join up to `text`."""
+    *lines, last = wrap(text, WIDTH - len(INDENT * 3 + '" ",'))
     return [string_literal(line) for line in [*(f"{line} " for line in lines), last]]

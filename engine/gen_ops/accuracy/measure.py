@@ -15,7 +15,7 @@ from .subject import Wrt
 
 Array: TypeAlias = NDArray[Any]
 ROUNDINGS = 16
-_OVERFLOW_MARGIN = 4  # this near the largest float, an infinity is as good as the exact value
+_OVERFLOW_MARGIN = 2  # this near the largest float, an infinity is as good as the exact value
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,13 @@ class Expected:
         with np.errstate(all="ignore"):
             ratio = np.abs(got - self.exact) / self.tolerance
             reach = np.sign(got) * self.exact + self.tolerance
-        ratio[(np.abs(got) >= top) & (reach >= top)] = 0
+        ratio[np.isinf(got) & (reach >= top)] = 0
+        ratio[np.isinf(self.exact) & (np.where(self.exact < 0, -got, got) >= top)] = 0
         ratio[np.isnan(ratio)] = np.inf
         nan = np.isnan(got)
         ratio = np.where(self.status == Status.KNOWN, ratio, 0.0)
         ratio[(self.status == Status.UNKNOWN) & nan] = np.inf
+        ratio[(self.status == Status.DIVERGES) & np.isfinite(got)] = np.inf
         ratio[(self.status >= Status.NOT_REAL) & ~nan] = np.inf
         return ratio
 

@@ -25,8 +25,9 @@ class Status(enum.IntEnum):
     KNOWN = 0
     UNKNOWN = 1  # a real number that the reference could not pin down
     FREE = 2  # nothing is promised: a pole, or a derivative without a limit
-    NOT_REAL = 3  # must be NaN
-    NO_LIMIT = 4  # must be NaN, and the user is told
+    DIVERGES = 3  # NaN or an infinity: a derivative in several variables, at a singular point
+    NOT_REAL = 4  # must be NaN
+    NO_LIMIT = 5  # must be NaN, and the user is told
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ class Reference:
                 status[()] = Status.NO_LIMIT
             agreed = {}
         known = {wrt: estimate for wrt, estimate in agreed.items() if estimate}
-        return Truth(status | dict.fromkeys(known, Status.KNOWN), known, awkward=True)
+        return self._limits(status, known)
 
     def _at_infinity(self, row: Row) -> Truth:
         status = dict.fromkeys(self.wrts, Status.FREE)
@@ -158,7 +159,14 @@ class Reference:
         if not isinstance(limits, dict) or sum(map(math.isinf, row)) > 1:
             return Truth(status, {}, awkward=True)
         known = {w: e for w, e in limits.items() if e.value.is_finite() or not self.oscillates}
-        return Truth(status | dict.fromkeys(known, Status.KNOWN), known, awkward=True)
+        return self._limits(status, known)
+
+    def _limits(self, status: dict[Wrt, Status], known: dict[Wrt, Estimate]) -> Truth:
+        several = len(self.subject.formula.variables) > 1
+        for wrt, estimate in known.items():
+            diverges = several and wrt and not estimate.value.is_finite()
+            status[wrt] = Status.DIVERGES if diverges else Status.KNOWN
+        return Truth(status, known, awkward=True)
 
 
 def _hides_limits(row: Row) -> bool:

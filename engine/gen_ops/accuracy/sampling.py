@@ -5,6 +5,7 @@ Only `random.random` and exact scaling are used: other generators and `exp` diff
 
 from __future__ import annotations
 
+import itertools
 import math
 import random
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from .subject import Row, Subject
 T = TypeVar("T")
 _LANDMARKS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, math.inf, -math.inf)
 _USUAL_PARAMS = (0.0, 0.5, 1.0, 2.0, 3.0)
+_PARAM_SCALES = (1.0, 4.0, 0.25, 0.0)
 _TEST_POINTS = 120
 
 
@@ -37,18 +39,18 @@ class Sampler:
         ]
 
     def landmarks(self) -> list[Row]:
-        """Zeros, infinities, small whole numbers and the domain's ends, one or all at a time."""
-        rows = []
+        """Zeros, small whole numbers and the ends of the domain and of the dtype."""
+        rows, far = [], (self.tiny * 3, self.largest * 0.11, self.largest * 0.45)
         for name in self.free:
             domain = self.subject.domain(name)
             assert isinstance(domain, Interval)
-            for value in dict.fromkeys([*_LANDMARKS, domain.low, domain.high]):
-                for _ in range(1 if len(self.subject.names) == 1 else 4):
-                    tame = {n: self._draw(n, "tame") for n in self.subject.names}
-                    rows.append(self._row(tame | {name: value}))
-        for value in (0.0, 0.0, 1.0, 1.0):
-            tame = {n: self._draw(n, "tame") for n in self.subject.names}
-            rows.append(self._row(tame | dict.fromkeys(self.free, value)))
+            for value in dict.fromkeys(
+                [*_LANDMARKS, domain.low, domain.high, *far, *(-x for x in far)]
+            ):
+                for scale in _PARAM_SCALES[: 1 if len(self.subject.names) == 1 else None]:
+                    rows.append(self._row(self._tame(scale) | {name: value}))
+        for value, scale in itertools.product((0.0, 1.0), _PARAM_SCALES):
+            rows.append(self._row(self._tame(scale) | dict.fromkeys(self.free, value)))
         return [row for row in dict.fromkeys(rows) if self.admits(row)]
 
     def ordinary(self) -> Row:
@@ -80,6 +82,13 @@ class Sampler:
         if name in self.subject.params:
             return value in domain and math.isfinite(value)
         return domain.low <= value <= domain.high and not 0 < abs(value) < self.tiny
+
+    def _tame(self, scale: float) -> dict[str, float]:
+        """Values near 1, with the params at `scale` times their defaults, or at random for 0."""
+        values = {name: self._draw(name, "tame") for name in self.subject.names}
+        for name, default in self.subject.params.items() if scale else ():
+            values[name] = self._inside(name, default * scale, values[name])
+        return values
 
     def _extreme(self) -> Row:
         values = {name: self._draw(name, "ordinary") for name in self.subject.names}

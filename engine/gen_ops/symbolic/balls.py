@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
@@ -35,9 +36,15 @@ def magnitude(value: Ball) -> int | None:
     return int(exponent) + int(mantissa.bit_length())
 
 
+def whole_power(base: Ball, power: int) -> Ball:
+    if power > 0 and base.contains(0) and not base.is_zero():  # flint gives NaN here
+        return ball(0, abs(base).upper() ** power)
+    return base**power
+
+
 def _power(base: Ball, exponent: Ball) -> Ball:
     if exponent.is_integer() and abs(exponent) < 2**30:
-        return base ** int(exponent.unique_fmpz())
+        return whole_power(base, int(exponent.unique_fmpz()))
     return base**exponent
 
 
@@ -121,4 +128,7 @@ def constant_value(root: Expr) -> float:
     """The float nearest to a `root` that holds no variable and no condition."""
     with precision(512):
         value = smooth_value(root, {})
-        return 0.0 if value.is_finite() and value.contains(0) else float(value)
+        if not value.contains(0):
+            return float(value)
+        # An exact 0 such as sin(pi) is a tight ball. A wide one has no digit to offer.
+        return 0.0 if value.rad() < 2.0**-400 else math.nan

@@ -1,0 +1,57 @@
+"""The package's own tests: a table of cases for `gen_ops.testing.suite` to check."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from gen_ops.symbolic.caveat import Bound
+
+from ..program import DTYPES, Op
+from .engine import domain_entries, joined_literals
+from .environment import render_template
+from .layout import excuse_users_text, float_literal, string_literal
+
+# Each way to run an op, and the targets that it needs.
+_IMPLEMENTATIONS = {
+    "c": {"engine", "c"},
+    "numpy": {"engine"},
+    "numpy_ops": {"numpy"},
+    "torch": {"torch"},
+    "jax": {"jax"},
+}
+
+
+def implementations(targets: Collection[str]) -> list[str]:
+    return [name for name, needs in _IMPLEMENTATIONS.items() if needs <= set(targets)]
+
+
+def render(ops: Sequence[Op], targets: Collection[str]) -> dict[str, str]:
+    source = render_template(
+        "tests/test_elementwise.py.j2",
+        ops=ops,
+        implementations=implementations(targets),
+        dtypes=DTYPES,
+        domains=domain_entries,
+        has_domains=any(domain_entries(op.spec) for op in ops),
+        params=_params,
+        lines=joined_literals,
+        rows=_rows,
+        bound=_bound,
+    )
+    package = {"tests/__init__.py": render_template("tests/__init__.py.j2")}
+    has_tests = ops and implementations(targets)
+    return package | {"tests/test_elementwise.py": excuse_users_text(source)} if has_tests else {}
+
+
+def _params(op: Op) -> list[str]:
+    return [f"{string_literal(p.name)}: {float_literal(p.default or 0)}" for p in op.spec.params]
+
+
+def _rows(rows: Sequence[Sequence[float]]) -> str:
+    return " ".join(" ".join(map(repr, row)) for row in rows)
+
+
+def _bound(bound: Bound) -> list[str]:
+    ends = [float_literal(bound.low), float_literal(bound.high)]
+    formula = [string_literal(bound.formula)] if bound.formula else []
+    return [string_literal(bound.name), *ends, str(bound.magnitude), *formula]
