@@ -49,6 +49,17 @@ class OpCode:
 
 
 def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
+    """`template` lays out a run time for what `ops` use, then the code of each op."""
+    values = _run_time_values(ops, dialect)
+    reserved = global_names(render_template(template, codes=(), **values))
+    op_names = {op.spec.name for op in ops}
+    names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
+    codes = [_op_code(op, dialect, names, reserved) for op in ops]
+    source = render_template(template, codes=codes, describe=describe, **values)
+    return excuse_users_text(unshadow(source, op_names & reserved))
+
+
+def _run_time_values(ops: Sequence[Op], dialect: Dialect) -> dict[str, object]:
     used = _steps_in(
         partial.kernel.full[dtype]
         for op in ops
@@ -65,7 +76,7 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
     in_rows = _steps_in(p for op in ops if op.rows for _, p in rows.programs(op.rows, dialect))
     in_rows |= {needed for op, needed in _BUILT_ON.items() if op in in_rows}
     functions += [rows.row_dialect(dialect).functions.get(op, "") for op in in_rows]
-    values = {
+    return {
         "dialect": dialect,
         "has_rows": any(op.rows for op in ops),
         "own": {name.removeprefix("_") for name in functions if name.startswith("_")},
@@ -74,13 +85,6 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
         "slopes": slopes,
         "spellings": spellings,
     }
-
-    reserved = global_names(render_template(template, codes=(), **values))
-    op_names = {op.spec.name for op in ops}
-    names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
-    codes = [_op_code(op, dialect, names, reserved) for op in ops]
-    source = render_template(template, codes=codes, describe=describe, **values)
-    return excuse_users_text(unshadow(source, op_names & reserved))
 
 
 def _steps_in(programs: Iterable[Program]) -> set[str]:
@@ -103,10 +107,7 @@ def _op_code(op: Op, dialect: Dialect, names: Names, reserved: set[str]) -> OpCo
                 for suffix, body in _bodies(partial, arguments, dialect)
             ]
             functions += variants
-            both = bracketed(
-                f"{partial.wrt}: _by_dtype(", (f.name for f in variants), ")", " " * 16
-            )
-            entries.append(both if len(variants) > 1 else f"{partial.wrt}: {variants[0].name}")
+            entries.append(_entry(partial, [function.name for function in variants]))
         formula = names.fresh(f"_{spec.name}_formula{index or ''}")
         body = statements(result.partials[0].plain, arguments, formulas.GRAPH, "float64")
         functions.append(Function(formula, arguments, body))
@@ -132,6 +133,12 @@ def _row_functions(
         ]
 
 
+def _entry(partial: Partial, functions: Sequence[str]) -> str:
+    if len(functions) == 1:
+        return f"{partial.wrt}: {functions[0]}"
+    return bracketed(f"{partial.wrt}: _by_dtype(", functions, ")", INDENT * 4)
+
+
 def _bodies(
     partial: Partial, arguments: Sequence[str], dialect: Dialect
 ) -> Iterator[tuple[str, list[str]]]:
@@ -152,9 +159,8 @@ def _comments(pieces: Sequence[Piece]) -> Iterator[str]:
         if piece.where or piece.reason:
             where = f"Where {piece.where}: " if piece.where else "Computed as "
             reason = f" ({piece.reason})" if piece.reason else ""
-            text = printable(
-                where + shorten(piece.form, _LONGEST_FORM, placeholder=" ...") + reason
-            )
+            form = shorten(piece.form, _LONGEST_FORM, placeholder=" ...")
+            text = printable(where + form + reason)
             yield from (f"# {line}" for line in wrap(text, WIDTH - len(INDENT + "# "), INDENT))
 
 

@@ -32,7 +32,8 @@ def test_every_nesting_of_jacfwd_and_jacrev(jax_ops, known, order):
         function = getattr(jax_ops, name)
         for transform in transforms:
             function = transform(function)
-        assert_matches(np.asarray(function(POINTS))[(range(3),) * (order + 1)], exact, order)
+        result = jax.jit(function)(POINTS) if order > 2 else function(POINTS)  # eager is slower
+        assert_matches(np.asarray(result)[(range(3),) * (order + 1)], exact, order)
 
 
 def test_scan(jax_ops, known):

@@ -71,6 +71,13 @@ print(float({SECOND_DERIVATIVE[library].format("bell")}))
     assert library != "numpy" or used_scipy == "False"
 
 
+@pytest.mark.parametrize("library", ["torch", "jax"], indirect=True)
+def test_a_missing_compiler_is_a_warning(package, library, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.warns(UserWarning, match="without compiled kernels.*no-such-compiler"):
+        assert module_of(package, library)._library.__wrapped__("sine") is None
+
+
 def test_users_names_clash_with_nothing(generate, library):
     ops = module_of(generate(HOSTILE), library)
     assert [float(getattr(ops, name)(**{name: 3})) for name in NAMES] == [9] * len(NAMES)

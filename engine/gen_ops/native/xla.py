@@ -17,9 +17,7 @@ from .library import Descriptor, Library
 from .runtime import SOURCES, address
 
 _TARGET = "gen_ops_v1"
-# Below either of these, XLA gains more by fusing the steps with their neighbours.
-_LEAST_SIZE = 2**12
-_LEAST_COST = 20
+_LEAST_COST = 20  # below this, XLA gains more by fusing the steps with their neighbours
 _MOST_VARIABLES = 63
 
 
@@ -37,9 +35,9 @@ class Kernels:
         """
         views = jnp.broadcast_arrays(*arrays)
         descriptor = self._library.descriptors(name)[views[0].dtype.itemsize == 8]
-        is_worth_it = views[0].size >= _LEAST_SIZE and descriptor.cost >= _LEAST_COST
+        suits = descriptor.cost >= _LEAST_COST and len(arrays) <= _MOST_VARIABLES
         # A custom call cannot be split between devices.
-        if not is_worth_it or len(arrays) > _MOST_VARIABLES or jax.device_count("cpu") > 1:
+        if not suits or jax.device_count("cpu") > 1:
             return None
         operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
         call = jax.ffi.ffi_call(_TARGET, jax.typeof(views[0]))
