@@ -40,8 +40,9 @@ HOSTILE = "\n".join(
         *(f'[ops.{name}]\ninputs = ["{name}"]\nexpr = "{name}**2"' for name in NAMES),
         "[ops.f]",
         'doc = "' + "".join(f"\\u{ord(character):04x}" for character in DOC) + '"',
-        'inputs = ["np", "t0", "t1", "torch", "jnp", "self", "é"]',
-        'expr = "erf(np) * sin(t0)**2 + t1 + torch + jnp + self + é"',
+        'inputs = ["np", "t0"]',
+        'data = ["torch", "jnp", "self", "é"]',
+        'expr = "erf(np)**2 if torch < jnp < self < é else t0"',
     ]
 )
 
@@ -81,13 +82,13 @@ def test_a_missing_compiler_is_a_warning(package, library, monkeypatch):
 def test_users_names_clash_with_nothing(generate, library):
     ops = module_of(generate(HOSTILE), library)
     assert [float(getattr(ops, name)(**{name: 3})) for name in NAMES] == [9] * len(NAMES)
-    assert float(ops.f(0.5, 1, 1, 2, 3, 4, 5)) == pytest.approx(15.3685515)
+    assert float(ops.f(0.5, 1, 2, 3, 4, 5)) == pytest.approx(0.2709201)
 
 
 def test_users_text_stays_text(generate, library):
     doc = inspect.getdoc(module_of(generate(HOSTILE), library).f)
     assert doc.split("\n\nFormula:")[0].split() == DOC.split()
-    assert "d/dt1 = 1" in doc
+    assert "d/dt0 = " in doc
 
 
 @pytest.mark.parametrize("config", ["--isolated", f"--config={ROOT / 'pyproject.toml'}"])
