@@ -33,7 +33,9 @@ class Engine:
     def session(self) -> AbstractContextManager[object]:
         return autograd.record()
 
-    def array(self, values: Array, differentiable: bool) -> Tensor:
+    def array(self, values: Array, differentiable: bool) -> Any:
+        if values.dtype.kind == "i":  # labels
+            return values
         tensor = Tensor(values)
         if differentiable:
             tensor.attach_grad()

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.runtime.op import BaseOp
+from gen_ops.symbolic.rows import is_rowwise
 
 from ..errors import BadInput, Problem
 from ..output.plan import is_stamped
@@ -40,6 +41,7 @@ class Implementation:
     def __init__(self, function: Function, framework: Framework, spec: OpSpec) -> None:
         self._function, self._framework, self._spec = function, framework, spec
         self.params = [param.name for param in spec.params if _takes(function, param.name)]
+        self._axis = {"dim": -1} if is_rowwise(spec.results) and _takes(function, "dim") else {}
 
     @property
     def is_generated(self) -> bool:
@@ -80,7 +82,7 @@ class Implementation:
         params = {name: call.params[name] for name in self.params}
 
         def function(*inputs: Any) -> Any:
-            output = self._function(*inputs, *data, **params)
+            output = self._function(*inputs, *data, **params, **self._axis)
             if not self._spec.returns_tuple:
                 return output
             if not isinstance(output, Sequence) or len(output) != len(self._spec.results):
@@ -114,7 +116,7 @@ def load(target: str, folders: Sequence[Path]) -> Function:
         raise BadInput(Problem(f"cannot load {target}: {_summary(error)}")) from None
     if not callable(function):
         raise BadInput(Problem(f"{target} is a {type(function).__name__}, not a function"))
-    return _instance(function, target) if inspect.isclass(function) else function
+    return _instance(function, target) if isinstance(function, type) else function
 
 
 def _instance(kind: Any, target: str) -> Function:
@@ -130,7 +132,7 @@ def _instance(kind: Any, target: str) -> Function:
 
 
 def _takes(function: Function, keyword: str) -> bool:
-    """A builtin has no signature to look at, so it is taken to accept every param."""
+    """A builtin has no signature to look at, so it is taken to accept every keyword."""
     try:
         return keyword in inspect.signature(function).parameters
     except ValueError:

@@ -6,38 +6,22 @@ Rounding cannot make an error that is large, at a harmless input, and the same i
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import numpy as np
 from gen_ops.accuracy.measure import ROUNDINGS, Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.symbolic.caveat import Caveat
 
-from ..explain.lines import assignments, number_text, oddness
+from ..explain.lines import assignments, oddness
 from ..stabilise.verdict import failing_regions
+from .findings import BEYOND_ROUNDING, Example, Finding, shown
 from .observe import Observed
 from .points import Points
 
 # The measure's 16 roundings, times this. The head gradients add roundings of their own.
 ALLOWANCE = 4
 _WORST = 3
-_BEYOND_ROUNDING = {"float32": 1e-2, "float64": 1e-6}  # relative, at a harmless input
 _HARMLESS, _CENTRAL = 2.0**7, 2.0**2  # inputs between these and their reciprocals
-
-
-class Example(NamedTuple):
-    point: str
-    got: str
-    exact: str
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: Literal["wrong rule", "lost digits", "no gradient", "declared"]
-    label: str  # of the partial, and the dtype if the fault is that dtype's alone
-    detail: str
-    examples: tuple[Example, ...] = ()
 
 
 def judge(
@@ -46,7 +30,7 @@ def judge(
     """`observed` is one partial in each dtype, the finest last."""
     *_, finest = observed.values()
     if errors := [seen.error for seen in observed.values() if seen.error]:
-        yield Finding("no gradient", finest.label, f"the backward pass raised {errors[-1]}")
+        yield Finding.raised(finest.label, errors[-1])
         return
     comparisons = [_Comparison(seen, points, dtype, caveats) for dtype, seen in observed.items()]
     wrong = comparisons[-1].wrong_rule(comparisons[0] if len(comparisons) > 1 else None)
@@ -76,7 +60,7 @@ class _Comparison:
         central = self._within(_CENTRAL)
         reach = self._within(_HARMLESS) if coarser else central
         typical = np.median(np.abs(self.exact[central])) if central.any() else 0.0
-        bar = _BEYOND_ROUNDING[self.dtype]
+        bar = BEYOND_ROUNDING[self.dtype]
         beyond = self.excess * float(np.finfo(self.dtype).eps) * ROUNDINGS * ALLOWANCE > bar
         wrong = self.failing & beyond & (self.error > bar * typical)
         wrong &= np.where(np.isfinite(self.got), reach, central)
@@ -167,11 +151,6 @@ class _Comparison:
             return -min(self.relative[i], 0.5), oddness(self.rows[i]) + len(texts[i]) / 4
 
         return tuple(
-            Example(texts[i], _shown(self.got[i], self.dtype), _shown(self.exact[i], self.dtype))
+            Example(texts[i], shown(self.got[i], self.dtype), shown(self.exact[i], self.dtype))
             for i in sorted(texts, key=rank)[:_WORST]
         )
-
-
-def _shown(value: float, dtype: str) -> str:
-    """Short of the last digit, which dividing out the head gradients has blurred."""
-    return number_text(float(f"{value:.{np.finfo(dtype).precision}g}"))

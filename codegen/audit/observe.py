@@ -10,6 +10,7 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject, Wrt
 
 from ..program import partial_label
+from .findings import random_heads
 from .implementation import Call, Implementation, Raised
 
 
@@ -30,7 +31,7 @@ def observe(
     """Raises `Raised` if the forward pass does."""
     batch = _Batch(subject, result, rows, dtype)
     positions = range(len(subject.inputs))
-    y_grad, head = _heads(len(rows), dtype)
+    y_grad, head = random_heads(np.random.default_rng(0), (2, len(rows))).astype(dtype)
     first, both = {"the head gradient": y_grad}, {"the first head gradient": y_grad}
     both["the second head gradient"] = head
 
@@ -58,13 +59,6 @@ def observe(
         yield from (seen((i, j), gradients[j], both) for j in positions)
         label = f"{partial_label(subject.inputs, (i,))} as the head gradient's gradient"
         yield seen((i,), y_grad_grad, {"the second head gradient": head}, label)
-
-
-def _heads(count: int, dtype: str) -> list[Array]:
-    """Of either sign, clear of 1 so that a missing factor shows, and too small to overflow."""
-    uniform = np.random.default_rng(0).uniform(size=(count, 3, 2)).T
-    sizes = 0.55 + 0.3 * uniform[:, 0] + 0.6 * (uniform[:, 1] < 0.5)
-    return list(np.copysign(sizes, uniform[:, 2] - 0.5).astype(dtype))
 
 
 class _Batch:

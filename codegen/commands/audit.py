@@ -10,16 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from gen_ops.symbolic.rows import is_rowwise
 
 from ..driver import build_ops
 from ..errors import BadInput, Problem, did_you_mean
 from ..program import DTYPES, Dtype
+from ..read import Library
 from ..spec import OpSpec
 from ..targets.describe import call_text
 from .project import TAKES_A_FORMULA, config_option, count
 
 if TYPE_CHECKING:
-    from ..audit.run import Audit
+    from ..audit.findings import Audit
+    from ..audit.implementation import Implementation
 
 FINDING = 1
 
@@ -59,7 +62,6 @@ def audit(
     OP is an op of ops.toml, a standard op, or a formula in quotes. FUNCTION is called with the
     op's inputs and data, and with the params that it has keywords for.
     """
-    from ..audit import run
     from ..audit.frameworks import open_framework
     from ..audit.implementation import Implementation, Raised, load
     from .lookup import find_op
@@ -70,25 +72,47 @@ def audit(
     backend = open_framework(framework or _guess_framework(target))
     implementation = Implementation(load(target, [Path(), config.parent]), backend, spec)
     varied = [name for name in implementation.params if name not in fixed]
-    built = build_ops(library)[0].results if implementation.is_generated else ()
-    faults = 0
-    for result in range(len(spec.results)):
-        caveats = built[result].caveats if built else ()
-        try:
-            outcome = run.audit(
-                spec, implementation, result, [dtype] if dtype else DTYPES, varied, caveats
-            )
-        except Raised as error:
-            raise BadInput(Problem(f"calling {target} as {call_text(spec)}: {error}")) from None
+    try:
+        audits = list(_audits(library, spec, implementation, [dtype] if dtype else DTYPES, varied))
+    except Raised as error:
+        raise BadInput(Problem(f"calling {target} as {call_text(spec)}: {error}")) from None
+    if not all(outcome.count for outcome in audits):
+        raise BadInput(Problem("the formula is real at no point tried; give it a `domain`"))
+    for result, outcome in enumerate(audits):
         which = f", result {result}" if spec.returns_tuple else ""
-        click.echo(f"{target} against {call_text(spec)}{which}, at {outcome.points} points")
+        click.echo(
+            f"{target} against {call_text(spec)}{which}: {count(outcome.count, outcome.unit)}"
+        )
         click.echo("\n".join(_lines(outcome)))
-        faults += sum(finding.kind != "declared" for finding in outcome.findings)
-    if unpassed := [p.name for p in spec.params if p.name not in implementation.params]:
-        click.echo(f"note: it has no keyword {', '.join(unpassed)}, so the formula's value stood")
+    if unpassed := [
+        (p.name, p.default) for p in spec.params if p.name not in implementation.params
+    ]:
+        assumed = ", ".join(f"{name} = {default}" for name, default in unpassed)
+        click.echo(f"note: assumed {assumed}, as the function has no such keyword")
+    faults = sum(f.kind != "declared" for outcome in audits for f in outcome.findings)
     click.echo(f"{count(faults, 'finding')}." if faults else "No findings.")
     if faults:
         raise click.exceptions.Exit(FINDING)
+
+
+def _audits(
+    library: Library,
+    spec: OpSpec,
+    implementation: Implementation,
+    dtypes: Sequence[Dtype],
+    varied: Sequence[str],
+) -> Iterator[Audit]:
+    """One for each result."""
+    from ..audit.elementwise import audit_elementwise
+    from ..audit.rows import audit_rows
+
+    for result in range(len(spec.results)):
+        if is_rowwise(spec.results):
+            yield audit_rows(spec, implementation, result, dtypes, varied)
+        else:
+            built = build_ops(library)[0].results[result] if implementation.is_generated else None
+            caveats = built.caveats if built else ()
+            yield audit_elementwise(spec, implementation, result, dtypes, varied, caveats)
 
 
 def _guess_framework(target: str) -> str:

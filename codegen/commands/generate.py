@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
@@ -10,6 +10,7 @@ import click
 from ..driver import build_ops
 from ..errors import BadInput
 from ..output import drift
+from ..output.manifest import MANIFEST
 from ..output.plan import Plan, plan
 from ..output.write import write
 from ..program import Op
@@ -26,7 +27,7 @@ def generate(config: Path, check: bool, strict: bool, quiet: bool) -> None:
     ops = build_ops(library, progress=not quiet)
     _report_caveats(library, ops, strict)
     files = render(ops, library.targets)
-    changes = plan(library, files)
+    changes = plan(library, files | _custom_files(library, ops, files))
     if not check:
         write(changes)
         _build_kernels([library.package / name for name in files if name.endswith(".c")])
@@ -35,6 +36,14 @@ def generate(config: Path, check: bool, strict: bool, quiet: bool) -> None:
         raise click.exceptions.Exit(DRIFT)
     if not quiet:
         click.echo(f"{library.package}: {count(len(ops), 'op')}, {_outcome(changes)}")
+
+
+def _custom_files(library: Library, ops: Sequence[Op], taken: Iterable[str]) -> dict[str, str]:
+    if not library.templates:
+        return {}
+    from .. import custom
+
+    return custom.render(ops, library.templates, [*taken, MANIFEST])
 
 
 def _report_caveats(library: Library, ops: Sequence[Op], strict: bool) -> None:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from gen_ops.runtime.op import Op as EngineOp
-from gen_ops.symbolic.expr import call, value_only
+from gen_ops.runtime.op import BaseOp
+from gen_ops.symbolic.expr import call
 from gen_ops.symbolic.text import to_text
 
 from ..errors import BadInput, Problem, did_you_mean
+from ..notation.rows import as_typed
 from ..read import Library, read_formula
 from ..read.document import Document
 from ..read.names import normal
@@ -40,19 +41,21 @@ def _alone(spec: OpSpec) -> Library:
     return Library(Path(), (), (spec,), Document())
 
 
-def _standard_ops() -> dict[str, EngineOp[...]]:
+def _standard_ops() -> dict[str, BaseOp[...]]:
     try:
         package = import_module("gen_ops.ops")
     except ImportError:  # in a checkout that has not generated them yet
         return {}
-    return {name: op for name, op in vars(package).items() if isinstance(op, EngineOp)}
+    return {name: op for name, op in vars(package).items() if isinstance(op, BaseOp)}
 
 
-def _spec(op: EngineOp[...]) -> OpSpec:
+def _spec(op: BaseOp[...]) -> OpSpec:
     """An installed gen-ops has the standard ops but not their `ops.toml`."""
     variables = {name: Variable(name, op.domains[name], op.params.get(name)) for name in op.domains}
     # As the arguments of one call, several results share their named parts.
-    *named, results = to_text(call("results", *map(value_only, op.formulas))).split("\n")
+    *named, results = to_text(
+        call("results", *(as_typed(f, op.inputs[0]) for f in op.formulas))
+    ).split("\n")
     return OpSpec(
         name=op.__name__,
         inputs=tuple(variables[name] for name in op.inputs),

@@ -24,7 +24,7 @@ from ..versions import GENERATORS, installed
 # What `build_op` never runs. A module that is not named here is part of the key.
 OUTSIDE_THE_PIPELINE = frozenset(
     {"cli.py", "commands", "driver", "output", "read", "targets"}
-    | {"audit", "explain", "notation", "report"}
+    | {"audit", "custom", "explain", "notation", "report"}
 )
 RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")
 

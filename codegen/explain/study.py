@@ -98,7 +98,8 @@ class Study:
 
 
 def studies(op: Op) -> list[Study]:
-    pairs = zip(op.spec.results, op.results, strict=True)
+    """None for a row-wise op."""
+    pairs = zip(op.spec.results, op.results, strict=False)
     return [Study(subject_of(op.spec, formula), result) for formula, result in pairs]
 
 

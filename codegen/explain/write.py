@@ -12,17 +12,19 @@ from ..program import Dtype, Op
 from ..spec import OpSpec
 from ..targets.describe import call_text
 from ..targets.environment import render_template
+from .rows import row_story
 from .study import studies
 
 
 def as_text(op: Op, dtype: Dtype) -> str:
     return render_template(
-        "explain/text.j2",
+        "explain/rowwise.j2" if op.rows else "explain/elementwise.j2",
         spec=op.spec,
         signature=call_text(op.spec),
         formula=typed_lines(op.spec.formula),
         domains=domains(op.spec),
         stories=[study.story(dtype) for study in studies(op)],
+        story=op.rows and row_story(op.spec, op.rows),
         dtype=dtype,
     )
 
@@ -30,9 +32,11 @@ def as_text(op: Op, dtype: Dtype) -> str:
 def as_latex(op: Op) -> str:
     """One `aligned` block, for any display environment."""
     lines = equations(derivative(op.spec.name, (), LATEX), op.spec.formula, LATEX)
-    for function, study in zip(result_names(op.spec), studies(op), strict=True):
+    for function, study in zip(result_names(op.spec), studies(op), strict=False):
         for wrt, formula in study.derivatives.items():
             lines += equations(derivative(function, wrt, LATEX), formula, LATEX)
+    for name, formula in row_story(op.spec, op.rows).gradients.items() if op.rows else ():
+        lines += equations(derivative(name, (), LATEX), formula, LATEX)
     rows = " \\\\\n".join("  " + line.replace(" = ", " &= ", 1) for line in lines)
     return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n"
 

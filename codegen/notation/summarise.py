@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gen_ops.symbolic.expr import ONE, ZERO, Expr, call, fold, rebuild
+from gen_ops.symbolic.expr import NAN, ONE, ZERO, Expr, call, fold, rebuild
 from gen_ops.symbolic.text import to_text
 
 from ..machine import constant
@@ -91,6 +91,8 @@ def _conjuncts(condition: Expr) -> list[Expr]:
 
 def _without_guards(node: Expr, args: list[Expr]) -> Expr:
     """`0 if t == 0 else t*u` is `t*u`, but for an infinite `u`."""
+    if node.op == "select" and args[1:] == [NAN, ONE]:  # a factor that only spreads NaN
+        return ONE
     if node.op == "select" and args[1] is ZERO and args[0].op == "eq" and ZERO in args[0].args:
         factors = [factor for factor in _factors(args[2]) if factor is not ZERO]
         if set(factors) & set(args[0].args):

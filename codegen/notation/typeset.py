@@ -171,6 +171,8 @@ class _Layout:
                 return _Box(markup("power", markup("e"), self._exponent(argument)), _POWER)
             case "where", [test, chosen, otherwise]:
                 return self._cases(ast.IfExp(test, chosen, otherwise))
+            case "pick", [row, label]:
+                return self.box(ast.Subscript(row, label))
         arguments = [self.box(argument).text for argument in node.args]
         for keyword in node.keywords:
             parts = self.name(keyword.arg or ""), markup.sign("="), self.box(keyword.value).text

@@ -18,13 +18,15 @@ MANIFEST = "gen-ops.lock"
 
 @dataclass(frozen=True)
 class Manifest:
-    source: str = ""  # a digest of what `ops.toml` says
+    source: str = ""  # a digest of what `ops.toml` and the user's templates say
     versions: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)  # the digest of each
 
     @classmethod
     def of(cls, library: Library, files: Mapping[str, bytes]) -> Manifest:
-        source = digest(json.dumps([library.targets, *map(_as_typed, library.ops)]).encode())
+        templates = library.templates.texts.items() if library.templates else ()
+        typed = [library.targets, *map(_as_typed, library.ops), *templates]
+        source = digest(json.dumps(typed).encode())
         return cls(source, series(), {name: digest(files[name]) for name in sorted(files)})
 
     @classmethod

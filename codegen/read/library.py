@@ -14,9 +14,15 @@ from .limits import MAX_OPS
 from .link import link
 from .names import normal, package_folder
 from .tables import Draft, Table, read_op
+from .templates import Templates, read_templates
 
 _FILE_KEYS = {"library": "{ order = 2 }", "ops": '{ square = { expr = "x**2" } }'}
-_LIBRARY_KEYS = {"package": '"generated"', "order": "2", "targets": '["engine", "torch"]'}
+_LIBRARY_KEYS = {
+    "package": '"generated"',
+    "order": "2",
+    "targets": '["engine", "torch"]',
+    "templates": '"templates"',
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Library:
     targets: tuple[str, ...]
     ops: tuple[OpSpec, ...]  # in the order of the file
     document: Document = field(compare=False, repr=False)
+    templates: Templates | None = None  # the user's own
 
     def problem(self, op: str, cause: str) -> Problem:
         """A fault that a later stage found in `op`, with its place in the file."""
@@ -41,10 +48,14 @@ def read_library(path: Path, known_targets: Sequence[str]) -> Library:
     package = path.parent
     with settings.reading("package"):
         package = package_folder(path.parent, settings.get("package", "generated"))
+    templates = None
+    with settings.reading("templates"):
+        if name := settings.get("templates", ""):
+            templates = read_templates(path.parent, name, package)
     targets = _targets(settings, known_targets)
     specs = link(_drafts(document, top.get("ops", dict[str, Any]()), settings.order(2)))
     document.raise_problems()
-    return Library(package, targets, tuple(filter(None, specs.values())), document)
+    return Library(package, targets, tuple(filter(None, specs.values())), document, templates)
 
 
 def _check_top(top: Table) -> None:
@@ -63,7 +74,7 @@ def _check_top(top: Table) -> None:
 def _targets(settings: Table, known: Sequence[str]) -> tuple[str, ...]:
     names = settings.strings("targets", known)
     listing = f"the targets are {', '.join(known)}"
-    if not names:
+    if not names and not settings.values.get("templates"):
         settings.report("targets", f"`targets` is empty; {listing}")
     for name in names:
         if name not in known:

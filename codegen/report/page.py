@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from ..explain.lines import lines
+from ..explain.rows import row_story
 from ..explain.study import LineStory, PartialStory, Study, studies
 from ..explain.write import domains, result_names, typed_lines
 from ..notation.markup import MATHML
@@ -42,6 +43,8 @@ def card(op: Op) -> str:
     """The part of the page about one op."""
     spec = op.spec
     sections = list(map(_section, result_names(spec), studies(op)))
+    story = op.rows and row_story(spec, op.rows)
+    gradients = story.gradients if story else {}
     return render_template(
         "report/card.html.j2",
         spec=spec,
@@ -50,14 +53,16 @@ def card(op: Op) -> str:
         formula=_maths(spec.name, (), spec.formula),
         domains=domains(spec),
         sections=sections,
-        warnings=sum(len(section.caveats) for section in sections),
+        rows=story,
+        gradients=[_maths(name, (), text) for name, text in gradients.items()],
+        warnings=_warnings(op),
         width=WIDTH,
         height=HEIGHT,
     )
 
 
 def page(title: str, ops: Sequence[Op], cards: Sequence[str]) -> str:
-    warned = {op.spec.name for op in ops if any(result.caveats for result in op.results)}
+    warned = {op.spec.name for op in ops if _warnings(op)}
     return render_template(
         "report/page.html.j2",
         title=title,
@@ -66,6 +71,10 @@ def page(title: str, ops: Sequence[Op], cards: Sequence[str]) -> str:
         cards=list(map(Markup, cards)),
         dtypes=DTYPES,
     )
+
+
+def _warnings(op: Op) -> int:
+    return len(op.rows.caveats) if op.rows else sum(len(result.caveats) for result in op.results)
 
 
 def _section(function: str, study: Study) -> Section:

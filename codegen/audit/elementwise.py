@@ -1,30 +1,22 @@
-"""One audit, from an op's spec and an implementation to the findings."""
+"""The audit of an elementwise op: each partial at many points."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from gen_ops.symbolic.caveat import Caveat
 
-from ..errors import BadInput, Problem
 from ..program import Dtype
 from ..spec import OpSpec
 from ..stabilise import subject_of
+from .findings import Audit, Finding
 from .implementation import Implementation
-from .judge import Finding, judge
+from .judge import judge
 from .observe import Observed, observe
 from .points import Points, settings
 
 
-@dataclass(frozen=True)
-class Audit:
-    findings: tuple[Finding, ...]
-    passed: tuple[str, ...]  # labels
-    points: int  # at which the value was compared
-
-
-def audit(
+def audit_elementwise(
     spec: OpSpec,
     implementation: Implementation,
     result: int,
@@ -35,9 +27,6 @@ def audit(
     """Of one result, up to `spec.order`. A miss inside one of `caveats` is no fault."""
     subject = subject_of(spec, spec.results[result])
     points = Points(subject, settings(spec.params, varied))
-    count = points.count(max(dtypes))
-    if not count:
-        raise BadInput(Problem("the formula is real at none of the points tried", op=spec.name))
     by_label: dict[str, dict[str, Observed]] = {}
     for dtype in sorted(dtypes):
         for seen in observe(implementation, subject, result, points.rows[dtype], dtype):
@@ -54,4 +43,4 @@ def audit(
             worst = min(found, key=lambda finding: finding.kind == "declared")
             found = [Finding(worst.kind, label, f"the same as {twin}")]
         findings += found
-    return Audit(tuple(findings), tuple(passed), count)
+    return Audit(tuple(findings), tuple(passed), points.count(max(dtypes)), "point")
