@@ -40,7 +40,7 @@ class Kernels:
         if not suits or jax.device_count("cpu") > 1:
             return None
         operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
-        call = jax.ffi.ffi_call(_TARGET, jax.typeof(views[0]))
+        call = jax.ffi.ffi_call(_TARGET, jax.typeof(views[0]))  # type: ignore[no-untyped-call]
         return call(*operands, kernel=self._id(name, descriptor))
 
     def _id(self, name: str, descriptor: Descriptor) -> np.uint64:
@@ -59,5 +59,6 @@ class Kernels:
 def _handler() -> ctypes.CDLL:
     flags = [f"-I{jax.ffi.include_dir()}", f"-DJAX_VERSION={jax.__version__}"]  # for the cache key
     handler = Compiler.find().load([SOURCES / "xla" / "handler.c"], flags)
-    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(handler.gen_ops_xla_handler))
+    capsule = jax.ffi.pycapsule(handler.gen_ops_xla_handler)  # type: ignore[no-untyped-call]
+    jax.ffi.register_ffi_target(_TARGET, capsule)
     return handler
