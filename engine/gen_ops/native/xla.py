@@ -40,7 +40,7 @@ class Kernels:
         if not suits or jax.device_count("cpu") > 1:
             return None
         operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
-        call = jax.ffi.ffi_call(_TARGET, jax.typeof(views[0]))  # type: ignore[no-untyped-call]
+        call: Any = jax.ffi.ffi_call(_TARGET, jax.typeof(views[0]))
         return call(*operands, kernel=self._id(name, descriptor))
 
     def _id(self, name: str, descriptor: Descriptor) -> np.uint64:
