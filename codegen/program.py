@@ -126,6 +126,9 @@ class RowKernel:
     # Its arguments are the row's length, a one-hot row for each label, then the operands. It also
     # has the steps `row_sum`, `row_max` and `row_peak` (see `gen_ops.symbolic.rows`).
     program: Program
+    # A quicker one, or None. Its extra last results are conditions on the whole row: if any of
+    # them holds, the others must come from `program`.
+    usual: Program | None
 
     @property
     def name(self) -> str:

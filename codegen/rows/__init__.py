@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 from gen_ops.symbolic.expr import Expr, dumps, fold
 from gen_ops.symbolic.rows import LENGTH, Levels, Stage, computed, labels_of, mark, unreduced
@@ -17,6 +18,7 @@ from .differentiable import differentiable
 from .exponentials import Shifter
 from .norms import with_scaled_norms
 from .pivots import without_pivots
+from .usual import undominated, usual_values
 
 
 def build_rowwise(spec: OpSpec) -> Op:
@@ -27,11 +29,8 @@ def build_rowwise(spec: OpSpec) -> Op:
     levels = Levels(per_row)
     stable, caveats = _stabilise(spec, levels)
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
-    stages = [Stage(names, inputs, per_row, tuple(stable), reduced)]
-    for _ in range(spec.order):
-        stages.append(stages[-1].backward())
-
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
+    kernels = _kernels(Stage(names, inputs, per_row, tuple(stable), reduced), extras)
     smooth = [fold(root, decided) for root in differentiable(stable, inputs, levels)]
     results = (
         RowResult(dumps(typed), dumps(form), _spread_by(typed, names, per_row))
@@ -40,7 +39,7 @@ def build_rowwise(spec: OpSpec) -> Op:
     rows = Rows(
         labels=labels,
         results=tuple(results),
-        kernels=tuple(_kernel(order, stage, extras) for order, stage in enumerate(stages)),
+        kernels=tuple(itertools.islice(kernels, spec.order + 1)),
         differentiable=lower(smooth, [*extras, *names]),
         caveats=caveats,
     )
@@ -72,11 +71,18 @@ def _spread_by(formula: Expr, names: Sequence[str], per_row: frozenset[str]) -> 
     return tuple(position for position, name in enumerate(names) if name in outside)
 
 
-def _kernel(order: int, stage: Stage, extras: Sequence[str]) -> RowKernel:
-    values = map(to_machine, computed(stage.results, Levels(stage.per_row)))
-    return RowKernel(
-        order=order,
-        per_row=tuple(name in stage.per_row for name in stage.operands),
-        reduced=stage.reduced,
-        program=lower(list(values), [*extras, *stage.operands]),
-    )
+def _kernels(stage: Stage, extras: Sequence[str]) -> Iterator[RowKernel]:
+    forms, assumed = undominated(stage.results)
+    ordinary = stage._replace(results=tuple(forms))
+    for order in itertools.count():
+        names = [*extras, *stage.operands]
+        full, usual = computed(stage.results, Levels(stage.per_row)), usual_values(ordinary, assumed)
+        yield RowKernel(
+            order=order,
+            per_row=tuple(name in stage.per_row for name in stage.operands),
+            reduced=stage.reduced,
+            program=lower(list(map(to_machine, full)), names),
+            # Past a sum's exponentials, the value has too little left to save.
+            usual=lower(list(map(to_machine, usual)), names) if usual and order else None,
+        )
+        stage, ordinary = stage.backward(), ordinary.backward()

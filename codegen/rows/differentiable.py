@@ -53,9 +53,7 @@ def _in_plain_steps(node: Expr, args: list[Expr]) -> Expr:
     match node.op, args:
         case "same", (_, smooth):
             return smooth
-        case "times", (a, b):
-            return a * _unless_hidden(b, a)
-        case "both", (a, b):
+        case "masked", (a, b):
             return _unless_hidden(a, b) * _unless_hidden(b, a)
         case "row_peak", (term,):
             return call("row_max", call("stop_grad", term))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gen_ops.symbolic.domain import Domain
 from gen_ops.symbolic.expr import INF, ONE, TRUE, ZERO, Expr, call, fold, number, rebuild, select
 from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import LENGTH, Levels, both, is_rowwise, times
+from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, masked
 
 from .polynomial import Polynomial, expand
 
@@ -164,7 +164,7 @@ class Shifter:
         gap = select(first, lag, lead)
         if len(is_masked) == 2:
             gap = select(call("and", *is_masked), 0, gap)
-        rest = times(select(first, b.mantissa, a.mantissa), call("exp", gap))
+        rest = masked(select(first, b.mantissa, a.mantissa), call("exp", gap))
         mantissa = select(first, a.mantissa, b.mantissa) + rest
         if a.mantissa is ONE or b.mantissa is ONE:
             logs = [self._log_mantissa(m) for m in (a.mantissa, b.mantissa)]
@@ -226,7 +226,7 @@ class Shifter:
 
     def _masked_product(self, a: Expr, b: Expr) -> Expr:
         """A weight of 0 hides an overflow, and exp(-inf) hides the -inf in the other factor."""
-        return both(a, b) if self._levels.varies(a) and self._levels.varies(b) else a * b
+        return masked(a, b) if self._levels.varies(a) and self._levels.varies(b) else a * b
 
     def _power(self, exponent: Polynomial) -> Expr:
         """The exponent as an expression, with what cancels in a branch cancelled there."""

@@ -23,7 +23,7 @@ from gen_ops.symbolic.expr import (
     select,
 )
 from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import Levels, times
+from gen_ops.symbolic.rows import Levels, masked, times
 
 from .exponentials import is_dominated
 from .polynomial import Polynomial, expand
@@ -94,7 +94,7 @@ class _Canceller:
                 shares = (Polynomial.of(self._levels.total(atom)) * k for atom, k in groups)
                 return Offset(self._levels.total(a.rest), sum(shares, Polynomial()), a.has_pivot)
             case "pick" | "row_max" if is_shared and self._levels.varies(a.rest):
-                return a._replace(rest=call(op, a.rest, *values[1:]))
+                return Offset(call(op, a.rest, *values[1:]), a.share, a.has_pivot or op != "pick")
             case "stop_grad" if is_shared:
                 # A shift that was typed in: its value is that of the pivot, without the slope.
                 moving = a.share.expr() * self._pivot
@@ -127,13 +127,13 @@ def _with_masks(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
     """Let a weight of 0 hide the log-probability of a masked entry, which is -inf."""
 
     def visit(node: Expr, args: list[tuple[Expr, bool]]) -> tuple[Expr, bool]:
-        values, masked = [value for value, _ in args], [flag for _, flag in args]
+        values, flags = [value for value, _ in args], [flag for _, flag in args]
         if node.op == "same":
             return node, levels.varies(node)
-        if node.op == "mul" and sum(masked) == 1 and len(set(map(levels.varies, values))) == 1:
-            return times(*(values if masked[1] else values[::-1])), True
+        if node.op == "mul" and sum(flags) == 1 and len(set(map(levels.varies, values))) == 1:
+            return masked(*values), True
         is_linear = node.op in ("add", "sub", "neg", "mul", "div", "row_sum")
-        return rebuild(node, values), is_linear and any(masked[: 1 if node.op == "div" else 2])
+        return rebuild(node, values), is_linear and any(flags[: 1 if node.op == "div" else 2])
 
     known: dict[Expr, tuple[Expr, bool]] = {}
     return [fold(root, visit, known)[0] for root in roots]

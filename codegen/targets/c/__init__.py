@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib.resources import files
 
-from ...program import DTYPES, Kernel, Op, Result, Rows
+from ...program import DTYPES, Dtype, Kernel, Op, Result, RowKernel, Rows
 from ..describe import description
 from ..environment import BANNER, render_template
-from ..rows import kernel_names
+from ..rows import KernelNames, kernel_names
 from .functions import scalar_function
 from .loops import Loop
 from .maths import maths_header
@@ -50,18 +50,17 @@ def _row_headers() -> dict[str, str]:
 
 
 def _row_source(op: Op, rows: Rows) -> str:
-    named = zip(rows.kernels, kernel_names(op.spec, rows, set()), strict=True)
+    def functions(kernel: RowKernel, names: KernelNames, dtype: Dtype) -> list[RowFunction]:
+        programs = filter(None, (kernel.program, kernel.usual))
+        return [RowFunction(op.spec, rows, kernel, program, names, dtype) for program in programs]
+
     return render_template(
         "c/row.c.j2",
         description=[comment(line) for line in description(op, _COMMENT_WIDTH)],
         reductions_header=_REDUCTIONS_HEADER,
         kernels=[
-            (
-                kernel.name,
-                names.title,
-                [RowFunction(op.spec, rows, kernel, names, d) for d in DTYPES],
-            )
-            for kernel, names in named
+            (kernel.name, names.title, [functions(kernel, names, dtype) for dtype in DTYPES])
+            for kernel, names in zip(rows.kernels, kernel_names(op.spec, rows, set()), strict=True)
         ],
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from gen_ops.symbolic.expr import CONDITIONS
 from gen_ops.symbolic.primitives import PRIMITIVES
 
-from ...program import Argument, Dtype, Operand, RowKernel, Rows, Temporary
+from ...program import Argument, Dtype, Operand, Program, RowKernel, Rows, Temporary
 from ...spec import OpSpec
 from ..rows import KernelNames
 from .spelling import REAL, SUFFIX, Printer, identifier
@@ -28,27 +28,36 @@ class Reduction:
 @dataclass
 class Pass:
     before: list[str] = field(default_factory=list)  # steps that are one number a row
+    escapes: list[str] = field(default_factory=list)  # conditions that hand the row over
+    prefetches: list[str] = field(default_factory=list)  # arrays whose next row it asks for
     marks: list[tuple[str, str]] = field(default_factory=list)  # (one-hot row, its label)
     flags: list[str] = field(default_factory=list)  # conditions that the whole row shares
     body: list[str] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
+    cost: int = 0
 
 
 class RowFunction:
     """What the template needs to write one kernel in one dtype."""
 
     def __init__(
-        self, spec: OpSpec, rows: Rows, kernel: RowKernel, names: KernelNames, dtype: Dtype
+        self,
+        spec: OpSpec,
+        rows: Rows,
+        kernel: RowKernel,
+        program: Program,
+        names: KernelNames,
+        dtype: Dtype,
     ) -> None:
         self.name, self.real, self.suffix = (
             f"{kernel.name}_{SUFFIX[dtype]}",
             REAL[dtype],
             SUFFIX[dtype],
         )
-        self._kernel, self._steps = kernel, kernel.program.steps
+        self._kernel, self._program, self._steps = kernel, program, program.steps
         self._names = [f"v_{identifier(name)}" for name in names.arguments]
         self._outputs = [f"out_{identifier(name)}" for name in names.results]
-        self._printer = Printer(kernel.program, dtype, self._names)
+        self._printer = Printer(program, dtype, self._names)
         self._first = 1 + len(rows.labels)  # the position of the first operand
         variables = [variable.name for variable in spec.variables]
         self._labels = [variables.index(label) for label in rows.labels]
@@ -62,8 +71,10 @@ class RowFunction:
         self.kinds = "".join("r1"[one] for one in (*kernel.per_row, *kernel.reduced))
         self.operands, self.results = len(kernel.per_row), len(kernel.reduced)
         self.passes = self._schedule()
+        self.cost += sum(each.cost for each in self.passes)
         self.scratch = len(self._kept)
         self.declarations = list(self._declarations())
+        self._spread_prefetches()
         self.ending = [
             f"*{output} = {self._printer.operand(result)};"
             for output, result, one in self._results()
@@ -71,7 +82,7 @@ class RowFunction:
         ]
 
     def _results(self) -> Iterator[tuple[str, Operand, bool]]:
-        return zip(self._outputs, self._kernel.program.results, self._kernel.reduced, strict=True)
+        return zip(self._outputs, self._program.results, self._kernel.reduced, strict=False)
 
     def _schedule(self) -> list[Pass]:
         for position, step in enumerate(self._steps):
@@ -138,6 +149,8 @@ class RowFunction:
                     result.reductions.append(Reduction(kind, spell(value), spell(step.operands[0])))
             elif value not in self._varies and self._ready[value] == index:
                 result.before += self._printer.statements([position], {})
+        escapes = self._program.results[len(self._outputs) :]
+        result.escapes += [spell(c) for c in escapes if self._ready.get(c, 0) == index]
         for row in loads:
             name = spell(row)
             is_mark = isinstance(row, Argument) and row.position < self._first
@@ -157,8 +170,19 @@ class RowFunction:
             for output, value, one in self._results()
             if not one and self._ready.get(value, 0) == index
         ]
-        self.cost += sum(map(self._cost, steps))
+        result.cost = sum(map(self._cost, steps)) + len(loads)
         return result
+
+    def _spread_prefetches(self) -> None:
+        """Memory would stand idle during all passes but the first and the last."""
+        rows = [Argument(self._first + i) for i, one in enumerate(self._kernel.per_row) if not one]
+        arrays = [f"all_{self._printer.operand(row)}" for row in rows if row in self._read()]
+        for array in arrays + [output for output, _, one in self._results() if not one]:
+            roomiest = max(self.passes, key=lambda p: p.cost / (1 + len(p.prefetches)))
+            roomiest.prefetches.append(array)
+
+    def _read(self) -> set[Operand]:
+        return {*self._program.results, *(o for step in self._steps for o in step.operands)}
 
     def _is_row_condition(self, operand: Operand) -> bool:
         is_step = isinstance(operand, Temporary) and self._steps[operand.position].op in CONDITIONS
@@ -166,8 +190,7 @@ class RowFunction:
 
     def _declarations(self) -> Iterator[str]:
         real = self.real
-        read = [*self._kernel.program.results, *(o for step in self._steps for o in step.operands)]
-        used = {operand.position for operand in read if isinstance(operand, Argument)}
+        used = {operand.position for operand in self._read() if isinstance(operand, Argument)}
         if 0 in used:
             yield f"const {real} {self._names[0]} = ({real})length;"
         for index, operand in enumerate(self._labels):

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 import struct
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.arrays import Shape, quietly
 from .compiler import Unavailable
 from .runtime import recycling, runtime
-
-Shape = tuple[int, ...]
 
 _FIELDS = object.__basicsize__  # from an array's address to `array` of `src/rows.c`
 _PIECE_WORK = 1_500_000  # cost times bytes: a few microseconds
 # A gradient that all rows share takes a row for each piece, and is added up in order within one.
 _FEWEST_SUMMED, _MOST_SUMMED = 16, 64
 _RECYCLED_SIZE = 1 << 15
+_LANES = 32
+_PLANS = 64
 
 
 class _Descriptor(ctypes.Structure):
@@ -28,8 +30,18 @@ class _Descriptor(ctypes.Structure):
     _fields_ = (
         *((n, ctypes.c_int) for n in ("item_size", "operands", "results", "scratch", "cost")),
         ("kinds", ctypes.c_char_p),
-        ("row", ctypes.c_void_p),
+        *((name, ctypes.c_void_p) for name in ("row", "usual")),
     )
+
+
+class _Plan(NamedTuple):
+    """What calls with the same shapes share."""
+
+    words: bytes  # the first of `gen_ops_run_rows`, up to the arrays
+    pack: Callable[..., bytes]  # the rest
+    shapes: Sequence[Shape | None]  # of the results as the kernel writes them
+    summed: bytes
+    is_large: bool
 
 
 class RowKernel:
@@ -48,7 +60,9 @@ class RowKernel:
         self._addresses = {kernel.item_size: ctypes.addressof(kernel) for kernel in pair}
         self._reduced = [kind == "1" for kind in pair[0].kinds.decode()[pair[0].operands :]]
         self._cost: int = pair[0].cost
+        self._operands: int = pair[0].operands
         self._run = runtime().gen_ops_run_rows
+        self._plan = functools.lru_cache(_PLANS)(self._make_plan)
 
     def __call__(
         self,
@@ -57,46 +71,49 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        if math.prod(shape) < _RECYCLED_SIZE:
-            return self._results(operands, dtype, shape, wanted)
-        return recycling(self._results, operands, dtype, shape, wanted)
+        words, pack, shapes, summed, is_large = self._plan(dtype.itemsize, shape, *wanted)
+        results = recycling(_allocate, shapes, dtype) if is_large else _allocate(shapes, dtype)
+        arrays = [0 if a is None else id(a) + _FIELDS for a in (*operands, *results)]
+        if not self._run(words + pack(*arrays), summed):
+            raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
+        if 1 in summed:
+            return [_added(r) if s else r for r, s in zip(results, summed, strict=True)]
+        return results
 
-    def _results(
-        self,
-        operands: Sequence[Any],
-        dtype: np.dtype[Any],
-        shape: Shape,
-        wanted: Sequence[Shape | None],
-    ) -> list[Any]:
+    def _make_plan(self, item_size: int, shape: Shape, *wanted: Shape | None) -> _Plan:
         rows, length = math.prod(shape[:-1]), shape[-1]
-        grain = _PIECE_WORK // (self._cost * dtype.itemsize * max(length, 32)) + 1
+        grain = _PIECE_WORK // (self._cost * item_size * max(length, _LANES)) + 1
         summed = [
             rows > 1 and not reduced and target is not None and math.prod(target[:-1]) == 1
             for reduced, target in zip(self._reduced, wanted, strict=True)
         ]
         if any(summed):
             grain = min(max(grain, rows // _MOST_SUMMED, _FEWEST_SUMMED), _MOST_SUMMED)
-        results: list[Any] = []
+        shapes: list[Shape | None] = []
         for reduced, target, is_summed in zip(self._reduced, wanted, summed, strict=True):
             full = (*shape[:-1], 1) if reduced else shape
+            if rows == 1 and target == full[-1:]:
+                full = full[-1:]
             pieces = (-(-rows // grain), length)
-            results.append(
-                None if target is None else np.empty(pieces if is_summed else full, dtype)
-            )
-        arrays = [0 if a is None else id(a) + _FIELDS for a in (*operands, *results)]
-        words = (self._addresses[dtype.itemsize], grain, len(shape), *shape, *arrays)
-        if not self._run(struct.pack(f"{len(words)}P", *words), bytes(summed)):
-            raise MemoryError(f"no memory for the working copies of a row of {length}")
-        if any(summed):
-            return [_added(r) if s else r for r, s in zip(results, summed, strict=True)]
-        return results
+            shapes.append(None if target is None else pieces if is_summed else full)
+        words = (self._addresses[item_size], grain, len(shape), *shape)
+        return _Plan(
+            words=struct.pack(f"{len(words)}P", *words),
+            pack=struct.Struct(f"{self._operands + len(wanted)}P").pack,
+            shapes=shapes,
+            summed=bytes(summed),
+            is_large=rows * length >= _RECYCLED_SIZE,
+        )
+
+
+def _allocate(shapes: Sequence[Shape | None], dtype: np.dtype[Any]) -> list[Any]:
+    return [None if shape is None else np.empty(shape, dtype) for shape in shapes]
 
 
 def _added(pieces: Any) -> Any:
     """The sum of the rows, in pairs, so that its error grows only with the log of their number."""
-    with np.errstate(all="ignore"):
-        while len(pieces) > _MOST_SUMMED:
-            half = len(pieces) // 2
-            pieces[:half] += pieces[-half:]
-            pieces = pieces[:-half]
-        return pieces.sum(0)
+    while len(pieces) > _MOST_SUMMED:
+        half = len(pieces) // 2
+        quietly().run(np.add, pieces[:half], pieces[-half:], out=pieces[:half])
+        pieces = pieces[:-half]
+    return quietly().run(np.add.reduce, pieces)

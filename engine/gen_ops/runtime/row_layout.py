@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..core.arrays import Shape
 from ..core.tensor import Tensor
+from ..core.trace import is_differentiated
 from .definition import Definition
 
 
@@ -66,21 +67,25 @@ def lay_out(
     return Layout(full, tuple(moves), tuple(moved), restore)
 
 
-def label_array(definition: Definition, position: int, label: object, length: int) -> Any:
-    """A copy of the label as int64, once it is known to be a place in the row."""
-    name = f"{definition.name}: {definition.variables[position]}"
+def integers(definition: Definition, position: int, label: object) -> Any:
+    """A copy of a label as int64."""
     given = label._data if isinstance(label, Tensor) else np.asarray(label)
-    if given.dtype.kind not in "iu" and given.size:
-        # A Tensor has no integer dtype to be given in.
-        if not (isinstance(label, Tensor) and np.all(given == np.floor(given))):
-            raise TypeError(f"{name} indexes a row, so it must hold integers, not {given.dtype}")
-        given = np.clip(given.astype(float), -(2.0**62), 2.0**62)
-    array = np.array(given, np.int64)
-    # Read without its sign, a negative label is too large as well.
-    if array.size and array.view(np.uint64).max() >= length:
-        wrong = np.asarray(given)[array.view(np.uint64) >= length].flat[0]
-        raise LabelError(f"{name} = {wrong} is out of range for rows of length {length}")
-    return array
+    if given.dtype.kind in "iu" or not given.size:
+        return given.astype(np.int64)
+    name = f"{definition.name}: {definition.variables[position]}"
+    if is_differentiated(label):
+        raise TypeError(f"{name} gets no gradient, but it is being differentiated: detach it")
+    # A Tensor has no integer dtype to be given in.
+    if isinstance(label, Tensor) and np.all(given == np.floor(given)):
+        return np.clip(given.astype(float), -(2.0**62), 2.0**62).astype(np.int64)
+    raise TypeError(f"{name} indexes a row, so it must hold integers, not {given.dtype}")
+
+
+def check_label(definition: Definition, position: int, label: Any, length: int) -> None:
+    unsigned = label.ravel().view(np.uint64)  # so that a negative label is too large as well
+    if label.size and unsigned[worst := unsigned.argmax()] >= length:
+        name = f"{definition.name}: {definition.variables[position]}"
+        raise LabelError(f"{name} = {label.flat[worst]} is out of range for rows of length {length}")
 
 
 class LabelError(IndexError, ValueError):

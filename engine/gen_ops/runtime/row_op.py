@@ -17,7 +17,7 @@ from ..core.tensor import Tensor
 from . import arguments as prepare
 from .definition import RowResult
 from .op import BaseOp, P
-from .row_layout import Layout, label_array, lay_out
+from .row_layout import Layout, check_label, integers, lay_out
 from .row_rule import RowKernel, Stage
 
 
@@ -39,9 +39,7 @@ class RowOp(BaseOp[P]):
         shapes = tuple([array.shape for array in arrays])
         layout = lay_out(definition.name, self._names, shapes, *self._roles, operator.index(axis))
         for position in self._roles[0]:
-            arrays[position] = label_array(
-                definition, position, arguments[position], layout.shape[-1]
-            )
+            check_label(definition, position, arrays[position], layout.shape[-1])
         for position, move in enumerate(layout.moves):
             if move:
                 arrays[position] = arrays[position].reshape(move[0]).transpose(move[1])
@@ -76,28 +74,26 @@ class RowOp(BaseOp[P]):
         return signature.replace(parameters=[*others, axis.replace(annotation=int)])
 
     def _operands(self, arguments: Sequence[Any]) -> tuple[list[Any], list[Any], np.dtype[Any]]:
-        """Arrays of one dtype, what the graph sees of them (nothing if there is no Tensor), and
-        the dtype of the results. A label's array only has its shape."""
+        """The kernel's arrays, the graph's operands if any is a Tensor, and the results' dtype."""
         definition, labels = self._definition, self._roles[0]
-        if not labels and (ready := self._ready.arrays(arguments)):
-            tensors = list(arguments) if isinstance(arguments[0], Tensor) else []
-            return list(map(np.asarray, ready)), tensors, ready[0].dtype
-        values = prepare.checked_values(definition, arguments)
-        label_shapes = [np.asarray(values[position]) for position in labels]
-        numbers = list(arguments)
+        operands = list(arguments)
         for position in labels:
-            values[position] = numbers[position] = 0
-        dtype = prepare.result_dtype(values, len(definition.inputs))
-        working = prepare.working_dtype(dtype)
-        operands = []
-        if any(isinstance(argument, Tensor) for argument in arguments):
-            operands = prepare.as_operands(numbers, values, working)
-            arrays = [np.asarray(operand._data) for operand in operands]
+            operands[position] = 0
+        if arrays := self._ready.arrays(operands):
+            dtype = arrays[0].dtype
+            operands = operands if isinstance(arguments[0], Tensor) else []
         else:
-            arrays = [np.asarray(prepare.cast(value, working)) for value in values]
-        for position, array in zip(labels, label_shapes, strict=True):
-            arrays[position] = array
-        return arrays, operands, dtype
+            values = prepare.checked_values(definition, operands)
+            dtype = prepare.result_dtype(values, len(definition.inputs))
+            working = prepare.working_dtype(dtype)
+            if any(isinstance(argument, Tensor) for argument in arguments):
+                operands = prepare.as_operands(operands, values, working)
+                arrays = [operand._data for operand in operands]
+            else:
+                operands, arrays = [], [prepare.cast(value, working) for value in values]
+        for position in labels:
+            arrays[position] = integers(definition, position, arguments[position])
+        return list(map(np.asarray, arrays)), operands, dtype
 
     @functools.cached_property
     def _names(self) -> tuple[str, ...]:

@@ -6,14 +6,15 @@ of those two, and may have:
 
     row_peak(a)           `row_max` for a shift or a scale: frozen, and free to overlook a NaN
     same(quick, smooth)   two forms of one value; only the second may be differentiated
-    times(a, b)           a * b, but 0 where a is 0, whatever b is
-    both(a, b)            a * b, but 0 where either is 0
+    masked(a, b)          a * b, but 0 where either is 0, whatever the other is
+
+Its gradients also have `times(grad, slope)`, which is 0 where `grad` is, and `both(grad, grad)`.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .calculus import local_slopes
@@ -31,7 +32,8 @@ from .expr import (
 )
 
 LENGTH = variable("_length")
-REDUCTIONS = frozenset({"row_sum", "row_max", "row_peak", "pick"})
+# A `pivot` lives only while the generator shifts a formula's exponentials.
+REDUCTIONS = frozenset({"row_sum", "row_max", "row_peak", "pick", "pivot"})
 _FROZEN = CONDITIONS | {"stop_grad", "row_peak"}
 
 
@@ -113,6 +115,8 @@ def pull_back(
     """The gradient of each variable in `names`, given pairs of a result and its gradient."""
     roots = [root for root, _ in seeds]
     moving = moving_nodes(roots, names)
+    # Behind a mask a gradient can be infinite, and there it meets a slope of 0.
+    hidden = set(postorder(node for node in postorder(roots) if node.op == "masked"))
     # What an element hands to a number that its whole row shares must be summed along the row.
     direct: dict[Expr, Expr] = defaultdict(lambda: ZERO)
     spread: dict[Expr, Expr] = defaultdict(lambda: ZERO)
@@ -126,12 +130,15 @@ def pull_back(
     for node in reversed(postorder(roots)):
         direct[node] += levels.total(spread[node])
         if node.args and direct[node] is not ZERO:
-            for arg, share in _shares(node, direct[node]):
+            product = masked if node in hidden and levels.varies(node) else times
+            for arg, share in _shares(node, direct[node], product):
                 give(arg, share, levels.varies(node))
     return tuple(direct[variable(name)] for name in names)
 
 
-def _shares(node: Expr, grad: Expr) -> Iterator[tuple[Expr, Expr]]:
+def _shares(
+    node: Expr, grad: Expr, product: Callable[[Expr, Expr], Expr]
+) -> Iterator[tuple[Expr, Expr]]:
     match node.op, node.args:
         case ("row_sum", (term,)) | ("same", (_, term)):
             yield term, grad
@@ -144,17 +151,20 @@ def _shares(node: Expr, grad: Expr) -> Iterator[tuple[Expr, Expr]]:
             yield chosen, select(condition, grad, 0)
             yield otherwise, select(condition, 0, grad)
         case "times", (a, b):
-            yield a, times(grad, b)
-            yield b, both(grad, a)
+            yield a, product(grad, b)
+            yield b, _both(grad, a)
         case "both", (a, b):
-            yield a, both(grad, b)
-            yield b, both(grad, a)
+            yield a, _both(grad, b)
+            yield b, _both(grad, a)
+        case "masked", (a, b):
+            yield a, masked(grad, b)
+            yield b, masked(grad, a)
         case "div", (a, b):
-            yield a, times(grad, 1 / b)
-            yield b, -times(times(grad, node), 1 / b)
+            yield a, product(grad, 1 / b)
+            yield b, -product(product(grad, node), 1 / b)
         case _:
             for position, slope in local_slopes(node):
-                yield node.args[position], times(grad, slope)
+                yield node.args[position], product(grad, slope)
 
 
 def times(grad: Expr, slope: Expr) -> Expr:
@@ -164,8 +174,12 @@ def times(grad: Expr, slope: Expr) -> Expr:
     return call("times", grad, slope)
 
 
-def both(a: Expr, b: Expr) -> Expr:
+def _both(a: Expr, b: Expr) -> Expr:
     return times(a, b) if "number" in (a.op, b.op) else call("both", a, b)
+
+
+def masked(a: Expr, b: Expr) -> Expr:
+    return times(a, b) if "number" in (a.op, b.op) else call("masked", a, b)
 
 
 def computed(roots: Iterable[Expr], levels: Levels) -> list[Expr]:
@@ -177,7 +191,7 @@ def computed(roots: Iterable[Expr], levels: Levels) -> list[Expr]:
                 return value
             case "times", (a, b):
                 return select(call("ne", a, 0), a * b, 0)
-            case "both", (a, b):
+            case "both" | "masked", (a, b):
                 return select(call("and", call("ne", a, 0), call("ne", b, 0)), a * b, 0)
             case "row_sum", (term,):
                 return levels.total(term)

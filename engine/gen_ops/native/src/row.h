@@ -3,6 +3,7 @@
 #ifndef GEN_OPS_ROW_H
 #define GEN_OPS_ROW_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* A row is read and written in whole groups of this many elements, so its arrays are padded. */
@@ -16,7 +17,9 @@ typedef struct {
     /* For each operand and result: 'r' for a row, '1' for one number (an int64 for a label). */
     const char *kinds;
     /* One row. `arrays` are the operands, the results and the scratch rows, all contiguous. */
-    void (*row)(ptrdiff_t length, void *const *arrays);
+    bool (*row)(ptrdiff_t length, void *const *arrays);
+    /* The same, quicker, but it returns false if the row needs `row`. May be null. */
+    bool (*usual)(ptrdiff_t length, void *const *arrays);
 } gen_ops_row_kernel;
 
 /* The exported pair of kernels: float32, then float64. */

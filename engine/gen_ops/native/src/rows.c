@@ -64,6 +64,7 @@ static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare,
     const char *gathered[given];
     for (int a = 0; a < given + k->scratch; a++) rows[a] = spare + a * row_bytes;
     memset(gathered, 0, sizeof gathered);
+    bool is_usual = k->usual;
 
     for (ptrdiff_t row = begin; row < end; row++) {
         for (int a = 0; a < given; a++) {
@@ -79,7 +80,9 @@ static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare,
                           : gather_double(rows[a], start, step, n);
             }
         }
-        k->row(n, rows);
+        /* Unusual rows come together, so after one the rest of the piece does not try. */
+        is_usual = is_usual && k->usual(n, rows);
+        if (!is_usual) k->row(n, rows);
         for (int a = k->operands; a < given; a++) {
             const array *result = p->arrays[a];
             if (!result || rows[a] != spare + a * row_bytes) continue;
