@@ -76,7 +76,10 @@ def _kernels(stage: Stage, extras: Sequence[str]) -> Iterator[RowKernel]:
     ordinary = stage._replace(results=tuple(forms))
     for order in itertools.count():
         names = [*extras, *stage.operands]
-        full, usual = computed(stage.results, Levels(stage.per_row)), usual_values(ordinary, assumed)
+        full, usual = (
+            computed(stage.results, Levels(stage.per_row)),
+            usual_values(ordinary, assumed),
+        )
         yield RowKernel(
             order=order,
             per_row=tuple(name in stage.per_row for name in stage.operands),

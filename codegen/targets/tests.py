@@ -26,8 +26,18 @@ def implementations(targets: Collection[str]) -> list[str]:
 
 
 def render(ops: Sequence[Op], targets: Collection[str]) -> dict[str, str]:
+    kinds = {
+        "tests/test_elementwise.py": [op for op in ops if not op.rows],
+        "tests/test_rowwise.py": [op for op in ops if op.rows],
+    }
+    files = {path: _source(path, chosen, targets) for path, chosen in kinds.items() if chosen}
+    package = {"tests/__init__.py": render_template("tests/__init__.py.j2")}
+    return package | files if files and implementations(targets) else {}
+
+
+def _source(path: str, ops: Sequence[Op], targets: Collection[str]) -> str:
     source = render_template(
-        "tests/test_elementwise.py.j2",
+        f"{path}.j2",
         ops=ops,
         implementations=implementations(targets),
         dtypes=DTYPES,
@@ -38,9 +48,7 @@ def render(ops: Sequence[Op], targets: Collection[str]) -> dict[str, str]:
         rows=_rows,
         bound=_bound,
     )
-    package = {"tests/__init__.py": render_template("tests/__init__.py.j2")}
-    has_tests = ops and implementations(targets)
-    return package | {"tests/test_elementwise.py": excuse_users_text(source)} if has_tests else {}
+    return excuse_users_text(source)
 
 
 def _params(op: Op) -> list[str]:

@@ -29,14 +29,18 @@ def test_every_formula_agrees_with_its_differences(rows, implementation, monkeyp
     if implementation == "torch":  # on its own, since the kernels have their turn
         pytest.importorskip("torch")
         monkeypatch.setattr(f"{rows.__name__}.torch_ops._library", lambda name: None)
-    for op in vars(rows).copy().values():
-        if isinstance(op, RowOp):
-            row_suite.check_orders(rows.__name__, case_of(op), "float64", implementation)
+    ops = [op for op in vars(rows).values() if isinstance(op, RowOp)]
+    if implementation == "jax":  # which runs the program that torch does, and compiles slowly
+        ops = [rows.masked, rows.frozen_scale, rows.hard_max, rows.range]
+    for op in ops:
+        row_suite.check_orders(rows.__name__, case_of(op), "float64", implementation)
 
 
 def test_the_generated_check_can_fail(rows):
     with pytest.raises(AssertionError, match="result 0"):
-        row_suite.check_orders(rows.__name__, case_of(rows.softmax, rows.softmin.formulas), "float32", "c")
+        row_suite.check_orders(
+            rows.__name__, case_of(rows.softmax, rows.softmin.formulas), "float32", "c"
+        )
     undeclared = [rows.hard_max.formulas[0].args[0]]
     with pytest.raises(AssertionError, match="order 1, gradient of x"):
         row_suite.check_orders(rows.__name__, case_of(rows.hard_max, undeclared), "float32", "c")

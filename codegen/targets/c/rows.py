@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from gen_ops.symbolic.expr import CONDITIONS
 from gen_ops.symbolic.primitives import PRIMITIVES
 
-from ...program import Argument, Dtype, Operand, Program, RowKernel, Rows, Temporary
+from ...program import Argument, Constant, Dtype, Operand, Program, RowKernel, Rows, Temporary
 from ...spec import OpSpec
 from ..rows import KernelNames
 from .spelling import REAL, SUFFIX, Printer, identifier
 
 _REDUCTIONS = ("row_sum", "row_max", "row_peak")
-_WORTH_KEEPING = 4  # multiplications; anything cheaper is computed again in a later pass
+_WORTH_KEEPING = 6  # multiplications; anything cheaper is computed again in a later pass
 _MEMORY_COST = 8  # of streaming one row, in multiplications
 
 
@@ -29,7 +29,7 @@ class Reduction:
 class Pass:
     before: list[str] = field(default_factory=list)  # steps that are one number a row
     escapes: list[str] = field(default_factory=list)  # conditions that hand the row over
-    prefetches: list[str] = field(default_factory=list)  # arrays whose next row it asks for
+    prefetches: list[int] = field(default_factory=list)  # arrays whose next row it asks for
     marks: list[tuple[str, str]] = field(default_factory=list)  # (one-hot row, its label)
     flags: list[str] = field(default_factory=list)  # conditions that the whole row shares
     body: list[str] = field(default_factory=list)
@@ -68,7 +68,13 @@ class RowFunction:
         self._ready: dict[Operand, int] = {}  # the first pass that can use each step
         self._kept: list[Operand] = []
         self.cost = _MEMORY_COST * [*kernel.per_row, *kernel.reduced].count(False) + 1
-        self.kinds = "".join("r1"[one] for one in (*kernel.per_row, *kernel.reduced))
+        self._zeros = [
+            i for i, r in enumerate(kernel.program.results) if kernel.order and r == Constant(0)
+        ]
+        self.kinds = "".join("r1"[one] for one in kernel.per_row)
+        self.kinds += "".join(
+            "0" if i in self._zeros else "r1"[one] for i, one in enumerate(kernel.reduced)
+        )
         self.operands, self.results = len(kernel.per_row), len(kernel.reduced)
         self.passes = self._schedule()
         self.cost += sum(each.cost for each in self.passes)
@@ -82,7 +88,8 @@ class RowFunction:
         ]
 
     def _results(self) -> Iterator[tuple[str, Operand, bool]]:
-        return zip(self._outputs, self._program.results, self._kernel.reduced, strict=False)
+        results = zip(self._outputs, self._program.results, self._kernel.reduced, strict=False)
+        return (result for i, result in enumerate(results) if i not in self._zeros)
 
     def _schedule(self) -> list[Pass]:
         for position, step in enumerate(self._steps):
@@ -175,9 +182,8 @@ class RowFunction:
 
     def _spread_prefetches(self) -> None:
         """Memory would stand idle during all passes but the first and the last."""
-        rows = [Argument(self._first + i) for i, one in enumerate(self._kernel.per_row) if not one]
-        arrays = [f"all_{self._printer.operand(row)}" for row in rows if row in self._read()]
-        for array in arrays + [output for output, _, one in self._results() if not one]:
+        unread = {i for i in range(self.operands) if Argument(self._first + i) not in self._read()}
+        for array in (i for i, kind in enumerate(self.kinds) if kind == "r" and i not in unread):
             roomiest = max(self.passes, key=lambda p: p.cost / (1 + len(p.prefetches)))
             roomiest.prefetches.append(array)
 
@@ -206,4 +212,5 @@ class RowFunction:
                 yield f"const {real} *const all_{name} = (const {real} *)arrays[{i}];"
         written = [*self._outputs, *(f"all_{self._printer.operand(v)}" for v in self._kept)]
         for i, name in enumerate(written, self.operands):
-            yield f"{real} *const {name} = ({real} *)arrays[{i}];"
+            if i - self.operands not in self._zeros:
+                yield f"{real} *const {name} = ({real} *)arrays[{i}];"

@@ -59,7 +59,7 @@ def walk(
                     grad = _fitted(grad, parent)
                 if parent not in grads:
                     grads[parent] = grad
-                elif is_recording:
+                elif is_recording or type(grad) is not Tensor:  # a subclass has its own `+`
                     grads[parent] = grads[parent] + grad
                 else:
                     grads[parent] = wrap(quiet.run(add, grads[parent]._data, grad._data))

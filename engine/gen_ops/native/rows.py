@@ -58,7 +58,9 @@ class RowKernel:
         except ValueError:
             raise Unavailable(f"the C file has no row kernel {name!r}: run gen-ops") from None
         self._addresses = {kernel.item_size: ctypes.addressof(kernel) for kernel in pair}
-        self._reduced = [kind == "1" for kind in pair[0].kinds.decode()[pair[0].operands :]]
+        kinds = pair[0].kinds.decode()[pair[0].operands :]
+        self._reduced = [kind == "1" for kind in kinds]
+        self._zeros = [i for i, kind in enumerate(kinds) if kind == "0"]
         self._cost: int = pair[0].cost
         self._operands: int = pair[0].operands
         self._run = runtime().gen_ops_run_rows
@@ -77,11 +79,14 @@ class RowKernel:
         if not self._run(words + pack(*arrays), summed):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
         if 1 in summed:
-            return [_added(r) if s else r for r, s in zip(results, summed, strict=True)]
+            results = [_added(r) if s else r for r, s in zip(results, summed, strict=True)]
+        for i in self._zeros:
+            results[i] = None if (target := wanted[i]) is None else np.zeros(target, dtype)
         return results
 
     def _make_plan(self, item_size: int, shape: Shape, *wanted: Shape | None) -> _Plan:
         rows, length = math.prod(shape[:-1]), shape[-1]
+        wanted = tuple(None if i in self._zeros else target for i, target in enumerate(wanted))
         grain = _PIECE_WORK // (self._cost * item_size * max(length, _LANES)) + 1
         summed = [
             rows > 1 and not reduced and target is not None and math.prod(target[:-1]) == 1

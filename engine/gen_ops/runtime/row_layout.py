@@ -85,7 +85,9 @@ def check_label(definition: Definition, position: int, label: Any, length: int) 
     unsigned = label.ravel().view(np.uint64)  # so that a negative label is too large as well
     if label.size and unsigned[worst := unsigned.argmax()] >= length:
         name = f"{definition.name}: {definition.variables[position]}"
-        raise LabelError(f"{name} = {label.flat[worst]} is out of range for rows of length {length}")
+        raise LabelError(
+            f"{name} = {label.flat[worst]} is out of range for rows of length {length}"
+        )
 
 
 class LabelError(IndexError, ValueError):

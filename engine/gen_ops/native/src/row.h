@@ -14,12 +14,14 @@ typedef struct {
     int operands, results;
     int scratch; /* rows that carry values from one pass to a later one */
     int cost;    /* of one element, in multiplications */
-    /* For each operand and result: 'r' for a row, '1' for one number (an int64 for a label). */
+    /* For each operand and result: 'r' for a row, '1' for one number (an int64 for a label),
+       '0' for a gradient that is always 0, and so is not written. */
     const char *kinds;
-    /* One row. `arrays` are the operands, the results and the scratch rows, all contiguous. */
-    bool (*row)(ptrdiff_t length, void *const *arrays);
+    /* One row. `arrays` are the operands, the results and the scratch rows, all contiguous.
+       `next` guesses where each operand's and result's next row lies, for prefetching only. */
+    bool (*row)(ptrdiff_t length, void *const *arrays, const void *const *next);
     /* The same, quicker, but it returns false if the row needs `row`. May be null. */
-    bool (*usual)(ptrdiff_t length, void *const *arrays);
+    bool (*usual)(ptrdiff_t length, void *const *arrays, const void *const *next);
 } gen_ops_row_kernel;
 
 /* The exported pair of kernels: float32, then float64. */

@@ -61,8 +61,10 @@ static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare,
     const ptrdiff_t n = p->shape[p->ndim - 1];
     const bool whole = n % GEN_OPS_LANES == 0;
     void *rows[given + k->scratch];
+    const void *next[given];
     const char *gathered[given];
     for (int a = 0; a < given + k->scratch; a++) rows[a] = spare + a * row_bytes;
+    memcpy(next, rows, sizeof next);
     memset(gathered, 0, sizeof gathered);
     bool is_usual = k->usual;
 
@@ -72,6 +74,7 @@ static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare,
             if (!source || (a >= k->operands && p->summed[a - k->operands])) continue;
             char *start = row_of(p, source, row);
             const ptrdiff_t step = stride(source, 1);
+            if (step == size) next[a] = (void *)((uintptr_t)start + stride(source, 2));
             if (k->kinds[a] == '1' || (whole && step == size)) {
                 rows[a] = start;
             } else if (a < k->operands && start != gathered[a]) {
@@ -81,8 +84,8 @@ static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare,
             }
         }
         /* Unusual rows come together, so after one the rest of the piece does not try. */
-        is_usual = is_usual && k->usual(n, rows);
-        if (!is_usual) k->row(n, rows);
+        is_usual = is_usual && k->usual(n, rows, next);
+        if (!is_usual) k->row(n, rows, next);
         for (int a = k->operands; a < given; a++) {
             const array *result = p->arrays[a];
             if (!result || rows[a] != spare + a * row_bytes) continue;
