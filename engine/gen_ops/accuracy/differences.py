@@ -191,7 +191,7 @@ class _Centre:
 
 def _place(op: str, values: list[Ball], moving: list[bool]) -> Place:
     """Whether a primitive is undefined at `values`, or has no finite slope there."""
-    if op == "nan":
+    if op == "nan" or (op == "mod" and values[1].is_zero()):
         return Place.NOT_REAL
     if op in _ENDS:
         x, (low, high) = values[-1], _ENDS[op]
@@ -204,7 +204,7 @@ def _place(op: str, values: list[Ball], moving: list[bool]) -> Place:
             return Place.NOT_REAL
         natural = not moving[1] and exponent.is_integer() and exponent >= 0
         singular = base.is_zero() and not natural and (any(moving) or not exponent > 0)
-    elif op in ("div", "mod"):
+    elif op == "div":
         singular = values[1].is_zero()
     elif op in ("cbrt", "hypot", "atan2"):
         singular = any(moving) and all(value.is_zero() for value in values)

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from flint import acb, arb, ctx, fmpq
 
 from .expr import Expr, fold
+from .primitives import cot_derivative
 
 Ball: TypeAlias = Any  # flint.arb, whose stubs leave out its mixed arithmetic
 UNKNOWN: Ball = arb("nan")
@@ -71,13 +72,8 @@ def _polygamma(n: Ball, x: Ball) -> Ball:
 
 
 def _reflected_polygamma(n: int, x: Ball) -> Ball:
-    # The n-th derivative of cot(pi*x) is a polynomial in it, since cot' = -pi*(1 + cot**2).
-    powers = [0, 1]
-    for _ in range(n):
-        slope = [k * c for k, c in enumerate(powers)][1:]
-        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
     cot = x.cot_pi()
-    pole = sum(c * cot**k for k, c in enumerate(powers)) * arb.pi() ** (n + 1)
+    pole = sum(c * whole_power(cot, k) for k, c in enumerate(cot_derivative(n))) * arb.pi() ** (n + 1)
     return (-1) ** n * _polygamma(ball(n), 1 - x) - pole
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .calculus import differentiate
 from .expr import NAN, Expr, any_of, call, fold, postorder, rebuild, select, value_only, variable
-from .primitives import PRIMITIVES
+from .primitives import PRIMITIVES, cot_derivative
 from .validity import not_real
 
 _STRUCTURAL: Mapping[str, Callable[..., Any]] = {
@@ -38,7 +38,16 @@ def numpy_function(op: str) -> Callable[..., Any]:
         return _STRUCTURAL[op]
     module, name = PRIMITIVES[op].numpy.split(".")
     function: Callable[..., Any] = getattr(importlib.import_module(_MODULES[module]), name)
-    return function
+    return functools.partial(_reflected, function) if op == "polygamma" else function
+
+
+def _reflected(polygamma: Callable[..., Any], order: Any, x: Any) -> Any:
+    """SciPy would step through every integer from a negative `x` up to 0."""
+    n = int(np.max(order, initial=1))
+    right = polygamma(n, np.where(x < 0, 1 - x, x))
+    cot = 1 / np.tan(np.pi * (x - np.rint(x)))
+    pole = np.pi ** (n + 1) * np.polyval(cot_derivative(n)[::-1], cot)
+    return np.where(x < 0, (-1) ** n * right - pole, right)
 
 
 def expanded(root: Expr) -> Expr:
@@ -91,11 +100,19 @@ def evaluate(root: Expr, arrays: Mapping[str, Any]) -> NDArray[Any]:
     return evaluator(root)(arrays)
 
 
+def _with_true_tails(node: Expr, args: list[Expr]) -> Expr:
+    """The usual slope of tanh, 1 - tanh**2, is 0 from 19 on. This one keeps its digits."""
+    if node.op != "tanh":
+        return rebuild(node, args)
+    slope = 4 * call("sigmoid", 2 * args[0]) * call("sigmoid", -2 * args[0])
+    return call("declared", rebuild(node, args), args[0], slope)
+
+
 def plain_partial(
     formula: Expr, wrt_names: Sequence[str]
 ) -> Callable[[Mapping[str, Any]], NDArray[Any]]:
     """An evaluator of any partial of `formula`, which is NaN wherever `formula` is."""
-    partial = functools.reduce(differentiate, wrt_names, formula)
+    partial = functools.reduce(differentiate, wrt_names, fold(formula, _with_true_tails))
     inputs = map(variable, dict.fromkeys(wrt_names))
     unknown = [call("ne", x, x) for x in inputs]
     undefined = any_of([not_real(formula, {}, formula.variables), *unknown])

@@ -231,6 +231,15 @@ _TABLE = (
 PRIMITIVES: Mapping[str, Primitive] = {primitive.name: primitive for primitive in _TABLE}
 
 
+def cot_derivative(n: int) -> list[int]:
+    """The n-th derivative of cot as a polynomial in cot, lowest power first."""
+    powers = [0, 1]
+    for _ in range(n):
+        slope = [k * c for k, c in enumerate(powers)][1:]
+        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+    return powers
+
+
 def _clip(x: Expr, low: Expr, high: Expr) -> Expr:
     raised = select(call("le", x, low), low, x)
     return select(call("le", high, raised), high, raised)

@@ -48,6 +48,8 @@ def _outside(node: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
             TRUE if exponent.op == "number" else call("lt", call("floor", exponent), exponent)
         )
         return [call("and", call("lt", base, 0), fraction)]
+    if node.op == "mod":
+        return [call("eq", node.args[1], 0)]
     if node.op not in PRIMITIVES:
         return []
     domain, argument = PRIMITIVES[node.op].domain, node.args[-1]
