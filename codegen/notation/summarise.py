@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from gen_ops.symbolic.expr import NAN, ONE, ZERO, Expr, call, fold, rebuild
 from gen_ops.symbolic.text import to_text
 
-from ..machine import constant
+from ..machine import constant, to_machine
 
 _LONG_POLYNOMIAL = 5  # terms
 _LONGEST_QUANTITY = 80
@@ -51,7 +51,7 @@ def condition_text(condition: Expr) -> str:
     for part in parts:
         a, b = part.args[0], part.args[-1]
         upper = bool(a.variables)
-        limit = constant(b if upper else a) if part.op in _SYMBOLS else None
+        limit = _constant(b if upper else a) if part.op in _SYMBOLS else None
         if limit is None:
             text = _one_line(call(part.op, b, a) if part.op in ("eq", "ne") and not upper else part)
             others.append(f"({text})" if part.op == "or" else text)
@@ -81,6 +81,10 @@ def _one_line(node: Expr) -> str:
     """A long quantity is an intermediate result of the form, which the form itself shows."""
     text = summarise(node).text
     return text if len(text) <= _LONGEST_QUANTITY and "\n" not in text else "[an inner term]"
+
+
+def _constant(node: Expr) -> float | None:
+    return None if node.variables else constant(to_machine(node))
 
 
 def _conjuncts(condition: Expr) -> list[Expr]:
@@ -150,10 +154,10 @@ def _horner(node: Expr) -> tuple[Expr, list[float]]:
     """The `z` and the coefficients of `c0 + z*(c1 + z*(...))`, which are none for another form."""
     terms: list[tuple[float, list[Expr]]] = []
     rest = node
-    while rest.op == "add" and (coefficient := constant(rest.args[0])) is not None:
+    while rest.op == "add" and (coefficient := _constant(rest.args[0])) is not None:
         *factors, rest = sorted(_factors(rest.args[1]), key=_rest_last)
         terms.append((coefficient, factors))
-    last = constant(rest)
+    last = _constant(rest)
     if last is None or not terms or any(factors != terms[0][1] for _, factors in terms):
         return node, []
     return math.prod(terms[0][1], start=ONE), [*(coefficient for coefficient, _ in terms), last]

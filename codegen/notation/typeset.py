@@ -61,9 +61,11 @@ def derivative(function: str, wrt: Sequence[str], markup: Markup) -> str:
     def raised(base: str, count: int) -> str:
         return base if count == 1 else markup("power", base, markup("number", str(count)))
 
-    above = markup.row(raised(markup("partial", ""), len(wrt)), layout.name(function))
+    above = markup.row(raised(markup("partial"), len(wrt)), layout.name(function))
     runs = itertools.groupby(wrt)
-    below = [markup("partial", raised(layout.name(x), len(list(run)))) for x, run in runs]
+    below = [
+        markup.row(markup("partial"), raised(layout.name(x), len(list(run)))) for x, run in runs
+    ]
     return markup("fraction", above, markup.row(*below))
 
 
