@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from ..spec import Variable
 
 _RANDOM_POINTS = 200
 _NUDGE = 2.0**-36
+_MOST_NUDGED = 4  # inputs with a sign of their own; any more repeat those signs
 
 
 def settings(params: Sequence[Variable], free: Collection[str]) -> list[Mapping[str, float]]:
@@ -49,12 +51,14 @@ class Points:
         self.rows = {"float32": single, "float64": [*dict.fromkeys(single + self._rows("float64"))]}
 
     def expected(self, wrt: Wrt, dtype: str) -> Expected:
-        """Nothing is asked where the formula is not real, or where only a convention decides."""
+        """Nothing is asked where the formula is not real. At a true kink any number will do."""
         key = wrt if wrt in self.subject.partials() else tuple(sorted(wrt))
         rows = self.rows[dtype]
         found = expected(list(map(self._truth, rows)), key, dtype)
-        asked = (found.status == Status.KNOWN) & [self._is_settled(row, key) for row in rows]
-        return replace(found, status=np.where(asked, Status.KNOWN, Status.FREE))
+        known = found.status == Status.KNOWN
+        settled = known & [self._is_settled(row, key) for row in rows]
+        loose = np.where(known & np.isfinite(found.exact), Status.UNKNOWN, Status.FREE)
+        return replace(found, status=np.where(settled, Status.KNOWN, loose))
 
     @property
     def moving(self) -> Subject:
@@ -93,14 +97,18 @@ class Points:
         truth = self._truth(row)
         if not truth.awkward:
             return True
-        sides = [self._truth(self._nudged(row, side)) for side in (1, -1)]
+        corners = itertools.product((1, -1), repeat=min(len(self.subject.inputs), _MOST_NUDGED))
+        sides = [self._truth(self._nudged(row, signs)) for signs in corners]
         lower = [w for w in truth.status if len(w) < len(wrt)]
         return all(_agree(truth, side, w) for side in sides for w in [*lower, wrt])
 
-    def _nudged(self, row: Row, side: int) -> Row:
+    def _nudged(self, row: Row, signs: Sequence[int]) -> Row:
         count = len(self.subject.inputs)
-        moved = (x + side * (abs(x) or 1) * _NUDGE / (i + 1) for i, x in enumerate(row[:count]))
-        return (*moved, *row[count:])
+        steps = (signs[i % len(signs)] * _NUDGE / (i + 1) for i in range(count))
+        return (
+            *(x + (abs(x) or 1) * step for x, step in zip(row, steps, strict=False)),
+            *row[count:],
+        )
 
 
 def _agree(a: Truth, b: Truth, wrt: Wrt) -> bool:

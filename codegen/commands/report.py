@@ -66,11 +66,13 @@ def _check_place(path: Path, library: Library) -> None:
 def _cards(library: Library, ops: Sequence[Op], quiet: bool) -> list[str]:
     from ..report.page import card
 
-    cards = {}
+    # Made here, the first card loads what every worker would otherwise load for itself.
+    cards = {ops[0].spec.name: card(ops[0])}
+    rest = ops[1:]
     hidden = quiet or not sys.stderr.isatty()
     with (
-        closing(run_each(card, ops, SECONDS_PER_OP)) as outcomes,
-        click.progressbar(outcomes, len(ops), "Plotting", hidden=hidden, file=sys.stderr) as bar,
+        closing(run_each(card, rest, SECONDS_PER_OP)) as outcomes,
+        click.progressbar(outcomes, len(rest), "Plotting", hidden=hidden, file=sys.stderr) as bar,
     ):
         for op, outcome in bar:
             if isinstance(outcome, Failure):

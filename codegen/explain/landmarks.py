@@ -53,8 +53,7 @@ class Landmarks:
     def _candidates(self, domain: Interval) -> list[float]:
         """Where a branch, a divisor or an argument at the end of its domain changes sign."""
         formula = value_only(self._line.subject.formula)
-        poles = [call("cos", n.args[0]) for n in postorder([formula]) if n.op == "tan"]
-        conditions = [*critical_conditions(formula), *(call("lt", pole, 0) for pole in poles)]
+        conditions = [*critical_conditions(formula), *_periodic_conditions(formula)]
         grid = [x for x in self._line.round_values("float64") if not x or 1e-5 <= abs(x) <= 1e5]
         crossings = [x for condition in conditions for x in self._crossings(condition, grid)]
         ends = filter(math.isfinite, (domain.low, domain.high))
@@ -126,6 +125,16 @@ class Landmarks:
         names = self._line.subject.names
         form = graph(partial.plain if naive else partial.kernel.full.float64, names)
         return float(Floats(names, [self._line.row(x)], "float64")(form)[0])
+
+
+def _periodic_conditions(formula: Expr) -> Iterator[Expr]:
+    """Conditions that flip at each pole of a tangent and each step of a rounding."""
+    for node in postorder([formula]):
+        if node.op == "tan" and node.variables:
+            yield call("lt", call("cos", node.args[0]), 0)
+        elif node.op in ("floor", "ceil", "trunc", "rint", "mod") and node.variables:
+            whole = call("floor", call("div", *node.args)) if node.op == "mod" else node
+            yield call("lt", call("mod", whole, 2), 1)
 
 
 def _snapped(x: float) -> float:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 _LETTERS = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
 tau phi chi psi omega Gamma Delta Theta Lambda Sigma Phi Psi Omega"""
-_GREEK = dict(zip(_LETTERS.split(), "αβγδεζηθικλμνξπρστφχψωΓΔΘΛΣΦΨΩ", strict=True))
-_GREEK_NAMES = {letter: name for name, letter in _GREEK.items()}
+GREEK = dict(zip(_LETTERS.split(), "αβγδεζηθικλμνξπρστφχψωΓΔΘΛΣΦΨΩ", strict=True))
+_GREEK_NAMES = {letter: name for name, letter in GREEK.items()}
 # Each sign, in LaTeX and in Unicode.
 _SIGNS = {
     "-": ("-", "\N{MINUS SIGN}"),
@@ -48,7 +48,7 @@ class Markup:
 
 def _latex_name(name: str) -> str:
     name = _GREEK_NAMES.get(name, name)
-    if name in _GREEK or name == "inf":
+    if name in GREEK or name == "inf":
         return "\\infty" if name == "inf" else f"\\{name}"
     escaped = name.replace("_", r"\_")
     if not name.isascii():
@@ -57,7 +57,7 @@ def _latex_name(name: str) -> str:
 
 
 def _mathml_name(name: str) -> str:
-    return f"<mi>{html.escape('∞' if name == 'inf' else _GREEK.get(name, name))}</mi>"
+    return f"<mi>{html.escape('∞' if name == 'inf' else GREEK.get(name, name))}</mi>"
 
 
 LATEX = Markup(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..read.document import Document
 from ..read.syntax import Source
-from .markup import Markup
+from .markup import GREEK, Markup
 
 _CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _SIGN, _PRODUCT, _POWER, _ATOM = range(10)
 _INFIX: dict[type[ast.AST], tuple[str, int]] = {
@@ -138,7 +138,7 @@ class _Layout:
             case ast.Mult():
                 first, second = self.at(left, _SIGN), self.at(right, _PRODUCT)
                 level = _SIGN if _without_sign(left) else _PRODUCT
-                if _starts_with_a_number(right):
+                if _needs_a_dot(left, right):
                     return _Box(markup.row(first, markup.sign("*"), second), level)
                 return _Box(markup("beside", first, second), level)
         # A long sum leans left, deeper than Python recurses.
@@ -205,7 +205,11 @@ def _without_sign(node: ast.expr) -> ast.expr | None:
     return None
 
 
-def _starts_with_a_number(node: ast.expr) -> bool:
-    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
-        node = node.left
-    return isinstance(node, ast.Constant)
+def _needs_a_dot(left: ast.expr, right: ast.expr) -> bool:
+    """A number or a word would run into its neighbour."""
+    while isinstance(right, ast.BinOp) and isinstance(right.op, ast.Mult | ast.Div | ast.Pow):
+        right = right.left
+    if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mult):
+        left = left.right
+    names = [node.id.rstrip("_0123456789") for node in (left, right) if isinstance(node, ast.Name)]
+    return isinstance(right, ast.Constant) or any(n[1:] and n not in GREEK for n in names)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -89,6 +90,7 @@ def _section(function: str, study: Study) -> Section:
 
 def _maths(function: str, wrt: Sequence[str], text: str) -> Maths:
     left = derivative(function, wrt, MATHML)
-    if len(text) > _LONGEST_TYPESET:
-        return Maths([Markup(MATHML.row(left, MATHML.sign("=")))], text)
-    return Maths(list(map(Markup, equations(left, text, MATHML))))
+    if len(text) <= _LONGEST_TYPESET:
+        with suppress(RecursionError):  # hundreds of factors in a row
+            return Maths(list(map(Markup, equations(left, text, MATHML))))
+    return Maths([Markup(MATHML.row(left, MATHML.sign("=")))], text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ..explain.study import Study
 from ..program import DTYPES, Dtype, Partial
 from .plots import ErrorAxis, Plot, value_plot
 
-_CURVE_POINTS, _ERROR_POINTS = 151, 120
+_CURVE_POINTS, _ERROR_POINTS = 241, 120
 _HALF_WINDOW = 5.0
 _HIGHEST_ORDER = 2
 
@@ -39,7 +40,7 @@ class Strip:
 def strip(study: Study, line: Line) -> Strip:
     names = study.subject.names
     low, high = _ends(line)
-    xs = _window(low, high)
+    xs = _window(low, high, _nearest_real(study, line))
     curve = Floats(names, [line.row(x) for x in xs], "float64")
     axis = ErrorAxis(low, high, _ERROR_POINTS)
     # Points of float32 serve both dtypes, which halves the work of the reference.
@@ -75,10 +76,18 @@ def _ends(line: Line) -> tuple[float, float]:
     return domain.low, domain.high
 
 
-def _window(low: float, high: float) -> Array:
-    """All of a bounded domain, or else the part of it nearest 0."""
+def _nearest_real(study: Study, line: Line) -> float:
+    """The round input nearest 0 at which the op has a value."""
+    xs, names = line.round_values("float64"), study.subject.names
+    value = graph(study.result.partials[0].kernel.full.float64, names)
+    real = ~np.isnan(Floats(names, [line.row(x) for x in xs], "float64")(value))
+    return min(itertools.compress(xs, real), key=abs, default=0.0)
+
+
+def _window(low: float, high: float, near: float) -> Array:
+    """All of a bounded domain, or else the part of it around `near`."""
     if math.isinf(high - low):
-        middle = min(max(0, low), high)
+        middle = min(max(near, low), high)
         reach = max(_HALF_WINDOW, abs(middle))
         low, high = max(low, middle - reach), min(high, middle + reach)
     return np.linspace(low, high, _CURVE_POINTS)

@@ -114,10 +114,11 @@ def _label(value: float) -> str:
 
 
 def _jumps(ys: Array) -> Array:
-    """Steps far larger than both of their neighbours, which are not to be joined up."""
-    steps = np.abs(np.diff(ys, prepend=ys[0], append=ys[-1]))
-    around = np.maximum(np.roll(steps, 1), np.roll(steps, -1))
-    jumps: Array = (steps > 5 * around + 4) | (steps > 1.5 * HEIGHT)
+    """Steps not to be joined up: far larger than their neighbours, or large and against both."""
+    steps = np.diff(ys, prepend=ys[0], append=ys[-1])
+    before, after, size = np.roll(steps, 1), np.roll(steps, -1), np.abs(steps)
+    across_a_pole = (size > HEIGHT / 2) & (steps * before <= 0) & (steps * after <= 0)
+    jumps: Array = (size > 5 * np.maximum(np.abs(before), np.abs(after)) + 4) | across_a_pole
     return jumps[:-1]
 
 

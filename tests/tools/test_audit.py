@@ -107,6 +107,17 @@ def test_a_backward_pass_that_raises(audit):
     assert "ZeroDivisionError" in result.output
 
 
+def test_another_convention_at_a_corner_is_no_finding(run):
+    pytest.importorskip("torch")
+    assert not kinds(run("audit", "clip(x, lo, hi)", "torch:clip"))
+
+
+def test_nan_at_a_kink_is_a_finding(audit):
+    pytest.importorskip("torch")
+    result = audit("abs(x)", "def f(x): return (x * x).sqrt()", "torch", "--dtype=float32")
+    assert re.search(r"x = 0 +got NaN +exact 0", result.output)
+
+
 def test_only_the_first_order(audit):
     pytest.importorskip("torch")
     assert not kinds(

@@ -65,7 +65,7 @@ def test_a_limit_and_its_polynomial(explain):
         ("abs(x)*x*x*x", r"x = 0 +a branch point, but both sides agree"),
         ("-1/(x - 4)", r"x = 4 +value tends to inf from below and -inf from above"),
         ("-sqrt(x)", r"x = 0 +.*d/dx tends to -inf from above"),
-        ("floor(x)", r"x = 1 +a jump: value goes from 0 to 1"),
+        ("floor(x*x/2)", r"x = 1.41421356 +a jump: value goes from 0 to 1"),
     ],
 )
 def test_landmarks(explain, formula, landmark):

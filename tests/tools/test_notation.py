@@ -79,7 +79,7 @@ def test_a_condition_keeps_its_tightest_bounds():
         ("(x**2)**3", "{({x}^{2})}^{3}"),
         ("-beta/sqrt(x0)", r"- \frac{\beta}{\sqrt{{x}_{0}}}"),
         ("2*1.5e-7", r"2 \cdot 1.5 \times {10}^{-7}"),
-        ("(x > 0)*max_y", r"(x > 0) \, \mathrm{max\_y}"),
+        ("(x > 0)*max_y", r"(x > 0) \cdot \mathrm{max\_y}"),
         ("z[label]", r"{z}_{\mathrm{label}}"),
         (
             "x if x >= 0 else 0",

@@ -111,7 +111,14 @@ def test_a_curve_is_drawn_to_scale():
 
 @pytest.mark.parametrize(
     ("function", "strokes"),
-    [(np.floor, 11), (np.sin, 1), (np.log, 1), (lambda x: 1 / (x - 0.01), 2), (np.zeros_like, 1)],
+    [
+        (np.floor, 11),
+        (np.sin, 1),
+        (np.tan, 5),
+        (np.log, 1),
+        (lambda x: 1 / (x - 0.01), 2),
+        (np.zeros_like, 1),
+    ],
 )
 def test_the_pen_lifts_at_jumps_and_poles(function, strokes):
     xs = np.linspace(-5, 5, 151)
