@@ -54,7 +54,9 @@ def boundary_rows(
         return flat.reshape(points.shape[:-1])
 
     inside, outside = (np.array([rows[sampler.choice(s)] for _ in range(4 * pairs)]) for s in sides)
-    inside, outside = (np.clip(table, -sampler.largest, sampler.largest) for table in (inside, outside))
+    inside, outside = (
+        np.clip(table, -sampler.largest, sampler.largest) for table in (inside, outside)
+    )
     columns = np.array([sampler.choice(movable) for _ in inside])
     across = inside.copy()
     np.put_along_axis(across, columns[:, None], np.take_along_axis(outside, columns[:, None], 1), 1)

@@ -50,7 +50,7 @@ class Chooser:
         tests = (
             label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * _STEP else []
         )
-        return self._cheapened(self._centred(self._by_label(tests, points), points))
+        return self._cheapened(self._by_label(tests, points))
 
     def _by_label(self, tests: Sequence[Sequence[Expr]], points: Array) -> Tree:
         """A tree of its own for each label, since candidates are made for one label each."""
@@ -63,9 +63,9 @@ class Chooser:
         no = self._by_label([tests[0][1:], *tests[1:]], points[~holds[points]])
         return yes if yes == no else Split(tests[0][0], yes, no, holds)
 
-    def _learn(self, points: Array) -> Tree:
+    def _learn(self, points: Array, signed: bool = True) -> Tree:
         losses = self.losses[:, points]
-        if losses.min(axis=0).sum() == losses.sum(axis=1).min():
+        if not points.size or losses.min(axis=0).sum() == losses.sum(axis=1).min():
             return Learner(self.losses, self.costs, [], self.usual).learn(points)
         present = [
             c for c, row in zip(self.candidates, losses, strict=True) if (row < _FAILS).any()
@@ -81,28 +81,27 @@ class Chooser:
         second = Learner(np.vstack([others, along]), [*self.costs, 0], features, self.usual & False)
         grafted = _grafted(second.learn(points), len(self.costs), main)
         last = Learner(self.losses, self.costs, features, self.usual)
+        options = [last.polish(grafted, points), last.refit(grafted, points)]
+        if signed and (sign := self._exponent_sign(forms)) and isinstance(options[0], Split):
+            holds = self.evidence.value(sign)
+            sides = (points[holds[points]], points[~holds[points]])
+            options.append(Split(sign, *(self._learn(side, signed=False) for side in sides), holds))
 
         def true_price(tree: Tree) -> int:
             form = self.assembler.form(tree)
             return int(last.along(tree)[points].sum()) + _STEP * usual_cost(form) + cost(form) // 8
 
-        return min((last.polish(grafted, points), last.refit(grafted, points)), key=true_price)
+        return min(options, key=true_price)
 
-    def _centred(self, tree: Tree, points: Array) -> Tree:
-        """Move a cut to 0 if its two sides then share their steps, as exp(-abs(x)) lets them."""
-        if not isinstance(tree, Split):
-            return tree
-        holds, condition = tree.holds[points], tree.condition
-        yes, no = self._centred(tree.yes, points[holds]), self._centred(tree.no, points[~holds])
-        tree = replace(tree, yes=yes, no=no)
-        if condition.op not in ("lt", "le") or condition.args[1].variables or not self.usual[points].any():
-            return tree
-        at_zero = call("lt", condition.args[0], 0)
-        moved = replace(tree, condition=at_zero, holds=self.evidence.value(at_zero))
-        along = Learner(self.losses, self.costs, [], self.usual).along
-        if along(moved)[points].sum() > along(tree)[points].sum():
-            return tree
-        return min((moved, tree), key=lambda option: usual_cost(self.assembler.form(option)))
+    def _exponent_sign(self, forms: Sequence[Expr]) -> Expr | None:
+        """The cut that lets both sides share one exp(-abs(u)), which the greedy choice can miss."""
+        for node in steps(forms):
+            if node.op == "exp":
+                u = node.args[0]
+                while u.op == "neg" or (u.op == "mul" and not u.args[0].variables):
+                    u = u.args[-1]
+                return call("lt", u, 0)
+        return None
 
     def _cheapened(self, tree: Tree) -> Tree:
         """Swap a leaf for an equally good candidate that shares more with the other leaves."""

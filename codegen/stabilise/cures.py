@@ -171,18 +171,23 @@ class Curer:
                 ratio = self._shifted(ratio, g)
         return None if ratio is original else ratio
 
-    def _centre(self, g: int) -> int:
-        """The small whole number that a variable is near, if there is one other than 0."""
+    def _centre(self, g: int) -> Fraction:
+        """The small whole number or half that a variable is near, or else 0."""
         leaf, value = self.algebra[g].leaf, self.algebra[g].value
-        if leaf is None or leaf.op != "variable" or not 0.75 < abs(value) < 16:
-            return 0
-        centre = round(to_fraction(value))
-        return centre if abs(value - centre) < 0.3 else 0
+        if leaf is None or leaf.op != "variable" or not 0.3 < abs(value) < 16:
+            return Fraction(0)
+        unit = Fraction(1, 2 if abs(value) < 0.7 else 1)
+        centre = round(to_fraction(value) / unit) * unit
+        return centre if abs(to_fraction(value) - centre) < unit * 0.3 else Fraction(0)
 
     def _shifted(self, ratio: Ratio, g: int) -> Ratio:
         """x as c + (x - c), where the subtraction is exact."""
         leaf, centre = self.algebra[g].leaf, self._centre(g)
-        return ratio.replace(g, self.algebra.leaf(leaf - centre) + centre) if leaf and centre else ratio
+        return (
+            ratio.replace(g, self.algebra.leaf(leaf - centre) + centre)
+            if leaf and centre
+            else ratio
+        )
 
     def _expansion(self, g: int, depth: int) -> Ratio | None:
         if (g, depth) not in self._expansions:

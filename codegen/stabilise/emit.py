@@ -31,6 +31,7 @@ class Style:
     absorbing: bool = False  # a factor that has reached 0 beats one that has overflowed
     split: bool = False  # a large exp as two halves, for where only it overflows
     fused: bool = False  # x**y/x as x**(y - 1)
+    apart: bool = False  # exp(x - y) as exp(x)*exp(-y), since x - y is rounded
     exact: bool = False  # no cures, whose polynomials are only good to the dtype
 
 
@@ -43,7 +44,12 @@ class _Factor(NamedTuple):
 
 class Emitter:
     def __init__(self, curer: Curer, style: Style, dtype: str, inputs: Sequence[str]) -> None:
-        self.algebra, self.style, self.dtype, self.inputs = curer.algebra, style, dtype, frozenset(inputs)
+        self.algebra, self.style, self.dtype, self.inputs = (
+            curer.algebra,
+            style,
+            dtype,
+            frozenset(inputs),
+        )
         self.curer = curer
         self.guards: list[Expr] = []  # where the polynomials hold
         self.features: list[Expr] = []  # quantities worth branching on
@@ -148,6 +154,9 @@ class Emitter:
                 power = self.emit(rest)
                 self.features.append(power * self._generator(g))
                 return self.emit(log.args[0]) ** power
+        if self.style.apart and exponent.below.is_one() and len(exponent.above) == 2:
+            parts = [Ratio.monomial(powers, c) for c, powers in terms(exponent.above)]
+            return math.prod(map(self._exp, parts), start=ONE)
         argument = self.emit(exponent)
         self.features.append(argument)
         return call("exp", argument)

@@ -62,6 +62,7 @@ class Batch:
         doubtful = unknown & (np.abs(least) < self.simulator.largest / 4)
         estimated = np.where(np.isinf(value), np.where(doubtful, np.inf, 0), estimated)
         estimated[truth.status >= Status.FREE] = 0
+        estimated[self.awkward & (value == truth.exact)] = 0  # no neighbours to be unlucky at
         worse: Array = np.maximum(truth.excess(value), estimated)
         return worse
 

@@ -36,6 +36,7 @@ from .ratio import Ratio, terms
 from .witness import Piece, bits_for, nudged, piece_at, pinned_values, without_zeros
 
 _STYLES = (
+    Style(exact=True),
     Style(),
     Style(absorbing=True),
     Style(scaled=True),
@@ -46,6 +47,7 @@ _STYLES = (
     Style(scaled=True, balanced=True, split=True),
     Style(balanced=True, absorbing=True),
     Style(fused=True, absorbing=True),
+    Style(apart=True),
     Style(scaled=True, balanced=True, limits=True, absorbing=True),
 )
 _LINEAR = ("add", "sub", "neg", "mul", "div", "number", "variable")
@@ -67,14 +69,15 @@ class Proposer:
         for piece, point in self._pieces(row, awkward):
             partial = self.partial(piece.formula, wrt)
             yield candidate(partial, piece.guards, piece.ties)
-            curers: dict[tuple[bool, bool], Curer] = {}
+            curers: dict[tuple[bool, ...], Curer] = {}
             for style in _STYLES:
                 with suppress(ArithmeticError):
                     with precision(bits_for(row)):
-                        key = style.scaled, style.limits
+                        key = style.scaled, style.limits, style.apart
                         if key not in curers:
                             algebra = Algebra(point, self.subject.domains, style.scaled)
-                            _keep_differences(algebra, value_only(piece.formula))
+                            if not style.apart:
+                                _keep_differences(algebra, value_only(piece.formula))
                             curers[key] = Curer(algebra, style.limits)
                         found = self._normal_form(piece, partial, curers[key], style, dtype)
                     yield found
@@ -114,7 +117,9 @@ class Proposer:
             with suppress(ArithmeticError), precision(bits_for(row)):
                 # The normal form needs far fewer bits in a tail than the plain one.
                 algebra = Algebra(point, self.subject.domains, scaled=True)
-                emitter = Emitter(Curer(algebra, False), Style(exact=True), "float64", self.subject.inputs)
+                emitter = Emitter(
+                    Curer(algebra, False), Style(exact=True), "float64", self.subject.inputs
+                )
                 form = emitter.emit(algebra.convert(source))
                 branches = any(node.op == "select" for node in postorder([form]))
                 source = source if branches or algebra.guards or not form.variables else form
@@ -148,7 +153,9 @@ class Proposer:
                 seen.append(piece)
                 yield Piece(piece.formula, (*guards, *piece.guards), piece.ties), point
 
-    def _normal_form(self, piece: Piece, partial: Expr, curer: Curer, style: Style, dtype: str) -> Candidate:
+    def _normal_form(
+        self, piece: Piece, partial: Expr, curer: Curer, style: Style, dtype: str
+    ) -> Candidate:
         algebra, emitter = curer.algebra, Emitter(curer, style, dtype, self.subject.inputs)
         form = emitter.emit(algebra.deflated(algebra.convert(partial)))
         guards = (*piece.guards, *algebra.guards, *emitter.guards)

@@ -52,7 +52,9 @@ class Rounds:
         self.sampler = Sampler(self.subject, dtype, "search")
         self.breadth = min(max(len(self.sampler.free), 1), 3)
         # A long formula with many partials gets fewer points, to stay within the time limit.
-        corners = math.comb(len(self.subject.inputs) + self.subject.order + 1, self.subject.order + 1)
+        corners = math.comb(
+            len(self.subject.inputs) + self.subject.order + 1, self.subject.order + 1
+        )
         effort = corners * (len(postorder([self.subject.formula])) + 2 * len(shared.wrts))
         self.share = self.breadth * min(1, max(0.1, _AFFORDABLE_EFFORT / effort))
         self.evidence = Evidence(self._batch(self._first_rows()))

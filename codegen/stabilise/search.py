@@ -115,7 +115,7 @@ class Search:
             elif len(self.subject.names) == 1 and 0.01 < sizes[0] < 0.1:
                 kinds.setdefault("small", rows[i])
         for kind, row in list(kinds.items())[:4]:
-            options = list(itertools.islice(self.proposer.rewrites(self.wrt, row, False, dtype), 2))
+            options = list(itertools.islice(self.proposer.rewrites(self.wrt, row, False, dtype), 3))
             if kind == "small":
                 options += itertools.islice(self.proposer.fits(self.wrt, row, False, dtype), 3)
             self._add(*(option for option in options if cost(option.form) < cost(self.form) - 5))

@@ -25,7 +25,7 @@ class Status(enum.IntEnum):
     KNOWN = 0
     UNKNOWN = 1  # a real number that the reference could not pin down
     FREE = 2  # nothing is promised: a pole, or a derivative without a limit
-    DIVERGES = 3  # NaN or an infinity: a derivative in several variables, at a singular point
+    DIVERGES = 3  # NaN or an infinity: a derivative at a pole, or singular in several variables
     NOT_REAL = 4  # must be NaN
     NO_LIMIT = 5  # must be NaN, and the user is told
 
@@ -162,16 +162,17 @@ class Reference:
         return self._limits(status, known)
 
     def _limits(self, status: dict[Wrt, Status], known: dict[Wrt, Estimate]) -> Truth:
-        several = len(self.subject.formula.variables) > 1
+        pole = () not in known or not known[()].value.is_finite()
+        lenient = pole or len(self.subject.formula.variables) > 1
         for wrt, estimate in known.items():
-            diverges = several and wrt and not estimate.value.is_finite()
+            diverges = lenient and wrt and not estimate.value.is_finite()
             status[wrt] = Status.DIVERGES if diverges else Status.KNOWN
         return Truth(status, known, awkward=True)
 
 
 def _hides_limits(row: Row) -> bool:
     """Whether a variable is too extreme for a trend to be read, as y = 1e-30 is in 0**y."""
-    return len(row) > 1 and any(abs(math.frexp(x)[1]) > 30 for x in row)
+    return any(abs(math.frexp(x)[1]) > 30 for x in row)
 
 
 def _settled(estimate: Estimate) -> bool:
@@ -180,15 +181,12 @@ def _settled(estimate: Estimate) -> bool:
 
 
 def _trend(first: Ball, second: Ball, third: Ball) -> Ball | None:
-    if abs(third) < _NEGLIGIBLE * 4:
-        return ball(0)
     if abs(third - second) < abs(third) * 2.0**-60:
         return third
-    if abs(third) < abs(second) * 2.0**-8 and abs(second) < abs(first) * 2.0**-4:
-        return ball(0)
-    if third / second > 1.4 and second / first > 1.4:
-        return ball(math.inf if third > 0 else -math.inf)
-    return None
+    if (third - second) / (second - first) > 1.4:
+        return ball(math.inf if third > second else -math.inf)
+    shrinks = abs(third) < abs(second) * 2.0**-8 and abs(second) < abs(first) * 2.0**-4
+    return ball(0) if shrinks or abs(third) < _NEGLIGIBLE * 4 else None
 
 
 def _limit(estimates: Sequence[Estimate]) -> Estimate | None:

@@ -73,7 +73,9 @@ def _polygamma(n: Ball, x: Ball) -> Ball:
 
 def _reflected_polygamma(n: int, x: Ball) -> Ball:
     cot = x.cot_pi()
-    pole = sum(c * whole_power(cot, k) for k, c in enumerate(cot_derivative(n))) * arb.pi() ** (n + 1)
+    pole = sum(c * whole_power(cot, k) for k, c in enumerate(cot_derivative(n))) * arb.pi() ** (
+        n + 1
+    )
     return (-1) ** n * _polygamma(ball(n), 1 - x) - pole
 
 
