@@ -52,7 +52,7 @@ def _stabilise(spec: OpSpec, levels: Levels) -> tuple[list[Expr], tuple[str, ...
     shift = Shifter(levels, domains)
     forms = [shift(rewrites.in_standard_form(root, levels)) for root in spec.results]
     forms = with_scaled_norms(without_pivots(forms, levels, domains), levels)
-    forms = [rewrites.with_conventions(form, domains) for form in forms]
+    forms = [rewrites.with_conventions(form, levels, domains) for form in forms]
     forms = [rewrites.with_nan_slopes(form, domains) for form in forms]
     forms = [rewrites.with_marks(rewrites.with_exact_centring(form)) for form in forms]
     caveats = (

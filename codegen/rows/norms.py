@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from gen_ops.symbolic.expr import (
@@ -54,10 +56,11 @@ def with_scaled_norms(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
         match node.op, found:
             case "mul", [Scaled() as a, Scaled() as b]:
                 norms[node] = Scaled(a.mantissa * b.mantissa, a.scales + b.scales)
-            case "add" | "max", [Scaled(mantissa, [only]), None] | [None, Scaled(mantissa, [only])]:
+            case "add" | "max", [Scaled() as norm, None] | [None, Scaled() as norm]:
                 floor = args[found.index(None)]
                 if not levels.varies(floor):
-                    norms[node] = Scaled(call(node.op, mantissa, floor * only.unit), (only,))
+                    floor = reduce(operator.mul, (scale.unit for scale in norm.scales), floor)
+                    norms[node] = norm._replace(mantissa=call(node.op, norm.mantissa, floor))
             case "div", [_, Scaled() as norm]:
                 return _over(args[0], norm) or node
         return node

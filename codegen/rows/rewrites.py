@@ -5,10 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gen_ops.symbolic.domain import Domain
-from gen_ops.symbolic.expr import NAN, ONE, Expr, any_of, call, fold, number, rebuild, select
+from gen_ops.symbolic.expr import (
+    NAN,
+    ONE,
+    Expr,
+    any_of,
+    call,
+    fold,
+    number,
+    postorder,
+    rebuild,
+    select,
+)
 from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import LENGTH, Levels, mark
+from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
 # Their slopes are real where they are not.
 _REAL_SLOPES = ("log", "log2", "log10", "log1p", "atanh")
@@ -33,10 +44,20 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
             case "pow", (x, p) if x.op == "abs" and p.op == "number" and p.value % 2 == 0:
                 return x.args[0] ** p
             case "sub", (a, b):
-                return _covariance(a, b) or node
+                return _covariance(a, b) or _complement(a, b) or node
         return node
 
     return fold(root, visit)
+
+
+def _complement(one: Expr, share: Expr) -> Expr | None:
+    """1 - a/(a + b) is b/(a + b), which keeps the tail of a sigmoid."""
+    if one is not ONE or share.op != "div":
+        return None
+    part, whole = share.args
+    if whole.op != "add" or part not in whole.args:
+        return None
+    return whole.args[whole.args[0] is part] / whole
 
 
 def _mean(term: Expr) -> Expr:
@@ -60,14 +81,19 @@ def _covariance(a: Expr, b: Expr) -> Expr | None:
     return _mean(x * y)
 
 
-def with_conventions(root: Expr, domains: Mapping[str, Domain]) -> Expr:
-    """The slopes that are promised at awkward points."""
+def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) -> Expr:
+    """The values and slopes that are promised at awkward points."""
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
         match node.op, node.args:
             case "sub", (a, b) if a.op == "exp" and b is ONE:
                 return call("expm1", *a.args)
+            case "mul", (a, b) if (
+                levels.varies(a) and levels.varies(b) and _is_log(a) != _is_log(b)
+            ):
+                # 0 * log(0) is 0, as in an entropy. A NaN that was given stays one.
+                return masked(a, b) * select(any_of(call("ne", x, x) for x in (a, b)), NAN, 1)
             case "pow", (x, p) if _magnitude_of(x) and p.variables:
                 # The kink of abs would hide the curvature of a square.
                 signed = _magnitude_of(x) or x
@@ -78,6 +104,12 @@ def with_conventions(root: Expr, domains: Mapping[str, Domain]) -> Expr:
         return node
 
     return fold(root, visit)
+
+
+def _is_log(node: Expr) -> bool:
+    """Whether `node` is a logarithm, or a sum with one."""
+    terms = postorder([node], lambda n: n.args if n.op in ("add", "sub", "neg") else ())
+    return any(term.op in ("log", "log2", "log10", "log1p") for term in terms)
 
 
 def _magnitude_of(node: Expr) -> Expr | None:

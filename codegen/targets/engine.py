@@ -45,5 +45,7 @@ def _entry(name: str, domain: Domain) -> str:
 
 def joined_literals(text: str) -> list[str]:
     """String literals that join up to `text`."""
+    if len(INDENT * 3 + string_literal(text) + ",") <= WIDTH:
+        return [string_literal(text)]
     *lines, last = wrap(text, WIDTH - len(INDENT * 3 + '" ",'))
     return [string_literal(line) for line in [*(f"{line} " for line in lines), last]]

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from gen_ops import Tensor, autograd
 
 STANDARD = (Path(__file__).parents[2] / "ops.toml").read_text(encoding="utf-8")

@@ -5,14 +5,13 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
-
 from gen_ops import Tensor, autograd, func, native
 from gen_ops.native.runtime import usable_cpus
 from gen_ops.runtime import RowOp
 from gen_ops.symbolic.expr import dumps
 from gen_ops.testing import check_grad, row_suite
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(3, 4, 5))

@@ -5,9 +5,8 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 from gen_ops import func
+from numpy.testing import assert_allclose
 
 X = np.random.default_rng(0).normal(size=(3, 4)) * [1, 1, 1, 3]
 LABELS = np.array([3, 0, 1])
@@ -41,11 +40,11 @@ def jax_ops(jax, rows):
     return import_module(f"{rows.__name__}.jax_ops")
 
 
-def check_transforms(library, ops, rows, loss, x):
+def check_transforms(library, ops, rows, loss, x, jit=lambda f: f):
     gradient = func.grad(lambda row: loss(rows, row))
     hessian = func.jacobian(gradient)(X[0])
     for outer, inner in itertools.product((library.jacfwd, library.jacrev), repeat=2):
-        assert_allclose(outer(inner(lambda row: loss(ops, row)))(x[0]), hessian, atol=1e-12)
+        assert_allclose(jit(outer(inner(lambda row: loss(ops, row))))(x[0]), hessian, atol=1e-12)
     mapped = library.vmap(library.grad(lambda row: loss(ops, row)))(x)
     assert_allclose(mapped, [gradient(row) for row in X], atol=1e-12)
 
@@ -57,7 +56,7 @@ def test_torch_transforms(torch, torch_ops, rows, loss):
 
 @each_loss
 def test_jax_transforms(jax, jax_ops, rows, loss):
-    check_transforms(jax, jax_ops, rows, loss, jax.numpy.asarray(X))
+    check_transforms(jax, jax_ops, rows, loss, X, jax.jit)
 
 
 @each_loss

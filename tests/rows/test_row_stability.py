@@ -54,6 +54,8 @@ def test_exponentials_never_overflow(target):
     check(target("kl", [[1e3, 0.0], [0.0, 1e3]]), 1e3, [0, 0], [-1, 1])
     check(target("mean_softplus", [[1e4, -40.0]]), 5e3, [0.5, TINY / 2])
     check(target("mean_softplus", [[-40.0]]), TINY, [TINY])
+    check(target("mean_logistic", [[1e3, -1e3]], [0.0, 1.0]), 1e3, [0.5, -0.5])
+    check(target("mean_logistic", [[40.0, -40.0]], [1.0, 0.0]), TINY, [-TINY / 2, TINY / 2])
 
 
 def test_a_mean_of_exponentials_near_one(target):
@@ -107,6 +109,11 @@ def test_a_large_mean_leaves_the_spread(target):
 
 def test_variance_from_raw_moments(rows):
     assert_allclose(rows.moments(single(0, 1, 2) + np.float32(1e6))[1], 1, rtol=1e-6)
+
+
+def test_a_probability_of_zero_adds_nothing(target):
+    check(target("relative_entropy", [[0.5, 0.5]], [1.0, 0.0]), LN2, [-2, 0])
+    check(target("relative_entropy", [[0.5, math.nan]], [1.0, 0.0]), math.nan)
 
 
 def test_ties_split_equally(target):
