@@ -220,9 +220,9 @@ class Algebra(Field):
                 sums.append((Ratio.generator(g), k))
         for factor, k in sums:
             if self.sign(factor) > 0 and (self.scaled or not self.variables(factor)):
-                whole = k % degree == 0
+                divides = k % degree == 0
                 outside *= (
-                    factor ** (k // degree) if whole else self._plain_root(factor, degree) ** k
+                    factor ** (k // degree) if divides else self._plain_root(factor, degree) ** k
                 )
             else:
                 whole = int(Fraction(k, degree))

@@ -9,19 +9,28 @@ from dataclasses import replace
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import CONDITIONS, Expr, all_of, call, number, variable
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    PI,
+    Expr,
+    all_of,
+    call,
+    number,
+    postorder,
+    substitute,
+    variable,
+)
 
 from ..machine import cost, steps, to_machine, usual_cost
 from .assemble import Assembler, leaves
 from .candidate import Candidate
 from .cuts import Feature
 from .evidence import Evidence
+from .losses import FAILS, NEEDS_WORK, STEP
 from .tree import Learner, Split, Tree
 from .witness import label_tests
 
 _MOST_NUMBERS = 36
-_FAILS = 1000
-_STEP = 3  # a step of run time, in the units of a loss
 _MOST_SWAPPED_LEAVES = 8
 
 
@@ -36,11 +45,7 @@ class Chooser:
         self.subject, self.candidates, self.evidence = subject, candidates, evidence
         self.losses = np.array(list(map(losses, candidates)))
         self.usual, self.assembler = evidence.usual, Assembler(candidates, evidence)
-        # Between equals, the candidate that also holds further out.
-        reach = (12 * (self.losses >= _FAILS).mean(axis=1)).astype(int).tolist()
-        self.costs = [
-            _STEP * cost(c.form) + extra for c, extra in zip(candidates, reach, strict=True)
-        ]
+        self.costs = [STEP * cost(c.form) for c in candidates]
 
     def tree(self, keep_typed: bool) -> Tree:
         """With `keep_typed`, the first candidate stays wherever it is accurate."""
@@ -48,7 +53,7 @@ class Chooser:
             self.costs[0] = 0
         points = np.arange(len(self.usual))
         tests = (
-            label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * _STEP else []
+            label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * STEP else []
         )
         return self._cheapened(self._by_label(tests, points))
 
@@ -67,9 +72,7 @@ class Chooser:
         losses = self.losses[:, points]
         if not points.size or losses.min(axis=0).sum() == losses.sum(axis=1).min():
             return Learner(self.losses, self.costs, [], self.usual).learn(points)
-        present = [
-            c for c, row in zip(self.candidates, losses, strict=True) if (row < _FAILS).any()
-        ]
+        present = [c for c, row in zip(self.candidates, losses, strict=True) if (row < FAILS).any()]
         features = self._features(present, [])
         first = Learner(self.losses, self.costs, features, self.usual)
         main = first.learn(points[self.usual[points]])
@@ -77,7 +80,7 @@ class Chooser:
         features = self._features(present, forms)
         # `main` joins the candidates, and is the only one that usual inputs may take.
         along = first.along(main)
-        others = np.where(self.usual, np.maximum(self.losses, along) + 30, self.losses)
+        others = np.where(self.usual, np.maximum(self.losses, along) + NEEDS_WORK, self.losses)
         second = Learner(np.vstack([others, along]), [*self.costs, 0], features, self.usual & False)
         grafted = _grafted(second.learn(points), len(self.costs), main)
         last = Learner(self.losses, self.costs, features, self.usual)
@@ -85,11 +88,12 @@ class Chooser:
         if signed and (sign := self._exponent_sign(forms)) and isinstance(options[0], Split):
             holds = self.evidence.value(sign)
             sides = (points[holds[points]], points[~holds[points]])
-            options.append(Split(sign, *(self._learn(side, signed=False) for side in sides), holds))
+            yes, no = (self._learn(side, signed=False) for side in sides)
+            options.append(Split(sign, yes, no, holds))
 
         def true_price(tree: Tree) -> int:
             form = self.assembler.form(tree)
-            return int(last.along(tree)[points].sum()) + _STEP * usual_cost(form) + cost(form) // 8
+            return int(last.along(tree)[points].sum()) + STEP * usual_cost(form) + cost(form) // 8
 
         return min(options, key=true_price)
 
@@ -117,10 +121,10 @@ class Chooser:
         return tree
 
     def _features(self, candidates: Iterable[Candidate], chosen: Sequence[Expr]) -> list[Feature]:
-        """What to branch on. A `chosen` form's divisors and result show when it leaves the range."""
+        """What to branch on. A `chosen` form's divisors and result show when it overflows."""
         names = [name for name in self.subject.names if name in self.subject.formula.variables]
-        arrays = [variable(name) for name in names if name not in self.subject.params]
-        numbers = list(map(variable, names))
+        numbers = _quantities(self.subject.formula, names)
+        arrays = [x for x in numbers if x.variables - self.subject.params.keys()]
         conditions = [call("lt", abs(a), abs(b)) for a, b in itertools.combinations(arrays[:4], 2)]
         divisions = [node for node in steps(chosen) if node.op == "div"]
         limits = [*chosen, *(arg for node in divisions[:3] for arg in node.args)] * (len(names) > 1)
@@ -155,6 +159,16 @@ class Chooser:
         blind = bool(self.subject.params) and not form.variables & self.subject.params.keys()
         price = 2 if extreme else min(cost(form), 60)
         return Feature(form, self.evidence.value(form), price, 3 + 8 * blind, extreme)
+
+
+def _quantities(formula: Expr, names: Sequence[str]) -> list[Expr]:
+    """The variables, but f - y in place of f and y if the formula sees only that."""
+    found = list(map(variable, names))
+    for node in postorder([formula]):
+        pair = node.op in ("add", "sub") and all(arg in found for arg in node.args)
+        if pair and not node.variables & substitute(formula, {node: PI}).variables:
+            found = [node, *(x for x in found if x not in node.args)]
+    return found
 
 
 def _grafted(tree: Tree, position: int, branch: Tree) -> Tree:

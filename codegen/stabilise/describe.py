@@ -8,7 +8,8 @@ from gen_ops.symbolic.text import to_text
 
 from ..program import Piece
 from .assemble import Leaf, leaves
-from .search import FAILS, NEEDS_WORK, Search
+from .losses import FAILS, NEEDS_WORK
+from .search import Search
 
 _OPPOSITES = {"lt": "le", "le": "lt"}
 

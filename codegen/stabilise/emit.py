@@ -20,6 +20,7 @@ from .ratio import Polynomial, Powers, Ratio, Term, TooComplex, terms
 from .series import remainder_polynomial, series
 
 _LONGEST_SUM = 60
+_LONGEST_SPREAD = 4
 _EXTREME_BITS = 50
 
 
@@ -31,6 +32,7 @@ class Style:
     absorbing: bool = False  # a factor that has reached 0 beats one that has overflowed
     split: bool = False  # a large exp as two halves, for where only it overflows
     fused: bool = False  # x**y/x as x**(y - 1)
+    spread: bool = False  # (a*x + b)/a as x + b/a
     apart: bool = False  # exp(x - y) as exp(x)*exp(-y), since x - y is rounded
     exact: bool = False  # no cures, whose polynomials are only good to the dtype
 
@@ -72,6 +74,12 @@ class Emitter:
             return ZERO
         self._use_roots(parts)
         coefficient, powers, factors = parts.coefficient, parts.powers, []
+        if self.style.spread and [k for _, k in parts.sums] == [1]:
+            spread = [
+                Term(c * coefficient, combined(p, powers)) for c, p in terms(parts.sums[0][0])
+            ]
+            if len(spread) <= _LONGEST_SPREAD:
+                return _added(list(map(self._term, spread)))
         for polynomial, k in parts.sums:
             largest = self.algebra.dominant(polynomial)
             exact = self.algebra.bits_lost(polynomial) > 2 and polynomial.total_degree() == 1

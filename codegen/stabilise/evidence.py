@@ -34,7 +34,7 @@ class Batch:
             n for n in postorder([to_machine(subject.formula)]) if n.op in ("sin", "cos", "tan")
         ]
         errors = [self.simulator.outcome(wave.args[0]).error for wave in waves]
-        self.chaotic: Array = (np.reshape(errors, (len(waves), len(rows))) > 2.0**-5).any(axis=0)
+        self.chaotic: Array = np.max([np.zeros(len(rows)), *errors], axis=0) > 2.0**-5
         self._expected: dict[Wrt, Expected] = {}
         sizes = np.abs(np.array(list(self.simulator.columns.values())))
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))

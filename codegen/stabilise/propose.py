@@ -38,6 +38,7 @@ from .witness import Piece, bits_for, nudged, piece_at, pinned_values, without_z
 _STYLES = (
     Style(exact=True),
     Style(),
+    Style(spread=True),
     Style(absorbing=True),
     Style(scaled=True),
     Style(limits=True),
@@ -149,7 +150,7 @@ class Proposer:
                 formula = fold(subject.formula, without_zeros, dict(values))
                 piece = piece_at(formula, exact, point, frozenset(subject.inputs))
                 real = smooth_value(value_only(piece.formula), dict(point)).is_finite()
-            if piece not in seen and (real or side > 0 and not awkward or side < 0):
+            if piece not in seen and (real or side < 0 or not awkward):
                 seen.append(piece)
                 yield Piece(piece.formula, (*guards, *piece.guards), piece.ties), point
 

@@ -10,7 +10,7 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, all_of, postorder
+from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, postorder
 
 from ..machine import cost, steps
 from ..program import Wrt
@@ -18,14 +18,11 @@ from .assemble import Assembler
 from .candidate import Candidate, candidate
 from .choose import Chooser
 from .evidence import Batch, Evidence
+from .losses import FAILS, NEEDS_WORK, losses_at
 from .propose import Proposer
 from .ratio import Meter
 from .tree import Tree
 
-# What a point costs a candidate, in the same units as a step of run time.
-_NEAR_MISSES = ((0.7, 1), (0.8, 4), (0.9, 30), (0.95, 100))
-NEEDS_WORK, FAILS = 30, 1000
-_UNLUCKY, _NO_LIMIT, _NAN, _UNGUARDED = 30, 1400, 2200, 3000
 _FIRST_WITNESSES, _LATER_WITNESSES = 24, 6
 _WORTH_SPEEDING_UP = 30
 _WORK_FOR_AN_OP = 1_500_000  # on the `Meter`; about ten seconds
@@ -79,17 +76,7 @@ class Search:
         return bool((best < NEEDS_WORK).any() or untried.sum() > 2 * stuck * len(unseen.rows))
 
     def loss(self, option: Candidate, batch: Batch) -> Array:
-        excess = batch.excess(option.form, self.wrt)
-        loss = np.zeros(len(excess), np.int32)
-        for level, price in _NEAR_MISSES:
-            loss[excess > level] = price
-        loss[excess > 1] = FAILS + 25 * np.frexp(np.minimum(excess[excess > 1], 2.0**40))[1]
-        nan = (excess > 1) & np.isnan(batch.simulator.value(option.form))
-        # Where a limit is not found, NaN is more honest than a wrong number.
-        loss[nan] = np.where(batch.awkward[nan], _NO_LIMIT, _NAN)
-        unlucky = batch.chaotic & np.isfinite(batch.simulator.value(option.form))
-        loss[unlucky] = np.minimum(loss[unlucky], _UNLUCKY)
-        loss[~batch.simulator.value(all_of(option.guards))] = _UNGUARDED
+        loss = losses_at(batch, option, self.wrt)
         loss[batch.simulator.value(self.undefined)] = 0
         return loss
 
@@ -115,7 +102,7 @@ class Search:
             elif len(self.subject.names) == 1 and 0.01 < sizes[0] < 0.1:
                 kinds.setdefault("small", rows[i])
         for kind, row in list(kinds.items())[:4]:
-            options = list(itertools.islice(self.proposer.rewrites(self.wrt, row, False, dtype), 3))
+            options = list(itertools.islice(self.proposer.rewrites(self.wrt, row, False, dtype), 4))
             if kind == "small":
                 options += itertools.islice(self.proposer.fits(self.wrt, row, False, dtype), 3)
             self._add(*(option for option in options if cost(option.form) < cost(self.form) - 5))
@@ -135,7 +122,7 @@ class Search:
                 for k in failing
                 if _kind(rows[k]) not in self._given_up
             ]
-            if not ranks or self._chaotic_tries == _MOST_CHAOTIC_TRIES and min(ranks)[1]:
+            if not ranks or (self._chaotic_tries == _MOST_CHAOTIC_TRIES and min(ranks)[1]):
                 return
             i = min(ranks)[-1]
             open_points[i] = False

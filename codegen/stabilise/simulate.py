@@ -79,8 +79,7 @@ class Simulator:
             return Outcome(value, error, least)
         if value.dtype == bool or node.op == "variable":
             return Outcome(value, np.zeros(self.count), value)
-        if not node.variables:
-            exact = constant(node)
+        if (exact := constant(node)) is not None:
             rounded = node.op != "number" or node.value != exact
             error = np.maximum(np.abs(value - exact), np.abs(value) * 2.0**-54 * rounded)
             least = np.clip(value, -self.largest, self.largest) if np.isfinite(exact) else value

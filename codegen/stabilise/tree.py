@@ -11,6 +11,7 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.symbolic.expr import Expr
 
 from .cuts import Cut, Feature, best_cut
+from .losses import FAILS
 
 _DEEPEST = 10
 _MOST_SPLITS = 30
@@ -39,7 +40,10 @@ class Learner:
         self, losses: Array, costs: Sequence[int], features: Sequence[Feature], usual: Array
     ) -> None:
         self.losses, self.features, self.usual = losses, features, usual
-        self.costs = np.array(costs, np.int32)
+        # Between equals, the candidate that also holds elsewhere is the safer one.
+        risks = (24 * (losses >= FAILS).mean(axis=1)).astype(np.int32)
+        self.costs = np.array(costs, np.int32) + risks // 2
+        self.rare_costs = np.array(costs, np.int32) // _RARE_DISCOUNT + risks
         self.splits_left = _MOST_SPLITS
 
     def learn(self, points: Array) -> Tree:
@@ -51,9 +55,7 @@ class Learner:
         if self._room(points) < 15 or depth == _DEEPEST or self.splits_left <= 0:
             return leaf
         useful = _undominated(losses, self.costs)
-        cut = best_cut(
-            self.features, points, self.losses[useful], self.costs[useful] // _RARE_DISCOUNT
-        )
+        cut = best_cut(self.features, points, self.losses[useful], self.rare_costs[useful])
         if cut is None:
             return leaf
         self.splits_left -= 1
@@ -107,7 +109,8 @@ class Learner:
         return np.where(tree.holds, self.along(tree.yes), self.along(tree.no))
 
     def _costs(self, points: Array) -> Array:
-        return self.costs if self.usual[points].any() else self.costs // _RARE_DISCOUNT
+        costs: Array = self.costs if self.usual[points].any() else self.rare_costs
+        return costs
 
     def _leaf(self, points: Array) -> int:
         return int((self.losses[:, points].sum(axis=1) + self._costs(points)).argmin())

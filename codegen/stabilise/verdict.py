@@ -33,7 +33,7 @@ def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tup
         return tuple((bound,) for bound in _runs(name, values, failing, doubtful))
     formulas = {to_text(node, one_line=True): node for node in _inner_arguments(subject.formula)}
     columns |= {name: evaluate(node, columns) for name, node in formulas.items()}
-    regions = []
+    regions: list[Region] = []
     while failing.any():
         group = _tightest_group(columns, failing) if len(regions) < _MOST_REGIONS - 1 else failing
         bounds, inside = _box(columns, group)

@@ -101,11 +101,15 @@ class Sampler:
             size = max((values[name] for name in self.free), key=lambda x: abs(math.frexp(x)[1]))
             for name in self.free:
                 values[name] = self._inside(name, size * self._signed(-4, 1), values[name])
+        elif len(self.free) > 1 and self.uniform() < 0.2:
+            self._pull_together(values)
         return self._row(values)
 
     def _pull_together(self, values: dict[str, float]) -> None:
-        a, b = self.choice(self.free), self.choice(self.free)
-        near = values[a] * (1 + self._signed(-self._digits(), -1)) * self.choice((1, 1, -1))
+        a = self.choice(self.free)
+        b = self.choice([name for name in self.free if name != a])
+        near = values[a] * (1 + self._signed(-self._digits(), -1) * self.choice((0, 1, 1, 1)))
+        near *= self.choice((1, 1, -1))
         values[b] = self._inside(b, near, values[b])
 
     def _draw(self, name: str, reach: str) -> float:

@@ -84,15 +84,18 @@ class _Points:
             excess = np.where(covered, 0, excess)
         i = int(excess.argmax())
         names = ", ".join(self.case.inputs[k] for k in wrt)
+        point = dict(zip(self.subject.names, self.rows[i], strict=True))
         assert excess[i] <= 1, (
             f"{self.case}, order {len(wrt)} ({names}), {self.dtype}: {what} is {float(got[i])!r}, "
-            f"not {float(wanted[i])!r}, at {dict(zip(self.subject.names, self.rows[i], strict=True))}: "
-            f"{excess[i]:.3g} times the tolerance; {(excess > 1).sum()} of {len(excess)} points fail"
+            f"not {float(wanted[i])!r}, at {point}: "
+            f"{excess[i]:.3g} times the tolerance, and {(excess > 1).sum()} points fail"
         )
 
     def hold(self, got: Array, wrt: Wrt, what: str, scale: Any = 1, only: Any = True) -> None:
         """Require `got` to be the partial times `scale`, at the points in `only`."""
-        assert (got.dtype, got.shape) == (self.dtype, (len(self.rows),)), f"{self.case}: {what}"
+        assert (got.dtype.name, got.shape) == (self.dtype, (len(self.rows),)), (
+            f"{self.case}: {what}"
+        )
         truth = self.expected[wrt]
         with np.errstate(over="ignore"):
             excess = np.where(only, truth.excess(got / scale), 0)
@@ -164,7 +167,9 @@ def _check_derivatives(points: _Points, op: Any) -> None:
     """`derivative`, with the params as arrays and then as scalars, which have their own loops."""
     defaults = list(points.case.params.values())
     count = len(points.columns) - len(defaults)
-    at_defaults = (np.array(points.columns[count:]).T == np.array(defaults, points.dtype)).all(-1)
+    at_defaults = np.equal(
+        np.transpose(points.columns[count:]), np.array(defaults, points.dtype)
+    ).all(-1)
     for wrt in points.wrts:
         points.hold(points.partial(op, wrt), wrt, "the derivative")
         if defaults:
