@@ -25,15 +25,15 @@ INTERRUPTED = 130
 
 _EXAMPLES = """\b
 Examples:
-  gen-ops init                  write a starter ops.toml
-  gen-ops                       generate the package and build its kernels
-  gen-ops --check               in CI: fail if the package is out of date
-  gen-ops --config ml/ops.toml  use another file
-  gen-ops list                  show each op's signature and accuracy
-  gen-ops explain softplus      show its derivatives and stable forms
-  gen-ops audit tanh torch:tanh test existing gradients against a formula
-  gen-ops report                write a page of maths, plots and errors
-  pytest generated              run the generated tests
+  gen-ops init                   write a starter ops.toml
+  gen-ops                        generate the package and build its kernels
+  gen-ops --check                in CI: fail if the package is out of date
+  gen-ops --config ml/ops.toml   use another file
+  gen-ops list                   show each op's signature and accuracy
+  gen-ops explain softplus       show its derivatives and stable forms
+  gen-ops audit tanh torch:tanh  test existing gradients against a formula
+  gen-ops report                 write a page of maths, plots and errors
+  pytest generated               run the generated tests
 
 Exit status: 0 fine, 1 drift or a finding, 2 bad input.
 """

@@ -121,11 +121,8 @@ def load(target: str, folders: Sequence[Path]) -> Function:
 
 def _instance(kind: Any, target: str) -> Function:
     """What to call for an autograd `Function`, or for a layer such as `torch.nn.Mish`."""
-    if inspect.ismethod(getattr(kind, "apply", None)):
-        function: Function = kind.apply
-        return function
     try:
-        function = kind()
+        function: Function = kind.apply if inspect.ismethod(getattr(kind, "apply", 0)) else kind()
     except Exception as error:
         raise BadInput(Problem(f"cannot make a {target}: {_summary(error)}")) from None
     return function

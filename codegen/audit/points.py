@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -97,18 +97,17 @@ class Points:
         truth = self._truth(row)
         if not truth.awkward:
             return True
-        corners = itertools.product((1, -1), repeat=min(len(self.subject.inputs), _MOST_NUDGED))
-        sides = [self._truth(self._nudged(row, signs)) for signs in corners]
+        sides = list(map(self._truth, self._around(row)))
         lower = [w for w in truth.status if len(w) < len(wrt)]
         return all(_agree(truth, side, w) for side in sides for w in [*lower, wrt])
 
-    def _nudged(self, row: Row, signs: Sequence[int]) -> Row:
+    def _around(self, row: Row) -> Iterator[Row]:
+        """Points close by in every orthant, with the inputs' steps rising and then falling."""
         count = len(self.subject.inputs)
-        steps = (signs[i % len(signs)] * _NUDGE / (i + 1) for i in range(count))
-        return (
-            *(x + (abs(x) or 1) * step for x, step in zip(row, steps, strict=False)),
-            *row[count:],
-        )
+        for signs in itertools.product((1, -1), repeat=min(count, _MOST_NUDGED)):
+            for sizes in (range(1, count + 1), range(count, 0, -1)):
+                moves = zip(row, itertools.cycle(signs), sizes, strict=False)
+                yield (*(x + s * k * _NUDGE * (abs(x) or 1) for x, s, k in moves), *row[count:])
 
 
 def _agree(a: Truth, b: Truth, wrt: Wrt) -> bool:

@@ -60,8 +60,8 @@ def audit_rows(
             got, error = _run(spec, implementation, trial, dtype)
             if error:
                 errors.setdefault(labels[len(got)], error)
-            for label, *arrays in zip(labels, got, exact, scales, strict=False):
-                if miss := _miss(spec, trial, dtype, *arrays):
+            for label, found, truth, scale in zip(labels, got, exact, scales, strict=False):
+                if miss := _miss(spec, trial, dtype, found, truth, scale):
                     misses.setdefault((label, dtype), []).append(miss)
     tried = labels[: min(map(labels.index, errors), default=len(labels))]
     findings = [f for label in tried for f in _findings(label, misses, dtypes, count)]

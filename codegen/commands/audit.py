@@ -57,7 +57,7 @@ def audit(
     params: Sequence[str],
     config: Path,
 ) -> None:
-    """Hold an existing implementation and its gradients against a formula.
+    """Hold an existing function and its gradients against a formula.
 
     OP is an op of ops.toml, a standard op, or a formula in quotes. FUNCTION is called with the
     op's inputs and data, and with the params that it has keywords for.

@@ -32,7 +32,10 @@ from .project import config_option, count, open_library, quiet_option
 @config_option
 @quiet_option
 def report(names: Sequence[str], output: Path | None, config: Path, quiet: bool) -> None:
-    """Write one offline HTML page of maths, plots and errors, for all ops or the named ones."""
+    """Write an HTML page of each op's maths, plots and errors.
+
+    It works offline. Name some ops to leave the others out.
+    """
     from ..report.page import page
 
     library = _chosen(open_library(config), names)

@@ -55,6 +55,7 @@ class Landmarks:
         formula = value_only(self._line.subject.formula)
         conditions = [*critical_conditions(formula), *_periodic_conditions(formula)]
         grid = [x for x in self._line.round_values("float64") if not x or 1e-5 <= abs(x) <= 1e5]
+        grid = sorted({*grid, *(k / 16 for k in range(-128, 129) if k / 16 in domain)})
         crossings = [x for condition in conditions for x in self._crossings(condition, grid)]
         ends = filter(math.isfinite, (domain.low, domain.high))
         usual = (x for x in (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, *self._line.base) if x in domain)

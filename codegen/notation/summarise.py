@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gen_ops.symbolic.expr import NAN, ONE, ZERO, Expr, call, fold, rebuild
+from gen_ops.symbolic.expr import CONDITIONS, NAN, ONE, ZERO, Expr, call, fold, rebuild
 from gen_ops.symbolic.text import to_text
 
 from ..machine import constant, to_machine
@@ -84,7 +84,7 @@ def _one_line(node: Expr) -> str:
 
 
 def _constant(node: Expr) -> float | None:
-    return None if node.variables else constant(to_machine(node))
+    return None if node.variables or node.op in CONDITIONS else constant(to_machine(node))
 
 
 def _conjuncts(condition: Expr) -> list[Expr]:
