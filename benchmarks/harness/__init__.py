@@ -1,0 +1,1 @@
+"""What `speed.py` and `bindings.py` share: cells, contenders, timing and reporting."""

@@ -1,0 +1,96 @@
+"""Times contenders on one cell. Each lives in its own process, and only one runs at a time."""
+
+from __future__ import annotations
+
+import math
+import os
+import pkgutil
+import statistics
+import time
+import timeit
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .cells import Cell, Step
+
+_ROUNDS = 3  # in turn, so that a slow spell of the machine falls on every contender
+_BATCH_SECONDS = 0.002
+_SETTLE_SECONDS = 0.01  # for the last contender's threads to stop spinning
+_SAMPLE = 4001  # elements of each result that are compared
+_TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
+
+_step: Step  # in a contender's process
+
+
+class Race(ExitStack):
+    """`contenders` maps each name to `module:function`, which makes a cell's `Step`."""
+
+    def __init__(self, contenders: Mapping[str, str], package: str, cache: Path) -> None:
+        super().__init__()
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache.absolute() / "inductor")
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # leaves no compile workers running
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache.absolute() / "jax")
+        self._contenders, self._package = contenders, package
+        self._processes = {
+            name: self.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            for name in contenders
+        }
+
+    def prepare(self, cell: Cell) -> dict[str, list[Any]]:
+        """Compile and run each contender once. Gives samples of the results."""
+        started = {
+            name: process.submit(_prepare, self._contenders[name], cell, self._package)
+            for name, process in self._processes.items()
+        }
+        return {name: future.result() for name, future in started.items()}
+
+    def time(self, seconds: float) -> dict[str, float]:
+        """Each contender's time for a step of the prepared cell: its best round's median."""
+        best = dict.fromkeys(self._processes, math.inf)
+        for _ in range(_ROUNDS):
+            for name, process in self._processes.items():
+                time.sleep(_SETTLE_SECONDS)
+                best[name] = min(best[name], process.submit(_time, seconds / _ROUNDS).result())
+        return best
+
+
+def check_agreement(cell: Cell, samples: Mapping[str, Sequence[Any]]) -> None:
+    """Each result must match the first contender's, relative to the element or to a typical one."""
+    tolerance = _TOLERANCE[cell.dtype]
+    first = next(iter(samples), "")
+    for name, results in samples.items():
+        for position, (found, expected) in enumerate(zip(results, samples[first], strict=True)):
+            np.testing.assert_allclose(
+                found,
+                expected,
+                rtol=tolerance,
+                atol=tolerance * np.median(np.abs(expected)),
+                equal_nan=False,
+                err_msg=f"{cell}: result {position} of {name} differs from that of {first}",
+                strict=True,
+            )
+
+
+def _prepare(contender: str, cell: Cell, package: str) -> list[Any]:
+    global _step
+    _step = pkgutil.resolve_name(contender)(cell, package)
+    arrays = [np.asarray(r.detach().numpy() if hasattr(r, "detach") else r) for r in _step()]
+    return [array.ravel()[:: array.size // _SAMPLE | 1].copy() for array in arrays]
+
+
+def _time(seconds: float) -> float:
+    """The median over batches. The first step only warms up, unless it takes all the time."""
+    timer = timeit.Timer(_step)
+    deadline = time.perf_counter() + seconds
+    first = timer.timeit(1)
+    number = math.ceil(_BATCH_SECONDS / first)
+    times = []
+    while time.perf_counter() < deadline:
+        times.append(timer.timeit(number) / number)
+    return statistics.median(times or [first])
