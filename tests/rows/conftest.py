@@ -1,4 +1,3 @@
-import tomllib
 from importlib import import_module
 from pathlib import Path
 
@@ -13,9 +12,8 @@ UNSEEN = Path(__file__).with_name("formulas.toml").read_text(encoding="utf-8")
 @pytest.fixture(scope="session")
 def rows(generate):
     """The standard row-wise ops, and the formulas of formulas.toml."""
-    standard = STANDARD[STANDARD.index("# Row-wise ops") :]
-    assert len(tomllib.loads(standard)["ops"]) == 7
-    return generate(standard + "\n" + UNSEEN.replace("logsumexp(", "math.logsumexp("))
+    [standard] = [part for part in STANDARD.split("\n# ") if part.startswith("Row-wise ops")]
+    return generate(f"# {standard}\n{UNSEEN}")
 
 
 @pytest.fixture(params=["c", "numpy", "torch", "torch alone", "jax"])
