@@ -89,7 +89,7 @@ class Chooser:
             holds = self.evidence.value(sign)
             sides = (points[holds[points]], points[~holds[points]])
             yes, no = (self._learn(side, signed=False) for side in sides)
-            options.append(Split(sign, yes, no, holds))
+            options.insert(0, Split(sign, yes, no, holds))  # it wins a tie
 
         def true_price(tree: Tree) -> int:
             form = self.assembler.form(tree)

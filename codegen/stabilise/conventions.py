@@ -5,6 +5,7 @@ from __future__ import annotations
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
+from gen_ops.symbolic.evaluate import nearest_float
 from gen_ops.symbolic.expr import (
     COMPARISONS,
     CONDITIONS,
@@ -24,6 +25,7 @@ from gen_ops.symbolic.validity import not_real
 
 from ..machine import RARELY, to_machine
 from .evidence import Batch
+from .simulate import Simulator
 
 _NAN, _TRUE, _FALSE, _UNKNOWN = range(4)
 
@@ -44,10 +46,18 @@ class Conventions:
         # The test runs on the formula as typed, where rounding can push a log's argument below 0.
         real = batch.expected(()).status <= Status.UNKNOWN
         self.reliable = not (batch.simulator.value(self.undefined) & real).any()
-        made_nan = postorder([self.undefined], lambda node: node.args if node.op == "or" else ())
         sides = (side for name, d in used.items() if name not in sets for side in _outside(name, d))
-        self.off_interval = any_of(side for side in sides if side not in made_nan)
+        self.off_interval = any_of(side for side in sides if not self._undefined_beyond(side))
         self.typed = to_machine(subject.formula)
+
+    def _undefined_beyond(self, side: Expr) -> bool:
+        """Whether the op is NaN anyway past this end of a domain, as log(1 + x) is below -1."""
+        if self.undefined.variables != side.variables:
+            return False
+        below = bool(side.args[0].variables)
+        end = nearest_float(side.args[below])
+        rows = [(end + (-1 if below else 1) * (1 + abs(end)) * 2.0**k,) for k in range(-40, 40)]
+        return bool(Simulator(list(side.variables), rows, "float64").value(self.undefined).all())
 
     def applied(self, form: Expr, plain: Expr, value: Expr) -> Expr:
         """`form`, chosen in place of `plain`, made safe. `value` is the form of the op's value."""

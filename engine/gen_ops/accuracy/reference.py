@@ -171,8 +171,8 @@ class Reference:
 
 
 def _hides_limits(row: Row) -> bool:
-    """Whether a variable is too extreme for a trend to be read, as y = 1e-30 is in 0**y."""
-    return any(abs(math.frexp(x)[1]) > 30 for x in row)
+    """Whether a variable is too extreme for a trend to be read, as y = 1e-6 is in 0**y."""
+    return any(abs(math.frexp(x)[1]) > (30 if len(row) == 1 else 6) for x in row)
 
 
 def _settled(estimate: Estimate) -> bool:
@@ -183,7 +183,8 @@ def _settled(estimate: Estimate) -> bool:
 def _trend(first: Ball, second: Ball, third: Ball) -> Ball | None:
     if abs(third - second) < abs(third) * 2.0**-60:
         return third
-    if (third - second) / (second - first) > 1.4:
+    recedes = abs(third) > abs(second) or abs(third - second) > 8
+    if recedes and (third - second) / (second - first) > 1.4:
         return ball(math.inf if third > second else -math.inf)
     shrinks = abs(third) < abs(second) * 2.0**-8 and abs(second) < abs(first) * 2.0**-4
     return ball(0) if shrinks or abs(third) < _NEGLIGIBLE * 4 else None

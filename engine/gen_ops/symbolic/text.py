@@ -39,7 +39,7 @@ class _Text(NamedTuple):
 def to_text(root: Expr, *, one_line: bool = False) -> str:
     """The formula, after lines of `name = ...` if it is long. `one_line` joins them with `;`."""
     nodes = postorder([root])
-    uses = Counter(arg for node in nodes for arg in node.args)
+    uses = Counter(arg for node in nodes for arg in dict.fromkeys(node.args))
     names = (name for k in itertools.count(1) if (name := f"t{k}") not in root.variables)
     lines: list[str] = []
     texts: dict[Expr, _Text] = {}
@@ -59,6 +59,8 @@ def _write(node: Expr, args: list[_Text]) -> _Text:
         return _number(node.value)
     if not args:
         return _Text(node.name or node.op, _ATOM)
+    if node.op == "mul" and node.args[0] is node.args[1]:
+        return _Text(args[0].at(_ATOM) + "**2", _POWER)
     if node.op in _INFIX:
         symbol, level = _INFIX[node.op]
         left, right = args

@@ -1,0 +1,87 @@
+import math
+
+import numpy as np
+import pytest
+from gen_ops.accuracy.measure import expected
+from gen_ops.accuracy.reference import Reference, Status
+from gen_ops.accuracy.sampling import Sampler
+from gen_ops.accuracy.subject import Subject
+from gen_ops.codegen.read import read_formula
+from gen_ops.symbolic.domain import FiniteSet, Interval
+from gen_ops.symbolic.expr import call, variable
+
+
+def subject(text, **domains):
+    spec = read_formula(text)
+    return Subject(spec.results[0], tuple(v.name for v in spec.inputs), (), {}, domains, 2)
+
+
+def values(truth):
+    return {wrt: float(estimate.value) for wrt, estimate in truth.known.items()}
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "right"),
+    [
+        ("tanh(x)", 300.0, [1, 4 * math.exp(-600), -8 * math.exp(-600)]),
+        ("x - sin(x)", 1e-60, [1e-180 / 6, 1e-120 / 2, 1e-60]),
+        ("x**2", 0.0, [0, 0, 2]),
+        ("(exp(x) - 1)/x", 0.0, [1, 1 / 2, 1 / 3]),
+        ("abs(x)", 0.0, [0, 0, 0]),
+        ("x*abs(x) + x", 0.0, [0, 1, 0]),
+        ("x if x > 0 else 2*x", 0.0, [0, 2, 0]),
+        ("sqrt(x)", 0.0, [0, math.inf, -math.inf]),
+        ("log(1 + exp(x))", math.inf, [math.inf, 1, 0]),
+        ("x*stop_grad(x)", 3.0, [9, 3, 0]),
+        ("floor(x)*x", 2.5, [5, 2, 0]),
+    ],
+)
+def test_partials_and_conventions(text, at, right):
+    found = values(Reference(subject(text))((at,)))
+    np.testing.assert_allclose([found[(0,) * k] for k in range(3)], right, rtol=1e-14)
+
+
+def test_declared_slopes_need_not_commute():
+    x, y = variable("x"), variable("y")
+    formula = call("declared", x * y, x, y**3, y, x)
+    found = values(Reference(Subject(formula, ("x", "y"), (), {}, {}, 2))((5.0, 2.0)))
+    assert found == pytest.approx(
+        {(): 10, (0,): 8, (1,): 5, (0, 0): 0, (0, 1): 12, (1, 0): 1, (1, 1): 0}
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "status"),
+    [
+        ("log(x)", -1.0, Status.NOT_REAL),
+        ("1/x", 0.0, Status.FREE),
+        ("x/abs(x)", 0.0, Status.NO_LIMIT),
+        ("sin(x)", math.inf, Status.FREE),
+        ("log(1 - 1/(1 + exp(-x)))", 1e9, Status.UNKNOWN),
+    ],
+)
+def test_what_has_no_known_value(text, at, status):
+    assert Reference(subject(text))((at,)).status[()] == status
+
+
+def test_the_tolerance_allows_for_conditioning_and_no_more():
+    truths = [Reference(subject("exp(x)"))((9.0,))] * 4
+    allowed = 16 * 2.0**-23 * 10
+    got = math.exp(9) * np.array([1 + 0.99 * allowed, 1 - 1.01 * allowed, np.nan, np.inf])
+    assert (expected(truths, (), "float32").excess(got) > 1).tolist() == [False, True, True, True]
+
+
+def test_an_overflow_needs_the_right_sign():
+    truths = [Reference(subject("-exp(x)"))((1000.0,))] * 3
+    excess = expected(truths, (), "float64").excess(np.array([-np.inf, np.inf, 0.0]))
+    assert (excess > 1).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_points_stay_in_the_domain_and_reach_its_ends(dtype):
+    case = subject("log(x - 1)*y", x=Interval(1, math.inf), y=FiniteSet((0.0, 2.0)))
+    x, y = np.array(Sampler(case, dtype, "seed").rows(600)).T
+    assert set(y) == {0, 2}
+    assert 1 < x.min() < 1 + 1e-5
+    assert x.max() > np.finfo(dtype).max / 100
+    np.testing.assert_array_equal(x, x.astype(dtype))
