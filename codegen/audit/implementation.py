@@ -18,8 +18,8 @@ from gen_ops.runtime.op import BaseOp
 from gen_ops.symbolic.rows import is_rowwise
 
 from ..errors import BadInput, Problem
-from ..output.plan import is_stamped
 from ..spec import OpSpec
+from ..stamp import is_stamped
 from .frameworks import Framework, Function
 
 

@@ -16,7 +16,8 @@ from ..output.write import write
 from ..program import Op
 from ..read import Library
 from ..targets import render
-from .project import bare_command, caveats, count, open_library
+from ..targets.describe import caveats
+from .project import bare_command, count, open_library
 
 DRIFT = 1
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}

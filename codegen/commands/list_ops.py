@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from ..driver import build_ops
-from ..targets.describe import call_text
-from .project import caveats, config_option, count, open_library, quiet_option
+from ..targets.describe import call_text, caveats
+from .project import config_option, count, open_library, quiet_option
 
 _WIDEST_COLUMN = 48
 

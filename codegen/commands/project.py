@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from ..program import Op
 from ..read import Library, read_library
 from ..targets import TARGETS
 
@@ -46,16 +45,6 @@ def bare_command(config: Path) -> str:
     """What to type to generate from `config`."""
     options = [] if config == DEFAULT_CONFIG else ["--config", str(config)]
     return shlex.join(["gen-ops", *options])
-
-
-def caveats(op: Op) -> list[str]:
-    if op.rows:
-        return list(op.rows.caveats)
-    return [
-        f"result {i}, {caveat}" if op.spec.returns_tuple else str(caveat)
-        for i, result in enumerate(op.results)
-        for caveat in result.caveats
-    ]
 
 
 def count(number: int, noun: str) -> str:

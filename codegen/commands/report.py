@@ -10,14 +10,14 @@ from pathlib import Path
 
 import click
 
+from ..atomic import write_all
 from ..driver import build_ops
 from ..driver.build import SECONDS_PER_OP
 from ..driver.workers import Failure, run_each
 from ..errors import BadInput, Problem, did_you_mean
-from ..output.atomic import write_all
-from ..output.plan import is_stamped
 from ..program import Op
 from ..read import Library
+from ..stamp import is_stamped
 from .project import config_option, count, open_library, quiet_option
 
 

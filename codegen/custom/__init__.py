@@ -11,12 +11,11 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ..errors import BadInput, Excerpt, Problem
-from ..output.plan import is_stamped
 from ..program import DTYPES, Op
 from ..read.templates import SUFFIX, Templates
+from ..stamp import BANNER, is_stamped
 from ..targets.c.maths import maths_header
 from ..targets.c.spelling import comment
-from ..targets.environment import BANNER
 from . import view
 from .spellings import SPELLINGS
 

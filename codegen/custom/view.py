@@ -12,6 +12,7 @@ from ..program import DTYPES, Argument, Constant, Dtype, Operand, Program
 from ..spec import OpSpec
 from ..spec import Variable as SpecVariable
 from ..targets.c.spelling import identifier
+from ..targets.describe import caveats
 from ..targets.rows import kernel_names
 from .spellings import Spelling, constant, spell
 
@@ -116,7 +117,6 @@ class Op:
 
 def view(op: program.Op) -> Op:
     spec = op.spec
-    caveats = [str(caveat) for result in op.results for caveat in result.caveats]
     return Op(
         name=spec.name,
         identifier=identifier(spec.name),
@@ -128,7 +128,7 @@ def view(op: program.Op) -> Op:
         order=spec.order,
         results=tuple(_result(spec, result) for result in op.results),
         row_kernels=_row_kernels(spec, op.rows) if op.rows else (),
-        caveats=op.rows.caveats if op.rows else tuple(caveats),
+        caveats=tuple(caveats(op)),
     )
 
 

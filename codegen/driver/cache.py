@@ -16,14 +16,14 @@ from pathlib import Path
 import gen_ops
 from gen_ops.cache import cache_dir
 
-from ..output.atomic import write_all
+from ..atomic import write_all
 from ..program import Op
 from ..spec import OpSpec
 from ..versions import GENERATORS, installed
 
 # What `build_op` never runs. A module that is not named here is part of the key.
 OUTSIDE_THE_PIPELINE = frozenset(
-    {"cli.py", "commands", "driver", "output", "read", "targets"}
+    {"atomic.py", "cli.py", "commands", "driver", "output", "read", "stamp.py", "targets"}
     | {"audit", "custom", "explain", "notation", "report"}
 )
 RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import textwrap
-
-from gen_ops.symbolic.domain import REALS
-
 from ..notation.markup import LATEX
 from ..notation.typeset import derivative, equations
 from ..program import Dtype, Op
 from ..spec import OpSpec
-from ..targets.describe import call_text
+from ..targets.describe import call_text, domains, typed_lines
 from ..targets.environment import render_template
 from .rows import row_story
 from .study import studies
@@ -44,11 +40,3 @@ def as_latex(op: Op) -> str:
 def result_names(spec: OpSpec) -> list[str]:
     several = spec.returns_tuple
     return [f"{spec.name}_{i}" for i in range(len(spec.results))] if several else [spec.name]
-
-
-def typed_lines(formula: str) -> list[str]:
-    return textwrap.dedent(formula).strip().splitlines()
-
-
-def domains(spec: OpSpec) -> list[str]:
-    return [f"{v.name} in {v.domain}" for v in spec.variables if v.domain != REALS]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from ..read import Library
+from ..stamp import is_stamped
 from .manifest import MANIFEST, Manifest, digest
 
 # A `foreign` file is someone else's, where a generated one should go.
@@ -65,11 +66,6 @@ def _read(path: Path) -> bytes | None:
 
 def _is_blocked(path: Path) -> bool:
     return os.path.lexists(path) or any(parent.is_file() for parent in path.parents)
-
-
-def is_stamped(content: bytes) -> bool:
-    first_line = content.partition(b"\n")[0]
-    return b"@generated" in first_line and b"gen-ops" in first_line
 
 
 def _resembles(old: bytes, new: bytes) -> bool:

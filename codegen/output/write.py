@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from ..atomic import write_all
 from ..errors import BadInput, Problem
-from .atomic import write_all
 from .plan import Plan
 
 _IN_THE_WAY = (

@@ -11,11 +11,11 @@ from markupsafe import Markup
 from ..explain.lines import lines
 from ..explain.rows import row_story
 from ..explain.study import LineStory, PartialStory, Study, studies
-from ..explain.write import domains, result_names, typed_lines
+from ..explain.write import result_names
 from ..notation.markup import MATHML
 from ..notation.typeset import derivative, equations
 from ..program import DTYPES, Dtype, Op
-from ..targets.describe import call_text
+from ..targets.describe import call_text, caveats, domains, typed_lines
 from ..targets.environment import render_template
 from .panels import Strip, strip
 from .plots import HEIGHT, WIDTH
@@ -56,14 +56,14 @@ def card(op: Op) -> str:
         sections=sections,
         rows=story,
         gradients=[_maths(name, (), text) for name, text in gradients.items()],
-        warnings=_warnings(op),
+        warnings=len(caveats(op)),
         width=WIDTH,
         height=HEIGHT,
     )
 
 
 def page(title: str, ops: Sequence[Op], cards: Sequence[str]) -> str:
-    warned = {op.spec.name for op in ops if _warnings(op)}
+    warned = {op.spec.name for op in ops if caveats(op)}
     return render_template(
         "report/page.html.j2",
         title=title,
@@ -72,10 +72,6 @@ def page(title: str, ops: Sequence[Op], cards: Sequence[str]) -> str:
         cards=list(map(Markup, cards)),
         dtypes=DTYPES,
     )
-
-
-def _warnings(op: Op) -> int:
-    return len(op.rows.caveats) if op.rows else sum(len(result.caveats) for result in op.results)
 
 
 def _section(function: str, study: Study) -> Section:

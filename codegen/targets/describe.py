@@ -54,23 +54,18 @@ def docstring(op: Op, indent: str = INDENT) -> str:
 def description(op: Op, width: int) -> list[str]:
     """Doc, formula, derivatives and caveats as plain lines, which a target must still escape."""
     spec = op.spec
-    doc = _lines(spec.doc) or [f"The op `{spec.name}`."]
+    doc = typed_lines(spec.doc) or [f"The op `{spec.name}`."]
     lines = [part for line in doc for part in wrap(line, width)]
     sections = {
-        "Formula": _lines(spec.formula),
-        "Domain": [f"{v.name} in {v.domain}" for v in spec.variables if v.domain != REALS],
+        "Formula": typed_lines(spec.formula),
+        "Domain": domains(spec),
         "Declared derivatives": [
             line for name, text in spec.overrides for line in _labelled(f"d/d{name}", text)
         ],
         "Derivatives": list(_derivatives(op)),
-        "Caveats": [
-            prefix + str(caveat)
-            for prefix, result in zip(_prefixes(op), op.results, strict=True)
-            for caveat in result.caveats
-        ],
+        "Caveats": caveats(op),
+        "Row-wise": [_ROWWISE] if op.rows else [],
     }
-    if op.rows:
-        sections |= {"Caveats": list(op.rows.caveats), "Row-wise": [_ROWWISE]}
     for title, entries in sections.items():
         if entries:
             lines += ["", f"{title}:"]
@@ -78,7 +73,19 @@ def description(op: Op, width: int) -> list[str]:
     return lines
 
 
-def _lines(text: str) -> list[str]:
+def domains(spec: OpSpec) -> list[str]:
+    return [f"{v.name} in {v.domain}" for v in spec.variables if v.domain != REALS]
+
+
+def caveats(op: Op) -> list[str]:
+    """The op's accuracy warnings."""
+    if op.rows:
+        return list(op.rows.caveats)
+    pairs = zip(_prefixes(op), op.results, strict=True)
+    return [prefix + str(caveat) for prefix, result in pairs for caveat in result.caveats]
+
+
+def typed_lines(text: str) -> list[str]:
     return textwrap.dedent(text.replace("\r\n", "\n").expandtabs(4)).strip().splitlines()
 
 
@@ -93,7 +100,7 @@ def _derivatives(op: Op) -> Iterator[str]:
 
 
 def _labelled(label: str, formula: str) -> Iterable[str]:
-    *assignments, last = _lines(formula)
+    *assignments, last = typed_lines(formula)
     if not assignments:
         return [f"{label} = {last}"]
     return [f"{label} = {last}, with", *(INDENT + line for line in assignments)]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from gen_ops.symbolic.caveat import Bound
 
 from ..program import DTYPES, Op
-from .engine import domain_entries, joined_literals
+from . import declare
 from .environment import render_template
 from .layout import excuse_users_text, float_literal, string_literal
 
@@ -41,18 +41,13 @@ def _source(path: str, ops: Sequence[Op], targets: Collection[str]) -> str:
         ops=ops,
         implementations=implementations(targets),
         dtypes=DTYPES,
-        domains=domain_entries,
-        has_domains=any(domain_entries(op.spec) for op in ops),
-        params=_params,
-        lines=joined_literals,
+        frameworks=[name for name in implementations(targets) if name in ("torch", "jax")],
+        declare=declare,
+        has_domains=any(declare.domains(op.spec) for op in ops),
         rows=_rows,
         bound=_bound,
     )
     return excuse_users_text(source)
-
-
-def _params(op: Op) -> list[str]:
-    return [f"{string_literal(p.name)}: {float_literal(p.default or 0)}" for p in op.spec.params]
 
 
 def _rows(rows: Sequence[Sequence[float]]) -> str:

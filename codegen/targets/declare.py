@@ -1,0 +1,51 @@
+"""An op's variables and formulas as Python literals, for the files that declare the op."""
+
+from __future__ import annotations
+
+from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
+
+from ..program import Op
+from ..spec import OpSpec
+from .layout import INDENT, WIDTH, bracketed, float_literal, string_literal, wrap
+
+
+def names(op: Op, *kinds: str) -> list[tuple[str, list[str]]]:
+    """Each of `kinds` that the op has, with the names of that kind."""
+    by_kind = {
+        "inputs": [variable.name for variable in op.spec.inputs],
+        "data": [variable.name for variable in op.spec.data],
+        "params": [variable.name for variable in op.spec.params],
+        "labels": list(op.rows.labels if op.rows else ()),
+    }
+    return [(kind, list(map(string_literal, by_kind[kind]))) for kind in kinds if by_kind[kind]]
+
+
+def defaults(spec: OpSpec) -> list[str]:
+    return [f"{string_literal(p.name)}: {float_literal(p.default or 0)}" for p in spec.params]
+
+
+def domains(spec: OpSpec) -> list[str]:
+    """Entries of a dict, in a file that knows `gen_ops.runtime` as `_runtime`."""
+    return [_entry(v.name, v.domain) for v in spec.variables if v.domain != REALS]
+
+
+def _entry(name: str, domain: Domain) -> str:
+    key, indent = string_literal(name), INDENT * 2
+    if isinstance(domain, FiniteSet):
+        values = [float_literal(value) for value in domain.values]
+        closing = ",))" if len(values) == 1 else "))"
+        return bracketed(f"{key}: _runtime.FiniteSet((", values, closing, indent)
+    ends = [
+        float_literal(end).replace("1e999", "_runtime.inf") for end in (domain.low, domain.high)
+    ]
+    closed = [f"{end}=True" for end in ("includes_low", "includes_high") if getattr(domain, end)]
+    return bracketed(f"{key}: _runtime.Interval(", ends + closed, ")", indent)
+
+
+def long_string(text: str) -> str:
+    """Literals that join up to `text`, one a line. The caller indents the first, three deep."""
+    indent = INDENT * 3
+    if len(indent + string_literal(text) + ",") <= WIDTH:
+        return string_literal(text)
+    *lines, last = wrap(text, WIDTH - len(indent + '" ",'))
+    return f"\n{indent}".join(map(string_literal, [*(f"{line} " for line in lines), last]))

@@ -1,0 +1,119 @@
+"""The direction of imports, which docs/architecture.md explains."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+ENGINE, CODEGEN = "gen_ops", "gen_ops.codegen"
+FOLDERS = {ENGINE: ROOT / "engine/gen_ops", CODEGEN: ROOT / "codegen"}
+
+# A part may import from the lines above its own, and from nothing beside or below it.
+LAYERS = {
+    ENGINE: [
+        "cache core symbolic",
+        "accuracy autograd containers native",
+        "__init__ func runtime",
+        "boosting testing",
+    ],
+    CODEGEN: [
+        "__init__ atomic errors spec stamp versions",
+        "machine program",
+        "read derive lower",
+        "rows stabilise",
+        "pipeline",
+        "driver targets",
+        "custom output",
+        "notation",
+        "explain",
+        "audit report",
+        "commands",
+        "cli",
+        "__main__",
+    ],
+}
+SHARED_VALUES = {"program", "spec", "stamp"}
+
+
+class Import(NamedTuple):
+    part: str  # of the package, which holds the statement
+    name: str  # in full
+    is_relative: bool
+    place: str
+
+
+def imports(package):
+    """Those inside functions count too."""
+    folder, found = FOLDERS[package], []
+    for path in sorted(folder.rglob("*.py")):
+        parts = path.relative_to(folder).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                prefix, level = "", 0
+            elif isinstance(node, ast.ImportFrom):
+                level, parent = node.level, ".".join([package, *parts[:-1]])
+                prefix = resolve_name("." * level + (node.module or ""), parent) + "."
+            else:
+                continue
+            place = f"{path.relative_to(ROOT)}:{node.lineno}"
+            found += [Import(parts[0], prefix + a.name, level > 0, place) for a in node.names]
+    assert found
+    return found
+
+
+def part_of(package, name):
+    """The part of `package` that `name` lies in, or None if it lies elsewhere."""
+    if not name.startswith(f"{package}."):
+        return None
+    part = name.removeprefix(f"{package}.").partition(".")[0]
+    return part if part in ranks(package) else "__init__"
+
+
+def ranks(package):
+    return {part: rank for rank, line in enumerate(LAYERS[package]) for part in line.split()}
+
+
+def users(package, *modules):
+    prefixes = tuple(f"{module}." for module in modules)
+    return [i for i in imports(package) if f"{i.name}.".startswith(prefixes)]
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_every_part_has_a_layer(package):
+    folder = FOLDERS[package]
+    parts = {path.relative_to(folder).with_suffix("").parts[0] for path in folder.rglob("*.py")}
+    assert parts == set(ranks(package))
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_imports_point_one_way(package):
+    rank = ranks(package)
+    pairs = [(i, part_of(package, i.name)) for i in users(package, package)]
+    across = [(i, part) for i, part in pairs if part not in (None, i.part)]
+    assert across
+    assert [i for i, part in across if rank[part] >= rank[i.part]] == []
+
+
+def test_the_engine_needs_nothing_of_the_generator():
+    assert users(ENGINE, CODEGEN, "gen_ops.templates", "sympy", "jinja2", "click") == []
+
+
+def test_the_generator_imports_itself_relatively_and_the_engine_absolutely():
+    own = set(users(CODEGEN, CODEGEN))
+    assert [i for i in imports(CODEGEN) if i.is_relative != (i in own)] == []
+    assert users(CODEGEN, "codegen", "engine") == []
+
+
+def test_a_target_reads_finished_ops_and_no_stage():
+    read = {part_of(CODEGEN, i.name) for i in users(CODEGEN, CODEGEN) if i.part == "targets"}
+    assert read == {"targets", *SHARED_VALUES}
+
+
+@pytest.mark.parametrize(
+    ("library", "parts"), [("sympy", {"derive", "notation"}), ("jinja2", {"custom", "targets"})]
+)
+def test_a_library_stays_in_its_stage(library, parts):
+    assert {i.part for i in users(CODEGEN, library)} == parts
