@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import math
+import threading
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +21,13 @@ _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 # `quietly().run(f, *args)` is `f(*args)` under `np.errstate(all="ignore")`, at a tenth of its cost.
 quietly = _quiet.copy
+_entering = threading.Lock()  # two threads cannot be in one context
+
+
+def configure_arithmetic(configure: Callable[[], object]) -> None:
+    """Make a NumPy setting hold for the engine's own arithmetic, and for nothing else."""
+    with _entering:
+        _quiet.run(configure)
 
 
 def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

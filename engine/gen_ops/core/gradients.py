@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Container, Sequence
+from contextlib import ContextDecorator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,15 +17,24 @@ from .walk import ancestry, walk
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
 HeadGrads: TypeAlias = "Operand | Sequence[Operand | None] | None"
+_LISTS = (list, tuple)
 
 
-@contextmanager
-def set_recording(state: bool) -> Iterator[None]:
-    token = recording.set(state)
-    try:
-        yield
-    finally:
-        recording.reset(token)
+class set_recording(ContextDecorator):
+    """A class, since `contextmanager` costs as much as an op on a small array."""
+
+    def __init__(self, state: bool) -> None:
+        self._state = state
+
+    def __enter__(self) -> None:
+        self._token = recording.set(self._state)
+
+    def __exit__(self, *_: object) -> None:
+        recording.reset(self._token)
+
+    def _recreate_cm(self) -> set_recording:
+        """Each call of a decorated function needs its own token."""
+        return set_recording(self._state)
 
 
 def grad(
@@ -40,14 +50,23 @@ def grad(
     The graph is freed unless `retain_graph` is true, which by default follows `create_graph`.
     """
     seeds = _seeds(heads, head_grads, create_graph)
-    targets = [_variable_node(v, i) for i, v in enumerate(_listed(variables, "variables"))]
-    oldest = min((target.serial for target in targets), default=0)
-    nodes = ancestry((node for node, _ in seeds), oldest)
-    for position, target in enumerate(targets):
+    targets: list[Node] = []
+    oldest = math.inf
+    for variable in _listed(variables, "variables"):
+        if (target := variable._node) is None:
+            raise RuntimeError(
+                f"variable {len(targets)} was not recorded: call attach_grad() on it, then compute "
+                "the heads inside `with autograd.record():`"
+            )
+        targets.append(target)
+        if target.serial < oldest:
+            oldest = target.serial
+    nodes = ancestry(seeds, oldest)
+    for target in targets:
         if target.attachment and target.attachment.late and _is_newer(target, nodes):
             raise RuntimeError(
-                f"variable {position} was not recorded, since attach_grad() came after its use: "
-                "attach it first, then record the computation again"
+                f"variable {targets.index(target)} was not recorded, since attach_grad() came "
+                "after its use: attach it first, then record the computation again"
             )
     return _propagate(seeds, nodes, targets, head_grads, retain_graph, create_graph)
 
@@ -60,7 +79,7 @@ def backward(
 ) -> None:
     """Fill `.grad` of every attached Tensor that `heads` depend on. Arguments are as for `grad`."""
     seeds = _seeds(heads, head_grads, create_graph)
-    nodes = ancestry(node for node, _ in seeds)
+    nodes = ancestry(seeds)
     attached = {
         node: (tensor, node.attachment.adds)
         for node in nodes
@@ -72,8 +91,8 @@ def backward(
             tensor._grad = tensor._grad + result if adds and tensor._grad is not None else result
 
 
-def _listed(tensors: Tensors, what: str) -> list[Tensor]:
-    listed: list[Any] = list(tensors) if isinstance(tensors, list | tuple) else [tensors]
+def _listed(tensors: Any, what: str) -> Sequence[Tensor]:
+    listed = tensors if isinstance(tensors, _LISTS) else (tensors,)
     for tensor in listed:
         if not isinstance(tensor, Tensor):
             raise TypeError(
@@ -82,25 +101,16 @@ def _listed(tensors: Tensors, what: str) -> list[Tensor]:
     return listed
 
 
-def _variable_node(variable: Tensor, position: int) -> Node:
-    if variable._node is None:
-        raise RuntimeError(
-            f"variable {position} was not recorded: call attach_grad() on it, then compute the "
-            "heads inside `with autograd.record():`"
-        )
-    return variable._node
-
-
 def _is_newer(node: Node, ancestry: Sequence[Node]) -> bool:
     return not ancestry or ancestry[-1].serial < node.serial
 
 
-def _seeds(heads: Tensors, head_grads: Any, create_graph: bool) -> list[tuple[Node, Tensor]]:
-    """Each head that depends on something, with its head gradient."""
+def _seeds(heads: Tensors, head_grads: Any, create_graph: bool) -> dict[Node, Tensor]:
+    """The head gradient of each head that depends on something."""
     listed = _listed(heads, "heads")
     if head_grads is None:
         head_grads = [None] * len(listed)
-    elif not isinstance(head_grads, list | tuple) or (
+    elif not isinstance(head_grads, _LISTS) or (
         isinstance(heads, Tensor) and not _holds_one_gradient(head_grads)
     ):
         head_grads = [head_grads]
@@ -109,17 +119,23 @@ def _seeds(heads: Tensors, head_grads: Any, create_graph: bool) -> list[tuple[No
             f"there are {len(listed)} heads and {len(head_grads)} head gradients: pass one for "
             "each head, with None for ones"
         )
-    seeds = []
-    for position, (head, given) in enumerate(zip(listed, head_grads, strict=True)):
-        if head._node is None and head._history != "recorded":
+    seeds: dict[Node, Tensor] = {}
+    for position, head in enumerate(listed):
+        node = head._node
+        if node is None and head._history != "recorded":
             raise RuntimeError(
                 f"head {position} was not recorded: compute it inside `with autograd.record():` "
                 "after attach_grad(), and if it comes from a gradient, take that gradient with "
                 "create_graph=True"
             )
-        seed = _seed(head, given, create_graph)
-        if head._node is not None:
-            seeds.append((head._node, seed))
+        seed = _seed(head, head_grads[position], create_graph)
+        if node is None:
+            continue
+        if node in seeds or seed._data.dtype is not node.dtype:
+            with set_recording(create_graph):
+                seed = seed if seed.dtype == node.dtype else seed.astype(node.dtype)
+                seed = seeds[node] + seed if node in seeds else seed
+        seeds[node] = seed
     return seeds
 
 
@@ -131,9 +147,11 @@ def _holds_one_gradient(items: Sequence[Any]) -> bool:
 def _seed(head: Tensor, given: Operand | None, create_graph: bool) -> Tensor:
     if given is None:
         return wrap(filled(1, head.shape, head.dtype))
-    borrow = isinstance(given, np.ndarray) and not create_graph
-    seed = given if isinstance(given, Tensor) else Tensor(given, head.dtype, copy=not borrow)
-    if seed.shape != head.shape:
+    if isinstance(given, Tensor):
+        seed = given
+    else:
+        seed = Tensor(given, head.dtype, copy=create_graph or not isinstance(given, np.ndarray))
+    if seed._data.shape != head._data.shape:
         raise ValueError(
             f"a head gradient has shape {seed.shape} but its head has shape {head.shape}: give it "
             "the head's shape, or leave it out for ones"
@@ -142,30 +160,38 @@ def _seed(head: Tensor, given: Operand | None, create_graph: bool) -> Tensor:
 
 
 def _propagate(
-    seeds: Sequence[tuple[Node, Tensor]],
+    grads: dict[Node, Tensor],
     nodes: Sequence[Node],
     targets: Sequence[Node],
     head_grads: object,
     retain_graph: bool | None,
     create_graph: bool,
 ) -> list[Tensor]:
-    grads: dict[Node, Tensor] = {}
-    with set_recording(create_graph):
-        for node, seed in seeds:
-            seed = seed if seed.dtype == node.dtype else seed.astype(node.dtype)
-            grads[node] = grads[node] + seed if node in grads else seed
+    token = recording.set(create_graph)
+    try:
         walk(nodes, grads, set(targets), create_graph if retain_graph is None else retain_graph)
-    results = [grads[t] if t in grads else wrap(filled(0, t.shape, t.dtype)) for t in targets]
-    if create_graph:
-        return [_tied(result, target) for result, target in zip(results, targets, strict=True)]
-    given = head_grads if isinstance(head_grads, list | tuple) else [head_grads]
-    borrowed = [array for array in given if isinstance(array, np.ndarray)]
-    return [wrap(_apart_from(result._data, borrowed), None, "cut") for result in results]
+    finally:
+        recording.reset(token)
+    results = []
+    for target in targets:
+        result = grads[target] if target in grads else wrap(filled(0, target.shape, target.dtype))
+        if create_graph:
+            results.append(_tied(result, target))
+        else:
+            results.append(wrap(_apart_from(result._data, head_grads), None, "cut"))
+    return results
 
 
-def _apart_from(data: Any, borrowed: Sequence[Any]) -> Any:
+def _apart_from(data: Any, head_grads: object) -> Any:
     """A head gradient is used with no copy, and can pass through the walk unchanged."""
-    return data.copy() if any(np.may_share_memory(data, array) for array in borrowed) else data
+    for given in head_grads if isinstance(head_grads, _LISTS) else (head_grads,):
+        if type(given) is not Tensor and _is_view(data, given):
+            return data.copy()
+    return data
+
+
+def _is_view(data: Any, given: object) -> bool:
+    return isinstance(given, np.ndarray) and np.may_share_memory(data, given)
 
 
 def _tied(result: Tensor, variable: Node) -> Tensor:

@@ -72,6 +72,22 @@ def derive(data: Any, operands: Sequence[object], rule: Rule, saved: Sequence[An
     return result
 
 
+def derive_after(
+    data: Any,
+    parents: Sequence[Node | None],
+    heads: Sequence[Tensor | None],
+    rule: Rule,
+    saved: Sequence[Any],
+) -> Tensor:
+    """`derive` for a recorded gradient, whose operands are a node's `parents` and then `heads`."""
+    parents = [*parents]
+    for head in heads:
+        parents.append(None if head is None else head._node)
+        if head is not None and head._node is None and head._history == "given":
+            head._history = "read"
+    return wrap(data, Node(data, parents, rule, saved))
+
+
 def _history(constants: Sequence[object]) -> History:
     for operand in constants:
         if isinstance(operand, Tensor) and operand._history == "cut":

@@ -17,9 +17,10 @@ _FREED = (
     "this part of the graph was freed by an earlier backward() or grad(): pass retain_graph=True "
     "to that call, or record the computation again"
 )
+_add, _serial = np.add, attrgetter("serial")
 
 
-def ancestry(heads: Iterable[Node], oldest: int = 0) -> list[Node]:
+def ancestry(heads: Iterable[Node], oldest: float = 0) -> list[Node]:
     """The heads and what they came from, oldest first, leaving out all before serial `oldest`."""
     found = set(heads)
     nodes = list(found)
@@ -28,7 +29,7 @@ def ancestry(heads: Iterable[Node], oldest: int = 0) -> list[Node]:
             if parent is not None and parent not in found and parent.serial >= oldest:
                 found.add(parent)
                 nodes.append(parent)
-    nodes.sort(key=attrgetter("serial"))
+    nodes.sort(key=_serial)
     return nodes
 
 
@@ -43,7 +44,7 @@ def walk(
             wanted.add(node)
             path.append(node)
 
-    is_recording, quiet, add = recording.get(), quietly(), np.add
+    is_recording = recording.get()
     for node in reversed(path):
         grad = grads.get(node) if node in targets else grads.pop(node, None)
         if grad is None:
@@ -62,7 +63,7 @@ def walk(
                 elif is_recording or type(grad) is not Tensor:  # a subclass has its own `+`
                     grads[parent] = grads[parent] + grad
                 else:
-                    grads[parent] = wrap(quiet.run(add, grads[parent]._data, grad._data))
+                    grads[parent] = wrap(quietly().run(_add, grads[parent]._data, grad._data))
         if not retain:
             node.rule, node.saved = None, ()
 

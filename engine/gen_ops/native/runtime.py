@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from ..core.arrays import configure_arithmetic
 from .compiler import Compiler
 from .numpy_api import make_allocator, set_allocator
 
@@ -30,6 +31,7 @@ def runtime() -> ctypes.CDLL:
         spare = _setting("GEN_OPS_SPARE_MB", _DEFAULT_SPARE_MB, least=0)
         library.gen_ops_set_spare_bytes(ctypes.c_size_t(spare << 20))
         _loaded.setdefault("runtime", library)
+        configure_arithmetic(functools.partial(set_allocator, _allocator()))
     return _loaded["runtime"]
 
 

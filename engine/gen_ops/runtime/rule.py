@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 from ..core.arithmetic import merge
 from ..core.graph import Gradients, Node, Rule, recording
 from ..core.tensor import Tensor
-from ..core.trace import derive, saved_operand, wrap
+from ..core.trace import derive, derive_after, saved_operand, wrap
 from .backends import Backend, Kernel, with_heads
 from .definition import Definition, Wrt
 
@@ -123,28 +123,29 @@ class Partial:
 
     def _headed_rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         """The gradient of `g * D_a f(x)`."""
-        head = saved_operand(node, -1)
-        moving = [i for i in range(self._inputs) if node.parents[i] in wanted]
-        shares: list[Tensor | None] = [None] * len(node.parents)
-        if head._node in wanted:
+        parents, saved = node.parents, node.saved
+        shares: list[Tensor | None] = [None] * len(parents)
+        if parents[-1] in wanted:
             shares[-1] = self._times(grad, node)
-        if moving and recording.get():
-            both = merge(grad, head)
-            for i in moving:
+        both = None
+        for i in range(self._inputs):
+            if parents[i] not in wanted:
+                continue
+            if recording.get():
+                both = merge(grad, saved_operand(node, -1)) if both is None else both
                 shares[i] = self._by[i]._times(both, node)
-        else:
-            # With no node to hold `h*g`, the kernel multiplies the two as it goes.
-            for i in moving:
-                shares[i] = wrap(self._by[i].kernels[2](grad._data, head._data, *node.saved[:-1]))
+            else:
+                # With no node to hold `h*g`, the kernel multiplies the two as it goes.
+                shares[i] = wrap(self._by[i].kernels[2](grad._data, saved[-1], *saved[:-1]))
         return shares
 
     def _times(self, head: Tensor, at: Node) -> Tensor:
         """`K_a(head, x)` for the variables that `at` saved."""
-        data = self.kernels[1](head._data, *at.saved[: self._variables])
-        return self._headed(data, head, at) if recording.get() else wrap(data)
+        return self._headed(self.kernels[1](head._data, *at.saved[: self._variables]), head, at)
 
     def _headed(self, data: Any, head: Tensor, at: Node) -> Tensor:
         if not recording.get():
             return wrap(data)
-        operands = [*(saved_operand(at, i) for i in range(self._variables)), head]
-        return derive(data, operands, self._headed_rule, [operand._data for operand in operands])
+        count = self._variables
+        saved = [*at.saved[:count], head._data]
+        return derive_after(data, at.parents[:count], (head,), self._headed_rule, saved)

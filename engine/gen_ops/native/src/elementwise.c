@@ -5,13 +5,16 @@
 #include <string.h>
 
 #include "runtime.h"
+#include "stream.h"
 
 enum {
     HEADS = 2,
     MAX_ARRAYS = 96, /* 64 operands, missing heads, at most 16 hoisted values, and the flags */
     BLOCK_BYTES = 4096,
+    STREAMED_BLOCK_BYTES = 1024, /* so short that its stores overlap the next one's arithmetic */
     SCRATCH_BYTES = 32768, /* all of a block's copies stay in the first-level cache */
     CACHE_LINE = 64,
+    MOST_PIECES = 1024,
     MEMORY_COST = 8,       /* of streaming one operand, in multiplications */
     PIECE_WORK = 1500000,  /* cost times bytes: about 3 microseconds with AVX-512 */
 };
@@ -27,6 +30,7 @@ typedef struct {
     bool uniform_params;
     bool ordered;   /* a result overlaps a later input, so threads would race */
     bool recurrent; /* a result is the next element's input, as in `ufunc.accumulate` */
+    bool streamed;  /* the results are contiguous, and go past the cache */
     ptrdiff_t skew; /* elements between the first result and the cache line before it */
 } plan;
 
@@ -78,7 +82,8 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
     _Alignas(CACHE_LINE) char scratch[SCRATCH_BYTES];
     void *arrays[MAX_ARRAYS];
 
-    ptrdiff_t block = least(BLOCK_BYTES / size, round_up(end - begin, p->group));
+    const int block_bytes = p->streamed ? STREAMED_BLOCK_BYTES : BLOCK_BYTES;
+    ptrdiff_t block = least(block_bytes / size, round_up(end - begin, p->group));
     while (block * size * p->arrays > SCRATCH_BYTES) block = round_up(block / 2, p->group);
     for (int a = 0; a < p->arrays; a++) {
         arrays[a] = scratch + a * block * size;
@@ -109,7 +114,9 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         kernel->loop(round_up(n, p->group) / p->group, arrays);
         if (kernel->rare) redo_rare(p, arrays, n);
         for (int a = p->first_result; a < p->first_flag; a++)
-            if (!p->direct[a] || padded)
+            if (p->streamed)
+                stream(p->data[a] + begin * size, arrays[a], n * size);
+            else if (!p->direct[a] || padded)
                 copy(p->data[a] + begin * p->steps[a], p->steps[a], arrays[a], size, n, size);
     }
 }
@@ -123,6 +130,7 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     ptrdiff_t tail = end - (end - begin) % p->group;
     run_blocks(p, begin, tail);
     run_blocks(p, tail, end);
+    if (p->streamed) finish_streaming();
 }
 
 static bool overlap(const plan *p, int a, int b, ptrdiff_t count) {
@@ -143,6 +151,13 @@ static void find_aliases(plan *p, ptrdiff_t count) {
         }
 }
 
+static void stream_results(plan *p) {
+    for (int a = p->first_result; a < p->first_flag; a++)
+        if (!p->direct[a]) return;
+    for (int a = p->first_result; a < p->first_flag; a++) p->direct[a] = false;
+    p->streamed = true;
+}
+
 void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
                  const ptrdiff_t *steps) {
     const int size = kernel->item_size;
@@ -154,7 +169,7 @@ void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char 
     p.arrays = p.first_flag + 1;
     p.group = GEN_OPS_GROUP_BYTES / size;
     p.uniform_params = true;
-    p.ordered = p.recurrent = false;
+    p.ordered = p.recurrent = p.streamed = false;
     p.skew = 0;
     for (int a = 0; a < p.first_flag; a++) {
         bool given = a < heads || (a >= HEADS && a < p.first_hoisted) || a >= p.first_result;
@@ -174,8 +189,9 @@ void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char 
         int streams = heads + kernel->variables - kernel->params + kernel->results;
         ptrdiff_t work = (kernel->cost + MEMORY_COST * streams) * size;
         if (p.direct[p.first_result]) p.skew = (uintptr_t)p.data[p.first_result] % CACHE_LINE / size;
-        ptrdiff_t grain = round_up(PIECE_WORK / work + 1, BLOCK_BYTES / size);
-        gen_ops_parallel(run_piece, &p, p.skew + count, grain);
+        if (worth_streaming(count * size)) stream_results(&p);
+        ptrdiff_t grain = PIECE_WORK / work + 1 + count / MOST_PIECES;
+        gen_ops_parallel(run_piece, &p, p.skew + count, round_up(grain, BLOCK_BYTES / size));
     }
 }
 

@@ -25,6 +25,8 @@ static atomic_flag taken = ATOMIC_FLAG_INIT; /* whoever finds it set does withou
 static void *spares[MOST_KEPT];              /* the oldest first */
 static int spare_count;
 static size_t spare_bytes, spare_limit;
+static atomic_size_t live_bytes; /* in blocks large enough to be kept */
+static size_t most_live;
 
 void gen_ops_set_spare_bytes(size_t limit) { spare_limit = limit; }
 
@@ -37,21 +39,22 @@ static void *take_spare(int i) {
     return data;
 }
 
-/* On a miss, as much is freed as is about to be allocated, so that spares do not raise the peak. */
+/* On a miss, spares are freed until they would add at most a quarter to the peak. With no such
+   slack, sizes that are used in turn would keep evicting each other. */
 static void *reuse(size_t size) {
     if (size < SMALLEST_KEPT || atomic_flag_test_and_set(&taken)) return NULL;
     void *data = NULL;
     for (int i = spare_count - 1; i >= 0 && !data; i--)
         if (header_of(spares[i])->size == size) data = take_spare(i);
-    for (size_t before = spare_bytes; !data && spare_count && before - spare_bytes < size;)
+    const size_t live = live_bytes + size, peak = live > most_live ? live : most_live;
+    while (!data && spare_count && live + spare_bytes > peak + peak / 4)
         free(header_of(take_spare(0))->start);
     atomic_flag_clear(&taken);
     return data;
 }
 
-static void *allocate(void *context, size_t size) {
-    void *start, *data = reuse(size);
-    if (data) return data;
+static void *fresh(size_t size) {
+    void *start;
     /* Half a page from where malloc puts large inputs: a load waits for any earlier store to the
        same place in another page. */
     size_t offset = size < SMALLEST_KEPT ? CACHE_LINE : PAGE / 2;
@@ -60,18 +63,27 @@ static void *allocate(void *context, size_t size) {
 #ifdef MADV_HUGEPAGE
     if (alignment == HUGE_PAGE) madvise(start, offset + size, MADV_HUGEPAGE);
 #endif
-    data = (char *)start + offset;
+    void *data = (char *)start + offset;
     *header_of(data) = (header){start, size};
+    return data;
+}
+
+static void *allocate(void *context, size_t size) {
+    void *data = reuse(size);
+    if (!data) data = fresh(size);
+    if (data && size >= SMALLEST_KEPT) live_bytes += size;
     return data;
 }
 
 static void release(void *context, void *data, size_t size) {
     if (!data) return;
     size = header_of(data)->size;
+    const size_t live = size < SMALLEST_KEPT ? 0 : atomic_fetch_sub(&live_bytes, size);
     if (size < SMALLEST_KEPT || size > spare_limit || atomic_flag_test_and_set(&taken)) {
         free(header_of(data)->start);
         return;
     }
+    if (live > most_live) most_live = live;
     while (spare_count == MOST_KEPT || spare_bytes + size > spare_limit)
         free(header_of(take_spare(0))->start);
     spares[spare_count++] = data;
