@@ -19,9 +19,11 @@ import numpy as np
 
 from .cells import Cell, Step
 
-_ROUNDS = 3  # in turn, so that a slow spell of the machine falls on every contender
+# Contenders take rounds in turn, so that a slow spell of the machine falls on all of them.
+_ROUNDS, _MOST_ROUNDS = 3, 6
+_CONFIRMED = 1.15
 _BATCH_SECONDS = 0.002
-_SETTLE_SECONDS = 0.01  # for the last contender's threads to stop spinning
+_REST_SECONDS = 0.01  # for the last contender's threads to stop spinning
 _SAMPLE = 4001  # elements of each result that are compared
 _TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
 
@@ -52,12 +54,21 @@ class Race(ExitStack):
 
     def time(self, seconds: float) -> dict[str, float]:
         """Each contender's time for a step of the prepared cell: its best round's median."""
-        best = dict.fromkeys(self._processes, math.inf)
-        for _ in range(_ROUNDS):
-            for name, process in self._processes.items():
-                time.sleep(_SETTLE_SECONDS)
-                best[name] = min(best[name], process.submit(_time, seconds / _ROUNDS).result())
-        return best
+        rounds: dict[str, list[float]] = {name: [] for name in self._processes}
+        for _ in range(_MOST_ROUNDS):
+            for name, times in rounds.items():
+                if not _is_settled(times, seconds):
+                    time.sleep(_REST_SECONDS)
+                    times.append(self._processes[name].submit(_time, seconds / _ROUNDS).result())
+        return {name: min(times) for name, times in rounds.items()}
+
+
+def _is_settled(times: Sequence[float], seconds: float) -> bool:
+    """Whether the best round has been confirmed. Steps that outlast `seconds` vary little."""
+    if len(times) < 2:
+        return False
+    best, second, *_ = sorted(times)
+    return best > seconds or (len(times) >= _ROUNDS and second < _CONFIRMED * best)
 
 
 def check_agreement(cell: Cell, samples: Mapping[str, Sequence[Any]]) -> None:

@@ -1,0 +1,60 @@
+"""The speed benchmark keeps working. Nothing here asserts a time."""
+
+import json
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def harness(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return lambda name: import_module(f"harness.{name}")
+
+
+def test_one_cell_is_timed_and_merged_with_saved_results(tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("jax")
+    results = tmp_path / "times.json"
+    results.write_text(json.dumps({"tanh float32 2^10": {"compile": 1.0}}))
+    command = [sys.executable, ROOT / "benchmarks" / "speed.py", "--seconds=0.003"]
+    command += ["--op=tanh", "--dtype=float32", "--power=10"]
+    command += ["--contender=gen-ops", "--contender=eager", "--contender=jit"]
+    command += [f"--results={results}", f"--cache={tmp_path}"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    [times] = json.loads(results.read_text()).values()
+    assert set(times) == {"gen-ops", "eager", "jit", "compile"}
+    assert "| tanh float32 2^10 |" in run.stdout
+
+
+@pytest.mark.parametrize("wrong", [[1.0, 2.01], [1.0, np.nan], [1.0]])
+def test_a_contender_with_another_result_stops_the_run(harness, wrong):
+    cell = harness("cells").Cell("tanh", "float32", 10)
+    samples = {"first": [np.array([1.0, 2.0])], "second": [np.array(wrong)]}
+    with pytest.raises(AssertionError, match="result 0 of second"):
+        harness("race").check_agreement(cell, samples)
+
+
+def test_figures_replace_the_last_ones_on_the_page(harness, tmp_path):
+    for package in ("matplotlib", "torch", "jax"):
+        pytest.importorskip(package)
+    page = Path(shutil.copy(ROOT / "docs" / "speed.md", tmp_path))
+    log, sin = (harness("cells").Cell(op, "float64", 10) for op in ("log", "sin"))
+    for ours in (1.0, 2.0):
+        times = {
+            log: {"gen-ops": ours, "eager": 1.0, "jit": 3.0, "g*x": 0.1},
+            sin: {"gen-ops": ours, "eager": 20.0, "jit": 16.0, "g*x": 0.1},
+        }
+        harness("report").publish(times, tmp_path)
+    text = page.read_text(encoding="utf-8")
+    assert text.count("geometric mean of the ratios") == 1
+    assert "**2.00**. The lowest is 0.50, for log float64 2^10" in text
+    assert "<svg" in (tmp_path / "speed.svg").read_text(encoding="utf-8")
