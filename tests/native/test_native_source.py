@@ -144,6 +144,8 @@ def test_only_polynomials_are_fused(write_c):
         (-(x * x), True),
         (select(call("lt", x, 0), 2 * x, -(2 * x)), True),
         (select(call("le", 0, x - y), -(x - y), x - y), True),
+        (select(call("lt", x - y, 0), x - y, y - x), True),
+        (select(call("lt", x - y, 0), y - x, x - y), False),
         (select(call("le", 0, x), x, -x), False),
         (select(call("lt", x, 64), x, -x), False),
         (select(call("lt", x, 0), x, -y), False),

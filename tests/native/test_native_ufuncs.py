@@ -171,3 +171,19 @@ def test_large_results_reuse_memory_only_once_it_is_free(library):
     assert_array_equal(second, np.pad(2 * a, (0, 50_000)))
     assert not native.recycling(np.zeros, a.size).any()
     assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_results_that_bypass_the_cache_are_the_same(library, offset):
+    a = np.arange(2**22 + 37.0)
+    out = np.full(a.size + 2, -1.0)
+    library.ufunc("sum")(a, a, 1.0, out=out[offset : offset + a.size])
+    assert_array_equal(out, np.pad(2 * a, (offset, 2 - offset), constant_values=-1))
+
+
+def test_sizes_used_in_turn_do_not_evict_each_other(library):
+    kernel, one = library.kernel("sum"), np.float64(1)
+    large, small = np.ones(2**23), np.ones(2**15)
+    kernel(large, one, one)
+    kernel(small, one, one)
+    assert native.recycling(np.empty, large.size)[-1] == 2  # fresh pages would hold 0

@@ -56,4 +56,11 @@ def _knowing_the_side(node: Expr) -> Expr:
     tested, cut = (left, right) if left.variables else (right, left)
     below, above = call("min", tested, cut), call("max", tested, cut)
     if_yes, if_no = (below, above) if tested is left else (above, below)
-    return select(condition, substitute(yes, {tested: if_yes}), substitute(no, {tested: if_no}))
+    return select(condition, _bounded(yes, tested, if_yes), _bounded(no, tested, if_no))
+
+
+def _bounded(node: Expr, tested: Expr, bounded: Expr) -> Expr:
+    known = {tested: bounded}
+    if tested.op == "sub":  # `b - a` is exactly `-(a - b)`, but for the sign of 0
+        known[call("sub", *reversed(tested.args))] = call("neg", bounded)
+    return substitute(node, known)
