@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .arrays import filled
-from .graph import Gradients, Node, recording
+from .graph import Gradients, Node, recording, serials
 from .tensor import Operand, Tensor
 from .trace import wrap
 from .walk import ancestry, walk
@@ -111,7 +111,7 @@ def _seeds(heads: Tensors, head_grads: Any, create_graph: bool) -> dict[Node, Te
     if head_grads is None:
         head_grads = [None] * len(listed)
     elif not isinstance(head_grads, _LISTS) or (
-        isinstance(heads, Tensor) and not _holds_one_gradient(head_grads)
+        listed is not heads and not _holds_one_gradient(head_grads)
     ):
         head_grads = [head_grads]
     if len(head_grads) != len(listed):
@@ -167,7 +167,7 @@ def _propagate(
     retain_graph: bool | None,
     create_graph: bool,
 ) -> list[Tensor]:
-    token = recording.set(create_graph)
+    start, token = next(serials), recording.set(create_graph)
     try:
         walk(nodes, grads, set(targets), create_graph if retain_graph is None else retain_graph)
     finally:
@@ -175,10 +175,14 @@ def _propagate(
     results = []
     for target in targets:
         result = grads[target] if target in grads else wrap(filled(0, target.shape, target.dtype))
-        if create_graph:
-            results.append(_tied(result, target))
+        node = result._node
+        if not create_graph:
+            result = wrap(_apart_from(result._data, head_grads), None, "cut")
+        elif len(targets) == 1 and node and node.serial > start and target in node.parents:
+            result = wrap(result._data, node)  # it is nobody else's, and leads to its variable
         else:
-            results.append(wrap(_apart_from(result._data, head_grads), None, "cut"))
+            result = _tied(result, target)
+        results.append(result)
     return results
 
 

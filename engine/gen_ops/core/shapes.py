@@ -37,8 +37,11 @@ def fit(value: Operand, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
 
 
 def reshape(x: Tensor, shape: int | Sequence[int]) -> Tensor:
-    before = x.shape
-    return linear(x._data.reshape(shape), x, lambda grad: reshape(grad, before))
+    return derive(x._data.reshape(shape), (x,), _reshape_rule, x._data.shape)
+
+
+def _reshape_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+    return (reshape(grad, node.saved),)
 
 
 def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:

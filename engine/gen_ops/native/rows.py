@@ -22,6 +22,7 @@ _FEWEST_SUMMED, _MOST_SUMMED = 16, 64
 _RECYCLED_SIZE = 1 << 15
 _LANES = 32
 _PLANS = 64
+_empty = np.empty
 
 
 class _Descriptor(ctypes.Structure):
@@ -75,8 +76,7 @@ class RowKernel:
     ) -> list[Any]:
         words, pack, shapes, summed, is_large = self._plan(dtype.itemsize, shape, *wanted)
         results = recycling(_allocate, shapes, dtype) if is_large else _allocate(shapes, dtype)
-        arrays = [0 if a is None else id(a) + _FIELDS for a in (*operands, *results)]
-        if not self._run(words + pack(*arrays), summed):
+        if not self._run(words + pack(*map(id, operands), *map(id, results)), summed):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
         if 1 in summed:
             results = [_added(r) if s else r for r, s in zip(results, summed, strict=True)]
@@ -101,7 +101,7 @@ class RowKernel:
                 full = full[-1:]
             pieces = (-(-rows // grain), length)
             shapes.append(None if target is None else pieces if is_summed else full)
-        words = (self._addresses[item_size], grain, len(shape), *shape)
+        words = (self._addresses[item_size], grain, id(None), _FIELDS, len(shape), *shape)
         return _Plan(
             words=struct.pack(f"{len(words)}P", *words),
             pack=struct.Struct(f"{self._operands + len(wanted)}P").pack,
@@ -112,7 +112,10 @@ class RowKernel:
 
 
 def _allocate(shapes: Sequence[Shape | None], dtype: np.dtype[Any]) -> list[Any]:
-    return [None if shape is None else np.empty(shape, dtype) for shape in shapes]
+    results = []
+    for shape in shapes:
+        results.append(None if shape is None else _empty(shape, dtype))
+    return results
 
 
 def _added(pieces: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +12,17 @@ from ..core.tensor import Tensor
 from ..core.trace import is_differentiated
 from .definition import Definition
 
+_INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
+
 
 class Layout(NamedTuple):
     shape: Shape  # that the operands broadcast to
-    # For each argument: None if it is ready, or a shape to give it and then an order of its axes.
-    moves: tuple[tuple[Shape, Shape] | None, ...]
+    # For each argument that is not ready: its position, a shape to give it, an order of its axes.
+    moves: tuple[tuple[int, Shape, Shape], ...]
     shapes: tuple[Shape, ...]  # of the arguments once moved
     restore: Shape | None  # the order of axes that puts a result's row back
 
 
-@functools.lru_cache(maxsize=1024)
 def lay_out(
     op: str,
     names: tuple[str, ...],
@@ -36,17 +36,15 @@ def lay_out(
         raise ValueError(f"{op} works along an axis, but its arguments are single numbers")
     axis = normalize_axis_index(axis, ndim, op)
     order = (*range(axis), *range(axis + 1, ndim), axis)
-    moves: list[tuple[Shape, Shape] | None] = []
-    moved = []
+    moves = []
+    moved = list(shapes)
     for position, shape in enumerate(shapes):
         if position in labels:
-            moves.append(((*shape, 1), tuple(range(len(shape) + 1))))
+            moved[position] = (*shape, 1)
         elif len(shape) > 1 and axis != ndim - 1:
-            moves.append(((1,) * (ndim - len(shape)) + shape, order))
-        else:
-            moves.append(None)
-        move = moves[-1]
-        moved.append(tuple(move[0][i] for i in move[1]) if move else shape)
+            padded = (1,) * (ndim - len(shape)) + shape
+            moves.append((position, padded, order))
+            moved[position] = tuple(padded[i] for i in order)
     try:
         full = np.broadcast_shapes(*moved)
     except ValueError:
@@ -71,7 +69,7 @@ def integers(definition: Definition, position: int, label: object) -> Any:
     """A copy of a label as int64."""
     given = label._data if isinstance(label, Tensor) else np.asarray(label)
     if given.dtype.kind in "iu" or not given.size:
-        return given.astype(np.int64)
+        return given.astype(_INT64)
     name = f"{definition.name}: {definition.variables[position]}"
     if is_differentiated(label):
         raise TypeError(f"{name} gets no gradient, but it is being differentiated: detach it")
@@ -82,8 +80,8 @@ def integers(definition: Definition, position: int, label: object) -> Any:
 
 
 def check_label(definition: Definition, position: int, label: Any, length: int) -> None:
-    unsigned = label.ravel().view(np.uint64)  # so that a negative label is too large as well
-    if label.size and unsigned[worst := unsigned.argmax()] >= length:
+    unsigned = label.view(_UINT64)  # so that a negative label is too large as well
+    if label.size and unsigned.item(worst := unsigned.argmax()) >= length:
         name = f"{definition.name}: {definition.variables[position]}"
         raise LabelError(
             f"{name} = {label.flat[worst]} is out of range for rows of length {length}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,6 +19,9 @@ from .definition import RowResult
 from .op import BaseOp, P
 from .row_layout import Layout, check_label, integers, lay_out
 from .row_rule import RowKernel, Stage
+
+_PLANS = 64
+_shape = operator.attrgetter("shape")
 
 
 class RowOp(BaseOp[P]):
@@ -34,25 +37,36 @@ class RowOp(BaseOp[P]):
         return results if self._definition.returns_tuple else results[0]
 
     def _evaluate(self, axis: int, *arguments: Any) -> tuple[Any, ...]:
-        definition = self._definition
         arrays, operands, dtype = self._operands(arguments)
-        shapes = tuple([array.shape for array in arrays])
-        layout = lay_out(definition.name, self._names, shapes, *self._roles, operator.index(axis))
+        layout, wanted, is_plain = self._plan(operator.index(axis), *map(_shape, arrays))
+        shape, stage = layout.shape, self._stage
         for position in self._roles[0]:
-            check_label(definition, position, arrays[position], layout.shape[-1])
-        for position, move in enumerate(layout.moves):
-            if move:
-                arrays[position] = arrays[position].reshape(move[0]).transpose(move[1])
-                if operands and position < len(definition.inputs):
-                    operands[position] = _moved(operands[position], *move)
-        wanted = [layout.shape] * len(self._results)
+            check_label(self._definition, position, arrays[position], shape[-1])
+            arrays[position] = arrays[position][..., None]
+        for position, padded, order in layout.moves:
+            arrays[position] = arrays[position].reshape(padded).transpose(order)
+            if operands and position < len(self.inputs):
+                operands[position] = _moved(operands[position], padded, order)
         if operands:
-            results = self._stage(operands, arrays, layout.shape, wanted)
+            results = stage(operands, arrays, shape, wanted)
         else:
-            results = list(self._stage.kernel(arrays, arrays[0].dtype, layout.shape, wanted))
-        for i, result in enumerate(self._results):
-            results[i] = _restored(results[i], result, layout, dtype)
+            results = list(stage.kernel(arrays, arrays[0].dtype, shape, wanted))
+        if not is_plain or dtype is not arrays[0].dtype:
+            for i, result in enumerate(self._results):
+                results[i] = _restored(results[i], result, layout, dtype)
         return tuple(results)
+
+    @functools.cached_property
+    def _plan(self) -> Callable[..., tuple[Layout, Sequence[Shape], bool]]:
+        """For an axis and shapes: the layout, the results' shapes, and whether those can stay."""
+
+        @functools.lru_cache(_PLANS)
+        def plan(axis: int, *shapes: Shape) -> tuple[Layout, Sequence[Shape], bool]:
+            layout = lay_out(self.__name__, self._definition.variables, shapes, *self._roles, axis)
+            is_plain = not layout.restore and all(_is_row(r, layout) for r in self._results)
+            return layout, [layout.shape] * len(self._results), is_plain
+
+        return plan
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -96,13 +110,9 @@ class RowOp(BaseOp[P]):
         return list(map(np.asarray, arrays)), operands, dtype
 
     @functools.cached_property
-    def _names(self) -> tuple[str, ...]:
-        return self._definition.variables
-
-    @functools.cached_property
     def _roles(self) -> tuple[tuple[int, ...], int]:
         """The positions of the labels, and of the first param."""
-        names = self._names
+        names = self._definition.variables
         return tuple(map(names.index, self.labels)), len(names) - len(self._definition.params)
 
     @functools.cached_property
@@ -112,7 +122,7 @@ class RowOp(BaseOp[P]):
     @functools.cached_property
     def _stage(self) -> Stage:
         inputs = range(len(self.inputs))
-        return Stage(self._kernel, 0, inputs, len(self._names), len(self._results))
+        return Stage(self._kernel, 0, inputs, len(self._definition.variables), len(self._results))
 
     def _kernel(self, order: int) -> RowKernel:
         if order <= self.order:
@@ -126,13 +136,18 @@ def _moved(operand: Any, shape: Shape, order: Shape) -> Any:
     return transpose(reshape(operand, shape), order) if isinstance(operand, Tensor) else operand
 
 
+def _is_row(result: RowResult, layout: Layout) -> bool:
+    """Whether, in this call, something that it reads outside reductions varies along the row."""
+    length = layout.shape[-1]
+    return any(not length or layout.shapes[i][-1:] == (length,) for i in result.spread_by)
+
+
 def _restored(data: Any, result: RowResult, layout: Layout, dtype: np.dtype[Any]) -> Any:
     """A kernel's result with its row back in place, or without one if it is one number a row."""
-    length = layout.shape[-1]
     if not result.spread_by:
         data = data.reshape(layout.shape[:-1])
-    elif length and all(layout.shapes[i][-1:] != (length,) for i in result.spread_by):
-        data = data[..., 0]  # in this call, what it reads outside reductions is one number a row
+    elif not _is_row(result, layout):
+        data = data[..., 0]
     elif layout.restore:
         data = data.transpose(layout.restore)
     if isinstance(data, Tensor):

@@ -15,24 +15,28 @@ import numpy as np
 from ..core.arrays import Shape
 from ..core.graph import Gradients, Node, recording
 from ..core.tensor import Tensor
-from ..core.trace import derive, wrap
+from ..core.trace import derive, derive_after, wrap
 
 # Called as `gen_ops.native.rows.RowKernel` is.
 RowKernel: TypeAlias = Callable[
     [Sequence[Any], np.dtype[Any], Shape, Sequence[Shape | None]], Sequence[Any]
 ]
 _NOTHING = np.zeros(())  # the value of a node that stands for several results
+_asarray = np.asarray
 
 
 class _Heads(Tensor):
     """The gradients of a stage's results, which the walk carries and adds up as one."""
 
-    def __init__(self, grads: dict[int, Tensor]) -> None:
+    def __init__(self, grads: list[Tensor | None]) -> None:
         self._data, self.grads = _NOTHING, grads
 
     def __add__(self, other: Any) -> Tensor:
         # Each result is one node, which hands over its gradient once.
-        return _Heads(self.grads | other.grads)
+        for position, grad in enumerate(other.grads):
+            if grad is not None:
+                self.grads[position] = grad
+        return self
 
 
 class Stage:
@@ -67,36 +71,45 @@ class Stage:
     ) -> list[Any]:
         """A Tensor for each wanted result. `arrays` are the values of `operands`."""
         results = self.kernel(arrays, arrays[0].dtype, shape, wanted)
-        saved = (arrays, shape)
         if self._results == 1:
-            return [derive(results[0], operands, self._rule, saved)]
-        joint = [derive(_NOTHING, operands, self._rule, saved)]
-        return [
-            None if data is None else derive(data, joint, _hand_over, (i,))
-            for i, data in enumerate(results)
-        ]
+            return [derive(results[0], operands, self._rule, (arrays, shape))]
+        return _split(derive(_NOTHING, operands, self._rule, (arrays, shape)), results)
 
     def _rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-        arrays, shape = node.saved
-        grads = grad.grads if isinstance(grad, _Heads) else {0: grad}
-        heads = [grads.get(i) for i in range(self._results)]
-        dtype, parents = arrays[0].dtype, node.parents
-        values = [
-            *arrays,
-            *(np.zeros((), dtype) if h is None else np.asarray(h._data) for h in heads),
-        ]
-        targets = [arrays[i].shape if parents[i] in wanted else None for i in self._moving]
-        if recording.get():
-            operands = [*map(wrap, arrays, parents), *heads]
-            results = self._next(operands, values, shape, targets)
-        else:
-            data = self._next.kernel(values, dtype, shape, targets)
-            results = [None if array is None else wrap(array) for array in data]
+        (arrays, shape), parents, after = node.saved, node.parents, self._next
+        dtype, values = arrays[0].dtype, [*arrays]
+        heads = grad.grads if isinstance(grad, _Heads) else [grad]
+        for head in heads:
+            values.append(np.zeros((), dtype) if head is None else _asarray(head._data))
+        targets = []
+        for i in self._moving:
+            targets.append(arrays[i].shape if parents[i] in wanted else None)
+        results = after.kernel(values, dtype, shape, targets)
+
         shares: list[Tensor | None] = [None] * len(parents)
-        for position, result in zip(self._moving, results, strict=True):
-            shares[position] = result
+        if not recording.get():
+            for i, position in enumerate(self._moving):
+                shares[position] = None if results[i] is None else wrap(results[i])
+        elif len(results) == 1:
+            shares[0] = derive_after(results[0], parents, heads, after._rule, (values, shape))
+        else:
+            joint = derive_after(_NOTHING, parents, heads, after._rule, (values, shape))
+            for position, share in zip(self._moving, _split(joint, results), strict=True):
+                shares[position] = share
         return shares
 
 
+def _split(joint: Tensor, results: Sequence[Any]) -> list[Tensor | None]:
+    """A Tensor for each of the results that `joint` stands for."""
+    count = len(results)
+    return [
+        None if data is None else derive(data, (joint,), _hand_over, (i, count))
+        for i, data in enumerate(results)
+    ]
+
+
 def _hand_over(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-    return (_Heads({node.saved[0]: grad}),)
+    position, count = node.saved
+    grads: list[Tensor | None] = [None] * count
+    grads[position] = grad
+    return (_Heads(grads),)

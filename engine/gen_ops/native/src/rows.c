@@ -115,12 +115,17 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     if (spare != stack) free(spare);
 }
 
-/* `words` are the kernel, the rows in a piece, the number of axes, the shape, then the arrays.
-   Results are contiguous, and a summed one has a row for each piece. Returns whether it ran. */
+/* `words` are the kernel, the rows in a piece, Python's None, the size of an object's header, the
+   number of axes, the shape, then the array objects. Results are contiguous, or None if unwanted,
+   and a summed one has a row for each piece. Returns whether it ran. */
 int gen_ops_run_rows(const intptr_t *words, const char *summed) {
-    const int ndim = (int)words[2];
-    plan p = {(const gen_ops_row_kernel *)words[0], (const array *const *)(words + 3 + ndim),
-              summed, (const ptrdiff_t *)(words + 3), ndim, words[1], false};
+    const gen_ops_row_kernel *kernel = (const gen_ops_row_kernel *)words[0];
+    const int ndim = (int)words[4], given = kernel->operands + kernel->results;
+    const intptr_t none = words[2], header = words[3], *objects = words + 5 + ndim;
+    const array *arrays[given];
+    for (int a = 0; a < given; a++)
+        arrays[a] = objects[a] == none ? NULL : (const array *)(objects[a] + header);
+    plan p = {kernel, arrays, summed, (const ptrdiff_t *)(words + 5), ndim, words[1], false};
     ptrdiff_t rows = 1;
     for (int axis = 0; axis < ndim - 1; axis++) rows *= p.shape[axis];
     gen_ops_parallel(run_piece, &p, rows, p.grain);
