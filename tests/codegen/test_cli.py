@@ -118,7 +118,8 @@ def test_init_writes_a_working_file_and_never_a_second(run):
     assert Path("ops.toml").read_text() == SMALL
     assert run("--config", "new/ops.toml", "init").exit_code == 0
     rows = run("list", "--config", "new").stdout.splitlines()
-    assert [row.split("  ")[0] for row in rows] == ["mish(x)", "pseudo_huber(f, y, *, delta=1.0)"]
+    signatures = [row.split("  ")[0] for row in rows]
+    assert signatures == ["smooth_abs(x)", "robust_loss(f, y, *, delta=1.0)"]
     assert all("accurate" in row for row in rows)
 
 
