@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import math
 import os
 import warnings
@@ -11,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from ..core.arrays import configure_arithmetic
+from ..core.arrays import configure_arithmetic, quietly
 from .compiler import Compiler
 from .numpy_api import make_allocator, set_allocator
 
@@ -31,7 +30,8 @@ def runtime() -> ctypes.CDLL:
         spare = _setting("GEN_OPS_SPARE_MB", _DEFAULT_SPARE_MB, least=0)
         library.gen_ops_set_spare_bytes(ctypes.c_size_t(spare << 20))
         _loaded.setdefault("runtime", library)
-        configure_arithmetic(functools.partial(set_allocator, _allocator()))
+        allocator = make_allocator(address("gen_ops_allocator"))
+        configure_arithmetic(lambda: set_allocator(allocator))
     return _loaded["runtime"]
 
 
@@ -48,12 +48,9 @@ def set_num_threads(threads: int) -> None:
 
 
 def recycling(function: Callable[..., T], *arguments: object) -> T:
-    """Call `function`, whose new arrays reuse the memory of freed ones to avoid page faults."""
-    previous = set_allocator(_allocator())
-    try:
-        return function(*arguments)
-    finally:
-        set_allocator(previous)
+    """Call a NumPy function whose new arrays reuse freed ones' memory, to avoid page faults."""
+    runtime()
+    return quietly().run(function, *arguments)
 
 
 def usable_cpus() -> int:
@@ -66,11 +63,6 @@ def usable_cpus() -> int:
     except (OSError, ValueError):  # no control group, or "max"
         return count
     return min(count, math.ceil(quota / period))
-
-
-@functools.cache
-def _allocator() -> object:
-    return make_allocator(address("gen_ops_allocator"))
 
 
 def _setting(variable: str, default: int, least: int) -> int:

@@ -60,13 +60,12 @@ class Family:
 
     def shortcut(self) -> tuple[Kernel, Rule]:
         """The value's kernel and rule for small arrays, with no look-ups left."""
-        inputs, general = len(self.definition.inputs), self[()].rule
+        inputs, general, first = len(self.definition.inputs), self[()].rule, self[(0,)]
         gradient = self._backend.small_kernel("gradient" if inputs > 1 else "d0", 1)
 
         def one_input(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-            if recording.get():
-                return general(grad, node, wanted)
-            return (wrap(gradient(grad._data, *node.saved)),)
+            data = gradient(grad._data, *node.saved)
+            return (first.headed(data, grad, node) if recording.get() else wrap(data),)
 
         def several(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
             if recording.get():
@@ -115,7 +114,7 @@ class Partial:
         parents = node.parents[: self._inputs]
         if self._has_gradient_kernel and all(map(wanted.__contains__, parents)):
             slopes = enumerate(self._family.gradient(grad._data, *node.saved))
-            return [self._by[i]._headed(data, grad, node) for i, data in slopes]
+            return [self._by[i].headed(data, grad, node) for i, data in slopes]
         return [
             self._by[i]._times(grad, node) if parent in wanted else None
             for i, parent in enumerate(parents)
@@ -141,9 +140,10 @@ class Partial:
 
     def _times(self, head: Tensor, at: Node) -> Tensor:
         """`K_a(head, x)` for the variables that `at` saved."""
-        return self._headed(self.kernels[1](head._data, *at.saved[: self._variables]), head, at)
+        return self.headed(self.kernels[1](head._data, *at.saved[: self._variables]), head, at)
 
-    def _headed(self, data: Any, head: Tensor, at: Node) -> Tensor:
+    def headed(self, data: Any, head: Tensor, at: Node) -> Tensor:
+        """The Tensor for `data`, which is `K_a(head, x)`."""
         if not recording.get():
             return wrap(data)
         count = self._variables

@@ -42,7 +42,7 @@ static void *take_spare(int i) {
 /* On a miss, spares are freed until they would add at most a quarter to the peak. With no such
    slack, sizes that are used in turn would keep evicting each other. */
 static void *reuse(size_t size) {
-    if (size < SMALLEST_KEPT || atomic_flag_test_and_set(&taken)) return NULL;
+    if (atomic_flag_test_and_set(&taken)) return NULL;
     void *data = NULL;
     for (int i = spare_count - 1; i >= 0 && !data; i--)
         if (header_of(spares[i])->size == size) data = take_spare(i);
@@ -53,25 +53,35 @@ static void *reuse(size_t size) {
     return data;
 }
 
-static void *fresh(size_t size) {
-    void *start;
+static void *with_header(void *start, uintptr_t data, size_t size) {
+    *header_of((void *)data) = (header){start, size};
+    return (void *)data;
+}
+
+/* Aligned by hand, since posix_memalign misses malloc's quick lists. */
+static void *small_block(size_t size) {
+    void *start = malloc(sizeof(header) + CACHE_LINE + size);
+    uintptr_t data = ((uintptr_t)start + sizeof(header) + CACHE_LINE) & -(uintptr_t)CACHE_LINE;
+    return start ? with_header(start, data, size) : NULL;
+}
+
+static void *large_block(size_t size) {
     /* Half a page from where malloc puts large inputs: a load waits for any earlier store to the
        same place in another page. */
-    size_t offset = size < SMALLEST_KEPT ? CACHE_LINE : PAGE / 2;
-    size_t alignment = size < SMALLEST_KEPT ? CACHE_LINE : size < 2 * HUGE_PAGE ? PAGE : HUGE_PAGE;
+    const size_t offset = PAGE / 2, alignment = size < 2 * HUGE_PAGE ? PAGE : HUGE_PAGE;
+    void *start;
     if (size > PTRDIFF_MAX || posix_memalign(&start, alignment, offset + size)) return NULL;
 #ifdef MADV_HUGEPAGE
     if (alignment == HUGE_PAGE) madvise(start, offset + size, MADV_HUGEPAGE);
 #endif
-    void *data = (char *)start + offset;
-    *header_of(data) = (header){start, size};
-    return data;
+    return with_header(start, (uintptr_t)start + offset, size);
 }
 
 static void *allocate(void *context, size_t size) {
+    if (size < SMALLEST_KEPT) return small_block(size);
     void *data = reuse(size);
-    if (!data) data = fresh(size);
-    if (data && size >= SMALLEST_KEPT) live_bytes += size;
+    if (!data) data = large_block(size);
+    if (data) live_bytes += size;
     return data;
 }
 
