@@ -39,13 +39,21 @@ class Curer:
         return replace(self._cures[ratio.key])
 
     def _cure(self, ratio: Ratio) -> Factored:
-        parts = self.algebra.factored(ratio)
+        parts = self.algebra.factored(self._logs_of_products(ratio) if self.limits else ratio)
         result = Factored(parts.coefficient, parts.powers)
         for factor, k in parts.sums:
             result.include(self._cured_sum(factor, rounds=2), k)
         if self.limits:
             self._divide_out_zeros(result)
         return result
+
+    def _logs_of_products(self, ratio: Ratio) -> Ratio:
+        """log(1 - exp(-t)) as log(t) + log(series), which survives the underflow of t."""
+        for g in ratio.generators:
+            log = self.algebra[g]
+            if log.op == "log" and log.value < -14 and len(log.args[0].above) > 1:
+                ratio = ratio.replace(g, self.algebra.log(self.cured(log.args[0]).ratio()))
+        return ratio
 
     def _divide_out_zeros(self, result: Factored) -> None:
         for g in range(len(self.algebra.generators) - 1, -1, -1):

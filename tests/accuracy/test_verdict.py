@@ -19,7 +19,7 @@ expr = "sin(x**2)"
 order = 1
 [ops.jump]
 expr = "x/abs(x)"
-order = 0
+order = 1
 """
 
 
@@ -62,6 +62,6 @@ def test_a_careful_formula_is_computed_as_typed():
 
 
 def test_a_constant_with_no_known_digit_is_not_read_as_zero():
-    program = build_op(read_formula("x*exp(exp(exp(100)))", order=0)).results[0].partials[0].plain
+    program = build_op(read_formula("x*exp(exp(exp(100)))", order=1)).results[0].partials[0].plain
     constants = [o.value for s in program.steps for o in s.operands if isinstance(o, Constant)]
     assert not np.isfinite(constants).any()

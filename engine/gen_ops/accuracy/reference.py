@@ -16,7 +16,7 @@ _STEP_BITS = 128  # far below the distance from a float to a singularity beside 
 _MORE_BITS = (0, 1200, 4800)  # 1200 reaches the bottom of float64
 _NEGLIGIBLE = 2.0**-990
 _RUNGS = (80, 160, 320)  # a limit is read off at 2**-rung from the point, or at 2**rung
-_NEARER_INFINITY = (8, 9, 10)  # for formulas that cancel beyond any precision further out
+_NEARER_INFINITY = (7, 8, 9)  # for formulas that cancel beyond any precision further out
 # Unrelated ratios, so that no direction lies along a line such as x == y.
 _DIRECTIONS = ((1.0, 0.4375, 1.8125, 0.6875, 1.3125), (0.5625, -1.1875, 0.8125, 1.6875, -0.3125))
 
@@ -146,20 +146,30 @@ class Reference:
 
     def _at_infinity(self, row: Row) -> Truth:
         status = dict.fromkeys(self.wrts, Status.FREE)
-        if _hides_limits(row):
-            return Truth(status, {}, awkward=True)
+        # With several infinities only the value counts, and only if it is the same whichever leads.
+        leaders = [i for i, x in enumerate(row) if math.isinf(x)]
+        wrts, leaders = (self.wrts, leaders) if len(leaders) == 1 else ([()], [*leaders, -1])
+        sides = [] if _hides_limits(row) else [self._far_out(row, leader) for leader in leaders]
+        agreed = {wrt: _agreed([side.get(wrt) for side in sides]) for wrt in wrts}
+        known = {
+            w: e for w, e in agreed.items() if e and (e.value.is_finite() or not self.oscillates)
+        }
+        return self._limits(status, known)
+
+    def _far_out(self, row: Row, leader: int) -> dict[Wrt, Estimate]:
+        signs = [int(math.copysign(1 + (i == leader), x)) for i, x in enumerate(row)]
         for rungs in (_RUNGS, _NEARER_INFINITY):
             points = [
-                [ball((int(math.copysign(1, x)), k)) if math.isinf(x) else ball(x) for x in row]
+                [
+                    ball((s, k)) if math.isinf(x) else ball(x)
+                    for x, s in zip(row, signs, strict=True)
+                ]
                 for k in rungs
             ]
             limits = self._approach(points, 0)
             if limits != Place.UNDECIDED:
                 break
-        if not isinstance(limits, dict) or sum(map(math.isinf, row)) > 1:
-            return Truth(status, {}, awkward=True)
-        known = {w: e for w, e in limits.items() if e.value.is_finite() or not self.oscillates}
-        return self._limits(status, known)
+        return limits if isinstance(limits, dict) else {}
 
     def _limits(self, status: dict[Wrt, Status], known: dict[Wrt, Estimate]) -> Truth:
         pole = () not in known or not known[()].value.is_finite()

@@ -49,7 +49,7 @@ class Sampler:
             ):
                 for scale in _PARAM_SCALES[: 1 if len(self.subject.names) == 1 else None]:
                     rows.append(self._row(self._tame(scale) | {name: value}))
-        for value, scale in itertools.product((0.0, 1.0), _PARAM_SCALES):
+        for value, scale in itertools.product((0.0, 1.0, -math.inf, math.inf), _PARAM_SCALES):
             rows.append(self._row(self._tame(scale) | dict.fromkeys(self.free, value)))
         return [row for row in dict.fromkeys(rows) if self.admits(row)]
 
