@@ -19,7 +19,7 @@ from gen_ops.symbolic.expr import NAN, ONE, ZERO, Expr, fold, is_exact, number, 
 from .program import Wrt
 
 # SymPy walks trees, not graphs, so a larger stage is hidden behind a symbol.
-_LARGEST_STAGE = 120
+_LARGEST_STAGE = 80
 _LARGEST_POWER = 64
 
 
@@ -58,7 +58,7 @@ class _Algebra:
                 result = chain(node, [self._derivative(arg, name) for arg in node.args])
             else:
                 terms = [
-                    stage.diff(symbol) * self._stage(self._derivative(self._nodes[symbol], name))
+                    _slope(stage, symbol) * self._stage(self._derivative(self._nodes[symbol], name))
                     for symbol in sorted(stage.free_symbols, key=str)
                     if name in self._nodes[symbol].variables
                 ]
@@ -116,6 +116,12 @@ class _Algebra:
         above = math.prod((base**k for base, k in powers if k > 0), start=number(abs(scale)))
         below = math.prod((base**-k for base, k in powers if k < 0), start=ONE)
         return (above if scale > 0 else -above) / below
+
+
+def _slope(stage: sympy.Expr, symbol: sympy.Expr) -> sympy.Expr:
+    """SymPy's product rule visits every factor, so those without `symbol` are set aside."""
+    fixed, moving = stage.as_independent(symbol, as_Add=False)
+    return fixed * moving.diff(symbol)
 
 
 def _is_negative(term: sympy.Expr) -> bool:

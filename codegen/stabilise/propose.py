@@ -51,6 +51,7 @@ _STYLES = (
     Style(apart=True),
     Style(scaled=True, balanced=True, limits=True, absorbing=True),
 )
+_LARGEST_FITTED = 400  # nodes
 _LINEAR = ("add", "sub", "neg", "mul", "div", "number", "variable")
 
 
@@ -113,7 +114,7 @@ class Proposer:
         """The partial at `row` as a smooth expression, if that has one variable."""
         for piece, point in self._pieces(row, awkward):
             source = self.partial(piece.formula, wrt)
-            if len(source.variables) != 1:
+            if len(source.variables) != 1 or len(postorder([source])) > _LARGEST_FITTED:
                 continue
             with suppress(ArithmeticError), precision(bits_for(row)):
                 # The normal form needs far fewer bits in a tail than the plain one.

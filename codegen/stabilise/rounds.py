@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
-from gen_ops.symbolic.expr import FALSE, Expr, postorder
+from gen_ops.symbolic.expr import FALSE, Expr
 
 from ..program import Piece, Wrt, partial_label
 from .boundaries import boundary_rows, comparisons, critical_conditions
@@ -25,7 +24,6 @@ from .verdict import failing_regions
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS = 5
-_AFFORDABLE_EFFORT = 600  # evaluations of a step, for one point
 _MOST_PROBES = 24
 
 
@@ -51,12 +49,7 @@ class Rounds:
         self.shared, self.subject, self.dtype = shared, shared.subject, dtype
         self.sampler = Sampler(self.subject, dtype, "search")
         self.breadth = min(max(len(self.sampler.free), 1), 3)
-        # A long formula with many partials gets fewer points, to stay within the time limit.
-        corners = math.comb(
-            len(self.subject.inputs) + self.subject.order + 1, self.subject.order + 1
-        )
-        effort = corners * (len(postorder([self.subject.formula])) + 2 * len(shared.wrts))
-        self.share = self.breadth * min(1, max(0.1, _AFFORDABLE_EFFORT / effort))
+        self.share = self.breadth * self.subject.density
         self.evidence = Evidence(self._batch(self._first_rows()))
         self.conventions = Conventions(self.subject, self.evidence.batches[0])
         undefined = self.conventions.undefined if self.conventions.reliable else FALSE
@@ -67,7 +60,7 @@ class Rounds:
 
     def run(self) -> Choice:
         unsettled = self.searches
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MOST_ROUNDS if self.subject.density > 0.25 else 2):
             for search in unsettled:
                 search.improve()
             unseen = self._batch(self._test_rows(unsettled))
@@ -113,14 +106,16 @@ class Rounds:
         rows, seen = self.sampler.rows(int(_LATER_POINTS * self.share)), self.evidence.rows
         if len(self.subject.names) > 1 and any(search.tree for search in changed):
             rows += self.sampler.landmarks()
-        for condition in comparisons(search.form for search in changed):
+        for condition in comparisons(search.form for search in changed)[
+            : int(200 * self.subject.density)
+        ]:
             if condition not in self._edges:
                 holds = self.evidence.value(condition)
                 pairs = 2 if len(self.subject.names) == 1 else 6
                 self._edges[condition] = boundary_rows(condition, seen, holds, self.sampler, pairs)
                 rows += self._edges[condition]
                 rows += map(self.sampler.beside, self._edges[condition])
-        for search in changed:
+        for search in changed[: int(24 * self.subject.density)]:
             excess = self.evidence.excess(search.form, search.wrt)
             close = np.argsort(-np.where(excess < 8, excess, 0), kind="stable")[:5]
             rows += [

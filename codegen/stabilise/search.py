@@ -24,7 +24,7 @@ from .ratio import Meter
 from .tree import Tree
 
 _FIRST_WITNESSES, _LATER_WITNESSES = 24, 6
-_WORTH_SPEEDING_UP = 30
+_WORTH_SPEEDING_UP, _BEYOND_HELP = 30, 1500
 _WORK_FOR_AN_OP = 1_500_000  # on the `Meter`; about ten seconds
 _MOST_CHAOTIC_TRIES = 4
 
@@ -53,9 +53,10 @@ class Search:
         flawed = self.losses(self.candidates[0]).max() >= NEEDS_WORK
         if first and flawed:
             self._add(*self.proposer.asymptotes(self.wrt, self.evidence.rows))
-        if first and (self.wrt or flawed) and cost(self.form) > _WORTH_SPEEDING_UP:
+        if first and (self.wrt or flawed) and _WORTH_SPEEDING_UP < cost(self.form) < _BEYOND_HELP:
             self._add_cheaper_forms()
-        self._add_accurate_forms(_FIRST_WITNESSES if first else _LATER_WITNESSES)
+        witnesses = _FIRST_WITNESSES if first else _LATER_WITNESSES
+        self._add_accurate_forms(math.ceil(witnesses * min(1, 2 * self.subject.density)))
         if self.wrt or flawed:  # an accurate formula is computed just as it was typed
             chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
             self.tree = chooser.tree(keep_typed=not self.wrt)
@@ -110,9 +111,9 @@ class Search:
     def _add_accurate_forms(self, budget: int) -> None:
         rows, truths, usual = self.evidence.rows, self.evidence.truths, self.evidence.usual
         chaotic = np.concatenate([batch.chaotic for batch in self.evidence.batches])
-        open_points = np.ones(len(rows), bool)
+        open_points, size = np.ones(len(rows), bool), len(steps([self.candidates[0].form]))
         for _ in range(budget):
-            if self._work_left <= 0:
+            if self._work_left <= size * size // 4:
                 return
             best = np.min([self.losses(option) for option in self.candidates], axis=0)
             failing = np.flatnonzero((best >= NEEDS_WORK) & open_points).tolist()
@@ -131,7 +132,7 @@ class Search:
             before = Meter.reading
             if self._mend(single, int(best[i])) >= NEEDS_WORK:
                 self._given_up.add(_kind(rows[i]))
-            self._work_left -= Meter.reading - before + 20 * len(steps([self.candidates[0].form]))
+            self._work_left -= Meter.reading - before + size * (100 + size // 4)
 
     def _mend(self, witness: Batch, loss: int) -> int:
         """Add what is better at the one point of `witness`, and return the least loss there."""

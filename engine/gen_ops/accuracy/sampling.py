@@ -48,7 +48,9 @@ class Sampler:
                 [*_LANDMARKS, domain.low, domain.high, *far, *(-x for x in far)]
             ):
                 for scale in _PARAM_SCALES[: 1 if len(self.subject.names) == 1 else None]:
-                    rows.append(self._row(self._tame(scale) | {name: value}))
+                    wanted = len(self.free) == 1 or (not value and scale == 1)
+                    if wanted or self.uniform() < 1.5 * self.subject.density:
+                        rows.append(self._row(self._tame(scale) | {name: value}))
         for value, scale in itertools.product((0.0, 1.0, -math.inf, math.inf), _PARAM_SCALES):
             rows.append(self._row(self._tame(scale) | dict.fromkeys(self.free, value)))
         return [row for row in dict.fromkeys(rows) if self.admits(row)]

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from ..symbolic.domain import REALS, Domain
-from ..symbolic.expr import Expr, is_exact
+from ..symbolic.expr import Expr, is_exact, postorder
 
 Wrt: TypeAlias = tuple[int, ...]
 Row: TypeAlias = tuple[float, ...]  # a value for each of `Subject.names`
+_AFFORDABLE_EFFORT = 600  # evaluations of a step, for one point
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class Subject:
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.inputs, *self.data, *self.params)
+
+    @functools.cached_property
+    def density(self) -> float:
+        """The share of the usual number of points that a formula of this size can afford."""
+        corners = math.comb(len(self.inputs) + self.order + 1, self.order + 1)
+        effort = corners * (len(postorder([self.formula])) + 2 * len(self.partials()))
+        return min(1, max(0.1, _AFFORDABLE_EFFORT / effort))
 
     def domain(self, name: str) -> Domain:
         return self.domains.get(name, REALS)
