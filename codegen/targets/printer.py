@@ -40,6 +40,7 @@ class Dialect:
     functions: Mapping[str, str]  # also `select` and `isnan`
     module: str  # the name that the library goes by, which has `inf` and `nan`
     typed: str  # `{number}` in the dtype of the array `{like}`
+    cast: str = "astype"  # the method that gives an array another dtype
     arrays_only: frozenset[str] = frozenset()  # steps whose function refuses a Python number
     # Functions for operators that round differently when the left operand is a Python number.
     reflected: Mapping[str, str] = field(default_factory=dict)

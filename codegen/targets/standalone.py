@@ -9,7 +9,7 @@ from textwrap import shorten
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
 
 from ..program import DTYPES, Dtype, Op, Partial, Piece, Program, Rows
-from . import describe, formulas, rows, series
+from . import declare, describe, formulas, rows, series
 from .environment import render_template
 from .layout import INDENT, WIDTH, bracketed, excuse_users_text, float_literal, printable, wrap
 from .names import Names, global_names, unshadow
@@ -47,15 +47,25 @@ class OpCode:
     domains: Sequence[str]  # `param: domain` entries
     kernels: Sequence[str] = ()  # of a row-wise op, by order
 
+    @property
+    def body(self) -> str:
+        """Of the op's public function."""
+        names, several = [v.name for v in self.op.spec.variables], self.op.spec.returns_tuple
+        if self.op.rows:
+            closing = ")" if several else ")[0]"
+            return bracketed("return _apply_rows(", [self.rule, "axis", *names], closing, INDENT)
+        opening = "return _apply_all(" if several else "return _apply("
+        return bracketed(opening, [self.rule, *names], ")", INDENT)
 
-def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
+
+def render_module(ops: Sequence[Op], template: str, dialect: Dialect, **extras: object) -> str:
     """`template` lays out a run time for what `ops` use, then the code of each op."""
-    values = _run_time_values(ops, dialect)
+    values = _run_time_values(ops, dialect) | extras
     reserved = global_names(render_template(template, codes=(), **values))
     op_names = {op.spec.name for op in ops}
     names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
     codes = [_op_code(op, dialect, names, reserved) for op in ops]
-    source = render_template(template, codes=codes, describe=describe, **values)
+    source = render_template(template, codes=codes, declare=declare, describe=describe, **values)
     return excuse_users_text(unshadow(source, op_names & reserved))
 
 

@@ -29,6 +29,7 @@ DIALECT = Dialect(
     | {"stop_grad": "torch.detach"},
     module="torch",
     typed="{like}.new_full((), {number})",
+    cast="to",
     arrays_only=frozenset({"atan2", "hypot", "max", "min", "mod", "pow"}),
     # `2 / x` is `x.reciprocal() * 2`, which rounds twice and can overflow on the way.
     reflected={"div": "torch.div"},

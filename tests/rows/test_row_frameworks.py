@@ -1,5 +1,6 @@
 """Each transform of PyTorch and JAX, held to the engine. `clipped_dot` has a `grad` entry."""
 
+import functools
 import itertools
 from importlib import import_module
 
@@ -57,6 +58,24 @@ def test_torch_transforms(torch, torch_ops, rows, loss):
 @each_loss
 def test_jax_transforms(jax, jax_ops, rows, loss):
     check_transforms(jax, jax_ops, rows, loss, X, jax.jit)
+
+
+@pytest.mark.parametrize("name", ["frozen_cube", "hard_max"])
+def test_jax_scan_keeps_a_declared_gradient_at_second_order(jax, jax_ops, rows, name):
+    def loss(ops, t):
+        return (getattr(ops, name)(t * X[0] + X[1]) ** 2 * X[2]).sum()
+
+    def carried(t):
+        return jax.lax.scan(lambda carry, _: (loss(jax_ops, carry), None), t, length=1)[0]
+
+    def closed_over(t):
+        return jax.lax.scan(lambda total, _: (total + loss(jax_ops, t), None), 0.0, length=1)[0]
+
+    for found in (carried, closed_over):
+        expected = functools.partial(loss, rows)
+        for _ in range(2):
+            found, expected = jax.grad(found), func.grad(expected)
+            assert_allclose(found(0.7), expected(0.7), rtol=1e-9)
 
 
 @each_loss
