@@ -33,8 +33,8 @@ def test_third_order(name):
     check_grad(op, values, order=3, no_grad_set=set(range(len(op.inputs), len(values))))
 
 
-def test_no_op_of_one_input_has_an_accuracy_warning():
-    assert [case.name for case in CASES if len(case.inputs) == 1 and case.caveats] == []
+def test_no_op_of_one_argument_has_an_accuracy_warning():
+    assert [c.name for c in CASES if len([*c.inputs, *c.data]) == 1 and c.caveats] == []
 
 
 SPECIAL = "exprel logit erfc erfcx erfinv gamma gammaln digamma ndtr log_ndtr xlogy xlog1py"
