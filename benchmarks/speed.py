@@ -64,7 +64,7 @@ def main(
             samples = race.prepare(cell)
             samples.pop(report.LIMIT, None)
             check_agreement(cell, samples)
-            saved.setdefault(str(cell), {}).update(race.time(seconds))
+            saved.setdefault(str(cell), {}).update(race.time(seconds, report.PEERS))
             click.echo(report.progress(cell, saved[str(cell)]), err=True)
             if results:
                 results.write_text(json.dumps(saved, indent=1))

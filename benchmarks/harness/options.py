@@ -8,7 +8,7 @@ from gen_ops.cache import cache_dir
 DOCS = Path(__file__).parents[2] / "docs"
 
 package = click.option("--package", default="gen_ops.ops", help="The generated package to time.")
-seconds = click.option("--seconds", default=0.12, help="Timing for each contender in each cell.")
+seconds = click.option("--seconds", default=0.09, help="Timing for each contender in each cell.")
 cache = click.option(
     "--cache",
     type=Path,

@@ -21,7 +21,7 @@ from .cells import Cell, Step
 
 # Contenders take rounds in turn, so that a slow spell of the machine falls on all of them.
 _ROUNDS, _MOST_ROUNDS = 3, 6
-_CONFIRMED = 1.15
+_CONFIRMED, _BEHIND = 1.15, 1.5
 _BATCH_SECONDS = 0.002
 _REST_SECONDS = 0.01  # for the last contender's threads to stop spinning
 _SAMPLE = 4001  # elements of each result that are compared
@@ -52,12 +52,17 @@ class Race(ExitStack):
         }
         return {name: future.result() for name, future in started.items()}
 
-    def time(self, seconds: float) -> dict[str, float]:
-        """Each contender's time for a step of the prepared cell: its best round's median."""
+    def time(self, seconds: float, peers: Sequence[str] = ()) -> dict[str, float]:
+        """Each contender's time for a step of the prepared cell: its best round's median.
+
+        Only the fastest of `peers` counts, so one that is both slow and far behind gets one round.
+        """
         rounds: dict[str, list[float]] = {name: [] for name in self._processes}
         for _ in range(_MOST_ROUNDS):
             for name, times in rounds.items():
-                if not _is_settled(times, seconds):
+                leader = min((t for peer in peers for t in rounds.get(peer, ())), default=math.inf)
+                is_out = name in peers and min(times, default=0) > max(seconds, _BEHIND * leader)
+                if not is_out and not _is_settled(times, seconds):
                     time.sleep(_REST_SECONDS)
                     times.append(self._processes[name].submit(_time, seconds / _ROUNDS).result())
         return {name: min(times) for name, times in rounds.items()}
