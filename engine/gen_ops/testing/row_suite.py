@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 
-from .. import Tensor, autograd
-from ..native.compiler import Compiler, Unavailable
 from ..symbolic.domain import REALS, Domain, FiniteSet, Interval
 from ..symbolic.expr import loads
 from ..symbolic.rows import labels_of, unreduced
 from .row_reference import RowReference
+from .row_runners import runner
 
 _ROWS = 2
 _LENGTHS = (3, 35)  # less than a vector, and more than a group of them
@@ -49,7 +47,7 @@ class Sample(NamedTuple):
 
 def check_orders(package: str, case: Case, dtype: str, implementation: str) -> None:
     """The value, and two backward passes with random head gradients, along each axis."""
-    run = _runner(package, case, implementation)
+    run = runner(package, case.name, len(case.inputs), implementation)
     for length, axis in zip(_LENGTHS, (0, -1), strict=True):
         sample = _sample(case, length)
 
@@ -148,81 +146,3 @@ def _overlap(domain: Interval, span: tuple[float, float]) -> tuple[float, float]
     if domain.high <= span[0]:
         return max(domain.low, domain.high - width), domain.high
     return max(domain.low, span[0]), min(domain.high, span[1])
-
-
-# From arguments, heads, second heads and keywords to the results of each order.
-_Runner = Callable[[Sequence[Any], Sequence[Any], Sequence[Any], dict[str, Any]], Any]
-
-
-def _runner(package: str, case: Case, implementation: str) -> _Runner:
-    count = len(case.inputs)
-    if implementation in ("torch", "jax"):
-        pytest.importorskip(implementation)
-        op = getattr(import_module(f"{package}.{implementation}_ops"), case.name)
-        return functools.partial(_in_torch if implementation == "torch" else _in_jax, op, count)
-    if implementation == "numpy_ops":
-        op = getattr(import_module(f"{package}.numpy_ops"), case.name)
-        return lambda arguments, heads, second, keywords: [_several(op(*arguments, **keywords))]
-    if implementation == "c":
-        try:
-            Compiler.find()
-        except Unavailable as reason:
-            pytest.skip(str(reason))
-    op = getattr(import_module(package), case.name).on_backend(implementation)
-    return functools.partial(_in_engine, op, count)
-
-
-def _several(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple) else [results]
-
-
-def _in_engine(
-    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
-) -> list[list[Any]]:
-    xs, y_grads = [Tensor(x) for x in arguments[:count]], [Tensor(head) for head in heads]
-    for tensor in xs + y_grads:
-        tensor.attach_grad()
-    with autograd.record():
-        ys = _several(op(*xs, *arguments[count:], **keywords))
-        x_grads = autograd.grad(ys, xs, y_grads, create_graph=True, retain_graph=True)
-    seconds = autograd.grad(x_grads, xs + y_grads, [Tensor(head) for head in second])
-    return [[tensor.numpy() for tensor in order] for order in (ys, x_grads, seconds)]
-
-
-def _in_torch(
-    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
-) -> list[list[Any]]:
-    torch = import_module("torch")
-
-    def grad(outputs: Any, inputs: Any, grads: Any) -> Any:
-        # The zero term keeps a constant output, or an unused input, in the graph.
-        total = sum((y * g).sum() for y, g in zip(outputs, grads, strict=True))
-        total = total + sum(0 * x.sum() for x in inputs)
-        return torch.autograd.grad(total, inputs, create_graph=True)
-
-    xs = [torch.tensor(x, requires_grad=True) for x in arguments[:count]]
-    y_grads = [torch.tensor(head, requires_grad=True) for head in heads]
-    ys = _several(op(*xs, *map(torch.tensor, arguments[count:]), **keywords))
-    x_grads = grad(ys, xs, y_grads)
-    seconds = grad(x_grads, xs + y_grads, map(torch.tensor, second))
-    return [[tensor.detach().numpy() for tensor in order] for order in (ys, x_grads, seconds)]
-
-
-def _in_jax(
-    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
-) -> list[list[Any]]:
-    jax = import_module("jax")
-
-    def value(*xs: Any) -> list[Any]:
-        return _several(op(*xs, *arguments[count:], **keywords))
-
-    def backward(*operands: Any) -> tuple[Any, Any]:
-        ys, pull_back = jax.vjp(value, *operands[:count])
-        return list(pull_back(list(operands[count:]))), ys
-
-    def orders(*operands: Any) -> list[list[Any]]:
-        x_grads, pull_back, ys = jax.vjp(backward, *operands, has_aux=True)
-        return [ys, x_grads, list(pull_back(list(second)))]
-
-    with jax.enable_x64(True):
-        return list(jax.jit(orders)(*arguments[:count], *heads))

@@ -1,0 +1,91 @@
+"""Take gradients of a generated row-wise op through each target's own backward graph."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+import pytest
+
+from .. import autograd
+from ..core.tensor import Tensor
+from ..native.compiler import Compiler, Unavailable
+
+# From arguments, heads, second heads and keywords to the results of each order.
+Runner = Callable[[Sequence[Any], Sequence[Any], Sequence[Any], dict[str, Any]], Any]
+
+
+def runner(package: str, name: str, count: int, implementation: str) -> Runner:
+    """For the op `name` with `count` inputs. Skips the test if `implementation` cannot be had."""
+    if implementation in ("torch", "jax"):
+        pytest.importorskip(implementation)
+        op = getattr(import_module(f"{package}.{implementation}_ops"), name)
+        return functools.partial(_in_torch if implementation == "torch" else _in_jax, op, count)
+    if implementation == "numpy_ops":
+        op = getattr(import_module(f"{package}.numpy_ops"), name)
+        return lambda arguments, heads, second, keywords: [_several(op(*arguments, **keywords))]
+    if implementation == "c":
+        try:
+            Compiler.find()
+        except Unavailable as reason:
+            pytest.skip(str(reason))
+    op = getattr(import_module(package), name).on_backend(implementation)
+    return functools.partial(_in_engine, op, count)
+
+
+def _several(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+def _in_engine(
+    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+) -> list[list[Any]]:
+    xs, y_grads = [Tensor(x) for x in arguments[:count]], [Tensor(head) for head in heads]
+    for tensor in xs + y_grads:
+        tensor.attach_grad()
+    with autograd.record():
+        ys = _several(op(*xs, *arguments[count:], **keywords))
+        x_grads = autograd.grad(ys, xs, y_grads, create_graph=True, retain_graph=True)
+    seconds = autograd.grad(x_grads, xs + y_grads, [Tensor(head) for head in second])
+    return [[tensor.numpy() for tensor in order] for order in (ys, x_grads, seconds)]
+
+
+def _in_torch(
+    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+) -> list[list[Any]]:
+    torch = import_module("torch")
+
+    def grad(outputs: Any, inputs: Any, grads: Any) -> Any:
+        # The zero term keeps a constant output, or an unused input, in the graph.
+        total = sum((y * g).sum() for y, g in zip(outputs, grads, strict=True))
+        total = total + sum(0 * x.sum() for x in inputs)
+        return torch.autograd.grad(total, inputs, create_graph=True)
+
+    xs = [torch.tensor(x, requires_grad=True) for x in arguments[:count]]
+    y_grads = [torch.tensor(head, requires_grad=True) for head in heads]
+    ys = _several(op(*xs, *map(torch.tensor, arguments[count:]), **keywords))
+    x_grads = grad(ys, xs, y_grads)
+    seconds = grad(x_grads, xs + y_grads, map(torch.tensor, second))
+    return [[tensor.detach().numpy() for tensor in order] for order in (ys, x_grads, seconds)]
+
+
+def _in_jax(
+    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+) -> list[list[Any]]:
+    jax = import_module("jax")
+
+    def value(*xs: Any) -> list[Any]:
+        return _several(op(*xs, *arguments[count:], **keywords))
+
+    def backward(*operands: Any) -> tuple[Any, Any]:
+        ys, pull_back = jax.vjp(value, *operands[:count])
+        return list(pull_back(list(operands[count:]))), ys
+
+    def orders(*operands: Any) -> list[list[Any]]:
+        x_grads, pull_back, ys = jax.vjp(backward, *operands, has_aux=True)
+        return [ys, x_grads, list(pull_back(list(second)))]
+
+    with jax.enable_x64(True):
+        return list(jax.jit(orders)(*arguments[:count], *heads))
