@@ -63,8 +63,9 @@ class Simulator:
     def _apply(self, op: str, args: list[Array]) -> Array:
         result = np.array(numpy_function(op)(*args))
         if op not in _IEEE:
-            # Zeros, infinities and NaN are the same in every library; other last bits are not.
-            where = np.isfinite(result) & (result != 0) & np.isfinite(args).all(axis=0)
+            # Infinities, NaN and a 0 far past underflow are the same in every library.
+            sizes = np.abs(args).max(axis=0)
+            where = np.isfinite(result) & np.where(result == 0, sizes < 2000, sizes < np.inf)
             result[where] = _rounded(op, [arg[where].tolist() for arg in args], result[where])
         return result if result.dtype == bool else self._round(result)
 

@@ -130,9 +130,15 @@ def _bound(name: str, values: Array, group: Array) -> Bound | None:
     low, high = float(sizes[group].min()), float(sizes[group].max())
     if low == high and (sizes == low).sum() > 3 and (not low or math.isinf(low) or group.sum() > 5):
         return Bound(name, low, high, not signed and low != 0)
+    narrow = signed and low * high > 0 and 1 / 8 < high / low < 8 and 2.0**-20 < abs(low) < 2.0**20
     # Few points sample several variables thinly, so the margin is wide.
-    low, high = low / 4 if low > 0 else low * 4, high * 4 if high > 0 else high / 4
+    margin = 1.5 if narrow else 4
+    low, high = (
+        low / margin if low > 0 else low * margin,
+        high * margin if high > 0 else high / margin,
+    )
     low, high = _widened(np.unique(sizes), low, high)
-    low = low if (sizes < low).mean() > 0.45 else -math.inf
-    high = high if (sizes > high).mean() > 0.45 else math.inf
+    if not narrow:
+        low = low if (sizes < low).mean() > 0.45 else -math.inf
+        high = high if (sizes > high).mean() > 0.45 else math.inf
     return None if (low, high) == (-math.inf, math.inf) else Bound(name, low, high, not signed)
