@@ -28,6 +28,7 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 
 RARELY = "rarely"  # wraps a condition that ordinary inputs never meet
 _LARGEST_MULTIPLIED_POWER = 32
+_PARTNERS = {"exp": "expm1", "cos": "sin", "cosh": "sinh"}
 
 
 def to_machine(root: Expr) -> Expr:
@@ -123,8 +124,15 @@ def step_cost(node: Expr) -> int:
     return PRIMITIVES[node.op].cost if node.op in PRIMITIVES else int(node.op != RARELY)
 
 
+def _total(nodes: list[Expr]) -> int:
+    """The cost of `nodes`. exp(u) comes almost free beside expm1(u), as cos does beside sin."""
+    calls = {(node.op, node.args) for node in nodes}
+    shared = [node for node in nodes if (_PARTNERS.get(node.op), node.args) in calls]
+    return sum(map(step_cost, nodes)) - sum(3 * step_cost(node) // 4 for node in shared)
+
+
 def cost(*roots: Expr) -> int:
-    return sum(map(step_cost, steps(roots)))
+    return _total(steps(roots))
 
 
 def usual_steps(roots: Iterable[Expr]) -> list[Expr]:
@@ -139,4 +147,4 @@ def usual_steps(roots: Iterable[Expr]) -> list[Expr]:
 
 
 def usual_cost(*roots: Expr) -> int:
-    return sum(map(step_cost, usual_steps(roots)))
+    return _total(usual_steps(roots))

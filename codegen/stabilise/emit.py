@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
-from gen_ops.symbolic.expr import INF, ONE, PI, ZERO, Expr, call, number, select, substitute
+from gen_ops.symbolic.expr import ONE, PI, ZERO, Expr, call, number, select, substitute
 
 from .algebra import is_one_plus
+from .arrange import (
+    EXTREME_BITS,
+    LONGEST_SUM,
+    Factor,
+    absorbed,
+    added,
+    balanced,
+    fraction,
+    fused,
+    unsigned,
+)
 from .chebyshev import horner
 from .cures import Curer
 from .field import Factored, combined, log2
 from .ratio import Polynomial, Powers, Ratio, Term, TooComplex, terms
 from .series import remainder_polynomial, series
 
-_LONGEST_SUM = 60
 _LONGEST_SPREAD = 4
-_EXTREME_BITS = 50
 
 
 @dataclass(frozen=True)
@@ -35,13 +42,6 @@ class Style:
     spread: bool = False  # (a*x + b)/a as x + b/a
     apart: bool = False  # exp(x - y) as exp(x)*exp(-y), since x - y is rounded
     exact: bool = False  # no cures, whose polynomials are only good to the dtype
-
-
-class _Factor(NamedTuple):
-    form: Expr
-    power: int
-    bits: float  # the size of `form` at the witness
-    exponential: bool = False
 
 
 class Emitter:
@@ -79,7 +79,7 @@ class Emitter:
                 Term(c * coefficient, combined(p, powers)) for c, p in terms(parts.sums[0][0])
             ]
             if len(spread) <= _LONGEST_SPREAD:
-                return _added(list(map(self._term, spread)))
+                return added(list(map(self._term, spread)))
         for polynomial, k in parts.sums:
             largest = self.algebra.dominant(polynomial)
             exact = self.algebra.bits_lost(polynomial) > 2 and polynomial.total_degree() == 1
@@ -89,7 +89,7 @@ class Emitter:
             scale *= 1 if largest.coefficient * scale > 0 else -1
             rest = [Term(c / scale, combined(p, pulled, -1)) for c, p in terms(polynomial)]
             size = self.algebra.sum_value(polynomial) / self.algebra.term_value(Term(scale, pulled))
-            factors.append(_Factor(self._sum(rest), k, log2(size)))
+            factors.append(Factor(self._sum(rest), k, log2(size)))
             coefficient, powers = coefficient * scale**k, combined(powers, pulled, k)
         return self._term(Term(coefficient, powers), factors)
 
@@ -109,50 +109,50 @@ class Emitter:
                     parts.include(radicand, -counts[0])
                     parts.powers = combined(parts.powers, {g: root.degree}, counts[0])
 
-    def _term(self, term: Term, sums: Sequence[_Factor] = ()) -> Expr:
+    def _term(self, term: Term, sums: Sequence[Factor] = ()) -> Expr:
         constant, moving = self._constant_part(term)
         factors = [*self._monomial(moving), *sums]
         size = log2(
             self.algebra.term_value(Term(term.coefficient, combined(term.powers, moving, -1)))
         )
         if self.style.balanced:
-            product = _balanced([_Factor(constant, 1, size)] * (constant is not ONE) + factors)
+            product = balanced([Factor(constant, 1, size)] * (constant is not ONE) + factors)
         else:
-            product = _fraction(constant, factors)
+            product = fraction(constant, factors)
         if self.style.absorbing and len(factors) > 1:
-            product = _absorbed(product, factors)
+            product = absorbed(product, factors)
         return -product if term.coefficient < 0 else product
 
     def _constant_part(self, term: Term) -> tuple[Expr, dict[int, int]]:
         fixed = {g: k for g, k in term.powers.items() if not self.algebra[g].variables}
-        factors = [_Factor(self._generator(g), k, 0) for g, k in fixed.items()]
-        return _fraction(number(abs(term.coefficient)), factors), combined(term.powers, fixed, -1)
+        factors = [Factor(self._generator(g), k, 0) for g, k in fixed.items()]
+        return fraction(number(abs(term.coefficient)), factors), combined(term.powers, fixed, -1)
 
-    def _monomial(self, powers: Powers) -> list[_Factor]:
+    def _monomial(self, powers: Powers) -> list[Factor]:
         exps = self.algebra.powers_of("exp", powers)
         others = [
-            _Factor(self._generator(g), k, log2(self.algebra[g].value))
+            Factor(self._generator(g), k, log2(self.algebra[g].value))
             for g, k in powers.items()
             if g not in exps
         ]
         fuse = self.style.balanced or (len(exps) > 1 and self._opposed(exps))
         groups = [exps] if fuse else [{g: k} for g, k in exps.items()]
         factors = others + [self._exponential(group, self.style.split) for group in groups if group]
-        return _fused(factors) if self.style.fused else factors
+        return fused(factors) if self.style.fused else factors
 
     def _opposed(self, exps: Powers) -> bool:
         return len({self.algebra[g].value ** k < 1 for g, k in exps.items()}) > 1
 
-    def _exponential(self, exps: Powers, split: bool = False) -> _Factor:
+    def _exponential(self, exps: Powers, split: bool = False) -> Factor:
         """A product of exponentials as a whole power of one."""
         power = math.gcd(*exps.values())
         exponent = sum(
             (self.algebra[g].args[0] * (k // power) for g, k in exps.items()), Ratio.of(0)
         )
         bits = log2(self.algebra.term_value(Term(Fraction(1), exps))) / power
-        if split and abs(bits * power) > _EXTREME_BITS:
+        if split and abs(bits * power) > EXTREME_BITS:
             exponent, bits, power = exponent * power / 2, bits * power / 2, 2
-        return _Factor(self._exp(exponent), power, bits, exponential=True)
+        return Factor(self._exp(exponent), power, bits, exponential=True)
 
     def _exp(self, exponent: Ratio) -> Expr:
         for g in exponent.generators:
@@ -170,13 +170,13 @@ class Emitter:
         return call("exp", argument)
 
     def _sum(self, parts: Sequence[Term]) -> Expr:
-        if len(parts) > _LONGEST_SUM:
+        if len(parts) > LONGEST_SUM:
             raise TooComplex
         if self.style.balanced:
             ordered = sorted(parts, key=lambda term: abs(self.algebra.term_value(term)).mid())
             forms = [self._term(term) for term in ordered]
             self.features += [abs(form) for form in forms[-2:-1]]
-            return _added(forms)
+            return added(forms)
         rows = []
         for term in parts:
             constant, moving = self._constant_part(term)
@@ -204,13 +204,13 @@ class Emitter:
             inner = self._horner(
                 [(c, {b: k for b, k in p.items() if b is not base}) for c, p in level]
             )
-            total = _added([inner, total])
+            total = added([inner, total])
             if degree > lower:
                 total = self._times(base, degree - lower, total)
         return total
 
     def _times(self, base: Expr, power: int, other: Expr) -> Expr:
-        other, negative = _unsigned(other)
+        other, negative = unsigned(other)
         product = base**power * other
         if self.style.absorbing and base.op == "exp" and substitute(other, {base: PI}).variables:
             product = select(call("eq", base, 0), 0, product)
@@ -257,7 +257,7 @@ class Emitter:
         one_plus = (
             is_one_plus(ratio) and not ratio.below.is_one() and self.algebra.value(ratio) > 0.5
         )
-        self.features.append(_added([ONE, self.emit(ratio - 1)]) if one_plus else self.emit(ratio))
+        self.features.append(added([ONE, self.emit(ratio - 1)]) if one_plus else self.emit(ratio))
         return self.features[-1]
 
     def _remainder(self, name: str, count: int, argument: Ratio) -> Expr:
@@ -273,67 +273,3 @@ class Emitter:
 
 def _unwieldy(polynomial: Polynomial) -> bool:
     return any(abs(term.coefficient) > 2**20 for term in terms(polynomial))
-
-
-def _unsigned(form: Expr) -> tuple[Expr, bool]:
-    negative = form.op == "neg" or (form.op == "number" and form.value < 0)
-    return (-form if negative else form), negative
-
-
-def _added(forms: Sequence[Expr]) -> Expr:
-    total = ZERO
-    for form in forms:
-        (left, left_negative), (right, negative) = _unsigned(total), _unsigned(form)
-        if left_negative:
-            total = -(left + right) if negative else right - left
-        else:
-            total = left - right if negative else left + right
-    return total
-
-
-def _fused(factors: list[_Factor]) -> list[_Factor]:
-    for power, base in itertools.permutations(factors, 2):
-        if power.form.op == "pow" and power.form.args[0] is base.form:
-            exponent = _added([power.form.args[1] * power.power, number(base.power)])
-            bits = power.bits * power.power + base.bits * base.power
-            rest = [factor for factor in factors if factor not in (power, base)]
-            return [*rest, _Factor(base.form**exponent, 1, bits, exponential=True)]
-    return factors
-
-
-def _fraction(constant: Expr, factors: Sequence[_Factor]) -> Expr:
-    """One division, with the exponentials multiplied in last."""
-    ordered = sorted(factors, key=lambda factor: factor.exponential)
-    above = math.prod((f.form**f.power for f in ordered if f.power > 0), start=constant)
-    return above / math.prod((f.form**-f.power for f in ordered if f.power < 0), start=ONE)
-
-
-def _balanced(factors: Sequence[_Factor]) -> Expr:
-    """Multiply and divide in the order that keeps the running result nearest to 1."""
-    common = math.gcd(*(factor.power for factor in factors))
-    if common > 1:
-        return _balanced([f._replace(power=f.power // common) for f in factors]) ** common
-    left = [(f, 1 if f.power > 0 else -1) for f in factors for _ in range(abs(f.power))]
-    if len(left) > _LONGEST_SUM:
-        raise TooComplex
-    product, bits = ONE, 0.0
-    while left:
-        options = [pair for pair in left if pair[1] > 0 or product is not ONE] or left
-        if product is ONE:  # the most extreme first, while there is most to offset it with
-            factor, side = max(options, key=lambda pair: abs(pair[0].bits))
-        else:
-            factor, side = min(options, key=lambda pair: abs(bits + pair[0].bits * pair[1]))
-        left.remove((factor, side))
-        product = product * factor.form if side > 0 else product / factor.form
-        bits += factor.bits * side
-    return product
-
-
-def _absorbed(product: Expr, factors: Sequence[_Factor]) -> Expr:
-    smallest = min(factors, key=lambda factor: factor.bits * factor.power)
-    if smallest.bits * smallest.power > -_EXTREME_BITS:
-        return product
-    gone = (
-        call("eq", smallest.form, 0) if smallest.power > 0 else call("eq", abs(smallest.form), INF)
-    )
-    return select(gone, 0, product)

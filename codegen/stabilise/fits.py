@@ -30,10 +30,10 @@ def _value(source: Expr, at: Ball) -> Ball:
 def asymptote(source: Expr, side: int) -> Candidate | None:
     """The straight line, often flat, that `source` settles to on one `side`, if there is one."""
     [x] = map(variable, source.variables)
-    a, b, c = (_value(source, ball((side, k))) for k in (70, 71, 72))
     with precision(256):
-        slope = (b - a) / ball((side, 70))
-        offset = 2 * a - b
+        step = side * (ball((1, 70)) + 0.3125)  # not whole, or x - floor(x) would seem flat
+        a, b, c = (_value(source, k * step) for k in (1, 2, 4))
+        slope, offset = (b - a) / step, 2 * a - b
         if not abs(3 * b - 2 * a - c) < 2.0**-60:
             return None
     slope, offset = (0.0 if abs(v) < 2.0**-60 else float(v) for v in (slope, offset))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import jinja2
 
-from ..stamp import BANNER as BANNER
+from ..stamp import BANNER
 from .layout import bracketed, string_literal
 
 _environment = jinja2.Environment(

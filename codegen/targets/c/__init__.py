@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from ...program import DTYPES, Dtype, Kernel, Op, Result, RowKernel, Rows
+from ...stamp import BANNER
 from ..describe import description
-from ..environment import BANNER, render_template
+from ..environment import render_template
 from ..rows import KernelNames, kernel_names
 from .functions import scalar_function
 from .loops import Loop

@@ -159,13 +159,12 @@ class Reference:
     def _far_out(self, row: Row, leader: int) -> dict[Wrt, Estimate]:
         signs = [int(math.copysign(1 + (i == leader), x)) for i, x in enumerate(row)]
         for rungs in (_RUNGS, _NEARER_INFINITY):
-            points = [
-                [
-                    ball((s, k)) if math.isinf(x) else ball(x)
-                    for x, s in zip(row, signs, strict=True)
+            with precision(512):  # off the whole numbers, where x - floor(x) would seem to settle
+                sizes = [ball((1, k)) + 2.0**-i for i, k in enumerate(rungs, start=1)]
+                pairs = list(zip(row, signs, strict=True))
+                points = [
+                    [s * size if math.isinf(x) else ball(x) for x, s in pairs] for size in sizes
                 ]
-                for k in rungs
-            ]
             limits = self._approach(points, 0)
             if limits != Place.UNDECIDED:
                 break
