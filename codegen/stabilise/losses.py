@@ -14,7 +14,7 @@ STEP = 3
 NEEDS_WORK = 30  # within the measure, but with too little to spare
 FAILS = 1000
 _NEAR_MISSES = ((0.7, 1), (0.8, 4), (0.9, NEEDS_WORK), (0.95, 100))
-_NO_LIMIT, _NAN, _UNGUARDED = 1400, 2200, 3000
+_NO_LIMIT, _NAN, UNGUARDED = 1400, 2200, 3000
 
 
 def losses_at(batch: Batch, option: Candidate, wrt: Wrt) -> Array:
@@ -28,5 +28,5 @@ def losses_at(batch: Batch, option: Candidate, wrt: Wrt) -> Array:
     loss[nan] = np.where(batch.awkward[nan], _NO_LIMIT, _NAN)
     unlucky = batch.chaotic & np.isfinite(value)
     loss[unlucky] = np.minimum(loss[unlucky], NEEDS_WORK)
-    loss[~batch.simulator.value(all_of(option.guards))] = _UNGUARDED
+    loss[~batch.simulator.value(all_of(option.guards))] = UNGUARDED
     return loss

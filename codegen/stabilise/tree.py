@@ -11,11 +11,11 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.symbolic.expr import Expr
 
 from .cuts import Cut, Feature, best_cut
-from .losses import FAILS
+from .losses import FAILS, UNGUARDED
 
 _DEEPEST = 10
 _MOST_SPLITS = 30
-_RARE_DISCOUNT = 24  # a step that usual inputs never reach costs this many times less
+_RARE_DISCOUNT = 10  # a step that usual inputs never reach costs this many times less
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Learner:
     ) -> None:
         self.losses, self.features, self.usual = losses, features, usual
         # Between equals, the candidate that also holds elsewhere is the safer one.
-        risks = (24 * (losses >= FAILS).mean(axis=1)).astype(np.int32)
+        failing = (losses >= FAILS) & (losses < UNGUARDED)
+        risks = (24 * failing.mean(axis=1)).astype(np.int32)
         self.costs = np.array(costs, np.int32) + risks // 2
         self.rare_costs = np.array(costs, np.int32) // _RARE_DISCOUNT + risks
         self.splits_left = _MOST_SPLITS
