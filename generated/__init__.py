@@ -929,7 +929,8 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+        d/dx, float64: gives NaN for |y| = inf
+        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
     """
     return [x, y]
 
@@ -2315,9 +2316,6 @@ def log_cosh(f: _Operand, y: _Operand) -> _runtime.Arguments:
     Derivatives:
         d/df = sinh(f - y)/cosh(f - y)
         d^2/df^2 = 1 - sinh(f - y)**2/cosh(f - y)**2
-
-    Caveats:
-        d^2/df^2, float64: loses digits for f - y > 43
     """
     return [f, y]
 
@@ -2447,7 +2445,7 @@ def poisson(f: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/df^2 = exp(f)
 
     Caveats:
-        value, float32: loses digits for f > 0.22
+        value, float32: loses digits for 0.595 < f < 1.46 and 1.6 < y < 4
     """
     return [f, y]
 
@@ -2563,11 +2561,11 @@ def gaussian_nll(
             t4 = max(var, eps)
 
     Caveats:
-        value, float32: gives NaN for var = inf and eps > 3.9e-06
+        value, float32: gives NaN for var = inf and 3.9e-06 < eps < 3
         d/df, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
         d/dy, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
         d/dvar, float32: loses digits for var > 4.8e+36 and |f| > 6.5e+37 and |f - y| > 8.2e+37
-            and eps > 3.9e-06
+            and 3.9e-06 < eps < 3
         d^2/df dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >
             8.2e+37
         d^2/dy dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >

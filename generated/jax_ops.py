@@ -557,14 +557,18 @@ def _type_of(*variables: Any, **_: Any) -> Any:
     return jax.make_jaxpr(lambda *arrays: sum(arrays[1:], arrays[0]))(*variables).out_avals[0]
 
 
-def _batch(variables: Any, dims: Any, **key: Any) -> tuple[Array, int]:
+def _batch_first(variables: Any, dims: Any) -> list[Array]:
+    """With the mapped axis in front, where the arrays broadcast together."""
     pairs = list(zip(variables, dims, strict=True))
     rank = max(x.ndim - (dim is not None) for x, dim in pairs)
-    aligned = [
+    return [
         x if dim is None else jnp.expand_dims(jnp.moveaxis(x, dim, 0), range(1, 2 + rank - x.ndim))
         for x, dim in pairs
     ]
-    return _partial.bind(*aligned, **key), 0
+
+
+def _batch(variables: Any, dims: Any, **key: Any) -> tuple[Array, int]:
+    return _partial.bind(*_batch_first(variables, dims), **key), 0
 
 
 def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrt: _Wrt) -> tuple[Array, Array]:
@@ -596,13 +600,26 @@ def _dtypes(arrays: Sequence[Array]) -> list[Any]:
     return [d if jnp.issubdtype(d, jnp.floating) else jnp.result_type(float) for d in dtypes]
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _results(rule: _Rule, *arrays: Array) -> tuple[Array, ...]:
+def _prepare(rule: _Rule, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+    """The arrays in the dtype to compute in, and the dtype to return."""
     for name, array in zip(rule.variables, arrays, strict=True):
         if jnp.iscomplexobj(array):
             raise TypeError(f"{rule.name}: {name} is {array.dtype}, not a real type")
     dtype = jnp.result_type(*(_dtypes(arrays[: len(rule.inputs)]) or _dtypes(arrays)), float)
-    variables = [array.astype("float64" if dtype.itemsize == 8 else "float32") for array in arrays]
+    working = "float64" if dtype.itemsize == 8 else "float32"
+    return [array.astype(working) for array in arrays], dtype
+
+
+def _check_params(rule: _Rule, arguments: Sequence[Any]) -> None:
+    for name, argument in zip(rule.variables, arguments, strict=True):
+        is_known = not isinstance(argument, jax.core.Tracer)
+        if name in rule.domains and is_known and jnp.ndim(argument) == 0:
+            rule.check_domain(name, float(argument))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _results(rule: _Rule, *arrays: Array) -> tuple[Array, ...]:
+    variables, dtype = _prepare(rule, arrays)
     return tuple(
         _partial.bind(*variables, name=rule.name, index=index, wrt=()).astype(dtype)
         for index in range(len(rule.results))
@@ -610,10 +627,7 @@ def _results(rule: _Rule, *arrays: Array) -> tuple[Array, ...]:
 
 
 def _apply_all(rule: _Rule, *arguments: Any) -> tuple[Any, ...]:
-    for name, argument in zip(rule.variables, arguments, strict=True):
-        is_known = not isinstance(argument, jax.core.Tracer)
-        if name in rule.domains and is_known and jnp.ndim(argument) == 0:
-            rule.check_domain(name, float(argument))
+    _check_params(rule, arguments)
     return tuple(_results(rule, *arguments))
 
 
@@ -687,13 +701,12 @@ class _RowRule(_Rule):
     ) -> Any:
         """A kernel's results, for the caller to broadcast. `per_row` flags heads that are no row."""
         like, values = operands[0], list(operands)
-        places = jnp.arange(shape[-1])
         for i, operand in enumerate(operands):
             if i in self.labels:
                 values[i] = operand.astype(like.dtype)
             elif i not in self.params and not (per_row and per_row[i]):
                 values[i] = jnp.broadcast_to(operand, (*operand.shape[:-1], shape[-1]))
-        length = jnp.asarray(shape[-1], like.dtype)
+        length, places = _ruler(like, shape[-1])
         return self.kernels[order](length, *(places == operands[i] for i in self.labels), *values)
 
     def full_shapes(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
@@ -711,6 +724,11 @@ class _RowRule(_Rule):
 
 class _RangeError(IndexError, ValueError):
     """An axis or a label that is out of range."""
+
+
+def _ruler(like: Array, length: int) -> tuple[Array, Array]:
+    """A row's length as a number that suits `like`, and the index of each place in the row."""
+    return jnp.asarray(length, like.dtype), jnp.arange(length)
 
 
 def _row_sum(x: Array) -> Array:
@@ -735,17 +753,13 @@ def _fixed_jvp(rule: _Rule, position: int, primals: Any, tangents: Any) -> Any:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _row_results(rule: _RowRule, axis: int, *arguments: Array) -> tuple[Array, ...]:
-    numbers = [array for i, array in enumerate(arguments) if i not in rule.labels]
-    dtype = jnp.result_type(*(_dtypes(numbers[: len(rule.inputs)]) or _dtypes(numbers)), float)
-    arrays = list(arguments)
-    for i, array in enumerate(arguments):
-        if jnp.iscomplexobj(array):
-            raise TypeError(f"{rule.name}: {rule.variables[i]} is {array.dtype}, not a real type")
-        if i not in rule.labels:
-            array = array.astype("float64" if dtype.itemsize == 8 else "float32")
-            arrays[i] = array if i < len(rule.inputs) else _fixed(rule, i, array)
-        elif not jnp.issubdtype(array.dtype, jnp.integer) and array.size:
-            raise rule.not_integers(i, array.dtype)
+    # A mask stands in for each label, since it asks for no dtype.
+    numbers = [jnp.array(False) if i in rule.labels else a for i, a in enumerate(arguments)]
+    arrays, dtype = _prepare(rule, numbers)
+    for i in range(len(rule.inputs), len(arrays)):
+        arrays[i] = arguments[i] if i in rule.labels else _fixed(rule, i, arrays[i])
+        if i in rule.labels and not jnp.issubdtype(arrays[i].dtype, jnp.integer) and arrays[i].size:
+            raise rule.not_integers(i, arrays[i].dtype)
     operands, shape = rule.line_up(arrays, axis)
     results = rule.run(0, operands, shape)
     for i in rule.labels:
@@ -757,12 +771,9 @@ def _row_results(rule: _RowRule, axis: int, *arguments: Array) -> tuple[Array, .
 
 
 def _apply_rows(rule: _RowRule, axis: int, *arguments: Any) -> tuple[Array, ...]:
-    known = [i for i, a in enumerate(arguments) if not isinstance(a, jax.core.Tracer)]
-    for i in known:
-        if rule.variables[i] in rule.domains and jnp.ndim(arguments[i]) == 0:
-            rule.check_domain(rule.variables[i], float(arguments[i]))
+    _check_params(rule, arguments)
     results = _row_results(rule, axis, *arguments)
-    for i in set(known) & set(rule.labels):
+    for i in (i for i in rule.labels if not isinstance(arguments[i], jax.core.Tracer)):
         shapes = [jnp.shape(a) for k, a in enumerate(arguments) if k not in rule.labels]
         back = axis if axis < 0 else axis - max(map(len, shapes))
         lengths = [s[0] for s in shapes if len(s) == 1]
@@ -1139,8 +1150,7 @@ def exp2(x: ArrayLike) -> Array:
 
 
 def _exprel_value_float32(x: Any) -> Any:
-    # Where x < 64 and x == 0: 1 + x*(0.5000000245031723 + x*(0.16666667280618086 +
-    #     x*(0.04166654446498295 + x*(0.008333315469026555 + ... (the plain form gives NaN)
+    # Where x < 64 and x == 0: 1 (the plain form gives NaN)
     # Where x < 64 and x != 0: expm1(x)/x (the plain form collapses to 0 or loses digits)
     # Where x >= 64 and x == inf: inf (the plain form gives NaN)
     # Where x >= 64 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form
@@ -1148,17 +1158,12 @@ def _exprel_value_float32(x: Any) -> Any:
     t0 = 0.5 * x
     t1 = jnp.exp(t0)
     t2 = jnp.exp(-t0)
-    t3 = x * (2.4704825e-05 + x * (2.7466317e-06 + x * (2.9945446e-07 + 2.7050383e-08 * x)))
-    t4 = 0.041666545 + x * (0.008333315 + x * (0.0013890594 + x * (0.00019843169 + t3)))
-    t5 = 1.0 + x * (0.5 + x * (0.16666667 + x * t4))
-    t6 = jnp.where(jnp.abs(x) <= 2.0, t5, (jnp.exp(x) - 1.0) / x)
-    t7 = jnp.where(x == jnp.inf, jnp.inf, t1 * (t1 / x * (1.0 - _keep(t2) * _keep(t2))))
-    return jnp.where(~(x < 64.0), t7, jnp.where(x == 0.0, t6, jnp.expm1(x) / x))
+    t3 = jnp.where(x == jnp.inf, jnp.inf, t1 * (t1 / x * (1.0 - _keep(t2) * _keep(t2))))
+    return jnp.where(~(x < 64.0), t3, jnp.where(x == 0.0, 1.0, jnp.expm1(x) / x))
 
 
 def _exprel_value_float64(x: Any) -> Any:
-    # Where x < 128 and x == 0: t1 = 0.041666666666666546 + x*(0.008333333333337972 +
-    #     x*(0.0013888888888894263 + x*(0.00019841269840080325 + ... (the plain form gives NaN)
+    # Where x < 128 and x == 0: 1 (the plain form gives NaN)
     # Where x < 128 and x != 0: expm1(x)/x (the plain form collapses to 0 or loses digits)
     # Where x >= 128 and x == inf: inf (the plain form gives NaN)
     # Where x >= 128 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form
@@ -1166,16 +1171,8 @@ def _exprel_value_float64(x: Any) -> Any:
     t0 = 0.5 * x
     t1 = jnp.exp(t0)
     t2 = jnp.exp(-t0)
-    t3 = 4.773026895702934e-14 + x * (2.9632078085442573e-15 + 1.641913918101143e-16 * x)
-    t4 = x * (1.1471028924606264e-11 + x * (7.635687203784856e-13 + x * t3))
-    t5 = x * (2.08767496038398e-09 + x * (1.6059509933760398e-10 + t4))
-    t6 = x * (2.7557319340204664e-07 + x * (2.505209737141518e-08 + t5))
-    t7 = x * (2.4801587300513298e-05 + x * (2.7557319376741813e-06 + t6))
-    t8 = x * (0.0013888888888894263 + x * (0.00019841269840080325 + t7))
-    t9 = 0.16666666666666596 + x * (0.041666666666666546 + x * (0.008333333333337972 + t8))
-    t10 = jnp.where(jnp.abs(x) <= 2.0, 1.0 + x * (0.5 + x * t9), (jnp.exp(x) - 1.0) / x)
-    t11 = jnp.where(x == jnp.inf, jnp.inf, t1 * (t1 / x * (1.0 - _keep(t2) * _keep(t2))))
-    return jnp.where(~(x < 128.0), t11, jnp.where(x == 0.0, t10, jnp.expm1(x) / x))
+    t3 = jnp.where(x == jnp.inf, jnp.inf, t1 * (t1 / x * (1.0 - _keep(t2) * _keep(t2))))
+    return jnp.where(~(x < 128.0), t3, jnp.where(x == 0.0, 1.0, jnp.expm1(x) / x))
 
 
 def _exprel_d0_float32(x: Any) -> Any:
@@ -1222,37 +1219,33 @@ def _exprel_d0_float64(x: Any) -> Any:
 
 
 def _exprel_d0_0_float32(x: Any) -> Any:
-    # Where x < 64 and x <= -137438953472.0: (2*exp(x) - 2)/(x*x**2) + exp(x)*(1/x - 1/x**2) -
-    #     exp(x)/x**2
-    # Where x < 64 and x > -137438953472.0 and abs(x) < 1.5: 0.3333333333333333 +
+    # Where x < 64 and x <= -4503599627370496.0: 0
+    # Where x < 64 and x > -4503599627370496.0 and abs(x) < 1.5: 0.3333333333333333 +
     #     x*(0.2499999998616541 + x*(0.10000000532666169 + x*(0.027777778744638607 + ... (the plain
     #     form gives NaN or loses digits)
-    # Where x < 64 and x > -137438953472.0 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) - 2))/(x*x**2)
+    # Where x < 64 and x > -4503599627370496.0 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
+    #     2))/(x*x**2)
     # Where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
     #     (the plain form gives NaN or overflows)
     t0 = 0.5 * x
     t1 = jnp.exp(t0)
     t2 = 2.0 / x
     t3 = jnp.exp(-t0)
-    t4 = jnp.exp(x)
-    t5 = x * x
-    t6 = x * t5
-    t7 = x * (2.246796e-06 + x * (2.2896145e-07 + x * (2.2930912e-08 + 1.924474e-09 * x)))
-    t8 = 0.005952365 + x * (0.0010416647 + x * (0.00015433745 + x * (1.9842919e-05 + t7)))
-    t9 = 0.33333334 + x * (0.25 + x * (0.10000001 + x * (0.027777778 + x * t8)))
-    t10 = jnp.where(jnp.abs(x) < 1.5, t9, -((2.0 + t4 * (x * (2.0 - x) - 2.0)) / t6))
-    t11 = (2.0 * t4 - 2.0) / t6 + t4 * (1.0 / x - 1.0 / t5) - t4 / t5
-    t12 = t1 * (t1 / x * (1.0 + (_keep(t2) / x - t3 * (_keep(2.0 * t3 / x) / x) - t2)))
-    return jnp.where(~(x < 64.0), t12, jnp.where(x <= -137438950000.0, t11, t10))
+    t4 = x * (2.246796e-06 + x * (2.2896145e-07 + x * (2.2930912e-08 + 1.924474e-09 * x)))
+    t5 = 0.005952365 + x * (0.0010416647 + x * (0.00015433745 + x * (1.9842919e-05 + t4)))
+    t6 = 0.33333334 + x * (0.25 + x * (0.10000001 + x * (0.027777778 + x * t5)))
+    t7 = -((2.0 + jnp.exp(x) * (x * (2.0 - x) - 2.0)) / (x * (x * x)))
+    t8 = t1 * (t1 / x * (1.0 + (_keep(t2) / x - t3 * (_keep(2.0 * t3 / x) / x) - t2)))
+    t9 = jnp.where(x <= -4503599600000000.0, 0.0, jnp.where(jnp.abs(x) < 1.5, t6, t7))
+    return jnp.where(~(x < 64.0), t8, t9)
 
 
 def _exprel_d0_0_float64(x: Any) -> Any:
-    # Where x < 128 and x <= -3.337479743626422e+94: (2*exp(x) - 2)/(x*x**2) + exp(x)*(1/x - 1/x**2)
-    #     - exp(x)/x**2
-    # Where x < 128 and x > -3.337479743626422e+94 and abs(x) < 1.5: t1 = 0.005952380952380937 +
+    # Where x < 128 and x <= -1.8607071341967536e+137: 0
+    # Where x < 128 and x > -1.8607071341967536e+137 and abs(x) < 1.5: t1 = 0.005952380952380937 +
     #     x*(0.0010416666666671554 + x*(0.0001543209876543701 + x*(1.984126984029314e-05 + ... (the
     #     plain form gives NaN or loses digits)
-    # Where x < 128 and x > -3.337479743626422e+94 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
+    # Where x < 128 and x > -1.8607071341967536e+137 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
     #     2))/(x*x**2)
     # Where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
     #     (the plain form gives NaN)
@@ -1260,21 +1253,18 @@ def _exprel_d0_0_float64(x: Any) -> Any:
     t1 = jnp.exp(t0)
     t2 = 2.0 / x
     t3 = jnp.exp(-t0)
-    t4 = jnp.exp(x)
-    t5 = x * x
-    t6 = x * t5
-    t7 = 2.5123815994197775e-15 + x * (1.478464296769674e-16 + 7.80347927246656e-18 * x)
-    t8 = x * (6.747645398402347e-13 + x * (4.2425587036508484e-14 + x * t7))
-    t9 = x * (1.3917833773874045e-10 + x * (1.0037160044768014e-11 + t8))
-    t10 = x * (2.1197937938955228e-08 + x * (1.7894356417570609e-09 + t9))
-    t11 = x * (2.2546897546100065e-06 + x * (2.2964432792343318e-07 + t10))
-    t12 = x * (0.0001543209876543701 + x * (1.984126984029314e-05 + t11))
-    t13 = x * (0.005952380952380937 + x * (0.0010416666666671554 + t12))
-    t14 = 0.3333333333333333 + x * (0.25 + x * (0.1 + x * (0.027777777777777665 + t13)))
-    t15 = jnp.where(jnp.abs(x) < 1.5, t14, -((2.0 + t4 * (x * (2.0 - x) - 2.0)) / t6))
-    t16 = (2.0 * t4 - 2.0) / t6 + t4 * (1.0 / x - 1.0 / t5) - t4 / t5
-    t17 = t1 * (t1 / x * (1.0 + (_keep(t2) / x - t3 * (_keep(2.0 * t3 / x) / x) - t2)))
-    return jnp.where(~(x < 128.0), t17, jnp.where(x <= -3.337479743626422e94, t16, t15))
+    t4 = 2.5123815994197775e-15 + x * (1.478464296769674e-16 + 7.80347927246656e-18 * x)
+    t5 = x * (6.747645398402347e-13 + x * (4.2425587036508484e-14 + x * t4))
+    t6 = x * (1.3917833773874045e-10 + x * (1.0037160044768014e-11 + t5))
+    t7 = x * (2.1197937938955228e-08 + x * (1.7894356417570609e-09 + t6))
+    t8 = x * (2.2546897546100065e-06 + x * (2.2964432792343318e-07 + t7))
+    t9 = x * (0.0001543209876543701 + x * (1.984126984029314e-05 + t8))
+    t10 = 0.027777777777777665 + x * (0.005952380952380937 + x * (0.0010416666666671554 + t9))
+    t11 = -((2.0 + jnp.exp(x) * (x * (2.0 - x) - 2.0)) / (x * (x * x)))
+    t12 = 0.3333333333333333 + x * (0.25 + x * (0.1 + x * t10))
+    t13 = jnp.where(x <= -1.8607071341967536e137, 0.0, jnp.where(jnp.abs(x) < 1.5, t12, t11))
+    t14 = t1 * (t1 / x * (1.0 + (_keep(t2) / x - t3 * (_keep(2.0 * t3 / x) / x) - t2)))
+    return jnp.where(~(x < 128.0), t14, t13)
 
 
 def _exprel_formula(x: Any) -> Any:
@@ -1328,55 +1318,31 @@ def _log1mexp_value(x: Any) -> Any:
 def _log1mexp_d0(x: Any) -> Any:
     # Where x < 0: exp(x)/expm1(x) (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits)
-    t0 = -jnp.abs(x)
-    t1 = jnp.exp(t0) / jnp.expm1(t0)
-    return jnp.where(x < 0.0, t1, -t1)
+    c0 = x < 0.0
+    t1 = -x
+    t2 = jnp.where(c0, jnp.exp(x), jnp.exp(t1)) / jnp.where(c0, jnp.expm1(x), jnp.expm1(t1))
+    return jnp.where(c0, t2, -t2)
 
 
 def _log1mexp_d0_0_float32(x: Any) -> Any:
-    # Where x < 0 and x <= -0.25: -exp(x)/(1 - exp(x))**2
-    # Where x < 0 and x > -0.25: 1/x**2*(-1 + x**2*(0.08333331111041391 +
-    #     x**2*(-0.004166221362652031 + 0.0001624831149429149*x**2))) (the plain form overflows or
-    #     loses digits)
+    # Where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x)**2 (the plain form overflows or loses digits)
     c0 = x < 0.0
-    c1 = x <= -0.25
-    t2 = jnp.abs(x)
-    t3 = jnp.exp(-t2)
-    t4 = 1.0 - t3
-    t5 = t4 * t4
-    t6 = x * x
-    t7 = jnp.expm1(-x)
-    t8 = jnp.where(c0, jnp.where(c1, t5, t6), t7 * t7)
-    t9 = jnp.where(c0, jnp.where(c1, t3, 1.0), t3) / t8
-    t10 = -t9
-    t11 = jnp.sign(x)
-    t12 = t9 * (-1.0 + t6 * (0.08333331 + t6 * (-0.0041662212 + 0.00016248312 * t6)))
-    t13 = jnp.where(c0 & ~c1 & ~(t2 <= 0.5), -(t3 * (t11 * t11) * (1.0 / t4 + t3 / t5)), t12)
-    return jnp.where(c0, jnp.where(c1, t10, t13), t10)
+    t1 = -x
+    t2 = jnp.expm1(x)
+    t3 = jnp.expm1(t1)
+    return -(jnp.where(c0, jnp.exp(x), jnp.exp(t1)) / jnp.where(c0, t2 * t2, t3 * t3))
 
 
 def _log1mexp_d0_0_float64(x: Any) -> Any:
-    # Where x < 0 and x <= -0.25: -exp(x)/(1 - exp(x))**2
-    # Where x < 0 and x > -0.25: 1/x**2*(-1 + x**2*(0.08333333333333284 +
-    #     x**2*(-0.004166666666634983 + x**2*(0.00016534391458271442 + ... (the plain form overflows
-    #     or loses digits)
+    # Where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits)
     c0 = x < 0.0
-    c1 = x <= -0.25
-    t2 = jnp.abs(x)
-    t3 = jnp.exp(-t2)
-    t4 = 1.0 - t3
-    t5 = t4 * t4
-    t6 = x * x
-    t7 = jnp.expm1(-x)
-    t8 = jnp.where(c0, jnp.where(c1, t3, 1.0), t3) / jnp.where(c0, jnp.where(c1, t5, t6), t7)
-    t9 = jnp.sign(x)
-    t10 = -5.787028323968509e-06 + t6 * (1.878395626321257e-07 + -5.6627373925132725e-09 * t6)
-    t11 = t6 * (-0.004166666666634983 + t6 * (0.00016534391458271442 + t6 * t10))
-    t12 = t8 * (-1.0 + t6 * (0.08333333333333284 + t11))
-    t13 = jnp.where(c0 & ~c1 & ~(t2 <= 0.5), -(t3 * (t9 * t9) * (1.0 / t4 + t3 / t5)), t12)
-    return jnp.where(c0, jnp.where(c1, -t8, t13), -(_keep(t8) / t7))
+    t1 = -x
+    t2 = jnp.expm1(x)
+    t3 = jnp.expm1(t1)
+    t4 = jnp.where(c0, jnp.exp(x), jnp.exp(t1)) / jnp.where(c0, t2 * t2, t3)
+    return jnp.where(c0, -t4, -(_keep(t4) / t3))
 
 
 def _log1mexp_formula(x: Any) -> Any:
@@ -1478,16 +1444,16 @@ def logit(x: ArrayLike) -> Array:
 
 
 def _logaddexp_value(x: Any, y: Any) -> Any:
-    # Where abs(x) < inf and x - y < 0: y + log1p(exp(-(y - x))) (the plain form overflows or
+    # Where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses
+    #     digits)
+    # Where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or
     #     collapses to 0 or loses digits)
-    # Where abs(x) < inf and x - y >= 0: x + log1p(exp(y - x)) (the plain form overflows or
-    #     collapses to 0 or loses digits)
-    # Where abs(x) >= inf: log(exp(x) + exp(y))
-    c0 = x - y < 0.0
-    t1 = y - x
-    t2 = _log1p(jnp.exp(jnp.where(c0, -t1, t1)))
-    t3 = jnp.log(jnp.exp(x) + jnp.exp(y))
-    return jnp.where(~(jnp.abs(x) < jnp.inf), t3, jnp.where(c0, y + t2, x + t2))
+    # Where y - x >= 0 and x - y > 0: log(exp(x) + exp(y))
+    t0 = y - x
+    c1 = t0 < 0.0
+    t2 = _log1p(jnp.exp(-jnp.abs(t0)))
+    t3 = jnp.where(~c1 & ~(x - y <= 0.0), jnp.log(jnp.exp(x) + jnp.exp(y)), y + t2)
+    return jnp.where(c1, x + t2, t3)
 
 
 def _logaddexp_d0(x: Any, y: Any) -> Any:
@@ -2463,56 +2429,38 @@ def arctan2(y: ArrayLike, x: ArrayLike) -> Array:
 
 
 def _sinc_value_float32(x: Any) -> Any:
-    # Where x == 0: 1 + x**2*(-1.644934055434269 + x**2*(0.8117423306211509 +
-    #     x**2*(-0.19075151919850222 + x**2*(0.02614734808672066 + ... (the plain form gives NaN)
-    # Where x != 0 and x <= -8388608: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -8388608 and x < 1048576: (-sin(pi*(x - rint(x))) if rint(x) !=
-    #     2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -8388608 and x >= 1048576: 0 (the plain form gives NaN)
+    # Where x == 0: 1 + x**2*(-1.644907958202132 + 0.807282834207947*x**2) (the plain form gives
+    #     NaN)
+    # Where x != 0: (-sin(pi*(x - rint(x))) if rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x -
+    #     rint(x))))/(pi*x)
     t0 = x * x
-    t1 = 0.00014815645 + t0 * (-6.8777817e-06 + t0 * (2.314299e-07 + -4.54429e-09 * t0))
-    t2 = 0.8117423 + t0 * (-0.19075152 + t0 * (0.026147349 + t0 * (-0.0023456092 + t0 * t1)))
-    t3 = jnp.rint(x)
-    t4 = jnp.sin(3.1415927 * (x - t3))
-    t5 = jnp.where(t3 != 2.0 * jnp.rint(0.5 * t3), -t4, t4) / (3.1415927 * x)
-    t6 = jnp.where(jnp.abs(x) <= 2.0, 1.0 + t0 * (-1.644934 + t0 * t2), t5)
-    t7 = jnp.where(x <= -8388608.0, 0.0, jnp.where(x < 1048576.0, t5, 0.0))
-    return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(x == 0.0, t6, t7))
+    t1 = jnp.rint(x)
+    t2 = jnp.sin(3.1415927 * (x - t1))
+    t3 = jnp.where(t1 != 2.0 * jnp.rint(0.5 * t1), -t2, t2) / (3.1415927 * x)
+    t4 = jnp.where(jnp.abs(x) <= 0.125, 1.0 + t0 * (-1.644908 + 0.8072828 * t0), t3)
+    return jnp.where(x == 0.0, t4, t3)
 
 
 def _sinc_value_float64(x: Any) -> Any:
-    # Where x == 0: t1 = -1.6449340668482264 + x**2*(0.8117424252833533 + x**2*(-0.1907518241220819
-    #     + x**2*(0.026147847817645828 + ... (the plain form gives NaN)
-    # Where x != 0 and x <= -140737488355328.0: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -140737488355328.0 and x < 2251799813685248.0: (-sin(pi*(x - rint(x))) if
-    #     rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -140737488355328.0 and x >= 2251799813685248.0: 0 (the plain form gives
-    #     NaN)
+    # Where x == 0: 1 + x**2*(-1.6449340668482215 + x**2*(0.8117424252797331 +
+    #     x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + ... (the plain form gives NaN)
+    # Where x != 0: (-sin(pi*(x - rint(x))) if rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x -
+    #     rint(x))))/(pi*x)
     t0 = x * x
-    t1 = 5.481687711134752e-14 + t0 * (-7.413221720116562e-16 + 6.83498012969833e-18 * t0)
-    t2 = t0 * (1.7164892548910734e-10 + t0 * (-3.346787492101122e-12 + t0 * t1))
-    t3 = t0 * (2.5312171605446185e-07 + t0 * (-7.3046989323268436e-09 + t2))
-    t4 = t0 * (0.0001484287929993383 + t0 * (-6.975873628586241e-06 + t3))
-    t5 = t0 * (0.026147847817645828 + t0 * (-0.0023460810354349404 + t4))
-    t6 = -1.6449340668482264 + t0 * (0.8117424252833533 + t0 * (-0.1907518241220819 + t5))
-    t7 = jnp.rint(x)
-    t8 = jnp.sin(3.141592653589793 * (x - t7))
-    t9 = jnp.where(t7 != 2.0 * jnp.rint(0.5 * t7), -t8, t8) / (3.141592653589793 * x)
-    t10 = jnp.where(x <= -140737488355328.0, 0.0, jnp.where(x < 2251799813685248.0, t9, 0.0))
-    t11 = jnp.where(x == 0.0, jnp.where(jnp.abs(x) <= 2.0, 1.0 + t0 * t6, t9), t10)
-    return jnp.where(jnp.isnan(x), jnp.nan, t11)
+    t1 = -0.19075182313328218 + t0 * (0.026147725742899197 + -0.002339133113686855 * t0)
+    t2 = jnp.rint(x)
+    t3 = jnp.sin(3.141592653589793 * (x - t2))
+    t4 = jnp.where(t2 != 2.0 * jnp.rint(0.5 * t2), -t3, t3) / (3.141592653589793 * x)
+    t5 = 1.0 + t0 * (-1.6449340668482215 + t0 * (0.8117424252797331 + t0 * t1))
+    return jnp.where(x == 0.0, jnp.where(jnp.abs(x) <= 0.125, t5, t4), t4)
 
 
 def _sinc_d0_float32(x: Any) -> Any:
-    # Where x <= -1.6225927682921336e+32: 0 (the plain form gives NaN)
-    # Where x > -1.6225927682921336e+32 and x < 8.112963841460668e+31 and abs(x) < 0.25:
-    #     x*(-3.289868133696453 + x**2*(3.246969045834455 + x**2*(-1.1444899273746538 +
-    #     x**2*(0.20894649346787966 + ... (the plain form gives NaN or overflows or collapses to 0
-    #     or loses digits)
-    # Where x > -1.6225927682921336e+32 and x < 8.112963841460668e+31 and abs(x) >= 0.25: t1 =
-    #     rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if t1 else cos(t2))/x -
-    #     (-sin(t2) if t1 else ...
-    # Where x > -1.6225927682921336e+32 and x >= 8.112963841460668e+31: 0 (the plain form gives NaN)
+    # Where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.246969045834455 +
+    #     x**2*(-1.1444899273746538 + x**2*(0.20894649346787966 + ... (the plain form gives NaN or
+    #     overflows or collapses to 0 or loses digits)
+    # Where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
+    #     t1 else cos(t2))/x - (-sin(t2) if t1 else ...
     t0 = x * x
     t1 = t0 * (3.246969 + t0 * (-1.1444899 + t0 * (0.2089465 + -0.022372417 * t0)))
     t2 = jnp.rint(x)
@@ -2521,19 +2469,15 @@ def _sinc_d0_float32(x: Any) -> Any:
     t5 = jnp.cos(t4)
     t6 = jnp.sin(t4)
     t7 = jnp.where(c3, -t5, t5) / x - jnp.where(c3, -t6, t6) / (3.1415927 * t0)
-    t8 = jnp.where(jnp.abs(x) < 0.25, x * (-3.289868 + t1), t7)
-    t9 = jnp.where(x <= -1.6225928e32, 0.0, jnp.where(x < 8.112964e31, t8, 0.0))
-    return jnp.where(jnp.isnan(x), jnp.nan, t9)
+    return jnp.where(jnp.abs(x) < 0.25, x * (-3.289868 + t1), t7)
 
 
 def _sinc_d0_float64(x: Any) -> Any:
-    # Where x <= -inf: 0 (the plain form gives NaN)
-    # Where x > -inf and x < inf and abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.2469697011333842
-    #     + x**2*(-1.1445109447299415 + x**2*(0.2091827824591375 + ... (the plain form gives NaN or
+    # Where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.2469697011333842 +
+    #     x**2*(-1.1445109447299415 + x**2*(0.2091827824591375 + ... (the plain form gives NaN or
     #     overflows or collapses to 0 or loses digits)
-    # Where x > -inf and x < inf and abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x
-    #     - rint(x)); (-cos(t2) if t1 else cos(t2))/x - (-sin(t2) if t1 else ...
-    # Where x > -inf and x >= inf: 0 (the plain form gives NaN)
+    # Where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
+    #     t1 else cos(t2))/x - (-sin(t2) if t1 else ...
     t0 = x * x
     t1 = 0.0017811344782405762 + t0 * (-9.760991455228581e-05 + 3.920494479659802e-06 * t0)
     t2 = t0 * (0.2091827824591375 + t0 * (-0.023460809063052566 + t0 * t1))
@@ -2544,59 +2488,65 @@ def _sinc_d0_float64(x: Any) -> Any:
     t7 = jnp.cos(t6)
     t8 = jnp.sin(t6)
     t9 = jnp.where(c5, -t7, t7) / x - jnp.where(c5, -t8, t8) / (3.141592653589793 * t0)
-    t10 = jnp.where(x < jnp.inf, jnp.where(jnp.abs(x) < 0.25, x * t3, t9), 0.0)
-    return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(x <= -jnp.inf, 0.0, t10))
+    return jnp.where(jnp.abs(x) < 0.25, x * t3, t9)
 
 
 def _sinc_d0_0_float32(x: Any) -> Any:
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) < 1: -3.289868133696453 +
+    # Where abs(x) < 2.305843009213694e+18 and abs(x) < 1: -3.289868133696453 +
     #     x**2*(9.740909000876298 + x**2*(-5.722553873337321 + x**2*(1.4642767385885571 + ... (the
     #     plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
+    # Where abs(x) < 2.305843009213694e+18 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
     #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 7.378697629483821e+19 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 7.378697629483821e+19 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) >= 2.305843009213694e+18: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x -
+    #     rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
     t0 = jnp.abs(x)
-    t1 = x * x
-    t2 = -0.0012671617 + t1 * (5.9867587e-05 + t1 * (-2.0402147e-06 + 4.0394053e-08 * t1))
-    t3 = -5.7225537 + t1 * (1.4642768 + t1 * (-0.21114281 + t1 * (0.019588362 + t1 * t2)))
-    t4 = jnp.rint(x)
-    c5 = t4 != 2.0 * jnp.rint(0.5 * t4)
-    t6 = 3.1415927 * (x - t4)
-    t7 = jnp.sin(t6)
-    t8 = jnp.where(c5, -t7, t7)
-    t9 = jnp.cos(t6)
-    t10 = 2.0 * t8 - x * (6.2831855 * jnp.where(c5, -t9, t9) + x * (9.869604 * t8))
-    t11 = -3.289868 + t1 * (9.740909 + t1 * t3)
-    t12 = jnp.where(t0 < 1.0, t11, 0.31830987 * t10 / (x * t1))
-    return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(t0 < 7.378698e19, t12, 0.0))
+    t1 = jnp.rint(x)
+    c2 = t1 != 2.0 * jnp.rint(0.5 * t1)
+    t3 = 3.1415927 * (x - t1)
+    t4 = jnp.sin(t3)
+    t5 = jnp.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = jnp.cos(t3)
+    t10 = jnp.where(c2, -t9, t9)
+    t11 = -0.0012671617 + t7 * (5.9867587e-05 + t7 * (-2.0402147e-06 + 4.0394053e-08 * t7))
+    t12 = -5.7225537 + t7 * (1.4642768 + t7 * (-0.21114281 + t7 * (0.019588362 + t7 * t11)))
+    t13 = 0.31830987 * (t6 - x * (6.2831855 * t10 + x * (9.869604 * t5))) / t8
+    t14 = _keep(t6) / _keep(3.1415927 * t8) - 2.0 * t10 / t7 - 3.1415927 * t5 / x
+    t15 = jnp.where(t0 < 1.0, -3.289868 + t7 * (9.740909 + t7 * t12), t13)
+    return jnp.where(~(t0 < 2.305843e18), t14, t15)
 
 
 def _sinc_d0_0_float64(x: Any) -> Any:
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) < 1: t1 = 9.740909103400243 +
+    # Where abs(x) < 1.6759759912428246e+153 and abs(x) < 1: t1 = 9.740909103400243 +
     #     x**2*(-5.722554723662523 + x**2*(1.4642794777886474 + x**2*(-0.21114729319094105 + ...
     #     (the plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
-    #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 1.757388200993436e+159 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 1.757388200993436e+159 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) < 1.6759759912428246e+153 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
+    # Where abs(x) >= 1.6759759912428246e+153: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x -
+    #     rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
     t0 = jnp.abs(x)
-    t1 = x * x
-    t2 = -5.009130638707222e-13 + t1 * (6.809475400751295e-15 + -6.302007624497439e-17 * t1)
-    t3 = t1 * (-1.5467921029856038e-09 + t1 * (3.038870492276012e-11 + t1 * t2))
-    t4 = t1 * (-2.2352415919824985e-06 + t1 * (6.522834266002915e-08 + t3))
-    t5 = t1 * (-0.001269609006127561 + t1 * (6.0749217392997196e-05 + t4))
-    t6 = 1.4642794777886474 + t1 * (-0.21114729319094105 + t1 * (0.01959260067990796 + t5))
-    t7 = jnp.rint(x)
-    c8 = t7 != 2.0 * jnp.rint(0.5 * t7)
-    t9 = 3.141592653589793 * (x - t7)
-    t10 = jnp.sin(t9)
-    t11 = jnp.where(c8, -t10, t10)
-    t12 = jnp.cos(t9)
-    t13 = x * (6.283185307179586 * jnp.where(c8, -t12, t12) + x * (9.869604401089358 * t11))
-    t14 = -3.289868133696453 + t1 * (9.740909103400243 + t1 * (-5.722554723662523 + t1 * t6))
-    t15 = jnp.where(t0 < 1.0, t14, 0.3183098861837907 * (2.0 * t11 - t13) / (x * t1))
-    return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(t0 < 1.757388200993436e159, t15, 0.0))
+    t1 = jnp.rint(x)
+    c2 = t1 != 2.0 * jnp.rint(0.5 * t1)
+    t3 = 3.141592653589793 * (x - t1)
+    t4 = jnp.sin(t3)
+    t5 = jnp.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = jnp.cos(t3)
+    t10 = jnp.where(c2, -t9, t9)
+    t11 = _keep(t6) / _keep(3.141592653589793 * t8) - 2.0 * t10 / t7
+    t12 = -5.009130638707222e-13 + t7 * (6.809475400751295e-15 + -6.302007624497439e-17 * t7)
+    t13 = t7 * (-1.5467921029856038e-09 + t7 * (3.038870492276012e-11 + t7 * t12))
+    t14 = t7 * (-2.2352415919824985e-06 + t7 * (6.522834266002915e-08 + t13))
+    t15 = t7 * (-0.001269609006127561 + t7 * (6.0749217392997196e-05 + t14))
+    t16 = 1.4642794777886474 + t7 * (-0.21114729319094105 + t7 * (0.01959260067990796 + t15))
+    t17 = t6 - x * (6.283185307179586 * t10 + x * (9.869604401089358 * t5))
+    t18 = -3.289868133696453 + t7 * (9.740909103400243 + t7 * (-5.722554723662523 + t7 * t16))
+    t19 = jnp.where(t0 < 1.0, t18, 0.3183098861837907 * t17 / t8)
+    return jnp.where(~(t0 < 1.6759759912428246e153), t11 - 3.141592653589793 * t5 / x, t19)
 
 
 def _sinc_formula(x: Any) -> Any:
@@ -2688,10 +2638,24 @@ def degrees(x: ArrayLike) -> Array:
     return _apply(_degrees, x)
 
 
-def _radians_value(x: Any) -> Any:
-    # Where x < 0: 0.017453292519943295*x (the plain form overflows)
-    # Where x >= 0: 0.017453292519943295*x (the plain form overflows)
-    return 0.017453292519943295 * x
+def _radians_value_float32(x: Any) -> Any:
+    # Where x < 7.378697629483821e+19 and x <= -7.378697629483821e+19: 0.017453292519943295*x (the
+    #     plain form overflows)
+    # Where x < 7.378697629483821e+19 and x > -7.378697629483821e+19: pi*x/180
+    # Where x >= 7.378697629483821e+19: 0.017453292519943295*x (the plain form overflows)
+    t0 = 0.017453292 * x
+    t1 = jnp.where(x <= -7.378698e19, t0, _keep(3.1415927 * x) / 180.0)
+    return jnp.where(x < 7.378698e19, t1, t0)
+
+
+def _radians_value_float64(x: Any) -> Any:
+    # Where x < 5.363123171977039e+154 and x <= -5.363123171977039e+154: 0.017453292519943295*x (the
+    #     plain form overflows)
+    # Where x < 5.363123171977039e+154 and x > -5.363123171977039e+154: pi*x/180
+    # Where x >= 5.363123171977039e+154: 0.017453292519943295*x (the plain form overflows)
+    t0 = 0.017453292519943295 * x
+    t1 = jnp.where(x <= -5.363123171977039e154, t0, _keep(3.141592653589793 * x) / 180.0)
+    return jnp.where(x < 5.363123171977039e154, t1, t0)
 
 
 def _radians_d0_float32(x: Any) -> Any:
@@ -2721,7 +2685,7 @@ _radians = _Rule(
             _radians_formula,
             commutes=True,
             kernels={
-                (): _radians_value,
+                (): _by_dtype(_radians_value_float32, _radians_value_float64),
                 (0,): _by_dtype(_radians_d0_float32, _radians_d0_float64),
                 (0, 0): _by_dtype(_radians_d0_0_float32, _radians_d0_0_float64),
             },
@@ -3589,47 +3553,51 @@ def _power_value_float64(x: Any, y: Any) -> Any:
 
 
 def _power_d0_float32(x: Any, y: Any) -> Any:
-    # Computed as 0 if y == 0 or x**(y - 1) == 0 else y*x**(y - 1) (the plain form gives NaN)
-    t0 = jnp.power(x, y - 1.0)
-    c1 = (x < 0.0) & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y))
-    return jnp.where(c1, jnp.nan, jnp.where((y == 0.0) | (t0 == 0.0), 0.0, y * t0))
+    # Where x < 0: y*x**(y - 1)
+    # Where x >= 0 and abs(y) < 1024: y*x**(y - 1)
+    # Where x >= 0 and abs(y) >= 1024: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0
+    #     else 1))**y/x (the plain form gives NaN)
+    c0 = x < 0.0
+    c1 = jnp.abs(y) < 1024.0
+    t2 = jnp.where(c1, x, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    t3 = y - 1.0
+    t4 = jnp.power(jnp.where(c0, x, t2), jnp.where(c0, t3, jnp.where(c1, t3, y)))
+    t5 = y * t4
+    t6 = jnp.where(c0, t5, jnp.where(c1, t5, jnp.where(t4 == 0.0, 0.0, t5 / x)))
+    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t6)
 
 
 def _power_d0_float64(x: Any, y: Any) -> Any:
-    # Where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: y*(x*(-1 if x < 0 else 1))**y/x (the
-    #     plain form loses digits)
+    # Where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: 0 if (x*(-1 if x < 0 else 1))**y == 0
+    #     else y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
     # Where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x < 5.764607523034235e+17:
     #     y*x**(y - 1)
-    # Where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17:
-    #     y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
-    # Where abs(y) >= 0.125: 0 if y == 0 or x**(y - 1) == 0 else y*x**(y - 1) (the plain form gives
-    #     NaN)
+    # Where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: 0 if
+    #     (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form
+    #     loses digits)
+    # Where abs(y) >= 0.125 and x < 0: y*x**(y - 1)
+    # Where abs(y) >= 0.125 and x >= 0 and y < 512: y*x**(y - 1)
+    # Where abs(y) >= 0.125 and x >= 0 and y >= 512: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
+    #     y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN)
     c0 = x < 0.0
     c1 = jnp.abs(y) < 0.125
     t2 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t3 = y - 1.0
-    c4 = x < 5.764607523034235e17
-    t5 = jnp.where(c1, jnp.where(c4, t3, y), t3)
-    t6 = jnp.power(jnp.where(c1, jnp.where(c4, x, t2), x), t5)
-    t7 = y * t6
-    t8 = jnp.where(x >= 0.0, y * jnp.power(t2, y) / x, y * jnp.power(x, t3))
-    t9 = jnp.where(jnp.abs(x) < 1.734723475976807e-18, t8, jnp.where(c4, t7, t7 / x))
-    t10 = jnp.where(c1, t9, jnp.where((y == 0.0) | (t6 == 0.0), 0.0, t7))
-    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t10)
+    t3 = jnp.power(t2, y)
+    t4 = y - 1.0
+    c5 = x < 5.764607523034235e17
+    c6 = y < 512.0
+    t7 = jnp.where(c1, jnp.where(c5, t4, y), jnp.where(c0, t4, jnp.where(c6, t4, y)))
+    t8 = jnp.where(c1, jnp.where(c5, x, t2), jnp.where(c0, x, jnp.where(c6, x, t2)))
+    t9 = jnp.power(t8, t7)
+    t10 = y * t9
+    t11 = jnp.where(t9 == 0.0, 0.0, t10 / x)
+    t12 = jnp.where(x >= 0.0, jnp.where(t3 == 0.0, 0.0, y * t3 / x), y * jnp.power(x, t4))
+    t13 = jnp.where(jnp.abs(x) < 1.734723475976807e-18, t12, jnp.where(c5, t10, t11))
+    t14 = jnp.where(c1, t13, jnp.where(c0, t10, jnp.where(c6, t10, t11)))
+    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t14)
 
 
 def _power_d1_float32(x: Any, y: Any) -> Any:
-    # Where x < 0: nan
-    # Where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
-    #     x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
-    c0 = x < 0.0
-    t1 = jnp.where(x == 0.0, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    t2 = jnp.power(t1, y)
-    t3 = jnp.where(c0, jnp.nan, jnp.where(t2 == 0.0, 0.0, jnp.log(t1) * t2))
-    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t3)
-
-
-def _power_d1_float64(x: Any, y: Any) -> Any:
     # Where x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
     #     x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
     # Where x != 0 and x < 512: log(x)*x**y
@@ -3649,91 +3617,115 @@ def _power_d1_float64(x: Any, y: Any) -> Any:
     return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t10)
 
 
-def _power_d0_0_float32(x: Any, y: Any) -> Any:
-    # Where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and abs(x) < 4.547473508864641e-13
-    #     and y < 4.656612873077393e-10: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form
-    #     overflows)
-    # Where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and abs(x) < 4.547473508864641e-13
-    #     and y >= 4.656612873077393e-10: (y - 1)*y*x**(y - 2)
-    # Where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and abs(x) >=
-    #     4.547473508864641e-13: (y - 1)*y*x**(y - 2)
-    # Where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0): 0 if (0 if y == 0 or x**(y
-    #     - 2) == 0 else y*x**(y - 2)) == 0 or y - 1 == 0 else (y - 1)*(0 if y == 0 or x**(y - 2)
-    #     ... (the plain form gives NaN)
+def _power_d1_float64(x: Any, y: Any) -> Any:
+    # Where x < 0: nan
+    # Where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
+    #     x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
     c0 = x < 0.0
-    t1 = jnp.abs(x)
-    t2 = y / x * jnp.power(x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), y)
-    t3 = y - 1.0
-    t4 = jnp.power(x, y - 2.0)
-    t5 = y * t4
-    t6 = t3 * _keep(t5)
-    t7 = jnp.where(y < 4.656613e-10, jnp.where(x >= 0.0, -((1.0 - y) * t2 / x), t6), t6)
-    t8 = jnp.where((y == 0.0) | (t4 == 0.0), 0.0, t5)
-    c9 = (t1 < 4398046500000.0) & (jnp.abs(y) < 4398046500000.0)
-    t10 = jnp.where((t8 == 0.0) | (t3 == 0.0), 0.0, t3 * t8)
-    t11 = jnp.where(c9, jnp.where(t1 < 4.5474735e-13, t7, t6), t10)
-    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t11)
+    t1 = jnp.where(x == 0.0, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    t2 = jnp.power(t1, y)
+    t3 = jnp.where(c0, jnp.nan, jnp.where(t2 == 0.0, 0.0, jnp.log(t1) * t2))
+    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t3)
+
+
+def _power_d0_0_float32(x: Any, y: Any) -> Any:
+    # Where abs(y) < 1.4901161193847656e-08 and y == 0: (y - 1)*y*x**(y - 2)
+    # Where abs(y) < 1.4901161193847656e-08 and y != 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x
+    #     (the plain form overflows)
+    # Where abs(y) >= 1.4901161193847656e-08 and x < 0: (y - 1)*y*x**(y - 2)
+    # Where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) < inf: (y - 1)*y*x**(y - 2)
+    # Where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else
+    #     1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN)
+    c0 = x < 0.0
+    t1 = jnp.abs(y)
+    c2 = t1 < 1.4901161e-08
+    t3 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t4 = y - 1.0
+    c5 = t1 < jnp.inf
+    t6 = y - 2.0
+    t7 = jnp.where(c2, t6, jnp.where(c0, t6, jnp.where(c5, t6, y)))
+    t8 = jnp.power(jnp.where(c2, x, jnp.where(c0, x, jnp.where(c5, x, t3))), t7)
+    t9 = t4 * _keep(y * t8)
+    t10 = jnp.where(x >= 0.0, -((1.0 - y) * (y / x * jnp.power(t3, y)) / x), t9)
+    t11 = jnp.where(c5, t9, jnp.where(t8 == 0.0, 0.0, y * t4 * t8 / (x * x)))
+    t12 = jnp.where(c2, jnp.where(c2 & ~(y == 0.0), t10, t9), jnp.where(c0, t9, t11))
+    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t12)
 
 
 def _power_d0_0_float64(x: Any, y: Any) -> Any:
-    # Where abs(y) < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
-    # Where abs(y) < 0.125 and x >= 0 and x < 2.2737367544323206e-13: -(1 - y)*y/x*(x*(-1 if x < 0
-    #     else 1))**y/x (the plain form overflows or loses digits)
-    # Where abs(y) < 0.125 and x >= 0 and x >= 2.2737367544323206e-13 and x < 70368744177664.0: (y -
-    #     1)*y*x**(y - 2)
-    # Where abs(y) < 0.125 and x >= 0 and x >= 2.2737367544323206e-13 and x >= 70368744177664.0: -(1
-    #     - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
-    # Where abs(y) >= 0.125 and abs(x) < 4.4794894843556084e+102 and abs(y) <
-    #     4.4794894843556084e+102: 0 if (0 if y == 0 or x**(y - 2) == 0 else y*x**(y - 2)) == 0 or y
-    #     - 1 == 0 else (y - 1)*(0 if y == 0 or x**(y - 2) ...
-    # Where abs(y) >= 0.125 and not (abs(x) < 4.4794894843556084e+102 and abs(y) <
-    #     4.4794894843556084e+102): 0 if (0 if y == 0 or x**(y - 2) == 0 else y*x**(y - 2)) == 0 or
-    #     y - 1 == 0 else (y - 1)*(0 if y == 0 or x**(y - 2) ... (the plain form gives NaN)
+    # Where y < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
+    # Where y < 0.125 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form
+    #     overflows or loses digits)
+    # Where y >= 0.125 and x < 0: (y - 1)*y*x**(y - 2)
+    # Where y >= 0.125 and x >= 0 and y < inf: (y - 1)*y*x**(y - 2)
+    # Where y >= 0.125 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y -
+    #     1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN)
     c0 = x < 0.0
-    c1 = jnp.abs(y) < 0.125
+    c1 = y < 0.125
     t2 = y - 1.0
-    t3 = jnp.power(x, y - 2.0)
-    t4 = y * t3
-    t5 = t2 * _keep(t4)
-    t6 = y / x * jnp.power(x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), y)
-    t7 = -((1.0 - y) * t6 / x)
-    t8 = jnp.where(~(x < 70368744177664.0), t7, t5)
-    t9 = jnp.where((y == 0.0) | (t3 == 0.0), 0.0, t4)
-    t10 = jnp.where(c0, t5, jnp.where(c1 & ~c0 & (x < 2.2737367544323206e-13), t7, t8))
-    t11 = jnp.where(c1, t10, jnp.where((t9 == 0.0) | (t2 == 0.0), 0.0, t2 * t9))
-    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t11)
+    t3 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    c4 = y < jnp.inf
+    t5 = y - 2.0
+    t6 = jnp.where(c1, jnp.where(c0, t5, y), jnp.where(c0, t5, jnp.where(c4, t5, y)))
+    t7 = jnp.where(c1, jnp.where(c0, x, t3), jnp.where(c0, x, jnp.where(c4, x, t3)))
+    t8 = jnp.power(t7, t6)
+    t9 = t2 * _keep(y * t8)
+    t10 = jnp.where(c1, y, y * t2 * t8) / jnp.where(c1, x, x * x)
+    t11 = jnp.where(c0, t9, jnp.where(c4, t9, jnp.where(t8 == 0.0, 0.0, t10)))
+    t12 = jnp.where(c1, jnp.where(c0, t9, -((1.0 - y) * (t10 * t8) / x)), t11)
+    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t12)
 
 
 def _power_d0_1_float32(x: Any, y: Any) -> Any:
-    # Where x < 0: nan
-    # Where x >= 0 and abs(y) < 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) < 1125899906842624.0: 0
-    #     if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x
-    #     (the plain form loses digits)
-    # Where x >= 0 and abs(y) < 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= 1125899906842624.0: 0
-    #     if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x
-    #     (the plain form gives NaN or loses digits)
-    # Where x >= 0 and abs(y) >= 1 and abs(y*log(x*(-1 if x < 0 else 1))) < 2048: x**(y - 1) +
-    #     log(x)*y*x**(y - 1)
-    # Where x >= 0 and abs(y) >= 1 and abs(y*log(x*(-1 if x < 0 else 1))) >= 2048: 0 if (0 if x == 0
-    #     else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1
-    #     + ... (the plain form gives NaN)
+    # Where abs(y) < 0.75 and abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+    #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): x**(y -
+    #     1) + log(x)*y*x**(y - 1)
+    # Where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x)
+    #     > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)): 0 if
+    #     abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the
+    #     plain form gives NaN or loses digits)
+    # Where abs(y) >= 0.75 and x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else
+    #     (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
+    # Where abs(y) >= 0.75 and x != 0 and x < inf and x < 0: nan
+    # Where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) < 1.0141204801825835e+31:
+    #     x**(y - 1) + log(x)*y*x**(y - 1)
+    # Where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >= 1.0141204801825835e+31: 0
+    #     if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0
+    #     else 1))**y*(1 + ... (the plain form gives NaN)
+    # Where abs(y) >= 0.75 and x != 0 and x >= inf: 0 if (0 if x == 0 else x*(-1 if x < 0 else
+    #     1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form
+    #     gives NaN)
     c0 = x < 0.0
-    c1 = jnp.abs(y) < 1.0
-    t2 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t3 = y * jnp.log(t2)
-    c4 = jnp.abs(t3) < 2048.0
-    t5 = jnp.where(c4, x, jnp.where(x == 0.0, 0.0, t2))
-    t6 = jnp.power(jnp.where(c1, t2, t5), jnp.where(c1, y, jnp.where(c4, y - 1.0, y)))
-    t7 = jnp.log(t5)
-    t8 = jnp.where(c1, t6 * (1.0 + t3), t6 * (1.0 + y * t7)) / x
-    t9 = jnp.where(c4, t6 + t7 * (y * t6), jnp.where(t6 == 0.0, 0.0, t8))
-    t10 = jnp.where(c0, jnp.nan, jnp.where(c1, jnp.where(jnp.abs(x) == jnp.inf, 0.0, t8), t9))
-    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t10)
+    t1 = jnp.abs(y)
+    c2 = t1 < 0.75
+    t3 = jnp.abs(x)
+    c4 = x == 0.0
+    c5 = (t3 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t3 > 2.2737368e-13) | c4)
+    c6 = x >= 0.0
+    t7 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    c8 = x < jnp.inf
+    c9 = t1 < 1.0141205e31
+    t10 = jnp.where(c4, 0.0, t7)
+    t11 = jnp.where(c2, x, jnp.where(c8, jnp.where(c9, x, t10), t10))
+    t12 = y - 1.0
+    t13 = jnp.power(t11, jnp.where(c2, t12, jnp.where(c8, jnp.where(c9, t12, y), y)))
+    t14 = jnp.log(t11)
+    t15 = t13 + t14 * (y * t13)
+    t16 = jnp.where(t3 == jnp.inf, 0.0, jnp.power(t7, y) * (1.0 + y * jnp.log(t7)) / x)
+    t17 = jnp.power(t10, y)
+    t18 = jnp.power(x, t12)
+    t19 = jnp.where(t17 == 0.0, 0.0, t17 * (1.0 + y * jnp.log(t10)) / x)
+    t20 = jnp.where(t13 == 0.0, 0.0, t13 * (1.0 + y * t14) / x)
+    t21 = jnp.where(c8, jnp.where(c0, jnp.nan, jnp.where(c9, t15, t20)), t20)
+    t22 = jnp.where(~(c5 & ((t1 > 2.2737368e-13) | (y == 0.0))), jnp.where(c6, t16, t15), t15)
+    t23 = jnp.where(c4, jnp.where(c6, t19, t18 + jnp.log(x) * (y * t18)), t21)
+    c24 = c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y))
+    return jnp.where(c24, jnp.nan, jnp.where(c2, t22, t23))
 
 
 def _power_d0_1_float64(x: Any, y: Any) -> Any:
     # Where x <= 0 and x < 0: nan
-    # Where x <= 0 and x >= 0 and y - 1 <= 0: x**(y - 1) + log(x)*y*x**(y - 1)
+    # Where x <= 0 and x >= 0 and y - 1 <= 0: nan
     # Where x <= 0 and x >= 0 and y - 1 > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0
     #     else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
     # Where x > 0 and abs(y) < 1: 0 if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 +
@@ -3746,21 +3738,19 @@ def _power_d0_1_float64(x: Any, y: Any) -> Any:
     c0 = x < 0.0
     c1 = x <= 0.0
     t2 = y - 1.0
-    t3 = jnp.power(x, t2)
-    t4 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t5 = jnp.where(x == 0.0, 0.0, t4)
-    t6 = jnp.power(t5, y)
-    t7 = jnp.where(t6 == 0.0, 0.0, t6 * (1.0 + y * jnp.log(t5)) / x)
-    c8 = jnp.abs(y) < 1.0
-    t9 = jnp.where(c8, t4, x)
-    t10 = jnp.power(t9, jnp.where(c8, y, t2))
-    t11 = jnp.log(t9)
-    t12 = t10 + t11 * (y * t10)
-    t13 = jnp.where(jnp.abs(x) == jnp.inf, 0.0, t10 * (1.0 + y * t11) / x)
-    t14 = jnp.where(c1 & ~c0, jnp.where(t2 <= 0.0, t3 + jnp.log(x) * (y * t3), t7), jnp.nan)
-    t15 = jnp.where(c8, t13, jnp.where(~c1 & ~c8 & ~(jnp.abs(t12) < jnp.inf), t7, t12))
-    c16 = c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y))
-    return jnp.where(c16, jnp.nan, jnp.where(c1, t14, t15))
+    t3 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t4 = jnp.where(x == 0.0, 0.0, t3)
+    t5 = jnp.power(t4, y)
+    t6 = jnp.where(t5 == 0.0, 0.0, t5 * (1.0 + y * jnp.log(t4)) / x)
+    c7 = jnp.abs(y) < 1.0
+    t8 = jnp.where(c7, t3, x)
+    t9 = jnp.power(t8, jnp.where(c7, y, t2))
+    t10 = jnp.log(t8)
+    t11 = t9 + t10 * (y * t9)
+    t12 = jnp.where(jnp.abs(x) == jnp.inf, 0.0, t9 * (1.0 + y * t10) / x)
+    t13 = jnp.where(c7, t12, jnp.where(~c1 & ~c7 & ~(jnp.abs(t11) < jnp.inf), t6, t11))
+    t14 = jnp.where(c1, jnp.where(c1 & ~c0, jnp.where(t2 <= 0.0, jnp.nan, t6), jnp.nan), t13)
+    return jnp.where(c0 & (jnp.floor(y) < y) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t14)
 
 
 def _power_d1_1_float32(x: Any, y: Any) -> Any:
@@ -3847,7 +3837,8 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+        d/dx, float64: gives NaN for |y| = inf
+        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
     """
     return _apply(_power, x, y)
 
@@ -6232,31 +6223,25 @@ def silu(x: ArrayLike) -> Array:
 
 
 def _mish_value_float32(x: Any) -> Any:
-    # Where x < 0 and x <= -1.4757395258967641e+20: 0 (the plain form gives NaN or collapses to 0)
-    # Where x < 0 and x > -1.4757395258967641e+20: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
+    # Where x < 16 and x <= -1.4757395258967641e+20: 0 (the plain form gives NaN or collapses to 0)
+    # Where x < 16 and x > -1.4757395258967641e+20: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
     #     (the plain form collapses to 0 or loses digits)
-    # Where x >= 0: x*(1 + 2*exp(-x))/(1 + exp(-x)*(2 + 2*exp(-x)))
-    c0 = x < 0.0
-    t1 = jnp.exp(-jnp.abs(x))
-    t2 = 2.0 + t1
-    t3 = 2.0 * t1
-    t4 = jnp.where(c0, 2.0 + t1 * t2, 1.0 + t1 * (2.0 + t3))
-    t5 = jnp.where(c0, t1 * (x * t2), x * (1.0 + t3)) / t4
-    return jnp.where(c0, jnp.where(x <= -1.4757395e20, 0.0, t5), t5)
+    # Where x >= 16: x
+    t0 = jnp.exp(x)
+    t1 = 2.0 + t0
+    t2 = jnp.where(x <= -1.4757395e20, 0.0, t0 * (x * t1) / (2.0 + t0 * t1))
+    return jnp.where(x < 16.0, t2, x)
 
 
 def _mish_value_float64(x: Any) -> Any:
-    # Where x < 0 and x <= -2.1452492687908155e+155: 0 (the plain form gives NaN or collapses to 0)
-    # Where x < 0 and x > -2.1452492687908155e+155: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
+    # Where x < 64 and x <= -2.1452492687908155e+155: 0 (the plain form gives NaN or collapses to 0)
+    # Where x < 64 and x > -2.1452492687908155e+155: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
     #     (the plain form collapses to 0 or loses digits)
-    # Where x >= 0: x*(1 + 2*exp(-x))/(1 + exp(-x)*(2 + 2*exp(-x)))
-    c0 = x < 0.0
-    t1 = jnp.exp(-jnp.abs(x))
-    t2 = 2.0 + t1
-    t3 = 2.0 * t1
-    t4 = jnp.where(c0, 2.0 + t1 * t2, 1.0 + t1 * (2.0 + t3))
-    t5 = jnp.where(c0, t1 * (x * t2), x * (1.0 + t3)) / t4
-    return jnp.where(c0, jnp.where(x <= -2.1452492687908155e155, 0.0, t5), t5)
+    # Where x >= 64: x
+    t0 = jnp.exp(x)
+    t1 = 2.0 + t0
+    t2 = jnp.where(x <= -2.1452492687908155e155, 0.0, t0 * (x * t1) / (2.0 + t0 * t1))
+    return jnp.where(x < 64.0, t2, x)
 
 
 def _mish_d0_float32(x: Any) -> Any:
@@ -6407,16 +6392,16 @@ def _gelu_d0_float32(x: Any) -> Any:
 
 
 def _gelu_d0_float64(x: Any) -> Any:
-    # Where x < 2.6815615859885194e+154 and x <= -5.363123171977039e+154: 0 (the plain form gives
-    #     NaN or collapses to 0)
-    # Where x < 2.6815615859885194e+154 and x > -5.363123171977039e+154:
+    # Where x <= -5.363123171977039e+154: 0 (the plain form gives NaN or collapses to 0)
+    # Where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154:
     #     0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the
     #     plain form collapses to 0 or loses digits)
-    # Where x >= 2.6815615859885194e+154: 1 (the plain form gives NaN)
+    # Where x > -5.363123171977039e+154 and x >= 2.6815615859885194e+154: 1 (the plain form gives
+    #     NaN)
     t0 = 2.5066282746310007 * special.erfc(-(0.7071067811865476 * x))
     t1 = 0.19947114020071635 * (2.0 * x * jnp.exp(-(0.5 * (x * x))) + t0)
-    t2 = jnp.where(x <= -5.363123171977039e154, 0.0, t1)
-    return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(x < 2.6815615859885194e154, t2, 1.0))
+    t2 = jnp.where(x < 2.6815615859885194e154, t1, 1.0)
+    return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(x <= -5.363123171977039e154, 0.0, t2))
 
 
 def _gelu_d0_0_float32(x: Any) -> Any:
@@ -6781,16 +6766,9 @@ def celu(x: ArrayLike, *, alpha: ArrayLike = 1.0) -> Array:
 
 
 def _selu_value(x: Any) -> Any:
-    # Where 0 == x: 1.0507009873554805*(x if x > 0 else 1.6732632423543772*(exp(x) - 1))
-    # Where 0 != x and x < 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses
-    #     digits)
-    # Where 0 != x and x >= 0: 1.0507009873554805*x
-    c0 = x == 0.0
-    c1 = x > 0.0
-    t2 = 1.0507009873554805 * jnp.where(c1, x, 1.6732632423543772 * (jnp.exp(x) - 1.0))
-    c3 = x < 0.0
-    t4 = jnp.where(~c0 & ~c3 & ~c1, t2, 1.0507009873554805 * x)
-    return jnp.where(c0, t2, jnp.where(c3, 1.7580993408473768 * jnp.expm1(x), t4))
+    # Where x <= 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
+    # Where x > 0: 1.0507009873554805*x
+    return jnp.where(x <= 0.0, 1.7580993408473768 * jnp.expm1(x), 1.0507009873554805 * x)
 
 
 def _selu_d0(x: Any) -> Any:
@@ -6833,15 +6811,19 @@ def selu(x: ArrayLike) -> Array:
 
 
 def _log_sigmoid_value_float32(x: Any) -> Any:
-    # Where x <= -32: x (the plain form overflows or loses digits)
-    # Where x > -32: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
-    return jnp.where(x <= -32.0, x, -_log1p(jnp.exp(-x)))
+    # Where x < 0 and x <= -32: x (the plain form overflows or loses digits)
+    # Where x < 0 and x > -32: -log1p(exp(-x))
+    # Where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
+    t0 = -_log1p(jnp.exp(-x))
+    return jnp.where(x < 0.0, jnp.where(x <= -32.0, x, t0), t0)
 
 
 def _log_sigmoid_value_float64(x: Any) -> Any:
-    # Where x <= -128: x (the plain form overflows)
-    # Where x > -128: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
-    return jnp.where(x <= -128.0, x, -_log1p(jnp.exp(-x)))
+    # Where x < 0 and x <= -128: x (the plain form overflows)
+    # Where x < 0 and x > -128: -log1p(exp(-x))
+    # Where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
+    t0 = -_log1p(jnp.exp(-x))
+    return jnp.where(x < 0.0, jnp.where(x <= -128.0, x, t0), t0)
 
 
 def _log_sigmoid_d0_float32(x: Any) -> Any:
@@ -6926,19 +6908,20 @@ def _softsign_d0(x: Any) -> Any:
 
 
 def _softsign_d0_0(x: Any) -> Any:
-    # Where x == 0: sign(x)*(sign(x)*2*x/((1 + abs(x))*(1 + abs(x))**2) - 1/(1 + abs(x))**2) -
-    #     sign(x)/(1 + abs(x))**2
+    # Where x == 0: 0
     # Where x != 0 and x < 0: -2/((x - 1)*(x - 1)**2) (the plain form gives NaN or collapses to 0 or
     #     loses digits)
     # Where x != 0 and x >= 0: -2/((1 + x)*(1 + x)**2) (the plain form gives NaN or collapses to 0
     #     or loses digits)
-    t0 = jnp.sign(x)
-    t1 = 1.0 + jnp.abs(x)
-    t2 = t1 * t1
-    t3 = x - 1.0
-    t4 = 1.0 + x
-    t5 = -(2.0 / jnp.where(x < 0.0, t3 * (t3 * t3), t4 * (t4 * t4)))
-    return jnp.where(x == 0.0, t0 * (t0 * (2.0 * x) / (t1 * t2) - 1.0 / t2) - t0 / t2, t5)
+    c0 = x < 0.0
+    t1 = jnp.sign(x)
+    t2 = 1.0 + jnp.abs(x)
+    t3 = t2 * t2
+    t4 = t1 * (t1 * (2.0 * x) / (t2 * t3) - 1.0 / t3) - t1 / t3
+    t5 = x - 1.0
+    t6 = 1.0 + x
+    t7 = -(2.0 / jnp.where(c0, t5 * (t5 * t5), t6 * (t6 * t6)))
+    return jnp.where(x == 0.0, jnp.where(~c0 & (x >= 0.0), 0.0, t4), t7)
 
 
 def _softsign_formula(x: Any) -> Any:
@@ -9253,38 +9236,49 @@ def smooth_l1(f: ArrayLike, y: ArrayLike, *, beta: ArrayLike = 1.0) -> Array:
 
 
 def _log_cosh_value_float32(f: Any, y: Any) -> Any:
-    # Where f - y <= -80: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
-    # Where f - y > -80 and f - y < 4: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    # Where f - y < 0 and f - y <= -80: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form
+    #     overflows)
+    # Where f - y < 0 and f - y > -80: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
     #     collapses to 0 or loses digits)
-    # Where f - y > -80 and f - y >= 4: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form
+    # Where f - y >= 0 and f - y < 4: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    #     collapses to 0 or loses digits)
+    # Where f - y >= 0 and f - y >= 4: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form
     #     overflows)
     t0 = f - y
-    c1 = t0 <= -80.0
-    t2 = jnp.exp(jnp.where(c1, t0, -t0))
-    t3 = _keep(t2) * _keep(t2)
-    c4 = t0 < 4.0
-    t5 = jnp.expm1(t0)
-    t6 = _log1p(jnp.where(c1, t3, jnp.where(c4, t2 * (0.5 * (t5 * t5)), t3)))
-    t7 = jnp.where(c4, t6, _keep(t0) + _keep(t6 - 0.6931472))
-    return jnp.where(c1, -(_keep(t0) + _keep(0.6931472 - t6)), t7)
+    c1 = t0 < 0.0
+    c2 = t0 <= -80.0
+    t3 = -t0
+    t4 = jnp.exp(jnp.where(c1, jnp.where(c2, t0, t3), t3))
+    t5 = _keep(t4) * _keep(t4)
+    t6 = jnp.expm1(t0)
+    t7 = t4 * (0.5 * (t6 * t6))
+    c8 = t0 < 4.0
+    t9 = _log1p(jnp.where(c1, jnp.where(c2, t5, t7), jnp.where(c8, t7, t5)))
+    t10 = jnp.where(c2, -(_keep(t0) + _keep(0.6931472 - t9)), t9)
+    return jnp.where(c1, t10, jnp.where(c8, t9, _keep(t0) + _keep(t9 - 0.6931472)))
 
 
 def _log_cosh_value_float64(f: Any, y: Any) -> Any:
-    # Where f - y < 128 and f - y <= -256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain
-    #     form overflows)
-    # Where f - y < 128 and f - y > -256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    # Where f - y < 0 and f - y <= -256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form
+    #     overflows)
+    # Where f - y < 0 and f - y > -256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
     #     collapses to 0 or loses digits)
-    # Where f - y >= 128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows)
+    # Where f - y >= 0 and f - y < 128: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    #     collapses to 0 or loses digits)
+    # Where f - y >= 0 and f - y >= 128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form
+    #     overflows)
     t0 = f - y
-    c1 = t0 < 128.0
+    c1 = t0 < 0.0
     c2 = t0 <= -256.0
     t3 = -t0
     t4 = jnp.exp(jnp.where(c1, jnp.where(c2, t0, t3), t3))
     t5 = _keep(t4) * _keep(t4)
     t6 = jnp.expm1(t0)
-    t7 = _log1p(jnp.where(c1, jnp.where(c2, t5, t4 * (0.5 * (t6 * t6))), t5))
-    t8 = jnp.where(c2, -(_keep(t0) + _keep(0.6931471805599453 - t7)), t7)
-    return jnp.where(c1, t8, _keep(t0) + _keep(t7 - 0.6931471805599453))
+    t7 = t4 * (0.5 * (t6 * t6))
+    c8 = t0 < 128.0
+    t9 = _log1p(jnp.where(c1, jnp.where(c2, t5, t7), jnp.where(c8, t7, t5)))
+    t10 = jnp.where(c2, -(_keep(t0) + _keep(0.6931471805599453 - t9)), t9)
+    return jnp.where(c1, t10, jnp.where(c8, t9, _keep(t0) + _keep(t9 - 0.6931471805599453)))
 
 
 def _log_cosh_d0(f: Any, y: Any) -> Any:
@@ -9334,14 +9328,14 @@ def _log_cosh_d0_0_float32(f: Any, y: Any) -> Any:
 
 
 def _log_cosh_d0_0_float64(f: Any, y: Any) -> Any:
-    # Where abs(4*exp(2*f)*exp(-2*y)) < 8.044684757965558e+154: 4*exp(2*f)*exp(-2*y)/(1 +
+    # Where abs(4*exp(2*f)*exp(-2*y)) < 5.363123171977039e+154: 4*exp(2*f)*exp(-2*y)/(1 +
     #     exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-    # Where abs(4*exp(2*f)*exp(-2*y)) >= 8.044684757965558e+154 and f - y < 0: 4*exp(2*(f - y))/(1 +
+    # Where abs(4*exp(2*f)*exp(-2*y)) >= 5.363123171977039e+154 and f - y < 0: 4*exp(2*(f - y))/(1 +
     #     exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 8.044684757965558e+154 and f - y >= 0 and 4*t1/(1
+    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
     #     + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses
     #     to 0)
-    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 8.044684757965558e+154 and f - y >= 0 and 4*t1/(1
+    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
     #     + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or
     #     collapses to 0 or loses digits)
     t0 = 2.0 * f
@@ -9360,7 +9354,7 @@ def _log_cosh_d0_0_float64(f: Any, y: Any) -> Any:
     t13 = 1.0 + t12
     t14 = jnp.where(t9 == 0.0, 4.0 * _keep(t10) / (t11 * t11), 4.0 * t12 / (t13 * t13))
     t15 = jnp.where(t4 < 0.0, 4.0 * t6 / (t7 * t7), t14)
-    return jnp.where(~(jnp.abs(t3) < 8.044684757965558e154), t15, t9)
+    return jnp.where(~(jnp.abs(t3) < 5.363123171977039e154), t15, t9)
 
 
 def _log_cosh_formula(f: Any, y: Any) -> Any:
@@ -9394,9 +9388,6 @@ def log_cosh(f: ArrayLike, y: ArrayLike) -> Array:
     Derivatives:
         d/df = sinh(f - y)/cosh(f - y)
         d^2/df^2 = 1 - sinh(f - y)**2/cosh(f - y)**2
-
-    Caveats:
-        d^2/df^2, float64: loses digits for f - y > 43
     """
     return _apply(_log_cosh, f, y)
 
@@ -9419,17 +9410,17 @@ def _logistic_loss_d0_float32(f: Any, y: Any) -> Any:
     #     NaN or overflows or loses digits)
     t0 = -f
     t1 = jnp.exp(t0)
-    t2 = 1.0 + t1
-    t3 = y - 1.0
-    c4 = f <= -64.0
-    t5 = jnp.exp(jnp.where(c4, f, t0))
+    t2 = y * t1
+    t3 = 1.0 + t1
+    t4 = y - 1.0
+    t5 = jnp.exp(f)
     c6 = jnp.abs(f) < jnp.abs(y)
     t7 = y - 0.5
-    t8 = jnp.where(c6, 0.5 * (4.0 * t7 + jnp.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - y * t5)
-    t9 = jnp.where(c4, y + t5 * t3, t8) / (1.0 + t5)
-    t10 = -t9
-    t11 = -(y * t1) / t2 - _keep(t3 * t1) / ((1.0 - 1.0 / t2) * (t2 * t2))
-    return jnp.where((y < 0.0) | (y > 1.0), t11, jnp.where(c4, t10, jnp.where(c6, t10, t9)))
+    t8 = jnp.where(c6, 0.5 * (4.0 * t7 + jnp.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - t2)
+    t9 = t8 / t3
+    t10 = jnp.where(f <= -64.0, -((y + t5 * t4) / (1.0 + t5)), jnp.where(c6, -t9, t9))
+    t11 = -t2 / t3 - _keep(t4 * t1) / ((1.0 - 1.0 / t3) * (t3 * t3))
+    return jnp.where((y < 0.0) | (y > 1.0), t11, t10)
 
 
 def _logistic_loss_d0_float64(f: Any, y: Any) -> Any:
@@ -9440,17 +9431,17 @@ def _logistic_loss_d0_float64(f: Any, y: Any) -> Any:
     #     NaN or overflows or loses digits)
     t0 = -f
     t1 = jnp.exp(t0)
-    t2 = 1.0 + t1
-    t3 = y - 1.0
-    c4 = f <= -128.0
-    t5 = jnp.exp(jnp.where(c4, f, t0))
+    t2 = y * t1
+    t3 = 1.0 + t1
+    t4 = y - 1.0
+    t5 = jnp.exp(f)
     c6 = jnp.abs(f) < jnp.abs(y)
     t7 = y - 0.5
-    t8 = jnp.where(c6, 0.5 * (4.0 * t7 + jnp.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - y * t5)
-    t9 = jnp.where(c4, y + t5 * t3, t8) / (1.0 + t5)
-    t10 = -t9
-    t11 = -(y * t1) / t2 - _keep(t3 * t1) / ((1.0 - 1.0 / t2) * (t2 * t2))
-    return jnp.where((y < 0.0) | (y > 1.0), t11, jnp.where(c4, t10, jnp.where(c6, t10, t9)))
+    t8 = jnp.where(c6, 0.5 * (4.0 * t7 + jnp.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - t2)
+    t9 = t8 / t3
+    t10 = jnp.where(f <= -128.0, -((y + t5 * t4) / (1.0 + t5)), jnp.where(c6, -t9, t9))
+    t11 = -t2 / t3 - _keep(t4 * t1) / ((1.0 - 1.0 / t3) * (t3 * t3))
+    return jnp.where((y < 0.0) | (y > 1.0), t11, t10)
 
 
 def _logistic_loss_d0_0_float32(f: Any, y: Any) -> Any:
@@ -9536,62 +9527,58 @@ def _focal_value_float32(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     # Where y == 0 and f >= 0: 0 if 1 - alpha == 0 else (1 - alpha)*(f + log1p(exp(-f)))*exp(-(0 if
     #     log1p(exp(-f)) == 0 else gamma*log1p(exp(-f)))) (the plain form gives NaN or overflows or
     #     loses digits)
-    # Where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
-    #     plain form gives NaN or overflows)
-    # Where y != 0 and f >= 0.001953125: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the
-    #     plain form collapses to 0 or loses digits)
-    t0 = -f
-    t1 = 1.0 / (1.0 + jnp.exp(t0))
-    t2 = 1.0 - y
-    t3 = y * _keep(t1) + t2 * (1.0 - t1)
-    t4 = 1.0 - alpha
-    c5 = y == 0.0
-    c6 = f < 0.0
-    c7 = f < 0.001953125
-    t8 = _log1p(jnp.exp(jnp.where(c5, -jnp.abs(f), jnp.where(c7, f, t0))))
-    t9 = f - t8
-    t10 = gamma * t8
-    t11 = f + t8
-    t12 = jnp.where(c6, gamma * t9, -jnp.where(t8 == 0.0, 0.0, t10))
-    t13 = jnp.exp(jnp.where(c5, t12, jnp.where(c7, -t10, -(gamma * t11))))
-    t14 = jnp.where(t4 == 0.0, 0.0, _keep(t4 * t11) * t13)
-    t15 = jnp.where(c7, -(_keep(alpha * t9) * t13), _keep(alpha * t8) * t13)
-    t16 = jnp.log(t3) * _keep(-(y * alpha + t2 * t4) * jnp.power(1.0 - t3, gamma))
-    t17 = jnp.where(c5, jnp.where(c6, _keep(t8 * t4) * t13, t14), t15)
-    t18 = jnp.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t16, t17)
-    return jnp.where((y != 0.0) & (y != 1.0) | (jnp.isnan(f) | jnp.isnan(gamma)), jnp.nan, t18)
+    # Where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the plain form
+    #     gives NaN or overflows)
+    # Where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
+    #     collapses to 0 or loses digits)
+    t0 = 1.0 / (1.0 + jnp.exp(-f))
+    t1 = 1.0 - y
+    t2 = y * _keep(t0) + t1 * (1.0 - t0)
+    t3 = 1.0 - alpha
+    c4 = y == 0.0
+    c5 = f < 0.0
+    t6 = _log1p(jnp.exp(-jnp.abs(f)))
+    t7 = f - t6
+    t8 = gamma * t6
+    t9 = f + t6
+    t10 = jnp.where(c5, gamma * t7, -jnp.where(t6 == 0.0, 0.0, t8))
+    t11 = jnp.exp(jnp.where(c4, t10, jnp.where(c5, -t8, -(gamma * t9))))
+    t12 = jnp.where(c5, _keep(t6 * t3) * t11, jnp.where(t3 == 0.0, 0.0, _keep(t3 * t9) * t11))
+    t13 = jnp.where(c5, -(_keep(alpha * t7) * t11), _keep(alpha * t6) * t11)
+    t14 = jnp.log(t2) * _keep(-(y * alpha + t1 * t3) * jnp.power(1.0 - t2, gamma))
+    c15 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c16 = (y != 0.0) & (y != 1.0) | (jnp.isnan(f) | jnp.isnan(gamma))
+    return jnp.where(c16, jnp.nan, jnp.where(c15, t14, jnp.where(c4, t12, t13)))
 
 
 def _focal_value_float64(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
-    # Where y == 0 and f <= -8.077935669463161e-28: log1p(exp(f))*(1 - alpha)*exp(gamma*(f -
-    #     log1p(exp(f)))) (the plain form collapses to 0 or loses digits)
-    # Where y == 0 and f > -8.077935669463161e-28: 0 if 1 - alpha == 0 else (1 - alpha)*(f +
-    #     log1p(exp(-f)))*exp(-(0 if log1p(exp(-f)) == 0 else gamma*log1p(exp(-f)))) (the plain form
-    #     gives NaN or overflows or loses digits)
-    # Where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
-    #     plain form gives NaN or overflows)
-    # Where y != 0 and f >= 0.001953125: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the
-    #     plain form collapses to 0 or loses digits)
-    t0 = -f
-    t1 = 1.0 / (1.0 + jnp.exp(t0))
-    t2 = 1.0 - y
-    t3 = y * _keep(t1) + t2 * (1.0 - t1)
-    t4 = 1.0 - alpha
-    c5 = y == 0.0
-    c6 = f <= -8.077935669463161e-28
-    c7 = f < 0.001953125
-    t8 = _log1p(jnp.exp(jnp.where(c5, jnp.where(c6, f, t0), jnp.where(c7, f, t0))))
-    t9 = f - t8
-    t10 = gamma * t8
-    t11 = f + t8
-    t12 = jnp.where(c6, gamma * t9, -jnp.where(t8 == 0.0, 0.0, t10))
-    t13 = jnp.exp(jnp.where(c5, t12, jnp.where(c7, -t10, -(gamma * t11))))
-    t14 = jnp.where(t4 == 0.0, 0.0, _keep(t4 * t11) * t13)
-    t15 = jnp.where(c7, -(_keep(alpha * t9) * t13), _keep(alpha * t8) * t13)
-    t16 = jnp.log(t3) * _keep(-(y * alpha + t2 * t4) * jnp.power(1.0 - t3, gamma))
-    t17 = jnp.where(c5, jnp.where(c6, _keep(t8 * t4) * t13, t14), t15)
-    t18 = jnp.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t16, t17)
-    return jnp.where((y != 0.0) & (y != 1.0) | (jnp.isnan(f) | jnp.isnan(gamma)), jnp.nan, t18)
+    # Where y == 0 and f < 0: log1p(exp(f))*(1 - alpha)*exp(gamma*(f - log1p(exp(f)))) (the plain
+    #     form collapses to 0 or loses digits)
+    # Where y == 0 and f >= 0: 0 if 1 - alpha == 0 else (1 - alpha)*(f + log1p(exp(-f)))*exp(-(0 if
+    #     log1p(exp(-f)) == 0 else gamma*log1p(exp(-f)))) (the plain form gives NaN or overflows or
+    #     loses digits)
+    # Where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the plain form
+    #     gives NaN or overflows)
+    # Where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
+    #     collapses to 0 or loses digits)
+    t0 = 1.0 / (1.0 + jnp.exp(-f))
+    t1 = 1.0 - y
+    t2 = y * _keep(t0) + t1 * (1.0 - t0)
+    t3 = 1.0 - alpha
+    c4 = y == 0.0
+    c5 = f < 0.0
+    t6 = _log1p(jnp.exp(-jnp.abs(f)))
+    t7 = f - t6
+    t8 = gamma * t6
+    t9 = f + t6
+    t10 = jnp.where(c5, gamma * t7, -jnp.where(t6 == 0.0, 0.0, t8))
+    t11 = jnp.exp(jnp.where(c4, t10, jnp.where(c5, -t8, -(gamma * t9))))
+    t12 = jnp.where(c5, _keep(t6 * t3) * t11, jnp.where(t3 == 0.0, 0.0, _keep(t3 * t9) * t11))
+    t13 = jnp.where(c5, -(_keep(alpha * t7) * t11), _keep(alpha * t6) * t11)
+    t14 = jnp.log(t2) * _keep(-(y * alpha + t1 * t3) * jnp.power(1.0 - t2, gamma))
+    c15 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c16 = (y != 0.0) & (y != 1.0) | (jnp.isnan(f) | jnp.isnan(gamma))
+    return jnp.where(c16, jnp.nan, jnp.where(c15, t14, jnp.where(c4, t12, t13)))
 
 
 def _focal_d0_float32(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
@@ -9994,7 +9981,7 @@ def poisson(f: ArrayLike, y: ArrayLike) -> Array:
         d^2/df^2 = exp(f)
 
     Caveats:
-        value, float32: loses digits for f > 0.22
+        value, float32: loses digits for 0.595 < f < 1.46 and 1.6 < y < 4
     """
     return _apply(_poisson, f, y)
 
@@ -10050,34 +10037,26 @@ def _tweedie_d0_float32(f: Any, y: Any, power: Any) -> Any:
 
 
 def _tweedie_d0_float64(f: Any, y: Any, power: Any) -> Any:
-    # Where f*(2 - power) < 0 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 - power))
-    # Where f*(2 - power) < 0 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y -
+    # Where f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
+    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) <
+    #     5.902958103587057e+20 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 -
+    #     power))
+    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) <
+    #     5.902958103587057e+20 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y -
     #     1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ...
     #     (the plain form loses digits)
-    # Where f*(2 - power) >= 0 and f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
-    # Where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
-    #     abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) <
-    #     7.378697629483821e+19: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) +
-    #     (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
-    # Where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
-    #     abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) >=
-    #     7.378697629483821e+19: exp(f*(2 - power)) - y*exp(f*(1 - power))
+    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) >=
+    #     5.902958103587057e+20: exp(f*(2 - power)) - y*exp(f*(1 - power))
     t0 = 2.0 - power
     t1 = f * t0
     t2 = f * (1.0 - power)
-    t3 = y * jnp.exp(t2)
-    t4 = jnp.exp(t1) - t3
-    c5 = t1 < 0.0
-    c6 = t1 <= -0.25
-    t7 = -t1
-    t8 = jnp.exp(jnp.where(c5, jnp.where(c6, t1, t7), t7))
-    t9 = y - 1.0
-    t10 = jnp.expm1(t1)
-    t11 = (1.0 + _keep(t9)) * jnp.expm1(f * (2.0 * t0 - 1.0))
-    t12 = -(t8 * (t11 + (_keep(t9) - t10 * (2.0 + t10))))
-    t13 = jnp.where(~(jnp.abs(t12) < 7.378697629483821e19), t4, t12)
-    t14 = jnp.where(c5, jnp.where(c6, t8 - t3, t12), jnp.where(t2 <= -64.0, t4, t13))
-    return jnp.where((y < 0.0) | (power < 1.0) | (power > 2.0), t4, t14)
+    t3 = jnp.exp(t1) - y * jnp.exp(t2)
+    t4 = y - 1.0
+    t5 = jnp.expm1(t1)
+    t6 = (1.0 + _keep(t4)) * jnp.expm1(f * (2.0 * t0 - 1.0)) + (_keep(t4) - t5 * (2.0 + t5))
+    t7 = jnp.where(t1 <= -0.25, t3, -(jnp.exp(-t1) * t6))
+    t8 = jnp.where(t2 <= -64.0, t3, jnp.where(jnp.abs(t3) < 5.902958103587057e20, t7, t3))
+    return jnp.where((y < 0.0) | (power < 1.0) | (power > 2.0), t3, t8)
 
 
 def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
@@ -10631,11 +10610,11 @@ def gaussian_nll(f: ArrayLike, y: ArrayLike, var: ArrayLike, *, eps: ArrayLike =
             t4 = max(var, eps)
 
     Caveats:
-        value, float32: gives NaN for var = inf and eps > 3.9e-06
+        value, float32: gives NaN for var = inf and 3.9e-06 < eps < 3
         d/df, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
         d/dy, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
         d/dvar, float32: loses digits for var > 4.8e+36 and |f| > 6.5e+37 and |f - y| > 8.2e+37
-            and eps > 3.9e-06
+            and 3.9e-06 < eps < 3
         d^2/df dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >
             8.2e+37
         d^2/dy dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >

@@ -528,13 +528,12 @@ class _RowRule(_Rule):
     ) -> Any:
         """A kernel's results, for the caller to broadcast. `per_row` flags heads that are no row."""
         like, values = operands[0], list(operands)
-        places = np.arange(shape[-1])
         for i, operand in enumerate(operands):
             if i in self.labels:
                 values[i] = operand.astype(like.dtype)
             elif i not in self.params and not (per_row and per_row[i]):
                 values[i] = np.broadcast_to(operand, (*operand.shape[:-1], shape[-1]))
-        length = np.asarray(shape[-1], like.dtype)
+        length, places = _ruler(like, shape[-1])
         return self.kernels[order](length, *(places == operands[i] for i in self.labels), *values)
 
     def full_shapes(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
@@ -552,6 +551,11 @@ class _RowRule(_Rule):
 
 class _RangeError(IndexError, ValueError):
     """An axis or a label that is out of range."""
+
+
+def _ruler(like: Any, length: int) -> tuple[Any, Any]:
+    """A row's length as a number that suits `like`, and the index of each place in the row."""
+    return np.asarray(length, like.dtype), np.arange(length)
 
 
 def _row_sum(x: Any) -> Any:
@@ -987,8 +991,7 @@ def exp2(x: ArrayLike) -> Array:
 
 
 def _exprel_value_float32(x: Any) -> Any:
-    # Where x < 64 and x == 0: 1 + x*(0.5000000245031723 + x*(0.16666667280618086 +
-    #     x*(0.04166654446498295 + x*(0.008333315469026555 + ... (the plain form gives NaN)
+    # Where x < 64 and x == 0: 1 (the plain form gives NaN)
     # Where x < 64 and x != 0: expm1(x)/x (the plain form collapses to 0 or loses digits)
     # Where x >= 64 and x == inf: inf (the plain form gives NaN)
     # Where x >= 64 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form
@@ -996,17 +999,12 @@ def _exprel_value_float32(x: Any) -> Any:
     t0 = 0.5 * x
     t1 = np.exp(t0)
     t2 = np.exp(-t0)
-    t3 = x * (2.4704825e-05 + x * (2.7466317e-06 + x * (2.9945446e-07 + 2.7050383e-08 * x)))
-    t4 = 0.041666545 + x * (0.008333315 + x * (0.0013890594 + x * (0.00019843169 + t3)))
-    t5 = 1.0 + x * (0.5 + x * (0.16666667 + x * t4))
-    t6 = np.where(np.abs(x) <= 2.0, t5, (np.exp(x) - 1.0) / x)
-    t7 = np.where(x == np.inf, np.inf, t1 * (t1 / x * (1.0 - t2 * t2)))
-    return np.where(~(x < 64.0), t7, np.where(x == 0.0, t6, np.expm1(x) / x))
+    t3 = np.where(x == np.inf, np.inf, t1 * (t1 / x * (1.0 - t2 * t2)))
+    return np.where(~(x < 64.0), t3, np.where(x == 0.0, 1.0, np.expm1(x) / x))
 
 
 def _exprel_value_float64(x: Any) -> Any:
-    # Where x < 128 and x == 0: t1 = 0.041666666666666546 + x*(0.008333333333337972 +
-    #     x*(0.0013888888888894263 + x*(0.00019841269840080325 + ... (the plain form gives NaN)
+    # Where x < 128 and x == 0: 1 (the plain form gives NaN)
     # Where x < 128 and x != 0: expm1(x)/x (the plain form collapses to 0 or loses digits)
     # Where x >= 128 and x == inf: inf (the plain form gives NaN)
     # Where x >= 128 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form
@@ -1014,16 +1012,8 @@ def _exprel_value_float64(x: Any) -> Any:
     t0 = 0.5 * x
     t1 = np.exp(t0)
     t2 = np.exp(-t0)
-    t3 = 4.773026895702934e-14 + x * (2.9632078085442573e-15 + 1.641913918101143e-16 * x)
-    t4 = x * (1.1471028924606264e-11 + x * (7.635687203784856e-13 + x * t3))
-    t5 = x * (2.08767496038398e-09 + x * (1.6059509933760398e-10 + t4))
-    t6 = x * (2.7557319340204664e-07 + x * (2.505209737141518e-08 + t5))
-    t7 = x * (2.4801587300513298e-05 + x * (2.7557319376741813e-06 + t6))
-    t8 = x * (0.0013888888888894263 + x * (0.00019841269840080325 + t7))
-    t9 = 0.16666666666666596 + x * (0.041666666666666546 + x * (0.008333333333337972 + t8))
-    t10 = np.where(np.abs(x) <= 2.0, 1.0 + x * (0.5 + x * t9), (np.exp(x) - 1.0) / x)
-    t11 = np.where(x == np.inf, np.inf, t1 * (t1 / x * (1.0 - t2 * t2)))
-    return np.where(~(x < 128.0), t11, np.where(x == 0.0, t10, np.expm1(x) / x))
+    t3 = np.where(x == np.inf, np.inf, t1 * (t1 / x * (1.0 - t2 * t2)))
+    return np.where(~(x < 128.0), t3, np.where(x == 0.0, 1.0, np.expm1(x) / x))
 
 
 def _exprel_d0_float32(x: Any) -> Any:
@@ -1070,37 +1060,33 @@ def _exprel_d0_float64(x: Any) -> Any:
 
 
 def _exprel_d0_0_float32(x: Any) -> Any:
-    # Where x < 64 and x <= -137438953472.0: (2*exp(x) - 2)/(x*x**2) + exp(x)*(1/x - 1/x**2) -
-    #     exp(x)/x**2
-    # Where x < 64 and x > -137438953472.0 and abs(x) < 1.5: 0.3333333333333333 +
+    # Where x < 64 and x <= -4503599627370496.0: 0
+    # Where x < 64 and x > -4503599627370496.0 and abs(x) < 1.5: 0.3333333333333333 +
     #     x*(0.2499999998616541 + x*(0.10000000532666169 + x*(0.027777778744638607 + ... (the plain
     #     form gives NaN or loses digits)
-    # Where x < 64 and x > -137438953472.0 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) - 2))/(x*x**2)
+    # Where x < 64 and x > -4503599627370496.0 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
+    #     2))/(x*x**2)
     # Where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
     #     (the plain form gives NaN or overflows)
     t0 = 0.5 * x
     t1 = np.exp(t0)
     t2 = 2.0 / x
     t3 = np.exp(-t0)
-    t4 = np.exp(x)
-    t5 = x * x
-    t6 = x * t5
-    t7 = x * (2.246796e-06 + x * (2.2896145e-07 + x * (2.2930912e-08 + 1.924474e-09 * x)))
-    t8 = 0.005952365 + x * (0.0010416647 + x * (0.00015433745 + x * (1.9842919e-05 + t7)))
-    t9 = 0.33333334 + x * (0.25 + x * (0.10000001 + x * (0.027777778 + x * t8)))
-    t10 = np.where(np.abs(x) < 1.5, t9, -((2.0 + t4 * (x * (2.0 - x) - 2.0)) / t6))
-    t11 = (2.0 * t4 - 2.0) / t6 + t4 * (1.0 / x - 1.0 / t5) - t4 / t5
-    t12 = t1 * (t1 / x * (1.0 + (t2 / x - t3 * (2.0 * t3 / x / x) - t2)))
-    return np.where(~(x < 64.0), t12, np.where(x <= -137438950000.0, t11, t10))
+    t4 = x * (2.246796e-06 + x * (2.2896145e-07 + x * (2.2930912e-08 + 1.924474e-09 * x)))
+    t5 = 0.005952365 + x * (0.0010416647 + x * (0.00015433745 + x * (1.9842919e-05 + t4)))
+    t6 = 0.33333334 + x * (0.25 + x * (0.10000001 + x * (0.027777778 + x * t5)))
+    t7 = -((2.0 + np.exp(x) * (x * (2.0 - x) - 2.0)) / (x * (x * x)))
+    t8 = np.where(x <= -4503599600000000.0, 0.0, np.where(np.abs(x) < 1.5, t6, t7))
+    t9 = t1 * (t1 / x * (1.0 + (t2 / x - t3 * (2.0 * t3 / x / x) - t2)))
+    return np.where(~(x < 64.0), t9, t8)
 
 
 def _exprel_d0_0_float64(x: Any) -> Any:
-    # Where x < 128 and x <= -3.337479743626422e+94: (2*exp(x) - 2)/(x*x**2) + exp(x)*(1/x - 1/x**2)
-    #     - exp(x)/x**2
-    # Where x < 128 and x > -3.337479743626422e+94 and abs(x) < 1.5: t1 = 0.005952380952380937 +
+    # Where x < 128 and x <= -1.8607071341967536e+137: 0
+    # Where x < 128 and x > -1.8607071341967536e+137 and abs(x) < 1.5: t1 = 0.005952380952380937 +
     #     x*(0.0010416666666671554 + x*(0.0001543209876543701 + x*(1.984126984029314e-05 + ... (the
     #     plain form gives NaN or loses digits)
-    # Where x < 128 and x > -3.337479743626422e+94 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
+    # Where x < 128 and x > -1.8607071341967536e+137 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
     #     2))/(x*x**2)
     # Where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
     #     (the plain form gives NaN)
@@ -1108,21 +1094,18 @@ def _exprel_d0_0_float64(x: Any) -> Any:
     t1 = np.exp(t0)
     t2 = 2.0 / x
     t3 = np.exp(-t0)
-    t4 = np.exp(x)
-    t5 = x * x
-    t6 = x * t5
-    t7 = 2.5123815994197775e-15 + x * (1.478464296769674e-16 + 7.80347927246656e-18 * x)
-    t8 = x * (6.747645398402347e-13 + x * (4.2425587036508484e-14 + x * t7))
-    t9 = x * (1.3917833773874045e-10 + x * (1.0037160044768014e-11 + t8))
-    t10 = x * (2.1197937938955228e-08 + x * (1.7894356417570609e-09 + t9))
-    t11 = x * (2.2546897546100065e-06 + x * (2.2964432792343318e-07 + t10))
-    t12 = x * (0.0001543209876543701 + x * (1.984126984029314e-05 + t11))
-    t13 = x * (0.005952380952380937 + x * (0.0010416666666671554 + t12))
-    t14 = 0.3333333333333333 + x * (0.25 + x * (0.1 + x * (0.027777777777777665 + t13)))
-    t15 = np.where(np.abs(x) < 1.5, t14, -((2.0 + t4 * (x * (2.0 - x) - 2.0)) / t6))
-    t16 = (2.0 * t4 - 2.0) / t6 + t4 * (1.0 / x - 1.0 / t5) - t4 / t5
-    t17 = t1 * (t1 / x * (1.0 + (t2 / x - t3 * (2.0 * t3 / x / x) - t2)))
-    return np.where(~(x < 128.0), t17, np.where(x <= -3.337479743626422e94, t16, t15))
+    t4 = 2.5123815994197775e-15 + x * (1.478464296769674e-16 + 7.80347927246656e-18 * x)
+    t5 = x * (6.747645398402347e-13 + x * (4.2425587036508484e-14 + x * t4))
+    t6 = x * (1.3917833773874045e-10 + x * (1.0037160044768014e-11 + t5))
+    t7 = x * (2.1197937938955228e-08 + x * (1.7894356417570609e-09 + t6))
+    t8 = x * (2.2546897546100065e-06 + x * (2.2964432792343318e-07 + t7))
+    t9 = x * (0.0001543209876543701 + x * (1.984126984029314e-05 + t8))
+    t10 = 0.027777777777777665 + x * (0.005952380952380937 + x * (0.0010416666666671554 + t9))
+    t11 = -((2.0 + np.exp(x) * (x * (2.0 - x) - 2.0)) / (x * (x * x)))
+    t12 = 0.3333333333333333 + x * (0.25 + x * (0.1 + x * t10))
+    t13 = np.where(x <= -1.8607071341967536e137, 0.0, np.where(np.abs(x) < 1.5, t12, t11))
+    t14 = t1 * (t1 / x * (1.0 + (t2 / x - t3 * (2.0 * t3 / x / x) - t2)))
+    return np.where(~(x < 128.0), t14, t13)
 
 
 def _exprel_formula(x: Any) -> Any:
@@ -1177,55 +1160,31 @@ def _log1mexp_value(x: Any) -> Any:
 def _log1mexp_d0(x: Any) -> Any:
     # Where x < 0: exp(x)/expm1(x) (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits)
-    t0 = -np.abs(x)
-    t1 = np.exp(t0) / np.expm1(t0)
-    return np.where(x < 0.0, t1, -t1)
+    c0 = x < 0.0
+    t1 = -x
+    t2 = np.where(c0, np.exp(x), np.exp(t1)) / np.where(c0, np.expm1(x), np.expm1(t1))
+    return np.where(c0, t2, -t2)
 
 
 def _log1mexp_d0_0_float32(x: Any) -> Any:
-    # Where x < 0 and x <= -0.25: -exp(x)/(1 - exp(x))**2
-    # Where x < 0 and x > -0.25: 1/x**2*(-1 + x**2*(0.08333331111041391 +
-    #     x**2*(-0.004166221362652031 + 0.0001624831149429149*x**2))) (the plain form overflows or
-    #     loses digits)
+    # Where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x)**2 (the plain form overflows or loses digits)
     c0 = x < 0.0
-    c1 = x <= -0.25
-    t2 = np.abs(x)
-    t3 = np.exp(-t2)
-    t4 = 1.0 - t3
-    t5 = t4 * t4
-    t6 = x * x
-    t7 = np.expm1(-x)
-    t8 = np.where(c0, np.where(c1, t5, t6), t7 * t7)
-    t9 = np.where(c0, np.where(c1, t3, 1.0), t3) / t8
-    t10 = -t9
-    t11 = np.sign(x)
-    t12 = t9 * (-1.0 + t6 * (0.08333331 + t6 * (-0.0041662212 + 0.00016248312 * t6)))
-    t13 = np.where(c0 & ~c1 & ~(t2 <= 0.5), -(t3 * (t11 * t11) * (1.0 / t4 + t3 / t5)), t12)
-    return np.where(c0, np.where(c1, t10, t13), t10)
+    t1 = -x
+    t2 = np.expm1(x)
+    t3 = np.expm1(t1)
+    return -(np.where(c0, np.exp(x), np.exp(t1)) / np.where(c0, t2 * t2, t3 * t3))
 
 
 def _log1mexp_d0_0_float64(x: Any) -> Any:
-    # Where x < 0 and x <= -0.25: -exp(x)/(1 - exp(x))**2
-    # Where x < 0 and x > -0.25: 1/x**2*(-1 + x**2*(0.08333333333333284 +
-    #     x**2*(-0.004166666666634983 + x**2*(0.00016534391458271442 + ... (the plain form overflows
-    #     or loses digits)
+    # Where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits)
     c0 = x < 0.0
-    c1 = x <= -0.25
-    t2 = np.abs(x)
-    t3 = np.exp(-t2)
-    t4 = 1.0 - t3
-    t5 = t4 * t4
-    t6 = x * x
-    t7 = np.expm1(-x)
-    t8 = np.where(c0, np.where(c1, t3, 1.0), t3) / np.where(c0, np.where(c1, t5, t6), t7)
-    t9 = np.sign(x)
-    t10 = -5.787028323968509e-06 + t6 * (1.878395626321257e-07 + -5.6627373925132725e-09 * t6)
-    t11 = t6 * (-0.004166666666634983 + t6 * (0.00016534391458271442 + t6 * t10))
-    t12 = t8 * (-1.0 + t6 * (0.08333333333333284 + t11))
-    t13 = np.where(c0 & ~c1 & ~(t2 <= 0.5), -(t3 * (t9 * t9) * (1.0 / t4 + t3 / t5)), t12)
-    return np.where(c0, np.where(c1, -t8, t13), -(t8 / t7))
+    t1 = -x
+    t2 = np.expm1(x)
+    t3 = np.expm1(t1)
+    t4 = np.where(c0, np.exp(x), np.exp(t1)) / np.where(c0, t2 * t2, t3)
+    return np.where(c0, -t4, -(t4 / t3))
 
 
 def _log1mexp_formula(x: Any) -> Any:
@@ -1329,16 +1288,16 @@ def logit(x: ArrayLike) -> Array:
 
 
 def _logaddexp_value(x: Any, y: Any) -> Any:
-    # Where abs(x) < inf and x - y < 0: y + log1p(exp(-(y - x))) (the plain form overflows or
+    # Where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses
+    #     digits)
+    # Where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or
     #     collapses to 0 or loses digits)
-    # Where abs(x) < inf and x - y >= 0: x + log1p(exp(y - x)) (the plain form overflows or
-    #     collapses to 0 or loses digits)
-    # Where abs(x) >= inf: log(exp(x) + exp(y))
-    c0 = x - y < 0.0
-    t1 = y - x
-    t2 = np.log1p(np.exp(np.where(c0, -t1, t1)))
-    t3 = np.log(np.exp(x) + np.exp(y))
-    return np.where(~(np.abs(x) < np.inf), t3, np.where(c0, y + t2, x + t2))
+    # Where y - x >= 0 and x - y > 0: log(exp(x) + exp(y))
+    t0 = y - x
+    c1 = t0 < 0.0
+    t2 = np.log1p(np.exp(-np.abs(t0)))
+    t3 = np.where(~c1 & ~(x - y <= 0.0), np.log(np.exp(x) + np.exp(y)), y + t2)
+    return np.where(c1, x + t2, t3)
 
 
 def _logaddexp_d0(x: Any, y: Any) -> Any:
@@ -2311,56 +2270,38 @@ def arctan2(y: ArrayLike, x: ArrayLike) -> Array:
 
 
 def _sinc_value_float32(x: Any) -> Any:
-    # Where x == 0: 1 + x**2*(-1.644934055434269 + x**2*(0.8117423306211509 +
-    #     x**2*(-0.19075151919850222 + x**2*(0.02614734808672066 + ... (the plain form gives NaN)
-    # Where x != 0 and x <= -8388608: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -8388608 and x < 1048576: (-sin(pi*(x - rint(x))) if rint(x) !=
-    #     2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -8388608 and x >= 1048576: 0 (the plain form gives NaN)
+    # Where x == 0: 1 + x**2*(-1.644907958202132 + 0.807282834207947*x**2) (the plain form gives
+    #     NaN)
+    # Where x != 0: (-sin(pi*(x - rint(x))) if rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x -
+    #     rint(x))))/(pi*x)
     t0 = x * x
-    t1 = 0.00014815645 + t0 * (-6.8777817e-06 + t0 * (2.314299e-07 + -4.54429e-09 * t0))
-    t2 = 0.8117423 + t0 * (-0.19075152 + t0 * (0.026147349 + t0 * (-0.0023456092 + t0 * t1)))
-    t3 = np.rint(x)
-    t4 = np.sin(3.1415927 * (x - t3))
-    t5 = np.where(t3 != 2.0 * np.rint(0.5 * t3), -t4, t4) / (3.1415927 * x)
-    t6 = np.where(np.abs(x) <= 2.0, 1.0 + t0 * (-1.644934 + t0 * t2), t5)
-    t7 = np.where(x <= -8388608.0, 0.0, np.where(x < 1048576.0, t5, 0.0))
-    return np.where(np.isnan(x), np.nan, np.where(x == 0.0, t6, t7))
+    t1 = np.rint(x)
+    t2 = np.sin(3.1415927 * (x - t1))
+    t3 = np.where(t1 != 2.0 * np.rint(0.5 * t1), -t2, t2) / (3.1415927 * x)
+    t4 = np.where(np.abs(x) <= 0.125, 1.0 + t0 * (-1.644908 + 0.8072828 * t0), t3)
+    return np.where(x == 0.0, t4, t3)
 
 
 def _sinc_value_float64(x: Any) -> Any:
-    # Where x == 0: t1 = -1.6449340668482264 + x**2*(0.8117424252833533 + x**2*(-0.1907518241220819
-    #     + x**2*(0.026147847817645828 + ... (the plain form gives NaN)
-    # Where x != 0 and x <= -140737488355328.0: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -140737488355328.0 and x < 2251799813685248.0: (-sin(pi*(x - rint(x))) if
-    #     rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -140737488355328.0 and x >= 2251799813685248.0: 0 (the plain form gives
-    #     NaN)
+    # Where x == 0: 1 + x**2*(-1.6449340668482215 + x**2*(0.8117424252797331 +
+    #     x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + ... (the plain form gives NaN)
+    # Where x != 0: (-sin(pi*(x - rint(x))) if rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x -
+    #     rint(x))))/(pi*x)
     t0 = x * x
-    t1 = 5.481687711134752e-14 + t0 * (-7.413221720116562e-16 + 6.83498012969833e-18 * t0)
-    t2 = t0 * (1.7164892548910734e-10 + t0 * (-3.346787492101122e-12 + t0 * t1))
-    t3 = t0 * (2.5312171605446185e-07 + t0 * (-7.3046989323268436e-09 + t2))
-    t4 = t0 * (0.0001484287929993383 + t0 * (-6.975873628586241e-06 + t3))
-    t5 = t0 * (0.026147847817645828 + t0 * (-0.0023460810354349404 + t4))
-    t6 = -1.6449340668482264 + t0 * (0.8117424252833533 + t0 * (-0.1907518241220819 + t5))
-    t7 = np.rint(x)
-    t8 = np.sin(3.141592653589793 * (x - t7))
-    t9 = np.where(t7 != 2.0 * np.rint(0.5 * t7), -t8, t8) / (3.141592653589793 * x)
-    t10 = np.where(x <= -140737488355328.0, 0.0, np.where(x < 2251799813685248.0, t9, 0.0))
-    t11 = np.where(x == 0.0, np.where(np.abs(x) <= 2.0, 1.0 + t0 * t6, t9), t10)
-    return np.where(np.isnan(x), np.nan, t11)
+    t1 = -0.19075182313328218 + t0 * (0.026147725742899197 + -0.002339133113686855 * t0)
+    t2 = np.rint(x)
+    t3 = np.sin(3.141592653589793 * (x - t2))
+    t4 = np.where(t2 != 2.0 * np.rint(0.5 * t2), -t3, t3) / (3.141592653589793 * x)
+    t5 = 1.0 + t0 * (-1.6449340668482215 + t0 * (0.8117424252797331 + t0 * t1))
+    return np.where(x == 0.0, np.where(np.abs(x) <= 0.125, t5, t4), t4)
 
 
 def _sinc_d0_float32(x: Any) -> Any:
-    # Where x <= -1.6225927682921336e+32: 0 (the plain form gives NaN)
-    # Where x > -1.6225927682921336e+32 and x < 8.112963841460668e+31 and abs(x) < 0.25:
-    #     x*(-3.289868133696453 + x**2*(3.246969045834455 + x**2*(-1.1444899273746538 +
-    #     x**2*(0.20894649346787966 + ... (the plain form gives NaN or overflows or collapses to 0
-    #     or loses digits)
-    # Where x > -1.6225927682921336e+32 and x < 8.112963841460668e+31 and abs(x) >= 0.25: t1 =
-    #     rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if t1 else cos(t2))/x -
-    #     (-sin(t2) if t1 else ...
-    # Where x > -1.6225927682921336e+32 and x >= 8.112963841460668e+31: 0 (the plain form gives NaN)
+    # Where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.246969045834455 +
+    #     x**2*(-1.1444899273746538 + x**2*(0.20894649346787966 + ... (the plain form gives NaN or
+    #     overflows or collapses to 0 or loses digits)
+    # Where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
+    #     t1 else cos(t2))/x - (-sin(t2) if t1 else ...
     t0 = x * x
     t1 = t0 * (3.246969 + t0 * (-1.1444899 + t0 * (0.2089465 + -0.022372417 * t0)))
     t2 = np.rint(x)
@@ -2369,18 +2310,15 @@ def _sinc_d0_float32(x: Any) -> Any:
     t5 = np.cos(t4)
     t6 = np.sin(t4)
     t7 = np.where(c3, -t5, t5) / x - np.where(c3, -t6, t6) / (3.1415927 * t0)
-    t8 = np.where(x < 8.112964e31, np.where(np.abs(x) < 0.25, x * (-3.289868 + t1), t7), 0.0)
-    return np.where(np.isnan(x), np.nan, np.where(x <= -1.6225928e32, 0.0, t8))
+    return np.where(np.abs(x) < 0.25, x * (-3.289868 + t1), t7)
 
 
 def _sinc_d0_float64(x: Any) -> Any:
-    # Where x <= -inf: 0 (the plain form gives NaN)
-    # Where x > -inf and x < inf and abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.2469697011333842
-    #     + x**2*(-1.1445109447299415 + x**2*(0.2091827824591375 + ... (the plain form gives NaN or
+    # Where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.2469697011333842 +
+    #     x**2*(-1.1445109447299415 + x**2*(0.2091827824591375 + ... (the plain form gives NaN or
     #     overflows or collapses to 0 or loses digits)
-    # Where x > -inf and x < inf and abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x
-    #     - rint(x)); (-cos(t2) if t1 else cos(t2))/x - (-sin(t2) if t1 else ...
-    # Where x > -inf and x >= inf: 0 (the plain form gives NaN)
+    # Where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
+    #     t1 else cos(t2))/x - (-sin(t2) if t1 else ...
     t0 = x * x
     t1 = 0.0017811344782405762 + t0 * (-9.760991455228581e-05 + 3.920494479659802e-06 * t0)
     t2 = t0 * (0.2091827824591375 + t0 * (-0.023460809063052566 + t0 * t1))
@@ -2391,59 +2329,65 @@ def _sinc_d0_float64(x: Any) -> Any:
     t7 = np.cos(t6)
     t8 = np.sin(t6)
     t9 = np.where(c5, -t7, t7) / x - np.where(c5, -t8, t8) / (3.141592653589793 * t0)
-    t10 = np.where(x < np.inf, np.where(np.abs(x) < 0.25, x * t3, t9), 0.0)
-    return np.where(np.isnan(x), np.nan, np.where(x <= -np.inf, 0.0, t10))
+    return np.where(np.abs(x) < 0.25, x * t3, t9)
 
 
 def _sinc_d0_0_float32(x: Any) -> Any:
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) < 1: -3.289868133696453 +
+    # Where abs(x) < 2.305843009213694e+18 and abs(x) < 1: -3.289868133696453 +
     #     x**2*(9.740909000876298 + x**2*(-5.722553873337321 + x**2*(1.4642767385885571 + ... (the
     #     plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
+    # Where abs(x) < 2.305843009213694e+18 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
     #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 7.378697629483821e+19 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 7.378697629483821e+19 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) >= 2.305843009213694e+18: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x -
+    #     rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
     t0 = np.abs(x)
-    t1 = x * x
-    t2 = -0.0012671617 + t1 * (5.9867587e-05 + t1 * (-2.0402147e-06 + 4.0394053e-08 * t1))
-    t3 = -5.7225537 + t1 * (1.4642768 + t1 * (-0.21114281 + t1 * (0.019588362 + t1 * t2)))
-    t4 = np.rint(x)
-    c5 = t4 != 2.0 * np.rint(0.5 * t4)
-    t6 = 3.1415927 * (x - t4)
-    t7 = np.sin(t6)
-    t8 = np.where(c5, -t7, t7)
-    t9 = np.cos(t6)
-    t10 = 2.0 * t8 - x * (6.2831855 * np.where(c5, -t9, t9) + x * (9.869604 * t8))
-    t11 = -3.289868 + t1 * (9.740909 + t1 * t3)
-    t12 = np.where(t0 < 1.0, t11, 0.31830987 * t10 / (x * t1))
-    return np.where(np.isnan(x), np.nan, np.where(t0 < 7.378698e19, t12, 0.0))
+    t1 = np.rint(x)
+    c2 = t1 != 2.0 * np.rint(0.5 * t1)
+    t3 = 3.1415927 * (x - t1)
+    t4 = np.sin(t3)
+    t5 = np.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = np.cos(t3)
+    t10 = np.where(c2, -t9, t9)
+    t11 = -0.0012671617 + t7 * (5.9867587e-05 + t7 * (-2.0402147e-06 + 4.0394053e-08 * t7))
+    t12 = -5.7225537 + t7 * (1.4642768 + t7 * (-0.21114281 + t7 * (0.019588362 + t7 * t11)))
+    t13 = 0.31830987 * (t6 - x * (6.2831855 * t10 + x * (9.869604 * t5))) / t8
+    t14 = np.where(t0 < 1.0, -3.289868 + t7 * (9.740909 + t7 * t12), t13)
+    t15 = t6 / (3.1415927 * t8) - 2.0 * t10 / t7 - 3.1415927 * t5 / x
+    return np.where(~(t0 < 2.305843e18), t15, t14)
 
 
 def _sinc_d0_0_float64(x: Any) -> Any:
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) < 1: t1 = 9.740909103400243 +
+    # Where abs(x) < 1.6759759912428246e+153 and abs(x) < 1: t1 = 9.740909103400243 +
     #     x**2*(-5.722554723662523 + x**2*(1.4642794777886474 + x**2*(-0.21114729319094105 + ...
     #     (the plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
-    #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 1.757388200993436e+159 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 1.757388200993436e+159 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) < 1.6759759912428246e+153 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
+    # Where abs(x) >= 1.6759759912428246e+153: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x -
+    #     rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
     t0 = np.abs(x)
-    t1 = x * x
-    t2 = -5.009130638707222e-13 + t1 * (6.809475400751295e-15 + -6.302007624497439e-17 * t1)
-    t3 = t1 * (-1.5467921029856038e-09 + t1 * (3.038870492276012e-11 + t1 * t2))
-    t4 = t1 * (-2.2352415919824985e-06 + t1 * (6.522834266002915e-08 + t3))
-    t5 = t1 * (-0.001269609006127561 + t1 * (6.0749217392997196e-05 + t4))
-    t6 = 1.4642794777886474 + t1 * (-0.21114729319094105 + t1 * (0.01959260067990796 + t5))
-    t7 = np.rint(x)
-    c8 = t7 != 2.0 * np.rint(0.5 * t7)
-    t9 = 3.141592653589793 * (x - t7)
-    t10 = np.sin(t9)
-    t11 = np.where(c8, -t10, t10)
-    t12 = np.cos(t9)
-    t13 = x * (6.283185307179586 * np.where(c8, -t12, t12) + x * (9.869604401089358 * t11))
-    t14 = -3.289868133696453 + t1 * (9.740909103400243 + t1 * (-5.722554723662523 + t1 * t6))
-    t15 = np.where(t0 < 1.0, t14, 0.3183098861837907 * (2.0 * t11 - t13) / (x * t1))
-    return np.where(np.isnan(x), np.nan, np.where(t0 < 1.757388200993436e159, t15, 0.0))
+    t1 = np.rint(x)
+    c2 = t1 != 2.0 * np.rint(0.5 * t1)
+    t3 = 3.141592653589793 * (x - t1)
+    t4 = np.sin(t3)
+    t5 = np.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = np.cos(t3)
+    t10 = np.where(c2, -t9, t9)
+    t11 = -5.009130638707222e-13 + t7 * (6.809475400751295e-15 + -6.302007624497439e-17 * t7)
+    t12 = t7 * (-1.5467921029856038e-09 + t7 * (3.038870492276012e-11 + t7 * t11))
+    t13 = t7 * (-2.2352415919824985e-06 + t7 * (6.522834266002915e-08 + t12))
+    t14 = t7 * (-0.001269609006127561 + t7 * (6.0749217392997196e-05 + t13))
+    t15 = 1.4642794777886474 + t7 * (-0.21114729319094105 + t7 * (0.01959260067990796 + t14))
+    t16 = t6 - x * (6.283185307179586 * t10 + x * (9.869604401089358 * t5))
+    t17 = -3.289868133696453 + t7 * (9.740909103400243 + t7 * (-5.722554723662523 + t7 * t15))
+    t18 = t6 / (3.141592653589793 * t8) - 2.0 * t10 / t7 - 3.141592653589793 * t5 / x
+    t19 = np.where(t0 < 1.0, t17, 0.3183098861837907 * t16 / t8)
+    return np.where(~(t0 < 1.6759759912428246e153), t18, t19)
 
 
 def _sinc_formula(x: Any) -> Any:
@@ -2537,10 +2481,24 @@ def degrees(x: ArrayLike) -> Array:
     return _apply(_degrees, x)
 
 
-def _radians_value(x: Any) -> Any:
-    # Where x < 0: 0.017453292519943295*x (the plain form overflows)
-    # Where x >= 0: 0.017453292519943295*x (the plain form overflows)
-    return 0.017453292519943295 * x
+def _radians_value_float32(x: Any) -> Any:
+    # Where x < 7.378697629483821e+19 and x <= -7.378697629483821e+19: 0.017453292519943295*x (the
+    #     plain form overflows)
+    # Where x < 7.378697629483821e+19 and x > -7.378697629483821e+19: pi*x/180
+    # Where x >= 7.378697629483821e+19: 0.017453292519943295*x (the plain form overflows)
+    t0 = 0.017453292 * x
+    t1 = np.where(x <= -7.378698e19, t0, 3.1415927 * x / 180.0)
+    return np.where(x < 7.378698e19, t1, t0)
+
+
+def _radians_value_float64(x: Any) -> Any:
+    # Where x < 5.363123171977039e+154 and x <= -5.363123171977039e+154: 0.017453292519943295*x (the
+    #     plain form overflows)
+    # Where x < 5.363123171977039e+154 and x > -5.363123171977039e+154: pi*x/180
+    # Where x >= 5.363123171977039e+154: 0.017453292519943295*x (the plain form overflows)
+    t0 = 0.017453292519943295 * x
+    t1 = np.where(x <= -5.363123171977039e154, t0, 3.141592653589793 * x / 180.0)
+    return np.where(x < 5.363123171977039e154, t1, t0)
 
 
 def _radians_d0_float32(x: Any) -> Any:
@@ -2570,7 +2528,7 @@ _radians = _Rule(
             _radians_formula,
             commutes=True,
             kernels={
-                (): _radians_value,
+                (): _by_dtype(_radians_value_float32, _radians_value_float64),
                 (0,): _by_dtype(_radians_d0_float32, _radians_d0_float64),
                 (0, 0): _by_dtype(_radians_d0_0_float32, _radians_d0_0_float64),
             },
@@ -3450,47 +3408,51 @@ def _power_value_float64(x: Any, y: Any) -> Any:
 
 
 def _power_d0_float32(x: Any, y: Any) -> Any:
-    # Computed as 0 if y == 0 or x**(y - 1) == 0 else y*x**(y - 1) (the plain form gives NaN)
-    t0 = np.power(x, y - 1.0)
-    c1 = (x < 0.0) & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y))
-    return np.where(c1, np.nan, np.where((y == 0.0) | (t0 == 0.0), 0.0, y * t0))
+    # Where x < 0: y*x**(y - 1)
+    # Where x >= 0 and abs(y) < 1024: y*x**(y - 1)
+    # Where x >= 0 and abs(y) >= 1024: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0
+    #     else 1))**y/x (the plain form gives NaN)
+    c0 = x < 0.0
+    c1 = np.abs(y) < 1024.0
+    t2 = np.where(c1, x, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    t3 = y - 1.0
+    t4 = np.power(np.where(c0, x, t2), np.where(c0, t3, np.where(c1, t3, y)))
+    t5 = y * t4
+    t6 = np.where(c0, t5, np.where(c1, t5, np.where(t4 == 0.0, 0.0, t5 / x)))
+    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t6)
 
 
 def _power_d0_float64(x: Any, y: Any) -> Any:
-    # Where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: y*(x*(-1 if x < 0 else 1))**y/x (the
-    #     plain form loses digits)
+    # Where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: 0 if (x*(-1 if x < 0 else 1))**y == 0
+    #     else y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
     # Where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x < 5.764607523034235e+17:
     #     y*x**(y - 1)
-    # Where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17:
-    #     y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
-    # Where abs(y) >= 0.125: 0 if y == 0 or x**(y - 1) == 0 else y*x**(y - 1) (the plain form gives
-    #     NaN)
+    # Where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: 0 if
+    #     (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form
+    #     loses digits)
+    # Where abs(y) >= 0.125 and x < 0: y*x**(y - 1)
+    # Where abs(y) >= 0.125 and x >= 0 and y < 512: y*x**(y - 1)
+    # Where abs(y) >= 0.125 and x >= 0 and y >= 512: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
+    #     y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN)
     c0 = x < 0.0
     c1 = np.abs(y) < 0.125
     t2 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t3 = y - 1.0
-    c4 = x < 5.764607523034235e17
-    t5 = np.where(c1, np.where(c4, t3, y), t3)
-    t6 = np.power(np.where(c1, np.where(c4, x, t2), x), t5)
-    t7 = y * t6
-    t8 = np.where(x >= 0.0, y * np.power(t2, y) / x, y * np.power(x, t3))
-    t9 = np.where(np.abs(x) < 1.734723475976807e-18, t8, np.where(c4, t7, t7 / x))
-    t10 = np.where(c1, t9, np.where((y == 0.0) | (t6 == 0.0), 0.0, t7))
-    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t10)
+    t3 = np.power(t2, y)
+    t4 = y - 1.0
+    c5 = x < 5.764607523034235e17
+    c6 = y < 512.0
+    t7 = np.where(c1, np.where(c5, t4, y), np.where(c0, t4, np.where(c6, t4, y)))
+    t8 = np.where(c1, np.where(c5, x, t2), np.where(c0, x, np.where(c6, x, t2)))
+    t9 = np.power(t8, t7)
+    t10 = y * t9
+    t11 = np.where(t9 == 0.0, 0.0, t10 / x)
+    t12 = np.where(x >= 0.0, np.where(t3 == 0.0, 0.0, y * t3 / x), y * np.power(x, t4))
+    t13 = np.where(np.abs(x) < 1.734723475976807e-18, t12, np.where(c5, t10, t11))
+    t14 = np.where(c1, t13, np.where(c0, t10, np.where(c6, t10, t11)))
+    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t14)
 
 
 def _power_d1_float32(x: Any, y: Any) -> Any:
-    # Where x < 0: nan
-    # Where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
-    #     x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
-    c0 = x < 0.0
-    t1 = np.where(x == 0.0, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    t2 = np.power(t1, y)
-    t3 = np.where(c0, np.nan, np.where(t2 == 0.0, 0.0, np.log(t1) * t2))
-    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t3)
-
-
-def _power_d1_float64(x: Any, y: Any) -> Any:
     # Where x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
     #     x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
     # Where x != 0 and x < 512: log(x)*x**y
@@ -3510,91 +3472,114 @@ def _power_d1_float64(x: Any, y: Any) -> Any:
     return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t10)
 
 
-def _power_d0_0_float32(x: Any, y: Any) -> Any:
-    # Where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and abs(x) < 4.547473508864641e-13
-    #     and y < 4.656612873077393e-10: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form
-    #     overflows)
-    # Where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and abs(x) < 4.547473508864641e-13
-    #     and y >= 4.656612873077393e-10: (y - 1)*y*x**(y - 2)
-    # Where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and abs(x) >=
-    #     4.547473508864641e-13: (y - 1)*y*x**(y - 2)
-    # Where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0): 0 if (0 if y == 0 or x**(y
-    #     - 2) == 0 else y*x**(y - 2)) == 0 or y - 1 == 0 else (y - 1)*(0 if y == 0 or x**(y - 2)
-    #     ... (the plain form gives NaN)
+def _power_d1_float64(x: Any, y: Any) -> Any:
+    # Where x < 0: nan
+    # Where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
+    #     x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
     c0 = x < 0.0
-    t1 = np.abs(x)
-    t2 = y / x * np.power(x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), y)
-    t3 = y - 1.0
-    t4 = np.power(x, y - 2.0)
-    t5 = y * t4
-    t6 = t3 * t5
-    t7 = np.where(y < 4.656613e-10, np.where(x >= 0.0, -((1.0 - y) * t2 / x), t6), t6)
-    t8 = np.where((y == 0.0) | (t4 == 0.0), 0.0, t5)
-    c9 = (t1 < 4398046500000.0) & (np.abs(y) < 4398046500000.0)
-    t10 = np.where((t8 == 0.0) | (t3 == 0.0), 0.0, t3 * t8)
-    t11 = np.where(c9, np.where(t1 < 4.5474735e-13, t7, t6), t10)
-    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t11)
+    t1 = np.where(x == 0.0, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    t2 = np.power(t1, y)
+    t3 = np.where(c0, np.nan, np.where(t2 == 0.0, 0.0, np.log(t1) * t2))
+    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t3)
+
+
+def _power_d0_0_float32(x: Any, y: Any) -> Any:
+    # Where abs(y) < 1.4901161193847656e-08 and y == 0: (y - 1)*y*x**(y - 2)
+    # Where abs(y) < 1.4901161193847656e-08 and y != 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x
+    #     (the plain form overflows)
+    # Where abs(y) >= 1.4901161193847656e-08 and x < 0: (y - 1)*y*x**(y - 2)
+    # Where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) < inf: (y - 1)*y*x**(y - 2)
+    # Where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else
+    #     1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN)
+    c0 = x < 0.0
+    t1 = np.abs(y)
+    c2 = t1 < 1.4901161e-08
+    t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t4 = y - 1.0
+    c5 = t1 < np.inf
+    t6 = y - 2.0
+    t7 = np.where(c2, t6, np.where(c0, t6, np.where(c5, t6, y)))
+    t8 = np.power(np.where(c2, x, np.where(c0, x, np.where(c5, x, t3))), t7)
+    t9 = t4 * (y * t8)
+    t10 = np.where(x >= 0.0, -((1.0 - y) * (y / x * np.power(t3, y)) / x), t9)
+    t11 = np.where(c0, t9, np.where(c5, t9, np.where(t8 == 0.0, 0.0, y * t4 * t8 / (x * x))))
+    t12 = np.where(c2, np.where(c2 & ~(y == 0.0), t10, t9), t11)
+    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t12)
 
 
 def _power_d0_0_float64(x: Any, y: Any) -> Any:
-    # Where abs(y) < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
-    # Where abs(y) < 0.125 and x >= 0 and x < 2.2737367544323206e-13: -(1 - y)*y/x*(x*(-1 if x < 0
-    #     else 1))**y/x (the plain form overflows or loses digits)
-    # Where abs(y) < 0.125 and x >= 0 and x >= 2.2737367544323206e-13 and x < 70368744177664.0: (y -
-    #     1)*y*x**(y - 2)
-    # Where abs(y) < 0.125 and x >= 0 and x >= 2.2737367544323206e-13 and x >= 70368744177664.0: -(1
-    #     - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
-    # Where abs(y) >= 0.125 and abs(x) < 4.4794894843556084e+102 and abs(y) <
-    #     4.4794894843556084e+102: 0 if (0 if y == 0 or x**(y - 2) == 0 else y*x**(y - 2)) == 0 or y
-    #     - 1 == 0 else (y - 1)*(0 if y == 0 or x**(y - 2) ...
-    # Where abs(y) >= 0.125 and not (abs(x) < 4.4794894843556084e+102 and abs(y) <
-    #     4.4794894843556084e+102): 0 if (0 if y == 0 or x**(y - 2) == 0 else y*x**(y - 2)) == 0 or
-    #     y - 1 == 0 else (y - 1)*(0 if y == 0 or x**(y - 2) ... (the plain form gives NaN)
+    # Where y < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
+    # Where y < 0.125 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form
+    #     overflows or loses digits)
+    # Where y >= 0.125 and x < 0: (y - 1)*y*x**(y - 2)
+    # Where y >= 0.125 and x >= 0 and y < inf: (y - 1)*y*x**(y - 2)
+    # Where y >= 0.125 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y -
+    #     1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN)
     c0 = x < 0.0
-    c1 = np.abs(y) < 0.125
+    c1 = y < 0.125
     t2 = y - 1.0
-    t3 = np.power(x, y - 2.0)
-    t4 = y * t3
-    t5 = t2 * t4
-    t6 = y / x * np.power(x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), y)
-    t7 = -((1.0 - y) * t6 / x)
-    t8 = np.where(~(x < 70368744177664.0), t7, t5)
-    t9 = np.where((y == 0.0) | (t3 == 0.0), 0.0, t4)
-    t10 = np.where(c0, t5, np.where(c1 & ~c0 & (x < 2.2737367544323206e-13), t7, t8))
-    t11 = np.where(c1, t10, np.where((t9 == 0.0) | (t2 == 0.0), 0.0, t2 * t9))
-    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t11)
+    t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    c4 = y < np.inf
+    t5 = y - 2.0
+    t6 = np.where(c1, np.where(c0, t5, y), np.where(c0, t5, np.where(c4, t5, y)))
+    t7 = np.where(c1, np.where(c0, x, t3), np.where(c0, x, np.where(c4, x, t3)))
+    t8 = np.power(t7, t6)
+    t9 = t2 * (y * t8)
+    t10 = np.where(c1, y, y * t2 * t8) / np.where(c1, x, x * x)
+    t11 = np.where(c0, t9, np.where(c4, t9, np.where(t8 == 0.0, 0.0, t10)))
+    t12 = np.where(c1, np.where(c0, t9, -((1.0 - y) * (t10 * t8) / x)), t11)
+    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t12)
 
 
 def _power_d0_1_float32(x: Any, y: Any) -> Any:
-    # Where x < 0: nan
-    # Where x >= 0 and abs(y) < 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) < 1125899906842624.0: 0
-    #     if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x
-    #     (the plain form loses digits)
-    # Where x >= 0 and abs(y) < 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= 1125899906842624.0: 0
-    #     if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x
-    #     (the plain form gives NaN or loses digits)
-    # Where x >= 0 and abs(y) >= 1 and abs(y*log(x*(-1 if x < 0 else 1))) < 2048: x**(y - 1) +
-    #     log(x)*y*x**(y - 1)
-    # Where x >= 0 and abs(y) >= 1 and abs(y*log(x*(-1 if x < 0 else 1))) >= 2048: 0 if (0 if x == 0
-    #     else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1
-    #     + ... (the plain form gives NaN)
+    # Where abs(y) < 0.75 and abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+    #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): x**(y -
+    #     1) + log(x)*y*x**(y - 1)
+    # Where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x)
+    #     > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)): 0 if
+    #     abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the
+    #     plain form gives NaN or loses digits)
+    # Where abs(y) >= 0.75 and x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else
+    #     (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
+    # Where abs(y) >= 0.75 and x != 0 and x < inf and x < 0: nan
+    # Where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) < 1.0141204801825835e+31:
+    #     x**(y - 1) + log(x)*y*x**(y - 1)
+    # Where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >= 1.0141204801825835e+31: 0
+    #     if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0
+    #     else 1))**y*(1 + ... (the plain form gives NaN)
+    # Where abs(y) >= 0.75 and x != 0 and x >= inf: 0 if (0 if x == 0 else x*(-1 if x < 0 else
+    #     1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form
+    #     gives NaN)
     c0 = x < 0.0
-    c1 = np.abs(y) < 1.0
-    t2 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t3 = y * np.log(t2)
-    c4 = np.abs(t3) < 2048.0
-    t5 = np.where(c4, x, np.where(x == 0.0, 0.0, t2))
-    t6 = np.power(np.where(c1, t2, t5), np.where(c1, y, np.where(c4, y - 1.0, y)))
-    t7 = np.log(t5)
-    t8 = np.where(c1, t6 * (1.0 + t3), t6 * (1.0 + y * t7)) / x
-    t9 = np.where(c4, t6 + t7 * (y * t6), np.where(t6 == 0.0, 0.0, t8))
-    t10 = np.where(c0, np.nan, np.where(c1, np.where(np.abs(x) == np.inf, 0.0, t8), t9))
-    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t10)
+    t1 = np.abs(y)
+    c2 = t1 < 0.75
+    t3 = np.abs(x)
+    c4 = x == 0.0
+    c5 = (t3 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t3 > 2.2737368e-13) | c4)
+    c6 = x >= 0.0
+    t7 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    c8 = x < np.inf
+    c9 = t1 < 1.0141205e31
+    t10 = np.where(c4, 0.0, t7)
+    t11 = np.where(c2, x, np.where(c8, np.where(c9, x, t10), t10))
+    t12 = y - 1.0
+    t13 = np.power(t11, np.where(c2, t12, np.where(c8, np.where(c9, t12, y), y)))
+    t14 = np.log(t11)
+    t15 = t13 + t14 * (y * t13)
+    t16 = np.where(t3 == np.inf, 0.0, np.power(t7, y) * (1.0 + y * np.log(t7)) / x)
+    t17 = np.power(t10, y)
+    t18 = np.power(x, t12)
+    t19 = np.where(t17 == 0.0, 0.0, t17 * (1.0 + y * np.log(t10)) / x)
+    t20 = np.where(t13 == 0.0, 0.0, t13 * (1.0 + y * t14) / x)
+    t21 = np.where(c8, np.where(c0, np.nan, np.where(c9, t15, t20)), t20)
+    t22 = np.where(~(c5 & ((t1 > 2.2737368e-13) | (y == 0.0))), np.where(c6, t16, t15), t15)
+    t23 = np.where(c2, t22, np.where(c4, np.where(c6, t19, t18 + np.log(x) * (y * t18)), t21))
+    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t23)
 
 
 def _power_d0_1_float64(x: Any, y: Any) -> Any:
     # Where x <= 0 and x < 0: nan
-    # Where x <= 0 and x >= 0 and y - 1 <= 0: x**(y - 1) + log(x)*y*x**(y - 1)
+    # Where x <= 0 and x >= 0 and y - 1 <= 0: nan
     # Where x <= 0 and x >= 0 and y - 1 > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0
     #     else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
     # Where x > 0 and abs(y) < 1: 0 if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 +
@@ -3607,21 +3592,19 @@ def _power_d0_1_float64(x: Any, y: Any) -> Any:
     c0 = x < 0.0
     c1 = x <= 0.0
     t2 = y - 1.0
-    t3 = np.power(x, t2)
-    t4 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t5 = np.where(x == 0.0, 0.0, t4)
-    t6 = np.power(t5, y)
-    t7 = np.where(t6 == 0.0, 0.0, t6 * (1.0 + y * np.log(t5)) / x)
-    c8 = np.abs(y) < 1.0
-    t9 = np.where(c8, t4, x)
-    t10 = np.power(t9, np.where(c8, y, t2))
-    t11 = np.log(t9)
-    t12 = t10 + t11 * (y * t10)
-    t13 = np.where(np.abs(x) == np.inf, 0.0, t10 * (1.0 + y * t11) / x)
-    t14 = np.where(c1 & ~c0, np.where(t2 <= 0.0, t3 + np.log(x) * (y * t3), t7), np.nan)
-    t15 = np.where(c8, t13, np.where(~c1 & ~c8 & ~(np.abs(t12) < np.inf), t7, t12))
-    c16 = c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y))
-    return np.where(c16, np.nan, np.where(c1, t14, t15))
+    t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t4 = np.where(x == 0.0, 0.0, t3)
+    t5 = np.power(t4, y)
+    t6 = np.where(t5 == 0.0, 0.0, t5 * (1.0 + y * np.log(t4)) / x)
+    c7 = np.abs(y) < 1.0
+    t8 = np.where(c7, t3, x)
+    t9 = np.power(t8, np.where(c7, y, t2))
+    t10 = np.log(t8)
+    t11 = t9 + t10 * (y * t9)
+    t12 = np.where(np.abs(x) == np.inf, 0.0, t9 * (1.0 + y * t10) / x)
+    t13 = np.where(c7, t12, np.where(~c1 & ~c7 & ~(np.abs(t11) < np.inf), t6, t11))
+    t14 = np.where(c1, np.where(c1 & ~c0, np.where(t2 <= 0.0, np.nan, t6), np.nan), t13)
+    return np.where(c0 & (np.floor(y) < y) | (np.isnan(x) | np.isnan(y)), np.nan, t14)
 
 
 def _power_d1_1_float32(x: Any, y: Any) -> Any:
@@ -3709,7 +3692,8 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+        d/dx, float64: gives NaN for |y| = inf
+        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
     """
     return _apply(_power, x, y)
 
@@ -6106,31 +6090,25 @@ def silu(x: ArrayLike) -> Array:
 
 
 def _mish_value_float32(x: Any) -> Any:
-    # Where x < 0 and x <= -1.4757395258967641e+20: 0 (the plain form gives NaN or collapses to 0)
-    # Where x < 0 and x > -1.4757395258967641e+20: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
+    # Where x < 16 and x <= -1.4757395258967641e+20: 0 (the plain form gives NaN or collapses to 0)
+    # Where x < 16 and x > -1.4757395258967641e+20: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
     #     (the plain form collapses to 0 or loses digits)
-    # Where x >= 0: x*(1 + 2*exp(-x))/(1 + exp(-x)*(2 + 2*exp(-x)))
-    c0 = x < 0.0
-    t1 = np.exp(-np.abs(x))
-    t2 = 2.0 + t1
-    t3 = 2.0 * t1
-    t4 = np.where(c0, 2.0 + t1 * t2, 1.0 + t1 * (2.0 + t3))
-    t5 = np.where(c0, t1 * (x * t2), x * (1.0 + t3)) / t4
-    return np.where(c0, np.where(x <= -1.4757395e20, 0.0, t5), t5)
+    # Where x >= 16: x
+    t0 = np.exp(x)
+    t1 = 2.0 + t0
+    t2 = np.where(x <= -1.4757395e20, 0.0, t0 * (x * t1) / (2.0 + t0 * t1))
+    return np.where(x < 16.0, t2, x)
 
 
 def _mish_value_float64(x: Any) -> Any:
-    # Where x < 0 and x <= -2.1452492687908155e+155: 0 (the plain form gives NaN or collapses to 0)
-    # Where x < 0 and x > -2.1452492687908155e+155: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
+    # Where x < 64 and x <= -2.1452492687908155e+155: 0 (the plain form gives NaN or collapses to 0)
+    # Where x < 64 and x > -2.1452492687908155e+155: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x)))
     #     (the plain form collapses to 0 or loses digits)
-    # Where x >= 0: x*(1 + 2*exp(-x))/(1 + exp(-x)*(2 + 2*exp(-x)))
-    c0 = x < 0.0
-    t1 = np.exp(-np.abs(x))
-    t2 = 2.0 + t1
-    t3 = 2.0 * t1
-    t4 = np.where(c0, 2.0 + t1 * t2, 1.0 + t1 * (2.0 + t3))
-    t5 = np.where(c0, t1 * (x * t2), x * (1.0 + t3)) / t4
-    return np.where(c0, np.where(x <= -2.1452492687908155e155, 0.0, t5), t5)
+    # Where x >= 64: x
+    t0 = np.exp(x)
+    t1 = 2.0 + t0
+    t2 = np.where(x <= -2.1452492687908155e155, 0.0, t0 * (x * t1) / (2.0 + t0 * t1))
+    return np.where(x < 64.0, t2, x)
 
 
 def _mish_d0_float32(x: Any) -> Any:
@@ -6282,16 +6260,16 @@ def _gelu_d0_float32(x: Any) -> Any:
 
 
 def _gelu_d0_float64(x: Any) -> Any:
-    # Where x < 2.6815615859885194e+154 and x <= -5.363123171977039e+154: 0 (the plain form gives
-    #     NaN or collapses to 0)
-    # Where x < 2.6815615859885194e+154 and x > -5.363123171977039e+154:
+    # Where x <= -5.363123171977039e+154: 0 (the plain form gives NaN or collapses to 0)
+    # Where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154:
     #     0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the
     #     plain form collapses to 0 or loses digits)
-    # Where x >= 2.6815615859885194e+154: 1 (the plain form gives NaN)
+    # Where x > -5.363123171977039e+154 and x >= 2.6815615859885194e+154: 1 (the plain form gives
+    #     NaN)
     t0 = 2.5066282746310007 * _special.erfc(-(0.7071067811865476 * x))
     t1 = 0.19947114020071635 * (2.0 * x * np.exp(-(0.5 * (x * x))) + t0)
-    t2 = np.where(x <= -5.363123171977039e154, 0.0, t1)
-    return np.where(np.isnan(x), np.nan, np.where(x < 2.6815615859885194e154, t2, 1.0))
+    t2 = np.where(x < 2.6815615859885194e154, t1, 1.0)
+    return np.where(np.isnan(x), np.nan, np.where(x <= -5.363123171977039e154, 0.0, t2))
 
 
 def _gelu_d0_0_float32(x: Any) -> Any:
@@ -6658,16 +6636,9 @@ def celu(x: ArrayLike, *, alpha: ArrayLike = 1.0) -> Array:
 
 
 def _selu_value(x: Any) -> Any:
-    # Where 0 == x: 1.0507009873554805*(x if x > 0 else 1.6732632423543772*(exp(x) - 1))
-    # Where 0 != x and x < 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses
-    #     digits)
-    # Where 0 != x and x >= 0: 1.0507009873554805*x
-    c0 = x == 0.0
-    c1 = x > 0.0
-    t2 = 1.0507009873554805 * np.where(c1, x, 1.6732632423543772 * (np.exp(x) - 1.0))
-    c3 = x < 0.0
-    t4 = np.where(~c0 & ~c3 & ~c1, t2, 1.0507009873554805 * x)
-    return np.where(c0, t2, np.where(c3, 1.7580993408473768 * np.expm1(x), t4))
+    # Where x <= 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
+    # Where x > 0: 1.0507009873554805*x
+    return np.where(x <= 0.0, 1.7580993408473768 * np.expm1(x), 1.0507009873554805 * x)
 
 
 def _selu_d0(x: Any) -> Any:
@@ -6711,15 +6682,19 @@ def selu(x: ArrayLike) -> Array:
 
 
 def _log_sigmoid_value_float32(x: Any) -> Any:
-    # Where x <= -32: x (the plain form overflows or loses digits)
-    # Where x > -32: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
-    return np.where(x <= -32.0, x, -np.log1p(np.exp(-x)))
+    # Where x < 0 and x <= -32: x (the plain form overflows or loses digits)
+    # Where x < 0 and x > -32: -log1p(exp(-x))
+    # Where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
+    t0 = -np.log1p(np.exp(-x))
+    return np.where(x < 0.0, np.where(x <= -32.0, x, t0), t0)
 
 
 def _log_sigmoid_value_float64(x: Any) -> Any:
-    # Where x <= -128: x (the plain form overflows)
-    # Where x > -128: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
-    return np.where(x <= -128.0, x, -np.log1p(np.exp(-x)))
+    # Where x < 0 and x <= -128: x (the plain form overflows)
+    # Where x < 0 and x > -128: -log1p(exp(-x))
+    # Where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
+    t0 = -np.log1p(np.exp(-x))
+    return np.where(x < 0.0, np.where(x <= -128.0, x, t0), t0)
 
 
 def _log_sigmoid_d0_float32(x: Any) -> Any:
@@ -6805,19 +6780,20 @@ def _softsign_d0(x: Any) -> Any:
 
 
 def _softsign_d0_0(x: Any) -> Any:
-    # Where x == 0: sign(x)*(sign(x)*2*x/((1 + abs(x))*(1 + abs(x))**2) - 1/(1 + abs(x))**2) -
-    #     sign(x)/(1 + abs(x))**2
+    # Where x == 0: 0
     # Where x != 0 and x < 0: -2/((x - 1)*(x - 1)**2) (the plain form gives NaN or collapses to 0 or
     #     loses digits)
     # Where x != 0 and x >= 0: -2/((1 + x)*(1 + x)**2) (the plain form gives NaN or collapses to 0
     #     or loses digits)
-    t0 = np.sign(x)
-    t1 = 1.0 + np.abs(x)
-    t2 = t1 * t1
-    t3 = x - 1.0
-    t4 = 1.0 + x
-    t5 = -(2.0 / np.where(x < 0.0, t3 * (t3 * t3), t4 * (t4 * t4)))
-    return np.where(x == 0.0, t0 * (t0 * (2.0 * x) / (t1 * t2) - 1.0 / t2) - t0 / t2, t5)
+    c0 = x < 0.0
+    t1 = np.sign(x)
+    t2 = 1.0 + np.abs(x)
+    t3 = t2 * t2
+    t4 = t1 * (t1 * (2.0 * x) / (t2 * t3) - 1.0 / t3) - t1 / t3
+    t5 = x - 1.0
+    t6 = 1.0 + x
+    t7 = -(2.0 / np.where(c0, t5 * (t5 * t5), t6 * (t6 * t6)))
+    return np.where(x == 0.0, np.where(~c0 & (x >= 0.0), 0.0, t4), t7)
 
 
 def _softsign_formula(x: Any) -> Any:
@@ -9129,37 +9105,49 @@ def smooth_l1(f: ArrayLike, y: ArrayLike, *, beta: ArrayLike = 1.0) -> Array:
 
 
 def _log_cosh_value_float32(f: Any, y: Any) -> Any:
-    # Where f - y <= -80: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
-    # Where f - y > -80 and f - y < 4: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    # Where f - y < 0 and f - y <= -80: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form
+    #     overflows)
+    # Where f - y < 0 and f - y > -80: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
     #     collapses to 0 or loses digits)
-    # Where f - y > -80 and f - y >= 4: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form
+    # Where f - y >= 0 and f - y < 4: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    #     collapses to 0 or loses digits)
+    # Where f - y >= 0 and f - y >= 4: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form
     #     overflows)
     t0 = f - y
-    c1 = t0 <= -80.0
-    t2 = np.exp(np.where(c1, t0, -t0))
-    t3 = t2 * t2
-    c4 = t0 < 4.0
-    t5 = np.expm1(t0)
-    t6 = np.log1p(np.where(c1, t3, np.where(c4, t2 * (0.5 * (t5 * t5)), t3)))
-    return np.where(c1, -(t0 + (0.6931472 - t6)), np.where(c4, t6, t0 + (t6 - 0.6931472)))
+    c1 = t0 < 0.0
+    c2 = t0 <= -80.0
+    t3 = -t0
+    t4 = np.exp(np.where(c1, np.where(c2, t0, t3), t3))
+    t5 = t4 * t4
+    t6 = np.expm1(t0)
+    t7 = t4 * (0.5 * (t6 * t6))
+    c8 = t0 < 4.0
+    t9 = np.log1p(np.where(c1, np.where(c2, t5, t7), np.where(c8, t7, t5)))
+    t10 = np.where(c2, -(t0 + (0.6931472 - t9)), t9)
+    return np.where(c1, t10, np.where(c8, t9, t0 + (t9 - 0.6931472)))
 
 
 def _log_cosh_value_float64(f: Any, y: Any) -> Any:
-    # Where f - y < 128 and f - y <= -256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain
-    #     form overflows)
-    # Where f - y < 128 and f - y > -256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    # Where f - y < 0 and f - y <= -256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form
+    #     overflows)
+    # Where f - y < 0 and f - y > -256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
     #     collapses to 0 or loses digits)
-    # Where f - y >= 128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows)
+    # Where f - y >= 0 and f - y < 128: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+    #     collapses to 0 or loses digits)
+    # Where f - y >= 0 and f - y >= 128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form
+    #     overflows)
     t0 = f - y
-    c1 = t0 < 128.0
+    c1 = t0 < 0.0
     c2 = t0 <= -256.0
     t3 = -t0
     t4 = np.exp(np.where(c1, np.where(c2, t0, t3), t3))
     t5 = t4 * t4
     t6 = np.expm1(t0)
-    t7 = np.log1p(np.where(c1, np.where(c2, t5, t4 * (0.5 * (t6 * t6))), t5))
-    t8 = np.where(c2, -(t0 + (0.6931471805599453 - t7)), t7)
-    return np.where(c1, t8, t0 + (t7 - 0.6931471805599453))
+    t7 = t4 * (0.5 * (t6 * t6))
+    c8 = t0 < 128.0
+    t9 = np.log1p(np.where(c1, np.where(c2, t5, t7), np.where(c8, t7, t5)))
+    t10 = np.where(c2, -(t0 + (0.6931471805599453 - t9)), t9)
+    return np.where(c1, t10, np.where(c8, t9, t0 + (t9 - 0.6931471805599453)))
 
 
 def _log_cosh_d0(f: Any, y: Any) -> Any:
@@ -9209,14 +9197,14 @@ def _log_cosh_d0_0_float32(f: Any, y: Any) -> Any:
 
 
 def _log_cosh_d0_0_float64(f: Any, y: Any) -> Any:
-    # Where abs(4*exp(2*f)*exp(-2*y)) < 8.044684757965558e+154: 4*exp(2*f)*exp(-2*y)/(1 +
+    # Where abs(4*exp(2*f)*exp(-2*y)) < 5.363123171977039e+154: 4*exp(2*f)*exp(-2*y)/(1 +
     #     exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-    # Where abs(4*exp(2*f)*exp(-2*y)) >= 8.044684757965558e+154 and f - y < 0: 4*exp(2*(f - y))/(1 +
+    # Where abs(4*exp(2*f)*exp(-2*y)) >= 5.363123171977039e+154 and f - y < 0: 4*exp(2*(f - y))/(1 +
     #     exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 8.044684757965558e+154 and f - y >= 0 and 4*t1/(1
+    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
     #     + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses
     #     to 0)
-    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 8.044684757965558e+154 and f - y >= 0 and 4*t1/(1
+    # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
     #     + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or
     #     collapses to 0 or loses digits)
     t0 = 2.0 * f
@@ -9235,7 +9223,7 @@ def _log_cosh_d0_0_float64(f: Any, y: Any) -> Any:
     t13 = 1.0 + t12
     t14 = np.where(t9 == 0.0, 4.0 * t10 / (t11 * t11), 4.0 * t12 / (t13 * t13))
     t15 = np.where(t4 < 0.0, 4.0 * t6 / (t7 * t7), t14)
-    return np.where(~(np.abs(t3) < 8.044684757965558e154), t15, t9)
+    return np.where(~(np.abs(t3) < 5.363123171977039e154), t15, t9)
 
 
 def _log_cosh_formula(f: Any, y: Any) -> Any:
@@ -9270,9 +9258,6 @@ def log_cosh(f: ArrayLike, y: ArrayLike) -> Array:
     Derivatives:
         d/df = sinh(f - y)/cosh(f - y)
         d^2/df^2 = 1 - sinh(f - y)**2/cosh(f - y)**2
-
-    Caveats:
-        d^2/df^2, float64: loses digits for f - y > 43
     """
     return _apply(_log_cosh, f, y)
 
@@ -9295,17 +9280,16 @@ def _logistic_loss_d0_float32(f: Any, y: Any) -> Any:
     #     NaN or overflows or loses digits)
     t0 = -f
     t1 = np.exp(t0)
-    t2 = 1.0 + t1
-    t3 = y - 1.0
-    c4 = f <= -64.0
-    t5 = np.exp(np.where(c4, f, t0))
+    t2 = y * t1
+    t3 = 1.0 + t1
+    t4 = y - 1.0
+    t5 = np.exp(f)
     c6 = np.abs(f) < np.abs(y)
     t7 = y - 0.5
-    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - y * t5)
-    t9 = np.where(c4, y + t5 * t3, t8) / (1.0 + t5)
-    t10 = -t9
-    t11 = -(y * t1) / t2 - t3 * t1 / ((1.0 - 1.0 / t2) * (t2 * t2))
-    return np.where((y < 0.0) | (y > 1.0), t11, np.where(c4, t10, np.where(c6, t10, t9)))
+    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - t2) / t3
+    t9 = np.where(f <= -64.0, -((y + t5 * t4) / (1.0 + t5)), np.where(c6, -t8, t8))
+    t10 = -t2 / t3 - t4 * t1 / ((1.0 - 1.0 / t3) * (t3 * t3))
+    return np.where((y < 0.0) | (y > 1.0), t10, t9)
 
 
 def _logistic_loss_d0_float64(f: Any, y: Any) -> Any:
@@ -9316,17 +9300,16 @@ def _logistic_loss_d0_float64(f: Any, y: Any) -> Any:
     #     NaN or overflows or loses digits)
     t0 = -f
     t1 = np.exp(t0)
-    t2 = 1.0 + t1
-    t3 = y - 1.0
-    c4 = f <= -128.0
-    t5 = np.exp(np.where(c4, f, t0))
+    t2 = y * t1
+    t3 = 1.0 + t1
+    t4 = y - 1.0
+    t5 = np.exp(f)
     c6 = np.abs(f) < np.abs(y)
     t7 = y - 0.5
-    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - y * t5)
-    t9 = np.where(c4, y + t5 * t3, t8) / (1.0 + t5)
-    t10 = -t9
-    t11 = -(y * t1) / t2 - t3 * t1 / ((1.0 - 1.0 / t2) * (t2 * t2))
-    return np.where((y < 0.0) | (y > 1.0), t11, np.where(c4, t10, np.where(c6, t10, t9)))
+    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - t2) / t3
+    t9 = np.where(f <= -128.0, -((y + t5 * t4) / (1.0 + t5)), np.where(c6, -t8, t8))
+    t10 = -t2 / t3 - t4 * t1 / ((1.0 - 1.0 / t3) * (t3 * t3))
+    return np.where((y < 0.0) | (y > 1.0), t10, t9)
 
 
 def _logistic_loss_d0_0_float32(f: Any, y: Any) -> Any:
@@ -9411,60 +9394,56 @@ def _focal_value_float32(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     # Where y == 0 and f >= 0: 0 if 1 - alpha == 0 else (1 - alpha)*(f + log1p(exp(-f)))*exp(-(0 if
     #     log1p(exp(-f)) == 0 else gamma*log1p(exp(-f)))) (the plain form gives NaN or overflows or
     #     loses digits)
-    # Where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
-    #     plain form gives NaN or overflows)
-    # Where y != 0 and f >= 0.001953125: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the
-    #     plain form collapses to 0 or loses digits)
-    t0 = -f
-    t1 = 1.0 / (1.0 + np.exp(t0))
-    t2 = 1.0 - y
-    t3 = y * t1 + t2 * (1.0 - t1)
-    t4 = 1.0 - alpha
-    c5 = y == 0.0
-    c6 = f < 0.0
-    c7 = f < 0.001953125
-    t8 = np.log1p(np.exp(np.where(c5, -np.abs(f), np.where(c7, f, t0))))
-    t9 = f - t8
-    t10 = gamma * t8
-    t11 = f + t8
-    t12 = np.where(c6, gamma * t9, -np.where(t8 == 0.0, 0.0, t10))
-    t13 = np.exp(np.where(c5, t12, np.where(c7, -t10, -(gamma * t11))))
-    t14 = np.where(c6, t8 * t4 * t13, np.where(t4 == 0.0, 0.0, t4 * t11 * t13))
-    t15 = np.where(c5, t14, np.where(c7, -(alpha * t9 * t13), alpha * t8 * t13))
-    t16 = np.log(t3) * (-(y * alpha + t2 * t4) * np.power(1.0 - t3, gamma))
-    t17 = np.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t16, t15)
-    return np.where((y != 0.0) & (y != 1.0) | (np.isnan(f) | np.isnan(gamma)), np.nan, t17)
+    # Where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the plain form
+    #     gives NaN or overflows)
+    # Where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
+    #     collapses to 0 or loses digits)
+    t0 = 1.0 / (1.0 + np.exp(-f))
+    t1 = 1.0 - y
+    t2 = y * t0 + t1 * (1.0 - t0)
+    t3 = 1.0 - alpha
+    c4 = y == 0.0
+    c5 = f < 0.0
+    t6 = np.log1p(np.exp(-np.abs(f)))
+    t7 = f - t6
+    t8 = gamma * t6
+    t9 = f + t6
+    t10 = np.where(c5, gamma * t7, -np.where(t6 == 0.0, 0.0, t8))
+    t11 = np.exp(np.where(c4, t10, np.where(c5, -t8, -(gamma * t9))))
+    t12 = np.where(c5, t6 * t3 * t11, np.where(t3 == 0.0, 0.0, t3 * t9 * t11))
+    t13 = np.where(c4, t12, np.where(c5, -(alpha * t7 * t11), alpha * t6 * t11))
+    t14 = np.log(t2) * (-(y * alpha + t1 * t3) * np.power(1.0 - t2, gamma))
+    t15 = np.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t14, t13)
+    return np.where((y != 0.0) & (y != 1.0) | (np.isnan(f) | np.isnan(gamma)), np.nan, t15)
 
 
 def _focal_value_float64(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
-    # Where y == 0 and f <= -8.077935669463161e-28: log1p(exp(f))*(1 - alpha)*exp(gamma*(f -
-    #     log1p(exp(f)))) (the plain form collapses to 0 or loses digits)
-    # Where y == 0 and f > -8.077935669463161e-28: 0 if 1 - alpha == 0 else (1 - alpha)*(f +
-    #     log1p(exp(-f)))*exp(-(0 if log1p(exp(-f)) == 0 else gamma*log1p(exp(-f)))) (the plain form
-    #     gives NaN or overflows or loses digits)
-    # Where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
-    #     plain form gives NaN or overflows)
-    # Where y != 0 and f >= 0.001953125: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the
-    #     plain form collapses to 0 or loses digits)
-    t0 = -f
-    t1 = 1.0 / (1.0 + np.exp(t0))
-    t2 = 1.0 - y
-    t3 = y * t1 + t2 * (1.0 - t1)
-    t4 = 1.0 - alpha
-    c5 = y == 0.0
-    c6 = f <= -8.077935669463161e-28
-    c7 = f < 0.001953125
-    t8 = np.log1p(np.exp(np.where(c5, np.where(c6, f, t0), np.where(c7, f, t0))))
-    t9 = f - t8
-    t10 = gamma * t8
-    t11 = f + t8
-    t12 = np.where(c6, gamma * t9, -np.where(t8 == 0.0, 0.0, t10))
-    t13 = np.exp(np.where(c5, t12, np.where(c7, -t10, -(gamma * t11))))
-    t14 = np.where(c6, t8 * t4 * t13, np.where(t4 == 0.0, 0.0, t4 * t11 * t13))
-    t15 = np.where(c5, t14, np.where(c7, -(alpha * t9 * t13), alpha * t8 * t13))
-    t16 = np.log(t3) * (-(y * alpha + t2 * t4) * np.power(1.0 - t3, gamma))
-    t17 = np.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t16, t15)
-    return np.where((y != 0.0) & (y != 1.0) | (np.isnan(f) | np.isnan(gamma)), np.nan, t17)
+    # Where y == 0 and f < 0: log1p(exp(f))*(1 - alpha)*exp(gamma*(f - log1p(exp(f)))) (the plain
+    #     form collapses to 0 or loses digits)
+    # Where y == 0 and f >= 0: 0 if 1 - alpha == 0 else (1 - alpha)*(f + log1p(exp(-f)))*exp(-(0 if
+    #     log1p(exp(-f)) == 0 else gamma*log1p(exp(-f)))) (the plain form gives NaN or overflows or
+    #     loses digits)
+    # Where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the plain form
+    #     gives NaN or overflows)
+    # Where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
+    #     collapses to 0 or loses digits)
+    t0 = 1.0 / (1.0 + np.exp(-f))
+    t1 = 1.0 - y
+    t2 = y * t0 + t1 * (1.0 - t0)
+    t3 = 1.0 - alpha
+    c4 = y == 0.0
+    c5 = f < 0.0
+    t6 = np.log1p(np.exp(-np.abs(f)))
+    t7 = f - t6
+    t8 = gamma * t6
+    t9 = f + t6
+    t10 = np.where(c5, gamma * t7, -np.where(t6 == 0.0, 0.0, t8))
+    t11 = np.exp(np.where(c4, t10, np.where(c5, -t8, -(gamma * t9))))
+    t12 = np.where(c5, t6 * t3 * t11, np.where(t3 == 0.0, 0.0, t3 * t9 * t11))
+    t13 = np.where(c4, t12, np.where(c5, -(alpha * t7 * t11), alpha * t6 * t11))
+    t14 = np.log(t2) * (-(y * alpha + t1 * t3) * np.power(1.0 - t2, gamma))
+    t15 = np.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t14, t13)
+    return np.where((y != 0.0) & (y != 1.0) | (np.isnan(f) | np.isnan(gamma)), np.nan, t15)
 
 
 def _focal_d0_float32(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
@@ -9864,7 +9843,7 @@ def poisson(f: ArrayLike, y: ArrayLike) -> Array:
         d^2/df^2 = exp(f)
 
     Caveats:
-        value, float32: loses digits for f > 0.22
+        value, float32: loses digits for 0.595 < f < 1.46 and 1.6 < y < 4
     """
     return _apply(_poisson, f, y)
 
@@ -9919,33 +9898,26 @@ def _tweedie_d0_float32(f: Any, y: Any, power: Any) -> Any:
 
 
 def _tweedie_d0_float64(f: Any, y: Any, power: Any) -> Any:
-    # Where f*(2 - power) < 0 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 - power))
-    # Where f*(2 - power) < 0 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y -
+    # Where f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
+    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) <
+    #     5.902958103587057e+20 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 -
+    #     power))
+    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) <
+    #     5.902958103587057e+20 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y -
     #     1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ...
     #     (the plain form loses digits)
-    # Where f*(2 - power) >= 0 and f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
-    # Where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
-    #     abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) <
-    #     7.378697629483821e+19: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) +
-    #     (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
-    # Where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
-    #     abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) >=
-    #     7.378697629483821e+19: exp(f*(2 - power)) - y*exp(f*(1 - power))
+    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) >=
+    #     5.902958103587057e+20: exp(f*(2 - power)) - y*exp(f*(1 - power))
     t0 = 2.0 - power
     t1 = f * t0
     t2 = f * (1.0 - power)
-    t3 = y * np.exp(t2)
-    t4 = np.exp(t1) - t3
-    c5 = t1 < 0.0
-    c6 = t1 <= -0.25
-    t7 = -t1
-    t8 = np.exp(np.where(c5, np.where(c6, t1, t7), t7))
-    t9 = y - 1.0
-    t10 = np.expm1(t1)
-    t11 = -(t8 * ((1.0 + t9) * np.expm1(f * (2.0 * t0 - 1.0)) + (t9 - t10 * (2.0 + t10))))
-    t12 = np.where(t2 <= -64.0, t4, np.where(~(np.abs(t11) < 7.378697629483821e19), t4, t11))
-    t13 = np.where(c5, np.where(c6, t8 - t3, t11), t12)
-    return np.where((y < 0.0) | (power < 1.0) | (power > 2.0), t4, t13)
+    t3 = np.exp(t1) - y * np.exp(t2)
+    t4 = y - 1.0
+    t5 = np.expm1(t1)
+    t6 = np.exp(-t1) * ((1.0 + t4) * np.expm1(f * (2.0 * t0 - 1.0)) + (t4 - t5 * (2.0 + t5)))
+    t7 = np.where(np.abs(t3) < 5.902958103587057e20, np.where(t1 <= -0.25, t3, -t6), t3)
+    c8 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    return np.where(c8, t3, np.where(t2 <= -64.0, t3, t7))
 
 
 def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
@@ -10499,11 +10471,11 @@ def gaussian_nll(f: ArrayLike, y: ArrayLike, var: ArrayLike, *, eps: ArrayLike =
             t4 = max(var, eps)
 
     Caveats:
-        value, float32: gives NaN for var = inf and eps > 3.9e-06
+        value, float32: gives NaN for var = inf and 3.9e-06 < eps < 3
         d/df, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
         d/dy, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
         d/dvar, float32: loses digits for var > 4.8e+36 and |f| > 6.5e+37 and |f - y| > 8.2e+37
-            and eps > 3.9e-06
+            and 3.9e-06 < eps < 3
         d^2/df dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >
             8.2e+37
         d^2/dy dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >

@@ -29,11 +29,11 @@
  *         t4 = max(var, eps)
  *
  * Caveats:
- *     value, float32: gives NaN for var = inf and eps > 3.9e-06
+ *     value, float32: gives NaN for var = inf and 3.9e-06 < eps < 3
  *     d/df, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
  *     d/dy, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
  *     d/dvar, float32: loses digits for var > 4.8e+36 and |f| > 6.5e+37 and |f - y| > 8.2e+37 and
- *         eps > 3.9e-06
+ *         3.9e-06 < eps < 3
  *     d^2/df dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
  *     d^2/dy dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
  *     d^2/dvar^2, float32: loses digits for var > 1.2e+13 and |f - y| > 2300

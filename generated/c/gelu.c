@@ -106,8 +106,8 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
-        const bool t1 = v_x < 2.6815615859885194e+154;
-        const bool t2 = v_x <= -5.363123171977039e+154;
+        const bool t1 = v_x <= -5.363123171977039e+154;
+        const bool t2 = v_x < 2.6815615859885194e+154;
         const double t3 = 2.0 * v_x;
         const double t4 = v_x * v_x;
         const double t5 = 0.5 * t4;
@@ -120,8 +120,8 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t12 = 2.5066282746310007 * t11;
         const double t13 = t8 + t12;
         const double t14 = 0.19947114020071635 * t13;
-        const double t15 = gen_select_f64(t2, 0.0, t14);
-        const double t16 = gen_select_f64(t1, t15, 1.0);
+        const double t15 = gen_select_f64(t2, t14, 1.0);
+        const double t16 = gen_select_f64(t1, 0.0, t15);
         const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t17);
@@ -289,8 +289,8 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t5 = t1 * t4;
         const double t6 = gen_select_f64(t0, 0.0, t5);
         const bool t7 = v_x != v_x;
-        const bool t8 = v_x < 2.6815615859885194e+154;
-        const bool t9 = v_x <= -5.363123171977039e+154;
+        const bool t8 = v_x <= -5.363123171977039e+154;
+        const bool t9 = v_x < 2.6815615859885194e+154;
         const double t10 = 2.0 * v_x;
         const double t11 = v_x * v_x;
         const double t12 = 0.5 * t11;
@@ -300,8 +300,8 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t16 = 2.5066282746310007 * t4;
         const double t17 = t15 + t16;
         const double t18 = 0.19947114020071635 * t17;
-        const double t19 = gen_select_f64(t9, 0.0, t18);
-        const double t20 = gen_select_f64(t8, t19, 1.0);
+        const double t19 = gen_select_f64(t9, t18, 1.0);
+        const double t20 = gen_select_f64(t8, 0.0, t19);
         const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
         const bool t22 = v_x < 4.9732323640978664e+86;
         const bool t23 = v_x <= -2.6699837949011376e+95;

@@ -71,13 +71,13 @@ GEN_FUNCTION float gelu_d0_f32(float v_x) {
 }
 
 /* d/dx
-   where x < 2.6815615859885194e+154 and x <= -5.363123171977039e+154: 0 (the plain form gives NaN or collapses to 0)
-   where x < 2.6815615859885194e+154 and x > -5.363123171977039e+154: 0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the plain form collapses to 0 or loses digits)
-   where x >= 2.6815615859885194e+154: 1 (the plain form gives NaN) */
+   where x <= -5.363123171977039e+154: 0 (the plain form gives NaN or collapses to 0)
+   where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154: 0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the plain form collapses to 0 or loses digits)
+   where x > -5.363123171977039e+154 and x >= 2.6815615859885194e+154: 1 (the plain form gives NaN) */
 GEN_FUNCTION double gelu_d0_f64(double v_x) {
     const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 2.6815615859885194e+154;
-    const bool t2 = v_x <= -5.363123171977039e+154;
+    const bool t1 = v_x <= -5.363123171977039e+154;
+    const bool t2 = v_x < 2.6815615859885194e+154;
     const double t3 = 2.0 * v_x;
     const double t4 = v_x * v_x;
     const double t5 = 0.5 * t4;
@@ -90,8 +90,8 @@ GEN_FUNCTION double gelu_d0_f64(double v_x) {
     const double t12 = 2.5066282746310007 * t11;
     const double t13 = t8 + t12;
     const double t14 = 0.19947114020071635 * t13;
-    const double t15 = gen_select_f64(t2, 0.0, t14);
-    const double t16 = gen_select_f64(t1, t15, 1.0);
+    const double t15 = gen_select_f64(t2, t14, 1.0);
+    const double t16 = gen_select_f64(t1, 0.0, t15);
     const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
     return t17;
 }
@@ -191,8 +191,8 @@ GEN_FUNCTION void gelu_chain0_f64(double v_x, double out[3]) {
     const double t5 = t1 * t4;
     const double t6 = gen_select_f64(t0, 0.0, t5);
     const bool t7 = v_x != v_x;
-    const bool t8 = v_x < 2.6815615859885194e+154;
-    const bool t9 = v_x <= -5.363123171977039e+154;
+    const bool t8 = v_x <= -5.363123171977039e+154;
+    const bool t9 = v_x < 2.6815615859885194e+154;
     const double t10 = 2.0 * v_x;
     const double t11 = v_x * v_x;
     const double t12 = 0.5 * t11;
@@ -202,8 +202,8 @@ GEN_FUNCTION void gelu_chain0_f64(double v_x, double out[3]) {
     const double t16 = 2.5066282746310007 * t4;
     const double t17 = t15 + t16;
     const double t18 = 0.19947114020071635 * t17;
-    const double t19 = gen_select_f64(t9, 0.0, t18);
-    const double t20 = gen_select_f64(t8, t19, 1.0);
+    const double t19 = gen_select_f64(t9, t18, 1.0);
+    const double t20 = gen_select_f64(t8, 0.0, t19);
     const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
     const bool t22 = v_x < 4.9732323640978664e+86;
     const bool t23 = v_x <= -2.6699837949011376e+95;

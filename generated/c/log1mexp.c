@@ -91,15 +91,18 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x < 0.0f;
-        const float t1 = gen_abs_f32(v_x);
-        const float t2 = -t1;
-        const float t3 = gen_exp_negative_f32(t2);
-        const float t4 = gen_expm1_negative_f32(t2);
-        const float t5 = t3 / t4;
-        const float t6 = -t5;
+        const float t1 = gen_exp_f32(v_x);
+        const float t2 = -v_x;
+        const float t3 = gen_exp_f32(t2);
+        const float t4 = gen_select_f32(t0, t1, t3);
+        const float t5 = gen_expm1_f32(v_x);
+        const float t6 = gen_expm1_f32(t2);
         const float t7 = gen_select_f32(t0, t5, t6);
+        const float t8 = t4 / t7;
+        const float t9 = -t8;
+        const float t10 = gen_select_f32(t0, t8, t9);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
@@ -114,15 +117,18 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x < 0.0;
-        const double t1 = gen_abs_f64(v_x);
-        const double t2 = -t1;
-        const double t3 = gen_exp_negative_f64(t2);
-        const double t4 = gen_expm1_negative_f64(t2);
-        const double t5 = t3 / t4;
-        const double t6 = -t5;
+        const double t1 = gen_exp_f64(v_x);
+        const double t2 = -v_x;
+        const double t3 = gen_exp_f64(t2);
+        const double t4 = gen_select_f64(t0, t1, t3);
+        const double t5 = gen_expm1_f64(v_x);
+        const double t6 = gen_expm1_f64(t2);
         const double t7 = gen_select_f64(t0, t5, t6);
+        const double t8 = t4 / t7;
+        const double t9 = -t8;
+        const double t10 = gen_select_f64(t0, t8, t9);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
 }
@@ -130,21 +136,15 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 47,
+        .hoisted = 0, .results = 1, .cost = 84,
         .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 47,
+        .hoisted = 0, .results = 1, .cost = 84,
         .loop = loop_d0_f64,
     },
 };
-
-static void rare_d0_0_f32(size_t i, void *const *arrays) {
-    float *const *a = (float *const *)arrays;
-    const float out[1] = {log1mexp_d0_0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-}
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     float *const head0 = arrays[0];
@@ -156,44 +156,21 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x < 0.0f;
-        const bool t1 = v_x <= -0.25f;
-        const float t2 = gen_abs_f32(v_x);
-        const float t3 = -t2;
-        const float t4 = gen_exp_negative_f32(t3);
-        const float t5 = gen_select_f32(t1, t4, 1.0f);
-        const float t6 = gen_select_f32(t0, t5, t4);
-        const float t7 = 1.0f - t4;
+        const float t1 = gen_exp_f32(v_x);
+        const float t2 = -v_x;
+        const float t3 = gen_exp_f32(t2);
+        const float t4 = gen_select_f32(t0, t1, t3);
+        const float t5 = gen_expm1_f32(v_x);
+        const float t6 = t5 * t5;
+        const float t7 = gen_expm1_f32(t2);
         const float t8 = t7 * t7;
-        const float t9 = v_x * v_x;
-        const float t10 = gen_select_f32(t1, t8, t9);
-        const float t11 = -v_x;
-        const float t12 = gen_expm1_f32(t11);
-        const float t13 = t12 * t12;
-        const float t14 = gen_select_f32(t0, t10, t13);
-        const float t15 = t6 / t14;
-        const float t16 = -t15;
-        const float t17 = 0.00016248312f * t9;
-        const float t18 = -0.0041662212f + t17;
-        const float t20 = gen_fma_f32(t9, t18, 0.08333331f);
-        const float t22 = gen_fma_f32(t9, t20, -1.0f);
-        const float t23 = t15 * t22;
-        const float t24 = gen_select_f32(t1, t16, t23);
-        const float t25 = gen_select_f32(t0, t24, t16);
-        const bool t26 = !t1;
-        const bool t27 = t0 & t26;
-        const bool t28 = t2 <= 0.5f;
-        const bool t29 = !t28;
-        const bool t30 = t27 & t29;
+        const float t9 = gen_select_f32(t0, t6, t8);
+        const float t10 = t4 / t9;
+        const float t11 = -t10;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t25);
-        flags[i] = t30;
+        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        flags[i] = 0;
     }
-}
-
-static void rare_d0_0_f64(size_t i, void *const *arrays) {
-    double *const *a = (double *const *)arrays;
-    const double out[1] = {log1mexp_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -206,71 +183,41 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x < 0.0;
-        const bool t1 = v_x <= -0.25;
-        const double t2 = gen_abs_f64(v_x);
-        const double t3 = -t2;
-        const double t4 = gen_exp_negative_f64(t3);
-        const double t5 = gen_select_f64(t1, t4, 1.0);
-        const double t6 = gen_select_f64(t0, t5, t4);
-        const double t7 = 1.0 - t4;
-        const double t8 = t7 * t7;
-        const double t9 = v_x * v_x;
-        const double t10 = gen_select_f64(t1, t8, t9);
-        const double t11 = -v_x;
-        const double t12 = gen_expm1_f64(t11);
+        const double t1 = gen_exp_f64(v_x);
+        const double t2 = -v_x;
+        const double t3 = gen_exp_f64(t2);
+        const double t4 = gen_select_f64(t0, t1, t3);
+        const double t5 = gen_expm1_f64(v_x);
+        const double t6 = t5 * t5;
+        const double t7 = gen_expm1_f64(t2);
+        const double t8 = gen_select_f64(t0, t6, t7);
+        const double t9 = t4 / t8;
+        const double t10 = -t9;
+        const double t11 = t9 / t7;
+        const double t12 = -t11;
         const double t13 = gen_select_f64(t0, t10, t12);
-        const double t14 = t6 / t13;
-        const double t15 = -t14;
-        const double t16 = -5.6627373925132725e-09 * t9;
-        const double t17 = 1.878395626321257e-07 + t16;
-        const double t19 = gen_fma_f64(t9, t17, -5.787028323968509e-06);
-        const double t21 = gen_fma_f64(t9, t19, 0.00016534391458271442);
-        const double t23 = gen_fma_f64(t9, t21, -0.004166666666634983);
-        const double t25 = gen_fma_f64(t9, t23, 0.08333333333333284);
-        const double t27 = gen_fma_f64(t9, t25, -1.0);
-        const double t28 = t14 * t27;
-        const double t29 = gen_select_f64(t1, t15, t28);
-        const double t30 = t14 / t12;
-        const double t31 = -t30;
-        const double t32 = gen_select_f64(t0, t29, t31);
-        const bool t33 = !t1;
-        const bool t34 = t0 & t33;
-        const bool t35 = t2 <= 0.5;
-        const bool t36 = !t35;
-        const bool t37 = t34 & t36;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t32);
-        flags[i] = t37;
+        out0[i] = gen_times_heads_f64(h0, h1, t13);
+        flags[i] = 0;
     }
 }
 
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 70,
+        .hoisted = 0, .results = 1, .cost = 85,
         .loop = loop_d0_0_f32,
-        .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 82,
+        .hoisted = 0, .results = 1, .cost = 92,
         .loop = loop_d0_0_f64,
-        .rare = rare_d0_0_f64,
     },
 };
 
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-
-static void rare_chain0_f32(size_t i, void *const *arrays) {
-    float *const *a = (float *const *)arrays;
-    float out[3];
-    log1mexp_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
-}
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
     float *const head0 = arrays[0];
@@ -299,48 +246,27 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25f;
         const float t14 = gen_select_f32(t13, t11, t6);
         const float t15 = gen_select_f32(t0, t12, t14);
-        const float t16 = t4 / t7;
-        const float t17 = -t16;
-        const float t18 = gen_select_f32(t0, t16, t17);
-        const float t19 = gen_select_f32(t1, t4, 1.0f);
-        const float t20 = gen_select_f32(t0, t19, t4);
-        const float t21 = 1.0f - t4;
-        const float t22 = t21 * t21;
-        const float t23 = v_x * v_x;
-        const float t24 = gen_select_f32(t1, t22, t23);
-        const float t25 = -v_x;
-        const float t26 = gen_expm1_f32(t25);
-        const float t27 = t26 * t26;
-        const float t28 = gen_select_f32(t0, t24, t27);
-        const float t29 = t20 / t28;
+        const float t16 = gen_exp_f32(v_x);
+        const float t17 = -v_x;
+        const float t18 = gen_exp_f32(t17);
+        const float t19 = gen_select_f32(t0, t16, t18);
+        const float t20 = gen_expm1_f32(v_x);
+        const float t21 = gen_expm1_f32(t17);
+        const float t22 = gen_select_f32(t0, t20, t21);
+        const float t23 = t19 / t22;
+        const float t24 = -t23;
+        const float t25 = gen_select_f32(t0, t23, t24);
+        const float t26 = t20 * t20;
+        const float t27 = t21 * t21;
+        const float t28 = gen_select_f32(t0, t26, t27);
+        const float t29 = t19 / t28;
         const float t30 = -t29;
-        const float t31 = 0.00016248312f * t23;
-        const float t32 = -0.0041662212f + t31;
-        const float t34 = gen_fma_f32(t23, t32, 0.08333331f);
-        const float t36 = gen_fma_f32(t23, t34, -1.0f);
-        const float t37 = t29 * t36;
-        const float t38 = gen_select_f32(t1, t30, t37);
-        const float t39 = gen_select_f32(t0, t38, t30);
-        const bool t40 = !t1;
-        const bool t41 = t0 & t40;
-        const bool t42 = t2 <= 0.5f;
-        const bool t43 = !t42;
-        const bool t44 = t41 & t43;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t18);
-        out2[i] = gen_times_heads_f32(h0, h1, t39);
-        flags[i] = t44;
+        out1[i] = gen_times_heads_f32(h0, h1, t25);
+        out2[i] = gen_times_heads_f32(h0, h1, t30);
+        flags[i] = 0;
     }
-}
-
-static void rare_chain0_f64(size_t i, void *const *arrays) {
-    double *const *a = (double *const *)arrays;
-    double out[3];
-    log1mexp_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
@@ -370,57 +296,41 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25;
         const double t14 = gen_select_f64(t13, t11, t6);
         const double t15 = gen_select_f64(t0, t12, t14);
-        const double t16 = t4 / t7;
-        const double t17 = -t16;
-        const double t18 = gen_select_f64(t0, t16, t17);
-        const double t19 = gen_select_f64(t1, t4, 1.0);
-        const double t20 = gen_select_f64(t0, t19, t4);
-        const double t21 = 1.0 - t4;
-        const double t22 = t21 * t21;
-        const double t23 = v_x * v_x;
-        const double t24 = gen_select_f64(t1, t22, t23);
-        const double t25 = -v_x;
-        const double t26 = gen_expm1_f64(t25);
-        const double t27 = gen_select_f64(t0, t24, t26);
-        const double t28 = t20 / t27;
+        const double t16 = gen_exp_f64(v_x);
+        const double t17 = -v_x;
+        const double t18 = gen_exp_f64(t17);
+        const double t19 = gen_select_f64(t0, t16, t18);
+        const double t20 = gen_expm1_f64(v_x);
+        const double t21 = gen_expm1_f64(t17);
+        const double t22 = gen_select_f64(t0, t20, t21);
+        const double t23 = t19 / t22;
+        const double t24 = -t23;
+        const double t25 = gen_select_f64(t0, t23, t24);
+        const double t26 = t20 * t20;
+        const double t27 = gen_select_f64(t0, t26, t21);
+        const double t28 = t19 / t27;
         const double t29 = -t28;
-        const double t30 = -5.6627373925132725e-09 * t23;
-        const double t31 = 1.878395626321257e-07 + t30;
-        const double t33 = gen_fma_f64(t23, t31, -5.787028323968509e-06);
-        const double t35 = gen_fma_f64(t23, t33, 0.00016534391458271442);
-        const double t37 = gen_fma_f64(t23, t35, -0.004166666666634983);
-        const double t39 = gen_fma_f64(t23, t37, 0.08333333333333284);
-        const double t41 = gen_fma_f64(t23, t39, -1.0);
-        const double t42 = t28 * t41;
-        const double t43 = gen_select_f64(t1, t29, t42);
-        const double t44 = t28 / t26;
-        const double t45 = -t44;
-        const double t46 = gen_select_f64(t0, t43, t45);
-        const bool t47 = !t1;
-        const bool t48 = t0 & t47;
-        const bool t49 = t2 <= 0.5;
-        const bool t50 = !t49;
-        const bool t51 = t48 & t50;
+        const double t30 = t28 / t21;
+        const double t31 = -t30;
+        const double t32 = gen_select_f64(t0, t29, t31);
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t18);
-        out2[i] = gen_times_heads_f64(h0, h1, t46);
-        flags[i] = t51;
+        out1[i] = gen_times_heads_f64(h0, h1, t25);
+        out2[i] = gen_times_heads_f64(h0, h1, t32);
+        flags[i] = 0;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 158,
+        .hoisted = 0, .results = 3, .cost = 193,
         .loop = loop_chain0_f32,
-        .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 170,
+        .hoisted = 0, .results = 3, .cost = 200,
         .loop = loop_chain0_f64,
-        .rare = rare_chain0_f64,
     },
 };
 

@@ -71,14 +71,17 @@ GEN_FUNCTION double log1mexp_value_f64(double v_x) {
    where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_FUNCTION float log1mexp_d0_f32(float v_x) {
     const bool t0 = v_x < 0.0f;
-    const float t1 = gen_abs_f32(v_x);
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = gen_expm1_negative_f32(t2);
-    const float t5 = t3 / t4;
-    const float t6 = -t5;
+    const float t1 = gen_exp_f32(v_x);
+    const float t2 = -v_x;
+    const float t3 = gen_exp_f32(t2);
+    const float t4 = gen_select_f32(t0, t1, t3);
+    const float t5 = gen_expm1_f32(v_x);
+    const float t6 = gen_expm1_f32(t2);
     const float t7 = gen_select_f32(t0, t5, t6);
-    return t7;
+    const float t8 = t4 / t7;
+    const float t9 = -t8;
+    const float t10 = gen_select_f32(t0, t8, t9);
+    return t10;
 }
 
 /* d/dx
@@ -86,110 +89,57 @@ GEN_FUNCTION float log1mexp_d0_f32(float v_x) {
    where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_FUNCTION double log1mexp_d0_f64(double v_x) {
     const bool t0 = v_x < 0.0;
-    const double t1 = gen_abs_f64(v_x);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = gen_expm1_negative_f64(t2);
-    const double t5 = t3 / t4;
-    const double t6 = -t5;
+    const double t1 = gen_exp_f64(v_x);
+    const double t2 = -v_x;
+    const double t3 = gen_exp_f64(t2);
+    const double t4 = gen_select_f64(t0, t1, t3);
+    const double t5 = gen_expm1_f64(v_x);
+    const double t6 = gen_expm1_f64(t2);
     const double t7 = gen_select_f64(t0, t5, t6);
-    return t7;
+    const double t8 = t4 / t7;
+    const double t9 = -t8;
+    const double t10 = gen_select_f64(t0, t8, t9);
+    return t10;
 }
 
 /* d^2/dx^2
-   where x < 0 and x <= -0.25: -exp(x)/(1 - exp(x))**2
-   where x < 0 and x > -0.25: 1/x**2*(-1 + x**2*(0.08333331111041391 + x**2*(-0.004166221362652031 + 0.0001624831149429149*x**2))) (the plain form overflows or loses digits)
+   where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x)**2 (the plain form overflows or loses digits) */
 GEN_FUNCTION float log1mexp_d0_0_f32(float v_x) {
     const bool t0 = v_x < 0.0f;
-    const bool t1 = v_x <= -0.25f;
-    const float t2 = gen_abs_f32(v_x);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = gen_select_f32(t1, t4, 1.0f);
-    const float t6 = gen_select_f32(t0, t5, t4);
-    const float t7 = 1.0f - t4;
+    const float t1 = gen_exp_f32(v_x);
+    const float t2 = -v_x;
+    const float t3 = gen_exp_f32(t2);
+    const float t4 = gen_select_f32(t0, t1, t3);
+    const float t5 = gen_expm1_f32(v_x);
+    const float t6 = t5 * t5;
+    const float t7 = gen_expm1_f32(t2);
     const float t8 = t7 * t7;
-    const float t9 = v_x * v_x;
-    const float t10 = gen_select_f32(t1, t8, t9);
-    const float t11 = -v_x;
-    const float t12 = gen_expm1_f32(t11);
-    const float t13 = t12 * t12;
-    const float t14 = gen_select_f32(t0, t10, t13);
-    const float t15 = t6 / t14;
-    const float t16 = -t15;
-    const bool t17 = !t1;
-    const bool t18 = t0 & t17;
-    const bool t19 = t2 <= 0.5f;
-    const bool t20 = !t19;
-    const bool t21 = t18 & t20;
-    const float t22 = gen_sign_f32(v_x);
-    const float t23 = t22 * t22;
-    const float t24 = t4 * t23;
-    const float t25 = 1.0f / t7;
-    const float t26 = t4 / t8;
-    const float t27 = t25 + t26;
-    const float t28 = t24 * t27;
-    const float t29 = -t28;
-    const float t30 = 0.00016248312f * t9;
-    const float t31 = -0.0041662212f + t30;
-    const float t33 = gen_fma_f32(t9, t31, 0.08333331f);
-    const float t35 = gen_fma_f32(t9, t33, -1.0f);
-    const float t36 = t15 * t35;
-    const float t37 = gen_select_f32(t21, t29, t36);
-    const float t38 = gen_select_f32(t1, t16, t37);
-    const float t39 = gen_select_f32(t0, t38, t16);
-    return t39;
+    const float t9 = gen_select_f32(t0, t6, t8);
+    const float t10 = t4 / t9;
+    const float t11 = -t10;
+    return t11;
 }
 
 /* d^2/dx^2
-   where x < 0 and x <= -0.25: -exp(x)/(1 - exp(x))**2
-   where x < 0 and x > -0.25: 1/x**2*(-1 + x**2*(0.08333333333333284 + x**2*(-0.004166666666634983 + x**2*(0.00016534391458271442 + x**2*(-5.787028323968509e-06 + x**2*(1.878395626321257e-07 + -5.6627373925132725e-09*x**2)))))) (the plain form overflows or loses digits)
+   where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_FUNCTION double log1mexp_d0_0_f64(double v_x) {
     const bool t0 = v_x < 0.0;
-    const bool t1 = v_x <= -0.25;
-    const double t2 = gen_abs_f64(v_x);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = gen_select_f64(t1, t4, 1.0);
-    const double t6 = gen_select_f64(t0, t5, t4);
-    const double t7 = 1.0 - t4;
-    const double t8 = t7 * t7;
-    const double t9 = v_x * v_x;
-    const double t10 = gen_select_f64(t1, t8, t9);
-    const double t11 = -v_x;
-    const double t12 = gen_expm1_f64(t11);
+    const double t1 = gen_exp_f64(v_x);
+    const double t2 = -v_x;
+    const double t3 = gen_exp_f64(t2);
+    const double t4 = gen_select_f64(t0, t1, t3);
+    const double t5 = gen_expm1_f64(v_x);
+    const double t6 = t5 * t5;
+    const double t7 = gen_expm1_f64(t2);
+    const double t8 = gen_select_f64(t0, t6, t7);
+    const double t9 = t4 / t8;
+    const double t10 = -t9;
+    const double t11 = t9 / t7;
+    const double t12 = -t11;
     const double t13 = gen_select_f64(t0, t10, t12);
-    const double t14 = t6 / t13;
-    const double t15 = -t14;
-    const bool t16 = !t1;
-    const bool t17 = t0 & t16;
-    const bool t18 = t2 <= 0.5;
-    const bool t19 = !t18;
-    const bool t20 = t17 & t19;
-    const double t21 = gen_sign_f64(v_x);
-    const double t22 = t21 * t21;
-    const double t23 = t4 * t22;
-    const double t24 = 1.0 / t7;
-    const double t25 = t4 / t8;
-    const double t26 = t24 + t25;
-    const double t27 = t23 * t26;
-    const double t28 = -t27;
-    const double t29 = -5.6627373925132725e-09 * t9;
-    const double t30 = 1.878395626321257e-07 + t29;
-    const double t32 = gen_fma_f64(t9, t30, -5.787028323968509e-06);
-    const double t34 = gen_fma_f64(t9, t32, 0.00016534391458271442);
-    const double t36 = gen_fma_f64(t9, t34, -0.004166666666634983);
-    const double t38 = gen_fma_f64(t9, t36, 0.08333333333333284);
-    const double t40 = gen_fma_f64(t9, t38, -1.0);
-    const double t41 = t14 * t40;
-    const double t42 = gen_select_f64(t20, t28, t41);
-    const double t43 = gen_select_f64(t1, t15, t42);
-    const double t44 = t14 / t12;
-    const double t45 = -t44;
-    const double t46 = gen_select_f64(t0, t43, t45);
-    return t46;
+    return t13;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -210,45 +160,24 @@ GEN_FUNCTION void log1mexp_chain0_f32(float v_x, float out[3]) {
     const bool t13 = v_x < 0.25f;
     const float t14 = gen_select_f32(t13, t11, t6);
     const float t15 = gen_select_f32(t0, t12, t14);
-    const float t16 = t4 / t7;
-    const float t17 = -t16;
-    const float t18 = gen_select_f32(t0, t16, t17);
-    const float t19 = gen_select_f32(t1, t4, 1.0f);
-    const float t20 = gen_select_f32(t0, t19, t4);
-    const float t21 = 1.0f - t4;
-    const float t22 = t21 * t21;
-    const float t23 = v_x * v_x;
-    const float t24 = gen_select_f32(t1, t22, t23);
-    const float t25 = -v_x;
-    const float t26 = gen_expm1_f32(t25);
-    const float t27 = t26 * t26;
-    const float t28 = gen_select_f32(t0, t24, t27);
-    const float t29 = t20 / t28;
+    const float t16 = gen_exp_f32(v_x);
+    const float t17 = -v_x;
+    const float t18 = gen_exp_f32(t17);
+    const float t19 = gen_select_f32(t0, t16, t18);
+    const float t20 = gen_expm1_f32(v_x);
+    const float t21 = gen_expm1_f32(t17);
+    const float t22 = gen_select_f32(t0, t20, t21);
+    const float t23 = t19 / t22;
+    const float t24 = -t23;
+    const float t25 = gen_select_f32(t0, t23, t24);
+    const float t26 = t20 * t20;
+    const float t27 = t21 * t21;
+    const float t28 = gen_select_f32(t0, t26, t27);
+    const float t29 = t19 / t28;
     const float t30 = -t29;
-    const bool t31 = !t1;
-    const bool t32 = t0 & t31;
-    const bool t33 = t2 <= 0.5f;
-    const bool t34 = !t33;
-    const bool t35 = t32 & t34;
-    const float t36 = gen_sign_f32(v_x);
-    const float t37 = t36 * t36;
-    const float t38 = t4 * t37;
-    const float t39 = 1.0f / t21;
-    const float t40 = t4 / t22;
-    const float t41 = t39 + t40;
-    const float t42 = t38 * t41;
-    const float t43 = -t42;
-    const float t44 = 0.00016248312f * t23;
-    const float t45 = -0.0041662212f + t44;
-    const float t47 = gen_fma_f32(t23, t45, 0.08333331f);
-    const float t49 = gen_fma_f32(t23, t47, -1.0f);
-    const float t50 = t29 * t49;
-    const float t51 = gen_select_f32(t35, t43, t50);
-    const float t52 = gen_select_f32(t1, t30, t51);
-    const float t53 = gen_select_f32(t0, t52, t30);
     out[0] = t15;
-    out[1] = t18;
-    out[2] = t53;
+    out[1] = t25;
+    out[2] = t30;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -269,49 +198,26 @@ GEN_FUNCTION void log1mexp_chain0_f64(double v_x, double out[3]) {
     const bool t13 = v_x < 0.25;
     const double t14 = gen_select_f64(t13, t11, t6);
     const double t15 = gen_select_f64(t0, t12, t14);
-    const double t16 = t4 / t7;
-    const double t17 = -t16;
-    const double t18 = gen_select_f64(t0, t16, t17);
-    const double t19 = gen_select_f64(t1, t4, 1.0);
-    const double t20 = gen_select_f64(t0, t19, t4);
-    const double t21 = 1.0 - t4;
-    const double t22 = t21 * t21;
-    const double t23 = v_x * v_x;
-    const double t24 = gen_select_f64(t1, t22, t23);
-    const double t25 = -v_x;
-    const double t26 = gen_expm1_f64(t25);
-    const double t27 = gen_select_f64(t0, t24, t26);
-    const double t28 = t20 / t27;
+    const double t16 = gen_exp_f64(v_x);
+    const double t17 = -v_x;
+    const double t18 = gen_exp_f64(t17);
+    const double t19 = gen_select_f64(t0, t16, t18);
+    const double t20 = gen_expm1_f64(v_x);
+    const double t21 = gen_expm1_f64(t17);
+    const double t22 = gen_select_f64(t0, t20, t21);
+    const double t23 = t19 / t22;
+    const double t24 = -t23;
+    const double t25 = gen_select_f64(t0, t23, t24);
+    const double t26 = t20 * t20;
+    const double t27 = gen_select_f64(t0, t26, t21);
+    const double t28 = t19 / t27;
     const double t29 = -t28;
-    const bool t30 = !t1;
-    const bool t31 = t0 & t30;
-    const bool t32 = t2 <= 0.5;
-    const bool t33 = !t32;
-    const bool t34 = t31 & t33;
-    const double t35 = gen_sign_f64(v_x);
-    const double t36 = t35 * t35;
-    const double t37 = t4 * t36;
-    const double t38 = 1.0 / t21;
-    const double t39 = t4 / t22;
-    const double t40 = t38 + t39;
-    const double t41 = t37 * t40;
-    const double t42 = -t41;
-    const double t43 = -5.6627373925132725e-09 * t23;
-    const double t44 = 1.878395626321257e-07 + t43;
-    const double t46 = gen_fma_f64(t23, t44, -5.787028323968509e-06);
-    const double t48 = gen_fma_f64(t23, t46, 0.00016534391458271442);
-    const double t50 = gen_fma_f64(t23, t48, -0.004166666666634983);
-    const double t52 = gen_fma_f64(t23, t50, 0.08333333333333284);
-    const double t54 = gen_fma_f64(t23, t52, -1.0);
-    const double t55 = t28 * t54;
-    const double t56 = gen_select_f64(t34, t42, t55);
-    const double t57 = gen_select_f64(t1, t29, t56);
-    const double t58 = t28 / t26;
-    const double t59 = -t58;
-    const double t60 = gen_select_f64(t0, t57, t59);
+    const double t30 = t28 / t21;
+    const double t31 = -t30;
+    const double t32 = gen_select_f64(t0, t29, t31);
     out[0] = t15;
-    out[1] = t18;
-    out[2] = t60;
+    out[1] = t25;
+    out[2] = t32;
 }
 
 #endif

@@ -9,9 +9,6 @@
  * Derivatives:
  *     d/df = sinh(f - y)/cosh(f - y)
  *     d^2/df^2 = 1 - sinh(f - y)**2/cosh(f - y)**2
- *
- * Caveats:
- *     d^2/df^2, float64: loses digits for f - y > 43
  */
 #ifndef GEN_OPS_OP_log_cosh_H
 #define GEN_OPS_OP_log_cosh_H
@@ -19,41 +16,47 @@
 #include "gen-ops-math.h"
 
 /* value
-   where f - y <= -80: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
-   where f - y > -80 and f - y < 4: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
-   where f - y > -80 and f - y >= 4: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows) */
+   where f - y < 0 and f - y <= -80: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
+   where f - y < 0 and f - y > -80: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
+   where f - y >= 0 and f - y < 4: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
+   where f - y >= 0 and f - y >= 4: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows) */
 GEN_FUNCTION float log_cosh_value_f32(float v_f, float v_y) {
     const float t0 = v_f - v_y;
-    const bool t1 = t0 <= -80.0f;
-    const float t2 = -t0;
-    const float t3 = gen_select_f32(t1, t0, t2);
-    const float t4 = gen_exp_f32(t3);
-    const float t5 = t4 * t4;
-    const bool t6 = t0 < 4.0f;
-    const float t7 = gen_expm1_f32(t0);
-    const float t8 = t7 * t7;
-    const float t9 = 0.5f * t8;
-    const float t10 = t4 * t9;
-    const float t11 = gen_select_f32(t6, t10, t5);
-    const float t12 = gen_select_f32(t1, t5, t11);
-    const float t13 = gen_log1p_f32(t12);
-    const float t14 = 0.6931472f - t13;
-    const float t15 = t0 + t14;
-    const float t16 = -t15;
-    const float t17 = t13 - 0.6931472f;
+    const bool t1 = t0 < 0.0f;
+    const bool t2 = t0 <= -80.0f;
+    const float t3 = -t0;
+    const float t4 = gen_select_f32(t2, t0, t3);
+    const float t5 = gen_select_f32(t1, t4, t3);
+    const float t6 = gen_exp_f32(t5);
+    const float t7 = t6 * t6;
+    const float t8 = gen_expm1_f32(t0);
+    const float t9 = t8 * t8;
+    const float t10 = 0.5f * t9;
+    const float t11 = t6 * t10;
+    const float t12 = gen_select_f32(t2, t7, t11);
+    const bool t13 = t0 < 4.0f;
+    const float t14 = gen_select_f32(t13, t11, t7);
+    const float t15 = gen_select_f32(t1, t12, t14);
+    const float t16 = gen_log1p_f32(t15);
+    const float t17 = 0.6931472f - t16;
     const float t18 = t0 + t17;
-    const float t19 = gen_select_f32(t6, t13, t18);
-    const float t20 = gen_select_f32(t1, t16, t19);
-    return t20;
+    const float t19 = -t18;
+    const float t20 = gen_select_f32(t2, t19, t16);
+    const float t21 = t16 - 0.6931472f;
+    const float t22 = t0 + t21;
+    const float t23 = gen_select_f32(t13, t16, t22);
+    const float t24 = gen_select_f32(t1, t20, t23);
+    return t24;
 }
 
 /* value
-   where f - y < 128 and f - y <= -256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
-   where f - y < 128 and f - y > -256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
-   where f - y >= 128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows) */
+   where f - y < 0 and f - y <= -256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
+   where f - y < 0 and f - y > -256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
+   where f - y >= 0 and f - y < 128: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
+   where f - y >= 0 and f - y >= 128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows) */
 GEN_FUNCTION double log_cosh_value_f64(double v_f, double v_y) {
     const double t0 = v_f - v_y;
-    const bool t1 = t0 < 128.0;
+    const bool t1 = t0 < 0.0;
     const bool t2 = t0 <= -256.0;
     const double t3 = -t0;
     const double t4 = gen_select_f64(t2, t0, t3);
@@ -65,16 +68,19 @@ GEN_FUNCTION double log_cosh_value_f64(double v_f, double v_y) {
     const double t10 = 0.5 * t9;
     const double t11 = t6 * t10;
     const double t12 = gen_select_f64(t2, t7, t11);
-    const double t13 = gen_select_f64(t1, t12, t7);
-    const double t14 = gen_log1p_f64(t13);
-    const double t15 = 0.6931471805599453 - t14;
-    const double t16 = t0 + t15;
-    const double t17 = -t16;
-    const double t18 = gen_select_f64(t2, t17, t14);
-    const double t19 = t14 - 0.6931471805599453;
-    const double t20 = t0 + t19;
-    const double t21 = gen_select_f64(t1, t18, t20);
-    return t21;
+    const bool t13 = t0 < 128.0;
+    const double t14 = gen_select_f64(t13, t11, t7);
+    const double t15 = gen_select_f64(t1, t12, t14);
+    const double t16 = gen_log1p_f64(t15);
+    const double t17 = 0.6931471805599453 - t16;
+    const double t18 = t0 + t17;
+    const double t19 = -t18;
+    const double t20 = gen_select_f64(t2, t19, t16);
+    const double t21 = t16 - 0.6931471805599453;
+    const double t22 = t0 + t21;
+    const double t23 = gen_select_f64(t13, t16, t22);
+    const double t24 = gen_select_f64(t1, t20, t23);
+    return t24;
 }
 
 /* d/df
@@ -171,10 +177,10 @@ GEN_FUNCTION float log_cosh_d0_0_f32(float v_f, float v_y) {
 }
 
 /* d^2/df^2
-   where abs(4*exp(2*f)*exp(-2*y)) < 8.044684757965558e+154: 4*exp(2*f)*exp(-2*y)/(1 + exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where abs(4*exp(2*f)*exp(-2*y)) >= 8.044684757965558e+154 and f - y < 0: 4*exp(2*(f - y))/(1 + exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 8.044684757965558e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses to 0)
-   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 8.044684757965558e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits) */
+   where abs(4*exp(2*f)*exp(-2*y)) < 5.363123171977039e+154: 4*exp(2*f)*exp(-2*y)/(1 + exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+   where abs(4*exp(2*f)*exp(-2*y)) >= 5.363123171977039e+154 and f - y < 0: 4*exp(2*(f - y))/(1 + exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses to 0)
+   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_FUNCTION double log_cosh_d0_0_f64(double v_f, double v_y) {
     const double t0 = 2.0 * v_f;
     const double t1 = gen_exp_f64(t0);
@@ -184,7 +190,7 @@ GEN_FUNCTION double log_cosh_d0_0_f64(double v_f, double v_y) {
     const double t5 = t1 * t4;
     const double t6 = 4.0 * t5;
     const double t7 = gen_abs_f64(t6);
-    const bool t8 = t7 < 8.044684757965558e+154;
+    const bool t8 = t7 < 5.363123171977039e+154;
     const bool t9 = !t8;
     const double t10 = v_f - v_y;
     const bool t11 = t10 < 0.0;
@@ -221,81 +227,84 @@ GEN_FUNCTION double log_cosh_d0_0_f64(double v_f, double v_y) {
 /* value, d/df, d^2/df^2 */
 GEN_FUNCTION void log_cosh_chain0_f32(float v_f, float v_y, float out[3]) {
     const float t0 = v_f - v_y;
-    const bool t1 = t0 <= -80.0f;
-    const float t2 = -t0;
-    const float t3 = gen_select_f32(t1, t0, t2);
-    const float t4 = gen_exp_f32(t3);
-    const float t5 = t4 * t4;
-    const bool t6 = t0 < 4.0f;
-    const float t7 = gen_expm1_f32(t0);
-    const float t8 = t7 * t7;
-    const float t9 = 0.5f * t8;
-    const float t10 = t4 * t9;
-    const float t11 = gen_select_f32(t6, t10, t5);
-    const float t12 = gen_select_f32(t1, t5, t11);
-    const float t13 = gen_log1p_f32(t12);
-    const float t14 = 0.6931472f - t13;
-    const float t15 = t0 + t14;
-    const float t16 = -t15;
-    const float t17 = t13 - 0.6931472f;
+    const bool t1 = t0 < 0.0f;
+    const bool t2 = t0 <= -80.0f;
+    const float t3 = -t0;
+    const float t4 = gen_select_f32(t2, t0, t3);
+    const float t5 = gen_select_f32(t1, t4, t3);
+    const float t6 = gen_exp_f32(t5);
+    const float t7 = t6 * t6;
+    const float t8 = gen_expm1_f32(t0);
+    const float t9 = t8 * t8;
+    const float t10 = 0.5f * t9;
+    const float t11 = t6 * t10;
+    const float t12 = gen_select_f32(t2, t7, t11);
+    const bool t13 = t0 < 4.0f;
+    const float t14 = gen_select_f32(t13, t11, t7);
+    const float t15 = gen_select_f32(t1, t12, t14);
+    const float t16 = gen_log1p_f32(t15);
+    const float t17 = 0.6931472f - t16;
     const float t18 = t0 + t17;
-    const float t19 = gen_select_f32(t6, t13, t18);
-    const float t20 = gen_select_f32(t1, t16, t19);
-    const bool t21 = t0 <= -1.0f;
-    const float t22 = 2.0f * t0;
-    const float t23 = -t22;
-    const float t24 = gen_select_f32(t21, t22, t23);
-    const float t25 = gen_exp_f32(t24);
-    const float t26 = 1.0f - t25;
-    const bool t27 = t0 < 1.0f;
-    const float t28 = gen_sinh_f32(t0);
-    const float t29 = gen_select_f32(t27, t28, t26);
-    const float t30 = gen_select_f32(t21, t26, t29);
-    const float t31 = 1.0f + t25;
-    const float t32 = gen_cosh_f32(t0);
-    const float t33 = gen_select_f32(t27, t32, t31);
-    const float t34 = gen_select_f32(t21, t31, t33);
-    const float t35 = t30 / t34;
-    const float t36 = -t35;
-    const float t37 = gen_select_f32(t21, t36, t35);
-    const bool t38 = t0 < 0.0f;
-    const float t39 = 2.0f * v_y;
-    const float t40 = gen_abs_f32(t39);
-    const bool t41 = t40 < 88.0f;
-    const float t42 = 2.0f * v_f;
-    const float t43 = gen_select_f32(t41, t42, t22);
-    const float t44 = gen_abs_f32(t42);
-    const bool t45 = t44 < 80.0f;
-    const float t46 = gen_select_f32(t45, t39, t23);
-    const float t47 = gen_select_f32(t38, t43, t46);
-    const float t48 = gen_exp_f32(t47);
-    const float t49 = -t39;
-    const float t50 = -t42;
-    const float t51 = gen_select_f32(t38, t49, t50);
-    const float t52 = gen_exp_f32(t51);
-    const float t53 = t48 * t52;
-    const float t54 = 4.0f * t53;
-    const float t55 = 4.0f * t48;
-    const float t56 = gen_select_f32(t41, t54, t55);
-    const float t57 = gen_select_f32(t45, t54, t55);
-    const float t58 = gen_select_f32(t38, t56, t57);
-    const float t59 = 1.0f + t53;
-    const float t60 = t59 * t59;
-    const float t61 = 1.0f + t48;
-    const float t62 = t61 * t61;
-    const float t63 = gen_select_f32(t41, t60, t62);
-    const float t64 = gen_select_f32(t45, t60, t62);
-    const float t65 = gen_select_f32(t38, t63, t64);
-    const float t66 = t58 / t65;
-    out[0] = t20;
-    out[1] = t37;
-    out[2] = t66;
+    const float t19 = -t18;
+    const float t20 = gen_select_f32(t2, t19, t16);
+    const float t21 = t16 - 0.6931472f;
+    const float t22 = t0 + t21;
+    const float t23 = gen_select_f32(t13, t16, t22);
+    const float t24 = gen_select_f32(t1, t20, t23);
+    const bool t25 = t0 <= -1.0f;
+    const float t26 = 2.0f * t0;
+    const float t27 = -t26;
+    const float t28 = gen_select_f32(t25, t26, t27);
+    const float t29 = gen_exp_f32(t28);
+    const float t30 = 1.0f - t29;
+    const bool t31 = t0 < 1.0f;
+    const float t32 = gen_sinh_f32(t0);
+    const float t33 = gen_select_f32(t31, t32, t30);
+    const float t34 = gen_select_f32(t25, t30, t33);
+    const float t35 = 1.0f + t29;
+    const float t36 = gen_cosh_f32(t0);
+    const float t37 = gen_select_f32(t31, t36, t35);
+    const float t38 = gen_select_f32(t25, t35, t37);
+    const float t39 = t34 / t38;
+    const float t40 = -t39;
+    const float t41 = gen_select_f32(t25, t40, t39);
+    const float t42 = 2.0f * v_y;
+    const float t43 = gen_abs_f32(t42);
+    const bool t44 = t43 < 88.0f;
+    const float t45 = 2.0f * v_f;
+    const float t46 = gen_select_f32(t44, t45, t26);
+    const float t47 = gen_abs_f32(t45);
+    const bool t48 = t47 < 80.0f;
+    const float t49 = gen_select_f32(t48, t42, t27);
+    const float t50 = gen_select_f32(t1, t46, t49);
+    const float t51 = gen_exp_f32(t50);
+    const float t52 = -t42;
+    const float t53 = -t45;
+    const float t54 = gen_select_f32(t1, t52, t53);
+    const float t55 = gen_exp_f32(t54);
+    const float t56 = t51 * t55;
+    const float t57 = 4.0f * t56;
+    const float t58 = 4.0f * t51;
+    const float t59 = gen_select_f32(t44, t57, t58);
+    const float t60 = gen_select_f32(t48, t57, t58);
+    const float t61 = gen_select_f32(t1, t59, t60);
+    const float t62 = 1.0f + t56;
+    const float t63 = t62 * t62;
+    const float t64 = 1.0f + t51;
+    const float t65 = t64 * t64;
+    const float t66 = gen_select_f32(t44, t63, t65);
+    const float t67 = gen_select_f32(t48, t63, t65);
+    const float t68 = gen_select_f32(t1, t66, t67);
+    const float t69 = t61 / t68;
+    out[0] = t24;
+    out[1] = t41;
+    out[2] = t69;
 }
 
 /* value, d/df, d^2/df^2 */
 GEN_FUNCTION void log_cosh_chain0_f64(double v_f, double v_y, double out[3]) {
     const double t0 = v_f - v_y;
-    const bool t1 = t0 < 128.0;
+    const bool t1 = t0 < 0.0;
     const bool t2 = t0 <= -256.0;
     const double t3 = -t0;
     const double t4 = gen_select_f64(t2, t0, t3);
@@ -307,71 +316,73 @@ GEN_FUNCTION void log_cosh_chain0_f64(double v_f, double v_y, double out[3]) {
     const double t10 = 0.5 * t9;
     const double t11 = t6 * t10;
     const double t12 = gen_select_f64(t2, t7, t11);
-    const double t13 = gen_select_f64(t1, t12, t7);
-    const double t14 = gen_log1p_f64(t13);
-    const double t15 = 0.6931471805599453 - t14;
-    const double t16 = t0 + t15;
-    const double t17 = -t16;
-    const double t18 = gen_select_f64(t2, t17, t14);
-    const double t19 = t14 - 0.6931471805599453;
-    const double t20 = t0 + t19;
-    const double t21 = gen_select_f64(t1, t18, t20);
-    const bool t22 = t0 <= -1.0;
-    const double t23 = 2.0 * t0;
-    const double t24 = -t23;
-    const double t25 = gen_select_f64(t22, t23, t24);
-    const double t26 = gen_exp_f64(t25);
-    const double t27 = 1.0 - t26;
-    const bool t28 = t0 < 1.0;
-    const double t29 = gen_sinh_f64(t0);
-    const double t30 = gen_select_f64(t28, t29, t27);
-    const double t31 = gen_select_f64(t22, t27, t30);
-    const double t32 = 1.0 + t26;
-    const double t33 = gen_cosh_f64(t0);
-    const double t34 = gen_select_f64(t28, t33, t32);
-    const double t35 = gen_select_f64(t22, t32, t34);
-    const double t36 = t31 / t35;
-    const double t37 = -t36;
-    const double t38 = gen_select_f64(t22, t37, t36);
-    const double t39 = 2.0 * v_f;
-    const double t40 = gen_exp_f64(t39);
-    const double t41 = 2.0 * v_y;
-    const double t42 = -t41;
+    const bool t13 = t0 < 128.0;
+    const double t14 = gen_select_f64(t13, t11, t7);
+    const double t15 = gen_select_f64(t1, t12, t14);
+    const double t16 = gen_log1p_f64(t15);
+    const double t17 = 0.6931471805599453 - t16;
+    const double t18 = t0 + t17;
+    const double t19 = -t18;
+    const double t20 = gen_select_f64(t2, t19, t16);
+    const double t21 = t16 - 0.6931471805599453;
+    const double t22 = t0 + t21;
+    const double t23 = gen_select_f64(t13, t16, t22);
+    const double t24 = gen_select_f64(t1, t20, t23);
+    const bool t25 = t0 <= -1.0;
+    const double t26 = 2.0 * t0;
+    const double t27 = -t26;
+    const double t28 = gen_select_f64(t25, t26, t27);
+    const double t29 = gen_exp_f64(t28);
+    const double t30 = 1.0 - t29;
+    const bool t31 = t0 < 1.0;
+    const double t32 = gen_sinh_f64(t0);
+    const double t33 = gen_select_f64(t31, t32, t30);
+    const double t34 = gen_select_f64(t25, t30, t33);
+    const double t35 = 1.0 + t29;
+    const double t36 = gen_cosh_f64(t0);
+    const double t37 = gen_select_f64(t31, t36, t35);
+    const double t38 = gen_select_f64(t25, t35, t37);
+    const double t39 = t34 / t38;
+    const double t40 = -t39;
+    const double t41 = gen_select_f64(t25, t40, t39);
+    const double t42 = 2.0 * v_f;
     const double t43 = gen_exp_f64(t42);
-    const double t44 = t40 * t43;
-    const double t45 = 4.0 * t44;
-    const double t46 = gen_abs_f64(t45);
-    const bool t47 = t46 < 8.044684757965558e+154;
-    const bool t48 = !t47;
-    const bool t49 = t0 < 0.0;
-    const double t50 = gen_exp_f64(t23);
-    const double t51 = 4.0 * t50;
-    const double t52 = 1.0 + t50;
-    const double t53 = t52 * t52;
-    const double t54 = t51 / t53;
-    const double t55 = 1.0 + t44;
-    const double t56 = t55 * t55;
-    const double t57 = t45 / t56;
-    const bool t58 = t57 == 0.0;
-    const double t59 = gen_exp_f64(t41);
-    const double t60 = -t39;
-    const double t61 = gen_exp_f64(t60);
-    const double t62 = t59 * t61;
-    const double t63 = 4.0 * t62;
-    const double t64 = 1.0 + t62;
-    const double t65 = t64 * t64;
-    const double t66 = t63 / t65;
-    const double t67 = gen_exp_f64(t24);
-    const double t68 = 4.0 * t67;
-    const double t69 = 1.0 + t67;
-    const double t70 = t69 * t69;
-    const double t71 = t68 / t70;
-    const double t72 = gen_select_f64(t58, t66, t71);
-    const double t73 = gen_select_f64(t49, t54, t72);
-    const double t74 = gen_select_f64(t48, t73, t57);
-    out[0] = t21;
-    out[1] = t38;
-    out[2] = t74;
+    const double t44 = 2.0 * v_y;
+    const double t45 = -t44;
+    const double t46 = gen_exp_f64(t45);
+    const double t47 = t43 * t46;
+    const double t48 = 4.0 * t47;
+    const double t49 = gen_abs_f64(t48);
+    const bool t50 = t49 < 5.363123171977039e+154;
+    const bool t51 = !t50;
+    const double t52 = gen_exp_f64(t26);
+    const double t53 = 4.0 * t52;
+    const double t54 = 1.0 + t52;
+    const double t55 = t54 * t54;
+    const double t56 = t53 / t55;
+    const double t57 = 1.0 + t47;
+    const double t58 = t57 * t57;
+    const double t59 = t48 / t58;
+    const bool t60 = t59 == 0.0;
+    const double t61 = gen_exp_f64(t44);
+    const double t62 = -t42;
+    const double t63 = gen_exp_f64(t62);
+    const double t64 = t61 * t63;
+    const double t65 = 4.0 * t64;
+    const double t66 = 1.0 + t64;
+    const double t67 = t66 * t66;
+    const double t68 = t65 / t67;
+    const double t69 = gen_exp_f64(t27);
+    const double t70 = 4.0 * t69;
+    const double t71 = 1.0 + t69;
+    const double t72 = t71 * t71;
+    const double t73 = t70 / t72;
+    const double t74 = gen_select_f64(t60, t68, t73);
+    const double t75 = gen_select_f64(t1, t56, t74);
+    const double t76 = gen_select_f64(t51, t75, t59);
+    out[0] = t24;
+    out[1] = t41;
+    out[2] = t76;
 }
 
 #endif

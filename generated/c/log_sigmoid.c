@@ -15,14 +15,16 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x <= -32.0f;
-        const float t1 = -v_x;
-        const float t2 = gen_exp_f32(t1);
-        const float t3 = gen_log1p_f32(t2);
-        const float t4 = -t3;
-        const float t5 = gen_select_f32(t0, v_x, t4);
+        const bool t0 = v_x < 0.0f;
+        const bool t1 = v_x <= -32.0f;
+        const float t2 = -v_x;
+        const float t3 = gen_exp_f32(t2);
+        const float t4 = gen_log1p_f32(t3);
+        const float t5 = -t4;
+        const float t6 = gen_select_f32(t1, v_x, t5);
+        const float t7 = gen_select_f32(t0, t6, t5);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
@@ -36,14 +38,16 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x <= -128.0;
-        const double t1 = -v_x;
-        const double t2 = gen_exp_f64(t1);
-        const double t3 = gen_log1p_f64(t2);
-        const double t4 = -t3;
-        const double t5 = gen_select_f64(t0, v_x, t4);
+        const bool t0 = v_x < 0.0;
+        const bool t1 = v_x <= -128.0;
+        const double t2 = -v_x;
+        const double t3 = gen_exp_f64(t2);
+        const double t4 = gen_log1p_f64(t3);
+        const double t5 = -t4;
+        const double t6 = gen_select_f64(t1, v_x, t5);
+        const double t7 = gen_select_f64(t0, t6, t5);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
 }
@@ -51,12 +55,12 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 48,
+        .hoisted = 0, .results = 1, .cost = 50,
         .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 48,
+        .hoisted = 0, .results = 1, .cost = 50,
         .loop = loop_value_f64,
     },
 };
@@ -188,26 +192,28 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x <= -32.0f;
-        const float t1 = -v_x;
-        const float t2 = gen_exp_f32(t1);
-        const float t3 = gen_log1p_f32(t2);
-        const float t4 = -t3;
-        const float t5 = gen_select_f32(t0, v_x, t4);
-        const float t6 = 1.0f + t2;
-        const float t7 = t2 / t6;
-        const float t8 = gen_select_f32(t0, 1.0f, t7);
-        const float t9 = gen_abs_f32(v_x);
-        const float t10 = -t9;
-        const float t11 = gen_exp_negative_f32(t10);
-        const float t12 = 1.0f + t11;
-        const float t13 = t12 * t12;
-        const float t14 = t11 / t13;
-        const float t15 = -t14;
+        const bool t0 = v_x < 0.0f;
+        const bool t1 = v_x <= -32.0f;
+        const float t2 = -v_x;
+        const float t3 = gen_exp_f32(t2);
+        const float t4 = gen_log1p_f32(t3);
+        const float t5 = -t4;
+        const float t6 = gen_select_f32(t1, v_x, t5);
+        const float t7 = gen_select_f32(t0, t6, t5);
+        const float t8 = 1.0f + t3;
+        const float t9 = t3 / t8;
+        const float t10 = gen_select_f32(t1, 1.0f, t9);
+        const float t11 = gen_abs_f32(v_x);
+        const float t12 = -t11;
+        const float t13 = gen_exp_negative_f32(t12);
+        const float t14 = 1.0f + t13;
+        const float t15 = t14 * t14;
+        const float t16 = t13 / t15;
+        const float t17 = -t16;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
-        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        out2[i] = gen_times_heads_f32(h0, h1, t17);
         flags[i] = 0;
     }
 }
@@ -223,26 +229,28 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x <= -128.0;
-        const double t1 = -v_x;
-        const double t2 = gen_exp_f64(t1);
-        const double t3 = gen_log1p_f64(t2);
-        const double t4 = -t3;
-        const double t5 = gen_select_f64(t0, v_x, t4);
-        const double t6 = 1.0 + t2;
-        const double t7 = t2 / t6;
-        const double t8 = gen_select_f64(t0, 1.0, t7);
-        const double t9 = gen_abs_f64(v_x);
-        const double t10 = -t9;
-        const double t11 = gen_exp_negative_f64(t10);
-        const double t12 = 1.0 + t11;
-        const double t13 = t12 * t12;
-        const double t14 = t11 / t13;
-        const double t15 = -t14;
+        const bool t0 = v_x < 0.0;
+        const bool t1 = v_x <= -128.0;
+        const double t2 = -v_x;
+        const double t3 = gen_exp_f64(t2);
+        const double t4 = gen_log1p_f64(t3);
+        const double t5 = -t4;
+        const double t6 = gen_select_f64(t1, v_x, t5);
+        const double t7 = gen_select_f64(t0, t6, t5);
+        const double t8 = 1.0 + t3;
+        const double t9 = t3 / t8;
+        const double t10 = gen_select_f64(t1, 1.0, t9);
+        const double t11 = gen_abs_f64(v_x);
+        const double t12 = -t11;
+        const double t13 = gen_exp_negative_f64(t12);
+        const double t14 = 1.0 + t13;
+        const double t15 = t14 * t14;
+        const double t16 = t13 / t15;
+        const double t17 = -t16;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        out2[i] = gen_times_heads_f64(h0, h1, t17);
         flags[i] = 0;
     }
 }
@@ -250,12 +258,12 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 83,
+        .hoisted = 0, .results = 3, .cost = 85,
         .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 83,
+        .hoisted = 0, .results = 3, .cost = 85,
         .loop = loop_chain0_f64,
     },
 };

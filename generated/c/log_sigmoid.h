@@ -16,29 +16,35 @@
 #include "gen-ops-math.h"
 
 /* value
-   where x <= -32: x (the plain form overflows or loses digits)
-   where x > -32: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits) */
+   where x < 0 and x <= -32: x (the plain form overflows or loses digits)
+   where x < 0 and x > -32: -log1p(exp(-x))
+   where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION float log_sigmoid_value_f32(float v_x) {
-    const bool t0 = v_x <= -32.0f;
-    const float t1 = -v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = gen_log1p_f32(t2);
-    const float t4 = -t3;
-    const float t5 = gen_select_f32(t0, v_x, t4);
-    return t5;
+    const bool t0 = v_x < 0.0f;
+    const bool t1 = v_x <= -32.0f;
+    const float t2 = -v_x;
+    const float t3 = gen_exp_f32(t2);
+    const float t4 = gen_log1p_f32(t3);
+    const float t5 = -t4;
+    const float t6 = gen_select_f32(t1, v_x, t5);
+    const float t7 = gen_select_f32(t0, t6, t5);
+    return t7;
 }
 
 /* value
-   where x <= -128: x (the plain form overflows)
-   where x > -128: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits) */
+   where x < 0 and x <= -128: x (the plain form overflows)
+   where x < 0 and x > -128: -log1p(exp(-x))
+   where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION double log_sigmoid_value_f64(double v_x) {
-    const bool t0 = v_x <= -128.0;
-    const double t1 = -v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = gen_log1p_f64(t2);
-    const double t4 = -t3;
-    const double t5 = gen_select_f64(t0, v_x, t4);
-    return t5;
+    const bool t0 = v_x < 0.0;
+    const bool t1 = v_x <= -128.0;
+    const double t2 = -v_x;
+    const double t3 = gen_exp_f64(t2);
+    const double t4 = gen_log1p_f64(t3);
+    const double t5 = -t4;
+    const double t6 = gen_select_f64(t1, v_x, t5);
+    const double t7 = gen_select_f64(t0, t6, t5);
+    return t7;
 }
 
 /* d/dx
@@ -97,48 +103,52 @@ GEN_FUNCTION double log_sigmoid_d0_0_f64(double v_x) {
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void log_sigmoid_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x <= -32.0f;
-    const float t1 = -v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = gen_log1p_f32(t2);
-    const float t4 = -t3;
-    const float t5 = gen_select_f32(t0, v_x, t4);
-    const float t6 = 1.0f + t2;
-    const float t7 = t2 / t6;
-    const float t8 = gen_select_f32(t0, 1.0f, t7);
-    const float t9 = gen_abs_f32(v_x);
-    const float t10 = -t9;
-    const float t11 = gen_exp_negative_f32(t10);
-    const float t12 = 1.0f + t11;
-    const float t13 = t12 * t12;
-    const float t14 = t11 / t13;
-    const float t15 = -t14;
-    out[0] = t5;
-    out[1] = t8;
-    out[2] = t15;
+    const bool t0 = v_x < 0.0f;
+    const bool t1 = v_x <= -32.0f;
+    const float t2 = -v_x;
+    const float t3 = gen_exp_f32(t2);
+    const float t4 = gen_log1p_f32(t3);
+    const float t5 = -t4;
+    const float t6 = gen_select_f32(t1, v_x, t5);
+    const float t7 = gen_select_f32(t0, t6, t5);
+    const float t8 = 1.0f + t3;
+    const float t9 = t3 / t8;
+    const float t10 = gen_select_f32(t1, 1.0f, t9);
+    const float t11 = gen_abs_f32(v_x);
+    const float t12 = -t11;
+    const float t13 = gen_exp_negative_f32(t12);
+    const float t14 = 1.0f + t13;
+    const float t15 = t14 * t14;
+    const float t16 = t13 / t15;
+    const float t17 = -t16;
+    out[0] = t7;
+    out[1] = t10;
+    out[2] = t17;
 }
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void log_sigmoid_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x <= -128.0;
-    const double t1 = -v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = gen_log1p_f64(t2);
-    const double t4 = -t3;
-    const double t5 = gen_select_f64(t0, v_x, t4);
-    const double t6 = 1.0 + t2;
-    const double t7 = t2 / t6;
-    const double t8 = gen_select_f64(t0, 1.0, t7);
-    const double t9 = gen_abs_f64(v_x);
-    const double t10 = -t9;
-    const double t11 = gen_exp_negative_f64(t10);
-    const double t12 = 1.0 + t11;
-    const double t13 = t12 * t12;
-    const double t14 = t11 / t13;
-    const double t15 = -t14;
-    out[0] = t5;
-    out[1] = t8;
-    out[2] = t15;
+    const bool t0 = v_x < 0.0;
+    const bool t1 = v_x <= -128.0;
+    const double t2 = -v_x;
+    const double t3 = gen_exp_f64(t2);
+    const double t4 = gen_log1p_f64(t3);
+    const double t5 = -t4;
+    const double t6 = gen_select_f64(t1, v_x, t5);
+    const double t7 = gen_select_f64(t0, t6, t5);
+    const double t8 = 1.0 + t3;
+    const double t9 = t3 / t8;
+    const double t10 = gen_select_f64(t1, 1.0, t9);
+    const double t11 = gen_abs_f64(v_x);
+    const double t12 = -t11;
+    const double t13 = gen_exp_negative_f64(t12);
+    const double t14 = 1.0 + t13;
+    const double t15 = t14 * t14;
+    const double t16 = t13 / t15;
+    const double t17 = -t16;
+    out[0] = t7;
+    out[1] = t10;
+    out[2] = t17;
 }
 
 #endif

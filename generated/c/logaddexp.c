@@ -23,22 +23,23 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
-        const float t0 = v_x - v_y;
+        const float t0 = v_y - v_x;
         const bool t1 = t0 < 0.0f;
-        const float t2 = v_y - v_x;
+        const float t2 = gen_abs_f32(t0);
         const float t3 = -t2;
-        const float t4 = gen_select_f32(t1, t3, t2);
-        const float t5 = gen_exp_negative_f32(t4);
-        const float t6 = gen_log1p_unit_f32(t5);
-        const float t7 = v_y + t6;
-        const float t8 = v_x + t6;
-        const float t9 = gen_select_f32(t1, t7, t8);
-        const float t10 = gen_abs_f32(v_x);
-        const bool t11 = t10 < GEN_INF_f32;
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = gen_log1p_unit_f32(t4);
+        const float t6 = v_x + t5;
+        const float t7 = v_y + t5;
+        const float t8 = gen_select_f32(t1, t6, t7);
+        const bool t9 = !t1;
+        const float t10 = v_x - v_y;
+        const bool t11 = t10 <= 0.0f;
         const bool t12 = !t11;
+        const bool t13 = t9 & t12;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        flags[i] = t12;
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        flags[i] = t13;
     }
 }
 
@@ -59,35 +60,36 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
-        const double t0 = v_x - v_y;
+        const double t0 = v_y - v_x;
         const bool t1 = t0 < 0.0;
-        const double t2 = v_y - v_x;
+        const double t2 = gen_abs_f64(t0);
         const double t3 = -t2;
-        const double t4 = gen_select_f64(t1, t3, t2);
-        const double t5 = gen_exp_negative_f64(t4);
-        const double t6 = gen_log1p_unit_f64(t5);
-        const double t7 = v_y + t6;
-        const double t8 = v_x + t6;
-        const double t9 = gen_select_f64(t1, t7, t8);
-        const double t10 = gen_abs_f64(v_x);
-        const bool t11 = t10 < GEN_INF_f64;
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = gen_log1p_unit_f64(t4);
+        const double t6 = v_x + t5;
+        const double t7 = v_y + t5;
+        const double t8 = gen_select_f64(t1, t6, t7);
+        const bool t9 = !t1;
+        const double t10 = v_x - v_y;
+        const bool t11 = t10 <= 0.0;
         const bool t12 = !t11;
+        const bool t13 = t9 & t12;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        flags[i] = t12;
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        flags[i] = t13;
     }
 }
 
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 55,
+        .hoisted = 0, .results = 1, .cost = 56,
         .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 55,
+        .hoisted = 0, .results = 1, .cost = 56,
         .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
@@ -483,33 +485,31 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
-        const float t0 = v_x - v_y;
+        const float t0 = v_y - v_x;
         const bool t1 = t0 < 0.0f;
-        const float t2 = v_y - v_x;
+        const float t2 = gen_abs_f32(t0);
         const float t3 = -t2;
-        const float t4 = gen_select_f32(t1, t3, t2);
-        const float t5 = gen_exp_negative_f32(t4);
-        const float t6 = gen_log1p_unit_f32(t5);
-        const float t7 = v_y + t6;
-        const float t8 = v_x + t6;
-        const float t9 = gen_select_f32(t1, t7, t8);
-        const float t10 = gen_exp_f32(t2);
-        const float t11 = 1.0f + t10;
-        const float t12 = 1.0f / t11;
-        const float t13 = gen_abs_f32(t2);
-        const float t14 = -t13;
-        const float t15 = gen_exp_negative_f32(t14);
-        const float t16 = 1.0f + t15;
-        const float t17 = t16 * t16;
-        const float t18 = t15 / t17;
-        const float t19 = gen_abs_f32(v_x);
-        const bool t20 = t19 < GEN_INF_f32;
-        const bool t21 = !t20;
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = gen_log1p_unit_f32(t4);
+        const float t6 = v_x + t5;
+        const float t7 = v_y + t5;
+        const float t8 = gen_select_f32(t1, t6, t7);
+        const float t9 = gen_exp_f32(t0);
+        const float t10 = 1.0f + t9;
+        const float t11 = 1.0f / t10;
+        const float t12 = 1.0f + t4;
+        const float t13 = t12 * t12;
+        const float t14 = t4 / t13;
+        const bool t15 = !t1;
+        const float t16 = v_x - v_y;
+        const bool t17 = t16 <= 0.0f;
+        const bool t18 = !t17;
+        const bool t19 = t15 & t18;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t18);
-        flags[i] = t21;
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out1[i] = gen_times_heads_f32(h0, h1, t11);
+        out2[i] = gen_times_heads_f32(h0, h1, t14);
+        flags[i] = t19;
     }
 }
 
@@ -535,46 +535,44 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
-        const double t0 = v_x - v_y;
+        const double t0 = v_y - v_x;
         const bool t1 = t0 < 0.0;
-        const double t2 = v_y - v_x;
+        const double t2 = gen_abs_f64(t0);
         const double t3 = -t2;
-        const double t4 = gen_select_f64(t1, t3, t2);
-        const double t5 = gen_exp_negative_f64(t4);
-        const double t6 = gen_log1p_unit_f64(t5);
-        const double t7 = v_y + t6;
-        const double t8 = v_x + t6;
-        const double t9 = gen_select_f64(t1, t7, t8);
-        const double t10 = gen_exp_f64(t2);
-        const double t11 = 1.0 + t10;
-        const double t12 = 1.0 / t11;
-        const double t13 = gen_abs_f64(t2);
-        const double t14 = -t13;
-        const double t15 = gen_exp_negative_f64(t14);
-        const double t16 = 1.0 + t15;
-        const double t17 = t16 * t16;
-        const double t18 = t15 / t17;
-        const double t19 = gen_abs_f64(v_x);
-        const bool t20 = t19 < GEN_INF_f64;
-        const bool t21 = !t20;
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = gen_log1p_unit_f64(t4);
+        const double t6 = v_x + t5;
+        const double t7 = v_y + t5;
+        const double t8 = gen_select_f64(t1, t6, t7);
+        const double t9 = gen_exp_f64(t0);
+        const double t10 = 1.0 + t9;
+        const double t11 = 1.0 / t10;
+        const double t12 = 1.0 + t4;
+        const double t13 = t12 * t12;
+        const double t14 = t4 / t13;
+        const bool t15 = !t1;
+        const double t16 = v_x - v_y;
+        const bool t17 = t16 <= 0.0;
+        const bool t18 = !t17;
+        const bool t19 = t15 & t18;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t18);
-        flags[i] = t21;
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out1[i] = gen_times_heads_f64(h0, h1, t11);
+        out2[i] = gen_times_heads_f64(h0, h1, t14);
+        flags[i] = t19;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 104,
+        .hoisted = 0, .results = 3, .cost = 87,
         .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 104,
+        .hoisted = 0, .results = 3, .cost = 87,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
@@ -602,33 +600,34 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
-        const float t0 = v_x - v_y;
+        const float t0 = v_y - v_x;
         const bool t1 = t0 < 0.0f;
-        const float t2 = v_y - v_x;
+        const float t2 = gen_abs_f32(t0);
         const float t3 = -t2;
-        const float t4 = gen_select_f32(t1, t3, t2);
-        const float t5 = gen_exp_negative_f32(t4);
-        const float t6 = gen_log1p_unit_f32(t5);
-        const float t7 = v_y + t6;
-        const float t8 = v_x + t6;
-        const float t9 = gen_select_f32(t1, t7, t8);
-        const float t10 = gen_exp_f32(t0);
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = gen_log1p_unit_f32(t4);
+        const float t6 = v_x + t5;
+        const float t7 = v_y + t5;
+        const float t8 = gen_select_f32(t1, t6, t7);
+        const float t9 = v_x - v_y;
+        const float t10 = gen_exp_f32(t9);
         const float t11 = 1.0f + t10;
         const float t12 = 1.0f / t11;
-        const float t13 = gen_abs_f32(t0);
+        const float t13 = gen_abs_f32(t9);
         const float t14 = -t13;
         const float t15 = gen_exp_negative_f32(t14);
         const float t16 = 1.0f + t15;
         const float t17 = t16 * t16;
         const float t18 = t15 / t17;
-        const float t19 = gen_abs_f32(v_x);
-        const bool t20 = t19 < GEN_INF_f32;
+        const bool t19 = !t1;
+        const bool t20 = t9 <= 0.0f;
         const bool t21 = !t20;
+        const bool t22 = t19 & t21;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t18);
-        flags[i] = t21;
+        flags[i] = t22;
     }
 }
 
@@ -654,46 +653,44 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
-        const double t0 = v_x - v_y;
+        const double t0 = v_y - v_x;
         const bool t1 = t0 < 0.0;
-        const double t2 = v_y - v_x;
+        const double t2 = gen_abs_f64(t0);
         const double t3 = -t2;
-        const double t4 = gen_select_f64(t1, t3, t2);
-        const double t5 = gen_exp_negative_f64(t4);
-        const double t6 = gen_log1p_unit_f64(t5);
-        const double t7 = v_y + t6;
-        const double t8 = v_x + t6;
-        const double t9 = gen_select_f64(t1, t7, t8);
-        const double t10 = gen_exp_f64(t0);
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = gen_log1p_unit_f64(t4);
+        const double t6 = v_x + t5;
+        const double t7 = v_y + t5;
+        const double t8 = gen_select_f64(t1, t6, t7);
+        const double t9 = v_x - v_y;
+        const double t10 = gen_exp_f64(t9);
         const double t11 = 1.0 + t10;
         const double t12 = 1.0 / t11;
-        const double t13 = gen_abs_f64(t2);
-        const double t14 = -t13;
-        const double t15 = gen_exp_negative_f64(t14);
-        const double t16 = 1.0 + t15;
-        const double t17 = t16 * t16;
-        const double t18 = t15 / t17;
-        const double t19 = gen_abs_f64(v_x);
-        const bool t20 = t19 < GEN_INF_f64;
-        const bool t21 = !t20;
+        const double t13 = 1.0 + t4;
+        const double t14 = t13 * t13;
+        const double t15 = t4 / t14;
+        const bool t16 = !t1;
+        const bool t17 = t9 <= 0.0;
+        const bool t18 = !t17;
+        const bool t19 = t16 & t18;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t18);
-        flags[i] = t21;
+        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        flags[i] = t19;
     }
 }
 
 GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 104,
+        .hoisted = 0, .results = 3, .cost = 105,
         .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 104,
+        .hoisted = 0, .results = 3, .cost = 87,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },

@@ -19,55 +19,57 @@
 #include "gen-ops-math.h"
 
 /* value
-   where abs(x) < inf and x - y < 0: y + log1p(exp(-(y - x))) (the plain form overflows or collapses to 0 or loses digits)
-   where abs(x) < inf and x - y >= 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses digits)
-   where abs(x) >= inf: log(exp(x) + exp(y)) */
+   where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses digits)
+   where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or collapses to 0 or loses digits)
+   where y - x >= 0 and x - y > 0: log(exp(x) + exp(y)) */
 GEN_FUNCTION float logaddexp_value_f32(float v_x, float v_y) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < GEN_INF_f32;
-    const bool t2 = !t1;
-    const float t3 = gen_exp_f32(v_x);
-    const float t4 = gen_exp_f32(v_y);
-    const float t5 = t3 + t4;
-    const float t6 = gen_log_f32(t5);
-    const float t7 = v_x - v_y;
-    const bool t8 = t7 < 0.0f;
-    const float t9 = v_y - v_x;
-    const float t10 = -t9;
-    const float t11 = gen_select_f32(t8, t10, t9);
-    const float t12 = gen_exp_negative_f32(t11);
-    const float t13 = gen_log1p_unit_f32(t12);
-    const float t14 = v_y + t13;
-    const float t15 = v_x + t13;
-    const float t16 = gen_select_f32(t8, t14, t15);
-    const float t17 = gen_select_f32(t2, t6, t16);
-    return t17;
+    const float t0 = v_y - v_x;
+    const bool t1 = t0 < 0.0f;
+    const float t2 = gen_abs_f32(t0);
+    const float t3 = -t2;
+    const float t4 = gen_exp_negative_f32(t3);
+    const float t5 = gen_log1p_unit_f32(t4);
+    const float t6 = v_x + t5;
+    const bool t7 = !t1;
+    const float t8 = v_x - v_y;
+    const bool t9 = t8 <= 0.0f;
+    const bool t10 = !t9;
+    const bool t11 = t7 & t10;
+    const float t12 = gen_exp_f32(v_x);
+    const float t13 = gen_exp_f32(v_y);
+    const float t14 = t12 + t13;
+    const float t15 = gen_log_f32(t14);
+    const float t16 = v_y + t5;
+    const float t17 = gen_select_f32(t11, t15, t16);
+    const float t18 = gen_select_f32(t1, t6, t17);
+    return t18;
 }
 
 /* value
-   where abs(x) < inf and x - y < 0: y + log1p(exp(-(y - x))) (the plain form overflows or collapses to 0 or loses digits)
-   where abs(x) < inf and x - y >= 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses digits)
-   where abs(x) >= inf: log(exp(x) + exp(y)) */
+   where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses digits)
+   where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or collapses to 0 or loses digits)
+   where y - x >= 0 and x - y > 0: log(exp(x) + exp(y)) */
 GEN_FUNCTION double logaddexp_value_f64(double v_x, double v_y) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < GEN_INF_f64;
-    const bool t2 = !t1;
-    const double t3 = gen_exp_f64(v_x);
-    const double t4 = gen_exp_f64(v_y);
-    const double t5 = t3 + t4;
-    const double t6 = gen_log_f64(t5);
-    const double t7 = v_x - v_y;
-    const bool t8 = t7 < 0.0;
-    const double t9 = v_y - v_x;
-    const double t10 = -t9;
-    const double t11 = gen_select_f64(t8, t10, t9);
-    const double t12 = gen_exp_negative_f64(t11);
-    const double t13 = gen_log1p_unit_f64(t12);
-    const double t14 = v_y + t13;
-    const double t15 = v_x + t13;
-    const double t16 = gen_select_f64(t8, t14, t15);
-    const double t17 = gen_select_f64(t2, t6, t16);
-    return t17;
+    const double t0 = v_y - v_x;
+    const bool t1 = t0 < 0.0;
+    const double t2 = gen_abs_f64(t0);
+    const double t3 = -t2;
+    const double t4 = gen_exp_negative_f64(t3);
+    const double t5 = gen_log1p_unit_f64(t4);
+    const double t6 = v_x + t5;
+    const bool t7 = !t1;
+    const double t8 = v_x - v_y;
+    const bool t9 = t8 <= 0.0;
+    const bool t10 = !t9;
+    const bool t11 = t7 & t10;
+    const double t12 = gen_exp_f64(v_x);
+    const double t13 = gen_exp_f64(v_y);
+    const double t14 = t12 + t13;
+    const double t15 = gen_log_f64(t14);
+    const double t16 = v_y + t5;
+    const double t17 = gen_select_f64(t11, t15, t16);
+    const double t18 = gen_select_f64(t1, t6, t17);
+    return t18;
 }
 
 /* d/dx
@@ -228,138 +230,133 @@ GEN_FUNCTION void logaddexp_gradient_f64(double v_x, double v_y, double out[2]) 
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void logaddexp_chain0_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < GEN_INF_f32;
-    const bool t2 = !t1;
-    const float t3 = gen_exp_f32(v_x);
-    const float t4 = gen_exp_f32(v_y);
-    const float t5 = t3 + t4;
-    const float t6 = gen_log_f32(t5);
-    const float t7 = v_x - v_y;
-    const bool t8 = t7 < 0.0f;
-    const float t9 = v_y - v_x;
-    const float t10 = -t9;
-    const float t11 = gen_select_f32(t8, t10, t9);
-    const float t12 = gen_exp_negative_f32(t11);
-    const float t13 = gen_log1p_unit_f32(t12);
-    const float t14 = v_y + t13;
-    const float t15 = v_x + t13;
-    const float t16 = gen_select_f32(t8, t14, t15);
-    const float t17 = gen_select_f32(t2, t6, t16);
-    const float t18 = gen_exp_f32(t9);
-    const float t19 = 1.0f + t18;
-    const float t20 = 1.0f / t19;
-    const float t21 = gen_abs_f32(t9);
-    const float t22 = -t21;
-    const float t23 = gen_exp_negative_f32(t22);
-    const float t24 = 1.0f + t23;
-    const float t25 = t24 * t24;
-    const float t26 = t23 / t25;
-    out[0] = t17;
-    out[1] = t20;
-    out[2] = t26;
+    const float t0 = v_y - v_x;
+    const bool t1 = t0 < 0.0f;
+    const float t2 = gen_abs_f32(t0);
+    const float t3 = -t2;
+    const float t4 = gen_exp_negative_f32(t3);
+    const float t5 = gen_log1p_unit_f32(t4);
+    const float t6 = v_x + t5;
+    const bool t7 = !t1;
+    const float t8 = v_x - v_y;
+    const bool t9 = t8 <= 0.0f;
+    const bool t10 = !t9;
+    const bool t11 = t7 & t10;
+    const float t12 = gen_exp_f32(v_x);
+    const float t13 = gen_exp_f32(v_y);
+    const float t14 = t12 + t13;
+    const float t15 = gen_log_f32(t14);
+    const float t16 = v_y + t5;
+    const float t17 = gen_select_f32(t11, t15, t16);
+    const float t18 = gen_select_f32(t1, t6, t17);
+    const float t19 = gen_exp_f32(t0);
+    const float t20 = 1.0f + t19;
+    const float t21 = 1.0f / t20;
+    const float t22 = 1.0f + t4;
+    const float t23 = t22 * t22;
+    const float t24 = t4 / t23;
+    out[0] = t18;
+    out[1] = t21;
+    out[2] = t24;
 }
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void logaddexp_chain0_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < GEN_INF_f64;
-    const bool t2 = !t1;
-    const double t3 = gen_exp_f64(v_x);
-    const double t4 = gen_exp_f64(v_y);
-    const double t5 = t3 + t4;
-    const double t6 = gen_log_f64(t5);
-    const double t7 = v_x - v_y;
-    const bool t8 = t7 < 0.0;
-    const double t9 = v_y - v_x;
-    const double t10 = -t9;
-    const double t11 = gen_select_f64(t8, t10, t9);
-    const double t12 = gen_exp_negative_f64(t11);
-    const double t13 = gen_log1p_unit_f64(t12);
-    const double t14 = v_y + t13;
-    const double t15 = v_x + t13;
-    const double t16 = gen_select_f64(t8, t14, t15);
-    const double t17 = gen_select_f64(t2, t6, t16);
-    const double t18 = gen_exp_f64(t9);
-    const double t19 = 1.0 + t18;
-    const double t20 = 1.0 / t19;
-    const double t21 = gen_abs_f64(t9);
-    const double t22 = -t21;
-    const double t23 = gen_exp_negative_f64(t22);
-    const double t24 = 1.0 + t23;
-    const double t25 = t24 * t24;
-    const double t26 = t23 / t25;
-    out[0] = t17;
-    out[1] = t20;
-    out[2] = t26;
+    const double t0 = v_y - v_x;
+    const bool t1 = t0 < 0.0;
+    const double t2 = gen_abs_f64(t0);
+    const double t3 = -t2;
+    const double t4 = gen_exp_negative_f64(t3);
+    const double t5 = gen_log1p_unit_f64(t4);
+    const double t6 = v_x + t5;
+    const bool t7 = !t1;
+    const double t8 = v_x - v_y;
+    const bool t9 = t8 <= 0.0;
+    const bool t10 = !t9;
+    const bool t11 = t7 & t10;
+    const double t12 = gen_exp_f64(v_x);
+    const double t13 = gen_exp_f64(v_y);
+    const double t14 = t12 + t13;
+    const double t15 = gen_log_f64(t14);
+    const double t16 = v_y + t5;
+    const double t17 = gen_select_f64(t11, t15, t16);
+    const double t18 = gen_select_f64(t1, t6, t17);
+    const double t19 = gen_exp_f64(t0);
+    const double t20 = 1.0 + t19;
+    const double t21 = 1.0 / t20;
+    const double t22 = 1.0 + t4;
+    const double t23 = t22 * t22;
+    const double t24 = t4 / t23;
+    out[0] = t18;
+    out[1] = t21;
+    out[2] = t24;
 }
 
 /* value, d/dy, d^2/dy^2 */
 GEN_FUNCTION void logaddexp_chain1_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < GEN_INF_f32;
-    const bool t2 = !t1;
-    const float t3 = gen_exp_f32(v_x);
-    const float t4 = gen_exp_f32(v_y);
-    const float t5 = t3 + t4;
-    const float t6 = gen_log_f32(t5);
-    const float t7 = v_x - v_y;
-    const bool t8 = t7 < 0.0f;
-    const float t9 = v_y - v_x;
-    const float t10 = -t9;
-    const float t11 = gen_select_f32(t8, t10, t9);
-    const float t12 = gen_exp_negative_f32(t11);
-    const float t13 = gen_log1p_unit_f32(t12);
-    const float t14 = v_y + t13;
-    const float t15 = v_x + t13;
-    const float t16 = gen_select_f32(t8, t14, t15);
-    const float t17 = gen_select_f32(t2, t6, t16);
-    const float t18 = gen_exp_f32(t7);
-    const float t19 = 1.0f + t18;
-    const float t20 = 1.0f / t19;
-    const float t21 = gen_abs_f32(t7);
-    const float t22 = -t21;
-    const float t23 = gen_exp_negative_f32(t22);
-    const float t24 = 1.0f + t23;
-    const float t25 = t24 * t24;
-    const float t26 = t23 / t25;
-    out[0] = t17;
-    out[1] = t20;
-    out[2] = t26;
+    const float t0 = v_y - v_x;
+    const bool t1 = t0 < 0.0f;
+    const float t2 = gen_abs_f32(t0);
+    const float t3 = -t2;
+    const float t4 = gen_exp_negative_f32(t3);
+    const float t5 = gen_log1p_unit_f32(t4);
+    const float t6 = v_x + t5;
+    const bool t7 = !t1;
+    const float t8 = v_x - v_y;
+    const bool t9 = t8 <= 0.0f;
+    const bool t10 = !t9;
+    const bool t11 = t7 & t10;
+    const float t12 = gen_exp_f32(v_x);
+    const float t13 = gen_exp_f32(v_y);
+    const float t14 = t12 + t13;
+    const float t15 = gen_log_f32(t14);
+    const float t16 = v_y + t5;
+    const float t17 = gen_select_f32(t11, t15, t16);
+    const float t18 = gen_select_f32(t1, t6, t17);
+    const float t19 = gen_exp_f32(t8);
+    const float t20 = 1.0f + t19;
+    const float t21 = 1.0f / t20;
+    const float t22 = gen_abs_f32(t8);
+    const float t23 = -t22;
+    const float t24 = gen_exp_negative_f32(t23);
+    const float t25 = 1.0f + t24;
+    const float t26 = t25 * t25;
+    const float t27 = t24 / t26;
+    out[0] = t18;
+    out[1] = t21;
+    out[2] = t27;
 }
 
 /* value, d/dy, d^2/dy^2 */
 GEN_FUNCTION void logaddexp_chain1_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < GEN_INF_f64;
-    const bool t2 = !t1;
-    const double t3 = gen_exp_f64(v_x);
-    const double t4 = gen_exp_f64(v_y);
-    const double t5 = t3 + t4;
-    const double t6 = gen_log_f64(t5);
-    const double t7 = v_x - v_y;
-    const bool t8 = t7 < 0.0;
-    const double t9 = v_y - v_x;
-    const double t10 = -t9;
-    const double t11 = gen_select_f64(t8, t10, t9);
-    const double t12 = gen_exp_negative_f64(t11);
-    const double t13 = gen_log1p_unit_f64(t12);
-    const double t14 = v_y + t13;
-    const double t15 = v_x + t13;
-    const double t16 = gen_select_f64(t8, t14, t15);
-    const double t17 = gen_select_f64(t2, t6, t16);
-    const double t18 = gen_exp_f64(t7);
-    const double t19 = 1.0 + t18;
-    const double t20 = 1.0 / t19;
-    const double t21 = gen_abs_f64(t9);
-    const double t22 = -t21;
-    const double t23 = gen_exp_negative_f64(t22);
-    const double t24 = 1.0 + t23;
-    const double t25 = t24 * t24;
-    const double t26 = t23 / t25;
-    out[0] = t17;
-    out[1] = t20;
-    out[2] = t26;
+    const double t0 = v_y - v_x;
+    const bool t1 = t0 < 0.0;
+    const double t2 = gen_abs_f64(t0);
+    const double t3 = -t2;
+    const double t4 = gen_exp_negative_f64(t3);
+    const double t5 = gen_log1p_unit_f64(t4);
+    const double t6 = v_x + t5;
+    const bool t7 = !t1;
+    const double t8 = v_x - v_y;
+    const bool t9 = t8 <= 0.0;
+    const bool t10 = !t9;
+    const bool t11 = t7 & t10;
+    const double t12 = gen_exp_f64(v_x);
+    const double t13 = gen_exp_f64(v_y);
+    const double t14 = t12 + t13;
+    const double t15 = gen_log_f64(t14);
+    const double t16 = v_y + t5;
+    const double t17 = gen_select_f64(t11, t15, t16);
+    const double t18 = gen_select_f64(t1, t6, t17);
+    const double t19 = gen_exp_f64(t8);
+    const double t20 = 1.0 + t19;
+    const double t21 = 1.0 / t20;
+    const double t22 = 1.0 + t4;
+    const double t23 = t22 * t22;
+    const double t24 = t4 / t23;
+    out[0] = t18;
+    out[1] = t21;
+    out[2] = t24;
 }
 
 #endif

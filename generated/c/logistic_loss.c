@@ -114,40 +114,35 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
-        const bool t0 = v_f <= -64.0f;
-        const float t1 = -v_f;
-        const float t2 = gen_select_f32(t0, v_f, t1);
-        const float t3 = gen_exp_f32(t2);
-        const float t4 = v_y - 1.0f;
-        const float t5 = t3 * t4;
-        const float t6 = v_y + t5;
-        const float t7 = gen_abs_f32(v_f);
-        const float t8 = gen_abs_f32(v_y);
-        const bool t9 = t7 < t8;
-        const float t10 = v_y - 0.5f;
-        const float t11 = 4.0f * t10;
-        const float t12 = gen_expm1_f32(t1);
-        const float t13 = 2.0f * t10;
-        const float t14 = 1.0f + t13;
-        const float t15 = t12 * t14;
-        const float t16 = t11 + t15;
-        const float t17 = 0.5f * t16;
-        const float t18 = 1.0f - v_y;
-        const float t19 = v_y * t3;
-        const float t20 = t18 - t19;
-        const float t21 = gen_select_f32(t9, t17, t20);
-        const float t22 = gen_select_f32(t0, t6, t21);
-        const float t23 = 1.0f + t3;
-        const float t24 = t22 / t23;
-        const float t25 = -t24;
-        const float t26 = gen_select_f32(t9, t25, t24);
-        const float t27 = gen_select_f32(t0, t25, t26);
-        const bool t28 = v_y < 0.0f;
-        const bool t29 = 1.0f < v_y;
-        const bool t30 = t28 | t29;
+        const float t0 = gen_abs_f32(v_f);
+        const float t1 = gen_abs_f32(v_y);
+        const bool t2 = t0 < t1;
+        const float t3 = v_y - 0.5f;
+        const float t4 = 4.0f * t3;
+        const float t5 = -v_f;
+        const float t6 = gen_expm1_f32(t5);
+        const float t7 = 2.0f * t3;
+        const float t8 = 1.0f + t7;
+        const float t9 = t6 * t8;
+        const float t10 = t4 + t9;
+        const float t11 = 0.5f * t10;
+        const float t12 = 1.0f - v_y;
+        const float t13 = gen_exp_f32(t5);
+        const float t14 = v_y * t13;
+        const float t15 = t12 - t14;
+        const float t16 = gen_select_f32(t2, t11, t15);
+        const float t17 = 1.0f + t13;
+        const float t18 = t16 / t17;
+        const float t19 = -t18;
+        const float t20 = gen_select_f32(t2, t19, t18);
+        const bool t21 = v_y < 0.0f;
+        const bool t22 = 1.0f < v_y;
+        const bool t23 = t21 | t22;
+        const bool t24 = v_f <= -64.0f;
+        const bool t25 = t23 | t24;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t27);
-        flags[i] = t30;
+        out0[i] = gen_times_heads_f32(h0, h1, t20);
+        flags[i] = t25;
     }
 }
 
@@ -168,53 +163,48 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
-        const bool t0 = v_f <= -128.0;
-        const double t1 = -v_f;
-        const double t2 = gen_select_f64(t0, v_f, t1);
-        const double t3 = gen_exp_f64(t2);
-        const double t4 = v_y - 1.0;
-        const double t5 = t3 * t4;
-        const double t6 = v_y + t5;
-        const double t7 = gen_abs_f64(v_f);
-        const double t8 = gen_abs_f64(v_y);
-        const bool t9 = t7 < t8;
-        const double t10 = v_y - 0.5;
-        const double t11 = 4.0 * t10;
-        const double t12 = gen_expm1_f64(t1);
-        const double t13 = 2.0 * t10;
-        const double t14 = 1.0 + t13;
-        const double t15 = t12 * t14;
-        const double t16 = t11 + t15;
-        const double t17 = 0.5 * t16;
-        const double t18 = 1.0 - v_y;
-        const double t19 = v_y * t3;
-        const double t20 = t18 - t19;
-        const double t21 = gen_select_f64(t9, t17, t20);
-        const double t22 = gen_select_f64(t0, t6, t21);
-        const double t23 = 1.0 + t3;
-        const double t24 = t22 / t23;
-        const double t25 = -t24;
-        const double t26 = gen_select_f64(t9, t25, t24);
-        const double t27 = gen_select_f64(t0, t25, t26);
-        const bool t28 = v_y < 0.0;
-        const bool t29 = 1.0 < v_y;
-        const bool t30 = t28 | t29;
+        const double t0 = gen_abs_f64(v_f);
+        const double t1 = gen_abs_f64(v_y);
+        const bool t2 = t0 < t1;
+        const double t3 = v_y - 0.5;
+        const double t4 = 4.0 * t3;
+        const double t5 = -v_f;
+        const double t6 = gen_expm1_f64(t5);
+        const double t7 = 2.0 * t3;
+        const double t8 = 1.0 + t7;
+        const double t9 = t6 * t8;
+        const double t10 = t4 + t9;
+        const double t11 = 0.5 * t10;
+        const double t12 = 1.0 - v_y;
+        const double t13 = gen_exp_f64(t5);
+        const double t14 = v_y * t13;
+        const double t15 = t12 - t14;
+        const double t16 = gen_select_f64(t2, t11, t15);
+        const double t17 = 1.0 + t13;
+        const double t18 = t16 / t17;
+        const double t19 = -t18;
+        const double t20 = gen_select_f64(t2, t19, t18);
+        const bool t21 = v_y < 0.0;
+        const bool t22 = 1.0 < v_y;
+        const bool t23 = t21 | t22;
+        const bool t24 = v_f <= -128.0;
+        const bool t25 = t23 | t24;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t27);
-        flags[i] = t30;
+        out0[i] = gen_times_heads_f64(h0, h1, t20);
+        flags[i] = t25;
     }
 }
 
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 70,
+        .hoisted = 0, .results = 1, .cost = 65,
         .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 70,
+        .hoisted = 0, .results = 1, .cost = 65,
         .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
@@ -341,45 +331,40 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = v_f * t8;
         const float t10 = t5 + t9;
         const float t11 = gen_select_f32(t0, t7, t10);
-        const bool t12 = v_f <= -64.0f;
-        const float t13 = -v_f;
-        const float t14 = gen_select_f32(t12, v_f, t13);
-        const float t15 = gen_exp_f32(t14);
-        const float t16 = v_y - 1.0f;
-        const float t17 = t15 * t16;
-        const float t18 = v_y + t17;
-        const float t19 = gen_abs_f32(v_y);
-        const bool t20 = t2 < t19;
-        const float t21 = v_y - 0.5f;
-        const float t22 = 4.0f * t21;
-        const float t23 = gen_expm1_f32(t13);
-        const float t24 = 2.0f * t21;
-        const float t25 = 1.0f + t24;
-        const float t26 = t23 * t25;
-        const float t27 = t22 + t26;
-        const float t28 = 0.5f * t27;
-        const float t29 = v_y * t15;
-        const float t30 = t8 - t29;
-        const float t31 = gen_select_f32(t20, t28, t30);
-        const float t32 = gen_select_f32(t12, t18, t31);
-        const float t33 = 1.0f + t15;
-        const float t34 = t32 / t33;
-        const float t35 = -t34;
-        const float t36 = gen_select_f32(t20, t35, t34);
-        const float t37 = gen_select_f32(t12, t35, t36);
-        const bool t38 = v_y != v_y;
-        const float t39 = 1.0f + t4;
-        const float t40 = t39 * t39;
-        const float t41 = t4 / t40;
-        const float t42 = gen_select_f32(t38, GEN_NAN_f32, t41);
-        const bool t43 = v_y < 0.0f;
-        const bool t44 = 1.0f < v_y;
-        const bool t45 = t43 | t44;
+        const float t12 = gen_abs_f32(v_y);
+        const bool t13 = t2 < t12;
+        const float t14 = v_y - 0.5f;
+        const float t15 = 4.0f * t14;
+        const float t16 = -v_f;
+        const float t17 = gen_expm1_f32(t16);
+        const float t18 = 2.0f * t14;
+        const float t19 = 1.0f + t18;
+        const float t20 = t17 * t19;
+        const float t21 = t15 + t20;
+        const float t22 = 0.5f * t21;
+        const float t23 = gen_exp_f32(t16);
+        const float t24 = v_y * t23;
+        const float t25 = t8 - t24;
+        const float t26 = gen_select_f32(t13, t22, t25);
+        const float t27 = 1.0f + t23;
+        const float t28 = t26 / t27;
+        const float t29 = -t28;
+        const float t30 = gen_select_f32(t13, t29, t28);
+        const bool t31 = v_y != v_y;
+        const float t32 = 1.0f + t4;
+        const float t33 = t32 * t32;
+        const float t34 = t4 / t33;
+        const float t35 = gen_select_f32(t31, GEN_NAN_f32, t34);
+        const bool t36 = v_y < 0.0f;
+        const bool t37 = 1.0f < v_y;
+        const bool t38 = t36 | t37;
+        const bool t39 = v_f <= -64.0f;
+        const bool t40 = t38 | t39;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t37);
-        out2[i] = gen_times_heads_f32(h0, h1, t42);
-        flags[i] = t45;
+        out1[i] = gen_times_heads_f32(h0, h1, t30);
+        out2[i] = gen_times_heads_f32(h0, h1, t35);
+        flags[i] = t40;
     }
 }
 
@@ -417,58 +402,53 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = v_f * t8;
         const double t10 = t5 + t9;
         const double t11 = gen_select_f64(t0, t7, t10);
-        const bool t12 = v_f <= -128.0;
-        const double t13 = -v_f;
-        const double t14 = gen_select_f64(t12, v_f, t13);
-        const double t15 = gen_exp_f64(t14);
-        const double t16 = v_y - 1.0;
-        const double t17 = t15 * t16;
-        const double t18 = v_y + t17;
-        const double t19 = gen_abs_f64(v_y);
-        const bool t20 = t2 < t19;
-        const double t21 = v_y - 0.5;
-        const double t22 = 4.0 * t21;
-        const double t23 = gen_expm1_f64(t13);
-        const double t24 = 2.0 * t21;
-        const double t25 = 1.0 + t24;
-        const double t26 = t23 * t25;
-        const double t27 = t22 + t26;
-        const double t28 = 0.5 * t27;
-        const double t29 = v_y * t15;
-        const double t30 = t8 - t29;
-        const double t31 = gen_select_f64(t20, t28, t30);
-        const double t32 = gen_select_f64(t12, t18, t31);
-        const double t33 = 1.0 + t15;
-        const double t34 = t32 / t33;
-        const double t35 = -t34;
-        const double t36 = gen_select_f64(t20, t35, t34);
-        const double t37 = gen_select_f64(t12, t35, t36);
-        const bool t38 = v_y != v_y;
-        const double t39 = 1.0 + t4;
-        const double t40 = t39 * t39;
-        const double t41 = t4 / t40;
-        const double t42 = gen_select_f64(t38, GEN_NAN_f64, t41);
-        const bool t43 = v_y < 0.0;
-        const bool t44 = 1.0 < v_y;
-        const bool t45 = t43 | t44;
+        const double t12 = gen_abs_f64(v_y);
+        const bool t13 = t2 < t12;
+        const double t14 = v_y - 0.5;
+        const double t15 = 4.0 * t14;
+        const double t16 = -v_f;
+        const double t17 = gen_expm1_f64(t16);
+        const double t18 = 2.0 * t14;
+        const double t19 = 1.0 + t18;
+        const double t20 = t17 * t19;
+        const double t21 = t15 + t20;
+        const double t22 = 0.5 * t21;
+        const double t23 = gen_exp_f64(t16);
+        const double t24 = v_y * t23;
+        const double t25 = t8 - t24;
+        const double t26 = gen_select_f64(t13, t22, t25);
+        const double t27 = 1.0 + t23;
+        const double t28 = t26 / t27;
+        const double t29 = -t28;
+        const double t30 = gen_select_f64(t13, t29, t28);
+        const bool t31 = v_y != v_y;
+        const double t32 = 1.0 + t4;
+        const double t33 = t32 * t32;
+        const double t34 = t4 / t33;
+        const double t35 = gen_select_f64(t31, GEN_NAN_f64, t34);
+        const bool t36 = v_y < 0.0;
+        const bool t37 = 1.0 < v_y;
+        const bool t38 = t36 | t37;
+        const bool t39 = v_f <= -128.0;
+        const bool t40 = t38 | t39;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t37);
-        out2[i] = gen_times_heads_f64(h0, h1, t42);
-        flags[i] = t45;
+        out1[i] = gen_times_heads_f64(h0, h1, t30);
+        out2[i] = gen_times_heads_f64(h0, h1, t35);
+        flags[i] = t40;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 132,
+        .hoisted = 0, .results = 3, .cost = 127,
         .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 132,
+        .hoisted = 0, .results = 3, .cost = 127,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },

@@ -15,27 +15,18 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0f;
+        const bool t0 = v_x < 16.0f;
         const bool t1 = v_x <= -1.4757395e+20f;
-        const float t2 = gen_abs_f32(v_x);
-        const float t3 = -t2;
-        const float t4 = gen_exp_negative_f32(t3);
-        const float t5 = 2.0f + t4;
-        const float t6 = v_x * t5;
-        const float t7 = t4 * t6;
-        const float t8 = 2.0f * t4;
-        const float t9 = 1.0f + t8;
-        const float t10 = v_x * t9;
-        const float t11 = gen_select_f32(t0, t7, t10);
-        const float t13 = gen_fma_f32(t4, t5, 2.0f);
-        const float t14 = 2.0f + t8;
-        const float t16 = gen_fma_f32(t4, t14, 1.0f);
-        const float t17 = gen_select_f32(t0, t13, t16);
-        const float t18 = t11 / t17;
-        const float t19 = gen_select_f32(t1, 0.0f, t18);
-        const float t20 = gen_select_f32(t0, t19, t18);
+        const float t2 = gen_exp_f32(v_x);
+        const float t3 = 2.0f + t2;
+        const float t4 = v_x * t3;
+        const float t5 = t2 * t4;
+        const float t7 = gen_fma_f32(t2, t3, 2.0f);
+        const float t8 = t5 / t7;
+        const float t9 = gen_select_f32(t1, 0.0f, t8);
+        const float t10 = gen_select_f32(t0, t9, v_x);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t20);
+        out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
@@ -49,27 +40,18 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0;
+        const bool t0 = v_x < 64.0;
         const bool t1 = v_x <= -2.1452492687908155e+155;
-        const double t2 = gen_abs_f64(v_x);
-        const double t3 = -t2;
-        const double t4 = gen_exp_negative_f64(t3);
-        const double t5 = 2.0 + t4;
-        const double t6 = v_x * t5;
-        const double t7 = t4 * t6;
-        const double t8 = 2.0 * t4;
-        const double t9 = 1.0 + t8;
-        const double t10 = v_x * t9;
-        const double t11 = gen_select_f64(t0, t7, t10);
-        const double t13 = gen_fma_f64(t4, t5, 2.0);
-        const double t14 = 2.0 + t8;
-        const double t16 = gen_fma_f64(t4, t14, 1.0);
-        const double t17 = gen_select_f64(t0, t13, t16);
-        const double t18 = t11 / t17;
-        const double t19 = gen_select_f64(t1, 0.0, t18);
-        const double t20 = gen_select_f64(t0, t19, t18);
+        const double t2 = gen_exp_f64(v_x);
+        const double t3 = 2.0 + t2;
+        const double t4 = v_x * t3;
+        const double t5 = t2 * t4;
+        const double t7 = gen_fma_f64(t2, t3, 2.0);
+        const double t8 = t5 / t7;
+        const double t9 = gen_select_f64(t1, 0.0, t8);
+        const double t10 = gen_select_f64(t0, t9, v_x);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t20);
+        out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
 }
@@ -77,12 +59,12 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 41,
+        .hoisted = 0, .results = 1, .cost = 31,
         .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 41,
+        .hoisted = 0, .results = 1, .cost = 31,
         .loop = loop_value_f64,
     },
 };
@@ -324,90 +306,90 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0f;
+        const bool t0 = v_x < 16.0f;
         const bool t1 = v_x <= -1.4757395e+20f;
-        const float t2 = gen_abs_f32(v_x);
-        const float t3 = -t2;
-        const float t4 = gen_exp_negative_f32(t3);
-        const float t5 = 2.0f + t4;
-        const float t6 = v_x * t5;
-        const float t7 = t4 * t6;
-        const float t8 = 2.0f * t4;
-        const float t9 = 1.0f + t8;
-        const float t10 = v_x * t9;
-        const float t11 = gen_select_f32(t0, t7, t10);
-        const float t13 = gen_fma_f32(t4, t5, 2.0f);
-        const float t14 = 2.0f + t8;
-        const float t16 = gen_fma_f32(t4, t14, 1.0f);
-        const float t17 = gen_select_f32(t0, t13, t16);
-        const float t18 = t11 / t17;
-        const float t19 = gen_select_f32(t1, 0.0f, t18);
-        const float t20 = gen_select_f32(t0, t19, t18);
-        const bool t21 = v_x != v_x;
-        const bool t22 = v_x < 1.8446744e+19f;
-        const bool t23 = v_x <= -7.378698e+19f;
-        const float t24 = 4.0f * v_x;
-        const float t25 = 4.0f + t24;
-        const float t26 = 6.0f + t24;
-        const float t27 = 4.0f + t4;
-        const float t28 = t4 * t27;
-        const float t29 = t26 + t28;
-        const float t30 = t4 * t29;
-        const float t31 = t25 + t30;
-        const float t32 = t4 * t31;
-        const float t33 = t4 * t25;
-        const float t34 = t26 + t33;
-        const float t35 = t4 * t34;
-        const float t36 = 4.0f + t35;
-        const float t38 = gen_fma_f32(t4, t36, 1.0f);
-        const float t39 = gen_select_f32(t0, t32, t38);
-        const float t40 = t13 * t13;
-        const float t41 = t16 * t16;
-        const float t42 = gen_select_f32(t0, t40, t41);
-        const float t43 = t39 / t42;
-        const float t44 = gen_select_f32(t23, 0.0f, t43);
-        const float t45 = gen_select_f32(t22, t44, 1.0f);
-        const float t46 = gen_select_f32(t21, GEN_NAN_f32, t45);
-        const float t47 = 2.0f * v_x;
-        const float t48 = 4.0f + t47;
-        const float t49 = 8.0f + t47;
-        const float t50 = 3.0f * v_x;
-        const float t51 = 6.0f - t50;
-        const float t52 = 2.0f - t47;
-        const float t53 = t4 * t52;
-        const float t54 = t51 + t53;
-        const float t55 = t4 * t54;
-        const float t56 = t49 + t55;
-        const float t57 = t4 * t56;
-        const float t58 = t48 + t57;
-        const float t59 = 4.0f * t58;
-        const float t60 = t4 * t59;
-        const float t61 = t4 * t4;
-        const float t62 = t47 - 2.0f;
-        const float t63 = t50 - 6.0f;
-        const float t64 = t4 * t48;
-        const float t65 = t49 + t64;
-        const float t66 = t4 * t65;
-        const float t67 = t63 - t66;
-        const float t68 = t4 * t67;
-        const float t69 = t62 + t68;
-        const float t70 = 4.0f * t69;
-        const float t71 = t61 * t70;
-        const float t72 = gen_select_f32(t0, t60, t71);
-        const float t73 = t13 * t40;
-        const float t74 = t16 * t41;
-        const float t75 = gen_select_f32(t0, t73, t74);
-        const float t76 = t72 / t75;
-        const float t77 = gen_select_f32(t23, 0.0f, t76);
-        const bool t78 = v_x < 3.689349e+19f;
-        const float t79 = -t76;
-        const float t80 = gen_select_f32(t78, t79, 0.0f);
-        const float t81 = gen_select_f32(t0, t77, t80);
-        const float t82 = gen_select_f32(t21, GEN_NAN_f32, t81);
+        const float t2 = gen_exp_f32(v_x);
+        const float t3 = 2.0f + t2;
+        const float t4 = v_x * t3;
+        const float t5 = t2 * t4;
+        const float t7 = gen_fma_f32(t2, t3, 2.0f);
+        const float t8 = t5 / t7;
+        const float t9 = gen_select_f32(t1, 0.0f, t8);
+        const float t10 = gen_select_f32(t0, t9, v_x);
+        const bool t11 = v_x != v_x;
+        const bool t12 = v_x < 1.8446744e+19f;
+        const bool t13 = v_x <= -7.378698e+19f;
+        const bool t14 = v_x < 0.0f;
+        const float t15 = gen_abs_f32(v_x);
+        const float t16 = -t15;
+        const float t17 = gen_exp_negative_f32(t16);
+        const float t18 = 4.0f * v_x;
+        const float t19 = 4.0f + t18;
+        const float t20 = 6.0f + t18;
+        const float t21 = 4.0f + t17;
+        const float t22 = t17 * t21;
+        const float t23 = t20 + t22;
+        const float t24 = t17 * t23;
+        const float t25 = t19 + t24;
+        const float t26 = t17 * t25;
+        const float t27 = t17 * t19;
+        const float t28 = t20 + t27;
+        const float t29 = t17 * t28;
+        const float t30 = 4.0f + t29;
+        const float t32 = gen_fma_f32(t17, t30, 1.0f);
+        const float t33 = gen_select_f32(t14, t26, t32);
+        const float t34 = 2.0f + t17;
+        const float t36 = gen_fma_f32(t17, t34, 2.0f);
+        const float t37 = t36 * t36;
+        const float t38 = 2.0f * t17;
+        const float t39 = 2.0f + t38;
+        const float t41 = gen_fma_f32(t17, t39, 1.0f);
+        const float t42 = t41 * t41;
+        const float t43 = gen_select_f32(t14, t37, t42);
+        const float t44 = t33 / t43;
+        const float t45 = gen_select_f32(t13, 0.0f, t44);
+        const float t46 = gen_select_f32(t12, t45, 1.0f);
+        const float t47 = gen_select_f32(t11, GEN_NAN_f32, t46);
+        const float t48 = 2.0f * v_x;
+        const float t49 = 4.0f + t48;
+        const float t50 = 8.0f + t48;
+        const float t51 = 3.0f * v_x;
+        const float t52 = 6.0f - t51;
+        const float t53 = 2.0f - t48;
+        const float t54 = t17 * t53;
+        const float t55 = t52 + t54;
+        const float t56 = t17 * t55;
+        const float t57 = t50 + t56;
+        const float t58 = t17 * t57;
+        const float t59 = t49 + t58;
+        const float t60 = 4.0f * t59;
+        const float t61 = t17 * t60;
+        const float t62 = t17 * t17;
+        const float t63 = t48 - 2.0f;
+        const float t64 = t51 - 6.0f;
+        const float t65 = t17 * t49;
+        const float t66 = t50 + t65;
+        const float t67 = t17 * t66;
+        const float t68 = t64 - t67;
+        const float t69 = t17 * t68;
+        const float t70 = t63 + t69;
+        const float t71 = 4.0f * t70;
+        const float t72 = t62 * t71;
+        const float t73 = gen_select_f32(t14, t61, t72);
+        const float t74 = t36 * t37;
+        const float t75 = t41 * t42;
+        const float t76 = gen_select_f32(t14, t74, t75);
+        const float t77 = t73 / t76;
+        const float t78 = gen_select_f32(t13, 0.0f, t77);
+        const bool t79 = v_x < 3.689349e+19f;
+        const float t80 = -t77;
+        const float t81 = gen_select_f32(t79, t80, 0.0f);
+        const float t82 = gen_select_f32(t14, t78, t81);
+        const float t83 = gen_select_f32(t11, GEN_NAN_f32, t82);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t20);
-        out1[i] = gen_times_heads_f32(h0, h1, t46);
-        out2[i] = gen_times_heads_f32(h0, h1, t82);
+        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out1[i] = gen_times_heads_f32(h0, h1, t47);
+        out2[i] = gen_times_heads_f32(h0, h1, t83);
         flags[i] = 0;
     }
 }
@@ -432,81 +414,68 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0;
+        const bool t0 = v_x < 64.0;
         const bool t1 = v_x <= -2.1452492687908155e+155;
-        const double t2 = gen_abs_f64(v_x);
-        const double t3 = -t2;
-        const double t4 = gen_exp_negative_f64(t3);
-        const double t5 = 2.0 + t4;
-        const double t6 = v_x * t5;
-        const double t7 = t4 * t6;
-        const double t8 = 2.0 * t4;
-        const double t9 = 1.0 + t8;
-        const double t10 = v_x * t9;
-        const double t11 = gen_select_f64(t0, t7, t10);
-        const double t13 = gen_fma_f64(t4, t5, 2.0);
-        const double t14 = 2.0 + t8;
-        const double t16 = gen_fma_f64(t4, t14, 1.0);
-        const double t17 = gen_select_f64(t0, t13, t16);
-        const double t18 = t11 / t17;
-        const double t19 = gen_select_f64(t1, 0.0, t18);
-        const double t20 = gen_select_f64(t0, t19, t18);
-        const bool t21 = v_x != v_x;
-        const bool t22 = v_x < 64.0;
-        const double t23 = gen_exp_f64(v_x);
-        const double t24 = 4.0 * v_x;
-        const double t25 = 4.0 + t24;
-        const double t26 = 6.0 + t24;
-        const double t27 = 4.0 + t23;
-        const double t28 = t23 * t27;
-        const double t29 = t26 + t28;
-        const double t30 = t23 * t29;
-        const double t31 = t25 + t30;
-        const double t32 = t23 * t31;
-        const double t33 = 2.0 + t23;
-        const double t35 = gen_fma_f64(t23, t33, 2.0);
-        const double t36 = t35 * t35;
-        const double t37 = t32 / t36;
-        const double t38 = gen_select_f64(t1, 0.0, t37);
-        const double t39 = gen_select_f64(t22, t38, 1.0);
-        const double t40 = gen_select_f64(t21, GEN_NAN_f64, t39);
-        const bool t41 = v_x <= -1.0726246343954078e+155;
-        const double t42 = 2.0 * v_x;
-        const double t43 = 4.0 + t42;
-        const double t44 = 8.0 + t42;
-        const double t45 = 3.0 * v_x;
-        const double t46 = 6.0 - t45;
-        const double t47 = 2.0 - t42;
-        const double t48 = t23 * t47;
-        const double t49 = t46 + t48;
-        const double t50 = t23 * t49;
-        const double t51 = t44 + t50;
-        const double t52 = t23 * t51;
-        const double t53 = t43 + t52;
-        const double t54 = 4.0 * t53;
-        const double t55 = t23 * t54;
-        const double t56 = t35 * t36;
-        const double t57 = t55 / t56;
-        const double t58 = gen_select_f64(t41, 0.0, t57);
-        const double t59 = gen_select_f64(t21, GEN_NAN_f64, t58);
-        const bool t60 = !t22;
+        const double t2 = gen_exp_f64(v_x);
+        const double t3 = 2.0 + t2;
+        const double t4 = v_x * t3;
+        const double t5 = t2 * t4;
+        const double t7 = gen_fma_f64(t2, t3, 2.0);
+        const double t8 = t5 / t7;
+        const double t9 = gen_select_f64(t1, 0.0, t8);
+        const double t10 = gen_select_f64(t0, t9, v_x);
+        const bool t11 = v_x != v_x;
+        const double t12 = 4.0 * v_x;
+        const double t13 = 4.0 + t12;
+        const double t14 = 6.0 + t12;
+        const double t15 = 4.0 + t2;
+        const double t16 = t2 * t15;
+        const double t17 = t14 + t16;
+        const double t18 = t2 * t17;
+        const double t19 = t13 + t18;
+        const double t20 = t2 * t19;
+        const double t21 = t7 * t7;
+        const double t22 = t20 / t21;
+        const double t23 = gen_select_f64(t1, 0.0, t22);
+        const double t24 = gen_select_f64(t0, t23, 1.0);
+        const double t25 = gen_select_f64(t11, GEN_NAN_f64, t24);
+        const bool t26 = v_x <= -1.0726246343954078e+155;
+        const double t27 = 2.0 * v_x;
+        const double t28 = 4.0 + t27;
+        const double t29 = 8.0 + t27;
+        const double t30 = 3.0 * v_x;
+        const double t31 = 6.0 - t30;
+        const double t32 = 2.0 - t27;
+        const double t33 = t2 * t32;
+        const double t34 = t31 + t33;
+        const double t35 = t2 * t34;
+        const double t36 = t29 + t35;
+        const double t37 = t2 * t36;
+        const double t38 = t28 + t37;
+        const double t39 = 4.0 * t38;
+        const double t40 = t2 * t39;
+        const double t41 = t7 * t21;
+        const double t42 = t40 / t41;
+        const double t43 = gen_select_f64(t26, 0.0, t42);
+        const double t44 = gen_select_f64(t11, GEN_NAN_f64, t43);
+        const bool t45 = !t0;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t20);
-        out1[i] = gen_times_heads_f64(h0, h1, t40);
-        out2[i] = gen_times_heads_f64(h0, h1, t59);
-        flags[i] = t60;
+        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out1[i] = gen_times_heads_f64(h0, h1, t25);
+        out2[i] = gen_times_heads_f64(h0, h1, t44);
+        flags[i] = t45;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 113,
+        .hoisted = 0, .results = 3, .cost = 129,
         .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 106,
+        .hoisted = 0, .results = 3, .cost = 76,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },

@@ -14,7 +14,7 @@
  *     d^2/df^2 = exp(f)
  *
  * Caveats:
- *     value, float32: loses digits for f > 0.22
+ *     value, float32: loses digits for 0.595 < f < 1.46 and 1.6 < y < 4
  */
 #ifndef GEN_OPS_OP_poisson_H
 #define GEN_OPS_OP_poisson_H

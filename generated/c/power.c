@@ -148,16 +148,25 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_y == 0.0f;
-        const float t9 = v_y - 1.0f;
-        const float t10 = gen_pow_f32(v_x, t9);
-        const bool t11 = t10 == 0.0f;
-        const bool t12 = t8 | t11;
-        const float t13 = v_y * t10;
-        const float t14 = gen_select_f32(t12, 0.0f, t13);
-        const float t15 = gen_select_f32(t7, GEN_NAN_f32, t14);
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, v_x, t11);
+        const float t13 = gen_select_f32(t0, v_x, t12);
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        const float t17 = gen_pow_f32(t13, t16);
+        const float t18 = v_y * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = t18 / v_x;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = gen_select_f32(t9, t18, t21);
+        const float t23 = gen_select_f32(t0, t18, t22);
+        const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(h0, h1, t24);
         flags[i] = 0;
     }
 }
@@ -181,16 +190,25 @@ static void loop_whole_d0_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_y == 0.0f;
-        const float t9 = v_y - 1.0f;
-        const float t10 = gen_pow_small_whole_f32(v_x, t9);
-        const bool t11 = t10 == 0.0f;
-        const bool t12 = t8 | t11;
-        const float t13 = v_y * t10;
-        const float t14 = gen_select_f32(t12, 0.0f, t13);
-        const float t15 = gen_select_f32(t7, GEN_NAN_f32, t14);
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, v_x, t11);
+        const float t13 = gen_select_f32(t0, v_x, t12);
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        const float t17 = gen_pow_small_whole_f32(t13, t16);
+        const float t18 = v_y * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = t18 / v_x;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = gen_select_f32(t9, t18, t21);
+        const float t23 = gen_select_f32(t0, t18, t22);
+        const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(h0, h1, t24);
         flags[i] = 0;
     }
 }
@@ -200,9 +218,15 @@ static void choose_d0_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = a[2][i];
         const float v_y = a[3][i];
-        const float t9 = v_y - 1.0f;
-        others |= !gen_is_small_whole_f32(t9);
+        const bool t0 = v_x < 0.0f;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        others |= !gen_is_small_whole_f32(t16);
     }
     (others ? loop_d0_f32 : loop_whole_d0_f32)(groups, arrays);
 }
@@ -238,25 +262,30 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_select_f64(t0, -1.0, 1.0);
         const double t12 = v_x * t11;
         const double t13 = gen_select_f64(t10, v_x, t12);
-        const double t14 = gen_select_f64(t9, t13, v_x);
-        const double t15 = v_y - 1.0;
-        const double t16 = gen_select_f64(t10, t15, v_y);
-        const double t17 = gen_select_f64(t9, t16, t15);
-        const double t18 = gen_pow_f64(t14, t17);
-        const double t19 = v_y * t18;
-        const double t20 = t19 / v_x;
-        const double t21 = gen_select_f64(t10, t19, t20);
-        const bool t22 = v_y == 0.0;
-        const bool t23 = t18 == 0.0;
-        const bool t24 = t22 | t23;
-        const double t25 = gen_select_f64(t24, 0.0, t19);
-        const double t26 = gen_select_f64(t9, t21, t25);
-        const double t27 = gen_select_f64(t7, GEN_NAN_f64, t26);
-        const double t28 = gen_abs_f64(v_x);
-        const bool t29 = t28 < 1.734723475976807e-18;
+        const bool t14 = v_y < 512.0;
+        const double t15 = gen_select_f64(t14, v_x, t12);
+        const double t16 = gen_select_f64(t0, v_x, t15);
+        const double t17 = gen_select_f64(t9, t13, t16);
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        const double t23 = gen_pow_f64(t17, t22);
+        const double t24 = v_y * t23;
+        const bool t25 = t23 == 0.0;
+        const double t26 = t24 / v_x;
+        const double t27 = gen_select_f64(t25, 0.0, t26);
+        const double t28 = gen_select_f64(t10, t24, t27);
+        const double t29 = gen_select_f64(t14, t24, t27);
+        const double t30 = gen_select_f64(t0, t24, t29);
+        const double t31 = gen_select_f64(t9, t28, t30);
+        const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
+        const double t33 = gen_abs_f64(v_x);
+        const bool t34 = t33 < 1.734723475976807e-18;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t27);
-        flags[i] = t29;
+        out0[i] = gen_times_heads_f64(h0, h1, t32);
+        flags[i] = t34;
     }
 }
 
@@ -285,25 +314,30 @@ static void loop_whole_d0_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_select_f64(t0, -1.0, 1.0);
         const double t12 = v_x * t11;
         const double t13 = gen_select_f64(t10, v_x, t12);
-        const double t14 = gen_select_f64(t9, t13, v_x);
-        const double t15 = v_y - 1.0;
-        const double t16 = gen_select_f64(t10, t15, v_y);
-        const double t17 = gen_select_f64(t9, t16, t15);
-        const double t18 = gen_pow_small_whole_f64(t14, t17);
-        const double t19 = v_y * t18;
-        const double t20 = t19 / v_x;
-        const double t21 = gen_select_f64(t10, t19, t20);
-        const bool t22 = v_y == 0.0;
-        const bool t23 = t18 == 0.0;
-        const bool t24 = t22 | t23;
-        const double t25 = gen_select_f64(t24, 0.0, t19);
-        const double t26 = gen_select_f64(t9, t21, t25);
-        const double t27 = gen_select_f64(t7, GEN_NAN_f64, t26);
-        const double t28 = gen_abs_f64(v_x);
-        const bool t29 = t28 < 1.734723475976807e-18;
+        const bool t14 = v_y < 512.0;
+        const double t15 = gen_select_f64(t14, v_x, t12);
+        const double t16 = gen_select_f64(t0, v_x, t15);
+        const double t17 = gen_select_f64(t9, t13, t16);
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        const double t23 = gen_pow_small_whole_f64(t17, t22);
+        const double t24 = v_y * t23;
+        const bool t25 = t23 == 0.0;
+        const double t26 = t24 / v_x;
+        const double t27 = gen_select_f64(t25, 0.0, t26);
+        const double t28 = gen_select_f64(t10, t24, t27);
+        const double t29 = gen_select_f64(t14, t24, t27);
+        const double t30 = gen_select_f64(t0, t24, t29);
+        const double t31 = gen_select_f64(t9, t28, t30);
+        const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
+        const double t33 = gen_abs_f64(v_x);
+        const bool t34 = t33 < 1.734723475976807e-18;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t27);
-        flags[i] = t29;
+        out0[i] = gen_times_heads_f64(h0, h1, t32);
+        flags[i] = t34;
     }
 }
 
@@ -314,13 +348,17 @@ static void choose_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = a[2][i];
         const double v_y = a[3][i];
+        const bool t0 = v_x < 0.0;
         const double t8 = gen_abs_f64(v_y);
         const bool t9 = t8 < 0.125;
         const bool t10 = v_x < 5.764607523034235e+17;
-        const double t15 = v_y - 1.0;
-        const double t16 = gen_select_f64(t10, t15, v_y);
-        const double t17 = gen_select_f64(t9, t16, t15);
-        others |= !gen_is_small_whole_f64(t17);
+        const bool t14 = v_y < 512.0;
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        others |= !gen_is_small_whole_f64(t22);
     }
     (others ? loop_d0_f64 : loop_whole_d0_f64)(groups, arrays);
 }
@@ -328,16 +366,22 @@ static void choose_d0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 85,
+        .hoisted = 0, .results = 1, .cost = 99,
         .loop = choose_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 104,
+        .hoisted = 0, .results = 1, .cost = 109,
         .loop = choose_d0_f64,
         .rare = rare_d0_f64,
     },
 };
+
+static void rare_d1_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float out[1] = {power_d1_f32(a[2][i], a[3][i])};
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+}
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const head0 = arrays[0];
@@ -358,20 +402,22 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_x == 0.0f;
-        const float t9 = gen_select_f32(t0, -1.0f, 1.0f);
-        const float t10 = v_x * t9;
-        const float t11 = gen_select_f32(t8, 0.0f, t10);
-        const float t12 = gen_pow_f32(t11, v_y);
-        const bool t13 = t12 == 0.0f;
-        const float t14 = gen_log_f32(t11);
-        const float t15 = t14 * t12;
-        const float t16 = gen_select_f32(t13, 0.0f, t15);
-        const float t17 = gen_select_f32(t0, GEN_NAN_f32, t16);
-        const float t18 = gen_select_f32(t7, GEN_NAN_f32, t17);
+        const bool t8 = v_x < 512.0f;
+        const bool t9 = v_x == 0.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, 0.0f, t11);
+        const float t13 = gen_select_f32(t8, v_x, t12);
+        const float t14 = gen_log_f32(t13);
+        const float t15 = gen_pow_f32(t13, v_y);
+        const float t16 = t14 * t15;
+        const bool t17 = t15 == 0.0f;
+        const float t18 = gen_select_f32(t17, 0.0f, t16);
+        const float t19 = gen_select_f32(t8, t16, t18);
+        const float t20 = gen_select_f32(t7, GEN_NAN_f32, t19);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t18);
-        flags[i] = 0;
+        out0[i] = gen_times_heads_f32(h0, h1, t20);
+        flags[i] = t9;
     }
 }
 
@@ -394,20 +440,22 @@ static void loop_whole_d1_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_x == 0.0f;
-        const float t9 = gen_select_f32(t0, -1.0f, 1.0f);
-        const float t10 = v_x * t9;
-        const float t11 = gen_select_f32(t8, 0.0f, t10);
-        const float t12 = gen_pow_small_whole_f32(t11, v_y);
-        const bool t13 = t12 == 0.0f;
-        const float t14 = gen_log_f32(t11);
-        const float t15 = t14 * t12;
-        const float t16 = gen_select_f32(t13, 0.0f, t15);
-        const float t17 = gen_select_f32(t0, GEN_NAN_f32, t16);
-        const float t18 = gen_select_f32(t7, GEN_NAN_f32, t17);
+        const bool t8 = v_x < 512.0f;
+        const bool t9 = v_x == 0.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, 0.0f, t11);
+        const float t13 = gen_select_f32(t8, v_x, t12);
+        const float t14 = gen_log_f32(t13);
+        const float t15 = gen_pow_small_whole_f32(t13, v_y);
+        const float t16 = t14 * t15;
+        const bool t17 = t15 == 0.0f;
+        const float t18 = gen_select_f32(t17, 0.0f, t16);
+        const float t19 = gen_select_f32(t8, t16, t18);
+        const float t20 = gen_select_f32(t7, GEN_NAN_f32, t19);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t18);
-        flags[i] = 0;
+        out0[i] = gen_times_heads_f32(h0, h1, t20);
+        flags[i] = t9;
     }
 }
 
@@ -420,12 +468,6 @@ static void choose_d1_f32(size_t groups, void *const *arrays) {
         others |= !gen_is_small_whole_f32(v_y);
     }
     (others ? loop_d1_f32 : loop_whole_d1_f32)(groups, arrays);
-}
-
-static void rare_d1_f64(size_t i, void *const *arrays) {
-    double *const *a = (double *const *)arrays;
-    const double out[1] = {power_d1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
@@ -447,22 +489,20 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_x < 512.0;
-        const bool t9 = v_x == 0.0;
-        const double t10 = gen_select_f64(t0, -1.0, 1.0);
-        const double t11 = v_x * t10;
-        const double t12 = gen_select_f64(t9, 0.0, t11);
-        const double t13 = gen_select_f64(t8, v_x, t12);
-        const double t14 = gen_log_f64(t13);
-        const double t15 = gen_pow_f64(t13, v_y);
-        const double t16 = t14 * t15;
-        const bool t17 = t15 == 0.0;
-        const double t18 = gen_select_f64(t17, 0.0, t16);
-        const double t19 = gen_select_f64(t8, t16, t18);
-        const double t20 = gen_select_f64(t7, GEN_NAN_f64, t19);
+        const bool t8 = v_x == 0.0;
+        const double t9 = gen_select_f64(t0, -1.0, 1.0);
+        const double t10 = v_x * t9;
+        const double t11 = gen_select_f64(t8, 0.0, t10);
+        const double t12 = gen_pow_f64(t11, v_y);
+        const bool t13 = t12 == 0.0;
+        const double t14 = gen_log_f64(t11);
+        const double t15 = t14 * t12;
+        const double t16 = gen_select_f64(t13, 0.0, t15);
+        const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
+        const double t18 = gen_select_f64(t7, GEN_NAN_f64, t17);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t20);
-        flags[i] = t9;
+        out0[i] = gen_times_heads_f64(h0, h1, t18);
+        flags[i] = 0;
     }
 }
 
@@ -485,22 +525,20 @@ static void loop_whole_d1_f64(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_x < 512.0;
-        const bool t9 = v_x == 0.0;
-        const double t10 = gen_select_f64(t0, -1.0, 1.0);
-        const double t11 = v_x * t10;
-        const double t12 = gen_select_f64(t9, 0.0, t11);
-        const double t13 = gen_select_f64(t8, v_x, t12);
-        const double t14 = gen_log_f64(t13);
-        const double t15 = gen_pow_small_whole_f64(t13, v_y);
-        const double t16 = t14 * t15;
-        const bool t17 = t15 == 0.0;
-        const double t18 = gen_select_f64(t17, 0.0, t16);
-        const double t19 = gen_select_f64(t8, t16, t18);
-        const double t20 = gen_select_f64(t7, GEN_NAN_f64, t19);
+        const bool t8 = v_x == 0.0;
+        const double t9 = gen_select_f64(t0, -1.0, 1.0);
+        const double t10 = v_x * t9;
+        const double t11 = gen_select_f64(t8, 0.0, t10);
+        const double t12 = gen_pow_small_whole_f64(t11, v_y);
+        const bool t13 = t12 == 0.0;
+        const double t14 = gen_log_f64(t11);
+        const double t15 = t14 * t12;
+        const double t16 = gen_select_f64(t13, 0.0, t15);
+        const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
+        const double t18 = gen_select_f64(t7, GEN_NAN_f64, t17);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t20);
-        flags[i] = t9;
+        out0[i] = gen_times_heads_f64(h0, h1, t18);
+        flags[i] = 0;
     }
 }
 
@@ -518,14 +556,14 @@ static void choose_d1_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 111,
+        .hoisted = 0, .results = 1, .cost = 113,
         .loop = choose_d1_f32,
+        .rare = rare_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 113,
+        .hoisted = 0, .results = 1, .cost = 111,
         .loop = choose_d1_f64,
-        .rare = rare_d1_f64,
     },
 };
 
@@ -554,31 +592,38 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const float t8 = gen_abs_f32(v_x);
-        const bool t9 = t8 < 4398046500000.0f;
-        const float t10 = gen_abs_f32(v_y);
-        const bool t11 = t10 < 4398046500000.0f;
-        const bool t12 = t9 & t11;
-        const float t13 = v_y - 1.0f;
-        const float t14 = v_y - 2.0f;
-        const float t15 = gen_pow_f32(v_x, t14);
-        const float t16 = v_y * t15;
-        const float t17 = t13 * t16;
-        const bool t18 = v_y == 0.0f;
-        const bool t19 = t15 == 0.0f;
-        const bool t20 = t18 | t19;
-        const float t21 = gen_select_f32(t20, 0.0f, t16);
-        const bool t22 = t21 == 0.0f;
-        const bool t23 = t13 == 0.0f;
-        const bool t24 = t22 | t23;
-        const float t25 = t13 * t21;
-        const float t26 = gen_select_f32(t24, 0.0f, t25);
-        const float t27 = gen_select_f32(t12, t17, t26);
-        const float t28 = gen_select_f32(t7, GEN_NAN_f32, t27);
-        const bool t29 = t8 < 4.5474735e-13f;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1.4901161e-08f;
+        const float t10 = v_y - 1.0f;
+        const bool t11 = t8 < GEN_INF_f32;
+        const float t12 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, v_x, t13);
+        const float t15 = gen_select_f32(t0, v_x, t14);
+        const float t16 = gen_select_f32(t9, v_x, t15);
+        const float t17 = v_y - 2.0f;
+        const float t18 = gen_select_f32(t11, t17, v_y);
+        const float t19 = gen_select_f32(t0, t17, t18);
+        const float t20 = gen_select_f32(t9, t17, t19);
+        const float t21 = gen_pow_f32(t16, t20);
+        const float t22 = v_y * t21;
+        const float t23 = t10 * t22;
+        const bool t24 = t21 == 0.0f;
+        const float t25 = v_y * t10;
+        const float t26 = t25 * t21;
+        const float t27 = v_x * v_x;
+        const float t28 = t26 / t27;
+        const float t29 = gen_select_f32(t24, 0.0f, t28);
+        const float t30 = gen_select_f32(t11, t23, t29);
+        const float t31 = gen_select_f32(t0, t23, t30);
+        const float t32 = gen_select_f32(t9, t23, t31);
+        const float t33 = gen_select_f32(t7, GEN_NAN_f32, t32);
+        const bool t34 = v_y == 0.0f;
+        const bool t35 = !t34;
+        const bool t36 = t9 & t35;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t28);
-        flags[i] = t29;
+        out0[i] = gen_times_heads_f32(h0, h1, t33);
+        flags[i] = t36;
     }
 }
 
@@ -601,31 +646,38 @@ static void loop_whole_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const float t8 = gen_abs_f32(v_x);
-        const bool t9 = t8 < 4398046500000.0f;
-        const float t10 = gen_abs_f32(v_y);
-        const bool t11 = t10 < 4398046500000.0f;
-        const bool t12 = t9 & t11;
-        const float t13 = v_y - 1.0f;
-        const float t14 = v_y - 2.0f;
-        const float t15 = gen_pow_small_whole_f32(v_x, t14);
-        const float t16 = v_y * t15;
-        const float t17 = t13 * t16;
-        const bool t18 = v_y == 0.0f;
-        const bool t19 = t15 == 0.0f;
-        const bool t20 = t18 | t19;
-        const float t21 = gen_select_f32(t20, 0.0f, t16);
-        const bool t22 = t21 == 0.0f;
-        const bool t23 = t13 == 0.0f;
-        const bool t24 = t22 | t23;
-        const float t25 = t13 * t21;
-        const float t26 = gen_select_f32(t24, 0.0f, t25);
-        const float t27 = gen_select_f32(t12, t17, t26);
-        const float t28 = gen_select_f32(t7, GEN_NAN_f32, t27);
-        const bool t29 = t8 < 4.5474735e-13f;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1.4901161e-08f;
+        const float t10 = v_y - 1.0f;
+        const bool t11 = t8 < GEN_INF_f32;
+        const float t12 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, v_x, t13);
+        const float t15 = gen_select_f32(t0, v_x, t14);
+        const float t16 = gen_select_f32(t9, v_x, t15);
+        const float t17 = v_y - 2.0f;
+        const float t18 = gen_select_f32(t11, t17, v_y);
+        const float t19 = gen_select_f32(t0, t17, t18);
+        const float t20 = gen_select_f32(t9, t17, t19);
+        const float t21 = gen_pow_small_whole_f32(t16, t20);
+        const float t22 = v_y * t21;
+        const float t23 = t10 * t22;
+        const bool t24 = t21 == 0.0f;
+        const float t25 = v_y * t10;
+        const float t26 = t25 * t21;
+        const float t27 = v_x * v_x;
+        const float t28 = t26 / t27;
+        const float t29 = gen_select_f32(t24, 0.0f, t28);
+        const float t30 = gen_select_f32(t11, t23, t29);
+        const float t31 = gen_select_f32(t0, t23, t30);
+        const float t32 = gen_select_f32(t9, t23, t31);
+        const float t33 = gen_select_f32(t7, GEN_NAN_f32, t32);
+        const bool t34 = v_y == 0.0f;
+        const bool t35 = !t34;
+        const bool t36 = t9 & t35;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t28);
-        flags[i] = t29;
+        out0[i] = gen_times_heads_f32(h0, h1, t33);
+        flags[i] = t36;
     }
 }
 
@@ -634,17 +686,19 @@ static void choose_d0_0_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = a[2][i];
         const float v_y = a[3][i];
-        const float t14 = v_y - 2.0f;
-        others |= !gen_is_small_whole_f32(t14);
+        const bool t0 = v_x < 0.0f;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1.4901161e-08f;
+        const bool t11 = t8 < GEN_INF_f32;
+        const float t17 = v_y - 2.0f;
+        const float t18 = gen_select_f32(t11, t17, v_y);
+        const float t19 = gen_select_f32(t0, t17, t18);
+        const float t20 = gen_select_f32(t9, t17, t19);
+        others |= !gen_is_small_whole_f32(t20);
     }
     (others ? loop_d0_0_f32 : loop_whole_d0_0_f32)(groups, arrays);
-}
-
-static void rare_d0_0_f64(size_t i, void *const *arrays) {
-    double *const *a = (double *const *)arrays;
-    const double out[1] = {power_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -666,34 +720,44 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const double t8 = gen_abs_f64(v_y);
-        const bool t9 = t8 < 0.125;
-        const double t10 = v_y - 1.0;
-        const double t11 = v_y - 2.0;
-        const double t12 = gen_pow_f64(v_x, t11);
-        const double t13 = v_y * t12;
-        const double t14 = t10 * t13;
-        const bool t15 = v_y == 0.0;
-        const bool t16 = t12 == 0.0;
-        const bool t17 = t15 | t16;
-        const double t18 = gen_select_f64(t17, 0.0, t13);
-        const bool t19 = t18 == 0.0;
-        const bool t20 = t10 == 0.0;
-        const bool t21 = t19 | t20;
-        const double t22 = t10 * t18;
-        const double t23 = gen_select_f64(t21, 0.0, t22);
-        const double t24 = gen_select_f64(t9, t14, t23);
-        const double t25 = gen_select_f64(t7, GEN_NAN_f64, t24);
-        const bool t26 = !t0;
-        const bool t27 = t9 & t26;
-        const bool t28 = v_x < 2.2737367544323206e-13;
-        const bool t29 = t27 & t28;
-        const bool t30 = v_x < 70368744177664.0;
-        const bool t31 = !t30;
-        const bool t32 = t29 | t31;
+        const bool t8 = v_y < 0.125;
+        const double t9 = v_y - 1.0;
+        const double t10 = gen_select_f64(t0, -1.0, 1.0);
+        const double t11 = v_x * t10;
+        const double t12 = gen_select_f64(t0, v_x, t11);
+        const bool t13 = v_y < GEN_INF_f64;
+        const double t14 = gen_select_f64(t13, v_x, t11);
+        const double t15 = gen_select_f64(t0, v_x, t14);
+        const double t16 = gen_select_f64(t8, t12, t15);
+        const double t17 = v_y - 2.0;
+        const double t18 = gen_select_f64(t0, t17, v_y);
+        const double t19 = gen_select_f64(t13, t17, v_y);
+        const double t20 = gen_select_f64(t0, t17, t19);
+        const double t21 = gen_select_f64(t8, t18, t20);
+        const double t22 = gen_pow_f64(t16, t21);
+        const double t23 = v_y * t22;
+        const double t24 = t9 * t23;
+        const double t25 = 1.0 - v_y;
+        const double t26 = v_y * t9;
+        const double t27 = t26 * t22;
+        const double t28 = gen_select_f64(t8, v_y, t27);
+        const double t29 = v_x * v_x;
+        const double t30 = gen_select_f64(t8, v_x, t29);
+        const double t31 = t28 / t30;
+        const double t32 = t31 * t22;
+        const double t33 = t25 * t32;
+        const double t34 = t33 / v_x;
+        const double t35 = -t34;
+        const double t36 = gen_select_f64(t0, t24, t35);
+        const bool t37 = t22 == 0.0;
+        const double t38 = gen_select_f64(t37, 0.0, t31);
+        const double t39 = gen_select_f64(t13, t24, t38);
+        const double t40 = gen_select_f64(t0, t24, t39);
+        const double t41 = gen_select_f64(t8, t36, t40);
+        const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t25);
-        flags[i] = t32;
+        out0[i] = gen_times_heads_f64(h0, h1, t42);
+        flags[i] = 0;
     }
 }
 
@@ -716,34 +780,44 @@ static void loop_whole_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const double t8 = gen_abs_f64(v_y);
-        const bool t9 = t8 < 0.125;
-        const double t10 = v_y - 1.0;
-        const double t11 = v_y - 2.0;
-        const double t12 = gen_pow_small_whole_f64(v_x, t11);
-        const double t13 = v_y * t12;
-        const double t14 = t10 * t13;
-        const bool t15 = v_y == 0.0;
-        const bool t16 = t12 == 0.0;
-        const bool t17 = t15 | t16;
-        const double t18 = gen_select_f64(t17, 0.0, t13);
-        const bool t19 = t18 == 0.0;
-        const bool t20 = t10 == 0.0;
-        const bool t21 = t19 | t20;
-        const double t22 = t10 * t18;
-        const double t23 = gen_select_f64(t21, 0.0, t22);
-        const double t24 = gen_select_f64(t9, t14, t23);
-        const double t25 = gen_select_f64(t7, GEN_NAN_f64, t24);
-        const bool t26 = !t0;
-        const bool t27 = t9 & t26;
-        const bool t28 = v_x < 2.2737367544323206e-13;
-        const bool t29 = t27 & t28;
-        const bool t30 = v_x < 70368744177664.0;
-        const bool t31 = !t30;
-        const bool t32 = t29 | t31;
+        const bool t8 = v_y < 0.125;
+        const double t9 = v_y - 1.0;
+        const double t10 = gen_select_f64(t0, -1.0, 1.0);
+        const double t11 = v_x * t10;
+        const double t12 = gen_select_f64(t0, v_x, t11);
+        const bool t13 = v_y < GEN_INF_f64;
+        const double t14 = gen_select_f64(t13, v_x, t11);
+        const double t15 = gen_select_f64(t0, v_x, t14);
+        const double t16 = gen_select_f64(t8, t12, t15);
+        const double t17 = v_y - 2.0;
+        const double t18 = gen_select_f64(t0, t17, v_y);
+        const double t19 = gen_select_f64(t13, t17, v_y);
+        const double t20 = gen_select_f64(t0, t17, t19);
+        const double t21 = gen_select_f64(t8, t18, t20);
+        const double t22 = gen_pow_small_whole_f64(t16, t21);
+        const double t23 = v_y * t22;
+        const double t24 = t9 * t23;
+        const double t25 = 1.0 - v_y;
+        const double t26 = v_y * t9;
+        const double t27 = t26 * t22;
+        const double t28 = gen_select_f64(t8, v_y, t27);
+        const double t29 = v_x * v_x;
+        const double t30 = gen_select_f64(t8, v_x, t29);
+        const double t31 = t28 / t30;
+        const double t32 = t31 * t22;
+        const double t33 = t25 * t32;
+        const double t34 = t33 / v_x;
+        const double t35 = -t34;
+        const double t36 = gen_select_f64(t0, t24, t35);
+        const bool t37 = t22 == 0.0;
+        const double t38 = gen_select_f64(t37, 0.0, t31);
+        const double t39 = gen_select_f64(t13, t24, t38);
+        const double t40 = gen_select_f64(t0, t24, t39);
+        const double t41 = gen_select_f64(t8, t36, t40);
+        const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t25);
-        flags[i] = t32;
+        out0[i] = gen_times_heads_f64(h0, h1, t42);
+        flags[i] = 0;
     }
 }
 
@@ -752,9 +826,17 @@ static void choose_d0_0_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = a[2][i];
         const double v_y = a[3][i];
-        const double t11 = v_y - 2.0;
-        others |= !gen_is_small_whole_f64(t11);
+        const bool t0 = v_x < 0.0;
+        const bool t8 = v_y < 0.125;
+        const bool t13 = v_y < GEN_INF_f64;
+        const double t17 = v_y - 2.0;
+        const double t18 = gen_select_f64(t0, t17, v_y);
+        const double t19 = gen_select_f64(t13, t17, v_y);
+        const double t20 = gen_select_f64(t0, t17, t19);
+        const double t21 = gen_select_f64(t8, t18, t20);
+        others |= !gen_is_small_whole_f64(t21);
     }
     (others ? loop_d0_0_f64 : loop_whole_d0_0_f64)(groups, arrays);
 }
@@ -762,17 +844,22 @@ static void choose_d0_0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 99,
+        .hoisted = 0, .results = 1, .cost = 111,
         .loop = choose_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 102,
+        .hoisted = 0, .results = 1, .cost = 122,
         .loop = choose_d0_0_f64,
-        .rare = rare_d0_0_f64,
     },
 };
+
+static void rare_d0_1_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float out[1] = {power_d0_1_f32(a[2][i], a[3][i])};
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+}
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
     float *const head0 = arrays[0];
@@ -794,45 +881,142 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
         const float t8 = gen_abs_f32(v_y);
-        const bool t9 = t8 < 1.0f;
-        const float t10 = gen_abs_f32(v_x);
-        const bool t11 = t10 == GEN_INF_f32;
-        const float t12 = gen_select_f32(t0, -1.0f, 1.0f);
-        const float t13 = v_x * t12;
-        const float t14 = gen_log_f32(t13);
-        const float t15 = v_y * t14;
-        const float t16 = gen_abs_f32(t15);
-        const bool t17 = t16 < 2048.0f;
-        const bool t18 = v_x == 0.0f;
-        const float t19 = gen_select_f32(t18, 0.0f, t13);
-        const float t20 = gen_select_f32(t17, v_x, t19);
-        const float t21 = gen_select_f32(t9, t13, t20);
-        const float t22 = v_y - 1.0f;
-        const float t23 = gen_select_f32(t17, t22, v_y);
-        const float t24 = gen_select_f32(t9, v_y, t23);
-        const float t25 = gen_pow_f32(t21, t24);
-        const float t26 = 1.0f + t15;
-        const float t27 = t25 * t26;
-        const float t28 = gen_log_f32(t20);
-        const float t29 = v_y * t28;
+        const bool t9 = t8 < 0.75f;
+        const bool t10 = v_x < GEN_INF_f32;
+        const bool t11 = t8 < 1.0141205e+31f;
+        const bool t12 = v_x == 0.0f;
+        const float t13 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t14 = v_x * t13;
+        const float t15 = gen_select_f32(t12, 0.0f, t14);
+        const float t16 = gen_select_f32(t11, v_x, t15);
+        const float t17 = gen_select_f32(t10, t16, t15);
+        const float t18 = gen_select_f32(t9, v_x, t17);
+        const float t19 = v_y - 1.0f;
+        const float t20 = gen_select_f32(t11, t19, v_y);
+        const float t21 = gen_select_f32(t10, t20, v_y);
+        const float t22 = gen_select_f32(t9, t19, t21);
+        const float t23 = gen_pow_f32(t18, t22);
+        const float t24 = gen_log_f32(t18);
+        const float t25 = v_y * t23;
+        const float t26 = t24 * t25;
+        const float t27 = t23 + t26;
+        const bool t28 = t23 == 0.0f;
+        const float t29 = v_y * t24;
         const float t30 = 1.0f + t29;
-        const float t31 = t25 * t30;
-        const float t32 = gen_select_f32(t9, t27, t31);
-        const float t33 = t32 / v_x;
-        const float t34 = gen_select_f32(t11, 0.0f, t33);
-        const float t35 = v_y * t25;
-        const float t36 = t28 * t35;
-        const float t37 = t25 + t36;
-        const bool t38 = t25 == 0.0f;
-        const float t39 = gen_select_f32(t38, 0.0f, t33);
-        const float t40 = gen_select_f32(t17, t37, t39);
-        const float t41 = gen_select_f32(t9, t34, t40);
-        const float t42 = gen_select_f32(t0, GEN_NAN_f32, t41);
-        const float t43 = gen_select_f32(t7, GEN_NAN_f32, t42);
+        const float t31 = t23 * t30;
+        const float t32 = t31 / v_x;
+        const float t33 = gen_select_f32(t28, 0.0f, t32);
+        const float t34 = gen_select_f32(t11, t27, t33);
+        const float t35 = gen_select_f32(t0, GEN_NAN_f32, t34);
+        const float t36 = gen_select_f32(t10, t35, t33);
+        const float t37 = gen_select_f32(t9, t27, t36);
+        const float t38 = gen_select_f32(t7, GEN_NAN_f32, t37);
+        const float t39 = gen_abs_f32(v_x);
+        const bool t40 = t39 < 4398046500000.0f;
+        const bool t41 = t8 < 4398046500000.0f;
+        const bool t42 = t40 & t41;
+        const bool t43 = 2.2737368e-13f < t39;
+        const bool t44 = t43 | t12;
+        const bool t45 = t42 & t44;
+        const bool t46 = 2.2737368e-13f < t8;
+        const bool t47 = v_y == 0.0f;
+        const bool t48 = t46 | t47;
+        const bool t49 = t45 & t48;
+        const bool t50 = !t49;
+        const bool t51 = t50 | t12;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t43);
-        flags[i] = 0;
+        out0[i] = gen_times_heads_f32(h0, h1, t38);
+        flags[i] = t51;
     }
+}
+
+static void loop_whole_d0_1_f32(size_t groups, void *const *arrays) {
+    float *const head0 = arrays[0];
+    float *const head1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0f;
+        const float t1 = gen_floor_f32(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 0.75f;
+        const bool t10 = v_x < GEN_INF_f32;
+        const bool t11 = t8 < 1.0141205e+31f;
+        const bool t12 = v_x == 0.0f;
+        const float t13 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t14 = v_x * t13;
+        const float t15 = gen_select_f32(t12, 0.0f, t14);
+        const float t16 = gen_select_f32(t11, v_x, t15);
+        const float t17 = gen_select_f32(t10, t16, t15);
+        const float t18 = gen_select_f32(t9, v_x, t17);
+        const float t19 = v_y - 1.0f;
+        const float t20 = gen_select_f32(t11, t19, v_y);
+        const float t21 = gen_select_f32(t10, t20, v_y);
+        const float t22 = gen_select_f32(t9, t19, t21);
+        const float t23 = gen_pow_small_whole_f32(t18, t22);
+        const float t24 = gen_log_f32(t18);
+        const float t25 = v_y * t23;
+        const float t26 = t24 * t25;
+        const float t27 = t23 + t26;
+        const bool t28 = t23 == 0.0f;
+        const float t29 = v_y * t24;
+        const float t30 = 1.0f + t29;
+        const float t31 = t23 * t30;
+        const float t32 = t31 / v_x;
+        const float t33 = gen_select_f32(t28, 0.0f, t32);
+        const float t34 = gen_select_f32(t11, t27, t33);
+        const float t35 = gen_select_f32(t0, GEN_NAN_f32, t34);
+        const float t36 = gen_select_f32(t10, t35, t33);
+        const float t37 = gen_select_f32(t9, t27, t36);
+        const float t38 = gen_select_f32(t7, GEN_NAN_f32, t37);
+        const float t39 = gen_abs_f32(v_x);
+        const bool t40 = t39 < 4398046500000.0f;
+        const bool t41 = t8 < 4398046500000.0f;
+        const bool t42 = t40 & t41;
+        const bool t43 = 2.2737368e-13f < t39;
+        const bool t44 = t43 | t12;
+        const bool t45 = t42 & t44;
+        const bool t46 = 2.2737368e-13f < t8;
+        const bool t47 = v_y == 0.0f;
+        const bool t48 = t46 | t47;
+        const bool t49 = t45 & t48;
+        const bool t50 = !t49;
+        const bool t51 = t50 | t12;
+        const float h0 = head0[i], h1 = head1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t38);
+        flags[i] = t51;
+    }
+}
+
+/* Both loops give the same bits where every exponent is a small whole number. */
+static void choose_d0_1_f32(size_t groups, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    unsigned others = 0;
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = a[2][i];
+        const float v_y = a[3][i];
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 0.75f;
+        const bool t10 = v_x < GEN_INF_f32;
+        const bool t11 = t8 < 1.0141205e+31f;
+        const float t19 = v_y - 1.0f;
+        const float t20 = gen_select_f32(t11, t19, v_y);
+        const float t21 = gen_select_f32(t10, t20, v_y);
+        const float t22 = gen_select_f32(t9, t19, t21);
+        others |= !gen_is_small_whole_f32(t22);
+    }
+    (others ? loop_d0_1_f32 : loop_whole_d0_1_f32)(groups, arrays);
 }
 
 static void rare_d0_1_f64(size_t i, void *const *arrays) {
@@ -975,8 +1159,9 @@ static void choose_d0_1_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 164,
-        .loop = loop_d0_1_f32,
+        .hoisted = 0, .results = 1, .cost = 149,
+        .loop = choose_d0_1_f32,
+        .rare = rare_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
@@ -1191,6 +1376,14 @@ GEN_OPS_KERNEL(d1_1) = {
     },
 };
 
+static void rare_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    power_gradient_f32(a[2][i], a[3][i], out);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
+}
+
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const head0 = arrays[0];
     float *const head1 = arrays[1];
@@ -1211,29 +1404,38 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_y == 0.0f;
-        const float t9 = v_y - 1.0f;
-        const float t10 = gen_pow_f32(v_x, t9);
-        const bool t11 = t10 == 0.0f;
-        const bool t12 = t8 | t11;
-        const float t13 = v_y * t10;
-        const float t14 = gen_select_f32(t12, 0.0f, t13);
-        const float t15 = gen_select_f32(t7, GEN_NAN_f32, t14);
-        const bool t16 = v_x == 0.0f;
-        const float t17 = gen_select_f32(t0, -1.0f, 1.0f);
-        const float t18 = v_x * t17;
-        const float t19 = gen_select_f32(t16, 0.0f, t18);
-        const float t20 = gen_pow_f32(t19, v_y);
-        const bool t21 = t20 == 0.0f;
-        const float t22 = gen_log_f32(t19);
-        const float t23 = t22 * t20;
-        const float t24 = gen_select_f32(t21, 0.0f, t23);
-        const float t25 = gen_select_f32(t0, GEN_NAN_f32, t24);
-        const float t26 = gen_select_f32(t7, GEN_NAN_f32, t25);
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, v_x, t11);
+        const float t13 = gen_select_f32(t0, v_x, t12);
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        const float t17 = gen_pow_f32(t13, t16);
+        const float t18 = v_y * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = t18 / v_x;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = gen_select_f32(t9, t18, t21);
+        const float t23 = gen_select_f32(t0, t18, t22);
+        const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
+        const bool t25 = v_x < 512.0f;
+        const bool t26 = v_x == 0.0f;
+        const float t27 = gen_select_f32(t26, 0.0f, t11);
+        const float t28 = gen_select_f32(t25, v_x, t27);
+        const float t29 = gen_log_f32(t28);
+        const float t30 = gen_pow_f32(t28, v_y);
+        const float t31 = t29 * t30;
+        const bool t32 = t30 == 0.0f;
+        const float t33 = gen_select_f32(t32, 0.0f, t31);
+        const float t34 = gen_select_f32(t25, t31, t33);
+        const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
-        flags[i] = 0;
+        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out1[i] = gen_times_heads_f32(h0, h1, t35);
+        flags[i] = t26;
     }
 }
 
@@ -1257,29 +1459,38 @@ static void loop_whole_gradient_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_y != v_y;
         const bool t6 = t4 | t5;
         const bool t7 = t3 | t6;
-        const bool t8 = v_y == 0.0f;
-        const float t9 = v_y - 1.0f;
-        const float t10 = gen_pow_small_whole_f32(v_x, t9);
-        const bool t11 = t10 == 0.0f;
-        const bool t12 = t8 | t11;
-        const float t13 = v_y * t10;
-        const float t14 = gen_select_f32(t12, 0.0f, t13);
-        const float t15 = gen_select_f32(t7, GEN_NAN_f32, t14);
-        const bool t16 = v_x == 0.0f;
-        const float t17 = gen_select_f32(t0, -1.0f, 1.0f);
-        const float t18 = v_x * t17;
-        const float t19 = gen_select_f32(t16, 0.0f, t18);
-        const float t20 = gen_pow_small_whole_f32(t19, v_y);
-        const bool t21 = t20 == 0.0f;
-        const float t22 = gen_log_f32(t19);
-        const float t23 = t22 * t20;
-        const float t24 = gen_select_f32(t21, 0.0f, t23);
-        const float t25 = gen_select_f32(t0, GEN_NAN_f32, t24);
-        const float t26 = gen_select_f32(t7, GEN_NAN_f32, t25);
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, v_x, t11);
+        const float t13 = gen_select_f32(t0, v_x, t12);
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        const float t17 = gen_pow_small_whole_f32(t13, t16);
+        const float t18 = v_y * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = t18 / v_x;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = gen_select_f32(t9, t18, t21);
+        const float t23 = gen_select_f32(t0, t18, t22);
+        const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
+        const bool t25 = v_x < 512.0f;
+        const bool t26 = v_x == 0.0f;
+        const float t27 = gen_select_f32(t26, 0.0f, t11);
+        const float t28 = gen_select_f32(t25, v_x, t27);
+        const float t29 = gen_log_f32(t28);
+        const float t30 = gen_pow_small_whole_f32(t28, v_y);
+        const float t31 = t29 * t30;
+        const bool t32 = t30 == 0.0f;
+        const float t33 = gen_select_f32(t32, 0.0f, t31);
+        const float t34 = gen_select_f32(t25, t31, t33);
+        const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
-        flags[i] = 0;
+        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out1[i] = gen_times_heads_f32(h0, h1, t35);
+        flags[i] = t26;
     }
 }
 
@@ -1288,9 +1499,15 @@ static void choose_gradient_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = a[2][i];
         const float v_y = a[3][i];
-        const float t9 = v_y - 1.0f;
-        others |= !gen_is_small_whole_f32(t9);
+        const bool t0 = v_x < 0.0f;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        others |= !gen_is_small_whole_f32(t16);
         others |= !gen_is_small_whole_f32(v_y);
     }
     (others ? loop_gradient_f32 : loop_whole_gradient_f32)(groups, arrays);
@@ -1330,38 +1547,40 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_select_f64(t0, -1.0, 1.0);
         const double t12 = v_x * t11;
         const double t13 = gen_select_f64(t10, v_x, t12);
-        const double t14 = gen_select_f64(t9, t13, v_x);
-        const double t15 = v_y - 1.0;
-        const double t16 = gen_select_f64(t10, t15, v_y);
-        const double t17 = gen_select_f64(t9, t16, t15);
-        const double t18 = gen_pow_f64(t14, t17);
-        const double t19 = v_y * t18;
-        const double t20 = t19 / v_x;
-        const double t21 = gen_select_f64(t10, t19, t20);
-        const bool t22 = v_y == 0.0;
-        const bool t23 = t18 == 0.0;
-        const bool t24 = t22 | t23;
-        const double t25 = gen_select_f64(t24, 0.0, t19);
-        const double t26 = gen_select_f64(t9, t21, t25);
-        const double t27 = gen_select_f64(t7, GEN_NAN_f64, t26);
-        const bool t28 = v_x < 512.0;
-        const bool t29 = v_x == 0.0;
-        const double t30 = gen_select_f64(t29, 0.0, t12);
-        const double t31 = gen_select_f64(t28, v_x, t30);
-        const double t32 = gen_log_f64(t31);
-        const double t33 = gen_pow_f64(t31, v_y);
-        const double t34 = t32 * t33;
-        const bool t35 = t33 == 0.0;
-        const double t36 = gen_select_f64(t35, 0.0, t34);
-        const double t37 = gen_select_f64(t28, t34, t36);
-        const double t38 = gen_select_f64(t7, GEN_NAN_f64, t37);
-        const double t39 = gen_abs_f64(v_x);
-        const bool t40 = t39 < 1.734723475976807e-18;
-        const bool t41 = t40 | t29;
+        const bool t14 = v_y < 512.0;
+        const double t15 = gen_select_f64(t14, v_x, t12);
+        const double t16 = gen_select_f64(t0, v_x, t15);
+        const double t17 = gen_select_f64(t9, t13, t16);
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        const double t23 = gen_pow_f64(t17, t22);
+        const double t24 = v_y * t23;
+        const bool t25 = t23 == 0.0;
+        const double t26 = t24 / v_x;
+        const double t27 = gen_select_f64(t25, 0.0, t26);
+        const double t28 = gen_select_f64(t10, t24, t27);
+        const double t29 = gen_select_f64(t14, t24, t27);
+        const double t30 = gen_select_f64(t0, t24, t29);
+        const double t31 = gen_select_f64(t9, t28, t30);
+        const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
+        const bool t33 = v_x == 0.0;
+        const double t34 = gen_select_f64(t33, 0.0, t12);
+        const double t35 = gen_pow_f64(t34, v_y);
+        const bool t36 = t35 == 0.0;
+        const double t37 = gen_log_f64(t34);
+        const double t38 = t37 * t35;
+        const double t39 = gen_select_f64(t36, 0.0, t38);
+        const double t40 = gen_select_f64(t0, GEN_NAN_f64, t39);
+        const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
+        const double t42 = gen_abs_f64(v_x);
+        const bool t43 = t42 < 1.734723475976807e-18;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t27);
-        out1[i] = gen_times_heads_f64(h0, h1, t38);
-        flags[i] = t41;
+        out0[i] = gen_times_heads_f64(h0, h1, t32);
+        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        flags[i] = t43;
     }
 }
 
@@ -1391,38 +1610,40 @@ static void loop_whole_gradient_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_select_f64(t0, -1.0, 1.0);
         const double t12 = v_x * t11;
         const double t13 = gen_select_f64(t10, v_x, t12);
-        const double t14 = gen_select_f64(t9, t13, v_x);
-        const double t15 = v_y - 1.0;
-        const double t16 = gen_select_f64(t10, t15, v_y);
-        const double t17 = gen_select_f64(t9, t16, t15);
-        const double t18 = gen_pow_small_whole_f64(t14, t17);
-        const double t19 = v_y * t18;
-        const double t20 = t19 / v_x;
-        const double t21 = gen_select_f64(t10, t19, t20);
-        const bool t22 = v_y == 0.0;
-        const bool t23 = t18 == 0.0;
-        const bool t24 = t22 | t23;
-        const double t25 = gen_select_f64(t24, 0.0, t19);
-        const double t26 = gen_select_f64(t9, t21, t25);
-        const double t27 = gen_select_f64(t7, GEN_NAN_f64, t26);
-        const bool t28 = v_x < 512.0;
-        const bool t29 = v_x == 0.0;
-        const double t30 = gen_select_f64(t29, 0.0, t12);
-        const double t31 = gen_select_f64(t28, v_x, t30);
-        const double t32 = gen_log_f64(t31);
-        const double t33 = gen_pow_small_whole_f64(t31, v_y);
-        const double t34 = t32 * t33;
-        const bool t35 = t33 == 0.0;
-        const double t36 = gen_select_f64(t35, 0.0, t34);
-        const double t37 = gen_select_f64(t28, t34, t36);
-        const double t38 = gen_select_f64(t7, GEN_NAN_f64, t37);
-        const double t39 = gen_abs_f64(v_x);
-        const bool t40 = t39 < 1.734723475976807e-18;
-        const bool t41 = t40 | t29;
+        const bool t14 = v_y < 512.0;
+        const double t15 = gen_select_f64(t14, v_x, t12);
+        const double t16 = gen_select_f64(t0, v_x, t15);
+        const double t17 = gen_select_f64(t9, t13, t16);
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        const double t23 = gen_pow_small_whole_f64(t17, t22);
+        const double t24 = v_y * t23;
+        const bool t25 = t23 == 0.0;
+        const double t26 = t24 / v_x;
+        const double t27 = gen_select_f64(t25, 0.0, t26);
+        const double t28 = gen_select_f64(t10, t24, t27);
+        const double t29 = gen_select_f64(t14, t24, t27);
+        const double t30 = gen_select_f64(t0, t24, t29);
+        const double t31 = gen_select_f64(t9, t28, t30);
+        const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
+        const bool t33 = v_x == 0.0;
+        const double t34 = gen_select_f64(t33, 0.0, t12);
+        const double t35 = gen_pow_small_whole_f64(t34, v_y);
+        const bool t36 = t35 == 0.0;
+        const double t37 = gen_log_f64(t34);
+        const double t38 = t37 * t35;
+        const double t39 = gen_select_f64(t36, 0.0, t38);
+        const double t40 = gen_select_f64(t0, GEN_NAN_f64, t39);
+        const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
+        const double t42 = gen_abs_f64(v_x);
+        const bool t43 = t42 < 1.734723475976807e-18;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t27);
-        out1[i] = gen_times_heads_f64(h0, h1, t38);
-        flags[i] = t41;
+        out0[i] = gen_times_heads_f64(h0, h1, t32);
+        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        flags[i] = t43;
     }
 }
 
@@ -1433,13 +1654,17 @@ static void choose_gradient_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = a[2][i];
         const double v_y = a[3][i];
+        const bool t0 = v_x < 0.0;
         const double t8 = gen_abs_f64(v_y);
         const bool t9 = t8 < 0.125;
         const bool t10 = v_x < 5.764607523034235e+17;
-        const double t15 = v_y - 1.0;
-        const double t16 = gen_select_f64(t10, t15, v_y);
-        const double t17 = gen_select_f64(t9, t16, t15);
-        others |= !gen_is_small_whole_f64(t17);
+        const bool t14 = v_y < 512.0;
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        others |= !gen_is_small_whole_f64(t22);
         others |= !gen_is_small_whole_f64(v_y);
     }
     (others ? loop_gradient_f64 : loop_whole_gradient_f64)(groups, arrays);
@@ -1448,12 +1673,13 @@ static void choose_gradient_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 188,
+        .hoisted = 0, .results = 2, .cost = 202,
         .loop = choose_gradient_f32,
+        .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 208,
+        .hoisted = 0, .results = 2, .cost = 210,
         .loop = choose_gradient_f64,
         .rare = rare_gradient_f64,
     },
@@ -1495,39 +1721,53 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t7 = t6 < v_y;
         const bool t8 = t5 & t7;
         const bool t9 = t8 | t2;
-        const bool t10 = v_y == 0.0f;
-        const float t11 = v_y - 1.0f;
-        const float t12 = gen_pow_f32(v_x, t11);
-        const bool t13 = t12 == 0.0f;
-        const bool t14 = t10 | t13;
-        const float t15 = v_y * t12;
-        const float t16 = gen_select_f32(t14, 0.0f, t15);
-        const float t17 = gen_select_f32(t9, GEN_NAN_f32, t16);
-        const float t18 = gen_abs_f32(v_x);
-        const bool t19 = t18 < 4398046500000.0f;
-        const float t20 = gen_abs_f32(v_y);
-        const bool t21 = t20 < 4398046500000.0f;
-        const bool t22 = t19 & t21;
-        const float t23 = v_y - 2.0f;
-        const float t24 = gen_pow_f32(v_x, t23);
-        const float t25 = v_y * t24;
-        const float t26 = t11 * t25;
-        const bool t27 = t24 == 0.0f;
-        const bool t28 = t10 | t27;
-        const float t29 = gen_select_f32(t28, 0.0f, t25);
-        const bool t30 = t29 == 0.0f;
-        const bool t31 = t11 == 0.0f;
-        const bool t32 = t30 | t31;
-        const float t33 = t11 * t29;
-        const float t34 = gen_select_f32(t32, 0.0f, t33);
-        const float t35 = gen_select_f32(t22, t26, t34);
-        const float t36 = gen_select_f32(t9, GEN_NAN_f32, t35);
-        const bool t37 = t18 < 4.5474735e-13f;
+        const float t10 = gen_abs_f32(v_y);
+        const bool t11 = t10 < 1024.0f;
+        const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, v_x, t13);
+        const float t15 = gen_select_f32(t5, v_x, t14);
+        const float t16 = v_y - 1.0f;
+        const float t17 = gen_select_f32(t11, t16, v_y);
+        const float t18 = gen_select_f32(t5, t16, t17);
+        const float t19 = gen_pow_f32(t15, t18);
+        const float t20 = v_y * t19;
+        const bool t21 = t19 == 0.0f;
+        const float t22 = t20 / v_x;
+        const float t23 = gen_select_f32(t21, 0.0f, t22);
+        const float t24 = gen_select_f32(t11, t20, t23);
+        const float t25 = gen_select_f32(t5, t20, t24);
+        const float t26 = gen_select_f32(t9, GEN_NAN_f32, t25);
+        const bool t27 = t10 < 1.4901161e-08f;
+        const bool t28 = t10 < GEN_INF_f32;
+        const float t29 = gen_select_f32(t28, v_x, t13);
+        const float t30 = gen_select_f32(t5, v_x, t29);
+        const float t31 = gen_select_f32(t27, v_x, t30);
+        const float t32 = v_y - 2.0f;
+        const float t33 = gen_select_f32(t28, t32, v_y);
+        const float t34 = gen_select_f32(t5, t32, t33);
+        const float t35 = gen_select_f32(t27, t32, t34);
+        const float t36 = gen_pow_f32(t31, t35);
+        const float t37 = v_y * t36;
+        const float t38 = t16 * t37;
+        const bool t39 = t36 == 0.0f;
+        const float t40 = v_y * t16;
+        const float t41 = t40 * t36;
+        const float t42 = v_x * v_x;
+        const float t43 = t41 / t42;
+        const float t44 = gen_select_f32(t39, 0.0f, t43);
+        const float t45 = gen_select_f32(t28, t38, t44);
+        const float t46 = gen_select_f32(t5, t38, t45);
+        const float t47 = gen_select_f32(t27, t38, t46);
+        const float t48 = gen_select_f32(t9, GEN_NAN_f32, t47);
+        const bool t49 = v_y == 0.0f;
+        const bool t50 = !t49;
+        const bool t51 = t27 & t50;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t17);
-        out2[i] = gen_times_heads_f32(h0, h1, t36);
-        flags[i] = t37;
+        out1[i] = gen_times_heads_f32(h0, h1, t26);
+        out2[i] = gen_times_heads_f32(h0, h1, t48);
+        flags[i] = t51;
     }
 }
 
@@ -1554,39 +1794,53 @@ static void loop_whole_chain0_f32(size_t groups, void *const *arrays) {
         const bool t7 = t6 < v_y;
         const bool t8 = t5 & t7;
         const bool t9 = t8 | t2;
-        const bool t10 = v_y == 0.0f;
-        const float t11 = v_y - 1.0f;
-        const float t12 = gen_pow_small_whole_f32(v_x, t11);
-        const bool t13 = t12 == 0.0f;
-        const bool t14 = t10 | t13;
-        const float t15 = v_y * t12;
-        const float t16 = gen_select_f32(t14, 0.0f, t15);
-        const float t17 = gen_select_f32(t9, GEN_NAN_f32, t16);
-        const float t18 = gen_abs_f32(v_x);
-        const bool t19 = t18 < 4398046500000.0f;
-        const float t20 = gen_abs_f32(v_y);
-        const bool t21 = t20 < 4398046500000.0f;
-        const bool t22 = t19 & t21;
-        const float t23 = v_y - 2.0f;
-        const float t24 = gen_pow_small_whole_f32(v_x, t23);
-        const float t25 = v_y * t24;
-        const float t26 = t11 * t25;
-        const bool t27 = t24 == 0.0f;
-        const bool t28 = t10 | t27;
-        const float t29 = gen_select_f32(t28, 0.0f, t25);
-        const bool t30 = t29 == 0.0f;
-        const bool t31 = t11 == 0.0f;
-        const bool t32 = t30 | t31;
-        const float t33 = t11 * t29;
-        const float t34 = gen_select_f32(t32, 0.0f, t33);
-        const float t35 = gen_select_f32(t22, t26, t34);
-        const float t36 = gen_select_f32(t9, GEN_NAN_f32, t35);
-        const bool t37 = t18 < 4.5474735e-13f;
+        const float t10 = gen_abs_f32(v_y);
+        const bool t11 = t10 < 1024.0f;
+        const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, v_x, t13);
+        const float t15 = gen_select_f32(t5, v_x, t14);
+        const float t16 = v_y - 1.0f;
+        const float t17 = gen_select_f32(t11, t16, v_y);
+        const float t18 = gen_select_f32(t5, t16, t17);
+        const float t19 = gen_pow_small_whole_f32(t15, t18);
+        const float t20 = v_y * t19;
+        const bool t21 = t19 == 0.0f;
+        const float t22 = t20 / v_x;
+        const float t23 = gen_select_f32(t21, 0.0f, t22);
+        const float t24 = gen_select_f32(t11, t20, t23);
+        const float t25 = gen_select_f32(t5, t20, t24);
+        const float t26 = gen_select_f32(t9, GEN_NAN_f32, t25);
+        const bool t27 = t10 < 1.4901161e-08f;
+        const bool t28 = t10 < GEN_INF_f32;
+        const float t29 = gen_select_f32(t28, v_x, t13);
+        const float t30 = gen_select_f32(t5, v_x, t29);
+        const float t31 = gen_select_f32(t27, v_x, t30);
+        const float t32 = v_y - 2.0f;
+        const float t33 = gen_select_f32(t28, t32, v_y);
+        const float t34 = gen_select_f32(t5, t32, t33);
+        const float t35 = gen_select_f32(t27, t32, t34);
+        const float t36 = gen_pow_small_whole_f32(t31, t35);
+        const float t37 = v_y * t36;
+        const float t38 = t16 * t37;
+        const bool t39 = t36 == 0.0f;
+        const float t40 = v_y * t16;
+        const float t41 = t40 * t36;
+        const float t42 = v_x * v_x;
+        const float t43 = t41 / t42;
+        const float t44 = gen_select_f32(t39, 0.0f, t43);
+        const float t45 = gen_select_f32(t28, t38, t44);
+        const float t46 = gen_select_f32(t5, t38, t45);
+        const float t47 = gen_select_f32(t27, t38, t46);
+        const float t48 = gen_select_f32(t9, GEN_NAN_f32, t47);
+        const bool t49 = v_y == 0.0f;
+        const bool t50 = !t49;
+        const bool t51 = t27 & t50;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t17);
-        out2[i] = gen_times_heads_f32(h0, h1, t36);
-        flags[i] = t37;
+        out1[i] = gen_times_heads_f32(h0, h1, t26);
+        out2[i] = gen_times_heads_f32(h0, h1, t48);
+        flags[i] = t51;
     }
 }
 
@@ -1595,12 +1849,23 @@ static void choose_chain0_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = a[2][i];
         const float v_y = a[3][i];
-        const float t11 = v_y - 1.0f;
-        const float t23 = v_y - 2.0f;
+        const bool t5 = v_x < 0.0f;
+        const float t10 = gen_abs_f32(v_y);
+        const bool t11 = t10 < 1024.0f;
+        const float t16 = v_y - 1.0f;
+        const float t17 = gen_select_f32(t11, t16, v_y);
+        const float t18 = gen_select_f32(t5, t16, t17);
+        const bool t27 = t10 < 1.4901161e-08f;
+        const bool t28 = t10 < GEN_INF_f32;
+        const float t32 = v_y - 2.0f;
+        const float t33 = gen_select_f32(t28, t32, v_y);
+        const float t34 = gen_select_f32(t5, t32, t33);
+        const float t35 = gen_select_f32(t27, t32, t34);
         others |= !gen_is_small_whole_f32(v_y);
-        others |= !gen_is_small_whole_f32(t11);
-        others |= !gen_is_small_whole_f32(t23);
+        others |= !gen_is_small_whole_f32(t18);
+        others |= !gen_is_small_whole_f32(t35);
     }
     (others ? loop_chain0_f32 : loop_whole_chain0_f32)(groups, arrays);
 }
@@ -1643,159 +1908,78 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t13 = gen_select_f64(t5, -1.0, 1.0);
         const double t14 = v_x * t13;
         const double t15 = gen_select_f64(t12, v_x, t14);
-        const double t16 = gen_select_f64(t11, t15, v_x);
-        const double t17 = v_y - 1.0;
-        const double t18 = gen_select_f64(t12, t17, v_y);
-        const double t19 = gen_select_f64(t11, t18, t17);
-        const double t20 = gen_pow_f64(t16, t19);
-        const double t21 = v_y * t20;
-        const double t22 = t21 / v_x;
-        const double t23 = gen_select_f64(t12, t21, t22);
-        const bool t24 = v_y == 0.0;
-        const bool t25 = t20 == 0.0;
-        const bool t26 = t24 | t25;
-        const double t27 = gen_select_f64(t26, 0.0, t21);
-        const double t28 = gen_select_f64(t11, t23, t27);
-        const double t29 = gen_select_f64(t9, GEN_NAN_f64, t28);
-        const double t30 = v_y - 2.0;
-        const double t31 = gen_pow_f64(v_x, t30);
-        const double t32 = v_y * t31;
-        const double t33 = t17 * t32;
-        const bool t34 = t31 == 0.0;
-        const bool t35 = t24 | t34;
-        const double t36 = gen_select_f64(t35, 0.0, t32);
-        const bool t37 = t36 == 0.0;
-        const bool t38 = t17 == 0.0;
-        const bool t39 = t37 | t38;
-        const double t40 = t17 * t36;
-        const double t41 = gen_select_f64(t39, 0.0, t40);
-        const double t42 = gen_select_f64(t11, t33, t41);
-        const double t43 = gen_select_f64(t9, GEN_NAN_f64, t42);
-        const double t44 = gen_abs_f64(v_x);
-        const bool t45 = t44 < 1.734723475976807e-18;
-        const bool t46 = !t5;
-        const bool t47 = t11 & t46;
-        const bool t48 = v_x < 2.2737367544323206e-13;
-        const bool t49 = t47 & t48;
-        const bool t50 = t45 | t49;
-        const bool t51 = v_x < 70368744177664.0;
-        const bool t52 = !t51;
-        const bool t53 = t50 | t52;
+        const bool t16 = v_y < 512.0;
+        const double t17 = gen_select_f64(t16, v_x, t14);
+        const double t18 = gen_select_f64(t5, v_x, t17);
+        const double t19 = gen_select_f64(t11, t15, t18);
+        const double t20 = v_y - 1.0;
+        const double t21 = gen_select_f64(t12, t20, v_y);
+        const double t22 = gen_select_f64(t16, t20, v_y);
+        const double t23 = gen_select_f64(t5, t20, t22);
+        const double t24 = gen_select_f64(t11, t21, t23);
+        const double t25 = gen_pow_f64(t19, t24);
+        const double t26 = v_y * t25;
+        const bool t27 = t25 == 0.0;
+        const double t28 = t26 / v_x;
+        const double t29 = gen_select_f64(t27, 0.0, t28);
+        const double t30 = gen_select_f64(t12, t26, t29);
+        const double t31 = gen_select_f64(t16, t26, t29);
+        const double t32 = gen_select_f64(t5, t26, t31);
+        const double t33 = gen_select_f64(t11, t30, t32);
+        const double t34 = gen_select_f64(t9, GEN_NAN_f64, t33);
+        const bool t35 = v_y < 0.125;
+        const double t36 = gen_select_f64(t5, v_x, t14);
+        const bool t37 = v_y < GEN_INF_f64;
+        const double t38 = gen_select_f64(t37, v_x, t14);
+        const double t39 = gen_select_f64(t5, v_x, t38);
+        const double t40 = gen_select_f64(t35, t36, t39);
+        const double t41 = v_y - 2.0;
+        const double t42 = gen_select_f64(t5, t41, v_y);
+        const double t43 = gen_select_f64(t37, t41, v_y);
+        const double t44 = gen_select_f64(t5, t41, t43);
+        const double t45 = gen_select_f64(t35, t42, t44);
+        const double t46 = gen_pow_f64(t40, t45);
+        const double t47 = v_y * t46;
+        const double t48 = t20 * t47;
+        const double t49 = 1.0 - v_y;
+        const double t50 = v_y * t20;
+        const double t51 = t50 * t46;
+        const double t52 = gen_select_f64(t35, v_y, t51);
+        const double t53 = v_x * v_x;
+        const double t54 = gen_select_f64(t35, v_x, t53);
+        const double t55 = t52 / t54;
+        const double t56 = t55 * t46;
+        const double t57 = t49 * t56;
+        const double t58 = t57 / v_x;
+        const double t59 = -t58;
+        const double t60 = gen_select_f64(t5, t48, t59);
+        const bool t61 = t46 == 0.0;
+        const double t62 = gen_select_f64(t61, 0.0, t55);
+        const double t63 = gen_select_f64(t37, t48, t62);
+        const double t64 = gen_select_f64(t5, t48, t63);
+        const double t65 = gen_select_f64(t35, t60, t64);
+        const double t66 = gen_select_f64(t9, GEN_NAN_f64, t65);
+        const double t67 = gen_abs_f64(v_x);
+        const bool t68 = t67 < 1.734723475976807e-18;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t29);
-        out2[i] = gen_times_heads_f64(h0, h1, t43);
-        flags[i] = t53;
+        out1[i] = gen_times_heads_f64(h0, h1, t34);
+        out2[i] = gen_times_heads_f64(h0, h1, t66);
+        flags[i] = t68;
     }
-}
-
-static void loop_whole_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
-    double *const all_v_x = arrays[2];
-    double *const all_v_y = arrays[3];
-    double *const out0 = arrays[4];
-    double *const out1 = arrays[5];
-    double *const out2 = arrays[6];
-    gen_ops_flag_f64 *const flags = arrays[7];
-    GEN_OPS_VECTORIZE
-    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
-        const double v_x = all_v_x[i];
-        const double v_y = all_v_y[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_y != v_y;
-        const bool t2 = t0 | t1;
-        const double t3 = gen_pow_small_whole_f64(v_x, v_y);
-        const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const bool t5 = v_x < 0.0;
-        const double t6 = gen_floor_f64(v_y);
-        const bool t7 = t6 < v_y;
-        const bool t8 = t5 & t7;
-        const bool t9 = t8 | t2;
-        const double t10 = gen_abs_f64(v_y);
-        const bool t11 = t10 < 0.125;
-        const bool t12 = v_x < 5.764607523034235e+17;
-        const double t13 = gen_select_f64(t5, -1.0, 1.0);
-        const double t14 = v_x * t13;
-        const double t15 = gen_select_f64(t12, v_x, t14);
-        const double t16 = gen_select_f64(t11, t15, v_x);
-        const double t17 = v_y - 1.0;
-        const double t18 = gen_select_f64(t12, t17, v_y);
-        const double t19 = gen_select_f64(t11, t18, t17);
-        const double t20 = gen_pow_small_whole_f64(t16, t19);
-        const double t21 = v_y * t20;
-        const double t22 = t21 / v_x;
-        const double t23 = gen_select_f64(t12, t21, t22);
-        const bool t24 = v_y == 0.0;
-        const bool t25 = t20 == 0.0;
-        const bool t26 = t24 | t25;
-        const double t27 = gen_select_f64(t26, 0.0, t21);
-        const double t28 = gen_select_f64(t11, t23, t27);
-        const double t29 = gen_select_f64(t9, GEN_NAN_f64, t28);
-        const double t30 = v_y - 2.0;
-        const double t31 = gen_pow_small_whole_f64(v_x, t30);
-        const double t32 = v_y * t31;
-        const double t33 = t17 * t32;
-        const bool t34 = t31 == 0.0;
-        const bool t35 = t24 | t34;
-        const double t36 = gen_select_f64(t35, 0.0, t32);
-        const bool t37 = t36 == 0.0;
-        const bool t38 = t17 == 0.0;
-        const bool t39 = t37 | t38;
-        const double t40 = t17 * t36;
-        const double t41 = gen_select_f64(t39, 0.0, t40);
-        const double t42 = gen_select_f64(t11, t33, t41);
-        const double t43 = gen_select_f64(t9, GEN_NAN_f64, t42);
-        const double t44 = gen_abs_f64(v_x);
-        const bool t45 = t44 < 1.734723475976807e-18;
-        const bool t46 = !t5;
-        const bool t47 = t11 & t46;
-        const bool t48 = v_x < 2.2737367544323206e-13;
-        const bool t49 = t47 & t48;
-        const bool t50 = t45 | t49;
-        const bool t51 = v_x < 70368744177664.0;
-        const bool t52 = !t51;
-        const bool t53 = t50 | t52;
-        const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t29);
-        out2[i] = gen_times_heads_f64(h0, h1, t43);
-        flags[i] = t53;
-    }
-}
-
-/* Both loops give the same bits where every exponent is a small whole number. */
-static void choose_chain0_f64(size_t groups, void *const *arrays) {
-    double *const *a = (double *const *)arrays;
-    unsigned others = 0;
-    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
-        const double v_x = a[2][i];
-        const double v_y = a[3][i];
-        const double t10 = gen_abs_f64(v_y);
-        const bool t11 = t10 < 0.125;
-        const bool t12 = v_x < 5.764607523034235e+17;
-        const double t17 = v_y - 1.0;
-        const double t18 = gen_select_f64(t12, t17, v_y);
-        const double t19 = gen_select_f64(t11, t18, t17);
-        const double t30 = v_y - 2.0;
-        others |= !gen_is_small_whole_f64(v_y);
-        others |= !gen_is_small_whole_f64(t19);
-        others |= !gen_is_small_whole_f64(t30);
-    }
-    (others ? loop_chain0_f64 : loop_whole_chain0_f64)(groups, arrays);
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 245,
+        .hoisted = 0, .results = 3, .cost = 269,
         .loop = choose_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 266,
-        .loop = choose_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 291,
+        .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -1832,32 +2016,29 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t7 = t6 < v_y;
         const bool t8 = t5 & t7;
         const bool t9 = t8 | t2;
-        const bool t10 = v_x == 0.0f;
-        const float t11 = gen_select_f32(t5, -1.0f, 1.0f);
-        const float t12 = v_x * t11;
-        const float t13 = gen_select_f32(t10, 0.0f, t12);
-        const float t14 = gen_pow_f32(t13, v_y);
-        const bool t15 = t14 == 0.0f;
-        const float t16 = gen_log_f32(t13);
-        const float t17 = t16 * t14;
-        const float t18 = gen_select_f32(t15, 0.0f, t17);
-        const float t19 = gen_select_f32(t5, GEN_NAN_f32, t18);
-        const float t20 = gen_select_f32(t9, GEN_NAN_f32, t19);
-        const bool t21 = v_x < 512.0f;
-        const float t22 = gen_select_f32(t21, v_x, t13);
-        const float t23 = gen_pow_f32(t22, v_y);
-        const float t24 = gen_log_f32(t22);
-        const float t25 = t24 * t24;
-        const float t26 = t23 * t25;
-        const bool t27 = t23 == 0.0f;
-        const float t28 = gen_select_f32(t27, 0.0f, t26);
-        const float t29 = gen_select_f32(t21, t26, t28);
-        const float t30 = gen_select_f32(t9, GEN_NAN_f32, t29);
+        const bool t10 = v_x < 512.0f;
+        const bool t11 = v_x == 0.0f;
+        const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, 0.0f, t13);
+        const float t15 = gen_select_f32(t10, v_x, t14);
+        const float t16 = gen_log_f32(t15);
+        const float t17 = gen_pow_f32(t15, v_y);
+        const float t18 = t16 * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = gen_select_f32(t19, 0.0f, t18);
+        const float t21 = gen_select_f32(t10, t18, t20);
+        const float t22 = gen_select_f32(t9, GEN_NAN_f32, t21);
+        const float t23 = t16 * t16;
+        const float t24 = t17 * t23;
+        const float t25 = gen_select_f32(t19, 0.0f, t24);
+        const float t26 = gen_select_f32(t10, t24, t25);
+        const float t27 = gen_select_f32(t9, GEN_NAN_f32, t26);
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t20);
-        out2[i] = gen_times_heads_f32(h0, h1, t30);
-        flags[i] = t10;
+        out1[i] = gen_times_heads_f32(h0, h1, t22);
+        out2[i] = gen_times_heads_f32(h0, h1, t27);
+        flags[i] = t11;
     }
 }
 
@@ -1884,32 +2065,29 @@ static void loop_whole_chain1_f32(size_t groups, void *const *arrays) {
         const bool t7 = t6 < v_y;
         const bool t8 = t5 & t7;
         const bool t9 = t8 | t2;
-        const bool t10 = v_x == 0.0f;
-        const float t11 = gen_select_f32(t5, -1.0f, 1.0f);
-        const float t12 = v_x * t11;
-        const float t13 = gen_select_f32(t10, 0.0f, t12);
-        const float t14 = gen_pow_small_whole_f32(t13, v_y);
-        const bool t15 = t14 == 0.0f;
-        const float t16 = gen_log_f32(t13);
-        const float t17 = t16 * t14;
-        const float t18 = gen_select_f32(t15, 0.0f, t17);
-        const float t19 = gen_select_f32(t5, GEN_NAN_f32, t18);
-        const float t20 = gen_select_f32(t9, GEN_NAN_f32, t19);
-        const bool t21 = v_x < 512.0f;
-        const float t22 = gen_select_f32(t21, v_x, t13);
-        const float t23 = gen_pow_small_whole_f32(t22, v_y);
-        const float t24 = gen_log_f32(t22);
-        const float t25 = t24 * t24;
-        const float t26 = t23 * t25;
-        const bool t27 = t23 == 0.0f;
-        const float t28 = gen_select_f32(t27, 0.0f, t26);
-        const float t29 = gen_select_f32(t21, t26, t28);
-        const float t30 = gen_select_f32(t9, GEN_NAN_f32, t29);
+        const bool t10 = v_x < 512.0f;
+        const bool t11 = v_x == 0.0f;
+        const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, 0.0f, t13);
+        const float t15 = gen_select_f32(t10, v_x, t14);
+        const float t16 = gen_log_f32(t15);
+        const float t17 = gen_pow_small_whole_f32(t15, v_y);
+        const float t18 = t16 * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = gen_select_f32(t19, 0.0f, t18);
+        const float t21 = gen_select_f32(t10, t18, t20);
+        const float t22 = gen_select_f32(t9, GEN_NAN_f32, t21);
+        const float t23 = t16 * t16;
+        const float t24 = t17 * t23;
+        const float t25 = gen_select_f32(t19, 0.0f, t24);
+        const float t26 = gen_select_f32(t10, t24, t25);
+        const float t27 = gen_select_f32(t9, GEN_NAN_f32, t26);
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t20);
-        out2[i] = gen_times_heads_f32(h0, h1, t30);
-        flags[i] = t10;
+        out1[i] = gen_times_heads_f32(h0, h1, t22);
+        out2[i] = gen_times_heads_f32(h0, h1, t27);
+        flags[i] = t11;
     }
 }
 
@@ -1956,29 +2134,32 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t7 = t6 < v_y;
         const bool t8 = t5 & t7;
         const bool t9 = t8 | t2;
-        const bool t10 = v_x < 512.0;
-        const bool t11 = v_x == 0.0;
-        const double t12 = gen_select_f64(t5, -1.0, 1.0);
-        const double t13 = v_x * t12;
-        const double t14 = gen_select_f64(t11, 0.0, t13);
-        const double t15 = gen_select_f64(t10, v_x, t14);
-        const double t16 = gen_log_f64(t15);
-        const double t17 = gen_pow_f64(t15, v_y);
-        const double t18 = t16 * t17;
-        const bool t19 = t17 == 0.0;
-        const double t20 = gen_select_f64(t19, 0.0, t18);
-        const double t21 = gen_select_f64(t10, t18, t20);
-        const double t22 = gen_select_f64(t9, GEN_NAN_f64, t21);
-        const double t23 = t16 * t16;
-        const double t24 = t17 * t23;
-        const double t25 = gen_select_f64(t19, 0.0, t24);
-        const double t26 = gen_select_f64(t10, t24, t25);
-        const double t27 = gen_select_f64(t9, GEN_NAN_f64, t26);
+        const bool t10 = v_x == 0.0;
+        const double t11 = gen_select_f64(t5, -1.0, 1.0);
+        const double t12 = v_x * t11;
+        const double t13 = gen_select_f64(t10, 0.0, t12);
+        const double t14 = gen_pow_f64(t13, v_y);
+        const bool t15 = t14 == 0.0;
+        const double t16 = gen_log_f64(t13);
+        const double t17 = t16 * t14;
+        const double t18 = gen_select_f64(t15, 0.0, t17);
+        const double t19 = gen_select_f64(t5, GEN_NAN_f64, t18);
+        const double t20 = gen_select_f64(t9, GEN_NAN_f64, t19);
+        const bool t21 = v_x < 512.0;
+        const double t22 = gen_select_f64(t21, v_x, t13);
+        const double t23 = gen_pow_f64(t22, v_y);
+        const double t24 = gen_log_f64(t22);
+        const double t25 = t24 * t24;
+        const double t26 = t23 * t25;
+        const bool t27 = t23 == 0.0;
+        const double t28 = gen_select_f64(t27, 0.0, t26);
+        const double t29 = gen_select_f64(t21, t26, t28);
+        const double t30 = gen_select_f64(t9, GEN_NAN_f64, t29);
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t22);
-        out2[i] = gen_times_heads_f64(h0, h1, t27);
-        flags[i] = t11;
+        out1[i] = gen_times_heads_f64(h0, h1, t20);
+        out2[i] = gen_times_heads_f64(h0, h1, t30);
+        flags[i] = t10;
     }
 }
 
@@ -2005,29 +2186,32 @@ static void loop_whole_chain1_f64(size_t groups, void *const *arrays) {
         const bool t7 = t6 < v_y;
         const bool t8 = t5 & t7;
         const bool t9 = t8 | t2;
-        const bool t10 = v_x < 512.0;
-        const bool t11 = v_x == 0.0;
-        const double t12 = gen_select_f64(t5, -1.0, 1.0);
-        const double t13 = v_x * t12;
-        const double t14 = gen_select_f64(t11, 0.0, t13);
-        const double t15 = gen_select_f64(t10, v_x, t14);
-        const double t16 = gen_log_f64(t15);
-        const double t17 = gen_pow_small_whole_f64(t15, v_y);
-        const double t18 = t16 * t17;
-        const bool t19 = t17 == 0.0;
-        const double t20 = gen_select_f64(t19, 0.0, t18);
-        const double t21 = gen_select_f64(t10, t18, t20);
-        const double t22 = gen_select_f64(t9, GEN_NAN_f64, t21);
-        const double t23 = t16 * t16;
-        const double t24 = t17 * t23;
-        const double t25 = gen_select_f64(t19, 0.0, t24);
-        const double t26 = gen_select_f64(t10, t24, t25);
-        const double t27 = gen_select_f64(t9, GEN_NAN_f64, t26);
+        const bool t10 = v_x == 0.0;
+        const double t11 = gen_select_f64(t5, -1.0, 1.0);
+        const double t12 = v_x * t11;
+        const double t13 = gen_select_f64(t10, 0.0, t12);
+        const double t14 = gen_pow_small_whole_f64(t13, v_y);
+        const bool t15 = t14 == 0.0;
+        const double t16 = gen_log_f64(t13);
+        const double t17 = t16 * t14;
+        const double t18 = gen_select_f64(t15, 0.0, t17);
+        const double t19 = gen_select_f64(t5, GEN_NAN_f64, t18);
+        const double t20 = gen_select_f64(t9, GEN_NAN_f64, t19);
+        const bool t21 = v_x < 512.0;
+        const double t22 = gen_select_f64(t21, v_x, t13);
+        const double t23 = gen_pow_small_whole_f64(t22, v_y);
+        const double t24 = gen_log_f64(t22);
+        const double t25 = t24 * t24;
+        const double t26 = t23 * t25;
+        const bool t27 = t23 == 0.0;
+        const double t28 = gen_select_f64(t27, 0.0, t26);
+        const double t29 = gen_select_f64(t21, t26, t28);
+        const double t30 = gen_select_f64(t9, GEN_NAN_f64, t29);
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t22);
-        out2[i] = gen_times_heads_f64(h0, h1, t27);
-        flags[i] = t11;
+        out1[i] = gen_times_heads_f64(h0, h1, t20);
+        out2[i] = gen_times_heads_f64(h0, h1, t30);
+        flags[i] = t10;
     }
 }
 
@@ -2045,13 +2229,13 @@ static void choose_chain1_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 284,
+        .hoisted = 0, .results = 3, .cost = 189,
         .loop = choose_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 189,
+        .hoisted = 0, .results = 3, .cost = 284,
         .loop = choose_chain1_f64,
         .rare = rare_chain1_f64,
     },

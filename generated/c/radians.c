@@ -15,9 +15,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const float t0 = 0.017453292f * v_x;
+        const bool t0 = v_x < 7.378698e+19f;
+        const bool t1 = v_x <= -7.378698e+19f;
+        const float t2 = 0.017453292f * v_x;
+        const float t3 = 3.1415927f * v_x;
+        const float t4 = t3 / 180.0f;
+        const float t5 = gen_select_f32(t1, t2, t4);
+        const float t6 = gen_select_f32(t0, t5, t2);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
@@ -31,9 +37,15 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const double t0 = 0.017453292519943295 * v_x;
+        const bool t0 = v_x < 5.363123171977039e+154;
+        const bool t1 = v_x <= -5.363123171977039e+154;
+        const double t2 = 0.017453292519943295 * v_x;
+        const double t3 = 3.141592653589793 * v_x;
+        const double t4 = t3 / 180.0;
+        const double t5 = gen_select_f64(t1, t2, t4);
+        const double t6 = gen_select_f64(t0, t5, t2);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
 }
@@ -41,12 +53,12 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 1,
+        .hoisted = 0, .results = 1, .cost = 12,
         .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 1,
+        .hoisted = 0, .results = 1, .cost = 12,
         .loop = loop_value_f64,
     },
 };
@@ -160,14 +172,20 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const float t0 = 0.017453292f * v_x;
-        const bool t1 = v_x != v_x;
-        const float t2 = gen_select_f32(t1, GEN_NAN_f32, 0.017453292f);
-        const float t3 = gen_select_f32(t1, GEN_NAN_f32, 0.0f);
+        const bool t0 = v_x < 7.378698e+19f;
+        const bool t1 = v_x <= -7.378698e+19f;
+        const float t2 = 0.017453292f * v_x;
+        const float t3 = 3.1415927f * v_x;
+        const float t4 = t3 / 180.0f;
+        const float t5 = gen_select_f32(t1, t2, t4);
+        const float t6 = gen_select_f32(t0, t5, t2);
+        const bool t7 = v_x != v_x;
+        const float t8 = gen_select_f32(t7, GEN_NAN_f32, 0.017453292f);
+        const float t9 = gen_select_f32(t7, GEN_NAN_f32, 0.0f);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t2);
-        out2[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out1[i] = gen_times_heads_f32(h0, h1, t8);
+        out2[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = 0;
     }
 }
@@ -183,14 +201,20 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const double t0 = 0.017453292519943295 * v_x;
-        const bool t1 = v_x != v_x;
-        const double t2 = gen_select_f64(t1, GEN_NAN_f64, 0.017453292519943295);
-        const double t3 = gen_select_f64(t1, GEN_NAN_f64, 0.0);
+        const bool t0 = v_x < 5.363123171977039e+154;
+        const bool t1 = v_x <= -5.363123171977039e+154;
+        const double t2 = 0.017453292519943295 * v_x;
+        const double t3 = 3.141592653589793 * v_x;
+        const double t4 = t3 / 180.0;
+        const double t5 = gen_select_f64(t1, t2, t4);
+        const double t6 = gen_select_f64(t0, t5, t2);
+        const bool t7 = v_x != v_x;
+        const double t8 = gen_select_f64(t7, GEN_NAN_f64, 0.017453292519943295);
+        const double t9 = gen_select_f64(t7, GEN_NAN_f64, 0.0);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t2);
-        out2[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        out2[i] = gen_times_heads_f64(h0, h1, t9);
         flags[i] = 0;
     }
 }
@@ -198,12 +222,12 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 4,
+        .hoisted = 0, .results = 3, .cost = 15,
         .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 4,
+        .hoisted = 0, .results = 3, .cost = 15,
         .loop = loop_chain0_f64,
     },
 };

@@ -16,19 +16,33 @@
 #include "gen-ops-math.h"
 
 /* value
-   where x < 0: 0.017453292519943295*x (the plain form overflows)
-   where x >= 0: 0.017453292519943295*x (the plain form overflows) */
+   where x < 7.378697629483821e+19 and x <= -7.378697629483821e+19: 0.017453292519943295*x (the plain form overflows)
+   where x < 7.378697629483821e+19 and x > -7.378697629483821e+19: pi*x/180
+   where x >= 7.378697629483821e+19: 0.017453292519943295*x (the plain form overflows) */
 GEN_FUNCTION float radians_value_f32(float v_x) {
-    const float t0 = 0.017453292f * v_x;
-    return t0;
+    const bool t0 = v_x < 7.378698e+19f;
+    const bool t1 = v_x <= -7.378698e+19f;
+    const float t2 = 0.017453292f * v_x;
+    const float t3 = 3.1415927f * v_x;
+    const float t4 = t3 / 180.0f;
+    const float t5 = gen_select_f32(t1, t2, t4);
+    const float t6 = gen_select_f32(t0, t5, t2);
+    return t6;
 }
 
 /* value
-   where x < 0: 0.017453292519943295*x (the plain form overflows)
-   where x >= 0: 0.017453292519943295*x (the plain form overflows) */
+   where x < 5.363123171977039e+154 and x <= -5.363123171977039e+154: 0.017453292519943295*x (the plain form overflows)
+   where x < 5.363123171977039e+154 and x > -5.363123171977039e+154: pi*x/180
+   where x >= 5.363123171977039e+154: 0.017453292519943295*x (the plain form overflows) */
 GEN_FUNCTION double radians_value_f64(double v_x) {
-    const double t0 = 0.017453292519943295 * v_x;
-    return t0;
+    const bool t0 = v_x < 5.363123171977039e+154;
+    const bool t1 = v_x <= -5.363123171977039e+154;
+    const double t2 = 0.017453292519943295 * v_x;
+    const double t3 = 3.141592653589793 * v_x;
+    const double t4 = t3 / 180.0;
+    const double t5 = gen_select_f64(t1, t2, t4);
+    const double t6 = gen_select_f64(t0, t5, t2);
+    return t6;
 }
 
 /* d/dx */
@@ -61,24 +75,36 @@ GEN_FUNCTION double radians_d0_0_f64(double v_x) {
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void radians_chain0_f32(float v_x, float out[3]) {
-    const float t0 = 0.017453292f * v_x;
-    const bool t1 = v_x != v_x;
-    const float t2 = gen_select_f32(t1, GEN_NAN_f32, 0.017453292f);
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t3;
+    const bool t0 = v_x < 7.378698e+19f;
+    const bool t1 = v_x <= -7.378698e+19f;
+    const float t2 = 0.017453292f * v_x;
+    const float t3 = 3.1415927f * v_x;
+    const float t4 = t3 / 180.0f;
+    const float t5 = gen_select_f32(t1, t2, t4);
+    const float t6 = gen_select_f32(t0, t5, t2);
+    const bool t7 = v_x != v_x;
+    const float t8 = gen_select_f32(t7, GEN_NAN_f32, 0.017453292f);
+    const float t9 = gen_select_f32(t7, GEN_NAN_f32, 0.0f);
+    out[0] = t6;
+    out[1] = t8;
+    out[2] = t9;
 }
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void radians_chain0_f64(double v_x, double out[3]) {
-    const double t0 = 0.017453292519943295 * v_x;
-    const bool t1 = v_x != v_x;
-    const double t2 = gen_select_f64(t1, GEN_NAN_f64, 0.017453292519943295);
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t3;
+    const bool t0 = v_x < 5.363123171977039e+154;
+    const bool t1 = v_x <= -5.363123171977039e+154;
+    const double t2 = 0.017453292519943295 * v_x;
+    const double t3 = 3.141592653589793 * v_x;
+    const double t4 = t3 / 180.0;
+    const double t5 = gen_select_f64(t1, t2, t4);
+    const double t6 = gen_select_f64(t0, t5, t2);
+    const bool t7 = v_x != v_x;
+    const double t8 = gen_select_f64(t7, GEN_NAN_f64, 0.017453292519943295);
+    const double t9 = gen_select_f64(t7, GEN_NAN_f64, 0.0);
+    out[0] = t6;
+    out[1] = t8;
+    out[2] = t9;
 }
 
 #endif

@@ -6,12 +6,6 @@
 
 #ifndef GEN_OPS_ONLY_CHAINS
 
-static void rare_value_f32(size_t i, void *const *arrays) {
-    float *const *a = (float *const *)arrays;
-    const float out[1] = {selu_value_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-}
-
 static void loop_value_f32(size_t groups, void *const *arrays) {
     float *const head0 = arrays[0];
     float *const head1 = arrays[1];
@@ -21,29 +15,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0f;
+        const bool t0 = v_x <= 0.0f;
         const float t1 = gen_expm1_f32(v_x);
         const float t2 = 1.7580993f * t1;
         const float t3 = 1.050701f * v_x;
         const float t4 = gen_select_f32(t0, t2, t3);
-        const bool t5 = 0.0f == v_x;
-        const bool t6 = !t5;
-        const bool t7 = !t0;
-        const bool t8 = t6 & t7;
-        const bool t9 = 0.0f < v_x;
-        const bool t10 = !t9;
-        const bool t11 = t8 & t10;
-        const bool t12 = t5 | t11;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
-        flags[i] = t12;
+        flags[i] = 0;
     }
-}
-
-static void rare_value_f64(size_t i, void *const *arrays) {
-    double *const *a = (double *const *)arrays;
-    const double out[1] = {selu_value_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
@@ -55,37 +35,27 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0;
+        const bool t0 = v_x <= 0.0;
         const double t1 = gen_expm1_f64(v_x);
         const double t2 = 1.7580993408473768 * t1;
         const double t3 = 1.0507009873554805 * v_x;
         const double t4 = gen_select_f64(t0, t2, t3);
-        const bool t5 = 0.0 == v_x;
-        const bool t6 = !t5;
-        const bool t7 = !t0;
-        const bool t8 = t6 & t7;
-        const bool t9 = 0.0 < v_x;
-        const bool t10 = !t9;
-        const bool t11 = t8 & t10;
-        const bool t12 = t5 | t11;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
-        flags[i] = t12;
+        flags[i] = 0;
     }
 }
 
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 32,
+        .hoisted = 0, .results = 1, .cost = 24,
         .loop = loop_value_f32,
-        .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 32,
+        .hoisted = 0, .results = 1, .cost = 24,
         .loop = loop_value_f64,
-        .rare = rare_value_f64,
     },
 };
 
@@ -199,15 +169,6 @@ GEN_OPS_KERNEL(d0_0) = {
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
-static void rare_chain0_f32(size_t i, void *const *arrays) {
-    float *const *a = (float *const *)arrays;
-    float out[3];
-    selu_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
-}
-
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
     float *const head0 = arrays[0];
     float *const head1 = arrays[1];
@@ -219,7 +180,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0f;
+        const bool t0 = v_x <= 0.0f;
         const float t1 = gen_expm1_f32(v_x);
         const float t2 = 1.7580993f * t1;
         const float t3 = 1.050701f * v_x;
@@ -231,28 +192,12 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = 1.050701f * t8;
         const float t10 = gen_select_f32(t5, 0.0f, t7);
         const float t11 = 1.050701f * t10;
-        const bool t12 = 0.0f == v_x;
-        const bool t13 = !t12;
-        const bool t14 = !t0;
-        const bool t15 = t13 & t14;
-        const bool t16 = !t5;
-        const bool t17 = t15 & t16;
-        const bool t18 = t12 | t17;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t9);
         out2[i] = gen_times_heads_f32(h0, h1, t11);
-        flags[i] = t18;
+        flags[i] = 0;
     }
-}
-
-static void rare_chain0_f64(size_t i, void *const *arrays) {
-    double *const *a = (double *const *)arrays;
-    double out[3];
-    selu_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
@@ -266,7 +211,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0;
+        const bool t0 = v_x <= 0.0;
         const double t1 = gen_expm1_f64(v_x);
         const double t2 = 1.7580993408473768 * t1;
         const double t3 = 1.0507009873554805 * v_x;
@@ -278,33 +223,24 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = 1.0507009873554805 * t8;
         const double t10 = gen_select_f64(t5, 0.0, t7);
         const double t11 = 1.0507009873554805 * t10;
-        const bool t12 = 0.0 == v_x;
-        const bool t13 = !t12;
-        const bool t14 = !t0;
-        const bool t15 = t13 & t14;
-        const bool t16 = !t5;
-        const bool t17 = t15 & t16;
-        const bool t18 = t12 | t17;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t9);
         out2[i] = gen_times_heads_f64(h0, h1, t11);
-        flags[i] = t18;
+        flags[i] = 0;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 53,
+        .hoisted = 0, .results = 3, .cost = 46,
         .loop = loop_chain0_f32,
-        .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 53,
+        .hoisted = 0, .results = 3, .cost = 46,
         .loop = loop_chain0_f64,
-        .rare = rare_chain0_f64,
     },
 };
 

@@ -16,57 +16,27 @@
 #include "gen-ops-math.h"
 
 /* value
-   where 0 == x: 1.0507009873554805*(x if x > 0 else 1.6732632423543772*(exp(x) - 1))
-   where 0 != x and x < 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
-   where 0 != x and x >= 0: 1.0507009873554805*x */
+   where x <= 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
+   where x > 0: 1.0507009873554805*x */
 GEN_FUNCTION float selu_value_f32(float v_x) {
-    const bool t0 = 0.0f == v_x;
-    const bool t1 = 0.0f < v_x;
-    const float t2 = gen_exp_f32(v_x);
-    const float t3 = t2 - 1.0f;
-    const float t4 = 1.6732632f * t3;
-    const float t5 = gen_select_f32(t1, v_x, t4);
-    const float t6 = 1.050701f * t5;
-    const bool t7 = v_x < 0.0f;
-    const float t8 = gen_expm1_f32(v_x);
-    const float t9 = 1.7580993f * t8;
-    const bool t10 = !t0;
-    const bool t11 = !t7;
-    const bool t12 = t10 & t11;
-    const bool t13 = !t1;
-    const bool t14 = t12 & t13;
-    const float t15 = 1.050701f * v_x;
-    const float t16 = gen_select_f32(t14, t6, t15);
-    const float t17 = gen_select_f32(t7, t9, t16);
-    const float t18 = gen_select_f32(t0, t6, t17);
-    return t18;
+    const bool t0 = v_x <= 0.0f;
+    const float t1 = gen_expm1_f32(v_x);
+    const float t2 = 1.7580993f * t1;
+    const float t3 = 1.050701f * v_x;
+    const float t4 = gen_select_f32(t0, t2, t3);
+    return t4;
 }
 
 /* value
-   where 0 == x: 1.0507009873554805*(x if x > 0 else 1.6732632423543772*(exp(x) - 1))
-   where 0 != x and x < 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
-   where 0 != x and x >= 0: 1.0507009873554805*x */
+   where x <= 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
+   where x > 0: 1.0507009873554805*x */
 GEN_FUNCTION double selu_value_f64(double v_x) {
-    const bool t0 = 0.0 == v_x;
-    const bool t1 = 0.0 < v_x;
-    const double t2 = gen_exp_f64(v_x);
-    const double t3 = t2 - 1.0;
-    const double t4 = 1.6732632423543772 * t3;
-    const double t5 = gen_select_f64(t1, v_x, t4);
-    const double t6 = 1.0507009873554805 * t5;
-    const bool t7 = v_x < 0.0;
-    const double t8 = gen_expm1_f64(v_x);
-    const double t9 = 1.7580993408473768 * t8;
-    const bool t10 = !t0;
-    const bool t11 = !t7;
-    const bool t12 = t10 & t11;
-    const bool t13 = !t1;
-    const bool t14 = t12 & t13;
-    const double t15 = 1.0507009873554805 * v_x;
-    const double t16 = gen_select_f64(t14, t6, t15);
-    const double t17 = gen_select_f64(t7, t9, t16);
-    const double t18 = gen_select_f64(t0, t6, t17);
-    return t18;
+    const bool t0 = v_x <= 0.0;
+    const double t1 = gen_expm1_f64(v_x);
+    const double t2 = 1.7580993408473768 * t1;
+    const double t3 = 1.0507009873554805 * v_x;
+    const double t4 = gen_select_f64(t0, t2, t3);
+    return t4;
 }
 
 /* d/dx */
@@ -111,64 +81,40 @@ GEN_FUNCTION double selu_d0_0_f64(double v_x) {
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void selu_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = 0.0f == v_x;
-    const bool t1 = 0.0f < v_x;
-    const float t2 = gen_exp_f32(v_x);
-    const float t3 = t2 - 1.0f;
-    const float t4 = 1.6732632f * t3;
-    const float t5 = gen_select_f32(t1, v_x, t4);
-    const float t6 = 1.050701f * t5;
-    const bool t7 = v_x < 0.0f;
-    const float t8 = gen_expm1_f32(v_x);
-    const float t9 = 1.7580993f * t8;
-    const bool t10 = !t0;
-    const bool t11 = !t7;
-    const bool t12 = t10 & t11;
-    const bool t13 = !t1;
-    const bool t14 = t12 & t13;
-    const float t15 = 1.050701f * v_x;
-    const float t16 = gen_select_f32(t14, t6, t15);
-    const float t17 = gen_select_f32(t7, t9, t16);
-    const float t18 = gen_select_f32(t0, t6, t17);
-    const float t19 = 1.6732632f * t2;
-    const float t20 = gen_select_f32(t1, 1.0f, t19);
-    const float t21 = 1.050701f * t20;
-    const float t22 = gen_select_f32(t1, 0.0f, t19);
-    const float t23 = 1.050701f * t22;
-    out[0] = t18;
-    out[1] = t21;
-    out[2] = t23;
+    const bool t0 = v_x <= 0.0f;
+    const float t1 = gen_expm1_f32(v_x);
+    const float t2 = 1.7580993f * t1;
+    const float t3 = 1.050701f * v_x;
+    const float t4 = gen_select_f32(t0, t2, t3);
+    const bool t5 = 0.0f < v_x;
+    const float t6 = gen_exp_f32(v_x);
+    const float t7 = 1.6732632f * t6;
+    const float t8 = gen_select_f32(t5, 1.0f, t7);
+    const float t9 = 1.050701f * t8;
+    const float t10 = gen_select_f32(t5, 0.0f, t7);
+    const float t11 = 1.050701f * t10;
+    out[0] = t4;
+    out[1] = t9;
+    out[2] = t11;
 }
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void selu_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = 0.0 == v_x;
-    const bool t1 = 0.0 < v_x;
-    const double t2 = gen_exp_f64(v_x);
-    const double t3 = t2 - 1.0;
-    const double t4 = 1.6732632423543772 * t3;
-    const double t5 = gen_select_f64(t1, v_x, t4);
-    const double t6 = 1.0507009873554805 * t5;
-    const bool t7 = v_x < 0.0;
-    const double t8 = gen_expm1_f64(v_x);
-    const double t9 = 1.7580993408473768 * t8;
-    const bool t10 = !t0;
-    const bool t11 = !t7;
-    const bool t12 = t10 & t11;
-    const bool t13 = !t1;
-    const bool t14 = t12 & t13;
-    const double t15 = 1.0507009873554805 * v_x;
-    const double t16 = gen_select_f64(t14, t6, t15);
-    const double t17 = gen_select_f64(t7, t9, t16);
-    const double t18 = gen_select_f64(t0, t6, t17);
-    const double t19 = 1.6732632423543772 * t2;
-    const double t20 = gen_select_f64(t1, 1.0, t19);
-    const double t21 = 1.0507009873554805 * t20;
-    const double t22 = gen_select_f64(t1, 0.0, t19);
-    const double t23 = 1.0507009873554805 * t22;
-    out[0] = t18;
-    out[1] = t21;
-    out[2] = t23;
+    const bool t0 = v_x <= 0.0;
+    const double t1 = gen_expm1_f64(v_x);
+    const double t2 = 1.7580993408473768 * t1;
+    const double t3 = 1.0507009873554805 * v_x;
+    const double t4 = gen_select_f64(t0, t2, t3);
+    const bool t5 = 0.0 < v_x;
+    const double t6 = gen_exp_f64(v_x);
+    const double t7 = 1.6732632423543772 * t6;
+    const double t8 = gen_select_f64(t5, 1.0, t7);
+    const double t9 = 1.0507009873554805 * t8;
+    const double t10 = gen_select_f64(t5, 0.0, t7);
+    const double t11 = 1.0507009873554805 * t10;
+    out[0] = t4;
+    out[1] = t9;
+    out[2] = t11;
 }
 
 #endif

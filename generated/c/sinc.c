@@ -21,28 +21,30 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -8388608.0f;
-        const bool t2 = v_x < 1048576.0f;
-        const float t3 = gen_rint_f32(v_x);
-        const float t4 = 0.5f * t3;
-        const float t5 = gen_rint_f32(t4);
-        const float t6 = 2.0f * t5;
-        const bool t7 = t3 != t6;
-        const float t8 = v_x - t3;
-        const float t9 = 3.1415927f * t8;
-        const float t10 = gen_sin_near_f32(t9);
-        const float t11 = -t10;
-        const float t12 = gen_select_f32(t7, t11, t10);
-        const float t13 = 3.1415927f * v_x;
-        const float t14 = t12 / t13;
-        const float t15 = gen_select_f32(t2, t14, 0.0f);
-        const float t16 = gen_select_f32(t1, 0.0f, t15);
-        const float t17 = gen_select_f32(t0, GEN_NAN_f32, t16);
-        const bool t18 = v_x == 0.0f;
+        const bool t0 = v_x == 0.0f;
+        const float t1 = gen_abs_f32(v_x);
+        const bool t2 = t1 <= 0.125f;
+        const float t3 = v_x * v_x;
+        const float t4 = 0.8072828f * t3;
+        const float t5 = -1.644908f + t4;
+        const float t7 = gen_fma_f32(t3, t5, 1.0f);
+        const float t8 = gen_rint_f32(v_x);
+        const float t9 = 0.5f * t8;
+        const float t10 = gen_rint_f32(t9);
+        const float t11 = 2.0f * t10;
+        const bool t12 = t8 != t11;
+        const float t13 = v_x - t8;
+        const float t14 = 3.1415927f * t13;
+        const float t15 = gen_sin_near_f32(t14);
+        const float t16 = -t15;
+        const float t17 = gen_select_f32(t12, t16, t15);
+        const float t18 = 3.1415927f * v_x;
+        const float t19 = t17 / t18;
+        const float t20 = gen_select_f32(t2, t7, t19);
+        const float t21 = gen_select_f32(t0, t20, t19);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
-        flags[i] = t18 | gen_is_far_f32(t9);
+        out0[i] = gen_times_heads_f32(h0, h1, t21);
+        flags[i] = gen_is_far_f32(t14);
     }
 }
 
@@ -61,41 +63,35 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -140737488355328.0;
-        const bool t2 = v_x < 2251799813685248.0;
-        const double t3 = gen_rint_f64(v_x);
-        const double t4 = 0.5 * t3;
-        const double t5 = gen_rint_f64(t4);
-        const double t6 = 2.0 * t5;
-        const bool t7 = t3 != t6;
-        const double t8 = v_x - t3;
-        const double t9 = 3.141592653589793 * t8;
-        const double t10 = gen_sin_near_f64(t9);
-        const double t11 = -t10;
-        const double t12 = gen_select_f64(t7, t11, t10);
-        const double t13 = 3.141592653589793 * v_x;
-        const double t14 = t12 / t13;
-        const double t15 = gen_select_f64(t2, t14, 0.0);
-        const double t16 = gen_select_f64(t1, 0.0, t15);
-        const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-        const bool t18 = v_x == 0.0;
+        const double t0 = gen_rint_f64(v_x);
+        const double t1 = 0.5 * t0;
+        const double t2 = gen_rint_f64(t1);
+        const double t3 = 2.0 * t2;
+        const bool t4 = t0 != t3;
+        const double t5 = v_x - t0;
+        const double t6 = 3.141592653589793 * t5;
+        const double t7 = gen_sin_near_f64(t6);
+        const double t8 = -t7;
+        const double t9 = gen_select_f64(t4, t8, t7);
+        const double t10 = 3.141592653589793 * v_x;
+        const double t11 = t9 / t10;
+        const bool t12 = v_x == 0.0;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
-        flags[i] = t18 | gen_is_far_f64(t9);
+        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        flags[i] = t12 | gen_is_far_f64(t6);
     }
 }
 
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 47,
+        .hoisted = 0, .results = 1, .cost = 50,
         .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 47,
+        .hoisted = 0, .results = 1, .cost = 41,
         .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
@@ -116,42 +112,36 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -1.6225928e+32f;
-        const bool t2 = v_x < 8.112964e+31f;
-        const float t3 = gen_abs_f32(v_x);
-        const bool t4 = t3 < 0.25f;
-        const float t5 = v_x * v_x;
-        const float t6 = -0.022372417f * t5;
-        const float t7 = 0.2089465f + t6;
-        const float t9 = gen_fma_f32(t5, t7, -1.1444899f);
-        const float t11 = gen_fma_f32(t5, t9, 3.246969f);
-        const float t13 = gen_fma_f32(t5, t11, -3.289868f);
-        const float t14 = v_x * t13;
-        const float t15 = gen_rint_f32(v_x);
-        const float t16 = 0.5f * t15;
-        const float t17 = gen_rint_f32(t16);
-        const float t18 = 2.0f * t17;
-        const bool t19 = t15 != t18;
-        const float t20 = v_x - t15;
-        const float t21 = 3.1415927f * t20;
-        const float t22 = gen_cos_near_f32(t21);
-        const float t23 = -t22;
-        const float t24 = gen_select_f32(t19, t23, t22);
-        const float t25 = t24 / v_x;
-        const float t26 = gen_sin_near_f32(t21);
-        const float t27 = -t26;
-        const float t28 = gen_select_f32(t19, t27, t26);
-        const float t29 = 3.1415927f * t5;
-        const float t30 = t28 / t29;
-        const float t31 = t25 - t30;
-        const float t32 = gen_select_f32(t4, t14, t31);
-        const float t33 = gen_select_f32(t2, t32, 0.0f);
-        const float t34 = gen_select_f32(t1, 0.0f, t33);
-        const float t35 = gen_select_f32(t0, GEN_NAN_f32, t34);
+        const float t0 = gen_abs_f32(v_x);
+        const bool t1 = t0 < 0.25f;
+        const float t2 = v_x * v_x;
+        const float t3 = -0.022372417f * t2;
+        const float t4 = 0.2089465f + t3;
+        const float t6 = gen_fma_f32(t2, t4, -1.1444899f);
+        const float t8 = gen_fma_f32(t2, t6, 3.246969f);
+        const float t10 = gen_fma_f32(t2, t8, -3.289868f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_rint_f32(v_x);
+        const float t13 = 0.5f * t12;
+        const float t14 = gen_rint_f32(t13);
+        const float t15 = 2.0f * t14;
+        const bool t16 = t12 != t15;
+        const float t17 = v_x - t12;
+        const float t18 = 3.1415927f * t17;
+        const float t19 = gen_cos_near_f32(t18);
+        const float t20 = -t19;
+        const float t21 = gen_select_f32(t16, t20, t19);
+        const float t22 = t21 / v_x;
+        const float t23 = gen_sin_near_f32(t18);
+        const float t24 = -t23;
+        const float t25 = gen_select_f32(t16, t24, t23);
+        const float t26 = 3.1415927f * t2;
+        const float t27 = t25 / t26;
+        const float t28 = t22 - t27;
+        const float t29 = gen_select_f32(t1, t11, t28);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t35);
-        flags[i] = gen_is_far_f32(t21);
+        out0[i] = gen_times_heads_f32(h0, h1, t29);
+        flags[i] = gen_is_far_f32(t18);
     }
 }
 
@@ -170,58 +160,52 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -GEN_INF_f64;
-        const bool t2 = v_x < GEN_INF_f64;
-        const double t3 = gen_abs_f64(v_x);
-        const bool t4 = t3 < 0.25;
-        const double t5 = v_x * v_x;
-        const double t6 = 3.920494479659802e-06 * t5;
-        const double t7 = -9.760991455228581e-05 + t6;
-        const double t9 = gen_fma_f64(t5, t7, 0.0017811344782405762);
-        const double t11 = gen_fma_f64(t5, t9, -0.023460809063052566);
-        const double t13 = gen_fma_f64(t5, t11, 0.2091827824591375);
-        const double t15 = gen_fma_f64(t5, t13, -1.1445109447299415);
-        const double t17 = gen_fma_f64(t5, t15, 3.2469697011333842);
-        const double t19 = gen_fma_f64(t5, t17, -3.289868133696453);
-        const double t20 = v_x * t19;
-        const double t21 = gen_rint_f64(v_x);
-        const double t22 = 0.5 * t21;
-        const double t23 = gen_rint_f64(t22);
-        const double t24 = 2.0 * t23;
-        const bool t25 = t21 != t24;
-        const double t26 = v_x - t21;
-        const double t27 = 3.141592653589793 * t26;
-        const double t28 = gen_cos_near_f64(t27);
-        const double t29 = -t28;
-        const double t30 = gen_select_f64(t25, t29, t28);
-        const double t31 = t30 / v_x;
-        const double t32 = gen_sin_near_f64(t27);
-        const double t33 = -t32;
-        const double t34 = gen_select_f64(t25, t33, t32);
-        const double t35 = 3.141592653589793 * t5;
-        const double t36 = t34 / t35;
-        const double t37 = t31 - t36;
-        const double t38 = gen_select_f64(t4, t20, t37);
-        const double t39 = gen_select_f64(t2, t38, 0.0);
-        const double t40 = gen_select_f64(t1, 0.0, t39);
-        const double t41 = gen_select_f64(t0, GEN_NAN_f64, t40);
+        const double t0 = gen_abs_f64(v_x);
+        const bool t1 = t0 < 0.25;
+        const double t2 = v_x * v_x;
+        const double t3 = 3.920494479659802e-06 * t2;
+        const double t4 = -9.760991455228581e-05 + t3;
+        const double t6 = gen_fma_f64(t2, t4, 0.0017811344782405762);
+        const double t8 = gen_fma_f64(t2, t6, -0.023460809063052566);
+        const double t10 = gen_fma_f64(t2, t8, 0.2091827824591375);
+        const double t12 = gen_fma_f64(t2, t10, -1.1445109447299415);
+        const double t14 = gen_fma_f64(t2, t12, 3.2469697011333842);
+        const double t16 = gen_fma_f64(t2, t14, -3.289868133696453);
+        const double t17 = v_x * t16;
+        const double t18 = gen_rint_f64(v_x);
+        const double t19 = 0.5 * t18;
+        const double t20 = gen_rint_f64(t19);
+        const double t21 = 2.0 * t20;
+        const bool t22 = t18 != t21;
+        const double t23 = v_x - t18;
+        const double t24 = 3.141592653589793 * t23;
+        const double t25 = gen_cos_near_f64(t24);
+        const double t26 = -t25;
+        const double t27 = gen_select_f64(t22, t26, t25);
+        const double t28 = t27 / v_x;
+        const double t29 = gen_sin_near_f64(t24);
+        const double t30 = -t29;
+        const double t31 = gen_select_f64(t22, t30, t29);
+        const double t32 = 3.141592653589793 * t2;
+        const double t33 = t31 / t32;
+        const double t34 = t28 - t33;
+        const double t35 = gen_select_f64(t1, t17, t34);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t41);
-        flags[i] = gen_is_far_f64(t27);
+        out0[i] = gen_times_heads_f64(h0, h1, t35);
+        flags[i] = gen_is_far_f64(t24);
     }
 }
 
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 92,
+        .hoisted = 0, .results = 1, .cost = 86,
         .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 98,
+        .hoisted = 0, .results = 1, .cost = 92,
         .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
@@ -242,50 +226,48 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const float t1 = gen_abs_f32(v_x);
-        const bool t2 = t1 < 7.378698e+19f;
-        const bool t3 = t1 < 1.0f;
-        const float t4 = v_x * v_x;
-        const float t5 = 4.0394053e-08f * t4;
-        const float t6 = -2.0402147e-06f + t5;
-        const float t8 = gen_fma_f32(t4, t6, 5.9867587e-05f);
-        const float t10 = gen_fma_f32(t4, t8, -0.0012671617f);
-        const float t12 = gen_fma_f32(t4, t10, 0.019588362f);
-        const float t14 = gen_fma_f32(t4, t12, -0.21114281f);
-        const float t16 = gen_fma_f32(t4, t14, 1.4642768f);
-        const float t18 = gen_fma_f32(t4, t16, -5.7225537f);
-        const float t20 = gen_fma_f32(t4, t18, 9.740909f);
-        const float t22 = gen_fma_f32(t4, t20, -3.289868f);
-        const float t23 = gen_rint_f32(v_x);
-        const float t24 = 0.5f * t23;
-        const float t25 = gen_rint_f32(t24);
-        const float t26 = 2.0f * t25;
-        const bool t27 = t23 != t26;
-        const float t28 = v_x - t23;
-        const float t29 = 3.1415927f * t28;
-        const float t30 = gen_sin_near_f32(t29);
-        const float t31 = -t30;
-        const float t32 = gen_select_f32(t27, t31, t30);
-        const float t33 = 2.0f * t32;
-        const float t34 = gen_cos_near_f32(t29);
-        const float t35 = -t34;
-        const float t36 = gen_select_f32(t27, t35, t34);
-        const float t37 = 6.2831855f * t36;
-        const float t38 = 9.869604f * t32;
+        const float t0 = gen_abs_f32(v_x);
+        const bool t1 = t0 < 1.0f;
+        const float t2 = v_x * v_x;
+        const float t3 = 4.0394053e-08f * t2;
+        const float t4 = -2.0402147e-06f + t3;
+        const float t6 = gen_fma_f32(t2, t4, 5.9867587e-05f);
+        const float t8 = gen_fma_f32(t2, t6, -0.0012671617f);
+        const float t10 = gen_fma_f32(t2, t8, 0.019588362f);
+        const float t12 = gen_fma_f32(t2, t10, -0.21114281f);
+        const float t14 = gen_fma_f32(t2, t12, 1.4642768f);
+        const float t16 = gen_fma_f32(t2, t14, -5.7225537f);
+        const float t18 = gen_fma_f32(t2, t16, 9.740909f);
+        const float t20 = gen_fma_f32(t2, t18, -3.289868f);
+        const float t21 = gen_rint_f32(v_x);
+        const float t22 = 0.5f * t21;
+        const float t23 = gen_rint_f32(t22);
+        const float t24 = 2.0f * t23;
+        const bool t25 = t21 != t24;
+        const float t26 = v_x - t21;
+        const float t27 = 3.1415927f * t26;
+        const float t28 = gen_sin_near_f32(t27);
+        const float t29 = -t28;
+        const float t30 = gen_select_f32(t25, t29, t28);
+        const float t31 = 2.0f * t30;
+        const float t32 = gen_cos_near_f32(t27);
+        const float t33 = -t32;
+        const float t34 = gen_select_f32(t25, t33, t32);
+        const float t35 = 6.2831855f * t34;
+        const float t36 = 9.869604f * t30;
+        const float t37 = v_x * t36;
+        const float t38 = t35 + t37;
         const float t39 = v_x * t38;
-        const float t40 = t37 + t39;
-        const float t41 = v_x * t40;
-        const float t42 = t33 - t41;
-        const float t43 = 0.31830987f * t42;
-        const float t44 = v_x * t4;
-        const float t45 = t43 / t44;
-        const float t46 = gen_select_f32(t3, t22, t45);
-        const float t47 = gen_select_f32(t2, t46, 0.0f);
-        const float t48 = gen_select_f32(t0, GEN_NAN_f32, t47);
+        const float t40 = t31 - t39;
+        const float t41 = 0.31830987f * t40;
+        const float t42 = v_x * t2;
+        const float t43 = t41 / t42;
+        const float t44 = gen_select_f32(t1, t20, t43);
+        const bool t45 = t0 < 2.305843e+18f;
+        const bool t46 = !t45;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t48);
-        flags[i] = gen_is_far_f32(t29);
+        out0[i] = gen_times_heads_f32(h0, h1, t44);
+        flags[i] = t46 | gen_is_far_f32(t27);
     }
 }
 
@@ -304,68 +286,66 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const double t1 = gen_abs_f64(v_x);
-        const bool t2 = t1 < 1.757388200993436e+159;
-        const bool t3 = t1 < 1.0;
-        const double t4 = v_x * v_x;
-        const double t5 = -6.302007624497439e-17 * t4;
-        const double t6 = 6.809475400751295e-15 + t5;
-        const double t8 = gen_fma_f64(t4, t6, -5.009130638707222e-13);
-        const double t10 = gen_fma_f64(t4, t8, 3.038870492276012e-11);
-        const double t12 = gen_fma_f64(t4, t10, -1.5467921029856038e-09);
-        const double t14 = gen_fma_f64(t4, t12, 6.522834266002915e-08);
-        const double t16 = gen_fma_f64(t4, t14, -2.2352415919824985e-06);
-        const double t18 = gen_fma_f64(t4, t16, 6.0749217392997196e-05);
-        const double t20 = gen_fma_f64(t4, t18, -0.001269609006127561);
-        const double t22 = gen_fma_f64(t4, t20, 0.01959260067990796);
-        const double t24 = gen_fma_f64(t4, t22, -0.21114729319094105);
-        const double t26 = gen_fma_f64(t4, t24, 1.4642794777886474);
-        const double t28 = gen_fma_f64(t4, t26, -5.722554723662523);
-        const double t30 = gen_fma_f64(t4, t28, 9.740909103400243);
-        const double t32 = gen_fma_f64(t4, t30, -3.289868133696453);
-        const double t33 = gen_rint_f64(v_x);
-        const double t34 = 0.5 * t33;
-        const double t35 = gen_rint_f64(t34);
-        const double t36 = 2.0 * t35;
-        const bool t37 = t33 != t36;
-        const double t38 = v_x - t33;
-        const double t39 = 3.141592653589793 * t38;
-        const double t40 = gen_sin_near_f64(t39);
-        const double t41 = -t40;
-        const double t42 = gen_select_f64(t37, t41, t40);
-        const double t43 = 2.0 * t42;
-        const double t44 = gen_cos_near_f64(t39);
-        const double t45 = -t44;
-        const double t46 = gen_select_f64(t37, t45, t44);
-        const double t47 = 6.283185307179586 * t46;
-        const double t48 = 9.869604401089358 * t42;
+        const double t0 = gen_abs_f64(v_x);
+        const bool t1 = t0 < 1.0;
+        const double t2 = v_x * v_x;
+        const double t3 = -6.302007624497439e-17 * t2;
+        const double t4 = 6.809475400751295e-15 + t3;
+        const double t6 = gen_fma_f64(t2, t4, -5.009130638707222e-13);
+        const double t8 = gen_fma_f64(t2, t6, 3.038870492276012e-11);
+        const double t10 = gen_fma_f64(t2, t8, -1.5467921029856038e-09);
+        const double t12 = gen_fma_f64(t2, t10, 6.522834266002915e-08);
+        const double t14 = gen_fma_f64(t2, t12, -2.2352415919824985e-06);
+        const double t16 = gen_fma_f64(t2, t14, 6.0749217392997196e-05);
+        const double t18 = gen_fma_f64(t2, t16, -0.001269609006127561);
+        const double t20 = gen_fma_f64(t2, t18, 0.01959260067990796);
+        const double t22 = gen_fma_f64(t2, t20, -0.21114729319094105);
+        const double t24 = gen_fma_f64(t2, t22, 1.4642794777886474);
+        const double t26 = gen_fma_f64(t2, t24, -5.722554723662523);
+        const double t28 = gen_fma_f64(t2, t26, 9.740909103400243);
+        const double t30 = gen_fma_f64(t2, t28, -3.289868133696453);
+        const double t31 = gen_rint_f64(v_x);
+        const double t32 = 0.5 * t31;
+        const double t33 = gen_rint_f64(t32);
+        const double t34 = 2.0 * t33;
+        const bool t35 = t31 != t34;
+        const double t36 = v_x - t31;
+        const double t37 = 3.141592653589793 * t36;
+        const double t38 = gen_sin_near_f64(t37);
+        const double t39 = -t38;
+        const double t40 = gen_select_f64(t35, t39, t38);
+        const double t41 = 2.0 * t40;
+        const double t42 = gen_cos_near_f64(t37);
+        const double t43 = -t42;
+        const double t44 = gen_select_f64(t35, t43, t42);
+        const double t45 = 6.283185307179586 * t44;
+        const double t46 = 9.869604401089358 * t40;
+        const double t47 = v_x * t46;
+        const double t48 = t45 + t47;
         const double t49 = v_x * t48;
-        const double t50 = t47 + t49;
-        const double t51 = v_x * t50;
-        const double t52 = t43 - t51;
-        const double t53 = 0.3183098861837907 * t52;
-        const double t54 = v_x * t4;
-        const double t55 = t53 / t54;
-        const double t56 = gen_select_f64(t3, t32, t55);
-        const double t57 = gen_select_f64(t2, t56, 0.0);
-        const double t58 = gen_select_f64(t0, GEN_NAN_f64, t57);
+        const double t50 = t41 - t49;
+        const double t51 = 0.3183098861837907 * t50;
+        const double t52 = v_x * t2;
+        const double t53 = t51 / t52;
+        const double t54 = gen_select_f64(t1, t30, t53);
+        const bool t55 = t0 < 1.6759759912428246e+153;
+        const bool t56 = !t55;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t58);
-        flags[i] = gen_is_far_f64(t39);
+        out0[i] = gen_times_heads_f64(h0, h1, t54);
+        flags[i] = t56 | gen_is_far_f64(t37);
     }
 }
 
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 100,
+        .hoisted = 0, .results = 1, .cost = 98,
         .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 110,
+        .hoisted = 0, .results = 1, .cost = 108,
         .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
@@ -395,77 +375,71 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -8388608.0f;
-        const bool t2 = v_x < 1048576.0f;
-        const float t3 = gen_rint_f32(v_x);
-        const float t4 = 0.5f * t3;
-        const float t5 = gen_rint_f32(t4);
-        const float t6 = 2.0f * t5;
-        const bool t7 = t3 != t6;
-        const float t8 = v_x - t3;
-        const float t9 = 3.1415927f * t8;
-        const float t10 = gen_sin_near_f32(t9);
-        const float t11 = -t10;
-        const float t12 = gen_select_f32(t7, t11, t10);
-        const float t13 = 3.1415927f * v_x;
-        const float t14 = t12 / t13;
-        const float t15 = gen_select_f32(t2, t14, 0.0f);
-        const float t16 = gen_select_f32(t1, 0.0f, t15);
-        const float t17 = gen_select_f32(t0, GEN_NAN_f32, t16);
-        const bool t18 = v_x <= -1.6225928e+32f;
-        const bool t19 = v_x < 8.112964e+31f;
-        const float t20 = gen_abs_f32(v_x);
-        const bool t21 = t20 < 0.25f;
-        const float t22 = v_x * v_x;
-        const float t23 = -0.022372417f * t22;
+        const bool t0 = v_x == 0.0f;
+        const float t1 = gen_abs_f32(v_x);
+        const bool t2 = t1 <= 0.125f;
+        const float t3 = v_x * v_x;
+        const float t4 = 0.8072828f * t3;
+        const float t5 = -1.644908f + t4;
+        const float t7 = gen_fma_f32(t3, t5, 1.0f);
+        const float t8 = gen_rint_f32(v_x);
+        const float t9 = 0.5f * t8;
+        const float t10 = gen_rint_f32(t9);
+        const float t11 = 2.0f * t10;
+        const bool t12 = t8 != t11;
+        const float t13 = v_x - t8;
+        const float t14 = 3.1415927f * t13;
+        const float t15 = gen_sin_near_f32(t14);
+        const float t16 = -t15;
+        const float t17 = gen_select_f32(t12, t16, t15);
+        const float t18 = 3.1415927f * v_x;
+        const float t19 = t17 / t18;
+        const float t20 = gen_select_f32(t2, t7, t19);
+        const float t21 = gen_select_f32(t0, t20, t19);
+        const bool t22 = t1 < 0.25f;
+        const float t23 = -0.022372417f * t3;
         const float t24 = 0.2089465f + t23;
-        const float t26 = gen_fma_f32(t22, t24, -1.1444899f);
-        const float t28 = gen_fma_f32(t22, t26, 3.246969f);
-        const float t30 = gen_fma_f32(t22, t28, -3.289868f);
+        const float t26 = gen_fma_f32(t3, t24, -1.1444899f);
+        const float t28 = gen_fma_f32(t3, t26, 3.246969f);
+        const float t30 = gen_fma_f32(t3, t28, -3.289868f);
         const float t31 = v_x * t30;
-        const float t32 = gen_cos_near_f32(t9);
+        const float t32 = gen_cos_near_f32(t14);
         const float t33 = -t32;
-        const float t34 = gen_select_f32(t7, t33, t32);
+        const float t34 = gen_select_f32(t12, t33, t32);
         const float t35 = t34 / v_x;
-        const float t36 = 3.1415927f * t22;
-        const float t37 = t12 / t36;
+        const float t36 = 3.1415927f * t3;
+        const float t37 = t17 / t36;
         const float t38 = t35 - t37;
-        const float t39 = gen_select_f32(t21, t31, t38);
-        const float t40 = gen_select_f32(t19, t39, 0.0f);
-        const float t41 = gen_select_f32(t18, 0.0f, t40);
-        const float t42 = gen_select_f32(t0, GEN_NAN_f32, t41);
-        const bool t43 = t20 < 7.378698e+19f;
-        const bool t44 = t20 < 1.0f;
-        const float t45 = 4.0394053e-08f * t22;
-        const float t46 = -2.0402147e-06f + t45;
-        const float t48 = gen_fma_f32(t22, t46, 5.9867587e-05f);
-        const float t50 = gen_fma_f32(t22, t48, -0.0012671617f);
-        const float t52 = gen_fma_f32(t22, t50, 0.019588362f);
-        const float t54 = gen_fma_f32(t22, t52, -0.21114281f);
-        const float t56 = gen_fma_f32(t22, t54, 1.4642768f);
-        const float t58 = gen_fma_f32(t22, t56, -5.7225537f);
-        const float t60 = gen_fma_f32(t22, t58, 9.740909f);
-        const float t62 = gen_fma_f32(t22, t60, -3.289868f);
-        const float t63 = 2.0f * t12;
-        const float t64 = 6.2831855f * t34;
-        const float t65 = 9.869604f * t12;
-        const float t66 = v_x * t65;
-        const float t67 = t64 + t66;
-        const float t68 = v_x * t67;
-        const float t69 = t63 - t68;
-        const float t70 = 0.31830987f * t69;
-        const float t71 = v_x * t22;
-        const float t72 = t70 / t71;
-        const float t73 = gen_select_f32(t44, t62, t72);
-        const float t74 = gen_select_f32(t43, t73, 0.0f);
-        const float t75 = gen_select_f32(t0, GEN_NAN_f32, t74);
-        const bool t76 = v_x == 0.0f;
+        const float t39 = gen_select_f32(t22, t31, t38);
+        const bool t40 = t1 < 1.0f;
+        const float t41 = 4.0394053e-08f * t3;
+        const float t42 = -2.0402147e-06f + t41;
+        const float t44 = gen_fma_f32(t3, t42, 5.9867587e-05f);
+        const float t46 = gen_fma_f32(t3, t44, -0.0012671617f);
+        const float t48 = gen_fma_f32(t3, t46, 0.019588362f);
+        const float t50 = gen_fma_f32(t3, t48, -0.21114281f);
+        const float t52 = gen_fma_f32(t3, t50, 1.4642768f);
+        const float t54 = gen_fma_f32(t3, t52, -5.7225537f);
+        const float t56 = gen_fma_f32(t3, t54, 9.740909f);
+        const float t58 = gen_fma_f32(t3, t56, -3.289868f);
+        const float t59 = 2.0f * t17;
+        const float t60 = 6.2831855f * t34;
+        const float t61 = 9.869604f * t17;
+        const float t62 = v_x * t61;
+        const float t63 = t60 + t62;
+        const float t64 = v_x * t63;
+        const float t65 = t59 - t64;
+        const float t66 = 0.31830987f * t65;
+        const float t67 = v_x * t3;
+        const float t68 = t66 / t67;
+        const float t69 = gen_select_f32(t40, t58, t68);
+        const bool t70 = t1 < 2.305843e+18f;
+        const bool t71 = !t70;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
-        out1[i] = gen_times_heads_f32(h0, h1, t42);
-        out2[i] = gen_times_heads_f32(h0, h1, t75);
-        flags[i] = t76 | gen_is_far_f32(t9);
+        out0[i] = gen_times_heads_f32(h0, h1, t21);
+        out1[i] = gen_times_heads_f32(h0, h1, t39);
+        out2[i] = gen_times_heads_f32(h0, h1, t69);
+        flags[i] = t71 | gen_is_far_f32(t14);
     }
 }
 
@@ -489,98 +463,87 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -140737488355328.0;
-        const bool t2 = v_x < 2251799813685248.0;
-        const double t3 = gen_rint_f64(v_x);
-        const double t4 = 0.5 * t3;
-        const double t5 = gen_rint_f64(t4);
-        const double t6 = 2.0 * t5;
-        const bool t7 = t3 != t6;
-        const double t8 = v_x - t3;
-        const double t9 = 3.141592653589793 * t8;
-        const double t10 = gen_sin_near_f64(t9);
-        const double t11 = -t10;
-        const double t12 = gen_select_f64(t7, t11, t10);
-        const double t13 = 3.141592653589793 * v_x;
-        const double t14 = t12 / t13;
-        const double t15 = gen_select_f64(t2, t14, 0.0);
-        const double t16 = gen_select_f64(t1, 0.0, t15);
-        const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-        const bool t18 = v_x <= -GEN_INF_f64;
-        const bool t19 = v_x < GEN_INF_f64;
-        const double t20 = gen_abs_f64(v_x);
-        const bool t21 = t20 < 0.25;
-        const double t22 = v_x * v_x;
-        const double t23 = 3.920494479659802e-06 * t22;
-        const double t24 = -9.760991455228581e-05 + t23;
-        const double t26 = gen_fma_f64(t22, t24, 0.0017811344782405762);
-        const double t28 = gen_fma_f64(t22, t26, -0.023460809063052566);
-        const double t30 = gen_fma_f64(t22, t28, 0.2091827824591375);
-        const double t32 = gen_fma_f64(t22, t30, -1.1445109447299415);
-        const double t34 = gen_fma_f64(t22, t32, 3.2469697011333842);
-        const double t36 = gen_fma_f64(t22, t34, -3.289868133696453);
-        const double t37 = v_x * t36;
-        const double t38 = gen_cos_near_f64(t9);
-        const double t39 = -t38;
-        const double t40 = gen_select_f64(t7, t39, t38);
-        const double t41 = t40 / v_x;
-        const double t42 = 3.141592653589793 * t22;
-        const double t43 = t12 / t42;
-        const double t44 = t41 - t43;
-        const double t45 = gen_select_f64(t21, t37, t44);
-        const double t46 = gen_select_f64(t19, t45, 0.0);
-        const double t47 = gen_select_f64(t18, 0.0, t46);
-        const double t48 = gen_select_f64(t0, GEN_NAN_f64, t47);
-        const bool t49 = t20 < 1.757388200993436e+159;
-        const bool t50 = t20 < 1.0;
-        const double t51 = -6.302007624497439e-17 * t22;
-        const double t52 = 6.809475400751295e-15 + t51;
-        const double t54 = gen_fma_f64(t22, t52, -5.009130638707222e-13);
-        const double t56 = gen_fma_f64(t22, t54, 3.038870492276012e-11);
-        const double t58 = gen_fma_f64(t22, t56, -1.5467921029856038e-09);
-        const double t60 = gen_fma_f64(t22, t58, 6.522834266002915e-08);
-        const double t62 = gen_fma_f64(t22, t60, -2.2352415919824985e-06);
-        const double t64 = gen_fma_f64(t22, t62, 6.0749217392997196e-05);
-        const double t66 = gen_fma_f64(t22, t64, -0.001269609006127561);
-        const double t68 = gen_fma_f64(t22, t66, 0.01959260067990796);
-        const double t70 = gen_fma_f64(t22, t68, -0.21114729319094105);
-        const double t72 = gen_fma_f64(t22, t70, 1.4642794777886474);
-        const double t74 = gen_fma_f64(t22, t72, -5.722554723662523);
-        const double t76 = gen_fma_f64(t22, t74, 9.740909103400243);
-        const double t78 = gen_fma_f64(t22, t76, -3.289868133696453);
-        const double t79 = 2.0 * t12;
-        const double t80 = 6.283185307179586 * t40;
-        const double t81 = 9.869604401089358 * t12;
-        const double t82 = v_x * t81;
-        const double t83 = t80 + t82;
-        const double t84 = v_x * t83;
-        const double t85 = t79 - t84;
-        const double t86 = 0.3183098861837907 * t85;
-        const double t87 = v_x * t22;
-        const double t88 = t86 / t87;
-        const double t89 = gen_select_f64(t50, t78, t88);
-        const double t90 = gen_select_f64(t49, t89, 0.0);
-        const double t91 = gen_select_f64(t0, GEN_NAN_f64, t90);
-        const bool t92 = v_x == 0.0;
+        const double t0 = gen_rint_f64(v_x);
+        const double t1 = 0.5 * t0;
+        const double t2 = gen_rint_f64(t1);
+        const double t3 = 2.0 * t2;
+        const bool t4 = t0 != t3;
+        const double t5 = v_x - t0;
+        const double t6 = 3.141592653589793 * t5;
+        const double t7 = gen_sin_near_f64(t6);
+        const double t8 = -t7;
+        const double t9 = gen_select_f64(t4, t8, t7);
+        const double t10 = 3.141592653589793 * v_x;
+        const double t11 = t9 / t10;
+        const double t12 = gen_abs_f64(v_x);
+        const bool t13 = t12 < 0.25;
+        const double t14 = v_x * v_x;
+        const double t15 = 3.920494479659802e-06 * t14;
+        const double t16 = -9.760991455228581e-05 + t15;
+        const double t18 = gen_fma_f64(t14, t16, 0.0017811344782405762);
+        const double t20 = gen_fma_f64(t14, t18, -0.023460809063052566);
+        const double t22 = gen_fma_f64(t14, t20, 0.2091827824591375);
+        const double t24 = gen_fma_f64(t14, t22, -1.1445109447299415);
+        const double t26 = gen_fma_f64(t14, t24, 3.2469697011333842);
+        const double t28 = gen_fma_f64(t14, t26, -3.289868133696453);
+        const double t29 = v_x * t28;
+        const double t30 = gen_cos_near_f64(t6);
+        const double t31 = -t30;
+        const double t32 = gen_select_f64(t4, t31, t30);
+        const double t33 = t32 / v_x;
+        const double t34 = 3.141592653589793 * t14;
+        const double t35 = t9 / t34;
+        const double t36 = t33 - t35;
+        const double t37 = gen_select_f64(t13, t29, t36);
+        const bool t38 = t12 < 1.0;
+        const double t39 = -6.302007624497439e-17 * t14;
+        const double t40 = 6.809475400751295e-15 + t39;
+        const double t42 = gen_fma_f64(t14, t40, -5.009130638707222e-13);
+        const double t44 = gen_fma_f64(t14, t42, 3.038870492276012e-11);
+        const double t46 = gen_fma_f64(t14, t44, -1.5467921029856038e-09);
+        const double t48 = gen_fma_f64(t14, t46, 6.522834266002915e-08);
+        const double t50 = gen_fma_f64(t14, t48, -2.2352415919824985e-06);
+        const double t52 = gen_fma_f64(t14, t50, 6.0749217392997196e-05);
+        const double t54 = gen_fma_f64(t14, t52, -0.001269609006127561);
+        const double t56 = gen_fma_f64(t14, t54, 0.01959260067990796);
+        const double t58 = gen_fma_f64(t14, t56, -0.21114729319094105);
+        const double t60 = gen_fma_f64(t14, t58, 1.4642794777886474);
+        const double t62 = gen_fma_f64(t14, t60, -5.722554723662523);
+        const double t64 = gen_fma_f64(t14, t62, 9.740909103400243);
+        const double t66 = gen_fma_f64(t14, t64, -3.289868133696453);
+        const double t67 = 2.0 * t9;
+        const double t68 = 6.283185307179586 * t32;
+        const double t69 = 9.869604401089358 * t9;
+        const double t70 = v_x * t69;
+        const double t71 = t68 + t70;
+        const double t72 = v_x * t71;
+        const double t73 = t67 - t72;
+        const double t74 = 0.3183098861837907 * t73;
+        const double t75 = v_x * t14;
+        const double t76 = t74 / t75;
+        const double t77 = gen_select_f64(t38, t66, t76);
+        const bool t78 = v_x == 0.0;
+        const bool t79 = t12 < 1.6759759912428246e+153;
+        const bool t80 = !t79;
+        const bool t81 = t78 | t80;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
-        out1[i] = gen_times_heads_f64(h0, h1, t48);
-        out2[i] = gen_times_heads_f64(h0, h1, t91);
-        flags[i] = t92 | gen_is_far_f64(t9);
+        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out1[i] = gen_times_heads_f64(h0, h1, t37);
+        out2[i] = gen_times_heads_f64(h0, h1, t77);
+        flags[i] = t81 | gen_is_far_f64(t6);
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 143,
+        .hoisted = 0, .results = 3, .cost = 138,
         .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 159,
+        .hoisted = 0, .results = 3, .cost = 148,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },

@@ -79,69 +79,77 @@ GEN_FUNCTION double softsign_d0_f64(double v_x) {
 }
 
 /* d^2/dx^2
-   where x == 0: sign(x)*(sign(x)*2*x/((1 + abs(x))*(1 + abs(x))**2) - 1/(1 + abs(x))**2) - sign(x)/(1 + abs(x))**2
+   where x == 0: 0
    where x != 0 and x < 0: -2/((x - 1)*(x - 1)**2) (the plain form gives NaN or collapses to 0 or loses digits)
    where x != 0 and x >= 0: -2/((1 + x)*(1 + x)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_FUNCTION float softsign_d0_0_f32(float v_x) {
     const bool t0 = v_x == 0.0f;
-    const float t1 = gen_sign_f32(v_x);
-    const float t2 = 2.0f * v_x;
-    const float t3 = t1 * t2;
-    const float t4 = gen_abs_f32(v_x);
-    const float t5 = 1.0f + t4;
-    const float t6 = t5 * t5;
+    const bool t1 = v_x < 0.0f;
+    const bool t2 = !t1;
+    const bool t3 = 0.0f <= v_x;
+    const bool t4 = t2 & t3;
+    const float t5 = gen_sign_f32(v_x);
+    const float t6 = 2.0f * v_x;
     const float t7 = t5 * t6;
-    const float t8 = t3 / t7;
-    const float t9 = 1.0f / t6;
-    const float t10 = t8 - t9;
-    const float t11 = t1 * t10;
-    const float t12 = t1 / t6;
-    const float t13 = t11 - t12;
-    const bool t14 = v_x < 0.0f;
-    const float t15 = v_x - 1.0f;
-    const float t16 = t15 * t15;
-    const float t17 = t15 * t16;
-    const float t18 = 1.0f + v_x;
-    const float t19 = t18 * t18;
-    const float t20 = t18 * t19;
-    const float t21 = gen_select_f32(t14, t17, t20);
-    const float t22 = 2.0f / t21;
-    const float t23 = -t22;
-    const float t24 = gen_select_f32(t0, t13, t23);
-    return t24;
+    const float t8 = gen_abs_f32(v_x);
+    const float t9 = 1.0f + t8;
+    const float t10 = t9 * t9;
+    const float t11 = t9 * t10;
+    const float t12 = t7 / t11;
+    const float t13 = 1.0f / t10;
+    const float t14 = t12 - t13;
+    const float t15 = t5 * t14;
+    const float t16 = t5 / t10;
+    const float t17 = t15 - t16;
+    const float t18 = gen_select_f32(t4, 0.0f, t17);
+    const float t19 = v_x - 1.0f;
+    const float t20 = t19 * t19;
+    const float t21 = t19 * t20;
+    const float t22 = 1.0f + v_x;
+    const float t23 = t22 * t22;
+    const float t24 = t22 * t23;
+    const float t25 = gen_select_f32(t1, t21, t24);
+    const float t26 = 2.0f / t25;
+    const float t27 = -t26;
+    const float t28 = gen_select_f32(t0, t18, t27);
+    return t28;
 }
 
 /* d^2/dx^2
-   where x == 0: sign(x)*(sign(x)*2*x/((1 + abs(x))*(1 + abs(x))**2) - 1/(1 + abs(x))**2) - sign(x)/(1 + abs(x))**2
+   where x == 0: 0
    where x != 0 and x < 0: -2/((x - 1)*(x - 1)**2) (the plain form gives NaN or collapses to 0 or loses digits)
    where x != 0 and x >= 0: -2/((1 + x)*(1 + x)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_FUNCTION double softsign_d0_0_f64(double v_x) {
     const bool t0 = v_x == 0.0;
-    const double t1 = gen_sign_f64(v_x);
-    const double t2 = 2.0 * v_x;
-    const double t3 = t1 * t2;
-    const double t4 = gen_abs_f64(v_x);
-    const double t5 = 1.0 + t4;
-    const double t6 = t5 * t5;
+    const bool t1 = v_x < 0.0;
+    const bool t2 = !t1;
+    const bool t3 = 0.0 <= v_x;
+    const bool t4 = t2 & t3;
+    const double t5 = gen_sign_f64(v_x);
+    const double t6 = 2.0 * v_x;
     const double t7 = t5 * t6;
-    const double t8 = t3 / t7;
-    const double t9 = 1.0 / t6;
-    const double t10 = t8 - t9;
-    const double t11 = t1 * t10;
-    const double t12 = t1 / t6;
-    const double t13 = t11 - t12;
-    const bool t14 = v_x < 0.0;
-    const double t15 = v_x - 1.0;
-    const double t16 = t15 * t15;
-    const double t17 = t15 * t16;
-    const double t18 = 1.0 + v_x;
-    const double t19 = t18 * t18;
-    const double t20 = t18 * t19;
-    const double t21 = gen_select_f64(t14, t17, t20);
-    const double t22 = 2.0 / t21;
-    const double t23 = -t22;
-    const double t24 = gen_select_f64(t0, t13, t23);
-    return t24;
+    const double t8 = gen_abs_f64(v_x);
+    const double t9 = 1.0 + t8;
+    const double t10 = t9 * t9;
+    const double t11 = t9 * t10;
+    const double t12 = t7 / t11;
+    const double t13 = 1.0 / t10;
+    const double t14 = t12 - t13;
+    const double t15 = t5 * t14;
+    const double t16 = t5 / t10;
+    const double t17 = t15 - t16;
+    const double t18 = gen_select_f64(t4, 0.0, t17);
+    const double t19 = v_x - 1.0;
+    const double t20 = t19 * t19;
+    const double t21 = t19 * t20;
+    const double t22 = 1.0 + v_x;
+    const double t23 = t22 * t22;
+    const double t24 = t22 * t23;
+    const double t25 = gen_select_f64(t1, t21, t24);
+    const double t26 = 2.0 / t25;
+    const double t27 = -t26;
+    const double t28 = gen_select_f64(t0, t18, t27);
+    return t28;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -163,26 +171,30 @@ GEN_FUNCTION void softsign_chain0_f32(float v_x, float out[3]) {
     const float t14 = gen_select_f32(t9, t11, t13);
     const float t15 = 1.0f / t14;
     const bool t16 = v_x == 0.0f;
-    const float t17 = gen_sign_f32(v_x);
-    const float t18 = 2.0f * v_x;
-    const float t19 = t17 * t18;
-    const float t20 = t4 * t4;
-    const float t21 = t4 * t20;
-    const float t22 = t19 / t21;
-    const float t23 = 1.0f / t20;
-    const float t24 = t22 - t23;
-    const float t25 = t17 * t24;
-    const float t26 = t17 / t20;
+    const bool t17 = !t9;
+    const bool t18 = 0.0f <= v_x;
+    const bool t19 = t17 & t18;
+    const float t20 = gen_sign_f32(v_x);
+    const float t21 = 2.0f * v_x;
+    const float t22 = t20 * t21;
+    const float t23 = t4 * t4;
+    const float t24 = t4 * t23;
+    const float t25 = t22 / t24;
+    const float t26 = 1.0f / t23;
     const float t27 = t25 - t26;
-    const float t28 = t10 * t11;
-    const float t29 = t12 * t13;
-    const float t30 = gen_select_f32(t9, t28, t29);
-    const float t31 = 2.0f / t30;
-    const float t32 = -t31;
-    const float t33 = gen_select_f32(t16, t27, t32);
+    const float t28 = t20 * t27;
+    const float t29 = t20 / t23;
+    const float t30 = t28 - t29;
+    const float t31 = gen_select_f32(t19, 0.0f, t30);
+    const float t32 = t10 * t11;
+    const float t33 = t12 * t13;
+    const float t34 = gen_select_f32(t9, t32, t33);
+    const float t35 = 2.0f / t34;
+    const float t36 = -t35;
+    const float t37 = gen_select_f32(t16, t31, t36);
     out[0] = t8;
     out[1] = t15;
-    out[2] = t33;
+    out[2] = t37;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -204,26 +216,30 @@ GEN_FUNCTION void softsign_chain0_f64(double v_x, double out[3]) {
     const double t14 = gen_select_f64(t9, t11, t13);
     const double t15 = 1.0 / t14;
     const bool t16 = v_x == 0.0;
-    const double t17 = gen_sign_f64(v_x);
-    const double t18 = 2.0 * v_x;
-    const double t19 = t17 * t18;
-    const double t20 = t4 * t4;
-    const double t21 = t4 * t20;
-    const double t22 = t19 / t21;
-    const double t23 = 1.0 / t20;
-    const double t24 = t22 - t23;
-    const double t25 = t17 * t24;
-    const double t26 = t17 / t20;
+    const bool t17 = !t9;
+    const bool t18 = 0.0 <= v_x;
+    const bool t19 = t17 & t18;
+    const double t20 = gen_sign_f64(v_x);
+    const double t21 = 2.0 * v_x;
+    const double t22 = t20 * t21;
+    const double t23 = t4 * t4;
+    const double t24 = t4 * t23;
+    const double t25 = t22 / t24;
+    const double t26 = 1.0 / t23;
     const double t27 = t25 - t26;
-    const double t28 = t10 * t11;
-    const double t29 = t12 * t13;
-    const double t30 = gen_select_f64(t9, t28, t29);
-    const double t31 = 2.0 / t30;
-    const double t32 = -t31;
-    const double t33 = gen_select_f64(t16, t27, t32);
+    const double t28 = t20 * t27;
+    const double t29 = t20 / t23;
+    const double t30 = t28 - t29;
+    const double t31 = gen_select_f64(t19, 0.0, t30);
+    const double t32 = t10 * t11;
+    const double t33 = t12 * t13;
+    const double t34 = gen_select_f64(t9, t32, t33);
+    const double t35 = 2.0 / t34;
+    const double t36 = -t35;
+    const double t37 = gen_select_f64(t16, t31, t36);
     out[0] = t8;
     out[1] = t15;
-    out[2] = t33;
+    out[2] = t37;
 }
 
 #endif
