@@ -1905,11 +1905,11 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
             1.2e+12, or |alpha| < 3.4e-13 and |x| > 1.3e+10 and |alpha*x| < 0.07
         value, float64: gives NaN for |alpha*x| = inf
         d/dx, float64: gives NaN for |alpha*x| = inf
-        d/dalpha, float64: loses digits for |alpha*x| > 1.6e+306
-        d^2/dx^2, float64: loses digits for |alpha| > 3.7e+115, or |x| > 5.6e+306 and |alpha*x| =
-            inf
-        d^2/dx dalpha, float64: loses digits for |alpha*x| > 6.9e+306, or |alpha| < 2.3e-250 and
-            |x| > 9.5e+306
+        d/dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
+            1.5e+265
+        d^2/dx^2, float64: loses digits for |alpha*x| > 5.4e+306
+        d^2/dx dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
+            1.5e+265
         d^2/dalpha^2, float64: loses digits for |alpha*x| > 1.5e+152
     """
     return [x, alpha]
@@ -2561,17 +2561,18 @@ def gaussian_nll(
             t4 = max(var, eps)
 
     Caveats:
-        value, float32: gives NaN for var = inf and 3.9e-06 < eps < 3
-        d/df, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
-        d/dy, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
-        d/dvar, float32: loses digits for var > 4.8e+36 and |f| > 6.5e+37 and |f - y| > 8.2e+37
-            and 3.9e-06 < eps < 3
-        d^2/df dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >
-            8.2e+37
-        d^2/dy dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >
-            8.2e+37
-        d^2/dvar^2, float32: loses digits for var > 1.2e+13 and |f - y| > 2300
-        value, float64: gives NaN for var = inf and eps > 3.9e-06
+        d/df, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and
+            var > 1.2e+13
+        d/dy, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and
+            var > 1.2e+13
+        d/dvar, float32: loses digits for |f| < 3.5e-18 and var < 4.1e-06 and |y| > 4300, or var
+            > 2.3e+36 and |f| > 6.1e+37 and |f - y| > 8.5e+37 and 3.9e-06 < eps < 3
+        d^2/df dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| >
+            8.5e+37 and var > 1.2e+13
+        d^2/dy dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| >
+            8.5e+37 and var > 1.2e+13
+        d^2/dvar^2, float32: loses digits for |y| > 4300
+        value, float64: gives NaN for var = inf and 3.9e-06 < eps < 3 and |f - y| < 5
         d/df, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
         d/dy, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
         d/dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
@@ -2579,7 +2580,7 @@ def gaussian_nll(
             2.9e+305
         d^2/dy dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var >
             2.9e+305
-        d^2/dvar^2, float64: loses digits for eps = 0
+        d^2/dvar^2, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
     """
     return [f, y, var, eps]
 

@@ -1350,8 +1350,8 @@ def _logaddexp_d1_1_float32(x: Any, y: Any) -> Any:
 
 
 def _logaddexp_d1_1_float64(x: Any, y: Any) -> Any:
-    # Where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or
-    #     collapses to 0 or loses digits)
+    # Where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0 or
+    #     loses digits)
     # Where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows
     #     or collapses to 0 or loses digits)
     t0 = np.exp(-np.abs(y - x))
@@ -7190,18 +7190,18 @@ def _snake_value_float32(x: Any, alpha: Any) -> Any:
 
 
 def _snake_value_float64(x: Any, alpha: Any) -> Any:
-    # Where abs(x*alpha) < 1.4645476698199521e-244 and x + sin(x*alpha)**2/alpha == 0: x +
+    # Where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha == 0: x +
     #     sin(x*alpha)**2/alpha
-    # Where abs(x*alpha) < 1.4645476698199521e-244 and x + sin(x*alpha)**2/alpha != 0: t1 =
+    # Where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha != 0: t1 =
     #     (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.008333333333333331 +
     #     t1*(-0.00019841269841268822 + ... (the plain form gives NaN or loses digits)
-    # Where abs(x*alpha) >= 1.4645476698199521e-244 and abs(x) < 4.4794894843556084e+102 and
+    # Where abs(x*alpha) >= 2.8883110013837273e-275 and abs(x) < 4.4794894843556084e+102 and
     #     abs(alpha) < 4.4794894843556084e+102: x + sin(x*alpha)**2/alpha
-    # Where abs(x*alpha) >= 1.4645476698199521e-244 and not (abs(x) < 4.4794894843556084e+102 and
+    # Where abs(x*alpha) >= 2.8883110013837273e-275 and not (abs(x) < 4.4794894843556084e+102 and
     #     abs(alpha) < 4.4794894843556084e+102): x*(1 + (0 if abs(alpha) == inf else
     #     sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN)
     t0 = x * alpha
-    c1 = np.abs(t0) < 1.4645476698199521e-244
+    c1 = np.abs(t0) < 2.8883110013837273e-275
     t2 = np.sin(t0)
     t3 = x + t2 * t2 / alpha
     t4 = x * x
@@ -7296,53 +7296,63 @@ def _snake_d1_float32(x: Any, alpha: Any) -> Any:
 
 
 def _snake_d1_float64(x: Any, alpha: Any) -> Any:
-    # Where abs(x*alpha) < 3.503246160812043e-46 and abs(alpha) < 1.1641532182693481e-10 and x <=
-    #     -1.636695303948071e+150: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-    #     (the plain form gives NaN)
-    # Where abs(x*alpha) < 3.503246160812043e-46 and abs(alpha) < 1.1641532182693481e-10 and x >
-    #     -1.636695303948071e+150: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 +
-    #     t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + ... (the plain form gives NaN or
-    #     overflows or collapses to 0 or loses digits)
-    # Where abs(x*alpha) < 3.503246160812043e-46 and abs(alpha) >= 1.1641532182693481e-10:
+    # Where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) < 9.313225746154785e-10: t1 =
+    #     (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 +
+    #     t1*(2.48015873010395e-05 + ... (the plain form gives NaN or overflows or collapses to 0 or
+    #     loses digits)
+    # Where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) >= 9.313225746154785e-10:
     #     sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-    # Where abs(x*alpha) >= 3.503246160812043e-46 and abs(x) < 4.4794894843556084e+102 and
+    # Where abs(x*alpha) >= 2.4784588255035637e-119 and abs(x) < 4.4794894843556084e+102 and
     #     abs(alpha) < 4.4794894843556084e+102: sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
     #     sin(x*alpha))/alpha**2
-    # Where abs(x*alpha) >= 3.503246160812043e-46 and not (abs(x) < 4.4794894843556084e+102 and
+    # Where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
     #     abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) <
-    #     3.978585891278293e+87: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
-    # Where abs(x*alpha) >= 3.503246160812043e-46 and not (abs(x) < 4.4794894843556084e+102 and
+    #     1.2676506002282294e+30: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
+    # Where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
     #     abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
-    #     3.978585891278293e+87: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
+    #     1.2676506002282294e+30 and x < 0: 0 if abs(alpha) == inf else
+    #     sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
+    # Where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
+    #     abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
+    #     1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) <
+    #     3.885337784451458e+84: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 +
+    #     t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + ... (the plain form overflows)
+    # Where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
+    #     abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
+    #     1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
+    #     3.885337784451458e+84: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
     #     sin(x*alpha))/alpha**2 (the plain form gives NaN)
     t0 = x * alpha
-    t1 = np.abs(alpha)
-    t2 = np.sin(t0)
-    t3 = np.cos(t0)
-    t4 = alpha * alpha
-    t5 = t2 * (x * (alpha * (2.0 * t3)) - t2) / t4
-    t6 = x * x
-    t7 = t0 * t0
-    t8 = 1.6058611589810489e-10 + t7 * (-7.636431139968927e-13 + 2.6671457879419683e-15 * t7)
-    t9 = t7 * (2.7557319083505593e-06 + t7 * (-2.5052098222514003e-08 + t7 * t8))
-    t10 = t7 * (0.008333333333329085 + t7 * (-0.00019841269840178532 + t9))
-    t11 = t7 * (4.774094681646983e-14 + -1.4896008105834883e-16 * t7)
-    t12 = t7 * (2.0876751887763284e-09 + t7 * (-1.1470528731726839e-11 + t11))
-    t13 = t7 * (2.48015873010395e-05 + t7 * (-2.7557319153477166e-07 + t12))
-    t14 = -7.647060153973402e-13 + t7 * (2.8088872972189646e-15 + -7.87557351623788e-18 * t7)
-    t15 = t7 * (-2.5052108351754588e-08 + t7 * (1.6059041400458716e-10 + t7 * t14))
-    t16 = t7 * (-0.00019841269841268822 + t7 * (2.7557319223724142e-06 + t15))
-    t17 = 2.0 * (-0.5 + t7 * (0.04166666666666664 + t7 * (-0.0013888888888886756 + t13)))
-    t18 = 1.0 + t6 * (t4 * (t17 - (-0.16666666666666666 + t7 * (0.008333333333333331 + t16))))
-    t19 = t6 * (1.0 + t7 * (-0.16666666666666602 + t10)) * t18
-    t20 = np.where(x <= -1.636695303948071e150, t5, t19)
-    t21 = t3 * (2.0 * x * t2)
-    c22 = np.abs(t21) < 3.978585891278293e87
-    t23 = np.where(c22, t21 / alpha - t2 * t2 / t4, np.where(t1 == np.inf, 0.0, t5))
-    c24 = ~((np.abs(x) < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102))
-    t25 = np.where(t1 < 1.1641532182693481e-10, t20, t5)
-    t26 = np.where(np.abs(t0) < 3.503246160812043e-46, t25, np.where(c24, t23, t5))
-    return np.where(np.isnan(x), np.nan, t26)
+    t1 = np.abs(t0)
+    t2 = np.abs(alpha)
+    t3 = x * x
+    t4 = t0 * t0
+    t5 = 1.6058611589810489e-10 + t4 * (-7.636431139968927e-13 + 2.6671457879419683e-15 * t4)
+    t6 = t4 * (2.7557319083505593e-06 + t4 * (-2.5052098222514003e-08 + t4 * t5))
+    t7 = t4 * (0.008333333333329085 + t4 * (-0.00019841269840178532 + t6))
+    t8 = alpha * alpha
+    t9 = t4 * (4.774094681646983e-14 + -1.4896008105834883e-16 * t4)
+    t10 = t4 * (2.0876751887763284e-09 + t4 * (-1.1470528731726839e-11 + t9))
+    t11 = t4 * (2.48015873010395e-05 + t4 * (-2.7557319153477166e-07 + t10))
+    t12 = -7.647060153973402e-13 + t4 * (2.8088872972189646e-15 + -7.87557351623788e-18 * t4)
+    t13 = t4 * (-2.5052108351754588e-08 + t4 * (1.6059041400458716e-10 + t4 * t12))
+    t14 = t4 * (-0.00019841269841268822 + t4 * (2.7557319223724142e-06 + t13))
+    t15 = 2.0 * (-0.5 + t4 * (0.04166666666666664 + t4 * (-0.0013888888888886756 + t11)))
+    t16 = 1.0 + t3 * (t8 * (t15 - (-0.16666666666666666 + t4 * (0.008333333333333331 + t14))))
+    t17 = t3 * (1.0 + t4 * (-0.16666666666666602 + t7)) * t16
+    t18 = np.sin(t0)
+    t19 = np.cos(t0)
+    t20 = t18 * (x * (alpha * (2.0 * t19)) - t18) / t8
+    t21 = t19 * (2.0 * x * t18)
+    t22 = np.abs(t21)
+    t23 = t21 / alpha - t18 * t18 / t8
+    t24 = np.where(t2 == np.inf, 0.0, t20)
+    t25 = np.where(t22 < 3.885337784451458e84, np.where(t1 <= 2.0, t17, t23), t24)
+    c26 = ~((np.abs(x) < 4.4794894843556084e102) & (t2 < 4.4794894843556084e102))
+    t27 = np.where(t22 < 1.2676506002282294e30, t23, np.where(x < 0.0, t24, t25))
+    t28 = np.where(t2 < 9.313225746154785e-10, t17, t20)
+    t29 = np.where(t1 < 2.4784588255035637e-119, t28, np.where(c26, t27, t20))
+    return np.where(np.isnan(x), np.nan, t29)
 
 
 def _snake_d0_0(x: Any, alpha: Any) -> Any:
@@ -7490,11 +7500,11 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
             1.2e+12, or |alpha| < 3.4e-13 and |x| > 1.3e+10 and |alpha*x| < 0.07
         value, float64: gives NaN for |alpha*x| = inf
         d/dx, float64: gives NaN for |alpha*x| = inf
-        d/dalpha, float64: loses digits for |alpha*x| > 1.6e+306
-        d^2/dx^2, float64: loses digits for |alpha| > 3.7e+115, or |x| > 5.6e+306 and |alpha*x| =
-            inf
-        d^2/dx dalpha, float64: loses digits for |alpha*x| > 6.9e+306, or |alpha| < 2.3e-250 and
-            |x| > 9.5e+306
+        d/dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
+            1.5e+265
+        d^2/dx^2, float64: loses digits for |alpha*x| > 5.4e+306
+        d^2/dx dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
+            1.5e+265
         d^2/dalpha^2, float64: loses digits for |alpha*x| > 1.5e+152
     """
     return _apply(_snake, x, alpha)
@@ -8176,7 +8186,7 @@ def _erfcx_d0_float32(x: Any) -> Any:
     #     overflows)
     # Where 1/x != 0 and x - 2 < 0: erfcx(x)*2*x - 2/sqrt(pi)
     # Where 1/x != 0 and x - 2 >= 0: (1/x)**2*(-0.5641895835477563 + 1/x*(-3.4312781197841065e-06 +
-    #     1/x*(0.8465745852847488 + 1/x*(-0.009619966444298642 ... (the plain form overflows or
+    #     1/x*(0.8465745852847488 + 1/x*(-0.009619966444298642 ... (the plain form gives NaN or
     #     collapses to 0 or loses digits)
     t0 = 1.0 / x
     c1 = t0 == 0.0
@@ -8198,7 +8208,7 @@ def _erfcx_d0_float64(x: Any) -> Any:
     #     2)*(0.003554819971922309 + (x - 2)*(-0.0012934485742099185 + (x - ... (the plain form
     #     loses digits)
     # Where 1/x != 0 and x >= 2.25: t1 = 229.51826316850185 + 1/x*(-416.61252985258824 +
-    #     1/x*(1696.1472903815963 + 1/x*(-15056.69482014724 + ... (the plain form overflows or
+    #     1/x*(1696.1472903815963 + 1/x*(-15056.69482014724 + ... (the plain form gives NaN or
     #     collapses to 0 or loses digits)
     t0 = 1.0 / x
     c1 = t0 == 0.0
@@ -8238,7 +8248,7 @@ def _erfcx_d0_0_float32(x: Any) -> Any:
     # Where 1/x != 0 and x - 2 < 0 and x >= 1: 0.1523020797109548 + (x - 1.5)*(-0.1975854328509624 +
     #     (x - 1.5)*(0.16052797934808716 + (x - ... (the plain form loses digits)
     # Where 1/x != 0 and x - 2 >= 0: 1/x*(1/x)**2*(1.1283791670955126 + 1/x*(1.9324441037695404e-06
-    #     + 1/x*(-3.3853394897754976 + ... (the plain form overflows or loses digits)
+    #     + 1/x*(-3.3853394897754976 + ... (the plain form gives NaN or loses digits)
     t0 = 1.0 / x
     c1 = t0 == 0.0
     c2 = (np.abs(t0) <= 0.5) & (t0 >= 0.0)
@@ -8277,8 +8287,8 @@ def _erfcx_d0_0_float64(x: Any) -> Any:
     #     (1/x)**2*(636392.2225141134 + (1/x)**2*(-6564804.101863182 + (1/x)**2*(71348244.9181229 +
     #     ... (the plain form loses digits)
     # Where x >= 1.0384593717069655e+34: t1 = 1/x*(-415045.61343948334 + 1/x*(2753804.5141036883 +
-    #     1/x*(-16466076.98883278 + 1/x*(77109871.35278618 + ... (the plain form gives NaN or
-    #     overflows or loses digits)
+    #     1/x*(-16466076.98883278 + 1/x*(77109871.35278618 + ... (the plain form gives NaN or loses
+    #     digits)
     c0 = x < 1.0384593717069655e34
     t1 = 1.0 / x
     t2 = np.abs(t1)
@@ -8447,9 +8457,9 @@ def _gamma_d0(x: Any) -> Any:
 
 
 def _gamma_d0_0(x: Any) -> Any:
-    t0 = _special.gamma(x)
-    t1 = _special.digamma(x)
-    return t0 * _polygamma(1.0, x) + t0 * (t1 * t1)
+    # Computed as gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN)
+    t0 = _special.digamma(x)
+    return _special.gamma(x) * (_polygamma(1.0, x) + t0 * t0)
 
 
 def _gamma_formula(x: Any) -> Any:
@@ -10051,13 +10061,7 @@ def pinball(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.5) -> Array:
 def _gaussian_nll_value_float32(f: Any, y: Any, var: Any, eps: Any) -> Any:
     # Where max(var, eps) <= 0: 0.5*log(eps)*(1 + (0 if f - y == 0 else (f - y)*((f -
     #     y)/eps/log(eps)))) (the plain form gives NaN)
-    # Where max(var, eps) > 0 and var < eps and var < 1: 0.5*(log(max(var, eps)) + (f -
-    #     y)**2/max(var, eps))
-    # Where max(var, eps) > 0 and var < eps and var >= 1 and abs(f - y) < 4398046511104.0 and
-    #     abs(var) < 4398046511104.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-    # Where max(var, eps) > 0 and var < eps and var >= 1 and not (abs(f - y) < 4398046511104.0 and
-    #     abs(var) < 4398046511104.0): 0.5*log(eps)*(1 + (0 if f - y == 0 else (f - y)*((f -
-    #     y)/eps/log(eps)))) (the plain form overflows)
+    # Where max(var, eps) > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
     # Where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var,
     #     eps))) < 17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
     # Where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var,
@@ -10068,41 +10072,33 @@ def _gaussian_nll_value_float32(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = 0.5 * (np.log(t0) + t1 * t1 / t0)
     t3 = np.log(eps)
     t4 = 0.5 * t3 * (1.0 + np.where(t1 == 0.0, 0.0, t1 * (t1 / eps / t3)))
-    t5 = np.where(var <= eps, t4, t2)
-    c6 = ~((np.abs(t1) < 4398046500000.0) & (np.abs(var) < 4398046500000.0))
-    t7 = t1 * (0.5 * (t1 / var * (1.0 + np.log(var) * (var / t1) / t1)))
-    t8 = np.where(~(np.abs(t2) < 17592186000000.0), t7, t2)
-    t9 = np.where(var < eps, np.where(var < 1.0, t2, np.where(c6, t5, t2)), t8)
-    t10 = np.where((var < 0.0) | (eps < 0.0), t2, np.where(t0 <= 0.0, t5, t9))
-    return np.where((t0 < 0.0) | np.isnan(eps), np.nan, t10)
+    t5 = t1 * (0.5 * (t1 / var * (1.0 + np.log(var) * (var / t1) / t1)))
+    t6 = np.where(var < eps, t2, np.where(~(np.abs(t2) < 17592186000000.0), t5, t2))
+    t7 = np.where(t0 <= 0.0, np.where(var <= eps, t4, t2), t6)
+    t8 = np.where((var < 0.0) | (eps < 0.0), t2, t7)
+    return np.where((t0 < 0.0) | np.isnan(eps), np.nan, t8)
 
 
 def _gaussian_nll_value_float64(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # Where eps <= 0 and abs(f - y) < 5.678427533559429e+132 and var <= 0: (f - y)*0.5*(f - y)*(1 +
-    #     (0 if eps == 0 else eps*log(eps)/(f - y)/(f - y)))/eps (the plain form gives NaN)
-    # Where eps <= 0 and abs(f - y) < 5.678427533559429e+132 and var > 0: 0.5*(log(max(var, eps)) +
-    #     (f - y)**2/max(var, eps))
-    # Where eps <= 0 and abs(f - y) >= 5.678427533559429e+132: (f - y)*0.5*(f - y)/var*(1 +
+    # Where eps <= 0 and abs(f - y) < 2.8392137667797144e+132: 0.5*(log(max(var, eps)) + (f -
+    #     y)**2/max(var, eps))
+    # Where eps <= 0 and abs(f - y) >= 2.8392137667797144e+132: (f - y)*0.5*(f - y)/var*(1 +
     #     log(var)*(var/(f - y))/(f - y)) (the plain form overflows)
     # Where eps > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
     # Where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) <
     #     17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
     # Where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >=
     #     17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain
-    #     form gives NaN or overflows)
+    #     form overflows)
     t0 = np.maximum(var, eps)
     t1 = f - y
     t2 = 0.5 * (np.log(t0) + t1 * t1 / t0)
-    c3 = eps <= 0.0
-    c4 = np.abs(t1) < 5.678427533559429e132
-    c5 = var < eps
-    t6 = t1 * (0.5 * (t1 / var * (1.0 + np.log(var) * (var / t1) / t1)))
-    t7 = t1 * (0.5 * t1 * (1.0 + np.where(eps == 0.0, 0.0, eps * np.log(eps) / t1 / t1)))
-    t8 = np.where(c3 & c4 & (var <= 0.0), np.where(var <= eps, t7 / eps, t2), t2)
-    t9 = np.where(c5, t2, np.where(~(np.abs(t2) < 17592186044416.0), t6, t2))
-    t10 = np.where(c3, np.where(~c4, np.where(~c5, t6, t2), t8), t9)
-    t11 = np.where((var < 0.0) | (eps < 0.0), t2, t10)
-    return np.where((t0 < 0.0) | np.isnan(eps), np.nan, t11)
+    c3 = var < eps
+    t4 = t1 * (0.5 * (t1 / var * (1.0 + np.log(var) * (var / t1) / t1)))
+    t5 = np.where(~(np.abs(t1) < 2.8392137667797144e132), np.where(~c3, t4, t2), t2)
+    t6 = np.where(c3, t2, np.where(~(np.abs(t2) < 17592186044416.0), t4, t2))
+    t7 = np.where((var < 0.0) | (eps < 0.0), t2, np.where(eps <= 0.0, t5, t6))
+    return np.where((t0 < 0.0) | np.isnan(eps), np.nan, t7)
 
 
 def _gaussian_nll_d0_float32(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -10126,32 +10122,33 @@ def _gaussian_nll_d1_float64(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 def _gaussian_nll_d2_float32(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3
-    #     else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) <
-    #     9007199254740992.0 and t2 < 137438953472.0: 0.5*(1/max(var, eps) if eps < var else 0 if
-    #     var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3
-    #     else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) <
-    #     9007199254740992.0 and t2 >= 137438953472.0: 0.5*(1 - (f - y)**2/var)/var (the plain form
+    # Where max(var, eps) < 3.602879701896397e+16 and var < eps: 0 (the plain form gives NaN)
+    # Where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2
+    #     and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1
+    #     if t3 else 0 if t4 else 0.5)/t1**2) < t2: 0.5*(1/max(var, eps) if eps < var else 0 if var
+    #     < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
+    # Where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2
+    #     and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1
+    #     if t3 else 0 if t4 else 0.5)/t1**2) >= t2: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f -
+    #     y)/(f - y)) (the plain form overflows)
+    # Where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+    #     abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+    #     else 0.5)/t1**2) < 2.2737367544323206e-13: 0.5*(1 - (f - y)**2/var)/var (the plain form
     #     loses digits)
-    # Where abs(0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) -
-    #     (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2) >=
-    #     9007199254740992.0 and var < eps: 0 (the plain form gives NaN)
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3
-    #     else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >=
-    #     9007199254740992.0 and eps <= var and abs(-var/(f - y)/(f - y)) < 2.204051907791789e-39:
-    #     -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or
-    #     overflows)
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3
-    #     else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >=
-    #     9007199254740992.0 and eps <= var and abs(-var/(f - y)/(f - y)) >= 2.204051907791789e-39
-    #     and var == eps: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var,
-    #     eps))) - (f - y)**2*0.5*(1 if eps < var ...
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3
-    #     else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >=
-    #     9007199254740992.0 and eps <= var and abs(-var/(f - y)/(f - y)) >= 2.204051907791789e-39
-    #     and var != eps: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form
-    #     gives NaN or overflows)
+    # Where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+    #     abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+    #     else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 < 2.076918743413931e+34: -(f -
+    #     y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
+    # Where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+    #     abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+    #     else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y <
+    #     2.1267647932558654e+38: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain
+    #     form gives NaN)
+    # Where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+    #     abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+    #     else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y >=
+    #     2.1267647932558654e+38: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the
+    #     plain form gives NaN)
     t0 = np.maximum(var, eps)
     c1 = eps < var
     t2 = 1.0 / t0
@@ -10160,48 +10157,42 @@ def _gaussian_nll_d2_float32(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t5 = t4 * t4
     t6 = t5 * (0.5 * np.where(c1, 1.0, np.where(c3, f.dtype.type(0.0), f.dtype.type(0.5))))
     t7 = 0.5 * np.where(c1, t2, np.where(c3, 0.0, 0.5 * t2)) - t6 / (t0 * t0)
-    t8 = var / t4 / t4
-    t9 = t4 / var
-    t10 = 1.0 - t8
-    t11 = np.where(var == eps, t7, -(t4 * (0.5 * (t9 * t10)) / var))
-    t12 = np.where(np.abs(-t8) < 2.204052e-39, -(t4 * (0.5 * (t9 / var) * t10)), t11)
-    t13 = np.where(~c3, 0.5 * (1.0 - t5 / var) / var, t7)
-    t14 = np.where(~(t0 < 137438950000.0), t13, t7)
-    t15 = np.where(~(np.abs(t7) < 9007199000000000.0), np.where(c3, 0.0, t12), t14)
-    c16 = (t0 < 0.0) | (np.isnan(f) | np.isnan(y) | np.isnan(eps))
-    return np.where(c16, np.nan, np.where((var < 0.0) | (eps < 0.0), t7, t15))
+    t8 = np.abs(t7)
+    c9 = ~c3
+    t10 = t4 / var
+    t11 = 1.0 - var / t4 / t4
+    t12 = -(t4 * (0.5 * (t10 / var) * t11))
+    t13 = np.where(c9, t12, t7)
+    t14 = np.where(c9, -(t4 * (0.5 * (t10 * t11)) / var), t7)
+    t15 = np.where(t0 < 2.0769187e34, t13, np.where(t4 < 2.1267648e38, t14, t13))
+    t16 = np.where(t8 < 2.2737368e-13, np.where(c9, 0.5 * (1.0 - t5 / var) / var, t7), t15)
+    t17 = np.where(c3, 0.0, np.where(~(t8 < 3.6028797e16), t12, t7))
+    t18 = np.where((var < 0.0) | (eps < 0.0), t7, np.where(~(t0 < 3.6028797e16), t16, t17))
+    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y) | np.isnan(eps)), np.nan, t18)
 
 
 def _gaussian_nll_d2_float64(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = (f - y)**2*0.5*(1 if t1 else 0
-    #     if t3 else 0.5); abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - t4/t2**2) <
-    #     1125899906842624.0 and abs(t4) < 281474976710656.0: 0.5*(1/max(var, eps) if eps < var else
-    #     0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = (f - y)**2*0.5*(1 if t1 else 0
-    #     if t3 else 0.5); abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - t4/t2**2) <
-    #     1125899906842624.0 and abs(t4) >= 281474976710656.0: -(f - y)*0.5*(f - y)/var*(1 - var/(f
-    #     - y)/(f - y))/var (the plain form loses digits)
-    # Where abs(0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) -
-    #     (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2) >=
-    #     1125899906842624.0 and var < eps: 0 (the plain form gives NaN)
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3
-    #     else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >=
-    #     1125899906842624.0 and eps <= var and abs(-var/(f - y)/(f - y)) <
-    #     5/1438154507889852726183444152631219786894381583153845258187440649261861406444007705061667818579260288168960911038971146861270318150515332979942779445115792995022143147398923882210417756809968752955624663616680046150705205458739703051791304884326617897306804085476690385919577967507837730438682850636993793097728:
-    #     -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or
-    #     overflows)
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = abs(0.5*(1/t2 if t1 else 0 if
-    #     t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >=
-    #     1125899906842624.0 and eps <= var and abs(-var/(f - y)/(f - y)) >=
-    #     5/1438154507889852726183444152631219786894381583153845258187440649261861406444007705061667818579260288168960911038971146861270318150515332979942779445115792995022143147398923882210417756809968752955624663616680046150705205458739703051791304884326617897306804085476690385919577967507837730438682850636993793097728;
-    #     t4 and var == eps: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else
-    #     0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
-    # Where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = abs(0.5*(1/t2 if t1 else 0 if
-    #     t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >=
-    #     1125899906842624.0 and eps <= var and abs(-var/(f - y)/(f - y)) >=
-    #     5/1438154507889852726183444152631219786894381583153845258187440649261861406444007705061667818579260288168960911038971146861270318150515332979942779445115792995022143147398923882210417756809968752955624663616680046150705205458739703051791304884326617897306804085476690385919577967507837730438682850636993793097728;
-    #     t4 and var != eps: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form
-    #     gives NaN or overflows)
+    # Where var < eps: 0 (the plain form gives NaN)
+    # Where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) <
+    #     281474976710656.0 and max(var, eps)**2 == 0: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f
+    #     - y))/var (the plain form gives NaN)
+    # Where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) <
+    #     281474976710656.0 and max(var, eps)**2 != 0: 0.5*(1/max(var, eps) if eps < var else 0 if
+    #     var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
+    # Where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+    #     281474976710656.0 and abs(f - y) < abs(var): -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f
+    #     - y))/var (the plain form gives NaN or loses digits)
+    # Where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+    #     281474976710656.0 and abs(var) <= abs(f - y) and var == eps: 0.5*(1/max(var, eps) if eps <
+    #     var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
+    # Where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+    #     281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) <
+    #     2.247116418577895e+307: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the
+    #     plain form gives NaN or overflows)
+    # Where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+    #     281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) >=
+    #     2.247116418577895e+307: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain
+    #     form gives NaN)
     t0 = np.maximum(var, eps)
     c1 = eps < var
     t2 = 1.0 / t0
@@ -10209,17 +10200,16 @@ def _gaussian_nll_d2_float64(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t4 = f - y
     t5 = 0.5 * np.where(c1, 1.0, np.where(c3, f.dtype.type(0.0), f.dtype.type(0.5)))
     t6 = t4 * t4 * t5
-    t7 = 0.5 * np.where(c1, t2, np.where(c3, 0.0, 0.5 * t2)) - t6 / (t0 * t0)
-    t8 = var / t4 / t4
+    t7 = t0 * t0
+    t8 = 0.5 * np.where(c1, t2, np.where(c3, 0.0, 0.5 * t2)) - t6 / t7
     t9 = t4 / var
-    t10 = 1.0 - t8
+    t10 = 1.0 - var / t4 / t4
     t11 = -(t4 * (0.5 * (t9 * t10)) / var)
-    c12 = np.abs(-t8) < 3.4766779039175e-309
-    t13 = np.where(c12, -(t4 * (0.5 * (t9 / var) * t10)), np.where(var == eps, t7, t11))
-    t14 = np.where(~(np.abs(t6) < 281474976710656.0), np.where(~c3, t11, t7), t7)
-    t15 = np.where(~(np.abs(t7) < 1125899906842624.0), np.where(c3, 0.0, t13), t14)
-    c16 = (t0 < 0.0) | (np.isnan(f) | np.isnan(y) | np.isnan(eps))
-    return np.where(c16, np.nan, np.where((var < 0.0) | (eps < 0.0), t7, t15))
+    t12 = np.where(t0 < 2.247116418577895e307, -(t4 * (0.5 * (t9 / var) * t10)), t11)
+    t13 = np.where(np.abs(t4) < np.abs(var), t11, np.where(var == eps, t8, t12))
+    t14 = np.where(~(np.abs(t6) < 281474976710656.0), t13, np.where(t7 == 0.0, t11, t8))
+    t15 = np.where((var < 0.0) | (eps < 0.0), t8, np.where(c3, 0.0, t14))
+    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y) | np.isnan(eps)), np.nan, t15)
 
 
 def _gaussian_nll_d0_0_float32(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -10329,47 +10319,46 @@ def _gaussian_nll_d1_2_float64(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 def _gaussian_nll_d2_2_float32(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # Where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and
-    #     max(var, eps)*max(var, eps)**2 == 0: 0.5*(2*(f - y)**2 - var)/(var*var**2) (the plain form
-    #     gives NaN)
-    # Where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and
-    #     max(var, eps)*max(var, eps)**2 != 0 and var < eps: 0
-    # Where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and
-    #     max(var, eps)*max(var, eps)**2 != 0 and eps <= var and f - y < 512: t1 = eps < var; t2 =
-    #     var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f -
-    #     y)**2*t3**2/(t4*t4**2) ...
-    # Where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and
-    #     max(var, eps)*max(var, eps)**2 != 0 and eps <= var and f - y >= 512: (f - y)*(f -
-    #     y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var/var (the plain form collapses to 0 or loses
-    #     digits)
-    # Where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) >= 8796093022208.0 and
-    #     var < eps: 0 (the plain form gives NaN)
-    # Where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) >= 8796093022208.0 and
-    #     eps <= var and max(var, eps) < 3.602879701896397e+17: (f - y)*(f - y)/var/var/var*(1 -
-    #     0.5*var/(f - y)/(f - y)) (the plain form gives NaN or overflows or loses digits)
-    # Where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) >= 8796093022208.0 and
-    #     eps <= var and max(var, eps) >= 3.602879701896397e+17: (f - y)*((f - y)/var*(1 -
-    #     0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or collapses to 0 or loses
-    #     digits)
+    # Where max(var, eps) < 8192 and var < eps: 0 (the plain form gives NaN)
+    # Where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5;
+    #     t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0
+    #     if t3 else -0.5*t4/t1**2)) < 3.777893186295716e+22: t1 = eps < var; t2 = var < eps; t3 = 1
+    #     if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) ...
+    # Where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5;
+    #     t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0
+    #     if t3 else -0.5*t4/t1**2)) >= 3.777893186295716e+22: (f - y)*((f - y)/var*(1 - 0.5*(var/(f
+    #     - y))/(f - y))/var)/var (the plain form gives NaN or overflows or loses digits)
+    # Where max(var, eps) >= 8192 and abs(f - y) < 64: (f - y)**2/(var*var**2) - 0.5/var**2
+    # Where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) < 3.8685626227668134e+25: (f -
+    #     y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or
+    #     overflows or collapses to 0 or loses digits)
+    # Where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and
+    #     max(var, eps) < 2.3611832414348226e+21: (f - y)*(f - y)/var/var/var*(1 - 0.5*var/(f -
+    #     y)/(f - y)) (the plain form gives NaN or overflows)
+    # Where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and
+    #     max(var, eps) >= 2.3611832414348226e+21: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f -
+    #     y))/var)/var (the plain form gives NaN)
     t0 = np.maximum(var, eps)
     t1 = f - y
     t2 = t1 * t1
     c3 = eps < var
     c4 = var < eps
     t5 = np.where(c3, 1.0, np.where(c4, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t6 = t2 * (t5 * t5)
-    t7 = t0 * t0
-    t8 = t0 * t7
-    t9 = t6 / t8 + 0.5 * np.where(c3, -t5 / t7, np.where(c4, 0.0, -(0.5 * t5) / t7))
-    t10 = t1 / var
-    t11 = t10 * (1.0 - 0.5 * (var / t1) / t1)
-    t12 = t1 * (t10 / var / var * (1.0 - 0.5 * var / t1 / t1))
-    t13 = np.where(c4, 0.0, np.where(~(t1 < 512.0), t1 * t11 / var / var, t9))
-    t14 = np.where(~c4, 0.5 * (2.0 * t2 - var) / (var * (var * var)), t9)
-    t15 = np.where(c4, 0.0, np.where(t0 < 3.6028797e17, t12, t1 * (t11 / var) / var))
-    t16 = np.where(~(np.abs(t6) < 8796093000000.0), t15, np.where(t8 == 0.0, t14, t13))
-    c17 = (t0 < 0.0) | (np.isnan(f) | np.isnan(y) | np.isnan(eps))
-    return np.where(c17, np.nan, np.where((var < 0.0) | (eps < 0.0), t9, t16))
+    t6 = t0 * t0
+    t7 = 0.5 * np.where(c3, -t5 / t6, np.where(c4, 0.0, -(0.5 * t5) / t6))
+    t8 = t2 * (t5 * t5) / (t0 * t6) + t7
+    t9 = np.abs(t1)
+    c10 = ~c4
+    t11 = var * var
+    t12 = t1 / var
+    t13 = t1 * (t12 * (1.0 - 0.5 * (var / t1) / t1) / var) / var
+    t14 = np.where(c10, t13, t8)
+    t15 = np.where(c10, t1 * (t12 / var / var * (1.0 - 0.5 * var / t1 / t1)), t8)
+    t16 = np.where(t9 < 3.8685626e25, t14, np.where(t0 < 2.3611832e21, t15, t14))
+    t17 = np.where(t9 < 64.0, np.where(c10, t2 / (var * t11) - 0.5 / t11, t8), t16)
+    t18 = np.where(c4, 0.0, np.where(~(np.abs(t8) < 3.7778932e22), t13, t8))
+    t19 = np.where((var < 0.0) | (eps < 0.0), t8, np.where(~(t0 < 8192.0), t17, t18))
+    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y) | np.isnan(eps)), np.nan, t19)
 
 
 def _gaussian_nll_d2_2_float64(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -10471,17 +10460,18 @@ def gaussian_nll(f: ArrayLike, y: ArrayLike, var: ArrayLike, *, eps: ArrayLike =
             t4 = max(var, eps)
 
     Caveats:
-        value, float32: gives NaN for var = inf and 3.9e-06 < eps < 3
-        d/df, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
-        d/dy, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
-        d/dvar, float32: loses digits for var > 4.8e+36 and |f| > 6.5e+37 and |f - y| > 8.2e+37
-            and 3.9e-06 < eps < 3
-        d^2/df dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >
-            8.2e+37
-        d^2/dy dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| >
-            8.2e+37
-        d^2/dvar^2, float32: loses digits for var > 1.2e+13 and |f - y| > 2300
-        value, float64: gives NaN for var = inf and eps > 3.9e-06
+        d/df, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and
+            var > 1.2e+13
+        d/dy, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and
+            var > 1.2e+13
+        d/dvar, float32: loses digits for |f| < 3.5e-18 and var < 4.1e-06 and |y| > 4300, or var
+            > 2.3e+36 and |f| > 6.1e+37 and |f - y| > 8.5e+37 and 3.9e-06 < eps < 3
+        d^2/df dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| >
+            8.5e+37 and var > 1.2e+13
+        d^2/dy dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| >
+            8.5e+37 and var > 1.2e+13
+        d^2/dvar^2, float32: loses digits for |y| > 4300
+        value, float64: gives NaN for var = inf and 3.9e-06 < eps < 3 and |f - y| < 5
         d/df, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
         d/dy, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
         d/dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
@@ -10489,7 +10479,7 @@ def gaussian_nll(f: ArrayLike, y: ArrayLike, var: ArrayLike, *, eps: ArrayLike =
             2.9e+305
         d^2/dy dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var >
             2.9e+305
-        d^2/dvar^2, float64: loses digits for eps = 0
+        d^2/dvar^2, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
     """
     return _apply(_gaussian_nll, f, y, var, eps)
 

@@ -163,7 +163,10 @@ class Chooser:
         # A threshold on x may hold for the sampled params alone, when it belongs on beta*x.
         blind = bool(self.subject.params) and not form.variables & self.subject.params.keys()
         price = 2 if extreme else min(cost(form), 60)
-        return Feature(form, self.evidence.value(form), price, 3 + 8 * blind, extreme)
+        values, tiny = self.evidence.value(form), np.finfo(self.evidence.dtype).tiny
+        if values.dtype != bool:  # no threshold among the subnormals, which some targets flush
+            values = np.where(np.abs(values) < tiny, np.sign(values) * tiny, values)
+        return Feature(form, values, price, 3 + 8 * blind, extreme)
 
 
 def _quantities(formula: Expr, names: Sequence[str]) -> list[Expr]:

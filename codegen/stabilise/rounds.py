@@ -60,7 +60,7 @@ class Rounds:
 
     def run(self) -> Choice:
         unsettled = self.searches
-        for _ in range(_MOST_ROUNDS if self.subject.density > 0.25 else 2):
+        for _ in range(max(2, int(_MOST_ROUNDS * self.subject.density))):
             for search in unsettled:
                 search.improve()
             unseen = self._batch(self._test_rows(unsettled))

@@ -45,7 +45,9 @@ class Search:
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
         self._chaotic_tries = 0
-        self._work_left = _WORK_FOR_AN_OP // max(len(self.subject.partials()), 4)
+        self._work_left = int(_WORK_FOR_AN_OP * self.subject.density) // max(
+            len(self.subject.partials()), 4
+        )
 
     def improve(self) -> None:
         """Take in the evidence so far, and choose afresh."""

@@ -67,6 +67,8 @@ class Simulator:
             sizes = np.abs(args).max(axis=0)
             where = np.isfinite(result) & np.where(result == 0, sizes < 2000, sizes < np.inf)
             result[where] = _rounded(op, [arg[where].tolist() for arg in args], result[where])
+        if op == "mul":  # where subnormal numbers are flushed, this is 0*inf
+            result[np.isinf(result) & (np.abs(args).min(axis=0) < self.tiny)] = np.nan
         return result if result.dtype == bool else self._round(result)
 
     def _round(self, values: Array) -> Array:

@@ -111,13 +111,12 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float t0 = gen_gamma_f32(v_x);
         const float t1 = gen_polygamma_f32(1.0f, v_x);
-        const float t2 = t0 * t1;
-        const float t3 = gen_digamma_f32(v_x);
-        const float t4 = t3 * t3;
+        const float t2 = gen_digamma_f32(v_x);
+        const float t3 = t2 * t2;
+        const float t4 = t1 + t3;
         const float t5 = t0 * t4;
-        const float t6 = t2 + t5;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
@@ -133,13 +132,12 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double t0 = gen_gamma_f64(v_x);
         const double t1 = gen_polygamma_f64(1.0, v_x);
-        const double t2 = t0 * t1;
-        const double t3 = gen_digamma_f64(v_x);
-        const double t4 = t3 * t3;
+        const double t2 = gen_digamma_f64(v_x);
+        const double t3 = t2 * t2;
+        const double t4 = t1 + t3;
         const double t5 = t0 * t4;
-        const double t6 = t2 + t5;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
 }
@@ -147,12 +145,12 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 554,
+        .hoisted = 0, .results = 1, .cost = 553,
         .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 554,
+        .hoisted = 0, .results = 1, .cost = 553,
         .loop = loop_d0_0_f64,
     },
 };
@@ -176,14 +174,13 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_digamma_f32(v_x);
         const float t2 = t0 * t1;
         const float t3 = gen_polygamma_f32(1.0f, v_x);
-        const float t4 = t0 * t3;
-        const float t5 = t1 * t1;
+        const float t4 = t1 * t1;
+        const float t5 = t3 + t4;
         const float t6 = t0 * t5;
-        const float t7 = t4 + t6;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t2);
-        out2[i] = gen_times_heads_f32(h0, h1, t7);
+        out2[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
@@ -203,14 +200,13 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_digamma_f64(v_x);
         const double t2 = t0 * t1;
         const double t3 = gen_polygamma_f64(1.0, v_x);
-        const double t4 = t0 * t3;
-        const double t5 = t1 * t1;
+        const double t4 = t1 * t1;
+        const double t5 = t3 + t4;
         const double t6 = t0 * t5;
-        const double t7 = t4 + t6;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t2);
-        out2[i] = gen_times_heads_f64(h0, h1, t7);
+        out2[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
 }
@@ -218,12 +214,12 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 555,
+        .hoisted = 0, .results = 3, .cost = 554,
         .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 555,
+        .hoisted = 0, .results = 3, .cost = 554,
         .loop = loop_chain0_f64,
     },
 };

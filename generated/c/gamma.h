@@ -43,28 +43,28 @@ GEN_FUNCTION double gamma_d0_f64(double v_x) {
     return t2;
 }
 
-/* d^2/dx^2 */
+/* d^2/dx^2
+   gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
 GEN_FUNCTION float gamma_d0_0_f32(float v_x) {
     const float t0 = gen_gamma_f32(v_x);
     const float t1 = gen_polygamma_f32(1.0f, v_x);
-    const float t2 = t0 * t1;
-    const float t3 = gen_digamma_f32(v_x);
-    const float t4 = t3 * t3;
+    const float t2 = gen_digamma_f32(v_x);
+    const float t3 = t2 * t2;
+    const float t4 = t1 + t3;
     const float t5 = t0 * t4;
-    const float t6 = t2 + t5;
-    return t6;
+    return t5;
 }
 
-/* d^2/dx^2 */
+/* d^2/dx^2
+   gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
 GEN_FUNCTION double gamma_d0_0_f64(double v_x) {
     const double t0 = gen_gamma_f64(v_x);
     const double t1 = gen_polygamma_f64(1.0, v_x);
-    const double t2 = t0 * t1;
-    const double t3 = gen_digamma_f64(v_x);
-    const double t4 = t3 * t3;
+    const double t2 = gen_digamma_f64(v_x);
+    const double t3 = t2 * t2;
+    const double t4 = t1 + t3;
     const double t5 = t0 * t4;
-    const double t6 = t2 + t5;
-    return t6;
+    return t5;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -73,13 +73,12 @@ GEN_FUNCTION void gamma_chain0_f32(float v_x, float out[3]) {
     const float t1 = gen_digamma_f32(v_x);
     const float t2 = t0 * t1;
     const float t3 = gen_polygamma_f32(1.0f, v_x);
-    const float t4 = t0 * t3;
-    const float t5 = t1 * t1;
+    const float t4 = t1 * t1;
+    const float t5 = t3 + t4;
     const float t6 = t0 * t5;
-    const float t7 = t4 + t6;
     out[0] = t0;
     out[1] = t2;
-    out[2] = t7;
+    out[2] = t6;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -88,13 +87,12 @@ GEN_FUNCTION void gamma_chain0_f64(double v_x, double out[3]) {
     const double t1 = gen_digamma_f64(v_x);
     const double t2 = t0 * t1;
     const double t3 = gen_polygamma_f64(1.0, v_x);
-    const double t4 = t0 * t3;
-    const double t5 = t1 * t1;
+    const double t4 = t1 * t1;
+    const double t5 = t3 + t4;
     const double t6 = t0 * t5;
-    const double t7 = t4 + t6;
     out[0] = t0;
     out[1] = t2;
-    out[2] = t7;
+    out[2] = t6;
 }
 
 #endif

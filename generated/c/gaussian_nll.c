@@ -43,20 +43,13 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t13 = t11 | t12;
         const bool t14 = t0 <= 0.0f;
         const bool t15 = t13 | t14;
-        const float t16 = gen_abs_f32(t5);
-        const bool t17 = t16 < 4398046500000.0f;
-        const float t18 = gen_abs_f32(v_var);
-        const bool t19 = t18 < 4398046500000.0f;
-        const bool t20 = t17 & t19;
-        const bool t21 = !t20;
-        const bool t22 = t15 | t21;
-        const float t23 = gen_abs_f32(t9);
-        const bool t24 = t23 < 17592186000000.0f;
-        const bool t25 = !t24;
-        const bool t26 = t22 | t25;
+        const float t16 = gen_abs_f32(t9);
+        const bool t17 = t16 < 17592186000000.0f;
+        const bool t18 = !t17;
+        const bool t19 = t15 | t18;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
-        flags[i] = t26;
+        flags[i] = t19;
     }
 }
 
@@ -96,34 +89,29 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t12 = v_eps < 0.0;
         const bool t13 = t11 | t12;
         const double t14 = gen_abs_f64(t5);
-        const bool t15 = t14 < 5.678427533559429e+132;
+        const bool t15 = t14 < 2.8392137667797144e+132;
         const bool t16 = !t15;
         const bool t17 = t13 | t16;
-        const bool t18 = v_eps <= 0.0;
-        const bool t19 = t18 & t15;
-        const bool t20 = v_var <= 0.0;
-        const bool t21 = t19 & t20;
-        const bool t22 = t17 | t21;
-        const double t23 = gen_abs_f64(t9);
-        const bool t24 = t23 < 17592186044416.0;
-        const bool t25 = !t24;
-        const bool t26 = t22 | t25;
+        const double t18 = gen_abs_f64(t9);
+        const bool t19 = t18 < 17592186044416.0;
+        const bool t20 = !t19;
+        const bool t21 = t17 | t20;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
-        flags[i] = t26;
+        flags[i] = t21;
     }
 }
 
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 56,
+        .hoisted = 0, .results = 1, .cost = 49,
         .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 56,
+        .hoisted = 0, .results = 1, .cost = 51,
         .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
@@ -288,36 +276,37 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_eps != v_eps;
         const bool t6 = t4 | t5;
         const bool t7 = t1 | t6;
-        const bool t8 = v_eps < v_var;
-        const float t9 = 1.0f / t0;
-        const bool t10 = v_var < v_eps;
-        const float t11 = 0.5f * t9;
-        const float t12 = gen_select_f32(t10, 0.0f, t11);
-        const float t13 = gen_select_f32(t8, t9, t12);
+        const bool t8 = v_var < v_eps;
+        const bool t9 = v_eps < v_var;
+        const float t10 = 1.0f / t0;
+        const float t11 = 0.5f * t10;
+        const float t12 = gen_select_f32(t8, 0.0f, t11);
+        const float t13 = gen_select_f32(t9, t10, t12);
         const float t14 = 0.5f * t13;
         const float t15 = v_f - v_y;
         const float t16 = t15 * t15;
-        const float t17 = gen_select_f32(t10, 0.0f, 0.5f);
-        const float t18 = gen_select_f32(t8, 1.0f, t17);
+        const float t17 = gen_select_f32(t8, 0.0f, 0.5f);
+        const float t18 = gen_select_f32(t9, 1.0f, t17);
         const float t19 = 0.5f * t18;
         const float t20 = t16 * t19;
         const float t21 = t0 * t0;
         const float t22 = t20 / t21;
         const float t23 = t14 - t22;
-        const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
-        const bool t25 = v_var < 0.0f;
-        const bool t26 = v_eps < 0.0f;
-        const bool t27 = t25 | t26;
-        const float t28 = gen_abs_f32(t23);
-        const bool t29 = t28 < 9007199000000000.0f;
+        const float t24 = gen_select_f32(t8, 0.0f, t23);
+        const float t25 = gen_select_f32(t7, GEN_NAN_f32, t24);
+        const bool t26 = v_var < 0.0f;
+        const bool t27 = v_eps < 0.0f;
+        const bool t28 = t26 | t27;
+        const bool t29 = t0 < 3.6028797e+16f;
         const bool t30 = !t29;
-        const bool t31 = t27 | t30;
-        const bool t32 = t0 < 137438950000.0f;
-        const bool t33 = !t32;
-        const bool t34 = t31 | t33;
+        const bool t31 = t28 | t30;
+        const float t32 = gen_abs_f32(t23);
+        const bool t33 = t32 < 3.6028797e+16f;
+        const bool t34 = !t33;
+        const bool t35 = t31 | t34;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
-        flags[i] = t34;
+        out0[i] = gen_times_heads_f32(h0, h1, t25);
+        flags[i] = t35;
     }
 }
 
@@ -350,50 +339,49 @@ static void loop_d2_f64(size_t groups, void *const *arrays) {
         const bool t5 = v_eps != v_eps;
         const bool t6 = t4 | t5;
         const bool t7 = t1 | t6;
-        const bool t8 = v_eps < v_var;
-        const double t9 = 1.0 / t0;
-        const bool t10 = v_var < v_eps;
-        const double t11 = 0.5 * t9;
-        const double t12 = gen_select_f64(t10, 0.0, t11);
-        const double t13 = gen_select_f64(t8, t9, t12);
+        const bool t8 = v_var < v_eps;
+        const bool t9 = v_eps < v_var;
+        const double t10 = 1.0 / t0;
+        const double t11 = 0.5 * t10;
+        const double t12 = gen_select_f64(t8, 0.0, t11);
+        const double t13 = gen_select_f64(t9, t10, t12);
         const double t14 = 0.5 * t13;
         const double t15 = v_f - v_y;
         const double t16 = t15 * t15;
-        const double t17 = gen_select_f64(t10, 0.0, 0.5);
-        const double t18 = gen_select_f64(t8, 1.0, t17);
+        const double t17 = gen_select_f64(t8, 0.0, 0.5);
+        const double t18 = gen_select_f64(t9, 1.0, t17);
         const double t19 = 0.5 * t18;
         const double t20 = t16 * t19;
         const double t21 = t0 * t0;
         const double t22 = t20 / t21;
         const double t23 = t14 - t22;
-        const double t24 = gen_select_f64(t7, GEN_NAN_f64, t23);
-        const bool t25 = v_var < 0.0;
-        const bool t26 = v_eps < 0.0;
-        const bool t27 = t25 | t26;
-        const double t28 = gen_abs_f64(t23);
-        const bool t29 = t28 < 1125899906842624.0;
-        const bool t30 = !t29;
-        const bool t31 = t27 | t30;
-        const double t32 = gen_abs_f64(t20);
-        const bool t33 = t32 < 281474976710656.0;
-        const bool t34 = !t33;
-        const bool t35 = t31 | t34;
+        const double t24 = gen_select_f64(t8, 0.0, t23);
+        const double t25 = gen_select_f64(t7, GEN_NAN_f64, t24);
+        const bool t26 = v_var < 0.0;
+        const bool t27 = v_eps < 0.0;
+        const bool t28 = t26 | t27;
+        const double t29 = gen_abs_f64(t20);
+        const bool t30 = t29 < 281474976710656.0;
+        const bool t31 = !t30;
+        const bool t32 = t28 | t31;
+        const bool t33 = t21 == 0.0;
+        const bool t34 = t32 | t33;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t24);
-        flags[i] = t35;
+        out0[i] = gen_times_heads_f64(h0, h1, t25);
+        flags[i] = t34;
     }
 }
 
 GEN_OPS_KERNEL(d2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 46,
+        .hoisted = 0, .results = 1, .cost = 47,
         .loop = loop_d2_f32,
         .rare = rare_d2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 47,
+        .hoisted = 0, .results = 1, .cost = 46,
         .loop = loop_d2_f64,
         .rare = rare_d2_f64,
     },
@@ -908,18 +896,16 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
         const bool t30 = v_var < 0.0f;
         const bool t31 = v_eps < 0.0f;
         const bool t32 = t30 | t31;
-        const float t33 = gen_abs_f32(t15);
-        const bool t34 = t33 < 8796093000000.0f;
-        const bool t35 = !t34;
-        const bool t36 = t32 | t35;
-        const bool t37 = t17 == 0.0f;
-        const bool t38 = t36 | t37;
-        const bool t39 = t9 < 512.0f;
-        const bool t40 = !t39;
-        const bool t41 = t38 | t40;
+        const bool t33 = t0 < 8192.0f;
+        const bool t34 = !t33;
+        const bool t35 = t32 | t34;
+        const float t36 = gen_abs_f32(t27);
+        const bool t37 = t36 < 3.7778932e+22f;
+        const bool t38 = !t37;
+        const bool t39 = t35 | t38;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t29);
-        flags[i] = t41;
+        flags[i] = t39;
     }
 }
 
@@ -992,7 +978,7 @@ static void loop_d2_2_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d2_2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 58,
+        .hoisted = 0, .results = 1, .cost = 56,
         .loop = loop_d2_2_f32,
         .rare = rare_d2_2_f32,
     },
@@ -1044,37 +1030,38 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t11 = v_eps != v_eps;
         const bool t12 = t10 | t11;
         const bool t13 = t1 | t12;
-        const bool t14 = v_eps < v_var;
-        const float t15 = 1.0f / t0;
-        const bool t16 = v_var < v_eps;
-        const float t17 = 0.5f * t15;
-        const float t18 = gen_select_f32(t16, 0.0f, t17);
-        const float t19 = gen_select_f32(t14, t15, t18);
+        const bool t14 = v_var < v_eps;
+        const bool t15 = v_eps < v_var;
+        const float t16 = 1.0f / t0;
+        const float t17 = 0.5f * t16;
+        const float t18 = gen_select_f32(t14, 0.0f, t17);
+        const float t19 = gen_select_f32(t15, t16, t18);
         const float t20 = 0.5f * t19;
         const float t21 = t2 * t2;
-        const float t22 = gen_select_f32(t16, 0.0f, 0.5f);
-        const float t23 = gen_select_f32(t14, 1.0f, t22);
+        const float t22 = gen_select_f32(t14, 0.0f, 0.5f);
+        const float t23 = gen_select_f32(t15, 1.0f, t22);
         const float t24 = 0.5f * t23;
         const float t25 = t21 * t24;
         const float t26 = t0 * t0;
         const float t27 = t25 / t26;
         const float t28 = t20 - t27;
-        const float t29 = gen_select_f32(t13, GEN_NAN_f32, t28);
-        const bool t30 = v_var < 0.0f;
-        const bool t31 = v_eps < 0.0f;
-        const bool t32 = t30 | t31;
-        const float t33 = gen_abs_f32(t28);
-        const bool t34 = t33 < 9007199000000000.0f;
+        const float t29 = gen_select_f32(t14, 0.0f, t28);
+        const float t30 = gen_select_f32(t13, GEN_NAN_f32, t29);
+        const bool t31 = v_var < 0.0f;
+        const bool t32 = v_eps < 0.0f;
+        const bool t33 = t31 | t32;
+        const bool t34 = t0 < 3.6028797e+16f;
         const bool t35 = !t34;
-        const bool t36 = t32 | t35;
-        const bool t37 = t0 < 137438950000.0f;
-        const bool t38 = !t37;
-        const bool t39 = t36 | t38;
+        const bool t36 = t33 | t35;
+        const float t37 = gen_abs_f32(t28);
+        const bool t38 = t37 < 3.6028797e+16f;
+        const bool t39 = !t38;
+        const bool t40 = t36 | t39;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t7);
-        out2[i] = gen_times_heads_f32(h0, h1, t29);
-        flags[i] = t39;
+        out2[i] = gen_times_heads_f32(h0, h1, t30);
+        flags[i] = t40;
     }
 }
 
@@ -1118,51 +1105,50 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t11 = v_eps != v_eps;
         const bool t12 = t10 | t11;
         const bool t13 = t1 | t12;
-        const bool t14 = v_eps < v_var;
-        const double t15 = 1.0 / t0;
-        const bool t16 = v_var < v_eps;
-        const double t17 = 0.5 * t15;
-        const double t18 = gen_select_f64(t16, 0.0, t17);
-        const double t19 = gen_select_f64(t14, t15, t18);
+        const bool t14 = v_var < v_eps;
+        const bool t15 = v_eps < v_var;
+        const double t16 = 1.0 / t0;
+        const double t17 = 0.5 * t16;
+        const double t18 = gen_select_f64(t14, 0.0, t17);
+        const double t19 = gen_select_f64(t15, t16, t18);
         const double t20 = 0.5 * t19;
         const double t21 = t2 * t2;
-        const double t22 = gen_select_f64(t16, 0.0, 0.5);
-        const double t23 = gen_select_f64(t14, 1.0, t22);
+        const double t22 = gen_select_f64(t14, 0.0, 0.5);
+        const double t23 = gen_select_f64(t15, 1.0, t22);
         const double t24 = 0.5 * t23;
         const double t25 = t21 * t24;
         const double t26 = t0 * t0;
         const double t27 = t25 / t26;
         const double t28 = t20 - t27;
-        const double t29 = gen_select_f64(t13, GEN_NAN_f64, t28);
-        const bool t30 = v_var < 0.0;
-        const bool t31 = v_eps < 0.0;
-        const bool t32 = t30 | t31;
-        const double t33 = gen_abs_f64(t28);
-        const bool t34 = t33 < 1125899906842624.0;
-        const bool t35 = !t34;
-        const bool t36 = t32 | t35;
-        const double t37 = gen_abs_f64(t25);
-        const bool t38 = t37 < 281474976710656.0;
-        const bool t39 = !t38;
-        const bool t40 = t36 | t39;
+        const double t29 = gen_select_f64(t14, 0.0, t28);
+        const double t30 = gen_select_f64(t13, GEN_NAN_f64, t29);
+        const bool t31 = v_var < 0.0;
+        const bool t32 = v_eps < 0.0;
+        const bool t33 = t31 | t32;
+        const double t34 = gen_abs_f64(t25);
+        const bool t35 = t34 < 281474976710656.0;
+        const bool t36 = !t35;
+        const bool t37 = t33 | t36;
+        const bool t38 = t26 == 0.0;
+        const bool t39 = t37 | t38;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t7);
-        out2[i] = gen_times_heads_f64(h0, h1, t29);
-        flags[i] = t40;
+        out2[i] = gen_times_heads_f64(h0, h1, t30);
+        flags[i] = t39;
     }
 }
 
 GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 61,
+        .hoisted = 0, .results = 3, .cost = 62,
         .loop = loop_gradient_f32,
         .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 62,
+        .hoisted = 0, .results = 3, .cost = 61,
         .loop = loop_gradient_f64,
         .rare = rare_gradient_f64,
     },
@@ -1222,22 +1208,15 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t21 = t19 | t20;
         const bool t22 = t0 <= 0.0f;
         const bool t23 = t21 | t22;
-        const float t24 = gen_abs_f32(t5);
-        const bool t25 = t24 < 4398046500000.0f;
-        const float t26 = gen_abs_f32(v_var);
-        const bool t27 = t26 < 4398046500000.0f;
-        const bool t28 = t25 & t27;
-        const bool t29 = !t28;
-        const bool t30 = t23 | t29;
-        const float t31 = gen_abs_f32(t9);
-        const bool t32 = t31 < 17592186000000.0f;
-        const bool t33 = !t32;
-        const bool t34 = t30 | t33;
+        const float t24 = gen_abs_f32(t9);
+        const bool t25 = t24 < 17592186000000.0f;
+        const bool t26 = !t25;
+        const bool t27 = t23 | t26;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t18);
-        flags[i] = t34;
+        flags[i] = t27;
     }
 }
 
@@ -1290,36 +1269,31 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t20 = v_eps < 0.0;
         const bool t21 = t19 | t20;
         const double t22 = gen_abs_f64(t5);
-        const bool t23 = t22 < 5.678427533559429e+132;
+        const bool t23 = t22 < 2.8392137667797144e+132;
         const bool t24 = !t23;
         const bool t25 = t21 | t24;
-        const bool t26 = v_eps <= 0.0;
-        const bool t27 = t26 & t23;
-        const bool t28 = v_var <= 0.0;
-        const bool t29 = t27 & t28;
-        const bool t30 = t25 | t29;
-        const double t31 = gen_abs_f64(t9);
-        const bool t32 = t31 < 17592186044416.0;
-        const bool t33 = !t32;
-        const bool t34 = t30 | t33;
+        const double t26 = gen_abs_f64(t9);
+        const bool t27 = t26 < 17592186044416.0;
+        const bool t28 = !t27;
+        const bool t29 = t25 | t28;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t18);
-        flags[i] = t34;
+        flags[i] = t29;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 74,
+        .hoisted = 0, .results = 3, .cost = 67,
         .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 74,
+        .hoisted = 0, .results = 3, .cost = 69,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
@@ -1376,22 +1350,15 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t22 = t20 | t21;
         const bool t23 = t0 <= 0.0f;
         const bool t24 = t22 | t23;
-        const float t25 = gen_abs_f32(t5);
-        const bool t26 = t25 < 4398046500000.0f;
-        const float t27 = gen_abs_f32(v_var);
-        const bool t28 = t27 < 4398046500000.0f;
-        const bool t29 = t26 & t28;
-        const bool t30 = !t29;
-        const bool t31 = t24 | t30;
-        const float t32 = gen_abs_f32(t9);
-        const bool t33 = t32 < 17592186000000.0f;
-        const bool t34 = !t33;
-        const bool t35 = t31 | t34;
+        const float t25 = gen_abs_f32(t9);
+        const bool t26 = t25 < 17592186000000.0f;
+        const bool t27 = !t26;
+        const bool t28 = t24 | t27;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         out2[i] = gen_times_heads_f32(h0, h1, t19);
-        flags[i] = t35;
+        flags[i] = t28;
     }
 }
 
@@ -1445,36 +1412,31 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t21 = v_eps < 0.0;
         const bool t22 = t20 | t21;
         const double t23 = gen_abs_f64(t5);
-        const bool t24 = t23 < 5.678427533559429e+132;
+        const bool t24 = t23 < 2.8392137667797144e+132;
         const bool t25 = !t24;
         const bool t26 = t22 | t25;
-        const bool t27 = v_eps <= 0.0;
-        const bool t28 = t27 & t24;
-        const bool t29 = v_var <= 0.0;
-        const bool t30 = t28 & t29;
-        const bool t31 = t26 | t30;
-        const double t32 = gen_abs_f64(t9);
-        const bool t33 = t32 < 17592186044416.0;
-        const bool t34 = !t33;
-        const bool t35 = t31 | t34;
+        const double t27 = gen_abs_f64(t9);
+        const bool t28 = t27 < 17592186044416.0;
+        const bool t29 = !t28;
+        const bool t30 = t26 | t29;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         out2[i] = gen_times_heads_f64(h0, h1, t19);
-        flags[i] = t35;
+        flags[i] = t30;
     }
 }
 
 GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 75,
+        .hoisted = 0, .results = 3, .cost = 68,
         .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 75,
+        .hoisted = 0, .results = 3, .cost = 70,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
@@ -1522,72 +1484,64 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
         const bool t13 = t11 | t12;
         const bool t14 = t13 | t2;
         const bool t15 = t1 | t14;
-        const bool t16 = v_eps < v_var;
-        const float t17 = 1.0f / t0;
-        const bool t18 = v_var < v_eps;
-        const float t19 = 0.5f * t17;
-        const float t20 = gen_select_f32(t18, 0.0f, t19);
-        const float t21 = gen_select_f32(t16, t17, t20);
+        const bool t16 = v_var < v_eps;
+        const bool t17 = v_eps < v_var;
+        const float t18 = 1.0f / t0;
+        const float t19 = 0.5f * t18;
+        const float t20 = gen_select_f32(t16, 0.0f, t19);
+        const float t21 = gen_select_f32(t17, t18, t20);
         const float t22 = 0.5f * t21;
-        const float t23 = gen_select_f32(t18, 0.0f, 0.5f);
-        const float t24 = gen_select_f32(t16, 1.0f, t23);
+        const float t23 = gen_select_f32(t16, 0.0f, 0.5f);
+        const float t24 = gen_select_f32(t17, 1.0f, t23);
         const float t25 = 0.5f * t24;
         const float t26 = t6 * t25;
         const float t27 = t0 * t0;
         const float t28 = t26 / t27;
         const float t29 = t22 - t28;
-        const float t30 = gen_select_f32(t15, GEN_NAN_f32, t29);
-        const float t31 = t24 * t24;
-        const float t32 = t6 * t31;
-        const float t33 = t0 * t27;
-        const float t34 = t32 / t33;
-        const float t35 = -t24;
-        const float t36 = t35 / t27;
-        const float t37 = -t25;
-        const float t38 = t37 / t27;
-        const float t39 = gen_select_f32(t18, 0.0f, t38);
-        const float t40 = gen_select_f32(t16, t36, t39);
-        const float t41 = 0.5f * t40;
-        const float t42 = t34 + t41;
-        const float t43 = gen_select_f32(t18, 0.0f, t42);
-        const float t44 = gen_select_f32(t15, GEN_NAN_f32, t43);
-        const bool t45 = v_var < 0.0f;
-        const bool t46 = v_eps < 0.0f;
-        const bool t47 = t45 | t46;
-        const bool t48 = t0 <= 0.0f;
-        const bool t49 = t47 | t48;
-        const float t50 = gen_abs_f32(t5);
-        const bool t51 = t50 < 4398046500000.0f;
-        const float t52 = gen_abs_f32(v_var);
-        const bool t53 = t52 < 4398046500000.0f;
-        const bool t54 = t51 & t53;
-        const bool t55 = !t54;
-        const bool t56 = t49 | t55;
-        const float t57 = gen_abs_f32(t9);
-        const bool t58 = t57 < 17592186000000.0f;
-        const bool t59 = !t58;
-        const bool t60 = t56 | t59;
-        const float t61 = gen_abs_f32(t29);
-        const bool t62 = t61 < 9007199000000000.0f;
+        const float t30 = gen_select_f32(t16, 0.0f, t29);
+        const float t31 = gen_select_f32(t15, GEN_NAN_f32, t30);
+        const float t32 = t24 * t24;
+        const float t33 = t6 * t32;
+        const float t34 = t0 * t27;
+        const float t35 = t33 / t34;
+        const float t36 = -t24;
+        const float t37 = t36 / t27;
+        const float t38 = -t25;
+        const float t39 = t38 / t27;
+        const float t40 = gen_select_f32(t16, 0.0f, t39);
+        const float t41 = gen_select_f32(t17, t37, t40);
+        const float t42 = 0.5f * t41;
+        const float t43 = t35 + t42;
+        const float t44 = gen_select_f32(t16, 0.0f, t43);
+        const float t45 = gen_select_f32(t15, GEN_NAN_f32, t44);
+        const bool t46 = v_var < 0.0f;
+        const bool t47 = v_eps < 0.0f;
+        const bool t48 = t46 | t47;
+        const bool t49 = t0 <= 0.0f;
+        const bool t50 = t48 | t49;
+        const float t51 = gen_abs_f32(t9);
+        const bool t52 = t51 < 17592186000000.0f;
+        const bool t53 = !t52;
+        const bool t54 = t50 | t53;
+        const bool t55 = t0 < 3.6028797e+16f;
+        const bool t56 = !t55;
+        const bool t57 = t54 | t56;
+        const float t58 = gen_abs_f32(t29);
+        const bool t59 = t58 < 3.6028797e+16f;
+        const bool t60 = !t59;
+        const bool t61 = t57 | t60;
+        const bool t62 = t0 < 8192.0f;
         const bool t63 = !t62;
-        const bool t64 = t60 | t63;
-        const bool t65 = t0 < 137438950000.0f;
-        const bool t66 = !t65;
-        const bool t67 = t64 | t66;
-        const float t68 = gen_abs_f32(t32);
-        const bool t69 = t68 < 8796093000000.0f;
-        const bool t70 = !t69;
-        const bool t71 = t67 | t70;
-        const bool t72 = t33 == 0.0f;
-        const bool t73 = t71 | t72;
-        const bool t74 = t5 < 512.0f;
-        const bool t75 = !t74;
-        const bool t76 = t73 | t75;
+        const bool t64 = t61 | t63;
+        const float t65 = gen_abs_f32(t43);
+        const bool t66 = t65 < 3.7778932e+22f;
+        const bool t67 = !t66;
+        const bool t68 = t64 | t67;
         const float h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t30);
-        out2[i] = gen_times_heads_f32(h0, h1, t44);
-        flags[i] = t76;
+        out1[i] = gen_times_heads_f32(h0, h1, t31);
+        out2[i] = gen_times_heads_f32(h0, h1, t45);
+        flags[i] = t68;
     }
 }
 
@@ -1633,83 +1587,77 @@ static void loop_chain2_f64(size_t groups, void *const *arrays) {
         const bool t13 = t11 | t12;
         const bool t14 = t13 | t2;
         const bool t15 = t1 | t14;
-        const bool t16 = v_eps < v_var;
-        const double t17 = 1.0 / t0;
-        const bool t18 = v_var < v_eps;
-        const double t19 = 0.5 * t17;
-        const double t20 = gen_select_f64(t18, 0.0, t19);
-        const double t21 = gen_select_f64(t16, t17, t20);
+        const bool t16 = v_var < v_eps;
+        const bool t17 = v_eps < v_var;
+        const double t18 = 1.0 / t0;
+        const double t19 = 0.5 * t18;
+        const double t20 = gen_select_f64(t16, 0.0, t19);
+        const double t21 = gen_select_f64(t17, t18, t20);
         const double t22 = 0.5 * t21;
-        const double t23 = gen_select_f64(t18, 0.0, 0.5);
-        const double t24 = gen_select_f64(t16, 1.0, t23);
+        const double t23 = gen_select_f64(t16, 0.0, 0.5);
+        const double t24 = gen_select_f64(t17, 1.0, t23);
         const double t25 = 0.5 * t24;
         const double t26 = t6 * t25;
         const double t27 = t0 * t0;
         const double t28 = t26 / t27;
         const double t29 = t22 - t28;
-        const double t30 = gen_select_f64(t15, GEN_NAN_f64, t29);
-        const double t31 = t24 * t24;
-        const double t32 = t6 * t31;
-        const double t33 = t0 * t27;
-        const double t34 = t32 / t33;
-        const double t35 = -t24;
-        const double t36 = t35 / t27;
-        const double t37 = -t25;
-        const double t38 = t37 / t27;
-        const double t39 = gen_select_f64(t18, 0.0, t38);
-        const double t40 = gen_select_f64(t16, t36, t39);
-        const double t41 = 0.5 * t40;
-        const double t42 = t34 + t41;
-        const double t43 = gen_select_f64(t15, GEN_NAN_f64, t42);
-        const bool t44 = v_var < 0.0;
-        const bool t45 = v_eps < 0.0;
-        const bool t46 = t44 | t45;
-        const double t47 = gen_abs_f64(t5);
-        const bool t48 = t47 < 5.678427533559429e+132;
-        const bool t49 = !t48;
-        const bool t50 = t46 | t49;
-        const bool t51 = v_eps <= 0.0;
-        const bool t52 = t51 & t48;
-        const bool t53 = v_var <= 0.0;
-        const bool t54 = t52 & t53;
-        const bool t55 = t50 | t54;
-        const double t56 = gen_abs_f64(t9);
-        const bool t57 = t56 < 17592186044416.0;
+        const double t30 = gen_select_f64(t16, 0.0, t29);
+        const double t31 = gen_select_f64(t15, GEN_NAN_f64, t30);
+        const double t32 = t24 * t24;
+        const double t33 = t6 * t32;
+        const double t34 = t0 * t27;
+        const double t35 = t33 / t34;
+        const double t36 = -t24;
+        const double t37 = t36 / t27;
+        const double t38 = -t25;
+        const double t39 = t38 / t27;
+        const double t40 = gen_select_f64(t16, 0.0, t39);
+        const double t41 = gen_select_f64(t17, t37, t40);
+        const double t42 = 0.5 * t41;
+        const double t43 = t35 + t42;
+        const double t44 = gen_select_f64(t15, GEN_NAN_f64, t43);
+        const bool t45 = v_var < 0.0;
+        const bool t46 = v_eps < 0.0;
+        const bool t47 = t45 | t46;
+        const double t48 = gen_abs_f64(t5);
+        const bool t49 = t48 < 2.8392137667797144e+132;
+        const bool t50 = !t49;
+        const bool t51 = t47 | t50;
+        const double t52 = gen_abs_f64(t9);
+        const bool t53 = t52 < 17592186044416.0;
+        const bool t54 = !t53;
+        const bool t55 = t51 | t54;
+        const double t56 = gen_abs_f64(t26);
+        const bool t57 = t56 < 281474976710656.0;
         const bool t58 = !t57;
         const bool t59 = t55 | t58;
-        const double t60 = gen_abs_f64(t29);
-        const bool t61 = t60 < 1125899906842624.0;
-        const bool t62 = !t61;
-        const bool t63 = t59 | t62;
-        const double t64 = gen_abs_f64(t26);
-        const bool t65 = t64 < 281474976710656.0;
-        const bool t66 = !t65;
-        const bool t67 = t63 | t66;
-        const double t68 = gen_abs_f64(t42);
-        const bool t69 = t68 < GEN_INF_f64;
-        const bool t70 = !t69;
-        const bool t71 = t67 | t70;
-        const bool t72 = t0 < 8.424983333484575e+65;
-        const bool t73 = !t72;
-        const bool t74 = t71 | t73;
+        const bool t60 = t27 == 0.0;
+        const bool t61 = t59 | t60;
+        const double t62 = gen_abs_f64(t43);
+        const bool t63 = t62 < GEN_INF_f64;
+        const bool t64 = !t63;
+        const bool t65 = t61 | t64;
+        const bool t66 = t0 < 8.424983333484575e+65;
+        const bool t67 = !t66;
+        const bool t68 = t65 | t67;
         const double h0 = head0[i], h1 = head1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t30);
-        out2[i] = gen_times_heads_f64(h0, h1, t43);
-        flags[i] = t74;
+        out1[i] = gen_times_heads_f64(h0, h1, t31);
+        out2[i] = gen_times_heads_f64(h0, h1, t44);
+        flags[i] = t68;
     }
 }
 
 GEN_OPS_KERNEL(chain2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 131,
+        .hoisted = 0, .results = 3, .cost = 123,
         .loop = loop_chain2_f32,
         .rare = rare_chain2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 129,
+        .hoisted = 0, .results = 3, .cost = 123,
         .loop = loop_chain2_f64,
         .rare = rare_chain2_f64,
     },

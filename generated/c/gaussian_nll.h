@@ -29,21 +29,24 @@
  *         t4 = max(var, eps)
  *
  * Caveats:
- *     value, float32: gives NaN for var = inf and 3.9e-06 < eps < 3
- *     d/df, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
- *     d/dy, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
- *     d/dvar, float32: loses digits for var > 4.8e+36 and |f| > 6.5e+37 and |f - y| > 8.2e+37 and
- *         3.9e-06 < eps < 3
- *     d^2/df dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
- *     d^2/dy dvar, float32: loses digits for |f| > 6.5e+37 and |y| > 9.6e+36 and |f - y| > 8.2e+37
- *     d^2/dvar^2, float32: loses digits for var > 1.2e+13 and |f - y| > 2300
- *     value, float64: gives NaN for var = inf and eps > 3.9e-06
+ *     d/df, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and var
+ *         > 1.2e+13
+ *     d/dy, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and var
+ *         > 1.2e+13
+ *     d/dvar, float32: loses digits for |f| < 3.5e-18 and var < 4.1e-06 and |y| > 4300, or var >
+ *         2.3e+36 and |f| > 6.1e+37 and |f - y| > 8.5e+37 and 3.9e-06 < eps < 3
+ *     d^2/df dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37
+ *         and var > 1.2e+13
+ *     d^2/dy dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37
+ *         and var > 1.2e+13
+ *     d^2/dvar^2, float32: loses digits for |y| > 4300
+ *     value, float64: gives NaN for var = inf and 3.9e-06 < eps < 3 and |f - y| < 5
  *     d/df, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
  *     d/dy, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
  *     d/dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
  *     d^2/df dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
  *     d^2/dy dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
- *     d^2/dvar^2, float64: loses digits for eps = 0
+ *     d^2/dvar^2, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
  */
 #ifndef GEN_OPS_OP_gaussian_nll_H
 #define GEN_OPS_OP_gaussian_nll_H
@@ -52,9 +55,7 @@
 
 /* value
    where max(var, eps) <= 0: 0.5*log(eps)*(1 + (0 if f - y == 0 else (f - y)*((f - y)/eps/log(eps)))) (the plain form gives NaN)
-   where max(var, eps) > 0 and var < eps and var < 1: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where max(var, eps) > 0 and var < eps and var >= 1 and abs(f - y) < 4398046511104.0 and abs(var) < 4398046511104.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where max(var, eps) > 0 and var < eps and var >= 1 and not (abs(f - y) < 4398046511104.0 and abs(var) < 4398046511104.0): 0.5*log(eps)*(1 + (0 if f - y == 0 else (f - y)*((f - y)/eps/log(eps)))) (the plain form overflows)
+   where max(var, eps) > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
    where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) < 17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
    where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >= 17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form overflows) */
 GEN_FUNCTION float gaussian_nll_value_f32(float v_f, float v_y, float v_var, float v_eps) {
@@ -84,42 +85,32 @@ GEN_FUNCTION float gaussian_nll_value_f32(float v_f, float v_y, float v_var, flo
     const float t23 = t16 * t22;
     const float t24 = gen_select_f32(t14, t23, t12);
     const bool t25 = v_var < v_eps;
-    const bool t26 = v_var < 1.0f;
-    const float t27 = gen_abs_f32(t8);
-    const bool t28 = t27 < 4398046500000.0f;
-    const float t29 = gen_abs_f32(v_var);
-    const bool t30 = t29 < 4398046500000.0f;
-    const bool t31 = t28 & t30;
-    const bool t32 = !t31;
-    const float t33 = gen_select_f32(t32, t24, t12);
-    const float t34 = gen_select_f32(t26, t12, t33);
-    const float t35 = gen_abs_f32(t12);
-    const bool t36 = t35 < 17592186000000.0f;
-    const bool t37 = !t36;
-    const float t38 = t8 / v_var;
-    const float t39 = gen_log_f32(v_var);
-    const float t40 = v_var / t8;
-    const float t41 = t39 * t40;
-    const float t42 = t41 / t8;
-    const float t43 = 1.0f + t42;
-    const float t44 = t38 * t43;
-    const float t45 = 0.5f * t44;
-    const float t46 = t8 * t45;
-    const float t47 = gen_select_f32(t37, t46, t12);
-    const float t48 = gen_select_f32(t25, t34, t47);
-    const float t49 = gen_select_f32(t13, t24, t48);
-    const float t50 = gen_select_f32(t6, t12, t49);
-    const float t51 = gen_select_f32(t3, GEN_NAN_f32, t50);
-    return t51;
+    const float t26 = gen_abs_f32(t12);
+    const bool t27 = t26 < 17592186000000.0f;
+    const bool t28 = !t27;
+    const float t29 = t8 / v_var;
+    const float t30 = gen_log_f32(v_var);
+    const float t31 = v_var / t8;
+    const float t32 = t30 * t31;
+    const float t33 = t32 / t8;
+    const float t34 = 1.0f + t33;
+    const float t35 = t29 * t34;
+    const float t36 = 0.5f * t35;
+    const float t37 = t8 * t36;
+    const float t38 = gen_select_f32(t28, t37, t12);
+    const float t39 = gen_select_f32(t25, t12, t38);
+    const float t40 = gen_select_f32(t13, t24, t39);
+    const float t41 = gen_select_f32(t6, t12, t40);
+    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
+    return t42;
 }
 
 /* value
-   where eps <= 0 and abs(f - y) < 5.678427533559429e+132 and var <= 0: (f - y)*0.5*(f - y)*(1 + (0 if eps == 0 else eps*log(eps)/(f - y)/(f - y)))/eps (the plain form gives NaN)
-   where eps <= 0 and abs(f - y) < 5.678427533559429e+132 and var > 0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where eps <= 0 and abs(f - y) >= 5.678427533559429e+132: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form overflows)
+   where eps <= 0 and abs(f - y) < 2.8392137667797144e+132: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
+   where eps <= 0 and abs(f - y) >= 2.8392137667797144e+132: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form overflows)
    where eps > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
    where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) < 17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >= 17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form gives NaN or overflows) */
+   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >= 17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form overflows) */
 GEN_FUNCTION double gaussian_nll_value_f64(double v_f, double v_y, double v_var, double v_eps) {
     const double t0 = gen_max_f64(v_var, v_eps);
     const bool t1 = t0 < 0.0;
@@ -136,7 +127,7 @@ GEN_FUNCTION double gaussian_nll_value_f64(double v_f, double v_y, double v_var,
     const double t12 = 0.5 * t11;
     const bool t13 = v_eps <= 0.0;
     const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 < 5.678427533559429e+132;
+    const bool t15 = t14 < 2.8392137667797144e+132;
     const bool t16 = !t15;
     const bool t17 = v_var < v_eps;
     const bool t18 = !t17;
@@ -150,33 +141,16 @@ GEN_FUNCTION double gaussian_nll_value_f64(double v_f, double v_y, double v_var,
     const double t26 = 0.5 * t25;
     const double t27 = t8 * t26;
     const double t28 = gen_select_f64(t18, t27, t12);
-    const bool t29 = t13 & t15;
-    const bool t30 = v_var <= 0.0;
-    const bool t31 = t29 & t30;
-    const bool t32 = v_var <= v_eps;
-    const double t33 = 0.5 * t8;
-    const bool t34 = v_eps == 0.0;
-    const double t35 = gen_log_f64(v_eps);
-    const double t36 = v_eps * t35;
-    const double t37 = t36 / t8;
-    const double t38 = t37 / t8;
-    const double t39 = gen_select_f64(t34, 0.0, t38);
-    const double t40 = 1.0 + t39;
-    const double t41 = t33 * t40;
-    const double t42 = t8 * t41;
-    const double t43 = t42 / v_eps;
-    const double t44 = gen_select_f64(t32, t43, t12);
-    const double t45 = gen_select_f64(t31, t44, t12);
-    const double t46 = gen_select_f64(t16, t28, t45);
-    const double t47 = gen_abs_f64(t12);
-    const bool t48 = t47 < 17592186044416.0;
-    const bool t49 = !t48;
-    const double t50 = gen_select_f64(t49, t27, t12);
-    const double t51 = gen_select_f64(t17, t12, t50);
-    const double t52 = gen_select_f64(t13, t46, t51);
-    const double t53 = gen_select_f64(t6, t12, t52);
-    const double t54 = gen_select_f64(t3, GEN_NAN_f64, t53);
-    return t54;
+    const double t29 = gen_select_f64(t16, t28, t12);
+    const double t30 = gen_abs_f64(t12);
+    const bool t31 = t30 < 17592186044416.0;
+    const bool t32 = !t31;
+    const double t33 = gen_select_f64(t32, t27, t12);
+    const double t34 = gen_select_f64(t17, t12, t33);
+    const double t35 = gen_select_f64(t13, t29, t34);
+    const double t36 = gen_select_f64(t6, t12, t35);
+    const double t37 = gen_select_f64(t3, GEN_NAN_f64, t36);
+    return t37;
 }
 
 /* d/df */
@@ -220,12 +194,13 @@ GEN_FUNCTION double gaussian_nll_d1_f64(double v_f, double v_y, double v_var, do
 }
 
 /* d/dvar
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) < 9007199254740992.0 and t2 < 137438953472.0: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) < 9007199254740992.0 and t2 >= 137438953472.0: 0.5*(1 - (f - y)**2/var)/var (the plain form loses digits)
-   where abs(0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2) >= 9007199254740992.0 and var < eps: 0 (the plain form gives NaN)
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >= 9007199254740992.0 and eps <= var and abs(-var/(f - y)/(f - y)) < 2.204051907791789e-39: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >= 9007199254740992.0 and eps <= var and abs(-var/(f - y)/(f - y)) >= 2.204051907791789e-39 and var == eps: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >= 9007199254740992.0 and eps <= var and abs(-var/(f - y)/(f - y)) >= 2.204051907791789e-39 and var != eps: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN or overflows) */
+   where max(var, eps) < 3.602879701896397e+16 and var < eps: 0 (the plain form gives NaN)
+   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2 and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t3 else 0 if t4 else 0.5)/t1**2) < t2: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
+   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2 and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t3 else 0 if t4 else 0.5)/t1**2) >= t2: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form overflows)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) < 2.2737367544323206e-13: 0.5*(1 - (f - y)**2/var)/var (the plain form loses digits)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 < 2.076918743413931e+34: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y < 2.1267647932558654e+38: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y >= 2.1267647932558654e+38: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN) */
 GEN_FUNCTION float gaussian_nll_d2_f32(float v_f, float v_y, float v_var, float v_eps) {
     const float t0 = gen_max_f32(v_var, v_eps);
     const bool t1 = t0 < 0.0f;
@@ -254,52 +229,55 @@ GEN_FUNCTION float gaussian_nll_d2_f32(float v_f, float v_y, float v_var, float 
     const float t24 = t0 * t0;
     const float t25 = t23 / t24;
     const float t26 = t17 - t25;
-    const float t27 = gen_abs_f32(t26);
-    const bool t28 = t27 < 9007199000000000.0f;
-    const bool t29 = !t28;
-    const float t30 = v_var / t18;
-    const float t31 = t30 / t18;
-    const float t32 = -t31;
-    const float t33 = gen_abs_f32(t32);
-    const bool t34 = t33 < 2.204052e-39f;
-    const float t35 = t18 / v_var;
-    const float t36 = t35 / v_var;
-    const float t37 = 0.5f * t36;
-    const float t38 = 1.0f - t31;
-    const float t39 = t37 * t38;
-    const float t40 = t18 * t39;
-    const float t41 = -t40;
-    const bool t42 = v_var == v_eps;
-    const float t43 = t35 * t38;
-    const float t44 = 0.5f * t43;
+    const bool t27 = t0 < 3.6028797e+16f;
+    const bool t28 = !t27;
+    const float t29 = gen_abs_f32(t26);
+    const bool t30 = t29 < 2.2737368e-13f;
+    const bool t31 = !t13;
+    const float t32 = t19 / v_var;
+    const float t33 = 1.0f - t32;
+    const float t34 = 0.5f * t33;
+    const float t35 = t34 / v_var;
+    const float t36 = gen_select_f32(t31, t35, t26);
+    const bool t37 = t0 < 2.0769187e+34f;
+    const float t38 = t18 / v_var;
+    const float t39 = t38 / v_var;
+    const float t40 = 0.5f * t39;
+    const float t41 = v_var / t18;
+    const float t42 = t41 / t18;
+    const float t43 = 1.0f - t42;
+    const float t44 = t40 * t43;
     const float t45 = t18 * t44;
-    const float t46 = t45 / v_var;
-    const float t47 = -t46;
-    const float t48 = gen_select_f32(t42, t26, t47);
-    const float t49 = gen_select_f32(t34, t41, t48);
-    const float t50 = gen_select_f32(t13, 0.0f, t49);
-    const bool t51 = t0 < 137438950000.0f;
-    const bool t52 = !t51;
-    const bool t53 = !t13;
-    const float t54 = t19 / v_var;
-    const float t55 = 1.0f - t54;
-    const float t56 = 0.5f * t55;
-    const float t57 = t56 / v_var;
-    const float t58 = gen_select_f32(t53, t57, t26);
-    const float t59 = gen_select_f32(t52, t58, t26);
-    const float t60 = gen_select_f32(t29, t50, t59);
-    const float t61 = gen_select_f32(t10, t26, t60);
-    const float t62 = gen_select_f32(t7, GEN_NAN_f32, t61);
-    return t62;
+    const float t46 = -t45;
+    const float t47 = gen_select_f32(t31, t46, t26);
+    const bool t48 = t18 < 2.1267648e+38f;
+    const float t49 = t38 * t43;
+    const float t50 = 0.5f * t49;
+    const float t51 = t18 * t50;
+    const float t52 = t51 / v_var;
+    const float t53 = -t52;
+    const float t54 = gen_select_f32(t31, t53, t26);
+    const float t55 = gen_select_f32(t48, t54, t47);
+    const float t56 = gen_select_f32(t37, t47, t55);
+    const float t57 = gen_select_f32(t30, t36, t56);
+    const bool t58 = t29 < 3.6028797e+16f;
+    const bool t59 = !t58;
+    const float t60 = gen_select_f32(t59, t46, t26);
+    const float t61 = gen_select_f32(t13, 0.0f, t60);
+    const float t62 = gen_select_f32(t28, t57, t61);
+    const float t63 = gen_select_f32(t10, t26, t62);
+    const float t64 = gen_select_f32(t7, GEN_NAN_f32, t63);
+    return t64;
 }
 
 /* d/dvar
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5); abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - t4/t2**2) < 1125899906842624.0 and abs(t4) < 281474976710656.0: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5); abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - t4/t2**2) < 1125899906842624.0 and abs(t4) >= 281474976710656.0: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form loses digits)
-   where abs(0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2) >= 1125899906842624.0 and var < eps: 0 (the plain form gives NaN)
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >= 1125899906842624.0 and eps <= var and abs(-var/(f - y)/(f - y)) < 5/1438154507889852726183444152631219786894381583153845258187440649261861406444007705061667818579260288168960911038971146861270318150515332979942779445115792995022143147398923882210417756809968752955624663616680046150705205458739703051791304884326617897306804085476690385919577967507837730438682850636993793097728: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >= 1125899906842624.0 and eps <= var and abs(-var/(f - y)/(f - y)) >= 5/1438154507889852726183444152631219786894381583153845258187440649261861406444007705061667818579260288168960911038971146861270318150515332979942779445115792995022143147398923882210417756809968752955624663616680046150705205458739703051791304884326617897306804085476690385919577967507837730438682850636993793097728; t4 and var == eps: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where t1 = eps < var; t2 = max(var, eps); t3 = var < eps; t4 = abs(0.5*(1/t2 if t1 else 0 if t3 else 0.5*(1/t2)) - (f - y)**2*0.5*(1 if t1 else 0 if t3 else 0.5)/t2**2) >= 1125899906842624.0 and eps <= var and abs(-var/(f - y)/(f - y)) >= 5/1438154507889852726183444152631219786894381583153845258187440649261861406444007705061667818579260288168960911038971146861270318150515332979942779445115792995022143147398923882210417756809968752955624663616680046150705205458739703051791304884326617897306804085476690385919577967507837730438682850636993793097728; t4 and var != eps: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN or overflows) */
+   where var < eps: 0 (the plain form gives NaN)
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) < 281474976710656.0 and max(var, eps)**2 == 0: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN)
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) < 281474976710656.0 and max(var, eps)**2 != 0: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(f - y) < abs(var): -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN or loses digits)
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(var) <= abs(f - y) and var == eps: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) < 2.247116418577895e+307: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) >= 2.247116418577895e+307: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN) */
 GEN_FUNCTION double gaussian_nll_d2_f64(double v_f, double v_y, double v_var, double v_eps) {
     const double t0 = gen_max_f64(v_var, v_eps);
     const bool t1 = t0 < 0.0;
@@ -328,40 +306,38 @@ GEN_FUNCTION double gaussian_nll_d2_f64(double v_f, double v_y, double v_var, do
     const double t24 = t0 * t0;
     const double t25 = t23 / t24;
     const double t26 = t17 - t25;
-    const double t27 = gen_abs_f64(t26);
-    const bool t28 = t27 < 1125899906842624.0;
+    const double t27 = gen_abs_f64(t23);
+    const bool t28 = t27 < 281474976710656.0;
     const bool t29 = !t28;
-    const double t30 = v_var / t18;
-    const double t31 = t30 / t18;
-    const double t32 = -t31;
-    const double t33 = gen_abs_f64(t32);
-    const bool t34 = t33 < 3.4766779039175e-309;
-    const double t35 = t18 / v_var;
-    const double t36 = t35 / v_var;
-    const double t37 = 0.5 * t36;
-    const double t38 = 1.0 - t31;
-    const double t39 = t37 * t38;
-    const double t40 = t18 * t39;
+    const double t30 = gen_abs_f64(t18);
+    const double t31 = gen_abs_f64(v_var);
+    const bool t32 = t30 < t31;
+    const double t33 = t18 / v_var;
+    const double t34 = v_var / t18;
+    const double t35 = t34 / t18;
+    const double t36 = 1.0 - t35;
+    const double t37 = t33 * t36;
+    const double t38 = 0.5 * t37;
+    const double t39 = t18 * t38;
+    const double t40 = t39 / v_var;
     const double t41 = -t40;
     const bool t42 = v_var == v_eps;
-    const double t43 = t35 * t38;
-    const double t44 = 0.5 * t43;
-    const double t45 = t18 * t44;
-    const double t46 = t45 / v_var;
-    const double t47 = -t46;
-    const double t48 = gen_select_f64(t42, t26, t47);
-    const double t49 = gen_select_f64(t34, t41, t48);
-    const double t50 = gen_select_f64(t13, 0.0, t49);
-    const double t51 = gen_abs_f64(t23);
-    const bool t52 = t51 < 281474976710656.0;
-    const bool t53 = !t52;
-    const bool t54 = !t13;
-    const double t55 = gen_select_f64(t54, t47, t26);
-    const double t56 = gen_select_f64(t53, t55, t26);
-    const double t57 = gen_select_f64(t29, t50, t56);
-    const double t58 = gen_select_f64(t10, t26, t57);
-    const double t59 = gen_select_f64(t7, GEN_NAN_f64, t58);
-    return t59;
+    const bool t43 = t0 < 2.247116418577895e+307;
+    const double t44 = t33 / v_var;
+    const double t45 = 0.5 * t44;
+    const double t46 = t45 * t36;
+    const double t47 = t18 * t46;
+    const double t48 = -t47;
+    const double t49 = gen_select_f64(t43, t48, t41);
+    const double t50 = gen_select_f64(t42, t26, t49);
+    const double t51 = gen_select_f64(t32, t41, t50);
+    const bool t52 = t24 == 0.0;
+    const double t53 = gen_select_f64(t52, t41, t26);
+    const double t54 = gen_select_f64(t29, t51, t53);
+    const double t55 = gen_select_f64(t13, 0.0, t54);
+    const double t56 = gen_select_f64(t10, t26, t55);
+    const double t57 = gen_select_f64(t7, GEN_NAN_f64, t56);
+    return t57;
 }
 
 /* d^2/df^2 */
@@ -605,13 +581,13 @@ GEN_FUNCTION double gaussian_nll_d1_2_f64(double v_f, double v_y, double v_var, 
 }
 
 /* d^2/dvar^2
-   where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and max(var, eps)*max(var, eps)**2 == 0: 0.5*(2*(f - y)**2 - var)/(var*var**2) (the plain form gives NaN)
-   where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and max(var, eps)*max(var, eps)**2 != 0 and var < eps: 0
-   where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and max(var, eps)*max(var, eps)**2 != 0 and eps <= var and f - y < 512: t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)
-   where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) < 8796093022208.0 and max(var, eps)*max(var, eps)**2 != 0 and eps <= var and f - y >= 512: (f - y)*(f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var/var (the plain form collapses to 0 or loses digits)
-   where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) >= 8796093022208.0 and var < eps: 0 (the plain form gives NaN)
-   where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) >= 8796093022208.0 and eps <= var and max(var, eps) < 3.602879701896397e+17: (f - y)*(f - y)/var/var/var*(1 - 0.5*var/(f - y)/(f - y)) (the plain form gives NaN or overflows or loses digits)
-   where abs((f - y)**2*(1 if eps < var else 0 if var < eps else 0.5)**2) >= 8796093022208.0 and eps <= var and max(var, eps) >= 3.602879701896397e+17: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or collapses to 0 or loses digits) */
+   where max(var, eps) < 8192 and var < eps: 0 (the plain form gives NaN)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5; t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0 if t3 else -0.5*t4/t1**2)) < 3.777893186295716e+22: t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5; t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0 if t3 else -0.5*t4/t1**2)) >= 3.777893186295716e+22: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or overflows or loses digits)
+   where max(var, eps) >= 8192 and abs(f - y) < 64: (f - y)**2/(var*var**2) - 0.5/var**2
+   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) < 3.8685626227668134e+25: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and max(var, eps) < 2.3611832414348226e+21: (f - y)*(f - y)/var/var/var*(1 - 0.5*var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
+   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and max(var, eps) >= 2.3611832414348226e+21: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN) */
 GEN_FUNCTION float gaussian_nll_d2_2_f32(float v_f, float v_y, float v_var, float v_eps) {
     const float t0 = gen_max_f32(v_var, v_eps);
     const bool t1 = t0 < 0.0f;
@@ -644,47 +620,47 @@ GEN_FUNCTION float gaussian_nll_d2_2_f32(float v_f, float v_y, float v_var, floa
     const float t28 = gen_select_f32(t13, t23, t27);
     const float t29 = 0.5f * t28;
     const float t30 = t21 + t29;
-    const float t31 = gen_abs_f32(t18);
-    const bool t32 = t31 < 8796093000000.0f;
-    const bool t33 = !t32;
-    const bool t34 = t0 < 3.6028797e+17f;
-    const float t35 = t11 / v_var;
-    const float t36 = t35 / v_var;
-    const float t37 = t36 / v_var;
-    const float t38 = 0.5f * v_var;
-    const float t39 = t38 / t11;
-    const float t40 = t39 / t11;
-    const float t41 = 1.0f - t40;
-    const float t42 = t37 * t41;
-    const float t43 = t11 * t42;
+    const bool t31 = t0 < 8192.0f;
+    const bool t32 = !t31;
+    const float t33 = gen_abs_f32(t11);
+    const bool t34 = t33 < 64.0f;
+    const bool t35 = !t14;
+    const float t36 = v_var * v_var;
+    const float t37 = v_var * t36;
+    const float t38 = t12 / t37;
+    const float t39 = 0.5f / t36;
+    const float t40 = t38 - t39;
+    const float t41 = gen_select_f32(t35, t40, t30);
+    const bool t42 = t33 < 3.8685626e+25f;
+    const float t43 = t11 / v_var;
     const float t44 = v_var / t11;
     const float t45 = 0.5f * t44;
     const float t46 = t45 / t11;
     const float t47 = 1.0f - t46;
-    const float t48 = t35 * t47;
+    const float t48 = t43 * t47;
     const float t49 = t48 / v_var;
     const float t50 = t11 * t49;
     const float t51 = t50 / v_var;
-    const float t52 = gen_select_f32(t34, t43, t51);
-    const float t53 = gen_select_f32(t14, 0.0f, t52);
-    const bool t54 = t20 == 0.0f;
-    const bool t55 = !t14;
-    const float t56 = 2.0f * t12;
-    const float t57 = t56 - v_var;
-    const float t58 = 0.5f * t57;
-    const float t59 = v_var * v_var;
-    const float t60 = v_var * t59;
-    const float t61 = t58 / t60;
-    const float t62 = gen_select_f32(t55, t61, t30);
-    const bool t63 = t11 < 512.0f;
-    const bool t64 = !t63;
-    const float t65 = t11 * t48;
-    const float t66 = t65 / v_var;
-    const float t67 = t66 / v_var;
-    const float t68 = gen_select_f32(t64, t67, t30);
-    const float t69 = gen_select_f32(t14, 0.0f, t68);
-    const float t70 = gen_select_f32(t54, t62, t69);
-    const float t71 = gen_select_f32(t33, t53, t70);
+    const float t52 = gen_select_f32(t35, t51, t30);
+    const bool t53 = t0 < 2.3611832e+21f;
+    const float t54 = t43 / v_var;
+    const float t55 = t54 / v_var;
+    const float t56 = 0.5f * v_var;
+    const float t57 = t56 / t11;
+    const float t58 = t57 / t11;
+    const float t59 = 1.0f - t58;
+    const float t60 = t55 * t59;
+    const float t61 = t11 * t60;
+    const float t62 = gen_select_f32(t35, t61, t30);
+    const float t63 = gen_select_f32(t53, t62, t52);
+    const float t64 = gen_select_f32(t42, t52, t63);
+    const float t65 = gen_select_f32(t34, t41, t64);
+    const float t66 = gen_abs_f32(t30);
+    const bool t67 = t66 < 3.7778932e+22f;
+    const bool t68 = !t67;
+    const float t69 = gen_select_f32(t68, t51, t30);
+    const float t70 = gen_select_f32(t14, 0.0f, t69);
+    const float t71 = gen_select_f32(t32, t65, t70);
     const float t72 = gen_select_f32(t10, t30, t71);
     const float t73 = gen_select_f32(t7, GEN_NAN_f32, t72);
     return t73;
@@ -804,45 +780,47 @@ GEN_FUNCTION void gaussian_nll_gradient_f32(float v_f, float v_y, float v_var, f
     const float t29 = t0 * t0;
     const float t30 = t28 / t29;
     const float t31 = t23 - t30;
-    const float t32 = gen_abs_f32(t31);
-    const bool t33 = t32 < 9007199000000000.0f;
-    const bool t34 = !t33;
-    const float t35 = v_var / t2;
-    const float t36 = t35 / t2;
-    const float t37 = -t36;
-    const float t38 = gen_abs_f32(t37);
-    const bool t39 = t38 < 2.204052e-39f;
-    const float t40 = t2 / v_var;
-    const float t41 = t40 / v_var;
-    const float t42 = 0.5f * t41;
-    const float t43 = 1.0f - t36;
-    const float t44 = t42 * t43;
-    const float t45 = t2 * t44;
-    const float t46 = -t45;
-    const bool t47 = v_var == v_eps;
-    const float t48 = t40 * t43;
-    const float t49 = 0.5f * t48;
+    const bool t32 = t0 < 3.6028797e+16f;
+    const bool t33 = !t32;
+    const float t34 = gen_abs_f32(t31);
+    const bool t35 = t34 < 2.2737368e-13f;
+    const bool t36 = !t19;
+    const float t37 = t24 / v_var;
+    const float t38 = 1.0f - t37;
+    const float t39 = 0.5f * t38;
+    const float t40 = t39 / v_var;
+    const float t41 = gen_select_f32(t36, t40, t31);
+    const bool t42 = t0 < 2.0769187e+34f;
+    const float t43 = t2 / v_var;
+    const float t44 = t43 / v_var;
+    const float t45 = 0.5f * t44;
+    const float t46 = v_var / t2;
+    const float t47 = t46 / t2;
+    const float t48 = 1.0f - t47;
+    const float t49 = t45 * t48;
     const float t50 = t2 * t49;
-    const float t51 = t50 / v_var;
-    const float t52 = -t51;
-    const float t53 = gen_select_f32(t47, t31, t52);
-    const float t54 = gen_select_f32(t39, t46, t53);
-    const float t55 = gen_select_f32(t19, 0.0f, t54);
-    const bool t56 = t0 < 137438950000.0f;
-    const bool t57 = !t56;
-    const bool t58 = !t19;
-    const float t59 = t24 / v_var;
-    const float t60 = 1.0f - t59;
-    const float t61 = 0.5f * t60;
-    const float t62 = t61 / v_var;
-    const float t63 = gen_select_f32(t58, t62, t31);
-    const float t64 = gen_select_f32(t57, t63, t31);
-    const float t65 = gen_select_f32(t34, t55, t64);
-    const float t66 = gen_select_f32(t16, t31, t65);
-    const float t67 = gen_select_f32(t13, GEN_NAN_f32, t66);
+    const float t51 = -t50;
+    const float t52 = gen_select_f32(t36, t51, t31);
+    const bool t53 = t2 < 2.1267648e+38f;
+    const float t54 = t43 * t48;
+    const float t55 = 0.5f * t54;
+    const float t56 = t2 * t55;
+    const float t57 = t56 / v_var;
+    const float t58 = -t57;
+    const float t59 = gen_select_f32(t36, t58, t31);
+    const float t60 = gen_select_f32(t53, t59, t52);
+    const float t61 = gen_select_f32(t42, t52, t60);
+    const float t62 = gen_select_f32(t35, t41, t61);
+    const bool t63 = t34 < 3.6028797e+16f;
+    const bool t64 = !t63;
+    const float t65 = gen_select_f32(t64, t51, t31);
+    const float t66 = gen_select_f32(t19, 0.0f, t65);
+    const float t67 = gen_select_f32(t33, t62, t66);
+    const float t68 = gen_select_f32(t16, t31, t67);
+    const float t69 = gen_select_f32(t13, GEN_NAN_f32, t68);
     out[0] = t4;
     out[1] = t7;
-    out[2] = t67;
+    out[2] = t69;
 }
 
 /* d/df, d/dy, d/dvar */
@@ -879,42 +857,40 @@ GEN_FUNCTION void gaussian_nll_gradient_f64(double v_f, double v_y, double v_var
     const double t29 = t0 * t0;
     const double t30 = t28 / t29;
     const double t31 = t23 - t30;
-    const double t32 = gen_abs_f64(t31);
-    const bool t33 = t32 < 1125899906842624.0;
+    const double t32 = gen_abs_f64(t28);
+    const bool t33 = t32 < 281474976710656.0;
     const bool t34 = !t33;
-    const double t35 = v_var / t2;
-    const double t36 = t35 / t2;
-    const double t37 = -t36;
-    const double t38 = gen_abs_f64(t37);
-    const bool t39 = t38 < 3.4766779039175e-309;
-    const double t40 = t2 / v_var;
-    const double t41 = t40 / v_var;
-    const double t42 = 0.5 * t41;
-    const double t43 = 1.0 - t36;
-    const double t44 = t42 * t43;
-    const double t45 = t2 * t44;
+    const double t35 = gen_abs_f64(t2);
+    const double t36 = gen_abs_f64(v_var);
+    const bool t37 = t35 < t36;
+    const double t38 = t2 / v_var;
+    const double t39 = v_var / t2;
+    const double t40 = t39 / t2;
+    const double t41 = 1.0 - t40;
+    const double t42 = t38 * t41;
+    const double t43 = 0.5 * t42;
+    const double t44 = t2 * t43;
+    const double t45 = t44 / v_var;
     const double t46 = -t45;
     const bool t47 = v_var == v_eps;
-    const double t48 = t40 * t43;
-    const double t49 = 0.5 * t48;
-    const double t50 = t2 * t49;
-    const double t51 = t50 / v_var;
-    const double t52 = -t51;
-    const double t53 = gen_select_f64(t47, t31, t52);
-    const double t54 = gen_select_f64(t39, t46, t53);
-    const double t55 = gen_select_f64(t19, 0.0, t54);
-    const double t56 = gen_abs_f64(t28);
-    const bool t57 = t56 < 281474976710656.0;
-    const bool t58 = !t57;
-    const bool t59 = !t19;
-    const double t60 = gen_select_f64(t59, t52, t31);
-    const double t61 = gen_select_f64(t58, t60, t31);
-    const double t62 = gen_select_f64(t34, t55, t61);
-    const double t63 = gen_select_f64(t16, t31, t62);
-    const double t64 = gen_select_f64(t13, GEN_NAN_f64, t63);
+    const bool t48 = t0 < 2.247116418577895e+307;
+    const double t49 = t38 / v_var;
+    const double t50 = 0.5 * t49;
+    const double t51 = t50 * t41;
+    const double t52 = t2 * t51;
+    const double t53 = -t52;
+    const double t54 = gen_select_f64(t48, t53, t46);
+    const double t55 = gen_select_f64(t47, t31, t54);
+    const double t56 = gen_select_f64(t37, t46, t55);
+    const bool t57 = t29 == 0.0;
+    const double t58 = gen_select_f64(t57, t46, t31);
+    const double t59 = gen_select_f64(t34, t56, t58);
+    const double t60 = gen_select_f64(t19, 0.0, t59);
+    const double t61 = gen_select_f64(t16, t31, t60);
+    const double t62 = gen_select_f64(t13, GEN_NAN_f64, t61);
     out[0] = t4;
     out[1] = t7;
-    out[2] = t64;
+    out[2] = t62;
 }
 
 /* value, d/df, d^2/df^2 */
@@ -945,43 +921,34 @@ GEN_FUNCTION void gaussian_nll_chain0_f32(float v_f, float v_y, float v_var, flo
     const float t23 = t16 * t22;
     const float t24 = gen_select_f32(t14, t23, t12);
     const bool t25 = v_var < v_eps;
-    const bool t26 = v_var < 1.0f;
-    const float t27 = gen_abs_f32(t8);
-    const bool t28 = t27 < 4398046500000.0f;
-    const float t29 = gen_abs_f32(v_var);
-    const bool t30 = t29 < 4398046500000.0f;
-    const bool t31 = t28 & t30;
-    const bool t32 = !t31;
-    const float t33 = gen_select_f32(t32, t24, t12);
-    const float t34 = gen_select_f32(t26, t12, t33);
-    const float t35 = gen_abs_f32(t12);
-    const bool t36 = t35 < 17592186000000.0f;
-    const bool t37 = !t36;
-    const float t38 = t8 / v_var;
-    const float t39 = gen_log_f32(v_var);
-    const float t40 = v_var / t8;
-    const float t41 = t39 * t40;
-    const float t42 = t41 / t8;
-    const float t43 = 1.0f + t42;
-    const float t44 = t38 * t43;
-    const float t45 = 0.5f * t44;
-    const float t46 = t8 * t45;
-    const float t47 = gen_select_f32(t37, t46, t12);
-    const float t48 = gen_select_f32(t25, t34, t47);
-    const float t49 = gen_select_f32(t13, t24, t48);
-    const float t50 = gen_select_f32(t6, t12, t49);
-    const float t51 = gen_select_f32(t3, GEN_NAN_f32, t50);
-    const float t52 = t8 / t0;
-    const float t53 = gen_select_f32(t1, GEN_NAN_f32, t52);
-    const bool t54 = v_f != v_f;
-    const bool t55 = v_y != v_y;
-    const bool t56 = t54 | t55;
-    const bool t57 = t1 | t56;
-    const float t58 = 1.0f / t0;
-    const float t59 = gen_select_f32(t57, GEN_NAN_f32, t58);
-    out[0] = t51;
-    out[1] = t53;
-    out[2] = t59;
+    const float t26 = gen_abs_f32(t12);
+    const bool t27 = t26 < 17592186000000.0f;
+    const bool t28 = !t27;
+    const float t29 = t8 / v_var;
+    const float t30 = gen_log_f32(v_var);
+    const float t31 = v_var / t8;
+    const float t32 = t30 * t31;
+    const float t33 = t32 / t8;
+    const float t34 = 1.0f + t33;
+    const float t35 = t29 * t34;
+    const float t36 = 0.5f * t35;
+    const float t37 = t8 * t36;
+    const float t38 = gen_select_f32(t28, t37, t12);
+    const float t39 = gen_select_f32(t25, t12, t38);
+    const float t40 = gen_select_f32(t13, t24, t39);
+    const float t41 = gen_select_f32(t6, t12, t40);
+    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
+    const float t43 = t8 / t0;
+    const float t44 = gen_select_f32(t1, GEN_NAN_f32, t43);
+    const bool t45 = v_f != v_f;
+    const bool t46 = v_y != v_y;
+    const bool t47 = t45 | t46;
+    const bool t48 = t1 | t47;
+    const float t49 = 1.0f / t0;
+    const float t50 = gen_select_f32(t48, GEN_NAN_f32, t49);
+    out[0] = t42;
+    out[1] = t44;
+    out[2] = t50;
 }
 
 /* value, d/df, d^2/df^2 */
@@ -1001,7 +968,7 @@ GEN_FUNCTION void gaussian_nll_chain0_f64(double v_f, double v_y, double v_var, 
     const double t12 = 0.5 * t11;
     const bool t13 = v_eps <= 0.0;
     const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 < 5.678427533559429e+132;
+    const bool t15 = t14 < 2.8392137667797144e+132;
     const bool t16 = !t15;
     const bool t17 = v_var < v_eps;
     const bool t18 = !t17;
@@ -1015,43 +982,26 @@ GEN_FUNCTION void gaussian_nll_chain0_f64(double v_f, double v_y, double v_var, 
     const double t26 = 0.5 * t25;
     const double t27 = t8 * t26;
     const double t28 = gen_select_f64(t18, t27, t12);
-    const bool t29 = t13 & t15;
-    const bool t30 = v_var <= 0.0;
-    const bool t31 = t29 & t30;
-    const bool t32 = v_var <= v_eps;
-    const double t33 = 0.5 * t8;
-    const bool t34 = v_eps == 0.0;
-    const double t35 = gen_log_f64(v_eps);
-    const double t36 = v_eps * t35;
-    const double t37 = t36 / t8;
-    const double t38 = t37 / t8;
-    const double t39 = gen_select_f64(t34, 0.0, t38);
-    const double t40 = 1.0 + t39;
-    const double t41 = t33 * t40;
-    const double t42 = t8 * t41;
-    const double t43 = t42 / v_eps;
-    const double t44 = gen_select_f64(t32, t43, t12);
-    const double t45 = gen_select_f64(t31, t44, t12);
-    const double t46 = gen_select_f64(t16, t28, t45);
-    const double t47 = gen_abs_f64(t12);
-    const bool t48 = t47 < 17592186044416.0;
-    const bool t49 = !t48;
-    const double t50 = gen_select_f64(t49, t27, t12);
-    const double t51 = gen_select_f64(t17, t12, t50);
-    const double t52 = gen_select_f64(t13, t46, t51);
-    const double t53 = gen_select_f64(t6, t12, t52);
-    const double t54 = gen_select_f64(t3, GEN_NAN_f64, t53);
-    const double t55 = t8 / t0;
-    const double t56 = gen_select_f64(t1, GEN_NAN_f64, t55);
-    const bool t57 = v_f != v_f;
-    const bool t58 = v_y != v_y;
-    const bool t59 = t57 | t58;
-    const bool t60 = t1 | t59;
-    const double t61 = 1.0 / t0;
-    const double t62 = gen_select_f64(t60, GEN_NAN_f64, t61);
-    out[0] = t54;
-    out[1] = t56;
-    out[2] = t62;
+    const double t29 = gen_select_f64(t16, t28, t12);
+    const double t30 = gen_abs_f64(t12);
+    const bool t31 = t30 < 17592186044416.0;
+    const bool t32 = !t31;
+    const double t33 = gen_select_f64(t32, t27, t12);
+    const double t34 = gen_select_f64(t17, t12, t33);
+    const double t35 = gen_select_f64(t13, t29, t34);
+    const double t36 = gen_select_f64(t6, t12, t35);
+    const double t37 = gen_select_f64(t3, GEN_NAN_f64, t36);
+    const double t38 = t8 / t0;
+    const double t39 = gen_select_f64(t1, GEN_NAN_f64, t38);
+    const bool t40 = v_f != v_f;
+    const bool t41 = v_y != v_y;
+    const bool t42 = t40 | t41;
+    const bool t43 = t1 | t42;
+    const double t44 = 1.0 / t0;
+    const double t45 = gen_select_f64(t43, GEN_NAN_f64, t44);
+    out[0] = t37;
+    out[1] = t39;
+    out[2] = t45;
 }
 
 /* value, d/dy, d^2/dy^2 */
@@ -1082,44 +1032,35 @@ GEN_FUNCTION void gaussian_nll_chain1_f32(float v_f, float v_y, float v_var, flo
     const float t23 = t16 * t22;
     const float t24 = gen_select_f32(t14, t23, t12);
     const bool t25 = v_var < v_eps;
-    const bool t26 = v_var < 1.0f;
-    const float t27 = gen_abs_f32(t8);
-    const bool t28 = t27 < 4398046500000.0f;
-    const float t29 = gen_abs_f32(v_var);
-    const bool t30 = t29 < 4398046500000.0f;
-    const bool t31 = t28 & t30;
-    const bool t32 = !t31;
-    const float t33 = gen_select_f32(t32, t24, t12);
-    const float t34 = gen_select_f32(t26, t12, t33);
-    const float t35 = gen_abs_f32(t12);
-    const bool t36 = t35 < 17592186000000.0f;
-    const bool t37 = !t36;
-    const float t38 = t8 / v_var;
-    const float t39 = gen_log_f32(v_var);
-    const float t40 = v_var / t8;
-    const float t41 = t39 * t40;
-    const float t42 = t41 / t8;
-    const float t43 = 1.0f + t42;
-    const float t44 = t38 * t43;
-    const float t45 = 0.5f * t44;
-    const float t46 = t8 * t45;
-    const float t47 = gen_select_f32(t37, t46, t12);
-    const float t48 = gen_select_f32(t25, t34, t47);
-    const float t49 = gen_select_f32(t13, t24, t48);
-    const float t50 = gen_select_f32(t6, t12, t49);
-    const float t51 = gen_select_f32(t3, GEN_NAN_f32, t50);
-    const float t52 = v_y - v_f;
-    const float t53 = t52 / t0;
-    const float t54 = gen_select_f32(t1, GEN_NAN_f32, t53);
-    const bool t55 = v_f != v_f;
-    const bool t56 = v_y != v_y;
-    const bool t57 = t55 | t56;
-    const bool t58 = t1 | t57;
-    const float t59 = 1.0f / t0;
-    const float t60 = gen_select_f32(t58, GEN_NAN_f32, t59);
-    out[0] = t51;
-    out[1] = t54;
-    out[2] = t60;
+    const float t26 = gen_abs_f32(t12);
+    const bool t27 = t26 < 17592186000000.0f;
+    const bool t28 = !t27;
+    const float t29 = t8 / v_var;
+    const float t30 = gen_log_f32(v_var);
+    const float t31 = v_var / t8;
+    const float t32 = t30 * t31;
+    const float t33 = t32 / t8;
+    const float t34 = 1.0f + t33;
+    const float t35 = t29 * t34;
+    const float t36 = 0.5f * t35;
+    const float t37 = t8 * t36;
+    const float t38 = gen_select_f32(t28, t37, t12);
+    const float t39 = gen_select_f32(t25, t12, t38);
+    const float t40 = gen_select_f32(t13, t24, t39);
+    const float t41 = gen_select_f32(t6, t12, t40);
+    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
+    const float t43 = v_y - v_f;
+    const float t44 = t43 / t0;
+    const float t45 = gen_select_f32(t1, GEN_NAN_f32, t44);
+    const bool t46 = v_f != v_f;
+    const bool t47 = v_y != v_y;
+    const bool t48 = t46 | t47;
+    const bool t49 = t1 | t48;
+    const float t50 = 1.0f / t0;
+    const float t51 = gen_select_f32(t49, GEN_NAN_f32, t50);
+    out[0] = t42;
+    out[1] = t45;
+    out[2] = t51;
 }
 
 /* value, d/dy, d^2/dy^2 */
@@ -1139,7 +1080,7 @@ GEN_FUNCTION void gaussian_nll_chain1_f64(double v_f, double v_y, double v_var, 
     const double t12 = 0.5 * t11;
     const bool t13 = v_eps <= 0.0;
     const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 < 5.678427533559429e+132;
+    const bool t15 = t14 < 2.8392137667797144e+132;
     const bool t16 = !t15;
     const bool t17 = v_var < v_eps;
     const bool t18 = !t17;
@@ -1153,44 +1094,27 @@ GEN_FUNCTION void gaussian_nll_chain1_f64(double v_f, double v_y, double v_var, 
     const double t26 = 0.5 * t25;
     const double t27 = t8 * t26;
     const double t28 = gen_select_f64(t18, t27, t12);
-    const bool t29 = t13 & t15;
-    const bool t30 = v_var <= 0.0;
-    const bool t31 = t29 & t30;
-    const bool t32 = v_var <= v_eps;
-    const double t33 = 0.5 * t8;
-    const bool t34 = v_eps == 0.0;
-    const double t35 = gen_log_f64(v_eps);
-    const double t36 = v_eps * t35;
-    const double t37 = t36 / t8;
-    const double t38 = t37 / t8;
-    const double t39 = gen_select_f64(t34, 0.0, t38);
-    const double t40 = 1.0 + t39;
-    const double t41 = t33 * t40;
-    const double t42 = t8 * t41;
-    const double t43 = t42 / v_eps;
-    const double t44 = gen_select_f64(t32, t43, t12);
-    const double t45 = gen_select_f64(t31, t44, t12);
-    const double t46 = gen_select_f64(t16, t28, t45);
-    const double t47 = gen_abs_f64(t12);
-    const bool t48 = t47 < 17592186044416.0;
-    const bool t49 = !t48;
-    const double t50 = gen_select_f64(t49, t27, t12);
-    const double t51 = gen_select_f64(t17, t12, t50);
-    const double t52 = gen_select_f64(t13, t46, t51);
-    const double t53 = gen_select_f64(t6, t12, t52);
-    const double t54 = gen_select_f64(t3, GEN_NAN_f64, t53);
-    const double t55 = v_y - v_f;
-    const double t56 = t55 / t0;
-    const double t57 = gen_select_f64(t1, GEN_NAN_f64, t56);
-    const bool t58 = v_f != v_f;
-    const bool t59 = v_y != v_y;
-    const bool t60 = t58 | t59;
-    const bool t61 = t1 | t60;
-    const double t62 = 1.0 / t0;
-    const double t63 = gen_select_f64(t61, GEN_NAN_f64, t62);
-    out[0] = t54;
-    out[1] = t57;
-    out[2] = t63;
+    const double t29 = gen_select_f64(t16, t28, t12);
+    const double t30 = gen_abs_f64(t12);
+    const bool t31 = t30 < 17592186044416.0;
+    const bool t32 = !t31;
+    const double t33 = gen_select_f64(t32, t27, t12);
+    const double t34 = gen_select_f64(t17, t12, t33);
+    const double t35 = gen_select_f64(t13, t29, t34);
+    const double t36 = gen_select_f64(t6, t12, t35);
+    const double t37 = gen_select_f64(t3, GEN_NAN_f64, t36);
+    const double t38 = v_y - v_f;
+    const double t39 = t38 / t0;
+    const double t40 = gen_select_f64(t1, GEN_NAN_f64, t39);
+    const bool t41 = v_f != v_f;
+    const bool t42 = v_y != v_y;
+    const bool t43 = t41 | t42;
+    const bool t44 = t1 | t43;
+    const double t45 = 1.0 / t0;
+    const double t46 = gen_select_f64(t44, GEN_NAN_f64, t45);
+    out[0] = t37;
+    out[1] = t40;
+    out[2] = t46;
 }
 
 /* value, d/dvar, d^2/dvar^2 */
@@ -1221,138 +1145,131 @@ GEN_FUNCTION void gaussian_nll_chain2_f32(float v_f, float v_y, float v_var, flo
     const float t23 = t16 * t22;
     const float t24 = gen_select_f32(t14, t23, t12);
     const bool t25 = v_var < v_eps;
-    const bool t26 = v_var < 1.0f;
-    const float t27 = gen_abs_f32(t8);
-    const bool t28 = t27 < 4398046500000.0f;
-    const float t29 = gen_abs_f32(v_var);
-    const bool t30 = t29 < 4398046500000.0f;
-    const bool t31 = t28 & t30;
-    const bool t32 = !t31;
-    const float t33 = gen_select_f32(t32, t24, t12);
-    const float t34 = gen_select_f32(t26, t12, t33);
-    const float t35 = gen_abs_f32(t12);
-    const bool t36 = t35 < 17592186000000.0f;
-    const bool t37 = !t36;
-    const float t38 = t8 / v_var;
-    const float t39 = gen_log_f32(v_var);
-    const float t40 = v_var / t8;
-    const float t41 = t39 * t40;
-    const float t42 = t41 / t8;
-    const float t43 = 1.0f + t42;
-    const float t44 = t38 * t43;
-    const float t45 = 0.5f * t44;
-    const float t46 = t8 * t45;
-    const float t47 = gen_select_f32(t37, t46, t12);
-    const float t48 = gen_select_f32(t25, t34, t47);
-    const float t49 = gen_select_f32(t13, t24, t48);
-    const float t50 = gen_select_f32(t6, t12, t49);
-    const float t51 = gen_select_f32(t3, GEN_NAN_f32, t50);
-    const bool t52 = v_f != v_f;
-    const bool t53 = v_y != v_y;
-    const bool t54 = t52 | t53;
-    const bool t55 = t54 | t2;
-    const bool t56 = t1 | t55;
-    const bool t57 = v_eps < v_var;
-    const float t58 = 1.0f / t0;
-    const float t59 = 0.5f * t58;
-    const float t60 = gen_select_f32(t25, 0.0f, t59);
-    const float t61 = gen_select_f32(t57, t58, t60);
-    const float t62 = 0.5f * t61;
-    const float t63 = gen_select_f32(t25, 0.0f, 0.5f);
-    const float t64 = gen_select_f32(t57, 1.0f, t63);
-    const float t65 = 0.5f * t64;
-    const float t66 = t9 * t65;
-    const float t67 = t0 * t0;
-    const float t68 = t66 / t67;
-    const float t69 = t62 - t68;
-    const float t70 = gen_abs_f32(t69);
-    const bool t71 = t70 < 9007199000000000.0f;
-    const bool t72 = !t71;
-    const float t73 = t40 / t8;
-    const float t74 = -t73;
-    const float t75 = gen_abs_f32(t74);
-    const bool t76 = t75 < 2.204052e-39f;
-    const float t77 = t38 / v_var;
-    const float t78 = 0.5f * t77;
-    const float t79 = 1.0f - t73;
-    const float t80 = t78 * t79;
-    const float t81 = t8 * t80;
-    const float t82 = -t81;
-    const bool t83 = v_var == v_eps;
-    const float t84 = t38 * t79;
-    const float t85 = 0.5f * t84;
-    const float t86 = t8 * t85;
-    const float t87 = t86 / v_var;
-    const float t88 = -t87;
-    const float t89 = gen_select_f32(t83, t69, t88);
-    const float t90 = gen_select_f32(t76, t82, t89);
-    const float t91 = gen_select_f32(t25, 0.0f, t90);
-    const bool t92 = t0 < 137438950000.0f;
-    const bool t93 = !t92;
-    const bool t94 = !t25;
-    const float t95 = t9 / v_var;
-    const float t96 = 1.0f - t95;
-    const float t97 = 0.5f * t96;
-    const float t98 = t97 / v_var;
-    const float t99 = gen_select_f32(t94, t98, t69);
-    const float t100 = gen_select_f32(t93, t99, t69);
-    const float t101 = gen_select_f32(t72, t91, t100);
-    const float t102 = gen_select_f32(t6, t69, t101);
-    const float t103 = gen_select_f32(t56, GEN_NAN_f32, t102);
-    const float t104 = t64 * t64;
-    const float t105 = t9 * t104;
-    const float t106 = t0 * t67;
-    const float t107 = t105 / t106;
-    const float t108 = -t64;
-    const float t109 = t108 / t67;
-    const float t110 = -t65;
-    const float t111 = t110 / t67;
-    const float t112 = gen_select_f32(t25, 0.0f, t111);
-    const float t113 = gen_select_f32(t57, t109, t112);
-    const float t114 = 0.5f * t113;
-    const float t115 = t107 + t114;
-    const float t116 = gen_abs_f32(t105);
-    const bool t117 = t116 < 8796093000000.0f;
-    const bool t118 = !t117;
-    const bool t119 = t0 < 3.6028797e+17f;
-    const float t120 = t77 / v_var;
-    const float t121 = 0.5f * v_var;
-    const float t122 = t121 / t8;
-    const float t123 = t122 / t8;
-    const float t124 = 1.0f - t123;
-    const float t125 = t120 * t124;
-    const float t126 = t8 * t125;
-    const float t127 = 0.5f * t40;
-    const float t128 = t127 / t8;
-    const float t129 = 1.0f - t128;
-    const float t130 = t38 * t129;
-    const float t131 = t130 / v_var;
-    const float t132 = t8 * t131;
-    const float t133 = t132 / v_var;
-    const float t134 = gen_select_f32(t119, t126, t133);
-    const float t135 = gen_select_f32(t25, 0.0f, t134);
-    const bool t136 = t106 == 0.0f;
-    const float t137 = 2.0f * t9;
-    const float t138 = t137 - v_var;
-    const float t139 = 0.5f * t138;
-    const float t140 = v_var * v_var;
-    const float t141 = v_var * t140;
-    const float t142 = t139 / t141;
-    const float t143 = gen_select_f32(t94, t142, t115);
-    const bool t144 = t8 < 512.0f;
-    const bool t145 = !t144;
-    const float t146 = t8 * t130;
-    const float t147 = t146 / v_var;
-    const float t148 = t147 / v_var;
-    const float t149 = gen_select_f32(t145, t148, t115);
-    const float t150 = gen_select_f32(t25, 0.0f, t149);
-    const float t151 = gen_select_f32(t136, t143, t150);
-    const float t152 = gen_select_f32(t118, t135, t151);
-    const float t153 = gen_select_f32(t6, t115, t152);
-    const float t154 = gen_select_f32(t56, GEN_NAN_f32, t153);
-    out[0] = t51;
-    out[1] = t103;
-    out[2] = t154;
+    const float t26 = gen_abs_f32(t12);
+    const bool t27 = t26 < 17592186000000.0f;
+    const bool t28 = !t27;
+    const float t29 = t8 / v_var;
+    const float t30 = gen_log_f32(v_var);
+    const float t31 = v_var / t8;
+    const float t32 = t30 * t31;
+    const float t33 = t32 / t8;
+    const float t34 = 1.0f + t33;
+    const float t35 = t29 * t34;
+    const float t36 = 0.5f * t35;
+    const float t37 = t8 * t36;
+    const float t38 = gen_select_f32(t28, t37, t12);
+    const float t39 = gen_select_f32(t25, t12, t38);
+    const float t40 = gen_select_f32(t13, t24, t39);
+    const float t41 = gen_select_f32(t6, t12, t40);
+    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
+    const bool t43 = v_f != v_f;
+    const bool t44 = v_y != v_y;
+    const bool t45 = t43 | t44;
+    const bool t46 = t45 | t2;
+    const bool t47 = t1 | t46;
+    const bool t48 = v_eps < v_var;
+    const float t49 = 1.0f / t0;
+    const float t50 = 0.5f * t49;
+    const float t51 = gen_select_f32(t25, 0.0f, t50);
+    const float t52 = gen_select_f32(t48, t49, t51);
+    const float t53 = 0.5f * t52;
+    const float t54 = gen_select_f32(t25, 0.0f, 0.5f);
+    const float t55 = gen_select_f32(t48, 1.0f, t54);
+    const float t56 = 0.5f * t55;
+    const float t57 = t9 * t56;
+    const float t58 = t0 * t0;
+    const float t59 = t57 / t58;
+    const float t60 = t53 - t59;
+    const bool t61 = t0 < 3.6028797e+16f;
+    const bool t62 = !t61;
+    const float t63 = gen_abs_f32(t60);
+    const bool t64 = t63 < 2.2737368e-13f;
+    const bool t65 = !t25;
+    const float t66 = t9 / v_var;
+    const float t67 = 1.0f - t66;
+    const float t68 = 0.5f * t67;
+    const float t69 = t68 / v_var;
+    const float t70 = gen_select_f32(t65, t69, t60);
+    const bool t71 = t0 < 2.0769187e+34f;
+    const float t72 = t29 / v_var;
+    const float t73 = 0.5f * t72;
+    const float t74 = t31 / t8;
+    const float t75 = 1.0f - t74;
+    const float t76 = t73 * t75;
+    const float t77 = t8 * t76;
+    const float t78 = -t77;
+    const float t79 = gen_select_f32(t65, t78, t60);
+    const bool t80 = t8 < 2.1267648e+38f;
+    const float t81 = t29 * t75;
+    const float t82 = 0.5f * t81;
+    const float t83 = t8 * t82;
+    const float t84 = t83 / v_var;
+    const float t85 = -t84;
+    const float t86 = gen_select_f32(t65, t85, t60);
+    const float t87 = gen_select_f32(t80, t86, t79);
+    const float t88 = gen_select_f32(t71, t79, t87);
+    const float t89 = gen_select_f32(t64, t70, t88);
+    const bool t90 = t63 < 3.6028797e+16f;
+    const bool t91 = !t90;
+    const float t92 = gen_select_f32(t91, t78, t60);
+    const float t93 = gen_select_f32(t25, 0.0f, t92);
+    const float t94 = gen_select_f32(t62, t89, t93);
+    const float t95 = gen_select_f32(t6, t60, t94);
+    const float t96 = gen_select_f32(t47, GEN_NAN_f32, t95);
+    const float t97 = t55 * t55;
+    const float t98 = t9 * t97;
+    const float t99 = t0 * t58;
+    const float t100 = t98 / t99;
+    const float t101 = -t55;
+    const float t102 = t101 / t58;
+    const float t103 = -t56;
+    const float t104 = t103 / t58;
+    const float t105 = gen_select_f32(t25, 0.0f, t104);
+    const float t106 = gen_select_f32(t48, t102, t105);
+    const float t107 = 0.5f * t106;
+    const float t108 = t100 + t107;
+    const bool t109 = t0 < 8192.0f;
+    const bool t110 = !t109;
+    const float t111 = gen_abs_f32(t8);
+    const bool t112 = t111 < 64.0f;
+    const float t113 = v_var * v_var;
+    const float t114 = v_var * t113;
+    const float t115 = t9 / t114;
+    const float t116 = 0.5f / t113;
+    const float t117 = t115 - t116;
+    const float t118 = gen_select_f32(t65, t117, t108);
+    const bool t119 = t111 < 3.8685626e+25f;
+    const float t120 = 0.5f * t31;
+    const float t121 = t120 / t8;
+    const float t122 = 1.0f - t121;
+    const float t123 = t29 * t122;
+    const float t124 = t123 / v_var;
+    const float t125 = t8 * t124;
+    const float t126 = t125 / v_var;
+    const float t127 = gen_select_f32(t65, t126, t108);
+    const bool t128 = t0 < 2.3611832e+21f;
+    const float t129 = t72 / v_var;
+    const float t130 = 0.5f * v_var;
+    const float t131 = t130 / t8;
+    const float t132 = t131 / t8;
+    const float t133 = 1.0f - t132;
+    const float t134 = t129 * t133;
+    const float t135 = t8 * t134;
+    const float t136 = gen_select_f32(t65, t135, t108);
+    const float t137 = gen_select_f32(t128, t136, t127);
+    const float t138 = gen_select_f32(t119, t127, t137);
+    const float t139 = gen_select_f32(t112, t118, t138);
+    const float t140 = gen_abs_f32(t108);
+    const bool t141 = t140 < 3.7778932e+22f;
+    const bool t142 = !t141;
+    const float t143 = gen_select_f32(t142, t126, t108);
+    const float t144 = gen_select_f32(t25, 0.0f, t143);
+    const float t145 = gen_select_f32(t110, t139, t144);
+    const float t146 = gen_select_f32(t6, t108, t145);
+    const float t147 = gen_select_f32(t47, GEN_NAN_f32, t146);
+    out[0] = t42;
+    out[1] = t96;
+    out[2] = t147;
 }
 
 /* value, d/dvar, d^2/dvar^2 */
@@ -1372,7 +1289,7 @@ GEN_FUNCTION void gaussian_nll_chain2_f64(double v_f, double v_y, double v_var, 
     const double t12 = 0.5 * t11;
     const bool t13 = v_eps <= 0.0;
     const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 < 5.678427533559429e+132;
+    const bool t15 = t14 < 2.8392137667797144e+132;
     const bool t16 = !t15;
     const bool t17 = v_var < v_eps;
     const bool t18 = !t17;
@@ -1386,130 +1303,111 @@ GEN_FUNCTION void gaussian_nll_chain2_f64(double v_f, double v_y, double v_var, 
     const double t26 = 0.5 * t25;
     const double t27 = t8 * t26;
     const double t28 = gen_select_f64(t18, t27, t12);
-    const bool t29 = t13 & t15;
-    const bool t30 = v_var <= 0.0;
-    const bool t31 = t29 & t30;
-    const bool t32 = v_var <= v_eps;
-    const double t33 = 0.5 * t8;
-    const bool t34 = v_eps == 0.0;
-    const double t35 = gen_log_f64(v_eps);
-    const double t36 = v_eps * t35;
-    const double t37 = t36 / t8;
-    const double t38 = t37 / t8;
-    const double t39 = gen_select_f64(t34, 0.0, t38);
-    const double t40 = 1.0 + t39;
-    const double t41 = t33 * t40;
-    const double t42 = t8 * t41;
-    const double t43 = t42 / v_eps;
-    const double t44 = gen_select_f64(t32, t43, t12);
-    const double t45 = gen_select_f64(t31, t44, t12);
-    const double t46 = gen_select_f64(t16, t28, t45);
-    const double t47 = gen_abs_f64(t12);
-    const bool t48 = t47 < 17592186044416.0;
-    const bool t49 = !t48;
-    const double t50 = gen_select_f64(t49, t27, t12);
-    const double t51 = gen_select_f64(t17, t12, t50);
-    const double t52 = gen_select_f64(t13, t46, t51);
-    const double t53 = gen_select_f64(t6, t12, t52);
-    const double t54 = gen_select_f64(t3, GEN_NAN_f64, t53);
-    const bool t55 = v_f != v_f;
-    const bool t56 = v_y != v_y;
-    const bool t57 = t55 | t56;
-    const bool t58 = t57 | t2;
-    const bool t59 = t1 | t58;
-    const bool t60 = v_eps < v_var;
-    const double t61 = 1.0 / t0;
-    const double t62 = 0.5 * t61;
-    const double t63 = gen_select_f64(t17, 0.0, t62);
-    const double t64 = gen_select_f64(t60, t61, t63);
-    const double t65 = 0.5 * t64;
-    const double t66 = gen_select_f64(t17, 0.0, 0.5);
-    const double t67 = gen_select_f64(t60, 1.0, t66);
-    const double t68 = 0.5 * t67;
-    const double t69 = t9 * t68;
-    const double t70 = t0 * t0;
-    const double t71 = t69 / t70;
-    const double t72 = t65 - t71;
-    const double t73 = gen_abs_f64(t72);
-    const bool t74 = t73 < 1125899906842624.0;
-    const bool t75 = !t74;
-    const double t76 = t21 / t8;
-    const double t77 = -t76;
-    const double t78 = gen_abs_f64(t77);
-    const bool t79 = t78 < 3.4766779039175e-309;
-    const double t80 = t19 / v_var;
-    const double t81 = 0.5 * t80;
-    const double t82 = 1.0 - t76;
-    const double t83 = t81 * t82;
-    const double t84 = t8 * t83;
-    const double t85 = -t84;
-    const bool t86 = v_var == v_eps;
-    const double t87 = t19 * t82;
-    const double t88 = 0.5 * t87;
-    const double t89 = t8 * t88;
-    const double t90 = t89 / v_var;
-    const double t91 = -t90;
-    const double t92 = gen_select_f64(t86, t72, t91);
-    const double t93 = gen_select_f64(t79, t85, t92);
-    const double t94 = gen_select_f64(t17, 0.0, t93);
-    const double t95 = gen_abs_f64(t69);
-    const bool t96 = t95 < 281474976710656.0;
-    const bool t97 = !t96;
-    const double t98 = gen_select_f64(t18, t91, t72);
-    const double t99 = gen_select_f64(t97, t98, t72);
-    const double t100 = gen_select_f64(t75, t94, t99);
-    const double t101 = gen_select_f64(t6, t72, t100);
-    const double t102 = gen_select_f64(t59, GEN_NAN_f64, t101);
-    const double t103 = t67 * t67;
-    const double t104 = t9 * t103;
-    const double t105 = t0 * t70;
-    const double t106 = t104 / t105;
-    const double t107 = -t67;
-    const double t108 = t107 / t70;
-    const double t109 = -t68;
-    const double t110 = t109 / t70;
-    const double t111 = gen_select_f64(t17, 0.0, t110);
-    const double t112 = gen_select_f64(t60, t108, t111);
-    const double t113 = 0.5 * t112;
-    const double t114 = t106 + t113;
-    const double t115 = gen_abs_f64(t114);
-    const bool t116 = t115 < GEN_INF_f64;
+    const double t29 = gen_select_f64(t16, t28, t12);
+    const double t30 = gen_abs_f64(t12);
+    const bool t31 = t30 < 17592186044416.0;
+    const bool t32 = !t31;
+    const double t33 = gen_select_f64(t32, t27, t12);
+    const double t34 = gen_select_f64(t17, t12, t33);
+    const double t35 = gen_select_f64(t13, t29, t34);
+    const double t36 = gen_select_f64(t6, t12, t35);
+    const double t37 = gen_select_f64(t3, GEN_NAN_f64, t36);
+    const bool t38 = v_f != v_f;
+    const bool t39 = v_y != v_y;
+    const bool t40 = t38 | t39;
+    const bool t41 = t40 | t2;
+    const bool t42 = t1 | t41;
+    const bool t43 = v_eps < v_var;
+    const double t44 = 1.0 / t0;
+    const double t45 = 0.5 * t44;
+    const double t46 = gen_select_f64(t17, 0.0, t45);
+    const double t47 = gen_select_f64(t43, t44, t46);
+    const double t48 = 0.5 * t47;
+    const double t49 = gen_select_f64(t17, 0.0, 0.5);
+    const double t50 = gen_select_f64(t43, 1.0, t49);
+    const double t51 = 0.5 * t50;
+    const double t52 = t9 * t51;
+    const double t53 = t0 * t0;
+    const double t54 = t52 / t53;
+    const double t55 = t48 - t54;
+    const double t56 = gen_abs_f64(t52);
+    const bool t57 = t56 < 281474976710656.0;
+    const bool t58 = !t57;
+    const double t59 = gen_abs_f64(v_var);
+    const bool t60 = t14 < t59;
+    const double t61 = t21 / t8;
+    const double t62 = 1.0 - t61;
+    const double t63 = t19 * t62;
+    const double t64 = 0.5 * t63;
+    const double t65 = t8 * t64;
+    const double t66 = t65 / v_var;
+    const double t67 = -t66;
+    const bool t68 = v_var == v_eps;
+    const bool t69 = t0 < 2.247116418577895e+307;
+    const double t70 = t19 / v_var;
+    const double t71 = 0.5 * t70;
+    const double t72 = t71 * t62;
+    const double t73 = t8 * t72;
+    const double t74 = -t73;
+    const double t75 = gen_select_f64(t69, t74, t67);
+    const double t76 = gen_select_f64(t68, t55, t75);
+    const double t77 = gen_select_f64(t60, t67, t76);
+    const bool t78 = t53 == 0.0;
+    const double t79 = gen_select_f64(t78, t67, t55);
+    const double t80 = gen_select_f64(t58, t77, t79);
+    const double t81 = gen_select_f64(t17, 0.0, t80);
+    const double t82 = gen_select_f64(t6, t55, t81);
+    const double t83 = gen_select_f64(t42, GEN_NAN_f64, t82);
+    const double t84 = t50 * t50;
+    const double t85 = t9 * t84;
+    const double t86 = t0 * t53;
+    const double t87 = t85 / t86;
+    const double t88 = -t50;
+    const double t89 = t88 / t53;
+    const double t90 = -t51;
+    const double t91 = t90 / t53;
+    const double t92 = gen_select_f64(t17, 0.0, t91);
+    const double t93 = gen_select_f64(t43, t89, t92);
+    const double t94 = 0.5 * t93;
+    const double t95 = t87 + t94;
+    const double t96 = gen_abs_f64(t95);
+    const bool t97 = t96 < GEN_INF_f64;
+    const bool t98 = !t97;
+    const bool t99 = t0 < 6.703903964971299e+153;
+    const double t100 = t70 / v_var;
+    const double t101 = 0.5 * v_var;
+    const double t102 = t101 / t8;
+    const double t103 = t102 / t8;
+    const double t104 = 1.0 - t103;
+    const double t105 = t100 * t104;
+    const double t106 = t8 * t105;
+    const double t107 = 0.5 * t21;
+    const double t108 = t107 / t8;
+    const double t109 = 1.0 - t108;
+    const double t110 = t19 * t109;
+    const double t111 = t110 / v_var;
+    const double t112 = t8 * t111;
+    const double t113 = t112 / v_var;
+    const double t114 = gen_select_f64(t99, t106, t113);
+    const double t115 = gen_select_f64(t17, 0.0, t114);
+    const bool t116 = t0 < 8.424983333484575e+65;
     const bool t117 = !t116;
-    const bool t118 = t0 < 6.703903964971299e+153;
-    const double t119 = t80 / v_var;
-    const double t120 = 0.5 * v_var;
-    const double t121 = t120 / t8;
-    const double t122 = t121 / t8;
-    const double t123 = 1.0 - t122;
-    const double t124 = t119 * t123;
-    const double t125 = t8 * t124;
-    const double t126 = 0.5 * t21;
-    const double t127 = t126 / t8;
-    const double t128 = 1.0 - t127;
-    const double t129 = t19 * t128;
-    const double t130 = t129 / v_var;
-    const double t131 = t8 * t130;
-    const double t132 = t131 / v_var;
-    const double t133 = gen_select_f64(t118, t125, t132);
-    const double t134 = gen_select_f64(t17, 0.0, t133);
-    const bool t135 = t0 < 8.424983333484575e+65;
-    const bool t136 = !t135;
-    const double t137 = 2.0 * t8;
-    const double t138 = t8 * t137;
-    const double t139 = t138 / v_var;
-    const double t140 = 1.0 - t139;
-    const double t141 = 0.5 * t140;
-    const double t142 = t141 / v_var;
-    const double t143 = t142 / v_var;
-    const double t144 = -t143;
-    const double t145 = gen_select_f64(t18, t144, t114);
-    const double t146 = gen_select_f64(t136, t145, t114);
-    const double t147 = gen_select_f64(t117, t134, t146);
-    const double t148 = gen_select_f64(t6, t114, t147);
-    const double t149 = gen_select_f64(t59, GEN_NAN_f64, t148);
-    out[0] = t54;
-    out[1] = t102;
-    out[2] = t149;
+    const double t118 = 2.0 * t8;
+    const double t119 = t8 * t118;
+    const double t120 = t119 / v_var;
+    const double t121 = 1.0 - t120;
+    const double t122 = 0.5 * t121;
+    const double t123 = t122 / v_var;
+    const double t124 = t123 / v_var;
+    const double t125 = -t124;
+    const double t126 = gen_select_f64(t18, t125, t95);
+    const double t127 = gen_select_f64(t117, t126, t95);
+    const double t128 = gen_select_f64(t98, t115, t127);
+    const double t129 = gen_select_f64(t6, t95, t128);
+    const double t130 = gen_select_f64(t42, GEN_NAN_f64, t129);
+    out[0] = t37;
+    out[1] = t83;
+    out[2] = t130;
 }
 
 #endif

@@ -187,7 +187,7 @@ GEN_FUNCTION float logaddexp_d1_1_f32(float v_x, float v_y) {
 }
 
 /* d^2/dy^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0 or loses digits)
    where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
 GEN_FUNCTION double logaddexp_d1_1_f64(double v_x, double v_y) {
     const double t0 = v_y - v_x;

@@ -65,7 +65,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t3 = t2 / v_alpha;
         const double t4 = v_x + t3;
         const double t5 = gen_abs_f64(t0);
-        const bool t6 = t5 < 1.4645476698199521e-244;
+        const bool t6 = t5 < 2.8883110013837273e-275;
         const bool t7 = t4 == 0.0;
         const bool t8 = !t7;
         const bool t9 = t6 & t8;
@@ -246,7 +246,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t10 = t8 / t9;
         const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
         const double t12 = gen_abs_f64(v_alpha);
-        const bool t13 = t12 < 1.1641532182693481e-10;
+        const bool t13 = t12 < 9.313225746154785e-10;
         const double t14 = gen_abs_f64(v_x);
         const bool t15 = t14 < 4.4794894843556084e+102;
         const bool t16 = t12 < 4.4794894843556084e+102;
@@ -695,7 +695,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t12 = t10 / t11;
         const double t13 = gen_select_f64(t5, GEN_NAN_f64, t12);
         const double t14 = gen_abs_f64(v_alpha);
-        const bool t15 = t14 < 1.1641532182693481e-10;
+        const bool t15 = t14 < 9.313225746154785e-10;
         const double t16 = gen_abs_f64(v_x);
         const bool t17 = t16 < 4.4794894843556084e+102;
         const bool t18 = t14 < 4.4794894843556084e+102;
@@ -813,7 +813,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t10 = t9 * t6;
         const double t11 = t8 * t10;
         const double t12 = gen_abs_f64(t0);
-        const bool t13 = t12 < 1.4645476698199521e-244;
+        const bool t13 = t12 < 2.8883110013837273e-275;
         const bool t14 = t4 == 0.0;
         const bool t15 = !t14;
         const bool t16 = t13 & t15;
@@ -1051,7 +1051,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t79 = t77 / t78;
         const double t80 = gen_select_f64(t16, t67, t79);
         const double t81 = gen_select_f64(t5, GEN_NAN_f64, t80);
-        const bool t82 = t15 < 1.4645476698199521e-244;
+        const bool t82 = t15 < 2.8883110013837273e-275;
         const bool t83 = t4 == 0.0;
         const bool t84 = !t83;
         const bool t85 = t82 & t84;
@@ -1062,7 +1062,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t90 = t87 & t89;
         const bool t91 = !t90;
         const bool t92 = t85 | t91;
-        const bool t93 = t88 < 1.1641532182693481e-10;
+        const bool t93 = t88 < 9.313225746154785e-10;
         const bool t94 = t92 | t93;
         const bool t95 = t88 < 5.928554968950589e+79;
         const bool t96 = !t95;

@@ -26,10 +26,10 @@
  *         1.2e+12, or |alpha| < 3.4e-13 and |x| > 1.3e+10 and |alpha*x| < 0.07
  *     value, float64: gives NaN for |alpha*x| = inf
  *     d/dx, float64: gives NaN for |alpha*x| = inf
- *     d/dalpha, float64: loses digits for |alpha*x| > 1.6e+306
- *     d^2/dx^2, float64: loses digits for |alpha| > 3.7e+115, or |x| > 5.6e+306 and |alpha*x| = inf
- *     d^2/dx dalpha, float64: loses digits for |alpha*x| > 6.9e+306, or |alpha| < 2.3e-250 and |x|
- *         > 9.5e+306
+ *     d/dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| > 1.5e+265
+ *     d^2/dx^2, float64: loses digits for |alpha*x| > 5.4e+306
+ *     d^2/dx dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
+ *         1.5e+265
  *     d^2/dalpha^2, float64: loses digits for |alpha*x| > 1.5e+152
  */
 #ifndef GEN_OPS_OP_snake_H
@@ -94,14 +94,14 @@ GEN_FUNCTION float snake_value_f32(float v_x, float v_alpha) {
 }
 
 /* value
-   where abs(x*alpha) < 1.4645476698199521e-244 and x + sin(x*alpha)**2/alpha == 0: x + sin(x*alpha)**2/alpha
-   where abs(x*alpha) < 1.4645476698199521e-244 and x + sin(x*alpha)**2/alpha != 0: t1 = (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1))))))); x*(1 + x*(alpha + x**2*(alpha*alpha**2*2*t2 + x**2*alpha*(alpha**2)**2*t2**2))) (the plain form gives NaN or loses digits)
-   where abs(x*alpha) >= 1.4645476698199521e-244 and abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102: x + sin(x*alpha)**2/alpha
-   where abs(x*alpha) >= 1.4645476698199521e-244 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102): x*(1 + (0 if abs(alpha) == inf else sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
+   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha == 0: x + sin(x*alpha)**2/alpha
+   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha != 0: t1 = (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1))))))); x*(1 + x*(alpha + x**2*(alpha*alpha**2*2*t2 + x**2*alpha*(alpha**2)**2*t2**2))) (the plain form gives NaN or loses digits)
+   where abs(x*alpha) >= 2.8883110013837273e-275 and abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102: x + sin(x*alpha)**2/alpha
+   where abs(x*alpha) >= 2.8883110013837273e-275 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102): x*(1 + (0 if abs(alpha) == inf else sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
 GEN_FUNCTION double snake_value_f64(double v_x, double v_alpha) {
     const double t0 = v_x * v_alpha;
     const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < 1.4645476698199521e-244;
+    const bool t2 = t1 < 2.8883110013837273e-275;
     const double t3 = gen_sin_f64(t0);
     const double t4 = t3 * t3;
     const double t5 = t4 / v_alpha;
@@ -269,88 +269,93 @@ GEN_FUNCTION float snake_d1_f32(float v_x, float v_alpha) {
 }
 
 /* d/dalpha
-   where abs(x*alpha) < 3.503246160812043e-46 and abs(alpha) < 1.1641532182693481e-10 and x <= -1.636695303948071e+150: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) < 3.503246160812043e-46 and abs(alpha) < 1.1641532182693481e-10 and x > -1.636695303948071e+150: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + t1*(-2.7557319153477166e-07 + t1*(2.0876751887763284e-09 + t1*(-1.1470528731726839e-11 + t1*(4.774094681646983e-14 + -1.4896008105834883e-16*t1)))))))) - (-0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1)))))))); x**2*(1 + t1*(-0.16666666666666602 + t1*(0.008333333333329085 + t1*(-0.00019841269840178532 + t1*(2.7557319083505593e-06 + t1*(-2.5052098222514003e-08 + t1*(1.6058611589810489e-10 + t1*(-7.636431139968927e-13 + 2.6671457879419683e-15*t1))))))))*(1 + x**2*alpha**2*t2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(x*alpha) < 3.503246160812043e-46 and abs(alpha) >= 1.1641532182693481e-10: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 3.503246160812043e-46 and abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 3.503246160812043e-46 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 3.978585891278293e+87: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
-   where abs(x*alpha) >= 3.503246160812043e-46 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 3.978585891278293e+87: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN) */
+   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) < 9.313225746154785e-10: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + t1*(-2.7557319153477166e-07 + t1*(2.0876751887763284e-09 + t1*(-1.1470528731726839e-11 + t1*(4.774094681646983e-14 + -1.4896008105834883e-16*t1)))))))) - (-0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1)))))))); x**2*(1 + t1*(-0.16666666666666602 + t1*(0.008333333333329085 + t1*(-0.00019841269840178532 + t1*(2.7557319083505593e-06 + t1*(-2.5052098222514003e-08 + t1*(1.6058611589810489e-10 + t1*(-7.636431139968927e-13 + 2.6671457879419683e-15*t1))))))))*(1 + x**2*alpha**2*t2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) >= 9.313225746154785e-10: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
+   where abs(x*alpha) >= 2.4784588255035637e-119 and abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 1.2676506002282294e+30: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 1.2676506002282294e+30 and x < 0: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 3.885337784451458e+84: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + t1*(-2.7557319153477166e-07 + t1*(2.0876751887763284e-09 + t1*(-1.1470528731726839e-11 + t1*(4.774094681646983e-14 + -1.4896008105834883e-16*t1)))))))) - (-0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1)))))))); x**2*(1 + t1*(-0.16666666666666602 + t1*(0.008333333333329085 + t1*(-0.00019841269840178532 + t1*(2.7557319083505593e-06 + t1*(-2.5052098222514003e-08 + t1*(1.6058611589810489e-10 + t1*(-7.636431139968927e-13 + 2.6671457879419683e-15*t1))))))))*(1 + x**2*alpha**2*t2) (the plain form overflows)
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 3.885337784451458e+84: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN) */
 GEN_FUNCTION double snake_d1_f64(double v_x, double v_alpha) {
     const bool t0 = v_x != v_x;
     const double t1 = v_x * v_alpha;
     const double t2 = gen_abs_f64(t1);
-    const bool t3 = t2 < 3.503246160812043e-46;
+    const bool t3 = t2 < 2.4784588255035637e-119;
     const double t4 = gen_abs_f64(v_alpha);
-    const bool t5 = t4 < 1.1641532182693481e-10;
-    const bool t6 = v_x <= -1.636695303948071e+150;
-    const double t7 = gen_sin_f64(t1);
-    const double t8 = gen_cos_f64(t1);
-    const double t9 = 2.0 * t8;
-    const double t10 = v_alpha * t9;
-    const double t11 = v_x * t10;
-    const double t12 = t11 - t7;
-    const double t13 = t7 * t12;
-    const double t14 = v_alpha * v_alpha;
-    const double t15 = t13 / t14;
-    const double t16 = v_x * v_x;
-    const double t17 = t1 * t1;
-    const double t18 = 2.6671457879419683e-15 * t17;
-    const double t19 = -7.636431139968927e-13 + t18;
-    const double t21 = gen_fma_f64(t17, t19, 1.6058611589810489e-10);
-    const double t23 = gen_fma_f64(t17, t21, -2.5052098222514003e-08);
-    const double t25 = gen_fma_f64(t17, t23, 2.7557319083505593e-06);
-    const double t27 = gen_fma_f64(t17, t25, -0.00019841269840178532);
-    const double t29 = gen_fma_f64(t17, t27, 0.008333333333329085);
-    const double t31 = gen_fma_f64(t17, t29, -0.16666666666666602);
-    const double t33 = gen_fma_f64(t17, t31, 1.0);
-    const double t34 = t16 * t33;
-    const double t35 = -1.4896008105834883e-16 * t17;
-    const double t36 = 4.774094681646983e-14 + t35;
-    const double t38 = gen_fma_f64(t17, t36, -1.1470528731726839e-11);
-    const double t40 = gen_fma_f64(t17, t38, 2.0876751887763284e-09);
-    const double t42 = gen_fma_f64(t17, t40, -2.7557319153477166e-07);
-    const double t44 = gen_fma_f64(t17, t42, 2.48015873010395e-05);
-    const double t46 = gen_fma_f64(t17, t44, -0.0013888888888886756);
-    const double t48 = gen_fma_f64(t17, t46, 0.04166666666666664);
-    const double t50 = gen_fma_f64(t17, t48, -0.5);
-    const double t51 = 2.0 * t50;
-    const double t52 = -7.87557351623788e-18 * t17;
-    const double t53 = 2.8088872972189646e-15 + t52;
-    const double t55 = gen_fma_f64(t17, t53, -7.647060153973402e-13);
-    const double t57 = gen_fma_f64(t17, t55, 1.6059041400458716e-10);
-    const double t59 = gen_fma_f64(t17, t57, -2.5052108351754588e-08);
-    const double t61 = gen_fma_f64(t17, t59, 2.7557319223724142e-06);
-    const double t63 = gen_fma_f64(t17, t61, -0.00019841269841268822);
-    const double t65 = gen_fma_f64(t17, t63, 0.008333333333333331);
-    const double t67 = gen_fma_f64(t17, t65, -0.16666666666666666);
-    const double t68 = t51 - t67;
-    const double t69 = t14 * t68;
-    const double t70 = t16 * t69;
-    const double t71 = 1.0 + t70;
-    const double t72 = t34 * t71;
-    const double t73 = gen_select_f64(t6, t15, t72);
-    const double t74 = gen_select_f64(t5, t73, t15);
-    const double t75 = gen_abs_f64(v_x);
-    const bool t76 = t75 < 4.4794894843556084e+102;
-    const bool t77 = t4 < 4.4794894843556084e+102;
-    const bool t78 = t76 & t77;
-    const bool t79 = !t78;
-    const double t80 = 2.0 * v_x;
-    const double t81 = t80 * t7;
-    const double t82 = t8 * t81;
-    const double t83 = gen_abs_f64(t82);
-    const bool t84 = t83 < 3.978585891278293e+87;
-    const double t85 = t82 / v_alpha;
-    const double t86 = t7 * t7;
-    const double t87 = t86 / t14;
-    const double t88 = t85 - t87;
-    const bool t89 = t4 == GEN_INF_f64;
-    const double t90 = gen_select_f64(t89, 0.0, t15);
-    const double t91 = gen_select_f64(t84, t88, t90);
-    const double t92 = gen_select_f64(t79, t91, t15);
-    const double t93 = gen_select_f64(t3, t74, t92);
-    const double t94 = gen_select_f64(t0, GEN_NAN_f64, t93);
-    return t94;
+    const bool t5 = t4 < 9.313225746154785e-10;
+    const double t6 = v_x * v_x;
+    const double t7 = t1 * t1;
+    const double t8 = 2.6671457879419683e-15 * t7;
+    const double t9 = -7.636431139968927e-13 + t8;
+    const double t11 = gen_fma_f64(t7, t9, 1.6058611589810489e-10);
+    const double t13 = gen_fma_f64(t7, t11, -2.5052098222514003e-08);
+    const double t15 = gen_fma_f64(t7, t13, 2.7557319083505593e-06);
+    const double t17 = gen_fma_f64(t7, t15, -0.00019841269840178532);
+    const double t19 = gen_fma_f64(t7, t17, 0.008333333333329085);
+    const double t21 = gen_fma_f64(t7, t19, -0.16666666666666602);
+    const double t23 = gen_fma_f64(t7, t21, 1.0);
+    const double t24 = t6 * t23;
+    const double t25 = v_alpha * v_alpha;
+    const double t26 = -1.4896008105834883e-16 * t7;
+    const double t27 = 4.774094681646983e-14 + t26;
+    const double t29 = gen_fma_f64(t7, t27, -1.1470528731726839e-11);
+    const double t31 = gen_fma_f64(t7, t29, 2.0876751887763284e-09);
+    const double t33 = gen_fma_f64(t7, t31, -2.7557319153477166e-07);
+    const double t35 = gen_fma_f64(t7, t33, 2.48015873010395e-05);
+    const double t37 = gen_fma_f64(t7, t35, -0.0013888888888886756);
+    const double t39 = gen_fma_f64(t7, t37, 0.04166666666666664);
+    const double t41 = gen_fma_f64(t7, t39, -0.5);
+    const double t42 = 2.0 * t41;
+    const double t43 = -7.87557351623788e-18 * t7;
+    const double t44 = 2.8088872972189646e-15 + t43;
+    const double t46 = gen_fma_f64(t7, t44, -7.647060153973402e-13);
+    const double t48 = gen_fma_f64(t7, t46, 1.6059041400458716e-10);
+    const double t50 = gen_fma_f64(t7, t48, -2.5052108351754588e-08);
+    const double t52 = gen_fma_f64(t7, t50, 2.7557319223724142e-06);
+    const double t54 = gen_fma_f64(t7, t52, -0.00019841269841268822);
+    const double t56 = gen_fma_f64(t7, t54, 0.008333333333333331);
+    const double t58 = gen_fma_f64(t7, t56, -0.16666666666666666);
+    const double t59 = t42 - t58;
+    const double t60 = t25 * t59;
+    const double t61 = t6 * t60;
+    const double t62 = 1.0 + t61;
+    const double t63 = t24 * t62;
+    const double t64 = gen_sin_f64(t1);
+    const double t65 = gen_cos_f64(t1);
+    const double t66 = 2.0 * t65;
+    const double t67 = v_alpha * t66;
+    const double t68 = v_x * t67;
+    const double t69 = t68 - t64;
+    const double t70 = t64 * t69;
+    const double t71 = t70 / t25;
+    const double t72 = gen_select_f64(t5, t63, t71);
+    const double t73 = gen_abs_f64(v_x);
+    const bool t74 = t73 < 4.4794894843556084e+102;
+    const bool t75 = t4 < 4.4794894843556084e+102;
+    const bool t76 = t74 & t75;
+    const bool t77 = !t76;
+    const double t78 = 2.0 * v_x;
+    const double t79 = t78 * t64;
+    const double t80 = t65 * t79;
+    const double t81 = gen_abs_f64(t80);
+    const bool t82 = t81 < 1.2676506002282294e+30;
+    const double t83 = t80 / v_alpha;
+    const double t84 = t64 * t64;
+    const double t85 = t84 / t25;
+    const double t86 = t83 - t85;
+    const bool t87 = v_x < 0.0;
+    const bool t88 = t4 == GEN_INF_f64;
+    const double t89 = gen_select_f64(t88, 0.0, t71);
+    const bool t90 = t81 < 3.885337784451458e+84;
+    const bool t91 = t2 <= 2.0;
+    const double t92 = gen_select_f64(t91, t63, t86);
+    const double t93 = gen_select_f64(t90, t92, t89);
+    const double t94 = gen_select_f64(t87, t89, t93);
+    const double t95 = gen_select_f64(t82, t86, t94);
+    const double t96 = gen_select_f64(t77, t95, t71);
+    const double t97 = gen_select_f64(t3, t72, t96);
+    const double t98 = gen_select_f64(t0, GEN_NAN_f64, t97);
+    return t98;
 }
 
 /* d^2/dx^2
@@ -688,77 +693,81 @@ GEN_FUNCTION void snake_gradient_f64(double v_x, double v_alpha, double out[2]) 
     const double t4 = t3 * t3;
     const bool t5 = v_x != v_x;
     const double t6 = gen_abs_f64(t0);
-    const bool t7 = t6 < 3.503246160812043e-46;
+    const bool t7 = t6 < 2.4784588255035637e-119;
     const double t8 = gen_abs_f64(v_alpha);
-    const bool t9 = t8 < 1.1641532182693481e-10;
-    const bool t10 = v_x <= -1.636695303948071e+150;
-    const double t11 = 2.0 * t2;
-    const double t12 = v_alpha * t11;
-    const double t13 = v_x * t12;
-    const double t14 = t13 - t1;
-    const double t15 = t1 * t14;
-    const double t16 = v_alpha * v_alpha;
-    const double t17 = t15 / t16;
-    const double t18 = v_x * v_x;
-    const double t19 = t0 * t0;
-    const double t20 = 2.6671457879419683e-15 * t19;
-    const double t21 = -7.636431139968927e-13 + t20;
-    const double t23 = gen_fma_f64(t19, t21, 1.6058611589810489e-10);
-    const double t25 = gen_fma_f64(t19, t23, -2.5052098222514003e-08);
-    const double t27 = gen_fma_f64(t19, t25, 2.7557319083505593e-06);
-    const double t29 = gen_fma_f64(t19, t27, -0.00019841269840178532);
-    const double t31 = gen_fma_f64(t19, t29, 0.008333333333329085);
-    const double t33 = gen_fma_f64(t19, t31, -0.16666666666666602);
-    const double t35 = gen_fma_f64(t19, t33, 1.0);
-    const double t36 = t18 * t35;
-    const double t37 = -1.4896008105834883e-16 * t19;
-    const double t38 = 4.774094681646983e-14 + t37;
-    const double t40 = gen_fma_f64(t19, t38, -1.1470528731726839e-11);
-    const double t42 = gen_fma_f64(t19, t40, 2.0876751887763284e-09);
-    const double t44 = gen_fma_f64(t19, t42, -2.7557319153477166e-07);
-    const double t46 = gen_fma_f64(t19, t44, 2.48015873010395e-05);
-    const double t48 = gen_fma_f64(t19, t46, -0.0013888888888886756);
-    const double t50 = gen_fma_f64(t19, t48, 0.04166666666666664);
-    const double t52 = gen_fma_f64(t19, t50, -0.5);
-    const double t53 = 2.0 * t52;
-    const double t54 = -7.87557351623788e-18 * t19;
-    const double t55 = 2.8088872972189646e-15 + t54;
-    const double t57 = gen_fma_f64(t19, t55, -7.647060153973402e-13);
-    const double t59 = gen_fma_f64(t19, t57, 1.6059041400458716e-10);
-    const double t61 = gen_fma_f64(t19, t59, -2.5052108351754588e-08);
-    const double t63 = gen_fma_f64(t19, t61, 2.7557319223724142e-06);
-    const double t65 = gen_fma_f64(t19, t63, -0.00019841269841268822);
-    const double t67 = gen_fma_f64(t19, t65, 0.008333333333333331);
-    const double t69 = gen_fma_f64(t19, t67, -0.16666666666666666);
-    const double t70 = t53 - t69;
-    const double t71 = t16 * t70;
-    const double t72 = t18 * t71;
-    const double t73 = 1.0 + t72;
-    const double t74 = t36 * t73;
-    const double t75 = gen_select_f64(t10, t17, t74);
-    const double t76 = gen_select_f64(t9, t75, t17);
-    const double t77 = gen_abs_f64(v_x);
-    const bool t78 = t77 < 4.4794894843556084e+102;
-    const bool t79 = t8 < 4.4794894843556084e+102;
-    const bool t80 = t78 & t79;
-    const bool t81 = !t80;
-    const double t82 = 2.0 * v_x;
-    const double t83 = t82 * t1;
-    const double t84 = t2 * t83;
-    const double t85 = gen_abs_f64(t84);
-    const bool t86 = t85 < 3.978585891278293e+87;
-    const double t87 = t84 / v_alpha;
-    const double t88 = t1 * t1;
-    const double t89 = t88 / t16;
-    const double t90 = t87 - t89;
-    const bool t91 = t8 == GEN_INF_f64;
-    const double t92 = gen_select_f64(t91, 0.0, t17);
-    const double t93 = gen_select_f64(t86, t90, t92);
-    const double t94 = gen_select_f64(t81, t93, t17);
-    const double t95 = gen_select_f64(t7, t76, t94);
-    const double t96 = gen_select_f64(t5, GEN_NAN_f64, t95);
+    const bool t9 = t8 < 9.313225746154785e-10;
+    const double t10 = v_x * v_x;
+    const double t11 = t0 * t0;
+    const double t12 = 2.6671457879419683e-15 * t11;
+    const double t13 = -7.636431139968927e-13 + t12;
+    const double t15 = gen_fma_f64(t11, t13, 1.6058611589810489e-10);
+    const double t17 = gen_fma_f64(t11, t15, -2.5052098222514003e-08);
+    const double t19 = gen_fma_f64(t11, t17, 2.7557319083505593e-06);
+    const double t21 = gen_fma_f64(t11, t19, -0.00019841269840178532);
+    const double t23 = gen_fma_f64(t11, t21, 0.008333333333329085);
+    const double t25 = gen_fma_f64(t11, t23, -0.16666666666666602);
+    const double t27 = gen_fma_f64(t11, t25, 1.0);
+    const double t28 = t10 * t27;
+    const double t29 = v_alpha * v_alpha;
+    const double t30 = -1.4896008105834883e-16 * t11;
+    const double t31 = 4.774094681646983e-14 + t30;
+    const double t33 = gen_fma_f64(t11, t31, -1.1470528731726839e-11);
+    const double t35 = gen_fma_f64(t11, t33, 2.0876751887763284e-09);
+    const double t37 = gen_fma_f64(t11, t35, -2.7557319153477166e-07);
+    const double t39 = gen_fma_f64(t11, t37, 2.48015873010395e-05);
+    const double t41 = gen_fma_f64(t11, t39, -0.0013888888888886756);
+    const double t43 = gen_fma_f64(t11, t41, 0.04166666666666664);
+    const double t45 = gen_fma_f64(t11, t43, -0.5);
+    const double t46 = 2.0 * t45;
+    const double t47 = -7.87557351623788e-18 * t11;
+    const double t48 = 2.8088872972189646e-15 + t47;
+    const double t50 = gen_fma_f64(t11, t48, -7.647060153973402e-13);
+    const double t52 = gen_fma_f64(t11, t50, 1.6059041400458716e-10);
+    const double t54 = gen_fma_f64(t11, t52, -2.5052108351754588e-08);
+    const double t56 = gen_fma_f64(t11, t54, 2.7557319223724142e-06);
+    const double t58 = gen_fma_f64(t11, t56, -0.00019841269841268822);
+    const double t60 = gen_fma_f64(t11, t58, 0.008333333333333331);
+    const double t62 = gen_fma_f64(t11, t60, -0.16666666666666666);
+    const double t63 = t46 - t62;
+    const double t64 = t29 * t63;
+    const double t65 = t10 * t64;
+    const double t66 = 1.0 + t65;
+    const double t67 = t28 * t66;
+    const double t68 = 2.0 * t2;
+    const double t69 = v_alpha * t68;
+    const double t70 = v_x * t69;
+    const double t71 = t70 - t1;
+    const double t72 = t1 * t71;
+    const double t73 = t72 / t29;
+    const double t74 = gen_select_f64(t9, t67, t73);
+    const double t75 = gen_abs_f64(v_x);
+    const bool t76 = t75 < 4.4794894843556084e+102;
+    const bool t77 = t8 < 4.4794894843556084e+102;
+    const bool t78 = t76 & t77;
+    const bool t79 = !t78;
+    const double t80 = 2.0 * v_x;
+    const double t81 = t80 * t1;
+    const double t82 = t2 * t81;
+    const double t83 = gen_abs_f64(t82);
+    const bool t84 = t83 < 1.2676506002282294e+30;
+    const double t85 = t82 / v_alpha;
+    const double t86 = t1 * t1;
+    const double t87 = t86 / t29;
+    const double t88 = t85 - t87;
+    const bool t89 = v_x < 0.0;
+    const bool t90 = t8 == GEN_INF_f64;
+    const double t91 = gen_select_f64(t90, 0.0, t73);
+    const bool t92 = t83 < 3.885337784451458e+84;
+    const bool t93 = t6 <= 2.0;
+    const double t94 = gen_select_f64(t93, t67, t88);
+    const double t95 = gen_select_f64(t92, t94, t91);
+    const double t96 = gen_select_f64(t89, t91, t95);
+    const double t97 = gen_select_f64(t84, t88, t96);
+    const double t98 = gen_select_f64(t79, t97, t73);
+    const double t99 = gen_select_f64(t7, t74, t98);
+    const double t100 = gen_select_f64(t5, GEN_NAN_f64, t99);
     out[0] = t4;
-    out[1] = t96;
+    out[1] = t100;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -826,7 +835,7 @@ GEN_FUNCTION void snake_chain0_f32(float v_x, float v_alpha, float out[3]) {
 GEN_FUNCTION void snake_chain0_f64(double v_x, double v_alpha, double out[3]) {
     const double t0 = v_x * v_alpha;
     const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < 1.4645476698199521e-244;
+    const bool t2 = t1 < 2.8883110013837273e-275;
     const double t3 = gen_sin_f64(t0);
     const double t4 = t3 * t3;
     const double t5 = t4 / v_alpha;
@@ -1061,7 +1070,7 @@ GEN_FUNCTION void snake_chain1_f32(float v_x, float v_alpha, float out[3]) {
 GEN_FUNCTION void snake_chain1_f64(double v_x, double v_alpha, double out[3]) {
     const double t0 = v_x * v_alpha;
     const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < 1.4645476698199521e-244;
+    const bool t2 = t1 < 2.8883110013837273e-275;
     const double t3 = gen_sin_f64(t0);
     const double t4 = t3 * t3;
     const double t5 = t4 / v_alpha;
@@ -1112,113 +1121,117 @@ GEN_FUNCTION void snake_chain1_f64(double v_x, double v_alpha, double out[3]) {
     const double t57 = gen_select_f64(t49, t56, t6);
     const double t58 = gen_select_f64(t2, t43, t57);
     const bool t59 = v_x != v_x;
-    const bool t60 = t1 < 3.503246160812043e-46;
-    const bool t61 = t46 < 1.1641532182693481e-10;
-    const bool t62 = v_x <= -1.636695303948071e+150;
-    const double t63 = gen_cos_f64(t0);
-    const double t64 = 2.0 * t63;
-    const double t65 = v_alpha * t64;
-    const double t66 = v_x * t65;
-    const double t67 = t66 - t3;
-    const double t68 = t3 * t67;
-    const double t69 = t68 / t11;
-    const double t70 = 2.6671457879419683e-15 * t13;
-    const double t71 = -7.636431139968927e-13 + t70;
-    const double t73 = gen_fma_f64(t13, t71, 1.6058611589810489e-10);
-    const double t75 = gen_fma_f64(t13, t73, -2.5052098222514003e-08);
-    const double t77 = gen_fma_f64(t13, t75, 2.7557319083505593e-06);
-    const double t79 = gen_fma_f64(t13, t77, -0.00019841269840178532);
-    const double t81 = gen_fma_f64(t13, t79, 0.008333333333329085);
-    const double t83 = gen_fma_f64(t13, t81, -0.16666666666666602);
-    const double t85 = gen_fma_f64(t13, t83, 1.0);
-    const double t86 = t10 * t85;
-    const double t87 = -1.4896008105834883e-16 * t13;
-    const double t88 = 4.774094681646983e-14 + t87;
-    const double t90 = gen_fma_f64(t13, t88, -1.1470528731726839e-11);
-    const double t92 = gen_fma_f64(t13, t90, 2.0876751887763284e-09);
-    const double t94 = gen_fma_f64(t13, t92, -2.7557319153477166e-07);
-    const double t96 = gen_fma_f64(t13, t94, 2.48015873010395e-05);
-    const double t98 = gen_fma_f64(t13, t96, -0.0013888888888886756);
-    const double t100 = gen_fma_f64(t13, t98, 0.04166666666666664);
-    const double t102 = gen_fma_f64(t13, t100, -0.5);
-    const double t103 = 2.0 * t102;
-    const double t104 = t103 - t29;
-    const double t105 = t11 * t104;
-    const double t106 = t10 * t105;
-    const double t107 = 1.0 + t106;
-    const double t108 = t86 * t107;
-    const double t109 = gen_select_f64(t62, t69, t108);
-    const double t110 = gen_select_f64(t61, t109, t69);
-    const double t111 = 2.0 * v_x;
-    const double t112 = t111 * t3;
-    const double t113 = t63 * t112;
-    const double t114 = gen_abs_f64(t113);
-    const bool t115 = t114 < 3.978585891278293e+87;
-    const double t116 = t113 / v_alpha;
-    const double t117 = t4 / t11;
-    const double t118 = t116 - t117;
-    const double t119 = gen_select_f64(t50, 0.0, t69);
-    const double t120 = gen_select_f64(t115, t118, t119);
-    const double t121 = gen_select_f64(t49, t120, t69);
-    const double t122 = gen_select_f64(t60, t110, t121);
-    const double t123 = gen_select_f64(t59, GEN_NAN_f64, t122);
-    const bool t124 = t46 < 5.928554968950589e+79;
-    const bool t125 = !t124;
-    const bool t126 = t46 < GEN_INF_f64;
-    const double t127 = 2.0 * t4;
-    const double t128 = t127 / t12;
-    const double t129 = v_x * t63;
-    const double t130 = t111 * t63;
-    const double t131 = t130 / v_alpha;
-    const double t132 = 2.0 * t3;
-    const double t133 = t132 / t11;
-    const double t134 = t131 - t133;
-    const double t135 = t129 * t134;
-    const double t136 = t128 + t135;
-    const double t137 = 2.0 * t10;
-    const double t138 = t137 * t4;
-    const double t139 = t138 / v_alpha;
-    const double t140 = t136 - t139;
-    const double t141 = t113 / t11;
-    const double t142 = t140 - t141;
-    const double t143 = t63 - t3;
-    const double t144 = v_x * t143;
-    const double t145 = v_alpha * t144;
-    const double t146 = t145 - t3;
-    const double t147 = t3 + t63;
+    const bool t60 = t1 < 2.4784588255035637e-119;
+    const bool t61 = t46 < 9.313225746154785e-10;
+    const double t62 = 2.6671457879419683e-15 * t13;
+    const double t63 = -7.636431139968927e-13 + t62;
+    const double t65 = gen_fma_f64(t13, t63, 1.6058611589810489e-10);
+    const double t67 = gen_fma_f64(t13, t65, -2.5052098222514003e-08);
+    const double t69 = gen_fma_f64(t13, t67, 2.7557319083505593e-06);
+    const double t71 = gen_fma_f64(t13, t69, -0.00019841269840178532);
+    const double t73 = gen_fma_f64(t13, t71, 0.008333333333329085);
+    const double t75 = gen_fma_f64(t13, t73, -0.16666666666666602);
+    const double t77 = gen_fma_f64(t13, t75, 1.0);
+    const double t78 = t10 * t77;
+    const double t79 = -1.4896008105834883e-16 * t13;
+    const double t80 = 4.774094681646983e-14 + t79;
+    const double t82 = gen_fma_f64(t13, t80, -1.1470528731726839e-11);
+    const double t84 = gen_fma_f64(t13, t82, 2.0876751887763284e-09);
+    const double t86 = gen_fma_f64(t13, t84, -2.7557319153477166e-07);
+    const double t88 = gen_fma_f64(t13, t86, 2.48015873010395e-05);
+    const double t90 = gen_fma_f64(t13, t88, -0.0013888888888886756);
+    const double t92 = gen_fma_f64(t13, t90, 0.04166666666666664);
+    const double t94 = gen_fma_f64(t13, t92, -0.5);
+    const double t95 = 2.0 * t94;
+    const double t96 = t95 - t29;
+    const double t97 = t11 * t96;
+    const double t98 = t10 * t97;
+    const double t99 = 1.0 + t98;
+    const double t100 = t78 * t99;
+    const double t101 = gen_cos_f64(t0);
+    const double t102 = 2.0 * t101;
+    const double t103 = v_alpha * t102;
+    const double t104 = v_x * t103;
+    const double t105 = t104 - t3;
+    const double t106 = t3 * t105;
+    const double t107 = t106 / t11;
+    const double t108 = gen_select_f64(t61, t100, t107);
+    const double t109 = 2.0 * v_x;
+    const double t110 = t109 * t3;
+    const double t111 = t101 * t110;
+    const double t112 = gen_abs_f64(t111);
+    const bool t113 = t112 < 1.2676506002282294e+30;
+    const double t114 = t111 / v_alpha;
+    const double t115 = t4 / t11;
+    const double t116 = t114 - t115;
+    const bool t117 = v_x < 0.0;
+    const double t118 = gen_select_f64(t50, 0.0, t107);
+    const bool t119 = t112 < 3.885337784451458e+84;
+    const bool t120 = t1 <= 2.0;
+    const double t121 = gen_select_f64(t120, t100, t116);
+    const double t122 = gen_select_f64(t119, t121, t118);
+    const double t123 = gen_select_f64(t117, t118, t122);
+    const double t124 = gen_select_f64(t113, t116, t123);
+    const double t125 = gen_select_f64(t49, t124, t107);
+    const double t126 = gen_select_f64(t60, t108, t125);
+    const double t127 = gen_select_f64(t59, GEN_NAN_f64, t126);
+    const bool t128 = t46 < 5.928554968950589e+79;
+    const bool t129 = !t128;
+    const bool t130 = t46 < GEN_INF_f64;
+    const double t131 = 2.0 * t4;
+    const double t132 = t131 / t12;
+    const double t133 = v_x * t101;
+    const double t134 = t109 * t101;
+    const double t135 = t134 / v_alpha;
+    const double t136 = 2.0 * t3;
+    const double t137 = t136 / t11;
+    const double t138 = t135 - t137;
+    const double t139 = t133 * t138;
+    const double t140 = t132 + t139;
+    const double t141 = 2.0 * t10;
+    const double t142 = t141 * t4;
+    const double t143 = t142 / v_alpha;
+    const double t144 = t140 - t143;
+    const double t145 = t111 / t11;
+    const double t146 = t144 - t145;
+    const double t147 = t101 - t3;
     const double t148 = v_x * t147;
     const double t149 = v_alpha * t148;
     const double t150 = t149 - t3;
-    const double t151 = 2.0 * t150;
-    const double t152 = t146 * t151;
-    const double t153 = t152 / t12;
-    const double t154 = gen_select_f64(t50, 0.0, t153);
-    const double t155 = gen_select_f64(t126, t142, t154);
-    const bool t156 = t1 < 0.25;
-    const double t157 = t0 * t29;
-    const double t158 = v_alpha * t0;
-    const double t159 = t158 * t29;
-    const double t160 = v_x * t159;
-    const double t161 = t157 + t160;
-    const double t162 = t0 * t102;
-    const double t163 = t161 - t162;
-    const double t164 = 1.0 + t163;
-    const double t165 = 2.0 * t0;
-    const double t166 = t160 - t157;
-    const double t167 = t162 + t166;
+    const double t151 = t3 + t101;
+    const double t152 = v_x * t151;
+    const double t153 = v_alpha * t152;
+    const double t154 = t153 - t3;
+    const double t155 = 2.0 * t154;
+    const double t156 = t150 * t155;
+    const double t157 = t156 / t12;
+    const double t158 = gen_select_f64(t50, 0.0, t157);
+    const double t159 = gen_select_f64(t130, t146, t158);
+    const bool t160 = t1 < 0.25;
+    const double t161 = t0 * t29;
+    const double t162 = v_alpha * t0;
+    const double t163 = t162 * t29;
+    const double t164 = v_x * t163;
+    const double t165 = t161 + t164;
+    const double t166 = t0 * t94;
+    const double t167 = t165 - t166;
     const double t168 = 1.0 + t167;
-    const double t169 = t165 * t168;
-    const double t170 = t164 * t169;
-    const double t171 = v_x * t170;
-    const double t172 = v_x * t171;
-    const double t173 = v_x * t172;
-    const double t174 = -t173;
-    const double t175 = gen_select_f64(t156, t174, t153);
-    const double t176 = gen_select_f64(t125, t155, t175);
-    const double t177 = gen_select_f64(t59, GEN_NAN_f64, t176);
+    const double t169 = 2.0 * t0;
+    const double t170 = t164 - t161;
+    const double t171 = t166 + t170;
+    const double t172 = 1.0 + t171;
+    const double t173 = t169 * t172;
+    const double t174 = t168 * t173;
+    const double t175 = v_x * t174;
+    const double t176 = v_x * t175;
+    const double t177 = v_x * t176;
+    const double t178 = -t177;
+    const double t179 = gen_select_f64(t160, t178, t157);
+    const double t180 = gen_select_f64(t129, t159, t179);
+    const double t181 = gen_select_f64(t59, GEN_NAN_f64, t180);
     out[0] = t58;
-    out[1] = t123;
-    out[2] = t177;
+    out[1] = t127;
+    out[2] = t181;
 }
 
 #endif

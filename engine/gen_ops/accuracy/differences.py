@@ -224,6 +224,8 @@ class _Corners:
                 needed.update(centre.moves[i][1])
         self.program = [(i, graph.nodes[i].op, *m) for i, m in centre.moves.items() if i in needed]
         self.known: dict[Wrt, list[Ball]] = {(): centre.values}
+        # Most steps see only some of the inputs, and so have one value at many corners.
+        self.shared: dict[tuple[int, ...], Ball] = {}
         self.differences: dict[tuple[Wrt, Wrt], Ball] = {}
 
     def difference(self, wrt: Wrt, later: Wrt) -> Ball:
@@ -244,11 +246,15 @@ class _Corners:
             for i, op, function, args in self.program:
                 if op == "variable":
                     column = self.graph.columns[i]
-                    values[i] += (path.count(column) + path.count(column + count)) * self.steps[
-                        column
-                    ]
+                    times = path.count(column) + path.count(column + count)
+                    if times:
+                        moved = values[i] + times * self.steps[column]
+                        values[i] = self.shared.setdefault((i, times), moved)
                 elif op not in ("stop_grad", "declared"):
-                    values[i] = function(*[values[a] for a in args])
+                    key = (i, *[id(values[a]) for a in args])
+                    if key not in self.shared:
+                        self.shared[key] = function(*[values[a] for a in args])
+                    values[i] = self.shared[key]
                 elif path[0] >= count:
                     values[i] = values[args[0]]
                 else:

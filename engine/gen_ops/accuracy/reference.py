@@ -67,10 +67,10 @@ class Reference:
     def _differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
         sizes = [magnitude(x) for x in point]
         spread = [abs(size or 0) for size in sizes]
-        # One variable can scale another, as in sin(x/a), so a step shrinks with all the others.
+        # One variable can scale another, as in sin(x/a), so a step shrinks with the others.
         powers = [
-            min(size or 0, 0) - _STEP_BITS - finer - (sum(spread) - own if len(point) > 1 else 0)
-            for size, own in zip(sizes[: len(self.subject.inputs)], spread, strict=False)
+            min(size or 0, 0) - _STEP_BITS - finer - max(spread[:i] + spread[i + 1 :], default=0)
+            for i, size in enumerate(sizes[: len(self.subject.inputs)])
         ]
         lost = max(max(size or 0, 0) - power for size, power in zip(sizes, powers, strict=False))
         steps = [ball((1, power)) for power in powers]

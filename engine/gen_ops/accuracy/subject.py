@@ -14,6 +14,7 @@ from ..symbolic.expr import Expr, is_exact, postorder
 
 Wrt: TypeAlias = tuple[int, ...]
 Row: TypeAlias = tuple[float, ...]  # a value for each of `Subject.names`
+_SLOW_STEP = 15  # the gamma functions, at thousands of bits
 _AFFORDABLE_EFFORT = 600  # evaluations of a step, for one point
 
 
@@ -34,7 +35,8 @@ class Subject:
     def density(self) -> float:
         """The share of the usual number of points that a formula of this size can afford."""
         corners = math.comb(len(self.inputs) + self.order + 1, self.order + 1)
-        effort = corners * (len(postorder([self.formula])) + 2 * len(self.partials()))
+        steps = sum(_SLOW_STEP if "gamma" in node.op else 1 for node in postorder([self.formula]))
+        effort = corners * (steps + 2 * len(self.partials()))
         return min(1, max(0.1, _AFFORDABLE_EFFORT / effort))
 
     def domain(self, name: str) -> Domain:

@@ -44,6 +44,7 @@ def numpy_function(op: str) -> Callable[..., Any]:
 def _reflected(polygamma: Callable[..., Any], order: Any, x: Any) -> Any:
     """SciPy would step through every integer from a negative `x` up to 0."""
     n = int(np.max(order, initial=1))
+    x = np.where((x < 0) & (x == np.rint(x)), 0.0, x)  # every pole is like the one at 0
     right = polygamma(n, np.where(x < 0, 1 - x, x))
     cot = 1 / np.tan(np.pi * (x - np.rint(x)))
     pole = np.pi ** (n + 1) * np.polyval(cot_derivative(n)[::-1], cot)
