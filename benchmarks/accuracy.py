@@ -70,7 +70,7 @@ class Torch:
                 return np.zeros_like(columns[0])
             options = {"create_graph": True, "materialize_grads": True}
             [result] = torch.autograd.grad(result.sum(), tensors[i], **options)
-        return result.detach().numpy()
+        return result.numpy(force=True)
 
 
 class Jax:

@@ -27,6 +27,7 @@ _FIRST_WITNESSES, _LATER_WITNESSES = 24, 6
 _WORTH_SPEEDING_UP, _BEYOND_HELP = 30, 1500
 _WORK_FOR_AN_OP = 1_500_000  # on the `Meter`; about ten seconds
 _MOST_CHAOTIC_TRIES = 4
+_LOST_CAUSE = 0.08  # the share of points where no candidate is accurate
 
 
 class Search:
@@ -71,9 +72,10 @@ class Search:
             return False
         few = unseen.subset(failing)
         best = np.min([self.loss(option, few) for option in self.candidates], axis=0)
-        stuck = (
-            np.min([self.losses(option) for option in self.candidates], axis=0) >= FAILS
-        ).mean()
+        so_far = np.min([self.losses(option) for option in self.candidates], axis=0)
+        stuck = (so_far >= FAILS).mean()
+        if stuck > _LOST_CAUSE:  # the warning will be wide, whatever further rounds might find
+            return False
         best = best[~few.chaotic]
         untried = (best > NEEDS_WORK) & (self._work_left > 0)
         return bool((best < NEEDS_WORK).any() or untried.sum() > 2 * stuck * len(unseen.rows))
