@@ -160,7 +160,7 @@ class Reference:
         signs = [int(math.copysign(1 + (i == leader), x)) for i, x in enumerate(row)]
         for rungs in (_RUNGS, _NEARER_INFINITY):
             with precision(512):  # off the whole numbers, where x - floor(x) would seem to settle
-                sizes = [ball((1, k)) + 2.0**-i for i, k in enumerate(rungs, start=1)]
+                sizes = [ball((1, k)) + 2.0**-i for i, k in enumerate(rungs, start=2)]
                 pairs = list(zip(row, signs, strict=True))
                 points = [
                     [s * size if math.isinf(x) else ball(x) for x, s in pairs] for size in sizes
