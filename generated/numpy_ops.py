@@ -2270,38 +2270,36 @@ def arctan2(y: ArrayLike, x: ArrayLike) -> Array:
 
 
 def _sinc_value_float32(x: Any) -> Any:
-    # Where x == 0: 1 + x**2*(-1.644907958202132 + 0.807282834207947*x**2) (the plain form gives
-    #     NaN)
-    # Where x != 0 and x <= -524288: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -524288 and x < 1048576: (-sin(pi*(x - rint(x))) if rint(x) !=
+    # Where x == inf: 0 (the plain form gives NaN)
+    # Where x != inf and x == -inf: 0 (the plain form gives NaN)
+    # Where x != inf and x != -inf and x == 0: 1 + x**2*(-1.644907958202132 +
+    #     0.807282834207947*x**2) (the plain form gives NaN)
+    # Where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
     #     2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -524288 and x >= 1048576: 0 (the plain form gives NaN)
     t0 = x * x
     t1 = np.rint(x)
     t2 = np.sin(3.1415927 * (x - t1))
     t3 = np.where(t1 != 2.0 * np.rint(0.5 * t1), -t2, t2) / (3.1415927 * x)
     t4 = np.where(np.abs(x) <= 0.125, 1.0 + t0 * (-1.644908 + 0.8072828 * t0), t3)
-    t5 = np.where(x <= -524288.0, 0.0, np.where(x < 1048576.0, t3, 0.0))
-    return np.where(np.isnan(x), np.nan, np.where(x == 0.0, t4, t5))
+    return np.where(x == np.inf, 0.0, np.where(x == -np.inf, 0.0, np.where(x == 0.0, t4, t3)))
 
 
 def _sinc_value_float64(x: Any) -> Any:
-    # Where x == 0: 1 + x**2*(-1.6449340668482215 + x**2*(0.8117424252797331 +
-    #     x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + ... (the plain form gives NaN)
-    # Where x != 0 and x <= -8796093022208.0: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -8796093022208.0 and x < 2251799813685248.0: (-sin(pi*(x - rint(x))) if
-    #     rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -8796093022208.0 and x >= 2251799813685248.0: 0 (the plain form gives
-    #     NaN)
+    # Where x == inf: 0 (the plain form gives NaN)
+    # Where x != inf and x == -inf: 0 (the plain form gives NaN)
+    # Where x != inf and x != -inf and x == 0: 1 + x**2*(-1.6449340668482215 +
+    #     x**2*(0.8117424252797331 + x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + ...
+    #     (the plain form gives NaN)
+    # Where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
+    #     2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
     t0 = x * x
     t1 = -0.19075182313328218 + t0 * (0.026147725742899197 + -0.002339133113686855 * t0)
     t2 = np.rint(x)
     t3 = np.sin(3.141592653589793 * (x - t2))
     t4 = np.where(t2 != 2.0 * np.rint(0.5 * t2), -t3, t3) / (3.141592653589793 * x)
     t5 = 1.0 + t0 * (-1.6449340668482215 + t0 * (0.8117424252797331 + t0 * t1))
-    t6 = np.where(x <= -8796093022208.0, 0.0, np.where(x < 2251799813685248.0, t4, 0.0))
-    t7 = np.where(x == 0.0, np.where(np.abs(x) <= 0.125, t5, t4), t6)
-    return np.where(np.isnan(x), np.nan, t7)
+    t6 = np.where(x == 0.0, np.where(np.abs(x) <= 0.125, t5, t4), t4)
+    return np.where(x == np.inf, 0.0, np.where(x == -np.inf, 0.0, t6))
 
 
 def _sinc_d0_float32(x: Any) -> Any:
@@ -2341,54 +2339,70 @@ def _sinc_d0_float64(x: Any) -> Any:
 
 
 def _sinc_d0_0_float32(x: Any) -> Any:
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) < 1: -3.289868133696453 +
+    # Where abs(x) < 1.4411518807585587e+17 and abs(x) < 1: -3.289868133696453 +
     #     x**2*(9.740909000876298 + x**2*(-5.722553873337321 + x**2*(1.4642767385885571 + ... (the
     #     plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
+    # Where abs(x) < 1.4411518807585587e+17 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
     #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 7.378697629483821e+19 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 7.378697629483821e+19 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) >= 1.4411518807585587e+17 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
+    # Where abs(x) >= 1.4411518807585587e+17 and abs(x) >= inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if abs(x) == inf ... (the
+    #     plain form gives NaN)
     t0 = np.abs(x)
-    t1 = x * x
-    t2 = -0.0012671617 + t1 * (5.9867587e-05 + t1 * (-2.0402147e-06 + 4.0394053e-08 * t1))
-    t3 = -5.7225537 + t1 * (1.4642768 + t1 * (-0.21114281 + t1 * (0.019588362 + t1 * t2)))
-    t4 = np.rint(x)
-    c5 = t4 != 2.0 * np.rint(0.5 * t4)
-    t6 = 3.1415927 * (x - t4)
-    t7 = np.sin(t6)
-    t8 = np.where(c5, -t7, t7)
-    t9 = np.cos(t6)
-    t10 = 2.0 * t8 - x * (6.2831855 * np.where(c5, -t9, t9) + x * (9.869604 * t8))
-    t11 = -3.289868 + t1 * (9.740909 + t1 * t3)
-    t12 = np.where(t0 < 1.0, t11, 0.31830987 * t10 / (x * t1))
-    return np.where(np.isnan(x), np.nan, np.where(t0 < 7.378698e19, t12, 0.0))
+    t1 = np.rint(x)
+    c2 = t1 != 2.0 * np.rint(0.5 * t1)
+    t3 = 3.1415927 * (x - t1)
+    t4 = np.sin(t3)
+    t5 = np.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = np.cos(t3)
+    t10 = np.where(c2, -t9, t9)
+    t11 = x * (6.2831855 * t10 + x * (9.869604 * t5))
+    t12 = t6 / (3.1415927 * t8) - 2.0 * t10 / t7 - 3.1415927 * t5 / x
+    t13 = -np.where(t0 == np.inf, 0.0, 0.31830987 * (t11 - t6) / t8)
+    t14 = -0.0012671617 + t7 * (5.9867587e-05 + t7 * (-2.0402147e-06 + 4.0394053e-08 * t7))
+    t15 = -5.7225537 + t7 * (1.4642768 + t7 * (-0.21114281 + t7 * (0.019588362 + t7 * t14)))
+    t16 = -3.289868 + t7 * (9.740909 + t7 * t15)
+    t17 = np.where(t0 < 1.0, t16, 0.31830987 * (t6 - t11) / t8)
+    return np.where(~(t0 < 1.4411519e17), np.where(t0 < np.inf, t12, t13), t17)
 
 
 def _sinc_d0_0_float64(x: Any) -> Any:
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) < 1: t1 = 9.740909103400243 +
+    # Where abs(x) < 1.0474849945267654e+152 and abs(x) < 1: t1 = 9.740909103400243 +
     #     x**2*(-5.722554723662523 + x**2*(1.4642794777886474 + x**2*(-0.21114729319094105 + ...
     #     (the plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
-    #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 1.757388200993436e+159 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 1.757388200993436e+159 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) < 1.0474849945267654e+152 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
+    # Where abs(x) >= 1.0474849945267654e+152 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
+    # Where abs(x) >= 1.0474849945267654e+152 and abs(x) >= inf: t1 = rint(x) !=
+    #     2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if
+    #     abs(x) == inf ... (the plain form gives NaN)
     t0 = np.abs(x)
-    t1 = x * x
-    t2 = -5.009130638707222e-13 + t1 * (6.809475400751295e-15 + -6.302007624497439e-17 * t1)
-    t3 = t1 * (-1.5467921029856038e-09 + t1 * (3.038870492276012e-11 + t1 * t2))
-    t4 = t1 * (-2.2352415919824985e-06 + t1 * (6.522834266002915e-08 + t3))
-    t5 = t1 * (-0.001269609006127561 + t1 * (6.0749217392997196e-05 + t4))
-    t6 = 1.4642794777886474 + t1 * (-0.21114729319094105 + t1 * (0.01959260067990796 + t5))
-    t7 = np.rint(x)
-    c8 = t7 != 2.0 * np.rint(0.5 * t7)
-    t9 = 3.141592653589793 * (x - t7)
-    t10 = np.sin(t9)
-    t11 = np.where(c8, -t10, t10)
-    t12 = np.cos(t9)
-    t13 = x * (6.283185307179586 * np.where(c8, -t12, t12) + x * (9.869604401089358 * t11))
-    t14 = -3.289868133696453 + t1 * (9.740909103400243 + t1 * (-5.722554723662523 + t1 * t6))
-    t15 = np.where(t0 < 1.0, t14, 0.3183098861837907 * (2.0 * t11 - t13) / (x * t1))
-    return np.where(np.isnan(x), np.nan, np.where(t0 < 1.757388200993436e159, t15, 0.0))
+    t1 = np.rint(x)
+    c2 = t1 != 2.0 * np.rint(0.5 * t1)
+    t3 = 3.141592653589793 * (x - t1)
+    t4 = np.sin(t3)
+    t5 = np.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = np.cos(t3)
+    t10 = np.where(c2, -t9, t9)
+    t11 = x * (6.283185307179586 * t10 + x * (9.869604401089358 * t5))
+    t12 = t6 / (3.141592653589793 * t8) - 2.0 * t10 / t7 - 3.141592653589793 * t5 / x
+    t13 = -np.where(t0 == np.inf, 0.0, 0.3183098861837907 * (t11 - t6) / t8)
+    t14 = -5.009130638707222e-13 + t7 * (6.809475400751295e-15 + -6.302007624497439e-17 * t7)
+    t15 = t7 * (-1.5467921029856038e-09 + t7 * (3.038870492276012e-11 + t7 * t14))
+    t16 = t7 * (-2.2352415919824985e-06 + t7 * (6.522834266002915e-08 + t15))
+    t17 = t7 * (-0.001269609006127561 + t7 * (6.0749217392997196e-05 + t16))
+    t18 = 1.4642794777886474 + t7 * (-0.21114729319094105 + t7 * (0.01959260067990796 + t17))
+    t19 = -3.289868133696453 + t7 * (9.740909103400243 + t7 * (-5.722554723662523 + t7 * t18))
+    t20 = np.where(t0 < 1.0, t19, 0.3183098861837907 * (t6 - t11) / t8)
+    return np.where(~(t0 < 1.0474849945267654e152), np.where(t0 < np.inf, t12, t13), t20)
 
 
 def _sinc_formula(x: Any) -> Any:
@@ -8449,42 +8463,18 @@ def erfinv(x: ArrayLike) -> Array:
     return _apply(_erfinv, x)
 
 
-def _gamma_value_float32(x: Any) -> Any:
-    # Where x <= -512: 0 (the plain form gives NaN)
-    # Where x > -512: gamma(x)
-    return np.where(x <= -512.0, 0.0, _special.gamma(x))
+def _gamma_value(x: Any) -> Any:
+    return _special.gamma(x)
 
 
-def _gamma_value_float64(x: Any) -> Any:
-    # Where x <= -2048: 0 (the plain form gives NaN)
-    # Where x > -2048: gamma(x)
-    return np.where(x <= -2048.0, 0.0, _special.gamma(x))
+def _gamma_d0(x: Any) -> Any:
+    return _special.gamma(x) * _special.digamma(x)
 
 
-def _gamma_d0_float32(x: Any) -> Any:
-    # Where x <= -512: 0 (the plain form gives NaN)
-    # Where x > -512: gamma(x)*digamma(x)
-    return np.where(x <= -512.0, 0.0, _special.gamma(x) * _special.digamma(x))
-
-
-def _gamma_d0_float64(x: Any) -> Any:
-    # Where x <= -2048: 0 (the plain form gives NaN)
-    # Where x > -2048: gamma(x)*digamma(x)
-    return np.where(x <= -2048.0, 0.0, _special.gamma(x) * _special.digamma(x))
-
-
-def _gamma_d0_0_float32(x: Any) -> Any:
-    # Where x <= -512: 0 (the plain form gives NaN)
-    # Where x > -512: gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN)
+def _gamma_d0_0(x: Any) -> Any:
+    # Computed as gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN)
     t0 = _special.digamma(x)
-    return np.where(x <= -512.0, 0.0, _special.gamma(x) * (_polygamma(1.0, x) + t0 * t0))
-
-
-def _gamma_d0_0_float64(x: Any) -> Any:
-    # Where x <= -2048: 0 (the plain form gives NaN)
-    # Where x > -2048: gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN)
-    t0 = _special.digamma(x)
-    return np.where(x <= -2048.0, 0.0, _special.gamma(x) * (_polygamma(1.0, x) + t0 * t0))
+    return _special.gamma(x) * (_polygamma(1.0, x) + t0 * t0)
 
 
 def _gamma_formula(x: Any) -> Any:
@@ -8497,11 +8487,7 @@ _gamma = _Rule(
         _Result(
             _gamma_formula,
             commutes=True,
-            kernels={
-                (): _by_dtype(_gamma_value_float32, _gamma_value_float64),
-                (0,): _by_dtype(_gamma_d0_float32, _gamma_d0_float64),
-                (0, 0): _by_dtype(_gamma_d0_0_float32, _gamma_d0_0_float64),
-            },
+            kernels={(): _gamma_value, (0,): _gamma_d0, (0, 0): _gamma_d0_0},
         ),
     ],
     inputs=["x"],
@@ -8566,9 +8552,7 @@ def gammaln(x: ArrayLike) -> Array:
 
 
 def _digamma_value(x: Any) -> Any:
-    # Where x == -inf: inf (the plain form gives NaN)
-    # Where x != -inf: digamma(x)
-    return np.where(x == -np.inf, np.inf, _special.digamma(x))
+    return _special.digamma(x)
 
 
 def _digamma_d0(x: Any) -> Any:

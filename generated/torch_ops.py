@@ -2518,39 +2518,37 @@ def arctan2(y: Tensor | float, x: Tensor | float) -> Tensor:
 
 
 def _sinc_value_float32(x: Any) -> Any:
-    # Where x == 0: 1 + x**2*(-1.644907958202132 + 0.807282834207947*x**2) (the plain form gives
-    #     NaN)
-    # Where x != 0 and x <= -524288: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -524288 and x < 1048576: (-sin(pi*(x - rint(x))) if rint(x) !=
+    # Where x == inf: 0 (the plain form gives NaN)
+    # Where x != inf and x == -inf: 0 (the plain form gives NaN)
+    # Where x != inf and x != -inf and x == 0: 1 + x**2*(-1.644907958202132 +
+    #     0.807282834207947*x**2) (the plain form gives NaN)
+    # Where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
     #     2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -524288 and x >= 1048576: 0 (the plain form gives NaN)
     t0 = x * x
     t1 = torch.round(x)
     t2 = torch.sin(3.1415927 * (x - t1))
     t3 = torch.where(t1 != 2.0 * torch.round(0.5 * t1), -t2, t2) / (3.1415927 * x)
     t4 = torch.where(torch.abs(x) <= 0.125, 1.0 + t0 * (-1.644908 + 0.8072828 * t0), t3)
-    t5 = torch.where(x <= -524288.0, 0.0, torch.where(x < 1048576.0, t3, 0.0))
-    return torch.where(torch.isnan(x), torch.nan, torch.where(x == 0.0, t4, t5))
+    t5 = torch.where(x == -torch.inf, 0.0, torch.where(x == 0.0, t4, t3))
+    return torch.where(x == torch.inf, 0.0, t5)
 
 
 def _sinc_value_float64(x: Any) -> Any:
-    # Where x == 0: 1 + x**2*(-1.6449340668482215 + x**2*(0.8117424252797331 +
-    #     x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + ... (the plain form gives NaN)
-    # Where x != 0 and x <= -8796093022208.0: 0 (the plain form gives NaN)
-    # Where x != 0 and x > -8796093022208.0 and x < 2251799813685248.0: (-sin(pi*(x - rint(x))) if
-    #     rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
-    # Where x != 0 and x > -8796093022208.0 and x >= 2251799813685248.0: 0 (the plain form gives
-    #     NaN)
+    # Where x == inf: 0 (the plain form gives NaN)
+    # Where x != inf and x == -inf: 0 (the plain form gives NaN)
+    # Where x != inf and x != -inf and x == 0: 1 + x**2*(-1.6449340668482215 +
+    #     x**2*(0.8117424252797331 + x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + ...
+    #     (the plain form gives NaN)
+    # Where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
+    #     2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x)
     t0 = x * x
     t1 = -0.19075182313328218 + t0 * (0.026147725742899197 + -0.002339133113686855 * t0)
     t2 = torch.round(x)
     t3 = torch.sin(3.141592653589793 * (x - t2))
     t4 = torch.where(t2 != 2.0 * torch.round(0.5 * t2), -t3, t3) / (3.141592653589793 * x)
     t5 = 1.0 + t0 * (-1.6449340668482215 + t0 * (0.8117424252797331 + t0 * t1))
-    t6 = torch.where(x < 2251799813685248.0, t4, 0.0)
-    t7 = torch.where(x <= -8796093022208.0, 0.0, t6)
-    t8 = torch.where(x == 0.0, torch.where(torch.abs(x) <= 0.125, t5, t4), t7)
-    return torch.where(torch.isnan(x), torch.nan, t8)
+    t6 = torch.where(x == 0.0, torch.where(torch.abs(x) <= 0.125, t5, t4), t4)
+    return torch.where(x == torch.inf, 0.0, torch.where(x == -torch.inf, 0.0, t6))
 
 
 def _sinc_d0_float32(x: Any) -> Any:
@@ -2590,55 +2588,71 @@ def _sinc_d0_float64(x: Any) -> Any:
 
 
 def _sinc_d0_0_float32(x: Any) -> Any:
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) < 1: -3.289868133696453 +
+    # Where abs(x) < 1.4411518807585587e+17 and abs(x) < 1: -3.289868133696453 +
     #     x**2*(9.740909000876298 + x**2*(-5.722553873337321 + x**2*(1.4642767385885571 + ... (the
     #     plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 7.378697629483821e+19 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
+    # Where abs(x) < 1.4411518807585587e+17 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
     #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 7.378697629483821e+19 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 7.378697629483821e+19 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) >= 1.4411518807585587e+17 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
+    # Where abs(x) >= 1.4411518807585587e+17 and abs(x) >= inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if abs(x) == inf ... (the
+    #     plain form gives NaN)
     t0 = torch.abs(x)
-    t1 = x * x
-    t2 = -0.0012671617 + t1 * (5.9867587e-05 + t1 * (-2.0402147e-06 + 4.0394053e-08 * t1))
-    t3 = -5.7225537 + t1 * (1.4642768 + t1 * (-0.21114281 + t1 * (0.019588362 + t1 * t2)))
-    t4 = torch.round(x)
-    c5 = t4 != 2.0 * torch.round(0.5 * t4)
-    t6 = 3.1415927 * (x - t4)
-    t7 = torch.sin(t6)
-    t8 = torch.where(c5, -t7, t7)
-    t9 = torch.cos(t6)
-    t10 = 2.0 * t8 - x * (6.2831855 * torch.where(c5, -t9, t9) + x * (9.869604 * t8))
-    t11 = -3.289868 + t1 * (9.740909 + t1 * t3)
-    t12 = torch.where(t0 < 1.0, t11, 0.31830987 * t10 / (x * t1))
-    return torch.where(torch.isnan(x), torch.nan, torch.where(t0 < 7.378698e19, t12, 0.0))
+    t1 = torch.round(x)
+    c2 = t1 != 2.0 * torch.round(0.5 * t1)
+    t3 = 3.1415927 * (x - t1)
+    t4 = torch.sin(t3)
+    t5 = torch.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = torch.cos(t3)
+    t10 = torch.where(c2, -t9, t9)
+    t11 = x * (6.2831855 * t10 + x * (9.869604 * t5))
+    t12 = -torch.where(t0 == torch.inf, 0.0, 0.31830987 * (t11 - t6) / t8)
+    t13 = t6 / (3.1415927 * t8) - 2.0 * t10 / t7 - 3.1415927 * t5 / x
+    t14 = -0.0012671617 + t7 * (5.9867587e-05 + t7 * (-2.0402147e-06 + 4.0394053e-08 * t7))
+    t15 = -5.7225537 + t7 * (1.4642768 + t7 * (-0.21114281 + t7 * (0.019588362 + t7 * t14)))
+    t16 = -3.289868 + t7 * (9.740909 + t7 * t15)
+    t17 = torch.where(t0 < 1.0, t16, 0.31830987 * (t6 - t11) / t8)
+    return torch.where(~(t0 < 1.4411519e17), torch.where(t0 < torch.inf, t13, t12), t17)
 
 
 def _sinc_d0_0_float64(x: Any) -> Any:
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) < 1: t1 = 9.740909103400243 +
+    # Where abs(x) < 1.0474849945267654e+152 and abs(x) < 1: t1 = 9.740909103400243 +
     #     x**2*(-5.722554723662523 + x**2*(1.4642794777886474 + x**2*(-0.21114729319094105 + ...
     #     (the plain form gives NaN or overflows or loses digits)
-    # Where abs(x) < 1.757388200993436e+159 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
-    #     = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
-    # Where abs(x) >= 1.757388200993436e+159 and x < 0: 0 (the plain form gives NaN)
-    # Where abs(x) >= 1.757388200993436e+159 and x >= 0: 0 (the plain form gives NaN)
+    # Where abs(x) < 1.0474849945267654e+152 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
+    # Where abs(x) >= 1.0474849945267654e+152 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+    #     t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
+    # Where abs(x) >= 1.0474849945267654e+152 and abs(x) >= inf: t1 = rint(x) !=
+    #     2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if
+    #     abs(x) == inf ... (the plain form gives NaN)
     t0 = torch.abs(x)
-    t1 = x * x
-    t2 = -5.009130638707222e-13 + t1 * (6.809475400751295e-15 + -6.302007624497439e-17 * t1)
-    t3 = t1 * (-1.5467921029856038e-09 + t1 * (3.038870492276012e-11 + t1 * t2))
-    t4 = t1 * (-2.2352415919824985e-06 + t1 * (6.522834266002915e-08 + t3))
-    t5 = t1 * (-0.001269609006127561 + t1 * (6.0749217392997196e-05 + t4))
-    t6 = 1.4642794777886474 + t1 * (-0.21114729319094105 + t1 * (0.01959260067990796 + t5))
-    t7 = torch.round(x)
-    c8 = t7 != 2.0 * torch.round(0.5 * t7)
-    t9 = 3.141592653589793 * (x - t7)
-    t10 = torch.sin(t9)
-    t11 = torch.where(c8, -t10, t10)
-    t12 = torch.cos(t9)
-    t13 = x * (6.283185307179586 * torch.where(c8, -t12, t12) + x * (9.869604401089358 * t11))
-    t14 = -3.289868133696453 + t1 * (9.740909103400243 + t1 * (-5.722554723662523 + t1 * t6))
-    t15 = torch.where(t0 < 1.0, t14, 0.3183098861837907 * (2.0 * t11 - t13) / (x * t1))
-    t16 = torch.where(t0 < 1.757388200993436e159, t15, 0.0)
-    return torch.where(torch.isnan(x), torch.nan, t16)
+    t1 = torch.round(x)
+    c2 = t1 != 2.0 * torch.round(0.5 * t1)
+    t3 = 3.141592653589793 * (x - t1)
+    t4 = torch.sin(t3)
+    t5 = torch.where(c2, -t4, t4)
+    t6 = 2.0 * t5
+    t7 = x * x
+    t8 = x * t7
+    t9 = torch.cos(t3)
+    t10 = torch.where(c2, -t9, t9)
+    t11 = x * (6.283185307179586 * t10 + x * (9.869604401089358 * t5))
+    t12 = t6 / (3.141592653589793 * t8) - 2.0 * t10 / t7 - 3.141592653589793 * t5 / x
+    t13 = -torch.where(t0 == torch.inf, 0.0, 0.3183098861837907 * (t11 - t6) / t8)
+    t14 = -5.009130638707222e-13 + t7 * (6.809475400751295e-15 + -6.302007624497439e-17 * t7)
+    t15 = t7 * (-1.5467921029856038e-09 + t7 * (3.038870492276012e-11 + t7 * t14))
+    t16 = t7 * (-2.2352415919824985e-06 + t7 * (6.522834266002915e-08 + t15))
+    t17 = t7 * (-0.001269609006127561 + t7 * (6.0749217392997196e-05 + t16))
+    t18 = 1.4642794777886474 + t7 * (-0.21114729319094105 + t7 * (0.01959260067990796 + t17))
+    t19 = -3.289868133696453 + t7 * (9.740909103400243 + t7 * (-5.722554723662523 + t7 * t18))
+    t20 = torch.where(t0 < 1.0, t19, 0.3183098861837907 * (t6 - t11) / t8)
+    t21 = torch.where(t0 < torch.inf, t12, t13)
+    return torch.where(~(t0 < 1.0474849945267654e152), t21, t20)
 
 
 def _sinc_formula(x: Any) -> Any:
@@ -8766,42 +8780,18 @@ def erfinv(x: Tensor | float) -> Tensor:
     return _apply(_erfinv, x)
 
 
-def _gamma_value_float32(x: Any) -> Any:
-    # Where x <= -512: 0 (the plain form gives NaN)
-    # Where x > -512: gamma(x)
-    return torch.where(x <= -512.0, 0.0, _gamma(x))
+def _gamma_value(x: Any) -> Any:
+    return _gamma(x)
 
 
-def _gamma_value_float64(x: Any) -> Any:
-    # Where x <= -2048: 0 (the plain form gives NaN)
-    # Where x > -2048: gamma(x)
-    return torch.where(x <= -2048.0, 0.0, _gamma(x))
+def _gamma_d0(x: Any) -> Any:
+    return _gamma(x) * torch.digamma(x)
 
 
-def _gamma_d0_float32(x: Any) -> Any:
-    # Where x <= -512: 0 (the plain form gives NaN)
-    # Where x > -512: gamma(x)*digamma(x)
-    return torch.where(x <= -512.0, 0.0, _gamma(x) * torch.digamma(x))
-
-
-def _gamma_d0_float64(x: Any) -> Any:
-    # Where x <= -2048: 0 (the plain form gives NaN)
-    # Where x > -2048: gamma(x)*digamma(x)
-    return torch.where(x <= -2048.0, 0.0, _gamma(x) * torch.digamma(x))
-
-
-def _gamma_d0_0_float32(x: Any) -> Any:
-    # Where x <= -512: 0 (the plain form gives NaN)
-    # Where x > -512: gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN)
+def _gamma_d0_0(x: Any) -> Any:
+    # Computed as gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN)
     t0 = torch.digamma(x)
-    return torch.where(x <= -512.0, 0.0, _gamma(x) * (_polygamma(1.0, x) + t0 * t0))
-
-
-def _gamma_d0_0_float64(x: Any) -> Any:
-    # Where x <= -2048: 0 (the plain form gives NaN)
-    # Where x > -2048: gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN)
-    t0 = torch.digamma(x)
-    return torch.where(x <= -2048.0, 0.0, _gamma(x) * (_polygamma(1.0, x) + t0 * t0))
+    return _gamma(x) * (_polygamma(1.0, x) + t0 * t0)
 
 
 def _gamma_formula(x: Any) -> Any:
@@ -8814,11 +8804,7 @@ _gamma_ = _Rule(
         _Result(
             _gamma_formula,
             commutes=True,
-            kernels={
-                (): _by_dtype(_gamma_value_float32, _gamma_value_float64),
-                (0,): _by_dtype(_gamma_d0_float32, _gamma_d0_float64),
-                (0, 0): _by_dtype(_gamma_d0_0_float32, _gamma_d0_0_float64),
-            },
+            kernels={(): _gamma_value, (0,): _gamma_d0, (0, 0): _gamma_d0_0},
         ),
     ],
     inputs=["x"],
@@ -8881,9 +8867,7 @@ def gammaln(x: Tensor | float) -> Tensor:
 
 
 def _digamma_value(x: Any) -> Any:
-    # Where x == -inf: inf (the plain form gives NaN)
-    # Where x != -inf: digamma(x)
-    return torch.where(x == -torch.inf, torch.inf, torch.digamma(x))
+    return torch.digamma(x)
 
 
 def _digamma_d0(x: Any) -> Any:

@@ -100,7 +100,9 @@ class Proposer:
         """What a function of one variable, and perhaps labels, settles to far out."""
         labels = pinned_values(self.subject, rows[0], zeros=False)[0]
         free = self.subject.formula.variables - {label.name for label in labels}
-        if free != {self.subject.inputs[0]}:
+        # Far out, the measure would accept 0 for a wave that the typed formula still gets right.
+        waves = any(node.op in ("sin", "cos") for node in postorder([self.subject.formula]))
+        if waves or free != {self.subject.inputs[0]}:
             return
         far = [row for row in rows if 100 < abs(row[0]) < 1000]
         kinds = {(row[0] > 0, *pinned_values(self.subject, row, False)[1]): row for row in far}

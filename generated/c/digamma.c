@@ -15,11 +15,9 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x == -GEN_INF_f32;
-        const float t1 = gen_digamma_f32(v_x);
-        const float t2 = gen_select_f32(t0, GEN_INF_f32, t1);
+        const float t0 = gen_digamma_f32(v_x);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
@@ -33,11 +31,9 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x == -GEN_INF_f64;
-        const double t1 = gen_digamma_f64(v_x);
-        const double t2 = gen_select_f64(t0, GEN_INF_f64, t1);
+        const double t0 = gen_digamma_f64(v_x);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
 }
@@ -45,12 +41,12 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 152,
+        .hoisted = 0, .results = 1, .cost = 150,
         .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 152,
+        .hoisted = 0, .results = 1, .cost = 150,
         .loop = loop_value_f64,
     },
 };
@@ -160,15 +156,13 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x == -GEN_INF_f32;
-        const float t1 = gen_digamma_f32(v_x);
-        const float t2 = gen_select_f32(t0, GEN_INF_f32, t1);
-        const float t3 = gen_polygamma_f32(1.0f, v_x);
-        const float t4 = gen_polygamma_f32(2.0f, v_x);
+        const float t0 = gen_digamma_f32(v_x);
+        const float t1 = gen_polygamma_f32(1.0f, v_x);
+        const float t2 = gen_polygamma_f32(2.0f, v_x);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
-        out2[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t1);
+        out2[i] = gen_times_heads_f32(h0, h1, t2);
         flags[i] = 0;
     }
 }
@@ -184,15 +178,13 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x == -GEN_INF_f64;
-        const double t1 = gen_digamma_f64(v_x);
-        const double t2 = gen_select_f64(t0, GEN_INF_f64, t1);
-        const double t3 = gen_polygamma_f64(1.0, v_x);
-        const double t4 = gen_polygamma_f64(2.0, v_x);
+        const double t0 = gen_digamma_f64(v_x);
+        const double t1 = gen_polygamma_f64(1.0, v_x);
+        const double t2 = gen_polygamma_f64(2.0, v_x);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
-        out2[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t1);
+        out2[i] = gen_times_heads_f64(h0, h1, t2);
         flags[i] = 0;
     }
 }
@@ -200,12 +192,12 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 552,
+        .hoisted = 0, .results = 3, .cost = 550,
         .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 552,
+        .hoisted = 0, .results = 3, .cost = 550,
         .loop = loop_chain0_f64,
     },
 };

@@ -15,24 +15,16 @@
 
 #include "gen-ops-math.h"
 
-/* value
-   where x == -inf: inf (the plain form gives NaN)
-   where x != -inf: digamma(x) */
+/* value */
 GEN_FUNCTION float digamma_value_f32(float v_x) {
-    const bool t0 = v_x == -GEN_INF_f32;
-    const float t1 = gen_digamma_f32(v_x);
-    const float t2 = gen_select_f32(t0, GEN_INF_f32, t1);
-    return t2;
+    const float t0 = gen_digamma_f32(v_x);
+    return t0;
 }
 
-/* value
-   where x == -inf: inf (the plain form gives NaN)
-   where x != -inf: digamma(x) */
+/* value */
 GEN_FUNCTION double digamma_value_f64(double v_x) {
-    const bool t0 = v_x == -GEN_INF_f64;
-    const double t1 = gen_digamma_f64(v_x);
-    const double t2 = gen_select_f64(t0, GEN_INF_f64, t1);
-    return t2;
+    const double t0 = gen_digamma_f64(v_x);
+    return t0;
 }
 
 /* d/dx */
@@ -61,26 +53,22 @@ GEN_FUNCTION double digamma_d0_0_f64(double v_x) {
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void digamma_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x == -GEN_INF_f32;
-    const float t1 = gen_digamma_f32(v_x);
-    const float t2 = gen_select_f32(t0, GEN_INF_f32, t1);
-    const float t3 = gen_polygamma_f32(1.0f, v_x);
-    const float t4 = gen_polygamma_f32(2.0f, v_x);
-    out[0] = t2;
-    out[1] = t3;
-    out[2] = t4;
+    const float t0 = gen_digamma_f32(v_x);
+    const float t1 = gen_polygamma_f32(1.0f, v_x);
+    const float t2 = gen_polygamma_f32(2.0f, v_x);
+    out[0] = t0;
+    out[1] = t1;
+    out[2] = t2;
 }
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void digamma_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x == -GEN_INF_f64;
-    const double t1 = gen_digamma_f64(v_x);
-    const double t2 = gen_select_f64(t0, GEN_INF_f64, t1);
-    const double t3 = gen_polygamma_f64(1.0, v_x);
-    const double t4 = gen_polygamma_f64(2.0, v_x);
-    out[0] = t2;
-    out[1] = t3;
-    out[2] = t4;
+    const double t0 = gen_digamma_f64(v_x);
+    const double t1 = gen_polygamma_f64(1.0, v_x);
+    const double t2 = gen_polygamma_f64(2.0, v_x);
+    out[0] = t0;
+    out[1] = t1;
+    out[2] = t2;
 }
 
 #endif

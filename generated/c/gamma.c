@@ -15,11 +15,9 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x <= -512.0f;
-        const float t1 = gen_gamma_f32(v_x);
-        const float t2 = gen_select_f32(t0, 0.0f, t1);
+        const float t0 = gen_gamma_f32(v_x);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
@@ -33,11 +31,9 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x <= -2048.0;
-        const double t1 = gen_gamma_f64(v_x);
-        const double t2 = gen_select_f64(t0, 0.0, t1);
+        const double t0 = gen_gamma_f64(v_x);
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
 }
@@ -45,12 +41,12 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 202,
+        .hoisted = 0, .results = 1, .cost = 200,
         .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 202,
+        .hoisted = 0, .results = 1, .cost = 200,
         .loop = loop_value_f64,
     },
 };
@@ -64,13 +60,11 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x <= -512.0f;
-        const float t1 = gen_gamma_f32(v_x);
-        const float t2 = gen_digamma_f32(v_x);
-        const float t3 = t1 * t2;
-        const float t4 = gen_select_f32(t0, 0.0f, t3);
+        const float t0 = gen_gamma_f32(v_x);
+        const float t1 = gen_digamma_f32(v_x);
+        const float t2 = t0 * t1;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(h0, h1, t2);
         flags[i] = 0;
     }
 }
@@ -84,13 +78,11 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x <= -2048.0;
-        const double t1 = gen_gamma_f64(v_x);
-        const double t2 = gen_digamma_f64(v_x);
-        const double t3 = t1 * t2;
-        const double t4 = gen_select_f64(t0, 0.0, t3);
+        const double t0 = gen_gamma_f64(v_x);
+        const double t1 = gen_digamma_f64(v_x);
+        const double t2 = t0 * t1;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(h0, h1, t2);
         flags[i] = 0;
     }
 }
@@ -98,12 +90,12 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 353,
+        .hoisted = 0, .results = 1, .cost = 351,
         .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 353,
+        .hoisted = 0, .results = 1, .cost = 351,
         .loop = loop_d0_f64,
     },
 };
@@ -117,16 +109,14 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x <= -512.0f;
-        const float t1 = gen_gamma_f32(v_x);
-        const float t2 = gen_polygamma_f32(1.0f, v_x);
-        const float t3 = gen_digamma_f32(v_x);
-        const float t4 = t3 * t3;
-        const float t5 = t2 + t4;
-        const float t6 = t1 * t5;
-        const float t7 = gen_select_f32(t0, 0.0f, t6);
+        const float t0 = gen_gamma_f32(v_x);
+        const float t1 = gen_polygamma_f32(1.0f, v_x);
+        const float t2 = gen_digamma_f32(v_x);
+        const float t3 = t2 * t2;
+        const float t4 = t1 + t3;
+        const float t5 = t0 * t4;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
@@ -140,16 +130,14 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x <= -2048.0;
-        const double t1 = gen_gamma_f64(v_x);
-        const double t2 = gen_polygamma_f64(1.0, v_x);
-        const double t3 = gen_digamma_f64(v_x);
-        const double t4 = t3 * t3;
-        const double t5 = t2 + t4;
-        const double t6 = t1 * t5;
-        const double t7 = gen_select_f64(t0, 0.0, t6);
+        const double t0 = gen_gamma_f64(v_x);
+        const double t1 = gen_polygamma_f64(1.0, v_x);
+        const double t2 = gen_digamma_f64(v_x);
+        const double t3 = t2 * t2;
+        const double t4 = t1 + t3;
+        const double t5 = t0 * t4;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
 }
@@ -157,12 +145,12 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 555,
+        .hoisted = 0, .results = 1, .cost = 553,
         .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 555,
+        .hoisted = 0, .results = 1, .cost = 553,
         .loop = loop_d0_0_f64,
     },
 };
@@ -182,21 +170,17 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x <= -512.0f;
-        const float t1 = gen_gamma_f32(v_x);
-        const float t2 = gen_select_f32(t0, 0.0f, t1);
-        const float t3 = gen_digamma_f32(v_x);
-        const float t4 = t1 * t3;
-        const float t5 = gen_select_f32(t0, 0.0f, t4);
-        const float t6 = gen_polygamma_f32(1.0f, v_x);
-        const float t7 = t3 * t3;
-        const float t8 = t6 + t7;
-        const float t9 = t1 * t8;
-        const float t10 = gen_select_f32(t0, 0.0f, t9);
+        const float t0 = gen_gamma_f32(v_x);
+        const float t1 = gen_digamma_f32(v_x);
+        const float t2 = t0 * t1;
+        const float t3 = gen_polygamma_f32(1.0f, v_x);
+        const float t4 = t1 * t1;
+        const float t5 = t3 + t4;
+        const float t6 = t0 * t5;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
-        out1[i] = gen_times_heads_f32(h0, h1, t5);
-        out2[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t2);
+        out2[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
@@ -212,21 +196,17 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x <= -2048.0;
-        const double t1 = gen_gamma_f64(v_x);
-        const double t2 = gen_select_f64(t0, 0.0, t1);
-        const double t3 = gen_digamma_f64(v_x);
-        const double t4 = t1 * t3;
-        const double t5 = gen_select_f64(t0, 0.0, t4);
-        const double t6 = gen_polygamma_f64(1.0, v_x);
-        const double t7 = t3 * t3;
-        const double t8 = t6 + t7;
-        const double t9 = t1 * t8;
-        const double t10 = gen_select_f64(t0, 0.0, t9);
+        const double t0 = gen_gamma_f64(v_x);
+        const double t1 = gen_digamma_f64(v_x);
+        const double t2 = t0 * t1;
+        const double t3 = gen_polygamma_f64(1.0, v_x);
+        const double t4 = t1 * t1;
+        const double t5 = t3 + t4;
+        const double t6 = t0 * t5;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
-        out1[i] = gen_times_heads_f64(h0, h1, t5);
-        out2[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t2);
+        out2[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
 }
@@ -234,12 +214,12 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 558,
+        .hoisted = 0, .results = 3, .cost = 554,
         .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 558,
+        .hoisted = 0, .results = 3, .cost = 554,
         .loop = loop_chain0_f64,
     },
 };

@@ -15,114 +15,84 @@
 
 #include "gen-ops-math.h"
 
-/* value
-   where x <= -512: 0 (the plain form gives NaN)
-   where x > -512: gamma(x) */
+/* value */
 GEN_FUNCTION float gamma_value_f32(float v_x) {
-    const bool t0 = v_x <= -512.0f;
-    const float t1 = gen_gamma_f32(v_x);
-    const float t2 = gen_select_f32(t0, 0.0f, t1);
-    return t2;
+    const float t0 = gen_gamma_f32(v_x);
+    return t0;
 }
 
-/* value
-   where x <= -2048: 0 (the plain form gives NaN)
-   where x > -2048: gamma(x) */
+/* value */
 GEN_FUNCTION double gamma_value_f64(double v_x) {
-    const bool t0 = v_x <= -2048.0;
-    const double t1 = gen_gamma_f64(v_x);
-    const double t2 = gen_select_f64(t0, 0.0, t1);
+    const double t0 = gen_gamma_f64(v_x);
+    return t0;
+}
+
+/* d/dx */
+GEN_FUNCTION float gamma_d0_f32(float v_x) {
+    const float t0 = gen_gamma_f32(v_x);
+    const float t1 = gen_digamma_f32(v_x);
+    const float t2 = t0 * t1;
     return t2;
 }
 
-/* d/dx
-   where x <= -512: 0 (the plain form gives NaN)
-   where x > -512: gamma(x)*digamma(x) */
-GEN_FUNCTION float gamma_d0_f32(float v_x) {
-    const bool t0 = v_x <= -512.0f;
-    const float t1 = gen_gamma_f32(v_x);
-    const float t2 = gen_digamma_f32(v_x);
-    const float t3 = t1 * t2;
-    const float t4 = gen_select_f32(t0, 0.0f, t3);
-    return t4;
-}
-
-/* d/dx
-   where x <= -2048: 0 (the plain form gives NaN)
-   where x > -2048: gamma(x)*digamma(x) */
+/* d/dx */
 GEN_FUNCTION double gamma_d0_f64(double v_x) {
-    const bool t0 = v_x <= -2048.0;
-    const double t1 = gen_gamma_f64(v_x);
-    const double t2 = gen_digamma_f64(v_x);
-    const double t3 = t1 * t2;
-    const double t4 = gen_select_f64(t0, 0.0, t3);
-    return t4;
+    const double t0 = gen_gamma_f64(v_x);
+    const double t1 = gen_digamma_f64(v_x);
+    const double t2 = t0 * t1;
+    return t2;
 }
 
 /* d^2/dx^2
-   where x <= -512: 0 (the plain form gives NaN)
-   where x > -512: gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
+   gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
 GEN_FUNCTION float gamma_d0_0_f32(float v_x) {
-    const bool t0 = v_x <= -512.0f;
-    const float t1 = gen_gamma_f32(v_x);
-    const float t2 = gen_polygamma_f32(1.0f, v_x);
-    const float t3 = gen_digamma_f32(v_x);
-    const float t4 = t3 * t3;
-    const float t5 = t2 + t4;
-    const float t6 = t1 * t5;
-    const float t7 = gen_select_f32(t0, 0.0f, t6);
-    return t7;
+    const float t0 = gen_gamma_f32(v_x);
+    const float t1 = gen_polygamma_f32(1.0f, v_x);
+    const float t2 = gen_digamma_f32(v_x);
+    const float t3 = t2 * t2;
+    const float t4 = t1 + t3;
+    const float t5 = t0 * t4;
+    return t5;
 }
 
 /* d^2/dx^2
-   where x <= -2048: 0 (the plain form gives NaN)
-   where x > -2048: gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
+   gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
 GEN_FUNCTION double gamma_d0_0_f64(double v_x) {
-    const bool t0 = v_x <= -2048.0;
-    const double t1 = gen_gamma_f64(v_x);
-    const double t2 = gen_polygamma_f64(1.0, v_x);
-    const double t3 = gen_digamma_f64(v_x);
-    const double t4 = t3 * t3;
-    const double t5 = t2 + t4;
-    const double t6 = t1 * t5;
-    const double t7 = gen_select_f64(t0, 0.0, t6);
-    return t7;
+    const double t0 = gen_gamma_f64(v_x);
+    const double t1 = gen_polygamma_f64(1.0, v_x);
+    const double t2 = gen_digamma_f64(v_x);
+    const double t3 = t2 * t2;
+    const double t4 = t1 + t3;
+    const double t5 = t0 * t4;
+    return t5;
 }
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void gamma_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x <= -512.0f;
-    const float t1 = gen_gamma_f32(v_x);
-    const float t2 = gen_select_f32(t0, 0.0f, t1);
-    const float t3 = gen_digamma_f32(v_x);
-    const float t4 = t1 * t3;
-    const float t5 = gen_select_f32(t0, 0.0f, t4);
-    const float t6 = gen_polygamma_f32(1.0f, v_x);
-    const float t7 = t3 * t3;
-    const float t8 = t6 + t7;
-    const float t9 = t1 * t8;
-    const float t10 = gen_select_f32(t0, 0.0f, t9);
-    out[0] = t2;
-    out[1] = t5;
-    out[2] = t10;
+    const float t0 = gen_gamma_f32(v_x);
+    const float t1 = gen_digamma_f32(v_x);
+    const float t2 = t0 * t1;
+    const float t3 = gen_polygamma_f32(1.0f, v_x);
+    const float t4 = t1 * t1;
+    const float t5 = t3 + t4;
+    const float t6 = t0 * t5;
+    out[0] = t0;
+    out[1] = t2;
+    out[2] = t6;
 }
 
 /* value, d/dx, d^2/dx^2 */
 GEN_FUNCTION void gamma_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x <= -2048.0;
-    const double t1 = gen_gamma_f64(v_x);
-    const double t2 = gen_select_f64(t0, 0.0, t1);
-    const double t3 = gen_digamma_f64(v_x);
-    const double t4 = t1 * t3;
-    const double t5 = gen_select_f64(t0, 0.0, t4);
-    const double t6 = gen_polygamma_f64(1.0, v_x);
-    const double t7 = t3 * t3;
-    const double t8 = t6 + t7;
-    const double t9 = t1 * t8;
-    const double t10 = gen_select_f64(t0, 0.0, t9);
-    out[0] = t2;
-    out[1] = t5;
-    out[2] = t10;
+    const double t0 = gen_gamma_f64(v_x);
+    const double t1 = gen_digamma_f64(v_x);
+    const double t2 = t0 * t1;
+    const double t3 = gen_polygamma_f64(1.0, v_x);
+    const double t4 = t1 * t1;
+    const double t5 = t3 + t4;
+    const double t6 = t0 * t5;
+    out[0] = t0;
+    out[1] = t2;
+    out[2] = t6;
 }
 
 #endif

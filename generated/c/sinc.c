@@ -21,36 +21,34 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x == 0.0f;
-        const float t2 = gen_abs_f32(v_x);
-        const bool t3 = t2 <= 0.125f;
-        const float t4 = v_x * v_x;
-        const float t5 = 0.8072828f * t4;
-        const float t6 = -1.644908f + t5;
-        const float t8 = gen_fma_f32(t4, t6, 1.0f);
-        const float t9 = gen_rint_f32(v_x);
-        const float t10 = 0.5f * t9;
-        const float t11 = gen_rint_f32(t10);
-        const float t12 = 2.0f * t11;
-        const bool t13 = t9 != t12;
-        const float t14 = v_x - t9;
-        const float t15 = 3.1415927f * t14;
-        const float t16 = gen_sin_near_f32(t15);
-        const float t17 = -t16;
-        const float t18 = gen_select_f32(t13, t17, t16);
-        const float t19 = 3.1415927f * v_x;
-        const float t20 = t18 / t19;
-        const float t21 = gen_select_f32(t3, t8, t20);
-        const bool t22 = v_x <= -524288.0f;
-        const bool t23 = v_x < 1048576.0f;
-        const float t24 = gen_select_f32(t23, t20, 0.0f);
-        const float t25 = gen_select_f32(t22, 0.0f, t24);
-        const float t26 = gen_select_f32(t1, t21, t25);
-        const float t27 = gen_select_f32(t0, GEN_NAN_f32, t26);
+        const bool t0 = v_x == GEN_INF_f32;
+        const bool t1 = v_x == -GEN_INF_f32;
+        const bool t2 = v_x == 0.0f;
+        const float t3 = gen_abs_f32(v_x);
+        const bool t4 = t3 <= 0.125f;
+        const float t5 = v_x * v_x;
+        const float t6 = 0.8072828f * t5;
+        const float t7 = -1.644908f + t6;
+        const float t9 = gen_fma_f32(t5, t7, 1.0f);
+        const float t10 = gen_rint_f32(v_x);
+        const float t11 = 0.5f * t10;
+        const float t12 = gen_rint_f32(t11);
+        const float t13 = 2.0f * t12;
+        const bool t14 = t10 != t13;
+        const float t15 = v_x - t10;
+        const float t16 = 3.1415927f * t15;
+        const float t17 = gen_sin_near_f32(t16);
+        const float t18 = -t17;
+        const float t19 = gen_select_f32(t14, t18, t17);
+        const float t20 = 3.1415927f * v_x;
+        const float t21 = t19 / t20;
+        const float t22 = gen_select_f32(t4, t9, t21);
+        const float t23 = gen_select_f32(t2, t22, t21);
+        const float t24 = gen_select_f32(t1, 0.0f, t23);
+        const float t25 = gen_select_f32(t0, 0.0f, t24);
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t27);
-        flags[i] = gen_is_far_f32(t15);
+        out0[i] = gen_times_heads_f32(h0, h1, t25);
+        flags[i] = gen_is_far_f32(t16);
     }
 }
 
@@ -69,41 +67,39 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -8796093022208.0;
-        const bool t2 = v_x < 2251799813685248.0;
-        const double t3 = gen_rint_f64(v_x);
-        const double t4 = 0.5 * t3;
-        const double t5 = gen_rint_f64(t4);
-        const double t6 = 2.0 * t5;
-        const bool t7 = t3 != t6;
-        const double t8 = v_x - t3;
-        const double t9 = 3.141592653589793 * t8;
-        const double t10 = gen_sin_near_f64(t9);
-        const double t11 = -t10;
-        const double t12 = gen_select_f64(t7, t11, t10);
-        const double t13 = 3.141592653589793 * v_x;
-        const double t14 = t12 / t13;
-        const double t15 = gen_select_f64(t2, t14, 0.0);
-        const double t16 = gen_select_f64(t1, 0.0, t15);
-        const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-        const bool t18 = v_x == 0.0;
+        const bool t0 = v_x == GEN_INF_f64;
+        const bool t1 = v_x == -GEN_INF_f64;
+        const double t2 = gen_rint_f64(v_x);
+        const double t3 = 0.5 * t2;
+        const double t4 = gen_rint_f64(t3);
+        const double t5 = 2.0 * t4;
+        const bool t6 = t2 != t5;
+        const double t7 = v_x - t2;
+        const double t8 = 3.141592653589793 * t7;
+        const double t9 = gen_sin_near_f64(t8);
+        const double t10 = -t9;
+        const double t11 = gen_select_f64(t6, t10, t9);
+        const double t12 = 3.141592653589793 * v_x;
+        const double t13 = t11 / t12;
+        const double t14 = gen_select_f64(t1, 0.0, t13);
+        const double t15 = gen_select_f64(t0, 0.0, t14);
+        const bool t16 = v_x == 0.0;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
-        flags[i] = t18 | gen_is_far_f64(t9);
+        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        flags[i] = t16 | gen_is_far_f64(t8);
     }
 }
 
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 56,
+        .hoisted = 0, .results = 1, .cost = 54,
         .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 47,
+        .hoisted = 0, .results = 1, .cost = 45,
         .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
@@ -238,50 +234,48 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const float t1 = gen_abs_f32(v_x);
-        const bool t2 = t1 < 7.378698e+19f;
-        const bool t3 = t1 < 1.0f;
-        const float t4 = v_x * v_x;
-        const float t5 = 4.0394053e-08f * t4;
-        const float t6 = -2.0402147e-06f + t5;
-        const float t8 = gen_fma_f32(t4, t6, 5.9867587e-05f);
-        const float t10 = gen_fma_f32(t4, t8, -0.0012671617f);
-        const float t12 = gen_fma_f32(t4, t10, 0.019588362f);
-        const float t14 = gen_fma_f32(t4, t12, -0.21114281f);
-        const float t16 = gen_fma_f32(t4, t14, 1.4642768f);
-        const float t18 = gen_fma_f32(t4, t16, -5.7225537f);
-        const float t20 = gen_fma_f32(t4, t18, 9.740909f);
-        const float t22 = gen_fma_f32(t4, t20, -3.289868f);
-        const float t23 = gen_rint_f32(v_x);
-        const float t24 = 0.5f * t23;
-        const float t25 = gen_rint_f32(t24);
-        const float t26 = 2.0f * t25;
-        const bool t27 = t23 != t26;
-        const float t28 = v_x - t23;
-        const float t29 = 3.1415927f * t28;
-        const float t30 = gen_sin_near_f32(t29);
-        const float t31 = -t30;
-        const float t32 = gen_select_f32(t27, t31, t30);
-        const float t33 = 2.0f * t32;
-        const float t34 = gen_cos_near_f32(t29);
-        const float t35 = -t34;
-        const float t36 = gen_select_f32(t27, t35, t34);
-        const float t37 = 6.2831855f * t36;
-        const float t38 = 9.869604f * t32;
+        const float t0 = gen_abs_f32(v_x);
+        const bool t1 = t0 < 1.0f;
+        const float t2 = v_x * v_x;
+        const float t3 = 4.0394053e-08f * t2;
+        const float t4 = -2.0402147e-06f + t3;
+        const float t6 = gen_fma_f32(t2, t4, 5.9867587e-05f);
+        const float t8 = gen_fma_f32(t2, t6, -0.0012671617f);
+        const float t10 = gen_fma_f32(t2, t8, 0.019588362f);
+        const float t12 = gen_fma_f32(t2, t10, -0.21114281f);
+        const float t14 = gen_fma_f32(t2, t12, 1.4642768f);
+        const float t16 = gen_fma_f32(t2, t14, -5.7225537f);
+        const float t18 = gen_fma_f32(t2, t16, 9.740909f);
+        const float t20 = gen_fma_f32(t2, t18, -3.289868f);
+        const float t21 = gen_rint_f32(v_x);
+        const float t22 = 0.5f * t21;
+        const float t23 = gen_rint_f32(t22);
+        const float t24 = 2.0f * t23;
+        const bool t25 = t21 != t24;
+        const float t26 = v_x - t21;
+        const float t27 = 3.1415927f * t26;
+        const float t28 = gen_sin_near_f32(t27);
+        const float t29 = -t28;
+        const float t30 = gen_select_f32(t25, t29, t28);
+        const float t31 = 2.0f * t30;
+        const float t32 = gen_cos_near_f32(t27);
+        const float t33 = -t32;
+        const float t34 = gen_select_f32(t25, t33, t32);
+        const float t35 = 6.2831855f * t34;
+        const float t36 = 9.869604f * t30;
+        const float t37 = v_x * t36;
+        const float t38 = t35 + t37;
         const float t39 = v_x * t38;
-        const float t40 = t37 + t39;
-        const float t41 = v_x * t40;
-        const float t42 = t33 - t41;
-        const float t43 = 0.31830987f * t42;
-        const float t44 = v_x * t4;
-        const float t45 = t43 / t44;
-        const float t46 = gen_select_f32(t3, t22, t45);
-        const float t47 = gen_select_f32(t2, t46, 0.0f);
-        const float t48 = gen_select_f32(t0, GEN_NAN_f32, t47);
+        const float t40 = t31 - t39;
+        const float t41 = 0.31830987f * t40;
+        const float t42 = v_x * t2;
+        const float t43 = t41 / t42;
+        const float t44 = gen_select_f32(t1, t20, t43);
+        const bool t45 = t0 < 1.4411519e+17f;
+        const bool t46 = !t45;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t48);
-        flags[i] = gen_is_far_f32(t29);
+        out0[i] = gen_times_heads_f32(h0, h1, t44);
+        flags[i] = t46 | gen_is_far_f32(t27);
     }
 }
 
@@ -300,68 +294,66 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const double t1 = gen_abs_f64(v_x);
-        const bool t2 = t1 < 1.757388200993436e+159;
-        const bool t3 = t1 < 1.0;
-        const double t4 = v_x * v_x;
-        const double t5 = -6.302007624497439e-17 * t4;
-        const double t6 = 6.809475400751295e-15 + t5;
-        const double t8 = gen_fma_f64(t4, t6, -5.009130638707222e-13);
-        const double t10 = gen_fma_f64(t4, t8, 3.038870492276012e-11);
-        const double t12 = gen_fma_f64(t4, t10, -1.5467921029856038e-09);
-        const double t14 = gen_fma_f64(t4, t12, 6.522834266002915e-08);
-        const double t16 = gen_fma_f64(t4, t14, -2.2352415919824985e-06);
-        const double t18 = gen_fma_f64(t4, t16, 6.0749217392997196e-05);
-        const double t20 = gen_fma_f64(t4, t18, -0.001269609006127561);
-        const double t22 = gen_fma_f64(t4, t20, 0.01959260067990796);
-        const double t24 = gen_fma_f64(t4, t22, -0.21114729319094105);
-        const double t26 = gen_fma_f64(t4, t24, 1.4642794777886474);
-        const double t28 = gen_fma_f64(t4, t26, -5.722554723662523);
-        const double t30 = gen_fma_f64(t4, t28, 9.740909103400243);
-        const double t32 = gen_fma_f64(t4, t30, -3.289868133696453);
-        const double t33 = gen_rint_f64(v_x);
-        const double t34 = 0.5 * t33;
-        const double t35 = gen_rint_f64(t34);
-        const double t36 = 2.0 * t35;
-        const bool t37 = t33 != t36;
-        const double t38 = v_x - t33;
-        const double t39 = 3.141592653589793 * t38;
-        const double t40 = gen_sin_near_f64(t39);
-        const double t41 = -t40;
-        const double t42 = gen_select_f64(t37, t41, t40);
-        const double t43 = 2.0 * t42;
-        const double t44 = gen_cos_near_f64(t39);
-        const double t45 = -t44;
-        const double t46 = gen_select_f64(t37, t45, t44);
-        const double t47 = 6.283185307179586 * t46;
-        const double t48 = 9.869604401089358 * t42;
+        const double t0 = gen_abs_f64(v_x);
+        const bool t1 = t0 < 1.0;
+        const double t2 = v_x * v_x;
+        const double t3 = -6.302007624497439e-17 * t2;
+        const double t4 = 6.809475400751295e-15 + t3;
+        const double t6 = gen_fma_f64(t2, t4, -5.009130638707222e-13);
+        const double t8 = gen_fma_f64(t2, t6, 3.038870492276012e-11);
+        const double t10 = gen_fma_f64(t2, t8, -1.5467921029856038e-09);
+        const double t12 = gen_fma_f64(t2, t10, 6.522834266002915e-08);
+        const double t14 = gen_fma_f64(t2, t12, -2.2352415919824985e-06);
+        const double t16 = gen_fma_f64(t2, t14, 6.0749217392997196e-05);
+        const double t18 = gen_fma_f64(t2, t16, -0.001269609006127561);
+        const double t20 = gen_fma_f64(t2, t18, 0.01959260067990796);
+        const double t22 = gen_fma_f64(t2, t20, -0.21114729319094105);
+        const double t24 = gen_fma_f64(t2, t22, 1.4642794777886474);
+        const double t26 = gen_fma_f64(t2, t24, -5.722554723662523);
+        const double t28 = gen_fma_f64(t2, t26, 9.740909103400243);
+        const double t30 = gen_fma_f64(t2, t28, -3.289868133696453);
+        const double t31 = gen_rint_f64(v_x);
+        const double t32 = 0.5 * t31;
+        const double t33 = gen_rint_f64(t32);
+        const double t34 = 2.0 * t33;
+        const bool t35 = t31 != t34;
+        const double t36 = v_x - t31;
+        const double t37 = 3.141592653589793 * t36;
+        const double t38 = gen_sin_near_f64(t37);
+        const double t39 = -t38;
+        const double t40 = gen_select_f64(t35, t39, t38);
+        const double t41 = 2.0 * t40;
+        const double t42 = gen_cos_near_f64(t37);
+        const double t43 = -t42;
+        const double t44 = gen_select_f64(t35, t43, t42);
+        const double t45 = 6.283185307179586 * t44;
+        const double t46 = 9.869604401089358 * t40;
+        const double t47 = v_x * t46;
+        const double t48 = t45 + t47;
         const double t49 = v_x * t48;
-        const double t50 = t47 + t49;
-        const double t51 = v_x * t50;
-        const double t52 = t43 - t51;
-        const double t53 = 0.3183098861837907 * t52;
-        const double t54 = v_x * t4;
-        const double t55 = t53 / t54;
-        const double t56 = gen_select_f64(t3, t32, t55);
-        const double t57 = gen_select_f64(t2, t56, 0.0);
-        const double t58 = gen_select_f64(t0, GEN_NAN_f64, t57);
+        const double t50 = t41 - t49;
+        const double t51 = 0.3183098861837907 * t50;
+        const double t52 = v_x * t2;
+        const double t53 = t51 / t52;
+        const double t54 = gen_select_f64(t1, t30, t53);
+        const bool t55 = t0 < 1.0474849945267654e+152;
+        const bool t56 = !t55;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t58);
-        flags[i] = gen_is_far_f64(t39);
+        out0[i] = gen_times_heads_f64(h0, h1, t54);
+        flags[i] = t56 | gen_is_far_f64(t37);
     }
 }
 
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 100,
+        .hoisted = 0, .results = 1, .cost = 98,
         .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 110,
+        .hoisted = 0, .results = 1, .cost = 108,
         .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
@@ -391,78 +383,75 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x == 0.0f;
-        const float t2 = gen_abs_f32(v_x);
-        const bool t3 = t2 <= 0.125f;
-        const float t4 = v_x * v_x;
-        const float t5 = 0.8072828f * t4;
-        const float t6 = -1.644908f + t5;
-        const float t8 = gen_fma_f32(t4, t6, 1.0f);
-        const float t9 = gen_rint_f32(v_x);
-        const float t10 = 0.5f * t9;
-        const float t11 = gen_rint_f32(t10);
-        const float t12 = 2.0f * t11;
-        const bool t13 = t9 != t12;
-        const float t14 = v_x - t9;
-        const float t15 = 3.1415927f * t14;
-        const float t16 = gen_sin_near_f32(t15);
-        const float t17 = -t16;
-        const float t18 = gen_select_f32(t13, t17, t16);
-        const float t19 = 3.1415927f * v_x;
-        const float t20 = t18 / t19;
-        const float t21 = gen_select_f32(t3, t8, t20);
-        const bool t22 = v_x <= -524288.0f;
-        const bool t23 = v_x < 1048576.0f;
-        const float t24 = gen_select_f32(t23, t20, 0.0f);
-        const float t25 = gen_select_f32(t22, 0.0f, t24);
-        const float t26 = gen_select_f32(t1, t21, t25);
-        const float t27 = gen_select_f32(t0, GEN_NAN_f32, t26);
-        const bool t28 = t2 < 0.25f;
-        const float t29 = -0.022372417f * t4;
-        const float t30 = 0.2089465f + t29;
-        const float t32 = gen_fma_f32(t4, t30, -1.1444899f);
-        const float t34 = gen_fma_f32(t4, t32, 3.246969f);
-        const float t36 = gen_fma_f32(t4, t34, -3.289868f);
-        const float t37 = v_x * t36;
-        const float t38 = gen_cos_near_f32(t15);
-        const float t39 = -t38;
-        const float t40 = gen_select_f32(t13, t39, t38);
-        const float t41 = t40 / v_x;
-        const float t42 = 3.1415927f * t4;
-        const float t43 = t18 / t42;
-        const float t44 = t41 - t43;
-        const float t45 = gen_select_f32(t28, t37, t44);
-        const bool t46 = t2 < 7.378698e+19f;
-        const bool t47 = t2 < 1.0f;
-        const float t48 = 4.0394053e-08f * t4;
-        const float t49 = -2.0402147e-06f + t48;
-        const float t51 = gen_fma_f32(t4, t49, 5.9867587e-05f);
-        const float t53 = gen_fma_f32(t4, t51, -0.0012671617f);
-        const float t55 = gen_fma_f32(t4, t53, 0.019588362f);
-        const float t57 = gen_fma_f32(t4, t55, -0.21114281f);
-        const float t59 = gen_fma_f32(t4, t57, 1.4642768f);
-        const float t61 = gen_fma_f32(t4, t59, -5.7225537f);
-        const float t63 = gen_fma_f32(t4, t61, 9.740909f);
-        const float t65 = gen_fma_f32(t4, t63, -3.289868f);
-        const float t66 = 2.0f * t18;
-        const float t67 = 6.2831855f * t40;
-        const float t68 = 9.869604f * t18;
-        const float t69 = v_x * t68;
-        const float t70 = t67 + t69;
-        const float t71 = v_x * t70;
-        const float t72 = t66 - t71;
-        const float t73 = 0.31830987f * t72;
-        const float t74 = v_x * t4;
-        const float t75 = t73 / t74;
-        const float t76 = gen_select_f32(t47, t65, t75);
-        const float t77 = gen_select_f32(t46, t76, 0.0f);
-        const float t78 = gen_select_f32(t0, GEN_NAN_f32, t77);
+        const bool t0 = v_x == GEN_INF_f32;
+        const bool t1 = v_x == -GEN_INF_f32;
+        const bool t2 = v_x == 0.0f;
+        const float t3 = gen_abs_f32(v_x);
+        const bool t4 = t3 <= 0.125f;
+        const float t5 = v_x * v_x;
+        const float t6 = 0.8072828f * t5;
+        const float t7 = -1.644908f + t6;
+        const float t9 = gen_fma_f32(t5, t7, 1.0f);
+        const float t10 = gen_rint_f32(v_x);
+        const float t11 = 0.5f * t10;
+        const float t12 = gen_rint_f32(t11);
+        const float t13 = 2.0f * t12;
+        const bool t14 = t10 != t13;
+        const float t15 = v_x - t10;
+        const float t16 = 3.1415927f * t15;
+        const float t17 = gen_sin_near_f32(t16);
+        const float t18 = -t17;
+        const float t19 = gen_select_f32(t14, t18, t17);
+        const float t20 = 3.1415927f * v_x;
+        const float t21 = t19 / t20;
+        const float t22 = gen_select_f32(t4, t9, t21);
+        const float t23 = gen_select_f32(t2, t22, t21);
+        const float t24 = gen_select_f32(t1, 0.0f, t23);
+        const float t25 = gen_select_f32(t0, 0.0f, t24);
+        const bool t26 = t3 < 0.25f;
+        const float t27 = -0.022372417f * t5;
+        const float t28 = 0.2089465f + t27;
+        const float t30 = gen_fma_f32(t5, t28, -1.1444899f);
+        const float t32 = gen_fma_f32(t5, t30, 3.246969f);
+        const float t34 = gen_fma_f32(t5, t32, -3.289868f);
+        const float t35 = v_x * t34;
+        const float t36 = gen_cos_near_f32(t16);
+        const float t37 = -t36;
+        const float t38 = gen_select_f32(t14, t37, t36);
+        const float t39 = t38 / v_x;
+        const float t40 = 3.1415927f * t5;
+        const float t41 = t19 / t40;
+        const float t42 = t39 - t41;
+        const float t43 = gen_select_f32(t26, t35, t42);
+        const bool t44 = t3 < 1.0f;
+        const float t45 = 4.0394053e-08f * t5;
+        const float t46 = -2.0402147e-06f + t45;
+        const float t48 = gen_fma_f32(t5, t46, 5.9867587e-05f);
+        const float t50 = gen_fma_f32(t5, t48, -0.0012671617f);
+        const float t52 = gen_fma_f32(t5, t50, 0.019588362f);
+        const float t54 = gen_fma_f32(t5, t52, -0.21114281f);
+        const float t56 = gen_fma_f32(t5, t54, 1.4642768f);
+        const float t58 = gen_fma_f32(t5, t56, -5.7225537f);
+        const float t60 = gen_fma_f32(t5, t58, 9.740909f);
+        const float t62 = gen_fma_f32(t5, t60, -3.289868f);
+        const float t63 = 2.0f * t19;
+        const float t64 = 6.2831855f * t38;
+        const float t65 = 9.869604f * t19;
+        const float t66 = v_x * t65;
+        const float t67 = t64 + t66;
+        const float t68 = v_x * t67;
+        const float t69 = t63 - t68;
+        const float t70 = 0.31830987f * t69;
+        const float t71 = v_x * t5;
+        const float t72 = t70 / t71;
+        const float t73 = gen_select_f32(t44, t62, t72);
+        const bool t74 = t3 < 1.4411519e+17f;
+        const bool t75 = !t74;
         const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t27);
-        out1[i] = gen_times_heads_f32(h0, h1, t45);
-        out2[i] = gen_times_heads_f32(h0, h1, t78);
-        flags[i] = gen_is_far_f32(t15);
+        out0[i] = gen_times_heads_f32(h0, h1, t25);
+        out1[i] = gen_times_heads_f32(h0, h1, t43);
+        out2[i] = gen_times_heads_f32(h0, h1, t73);
+        flags[i] = t75 | gen_is_far_f32(t16);
     }
 }
 
@@ -486,93 +475,91 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x != v_x;
-        const bool t1 = v_x <= -8796093022208.0;
-        const bool t2 = v_x < 2251799813685248.0;
-        const double t3 = gen_rint_f64(v_x);
-        const double t4 = 0.5 * t3;
-        const double t5 = gen_rint_f64(t4);
-        const double t6 = 2.0 * t5;
-        const bool t7 = t3 != t6;
-        const double t8 = v_x - t3;
-        const double t9 = 3.141592653589793 * t8;
-        const double t10 = gen_sin_near_f64(t9);
-        const double t11 = -t10;
-        const double t12 = gen_select_f64(t7, t11, t10);
-        const double t13 = 3.141592653589793 * v_x;
-        const double t14 = t12 / t13;
-        const double t15 = gen_select_f64(t2, t14, 0.0);
-        const double t16 = gen_select_f64(t1, 0.0, t15);
-        const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-        const double t18 = gen_abs_f64(v_x);
-        const bool t19 = t18 < 0.25;
-        const double t20 = v_x * v_x;
-        const double t21 = 3.920494479659802e-06 * t20;
-        const double t22 = -9.760991455228581e-05 + t21;
-        const double t24 = gen_fma_f64(t20, t22, 0.0017811344782405762);
-        const double t26 = gen_fma_f64(t20, t24, -0.023460809063052566);
-        const double t28 = gen_fma_f64(t20, t26, 0.2091827824591375);
-        const double t30 = gen_fma_f64(t20, t28, -1.1445109447299415);
-        const double t32 = gen_fma_f64(t20, t30, 3.2469697011333842);
-        const double t34 = gen_fma_f64(t20, t32, -3.289868133696453);
-        const double t35 = v_x * t34;
-        const double t36 = gen_cos_near_f64(t9);
-        const double t37 = -t36;
-        const double t38 = gen_select_f64(t7, t37, t36);
-        const double t39 = t38 / v_x;
-        const double t40 = 3.141592653589793 * t20;
-        const double t41 = t12 / t40;
-        const double t42 = t39 - t41;
-        const double t43 = gen_select_f64(t19, t35, t42);
-        const bool t44 = t18 < 1.757388200993436e+159;
-        const bool t45 = t18 < 1.0;
-        const double t46 = -6.302007624497439e-17 * t20;
-        const double t47 = 6.809475400751295e-15 + t46;
-        const double t49 = gen_fma_f64(t20, t47, -5.009130638707222e-13);
-        const double t51 = gen_fma_f64(t20, t49, 3.038870492276012e-11);
-        const double t53 = gen_fma_f64(t20, t51, -1.5467921029856038e-09);
-        const double t55 = gen_fma_f64(t20, t53, 6.522834266002915e-08);
-        const double t57 = gen_fma_f64(t20, t55, -2.2352415919824985e-06);
-        const double t59 = gen_fma_f64(t20, t57, 6.0749217392997196e-05);
-        const double t61 = gen_fma_f64(t20, t59, -0.001269609006127561);
-        const double t63 = gen_fma_f64(t20, t61, 0.01959260067990796);
-        const double t65 = gen_fma_f64(t20, t63, -0.21114729319094105);
-        const double t67 = gen_fma_f64(t20, t65, 1.4642794777886474);
-        const double t69 = gen_fma_f64(t20, t67, -5.722554723662523);
-        const double t71 = gen_fma_f64(t20, t69, 9.740909103400243);
-        const double t73 = gen_fma_f64(t20, t71, -3.289868133696453);
-        const double t74 = 2.0 * t12;
-        const double t75 = 6.283185307179586 * t38;
-        const double t76 = 9.869604401089358 * t12;
-        const double t77 = v_x * t76;
-        const double t78 = t75 + t77;
-        const double t79 = v_x * t78;
-        const double t80 = t74 - t79;
-        const double t81 = 0.3183098861837907 * t80;
-        const double t82 = v_x * t20;
-        const double t83 = t81 / t82;
-        const double t84 = gen_select_f64(t45, t73, t83);
-        const double t85 = gen_select_f64(t44, t84, 0.0);
-        const double t86 = gen_select_f64(t0, GEN_NAN_f64, t85);
-        const bool t87 = v_x == 0.0;
+        const bool t0 = v_x == GEN_INF_f64;
+        const bool t1 = v_x == -GEN_INF_f64;
+        const double t2 = gen_rint_f64(v_x);
+        const double t3 = 0.5 * t2;
+        const double t4 = gen_rint_f64(t3);
+        const double t5 = 2.0 * t4;
+        const bool t6 = t2 != t5;
+        const double t7 = v_x - t2;
+        const double t8 = 3.141592653589793 * t7;
+        const double t9 = gen_sin_near_f64(t8);
+        const double t10 = -t9;
+        const double t11 = gen_select_f64(t6, t10, t9);
+        const double t12 = 3.141592653589793 * v_x;
+        const double t13 = t11 / t12;
+        const double t14 = gen_select_f64(t1, 0.0, t13);
+        const double t15 = gen_select_f64(t0, 0.0, t14);
+        const double t16 = gen_abs_f64(v_x);
+        const bool t17 = t16 < 0.25;
+        const double t18 = v_x * v_x;
+        const double t19 = 3.920494479659802e-06 * t18;
+        const double t20 = -9.760991455228581e-05 + t19;
+        const double t22 = gen_fma_f64(t18, t20, 0.0017811344782405762);
+        const double t24 = gen_fma_f64(t18, t22, -0.023460809063052566);
+        const double t26 = gen_fma_f64(t18, t24, 0.2091827824591375);
+        const double t28 = gen_fma_f64(t18, t26, -1.1445109447299415);
+        const double t30 = gen_fma_f64(t18, t28, 3.2469697011333842);
+        const double t32 = gen_fma_f64(t18, t30, -3.289868133696453);
+        const double t33 = v_x * t32;
+        const double t34 = gen_cos_near_f64(t8);
+        const double t35 = -t34;
+        const double t36 = gen_select_f64(t6, t35, t34);
+        const double t37 = t36 / v_x;
+        const double t38 = 3.141592653589793 * t18;
+        const double t39 = t11 / t38;
+        const double t40 = t37 - t39;
+        const double t41 = gen_select_f64(t17, t33, t40);
+        const bool t42 = t16 < 1.0;
+        const double t43 = -6.302007624497439e-17 * t18;
+        const double t44 = 6.809475400751295e-15 + t43;
+        const double t46 = gen_fma_f64(t18, t44, -5.009130638707222e-13);
+        const double t48 = gen_fma_f64(t18, t46, 3.038870492276012e-11);
+        const double t50 = gen_fma_f64(t18, t48, -1.5467921029856038e-09);
+        const double t52 = gen_fma_f64(t18, t50, 6.522834266002915e-08);
+        const double t54 = gen_fma_f64(t18, t52, -2.2352415919824985e-06);
+        const double t56 = gen_fma_f64(t18, t54, 6.0749217392997196e-05);
+        const double t58 = gen_fma_f64(t18, t56, -0.001269609006127561);
+        const double t60 = gen_fma_f64(t18, t58, 0.01959260067990796);
+        const double t62 = gen_fma_f64(t18, t60, -0.21114729319094105);
+        const double t64 = gen_fma_f64(t18, t62, 1.4642794777886474);
+        const double t66 = gen_fma_f64(t18, t64, -5.722554723662523);
+        const double t68 = gen_fma_f64(t18, t66, 9.740909103400243);
+        const double t70 = gen_fma_f64(t18, t68, -3.289868133696453);
+        const double t71 = 2.0 * t11;
+        const double t72 = 6.283185307179586 * t36;
+        const double t73 = 9.869604401089358 * t11;
+        const double t74 = v_x * t73;
+        const double t75 = t72 + t74;
+        const double t76 = v_x * t75;
+        const double t77 = t71 - t76;
+        const double t78 = 0.3183098861837907 * t77;
+        const double t79 = v_x * t18;
+        const double t80 = t78 / t79;
+        const double t81 = gen_select_f64(t42, t70, t80);
+        const bool t82 = v_x == 0.0;
+        const bool t83 = t16 < 1.0474849945267654e+152;
+        const bool t84 = !t83;
+        const bool t85 = t82 | t84;
         const double h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
-        out1[i] = gen_times_heads_f64(h0, h1, t43);
-        out2[i] = gen_times_heads_f64(h0, h1, t86);
-        flags[i] = t87 | gen_is_far_f64(t9);
+        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        out2[i] = gen_times_heads_f64(h0, h1, t81);
+        flags[i] = t85 | gen_is_far_f64(t8);
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 145,
+        .hoisted = 0, .results = 3, .cost = 142,
         .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 154,
+        .hoisted = 0, .results = 3, .cost = 152,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },

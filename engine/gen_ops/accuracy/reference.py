@@ -45,6 +45,8 @@ class Reference:
         self.wrts = self.differencer.wrts
         waves = [n for n in postorder([subject.formula]) if n.op in ("sin", "cos", "tan", "mod")]
         self.oscillates = any(wave.variables for wave in waves)
+        # The gamma functions have poles all the way down to -inf, and so no limit there.
+        self.has_poles = any("gamma" in node.op for node in postorder([subject.formula]))
 
     def __call__(self, row: Row) -> Truth:
         if any(map(math.isinf, row)):
@@ -149,7 +151,8 @@ class Reference:
         # With several infinities only the value counts, and only if it is the same whichever leads.
         leaders = [i for i, x in enumerate(row) if math.isinf(x)]
         wrts, leaders = (self.wrts, leaders) if len(leaders) == 1 else ([()], [*leaders, -1])
-        sides = [] if _hides_limits(row) else [self._far_out(row, leader) for leader in leaders]
+        hidden = _hides_limits(row) or (self.has_poles and -math.inf in row)
+        sides = [] if hidden else [self._far_out(row, leader) for leader in leaders]
         agreed = {wrt: _agreed([side.get(wrt) for side in sides]) for wrt in wrts}
         known = {
             w: e for w, e in agreed.items() if e and (e.value.is_finite() or not self.oscillates)
