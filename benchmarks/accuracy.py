@@ -21,12 +21,13 @@ import numpy as np
 from gen_ops.accuracy.measure import Array, expected
 from gen_ops.accuracy.reference import Reference
 from gen_ops.accuracy.sampling import Sampler
-from gen_ops.accuracy.subject import Subject, Wrt
+from gen_ops.accuracy.subject import Subject
 from gen_ops.codegen.machine import constant
 from gen_ops.codegen.read import read_library
 from gen_ops.codegen.stabilise import subject_of
 from gen_ops.codegen.targets import TARGETS
 from gen_ops.symbolic.expr import CONDITIONS, Expr, fold, is_exact, postorder
+from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 OPERATORS = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "pow", "mod")}

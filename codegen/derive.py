@@ -15,8 +15,7 @@ from fractions import Fraction
 import sympy
 from gen_ops.symbolic.calculus import chain
 from gen_ops.symbolic.expr import NAN, ONE, ZERO, Expr, fold, is_exact, number, postorder
-
-from .program import Wrt
+from gen_ops.symbolic.naming import Wrt
 
 # SymPy walks trees, not graphs, so a larger stage is hidden behind a symbol.
 _LARGEST_STAGE = 80

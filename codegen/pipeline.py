@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from gen_ops.symbolic.expr import Expr, dumps, is_exact, value_only
+from collections.abc import Iterable
+
+from gen_ops.symbolic import naming
+from gen_ops.symbolic.expr import dumps, is_exact, value_only
+from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.text import to_text
 
 from .derive import derive
 from .lower import lower_kernel, lower_plain
-from .program import Kernel, Op, Partial, Result, Wrt, partial_label
+from .program import Kernel, Op, Partial, Product, Result, partial_label
 from .rows import build_rowwise
 from .spec import OpSpec
 from .stabilise import stabilise
@@ -17,12 +21,11 @@ from .stabilise import stabilise
 def build_op(spec: OpSpec) -> Op:
     if is_rowwise(spec.results):
         return build_rowwise(spec)
-    prefixes = [f"r{k}_" if k else "" for k in range(len(spec.results))]
-    pairs = zip(spec.results, prefixes, strict=True)
-    return Op(spec, tuple(_build_result(spec, formula, prefix) for formula, prefix in pairs))
+    return Op(spec, tuple(_build_result(spec, index) for index in range(len(spec.results))))
 
 
-def _build_result(spec: OpSpec, formula: Expr, prefix: str) -> Result:
+def _build_result(spec: OpSpec, index: int) -> Result:
+    formula, prefix = spec.results[index], naming.result_prefix(index)
     names = [variable.name for variable in spec.variables]
     inputs = names[: len(spec.inputs)]
     plain = derive(formula, inputs, spec.order)
@@ -31,26 +34,41 @@ def _build_result(spec: OpSpec, formula: Expr, prefix: str) -> Result:
     def kernel(name: str, *partials: Wrt) -> Kernel:
         return lower_kernel(prefix + name, partials, stable.forms, names)
 
+    def product(name: str, rows: Iterable[Iterable[Wrt]]) -> Product:
+        # Where partials commute, only the sorted ones were derived.
+        listed = tuple(tuple(w if w in plain else tuple(sorted(w)) for w in row) for row in rows)
+        return Product(kernel(name, *dict.fromkeys(wrt for row in listed for wrt in row)), listed)
+
     partials = tuple(
         Partial(
             wrt=wrt,
             label=partial_label(inputs, wrt),
             text=to_text(value_only(expr)),
             pieces=stable.pieces[wrt],
-            kernel=kernel("d" + "_".join(map(str, wrt)) if wrt else "value", wrt),
+            kernel=kernel(naming.partial_kernel(wrt), wrt),
             plain=lower_plain(expr, names),
         )
         for wrt, expr in plain.items()
     )
     positions = range(len(inputs))
-    chains = [kernel(f"chain{i}", *((i,) * k for k in range(spec.order + 1))) for i in positions]
-    has_gradient = len(inputs) > 1 and spec.order > 0
+    orders = range(spec.order + 1)
+    chains = [kernel(naming.chain_kernel(i), *((i,) * k for k in orders)) for i in positions]
+    first = [(i,) for i in positions if spec.order > 0]
+    products = []
+    if len(inputs) > 1 and spec.order > 1:
+        second = [[(i, j) for i in positions] for j in positions]
+        products = [
+            product(naming.GRADIENT_PRODUCT, [first]),
+            product(naming.HESSIAN_PRODUCT, second),
+        ]
     return Result(
         formula=dumps(formula),
         commutes=is_exact(formula),
         partials=partials,
         chains=tuple(chains),
-        gradient=kernel("gradient", *((i,) for i in positions)) if has_gradient else None,
+        gradient=kernel(naming.GRADIENT, *first) if len(first) > 1 else None,
         caveats=stable.caveats,
         probes=stable.probes,
+        value_and_gradient=kernel(naming.VALUE_AND_GRADIENT, (), *first) if first else None,
+        products=tuple(products),
     )

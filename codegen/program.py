@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Generic, Literal, TypeAlias, TypeVar
 
 from gen_ops.symbolic.caveat import Caveat
+from gen_ops.symbolic.naming import Wrt, row_kernel
 
 from .spec import OpSpec
 
 T = TypeVar("T")
 Dtype: TypeAlias = Literal["float32", "float64"]
 DTYPES: tuple[Dtype, ...] = ("float32", "float64")
-Wrt: TypeAlias = tuple[int, ...]  # positions of inputs, in the order of differentiation
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,20 @@ class Program:
 class Kernel:
     """One pass that gives one or more partials, NaN conventions included."""
 
-    name: str  # `value`, `d0`, `d0_1`, `chain0` or `gradient`; `r1_` before it for result 1
+    name: str  # from `gen_ops.symbolic.naming`
     partials: tuple[Wrt, ...]
     full: ByDtype[Program]
     # `full` without its branches for rare inputs, or None if it has none. Its extra last result
     # is a condition: where that holds, the others must come from `full`.
     usual: ByDtype[Program | None]
+
+
+@dataclass(frozen=True)
+class Product:
+    """One pass that gives a matrix of partials times a vector with an entry for each input."""
+
+    kernel: Kernel  # each partial in the matrix, once
+    rows: tuple[tuple[Wrt, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -110,6 +118,8 @@ class Result:
     caveats: tuple[Caveat, ...]
     # For tests: rows of all the variables, on and beside the places where a kernel branches.
     probes: ByDtype[tuple[tuple[float, ...], ...]]
+    value_and_gradient: Kernel | None = None  # if the order is 1 or more
+    products: tuple[Product, ...] = ()  # of the gradient and the Hessian, with several inputs
 
 
 @dataclass(frozen=True)
@@ -132,7 +142,7 @@ class RowKernel:
 
     @property
     def name(self) -> str:
-        return f"backward{self.order}" if self.order else "value"
+        return row_kernel(self.order)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ Inside its package, with gen-ops installed, it runs large CPU arrays through the
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import os
 import warnings
@@ -20,7 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, partial_eval
 from jax.scipy import special
 from jax.typing import ArrayLike
 
@@ -523,38 +524,39 @@ def _library(name: str) -> Any:
         return None
 
 
-def _kernel_name(index: int, wrt: _Wrt) -> str:
-    name = "d" + "_".join(map(str, wrt)) if wrt else "value"
-    return f"r{index}_{name}" if index else name
-
-
 def _widen(x: Array) -> Array:
     return x.astype(float)
 
 
-def _in_jax(*variables: Array, name: str, index: int, wrt: _Wrt) -> Array:
+def _in_jax(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> list[Array]:
     shape = jnp.broadcast_shapes(*(variable.shape for variable in variables))
-    partial = _RULES[name].partial(index, wrt, variables)
-    return jnp.broadcast_to(partial, shape).astype(variables[0].dtype)
+    partials = (_RULES[name].partial(index, wrt, variables) for wrt in wrts)
+    return [jnp.broadcast_to(partial, shape).astype(variables[0].dtype) for partial in partials]
 
 
-def _on_cpu(*variables: Array, name: str, index: int, wrt: _Wrt) -> Array:
+def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> list[Array]:
     # On a small array, XLA gains more by fusing the steps with their neighbours.
     is_large = math.prod(jnp.broadcast_shapes(*(variable.shape for variable in variables))) >= 2**12
-    kernels = _library(name) if is_large and wrt in _RULES[name].results[index].kernels else None
-    result: Array | None = kernels and kernels.run(_kernel_name(index, wrt), variables)
-    return _in_jax(*variables, name=name, index=index, wrt=wrt) if result is None else result
+    found: dict[_Wrt, Array] = {}
+    if is_large and (kernels := _library(name)):
+        rule = _RULES[name]
+        generated = [wrt for wrt in wrts if wrt in rule.results[index].kernels]
+        found = kernels.partials(index, len(rule.inputs), generated, variables)
+    rest = [wrt for wrt in wrts if wrt not in found]
+    found.update(zip(rest, _in_jax(*variables, name=name, index=index, wrts=rest), strict=True))
+    return [found[wrt] for wrt in wrts]
 
 
 def _lower_for_cpu(context: Any, *operands: Any, **key: Any) -> Any:
     # An exported program runs in a process that has not loaded the compiled kernels.
     function = _in_jax if context.module_context.lowering_parameters.for_export else _on_cpu
-    return mlir.lower_fun(function, multiple_results=False)(context, *operands, **key)
+    return mlir.lower_fun(function)(context, *operands, **key)
 
 
-def _type_of(*variables: Any, **_: Any) -> Any:
-    """That of the variables' sum: its shape, dtype and sharding."""
-    return jax.make_jaxpr(lambda *arrays: sum(arrays[1:], arrays[0]))(*variables).out_avals[0]
+def _types_of(*variables: Any, wrts: Sequence[_Wrt], **_: Any) -> list[Any]:
+    """Each is that of the variables' sum: its shape, dtype and sharding."""
+    total = jax.make_jaxpr(lambda *arrays: sum(arrays[1:], arrays[0]))(*variables)
+    return [total.out_avals[0]] * len(wrts)
 
 
 def _batch_first(variables: Any, dims: Any) -> list[Array]:
@@ -567,31 +569,45 @@ def _batch_first(variables: Any, dims: Any) -> list[Array]:
     ]
 
 
-def _batch(variables: Any, dims: Any, **key: Any) -> tuple[Array, int]:
-    return _partial.bind(*_batch_first(variables, dims), **key), 0
+def _batch(variables: Any, dims: Any, **key: Any) -> tuple[list[Array], list[int]]:
+    results = _partials.bind(*_batch_first(variables, dims), **key)
+    return results, [0] * len(results)
 
 
-def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrt: _Wrt) -> tuple[Array, Array]:
+def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrts: Sequence[_Wrt]) -> Any:
     """The slopes are partials again, so this is the rule for every op and order."""
-    rule, terms = _RULES[name], []
-    for i, tangent in enumerate(tangents):
-        if not isinstance(tangent, ad.Zero):
-            if i >= len(rule.inputs):
-                raise rule.no_gradient(i)
-            next_wrt = rule.canonical(index, (*wrt, i))
-            terms.append(tangent * _partial.bind(*variables, name=name, index=index, wrt=next_wrt))
-    return _partial.bind(*variables, name=name, index=index, wrt=wrt), sum(terms[1:], terms[0])
+    rule = _RULES[name]
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
+    for i in moving:
+        if i >= len(rule.inputs):
+            raise rule.no_gradient(i)
+    slopes = {(wrt, i): rule.canonical(index, (*wrt, i)) for wrt in wrts for i in moving}
+    needed = tuple(dict.fromkeys([*wrts, *slopes.values()]))
+    results = _partials.bind(*variables, name=name, index=index, wrts=needed)
+    found = dict(zip(needed, results, strict=True))
+    terms = [[tangents[i] * found[slopes[wrt, i]] for i in moving] for wrt in wrts]
+    return [found[wrt] for wrt in wrts], [sum(rest, first) for first, *rest in terms]
+
+
+def _without_unused(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+    """`jax.grad` drops the value, so it need not be computed."""
+    wrts = tuple(itertools.compress(equation.params["wrts"], used))
+    results = list(itertools.compress(equation.outvars, used))
+    kept = equation.replace(outvars=results, params=equation.params | {"wrts": wrts})
+    return [any(used)] * len(equation.invars), kept if wrts else None
 
 
 # A primitive, because `scan` drops a `custom_jvp` rule once it has used it: a second derivative
-# would then come from differentiating the kernel.
-_partial = Primitive("gen_ops_partial")
-_partial.def_impl(_in_jax)
-_partial.def_abstract_eval(_type_of)
-ad.primitive_jvps[_partial] = _jvp
-batching.primitive_batchers[_partial] = _batch
-mlir.register_lowering(_partial, mlir.lower_fun(_in_jax, multiple_results=False))
-mlir.register_lowering(_partial, _lower_for_cpu, platform="cpu")
+# would then come from differentiating the kernel. Its partials can share a pass.
+_partials = Primitive("gen_ops_partials")
+_partials.multiple_results = True
+_partials.def_impl(_in_jax)
+_partials.def_abstract_eval(_types_of)
+ad.primitive_jvps[_partials] = _jvp
+batching.primitive_batchers[_partials] = _batch
+partial_eval.dce_rules[_partials] = _without_unused
+mlir.register_lowering(_partials, mlir.lower_fun(_in_jax))
+mlir.register_lowering(_partials, _lower_for_cpu, platform="cpu")
 
 
 def _dtypes(arrays: Sequence[Array]) -> list[Any]:
@@ -621,7 +637,7 @@ def _check_params(rule: _Rule, arguments: Sequence[Any]) -> None:
 def _results(rule: _Rule, *arrays: Array) -> tuple[Array, ...]:
     variables, dtype = _prepare(rule, arrays)
     return tuple(
-        _partial.bind(*variables, name=rule.name, index=index, wrt=()).astype(dtype)
+        _partials.bind(*variables, name=rule.name, index=index, wrts=((),))[0].astype(dtype)
         for index in range(len(rule.results))
     )
 
@@ -1476,17 +1492,7 @@ def _logaddexp_d0_0(x: Any, y: Any) -> Any:
     return t0 / (t1 * t1)
 
 
-def _logaddexp_d0_1_float32(x: Any, y: Any) -> Any:
-    # Where x - y < 0: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or collapses
-    #     to 0)
-    # Where x - y >= 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0)
-    t0 = y - x
-    t1 = jnp.exp(jnp.where(x - y < 0.0, -t0, t0))
-    t2 = 1.0 + t1
-    return -(t1 / (t2 * t2))
-
-
-def _logaddexp_d0_1_float64(x: Any, y: Any) -> Any:
+def _logaddexp_d0_1(x: Any, y: Any) -> Any:
     # Where y - x < 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0)
     # Where y - x >= 0: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or collapses
     #     to 0)
@@ -1530,7 +1536,7 @@ _logaddexp = _Rule(
                 (0,): _logaddexp_d0,
                 (1,): _logaddexp_d1,
                 (0, 0): _logaddexp_d0_0,
-                (0, 1): _by_dtype(_logaddexp_d0_1_float32, _logaddexp_d0_1_float64),
+                (0, 1): _logaddexp_d0_1,
                 (1, 1): _by_dtype(_logaddexp_d1_1_float32, _logaddexp_d1_1_float64),
             },
         ),

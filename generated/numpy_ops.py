@@ -1320,17 +1320,7 @@ def _logaddexp_d0_0(x: Any, y: Any) -> Any:
     return t0 / (t1 * t1)
 
 
-def _logaddexp_d0_1_float32(x: Any, y: Any) -> Any:
-    # Where x - y < 0: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or collapses
-    #     to 0)
-    # Where x - y >= 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0)
-    t0 = y - x
-    t1 = np.exp(np.where(x - y < 0.0, -t0, t0))
-    t2 = 1.0 + t1
-    return -(t1 / (t2 * t2))
-
-
-def _logaddexp_d0_1_float64(x: Any, y: Any) -> Any:
+def _logaddexp_d0_1(x: Any, y: Any) -> Any:
     # Where y - x < 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0)
     # Where y - x >= 0: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or collapses
     #     to 0)
@@ -1374,7 +1364,7 @@ _logaddexp = _Rule(
                 (0,): _logaddexp_d0,
                 (1,): _logaddexp_d1,
                 (0, 0): _logaddexp_d0_0,
-                (0, 1): _by_dtype(_logaddexp_d0_1_float32, _logaddexp_d0_1_float64),
+                (0, 1): _logaddexp_d0_1,
                 (1, 1): _by_dtype(_logaddexp_d1_1_float32, _logaddexp_d1_1_float64),
             },
         ),

@@ -8,6 +8,7 @@ reweighting. A rational fit divides each round's weights by the previous denomin
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,7 @@ class Fit:
     high: float
     degrees: tuple[int, int]  # for float32 and float64; 0 where that dtype has no use for it
     weight: Function  # turns an error of the fit into a relative error of what it serves
-    # A rational fit has a denominator of one degree more, and is valid from 0 to infinity.
+    # A rational fit has a denominator of one degree more. It starts at 0 and may reach infinity.
     rational: bool = False
 
 
@@ -50,7 +51,34 @@ def erfcx(x: arb) -> arb:
     return (x * x).exp() * x.erfc()
 
 
-ROOT_PI = arb.pi().sqrt()
+def beside_line(
+    name: str, text: str, function: Function, line: tuple[float, float], high: float, *degrees: int
+) -> Fit:
+    """`function(z) = line[0] + line[1] z + fit(z)`. The fit's share, and its rounding, is small."""
+    formula = f"{text}, less {line[0]} + {line[1]} z"
+    rest, weight = (lambda z: function(z) - line[0] - line[1] * z), (lambda z: 1 / function(z))
+    return Fit(name, formula, rest, 0, high, (degrees[0], degrees[1]), weight, rational=True)
+
+
+def polygamma(n: int, *degrees: int) -> Fit:
+    def scaled(z: arb) -> arb:
+        return n * z ** (n + 1) * arb(n + 1).zeta(z)
+
+    text = f"z^{n + 1} |polygamma({n}, z)| / {n - 1}!"
+    return beside_line(f"polygamma{n}", text, scaled, (n / 2, 1), math.inf, *degrees)
+
+
+def past_stirling(x: arb) -> arb:
+    return x.lgamma() - (x - 0.5) * x.log() + x - ROOT_TWO_PI.log()
+
+
+def erfinv_ratio(w: arb) -> arb:
+    x = (-(-w).expm1()).sqrt()
+    return (x.erfinv() / x) ** 2
+
+
+ROOT_PI, ROOT_TWO_PI = arb.pi().sqrt(), (2 * arb.pi()).sqrt()
+ALMOST_ZERO = arb(2) ** -100  # where a function is 0/0, this gives its limit
 DIGAMMA_ROOT = arb("1.46163214496836234126265954232572132846819620400644635129598840859878644")
 HALF_LN2, QUARTER_PI, LOG_S = 0.3467, 0.8, 0.1716  # with room for a rounded argument reduction
 
@@ -77,18 +105,33 @@ FITS = (
     Fit("erf", "erf(x) / x - 1, of z = x^2", of_root(lambda x: x.erf() / x - 1),
         0, 1, (6, 11), of_root(lambda x: x / x.erf())),
     Fit("erfcx", "1 / (sqrt(pi) erfcx(z)) - z", lambda z: 1 / (ROOT_PI * erfcx(z)) - z,
-        0, 1, (4, 10), lambda z: ROOT_PI * erfcx(z), rational=True),
-    Fit("digamma", "x digamma(x) / (x - its root), of z = x - 1.5",
-        lambda z: (z + 1.5) * (z + 1.5).digamma() / (z + 1.5 - DIGAMMA_ROOT),
-        -0.5, 0.5, (0, 17), lambda z: arb(1)),
+        0, math.inf, (4, 10), lambda z: ROOT_PI * erfcx(z), rational=True),
+    beside_line("erfinv", "(erfinv(x) / x)^2, of z = -log(1 - x^2)", erfinv_ratio,
+                (0.5, 0.75), 36.1, 6, 14),
+    beside_line("lgamma", "(x - 1) (x - 2) / lgamma(x), of z = x - 1/2",
+                lambda z: (z - 0.5) * (z - 1.5) / (z + 0.5).lgamma(), (1.25, 0.5), 7.5, 5, 10),
+    Fit("stirling", "x (lgamma(x) - Stirling's formula), of z = 1 / x^2",
+        of_root(lambda r: past_stirling(1 / r) / r), 0, 1 / 64, (1, 5), of_root(lambda r: r / 8)),
+    Fit("gamma", "gamma(x) e^x / x^(x - 1/2) - sqrt(2 pi), of z = x - 1",
+        lambda z: ROOT_TWO_PI * past_stirling(z + 1).expm1(),
+        0, math.inf, (2, 7), lambda z: 1 / ROOT_TWO_PI, rational=True),
+    beside_line("digamma", "z digamma(z) / (z - its root)",
+                lambda z: z * z.digamma() / (z - DIGAMMA_ROOT), (0.75, 0.25), 8, 4, 8),
+    Fit("digamma_tail", "x^2 (log(x) - 1 / (2 x) - digamma(x)), of z = 1 / x^2",
+        of_root(lambda r: (-r.log() - r / 2 - (1 / r).digamma()) / r**2),
+        0, 1 / 64, (1, 5), lambda z: z / 2),
+    polygamma(1, 3, 9),
+    polygamma(2, 4, 10),
+    polygamma(3, 5, 11),
 )
 # fmt: on
 
 
 def nodes(fit: Fit, count: int) -> list[arb]:
     unit = [(1 - (arb(2 * i + 1) / (2 * count)).cos_pi()) / 2 for i in range(count)]
-    points = [fit.low + (fit.high - fit.low) * t for t in unit]
-    return [(2 * t / (1 - t) if fit.rational else t).mid() for t in points]
+    if fit.high == math.inf:
+        return [(2 * t / (1 - t)).mid() for t in unit]
+    return [(fit.low + (fit.high - fit.low) * t).mid() for t in unit]
 
 
 def solve(fit: Fit, degree: int, dtype: type[np.floating]) -> tuple[list[arb], list[arb]]:
@@ -98,7 +141,7 @@ def solve(fit: Fit, degree: int, dtype: type[np.floating]) -> tuple[list[arb], l
     weights = [abs(fit.weight(z)).mid() for z in zs]
     below_degree = degree + 1 if fit.rational else 0
     # A rational fit is exact at 0, so that erfcx(0) is 1.
-    fixed = [fit.function(arb(0)).mid()] if fit.rational else []
+    fixed = [fit.function(ALMOST_ZERO).mid()] if fit.rational else []
     powers = range(len(fixed), degree + 1)
     rows = [
         [*(z**k for k in powers), *(-y * z**k for k in range(1, below_degree + 1)), y - sum(fixed)]

@@ -21,7 +21,7 @@ LAYERS = {
     ],
     CODEGEN: [
         "__init__ atomic errors spec stamp versions",
-        "machine program",
+        "machine program share",
         "read derive lower",
         "rows stabilise",
         "pipeline",

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
-from gen_ops.accuracy.subject import Row, Subject, Wrt
+from gen_ops.accuracy.subject import Row, Subject
+from gen_ops.symbolic.naming import Wrt
 
 from ..program import partial_label
 from .findings import random_heads

@@ -12,9 +12,10 @@ import numpy as np
 from gen_ops.accuracy.measure import Expected, expected
 from gen_ops.accuracy.reference import Reference, Status, Truth
 from gen_ops.accuracy.sampling import Sampler
-from gen_ops.accuracy.subject import Row, Subject, Wrt
+from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.domain import FiniteSet
 from gen_ops.symbolic.expr import number, substitute, variable
+from gen_ops.symbolic.naming import Wrt
 
 from ..explain.lines import round_rows
 from ..spec import Variable

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
 from gen_ops.symbolic.expr import Expr
+from gen_ops.symbolic.naming import Wrt
 
-from ..program import ByDtype, Piece, Wrt
+from ..program import ByDtype, Piece
 from ..spec import OpSpec
 from .rounds import Rounds, Shared
 

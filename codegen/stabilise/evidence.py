@@ -10,9 +10,9 @@ from gen_ops.accuracy.measure import Array, Expected, expected, tolerance
 from gen_ops.accuracy.reference import Status, Truth
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.expr import Expr, postorder
+from gen_ops.symbolic.naming import Wrt
 
 from ..machine import to_machine
-from ..program import Wrt
 from .simulate import Simulator
 
 # Where the reference is silent the conditioning is unknown, so a form gets this much of it.

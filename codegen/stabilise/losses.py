@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.symbolic.expr import all_of
+from gen_ops.symbolic.naming import Wrt
 
-from ..program import Wrt
 from .candidate import Candidate
 from .evidence import Batch
 

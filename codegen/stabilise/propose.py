@@ -23,10 +23,10 @@ from gen_ops.symbolic.expr import (
     value_only,
     variable,
 )
+from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 
 from ..derive import derive
-from ..program import Wrt
 from .algebra import Algebra
 from .candidate import Candidate, candidate
 from .cures import Curer

@@ -12,8 +12,9 @@ from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
 from gen_ops.symbolic.expr import FALSE, Expr
+from gen_ops.symbolic.naming import Wrt
 
-from ..program import Piece, Wrt, partial_label
+from ..program import Piece, partial_label
 from .boundaries import boundary_rows, comparisons, critical_conditions
 from .conventions import Conventions
 from .describe import describe

@@ -11,9 +11,9 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, postorder
+from gen_ops.symbolic.naming import Wrt
 
 from ..machine import cost, steps
-from ..program import Wrt
 from .assemble import Assembler
 from .candidate import Candidate, candidate
 from .choose import Chooser

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -16,15 +16,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_atan_f32(v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -32,7 +32,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_atan_f64(v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -52,8 +52,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -63,15 +63,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t0 = v_x * v_x;
         const float t1 = 1.0f + t0;
         const float t2 = 1.0f / t1;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -81,7 +81,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t0 = v_x * v_x;
         const double t1 = 1.0 + t0;
         const double t2 = 1.0 / t1;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t2);
         flags[i] = 0;
     }
@@ -102,13 +102,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {arctan_d0_0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = arctan_d0_0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -124,7 +126,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_abs_f32(v_x);
         const bool t7 = t6 < 524288.0f;
         const bool t8 = !t7;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = t8;
     }
@@ -132,13 +134,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {arctan_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = arctan_d0_0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -154,7 +158,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_abs_f64(v_x);
         const bool t7 = t6 < 5.444517870735016e+39;
         const bool t8 = !t7;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = t8;
     }
@@ -182,15 +186,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    arctan_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    arctan_chain0_f32(a[2][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -210,7 +215,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_abs_f32(v_x);
         const bool t9 = t8 < 524288.0f;
         const bool t10 = !t9;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t3);
         out2[i] = gen_times_heads_f32(h0, h1, t7);
@@ -221,15 +226,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    arctan_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    arctan_chain0_f64(a[2][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -249,7 +255,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_abs_f64(v_x);
         const bool t9 = t8 < 5.444517870735016e+39;
         const bool t10 = !t9;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t3);
         out2[i] = gen_times_heads_f64(h0, h1, t7);
@@ -269,6 +275,61 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 50,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = gen_atan_f32(v_x);
+        const float t1 = v_x * v_x;
+        const float t2 = 1.0f + t1;
+        const float t3 = 1.0f / t2;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t3);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = gen_atan_f64(v_x);
+        const double t1 = v_x * v_x;
+        const double t2 = 1.0 + t1;
+        const double t3 = 1.0 / t2;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t3);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 38,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 38,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -18,15 +18,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float v_y = all_v_y[i];
         const float v_x = all_v_x[i];
         const float t0 = gen_atan2_f32(v_y, v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -36,7 +36,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double v_y = all_v_y[i];
         const double v_x = all_v_x[i];
         const double t0 = gen_atan2_f64(v_y, v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -56,8 +56,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -82,15 +82,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t13 = t12 == GEN_INF_f32;
         const float t14 = gen_select_f32(t13, 0.0f, t9);
         const float t15 = gen_select_f32(t3, t11, t14);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -115,7 +115,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t13 = t12 == GEN_INF_f64;
         const double t14 = gen_select_f64(t13, 0.0, t9);
         const double t15 = gen_select_f64(t3, t11, t14);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = 0;
     }
@@ -135,8 +135,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -163,15 +163,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t14, 0.0f, t9);
         const float t16 = -t15;
         const float t17 = gen_select_f32(t3, t12, t16);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -198,7 +198,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t14, 0.0, t9);
         const double t16 = -t15;
         const double t17 = gen_select_f64(t3, t12, t16);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t17);
         flags[i] = 0;
     }
@@ -219,13 +219,15 @@ GEN_OPS_KERNEL(d1) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {arctan2_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = arctan2_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -256,7 +258,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t19 = t17 | t18;
         const bool t20 = t16 & t19;
         const bool t21 = !t20;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = t21;
     }
@@ -264,13 +266,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {arctan2_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = arctan2_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -301,7 +305,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t19 = t17 | t18;
         const bool t20 = t16 & t19;
         const bool t21 = !t20;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = t21;
     }
@@ -324,13 +328,15 @@ GEN_OPS_KERNEL(d0_0) = {
 
 static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {arctan2_d0_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = arctan2_d0_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -364,7 +370,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t22 = t20 | t21;
         const bool t23 = t19 & t22;
         const bool t24 = !t23;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = t24;
     }
@@ -372,13 +378,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {arctan2_d0_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = arctan2_d0_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -413,7 +421,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t23 = t21 | t22;
         const bool t24 = t20 & t23;
         const bool t25 = !t24;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = t25;
     }
@@ -436,13 +444,15 @@ GEN_OPS_KERNEL(d0_1) = {
 
 static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {arctan2_d1_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = arctan2_d1_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -472,7 +482,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t18 = t16 | t17;
         const bool t19 = t15 & t18;
         const bool t20 = !t19;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = t20;
     }
@@ -480,13 +490,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {arctan2_d1_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = arctan2_d1_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -516,7 +528,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t18 = t16 | t17;
         const bool t19 = t15 & t18;
         const bool t20 = !t19;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = t20;
     }
@@ -538,8 +550,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -578,7 +590,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t26 = gen_select_f32(t13, 0.0f, t22);
         const float t27 = -t26;
         const float t28 = gen_select_f32(t19, t25, t27);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         out1[i] = gen_times_heads_f32(h0, h1, t28);
         flags[i] = 0;
@@ -586,8 +598,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -626,7 +638,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t26 = gen_select_f64(t13, 0.0, t22);
         const double t27 = -t26;
         const double t28 = gen_select_f64(t19, t25, t27);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         out1[i] = gen_times_heads_f64(h0, h1, t28);
         flags[i] = 0;
@@ -653,15 +665,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    arctan2_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    arctan2_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -708,7 +721,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t33 = t31 | t32;
         const bool t34 = t30 & t33;
         const bool t35 = !t34;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t16);
         out2[i] = gen_times_heads_f32(h0, h1, t21);
@@ -719,15 +732,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    arctan2_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    arctan2_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -774,7 +788,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t33 = t31 | t32;
         const bool t34 = t30 & t33;
         const bool t35 = !t34;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t16);
         out2[i] = gen_times_heads_f64(h0, h1, t21);
@@ -800,15 +814,16 @@ GEN_OPS_KERNEL(chain0) = {
 static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    arctan2_chain1_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    arctan2_chain1_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -856,7 +871,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t34 = t32 | t33;
         const bool t35 = t31 & t34;
         const bool t36 = !t35;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t18);
         out2[i] = gen_times_heads_f32(h0, h1, t22);
@@ -867,15 +882,16 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    arctan2_chain1_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    arctan2_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -923,7 +939,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t34 = t32 | t33;
         const bool t35 = t31 & t34;
         const bool t36 = !t35;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t18);
         out2[i] = gen_times_heads_f64(h0, h1, t22);
@@ -943,6 +959,376 @@ GEN_OPS_KERNEL(chain1) = {
         .hoisted = 0, .results = 3, .cost = 96,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_y = arrays[2];
+    float *const all_v_x = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_y = all_v_y[i];
+        const float v_x = all_v_x[i];
+        const float t0 = gen_atan2_f32(v_y, v_x);
+        const float t1 = v_y / v_x;
+        const float t2 = t1 * t1;
+        const float t3 = gen_abs_f32(t2);
+        const bool t4 = t3 < 4.056482e+31f;
+        const float t5 = gen_select_f32(t4, 1.0f, v_x);
+        const float t6 = v_y * v_y;
+        const float t7 = v_x * v_x;
+        const float t8 = t6 + t7;
+        const float t9 = gen_select_f32(t4, v_x, t8);
+        const float t10 = t5 / t9;
+        const float t11 = 1.0f + t2;
+        const float t12 = t10 / t11;
+        const float t13 = gen_abs_f32(t8);
+        const bool t14 = t13 == GEN_INF_f32;
+        const float t15 = gen_select_f32(t14, 0.0f, t10);
+        const float t16 = gen_select_f32(t4, t12, t15);
+        const float t17 = v_x / v_y;
+        const float t18 = t17 * t17;
+        const float t19 = gen_abs_f32(t18);
+        const bool t20 = t19 < 2.8823038e+17f;
+        const float t21 = gen_select_f32(t20, 1.0f, v_y);
+        const float t22 = gen_select_f32(t20, v_y, t8);
+        const float t23 = t21 / t22;
+        const float t24 = 1.0f + t18;
+        const float t25 = t23 / t24;
+        const float t26 = -t25;
+        const float t27 = gen_select_f32(t14, 0.0f, t23);
+        const float t28 = -t27;
+        const float t29 = gen_select_f32(t20, t26, t28);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t16);
+        out2[i] = gen_times_heads_f32(h0, h1, t29);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_y = arrays[2];
+    double *const all_v_x = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_y = all_v_y[i];
+        const double v_x = all_v_x[i];
+        const double t0 = gen_atan2_f64(v_y, v_x);
+        const double t1 = v_y / v_x;
+        const double t2 = t1 * t1;
+        const double t3 = gen_abs_f64(t2);
+        const bool t4 = t3 < GEN_INF_f64;
+        const double t5 = gen_select_f64(t4, 1.0, v_x);
+        const double t6 = v_y * v_y;
+        const double t7 = v_x * v_x;
+        const double t8 = t6 + t7;
+        const double t9 = gen_select_f64(t4, v_x, t8);
+        const double t10 = t5 / t9;
+        const double t11 = 1.0 + t2;
+        const double t12 = t10 / t11;
+        const double t13 = gen_abs_f64(t8);
+        const bool t14 = t13 == GEN_INF_f64;
+        const double t15 = gen_select_f64(t14, 0.0, t10);
+        const double t16 = gen_select_f64(t4, t12, t15);
+        const double t17 = v_x / v_y;
+        const double t18 = t17 * t17;
+        const double t19 = gen_abs_f64(t18);
+        const bool t20 = t19 < 2.3611832414348226e+21;
+        const double t21 = gen_select_f64(t20, 1.0, v_y);
+        const double t22 = gen_select_f64(t20, v_y, t8);
+        const double t23 = t21 / t22;
+        const double t24 = 1.0 + t18;
+        const double t25 = t23 / t24;
+        const double t26 = -t25;
+        const double t27 = gen_select_f64(t14, 0.0, t23);
+        const double t28 = -t27;
+        const double t29 = gen_select_f64(t20, t26, t28);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t16);
+        out2[i] = gen_times_heads_f64(h0, h1, t29);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 99,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 99,
+        .loop = loop_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_y = arrays[4];
+    float *const all_v_x = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_y = all_v_y[i];
+        const float v_x = all_v_x[i];
+        const float t0 = v_y / v_x;
+        const float t1 = t0 * t0;
+        const float t2 = gen_abs_f32(t1);
+        const bool t3 = t2 < 4.056482e+31f;
+        const float t4 = gen_select_f32(t3, 1.0f, v_x);
+        const float t5 = v_y * v_y;
+        const float t6 = v_x * v_x;
+        const float t7 = t5 + t6;
+        const float t8 = gen_select_f32(t3, v_x, t7);
+        const float t9 = t4 / t8;
+        const float t10 = 1.0f + t1;
+        const float t11 = t9 / t10;
+        const float t12 = gen_abs_f32(t7);
+        const bool t13 = t12 == GEN_INF_f32;
+        const float t14 = gen_select_f32(t13, 0.0f, t9);
+        const float t15 = gen_select_f32(t3, t11, t14);
+        const float t16 = v_x / v_y;
+        const float t17 = t16 * t16;
+        const float t18 = gen_abs_f32(t17);
+        const bool t19 = t18 < 2.8823038e+17f;
+        const float t20 = gen_select_f32(t19, 1.0f, v_y);
+        const float t21 = gen_select_f32(t19, v_y, t7);
+        const float t22 = t20 / t21;
+        const float t23 = 1.0f + t17;
+        const float t24 = t22 / t23;
+        const float t25 = -t24;
+        const float t26 = gen_select_f32(t13, 0.0f, t22);
+        const float t27 = -t26;
+        const float t28 = gen_select_f32(t19, t25, t27);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t15) + gen_times_heads_f32(h, along1, t28);
+        flags[i] = 0;
+    }
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_y = arrays[4];
+    double *const all_v_x = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_y = all_v_y[i];
+        const double v_x = all_v_x[i];
+        const double t0 = v_y / v_x;
+        const double t1 = t0 * t0;
+        const double t2 = gen_abs_f64(t1);
+        const bool t3 = t2 < GEN_INF_f64;
+        const double t4 = gen_select_f64(t3, 1.0, v_x);
+        const double t5 = v_y * v_y;
+        const double t6 = v_x * v_x;
+        const double t7 = t5 + t6;
+        const double t8 = gen_select_f64(t3, v_x, t7);
+        const double t9 = t4 / t8;
+        const double t10 = 1.0 + t1;
+        const double t11 = t9 / t10;
+        const double t12 = gen_abs_f64(t7);
+        const bool t13 = t12 == GEN_INF_f64;
+        const double t14 = gen_select_f64(t13, 0.0, t9);
+        const double t15 = gen_select_f64(t3, t11, t14);
+        const double t16 = v_x / v_y;
+        const double t17 = t16 * t16;
+        const double t18 = gen_abs_f64(t17);
+        const bool t19 = t18 < 2.3611832414348226e+21;
+        const double t20 = gen_select_f64(t19, 1.0, v_y);
+        const double t21 = gen_select_f64(t19, v_y, t7);
+        const double t22 = t20 / t21;
+        const double t23 = 1.0 + t17;
+        const double t24 = t22 / t23;
+        const double t25 = -t24;
+        const double t26 = gen_select_f64(t13, 0.0, t22);
+        const double t27 = -t26;
+        const double t28 = gen_select_f64(t19, t25, t27);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t15) + gen_times_heads_f64(h, along1, t28);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 59,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 59,
+        .loop = loop_gradient_product_f64,
+    },
+};
+
+static void rare_hessian_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = arctan2_d0_0_f32(a[4][i], a[5][i]);
+    out[1] = arctan2_d0_1_f32(a[4][i], a[5][i]);
+    out[2] = arctan2_d1_1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_y = arrays[4];
+    float *const all_v_x = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_y = all_v_y[i];
+        const float v_x = all_v_x[i];
+        const float t0 = 2.0f * v_y;
+        const float t1 = v_x * t0;
+        const float t2 = -t1;
+        const float t3 = v_y * v_y;
+        const float t4 = v_x * v_x;
+        const float t5 = t3 + t4;
+        const float t6 = t5 * t5;
+        const float t7 = t2 / t6;
+        const float t8 = gen_abs_f32(t5);
+        const bool t9 = t8 == GEN_INF_f32;
+        const float t10 = v_y - v_x;
+        const float t11 = v_y + v_x;
+        const float t12 = t10 * t11;
+        const float t13 = t12 / t6;
+        const float t14 = gen_select_f32(t9, 0.0f, t13);
+        const float t15 = t1 / t6;
+        const float t16 = gen_abs_f32(v_y);
+        const bool t17 = t16 < 4294967300.0f;
+        const float t18 = gen_abs_f32(v_x);
+        const bool t19 = t18 < 4294967300.0f;
+        const bool t20 = t17 & t19;
+        const bool t21 = 2.3283064e-10f < t16;
+        const bool t22 = v_y == 0.0f;
+        const bool t23 = t21 | t22;
+        const bool t24 = t20 & t23;
+        const bool t25 = 2.3283064e-10f < t18;
+        const bool t26 = v_x == 0.0f;
+        const bool t27 = t25 | t26;
+        const bool t28 = t24 & t27;
+        const bool t29 = !t28;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t14);
+        out1[i] = gen_times_heads_f32(h, along0, t14) + gen_times_heads_f32(h, along1, t15);
+        flags[i] = t29;
+    }
+}
+
+static void rare_hessian_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = arctan2_d0_0_f64(a[4][i], a[5][i]);
+    out[1] = arctan2_d0_1_f64(a[4][i], a[5][i]);
+    out[2] = arctan2_d1_1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_y = arrays[4];
+    double *const all_v_x = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_y = all_v_y[i];
+        const double v_x = all_v_x[i];
+        const double t0 = 2.0 * v_y;
+        const double t1 = v_x * t0;
+        const double t2 = -t1;
+        const double t3 = v_y * v_y;
+        const double t4 = v_x * v_x;
+        const double t5 = t3 + t4;
+        const double t6 = t5 * t5;
+        const double t7 = t2 / t6;
+        const double t8 = gen_abs_f64(t5);
+        const bool t9 = t8 == GEN_INF_f64;
+        const double t10 = v_x - v_y;
+        const double t11 = v_y + v_x;
+        const double t12 = t10 * t11;
+        const double t13 = t12 / t6;
+        const double t14 = gen_select_f64(t9, 0.0, t13);
+        const double t15 = -t14;
+        const double t16 = t1 / t6;
+        const double t17 = gen_abs_f64(v_y);
+        const bool t18 = t17 < 1.157920892373162e+77;
+        const double t19 = gen_abs_f64(v_x);
+        const bool t20 = t19 < 1.157920892373162e+77;
+        const bool t21 = t18 & t20;
+        const bool t22 = 8.636168555094445e-78 < t17;
+        const bool t23 = v_y == 0.0;
+        const bool t24 = t22 | t23;
+        const bool t25 = t21 & t24;
+        const bool t26 = 8.636168555094445e-78 < t19;
+        const bool t27 = v_x == 0.0;
+        const bool t28 = t26 | t27;
+        const bool t29 = t25 & t28;
+        const bool t30 = !t29;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t15);
+        out1[i] = gen_times_heads_f64(h, along0, t15) + gen_times_heads_f64(h, along1, t16);
+        flags[i] = t30;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 45,
+        .loop = loop_hessian_product_f32,
+        .rare = rare_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 46,
+        .loop = loop_hessian_product_f64,
+        .rare = rare_hessian_product_f64,
     },
 };
 

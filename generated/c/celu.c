@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {celu_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = celu_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -38,7 +40,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_select_f32(t4, t7, t11);
         const float t13 = gen_select_f32(t3, GEN_NAN_f32, t12);
         const bool t14 = v_alpha < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t13);
         flags[i] = t14;
     }
@@ -46,13 +48,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {celu_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = celu_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -76,7 +80,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_select_f64(t4, t7, t11);
         const double t13 = gen_select_f64(t3, GEN_NAN_f64, t12);
         const bool t14 = v_alpha < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t13);
         flags[i] = t14;
     }
@@ -98,8 +102,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -116,15 +120,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_exp_f32(t4);
         const float t6 = gen_select_f32(t0, 1.0f, t5);
         const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -141,7 +145,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_exp_f64(t4);
         const double t6 = gen_select_f64(t0, 1.0, t5);
         const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -161,8 +165,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -180,15 +184,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 / v_alpha;
         const float t7 = gen_select_f32(t0, 0.0f, t6);
         const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -206,7 +210,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 / v_alpha;
         const double t7 = gen_select_f64(t0, 0.0, t6);
         const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -232,15 +236,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    celu_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    celu_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -271,7 +276,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t17 = gen_select_f32(t0, 0.0f, t16);
         const float t18 = gen_select_f32(t3, GEN_NAN_f32, t17);
         const bool t19 = v_alpha < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t13);
         out1[i] = gen_times_heads_f32(h0, h1, t15);
         out2[i] = gen_times_heads_f32(h0, h1, t18);
@@ -282,15 +287,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    celu_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    celu_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -321,7 +327,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t17 = gen_select_f64(t0, 0.0, t16);
         const double t18 = gen_select_f64(t3, GEN_NAN_f64, t17);
         const bool t19 = v_alpha < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t13);
         out1[i] = gen_times_heads_f64(h0, h1, t15);
         out2[i] = gen_times_heads_f64(h0, h1, t18);
@@ -341,6 +347,113 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 64,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = celu_value_f32(a[2][i], a[3][i]);
+    out[1] = celu_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_alpha = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_alpha = all_v_alpha[i];
+        const bool t0 = 0.0f < v_x;
+        const bool t1 = !t0;
+        const bool t2 = v_alpha != v_alpha;
+        const bool t3 = t1 & t2;
+        const bool t4 = v_x < 0.0f;
+        const float t5 = v_x / v_alpha;
+        const float t6 = gen_expm1_f32(t5);
+        const float t7 = v_alpha * t6;
+        const float t8 = gen_exp_f32(t5);
+        const float t9 = t8 - 1.0f;
+        const float t10 = v_alpha * t9;
+        const float t11 = gen_select_f32(t0, v_x, t10);
+        const float t12 = gen_select_f32(t4, t7, t11);
+        const float t13 = gen_select_f32(t3, GEN_NAN_f32, t12);
+        const float t14 = gen_select_f32(t0, 1.0f, t8);
+        const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
+        const bool t16 = v_alpha < 0.0f;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t13);
+        out1[i] = gen_times_heads_f32(h0, h1, t15);
+        flags[i] = t16;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = celu_value_f64(a[2][i], a[3][i]);
+    out[1] = celu_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_alpha = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_alpha = all_v_alpha[i];
+        const bool t0 = 0.0 < v_x;
+        const bool t1 = !t0;
+        const bool t2 = v_alpha != v_alpha;
+        const bool t3 = t1 & t2;
+        const bool t4 = v_x < 0.0;
+        const double t5 = v_x / v_alpha;
+        const double t6 = gen_expm1_f64(t5);
+        const double t7 = v_alpha * t6;
+        const double t8 = gen_exp_f64(t5);
+        const double t9 = t8 - 1.0;
+        const double t10 = v_alpha * t9;
+        const double t11 = gen_select_f64(t0, v_x, t10);
+        const double t12 = gen_select_f64(t4, t7, t11);
+        const double t13 = gen_select_f64(t3, GEN_NAN_f64, t12);
+        const double t14 = gen_select_f64(t0, 1.0, t8);
+        const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
+        const bool t16 = v_alpha < 0.0;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t13);
+        out1[i] = gen_times_heads_f64(h0, h1, t15);
+        flags[i] = t16;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 56,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 56,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -27,15 +27,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_hi <= t4;
         const float t6 = gen_select_f32(t5, v_hi, t4);
         const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -54,7 +54,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t5 = v_hi <= t4;
         const double t6 = gen_select_f64(t5, v_hi, t4);
         const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -74,8 +74,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -97,15 +97,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_select_f32(t5, 0.0f, 1.0f);
         const float t9 = gen_select_f32(t7, 0.0f, t8);
         const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -127,7 +127,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_select_f64(t5, 0.0, 1.0);
         const double t9 = gen_select_f64(t7, 0.0, t8);
         const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -147,8 +147,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -170,15 +170,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_select_f32(t5, 1.0f, 0.0f);
         const float t9 = gen_select_f32(t7, 0.0f, t8);
         const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -200,7 +200,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_select_f64(t5, 1.0, 0.0);
         const double t9 = gen_select_f64(t7, 0.0, t8);
         const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -220,8 +220,8 @@ GEN_OPS_KERNEL(d1) = {
 };
 
 static void loop_d2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -242,15 +242,15 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
         const bool t7 = v_hi <= t6;
         const float t8 = gen_select_f32(t7, 1.0f, 0.0f);
         const float t9 = gen_select_f32(t4, GEN_NAN_f32, t8);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = 0;
     }
 }
 
 static void loop_d2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -271,7 +271,7 @@ static void loop_d2_f64(size_t groups, void *const *arrays) {
         const bool t7 = v_hi <= t6;
         const double t8 = gen_select_f64(t7, 1.0, 0.0);
         const double t9 = gen_select_f64(t4, GEN_NAN_f64, t8);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t9);
         flags[i] = 0;
     }
@@ -291,8 +291,8 @@ GEN_OPS_KERNEL(d2) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -309,15 +309,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -334,7 +334,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -354,8 +354,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -372,15 +372,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -397,7 +397,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -417,8 +417,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d0_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -435,15 +435,15 @@ static void loop_d0_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -460,7 +460,7 @@ static void loop_d0_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -480,8 +480,8 @@ GEN_OPS_KERNEL(d0_2) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -498,15 +498,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -523,7 +523,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -543,8 +543,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_d1_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -561,15 +561,15 @@ static void loop_d1_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -586,7 +586,7 @@ static void loop_d1_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -606,8 +606,8 @@ GEN_OPS_KERNEL(d1_2) = {
 };
 
 static void loop_d2_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -624,15 +624,15 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d2_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -649,7 +649,7 @@ static void loop_d2_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -669,8 +669,8 @@ GEN_OPS_KERNEL(d2_2) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -699,7 +699,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t13 = gen_select_f32(t4, GEN_NAN_f32, t12);
         const float t14 = gen_select_f32(t7, 1.0f, 0.0f);
         const float t15 = gen_select_f32(t4, GEN_NAN_f32, t14);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         out2[i] = gen_times_heads_f32(h0, h1, t15);
@@ -708,8 +708,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -738,7 +738,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t13 = gen_select_f64(t4, GEN_NAN_f64, t12);
         const double t14 = gen_select_f64(t7, 1.0, 0.0);
         const double t15 = gen_select_f64(t4, GEN_NAN_f64, t14);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         out2[i] = gen_times_heads_f64(h0, h1, t15);
@@ -764,8 +764,8 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -793,7 +793,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_select_f32(t5, 0.0f, t11);
         const float t13 = gen_select_f32(t10, GEN_NAN_f32, t12);
         const float t14 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         out2[i] = gen_times_heads_f32(h0, h1, t14);
@@ -802,8 +802,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -831,7 +831,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_select_f64(t5, 0.0, t11);
         const double t13 = gen_select_f64(t10, GEN_NAN_f64, t12);
         const double t14 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         out2[i] = gen_times_heads_f64(h0, h1, t14);
@@ -853,8 +853,8 @@ GEN_OPS_KERNEL(chain0) = {
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -882,7 +882,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_select_f32(t5, 0.0f, t11);
         const float t13 = gen_select_f32(t10, GEN_NAN_f32, t12);
         const float t14 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         out2[i] = gen_times_heads_f32(h0, h1, t14);
@@ -891,8 +891,8 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -920,7 +920,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_select_f64(t5, 0.0, t11);
         const double t13 = gen_select_f64(t10, GEN_NAN_f64, t12);
         const double t14 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         out2[i] = gen_times_heads_f64(h0, h1, t14);
@@ -942,8 +942,8 @@ GEN_OPS_KERNEL(chain1) = {
 };
 
 static void loop_chain2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -970,7 +970,7 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
         const float t11 = gen_select_f32(t5, 1.0f, 0.0f);
         const float t12 = gen_select_f32(t10, GEN_NAN_f32, t11);
         const float t13 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t13);
@@ -979,8 +979,8 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -1007,7 +1007,7 @@ static void loop_chain2_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_select_f64(t5, 1.0, 0.0);
         const double t12 = gen_select_f64(t10, GEN_NAN_f64, t11);
         const double t13 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t13);
@@ -1025,6 +1025,277 @@ GEN_OPS_KERNEL(chain2) = {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 14,
         .loop = loop_chain2_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_lo = arrays[3];
+    float *const all_v_hi = arrays[4];
+    float *const out0 = arrays[5];
+    float *const out1 = arrays[6];
+    float *const out2 = arrays[7];
+    float *const out3 = arrays[8];
+    gen_ops_flag_f32 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_lo = all_v_lo[i];
+        const float v_hi = all_v_hi[i];
+        const bool t0 = v_lo != v_lo;
+        const bool t1 = v_hi != v_hi;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_x <= v_lo;
+        const float t4 = gen_select_f32(t3, v_lo, v_x);
+        const bool t5 = v_hi <= t4;
+        const float t6 = gen_select_f32(t5, v_hi, t4);
+        const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
+        const bool t8 = v_x != v_x;
+        const bool t9 = t8 | t0;
+        const bool t10 = t9 | t1;
+        const float t11 = gen_select_f32(t3, 0.0f, 1.0f);
+        const float t12 = gen_select_f32(t5, 0.0f, t11);
+        const float t13 = gen_select_f32(t10, GEN_NAN_f32, t12);
+        const float t14 = gen_select_f32(t3, 1.0f, 0.0f);
+        const float t15 = gen_select_f32(t5, 0.0f, t14);
+        const float t16 = gen_select_f32(t10, GEN_NAN_f32, t15);
+        const float t17 = gen_select_f32(t5, 1.0f, 0.0f);
+        const float t18 = gen_select_f32(t10, GEN_NAN_f32, t17);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out1[i] = gen_times_heads_f32(h0, h1, t13);
+        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out3[i] = gen_times_heads_f32(h0, h1, t18);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_lo = arrays[3];
+    double *const all_v_hi = arrays[4];
+    double *const out0 = arrays[5];
+    double *const out1 = arrays[6];
+    double *const out2 = arrays[7];
+    double *const out3 = arrays[8];
+    gen_ops_flag_f64 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_lo = all_v_lo[i];
+        const double v_hi = all_v_hi[i];
+        const bool t0 = v_lo != v_lo;
+        const bool t1 = v_hi != v_hi;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_x <= v_lo;
+        const double t4 = gen_select_f64(t3, v_lo, v_x);
+        const bool t5 = v_hi <= t4;
+        const double t6 = gen_select_f64(t5, v_hi, t4);
+        const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
+        const bool t8 = v_x != v_x;
+        const bool t9 = t8 | t0;
+        const bool t10 = t9 | t1;
+        const double t11 = gen_select_f64(t3, 0.0, 1.0);
+        const double t12 = gen_select_f64(t5, 0.0, t11);
+        const double t13 = gen_select_f64(t10, GEN_NAN_f64, t12);
+        const double t14 = gen_select_f64(t3, 1.0, 0.0);
+        const double t15 = gen_select_f64(t5, 0.0, t14);
+        const double t16 = gen_select_f64(t10, GEN_NAN_f64, t15);
+        const double t17 = gen_select_f64(t5, 1.0, 0.0);
+        const double t18 = gen_select_f64(t10, GEN_NAN_f64, t17);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out1[i] = gen_times_heads_f64(h0, h1, t13);
+        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        out3[i] = gen_times_heads_f64(h0, h1, t18);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 0,
+        .hoisted = 0, .results = 4, .cost = 19,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 0,
+        .hoisted = 0, .results = 4, .cost = 19,
+        .loop = loop_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_along2 = arrays[4];
+    float *const all_v_x = arrays[5];
+    float *const all_v_lo = arrays[6];
+    float *const all_v_hi = arrays[7];
+    float *const out0 = arrays[8];
+    gen_ops_flag_f32 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_lo = all_v_lo[i];
+        const float v_hi = all_v_hi[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_lo != v_lo;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_hi != v_hi;
+        const bool t4 = t2 | t3;
+        const bool t5 = v_x <= v_lo;
+        const float t6 = gen_select_f32(t5, v_lo, v_x);
+        const bool t7 = v_hi <= t6;
+        const float t8 = gen_select_f32(t5, 0.0f, 1.0f);
+        const float t9 = gen_select_f32(t7, 0.0f, t8);
+        const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
+        const float t11 = gen_select_f32(t5, 1.0f, 0.0f);
+        const float t12 = gen_select_f32(t7, 0.0f, t11);
+        const float t13 = gen_select_f32(t4, GEN_NAN_f32, t12);
+        const float t14 = gen_select_f32(t7, 1.0f, 0.0f);
+        const float t15 = gen_select_f32(t4, GEN_NAN_f32, t14);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t10) + gen_times_heads_f32(h, along1, t13) + gen_times_heads_f32(h, along2, t15);
+        flags[i] = 0;
+    }
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_along2 = arrays[4];
+    double *const all_v_x = arrays[5];
+    double *const all_v_lo = arrays[6];
+    double *const all_v_hi = arrays[7];
+    double *const out0 = arrays[8];
+    gen_ops_flag_f64 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_lo = all_v_lo[i];
+        const double v_hi = all_v_hi[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_lo != v_lo;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_hi != v_hi;
+        const bool t4 = t2 | t3;
+        const bool t5 = v_x <= v_lo;
+        const double t6 = gen_select_f64(t5, v_lo, v_x);
+        const bool t7 = v_hi <= t6;
+        const double t8 = gen_select_f64(t5, 0.0, 1.0);
+        const double t9 = gen_select_f64(t7, 0.0, t8);
+        const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
+        const double t11 = gen_select_f64(t5, 1.0, 0.0);
+        const double t12 = gen_select_f64(t7, 0.0, t11);
+        const double t13 = gen_select_f64(t4, GEN_NAN_f64, t12);
+        const double t14 = gen_select_f64(t7, 1.0, 0.0);
+        const double t15 = gen_select_f64(t4, GEN_NAN_f64, t14);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t10) + gen_times_heads_f64(h, along1, t13) + gen_times_heads_f64(h, along2, t15);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 16,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 16,
+        .loop = loop_gradient_product_f64,
+    },
+};
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_along2 = arrays[4];
+    float *const all_v_x = arrays[5];
+    float *const all_v_lo = arrays[6];
+    float *const all_v_hi = arrays[7];
+    float *const out0 = arrays[8];
+    float *const out1 = arrays[9];
+    float *const out2 = arrays[10];
+    gen_ops_flag_f32 *const flags = arrays[11];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_lo = all_v_lo[i];
+        const float v_hi = all_v_hi[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_lo != v_lo;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_hi != v_hi;
+        const bool t4 = t2 | t3;
+        const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t5);
+        out1[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t5);
+        out2[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t5);
+        flags[i] = 0;
+    }
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_along2 = arrays[4];
+    double *const all_v_x = arrays[5];
+    double *const all_v_lo = arrays[6];
+    double *const all_v_hi = arrays[7];
+    double *const out0 = arrays[8];
+    double *const out1 = arrays[9];
+    double *const out2 = arrays[10];
+    gen_ops_flag_f64 *const flags = arrays[11];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_lo = all_v_lo[i];
+        const double v_hi = all_v_hi[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_lo != v_lo;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_hi != v_hi;
+        const bool t4 = t2 | t3;
+        const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t5);
+        out1[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t5);
+        out2[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t5);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 6,
+        .loop = loop_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 6,
+        .loop = loop_hessian_product_f64,
     },
 };
 

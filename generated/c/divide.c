@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -18,15 +18,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
         const float t0 = v_x / v_y;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -36,7 +36,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
         const double t0 = v_x / v_y;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -56,8 +56,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -69,15 +69,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t0 = v_x != v_x;
         const float t1 = 1.0f / v_y;
         const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -89,7 +89,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t0 = v_x != v_x;
         const double t1 = 1.0 / v_y;
         const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t2);
         flags[i] = 0;
     }
@@ -109,8 +109,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -122,15 +122,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t0 = v_x / v_y;
         const float t1 = t0 / v_y;
         const float t2 = -t1;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -142,7 +142,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t0 = v_x / v_y;
         const double t1 = t0 / v_y;
         const double t2 = -t1;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t2);
         flags[i] = 0;
     }
@@ -162,8 +162,8 @@ GEN_OPS_KERNEL(d1) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -176,15 +176,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -197,7 +197,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -217,8 +217,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -232,15 +232,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t2 = t1 * t1;
         const float t3 = -t2;
         const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -253,7 +253,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t1 = v_y * v_y;
         const double t2 = -1.0 / t1;
         const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -273,8 +273,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -287,15 +287,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t1 = t0 / v_y;
         const float t2 = t1 / v_y;
         const float t3 = 2.0f * t2;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -308,7 +308,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t1 = 2.0 * t0;
         const double t2 = t1 / v_y;
         const double t3 = t2 / v_y;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -328,8 +328,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -345,7 +345,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t3 = v_x / v_y;
         const float t4 = t3 / v_y;
         const float t5 = -t4;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t2);
         out1[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
@@ -353,8 +353,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -370,7 +370,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t3 = v_x / v_y;
         const double t4 = t3 / v_y;
         const double t5 = -t4;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t2);
         out1[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
@@ -395,8 +395,8 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -414,7 +414,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t4 = v_y != v_y;
         const bool t5 = t1 | t4;
         const float t6 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t3);
         out2[i] = gen_times_heads_f32(h0, h1, t6);
@@ -423,8 +423,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -442,7 +442,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t4 = v_y != v_y;
         const bool t5 = t1 | t4;
         const double t6 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t3);
         out2[i] = gen_times_heads_f64(h0, h1, t6);
@@ -464,8 +464,8 @@ GEN_OPS_KERNEL(chain0) = {
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -481,7 +481,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t2 = -t1;
         const float t3 = t1 / v_y;
         const float t4 = 2.0f * t3;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t2);
         out2[i] = gen_times_heads_f32(h0, h1, t4);
@@ -490,8 +490,8 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -508,7 +508,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t3 = 2.0 * t0;
         const double t4 = t3 / v_y;
         const double t5 = t4 / v_y;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t2);
         out2[i] = gen_times_heads_f64(h0, h1, t5);
@@ -526,6 +526,218 @@ GEN_OPS_KERNEL(chain1) = {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 26,
         .loop = loop_chain1_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const float t0 = v_x / v_y;
+        const bool t1 = v_x != v_x;
+        const float t2 = 1.0f / v_y;
+        const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
+        const float t4 = t0 / v_y;
+        const float t5 = -t4;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t3);
+        out2[i] = gen_times_heads_f32(h0, h1, t5);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const double t0 = v_x / v_y;
+        const bool t1 = v_x != v_x;
+        const double t2 = 1.0 / v_y;
+        const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
+        const double t4 = t0 / v_y;
+        const double t5 = -t4;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t3);
+        out2[i] = gen_times_heads_f64(h0, h1, t5);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 21,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 21,
+        .loop = loop_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const float t1 = 1.0f / v_y;
+        const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
+        const float t3 = v_x / v_y;
+        const float t4 = t3 / v_y;
+        const float t5 = -t4;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t2) + gen_times_heads_f32(h, along1, t5);
+        flags[i] = 0;
+    }
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const double t1 = 1.0 / v_y;
+        const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
+        const double t3 = v_x / v_y;
+        const double t4 = t3 / v_y;
+        const double t5 = -t4;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t2) + gen_times_heads_f64(h, along1, t5);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 21,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 21,
+        .loop = loop_gradient_product_f64,
+    },
+};
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
+        const float t4 = 1.0f / v_y;
+        const float t5 = t4 * t4;
+        const float t6 = -t5;
+        const float t7 = gen_select_f32(t0, GEN_NAN_f32, t6);
+        const float t8 = v_x / v_y;
+        const float t9 = t8 / v_y;
+        const float t10 = t9 / v_y;
+        const float t11 = 2.0f * t10;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t7);
+        out1[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t11);
+        flags[i] = 0;
+    }
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
+        const double t4 = v_y * v_y;
+        const double t5 = -1.0 / t4;
+        const double t6 = gen_select_f64(t0, GEN_NAN_f64, t5);
+        const double t7 = v_x / v_y;
+        const double t8 = 2.0 * t7;
+        const double t9 = t8 / v_y;
+        const double t10 = t9 / v_y;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t6);
+        out1[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t10);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 32,
+        .loop = loop_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 31,
+        .loop = loop_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -30,15 +30,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t0, v_x, t9);
         const float t11 = gen_select_f32(t4, t6, t10);
         const float t12 = gen_select_f32(t3, GEN_NAN_f32, t11);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t12);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -60,7 +60,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t0, v_x, t9);
         const double t11 = gen_select_f64(t4, t6, t10);
         const double t12 = gen_select_f64(t3, GEN_NAN_f64, t11);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t12);
         flags[i] = 0;
     }
@@ -80,8 +80,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -98,15 +98,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t5 = v_alpha * t4;
         const float t6 = gen_select_f32(t0, 1.0f, t5);
         const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -123,7 +123,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t5 = v_alpha * t4;
         const double t6 = gen_select_f64(t0, 1.0, t5);
         const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -143,8 +143,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -161,15 +161,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t5 = v_alpha * t4;
         const float t6 = gen_select_f32(t0, 0.0f, t5);
         const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -186,7 +186,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t5 = v_alpha * t4;
         const double t6 = gen_select_f64(t0, 0.0, t5);
         const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -210,8 +210,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -240,7 +240,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
         const float t16 = gen_select_f32(t0, 0.0f, t13);
         const float t17 = gen_select_f32(t3, GEN_NAN_f32, t16);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t12);
         out1[i] = gen_times_heads_f32(h0, h1, t15);
         out2[i] = gen_times_heads_f32(h0, h1, t17);
@@ -249,8 +249,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -279,7 +279,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
         const double t16 = gen_select_f64(t0, 0.0, t13);
         const double t17 = gen_select_f64(t3, GEN_NAN_f64, t16);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t12);
         out1[i] = gen_times_heads_f64(h0, h1, t15);
         out2[i] = gen_times_heads_f64(h0, h1, t17);
@@ -297,6 +297,89 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 52,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_alpha = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_alpha = all_v_alpha[i];
+        const bool t0 = 0.0f < v_x;
+        const bool t1 = !t0;
+        const bool t2 = v_alpha != v_alpha;
+        const bool t3 = t1 & t2;
+        const bool t4 = v_x < 0.0f;
+        const float t5 = gen_expm1_f32(v_x);
+        const float t6 = v_alpha * t5;
+        const float t7 = gen_exp_f32(v_x);
+        const float t8 = t7 - 1.0f;
+        const float t9 = v_alpha * t8;
+        const float t10 = gen_select_f32(t0, v_x, t9);
+        const float t11 = gen_select_f32(t4, t6, t10);
+        const float t12 = gen_select_f32(t3, GEN_NAN_f32, t11);
+        const float t13 = v_alpha * t7;
+        const float t14 = gen_select_f32(t0, 1.0f, t13);
+        const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t12);
+        out1[i] = gen_times_heads_f32(h0, h1, t15);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_alpha = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_alpha = all_v_alpha[i];
+        const bool t0 = 0.0 < v_x;
+        const bool t1 = !t0;
+        const bool t2 = v_alpha != v_alpha;
+        const bool t3 = t1 & t2;
+        const bool t4 = v_x < 0.0;
+        const double t5 = gen_expm1_f64(v_x);
+        const double t6 = v_alpha * t5;
+        const double t7 = gen_exp_f64(v_x);
+        const double t8 = t7 - 1.0;
+        const double t9 = v_alpha * t8;
+        const double t10 = gen_select_f64(t0, v_x, t9);
+        const double t11 = gen_select_f64(t4, t6, t10);
+        const double t12 = gen_select_f64(t3, GEN_NAN_f64, t11);
+        const double t13 = v_alpha * t7;
+        const double t14 = gen_select_f64(t0, 1.0, t13);
+        const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t12);
+        out1[i] = gen_times_heads_f64(h0, h1, t15);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 50,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 50,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -16,15 +16,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_erfcx_f32(v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -32,7 +32,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_erfcx_f64(v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -53,13 +53,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {erfcx_d0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = erfcx_d0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -99,7 +101,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t39 = t37 & t38;
         const bool t40 = !t5;
         const bool t41 = t39 & t40;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t36);
         flags[i] = t41;
     }
@@ -107,13 +109,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {erfcx_d0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = erfcx_d0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -194,7 +198,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t109 = !t5;
         const bool t110 = t108 & t109;
         const bool t111 = t106 | t110;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t98);
         flags[i] = t111;
     }
@@ -217,13 +221,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {erfcx_d0_0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = erfcx_d0_0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -290,7 +296,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t76 = !t5;
         const bool t77 = t75 & t76;
         const bool t78 = t73 | t77;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t65);
         flags[i] = t78;
     }
@@ -298,13 +304,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {erfcx_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = erfcx_d0_0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -423,7 +431,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t163 = !t162;
         const bool t164 = t158 & t163;
         const bool t165 = t156 | t164;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t142);
         flags[i] = t165;
     }
@@ -451,15 +459,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    erfcx_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    erfcx_chain0_f32(a[2][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -543,7 +552,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t100 = !t99;
         const bool t101 = t97 & t100;
         const bool t102 = t94 | t101;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t36);
         out2[i] = gen_times_heads_f32(h0, h1, t89);
@@ -554,15 +563,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    erfcx_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    erfcx_chain0_f64(a[2][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -747,7 +757,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t265 = !t264;
         const bool t266 = t262 & t265;
         const bool t267 = t260 | t266;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t98);
         out2[i] = gen_times_heads_f64(h0, h1, t234);
@@ -767,6 +777,182 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 327,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = erfcx_value_f32(a[2][i]);
+    out[1] = erfcx_d0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = gen_erfcx_f32(v_x);
+        const float t1 = 1.0f / v_x;
+        const bool t2 = t1 == 0.0f;
+        const float t3 = gen_abs_f32(t1);
+        const bool t4 = t3 <= 0.5f;
+        const bool t5 = 0.0f <= t1;
+        const bool t6 = t4 & t5;
+        const float t7 = t1 * t1;
+        const float t8 = 4.76433f * t1;
+        const float t9 = -21.749525f + t8;
+        const float t11 = gen_fma_f32(t1, t9, 39.400894f);
+        const float t13 = gen_fma_f32(t1, t11, -36.784615f);
+        const float t15 = gen_fma_f32(t1, t13, 17.326946f);
+        const float t17 = gen_fma_f32(t1, t15, -1.6285862f);
+        const float t19 = gen_fma_f32(t1, t17, -1.9516639f);
+        const float t21 = gen_fma_f32(t1, t19, -0.009619966f);
+        const float t23 = gen_fma_f32(t1, t21, 0.8465746f);
+        const float t25 = gen_fma_f32(t1, t23, -3.4312782e-06f);
+        const float t27 = gen_fma_f32(t1, t25, -0.5641896f);
+        const float t28 = t7 * t27;
+        const float t29 = 2.0f * v_x;
+        const float t30 = t0 * t29;
+        const float t31 = t30 - 1.1283792f;
+        const float t32 = gen_select_f32(t6, t28, t31);
+        const float t33 = v_x - 2.0f;
+        const bool t34 = t33 < 0.0f;
+        const float t35 = gen_select_f32(t34, t31, t28);
+        const float t36 = gen_select_f32(t2, t32, t35);
+        const bool t37 = !t2;
+        const bool t38 = !t34;
+        const bool t39 = t37 & t38;
+        const bool t40 = !t6;
+        const bool t41 = t39 & t40;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t36);
+        flags[i] = t41;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = erfcx_value_f64(a[2][i]);
+    out[1] = erfcx_d0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = gen_erfcx_f64(v_x);
+        const double t1 = 1.0 / v_x;
+        const bool t2 = t1 == 0.0;
+        const double t3 = gen_abs_f64(t1);
+        const bool t4 = t3 <= 0.5;
+        const bool t5 = 0.0 <= t1;
+        const bool t6 = t4 & t5;
+        const double t7 = t1 * t1;
+        const double t8 = 550338.4966537799 * t1;
+        const double t9 = -3466355.394646403 + t8;
+        const double t11 = gen_fma_f64(t1, t9, 10165809.130882666);
+        const double t13 = gen_fma_f64(t1, t11, -18362521.90440795);
+        const double t15 = gen_fma_f64(t1, t13, 22731681.834546816);
+        const double t17 = gen_fma_f64(t1, t15, -20240646.923792258);
+        const double t19 = gen_fma_f64(t1, t17, 13152624.3716119);
+        const double t21 = gen_fma_f64(t1, t19, -6106524.36605552);
+        const double t23 = gen_fma_f64(t1, t21, 1832357.3061330998);
+        const double t25 = gen_fma_f64(t1, t23, -195705.37293291037);
+        const double t27 = gen_fma_f64(t1, t25, -111561.8227495897);
+        const double t29 = gen_fma_f64(t1, t27, 64242.47198503489);
+        const double t31 = gen_fma_f64(t1, t29, -15056.69482014724);
+        const double t33 = gen_fma_f64(t1, t31, 1696.1472903815963);
+        const double t35 = gen_fma_f64(t1, t33, -416.61252985258824);
+        const double t37 = gen_fma_f64(t1, t35, 229.51826316850185);
+        const double t39 = gen_fma_f64(t1, t37, -3.9649457936404975);
+        const double t41 = gen_fma_f64(t1, t39, -33.06172114409163);
+        const double t43 = gen_fma_f64(t1, t41, -0.012938010427499666);
+        const double t45 = gen_fma_f64(t1, t43, 7.40546038810855);
+        const double t47 = gen_fma_f64(t1, t45, -1.2191676786844648e-05);
+        const double t49 = gen_fma_f64(t1, t47, -2.1157107277323233);
+        const double t51 = gen_fma_f64(t1, t49, -2.2300520099245825e-09);
+        const double t53 = gen_fma_f64(t1, t51, 0.8462843753341537);
+        const double t55 = gen_fma_f64(t1, t53, -2.7922224747234387e-14);
+        const double t57 = gen_fma_f64(t1, t55, -0.5641895835477563);
+        const double t58 = t7 * t57;
+        const double t59 = 2.0 * v_x;
+        const double t60 = t0 * t59;
+        const double t61 = t60 - 1.1283791670955126;
+        const double t62 = gen_select_f64(t6, t58, t61);
+        const bool t63 = v_x < 2.25;
+        const bool t64 = v_x < 1.625;
+        const double t65 = v_x - 2.0;
+        const double t66 = 2.4829771929330828e-08 * t65;
+        const double t67 = -9.430395401972585e-08 + t66;
+        const double t69 = gen_fma_f64(t65, t67, 3.2601908644540446e-07);
+        const double t71 = gen_fma_f64(t65, t69, -1.1770796208212892e-06);
+        const double t73 = gen_fma_f64(t65, t71, 4.138435250723457e-06);
+        const double t75 = gen_fma_f64(t65, t73, -1.4075278167498164e-05);
+        const double t77 = gen_fma_f64(t65, t75, 4.628173080400203e-05);
+        const double t79 = gen_fma_f64(t65, t77, -0.00014664340968909768);
+        const double t81 = gen_fma_f64(t65, t79, 0.0004458265237100545);
+        const double t83 = gen_fma_f64(t65, t81, -0.0012934485742099185);
+        const double t85 = gen_fma_f64(t65, t83, 0.003554819971922309);
+        const double t87 = gen_fma_f64(t65, t85, -0.00915832137856584);
+        const double t89 = gen_fma_f64(t65, t87, 0.021762954149890296);
+        const double t91 = gen_fma_f64(t65, t89, -0.04638191329287453);
+        const double t93 = gen_fma_f64(t65, t91, 0.0836055052070531);
+        const double t95 = gen_fma_f64(t65, t93, -0.1067964618534896);
+        const double t96 = gen_select_f64(t64, t61, t95);
+        const double t97 = gen_select_f64(t63, t96, t58);
+        const double t98 = gen_select_f64(t2, t62, t97);
+        const bool t99 = !t2;
+        const bool t100 = t99 & t63;
+        const bool t101 = !t64;
+        const bool t102 = t100 & t101;
+        const double t103 = gen_abs_f64(t65);
+        const bool t104 = t103 <= 0.5;
+        const bool t105 = !t104;
+        const bool t106 = t102 & t105;
+        const bool t107 = !t63;
+        const bool t108 = t99 & t107;
+        const bool t109 = !t6;
+        const bool t110 = t108 & t109;
+        const bool t111 = t106 | t110;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t98);
+        flags[i] = t111;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 96,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 166,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

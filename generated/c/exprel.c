@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {exprel_value_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = exprel_value_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -27,7 +29,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t3 = gen_select_f32(t0, 1.0f, t2);
         const bool t4 = v_x < 64.0f;
         const bool t5 = !t4;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = t5;
     }
@@ -35,13 +37,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {exprel_value_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = exprel_value_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -54,7 +58,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t3 = gen_select_f64(t0, 1.0, t2);
         const bool t4 = v_x < 128.0;
         const bool t5 = !t4;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = t5;
     }
@@ -77,13 +81,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {exprel_d0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = exprel_d0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -113,7 +119,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t29 = gen_select_f32(t1, t22, t28);
         const bool t30 = v_x < 64.0f;
         const bool t31 = !t30;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t29);
         flags[i] = t31;
     }
@@ -121,13 +127,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {exprel_d0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = exprel_d0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -166,7 +174,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t39 = gen_select_f64(t1, t23, t38);
         const bool t40 = v_x < 128.0;
         const bool t41 = !t40;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t39);
         flags[i] = t41;
     }
@@ -189,13 +197,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {exprel_d0_0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = exprel_d0_0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -231,7 +241,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t36 = gen_select_f32(t0, 0.0f, t35);
         const bool t37 = v_x < 64.0f;
         const bool t38 = !t37;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t36);
         flags[i] = t38;
     }
@@ -239,13 +249,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {exprel_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = exprel_d0_0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -288,7 +300,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t50 = gen_select_f64(t0, 0.0, t49);
         const bool t51 = v_x < 128.0;
         const bool t52 = !t51;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t50);
         flags[i] = t52;
     }
@@ -316,15 +328,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    exprel_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    exprel_chain0_f32(a[2][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -384,7 +397,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t67 = gen_select_f32(t34, 0.0f, t66);
         const bool t68 = v_x < 64.0f;
         const bool t69 = !t68;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         out1[i] = gen_times_heads_f32(h0, h1, t33);
         out2[i] = gen_times_heads_f32(h0, h1, t67);
@@ -395,15 +408,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    exprel_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    exprel_chain0_f64(a[2][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -479,7 +493,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t91 = gen_select_f64(t44, 0.0, t90);
         const bool t92 = v_x < 128.0;
         const bool t93 = !t92;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         out1[i] = gen_times_heads_f64(h0, h1, t43);
         out2[i] = gen_times_heads_f64(h0, h1, t91);
@@ -499,6 +513,138 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 163,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = exprel_value_f32(a[2][i]);
+    out[1] = exprel_d0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x == 0.0f;
+        const float t1 = gen_expm1_f32(v_x);
+        const float t2 = t1 / v_x;
+        const float t3 = gen_select_f32(t0, 1.0f, t2);
+        const float t4 = gen_abs_f32(v_x);
+        const bool t5 = t4 < 1.0f;
+        const float t6 = v_x - 1.0f;
+        const float t7 = 2.687955e-08f * v_x;
+        const float t8 = 2.9722472e-07f + t7;
+        const float t10 = gen_fma_f32(v_x, t8, 2.74834e-06f);
+        const float t12 = gen_fma_f32(v_x, t10, 2.4724894e-05f);
+        const float t14 = gen_fma_f32(v_x, t12, 0.00019842571f);
+        const float t16 = gen_fma_f32(v_x, t14, 0.0013889992f);
+        const float t18 = gen_fma_f32(v_x, t16, 0.008333324f);
+        const float t20 = gen_fma_f32(v_x, t18, 0.041666612f);
+        const float t22 = gen_fma_f32(v_x, t20, 0.16666667f);
+        const float t24 = gen_fma_f32(v_x, t22, 0.5f);
+        const float t26 = gen_fma_f32(t6, t24, 1.0f);
+        const float t27 = gen_exp_f32(v_x);
+        const float t28 = t27 / v_x;
+        const float t29 = t27 - 1.0f;
+        const float t30 = v_x * v_x;
+        const float t31 = t29 / t30;
+        const float t32 = t28 - t31;
+        const float t33 = gen_select_f32(t5, t26, t32);
+        const bool t34 = v_x < 64.0f;
+        const bool t35 = !t34;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out1[i] = gen_times_heads_f32(h0, h1, t33);
+        flags[i] = t35;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = exprel_value_f64(a[2][i]);
+    out[1] = exprel_d0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x == 0.0;
+        const double t1 = gen_expm1_f64(v_x);
+        const double t2 = t1 / v_x;
+        const double t3 = gen_select_f64(t0, 1.0, t2);
+        const double t4 = gen_abs_f64(v_x);
+        const bool t5 = t4 <= 0.5;
+        const double t6 = 1.935802383940509e-09 * v_x;
+        const double t7 = 2.307652766284718e-08 + t6;
+        const double t9 = gen_fma_f64(v_x, t7, 2.5051835782757927e-07);
+        const double t11 = gen_fma_f64(v_x, t9, 2.480127179504012e-06);
+        const double t13 = gen_fma_f64(v_x, t11, 2.2045855788237225e-05);
+        const double t15 = gen_fma_f64(v_x, t13, 0.0001736111152025633);
+        const double t17 = gen_fma_f64(v_x, t15, 0.0011904761904463577);
+        const double t19 = gen_fma_f64(v_x, t17, 0.006944444444204657);
+        const double t21 = gen_fma_f64(v_x, t19, 0.03333333333333426);
+        const double t23 = gen_fma_f64(v_x, t21, 0.12500000000000513);
+        const double t25 = gen_fma_f64(v_x, t23, 0.3333333333333333);
+        const double t27 = gen_fma_f64(v_x, t25, 0.5);
+        const bool t28 = v_x < 0.0;
+        const double t29 = gen_exp_f64(v_x);
+        const double t30 = -v_x;
+        const double t31 = gen_exp_f64(t30);
+        const double t32 = v_x - 1.0;
+        const double t33 = t31 + t32;
+        const double t34 = t29 * t33;
+        const double t35 = gen_select_f64(t28, t29, t34);
+        const double t36 = v_x * v_x;
+        const double t37 = gen_select_f64(t28, v_x, t36);
+        const double t38 = t35 / t37;
+        const double t39 = t29 - 1.0;
+        const double t40 = t39 / t36;
+        const double t41 = t38 - t40;
+        const double t42 = gen_select_f64(t28, t41, t38);
+        const double t43 = gen_select_f64(t5, t27, t42);
+        const bool t44 = v_x < 128.0;
+        const bool t45 = !t44;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out1[i] = gen_times_heads_f64(h0, h1, t43);
+        flags[i] = t45;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 85,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 110,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

@@ -6,27 +6,43 @@
 
 #ifndef GEN_OPS_ONLY_CHAINS
 
+static void hoist_value_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float v_alpha = a[4][i];
+    const float v_gamma = a[5][i];
+    const bool t43 = v_alpha < 0.0f;
+    const bool t44 = 1.0f < v_alpha;
+    const bool t45 = t43 | t44;
+    const bool t46 = v_gamma < 0.0f;
+    const bool t47 = t45 | t46;
+    a[6][i] = t47;
+}
+
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {focal_value_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = focal_value_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
     float *const all_v_gamma = arrays[5];
-    float *const out0 = arrays[6];
-    gen_ops_flag_f32 *const flags = arrays[7];
+    float *const all_t47 = arrays[6];
+    float *const out0 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
         const float v_alpha = all_v_alpha[i];
         const float v_gamma = all_v_gamma[i];
+        const bool t47 = all_t47[i] != 0;
         const bool t0 = v_y != 0.0f;
         const bool t1 = v_y != 1.0f;
         const bool t2 = t0 & t1;
@@ -70,38 +86,49 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t40 = gen_select_f32(t8, t37, t39);
         const float t41 = gen_select_f32(t7, t34, t40);
         const float t42 = gen_select_f32(t6, GEN_NAN_f32, t41);
-        const bool t43 = v_alpha < 0.0f;
-        const bool t44 = 1.0f < v_alpha;
-        const bool t45 = t43 | t44;
-        const bool t46 = v_gamma < 0.0f;
-        const bool t47 = t45 | t46;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t42);
         flags[i] = t47;
     }
 }
 
+static void hoist_value_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    const double v_alpha = a[4][i];
+    const double v_gamma = a[5][i];
+    const bool t43 = v_alpha < 0.0;
+    const bool t44 = 1.0 < v_alpha;
+    const bool t45 = t43 | t44;
+    const bool t46 = v_gamma < 0.0;
+    const bool t47 = t45 | t46;
+    a[6][i] = t47;
+}
+
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {focal_value_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = focal_value_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
     double *const all_v_gamma = arrays[5];
-    double *const out0 = arrays[6];
-    gen_ops_flag_f64 *const flags = arrays[7];
+    double *const all_t47 = arrays[6];
+    double *const out0 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
         const double v_alpha = all_v_alpha[i];
         const double v_gamma = all_v_gamma[i];
+        const bool t47 = all_t47[i] != 0;
         const bool t0 = v_y != 0.0;
         const bool t1 = v_y != 1.0;
         const bool t2 = t0 & t1;
@@ -145,12 +172,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t40 = gen_select_f64(t8, t37, t39);
         const double t41 = gen_select_f64(t7, t34, t40);
         const double t42 = gen_select_f64(t6, GEN_NAN_f64, t41);
-        const bool t43 = v_alpha < 0.0;
-        const bool t44 = 1.0 < v_alpha;
-        const bool t45 = t43 | t44;
-        const bool t46 = v_gamma < 0.0;
-        const bool t47 = t45 | t46;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t42);
         flags[i] = t47;
     }
@@ -159,39 +181,57 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 1, .cost = 105,
+        .hoisted = 1, .results = 1, .cost = 100,
         .loop = loop_value_f32,
         .rare = rare_value_f32,
+        .hoist = hoist_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 1, .cost = 105,
+        .hoisted = 1, .results = 1, .cost = 100,
         .loop = loop_value_f64,
         .rare = rare_value_f64,
+        .hoist = hoist_value_f64,
     },
 };
 
+static void hoist_d0_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float v_alpha = a[4][i];
+    const float v_gamma = a[5][i];
+    const bool t49 = v_alpha < 0.0f;
+    const bool t50 = 1.0f < v_alpha;
+    const bool t51 = t49 | t50;
+    const bool t52 = v_gamma < 0.0f;
+    const bool t53 = t51 | t52;
+    a[6][i] = t53;
+}
+
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {focal_d0_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = focal_d0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
     float *const all_v_gamma = arrays[5];
-    float *const out0 = arrays[6];
-    gen_ops_flag_f32 *const flags = arrays[7];
+    float *const all_t53 = arrays[6];
+    float *const out0 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
         const float v_alpha = all_v_alpha[i];
         const float v_gamma = all_v_gamma[i];
+        const bool t53 = all_t53[i] != 0;
         const bool t0 = v_y != 0.0f;
         const bool t1 = v_y != 1.0f;
         const bool t2 = t0 & t1;
@@ -241,38 +281,49 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t46 = -t45;
         const float t47 = gen_select_f32(t5, t45, t46);
         const float t48 = gen_select_f32(t4, GEN_NAN_f32, t47);
-        const bool t49 = v_alpha < 0.0f;
-        const bool t50 = 1.0f < v_alpha;
-        const bool t51 = t49 | t50;
-        const bool t52 = v_gamma < 0.0f;
-        const bool t53 = t51 | t52;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t48);
         flags[i] = t53;
     }
 }
 
+static void hoist_d0_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    const double v_alpha = a[4][i];
+    const double v_gamma = a[5][i];
+    const bool t49 = v_alpha < 0.0;
+    const bool t50 = 1.0 < v_alpha;
+    const bool t51 = t49 | t50;
+    const bool t52 = v_gamma < 0.0;
+    const bool t53 = t51 | t52;
+    a[6][i] = t53;
+}
+
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {focal_d0_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = focal_d0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
     double *const all_v_gamma = arrays[5];
-    double *const out0 = arrays[6];
-    gen_ops_flag_f64 *const flags = arrays[7];
+    double *const all_t53 = arrays[6];
+    double *const out0 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
         const double v_alpha = all_v_alpha[i];
         const double v_gamma = all_v_gamma[i];
+        const bool t53 = all_t53[i] != 0;
         const bool t0 = v_y != 0.0;
         const bool t1 = v_y != 1.0;
         const bool t2 = t0 & t1;
@@ -322,12 +373,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t46 = -t45;
         const double t47 = gen_select_f64(t5, t45, t46);
         const double t48 = gen_select_f64(t4, GEN_NAN_f64, t47);
-        const bool t49 = v_alpha < 0.0;
-        const bool t50 = 1.0 < v_alpha;
-        const bool t51 = t49 | t50;
-        const bool t52 = v_gamma < 0.0;
-        const bool t53 = t51 | t52;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t48);
         flags[i] = t53;
     }
@@ -336,39 +382,57 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 1, .cost = 116,
+        .hoisted = 1, .results = 1, .cost = 111,
         .loop = loop_d0_f32,
         .rare = rare_d0_f32,
+        .hoist = hoist_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 1, .cost = 116,
+        .hoisted = 1, .results = 1, .cost = 111,
         .loop = loop_d0_f64,
         .rare = rare_d0_f64,
+        .hoist = hoist_d0_f64,
     },
 };
 
+static void hoist_d0_0_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float v_alpha = a[4][i];
+    const float v_gamma = a[5][i];
+    const bool t67 = v_alpha < 0.0f;
+    const bool t68 = 1.0f < v_alpha;
+    const bool t69 = t67 | t68;
+    const bool t70 = v_gamma < 0.0f;
+    const bool t71 = t69 | t70;
+    a[6][i] = t71;
+}
+
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {focal_d0_0_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = focal_d0_0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
     float *const all_v_gamma = arrays[5];
-    float *const out0 = arrays[6];
-    gen_ops_flag_f32 *const flags = arrays[7];
+    float *const all_t71 = arrays[6];
+    float *const out0 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
         const float v_alpha = all_v_alpha[i];
         const float v_gamma = all_v_gamma[i];
+        const bool t71 = all_t71[i] != 0;
         const bool t0 = v_y != 0.0f;
         const bool t1 = v_y != 1.0f;
         const bool t2 = t0 & t1;
@@ -436,38 +500,49 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t64 = gen_select_f32(t6, t61, t59);
         const float t65 = gen_select_f32(t5, t63, t64);
         const float t66 = gen_select_f32(t4, GEN_NAN_f32, t65);
-        const bool t67 = v_alpha < 0.0f;
-        const bool t68 = 1.0f < v_alpha;
-        const bool t69 = t67 | t68;
-        const bool t70 = v_gamma < 0.0f;
-        const bool t71 = t69 | t70;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t66);
         flags[i] = t71;
     }
 }
 
+static void hoist_d0_0_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    const double v_alpha = a[4][i];
+    const double v_gamma = a[5][i];
+    const bool t67 = v_alpha < 0.0;
+    const bool t68 = 1.0 < v_alpha;
+    const bool t69 = t67 | t68;
+    const bool t70 = v_gamma < 0.0;
+    const bool t71 = t69 | t70;
+    a[6][i] = t71;
+}
+
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {focal_d0_0_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = focal_d0_0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
     double *const all_v_gamma = arrays[5];
-    double *const out0 = arrays[6];
-    gen_ops_flag_f64 *const flags = arrays[7];
+    double *const all_t71 = arrays[6];
+    double *const out0 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
         const double v_alpha = all_v_alpha[i];
         const double v_gamma = all_v_gamma[i];
+        const bool t71 = all_t71[i] != 0;
         const bool t0 = v_y != 0.0;
         const bool t1 = v_y != 1.0;
         const bool t2 = t0 & t1;
@@ -535,12 +610,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t64 = gen_select_f64(t6, t61, t59);
         const double t65 = gen_select_f64(t5, t63, t64);
         const double t66 = gen_select_f64(t4, GEN_NAN_f64, t65);
-        const bool t67 = v_alpha < 0.0;
-        const bool t68 = 1.0 < v_alpha;
-        const bool t69 = t67 | t68;
-        const bool t70 = v_gamma < 0.0;
-        const bool t71 = t69 | t70;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t66);
         flags[i] = t71;
     }
@@ -549,15 +619,17 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 1, .cost = 134,
+        .hoisted = 1, .results = 1, .cost = 129,
         .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
+        .hoist = hoist_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 1, .cost = 134,
+        .hoisted = 1, .results = 1, .cost = 129,
         .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
+        .hoist = hoist_d0_0_f64,
     },
 };
 
@@ -565,32 +637,47 @@ GEN_OPS_KERNEL(d0_0) = {
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
+static void hoist_chain0_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float v_alpha = a[4][i];
+    const float v_gamma = a[5][i];
+    const bool t127 = v_alpha < 0.0f;
+    const bool t128 = 1.0f < v_alpha;
+    const bool t129 = t127 | t128;
+    const bool t130 = v_gamma < 0.0f;
+    const bool t131 = t129 | t130;
+    a[6][i] = t131;
+}
+
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    focal_chain0_f32(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    focal_chain0_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[8][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[9][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
     float *const all_v_gamma = arrays[5];
-    float *const out0 = arrays[6];
-    float *const out1 = arrays[7];
-    float *const out2 = arrays[8];
-    gen_ops_flag_f32 *const flags = arrays[9];
+    float *const all_t131 = arrays[6];
+    float *const out0 = arrays[7];
+    float *const out1 = arrays[8];
+    float *const out2 = arrays[9];
+    gen_ops_flag_f32 *const flags = arrays[10];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
         const float v_alpha = all_v_alpha[i];
         const float v_gamma = all_v_gamma[i];
+        const bool t131 = all_t131[i] != 0;
         const bool t0 = v_y != 0.0f;
         const bool t1 = v_y != 1.0f;
         const bool t2 = t0 & t1;
@@ -718,12 +805,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t124 = gen_select_f32(t8, t121, t119);
         const float t125 = gen_select_f32(t7, t123, t124);
         const float t126 = gen_select_f32(t78, GEN_NAN_f32, t125);
-        const bool t127 = v_alpha < 0.0f;
-        const bool t128 = 1.0f < v_alpha;
-        const bool t129 = t127 | t128;
-        const bool t130 = v_gamma < 0.0f;
-        const bool t131 = t129 | t130;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t42);
         out1[i] = gen_times_heads_f32(h0, h1, t76);
         out2[i] = gen_times_heads_f32(h0, h1, t126);
@@ -731,32 +813,47 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     }
 }
 
+static void hoist_chain0_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    const double v_alpha = a[4][i];
+    const double v_gamma = a[5][i];
+    const bool t127 = v_alpha < 0.0;
+    const bool t128 = 1.0 < v_alpha;
+    const bool t129 = t127 | t128;
+    const bool t130 = v_gamma < 0.0;
+    const bool t131 = t129 | t130;
+    a[6][i] = t131;
+}
+
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    focal_chain0_f64(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    focal_chain0_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[9][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
     double *const all_v_gamma = arrays[5];
-    double *const out0 = arrays[6];
-    double *const out1 = arrays[7];
-    double *const out2 = arrays[8];
-    gen_ops_flag_f64 *const flags = arrays[9];
+    double *const all_t131 = arrays[6];
+    double *const out0 = arrays[7];
+    double *const out1 = arrays[8];
+    double *const out2 = arrays[9];
+    gen_ops_flag_f64 *const flags = arrays[10];
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
         const double v_alpha = all_v_alpha[i];
         const double v_gamma = all_v_gamma[i];
+        const bool t131 = all_t131[i] != 0;
         const bool t0 = v_y != 0.0;
         const bool t1 = v_y != 1.0;
         const bool t2 = t0 & t1;
@@ -884,12 +981,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t124 = gen_select_f64(t8, t121, t119);
         const double t125 = gen_select_f64(t7, t123, t124);
         const double t126 = gen_select_f64(t78, GEN_NAN_f64, t125);
-        const bool t127 = v_alpha < 0.0;
-        const bool t128 = 1.0 < v_alpha;
-        const bool t129 = t127 | t128;
-        const bool t130 = v_gamma < 0.0;
-        const bool t131 = t129 | t130;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t42);
         out1[i] = gen_times_heads_f64(h0, h1, t76);
         out2[i] = gen_times_heads_f64(h0, h1, t126);
@@ -900,15 +992,282 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 3, .cost = 229,
+        .hoisted = 1, .results = 3, .cost = 224,
         .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
+        .hoist = hoist_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
-        .hoisted = 0, .results = 3, .cost = 229,
+        .hoisted = 1, .results = 3, .cost = 224,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+        .hoist = hoist_chain0_f64,
+    },
+};
+
+static void hoist_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float v_alpha = a[4][i];
+    const float v_gamma = a[5][i];
+    const bool t77 = v_alpha < 0.0f;
+    const bool t78 = 1.0f < v_alpha;
+    const bool t79 = t77 | t78;
+    const bool t80 = v_gamma < 0.0f;
+    const bool t81 = t79 | t80;
+    a[6][i] = t81;
+}
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = focal_value_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[1] = focal_d0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[8][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const all_v_alpha = arrays[4];
+    float *const all_v_gamma = arrays[5];
+    float *const all_t81 = arrays[6];
+    float *const out0 = arrays[7];
+    float *const out1 = arrays[8];
+    gen_ops_flag_f32 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_alpha = all_v_alpha[i];
+        const float v_gamma = all_v_gamma[i];
+        const bool t81 = all_t81[i] != 0;
+        const bool t0 = v_y != 0.0f;
+        const bool t1 = v_y != 1.0f;
+        const bool t2 = t0 & t1;
+        const bool t3 = v_f != v_f;
+        const bool t4 = v_gamma != v_gamma;
+        const bool t5 = t3 | t4;
+        const bool t6 = t2 | t5;
+        const bool t7 = v_y == 0.0f;
+        const bool t8 = v_f < 0.0f;
+        const float t9 = gen_abs_f32(v_f);
+        const float t10 = -t9;
+        const float t11 = gen_exp_negative_f32(t10);
+        const float t12 = gen_log1p_unit_f32(t11);
+        const float t13 = 1.0f - v_alpha;
+        const float t14 = t12 * t13;
+        const float t15 = v_f - t12;
+        const float t16 = v_gamma * t15;
+        const bool t17 = t12 == 0.0f;
+        const float t18 = v_gamma * t12;
+        const float t19 = gen_select_f32(t17, 0.0f, t18);
+        const float t20 = -t19;
+        const float t21 = gen_select_f32(t8, t16, t20);
+        const float t22 = -t18;
+        const float t23 = v_f + t12;
+        const float t24 = v_gamma * t23;
+        const float t25 = -t24;
+        const float t26 = gen_select_f32(t8, t22, t25);
+        const float t27 = gen_select_f32(t7, t21, t26);
+        const float t28 = gen_exp_f32(t27);
+        const float t29 = t14 * t28;
+        const bool t30 = t13 == 0.0f;
+        const float t31 = t13 * t23;
+        const float t32 = t31 * t28;
+        const float t33 = gen_select_f32(t30, 0.0f, t32);
+        const float t34 = gen_select_f32(t8, t29, t33);
+        const float t35 = v_alpha * t15;
+        const float t36 = t35 * t28;
+        const float t37 = -t36;
+        const float t38 = v_alpha * t12;
+        const float t39 = t38 * t28;
+        const float t40 = gen_select_f32(t8, t37, t39);
+        const float t41 = gen_select_f32(t7, t34, t40);
+        const float t42 = gen_select_f32(t6, GEN_NAN_f32, t41);
+        const bool t43 = t2 | t4;
+        const float t44 = v_gamma * v_f;
+        const float t45 = t44 - t18;
+        const float t46 = gen_select_f32(t8, t45, t20);
+        const float t47 = t44 + t18;
+        const float t48 = -t47;
+        const float t49 = gen_select_f32(t8, t20, t48);
+        const float t50 = gen_select_f32(t7, t46, t49);
+        const float t51 = gen_exp_f32(t50);
+        const float t52 = t11 + t18;
+        const float t53 = t13 * t52;
+        const float t54 = t51 * t53;
+        const bool t55 = t11 == 0.0f;
+        const float t56 = t11 * t47;
+        const float t57 = gen_select_f32(t55, 0.0f, t56);
+        const float t58 = 1.0f + t57;
+        const float t59 = t13 * t58;
+        const float t60 = t51 * t59;
+        const float t61 = gen_select_f32(t8, t54, t60);
+        const float t62 = t18 - t44;
+        const float t63 = t11 * t62;
+        const float t64 = gen_select_f32(t55, 0.0f, t63);
+        const float t65 = 1.0f + t64;
+        const float t66 = v_alpha * t65;
+        const float t67 = t51 * t66;
+        const float t68 = v_alpha * t52;
+        const float t69 = t68 * t51;
+        const float t70 = gen_select_f32(t8, t67, t69);
+        const float t71 = gen_select_f32(t7, t61, t70);
+        const float t72 = 1.0f + t11;
+        const float t73 = t71 / t72;
+        const float t74 = -t73;
+        const float t75 = gen_select_f32(t7, t73, t74);
+        const float t76 = gen_select_f32(t43, GEN_NAN_f32, t75);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t42);
+        out1[i] = gen_times_heads_f32(h0, h1, t76);
+        flags[i] = t81;
+    }
+}
+
+static void hoist_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    const double v_alpha = a[4][i];
+    const double v_gamma = a[5][i];
+    const bool t77 = v_alpha < 0.0;
+    const bool t78 = 1.0 < v_alpha;
+    const bool t79 = t77 | t78;
+    const bool t80 = v_gamma < 0.0;
+    const bool t81 = t79 | t80;
+    a[6][i] = t81;
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = focal_value_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[1] = focal_d0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const all_v_alpha = arrays[4];
+    double *const all_v_gamma = arrays[5];
+    double *const all_t81 = arrays[6];
+    double *const out0 = arrays[7];
+    double *const out1 = arrays[8];
+    gen_ops_flag_f64 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_alpha = all_v_alpha[i];
+        const double v_gamma = all_v_gamma[i];
+        const bool t81 = all_t81[i] != 0;
+        const bool t0 = v_y != 0.0;
+        const bool t1 = v_y != 1.0;
+        const bool t2 = t0 & t1;
+        const bool t3 = v_f != v_f;
+        const bool t4 = v_gamma != v_gamma;
+        const bool t5 = t3 | t4;
+        const bool t6 = t2 | t5;
+        const bool t7 = v_y == 0.0;
+        const bool t8 = v_f < 0.0;
+        const double t9 = gen_abs_f64(v_f);
+        const double t10 = -t9;
+        const double t11 = gen_exp_negative_f64(t10);
+        const double t12 = gen_log1p_unit_f64(t11);
+        const double t13 = 1.0 - v_alpha;
+        const double t14 = t12 * t13;
+        const double t15 = v_f - t12;
+        const double t16 = v_gamma * t15;
+        const bool t17 = t12 == 0.0;
+        const double t18 = v_gamma * t12;
+        const double t19 = gen_select_f64(t17, 0.0, t18);
+        const double t20 = -t19;
+        const double t21 = gen_select_f64(t8, t16, t20);
+        const double t22 = -t18;
+        const double t23 = v_f + t12;
+        const double t24 = v_gamma * t23;
+        const double t25 = -t24;
+        const double t26 = gen_select_f64(t8, t22, t25);
+        const double t27 = gen_select_f64(t7, t21, t26);
+        const double t28 = gen_exp_f64(t27);
+        const double t29 = t14 * t28;
+        const bool t30 = t13 == 0.0;
+        const double t31 = t13 * t23;
+        const double t32 = t31 * t28;
+        const double t33 = gen_select_f64(t30, 0.0, t32);
+        const double t34 = gen_select_f64(t8, t29, t33);
+        const double t35 = v_alpha * t15;
+        const double t36 = t35 * t28;
+        const double t37 = -t36;
+        const double t38 = v_alpha * t12;
+        const double t39 = t38 * t28;
+        const double t40 = gen_select_f64(t8, t37, t39);
+        const double t41 = gen_select_f64(t7, t34, t40);
+        const double t42 = gen_select_f64(t6, GEN_NAN_f64, t41);
+        const bool t43 = t2 | t4;
+        const double t44 = v_gamma * v_f;
+        const double t45 = t44 - t18;
+        const double t46 = gen_select_f64(t8, t45, t20);
+        const double t47 = t44 + t18;
+        const double t48 = -t47;
+        const double t49 = gen_select_f64(t8, t20, t48);
+        const double t50 = gen_select_f64(t7, t46, t49);
+        const double t51 = gen_exp_f64(t50);
+        const double t52 = t11 + t18;
+        const double t53 = t13 * t52;
+        const double t54 = t51 * t53;
+        const bool t55 = t11 == 0.0;
+        const double t56 = t11 * t47;
+        const double t57 = gen_select_f64(t55, 0.0, t56);
+        const double t58 = 1.0 + t57;
+        const double t59 = t13 * t58;
+        const double t60 = t51 * t59;
+        const double t61 = gen_select_f64(t8, t54, t60);
+        const double t62 = t18 - t44;
+        const double t63 = t11 * t62;
+        const double t64 = gen_select_f64(t55, 0.0, t63);
+        const double t65 = 1.0 + t64;
+        const double t66 = v_alpha * t65;
+        const double t67 = t51 * t66;
+        const double t68 = v_alpha * t52;
+        const double t69 = t68 * t51;
+        const double t70 = gen_select_f64(t8, t67, t69);
+        const double t71 = gen_select_f64(t7, t61, t70);
+        const double t72 = 1.0 + t11;
+        const double t73 = t71 / t72;
+        const double t74 = -t73;
+        const double t75 = gen_select_f64(t7, t73, t74);
+        const double t76 = gen_select_f64(t43, GEN_NAN_f64, t75);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t42);
+        out1[i] = gen_times_heads_f64(h0, h1, t76);
+        flags[i] = t81;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 2,
+        .hoisted = 1, .results = 2, .cost = 154,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+        .hoist = hoist_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 2,
+        .hoisted = 1, .results = 2, .cost = 154,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+        .hoist = hoist_value_and_gradient_f64,
     },
 };
 

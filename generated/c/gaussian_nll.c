@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {gaussian_nll_value_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = gaussian_nll_value_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -47,7 +49,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t17 = t16 < 17592186000000.0f;
         const bool t18 = !t17;
         const bool t19 = t15 | t18;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = t19;
     }
@@ -55,13 +57,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {gaussian_nll_value_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = gaussian_nll_value_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -96,7 +100,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t19 = t18 < 17592186044416.0;
         const bool t20 = !t19;
         const bool t21 = t17 | t20;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = t21;
     }
@@ -118,8 +122,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -137,15 +141,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = v_f - v_y;
         const float t3 = t2 / t0;
         const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -163,7 +167,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = v_f - v_y;
         const double t3 = t2 / t0;
         const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -183,8 +187,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -202,15 +206,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t2 = v_y - v_f;
         const float t3 = t2 / t0;
         const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -228,7 +232,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t2 = v_y - v_f;
         const double t3 = t2 / t0;
         const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -249,13 +253,15 @@ GEN_OPS_KERNEL(d1) = {
 
 static void rare_d2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {gaussian_nll_d2_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = gaussian_nll_d2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -304,7 +310,7 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
         const bool t33 = t32 < 3.6028797e+16f;
         const bool t34 = !t33;
         const bool t35 = t31 | t34;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t25);
         flags[i] = t35;
     }
@@ -312,13 +318,15 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
 
 static void rare_d2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {gaussian_nll_d2_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = gaussian_nll_d2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -366,7 +374,7 @@ static void loop_d2_f64(size_t groups, void *const *arrays) {
         const bool t32 = t28 | t31;
         const bool t33 = t21 == 0.0;
         const bool t34 = t32 | t33;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t25);
         flags[i] = t34;
     }
@@ -388,8 +396,8 @@ GEN_OPS_KERNEL(d2) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -410,15 +418,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const float t6 = 1.0f / t0;
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -439,7 +447,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const double t6 = 1.0 / t0;
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -459,8 +467,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -481,15 +489,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const float t6 = -1.0f / t0;
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -510,7 +518,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const double t6 = -1.0 / t0;
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -531,13 +539,15 @@ GEN_OPS_KERNEL(d0_1) = {
 
 static void rare_d0_2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {gaussian_nll_d0_2_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = gaussian_nll_d0_2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -575,7 +585,7 @@ static void loop_d0_2_f32(size_t groups, void *const *arrays) {
         const bool t22 = t0 < 8589935000.0f;
         const bool t23 = !t22;
         const bool t24 = t21 | t23;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t18);
         flags[i] = t24;
     }
@@ -583,13 +593,15 @@ static void loop_d0_2_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {gaussian_nll_d0_2_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = gaussian_nll_d0_2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -629,7 +641,7 @@ static void loop_d0_2_f64(size_t groups, void *const *arrays) {
         const bool t24 = t21 | t23;
         const bool t25 = t15 == 0.0;
         const bool t26 = t24 | t25;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t18);
         flags[i] = t26;
     }
@@ -651,8 +663,8 @@ GEN_OPS_KERNEL(d0_2) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -673,15 +685,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const float t6 = 1.0f / t0;
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -702,7 +714,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const double t6 = 1.0 / t0;
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -723,13 +735,15 @@ GEN_OPS_KERNEL(d1_1) = {
 
 static void rare_d1_2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {gaussian_nll_d1_2_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = gaussian_nll_d1_2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -767,7 +781,7 @@ static void loop_d1_2_f32(size_t groups, void *const *arrays) {
         const bool t22 = t0 < 8589935000.0f;
         const bool t23 = !t22;
         const bool t24 = t21 | t23;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t18);
         flags[i] = t24;
     }
@@ -775,13 +789,15 @@ static void loop_d1_2_f32(size_t groups, void *const *arrays) {
 
 static void rare_d1_2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {gaussian_nll_d1_2_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = gaussian_nll_d1_2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d1_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -821,7 +837,7 @@ static void loop_d1_2_f64(size_t groups, void *const *arrays) {
         const bool t24 = t21 | t23;
         const bool t25 = t15 == 0.0;
         const bool t26 = t24 | t25;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t18);
         flags[i] = t26;
     }
@@ -844,13 +860,15 @@ GEN_OPS_KERNEL(d1_2) = {
 
 static void rare_d2_2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {gaussian_nll_d2_2_f32(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = gaussian_nll_d2_2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d2_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -903,7 +921,7 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
         const bool t37 = t36 < 3.7778932e+22f;
         const bool t38 = !t37;
         const bool t39 = t35 | t38;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t29);
         flags[i] = t39;
     }
@@ -911,13 +929,15 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
 
 static void rare_d2_2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {gaussian_nll_d2_2_f64(a[2][i], a[3][i], a[4][i], a[5][i])};
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = gaussian_nll_d2_2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d2_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -969,7 +989,7 @@ static void loop_d2_2_f64(size_t groups, void *const *arrays) {
         const bool t36 = t0 < 8.424983333484575e+65;
         const bool t37 = !t36;
         const bool t38 = t35 | t37;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t28);
         flags[i] = t38;
     }
@@ -993,15 +1013,16 @@ GEN_OPS_KERNEL(d2_2) = {
 static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    gaussian_nll_gradient_f32(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    gaussian_nll_gradient_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1057,7 +1078,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t38 = t37 < 3.6028797e+16f;
         const bool t39 = !t38;
         const bool t40 = t36 | t39;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t7);
         out2[i] = gen_times_heads_f32(h0, h1, t30);
@@ -1068,15 +1089,16 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    gaussian_nll_gradient_f64(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    gaussian_nll_gradient_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1131,7 +1153,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t37 = t33 | t36;
         const bool t38 = t26 == 0.0;
         const bool t39 = t37 | t38;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t7);
         out2[i] = gen_times_heads_f64(h0, h1, t30);
@@ -1161,15 +1183,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    gaussian_nll_chain0_f32(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    gaussian_nll_chain0_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1212,7 +1235,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t25 = t24 < 17592186000000.0f;
         const bool t26 = !t25;
         const bool t27 = t23 | t26;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t18);
@@ -1223,15 +1246,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    gaussian_nll_chain0_f64(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    gaussian_nll_chain0_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1276,7 +1300,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t27 = t26 < 17592186044416.0;
         const bool t28 = !t27;
         const bool t29 = t25 | t28;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t18);
@@ -1302,15 +1326,16 @@ GEN_OPS_KERNEL(chain0) = {
 static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    gaussian_nll_chain1_f32(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    gaussian_nll_chain1_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1354,7 +1379,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t26 = t25 < 17592186000000.0f;
         const bool t27 = !t26;
         const bool t28 = t24 | t27;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         out2[i] = gen_times_heads_f32(h0, h1, t19);
@@ -1365,15 +1390,16 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    gaussian_nll_chain1_f64(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    gaussian_nll_chain1_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1411,7 +1437,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t20 = v_var < 0.0;
         const bool t21 = v_eps < 0.0;
         const bool t22 = t20 | t21;
-        const double t23 = gen_abs_f64(t5);
+        const double t23 = gen_abs_f64(t11);
         const bool t24 = t23 < 2.8392137667797144e+132;
         const bool t25 = !t24;
         const bool t26 = t22 | t25;
@@ -1419,7 +1445,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t28 = t27 < 17592186044416.0;
         const bool t29 = !t28;
         const bool t30 = t26 | t29;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         out2[i] = gen_times_heads_f64(h0, h1, t19);
@@ -1445,15 +1471,16 @@ GEN_OPS_KERNEL(chain1) = {
 static void rare_chain2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    gaussian_nll_chain2_f32(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    gaussian_nll_chain2_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1537,7 +1564,7 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
         const bool t66 = t65 < 3.7778932e+22f;
         const bool t67 = !t66;
         const bool t68 = t64 | t67;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t31);
         out2[i] = gen_times_heads_f32(h0, h1, t45);
@@ -1548,15 +1575,16 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
 static void rare_chain2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    gaussian_nll_chain2_f64(a[2][i], a[3][i], a[4][i], a[5][i], out);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[8][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    gaussian_nll_chain2_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1640,7 +1668,7 @@ static void loop_chain2_f64(size_t groups, void *const *arrays) {
         const bool t66 = t0 < 8.424983333484575e+65;
         const bool t67 = !t66;
         const bool t68 = t65 | t67;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t31);
         out2[i] = gen_times_heads_f64(h0, h1, t44);
@@ -1660,6 +1688,602 @@ GEN_OPS_KERNEL(chain2) = {
         .hoisted = 0, .results = 3, .cost = 123,
         .loop = loop_chain2_f64,
         .rare = rare_chain2_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[4];
+    out[0] = gaussian_nll_value_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[1] = gaussian_nll_d0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[2] = gaussian_nll_d1_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[3] = gaussian_nll_d2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[9][i] = gen_times_heads_f32(h0, h1, out[3]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const all_v_var = arrays[4];
+    float *const all_v_eps = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    float *const out2 = arrays[8];
+    float *const out3 = arrays[9];
+    gen_ops_flag_f32 *const flags = arrays[10];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_var = all_v_var[i];
+        const float v_eps = all_v_eps[i];
+        const float t0 = gen_max_f32(v_var, v_eps);
+        const bool t1 = t0 < 0.0f;
+        const bool t2 = v_eps != v_eps;
+        const bool t3 = t1 | t2;
+        const float t4 = gen_log_f32(t0);
+        const float t5 = v_f - v_y;
+        const float t6 = t5 * t5;
+        const float t7 = t6 / t0;
+        const float t8 = t4 + t7;
+        const float t9 = 0.5f * t8;
+        const float t10 = gen_select_f32(t3, GEN_NAN_f32, t9);
+        const float t11 = t5 / t0;
+        const float t12 = gen_select_f32(t1, GEN_NAN_f32, t11);
+        const float t13 = v_y - v_f;
+        const float t14 = t13 / t0;
+        const float t15 = gen_select_f32(t1, GEN_NAN_f32, t14);
+        const bool t16 = v_f != v_f;
+        const bool t17 = v_y != v_y;
+        const bool t18 = t16 | t17;
+        const bool t19 = t18 | t2;
+        const bool t20 = t1 | t19;
+        const bool t21 = v_var < v_eps;
+        const bool t22 = v_eps < v_var;
+        const float t23 = 1.0f / t0;
+        const float t24 = 0.5f * t23;
+        const float t25 = gen_select_f32(t21, 0.0f, t24);
+        const float t26 = gen_select_f32(t22, t23, t25);
+        const float t27 = 0.5f * t26;
+        const float t28 = gen_select_f32(t21, 0.0f, 0.5f);
+        const float t29 = gen_select_f32(t22, 1.0f, t28);
+        const float t30 = 0.5f * t29;
+        const float t31 = t6 * t30;
+        const float t32 = t0 * t0;
+        const float t33 = t31 / t32;
+        const float t34 = t27 - t33;
+        const float t35 = gen_select_f32(t21, 0.0f, t34);
+        const float t36 = gen_select_f32(t20, GEN_NAN_f32, t35);
+        const bool t37 = v_var < 0.0f;
+        const bool t38 = v_eps < 0.0f;
+        const bool t39 = t37 | t38;
+        const bool t40 = t0 <= 0.0f;
+        const bool t41 = t39 | t40;
+        const float t42 = gen_abs_f32(t9);
+        const bool t43 = t42 < 17592186000000.0f;
+        const bool t44 = !t43;
+        const bool t45 = t41 | t44;
+        const bool t46 = t0 < 3.6028797e+16f;
+        const bool t47 = !t46;
+        const bool t48 = t45 | t47;
+        const float t49 = gen_abs_f32(t34);
+        const bool t50 = t49 < 3.6028797e+16f;
+        const bool t51 = !t50;
+        const bool t52 = t48 | t51;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        out3[i] = gen_times_heads_f32(h0, h1, t36);
+        flags[i] = t52;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[4];
+    out[0] = gaussian_nll_value_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[1] = gaussian_nll_d0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[2] = gaussian_nll_d1_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    out[3] = gaussian_nll_d2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[9][i] = gen_times_heads_f64(h0, h1, out[3]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const all_v_var = arrays[4];
+    double *const all_v_eps = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    double *const out2 = arrays[8];
+    double *const out3 = arrays[9];
+    gen_ops_flag_f64 *const flags = arrays[10];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_var = all_v_var[i];
+        const double v_eps = all_v_eps[i];
+        const double t0 = gen_max_f64(v_var, v_eps);
+        const bool t1 = t0 < 0.0;
+        const bool t2 = v_eps != v_eps;
+        const bool t3 = t1 | t2;
+        const double t4 = gen_log_f64(t0);
+        const double t5 = v_f - v_y;
+        const double t6 = t5 * t5;
+        const double t7 = t6 / t0;
+        const double t8 = t4 + t7;
+        const double t9 = 0.5 * t8;
+        const double t10 = gen_select_f64(t3, GEN_NAN_f64, t9);
+        const double t11 = t5 / t0;
+        const double t12 = gen_select_f64(t1, GEN_NAN_f64, t11);
+        const double t13 = v_y - v_f;
+        const double t14 = t13 / t0;
+        const double t15 = gen_select_f64(t1, GEN_NAN_f64, t14);
+        const bool t16 = v_f != v_f;
+        const bool t17 = v_y != v_y;
+        const bool t18 = t16 | t17;
+        const bool t19 = t18 | t2;
+        const bool t20 = t1 | t19;
+        const bool t21 = v_var < v_eps;
+        const bool t22 = v_eps < v_var;
+        const double t23 = 1.0 / t0;
+        const double t24 = 0.5 * t23;
+        const double t25 = gen_select_f64(t21, 0.0, t24);
+        const double t26 = gen_select_f64(t22, t23, t25);
+        const double t27 = 0.5 * t26;
+        const double t28 = gen_select_f64(t21, 0.0, 0.5);
+        const double t29 = gen_select_f64(t22, 1.0, t28);
+        const double t30 = 0.5 * t29;
+        const double t31 = t6 * t30;
+        const double t32 = t0 * t0;
+        const double t33 = t31 / t32;
+        const double t34 = t27 - t33;
+        const double t35 = gen_select_f64(t21, 0.0, t34);
+        const double t36 = gen_select_f64(t20, GEN_NAN_f64, t35);
+        const bool t37 = v_var < 0.0;
+        const bool t38 = v_eps < 0.0;
+        const bool t39 = t37 | t38;
+        const double t40 = gen_abs_f64(t13);
+        const bool t41 = t40 < 2.8392137667797144e+132;
+        const bool t42 = !t41;
+        const bool t43 = t39 | t42;
+        const double t44 = gen_abs_f64(t9);
+        const bool t45 = t44 < 17592186044416.0;
+        const bool t46 = !t45;
+        const bool t47 = t43 | t46;
+        const double t48 = gen_abs_f64(t31);
+        const bool t49 = t48 < 281474976710656.0;
+        const bool t50 = !t49;
+        const bool t51 = t47 | t50;
+        const bool t52 = t32 == 0.0;
+        const bool t53 = t51 | t52;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out1[i] = gen_times_heads_f64(h0, h1, t12);
+        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out3[i] = gen_times_heads_f64(h0, h1, t36);
+        flags[i] = t53;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 1,
+        .hoisted = 0, .results = 4, .cost = 102,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 1,
+        .hoisted = 0, .results = 4, .cost = 103,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void rare_gradient_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = gaussian_nll_d0_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[1] = gaussian_nll_d1_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[2] = gaussian_nll_d2_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[9][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]) + gen_times_heads_f32(h, along2, out[2]);
+}
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_along2 = arrays[4];
+    float *const all_v_f = arrays[5];
+    float *const all_v_y = arrays[6];
+    float *const all_v_var = arrays[7];
+    float *const all_v_eps = arrays[8];
+    float *const out0 = arrays[9];
+    gen_ops_flag_f32 *const flags = arrays[10];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_var = all_v_var[i];
+        const float v_eps = all_v_eps[i];
+        const float t0 = gen_max_f32(v_var, v_eps);
+        const bool t1 = t0 < 0.0f;
+        const float t2 = v_f - v_y;
+        const float t3 = t2 / t0;
+        const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
+        const float t5 = v_y - v_f;
+        const float t6 = t5 / t0;
+        const float t7 = gen_select_f32(t1, GEN_NAN_f32, t6);
+        const bool t8 = v_f != v_f;
+        const bool t9 = v_y != v_y;
+        const bool t10 = t8 | t9;
+        const bool t11 = v_eps != v_eps;
+        const bool t12 = t10 | t11;
+        const bool t13 = t1 | t12;
+        const bool t14 = v_var < v_eps;
+        const bool t15 = v_eps < v_var;
+        const float t16 = 1.0f / t0;
+        const float t17 = 0.5f * t16;
+        const float t18 = gen_select_f32(t14, 0.0f, t17);
+        const float t19 = gen_select_f32(t15, t16, t18);
+        const float t20 = 0.5f * t19;
+        const float t21 = t2 * t2;
+        const float t22 = gen_select_f32(t14, 0.0f, 0.5f);
+        const float t23 = gen_select_f32(t15, 1.0f, t22);
+        const float t24 = 0.5f * t23;
+        const float t25 = t21 * t24;
+        const float t26 = t0 * t0;
+        const float t27 = t25 / t26;
+        const float t28 = t20 - t27;
+        const float t29 = gen_select_f32(t14, 0.0f, t28);
+        const float t30 = gen_select_f32(t13, GEN_NAN_f32, t29);
+        const bool t31 = v_var < 0.0f;
+        const bool t32 = v_eps < 0.0f;
+        const bool t33 = t31 | t32;
+        const bool t34 = t0 < 3.6028797e+16f;
+        const bool t35 = !t34;
+        const bool t36 = t33 | t35;
+        const float t37 = gen_abs_f32(t28);
+        const bool t38 = t37 < 3.6028797e+16f;
+        const bool t39 = !t38;
+        const bool t40 = t36 | t39;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t4) + gen_times_heads_f32(h, along1, t7) + gen_times_heads_f32(h, along2, t30);
+        flags[i] = t40;
+    }
+}
+
+static void rare_gradient_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = gaussian_nll_d0_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[1] = gaussian_nll_d1_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[2] = gaussian_nll_d2_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[9][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]) + gen_times_heads_f64(h, along2, out[2]);
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_along2 = arrays[4];
+    double *const all_v_f = arrays[5];
+    double *const all_v_y = arrays[6];
+    double *const all_v_var = arrays[7];
+    double *const all_v_eps = arrays[8];
+    double *const out0 = arrays[9];
+    gen_ops_flag_f64 *const flags = arrays[10];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_var = all_v_var[i];
+        const double v_eps = all_v_eps[i];
+        const double t0 = gen_max_f64(v_var, v_eps);
+        const bool t1 = t0 < 0.0;
+        const double t2 = v_f - v_y;
+        const double t3 = t2 / t0;
+        const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
+        const double t5 = v_y - v_f;
+        const double t6 = t5 / t0;
+        const double t7 = gen_select_f64(t1, GEN_NAN_f64, t6);
+        const bool t8 = v_f != v_f;
+        const bool t9 = v_y != v_y;
+        const bool t10 = t8 | t9;
+        const bool t11 = v_eps != v_eps;
+        const bool t12 = t10 | t11;
+        const bool t13 = t1 | t12;
+        const bool t14 = v_var < v_eps;
+        const bool t15 = v_eps < v_var;
+        const double t16 = 1.0 / t0;
+        const double t17 = 0.5 * t16;
+        const double t18 = gen_select_f64(t14, 0.0, t17);
+        const double t19 = gen_select_f64(t15, t16, t18);
+        const double t20 = 0.5 * t19;
+        const double t21 = t2 * t2;
+        const double t22 = gen_select_f64(t14, 0.0, 0.5);
+        const double t23 = gen_select_f64(t15, 1.0, t22);
+        const double t24 = 0.5 * t23;
+        const double t25 = t21 * t24;
+        const double t26 = t0 * t0;
+        const double t27 = t25 / t26;
+        const double t28 = t20 - t27;
+        const double t29 = gen_select_f64(t14, 0.0, t28);
+        const double t30 = gen_select_f64(t13, GEN_NAN_f64, t29);
+        const bool t31 = v_var < 0.0;
+        const bool t32 = v_eps < 0.0;
+        const bool t33 = t31 | t32;
+        const double t34 = gen_abs_f64(t25);
+        const bool t35 = t34 < 281474976710656.0;
+        const bool t36 = !t35;
+        const bool t37 = t33 | t36;
+        const bool t38 = t26 == 0.0;
+        const bool t39 = t37 | t38;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t4) + gen_times_heads_f64(h, along1, t7) + gen_times_heads_f64(h, along2, t30);
+        flags[i] = t39;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 7, .params = 1,
+        .hoisted = 0, .results = 1, .cost = 62,
+        .loop = loop_gradient_product_f32,
+        .rare = rare_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 7, .params = 1,
+        .hoisted = 0, .results = 1, .cost = 61,
+        .loop = loop_gradient_product_f64,
+        .rare = rare_gradient_product_f64,
+    },
+};
+
+static void rare_hessian_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[6];
+    out[0] = gaussian_nll_d0_0_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[1] = gaussian_nll_d0_1_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[2] = gaussian_nll_d0_2_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[3] = gaussian_nll_d1_1_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[4] = gaussian_nll_d1_2_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[5] = gaussian_nll_d2_2_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[9][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]) + gen_times_heads_f32(h, along2, out[2]);
+    a[10][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[3]) + gen_times_heads_f32(h, along2, out[4]);
+    a[11][i] = gen_times_heads_f32(h, along0, out[2]) + gen_times_heads_f32(h, along1, out[4]) + gen_times_heads_f32(h, along2, out[5]);
+}
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_along2 = arrays[4];
+    float *const all_v_f = arrays[5];
+    float *const all_v_y = arrays[6];
+    float *const all_v_var = arrays[7];
+    float *const all_v_eps = arrays[8];
+    float *const out0 = arrays[9];
+    float *const out1 = arrays[10];
+    float *const out2 = arrays[11];
+    gen_ops_flag_f32 *const flags = arrays[12];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_var = all_v_var[i];
+        const float v_eps = all_v_eps[i];
+        const float t0 = gen_max_f32(v_var, v_eps);
+        const bool t1 = t0 < 0.0f;
+        const bool t2 = v_f != v_f;
+        const bool t3 = v_y != v_y;
+        const bool t4 = t2 | t3;
+        const bool t5 = t1 | t4;
+        const float t6 = 1.0f / t0;
+        const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
+        const float t8 = -1.0f / t0;
+        const float t9 = gen_select_f32(t5, GEN_NAN_f32, t8);
+        const bool t10 = v_eps != v_eps;
+        const bool t11 = t4 | t10;
+        const bool t12 = t1 | t11;
+        const bool t13 = v_var < v_eps;
+        const float t14 = v_f - v_y;
+        const bool t15 = v_eps < v_var;
+        const float t16 = gen_select_f32(t13, 0.0f, 0.5f);
+        const float t17 = gen_select_f32(t15, 1.0f, t16);
+        const float t18 = t14 * t17;
+        const float t19 = -t18;
+        const float t20 = t0 * t0;
+        const float t21 = t19 / t20;
+        const float t22 = gen_select_f32(t13, 0.0f, t21);
+        const float t23 = gen_select_f32(t12, GEN_NAN_f32, t22);
+        const float t24 = v_y - v_f;
+        const float t25 = t24 * t17;
+        const float t26 = -t25;
+        const float t27 = t26 / t20;
+        const float t28 = gen_select_f32(t13, 0.0f, t27);
+        const float t29 = gen_select_f32(t12, GEN_NAN_f32, t28);
+        const float t30 = t14 * t14;
+        const float t31 = t17 * t17;
+        const float t32 = t30 * t31;
+        const float t33 = t0 * t20;
+        const float t34 = t32 / t33;
+        const float t35 = -t17;
+        const float t36 = t35 / t20;
+        const float t37 = 0.5f * t17;
+        const float t38 = -t37;
+        const float t39 = t38 / t20;
+        const float t40 = gen_select_f32(t13, 0.0f, t39);
+        const float t41 = gen_select_f32(t15, t36, t40);
+        const float t42 = 0.5f * t41;
+        const float t43 = t34 + t42;
+        const float t44 = gen_select_f32(t13, 0.0f, t43);
+        const float t45 = gen_select_f32(t12, GEN_NAN_f32, t44);
+        const bool t46 = v_var < 0.0f;
+        const bool t47 = v_eps < 0.0f;
+        const bool t48 = t46 | t47;
+        const bool t49 = t0 < 8589935000.0f;
+        const bool t50 = !t49;
+        const bool t51 = t48 | t50;
+        const bool t52 = t0 < 8192.0f;
+        const bool t53 = !t52;
+        const bool t54 = t51 | t53;
+        const float t55 = gen_abs_f32(t43);
+        const bool t56 = t55 < 3.7778932e+22f;
+        const bool t57 = !t56;
+        const bool t58 = t54 | t57;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t9) + gen_times_heads_f32(h, along2, t23);
+        out1[i] = gen_times_heads_f32(h, along0, t9) + gen_times_heads_f32(h, along1, t7) + gen_times_heads_f32(h, along2, t29);
+        out2[i] = gen_times_heads_f32(h, along0, t23) + gen_times_heads_f32(h, along1, t29) + gen_times_heads_f32(h, along2, t45);
+        flags[i] = t58;
+    }
+}
+
+static void rare_hessian_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[6];
+    out[0] = gaussian_nll_d0_0_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[1] = gaussian_nll_d0_1_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[2] = gaussian_nll_d0_2_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[3] = gaussian_nll_d1_1_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[4] = gaussian_nll_d1_2_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    out[5] = gaussian_nll_d2_2_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[9][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]) + gen_times_heads_f64(h, along2, out[2]);
+    a[10][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[3]) + gen_times_heads_f64(h, along2, out[4]);
+    a[11][i] = gen_times_heads_f64(h, along0, out[2]) + gen_times_heads_f64(h, along1, out[4]) + gen_times_heads_f64(h, along2, out[5]);
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_along2 = arrays[4];
+    double *const all_v_f = arrays[5];
+    double *const all_v_y = arrays[6];
+    double *const all_v_var = arrays[7];
+    double *const all_v_eps = arrays[8];
+    double *const out0 = arrays[9];
+    double *const out1 = arrays[10];
+    double *const out2 = arrays[11];
+    gen_ops_flag_f64 *const flags = arrays[12];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_var = all_v_var[i];
+        const double v_eps = all_v_eps[i];
+        const double t0 = gen_max_f64(v_var, v_eps);
+        const bool t1 = t0 < 0.0;
+        const bool t2 = v_f != v_f;
+        const bool t3 = v_y != v_y;
+        const bool t4 = t2 | t3;
+        const bool t5 = t1 | t4;
+        const double t6 = 1.0 / t0;
+        const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
+        const double t8 = -1.0 / t0;
+        const double t9 = gen_select_f64(t5, GEN_NAN_f64, t8);
+        const bool t10 = v_eps != v_eps;
+        const bool t11 = t4 | t10;
+        const bool t12 = t1 | t11;
+        const bool t13 = v_var < v_eps;
+        const double t14 = v_f - v_y;
+        const bool t15 = v_eps < v_var;
+        const double t16 = gen_select_f64(t13, 0.0, 0.5);
+        const double t17 = gen_select_f64(t15, 1.0, t16);
+        const double t18 = t14 * t17;
+        const double t19 = -t18;
+        const double t20 = t0 * t0;
+        const double t21 = t19 / t20;
+        const double t22 = gen_select_f64(t13, 0.0, t21);
+        const double t23 = gen_select_f64(t12, GEN_NAN_f64, t22);
+        const double t24 = v_y - v_f;
+        const double t25 = t24 * t17;
+        const double t26 = -t25;
+        const double t27 = t26 / t20;
+        const double t28 = gen_select_f64(t13, 0.0, t27);
+        const double t29 = gen_select_f64(t12, GEN_NAN_f64, t28);
+        const double t30 = t14 * t14;
+        const double t31 = t17 * t17;
+        const double t32 = t30 * t31;
+        const double t33 = t0 * t20;
+        const double t34 = t32 / t33;
+        const double t35 = -t17;
+        const double t36 = t35 / t20;
+        const double t37 = 0.5 * t17;
+        const double t38 = -t37;
+        const double t39 = t38 / t20;
+        const double t40 = gen_select_f64(t13, 0.0, t39);
+        const double t41 = gen_select_f64(t15, t36, t40);
+        const double t42 = 0.5 * t41;
+        const double t43 = t34 + t42;
+        const double t44 = gen_select_f64(t12, GEN_NAN_f64, t43);
+        const bool t45 = v_var < 0.0;
+        const bool t46 = v_eps < 0.0;
+        const bool t47 = t45 | t46;
+        const bool t48 = t0 < 3.1082702275611665e+85;
+        const bool t49 = !t48;
+        const bool t50 = t47 | t49;
+        const bool t51 = t20 == 0.0;
+        const bool t52 = t50 | t51;
+        const double t53 = gen_abs_f64(t43);
+        const bool t54 = t53 < GEN_INF_f64;
+        const bool t55 = !t54;
+        const bool t56 = t52 | t55;
+        const bool t57 = t0 < 8.424983333484575e+65;
+        const bool t58 = !t57;
+        const bool t59 = t56 | t58;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t9) + gen_times_heads_f64(h, along2, t23);
+        out1[i] = gen_times_heads_f64(h, along0, t9) + gen_times_heads_f64(h, along1, t7) + gen_times_heads_f64(h, along2, t29);
+        out2[i] = gen_times_heads_f64(h, along0, t23) + gen_times_heads_f64(h, along1, t29) + gen_times_heads_f64(h, along2, t44);
+        flags[i] = t59;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 7, .params = 1,
+        .hoisted = 0, .results = 3, .cost = 95,
+        .loop = loop_hessian_product_f32,
+        .rare = rare_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 7, .params = 1,
+        .hoisted = 0, .results = 3, .cost = 96,
+        .loop = loop_hessian_product_f64,
+        .rare = rare_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -27,7 +27,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t7 = v_b * t6;
         const float t8 = gen_select_f32(t4, 0.0f, t7);
         const float t9 = gen_select_f32(t0, GEN_NAN_f32, t8);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = 0;
     }
@@ -35,13 +35,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {geglu_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = geglu_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -70,7 +72,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t17 = t3 < 1.157920892373162e+77;
         const bool t18 = t16 & t17;
         const bool t19 = !t18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = t19;
     }
@@ -91,8 +93,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -120,7 +122,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t16 = t15 * t13;
         const float t17 = gen_select_f32(t14, 0.0f, t16);
         const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t18);
         flags[i] = 0;
     }
@@ -128,13 +130,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {geglu_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = geglu_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -174,7 +178,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t28 = t3 < 1.157920892373162e+77;
         const bool t29 = t27 & t28;
         const bool t30 = !t29;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t26);
         flags[i] = t30;
     }
@@ -195,8 +199,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -214,15 +218,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 * t3;
         const float t7 = gen_select_f32(t4, 0.0f, t6);
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -240,7 +244,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 * t3;
         const double t7 = gen_select_f64(t4, 0.0, t6);
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -261,13 +265,15 @@ GEN_OPS_KERNEL(d1) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {geglu_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = geglu_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -292,7 +298,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t13 = t12 < 4398046500000.0f;
         const bool t14 = t11 & t13;
         const bool t15 = !t14;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = t15;
     }
@@ -300,13 +306,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {geglu_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = geglu_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -338,7 +346,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 & t19;
         const bool t21 = !t20;
         const bool t22 = t17 | t21;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = t22;
     }
@@ -360,8 +368,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -395,15 +403,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t22 = 0.19947115f * t21;
         const float t23 = gen_select_f32(t2, t14, t22);
         const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -437,7 +445,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t22 = 0.19947114020071635 * t21;
         const double t23 = gen_select_f64(t2, t14, t22);
         const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t24);
         flags[i] = 0;
     }
@@ -457,8 +465,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -471,15 +479,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -492,7 +500,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -512,8 +520,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -547,7 +555,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t21 = t20 * t3;
         const float t22 = gen_select_f32(t19, 0.0f, t21);
         const float t23 = gen_select_f32(t0, GEN_NAN_f32, t22);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t18);
         out1[i] = gen_times_heads_f32(h0, h1, t23);
         flags[i] = 0;
@@ -557,14 +565,15 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
-    geglu_gradient_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
+    geglu_gradient_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -610,7 +619,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t33 = t3 < 1.157920892373162e+77;
         const bool t34 = t32 & t33;
         const bool t35 = !t34;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t26);
         out1[i] = gen_times_heads_f64(h0, h1, t31);
         flags[i] = t35;
@@ -638,15 +647,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    geglu_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    geglu_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -694,7 +704,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t34 = t33 < 4398046500000.0f;
         const bool t35 = t32 & t34;
         const bool t36 = !t35;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         out1[i] = gen_times_heads_f32(h0, h1, t24);
         out2[i] = gen_times_heads_f32(h0, h1, t30);
@@ -705,15 +715,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    geglu_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    geglu_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -771,7 +782,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t44 = !t43;
         const bool t45 = !t5;
         const bool t46 = t44 | t45;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         out1[i] = gen_times_heads_f64(h0, h1, t33);
         out2[i] = gen_times_heads_f64(h0, h1, t40);
@@ -795,8 +806,8 @@ GEN_OPS_KERNEL(chain0) = {
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -822,7 +833,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t12 = v_a != v_a;
         const bool t13 = t12 | t0;
         const float t14 = gen_select_f32(t13, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         out1[i] = gen_times_heads_f32(h0, h1, t11);
         out2[i] = gen_times_heads_f32(h0, h1, t14);
@@ -833,15 +844,16 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    geglu_chain1_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    geglu_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -877,7 +889,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t22 = t3 < 1.157920892373162e+77;
         const bool t23 = t21 & t22;
         const bool t24 = !t23;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         out1[i] = gen_times_heads_f64(h0, h1, t17);
         out2[i] = gen_times_heads_f64(h0, h1, t20);
@@ -896,6 +908,432 @@ GEN_OPS_KERNEL(chain1) = {
         .hoisted = 0, .results = 3, .cost = 74,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_a = arrays[2];
+    float *const all_v_b = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_a = all_v_a[i];
+        const float v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const float t1 = 0.70710677f * v_a;
+        const float t2 = -t1;
+        const float t3 = gen_erfc_f32(t2);
+        const bool t4 = t3 == 0.0f;
+        const float t5 = 0.5f * v_a;
+        const float t6 = t5 * t3;
+        const float t7 = v_b * t6;
+        const float t8 = gen_select_f32(t4, 0.0f, t7);
+        const float t9 = gen_select_f32(t0, GEN_NAN_f32, t8);
+        const float t10 = 2.5066283f * t3;
+        const float t11 = v_a * v_a;
+        const float t12 = 0.5f * t11;
+        const float t13 = -t12;
+        const float t14 = gen_exp_negative_f32(t13);
+        const bool t15 = t14 == 0.0f;
+        const float t16 = 2.0f * v_a;
+        const float t17 = t16 * t14;
+        const float t18 = gen_select_f32(t15, 0.0f, t17);
+        const float t19 = t10 + t18;
+        const bool t20 = t19 == 0.0f;
+        const float t21 = 0.19947115f * v_b;
+        const float t22 = t21 * t19;
+        const float t23 = gen_select_f32(t20, 0.0f, t22);
+        const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
+        const float t25 = gen_select_f32(t4, 0.0f, t6);
+        const float t26 = gen_select_f32(t0, GEN_NAN_f32, t25);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out1[i] = gen_times_heads_f32(h0, h1, t24);
+        out2[i] = gen_times_heads_f32(h0, h1, t26);
+        flags[i] = 0;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = geglu_value_f64(a[2][i], a[3][i]);
+    out[1] = geglu_d0_f64(a[2][i], a[3][i]);
+    out[2] = geglu_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_a = arrays[2];
+    double *const all_v_b = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_a = all_v_a[i];
+        const double v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const double t1 = gen_abs_f64(v_a);
+        const bool t2 = t1 < 4.4794894843556084e+102;
+        const double t3 = gen_abs_f64(v_b);
+        const bool t4 = t3 < 4.4794894843556084e+102;
+        const bool t5 = t2 & t4;
+        const double t6 = 0.5 * v_a;
+        const double t7 = 0.7071067811865476 * v_a;
+        const double t8 = -t7;
+        const double t9 = gen_erfc_f64(t8);
+        const double t10 = t6 * t9;
+        const double t11 = v_b * t10;
+        const bool t12 = t9 == 0.0;
+        const double t13 = gen_select_f64(t12, 0.0, t11);
+        const double t14 = gen_select_f64(t5, t11, t13);
+        const double t15 = gen_select_f64(t0, GEN_NAN_f64, t14);
+        const double t16 = 0.19947114020071635 * v_b;
+        const double t17 = 2.0 * v_a;
+        const double t18 = v_a * v_a;
+        const double t19 = 0.5 * t18;
+        const double t20 = -t19;
+        const double t21 = gen_exp_negative_f64(t20);
+        const double t22 = t17 * t21;
+        const double t23 = 2.5066282746310007 * t9;
+        const double t24 = t22 + t23;
+        const double t25 = t16 * t24;
+        const bool t26 = t21 == 0.0;
+        const double t27 = gen_select_f64(t26, 0.0, t22);
+        const double t28 = t23 + t27;
+        const bool t29 = t28 == 0.0;
+        const double t30 = t16 * t28;
+        const double t31 = gen_select_f64(t29, 0.0, t30);
+        const double t32 = gen_select_f64(t5, t25, t31);
+        const double t33 = gen_select_f64(t0, GEN_NAN_f64, t32);
+        const double t34 = gen_select_f64(t12, 0.0, t10);
+        const double t35 = gen_select_f64(t0, GEN_NAN_f64, t34);
+        const bool t36 = t1 < 1.157920892373162e+77;
+        const bool t37 = t3 < 1.157920892373162e+77;
+        const bool t38 = t36 & t37;
+        const bool t39 = !t38;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out1[i] = gen_times_heads_f64(h0, h1, t33);
+        out2[i] = gen_times_heads_f64(h0, h1, t35);
+        flags[i] = t39;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 91,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 104,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_a = arrays[4];
+    float *const all_v_b = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_a = all_v_a[i];
+        const float v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const float t1 = 0.70710677f * v_a;
+        const float t2 = -t1;
+        const float t3 = gen_erfc_f32(t2);
+        const float t4 = 2.5066283f * t3;
+        const float t5 = v_a * v_a;
+        const float t6 = 0.5f * t5;
+        const float t7 = -t6;
+        const float t8 = gen_exp_negative_f32(t7);
+        const bool t9 = t8 == 0.0f;
+        const float t10 = 2.0f * v_a;
+        const float t11 = t10 * t8;
+        const float t12 = gen_select_f32(t9, 0.0f, t11);
+        const float t13 = t4 + t12;
+        const bool t14 = t13 == 0.0f;
+        const float t15 = 0.19947115f * v_b;
+        const float t16 = t15 * t13;
+        const float t17 = gen_select_f32(t14, 0.0f, t16);
+        const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
+        const bool t19 = t3 == 0.0f;
+        const float t20 = 0.5f * v_a;
+        const float t21 = t20 * t3;
+        const float t22 = gen_select_f32(t19, 0.0f, t21);
+        const float t23 = gen_select_f32(t0, GEN_NAN_f32, t22);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t18) + gen_times_heads_f32(h, along1, t23);
+        flags[i] = 0;
+    }
+}
+
+static void rare_gradient_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = geglu_d0_f64(a[4][i], a[5][i]);
+    out[1] = geglu_d1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_a = arrays[4];
+    double *const all_v_b = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_a = all_v_a[i];
+        const double v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const double t1 = gen_abs_f64(v_a);
+        const bool t2 = t1 < 4.4794894843556084e+102;
+        const double t3 = gen_abs_f64(v_b);
+        const bool t4 = t3 < 4.4794894843556084e+102;
+        const bool t5 = t2 & t4;
+        const double t6 = 0.19947114020071635 * v_b;
+        const double t7 = 2.0 * v_a;
+        const double t8 = v_a * v_a;
+        const double t9 = 0.5 * t8;
+        const double t10 = -t9;
+        const double t11 = gen_exp_negative_f64(t10);
+        const double t12 = t7 * t11;
+        const double t13 = 0.7071067811865476 * v_a;
+        const double t14 = -t13;
+        const double t15 = gen_erfc_f64(t14);
+        const double t16 = 2.5066282746310007 * t15;
+        const double t17 = t12 + t16;
+        const double t18 = t6 * t17;
+        const bool t19 = t11 == 0.0;
+        const double t20 = gen_select_f64(t19, 0.0, t12);
+        const double t21 = t16 + t20;
+        const bool t22 = t21 == 0.0;
+        const double t23 = t6 * t21;
+        const double t24 = gen_select_f64(t22, 0.0, t23);
+        const double t25 = gen_select_f64(t5, t18, t24);
+        const double t26 = gen_select_f64(t0, GEN_NAN_f64, t25);
+        const bool t27 = t15 == 0.0;
+        const double t28 = 0.5 * v_a;
+        const double t29 = t28 * t15;
+        const double t30 = gen_select_f64(t27, 0.0, t29);
+        const double t31 = gen_select_f64(t0, GEN_NAN_f64, t30);
+        const bool t32 = t1 < 1.157920892373162e+77;
+        const bool t33 = t3 < 1.157920892373162e+77;
+        const bool t34 = t32 & t33;
+        const bool t35 = !t34;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t26) + gen_times_heads_f64(h, along1, t31);
+        flags[i] = t35;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 88,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 100,
+        .loop = loop_gradient_product_f64,
+        .rare = rare_gradient_product_f64,
+    },
+};
+
+static void rare_hessian_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = geglu_d0_0_f32(a[4][i], a[5][i]);
+    out[1] = geglu_d0_1_f32(a[4][i], a[5][i]);
+    out[2] = geglu_d1_1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_a = arrays[4];
+    float *const all_v_b = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_a = all_v_a[i];
+        const float v_b = all_v_b[i];
+        const float t0 = v_a * v_a;
+        const float t1 = 0.5f * t0;
+        const float t2 = -t1;
+        const float t3 = gen_exp_negative_f32(t2);
+        const float t4 = 1.4142135f - v_a;
+        const float t5 = 1.4142135f + v_a;
+        const float t6 = 0.3989423f * v_b;
+        const float t7 = t5 * t6;
+        const float t8 = t4 * t7;
+        const float t9 = t3 * t8;
+        const bool t10 = v_b != v_b;
+        const float t11 = gen_abs_f32(v_a);
+        const bool t12 = t11 < GEN_INF_f32;
+        const float t13 = 0.3989423f * v_a;
+        const float t14 = t3 * t13;
+        const float t15 = 0.70710677f * v_a;
+        const float t16 = -t15;
+        const float t17 = gen_select_f32(t12, t16, t15);
+        const float t18 = gen_erfc_f32(t17);
+        const float t19 = 0.5f * t18;
+        const float t20 = t14 + t19;
+        const float t21 = 2.5066283f * t18;
+        const float t22 = 5.0132565f - t21;
+        const bool t23 = t3 == 0.0f;
+        const float t24 = 2.0f * v_a;
+        const float t25 = t24 * t3;
+        const float t26 = gen_select_f32(t23, 0.0f, t25);
+        const float t27 = t22 + t26;
+        const float t28 = 0.19947115f * t27;
+        const float t29 = gen_select_f32(t12, t20, t28);
+        const float t30 = gen_select_f32(t10, GEN_NAN_f32, t29);
+        const bool t31 = v_a != v_a;
+        const bool t32 = t31 | t10;
+        const float t33 = gen_select_f32(t32, GEN_NAN_f32, 0.0f);
+        const bool t34 = t11 < 4398046500000.0f;
+        const float t35 = gen_abs_f32(v_b);
+        const bool t36 = t35 < 4398046500000.0f;
+        const bool t37 = t34 & t36;
+        const bool t38 = !t37;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t9) + gen_times_heads_f32(h, along1, t30);
+        out1[i] = gen_times_heads_f32(h, along0, t30) + gen_times_heads_f32(h, along1, t33);
+        flags[i] = t38;
+    }
+}
+
+static void rare_hessian_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = geglu_d0_0_f64(a[4][i], a[5][i]);
+    out[1] = geglu_d0_1_f64(a[4][i], a[5][i]);
+    out[2] = geglu_d1_1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_a = arrays[4];
+    double *const all_v_b = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_a = all_v_a[i];
+        const double v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const double t1 = v_a * v_a;
+        const double t2 = 0.5 * t1;
+        const double t3 = -t2;
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = 1.4142135623730951 - v_a;
+        const double t6 = 1.4142135623730951 + v_a;
+        const double t7 = 0.3989422804014327 * v_b;
+        const double t8 = t6 * t7;
+        const double t9 = t5 * t8;
+        const double t10 = t4 * t9;
+        const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
+        const double t12 = gen_abs_f64(v_a);
+        const bool t13 = t12 < GEN_INF_f64;
+        const double t14 = 0.3989422804014327 * v_a;
+        const double t15 = t4 * t14;
+        const double t16 = 0.7071067811865476 * v_a;
+        const double t17 = -t16;
+        const double t18 = gen_select_f64(t13, t17, t16);
+        const double t19 = gen_erfc_f64(t18);
+        const double t20 = 0.5 * t19;
+        const double t21 = t15 + t20;
+        const double t22 = 2.5066282746310007 * t19;
+        const double t23 = 5.013256549262001 - t22;
+        const bool t24 = t4 == 0.0;
+        const double t25 = 2.0 * v_a;
+        const double t26 = t25 * t4;
+        const double t27 = gen_select_f64(t24, 0.0, t26);
+        const double t28 = t23 + t27;
+        const double t29 = 0.19947114020071635 * t28;
+        const double t30 = gen_select_f64(t13, t21, t29);
+        const double t31 = gen_select_f64(t0, GEN_NAN_f64, t30);
+        const bool t32 = v_a != v_a;
+        const bool t33 = t32 | t0;
+        const double t34 = gen_select_f64(t33, GEN_NAN_f64, 0.0);
+        const bool t35 = t12 < 4.4794894843556084e+102;
+        const double t36 = gen_abs_f64(v_b);
+        const bool t37 = t36 < 4.4794894843556084e+102;
+        const bool t38 = t35 & t37;
+        const bool t39 = !t38;
+        const bool t40 = t12 < 1.157920892373162e+77;
+        const bool t41 = t36 < 1.157920892373162e+77;
+        const bool t42 = t40 & t41;
+        const bool t43 = !t42;
+        const bool t44 = t39 | t43;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t11) + gen_times_heads_f64(h, along1, t31);
+        out1[i] = gen_times_heads_f64(h, along0, t31) + gen_times_heads_f64(h, along1, t34);
+        flags[i] = t44;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 103,
+        .loop = loop_hessian_product_f32,
+        .rare = rare_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 109,
+        .loop = loop_hessian_product_f64,
+        .rare = rare_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -22,15 +22,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = gen_erfc_f32(t3);
         const float t5 = t1 * t4;
         const float t6 = gen_select_f32(t0, 0.0f, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -44,7 +44,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = gen_erfc_f64(t3);
         const double t5 = t1 * t4;
         const double t6 = gen_select_f64(t0, 0.0, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -64,8 +64,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -90,15 +90,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t2, 0.0f, t14);
         const float t16 = gen_select_f32(t1, t15, 1.0f);
         const float t17 = gen_select_f32(t0, GEN_NAN_f32, t16);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -123,7 +123,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t2, t14, 1.0);
         const double t16 = gen_select_f64(t1, 0.0, t15);
         const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t17);
         flags[i] = 0;
     }
@@ -143,8 +143,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -166,15 +166,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_select_f32(t2, 0.0f, t11);
         const float t13 = gen_select_f32(t1, t12, 0.0f);
         const float t14 = gen_select_f32(t0, GEN_NAN_f32, t13);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t14);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -196,7 +196,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_select_f64(t2, 0.0, t11);
         const double t13 = gen_select_f64(t1, t12, 0.0);
         const double t14 = gen_select_f64(t0, GEN_NAN_f64, t13);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t14);
         flags[i] = 0;
     }
@@ -220,8 +220,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -262,7 +262,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t29 = gen_select_f32(t23, 0.0f, t28);
         const float t30 = gen_select_f32(t22, t29, 0.0f);
         const float t31 = gen_select_f32(t7, GEN_NAN_f32, t30);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         out1[i] = gen_times_heads_f32(h0, h1, t21);
         out2[i] = gen_times_heads_f32(h0, h1, t31);
@@ -271,8 +271,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -313,7 +313,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t29 = gen_select_f64(t23, 0.0, t28);
         const double t30 = gen_select_f64(t22, t29, 0.0);
         const double t31 = gen_select_f64(t7, GEN_NAN_f64, t30);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         out1[i] = gen_times_heads_f64(h0, h1, t21);
         out2[i] = gen_times_heads_f64(h0, h1, t31);
@@ -331,6 +331,97 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 96,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x <= -128.0f;
+        const float t1 = 0.5f * v_x;
+        const float t2 = 0.70710677f * v_x;
+        const float t3 = -t2;
+        const float t4 = gen_erfc_f32(t3);
+        const float t5 = t1 * t4;
+        const float t6 = gen_select_f32(t0, 0.0f, t5);
+        const bool t7 = v_x != v_x;
+        const bool t8 = v_x < 3.689349e+19f;
+        const bool t9 = v_x <= -7.378698e+19f;
+        const float t10 = 2.0f * v_x;
+        const float t11 = v_x * v_x;
+        const float t12 = 0.5f * t11;
+        const float t13 = -t12;
+        const float t14 = gen_exp_negative_f32(t13);
+        const float t15 = t10 * t14;
+        const float t16 = 2.5066283f * t4;
+        const float t17 = t15 + t16;
+        const float t18 = 0.19947115f * t17;
+        const float t19 = gen_select_f32(t9, 0.0f, t18);
+        const float t20 = gen_select_f32(t8, t19, 1.0f);
+        const float t21 = gen_select_f32(t7, GEN_NAN_f32, t20);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out1[i] = gen_times_heads_f32(h0, h1, t21);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x <= -512.0;
+        const double t1 = 0.5 * v_x;
+        const double t2 = 0.7071067811865476 * v_x;
+        const double t3 = -t2;
+        const double t4 = gen_erfc_f64(t3);
+        const double t5 = t1 * t4;
+        const double t6 = gen_select_f64(t0, 0.0, t5);
+        const bool t7 = v_x != v_x;
+        const bool t8 = v_x <= -5.363123171977039e+154;
+        const bool t9 = v_x < 2.6815615859885194e+154;
+        const double t10 = 2.0 * v_x;
+        const double t11 = v_x * v_x;
+        const double t12 = 0.5 * t11;
+        const double t13 = -t12;
+        const double t14 = gen_exp_negative_f64(t13);
+        const double t15 = t10 * t14;
+        const double t16 = 2.5066282746310007 * t4;
+        const double t17 = t15 + t16;
+        const double t18 = 0.19947114020071635 * t17;
+        const double t19 = gen_select_f64(t9, t18, 1.0);
+        const double t20 = gen_select_f64(t8, 0.0, t19);
+        const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out1[i] = gen_times_heads_f64(h0, h1, t21);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 86,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 86,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

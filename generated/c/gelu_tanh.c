@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -26,15 +26,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t8 = 1.0f + t7;
         const float t9 = v_x / t8;
         const float t10 = gen_select_f32(t0, 0.0f, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -52,7 +52,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t8 = 1.0 + t7;
         const double t9 = v_x / t8;
         const double t10 = gen_select_f64(t0, 0.0, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -72,8 +72,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -108,15 +108,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t27 = gen_select_f32(t2, 0.0f, t26);
         const float t28 = gen_select_f32(t1, t27, 1.0f);
         const float t29 = gen_select_f32(t0, GEN_NAN_f32, t28);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t29);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -151,7 +151,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t27 = gen_select_f64(t2, t26, 1.0);
         const double t28 = gen_select_f64(t1, 0.0, t27);
         const double t29 = gen_select_f64(t0, GEN_NAN_f64, t28);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t29);
         flags[i] = 0;
     }
@@ -171,8 +171,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -225,15 +225,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t45 = gen_select_f32(t43, t44, 0.0f);
         const float t46 = gen_select_f32(t6, t42, t45);
         const float t47 = gen_select_f32(t0, GEN_NAN_f32, t46);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t47);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -286,7 +286,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t45 = gen_select_f64(t43, t44, 0.0);
         const double t46 = gen_select_f64(t6, t42, t45);
         const double t47 = gen_select_f64(t0, GEN_NAN_f64, t46);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t47);
         flags[i] = 0;
     }
@@ -310,8 +310,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -392,7 +392,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t73 = gen_select_f32(t71, t72, 0.0f);
         const float t74 = gen_select_f32(t35, t70, t73);
         const float t75 = gen_select_f32(t11, GEN_NAN_f32, t74);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t34);
         out2[i] = gen_times_heads_f32(h0, h1, t75);
@@ -401,8 +401,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -484,7 +484,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t74 = gen_select_f64(t72, t73, 0.0);
         const double t75 = gen_select_f64(t35, t71, t74);
         const double t76 = gen_select_f64(t11, GEN_NAN_f64, t75);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t34);
         out2[i] = gen_times_heads_f64(h0, h1, t76);
@@ -502,6 +502,119 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 137,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x <= -16384.0f;
+        const float t1 = v_x * v_x;
+        const float t2 = 8943.0f * t1;
+        const float t3 = 200000.0f + t2;
+        const float t4 = 7.978846e-06f * v_x;
+        const float t5 = t3 * t4;
+        const float t6 = -t5;
+        const float t7 = gen_exp_f32(t6);
+        const float t8 = 1.0f + t7;
+        const float t9 = v_x / t8;
+        const float t10 = gen_select_f32(t0, 0.0f, t9);
+        const bool t11 = v_x != v_x;
+        const bool t12 = v_x < 4194304.0f;
+        const bool t13 = v_x <= -4194304.0f;
+        const bool t14 = v_x < 0.0f;
+        const float t15 = gen_select_f32(t14, t5, t6);
+        const float t16 = gen_exp_negative_f32(t15);
+        const float t17 = 37941.938f * t1;
+        const float t18 = 282842.72f + t17;
+        const float t20 = gen_fma_f32(v_x, t18, 177245.39f);
+        const float t21 = 177245.39f * t16;
+        const float t22 = t20 + t21;
+        const float t23 = 5.6418958e-06f * t22;
+        const float t24 = t16 * t23;
+        const float t26 = gen_fma_f32(t20, t16, 177245.39f);
+        const float t27 = 5.6418958e-06f * t26;
+        const float t28 = gen_select_f32(t14, t24, t27);
+        const float t29 = 1.0f + t16;
+        const float t30 = t29 * t29;
+        const float t31 = t28 / t30;
+        const float t32 = gen_select_f32(t13, 0.0f, t31);
+        const float t33 = gen_select_f32(t12, t32, 1.0f);
+        const float t34 = gen_select_f32(t11, GEN_NAN_f32, t33);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out1[i] = gen_times_heads_f32(h0, h1, t34);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x <= -2147483648.0;
+        const double t1 = v_x * v_x;
+        const double t2 = 8943.0 * t1;
+        const double t3 = 200000.0 + t2;
+        const double t4 = 7.978845608028654e-06 * v_x;
+        const double t5 = t3 * t4;
+        const double t6 = -t5;
+        const double t7 = gen_exp_f64(t6);
+        const double t8 = 1.0 + t7;
+        const double t9 = v_x / t8;
+        const double t10 = gen_select_f64(t0, 0.0, t9);
+        const bool t11 = v_x != v_x;
+        const bool t12 = v_x <= -2.4519928653854222e+55;
+        const bool t13 = v_x < 2.5108406941546723e+58;
+        const bool t14 = v_x < 0.0;
+        const double t15 = gen_select_f64(t14, t5, t6);
+        const double t16 = gen_exp_negative_f64(t15);
+        const double t17 = 37941.93566490777 * t1;
+        const double t18 = 282842.71247461904 + t17;
+        const double t20 = gen_fma_f64(v_x, t18, 177245.3850905516);
+        const double t21 = 177245.3850905516 * t16;
+        const double t22 = t20 + t21;
+        const double t23 = 5.641895835477563e-06 * t22;
+        const double t24 = t16 * t23;
+        const double t26 = gen_fma_f64(t20, t16, 177245.3850905516);
+        const double t27 = 5.641895835477563e-06 * t26;
+        const double t28 = gen_select_f64(t14, t24, t27);
+        const double t29 = 1.0 + t16;
+        const double t30 = t29 * t29;
+        const double t31 = t28 / t30;
+        const double t32 = gen_select_f64(t13, t31, 1.0);
+        const double t33 = gen_select_f64(t12, 0.0, t32);
+        const double t34 = gen_select_f64(t11, GEN_NAN_f64, t33);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out1[i] = gen_times_heads_f64(h0, h1, t34);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 75,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 75,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

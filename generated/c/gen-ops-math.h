@@ -101,6 +101,19 @@ GEN_INLINE float gen_sign_f32(float x) {
     return gen_select_f32(gen_abs_f32(x) > 0.0f, gen_copysign_f32(1.0f, x), gen_abs_f32(x));
 }
 
+/* `gen_mod_near` needs a fused multiply-add, and a quotient whose whole part is exact. */
+GEN_INLINE bool gen_is_far_for_mod_f32(float a, float b) {
+    const float least = gen_abs_f32(a) * GEN_EPS_f32, size = gen_abs_f32(b);
+    return !((least < size) & (size < GEN_INF_f32) & GEN_HAS_FMA);
+}
+
+/* The sign of b, as in Python. A quotient that was rounded up to a whole number is 1 too large. */
+GEN_INLINE float gen_mod_near_f32(float a, float b) {
+    const float rest = gen_fma_f32(-gen_floor_f32(a / b), b, a);
+    const bool overshot = rest * gen_copysign_f32(1.0f, b) < 0.0f;
+    return gen_copysign_f32(gen_select_f32(overshot, rest + b, rest), b);
+}
+
 /* A head gradient of 0 gives 0 even against an infinite or NaN partial. */
 GEN_INLINE float gen_times_heads_f32(float head0, float head1, float partial) {
     return gen_select_f32((head0 != 0.0f) & (head1 != 0.0f), head0 * head1 * partial, 0.0f);
@@ -250,6 +263,155 @@ GEN_INLINE float gen_erfcx_fit_denominator_f32(float z) {
     p = gen_fma_f32(p, z, 5.147254e-01f);
     p = gen_fma_f32(p, z, 1.1808789e+00f);
     p = gen_fma_f32(p, z, 1.5707619e+00f);
+    p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+
+/* (erfinv(x) / x)^2, of z = -log(1 - x^2), less 0.5 + 0.75 z: adds at most 0.38 eps */
+GEN_INLINE float gen_erfinv_fit_f32(float z) {
+    float p = 5.326001e-06f;
+    p = gen_fma_f32(p, z, 2.3230097e-05f);
+    p = gen_fma_f32(p, z, 7.6626235e-04f);
+    p = gen_fma_f32(p, z, -3.2037578e-03f);
+    p = gen_fma_f32(p, z, 5.0723787e-02f);
+    p = gen_fma_f32(p, z, -3.0972847e-01f);
+    p = gen_fma_f32(p, z, 2.8539816e-01f);
+    return p;
+}
+GEN_INLINE float gen_erfinv_fit_denominator_f32(float z) {
+    const float square = z * z;
+    float odd = -9.859765e-11f;
+    odd = gen_fma_f32(odd, square, 2.0767151e-05f);
+    odd = gen_fma_f32(odd, square, 3.3281809e-03f);
+    odd = gen_fma_f32(odd, square, 1.01748034e-01f);
+    float even = 1.4149809e-08f;
+    even = gen_fma_f32(even, square, 3.4943462e-04f);
+    even = gen_fma_f32(even, square, 3.814552e-02f);
+    return gen_fma_f32(gen_fma_f32(even, z, odd), z, 1.0e+00f);
+}
+
+/* (x - 1) (x - 2) / lgamma(x), of z = x - 1/2, less 1.25 + 0.5 z: adds at most 0.06 eps */
+GEN_INLINE float gen_lgamma_fit_f32(float z) {
+    float p = -1.2004534e-02f;
+    p = gen_fma_f32(p, z, -1.4580042e-02f);
+    p = gen_fma_f32(p, z, 4.9638444e-01f);
+    p = gen_fma_f32(p, z, 1.2022438e+00f);
+    p = gen_fma_f32(p, z, 6.824666e-01f);
+    p = gen_fma_f32(p, z, 6.035279e-02f);
+    return p;
+}
+GEN_INLINE float gen_lgamma_fit_denominator_f32(float z) {
+    float p = 6.2417157e-06f;
+    p = gen_fma_f32(p, z, -3.5083824e-04f);
+    p = gen_fma_f32(p, z, 5.2367523e-02f);
+    p = gen_fma_f32(p, z, 7.8295666e-01f);
+    p = gen_fma_f32(p, z, 2.7071078e+00f);
+    p = gen_fma_f32(p, z, 3.0081167e+00f);
+    p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+
+/* x (lgamma(x) - Stirling's formula), of z = 1 / x^2: adds at most 0.00 eps */
+GEN_INLINE float gen_stirling_fit_f32(float z) {
+    float p = -2.762472e-03f;
+    p = gen_fma_f32(p, z, 8.3333276e-02f);
+    return p;
+}
+
+/* gamma(x) e^x / x^(x - 1/2) - sqrt(2 pi), of z = x - 1: adds at most 0.04 eps */
+GEN_INLINE float gen_gamma_fit_f32(float z) {
+    float p = 9.376333e-02f;
+    p = gen_fma_f32(p, z, 2.6760834e-01f);
+    p = gen_fma_f32(p, z, 2.1165356e-01f);
+    return p;
+}
+GEN_INLINE float gen_gamma_fit_denominator_f32(float z) {
+    float p = 4.4887313e-01f;
+    p = gen_fma_f32(p, z, 1.7113125e+00f);
+    p = gen_fma_f32(p, z, 2.2560565e+00f);
+    p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+
+/* z digamma(z) / (z - its root), less 0.75 + 0.25 z: adds at most 0.29 eps */
+GEN_INLINE float gen_digamma_fit_f32(float z) {
+    float p = -1.1892628e-02f;
+    p = gen_fma_f32(p, z, -3.6454992e-03f);
+    p = gen_fma_f32(p, z, 3.7345383e-01f);
+    p = gen_fma_f32(p, z, 5.111521e-01f);
+    p = gen_fma_f32(p, z, -6.583333e-02f);
+    return p;
+}
+GEN_INLINE float gen_digamma_fit_denominator_f32(float z) {
+    float p = 4.617737e-06f;
+    p = gen_fma_f32(p, z, -2.2175204e-04f);
+    p = gen_fma_f32(p, z, 5.556182e-02f);
+    p = gen_fma_f32(p, z, 6.057392e-01f);
+    p = gen_fma_f32(p, z, 1.5469757e+00f);
+    p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+
+/* x^2 (log(x) - 1 / (2 x) - digamma(x)), of z = 1 / x^2: adds at most 0.00 eps */
+GEN_INLINE float gen_digamma_tail_fit_f32(float z) {
+    float p = -8.248595e-03f;
+    p = gen_fma_f32(p, z, 8.3332926e-02f);
+    return p;
+}
+
+/* z^2 |polygamma(1, z)| / 0!, less 0.5 + 1 z: adds at most 0.11 eps */
+GEN_INLINE float gen_polygamma1_fit_f32(float z) {
+    float p = 1.3310724e-01f;
+    p = gen_fma_f32(p, z, 5.164538e-01f);
+    p = gen_fma_f32(p, z, 7.864996e-01f);
+    p = gen_fma_f32(p, z, 5.0e-01f);
+    return p;
+}
+GEN_INLINE float gen_polygamma1_fit_denominator_f32(float z) {
+    float p = 7.9870844e-01f;
+    p = gen_fma_f32(p, z, 3.0974236e+00f);
+    p = gen_fma_f32(p, z, 4.8890862e+00f);
+    p = gen_fma_f32(p, z, 3.5729973e+00f);
+    p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+
+/* z^3 |polygamma(2, z)| / 1!, less 1.0 + 1 z: adds at most 0.12 eps */
+GEN_INLINE float gen_polygamma2_fit_f32(float z) {
+    float p = 4.8797464e-01f;
+    p = gen_fma_f32(p, z, 2.0686605e+00f);
+    p = gen_fma_f32(p, z, 3.8958445e+00f);
+    p = gen_fma_f32(p, z, 3.5651307e+00f);
+    p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+GEN_INLINE float gen_polygamma2_fit_denominator_f32(float z) {
+    float p = 9.7597325e-01f;
+    p = gen_fma_f32(p, z, 4.136624e+00f);
+    p = gen_fma_f32(p, z, 8.124884e+00f);
+    p = gen_fma_f32(p, z, 8.461022e+00f);
+    p = gen_fma_f32(p, z, 4.5651293e+00f);
+    p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+
+/* z^4 |polygamma(3, z)| / 2!, less 1.5 + 1 z: adds at most 0.06 eps */
+GEN_INLINE float gen_polygamma3_fit_f32(float z) {
+    float p = 1.3661925e+00f;
+    p = gen_fma_f32(p, z, 5.9609394e+00f);
+    p = gen_fma_f32(p, z, 1.3045491e+01f);
+    p = gen_fma_f32(p, z, 1.4949665e+01f);
+    p = gen_fma_f32(p, z, 7.561787e+00f);
+    p = gen_fma_f32(p, z, 1.5e+00f);
+    return p;
+}
+GEN_INLINE float gen_polygamma3_fit_denominator_f32(float z) {
+    float p = 1.3662038e+00f;
+    p = gen_fma_f32(p, z, 5.960501e+00f);
+    p = gen_fma_f32(p, z, 1.3735172e+01f);
+    p = gen_fma_f32(p, z, 1.787739e+01f);
+    p = gen_fma_f32(p, z, 1.3771719e+01f);
+    p = gen_fma_f32(p, z, 5.7078576e+00f);
     p = gen_fma_f32(p, z, 1.0e+00f);
     return p;
 }
@@ -663,6 +825,83 @@ GEN_INLINE float gen_erf_f32(float x) {
     return gen_copysign_f32(gen_select_f32(a < 1.0f, gen_fma_f32(a, gen_erf_fit_f32(z), a), 1.0f - tail), x);
 }
 
+GEN_INLINE float gen_erfinv_f32(float x) {
+    const float a = gen_abs_f32(x), z = -gen_log_f32((1.0f - a) * (1.0f + a));
+    const float fit = gen_erfinv_fit_f32(z) / gen_erfinv_fit_denominator_f32(z);
+    return x * gen_select_f32(a == 1.0f, GEN_INF_f32, gen_sqrt_f32(gen_fma_f32(z, 0.75f, 0.5f) + fit));
+}
+
+/* ---- float32: the gamma functions, right of 0 ---- */
+
+/* Each `_near` form holds unless its `is_far` test does. */
+GEN_INLINE bool gen_is_far_for_lgamma_f32(float x) { return !((x > 0.0f) & (x < GEN_INF_f32)); }
+
+/* Up to 8 a fit with both roots factored out, and below 1/2 that of x + 1. Then Stirling. */
+GEN_INLINE float gen_lgamma_near_f32(float x) {
+    const bool small = x < 0.5f, large = x > 8.0f;
+    const float shift = gen_select_f32(small, 1.0f, 0.0f), z = x + (shift - 0.5f);
+    const float roots = (x + (shift - 1.0f)) * (x + (shift - 2.0f));
+    const float q = gen_lgamma_fit_denominator_f32(z);
+    const float below = gen_fma_f32(gen_fma_f32(z, 0.5f, 1.25f), q, gen_lgamma_fit_f32(z));
+    const float r = gen_select_f32(large, 1.0f, roots * q) / gen_select_f32(large, x, below);
+    const gen_log_parts_f32 p = gen_log_split_f32(x);
+    const float whole = gen_fma_f32(p.e, GEN_LN2_f32, gen_select_f32(large, -1.0f, 0.0f));
+    const float logarithm = whole + gen_log1p_reduced_f32(p.f);
+    const float rest = gen_fma_f32(r, gen_stirling_fit_f32(r * r), 0.4189385332046727f);
+    const float fitted = r + gen_select_f32(small, -logarithm, 0.0f);
+    return gen_select_f32(large, gen_fma_f32(x - 0.5f, logarithm, rest), fitted);
+}
+
+/* Whole numbers are left to the C library, which gives factorials exactly. */
+GEN_INLINE bool gen_is_far_for_gamma_f32(float x) {
+    const bool fractional = gen_trunc_f32(x) != x;
+    return !((x > 0.0f) & fractional);
+}
+
+/* w^(w - 1/2) e^-w times a fit, with the exponent to twice the precision. */
+GEN_INLINE float gen_gamma_near_f32(float x) {
+    const float w = gen_select_f32(x < 1.0f, x + 1.0f, x), y = w - 0.5f;
+    const gen_pair_f32 logarithm = gen_log_extended_f32(w);
+    const float product = y * logarithm.high;
+    const float tail = gen_fma_f32(y, logarithm.low, gen_product_error_f32(y, logarithm.high, product));
+    const gen_pair_f32 exponent = gen_exact_sum_f32(gen_select_f32(product > w, product, -w),
+                                                  gen_select_f32(product > w, -w, product));
+    const float z = gen_at_most_f32(w - 1.0f, 200.0f);
+    const float factor = 2.5066282746310007f + gen_gamma_fit_f32(z) / gen_gamma_fit_denominator_f32(z);
+    const float power = gen_exp_of_sum_f32(exponent.high, exponent.low + tail);
+    return power * factor / gen_at_most_f32(x, 1.0f);
+}
+
+GEN_INLINE bool gen_is_far_for_digamma_f32(float x) { return gen_is_far_for_lgamma_f32(x); }
+
+/* Up to 8 a fit with the pole and the root factored out. Then the asymptotic form. */
+GEN_INLINE float gen_digamma_near_f32(float x) {
+    const bool large = x > 8.0f;
+    const float from_root = x - 1.4616321449683622f - 1.243815e-8f;
+    const float q = gen_digamma_fit_denominator_f32(x);
+    const float above = from_root * gen_fma_f32(gen_fma_f32(x, 0.25f, 0.75f), q, gen_digamma_fit_f32(x));
+    const float r = gen_select_f32(large, 1.0f, above) / gen_select_f32(large, x, x * q);
+    const float rest = r * gen_fma_f32(r, gen_digamma_tail_fit_f32(r * r), 0.5f);
+    return gen_select_f32(large, gen_log_f32(x) - rest, r);
+}
+
+/* Between these bounds x^4 is a normal number. */
+GEN_INLINE bool gen_is_far_for_polygamma_f32(float n, float x) {
+    return !((n <= 3.0f) & (x > 1.0e-9f) & (x < 1.0e9f));
+}
+
+/* (n - 1)! (x + n/2 + fit) / x^(n + 1), and its sign. n is a constant, so one fit is compiled. */
+GEN_INLINE float gen_polygamma_near_f32(float n, float x) {
+    const float z = gen_at_most_f32(x, 1.0e4f), square = x * x;
+    const float fit1 = gen_polygamma1_fit_f32(z) / gen_polygamma1_fit_denominator_f32(z);
+    const float order1 = 1.0f * (x + (0.5f + fit1)) / square;
+    const float fit2 = gen_polygamma2_fit_f32(z) / gen_polygamma2_fit_denominator_f32(z);
+    const float order2 = -1.0f * (x + (1.0f + fit2)) / (square * x);
+    const float fit3 = gen_polygamma3_fit_f32(z) / gen_polygamma3_fit_denominator_f32(z);
+    const float order3 = 2.0f * (x + (1.5f + fit3)) / (square * square);
+    return gen_select_f32(n == 1.0f, order1, gen_select_f32(n == 2.0f, order2, order3));
+}
+
 /* ---- float64: bits, comparisons and rounding ---- */
 
 #define GEN_FRACTION_BITS_f64 52
@@ -728,6 +967,19 @@ GEN_INLINE double gen_min_f64(double a, double b) { return gen_select_f64((a < b
 
 GEN_INLINE double gen_sign_f64(double x) {
     return gen_select_f64(gen_abs_f64(x) > 0.0, gen_copysign_f64(1.0, x), gen_abs_f64(x));
+}
+
+/* `gen_mod_near` needs a fused multiply-add, and a quotient whose whole part is exact. */
+GEN_INLINE bool gen_is_far_for_mod_f64(double a, double b) {
+    const double least = gen_abs_f64(a) * GEN_EPS_f64, size = gen_abs_f64(b);
+    return !((least < size) & (size < GEN_INF_f64) & GEN_HAS_FMA);
+}
+
+/* The sign of b, as in Python. A quotient that was rounded up to a whole number is 1 too large. */
+GEN_INLINE double gen_mod_near_f64(double a, double b) {
+    const double rest = gen_fma_f64(-gen_floor_f64(a / b), b, a);
+    const bool overshot = rest * gen_copysign_f64(1.0, b) < 0.0;
+    return gen_copysign_f64(gen_select_f64(overshot, rest + b, rest), b);
 }
 
 /* A head gradient of 0 gives 0 even against an infinite or NaN partial. */
@@ -914,58 +1166,272 @@ GEN_INLINE double gen_erf_fit_f64(double z) {
     return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.2837916709551256e-01);
 }
 
-/* 1 / (sqrt(pi) erfcx(z)) - z: adds at most 0.08 eps */
+/* 1 / (sqrt(pi) erfcx(z)) - z: adds at most 0.06 eps */
 GEN_INLINE double gen_erfcx_fit_f64(double z) {
     const double square = z * z;
-    double odd = 5.918474299818802e-05;
-    odd = gen_fma_f64(odd, square, 5.181340028980985e-03);
-    odd = gen_fma_f64(odd, square, 1.0834078527776284e-01);
-    odd = gen_fma_f64(odd, square, 6.933776684861339e-01);
-    odd = gen_fma_f64(odd, square, 1.0937643239357377e+00);
-    double even = 2.5123433894921425e-06;
-    even = gen_fma_f64(even, square, 6.90057214792906e-04);
-    even = gen_fma_f64(even, square, 2.7571053536223838e-02);
-    even = gen_fma_f64(even, square, 3.184287670913794e-01);
-    even = gen_fma_f64(even, square, 1.0778620579504836e+00);
+    double odd = 5.9184742998187594e-05;
+    odd = gen_fma_f64(odd, square, 5.181340028980959e-03);
+    odd = gen_fma_f64(odd, square, 1.0834078527776246e-01);
+    odd = gen_fma_f64(odd, square, 6.933776684861325e-01);
+    odd = gen_fma_f64(odd, square, 1.0937643239357369e+00);
+    double even = 2.5123433894921204e-06;
+    even = gen_fma_f64(even, square, 6.900572147929018e-04);
+    even = gen_fma_f64(even, square, 2.757105353622372e-02);
+    even = gen_fma_f64(even, square, 3.184287670913785e-01);
+    even = gen_fma_f64(even, square, 1.077862057950482e+00);
     return gen_fma_f64(gen_fma_f64(even, z, odd), z, 5.641895835477563e-01);
 }
 GEN_INLINE double gen_erfcx_fit_denominator_f64(double z) {
     const double square = z * z;
-    double odd = 5.0246867789834955e-06;
-    odd = gen_fma_f64(odd, square, 1.3851391163369265e-03);
-    odd = gen_fma_f64(odd, square, 5.6514684397874285e-02);
-    odd = gen_fma_f64(odd, square, 6.89955805837756e-01);
-    odd = gen_fma_f64(odd, square, 2.716975617994844e+00);
-    odd = gen_fma_f64(odd, square, 2.5827214717529703e+00);
-    double even = 1.1836948599661188e-04;
-    even = gen_fma_f64(even, square, 1.0481049545762282e-02);
-    even = gen_fma_f64(even, square, 2.2686669847976176e-01);
-    even = gen_fma_f64(even, square, 1.5885150111392285e+00);
-    even = gen_fma_f64(even, square, 3.3006867259127133e+00);
+    double odd = 5.024686778983452e-06;
+    odd = gen_fma_f64(odd, square, 1.3851391163369183e-03);
+    odd = gen_fma_f64(odd, square, 5.651468439787405e-02);
+    odd = gen_fma_f64(odd, square, 6.899558058377541e-01);
+    odd = gen_fma_f64(odd, square, 2.7169756179948394e+00);
+    odd = gen_fma_f64(odd, square, 2.5827214717529685e+00);
+    double even = 1.1836948599661103e-04;
+    even = gen_fma_f64(even, square, 1.0481049545762228e-02);
+    even = gen_fma_f64(even, square, 2.26866698479761e-01);
+    even = gen_fma_f64(even, square, 1.588515011139225e+00);
+    even = gen_fma_f64(even, square, 3.3006867259127097e+00);
     return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
 }
 
-/* x digamma(x) / (x - its root), of z = x - 1.5: adds at most 0.23 eps */
+/* (erfinv(x) / x)^2, of z = -log(1 - x^2), less 0.5 + 0.75 z: adds at most 0.18 eps */
+GEN_INLINE double gen_erfinv_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 1.8396666373139337e-14;
+    odd = gen_fma_f64(odd, square, 1.908720904180351e-11);
+    odd = gen_fma_f64(odd, square, 6.414022378041655e-09);
+    odd = gen_fma_f64(odd, square, 4.914738122215439e-07);
+    odd = gen_fma_f64(odd, square, -8.480408994077484e-05);
+    odd = gen_fma_f64(odd, square, -1.0518894644587757e-02);
+    odd = gen_fma_f64(odd, square, -3.074663422718025e-01);
+    double even = 5.401320691318657e-16;
+    even = gen_fma_f64(even, square, 8.544411670418083e-13);
+    even = gen_fma_f64(even, square, 5.308995216069453e-10);
+    even = gen_fma_f64(even, square, 1.6830584188738655e-07);
+    even = gen_fma_f64(even, square, 2.7884914120824594e-05);
+    even = gen_fma_f64(even, square, 2.0766761572136956e-03);
+    even = gen_fma_f64(even, square, 5.5332956624489005e-02);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 2.8539816339744833e-01);
+}
+GEN_INLINE double gen_erfinv_fit_denominator_f64(double z) {
+    const double square = z * z;
+    double odd = 5.554946006103848e-23;
+    odd = gen_fma_f64(odd, square, 2.1849736552787994e-15);
+    odd = gen_fma_f64(odd, square, 4.102222430135498e-12);
+    odd = gen_fma_f64(odd, square, 2.732407613508359e-09);
+    odd = gen_fma_f64(odd, square, 8.146556537046791e-07);
+    odd = gen_fma_f64(odd, square, 1.08455476252111e-04);
+    odd = gen_fma_f64(odd, square, 5.9483418042828124e-03);
+    odd = gen_fma_f64(odd, square, 1.0967183756032953e-01);
+    double even = -4.778469751896146e-20;
+    even = gen_fma_f64(even, square, 9.932778720641685e-14);
+    even = gen_fma_f64(even, square, 1.2098586443863848e-10);
+    even = gen_fma_f64(even, square, 5.732764495382179e-08);
+    even = gen_fma_f64(even, square, 1.3012281698204458e-05);
+    even = gen_fma_f64(even, square, 1.4040660670662508e-03);
+    even = gen_fma_f64(even, square, 6.371828712569709e-02);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+
+/* (x - 1) (x - 2) / lgamma(x), of z = x - 1/2, less 1.25 + 0.5 z: adds at most 0.17 eps */
+GEN_INLINE double gen_lgamma_fit_f64(double z) {
+    const double square = z * z;
+    double odd = -1.681244752577954e-03;
+    odd = gen_fma_f64(odd, square, 8.20501502659598e-03);
+    odd = gen_fma_f64(odd, square, 3.494187579583166e+00);
+    odd = gen_fma_f64(odd, square, 7.3382298370345e+00);
+    odd = gen_fma_f64(odd, square, 8.939129529894015e-01);
+    double even = -3.9264281518730306e-05;
+    even = gen_fma_f64(even, square, -1.6618072545072585e-02);
+    even = gen_fma_f64(even, square, 7.352780848702213e-01);
+    even = gen_fma_f64(even, square, 7.135970063594448e+00);
+    even = gen_fma_f64(even, square, 3.8186577330936053e+00);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 6.03527902453478e-02);
+}
+GEN_INLINE double gen_lgamma_fit_denominator_f64(double z) {
+    const double square = z * z;
+    double odd = 6.59018365540296e-10;
+    odd = gen_fma_f64(odd, square, 1.354626313389966e-04);
+    odd = gen_fma_f64(odd, square, 1.8558025147547833e-01);
+    odd = gen_fma_f64(odd, square, 7.14860238295744e+00);
+    odd = gen_fma_f64(odd, square, 2.2840761082577206e+01);
+    odd = gen_fma_f64(odd, square, 6.511615037233214e+00);
+    double even = -1.329249019284133e-07;
+    even = gen_fma_f64(even, square, 9.168592539557196e-03);
+    even = gen_fma_f64(even, square, 1.624393471009784e+00);
+    even = gen_fma_f64(even, square, 1.7068085792390917e+01);
+    even = gen_fma_f64(even, square, 1.6980838988278265e+01);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+
+/* x (lgamma(x) - Stirling's formula), of z = 1 / x^2: adds at most 0.00 eps */
+GEN_INLINE double gen_stirling_fit_f64(double z) {
+    double p = -1.633434595927182e-03;
+    p = gen_fma_f64(p, z, 8.364587060076987e-04);
+    p = gen_fma_f64(p, z, -5.951896847559598e-04);
+    p = gen_fma_f64(p, z, 7.936505764838161e-04);
+    p = gen_fma_f64(p, z, -2.777777777358623e-03);
+    p = gen_fma_f64(p, z, 8.33333333333331e-02);
+    return p;
+}
+
+/* gamma(x) e^x / x^(x - 1/2) - sqrt(2 pi), of z = x - 1: adds at most 0.02 eps */
+GEN_INLINE double gen_gamma_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 2.19678251068053e-03;
+    odd = gen_fma_f64(odd, square, 1.5125202224883588e-01);
+    odd = gen_fma_f64(odd, square, 9.488542871901078e-01);
+    odd = gen_fma_f64(odd, square, 7.493583598246418e-01);
+    double even = 2.714604233899332e-02;
+    even = gen_fma_f64(even, square, 4.838948556398519e-01);
+    even = gen_fma_f64(even, square, 1.1295802488622222e+00);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 2.1165355382804474e-01);
+}
+GEN_INLINE double gen_gamma_fit_denominator_f64(double z) {
+    const double square = z * z;
+    double odd = 1.4003492679518928e-01;
+    odd = gen_fma_f64(odd, square, 3.014523358992688e+00);
+    odd = gen_fma_f64(odd, square, 9.818060276080324e+00);
+    odd = gen_fma_f64(odd, square, 4.532181393836614e+00);
+    double even = 1.0516673092282621e-02;
+    even = gen_fma_f64(even, square, 8.489881582613122e-01);
+    even = gen_fma_f64(even, square, 6.7829037057826245e+00);
+    even = gen_fma_f64(even, square, 8.862446430916565e+00);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+
+/* z digamma(z) / (z - its root), less 0.75 + 0.25 z: adds at most 0.19 eps */
 GEN_INLINE double gen_digamma_fit_f64(double z) {
     const double square = z * z;
-    double odd = 3.4312158701331376e-08;
-    odd = gen_fma_f64(odd, square, 1.7218245633726188e-07);
-    odd = gen_fma_f64(odd, square, 1.1059735877894367e-06);
-    odd = gen_fma_f64(odd, square, 6.997157708350254e-06);
-    odd = gen_fma_f64(odd, square, 4.492545604531179e-05);
-    odd = gen_fma_f64(odd, square, 2.971386770297958e-04);
-    odd = gen_fma_f64(odd, square, 2.105524545384684e-03);
-    odd = gen_fma_f64(odd, square, 1.7935099659910306e-02);
-    odd = gen_fma_f64(odd, square, 3.1561474410964213e-01);
-    double even = -8.415719660064481e-08;
-    even = gen_fma_f64(even, square, -4.334779975021774e-07);
-    even = gen_fma_f64(even, square, -2.7791627637513006e-06);
-    even = gen_fma_f64(even, square, -1.768714968374171e-05);
-    even = gen_fma_f64(even, square, -1.1492420656079912e-04);
-    even = gen_fma_f64(even, square, -7.808823631080038e-04);
-    even = gen_fma_f64(even, square, -5.921836374572503e-03);
-    even = gen_fma_f64(even, square, -6.281369492027987e-02);
-    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.4265838140477494e+00);
+    double odd = -1.2925605797122606e-04;
+    odd = gen_fma_f64(odd, square, -5.244401129615831e-03);
+    odd = gen_fma_f64(odd, square, 3.5046316245878745e-01);
+    odd = gen_fma_f64(odd, square, 4.6217868159766523e-01);
+    double even = -2.505562617391371e-06;
+    even = gen_fma_f64(even, square, -1.8013209522589738e-03);
+    even = gen_fma_f64(even, square, 4.889809627203744e-02);
+    even = gen_fma_f64(even, square, 7.437572128038433e-01);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, -6.583332821293046e-02);
+}
+GEN_INLINE double gen_digamma_fit_denominator_f64(double z) {
+    const double square = z * z;
+    double odd = 1.0556047858951513e-11;
+    odd = gen_fma_f64(odd, square, 1.0382107260008667e-05);
+    odd = gen_fma_f64(odd, square, 1.530749988552956e-02);
+    odd = gen_fma_f64(odd, square, 7.537095982072073e-01);
+    odd = gen_fma_f64(odd, square, 2.2908924345700403e+00);
+    double even = -2.063555152509184e-09;
+    even = gen_fma_f64(even, square, 6.944570823920939e-04);
+    even = gen_fma_f64(even, square, 1.5177226872861369e-01);
+    even = gen_fma_f64(even, square, 1.9074532037841254e+00);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+
+/* x^2 (log(x) - 1 / (2 x) - digamma(x)), of z = 1 / x^2: adds at most 0.00 eps */
+GEN_INLINE double gen_digamma_tail_fit_f64(double z) {
+    double p = -1.7270621152156974e-02;
+    p = gen_fma_f64(p, z, 7.4995280171953225e-03);
+    p = gen_fma_f64(p, z, -4.165897871704715e-03);
+    p = gen_fma_f64(p, z, 3.968250005998008e-03);
+    p = gen_fma_f64(p, z, -8.3333333238982e-03);
+    p = gen_fma_f64(p, z, 8.333333333332583e-02);
+    return p;
+}
+
+/* z^2 |polygamma(1, z)| / 0!, less 0.5 + 1 z: adds at most 0.01 eps */
+GEN_INLINE double gen_polygamma1_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 1.1999837851393696e-04;
+    odd = gen_fma_f64(odd, square, 2.196579646522976e-02);
+    odd = gen_fma_f64(odd, square, 4.473608614713976e-01);
+    odd = gen_fma_f64(odd, square, 1.933749876201443e+00);
+    odd = gen_fma_f64(odd, square, 1.5296008467609643e+00);
+    double even = 2.386552371353128e-03;
+    even = gen_fma_f64(even, square, 1.2188960712101496e-01);
+    even = gen_fma_f64(even, square, 1.1238675593738283e+00);
+    even = gen_fma_f64(even, square, 2.2065575539618787e+00);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 5.0e-01);
+}
+GEN_INLINE double gen_polygamma1_fit_denominator_f64(double z) {
+    const double square = z * z;
+    double odd = 1.4319314228114154e-02;
+    odd = gen_fma_f64(odd, square, 7.342015055551366e-01);
+    odd = gen_fma_f64(odd, square, 6.888000031641333e+00);
+    odd = gen_fma_f64(odd, square, 1.451492165412261e+01);
+    odd = gen_fma_f64(odd, square, 5.059201693521929e+00);
+    double even = 7.199902710836444e-04;
+    even = gen_fma_f64(even, square, 1.3193877684596805e-01);
+    even = gen_fma_f64(even, square, 2.7104500689161295e+00);
+    even = gen_fma_f64(even, square, 1.212588501172272e+01);
+    even = gen_fma_f64(even, square, 1.1241650361271164e+01);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+
+/* z^3 |polygamma(2, z)| / 1!, less 1.0 + 1 z: adds at most 0.03 eps */
+GEN_INLINE double gen_polygamma2_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 8.174147777285147e-03;
+    odd = gen_fma_f64(odd, square, 4.1828983166214e-01);
+    odd = gen_fma_f64(odd, square, 4.3319125690985265e+00);
+    odd = gen_fma_f64(odd, square, 1.1059644839987165e+01);
+    odd = gen_fma_f64(odd, square, 4.928234976961485e+00);
+    double even = 4.326271467928474e-04;
+    even = gen_fma_f64(even, square, 7.420548096048245e-02);
+    even = gen_fma_f64(even, square, 1.603351786140644e+00);
+    even = gen_fma_f64(even, square, 8.299972008196674e+00);
+    even = gen_fma_f64(even, square, 9.702581559927303e+00);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+GEN_INLINE double gen_polygamma2_fit_denominator_f64(double z) {
+    const double square = z * z;
+    double odd = 8.652542935856707e-04;
+    odd = gen_fma_f64(odd, square, 1.4869938001842326e-01);
+    odd = gen_fma_f64(odd, square, 3.2559816137045092e+00);
+    odd = gen_fma_f64(odd, square, 1.7636223795668734e+01);
+    odd = gen_fma_f64(odd, square, 2.4286347570557105e+01);
+    odd = gen_fma_f64(odd, square, 5.928234976961485e+00);
+    double even = 1.634829555457528e-02;
+    even = gen_fma_f64(even, square, 8.420290951935033e-01);
+    even = gen_fma_f64(even, square, 8.93905208040206e+00);
+    even = gen_fma_f64(even, square, 2.4828107425796166e+01);
+    even = gen_fma_f64(even, square, 1.563081653688878e+01);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+
+/* z^4 |polygamma(3, z)| / 2!, less 1.5 + 1 z: adds at most 0.05 eps */
+GEN_INLINE double gen_polygamma3_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 4.904285103157173e-04;
+    odd = gen_fma_f64(odd, square, 1.0025146138880056e-01);
+    odd = gen_fma_f64(odd, square, 2.6998880484960726e+00);
+    odd = gen_fma_f64(odd, square, 1.851729838832863e+01);
+    odd = gen_fma_f64(odd, square, 3.253797802049836e+01);
+    odd = gen_fma_f64(odd, square, 8.971221696241226e+00);
+    double even = 1.0057079988338805e-02;
+    even = gen_fma_f64(even, square, 6.271461292333378e-01);
+    even = gen_fma_f64(even, square, 8.31411822311603e+00);
+    even = gen_fma_f64(even, square, 2.9522822682333913e+01);
+    even = gen_fma_f64(even, square, 2.3010301717700823e+01);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.5e+00);
+}
+GEN_INLINE double gen_polygamma3_fit_denominator_f64(double z) {
+    const double square = z * z;
+    double odd = 1.0057079988338758e-02;
+    odd = gen_fma_f64(odd, square, 6.321746692258409e-01);
+    odd = gen_fma_f64(odd, square, 8.623500834926798e+00);
+    odd = gen_fma_f64(odd, square, 3.342820781953314e+01);
+    odd = gen_fma_f64(odd, square, 3.487322216856715e+01);
+    odd = gen_fma_f64(odd, square, 6.647481130827485e+00);
+    double even = 4.90428510315717e-04;
+    even = gen_fma_f64(even, square, 1.0049667564397573e-01);
+    even = gen_fma_f64(even, square, 2.749809434063326e+00);
+    even = gen_fma_f64(even, square, 1.9825941029356738e+01);
+    even = gen_fma_f64(even, square, 4.076605009984231e+01);
+    even = gen_fma_f64(even, square, 1.9771855232352202e+01);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
 }
 
 /* ---- float64: exponentials ---- */
@@ -1380,73 +1846,115 @@ GEN_INLINE double gen_erf_f64(double x) {
     return gen_copysign_f64(gen_select_f64(a < 1.0, gen_fma_f64(a, gen_erf_fit_f64(z), a), 1.0 - tail), x);
 }
 
-/* ---- Functions that branch, and so run one element at a time ---- */
+GEN_INLINE double gen_erfinv_f64(double x) {
+    const double a = gen_abs_f64(x), z = -gen_log_f64((1.0 - a) * (1.0 + a));
+    const double fit = gen_erfinv_fit_f64(z) / gen_erfinv_fit_denominator_f64(z);
+    return x * gen_select_f64(a == 1.0, GEN_INF_f64, gen_sqrt_f64(gen_fma_f64(z, 0.75, 0.5) + fit));
+}
+
+/* ---- float64: the gamma functions, right of 0 ---- */
+
+/* Each `_near` form holds unless its `is_far` test does. */
+GEN_INLINE bool gen_is_far_for_lgamma_f64(double x) { return !((x > 0.0) & (x < GEN_INF_f64)); }
+
+/* Up to 8 a fit with both roots factored out, and below 1/2 that of x + 1. Then Stirling. */
+GEN_INLINE double gen_lgamma_near_f64(double x) {
+    const bool small = x < 0.5, large = x > 8.0;
+    const double shift = gen_select_f64(small, 1.0, 0.0), z = x + (shift - 0.5);
+    const double roots = (x + (shift - 1.0)) * (x + (shift - 2.0));
+    const double q = gen_lgamma_fit_denominator_f64(z);
+    const double below = gen_fma_f64(gen_fma_f64(z, 0.5, 1.25), q, gen_lgamma_fit_f64(z));
+    const double r = gen_select_f64(large, 1.0, roots * q) / gen_select_f64(large, x, below);
+    const gen_log_parts_f64 p = gen_log_split_f64(x);
+    const double whole = gen_fma_f64(p.e, GEN_LN2_f64, gen_select_f64(large, -1.0, 0.0));
+    const double logarithm = whole + gen_log1p_reduced_f64(p.f);
+    const double rest = gen_fma_f64(r, gen_stirling_fit_f64(r * r), 0.4189385332046727);
+    const double fitted = r + gen_select_f64(small, -logarithm, 0.0);
+    return gen_select_f64(large, gen_fma_f64(x - 0.5, logarithm, rest), fitted);
+}
+
+/* Whole numbers are left to the C library, which gives factorials exactly. */
+GEN_INLINE bool gen_is_far_for_gamma_f64(double x) {
+    const bool fractional = gen_trunc_f64(x) != x;
+    return !((x > 0.0) & fractional);
+}
+
+/* w^(w - 1/2) e^-w times a fit, with the exponent to twice the precision. */
+GEN_INLINE double gen_gamma_near_f64(double x) {
+    const double w = gen_select_f64(x < 1.0, x + 1.0, x), y = w - 0.5;
+    const gen_pair_f64 logarithm = gen_log_extended_f64(w);
+    const double product = y * logarithm.high;
+    const double tail = gen_fma_f64(y, logarithm.low, gen_product_error_f64(y, logarithm.high, product));
+    const gen_pair_f64 exponent = gen_exact_sum_f64(gen_select_f64(product > w, product, -w),
+                                                  gen_select_f64(product > w, -w, product));
+    const double z = gen_at_most_f64(w - 1.0, 200.0);
+    const double factor = 2.5066282746310007 + gen_gamma_fit_f64(z) / gen_gamma_fit_denominator_f64(z);
+    const double power = gen_exp_of_sum_f64(exponent.high, exponent.low + tail);
+    return power * factor / gen_at_most_f64(x, 1.0);
+}
+
+GEN_INLINE bool gen_is_far_for_digamma_f64(double x) { return gen_is_far_for_lgamma_f64(x); }
+
+/* Up to 8 a fit with the pole and the root factored out. Then the asymptotic form. */
+GEN_INLINE double gen_digamma_near_f64(double x) {
+    const bool large = x > 8.0;
+    const double from_root = x - 1.4616321449683622 - 9.549995429965697e-17;
+    const double q = gen_digamma_fit_denominator_f64(x);
+    const double above = from_root * gen_fma_f64(gen_fma_f64(x, 0.25, 0.75), q, gen_digamma_fit_f64(x));
+    const double r = gen_select_f64(large, 1.0, above) / gen_select_f64(large, x, x * q);
+    const double rest = r * gen_fma_f64(r, gen_digamma_tail_fit_f64(r * r), 0.5);
+    return gen_select_f64(large, gen_log_f64(x) - rest, r);
+}
+
+/* Between these bounds x^4 is a normal number. */
+GEN_INLINE bool gen_is_far_for_polygamma_f64(double n, double x) {
+    return !((n <= 3.0) & (x > 1.0e-70) & (x < 1.0e70));
+}
+
+/* (n - 1)! (x + n/2 + fit) / x^(n + 1), and its sign. n is a constant, so one fit is compiled. */
+GEN_INLINE double gen_polygamma_near_f64(double n, double x) {
+    const double z = gen_at_most_f64(x, 1.0e9), square = x * x;
+    const double fit1 = gen_polygamma1_fit_f64(z) / gen_polygamma1_fit_denominator_f64(z);
+    const double order1 = 1.0 * (x + (0.5 + fit1)) / square;
+    const double fit2 = gen_polygamma2_fit_f64(z) / gen_polygamma2_fit_denominator_f64(z);
+    const double order2 = -1.0 * (x + (1.0 + fit2)) / (square * x);
+    const double fit3 = gen_polygamma3_fit_f64(z) / gen_polygamma3_fit_denominator_f64(z);
+    const double order3 = 2.0 * (x + (1.5 + fit3)) / (square * square);
+    return gen_select_f64(n == 1.0, order1, gen_select_f64(n == 2.0, order2, order3));
+}
+
+/* ---- Where the `_near` forms do not hold: these branch, and so run one element at a time ---- */
 
 #define GEN_PI 3.141592653589793
 
-/* The sign of b, as in Python. */
-GEN_FUNCTION double gen_mod_f64(double a, double b) {
+GEN_FUNCTION double gen_mod_far(double a, double b) {
     const double rest = fmod(a, b);
     if (rest == 0) return copysign(0.0, b);
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-GEN_FUNCTION double gen_erfinv_f64(double x) {
-    const double a = fabs(x), half_root_pi = 0.886226925452758;
-    if (a < 1e-9) return x * half_root_pi;
-    if (!(a < 1)) return a == 1 ? x * GEN_INF_f64 : GEN_NAN_f64;
-    /* Winitzki's estimate is within 0.2%, and each of Halley's steps cubes the error. */
-    const double w = -log1p(-a * a), t = 2 / (GEN_PI * 0.147) - w / 2;
-    double y = a < 0.01 ? a * half_root_pi : sqrt(sqrt(t * t + w / 0.147) - t);
-    for (int i = 0; i < 3; i++) {
-        const double residual = a < 0.5 ? erf(y) - a : 1 - a - erfc(y);
-        const double step = residual * half_root_pi * exp(y * y);
-        y -= step / (1 + y * step);
-    }
-    return copysign(y, x);
-}
-
-GEN_FUNCTION double gen_gamma_f64(double x) { return tgamma(x); }
+GEN_FUNCTION double gen_gamma_far(double x) { return tgamma(x); }
 
 /* lgamma writes a global sign, and strict C99 does not declare the form that does not. */
 #if defined(__CUDA_ARCH__) || defined(_WIN32) || (defined(__cplusplus) && !defined(__linux__))
-GEN_FUNCTION double gen_lgamma_f64(double x) { return x == -GEN_INF_f64 ? x : lgamma(x); }
+GEN_FUNCTION double gen_lgamma_far(double x) { return x == -GEN_INF_f64 ? x : lgamma(x); }
 #else
 #ifndef __cplusplus
 double lgamma_r(double, int *);
 #endif
-GEN_FUNCTION double gen_lgamma_f64(double x) {
+GEN_FUNCTION double gen_lgamma_far(double x) {
     int sign;
     return x == -GEN_INF_f64 ? x : lgamma_r(x, &sign);
 }
 #endif
 
-/* digamma(1 + t) for 0 <= t <= 1, with its root factored out. */
-GEN_FUNCTION double gen_digamma_reduced(double t) {
-    const double from_root = t - 0.46163214496836236 + 1.5522348162858677e-17;
-    return from_root * gen_digamma_fit_f64(t - 0.5) / (1 + t);
-}
-
-GEN_FUNCTION double gen_digamma_positive(double x) {
-    if (x < 1) return gen_digamma_reduced(x) - 1 / x;
-    if (x < 12) {
-        double sum = 0;
-        while (x > 2) sum += 1 / --x;
-        return sum + gen_digamma_reduced(x - 1);
-    }
-    const double z = 1 / (x * x);
-    const double series = 1. / 240 - z * (1. / 132 - z * (691. / 32760 - z / 12));
-    return log(x) - (0.5 / x + z * (1. / 12 - z * (1. / 120 - z * (1. / 252 - z * series))));
-}
-
-GEN_FUNCTION double gen_digamma_f64(double x) {
-    if (x == 0) return -1 / x;
-    if (!(x < 0)) return gen_digamma_positive(x);
+GEN_FUNCTION double gen_digamma_far(double x) {
+    if (!(x <= 0)) return x; /* infinity or NaN */
+    if (x > -1e-9) return -0.5772156649015329 - 1 / x;
     const double r = x - rint(x), a = fabs(r);
     if (!(a > 0)) return GEN_NAN_f64;
-    if (x > -1e-9) return gen_digamma_reduced(x) - 1 / x;
     const double cotangent = a < 0.25 ? 1 / tan(GEN_PI * a) : tan(GEN_PI * (0.5 - a));
-    return gen_digamma_positive(1 - x) - GEN_PI * copysign(cotangent, r);
+    return gen_digamma_near_f64(1 - x) - GEN_PI * copysign(cotangent, r);
 }
 
 /* n! / (x + k)^(n + 1), corrected for the rounding of x + k, which the power would magnify. */
@@ -1478,7 +1986,7 @@ GEN_FUNCTION double gen_polygamma_sum(double n, double x, double first) {
 }
 
 /* n is a whole number from 1 up. */
-GEN_FUNCTION double gen_polygamma_f64(double n, double x) {
+GEN_FUNCTION double gen_polygamma_far(double n, double x) {
     const double sign = fmod(n, 2.0) == 0 ? -1 : 1;
     if (x != x) return x;
     if (x > 0) return sign * gen_polygamma_sum(n, x, 0);
@@ -1489,11 +1997,45 @@ GEN_FUNCTION double gen_polygamma_f64(double n, double x) {
     return sign * right + left - gen_polygamma_sum(n, -x, 1);
 }
 
-GEN_FUNCTION float gen_mod_f32(float a, float b) { return (float)gen_mod_f64(a, b); }
-GEN_FUNCTION float gen_polygamma_f32(float n, float x) { return (float)gen_polygamma_f64(n, x); }
-GEN_FUNCTION float gen_erfinv_f32(float x) { return (float)gen_erfinv_f64(x); }
-GEN_FUNCTION float gen_gamma_f32(float x) { return (float)gen_gamma_f64(x); }
-GEN_FUNCTION float gen_lgamma_f32(float x) { return (float)gen_lgamma_f64(x); }
-GEN_FUNCTION float gen_digamma_f32(float x) { return (float)gen_digamma_f64(x); }
+GEN_FUNCTION float gen_mod_f32(float a, float b) {
+    if (gen_is_far_for_mod_f32(a, b)) return (float)gen_mod_far(a, b);
+    return gen_mod_near_f32(a, b);
+}
+GEN_FUNCTION double gen_mod_f64(double a, double b) {
+    if (gen_is_far_for_mod_f64(a, b)) return (double)gen_mod_far(a, b);
+    return gen_mod_near_f64(a, b);
+}
+GEN_FUNCTION float gen_gamma_f32(float x) {
+    if (gen_is_far_for_gamma_f32(x)) return (float)gen_gamma_far(x);
+    return gen_gamma_near_f32(x);
+}
+GEN_FUNCTION double gen_gamma_f64(double x) {
+    if (gen_is_far_for_gamma_f64(x)) return (double)gen_gamma_far(x);
+    return gen_gamma_near_f64(x);
+}
+GEN_FUNCTION float gen_lgamma_f32(float x) {
+    if (gen_is_far_for_lgamma_f32(x)) return (float)gen_lgamma_far(x);
+    return gen_lgamma_near_f32(x);
+}
+GEN_FUNCTION double gen_lgamma_f64(double x) {
+    if (gen_is_far_for_lgamma_f64(x)) return (double)gen_lgamma_far(x);
+    return gen_lgamma_near_f64(x);
+}
+GEN_FUNCTION float gen_digamma_f32(float x) {
+    if (gen_is_far_for_digamma_f32(x)) return (float)gen_digamma_far(x);
+    return gen_digamma_near_f32(x);
+}
+GEN_FUNCTION double gen_digamma_f64(double x) {
+    if (gen_is_far_for_digamma_f64(x)) return (double)gen_digamma_far(x);
+    return gen_digamma_near_f64(x);
+}
+GEN_FUNCTION float gen_polygamma_f32(float n, float x) {
+    if (gen_is_far_for_polygamma_f32(n, x)) return (float)gen_polygamma_far(n, x);
+    return gen_polygamma_near_f32(n, x);
+}
+GEN_FUNCTION double gen_polygamma_f64(double n, double x) {
+    if (gen_is_far_for_polygamma_f64(n, x)) return (double)gen_polygamma_far(n, x);
+    return gen_polygamma_near_f64(n, x);
+}
 
 #endif

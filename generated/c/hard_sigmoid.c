@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -21,15 +21,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t3 = 6.0f <= t2;
         const float t4 = gen_select_f32(t3, 6.0f, t2);
         const float t5 = t4 / 6.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -42,7 +42,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t3 = 6.0 <= t2;
         const double t4 = gen_select_f64(t3, 6.0, t2);
         const double t5 = t4 / 6.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -62,8 +62,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -79,15 +79,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t4, 0.0f, t5);
         const float t7 = 0.16666667f * t6;
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -103,7 +103,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t4, 0.0, t5);
         const double t7 = 0.16666666666666666 * t6;
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -123,8 +123,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -133,15 +133,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -150,7 +150,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t1);
         flags[i] = 0;
     }
@@ -174,8 +174,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -196,7 +196,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = 0.16666667f * t8;
         const float t10 = gen_select_f32(t6, GEN_NAN_f32, t9);
         const float t11 = gen_select_f32(t6, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         out1[i] = gen_times_heads_f32(h0, h1, t10);
         out2[i] = gen_times_heads_f32(h0, h1, t11);
@@ -205,8 +205,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -227,7 +227,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = 0.16666666666666666 * t8;
         const double t10 = gen_select_f64(t6, GEN_NAN_f64, t9);
         const double t11 = gen_select_f64(t6, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         out1[i] = gen_times_heads_f64(h0, h1, t10);
         out2[i] = gen_times_heads_f64(h0, h1, t11);
@@ -245,6 +245,75 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 17,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = 3.0f + v_x;
+        const bool t1 = t0 <= 0.0f;
+        const float t2 = gen_select_f32(t1, 0.0f, t0);
+        const bool t3 = 6.0f <= t2;
+        const float t4 = gen_select_f32(t3, 6.0f, t2);
+        const float t5 = t4 / 6.0f;
+        const bool t6 = v_x != v_x;
+        const float t7 = gen_select_f32(t1, 0.0f, 1.0f);
+        const float t8 = gen_select_f32(t3, 0.0f, t7);
+        const float t9 = 0.16666667f * t8;
+        const float t10 = gen_select_f32(t6, GEN_NAN_f32, t9);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = 3.0 + v_x;
+        const bool t1 = t0 <= 0.0;
+        const double t2 = gen_select_f64(t1, 0.0, t0);
+        const bool t3 = 6.0 <= t2;
+        const double t4 = gen_select_f64(t3, 6.0, t2);
+        const double t5 = t4 / 6.0;
+        const bool t6 = v_x != v_x;
+        const double t7 = gen_select_f64(t1, 0.0, 1.0);
+        const double t8 = gen_select_f64(t3, 0.0, t7);
+        const double t9 = 0.16666666666666666 * t8;
+        const double t10 = gen_select_f64(t6, GEN_NAN_f64, t9);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 16,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 16,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

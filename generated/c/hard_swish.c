@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -27,15 +27,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t9 = v_x * t8;
         const float t10 = gen_select_f32(t6, 0.0f, t9);
         const float t11 = gen_select_f32(t0, t10, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -54,7 +54,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t9 = v_x * t8;
         const double t10 = gen_select_f64(t6, 0.0, t9);
         const double t11 = gen_select_f64(t0, t10, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = 0;
     }
@@ -74,8 +74,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -103,15 +103,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t17, 0.0f, t13);
         const float t19 = gen_select_f32(t15, t18, t13);
         const float t20 = gen_select_f32(t0, t14, t19);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t20);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -139,7 +139,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t18 = gen_select_f64(t17, 0.0, t13);
         const double t19 = gen_select_f64(t15, t18, t13);
         const double t20 = gen_select_f64(t0, t14, t19);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t20);
         flags[i] = 0;
     }
@@ -159,8 +159,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -176,15 +176,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t4, 0.0f, t5);
         const float t7 = 0.33333334f * t6;
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -200,7 +200,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t4, 0.0, t5);
         const double t7 = 0.3333333333333333 * t6;
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -224,8 +224,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -262,7 +262,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t25 = v_x != v_x;
         const float t26 = 0.33333334f * t17;
         const float t27 = gen_select_f32(t25, GEN_NAN_f32, t26);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         out1[i] = gen_times_heads_f32(h0, h1, t24);
         out2[i] = gen_times_heads_f32(h0, h1, t27);
@@ -271,8 +271,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -309,7 +309,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t25 = v_x != v_x;
         const double t26 = 0.3333333333333333 * t17;
         const double t27 = gen_select_f64(t25, GEN_NAN_f64, t26);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         out1[i] = gen_times_heads_f64(h0, h1, t24);
         out2[i] = gen_times_heads_f64(h0, h1, t27);
@@ -327,6 +327,103 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 33,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x == -GEN_INF_f32;
+        const float t1 = 3.0f + v_x;
+        const bool t2 = t1 <= 0.0f;
+        const float t3 = gen_select_f32(t2, 0.0f, t1);
+        const bool t4 = 6.0f <= t3;
+        const bool t5 = !t4;
+        const bool t6 = t2 & t5;
+        const float t7 = gen_select_f32(t4, 6.0f, t3);
+        const float t8 = t7 / 6.0f;
+        const float t9 = v_x * t8;
+        const float t10 = gen_select_f32(t6, 0.0f, t9);
+        const float t11 = gen_select_f32(t0, t10, t9);
+        const bool t12 = v_x == GEN_INF_f32;
+        const bool t13 = !t2;
+        const bool t14 = t13 & t4;
+        const float t15 = 0.16666667f * v_x;
+        const float t16 = gen_select_f32(t2, 0.0f, 1.0f);
+        const float t17 = gen_select_f32(t4, 0.0f, t16);
+        const float t18 = t15 * t17;
+        const float t19 = 0.16666667f * t7;
+        const float t20 = t18 + t19;
+        const float t21 = gen_select_f32(t14, 1.0f, t20);
+        const float t22 = gen_select_f32(t6, 0.0f, t20);
+        const float t23 = gen_select_f32(t0, t22, t20);
+        const float t24 = gen_select_f32(t12, t21, t23);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out1[i] = gen_times_heads_f32(h0, h1, t24);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x == -GEN_INF_f64;
+        const double t1 = 3.0 + v_x;
+        const bool t2 = t1 <= 0.0;
+        const double t3 = gen_select_f64(t2, 0.0, t1);
+        const bool t4 = 6.0 <= t3;
+        const bool t5 = !t4;
+        const bool t6 = t2 & t5;
+        const double t7 = gen_select_f64(t4, 6.0, t3);
+        const double t8 = t7 / 6.0;
+        const double t9 = v_x * t8;
+        const double t10 = gen_select_f64(t6, 0.0, t9);
+        const double t11 = gen_select_f64(t0, t10, t9);
+        const bool t12 = v_x == GEN_INF_f64;
+        const bool t13 = !t2;
+        const bool t14 = t13 & t4;
+        const double t15 = 0.16666666666666666 * v_x;
+        const double t16 = gen_select_f64(t2, 0.0, 1.0);
+        const double t17 = gen_select_f64(t4, 0.0, t16);
+        const double t18 = t15 * t17;
+        const double t19 = 0.16666666666666666 * t7;
+        const double t20 = t18 + t19;
+        const double t21 = gen_select_f64(t14, 1.0, t20);
+        const double t22 = gen_select_f64(t6, 0.0, t20);
+        const double t23 = gen_select_f64(t0, t22, t20);
+        const double t24 = gen_select_f64(t12, t21, t23);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out1[i] = gen_times_heads_f64(h0, h1, t24);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 30,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 30,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

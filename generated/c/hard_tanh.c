@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -34,15 +34,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t12 = t9 | t11;
         const float t13 = gen_select_f32(t7, v_max_val, t6);
         const float t14 = gen_select_f32(t12, GEN_NAN_f32, t13);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t14);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -68,7 +68,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t12 = t9 | t11;
         const double t13 = gen_select_f64(t7, v_max_val, t6);
         const double t14 = gen_select_f64(t12, GEN_NAN_f64, t13);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t14);
         flags[i] = 0;
     }
@@ -88,8 +88,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -118,15 +118,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t3, 0.0f, 1.0f);
         const float t16 = gen_select_f32(t8, 0.0f, t15);
         const float t17 = gen_select_f32(t14, GEN_NAN_f32, t16);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -155,7 +155,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t3, 0.0, 1.0);
         const double t16 = gen_select_f64(t8, 0.0, t15);
         const double t17 = gen_select_f64(t14, GEN_NAN_f64, t16);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t17);
         flags[i] = 0;
     }
@@ -175,8 +175,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -203,15 +203,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t13 = t10 | t12;
         const bool t14 = t0 | t13;
         const float t15 = gen_select_f32(t14, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -238,7 +238,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t13 = t10 | t12;
         const bool t14 = t0 | t13;
         const double t15 = gen_select_f64(t14, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = 0;
     }
@@ -262,8 +262,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -297,7 +297,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t7, 0.0f, t17);
         const float t19 = gen_select_f32(t16, GEN_NAN_f32, t18);
         const float t20 = gen_select_f32(t16, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t14);
         out1[i] = gen_times_heads_f32(h0, h1, t19);
         out2[i] = gen_times_heads_f32(h0, h1, t20);
@@ -306,8 +306,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -341,7 +341,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t18 = gen_select_f64(t7, 0.0, t17);
         const double t19 = gen_select_f64(t16, GEN_NAN_f64, t18);
         const double t20 = gen_select_f64(t16, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t14);
         out1[i] = gen_times_heads_f64(h0, h1, t19);
         out2[i] = gen_times_heads_f64(h0, h1, t20);
@@ -359,6 +359,101 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 3, .params = 2,
         .hoisted = 0, .results = 3, .cost = 21,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_min_val = arrays[3];
+    float *const all_v_max_val = arrays[4];
+    float *const out0 = arrays[5];
+    float *const out1 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_min_val = all_v_min_val[i];
+        const float v_max_val = all_v_max_val[i];
+        const bool t0 = v_max_val != v_max_val;
+        const bool t1 = v_min_val != v_min_val;
+        const bool t2 = v_x <= v_min_val;
+        const bool t3 = t2 & t1;
+        const bool t4 = t1 | t3;
+        const bool t5 = t0 | t4;
+        const float t6 = gen_select_f32(t2, v_min_val, v_x);
+        const bool t7 = v_max_val <= t6;
+        const bool t8 = t7 & t0;
+        const bool t9 = t5 | t8;
+        const bool t10 = !t7;
+        const bool t11 = t10 & t4;
+        const bool t12 = t9 | t11;
+        const float t13 = gen_select_f32(t7, v_max_val, t6);
+        const float t14 = gen_select_f32(t12, GEN_NAN_f32, t13);
+        const bool t15 = v_x != v_x;
+        const bool t16 = t15 | t12;
+        const float t17 = gen_select_f32(t2, 0.0f, 1.0f);
+        const float t18 = gen_select_f32(t7, 0.0f, t17);
+        const float t19 = gen_select_f32(t16, GEN_NAN_f32, t18);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t14);
+        out1[i] = gen_times_heads_f32(h0, h1, t19);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_min_val = arrays[3];
+    double *const all_v_max_val = arrays[4];
+    double *const out0 = arrays[5];
+    double *const out1 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_min_val = all_v_min_val[i];
+        const double v_max_val = all_v_max_val[i];
+        const bool t0 = v_max_val != v_max_val;
+        const bool t1 = v_min_val != v_min_val;
+        const bool t2 = v_x <= v_min_val;
+        const bool t3 = t2 & t1;
+        const bool t4 = t1 | t3;
+        const bool t5 = t0 | t4;
+        const double t6 = gen_select_f64(t2, v_min_val, v_x);
+        const bool t7 = v_max_val <= t6;
+        const bool t8 = t7 & t0;
+        const bool t9 = t5 | t8;
+        const bool t10 = !t7;
+        const bool t11 = t10 & t4;
+        const bool t12 = t9 | t11;
+        const double t13 = gen_select_f64(t7, v_max_val, t6);
+        const double t14 = gen_select_f64(t12, GEN_NAN_f64, t13);
+        const bool t15 = v_x != v_x;
+        const bool t16 = t15 | t12;
+        const double t17 = gen_select_f64(t2, 0.0, 1.0);
+        const double t18 = gen_select_f64(t7, 0.0, t17);
+        const double t19 = gen_select_f64(t16, GEN_NAN_f64, t18);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t14);
+        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 2,
+        .hoisted = 0, .results = 2, .cost = 20,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 2,
+        .hoisted = 0, .results = 2, .cost = 20,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -28,15 +28,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = t1 - t5;
         const float t7 = v_delta * t6;
         const float t8 = gen_select_f32(t2, t4, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -56,7 +56,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = t1 - t5;
         const double t7 = v_delta * t6;
         const double t8 = gen_select_f64(t2, t4, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -76,8 +76,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -95,15 +95,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 * t1;
         const float t5 = v_delta * t3;
         const float t6 = gen_select_f32(t2, t4, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -121,7 +121,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 * t1;
         const double t5 = v_delta * t3;
         const double t6 = gen_select_f64(t2, t4, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -142,13 +142,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {huber_d0_0_f32(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = huber_d0_0_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -183,7 +185,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t21 = gen_select_f32(t14, t20, t19);
         const float t22 = gen_select_f32(t13, GEN_NAN_f32, t21);
         const bool t23 = v_delta < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t22);
         flags[i] = t23;
     }
@@ -191,13 +193,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {huber_d0_0_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = huber_d0_0_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -232,7 +236,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t21 = gen_select_f64(t14, t20, t19);
         const double t22 = gen_select_f64(t13, GEN_NAN_f64, t21);
         const bool t23 = v_delta < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t22);
         flags[i] = t23;
     }
@@ -260,15 +264,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    huber_chain0_f32(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    huber_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -314,7 +319,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t30 = gen_select_f32(t24, t29, t28);
         const float t31 = gen_select_f32(t23, GEN_NAN_f32, t30);
         const bool t32 = v_delta < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t31);
@@ -325,15 +330,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    huber_chain0_f64(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    huber_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -379,7 +385,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t30 = gen_select_f64(t24, t29, t28);
         const double t31 = gen_select_f64(t23, GEN_NAN_f64, t30);
         const bool t32 = v_delta < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t31);
@@ -399,6 +405,87 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 35,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const all_v_delta = arrays[4];
+    float *const out0 = arrays[5];
+    float *const out1 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_delta = all_v_delta[i];
+        const float t0 = v_f - v_y;
+        const float t1 = gen_abs_f32(t0);
+        const bool t2 = t1 < v_delta;
+        const float t3 = t1 * t1;
+        const float t4 = 0.5f * t3;
+        const float t5 = 0.5f * v_delta;
+        const float t6 = t1 - t5;
+        const float t7 = v_delta * t6;
+        const float t8 = gen_select_f32(t2, t4, t7);
+        const float t9 = gen_sign_f32(t0);
+        const float t10 = t9 * t1;
+        const float t11 = v_delta * t9;
+        const float t12 = gen_select_f32(t2, t10, t11);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const all_v_delta = arrays[4];
+    double *const out0 = arrays[5];
+    double *const out1 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_delta = all_v_delta[i];
+        const double t0 = v_f - v_y;
+        const double t1 = gen_abs_f64(t0);
+        const bool t2 = t1 < v_delta;
+        const double t3 = t1 * t1;
+        const double t4 = 0.5 * t3;
+        const double t5 = 0.5 * v_delta;
+        const double t6 = t1 - t5;
+        const double t7 = v_delta * t6;
+        const double t8 = gen_select_f64(t2, t4, t7);
+        const double t9 = gen_sign_f64(t0);
+        const double t10 = t9 * t1;
+        const double t11 = v_delta * t9;
+        const double t12 = gen_select_f64(t2, t10, t11);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out1[i] = gen_times_heads_f64(h0, h1, t12);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 15,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 15,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -22,15 +22,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = gen_hypot_f32(v_x, v_y);
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -44,7 +44,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = gen_hypot_f64(v_x, v_y);
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -65,13 +65,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {hypot_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = hypot_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -102,7 +104,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t19 = t17 | t18;
         const bool t20 = t16 & t19;
         const bool t21 = !t20;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t21;
     }
@@ -110,13 +112,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {hypot_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = hypot_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -145,7 +149,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t17 = t15 | t16;
         const bool t18 = t14 & t17;
         const bool t19 = !t18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = t19;
     }
@@ -168,13 +172,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {hypot_d1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = hypot_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -205,7 +211,7 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t19 = t18 | t1;
         const bool t20 = t17 & t19;
         const bool t21 = !t20;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t21;
     }
@@ -213,13 +219,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {hypot_d1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = hypot_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -248,7 +256,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t17 = t16 | t0;
         const bool t18 = t15 & t17;
         const bool t19 = !t18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = t19;
     }
@@ -271,13 +279,15 @@ GEN_OPS_KERNEL(d1) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {hypot_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = hypot_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -309,7 +319,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t22;
     }
@@ -317,13 +327,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {hypot_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = hypot_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -355,7 +367,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t22;
     }
@@ -378,13 +390,15 @@ GEN_OPS_KERNEL(d0_0) = {
 
 static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {hypot_d0_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = hypot_d0_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -416,7 +430,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t22;
     }
@@ -424,13 +438,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {hypot_d0_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = hypot_d0_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -462,7 +478,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t22;
     }
@@ -485,13 +501,15 @@ GEN_OPS_KERNEL(d0_1) = {
 
 static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {hypot_d1_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = hypot_d1_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -523,7 +541,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t22;
     }
@@ -531,13 +549,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {hypot_d1_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = hypot_d1_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -569,7 +589,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t22;
     }
@@ -593,14 +613,15 @@ GEN_OPS_KERNEL(d1_1) = {
 static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
-    hypot_gradient_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
+    hypot_gradient_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -636,7 +657,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t23 = t22 | t10;
         const bool t24 = t21 & t23;
         const bool t25 = !t24;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         flags[i] = t25;
@@ -646,14 +667,15 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
-    hypot_gradient_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
+    hypot_gradient_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -685,7 +707,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t19 = t18 | t7;
         const bool t20 = t17 & t19;
         const bool t21 = !t20;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         out1[i] = gen_times_heads_f64(h0, h1, t9);
         flags[i] = t21;
@@ -714,15 +736,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    hypot_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    hypot_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -763,7 +786,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t27 = t25 | t26;
         const bool t28 = t24 & t27;
         const bool t29 = !t28;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t16);
@@ -774,15 +797,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    hypot_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    hypot_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -822,7 +846,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t26 = t24 | t25;
         const bool t27 = t23 & t26;
         const bool t28 = !t27;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t11);
         out2[i] = gen_times_heads_f64(h0, h1, t15);
@@ -848,15 +872,16 @@ GEN_OPS_KERNEL(chain0) = {
 static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    hypot_chain1_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    hypot_chain1_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -897,7 +922,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t27 = t26 | t5;
         const bool t28 = t25 & t27;
         const bool t29 = !t28;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t16);
@@ -908,15 +933,16 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    hypot_chain1_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    hypot_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -956,7 +982,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t26 = t25 | t5;
         const bool t27 = t24 & t26;
         const bool t28 = !t27;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t11);
         out2[i] = gen_times_heads_f64(h0, h1, t15);
@@ -976,6 +1002,406 @@ GEN_OPS_KERNEL(chain1) = {
         .hoisted = 0, .results = 3, .cost = 70,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = hypot_value_f32(a[2][i], a[3][i]);
+    out[1] = hypot_d0_f32(a[2][i], a[3][i]);
+    out[2] = hypot_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const float t3 = gen_hypot_f32(v_x, v_y);
+        const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
+        const bool t5 = v_x == 0.0f;
+        const float t6 = v_y * v_y;
+        const float t7 = v_x * v_x;
+        const float t8 = t6 + t7;
+        const float t9 = gen_sqrt_f32(t8);
+        const float t10 = v_x / t9;
+        const float t11 = gen_select_f32(t5, 0.0f, t10);
+        const float t12 = gen_select_f32(t1, GEN_NAN_f32, t11);
+        const bool t13 = v_y == 0.0f;
+        const float t14 = v_y / t9;
+        const float t15 = gen_select_f32(t13, 0.0f, t14);
+        const float t16 = gen_select_f32(t0, GEN_NAN_f32, t15);
+        const float t17 = gen_abs_f32(v_x);
+        const bool t18 = t17 < 4398046500000.0f;
+        const float t19 = gen_abs_f32(v_y);
+        const bool t20 = t19 < 4398046500000.0f;
+        const bool t21 = t18 & t20;
+        const bool t22 = 2.2737368e-13f < t17;
+        const bool t23 = t22 | t5;
+        const bool t24 = t21 & t23;
+        const bool t25 = 2.2737368e-13f < t19;
+        const bool t26 = t25 | t13;
+        const bool t27 = t24 & t26;
+        const bool t28 = !t27;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        flags[i] = t28;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = hypot_value_f64(a[2][i], a[3][i]);
+    out[1] = hypot_d0_f64(a[2][i], a[3][i]);
+    out[2] = hypot_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const double t3 = gen_hypot_f64(v_x, v_y);
+        const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
+        const bool t5 = v_x == 0.0;
+        const double t6 = v_y * v_y;
+        const double t7 = v_x * v_x;
+        const double t8 = t6 + t7;
+        const double t9 = gen_sqrt_f64(t8);
+        const double t10 = v_x / t9;
+        const double t11 = gen_select_f64(t5, 0.0, t10);
+        const bool t12 = v_y == 0.0;
+        const double t13 = v_y / t9;
+        const double t14 = gen_select_f64(t12, 0.0, t13);
+        const double t15 = gen_abs_f64(v_x);
+        const bool t16 = t15 < 4.4794894843556084e+102;
+        const double t17 = gen_abs_f64(v_y);
+        const bool t18 = t17 < 4.4794894843556084e+102;
+        const bool t19 = t16 & t18;
+        const bool t20 = 2.2323972485981933e-103 < t15;
+        const bool t21 = t20 | t5;
+        const bool t22 = t19 & t21;
+        const bool t23 = 2.2323972485981933e-103 < t17;
+        const bool t24 = t23 | t12;
+        const bool t25 = t22 & t24;
+        const bool t26 = !t25;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out1[i] = gen_times_heads_f64(h0, h1, t11);
+        out2[i] = gen_times_heads_f64(h0, h1, t14);
+        flags[i] = t26;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 70,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 68,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void rare_gradient_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = hypot_d0_f32(a[4][i], a[5][i]);
+    out[1] = hypot_d1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_y != v_y;
+        const bool t1 = v_x == 0.0f;
+        const float t2 = v_y * v_y;
+        const float t3 = v_x * v_x;
+        const float t4 = t2 + t3;
+        const float t5 = gen_sqrt_f32(t4);
+        const float t6 = v_x / t5;
+        const float t7 = gen_select_f32(t1, 0.0f, t6);
+        const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
+        const bool t9 = v_x != v_x;
+        const bool t10 = v_y == 0.0f;
+        const float t11 = v_y / t5;
+        const float t12 = gen_select_f32(t10, 0.0f, t11);
+        const float t13 = gen_select_f32(t9, GEN_NAN_f32, t12);
+        const float t14 = gen_abs_f32(v_x);
+        const bool t15 = t14 < 4398046500000.0f;
+        const float t16 = gen_abs_f32(v_y);
+        const bool t17 = t16 < 4398046500000.0f;
+        const bool t18 = t15 & t17;
+        const bool t19 = 2.2737368e-13f < t14;
+        const bool t20 = t19 | t1;
+        const bool t21 = t18 & t20;
+        const bool t22 = 2.2737368e-13f < t16;
+        const bool t23 = t22 | t10;
+        const bool t24 = t21 & t23;
+        const bool t25 = !t24;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t8) + gen_times_heads_f32(h, along1, t13);
+        flags[i] = t25;
+    }
+}
+
+static void rare_gradient_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = hypot_d0_f64(a[4][i], a[5][i]);
+    out[1] = hypot_d1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x == 0.0;
+        const double t1 = v_y * v_y;
+        const double t2 = v_x * v_x;
+        const double t3 = t1 + t2;
+        const double t4 = gen_sqrt_f64(t3);
+        const double t5 = v_x / t4;
+        const double t6 = gen_select_f64(t0, 0.0, t5);
+        const bool t7 = v_y == 0.0;
+        const double t8 = v_y / t4;
+        const double t9 = gen_select_f64(t7, 0.0, t8);
+        const double t10 = gen_abs_f64(v_x);
+        const bool t11 = t10 < 4.4794894843556084e+102;
+        const double t12 = gen_abs_f64(v_y);
+        const bool t13 = t12 < 4.4794894843556084e+102;
+        const bool t14 = t11 & t13;
+        const bool t15 = 2.2323972485981933e-103 < t10;
+        const bool t16 = t15 | t0;
+        const bool t17 = t14 & t16;
+        const bool t18 = 2.2323972485981933e-103 < t12;
+        const bool t19 = t18 | t7;
+        const bool t20 = t17 & t19;
+        const bool t21 = !t20;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t9);
+        flags[i] = t21;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 43,
+        .loop = loop_gradient_product_f32,
+        .rare = rare_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 39,
+        .loop = loop_gradient_product_f64,
+        .rare = rare_gradient_product_f64,
+    },
+};
+
+static void rare_hessian_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = hypot_d0_0_f32(a[4][i], a[5][i]);
+    out[1] = hypot_d0_1_f32(a[4][i], a[5][i]);
+    out[2] = hypot_d1_1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const float t1 = v_y * v_y;
+        const float t2 = v_x * v_x;
+        const float t3 = t1 + t2;
+        const float t4 = gen_sqrt_f32(t3);
+        const float t5 = t4 * t4;
+        const float t6 = t4 * t5;
+        const float t7 = t1 / t6;
+        const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
+        const float t9 = v_y * v_x;
+        const float t10 = -t9;
+        const float t11 = t10 / t6;
+        const float t12 = t2 / t6;
+        const float t13 = gen_select_f32(t0, GEN_NAN_f32, t12);
+        const float t14 = gen_abs_f32(v_x);
+        const bool t15 = t14 < 4398046500000.0f;
+        const float t16 = gen_abs_f32(v_y);
+        const bool t17 = t16 < 4398046500000.0f;
+        const bool t18 = t15 & t17;
+        const bool t19 = 2.2737368e-13f < t14;
+        const bool t20 = v_x == 0.0f;
+        const bool t21 = t19 | t20;
+        const bool t22 = t18 & t21;
+        const bool t23 = 2.2737368e-13f < t16;
+        const bool t24 = v_y == 0.0f;
+        const bool t25 = t23 | t24;
+        const bool t26 = t22 & t25;
+        const bool t27 = !t26;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t8) + gen_times_heads_f32(h, along1, t11);
+        out1[i] = gen_times_heads_f32(h, along0, t11) + gen_times_heads_f32(h, along1, t13);
+        flags[i] = t27;
+    }
+}
+
+static void rare_hessian_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = hypot_d0_0_f64(a[4][i], a[5][i]);
+    out[1] = hypot_d0_1_f64(a[4][i], a[5][i]);
+    out[2] = hypot_d1_1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const double t1 = v_y * v_y;
+        const double t2 = v_x * v_x;
+        const double t3 = t1 + t2;
+        const double t4 = gen_sqrt_f64(t3);
+        const double t5 = t4 * t4;
+        const double t6 = t4 * t5;
+        const double t7 = t1 / t6;
+        const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
+        const double t9 = v_y * v_x;
+        const double t10 = -t9;
+        const double t11 = t10 / t6;
+        const bool t12 = v_y != v_y;
+        const double t13 = t2 / t6;
+        const double t14 = gen_select_f64(t12, GEN_NAN_f64, t13);
+        const double t15 = gen_abs_f64(v_x);
+        const bool t16 = t15 < 4.4794894843556084e+102;
+        const double t17 = gen_abs_f64(v_y);
+        const bool t18 = t17 < 4.4794894843556084e+102;
+        const bool t19 = t16 & t18;
+        const bool t20 = 2.2323972485981933e-103 < t15;
+        const bool t21 = v_x == 0.0;
+        const bool t22 = t20 | t21;
+        const bool t23 = t19 & t22;
+        const bool t24 = 2.2323972485981933e-103 < t17;
+        const bool t25 = v_y == 0.0;
+        const bool t26 = t24 | t25;
+        const bool t27 = t23 & t26;
+        const bool t28 = !t27;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t8) + gen_times_heads_f64(h, along1, t11);
+        out1[i] = gen_times_heads_f64(h, along0, t11) + gen_times_heads_f64(h, along1, t14);
+        flags[i] = t28;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 50,
+        .loop = loop_hessian_product_f32,
+        .rare = rare_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 51,
+        .loop = loop_hessian_product_f64,
+        .rare = rare_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -24,15 +24,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = v_negative_slope * v_x;
         const float t5 = gen_select_f32(t0, v_x, t4);
         const float t6 = gen_select_f32(t3, GEN_NAN_f32, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -48,7 +48,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = v_negative_slope * v_x;
         const double t5 = gen_select_f64(t0, v_x, t4);
         const double t6 = gen_select_f64(t3, GEN_NAN_f64, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -68,8 +68,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -86,15 +86,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t5 = t0 | t4;
         const float t6 = gen_select_f32(t1, 1.0f, v_negative_slope);
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -111,7 +111,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t5 = t0 | t4;
         const double t6 = gen_select_f64(t1, 1.0, v_negative_slope);
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -131,8 +131,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -148,15 +148,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t4 = t2 & t3;
         const bool t5 = t0 | t4;
         const float t6 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -172,7 +172,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t4 = t2 & t3;
         const bool t5 = t0 | t4;
         const double t6 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -196,8 +196,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -220,7 +220,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = gen_select_f32(t0, 1.0f, v_negative_slope);
         const float t10 = gen_select_f32(t8, GEN_NAN_f32, t9);
         const float t11 = gen_select_f32(t8, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         out1[i] = gen_times_heads_f32(h0, h1, t10);
         out2[i] = gen_times_heads_f32(h0, h1, t11);
@@ -229,8 +229,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -253,7 +253,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = gen_select_f64(t0, 1.0, v_negative_slope);
         const double t10 = gen_select_f64(t8, GEN_NAN_f64, t9);
         const double t11 = gen_select_f64(t8, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         out1[i] = gen_times_heads_f64(h0, h1, t10);
         out2[i] = gen_times_heads_f64(h0, h1, t11);
@@ -271,6 +271,79 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 12,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_negative_slope = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_negative_slope = all_v_negative_slope[i];
+        const bool t0 = 0.0f < v_x;
+        const bool t1 = !t0;
+        const bool t2 = v_negative_slope != v_negative_slope;
+        const bool t3 = t1 & t2;
+        const float t4 = v_negative_slope * v_x;
+        const float t5 = gen_select_f32(t0, v_x, t4);
+        const float t6 = gen_select_f32(t3, GEN_NAN_f32, t5);
+        const bool t7 = v_x != v_x;
+        const bool t8 = t7 | t3;
+        const float t9 = gen_select_f32(t0, 1.0f, v_negative_slope);
+        const float t10 = gen_select_f32(t8, GEN_NAN_f32, t9);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_negative_slope = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_negative_slope = all_v_negative_slope[i];
+        const bool t0 = 0.0 < v_x;
+        const bool t1 = !t0;
+        const bool t2 = v_negative_slope != v_negative_slope;
+        const bool t3 = t1 & t2;
+        const double t4 = v_negative_slope * v_x;
+        const double t5 = gen_select_f64(t0, v_x, t4);
+        const double t6 = gen_select_f64(t3, GEN_NAN_f64, t5);
+        const bool t7 = v_x != v_x;
+        const bool t8 = t7 | t3;
+        const double t9 = gen_select_f64(t0, 1.0, v_negative_slope);
+        const double t10 = gen_select_f64(t8, GEN_NAN_f64, t9);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 11,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 11,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -31,7 +31,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t9 = v_start + t8;
         const float t10 = gen_select_f32(t2, t6, t9);
         const float t11 = gen_select_f32(t1, t10, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         flags[i] = 0;
     }
@@ -39,13 +39,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {lerp_value_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = lerp_value_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -64,7 +66,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_abs_f64(v_start);
         const bool t6 = t5 < 1.329227995784916e+36;
         const bool t7 = !t6;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = t7;
     }
@@ -85,8 +87,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -102,15 +104,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = 1.0f - v_weight;
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -126,7 +128,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = 1.0 - v_weight;
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -146,8 +148,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -162,15 +164,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_end != v_end;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, v_weight);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -185,7 +187,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_end != v_end;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, v_weight);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -205,8 +207,8 @@ GEN_OPS_KERNEL(d1) = {
 };
 
 static void loop_d2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -220,15 +222,15 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
         const bool t0 = v_weight != v_weight;
         const float t1 = v_end - v_start;
         const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -242,7 +244,7 @@ static void loop_d2_f64(size_t groups, void *const *arrays) {
         const bool t0 = v_weight != v_weight;
         const double t1 = v_end - v_start;
         const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t2);
         flags[i] = 0;
     }
@@ -262,8 +264,8 @@ GEN_OPS_KERNEL(d2) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -280,15 +282,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -305,7 +307,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -325,8 +327,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -343,15 +345,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -368,7 +370,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -388,8 +390,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d0_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -406,15 +408,15 @@ static void loop_d0_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, -1.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -431,7 +433,7 @@ static void loop_d0_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, -1.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -451,8 +453,8 @@ GEN_OPS_KERNEL(d0_2) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -469,15 +471,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -494,7 +496,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -514,8 +516,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_d1_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -532,15 +534,15 @@ static void loop_d1_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -557,7 +559,7 @@ static void loop_d1_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -577,8 +579,8 @@ GEN_OPS_KERNEL(d1_2) = {
 };
 
 static void loop_d2_2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -595,15 +597,15 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d2_2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -620,7 +622,7 @@ static void loop_d2_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -640,8 +642,8 @@ GEN_OPS_KERNEL(d2_2) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -663,7 +665,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t6 = v_weight != v_weight;
         const float t7 = v_end - v_start;
         const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t5);
         out2[i] = gen_times_heads_f32(h0, h1, t8);
@@ -672,8 +674,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -695,7 +697,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t6 = v_weight != v_weight;
         const double t7 = v_end - v_start;
         const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t5);
         out2[i] = gen_times_heads_f64(h0, h1, t8);
@@ -721,8 +723,8 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -754,7 +756,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t16 = v_weight != v_weight;
         const bool t17 = t14 | t16;
         const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         out1[i] = gen_times_heads_f32(h0, h1, t15);
         out2[i] = gen_times_heads_f32(h0, h1, t18);
@@ -765,15 +767,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    lerp_chain0_f64(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    lerp_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -801,7 +804,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_abs_f64(v_start);
         const bool t13 = t12 < 1.329227995784916e+36;
         const bool t14 = !t13;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t8);
         out2[i] = gen_times_heads_f64(h0, h1, t11);
@@ -824,8 +827,8 @@ GEN_OPS_KERNEL(chain0) = {
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -857,7 +860,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t16 = v_weight != v_weight;
         const bool t17 = t14 | t16;
         const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         out1[i] = gen_times_heads_f32(h0, h1, t15);
         out2[i] = gen_times_heads_f32(h0, h1, t18);
@@ -868,15 +871,16 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    lerp_chain1_f64(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    lerp_chain1_f64(a[2][i], a[3][i], a[4][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -903,7 +907,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_abs_f64(v_start);
         const bool t12 = t11 < 1.329227995784916e+36;
         const bool t13 = !t12;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t7);
         out2[i] = gen_times_heads_f64(h0, h1, t10);
@@ -926,8 +930,8 @@ GEN_OPS_KERNEL(chain1) = {
 };
 
 static void loop_chain2_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -959,7 +963,7 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
         const bool t16 = t14 | t15;
         const bool t17 = t16 | t12;
         const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         out2[i] = gen_times_heads_f32(h0, h1, t18);
@@ -970,15 +974,16 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
 static void rare_chain2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    lerp_chain2_f64(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    lerp_chain2_f64(a[2][i], a[3][i], a[4][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain2_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -1005,7 +1010,7 @@ static void loop_chain2_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_abs_f64(v_start);
         const bool t12 = t11 < 1.329227995784916e+36;
         const bool t13 = !t12;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t6);
         out2[i] = gen_times_heads_f64(h0, h1, t10);
@@ -1024,6 +1029,278 @@ GEN_OPS_KERNEL(chain2) = {
         .hoisted = 0, .results = 3, .cost = 14,
         .loop = loop_chain2_f64,
         .rare = rare_chain2_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_start = arrays[2];
+    float *const all_v_end = arrays[3];
+    float *const all_v_weight = arrays[4];
+    float *const out0 = arrays[5];
+    float *const out1 = arrays[6];
+    float *const out2 = arrays[7];
+    float *const out3 = arrays[8];
+    gen_ops_flag_f32 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_start = all_v_start[i];
+        const float v_end = all_v_end[i];
+        const float v_weight = all_v_weight[i];
+        const float t0 = gen_abs_f32(v_start);
+        const bool t1 = t0 < GEN_INF_f32;
+        const bool t2 = v_end <= -1.7014118e+38f;
+        const float t3 = v_weight * v_end;
+        const float t4 = 1.0f - v_weight;
+        const float t5 = v_start * t4;
+        const float t6 = t3 + t5;
+        const float t7 = v_end - v_start;
+        const float t8 = v_weight * t7;
+        const float t9 = v_start + t8;
+        const float t10 = gen_select_f32(t2, t6, t9);
+        const float t11 = gen_select_f32(t1, t10, t6);
+        const bool t12 = v_start != v_start;
+        const bool t13 = v_end != v_end;
+        const bool t14 = t12 | t13;
+        const float t15 = gen_select_f32(t14, GEN_NAN_f32, t4);
+        const float t16 = gen_select_f32(t14, GEN_NAN_f32, v_weight);
+        const bool t17 = v_weight != v_weight;
+        const float t18 = gen_select_f32(t17, GEN_NAN_f32, t7);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out1[i] = gen_times_heads_f32(h0, h1, t15);
+        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out3[i] = gen_times_heads_f32(h0, h1, t18);
+        flags[i] = 0;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[4];
+    out[0] = lerp_value_f64(a[2][i], a[3][i], a[4][i]);
+    out[1] = lerp_d0_f64(a[2][i], a[3][i], a[4][i]);
+    out[2] = lerp_d1_f64(a[2][i], a[3][i], a[4][i]);
+    out[3] = lerp_d2_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[8][i] = gen_times_heads_f64(h0, h1, out[3]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_start = arrays[2];
+    double *const all_v_end = arrays[3];
+    double *const all_v_weight = arrays[4];
+    double *const out0 = arrays[5];
+    double *const out1 = arrays[6];
+    double *const out2 = arrays[7];
+    double *const out3 = arrays[8];
+    gen_ops_flag_f64 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_start = all_v_start[i];
+        const double v_end = all_v_end[i];
+        const double v_weight = all_v_weight[i];
+        const bool t0 = v_end != v_end;
+        const double t1 = v_end - v_start;
+        const double t2 = v_weight * t1;
+        const double t3 = v_start + t2;
+        const double t4 = gen_select_f64(t0, GEN_NAN_f64, t3);
+        const bool t5 = v_start != v_start;
+        const bool t6 = t5 | t0;
+        const double t7 = 1.0 - v_weight;
+        const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
+        const double t9 = gen_select_f64(t6, GEN_NAN_f64, v_weight);
+        const bool t10 = v_weight != v_weight;
+        const double t11 = gen_select_f64(t10, GEN_NAN_f64, t1);
+        const double t12 = gen_abs_f64(v_start);
+        const bool t13 = t12 < 1.329227995784916e+36;
+        const bool t14 = !t13;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        out2[i] = gen_times_heads_f64(h0, h1, t9);
+        out3[i] = gen_times_heads_f64(h0, h1, t11);
+        flags[i] = t14;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 0,
+        .hoisted = 0, .results = 4, .cost = 19,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 0,
+        .hoisted = 0, .results = 4, .cost = 15,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_along2 = arrays[4];
+    float *const all_v_start = arrays[5];
+    float *const all_v_end = arrays[6];
+    float *const all_v_weight = arrays[7];
+    float *const out0 = arrays[8];
+    gen_ops_flag_f32 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_start = all_v_start[i];
+        const float v_end = all_v_end[i];
+        const float v_weight = all_v_weight[i];
+        const bool t0 = v_start != v_start;
+        const bool t1 = v_end != v_end;
+        const bool t2 = t0 | t1;
+        const float t3 = 1.0f - v_weight;
+        const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
+        const float t5 = gen_select_f32(t2, GEN_NAN_f32, v_weight);
+        const bool t6 = v_weight != v_weight;
+        const float t7 = v_end - v_start;
+        const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t4) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t8);
+        flags[i] = 0;
+    }
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_along2 = arrays[4];
+    double *const all_v_start = arrays[5];
+    double *const all_v_end = arrays[6];
+    double *const all_v_weight = arrays[7];
+    double *const out0 = arrays[8];
+    gen_ops_flag_f64 *const flags = arrays[9];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_start = all_v_start[i];
+        const double v_end = all_v_end[i];
+        const double v_weight = all_v_weight[i];
+        const bool t0 = v_start != v_start;
+        const bool t1 = v_end != v_end;
+        const bool t2 = t0 | t1;
+        const double t3 = 1.0 - v_weight;
+        const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
+        const double t5 = gen_select_f64(t2, GEN_NAN_f64, v_weight);
+        const bool t6 = v_weight != v_weight;
+        const double t7 = v_end - v_start;
+        const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t4) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t8);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 9,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 9,
+        .loop = loop_gradient_product_f64,
+    },
+};
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_along2 = arrays[4];
+    float *const all_v_start = arrays[5];
+    float *const all_v_end = arrays[6];
+    float *const all_v_weight = arrays[7];
+    float *const out0 = arrays[8];
+    float *const out1 = arrays[9];
+    float *const out2 = arrays[10];
+    gen_ops_flag_f32 *const flags = arrays[11];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_start = all_v_start[i];
+        const float v_end = all_v_end[i];
+        const float v_weight = all_v_weight[i];
+        const bool t0 = v_start != v_start;
+        const bool t1 = v_end != v_end;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_weight != v_weight;
+        const bool t4 = t2 | t3;
+        const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
+        const float t6 = gen_select_f32(t4, GEN_NAN_f32, -1.0f);
+        const float t7 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t6);
+        out1[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t7);
+        out2[i] = gen_times_heads_f32(h, along0, t6) + gen_times_heads_f32(h, along1, t7) + gen_times_heads_f32(h, along2, t5);
+        flags[i] = 0;
+    }
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_along2 = arrays[4];
+    double *const all_v_start = arrays[5];
+    double *const all_v_end = arrays[6];
+    double *const all_v_weight = arrays[7];
+    double *const out0 = arrays[8];
+    double *const out1 = arrays[9];
+    double *const out2 = arrays[10];
+    gen_ops_flag_f64 *const flags = arrays[11];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_start = all_v_start[i];
+        const double v_end = all_v_end[i];
+        const double v_weight = all_v_weight[i];
+        const bool t0 = v_start != v_start;
+        const bool t1 = v_end != v_end;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_weight != v_weight;
+        const bool t4 = t2 | t3;
+        const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
+        const double t6 = gen_select_f64(t4, GEN_NAN_f64, -1.0);
+        const double t7 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t6);
+        out1[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t7);
+        out2[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t7) + gen_times_heads_f64(h, along2, t5);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 8,
+        .loop = loop_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 6, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 8,
+        .loop = loop_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -31,15 +31,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25f;
         const float t14 = gen_select_f32(t13, t11, t6);
         const float t15 = gen_select_f32(t0, t12, t14);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -62,7 +62,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25;
         const double t14 = gen_select_f64(t13, t11, t6);
         const double t15 = gen_select_f64(t0, t12, t14);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = 0;
     }
@@ -82,8 +82,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -101,15 +101,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t8 = t4 / t7;
         const float t9 = -t8;
         const float t10 = gen_select_f32(t0, t8, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -127,7 +127,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t8 = t4 / t7;
         const double t9 = -t8;
         const double t10 = gen_select_f64(t0, t8, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -147,8 +147,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -167,15 +167,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t9 = gen_select_f32(t0, t6, t8);
         const float t10 = t4 / t9;
         const float t11 = -t10;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -196,7 +196,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t11 = t9 / t7;
         const double t12 = -t11;
         const double t13 = gen_select_f64(t0, t10, t12);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t13);
         flags[i] = 0;
     }
@@ -220,8 +220,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -261,7 +261,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t28 = gen_select_f32(t0, t26, t27);
         const float t29 = t19 / t28;
         const float t30 = -t29;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         out1[i] = gen_times_heads_f32(h0, h1, t25);
         out2[i] = gen_times_heads_f32(h0, h1, t30);
@@ -270,8 +270,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -313,7 +313,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t30 = t28 / t21;
         const double t31 = -t30;
         const double t32 = gen_select_f64(t0, t29, t31);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         out1[i] = gen_times_heads_f64(h0, h1, t25);
         out2[i] = gen_times_heads_f64(h0, h1, t32);
@@ -331,6 +331,105 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 200,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x < 0.0f;
+        const bool t1 = v_x <= -0.25f;
+        const float t2 = gen_abs_f32(v_x);
+        const float t3 = -t2;
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = -t4;
+        const float t6 = gen_log1p_f32(t5);
+        const float t7 = gen_expm1_negative_f32(t3);
+        const bool t8 = t7 < 0.0f;
+        const float t9 = gen_select_f32(t8, -1.0f, 1.0f);
+        const float t10 = t7 * t9;
+        const float t11 = gen_log_f32(t10);
+        const float t12 = gen_select_f32(t1, t6, t11);
+        const bool t13 = v_x < 0.25f;
+        const float t14 = gen_select_f32(t13, t11, t6);
+        const float t15 = gen_select_f32(t0, t12, t14);
+        const float t16 = gen_exp_f32(v_x);
+        const float t17 = -v_x;
+        const float t18 = gen_exp_f32(t17);
+        const float t19 = gen_select_f32(t0, t16, t18);
+        const float t20 = gen_expm1_f32(v_x);
+        const float t21 = gen_expm1_f32(t17);
+        const float t22 = gen_select_f32(t0, t20, t21);
+        const float t23 = t19 / t22;
+        const float t24 = -t23;
+        const float t25 = gen_select_f32(t0, t23, t24);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out1[i] = gen_times_heads_f32(h0, h1, t25);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x < 0.0;
+        const bool t1 = v_x <= -0.25;
+        const double t2 = gen_abs_f64(v_x);
+        const double t3 = -t2;
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = -t4;
+        const double t6 = gen_log1p_f64(t5);
+        const double t7 = gen_expm1_negative_f64(t3);
+        const bool t8 = t7 < 0.0;
+        const double t9 = gen_select_f64(t8, -1.0, 1.0);
+        const double t10 = t7 * t9;
+        const double t11 = gen_log_f64(t10);
+        const double t12 = gen_select_f64(t1, t6, t11);
+        const bool t13 = v_x < 0.25;
+        const double t14 = gen_select_f64(t13, t11, t6);
+        const double t15 = gen_select_f64(t0, t12, t14);
+        const double t16 = gen_exp_f64(v_x);
+        const double t17 = -v_x;
+        const double t18 = gen_exp_f64(t17);
+        const double t19 = gen_select_f64(t0, t16, t18);
+        const double t20 = gen_expm1_f64(v_x);
+        const double t21 = gen_expm1_f64(t17);
+        const double t22 = gen_select_f64(t0, t20, t21);
+        const double t23 = t19 / t22;
+        const double t24 = -t23;
+        const double t25 = gen_select_f64(t0, t23, t24);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out1[i] = gen_times_heads_f64(h0, h1, t25);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 183,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 183,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

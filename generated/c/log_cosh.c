@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -42,15 +42,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t22 = t0 + t21;
         const float t23 = gen_select_f32(t13, t16, t22);
         const float t24 = gen_select_f32(t1, t20, t23);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -84,7 +84,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t22 = t0 + t21;
         const double t23 = gen_select_f64(t13, t16, t22);
         const double t24 = gen_select_f64(t1, t20, t23);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t24);
         flags[i] = 0;
     }
@@ -104,8 +104,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -132,15 +132,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t15 = t10 / t14;
         const float t16 = -t15;
         const float t17 = gen_select_f32(t1, t16, t15);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -167,7 +167,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t15 = t10 / t14;
         const double t16 = -t15;
         const double t17 = gen_select_f64(t1, t16, t15);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t17);
         flags[i] = 0;
     }
@@ -187,8 +187,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -229,7 +229,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t29 = gen_select_f32(t9, t25, t27);
         const float t30 = gen_select_f32(t1, t28, t29);
         const float t31 = t23 / t30;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t31);
         flags[i] = 0;
     }
@@ -237,13 +237,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {log_cosh_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = log_cosh_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -265,7 +267,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_abs_f64(t6);
         const bool t11 = t10 < 5.363123171977039e+154;
         const bool t12 = !t11;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t9);
         flags[i] = t12;
     }
@@ -290,8 +292,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -372,7 +374,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t67 = gen_select_f32(t48, t63, t65);
         const float t68 = gen_select_f32(t1, t66, t67);
         const float t69 = t61 / t68;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         out1[i] = gen_times_heads_f32(h0, h1, t41);
         out2[i] = gen_times_heads_f32(h0, h1, t69);
@@ -383,15 +385,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    log_cosh_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    log_cosh_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -457,7 +460,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t52 = gen_abs_f64(t48);
         const bool t53 = t52 < 5.363123171977039e+154;
         const bool t54 = !t53;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t24);
         out1[i] = gen_times_heads_f64(h0, h1, t41);
         out2[i] = gen_times_heads_f64(h0, h1, t51);
@@ -476,6 +479,141 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 225,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float t0 = v_f - v_y;
+        const bool t1 = t0 < 0.0f;
+        const bool t2 = t0 <= -80.0f;
+        const float t3 = -t0;
+        const float t4 = gen_select_f32(t2, t0, t3);
+        const float t5 = gen_select_f32(t1, t4, t3);
+        const float t6 = gen_exp_f32(t5);
+        const float t7 = t6 * t6;
+        const float t8 = gen_expm1_f32(t0);
+        const float t9 = t8 * t8;
+        const float t10 = 0.5f * t9;
+        const float t11 = t6 * t10;
+        const float t12 = gen_select_f32(t2, t7, t11);
+        const bool t13 = t0 < 4.0f;
+        const float t14 = gen_select_f32(t13, t11, t7);
+        const float t15 = gen_select_f32(t1, t12, t14);
+        const float t16 = gen_log1p_f32(t15);
+        const float t17 = 0.6931472f - t16;
+        const float t18 = t0 + t17;
+        const float t19 = -t18;
+        const float t20 = gen_select_f32(t2, t19, t16);
+        const float t21 = t16 - 0.6931472f;
+        const float t22 = t0 + t21;
+        const float t23 = gen_select_f32(t13, t16, t22);
+        const float t24 = gen_select_f32(t1, t20, t23);
+        const bool t25 = t0 <= -1.0f;
+        const float t26 = 2.0f * t0;
+        const float t27 = -t26;
+        const float t28 = gen_select_f32(t25, t26, t27);
+        const float t29 = gen_exp_f32(t28);
+        const float t30 = 1.0f - t29;
+        const bool t31 = t0 < 1.0f;
+        const float t32 = gen_sinh_f32(t0);
+        const float t33 = gen_select_f32(t31, t32, t30);
+        const float t34 = gen_select_f32(t25, t30, t33);
+        const float t35 = 1.0f + t29;
+        const float t36 = gen_cosh_f32(t0);
+        const float t37 = gen_select_f32(t31, t36, t35);
+        const float t38 = gen_select_f32(t25, t35, t37);
+        const float t39 = t34 / t38;
+        const float t40 = -t39;
+        const float t41 = gen_select_f32(t25, t40, t39);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out1[i] = gen_times_heads_f32(h0, h1, t41);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double t0 = v_f - v_y;
+        const bool t1 = t0 < 0.0;
+        const bool t2 = t0 <= -256.0;
+        const double t3 = -t0;
+        const double t4 = gen_select_f64(t2, t0, t3);
+        const double t5 = gen_select_f64(t1, t4, t3);
+        const double t6 = gen_exp_f64(t5);
+        const double t7 = t6 * t6;
+        const double t8 = gen_expm1_f64(t0);
+        const double t9 = t8 * t8;
+        const double t10 = 0.5 * t9;
+        const double t11 = t6 * t10;
+        const double t12 = gen_select_f64(t2, t7, t11);
+        const bool t13 = t0 < 128.0;
+        const double t14 = gen_select_f64(t13, t11, t7);
+        const double t15 = gen_select_f64(t1, t12, t14);
+        const double t16 = gen_log1p_f64(t15);
+        const double t17 = 0.6931471805599453 - t16;
+        const double t18 = t0 + t17;
+        const double t19 = -t18;
+        const double t20 = gen_select_f64(t2, t19, t16);
+        const double t21 = t16 - 0.6931471805599453;
+        const double t22 = t0 + t21;
+        const double t23 = gen_select_f64(t13, t16, t22);
+        const double t24 = gen_select_f64(t1, t20, t23);
+        const bool t25 = t0 <= -1.0;
+        const double t26 = 2.0 * t0;
+        const double t27 = -t26;
+        const double t28 = gen_select_f64(t25, t26, t27);
+        const double t29 = gen_exp_f64(t28);
+        const double t30 = 1.0 - t29;
+        const bool t31 = t0 < 1.0;
+        const double t32 = gen_sinh_f64(t0);
+        const double t33 = gen_select_f64(t31, t32, t30);
+        const double t34 = gen_select_f64(t25, t30, t33);
+        const double t35 = 1.0 + t29;
+        const double t36 = gen_cosh_f64(t0);
+        const double t37 = gen_select_f64(t31, t36, t35);
+        const double t38 = gen_select_f64(t25, t35, t37);
+        const double t39 = t34 / t38;
+        const double t40 = -t39;
+        const double t41 = gen_select_f64(t25, t40, t39);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t24);
+        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 177,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 177,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -31,15 +31,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t13 = -t12;
         const float t14 = gen_log1p_f32(t13);
         const float t15 = gen_select_f32(t0, t10, t14);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -62,7 +62,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t13 = -t12;
         const double t14 = gen_log1p_f64(t13);
         const double t15 = gen_select_f64(t0, t10, t14);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = 0;
     }
@@ -82,8 +82,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -97,15 +97,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t4 = gen_erfcx_f32(t3);
         const float t5 = 0.7978846f / t4;
         const float t6 = gen_select_f32(t0, t1, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -119,7 +119,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t4 = gen_erfcx_f64(t3);
         const double t5 = 0.7978845608028654 / t4;
         const double t6 = gen_select_f64(t0, t1, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -140,13 +140,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {log_ndtr_d0_0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = log_ndtr_d0_0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -215,7 +217,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t75 = !t74;
         const bool t76 = t72 & t75;
         const bool t77 = t69 | t76;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t62);
         flags[i] = t77;
     }
@@ -223,13 +225,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {log_ndtr_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = log_ndtr_d0_0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -361,7 +365,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t181 = !t180;
         const bool t182 = t178 & t181;
         const bool t183 = t175 | t182;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t155);
         flags[i] = t183;
     }
@@ -389,15 +393,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    log_ndtr_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    log_ndtr_chain0_f32(a[2][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -485,7 +490,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t92 = !t91;
         const bool t93 = t89 & t92;
         const bool t94 = t86 | t93;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         out1[i] = gen_times_heads_f32(h0, h1, t19);
         out2[i] = gen_times_heads_f32(h0, h1, t79);
@@ -496,15 +501,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    log_ndtr_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    log_ndtr_chain0_f64(a[2][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -655,7 +661,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t198 = !t197;
         const bool t199 = t195 & t198;
         const bool t200 = t192 | t199;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         out1[i] = gen_times_heads_f64(h0, h1, t19);
         out2[i] = gen_times_heads_f64(h0, h1, t172);
@@ -675,6 +681,93 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 418,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x < 0.0f;
+        const float t1 = v_x * v_x;
+        const float t2 = 0.70710677f * v_x;
+        const float t3 = -t2;
+        const float t4 = gen_erfcx_f32(t3);
+        const float t5 = gen_log_f32(t4);
+        const float t6 = 2.0f * t5;
+        const float t7 = 1.3862944f - t6;
+        const float t8 = t1 + t7;
+        const float t9 = 0.5f * t8;
+        const float t10 = -t9;
+        const float t11 = gen_erfc_f32(t2);
+        const float t12 = 0.5f * t11;
+        const float t13 = -t12;
+        const float t14 = gen_log1p_f32(t13);
+        const float t15 = gen_select_f32(t0, t10, t14);
+        const bool t16 = v_x <= -7.378698e+19f;
+        const float t17 = -1.0f * v_x;
+        const float t18 = 0.7978846f / t4;
+        const float t19 = gen_select_f32(t16, t17, t18);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out1[i] = gen_times_heads_f32(h0, h1, t19);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x < 0.0;
+        const double t1 = v_x * v_x;
+        const double t2 = 0.7071067811865476 * v_x;
+        const double t3 = -t2;
+        const double t4 = gen_erfcx_f64(t3);
+        const double t5 = gen_log_f64(t4);
+        const double t6 = 2.0 * t5;
+        const double t7 = 1.3862943611198906 - t6;
+        const double t8 = t1 + t7;
+        const double t9 = 0.5 * t8;
+        const double t10 = -t9;
+        const double t11 = gen_erfc_f64(t2);
+        const double t12 = 0.5 * t11;
+        const double t13 = -t12;
+        const double t14 = gen_log1p_f64(t13);
+        const double t15 = gen_select_f64(t0, t10, t14);
+        const bool t16 = v_x <= -5.363123171977039e+154;
+        const double t17 = -1.0 * v_x;
+        const double t18 = 0.7978845608028654 / t4;
+        const double t19 = gen_select_f64(t16, t17, t18);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 173,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 173,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -23,15 +23,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t5 = -t4;
         const float t6 = gen_select_f32(t1, v_x, t5);
         const float t7 = gen_select_f32(t0, t6, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -46,7 +46,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t5 = -t4;
         const double t6 = gen_select_f64(t1, v_x, t5);
         const double t7 = gen_select_f64(t0, t6, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -66,8 +66,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -80,15 +80,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t3 = 1.0f + t2;
         const float t4 = t2 / t3;
         const float t5 = gen_select_f32(t0, 1.0f, t4);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -101,7 +101,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t3 = 1.0 + t2;
         const double t4 = t2 / t3;
         const double t5 = gen_select_f64(t0, 1.0, t4);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -121,8 +121,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -136,15 +136,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 * t3;
         const float t5 = t2 / t4;
         const float t6 = -t5;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -158,7 +158,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 * t3;
         const double t5 = t2 / t4;
         const double t6 = -t5;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -182,8 +182,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -210,7 +210,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t15 = t14 * t14;
         const float t16 = t13 / t15;
         const float t17 = -t16;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t10);
         out2[i] = gen_times_heads_f32(h0, h1, t17);
@@ -219,8 +219,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -247,7 +247,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t15 = t14 * t14;
         const double t16 = t13 / t15;
         const double t17 = -t16;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t10);
         out2[i] = gen_times_heads_f64(h0, h1, t17);
@@ -265,6 +265,75 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 85,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x < 0.0f;
+        const bool t1 = v_x <= -32.0f;
+        const float t2 = -v_x;
+        const float t3 = gen_exp_f32(t2);
+        const float t4 = gen_log1p_f32(t3);
+        const float t5 = -t4;
+        const float t6 = gen_select_f32(t1, v_x, t5);
+        const float t7 = gen_select_f32(t0, t6, t5);
+        const float t8 = 1.0f + t3;
+        const float t9 = t3 / t8;
+        const float t10 = gen_select_f32(t1, 1.0f, t9);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x < 0.0;
+        const bool t1 = v_x <= -128.0;
+        const double t2 = -v_x;
+        const double t3 = gen_exp_f64(t2);
+        const double t4 = gen_log1p_f64(t3);
+        const double t5 = -t4;
+        const double t6 = gen_select_f64(t1, v_x, t5);
+        const double t7 = gen_select_f64(t0, t6, t5);
+        const double t8 = 1.0 + t3;
+        const double t9 = t3 / t8;
+        const double t10 = gen_select_f64(t1, 1.0, t9);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 58,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 58,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {logaddexp_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = logaddexp_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -37,7 +39,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t11 = t10 <= 0.0f;
         const bool t12 = !t11;
         const bool t13 = t9 & t12;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t13;
     }
@@ -45,13 +47,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {logaddexp_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = logaddexp_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -74,7 +78,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t11 = t10 <= 0.0;
         const bool t12 = !t11;
         const bool t13 = t9 & t12;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t13;
     }
@@ -96,8 +100,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -110,15 +114,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_exp_f32(t0);
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -131,7 +135,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_exp_f64(t0);
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -151,8 +155,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -165,15 +169,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_exp_f32(t0);
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -186,7 +190,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_exp_f64(t0);
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -206,8 +210,8 @@ GEN_OPS_KERNEL(d1) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -223,15 +227,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t4 = 1.0f + t3;
         const float t5 = t4 * t4;
         const float t6 = t3 / t5;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -247,7 +251,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t4 = 1.0 + t3;
         const double t5 = t4 * t4;
         const double t6 = t3 / t5;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -267,8 +271,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -277,25 +281,23 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
-        const float t0 = v_x - v_y;
-        const bool t1 = t0 < 0.0f;
-        const float t2 = v_y - v_x;
-        const float t3 = -t2;
-        const float t4 = gen_select_f32(t1, t3, t2);
-        const float t5 = gen_exp_negative_f32(t4);
-        const float t6 = 1.0f + t5;
-        const float t7 = t6 * t6;
-        const float t8 = t5 / t7;
-        const float t9 = -t8;
-        const float h0 = head0[i], h1 = head1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        const float t0 = v_y - v_x;
+        const float t1 = gen_abs_f32(t0);
+        const float t2 = -t1;
+        const float t3 = gen_exp_negative_f32(t2);
+        const float t4 = 1.0f + t3;
+        const float t5 = t4 * t4;
+        const float t6 = t3 / t5;
+        const float t7 = -t6;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -312,7 +314,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t5 = t4 * t4;
         const double t6 = t3 / t5;
         const double t7 = -t6;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -321,7 +323,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 30,
+        .hoisted = 0, .results = 1, .cost = 28,
         .loop = loop_d0_1_f32,
     },
     {
@@ -332,8 +334,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -349,15 +351,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t4 = 1.0f + t3;
         const float t5 = t4 * t4;
         const float t6 = t3 / t5;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -373,7 +375,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t4 = 1.0 + t3;
         const double t5 = t4 * t4;
         const double t6 = t3 / t5;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -393,8 +395,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -408,11 +410,11 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_exp_f32(t0);
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float t4 = v_x - v_y;
+        const float t4 = -t0;
         const float t5 = gen_exp_f32(t4);
         const float t6 = 1.0f + t5;
         const float t7 = 1.0f / t6;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         out1[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
@@ -420,8 +422,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -435,11 +437,11 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_exp_f64(t0);
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double t4 = v_x - v_y;
+        const double t4 = -t0;
         const double t5 = gen_exp_f64(t4);
         const double t6 = 1.0 + t5;
         const double t7 = 1.0 / t6;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         out1[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
@@ -466,15 +468,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    logaddexp_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    logaddexp_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -505,7 +508,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t17 = t16 <= 0.0f;
         const bool t18 = !t17;
         const bool t19 = t15 & t18;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t11);
         out2[i] = gen_times_heads_f32(h0, h1, t14);
@@ -516,15 +519,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    logaddexp_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    logaddexp_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -555,7 +559,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t17 = t16 <= 0.0;
         const bool t18 = !t17;
         const bool t19 = t15 & t18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         out1[i] = gen_times_heads_f64(h0, h1, t11);
         out2[i] = gen_times_heads_f64(h0, h1, t14);
@@ -581,15 +585,16 @@ GEN_OPS_KERNEL(chain0) = {
 static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    logaddexp_chain1_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    logaddexp_chain1_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -609,40 +614,39 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t6 = v_x + t5;
         const float t7 = v_y + t5;
         const float t8 = gen_select_f32(t1, t6, t7);
-        const float t9 = v_x - v_y;
+        const float t9 = -t0;
         const float t10 = gen_exp_f32(t9);
         const float t11 = 1.0f + t10;
         const float t12 = 1.0f / t11;
-        const float t13 = gen_abs_f32(t9);
-        const float t14 = -t13;
-        const float t15 = gen_exp_negative_f32(t14);
-        const float t16 = 1.0f + t15;
-        const float t17 = t16 * t16;
-        const float t18 = t15 / t17;
-        const bool t19 = !t1;
-        const bool t20 = t9 <= 0.0f;
-        const bool t21 = !t20;
-        const bool t22 = t19 & t21;
-        const float h0 = head0[i], h1 = head1[i];
+        const float t13 = 1.0f + t4;
+        const float t14 = t13 * t13;
+        const float t15 = t4 / t14;
+        const bool t16 = !t1;
+        const float t17 = v_x - v_y;
+        const bool t18 = t17 <= 0.0f;
+        const bool t19 = !t18;
+        const bool t20 = t16 & t19;
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t18);
-        flags[i] = t22;
+        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        flags[i] = t20;
     }
 }
 
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    logaddexp_chain1_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    logaddexp_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -662,7 +666,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t6 = v_x + t5;
         const double t7 = v_y + t5;
         const double t8 = gen_select_f64(t1, t6, t7);
-        const double t9 = v_x - v_y;
+        const double t9 = -t0;
         const double t10 = gen_exp_f64(t9);
         const double t11 = 1.0 + t10;
         const double t12 = 1.0 / t11;
@@ -670,29 +674,295 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t14 = t13 * t13;
         const double t15 = t4 / t14;
         const bool t16 = !t1;
-        const bool t17 = t9 <= 0.0;
-        const bool t18 = !t17;
-        const bool t19 = t16 & t18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double t17 = v_x - v_y;
+        const bool t18 = t17 <= 0.0;
+        const bool t19 = !t18;
+        const bool t20 = t16 & t19;
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t15);
-        flags[i] = t19;
+        flags[i] = t20;
     }
 }
 
 GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 105,
+        .hoisted = 0, .results = 3, .cost = 88,
         .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 87,
+        .hoisted = 0, .results = 3, .cost = 88,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = logaddexp_value_f32(a[2][i], a[3][i]);
+    out[1] = logaddexp_d0_f32(a[2][i], a[3][i]);
+    out[2] = logaddexp_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const float t0 = v_y - v_x;
+        const bool t1 = t0 < 0.0f;
+        const float t2 = gen_abs_f32(t0);
+        const float t3 = -t2;
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = gen_log1p_unit_f32(t4);
+        const float t6 = v_x + t5;
+        const float t7 = v_y + t5;
+        const float t8 = gen_select_f32(t1, t6, t7);
+        const float t9 = gen_exp_f32(t0);
+        const float t10 = 1.0f + t9;
+        const float t11 = 1.0f / t10;
+        const float t12 = -t0;
+        const float t13 = gen_exp_f32(t12);
+        const float t14 = 1.0f + t13;
+        const float t15 = 1.0f / t14;
+        const bool t16 = !t1;
+        const float t17 = v_x - v_y;
+        const bool t18 = t17 <= 0.0f;
+        const bool t19 = !t18;
+        const bool t20 = t16 & t19;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out1[i] = gen_times_heads_f32(h0, h1, t11);
+        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        flags[i] = t20;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = logaddexp_value_f64(a[2][i], a[3][i]);
+    out[1] = logaddexp_d0_f64(a[2][i], a[3][i]);
+    out[2] = logaddexp_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const double t0 = v_y - v_x;
+        const bool t1 = t0 < 0.0;
+        const double t2 = gen_abs_f64(t0);
+        const double t3 = -t2;
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = gen_log1p_unit_f64(t4);
+        const double t6 = v_x + t5;
+        const double t7 = v_y + t5;
+        const double t8 = gen_select_f64(t1, t6, t7);
+        const double t9 = gen_exp_f64(t0);
+        const double t10 = 1.0 + t9;
+        const double t11 = 1.0 / t10;
+        const double t12 = -t0;
+        const double t13 = gen_exp_f64(t12);
+        const double t14 = 1.0 + t13;
+        const double t15 = 1.0 / t14;
+        const bool t16 = !t1;
+        const double t17 = v_x - v_y;
+        const bool t18 = t17 <= 0.0;
+        const bool t19 = !t18;
+        const bool t20 = t16 & t19;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out1[i] = gen_times_heads_f64(h0, h1, t11);
+        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        flags[i] = t20;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 103,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 103,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const float t0 = v_y - v_x;
+        const float t1 = gen_exp_f32(t0);
+        const float t2 = 1.0f + t1;
+        const float t3 = 1.0f / t2;
+        const float t4 = -t0;
+        const float t5 = gen_exp_f32(t4);
+        const float t6 = 1.0f + t5;
+        const float t7 = 1.0f / t6;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t7);
+        flags[i] = 0;
+    }
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const double t0 = v_y - v_x;
+        const double t1 = gen_exp_f64(t0);
+        const double t2 = 1.0 + t1;
+        const double t3 = 1.0 / t2;
+        const double t4 = -t0;
+        const double t5 = gen_exp_f64(t4);
+        const double t6 = 1.0 + t5;
+        const double t7 = 1.0 / t6;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t7);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 48,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 48,
+        .loop = loop_gradient_product_f64,
+    },
+};
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const float t0 = v_y - v_x;
+        const float t1 = gen_abs_f32(t0);
+        const float t2 = -t1;
+        const float t3 = gen_exp_negative_f32(t2);
+        const float t4 = 1.0f + t3;
+        const float t5 = t4 * t4;
+        const float t6 = t3 / t5;
+        const float t7 = -t6;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t6) + gen_times_heads_f32(h, along1, t7);
+        out1[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t6);
+        flags[i] = 0;
+    }
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const double t0 = v_y - v_x;
+        const double t1 = gen_abs_f64(t0);
+        const double t2 = -t1;
+        const double t3 = gen_exp_negative_f64(t2);
+        const double t4 = 1.0 + t3;
+        const double t5 = t4 * t4;
+        const double t6 = t3 / t5;
+        const double t7 = -t6;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t7);
+        out1[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t6);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 28,
+        .loop = loop_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 28,
+        .loop = loop_hessian_product_f64,
     },
 };
 

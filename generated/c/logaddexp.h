@@ -144,17 +144,15 @@ GEN_FUNCTION double logaddexp_d0_0_f64(double v_x, double v_y) {
    where x - y < 0: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or collapses to 0)
    where x - y >= 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0) */
 GEN_FUNCTION float logaddexp_d0_1_f32(float v_x, float v_y) {
-    const float t0 = v_x - v_y;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = v_y - v_x;
-    const float t3 = -t2;
-    const float t4 = gen_select_f32(t1, t3, t2);
-    const float t5 = gen_exp_negative_f32(t4);
-    const float t6 = 1.0f + t5;
-    const float t7 = t6 * t6;
-    const float t8 = t5 / t7;
-    const float t9 = -t8;
-    return t9;
+    const float t0 = v_y - v_x;
+    const float t1 = gen_abs_f32(t0);
+    const float t2 = -t1;
+    const float t3 = gen_exp_negative_f32(t2);
+    const float t4 = 1.0f + t3;
+    const float t5 = t4 * t4;
+    const float t6 = t3 / t5;
+    const float t7 = -t6;
+    return t7;
 }
 
 /* d^2/dx dy
@@ -206,7 +204,7 @@ GEN_FUNCTION void logaddexp_gradient_f32(float v_x, float v_y, float out[2]) {
     const float t1 = gen_exp_f32(t0);
     const float t2 = 1.0f + t1;
     const float t3 = 1.0f / t2;
-    const float t4 = v_x - v_y;
+    const float t4 = -t0;
     const float t5 = gen_exp_f32(t4);
     const float t6 = 1.0f + t5;
     const float t7 = 1.0f / t6;
@@ -220,7 +218,7 @@ GEN_FUNCTION void logaddexp_gradient_f64(double v_x, double v_y, double out[2]) 
     const double t1 = gen_exp_f64(t0);
     const double t2 = 1.0 + t1;
     const double t3 = 1.0 / t2;
-    const double t4 = v_x - v_y;
+    const double t4 = -t0;
     const double t5 = gen_exp_f64(t4);
     const double t6 = 1.0 + t5;
     const double t7 = 1.0 / t6;
@@ -313,18 +311,16 @@ GEN_FUNCTION void logaddexp_chain1_f32(float v_x, float v_y, float out[3]) {
     const float t16 = v_y + t5;
     const float t17 = gen_select_f32(t11, t15, t16);
     const float t18 = gen_select_f32(t1, t6, t17);
-    const float t19 = gen_exp_f32(t8);
-    const float t20 = 1.0f + t19;
-    const float t21 = 1.0f / t20;
-    const float t22 = gen_abs_f32(t8);
-    const float t23 = -t22;
-    const float t24 = gen_exp_negative_f32(t23);
-    const float t25 = 1.0f + t24;
-    const float t26 = t25 * t25;
-    const float t27 = t24 / t26;
+    const float t19 = -t0;
+    const float t20 = gen_exp_f32(t19);
+    const float t21 = 1.0f + t20;
+    const float t22 = 1.0f / t21;
+    const float t23 = 1.0f + t4;
+    const float t24 = t23 * t23;
+    const float t25 = t4 / t24;
     out[0] = t18;
-    out[1] = t21;
-    out[2] = t27;
+    out[1] = t22;
+    out[2] = t25;
 }
 
 /* value, d/dy, d^2/dy^2 */
@@ -348,15 +344,16 @@ GEN_FUNCTION void logaddexp_chain1_f64(double v_x, double v_y, double out[3]) {
     const double t16 = v_y + t5;
     const double t17 = gen_select_f64(t11, t15, t16);
     const double t18 = gen_select_f64(t1, t6, t17);
-    const double t19 = gen_exp_f64(t8);
-    const double t20 = 1.0 + t19;
-    const double t21 = 1.0 / t20;
-    const double t22 = 1.0 + t4;
-    const double t23 = t22 * t22;
-    const double t24 = t4 / t23;
+    const double t19 = -t0;
+    const double t20 = gen_exp_f64(t19);
+    const double t21 = 1.0 + t20;
+    const double t22 = 1.0 / t21;
+    const double t23 = 1.0 + t4;
+    const double t24 = t23 * t23;
+    const double t25 = t4 / t24;
     out[0] = t18;
-    out[1] = t21;
-    out[2] = t24;
+    out[1] = t22;
+    out[2] = t25;
 }
 
 #endif

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {logistic_loss_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = logistic_loss_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -38,7 +40,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t12 = v_y < 0.0f;
         const bool t13 = 1.0f < v_y;
         const bool t14 = t12 | t13;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         flags[i] = t14;
     }
@@ -46,13 +48,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {logistic_loss_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = logistic_loss_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -76,7 +80,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t12 = v_y < 0.0;
         const bool t13 = 1.0 < v_y;
         const bool t14 = t12 | t13;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = t14;
     }
@@ -99,13 +103,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {logistic_loss_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = logistic_loss_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -140,7 +146,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t23 = t21 | t22;
         const bool t24 = v_f <= -64.0f;
         const bool t25 = t23 | t24;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t20);
         flags[i] = t25;
     }
@@ -148,13 +154,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {logistic_loss_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = logistic_loss_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -189,7 +197,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t23 = t21 | t22;
         const bool t24 = v_f <= -128.0;
         const bool t25 = t23 | t24;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t20);
         flags[i] = t25;
     }
@@ -212,13 +220,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {logistic_loss_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = logistic_loss_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -238,7 +248,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t8 = v_y < 0.0f;
         const bool t9 = 1.0f < v_y;
         const bool t10 = t8 | t9;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = t10;
     }
@@ -246,13 +256,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {logistic_loss_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = logistic_loss_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -272,7 +284,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t8 = v_y < 0.0;
         const bool t9 = 1.0 < v_y;
         const bool t10 = t8 | t9;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = t10;
     }
@@ -300,15 +312,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    logistic_loss_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    logistic_loss_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -360,7 +373,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t38 = t36 | t37;
         const bool t39 = v_f <= -64.0f;
         const bool t40 = t38 | t39;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         out1[i] = gen_times_heads_f32(h0, h1, t30);
         out2[i] = gen_times_heads_f32(h0, h1, t35);
@@ -371,15 +384,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    logistic_loss_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    logistic_loss_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -431,7 +445,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t38 = t36 | t37;
         const bool t39 = v_f <= -128.0;
         const bool t40 = t38 | t39;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         out1[i] = gen_times_heads_f64(h0, h1, t30);
         out2[i] = gen_times_heads_f64(h0, h1, t35);
@@ -451,6 +465,151 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 127,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = logistic_loss_value_f32(a[2][i], a[3][i]);
+    out[1] = logistic_loss_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_f < 0.0f;
+        const float t1 = v_y * v_f;
+        const float t2 = gen_abs_f32(v_f);
+        const float t3 = -t2;
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = gen_log1p_unit_f32(t4);
+        const float t6 = t1 - t5;
+        const float t7 = -t6;
+        const float t8 = 1.0f - v_y;
+        const float t9 = v_f * t8;
+        const float t10 = t5 + t9;
+        const float t11 = gen_select_f32(t0, t7, t10);
+        const float t12 = gen_abs_f32(v_y);
+        const bool t13 = t2 < t12;
+        const float t14 = v_y - 0.5f;
+        const float t15 = 4.0f * t14;
+        const float t16 = -v_f;
+        const float t17 = gen_expm1_f32(t16);
+        const float t18 = 2.0f * t14;
+        const float t19 = 1.0f + t18;
+        const float t20 = t17 * t19;
+        const float t21 = t15 + t20;
+        const float t22 = 0.5f * t21;
+        const float t23 = gen_exp_f32(t16);
+        const float t24 = v_y * t23;
+        const float t25 = t8 - t24;
+        const float t26 = gen_select_f32(t13, t22, t25);
+        const float t27 = 1.0f + t23;
+        const float t28 = t26 / t27;
+        const float t29 = -t28;
+        const float t30 = gen_select_f32(t13, t29, t28);
+        const bool t31 = v_y < 0.0f;
+        const bool t32 = 1.0f < v_y;
+        const bool t33 = t31 | t32;
+        const bool t34 = v_f <= -64.0f;
+        const bool t35 = t33 | t34;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out1[i] = gen_times_heads_f32(h0, h1, t30);
+        flags[i] = t35;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = logistic_loss_value_f64(a[2][i], a[3][i]);
+    out[1] = logistic_loss_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_f < 0.0;
+        const double t1 = v_y * v_f;
+        const double t2 = gen_abs_f64(v_f);
+        const double t3 = -t2;
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = gen_log1p_unit_f64(t4);
+        const double t6 = t1 - t5;
+        const double t7 = -t6;
+        const double t8 = 1.0 - v_y;
+        const double t9 = v_f * t8;
+        const double t10 = t5 + t9;
+        const double t11 = gen_select_f64(t0, t7, t10);
+        const double t12 = gen_abs_f64(v_y);
+        const bool t13 = t2 < t12;
+        const double t14 = v_y - 0.5;
+        const double t15 = 4.0 * t14;
+        const double t16 = -v_f;
+        const double t17 = gen_expm1_f64(t16);
+        const double t18 = 2.0 * t14;
+        const double t19 = 1.0 + t18;
+        const double t20 = t17 * t19;
+        const double t21 = t15 + t20;
+        const double t22 = 0.5 * t21;
+        const double t23 = gen_exp_f64(t16);
+        const double t24 = v_y * t23;
+        const double t25 = t8 - t24;
+        const double t26 = gen_select_f64(t13, t22, t25);
+        const double t27 = 1.0 + t23;
+        const double t28 = t26 / t27;
+        const double t29 = -t28;
+        const double t30 = gen_select_f64(t13, t29, t28);
+        const bool t31 = v_y < 0.0;
+        const bool t32 = 1.0 < v_y;
+        const bool t33 = t31 | t32;
+        const bool t34 = v_f <= -128.0;
+        const bool t35 = t33 | t34;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out1[i] = gen_times_heads_f64(h0, h1, t30);
+        flags[i] = t35;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 117,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 117,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

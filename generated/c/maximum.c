@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -18,15 +18,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
         const float t0 = gen_max_f32(v_x, v_y);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -36,7 +36,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
         const double t0 = gen_max_f64(v_x, v_y);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -56,8 +56,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -74,15 +74,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_select_f32(t4, 0.0f, 0.5f);
         const float t6 = gen_select_f32(t3, 1.0f, t5);
         const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -99,7 +99,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_select_f64(t4, 0.0, 0.5);
         const double t6 = gen_select_f64(t3, 1.0, t5);
         const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -119,8 +119,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -137,15 +137,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_select_f32(t4, 1.0f, 0.5f);
         const float t6 = gen_select_f32(t3, 0.0f, t5);
         const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -162,7 +162,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_select_f64(t4, 1.0, 0.5);
         const double t6 = gen_select_f64(t3, 0.0, t5);
         const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = 0;
     }
@@ -182,8 +182,8 @@ GEN_OPS_KERNEL(d1) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -196,15 +196,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -217,7 +217,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -237,8 +237,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -251,15 +251,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -272,7 +272,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -292,8 +292,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -306,15 +306,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -327,7 +327,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -347,8 +347,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -369,7 +369,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_select_f32(t4, 1.0f, 0.5f);
         const float t9 = gen_select_f32(t3, 0.0f, t8);
         const float t10 = gen_select_f32(t2, GEN_NAN_f32, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
@@ -377,8 +377,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -399,7 +399,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_select_f64(t4, 1.0, 0.5);
         const double t9 = gen_select_f64(t3, 0.0, t8);
         const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
@@ -424,8 +424,8 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -446,7 +446,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t7 = gen_select_f32(t4, 1.0f, t6);
         const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
         const float t9 = gen_select_f32(t3, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t8);
         out2[i] = gen_times_heads_f32(h0, h1, t9);
@@ -455,8 +455,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -477,7 +477,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t7 = gen_select_f64(t4, 1.0, t6);
         const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
         const double t9 = gen_select_f64(t3, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t8);
         out2[i] = gen_times_heads_f64(h0, h1, t9);
@@ -499,8 +499,8 @@ GEN_OPS_KERNEL(chain0) = {
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -521,7 +521,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t7 = gen_select_f32(t4, 0.0f, t6);
         const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
         const float t9 = gen_select_f32(t3, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t8);
         out2[i] = gen_times_heads_f32(h0, h1, t9);
@@ -530,8 +530,8 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -552,7 +552,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t7 = gen_select_f64(t4, 0.0, t6);
         const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
         const double t9 = gen_select_f64(t3, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t8);
         out2[i] = gen_times_heads_f64(h0, h1, t9);
@@ -570,6 +570,225 @@ GEN_OPS_KERNEL(chain1) = {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 11,
         .loop = loop_chain1_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const float t0 = gen_max_f32(v_x, v_y);
+        const bool t1 = v_x != v_x;
+        const bool t2 = v_y != v_y;
+        const bool t3 = t1 | t2;
+        const bool t4 = v_y < v_x;
+        const bool t5 = v_x < v_y;
+        const float t6 = gen_select_f32(t5, 0.0f, 0.5f);
+        const float t7 = gen_select_f32(t4, 1.0f, t6);
+        const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
+        const float t9 = gen_select_f32(t5, 1.0f, 0.5f);
+        const float t10 = gen_select_f32(t4, 0.0f, t9);
+        const float t11 = gen_select_f32(t3, GEN_NAN_f32, t10);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t8);
+        out2[i] = gen_times_heads_f32(h0, h1, t11);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const double t0 = gen_max_f64(v_x, v_y);
+        const bool t1 = v_x != v_x;
+        const bool t2 = v_y != v_y;
+        const bool t3 = t1 | t2;
+        const bool t4 = v_y < v_x;
+        const bool t5 = v_x < v_y;
+        const double t6 = gen_select_f64(t5, 0.0, 0.5);
+        const double t7 = gen_select_f64(t4, 1.0, t6);
+        const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
+        const double t9 = gen_select_f64(t5, 1.0, 0.5);
+        const double t10 = gen_select_f64(t4, 0.0, t9);
+        const double t11 = gen_select_f64(t3, GEN_NAN_f64, t10);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 13,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 13,
+        .loop = loop_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_y < v_x;
+        const bool t4 = v_x < v_y;
+        const float t5 = gen_select_f32(t4, 0.0f, 0.5f);
+        const float t6 = gen_select_f32(t3, 1.0f, t5);
+        const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
+        const float t8 = gen_select_f32(t4, 1.0f, 0.5f);
+        const float t9 = gen_select_f32(t3, 0.0f, t8);
+        const float t10 = gen_select_f32(t2, GEN_NAN_f32, t9);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t10);
+        flags[i] = 0;
+    }
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const bool t3 = v_y < v_x;
+        const bool t4 = v_x < v_y;
+        const double t5 = gen_select_f64(t4, 0.0, 0.5);
+        const double t6 = gen_select_f64(t3, 1.0, t5);
+        const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
+        const double t8 = gen_select_f64(t4, 1.0, 0.5);
+        const double t9 = gen_select_f64(t3, 0.0, t8);
+        const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t10);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 11,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 11,
+        .loop = loop_gradient_product_f64,
+    },
+};
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t3);
+        out1[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t3);
+        flags[i] = 0;
+    }
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t3);
+        out1[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t3);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 4,
+        .loop = loop_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 4,
+        .loop = loop_hessian_product_f64,
     },
 };
 

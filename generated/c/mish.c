@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -25,15 +25,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t8 = t5 / t7;
         const float t9 = gen_select_f32(t1, 0.0f, t8);
         const float t10 = gen_select_f32(t0, t9, v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -50,7 +50,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t8 = t5 / t7;
         const double t9 = gen_select_f64(t1, 0.0, t8);
         const double t10 = gen_select_f64(t0, t9, v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -70,8 +70,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -112,15 +112,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t34 = gen_select_f32(t2, 0.0f, t33);
         const float t35 = gen_select_f32(t1, t34, 1.0f);
         const float t36 = gen_select_f32(t0, GEN_NAN_f32, t35);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t36);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -147,7 +147,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t18 = gen_select_f64(t2, 0.0, t17);
         const double t19 = gen_select_f64(t1, t18, 1.0);
         const double t20 = gen_select_f64(t0, GEN_NAN_f64, t19);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t20);
         flags[i] = 0;
     }
@@ -167,8 +167,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -224,7 +224,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t48 = gen_select_f32(t46, t47, 0.0f);
         const float t49 = gen_select_f32(t1, t45, t48);
         const float t50 = gen_select_f32(t0, GEN_NAN_f32, t49);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t50);
         flags[i] = 0;
     }
@@ -232,13 +232,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {mish_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = mish_d0_0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -271,7 +273,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
         const bool t25 = v_x < 64.0;
         const bool t26 = !t25;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t24);
         flags[i] = t26;
     }
@@ -296,8 +298,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -386,7 +388,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t81 = gen_select_f32(t79, t80, 0.0f);
         const float t82 = gen_select_f32(t14, t78, t81);
         const float t83 = gen_select_f32(t11, GEN_NAN_f32, t82);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t47);
         out2[i] = gen_times_heads_f32(h0, h1, t83);
@@ -397,15 +399,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    mish_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    mish_chain0_f64(a[2][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -459,7 +462,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t43 = gen_select_f64(t26, 0.0, t42);
         const double t44 = gen_select_f64(t11, GEN_NAN_f64, t43);
         const bool t45 = !t0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t25);
         out2[i] = gen_times_heads_f64(h0, h1, t44);
@@ -478,6 +481,122 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 76,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x < 16.0f;
+        const bool t1 = v_x <= -1.4757395e+20f;
+        const float t2 = gen_exp_f32(v_x);
+        const float t3 = 2.0f + t2;
+        const float t4 = v_x * t3;
+        const float t5 = t2 * t4;
+        const float t7 = gen_fma_f32(t2, t3, 2.0f);
+        const float t8 = t5 / t7;
+        const float t9 = gen_select_f32(t1, 0.0f, t8);
+        const float t10 = gen_select_f32(t0, t9, v_x);
+        const bool t11 = v_x != v_x;
+        const bool t12 = v_x < 1.8446744e+19f;
+        const bool t13 = v_x <= -7.378698e+19f;
+        const bool t14 = v_x < 0.0f;
+        const float t15 = gen_abs_f32(v_x);
+        const float t16 = -t15;
+        const float t17 = gen_exp_negative_f32(t16);
+        const float t18 = 4.0f * v_x;
+        const float t19 = 4.0f + t18;
+        const float t20 = 6.0f + t18;
+        const float t21 = 4.0f + t17;
+        const float t22 = t17 * t21;
+        const float t23 = t20 + t22;
+        const float t24 = t17 * t23;
+        const float t25 = t19 + t24;
+        const float t26 = t17 * t25;
+        const float t27 = t17 * t19;
+        const float t28 = t20 + t27;
+        const float t29 = t17 * t28;
+        const float t30 = 4.0f + t29;
+        const float t32 = gen_fma_f32(t17, t30, 1.0f);
+        const float t33 = gen_select_f32(t14, t26, t32);
+        const float t34 = 2.0f + t17;
+        const float t36 = gen_fma_f32(t17, t34, 2.0f);
+        const float t37 = t36 * t36;
+        const float t38 = 2.0f * t17;
+        const float t39 = 2.0f + t38;
+        const float t41 = gen_fma_f32(t17, t39, 1.0f);
+        const float t42 = t41 * t41;
+        const float t43 = gen_select_f32(t14, t37, t42);
+        const float t44 = t33 / t43;
+        const float t45 = gen_select_f32(t13, 0.0f, t44);
+        const float t46 = gen_select_f32(t12, t45, 1.0f);
+        const float t47 = gen_select_f32(t11, GEN_NAN_f32, t46);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out1[i] = gen_times_heads_f32(h0, h1, t47);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x < 64.0;
+        const bool t1 = v_x <= -2.1452492687908155e+155;
+        const double t2 = gen_exp_f64(v_x);
+        const double t3 = 2.0 + t2;
+        const double t4 = v_x * t3;
+        const double t5 = t2 * t4;
+        const double t7 = gen_fma_f64(t2, t3, 2.0);
+        const double t8 = t5 / t7;
+        const double t9 = gen_select_f64(t1, 0.0, t8);
+        const double t10 = gen_select_f64(t0, t9, v_x);
+        const bool t11 = v_x != v_x;
+        const double t12 = 4.0 * v_x;
+        const double t13 = 4.0 + t12;
+        const double t14 = 6.0 + t12;
+        const double t15 = 4.0 + t2;
+        const double t16 = t2 * t15;
+        const double t17 = t14 + t16;
+        const double t18 = t2 * t17;
+        const double t19 = t13 + t18;
+        const double t20 = t2 * t19;
+        const double t21 = t7 * t7;
+        const double t22 = t20 / t21;
+        const double t23 = gen_select_f64(t1, 0.0, t22);
+        const double t24 = gen_select_f64(t0, t23, 1.0);
+        const double t25 = gen_select_f64(t11, GEN_NAN_f64, t24);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out1[i] = gen_times_heads_f64(h0, h1, t25);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 88,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 51,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

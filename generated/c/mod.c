@@ -6,9 +6,17 @@
 
 #ifndef GEN_OPS_ONLY_CHAINS
 
+static void rare_value_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[1];
+    out[0] = mod_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+}
+
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -17,16 +25,24 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
-        const float t0 = gen_mod_f32(v_x, v_y);
-        const float h0 = head0[i], h1 = head1[i];
+        const float t0 = gen_mod_near_f32(v_x, v_y);
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f32(v_x, v_y);
     }
 }
 
+static void rare_value_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[1];
+    out[0] = mod_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+}
+
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -35,10 +51,10 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
-        const double t0 = gen_mod_f64(v_x, v_y);
-        const double h0 = head0[i], h1 = head1[i];
+        const double t0 = gen_mod_near_f64(v_x, v_y);
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f64(v_x, v_y);
     }
 }
 
@@ -47,17 +63,19 @@ GEN_OPS_KERNEL(value) = {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 60,
         .loop = loop_value_f32,
+        .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 60,
         .loop = loop_value_f64,
+        .rare = rare_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -72,15 +90,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -95,7 +113,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -114,9 +132,17 @@ GEN_OPS_KERNEL(d0) = {
     },
 };
 
+static void rare_d1_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[1];
+    out[0] = mod_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+}
+
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -126,21 +152,29 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
         const bool t0 = v_y == 0.0f;
-        const float t1 = gen_mod_f32(v_x, v_y);
+        const float t1 = gen_mod_near_f32(v_x, v_y);
         const float t2 = v_x - t1;
         const float t3 = t2 / v_y;
         const float t4 = gen_rint_f32(t3);
         const float t5 = -t4;
         const float t6 = gen_select_f32(t0, GEN_NAN_f32, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f32(v_x, v_y);
     }
 }
 
+static void rare_d1_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[1];
+    out[0] = mod_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+}
+
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -150,15 +184,15 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
         const bool t0 = v_y == 0.0;
-        const double t1 = gen_mod_f64(v_x, v_y);
+        const double t1 = gen_mod_near_f64(v_x, v_y);
         const double t2 = v_x - t1;
         const double t3 = t2 / v_y;
         const double t4 = gen_rint_f64(t3);
         const double t5 = -t4;
         const double t6 = gen_select_f64(t0, GEN_NAN_f64, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f64(v_x, v_y);
     }
 }
 
@@ -167,17 +201,19 @@ GEN_OPS_KERNEL(d1) = {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 71,
         .loop = loop_d1_f32,
+        .rare = rare_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 71,
         .loop = loop_d1_f64,
+        .rare = rare_d1_f64,
     },
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -192,15 +228,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -215,7 +251,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -235,8 +271,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -251,15 +287,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -274,7 +310,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -294,8 +330,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -310,15 +346,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -333,7 +369,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -352,9 +388,18 @@ GEN_OPS_KERNEL(d1_1) = {
     },
 };
 
+static void rare_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    mod_gradient_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -370,22 +415,31 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-        const float t6 = gen_mod_f32(v_x, v_y);
+        const float t6 = gen_mod_near_f32(v_x, v_y);
         const float t7 = v_x - t6;
         const float t8 = t7 / v_y;
         const float t9 = gen_rint_f32(t8);
         const float t10 = -t9;
         const float t11 = gen_select_f32(t0, GEN_NAN_f32, t10);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         out1[i] = gen_times_heads_f32(h0, h1, t11);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f32(v_x, v_y);
     }
 }
 
+static void rare_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    mod_gradient_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -401,16 +455,16 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-        const double t6 = gen_mod_f64(v_x, v_y);
+        const double t6 = gen_mod_near_f64(v_x, v_y);
         const double t7 = v_x - t6;
         const double t8 = t7 / v_y;
         const double t9 = gen_rint_f64(t8);
         const double t10 = -t9;
         const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         out1[i] = gen_times_heads_f64(h0, h1, t11);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f64(v_x, v_y);
     }
 }
 
@@ -419,11 +473,13 @@ GEN_OPS_KERNEL(gradient) = {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 76,
         .loop = loop_gradient_f32,
+        .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 76,
         .loop = loop_gradient_f64,
+        .rare = rare_gradient_f64,
     },
 };
 
@@ -431,9 +487,19 @@ GEN_OPS_KERNEL(gradient) = {
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
+static void rare_chain0_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    mod_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -444,7 +510,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
-        const float t0 = gen_mod_f32(v_x, v_y);
+        const float t0 = gen_mod_near_f32(v_x, v_y);
         const bool t1 = v_y == 0.0f;
         const bool t2 = v_x != v_x;
         const bool t3 = v_y != v_y;
@@ -452,17 +518,27 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const float t6 = gen_select_f32(t5, GEN_NAN_f32, 1.0f);
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t6);
         out2[i] = gen_times_heads_f32(h0, h1, t7);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f32(v_x, v_y);
     }
 }
 
+static void rare_chain0_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    mod_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -473,7 +549,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
-        const double t0 = gen_mod_f64(v_x, v_y);
+        const double t0 = gen_mod_near_f64(v_x, v_y);
         const bool t1 = v_y == 0.0;
         const bool t2 = v_x != v_x;
         const bool t3 = v_y != v_y;
@@ -481,11 +557,11 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const double t6 = gen_select_f64(t5, GEN_NAN_f64, 1.0);
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t6);
         out2[i] = gen_times_heads_f64(h0, h1, t7);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f64(v_x, v_y);
     }
 }
 
@@ -494,17 +570,29 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 67,
         .loop = loop_chain0_f32,
+        .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 67,
         .loop = loop_chain0_f64,
+        .rare = rare_chain0_f64,
     },
 };
 
+static void rare_chain1_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    mod_chain1_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -515,7 +603,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
-        const float t0 = gen_mod_f32(v_x, v_y);
+        const float t0 = gen_mod_near_f32(v_x, v_y);
         const bool t1 = v_y == 0.0f;
         const float t2 = v_x - t0;
         const float t3 = t2 / v_y;
@@ -527,17 +615,27 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t9 = t7 | t8;
         const bool t10 = t1 | t9;
         const float t11 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t6);
         out2[i] = gen_times_heads_f32(h0, h1, t11);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f32(v_x, v_y);
     }
 }
 
+static void rare_chain1_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    mod_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -548,7 +646,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
-        const double t0 = gen_mod_f64(v_x, v_y);
+        const double t0 = gen_mod_near_f64(v_x, v_y);
         const bool t1 = v_y == 0.0;
         const double t2 = v_x - t0;
         const double t3 = t2 / v_y;
@@ -560,11 +658,11 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t9 = t7 | t8;
         const bool t10 = t1 | t9;
         const double t11 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t6);
         out2[i] = gen_times_heads_f64(h0, h1, t11);
-        flags[i] = 0;
+        flags[i] = gen_is_far_for_mod_f64(v_x, v_y);
     }
 }
 
@@ -573,11 +671,286 @@ GEN_OPS_KERNEL(chain1) = {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 76,
         .loop = loop_chain1_f32,
+        .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 76,
         .loop = loop_chain1_f64,
+        .rare = rare_chain1_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = mod_value_f32(a[2][i], a[3][i]);
+    out[1] = mod_d0_f32(a[2][i], a[3][i]);
+    out[2] = mod_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const float t0 = gen_mod_near_f32(v_x, v_y);
+        const bool t1 = v_y == 0.0f;
+        const bool t2 = v_x != v_x;
+        const bool t3 = v_y != v_y;
+        const bool t4 = t2 | t3;
+        const bool t5 = t1 | t4;
+        const float t6 = gen_select_f32(t5, GEN_NAN_f32, 1.0f);
+        const float t7 = v_x - t0;
+        const float t8 = t7 / v_y;
+        const float t9 = gen_rint_f32(t8);
+        const float t10 = -t9;
+        const float t11 = gen_select_f32(t1, GEN_NAN_f32, t10);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t6);
+        out2[i] = gen_times_heads_f32(h0, h1, t11);
+        flags[i] = gen_is_far_for_mod_f32(v_x, v_y);
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = mod_value_f64(a[2][i], a[3][i]);
+    out[1] = mod_d0_f64(a[2][i], a[3][i]);
+    out[2] = mod_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const double t0 = gen_mod_near_f64(v_x, v_y);
+        const bool t1 = v_y == 0.0;
+        const bool t2 = v_x != v_x;
+        const bool t3 = v_y != v_y;
+        const bool t4 = t2 | t3;
+        const bool t5 = t1 | t4;
+        const double t6 = gen_select_f64(t5, GEN_NAN_f64, 1.0);
+        const double t7 = v_x - t0;
+        const double t8 = t7 / v_y;
+        const double t9 = gen_rint_f64(t8);
+        const double t10 = -t9;
+        const double t11 = gen_select_f64(t1, GEN_NAN_f64, t10);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t6);
+        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        flags[i] = gen_is_far_for_mod_f64(v_x, v_y);
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 76,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 76,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void rare_gradient_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = mod_d0_f32(a[4][i], a[5][i]);
+    out[1] = mod_d1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_y == 0.0f;
+        const bool t1 = v_x != v_x;
+        const bool t2 = v_y != v_y;
+        const bool t3 = t1 | t2;
+        const bool t4 = t0 | t3;
+        const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
+        const float t6 = gen_mod_near_f32(v_x, v_y);
+        const float t7 = v_x - t6;
+        const float t8 = t7 / v_y;
+        const float t9 = gen_rint_f32(t8);
+        const float t10 = -t9;
+        const float t11 = gen_select_f32(t0, GEN_NAN_f32, t10);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t11);
+        flags[i] = gen_is_far_for_mod_f32(v_x, v_y);
+    }
+}
+
+static void rare_gradient_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = mod_d0_f64(a[4][i], a[5][i]);
+    out[1] = mod_d1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_y == 0.0;
+        const bool t1 = v_x != v_x;
+        const bool t2 = v_y != v_y;
+        const bool t3 = t1 | t2;
+        const bool t4 = t0 | t3;
+        const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
+        const double t6 = gen_mod_near_f64(v_x, v_y);
+        const double t7 = v_x - t6;
+        const double t8 = t7 / v_y;
+        const double t9 = gen_rint_f64(t8);
+        const double t10 = -t9;
+        const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t11);
+        flags[i] = gen_is_far_for_mod_f64(v_x, v_y);
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 76,
+        .loop = loop_gradient_product_f32,
+        .rare = rare_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 76,
+        .loop = loop_gradient_product_f64,
+        .rare = rare_gradient_product_f64,
+    },
+};
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_y == 0.0f;
+        const bool t1 = v_x != v_x;
+        const bool t2 = v_y != v_y;
+        const bool t3 = t1 | t2;
+        const bool t4 = t0 | t3;
+        const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5);
+        out1[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5);
+        flags[i] = 0;
+    }
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_y == 0.0;
+        const bool t1 = v_x != v_x;
+        const bool t2 = v_y != v_y;
+        const bool t3 = t1 | t2;
+        const bool t4 = t0 | t3;
+        const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5);
+        out1[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 6,
+        .loop = loop_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 6,
+        .loop = loop_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -19,15 +19,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t1 = -t0;
         const float t2 = gen_erfc_f32(t1);
         const float t3 = 0.5f * t2;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -38,7 +38,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t1 = -t0;
         const double t2 = gen_erfc_f64(t1);
         const double t3 = 0.5 * t2;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -58,8 +58,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -71,15 +71,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = -t1;
         const float t3 = gen_exp_negative_f32(t2);
         const float t4 = t3 / 2.5066283f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -91,7 +91,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = -t1;
         const double t3 = gen_exp_negative_f64(t2);
         const double t4 = t3 / 2.5066282746310007;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -111,8 +111,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -132,15 +132,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t2, t9, 0.0f);
         const float t11 = gen_select_f32(t1, 0.0f, t10);
         const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t12);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -160,7 +160,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t2, t9, 0.0);
         const double t11 = gen_select_f64(t1, 0.0, t10);
         const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t12);
         flags[i] = 0;
     }
@@ -184,8 +184,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -216,7 +216,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t19 = gen_select_f32(t11, t18, 0.0f);
         const float t20 = gen_select_f32(t10, 0.0f, t19);
         const float t21 = gen_select_f32(t9, GEN_NAN_f32, t20);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         out1[i] = gen_times_heads_f32(h0, h1, t8);
         out2[i] = gen_times_heads_f32(h0, h1, t21);
@@ -225,8 +225,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -257,7 +257,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t19 = gen_select_f64(t11, t18, 0.0);
         const double t20 = gen_select_f64(t10, 0.0, t19);
         const double t21 = gen_select_f64(t9, GEN_NAN_f64, t20);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         out1[i] = gen_times_heads_f64(h0, h1, t8);
         out2[i] = gen_times_heads_f64(h0, h1, t21);
@@ -275,6 +275,71 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 111,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = 0.70710677f * v_x;
+        const float t1 = -t0;
+        const float t2 = gen_erfc_f32(t1);
+        const float t3 = 0.5f * t2;
+        const float t4 = v_x / 1.4142135f;
+        const float t5 = t4 * t4;
+        const float t6 = -t5;
+        const float t7 = gen_exp_negative_f32(t6);
+        const float t8 = t7 / 2.5066283f;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out1[i] = gen_times_heads_f32(h0, h1, t8);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = 0.7071067811865476 * v_x;
+        const double t1 = -t0;
+        const double t2 = gen_erfc_f64(t1);
+        const double t3 = 0.5 * t2;
+        const double t4 = v_x / 1.4142135623730951;
+        const double t5 = t4 * t4;
+        const double t6 = -t5;
+        const double t7 = gen_exp_negative_f64(t6);
+        const double t8 = t7 / 2.5066282746310007;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 83,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 83,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -24,15 +24,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t2 = v_alpha - 1.0f;
         const float t3 = t0 * t2;
         const float t4 = gen_max_f32(t1, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -48,7 +48,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t2 = v_alpha - 1.0;
         const double t3 = t0 * t2;
         const double t4 = gen_max_f64(t1, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -78,8 +78,8 @@ static void hoist_d0_f32(size_t i, void *const *arrays) {
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -106,7 +106,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t13 = gen_select_f32(t9, t10, t12);
         const float t14 = gen_select_f32(t7, t8, t13);
         const float t15 = gen_select_f32(t2, GEN_NAN_f32, t14);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         flags[i] = 0;
     }
@@ -123,8 +123,8 @@ static void hoist_d0_f64(size_t i, void *const *arrays) {
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -151,7 +151,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t13 = gen_select_f64(t9, t10, t12);
         const double t14 = gen_select_f64(t7, t8, t13);
         const double t15 = gen_select_f64(t2, GEN_NAN_f64, t14);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = 0;
     }
@@ -173,8 +173,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -191,15 +191,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -216,7 +216,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -250,8 +250,8 @@ static void hoist_chain0_f32(size_t i, void *const *arrays) {
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -285,7 +285,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t18 = t17 | t6;
         const bool t19 = t5 | t18;
         const float t20 = gen_select_f32(t19, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t16);
         out2[i] = gen_times_heads_f32(h0, h1, t20);
@@ -304,8 +304,8 @@ static void hoist_chain0_f64(size_t i, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -339,7 +339,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t18 = t17 | t6;
         const bool t19 = t5 | t18;
         const double t20 = gen_select_f64(t19, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t16);
         out2[i] = gen_times_heads_f64(h0, h1, t20);
@@ -359,6 +359,117 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 1, .results = 3, .cost = 20,
         .loop = loop_chain0_f64,
         .hoist = hoist_chain0_f64,
+    },
+};
+
+static void hoist_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    const float v_alpha = a[4][i];
+    const float t9 = -v_alpha;
+    const float t11 = 1.0f - v_alpha;
+    const float t12 = t9 + t11;
+    const float t13 = 0.5f * t12;
+    a[5][i] = t13;
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const all_v_alpha = arrays[4];
+    float *const all_t13 = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_alpha = all_v_alpha[i];
+        const float t13 = all_t13[i];
+        const float t0 = v_y - v_f;
+        const float t1 = v_alpha * t0;
+        const float t2 = v_alpha - 1.0f;
+        const float t3 = t0 * t2;
+        const float t4 = gen_max_f32(t1, t3);
+        const bool t5 = v_f != v_f;
+        const bool t6 = v_y != v_y;
+        const bool t7 = t5 | t6;
+        const bool t8 = t3 < t1;
+        const float t9 = -v_alpha;
+        const bool t10 = t1 < t3;
+        const float t11 = 1.0f - v_alpha;
+        const float t14 = gen_select_f32(t10, t11, t13);
+        const float t15 = gen_select_f32(t8, t9, t14);
+        const float t16 = gen_select_f32(t7, GEN_NAN_f32, t15);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out1[i] = gen_times_heads_f32(h0, h1, t16);
+        flags[i] = 0;
+    }
+}
+
+static void hoist_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    const double v_alpha = a[4][i];
+    const double t9 = -v_alpha;
+    const double t11 = 1.0 - v_alpha;
+    const double t12 = t9 + t11;
+    const double t13 = 0.5 * t12;
+    a[5][i] = t13;
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const all_v_alpha = arrays[4];
+    double *const all_t13 = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_alpha = all_v_alpha[i];
+        const double t13 = all_t13[i];
+        const double t0 = v_y - v_f;
+        const double t1 = v_alpha * t0;
+        const double t2 = v_alpha - 1.0;
+        const double t3 = t0 * t2;
+        const double t4 = gen_max_f64(t1, t3);
+        const bool t5 = v_f != v_f;
+        const bool t6 = v_y != v_y;
+        const bool t7 = t5 | t6;
+        const bool t8 = t3 < t1;
+        const double t9 = -v_alpha;
+        const bool t10 = t1 < t3;
+        const double t11 = 1.0 - v_alpha;
+        const double t14 = gen_select_f64(t10, t11, t13);
+        const double t15 = gen_select_f64(t8, t9, t14);
+        const double t16 = gen_select_f64(t7, GEN_NAN_f64, t15);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out1[i] = gen_times_heads_f64(h0, h1, t16);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 1,
+        .hoisted = 1, .results = 2, .cost = 16,
+        .loop = loop_value_and_gradient_f32,
+        .hoist = hoist_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 1,
+        .hoisted = 1, .results = 2, .cost = 16,
+        .loop = loop_value_and_gradient_f64,
+        .hoist = hoist_value_and_gradient_f64,
     },
 };
 

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {poisson_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = poisson_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -44,7 +46,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t1, t4, t17);
         const float t19 = gen_select_f32(t0, GEN_NAN_f32, t18);
         const bool t20 = v_y < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t19);
         flags[i] = t20;
     }
@@ -52,13 +54,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {poisson_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = poisson_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -135,7 +139,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t79 = !t78;
         const bool t80 = t77 & t79;
         const bool t81 = t73 | t80;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t69);
         flags[i] = t81;
     }
@@ -158,13 +162,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {poisson_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = poisson_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -183,7 +189,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t7 = t6 - v_y;
         const float t8 = gen_select_f32(t2, t5, t7);
         const bool t9 = v_y < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t9;
     }
@@ -191,13 +197,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {poisson_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = poisson_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -216,7 +224,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t7 = t6 - v_y;
         const double t8 = gen_select_f64(t2, t5, t7);
         const bool t9 = v_y < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t9;
     }
@@ -238,8 +246,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -251,15 +259,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t0 = v_y != v_y;
         const float t1 = gen_exp_f32(v_f);
         const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -271,7 +279,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t0 = v_y != v_y;
         const double t1 = gen_exp_f64(v_f);
         const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t2);
         flags[i] = 0;
     }
@@ -297,15 +305,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    poisson_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    poisson_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -346,7 +355,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t27 = gen_select_f32(t22, t25, t26);
         const float t28 = gen_select_f32(t0, GEN_NAN_f32, t2);
         const bool t29 = v_y < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t19);
         out1[i] = gen_times_heads_f32(h0, h1, t27);
         out2[i] = gen_times_heads_f32(h0, h1, t28);
@@ -357,15 +366,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    poisson_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    poisson_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -451,7 +461,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t86 = !t85;
         const bool t87 = t84 & t86;
         const bool t88 = t80 | t87;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t69);
         out1[i] = gen_times_heads_f64(h0, h1, t75);
         out2[i] = gen_times_heads_f64(h0, h1, t76);
@@ -471,6 +481,182 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 123,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = poisson_value_f32(a[2][i], a[3][i]);
+    out[1] = poisson_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_y != v_y;
+        const bool t1 = v_f < 0.0f;
+        const float t2 = gen_exp_f32(v_f);
+        const float t3 = v_y * v_f;
+        const float t4 = t2 - t3;
+        const bool t5 = v_f < 1024.0f;
+        const float t6 = -v_f;
+        const float t7 = gen_exp_f32(t6);
+        const float t8 = v_y * t7;
+        const float t9 = v_f * t8;
+        const float t10 = 1.0f - t9;
+        const float t11 = t2 * t10;
+        const bool t12 = t7 == 0.0f;
+        const float t13 = t3 * t7;
+        const float t14 = gen_select_f32(t12, 0.0f, t13);
+        const float t15 = 1.0f - t14;
+        const float t16 = t2 * t15;
+        const float t17 = gen_select_f32(t5, t11, t16);
+        const float t18 = gen_select_f32(t1, t4, t17);
+        const float t19 = gen_select_f32(t0, GEN_NAN_f32, t18);
+        const float t20 = gen_abs_f32(v_f);
+        const float t21 = gen_abs_f32(v_y);
+        const bool t22 = t20 < t21;
+        const float t23 = gen_expm1_f32(v_f);
+        const float t24 = v_y - 1.0f;
+        const float t25 = t23 - t24;
+        const float t26 = t2 - v_y;
+        const float t27 = gen_select_f32(t22, t25, t26);
+        const bool t28 = v_y < 0.0f;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t19);
+        out1[i] = gen_times_heads_f32(h0, h1, t27);
+        flags[i] = t28;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = poisson_value_f64(a[2][i], a[3][i]);
+    out[1] = poisson_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_y != v_y;
+        const double t1 = gen_abs_f64(v_f);
+        const bool t2 = t1 < 4.4794894843556084e+102;
+        const double t3 = gen_abs_f64(v_y);
+        const bool t4 = t3 < 4.4794894843556084e+102;
+        const bool t5 = t2 & t4;
+        const bool t6 = v_f < 0.25;
+        const double t7 = gen_exp_f64(v_f);
+        const double t8 = v_y * v_f;
+        const double t9 = t7 - t8;
+        const bool t10 = v_f < 1.5;
+        const double t11 = v_y - 3.0;
+        const double t12 = 24.0 * t11;
+        const double t13 = 7.0 + t12;
+        const double t14 = 4.2643524193091887e-19 * v_f;
+        const double t15 = 8.539794775855132e-18 + t14;
+        const double t17 = gen_fma_f64(v_f, t15, 1.5608359057993014e-16);
+        const double t19 = gen_fma_f64(v_f, t17, 2.809369652920966e-15);
+        const double t21 = gen_fma_f64(v_f, t19, 4.7795177466592734e-14);
+        const double t23 = gen_fma_f64(v_f, t21, 7.647234611013458e-13);
+        const double t25 = gen_fma_f64(v_f, t23, 1.1470744741259858e-11);
+        const double t27 = gen_fma_f64(v_f, t25, 1.6059042505334004e-10);
+        const double t29 = gen_fma_f64(v_f, t27, 2.0876756998158177e-09);
+        const double t31 = gen_fma_f64(v_f, t29, 2.50521083990157e-08);
+        const double t33 = gen_fma_f64(v_f, t31, 2.755731922392035e-07);
+        const double t35 = gen_fma_f64(v_f, t33, 2.755731922391796e-06);
+        const double t37 = gen_fma_f64(v_f, t35, 2.4801587301587488e-05);
+        const double t39 = gen_fma_f64(v_f, t37, 0.00019841269841269971);
+        const double t41 = gen_fma_f64(v_f, t39, 0.001388888888888889);
+        const double t43 = gen_fma_f64(v_f, t41, 0.008333333333333333);
+        const double t44 = 24.0 * t43;
+        const double t45 = t13 - t44;
+        const double t46 = v_f - 1.0;
+        const double t47 = 8.0 + t12;
+        const double t48 = 120.0 * t43;
+        const double t49 = t47 - t48;
+        const double t50 = 240.0 * t43;
+        const double t51 = 30.0 + t50;
+        const double t52 = 8.0 + t50;
+        const double t53 = 1.0 + t48;
+        const double t54 = t46 * t44;
+        const double t55 = t53 + t54;
+        const double t56 = t46 * t55;
+        const double t57 = t52 + t56;
+        const double t58 = t46 * t57;
+        const double t59 = t51 + t58;
+        const double t60 = t46 * t59;
+        const double t61 = t49 - t60;
+        const double t62 = t46 * t61;
+        const double t63 = t45 + t62;
+        const double t64 = 0.041666666666666664 * t63;
+        const double t65 = -t64;
+        const double t66 = gen_select_f64(t10, t65, t9);
+        const double t67 = gen_select_f64(t6, t9, t66);
+        const double t68 = gen_select_f64(t5, t67, t9);
+        const double t69 = gen_select_f64(t0, GEN_NAN_f64, t68);
+        const bool t70 = t1 < t3;
+        const double t71 = gen_expm1_f64(v_f);
+        const double t72 = v_y - 1.0;
+        const double t73 = t71 - t72;
+        const double t74 = t7 - v_y;
+        const double t75 = gen_select_f64(t70, t73, t74);
+        const bool t76 = v_y < 0.0;
+        const bool t77 = v_f < 5.986310706507379e+51;
+        const bool t78 = !t77;
+        const bool t79 = t76 | t78;
+        const bool t80 = t77 & t5;
+        const bool t81 = !t6;
+        const bool t82 = t80 & t81;
+        const bool t83 = t82 & t10;
+        const bool t84 = t1 <= 2.0;
+        const bool t85 = !t84;
+        const bool t86 = t83 & t85;
+        const bool t87 = t79 | t86;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t69);
+        out1[i] = gen_times_heads_f64(h0, h1, t75);
+        flags[i] = t87;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 78,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 122,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

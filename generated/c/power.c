@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -22,15 +22,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = gen_pow_f32(v_x, v_y);
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_whole_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -44,7 +44,7 @@ static void loop_whole_value_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = gen_pow_small_whole_f32(v_x, v_y);
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
@@ -62,8 +62,8 @@ static void choose_value_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -77,15 +77,15 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = gen_pow_f64(v_x, v_y);
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_whole_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -99,7 +99,7 @@ static void loop_whole_value_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = gen_pow_small_whole_f64(v_x, v_y);
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -130,8 +130,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -165,15 +165,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t22 = gen_select_f32(t9, t18, t21);
         const float t23 = gen_select_f32(t0, t18, t22);
         const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         flags[i] = 0;
     }
 }
 
 static void loop_whole_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -207,7 +207,7 @@ static void loop_whole_d0_f32(size_t groups, void *const *arrays) {
         const float t22 = gen_select_f32(t9, t18, t21);
         const float t23 = gen_select_f32(t0, t18, t22);
         const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         flags[i] = 0;
     }
@@ -233,13 +233,15 @@ static void choose_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {power_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = power_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -283,15 +285,15 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
         const double t33 = gen_abs_f64(v_x);
         const bool t34 = t33 < 1.734723475976807e-18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t32);
         flags[i] = t34;
     }
 }
 
 static void loop_whole_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -335,7 +337,7 @@ static void loop_whole_d0_f64(size_t groups, void *const *arrays) {
         const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
         const double t33 = gen_abs_f64(v_x);
         const bool t34 = t33 < 1.734723475976807e-18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t32);
         flags[i] = t34;
     }
@@ -379,13 +381,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {power_d1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = power_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -415,15 +419,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t17, 0.0f, t16);
         const float t19 = gen_select_f32(t8, t16, t18);
         const float t20 = gen_select_f32(t7, GEN_NAN_f32, t19);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t20);
         flags[i] = t9;
     }
 }
 
 static void loop_whole_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -453,7 +457,7 @@ static void loop_whole_d1_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t17, 0.0f, t16);
         const float t19 = gen_select_f32(t8, t16, t18);
         const float t20 = gen_select_f32(t7, GEN_NAN_f32, t19);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t20);
         flags[i] = t9;
     }
@@ -471,8 +475,8 @@ static void choose_d1_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -500,15 +504,15 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t16 = gen_select_f64(t13, 0.0, t15);
         const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
         const double t18 = gen_select_f64(t7, GEN_NAN_f64, t17);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t18);
         flags[i] = 0;
     }
 }
 
 static void loop_whole_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -536,7 +540,7 @@ static void loop_whole_d1_f64(size_t groups, void *const *arrays) {
         const double t16 = gen_select_f64(t13, 0.0, t15);
         const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
         const double t18 = gen_select_f64(t7, GEN_NAN_f64, t17);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t18);
         flags[i] = 0;
     }
@@ -569,13 +573,15 @@ GEN_OPS_KERNEL(d1) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {power_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = power_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -621,15 +627,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t34 = v_y == 0.0f;
         const bool t35 = !t34;
         const bool t36 = t9 & t35;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t33);
         flags[i] = t36;
     }
 }
 
 static void loop_whole_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -675,7 +681,7 @@ static void loop_whole_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t34 = v_y == 0.0f;
         const bool t35 = !t34;
         const bool t36 = t9 & t35;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t33);
         flags[i] = t36;
     }
@@ -702,8 +708,8 @@ static void choose_d0_0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -755,15 +761,15 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t40 = gen_select_f64(t0, t24, t39);
         const double t41 = gen_select_f64(t8, t36, t40);
         const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t42);
         flags[i] = 0;
     }
 }
 
 static void loop_whole_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -815,7 +821,7 @@ static void loop_whole_d0_0_f64(size_t groups, void *const *arrays) {
         const double t40 = gen_select_f64(t0, t24, t39);
         const double t41 = gen_select_f64(t8, t36, t40);
         const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t42);
         flags[i] = 0;
     }
@@ -857,13 +863,15 @@ GEN_OPS_KERNEL(d0_0) = {
 
 static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {power_d0_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = power_d0_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -924,15 +932,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t49 = t45 & t48;
         const bool t50 = !t49;
         const bool t51 = t50 | t12;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t38);
         flags[i] = t51;
     }
 }
 
 static void loop_whole_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -993,7 +1001,7 @@ static void loop_whole_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t49 = t45 & t48;
         const bool t50 = !t49;
         const bool t51 = t50 | t12;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t38);
         flags[i] = t51;
     }
@@ -1021,13 +1029,15 @@ static void choose_d0_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {power_d0_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = power_d0_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1077,15 +1087,15 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t38 = !t37;
         const bool t39 = t35 & t38;
         const bool t40 = t32 | t39;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t30);
         flags[i] = t40;
     }
 }
 
 static void loop_whole_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1135,7 +1145,7 @@ static void loop_whole_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t38 = !t37;
         const bool t39 = t35 & t38;
         const bool t40 = t32 | t39;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t30);
         flags[i] = t40;
     }
@@ -1173,13 +1183,15 @@ GEN_OPS_KERNEL(d0_1) = {
 
 static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {power_d1_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = power_d1_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1210,15 +1222,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t19 = gen_select_f32(t18, 0.0f, t17);
         const float t20 = gen_select_f32(t8, t17, t19);
         const float t21 = gen_select_f32(t7, GEN_NAN_f32, t20);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t21);
         flags[i] = t9;
     }
 }
 
 static void loop_whole_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1249,7 +1261,7 @@ static void loop_whole_d1_1_f32(size_t groups, void *const *arrays) {
         const float t19 = gen_select_f32(t18, 0.0f, t17);
         const float t20 = gen_select_f32(t8, t17, t19);
         const float t21 = gen_select_f32(t7, GEN_NAN_f32, t20);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t21);
         flags[i] = t9;
     }
@@ -1268,13 +1280,15 @@ static void choose_d1_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {power_d1_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = power_d1_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1305,15 +1319,15 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t19 = gen_select_f64(t18, 0.0, t17);
         const double t20 = gen_select_f64(t8, t17, t19);
         const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t21);
         flags[i] = t9;
     }
 }
 
 static void loop_whole_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1344,7 +1358,7 @@ static void loop_whole_d1_1_f64(size_t groups, void *const *arrays) {
         const double t19 = gen_select_f64(t18, 0.0, t17);
         const double t20 = gen_select_f64(t8, t17, t19);
         const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t21);
         flags[i] = t9;
     }
@@ -1379,14 +1393,15 @@ GEN_OPS_KERNEL(d1_1) = {
 static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
-    power_gradient_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
+    power_gradient_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1432,7 +1447,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t33 = gen_select_f32(t32, 0.0f, t31);
         const float t34 = gen_select_f32(t25, t31, t33);
         const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         out1[i] = gen_times_heads_f32(h0, h1, t35);
         flags[i] = t26;
@@ -1440,8 +1455,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_whole_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1487,7 +1502,7 @@ static void loop_whole_gradient_f32(size_t groups, void *const *arrays) {
         const float t33 = gen_select_f32(t32, 0.0f, t31);
         const float t34 = gen_select_f32(t25, t31, t33);
         const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         out1[i] = gen_times_heads_f32(h0, h1, t35);
         flags[i] = t26;
@@ -1516,14 +1531,15 @@ static void choose_gradient_f32(size_t groups, void *const *arrays) {
 static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
-    power_gradient_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
+    power_gradient_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1577,7 +1593,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
         const double t42 = gen_abs_f64(v_x);
         const bool t43 = t42 < 1.734723475976807e-18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t32);
         out1[i] = gen_times_heads_f64(h0, h1, t41);
         flags[i] = t43;
@@ -1585,8 +1601,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
 }
 
 static void loop_whole_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1640,7 +1656,7 @@ static void loop_whole_gradient_f64(size_t groups, void *const *arrays) {
         const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
         const double t42 = gen_abs_f64(v_x);
         const bool t43 = t42 < 1.734723475976807e-18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t32);
         out1[i] = gen_times_heads_f64(h0, h1, t41);
         flags[i] = t43;
@@ -1692,15 +1708,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    power_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    power_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1763,7 +1780,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t49 = v_y == 0.0f;
         const bool t50 = !t49;
         const bool t51 = t27 & t50;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t26);
         out2[i] = gen_times_heads_f32(h0, h1, t48);
@@ -1772,8 +1789,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_whole_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1836,7 +1853,7 @@ static void loop_whole_chain0_f32(size_t groups, void *const *arrays) {
         const bool t49 = v_y == 0.0f;
         const bool t50 = !t49;
         const bool t51 = t27 & t50;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t26);
         out2[i] = gen_times_heads_f32(h0, h1, t48);
@@ -1873,15 +1890,16 @@ static void choose_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    power_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    power_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1961,7 +1979,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t66 = gen_select_f64(t9, GEN_NAN_f64, t65);
         const double t67 = gen_abs_f64(v_x);
         const bool t68 = t67 < 1.734723475976807e-18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t34);
         out2[i] = gen_times_heads_f64(h0, h1, t66);
@@ -1987,15 +2005,16 @@ GEN_OPS_KERNEL(chain0) = {
 static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    power_chain1_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    power_chain1_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -2034,7 +2053,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t25 = gen_select_f32(t19, 0.0f, t24);
         const float t26 = gen_select_f32(t10, t24, t25);
         const float t27 = gen_select_f32(t9, GEN_NAN_f32, t26);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t22);
         out2[i] = gen_times_heads_f32(h0, h1, t27);
@@ -2043,8 +2062,8 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_whole_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -2083,7 +2102,7 @@ static void loop_whole_chain1_f32(size_t groups, void *const *arrays) {
         const float t25 = gen_select_f32(t19, 0.0f, t24);
         const float t26 = gen_select_f32(t10, t24, t25);
         const float t27 = gen_select_f32(t9, GEN_NAN_f32, t26);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t22);
         out2[i] = gen_times_heads_f32(h0, h1, t27);
@@ -2105,15 +2124,16 @@ static void choose_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    power_chain1_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    power_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -2155,7 +2175,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t28 = gen_select_f64(t27, 0.0, t26);
         const double t29 = gen_select_f64(t21, t26, t28);
         const double t30 = gen_select_f64(t9, GEN_NAN_f64, t29);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t20);
         out2[i] = gen_times_heads_f64(h0, h1, t30);
@@ -2164,8 +2184,8 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
 }
 
 static void loop_whole_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -2207,7 +2227,7 @@ static void loop_whole_chain1_f64(size_t groups, void *const *arrays) {
         const double t28 = gen_select_f64(t27, 0.0, t26);
         const double t29 = gen_select_f64(t21, t26, t28);
         const double t30 = gen_select_f64(t9, GEN_NAN_f64, t29);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t20);
         out2[i] = gen_times_heads_f64(h0, h1, t30);
@@ -2238,6 +2258,1046 @@ GEN_OPS_KERNEL(chain1) = {
         .hoisted = 0, .results = 3, .cost = 284,
         .loop = choose_chain1_f64,
         .rare = rare_chain1_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = power_value_f32(a[2][i], a[3][i]);
+    out[1] = power_d0_f32(a[2][i], a[3][i]);
+    out[2] = power_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const float t3 = gen_pow_f32(v_x, v_y);
+        const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
+        const bool t5 = v_x < 0.0f;
+        const float t6 = gen_floor_f32(v_y);
+        const bool t7 = t6 < v_y;
+        const bool t8 = t5 & t7;
+        const bool t9 = t8 | t2;
+        const float t10 = gen_abs_f32(v_y);
+        const bool t11 = t10 < 1024.0f;
+        const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, v_x, t13);
+        const float t15 = gen_select_f32(t5, v_x, t14);
+        const float t16 = v_y - 1.0f;
+        const float t17 = gen_select_f32(t11, t16, v_y);
+        const float t18 = gen_select_f32(t5, t16, t17);
+        const float t19 = gen_pow_f32(t15, t18);
+        const float t20 = v_y * t19;
+        const bool t21 = t19 == 0.0f;
+        const float t22 = t20 / v_x;
+        const float t23 = gen_select_f32(t21, 0.0f, t22);
+        const float t24 = gen_select_f32(t11, t20, t23);
+        const float t25 = gen_select_f32(t5, t20, t24);
+        const float t26 = gen_select_f32(t9, GEN_NAN_f32, t25);
+        const bool t27 = v_x < 512.0f;
+        const bool t28 = v_x == 0.0f;
+        const float t29 = gen_select_f32(t28, 0.0f, t13);
+        const float t30 = gen_select_f32(t27, v_x, t29);
+        const float t31 = gen_log_f32(t30);
+        const float t32 = gen_pow_f32(t30, v_y);
+        const float t33 = t31 * t32;
+        const bool t34 = t32 == 0.0f;
+        const float t35 = gen_select_f32(t34, 0.0f, t33);
+        const float t36 = gen_select_f32(t27, t33, t35);
+        const float t37 = gen_select_f32(t9, GEN_NAN_f32, t36);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out1[i] = gen_times_heads_f32(h0, h1, t26);
+        out2[i] = gen_times_heads_f32(h0, h1, t37);
+        flags[i] = t28;
+    }
+}
+
+static void loop_whole_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const float t3 = gen_pow_small_whole_f32(v_x, v_y);
+        const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
+        const bool t5 = v_x < 0.0f;
+        const float t6 = gen_floor_f32(v_y);
+        const bool t7 = t6 < v_y;
+        const bool t8 = t5 & t7;
+        const bool t9 = t8 | t2;
+        const float t10 = gen_abs_f32(v_y);
+        const bool t11 = t10 < 1024.0f;
+        const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, v_x, t13);
+        const float t15 = gen_select_f32(t5, v_x, t14);
+        const float t16 = v_y - 1.0f;
+        const float t17 = gen_select_f32(t11, t16, v_y);
+        const float t18 = gen_select_f32(t5, t16, t17);
+        const float t19 = gen_pow_small_whole_f32(t15, t18);
+        const float t20 = v_y * t19;
+        const bool t21 = t19 == 0.0f;
+        const float t22 = t20 / v_x;
+        const float t23 = gen_select_f32(t21, 0.0f, t22);
+        const float t24 = gen_select_f32(t11, t20, t23);
+        const float t25 = gen_select_f32(t5, t20, t24);
+        const float t26 = gen_select_f32(t9, GEN_NAN_f32, t25);
+        const bool t27 = v_x < 512.0f;
+        const bool t28 = v_x == 0.0f;
+        const float t29 = gen_select_f32(t28, 0.0f, t13);
+        const float t30 = gen_select_f32(t27, v_x, t29);
+        const float t31 = gen_log_f32(t30);
+        const float t32 = gen_pow_small_whole_f32(t30, v_y);
+        const float t33 = t31 * t32;
+        const bool t34 = t32 == 0.0f;
+        const float t35 = gen_select_f32(t34, 0.0f, t33);
+        const float t36 = gen_select_f32(t27, t33, t35);
+        const float t37 = gen_select_f32(t9, GEN_NAN_f32, t36);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out1[i] = gen_times_heads_f32(h0, h1, t26);
+        out2[i] = gen_times_heads_f32(h0, h1, t37);
+        flags[i] = t28;
+    }
+}
+
+/* Both loops give the same bits where every exponent is a small whole number. */
+static void choose_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    unsigned others = 0;
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = a[2][i];
+        const float v_y = a[3][i];
+        const bool t5 = v_x < 0.0f;
+        const float t10 = gen_abs_f32(v_y);
+        const bool t11 = t10 < 1024.0f;
+        const float t16 = v_y - 1.0f;
+        const float t17 = gen_select_f32(t11, t16, v_y);
+        const float t18 = gen_select_f32(t5, t16, t17);
+        others |= !gen_is_small_whole_f32(v_y);
+        others |= !gen_is_small_whole_f32(t18);
+    }
+    (others ? loop_value_and_gradient_f32 : loop_whole_value_and_gradient_f32)(groups, arrays);
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = power_value_f64(a[2][i], a[3][i]);
+    out[1] = power_d0_f64(a[2][i], a[3][i]);
+    out[2] = power_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const double t3 = gen_pow_f64(v_x, v_y);
+        const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
+        const bool t5 = v_x < 0.0;
+        const double t6 = gen_floor_f64(v_y);
+        const bool t7 = t6 < v_y;
+        const bool t8 = t5 & t7;
+        const bool t9 = t8 | t2;
+        const double t10 = gen_abs_f64(v_y);
+        const bool t11 = t10 < 0.125;
+        const bool t12 = v_x < 5.764607523034235e+17;
+        const double t13 = gen_select_f64(t5, -1.0, 1.0);
+        const double t14 = v_x * t13;
+        const double t15 = gen_select_f64(t12, v_x, t14);
+        const bool t16 = v_y < 512.0;
+        const double t17 = gen_select_f64(t16, v_x, t14);
+        const double t18 = gen_select_f64(t5, v_x, t17);
+        const double t19 = gen_select_f64(t11, t15, t18);
+        const double t20 = v_y - 1.0;
+        const double t21 = gen_select_f64(t12, t20, v_y);
+        const double t22 = gen_select_f64(t16, t20, v_y);
+        const double t23 = gen_select_f64(t5, t20, t22);
+        const double t24 = gen_select_f64(t11, t21, t23);
+        const double t25 = gen_pow_f64(t19, t24);
+        const double t26 = v_y * t25;
+        const bool t27 = t25 == 0.0;
+        const double t28 = t26 / v_x;
+        const double t29 = gen_select_f64(t27, 0.0, t28);
+        const double t30 = gen_select_f64(t12, t26, t29);
+        const double t31 = gen_select_f64(t16, t26, t29);
+        const double t32 = gen_select_f64(t5, t26, t31);
+        const double t33 = gen_select_f64(t11, t30, t32);
+        const double t34 = gen_select_f64(t9, GEN_NAN_f64, t33);
+        const bool t35 = v_x == 0.0;
+        const double t36 = gen_select_f64(t35, 0.0, t14);
+        const double t37 = gen_pow_f64(t36, v_y);
+        const bool t38 = t37 == 0.0;
+        const double t39 = gen_log_f64(t36);
+        const double t40 = t39 * t37;
+        const double t41 = gen_select_f64(t38, 0.0, t40);
+        const double t42 = gen_select_f64(t5, GEN_NAN_f64, t41);
+        const double t43 = gen_select_f64(t9, GEN_NAN_f64, t42);
+        const double t44 = gen_abs_f64(v_x);
+        const bool t45 = t44 < 1.734723475976807e-18;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out1[i] = gen_times_heads_f64(h0, h1, t34);
+        out2[i] = gen_times_heads_f64(h0, h1, t43);
+        flags[i] = t45;
+    }
+}
+
+static void loop_whole_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_y != v_y;
+        const bool t2 = t0 | t1;
+        const double t3 = gen_pow_small_whole_f64(v_x, v_y);
+        const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
+        const bool t5 = v_x < 0.0;
+        const double t6 = gen_floor_f64(v_y);
+        const bool t7 = t6 < v_y;
+        const bool t8 = t5 & t7;
+        const bool t9 = t8 | t2;
+        const double t10 = gen_abs_f64(v_y);
+        const bool t11 = t10 < 0.125;
+        const bool t12 = v_x < 5.764607523034235e+17;
+        const double t13 = gen_select_f64(t5, -1.0, 1.0);
+        const double t14 = v_x * t13;
+        const double t15 = gen_select_f64(t12, v_x, t14);
+        const bool t16 = v_y < 512.0;
+        const double t17 = gen_select_f64(t16, v_x, t14);
+        const double t18 = gen_select_f64(t5, v_x, t17);
+        const double t19 = gen_select_f64(t11, t15, t18);
+        const double t20 = v_y - 1.0;
+        const double t21 = gen_select_f64(t12, t20, v_y);
+        const double t22 = gen_select_f64(t16, t20, v_y);
+        const double t23 = gen_select_f64(t5, t20, t22);
+        const double t24 = gen_select_f64(t11, t21, t23);
+        const double t25 = gen_pow_small_whole_f64(t19, t24);
+        const double t26 = v_y * t25;
+        const bool t27 = t25 == 0.0;
+        const double t28 = t26 / v_x;
+        const double t29 = gen_select_f64(t27, 0.0, t28);
+        const double t30 = gen_select_f64(t12, t26, t29);
+        const double t31 = gen_select_f64(t16, t26, t29);
+        const double t32 = gen_select_f64(t5, t26, t31);
+        const double t33 = gen_select_f64(t11, t30, t32);
+        const double t34 = gen_select_f64(t9, GEN_NAN_f64, t33);
+        const bool t35 = v_x == 0.0;
+        const double t36 = gen_select_f64(t35, 0.0, t14);
+        const double t37 = gen_pow_small_whole_f64(t36, v_y);
+        const bool t38 = t37 == 0.0;
+        const double t39 = gen_log_f64(t36);
+        const double t40 = t39 * t37;
+        const double t41 = gen_select_f64(t38, 0.0, t40);
+        const double t42 = gen_select_f64(t5, GEN_NAN_f64, t41);
+        const double t43 = gen_select_f64(t9, GEN_NAN_f64, t42);
+        const double t44 = gen_abs_f64(v_x);
+        const bool t45 = t44 < 1.734723475976807e-18;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out1[i] = gen_times_heads_f64(h0, h1, t34);
+        out2[i] = gen_times_heads_f64(h0, h1, t43);
+        flags[i] = t45;
+    }
+}
+
+/* Both loops give the same bits where every exponent is a small whole number. */
+static void choose_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    unsigned others = 0;
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = a[2][i];
+        const double v_y = a[3][i];
+        const bool t5 = v_x < 0.0;
+        const double t10 = gen_abs_f64(v_y);
+        const bool t11 = t10 < 0.125;
+        const bool t12 = v_x < 5.764607523034235e+17;
+        const bool t16 = v_y < 512.0;
+        const double t20 = v_y - 1.0;
+        const double t21 = gen_select_f64(t12, t20, v_y);
+        const double t22 = gen_select_f64(t16, t20, v_y);
+        const double t23 = gen_select_f64(t5, t20, t22);
+        const double t24 = gen_select_f64(t11, t21, t23);
+        others |= !gen_is_small_whole_f64(v_y);
+        others |= !gen_is_small_whole_f64(t24);
+    }
+    (others ? loop_value_and_gradient_f64 : loop_whole_value_and_gradient_f64)(groups, arrays);
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 273,
+        .loop = choose_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 281,
+        .loop = choose_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void rare_gradient_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = power_d0_f32(a[4][i], a[5][i]);
+    out[1] = power_d1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0f;
+        const float t1 = gen_floor_f32(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, v_x, t11);
+        const float t13 = gen_select_f32(t0, v_x, t12);
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        const float t17 = gen_pow_f32(t13, t16);
+        const float t18 = v_y * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = t18 / v_x;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = gen_select_f32(t9, t18, t21);
+        const float t23 = gen_select_f32(t0, t18, t22);
+        const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
+        const bool t25 = v_x < 512.0f;
+        const bool t26 = v_x == 0.0f;
+        const float t27 = gen_select_f32(t26, 0.0f, t11);
+        const float t28 = gen_select_f32(t25, v_x, t27);
+        const float t29 = gen_log_f32(t28);
+        const float t30 = gen_pow_f32(t28, v_y);
+        const float t31 = t29 * t30;
+        const bool t32 = t30 == 0.0f;
+        const float t33 = gen_select_f32(t32, 0.0f, t31);
+        const float t34 = gen_select_f32(t25, t31, t33);
+        const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t24) + gen_times_heads_f32(h, along1, t35);
+        flags[i] = t26;
+    }
+}
+
+static void loop_whole_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0f;
+        const float t1 = gen_floor_f32(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t11 = v_x * t10;
+        const float t12 = gen_select_f32(t9, v_x, t11);
+        const float t13 = gen_select_f32(t0, v_x, t12);
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        const float t17 = gen_pow_small_whole_f32(t13, t16);
+        const float t18 = v_y * t17;
+        const bool t19 = t17 == 0.0f;
+        const float t20 = t18 / v_x;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = gen_select_f32(t9, t18, t21);
+        const float t23 = gen_select_f32(t0, t18, t22);
+        const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
+        const bool t25 = v_x < 512.0f;
+        const bool t26 = v_x == 0.0f;
+        const float t27 = gen_select_f32(t26, 0.0f, t11);
+        const float t28 = gen_select_f32(t25, v_x, t27);
+        const float t29 = gen_log_f32(t28);
+        const float t30 = gen_pow_small_whole_f32(t28, v_y);
+        const float t31 = t29 * t30;
+        const bool t32 = t30 == 0.0f;
+        const float t33 = gen_select_f32(t32, 0.0f, t31);
+        const float t34 = gen_select_f32(t25, t31, t33);
+        const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t24) + gen_times_heads_f32(h, along1, t35);
+        flags[i] = t26;
+    }
+}
+
+/* Both loops give the same bits where every exponent is a small whole number. */
+static void choose_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    unsigned others = 0;
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = a[4][i];
+        const float v_y = a[5][i];
+        const bool t0 = v_x < 0.0f;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1024.0f;
+        const float t14 = v_y - 1.0f;
+        const float t15 = gen_select_f32(t9, t14, v_y);
+        const float t16 = gen_select_f32(t0, t14, t15);
+        others |= !gen_is_small_whole_f32(t16);
+        others |= !gen_is_small_whole_f32(v_y);
+    }
+    (others ? loop_gradient_product_f32 : loop_whole_gradient_product_f32)(groups, arrays);
+}
+
+static void rare_gradient_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = power_d0_f64(a[4][i], a[5][i]);
+    out[1] = power_d1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0;
+        const double t1 = gen_floor_f64(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const double t8 = gen_abs_f64(v_y);
+        const bool t9 = t8 < 0.125;
+        const bool t10 = v_x < 5.764607523034235e+17;
+        const double t11 = gen_select_f64(t0, -1.0, 1.0);
+        const double t12 = v_x * t11;
+        const double t13 = gen_select_f64(t10, v_x, t12);
+        const bool t14 = v_y < 512.0;
+        const double t15 = gen_select_f64(t14, v_x, t12);
+        const double t16 = gen_select_f64(t0, v_x, t15);
+        const double t17 = gen_select_f64(t9, t13, t16);
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        const double t23 = gen_pow_f64(t17, t22);
+        const double t24 = v_y * t23;
+        const bool t25 = t23 == 0.0;
+        const double t26 = t24 / v_x;
+        const double t27 = gen_select_f64(t25, 0.0, t26);
+        const double t28 = gen_select_f64(t10, t24, t27);
+        const double t29 = gen_select_f64(t14, t24, t27);
+        const double t30 = gen_select_f64(t0, t24, t29);
+        const double t31 = gen_select_f64(t9, t28, t30);
+        const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
+        const bool t33 = v_x == 0.0;
+        const double t34 = gen_select_f64(t33, 0.0, t12);
+        const double t35 = gen_pow_f64(t34, v_y);
+        const bool t36 = t35 == 0.0;
+        const double t37 = gen_log_f64(t34);
+        const double t38 = t37 * t35;
+        const double t39 = gen_select_f64(t36, 0.0, t38);
+        const double t40 = gen_select_f64(t0, GEN_NAN_f64, t39);
+        const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
+        const double t42 = gen_abs_f64(v_x);
+        const bool t43 = t42 < 1.734723475976807e-18;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t32) + gen_times_heads_f64(h, along1, t41);
+        flags[i] = t43;
+    }
+}
+
+static void loop_whole_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0;
+        const double t1 = gen_floor_f64(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const double t8 = gen_abs_f64(v_y);
+        const bool t9 = t8 < 0.125;
+        const bool t10 = v_x < 5.764607523034235e+17;
+        const double t11 = gen_select_f64(t0, -1.0, 1.0);
+        const double t12 = v_x * t11;
+        const double t13 = gen_select_f64(t10, v_x, t12);
+        const bool t14 = v_y < 512.0;
+        const double t15 = gen_select_f64(t14, v_x, t12);
+        const double t16 = gen_select_f64(t0, v_x, t15);
+        const double t17 = gen_select_f64(t9, t13, t16);
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        const double t23 = gen_pow_small_whole_f64(t17, t22);
+        const double t24 = v_y * t23;
+        const bool t25 = t23 == 0.0;
+        const double t26 = t24 / v_x;
+        const double t27 = gen_select_f64(t25, 0.0, t26);
+        const double t28 = gen_select_f64(t10, t24, t27);
+        const double t29 = gen_select_f64(t14, t24, t27);
+        const double t30 = gen_select_f64(t0, t24, t29);
+        const double t31 = gen_select_f64(t9, t28, t30);
+        const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
+        const bool t33 = v_x == 0.0;
+        const double t34 = gen_select_f64(t33, 0.0, t12);
+        const double t35 = gen_pow_small_whole_f64(t34, v_y);
+        const bool t36 = t35 == 0.0;
+        const double t37 = gen_log_f64(t34);
+        const double t38 = t37 * t35;
+        const double t39 = gen_select_f64(t36, 0.0, t38);
+        const double t40 = gen_select_f64(t0, GEN_NAN_f64, t39);
+        const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
+        const double t42 = gen_abs_f64(v_x);
+        const bool t43 = t42 < 1.734723475976807e-18;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t32) + gen_times_heads_f64(h, along1, t41);
+        flags[i] = t43;
+    }
+}
+
+/* Both loops give the same bits where every exponent is a small whole number. */
+static void choose_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    unsigned others = 0;
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = a[4][i];
+        const double v_y = a[5][i];
+        const bool t0 = v_x < 0.0;
+        const double t8 = gen_abs_f64(v_y);
+        const bool t9 = t8 < 0.125;
+        const bool t10 = v_x < 5.764607523034235e+17;
+        const bool t14 = v_y < 512.0;
+        const double t18 = v_y - 1.0;
+        const double t19 = gen_select_f64(t10, t18, v_y);
+        const double t20 = gen_select_f64(t14, t18, v_y);
+        const double t21 = gen_select_f64(t0, t18, t20);
+        const double t22 = gen_select_f64(t9, t19, t21);
+        others |= !gen_is_small_whole_f64(t22);
+        others |= !gen_is_small_whole_f64(v_y);
+    }
+    (others ? loop_gradient_product_f64 : loop_whole_gradient_product_f64)(groups, arrays);
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 202,
+        .loop = choose_gradient_product_f32,
+        .rare = rare_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 210,
+        .loop = choose_gradient_product_f64,
+        .rare = rare_gradient_product_f64,
+    },
+};
+
+static void rare_hessian_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = power_d0_0_f32(a[4][i], a[5][i]);
+    out[1] = power_d0_1_f32(a[4][i], a[5][i]);
+    out[2] = power_d1_1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0f;
+        const float t1 = gen_floor_f32(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const float t8 = gen_abs_f32(v_y);
+        const bool t9 = t8 < 1.4901161e-08f;
+        const float t10 = v_y - 1.0f;
+        const bool t11 = t8 < GEN_INF_f32;
+        const float t12 = gen_select_f32(t0, -1.0f, 1.0f);
+        const float t13 = v_x * t12;
+        const float t14 = gen_select_f32(t11, v_x, t13);
+        const float t15 = gen_select_f32(t0, v_x, t14);
+        const float t16 = gen_select_f32(t9, v_x, t15);
+        const float t17 = v_y - 2.0f;
+        const float t18 = gen_select_f32(t11, t17, v_y);
+        const float t19 = gen_select_f32(t0, t17, t18);
+        const float t20 = gen_select_f32(t9, t17, t19);
+        const float t21 = gen_pow_f32(t16, t20);
+        const float t22 = v_y * t21;
+        const float t23 = t10 * t22;
+        const bool t24 = t21 == 0.0f;
+        const float t25 = v_y * t10;
+        const float t26 = t25 * t21;
+        const float t27 = v_x * v_x;
+        const float t28 = t26 / t27;
+        const float t29 = gen_select_f32(t24, 0.0f, t28);
+        const float t30 = gen_select_f32(t11, t23, t29);
+        const float t31 = gen_select_f32(t0, t23, t30);
+        const float t32 = gen_select_f32(t9, t23, t31);
+        const float t33 = gen_select_f32(t7, GEN_NAN_f32, t32);
+        const bool t34 = t8 < 0.75f;
+        const bool t35 = v_x < GEN_INF_f32;
+        const bool t36 = t8 < 1.0141205e+31f;
+        const bool t37 = v_x == 0.0f;
+        const float t38 = gen_select_f32(t37, 0.0f, t13);
+        const float t39 = gen_select_f32(t36, v_x, t38);
+        const float t40 = gen_select_f32(t35, t39, t38);
+        const float t41 = gen_select_f32(t34, v_x, t40);
+        const float t42 = gen_select_f32(t36, t10, v_y);
+        const float t43 = gen_select_f32(t35, t42, v_y);
+        const float t44 = gen_select_f32(t34, t10, t43);
+        const float t45 = gen_pow_f32(t41, t44);
+        const float t46 = gen_log_f32(t41);
+        const float t47 = v_y * t45;
+        const float t48 = t46 * t47;
+        const float t49 = t45 + t48;
+        const bool t50 = t45 == 0.0f;
+        const float t51 = v_y * t46;
+        const float t52 = 1.0f + t51;
+        const float t53 = t45 * t52;
+        const float t54 = t53 / v_x;
+        const float t55 = gen_select_f32(t50, 0.0f, t54);
+        const float t56 = gen_select_f32(t36, t49, t55);
+        const float t57 = gen_select_f32(t0, GEN_NAN_f32, t56);
+        const float t58 = gen_select_f32(t35, t57, t55);
+        const float t59 = gen_select_f32(t34, t49, t58);
+        const float t60 = gen_select_f32(t7, GEN_NAN_f32, t59);
+        const bool t61 = v_x < 512.0f;
+        const float t62 = gen_select_f32(t61, v_x, t38);
+        const float t63 = gen_pow_f32(t62, v_y);
+        const float t64 = gen_log_f32(t62);
+        const float t65 = t64 * t64;
+        const float t66 = t63 * t65;
+        const bool t67 = t63 == 0.0f;
+        const float t68 = gen_select_f32(t67, 0.0f, t66);
+        const float t69 = gen_select_f32(t61, t66, t68);
+        const float t70 = gen_select_f32(t7, GEN_NAN_f32, t69);
+        const bool t71 = v_y == 0.0f;
+        const bool t72 = !t71;
+        const bool t73 = t9 & t72;
+        const float t74 = gen_abs_f32(v_x);
+        const bool t75 = t74 < 4398046500000.0f;
+        const bool t76 = t8 < 4398046500000.0f;
+        const bool t77 = t75 & t76;
+        const bool t78 = 2.2737368e-13f < t74;
+        const bool t79 = t78 | t37;
+        const bool t80 = t77 & t79;
+        const bool t81 = 2.2737368e-13f < t8;
+        const bool t82 = t81 | t71;
+        const bool t83 = t80 & t82;
+        const bool t84 = !t83;
+        const bool t85 = t73 | t84;
+        const bool t86 = t85 | t37;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t33) + gen_times_heads_f32(h, along1, t60);
+        out1[i] = gen_times_heads_f32(h, along0, t60) + gen_times_heads_f32(h, along1, t70);
+        flags[i] = t86;
+    }
+}
+
+static void rare_hessian_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = power_d0_0_f64(a[4][i], a[5][i]);
+    out[1] = power_d0_1_f64(a[4][i], a[5][i]);
+    out[2] = power_d1_1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0;
+        const double t1 = gen_floor_f64(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const bool t8 = v_y < 0.125;
+        const double t9 = v_y - 1.0;
+        const double t10 = gen_select_f64(t0, -1.0, 1.0);
+        const double t11 = v_x * t10;
+        const double t12 = gen_select_f64(t0, v_x, t11);
+        const bool t13 = v_y < GEN_INF_f64;
+        const double t14 = gen_select_f64(t13, v_x, t11);
+        const double t15 = gen_select_f64(t0, v_x, t14);
+        const double t16 = gen_select_f64(t8, t12, t15);
+        const double t17 = v_y - 2.0;
+        const double t18 = gen_select_f64(t0, t17, v_y);
+        const double t19 = gen_select_f64(t13, t17, v_y);
+        const double t20 = gen_select_f64(t0, t17, t19);
+        const double t21 = gen_select_f64(t8, t18, t20);
+        const double t22 = gen_pow_f64(t16, t21);
+        const double t23 = v_y * t22;
+        const double t24 = t9 * t23;
+        const double t25 = 1.0 - v_y;
+        const double t26 = v_y * t9;
+        const double t27 = t26 * t22;
+        const double t28 = gen_select_f64(t8, v_y, t27);
+        const double t29 = v_x * v_x;
+        const double t30 = gen_select_f64(t8, v_x, t29);
+        const double t31 = t28 / t30;
+        const double t32 = t31 * t22;
+        const double t33 = t25 * t32;
+        const double t34 = t33 / v_x;
+        const double t35 = -t34;
+        const double t36 = gen_select_f64(t0, t24, t35);
+        const bool t37 = t22 == 0.0;
+        const double t38 = gen_select_f64(t37, 0.0, t31);
+        const double t39 = gen_select_f64(t13, t24, t38);
+        const double t40 = gen_select_f64(t0, t24, t39);
+        const double t41 = gen_select_f64(t8, t36, t40);
+        const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
+        const bool t43 = v_x <= 0.0;
+        const double t44 = gen_abs_f64(v_y);
+        const bool t45 = t44 < 1.0;
+        const double t46 = gen_abs_f64(v_x);
+        const bool t47 = t46 == GEN_INF_f64;
+        const double t48 = gen_select_f64(t45, t11, v_x);
+        const double t49 = gen_select_f64(t45, v_y, t9);
+        const double t50 = gen_pow_f64(t48, t49);
+        const double t51 = gen_log_f64(t48);
+        const double t52 = v_y * t51;
+        const double t53 = 1.0 + t52;
+        const double t54 = t50 * t53;
+        const double t55 = t54 / v_x;
+        const double t56 = gen_select_f64(t47, 0.0, t55);
+        const double t57 = v_y * t50;
+        const double t58 = t51 * t57;
+        const double t59 = t50 + t58;
+        const double t60 = gen_select_f64(t45, t56, t59);
+        const double t61 = gen_select_f64(t43, GEN_NAN_f64, t60);
+        const double t62 = gen_select_f64(t7, GEN_NAN_f64, t61);
+        const bool t63 = v_x < 512.0;
+        const bool t64 = v_x == 0.0;
+        const double t65 = gen_select_f64(t64, 0.0, t11);
+        const double t66 = gen_select_f64(t63, v_x, t65);
+        const double t67 = gen_pow_f64(t66, v_y);
+        const double t68 = gen_log_f64(t66);
+        const double t69 = t68 * t68;
+        const double t70 = t67 * t69;
+        const bool t71 = t67 == 0.0;
+        const double t72 = gen_select_f64(t71, 0.0, t70);
+        const double t73 = gen_select_f64(t63, t70, t72);
+        const double t74 = gen_select_f64(t7, GEN_NAN_f64, t73);
+        const bool t75 = !t0;
+        const bool t76 = t43 & t75;
+        const bool t77 = !t43;
+        const bool t78 = !t45;
+        const bool t79 = t77 & t78;
+        const double t80 = gen_abs_f64(t59);
+        const bool t81 = t80 < GEN_INF_f64;
+        const bool t82 = !t81;
+        const bool t83 = t79 & t82;
+        const bool t84 = t76 | t83;
+        const bool t85 = t84 | t64;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t42) + gen_times_heads_f64(h, along1, t62);
+        out1[i] = gen_times_heads_f64(h, along0, t62) + gen_times_heads_f64(h, along1, t74);
+        flags[i] = t85;
+    }
+}
+
+static void loop_whole_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x < 0.0;
+        const double t1 = gen_floor_f64(v_y);
+        const bool t2 = t1 < v_y;
+        const bool t3 = t0 & t2;
+        const bool t4 = v_x != v_x;
+        const bool t5 = v_y != v_y;
+        const bool t6 = t4 | t5;
+        const bool t7 = t3 | t6;
+        const bool t8 = v_y < 0.125;
+        const double t9 = v_y - 1.0;
+        const double t10 = gen_select_f64(t0, -1.0, 1.0);
+        const double t11 = v_x * t10;
+        const double t12 = gen_select_f64(t0, v_x, t11);
+        const bool t13 = v_y < GEN_INF_f64;
+        const double t14 = gen_select_f64(t13, v_x, t11);
+        const double t15 = gen_select_f64(t0, v_x, t14);
+        const double t16 = gen_select_f64(t8, t12, t15);
+        const double t17 = v_y - 2.0;
+        const double t18 = gen_select_f64(t0, t17, v_y);
+        const double t19 = gen_select_f64(t13, t17, v_y);
+        const double t20 = gen_select_f64(t0, t17, t19);
+        const double t21 = gen_select_f64(t8, t18, t20);
+        const double t22 = gen_pow_small_whole_f64(t16, t21);
+        const double t23 = v_y * t22;
+        const double t24 = t9 * t23;
+        const double t25 = 1.0 - v_y;
+        const double t26 = v_y * t9;
+        const double t27 = t26 * t22;
+        const double t28 = gen_select_f64(t8, v_y, t27);
+        const double t29 = v_x * v_x;
+        const double t30 = gen_select_f64(t8, v_x, t29);
+        const double t31 = t28 / t30;
+        const double t32 = t31 * t22;
+        const double t33 = t25 * t32;
+        const double t34 = t33 / v_x;
+        const double t35 = -t34;
+        const double t36 = gen_select_f64(t0, t24, t35);
+        const bool t37 = t22 == 0.0;
+        const double t38 = gen_select_f64(t37, 0.0, t31);
+        const double t39 = gen_select_f64(t13, t24, t38);
+        const double t40 = gen_select_f64(t0, t24, t39);
+        const double t41 = gen_select_f64(t8, t36, t40);
+        const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
+        const bool t43 = v_x <= 0.0;
+        const double t44 = gen_abs_f64(v_y);
+        const bool t45 = t44 < 1.0;
+        const double t46 = gen_abs_f64(v_x);
+        const bool t47 = t46 == GEN_INF_f64;
+        const double t48 = gen_select_f64(t45, t11, v_x);
+        const double t49 = gen_select_f64(t45, v_y, t9);
+        const double t50 = gen_pow_small_whole_f64(t48, t49);
+        const double t51 = gen_log_f64(t48);
+        const double t52 = v_y * t51;
+        const double t53 = 1.0 + t52;
+        const double t54 = t50 * t53;
+        const double t55 = t54 / v_x;
+        const double t56 = gen_select_f64(t47, 0.0, t55);
+        const double t57 = v_y * t50;
+        const double t58 = t51 * t57;
+        const double t59 = t50 + t58;
+        const double t60 = gen_select_f64(t45, t56, t59);
+        const double t61 = gen_select_f64(t43, GEN_NAN_f64, t60);
+        const double t62 = gen_select_f64(t7, GEN_NAN_f64, t61);
+        const bool t63 = v_x < 512.0;
+        const bool t64 = v_x == 0.0;
+        const double t65 = gen_select_f64(t64, 0.0, t11);
+        const double t66 = gen_select_f64(t63, v_x, t65);
+        const double t67 = gen_pow_small_whole_f64(t66, v_y);
+        const double t68 = gen_log_f64(t66);
+        const double t69 = t68 * t68;
+        const double t70 = t67 * t69;
+        const bool t71 = t67 == 0.0;
+        const double t72 = gen_select_f64(t71, 0.0, t70);
+        const double t73 = gen_select_f64(t63, t70, t72);
+        const double t74 = gen_select_f64(t7, GEN_NAN_f64, t73);
+        const bool t75 = !t0;
+        const bool t76 = t43 & t75;
+        const bool t77 = !t43;
+        const bool t78 = !t45;
+        const bool t79 = t77 & t78;
+        const double t80 = gen_abs_f64(t59);
+        const bool t81 = t80 < GEN_INF_f64;
+        const bool t82 = !t81;
+        const bool t83 = t79 & t82;
+        const bool t84 = t76 | t83;
+        const bool t85 = t84 | t64;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t42) + gen_times_heads_f64(h, along1, t62);
+        out1[i] = gen_times_heads_f64(h, along0, t62) + gen_times_heads_f64(h, along1, t74);
+        flags[i] = t85;
+    }
+}
+
+/* Both loops give the same bits where every exponent is a small whole number. */
+static void choose_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    unsigned others = 0;
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = a[4][i];
+        const double v_y = a[5][i];
+        const bool t0 = v_x < 0.0;
+        const bool t8 = v_y < 0.125;
+        const double t9 = v_y - 1.0;
+        const bool t13 = v_y < GEN_INF_f64;
+        const double t17 = v_y - 2.0;
+        const double t18 = gen_select_f64(t0, t17, v_y);
+        const double t19 = gen_select_f64(t13, t17, v_y);
+        const double t20 = gen_select_f64(t0, t17, t19);
+        const double t21 = gen_select_f64(t8, t18, t20);
+        const double t44 = gen_abs_f64(v_y);
+        const bool t45 = t44 < 1.0;
+        const double t49 = gen_select_f64(t45, v_y, t9);
+        others |= !gen_is_small_whole_f64(t21);
+        others |= !gen_is_small_whole_f64(t49);
+        others |= !gen_is_small_whole_f64(v_y);
+    }
+    (others ? loop_hessian_product_f64 : loop_whole_hessian_product_f64)(groups, arrays);
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 350,
+        .loop = loop_hessian_product_f32,
+        .rare = rare_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 354,
+        .loop = choose_hessian_product_f64,
+        .rare = rare_hessian_product_f64,
     },
 };
 

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {pseudo_huber_value_f32(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = pseudo_huber_value_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -38,7 +40,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t10 = t9 < 8796093000000.0f;
         const bool t11 = !t10;
         const bool t12 = t8 | t11;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = t12;
     }
@@ -46,13 +48,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {pseudo_huber_value_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = pseudo_huber_value_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -76,7 +80,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t10 = t9 < 8796093022208.0;
         const bool t11 = !t10;
         const bool t12 = t8 | t11;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = t12;
     }
@@ -99,13 +103,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {pseudo_huber_d0_f32(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = pseudo_huber_d0_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -127,7 +133,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t8 = t7 < 8796093000000.0f;
         const bool t9 = !t8;
         const bool t10 = t6 | t9;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = t10;
     }
@@ -135,13 +141,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {pseudo_huber_d0_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = pseudo_huber_d0_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -163,7 +171,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t8 = t7 < 8796093022208.0;
         const bool t9 = !t8;
         const bool t10 = t6 | t9;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = t10;
     }
@@ -186,13 +194,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {pseudo_huber_d0_0_f32(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = pseudo_huber_d0_0_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -213,7 +223,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t7 = t5 * t6;
         const float t8 = t1 / t7;
         const bool t9 = v_delta < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t9;
     }
@@ -221,13 +231,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {pseudo_huber_d0_0_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = pseudo_huber_d0_0_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -248,7 +260,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t7 = t5 * t6;
         const double t8 = t1 / t7;
         const bool t9 = v_delta < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t9;
     }
@@ -276,15 +288,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    pseudo_huber_chain0_f32(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    pseudo_huber_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -323,7 +336,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t23 = t22 < 8796093000000.0f;
         const bool t24 = !t23;
         const bool t25 = t21 | t24;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t16);
@@ -334,15 +347,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    pseudo_huber_chain0_f64(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    pseudo_huber_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -381,7 +395,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t23 = t22 < 8796093022208.0;
         const bool t24 = !t23;
         const bool t25 = t21 | t24;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t16);
@@ -401,6 +415,127 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 60,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = pseudo_huber_value_f32(a[2][i], a[3][i], a[4][i]);
+    out[1] = pseudo_huber_d0_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const all_v_delta = arrays[4];
+    float *const out0 = arrays[5];
+    float *const out1 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_delta = all_v_delta[i];
+        const float t0 = v_f - v_y;
+        const float t1 = t0 * t0;
+        const float t2 = v_delta * t1;
+        const float t3 = v_delta * v_delta;
+        const float t4 = t3 + t1;
+        const float t5 = gen_sqrt_f32(t4);
+        const float t6 = v_delta + t5;
+        const float t7 = t2 / t6;
+        const float t8 = t0 / v_delta;
+        const float t9 = t8 * t8;
+        const float t10 = 1.0f + t9;
+        const float t11 = gen_sqrt_f32(t10);
+        const float t12 = t0 / t11;
+        const bool t13 = v_delta < 0.0f;
+        const float t14 = gen_abs_f32(t7);
+        const bool t15 = t14 < 8796093000000.0f;
+        const bool t16 = !t15;
+        const bool t17 = t13 | t16;
+        const float t18 = gen_abs_f32(t11);
+        const bool t19 = t18 < 8796093000000.0f;
+        const bool t20 = !t19;
+        const bool t21 = t17 | t20;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        flags[i] = t21;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = pseudo_huber_value_f64(a[2][i], a[3][i], a[4][i]);
+    out[1] = pseudo_huber_d0_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const all_v_delta = arrays[4];
+    double *const out0 = arrays[5];
+    double *const out1 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_delta = all_v_delta[i];
+        const double t0 = v_f - v_y;
+        const double t1 = t0 * t0;
+        const double t2 = v_delta * t1;
+        const double t3 = v_delta * v_delta;
+        const double t4 = t3 + t1;
+        const double t5 = gen_sqrt_f64(t4);
+        const double t6 = v_delta + t5;
+        const double t7 = t2 / t6;
+        const double t8 = t0 / v_delta;
+        const double t9 = t8 * t8;
+        const double t10 = 1.0 + t9;
+        const double t11 = gen_sqrt_f64(t10);
+        const double t12 = t0 / t11;
+        const bool t13 = v_delta < 0.0;
+        const double t14 = gen_abs_f64(t7);
+        const bool t15 = t14 < 8796093022208.0;
+        const bool t16 = !t15;
+        const bool t17 = t13 | t16;
+        const double t18 = gen_abs_f64(t11);
+        const bool t19 = t18 < 8796093022208.0;
+        const bool t20 = !t19;
+        const bool t21 = t17 | t20;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out1[i] = gen_times_heads_f64(h0, h1, t12);
+        flags[i] = t21;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 51,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 51,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -22,15 +22,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 / 180.0f;
         const float t5 = gen_select_f32(t1, t2, t4);
         const float t6 = gen_select_f32(t0, t5, t2);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -44,7 +44,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 / 180.0;
         const double t5 = gen_select_f64(t1, t2, t4);
         const double t6 = gen_select_f64(t0, t5, t2);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -64,8 +64,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -74,15 +74,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.017453292f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -91,7 +91,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.017453292519943295);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t1);
         flags[i] = 0;
     }
@@ -111,8 +111,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -121,15 +121,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -138,7 +138,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t1);
         flags[i] = 0;
     }
@@ -162,8 +162,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -182,7 +182,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t7 = v_x != v_x;
         const float t8 = gen_select_f32(t7, GEN_NAN_f32, 0.017453292f);
         const float t9 = gen_select_f32(t7, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         out1[i] = gen_times_heads_f32(h0, h1, t8);
         out2[i] = gen_times_heads_f32(h0, h1, t9);
@@ -191,8 +191,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -211,7 +211,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t7 = v_x != v_x;
         const double t8 = gen_select_f64(t7, GEN_NAN_f64, 0.017453292519943295);
         const double t9 = gen_select_f64(t7, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         out1[i] = gen_times_heads_f64(h0, h1, t8);
         out2[i] = gen_times_heads_f64(h0, h1, t9);
@@ -229,6 +229,71 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x < 7.378698e+19f;
+        const bool t1 = v_x <= -7.378698e+19f;
+        const float t2 = 0.017453292f * v_x;
+        const float t3 = 3.1415927f * v_x;
+        const float t4 = t3 / 180.0f;
+        const float t5 = gen_select_f32(t1, t2, t4);
+        const float t6 = gen_select_f32(t0, t5, t2);
+        const bool t7 = v_x != v_x;
+        const float t8 = gen_select_f32(t7, GEN_NAN_f32, 0.017453292f);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out1[i] = gen_times_heads_f32(h0, h1, t8);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x < 5.363123171977039e+154;
+        const bool t1 = v_x <= -5.363123171977039e+154;
+        const double t2 = 0.017453292519943295 * v_x;
+        const double t3 = 3.141592653589793 * v_x;
+        const double t4 = t3 / 180.0;
+        const double t5 = gen_select_f64(t1, t2, t4);
+        const double t6 = gen_select_f64(t0, t5, t2);
+        const bool t7 = v_x != v_x;
+        const double t8 = gen_select_f64(t7, GEN_NAN_f64, 0.017453292519943295);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 14,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 14,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

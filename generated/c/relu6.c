@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -19,15 +19,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_select_f32(t0, 0.0f, v_x);
         const bool t2 = 6.0f <= t1;
         const float t3 = gen_select_f32(t2, 6.0f, t1);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -38,7 +38,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_select_f64(t0, 0.0, v_x);
         const bool t2 = 6.0 <= t1;
         const double t3 = gen_select_f64(t2, 6.0, t1);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -58,8 +58,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -73,15 +73,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t4 = gen_select_f32(t1, 0.0f, 1.0f);
         const float t5 = gen_select_f32(t3, 0.0f, t4);
         const float t6 = gen_select_f32(t0, GEN_NAN_f32, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -95,7 +95,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t4 = gen_select_f64(t1, 0.0, 1.0);
         const double t5 = gen_select_f64(t3, 0.0, t4);
         const double t6 = gen_select_f64(t0, GEN_NAN_f64, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -115,8 +115,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -125,15 +125,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -142,7 +142,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t1);
         flags[i] = 0;
     }
@@ -166,8 +166,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -185,7 +185,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t2, 0.0f, t5);
         const float t7 = gen_select_f32(t4, GEN_NAN_f32, t6);
         const float t8 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         out1[i] = gen_times_heads_f32(h0, h1, t7);
         out2[i] = gen_times_heads_f32(h0, h1, t8);
@@ -194,8 +194,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -213,7 +213,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t2, 0.0, t5);
         const double t7 = gen_select_f64(t4, GEN_NAN_f64, t6);
         const double t8 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         out1[i] = gen_times_heads_f64(h0, h1, t7);
         out2[i] = gen_times_heads_f64(h0, h1, t8);
@@ -231,6 +231,69 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 9,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x <= 0.0f;
+        const float t1 = gen_select_f32(t0, 0.0f, v_x);
+        const bool t2 = 6.0f <= t1;
+        const float t3 = gen_select_f32(t2, 6.0f, t1);
+        const bool t4 = v_x != v_x;
+        const float t5 = gen_select_f32(t0, 0.0f, 1.0f);
+        const float t6 = gen_select_f32(t2, 0.0f, t5);
+        const float t7 = gen_select_f32(t4, GEN_NAN_f32, t6);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out1[i] = gen_times_heads_f32(h0, h1, t7);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x <= 0.0;
+        const double t1 = gen_select_f64(t0, 0.0, v_x);
+        const bool t2 = 6.0 <= t1;
+        const double t3 = gen_select_f64(t2, 6.0, t1);
+        const bool t4 = v_x != v_x;
+        const double t5 = gen_select_f64(t0, 0.0, 1.0);
+        const double t6 = gen_select_f64(t2, 0.0, t5);
+        const double t7 = gen_select_f64(t4, GEN_NAN_f64, t6);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out1[i] = gen_times_heads_f64(h0, h1, t7);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 8,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 8,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

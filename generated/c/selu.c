@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -20,15 +20,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t2 = 1.7580993f * t1;
         const float t3 = 1.050701f * v_x;
         const float t4 = gen_select_f32(t0, t2, t3);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -40,7 +40,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t2 = 1.7580993408473768 * t1;
         const double t3 = 1.0507009873554805 * v_x;
         const double t4 = gen_select_f64(t0, t2, t3);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -60,8 +60,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -73,15 +73,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = 1.6732632f * t1;
         const float t3 = gen_select_f32(t0, 1.0f, t2);
         const float t4 = 1.050701f * t3;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -93,7 +93,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = 1.6732632423543772 * t1;
         const double t3 = gen_select_f64(t0, 1.0, t2);
         const double t4 = 1.0507009873554805 * t3;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -113,8 +113,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -126,15 +126,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t2 = 1.6732632f * t1;
         const float t3 = gen_select_f32(t0, 0.0f, t2);
         const float t4 = 1.050701f * t3;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -146,7 +146,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t2 = 1.6732632423543772 * t1;
         const double t3 = gen_select_f64(t0, 0.0, t2);
         const double t4 = 1.0507009873554805 * t3;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = 0;
     }
@@ -170,8 +170,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -192,7 +192,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = 1.050701f * t8;
         const float t10 = gen_select_f32(t5, 0.0f, t7);
         const float t11 = 1.050701f * t10;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t9);
         out2[i] = gen_times_heads_f32(h0, h1, t11);
@@ -201,8 +201,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -223,7 +223,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = 1.0507009873554805 * t8;
         const double t10 = gen_select_f64(t5, 0.0, t7);
         const double t11 = 1.0507009873554805 * t10;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t9);
         out2[i] = gen_times_heads_f64(h0, h1, t11);
@@ -241,6 +241,73 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 46,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x <= 0.0f;
+        const float t1 = gen_expm1_f32(v_x);
+        const float t2 = 1.7580993f * t1;
+        const float t3 = 1.050701f * v_x;
+        const float t4 = gen_select_f32(t0, t2, t3);
+        const bool t5 = 0.0f < v_x;
+        const float t6 = gen_exp_f32(v_x);
+        const float t7 = 1.6732632f * t6;
+        const float t8 = gen_select_f32(t5, 1.0f, t7);
+        const float t9 = 1.050701f * t8;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out1[i] = gen_times_heads_f32(h0, h1, t9);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x <= 0.0;
+        const double t1 = gen_expm1_f64(v_x);
+        const double t2 = 1.7580993408473768 * t1;
+        const double t3 = 1.0507009873554805 * v_x;
+        const double t4 = gen_select_f64(t0, t2, t3);
+        const bool t5 = 0.0 < v_x;
+        const double t6 = gen_exp_f64(v_x);
+        const double t7 = 1.6732632423543772 * t6;
+        const double t8 = gen_select_f64(t5, 1.0, t7);
+        const double t9 = 1.0507009873554805 * t8;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out1[i] = gen_times_heads_f64(h0, h1, t9);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 44,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 44,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -19,15 +19,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_exp_f32(t0);
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -38,7 +38,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_exp_f64(t0);
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -58,8 +58,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -72,15 +72,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t3 = 1.0f + t2;
         const float t4 = t3 * t3;
         const float t5 = t2 / t4;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -93,7 +93,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t3 = 1.0 + t2;
         const double t4 = t3 * t3;
         const double t5 = t2 / t4;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t5);
         flags[i] = 0;
     }
@@ -113,8 +113,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -142,15 +142,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t21 = -t20;
         const float t22 = gen_select_f32(t12, t20, t21);
         const float t23 = gen_select_f32(t1, t11, t22);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t23);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -183,7 +183,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t30 = gen_select_f64(t2, t20, t29);
         const double t31 = -t29;
         const double t32 = gen_select_f64(t0, t30, t31);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t32);
         flags[i] = 0;
     }
@@ -207,8 +207,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -243,7 +243,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t26 = -t25;
         const float t27 = gen_select_f32(t21, t25, t26);
         const float t28 = gen_select_f32(t10, t20, t27);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         out1[i] = gen_times_heads_f32(h0, h1, t9);
         out2[i] = gen_times_heads_f32(h0, h1, t28);
@@ -252,8 +252,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -296,7 +296,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t38 = gen_select_f64(t11, t29, t37);
         const double t39 = -t37;
         const double t40 = gen_select_f64(t10, t38, t39);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         out1[i] = gen_times_heads_f64(h0, h1, t9);
         out2[i] = gen_times_heads_f64(h0, h1, t40);
@@ -314,6 +314,73 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 101,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = -v_x;
+        const float t1 = gen_exp_f32(t0);
+        const float t2 = 1.0f + t1;
+        const float t3 = 1.0f / t2;
+        const float t4 = gen_abs_f32(v_x);
+        const float t5 = -t4;
+        const float t6 = gen_exp_negative_f32(t5);
+        const float t7 = 1.0f + t6;
+        const float t8 = t7 * t7;
+        const float t9 = t6 / t8;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out1[i] = gen_times_heads_f32(h0, h1, t9);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = -v_x;
+        const double t1 = gen_exp_f64(t0);
+        const double t2 = 1.0 + t1;
+        const double t3 = 1.0 / t2;
+        const double t4 = gen_abs_f64(v_x);
+        const double t5 = -t4;
+        const double t6 = gen_exp_negative_f64(t5);
+        const double t7 = 1.0 + t6;
+        const double t8 = t7 * t7;
+        const double t9 = t6 / t8;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out1[i] = gen_times_heads_f64(h0, h1, t9);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 50,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 50,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

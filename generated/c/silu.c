@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -22,15 +22,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = 1.0f / t3;
         const float t5 = v_x * t4;
         const float t6 = gen_select_f32(t0, 0.0f, t5);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -44,7 +44,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = 1.0 / t3;
         const double t5 = v_x * t4;
         const double t6 = gen_select_f64(t0, 0.0, t5);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -64,8 +64,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -85,15 +85,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t2, 0.0f, t9);
         const float t11 = gen_select_f32(t1, t10, 1.0f);
         const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t12);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -113,7 +113,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t2, 0.0, t9);
         const double t11 = gen_select_f64(t1, t10, 1.0);
         const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t12);
         flags[i] = 0;
     }
@@ -133,8 +133,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -166,15 +166,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t22 = gen_select_f32(t2, t21, 0.0f);
         const float t23 = gen_select_f32(t1, 0.0f, t22);
         const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t24);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -207,7 +207,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t23 = gen_select_f64(t22, t20, 0.0);
         const double t24 = gen_select_f64(t1, t21, t23);
         const double t25 = gen_select_f64(t0, GEN_NAN_f64, t24);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t25);
         flags[i] = 0;
     }
@@ -231,8 +231,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -284,7 +284,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t40 = gen_select_f32(t20, t39, 0.0f);
         const float t41 = gen_select_f32(t9, 0.0f, t40);
         const float t42 = gen_select_f32(t7, GEN_NAN_f32, t41);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         out1[i] = gen_times_heads_f32(h0, h1, t19);
         out2[i] = gen_times_heads_f32(h0, h1, t42);
@@ -293,8 +293,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -347,7 +347,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t41 = gen_select_f64(t40, t38, 0.0);
         const double t42 = gen_select_f64(t20, t39, t41);
         const double t43 = gen_select_f64(t7, GEN_NAN_f64, t42);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         out1[i] = gen_times_heads_f64(h0, h1, t19);
         out2[i] = gen_times_heads_f64(h0, h1, t43);
@@ -365,6 +365,93 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 104,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x <= -65536.0f;
+        const float t1 = -v_x;
+        const float t2 = gen_exp_f32(t1);
+        const float t3 = 1.0f + t2;
+        const float t4 = 1.0f / t3;
+        const float t5 = v_x * t4;
+        const float t6 = gen_select_f32(t0, 0.0f, t5);
+        const bool t7 = v_x != v_x;
+        const bool t8 = v_x < 32.0f;
+        const bool t9 = v_x <= -1024.0f;
+        const float t10 = gen_exp_f32(v_x);
+        const float t11 = 1.0f + v_x;
+        const float t12 = t10 + t11;
+        const float t13 = t10 * t12;
+        const float t14 = 1.0f + t10;
+        const float t15 = t14 * t14;
+        const float t16 = t13 / t15;
+        const float t17 = gen_select_f32(t9, 0.0f, t16);
+        const float t18 = gen_select_f32(t8, t17, 1.0f);
+        const float t19 = gen_select_f32(t7, GEN_NAN_f32, t18);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out1[i] = gen_times_heads_f32(h0, h1, t19);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x <= -8589934592.0;
+        const double t1 = -v_x;
+        const double t2 = gen_exp_f64(t1);
+        const double t3 = 1.0 + t2;
+        const double t4 = 1.0 / t3;
+        const double t5 = v_x * t4;
+        const double t6 = gen_select_f64(t0, 0.0, t5);
+        const bool t7 = v_x != v_x;
+        const bool t8 = v_x < 128.0;
+        const bool t9 = v_x <= -8192.0;
+        const double t10 = gen_exp_f64(v_x);
+        const double t11 = 1.0 + v_x;
+        const double t12 = t10 + t11;
+        const double t13 = t10 * t12;
+        const double t14 = 1.0 + t10;
+        const double t15 = t14 * t14;
+        const double t16 = t13 / t15;
+        const double t17 = gen_select_f64(t9, 0.0, t16);
+        const double t18 = gen_select_f64(t8, t17, 1.0);
+        const double t19 = gen_select_f64(t7, GEN_NAN_f64, t18);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 60,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 60,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

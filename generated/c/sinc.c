@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {sinc_value_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = sinc_value_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -46,7 +48,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t23 = gen_select_f32(t2, t22, t21);
         const float t24 = gen_select_f32(t1, 0.0f, t23);
         const float t25 = gen_select_f32(t0, 0.0f, t24);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t25);
         flags[i] = gen_is_far_f32(t16);
     }
@@ -54,13 +56,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {sinc_value_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = sinc_value_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -84,7 +88,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t14 = gen_select_f64(t1, 0.0, t13);
         const double t15 = gen_select_f64(t0, 0.0, t14);
         const bool t16 = v_x == 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = t16 | gen_is_far_f64(t8);
     }
@@ -107,13 +111,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {sinc_d0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = sinc_d0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -147,7 +153,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t27 = t25 / t26;
         const float t28 = t22 - t27;
         const float t29 = gen_select_f32(t1, t11, t28);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t29);
         flags[i] = gen_is_far_f32(t18);
     }
@@ -155,13 +161,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {sinc_d0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = sinc_d0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -198,7 +206,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t33 = t31 / t32;
         const double t34 = t28 - t33;
         const double t35 = gen_select_f64(t1, t17, t34);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t35);
         flags[i] = gen_is_far_f64(t24);
     }
@@ -221,13 +229,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {sinc_d0_0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = sinc_d0_0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -273,7 +283,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t44 = gen_select_f32(t1, t20, t43);
         const bool t45 = t0 < 1.4411519e+17f;
         const bool t46 = !t45;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t44);
         flags[i] = t46 | gen_is_far_f32(t27);
     }
@@ -281,13 +291,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {sinc_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = sinc_d0_0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -338,7 +350,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t54 = gen_select_f64(t1, t30, t53);
         const bool t55 = t0 < 1.0474849945267654e+152;
         const bool t56 = !t55;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t54);
         flags[i] = t56 | gen_is_far_f64(t37);
     }
@@ -366,15 +378,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    sinc_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    sinc_chain0_f32(a[2][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -447,7 +460,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t73 = gen_select_f32(t44, t62, t72);
         const bool t74 = t3 < 1.4411519e+17f;
         const bool t75 = !t74;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t25);
         out1[i] = gen_times_heads_f32(h0, h1, t43);
         out2[i] = gen_times_heads_f32(h0, h1, t73);
@@ -458,15 +471,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    sinc_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    sinc_chain0_f64(a[2][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -542,7 +556,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t83 = t16 < 1.0474849945267654e+152;
         const bool t84 = !t83;
         const bool t85 = t82 | t84;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         out1[i] = gen_times_heads_f64(h0, h1, t41);
         out2[i] = gen_times_heads_f64(h0, h1, t81);
@@ -562,6 +576,152 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 152,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = sinc_value_f32(a[2][i]);
+    out[1] = sinc_d0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x == GEN_INF_f32;
+        const bool t1 = v_x == -GEN_INF_f32;
+        const bool t2 = v_x == 0.0f;
+        const float t3 = gen_abs_f32(v_x);
+        const bool t4 = t3 <= 0.125f;
+        const float t5 = v_x * v_x;
+        const float t6 = 0.8072828f * t5;
+        const float t7 = -1.644908f + t6;
+        const float t9 = gen_fma_f32(t5, t7, 1.0f);
+        const float t10 = gen_rint_f32(v_x);
+        const float t11 = 0.5f * t10;
+        const float t12 = gen_rint_f32(t11);
+        const float t13 = 2.0f * t12;
+        const bool t14 = t10 != t13;
+        const float t15 = v_x - t10;
+        const float t16 = 3.1415927f * t15;
+        const float t17 = gen_sin_near_f32(t16);
+        const float t18 = -t17;
+        const float t19 = gen_select_f32(t14, t18, t17);
+        const float t20 = 3.1415927f * v_x;
+        const float t21 = t19 / t20;
+        const float t22 = gen_select_f32(t4, t9, t21);
+        const float t23 = gen_select_f32(t2, t22, t21);
+        const float t24 = gen_select_f32(t1, 0.0f, t23);
+        const float t25 = gen_select_f32(t0, 0.0f, t24);
+        const bool t26 = t3 < 0.25f;
+        const float t27 = -0.022372417f * t5;
+        const float t28 = 0.2089465f + t27;
+        const float t30 = gen_fma_f32(t5, t28, -1.1444899f);
+        const float t32 = gen_fma_f32(t5, t30, 3.246969f);
+        const float t34 = gen_fma_f32(t5, t32, -3.289868f);
+        const float t35 = v_x * t34;
+        const float t36 = gen_cos_near_f32(t16);
+        const float t37 = -t36;
+        const float t38 = gen_select_f32(t14, t37, t36);
+        const float t39 = t38 / v_x;
+        const float t40 = 3.1415927f * t5;
+        const float t41 = t19 / t40;
+        const float t42 = t39 - t41;
+        const float t43 = gen_select_f32(t26, t35, t42);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t25);
+        out1[i] = gen_times_heads_f32(h0, h1, t43);
+        flags[i] = gen_is_far_f32(t16);
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = sinc_value_f64(a[2][i]);
+    out[1] = sinc_d0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x == GEN_INF_f64;
+        const bool t1 = v_x == -GEN_INF_f64;
+        const double t2 = gen_rint_f64(v_x);
+        const double t3 = 0.5 * t2;
+        const double t4 = gen_rint_f64(t3);
+        const double t5 = 2.0 * t4;
+        const bool t6 = t2 != t5;
+        const double t7 = v_x - t2;
+        const double t8 = 3.141592653589793 * t7;
+        const double t9 = gen_sin_near_f64(t8);
+        const double t10 = -t9;
+        const double t11 = gen_select_f64(t6, t10, t9);
+        const double t12 = 3.141592653589793 * v_x;
+        const double t13 = t11 / t12;
+        const double t14 = gen_select_f64(t1, 0.0, t13);
+        const double t15 = gen_select_f64(t0, 0.0, t14);
+        const double t16 = gen_abs_f64(v_x);
+        const bool t17 = t16 < 0.25;
+        const double t18 = v_x * v_x;
+        const double t19 = 3.920494479659802e-06 * t18;
+        const double t20 = -9.760991455228581e-05 + t19;
+        const double t22 = gen_fma_f64(t18, t20, 0.0017811344782405762);
+        const double t24 = gen_fma_f64(t18, t22, -0.023460809063052566);
+        const double t26 = gen_fma_f64(t18, t24, 0.2091827824591375);
+        const double t28 = gen_fma_f64(t18, t26, -1.1445109447299415);
+        const double t30 = gen_fma_f64(t18, t28, 3.2469697011333842);
+        const double t32 = gen_fma_f64(t18, t30, -3.289868133696453);
+        const double t33 = v_x * t32;
+        const double t34 = gen_cos_near_f64(t8);
+        const double t35 = -t34;
+        const double t36 = gen_select_f64(t6, t35, t34);
+        const double t37 = t36 / v_x;
+        const double t38 = 3.141592653589793 * t18;
+        const double t39 = t11 / t38;
+        const double t40 = t37 - t39;
+        const double t41 = gen_select_f64(t17, t33, t40);
+        const bool t42 = v_x == 0.0;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        flags[i] = t42 | gen_is_far_f64(t8);
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 105,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 104,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

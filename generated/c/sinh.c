@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -16,15 +16,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_sinh_f32(v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -32,7 +32,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_sinh_f64(v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -52,8 +52,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -61,15 +61,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_cosh_f32(v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -77,7 +77,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_cosh_f64(v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -97,8 +97,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -106,15 +106,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_sinh_f32(v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -122,7 +122,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_sinh_f64(v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -146,8 +146,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -158,7 +158,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float t0 = gen_sinh_f32(v_x);
         const float t1 = gen_cosh_f32(v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t1);
         out2[i] = gen_times_heads_f32(h0, h1, t0);
@@ -167,8 +167,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -179,7 +179,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double t0 = gen_sinh_f64(v_x);
         const double t1 = gen_cosh_f64(v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t1);
         out2[i] = gen_times_heads_f64(h0, h1, t0);
@@ -197,6 +197,57 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 56,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = gen_sinh_f32(v_x);
+        const float t1 = gen_cosh_f32(v_x);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t1);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = gen_sinh_f64(v_x);
+        const double t1 = gen_cosh_f64(v_x);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t1);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 56,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 56,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -28,15 +28,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = 0.5f * v_beta;
         const float t7 = t1 - t6;
         const float t8 = gen_select_f32(t2, t5, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -56,7 +56,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = 0.5 * v_beta;
         const double t7 = t1 - t6;
         const double t8 = gen_select_f64(t2, t5, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -76,8 +76,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -97,15 +97,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 / v_beta;
         const float t7 = gen_select_f32(t3, t6, t4);
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -125,7 +125,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 / v_beta;
         const double t7 = gen_select_f64(t3, t6, t4);
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -146,13 +146,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {smooth_l1_d0_0_f32(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = smooth_l1_d0_0_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -179,7 +181,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t13 = v_beta < 0.0f;
         const bool t14 = t5 == 0.0f;
         const bool t15 = t13 | t14;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t12);
         flags[i] = t15;
     }
@@ -187,13 +189,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {smooth_l1_d0_0_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = smooth_l1_d0_0_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -220,7 +224,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t13 = v_beta < 0.0;
         const bool t14 = t5 == 0.0;
         const bool t15 = t13 | t14;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t12);
         flags[i] = t15;
     }
@@ -248,15 +252,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    smooth_l1_chain0_f32(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    smooth_l1_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -295,7 +300,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t23 = v_beta < 0.0f;
         const bool t24 = t0 == 0.0f;
         const bool t25 = t23 | t24;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t14);
         out2[i] = gen_times_heads_f32(h0, h1, t22);
@@ -306,15 +311,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    smooth_l1_chain0_f64(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    smooth_l1_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -353,7 +359,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t23 = v_beta < 0.0;
         const bool t24 = t0 == 0.0;
         const bool t25 = t23 | t24;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         out1[i] = gen_times_heads_f64(h0, h1, t14);
         out2[i] = gen_times_heads_f64(h0, h1, t22);
@@ -373,6 +379,91 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 43,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const all_v_beta = arrays[4];
+    float *const out0 = arrays[5];
+    float *const out1 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_beta = all_v_beta[i];
+        const float t0 = v_f - v_y;
+        const float t1 = gen_abs_f32(t0);
+        const bool t2 = t1 < v_beta;
+        const float t3 = t1 * t1;
+        const float t4 = 2.0f * v_beta;
+        const float t5 = t3 / t4;
+        const float t6 = 0.5f * v_beta;
+        const float t7 = t1 - t6;
+        const float t8 = gen_select_f32(t2, t5, t7);
+        const bool t9 = v_beta != v_beta;
+        const float t10 = gen_sign_f32(t0);
+        const float t11 = t10 * t1;
+        const float t12 = t11 / v_beta;
+        const float t13 = gen_select_f32(t2, t12, t10);
+        const float t14 = gen_select_f32(t9, GEN_NAN_f32, t13);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out1[i] = gen_times_heads_f32(h0, h1, t14);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const all_v_beta = arrays[4];
+    double *const out0 = arrays[5];
+    double *const out1 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_beta = all_v_beta[i];
+        const double t0 = v_f - v_y;
+        const double t1 = gen_abs_f64(t0);
+        const bool t2 = t1 < v_beta;
+        const double t3 = t1 * t1;
+        const double t4 = 2.0 * v_beta;
+        const double t5 = t3 / t4;
+        const double t6 = 0.5 * v_beta;
+        const double t7 = t1 - t6;
+        const double t8 = gen_select_f64(t2, t5, t7);
+        const bool t9 = v_beta != v_beta;
+        const double t10 = gen_sign_f64(t0);
+        const double t11 = t10 * t1;
+        const double t12 = t11 / v_beta;
+        const double t13 = gen_select_f64(t2, t12, t10);
+        const double t14 = gen_select_f64(t9, GEN_NAN_f64, t13);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out1[i] = gen_times_heads_f64(h0, h1, t14);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 27,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 27,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {snake_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = snake_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -36,7 +38,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t10 = t9 < 512.0f;
         const bool t11 = !t10;
         const bool t12 = t8 | t11;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = t12 | gen_is_far_f32(t0);
     }
@@ -44,13 +46,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {snake_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = snake_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -76,7 +80,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t14 = t11 & t13;
         const bool t15 = !t14;
         const bool t16 = t9 | t15;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = t16 | gen_is_far_f64(t0);
     }
@@ -99,13 +103,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {snake_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = snake_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -119,7 +125,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = gen_cos_near_f32(t0);
         const float t3 = t1 + t2;
         const float t4 = t3 * t3;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = gen_is_far_f32(t0);
     }
@@ -127,13 +133,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {snake_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = snake_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -147,7 +155,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = gen_cos_near_f64(t0);
         const double t3 = t1 + t2;
         const double t4 = t3 * t3;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = gen_is_far_f64(t0);
     }
@@ -170,13 +178,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {snake_d1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = snake_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -210,7 +220,7 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t22 = t16 | t21;
         const bool t23 = t14 < 5.684342e-14f;
         const bool t24 = t22 | t23;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         flags[i] = t24 | gen_is_far_f32(t1);
     }
@@ -218,13 +228,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {snake_d1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = snake_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -253,7 +265,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t17 = t15 & t16;
         const bool t18 = !t17;
         const bool t19 = t13 | t18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = t19 | gen_is_far_f64(t1);
     }
@@ -276,13 +288,15 @@ GEN_OPS_KERNEL(d1) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {snake_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = snake_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -299,7 +313,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t5 = t2 + t1;
         const float t6 = t4 * t5;
         const float t7 = t3 * t6;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = gen_is_far_f32(t0);
     }
@@ -307,13 +321,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {snake_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = snake_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -330,7 +346,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t5 = t2 + t1;
         const double t6 = t4 * t5;
         const double t7 = t3 * t6;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = gen_is_far_f64(t0);
     }
@@ -353,13 +369,15 @@ GEN_OPS_KERNEL(d0_0) = {
 
 static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {snake_d0_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = snake_d0_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -377,7 +395,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t6 = t4 * t5;
         const float t7 = t3 * t6;
         const float t8 = -t7;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = gen_is_far_f32(t0);
     }
@@ -385,13 +403,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {snake_d0_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = snake_d0_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -409,7 +429,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t6 = t4 * t5;
         const double t7 = t3 * t6;
         const double t8 = -t7;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = gen_is_far_f64(t0);
     }
@@ -432,13 +452,15 @@ GEN_OPS_KERNEL(d0_1) = {
 
 static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {snake_d1_1_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = snake_d1_1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -501,7 +523,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t57 = gen_abs_f32(v_alpha);
         const bool t58 = t57 < 536870900.0f;
         const bool t59 = !t58;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t56);
         flags[i] = t59 | gen_is_far_f32(t1);
     }
@@ -509,13 +531,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
 
 static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {snake_d1_1_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = snake_d1_1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -585,7 +609,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t72 = gen_abs_f64(v_alpha);
         const bool t73 = t72 < 5.928554968950589e+79;
         const bool t74 = !t73;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t71);
         flags[i] = t74 | gen_is_far_f64(t1);
     }
@@ -609,14 +633,15 @@ GEN_OPS_KERNEL(d1_1) = {
 static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
-    snake_gradient_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
+    snake_gradient_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -653,7 +678,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t24 = t18 | t23;
         const bool t25 = t16 < 5.684342e-14f;
         const bool t26 = t24 | t25;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         flags[i] = t26 | gen_is_far_f32(t0);
@@ -663,14 +688,15 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
-    snake_gradient_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
+    snake_gradient_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -702,7 +728,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t19 = t17 & t18;
         const bool t20 = !t19;
         const bool t21 = t15 | t20;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         flags[i] = t21 | gen_is_far_f64(t0);
@@ -731,15 +757,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    snake_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    snake_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -770,7 +797,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t17 = t16 < 512.0f;
         const bool t18 = !t17;
         const bool t19 = t15 | t18;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t7);
         out2[i] = gen_times_heads_f32(h0, h1, t11);
@@ -781,15 +808,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    snake_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    snake_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -824,7 +852,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t21 = t18 & t20;
         const bool t22 = !t21;
         const bool t23 = t16 | t22;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t7);
         out2[i] = gen_times_heads_f64(h0, h1, t11);
@@ -850,15 +878,16 @@ GEN_OPS_KERNEL(chain0) = {
 static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    snake_chain1_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    snake_chain1_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -953,7 +982,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t87 = t71 < 536870900.0f;
         const bool t88 = !t87;
         const bool t89 = t86 | t88;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         out1[i] = gen_times_heads_f32(h0, h1, t14);
         out2[i] = gen_times_heads_f32(h0, h1, t66);
@@ -964,15 +993,16 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    snake_chain1_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    snake_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -1067,7 +1097,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t95 = t88 < 5.928554968950589e+79;
         const bool t96 = !t95;
         const bool t97 = t94 | t96;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         out1[i] = gen_times_heads_f64(h0, h1, t14);
         out2[i] = gen_times_heads_f64(h0, h1, t81);
@@ -1087,6 +1117,493 @@ GEN_OPS_KERNEL(chain1) = {
         .hoisted = 0, .results = 3, .cost = 159,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = snake_value_f32(a[2][i], a[3][i]);
+    out[1] = snake_d0_f32(a[2][i], a[3][i]);
+    out[2] = snake_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_alpha = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_alpha = all_v_alpha[i];
+        const float t0 = v_x * v_alpha;
+        const float t1 = gen_sin_near_f32(t0);
+        const float t2 = t1 * t1;
+        const float t3 = t2 / v_alpha;
+        const float t4 = v_x + t3;
+        const float t5 = gen_cos_near_f32(t0);
+        const float t6 = t1 + t5;
+        const float t7 = t6 * t6;
+        const bool t8 = v_x != v_x;
+        const float t9 = 2.0f * t5;
+        const float t10 = v_alpha * t9;
+        const float t11 = v_x * t10;
+        const float t12 = t11 - t1;
+        const float t13 = t1 * t12;
+        const float t14 = v_alpha * v_alpha;
+        const float t15 = t13 / t14;
+        const float t16 = gen_select_f32(t8, GEN_NAN_f32, t15);
+        const bool t17 = t2 == 0.0f;
+        const bool t18 = t4 == 0.0f;
+        const bool t19 = !t18;
+        const bool t20 = t17 & t19;
+        const float t21 = gen_abs_f32(v_alpha);
+        const bool t22 = t21 < 512.0f;
+        const bool t23 = !t22;
+        const bool t24 = t20 | t23;
+        const float t25 = gen_abs_f32(t0);
+        const bool t26 = t25 < 6.938894e-18f;
+        const bool t27 = t21 < 0.00024414062f;
+        const bool t28 = t26 & t27;
+        const bool t29 = t24 | t28;
+        const float t30 = gen_abs_f32(v_x);
+        const bool t31 = t30 < 4398046500000.0f;
+        const bool t32 = t21 < 4398046500000.0f;
+        const bool t33 = t31 & t32;
+        const bool t34 = !t33;
+        const bool t35 = t29 | t34;
+        const bool t36 = t21 < 5.684342e-14f;
+        const bool t37 = t35 | t36;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out1[i] = gen_times_heads_f32(h0, h1, t7);
+        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        flags[i] = t37 | gen_is_far_f32(t0);
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = snake_value_f64(a[2][i], a[3][i]);
+    out[1] = snake_d0_f64(a[2][i], a[3][i]);
+    out[2] = snake_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_alpha = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_alpha = all_v_alpha[i];
+        const double t0 = v_x * v_alpha;
+        const double t1 = gen_sin_near_f64(t0);
+        const double t2 = t1 * t1;
+        const double t3 = t2 / v_alpha;
+        const double t4 = v_x + t3;
+        const double t5 = gen_cos_near_f64(t0);
+        const double t6 = t1 + t5;
+        const double t7 = t6 * t6;
+        const bool t8 = v_x != v_x;
+        const double t9 = 2.0 * t5;
+        const double t10 = v_alpha * t9;
+        const double t11 = v_x * t10;
+        const double t12 = t11 - t1;
+        const double t13 = t1 * t12;
+        const double t14 = v_alpha * v_alpha;
+        const double t15 = t13 / t14;
+        const double t16 = gen_select_f64(t8, GEN_NAN_f64, t15);
+        const double t17 = gen_abs_f64(t0);
+        const bool t18 = t17 < 2.8883110013837273e-275;
+        const bool t19 = t4 == 0.0;
+        const bool t20 = !t19;
+        const bool t21 = t18 & t20;
+        const double t22 = gen_abs_f64(v_x);
+        const bool t23 = t22 < 4.4794894843556084e+102;
+        const double t24 = gen_abs_f64(v_alpha);
+        const bool t25 = t24 < 4.4794894843556084e+102;
+        const bool t26 = t23 & t25;
+        const bool t27 = !t26;
+        const bool t28 = t21 | t27;
+        const bool t29 = t24 < 9.313225746154785e-10;
+        const bool t30 = t28 | t29;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out1[i] = gen_times_heads_f64(h0, h1, t7);
+        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        flags[i] = t30 | gen_is_far_f64(t0);
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 94,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 87,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void rare_gradient_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = snake_d0_f32(a[4][i], a[5][i]);
+    out[1] = snake_d1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_alpha = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_alpha = all_v_alpha[i];
+        const float t0 = v_x * v_alpha;
+        const float t1 = gen_sin_near_f32(t0);
+        const float t2 = gen_cos_near_f32(t0);
+        const float t3 = t1 + t2;
+        const float t4 = t3 * t3;
+        const bool t5 = v_x != v_x;
+        const float t6 = 2.0f * t2;
+        const float t7 = v_alpha * t6;
+        const float t8 = v_x * t7;
+        const float t9 = t8 - t1;
+        const float t10 = t1 * t9;
+        const float t11 = v_alpha * v_alpha;
+        const float t12 = t10 / t11;
+        const float t13 = gen_select_f32(t5, GEN_NAN_f32, t12);
+        const float t14 = gen_abs_f32(t0);
+        const bool t15 = t14 < 6.938894e-18f;
+        const float t16 = gen_abs_f32(v_alpha);
+        const bool t17 = t16 < 0.00024414062f;
+        const bool t18 = t15 & t17;
+        const float t19 = gen_abs_f32(v_x);
+        const bool t20 = t19 < 4398046500000.0f;
+        const bool t21 = t16 < 4398046500000.0f;
+        const bool t22 = t20 & t21;
+        const bool t23 = !t22;
+        const bool t24 = t18 | t23;
+        const bool t25 = t16 < 5.684342e-14f;
+        const bool t26 = t24 | t25;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t4) + gen_times_heads_f32(h, along1, t13);
+        flags[i] = t26 | gen_is_far_f32(t0);
+    }
+}
+
+static void rare_gradient_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = snake_d0_f64(a[4][i], a[5][i]);
+    out[1] = snake_d1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_alpha = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_alpha = all_v_alpha[i];
+        const double t0 = v_x * v_alpha;
+        const double t1 = gen_sin_near_f64(t0);
+        const double t2 = gen_cos_near_f64(t0);
+        const double t3 = t1 + t2;
+        const double t4 = t3 * t3;
+        const bool t5 = v_x != v_x;
+        const double t6 = 2.0 * t2;
+        const double t7 = v_alpha * t6;
+        const double t8 = v_x * t7;
+        const double t9 = t8 - t1;
+        const double t10 = t1 * t9;
+        const double t11 = v_alpha * v_alpha;
+        const double t12 = t10 / t11;
+        const double t13 = gen_select_f64(t5, GEN_NAN_f64, t12);
+        const double t14 = gen_abs_f64(v_alpha);
+        const bool t15 = t14 < 9.313225746154785e-10;
+        const double t16 = gen_abs_f64(v_x);
+        const bool t17 = t16 < 4.4794894843556084e+102;
+        const bool t18 = t14 < 4.4794894843556084e+102;
+        const bool t19 = t17 & t18;
+        const bool t20 = !t19;
+        const bool t21 = t15 | t20;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t4) + gen_times_heads_f64(h, along1, t13);
+        flags[i] = t21 | gen_is_far_f64(t0);
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 78,
+        .loop = loop_gradient_product_f32,
+        .rare = rare_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 73,
+        .loop = loop_gradient_product_f64,
+        .rare = rare_gradient_product_f64,
+    },
+};
+
+static void rare_hessian_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = snake_d0_0_f32(a[4][i], a[5][i]);
+    out[1] = snake_d0_1_f32(a[4][i], a[5][i]);
+    out[2] = snake_d1_1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_alpha = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_alpha = all_v_alpha[i];
+        const float t0 = v_x * v_alpha;
+        const float t1 = gen_cos_near_f32(t0);
+        const float t2 = gen_sin_near_f32(t0);
+        const float t3 = t1 - t2;
+        const float t4 = 2.0f * v_alpha;
+        const float t5 = t2 + t1;
+        const float t6 = t4 * t5;
+        const float t7 = t3 * t6;
+        const float t8 = t2 - t1;
+        const float t9 = 2.0f * v_x;
+        const float t10 = t9 * t5;
+        const float t11 = t8 * t10;
+        const float t12 = -t11;
+        const bool t13 = v_x != v_x;
+        const float t14 = gen_abs_f32(t0);
+        const bool t15 = t14 < 0.25f;
+        const float t16 = v_x * v_x;
+        const float t17 = t0 * t0;
+        const float t18 = -2.3495666e-08f * t17;
+        const float t19 = 2.7503415e-06f + t18;
+        const float t21 = gen_fma_f32(t17, t19, -0.00019840503f);
+        const float t23 = gen_fma_f32(t17, t21, 0.008333329f);
+        const float t25 = gen_fma_f32(t17, t23, -0.16666667f);
+        const float t26 = t16 * t25;
+        const float t27 = v_alpha * t26;
+        const float t28 = -2.554364e-07f * t17;
+        const float t29 = 2.4731962e-05f + t28;
+        const float t31 = gen_fma_f32(t17, t29, -0.0013887901f);
+        const float t33 = gen_fma_f32(t17, t31, 0.041666616f);
+        const float t35 = gen_fma_f32(t17, t33, -0.5f);
+        const float t36 = t25 - t35;
+        const float t37 = v_x * t36;
+        const float t38 = t27 + t37;
+        const float t39 = v_alpha * t38;
+        const float t40 = 1.0f + t39;
+        const float t41 = t16 * t16;
+        const float t42 = t4 * t41;
+        const float t43 = t35 - t25;
+        const float t44 = v_x * t43;
+        const float t45 = t27 + t44;
+        const float t46 = v_alpha * t45;
+        const float t47 = 1.0f + t46;
+        const float t48 = t42 * t47;
+        const float t49 = t40 * t48;
+        const float t50 = -t49;
+        const float t51 = v_x * t3;
+        const float t52 = v_alpha * t51;
+        const float t53 = t52 - t2;
+        const float t54 = v_x * t5;
+        const float t55 = v_alpha * t54;
+        const float t56 = t55 - t2;
+        const float t57 = 2.0f * t56;
+        const float t58 = t53 * t57;
+        const float t59 = v_alpha * v_alpha;
+        const float t60 = v_alpha * t59;
+        const float t61 = t58 / t60;
+        const float t62 = gen_select_f32(t15, t50, t61);
+        const float t63 = gen_select_f32(t13, GEN_NAN_f32, t62);
+        const float t64 = gen_abs_f32(v_alpha);
+        const bool t65 = t64 < 536870900.0f;
+        const bool t66 = !t65;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t12);
+        out1[i] = gen_times_heads_f32(h, along0, t12) + gen_times_heads_f32(h, along1, t63);
+        flags[i] = t66 | gen_is_far_f32(t0);
+    }
+}
+
+static void rare_hessian_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = snake_d0_0_f64(a[4][i], a[5][i]);
+    out[1] = snake_d0_1_f64(a[4][i], a[5][i]);
+    out[2] = snake_d1_1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_alpha = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_alpha = all_v_alpha[i];
+        const double t0 = v_x * v_alpha;
+        const double t1 = gen_cos_near_f64(t0);
+        const double t2 = gen_sin_near_f64(t0);
+        const double t3 = t1 - t2;
+        const double t4 = 2.0 * v_alpha;
+        const double t5 = t2 + t1;
+        const double t6 = t4 * t5;
+        const double t7 = t3 * t6;
+        const double t8 = t2 - t1;
+        const double t9 = 2.0 * v_x;
+        const double t10 = t9 * t5;
+        const double t11 = t8 * t10;
+        const double t12 = -t11;
+        const bool t13 = v_x != v_x;
+        const double t14 = gen_abs_f64(t0);
+        const bool t15 = t14 < 0.25;
+        const double t16 = t0 * t0;
+        const double t17 = -7.87557351623788e-18 * t16;
+        const double t18 = 2.8088872972189646e-15 + t17;
+        const double t20 = gen_fma_f64(t16, t18, -7.647060153973402e-13);
+        const double t22 = gen_fma_f64(t16, t20, 1.6059041400458716e-10);
+        const double t24 = gen_fma_f64(t16, t22, -2.5052108351754588e-08);
+        const double t26 = gen_fma_f64(t16, t24, 2.7557319223724142e-06);
+        const double t28 = gen_fma_f64(t16, t26, -0.00019841269841268822);
+        const double t30 = gen_fma_f64(t16, t28, 0.008333333333333331);
+        const double t32 = gen_fma_f64(t16, t30, -0.16666666666666666);
+        const double t33 = t0 * t32;
+        const double t34 = v_alpha * t0;
+        const double t35 = t34 * t32;
+        const double t36 = v_x * t35;
+        const double t37 = t33 + t36;
+        const double t38 = -1.4896008105834883e-16 * t16;
+        const double t39 = 4.774094681646983e-14 + t38;
+        const double t41 = gen_fma_f64(t16, t39, -1.1470528731726839e-11);
+        const double t43 = gen_fma_f64(t16, t41, 2.0876751887763284e-09);
+        const double t45 = gen_fma_f64(t16, t43, -2.7557319153477166e-07);
+        const double t47 = gen_fma_f64(t16, t45, 2.48015873010395e-05);
+        const double t49 = gen_fma_f64(t16, t47, -0.0013888888888886756);
+        const double t51 = gen_fma_f64(t16, t49, 0.04166666666666664);
+        const double t53 = gen_fma_f64(t16, t51, -0.5);
+        const double t54 = t0 * t53;
+        const double t55 = t37 - t54;
+        const double t56 = 1.0 + t55;
+        const double t57 = 2.0 * t0;
+        const double t58 = t36 - t33;
+        const double t59 = t54 + t58;
+        const double t60 = 1.0 + t59;
+        const double t61 = t57 * t60;
+        const double t62 = t56 * t61;
+        const double t63 = v_x * t62;
+        const double t64 = v_x * t63;
+        const double t65 = v_x * t64;
+        const double t66 = -t65;
+        const double t67 = v_x * t3;
+        const double t68 = v_alpha * t67;
+        const double t69 = t68 - t2;
+        const double t70 = v_x * t5;
+        const double t71 = v_alpha * t70;
+        const double t72 = t71 - t2;
+        const double t73 = 2.0 * t72;
+        const double t74 = t69 * t73;
+        const double t75 = v_alpha * v_alpha;
+        const double t76 = v_alpha * t75;
+        const double t77 = t74 / t76;
+        const double t78 = gen_select_f64(t15, t66, t77);
+        const double t79 = gen_select_f64(t13, GEN_NAN_f64, t78);
+        const double t80 = gen_abs_f64(v_alpha);
+        const bool t81 = t80 < 5.928554968950589e+79;
+        const bool t82 = !t81;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t12);
+        out1[i] = gen_times_heads_f64(h, along0, t12) + gen_times_heads_f64(h, along1, t79);
+        flags[i] = t82 | gen_is_far_f64(t0);
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 118,
+        .loop = loop_hessian_product_f32,
+        .rare = rare_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 134,
+        .loop = loop_hessian_product_f64,
+        .rare = rare_hessian_product_f64,
     },
 };
 

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {softplus_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = softplus_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -33,7 +35,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t7 = v_x + t6;
         const float t8 = gen_select_f32(t1, t6, t7);
         const bool t9 = v_beta < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t9;
     }
@@ -41,13 +43,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {softplus_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = softplus_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -66,7 +70,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t7 = v_x + t6;
         const double t8 = gen_select_f64(t1, t6, t7);
         const bool t9 = v_beta < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t9;
     }
@@ -89,13 +93,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {softplus_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = softplus_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -110,7 +116,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t3 = 1.0f + t2;
         const float t4 = 1.0f / t3;
         const bool t5 = v_beta < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t4);
         flags[i] = t5;
     }
@@ -118,13 +124,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {softplus_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = softplus_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -139,7 +147,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t3 = 1.0 + t2;
         const double t4 = 1.0 / t3;
         const bool t5 = v_beta < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t4);
         flags[i] = t5;
     }
@@ -162,13 +170,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {softplus_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = softplus_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -186,7 +196,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 * t5;
         const float t7 = t4 / t6;
         const bool t8 = v_beta < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = t8;
     }
@@ -194,13 +204,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {softplus_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = softplus_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -218,7 +230,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 * t5;
         const double t7 = t4 / t6;
         const bool t8 = v_beta < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = t8;
     }
@@ -246,15 +258,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    softplus_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    softplus_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -283,7 +296,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t15 = t14 * t14;
         const float t16 = t13 / t15;
         const bool t17 = v_beta < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t16);
@@ -294,15 +307,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    softplus_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    softplus_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -331,7 +345,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t15 = t14 * t14;
         const double t16 = t13 / t15;
         const bool t17 = v_beta < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t16);
@@ -351,6 +365,107 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 90,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = softplus_value_f32(a[2][i], a[3][i]);
+    out[1] = softplus_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_beta = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_beta = all_v_beta[i];
+        const float t0 = v_beta * v_x;
+        const bool t1 = t0 < 0.0f;
+        const float t2 = gen_abs_f32(t0);
+        const float t3 = -t2;
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = gen_log1p_unit_f32(t4);
+        const float t6 = t5 / v_beta;
+        const float t7 = v_x + t6;
+        const float t8 = gen_select_f32(t1, t6, t7);
+        const float t9 = -t0;
+        const float t10 = gen_exp_f32(t9);
+        const float t11 = 1.0f + t10;
+        const float t12 = 1.0f / t11;
+        const bool t13 = v_beta < 0.0f;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        flags[i] = t13;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = softplus_value_f64(a[2][i], a[3][i]);
+    out[1] = softplus_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_beta = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_beta = all_v_beta[i];
+        const double t0 = v_beta * v_x;
+        const bool t1 = t0 < 0.0;
+        const double t2 = gen_abs_f64(t0);
+        const double t3 = -t2;
+        const double t4 = gen_exp_negative_f64(t3);
+        const double t5 = gen_log1p_unit_f64(t4);
+        const double t6 = t5 / v_beta;
+        const double t7 = v_x + t6;
+        const double t8 = gen_select_f64(t1, t6, t7);
+        const double t9 = -t0;
+        const double t10 = gen_exp_f64(t9);
+        const double t11 = 1.0 + t10;
+        const double t12 = 1.0 / t11;
+        const bool t13 = v_beta < 0.0;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out1[i] = gen_times_heads_f64(h0, h1, t12);
+        flags[i] = t13;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 81,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 81,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -35,15 +35,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t7, t14, 0.0f);
         const float t16 = gen_select_f32(t2, t13, t15);
         const float t17 = gen_select_f32(t12, GEN_NAN_f32, t16);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -70,7 +70,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t7, t14, 0.0);
         const double t16 = gen_select_f64(t2, t13, t15);
         const double t17 = gen_select_f64(t12, GEN_NAN_f64, t16);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t17);
         flags[i] = 0;
     }
@@ -91,13 +91,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {softshrink_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = softshrink_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -129,7 +131,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t20 = gen_select_f32(t13, t15, t19);
         const float t21 = gen_select_f32(t12, GEN_NAN_f32, t20);
         const bool t22 = v_lambd < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t21);
         flags[i] = t22;
     }
@@ -137,13 +139,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {softshrink_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = softshrink_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -175,7 +179,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t20 = gen_select_f64(t13, t15, t19);
         const double t21 = gen_select_f64(t12, GEN_NAN_f64, t20);
         const bool t22 = v_lambd < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t21);
         flags[i] = t22;
     }
@@ -197,8 +201,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -221,15 +225,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t11 = t4 | t10;
         const bool t12 = t0 | t11;
         const float t13 = gen_select_f32(t12, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t13);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -252,7 +256,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t11 = t4 | t10;
         const bool t12 = t0 | t11;
         const double t13 = gen_select_f64(t12, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t13);
         flags[i] = 0;
     }
@@ -278,15 +282,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    softshrink_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    softshrink_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -326,7 +331,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t26 = gen_select_f32(t12, GEN_NAN_f32, t25);
         const float t27 = gen_select_f32(t12, GEN_NAN_f32, 0.0f);
         const bool t28 = v_lambd < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t17);
         out1[i] = gen_times_heads_f32(h0, h1, t26);
         out2[i] = gen_times_heads_f32(h0, h1, t27);
@@ -337,15 +342,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    softshrink_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    softshrink_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -385,7 +391,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t26 = gen_select_f64(t12, GEN_NAN_f64, t25);
         const double t27 = gen_select_f64(t12, GEN_NAN_f64, 0.0);
         const bool t28 = v_lambd < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t17);
         out1[i] = gen_times_heads_f64(h0, h1, t26);
         out2[i] = gen_times_heads_f64(h0, h1, t27);
@@ -405,6 +411,135 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 29,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = softshrink_value_f32(a[2][i], a[3][i]);
+    out[1] = softshrink_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_lambd = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_lambd = all_v_lambd[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_lambd != v_lambd;
+        const bool t2 = v_lambd < v_x;
+        const bool t3 = t2 & t1;
+        const bool t4 = t1 | t3;
+        const bool t5 = !t2;
+        const float t6 = -v_lambd;
+        const bool t7 = v_x < t6;
+        const bool t8 = t7 & t1;
+        const bool t9 = t1 | t8;
+        const bool t10 = t5 & t9;
+        const bool t11 = t4 | t10;
+        const bool t12 = t0 | t11;
+        const float t13 = v_x - v_lambd;
+        const float t14 = v_x + v_lambd;
+        const float t15 = gen_select_f32(t7, t14, 0.0f);
+        const float t16 = gen_select_f32(t2, t13, t15);
+        const float t17 = gen_select_f32(t12, GEN_NAN_f32, t16);
+        const bool t18 = v_x < 0.0f;
+        const float t19 = gen_select_f32(t7, 1.0f, 0.0f);
+        const float t20 = gen_select_f32(t2, 1.0f, t19);
+        const bool t21 = v_lambd <= 0.0f;
+        const bool t22 = v_lambd == 0.0f;
+        const float t23 = gen_select_f32(t22, 1.0f, t20);
+        const float t24 = gen_select_f32(t21, t23, t20);
+        const float t25 = gen_select_f32(t18, t20, t24);
+        const float t26 = gen_select_f32(t12, GEN_NAN_f32, t25);
+        const bool t27 = v_lambd < 0.0f;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t17);
+        out1[i] = gen_times_heads_f32(h0, h1, t26);
+        flags[i] = t27;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = softshrink_value_f64(a[2][i], a[3][i]);
+    out[1] = softshrink_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_lambd = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_lambd = all_v_lambd[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_lambd != v_lambd;
+        const bool t2 = v_lambd < v_x;
+        const bool t3 = t2 & t1;
+        const bool t4 = t1 | t3;
+        const bool t5 = !t2;
+        const double t6 = -v_lambd;
+        const bool t7 = v_x < t6;
+        const bool t8 = t7 & t1;
+        const bool t9 = t1 | t8;
+        const bool t10 = t5 & t9;
+        const bool t11 = t4 | t10;
+        const bool t12 = t0 | t11;
+        const double t13 = v_x - v_lambd;
+        const double t14 = v_x + v_lambd;
+        const double t15 = gen_select_f64(t7, t14, 0.0);
+        const double t16 = gen_select_f64(t2, t13, t15);
+        const double t17 = gen_select_f64(t12, GEN_NAN_f64, t16);
+        const bool t18 = v_x < 0.0;
+        const double t19 = gen_select_f64(t7, 1.0, 0.0);
+        const double t20 = gen_select_f64(t2, 1.0, t19);
+        const bool t21 = v_lambd <= 0.0;
+        const bool t22 = v_lambd == 0.0;
+        const double t23 = gen_select_f64(t22, 1.0, t20);
+        const double t24 = gen_select_f64(t21, t23, t20);
+        const double t25 = gen_select_f64(t18, t20, t24);
+        const double t26 = gen_select_f64(t12, GEN_NAN_f64, t25);
+        const bool t27 = v_lambd < 0.0;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t17);
+        out1[i] = gen_times_heads_f64(h0, h1, t26);
+        flags[i] = t27;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 28,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 28,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -24,15 +24,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t2, t5, 1.0f);
         const float t7 = gen_select_f32(t1, -1.0f, t6);
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -48,7 +48,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t2, t5, 1.0);
         const double t7 = gen_select_f64(t1, -1.0, t6);
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -68,8 +68,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -83,15 +83,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 * t3;
         const float t5 = gen_select_f32(t0, t2, t4);
         const float t6 = 1.0f / t5;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -105,7 +105,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 * t3;
         const double t5 = gen_select_f64(t0, t2, t4);
         const double t6 = 1.0 / t5;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t6);
         flags[i] = 0;
     }
@@ -126,13 +126,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {softsign_d0_0_f32(a[2][i])};
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = softsign_d0_0_f32(a[2][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -150,7 +152,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t8 = 2.0f / t7;
         const float t9 = -t8;
         const bool t10 = v_x == 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = t10;
     }
@@ -158,13 +160,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {softsign_d0_0_f64(a[2][i])};
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = softsign_d0_0_f64(a[2][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -182,7 +186,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t8 = 2.0 / t7;
         const double t9 = -t8;
         const bool t10 = v_x == 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t9);
         flags[i] = t10;
     }
@@ -210,15 +214,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    softsign_chain0_f32(a[2][i], out);
-    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    softsign_chain0_f32(a[2][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -249,7 +254,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t19 = 2.0f / t18;
         const float t20 = -t19;
         const bool t21 = v_x == 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         out1[i] = gen_times_heads_f32(h0, h1, t15);
         out2[i] = gen_times_heads_f32(h0, h1, t20);
@@ -260,15 +265,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    softsign_chain0_f64(a[2][i], out);
-    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    softsign_chain0_f64(a[2][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -299,7 +305,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t19 = 2.0 / t18;
         const double t20 = -t19;
         const bool t21 = v_x == 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         out1[i] = gen_times_heads_f64(h0, h1, t15);
         out2[i] = gen_times_heads_f64(h0, h1, t20);
@@ -319,6 +325,85 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 37,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_x <= -8388608.0f;
+        const bool t2 = v_x < 8388608.0f;
+        const float t3 = gen_abs_f32(v_x);
+        const float t4 = 1.0f + t3;
+        const float t5 = v_x / t4;
+        const float t6 = gen_select_f32(t2, t5, 1.0f);
+        const float t7 = gen_select_f32(t1, -1.0f, t6);
+        const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
+        const bool t9 = v_x < 0.0f;
+        const float t10 = v_x - 1.0f;
+        const float t11 = t10 * t10;
+        const float t12 = 1.0f + v_x;
+        const float t13 = t12 * t12;
+        const float t14 = gen_select_f32(t9, t11, t13);
+        const float t15 = 1.0f / t14;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out1[i] = gen_times_heads_f32(h0, h1, t15);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const bool t0 = v_x != v_x;
+        const bool t1 = v_x <= -2251799813685248.0;
+        const bool t2 = v_x < 4503599627370496.0;
+        const double t3 = gen_abs_f64(v_x);
+        const double t4 = 1.0 + t3;
+        const double t5 = v_x / t4;
+        const double t6 = gen_select_f64(t2, t5, 1.0);
+        const double t7 = gen_select_f64(t1, -1.0, t6);
+        const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
+        const bool t9 = v_x < 0.0;
+        const double t10 = v_x - 1.0;
+        const double t11 = t10 * t10;
+        const double t12 = 1.0 + v_x;
+        const double t13 = t12 * t12;
+        const double t14 = gen_select_f64(t9, t11, t13);
+        const double t15 = 1.0 / t14;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out1[i] = gen_times_heads_f64(h0, h1, t15);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 26,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 26,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

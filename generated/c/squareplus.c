@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {squareplus_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = squareplus_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -41,7 +43,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t15 = t12 | t14;
         const bool t16 = t7 == 0.0f;
         const bool t17 = t15 | t16;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         flags[i] = t17;
     }
@@ -49,13 +51,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {squareplus_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = squareplus_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -82,7 +86,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t15 = t12 | t14;
         const bool t16 = t7 == 0.0;
         const bool t17 = t15 | t16;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = t17;
     }
@@ -105,13 +109,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {squareplus_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = squareplus_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -139,7 +145,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t16 = v_x < 128.0f;
         const bool t17 = !t16;
         const bool t18 = t15 | t17;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t14);
         flags[i] = t18;
     }
@@ -147,13 +153,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {squareplus_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = squareplus_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -181,7 +189,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t16 = v_x < 3.885337784451458e+84;
         const bool t17 = !t16;
         const bool t18 = t15 | t17;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t14);
         flags[i] = t18;
     }
@@ -204,13 +212,15 @@ GEN_OPS_KERNEL(d0) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {squareplus_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = squareplus_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -229,7 +239,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t7 = t3 / t6;
         const float t8 = gen_select_f32(t2, GEN_NAN_f32, t7);
         const bool t9 = v_b < 0.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = t9;
     }
@@ -237,13 +247,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {squareplus_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = squareplus_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -262,7 +274,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t7 = t3 / t6;
         const double t8 = gen_select_f64(t2, GEN_NAN_f64, t7);
         const bool t9 = v_b < 0.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = t9;
     }
@@ -290,15 +302,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    squareplus_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    squareplus_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -339,7 +352,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t27 = t24 | t26;
         const bool t28 = t7 == 0.0f;
         const bool t29 = t27 | t28;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         out1[i] = gen_times_heads_f32(h0, h1, t19);
         out2[i] = gen_times_heads_f32(h0, h1, t23);
@@ -350,15 +363,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    squareplus_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    squareplus_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -399,7 +413,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t27 = t24 | t26;
         const bool t28 = t7 == 0.0;
         const bool t29 = t27 | t28;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         out1[i] = gen_times_heads_f64(h0, h1, t19);
         out2[i] = gen_times_heads_f64(h0, h1, t23);
@@ -419,6 +433,131 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 52,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = squareplus_value_f32(a[2][i], a[3][i]);
+    out[1] = squareplus_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_b = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    gen_ops_flag_f32 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_b = all_v_b[i];
+        const float t0 = v_x * v_x;
+        const float t1 = v_b + t0;
+        const bool t2 = t1 < 0.0f;
+        const bool t3 = v_x < 0.0f;
+        const float t4 = 0.5f * v_b;
+        const float t5 = gen_sqrt_f32(t1);
+        const float t6 = t5 - v_x;
+        const float t7 = t4 / t6;
+        const float t8 = v_x + t5;
+        const float t9 = 0.5f * t8;
+        const float t10 = gen_select_f32(t3, t7, t9);
+        const float t11 = gen_select_f32(t2, GEN_NAN_f32, t10);
+        const float t12 = 0.5f * v_x;
+        const float t13 = gen_select_f32(t3, t4, t12);
+        const float t14 = t5 * t6;
+        const float t15 = gen_select_f32(t3, t14, t5);
+        const float t16 = t13 / t15;
+        const float t17 = 0.5f + t16;
+        const float t18 = gen_select_f32(t3, t16, t17);
+        const float t19 = gen_select_f32(t2, GEN_NAN_f32, t18);
+        const bool t20 = v_b < 0.0f;
+        const bool t21 = v_x < 128.0f;
+        const bool t22 = !t21;
+        const bool t23 = t20 | t22;
+        const bool t24 = t7 == 0.0f;
+        const bool t25 = t23 | t24;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out1[i] = gen_times_heads_f32(h0, h1, t19);
+        flags[i] = t25;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = squareplus_value_f64(a[2][i], a[3][i]);
+    out[1] = squareplus_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_b = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    gen_ops_flag_f64 *const flags = arrays[6];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_b = all_v_b[i];
+        const double t0 = v_x * v_x;
+        const double t1 = v_b + t0;
+        const bool t2 = t1 < 0.0;
+        const bool t3 = v_x < 0.0;
+        const double t4 = 0.5 * v_b;
+        const double t5 = gen_sqrt_f64(t1);
+        const double t6 = t5 - v_x;
+        const double t7 = t4 / t6;
+        const double t8 = v_x + t5;
+        const double t9 = 0.5 * t8;
+        const double t10 = gen_select_f64(t3, t7, t9);
+        const double t11 = gen_select_f64(t2, GEN_NAN_f64, t10);
+        const double t12 = 0.5 * v_x;
+        const double t13 = gen_select_f64(t3, t4, t12);
+        const double t14 = t5 * t6;
+        const double t15 = gen_select_f64(t3, t14, t5);
+        const double t16 = t13 / t15;
+        const double t17 = 0.5 + t16;
+        const double t18 = gen_select_f64(t3, t16, t17);
+        const double t19 = gen_select_f64(t2, GEN_NAN_f64, t18);
+        const bool t20 = v_b < 0.0;
+        const bool t21 = v_x < 3.885337784451458e+84;
+        const bool t22 = !t21;
+        const bool t23 = t20 | t22;
+        const bool t24 = t7 == 0.0;
+        const bool t25 = t23 | t24;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        flags[i] = t25;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 43,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 43,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {swiglu_value_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = swiglu_value_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -32,7 +34,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = v_b * t5;
         const float t7 = gen_select_f32(t0, GEN_NAN_f32, t6);
         const bool t8 = v_a <= -64.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         flags[i] = t8;
     }
@@ -40,13 +42,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {swiglu_value_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = swiglu_value_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -64,7 +68,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = v_b * t5;
         const double t7 = gen_select_f64(t0, GEN_NAN_f64, t6);
         const bool t8 = v_a <= -128.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         flags[i] = t8;
     }
@@ -87,13 +91,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {swiglu_d0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = swiglu_d0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -135,7 +141,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t30 = v_a < 41.0f;
         const bool t31 = !t30;
         const bool t32 = t29 | t31;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = t32;
     }
@@ -143,13 +149,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {swiglu_d0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = swiglu_d0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -177,7 +185,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t16 = t15 < 6.931674235302037e+128;
         const bool t17 = !t16;
         const bool t18 = t14 | t17;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = t18;
     }
@@ -199,8 +207,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -222,15 +230,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t5, 0.0f, t9);
         const float t11 = gen_select_f32(t1, t10, t9);
         const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t12);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -252,7 +260,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t5, 0.0, t9);
         const double t11 = gen_select_f64(t1, t10, t9);
         const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t12);
         flags[i] = 0;
     }
@@ -273,13 +281,15 @@ GEN_OPS_KERNEL(d1) = {
 
 static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {swiglu_d0_0_f32(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = swiglu_d0_0_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -321,7 +331,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t30 = t28 & t29;
         const bool t31 = !t30;
         const bool t32 = t27 | t31;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t22);
         flags[i] = t32;
     }
@@ -329,13 +339,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {swiglu_d0_0_f64(a[2][i], a[3][i])};
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = swiglu_d0_0_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -365,7 +377,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t18 = t17 < 6.610559687902486e+122;
         const bool t19 = !t18;
         const bool t20 = t16 | t19;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t12);
         flags[i] = t20;
     }
@@ -387,8 +399,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -416,15 +428,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t16 = gen_select_f32(t5, 0.0f, t15);
         const float t17 = gen_select_f32(t1, t16, t15);
         const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t18);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -452,7 +464,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t16 = gen_select_f64(t5, 0.0, t15);
         const double t17 = gen_select_f64(t1, t16, t15);
         const double t18 = gen_select_f64(t0, GEN_NAN_f64, t17);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t18);
         flags[i] = 0;
     }
@@ -472,8 +484,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -486,15 +498,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -507,7 +519,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t3);
         flags[i] = 0;
     }
@@ -529,14 +541,15 @@ GEN_OPS_KERNEL(d1_1) = {
 static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
-    swiglu_gradient_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
+    swiglu_gradient_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -589,7 +602,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t40 = v_a < 41.0f;
         const bool t41 = !t40;
         const bool t42 = t39 | t41;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         out1[i] = gen_times_heads_f32(h0, h1, t21);
         flags[i] = t42;
@@ -599,14 +612,15 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
-    swiglu_gradient_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
+    swiglu_gradient_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -648,7 +662,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t29 = t28 < 6.931674235302037e+128;
         const bool t30 = !t29;
         const bool t31 = t27 | t30;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         out1[i] = gen_times_heads_f64(h0, h1, t24);
         flags[i] = t31;
@@ -677,15 +691,16 @@ GEN_OPS_KERNEL(gradient) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    swiglu_chain0_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    swiglu_chain0_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -763,7 +778,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t64 = t62 & t63;
         const bool t65 = !t64;
         const bool t66 = t61 | t65;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t16);
         out2[i] = gen_times_heads_f32(h0, h1, t38);
@@ -774,15 +789,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    swiglu_chain0_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    swiglu_chain0_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -840,7 +856,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t44 = t43 < 6.610559687902486e+122;
         const bool t45 = !t44;
         const bool t46 = t42 | t45;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t19);
         out2[i] = gen_times_heads_f64(h0, h1, t28);
@@ -866,15 +882,16 @@ GEN_OPS_KERNEL(chain0) = {
 static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    swiglu_chain1_f32(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    swiglu_chain1_f32(a[2][i], a[3][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -909,7 +926,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t21 = t20 | t0;
         const float t22 = gen_select_f32(t21, GEN_NAN_f32, 0.0f);
         const bool t23 = v_a <= -64.0f;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t7);
         out1[i] = gen_times_heads_f32(h0, h1, t19);
         out2[i] = gen_times_heads_f32(h0, h1, t22);
@@ -920,15 +937,16 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    swiglu_chain1_f64(a[2][i], a[3][i], out);
-    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    swiglu_chain1_f64(a[2][i], a[3][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -963,7 +981,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t21 = t20 | t0;
         const double t22 = gen_select_f64(t21, GEN_NAN_f64, 0.0);
         const bool t23 = v_a <= -128.0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t7);
         out1[i] = gen_times_heads_f64(h0, h1, t19);
         out2[i] = gen_times_heads_f64(h0, h1, t22);
@@ -983,6 +1001,503 @@ GEN_OPS_KERNEL(chain1) = {
         .hoisted = 0, .results = 3, .cost = 64,
         .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = swiglu_value_f32(a[2][i], a[3][i]);
+    out[1] = swiglu_d0_f32(a[2][i], a[3][i]);
+    out[2] = swiglu_d1_f32(a[2][i], a[3][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_a = arrays[2];
+    float *const all_v_b = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_a = all_v_a[i];
+        const float v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const float t1 = -v_a;
+        const float t2 = gen_exp_f32(t1);
+        const float t3 = 1.0f + t2;
+        const float t4 = 1.0f / t3;
+        const float t5 = v_a * t4;
+        const float t6 = v_b * t5;
+        const float t7 = gen_select_f32(t0, GEN_NAN_f32, t6);
+        const float t8 = gen_exp_f32(v_a);
+        const float t9 = 1.0f + v_a;
+        const float t10 = t8 + t9;
+        const float t11 = v_b * t10;
+        const float t12 = t8 * t11;
+        const float t13 = 1.0f + t8;
+        const float t14 = t13 * t13;
+        const float t15 = t12 / t14;
+        const float t16 = gen_select_f32(t0, GEN_NAN_f32, t15);
+        const bool t17 = v_a < 0.0f;
+        const float t18 = gen_abs_f32(v_a);
+        const float t19 = -t18;
+        const float t20 = gen_exp_negative_f32(t19);
+        const bool t21 = t20 == 0.0f;
+        const float t22 = v_a * t20;
+        const float t23 = gen_select_f32(t17, t22, v_a);
+        const float t24 = 1.0f + t20;
+        const float t25 = t23 / t24;
+        const float t26 = gen_select_f32(t21, 0.0f, t25);
+        const float t27 = gen_select_f32(t17, t26, t25);
+        const float t28 = gen_select_f32(t0, GEN_NAN_f32, t27);
+        const bool t29 = v_a <= -64.0f;
+        const bool t30 = t18 < 2097152.0f;
+        const float t31 = gen_abs_f32(v_b);
+        const bool t32 = t31 < 2097152.0f;
+        const bool t33 = t30 & t32;
+        const bool t34 = !t33;
+        const bool t35 = t29 | t34;
+        const bool t36 = !t17;
+        const float t37 = gen_abs_f32(t12);
+        const bool t38 = t37 < 4503599600000000.0f;
+        const bool t39 = !t38;
+        const bool t40 = t36 & t39;
+        const bool t41 = v_a < 0.5f;
+        const bool t42 = t40 & t41;
+        const bool t43 = t35 | t42;
+        const bool t44 = t18 < 4398046500000.0f;
+        const bool t45 = t31 < 4398046500000.0f;
+        const bool t46 = t44 & t45;
+        const bool t47 = !t46;
+        const bool t48 = t43 | t47;
+        const bool t49 = v_a < 41.0f;
+        const bool t50 = !t49;
+        const bool t51 = t48 | t50;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out1[i] = gen_times_heads_f32(h0, h1, t16);
+        out2[i] = gen_times_heads_f32(h0, h1, t28);
+        flags[i] = t51;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = swiglu_value_f64(a[2][i], a[3][i]);
+    out[1] = swiglu_d0_f64(a[2][i], a[3][i]);
+    out[2] = swiglu_d1_f64(a[2][i], a[3][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_a = arrays[2];
+    double *const all_v_b = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_a = all_v_a[i];
+        const double v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const double t1 = -v_a;
+        const double t2 = gen_exp_f64(t1);
+        const double t3 = 1.0 + t2;
+        const double t4 = 1.0 / t3;
+        const double t5 = v_a * t4;
+        const double t6 = v_b * t5;
+        const double t7 = gen_select_f64(t0, GEN_NAN_f64, t6);
+        const bool t8 = v_a <= -1.0;
+        const double t9 = gen_exp_f64(v_a);
+        const bool t10 = t9 == 0.0;
+        const double t11 = 1.0 + v_a;
+        const double t12 = t9 + t11;
+        const double t13 = v_b * t12;
+        const double t14 = t9 * t13;
+        const double t15 = 1.0 + t9;
+        const double t16 = t15 * t15;
+        const double t17 = t14 / t16;
+        const double t18 = gen_select_f64(t10, 0.0, t17);
+        const double t19 = gen_select_f64(t8, t18, t17);
+        const bool t20 = v_a < 0.0;
+        const double t21 = gen_abs_f64(v_a);
+        const double t22 = -t21;
+        const double t23 = gen_exp_negative_f64(t22);
+        const bool t24 = t23 == 0.0;
+        const double t25 = v_a * t23;
+        const double t26 = gen_select_f64(t20, t25, v_a);
+        const double t27 = 1.0 + t23;
+        const double t28 = t26 / t27;
+        const double t29 = gen_select_f64(t24, 0.0, t28);
+        const double t30 = gen_select_f64(t20, t29, t28);
+        const double t31 = gen_select_f64(t0, GEN_NAN_f64, t30);
+        const bool t32 = v_a <= -128.0;
+        const double t33 = gen_abs_f64(v_b);
+        const bool t34 = t33 < 1.4411518807585587e+17;
+        const bool t35 = !t34;
+        const bool t36 = t32 | t35;
+        const double t37 = gen_abs_f64(t14);
+        const bool t38 = t37 < 6.931674235302037e+128;
+        const bool t39 = !t38;
+        const bool t40 = t36 | t39;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        out2[i] = gen_times_heads_f64(h0, h1, t31);
+        flags[i] = t40;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 112,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 101,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
+    },
+};
+
+static void rare_gradient_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = swiglu_d0_f32(a[4][i], a[5][i]);
+    out[1] = swiglu_d1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_a = arrays[4];
+    float *const all_v_b = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_a = all_v_a[i];
+        const float v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const float t1 = gen_exp_f32(v_a);
+        const float t2 = 1.0f + v_a;
+        const float t3 = t1 + t2;
+        const float t4 = v_b * t3;
+        const float t5 = t1 * t4;
+        const float t6 = 1.0f + t1;
+        const float t7 = t6 * t6;
+        const float t8 = t5 / t7;
+        const float t9 = gen_select_f32(t0, GEN_NAN_f32, t8);
+        const bool t10 = v_a < 0.0f;
+        const float t11 = gen_abs_f32(v_a);
+        const float t12 = -t11;
+        const float t13 = gen_exp_negative_f32(t12);
+        const bool t14 = t13 == 0.0f;
+        const float t15 = v_a * t13;
+        const float t16 = gen_select_f32(t10, t15, v_a);
+        const float t17 = 1.0f + t13;
+        const float t18 = t16 / t17;
+        const float t19 = gen_select_f32(t14, 0.0f, t18);
+        const float t20 = gen_select_f32(t10, t19, t18);
+        const float t21 = gen_select_f32(t0, GEN_NAN_f32, t20);
+        const bool t22 = t11 < 2097152.0f;
+        const float t23 = gen_abs_f32(v_b);
+        const bool t24 = t23 < 2097152.0f;
+        const bool t25 = t22 & t24;
+        const bool t26 = !t25;
+        const bool t27 = !t10;
+        const float t28 = gen_abs_f32(t5);
+        const bool t29 = t28 < 4503599600000000.0f;
+        const bool t30 = !t29;
+        const bool t31 = t27 & t30;
+        const bool t32 = v_a < 0.5f;
+        const bool t33 = t31 & t32;
+        const bool t34 = t26 | t33;
+        const bool t35 = t11 < 4398046500000.0f;
+        const bool t36 = t23 < 4398046500000.0f;
+        const bool t37 = t35 & t36;
+        const bool t38 = !t37;
+        const bool t39 = t34 | t38;
+        const bool t40 = v_a < 41.0f;
+        const bool t41 = !t40;
+        const bool t42 = t39 | t41;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t9) + gen_times_heads_f32(h, along1, t21);
+        flags[i] = t42;
+    }
+}
+
+static void rare_gradient_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = swiglu_d0_f64(a[4][i], a[5][i]);
+    out[1] = swiglu_d1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_a = arrays[4];
+    double *const all_v_b = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_a = all_v_a[i];
+        const double v_b = all_v_b[i];
+        const bool t0 = v_a <= -1.0;
+        const double t1 = gen_exp_f64(v_a);
+        const bool t2 = t1 == 0.0;
+        const double t3 = 1.0 + v_a;
+        const double t4 = t1 + t3;
+        const double t5 = v_b * t4;
+        const double t6 = t1 * t5;
+        const double t7 = 1.0 + t1;
+        const double t8 = t7 * t7;
+        const double t9 = t6 / t8;
+        const double t10 = gen_select_f64(t2, 0.0, t9);
+        const double t11 = gen_select_f64(t0, t10, t9);
+        const bool t12 = v_b != v_b;
+        const bool t13 = v_a < 0.0;
+        const double t14 = gen_abs_f64(v_a);
+        const double t15 = -t14;
+        const double t16 = gen_exp_negative_f64(t15);
+        const bool t17 = t16 == 0.0;
+        const double t18 = v_a * t16;
+        const double t19 = gen_select_f64(t13, t18, v_a);
+        const double t20 = 1.0 + t16;
+        const double t21 = t19 / t20;
+        const double t22 = gen_select_f64(t17, 0.0, t21);
+        const double t23 = gen_select_f64(t13, t22, t21);
+        const double t24 = gen_select_f64(t12, GEN_NAN_f64, t23);
+        const double t25 = gen_abs_f64(v_b);
+        const bool t26 = t25 < 1.4411518807585587e+17;
+        const bool t27 = !t26;
+        const double t28 = gen_abs_f64(t6);
+        const bool t29 = t28 < 6.931674235302037e+128;
+        const bool t30 = !t29;
+        const bool t31 = t27 | t30;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t11) + gen_times_heads_f64(h, along1, t24);
+        flags[i] = t31;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 83,
+        .loop = loop_gradient_product_f32,
+        .rare = rare_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 72,
+        .loop = loop_gradient_product_f64,
+        .rare = rare_gradient_product_f64,
+    },
+};
+
+static void rare_hessian_product_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[3];
+    out[0] = swiglu_d0_0_f32(a[4][i], a[5][i]);
+    out[1] = swiglu_d0_1_f32(a[4][i], a[5][i]);
+    out[2] = swiglu_d1_1_f32(a[4][i], a[5][i]);
+    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const float h = gen_times_heads_f32(h0, h1, 1.0f);
+    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_a = arrays[4];
+    float *const all_v_b = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_a = all_v_a[i];
+        const float v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const bool t1 = v_a < 0.0f;
+        const float t2 = gen_abs_f32(v_a);
+        const float t3 = -t2;
+        const float t4 = gen_exp_negative_f32(t3);
+        const float t5 = 2.0f + v_a;
+        const float t6 = 2.0f - v_a;
+        const float t7 = t4 * t6;
+        const float t8 = t5 + t7;
+        const float t9 = v_b * t8;
+        const float t10 = t4 * t9;
+        const float t11 = v_a - 2.0f;
+        const float t12 = 4.0f + t11;
+        const float t13 = t4 * t12;
+        const float t14 = t13 - t11;
+        const float t15 = v_b * t14;
+        const float t16 = t4 * t15;
+        const float t17 = gen_select_f32(t1, t10, t16);
+        const float t18 = 1.0f + t4;
+        const float t19 = t18 * t18;
+        const float t20 = t18 * t19;
+        const float t21 = t17 / t20;
+        const float t22 = gen_select_f32(t0, GEN_NAN_f32, t21);
+        const bool t23 = t4 == 0.0f;
+        const float t24 = 1.0f + v_a;
+        const float t25 = t4 + t24;
+        const float t26 = t4 * t25;
+        const float t27 = t4 * t24;
+        const float t28 = gen_select_f32(t23, 0.0f, t27);
+        const float t29 = 1.0f + t28;
+        const float t30 = gen_select_f32(t1, t26, t29);
+        const float t31 = t30 / t19;
+        const float t32 = gen_select_f32(t23, 0.0f, t31);
+        const float t33 = gen_select_f32(t1, t32, t31);
+        const float t34 = gen_select_f32(t0, GEN_NAN_f32, t33);
+        const bool t35 = v_a != v_a;
+        const bool t36 = t35 | t0;
+        const float t37 = gen_select_f32(t36, GEN_NAN_f32, 0.0f);
+        const bool t38 = t2 < 2097152.0f;
+        const float t39 = gen_abs_f32(v_b);
+        const bool t40 = t39 < 2097152.0f;
+        const bool t41 = t38 & t40;
+        const bool t42 = !t41;
+        const bool t43 = t2 < 4294967300.0f;
+        const bool t44 = t39 < 4294967300.0f;
+        const bool t45 = t43 & t44;
+        const bool t46 = !t45;
+        const bool t47 = t42 | t46;
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t22) + gen_times_heads_f32(h, along1, t34);
+        out1[i] = gen_times_heads_f32(h, along0, t34) + gen_times_heads_f32(h, along1, t37);
+        flags[i] = t47;
+    }
+}
+
+static void rare_hessian_product_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[3];
+    out[0] = swiglu_d0_0_f64(a[4][i], a[5][i]);
+    out[1] = swiglu_d0_1_f64(a[4][i], a[5][i]);
+    out[2] = swiglu_d1_1_f64(a[4][i], a[5][i]);
+    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
+    const double h = gen_times_heads_f64(h0, h1, 1.0);
+    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_a = arrays[4];
+    double *const all_v_b = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_a = all_v_a[i];
+        const double v_b = all_v_b[i];
+        const bool t0 = v_b != v_b;
+        const double t1 = gen_exp_f64(v_a);
+        const double t2 = 2.0 + v_a;
+        const double t3 = 2.0 - v_a;
+        const double t4 = t1 * t3;
+        const double t5 = t2 + t4;
+        const double t6 = v_b * t5;
+        const double t7 = t1 * t6;
+        const double t8 = 1.0 + t1;
+        const double t9 = t8 * t8;
+        const double t10 = t8 * t9;
+        const double t11 = t7 / t10;
+        const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
+        const bool t13 = v_a < 0.0;
+        const double t14 = gen_abs_f64(v_a);
+        const double t15 = -t14;
+        const double t16 = gen_exp_negative_f64(t15);
+        const bool t17 = t16 == 0.0;
+        const double t18 = 1.0 + v_a;
+        const double t19 = t16 + t18;
+        const double t20 = t16 * t19;
+        const double t21 = t16 * t18;
+        const double t22 = gen_select_f64(t17, 0.0, t21);
+        const double t23 = 1.0 + t22;
+        const double t24 = gen_select_f64(t13, t20, t23);
+        const double t25 = 1.0 + t16;
+        const double t26 = t25 * t25;
+        const double t27 = t24 / t26;
+        const double t28 = gen_select_f64(t17, 0.0, t27);
+        const double t29 = gen_select_f64(t13, t28, t27);
+        const double t30 = gen_select_f64(t0, GEN_NAN_f64, t29);
+        const bool t31 = v_a != v_a;
+        const bool t32 = t31 | t0;
+        const double t33 = gen_select_f64(t32, GEN_NAN_f64, 0.0);
+        const double t34 = v_b * v_a;
+        const double t35 = gen_abs_f64(t34);
+        const bool t36 = t35 < 1.8446744073709552e+19;
+        const bool t37 = !t36;
+        const double t38 = gen_abs_f64(t7);
+        const bool t39 = t38 < 6.610559687902486e+122;
+        const bool t40 = !t39;
+        const bool t41 = t37 | t40;
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t12) + gen_times_heads_f64(h, along1, t30);
+        out1[i] = gen_times_heads_f64(h, along0, t30) + gen_times_heads_f64(h, along1, t33);
+        flags[i] = t41;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 73,
+        .loop = loop_hessian_product_f32,
+        .rare = rare_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 82,
+        .loop = loop_hessian_product_f64,
+        .rare = rare_hessian_product_f64,
     },
 };
 

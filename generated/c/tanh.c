@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -16,15 +16,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_tanh_f32(v_x);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -32,7 +32,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_tanh_f64(v_x);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         flags[i] = 0;
     }
@@ -52,8 +52,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -69,15 +69,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t6 = 1.0f + t4;
         const float t7 = t6 * t6;
         const float t8 = t5 / t7;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -93,7 +93,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t6 = 1.0 + t4;
         const double t7 = t6 * t6;
         const double t8 = t5 / t7;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -113,8 +113,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -145,15 +145,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t24 = -t23;
         const float t25 = gen_select_f32(t12, t23, t24);
         const float t26 = gen_select_f32(t1, t11, t25);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t26);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -188,7 +188,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t32 = gen_select_f64(t2, t20, t31);
         const double t33 = -t31;
         const double t34 = gen_select_f64(t0, t32, t33);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t34);
         flags[i] = 0;
     }
@@ -212,8 +212,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -249,7 +249,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t27 = -t26;
         const float t28 = gen_select_f32(t1, t26, t27);
         const float t29 = gen_select_f32(t11, t21, t28);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t0);
         out1[i] = gen_times_heads_f32(h0, h1, t9);
         out2[i] = gen_times_heads_f32(h0, h1, t29);
@@ -258,8 +258,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -304,7 +304,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t40 = gen_select_f64(t12, t30, t39);
         const double t41 = -t39;
         const double t42 = gen_select_f64(t10, t40, t41);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t0);
         out1[i] = gen_times_heads_f64(h0, h1, t9);
         out2[i] = gen_times_heads_f64(h0, h1, t42);
@@ -322,6 +322,73 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 110,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = gen_tanh_f32(v_x);
+        const bool t1 = v_x < 0.0f;
+        const float t2 = 2.0f * v_x;
+        const float t3 = -t2;
+        const float t4 = gen_select_f32(t1, t2, t3);
+        const float t5 = gen_exp_negative_f32(t4);
+        const float t6 = 4.0f * t5;
+        const float t7 = 1.0f + t5;
+        const float t8 = t7 * t7;
+        const float t9 = t6 / t8;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out1[i] = gen_times_heads_f32(h0, h1, t9);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = gen_tanh_f64(v_x);
+        const bool t1 = v_x < 0.0;
+        const double t2 = 2.0 * v_x;
+        const double t3 = -t2;
+        const double t4 = gen_select_f64(t1, t2, t3);
+        const double t5 = gen_exp_negative_f64(t4);
+        const double t6 = 4.0 * t5;
+        const double t7 = 1.0 + t5;
+        const double t8 = t7 * t7;
+        const double t9 = t6 / t8;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out1[i] = gen_times_heads_f64(h0, h1, t9);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 57,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 57,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -36,15 +36,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t29 = gen_tanh_f32(v_x);
         const float t30 = v_x - t29;
         const float t31 = gen_select_f32(t1, t28, t30);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t31);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -86,7 +86,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t57 = gen_tanh_f64(v_x);
         const double t58 = v_x - t57;
         const double t59 = gen_select_f64(t1, t56, t58);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t59);
         flags[i] = 0;
     }
@@ -106,8 +106,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -116,15 +116,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float t0 = gen_tanh_f32(v_x);
         const float t1 = t0 * t0;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -133,7 +133,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double t0 = gen_tanh_f64(v_x);
         const double t1 = t0 * t0;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t1);
         flags[i] = 0;
     }
@@ -153,8 +153,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -185,15 +185,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t24 = -t23;
         const float t25 = gen_select_f32(t12, t24, t23);
         const float t26 = gen_select_f32(t1, t11, t25);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t26);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -228,7 +228,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t32 = v_x * t31;
         const double t33 = gen_select_f64(t14, t32, t11);
         const double t34 = gen_select_f64(t0, t12, t33);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t34);
         flags[i] = 0;
     }
@@ -252,8 +252,8 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -306,7 +306,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t55 = -t54;
         const float t56 = gen_select_f32(t43, t55, t54);
         const float t57 = gen_select_f32(t33, t42, t56);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t31);
         out1[i] = gen_times_heads_f32(h0, h1, t32);
         out2[i] = gen_times_heads_f32(h0, h1, t57);
@@ -315,8 +315,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -387,7 +387,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t91 = v_x * t90;
         const double t92 = gen_select_f64(t74, t91, t72);
         const double t93 = gen_select_f64(t61, t73, t92);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t59);
         out1[i] = gen_times_heads_f64(h0, h1, t60);
         out2[i] = gen_times_heads_f64(h0, h1, t93);
@@ -405,6 +405,111 @@ GEN_OPS_KERNEL(chain0) = {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 141,
         .loop = loop_chain0_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const out0 = arrays[3];
+    float *const out1 = arrays[4];
+    gen_ops_flag_f32 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float t0 = gen_abs_f32(v_x);
+        const bool t1 = t0 < 1.0f;
+        const float t2 = v_x * v_x;
+        const float t3 = v_x * t2;
+        const float t4 = 6.1648637e-09f * t2;
+        const float t5 = -1.740406e-07f + t4;
+        const float t7 = gen_fma_f32(t2, t5, 2.2377528e-06f);
+        const float t9 = gen_fma_f32(t2, t7, -1.7496313e-05f);
+        const float t11 = gen_fma_f32(t2, t9, 9.425095e-05f);
+        const float t13 = gen_fma_f32(t2, t11, -0.00037940117f);
+        const float t15 = gen_fma_f32(t2, t13, 0.0012253688f);
+        const float t17 = gen_fma_f32(t2, t15, -0.0034124919f);
+        const float t19 = gen_fma_f32(t2, t17, 0.008769653f);
+        const float t21 = gen_fma_f32(t2, t19, -0.021839663f);
+        const float t23 = gen_fma_f32(t2, t21, 0.053963218f);
+        const float t25 = gen_fma_f32(t2, t23, -0.133333f);
+        const float t27 = gen_fma_f32(t2, t25, 0.33333334f);
+        const float t28 = t3 * t27;
+        const float t29 = gen_tanh_f32(v_x);
+        const float t30 = v_x - t29;
+        const float t31 = gen_select_f32(t1, t28, t30);
+        const float t32 = t29 * t29;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t31);
+        out1[i] = gen_times_heads_f32(h0, h1, t32);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const out0 = arrays[3];
+    double *const out1 = arrays[4];
+    gen_ops_flag_f64 *const flags = arrays[5];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double t0 = gen_abs_f64(v_x);
+        const bool t1 = t0 < 1.0;
+        const double t2 = v_x * v_x;
+        const double t3 = v_x * t2;
+        const double t4 = 1.0462716758006829e-17 * t2;
+        const double t5 = -5.8832958404972515e-16 + t4;
+        const double t7 = gen_fma_f64(t2, t5, 1.5730218373176717e-14);
+        const double t9 = gen_fma_f64(t2, t7, -2.663652648282102e-13);
+        const double t11 = gen_fma_f64(t2, t9, 3.211209748162189e-12);
+        const double t13 = gen_fma_f64(t2, t11, -2.938910282551942e-11);
+        const double t15 = gen_fma_f64(t2, t13, 2.1276051253487094e-10);
+        const double t17 = gen_fma_f64(t2, t15, -1.2547999810765656e-09);
+        const double t19 = gen_fma_f64(t2, t17, 6.1712826696376104e-09);
+        const double t21 = gen_fma_f64(t2, t19, -2.5835085359192123e-08);
+        const double t23 = gen_fma_f64(t2, t21, 9.392000258027598e-08);
+        const double t25 = gen_fma_f64(t2, t23, -3.0281021493228843e-07);
+        const double t27 = gen_fma_f64(t2, t25, 8.859997863688006e-07);
+        const double t29 = gen_fma_f64(t2, t27, -2.4109643702894413e-06);
+        const double t31 = gen_fma_f64(t2, t29, 6.2498257021352145e-06);
+        const double t33 = gen_fma_f64(t2, t31, -1.575231744643664e-05);
+        const double t35 = gen_fma_f64(t2, t33, 3.916540712256167e-05);
+        const double t37 = gen_fma_f64(t2, t35, -9.68535393539928e-05);
+        const double t39 = gen_fma_f64(t2, t37, 0.00023910228476264867);
+        const double t41 = gen_fma_f64(t2, t39, -0.0005900184438052812);
+        const double t43 = gen_fma_f64(t2, t41, 0.001455832127744431);
+        const double t45 = gen_fma_f64(t2, t43, -0.003592127629397888);
+        const double t47 = gen_fma_f64(t2, t45, 0.00886323548028429);
+        const double t49 = gen_fma_f64(t2, t47, -0.021869488532415788);
+        const double t51 = gen_fma_f64(t2, t49, 0.05396825396810356);
+        const double t53 = gen_fma_f64(t2, t51, -0.13333333333333092);
+        const double t55 = gen_fma_f64(t2, t53, 0.3333333333333333);
+        const double t56 = t3 * t55;
+        const double t57 = gen_tanh_f64(v_x);
+        const double t58 = v_x - t57;
+        const double t59 = gen_select_f64(t1, t56, t58);
+        const double t60 = t57 * t57;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t59);
+        out1[i] = gen_times_heads_f64(h0, h1, t60);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 60,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 1, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 88,
+        .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -8,13 +8,15 @@
 
 static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {tweedie_value_f32(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = tweedie_value_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -45,7 +47,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t17 = t2 < 512.0f;
         const bool t18 = !t17;
         const bool t19 = t16 | t18;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         flags[i] = t19;
     }
@@ -53,13 +55,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
 
 static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {tweedie_value_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = tweedie_value_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -90,7 +94,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t17 = t2 < 32.0;
         const bool t18 = !t17;
         const bool t19 = t16 | t18;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         flags[i] = t19;
     }
@@ -113,13 +117,15 @@ GEN_OPS_KERNEL(value) = {
 
 static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
-    const float out[1] = {tweedie_d0_f32(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
+    float out[1];
+    out[0] = tweedie_d0_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -162,7 +168,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t29 = t27 | t28;
         const bool t30 = 2.0f < v_power;
         const bool t31 = t29 | t30;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t26);
         flags[i] = t31;
     }
@@ -170,13 +176,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
 
 static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
-    const double out[1] = {tweedie_d0_f64(a[2][i], a[3][i], a[4][i])};
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
+    double out[1];
+    out[0] = tweedie_d0_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -223,7 +231,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t33 = t31 | t32;
         const bool t34 = 2.0 < v_power;
         const bool t35 = t33 | t34;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t30);
         flags[i] = t35;
     }
@@ -245,8 +253,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -267,15 +275,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t7 = v_y * t6;
         const float t8 = t4 * t7;
         const float t9 = t3 - t8;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -296,7 +304,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t7 = v_y * t6;
         const double t8 = t4 * t7;
         const double t9 = t3 - t8;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t9);
         flags[i] = 0;
     }
@@ -322,15 +330,16 @@ GEN_OPS_KERNEL(d0_0) = {
 static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
-    tweedie_chain0_f32(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[2]);
+    tweedie_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -387,7 +396,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t41 = t2 < 512.0f;
         const bool t42 = !t41;
         const bool t43 = t40 | t42;
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t11);
         out1[i] = gen_times_heads_f32(h0, h1, t32);
         out2[i] = gen_times_heads_f32(h0, h1, t35);
@@ -398,15 +407,16 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
-    tweedie_chain0_f64(a[2][i], a[3][i], a[4][i], out);
-    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
-    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[1]);
-    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[2]);
+    tweedie_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -466,7 +476,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t44 = t2 < 32.0;
         const bool t45 = !t44;
         const bool t46 = t43 | t45;
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t11);
         out1[i] = gen_times_heads_f64(h0, h1, t35);
         out2[i] = gen_times_heads_f64(h0, h1, t38);
@@ -486,6 +496,168 @@ GEN_OPS_KERNEL(chain0) = {
         .hoisted = 0, .results = 3, .cost = 140,
         .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
+    },
+};
+
+static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
+    float *const *a = (float *const *)arrays;
+    float out[2];
+    out[0] = tweedie_value_f32(a[2][i], a[3][i], a[4][i]);
+    out[1] = tweedie_d0_f32(a[2][i], a[3][i], a[4][i]);
+    const float h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_f = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const all_v_power = arrays[4];
+    float *const out0 = arrays[5];
+    float *const out1 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_f = all_v_f[i];
+        const float v_y = all_v_y[i];
+        const float v_power = all_v_power[i];
+        const bool t0 = v_y != v_y;
+        const float t1 = 2.0f - v_power;
+        const float t2 = v_f * t1;
+        const float t3 = gen_exp_f32(t2);
+        const float t4 = t3 / t1;
+        const float t5 = 1.0f - v_power;
+        const float t6 = v_f * t5;
+        const float t7 = gen_exp_f32(t6);
+        const float t8 = v_y * t7;
+        const float t9 = t8 / t5;
+        const float t10 = t4 - t9;
+        const float t11 = gen_select_f32(t0, GEN_NAN_f32, t10);
+        const float t12 = gen_abs_f32(t6);
+        const bool t13 = t12 < 0.0625f;
+        const float t14 = -t2;
+        const float t15 = gen_select_f32(t13, t14, t2);
+        const float t16 = gen_exp_f32(t15);
+        const float t17 = v_y - 1.0f;
+        const float t18 = 1.0f + t17;
+        const float t19 = 2.0f * t1;
+        const float t20 = t19 - 1.0f;
+        const float t21 = v_f * t20;
+        const float t22 = gen_expm1_f32(t21);
+        const float t23 = t18 * t22;
+        const float t24 = gen_expm1_f32(t2);
+        const float t25 = 2.0f + t24;
+        const float t26 = t24 * t25;
+        const float t27 = t17 - t26;
+        const float t28 = t23 + t27;
+        const float t29 = t16 * t28;
+        const float t30 = -t29;
+        const float t31 = t16 - t8;
+        const float t32 = gen_select_f32(t13, t30, t31);
+        const bool t33 = v_y < 0.0f;
+        const bool t34 = v_power < 1.0f;
+        const bool t35 = t33 | t34;
+        const bool t36 = 2.0f < v_power;
+        const bool t37 = t35 | t36;
+        const bool t38 = t2 < 512.0f;
+        const bool t39 = !t38;
+        const bool t40 = t37 | t39;
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out1[i] = gen_times_heads_f32(h0, h1, t32);
+        flags[i] = t40;
+    }
+}
+
+static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
+    double *const *a = (double *const *)arrays;
+    double out[2];
+    out[0] = tweedie_value_f64(a[2][i], a[3][i], a[4][i]);
+    out[1] = tweedie_d0_f64(a[2][i], a[3][i], a[4][i]);
+    const double h0 = a[0][i], h1 = a[1][i];
+    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_f = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const all_v_power = arrays[4];
+    double *const out0 = arrays[5];
+    double *const out1 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_f = all_v_f[i];
+        const double v_y = all_v_y[i];
+        const double v_power = all_v_power[i];
+        const bool t0 = v_y != v_y;
+        const double t1 = 2.0 - v_power;
+        const double t2 = v_f * t1;
+        const double t3 = gen_exp_f64(t2);
+        const double t4 = t3 / t1;
+        const double t5 = 1.0 - v_power;
+        const double t6 = v_f * t5;
+        const double t7 = gen_exp_f64(t6);
+        const double t8 = v_y * t7;
+        const double t9 = t8 / t5;
+        const double t10 = t4 - t9;
+        const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
+        const bool t12 = t6 <= -64.0;
+        const double t13 = t3 - t8;
+        const double t14 = gen_abs_f64(t13);
+        const bool t15 = t14 < 5.902958103587057e+20;
+        const bool t16 = t2 <= -0.25;
+        const double t17 = -t2;
+        const double t18 = gen_exp_f64(t17);
+        const double t19 = v_y - 1.0;
+        const double t20 = 1.0 + t19;
+        const double t21 = 2.0 * t1;
+        const double t22 = t21 - 1.0;
+        const double t23 = v_f * t22;
+        const double t24 = gen_expm1_f64(t23);
+        const double t25 = t20 * t24;
+        const double t26 = gen_expm1_f64(t2);
+        const double t27 = 2.0 + t26;
+        const double t28 = t26 * t27;
+        const double t29 = t19 - t28;
+        const double t30 = t25 + t29;
+        const double t31 = t18 * t30;
+        const double t32 = -t31;
+        const double t33 = gen_select_f64(t16, t13, t32);
+        const double t34 = gen_select_f64(t15, t33, t13);
+        const double t35 = gen_select_f64(t12, t13, t34);
+        const bool t36 = v_y < 0.0;
+        const bool t37 = v_power < 1.0;
+        const bool t38 = t36 | t37;
+        const bool t39 = 2.0 < v_power;
+        const bool t40 = t38 | t39;
+        const bool t41 = t2 < 32.0;
+        const bool t42 = !t41;
+        const bool t43 = t40 | t42;
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out1[i] = gen_times_heads_f64(h0, h1, t35);
+        flags[i] = t43;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 134,
+        .loop = loop_value_and_gradient_f32,
+        .rare = rare_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 3, .params = 1,
+        .hoisted = 0, .results = 2, .cost = 137,
+        .loop = loop_value_and_gradient_f64,
+        .rare = rare_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,8 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -27,15 +27,15 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t7 = v_x * t6;
         const float t8 = gen_select_f32(t2, 0.0f, t7);
         const float t9 = gen_select_f32(t5, GEN_NAN_f32, t8);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -54,7 +54,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t7 = v_x * t6;
         const double t8 = gen_select_f64(t2, 0.0, t7);
         const double t9 = gen_select_f64(t5, GEN_NAN_f64, t8);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t9);
         flags[i] = 0;
     }
@@ -74,8 +74,8 @@ GEN_OPS_KERNEL(value) = {
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -95,15 +95,15 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_log_f32(v_y);
         const float t9 = gen_select_f32(t2, 0.0f, t8);
         const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -123,7 +123,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_log_f64(v_y);
         const double t9 = gen_select_f64(t2, 0.0, t8);
         const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -143,8 +143,8 @@ GEN_OPS_KERNEL(d0) = {
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -162,15 +162,15 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t6 = v_x / v_y;
         const float t7 = gen_select_f32(t2, 0.0f, t6);
         const float t8 = gen_select_f32(t5, GEN_NAN_f32, t7);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -188,7 +188,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t6 = v_x / v_y;
         const double t7 = gen_select_f64(t2, 0.0, t6);
         const double t8 = gen_select_f64(t5, GEN_NAN_f64, t7);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t8);
         flags[i] = 0;
     }
@@ -208,8 +208,8 @@ GEN_OPS_KERNEL(d1) = {
 };
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -229,15 +229,15 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t8 = t6 | t7;
         const bool t9 = t5 | t8;
         const float t10 = gen_select_f32(t9, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -257,7 +257,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t8 = t6 | t7;
         const bool t9 = t5 | t8;
         const double t10 = gen_select_f64(t9, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -277,8 +277,8 @@ GEN_OPS_KERNEL(d0_0) = {
 };
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -298,15 +298,15 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t8 = 1.0f / v_y;
         const float t9 = gen_select_f32(t2, 0.0f, t8);
         const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -326,7 +326,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t8 = 1.0 / v_y;
         const double t9 = gen_select_f64(t2, 0.0, t8);
         const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         flags[i] = 0;
     }
@@ -346,8 +346,8 @@ GEN_OPS_KERNEL(d0_1) = {
 };
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -372,15 +372,15 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t13 = -t12;
         const float t14 = gen_select_f32(t0, t11, t13);
         const float t15 = gen_select_f32(t5, GEN_NAN_f32, t14);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -405,7 +405,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t13 = -t12;
         const double t14 = gen_select_f64(t0, t11, t13);
         const double t15 = gen_select_f64(t5, GEN_NAN_f64, t14);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t15);
         flags[i] = 0;
     }
@@ -425,8 +425,8 @@ GEN_OPS_KERNEL(d1_1) = {
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -450,7 +450,7 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t11 = v_x / v_y;
         const float t12 = gen_select_f32(t2, 0.0f, t11);
         const float t13 = gen_select_f32(t5, GEN_NAN_f32, t12);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t10);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         flags[i] = 0;
@@ -458,8 +458,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -483,7 +483,7 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t11 = v_x / v_y;
         const double t12 = gen_select_f64(t2, 0.0, t11);
         const double t13 = gen_select_f64(t5, GEN_NAN_f64, t12);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t10);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         flags[i] = 0;
@@ -508,8 +508,8 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -538,7 +538,7 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t15 = t10 | t14;
         const bool t16 = t5 | t15;
         const float t17 = gen_select_f32(t16, GEN_NAN_f32, 0.0f);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         out1[i] = gen_times_heads_f32(h0, h1, t13);
         out2[i] = gen_times_heads_f32(h0, h1, t17);
@@ -547,8 +547,8 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -577,7 +577,7 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t15 = t10 | t14;
         const bool t16 = t5 | t15;
         const double t17 = gen_select_f64(t16, GEN_NAN_f64, 0.0);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t9);
         out1[i] = gen_times_heads_f64(h0, h1, t13);
         out2[i] = gen_times_heads_f64(h0, h1, t17);
@@ -599,8 +599,8 @@ GEN_OPS_KERNEL(chain0) = {
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const head0 = arrays[0];
-    float *const head1 = arrays[1];
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -634,7 +634,7 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t20 = -t19;
         const float t21 = gen_select_f32(t0, t18, t20);
         const float t22 = gen_select_f32(t5, GEN_NAN_f32, t21);
-        const float h0 = head0[i], h1 = head1[i];
+        const float h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f32(h0, h1, t9);
         out1[i] = gen_times_heads_f32(h0, h1, t12);
         out2[i] = gen_times_heads_f32(h0, h1, t22);
@@ -643,8 +643,8 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const head0 = arrays[0];
-    double *const head1 = arrays[1];
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -678,7 +678,7 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t20 = -t19;
         const double t21 = gen_select_f64(t0, t18, t20);
         const double t22 = gen_select_f64(t5, GEN_NAN_f64, t21);
-        const double h0 = head0[i], h1 = head1[i];
+        const double h0 = all_h0[i], h1 = all_h1[i];
         out0[i] = gen_times_heads_f64(h0, h1, t9);
         out1[i] = gen_times_heads_f64(h0, h1, t12);
         out2[i] = gen_times_heads_f64(h0, h1, t22);
@@ -696,6 +696,283 @@ GEN_OPS_KERNEL(chain1) = {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 61,
         .loop = loop_chain1_f64,
+    },
+};
+
+static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_v_x = arrays[2];
+    float *const all_v_y = arrays[3];
+    float *const out0 = arrays[4];
+    float *const out1 = arrays[5];
+    float *const out2 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x == 0.0f;
+        const bool t1 = v_y <= 0.0f;
+        const bool t2 = t0 & t1;
+        const bool t3 = !t2;
+        const bool t4 = v_y < 0.0f;
+        const bool t5 = t3 & t4;
+        const float t6 = gen_log_f32(v_y);
+        const float t7 = v_x * t6;
+        const float t8 = gen_select_f32(t2, 0.0f, t7);
+        const float t9 = gen_select_f32(t5, GEN_NAN_f32, t8);
+        const bool t10 = v_x != v_x;
+        const bool t11 = t5 | t10;
+        const float t12 = gen_select_f32(t2, 0.0f, t6);
+        const float t13 = gen_select_f32(t11, GEN_NAN_f32, t12);
+        const float t14 = v_x / v_y;
+        const float t15 = gen_select_f32(t2, 0.0f, t14);
+        const float t16 = gen_select_f32(t5, GEN_NAN_f32, t15);
+        const float h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out1[i] = gen_times_heads_f32(h0, h1, t13);
+        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        flags[i] = 0;
+    }
+}
+
+static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_v_x = arrays[2];
+    double *const all_v_y = arrays[3];
+    double *const out0 = arrays[4];
+    double *const out1 = arrays[5];
+    double *const out2 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x == 0.0;
+        const bool t1 = v_y <= 0.0;
+        const bool t2 = t0 & t1;
+        const bool t3 = !t2;
+        const bool t4 = v_y < 0.0;
+        const bool t5 = t3 & t4;
+        const double t6 = gen_log_f64(v_y);
+        const double t7 = v_x * t6;
+        const double t8 = gen_select_f64(t2, 0.0, t7);
+        const double t9 = gen_select_f64(t5, GEN_NAN_f64, t8);
+        const bool t10 = v_x != v_x;
+        const bool t11 = t5 | t10;
+        const double t12 = gen_select_f64(t2, 0.0, t6);
+        const double t13 = gen_select_f64(t11, GEN_NAN_f64, t12);
+        const double t14 = v_x / v_y;
+        const double t15 = gen_select_f64(t2, 0.0, t14);
+        const double t16 = gen_select_f64(t5, GEN_NAN_f64, t15);
+        const double h0 = all_h0[i], h1 = all_h1[i];
+        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out1[i] = gen_times_heads_f64(h0, h1, t13);
+        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(value_and_gradient) = {
+    {
+        .item_size = sizeof(float), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 45,
+        .loop = loop_value_and_gradient_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 2, .params = 0,
+        .hoisted = 0, .results = 3, .cost = 45,
+        .loop = loop_value_and_gradient_f64,
+    },
+};
+
+static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    gen_ops_flag_f32 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x == 0.0f;
+        const bool t1 = v_y <= 0.0f;
+        const bool t2 = t0 & t1;
+        const bool t3 = !t2;
+        const bool t4 = v_y < 0.0f;
+        const bool t5 = t3 & t4;
+        const bool t6 = v_x != v_x;
+        const bool t7 = t5 | t6;
+        const float t8 = gen_log_f32(v_y);
+        const float t9 = gen_select_f32(t2, 0.0f, t8);
+        const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
+        const float t11 = v_x / v_y;
+        const float t12 = gen_select_f32(t2, 0.0f, t11);
+        const float t13 = gen_select_f32(t5, GEN_NAN_f32, t12);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t10) + gen_times_heads_f32(h, along1, t13);
+        flags[i] = 0;
+    }
+}
+
+static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    gen_ops_flag_f64 *const flags = arrays[7];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x == 0.0;
+        const bool t1 = v_y <= 0.0;
+        const bool t2 = t0 & t1;
+        const bool t3 = !t2;
+        const bool t4 = v_y < 0.0;
+        const bool t5 = t3 & t4;
+        const bool t6 = v_x != v_x;
+        const bool t7 = t5 | t6;
+        const double t8 = gen_log_f64(v_y);
+        const double t9 = gen_select_f64(t2, 0.0, t8);
+        const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
+        const double t11 = v_x / v_y;
+        const double t12 = gen_select_f64(t2, 0.0, t11);
+        const double t13 = gen_select_f64(t5, GEN_NAN_f64, t12);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t10) + gen_times_heads_f64(h, along1, t13);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(gradient_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 42,
+        .loop = loop_gradient_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 1, .cost = 42,
+        .loop = loop_gradient_product_f64,
+    },
+};
+
+static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
+    float *const all_h0 = arrays[0];
+    float *const all_h1 = arrays[1];
+    float *const all_along0 = arrays[2];
+    float *const all_along1 = arrays[3];
+    float *const all_v_x = arrays[4];
+    float *const all_v_y = arrays[5];
+    float *const out0 = arrays[6];
+    float *const out1 = arrays[7];
+    gen_ops_flag_f32 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
+        const float v_x = all_v_x[i];
+        const float v_y = all_v_y[i];
+        const bool t0 = v_x == 0.0f;
+        const bool t1 = v_y <= 0.0f;
+        const bool t2 = t0 & t1;
+        const bool t3 = !t2;
+        const bool t4 = v_y < 0.0f;
+        const bool t5 = t3 & t4;
+        const bool t6 = v_x != v_x;
+        const bool t7 = v_y != v_y;
+        const bool t8 = t6 | t7;
+        const bool t9 = t5 | t8;
+        const float t10 = gen_select_f32(t9, GEN_NAN_f32, 0.0f);
+        const bool t11 = t5 | t6;
+        const float t12 = 1.0f / v_y;
+        const float t13 = gen_select_f32(t2, 0.0f, t12);
+        const float t14 = gen_select_f32(t11, GEN_NAN_f32, t13);
+        const float t15 = -v_x;
+        const float t16 = gen_select_f32(t0, t15, v_x);
+        const float t17 = v_y * v_y;
+        const float t18 = gen_select_f32(t0, t17, v_y);
+        const float t19 = t16 / t18;
+        const float t20 = gen_select_f32(t2, 0.0f, t19);
+        const float t21 = t19 / v_y;
+        const float t22 = -t21;
+        const float t23 = gen_select_f32(t0, t20, t22);
+        const float t24 = gen_select_f32(t5, GEN_NAN_f32, t23);
+        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const float h = gen_times_heads_f32(h0, h1, 1.0f);
+        out0[i] = gen_times_heads_f32(h, along0, t10) + gen_times_heads_f32(h, along1, t14);
+        out1[i] = gen_times_heads_f32(h, along0, t14) + gen_times_heads_f32(h, along1, t24);
+        flags[i] = 0;
+    }
+}
+
+static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
+    double *const all_h0 = arrays[0];
+    double *const all_h1 = arrays[1];
+    double *const all_along0 = arrays[2];
+    double *const all_along1 = arrays[3];
+    double *const all_v_x = arrays[4];
+    double *const all_v_y = arrays[5];
+    double *const out0 = arrays[6];
+    double *const out1 = arrays[7];
+    gen_ops_flag_f64 *const flags = arrays[8];
+    GEN_OPS_VECTORIZE
+    for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
+        const double v_x = all_v_x[i];
+        const double v_y = all_v_y[i];
+        const bool t0 = v_x == 0.0;
+        const bool t1 = v_y <= 0.0;
+        const bool t2 = t0 & t1;
+        const bool t3 = !t2;
+        const bool t4 = v_y < 0.0;
+        const bool t5 = t3 & t4;
+        const bool t6 = v_x != v_x;
+        const bool t7 = v_y != v_y;
+        const bool t8 = t6 | t7;
+        const bool t9 = t5 | t8;
+        const double t10 = gen_select_f64(t9, GEN_NAN_f64, 0.0);
+        const bool t11 = t5 | t6;
+        const double t12 = 1.0 / v_y;
+        const double t13 = gen_select_f64(t2, 0.0, t12);
+        const double t14 = gen_select_f64(t11, GEN_NAN_f64, t13);
+        const double t15 = -v_x;
+        const double t16 = gen_select_f64(t0, t15, v_x);
+        const double t17 = v_y * v_y;
+        const double t18 = gen_select_f64(t0, t17, v_y);
+        const double t19 = t16 / t18;
+        const double t20 = gen_select_f64(t2, 0.0, t19);
+        const double t21 = t19 / v_y;
+        const double t22 = -t21;
+        const double t23 = gen_select_f64(t0, t20, t22);
+        const double t24 = gen_select_f64(t5, GEN_NAN_f64, t23);
+        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
+        const double h = gen_times_heads_f64(h0, h1, 1.0);
+        out0[i] = gen_times_heads_f64(h, along0, t10) + gen_times_heads_f64(h, along1, t14);
+        out1[i] = gen_times_heads_f64(h, along0, t14) + gen_times_heads_f64(h, along1, t24);
+        flags[i] = 0;
+    }
+}
+
+GEN_OPS_KERNEL(hessian_product) = {
+    {
+        .item_size = sizeof(float), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 40,
+        .loop = loop_hessian_product_f32,
+    },
+    {
+        .item_size = sizeof(double), .variables = 4, .params = 0,
+        .hoisted = 0, .results = 2, .cost = 40,
+        .loop = loop_hessian_product_f64,
     },
 };
 

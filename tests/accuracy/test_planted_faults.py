@@ -89,3 +89,17 @@ def test_a_wrong_sign_at_order_two_is_caught(clean, tmp_path):
     assert run.returncode == 1
     assert "arcsinh, order 2 (x, x), float64: the gradient is" in run.stdout
     assert "order 1" not in run.stdout
+
+
+def test_a_wrong_sign_in_the_hessians_product_is_caught(tmp_path, gen_ops_command):
+    ops = '[library]\ntargets = ["engine", "c"]\n[ops.f]\ninputs = ["x", "y"]\nexpr = "x * y * y"'
+    (tmp_path / "ops.toml").write_text(ops)
+    assert gen_ops_command(tmp_path).returncode == 0
+
+    def flip(source):
+        head, name, tail = source.partition("loop_hessian_product_f64")
+        return head + name + tail.replace(") + gen_times_heads", ") - gen_times_heads", 1)
+
+    run = run_tests_with(tmp_path / "generated", tmp_path / "copy", "c/f.c", flip)
+    assert run.returncode == 1
+    assert "f, order 2 (y, x), float64: the Hessian times a vector is" in run.stdout

@@ -53,7 +53,7 @@ def primitive_calls():
     }
     del calls["polygamma"]
     return calls | {
-        **{f"polygamma_{n}": call("polygamma", n, x) for n in (1, 2, 5)},
+        **{f"polygamma_{n}": call("polygamma", n, x) for n in (1, 2, 3, 5)},
         "exp_negative": call("exp", -abs(x)),
         "expm1_negative": call("expm1", -abs(x)),
         "log1p_unit": call("log1p", call("min", abs(x), 1)),

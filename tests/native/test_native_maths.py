@@ -34,7 +34,7 @@ def spread(rng, dtype):
     sizes = [
         np.exp(uniform(lowest, highest)),
         np.exp(uniform(-20, 30)),
-        *(uniform(0, top) for top in (1, 3, 30, 1 - lowest)),
+        *(uniform(0, top) for top in (1, 3, 10, 30, 1 - lowest)),
         rng.choice([highest, -lowest], POINTS) + uniform(-1, 1),
         1 + uniform(-1, 1) * np.exp(uniform(np.log(info.eps), 0)),
         np.round(np.exp(uniform(0, 12))) * np.pi / 2,
@@ -134,3 +134,11 @@ def test_exact_results_are_exact(library, dtype):
         check("pow", whole % 31 - 15, (whole % 31 - 15) ** power, y=power)
     check("pow", whole**2, abs(whole), y=0.5)
     check("pow", 10, 10 ** np.arange(11), y=np.arange(11))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_mod_is_numpys_to_the_bit_beside_whole_quotients(library, dtype):
+    rng = np.random.default_rng(0)
+    b = (rng.normal(size=3000) * np.exp(rng.uniform(-20, 20, 3000))).astype(dtype)
+    a = (b * np.rint(rng.normal(size=3000) * np.exp(rng.uniform(0, 40, 3000)))).astype(dtype)
+    assert library.ufunc("mod")(a, b).tobytes() == np.mod(a, b).tobytes()

@@ -15,7 +15,6 @@ from gen_ops.codegen.targets.c.spelling import identifier
 from gen_ops.native.compiler import Compiler
 from gen_ops.symbolic.expr import INF, NAN, call, number, select, variable
 
-SCALAR = ("mod", "erfinv", "gamma", "lgamma", "digamma", "polygamma")
 STRICT = "-Wall -Wextra -pedantic -Werror"
 HOSTILE_DOC = 'Ends */ here /* "or" ??/\nnot \\\n*\\\n/ at\0all\u202e, \u03c3 */*/ ???/\n#error'
 NAMES = ("int", "t0", "out", "i", "NAN", "\u03c3", "_U0003C3", "a")
@@ -51,8 +50,13 @@ def every_kind_of_loop(write_c, primitive_calls):
         "rare": select(call(RARELY, either), 0, call("sin", y)),
         "hoisted": x * call("lgamma", k),
         "chain0": (branches, x * y),
+        "scalar": call("exp", x),
     }
-    return write_c(primitive_calls | extra, params=("k",))
+    source = write_c(primitive_calls | extra, params=("k",))
+    # A loop that calls the C library, to show that the compiler's report can say no.
+    head, name, tail = source.read_text().partition("loop_scalar_f32")
+    source.write_text(head + name + tail.replace("gen_exp_f32", "tgammaf", 1))
+    return source
 
 
 @pytest.mark.parametrize("flags", ["", " -march=haswell"])
@@ -62,8 +66,8 @@ def test_the_compiler_reports_the_loops_vectorised(
 ):
     use_toolchain(compiler + flags, monkeypatch)
     loops = vectorised(every_kind_of_loop)
-    assert loops["exp_f32"] and not loops["gamma_f32"]
-    assert [name for name, ok in loops.items() if not ok and not name.startswith(SCALAR)] == []
+    assert loops["exp_f32"]
+    assert [name for name, ok in loops.items() if not ok] == ["scalar_f32"]
 
 
 def test_a_generated_op_runs_in_vectorised_c(generate, monkeypatch):

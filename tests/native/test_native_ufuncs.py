@@ -21,6 +21,7 @@ KERNELS = {
     "sum": x + y,
     "power": x ** (k - 1),
     "constant": number(2),
+    "switched": select(call("lt", call("exp", k), 2), x, y),
     "chain0": (PATCHED, call("cos", x), k),
 }
 dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -61,6 +62,15 @@ def test_steps_on_params_alone_leave_the_loop(library, source):
     assert_allclose(got, np.e * np.log([2, 6]) / np.sqrt([3, 4]), rtol=1e-15)
 
 
+def test_a_condition_on_params_alone_leaves_the_loop(library, source):
+    assert (
+        "gen_exp" not in source.read_text().partition("void loop_switched")[2].partition("\n}")[0]
+    )
+    ufunc = library.ufunc("switched")
+    assert [ufunc(1.0, 2.0, 0.0), ufunc(1.0, 2.0, 1.0)] == [1, 2]
+    assert_array_equal(ufunc(1.0, 2.0, np.arange(100.0) % 2), [1, 2] * 50)
+
+
 @dtypes
 def test_a_zero_head_gives_zero_against_anything(library, dtype):
     wild = np.array([np.inf, np.nan, 1], dtype)
@@ -91,6 +101,39 @@ def test_layout_never_changes_a_bit(library, dtype):
     assert_array_equal(ufunc(*(v.T for v in grid), param), whole.reshape(60, 100).T)
     shrunk = [grid[0, 0, 0], grid[1, :, :1], grid[2, 0], grid[3], abs(grid[0, :, :1])]
     assert_array_equal(ufunc(*shrunk), ufunc(*map(np.array, np.broadcast_arrays(*shrunk))))
+
+
+def random_view(rng, values, shape):
+    """Something that broadcasts to `shape`, with axes reordered, cut, reversed or of length 1."""
+    order = rng.permutation(len(shape)) if rng.random() < 0.3 else np.arange(len(shape))
+    steps = rng.choice([1, 1, 1, -1, 2], len(shape))
+    wide = [shape[axis] * abs(steps[axis]) + rng.integers(2) for axis in order]
+    view = np.resize(values, wide).transpose(np.argsort(order))
+    view = view[tuple(slice(None, None, step) for step in steps)]
+    return view[tuple(slice(n if rng.random() < 0.8 else 1) for n in shape)]
+
+
+@dtypes
+@pytest.mark.parametrize("shape", [(20000, 3), (37, 1501), (300, 130), (90, 7, 61), (9, 5, 2, 500)])
+def test_large_arrays_give_the_ufuncs_results_in_any_layout(library, dtype, shape):
+    rng, values = np.random.default_rng(0), operands(dtype, 10_007)
+    for threads, name in [(1, "mixed"), (3, "mixed"), (2, "chain0")] * 4:
+        native.set_num_threads(threads)
+        head, a, b = (random_view(rng, row, shape) for row in values[1:])
+        param = abs(random_view(rng, values[0], shape)) if threads == 3 else dtype(2.5)
+        arrays = np.broadcast_to(head, shape), a, b, param
+        got, wanted = library.kernel(name, 1)(*arrays), library.ufunc(name, 1)(*arrays)
+        assert type(got) is type(wanted)
+        assert_array_equal(got, wanted, strict=True)
+
+
+def test_large_arrays_are_cast_and_checked_as_the_ufunc_does(library):
+    kernel, columns = library.kernel("sum"), np.arange(90_000.0).reshape(300, 300)[:, :200]
+    for other in (2, np.arange(200), np.ones(200, ">f8"), np.ones(200, np.float32)):
+        assert_array_equal(kernel(columns, other, np.float64(1)), columns + other, strict=True)
+    assert kernel(columns, np.ones((0, 1, 1)), np.float64(1)).shape == (0, 300, 200)
+    with pytest.raises(ValueError, match="broadcast"):
+        kernel(columns, np.ones(3), np.float64(1))
 
 
 @dtypes

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
+from gen_ops.symbolic.naming import Wrt
+
 from ...program import DTYPES, Dtype, Kernel, Op, Result, RowKernel, Rows
+from ...spec import OpSpec
 from ...stamp import BANNER
 from ..describe import description
 from ..environment import render_template
@@ -86,20 +89,34 @@ def _header(op: Op) -> str:
     )
 
 
+def _deferred_loops(spec: OpSpec, result: Result) -> Iterator[tuple[str, list[Loop]]]:
+    """Those that many programs never call. Only a chain has a scalar function of its own."""
+    for kernel in result.chains:
+        yield kernel.name, [Loop(spec, kernel, dtype) for dtype in DTYPES]
+    alone = {partial.wrt: partial.kernel for partial in result.partials}
+
+    def joined(kernel: Kernel, rows: Sequence[Sequence[Wrt]] = ()) -> tuple[str, list[Loop]]:
+        scalars = [alone[wrt] for wrt in kernel.partials]
+        return kernel.name, [Loop(spec, kernel, dtype, scalars, rows) for dtype in DTYPES]
+
+    if result.value_and_gradient:
+        yield joined(result.value_and_gradient)
+    for product in result.products:
+        yield joined(product.kernel, product.rows)
+
+
 def _source(op: Op) -> str:
-    # Each part, under the macro that leaves it out of a build.
-    parts = {
-        "GEN_OPS_ONLY_CHAINS": [k for result in op.results for k in _main_kernels(result)],
-        "GEN_OPS_WITHOUT_CHAINS": [k for result in op.results for k in result.chains],
+    main = {
+        kernel.name: [Loop(op.spec, kernel, dtype) for dtype in DTYPES]
+        for result in op.results
+        for kernel in _main_kernels(result)
     }
+    deferred = dict(loops for result in op.results for loops in _deferred_loops(op.spec, result))
     return render_template(
         "c/op.c.j2",
         header=f"{op.spec.name}.h",
         kernel_header=KERNEL_HEADER,
-        variables=len(op.spec.variables),
         params=len(op.spec.params),
-        parts={
-            guard: {k.name: [Loop(op.spec, k, dtype) for dtype in DTYPES] for k in kernels}
-            for guard, kernels in parts.items()
-        },
+        # Each part, under the macro that leaves it out of a build.
+        parts={"GEN_OPS_ONLY_CHAINS": main, "GEN_OPS_WITHOUT_CHAINS": deferred},
     )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from gen_ops.symbolic.expr import CONDITIONS
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ...program import Argument, Constant, Operand, Program, Temporary
@@ -14,7 +13,7 @@ _WORTH_HOISTING = 4  # multiplications; anything cheaper costs as much to load
 
 
 def hoistable(program: Program, first_param: int) -> list[Temporary]:
-    """The costliest numbers that depend on params alone and feed a step that does not."""
+    """The costliest steps that depend on params alone and feed a step that does not."""
     invariant: set[Operand] = set()
     frontier = list(program.results)
     for position, step in enumerate(program.steps):
@@ -26,14 +25,12 @@ def hoistable(program: Program, first_param: int) -> list[Temporary]:
         )
         if fixed:
             invariant.add(Temporary(position))
-        if not fixed or step.op in CONDITIONS:
+        else:
             frontier += step.operands
     savings = {
         value: cost(program, needed(program, [value]))
         for value in frontier
-        if isinstance(value, Temporary)
-        and value in invariant
-        and program.steps[value.position].op not in CONDITIONS
+        if isinstance(value, Temporary) and value in invariant
     }
     worthwhile = [value for value, saving in savings.items() if saving >= _WORTH_HOISTING]
     chosen = sorted(worthwhile, key=lambda value: -savings[value])[:_MOST_HOISTED]

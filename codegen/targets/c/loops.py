@@ -2,34 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
-from ...program import Argument, Constant, Dtype, Kernel, Operand
+from gen_ops.symbolic.naming import Wrt
+
+from ...program import Argument, Constant, Dtype, Kernel, Operand, Step
 from ...spec import OpSpec
 from .functions import argument_names, function_name
 from .hoisting import cost, hoistable, needed
 from .spelling import REAL, SUFFIX, Printer
 
 _HEADS = 2
-# These forms vectorise, and hold unless `gen_is_far` of the argument.
-_NEAR = {"sin": "sin_near", "cos": "cos_near", "tan": "tan_near"}
+# These primitives have a form that vectorises, and holds unless this test of the arguments does.
+_FAR = dict.fromkeys(("sin", "cos", "tan"), "is_far")
+_FAR |= {op: f"is_far_for_{op}" for op in ("mod", "gamma", "lgamma", "digamma", "polygamma")}
+_NEAR = {op: f"{op}_near" for op in _FAR}
 _CHEAP_EXPONENTS = 12  # multiplications, which a loop pays twice to learn whether they are whole
 
 
 class Loop:
-    """The lines of each C function behind one kernel and dtype. An unneeded one has none."""
+    """The lines of each C function behind one kernel and dtype. An unneeded one has none.
 
-    def __init__(self, spec: OpSpec, kernel: Kernel, dtype: Dtype) -> None:
+    `scalars` are the kernels whose scalar functions give its partials, if it has no such function.
+    With the `rows` of a `Product`, the vector's entries come before the op's variables.
+    """
+
+    def __init__(
+        self,
+        spec: OpSpec,
+        kernel: Kernel,
+        dtype: Dtype,
+        scalars: Sequence[Kernel] = (),
+        rows: Sequence[Sequence[Wrt]] = (),
+    ) -> None:
         self.real, self.suffix = REAL[dtype], SUFFIX[dtype]
         self.name = f"{kernel.name}_{self.suffix}"
-        self.results = len(kernel.partials)
+        self._partials = len(kernel.partials)
+        self._rows = [[*map(kernel.partials.index, row)] for row in rows]
+        self._factors = [f"h{k}" for k in range(_HEADS)]
+        self._factors += [f"along{k}" for k in range(len(rows[0]) if rows else 0)]
+        self.results = len(rows) or self._partials
+        self.variables = len(self._factors) - _HEADS + len(spec.variables)
         self._program = program = kernel.usual[dtype] or kernel.full[dtype]
         self._printer = Printer(program, dtype, argument_names(spec))
         self._variables = [Argument(k) for k in range(len(spec.variables))]
         self.hoisted = hoistable(program, first_param=len(spec.inputs + spec.data))
         self._given: list[Operand] = [*self._variables, *self.hoisted]
         self.arrays = [
-            *(f"head{k}" for k in range(_HEADS)),
+            *(f"all_{factor}" for factor in self._factors),
             *(f"all_{self._printer.operand(operand)}" for operand in self._given),
             *(f"out{k}" for k in range(self.results)),
         ]
@@ -37,22 +58,23 @@ class Loop:
         self.cost = cost(program, self._inner)
 
         self.hoist = self._hoist()
-        self.rare = self._rare(function_name(spec, kernel, dtype)) if self._escapes() else []
+        functions = {function_name(spec, k, dtype): len(k.partials) for k in scalars or [kernel]}
+        self.rare = self._rare(functions) if self._escapes() else []
         self.bodies = {"loop": self._body(_NEAR)}
         # `x**gamma` with gamma = 2 is a multiplication, but only the call says what gamma is.
         self.check_exponents = self._check_exponents()
         if self.check_exponents:
             self.bodies["loop_whole"] = self._body(_NEAR | {"pow": "pow_small_whole"})
 
-    def _operands(self, *ops: str, index: int) -> list[Operand]:
+    def _steps(self, *ops: str) -> list[Step]:
         steps = (self._program.steps[position] for position in self._inner)
-        return list(dict.fromkeys(step.operands[index] for step in steps if step.op in ops))
+        return [step for step in steps if step.op in ops]
 
     def _escapes(self) -> list[str]:
         """The conditions under which an element is computed again, by the scalar function."""
         text = self._printer.operand
-        far = [self._printer.call("is_far", text(x)) for x in self._operands(*_NEAR, index=0)]
-        return [*map(text, self._program.results[self.results :]), *far]
+        far = (self._printer.call(_FAR[s.op], *map(text, s.operands)) for s in self._steps(*_FAR))
+        return [*map(text, self._program.results[self._partials :]), *dict.fromkeys(far)]
 
     def _compute(
         self, roots: Sequence[Operand], sources: Mapping[Operand, str], forms: Mapping[str, str]
@@ -60,24 +82,34 @@ class Loop:
         """Load element `i` of the `sources` that `roots` need, and compute them."""
         positions = needed(self._program, roots, sources)
         used = {*roots, *(o for p in positions for o in self._program.steps[p].operands)}
-        loads = [
-            f"const {self.real} {self._printer.operand(operand)} = {array}[i];"
-            for operand, array in sources.items()
-            if operand in used
-        ]
+        loads = [self._printer.load(o, f"{array}[i]") for o, array in sources.items() if o in used]
         return [*loads, *self._printer.statements(positions, forms)]
 
     def _body(self, forms: Mapping[str, str]) -> list[str]:
-        sources = dict(zip(self._given, self.arrays[_HEADS:], strict=False))
+        sources = dict(zip(self._given, self.arrays[len(self._factors) :], strict=False))
         lines = self._compute(self._program.results, sources, forms)
-        lines.append(f"const {self.real} h0 = head0[i], h1 = head1[i];")
-        for k, result in enumerate(self._program.results[: self.results]):
-            product = self._printer.call("times_heads", "h0", "h1", self._printer.operand(result))
-            lines.append(f"out{k}[i] = {product};")
+        partials = [*map(self._printer.operand, self._program.results[: self._partials])]
+        lines += self._stores(partials, self.arrays)
         return [*lines, f"flags[i] = {' | '.join(self._escapes()) or 0};"]
 
+    def _stores(self, partials: Sequence[str], arrays: Sequence[str]) -> Iterator[str]:
+        """Multiply by the heads, and by the vector if there is one."""
+        times = partial(self._printer.call, "times_heads")
+        loads = (f"{f} = {array}[i]" for f, array in zip(self._factors, arrays, strict=False))
+        yield f"const {self.real} {', '.join(loads)};"
+        heads, vector = self._factors[:_HEADS], self._factors[_HEADS:]
+        if vector:
+            yield f"const {self.real} h = {times(*heads, self._printer.operand(Constant(1)))};"
+        for k, array in enumerate(arrays[-self.results :]):
+            terms = (
+                [times("h", v, partials[i]) for v, i in zip(vector, self._rows[k], strict=True)]
+                if vector
+                else [times(*heads, partials[k])]
+            )
+            yield f"{array}[i] = {' + '.join(terms)};"
+
     def _check_exponents(self) -> list[str]:
-        exponents = self._operands("pow", index=1)
+        exponents = list(dict.fromkeys(step.operands[1] for step in self._steps("pow")))
         if (
             not exponents
             or any(isinstance(exponent, Constant) for exponent in exponents)
@@ -85,25 +117,24 @@ class Loop:
         ):
             return []
         tests = (self._printer.call("is_small_whole", self._printer.operand(e)) for e in exponents)
-        lines = self._compute(exponents, _indexed(self._given), {})
+        lines = self._compute(exponents, self._indexed(self._given), {})
         return [*lines, *(f"others |= !{test};" for test in tests)]
 
     def _hoist(self) -> list[str]:
-        arrays = _indexed(self._given)
+        arrays = self._indexed(self._given)
         stores = (f"{arrays[v]}[i] = {self._printer.operand(v)};" for v in self.hoisted)
-        return [*self._compute(self.hoisted, _indexed(self._variables), {}), *stores]
+        return [*self._compute(self.hoisted, self._indexed(self._variables), {}), *stores]
 
-    def _rare(self, function: str) -> list[str]:
-        arguments = ", ".join(f"{array}[i]" for array in _indexed(self._variables).values())
-        if self.results == 1:
-            lines = [f"const {self.real} out[1] = {{{function}({arguments})}};"]
-        else:
-            lines = [f"{self.real} out[{self.results}];", f"{function}({arguments}, out);"]
-        for k in range(self.results):
-            product = self._printer.call("times_heads", "a[0][i]", "a[1][i]", f"out[{k}]")
-            lines.append(f"a[{_HEADS + len(self._given) + k}][i] = {product};")
-        return lines
+    def _rare(self, functions: Mapping[str, int]) -> list[str]:
+        """`functions` has the number of partials that each scalar function gives."""
+        arguments = ", ".join(f"{array}[i]" for array in self._indexed(self._variables).values())
+        lines, first = [f"{self.real} out[{self._partials}];"], 0
+        for function, count in functions.items():
+            several = f"{function}({arguments}, out + {first});"
+            lines.append(several if count > 1 else f"out[{first}] = {function}({arguments});")
+            first += count
+        arrays = [f"a[{k}]" for k in range(len(self.arrays))]
+        return [*lines, *self._stores([f"out[{k}]" for k in range(first)], arrays)]
 
-
-def _indexed(operands: Sequence[Operand]) -> dict[Operand, str]:
-    return {operand: f"a[{_HEADS + k}]" for k, operand in enumerate(operands)}
+    def _indexed(self, operands: Sequence[Operand]) -> dict[Operand, str]:
+        return {operand: f"a[{k}]" for k, operand in enumerate(operands, len(self._factors))}

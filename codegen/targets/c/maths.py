@@ -12,7 +12,10 @@ from ...program import DTYPES, Dtype
 from ..environment import render_template
 from .spelling import REAL, SUFFIX
 
-_SECTIONS = ("basic", "fits", "exponential", "logarithm", "trigonometric", "error_function")
+_SECTIONS = (
+    *("basic", "fits", "exponential", "logarithm"),
+    *("trigonometric", "error_function", "gamma"),
+)
 _TOKEN = re.compile(r"/\*.*?\*/|\breal\b|\bword\b|_T\b|\b(\d+\.\d+(?:e[-+]?\d+)?)", re.DOTALL)
 
 

@@ -60,6 +60,12 @@ class Printer:
                 return literal(value, self._dtype)
         return f"t{operand.position}"
 
+    def load(self, operand: Operand, element: str) -> str:
+        """The statement that reads an operand from an array of numbers."""
+        if isinstance(operand, Temporary) and self._steps[operand.position].op in CONDITIONS:
+            return f"const bool {self.operand(operand)} = {element} != 0;"
+        return f"const {REAL[self._dtype]} {self.operand(operand)} = {element};"
+
     def statements(self, positions: Iterable[int], forms: Mapping[str, str]) -> Iterator[str]:
         """`forms` names the function to call in place of a primitive's own."""
         absorbed = {product.position for product, _ in self._fused.values()}

@@ -14,8 +14,9 @@ from typing import Any
 
 from ..symbolic.balls import FUNCTIONS, UNKNOWN, Ball, ball, from_fraction, magnitude
 from ..symbolic.expr import COMPARISONS, is_exact, postorder
+from ..symbolic.naming import Wrt
 from ..symbolic.primitives import PRIMITIVES
-from .subject import Subject, Wrt
+from .subject import Subject
 
 
 class Place(enum.IntEnum):

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ..symbolic.naming import Wrt
 from .reference import Status, Truth
-from .subject import Wrt
 
 Array: TypeAlias = NDArray[Any]
 ROUNDINGS = 16

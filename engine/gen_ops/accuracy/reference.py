@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from ..symbolic.balls import Ball, ball, magnitude, precision
 from ..symbolic.expr import postorder
+from ..symbolic.naming import Wrt
 from .differences import Differencer, Differences, Estimate, Place
-from .subject import Row, Subject, Wrt
+from .subject import Row, Subject
 
 _STEP_BITS = 128  # far below the distance from a float to a singularity beside it
 _MORE_BITS = (0, 1200, 4800)  # 1200 reaches the bottom of float64

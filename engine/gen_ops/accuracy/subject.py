@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 from ..symbolic.domain import REALS, Domain
 from ..symbolic.expr import Expr, is_exact, postorder
+from ..symbolic.naming import Wrt
 
-Wrt: TypeAlias = tuple[int, ...]
 Row: TypeAlias = tuple[float, ...]  # a value for each of `Subject.names`
 _SLOW_STEP = 15  # the gamma functions, at thousands of bits
 _AFFORDABLE_EFFORT = 600  # evaluations of a step, for one point

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .compiler import Compiler, Unavailable
+from .grid import run_large
 from .numpy_api import make_ufunc
 from .rows import RowKernel
 from .runtime import address, recycling, runtime, usable_cpus
@@ -39,17 +41,26 @@ class Library:
         self.shared = self._compiler.load([path], ["-DGEN_OPS_WITHOUT_CHAINS"])
 
     def descriptors(self, name: str) -> ctypes.Array[Descriptor]:
-        """The float32 and the float64 kernel, as `gen_ops_run` takes them.
-
-        Few programs call a `chain` kernel, so those are compiled here, on first use.
-        """
-        shared = self.shared
-        if "chain" in name:
-            shared = self._compiler.load([self._path], ["-DGEN_OPS_ONLY_CHAINS"])
+        """The float32 and the float64 kernel, as `gen_ops_run` takes them."""
+        symbol = f"gen_ops_v1_{name}"
+        shared = self.shared if hasattr(self.shared, symbol) else self._deferred
         try:
-            return (Descriptor * 2).in_dll(shared, f"gen_ops_v1_{name}")
+            return (Descriptor * 2).in_dll(shared, symbol)
         except ValueError:
             raise Unavailable(f"{self._path} has no kernel {name!r}: run gen-ops") from None
+
+    def has_kernel(self, name: str) -> bool:
+        """Whether the file has that kernel, and it can be built here."""
+        try:
+            self.descriptors(name)
+        except Unavailable:
+            return False
+        return True
+
+    @functools.cached_property
+    def _deferred(self) -> ctypes.CDLL:
+        """The chains and other kernels that many programs never call, compiled on first use."""
+        return self._compiler.load([self._path], ["-DGEN_OPS_ONLY_CHAINS"])
 
     def ufunc(self, name: str, heads: int = 0) -> np.ufunc:
         """A ufunc of `(*head_gradients, *variables)`, with an output for each of the partials.
@@ -61,13 +72,13 @@ class Library:
         return self._ufuncs[name, heads]
 
     def kernel(self, name: str, heads: int = 0) -> Callable[..., Any]:
-        """Calls the ufunc on arrays, and takes the memory of large results from earlier ones."""
-        ufunc = self.ufunc(name, heads)
+        """The ufunc, which on large arrays reuses freed memory and has threads in any layout."""
+        ufunc, addresses = self.ufunc(name, heads), self._addresses(name)
 
         def kernel(*arrays: Any) -> Any:
             if arrays[0].nbytes < _RECYCLED_BYTES:
                 return ufunc(*arrays)
-            return recycling(ufunc, *arrays)
+            return recycling(run_large, ufunc, addresses, heads, arrays)
 
         return kernel
 
@@ -82,8 +93,10 @@ class Library:
         if inputs + outputs > _MAX_OPERANDS:
             raise Unavailable(f"{self._path.stem} has more operands than a NumPy ufunc can take")
         loop = address(f"gen_ops_numpy_loop_{heads}")
-        data = [ctypes.addressof(kernel) for kernel in kernels]
-        return make_ufunc(f"{self._path.stem}_{name}", loop, data, inputs, outputs)
+        return make_ufunc(f"{self._path.stem}_{name}", loop, self._addresses(name), inputs, outputs)
+
+    def _addresses(self, name: str) -> list[int]:
+        return [ctypes.addressof(kernel) for kernel in self.descriptors(name)]
 
 
 def load(path: str | os.PathLike[str]) -> Library:

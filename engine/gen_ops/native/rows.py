@@ -13,9 +13,8 @@ import numpy as np
 
 from ..core.arrays import Shape, quietly
 from .compiler import Unavailable
-from .runtime import recycling, runtime
+from .runtime import ARRAY_FIELDS, recycling, runtime
 
-_FIELDS = object.__basicsize__  # from an array's address to `array` of `src/rows.c`
 _PIECE_WORK = 1_500_000  # cost times bytes: a few microseconds
 # A gradient that all rows share takes a row for each piece, and is added up in order within one.
 _FEWEST_SUMMED, _MOST_SUMMED = 16, 64
@@ -101,7 +100,7 @@ class RowKernel:
                 full = full[-1:]
             pieces = (-(-rows // grain), length)
             shapes.append(None if target is None else pieces if is_summed else full)
-        words = (self._addresses[item_size], grain, id(None), _FIELDS, len(shape), *shape)
+        words = (self._addresses[item_size], grain, id(None), ARRAY_FIELDS, len(shape), *shape)
         return _Plan(
             words=struct.pack(f"{len(words)}P", *words),
             pack=struct.Struct(f"{self._operands + len(wanted)}P").pack,

@@ -16,6 +16,7 @@ from .numpy_api import make_allocator, set_allocator
 
 T = TypeVar("T")
 SOURCES = Path(__file__).with_name("src")
+ARRAY_FIELDS = object.__basicsize__  # from an array's address to `array` of `src/strided.h`
 _DEFAULT_SPARE_MB = 512
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _INT_MAX = 2**31 - 1

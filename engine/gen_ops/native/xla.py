@@ -12,13 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..symbolic import naming
+from ..symbolic.naming import Wrt
 from .compiler import Compiler
 from .library import Descriptor, Library
 from .runtime import SOURCES, address
 
 _TARGET = "gen_ops_v1"
 _LEAST_COST = 20  # below this, XLA gains more by fusing the steps with their neighbours
-_MOST_VARIABLES = 63
+_MOST_OPERANDS = 64
 
 
 class Kernels:
@@ -28,20 +30,37 @@ class Kernels:
         self._library, self._handler = library, _handler()
         self._registered: set[int] = set()
 
-    def run(self, name: str, arrays: Sequence[jax.Array]) -> Any:
-        """The one-result kernel `name` on arrays of one dtype, or None where XLA would do better.
+    def partials(
+        self, index: int, inputs: int, wrts: Sequence[Wrt], arrays: Sequence[jax.Array]
+    ) -> dict[Wrt, jax.Array]:
+        """Those partials of result `index` that `run` gives, from as few passes as can be."""
+        prefix, found = naming.result_prefix(index), dict[Wrt, jax.Array]()
+        first: list[Wrt] = [(i,) for i in range(inputs)]
+        joint = {naming.VALUE_AND_GRADIENT: [(), *first], naming.GRADIENT: first}
+        for name, given in joint.items():
+            fits = len(given) > 1 and all(wrt in wrts and wrt not in found for wrt in given)
+            if fits and (results := self.run(prefix + name, arrays)):
+                found.update(zip(given, results, strict=True))
+        for wrt in [wrt for wrt in wrts if wrt not in found]:
+            if (result := self.run(prefix + naming.partial_kernel(wrt), arrays)) is not None:
+                found[wrt] = result
+        return found
 
-        The result has no rule for any transform, so call this while lowering.
+    def run(self, name: str, arrays: Sequence[jax.Array]) -> Any:
+        """The kernel's result or results on arrays of one dtype, or None where XLA would do better.
+
+        They have no rule for any transform, so call this while lowering.
         """
         views = jnp.broadcast_arrays(*arrays)
         descriptor = self._library.descriptors(name)[views[0].dtype.itemsize == 8]
-        suits = descriptor.cost >= _LEAST_COST and len(arrays) <= _MOST_VARIABLES
+        fits = len(arrays) + descriptor.results <= _MOST_OPERANDS
         # A custom call cannot be split between devices.
-        if not suits or jax.device_count("cpu") > 1:
+        if not fits or descriptor.cost < _LEAST_COST or jax.device_count("cpu") > 1:
             return None
         operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
-        call: Any = jax.ffi.ffi_call(_TARGET, jax.typeof(views[0]))
-        return call(*operands, kernel=self._id(name, descriptor))
+        call: Any = jax.ffi.ffi_call(_TARGET, [jax.typeof(views[0])] * descriptor.results)
+        results = call(*operands, kernel=self._id(name, descriptor))
+        return results if len(results) > 1 else results[0]
 
     def _id(self, name: str, descriptor: Descriptor) -> np.uint64:
         # A library's file is named by a hash of its source.

@@ -25,6 +25,9 @@ class Backend(Protocol):
 
     def kernel(self, name: str, heads: int) -> Kernel: ...
 
+    def has_kernel(self, name: str) -> bool:
+        """For those that only save time, which NumPy and packages from earlier releases lack."""
+
     def row_kernel(self, name: str) -> Kernel:
         """A stage of a row-wise op, called as `gen_ops.native.rows.RowKernel` is."""
 
@@ -42,6 +45,9 @@ class NumpyBackend:
         return with_heads(self._kernels[name], heads)
 
     small_kernel = kernel
+
+    def has_kernel(self, name: str) -> bool:
+        return name in self._kernels
 
     def row_kernel(self, name: str) -> Kernel:
         kernel: Kernel = self._kernels[name]
@@ -61,6 +67,9 @@ class NativeBackend:
     def small_kernel(self, name: str, heads: int) -> Kernel:
         kernel: Kernel = self._library.ufunc(name, heads)
         return kernel
+
+    def has_kernel(self, name: str) -> bool:
+        return bool(self._library.has_kernel(name))
 
     def row_kernel(self, name: str) -> Kernel:
         kernel: Kernel = self._library.row_kernel(name)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from ..symbolic.domain import Domain
-
-Wrt: TypeAlias = tuple[int, ...]  # positions of inputs, in the order of differentiation
 
 
 class Result(NamedTuple):

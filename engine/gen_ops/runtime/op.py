@@ -14,6 +14,7 @@ from ..core.graph import Rule
 from ..core.tensor import Tensor
 from ..core.trace import derive
 from ..symbolic.domain import REALS, Domain
+from ..symbolic.naming import Wrt
 from .arguments import (
     Ready,
     as_operands,
@@ -24,7 +25,7 @@ from .arguments import (
     working_dtype,
 )
 from .backends import Backend, Kernel, check_backend, choose_backend
-from .definition import Definition, Wrt
+from .definition import Definition
 from .rule import Family
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from ..containers import PLAIN, Call, outermost
 from ..core.arrays import Shape
 from ..core.shapes import reshape, transpose
 from ..core.tensor import Tensor
+from ..symbolic import naming
 from . import arguments as prepare
 from .definition import RowResult
 from .op import BaseOp, P
@@ -126,7 +127,7 @@ class RowOp(BaseOp[P]):
 
     def _kernel(self, order: int) -> RowKernel:
         if order <= self.order:
-            return self._backend.row_kernel(f"backward{order}" if order else "value")
+            return self._backend.row_kernel(naming.row_kernel(order))
         from .row_plain import plain_kernel
 
         return plain_kernel(self._definition, order)

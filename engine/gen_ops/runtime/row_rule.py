@@ -16,27 +16,13 @@ from ..core.arrays import Shape
 from ..core.graph import Gradients, Node, recording
 from ..core.tensor import Tensor
 from ..core.trace import derive, derive_after, wrap
+from .joint import NOTHING, Heads, split
 
 # Called as `gen_ops.native.rows.RowKernel` is.
 RowKernel: TypeAlias = Callable[
     [Sequence[Any], np.dtype[Any], Shape, Sequence[Shape | None]], Sequence[Any]
 ]
-_NOTHING = np.zeros(())  # the value of a node that stands for several results
 _asarray = np.asarray
-
-
-class _Heads(Tensor):
-    """The gradients of a stage's results, which the walk carries and adds up as one."""
-
-    def __init__(self, grads: list[Tensor | None]) -> None:
-        self._data, self.grads = _NOTHING, grads
-
-    def __add__(self, other: Any) -> Tensor:
-        # Each result is one node, which hands over its gradient once.
-        for position, grad in enumerate(other.grads):
-            if grad is not None:
-                self.grads[position] = grad
-        return self
 
 
 class Stage:
@@ -73,12 +59,12 @@ class Stage:
         results = self.kernel(arrays, arrays[0].dtype, shape, wanted)
         if self._results == 1:
             return [derive(results[0], operands, self._rule, (arrays, shape))]
-        return _split(derive(_NOTHING, operands, self._rule, (arrays, shape)), results)
+        return split(derive(NOTHING, operands, self._rule, (arrays, shape)), results)
 
     def _rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         (arrays, shape), parents, after = node.saved, node.parents, self._next
         dtype, values = arrays[0].dtype, [*arrays]
-        heads = grad.grads if isinstance(grad, _Heads) else [grad]
+        heads = grad.grads if isinstance(grad, Heads) else [grad]
         for head in heads:
             values.append(np.zeros((), dtype) if head is None else _asarray(head._data))
         targets = []
@@ -93,23 +79,7 @@ class Stage:
         elif len(results) == 1:
             shares[0] = derive_after(results[0], parents, heads, after._rule, (values, shape))
         else:
-            joint = derive_after(_NOTHING, parents, heads, after._rule, (values, shape))
-            for position, share in zip(self._moving, _split(joint, results), strict=True):
+            joint = derive_after(NOTHING, parents, heads, after._rule, (values, shape))
+            for position, share in zip(self._moving, split(joint, results), strict=True):
                 shares[position] = share
         return shares
-
-
-def _split(joint: Tensor, results: Sequence[Any]) -> list[Tensor | None]:
-    """A Tensor for each of the results that `joint` stands for."""
-    count = len(results)
-    return [
-        None if data is None else derive(data, (joint,), _hand_over, (i, count))
-        for i, data in enumerate(results)
-    ]
-
-
-def _hand_over(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-    position, count = node.saved
-    grads: list[Tensor | None] = [None] * count
-    grads[position] = grad
-    return (_Heads(grads),)

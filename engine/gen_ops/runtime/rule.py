@@ -3,6 +3,9 @@
 With `D_a f` the partial derivative named by `a`, a node is `K_a(g, x) = g * D_a f(x)`. For an
 incoming gradient `h`, its gradient is `K_a(h, x)` for `g`, and `K_(a+i)(h*g, x)` for `x_i`.
 The op itself is `K_()` with no `g`.
+
+With n inputs that would take n^2 passes for a double backward. So the n gradients share a node
+where there are kernels that add those terms up as they go.
 """
 
 from __future__ import annotations
@@ -15,8 +18,11 @@ from ..core.arithmetic import merge
 from ..core.graph import Gradients, Node, Rule, recording
 from ..core.tensor import Tensor
 from ..core.trace import derive, derive_after, saved_operand, wrap
+from ..symbolic import naming
+from ..symbolic.naming import Wrt
 from .backends import Backend, Kernel, with_heads
-from .definition import Definition, Wrt
+from .definition import Definition
+from .joint import NOTHING, split
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -38,10 +44,10 @@ class Family:
     def __init__(self, definition: Definition, index: int, backend: Backend) -> None:
         self.definition = definition
         self._result = definition.results[index]
-        self._prefix = f"r{index}_" if index else ""
+        self._prefix = naming.result_prefix(index)
         self._backend = backend
         self._partials: Memo[Wrt, Partial] = Memo(lambda wrt: Partial(self, wrt))
-        self._chains: Memo[int, Kernel] = Memo(lambda i: self._generated(f"chain{i}", 0))
+        self._chains: Memo[int, Kernel] = Memo(lambda i: self._generated(naming.chain_kernel(i), 0))
 
     def __getitem__(self, wrt: Wrt) -> Partial:
         return self._partials[tuple(sorted(wrt)) if self._result.commutes else wrt]
@@ -49,7 +55,15 @@ class Family:
     @functools.cached_property
     def gradient(self) -> Kernel:
         """Every first partial from one pass."""
-        return self._generated("gradient", 1)
+        return self._generated(naming.GRADIENT, 1)
+
+    @functools.cached_property
+    def products(self) -> tuple[Kernel, Kernel] | None:
+        """The gradient and the Hessian times a vector, if the backend has such kernels."""
+        names = self._prefix + naming.GRADIENT_PRODUCT, self._prefix + naming.HESSIAN_PRODUCT
+        if self.definition.order < 2 or not self._backend.has_kernel(names[1]):
+            return None
+        return self._backend.kernel(names[0], 0), self._backend.kernel(names[1], 1)
 
     def evaluate(self, wrts: Sequence[Wrt], arrays: Sequence[Any]) -> list[Any]:
         """One partial, or the value and each order by one input, which share a pass."""
@@ -61,7 +75,9 @@ class Family:
     def shortcut(self) -> tuple[Kernel, Rule]:
         """The value's kernel and rule for small arrays, with no look-ups left."""
         inputs, general, first = len(self.definition.inputs), self[()].rule, self[(0,)]
-        gradient = self._backend.small_kernel("gradient" if inputs > 1 else "d0", 1)
+        gradient = self._backend.small_kernel(
+            naming.GRADIENT if inputs > 1 else naming.partial_kernel((0,)), 1
+        )
 
         def one_input(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
             data = gradient(grad._data, *node.saved)
@@ -75,11 +91,12 @@ class Family:
                     return general(grad, node, wanted)
             return [*map(wrap, gradient(grad._data, *node.saved))]
 
-        return self._backend.small_kernel("value", 0), several if inputs > 1 else one_input
+        value = self._backend.small_kernel(naming.partial_kernel(()), 0)
+        return value, several if inputs > 1 else one_input
 
     def kernel(self, wrt: Wrt, heads: int) -> Kernel:
         if len(wrt) <= self.definition.order:
-            return self._generated("d" + "_".join(map(str, wrt)) if wrt else "value", heads)
+            return self._generated(naming.partial_kernel(wrt), heads)
         from ..symbolic.evaluate import plain_partial
         from ..symbolic.expr import loads
 
@@ -113,12 +130,37 @@ class Partial:
             return (self._by[0]._times(grad, node),)
         parents = node.parents[: self._inputs]
         if self._has_gradient_kernel and all(map(wanted.__contains__, parents)):
-            slopes = enumerate(self._family.gradient(grad._data, *node.saved))
-            return [self._by[i].headed(data, grad, node) for i, data in slopes]
+            shares = self._family.gradient(grad._data, *node.saved)
+            if recording.get() and self._family.products:
+                saved = [*node.saved, grad._data]
+                joint = derive_after(NOTHING, node.parents, (grad,), self._gradient_rule, saved)
+                return split(joint, shares)
+            return [self._by[i].headed(data, grad, node) for i, data in enumerate(shares)]
         return [
             self._by[i]._times(grad, node) if parent in wanted else None
             for i, parent in enumerate(parents)
         ]
+
+    def _gradient_rule(self, heads: Any, node: Node, wanted: Container[Node | None]) -> Gradients:
+        """The gradient of `g * D_i f(x)` for every `i` at once. `heads` is a `joint.Heads`."""
+        parents, (*variables, head) = node.parents, node.saved
+        shares: list[Tensor | None] = [None] * len(parents)
+        vector = [grad._data for grad in heads.grads if grad is not None]
+        asked = sum(map(wanted.__contains__, parents[: self._inputs]))
+        is_whole = len(vector) == self._inputs and asked in (0, self._inputs)
+        if is_whole and not recording.get() and (products := self._family.products):
+            if parents[-1] in wanted:
+                shares[-1] = wrap(products[0](*vector, *variables))
+            if asked:
+                shares[:asked] = map(wrap, products[1](head, *vector, *variables))
+            return shares
+        for i, grad in enumerate(heads.grads):
+            terms = () if grad is None else self._by[i]._headed_rule(grad, node, wanted)
+            for position, term in enumerate(terms):
+                if term is not None:
+                    total = shares[position]
+                    shares[position] = term if total is None else total + term
+        return shares
 
     def _headed_rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         """The gradient of `g * D_a f(x)`."""

@@ -12,8 +12,8 @@ import numpy as np
 
 from .. import autograd
 from ..accuracy.measure import Array
-from ..accuracy.subject import Wrt
 from ..core.tensor import Tensor
+from ..symbolic.naming import Wrt
 
 
 @dataclass(frozen=True)

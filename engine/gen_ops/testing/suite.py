@@ -16,11 +16,13 @@ import pytest
 from ..accuracy.measure import Array, Expected, expected
 from ..accuracy.reference import Reference, Status, Truth
 from ..accuracy.sampling import Sampler, rows_for_tests
-from ..accuracy.subject import Row, Subject, Wrt
-from ..native import Unavailable
+from ..accuracy.subject import Row, Subject
+from ..native import Unavailable, load
+from ..symbolic import naming
 from ..symbolic.caveat import Bound, Caveat
 from ..symbolic.domain import Domain
 from ..symbolic.expr import is_exact, loads
+from ..symbolic.naming import Wrt
 from .runners import RUNNERS, Gradients, Job
 
 __all__ = ["Bound", "Case", "Caveat", "check_backends_agree", "check_every_order", "check_gpu"]
@@ -158,6 +160,8 @@ def check_every_order(package: str, case: Case, dtype: str, implementation: str)
             _check_derivatives(points, op)
         if implementation in ("c", "numpy"):
             _check_chains(points, op)
+        if implementation == "c":
+            _check_joint_kernels(points, op)
     warned = {str(caveat) for wrt in points.wrts for caveat, _ in points.warned(wrt)}
     if warned:
         pytest.xfail(f"{case} holds except where warned: " + "; ".join(sorted(warned)))
@@ -182,6 +186,31 @@ def _check_chains(points: _Points, op: Any) -> None:
         chain = points.call(op.derivatives(name, order=points.case.order), *points.columns)
         for order, results in enumerate(chain):
             points.hold(points.pick(results), (i,) * order, "the one-pass derivative")
+
+
+def _check_joint_kernels(points: _Points, op: Any) -> None:
+    """Those that serve every input at once. A product is given one input's direction at a time."""
+    case, (head, along) = points.case, (points.heads[0], points.heads[-1])
+    library, prefix = load(op._definition.source), naming.result_prefix(case.result or 0)
+    inputs = range(len(case.inputs))
+
+    def run(name: str, heads: int, *arrays: Array) -> Sequence[Array]:
+        """Nothing, if an op has no use for the kernel or an earlier release generated it."""
+        if not library.has_kernel(prefix + name):
+            return ()
+        results = library.ufunc(prefix + name, heads)(*arrays, *points.columns)
+        return results if isinstance(results, tuple) else (results,)
+
+    for i, got in enumerate(run(naming.VALUE_AND_GRADIENT, 0)):
+        points.hold(got, (i - 1,) if i else (), "the value with the gradient")
+    for i, got in enumerate(run(naming.GRADIENT, 1, head)):
+        points.hold(got, (i,), "the one-pass gradient", head)
+    for i in inputs:
+        vector = [along * (i == j) for j in inputs]
+        for got in run(naming.GRADIENT_PRODUCT, 0, *vector):
+            points.hold(got, (i,), "the gradient times a vector", along)
+        for j, got in enumerate(run(naming.HESSIAN_PRODUCT, 1, head, *vector)):
+            points.hold(got, (i, j), "the Hessian times a vector", head * along)
 
 
 def _require_agreement(points: _Points, wrt: Wrt, a: Array, b: Array, what: str) -> None:

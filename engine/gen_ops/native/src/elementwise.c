@@ -6,6 +6,7 @@
 
 #include "runtime.h"
 #include "stream.h"
+#include "strided.h"
 
 enum {
     HEADS = 2,
@@ -39,19 +40,6 @@ static double ones_f64[BLOCK_BYTES / sizeof(double)] __attribute__((aligned(CACH
 
 __attribute__((constructor)) static void fill_ones(void) {
     for (size_t i = 0; i < BLOCK_BYTES / sizeof(float); i++) ones_f64[i / 2] = ones_f32[i] = 1;
-}
-
-static ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
-static ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) { return (n + unit - 1) / unit * unit; }
-
-static void copy(char *to, ptrdiff_t to_step, const char *from, ptrdiff_t from_step, ptrdiff_t n,
-                 int size) {
-    if (to_step == size && from_step == size)
-        memcpy(to, from, n * size);
-    else if (size == 4)
-        for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i * to_step, from + i * from_step, 4);
-    else
-        for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i * to_step, from + i * from_step, 8);
 }
 
 /* Writes one value to `n` elements, a whole number of groups. */
@@ -158,6 +146,12 @@ static void stream_results(plan *p) {
     p->streamed = true;
 }
 
+ptrdiff_t gen_ops_grain(const gen_ops_kernel *kernel, int heads, ptrdiff_t count) {
+    const int streams = heads + kernel->variables - kernel->params + kernel->results;
+    const ptrdiff_t work = (kernel->cost + MEMORY_COST * streams) * kernel->item_size;
+    return round_up(PIECE_WORK / work + 1 + count / MOST_PIECES, BLOCK_BYTES / kernel->item_size);
+}
+
 void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
                  const ptrdiff_t *steps) {
     const int size = kernel->item_size;
@@ -186,12 +180,9 @@ void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char 
     } else if (p.ordered || count <= 2 * BLOCK_BYTES / size) {
         run_piece(&p, 0, count);
     } else {
-        int streams = heads + kernel->variables - kernel->params + kernel->results;
-        ptrdiff_t work = (kernel->cost + MEMORY_COST * streams) * size;
         if (p.direct[p.first_result]) p.skew = (uintptr_t)p.data[p.first_result] % CACHE_LINE / size;
         if (worth_streaming(count * size)) stream_results(&p);
-        ptrdiff_t grain = PIECE_WORK / work + 1 + count / MOST_PIECES;
-        gen_ops_parallel(run_piece, &p, p.skew + count, round_up(grain, BLOCK_BYTES / size));
+        gen_ops_parallel(run_piece, &p, p.skew + count, gen_ops_grain(kernel, heads, count));
     }
 }
 

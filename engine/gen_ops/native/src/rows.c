@@ -7,15 +7,9 @@
 
 #include "row.h"
 #include "runtime.h"
+#include "strided.h"
 
 enum { CACHE_LINE = 64, STACK_BYTES = 65536 };
-
-/* The leading fields of a NumPy array, which are part of its stable ABI. */
-typedef struct {
-    char *data;
-    int ndim;
-    const ptrdiff_t *shape, *strides;
-} array;
 
 typedef struct {
     const gen_ops_row_kernel *kernel;

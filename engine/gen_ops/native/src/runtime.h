@@ -9,6 +9,9 @@
 void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
                  const ptrdiff_t *steps);
 
+/* How many elements of such a run make one piece for a thread. */
+ptrdiff_t gen_ops_grain(const gen_ops_kernel *kernel, int heads, ptrdiff_t count);
+
 typedef void gen_ops_task(void *context, ptrdiff_t begin, ptrdiff_t end);
 
 /* Calls `task` on each piece [i * grain, (i + 1) * grain) of [0, count), and returns when all are

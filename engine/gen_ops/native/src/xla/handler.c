@@ -37,7 +37,7 @@ static ptrdiff_t size_of(const XLA_FFI_Buffer *buffer)
     return size;
 }
 
-/* Each argument has one element or the result's shape. The one attribute is the kernel's id. */
+/* Each argument has one element or the results' shape. The one attribute is the kernel's id. */
 XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
 {
     if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
@@ -61,8 +61,9 @@ XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
     const XLA_FFI_Buffer *result = frame->rets.rets[0];
     char *operands[MAX_OPERANDS];
     ptrdiff_t steps[MAX_OPERANDS];
-    for (int64_t i = 0; i <= frame->args.size; i++) {
-        const XLA_FFI_Buffer *buffer = i < frame->args.size ? frame->args.args[i] : result;
+    const int64_t given = frame->args.size;
+    for (int64_t i = 0; i < given + frame->rets.size; i++) {
+        const XLA_FFI_Buffer *buffer = i < given ? frame->args.args[i] : frame->rets.rets[i - given];
         operands[i] = buffer->data;
         steps[i] = size_of(buffer) == 1 ? 0 : found->kernel->item_size;
     }

@@ -1,0 +1,35 @@
+import itertools
+
+import numpy as np
+import pytest
+from gen_ops.codegen.share import share_mirrored
+from gen_ops.symbolic.evaluate import evaluate
+from gen_ops.symbolic.expr import call, postorder, select, variable
+
+x, y = variable("x"), variable("y")
+EDGES = [-np.inf, -3.0, -0.0, 0.0, 0.1, 3.0, np.inf, np.nan]
+POINTS = dict(zip("xy", np.array(list(itertools.product(EDGES, EDGES))).T, strict=True))
+DIFFERENCES = [x - y, y - x, -(x - y), -(y - x)]
+
+
+def folded():
+    """Every way to choose between differences by the sign of one."""
+    for tested, yes, no in itertools.product(DIFFERENCES, repeat=3):
+        for op in ("lt", "le"):
+            yield select(call(op, tested, 0), yes, no)
+            yield select(call(op, 0, tested), yes, no)
+
+
+@pytest.mark.parametrize("outer", ["exp", "abs", "cos", "erfc", "expm1", "sin"])
+def test_no_bit_changes(outer):
+    roots = [call(outer, inner) for inner in (*DIFFERENCES, *folded())]
+    for before, after in zip(roots, share_mirrored(roots), strict=True):
+        wanted, got = evaluate(before, POINTS), evaluate(after, POINTS)
+        np.testing.assert_array_equal(got, wanted)
+        assert (np.signbit(got) == np.signbit(wanted))[~np.isnan(wanted)].all()
+
+
+def test_three_spellings_share_one_exponential():
+    spellings = [-abs(x - y), -abs(y - x), select(call("lt", x - y, 0), -(y - x), y - x)]
+    shared = share_mirrored([call("exp", spelling) for spelling in spellings])
+    assert [node.op for node in postorder(shared)].count("exp") == 1
