@@ -9,14 +9,14 @@ from gen_ops.symbolic.naming import Wrt
 
 from .machine import RARELY, constant, decided, steps
 from .program import Argument, ByDtype, Constant, Kernel, Operand, Program, Step, Temporary
-from .share import share_mirrored
+from .share import share_magnitudes
 
 
 def lower_kernel(
     name: str, partials: Sequence[Wrt], forms: Mapping[Wrt, ByDtype[Expr]], names: Sequence[str]
 ) -> Kernel:
-    single = share_mirrored([forms[wrt].float32 for wrt in partials])
-    double = share_mirrored([forms[wrt].float64 for wrt in partials])
+    single = share_magnitudes([forms[wrt].float32 for wrt in partials])
+    double = share_magnitudes([forms[wrt].float64 for wrt in partials])
     full = ByDtype(_full(single, names), _full(double, names))
     return Kernel(
         name, tuple(partials), full, ByDtype(_usual(single, names), _usual(double, names))

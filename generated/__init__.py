@@ -10,7 +10,7 @@ or `numpy_ops.py`, with the engine's gradient rule.
 
 from gen_ops import runtime as _runtime
 
-_package = _runtime.Package(__name__, __file__, format=1)
+_package = _runtime.Package(__name__, __file__, format=2)
 _Operand = _runtime.Operand
 __getattr__ = _package.submodule
 
@@ -2445,7 +2445,7 @@ def poisson(f: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/df^2 = exp(f)
 
     Caveats:
-        value, float32: loses digits for 0.595 < f < 1.46 and 1.6 < y < 4
+        value, float32: loses digits for 0.56 < f < 1.7 and 1.6 < y < 4.3
     """
     return [f, y]
 

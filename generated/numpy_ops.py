@@ -1160,31 +1160,27 @@ def _log1mexp_value(x: Any) -> Any:
 def _log1mexp_d0(x: Any) -> Any:
     # Where x < 0: exp(x)/expm1(x) (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits)
-    c0 = x < 0.0
-    t1 = -x
-    t2 = np.where(c0, np.exp(x), np.exp(t1)) / np.where(c0, np.expm1(x), np.expm1(t1))
-    return np.where(c0, t2, -t2)
+    t0 = -np.abs(x)
+    t1 = np.exp(t0) / np.expm1(t0)
+    return np.where(x < 0.0, t1, -t1)
 
 
 def _log1mexp_d0_0_float32(x: Any) -> Any:
     # Where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x)**2 (the plain form overflows or loses digits)
-    c0 = x < 0.0
-    t1 = -x
-    t2 = np.expm1(x)
-    t3 = np.expm1(t1)
-    return -(np.where(c0, np.exp(x), np.exp(t1)) / np.where(c0, t2 * t2, t3 * t3))
+    t0 = -np.abs(x)
+    t1 = np.expm1(t0)
+    return -(np.exp(t0) / (t1 * t1))
 
 
 def _log1mexp_d0_0_float64(x: Any) -> Any:
     # Where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
     # Where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits)
     c0 = x < 0.0
-    t1 = -x
-    t2 = np.expm1(x)
-    t3 = np.expm1(t1)
-    t4 = np.where(c0, np.exp(x), np.exp(t1)) / np.where(c0, t2 * t2, t3)
-    return np.where(c0, -t4, -(t4 / t3))
+    t1 = -np.abs(x)
+    t2 = np.expm1(t1)
+    t3 = np.exp(t1) / np.where(c0, t2 * t2, t2)
+    return np.where(c0, -t3, -(t3 / t2))
 
 
 def _log1mexp_formula(x: Any) -> Any:
@@ -2650,46 +2646,23 @@ def _tanh_value(x: Any) -> Any:
 def _tanh_d0(x: Any) -> Any:
     # Where x < 0: 4*exp(2*x)/(1 + exp(2*x))**2 (the plain form collapses to 0 or loses digits)
     # Where x >= 0: 4*exp(-2*x)/(1 + exp(-2*x))**2 (the plain form collapses to 0 or loses digits)
-    t0 = 2.0 * x
-    t1 = np.exp(np.where(x < 0.0, t0, -t0))
-    t2 = 1.0 + t1
-    return 4.0 * t1 / (t2 * t2)
+    t0 = np.exp(-np.abs(2.0 * x))
+    t1 = 1.0 + t0
+    return 4.0 * t0 / (t1 * t1)
 
 
-def _tanh_d0_0_float32(x: Any) -> Any:
-    # Where abs(x) < 0.125: x*(-2 + x**2*(2.666665902751252 + x**2*(-2.266568335593698 +
-    #     x**2*(1.5701565120609788 + -0.8921097368492756*x**2))))
-    # Where abs(x) >= 0.125 and x < 0: exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2)
-    #     (the plain form collapses to 0 or loses digits)
-    # Where abs(x) >= 0.125 and x >= 0: -exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 +
-    #     exp(-2*x))**2) (the plain form collapses to 0 or loses digits)
-    t0 = x * x
-    t1 = -2.0 + t0 * (2.6666658 + t0 * (-2.2665684 + t0 * (1.5701565 + -0.89210975 * t0)))
-    c2 = x < 0.0
-    t3 = 2.0 * x
-    t4 = np.exp(np.where(c2, t3, -t3))
-    t5 = 1.0 + t4
-    t6 = t4 * (8.0 * (1.0 - t4)) / (t5 * (t5 * t5))
-    return np.where(np.abs(x) < 0.125, x * t1, np.where(c2, t6, -t6))
-
-
-def _tanh_d0_0_float64(x: Any) -> Any:
-    # Where x < 64 and abs(x) < 0.125: x*(-2 + x**2*(2.6666666666666563 + x**2*(-2.2666666666623194
-    #     + x**2*(1.5746031738870132 + x**2*(-0.9749558491331594 ...
-    # Where x < 64 and abs(x) >= 0.125: exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2)
-    #     (the plain form collapses to 0 or loses digits)
-    # Where x >= 64: -exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain
-    #     form collapses to 0)
-    c0 = x < 64.0
-    t1 = x * x
-    t2 = t1 * (-0.3056499747228229 + t1 * (0.15928058787328797 + -0.07120258911964525 * t1))
-    t3 = 1.5746031738870132 + t1 * (-0.9749558491331594 + t1 * (0.5603692246439897 + t2))
-    t4 = 2.0 * x
-    t5 = np.exp(np.where(c0, t4, -t4))
-    t6 = 1.0 + t5
-    t7 = t5 * (8.0 * (1.0 - t5)) / (t6 * (t6 * t6))
-    t8 = x * (-2.0 + t1 * (2.6666666666666563 + t1 * (-2.2666666666623194 + t1 * t3)))
-    return np.where(c0, np.where(np.abs(x) < 0.125, t8, t7), -t7)
+def _tanh_d0_0(x: Any) -> Any:
+    # Where x < 0: exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form
+    #     collapses to 0 or loses digits)
+    # Where x >= 0: -exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form
+    #     collapses to 0 or loses digits)
+    c0 = x < 0.0
+    t1 = 2.0 * x
+    t2 = np.where(c0, t1, -t1)
+    t3 = np.exp(t2)
+    t4 = 1.0 + t3
+    t5 = t3 * (8.0 * -np.expm1(t2)) / (t4 * (t4 * t4))
+    return np.where(c0, t5, -t5)
 
 
 def _tanh_formula(x: Any) -> Any:
@@ -2702,11 +2675,7 @@ _tanh = _Rule(
         _Result(
             _tanh_formula,
             commutes=True,
-            kernels={
-                (): _tanh_value,
-                (0,): _tanh_d0,
-                (0, 0): _by_dtype(_tanh_d0_0_float32, _tanh_d0_0_float64),
-            },
+            kernels={(): _tanh_value, (0,): _tanh_d0, (0, 0): _tanh_d0_0},
         ),
     ],
     inputs=["x"],
@@ -5859,38 +5828,16 @@ def _sigmoid_d0(x: Any) -> Any:
     return t0 / (t1 * t1)
 
 
-def _sigmoid_d0_0_float32(x: Any) -> Any:
-    # Where abs(x) < 0.25: x*(-0.125 + x**2*(0.04166665473048831 + x**2*(-0.008853782560912883 +
-    #     x**2*(0.0015333559688095496 + ... (the plain form collapses to 0 or loses digits)
-    # Where abs(x) >= 0.25 and x < 0: exp(x)*(1 - exp(x))/((1 + exp(x))*(1 + exp(x))**2) (the plain
-    #     form gives NaN or collapses to 0 or loses digits)
-    # Where abs(x) >= 0.25 and x >= 0: -exp(-x)*(1 - exp(-x))/((1 + exp(-x))*(1 + exp(-x))**2)
-    t0 = np.abs(x)
-    t1 = x * x
-    t2 = t1 * (0.041666653 + t1 * (-0.008853783 + t1 * (0.0015333559 + -0.00021780023 * t1)))
-    t3 = np.exp(-t0)
-    t4 = 1.0 + t3
-    t5 = t3 * (1.0 - t3) / (t4 * (t4 * t4))
-    return np.where(t0 < 0.25, x * (-0.125 + t2), np.where(x < 0.0, t5, -t5))
-
-
-def _sigmoid_d0_0_float64(x: Any) -> Any:
-    # Where x < 64 and abs(x) < 0.25: x*(-0.125 + x**2*(0.041666666666666505 +
-    #     x**2*(-0.008854166666649685 + x**2*(0.0015376984119990363 + ... (the plain form collapses
+def _sigmoid_d0_0(x: Any) -> Any:
+    # Where x < 0: exp(x)*-expm1(x)/((1 + exp(x))*(1 + exp(x))**2) (the plain form gives NaN or
+    #     collapses to 0 or loses digits)
+    # Where x >= 0: -exp(-x)*-expm1(-x)/((1 + exp(-x))*(1 + exp(-x))**2) (the plain form collapses
     #     to 0 or loses digits)
-    # Where x < 64 and abs(x) >= 0.25: exp(x)*(1 - exp(x))/((1 + exp(x))*(1 + exp(x))**2) (the plain
-    #     form gives NaN or collapses to 0 or loses digits)
-    # Where x >= 64: -exp(-x)*(1 - exp(-x))/((1 + exp(-x))*(1 + exp(-x))**2)
-    c0 = x < 64.0
-    t1 = x * x
-    t2 = -4.663848491254012e-06 + t1 * (6.076072230273742e-07 + -6.790408050503278e-08 * t1)
-    t3 = t1 * (-0.00023802633035477523 + t1 * (3.4202223183837265e-05 + t1 * t2))
-    t4 = t1 * (-0.008854166666649685 + t1 * (0.0015376984119990363 + t3))
-    t5 = np.exp(np.where(c0, x, -x))
-    t6 = 1.0 + t5
-    t7 = t5 * (1.0 - t5) / (t6 * (t6 * t6))
-    t8 = np.where(np.abs(x) < 0.25, x * (-0.125 + t1 * (0.041666666666666505 + t4)), t7)
-    return np.where(c0, t8, -t7)
+    t0 = -np.abs(x)
+    t1 = np.exp(t0)
+    t2 = 1.0 + t1
+    t3 = t1 * -np.expm1(t0) / (t2 * (t2 * t2))
+    return np.where(x < 0.0, t3, -t3)
 
 
 def _sigmoid_formula(x: Any) -> Any:
@@ -5903,11 +5850,7 @@ _sigmoid = _Rule(
         _Result(
             _sigmoid_formula,
             commutes=True,
-            kernels={
-                (): _sigmoid_value,
-                (0,): _sigmoid_d0,
-                (0, 0): _by_dtype(_sigmoid_d0_0_float32, _sigmoid_d0_0_float64),
-            },
+            kernels={(): _sigmoid_value, (0,): _sigmoid_d0, (0, 0): _sigmoid_d0_0},
         ),
     ],
     inputs=["x"],
@@ -6559,23 +6502,25 @@ def elu(x: ArrayLike, *, alpha: ArrayLike = 1.0) -> Array:
 
 
 def _celu_value_float32(x: Any, alpha: Any) -> Any:
-    # Where x < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
-    # Where x >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1)
+    # Where x/alpha < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
+    # Where x/alpha >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1)
     c0 = x > 0.0
-    t1 = x / alpha
-    t2 = np.where(c0, x, alpha * (np.exp(t1) - 1.0))
-    t3 = np.where(alpha < 0.0, t2, np.where(x < 0.0, alpha * np.expm1(t1), t2))
-    return np.where(~c0 & np.isnan(alpha), np.nan, t3)
+    c1 = ~c0
+    t2 = x / alpha
+    t3 = np.where(c0, x, alpha * (np.exp(t2) - 1.0))
+    t4 = np.where(t2 < 0.0, np.where(c1, alpha * np.expm1(t2), t3), t3)
+    return np.where(c1 & np.isnan(alpha), np.nan, np.where(alpha < 0.0, t3, t4))
 
 
 def _celu_value_float64(x: Any, alpha: Any) -> Any:
-    # Where x < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
-    # Where x >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1)
+    # Where x/alpha < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
+    # Where x/alpha >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1)
     c0 = x > 0.0
-    t1 = x / alpha
-    t2 = np.where(c0, x, alpha * (np.exp(t1) - 1.0))
-    t3 = np.where(alpha < 0.0, t2, np.where(x < 0.0, alpha * np.expm1(t1), t2))
-    return np.where(~c0 & np.isnan(alpha), np.nan, t3)
+    c1 = ~c0
+    t2 = x / alpha
+    t3 = np.where(c0, x, alpha * (np.exp(t2) - 1.0))
+    t4 = np.where(t2 < 0.0, np.where(c1, alpha * np.expm1(t2), t3), t3)
+    return np.where(c1 & np.isnan(alpha), np.nan, np.where(alpha < 0.0, t3, t4))
 
 
 def _celu_d0_float32(x: Any, alpha: Any) -> Any:
@@ -7098,40 +7043,18 @@ def _tanhshrink_d0(x: Any) -> Any:
     return t0 * t0
 
 
-def _tanhshrink_d0_0_float32(x: Any) -> Any:
-    # Where abs(x) < 0.125: x*(2 + x**2*(-2.666665902751252 + x**2*(2.266568335593698 +
-    #     x**2*(-1.5701565120609788 + 0.8921097368492756*x**2))))
-    # Where abs(x) >= 0.125 and x < 0: -exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2)
-    #     (the plain form collapses to 0 or loses digits)
-    # Where abs(x) >= 0.125 and x >= 0: exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 +
-    #     exp(-2*x))**2) (the plain form collapses to 0 or loses digits)
-    t0 = x * x
-    t1 = 2.0 + t0 * (-2.6666658 + t0 * (2.2665684 + t0 * (-1.5701565 + 0.89210975 * t0)))
-    c2 = x < 0.0
-    t3 = 2.0 * x
-    t4 = np.exp(np.where(c2, t3, -t3))
-    t5 = 1.0 + t4
-    t6 = t4 * (8.0 * (1.0 - t4)) / (t5 * (t5 * t5))
-    return np.where(np.abs(x) < 0.125, x * t1, np.where(c2, -t6, t6))
-
-
-def _tanhshrink_d0_0_float64(x: Any) -> Any:
-    # Where x <= -64: -exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form
-    #     collapses to 0)
-    # Where x > -64 and abs(x) < 0.125: x*(2 + x**2*(-2.6666666666666563 + x**2*(2.2666666666623194
-    #     + x**2*(-1.5746031738870132 + x**2*(0.9749558491331594 + ...
-    # Where x > -64 and abs(x) >= 0.125: exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 +
-    #     exp(-2*x))**2) (the plain form collapses to 0 or loses digits)
-    c0 = x <= -64.0
+def _tanhshrink_d0_0(x: Any) -> Any:
+    # Where x < 0: -exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form
+    #     collapses to 0 or loses digits)
+    # Where x >= 0: exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form
+    #     collapses to 0 or loses digits)
+    c0 = x < 0.0
     t1 = 2.0 * x
-    t2 = np.exp(np.where(c0, t1, -t1))
-    t3 = 1.0 + t2
-    t4 = t2 * (8.0 * (1.0 - t2)) / (t3 * (t3 * t3))
-    t5 = x * x
-    t6 = t5 * (0.3056499747228229 + t5 * (-0.15928058787328797 + 0.07120258911964525 * t5))
-    t7 = -1.5746031738870132 + t5 * (0.9749558491331594 + t5 * (-0.5603692246439897 + t6))
-    t8 = x * (2.0 + t5 * (-2.6666666666666563 + t5 * (2.2666666666623194 + t5 * t7)))
-    return np.where(c0, -t4, np.where(np.abs(x) < 0.125, t8, t4))
+    t2 = np.where(c0, t1, -t1)
+    t3 = np.exp(t2)
+    t4 = 1.0 + t3
+    t5 = t3 * (8.0 * -np.expm1(t2)) / (t4 * (t4 * t4))
+    return np.where(c0, -t5, t5)
 
 
 def _tanhshrink_formula(x: Any) -> Any:
@@ -7147,7 +7070,7 @@ _tanhshrink = _Rule(
             kernels={
                 (): _by_dtype(_tanhshrink_value_float32, _tanhshrink_value_float64),
                 (0,): _tanhshrink_d0,
-                (0, 0): _by_dtype(_tanhshrink_d0_0_float32, _tanhshrink_d0_0_float64),
+                (0, 0): _tanhshrink_d0_0,
             },
         ),
     ],
@@ -9166,21 +9089,16 @@ def _log_cosh_value_float64(f: Any, y: Any) -> Any:
 
 
 def _log_cosh_d0(f: Any, y: Any) -> Any:
-    # Where f - y <= -1: -(1 - exp(2*(f - y)))/(1 + exp(2*(f - y))) (the plain form gives NaN or
-    #     loses digits)
-    # Where f - y > -1 and f - y < 1: sinh(f - y)/cosh(f - y)
-    # Where f - y > -1 and f - y >= 1: (1 - exp(-2*(f - y)))/(1 + exp(-2*(f - y))) (the plain form
-    #     gives NaN or loses digits)
+    # Where f - y < 0: --expm1(2*(f - y))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses
+    #     digits)
+    # Where f - y >= 0: -expm1(-2*(f - y))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses
+    #     digits)
     t0 = f - y
-    c1 = t0 <= -1.0
+    c1 = t0 < 0.0
     t2 = 2.0 * t0
-    t3 = np.exp(np.where(c1, t2, -t2))
-    t4 = 1.0 - t3
-    c5 = t0 < 1.0
-    t6 = 1.0 + t3
-    t7 = np.where(c1, t4, np.where(c5, np.sinh(t0), t4))
-    t8 = t7 / np.where(c1, t6, np.where(c5, np.cosh(t0), t6))
-    return np.where(c1, -t8, t8)
+    t3 = np.where(c1, t2, -t2)
+    t4 = -np.expm1(t3) / (1.0 + np.exp(t3))
+    return np.where(c1, -t4, t4)
 
 
 def _log_cosh_d0_0_float32(f: Any, y: Any) -> Any:
@@ -9221,7 +9139,7 @@ def _log_cosh_d0_0_float64(f: Any, y: Any) -> Any:
     #     to 0)
     # Where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
     #     + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or
-    #     collapses to 0 or loses digits)
+    #     collapses to 0)
     t0 = 2.0 * f
     t1 = 2.0 * y
     t2 = np.exp(t0) * np.exp(-t1)
@@ -9287,44 +9205,30 @@ def _logistic_loss_value(f: Any, y: Any) -> Any:
     return np.where((y < 0.0) | (y > 1.0), -y * np.log(t0) - t1 * np.log(1.0 - t0), t3)
 
 
-def _logistic_loss_d0_float32(f: Any, y: Any) -> Any:
-    # Where f <= -64: -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
-    # Where f > -64 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
+def _logistic_loss_d0(f: Any, y: Any) -> Any:
+    # Where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
     #     exp(-f)) (the plain form loses digits)
-    # Where f > -64 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives
-    #     NaN or overflows or loses digits)
+    # Where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN
+    #     or loses digits)
+    # Where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
+    #     exp(-f)) (the plain form loses digits)
+    # Where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN
+    #     or overflows or loses digits)
     t0 = -f
     t1 = np.exp(t0)
-    t2 = y * t1
-    t3 = 1.0 + t1
-    t4 = y - 1.0
-    t5 = np.exp(f)
-    c6 = np.abs(f) < np.abs(y)
-    t7 = y - 0.5
-    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - t2) / t3
-    t9 = np.where(f <= -64.0, -((y + t5 * t4) / (1.0 + t5)), np.where(c6, -t8, t8))
-    t10 = -t2 / t3 - t4 * t1 / ((1.0 - 1.0 / t3) * (t3 * t3))
-    return np.where((y < 0.0) | (y > 1.0), t10, t9)
-
-
-def _logistic_loss_d0_float64(f: Any, y: Any) -> Any:
-    # Where f <= -128: -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
-    # Where f > -128 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
-    #     exp(-f)) (the plain form loses digits)
-    # Where f > -128 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives
-    #     NaN or overflows or loses digits)
-    t0 = -f
-    t1 = np.exp(t0)
-    t2 = y * t1
-    t3 = 1.0 + t1
-    t4 = y - 1.0
-    t5 = np.exp(f)
-    c6 = np.abs(f) < np.abs(y)
-    t7 = y - 0.5
-    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t0) * (1.0 + 2.0 * t7)), 1.0 - y - t2) / t3
-    t9 = np.where(f <= -128.0, -((y + t5 * t4) / (1.0 + t5)), np.where(c6, -t8, t8))
-    t10 = -t2 / t3 - t4 * t1 / ((1.0 - 1.0 / t3) * (t3 * t3))
-    return np.where((y < 0.0) | (y > 1.0), t10, t9)
+    t2 = 1.0 + t1
+    t3 = y - 1.0
+    c4 = f < 0.0
+    c5 = np.abs(f) < np.abs(y)
+    t6 = y - 0.5
+    t7 = np.where(c4, np.where(c5, t0, f), t0)
+    t8 = 0.5 * (4.0 * t6 + np.expm1(t7) * (1.0 + 2.0 * t6))
+    t9 = np.exp(t7)
+    t10 = np.where(c4, np.where(c5, t8, y + t9 * t3), np.where(c5, t8, 1.0 - y - y * t9))
+    t11 = t10 / (1.0 + t9)
+    t12 = -t11
+    t13 = -(y * t1) / t2 - t3 * t1 / ((1.0 - 1.0 / t2) * (t2 * t2))
+    return np.where((y < 0.0) | (y > 1.0), t13, np.where(c4, t12, np.where(c5, t12, t11)))
 
 
 def _logistic_loss_d0_0_float32(f: Any, y: Any) -> Any:
@@ -9372,7 +9276,7 @@ _logistic_loss = _Rule(
             commutes=True,
             kernels={
                 (): _logistic_loss_value,
-                (0,): _by_dtype(_logistic_loss_d0_float32, _logistic_loss_d0_float64),
+                (0,): _logistic_loss_d0,
                 (0, 0): _by_dtype(_logistic_loss_d0_0_float32, _logistic_loss_d0_0_float64),
             },
         ),
@@ -9751,16 +9655,25 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
 
 def _poisson_value_float32(f: Any, y: Any) -> Any:
     # Where f < 0: exp(f) - y*f
-    # Where f >= 0 and f < 1024: exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN or loses digits)
-    # Where f >= 0 and f >= 1024: exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form
-    #     gives NaN)
+    # Where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y < 2.625:
+    #     exp(f)*(1 - f*y*exp(-f)) (the plain form loses digits)
+    # Where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y >= 2.625: exp(f)
+    #     - y*f
+    # Where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(f) <
+    #     abs(y): exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN)
+    # Where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(y) <=
+    #     abs(f): exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form gives NaN)
     t0 = np.exp(f)
     t1 = y * f
     t2 = t0 - t1
-    t3 = np.exp(-f)
-    t4 = t0 * (1.0 - np.where(t3 == 0.0, 0.0, t1 * t3))
-    t5 = np.where(f < 0.0, t2, np.where(f < 1024.0, t0 * (1.0 - f * (y * t3)), t4))
-    return np.where(np.isnan(y), np.nan, np.where(y < 0.0, t2, t5))
+    t3 = np.abs(f)
+    t4 = np.abs(y)
+    t5 = np.exp(-f)
+    t6 = t0 * (1.0 - f * (y * t5))
+    t7 = np.where(t3 < t4, t6, t0 * (1.0 - np.where(t5 == 0.0, 0.0, t1 * t5)))
+    c8 = (t3 < 4398046500000.0) & (t4 < 4398046500000.0)
+    t9 = np.where(f < 0.0, t2, np.where(c8, np.where(y < 2.625, t6, t2), t7))
+    return np.where(np.isnan(y), np.nan, np.where(y < 0.0, t2, t9))
 
 
 def _poisson_value_float64(f: Any, y: Any) -> Any:
@@ -9807,10 +9720,13 @@ def _poisson_value_float64(f: Any, y: Any) -> Any:
 
 
 def _poisson_d0(f: Any, y: Any) -> Any:
-    # Where abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
-    # Where abs(y) <= abs(f): exp(f) - y
+    # Where f < 0 and abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
+    # Where f < 0 and abs(y) <= abs(f): exp(f) - y
+    # Where f >= 0: expm1(f) - (y - 1) (the plain form loses digits)
     t0 = np.exp(f) - y
-    return np.where(y < 0.0, t0, np.where(np.abs(f) < np.abs(y), np.expm1(f) - (y - 1.0), t0))
+    t1 = np.expm1(f) - (y - 1.0)
+    t2 = np.where(f < 0.0, np.where(np.abs(f) < np.abs(y), t1, t0), t1)
+    return np.where(y < 0.0, t0, t2)
 
 
 def _poisson_d0_0_float32(f: Any, y: Any) -> Any:
@@ -9858,7 +9774,7 @@ def poisson(f: ArrayLike, y: ArrayLike) -> Array:
         d^2/df^2 = exp(f)
 
     Caveats:
-        value, float32: loses digits for 0.595 < f < 1.46 and 1.6 < y < 4
+        value, float32: loses digits for 0.56 < f < 1.7 and 1.6 < y < 4.3
     """
     return _apply(_poisson, f, y)
 
@@ -9913,26 +9829,34 @@ def _tweedie_d0_float32(f: Any, y: Any, power: Any) -> Any:
 
 
 def _tweedie_d0_float64(f: Any, y: Any, power: Any) -> Any:
-    # Where f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
-    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) <
-    #     5.902958103587057e+20 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 -
-    #     power))
-    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) <
-    #     5.902958103587057e+20 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y -
+    # Where f*(2 - power) < 0 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 - power))
+    # Where f*(2 - power) < 0 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y -
     #     1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ...
     #     (the plain form loses digits)
-    # Where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) >=
-    #     5.902958103587057e+20: exp(f*(2 - power)) - y*exp(f*(1 - power))
+    # Where f*(2 - power) >= 0 and f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
+    # Where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
+    #     abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) <
+    #     7.378697629483821e+19: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) +
+    #     (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
+    # Where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
+    #     abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) >=
+    #     7.378697629483821e+19: exp(f*(2 - power)) - y*exp(f*(1 - power))
     t0 = 2.0 - power
     t1 = f * t0
     t2 = f * (1.0 - power)
-    t3 = np.exp(t1) - y * np.exp(t2)
-    t4 = y - 1.0
-    t5 = np.expm1(t1)
-    t6 = np.exp(-t1) * ((1.0 + t4) * np.expm1(f * (2.0 * t0 - 1.0)) + (t4 - t5 * (2.0 + t5)))
-    t7 = np.where(np.abs(t3) < 5.902958103587057e20, np.where(t1 <= -0.25, t3, -t6), t3)
-    c8 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    return np.where(c8, t3, np.where(t2 <= -64.0, t3, t7))
+    t3 = y * np.exp(t2)
+    t4 = np.exp(t1) - t3
+    c5 = t1 < 0.0
+    c6 = t1 <= -0.25
+    t7 = -t1
+    t8 = np.exp(np.where(c5, np.where(c6, t1, t7), t7))
+    t9 = y - 1.0
+    t10 = np.expm1(t1)
+    t11 = t8 * ((1.0 + t9) * np.expm1(f * (2.0 * t0 - 1.0)) + (t9 - t10 * (2.0 + t10)))
+    t12 = -t11
+    t13 = np.where(t2 <= -64.0, t4, np.where(~(np.abs(t11) < 7.378697629483821e19), t4, t12))
+    t14 = np.where(c5, np.where(c6, t8 - t3, t12), t13)
+    return np.where((y < 0.0) | (power < 1.0) | (power > 2.0), t4, t14)
 
 
 def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gen_ops.symbolic.expr import Expr
+from gen_ops.symbolic.expr import ONE, Expr, call, fold, rebuild
 
 from ..machine import to_machine
 
@@ -24,3 +24,17 @@ def candidate(form: Expr, guards: Iterable[Expr] = (), features: Iterable[Expr] 
         return tuple(node for node in dict.fromkeys(map(to_machine, nodes)) if node.variables)
 
     return Candidate(to_machine(form), tidy(guards), tidy(features))
+
+
+def with_expm1(option: Candidate) -> Candidate:
+    """`1 - exp(u)` made accurate near 0. Beside `exp(u)` that costs less than a series would."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        match node.op, args:
+            case "sub", [a, b] if a is ONE and b.op == "exp":
+                return -call("expm1", *b.args)
+            case "sub", [a, b] if a.op == "exp" and b is ONE:
+                return call("expm1", *a.args)
+        return rebuild(node, args)
+
+    return replace(option, form=fold(option.form, visit))

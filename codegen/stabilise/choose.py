@@ -32,7 +32,7 @@ from .witness import label_tests
 
 _MOST_NUMBERS = 36
 _MOST_SWAPPED_LEAVES = 8
-_SHORT_FORMS = 5  # steps saved where log1p is known to have an argument in [0, 1]
+_SHORT_FORMS = 5  # steps saved where log1p has an argument in [0, 1], or expm1 one below 0
 
 
 class Chooser:
@@ -95,7 +95,7 @@ class Chooser:
 
         def true_price(tree: Tree) -> int:
             form = self.assembler.form(tree)
-            shorter = tree is by_sign and any(node.op == "log1p" for node in steps([form]))
+            shorter = tree is by_sign and any(n.op in ("log1p", "expm1") for n in steps([form]))
             saving = _SHORT_FORMS if shorter else 0
             run_time = STEP * (usual_cost(form) - saving) + cost(form) // 8
             return int(last.along(tree)[points].sum()) + run_time

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from gen_ops.symbolic.expr import ZERO, Expr, rebuild, select, substitute
+from gen_ops.symbolic.expr import ZERO, Expr, call, select, substitute
 
 from ..machine import constant, step_cost, usual_cost, usual_steps
 
 _WORTH_SHARING = 6
 _MOST_TRIES = 12
+_EXPONENTIALS = ("exp", "expm1")
 
 
 def merged_select(condition: Expr, yes: Expr, no: Expr, context: tuple[Expr, ...] = ()) -> Expr:
@@ -23,10 +24,11 @@ def merged_select(condition: Expr, yes: Expr, no: Expr, context: tuple[Expr, ...
             break
         tried.append(pair)
         a, b = pair
-        shared = rebuild(
-            a, [_choose(condition, *args) for args in zip(a.args, b.args, strict=True)]
-        )
-        new_yes, new_no = substitute(yes, {a: shared}), substitute(no, {b: shared})
+        args = [_choose(condition, *both) for both in zip(a.args, b.args, strict=True)]
+        # These two come almost free beside each other, so sharing one alone would gain nothing.
+        ops = _EXPONENTIALS if a.op in _EXPONENTIALS else [a.op]
+        new_yes = substitute(yes, {call(op, *a.args): call(op, *args) for op in ops})
+        new_no = substitute(no, {call(op, *b.args): call(op, *args) for op in ops})
         if usual_cost(new_yes, new_no, *anyway) < usual_cost(yes, no, *anyway):
             yes, no = new_yes, new_no
     return select(condition, yes, no)

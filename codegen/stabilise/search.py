@@ -15,7 +15,7 @@ from gen_ops.symbolic.naming import Wrt
 
 from ..machine import cost, steps
 from .assemble import Assembler
-from .candidate import Candidate, candidate
+from .candidate import Candidate, candidate, with_expm1
 from .choose import Chooser
 from .evidence import Batch, Evidence
 from .losses import FAILS, NEEDS_WORK, losses_at
@@ -60,6 +60,8 @@ class Search:
             self._add_cheaper_forms()
         witnesses = _FIRST_WITNESSES if first else _LATER_WITNESSES
         self._add_accurate_forms(math.ceil(witnesses * min(1, 2 * self.subject.density)))
+        if flawed:
+            self._add(*map(with_expm1, self.candidates[1:]))
         if self.wrt or flawed:  # an accurate formula is computed just as it was typed
             chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
             self.tree = chooser.tree(keep_typed=not self.wrt)

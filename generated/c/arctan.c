@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -16,15 +14,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_atan_f32(v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -32,8 +27,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_atan_f64(v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
@@ -42,18 +36,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -63,15 +56,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t0 = v_x * v_x;
         const float t1 = 1.0f + t0;
         const float t2 = 1.0f / t1;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -81,8 +72,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t0 = v_x * v_x;
         const double t1 = 1.0 + t0;
         const double t2 = 1.0 / t1;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t2);
         flags[i] = 0;
     }
 }
@@ -91,12 +81,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -104,8 +94,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = arctan_d0_0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -126,8 +115,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_abs_f32(v_x);
         const bool t7 = t6 < 524288.0f;
         const bool t8 = !t7;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = t8;
     }
 }
@@ -136,8 +124,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = arctan_d0_0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -158,8 +145,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_abs_f64(v_x);
         const bool t7 = t6 < 5.444517870735016e+39;
         const bool t8 = !t7;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = t8;
     }
 }
@@ -168,13 +154,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -187,15 +173,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     arctan_chain0_f32(a[2][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -215,10 +198,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_abs_f32(v_x);
         const bool t9 = t8 < 524288.0f;
         const bool t10 = !t9;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
-        out2[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t7;
         flags[i] = t10;
     }
 }
@@ -227,15 +209,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     arctan_chain0_f64(a[2][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -255,10 +234,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_abs_f64(v_x);
         const bool t9 = t8 < 5.444517870735016e+39;
         const bool t10 = !t9;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
-        out2[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t7;
         flags[i] = t10;
     }
 }
@@ -267,20 +245,18 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 50,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 50,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -292,16 +268,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t1 = v_x * v_x;
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = t0;
+        out1[i] = t3;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -313,9 +286,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t1 = v_x * v_x;
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = t0;
+        out1[i] = t3;
         flags[i] = 0;
     }
 }
@@ -324,12 +296,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 38,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 38,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

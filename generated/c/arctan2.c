@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -18,15 +16,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float v_y = all_v_y[i];
         const float v_x = all_v_x[i];
         const float t0 = gen_atan2_f32(v_y, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -36,8 +31,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double v_y = all_v_y[i];
         const double v_x = all_v_x[i];
         const double t0 = gen_atan2_f64(v_y, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
@@ -46,18 +40,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 40,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 40,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -82,15 +75,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t13 = t12 == GEN_INF_f32;
         const float t14 = gen_select_f32(t13, 0.0f, t9);
         const float t15 = gen_select_f32(t3, t11, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -115,8 +106,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t13 = t12 == GEN_INF_f64;
         const double t14 = gen_select_f64(t13, 0.0, t9);
         const double t15 = gen_select_f64(t3, t11, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t15);
         flags[i] = 0;
     }
 }
@@ -125,18 +115,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -163,15 +152,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t14, 0.0f, t9);
         const float t16 = -t15;
         const float t17 = gen_select_f32(t3, t12, t16);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -198,8 +185,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t14, 0.0, t9);
         const double t16 = -t15;
         const double t17 = gen_select_f64(t3, t12, t16);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t17);
         flags[i] = 0;
     }
 }
@@ -208,12 +194,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -221,8 +207,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = arctan2_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -258,8 +243,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t19 = t17 | t18;
         const bool t20 = t16 & t19;
         const bool t21 = !t20;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = t21;
     }
 }
@@ -268,8 +252,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = arctan2_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -305,8 +288,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t19 = t17 | t18;
         const bool t20 = t16 & t19;
         const bool t21 = !t20;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = t21;
     }
 }
@@ -315,13 +297,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -330,8 +312,7 @@ static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = arctan2_d0_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
@@ -370,8 +351,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t22 = t20 | t21;
         const bool t23 = t19 & t22;
         const bool t24 = !t23;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t10);
         flags[i] = t24;
     }
 }
@@ -380,8 +360,7 @@ static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = arctan2_d0_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
@@ -421,8 +400,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t23 = t21 | t22;
         const bool t24 = t20 & t23;
         const bool t25 = !t24;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t11);
         flags[i] = t25;
     }
 }
@@ -431,13 +409,13 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
         .rare = rare_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
         .rare = rare_d0_1_f64,
     },
 };
@@ -446,8 +424,7 @@ static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = arctan2_d1_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
@@ -482,8 +459,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t18 = t16 | t17;
         const bool t19 = t15 & t18;
         const bool t20 = !t19;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t6);
         flags[i] = t20;
     }
 }
@@ -492,8 +468,7 @@ static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = arctan2_d1_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
@@ -528,8 +503,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t18 = t16 | t17;
         const bool t19 = t15 & t18;
         const bool t20 = !t19;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t6);
         flags[i] = t20;
     }
 }
@@ -538,20 +512,19 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
         .rare = rare_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
         .rare = rare_d1_1_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -590,16 +563,14 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t26 = gen_select_f32(t13, 0.0f, t22);
         const float t27 = -t26;
         const float t28 = gen_select_f32(t19, t25, t27);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t28);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t15);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t28);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -638,9 +609,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t26 = gen_select_f64(t13, 0.0, t22);
         const double t27 = -t26;
         const double t28 = gen_select_f64(t19, t25, t27);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t28);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t15);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t28);
         flags[i] = 0;
     }
 }
@@ -649,12 +619,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 59,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 59,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -666,15 +636,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     arctan2_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -721,10 +688,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t33 = t31 | t32;
         const bool t34 = t30 & t33;
         const bool t35 = !t34;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t16);
-        out2[i] = gen_times_heads_f32(h0, h1, t21);
+        out0[i] = t0;
+        out1[i] = t16;
+        out2[i] = t21;
         flags[i] = t35;
     }
 }
@@ -733,15 +699,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     arctan2_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -788,10 +751,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t33 = t31 | t32;
         const bool t34 = t30 & t33;
         const bool t35 = !t34;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t16);
-        out2[i] = gen_times_heads_f64(h0, h1, t21);
+        out0[i] = t0;
+        out1[i] = t16;
+        out2[i] = t21;
         flags[i] = t35;
     }
 }
@@ -800,13 +762,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 95,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 95,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -815,15 +777,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     arctan2_chain1_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -871,10 +830,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t34 = t32 | t33;
         const bool t35 = t31 & t34;
         const bool t36 = !t35;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t18);
-        out2[i] = gen_times_heads_f32(h0, h1, t22);
+        out0[i] = t0;
+        out1[i] = t18;
+        out2[i] = t22;
         flags[i] = t36;
     }
 }
@@ -883,15 +841,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     arctan2_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -939,10 +894,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t34 = t32 | t33;
         const bool t35 = t31 & t34;
         const bool t36 = !t35;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t18);
-        out2[i] = gen_times_heads_f64(h0, h1, t22);
+        out0[i] = t0;
+        out1[i] = t18;
+        out2[i] = t22;
         flags[i] = t36;
     }
 }
@@ -951,20 +905,18 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 96,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 96,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_y = arrays[2];
     float *const all_v_x = arrays[3];
     float *const out0 = arrays[4];
@@ -1005,17 +957,14 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t27 = gen_select_f32(t14, 0.0f, t23);
         const float t28 = -t27;
         const float t29 = gen_select_f32(t20, t26, t28);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t16);
-        out2[i] = gen_times_heads_f32(h0, h1, t29);
+        out0[i] = t0;
+        out1[i] = t16;
+        out2[i] = t29;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_y = arrays[2];
     double *const all_v_x = arrays[3];
     double *const out0 = arrays[4];
@@ -1056,10 +1005,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t27 = gen_select_f64(t14, 0.0, t23);
         const double t28 = -t27;
         const double t29 = gen_select_f64(t20, t26, t28);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t16);
-        out2[i] = gen_times_heads_f64(h0, h1, t29);
+        out0[i] = t0;
+        out1[i] = t16;
+        out2[i] = t29;
         flags[i] = 0;
     }
 }
@@ -1068,18 +1016,16 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 99,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 99,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_y = arrays[4];
@@ -1119,16 +1065,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t26 = gen_select_f32(t13, 0.0f, t22);
         const float t27 = -t26;
         const float t28 = gen_select_f32(t19, t25, t27);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t15) + gen_times_heads_f32(h, along1, t28);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t15) + gen_times_heads_f32(all_along1[i], 1.0f, t28);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_y = arrays[4];
@@ -1168,9 +1110,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t26 = gen_select_f64(t13, 0.0, t22);
         const double t27 = -t26;
         const double t28 = gen_select_f64(t19, t25, t27);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t15) + gen_times_heads_f64(h, along1, t28);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t15) + gen_times_heads_f64(all_along1[i], 1.0, t28);
         flags[i] = 0;
     }
 }
@@ -1179,12 +1119,12 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 59,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 59,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
@@ -1194,15 +1134,12 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[0] = arctan2_d0_0_f32(a[4][i], a[5][i]);
     out[1] = arctan2_d0_1_f32(a[4][i], a[5][i]);
     out[2] = arctan2_d1_1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_y = arrays[4];
@@ -1244,10 +1181,8 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t27 = t25 | t26;
         const bool t28 = t24 & t27;
         const bool t29 = !t28;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t14);
-        out1[i] = gen_times_heads_f32(h, along0, t14) + gen_times_heads_f32(h, along1, t15);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t7) + gen_times_heads_f32(all_h0[i], all_along1[i], t14);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t14) + gen_times_heads_f32(all_h0[i], all_along1[i], t15);
         flags[i] = t29;
     }
 }
@@ -1258,15 +1193,12 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[0] = arctan2_d0_0_f64(a[4][i], a[5][i]);
     out[1] = arctan2_d0_1_f64(a[4][i], a[5][i]);
     out[2] = arctan2_d1_1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_y = arrays[4];
@@ -1309,10 +1241,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t28 = t26 | t27;
         const bool t29 = t25 & t28;
         const bool t30 = !t29;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t15);
-        out1[i] = gen_times_heads_f64(h, along0, t15) + gen_times_heads_f64(h, along1, t16);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t7) + gen_times_heads_f64(all_h0[i], all_along1[i], t15);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t15) + gen_times_heads_f64(all_h0[i], all_along1[i], t16);
         flags[i] = t30;
     }
 }
@@ -1321,13 +1251,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 45,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 46,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

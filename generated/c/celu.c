@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = celu_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -29,20 +26,20 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t1 = !t0;
         const bool t2 = v_alpha != v_alpha;
         const bool t3 = t1 & t2;
-        const bool t4 = v_x < 0.0f;
-        const float t5 = v_x / v_alpha;
-        const float t6 = gen_expm1_f32(t5);
+        const float t4 = v_x / v_alpha;
+        const bool t5 = t4 < 0.0f;
+        const float t6 = gen_expm1_f32(t4);
         const float t7 = v_alpha * t6;
-        const float t8 = gen_exp_f32(t5);
+        const float t8 = gen_exp_f32(t4);
         const float t9 = t8 - 1.0f;
         const float t10 = v_alpha * t9;
         const float t11 = gen_select_f32(t0, v_x, t10);
-        const float t12 = gen_select_f32(t4, t7, t11);
-        const float t13 = gen_select_f32(t3, GEN_NAN_f32, t12);
-        const bool t14 = v_alpha < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t13);
-        flags[i] = t14;
+        const float t12 = gen_select_f32(t1, t7, t11);
+        const float t13 = gen_select_f32(t5, t12, t11);
+        const float t14 = gen_select_f32(t3, GEN_NAN_f32, t13);
+        const bool t15 = v_alpha < 0.0f;
+        out0[i] = t14;
+        flags[i] = t15;
     }
 }
 
@@ -50,13 +47,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = celu_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -69,41 +63,40 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t1 = !t0;
         const bool t2 = v_alpha != v_alpha;
         const bool t3 = t1 & t2;
-        const bool t4 = v_x < 0.0;
-        const double t5 = v_x / v_alpha;
-        const double t6 = gen_expm1_f64(t5);
+        const double t4 = v_x / v_alpha;
+        const bool t5 = t4 < 0.0;
+        const double t6 = gen_expm1_f64(t4);
         const double t7 = v_alpha * t6;
-        const double t8 = gen_exp_f64(t5);
+        const double t8 = gen_exp_f64(t4);
         const double t9 = t8 - 1.0;
         const double t10 = v_alpha * t9;
         const double t11 = gen_select_f64(t0, v_x, t10);
-        const double t12 = gen_select_f64(t4, t7, t11);
-        const double t13 = gen_select_f64(t3, GEN_NAN_f64, t12);
-        const bool t14 = v_alpha < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t13);
-        flags[i] = t14;
+        const double t12 = gen_select_f64(t1, t7, t11);
+        const double t13 = gen_select_f64(t5, t12, t11);
+        const double t14 = gen_select_f64(t3, GEN_NAN_f64, t13);
+        const bool t15 = v_alpha < 0.0;
+        out0[i] = t14;
+        flags[i] = t15;
     }
 }
 
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 54,
-        .loop = loop_value_f32,
+        .hoisted = 0, .results = 1, .cost = 55,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 54,
-        .loop = loop_value_f64,
+        .hoisted = 0, .results = 1, .cost = 55,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -120,15 +113,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_exp_f32(t4);
         const float t6 = gen_select_f32(t0, 1.0f, t5);
         const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -145,8 +136,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_exp_f64(t4);
         const double t6 = gen_select_f64(t0, 1.0, t5);
         const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -155,12 +145,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -184,8 +174,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 / v_alpha;
         const float t7 = gen_select_f32(t0, 0.0f, t6);
         const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t8);
         flags[i] = 0;
     }
 }
@@ -210,8 +199,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 / v_alpha;
         const double t7 = gen_select_f64(t0, 0.0, t6);
         const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t8);
         flags[i] = 0;
     }
 }
@@ -220,12 +208,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 34,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 34,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -237,15 +225,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     celu_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -260,27 +245,27 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t1 = !t0;
         const bool t2 = v_alpha != v_alpha;
         const bool t3 = t1 & t2;
-        const bool t4 = v_x < 0.0f;
-        const float t5 = v_x / v_alpha;
-        const float t6 = gen_expm1_f32(t5);
+        const float t4 = v_x / v_alpha;
+        const bool t5 = t4 < 0.0f;
+        const float t6 = gen_expm1_f32(t4);
         const float t7 = v_alpha * t6;
-        const float t8 = gen_exp_f32(t5);
+        const float t8 = gen_exp_f32(t4);
         const float t9 = t8 - 1.0f;
         const float t10 = v_alpha * t9;
         const float t11 = gen_select_f32(t0, v_x, t10);
-        const float t12 = gen_select_f32(t4, t7, t11);
-        const float t13 = gen_select_f32(t3, GEN_NAN_f32, t12);
-        const float t14 = gen_select_f32(t0, 1.0f, t8);
-        const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
-        const float t16 = t8 / v_alpha;
-        const float t17 = gen_select_f32(t0, 0.0f, t16);
-        const float t18 = gen_select_f32(t3, GEN_NAN_f32, t17);
-        const bool t19 = v_alpha < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t13);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
-        out2[i] = gen_times_heads_f32(h0, h1, t18);
-        flags[i] = t19;
+        const float t12 = gen_select_f32(t1, t7, t11);
+        const float t13 = gen_select_f32(t5, t12, t11);
+        const float t14 = gen_select_f32(t3, GEN_NAN_f32, t13);
+        const float t15 = gen_select_f32(t0, 1.0f, t8);
+        const float t16 = gen_select_f32(t3, GEN_NAN_f32, t15);
+        const float t17 = t8 / v_alpha;
+        const float t18 = gen_select_f32(t0, 0.0f, t17);
+        const float t19 = gen_select_f32(t3, GEN_NAN_f32, t18);
+        const bool t20 = v_alpha < 0.0f;
+        out0[i] = t14;
+        out1[i] = t16;
+        out2[i] = t19;
+        flags[i] = t20;
     }
 }
 
@@ -288,15 +273,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     celu_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -311,41 +293,41 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t1 = !t0;
         const bool t2 = v_alpha != v_alpha;
         const bool t3 = t1 & t2;
-        const bool t4 = v_x < 0.0;
-        const double t5 = v_x / v_alpha;
-        const double t6 = gen_expm1_f64(t5);
+        const double t4 = v_x / v_alpha;
+        const bool t5 = t4 < 0.0;
+        const double t6 = gen_expm1_f64(t4);
         const double t7 = v_alpha * t6;
-        const double t8 = gen_exp_f64(t5);
+        const double t8 = gen_exp_f64(t4);
         const double t9 = t8 - 1.0;
         const double t10 = v_alpha * t9;
         const double t11 = gen_select_f64(t0, v_x, t10);
-        const double t12 = gen_select_f64(t4, t7, t11);
-        const double t13 = gen_select_f64(t3, GEN_NAN_f64, t12);
-        const double t14 = gen_select_f64(t0, 1.0, t8);
-        const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
-        const double t16 = t8 / v_alpha;
-        const double t17 = gen_select_f64(t0, 0.0, t16);
-        const double t18 = gen_select_f64(t3, GEN_NAN_f64, t17);
-        const bool t19 = v_alpha < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t13);
-        out1[i] = gen_times_heads_f64(h0, h1, t15);
-        out2[i] = gen_times_heads_f64(h0, h1, t18);
-        flags[i] = t19;
+        const double t12 = gen_select_f64(t1, t7, t11);
+        const double t13 = gen_select_f64(t5, t12, t11);
+        const double t14 = gen_select_f64(t3, GEN_NAN_f64, t13);
+        const double t15 = gen_select_f64(t0, 1.0, t8);
+        const double t16 = gen_select_f64(t3, GEN_NAN_f64, t15);
+        const double t17 = t8 / v_alpha;
+        const double t18 = gen_select_f64(t0, 0.0, t17);
+        const double t19 = gen_select_f64(t3, GEN_NAN_f64, t18);
+        const bool t20 = v_alpha < 0.0;
+        out0[i] = t14;
+        out1[i] = t16;
+        out2[i] = t19;
+        flags[i] = t20;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 64,
-        .loop = loop_chain0_f32,
+        .hoisted = 0, .results = 3, .cost = 65,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 64,
-        .loop = loop_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 65,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -355,14 +337,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = celu_value_f32(a[2][i], a[3][i]);
     out[1] = celu_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -376,23 +355,23 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t1 = !t0;
         const bool t2 = v_alpha != v_alpha;
         const bool t3 = t1 & t2;
-        const bool t4 = v_x < 0.0f;
-        const float t5 = v_x / v_alpha;
-        const float t6 = gen_expm1_f32(t5);
+        const float t4 = v_x / v_alpha;
+        const bool t5 = t4 < 0.0f;
+        const float t6 = gen_expm1_f32(t4);
         const float t7 = v_alpha * t6;
-        const float t8 = gen_exp_f32(t5);
+        const float t8 = gen_exp_f32(t4);
         const float t9 = t8 - 1.0f;
         const float t10 = v_alpha * t9;
         const float t11 = gen_select_f32(t0, v_x, t10);
-        const float t12 = gen_select_f32(t4, t7, t11);
-        const float t13 = gen_select_f32(t3, GEN_NAN_f32, t12);
-        const float t14 = gen_select_f32(t0, 1.0f, t8);
-        const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
-        const bool t16 = v_alpha < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t13);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
-        flags[i] = t16;
+        const float t12 = gen_select_f32(t1, t7, t11);
+        const float t13 = gen_select_f32(t5, t12, t11);
+        const float t14 = gen_select_f32(t3, GEN_NAN_f32, t13);
+        const float t15 = gen_select_f32(t0, 1.0f, t8);
+        const float t16 = gen_select_f32(t3, GEN_NAN_f32, t15);
+        const bool t17 = v_alpha < 0.0f;
+        out0[i] = t14;
+        out1[i] = t16;
+        flags[i] = t17;
     }
 }
 
@@ -401,14 +380,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = celu_value_f64(a[2][i], a[3][i]);
     out[1] = celu_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -422,37 +398,37 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t1 = !t0;
         const bool t2 = v_alpha != v_alpha;
         const bool t3 = t1 & t2;
-        const bool t4 = v_x < 0.0;
-        const double t5 = v_x / v_alpha;
-        const double t6 = gen_expm1_f64(t5);
+        const double t4 = v_x / v_alpha;
+        const bool t5 = t4 < 0.0;
+        const double t6 = gen_expm1_f64(t4);
         const double t7 = v_alpha * t6;
-        const double t8 = gen_exp_f64(t5);
+        const double t8 = gen_exp_f64(t4);
         const double t9 = t8 - 1.0;
         const double t10 = v_alpha * t9;
         const double t11 = gen_select_f64(t0, v_x, t10);
-        const double t12 = gen_select_f64(t4, t7, t11);
-        const double t13 = gen_select_f64(t3, GEN_NAN_f64, t12);
-        const double t14 = gen_select_f64(t0, 1.0, t8);
-        const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
-        const bool t16 = v_alpha < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t13);
-        out1[i] = gen_times_heads_f64(h0, h1, t15);
-        flags[i] = t16;
+        const double t12 = gen_select_f64(t1, t7, t11);
+        const double t13 = gen_select_f64(t5, t12, t11);
+        const double t14 = gen_select_f64(t3, GEN_NAN_f64, t13);
+        const double t15 = gen_select_f64(t0, 1.0, t8);
+        const double t16 = gen_select_f64(t3, GEN_NAN_f64, t15);
+        const bool t17 = v_alpha < 0.0;
+        out0[i] = t14;
+        out1[i] = t16;
+        flags[i] = t17;
     }
 }
 
 GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
-        .hoisted = 0, .results = 2, .cost = 56,
-        .loop = loop_value_and_gradient_f32,
+        .hoisted = 0, .results = 2, .cost = 57,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
-        .hoisted = 0, .results = 2, .cost = 56,
-        .loop = loop_value_and_gradient_f64,
+        .hoisted = 0, .results = 2, .cost = 57,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

@@ -19,8 +19,8 @@
 #include "gen-ops-math.h"
 
 /* value
-   where x < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
-   where x >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1) */
+   where x/alpha < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
+   where x/alpha >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1) */
 GEN_FUNCTION float celu_value_f32(float v_x, float v_alpha) {
     const bool t0 = 0.0f < v_x;
     const bool t1 = !t0;
@@ -32,18 +32,19 @@ GEN_FUNCTION float celu_value_f32(float v_x, float v_alpha) {
     const float t7 = t6 - 1.0f;
     const float t8 = v_alpha * t7;
     const float t9 = gen_select_f32(t0, v_x, t8);
-    const bool t10 = v_x < 0.0f;
+    const bool t10 = t5 < 0.0f;
     const float t11 = gen_expm1_f32(t5);
     const float t12 = v_alpha * t11;
-    const float t13 = gen_select_f32(t10, t12, t9);
-    const float t14 = gen_select_f32(t4, t9, t13);
-    const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
-    return t15;
+    const float t13 = gen_select_f32(t1, t12, t9);
+    const float t14 = gen_select_f32(t10, t13, t9);
+    const float t15 = gen_select_f32(t4, t9, t14);
+    const float t16 = gen_select_f32(t3, GEN_NAN_f32, t15);
+    return t16;
 }
 
 /* value
-   where x < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
-   where x >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1) */
+   where x/alpha < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
+   where x/alpha >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1) */
 GEN_FUNCTION double celu_value_f64(double v_x, double v_alpha) {
     const bool t0 = 0.0 < v_x;
     const bool t1 = !t0;
@@ -55,13 +56,14 @@ GEN_FUNCTION double celu_value_f64(double v_x, double v_alpha) {
     const double t7 = t6 - 1.0;
     const double t8 = v_alpha * t7;
     const double t9 = gen_select_f64(t0, v_x, t8);
-    const bool t10 = v_x < 0.0;
+    const bool t10 = t5 < 0.0;
     const double t11 = gen_expm1_f64(t5);
     const double t12 = v_alpha * t11;
-    const double t13 = gen_select_f64(t10, t12, t9);
-    const double t14 = gen_select_f64(t4, t9, t13);
-    const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
-    return t15;
+    const double t13 = gen_select_f64(t1, t12, t9);
+    const double t14 = gen_select_f64(t10, t13, t9);
+    const double t15 = gen_select_f64(t4, t9, t14);
+    const double t16 = gen_select_f64(t3, GEN_NAN_f64, t15);
+    return t16;
 }
 
 /* d/dx */
@@ -130,20 +132,21 @@ GEN_FUNCTION void celu_chain0_f32(float v_x, float v_alpha, float out[3]) {
     const float t7 = t6 - 1.0f;
     const float t8 = v_alpha * t7;
     const float t9 = gen_select_f32(t0, v_x, t8);
-    const bool t10 = v_x < 0.0f;
+    const bool t10 = t5 < 0.0f;
     const float t11 = gen_expm1_f32(t5);
     const float t12 = v_alpha * t11;
-    const float t13 = gen_select_f32(t10, t12, t9);
-    const float t14 = gen_select_f32(t4, t9, t13);
-    const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
-    const float t16 = gen_select_f32(t0, 1.0f, t6);
-    const float t17 = gen_select_f32(t3, GEN_NAN_f32, t16);
-    const float t18 = t6 / v_alpha;
-    const float t19 = gen_select_f32(t0, 0.0f, t18);
-    const float t20 = gen_select_f32(t3, GEN_NAN_f32, t19);
-    out[0] = t15;
-    out[1] = t17;
-    out[2] = t20;
+    const float t13 = gen_select_f32(t1, t12, t9);
+    const float t14 = gen_select_f32(t10, t13, t9);
+    const float t15 = gen_select_f32(t4, t9, t14);
+    const float t16 = gen_select_f32(t3, GEN_NAN_f32, t15);
+    const float t17 = gen_select_f32(t0, 1.0f, t6);
+    const float t18 = gen_select_f32(t3, GEN_NAN_f32, t17);
+    const float t19 = t6 / v_alpha;
+    const float t20 = gen_select_f32(t0, 0.0f, t19);
+    const float t21 = gen_select_f32(t3, GEN_NAN_f32, t20);
+    out[0] = t16;
+    out[1] = t18;
+    out[2] = t21;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -158,20 +161,21 @@ GEN_FUNCTION void celu_chain0_f64(double v_x, double v_alpha, double out[3]) {
     const double t7 = t6 - 1.0;
     const double t8 = v_alpha * t7;
     const double t9 = gen_select_f64(t0, v_x, t8);
-    const bool t10 = v_x < 0.0;
+    const bool t10 = t5 < 0.0;
     const double t11 = gen_expm1_f64(t5);
     const double t12 = v_alpha * t11;
-    const double t13 = gen_select_f64(t10, t12, t9);
-    const double t14 = gen_select_f64(t4, t9, t13);
-    const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
-    const double t16 = gen_select_f64(t0, 1.0, t6);
-    const double t17 = gen_select_f64(t3, GEN_NAN_f64, t16);
-    const double t18 = t6 / v_alpha;
-    const double t19 = gen_select_f64(t0, 0.0, t18);
-    const double t20 = gen_select_f64(t3, GEN_NAN_f64, t19);
-    out[0] = t15;
-    out[1] = t17;
-    out[2] = t20;
+    const double t13 = gen_select_f64(t1, t12, t9);
+    const double t14 = gen_select_f64(t10, t13, t9);
+    const double t15 = gen_select_f64(t4, t9, t14);
+    const double t16 = gen_select_f64(t3, GEN_NAN_f64, t15);
+    const double t17 = gen_select_f64(t0, 1.0, t6);
+    const double t18 = gen_select_f64(t3, GEN_NAN_f64, t17);
+    const double t19 = t6 / v_alpha;
+    const double t20 = gen_select_f64(t0, 0.0, t19);
+    const double t21 = gen_select_f64(t3, GEN_NAN_f64, t20);
+    out[0] = t16;
+    out[1] = t18;
+    out[2] = t21;
 }
 
 #endif

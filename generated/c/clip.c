@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -27,15 +25,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t5 = v_hi <= t4;
         const float t6 = gen_select_f32(t5, v_hi, t4);
         const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -54,8 +49,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t5 = v_hi <= t4;
         const double t6 = gen_select_f64(t5, v_hi, t4);
         const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = 0;
     }
 }
@@ -64,18 +58,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -97,15 +90,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_select_f32(t5, 0.0f, 1.0f);
         const float t9 = gen_select_f32(t7, 0.0f, t8);
         const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -127,8 +118,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_select_f64(t5, 0.0, 1.0);
         const double t9 = gen_select_f64(t7, 0.0, t8);
         const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
         flags[i] = 0;
     }
 }
@@ -137,18 +127,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -170,15 +159,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_select_f32(t5, 1.0f, 0.0f);
         const float t9 = gen_select_f32(t7, 0.0f, t8);
         const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -200,8 +187,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_select_f64(t5, 1.0, 0.0);
         const double t9 = gen_select_f64(t7, 0.0, t8);
         const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
         flags[i] = 0;
     }
 }
@@ -210,18 +196,17 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
 static void loop_d2_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -242,15 +227,13 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
         const bool t7 = v_hi <= t6;
         const float t8 = gen_select_f32(t7, 1.0f, 0.0f);
         const float t9 = gen_select_f32(t4, GEN_NAN_f32, t8);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t9);
         flags[i] = 0;
     }
 }
 
 static void loop_d2_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -271,8 +254,7 @@ static void loop_d2_f64(size_t groups, void *const *arrays) {
         const bool t7 = v_hi <= t6;
         const double t8 = gen_select_f64(t7, 1.0, 0.0);
         const double t9 = gen_select_f64(t4, GEN_NAN_f64, t8);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t9);
         flags[i] = 0;
     }
 }
@@ -281,12 +263,12 @@ GEN_OPS_KERNEL(d2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 10,
-        .loop = loop_d2_f32,
+        .heads = 1, .loop = loop_d2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 10,
-        .loop = loop_d2_f64,
+        .heads = 1, .loop = loop_d2_f64,
     },
 };
 
@@ -309,8 +291,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -334,8 +315,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -344,12 +324,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -372,8 +352,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -397,8 +376,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -407,12 +385,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -435,8 +413,7 @@ static void loop_d0_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -460,8 +437,7 @@ static void loop_d0_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -470,12 +446,12 @@ GEN_OPS_KERNEL(d0_2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_2_f32,
+        .heads = 2, .loop = loop_d0_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_2_f64,
+        .heads = 2, .loop = loop_d0_2_f64,
     },
 };
 
@@ -498,8 +474,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -523,8 +498,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -533,12 +507,12 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
@@ -561,8 +535,7 @@ static void loop_d1_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -586,8 +559,7 @@ static void loop_d1_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -596,12 +568,12 @@ GEN_OPS_KERNEL(d1_2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_2_f32,
+        .heads = 2, .loop = loop_d1_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_2_f64,
+        .heads = 2, .loop = loop_d1_2_f64,
     },
 };
 
@@ -624,8 +596,7 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -649,8 +620,7 @@ static void loop_d2_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -659,18 +629,17 @@ GEN_OPS_KERNEL(d2_2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d2_2_f32,
+        .heads = 2, .loop = loop_d2_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d2_2_f64,
+        .heads = 2, .loop = loop_d2_2_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -699,17 +668,15 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t13 = gen_select_f32(t4, GEN_NAN_f32, t12);
         const float t14 = gen_select_f32(t7, 1.0f, 0.0f);
         const float t15 = gen_select_f32(t4, GEN_NAN_f32, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t13);
+        out2[i] = gen_times_heads_f32(all_h0[i], 1.0f, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -738,10 +705,9 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t13 = gen_select_f64(t4, GEN_NAN_f64, t12);
         const double t14 = gen_select_f64(t7, 1.0, 0.0);
         const double t15 = gen_select_f64(t4, GEN_NAN_f64, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t13);
+        out2[i] = gen_times_heads_f64(all_h0[i], 1.0, t15);
         flags[i] = 0;
     }
 }
@@ -750,12 +716,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 16,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 16,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -764,8 +730,6 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -793,17 +757,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_select_f32(t5, 0.0f, t11);
         const float t13 = gen_select_f32(t10, GEN_NAN_f32, t12);
         const float t14 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = t7;
+        out1[i] = t13;
+        out2[i] = t14;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -831,10 +792,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_select_f64(t5, 0.0, t11);
         const double t13 = gen_select_f64(t10, GEN_NAN_f64, t12);
         const double t14 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
-        out2[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = t7;
+        out1[i] = t13;
+        out2[i] = t14;
         flags[i] = 0;
     }
 }
@@ -843,18 +803,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -882,17 +840,14 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_select_f32(t5, 0.0f, t11);
         const float t13 = gen_select_f32(t10, GEN_NAN_f32, t12);
         const float t14 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = t7;
+        out1[i] = t13;
+        out2[i] = t14;
         flags[i] = 0;
     }
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -920,10 +875,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_select_f64(t5, 0.0, t11);
         const double t13 = gen_select_f64(t10, GEN_NAN_f64, t12);
         const double t14 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
-        out2[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = t7;
+        out1[i] = t13;
+        out2[i] = t14;
         flags[i] = 0;
     }
 }
@@ -932,18 +886,16 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
     },
 };
 
 static void loop_chain2_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -970,17 +922,14 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
         const float t11 = gen_select_f32(t5, 1.0f, 0.0f);
         const float t12 = gen_select_f32(t10, GEN_NAN_f32, t11);
         const float t13 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t13);
+        out0[i] = t7;
+        out1[i] = t12;
+        out2[i] = t13;
         flags[i] = 0;
     }
 }
 
 static void loop_chain2_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -1007,10 +956,9 @@ static void loop_chain2_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_select_f64(t5, 1.0, 0.0);
         const double t12 = gen_select_f64(t10, GEN_NAN_f64, t11);
         const double t13 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t13);
+        out0[i] = t7;
+        out1[i] = t12;
+        out2[i] = t13;
         flags[i] = 0;
     }
 }
@@ -1019,18 +967,16 @@ GEN_OPS_KERNEL(chain2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 14,
-        .loop = loop_chain2_f32,
+        .heads = 0, .loop = loop_chain2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 14,
-        .loop = loop_chain2_f64,
+        .heads = 0, .loop = loop_chain2_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lo = arrays[3];
     float *const all_v_hi = arrays[4];
@@ -1063,18 +1009,15 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t16 = gen_select_f32(t10, GEN_NAN_f32, t15);
         const float t17 = gen_select_f32(t5, 1.0f, 0.0f);
         const float t18 = gen_select_f32(t10, GEN_NAN_f32, t17);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
-        out3[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = t7;
+        out1[i] = t13;
+        out2[i] = t16;
+        out3[i] = t18;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lo = arrays[3];
     double *const all_v_hi = arrays[4];
@@ -1107,11 +1050,10 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t16 = gen_select_f64(t10, GEN_NAN_f64, t15);
         const double t17 = gen_select_f64(t5, 1.0, 0.0);
         const double t18 = gen_select_f64(t10, GEN_NAN_f64, t17);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
-        out2[i] = gen_times_heads_f64(h0, h1, t16);
-        out3[i] = gen_times_heads_f64(h0, h1, t18);
+        out0[i] = t7;
+        out1[i] = t13;
+        out2[i] = t16;
+        out3[i] = t18;
         flags[i] = 0;
     }
 }
@@ -1120,18 +1062,16 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 4, .cost = 19,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 4, .cost = 19,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_along2 = arrays[4];
@@ -1161,16 +1101,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t13 = gen_select_f32(t4, GEN_NAN_f32, t12);
         const float t14 = gen_select_f32(t7, 1.0f, 0.0f);
         const float t15 = gen_select_f32(t4, GEN_NAN_f32, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t10) + gen_times_heads_f32(h, along1, t13) + gen_times_heads_f32(h, along2, t15);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t10) + gen_times_heads_f32(all_along1[i], 1.0f, t13) + gen_times_heads_f32(all_along2[i], 1.0f, t15);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_along2 = arrays[4];
@@ -1200,9 +1136,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t13 = gen_select_f64(t4, GEN_NAN_f64, t12);
         const double t14 = gen_select_f64(t7, 1.0, 0.0);
         const double t15 = gen_select_f64(t4, GEN_NAN_f64, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t10) + gen_times_heads_f64(h, along1, t13) + gen_times_heads_f64(h, along2, t15);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t10) + gen_times_heads_f64(all_along1[i], 1.0, t13) + gen_times_heads_f64(all_along2[i], 1.0, t15);
         flags[i] = 0;
     }
 }
@@ -1211,18 +1145,17 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 6, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 6, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_along2 = arrays[4];
@@ -1244,18 +1177,15 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t5);
-        out1[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t5);
-        out2[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t5) + gen_times_heads_f32(all_h0[i], all_along1[i], t5) + gen_times_heads_f32(all_h0[i], all_along2[i], t5);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t5) + gen_times_heads_f32(all_h0[i], all_along1[i], t5) + gen_times_heads_f32(all_h0[i], all_along2[i], t5);
+        out2[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t5) + gen_times_heads_f32(all_h0[i], all_along1[i], t5) + gen_times_heads_f32(all_h0[i], all_along2[i], t5);
         flags[i] = 0;
     }
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_along2 = arrays[4];
@@ -1277,11 +1207,9 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_hi != v_hi;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t5);
-        out1[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t5);
-        out2[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t5) + gen_times_heads_f64(all_h0[i], all_along1[i], t5) + gen_times_heads_f64(all_h0[i], all_along2[i], t5);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t5) + gen_times_heads_f64(all_h0[i], all_along1[i], t5) + gen_times_heads_f64(all_h0[i], all_along2[i], t5);
+        out2[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t5) + gen_times_heads_f64(all_h0[i], all_along1[i], t5) + gen_times_heads_f64(all_h0[i], all_along2[i], t5);
         flags[i] = 0;
     }
 }
@@ -1290,12 +1218,12 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 6, .params = 0,
         .hoisted = 0, .results = 3, .cost = 6,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 6, .params = 0,
         .hoisted = 0, .results = 3, .cost = 6,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
     },
 };
 

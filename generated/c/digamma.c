@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = digamma_value_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -24,8 +21,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_digamma_near_f32(v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = gen_is_far_for_digamma_f32(v_x);
     }
 }
@@ -34,13 +30,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = digamma_value_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -48,8 +41,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_digamma_near_f64(v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = gen_is_far_for_digamma_f64(v_x);
     }
 }
@@ -58,13 +50,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 150,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 150,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -73,13 +65,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = digamma_d0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -87,8 +77,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_polygamma_near_f32(1.0f, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t0);
         flags[i] = gen_is_far_for_polygamma_f32(1.0f, v_x);
     }
 }
@@ -97,13 +86,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = digamma_d0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -111,8 +98,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_polygamma_near_f64(1.0, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t0);
         flags[i] = gen_is_far_for_polygamma_f64(1.0, v_x);
     }
 }
@@ -121,13 +107,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 200,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 200,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -136,8 +122,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = digamma_d0_0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -150,8 +135,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_polygamma_near_f32(2.0f, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t0);
         flags[i] = gen_is_far_for_polygamma_f32(2.0f, v_x);
     }
 }
@@ -160,8 +144,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = digamma_d0_0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -174,8 +157,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_polygamma_near_f64(2.0, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t0);
         flags[i] = gen_is_far_for_polygamma_f64(2.0, v_x);
     }
 }
@@ -184,13 +166,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 200,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 200,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -203,15 +185,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     digamma_chain0_f32(a[2][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -223,10 +202,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t0 = gen_digamma_near_f32(v_x);
         const float t1 = gen_polygamma_near_f32(1.0f, v_x);
         const float t2 = gen_polygamma_near_f32(2.0f, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t1);
-        out2[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = t0;
+        out1[i] = t1;
+        out2[i] = t2;
         flags[i] = gen_is_far_for_digamma_f32(v_x) | gen_is_far_for_polygamma_f32(1.0f, v_x) | gen_is_far_for_polygamma_f32(2.0f, v_x);
     }
 }
@@ -235,15 +213,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     digamma_chain0_f64(a[2][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -255,10 +230,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t0 = gen_digamma_near_f64(v_x);
         const double t1 = gen_polygamma_near_f64(1.0, v_x);
         const double t2 = gen_polygamma_near_f64(2.0, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t1);
-        out2[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = t0;
+        out1[i] = t1;
+        out2[i] = t2;
         flags[i] = gen_is_far_for_digamma_f64(v_x) | gen_is_far_for_polygamma_f64(1.0, v_x) | gen_is_far_for_polygamma_f64(2.0, v_x);
     }
 }
@@ -267,13 +241,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 550,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 550,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -283,14 +257,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = digamma_value_f32(a[2][i]);
     out[1] = digamma_d0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -300,9 +271,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float t0 = gen_digamma_near_f32(v_x);
         const float t1 = gen_polygamma_near_f32(1.0f, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t1);
+        out0[i] = t0;
+        out1[i] = t1;
         flags[i] = gen_is_far_for_digamma_f32(v_x) | gen_is_far_for_polygamma_f32(1.0f, v_x);
     }
 }
@@ -312,14 +282,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = digamma_value_f64(a[2][i]);
     out[1] = digamma_d0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -329,9 +296,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double t0 = gen_digamma_near_f64(v_x);
         const double t1 = gen_polygamma_near_f64(1.0, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t1);
+        out0[i] = t0;
+        out1[i] = t1;
         flags[i] = gen_is_far_for_digamma_f64(v_x) | gen_is_far_for_polygamma_f64(1.0, v_x);
     }
 }
@@ -340,13 +306,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 350,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 350,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

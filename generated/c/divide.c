@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -18,15 +16,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
         const float t0 = v_x / v_y;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -36,8 +31,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
         const double t0 = v_x / v_y;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
@@ -46,18 +40,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -69,15 +62,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t0 = v_x != v_x;
         const float t1 = 1.0f / v_y;
         const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -89,8 +80,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t0 = v_x != v_x;
         const double t1 = 1.0 / v_y;
         const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t2);
         flags[i] = 0;
     }
 }
@@ -99,18 +89,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -122,15 +111,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t0 = v_x / v_y;
         const float t1 = t0 / v_y;
         const float t2 = -t1;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -142,8 +129,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t0 = v_x / v_y;
         const double t1 = t0 / v_y;
         const double t2 = -t1;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t2);
         flags[i] = 0;
     }
 }
@@ -152,12 +138,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 13,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 13,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -176,8 +162,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -197,8 +182,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -207,12 +191,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -232,8 +216,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t2 = t1 * t1;
         const float t3 = -t2;
         const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t4);
         flags[i] = 0;
     }
 }
@@ -253,8 +236,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t1 = v_y * v_y;
         const double t2 = -1.0 / t1;
         const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -263,12 +245,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 10,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -287,8 +269,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t1 = t0 / v_y;
         const float t2 = t1 / v_y;
         const float t3 = 2.0f * t2;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -308,8 +289,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t1 = 2.0 * t0;
         const double t2 = t1 / v_y;
         const double t3 = t2 / v_y;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -318,18 +298,17 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 19,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 19,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -345,16 +324,14 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t3 = v_x / v_y;
         const float t4 = t3 / v_y;
         const float t5 = -t4;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
-        out1[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t2);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -370,9 +347,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t3 = v_x / v_y;
         const double t4 = t3 / v_y;
         const double t5 = -t4;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
-        out1[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t2);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t5);
         flags[i] = 0;
     }
 }
@@ -381,12 +357,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 21,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 21,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -395,8 +371,6 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -414,17 +388,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t4 = v_y != v_y;
         const bool t5 = t1 | t4;
         const float t6 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
-        out2[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t6;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -442,10 +413,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t4 = v_y != v_y;
         const bool t5 = t1 | t4;
         const double t6 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
-        out2[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t6;
         flags[i] = 0;
     }
 }
@@ -454,18 +424,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 17,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 17,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -481,17 +449,14 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t2 = -t1;
         const float t3 = t1 / v_y;
         const float t4 = 2.0f * t3;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t2);
-        out2[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -508,10 +473,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t3 = 2.0 * t0;
         const double t4 = t3 / v_y;
         const double t5 = t4 / v_y;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t2);
-        out2[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t5;
         flags[i] = 0;
     }
 }
@@ -520,18 +484,16 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 20,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 26,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -548,17 +510,14 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
         const float t4 = t0 / v_y;
         const float t5 = -t4;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
-        out2[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t5;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -575,10 +534,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
         const double t4 = t0 / v_y;
         const double t5 = -t4;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
-        out2[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t5;
         flags[i] = 0;
     }
 }
@@ -587,18 +545,16 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 21,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 21,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -615,16 +571,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t3 = v_x / v_y;
         const float t4 = t3 / v_y;
         const float t5 = -t4;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t2) + gen_times_heads_f32(h, along1, t5);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t2) + gen_times_heads_f32(all_along1[i], 1.0f, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -641,9 +593,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t3 = v_x / v_y;
         const double t4 = t3 / v_y;
         const double t5 = -t4;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t2) + gen_times_heads_f64(h, along1, t5);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t2) + gen_times_heads_f64(all_along1[i], 1.0, t5);
         flags[i] = 0;
     }
 }
@@ -652,18 +602,17 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 21,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 21,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -687,17 +636,14 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const float t9 = t8 / v_y;
         const float t10 = t9 / v_y;
         const float t11 = 2.0f * t10;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t7);
-        out1[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t11);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t3) + gen_times_heads_f32(all_h0[i], all_along1[i], t7);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t7) + gen_times_heads_f32(all_h0[i], all_along1[i], t11);
         flags[i] = 0;
     }
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -720,10 +666,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const double t8 = 2.0 * t7;
         const double t9 = t8 / v_y;
         const double t10 = t9 / v_y;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t6);
-        out1[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t3) + gen_times_heads_f64(all_h0[i], all_along1[i], t6);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t6) + gen_times_heads_f64(all_h0[i], all_along1[i], t10);
         flags[i] = 0;
     }
 }
@@ -732,12 +676,12 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 32,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 31,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -30,15 +28,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t0, v_x, t9);
         const float t11 = gen_select_f32(t4, t6, t10);
         const float t12 = gen_select_f32(t3, GEN_NAN_f32, t11);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = t12;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -60,8 +55,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t0, v_x, t9);
         const double t11 = gen_select_f64(t4, t6, t10);
         const double t12 = gen_select_f64(t3, GEN_NAN_f64, t11);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = t12;
         flags[i] = 0;
     }
 }
@@ -70,18 +64,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 47,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 47,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -98,15 +91,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t5 = v_alpha * t4;
         const float t6 = gen_select_f32(t0, 1.0f, t5);
         const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -123,8 +114,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t5 = v_alpha * t4;
         const double t6 = gen_select_f64(t0, 1.0, t5);
         const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -133,12 +123,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -161,8 +151,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t5 = v_alpha * t4;
         const float t6 = gen_select_f32(t0, 0.0f, t5);
         const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -186,8 +175,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t5 = v_alpha * t4;
         const double t6 = gen_select_f64(t0, 0.0, t5);
         const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -196,12 +184,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -210,8 +198,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -240,17 +226,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
         const float t16 = gen_select_f32(t0, 0.0f, t13);
         const float t17 = gen_select_f32(t3, GEN_NAN_f32, t16);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t12);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
-        out2[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = t12;
+        out1[i] = t15;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -279,10 +262,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
         const double t16 = gen_select_f64(t0, 0.0, t13);
         const double t17 = gen_select_f64(t3, GEN_NAN_f64, t16);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
-        out1[i] = gen_times_heads_f64(h0, h1, t15);
-        out2[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = t12;
+        out1[i] = t15;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
@@ -291,18 +273,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 52,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 52,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -328,16 +308,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t13 = v_alpha * t7;
         const float t14 = gen_select_f32(t0, 1.0f, t13);
         const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t12);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = t12;
+        out1[i] = t15;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -363,9 +340,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t13 = v_alpha * t7;
         const double t14 = gen_select_f64(t0, 1.0, t13);
         const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
-        out1[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t12;
+        out1[i] = t15;
         flags[i] = 0;
     }
 }
@@ -374,12 +350,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 50,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 50,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

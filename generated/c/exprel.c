@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = exprel_value_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -29,8 +26,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t3 = gen_select_f32(t0, 1.0f, t2);
         const bool t4 = v_x < 64.0f;
         const bool t5 = !t4;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = t5;
     }
 }
@@ -39,13 +35,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = exprel_value_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -58,8 +51,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t3 = gen_select_f64(t0, 1.0, t2);
         const bool t4 = v_x < 128.0;
         const bool t5 = !t4;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = t5;
     }
 }
@@ -68,13 +60,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -83,13 +75,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = exprel_d0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -119,8 +109,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t29 = gen_select_f32(t1, t22, t28);
         const bool t30 = v_x < 64.0f;
         const bool t31 = !t30;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t29);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t29);
         flags[i] = t31;
     }
 }
@@ -129,13 +118,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = exprel_d0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -174,8 +161,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t39 = gen_select_f64(t1, t23, t38);
         const bool t40 = v_x < 128.0;
         const bool t41 = !t40;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t39);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t39);
         flags[i] = t41;
     }
 }
@@ -184,13 +170,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 57,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 82,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -199,8 +185,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = exprel_d0_0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -241,8 +226,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t36 = gen_select_f32(t0, 0.0f, t35);
         const bool t37 = v_x < 64.0f;
         const bool t38 = !t37;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t36);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t36);
         flags[i] = t38;
     }
 }
@@ -251,8 +235,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = exprel_d0_0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -300,8 +283,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t50 = gen_select_f64(t0, 0.0, t49);
         const bool t51 = v_x < 128.0;
         const bool t52 = !t51;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t50);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t50);
         flags[i] = t52;
     }
 }
@@ -310,13 +292,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 59,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 73,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -329,15 +311,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     exprel_chain0_f32(a[2][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -397,10 +376,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t67 = gen_select_f32(t34, 0.0f, t66);
         const bool t68 = v_x < 64.0f;
         const bool t69 = !t68;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t33);
-        out2[i] = gen_times_heads_f32(h0, h1, t67);
+        out0[i] = t3;
+        out1[i] = t33;
+        out2[i] = t67;
         flags[i] = t69;
     }
 }
@@ -409,15 +387,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     exprel_chain0_f64(a[2][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -493,10 +468,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t91 = gen_select_f64(t44, 0.0, t90);
         const bool t92 = v_x < 128.0;
         const bool t93 = !t92;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t43);
-        out2[i] = gen_times_heads_f64(h0, h1, t91);
+        out0[i] = t3;
+        out1[i] = t43;
+        out2[i] = t91;
         flags[i] = t93;
     }
 }
@@ -505,13 +479,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 124,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 163,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -521,14 +495,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = exprel_value_f32(a[2][i]);
     out[1] = exprel_d0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -563,9 +534,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t33 = gen_select_f32(t5, t26, t32);
         const bool t34 = v_x < 64.0f;
         const bool t35 = !t34;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t33);
+        out0[i] = t3;
+        out1[i] = t33;
         flags[i] = t35;
     }
 }
@@ -575,14 +545,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = exprel_value_f64(a[2][i]);
     out[1] = exprel_d0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -626,9 +593,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t43 = gen_select_f64(t5, t27, t42);
         const bool t44 = v_x < 128.0;
         const bool t45 = !t44;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t43);
+        out0[i] = t3;
+        out1[i] = t43;
         flags[i] = t45;
     }
 }
@@ -637,13 +603,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 85,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 110,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

@@ -22,13 +22,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = focal_value_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -86,8 +83,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t40 = gen_select_f32(t8, t37, t39);
         const float t41 = gen_select_f32(t7, t34, t40);
         const float t42 = gen_select_f32(t6, GEN_NAN_f32, t41);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t42);
+        out0[i] = t42;
         flags[i] = t47;
     }
 }
@@ -108,13 +104,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = focal_value_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -172,8 +165,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t40 = gen_select_f64(t8, t37, t39);
         const double t41 = gen_select_f64(t7, t34, t40);
         const double t42 = gen_select_f64(t6, GEN_NAN_f64, t41);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t42);
+        out0[i] = t42;
         flags[i] = t47;
     }
 }
@@ -182,14 +174,14 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
         .hoisted = 1, .results = 1, .cost = 100,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
         .hoist = hoist_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
         .hoisted = 1, .results = 1, .cost = 100,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
         .hoist = hoist_value_f64,
     },
@@ -211,13 +203,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = focal_d0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -281,8 +271,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t46 = -t45;
         const float t47 = gen_select_f32(t5, t45, t46);
         const float t48 = gen_select_f32(t4, GEN_NAN_f32, t47);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t48);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t48);
         flags[i] = t53;
     }
 }
@@ -303,13 +292,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = focal_d0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -373,8 +360,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t46 = -t45;
         const double t47 = gen_select_f64(t5, t45, t46);
         const double t48 = gen_select_f64(t4, GEN_NAN_f64, t47);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t48);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t48);
         flags[i] = t53;
     }
 }
@@ -383,14 +369,14 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
         .hoisted = 1, .results = 1, .cost = 111,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
         .hoist = hoist_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
         .hoisted = 1, .results = 1, .cost = 111,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
         .hoist = hoist_d0_f64,
     },
@@ -412,8 +398,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = focal_d0_0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -500,8 +485,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t64 = gen_select_f32(t6, t61, t59);
         const float t65 = gen_select_f32(t5, t63, t64);
         const float t66 = gen_select_f32(t4, GEN_NAN_f32, t65);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t66);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t66);
         flags[i] = t71;
     }
 }
@@ -522,8 +506,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = focal_d0_0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -610,8 +593,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t64 = gen_select_f64(t6, t61, t59);
         const double t65 = gen_select_f64(t5, t63, t64);
         const double t66 = gen_select_f64(t4, GEN_NAN_f64, t65);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t66);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t66);
         flags[i] = t71;
     }
 }
@@ -620,14 +602,14 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
         .hoisted = 1, .results = 1, .cost = 129,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
         .hoist = hoist_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
         .hoisted = 1, .results = 1, .cost = 129,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
         .hoist = hoist_d0_0_f64,
     },
@@ -653,15 +635,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     focal_chain0_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[8][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[9][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[7][i] = out[0];
+    a[8][i] = out[1];
+    a[9][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -805,10 +784,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t124 = gen_select_f32(t8, t121, t119);
         const float t125 = gen_select_f32(t7, t123, t124);
         const float t126 = gen_select_f32(t78, GEN_NAN_f32, t125);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t42);
-        out1[i] = gen_times_heads_f32(h0, h1, t76);
-        out2[i] = gen_times_heads_f32(h0, h1, t126);
+        out0[i] = t42;
+        out1[i] = t76;
+        out2[i] = t126;
         flags[i] = t131;
     }
 }
@@ -829,15 +807,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     focal_chain0_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[9][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[7][i] = out[0];
+    a[8][i] = out[1];
+    a[9][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -981,10 +956,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t124 = gen_select_f64(t8, t121, t119);
         const double t125 = gen_select_f64(t7, t123, t124);
         const double t126 = gen_select_f64(t78, GEN_NAN_f64, t125);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t42);
-        out1[i] = gen_times_heads_f64(h0, h1, t76);
-        out2[i] = gen_times_heads_f64(h0, h1, t126);
+        out0[i] = t42;
+        out1[i] = t76;
+        out2[i] = t126;
         flags[i] = t131;
     }
 }
@@ -993,14 +967,14 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
         .hoisted = 1, .results = 3, .cost = 224,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
         .hoist = hoist_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
         .hoisted = 1, .results = 3, .cost = 224,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
         .hoist = hoist_chain0_f64,
     },
@@ -1023,14 +997,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = focal_value_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
     out[1] = focal_d0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[8][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[7][i] = out[0];
+    a[8][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -1123,9 +1094,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t74 = -t73;
         const float t75 = gen_select_f32(t7, t73, t74);
         const float t76 = gen_select_f32(t43, GEN_NAN_f32, t75);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t42);
-        out1[i] = gen_times_heads_f32(h0, h1, t76);
+        out0[i] = t42;
+        out1[i] = t76;
         flags[i] = t81;
     }
 }
@@ -1147,14 +1117,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = focal_value_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
     out[1] = focal_d0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[7][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[7][i] = out[0];
+    a[8][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -1247,9 +1214,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t74 = -t73;
         const double t75 = gen_select_f64(t7, t73, t74);
         const double t76 = gen_select_f64(t43, GEN_NAN_f64, t75);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t42);
-        out1[i] = gen_times_heads_f64(h0, h1, t76);
+        out0[i] = t42;
+        out1[i] = t76;
         flags[i] = t81;
     }
 }
@@ -1258,14 +1224,14 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 2,
         .hoisted = 1, .results = 2, .cost = 154,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
         .hoist = hoist_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 2,
         .hoisted = 1, .results = 2, .cost = 154,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
         .hoist = hoist_value_and_gradient_f64,
     },

@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = gaussian_nll_value_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -49,8 +46,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t17 = t16 < 17592186000000.0f;
         const bool t18 = !t17;
         const bool t19 = t15 | t18;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t10;
         flags[i] = t19;
     }
 }
@@ -59,13 +55,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = gaussian_nll_value_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -100,8 +93,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t19 = t18 < 17592186044416.0;
         const bool t20 = !t19;
         const bool t21 = t17 | t20;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t10;
         flags[i] = t21;
     }
 }
@@ -110,20 +102,19 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 49,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 51,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -141,15 +132,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = v_f - v_y;
         const float t3 = t2 / t0;
         const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -167,8 +156,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = v_f - v_y;
         const double t3 = t2 / t0;
         const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = 0;
     }
 }
@@ -177,18 +165,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -206,15 +193,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t2 = v_y - v_f;
         const float t3 = t2 / t0;
         const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -232,8 +217,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t2 = v_y - v_f;
         const double t3 = t2 / t0;
         const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = 0;
     }
 }
@@ -242,12 +226,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -255,13 +239,11 @@ static void rare_d2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = gaussian_nll_d2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d2_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -310,8 +292,7 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
         const bool t33 = t32 < 3.6028797e+16f;
         const bool t34 = !t33;
         const bool t35 = t31 | t34;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t25);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t25);
         flags[i] = t35;
     }
 }
@@ -320,13 +301,11 @@ static void rare_d2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = gaussian_nll_d2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d2_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -374,8 +353,7 @@ static void loop_d2_f64(size_t groups, void *const *arrays) {
         const bool t32 = t28 | t31;
         const bool t33 = t21 == 0.0;
         const bool t34 = t32 | t33;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t25);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t25);
         flags[i] = t34;
     }
 }
@@ -384,13 +362,13 @@ GEN_OPS_KERNEL(d2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 47,
-        .loop = loop_d2_f32,
+        .heads = 1, .loop = loop_d2_f32,
         .rare = rare_d2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 46,
-        .loop = loop_d2_f64,
+        .heads = 1, .loop = loop_d2_f64,
         .rare = rare_d2_f64,
     },
 };
@@ -418,8 +396,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const float t6 = 1.0f / t0;
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -447,8 +424,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const double t6 = 1.0 / t0;
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -457,12 +433,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -489,8 +465,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const float t6 = -1.0f / t0;
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -518,8 +493,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const double t6 = -1.0 / t0;
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -528,12 +502,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -541,8 +515,7 @@ static void rare_d0_2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = gaussian_nll_d0_2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_2_f32(size_t groups, void *const *arrays) {
@@ -585,8 +558,7 @@ static void loop_d0_2_f32(size_t groups, void *const *arrays) {
         const bool t22 = t0 < 8589935000.0f;
         const bool t23 = !t22;
         const bool t24 = t21 | t23;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t18);
         flags[i] = t24;
     }
 }
@@ -595,8 +567,7 @@ static void rare_d0_2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = gaussian_nll_d0_2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_2_f64(size_t groups, void *const *arrays) {
@@ -641,8 +612,7 @@ static void loop_d0_2_f64(size_t groups, void *const *arrays) {
         const bool t24 = t21 | t23;
         const bool t25 = t15 == 0.0;
         const bool t26 = t24 | t25;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t18);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t18);
         flags[i] = t26;
     }
 }
@@ -651,13 +621,13 @@ GEN_OPS_KERNEL(d0_2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d0_2_f32,
+        .heads = 2, .loop = loop_d0_2_f32,
         .rare = rare_d0_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d0_2_f64,
+        .heads = 2, .loop = loop_d0_2_f64,
         .rare = rare_d0_2_f64,
     },
 };
@@ -685,8 +655,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const float t6 = 1.0f / t0;
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -714,8 +683,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t5 = t1 | t4;
         const double t6 = 1.0 / t0;
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -724,12 +692,12 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
@@ -737,8 +705,7 @@ static void rare_d1_2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = gaussian_nll_d1_2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_2_f32(size_t groups, void *const *arrays) {
@@ -781,8 +748,7 @@ static void loop_d1_2_f32(size_t groups, void *const *arrays) {
         const bool t22 = t0 < 8589935000.0f;
         const bool t23 = !t22;
         const bool t24 = t21 | t23;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t18);
         flags[i] = t24;
     }
 }
@@ -791,8 +757,7 @@ static void rare_d1_2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = gaussian_nll_d1_2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_2_f64(size_t groups, void *const *arrays) {
@@ -837,8 +802,7 @@ static void loop_d1_2_f64(size_t groups, void *const *arrays) {
         const bool t24 = t21 | t23;
         const bool t25 = t15 == 0.0;
         const bool t26 = t24 | t25;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t18);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t18);
         flags[i] = t26;
     }
 }
@@ -847,13 +811,13 @@ GEN_OPS_KERNEL(d1_2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d1_2_f32,
+        .heads = 2, .loop = loop_d1_2_f32,
         .rare = rare_d1_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d1_2_f64,
+        .heads = 2, .loop = loop_d1_2_f64,
         .rare = rare_d1_2_f64,
     },
 };
@@ -862,8 +826,7 @@ static void rare_d2_2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = gaussian_nll_d2_2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d2_2_f32(size_t groups, void *const *arrays) {
@@ -921,8 +884,7 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
         const bool t37 = t36 < 3.7778932e+22f;
         const bool t38 = !t37;
         const bool t39 = t35 | t38;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t29);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t29);
         flags[i] = t39;
     }
 }
@@ -931,8 +893,7 @@ static void rare_d2_2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = gaussian_nll_d2_2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d2_2_f64(size_t groups, void *const *arrays) {
@@ -989,8 +950,7 @@ static void loop_d2_2_f64(size_t groups, void *const *arrays) {
         const bool t36 = t0 < 8.424983333484575e+65;
         const bool t37 = !t36;
         const bool t38 = t35 | t37;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t28);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t28);
         flags[i] = t38;
     }
 }
@@ -999,13 +959,13 @@ GEN_OPS_KERNEL(d2_2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 56,
-        .loop = loop_d2_2_f32,
+        .heads = 2, .loop = loop_d2_2_f32,
         .rare = rare_d2_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 1, .cost = 55,
-        .loop = loop_d2_2_f64,
+        .heads = 2, .loop = loop_d2_2_f64,
         .rare = rare_d2_2_f64,
     },
 };
@@ -1014,15 +974,13 @@ static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     gaussian_nll_gradient_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
+    a[7][i] = gen_times_heads_f32(a[0][i], 1.0f, out[1]);
+    a[8][i] = gen_times_heads_f32(a[0][i], 1.0f, out[2]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1078,10 +1036,9 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t38 = t37 < 3.6028797e+16f;
         const bool t39 = !t38;
         const bool t40 = t36 | t39;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t7);
-        out2[i] = gen_times_heads_f32(h0, h1, t30);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t7);
+        out2[i] = gen_times_heads_f32(all_h0[i], 1.0f, t30);
         flags[i] = t40;
     }
 }
@@ -1090,15 +1047,13 @@ static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     gaussian_nll_gradient_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
+    a[7][i] = gen_times_heads_f64(a[0][i], 1.0, out[1]);
+    a[8][i] = gen_times_heads_f64(a[0][i], 1.0, out[2]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1153,10 +1108,9 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t37 = t33 | t36;
         const bool t38 = t26 == 0.0;
         const bool t39 = t37 | t38;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t7);
-        out2[i] = gen_times_heads_f64(h0, h1, t30);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t7);
+        out2[i] = gen_times_heads_f64(all_h0[i], 1.0, t30);
         flags[i] = t39;
     }
 }
@@ -1165,13 +1119,13 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 62,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
         .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 61,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
         .rare = rare_gradient_f64,
     },
 };
@@ -1184,15 +1138,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     gaussian_nll_chain0_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1235,10 +1186,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t25 = t24 < 17592186000000.0f;
         const bool t26 = !t25;
         const bool t27 = t23 | t26;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = t10;
+        out1[i] = t12;
+        out2[i] = t18;
         flags[i] = t27;
     }
 }
@@ -1247,15 +1197,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     gaussian_nll_chain0_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1300,10 +1247,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t27 = t26 < 17592186044416.0;
         const bool t28 = !t27;
         const bool t29 = t25 | t28;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t18);
+        out0[i] = t10;
+        out1[i] = t12;
+        out2[i] = t18;
         flags[i] = t29;
     }
 }
@@ -1312,13 +1258,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 67,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 69,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -1327,15 +1273,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     gaussian_nll_chain1_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1379,10 +1322,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t26 = t25 < 17592186000000.0f;
         const bool t27 = !t26;
         const bool t28 = t24 | t27;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t19);
+        out0[i] = t10;
+        out1[i] = t13;
+        out2[i] = t19;
         flags[i] = t28;
     }
 }
@@ -1391,15 +1333,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     gaussian_nll_chain1_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1445,10 +1384,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t28 = t27 < 17592186044416.0;
         const bool t29 = !t28;
         const bool t30 = t26 | t29;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
-        out2[i] = gen_times_heads_f64(h0, h1, t19);
+        out0[i] = t10;
+        out1[i] = t13;
+        out2[i] = t19;
         flags[i] = t30;
     }
 }
@@ -1457,13 +1395,13 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 68,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 70,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
@@ -1472,15 +1410,12 @@ static void rare_chain2_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     gaussian_nll_chain2_f32(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
 }
 
 static void loop_chain2_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1564,10 +1499,9 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
         const bool t66 = t65 < 3.7778932e+22f;
         const bool t67 = !t66;
         const bool t68 = t64 | t67;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t31);
-        out2[i] = gen_times_heads_f32(h0, h1, t45);
+        out0[i] = t10;
+        out1[i] = t31;
+        out2[i] = t45;
         flags[i] = t68;
     }
 }
@@ -1576,15 +1510,12 @@ static void rare_chain2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     gaussian_nll_chain2_f64(a[2][i], a[3][i], a[4][i], a[5][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
 }
 
 static void loop_chain2_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1668,10 +1599,9 @@ static void loop_chain2_f64(size_t groups, void *const *arrays) {
         const bool t66 = t0 < 8.424983333484575e+65;
         const bool t67 = !t66;
         const bool t68 = t65 | t67;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t31);
-        out2[i] = gen_times_heads_f64(h0, h1, t44);
+        out0[i] = t10;
+        out1[i] = t31;
+        out2[i] = t44;
         flags[i] = t68;
     }
 }
@@ -1680,13 +1610,13 @@ GEN_OPS_KERNEL(chain2) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 123,
-        .loop = loop_chain2_f32,
+        .heads = 0, .loop = loop_chain2_f32,
         .rare = rare_chain2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 3, .cost = 123,
-        .loop = loop_chain2_f64,
+        .heads = 0, .loop = loop_chain2_f64,
         .rare = rare_chain2_f64,
     },
 };
@@ -1698,16 +1628,13 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     out[1] = gaussian_nll_d0_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
     out[2] = gaussian_nll_d1_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
     out[3] = gaussian_nll_d2_f32(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f32(h0, h1, out[2]);
-    a[9][i] = gen_times_heads_f32(h0, h1, out[3]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
+    a[9][i] = out[3];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_var = arrays[4];
@@ -1776,11 +1703,10 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t50 = t49 < 3.6028797e+16f;
         const bool t51 = !t50;
         const bool t52 = t48 | t51;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t15);
-        out3[i] = gen_times_heads_f32(h0, h1, t36);
+        out0[i] = t10;
+        out1[i] = t12;
+        out2[i] = t15;
+        out3[i] = t36;
         flags[i] = t52;
     }
 }
@@ -1792,16 +1718,13 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[1] = gaussian_nll_d0_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
     out[2] = gaussian_nll_d1_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
     out[3] = gaussian_nll_d2_f64(a[2][i], a[3][i], a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[6][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[2]);
-    a[9][i] = gen_times_heads_f64(h0, h1, out[3]);
+    a[6][i] = out[0];
+    a[7][i] = out[1];
+    a[8][i] = out[2];
+    a[9][i] = out[3];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_var = arrays[4];
@@ -1871,11 +1794,10 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t51 = t47 | t50;
         const bool t52 = t32 == 0.0;
         const bool t53 = t51 | t52;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
-        out3[i] = gen_times_heads_f64(h0, h1, t36);
+        out0[i] = t10;
+        out1[i] = t12;
+        out2[i] = t15;
+        out3[i] = t36;
         flags[i] = t53;
     }
 }
@@ -1884,13 +1806,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 1,
         .hoisted = 0, .results = 4, .cost = 102,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 1,
         .hoisted = 0, .results = 4, .cost = 103,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
@@ -1901,14 +1823,10 @@ static void rare_gradient_product_f32(size_t i, void *const *arrays) {
     out[0] = gaussian_nll_d0_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[1] = gaussian_nll_d1_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[2] = gaussian_nll_d2_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[9][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]) + gen_times_heads_f32(h, along2, out[2]);
+    a[9][i] = gen_times_heads_f32(a[2][i], 1.0f, out[0]) + gen_times_heads_f32(a[3][i], 1.0f, out[1]) + gen_times_heads_f32(a[4][i], 1.0f, out[2]);
 }
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_along2 = arrays[4];
@@ -1965,9 +1883,7 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const bool t38 = t37 < 3.6028797e+16f;
         const bool t39 = !t38;
         const bool t40 = t36 | t39;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t4) + gen_times_heads_f32(h, along1, t7) + gen_times_heads_f32(h, along2, t30);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t4) + gen_times_heads_f32(all_along1[i], 1.0f, t7) + gen_times_heads_f32(all_along2[i], 1.0f, t30);
         flags[i] = t40;
     }
 }
@@ -1978,14 +1894,10 @@ static void rare_gradient_product_f64(size_t i, void *const *arrays) {
     out[0] = gaussian_nll_d0_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[1] = gaussian_nll_d1_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[2] = gaussian_nll_d2_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[9][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]) + gen_times_heads_f64(h, along2, out[2]);
+    a[9][i] = gen_times_heads_f64(a[2][i], 1.0, out[0]) + gen_times_heads_f64(a[3][i], 1.0, out[1]) + gen_times_heads_f64(a[4][i], 1.0, out[2]);
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_along2 = arrays[4];
@@ -2041,9 +1953,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const bool t37 = t33 | t36;
         const bool t38 = t26 == 0.0;
         const bool t39 = t37 | t38;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t4) + gen_times_heads_f64(h, along1, t7) + gen_times_heads_f64(h, along2, t30);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t4) + gen_times_heads_f64(all_along1[i], 1.0, t7) + gen_times_heads_f64(all_along2[i], 1.0, t30);
         flags[i] = t39;
     }
 }
@@ -2052,13 +1962,13 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 7, .params = 1,
         .hoisted = 0, .results = 1, .cost = 62,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
         .rare = rare_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 7, .params = 1,
         .hoisted = 0, .results = 1, .cost = 61,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
         .rare = rare_gradient_product_f64,
     },
 };
@@ -2072,16 +1982,13 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[3] = gaussian_nll_d1_1_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[4] = gaussian_nll_d1_2_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[5] = gaussian_nll_d2_2_f32(a[5][i], a[6][i], a[7][i], a[8][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[9][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]) + gen_times_heads_f32(h, along2, out[2]);
-    a[10][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[3]) + gen_times_heads_f32(h, along2, out[4]);
-    a[11][i] = gen_times_heads_f32(h, along0, out[2]) + gen_times_heads_f32(h, along1, out[4]) + gen_times_heads_f32(h, along2, out[5]);
+    a[9][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]) + gen_times_heads_f32(a[0][i], a[4][i], out[2]);
+    a[10][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[3]) + gen_times_heads_f32(a[0][i], a[4][i], out[4]);
+    a[11][i] = gen_times_heads_f32(a[0][i], a[2][i], out[2]) + gen_times_heads_f32(a[0][i], a[3][i], out[4]) + gen_times_heads_f32(a[0][i], a[4][i], out[5]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_along2 = arrays[4];
@@ -2158,11 +2065,9 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t56 = t55 < 3.7778932e+22f;
         const bool t57 = !t56;
         const bool t58 = t54 | t57;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t9) + gen_times_heads_f32(h, along2, t23);
-        out1[i] = gen_times_heads_f32(h, along0, t9) + gen_times_heads_f32(h, along1, t7) + gen_times_heads_f32(h, along2, t29);
-        out2[i] = gen_times_heads_f32(h, along0, t23) + gen_times_heads_f32(h, along1, t29) + gen_times_heads_f32(h, along2, t45);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t7) + gen_times_heads_f32(all_h0[i], all_along1[i], t9) + gen_times_heads_f32(all_h0[i], all_along2[i], t23);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t9) + gen_times_heads_f32(all_h0[i], all_along1[i], t7) + gen_times_heads_f32(all_h0[i], all_along2[i], t29);
+        out2[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t23) + gen_times_heads_f32(all_h0[i], all_along1[i], t29) + gen_times_heads_f32(all_h0[i], all_along2[i], t45);
         flags[i] = t58;
     }
 }
@@ -2176,16 +2081,13 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[3] = gaussian_nll_d1_1_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[4] = gaussian_nll_d1_2_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
     out[5] = gaussian_nll_d2_2_f64(a[5][i], a[6][i], a[7][i], a[8][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i], along2 = a[4][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[9][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]) + gen_times_heads_f64(h, along2, out[2]);
-    a[10][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[3]) + gen_times_heads_f64(h, along2, out[4]);
-    a[11][i] = gen_times_heads_f64(h, along0, out[2]) + gen_times_heads_f64(h, along1, out[4]) + gen_times_heads_f64(h, along2, out[5]);
+    a[9][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]) + gen_times_heads_f64(a[0][i], a[4][i], out[2]);
+    a[10][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[3]) + gen_times_heads_f64(a[0][i], a[4][i], out[4]);
+    a[11][i] = gen_times_heads_f64(a[0][i], a[2][i], out[2]) + gen_times_heads_f64(a[0][i], a[3][i], out[4]) + gen_times_heads_f64(a[0][i], a[4][i], out[5]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_along2 = arrays[4];
@@ -2263,11 +2165,9 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t57 = t0 < 8.424983333484575e+65;
         const bool t58 = !t57;
         const bool t59 = t56 | t58;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t9) + gen_times_heads_f64(h, along2, t23);
-        out1[i] = gen_times_heads_f64(h, along0, t9) + gen_times_heads_f64(h, along1, t7) + gen_times_heads_f64(h, along2, t29);
-        out2[i] = gen_times_heads_f64(h, along0, t23) + gen_times_heads_f64(h, along1, t29) + gen_times_heads_f64(h, along2, t44);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t7) + gen_times_heads_f64(all_h0[i], all_along1[i], t9) + gen_times_heads_f64(all_h0[i], all_along2[i], t23);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t9) + gen_times_heads_f64(all_h0[i], all_along1[i], t7) + gen_times_heads_f64(all_h0[i], all_along2[i], t29);
+        out2[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t23) + gen_times_heads_f64(all_h0[i], all_along1[i], t29) + gen_times_heads_f64(all_h0[i], all_along2[i], t44);
         flags[i] = t59;
     }
 }
@@ -2276,13 +2176,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 7, .params = 1,
         .hoisted = 0, .results = 3, .cost = 95,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 7, .params = 1,
         .hoisted = 0, .results = 3, .cost = 96,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -27,8 +25,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t7 = v_b * t6;
         const float t8 = gen_select_f32(t4, 0.0f, t7);
         const float t9 = gen_select_f32(t0, GEN_NAN_f32, t8);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t9;
         flags[i] = 0;
     }
 }
@@ -37,13 +34,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = geglu_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -72,8 +66,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t17 = t3 < 1.157920892373162e+77;
         const bool t18 = t16 & t17;
         const bool t19 = !t18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t15;
         flags[i] = t19;
     }
 }
@@ -82,19 +75,18 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 59,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 69,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -122,8 +114,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t16 = t15 * t13;
         const float t17 = gen_select_f32(t14, 0.0f, t16);
         const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t18);
         flags[i] = 0;
     }
 }
@@ -132,13 +123,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = geglu_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -178,8 +167,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t28 = t3 < 1.157920892373162e+77;
         const bool t29 = t27 & t28;
         const bool t30 = !t29;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t26);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t26);
         flags[i] = t30;
     }
 }
@@ -188,19 +176,18 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 83,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 95,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -218,15 +205,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 * t3;
         const float t7 = gen_select_f32(t4, 0.0f, t6);
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -244,8 +229,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 * t3;
         const double t7 = gen_select_f64(t4, 0.0, t6);
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t8);
         flags[i] = 0;
     }
 }
@@ -254,12 +238,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 58,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 58,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -267,8 +251,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = geglu_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -298,8 +281,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t13 = t12 < 4398046500000.0f;
         const bool t14 = t11 & t13;
         const bool t15 = !t14;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t9);
         flags[i] = t15;
     }
 }
@@ -308,8 +290,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = geglu_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -346,8 +327,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 & t19;
         const bool t21 = !t20;
         const bool t22 = t17 | t21;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t11);
         flags[i] = t22;
     }
 }
@@ -356,13 +336,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 38,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -403,8 +383,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t22 = 0.19947115f * t21;
         const float t23 = gen_select_f32(t2, t14, t22);
         const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t24);
         flags[i] = 0;
     }
 }
@@ -445,8 +424,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t22 = 0.19947114020071635 * t21;
         const double t23 = gen_select_f64(t2, t14, t22);
         const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t24);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t24);
         flags[i] = 0;
     }
 }
@@ -455,12 +433,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 89,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 89,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -479,8 +457,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -500,8 +477,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -510,18 +486,17 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -555,9 +530,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t21 = t20 * t3;
         const float t22 = gen_select_f32(t19, 0.0f, t21);
         const float t23 = gen_select_f32(t0, GEN_NAN_f32, t22);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t18);
-        out1[i] = gen_times_heads_f32(h0, h1, t23);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t18);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t23);
         flags[i] = 0;
     }
 }
@@ -566,14 +540,12 @@ static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
     geglu_gradient_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -619,9 +591,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t33 = t3 < 1.157920892373162e+77;
         const bool t34 = t32 & t33;
         const bool t35 = !t34;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t26);
-        out1[i] = gen_times_heads_f64(h0, h1, t31);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t26);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t31);
         flags[i] = t35;
     }
 }
@@ -630,12 +601,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 88,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 100,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
         .rare = rare_gradient_f64,
     },
 };
@@ -648,15 +619,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     geglu_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -704,10 +672,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t34 = t33 < 4398046500000.0f;
         const bool t35 = t32 & t34;
         const bool t36 = !t35;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t24);
-        out2[i] = gen_times_heads_f32(h0, h1, t30);
+        out0[i] = t9;
+        out1[i] = t24;
+        out2[i] = t30;
         flags[i] = t36;
     }
 }
@@ -716,15 +683,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     geglu_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -782,10 +746,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t44 = !t43;
         const bool t45 = !t5;
         const bool t46 = t44 | t45;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t33);
-        out2[i] = gen_times_heads_f64(h0, h1, t40);
+        out0[i] = t15;
+        out1[i] = t33;
+        out2[i] = t40;
         flags[i] = t46;
     }
 }
@@ -794,20 +757,18 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 101,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 111,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -833,10 +794,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t12 = v_a != v_a;
         const bool t13 = t12 | t0;
         const float t14 = gen_select_f32(t13, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t11);
-        out2[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = t9;
+        out1[i] = t11;
+        out2[i] = t14;
         flags[i] = 0;
     }
 }
@@ -845,15 +805,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     geglu_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -889,10 +846,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t22 = t3 < 1.157920892373162e+77;
         const bool t23 = t21 & t22;
         const bool t24 = !t23;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t17);
-        out2[i] = gen_times_heads_f64(h0, h1, t20);
+        out0[i] = t15;
+        out1[i] = t17;
+        out2[i] = t20;
         flags[i] = t24;
     }
 }
@@ -901,19 +857,17 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 64,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 74,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -951,10 +905,9 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
         const float t25 = gen_select_f32(t4, 0.0f, t6);
         const float t26 = gen_select_f32(t0, GEN_NAN_f32, t25);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t24);
-        out2[i] = gen_times_heads_f32(h0, h1, t26);
+        out0[i] = t9;
+        out1[i] = t24;
+        out2[i] = t26;
         flags[i] = 0;
     }
 }
@@ -965,15 +918,12 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[0] = geglu_value_f64(a[2][i], a[3][i]);
     out[1] = geglu_d0_f64(a[2][i], a[3][i]);
     out[2] = geglu_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -1024,10 +974,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t37 = t3 < 1.157920892373162e+77;
         const bool t38 = t36 & t37;
         const bool t39 = !t38;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t33);
-        out2[i] = gen_times_heads_f64(h0, h1, t35);
+        out0[i] = t15;
+        out1[i] = t33;
+        out2[i] = t35;
         flags[i] = t39;
     }
 }
@@ -1036,19 +985,17 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 91,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 104,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_a = arrays[4];
@@ -1083,9 +1030,7 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t21 = t20 * t3;
         const float t22 = gen_select_f32(t19, 0.0f, t21);
         const float t23 = gen_select_f32(t0, GEN_NAN_f32, t22);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t18) + gen_times_heads_f32(h, along1, t23);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t18) + gen_times_heads_f32(all_along1[i], 1.0f, t23);
         flags[i] = 0;
     }
 }
@@ -1095,14 +1040,10 @@ static void rare_gradient_product_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = geglu_d0_f64(a[4][i], a[5][i]);
     out[1] = geglu_d1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f64(a[2][i], 1.0, out[0]) + gen_times_heads_f64(a[3][i], 1.0, out[1]);
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_a = arrays[4];
@@ -1149,9 +1090,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const bool t33 = t3 < 1.157920892373162e+77;
         const bool t34 = t32 & t33;
         const bool t35 = !t34;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t26) + gen_times_heads_f64(h, along1, t31);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t26) + gen_times_heads_f64(all_along1[i], 1.0, t31);
         flags[i] = t35;
     }
 }
@@ -1160,12 +1099,12 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 88,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 100,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
         .rare = rare_gradient_product_f64,
     },
 };
@@ -1176,15 +1115,12 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[0] = geglu_d0_0_f32(a[4][i], a[5][i]);
     out[1] = geglu_d0_1_f32(a[4][i], a[5][i]);
     out[2] = geglu_d1_1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_a = arrays[4];
@@ -1235,10 +1171,8 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t36 = t35 < 4398046500000.0f;
         const bool t37 = t34 & t36;
         const bool t38 = !t37;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t9) + gen_times_heads_f32(h, along1, t30);
-        out1[i] = gen_times_heads_f32(h, along0, t30) + gen_times_heads_f32(h, along1, t33);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t9) + gen_times_heads_f32(all_h0[i], all_along1[i], t30);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t30) + gen_times_heads_f32(all_h0[i], all_along1[i], t33);
         flags[i] = t38;
     }
 }
@@ -1249,15 +1183,12 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[0] = geglu_d0_0_f64(a[4][i], a[5][i]);
     out[1] = geglu_d0_1_f64(a[4][i], a[5][i]);
     out[2] = geglu_d1_1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_a = arrays[4];
@@ -1314,10 +1245,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t42 = t40 & t41;
         const bool t43 = !t42;
         const bool t44 = t39 | t43;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t11) + gen_times_heads_f64(h, along1, t31);
-        out1[i] = gen_times_heads_f64(h, along0, t31) + gen_times_heads_f64(h, along1, t34);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t11) + gen_times_heads_f64(all_h0[i], all_along1[i], t31);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t31) + gen_times_heads_f64(all_h0[i], all_along1[i], t34);
         flags[i] = t44;
     }
 }
@@ -1326,13 +1255,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 103,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 109,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

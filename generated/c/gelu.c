@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -22,15 +20,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = gen_erfc_f32(t3);
         const float t5 = t1 * t4;
         const float t6 = gen_select_f32(t0, 0.0f, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -44,8 +39,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = gen_erfc_f64(t3);
         const double t5 = t1 * t4;
         const double t6 = gen_select_f64(t0, 0.0, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
@@ -54,18 +48,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 56,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 56,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -90,15 +83,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t2, 0.0f, t14);
         const float t16 = gen_select_f32(t1, t15, 1.0f);
         const float t17 = gen_select_f32(t0, GEN_NAN_f32, t16);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -123,8 +114,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t2, t14, 1.0);
         const double t16 = gen_select_f64(t1, 0.0, t15);
         const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t17);
         flags[i] = 0;
     }
 }
@@ -133,12 +123,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 82,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 82,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -166,8 +156,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_select_f32(t2, 0.0f, t11);
         const float t13 = gen_select_f32(t1, t12, 0.0f);
         const float t14 = gen_select_f32(t0, GEN_NAN_f32, t13);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t14);
         flags[i] = 0;
     }
 }
@@ -196,8 +185,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_select_f64(t2, 0.0, t11);
         const double t13 = gen_select_f64(t1, t12, 0.0);
         const double t14 = gen_select_f64(t0, GEN_NAN_f64, t13);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t14);
         flags[i] = 0;
     }
 }
@@ -206,12 +194,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -220,8 +208,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -262,17 +248,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t29 = gen_select_f32(t23, 0.0f, t28);
         const float t30 = gen_select_f32(t22, t29, 0.0f);
         const float t31 = gen_select_f32(t7, GEN_NAN_f32, t30);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t21);
-        out2[i] = gen_times_heads_f32(h0, h1, t31);
+        out0[i] = t6;
+        out1[i] = t21;
+        out2[i] = t31;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -313,10 +296,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t29 = gen_select_f64(t23, 0.0, t28);
         const double t30 = gen_select_f64(t22, t29, 0.0);
         const double t31 = gen_select_f64(t7, GEN_NAN_f64, t30);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t21);
-        out2[i] = gen_times_heads_f64(h0, h1, t31);
+        out0[i] = t6;
+        out1[i] = t21;
+        out2[i] = t31;
         flags[i] = 0;
     }
 }
@@ -325,18 +307,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 96,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 96,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -366,16 +346,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t19 = gen_select_f32(t9, 0.0f, t18);
         const float t20 = gen_select_f32(t8, t19, 1.0f);
         const float t21 = gen_select_f32(t7, GEN_NAN_f32, t20);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t21);
+        out0[i] = t6;
+        out1[i] = t21;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -405,9 +382,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t19 = gen_select_f64(t9, t18, 1.0);
         const double t20 = gen_select_f64(t8, 0.0, t19);
         const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t21);
+        out0[i] = t6;
+        out1[i] = t21;
         flags[i] = 0;
     }
 }
@@ -416,12 +392,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 86,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 86,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

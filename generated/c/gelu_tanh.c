@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -26,15 +24,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t8 = 1.0f + t7;
         const float t9 = v_x / t8;
         const float t10 = gen_select_f32(t0, 0.0f, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t10;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -52,8 +47,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t8 = 1.0 + t7;
         const double t9 = v_x / t8;
         const double t10 = gen_select_f64(t0, 0.0, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t10;
         flags[i] = 0;
     }
 }
@@ -62,18 +56,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -108,15 +101,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t27 = gen_select_f32(t2, 0.0f, t26);
         const float t28 = gen_select_f32(t1, t27, 1.0f);
         const float t29 = gen_select_f32(t0, GEN_NAN_f32, t28);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t29);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t29);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -151,8 +142,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t27 = gen_select_f64(t2, t26, 1.0);
         const double t28 = gen_select_f64(t1, 0.0, t27);
         const double t29 = gen_select_f64(t0, GEN_NAN_f64, t28);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t29);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t29);
         flags[i] = 0;
     }
 }
@@ -161,12 +151,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 50,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 50,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -225,8 +215,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t45 = gen_select_f32(t43, t44, 0.0f);
         const float t46 = gen_select_f32(t6, t42, t45);
         const float t47 = gen_select_f32(t0, GEN_NAN_f32, t46);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t47);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t47);
         flags[i] = 0;
     }
 }
@@ -286,8 +275,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t45 = gen_select_f64(t43, t44, 0.0);
         const double t46 = gen_select_f64(t6, t42, t45);
         const double t47 = gen_select_f64(t0, GEN_NAN_f64, t46);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t47);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t47);
         flags[i] = 0;
     }
 }
@@ -296,12 +284,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 68,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 68,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -310,8 +298,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -392,17 +378,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t73 = gen_select_f32(t71, t72, 0.0f);
         const float t74 = gen_select_f32(t35, t70, t73);
         const float t75 = gen_select_f32(t11, GEN_NAN_f32, t74);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t34);
-        out2[i] = gen_times_heads_f32(h0, h1, t75);
+        out0[i] = t10;
+        out1[i] = t34;
+        out2[i] = t75;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -484,10 +467,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t74 = gen_select_f64(t72, t73, 0.0);
         const double t75 = gen_select_f64(t35, t71, t74);
         const double t76 = gen_select_f64(t11, GEN_NAN_f64, t75);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t34);
-        out2[i] = gen_times_heads_f64(h0, h1, t76);
+        out0[i] = t10;
+        out1[i] = t34;
+        out2[i] = t76;
         flags[i] = 0;
     }
 }
@@ -496,18 +478,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 136,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 137,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -548,16 +528,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t32 = gen_select_f32(t13, 0.0f, t31);
         const float t33 = gen_select_f32(t12, t32, 1.0f);
         const float t34 = gen_select_f32(t11, GEN_NAN_f32, t33);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t34);
+        out0[i] = t10;
+        out1[i] = t34;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -598,9 +575,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t32 = gen_select_f64(t13, t31, 1.0);
         const double t33 = gen_select_f64(t12, 0.0, t32);
         const double t34 = gen_select_f64(t11, GEN_NAN_f64, t33);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t34);
+        out0[i] = t10;
+        out1[i] = t34;
         flags[i] = 0;
     }
 }
@@ -609,12 +585,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 75,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 75,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -26,10 +26,14 @@ typedef struct {
     void (*rare)(size_t i, void *const *arrays);
     /* Computes the hoisted values of element `i`. Null if there are none. */
     void (*hoist)(size_t i, void *const *arrays);
+
+    /* How many of the two head gradients `loop` and `rare` multiply by: as many as the kernel's
+       usual caller has. Version 1 ended before this field, and always took both. */
+    int heads;
 } gen_ops_kernel;
 
 /* The exported pair of kernels: float32, then float64. */
-#define GEN_OPS_KERNEL(name) const gen_ops_kernel gen_ops_v1_##name[2]
+#define GEN_OPS_KERNEL(name) const gen_ops_kernel gen_ops_v2_##name[2]
 
 /* One long chain of dependent steps leaves the processor idle, so a loop takes four vectors at a
    time: up to 1.8 times as fast. gcc has no pragma for that, but fills a whole vector of a loop's

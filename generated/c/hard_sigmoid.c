@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -21,15 +19,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t3 = 6.0f <= t2;
         const float t4 = gen_select_f32(t3, 6.0f, t2);
         const float t5 = t4 / 6.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = t5;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -42,8 +37,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t3 = 6.0 <= t2;
         const double t4 = gen_select_f64(t3, 6.0, t2);
         const double t5 = t4 / 6.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = t5;
         flags[i] = 0;
     }
 }
@@ -52,18 +46,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -79,15 +72,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t4, 0.0f, t5);
         const float t7 = 0.16666667f * t6;
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -103,8 +94,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t4, 0.0, t5);
         const double t7 = 0.16666666666666666 * t6;
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t8);
         flags[i] = 0;
     }
 }
@@ -113,12 +103,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -133,8 +123,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t1);
         flags[i] = 0;
     }
 }
@@ -150,8 +139,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t1);
         flags[i] = 0;
     }
 }
@@ -160,12 +148,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -174,8 +162,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -196,17 +182,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = 0.16666667f * t8;
         const float t10 = gen_select_f32(t6, GEN_NAN_f32, t9);
         const float t11 = gen_select_f32(t6, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
-        out2[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t5;
+        out1[i] = t10;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -227,10 +210,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = 0.16666666666666666 * t8;
         const double t10 = gen_select_f64(t6, GEN_NAN_f64, t9);
         const double t11 = gen_select_f64(t6, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
-        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t5;
+        out1[i] = t10;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
@@ -239,18 +221,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 17,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 17,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -269,16 +249,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_select_f32(t3, 0.0f, t7);
         const float t9 = 0.16666667f * t8;
         const float t10 = gen_select_f32(t6, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t5;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -297,9 +274,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_select_f64(t3, 0.0, t7);
         const double t9 = 0.16666666666666666 * t8;
         const double t10 = gen_select_f64(t6, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t5;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
@@ -308,12 +284,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 16,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 16,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

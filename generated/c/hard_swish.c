@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -27,15 +25,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t9 = v_x * t8;
         const float t10 = gen_select_f32(t6, 0.0f, t9);
         const float t11 = gen_select_f32(t0, t10, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t11;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -54,8 +49,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t9 = v_x * t8;
         const double t10 = gen_select_f64(t6, 0.0, t9);
         const double t11 = gen_select_f64(t0, t10, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t11;
         flags[i] = 0;
     }
 }
@@ -64,18 +58,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 17,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 17,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -103,15 +96,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t17, 0.0f, t13);
         const float t19 = gen_select_f32(t15, t18, t13);
         const float t20 = gen_select_f32(t0, t14, t19);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t20);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t20);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -139,8 +130,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t18 = gen_select_f64(t17, 0.0, t13);
         const double t19 = gen_select_f64(t15, t18, t13);
         const double t20 = gen_select_f64(t0, t14, t19);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t20);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t20);
         flags[i] = 0;
     }
 }
@@ -149,12 +139,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 21,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 21,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -176,8 +166,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t4, 0.0f, t5);
         const float t7 = 0.33333334f * t6;
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t8);
         flags[i] = 0;
     }
 }
@@ -200,8 +189,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t4, 0.0, t5);
         const double t7 = 0.3333333333333333 * t6;
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t8);
         flags[i] = 0;
     }
 }
@@ -210,12 +198,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -224,8 +212,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -262,17 +248,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t25 = v_x != v_x;
         const float t26 = 0.33333334f * t17;
         const float t27 = gen_select_f32(t25, GEN_NAN_f32, t26);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t24);
-        out2[i] = gen_times_heads_f32(h0, h1, t27);
+        out0[i] = t11;
+        out1[i] = t24;
+        out2[i] = t27;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -309,10 +292,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t25 = v_x != v_x;
         const double t26 = 0.3333333333333333 * t17;
         const double t27 = gen_select_f64(t25, GEN_NAN_f64, t26);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t24);
-        out2[i] = gen_times_heads_f64(h0, h1, t27);
+        out0[i] = t11;
+        out1[i] = t24;
+        out2[i] = t27;
         flags[i] = 0;
     }
 }
@@ -321,18 +303,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 33,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 33,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -365,16 +345,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t22 = gen_select_f32(t6, 0.0f, t20);
         const float t23 = gen_select_f32(t0, t22, t20);
         const float t24 = gen_select_f32(t12, t21, t23);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t24);
+        out0[i] = t11;
+        out1[i] = t24;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -407,9 +384,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t22 = gen_select_f64(t6, 0.0, t20);
         const double t23 = gen_select_f64(t0, t22, t20);
         const double t24 = gen_select_f64(t12, t21, t23);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t24);
+        out0[i] = t11;
+        out1[i] = t24;
         flags[i] = 0;
     }
 }
@@ -418,12 +394,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 30,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 30,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

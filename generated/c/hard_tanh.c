@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -34,15 +32,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t12 = t9 | t11;
         const float t13 = gen_select_f32(t7, v_max_val, t6);
         const float t14 = gen_select_f32(t12, GEN_NAN_f32, t13);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = t14;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -68,8 +63,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t12 = t9 | t11;
         const double t13 = gen_select_f64(t7, v_max_val, t6);
         const double t14 = gen_select_f64(t12, GEN_NAN_f64, t13);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = t14;
         flags[i] = 0;
     }
 }
@@ -78,18 +72,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 2,
         .hoisted = 0, .results = 1, .cost = 15,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 2,
         .hoisted = 0, .results = 1, .cost = 15,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -118,15 +111,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t3, 0.0f, 1.0f);
         const float t16 = gen_select_f32(t8, 0.0f, t15);
         const float t17 = gen_select_f32(t14, GEN_NAN_f32, t16);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t17);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -155,8 +146,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t3, 0.0, 1.0);
         const double t16 = gen_select_f64(t8, 0.0, t15);
         const double t17 = gen_select_f64(t14, GEN_NAN_f64, t16);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t17);
         flags[i] = 0;
     }
 }
@@ -165,12 +155,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 2,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 2,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -203,8 +193,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t13 = t10 | t12;
         const bool t14 = t0 | t13;
         const float t15 = gen_select_f32(t14, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t15);
         flags[i] = 0;
     }
 }
@@ -238,8 +227,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t13 = t10 | t12;
         const bool t14 = t0 | t13;
         const double t15 = gen_select_f64(t14, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t15);
         flags[i] = 0;
     }
 }
@@ -248,12 +236,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 2,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 2,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -262,8 +250,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -297,17 +283,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t7, 0.0f, t17);
         const float t19 = gen_select_f32(t16, GEN_NAN_f32, t18);
         const float t20 = gen_select_f32(t16, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t14);
-        out1[i] = gen_times_heads_f32(h0, h1, t19);
-        out2[i] = gen_times_heads_f32(h0, h1, t20);
+        out0[i] = t14;
+        out1[i] = t19;
+        out2[i] = t20;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -341,10 +324,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t18 = gen_select_f64(t7, 0.0, t17);
         const double t19 = gen_select_f64(t16, GEN_NAN_f64, t18);
         const double t20 = gen_select_f64(t16, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t14);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
-        out2[i] = gen_times_heads_f64(h0, h1, t20);
+        out0[i] = t14;
+        out1[i] = t19;
+        out2[i] = t20;
         flags[i] = 0;
     }
 }
@@ -353,18 +335,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 2,
         .hoisted = 0, .results = 3, .cost = 21,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 2,
         .hoisted = 0, .results = 3, .cost = 21,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_min_val = arrays[3];
     float *const all_v_max_val = arrays[4];
@@ -396,16 +376,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t17 = gen_select_f32(t2, 0.0f, 1.0f);
         const float t18 = gen_select_f32(t7, 0.0f, t17);
         const float t19 = gen_select_f32(t16, GEN_NAN_f32, t18);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t14);
-        out1[i] = gen_times_heads_f32(h0, h1, t19);
+        out0[i] = t14;
+        out1[i] = t19;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_min_val = arrays[3];
     double *const all_v_max_val = arrays[4];
@@ -437,9 +414,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t17 = gen_select_f64(t2, 0.0, 1.0);
         const double t18 = gen_select_f64(t7, 0.0, t17);
         const double t19 = gen_select_f64(t16, GEN_NAN_f64, t18);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t14);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        out0[i] = t14;
+        out1[i] = t19;
         flags[i] = 0;
     }
 }
@@ -448,12 +424,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 2,
         .hoisted = 0, .results = 2, .cost = 20,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 2,
         .hoisted = 0, .results = 2, .cost = 20,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

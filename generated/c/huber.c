@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -28,15 +26,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = t1 - t5;
         const float t7 = v_delta * t6;
         const float t8 = gen_select_f32(t2, t4, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -56,8 +51,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = t1 - t5;
         const double t7 = v_delta * t6;
         const double t8 = gen_select_f64(t2, t4, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = 0;
     }
 }
@@ -66,18 +60,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -95,15 +88,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 * t1;
         const float t5 = v_delta * t3;
         const float t6 = gen_select_f32(t2, t4, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -121,8 +112,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 * t1;
         const double t5 = v_delta * t3;
         const double t6 = gen_select_f64(t2, t4, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t6);
         flags[i] = 0;
     }
 }
@@ -131,12 +121,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -144,8 +134,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = huber_d0_0_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -185,8 +174,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t21 = gen_select_f32(t14, t20, t19);
         const float t22 = gen_select_f32(t13, GEN_NAN_f32, t21);
         const bool t23 = v_delta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t22);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t22);
         flags[i] = t23;
     }
 }
@@ -195,8 +183,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = huber_d0_0_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -236,8 +223,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t21 = gen_select_f64(t14, t20, t19);
         const double t22 = gen_select_f64(t13, GEN_NAN_f64, t21);
         const bool t23 = v_delta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t22);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t22);
         flags[i] = t23;
     }
 }
@@ -246,13 +232,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -265,15 +251,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     huber_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -319,10 +302,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t30 = gen_select_f32(t24, t29, t28);
         const float t31 = gen_select_f32(t23, GEN_NAN_f32, t30);
         const bool t32 = v_delta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t31);
+        out0[i] = t8;
+        out1[i] = t12;
+        out2[i] = t31;
         flags[i] = t32;
     }
 }
@@ -331,15 +313,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     huber_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -385,10 +364,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t30 = gen_select_f64(t24, t29, t28);
         const double t31 = gen_select_f64(t23, GEN_NAN_f64, t30);
         const bool t32 = v_delta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t31);
+        out0[i] = t8;
+        out1[i] = t12;
+        out2[i] = t31;
         flags[i] = t32;
     }
 }
@@ -397,20 +375,18 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 3, .cost = 35,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 3, .cost = 35,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -435,16 +411,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t10 = t9 * t1;
         const float t11 = v_delta * t9;
         const float t12 = gen_select_f32(t2, t10, t11);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = t8;
+        out1[i] = t12;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -469,9 +442,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t10 = t9 * t1;
         const double t11 = v_delta * t9;
         const double t12 = gen_select_f64(t2, t10, t11);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = t8;
+        out1[i] = t12;
         flags[i] = 0;
     }
 }
@@ -480,12 +452,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 2, .cost = 15,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 2, .cost = 15,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -22,15 +20,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = gen_hypot_f32(v_x, v_y);
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -44,8 +39,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = gen_hypot_f64(v_x, v_y);
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
@@ -54,12 +48,12 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 29,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 29,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
@@ -67,13 +61,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = hypot_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -104,8 +96,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t19 = t17 | t18;
         const bool t20 = t16 & t19;
         const bool t21 = !t20;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
         flags[i] = t21;
     }
 }
@@ -114,13 +105,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = hypot_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -149,8 +138,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t17 = t15 | t16;
         const bool t18 = t14 & t17;
         const bool t19 = !t18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t6);
         flags[i] = t19;
     }
 }
@@ -159,13 +147,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 34,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 32,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -174,13 +162,11 @@ static void rare_d1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = hypot_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -211,8 +197,7 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t19 = t18 | t1;
         const bool t20 = t17 & t19;
         const bool t21 = !t20;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
         flags[i] = t21;
     }
 }
@@ -221,13 +206,11 @@ static void rare_d1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = hypot_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -256,8 +239,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t17 = t16 | t0;
         const bool t18 = t15 & t17;
         const bool t19 = !t18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t6);
         flags[i] = t19;
     }
 }
@@ -266,13 +248,13 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 34,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
         .rare = rare_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 32,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
         .rare = rare_d1_f64,
     },
 };
@@ -281,8 +263,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = hypot_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -319,8 +300,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t8);
         flags[i] = t22;
     }
 }
@@ -329,8 +309,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = hypot_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -367,8 +346,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t8);
         flags[i] = t22;
     }
 }
@@ -377,13 +355,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 35,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 35,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -392,8 +370,7 @@ static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = hypot_d0_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
@@ -430,8 +407,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t8);
         flags[i] = t22;
     }
 }
@@ -440,8 +416,7 @@ static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = hypot_d0_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
@@ -478,8 +453,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t8);
         flags[i] = t22;
     }
 }
@@ -488,13 +462,13 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 35,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
         .rare = rare_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 35,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
         .rare = rare_d0_1_f64,
     },
 };
@@ -503,8 +477,7 @@ static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = hypot_d1_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
@@ -541,8 +514,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t8);
         flags[i] = t22;
     }
 }
@@ -551,8 +523,7 @@ static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = hypot_d1_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
@@ -589,8 +560,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t20 = t18 | t19;
         const bool t21 = t17 & t20;
         const bool t22 = !t21;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t8);
         flags[i] = t22;
     }
 }
@@ -599,13 +569,13 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 35,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
         .rare = rare_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 35,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
         .rare = rare_d1_1_f64,
     },
 };
@@ -614,14 +584,12 @@ static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
     hypot_gradient_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -657,9 +625,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t23 = t22 | t10;
         const bool t24 = t21 & t23;
         const bool t25 = !t24;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t13);
         flags[i] = t25;
     }
 }
@@ -668,14 +635,12 @@ static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
     hypot_gradient_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -707,9 +672,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t19 = t18 | t7;
         const bool t20 = t17 & t19;
         const bool t21 = !t20;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t6);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t9);
         flags[i] = t21;
     }
 }
@@ -718,13 +682,13 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 43,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
         .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 39,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
         .rare = rare_gradient_f64,
     },
 };
@@ -737,15 +701,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     hypot_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -786,10 +747,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t27 = t25 | t26;
         const bool t28 = t24 & t27;
         const bool t29 = !t28;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t4;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t29;
     }
 }
@@ -798,15 +758,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     hypot_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -846,10 +803,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t26 = t24 | t25;
         const bool t27 = t23 & t26;
         const bool t28 = !t27;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t11);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t4;
+        out1[i] = t11;
+        out2[i] = t15;
         flags[i] = t28;
     }
 }
@@ -858,13 +814,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 71,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 70,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -873,15 +829,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     hypot_chain1_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -922,10 +875,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t27 = t26 | t5;
         const bool t28 = t25 & t27;
         const bool t29 = !t28;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t4;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t29;
     }
 }
@@ -934,15 +886,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     hypot_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -982,10 +931,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t26 = t25 | t5;
         const bool t27 = t24 & t26;
         const bool t28 = !t27;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t11);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t4;
+        out1[i] = t11;
+        out2[i] = t15;
         flags[i] = t28;
     }
 }
@@ -994,13 +942,13 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 71,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 70,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
@@ -1011,15 +959,12 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     out[0] = hypot_value_f32(a[2][i], a[3][i]);
     out[1] = hypot_d0_f32(a[2][i], a[3][i]);
     out[2] = hypot_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1059,10 +1004,9 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t26 = t25 | t13;
         const bool t27 = t24 & t26;
         const bool t28 = !t27;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t4;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t28;
     }
 }
@@ -1073,15 +1017,12 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[0] = hypot_value_f64(a[2][i], a[3][i]);
     out[1] = hypot_d0_f64(a[2][i], a[3][i]);
     out[2] = hypot_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1119,10 +1060,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t24 = t23 | t12;
         const bool t25 = t22 & t24;
         const bool t26 = !t25;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t11);
-        out2[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = t4;
+        out1[i] = t11;
+        out2[i] = t14;
         flags[i] = t26;
     }
 }
@@ -1131,13 +1071,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 70,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 68,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
@@ -1147,14 +1087,10 @@ static void rare_gradient_product_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = hypot_d0_f32(a[4][i], a[5][i]);
     out[1] = hypot_d1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f32(a[2][i], 1.0f, out[0]) + gen_times_heads_f32(a[3][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -1191,9 +1127,7 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const bool t23 = t22 | t10;
         const bool t24 = t21 & t23;
         const bool t25 = !t24;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t8) + gen_times_heads_f32(h, along1, t13);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t8) + gen_times_heads_f32(all_along1[i], 1.0f, t13);
         flags[i] = t25;
     }
 }
@@ -1203,14 +1137,10 @@ static void rare_gradient_product_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = hypot_d0_f64(a[4][i], a[5][i]);
     out[1] = hypot_d1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f64(a[2][i], 1.0, out[0]) + gen_times_heads_f64(a[3][i], 1.0, out[1]);
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -1243,9 +1173,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const bool t19 = t18 | t7;
         const bool t20 = t17 & t19;
         const bool t21 = !t20;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t9);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t6) + gen_times_heads_f64(all_along1[i], 1.0, t9);
         flags[i] = t21;
     }
 }
@@ -1254,13 +1182,13 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 43,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
         .rare = rare_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 39,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
         .rare = rare_gradient_product_f64,
     },
 };
@@ -1271,15 +1199,12 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[0] = hypot_d0_0_f32(a[4][i], a[5][i]);
     out[1] = hypot_d0_1_f32(a[4][i], a[5][i]);
     out[2] = hypot_d1_1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -1319,10 +1244,8 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t25 = t23 | t24;
         const bool t26 = t22 & t25;
         const bool t27 = !t26;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t8) + gen_times_heads_f32(h, along1, t11);
-        out1[i] = gen_times_heads_f32(h, along0, t11) + gen_times_heads_f32(h, along1, t13);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t8) + gen_times_heads_f32(all_h0[i], all_along1[i], t11);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t11) + gen_times_heads_f32(all_h0[i], all_along1[i], t13);
         flags[i] = t27;
     }
 }
@@ -1333,15 +1256,12 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[0] = hypot_d0_0_f64(a[4][i], a[5][i]);
     out[1] = hypot_d0_1_f64(a[4][i], a[5][i]);
     out[2] = hypot_d1_1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -1382,10 +1302,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t26 = t24 | t25;
         const bool t27 = t23 & t26;
         const bool t28 = !t27;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t8) + gen_times_heads_f64(h, along1, t11);
-        out1[i] = gen_times_heads_f64(h, along0, t11) + gen_times_heads_f64(h, along1, t14);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t8) + gen_times_heads_f64(all_h0[i], all_along1[i], t11);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t11) + gen_times_heads_f64(all_h0[i], all_along1[i], t14);
         flags[i] = t28;
     }
 }
@@ -1394,13 +1312,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 50,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 51,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -24,15 +22,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = v_negative_slope * v_x;
         const float t5 = gen_select_f32(t0, v_x, t4);
         const float t6 = gen_select_f32(t3, GEN_NAN_f32, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -48,8 +43,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = v_negative_slope * v_x;
         const double t5 = gen_select_f64(t0, v_x, t4);
         const double t6 = gen_select_f64(t3, GEN_NAN_f64, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
@@ -58,18 +52,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 7,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 7,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -86,15 +79,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t5 = t0 | t4;
         const float t6 = gen_select_f32(t1, 1.0f, v_negative_slope);
         const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -111,8 +102,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t5 = t0 | t4;
         const double t6 = gen_select_f64(t1, 1.0, v_negative_slope);
         const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -121,12 +111,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -148,8 +138,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t4 = t2 & t3;
         const bool t5 = t0 | t4;
         const float t6 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -172,8 +161,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t4 = t2 & t3;
         const bool t5 = t0 | t4;
         const double t6 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -182,12 +170,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 7,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 7,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -196,8 +184,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -220,17 +206,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = gen_select_f32(t0, 1.0f, v_negative_slope);
         const float t10 = gen_select_f32(t8, GEN_NAN_f32, t9);
         const float t11 = gen_select_f32(t8, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
-        out2[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t6;
+        out1[i] = t10;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -253,10 +236,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = gen_select_f64(t0, 1.0, v_negative_slope);
         const double t10 = gen_select_f64(t8, GEN_NAN_f64, t9);
         const double t11 = gen_select_f64(t8, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
-        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t6;
+        out1[i] = t10;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
@@ -265,18 +247,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 12,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 12,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_negative_slope = arrays[3];
     float *const out0 = arrays[4];
@@ -297,16 +277,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t8 = t7 | t3;
         const float t9 = gen_select_f32(t0, 1.0f, v_negative_slope);
         const float t10 = gen_select_f32(t8, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t6;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_negative_slope = arrays[3];
     double *const out0 = arrays[4];
@@ -327,9 +304,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t8 = t7 | t3;
         const double t9 = gen_select_f64(t0, 1.0, v_negative_slope);
         const double t10 = gen_select_f64(t8, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t6;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
@@ -338,12 +314,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 11,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 11,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -31,8 +29,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t9 = v_start + t8;
         const float t10 = gen_select_f32(t2, t6, t9);
         const float t11 = gen_select_f32(t1, t10, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t11;
         flags[i] = 0;
     }
 }
@@ -41,13 +38,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = lerp_value_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -66,8 +60,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_abs_f64(v_start);
         const bool t6 = t5 < 1.329227995784916e+36;
         const bool t7 = !t6;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = t7;
     }
 }
@@ -76,19 +69,18 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 12,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -104,15 +96,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = 1.0f - v_weight;
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -128,8 +118,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = 1.0 - v_weight;
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = 0;
     }
 }
@@ -138,18 +127,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 5,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 5,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -164,15 +152,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_end != v_end;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, v_weight);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -187,8 +173,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_end != v_end;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, v_weight);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -197,18 +182,17 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
 static void loop_d2_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -222,15 +206,13 @@ static void loop_d2_f32(size_t groups, void *const *arrays) {
         const bool t0 = v_weight != v_weight;
         const float t1 = v_end - v_start;
         const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d2_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -244,8 +226,7 @@ static void loop_d2_f64(size_t groups, void *const *arrays) {
         const bool t0 = v_weight != v_weight;
         const double t1 = v_end - v_start;
         const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t2);
         flags[i] = 0;
     }
 }
@@ -254,12 +235,12 @@ GEN_OPS_KERNEL(d2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 3,
-        .loop = loop_d2_f32,
+        .heads = 1, .loop = loop_d2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 3,
-        .loop = loop_d2_f64,
+        .heads = 1, .loop = loop_d2_f64,
     },
 };
 
@@ -282,8 +263,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -307,8 +287,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -317,12 +296,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -345,8 +324,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -370,8 +348,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -380,12 +357,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -408,8 +385,7 @@ static void loop_d0_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, -1.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -433,8 +409,7 @@ static void loop_d0_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, -1.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -443,12 +418,12 @@ GEN_OPS_KERNEL(d0_2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_2_f32,
+        .heads = 2, .loop = loop_d0_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_2_f64,
+        .heads = 2, .loop = loop_d0_2_f64,
     },
 };
 
@@ -471,8 +446,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -496,8 +470,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -506,12 +479,12 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
@@ -534,8 +507,7 @@ static void loop_d1_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -559,8 +531,7 @@ static void loop_d1_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -569,12 +540,12 @@ GEN_OPS_KERNEL(d1_2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_2_f32,
+        .heads = 2, .loop = loop_d1_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d1_2_f64,
+        .heads = 2, .loop = loop_d1_2_f64,
     },
 };
 
@@ -597,8 +568,7 @@ static void loop_d2_2_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -622,8 +592,7 @@ static void loop_d2_2_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_weight != v_weight;
         const bool t4 = t2 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -632,18 +601,17 @@ GEN_OPS_KERNEL(d2_2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d2_2_f32,
+        .heads = 2, .loop = loop_d2_2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d2_2_f64,
+        .heads = 2, .loop = loop_d2_2_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -665,17 +633,15 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t6 = v_weight != v_weight;
         const float t7 = v_end - v_start;
         const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t5);
-        out2[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
+        out2[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -697,10 +663,9 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t6 = v_weight != v_weight;
         const double t7 = v_end - v_start;
         const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t5);
-        out2[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t5);
+        out2[i] = gen_times_heads_f64(all_h0[i], 1.0, t8);
         flags[i] = 0;
     }
 }
@@ -709,12 +674,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 9,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 9,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -723,8 +688,6 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -756,10 +719,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t16 = v_weight != v_weight;
         const bool t17 = t14 | t16;
         const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
-        out2[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = t11;
+        out1[i] = t15;
+        out2[i] = t18;
         flags[i] = 0;
     }
 }
@@ -768,15 +730,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     lerp_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -804,10 +763,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_abs_f64(v_start);
         const bool t13 = t12 < 1.329227995784916e+36;
         const bool t14 = !t13;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t4;
+        out1[i] = t8;
+        out2[i] = t11;
         flags[i] = t14;
     }
 }
@@ -816,19 +774,17 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 19,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -860,10 +816,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t16 = v_weight != v_weight;
         const bool t17 = t14 | t16;
         const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
-        out2[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = t11;
+        out1[i] = t15;
+        out2[i] = t18;
         flags[i] = 0;
     }
 }
@@ -872,15 +827,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     lerp_chain1_f64(a[2][i], a[3][i], a[4][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -907,10 +859,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_abs_f64(v_start);
         const bool t12 = t11 < 1.329227995784916e+36;
         const bool t13 = !t12;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t7);
-        out2[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t4;
+        out1[i] = t7;
+        out2[i] = t10;
         flags[i] = t13;
     }
 }
@@ -919,19 +870,17 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 19,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 14,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
 
 static void loop_chain2_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -963,10 +912,9 @@ static void loop_chain2_f32(size_t groups, void *const *arrays) {
         const bool t16 = t14 | t15;
         const bool t17 = t16 | t12;
         const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = t11;
+        out1[i] = t13;
+        out2[i] = t18;
         flags[i] = 0;
     }
 }
@@ -975,15 +923,12 @@ static void rare_chain2_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     lerp_chain2_f64(a[2][i], a[3][i], a[4][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain2_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -1010,10 +955,9 @@ static void loop_chain2_f64(size_t groups, void *const *arrays) {
         const double t11 = gen_abs_f64(v_start);
         const bool t12 = t11 < 1.329227995784916e+36;
         const bool t13 = !t12;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t6);
-        out2[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t4;
+        out1[i] = t6;
+        out2[i] = t10;
         flags[i] = t13;
     }
 }
@@ -1022,19 +966,17 @@ GEN_OPS_KERNEL(chain2) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 19,
-        .loop = loop_chain2_f32,
+        .heads = 0, .loop = loop_chain2_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 3, .cost = 14,
-        .loop = loop_chain2_f64,
+        .heads = 0, .loop = loop_chain2_f64,
         .rare = rare_chain2_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_start = arrays[2];
     float *const all_v_end = arrays[3];
     float *const all_v_weight = arrays[4];
@@ -1067,11 +1009,10 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t16 = gen_select_f32(t14, GEN_NAN_f32, v_weight);
         const bool t17 = v_weight != v_weight;
         const float t18 = gen_select_f32(t17, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
-        out3[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = t11;
+        out1[i] = t15;
+        out2[i] = t16;
+        out3[i] = t18;
         flags[i] = 0;
     }
 }
@@ -1083,16 +1024,13 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[1] = lerp_d0_f64(a[2][i], a[3][i], a[4][i]);
     out[2] = lerp_d1_f64(a[2][i], a[3][i], a[4][i]);
     out[3] = lerp_d2_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
-    a[8][i] = gen_times_heads_f64(h0, h1, out[3]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
+    a[8][i] = out[3];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_start = arrays[2];
     double *const all_v_end = arrays[3];
     double *const all_v_weight = arrays[4];
@@ -1121,11 +1059,10 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t12 = gen_abs_f64(v_start);
         const bool t13 = t12 < 1.329227995784916e+36;
         const bool t14 = !t13;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t9);
-        out3[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t4;
+        out1[i] = t8;
+        out2[i] = t9;
+        out3[i] = t11;
         flags[i] = t14;
     }
 }
@@ -1134,19 +1071,17 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 0,
         .hoisted = 0, .results = 4, .cost = 19,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 0,
         .hoisted = 0, .results = 4, .cost = 15,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_along2 = arrays[4];
@@ -1169,16 +1104,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const bool t6 = v_weight != v_weight;
         const float t7 = v_end - v_start;
         const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t4) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t8);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t4) + gen_times_heads_f32(all_along1[i], 1.0f, t5) + gen_times_heads_f32(all_along2[i], 1.0f, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_along2 = arrays[4];
@@ -1201,9 +1132,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const bool t6 = v_weight != v_weight;
         const double t7 = v_end - v_start;
         const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t4) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t8);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t4) + gen_times_heads_f64(all_along1[i], 1.0, t5) + gen_times_heads_f64(all_along2[i], 1.0, t8);
         flags[i] = 0;
     }
 }
@@ -1212,18 +1141,17 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 6, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 6, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_along2 = arrays[4];
@@ -1247,18 +1175,15 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
         const float t6 = gen_select_f32(t4, GEN_NAN_f32, -1.0f);
         const float t7 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t6);
-        out1[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t5) + gen_times_heads_f32(h, along2, t7);
-        out2[i] = gen_times_heads_f32(h, along0, t6) + gen_times_heads_f32(h, along1, t7) + gen_times_heads_f32(h, along2, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t5) + gen_times_heads_f32(all_h0[i], all_along1[i], t5) + gen_times_heads_f32(all_h0[i], all_along2[i], t6);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t5) + gen_times_heads_f32(all_h0[i], all_along1[i], t5) + gen_times_heads_f32(all_h0[i], all_along2[i], t7);
+        out2[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t6) + gen_times_heads_f32(all_h0[i], all_along1[i], t7) + gen_times_heads_f32(all_h0[i], all_along2[i], t5);
         flags[i] = 0;
     }
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_along2 = arrays[4];
@@ -1282,11 +1207,9 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
         const double t6 = gen_select_f64(t4, GEN_NAN_f64, -1.0);
         const double t7 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i], along2 = all_along2[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t6);
-        out1[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t5) + gen_times_heads_f64(h, along2, t7);
-        out2[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t7) + gen_times_heads_f64(h, along2, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t5) + gen_times_heads_f64(all_h0[i], all_along1[i], t5) + gen_times_heads_f64(all_h0[i], all_along2[i], t6);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t5) + gen_times_heads_f64(all_h0[i], all_along1[i], t5) + gen_times_heads_f64(all_h0[i], all_along2[i], t7);
+        out2[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t6) + gen_times_heads_f64(all_h0[i], all_along1[i], t7) + gen_times_heads_f64(all_h0[i], all_along2[i], t5);
         flags[i] = 0;
     }
 }
@@ -1295,12 +1218,12 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 6, .params = 0,
         .hoisted = 0, .results = 3, .cost = 8,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 6, .params = 0,
         .hoisted = 0, .results = 3, .cost = 8,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
     },
 };
 

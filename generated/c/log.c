@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -16,15 +14,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_log_f32(v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -32,8 +27,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_log_f64(v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
@@ -42,18 +36,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -63,15 +56,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t0 = v_x < 0.0f;
         const float t1 = 1.0f / v_x;
         const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t2);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -81,8 +72,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t0 = v_x < 0.0;
         const double t1 = 1.0 / v_x;
         const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t2);
         flags[i] = 0;
     }
 }
@@ -91,12 +81,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -113,8 +103,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t1 = v_x * v_x;
         const float t2 = -1.0f / t1;
         const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -132,8 +121,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t1 = v_x * v_x;
         const double t2 = -1.0 / t1;
         const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -142,12 +130,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 9,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -156,8 +144,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -173,17 +159,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t4 = v_x * v_x;
         const float t5 = -1.0f / t4;
         const float t6 = gen_select_f32(t1, GEN_NAN_f32, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
-        out2[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t6;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -199,10 +182,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t4 = v_x * v_x;
         const double t5 = -1.0 / t4;
         const double t6 = gen_select_f64(t1, GEN_NAN_f64, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
-        out2[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t6;
         flags[i] = 0;
     }
 }
@@ -211,18 +193,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 40,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 40,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -234,16 +214,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_x < 0.0f;
         const float t2 = 1.0f / v_x;
         const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = t0;
+        out1[i] = t3;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -255,9 +232,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_x < 0.0;
         const double t2 = 1.0 / v_x;
         const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = t0;
+        out1[i] = t3;
         flags[i] = 0;
     }
 }
@@ -266,12 +242,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 32,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 32,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -31,15 +29,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25f;
         const float t14 = gen_select_f32(t13, t11, t6);
         const float t15 = gen_select_f32(t0, t12, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = t15;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -62,8 +57,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25;
         const double t14 = gen_select_f64(t13, t11, t6);
         const double t15 = gen_select_f64(t0, t12, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t15;
         flags[i] = 0;
     }
 }
@@ -72,18 +66,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 100,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 100,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -91,25 +84,20 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x < 0.0f;
-        const float t1 = gen_exp_f32(v_x);
-        const float t2 = -v_x;
-        const float t3 = gen_exp_f32(t2);
-        const float t4 = gen_select_f32(t0, t1, t3);
-        const float t5 = gen_expm1_f32(v_x);
-        const float t6 = gen_expm1_f32(t2);
+        const float t1 = gen_abs_f32(v_x);
+        const float t2 = -t1;
+        const float t3 = gen_exp_negative_f32(t2);
+        const float t4 = gen_expm1_negative_f32(t2);
+        const float t5 = t3 / t4;
+        const float t6 = -t5;
         const float t7 = gen_select_f32(t0, t5, t6);
-        const float t8 = t4 / t7;
-        const float t9 = -t8;
-        const float t10 = gen_select_f32(t0, t8, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -117,18 +105,14 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x < 0.0;
-        const double t1 = gen_exp_f64(v_x);
-        const double t2 = -v_x;
-        const double t3 = gen_exp_f64(t2);
-        const double t4 = gen_select_f64(t0, t1, t3);
-        const double t5 = gen_expm1_f64(v_x);
-        const double t6 = gen_expm1_f64(t2);
+        const double t1 = gen_abs_f64(v_x);
+        const double t2 = -t1;
+        const double t3 = gen_exp_negative_f64(t2);
+        const double t4 = gen_expm1_negative_f64(t2);
+        const double t5 = t3 / t4;
+        const double t6 = -t5;
         const double t7 = gen_select_f64(t0, t5, t6);
-        const double t8 = t4 / t7;
-        const double t9 = -t8;
-        const double t10 = gen_select_f64(t0, t8, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -136,13 +120,13 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 84,
-        .loop = loop_d0_f32,
+        .hoisted = 0, .results = 1, .cost = 47,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 84,
-        .loop = loop_d0_f64,
+        .hoisted = 0, .results = 1, .cost = 47,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -155,20 +139,14 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const bool t0 = v_x < 0.0f;
-        const float t1 = gen_exp_f32(v_x);
-        const float t2 = -v_x;
-        const float t3 = gen_exp_f32(t2);
-        const float t4 = gen_select_f32(t0, t1, t3);
-        const float t5 = gen_expm1_f32(v_x);
-        const float t6 = t5 * t5;
-        const float t7 = gen_expm1_f32(t2);
-        const float t8 = t7 * t7;
-        const float t9 = gen_select_f32(t0, t6, t8);
-        const float t10 = t4 / t9;
-        const float t11 = -t10;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        const float t0 = gen_abs_f32(v_x);
+        const float t1 = -t0;
+        const float t2 = gen_exp_negative_f32(t1);
+        const float t3 = gen_expm1_negative_f32(t1);
+        const float t4 = t3 * t3;
+        const float t5 = t2 / t4;
+        const float t6 = -t5;
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -183,21 +161,18 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x < 0.0;
-        const double t1 = gen_exp_f64(v_x);
-        const double t2 = -v_x;
-        const double t3 = gen_exp_f64(t2);
-        const double t4 = gen_select_f64(t0, t1, t3);
-        const double t5 = gen_expm1_f64(v_x);
-        const double t6 = t5 * t5;
-        const double t7 = gen_expm1_f64(t2);
-        const double t8 = gen_select_f64(t0, t6, t7);
-        const double t9 = t4 / t8;
+        const double t1 = gen_abs_f64(v_x);
+        const double t2 = -t1;
+        const double t3 = gen_exp_negative_f64(t2);
+        const double t4 = gen_expm1_negative_f64(t2);
+        const double t5 = t4 * t4;
+        const double t6 = gen_select_f64(t0, t5, t4);
+        const double t7 = t3 / t6;
+        const double t8 = -t7;
+        const double t9 = t7 / t4;
         const double t10 = -t9;
-        const double t11 = t9 / t7;
-        const double t12 = -t11;
-        const double t13 = gen_select_f64(t0, t10, t12);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t13);
+        const double t11 = gen_select_f64(t0, t8, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t11);
         flags[i] = 0;
     }
 }
@@ -205,13 +180,13 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 85,
-        .loop = loop_d0_0_f32,
+        .hoisted = 0, .results = 1, .cost = 46,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 92,
-        .loop = loop_d0_0_f64,
+        .hoisted = 0, .results = 1, .cost = 56,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -220,8 +195,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -246,32 +219,20 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25f;
         const float t14 = gen_select_f32(t13, t11, t6);
         const float t15 = gen_select_f32(t0, t12, t14);
-        const float t16 = gen_exp_f32(v_x);
-        const float t17 = -v_x;
-        const float t18 = gen_exp_f32(t17);
-        const float t19 = gen_select_f32(t0, t16, t18);
-        const float t20 = gen_expm1_f32(v_x);
-        const float t21 = gen_expm1_f32(t17);
-        const float t22 = gen_select_f32(t0, t20, t21);
-        const float t23 = t19 / t22;
-        const float t24 = -t23;
-        const float t25 = gen_select_f32(t0, t23, t24);
-        const float t26 = t20 * t20;
-        const float t27 = t21 * t21;
-        const float t28 = gen_select_f32(t0, t26, t27);
-        const float t29 = t19 / t28;
-        const float t30 = -t29;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t25);
-        out2[i] = gen_times_heads_f32(h0, h1, t30);
+        const float t16 = t4 / t7;
+        const float t17 = -t16;
+        const float t18 = gen_select_f32(t0, t16, t17);
+        const float t19 = t7 * t7;
+        const float t20 = t4 / t19;
+        const float t21 = -t20;
+        out0[i] = t15;
+        out1[i] = t18;
+        out2[i] = t21;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -296,27 +257,19 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25;
         const double t14 = gen_select_f64(t13, t11, t6);
         const double t15 = gen_select_f64(t0, t12, t14);
-        const double t16 = gen_exp_f64(v_x);
-        const double t17 = -v_x;
-        const double t18 = gen_exp_f64(t17);
-        const double t19 = gen_select_f64(t0, t16, t18);
-        const double t20 = gen_expm1_f64(v_x);
-        const double t21 = gen_expm1_f64(t17);
-        const double t22 = gen_select_f64(t0, t20, t21);
-        const double t23 = t19 / t22;
+        const double t16 = t4 / t7;
+        const double t17 = -t16;
+        const double t18 = gen_select_f64(t0, t16, t17);
+        const double t19 = t7 * t7;
+        const double t20 = gen_select_f64(t0, t19, t7);
+        const double t21 = t4 / t20;
+        const double t22 = -t21;
+        const double t23 = t21 / t7;
         const double t24 = -t23;
-        const double t25 = gen_select_f64(t0, t23, t24);
-        const double t26 = t20 * t20;
-        const double t27 = gen_select_f64(t0, t26, t21);
-        const double t28 = t19 / t27;
-        const double t29 = -t28;
-        const double t30 = t28 / t21;
-        const double t31 = -t30;
-        const double t32 = gen_select_f64(t0, t29, t31);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t25);
-        out2[i] = gen_times_heads_f64(h0, h1, t32);
+        const double t25 = gen_select_f64(t0, t22, t24);
+        out0[i] = t15;
+        out1[i] = t18;
+        out2[i] = t25;
         flags[i] = 0;
     }
 }
@@ -324,19 +277,17 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 193,
-        .loop = loop_chain0_f32,
+        .hoisted = 0, .results = 3, .cost = 116,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 200,
-        .loop = loop_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 125,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -360,26 +311,16 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25f;
         const float t14 = gen_select_f32(t13, t11, t6);
         const float t15 = gen_select_f32(t0, t12, t14);
-        const float t16 = gen_exp_f32(v_x);
-        const float t17 = -v_x;
-        const float t18 = gen_exp_f32(t17);
-        const float t19 = gen_select_f32(t0, t16, t18);
-        const float t20 = gen_expm1_f32(v_x);
-        const float t21 = gen_expm1_f32(t17);
-        const float t22 = gen_select_f32(t0, t20, t21);
-        const float t23 = t19 / t22;
-        const float t24 = -t23;
-        const float t25 = gen_select_f32(t0, t23, t24);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t25);
+        const float t16 = t4 / t7;
+        const float t17 = -t16;
+        const float t18 = gen_select_f32(t0, t16, t17);
+        out0[i] = t15;
+        out1[i] = t18;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -403,19 +344,11 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t13 = v_x < 0.25;
         const double t14 = gen_select_f64(t13, t11, t6);
         const double t15 = gen_select_f64(t0, t12, t14);
-        const double t16 = gen_exp_f64(v_x);
-        const double t17 = -v_x;
-        const double t18 = gen_exp_f64(t17);
-        const double t19 = gen_select_f64(t0, t16, t18);
-        const double t20 = gen_expm1_f64(v_x);
-        const double t21 = gen_expm1_f64(t17);
-        const double t22 = gen_select_f64(t0, t20, t21);
-        const double t23 = t19 / t22;
-        const double t24 = -t23;
-        const double t25 = gen_select_f64(t0, t23, t24);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t25);
+        const double t16 = t4 / t7;
+        const double t17 = -t16;
+        const double t18 = gen_select_f64(t0, t16, t17);
+        out0[i] = t15;
+        out1[i] = t18;
         flags[i] = 0;
     }
 }
@@ -423,13 +356,13 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 183,
-        .loop = loop_value_and_gradient_f32,
+        .hoisted = 0, .results = 2, .cost = 108,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 183,
-        .loop = loop_value_and_gradient_f64,
+        .hoisted = 0, .results = 2, .cost = 108,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -71,17 +71,14 @@ GEN_FUNCTION double log1mexp_value_f64(double v_x) {
    where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_FUNCTION float log1mexp_d0_f32(float v_x) {
     const bool t0 = v_x < 0.0f;
-    const float t1 = gen_exp_f32(v_x);
-    const float t2 = -v_x;
-    const float t3 = gen_exp_f32(t2);
-    const float t4 = gen_select_f32(t0, t1, t3);
-    const float t5 = gen_expm1_f32(v_x);
-    const float t6 = gen_expm1_f32(t2);
+    const float t1 = gen_abs_f32(v_x);
+    const float t2 = -t1;
+    const float t3 = gen_exp_negative_f32(t2);
+    const float t4 = gen_expm1_negative_f32(t2);
+    const float t5 = t3 / t4;
+    const float t6 = -t5;
     const float t7 = gen_select_f32(t0, t5, t6);
-    const float t8 = t4 / t7;
-    const float t9 = -t8;
-    const float t10 = gen_select_f32(t0, t8, t9);
-    return t10;
+    return t7;
 }
 
 /* d/dx
@@ -89,36 +86,28 @@ GEN_FUNCTION float log1mexp_d0_f32(float v_x) {
    where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_FUNCTION double log1mexp_d0_f64(double v_x) {
     const bool t0 = v_x < 0.0;
-    const double t1 = gen_exp_f64(v_x);
-    const double t2 = -v_x;
-    const double t3 = gen_exp_f64(t2);
-    const double t4 = gen_select_f64(t0, t1, t3);
-    const double t5 = gen_expm1_f64(v_x);
-    const double t6 = gen_expm1_f64(t2);
+    const double t1 = gen_abs_f64(v_x);
+    const double t2 = -t1;
+    const double t3 = gen_exp_negative_f64(t2);
+    const double t4 = gen_expm1_negative_f64(t2);
+    const double t5 = t3 / t4;
+    const double t6 = -t5;
     const double t7 = gen_select_f64(t0, t5, t6);
-    const double t8 = t4 / t7;
-    const double t9 = -t8;
-    const double t10 = gen_select_f64(t0, t8, t9);
-    return t10;
+    return t7;
 }
 
 /* d^2/dx^2
    where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x)**2 (the plain form overflows or loses digits) */
 GEN_FUNCTION float log1mexp_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_exp_f32(v_x);
-    const float t2 = -v_x;
-    const float t3 = gen_exp_f32(t2);
-    const float t4 = gen_select_f32(t0, t1, t3);
-    const float t5 = gen_expm1_f32(v_x);
-    const float t6 = t5 * t5;
-    const float t7 = gen_expm1_f32(t2);
-    const float t8 = t7 * t7;
-    const float t9 = gen_select_f32(t0, t6, t8);
-    const float t10 = t4 / t9;
-    const float t11 = -t10;
-    return t11;
+    const float t0 = gen_abs_f32(v_x);
+    const float t1 = -t0;
+    const float t2 = gen_exp_negative_f32(t1);
+    const float t3 = gen_expm1_negative_f32(t1);
+    const float t4 = t3 * t3;
+    const float t5 = t2 / t4;
+    const float t6 = -t5;
+    return t6;
 }
 
 /* d^2/dx^2
@@ -126,20 +115,18 @@ GEN_FUNCTION float log1mexp_d0_0_f32(float v_x) {
    where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_FUNCTION double log1mexp_d0_0_f64(double v_x) {
     const bool t0 = v_x < 0.0;
-    const double t1 = gen_exp_f64(v_x);
-    const double t2 = -v_x;
-    const double t3 = gen_exp_f64(t2);
-    const double t4 = gen_select_f64(t0, t1, t3);
-    const double t5 = gen_expm1_f64(v_x);
-    const double t6 = t5 * t5;
-    const double t7 = gen_expm1_f64(t2);
-    const double t8 = gen_select_f64(t0, t6, t7);
-    const double t9 = t4 / t8;
+    const double t1 = gen_abs_f64(v_x);
+    const double t2 = -t1;
+    const double t3 = gen_exp_negative_f64(t2);
+    const double t4 = gen_expm1_negative_f64(t2);
+    const double t5 = t4 * t4;
+    const double t6 = gen_select_f64(t0, t5, t4);
+    const double t7 = t3 / t6;
+    const double t8 = -t7;
+    const double t9 = t7 / t4;
     const double t10 = -t9;
-    const double t11 = t9 / t7;
-    const double t12 = -t11;
-    const double t13 = gen_select_f64(t0, t10, t12);
-    return t13;
+    const double t11 = gen_select_f64(t0, t8, t10);
+    return t11;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -160,24 +147,15 @@ GEN_FUNCTION void log1mexp_chain0_f32(float v_x, float out[3]) {
     const bool t13 = v_x < 0.25f;
     const float t14 = gen_select_f32(t13, t11, t6);
     const float t15 = gen_select_f32(t0, t12, t14);
-    const float t16 = gen_exp_f32(v_x);
-    const float t17 = -v_x;
-    const float t18 = gen_exp_f32(t17);
-    const float t19 = gen_select_f32(t0, t16, t18);
-    const float t20 = gen_expm1_f32(v_x);
-    const float t21 = gen_expm1_f32(t17);
-    const float t22 = gen_select_f32(t0, t20, t21);
-    const float t23 = t19 / t22;
-    const float t24 = -t23;
-    const float t25 = gen_select_f32(t0, t23, t24);
-    const float t26 = t20 * t20;
-    const float t27 = t21 * t21;
-    const float t28 = gen_select_f32(t0, t26, t27);
-    const float t29 = t19 / t28;
-    const float t30 = -t29;
+    const float t16 = t4 / t7;
+    const float t17 = -t16;
+    const float t18 = gen_select_f32(t0, t16, t17);
+    const float t19 = t7 * t7;
+    const float t20 = t4 / t19;
+    const float t21 = -t20;
     out[0] = t15;
-    out[1] = t25;
-    out[2] = t30;
+    out[1] = t18;
+    out[2] = t21;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -198,26 +176,19 @@ GEN_FUNCTION void log1mexp_chain0_f64(double v_x, double out[3]) {
     const bool t13 = v_x < 0.25;
     const double t14 = gen_select_f64(t13, t11, t6);
     const double t15 = gen_select_f64(t0, t12, t14);
-    const double t16 = gen_exp_f64(v_x);
-    const double t17 = -v_x;
-    const double t18 = gen_exp_f64(t17);
-    const double t19 = gen_select_f64(t0, t16, t18);
-    const double t20 = gen_expm1_f64(v_x);
-    const double t21 = gen_expm1_f64(t17);
-    const double t22 = gen_select_f64(t0, t20, t21);
-    const double t23 = t19 / t22;
+    const double t16 = t4 / t7;
+    const double t17 = -t16;
+    const double t18 = gen_select_f64(t0, t16, t17);
+    const double t19 = t7 * t7;
+    const double t20 = gen_select_f64(t0, t19, t7);
+    const double t21 = t4 / t20;
+    const double t22 = -t21;
+    const double t23 = t21 / t7;
     const double t24 = -t23;
-    const double t25 = gen_select_f64(t0, t23, t24);
-    const double t26 = t20 * t20;
-    const double t27 = gen_select_f64(t0, t26, t21);
-    const double t28 = t19 / t27;
-    const double t29 = -t28;
-    const double t30 = t28 / t21;
-    const double t31 = -t30;
-    const double t32 = gen_select_f64(t0, t29, t31);
+    const double t25 = gen_select_f64(t0, t22, t24);
     out[0] = t15;
-    out[1] = t25;
-    out[2] = t32;
+    out[1] = t18;
+    out[2] = t25;
 }
 
 #endif

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -42,15 +40,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t22 = t0 + t21;
         const float t23 = gen_select_f32(t13, t16, t22);
         const float t24 = gen_select_f32(t1, t20, t23);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out0[i] = t24;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -84,8 +79,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t22 = t0 + t21;
         const double t23 = gen_select_f64(t13, t16, t22);
         const double t24 = gen_select_f64(t1, t20, t23);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t24);
+        out0[i] = t24;
         flags[i] = 0;
     }
 }
@@ -94,18 +88,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 86,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 86,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -115,32 +108,24 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
         const float t0 = v_f - v_y;
-        const bool t1 = t0 <= -1.0f;
+        const bool t1 = t0 < 0.0f;
         const float t2 = 2.0f * t0;
         const float t3 = -t2;
         const float t4 = gen_select_f32(t1, t2, t3);
-        const float t5 = gen_exp_f32(t4);
-        const float t6 = 1.0f - t5;
-        const bool t7 = t0 < 1.0f;
-        const float t8 = gen_sinh_f32(t0);
-        const float t9 = gen_select_f32(t7, t8, t6);
-        const float t10 = gen_select_f32(t1, t6, t9);
-        const float t11 = 1.0f + t5;
-        const float t12 = gen_cosh_f32(t0);
-        const float t13 = gen_select_f32(t7, t12, t11);
-        const float t14 = gen_select_f32(t1, t11, t13);
-        const float t15 = t10 / t14;
-        const float t16 = -t15;
-        const float t17 = gen_select_f32(t1, t16, t15);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
+        const float t5 = gen_expm1_negative_f32(t4);
+        const float t6 = -t5;
+        const float t7 = gen_exp_negative_f32(t4);
+        const float t8 = 1.0f + t7;
+        const float t9 = t6 / t8;
+        const float t10 = -t9;
+        const float t11 = gen_select_f32(t1, t10, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t11);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -150,25 +135,18 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
         const double t0 = v_f - v_y;
-        const bool t1 = t0 <= -1.0;
+        const bool t1 = t0 < 0.0;
         const double t2 = 2.0 * t0;
         const double t3 = -t2;
         const double t4 = gen_select_f64(t1, t2, t3);
-        const double t5 = gen_exp_f64(t4);
-        const double t6 = 1.0 - t5;
-        const bool t7 = t0 < 1.0;
-        const double t8 = gen_sinh_f64(t0);
-        const double t9 = gen_select_f64(t7, t8, t6);
-        const double t10 = gen_select_f64(t1, t6, t9);
-        const double t11 = 1.0 + t5;
-        const double t12 = gen_cosh_f64(t0);
-        const double t13 = gen_select_f64(t7, t12, t11);
-        const double t14 = gen_select_f64(t1, t11, t13);
-        const double t15 = t10 / t14;
-        const double t16 = -t15;
-        const double t17 = gen_select_f64(t1, t16, t15);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
+        const double t5 = gen_expm1_negative_f64(t4);
+        const double t6 = -t5;
+        const double t7 = gen_exp_negative_f64(t4);
+        const double t8 = 1.0 + t7;
+        const double t9 = t6 / t8;
+        const double t10 = -t9;
+        const double t11 = gen_select_f64(t1, t10, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t11);
         flags[i] = 0;
     }
 }
@@ -176,13 +154,13 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 92,
-        .loop = loop_d0_f32,
+        .hoisted = 0, .results = 1, .cost = 51,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 92,
-        .loop = loop_d0_f64,
+        .hoisted = 0, .results = 1, .cost = 51,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -229,8 +207,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t29 = gen_select_f32(t9, t25, t27);
         const float t30 = gen_select_f32(t1, t28, t29);
         const float t31 = t23 / t30;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t31);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t31);
         flags[i] = 0;
     }
 }
@@ -239,8 +216,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = log_cosh_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -267,8 +243,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_abs_f64(t6);
         const bool t11 = t10 < 5.363123171977039e+154;
         const bool t12 = !t11;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t9);
         flags[i] = t12;
     }
 }
@@ -277,12 +252,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 67,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 48,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -292,8 +267,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -329,55 +302,47 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t22 = t0 + t21;
         const float t23 = gen_select_f32(t13, t16, t22);
         const float t24 = gen_select_f32(t1, t20, t23);
-        const bool t25 = t0 <= -1.0f;
-        const float t26 = 2.0f * t0;
-        const float t27 = -t26;
-        const float t28 = gen_select_f32(t25, t26, t27);
-        const float t29 = gen_exp_f32(t28);
-        const float t30 = 1.0f - t29;
-        const bool t31 = t0 < 1.0f;
-        const float t32 = gen_sinh_f32(t0);
-        const float t33 = gen_select_f32(t31, t32, t30);
-        const float t34 = gen_select_f32(t25, t30, t33);
-        const float t35 = 1.0f + t29;
-        const float t36 = gen_cosh_f32(t0);
-        const float t37 = gen_select_f32(t31, t36, t35);
-        const float t38 = gen_select_f32(t25, t35, t37);
-        const float t39 = t34 / t38;
-        const float t40 = -t39;
-        const float t41 = gen_select_f32(t25, t40, t39);
-        const float t42 = 2.0f * v_y;
-        const float t43 = gen_abs_f32(t42);
-        const bool t44 = t43 < 88.0f;
-        const float t45 = 2.0f * v_f;
-        const float t46 = gen_select_f32(t44, t45, t26);
-        const float t47 = gen_abs_f32(t45);
-        const bool t48 = t47 < 80.0f;
-        const float t49 = gen_select_f32(t48, t42, t27);
-        const float t50 = gen_select_f32(t1, t46, t49);
-        const float t51 = gen_exp_f32(t50);
-        const float t52 = -t42;
-        const float t53 = -t45;
+        const float t25 = 2.0f * t0;
+        const float t26 = -t25;
+        const float t27 = gen_select_f32(t1, t25, t26);
+        const float t28 = gen_expm1_negative_f32(t27);
+        const float t29 = -t28;
+        const float t30 = gen_exp_negative_f32(t27);
+        const float t31 = 1.0f + t30;
+        const float t32 = t29 / t31;
+        const float t33 = -t32;
+        const float t34 = gen_select_f32(t1, t33, t32);
+        const float t35 = 2.0f * v_y;
+        const float t36 = gen_abs_f32(t35);
+        const bool t37 = t36 < 88.0f;
+        const float t38 = 2.0f * v_f;
+        const float t39 = gen_select_f32(t37, t38, t25);
+        const float t40 = gen_abs_f32(t38);
+        const bool t41 = t40 < 80.0f;
+        const float t42 = gen_select_f32(t41, t35, t26);
+        const float t43 = gen_select_f32(t1, t39, t42);
+        const float t44 = gen_exp_f32(t43);
+        const float t45 = -t35;
+        const float t46 = -t38;
+        const float t47 = gen_select_f32(t1, t45, t46);
+        const float t48 = gen_exp_f32(t47);
+        const float t49 = t44 * t48;
+        const float t50 = 4.0f * t49;
+        const float t51 = 4.0f * t44;
+        const float t52 = gen_select_f32(t37, t50, t51);
+        const float t53 = gen_select_f32(t41, t50, t51);
         const float t54 = gen_select_f32(t1, t52, t53);
-        const float t55 = gen_exp_f32(t54);
-        const float t56 = t51 * t55;
-        const float t57 = 4.0f * t56;
-        const float t58 = 4.0f * t51;
-        const float t59 = gen_select_f32(t44, t57, t58);
-        const float t60 = gen_select_f32(t48, t57, t58);
+        const float t55 = 1.0f + t49;
+        const float t56 = t55 * t55;
+        const float t57 = 1.0f + t44;
+        const float t58 = t57 * t57;
+        const float t59 = gen_select_f32(t37, t56, t58);
+        const float t60 = gen_select_f32(t41, t56, t58);
         const float t61 = gen_select_f32(t1, t59, t60);
-        const float t62 = 1.0f + t56;
-        const float t63 = t62 * t62;
-        const float t64 = 1.0f + t51;
-        const float t65 = t64 * t64;
-        const float t66 = gen_select_f32(t44, t63, t65);
-        const float t67 = gen_select_f32(t48, t63, t65);
-        const float t68 = gen_select_f32(t1, t66, t67);
-        const float t69 = t61 / t68;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
-        out1[i] = gen_times_heads_f32(h0, h1, t41);
-        out2[i] = gen_times_heads_f32(h0, h1, t69);
+        const float t62 = t54 / t61;
+        out0[i] = t24;
+        out1[i] = t34;
+        out2[i] = t62;
         flags[i] = 0;
     }
 }
@@ -386,15 +351,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     log_cosh_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -430,61 +392,51 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t22 = t0 + t21;
         const double t23 = gen_select_f64(t13, t16, t22);
         const double t24 = gen_select_f64(t1, t20, t23);
-        const bool t25 = t0 <= -1.0;
-        const double t26 = 2.0 * t0;
-        const double t27 = -t26;
-        const double t28 = gen_select_f64(t25, t26, t27);
-        const double t29 = gen_exp_f64(t28);
-        const double t30 = 1.0 - t29;
-        const bool t31 = t0 < 1.0;
-        const double t32 = gen_sinh_f64(t0);
-        const double t33 = gen_select_f64(t31, t32, t30);
-        const double t34 = gen_select_f64(t25, t30, t33);
-        const double t35 = 1.0 + t29;
-        const double t36 = gen_cosh_f64(t0);
-        const double t37 = gen_select_f64(t31, t36, t35);
-        const double t38 = gen_select_f64(t25, t35, t37);
-        const double t39 = t34 / t38;
-        const double t40 = -t39;
-        const double t41 = gen_select_f64(t25, t40, t39);
-        const double t42 = 2.0 * v_f;
-        const double t43 = gen_exp_f64(t42);
-        const double t44 = 2.0 * v_y;
-        const double t45 = -t44;
-        const double t46 = gen_exp_f64(t45);
-        const double t47 = t43 * t46;
-        const double t48 = 4.0 * t47;
-        const double t49 = 1.0 + t47;
-        const double t50 = t49 * t49;
-        const double t51 = t48 / t50;
-        const double t52 = gen_abs_f64(t48);
-        const bool t53 = t52 < 5.363123171977039e+154;
-        const bool t54 = !t53;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t24);
-        out1[i] = gen_times_heads_f64(h0, h1, t41);
-        out2[i] = gen_times_heads_f64(h0, h1, t51);
-        flags[i] = t54;
+        const double t25 = 2.0 * t0;
+        const double t26 = -t25;
+        const double t27 = gen_select_f64(t1, t25, t26);
+        const double t28 = gen_expm1_negative_f64(t27);
+        const double t29 = -t28;
+        const double t30 = gen_exp_negative_f64(t27);
+        const double t31 = 1.0 + t30;
+        const double t32 = t29 / t31;
+        const double t33 = -t32;
+        const double t34 = gen_select_f64(t1, t33, t32);
+        const double t35 = 2.0 * v_f;
+        const double t36 = gen_exp_f64(t35);
+        const double t37 = 2.0 * v_y;
+        const double t38 = -t37;
+        const double t39 = gen_exp_f64(t38);
+        const double t40 = t36 * t39;
+        const double t41 = 4.0 * t40;
+        const double t42 = 1.0 + t40;
+        const double t43 = t42 * t42;
+        const double t44 = t41 / t43;
+        const double t45 = gen_abs_f64(t41);
+        const bool t46 = t45 < 5.363123171977039e+154;
+        const bool t47 = !t46;
+        out0[i] = t24;
+        out1[i] = t34;
+        out2[i] = t44;
+        flags[i] = t47;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 240,
-        .loop = loop_chain0_f32,
+        .hoisted = 0, .results = 3, .cost = 198,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 225,
-        .loop = loop_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 183,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -519,33 +471,23 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t22 = t0 + t21;
         const float t23 = gen_select_f32(t13, t16, t22);
         const float t24 = gen_select_f32(t1, t20, t23);
-        const bool t25 = t0 <= -1.0f;
-        const float t26 = 2.0f * t0;
-        const float t27 = -t26;
-        const float t28 = gen_select_f32(t25, t26, t27);
-        const float t29 = gen_exp_f32(t28);
-        const float t30 = 1.0f - t29;
-        const bool t31 = t0 < 1.0f;
-        const float t32 = gen_sinh_f32(t0);
-        const float t33 = gen_select_f32(t31, t32, t30);
-        const float t34 = gen_select_f32(t25, t30, t33);
-        const float t35 = 1.0f + t29;
-        const float t36 = gen_cosh_f32(t0);
-        const float t37 = gen_select_f32(t31, t36, t35);
-        const float t38 = gen_select_f32(t25, t35, t37);
-        const float t39 = t34 / t38;
-        const float t40 = -t39;
-        const float t41 = gen_select_f32(t25, t40, t39);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
-        out1[i] = gen_times_heads_f32(h0, h1, t41);
+        const float t25 = 2.0f * t0;
+        const float t26 = -t25;
+        const float t27 = gen_select_f32(t1, t25, t26);
+        const float t28 = gen_expm1_negative_f32(t27);
+        const float t29 = -t28;
+        const float t30 = gen_exp_negative_f32(t27);
+        const float t31 = 1.0f + t30;
+        const float t32 = t29 / t31;
+        const float t33 = -t32;
+        const float t34 = gen_select_f32(t1, t33, t32);
+        out0[i] = t24;
+        out1[i] = t34;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -580,26 +522,18 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t22 = t0 + t21;
         const double t23 = gen_select_f64(t13, t16, t22);
         const double t24 = gen_select_f64(t1, t20, t23);
-        const bool t25 = t0 <= -1.0;
-        const double t26 = 2.0 * t0;
-        const double t27 = -t26;
-        const double t28 = gen_select_f64(t25, t26, t27);
-        const double t29 = gen_exp_f64(t28);
-        const double t30 = 1.0 - t29;
-        const bool t31 = t0 < 1.0;
-        const double t32 = gen_sinh_f64(t0);
-        const double t33 = gen_select_f64(t31, t32, t30);
-        const double t34 = gen_select_f64(t25, t30, t33);
-        const double t35 = 1.0 + t29;
-        const double t36 = gen_cosh_f64(t0);
-        const double t37 = gen_select_f64(t31, t36, t35);
-        const double t38 = gen_select_f64(t25, t35, t37);
-        const double t39 = t34 / t38;
-        const double t40 = -t39;
-        const double t41 = gen_select_f64(t25, t40, t39);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t24);
-        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        const double t25 = 2.0 * t0;
+        const double t26 = -t25;
+        const double t27 = gen_select_f64(t1, t25, t26);
+        const double t28 = gen_expm1_negative_f64(t27);
+        const double t29 = -t28;
+        const double t30 = gen_exp_negative_f64(t27);
+        const double t31 = 1.0 + t30;
+        const double t32 = t29 / t31;
+        const double t33 = -t32;
+        const double t34 = gen_select_f64(t1, t33, t32);
+        out0[i] = t24;
+        out1[i] = t34;
         flags[i] = 0;
     }
 }
@@ -607,13 +541,13 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 177,
-        .loop = loop_value_and_gradient_f32,
+        .hoisted = 0, .results = 2, .cost = 135,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 177,
-        .loop = loop_value_and_gradient_f64,
+        .hoisted = 0, .results = 2, .cost = 135,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -84,55 +84,41 @@ GEN_FUNCTION double log_cosh_value_f64(double v_f, double v_y) {
 }
 
 /* d/df
-   where f - y <= -1: -(1 - exp(2*(f - y)))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses digits)
-   where f - y > -1 and f - y < 1: sinh(f - y)/cosh(f - y)
-   where f - y > -1 and f - y >= 1: (1 - exp(-2*(f - y)))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses digits) */
+   where f - y < 0: --expm1(2*(f - y))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses digits)
+   where f - y >= 0: -expm1(-2*(f - y))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses digits) */
 GEN_FUNCTION float log_cosh_d0_f32(float v_f, float v_y) {
     const float t0 = v_f - v_y;
-    const bool t1 = t0 <= -1.0f;
+    const bool t1 = t0 < 0.0f;
     const float t2 = 2.0f * t0;
     const float t3 = -t2;
     const float t4 = gen_select_f32(t1, t2, t3);
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = 1.0f - t5;
-    const bool t7 = t0 < 1.0f;
-    const float t8 = gen_sinh_f32(t0);
-    const float t9 = gen_select_f32(t7, t8, t6);
-    const float t10 = gen_select_f32(t1, t6, t9);
-    const float t11 = 1.0f + t5;
-    const float t12 = gen_cosh_f32(t0);
-    const float t13 = gen_select_f32(t7, t12, t11);
-    const float t14 = gen_select_f32(t1, t11, t13);
-    const float t15 = t10 / t14;
-    const float t16 = -t15;
-    const float t17 = gen_select_f32(t1, t16, t15);
-    return t17;
+    const float t5 = gen_expm1_negative_f32(t4);
+    const float t6 = -t5;
+    const float t7 = gen_exp_negative_f32(t4);
+    const float t8 = 1.0f + t7;
+    const float t9 = t6 / t8;
+    const float t10 = -t9;
+    const float t11 = gen_select_f32(t1, t10, t9);
+    return t11;
 }
 
 /* d/df
-   where f - y <= -1: -(1 - exp(2*(f - y)))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses digits)
-   where f - y > -1 and f - y < 1: sinh(f - y)/cosh(f - y)
-   where f - y > -1 and f - y >= 1: (1 - exp(-2*(f - y)))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses digits) */
+   where f - y < 0: --expm1(2*(f - y))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses digits)
+   where f - y >= 0: -expm1(-2*(f - y))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses digits) */
 GEN_FUNCTION double log_cosh_d0_f64(double v_f, double v_y) {
     const double t0 = v_f - v_y;
-    const bool t1 = t0 <= -1.0;
+    const bool t1 = t0 < 0.0;
     const double t2 = 2.0 * t0;
     const double t3 = -t2;
     const double t4 = gen_select_f64(t1, t2, t3);
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = 1.0 - t5;
-    const bool t7 = t0 < 1.0;
-    const double t8 = gen_sinh_f64(t0);
-    const double t9 = gen_select_f64(t7, t8, t6);
-    const double t10 = gen_select_f64(t1, t6, t9);
-    const double t11 = 1.0 + t5;
-    const double t12 = gen_cosh_f64(t0);
-    const double t13 = gen_select_f64(t7, t12, t11);
-    const double t14 = gen_select_f64(t1, t11, t13);
-    const double t15 = t10 / t14;
-    const double t16 = -t15;
-    const double t17 = gen_select_f64(t1, t16, t15);
-    return t17;
+    const double t5 = gen_expm1_negative_f64(t4);
+    const double t6 = -t5;
+    const double t7 = gen_exp_negative_f64(t4);
+    const double t8 = 1.0 + t7;
+    const double t9 = t6 / t8;
+    const double t10 = -t9;
+    const double t11 = gen_select_f64(t1, t10, t9);
+    return t11;
 }
 
 /* d^2/df^2
@@ -180,7 +166,7 @@ GEN_FUNCTION float log_cosh_d0_0_f32(float v_f, float v_y) {
    where abs(4*exp(2*f)*exp(-2*y)) < 5.363123171977039e+154: 4*exp(2*f)*exp(-2*y)/(1 + exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
    where abs(4*exp(2*f)*exp(-2*y)) >= 5.363123171977039e+154 and f - y < 0: 4*exp(2*(f - y))/(1 + exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
    where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses to 0)
-   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits) */
+   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or collapses to 0) */
 GEN_FUNCTION double log_cosh_d0_0_f64(double v_f, double v_y) {
     const double t0 = 2.0 * v_f;
     const double t1 = gen_exp_f64(t0);
@@ -251,54 +237,47 @@ GEN_FUNCTION void log_cosh_chain0_f32(float v_f, float v_y, float out[3]) {
     const float t22 = t0 + t21;
     const float t23 = gen_select_f32(t13, t16, t22);
     const float t24 = gen_select_f32(t1, t20, t23);
-    const bool t25 = t0 <= -1.0f;
-    const float t26 = 2.0f * t0;
-    const float t27 = -t26;
-    const float t28 = gen_select_f32(t25, t26, t27);
-    const float t29 = gen_exp_f32(t28);
-    const float t30 = 1.0f - t29;
-    const bool t31 = t0 < 1.0f;
-    const float t32 = gen_sinh_f32(t0);
-    const float t33 = gen_select_f32(t31, t32, t30);
-    const float t34 = gen_select_f32(t25, t30, t33);
-    const float t35 = 1.0f + t29;
-    const float t36 = gen_cosh_f32(t0);
-    const float t37 = gen_select_f32(t31, t36, t35);
-    const float t38 = gen_select_f32(t25, t35, t37);
-    const float t39 = t34 / t38;
-    const float t40 = -t39;
-    const float t41 = gen_select_f32(t25, t40, t39);
-    const float t42 = 2.0f * v_y;
-    const float t43 = gen_abs_f32(t42);
-    const bool t44 = t43 < 88.0f;
-    const float t45 = 2.0f * v_f;
-    const float t46 = gen_select_f32(t44, t45, t26);
-    const float t47 = gen_abs_f32(t45);
-    const bool t48 = t47 < 80.0f;
-    const float t49 = gen_select_f32(t48, t42, t27);
-    const float t50 = gen_select_f32(t1, t46, t49);
-    const float t51 = gen_exp_f32(t50);
-    const float t52 = -t42;
-    const float t53 = -t45;
+    const float t25 = 2.0f * t0;
+    const float t26 = -t25;
+    const float t27 = gen_select_f32(t1, t25, t26);
+    const float t28 = gen_expm1_negative_f32(t27);
+    const float t29 = -t28;
+    const float t30 = gen_exp_negative_f32(t27);
+    const float t31 = 1.0f + t30;
+    const float t32 = t29 / t31;
+    const float t33 = -t32;
+    const float t34 = gen_select_f32(t1, t33, t32);
+    const float t35 = 2.0f * v_y;
+    const float t36 = gen_abs_f32(t35);
+    const bool t37 = t36 < 88.0f;
+    const float t38 = 2.0f * v_f;
+    const float t39 = gen_select_f32(t37, t38, t25);
+    const float t40 = gen_abs_f32(t38);
+    const bool t41 = t40 < 80.0f;
+    const float t42 = gen_select_f32(t41, t35, t26);
+    const float t43 = gen_select_f32(t1, t39, t42);
+    const float t44 = gen_exp_f32(t43);
+    const float t45 = -t35;
+    const float t46 = -t38;
+    const float t47 = gen_select_f32(t1, t45, t46);
+    const float t48 = gen_exp_f32(t47);
+    const float t49 = t44 * t48;
+    const float t50 = 4.0f * t49;
+    const float t51 = 4.0f * t44;
+    const float t52 = gen_select_f32(t37, t50, t51);
+    const float t53 = gen_select_f32(t41, t50, t51);
     const float t54 = gen_select_f32(t1, t52, t53);
-    const float t55 = gen_exp_f32(t54);
-    const float t56 = t51 * t55;
-    const float t57 = 4.0f * t56;
-    const float t58 = 4.0f * t51;
-    const float t59 = gen_select_f32(t44, t57, t58);
-    const float t60 = gen_select_f32(t48, t57, t58);
+    const float t55 = 1.0f + t49;
+    const float t56 = t55 * t55;
+    const float t57 = 1.0f + t44;
+    const float t58 = t57 * t57;
+    const float t59 = gen_select_f32(t37, t56, t58);
+    const float t60 = gen_select_f32(t41, t56, t58);
     const float t61 = gen_select_f32(t1, t59, t60);
-    const float t62 = 1.0f + t56;
-    const float t63 = t62 * t62;
-    const float t64 = 1.0f + t51;
-    const float t65 = t64 * t64;
-    const float t66 = gen_select_f32(t44, t63, t65);
-    const float t67 = gen_select_f32(t48, t63, t65);
-    const float t68 = gen_select_f32(t1, t66, t67);
-    const float t69 = t61 / t68;
+    const float t62 = t54 / t61;
     out[0] = t24;
-    out[1] = t41;
-    out[2] = t69;
+    out[1] = t34;
+    out[2] = t62;
 }
 
 /* value, d/df, d^2/df^2 */
@@ -328,61 +307,54 @@ GEN_FUNCTION void log_cosh_chain0_f64(double v_f, double v_y, double out[3]) {
     const double t22 = t0 + t21;
     const double t23 = gen_select_f64(t13, t16, t22);
     const double t24 = gen_select_f64(t1, t20, t23);
-    const bool t25 = t0 <= -1.0;
-    const double t26 = 2.0 * t0;
-    const double t27 = -t26;
-    const double t28 = gen_select_f64(t25, t26, t27);
-    const double t29 = gen_exp_f64(t28);
-    const double t30 = 1.0 - t29;
-    const bool t31 = t0 < 1.0;
-    const double t32 = gen_sinh_f64(t0);
-    const double t33 = gen_select_f64(t31, t32, t30);
-    const double t34 = gen_select_f64(t25, t30, t33);
-    const double t35 = 1.0 + t29;
-    const double t36 = gen_cosh_f64(t0);
-    const double t37 = gen_select_f64(t31, t36, t35);
-    const double t38 = gen_select_f64(t25, t35, t37);
-    const double t39 = t34 / t38;
-    const double t40 = -t39;
-    const double t41 = gen_select_f64(t25, t40, t39);
-    const double t42 = 2.0 * v_f;
-    const double t43 = gen_exp_f64(t42);
-    const double t44 = 2.0 * v_y;
-    const double t45 = -t44;
-    const double t46 = gen_exp_f64(t45);
-    const double t47 = t43 * t46;
-    const double t48 = 4.0 * t47;
-    const double t49 = gen_abs_f64(t48);
-    const bool t50 = t49 < 5.363123171977039e+154;
-    const bool t51 = !t50;
-    const double t52 = gen_exp_f64(t26);
-    const double t53 = 4.0 * t52;
-    const double t54 = 1.0 + t52;
-    const double t55 = t54 * t54;
-    const double t56 = t53 / t55;
-    const double t57 = 1.0 + t47;
-    const double t58 = t57 * t57;
-    const double t59 = t48 / t58;
-    const bool t60 = t59 == 0.0;
-    const double t61 = gen_exp_f64(t44);
-    const double t62 = -t42;
-    const double t63 = gen_exp_f64(t62);
-    const double t64 = t61 * t63;
-    const double t65 = 4.0 * t64;
-    const double t66 = 1.0 + t64;
-    const double t67 = t66 * t66;
-    const double t68 = t65 / t67;
-    const double t69 = gen_exp_f64(t27);
-    const double t70 = 4.0 * t69;
-    const double t71 = 1.0 + t69;
-    const double t72 = t71 * t71;
-    const double t73 = t70 / t72;
-    const double t74 = gen_select_f64(t60, t68, t73);
-    const double t75 = gen_select_f64(t1, t56, t74);
-    const double t76 = gen_select_f64(t51, t75, t59);
+    const double t25 = 2.0 * t0;
+    const double t26 = -t25;
+    const double t27 = gen_select_f64(t1, t25, t26);
+    const double t28 = gen_expm1_negative_f64(t27);
+    const double t29 = -t28;
+    const double t30 = gen_exp_negative_f64(t27);
+    const double t31 = 1.0 + t30;
+    const double t32 = t29 / t31;
+    const double t33 = -t32;
+    const double t34 = gen_select_f64(t1, t33, t32);
+    const double t35 = 2.0 * v_f;
+    const double t36 = gen_exp_f64(t35);
+    const double t37 = 2.0 * v_y;
+    const double t38 = -t37;
+    const double t39 = gen_exp_f64(t38);
+    const double t40 = t36 * t39;
+    const double t41 = 4.0 * t40;
+    const double t42 = gen_abs_f64(t41);
+    const bool t43 = t42 < 5.363123171977039e+154;
+    const bool t44 = !t43;
+    const double t45 = gen_exp_f64(t25);
+    const double t46 = 4.0 * t45;
+    const double t47 = 1.0 + t45;
+    const double t48 = t47 * t47;
+    const double t49 = t46 / t48;
+    const double t50 = 1.0 + t40;
+    const double t51 = t50 * t50;
+    const double t52 = t41 / t51;
+    const bool t53 = t52 == 0.0;
+    const double t54 = gen_exp_f64(t37);
+    const double t55 = -t35;
+    const double t56 = gen_exp_f64(t55);
+    const double t57 = t54 * t56;
+    const double t58 = 4.0 * t57;
+    const double t59 = 1.0 + t57;
+    const double t60 = t59 * t59;
+    const double t61 = t58 / t60;
+    const double t62 = gen_exp_f64(t26);
+    const double t63 = 4.0 * t62;
+    const double t64 = 1.0 + t62;
+    const double t65 = t64 * t64;
+    const double t66 = t63 / t65;
+    const double t67 = gen_select_f64(t53, t61, t66);
+    const double t68 = gen_select_f64(t1, t49, t67);
+    const double t69 = gen_select_f64(t44, t68, t52);
     out[0] = t24;
-    out[1] = t41;
-    out[2] = t76;
+    out[1] = t34;
+    out[2] = t69;
 }
 
 #endif

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -31,15 +29,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t13 = -t12;
         const float t14 = gen_log1p_f32(t13);
         const float t15 = gen_select_f32(t0, t10, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = t15;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -62,8 +57,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t13 = -t12;
         const double t14 = gen_log1p_f64(t13);
         const double t15 = gen_select_f64(t0, t10, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t15;
         flags[i] = 0;
     }
 }
@@ -72,18 +66,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 164,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 164,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -97,15 +90,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t4 = gen_erfcx_f32(t3);
         const float t5 = 0.7978846f / t4;
         const float t6 = gen_select_f32(t0, t1, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -119,8 +110,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t4 = gen_erfcx_f64(t3);
         const double t5 = 0.7978845608028654 / t4;
         const double t6 = gen_select_f64(t0, t1, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t6);
         flags[i] = 0;
     }
 }
@@ -129,12 +119,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 61,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 61,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -142,8 +132,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = log_ndtr_d0_0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -217,8 +206,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t75 = !t74;
         const bool t76 = t72 & t75;
         const bool t77 = t69 | t76;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t62);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t62);
         flags[i] = t77;
     }
 }
@@ -227,8 +215,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = log_ndtr_d0_0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -365,8 +352,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t181 = !t180;
         const bool t182 = t178 & t181;
         const bool t183 = t175 | t182;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t155);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t155);
         flags[i] = t183;
     }
 }
@@ -375,13 +361,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 142,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 248,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -394,15 +380,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     log_ndtr_chain0_f32(a[2][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -490,10 +473,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t92 = !t91;
         const bool t93 = t89 & t92;
         const bool t94 = t86 | t93;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t19);
-        out2[i] = gen_times_heads_f32(h0, h1, t79);
+        out0[i] = t15;
+        out1[i] = t19;
+        out2[i] = t79;
         flags[i] = t94;
     }
 }
@@ -502,15 +484,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     log_ndtr_chain0_f64(a[2][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -661,10 +640,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t198 = !t197;
         const bool t199 = t195 & t198;
         const bool t200 = t192 | t199;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
-        out2[i] = gen_times_heads_f64(h0, h1, t172);
+        out0[i] = t15;
+        out1[i] = t19;
+        out2[i] = t172;
         flags[i] = t200;
     }
 }
@@ -673,20 +651,18 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 312,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 418,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -714,16 +690,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t17 = -1.0f * v_x;
         const float t18 = 0.7978846f / t4;
         const float t19 = gen_select_f32(t16, t17, t18);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
-        out1[i] = gen_times_heads_f32(h0, h1, t19);
+        out0[i] = t15;
+        out1[i] = t19;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -751,9 +724,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t17 = -1.0 * v_x;
         const double t18 = 0.7978845608028654 / t4;
         const double t19 = gen_select_f64(t16, t17, t18);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        out0[i] = t15;
+        out1[i] = t19;
         flags[i] = 0;
     }
 }
@@ -762,12 +734,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 173,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 173,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -23,15 +21,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t5 = -t4;
         const float t6 = gen_select_f32(t1, v_x, t5);
         const float t7 = gen_select_f32(t0, t6, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -46,8 +41,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t5 = -t4;
         const double t6 = gen_select_f64(t1, v_x, t5);
         const double t7 = gen_select_f64(t0, t6, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = 0;
     }
 }
@@ -56,18 +50,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 50,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 50,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -80,15 +73,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t3 = 1.0f + t2;
         const float t4 = t2 / t3;
         const float t5 = gen_select_f32(t0, 1.0f, t4);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -101,8 +92,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t3 = 1.0 + t2;
         const double t4 = t2 / t3;
         const double t5 = gen_select_f64(t0, 1.0, t4);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t5);
         flags[i] = 0;
     }
 }
@@ -111,12 +101,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -136,8 +126,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 * t3;
         const float t5 = t2 / t4;
         const float t6 = -t5;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -158,8 +147,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 * t3;
         const double t5 = t2 / t4;
         const double t6 = -t5;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -168,12 +156,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -182,8 +170,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -210,17 +196,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t15 = t14 * t14;
         const float t16 = t13 / t15;
         const float t17 = -t16;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
-        out2[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = t7;
+        out1[i] = t10;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -247,10 +230,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t15 = t14 * t14;
         const double t16 = t13 / t15;
         const double t17 = -t16;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
-        out2[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = t7;
+        out1[i] = t10;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
@@ -259,18 +241,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 85,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 85,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -289,16 +269,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t8 = 1.0f + t3;
         const float t9 = t3 / t8;
         const float t10 = gen_select_f32(t1, 1.0f, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t7;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -317,9 +294,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t8 = 1.0 + t3;
         const double t9 = t3 / t8;
         const double t10 = gen_select_f64(t1, 1.0, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t7;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
@@ -328,12 +304,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 58,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 58,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = logaddexp_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -39,8 +36,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t11 = t10 <= 0.0f;
         const bool t12 = !t11;
         const bool t13 = t9 & t12;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = t13;
     }
 }
@@ -49,13 +45,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = logaddexp_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -78,8 +71,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t11 = t10 <= 0.0;
         const bool t12 = !t11;
         const bool t13 = t9 & t12;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = t13;
     }
 }
@@ -88,20 +80,19 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 56,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 56,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -114,15 +105,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_exp_f32(t0);
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -135,8 +124,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_exp_f64(t0);
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -145,18 +133,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -169,15 +156,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_exp_f32(t0);
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -190,8 +175,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_exp_f64(t0);
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -200,12 +184,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -227,8 +211,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t4 = 1.0f + t3;
         const float t5 = t4 * t4;
         const float t6 = t3 / t5;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -251,8 +234,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t4 = 1.0 + t3;
         const double t5 = t4 * t4;
         const double t6 = t3 / t5;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -261,12 +243,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -289,8 +271,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t5 = t4 * t4;
         const float t6 = t3 / t5;
         const float t7 = -t6;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -314,8 +295,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t5 = t4 * t4;
         const double t6 = t3 / t5;
         const double t7 = -t6;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -324,12 +304,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -351,8 +331,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t4 = 1.0f + t3;
         const float t5 = t4 * t4;
         const float t6 = t3 / t5;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -375,8 +354,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t4 = 1.0 + t3;
         const double t5 = t4 * t4;
         const double t6 = t3 / t5;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t6);
         flags[i] = 0;
     }
 }
@@ -385,18 +363,17 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -414,16 +391,14 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_exp_f32(t4);
         const float t6 = 1.0f + t5;
         const float t7 = 1.0f / t6;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t3);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -441,9 +416,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_exp_f64(t4);
         const double t6 = 1.0 + t5;
         const double t7 = 1.0 / t6;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -452,12 +426,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 48,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 48,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -469,15 +443,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     logaddexp_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -508,10 +479,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t17 = t16 <= 0.0f;
         const bool t18 = !t17;
         const bool t19 = t15 & t18;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t11);
-        out2[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = t8;
+        out1[i] = t11;
+        out2[i] = t14;
         flags[i] = t19;
     }
 }
@@ -520,15 +490,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     logaddexp_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -559,10 +526,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t17 = t16 <= 0.0;
         const bool t18 = !t17;
         const bool t19 = t15 & t18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t11);
-        out2[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = t8;
+        out1[i] = t11;
+        out2[i] = t14;
         flags[i] = t19;
     }
 }
@@ -571,13 +537,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 87,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 87,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -586,15 +552,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     logaddexp_chain1_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -626,10 +589,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t18 = t17 <= 0.0f;
         const bool t19 = !t18;
         const bool t20 = t16 & t19;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = t8;
+        out1[i] = t12;
+        out2[i] = t15;
         flags[i] = t20;
     }
 }
@@ -638,15 +600,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     logaddexp_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -678,10 +637,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t18 = t17 <= 0.0;
         const bool t19 = !t18;
         const bool t20 = t16 & t19;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t8;
+        out1[i] = t12;
+        out2[i] = t15;
         flags[i] = t20;
     }
 }
@@ -690,13 +648,13 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 88,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 88,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
@@ -707,15 +665,12 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     out[0] = logaddexp_value_f32(a[2][i], a[3][i]);
     out[1] = logaddexp_d0_f32(a[2][i], a[3][i]);
     out[2] = logaddexp_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -747,10 +702,9 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t18 = t17 <= 0.0f;
         const bool t19 = !t18;
         const bool t20 = t16 & t19;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t11);
-        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = t8;
+        out1[i] = t11;
+        out2[i] = t15;
         flags[i] = t20;
     }
 }
@@ -761,15 +715,12 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[0] = logaddexp_value_f64(a[2][i], a[3][i]);
     out[1] = logaddexp_d0_f64(a[2][i], a[3][i]);
     out[2] = logaddexp_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -801,10 +752,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t18 = t17 <= 0.0;
         const bool t19 = !t18;
         const bool t20 = t16 & t19;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t11);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t8;
+        out1[i] = t11;
+        out2[i] = t15;
         flags[i] = t20;
     }
 }
@@ -813,20 +763,18 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 103,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 103,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -845,16 +793,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_exp_f32(t4);
         const float t6 = 1.0f + t5;
         const float t7 = 1.0f / t6;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t7);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t3) + gen_times_heads_f32(all_along1[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -873,9 +817,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_exp_f64(t4);
         const double t6 = 1.0 + t5;
         const double t7 = 1.0 / t6;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t7);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t3) + gen_times_heads_f64(all_along1[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -884,18 +826,17 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 48,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 48,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -915,17 +856,14 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const float t5 = t4 * t4;
         const float t6 = t3 / t5;
         const float t7 = -t6;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t6) + gen_times_heads_f32(h, along1, t7);
-        out1[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t6) + gen_times_heads_f32(all_h0[i], all_along1[i], t7);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t7) + gen_times_heads_f32(all_h0[i], all_along1[i], t6);
         flags[i] = 0;
     }
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -945,10 +883,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const double t5 = t4 * t4;
         const double t6 = t3 / t5;
         const double t7 = -t6;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t7);
-        out1[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t6) + gen_times_heads_f64(all_h0[i], all_along1[i], t7);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t7) + gen_times_heads_f64(all_h0[i], all_along1[i], t6);
         flags[i] = 0;
     }
 }
@@ -957,12 +893,12 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 28,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 28,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
     },
 };
 

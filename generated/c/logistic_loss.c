@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = logistic_loss_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -40,8 +37,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t12 = v_y < 0.0f;
         const bool t13 = 1.0f < v_y;
         const bool t14 = t12 | t13;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t11;
         flags[i] = t14;
     }
 }
@@ -50,13 +46,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = logistic_loss_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -80,8 +73,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t12 = v_y < 0.0;
         const bool t13 = 1.0 < v_y;
         const bool t14 = t12 | t13;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t11;
         flags[i] = t14;
     }
 }
@@ -90,13 +82,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 57,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 57,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -105,13 +97,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = logistic_loss_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -120,35 +110,41 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
-        const float t0 = gen_abs_f32(v_f);
-        const float t1 = gen_abs_f32(v_y);
-        const bool t2 = t0 < t1;
-        const float t3 = v_y - 0.5f;
-        const float t4 = 4.0f * t3;
-        const float t5 = -v_f;
-        const float t6 = gen_expm1_f32(t5);
-        const float t7 = 2.0f * t3;
-        const float t8 = 1.0f + t7;
-        const float t9 = t6 * t8;
-        const float t10 = t4 + t9;
-        const float t11 = 0.5f * t10;
-        const float t12 = 1.0f - v_y;
-        const float t13 = gen_exp_f32(t5);
-        const float t14 = v_y * t13;
-        const float t15 = t12 - t14;
-        const float t16 = gen_select_f32(t2, t11, t15);
-        const float t17 = 1.0f + t13;
-        const float t18 = t16 / t17;
-        const float t19 = -t18;
-        const float t20 = gen_select_f32(t2, t19, t18);
-        const bool t21 = v_y < 0.0f;
-        const bool t22 = 1.0f < v_y;
-        const bool t23 = t21 | t22;
-        const bool t24 = v_f <= -64.0f;
-        const bool t25 = t23 | t24;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t20);
-        flags[i] = t25;
+        const bool t0 = v_f < 0.0f;
+        const float t1 = gen_abs_f32(v_f);
+        const float t2 = gen_abs_f32(v_y);
+        const bool t3 = t1 < t2;
+        const float t4 = v_y - 0.5f;
+        const float t5 = 4.0f * t4;
+        const float t6 = -v_f;
+        const float t7 = gen_select_f32(t3, t6, v_f);
+        const float t8 = gen_select_f32(t0, t7, t6);
+        const float t9 = gen_expm1_f32(t8);
+        const float t10 = 2.0f * t4;
+        const float t11 = 1.0f + t10;
+        const float t12 = t9 * t11;
+        const float t13 = t5 + t12;
+        const float t14 = 0.5f * t13;
+        const float t15 = gen_exp_f32(t8);
+        const float t16 = v_y - 1.0f;
+        const float t17 = t15 * t16;
+        const float t18 = v_y + t17;
+        const float t19 = gen_select_f32(t3, t14, t18);
+        const float t20 = 1.0f - v_y;
+        const float t21 = v_y * t15;
+        const float t22 = t20 - t21;
+        const float t23 = gen_select_f32(t3, t14, t22);
+        const float t24 = gen_select_f32(t0, t19, t23);
+        const float t25 = 1.0f + t15;
+        const float t26 = t24 / t25;
+        const float t27 = -t26;
+        const float t28 = gen_select_f32(t3, t27, t26);
+        const float t29 = gen_select_f32(t0, t27, t28);
+        const bool t30 = v_y < 0.0f;
+        const bool t31 = 1.0f < v_y;
+        const bool t32 = t30 | t31;
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t29);
+        flags[i] = t32;
     }
 }
 
@@ -156,13 +152,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = logistic_loss_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -171,49 +165,55 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
-        const double t0 = gen_abs_f64(v_f);
-        const double t1 = gen_abs_f64(v_y);
-        const bool t2 = t0 < t1;
-        const double t3 = v_y - 0.5;
-        const double t4 = 4.0 * t3;
-        const double t5 = -v_f;
-        const double t6 = gen_expm1_f64(t5);
-        const double t7 = 2.0 * t3;
-        const double t8 = 1.0 + t7;
-        const double t9 = t6 * t8;
-        const double t10 = t4 + t9;
-        const double t11 = 0.5 * t10;
-        const double t12 = 1.0 - v_y;
-        const double t13 = gen_exp_f64(t5);
-        const double t14 = v_y * t13;
-        const double t15 = t12 - t14;
-        const double t16 = gen_select_f64(t2, t11, t15);
-        const double t17 = 1.0 + t13;
-        const double t18 = t16 / t17;
-        const double t19 = -t18;
-        const double t20 = gen_select_f64(t2, t19, t18);
-        const bool t21 = v_y < 0.0;
-        const bool t22 = 1.0 < v_y;
-        const bool t23 = t21 | t22;
-        const bool t24 = v_f <= -128.0;
-        const bool t25 = t23 | t24;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t20);
-        flags[i] = t25;
+        const bool t0 = v_f < 0.0;
+        const double t1 = gen_abs_f64(v_f);
+        const double t2 = gen_abs_f64(v_y);
+        const bool t3 = t1 < t2;
+        const double t4 = v_y - 0.5;
+        const double t5 = 4.0 * t4;
+        const double t6 = -v_f;
+        const double t7 = gen_select_f64(t3, t6, v_f);
+        const double t8 = gen_select_f64(t0, t7, t6);
+        const double t9 = gen_expm1_f64(t8);
+        const double t10 = 2.0 * t4;
+        const double t11 = 1.0 + t10;
+        const double t12 = t9 * t11;
+        const double t13 = t5 + t12;
+        const double t14 = 0.5 * t13;
+        const double t15 = gen_exp_f64(t8);
+        const double t16 = v_y - 1.0;
+        const double t17 = t15 * t16;
+        const double t18 = v_y + t17;
+        const double t19 = gen_select_f64(t3, t14, t18);
+        const double t20 = 1.0 - v_y;
+        const double t21 = v_y * t15;
+        const double t22 = t20 - t21;
+        const double t23 = gen_select_f64(t3, t14, t22);
+        const double t24 = gen_select_f64(t0, t19, t23);
+        const double t25 = 1.0 + t15;
+        const double t26 = t24 / t25;
+        const double t27 = -t26;
+        const double t28 = gen_select_f64(t3, t27, t26);
+        const double t29 = gen_select_f64(t0, t27, t28);
+        const bool t30 = v_y < 0.0;
+        const bool t31 = 1.0 < v_y;
+        const bool t32 = t30 | t31;
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t29);
+        flags[i] = t32;
     }
 }
 
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 65,
-        .loop = loop_d0_f32,
+        .hoisted = 0, .results = 1, .cost = 72,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 65,
-        .loop = loop_d0_f64,
+        .hoisted = 0, .results = 1, .cost = 72,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -222,8 +222,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = logistic_loss_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -248,8 +247,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t8 = v_y < 0.0f;
         const bool t9 = 1.0f < v_y;
         const bool t10 = t8 | t9;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = t10;
     }
 }
@@ -258,8 +256,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = logistic_loss_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -284,8 +281,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t8 = v_y < 0.0;
         const bool t9 = 1.0 < v_y;
         const bool t10 = t8 | t9;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = t10;
     }
 }
@@ -294,13 +290,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -313,15 +309,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     logistic_loss_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -349,35 +342,40 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t14 = v_y - 0.5f;
         const float t15 = 4.0f * t14;
         const float t16 = -v_f;
-        const float t17 = gen_expm1_f32(t16);
-        const float t18 = 2.0f * t14;
-        const float t19 = 1.0f + t18;
-        const float t20 = t17 * t19;
-        const float t21 = t15 + t20;
-        const float t22 = 0.5f * t21;
-        const float t23 = gen_exp_f32(t16);
-        const float t24 = v_y * t23;
-        const float t25 = t8 - t24;
-        const float t26 = gen_select_f32(t13, t22, t25);
-        const float t27 = 1.0f + t23;
-        const float t28 = t26 / t27;
-        const float t29 = -t28;
-        const float t30 = gen_select_f32(t13, t29, t28);
-        const bool t31 = v_y != v_y;
-        const float t32 = 1.0f + t4;
-        const float t33 = t32 * t32;
-        const float t34 = t4 / t33;
-        const float t35 = gen_select_f32(t31, GEN_NAN_f32, t34);
-        const bool t36 = v_y < 0.0f;
-        const bool t37 = 1.0f < v_y;
-        const bool t38 = t36 | t37;
-        const bool t39 = v_f <= -64.0f;
-        const bool t40 = t38 | t39;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t30);
-        out2[i] = gen_times_heads_f32(h0, h1, t35);
-        flags[i] = t40;
+        const float t17 = gen_select_f32(t13, t16, v_f);
+        const float t18 = gen_select_f32(t0, t17, t16);
+        const float t19 = gen_expm1_f32(t18);
+        const float t20 = 2.0f * t14;
+        const float t21 = 1.0f + t20;
+        const float t22 = t19 * t21;
+        const float t23 = t15 + t22;
+        const float t24 = 0.5f * t23;
+        const float t25 = gen_exp_f32(t18);
+        const float t26 = v_y - 1.0f;
+        const float t27 = t25 * t26;
+        const float t28 = v_y + t27;
+        const float t29 = gen_select_f32(t13, t24, t28);
+        const float t30 = v_y * t25;
+        const float t31 = t8 - t30;
+        const float t32 = gen_select_f32(t13, t24, t31);
+        const float t33 = gen_select_f32(t0, t29, t32);
+        const float t34 = 1.0f + t25;
+        const float t35 = t33 / t34;
+        const float t36 = -t35;
+        const float t37 = gen_select_f32(t13, t36, t35);
+        const float t38 = gen_select_f32(t0, t36, t37);
+        const bool t39 = v_y != v_y;
+        const float t40 = 1.0f + t4;
+        const float t41 = t40 * t40;
+        const float t42 = t4 / t41;
+        const float t43 = gen_select_f32(t39, GEN_NAN_f32, t42);
+        const bool t44 = v_y < 0.0f;
+        const bool t45 = 1.0f < v_y;
+        const bool t46 = t44 | t45;
+        out0[i] = t11;
+        out1[i] = t38;
+        out2[i] = t43;
+        flags[i] = t46;
     }
 }
 
@@ -385,15 +383,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     logistic_loss_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -421,49 +416,54 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t14 = v_y - 0.5;
         const double t15 = 4.0 * t14;
         const double t16 = -v_f;
-        const double t17 = gen_expm1_f64(t16);
-        const double t18 = 2.0 * t14;
-        const double t19 = 1.0 + t18;
-        const double t20 = t17 * t19;
-        const double t21 = t15 + t20;
-        const double t22 = 0.5 * t21;
-        const double t23 = gen_exp_f64(t16);
-        const double t24 = v_y * t23;
-        const double t25 = t8 - t24;
-        const double t26 = gen_select_f64(t13, t22, t25);
-        const double t27 = 1.0 + t23;
-        const double t28 = t26 / t27;
-        const double t29 = -t28;
-        const double t30 = gen_select_f64(t13, t29, t28);
-        const bool t31 = v_y != v_y;
-        const double t32 = 1.0 + t4;
-        const double t33 = t32 * t32;
-        const double t34 = t4 / t33;
-        const double t35 = gen_select_f64(t31, GEN_NAN_f64, t34);
-        const bool t36 = v_y < 0.0;
-        const bool t37 = 1.0 < v_y;
-        const bool t38 = t36 | t37;
-        const bool t39 = v_f <= -128.0;
-        const bool t40 = t38 | t39;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t30);
-        out2[i] = gen_times_heads_f64(h0, h1, t35);
-        flags[i] = t40;
+        const double t17 = gen_select_f64(t13, t16, v_f);
+        const double t18 = gen_select_f64(t0, t17, t16);
+        const double t19 = gen_expm1_f64(t18);
+        const double t20 = 2.0 * t14;
+        const double t21 = 1.0 + t20;
+        const double t22 = t19 * t21;
+        const double t23 = t15 + t22;
+        const double t24 = 0.5 * t23;
+        const double t25 = gen_exp_f64(t18);
+        const double t26 = v_y - 1.0;
+        const double t27 = t25 * t26;
+        const double t28 = v_y + t27;
+        const double t29 = gen_select_f64(t13, t24, t28);
+        const double t30 = v_y * t25;
+        const double t31 = t8 - t30;
+        const double t32 = gen_select_f64(t13, t24, t31);
+        const double t33 = gen_select_f64(t0, t29, t32);
+        const double t34 = 1.0 + t25;
+        const double t35 = t33 / t34;
+        const double t36 = -t35;
+        const double t37 = gen_select_f64(t13, t36, t35);
+        const double t38 = gen_select_f64(t0, t36, t37);
+        const bool t39 = v_y != v_y;
+        const double t40 = 1.0 + t4;
+        const double t41 = t40 * t40;
+        const double t42 = t4 / t41;
+        const double t43 = gen_select_f64(t39, GEN_NAN_f64, t42);
+        const bool t44 = v_y < 0.0;
+        const bool t45 = 1.0 < v_y;
+        const bool t46 = t44 | t45;
+        out0[i] = t11;
+        out1[i] = t38;
+        out2[i] = t43;
+        flags[i] = t46;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 127,
-        .loop = loop_chain0_f32,
+        .hoisted = 0, .results = 3, .cost = 133,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 127,
-        .loop = loop_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 133,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -473,14 +473,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = logistic_loss_value_f32(a[2][i], a[3][i]);
     out[1] = logistic_loss_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -507,29 +504,34 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t14 = v_y - 0.5f;
         const float t15 = 4.0f * t14;
         const float t16 = -v_f;
-        const float t17 = gen_expm1_f32(t16);
-        const float t18 = 2.0f * t14;
-        const float t19 = 1.0f + t18;
-        const float t20 = t17 * t19;
-        const float t21 = t15 + t20;
-        const float t22 = 0.5f * t21;
-        const float t23 = gen_exp_f32(t16);
-        const float t24 = v_y * t23;
-        const float t25 = t8 - t24;
-        const float t26 = gen_select_f32(t13, t22, t25);
-        const float t27 = 1.0f + t23;
-        const float t28 = t26 / t27;
-        const float t29 = -t28;
-        const float t30 = gen_select_f32(t13, t29, t28);
-        const bool t31 = v_y < 0.0f;
-        const bool t32 = 1.0f < v_y;
-        const bool t33 = t31 | t32;
-        const bool t34 = v_f <= -64.0f;
-        const bool t35 = t33 | t34;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t30);
-        flags[i] = t35;
+        const float t17 = gen_select_f32(t13, t16, v_f);
+        const float t18 = gen_select_f32(t0, t17, t16);
+        const float t19 = gen_expm1_f32(t18);
+        const float t20 = 2.0f * t14;
+        const float t21 = 1.0f + t20;
+        const float t22 = t19 * t21;
+        const float t23 = t15 + t22;
+        const float t24 = 0.5f * t23;
+        const float t25 = gen_exp_f32(t18);
+        const float t26 = v_y - 1.0f;
+        const float t27 = t25 * t26;
+        const float t28 = v_y + t27;
+        const float t29 = gen_select_f32(t13, t24, t28);
+        const float t30 = v_y * t25;
+        const float t31 = t8 - t30;
+        const float t32 = gen_select_f32(t13, t24, t31);
+        const float t33 = gen_select_f32(t0, t29, t32);
+        const float t34 = 1.0f + t25;
+        const float t35 = t33 / t34;
+        const float t36 = -t35;
+        const float t37 = gen_select_f32(t13, t36, t35);
+        const float t38 = gen_select_f32(t0, t36, t37);
+        const bool t39 = v_y < 0.0f;
+        const bool t40 = 1.0f < v_y;
+        const bool t41 = t39 | t40;
+        out0[i] = t11;
+        out1[i] = t38;
+        flags[i] = t41;
     }
 }
 
@@ -538,14 +540,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = logistic_loss_value_f64(a[2][i], a[3][i]);
     out[1] = logistic_loss_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -572,43 +571,48 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t14 = v_y - 0.5;
         const double t15 = 4.0 * t14;
         const double t16 = -v_f;
-        const double t17 = gen_expm1_f64(t16);
-        const double t18 = 2.0 * t14;
-        const double t19 = 1.0 + t18;
-        const double t20 = t17 * t19;
-        const double t21 = t15 + t20;
-        const double t22 = 0.5 * t21;
-        const double t23 = gen_exp_f64(t16);
-        const double t24 = v_y * t23;
-        const double t25 = t8 - t24;
-        const double t26 = gen_select_f64(t13, t22, t25);
-        const double t27 = 1.0 + t23;
-        const double t28 = t26 / t27;
-        const double t29 = -t28;
-        const double t30 = gen_select_f64(t13, t29, t28);
-        const bool t31 = v_y < 0.0;
-        const bool t32 = 1.0 < v_y;
-        const bool t33 = t31 | t32;
-        const bool t34 = v_f <= -128.0;
-        const bool t35 = t33 | t34;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t30);
-        flags[i] = t35;
+        const double t17 = gen_select_f64(t13, t16, v_f);
+        const double t18 = gen_select_f64(t0, t17, t16);
+        const double t19 = gen_expm1_f64(t18);
+        const double t20 = 2.0 * t14;
+        const double t21 = 1.0 + t20;
+        const double t22 = t19 * t21;
+        const double t23 = t15 + t22;
+        const double t24 = 0.5 * t23;
+        const double t25 = gen_exp_f64(t18);
+        const double t26 = v_y - 1.0;
+        const double t27 = t25 * t26;
+        const double t28 = v_y + t27;
+        const double t29 = gen_select_f64(t13, t24, t28);
+        const double t30 = v_y * t25;
+        const double t31 = t8 - t30;
+        const double t32 = gen_select_f64(t13, t24, t31);
+        const double t33 = gen_select_f64(t0, t29, t32);
+        const double t34 = 1.0 + t25;
+        const double t35 = t33 / t34;
+        const double t36 = -t35;
+        const double t37 = gen_select_f64(t13, t36, t35);
+        const double t38 = gen_select_f64(t0, t36, t37);
+        const bool t39 = v_y < 0.0;
+        const bool t40 = 1.0 < v_y;
+        const bool t41 = t39 | t40;
+        out0[i] = t11;
+        out1[i] = t38;
+        flags[i] = t41;
     }
 }
 
 GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 117,
-        .loop = loop_value_and_gradient_f32,
+        .hoisted = 0, .results = 2, .cost = 123,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 117,
-        .loop = loop_value_and_gradient_f64,
+        .hoisted = 0, .results = 2, .cost = 123,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

@@ -90,9 +90,10 @@ GEN_FUNCTION double logistic_loss_value_f64(double v_f, double v_y) {
 }
 
 /* d/df
-   where f <= -64: -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
-   where f > -64 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
-   where f > -64 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses digits) */
+   where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
+   where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
+   where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
+   where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses digits) */
 GEN_FUNCTION float logistic_loss_d0_f32(float v_f, float v_y) {
     const bool t0 = v_y < 0.0f;
     const bool t1 = 1.0f < v_y;
@@ -111,39 +112,43 @@ GEN_FUNCTION float logistic_loss_d0_f32(float v_f, float v_y) {
     const float t14 = t12 * t13;
     const float t15 = t10 / t14;
     const float t16 = t8 - t15;
-    const bool t17 = v_f <= -64.0f;
-    const float t18 = gen_exp_f32(v_f);
-    const float t19 = t18 * t9;
-    const float t20 = v_y + t19;
-    const float t21 = 1.0f + t18;
-    const float t22 = t20 / t21;
-    const float t23 = -t22;
-    const float t24 = gen_abs_f32(v_f);
-    const float t25 = gen_abs_f32(v_y);
-    const bool t26 = t24 < t25;
-    const float t27 = v_y - 0.5f;
-    const float t28 = 4.0f * t27;
-    const float t29 = gen_expm1_f32(t3);
-    const float t30 = 2.0f * t27;
-    const float t31 = 1.0f + t30;
-    const float t32 = t29 * t31;
-    const float t33 = t28 + t32;
-    const float t34 = 0.5f * t33;
+    const bool t17 = v_f < 0.0f;
+    const float t18 = gen_abs_f32(v_f);
+    const float t19 = gen_abs_f32(v_y);
+    const bool t20 = t18 < t19;
+    const float t21 = v_y - 0.5f;
+    const float t22 = 4.0f * t21;
+    const float t23 = gen_select_f32(t20, t3, v_f);
+    const float t24 = gen_select_f32(t17, t23, t3);
+    const float t25 = gen_expm1_f32(t24);
+    const float t26 = 2.0f * t21;
+    const float t27 = 1.0f + t26;
+    const float t28 = t25 * t27;
+    const float t29 = t22 + t28;
+    const float t30 = 0.5f * t29;
+    const float t31 = gen_exp_f32(t24);
+    const float t32 = t31 * t9;
+    const float t33 = v_y + t32;
+    const float t34 = gen_select_f32(t20, t30, t33);
     const float t35 = 1.0f - v_y;
-    const float t36 = t35 - t5;
-    const float t37 = gen_select_f32(t26, t34, t36);
-    const float t38 = t37 / t7;
-    const float t39 = -t38;
-    const float t40 = gen_select_f32(t26, t39, t38);
-    const float t41 = gen_select_f32(t17, t23, t40);
-    const float t42 = gen_select_f32(t2, t16, t41);
-    return t42;
+    const float t36 = v_y * t31;
+    const float t37 = t35 - t36;
+    const float t38 = gen_select_f32(t20, t30, t37);
+    const float t39 = gen_select_f32(t17, t34, t38);
+    const float t40 = 1.0f + t31;
+    const float t41 = t39 / t40;
+    const float t42 = -t41;
+    const float t43 = gen_select_f32(t20, t42, t41);
+    const float t44 = gen_select_f32(t17, t42, t43);
+    const float t45 = gen_select_f32(t2, t16, t44);
+    return t45;
 }
 
 /* d/df
-   where f <= -128: -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
-   where f > -128 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
-   where f > -128 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses digits) */
+   where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
+   where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
+   where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
+   where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses digits) */
 GEN_FUNCTION double logistic_loss_d0_f64(double v_f, double v_y) {
     const bool t0 = v_y < 0.0;
     const bool t1 = 1.0 < v_y;
@@ -162,33 +167,36 @@ GEN_FUNCTION double logistic_loss_d0_f64(double v_f, double v_y) {
     const double t14 = t12 * t13;
     const double t15 = t10 / t14;
     const double t16 = t8 - t15;
-    const bool t17 = v_f <= -128.0;
-    const double t18 = gen_exp_f64(v_f);
-    const double t19 = t18 * t9;
-    const double t20 = v_y + t19;
-    const double t21 = 1.0 + t18;
-    const double t22 = t20 / t21;
-    const double t23 = -t22;
-    const double t24 = gen_abs_f64(v_f);
-    const double t25 = gen_abs_f64(v_y);
-    const bool t26 = t24 < t25;
-    const double t27 = v_y - 0.5;
-    const double t28 = 4.0 * t27;
-    const double t29 = gen_expm1_f64(t3);
-    const double t30 = 2.0 * t27;
-    const double t31 = 1.0 + t30;
-    const double t32 = t29 * t31;
-    const double t33 = t28 + t32;
-    const double t34 = 0.5 * t33;
+    const bool t17 = v_f < 0.0;
+    const double t18 = gen_abs_f64(v_f);
+    const double t19 = gen_abs_f64(v_y);
+    const bool t20 = t18 < t19;
+    const double t21 = v_y - 0.5;
+    const double t22 = 4.0 * t21;
+    const double t23 = gen_select_f64(t20, t3, v_f);
+    const double t24 = gen_select_f64(t17, t23, t3);
+    const double t25 = gen_expm1_f64(t24);
+    const double t26 = 2.0 * t21;
+    const double t27 = 1.0 + t26;
+    const double t28 = t25 * t27;
+    const double t29 = t22 + t28;
+    const double t30 = 0.5 * t29;
+    const double t31 = gen_exp_f64(t24);
+    const double t32 = t31 * t9;
+    const double t33 = v_y + t32;
+    const double t34 = gen_select_f64(t20, t30, t33);
     const double t35 = 1.0 - v_y;
-    const double t36 = t35 - t5;
-    const double t37 = gen_select_f64(t26, t34, t36);
-    const double t38 = t37 / t7;
-    const double t39 = -t38;
-    const double t40 = gen_select_f64(t26, t39, t38);
-    const double t41 = gen_select_f64(t17, t23, t40);
-    const double t42 = gen_select_f64(t2, t16, t41);
-    return t42;
+    const double t36 = v_y * t31;
+    const double t37 = t35 - t36;
+    const double t38 = gen_select_f64(t20, t30, t37);
+    const double t39 = gen_select_f64(t17, t34, t38);
+    const double t40 = 1.0 + t31;
+    const double t41 = t39 / t40;
+    const double t42 = -t41;
+    const double t43 = gen_select_f64(t20, t42, t41);
+    const double t44 = gen_select_f64(t17, t42, t43);
+    const double t45 = gen_select_f64(t2, t16, t44);
+    return t45;
 }
 
 /* d^2/df^2
@@ -323,57 +331,59 @@ GEN_FUNCTION void logistic_loss_chain0_f32(float v_f, float v_y, float out[3]) {
     const float t33 = t11 * t32;
     const float t34 = t31 / t33;
     const float t35 = t29 - t34;
-    const bool t36 = v_f <= -64.0f;
-    const float t37 = gen_exp_f32(v_f);
-    const float t38 = t37 * t30;
-    const float t39 = v_y + t38;
-    const float t40 = 1.0f + t37;
-    const float t41 = t39 / t40;
-    const float t42 = -t41;
-    const float t43 = gen_abs_f32(v_y);
-    const bool t44 = t17 < t43;
-    const float t45 = v_y - 0.5f;
-    const float t46 = 4.0f * t45;
-    const float t47 = gen_expm1_f32(t4);
-    const float t48 = 2.0f * t45;
-    const float t49 = 1.0f + t48;
-    const float t50 = t47 * t49;
-    const float t51 = t46 + t50;
-    const float t52 = 0.5f * t51;
-    const float t53 = t10 - t27;
-    const float t54 = gen_select_f32(t44, t52, t53);
-    const float t55 = t54 / t6;
-    const float t56 = -t55;
-    const float t57 = gen_select_f32(t44, t56, t55);
-    const float t58 = gen_select_f32(t36, t42, t57);
-    const float t59 = gen_select_f32(t2, t35, t58);
-    const bool t60 = v_y != v_y;
-    const float t61 = 2.0f * t5;
-    const float t62 = t30 * t61;
-    const float t63 = t6 * t32;
-    const float t64 = t11 * t63;
-    const float t65 = t62 / t64;
-    const float t66 = t27 / t32;
-    const float t67 = t11 * t11;
-    const float t68 = t32 * t32;
-    const float t69 = t67 * t68;
-    const float t70 = t31 / t69;
-    const float t71 = t66 + t70;
-    const float t72 = t65 + t71;
-    const float t73 = v_y / t6;
-    const float t74 = t72 - t73;
-    const float t75 = t30 / t33;
+    const float t36 = gen_abs_f32(v_y);
+    const bool t37 = t17 < t36;
+    const float t38 = v_y - 0.5f;
+    const float t39 = 4.0f * t38;
+    const float t40 = gen_select_f32(t37, t4, v_f);
+    const float t41 = gen_select_f32(t15, t40, t4);
+    const float t42 = gen_expm1_f32(t41);
+    const float t43 = 2.0f * t38;
+    const float t44 = 1.0f + t43;
+    const float t45 = t42 * t44;
+    const float t46 = t39 + t45;
+    const float t47 = 0.5f * t46;
+    const float t48 = gen_exp_f32(t41);
+    const float t49 = t48 * t30;
+    const float t50 = v_y + t49;
+    const float t51 = gen_select_f32(t37, t47, t50);
+    const float t52 = v_y * t48;
+    const float t53 = t10 - t52;
+    const float t54 = gen_select_f32(t37, t47, t53);
+    const float t55 = gen_select_f32(t15, t51, t54);
+    const float t56 = 1.0f + t48;
+    const float t57 = t55 / t56;
+    const float t58 = -t57;
+    const float t59 = gen_select_f32(t37, t58, t57);
+    const float t60 = gen_select_f32(t15, t58, t59);
+    const float t61 = gen_select_f32(t2, t35, t60);
+    const bool t62 = v_y != v_y;
+    const float t63 = 2.0f * t5;
+    const float t64 = t30 * t63;
+    const float t65 = t6 * t32;
+    const float t66 = t11 * t65;
+    const float t67 = t64 / t66;
+    const float t68 = t27 / t32;
+    const float t69 = t11 * t11;
+    const float t70 = t32 * t32;
+    const float t71 = t69 * t70;
+    const float t72 = t31 / t71;
+    const float t73 = t68 + t72;
+    const float t74 = t67 + t73;
+    const float t75 = v_y / t6;
     const float t76 = t74 - t75;
-    const float t77 = t5 * t76;
-    const float t78 = -t77;
-    const float t79 = 1.0f + t19;
-    const float t80 = t79 * t79;
-    const float t81 = t19 / t80;
-    const float t82 = gen_select_f32(t2, t78, t81);
-    const float t83 = gen_select_f32(t60, GEN_NAN_f32, t82);
+    const float t77 = t30 / t33;
+    const float t78 = t76 - t77;
+    const float t79 = t5 * t78;
+    const float t80 = -t79;
+    const float t81 = 1.0f + t19;
+    const float t82 = t81 * t81;
+    const float t83 = t19 / t82;
+    const float t84 = gen_select_f32(t2, t80, t83);
+    const float t85 = gen_select_f32(t62, GEN_NAN_f32, t84);
     out[0] = t26;
-    out[1] = t59;
-    out[2] = t83;
+    out[1] = t61;
+    out[2] = t85;
 }
 
 /* value, d/df, d^2/df^2 */
@@ -414,57 +424,59 @@ GEN_FUNCTION void logistic_loss_chain0_f64(double v_f, double v_y, double out[3]
     const double t33 = t11 * t32;
     const double t34 = t31 / t33;
     const double t35 = t29 - t34;
-    const bool t36 = v_f <= -128.0;
-    const double t37 = gen_exp_f64(v_f);
-    const double t38 = t37 * t30;
-    const double t39 = v_y + t38;
-    const double t40 = 1.0 + t37;
-    const double t41 = t39 / t40;
-    const double t42 = -t41;
-    const double t43 = gen_abs_f64(v_y);
-    const bool t44 = t17 < t43;
-    const double t45 = v_y - 0.5;
-    const double t46 = 4.0 * t45;
-    const double t47 = gen_expm1_f64(t4);
-    const double t48 = 2.0 * t45;
-    const double t49 = 1.0 + t48;
-    const double t50 = t47 * t49;
-    const double t51 = t46 + t50;
-    const double t52 = 0.5 * t51;
-    const double t53 = t10 - t27;
-    const double t54 = gen_select_f64(t44, t52, t53);
-    const double t55 = t54 / t6;
-    const double t56 = -t55;
-    const double t57 = gen_select_f64(t44, t56, t55);
-    const double t58 = gen_select_f64(t36, t42, t57);
-    const double t59 = gen_select_f64(t2, t35, t58);
-    const bool t60 = v_y != v_y;
-    const double t61 = 2.0 * t5;
-    const double t62 = t30 * t61;
-    const double t63 = t6 * t32;
-    const double t64 = t11 * t63;
-    const double t65 = t62 / t64;
-    const double t66 = t27 / t32;
-    const double t67 = t11 * t11;
-    const double t68 = t32 * t32;
-    const double t69 = t67 * t68;
-    const double t70 = t31 / t69;
-    const double t71 = t66 + t70;
-    const double t72 = t65 + t71;
-    const double t73 = v_y / t6;
-    const double t74 = t72 - t73;
-    const double t75 = t30 / t33;
+    const double t36 = gen_abs_f64(v_y);
+    const bool t37 = t17 < t36;
+    const double t38 = v_y - 0.5;
+    const double t39 = 4.0 * t38;
+    const double t40 = gen_select_f64(t37, t4, v_f);
+    const double t41 = gen_select_f64(t15, t40, t4);
+    const double t42 = gen_expm1_f64(t41);
+    const double t43 = 2.0 * t38;
+    const double t44 = 1.0 + t43;
+    const double t45 = t42 * t44;
+    const double t46 = t39 + t45;
+    const double t47 = 0.5 * t46;
+    const double t48 = gen_exp_f64(t41);
+    const double t49 = t48 * t30;
+    const double t50 = v_y + t49;
+    const double t51 = gen_select_f64(t37, t47, t50);
+    const double t52 = v_y * t48;
+    const double t53 = t10 - t52;
+    const double t54 = gen_select_f64(t37, t47, t53);
+    const double t55 = gen_select_f64(t15, t51, t54);
+    const double t56 = 1.0 + t48;
+    const double t57 = t55 / t56;
+    const double t58 = -t57;
+    const double t59 = gen_select_f64(t37, t58, t57);
+    const double t60 = gen_select_f64(t15, t58, t59);
+    const double t61 = gen_select_f64(t2, t35, t60);
+    const bool t62 = v_y != v_y;
+    const double t63 = 2.0 * t5;
+    const double t64 = t30 * t63;
+    const double t65 = t6 * t32;
+    const double t66 = t11 * t65;
+    const double t67 = t64 / t66;
+    const double t68 = t27 / t32;
+    const double t69 = t11 * t11;
+    const double t70 = t32 * t32;
+    const double t71 = t69 * t70;
+    const double t72 = t31 / t71;
+    const double t73 = t68 + t72;
+    const double t74 = t67 + t73;
+    const double t75 = v_y / t6;
     const double t76 = t74 - t75;
-    const double t77 = t5 * t76;
-    const double t78 = -t77;
-    const double t79 = 1.0 + t19;
-    const double t80 = t79 * t79;
-    const double t81 = t19 / t80;
-    const double t82 = gen_select_f64(t2, t78, t81);
-    const double t83 = gen_select_f64(t60, GEN_NAN_f64, t82);
+    const double t77 = t30 / t33;
+    const double t78 = t76 - t77;
+    const double t79 = t5 * t78;
+    const double t80 = -t79;
+    const double t81 = 1.0 + t19;
+    const double t82 = t81 * t81;
+    const double t83 = t19 / t82;
+    const double t84 = gen_select_f64(t2, t80, t83);
+    const double t85 = gen_select_f64(t62, GEN_NAN_f64, t84);
     out[0] = t26;
-    out[1] = t59;
-    out[2] = t83;
+    out[1] = t61;
+    out[2] = t85;
 }
 
 #endif

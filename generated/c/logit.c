@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -18,15 +16,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t0 = 1.0f - v_x;
         const float t1 = v_x / t0;
         const float t2 = gen_log_f32(t1);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = t2;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -36,8 +31,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t0 = 1.0 - v_x;
         const double t1 = v_x / t0;
         const double t2 = gen_log_f64(t1);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = t2;
         flags[i] = 0;
     }
 }
@@ -46,18 +40,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -74,15 +67,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t7 = t0 * t6;
         const float t8 = t7 / v_x;
         const float t9 = gen_select_f32(t2, GEN_NAN_f32, t8);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t9);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -99,8 +90,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t7 = t0 * t6;
         const double t8 = t7 / v_x;
         const double t9 = gen_select_f64(t2, GEN_NAN_f64, t8);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t9);
         flags[i] = 0;
     }
 }
@@ -109,12 +99,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -138,8 +128,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t8 = t4 / t7;
         const float t9 = -t8;
         const float t10 = gen_select_f32(t2, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t10);
         flags[i] = 0;
     }
 }
@@ -164,8 +153,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t8 = t4 / t7;
         const double t9 = -t8;
         const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t10);
         flags[i] = 0;
     }
 }
@@ -174,12 +162,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 21,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 21,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -188,8 +176,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -216,17 +202,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t15 = t12 / t14;
         const float t16 = -t15;
         const float t17 = gen_select_f32(t3, GEN_NAN_f32, t16);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
-        out2[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = t2;
+        out1[i] = t10;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -253,10 +236,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t15 = t12 / t14;
         const double t16 = -t15;
         const double t17 = gen_select_f64(t3, GEN_NAN_f64, t16);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
-        out2[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = t2;
+        out1[i] = t10;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
@@ -265,18 +247,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 66,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 66,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -295,16 +275,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t8 = t0 * t7;
         const float t9 = t8 / v_x;
         const float t10 = gen_select_f32(t3, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
-        out1[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t2;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -323,9 +300,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t8 = t0 * t7;
         const double t9 = t8 / v_x;
         const double t10 = gen_select_f64(t3, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
-        out1[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t2;
+        out1[i] = t10;
         flags[i] = 0;
     }
 }
@@ -334,12 +310,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 54,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 54,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

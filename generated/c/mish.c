@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -25,15 +23,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t8 = t5 / t7;
         const float t9 = gen_select_f32(t1, 0.0f, t8);
         const float t10 = gen_select_f32(t0, t9, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t10;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -50,8 +45,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t8 = t5 / t7;
         const double t9 = gen_select_f64(t1, 0.0, t8);
         const double t10 = gen_select_f64(t0, t9, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t10;
         flags[i] = 0;
     }
 }
@@ -60,18 +54,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 31,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -112,15 +105,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t34 = gen_select_f32(t2, 0.0f, t33);
         const float t35 = gen_select_f32(t1, t34, 1.0f);
         const float t36 = gen_select_f32(t0, GEN_NAN_f32, t35);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t36);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t36);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -147,8 +138,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t18 = gen_select_f64(t2, 0.0, t17);
         const double t19 = gen_select_f64(t1, t18, 1.0);
         const double t20 = gen_select_f64(t0, GEN_NAN_f64, t19);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t20);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t20);
         flags[i] = 0;
     }
 }
@@ -157,12 +147,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 57,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 41,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -224,8 +214,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t48 = gen_select_f32(t46, t47, 0.0f);
         const float t49 = gen_select_f32(t1, t45, t48);
         const float t50 = gen_select_f32(t0, GEN_NAN_f32, t49);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t50);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t50);
         flags[i] = 0;
     }
 }
@@ -234,8 +223,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = mish_d0_0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -273,8 +261,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
         const bool t25 = v_x < 64.0;
         const bool t26 = !t25;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t24);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t24);
         flags[i] = t26;
     }
 }
@@ -283,12 +270,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 71,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 47,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -298,8 +285,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -388,10 +373,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t81 = gen_select_f32(t79, t80, 0.0f);
         const float t82 = gen_select_f32(t14, t78, t81);
         const float t83 = gen_select_f32(t11, GEN_NAN_f32, t82);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t47);
-        out2[i] = gen_times_heads_f32(h0, h1, t83);
+        out0[i] = t10;
+        out1[i] = t47;
+        out2[i] = t83;
         flags[i] = 0;
     }
 }
@@ -400,15 +384,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     mish_chain0_f64(a[2][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -462,10 +443,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t43 = gen_select_f64(t26, 0.0, t42);
         const double t44 = gen_select_f64(t11, GEN_NAN_f64, t43);
         const bool t45 = !t0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t25);
-        out2[i] = gen_times_heads_f64(h0, h1, t44);
+        out0[i] = t10;
+        out1[i] = t25;
+        out2[i] = t44;
         flags[i] = t45;
     }
 }
@@ -474,19 +454,17 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 129,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 76,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -538,16 +516,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t45 = gen_select_f32(t13, 0.0f, t44);
         const float t46 = gen_select_f32(t12, t45, 1.0f);
         const float t47 = gen_select_f32(t11, GEN_NAN_f32, t46);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t47);
+        out0[i] = t10;
+        out1[i] = t47;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -580,9 +555,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t23 = gen_select_f64(t1, 0.0, t22);
         const double t24 = gen_select_f64(t0, t23, 1.0);
         const double t25 = gen_select_f64(t11, GEN_NAN_f64, t24);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t25);
+        out0[i] = t10;
+        out1[i] = t25;
         flags[i] = 0;
     }
 }
@@ -591,12 +565,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 88,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 51,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -18,15 +16,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float v_y = all_v_y[i];
         const float t0 = v_y * v_x;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -36,8 +31,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double v_y = all_v_y[i];
         const double t0 = v_y * v_x;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
@@ -46,18 +40,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 1,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 1,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -68,15 +61,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float v_y = all_v_y[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, v_y);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -87,8 +78,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double v_y = all_v_y[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, v_y);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t1);
         flags[i] = 0;
     }
 }
@@ -97,18 +87,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -119,15 +108,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float v_y = all_v_y[i];
         const bool t0 = v_y != v_y;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -138,8 +125,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double v_y = all_v_y[i];
         const bool t0 = v_y != v_y;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t1);
         flags[i] = 0;
     }
 }
@@ -148,12 +134,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -172,8 +158,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -193,8 +178,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -203,12 +187,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -227,8 +211,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 1.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -248,8 +231,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 1.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -258,12 +240,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -282,8 +264,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -303,8 +284,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_y != v_y;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -313,18 +293,17 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -338,16 +317,14 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, v_y);
         const bool t2 = v_y != v_y;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t1);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -361,9 +338,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, v_y);
         const bool t2 = v_y != v_y;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t1);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -372,12 +348,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 4,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 4,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -386,8 +362,6 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -404,17 +378,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_y != v_y;
         const bool t4 = t1 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t2);
-        out2[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t5;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -431,10 +402,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_y != v_y;
         const bool t4 = t1 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t2);
-        out2[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t5;
         flags[i] = 0;
     }
 }
@@ -443,18 +413,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 6,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 6,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -471,17 +439,14 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t3 = v_x != v_x;
         const bool t4 = t3 | t1;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t2);
-        out2[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t5;
         flags[i] = 0;
     }
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -498,10 +463,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t3 = v_x != v_x;
         const bool t4 = t3 | t1;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t2);
-        out2[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t5;
         flags[i] = 0;
     }
 }
@@ -510,18 +474,16 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 6,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 6,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -537,17 +499,14 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t2 = gen_select_f32(t1, GEN_NAN_f32, v_y);
         const bool t3 = v_y != v_y;
         const float t4 = gen_select_f32(t3, GEN_NAN_f32, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t2);
-        out2[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -563,10 +522,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t2 = gen_select_f64(t1, GEN_NAN_f64, v_y);
         const bool t3 = v_y != v_y;
         const double t4 = gen_select_f64(t3, GEN_NAN_f64, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t2);
-        out2[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t0;
+        out1[i] = t2;
+        out2[i] = t4;
         flags[i] = 0;
     }
 }
@@ -575,18 +533,16 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 5,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 5,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -601,16 +557,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, v_y);
         const bool t2 = v_y != v_y;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t1) + gen_times_heads_f32(h, along1, t3);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t1) + gen_times_heads_f32(all_along1[i], 1.0f, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -625,9 +577,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, v_y);
         const bool t2 = v_y != v_y;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t1) + gen_times_heads_f64(h, along1, t3);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t1) + gen_times_heads_f64(all_along1[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -636,18 +586,17 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -664,17 +613,14 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, 1.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t4);
-        out1[i] = gen_times_heads_f32(h, along0, t4) + gen_times_heads_f32(h, along1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t3) + gen_times_heads_f32(all_h0[i], all_along1[i], t4);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t4) + gen_times_heads_f32(all_h0[i], all_along1[i], t3);
         flags[i] = 0;
     }
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -691,10 +637,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, 1.0);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t4);
-        out1[i] = gen_times_heads_f64(h, along0, t4) + gen_times_heads_f64(h, along1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t3) + gen_times_heads_f64(all_h0[i], all_along1[i], t4);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t4) + gen_times_heads_f64(all_h0[i], all_along1[i], t3);
         flags[i] = 0;
     }
 }
@@ -703,12 +647,12 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 5,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 5,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -19,15 +17,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t1 = -t0;
         const float t2 = gen_erfc_f32(t1);
         const float t3 = 0.5f * t2;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -38,8 +33,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t1 = -t0;
         const double t2 = gen_erfc_f64(t1);
         const double t3 = 0.5 * t2;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = 0;
     }
 }
@@ -48,18 +42,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 53,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 53,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -71,15 +64,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = -t1;
         const float t3 = gen_exp_negative_f32(t2);
         const float t4 = t3 / 2.5066283f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -91,8 +82,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = -t1;
         const double t3 = gen_exp_negative_f64(t2);
         const double t4 = t3 / 2.5066282746310007;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = 0;
     }
 }
@@ -101,12 +91,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 30,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -132,8 +122,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t2, t9, 0.0f);
         const float t11 = gen_select_f32(t1, 0.0f, t10);
         const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t12);
         flags[i] = 0;
     }
 }
@@ -160,8 +149,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t2, t9, 0.0);
         const double t11 = gen_select_f64(t1, 0.0, t10);
         const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t12);
         flags[i] = 0;
     }
 }
@@ -170,12 +158,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -184,8 +172,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -216,17 +202,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t19 = gen_select_f32(t11, t18, 0.0f);
         const float t20 = gen_select_f32(t10, 0.0f, t19);
         const float t21 = gen_select_f32(t9, GEN_NAN_f32, t20);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
-        out2[i] = gen_times_heads_f32(h0, h1, t21);
+        out0[i] = t3;
+        out1[i] = t8;
+        out2[i] = t21;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -257,10 +240,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t19 = gen_select_f64(t11, t18, 0.0);
         const double t20 = gen_select_f64(t10, 0.0, t19);
         const double t21 = gen_select_f64(t9, GEN_NAN_f64, t20);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t21);
+        out0[i] = t3;
+        out1[i] = t8;
+        out2[i] = t21;
         flags[i] = 0;
     }
 }
@@ -269,18 +251,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 111,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 111,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -297,16 +277,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t6 = -t5;
         const float t7 = gen_exp_negative_f32(t6);
         const float t8 = t7 / 2.5066283f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t3;
+        out1[i] = t8;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -323,9 +300,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t6 = -t5;
         const double t7 = gen_exp_negative_f64(t6);
         const double t8 = t7 / 2.5066282746310007;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t3;
+        out1[i] = t8;
         flags[i] = 0;
     }
 }
@@ -334,12 +310,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 83,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 83,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

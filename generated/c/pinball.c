@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -24,15 +22,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t2 = v_alpha - 1.0f;
         const float t3 = t0 * t2;
         const float t4 = gen_max_f32(t1, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -48,8 +43,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t2 = v_alpha - 1.0;
         const double t3 = t0 * t2;
         const double t4 = gen_max_f64(t1, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
@@ -58,12 +52,12 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
@@ -79,7 +73,6 @@ static void hoist_d0_f32(size_t i, void *const *arrays) {
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -106,8 +99,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t13 = gen_select_f32(t9, t10, t12);
         const float t14 = gen_select_f32(t7, t8, t13);
         const float t15 = gen_select_f32(t2, GEN_NAN_f32, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t15);
         flags[i] = 0;
     }
 }
@@ -124,7 +116,6 @@ static void hoist_d0_f64(size_t i, void *const *arrays) {
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -151,8 +142,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t13 = gen_select_f64(t9, t10, t12);
         const double t14 = gen_select_f64(t7, t8, t13);
         const double t15 = gen_select_f64(t2, GEN_NAN_f64, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t15);
         flags[i] = 0;
     }
 }
@@ -161,13 +151,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 1, .results = 1, .cost = 14,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .hoist = hoist_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 1, .results = 1, .cost = 14,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .hoist = hoist_d0_f64,
     },
 };
@@ -191,8 +181,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -216,8 +205,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t3 = t1 | t2;
         const bool t4 = t0 | t3;
         const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -226,12 +214,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -250,8 +238,6 @@ static void hoist_chain0_f32(size_t i, void *const *arrays) {
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -285,10 +271,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t18 = t17 | t6;
         const bool t19 = t5 | t18;
         const float t20 = gen_select_f32(t19, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t16);
-        out2[i] = gen_times_heads_f32(h0, h1, t20);
+        out0[i] = t4;
+        out1[i] = t16;
+        out2[i] = t20;
         flags[i] = 0;
     }
 }
@@ -304,8 +289,6 @@ static void hoist_chain0_f64(size_t i, void *const *arrays) {
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -339,10 +322,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t18 = t17 | t6;
         const bool t19 = t5 | t18;
         const double t20 = gen_select_f64(t19, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t16);
-        out2[i] = gen_times_heads_f64(h0, h1, t20);
+        out0[i] = t4;
+        out1[i] = t16;
+        out2[i] = t20;
         flags[i] = 0;
     }
 }
@@ -351,13 +333,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 1, .results = 3, .cost = 20,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .hoist = hoist_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 1, .results = 3, .cost = 20,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .hoist = hoist_chain0_f64,
     },
 };
@@ -373,8 +355,6 @@ static void hoist_value_and_gradient_f32(size_t i, void *const *arrays) {
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_alpha = arrays[4];
@@ -403,9 +383,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t14 = gen_select_f32(t10, t11, t13);
         const float t15 = gen_select_f32(t8, t9, t14);
         const float t16 = gen_select_f32(t7, GEN_NAN_f32, t15);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t4;
+        out1[i] = t16;
         flags[i] = 0;
     }
 }
@@ -421,8 +400,6 @@ static void hoist_value_and_gradient_f64(size_t i, void *const *arrays) {
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_alpha = arrays[4];
@@ -451,9 +428,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t14 = gen_select_f64(t10, t11, t13);
         const double t15 = gen_select_f64(t8, t9, t14);
         const double t16 = gen_select_f64(t7, GEN_NAN_f64, t15);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t16);
+        out0[i] = t4;
+        out1[i] = t16;
         flags[i] = 0;
     }
 }
@@ -462,13 +438,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 1, .results = 2, .cost = 16,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .hoist = hoist_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 1, .results = 2, .cost = 16,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .hoist = hoist_value_and_gradient_f64,
     },
 };

@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = poisson_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -30,25 +27,32 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t2 = gen_exp_f32(v_f);
         const float t3 = v_y * v_f;
         const float t4 = t2 - t3;
-        const bool t5 = v_f < 1024.0f;
-        const float t6 = -v_f;
-        const float t7 = gen_exp_f32(t6);
-        const float t8 = v_y * t7;
-        const float t9 = v_f * t8;
-        const float t10 = 1.0f - t9;
-        const float t11 = t2 * t10;
-        const bool t12 = t7 == 0.0f;
-        const float t13 = t3 * t7;
-        const float t14 = gen_select_f32(t12, 0.0f, t13);
+        const float t5 = gen_abs_f32(v_f);
+        const bool t6 = t5 < 4398046500000.0f;
+        const float t7 = gen_abs_f32(v_y);
+        const bool t8 = t7 < 4398046500000.0f;
+        const bool t9 = t6 & t8;
+        const bool t10 = v_y < 2.625f;
+        const float t11 = -v_f;
+        const float t12 = gen_exp_f32(t11);
+        const float t13 = v_y * t12;
+        const float t14 = v_f * t13;
         const float t15 = 1.0f - t14;
         const float t16 = t2 * t15;
-        const float t17 = gen_select_f32(t5, t11, t16);
-        const float t18 = gen_select_f32(t1, t4, t17);
-        const float t19 = gen_select_f32(t0, GEN_NAN_f32, t18);
-        const bool t20 = v_y < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t19);
-        flags[i] = t20;
+        const float t17 = gen_select_f32(t10, t16, t4);
+        const bool t18 = t5 < t7;
+        const bool t19 = t12 == 0.0f;
+        const float t20 = t3 * t12;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = 1.0f - t21;
+        const float t23 = t2 * t22;
+        const float t24 = gen_select_f32(t18, t16, t23);
+        const float t25 = gen_select_f32(t9, t17, t24);
+        const float t26 = gen_select_f32(t1, t4, t25);
+        const float t27 = gen_select_f32(t0, GEN_NAN_f32, t26);
+        const bool t28 = v_y < 0.0f;
+        out0[i] = t27;
+        flags[i] = t28;
     }
 }
 
@@ -56,13 +60,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = poisson_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -139,8 +140,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t79 = !t78;
         const bool t80 = t77 & t79;
         const bool t81 = t73 | t80;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t69);
+        out0[i] = t69;
         flags[i] = t81;
     }
 }
@@ -148,14 +148,14 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 51,
-        .loop = loop_value_f32,
+        .hoisted = 0, .results = 1, .cost = 59,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 97,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -164,13 +164,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = poisson_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -179,19 +177,20 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_f = all_v_f[i];
         const float v_y = all_v_y[i];
-        const float t0 = gen_abs_f32(v_f);
-        const float t1 = gen_abs_f32(v_y);
-        const bool t2 = t0 < t1;
-        const float t3 = gen_expm1_f32(v_f);
-        const float t4 = v_y - 1.0f;
-        const float t5 = t3 - t4;
-        const float t6 = gen_exp_f32(v_f);
-        const float t7 = t6 - v_y;
-        const float t8 = gen_select_f32(t2, t5, t7);
-        const bool t9 = v_y < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        flags[i] = t9;
+        const bool t0 = v_f < 0.0f;
+        const float t1 = gen_abs_f32(v_f);
+        const float t2 = gen_abs_f32(v_y);
+        const bool t3 = t1 < t2;
+        const float t4 = gen_expm1_f32(v_f);
+        const float t5 = v_y - 1.0f;
+        const float t6 = t4 - t5;
+        const float t7 = gen_exp_f32(v_f);
+        const float t8 = t7 - v_y;
+        const float t9 = gen_select_f32(t3, t6, t8);
+        const float t10 = gen_select_f32(t0, t9, t6);
+        const bool t11 = v_y < 0.0f;
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
+        flags[i] = t11;
     }
 }
 
@@ -199,13 +198,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = poisson_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -214,33 +211,34 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
-        const double t0 = gen_abs_f64(v_f);
-        const double t1 = gen_abs_f64(v_y);
-        const bool t2 = t0 < t1;
-        const double t3 = gen_expm1_f64(v_f);
-        const double t4 = v_y - 1.0;
-        const double t5 = t3 - t4;
-        const double t6 = gen_exp_f64(v_f);
-        const double t7 = t6 - v_y;
-        const double t8 = gen_select_f64(t2, t5, t7);
-        const bool t9 = v_y < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        flags[i] = t9;
+        const bool t0 = v_f < 0.0;
+        const double t1 = gen_abs_f64(v_f);
+        const double t2 = gen_abs_f64(v_y);
+        const bool t3 = t1 < t2;
+        const double t4 = gen_expm1_f64(v_f);
+        const double t5 = v_y - 1.0;
+        const double t6 = t4 - t5;
+        const double t7 = gen_exp_f64(v_f);
+        const double t8 = t7 - v_y;
+        const double t9 = gen_select_f64(t3, t6, t8);
+        const double t10 = gen_select_f64(t0, t9, t6);
+        const bool t11 = v_y < 0.0;
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
+        flags[i] = t11;
     }
 }
 
 GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 44,
-        .loop = loop_d0_f32,
+        .hoisted = 0, .results = 1, .cost = 46,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 44,
-        .loop = loop_d0_f64,
+        .hoisted = 0, .results = 1, .cost = 46,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -259,8 +257,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t0 = v_y != v_y;
         const float t1 = gen_exp_f32(v_f);
         const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t2);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t2);
         flags[i] = 0;
     }
 }
@@ -279,8 +276,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t0 = v_y != v_y;
         const double t1 = gen_exp_f64(v_f);
         const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t2);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t2);
         flags[i] = 0;
     }
 }
@@ -289,12 +285,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -306,15 +302,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     poisson_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -330,36 +323,41 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t2 = gen_exp_f32(v_f);
         const float t3 = v_y * v_f;
         const float t4 = t2 - t3;
-        const bool t5 = v_f < 1024.0f;
-        const float t6 = -v_f;
-        const float t7 = gen_exp_f32(t6);
-        const float t8 = v_y * t7;
-        const float t9 = v_f * t8;
-        const float t10 = 1.0f - t9;
-        const float t11 = t2 * t10;
-        const bool t12 = t7 == 0.0f;
-        const float t13 = t3 * t7;
-        const float t14 = gen_select_f32(t12, 0.0f, t13);
+        const float t5 = gen_abs_f32(v_f);
+        const bool t6 = t5 < 4398046500000.0f;
+        const float t7 = gen_abs_f32(v_y);
+        const bool t8 = t7 < 4398046500000.0f;
+        const bool t9 = t6 & t8;
+        const bool t10 = v_y < 2.625f;
+        const float t11 = -v_f;
+        const float t12 = gen_exp_f32(t11);
+        const float t13 = v_y * t12;
+        const float t14 = v_f * t13;
         const float t15 = 1.0f - t14;
         const float t16 = t2 * t15;
-        const float t17 = gen_select_f32(t5, t11, t16);
-        const float t18 = gen_select_f32(t1, t4, t17);
-        const float t19 = gen_select_f32(t0, GEN_NAN_f32, t18);
-        const float t20 = gen_abs_f32(v_f);
-        const float t21 = gen_abs_f32(v_y);
-        const bool t22 = t20 < t21;
-        const float t23 = gen_expm1_f32(v_f);
-        const float t24 = v_y - 1.0f;
-        const float t25 = t23 - t24;
-        const float t26 = t2 - v_y;
-        const float t27 = gen_select_f32(t22, t25, t26);
-        const float t28 = gen_select_f32(t0, GEN_NAN_f32, t2);
-        const bool t29 = v_y < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t19);
-        out1[i] = gen_times_heads_f32(h0, h1, t27);
-        out2[i] = gen_times_heads_f32(h0, h1, t28);
-        flags[i] = t29;
+        const float t17 = gen_select_f32(t10, t16, t4);
+        const bool t18 = t5 < t7;
+        const bool t19 = t12 == 0.0f;
+        const float t20 = t3 * t12;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = 1.0f - t21;
+        const float t23 = t2 * t22;
+        const float t24 = gen_select_f32(t18, t16, t23);
+        const float t25 = gen_select_f32(t9, t17, t24);
+        const float t26 = gen_select_f32(t1, t4, t25);
+        const float t27 = gen_select_f32(t0, GEN_NAN_f32, t26);
+        const float t28 = gen_expm1_f32(v_f);
+        const float t29 = v_y - 1.0f;
+        const float t30 = t28 - t29;
+        const float t31 = t2 - v_y;
+        const float t32 = gen_select_f32(t18, t30, t31);
+        const float t33 = gen_select_f32(t1, t32, t30);
+        const float t34 = gen_select_f32(t0, GEN_NAN_f32, t2);
+        const bool t35 = v_y < 0.0f;
+        out0[i] = t27;
+        out1[i] = t33;
+        out2[i] = t34;
+        flags[i] = t35;
     }
 }
 
@@ -367,15 +365,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     poisson_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -442,44 +437,45 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t67 = gen_select_f64(t6, t9, t66);
         const double t68 = gen_select_f64(t5, t67, t9);
         const double t69 = gen_select_f64(t0, GEN_NAN_f64, t68);
-        const bool t70 = t1 < t3;
-        const double t71 = gen_expm1_f64(v_f);
-        const double t72 = v_y - 1.0;
-        const double t73 = t71 - t72;
-        const double t74 = t7 - v_y;
-        const double t75 = gen_select_f64(t70, t73, t74);
-        const double t76 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const bool t77 = v_y < 0.0;
-        const bool t78 = v_f < 5.986310706507379e+51;
-        const bool t79 = !t78;
-        const bool t80 = t77 | t79;
-        const bool t81 = t78 & t5;
-        const bool t82 = !t6;
-        const bool t83 = t81 & t82;
-        const bool t84 = t83 & t10;
-        const bool t85 = t1 <= 2.0;
-        const bool t86 = !t85;
-        const bool t87 = t84 & t86;
-        const bool t88 = t80 | t87;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t69);
-        out1[i] = gen_times_heads_f64(h0, h1, t75);
-        out2[i] = gen_times_heads_f64(h0, h1, t76);
-        flags[i] = t88;
+        const bool t70 = v_f < 0.0;
+        const bool t71 = t1 < t3;
+        const double t72 = gen_expm1_f64(v_f);
+        const double t73 = v_y - 1.0;
+        const double t74 = t72 - t73;
+        const double t75 = t7 - v_y;
+        const double t76 = gen_select_f64(t71, t74, t75);
+        const double t77 = gen_select_f64(t70, t76, t74);
+        const double t78 = gen_select_f64(t0, GEN_NAN_f64, t7);
+        const bool t79 = v_y < 0.0;
+        const bool t80 = v_f < 5.986310706507379e+51;
+        const bool t81 = !t80;
+        const bool t82 = t79 | t81;
+        const bool t83 = t80 & t5;
+        const bool t84 = !t6;
+        const bool t85 = t83 & t84;
+        const bool t86 = t85 & t10;
+        const bool t87 = t1 <= 2.0;
+        const bool t88 = !t87;
+        const bool t89 = t86 & t88;
+        const bool t90 = t82 | t89;
+        out0[i] = t69;
+        out1[i] = t77;
+        out2[i] = t78;
+        flags[i] = t90;
     }
 }
 
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 79,
-        .loop = loop_chain0_f32,
+        .hoisted = 0, .results = 3, .cost = 85,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 123,
-        .loop = loop_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 125,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -489,14 +485,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = poisson_value_f32(a[2][i], a[3][i]);
     out[1] = poisson_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -511,34 +504,39 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t2 = gen_exp_f32(v_f);
         const float t3 = v_y * v_f;
         const float t4 = t2 - t3;
-        const bool t5 = v_f < 1024.0f;
-        const float t6 = -v_f;
-        const float t7 = gen_exp_f32(t6);
-        const float t8 = v_y * t7;
-        const float t9 = v_f * t8;
-        const float t10 = 1.0f - t9;
-        const float t11 = t2 * t10;
-        const bool t12 = t7 == 0.0f;
-        const float t13 = t3 * t7;
-        const float t14 = gen_select_f32(t12, 0.0f, t13);
+        const float t5 = gen_abs_f32(v_f);
+        const bool t6 = t5 < 4398046500000.0f;
+        const float t7 = gen_abs_f32(v_y);
+        const bool t8 = t7 < 4398046500000.0f;
+        const bool t9 = t6 & t8;
+        const bool t10 = v_y < 2.625f;
+        const float t11 = -v_f;
+        const float t12 = gen_exp_f32(t11);
+        const float t13 = v_y * t12;
+        const float t14 = v_f * t13;
         const float t15 = 1.0f - t14;
         const float t16 = t2 * t15;
-        const float t17 = gen_select_f32(t5, t11, t16);
-        const float t18 = gen_select_f32(t1, t4, t17);
-        const float t19 = gen_select_f32(t0, GEN_NAN_f32, t18);
-        const float t20 = gen_abs_f32(v_f);
-        const float t21 = gen_abs_f32(v_y);
-        const bool t22 = t20 < t21;
-        const float t23 = gen_expm1_f32(v_f);
-        const float t24 = v_y - 1.0f;
-        const float t25 = t23 - t24;
-        const float t26 = t2 - v_y;
-        const float t27 = gen_select_f32(t22, t25, t26);
-        const bool t28 = v_y < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t19);
-        out1[i] = gen_times_heads_f32(h0, h1, t27);
-        flags[i] = t28;
+        const float t17 = gen_select_f32(t10, t16, t4);
+        const bool t18 = t5 < t7;
+        const bool t19 = t12 == 0.0f;
+        const float t20 = t3 * t12;
+        const float t21 = gen_select_f32(t19, 0.0f, t20);
+        const float t22 = 1.0f - t21;
+        const float t23 = t2 * t22;
+        const float t24 = gen_select_f32(t18, t16, t23);
+        const float t25 = gen_select_f32(t9, t17, t24);
+        const float t26 = gen_select_f32(t1, t4, t25);
+        const float t27 = gen_select_f32(t0, GEN_NAN_f32, t26);
+        const float t28 = gen_expm1_f32(v_f);
+        const float t29 = v_y - 1.0f;
+        const float t30 = t28 - t29;
+        const float t31 = t2 - v_y;
+        const float t32 = gen_select_f32(t18, t30, t31);
+        const float t33 = gen_select_f32(t1, t32, t30);
+        const bool t34 = v_y < 0.0f;
+        out0[i] = t27;
+        out1[i] = t33;
+        flags[i] = t34;
     }
 }
 
@@ -547,14 +545,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = poisson_value_f64(a[2][i], a[3][i]);
     out[1] = poisson_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -620,42 +615,43 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t67 = gen_select_f64(t6, t9, t66);
         const double t68 = gen_select_f64(t5, t67, t9);
         const double t69 = gen_select_f64(t0, GEN_NAN_f64, t68);
-        const bool t70 = t1 < t3;
-        const double t71 = gen_expm1_f64(v_f);
-        const double t72 = v_y - 1.0;
-        const double t73 = t71 - t72;
-        const double t74 = t7 - v_y;
-        const double t75 = gen_select_f64(t70, t73, t74);
-        const bool t76 = v_y < 0.0;
-        const bool t77 = v_f < 5.986310706507379e+51;
-        const bool t78 = !t77;
-        const bool t79 = t76 | t78;
-        const bool t80 = t77 & t5;
-        const bool t81 = !t6;
-        const bool t82 = t80 & t81;
-        const bool t83 = t82 & t10;
-        const bool t84 = t1 <= 2.0;
-        const bool t85 = !t84;
-        const bool t86 = t83 & t85;
-        const bool t87 = t79 | t86;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t69);
-        out1[i] = gen_times_heads_f64(h0, h1, t75);
-        flags[i] = t87;
+        const bool t70 = v_f < 0.0;
+        const bool t71 = t1 < t3;
+        const double t72 = gen_expm1_f64(v_f);
+        const double t73 = v_y - 1.0;
+        const double t74 = t72 - t73;
+        const double t75 = t7 - v_y;
+        const double t76 = gen_select_f64(t71, t74, t75);
+        const double t77 = gen_select_f64(t70, t76, t74);
+        const bool t78 = v_y < 0.0;
+        const bool t79 = v_f < 5.986310706507379e+51;
+        const bool t80 = !t79;
+        const bool t81 = t78 | t80;
+        const bool t82 = t79 & t5;
+        const bool t83 = !t6;
+        const bool t84 = t82 & t83;
+        const bool t85 = t84 & t10;
+        const bool t86 = t1 <= 2.0;
+        const bool t87 = !t86;
+        const bool t88 = t85 & t87;
+        const bool t89 = t81 | t88;
+        out0[i] = t69;
+        out1[i] = t77;
+        flags[i] = t89;
     }
 }
 
 GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 78,
-        .loop = loop_value_and_gradient_f32,
+        .hoisted = 0, .results = 2, .cost = 84,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
-        .hoisted = 0, .results = 2, .cost = 122,
-        .loop = loop_value_and_gradient_f64,
+        .hoisted = 0, .results = 2, .cost = 124,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

@@ -14,7 +14,7 @@
  *     d^2/df^2 = exp(f)
  *
  * Caveats:
- *     value, float32: loses digits for 0.595 < f < 1.46 and 1.6 < y < 4
+ *     value, float32: loses digits for 0.56 < f < 1.7 and 1.6 < y < 4.3
  */
 #ifndef GEN_OPS_OP_poisson_H
 #define GEN_OPS_OP_poisson_H
@@ -23,8 +23,10 @@
 
 /* value
    where f < 0: exp(f) - y*f
-   where f >= 0 and f < 1024: exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN or loses digits)
-   where f >= 0 and f >= 1024: exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form gives NaN) */
+   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y < 2.625: exp(f)*(1 - f*y*exp(-f)) (the plain form loses digits)
+   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y >= 2.625: exp(f) - y*f
+   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(f) < abs(y): exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN)
+   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(y) <= abs(f): exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form gives NaN) */
 GEN_FUNCTION float poisson_value_f32(float v_f, float v_y) {
     const bool t0 = v_y != v_y;
     const bool t1 = v_y < 0.0f;
@@ -32,23 +34,31 @@ GEN_FUNCTION float poisson_value_f32(float v_f, float v_y) {
     const float t3 = v_y * v_f;
     const float t4 = t2 - t3;
     const bool t5 = v_f < 0.0f;
-    const bool t6 = v_f < 1024.0f;
-    const float t7 = -v_f;
-    const float t8 = gen_exp_f32(t7);
-    const float t9 = v_y * t8;
-    const float t10 = v_f * t9;
-    const float t11 = 1.0f - t10;
-    const float t12 = t2 * t11;
-    const bool t13 = t8 == 0.0f;
-    const float t14 = t3 * t8;
-    const float t15 = gen_select_f32(t13, 0.0f, t14);
+    const float t6 = gen_abs_f32(v_f);
+    const bool t7 = t6 < 4398046500000.0f;
+    const float t8 = gen_abs_f32(v_y);
+    const bool t9 = t8 < 4398046500000.0f;
+    const bool t10 = t7 & t9;
+    const bool t11 = v_y < 2.625f;
+    const float t12 = -v_f;
+    const float t13 = gen_exp_f32(t12);
+    const float t14 = v_y * t13;
+    const float t15 = v_f * t14;
     const float t16 = 1.0f - t15;
     const float t17 = t2 * t16;
-    const float t18 = gen_select_f32(t6, t12, t17);
-    const float t19 = gen_select_f32(t5, t4, t18);
-    const float t20 = gen_select_f32(t1, t4, t19);
-    const float t21 = gen_select_f32(t0, GEN_NAN_f32, t20);
-    return t21;
+    const float t18 = gen_select_f32(t11, t17, t4);
+    const bool t19 = t6 < t8;
+    const bool t20 = t13 == 0.0f;
+    const float t21 = t3 * t13;
+    const float t22 = gen_select_f32(t20, 0.0f, t21);
+    const float t23 = 1.0f - t22;
+    const float t24 = t2 * t23;
+    const float t25 = gen_select_f32(t19, t17, t24);
+    const float t26 = gen_select_f32(t10, t18, t25);
+    const float t27 = gen_select_f32(t5, t4, t26);
+    const float t28 = gen_select_f32(t1, t4, t27);
+    const float t29 = gen_select_f32(t0, GEN_NAN_f32, t28);
+    return t29;
 }
 
 /* value
@@ -138,39 +148,45 @@ GEN_FUNCTION double poisson_value_f64(double v_f, double v_y) {
 }
 
 /* d/df
-   where abs(f) < abs(y): expm1(f) - (y - 1) (the plain form collapses to 0 or loses digits)
-   where abs(y) <= abs(f): exp(f) - y */
+   where f < 0 and abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
+   where f < 0 and abs(y) <= abs(f): exp(f) - y
+   where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
 GEN_FUNCTION float poisson_d0_f32(float v_f, float v_y) {
     const bool t0 = v_y < 0.0f;
     const float t1 = gen_exp_f32(v_f);
     const float t2 = t1 - v_y;
-    const float t3 = gen_abs_f32(v_f);
-    const float t4 = gen_abs_f32(v_y);
-    const bool t5 = t3 < t4;
-    const float t6 = gen_expm1_f32(v_f);
-    const float t7 = v_y - 1.0f;
-    const float t8 = t6 - t7;
-    const float t9 = gen_select_f32(t5, t8, t2);
-    const float t10 = gen_select_f32(t0, t2, t9);
-    return t10;
+    const bool t3 = v_f < 0.0f;
+    const float t4 = gen_abs_f32(v_f);
+    const float t5 = gen_abs_f32(v_y);
+    const bool t6 = t4 < t5;
+    const float t7 = gen_expm1_f32(v_f);
+    const float t8 = v_y - 1.0f;
+    const float t9 = t7 - t8;
+    const float t10 = gen_select_f32(t6, t9, t2);
+    const float t11 = gen_select_f32(t3, t10, t9);
+    const float t12 = gen_select_f32(t0, t2, t11);
+    return t12;
 }
 
 /* d/df
-   where abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
-   where abs(y) <= abs(f): exp(f) - y */
+   where f < 0 and abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
+   where f < 0 and abs(y) <= abs(f): exp(f) - y
+   where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
 GEN_FUNCTION double poisson_d0_f64(double v_f, double v_y) {
     const bool t0 = v_y < 0.0;
     const double t1 = gen_exp_f64(v_f);
     const double t2 = t1 - v_y;
-    const double t3 = gen_abs_f64(v_f);
-    const double t4 = gen_abs_f64(v_y);
-    const bool t5 = t3 < t4;
-    const double t6 = gen_expm1_f64(v_f);
-    const double t7 = v_y - 1.0;
-    const double t8 = t6 - t7;
-    const double t9 = gen_select_f64(t5, t8, t2);
-    const double t10 = gen_select_f64(t0, t2, t9);
-    return t10;
+    const bool t3 = v_f < 0.0;
+    const double t4 = gen_abs_f64(v_f);
+    const double t5 = gen_abs_f64(v_y);
+    const bool t6 = t4 < t5;
+    const double t7 = gen_expm1_f64(v_f);
+    const double t8 = v_y - 1.0;
+    const double t9 = t7 - t8;
+    const double t10 = gen_select_f64(t6, t9, t2);
+    const double t11 = gen_select_f64(t3, t10, t9);
+    const double t12 = gen_select_f64(t0, t2, t11);
+    return t12;
 }
 
 /* d^2/df^2 */
@@ -197,35 +213,41 @@ GEN_FUNCTION void poisson_chain0_f32(float v_f, float v_y, float out[3]) {
     const float t3 = v_y * v_f;
     const float t4 = t2 - t3;
     const bool t5 = v_f < 0.0f;
-    const bool t6 = v_f < 1024.0f;
-    const float t7 = -v_f;
-    const float t8 = gen_exp_f32(t7);
-    const float t9 = v_y * t8;
-    const float t10 = v_f * t9;
-    const float t11 = 1.0f - t10;
-    const float t12 = t2 * t11;
-    const bool t13 = t8 == 0.0f;
-    const float t14 = t3 * t8;
-    const float t15 = gen_select_f32(t13, 0.0f, t14);
+    const float t6 = gen_abs_f32(v_f);
+    const bool t7 = t6 < 4398046500000.0f;
+    const float t8 = gen_abs_f32(v_y);
+    const bool t9 = t8 < 4398046500000.0f;
+    const bool t10 = t7 & t9;
+    const bool t11 = v_y < 2.625f;
+    const float t12 = -v_f;
+    const float t13 = gen_exp_f32(t12);
+    const float t14 = v_y * t13;
+    const float t15 = v_f * t14;
     const float t16 = 1.0f - t15;
     const float t17 = t2 * t16;
-    const float t18 = gen_select_f32(t6, t12, t17);
-    const float t19 = gen_select_f32(t5, t4, t18);
-    const float t20 = gen_select_f32(t1, t4, t19);
-    const float t21 = gen_select_f32(t0, GEN_NAN_f32, t20);
-    const float t22 = t2 - v_y;
-    const float t23 = gen_abs_f32(v_f);
-    const float t24 = gen_abs_f32(v_y);
-    const bool t25 = t23 < t24;
-    const float t26 = gen_expm1_f32(v_f);
-    const float t27 = v_y - 1.0f;
-    const float t28 = t26 - t27;
-    const float t29 = gen_select_f32(t25, t28, t22);
-    const float t30 = gen_select_f32(t1, t22, t29);
-    const float t31 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    out[0] = t21;
-    out[1] = t30;
-    out[2] = t31;
+    const float t18 = gen_select_f32(t11, t17, t4);
+    const bool t19 = t6 < t8;
+    const bool t20 = t13 == 0.0f;
+    const float t21 = t3 * t13;
+    const float t22 = gen_select_f32(t20, 0.0f, t21);
+    const float t23 = 1.0f - t22;
+    const float t24 = t2 * t23;
+    const float t25 = gen_select_f32(t19, t17, t24);
+    const float t26 = gen_select_f32(t10, t18, t25);
+    const float t27 = gen_select_f32(t5, t4, t26);
+    const float t28 = gen_select_f32(t1, t4, t27);
+    const float t29 = gen_select_f32(t0, GEN_NAN_f32, t28);
+    const float t30 = t2 - v_y;
+    const float t31 = gen_expm1_f32(v_f);
+    const float t32 = v_y - 1.0f;
+    const float t33 = t31 - t32;
+    const float t34 = gen_select_f32(t19, t33, t30);
+    const float t35 = gen_select_f32(t5, t34, t33);
+    const float t36 = gen_select_f32(t1, t30, t35);
+    const float t37 = gen_select_f32(t0, GEN_NAN_f32, t2);
+    out[0] = t29;
+    out[1] = t36;
+    out[2] = t37;
 }
 
 /* value, d/df, d^2/df^2 */
@@ -307,16 +329,18 @@ GEN_FUNCTION void poisson_chain0_f64(double v_f, double v_y, double out[3]) {
     const double t88 = gen_select_f64(t1, t4, t87);
     const double t89 = gen_select_f64(t0, GEN_NAN_f64, t88);
     const double t90 = t2 - v_y;
-    const bool t91 = t14 < t16;
-    const double t92 = gen_expm1_f64(v_f);
-    const double t93 = v_y - 1.0;
-    const double t94 = t92 - t93;
-    const double t95 = gen_select_f64(t91, t94, t90);
-    const double t96 = gen_select_f64(t1, t90, t95);
-    const double t97 = gen_select_f64(t0, GEN_NAN_f64, t2);
+    const bool t91 = v_f < 0.0;
+    const bool t92 = t14 < t16;
+    const double t93 = gen_expm1_f64(v_f);
+    const double t94 = v_y - 1.0;
+    const double t95 = t93 - t94;
+    const double t96 = gen_select_f64(t92, t95, t90);
+    const double t97 = gen_select_f64(t91, t96, t95);
+    const double t98 = gen_select_f64(t1, t90, t97);
+    const double t99 = gen_select_f64(t0, GEN_NAN_f64, t2);
     out[0] = t89;
-    out[1] = t96;
-    out[2] = t97;
+    out[1] = t98;
+    out[2] = t99;
 }
 
 #endif

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -22,15 +20,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = gen_pow_f32(v_x, v_y);
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_whole_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -44,8 +39,7 @@ static void loop_whole_value_f32(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const float t3 = gen_pow_small_whole_f32(v_x, v_y);
         const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
@@ -62,8 +56,6 @@ static void choose_value_f32(size_t groups, void *const *arrays) {
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -77,15 +69,12 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = gen_pow_f64(v_x, v_y);
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_whole_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -99,8 +88,7 @@ static void loop_whole_value_f64(size_t groups, void *const *arrays) {
         const bool t2 = t0 | t1;
         const double t3 = gen_pow_small_whole_f64(v_x, v_y);
         const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
@@ -120,18 +108,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 74,
-        .loop = choose_value_f32,
+        .heads = 0, .loop = choose_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 74,
-        .loop = choose_value_f64,
+        .heads = 0, .loop = choose_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -165,15 +152,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t22 = gen_select_f32(t9, t18, t21);
         const float t23 = gen_select_f32(t0, t18, t22);
         const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t24);
         flags[i] = 0;
     }
 }
 
 static void loop_whole_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -207,8 +192,7 @@ static void loop_whole_d0_f32(size_t groups, void *const *arrays) {
         const float t22 = gen_select_f32(t9, t18, t21);
         const float t23 = gen_select_f32(t0, t18, t22);
         const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t24);
         flags[i] = 0;
     }
 }
@@ -235,13 +219,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = power_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -285,15 +267,13 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
         const double t33 = gen_abs_f64(v_x);
         const bool t34 = t33 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t32);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t32);
         flags[i] = t34;
     }
 }
 
 static void loop_whole_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -337,8 +317,7 @@ static void loop_whole_d0_f64(size_t groups, void *const *arrays) {
         const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
         const double t33 = gen_abs_f64(v_x);
         const bool t34 = t33 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t32);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t32);
         flags[i] = t34;
     }
 }
@@ -369,12 +348,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 99,
-        .loop = choose_d0_f32,
+        .heads = 1, .loop = choose_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 109,
-        .loop = choose_d0_f64,
+        .heads = 1, .loop = choose_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -383,13 +362,11 @@ static void rare_d1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = power_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -419,15 +396,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t17, 0.0f, t16);
         const float t19 = gen_select_f32(t8, t16, t18);
         const float t20 = gen_select_f32(t7, GEN_NAN_f32, t19);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t20);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t20);
         flags[i] = t9;
     }
 }
 
 static void loop_whole_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -457,8 +432,7 @@ static void loop_whole_d1_f32(size_t groups, void *const *arrays) {
         const float t18 = gen_select_f32(t17, 0.0f, t16);
         const float t19 = gen_select_f32(t8, t16, t18);
         const float t20 = gen_select_f32(t7, GEN_NAN_f32, t19);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t20);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t20);
         flags[i] = t9;
     }
 }
@@ -476,7 +450,6 @@ static void choose_d1_f32(size_t groups, void *const *arrays) {
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -504,15 +477,13 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t16 = gen_select_f64(t13, 0.0, t15);
         const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
         const double t18 = gen_select_f64(t7, GEN_NAN_f64, t17);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t18);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t18);
         flags[i] = 0;
     }
 }
 
 static void loop_whole_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -540,8 +511,7 @@ static void loop_whole_d1_f64(size_t groups, void *const *arrays) {
         const double t16 = gen_select_f64(t13, 0.0, t15);
         const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
         const double t18 = gen_select_f64(t7, GEN_NAN_f64, t17);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t18);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t18);
         flags[i] = 0;
     }
 }
@@ -561,13 +531,13 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 113,
-        .loop = choose_d1_f32,
+        .heads = 1, .loop = choose_d1_f32,
         .rare = rare_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 111,
-        .loop = choose_d1_f64,
+        .heads = 1, .loop = choose_d1_f64,
     },
 };
 
@@ -575,8 +545,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = power_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -627,8 +596,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t34 = v_y == 0.0f;
         const bool t35 = !t34;
         const bool t36 = t9 & t35;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t33);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t33);
         flags[i] = t36;
     }
 }
@@ -681,8 +649,7 @@ static void loop_whole_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t34 = v_y == 0.0f;
         const bool t35 = !t34;
         const bool t36 = t9 & t35;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t33);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t33);
         flags[i] = t36;
     }
 }
@@ -761,8 +728,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t40 = gen_select_f64(t0, t24, t39);
         const double t41 = gen_select_f64(t8, t36, t40);
         const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t42);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t42);
         flags[i] = 0;
     }
 }
@@ -821,8 +787,7 @@ static void loop_whole_d0_0_f64(size_t groups, void *const *arrays) {
         const double t40 = gen_select_f64(t0, t24, t39);
         const double t41 = gen_select_f64(t8, t36, t40);
         const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t42);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t42);
         flags[i] = 0;
     }
 }
@@ -851,13 +816,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 111,
-        .loop = choose_d0_0_f32,
+        .heads = 2, .loop = choose_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 122,
-        .loop = choose_d0_0_f64,
+        .heads = 2, .loop = choose_d0_0_f64,
     },
 };
 
@@ -865,8 +830,7 @@ static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = power_d0_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
@@ -932,8 +896,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t49 = t45 & t48;
         const bool t50 = !t49;
         const bool t51 = t50 | t12;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t38);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t38);
         flags[i] = t51;
     }
 }
@@ -1001,8 +964,7 @@ static void loop_whole_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t49 = t45 & t48;
         const bool t50 = !t49;
         const bool t51 = t50 | t12;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t38);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t38);
         flags[i] = t51;
     }
 }
@@ -1031,8 +993,7 @@ static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = power_d0_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
@@ -1087,8 +1048,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t38 = !t37;
         const bool t39 = t35 & t38;
         const bool t40 = t32 | t39;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t30);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t30);
         flags[i] = t40;
     }
 }
@@ -1145,8 +1105,7 @@ static void loop_whole_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t38 = !t37;
         const bool t39 = t35 & t38;
         const bool t40 = t32 | t39;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t30);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t30);
         flags[i] = t40;
     }
 }
@@ -1170,13 +1129,13 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 149,
-        .loop = choose_d0_1_f32,
+        .heads = 2, .loop = choose_d0_1_f32,
         .rare = rare_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 138,
-        .loop = choose_d0_1_f64,
+        .heads = 2, .loop = choose_d0_1_f64,
         .rare = rare_d0_1_f64,
     },
 };
@@ -1185,8 +1144,7 @@ static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = power_d1_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
@@ -1222,8 +1180,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t19 = gen_select_f32(t18, 0.0f, t17);
         const float t20 = gen_select_f32(t8, t17, t19);
         const float t21 = gen_select_f32(t7, GEN_NAN_f32, t20);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t21);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t21);
         flags[i] = t9;
     }
 }
@@ -1261,8 +1218,7 @@ static void loop_whole_d1_1_f32(size_t groups, void *const *arrays) {
         const float t19 = gen_select_f32(t18, 0.0f, t17);
         const float t20 = gen_select_f32(t8, t17, t19);
         const float t21 = gen_select_f32(t7, GEN_NAN_f32, t20);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t21);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t21);
         flags[i] = t9;
     }
 }
@@ -1282,8 +1238,7 @@ static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = power_d1_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
@@ -1319,8 +1274,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t19 = gen_select_f64(t18, 0.0, t17);
         const double t20 = gen_select_f64(t8, t17, t19);
         const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t21);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t21);
         flags[i] = t9;
     }
 }
@@ -1358,8 +1312,7 @@ static void loop_whole_d1_1_f64(size_t groups, void *const *arrays) {
         const double t19 = gen_select_f64(t18, 0.0, t17);
         const double t20 = gen_select_f64(t8, t17, t19);
         const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t21);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t21);
         flags[i] = t9;
     }
 }
@@ -1379,13 +1332,13 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 114,
-        .loop = choose_d1_1_f32,
+        .heads = 2, .loop = choose_d1_1_f32,
         .rare = rare_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 114,
-        .loop = choose_d1_1_f64,
+        .heads = 2, .loop = choose_d1_1_f64,
         .rare = rare_d1_1_f64,
     },
 };
@@ -1394,14 +1347,12 @@ static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
     power_gradient_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1447,16 +1398,14 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t33 = gen_select_f32(t32, 0.0f, t31);
         const float t34 = gen_select_f32(t25, t31, t33);
         const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
-        out1[i] = gen_times_heads_f32(h0, h1, t35);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t24);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t35);
         flags[i] = t26;
     }
 }
 
 static void loop_whole_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1502,9 +1451,8 @@ static void loop_whole_gradient_f32(size_t groups, void *const *arrays) {
         const float t33 = gen_select_f32(t32, 0.0f, t31);
         const float t34 = gen_select_f32(t25, t31, t33);
         const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
-        out1[i] = gen_times_heads_f32(h0, h1, t35);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t24);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t35);
         flags[i] = t26;
     }
 }
@@ -1532,14 +1480,12 @@ static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
     power_gradient_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1593,16 +1539,14 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
         const double t42 = gen_abs_f64(v_x);
         const bool t43 = t42 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t32);
-        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t32);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t41);
         flags[i] = t43;
     }
 }
 
 static void loop_whole_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1656,9 +1600,8 @@ static void loop_whole_gradient_f64(size_t groups, void *const *arrays) {
         const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
         const double t42 = gen_abs_f64(v_x);
         const bool t43 = t42 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t32);
-        out1[i] = gen_times_heads_f64(h0, h1, t41);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t32);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t41);
         flags[i] = t43;
     }
 }
@@ -1690,13 +1633,13 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 202,
-        .loop = choose_gradient_f32,
+        .heads = 1, .loop = choose_gradient_f32,
         .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 210,
-        .loop = choose_gradient_f64,
+        .heads = 1, .loop = choose_gradient_f64,
         .rare = rare_gradient_f64,
     },
 };
@@ -1709,15 +1652,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     power_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1780,17 +1720,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t49 = v_y == 0.0f;
         const bool t50 = !t49;
         const bool t51 = t27 & t50;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
-        out2[i] = gen_times_heads_f32(h0, h1, t48);
+        out0[i] = t4;
+        out1[i] = t26;
+        out2[i] = t48;
         flags[i] = t51;
     }
 }
 
 static void loop_whole_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -1853,10 +1790,9 @@ static void loop_whole_chain0_f32(size_t groups, void *const *arrays) {
         const bool t49 = v_y == 0.0f;
         const bool t50 = !t49;
         const bool t51 = t27 & t50;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
-        out2[i] = gen_times_heads_f32(h0, h1, t48);
+        out0[i] = t4;
+        out1[i] = t26;
+        out2[i] = t48;
         flags[i] = t51;
     }
 }
@@ -1891,15 +1827,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     power_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -1979,10 +1912,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t66 = gen_select_f64(t9, GEN_NAN_f64, t65);
         const double t67 = gen_abs_f64(v_x);
         const bool t68 = t67 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t34);
-        out2[i] = gen_times_heads_f64(h0, h1, t66);
+        out0[i] = t4;
+        out1[i] = t34;
+        out2[i] = t66;
         flags[i] = t68;
     }
 }
@@ -1991,13 +1923,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 269,
-        .loop = choose_chain0_f32,
+        .heads = 0, .loop = choose_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 291,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -2006,15 +1938,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     power_chain1_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -2053,17 +1982,14 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t25 = gen_select_f32(t19, 0.0f, t24);
         const float t26 = gen_select_f32(t10, t24, t25);
         const float t27 = gen_select_f32(t9, GEN_NAN_f32, t26);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t22);
-        out2[i] = gen_times_heads_f32(h0, h1, t27);
+        out0[i] = t4;
+        out1[i] = t22;
+        out2[i] = t27;
         flags[i] = t11;
     }
 }
 
 static void loop_whole_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -2102,10 +2028,9 @@ static void loop_whole_chain1_f32(size_t groups, void *const *arrays) {
         const float t25 = gen_select_f32(t19, 0.0f, t24);
         const float t26 = gen_select_f32(t10, t24, t25);
         const float t27 = gen_select_f32(t9, GEN_NAN_f32, t26);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t22);
-        out2[i] = gen_times_heads_f32(h0, h1, t27);
+        out0[i] = t4;
+        out1[i] = t22;
+        out2[i] = t27;
         flags[i] = t11;
     }
 }
@@ -2125,15 +2050,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     power_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -2175,17 +2097,14 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t28 = gen_select_f64(t27, 0.0, t26);
         const double t29 = gen_select_f64(t21, t26, t28);
         const double t30 = gen_select_f64(t9, GEN_NAN_f64, t29);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t20);
-        out2[i] = gen_times_heads_f64(h0, h1, t30);
+        out0[i] = t4;
+        out1[i] = t20;
+        out2[i] = t30;
         flags[i] = t10;
     }
 }
 
 static void loop_whole_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -2227,10 +2146,9 @@ static void loop_whole_chain1_f64(size_t groups, void *const *arrays) {
         const double t28 = gen_select_f64(t27, 0.0, t26);
         const double t29 = gen_select_f64(t21, t26, t28);
         const double t30 = gen_select_f64(t9, GEN_NAN_f64, t29);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t20);
-        out2[i] = gen_times_heads_f64(h0, h1, t30);
+        out0[i] = t4;
+        out1[i] = t20;
+        out2[i] = t30;
         flags[i] = t10;
     }
 }
@@ -2250,13 +2168,13 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 189,
-        .loop = choose_chain1_f32,
+        .heads = 0, .loop = choose_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 284,
-        .loop = choose_chain1_f64,
+        .heads = 0, .loop = choose_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
@@ -2267,15 +2185,12 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     out[0] = power_value_f32(a[2][i], a[3][i]);
     out[1] = power_d0_f32(a[2][i], a[3][i]);
     out[2] = power_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -2324,17 +2239,14 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t35 = gen_select_f32(t34, 0.0f, t33);
         const float t36 = gen_select_f32(t27, t33, t35);
         const float t37 = gen_select_f32(t9, GEN_NAN_f32, t36);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
-        out2[i] = gen_times_heads_f32(h0, h1, t37);
+        out0[i] = t4;
+        out1[i] = t26;
+        out2[i] = t37;
         flags[i] = t28;
     }
 }
 
 static void loop_whole_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -2383,10 +2295,9 @@ static void loop_whole_value_and_gradient_f32(size_t groups, void *const *arrays
         const float t35 = gen_select_f32(t34, 0.0f, t33);
         const float t36 = gen_select_f32(t27, t33, t35);
         const float t37 = gen_select_f32(t9, GEN_NAN_f32, t36);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
-        out2[i] = gen_times_heads_f32(h0, h1, t37);
+        out0[i] = t4;
+        out1[i] = t26;
+        out2[i] = t37;
         flags[i] = t28;
     }
 }
@@ -2416,15 +2327,12 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[0] = power_value_f64(a[2][i], a[3][i]);
     out[1] = power_d0_f64(a[2][i], a[3][i]);
     out[2] = power_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -2481,17 +2389,14 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t43 = gen_select_f64(t9, GEN_NAN_f64, t42);
         const double t44 = gen_abs_f64(v_x);
         const bool t45 = t44 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t34);
-        out2[i] = gen_times_heads_f64(h0, h1, t43);
+        out0[i] = t4;
+        out1[i] = t34;
+        out2[i] = t43;
         flags[i] = t45;
     }
 }
 
 static void loop_whole_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -2548,10 +2453,9 @@ static void loop_whole_value_and_gradient_f64(size_t groups, void *const *arrays
         const double t43 = gen_select_f64(t9, GEN_NAN_f64, t42);
         const double t44 = gen_abs_f64(v_x);
         const bool t45 = t44 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t34);
-        out2[i] = gen_times_heads_f64(h0, h1, t43);
+        out0[i] = t4;
+        out1[i] = t34;
+        out2[i] = t43;
         flags[i] = t45;
     }
 }
@@ -2583,13 +2487,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 273,
-        .loop = choose_value_and_gradient_f32,
+        .heads = 0, .loop = choose_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 281,
-        .loop = choose_value_and_gradient_f64,
+        .heads = 0, .loop = choose_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
@@ -2599,14 +2503,10 @@ static void rare_gradient_product_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = power_d0_f32(a[4][i], a[5][i]);
     out[1] = power_d1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f32(a[2][i], 1.0f, out[0]) + gen_times_heads_f32(a[3][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -2653,16 +2553,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t33 = gen_select_f32(t32, 0.0f, t31);
         const float t34 = gen_select_f32(t25, t31, t33);
         const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t24) + gen_times_heads_f32(h, along1, t35);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t24) + gen_times_heads_f32(all_along1[i], 1.0f, t35);
         flags[i] = t26;
     }
 }
 
 static void loop_whole_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -2709,9 +2605,7 @@ static void loop_whole_gradient_product_f32(size_t groups, void *const *arrays) 
         const float t33 = gen_select_f32(t32, 0.0f, t31);
         const float t34 = gen_select_f32(t25, t31, t33);
         const float t35 = gen_select_f32(t7, GEN_NAN_f32, t34);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t24) + gen_times_heads_f32(h, along1, t35);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t24) + gen_times_heads_f32(all_along1[i], 1.0f, t35);
         flags[i] = t26;
     }
 }
@@ -2740,14 +2634,10 @@ static void rare_gradient_product_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = power_d0_f64(a[4][i], a[5][i]);
     out[1] = power_d1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f64(a[2][i], 1.0, out[0]) + gen_times_heads_f64(a[3][i], 1.0, out[1]);
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -2802,16 +2692,12 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
         const double t42 = gen_abs_f64(v_x);
         const bool t43 = t42 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t32) + gen_times_heads_f64(h, along1, t41);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t32) + gen_times_heads_f64(all_along1[i], 1.0, t41);
         flags[i] = t43;
     }
 }
 
 static void loop_whole_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -2866,9 +2752,7 @@ static void loop_whole_gradient_product_f64(size_t groups, void *const *arrays) 
         const double t41 = gen_select_f64(t7, GEN_NAN_f64, t40);
         const double t42 = gen_abs_f64(v_x);
         const bool t43 = t42 < 1.734723475976807e-18;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t32) + gen_times_heads_f64(h, along1, t41);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t32) + gen_times_heads_f64(all_along1[i], 1.0, t41);
         flags[i] = t43;
     }
 }
@@ -2900,13 +2784,13 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 202,
-        .loop = choose_gradient_product_f32,
+        .heads = 0, .loop = choose_gradient_product_f32,
         .rare = rare_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 210,
-        .loop = choose_gradient_product_f64,
+        .heads = 0, .loop = choose_gradient_product_f64,
         .rare = rare_gradient_product_f64,
     },
 };
@@ -2917,15 +2801,12 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[0] = power_d0_0_f32(a[4][i], a[5][i]);
     out[1] = power_d0_1_f32(a[4][i], a[5][i]);
     out[2] = power_d1_1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -3024,10 +2905,8 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t84 = !t83;
         const bool t85 = t73 | t84;
         const bool t86 = t85 | t37;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t33) + gen_times_heads_f32(h, along1, t60);
-        out1[i] = gen_times_heads_f32(h, along0, t60) + gen_times_heads_f32(h, along1, t70);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t33) + gen_times_heads_f32(all_h0[i], all_along1[i], t60);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t60) + gen_times_heads_f32(all_h0[i], all_along1[i], t70);
         flags[i] = t86;
     }
 }
@@ -3038,15 +2917,12 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[0] = power_d0_0_f64(a[4][i], a[5][i]);
     out[1] = power_d0_1_f64(a[4][i], a[5][i]);
     out[2] = power_d1_1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -3144,17 +3020,14 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t83 = t79 & t82;
         const bool t84 = t76 | t83;
         const bool t85 = t84 | t64;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t42) + gen_times_heads_f64(h, along1, t62);
-        out1[i] = gen_times_heads_f64(h, along0, t62) + gen_times_heads_f64(h, along1, t74);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t42) + gen_times_heads_f64(all_h0[i], all_along1[i], t62);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t62) + gen_times_heads_f64(all_h0[i], all_along1[i], t74);
         flags[i] = t85;
     }
 }
 
 static void loop_whole_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -3252,10 +3125,8 @@ static void loop_whole_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t83 = t79 & t82;
         const bool t84 = t76 | t83;
         const bool t85 = t84 | t64;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t42) + gen_times_heads_f64(h, along1, t62);
-        out1[i] = gen_times_heads_f64(h, along0, t62) + gen_times_heads_f64(h, along1, t74);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t42) + gen_times_heads_f64(all_h0[i], all_along1[i], t62);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t62) + gen_times_heads_f64(all_h0[i], all_along1[i], t74);
         flags[i] = t85;
     }
 }
@@ -3290,13 +3161,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 350,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 354,
-        .loop = choose_hessian_product_f64,
+        .heads = 1, .loop = choose_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_weight = arrays[3];
     float *const out0 = arrays[4];
@@ -22,15 +20,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t2 = v_weight * v_x;
         const float t3 = gen_select_f32(t1, v_x, t2);
         const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_weight = arrays[3];
     double *const out0 = arrays[4];
@@ -44,8 +39,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t2 = v_weight * v_x;
         const double t3 = gen_select_f64(t1, v_x, t2);
         const double t4 = gen_select_f64(t0, GEN_NAN_f64, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
@@ -54,18 +48,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 5,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 5,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_weight = arrays[3];
     float *const out0 = arrays[4];
@@ -80,15 +73,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t3 = 0.0f < v_x;
         const float t4 = gen_select_f32(t3, 1.0f, v_weight);
         const float t5 = gen_select_f32(t2, GEN_NAN_f32, t4);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_weight = arrays[3];
     double *const out0 = arrays[4];
@@ -103,8 +94,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t3 = 0.0 < v_x;
         const double t4 = gen_select_f64(t3, 1.0, v_weight);
         const double t5 = gen_select_f64(t2, GEN_NAN_f64, t4);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t5);
         flags[i] = 0;
     }
 }
@@ -113,18 +103,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_weight = arrays[3];
     float *const out0 = arrays[4];
@@ -137,15 +126,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t1 = 0.0f < v_x;
         const float t2 = gen_select_f32(t1, 0.0f, v_x);
         const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_weight = arrays[3];
     double *const out0 = arrays[4];
@@ -158,8 +145,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t1 = 0.0 < v_x;
         const double t2 = gen_select_f64(t1, 0.0, v_x);
         const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -168,12 +154,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -192,8 +178,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_weight != v_weight;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -213,8 +198,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_weight != v_weight;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -223,12 +207,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -249,8 +233,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const bool t3 = 0.0f < v_x;
         const float t4 = gen_select_f32(t3, 0.0f, 1.0f);
         const float t5 = gen_select_f32(t2, GEN_NAN_f32, t4);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -272,8 +255,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const bool t3 = 0.0 < v_x;
         const double t4 = gen_select_f64(t3, 0.0, 1.0);
         const double t5 = gen_select_f64(t2, GEN_NAN_f64, t4);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -282,12 +264,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 6,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -306,8 +288,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_weight != v_weight;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -327,8 +308,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_weight != v_weight;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -337,18 +317,17 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_weight = arrays[3];
     float *const out0 = arrays[4];
@@ -366,16 +345,14 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_select_f32(t2, GEN_NAN_f32, t4);
         const float t6 = gen_select_f32(t3, 0.0f, v_x);
         const float t7 = gen_select_f32(t1, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
-        out1[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_weight = arrays[3];
     double *const out0 = arrays[4];
@@ -393,9 +370,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_select_f64(t2, GEN_NAN_f64, t4);
         const double t6 = gen_select_f64(t3, 0.0, v_x);
         const double t7 = gen_select_f64(t1, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
-        out1[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t5);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -404,12 +380,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 8,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 8,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -418,8 +394,6 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_weight = arrays[3];
     float *const out0 = arrays[4];
@@ -440,17 +414,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t7 = gen_select_f32(t1, 1.0f, v_weight);
         const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
         const float t9 = gen_select_f32(t6, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
-        out2[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t4;
+        out1[i] = t8;
+        out2[i] = t9;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_weight = arrays[3];
     double *const out0 = arrays[4];
@@ -471,10 +442,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t7 = gen_select_f64(t1, 1.0, v_weight);
         const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
         const double t9 = gen_select_f64(t6, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = t4;
+        out1[i] = t8;
+        out2[i] = t9;
         flags[i] = 0;
     }
 }
@@ -483,18 +453,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 10,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 10,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_weight = arrays[3];
     float *const out0 = arrays[4];
@@ -515,17 +483,14 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t7 = v_x != v_x;
         const bool t8 = t7 | t0;
         const float t9 = gen_select_f32(t8, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t6);
-        out2[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t4;
+        out1[i] = t6;
+        out2[i] = t9;
         flags[i] = 0;
     }
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_weight = arrays[3];
     double *const out0 = arrays[4];
@@ -546,10 +511,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t7 = v_x != v_x;
         const bool t8 = t7 | t0;
         const double t9 = gen_select_f64(t8, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t6);
-        out2[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = t4;
+        out1[i] = t6;
+        out2[i] = t9;
         flags[i] = 0;
     }
 }
@@ -558,18 +522,16 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 10,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 10,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_weight = arrays[3];
     float *const out0 = arrays[4];
@@ -591,17 +553,14 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
         const float t9 = gen_select_f32(t1, 0.0f, v_x);
         const float t10 = gen_select_f32(t0, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
-        out2[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = t4;
+        out1[i] = t8;
+        out2[i] = t10;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_weight = arrays[3];
     double *const out0 = arrays[4];
@@ -623,10 +582,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
         const double t9 = gen_select_f64(t1, 0.0, v_x);
         const double t10 = gen_select_f64(t0, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = t4;
+        out1[i] = t8;
+        out2[i] = t10;
         flags[i] = 0;
     }
 }
@@ -635,18 +593,16 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 11,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 11,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -665,16 +621,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t5 = gen_select_f32(t2, GEN_NAN_f32, t4);
         const float t6 = gen_select_f32(t3, 0.0f, v_x);
         const float t7 = gen_select_f32(t1, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t5) + gen_times_heads_f32(h, along1, t7);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t5) + gen_times_heads_f32(all_along1[i], 1.0f, t7);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -693,9 +645,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t5 = gen_select_f64(t2, GEN_NAN_f64, t4);
         const double t6 = gen_select_f64(t3, 0.0, v_x);
         const double t7 = gen_select_f64(t1, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t5) + gen_times_heads_f64(h, along1, t7);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t5) + gen_times_heads_f64(all_along1[i], 1.0, t7);
         flags[i] = 0;
     }
 }
@@ -704,18 +654,17 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -734,17 +683,14 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t4 = 0.0f < v_x;
         const float t5 = gen_select_f32(t4, 0.0f, 1.0f);
         const float t6 = gen_select_f32(t2, GEN_NAN_f32, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t3) + gen_times_heads_f32(h, along1, t6);
-        out1[i] = gen_times_heads_f32(h, along0, t6) + gen_times_heads_f32(h, along1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t3) + gen_times_heads_f32(all_h0[i], all_along1[i], t6);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t6) + gen_times_heads_f32(all_h0[i], all_along1[i], t3);
         flags[i] = 0;
     }
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -763,10 +709,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t4 = 0.0 < v_x;
         const double t5 = gen_select_f64(t4, 0.0, 1.0);
         const double t6 = gen_select_f64(t2, GEN_NAN_f64, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t3) + gen_times_heads_f64(h, along1, t6);
-        out1[i] = gen_times_heads_f64(h, along0, t6) + gen_times_heads_f64(h, along1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t3) + gen_times_heads_f64(all_h0[i], all_along1[i], t6);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t6) + gen_times_heads_f64(all_h0[i], all_along1[i], t3);
         flags[i] = 0;
     }
 }
@@ -775,12 +719,12 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 7,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 7,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
     },
 };
 

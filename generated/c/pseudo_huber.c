@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = pseudo_huber_value_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -40,8 +37,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t10 = t9 < 8796093000000.0f;
         const bool t11 = !t10;
         const bool t12 = t8 | t11;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = t12;
     }
 }
@@ -50,13 +46,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = pseudo_huber_value_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -80,8 +73,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t10 = t9 < 8796093022208.0;
         const bool t11 = !t10;
         const bool t12 = t8 | t11;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = t12;
     }
 }
@@ -90,13 +82,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 25,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 25,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -105,13 +97,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = pseudo_huber_d0_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -133,8 +123,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t8 = t7 < 8796093000000.0f;
         const bool t9 = !t8;
         const bool t10 = t6 | t9;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
         flags[i] = t10;
     }
 }
@@ -143,13 +132,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = pseudo_huber_d0_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -171,8 +158,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t8 = t7 < 8796093022208.0;
         const bool t9 = !t8;
         const bool t10 = t6 | t9;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t5);
         flags[i] = t10;
     }
 }
@@ -181,13 +167,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 28,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -196,8 +182,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = pseudo_huber_d0_0_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -223,8 +208,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t7 = t5 * t6;
         const float t8 = t1 / t7;
         const bool t9 = v_delta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t8);
         flags[i] = t9;
     }
 }
@@ -233,8 +217,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = pseudo_huber_d0_0_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -260,8 +243,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t7 = t5 * t6;
         const double t8 = t1 / t7;
         const bool t9 = v_delta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t8);
         flags[i] = t9;
     }
 }
@@ -270,13 +252,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 22,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 22,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -289,15 +271,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     pseudo_huber_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -336,10 +315,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t23 = t22 < 8796093000000.0f;
         const bool t24 = !t23;
         const bool t25 = t21 | t24;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t7;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t25;
     }
 }
@@ -348,15 +326,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     pseudo_huber_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -395,10 +370,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t23 = t22 < 8796093022208.0;
         const bool t24 = !t23;
         const bool t25 = t21 | t24;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        out0[i] = t7;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t25;
     }
 }
@@ -407,13 +381,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 3, .cost = 60,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 3, .cost = 60,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -423,14 +397,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = pseudo_huber_value_f32(a[2][i], a[3][i], a[4][i]);
     out[1] = pseudo_huber_d0_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_delta = arrays[4];
@@ -464,9 +435,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t19 = t18 < 8796093000000.0f;
         const bool t20 = !t19;
         const bool t21 = t17 | t20;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = t7;
+        out1[i] = t12;
         flags[i] = t21;
     }
 }
@@ -476,14 +446,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = pseudo_huber_value_f64(a[2][i], a[3][i], a[4][i]);
     out[1] = pseudo_huber_d0_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_delta = arrays[4];
@@ -517,9 +484,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t19 = t18 < 8796093022208.0;
         const bool t20 = !t19;
         const bool t21 = t17 | t20;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = t7;
+        out1[i] = t12;
         flags[i] = t21;
     }
 }
@@ -528,13 +494,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 2, .cost = 51,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 2, .cost = 51,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -22,15 +20,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 / 180.0f;
         const float t5 = gen_select_f32(t1, t2, t4);
         const float t6 = gen_select_f32(t0, t5, t2);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -44,8 +39,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 / 180.0;
         const double t5 = gen_select_f64(t1, t2, t4);
         const double t6 = gen_select_f64(t0, t5, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
@@ -54,18 +48,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 12,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 12,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -74,15 +67,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.017453292f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t1);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -91,8 +82,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.017453292519943295);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t1);
         flags[i] = 0;
     }
 }
@@ -101,12 +91,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -121,8 +111,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t1);
         flags[i] = 0;
     }
 }
@@ -138,8 +127,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const bool t0 = v_x != v_x;
         const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t1);
         flags[i] = 0;
     }
 }
@@ -148,12 +136,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 2,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -162,8 +150,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -182,17 +168,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t7 = v_x != v_x;
         const float t8 = gen_select_f32(t7, GEN_NAN_f32, 0.017453292f);
         const float t9 = gen_select_f32(t7, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
-        out2[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t6;
+        out1[i] = t8;
+        out2[i] = t9;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -211,10 +194,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t7 = v_x != v_x;
         const double t8 = gen_select_f64(t7, GEN_NAN_f64, 0.017453292519943295);
         const double t9 = gen_select_f64(t7, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = t6;
+        out1[i] = t8;
+        out2[i] = t9;
         flags[i] = 0;
     }
 }
@@ -223,18 +205,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 15,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -251,16 +231,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t0, t5, t2);
         const bool t7 = v_x != v_x;
         const float t8 = gen_select_f32(t7, GEN_NAN_f32, 0.017453292f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t6;
+        out1[i] = t8;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -277,9 +254,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t0, t5, t2);
         const bool t7 = v_x != v_x;
         const double t8 = gen_select_f64(t7, GEN_NAN_f64, 0.017453292519943295);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t6;
+        out1[i] = t8;
         flags[i] = 0;
     }
 }
@@ -288,12 +264,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 14,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 14,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -17,15 +15,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float v_x = all_v_x[i];
         const float t0 = gen_cbrt_f32(v_x);
         const float t1 = 1.0f / t0;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
+        out0[i] = t1;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -34,8 +29,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double v_x = all_v_x[i];
         const double t0 = gen_cbrt_f64(v_x);
         const double t1 = 1.0 / t0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
+        out0[i] = t1;
         flags[i] = 0;
     }
 }
@@ -44,18 +38,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 41,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 41,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -68,15 +61,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t3 = t2 / t0;
         const float t4 = t3 / t0;
         const float t5 = -t4;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -87,8 +78,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t1 = t0 * t0;
         const double t2 = t1 * t1;
         const double t3 = -0.3333333333333333 / t2;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -97,12 +87,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 60,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 43,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -121,8 +111,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t3 = t1 * t1;
         const float t4 = t2 * t3;
         const float t5 = 0.44444445f / t4;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -144,8 +133,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t5 = t4 / t0;
         const double t6 = t5 / t0;
         const double t7 = t6 / t0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = 0;
     }
 }
@@ -154,12 +142,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 45,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 77,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -168,8 +156,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -190,17 +176,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = t7 * t7;
         const float t10 = t8 * t9;
         const float t11 = 0.44444445f / t10;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
-        out1[i] = gen_times_heads_f32(h0, h1, t6);
-        out2[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t1;
+        out1[i] = t6;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -221,10 +204,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = t8 / t0;
         const double t10 = t9 / t0;
         const double t11 = t10 / t0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
-        out1[i] = gen_times_heads_f64(h0, h1, t4);
-        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t1;
+        out1[i] = t4;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
@@ -233,18 +215,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 76,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 91,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -259,16 +239,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 / t0;
         const float t5 = t4 / t0;
         const float t6 = -t5;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t1);
-        out1[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = t1;
+        out1[i] = t6;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -281,9 +258,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t2 = t0 * t0;
         const double t3 = t2 * t2;
         const double t4 = -0.3333333333333333 / t3;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t1);
-        out1[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t1;
+        out1[i] = t4;
         flags[i] = 0;
     }
 }
@@ -292,12 +268,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 66,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 49,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -20,15 +18,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t2 = 1.7580993f * t1;
         const float t3 = 1.050701f * v_x;
         const float t4 = gen_select_f32(t0, t2, t3);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -40,8 +35,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t2 = 1.7580993408473768 * t1;
         const double t3 = 1.0507009873554805 * v_x;
         const double t4 = gen_select_f64(t0, t2, t3);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = 0;
     }
 }
@@ -50,18 +44,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -73,15 +66,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = 1.6732632f * t1;
         const float t3 = gen_select_f32(t0, 1.0f, t2);
         const float t4 = 1.050701f * t3;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -93,8 +84,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = 1.6732632423543772 * t1;
         const double t3 = gen_select_f64(t0, 1.0, t2);
         const double t4 = 1.0507009873554805 * t3;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = 0;
     }
 }
@@ -103,12 +93,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 20,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 20,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -126,8 +116,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t2 = 1.6732632f * t1;
         const float t3 = gen_select_f32(t0, 0.0f, t2);
         const float t4 = 1.050701f * t3;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t4);
         flags[i] = 0;
     }
 }
@@ -146,8 +135,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t2 = 1.6732632423543772 * t1;
         const double t3 = gen_select_f64(t0, 0.0, t2);
         const double t4 = 1.0507009873554805 * t3;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t4);
         flags[i] = 0;
     }
 }
@@ -156,12 +144,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 20,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 20,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -170,8 +158,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -192,17 +178,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t9 = 1.050701f * t8;
         const float t10 = gen_select_f32(t5, 0.0f, t7);
         const float t11 = 1.050701f * t10;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t9);
-        out2[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t4;
+        out1[i] = t9;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -223,10 +206,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = 1.0507009873554805 * t8;
         const double t10 = gen_select_f64(t5, 0.0, t7);
         const double t11 = 1.0507009873554805 * t10;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t9);
-        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t4;
+        out1[i] = t9;
+        out2[i] = t11;
         flags[i] = 0;
     }
 }
@@ -235,18 +217,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 46,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 46,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -264,16 +244,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t7 = 1.6732632f * t6;
         const float t8 = gen_select_f32(t5, 1.0f, t7);
         const float t9 = 1.050701f * t8;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t4;
+        out1[i] = t9;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -291,9 +268,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t7 = 1.6732632423543772 * t6;
         const double t8 = gen_select_f64(t5, 1.0, t7);
         const double t9 = 1.0507009873554805 * t8;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = t4;
+        out1[i] = t9;
         flags[i] = 0;
     }
 }
@@ -302,12 +278,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 44,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 44,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

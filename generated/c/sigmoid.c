@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -19,15 +17,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_exp_f32(t0);
         const float t2 = 1.0f + t1;
         const float t3 = 1.0f / t2;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -38,8 +33,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_exp_f64(t0);
         const double t2 = 1.0 + t1;
         const double t3 = 1.0 / t2;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = 0;
     }
 }
@@ -48,18 +42,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 24,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -72,15 +65,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t3 = 1.0f + t2;
         const float t4 = t3 * t3;
         const float t5 = t2 / t4;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t5);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -93,8 +84,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t3 = 1.0 + t2;
         const double t4 = t3 * t3;
         const double t5 = t2 / t4;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t5);
         flags[i] = 0;
     }
 }
@@ -103,12 +93,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -121,29 +111,20 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
-        const float t0 = gen_abs_f32(v_x);
-        const bool t1 = t0 < 0.25f;
-        const float t2 = v_x * v_x;
-        const float t3 = -0.00021780023f * t2;
-        const float t4 = 0.0015333559f + t3;
-        const float t6 = gen_fma_f32(t2, t4, -0.008853783f);
-        const float t8 = gen_fma_f32(t2, t6, 0.041666653f);
-        const float t10 = gen_fma_f32(t2, t8, -0.125f);
-        const float t11 = v_x * t10;
-        const bool t12 = v_x < 0.0f;
-        const float t13 = -t0;
-        const float t14 = gen_exp_negative_f32(t13);
-        const float t15 = 1.0f - t14;
-        const float t16 = t14 * t15;
-        const float t17 = 1.0f + t14;
-        const float t18 = t17 * t17;
-        const float t19 = t17 * t18;
-        const float t20 = t16 / t19;
-        const float t21 = -t20;
-        const float t22 = gen_select_f32(t12, t20, t21);
-        const float t23 = gen_select_f32(t1, t11, t22);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t23);
+        const bool t0 = v_x < 0.0f;
+        const float t1 = gen_abs_f32(v_x);
+        const float t2 = -t1;
+        const float t3 = gen_exp_negative_f32(t2);
+        const float t4 = gen_expm1_negative_f32(t2);
+        const float t5 = -t4;
+        const float t6 = t3 * t5;
+        const float t7 = 1.0f + t3;
+        const float t8 = t7 * t7;
+        const float t9 = t7 * t8;
+        const float t10 = t6 / t9;
+        const float t11 = -t10;
+        const float t12 = gen_select_f32(t0, t10, t11);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t12);
         flags[i] = 0;
     }
 }
@@ -157,34 +138,20 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
     GEN_OPS_VECTORIZE
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
-        const bool t0 = v_x < 64.0;
+        const bool t0 = v_x < 0.0;
         const double t1 = gen_abs_f64(v_x);
-        const bool t2 = t1 < 0.25;
-        const double t3 = v_x * v_x;
-        const double t4 = -6.790408050503278e-08 * t3;
-        const double t5 = 6.076072230273742e-07 + t4;
-        const double t7 = gen_fma_f64(t3, t5, -4.663848491254012e-06);
-        const double t9 = gen_fma_f64(t3, t7, 3.4202223183837265e-05);
-        const double t11 = gen_fma_f64(t3, t9, -0.00023802633035477523);
-        const double t13 = gen_fma_f64(t3, t11, 0.0015376984119990363);
-        const double t15 = gen_fma_f64(t3, t13, -0.008854166666649685);
-        const double t17 = gen_fma_f64(t3, t15, 0.041666666666666505);
-        const double t19 = gen_fma_f64(t3, t17, -0.125);
-        const double t20 = v_x * t19;
-        const double t21 = -v_x;
-        const double t22 = gen_select_f64(t0, v_x, t21);
-        const double t23 = gen_exp_f64(t22);
-        const double t24 = 1.0 - t23;
-        const double t25 = t23 * t24;
-        const double t26 = 1.0 + t23;
-        const double t27 = t26 * t26;
-        const double t28 = t26 * t27;
-        const double t29 = t25 / t28;
-        const double t30 = gen_select_f64(t2, t20, t29);
-        const double t31 = -t29;
-        const double t32 = gen_select_f64(t0, t30, t31);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t32);
+        const double t2 = -t1;
+        const double t3 = gen_exp_negative_f64(t2);
+        const double t4 = gen_expm1_negative_f64(t2);
+        const double t5 = -t4;
+        const double t6 = t3 * t5;
+        const double t7 = 1.0 + t3;
+        const double t8 = t7 * t7;
+        const double t9 = t7 * t8;
+        const double t10 = t6 / t9;
+        const double t11 = -t10;
+        const double t12 = gen_select_f64(t0, t10, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t12);
         flags[i] = 0;
     }
 }
@@ -192,13 +159,13 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 44,
-        .loop = loop_d0_0_f32,
+        .hoisted = 0, .results = 1, .cost = 52,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 1, .cost = 53,
-        .loop = loop_d0_0_f64,
+        .hoisted = 0, .results = 1, .cost = 52,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -207,8 +174,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -227,33 +192,22 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t7 = 1.0f + t6;
         const float t8 = t7 * t7;
         const float t9 = t6 / t8;
-        const bool t10 = t4 < 0.25f;
-        const float t11 = v_x * v_x;
-        const float t12 = -0.00021780023f * t11;
-        const float t13 = 0.0015333559f + t12;
-        const float t15 = gen_fma_f32(t11, t13, -0.008853783f);
-        const float t17 = gen_fma_f32(t11, t15, 0.041666653f);
-        const float t19 = gen_fma_f32(t11, t17, -0.125f);
-        const float t20 = v_x * t19;
-        const bool t21 = v_x < 0.0f;
-        const float t22 = 1.0f - t6;
-        const float t23 = t6 * t22;
-        const float t24 = t7 * t8;
-        const float t25 = t23 / t24;
-        const float t26 = -t25;
-        const float t27 = gen_select_f32(t21, t25, t26);
-        const float t28 = gen_select_f32(t10, t20, t27);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t9);
-        out2[i] = gen_times_heads_f32(h0, h1, t28);
+        const bool t10 = v_x < 0.0f;
+        const float t11 = gen_expm1_negative_f32(t5);
+        const float t12 = -t11;
+        const float t13 = t6 * t12;
+        const float t14 = t7 * t8;
+        const float t15 = t13 / t14;
+        const float t16 = -t15;
+        const float t17 = gen_select_f32(t10, t15, t16);
+        out0[i] = t3;
+        out1[i] = t9;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -272,34 +226,17 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t7 = 1.0 + t6;
         const double t8 = t7 * t7;
         const double t9 = t6 / t8;
-        const bool t10 = v_x < 64.0;
-        const bool t11 = t4 < 0.25;
-        const double t12 = v_x * v_x;
-        const double t13 = -6.790408050503278e-08 * t12;
-        const double t14 = 6.076072230273742e-07 + t13;
-        const double t16 = gen_fma_f64(t12, t14, -4.663848491254012e-06);
-        const double t18 = gen_fma_f64(t12, t16, 3.4202223183837265e-05);
-        const double t20 = gen_fma_f64(t12, t18, -0.00023802633035477523);
-        const double t22 = gen_fma_f64(t12, t20, 0.0015376984119990363);
-        const double t24 = gen_fma_f64(t12, t22, -0.008854166666649685);
-        const double t26 = gen_fma_f64(t12, t24, 0.041666666666666505);
-        const double t28 = gen_fma_f64(t12, t26, -0.125);
-        const double t29 = v_x * t28;
-        const double t30 = gen_select_f64(t10, v_x, t0);
-        const double t31 = gen_exp_f64(t30);
-        const double t32 = 1.0 - t31;
-        const double t33 = t31 * t32;
-        const double t34 = 1.0 + t31;
-        const double t35 = t34 * t34;
-        const double t36 = t34 * t35;
-        const double t37 = t33 / t36;
-        const double t38 = gen_select_f64(t11, t29, t37);
-        const double t39 = -t37;
-        const double t40 = gen_select_f64(t10, t38, t39);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t9);
-        out2[i] = gen_times_heads_f64(h0, h1, t40);
+        const bool t10 = v_x < 0.0;
+        const double t11 = gen_expm1_negative_f64(t5);
+        const double t12 = -t11;
+        const double t13 = t6 * t12;
+        const double t14 = t7 * t8;
+        const double t15 = t13 / t14;
+        const double t16 = -t15;
+        const double t17 = gen_select_f64(t10, t15, t16);
+        out0[i] = t3;
+        out1[i] = t9;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
@@ -307,19 +244,17 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
 GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 74,
-        .loop = loop_chain0_f32,
+        .hoisted = 0, .results = 3, .cost = 82,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
-        .hoisted = 0, .results = 3, .cost = 101,
-        .loop = loop_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 82,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -337,16 +272,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t7 = 1.0f + t6;
         const float t8 = t7 * t7;
         const float t9 = t6 / t8;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t3;
+        out1[i] = t9;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -364,9 +296,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t7 = 1.0 + t6;
         const double t8 = t7 * t7;
         const double t9 = t6 / t8;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = t3;
+        out1[i] = t9;
         flags[i] = 0;
     }
 }
@@ -375,12 +306,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 50,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 50,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

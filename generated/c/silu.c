@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -22,15 +20,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t4 = 1.0f / t3;
         const float t5 = v_x * t4;
         const float t6 = gen_select_f32(t0, 0.0f, t5);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -44,8 +39,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t4 = 1.0 / t3;
         const double t5 = v_x * t4;
         const double t6 = gen_select_f64(t0, 0.0, t5);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = t6;
         flags[i] = 0;
     }
 }
@@ -54,18 +48,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 27,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -85,15 +78,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t2, 0.0f, t9);
         const float t11 = gen_select_f32(t1, t10, 1.0f);
         const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t12);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -113,8 +104,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t2, 0.0, t9);
         const double t11 = gen_select_f64(t1, t10, 1.0);
         const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t12);
         flags[i] = 0;
     }
 }
@@ -123,12 +113,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -166,8 +156,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t22 = gen_select_f32(t2, t21, 0.0f);
         const float t23 = gen_select_f32(t1, 0.0f, t22);
         const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t24);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t24);
         flags[i] = 0;
     }
 }
@@ -207,8 +196,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t23 = gen_select_f64(t22, t20, 0.0);
         const double t24 = gen_select_f64(t1, t21, t23);
         const double t25 = gen_select_f64(t0, GEN_NAN_f64, t24);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t25);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t25);
         flags[i] = 0;
     }
 }
@@ -217,12 +205,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 45,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 46,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -231,8 +219,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -284,17 +270,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t40 = gen_select_f32(t20, t39, 0.0f);
         const float t41 = gen_select_f32(t9, 0.0f, t40);
         const float t42 = gen_select_f32(t7, GEN_NAN_f32, t41);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t19);
-        out2[i] = gen_times_heads_f32(h0, h1, t42);
+        out0[i] = t6;
+        out1[i] = t19;
+        out2[i] = t42;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -347,10 +330,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t41 = gen_select_f64(t40, t38, 0.0);
         const double t42 = gen_select_f64(t20, t39, t41);
         const double t43 = gen_select_f64(t7, GEN_NAN_f64, t42);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
-        out2[i] = gen_times_heads_f64(h0, h1, t43);
+        out0[i] = t6;
+        out1[i] = t19;
+        out2[i] = t43;
         flags[i] = 0;
     }
 }
@@ -359,18 +341,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 103,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 104,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -398,16 +378,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t17 = gen_select_f32(t9, 0.0f, t16);
         const float t18 = gen_select_f32(t8, t17, 1.0f);
         const float t19 = gen_select_f32(t7, GEN_NAN_f32, t18);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
-        out1[i] = gen_times_heads_f32(h0, h1, t19);
+        out0[i] = t6;
+        out1[i] = t19;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -435,9 +412,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t17 = gen_select_f64(t9, 0.0, t16);
         const double t18 = gen_select_f64(t8, t17, 1.0);
         const double t19 = gen_select_f64(t7, GEN_NAN_f64, t18);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
+        out0[i] = t6;
+        out1[i] = t19;
         flags[i] = 0;
     }
 }
@@ -446,12 +422,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 60,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 60,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -28,15 +26,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = 0.5f * v_beta;
         const float t7 = t1 - t6;
         const float t8 = gen_select_f32(t2, t5, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -56,8 +51,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = 0.5 * v_beta;
         const double t7 = t1 - t6;
         const double t8 = gen_select_f64(t2, t5, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = 0;
     }
 }
@@ -66,18 +60,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -97,15 +90,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 / v_beta;
         const float t7 = gen_select_f32(t3, t6, t4);
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -125,8 +116,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 / v_beta;
         const double t7 = gen_select_f64(t3, t6, t4);
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t8);
         flags[i] = 0;
     }
 }
@@ -135,12 +125,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -148,8 +138,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = smooth_l1_d0_0_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -181,8 +170,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t13 = v_beta < 0.0f;
         const bool t14 = t5 == 0.0f;
         const bool t15 = t13 | t14;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t12);
         flags[i] = t15;
     }
 }
@@ -191,8 +179,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = smooth_l1_d0_0_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -224,8 +211,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t13 = v_beta < 0.0;
         const bool t14 = t5 == 0.0;
         const bool t15 = t13 | t14;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t12);
         flags[i] = t15;
     }
 }
@@ -234,13 +220,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -253,15 +239,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     smooth_l1_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -300,10 +283,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t23 = v_beta < 0.0f;
         const bool t24 = t0 == 0.0f;
         const bool t25 = t23 | t24;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t14);
-        out2[i] = gen_times_heads_f32(h0, h1, t22);
+        out0[i] = t8;
+        out1[i] = t14;
+        out2[i] = t22;
         flags[i] = t25;
     }
 }
@@ -312,15 +294,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     smooth_l1_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -359,10 +338,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t23 = v_beta < 0.0;
         const bool t24 = t0 == 0.0;
         const bool t25 = t23 | t24;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t14);
-        out2[i] = gen_times_heads_f64(h0, h1, t22);
+        out0[i] = t8;
+        out1[i] = t14;
+        out2[i] = t22;
         flags[i] = t25;
     }
 }
@@ -371,20 +349,18 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 3, .cost = 43,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 3, .cost = 43,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_beta = arrays[4];
@@ -411,16 +387,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t12 = t11 / v_beta;
         const float t13 = gen_select_f32(t2, t12, t10);
         const float t14 = gen_select_f32(t9, GEN_NAN_f32, t13);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = t8;
+        out1[i] = t14;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_beta = arrays[4];
@@ -447,9 +420,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t12 = t11 / v_beta;
         const double t13 = gen_select_f64(t2, t12, t10);
         const double t14 = gen_select_f64(t9, GEN_NAN_f64, t13);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = t8;
+        out1[i] = t14;
         flags[i] = 0;
     }
 }
@@ -458,12 +430,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 2, .cost = 27,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 2, .cost = 27,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = snake_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -38,8 +35,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t10 = t9 < 512.0f;
         const bool t11 = !t10;
         const bool t12 = t8 | t11;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = t12 | gen_is_far_f32(t0);
     }
 }
@@ -48,13 +44,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = snake_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -80,8 +73,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t14 = t11 & t13;
         const bool t15 = !t14;
         const bool t16 = t9 | t15;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = t4;
         flags[i] = t16 | gen_is_far_f64(t0);
     }
 }
@@ -90,13 +82,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 41,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 45,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -105,13 +97,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = snake_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -125,8 +115,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = gen_cos_near_f32(t0);
         const float t3 = t1 + t2;
         const float t4 = t3 * t3;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = gen_is_far_f32(t0);
     }
 }
@@ -135,13 +124,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = snake_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -155,8 +142,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = gen_cos_near_f64(t0);
         const double t3 = t1 + t2;
         const double t4 = t3 * t3;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = gen_is_far_f64(t0);
     }
 }
@@ -165,13 +151,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 51,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 51,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -180,13 +166,11 @@ static void rare_d1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = snake_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -220,8 +204,7 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const bool t22 = t16 | t21;
         const bool t23 = t14 < 5.684342e-14f;
         const bool t24 = t22 | t23;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t11);
         flags[i] = t24 | gen_is_far_f32(t1);
     }
 }
@@ -230,13 +213,11 @@ static void rare_d1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = snake_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -265,8 +246,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const bool t17 = t15 & t16;
         const bool t18 = !t17;
         const bool t19 = t13 | t18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t11);
         flags[i] = t19 | gen_is_far_f64(t1);
     }
 }
@@ -275,13 +255,13 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 76,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
         .rare = rare_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 71,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
         .rare = rare_d1_f64,
     },
 };
@@ -290,8 +270,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = snake_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -313,8 +292,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t5 = t2 + t1;
         const float t6 = t4 * t5;
         const float t7 = t3 * t6;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = gen_is_far_f32(t0);
     }
 }
@@ -323,8 +301,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = snake_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -346,8 +323,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t5 = t2 + t1;
         const double t6 = t4 * t5;
         const double t7 = t3 * t6;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = gen_is_far_f64(t0);
     }
 }
@@ -356,13 +332,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 54,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 54,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -371,8 +347,7 @@ static void rare_d0_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = snake_d0_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f32(size_t groups, void *const *arrays) {
@@ -395,8 +370,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t6 = t4 * t5;
         const float t7 = t3 * t6;
         const float t8 = -t7;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t8);
         flags[i] = gen_is_far_f32(t0);
     }
 }
@@ -405,8 +379,7 @@ static void rare_d0_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = snake_d0_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_1_f64(size_t groups, void *const *arrays) {
@@ -429,8 +402,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t6 = t4 * t5;
         const double t7 = t3 * t6;
         const double t8 = -t7;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t8);
         flags[i] = gen_is_far_f64(t0);
     }
 }
@@ -439,13 +411,13 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 55,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
         .rare = rare_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 55,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
         .rare = rare_d0_1_f64,
     },
 };
@@ -454,8 +426,7 @@ static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = snake_d1_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
@@ -523,8 +494,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t57 = gen_abs_f32(v_alpha);
         const bool t58 = t57 < 536870900.0f;
         const bool t59 = !t58;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t56);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t56);
         flags[i] = t59 | gen_is_far_f32(t1);
     }
 }
@@ -533,8 +503,7 @@ static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = snake_d1_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
@@ -609,8 +578,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t72 = gen_abs_f64(v_alpha);
         const bool t73 = t72 < 5.928554968950589e+79;
         const bool t74 = !t73;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t71);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t71);
         flags[i] = t74 | gen_is_far_f64(t1);
     }
 }
@@ -619,13 +587,13 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 111,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
         .rare = rare_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 126,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
         .rare = rare_d1_1_f64,
     },
 };
@@ -634,14 +602,12 @@ static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
     snake_gradient_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -678,9 +644,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t24 = t18 | t23;
         const bool t25 = t16 < 5.684342e-14f;
         const bool t26 = t24 | t25;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t13);
         flags[i] = t26 | gen_is_far_f32(t0);
     }
 }
@@ -689,14 +654,12 @@ static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
     snake_gradient_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -728,9 +691,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t19 = t17 & t18;
         const bool t20 = !t19;
         const bool t21 = t15 | t20;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t13);
         flags[i] = t21 | gen_is_far_f64(t0);
     }
 }
@@ -739,13 +701,13 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 78,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
         .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 73,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
         .rare = rare_gradient_f64,
     },
 };
@@ -758,15 +720,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     snake_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -797,10 +756,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t17 = t16 < 512.0f;
         const bool t18 = !t17;
         const bool t19 = t15 | t18;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t7);
-        out2[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t4;
+        out1[i] = t7;
+        out2[i] = t11;
         flags[i] = t19 | gen_is_far_f32(t0);
     }
 }
@@ -809,15 +767,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     snake_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -852,10 +807,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t21 = t18 & t20;
         const bool t22 = !t21;
         const bool t23 = t16 | t22;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t7);
-        out2[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t4;
+        out1[i] = t7;
+        out2[i] = t11;
         flags[i] = t23 | gen_is_far_f64(t0);
     }
 }
@@ -864,13 +818,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 71,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 75,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -879,15 +833,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     snake_chain1_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -982,10 +933,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t87 = t71 < 536870900.0f;
         const bool t88 = !t87;
         const bool t89 = t86 | t88;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t14);
-        out2[i] = gen_times_heads_f32(h0, h1, t66);
+        out0[i] = t4;
+        out1[i] = t14;
+        out2[i] = t66;
         flags[i] = t89 | gen_is_far_f32(t0);
     }
 }
@@ -994,15 +944,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     snake_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -1097,10 +1044,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t95 = t88 < 5.928554968950589e+79;
         const bool t96 = !t95;
         const bool t97 = t94 | t96;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t14);
-        out2[i] = gen_times_heads_f64(h0, h1, t81);
+        out0[i] = t4;
+        out1[i] = t14;
+        out2[i] = t81;
         flags[i] = t97 | gen_is_far_f64(t0);
     }
 }
@@ -1109,13 +1055,13 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 151,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 159,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
@@ -1126,15 +1072,12 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     out[0] = snake_value_f32(a[2][i], a[3][i]);
     out[1] = snake_d0_f32(a[2][i], a[3][i]);
     out[2] = snake_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_alpha = arrays[3];
     float *const out0 = arrays[4];
@@ -1183,10 +1126,9 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t35 = t29 | t34;
         const bool t36 = t21 < 5.684342e-14f;
         const bool t37 = t35 | t36;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
-        out1[i] = gen_times_heads_f32(h0, h1, t7);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t4;
+        out1[i] = t7;
+        out2[i] = t16;
         flags[i] = t37 | gen_is_far_f32(t0);
     }
 }
@@ -1197,15 +1139,12 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[0] = snake_value_f64(a[2][i], a[3][i]);
     out[1] = snake_d0_f64(a[2][i], a[3][i]);
     out[2] = snake_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_alpha = arrays[3];
     double *const out0 = arrays[4];
@@ -1247,10 +1186,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t28 = t21 | t27;
         const bool t29 = t24 < 9.313225746154785e-10;
         const bool t30 = t28 | t29;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
-        out1[i] = gen_times_heads_f64(h0, h1, t7);
-        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        out0[i] = t4;
+        out1[i] = t7;
+        out2[i] = t16;
         flags[i] = t30 | gen_is_far_f64(t0);
     }
 }
@@ -1259,13 +1197,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 94,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 87,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
@@ -1275,14 +1213,10 @@ static void rare_gradient_product_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = snake_d0_f32(a[4][i], a[5][i]);
     out[1] = snake_d1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f32(a[2][i], 1.0f, out[0]) + gen_times_heads_f32(a[3][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -1320,9 +1254,7 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const bool t24 = t18 | t23;
         const bool t25 = t16 < 5.684342e-14f;
         const bool t26 = t24 | t25;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t4) + gen_times_heads_f32(h, along1, t13);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t4) + gen_times_heads_f32(all_along1[i], 1.0f, t13);
         flags[i] = t26 | gen_is_far_f32(t0);
     }
 }
@@ -1332,14 +1264,10 @@ static void rare_gradient_product_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = snake_d0_f64(a[4][i], a[5][i]);
     out[1] = snake_d1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f64(a[2][i], 1.0, out[0]) + gen_times_heads_f64(a[3][i], 1.0, out[1]);
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -1372,9 +1300,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const bool t19 = t17 & t18;
         const bool t20 = !t19;
         const bool t21 = t15 | t20;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t4) + gen_times_heads_f64(h, along1, t13);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t4) + gen_times_heads_f64(all_along1[i], 1.0, t13);
         flags[i] = t21 | gen_is_far_f64(t0);
     }
 }
@@ -1383,13 +1309,13 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 78,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
         .rare = rare_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 73,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
         .rare = rare_gradient_product_f64,
     },
 };
@@ -1400,15 +1326,12 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[0] = snake_d0_0_f32(a[4][i], a[5][i]);
     out[1] = snake_d0_1_f32(a[4][i], a[5][i]);
     out[2] = snake_d1_1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -1481,10 +1404,8 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const float t64 = gen_abs_f32(v_alpha);
         const bool t65 = t64 < 536870900.0f;
         const bool t66 = !t65;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t7) + gen_times_heads_f32(h, along1, t12);
-        out1[i] = gen_times_heads_f32(h, along0, t12) + gen_times_heads_f32(h, along1, t63);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t7) + gen_times_heads_f32(all_h0[i], all_along1[i], t12);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t12) + gen_times_heads_f32(all_h0[i], all_along1[i], t63);
         flags[i] = t66 | gen_is_far_f32(t0);
     }
 }
@@ -1495,15 +1416,12 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[0] = snake_d0_0_f64(a[4][i], a[5][i]);
     out[1] = snake_d0_1_f64(a[4][i], a[5][i]);
     out[2] = snake_d1_1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -1584,10 +1502,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const double t80 = gen_abs_f64(v_alpha);
         const bool t81 = t80 < 5.928554968950589e+79;
         const bool t82 = !t81;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t7) + gen_times_heads_f64(h, along1, t12);
-        out1[i] = gen_times_heads_f64(h, along0, t12) + gen_times_heads_f64(h, along1, t79);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t7) + gen_times_heads_f64(all_h0[i], all_along1[i], t12);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t12) + gen_times_heads_f64(all_h0[i], all_along1[i], t79);
         flags[i] = t82 | gen_is_far_f64(t0);
     }
 }
@@ -1596,13 +1512,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 118,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 134,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = softplus_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -35,8 +32,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t7 = v_x + t6;
         const float t8 = gen_select_f32(t1, t6, t7);
         const bool t9 = v_beta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = t9;
     }
 }
@@ -45,13 +41,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = softplus_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -70,8 +63,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t7 = v_x + t6;
         const double t8 = gen_select_f64(t1, t6, t7);
         const bool t9 = v_beta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = t9;
     }
 }
@@ -80,13 +72,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 57,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 57,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -95,13 +87,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = softplus_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -116,8 +106,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t3 = 1.0f + t2;
         const float t4 = 1.0f / t3;
         const bool t5 = v_beta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = t5;
     }
 }
@@ -126,13 +115,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = softplus_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -147,8 +134,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t3 = 1.0 + t2;
         const double t4 = 1.0 / t3;
         const bool t5 = v_beta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = t5;
     }
 }
@@ -157,13 +143,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -172,8 +158,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = softplus_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -196,8 +181,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t6 = t5 * t5;
         const float t7 = t4 / t6;
         const bool t8 = v_beta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t7);
         flags[i] = t8;
     }
 }
@@ -206,8 +190,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = softplus_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -230,8 +213,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t6 = t5 * t5;
         const double t7 = t4 / t6;
         const bool t8 = v_beta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t7);
         flags[i] = t8;
     }
 }
@@ -240,13 +222,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 29,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 29,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -259,15 +241,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     softplus_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -296,10 +275,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t15 = t14 * t14;
         const float t16 = t13 / t15;
         const bool t17 = v_beta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t8;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t17;
     }
 }
@@ -308,15 +286,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     softplus_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -345,10 +320,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t15 = t14 * t14;
         const double t16 = t13 / t15;
         const bool t17 = v_beta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        out0[i] = t8;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t17;
     }
 }
@@ -357,13 +331,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 90,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 90,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -373,14 +347,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = softplus_value_f32(a[2][i], a[3][i]);
     out[1] = softplus_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_beta = arrays[3];
     float *const out0 = arrays[4];
@@ -404,9 +375,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t11 = 1.0f + t10;
         const float t12 = 1.0f / t11;
         const bool t13 = v_beta < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = t8;
+        out1[i] = t12;
         flags[i] = t13;
     }
 }
@@ -416,14 +386,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = softplus_value_f64(a[2][i], a[3][i]);
     out[1] = softplus_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_beta = arrays[3];
     double *const out0 = arrays[4];
@@ -447,9 +414,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t11 = 1.0 + t10;
         const double t12 = 1.0 / t11;
         const bool t13 = v_beta < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = t8;
+        out1[i] = t12;
         flags[i] = t13;
     }
 }
@@ -458,13 +424,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 81,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 81,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

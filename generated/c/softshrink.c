@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -35,15 +33,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t15 = gen_select_f32(t7, t14, 0.0f);
         const float t16 = gen_select_f32(t2, t13, t15);
         const float t17 = gen_select_f32(t12, GEN_NAN_f32, t16);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = t17;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -70,8 +65,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t15 = gen_select_f64(t7, t14, 0.0);
         const double t16 = gen_select_f64(t2, t13, t15);
         const double t17 = gen_select_f64(t12, GEN_NAN_f64, t16);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = t17;
         flags[i] = 0;
     }
 }
@@ -80,12 +74,12 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
@@ -93,13 +87,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = softshrink_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -131,8 +123,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t20 = gen_select_f32(t13, t15, t19);
         const float t21 = gen_select_f32(t12, GEN_NAN_f32, t20);
         const bool t22 = v_lambd < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t21);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t21);
         flags[i] = t22;
     }
 }
@@ -141,13 +132,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = softshrink_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -179,8 +168,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t20 = gen_select_f64(t13, t15, t19);
         const double t21 = gen_select_f64(t12, GEN_NAN_f64, t20);
         const bool t22 = v_lambd < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t21);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t21);
         flags[i] = t22;
     }
 }
@@ -189,13 +177,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -225,8 +213,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t11 = t4 | t10;
         const bool t12 = t0 | t11;
         const float t13 = gen_select_f32(t12, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t13);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t13);
         flags[i] = 0;
     }
 }
@@ -256,8 +243,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t11 = t4 | t10;
         const bool t12 = t0 | t11;
         const double t13 = gen_select_f64(t12, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t13);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t13);
         flags[i] = 0;
     }
 }
@@ -266,12 +252,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -283,15 +269,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     softshrink_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -331,10 +314,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t26 = gen_select_f32(t12, GEN_NAN_f32, t25);
         const float t27 = gen_select_f32(t12, GEN_NAN_f32, 0.0f);
         const bool t28 = v_lambd < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
-        out2[i] = gen_times_heads_f32(h0, h1, t27);
+        out0[i] = t17;
+        out1[i] = t26;
+        out2[i] = t27;
         flags[i] = t28;
     }
 }
@@ -343,15 +325,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     softshrink_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -391,10 +370,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t26 = gen_select_f64(t12, GEN_NAN_f64, t25);
         const double t27 = gen_select_f64(t12, GEN_NAN_f64, 0.0);
         const bool t28 = v_lambd < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
-        out1[i] = gen_times_heads_f64(h0, h1, t26);
-        out2[i] = gen_times_heads_f64(h0, h1, t27);
+        out0[i] = t17;
+        out1[i] = t26;
+        out2[i] = t27;
         flags[i] = t28;
     }
 }
@@ -403,13 +381,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 29,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 29,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -419,14 +397,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = softshrink_value_f32(a[2][i], a[3][i]);
     out[1] = softshrink_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_lambd = arrays[3];
     float *const out0 = arrays[4];
@@ -464,9 +439,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t25 = gen_select_f32(t18, t20, t24);
         const float t26 = gen_select_f32(t12, GEN_NAN_f32, t25);
         const bool t27 = v_lambd < 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t17);
-        out1[i] = gen_times_heads_f32(h0, h1, t26);
+        out0[i] = t17;
+        out1[i] = t26;
         flags[i] = t27;
     }
 }
@@ -476,14 +450,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = softshrink_value_f64(a[2][i], a[3][i]);
     out[1] = softshrink_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_lambd = arrays[3];
     double *const out0 = arrays[4];
@@ -521,9 +492,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t25 = gen_select_f64(t18, t20, t24);
         const double t26 = gen_select_f64(t12, GEN_NAN_f64, t25);
         const bool t27 = v_lambd < 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t17);
-        out1[i] = gen_times_heads_f64(h0, h1, t26);
+        out0[i] = t17;
+        out1[i] = t26;
         flags[i] = t27;
     }
 }
@@ -532,13 +502,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 28,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 28,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

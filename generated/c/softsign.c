@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -24,15 +22,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = gen_select_f32(t2, t5, 1.0f);
         const float t7 = gen_select_f32(t1, -1.0f, t6);
         const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -48,8 +43,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = gen_select_f64(t2, t5, 1.0);
         const double t7 = gen_select_f64(t1, -1.0, t6);
         const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t8;
         flags[i] = 0;
     }
 }
@@ -58,18 +52,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -83,15 +76,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t4 = t3 * t3;
         const float t5 = gen_select_f32(t0, t2, t4);
         const float t6 = 1.0f / t5;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t6);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t6);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -105,8 +96,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t4 = t3 * t3;
         const double t5 = gen_select_f64(t0, t2, t4);
         const double t6 = 1.0 / t5;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t6);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t6);
         flags[i] = 0;
     }
 }
@@ -115,12 +105,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 12,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 12,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -128,8 +118,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = softsign_d0_0_f32(a[2][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -152,8 +141,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t8 = 2.0f / t7;
         const float t9 = -t8;
         const bool t10 = v_x == 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t9);
         flags[i] = t10;
     }
 }
@@ -162,8 +150,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = softsign_d0_0_f64(a[2][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[3][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -186,8 +173,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t8 = 2.0 / t7;
         const double t9 = -t8;
         const bool t10 = v_x == 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t9);
         flags[i] = t10;
     }
 }
@@ -196,13 +182,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -215,15 +201,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     softsign_chain0_f32(a[2][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -254,10 +237,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t19 = 2.0f / t18;
         const float t20 = -t19;
         const bool t21 = v_x == 0.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
-        out2[i] = gen_times_heads_f32(h0, h1, t20);
+        out0[i] = t8;
+        out1[i] = t15;
+        out2[i] = t20;
         flags[i] = t21;
     }
 }
@@ -266,15 +248,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     softsign_chain0_f64(a[2][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[3][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[4][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[3][i] = out[0];
+    a[4][i] = out[1];
+    a[5][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -305,10 +284,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t19 = 2.0 / t18;
         const double t20 = -t19;
         const bool t21 = v_x == 0.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t15);
-        out2[i] = gen_times_heads_f64(h0, h1, t20);
+        out0[i] = t8;
+        out1[i] = t15;
+        out2[i] = t20;
         flags[i] = t21;
     }
 }
@@ -317,20 +295,18 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 37,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 37,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -354,16 +330,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t13 = t12 * t12;
         const float t14 = gen_select_f32(t9, t11, t13);
         const float t15 = 1.0f / t14;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
-        out1[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = t8;
+        out1[i] = t15;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -387,9 +360,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t13 = t12 * t12;
         const double t14 = gen_select_f64(t9, t11, t13);
         const double t15 = 1.0 / t14;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
-        out1[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t8;
+        out1[i] = t15;
         flags[i] = 0;
     }
 }
@@ -398,12 +370,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 26,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 26,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

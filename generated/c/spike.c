@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_u = arrays[2];
     float *const all_v_k = arrays[3];
     float *const out0 = arrays[4];
@@ -20,15 +18,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t1 = 0.0f < v_u;
         const float t2 = gen_select_f32(t1, 1.0f, 0.0f);
         const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_u = arrays[2];
     double *const all_v_k = arrays[3];
     double *const out0 = arrays[4];
@@ -40,8 +35,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t1 = 0.0 < v_u;
         const double t2 = gen_select_f64(t1, 1.0, 0.0);
         const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = t3;
         flags[i] = 0;
     }
 }
@@ -50,18 +44,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_u = arrays[2];
     float *const all_v_k = arrays[3];
     float *const out0 = arrays[4];
@@ -75,15 +68,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t2 = 1.0f + t1;
         const float t3 = t2 * t2;
         const float t4 = 1.0f / t3;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t4);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t4);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_u = arrays[2];
     double *const all_v_k = arrays[3];
     double *const out0 = arrays[4];
@@ -97,8 +88,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t2 = 1.0 + t1;
         const double t3 = t2 * t2;
         const double t4 = 1.0 / t3;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t4);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t4);
         flags[i] = 0;
     }
 }
@@ -107,12 +97,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 10,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 10,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -137,8 +127,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t7 = t6 * t6;
         const float t8 = t6 * t7;
         const float t9 = t3 / t8;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t9);
         flags[i] = 0;
     }
 }
@@ -164,8 +153,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t7 = t6 * t6;
         const double t8 = t6 * t7;
         const double t9 = t3 / t8;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t9);
         flags[i] = 0;
     }
 }
@@ -174,12 +162,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 17,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 1, .cost = 17,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -188,8 +176,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_u = arrays[2];
     float *const all_v_k = arrays[3];
     float *const out0 = arrays[4];
@@ -215,17 +201,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t12 = -t11;
         const float t13 = t6 * t7;
         const float t14 = t12 / t13;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
-        out2[i] = gen_times_heads_f32(h0, h1, t14);
+        out0[i] = t3;
+        out1[i] = t8;
+        out2[i] = t14;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_u = arrays[2];
     double *const all_v_k = arrays[3];
     double *const out0 = arrays[4];
@@ -251,10 +234,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t12 = -t11;
         const double t13 = t6 * t7;
         const double t14 = t12 / t13;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
-        out2[i] = gen_times_heads_f64(h0, h1, t14);
+        out0[i] = t3;
+        out1[i] = t8;
+        out2[i] = t14;
         flags[i] = 0;
     }
 }
@@ -263,18 +245,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 27,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 3, .cost = 27,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_u = arrays[2];
     float *const all_v_k = arrays[3];
     float *const out0 = arrays[4];
@@ -293,16 +273,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t6 = 1.0f + t5;
         const float t7 = t6 * t6;
         const float t8 = 1.0f / t7;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
-        out1[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = t3;
+        out1[i] = t8;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_u = arrays[2];
     double *const all_v_k = arrays[3];
     double *const out0 = arrays[4];
@@ -321,9 +298,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t6 = 1.0 + t5;
         const double t7 = t6 * t6;
         const double t8 = 1.0 / t7;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
-        out1[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = t3;
+        out1[i] = t8;
         flags[i] = 0;
     }
 }
@@ -332,12 +308,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 14,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 1,
         .hoisted = 0, .results = 2, .cost = 14,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

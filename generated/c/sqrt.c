@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -16,15 +14,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(float)); i++) {
         const float v_x = all_v_x[i];
         const float t0 = gen_sqrt_f32(v_x);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -32,8 +27,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(double)); i++) {
         const double v_x = all_v_x[i];
         const double t0 = gen_sqrt_f64(v_x);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
+        out0[i] = t0;
         flags[i] = 0;
     }
 }
@@ -42,18 +36,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 8,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     gen_ops_flag_f32 *const flags = arrays[4];
@@ -64,15 +57,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t1 = gen_sqrt_f32(v_x);
         const float t2 = 0.5f / t1;
         const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t3);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     gen_ops_flag_f64 *const flags = arrays[4];
@@ -83,8 +74,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t1 = gen_sqrt_f64(v_x);
         const double t2 = 0.5 / t1;
         const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t3);
         flags[i] = 0;
     }
 }
@@ -93,12 +83,12 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
@@ -117,8 +107,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t3 = t1 * t2;
         const float t4 = -0.25f / t3;
         const float t5 = gen_select_f32(t0, GEN_NAN_f32, t4);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t5);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -138,8 +127,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t3 = t1 * t2;
         const double t4 = -0.25 / t3;
         const double t5 = gen_select_f64(t0, GEN_NAN_f64, t4);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t5);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t5);
         flags[i] = 0;
     }
 }
@@ -148,12 +136,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 1, .cost = 18,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -162,8 +150,6 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -180,17 +166,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const float t5 = t0 * t4;
         const float t6 = -0.25f / t5;
         const float t7 = gen_select_f32(t1, GEN_NAN_f32, t6);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
-        out2[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t7;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -207,10 +190,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t5 = t0 * t4;
         const double t6 = -0.25 / t5;
         const double t7 = gen_select_f64(t1, GEN_NAN_f64, t6);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
-        out2[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = t0;
+        out1[i] = t3;
+        out2[i] = t7;
         flags[i] = 0;
     }
 }
@@ -219,18 +201,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 25,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 3, .cost = 25,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const out0 = arrays[3];
     float *const out1 = arrays[4];
@@ -242,16 +222,13 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_x < 0.0f;
         const float t2 = 0.5f / t0;
         const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t0);
-        out1[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = t0;
+        out1[i] = t3;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const out0 = arrays[3];
     double *const out1 = arrays[4];
@@ -263,9 +240,8 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_x < 0.0;
         const double t2 = 0.5 / t0;
         const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t0);
-        out1[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = t0;
+        out1[i] = t3;
         flags[i] = 0;
     }
 }
@@ -274,12 +250,12 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 16,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 1, .params = 0,
         .hoisted = 0, .results = 2, .cost = 16,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 

@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = swiglu_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -34,8 +31,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t6 = v_b * t5;
         const float t7 = gen_select_f32(t0, GEN_NAN_f32, t6);
         const bool t8 = v_a <= -64.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = t8;
     }
 }
@@ -44,13 +40,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = swiglu_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -68,8 +61,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t6 = v_b * t5;
         const double t7 = gen_select_f64(t0, GEN_NAN_f64, t6);
         const bool t8 = v_a <= -128.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
+        out0[i] = t7;
         flags[i] = t8;
     }
 }
@@ -78,13 +70,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 29,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 29,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -93,13 +85,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = swiglu_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -141,8 +131,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t30 = v_a < 41.0f;
         const bool t31 = !t30;
         const bool t32 = t29 | t31;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t9);
         flags[i] = t32;
     }
 }
@@ -151,13 +140,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = swiglu_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -185,8 +172,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t16 = t15 < 6.931674235302037e+128;
         const bool t17 = !t16;
         const bool t18 = t14 | t17;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t11);
         flags[i] = t18;
     }
 }
@@ -195,20 +181,19 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 53,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 39,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -230,15 +215,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t10 = gen_select_f32(t5, 0.0f, t9);
         const float t11 = gen_select_f32(t1, t10, t9);
         const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t12);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t12);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -260,8 +243,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t10 = gen_select_f64(t5, 0.0, t9);
         const double t11 = gen_select_f64(t1, t10, t9);
         const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t12);
         flags[i] = 0;
     }
 }
@@ -270,12 +252,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -283,8 +265,7 @@ static void rare_d0_0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = swiglu_d0_0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f32(size_t groups, void *const *arrays) {
@@ -331,8 +312,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t30 = t28 & t29;
         const bool t31 = !t30;
         const bool t32 = t27 | t31;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t22);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t22);
         flags[i] = t32;
     }
 }
@@ -341,8 +321,7 @@ static void rare_d0_0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = swiglu_d0_0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d0_0_f64(size_t groups, void *const *arrays) {
@@ -377,8 +356,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t18 = t17 < 6.610559687902486e+122;
         const bool t19 = !t18;
         const bool t20 = t16 | t19;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t12);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t12);
         flags[i] = t20;
     }
 }
@@ -387,13 +365,13 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 53,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
         .rare = rare_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 41,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
         .rare = rare_d0_0_f64,
     },
 };
@@ -428,8 +406,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t16 = gen_select_f32(t5, 0.0f, t15);
         const float t17 = gen_select_f32(t1, t16, t15);
         const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t18);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t18);
         flags[i] = 0;
     }
 }
@@ -464,8 +441,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t16 = gen_select_f64(t5, 0.0, t15);
         const double t17 = gen_select_f64(t1, t16, t15);
         const double t18 = gen_select_f64(t0, GEN_NAN_f64, t17);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t18);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t18);
         flags[i] = 0;
     }
 }
@@ -474,12 +450,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 39,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 39,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -498,8 +474,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t3);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -519,8 +494,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t1 = v_b != v_b;
         const bool t2 = t0 | t1;
         const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t3);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t3);
         flags[i] = 0;
     }
 }
@@ -529,12 +503,12 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 4,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
@@ -542,14 +516,12 @@ static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
     swiglu_gradient_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -602,9 +574,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const bool t40 = v_a < 41.0f;
         const bool t41 = !t40;
         const bool t42 = t39 | t41;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t21);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t9);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t21);
         flags[i] = t42;
     }
 }
@@ -613,14 +584,12 @@ static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
     swiglu_gradient_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -662,9 +631,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const bool t29 = t28 < 6.931674235302037e+128;
         const bool t30 = !t29;
         const bool t31 = t27 | t30;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t24);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t11);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t24);
         flags[i] = t31;
     }
 }
@@ -673,13 +641,13 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 83,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
         .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 72,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
         .rare = rare_gradient_f64,
     },
 };
@@ -692,15 +660,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     swiglu_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -778,10 +743,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t64 = t62 & t63;
         const bool t65 = !t64;
         const bool t66 = t61 | t65;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t16);
-        out2[i] = gen_times_heads_f32(h0, h1, t38);
+        out0[i] = t7;
+        out1[i] = t16;
+        out2[i] = t38;
         flags[i] = t66;
     }
 }
@@ -790,15 +754,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     swiglu_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -856,10 +817,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t44 = t43 < 6.610559687902486e+122;
         const bool t45 = !t44;
         const bool t46 = t42 | t45;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
-        out2[i] = gen_times_heads_f64(h0, h1, t28);
+        out0[i] = t7;
+        out1[i] = t19;
+        out2[i] = t28;
         flags[i] = t46;
     }
 }
@@ -868,13 +828,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 127,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 92,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -883,15 +843,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     swiglu_chain1_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -926,10 +883,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t21 = t20 | t0;
         const float t22 = gen_select_f32(t21, GEN_NAN_f32, 0.0f);
         const bool t23 = v_a <= -64.0f;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t19);
-        out2[i] = gen_times_heads_f32(h0, h1, t22);
+        out0[i] = t7;
+        out1[i] = t19;
+        out2[i] = t22;
         flags[i] = t23;
     }
 }
@@ -938,15 +894,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     swiglu_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -981,10 +934,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t21 = t20 | t0;
         const double t22 = gen_select_f64(t21, GEN_NAN_f64, 0.0);
         const bool t23 = v_a <= -128.0;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
-        out2[i] = gen_times_heads_f64(h0, h1, t22);
+        out0[i] = t7;
+        out1[i] = t19;
+        out2[i] = t22;
         flags[i] = t23;
     }
 }
@@ -993,13 +945,13 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 64,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 64,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
@@ -1010,15 +962,12 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     out[0] = swiglu_value_f32(a[2][i], a[3][i]);
     out[1] = swiglu_d0_f32(a[2][i], a[3][i]);
     out[2] = swiglu_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_a = arrays[2];
     float *const all_v_b = arrays[3];
     float *const out0 = arrays[4];
@@ -1081,10 +1030,9 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t49 = v_a < 41.0f;
         const bool t50 = !t49;
         const bool t51 = t48 | t50;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t7);
-        out1[i] = gen_times_heads_f32(h0, h1, t16);
-        out2[i] = gen_times_heads_f32(h0, h1, t28);
+        out0[i] = t7;
+        out1[i] = t16;
+        out2[i] = t28;
         flags[i] = t51;
     }
 }
@@ -1095,15 +1043,12 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[0] = swiglu_value_f64(a[2][i], a[3][i]);
     out[1] = swiglu_d0_f64(a[2][i], a[3][i]);
     out[2] = swiglu_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_a = arrays[2];
     double *const all_v_b = arrays[3];
     double *const out0 = arrays[4];
@@ -1155,10 +1100,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const bool t38 = t37 < 6.931674235302037e+128;
         const bool t39 = !t38;
         const bool t40 = t36 | t39;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t7);
-        out1[i] = gen_times_heads_f64(h0, h1, t19);
-        out2[i] = gen_times_heads_f64(h0, h1, t31);
+        out0[i] = t7;
+        out1[i] = t19;
+        out2[i] = t31;
         flags[i] = t40;
     }
 }
@@ -1167,13 +1111,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 112,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 101,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
@@ -1183,14 +1127,10 @@ static void rare_gradient_product_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = swiglu_d0_f32(a[4][i], a[5][i]);
     out[1] = swiglu_d1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f32(a[2][i], 1.0f, out[0]) + gen_times_heads_f32(a[3][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_a = arrays[4];
@@ -1244,9 +1184,7 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const bool t40 = v_a < 41.0f;
         const bool t41 = !t40;
         const bool t42 = t39 | t41;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t9) + gen_times_heads_f32(h, along1, t21);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t9) + gen_times_heads_f32(all_along1[i], 1.0f, t21);
         flags[i] = t42;
     }
 }
@@ -1256,14 +1194,10 @@ static void rare_gradient_product_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = swiglu_d0_f64(a[4][i], a[5][i]);
     out[1] = swiglu_d1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f64(a[2][i], 1.0, out[0]) + gen_times_heads_f64(a[3][i], 1.0, out[1]);
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_a = arrays[4];
@@ -1306,9 +1240,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const bool t29 = t28 < 6.931674235302037e+128;
         const bool t30 = !t29;
         const bool t31 = t27 | t30;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t11) + gen_times_heads_f64(h, along1, t24);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t11) + gen_times_heads_f64(all_along1[i], 1.0, t24);
         flags[i] = t31;
     }
 }
@@ -1317,13 +1249,13 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 83,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
         .rare = rare_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 72,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
         .rare = rare_gradient_product_f64,
     },
 };
@@ -1334,15 +1266,12 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[0] = swiglu_d0_0_f32(a[4][i], a[5][i]);
     out[1] = swiglu_d0_1_f32(a[4][i], a[5][i]);
     out[2] = swiglu_d1_1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_a = arrays[4];
@@ -1402,10 +1331,8 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const bool t45 = t43 & t44;
         const bool t46 = !t45;
         const bool t47 = t42 | t46;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t22) + gen_times_heads_f32(h, along1, t34);
-        out1[i] = gen_times_heads_f32(h, along0, t34) + gen_times_heads_f32(h, along1, t37);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t22) + gen_times_heads_f32(all_h0[i], all_along1[i], t34);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t34) + gen_times_heads_f32(all_h0[i], all_along1[i], t37);
         flags[i] = t47;
     }
 }
@@ -1416,15 +1343,12 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[0] = swiglu_d0_0_f64(a[4][i], a[5][i]);
     out[1] = swiglu_d0_1_f64(a[4][i], a[5][i]);
     out[2] = swiglu_d1_1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_a = arrays[4];
@@ -1478,10 +1402,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t39 = t38 < 6.610559687902486e+122;
         const bool t40 = !t39;
         const bool t41 = t37 | t40;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t12) + gen_times_heads_f64(h, along1, t30);
-        out1[i] = gen_times_heads_f64(h, along0, t30) + gen_times_heads_f64(h, along1, t33);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t12) + gen_times_heads_f64(all_h0[i], all_along1[i], t30);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t30) + gen_times_heads_f64(all_h0[i], all_along1[i], t33);
         flags[i] = t41;
     }
 }
@@ -1490,13 +1412,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 73,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 82,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

@@ -31,100 +31,74 @@ GEN_FUNCTION double tanh_value_f64(double v_x) {
    where x < 0: 4*exp(2*x)/(1 + exp(2*x))**2 (the plain form collapses to 0 or loses digits)
    where x >= 0: 4*exp(-2*x)/(1 + exp(-2*x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION float tanh_d0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = 2.0f * v_x;
+    const float t0 = 2.0f * v_x;
+    const float t1 = gen_abs_f32(t0);
     const float t2 = -t1;
-    const float t3 = gen_select_f32(t0, t1, t2);
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = 4.0f * t4;
-    const float t6 = 1.0f + t4;
-    const float t7 = t6 * t6;
-    const float t8 = t5 / t7;
-    return t8;
+    const float t3 = gen_exp_negative_f32(t2);
+    const float t4 = 4.0f * t3;
+    const float t5 = 1.0f + t3;
+    const float t6 = t5 * t5;
+    const float t7 = t4 / t6;
+    return t7;
 }
 
 /* d/dx
    where x < 0: 4*exp(2*x)/(1 + exp(2*x))**2 (the plain form collapses to 0 or loses digits)
    where x >= 0: 4*exp(-2*x)/(1 + exp(-2*x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION double tanh_d0_f64(double v_x) {
+    const double t0 = 2.0 * v_x;
+    const double t1 = gen_abs_f64(t0);
+    const double t2 = -t1;
+    const double t3 = gen_exp_negative_f64(t2);
+    const double t4 = 4.0 * t3;
+    const double t5 = 1.0 + t3;
+    const double t6 = t5 * t5;
+    const double t7 = t4 / t6;
+    return t7;
+}
+
+/* d^2/dx^2
+   where x < 0: exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
+   where x >= 0: -exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION float tanh_d0_0_f32(float v_x) {
+    const bool t0 = v_x < 0.0f;
+    const float t1 = 2.0f * v_x;
+    const float t2 = -t1;
+    const float t3 = gen_select_f32(t0, t1, t2);
+    const float t4 = gen_exp_negative_f32(t3);
+    const float t5 = gen_expm1_negative_f32(t3);
+    const float t6 = -t5;
+    const float t7 = 8.0f * t6;
+    const float t8 = t4 * t7;
+    const float t9 = 1.0f + t4;
+    const float t10 = t9 * t9;
+    const float t11 = t9 * t10;
+    const float t12 = t8 / t11;
+    const float t13 = -t12;
+    const float t14 = gen_select_f32(t0, t12, t13);
+    return t14;
+}
+
+/* d^2/dx^2
+   where x < 0: exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
+   where x >= 0: -exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION double tanh_d0_0_f64(double v_x) {
     const bool t0 = v_x < 0.0;
     const double t1 = 2.0 * v_x;
     const double t2 = -t1;
     const double t3 = gen_select_f64(t0, t1, t2);
     const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = 4.0 * t4;
-    const double t6 = 1.0 + t4;
-    const double t7 = t6 * t6;
-    const double t8 = t5 / t7;
-    return t8;
-}
-
-/* d^2/dx^2
-   where abs(x) < 0.125: x*(-2 + x**2*(2.666665902751252 + x**2*(-2.266568335593698 + x**2*(1.5701565120609788 + -0.8921097368492756*x**2))))
-   where abs(x) >= 0.125 and x < 0: exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
-   where abs(x) >= 0.125 and x >= 0: -exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float tanh_d0_0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 0.125f;
-    const float t2 = v_x * v_x;
-    const float t3 = -0.89210975f * t2;
-    const float t4 = 1.5701565f + t3;
-    const float t6 = gen_fma_f32(t2, t4, -2.2665684f);
-    const float t8 = gen_fma_f32(t2, t6, 2.6666658f);
-    const float t10 = gen_fma_f32(t2, t8, -2.0f);
-    const float t11 = v_x * t10;
-    const bool t12 = v_x < 0.0f;
-    const float t13 = 2.0f * v_x;
-    const float t14 = -t13;
-    const float t15 = gen_select_f32(t12, t13, t14);
-    const float t16 = gen_exp_negative_f32(t15);
-    const float t17 = 1.0f - t16;
-    const float t18 = 8.0f * t17;
-    const float t19 = t16 * t18;
-    const float t20 = 1.0f + t16;
-    const float t21 = t20 * t20;
-    const float t22 = t20 * t21;
-    const float t23 = t19 / t22;
-    const float t24 = -t23;
-    const float t25 = gen_select_f32(t12, t23, t24);
-    const float t26 = gen_select_f32(t1, t11, t25);
-    return t26;
-}
-
-/* d^2/dx^2
-   where x < 64 and abs(x) < 0.125: x*(-2 + x**2*(2.6666666666666563 + x**2*(-2.2666666666623194 + x**2*(1.5746031738870132 + x**2*(-0.9749558491331594 + x**2*(0.5603692246439897 + x**2*(-0.3056499747228229 + x**2*(0.15928058787328797 + -0.07120258911964525*x**2))))))))
-   where x < 64 and abs(x) >= 0.125: exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
-   where x >= 64: -exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0) */
-GEN_FUNCTION double tanh_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 64.0;
-    const double t1 = gen_abs_f64(v_x);
-    const bool t2 = t1 < 0.125;
-    const double t3 = v_x * v_x;
-    const double t4 = -0.07120258911964525 * t3;
-    const double t5 = 0.15928058787328797 + t4;
-    const double t7 = gen_fma_f64(t3, t5, -0.3056499747228229);
-    const double t9 = gen_fma_f64(t3, t7, 0.5603692246439897);
-    const double t11 = gen_fma_f64(t3, t9, -0.9749558491331594);
-    const double t13 = gen_fma_f64(t3, t11, 1.5746031738870132);
-    const double t15 = gen_fma_f64(t3, t13, -2.2666666666623194);
-    const double t17 = gen_fma_f64(t3, t15, 2.6666666666666563);
-    const double t19 = gen_fma_f64(t3, t17, -2.0);
-    const double t20 = v_x * t19;
-    const double t21 = 2.0 * v_x;
-    const double t22 = -t21;
-    const double t23 = gen_select_f64(t0, t21, t22);
-    const double t24 = gen_exp_f64(t23);
-    const double t25 = 1.0 - t24;
-    const double t26 = 8.0 * t25;
-    const double t27 = t24 * t26;
-    const double t28 = 1.0 + t24;
-    const double t29 = t28 * t28;
-    const double t30 = t28 * t29;
-    const double t31 = t27 / t30;
-    const double t32 = gen_select_f64(t2, t20, t31);
-    const double t33 = -t31;
-    const double t34 = gen_select_f64(t0, t32, t33);
-    return t34;
+    const double t5 = gen_expm1_negative_f64(t3);
+    const double t6 = -t5;
+    const double t7 = 8.0 * t6;
+    const double t8 = t4 * t7;
+    const double t9 = 1.0 + t4;
+    const double t10 = t9 * t9;
+    const double t11 = t9 * t10;
+    const double t12 = t8 / t11;
+    const double t13 = -t12;
+    const double t14 = gen_select_f64(t0, t12, t13);
+    return t14;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -139,26 +113,17 @@ GEN_FUNCTION void tanh_chain0_f32(float v_x, float out[3]) {
     const float t7 = 1.0f + t5;
     const float t8 = t7 * t7;
     const float t9 = t6 / t8;
-    const float t10 = gen_abs_f32(v_x);
-    const bool t11 = t10 < 0.125f;
-    const float t12 = v_x * v_x;
-    const float t13 = -0.89210975f * t12;
-    const float t14 = 1.5701565f + t13;
-    const float t16 = gen_fma_f32(t12, t14, -2.2665684f);
-    const float t18 = gen_fma_f32(t12, t16, 2.6666658f);
-    const float t20 = gen_fma_f32(t12, t18, -2.0f);
-    const float t21 = v_x * t20;
-    const float t22 = 1.0f - t5;
-    const float t23 = 8.0f * t22;
-    const float t24 = t5 * t23;
-    const float t25 = t7 * t8;
-    const float t26 = t24 / t25;
-    const float t27 = -t26;
-    const float t28 = gen_select_f32(t1, t26, t27);
-    const float t29 = gen_select_f32(t11, t21, t28);
+    const float t10 = gen_expm1_negative_f32(t4);
+    const float t11 = -t10;
+    const float t12 = 8.0f * t11;
+    const float t13 = t5 * t12;
+    const float t14 = t7 * t8;
+    const float t15 = t13 / t14;
+    const float t16 = -t15;
+    const float t17 = gen_select_f32(t1, t15, t16);
     out[0] = t0;
     out[1] = t9;
-    out[2] = t29;
+    out[2] = t17;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -173,35 +138,17 @@ GEN_FUNCTION void tanh_chain0_f64(double v_x, double out[3]) {
     const double t7 = 1.0 + t5;
     const double t8 = t7 * t7;
     const double t9 = t6 / t8;
-    const bool t10 = v_x < 64.0;
-    const double t11 = gen_abs_f64(v_x);
-    const bool t12 = t11 < 0.125;
-    const double t13 = v_x * v_x;
-    const double t14 = -0.07120258911964525 * t13;
-    const double t15 = 0.15928058787328797 + t14;
-    const double t17 = gen_fma_f64(t13, t15, -0.3056499747228229);
-    const double t19 = gen_fma_f64(t13, t17, 0.5603692246439897);
-    const double t21 = gen_fma_f64(t13, t19, -0.9749558491331594);
-    const double t23 = gen_fma_f64(t13, t21, 1.5746031738870132);
-    const double t25 = gen_fma_f64(t13, t23, -2.2666666666623194);
-    const double t27 = gen_fma_f64(t13, t25, 2.6666666666666563);
-    const double t29 = gen_fma_f64(t13, t27, -2.0);
-    const double t30 = v_x * t29;
-    const double t31 = gen_select_f64(t10, t2, t3);
-    const double t32 = gen_exp_f64(t31);
-    const double t33 = 1.0 - t32;
-    const double t34 = 8.0 * t33;
-    const double t35 = t32 * t34;
-    const double t36 = 1.0 + t32;
-    const double t37 = t36 * t36;
-    const double t38 = t36 * t37;
-    const double t39 = t35 / t38;
-    const double t40 = gen_select_f64(t12, t30, t39);
-    const double t41 = -t39;
-    const double t42 = gen_select_f64(t10, t40, t41);
+    const double t10 = gen_expm1_negative_f64(t4);
+    const double t11 = -t10;
+    const double t12 = 8.0 * t11;
+    const double t13 = t5 * t12;
+    const double t14 = t7 * t8;
+    const double t15 = t13 / t14;
+    const double t16 = -t15;
+    const double t17 = gen_select_f64(t1, t15, t16);
     out[0] = t0;
     out[1] = t9;
-    out[2] = t42;
+    out[2] = t17;
 }
 
 #endif

@@ -100,71 +100,47 @@ GEN_FUNCTION double tanhshrink_d0_f64(double v_x) {
 }
 
 /* d^2/dx^2
-   where abs(x) < 0.125: x*(2 + x**2*(-2.666665902751252 + x**2*(2.266568335593698 + x**2*(-1.5701565120609788 + 0.8921097368492756*x**2))))
-   where abs(x) >= 0.125 and x < 0: -exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
-   where abs(x) >= 0.125 and x >= 0: exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
+   where x < 0: -exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
+   where x >= 0: exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION float tanhshrink_d0_0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 0.125f;
-    const float t2 = v_x * v_x;
-    const float t3 = 0.89210975f * t2;
-    const float t4 = -1.5701565f + t3;
-    const float t6 = gen_fma_f32(t2, t4, 2.2665684f);
-    const float t8 = gen_fma_f32(t2, t6, -2.6666658f);
-    const float t10 = gen_fma_f32(t2, t8, 2.0f);
-    const float t11 = v_x * t10;
-    const bool t12 = v_x < 0.0f;
-    const float t13 = 2.0f * v_x;
-    const float t14 = -t13;
-    const float t15 = gen_select_f32(t12, t13, t14);
-    const float t16 = gen_exp_negative_f32(t15);
-    const float t17 = 1.0f - t16;
-    const float t18 = 8.0f * t17;
-    const float t19 = t16 * t18;
-    const float t20 = 1.0f + t16;
-    const float t21 = t20 * t20;
-    const float t22 = t20 * t21;
-    const float t23 = t19 / t22;
-    const float t24 = -t23;
-    const float t25 = gen_select_f32(t12, t24, t23);
-    const float t26 = gen_select_f32(t1, t11, t25);
-    return t26;
+    const bool t0 = v_x < 0.0f;
+    const float t1 = 2.0f * v_x;
+    const float t2 = -t1;
+    const float t3 = gen_select_f32(t0, t1, t2);
+    const float t4 = gen_exp_negative_f32(t3);
+    const float t5 = gen_expm1_negative_f32(t3);
+    const float t6 = -t5;
+    const float t7 = 8.0f * t6;
+    const float t8 = t4 * t7;
+    const float t9 = 1.0f + t4;
+    const float t10 = t9 * t9;
+    const float t11 = t9 * t10;
+    const float t12 = t8 / t11;
+    const float t13 = -t12;
+    const float t14 = gen_select_f32(t0, t13, t12);
+    return t14;
 }
 
 /* d^2/dx^2
-   where x <= -64: -exp(2*x)*8*(1 - exp(2*x))/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0)
-   where x > -64 and abs(x) < 0.125: x*(2 + x**2*(-2.6666666666666563 + x**2*(2.2666666666623194 + x**2*(-1.5746031738870132 + x**2*(0.9749558491331594 + x**2*(-0.5603692246439897 + x**2*(0.3056499747228229 + x**2*(-0.15928058787328797 + 0.07120258911964525*x**2))))))))
-   where x > -64 and abs(x) >= 0.125: exp(-2*x)*8*(1 - exp(-2*x))/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
+   where x < 0: -exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
+   where x >= 0: exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION double tanhshrink_d0_0_f64(double v_x) {
-    const bool t0 = v_x <= -64.0;
+    const bool t0 = v_x < 0.0;
     const double t1 = 2.0 * v_x;
     const double t2 = -t1;
     const double t3 = gen_select_f64(t0, t1, t2);
-    const double t4 = gen_exp_f64(t3);
-    const double t5 = 1.0 - t4;
-    const double t6 = 8.0 * t5;
-    const double t7 = t4 * t6;
-    const double t8 = 1.0 + t4;
-    const double t9 = t8 * t8;
-    const double t10 = t8 * t9;
-    const double t11 = t7 / t10;
-    const double t12 = -t11;
-    const double t13 = gen_abs_f64(v_x);
-    const bool t14 = t13 < 0.125;
-    const double t15 = v_x * v_x;
-    const double t16 = 0.07120258911964525 * t15;
-    const double t17 = -0.15928058787328797 + t16;
-    const double t19 = gen_fma_f64(t15, t17, 0.3056499747228229);
-    const double t21 = gen_fma_f64(t15, t19, -0.5603692246439897);
-    const double t23 = gen_fma_f64(t15, t21, 0.9749558491331594);
-    const double t25 = gen_fma_f64(t15, t23, -1.5746031738870132);
-    const double t27 = gen_fma_f64(t15, t25, 2.2666666666623194);
-    const double t29 = gen_fma_f64(t15, t27, -2.6666666666666563);
-    const double t31 = gen_fma_f64(t15, t29, 2.0);
-    const double t32 = v_x * t31;
-    const double t33 = gen_select_f64(t14, t32, t11);
-    const double t34 = gen_select_f64(t0, t12, t33);
-    return t34;
+    const double t4 = gen_exp_negative_f64(t3);
+    const double t5 = gen_expm1_negative_f64(t3);
+    const double t6 = -t5;
+    const double t7 = 8.0 * t6;
+    const double t8 = t4 * t7;
+    const double t9 = 1.0 + t4;
+    const double t10 = t9 * t9;
+    const double t11 = t9 * t10;
+    const double t12 = t8 / t11;
+    const double t13 = -t12;
+    const double t14 = gen_select_f64(t0, t13, t12);
+    return t14;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -191,31 +167,24 @@ GEN_FUNCTION void tanhshrink_chain0_f32(float v_x, float out[3]) {
     const float t30 = v_x - t29;
     const float t31 = gen_select_f32(t1, t28, t30);
     const float t32 = t29 * t29;
-    const bool t33 = t0 < 0.125f;
-    const float t34 = 0.89210975f * t2;
-    const float t35 = -1.5701565f + t34;
-    const float t37 = gen_fma_f32(t2, t35, 2.2665684f);
-    const float t39 = gen_fma_f32(t2, t37, -2.6666658f);
-    const float t41 = gen_fma_f32(t2, t39, 2.0f);
-    const float t42 = v_x * t41;
-    const bool t43 = v_x < 0.0f;
-    const float t44 = 2.0f * v_x;
-    const float t45 = -t44;
-    const float t46 = gen_select_f32(t43, t44, t45);
-    const float t47 = gen_exp_negative_f32(t46);
-    const float t48 = 1.0f - t47;
-    const float t49 = 8.0f * t48;
-    const float t50 = t47 * t49;
-    const float t51 = 1.0f + t47;
-    const float t52 = t51 * t51;
-    const float t53 = t51 * t52;
-    const float t54 = t50 / t53;
-    const float t55 = -t54;
-    const float t56 = gen_select_f32(t43, t55, t54);
-    const float t57 = gen_select_f32(t33, t42, t56);
+    const bool t33 = v_x < 0.0f;
+    const float t34 = 2.0f * v_x;
+    const float t35 = -t34;
+    const float t36 = gen_select_f32(t33, t34, t35);
+    const float t37 = gen_exp_negative_f32(t36);
+    const float t38 = gen_expm1_negative_f32(t36);
+    const float t39 = -t38;
+    const float t40 = 8.0f * t39;
+    const float t41 = t37 * t40;
+    const float t42 = 1.0f + t37;
+    const float t43 = t42 * t42;
+    const float t44 = t42 * t43;
+    const float t45 = t41 / t44;
+    const float t46 = -t45;
+    const float t47 = gen_select_f32(t33, t46, t45);
     out[0] = t31;
     out[1] = t32;
-    out[2] = t57;
+    out[2] = t47;
 }
 
 /* value, d/dx, d^2/dx^2 */
@@ -256,35 +225,24 @@ GEN_FUNCTION void tanhshrink_chain0_f64(double v_x, double out[3]) {
     const double t58 = v_x - t57;
     const double t59 = gen_select_f64(t1, t56, t58);
     const double t60 = t57 * t57;
-    const bool t61 = v_x <= -64.0;
+    const bool t61 = v_x < 0.0;
     const double t62 = 2.0 * v_x;
     const double t63 = -t62;
     const double t64 = gen_select_f64(t61, t62, t63);
-    const double t65 = gen_exp_f64(t64);
-    const double t66 = 1.0 - t65;
-    const double t67 = 8.0 * t66;
-    const double t68 = t65 * t67;
-    const double t69 = 1.0 + t65;
-    const double t70 = t69 * t69;
-    const double t71 = t69 * t70;
-    const double t72 = t68 / t71;
-    const double t73 = -t72;
-    const bool t74 = t0 < 0.125;
-    const double t75 = 0.07120258911964525 * t2;
-    const double t76 = -0.15928058787328797 + t75;
-    const double t78 = gen_fma_f64(t2, t76, 0.3056499747228229);
-    const double t80 = gen_fma_f64(t2, t78, -0.5603692246439897);
-    const double t82 = gen_fma_f64(t2, t80, 0.9749558491331594);
-    const double t84 = gen_fma_f64(t2, t82, -1.5746031738870132);
-    const double t86 = gen_fma_f64(t2, t84, 2.2666666666623194);
-    const double t88 = gen_fma_f64(t2, t86, -2.6666666666666563);
-    const double t90 = gen_fma_f64(t2, t88, 2.0);
-    const double t91 = v_x * t90;
-    const double t92 = gen_select_f64(t74, t91, t72);
-    const double t93 = gen_select_f64(t61, t73, t92);
+    const double t65 = gen_exp_negative_f64(t64);
+    const double t66 = gen_expm1_negative_f64(t64);
+    const double t67 = -t66;
+    const double t68 = 8.0 * t67;
+    const double t69 = t65 * t68;
+    const double t70 = 1.0 + t65;
+    const double t71 = t70 * t70;
+    const double t72 = t70 * t71;
+    const double t73 = t69 / t72;
+    const double t74 = -t73;
+    const double t75 = gen_select_f64(t61, t74, t73);
     out[0] = t59;
     out[1] = t60;
-    out[2] = t93;
+    out[2] = t75;
 }
 
 #endif

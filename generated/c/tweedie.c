@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = tweedie_value_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -47,8 +44,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const bool t17 = t2 < 512.0f;
         const bool t18 = !t17;
         const bool t19 = t16 | t18;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = t11;
         flags[i] = t19;
     }
 }
@@ -57,13 +53,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = tweedie_value_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -94,8 +87,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const bool t17 = t2 < 32.0;
         const bool t18 = !t17;
         const bool t19 = t16 | t18;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = t11;
         flags[i] = t19;
     }
 }
@@ -104,13 +96,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 60,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 60,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -119,13 +111,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = tweedie_d0_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -168,8 +158,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t29 = t27 | t28;
         const bool t30 = 2.0f < v_power;
         const bool t31 = t29 | t30;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t26);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t26);
         flags[i] = t31;
     }
 }
@@ -178,13 +167,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = tweedie_d0_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -195,45 +182,48 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double v_f = all_v_f[i];
         const double v_y = all_v_y[i];
         const double v_power = all_v_power[i];
-        const double t0 = 1.0 - v_power;
+        const double t0 = 2.0 - v_power;
         const double t1 = v_f * t0;
-        const bool t2 = t1 <= -64.0;
-        const double t3 = 2.0 - v_power;
-        const double t4 = v_f * t3;
-        const double t5 = gen_exp_f64(t4);
-        const double t6 = gen_exp_f64(t1);
-        const double t7 = v_y * t6;
-        const double t8 = t5 - t7;
-        const double t9 = gen_abs_f64(t8);
-        const bool t10 = t9 < 5.902958103587057e+20;
-        const bool t11 = t4 <= -0.25;
-        const double t12 = -t4;
-        const double t13 = gen_exp_f64(t12);
-        const double t14 = v_y - 1.0;
-        const double t15 = 1.0 + t14;
-        const double t16 = 2.0 * t3;
-        const double t17 = t16 - 1.0;
-        const double t18 = v_f * t17;
-        const double t19 = gen_expm1_f64(t18);
-        const double t20 = t15 * t19;
-        const double t21 = gen_expm1_f64(t4);
-        const double t22 = 2.0 + t21;
-        const double t23 = t21 * t22;
-        const double t24 = t14 - t23;
-        const double t25 = t20 + t24;
-        const double t26 = t13 * t25;
-        const double t27 = -t26;
-        const double t28 = gen_select_f64(t11, t8, t27);
-        const double t29 = gen_select_f64(t10, t28, t8);
-        const double t30 = gen_select_f64(t2, t8, t29);
-        const bool t31 = v_y < 0.0;
-        const bool t32 = v_power < 1.0;
+        const bool t2 = t1 < 0.0;
+        const bool t3 = t1 <= -0.25;
+        const double t4 = -t1;
+        const double t5 = gen_select_f64(t3, t1, t4);
+        const double t6 = gen_select_f64(t2, t5, t4);
+        const double t7 = gen_exp_f64(t6);
+        const double t8 = 1.0 - v_power;
+        const double t9 = v_f * t8;
+        const double t10 = gen_exp_f64(t9);
+        const double t11 = v_y * t10;
+        const double t12 = t7 - t11;
+        const double t13 = v_y - 1.0;
+        const double t14 = 1.0 + t13;
+        const double t15 = 2.0 * t0;
+        const double t16 = t15 - 1.0;
+        const double t17 = v_f * t16;
+        const double t18 = gen_expm1_f64(t17);
+        const double t19 = t14 * t18;
+        const double t20 = gen_expm1_f64(t1);
+        const double t21 = 2.0 + t20;
+        const double t22 = t20 * t21;
+        const double t23 = t13 - t22;
+        const double t24 = t19 + t23;
+        const double t25 = t7 * t24;
+        const double t26 = -t25;
+        const double t27 = gen_select_f64(t3, t12, t26);
+        const double t28 = gen_select_f64(t2, t27, t26);
+        const bool t29 = v_y < 0.0;
+        const bool t30 = v_power < 1.0;
+        const bool t31 = t29 | t30;
+        const bool t32 = 2.0 < v_power;
         const bool t33 = t31 | t32;
-        const bool t34 = 2.0 < v_power;
+        const bool t34 = t9 <= -64.0;
         const bool t35 = t33 | t34;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t30);
-        flags[i] = t35;
+        const double t36 = gen_abs_f64(t25);
+        const bool t37 = t36 < 7.378697629483821e+19;
+        const bool t38 = !t37;
+        const bool t39 = t35 | t38;
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t28);
+        flags[i] = t39;
     }
 }
 
@@ -241,13 +231,13 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 100,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
-        .hoisted = 0, .results = 1, .cost = 119,
-        .loop = loop_d0_f64,
+        .hoisted = 0, .results = 1, .cost = 108,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
@@ -275,8 +265,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const float t7 = v_y * t6;
         const float t8 = t4 * t7;
         const float t9 = t3 - t8;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t9);
         flags[i] = 0;
     }
 }
@@ -304,8 +293,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const double t7 = v_y * t6;
         const double t8 = t4 * t7;
         const double t9 = t3 - t8;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t9);
         flags[i] = 0;
     }
 }
@@ -314,12 +302,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 40,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
         .hoisted = 0, .results = 1, .cost = 40,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -331,15 +319,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     tweedie_chain0_f32(a[2][i], a[3][i], a[4][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -396,10 +381,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t41 = t2 < 512.0f;
         const bool t42 = !t41;
         const bool t43 = t40 | t42;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t32);
-        out2[i] = gen_times_heads_f32(h0, h1, t35);
+        out0[i] = t11;
+        out1[i] = t32;
+        out2[i] = t35;
         flags[i] = t43;
     }
 }
@@ -408,15 +392,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     tweedie_chain0_f64(a[2][i], a[3][i], a[4][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[7][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
+    a[7][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -441,13 +422,13 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t9 = t8 / t5;
         const double t10 = t4 - t9;
         const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
-        const bool t12 = t6 <= -64.0;
-        const double t13 = t3 - t8;
-        const double t14 = gen_abs_f64(t13);
-        const bool t15 = t14 < 5.902958103587057e+20;
-        const bool t16 = t2 <= -0.25;
-        const double t17 = -t2;
-        const double t18 = gen_exp_f64(t17);
+        const bool t12 = t2 < 0.0;
+        const bool t13 = t2 <= -0.25;
+        const double t14 = -t2;
+        const double t15 = gen_select_f64(t13, t2, t14);
+        const double t16 = gen_select_f64(t12, t15, t14);
+        const double t17 = gen_exp_f64(t16);
+        const double t18 = t17 - t8;
         const double t19 = v_y - 1.0;
         const double t20 = 1.0 + t19;
         const double t21 = 2.0 * t1;
@@ -460,27 +441,31 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const double t28 = t26 * t27;
         const double t29 = t19 - t28;
         const double t30 = t25 + t29;
-        const double t31 = t18 * t30;
+        const double t31 = t17 * t30;
         const double t32 = -t31;
-        const double t33 = gen_select_f64(t16, t13, t32);
-        const double t34 = gen_select_f64(t15, t33, t13);
-        const double t35 = gen_select_f64(t12, t13, t34);
-        const double t36 = t1 * t3;
-        const double t37 = t5 * t8;
-        const double t38 = t36 - t37;
-        const bool t39 = v_y < 0.0;
-        const bool t40 = v_power < 1.0;
-        const bool t41 = t39 | t40;
-        const bool t42 = 2.0 < v_power;
-        const bool t43 = t41 | t42;
-        const bool t44 = t2 < 32.0;
-        const bool t45 = !t44;
-        const bool t46 = t43 | t45;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t35);
-        out2[i] = gen_times_heads_f64(h0, h1, t38);
-        flags[i] = t46;
+        const double t33 = gen_select_f64(t13, t18, t32);
+        const double t34 = gen_select_f64(t12, t33, t32);
+        const double t35 = t1 * t3;
+        const double t36 = t5 * t8;
+        const double t37 = t35 - t36;
+        const bool t38 = v_y < 0.0;
+        const bool t39 = v_power < 1.0;
+        const bool t40 = t38 | t39;
+        const bool t41 = 2.0 < v_power;
+        const bool t42 = t40 | t41;
+        const bool t43 = t2 < 32.0;
+        const bool t44 = !t43;
+        const bool t45 = t42 | t44;
+        const bool t46 = t6 <= -64.0;
+        const bool t47 = t45 | t46;
+        const double t48 = gen_abs_f64(t31);
+        const bool t49 = t48 < 7.378697629483821e+19;
+        const bool t50 = !t49;
+        const bool t51 = t47 | t50;
+        out0[i] = t11;
+        out1[i] = t34;
+        out2[i] = t37;
+        flags[i] = t51;
     }
 }
 
@@ -488,13 +473,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 3, .cost = 137,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
-        .hoisted = 0, .results = 3, .cost = 140,
-        .loop = loop_chain0_f64,
+        .hoisted = 0, .results = 3, .cost = 145,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -504,14 +489,11 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = tweedie_value_f32(a[2][i], a[3][i], a[4][i]);
     out[1] = tweedie_d0_f32(a[2][i], a[3][i], a[4][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_f = arrays[2];
     float *const all_v_y = arrays[3];
     float *const all_v_power = arrays[4];
@@ -564,9 +546,8 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const bool t38 = t2 < 512.0f;
         const bool t39 = !t38;
         const bool t40 = t37 | t39;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
-        out1[i] = gen_times_heads_f32(h0, h1, t32);
+        out0[i] = t11;
+        out1[i] = t32;
         flags[i] = t40;
     }
 }
@@ -576,14 +557,11 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = tweedie_value_f64(a[2][i], a[3][i], a[4][i]);
     out[1] = tweedie_d0_f64(a[2][i], a[3][i], a[4][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[5][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[5][i] = out[0];
+    a[6][i] = out[1];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_f = arrays[2];
     double *const all_v_y = arrays[3];
     double *const all_v_power = arrays[4];
@@ -607,13 +585,13 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t9 = t8 / t5;
         const double t10 = t4 - t9;
         const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
-        const bool t12 = t6 <= -64.0;
-        const double t13 = t3 - t8;
-        const double t14 = gen_abs_f64(t13);
-        const bool t15 = t14 < 5.902958103587057e+20;
-        const bool t16 = t2 <= -0.25;
-        const double t17 = -t2;
-        const double t18 = gen_exp_f64(t17);
+        const bool t12 = t2 < 0.0;
+        const bool t13 = t2 <= -0.25;
+        const double t14 = -t2;
+        const double t15 = gen_select_f64(t13, t2, t14);
+        const double t16 = gen_select_f64(t12, t15, t14);
+        const double t17 = gen_exp_f64(t16);
+        const double t18 = t17 - t8;
         const double t19 = v_y - 1.0;
         const double t20 = 1.0 + t19;
         const double t21 = 2.0 * t1;
@@ -626,23 +604,27 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t28 = t26 * t27;
         const double t29 = t19 - t28;
         const double t30 = t25 + t29;
-        const double t31 = t18 * t30;
+        const double t31 = t17 * t30;
         const double t32 = -t31;
-        const double t33 = gen_select_f64(t16, t13, t32);
-        const double t34 = gen_select_f64(t15, t33, t13);
-        const double t35 = gen_select_f64(t12, t13, t34);
-        const bool t36 = v_y < 0.0;
-        const bool t37 = v_power < 1.0;
-        const bool t38 = t36 | t37;
-        const bool t39 = 2.0 < v_power;
-        const bool t40 = t38 | t39;
-        const bool t41 = t2 < 32.0;
-        const bool t42 = !t41;
-        const bool t43 = t40 | t42;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
-        out1[i] = gen_times_heads_f64(h0, h1, t35);
-        flags[i] = t43;
+        const double t33 = gen_select_f64(t13, t18, t32);
+        const double t34 = gen_select_f64(t12, t33, t32);
+        const bool t35 = v_y < 0.0;
+        const bool t36 = v_power < 1.0;
+        const bool t37 = t35 | t36;
+        const bool t38 = 2.0 < v_power;
+        const bool t39 = t37 | t38;
+        const bool t40 = t2 < 32.0;
+        const bool t41 = !t40;
+        const bool t42 = t39 | t41;
+        const bool t43 = t6 <= -64.0;
+        const bool t44 = t42 | t43;
+        const double t45 = gen_abs_f64(t31);
+        const bool t46 = t45 < 7.378697629483821e+19;
+        const bool t47 = !t46;
+        const bool t48 = t44 | t47;
+        out0[i] = t11;
+        out1[i] = t34;
+        flags[i] = t48;
     }
 }
 
@@ -650,13 +632,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 3, .params = 1,
         .hoisted = 0, .results = 2, .cost = 134,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 3, .params = 1,
-        .hoisted = 0, .results = 2, .cost = 137,
-        .loop = loop_value_and_gradient_f64,
+        .hoisted = 0, .results = 2, .cost = 142,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };

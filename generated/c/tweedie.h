@@ -140,10 +140,11 @@ GEN_FUNCTION float tweedie_d0_f32(float v_f, float v_y, float v_power) {
 }
 
 /* d/df
-   where f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
-   where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) < 5.902958103587057e+20 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 - power))
-   where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) < 5.902958103587057e+20 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - power))))) (the plain form loses digits)
-   where f*(1 - power) > -64 and abs(exp(f*(2 - power)) - y*exp(f*(1 - power))) >= 5.902958103587057e+20: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
+   where f*(2 - power) < 0 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 - power))
+   where f*(2 - power) < 0 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - power))))) (the plain form loses digits)
+   where f*(2 - power) >= 0 and f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
+   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) < 7.378697629483821e+19: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - power))))) (the plain form loses digits)
+   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) >= 7.378697629483821e+19: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
 GEN_FUNCTION double tweedie_d0_f64(double v_f, double v_y, double v_power) {
     const bool t0 = v_y < 0.0;
     const bool t1 = v_power < 1.0;
@@ -158,31 +159,37 @@ GEN_FUNCTION double tweedie_d0_f64(double v_f, double v_y, double v_power) {
     const double t10 = gen_exp_f64(t9);
     const double t11 = v_y * t10;
     const double t12 = t7 - t11;
-    const bool t13 = t9 <= -64.0;
-    const double t14 = gen_abs_f64(t12);
-    const bool t15 = t14 < 5.902958103587057e+20;
-    const bool t16 = t6 <= -0.25;
-    const double t17 = -t6;
+    const bool t13 = t6 < 0.0;
+    const bool t14 = t6 <= -0.25;
+    const double t15 = -t6;
+    const double t16 = gen_select_f64(t14, t6, t15);
+    const double t17 = gen_select_f64(t13, t16, t15);
     const double t18 = gen_exp_f64(t17);
-    const double t19 = v_y - 1.0;
-    const double t20 = 1.0 + t19;
-    const double t21 = 2.0 * t5;
-    const double t22 = t21 - 1.0;
-    const double t23 = v_f * t22;
-    const double t24 = gen_expm1_f64(t23);
-    const double t25 = t20 * t24;
-    const double t26 = gen_expm1_f64(t6);
-    const double t27 = 2.0 + t26;
-    const double t28 = t26 * t27;
-    const double t29 = t19 - t28;
-    const double t30 = t25 + t29;
-    const double t31 = t18 * t30;
-    const double t32 = -t31;
-    const double t33 = gen_select_f64(t16, t12, t32);
-    const double t34 = gen_select_f64(t15, t33, t12);
-    const double t35 = gen_select_f64(t13, t12, t34);
-    const double t36 = gen_select_f64(t4, t12, t35);
-    return t36;
+    const double t19 = t18 - t11;
+    const double t20 = v_y - 1.0;
+    const double t21 = 1.0 + t20;
+    const double t22 = 2.0 * t5;
+    const double t23 = t22 - 1.0;
+    const double t24 = v_f * t23;
+    const double t25 = gen_expm1_f64(t24);
+    const double t26 = t21 * t25;
+    const double t27 = gen_expm1_f64(t6);
+    const double t28 = 2.0 + t27;
+    const double t29 = t27 * t28;
+    const double t30 = t20 - t29;
+    const double t31 = t26 + t30;
+    const double t32 = t18 * t31;
+    const double t33 = -t32;
+    const double t34 = gen_select_f64(t14, t19, t33);
+    const bool t35 = t9 <= -64.0;
+    const double t36 = gen_abs_f64(t32);
+    const bool t37 = t36 < 7.378697629483821e+19;
+    const bool t38 = !t37;
+    const double t39 = gen_select_f64(t38, t12, t33);
+    const double t40 = gen_select_f64(t35, t12, t39);
+    const double t41 = gen_select_f64(t13, t34, t40);
+    const double t42 = gen_select_f64(t4, t12, t41);
+    return t42;
 }
 
 /* d^2/df^2 */
@@ -315,36 +322,42 @@ GEN_FUNCTION void tweedie_chain0_f64(double v_f, double v_y, double v_power, dou
     const double t30 = gen_select_f64(t5, t15, t29);
     const double t31 = gen_select_f64(t0, GEN_NAN_f64, t30);
     const double t32 = t8 - t13;
-    const bool t33 = t11 <= -64.0;
-    const double t34 = gen_abs_f64(t32);
-    const bool t35 = t34 < 5.902958103587057e+20;
-    const bool t36 = t7 <= -0.25;
-    const double t37 = -t7;
+    const bool t33 = t7 < 0.0;
+    const bool t34 = t7 <= -0.25;
+    const double t35 = -t7;
+    const double t36 = gen_select_f64(t34, t7, t35);
+    const double t37 = gen_select_f64(t33, t36, t35);
     const double t38 = gen_exp_f64(t37);
-    const double t39 = v_y - 1.0;
-    const double t40 = 1.0 + t39;
-    const double t41 = 2.0 * t6;
-    const double t42 = t41 - 1.0;
-    const double t43 = v_f * t42;
-    const double t44 = gen_expm1_f64(t43);
-    const double t45 = t40 * t44;
-    const double t46 = gen_expm1_f64(t7);
-    const double t47 = 2.0 + t46;
-    const double t48 = t46 * t47;
-    const double t49 = t39 - t48;
-    const double t50 = t45 + t49;
-    const double t51 = t38 * t50;
-    const double t52 = -t51;
-    const double t53 = gen_select_f64(t36, t32, t52);
-    const double t54 = gen_select_f64(t35, t53, t32);
-    const double t55 = gen_select_f64(t33, t32, t54);
-    const double t56 = gen_select_f64(t5, t32, t55);
-    const double t57 = t6 * t8;
-    const double t58 = t10 * t13;
-    const double t59 = t57 - t58;
+    const double t39 = t38 - t13;
+    const double t40 = v_y - 1.0;
+    const double t41 = 1.0 + t40;
+    const double t42 = 2.0 * t6;
+    const double t43 = t42 - 1.0;
+    const double t44 = v_f * t43;
+    const double t45 = gen_expm1_f64(t44);
+    const double t46 = t41 * t45;
+    const double t47 = gen_expm1_f64(t7);
+    const double t48 = 2.0 + t47;
+    const double t49 = t47 * t48;
+    const double t50 = t40 - t49;
+    const double t51 = t46 + t50;
+    const double t52 = t38 * t51;
+    const double t53 = -t52;
+    const double t54 = gen_select_f64(t34, t39, t53);
+    const bool t55 = t11 <= -64.0;
+    const double t56 = gen_abs_f64(t52);
+    const bool t57 = t56 < 7.378697629483821e+19;
+    const bool t58 = !t57;
+    const double t59 = gen_select_f64(t58, t32, t53);
+    const double t60 = gen_select_f64(t55, t32, t59);
+    const double t61 = gen_select_f64(t33, t54, t60);
+    const double t62 = gen_select_f64(t5, t32, t61);
+    const double t63 = t6 * t8;
+    const double t64 = t10 * t13;
+    const double t65 = t63 - t64;
     out[0] = t31;
-    out[1] = t56;
-    out[2] = t59;
+    out[1] = t62;
+    out[2] = t65;
 }
 
 #endif

@@ -10,13 +10,10 @@ static void rare_value_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = xlog1py_value_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -35,8 +32,7 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t7 = gen_log1p_f32(v_y);
         const float t8 = v_x * t7;
         const float t9 = gen_select_f32(t6, GEN_NAN_f32, t8);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t9;
         flags[i] = t0;
     }
 }
@@ -45,13 +41,10 @@ static void rare_value_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = xlog1py_value_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = out[0];
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -70,8 +63,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t7 = gen_log1p_f64(v_y);
         const double t8 = v_x * t7;
         const double t9 = gen_select_f64(t6, GEN_NAN_f64, t8);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = t9;
         flags[i] = t0;
     }
 }
@@ -80,13 +72,13 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 37,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
         .rare = rare_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 37,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
         .rare = rare_value_f64,
     },
 };
@@ -95,13 +87,11 @@ static void rare_d0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = xlog1py_d0_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
 }
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -121,8 +111,7 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const bool t8 = t6 | t7;
         const float t9 = gen_log1p_f32(v_y);
         const float t10 = gen_select_f32(t8, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
         flags[i] = t0;
     }
 }
@@ -131,13 +120,11 @@ static void rare_d0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = xlog1py_d0_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -157,8 +144,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const bool t8 = t6 | t7;
         const double t9 = gen_log1p_f64(v_y);
         const double t10 = gen_select_f64(t8, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
         flags[i] = t0;
     }
 }
@@ -167,20 +153,19 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 38,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
         .rare = rare_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 38,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
         .rare = rare_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -199,15 +184,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t7 = v_x / t4;
         const float t8 = gen_select_f32(t2, 0.0f, t7);
         const float t9 = gen_select_f32(t6, GEN_NAN_f32, t8);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t9);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -226,8 +209,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t7 = v_x / t4;
         const double t8 = gen_select_f64(t2, 0.0, t7);
         const double t9 = gen_select_f64(t6, GEN_NAN_f64, t8);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t9);
         flags[i] = 0;
     }
 }
@@ -236,12 +218,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 15,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 15,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -268,8 +250,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t9 = t7 | t8;
         const bool t10 = t6 | t9;
         const float t11 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t11);
         flags[i] = 0;
     }
 }
@@ -297,8 +278,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t9 = t7 | t8;
         const bool t10 = t6 | t9;
         const double t11 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t11);
         flags[i] = 0;
     }
 }
@@ -307,12 +287,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 12,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 12,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -339,8 +319,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t9 = 1.0f / t4;
         const float t10 = gen_select_f32(t2, 0.0f, t9);
         const float t11 = gen_select_f32(t8, GEN_NAN_f32, t10);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t11);
         flags[i] = 0;
     }
 }
@@ -368,8 +347,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t9 = 1.0 / t4;
         const double t10 = gen_select_f64(t2, 0.0, t9);
         const double t11 = gen_select_f64(t8, GEN_NAN_f64, t10);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t11);
         flags[i] = 0;
     }
 }
@@ -378,12 +356,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 17,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 17,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -391,8 +369,7 @@ static void rare_d1_1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[1];
     out[0] = xlog1py_d1_1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f32(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f32(size_t groups, void *const *arrays) {
@@ -421,8 +398,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t12 = gen_abs_f32(v_x);
         const bool t13 = t12 < 134217730.0f;
         const bool t14 = !t13;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t11);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t11);
         flags[i] = t14;
     }
 }
@@ -431,8 +407,7 @@ static void rare_d1_1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[1];
     out[0] = xlog1py_d1_1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
+    a[4][i] = gen_times_heads_f64(a[0][i], a[1][i], out[0]);
 }
 
 static void loop_d1_1_f64(size_t groups, void *const *arrays) {
@@ -464,8 +439,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const bool t15 = t14 < 4.4794894843556084e+102;
         const bool t16 = t13 & t15;
         const bool t17 = !t16;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t11);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t11);
         flags[i] = t17;
     }
 }
@@ -474,13 +448,13 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 20,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
         .rare = rare_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 23,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
         .rare = rare_d1_1_f64,
     },
 };
@@ -489,14 +463,12 @@ static void rare_gradient_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[2];
     xlog1py_gradient_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f32(a[0][i], 1.0f, out[0]);
+    a[5][i] = gen_times_heads_f32(a[0][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -520,9 +492,8 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t11 = v_x / t4;
         const float t12 = gen_select_f32(t2, 0.0f, t11);
         const float t13 = gen_select_f32(t6, GEN_NAN_f32, t12);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t13);
         flags[i] = t0;
     }
 }
@@ -531,14 +502,12 @@ static void rare_gradient_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[2];
     xlog1py_gradient_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
+    a[4][i] = gen_times_heads_f64(a[0][i], 1.0, out[0]);
+    a[5][i] = gen_times_heads_f64(a[0][i], 1.0, out[1]);
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -562,9 +531,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t11 = v_x / t4;
         const double t12 = gen_select_f64(t2, 0.0, t11);
         const double t13 = gen_select_f64(t6, GEN_NAN_f64, t12);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t13);
         flags[i] = t0;
     }
 }
@@ -573,13 +541,13 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 46,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
         .rare = rare_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 46,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
         .rare = rare_gradient_f64,
     },
 };
@@ -592,15 +560,12 @@ static void rare_chain0_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     xlog1py_chain0_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -628,10 +593,9 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t14 = t10 | t13;
         const bool t15 = t6 | t14;
         const float t16 = gen_select_f32(t15, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t0;
     }
 }
@@ -640,15 +604,12 @@ static void rare_chain0_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     xlog1py_chain0_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -676,10 +637,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t14 = t10 | t13;
         const bool t15 = t6 | t14;
         const double t16 = gen_select_f64(t15, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t16;
         flags[i] = t0;
     }
 }
@@ -688,13 +648,13 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 44,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
         .rare = rare_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 44,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
         .rare = rare_chain0_f64,
     },
 };
@@ -703,15 +663,12 @@ static void rare_chain1_f32(size_t i, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     float out[3];
     xlog1py_chain1_f32(a[2][i], a[3][i], out + 0);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -744,10 +701,9 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const bool t19 = t18 < 134217730.0f;
         const bool t20 = !t19;
         const bool t21 = t0 | t20;
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t17;
         flags[i] = t21;
     }
 }
@@ -756,15 +712,12 @@ static void rare_chain1_f64(size_t i, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     double out[3];
     xlog1py_chain1_f64(a[2][i], a[3][i], out + 0);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -800,10 +753,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const bool t22 = t19 & t21;
         const bool t23 = !t22;
         const bool t24 = t0 | t23;
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t17;
         flags[i] = t24;
     }
 }
@@ -812,13 +764,13 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 59,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
         .rare = rare_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 62,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
         .rare = rare_chain1_f64,
     },
 };
@@ -829,15 +781,12 @@ static void rare_value_and_gradient_f32(size_t i, void *const *arrays) {
     out[0] = xlog1py_value_f32(a[2][i], a[3][i]);
     out[1] = xlog1py_d0_f32(a[2][i], a[3][i]);
     out[2] = xlog1py_d1_f32(a[2][i], a[3][i]);
-    const float h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f32(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f32(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f32(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -864,10 +813,9 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t13 = v_x / t4;
         const float t14 = gen_select_f32(t2, 0.0f, t13);
         const float t15 = gen_select_f32(t6, GEN_NAN_f32, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t15;
         flags[i] = t0;
     }
 }
@@ -878,15 +826,12 @@ static void rare_value_and_gradient_f64(size_t i, void *const *arrays) {
     out[0] = xlog1py_value_f64(a[2][i], a[3][i]);
     out[1] = xlog1py_d0_f64(a[2][i], a[3][i]);
     out[2] = xlog1py_d1_f64(a[2][i], a[3][i]);
-    const double h0 = a[0][i], h1 = a[1][i];
-    a[4][i] = gen_times_heads_f64(h0, h1, out[0]);
-    a[5][i] = gen_times_heads_f64(h0, h1, out[1]);
-    a[6][i] = gen_times_heads_f64(h0, h1, out[2]);
+    a[4][i] = out[0];
+    a[5][i] = out[1];
+    a[6][i] = out[2];
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -913,10 +858,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t13 = v_x / t4;
         const double t14 = gen_select_f64(t2, 0.0, t13);
         const double t15 = gen_select_f64(t6, GEN_NAN_f64, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t15;
         flags[i] = t0;
     }
 }
@@ -925,13 +869,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 48,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
         .rare = rare_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 48,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
         .rare = rare_value_and_gradient_f64,
     },
 };
@@ -941,14 +885,10 @@ static void rare_gradient_product_f32(size_t i, void *const *arrays) {
     float out[2];
     out[0] = xlog1py_d0_f32(a[4][i], a[5][i]);
     out[1] = xlog1py_d1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f32(a[2][i], 1.0f, out[0]) + gen_times_heads_f32(a[3][i], 1.0f, out[1]);
 }
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -973,9 +913,7 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t11 = v_x / t4;
         const float t12 = gen_select_f32(t2, 0.0f, t11);
         const float t13 = gen_select_f32(t6, GEN_NAN_f32, t12);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t10) + gen_times_heads_f32(h, along1, t13);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t10) + gen_times_heads_f32(all_along1[i], 1.0f, t13);
         flags[i] = t0;
     }
 }
@@ -985,14 +923,10 @@ static void rare_gradient_product_f64(size_t i, void *const *arrays) {
     double out[2];
     out[0] = xlog1py_d0_f64(a[4][i], a[5][i]);
     out[1] = xlog1py_d1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
+    a[6][i] = gen_times_heads_f64(a[2][i], 1.0, out[0]) + gen_times_heads_f64(a[3][i], 1.0, out[1]);
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -1017,9 +951,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t11 = v_x / t4;
         const double t12 = gen_select_f64(t2, 0.0, t11);
         const double t13 = gen_select_f64(t6, GEN_NAN_f64, t12);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t10) + gen_times_heads_f64(h, along1, t13);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t10) + gen_times_heads_f64(all_along1[i], 1.0, t13);
         flags[i] = t0;
     }
 }
@@ -1028,13 +960,13 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 46,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
         .rare = rare_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 46,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
         .rare = rare_gradient_product_f64,
     },
 };
@@ -1045,15 +977,12 @@ static void rare_hessian_product_f32(size_t i, void *const *arrays) {
     out[0] = xlog1py_d0_0_f32(a[4][i], a[5][i]);
     out[1] = xlog1py_d0_1_f32(a[4][i], a[5][i]);
     out[2] = xlog1py_d1_1_f32(a[4][i], a[5][i]);
-    const float h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const float h = gen_times_heads_f32(h0, h1, 1.0f);
-    a[6][i] = gen_times_heads_f32(h, along0, out[0]) + gen_times_heads_f32(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f32(h, along0, out[1]) + gen_times_heads_f32(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f32(a[0][i], a[2][i], out[0]) + gen_times_heads_f32(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f32(a[0][i], a[2][i], out[1]) + gen_times_heads_f32(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -1089,10 +1018,8 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const float t21 = gen_abs_f32(v_x);
         const bool t22 = t21 < 134217730.0f;
         const bool t23 = !t22;
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t11) + gen_times_heads_f32(h, along1, t15);
-        out1[i] = gen_times_heads_f32(h, along0, t15) + gen_times_heads_f32(h, along1, t20);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t11) + gen_times_heads_f32(all_h0[i], all_along1[i], t15);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t15) + gen_times_heads_f32(all_h0[i], all_along1[i], t20);
         flags[i] = t23;
     }
 }
@@ -1103,15 +1030,12 @@ static void rare_hessian_product_f64(size_t i, void *const *arrays) {
     out[0] = xlog1py_d0_0_f64(a[4][i], a[5][i]);
     out[1] = xlog1py_d0_1_f64(a[4][i], a[5][i]);
     out[2] = xlog1py_d1_1_f64(a[4][i], a[5][i]);
-    const double h0 = a[0][i], h1 = a[1][i], along0 = a[2][i], along1 = a[3][i];
-    const double h = gen_times_heads_f64(h0, h1, 1.0);
-    a[6][i] = gen_times_heads_f64(h, along0, out[0]) + gen_times_heads_f64(h, along1, out[1]);
-    a[7][i] = gen_times_heads_f64(h, along0, out[1]) + gen_times_heads_f64(h, along1, out[2]);
+    a[6][i] = gen_times_heads_f64(a[0][i], a[2][i], out[0]) + gen_times_heads_f64(a[0][i], a[3][i], out[1]);
+    a[7][i] = gen_times_heads_f64(a[0][i], a[2][i], out[1]) + gen_times_heads_f64(a[0][i], a[3][i], out[2]);
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -1150,10 +1074,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const bool t24 = t23 < 4.4794894843556084e+102;
         const bool t25 = t22 & t24;
         const bool t26 = !t25;
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t11) + gen_times_heads_f64(h, along1, t15);
-        out1[i] = gen_times_heads_f64(h, along0, t15) + gen_times_heads_f64(h, along1, t20);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t11) + gen_times_heads_f64(all_h0[i], all_along1[i], t15);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t15) + gen_times_heads_f64(all_h0[i], all_along1[i], t20);
         flags[i] = t26;
     }
 }
@@ -1162,13 +1084,13 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 34,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
         .rare = rare_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 37,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
         .rare = rare_hessian_product_f64,
     },
 };

@@ -7,8 +7,6 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 
 static void loop_value_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -27,15 +25,12 @@ static void loop_value_f32(size_t groups, void *const *arrays) {
         const float t7 = v_x * t6;
         const float t8 = gen_select_f32(t2, 0.0f, t7);
         const float t9 = gen_select_f32(t5, GEN_NAN_f32, t8);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
+        out0[i] = t9;
         flags[i] = 0;
     }
 }
 
 static void loop_value_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -54,8 +49,7 @@ static void loop_value_f64(size_t groups, void *const *arrays) {
         const double t7 = v_x * t6;
         const double t8 = gen_select_f64(t2, 0.0, t7);
         const double t9 = gen_select_f64(t5, GEN_NAN_f64, t8);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
+        out0[i] = t9;
         flags[i] = 0;
     }
 }
@@ -64,18 +58,17 @@ GEN_OPS_KERNEL(value) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_value_f32,
+        .heads = 0, .loop = loop_value_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 33,
-        .loop = loop_value_f64,
+        .heads = 0, .loop = loop_value_f64,
     },
 };
 
 static void loop_d0_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -95,15 +88,13 @@ static void loop_d0_f32(size_t groups, void *const *arrays) {
         const float t8 = gen_log_f32(v_y);
         const float t9 = gen_select_f32(t2, 0.0f, t8);
         const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
         flags[i] = 0;
     }
 }
 
 static void loop_d0_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -123,8 +114,7 @@ static void loop_d0_f64(size_t groups, void *const *arrays) {
         const double t8 = gen_log_f64(v_y);
         const double t9 = gen_select_f64(t2, 0.0, t8);
         const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
         flags[i] = 0;
     }
 }
@@ -133,18 +123,17 @@ GEN_OPS_KERNEL(d0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 34,
-        .loop = loop_d0_f32,
+        .heads = 1, .loop = loop_d0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 34,
-        .loop = loop_d0_f64,
+        .heads = 1, .loop = loop_d0_f64,
     },
 };
 
 static void loop_d1_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -162,15 +151,13 @@ static void loop_d1_f32(size_t groups, void *const *arrays) {
         const float t6 = v_x / v_y;
         const float t7 = gen_select_f32(t2, 0.0f, t6);
         const float t8 = gen_select_f32(t5, GEN_NAN_f32, t7);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t8);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t8);
         flags[i] = 0;
     }
 }
 
 static void loop_d1_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -188,8 +175,7 @@ static void loop_d1_f64(size_t groups, void *const *arrays) {
         const double t6 = v_x / v_y;
         const double t7 = gen_select_f64(t2, 0.0, t6);
         const double t8 = gen_select_f64(t5, GEN_NAN_f64, t7);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t8);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t8);
         flags[i] = 0;
     }
 }
@@ -198,12 +184,12 @@ GEN_OPS_KERNEL(d1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d1_f32,
+        .heads = 1, .loop = loop_d1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 14,
-        .loop = loop_d1_f64,
+        .heads = 1, .loop = loop_d1_f64,
     },
 };
 
@@ -229,8 +215,7 @@ static void loop_d0_0_f32(size_t groups, void *const *arrays) {
         const bool t8 = t6 | t7;
         const bool t9 = t5 | t8;
         const float t10 = gen_select_f32(t9, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t10);
         flags[i] = 0;
     }
 }
@@ -257,8 +242,7 @@ static void loop_d0_0_f64(size_t groups, void *const *arrays) {
         const bool t8 = t6 | t7;
         const bool t9 = t5 | t8;
         const double t10 = gen_select_f64(t9, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t10);
         flags[i] = 0;
     }
 }
@@ -267,12 +251,12 @@ GEN_OPS_KERNEL(d0_0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d0_0_f32,
+        .heads = 2, .loop = loop_d0_0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 11,
-        .loop = loop_d0_0_f64,
+        .heads = 2, .loop = loop_d0_0_f64,
     },
 };
 
@@ -298,8 +282,7 @@ static void loop_d0_1_f32(size_t groups, void *const *arrays) {
         const float t8 = 1.0f / v_y;
         const float t9 = gen_select_f32(t2, 0.0f, t8);
         const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t10);
         flags[i] = 0;
     }
 }
@@ -326,8 +309,7 @@ static void loop_d0_1_f64(size_t groups, void *const *arrays) {
         const double t8 = 1.0 / v_y;
         const double t9 = gen_select_f64(t2, 0.0, t8);
         const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t10);
         flags[i] = 0;
     }
 }
@@ -336,12 +318,12 @@ GEN_OPS_KERNEL(d0_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_1_f32,
+        .heads = 2, .loop = loop_d0_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 16,
-        .loop = loop_d0_1_f64,
+        .heads = 2, .loop = loop_d0_1_f64,
     },
 };
 
@@ -372,8 +354,7 @@ static void loop_d1_1_f32(size_t groups, void *const *arrays) {
         const float t13 = -t12;
         const float t14 = gen_select_f32(t0, t11, t13);
         const float t15 = gen_select_f32(t5, GEN_NAN_f32, t14);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t15);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_h1[i], t15);
         flags[i] = 0;
     }
 }
@@ -405,8 +386,7 @@ static void loop_d1_1_f64(size_t groups, void *const *arrays) {
         const double t13 = -t12;
         const double t14 = gen_select_f64(t0, t11, t13);
         const double t15 = gen_select_f64(t5, GEN_NAN_f64, t14);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t15);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_h1[i], t15);
         flags[i] = 0;
     }
 }
@@ -415,18 +395,17 @@ GEN_OPS_KERNEL(d1_1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d1_1_f32,
+        .heads = 2, .loop = loop_d1_1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 1, .cost = 26,
-        .loop = loop_d1_1_f64,
+        .heads = 2, .loop = loop_d1_1_f64,
     },
 };
 
 static void loop_gradient_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -450,16 +429,14 @@ static void loop_gradient_f32(size_t groups, void *const *arrays) {
         const float t11 = v_x / v_y;
         const float t12 = gen_select_f32(t2, 0.0f, t11);
         const float t13 = gen_select_f32(t5, GEN_NAN_f32, t12);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t10);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
+        out0[i] = gen_times_heads_f32(all_h0[i], 1.0f, t10);
+        out1[i] = gen_times_heads_f32(all_h0[i], 1.0f, t13);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -483,9 +460,8 @@ static void loop_gradient_f64(size_t groups, void *const *arrays) {
         const double t11 = v_x / v_y;
         const double t12 = gen_select_f64(t2, 0.0, t11);
         const double t13 = gen_select_f64(t5, GEN_NAN_f64, t12);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t10);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
+        out0[i] = gen_times_heads_f64(all_h0[i], 1.0, t10);
+        out1[i] = gen_times_heads_f64(all_h0[i], 1.0, t13);
         flags[i] = 0;
     }
 }
@@ -494,12 +470,12 @@ GEN_OPS_KERNEL(gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 42,
-        .loop = loop_gradient_f32,
+        .heads = 1, .loop = loop_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 2, .cost = 42,
-        .loop = loop_gradient_f64,
+        .heads = 1, .loop = loop_gradient_f64,
     },
 };
 
@@ -508,8 +484,6 @@ GEN_OPS_KERNEL(gradient) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 
 static void loop_chain0_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -538,17 +512,14 @@ static void loop_chain0_f32(size_t groups, void *const *arrays) {
         const bool t15 = t10 | t14;
         const bool t16 = t5 | t15;
         const float t17 = gen_select_f32(t16, GEN_NAN_f32, 0.0f);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t17);
+        out0[i] = t9;
+        out1[i] = t13;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
 
 static void loop_chain0_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -577,10 +548,9 @@ static void loop_chain0_f64(size_t groups, void *const *arrays) {
         const bool t15 = t10 | t14;
         const bool t16 = t5 | t15;
         const double t17 = gen_select_f64(t16, GEN_NAN_f64, 0.0);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
-        out2[i] = gen_times_heads_f64(h0, h1, t17);
+        out0[i] = t9;
+        out1[i] = t13;
+        out2[i] = t17;
         flags[i] = 0;
     }
 }
@@ -589,18 +559,16 @@ GEN_OPS_KERNEL(chain0) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 41,
-        .loop = loop_chain0_f32,
+        .heads = 0, .loop = loop_chain0_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 41,
-        .loop = loop_chain0_f64,
+        .heads = 0, .loop = loop_chain0_f64,
     },
 };
 
 static void loop_chain1_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -634,17 +602,14 @@ static void loop_chain1_f32(size_t groups, void *const *arrays) {
         const float t20 = -t19;
         const float t21 = gen_select_f32(t0, t18, t20);
         const float t22 = gen_select_f32(t5, GEN_NAN_f32, t21);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t12);
-        out2[i] = gen_times_heads_f32(h0, h1, t22);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t22;
         flags[i] = 0;
     }
 }
 
 static void loop_chain1_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -678,10 +643,9 @@ static void loop_chain1_f64(size_t groups, void *const *arrays) {
         const double t20 = -t19;
         const double t21 = gen_select_f64(t0, t18, t20);
         const double t22 = gen_select_f64(t5, GEN_NAN_f64, t21);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        out1[i] = gen_times_heads_f64(h0, h1, t12);
-        out2[i] = gen_times_heads_f64(h0, h1, t22);
+        out0[i] = t9;
+        out1[i] = t12;
+        out2[i] = t22;
         flags[i] = 0;
     }
 }
@@ -690,18 +654,16 @@ GEN_OPS_KERNEL(chain1) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 61,
-        .loop = loop_chain1_f32,
+        .heads = 0, .loop = loop_chain1_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 61,
-        .loop = loop_chain1_f64,
+        .heads = 0, .loop = loop_chain1_f64,
     },
 };
 
 static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_v_x = arrays[2];
     float *const all_v_y = arrays[3];
     float *const out0 = arrays[4];
@@ -729,17 +691,14 @@ static void loop_value_and_gradient_f32(size_t groups, void *const *arrays) {
         const float t14 = v_x / v_y;
         const float t15 = gen_select_f32(t2, 0.0f, t14);
         const float t16 = gen_select_f32(t5, GEN_NAN_f32, t15);
-        const float h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f32(h0, h1, t9);
-        out1[i] = gen_times_heads_f32(h0, h1, t13);
-        out2[i] = gen_times_heads_f32(h0, h1, t16);
+        out0[i] = t9;
+        out1[i] = t13;
+        out2[i] = t16;
         flags[i] = 0;
     }
 }
 
 static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_v_x = arrays[2];
     double *const all_v_y = arrays[3];
     double *const out0 = arrays[4];
@@ -767,10 +726,9 @@ static void loop_value_and_gradient_f64(size_t groups, void *const *arrays) {
         const double t14 = v_x / v_y;
         const double t15 = gen_select_f64(t2, 0.0, t14);
         const double t16 = gen_select_f64(t5, GEN_NAN_f64, t15);
-        const double h0 = all_h0[i], h1 = all_h1[i];
-        out0[i] = gen_times_heads_f64(h0, h1, t9);
-        out1[i] = gen_times_heads_f64(h0, h1, t13);
-        out2[i] = gen_times_heads_f64(h0, h1, t16);
+        out0[i] = t9;
+        out1[i] = t13;
+        out2[i] = t16;
         flags[i] = 0;
     }
 }
@@ -779,18 +737,16 @@ GEN_OPS_KERNEL(value_and_gradient) = {
     {
         .item_size = sizeof(float), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 45,
-        .loop = loop_value_and_gradient_f32,
+        .heads = 0, .loop = loop_value_and_gradient_f32,
     },
     {
         .item_size = sizeof(double), .variables = 2, .params = 0,
         .hoisted = 0, .results = 3, .cost = 45,
-        .loop = loop_value_and_gradient_f64,
+        .heads = 0, .loop = loop_value_and_gradient_f64,
     },
 };
 
 static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
-    float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -815,16 +771,12 @@ static void loop_gradient_product_f32(size_t groups, void *const *arrays) {
         const float t11 = v_x / v_y;
         const float t12 = gen_select_f32(t2, 0.0f, t11);
         const float t13 = gen_select_f32(t5, GEN_NAN_f32, t12);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t10) + gen_times_heads_f32(h, along1, t13);
+        out0[i] = gen_times_heads_f32(all_along0[i], 1.0f, t10) + gen_times_heads_f32(all_along1[i], 1.0f, t13);
         flags[i] = 0;
     }
 }
 
 static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
-    double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -849,9 +801,7 @@ static void loop_gradient_product_f64(size_t groups, void *const *arrays) {
         const double t11 = v_x / v_y;
         const double t12 = gen_select_f64(t2, 0.0, t11);
         const double t13 = gen_select_f64(t5, GEN_NAN_f64, t12);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t10) + gen_times_heads_f64(h, along1, t13);
+        out0[i] = gen_times_heads_f64(all_along0[i], 1.0, t10) + gen_times_heads_f64(all_along1[i], 1.0, t13);
         flags[i] = 0;
     }
 }
@@ -860,18 +810,17 @@ GEN_OPS_KERNEL(gradient_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 42,
-        .loop = loop_gradient_product_f32,
+        .heads = 0, .loop = loop_gradient_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 1, .cost = 42,
-        .loop = loop_gradient_product_f64,
+        .heads = 0, .loop = loop_gradient_product_f64,
     },
 };
 
 static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
     float *const all_h0 = arrays[0];
-    float *const all_h1 = arrays[1];
     float *const all_along0 = arrays[2];
     float *const all_along1 = arrays[3];
     float *const all_v_x = arrays[4];
@@ -908,17 +857,14 @@ static void loop_hessian_product_f32(size_t groups, void *const *arrays) {
         const float t22 = -t21;
         const float t23 = gen_select_f32(t0, t20, t22);
         const float t24 = gen_select_f32(t5, GEN_NAN_f32, t23);
-        const float h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const float h = gen_times_heads_f32(h0, h1, 1.0f);
-        out0[i] = gen_times_heads_f32(h, along0, t10) + gen_times_heads_f32(h, along1, t14);
-        out1[i] = gen_times_heads_f32(h, along0, t14) + gen_times_heads_f32(h, along1, t24);
+        out0[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t10) + gen_times_heads_f32(all_h0[i], all_along1[i], t14);
+        out1[i] = gen_times_heads_f32(all_h0[i], all_along0[i], t14) + gen_times_heads_f32(all_h0[i], all_along1[i], t24);
         flags[i] = 0;
     }
 }
 
 static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const all_h0 = arrays[0];
-    double *const all_h1 = arrays[1];
     double *const all_along0 = arrays[2];
     double *const all_along1 = arrays[3];
     double *const all_v_x = arrays[4];
@@ -955,10 +901,8 @@ static void loop_hessian_product_f64(size_t groups, void *const *arrays) {
         const double t22 = -t21;
         const double t23 = gen_select_f64(t0, t20, t22);
         const double t24 = gen_select_f64(t5, GEN_NAN_f64, t23);
-        const double h0 = all_h0[i], h1 = all_h1[i], along0 = all_along0[i], along1 = all_along1[i];
-        const double h = gen_times_heads_f64(h0, h1, 1.0);
-        out0[i] = gen_times_heads_f64(h, along0, t10) + gen_times_heads_f64(h, along1, t14);
-        out1[i] = gen_times_heads_f64(h, along0, t14) + gen_times_heads_f64(h, along1, t24);
+        out0[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t10) + gen_times_heads_f64(all_h0[i], all_along1[i], t14);
+        out1[i] = gen_times_heads_f64(all_h0[i], all_along0[i], t14) + gen_times_heads_f64(all_h0[i], all_along1[i], t24);
         flags[i] = 0;
     }
 }
@@ -967,12 +911,12 @@ GEN_OPS_KERNEL(hessian_product) = {
     {
         .item_size = sizeof(float), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 40,
-        .loop = loop_hessian_product_f32,
+        .heads = 1, .loop = loop_hessian_product_f32,
     },
     {
         .item_size = sizeof(double), .variables = 4, .params = 0,
         .hoisted = 0, .results = 2, .cost = 40,
-        .loop = loop_hessian_product_f64,
+        .heads = 1, .loop = loop_hessian_product_f64,
     },
 };
 

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from gen_ops.codegen.share import share_mirrored
+from gen_ops.codegen.share import share_magnitudes
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import call, postorder, select, variable
 
@@ -18,12 +18,15 @@ def folded():
         for op in ("lt", "le"):
             yield select(call(op, tested, 0), yes, no)
             yield select(call(op, 0, tested), yes, no)
+    for tested, side, factor in itertools.product(DIFFERENCES, DIFFERENCES, [2, -3]):
+        yield select(call("lt", tested, 0), factor * side, -(factor * side))
+        yield select(call("le", 0, factor * tested), side, -side)
 
 
 @pytest.mark.parametrize("outer", ["exp", "abs", "cos", "erfc", "expm1", "sin"])
 def test_no_bit_changes(outer):
     roots = [call(outer, inner) for inner in (*DIFFERENCES, *folded())]
-    for before, after in zip(roots, share_mirrored(roots), strict=True):
+    for before, after in zip(roots, share_magnitudes(roots), strict=True):
         wanted, got = evaluate(before, POINTS), evaluate(after, POINTS)
         np.testing.assert_array_equal(got, wanted)
         assert (np.signbit(got) == np.signbit(wanted))[~np.isnan(wanted)].all()
@@ -31,5 +34,5 @@ def test_no_bit_changes(outer):
 
 def test_three_spellings_share_one_exponential():
     spellings = [-abs(x - y), -abs(y - x), select(call("lt", x - y, 0), -(y - x), y - x)]
-    shared = share_mirrored([call("exp", spelling) for spelling in spellings])
+    shared = share_magnitudes([call("exp", spelling) for spelling in spellings])
     assert [node.op for node in postorder(shared)].count("exp") == 1

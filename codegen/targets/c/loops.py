@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 
 from gen_ops.symbolic.naming import Wrt
 
@@ -42,6 +41,8 @@ class Loop:
         self._rows = [[*map(kernel.partials.index, row)] for row in rows]
         self._factors = [f"h{k}" for k in range(_HEADS)]
         self._factors += [f"along{k}" for k in range(len(rows[0]) if rows else 0)]
+        # A gradient rule has a head gradient for each order, and a product's vector stands for one.
+        self.heads = min(_HEADS, min(map(len, kernel.partials)) - bool(rows))
         self.results = len(rows) or self._partials
         self.variables = len(self._factors) - _HEADS + len(spec.variables)
         self._program = program = kernel.usual[dtype] or kernel.full[dtype]
@@ -94,19 +95,16 @@ class Loop:
 
     def _stores(self, partials: Sequence[str], arrays: Sequence[str]) -> Iterator[str]:
         """Multiply by the heads, and by the vector if there is one."""
-        times = partial(self._printer.call, "times_heads")
-        loads = (f"{f} = {array}[i]" for f, array in zip(self._factors, arrays, strict=False))
-        yield f"const {self.real} {', '.join(loads)};"
-        heads, vector = self._factors[:_HEADS], self._factors[_HEADS:]
-        if vector:
-            yield f"const {self.real} h = {times(*heads, self._printer.operand(Constant(1)))};"
+        factors = [f"{array}[i]" for array in arrays[: len(self._factors)]]
+        heads, vector = factors[: self.heads], factors[_HEADS:]
         for k, array in enumerate(arrays[-self.results :]):
-            terms = (
-                [times("h", v, partials[i]) for v, i in zip(vector, self._rows[k], strict=True)]
-                if vector
-                else [times(*heads, partials[k])]
-            )
-            yield f"{array}[i] = {' + '.join(terms)};"
+            pairs = zip(vector, self._rows[k], strict=True) if vector else ()
+            terms = [self._times([*heads, entry], partials[i]) for entry, i in pairs]
+            yield f"{array}[i] = {' + '.join(terms) or self._times(heads, partials[k])};"
+
+    def _times(self, heads: Sequence[str], partial: str) -> str:
+        ones = [self._printer.operand(Constant(1))] * (_HEADS - len(heads))
+        return self._printer.call("times_heads", *heads, *ones, partial) if heads else partial
 
     def _check_exponents(self) -> list[str]:
         exponents = list(dict.fromkeys(step.operands[1] for step in self._steps("pow")))

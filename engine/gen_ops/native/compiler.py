@@ -32,7 +32,7 @@ _FLAGS = (
 )
 # At -O2, gcc copies the code after each select into both arms and then computes both. It also
 # takes twice as long.
-_GCC_LEVEL = ("-O1", "-fno-thread-jumps")
+_GCC_LEVEL = ("-O1", "-fno-thread-jumps", "-fschedule-insns2")
 _CLANG_LEVEL = ("-O2", "-Wno-pass-failed")
 _HOST_FLAGS = {
     "x86_64": ("-march=native", "-mprefer-vector-width=512"),

@@ -22,14 +22,38 @@ _MAX_OPERANDS = 64  # of a ufunc
 _RECYCLED_BYTES = 1 << 17  # malloc keeps smaller blocks by itself
 
 
+_FIELDS = (
+    *(
+        (n, ctypes.c_int)
+        for n in ("item_size", "variables", "params", "hoisted", "results", "cost")
+    ),
+    *((name, ctypes.c_void_p) for name in ("loop", "rare", "hoist")),
+)
+
+
 class Descriptor(ctypes.Structure):
     """`gen_ops_kernel` of `src/kernel.h`."""
 
-    _fields_ = (
-        *((n, ctypes.c_int) for n in ("item_size", "variables", "params", "hoisted", "results")),
-        ("cost", ctypes.c_int),
-        *((name, ctypes.c_void_p) for name in ("loop", "rare", "hoist")),
-    )
+    _fields_ = (*_FIELDS, ("heads", ctypes.c_int))
+
+
+class _Version1(ctypes.Structure):
+    _fields_ = _FIELDS
+
+
+_copies: dict[int, ctypes.Array[Descriptor]] = {}  # ufuncs keep their addresses for good
+
+
+def _upgraded(shared: ctypes.CDLL, symbol: str) -> ctypes.Array[Descriptor]:
+    pair = (_Version1 * 2).in_dll(shared, symbol)
+    copies = (Descriptor(*(getattr(old, name) for name, _ in _FIELDS), heads=2) for old in pair)
+    return _copies.setdefault(ctypes.addressof(pair), (Descriptor * 2)(*copies))
+
+
+def _find(shared: ctypes.CDLL, name: str) -> ctypes.Array[Descriptor] | None:
+    if hasattr(shared, symbol := f"gen_ops_v2_{name}"):
+        return (Descriptor * 2).in_dll(shared, symbol)
+    return _upgraded(shared, symbol) if hasattr(shared, symbol := f"gen_ops_v1_{name}") else None
 
 
 class Library:
@@ -42,12 +66,9 @@ class Library:
 
     def descriptors(self, name: str) -> ctypes.Array[Descriptor]:
         """The float32 and the float64 kernel, as `gen_ops_run` takes them."""
-        symbol = f"gen_ops_v1_{name}"
-        shared = self.shared if hasattr(self.shared, symbol) else self._deferred
-        try:
-            return (Descriptor * 2).in_dll(shared, symbol)
-        except ValueError:
-            raise Unavailable(f"{self._path} has no kernel {name!r}: run gen-ops") from None
+        if found := _find(self.shared, name) or _find(self._deferred, name):
+            return found
+        raise Unavailable(f"{self._path} has no kernel {name!r}: run gen-ops")
 
     def has_kernel(self, name: str) -> bool:
         """Whether the file has that kernel, and it can be built here."""

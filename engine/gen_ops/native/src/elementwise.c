@@ -29,6 +29,7 @@ typedef struct {
     ptrdiff_t steps[MAX_ARRAYS];
     bool direct[MAX_ARRAYS]; /* the loop may use the operand where it lies */
     bool uniform_params;
+    bool more_heads; /* than the loop multiplies by */
     bool ordered;   /* a result overlaps a later input, so threads would race */
     bool recurrent; /* a result is the next element's input, as in `ufunc.accumulate` */
     bool streamed;  /* the results are contiguous, and go past the cache */
@@ -61,6 +62,33 @@ static void redo_rare(const plan *p, void *const *arrays, ptrdiff_t n) {
         if (flags[i * width] | flags[i * width + width - 1]) p->kernel->rare(i, arrays);
 }
 
+static void *ones(int size) { return size == 4 ? (void *)ones_f32 : (void *)ones_f64; }
+
+static void run_loop(const plan *p, void *const *arrays, ptrdiff_t n) {
+    p->kernel->loop(round_up(n, p->group) / p->group, arrays);
+    if (p->kernel->rare) redo_rare(p, arrays, n);
+}
+
+#define TIMES_HEADS(real)                                                                          \
+    static void times_heads_##real(real *out, const real *h0, const real *h1, ptrdiff_t n) {       \
+        for (ptrdiff_t i = 0; i < n; i++)                                                          \
+            out[i] = (h0[i] != 0) & (h1[i] != 0) ? h0[i] * h1[i] * out[i] : 0;                     \
+    }
+TIMES_HEADS(float)
+TIMES_HEADS(double)
+
+static void run_loop_then_heads(const plan *p, void **arrays, ptrdiff_t n) {
+    const int size = p->kernel->item_size;
+    void *const h0 = arrays[0], *const h1 = arrays[1];
+    arrays[0] = arrays[1] = ones(size);
+    run_loop(p, arrays, n);
+    arrays[0] = h0;
+    arrays[1] = h1;
+    for (int a = p->first_result; a < p->first_flag; a++)
+        size == 4 ? times_heads_float(arrays[a], h0, h1, n)
+                  : times_heads_double(arrays[a], h0, h1, n);
+}
+
 /* Runs elements [begin, end): either whole groups, or less than one, which is padded. */
 static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
     if (begin == end) return;
@@ -77,7 +105,7 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         arrays[a] = scratch + a * block * size;
         if (a >= p->first_hoisted) continue;
         if (!p->data[a])
-            arrays[a] = size == 4 ? (void *)ones_f32 : (void *)ones_f64;
+            arrays[a] = ones(size);
         else if (padded || p->steps[a] == 0)
             fill(arrays[a], p->data[a] + begin * p->steps[a], block, size);
     }
@@ -99,8 +127,7 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         }
         if (kernel->hoist && !p->uniform_params)
             for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
-        kernel->loop(round_up(n, p->group) / p->group, arrays);
-        if (kernel->rare) redo_rare(p, arrays, n);
+        p->more_heads ? run_loop_then_heads(p, arrays, n) : run_loop(p, arrays, n);
         for (int a = p->first_result; a < p->first_flag; a++)
             if (p->streamed)
                 stream(p->data[a] + begin * size, arrays[a], n * size);
@@ -163,6 +190,7 @@ void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char 
     p.arrays = p.first_flag + 1;
     p.group = GEN_OPS_GROUP_BYTES / size;
     p.uniform_params = true;
+    p.more_heads = heads > kernel->heads;
     p.ordered = p.recurrent = p.streamed = false;
     p.skew = 0;
     for (int a = 0; a < p.first_flag; a++) {
