@@ -21,6 +21,8 @@ from .cells import Cell, Step
 
 # Contenders take rounds in turn, so that a slow spell of the machine falls on all of them.
 _ROUNDS, _MOST_ROUNDS = 3, 6
+# A neighbour on the same core can halve the speed for a second, so a quick step gets more chances.
+_QUICK_ROUNDS = 16
 _CONFIRMED, _BEHIND = 1.15, 1.5
 _BATCH_SECONDS = 0.002
 _REST_SECONDS = 0.01  # for the last contender's threads to stop spinning
@@ -58,7 +60,7 @@ class Race(ExitStack):
         Only the fastest of `peers` counts, so one that is both slow and far behind gets one round.
         """
         rounds: dict[str, list[float]] = {name: [] for name in self._processes}
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_QUICK_ROUNDS):
             for name, times in rounds.items():
                 leader = min((t for peer in peers for t in rounds.get(peer, ())), default=math.inf)
                 is_out = name in peers and min(times, default=0) > max(seconds, _BEHIND * leader)
@@ -73,7 +75,10 @@ def _is_settled(times: Sequence[float], seconds: float) -> bool:
     if len(times) < 2:
         return False
     best, second, *_ = sorted(times)
-    return best > seconds or (len(times) >= _ROUNDS and second < _CONFIRMED * best)
+    if best < seconds / _ROUNDS:
+        return len(times) >= _QUICK_ROUNDS
+    needed = _ROUNDS if second < _CONFIRMED * best else _MOST_ROUNDS
+    return best > seconds or len(times) >= needed
 
 
 def check_agreement(cell: Cell, samples: Mapping[str, Sequence[Any]]) -> None:
