@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 
 from .core.function import Function
-from .core.gradients import backward, grad, set_recording
-from .core.graph import recording
+from .core.gradients import backward, grad
+from .core.graph import recording, set_recording
 
 __all__ = ["Function", "backward", "grad", "is_recording", "pause", "record"]
 

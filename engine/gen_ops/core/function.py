@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import trees
-from .gradients import set_recording
-from .graph import Gradients, Node, recording
+from .graph import Gradients, Node, recording, set_recording
 from .tensor import Tensor
 from .trace import as_tensor, derive, wrap
 

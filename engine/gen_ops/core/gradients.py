@@ -4,37 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from contextlib import ContextDecorator
-from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import filled
-from .graph import Gradients, Node, recording, serials
-from .tensor import Operand, Tensor
+from .arrays import Array, filled
+from .graph import Gradients, Node, recording, serials, set_recording
+from .seeds import LISTS, HeadGrads, Tensors, not_tensors, seeded
+from .tensor import Tensor
 from .trace import wrap
 from .walk import ancestry, walk
-
-Tensors: TypeAlias = Tensor | Sequence[Tensor]
-HeadGrads: TypeAlias = "Operand | Sequence[Operand | None] | None"
-_LISTS = (list, tuple)
-
-
-class set_recording(ContextDecorator):
-    """A class, since `contextmanager` costs as much as an op on a small array."""
-
-    def __init__(self, state: bool) -> None:
-        self._state = state
-
-    def __enter__(self) -> None:
-        self._token = recording.set(self._state)
-
-    def __exit__(self, *_: object) -> None:
-        recording.reset(self._token)
-
-    def _recreate_cm(self) -> set_recording:
-        """Each call of a decorated function needs its own token."""
-        return set_recording(self._state)
 
 
 def grad(
@@ -49,10 +27,12 @@ def grad(
     A missing head gradient is ones. With `create_graph` the results can be differentiated in turn.
     The graph is freed unless `retain_graph` is true, which by default follows `create_graph`.
     """
-    seeds = _seeds(heads, head_grads, create_graph)
+    seeds, borrowed = seeded(heads, head_grads, create_graph)
     targets: list[Node] = []
-    oldest = math.inf
-    for variable in _listed(variables, "variables"):
+    oldest, any_late = math.inf, False
+    for variable in variables if isinstance(variables, LISTS) else (variables,):
+        if not isinstance(variable, Tensor):
+            raise not_tensors("variables", variable)
         if (target := variable._node) is None:
             raise RuntimeError(
                 f"variable {len(targets)} was not recorded: call attach_grad() on it, then compute "
@@ -61,14 +41,12 @@ def grad(
         targets.append(target)
         if target.serial < oldest:
             oldest = target.serial
-    nodes = ancestry(seeds, oldest)
-    for target in targets:
-        if target.attachment and target.attachment.late and _is_newer(target, nodes):
-            raise RuntimeError(
-                f"variable {targets.index(target)} was not recorded, since attach_grad() came "
-                "after its use: attach it first, then record the computation again"
-            )
-    return _propagate(seeds, nodes, targets, head_grads, retain_graph, create_graph)
+        if target.attachment and target.attachment.late:
+            any_late = True
+    nodes, _ = ancestry(seeds, oldest)
+    if any_late:
+        _check_attached_in_time(targets, nodes)
+    return _propagate(seeds, nodes, targets, borrowed, retain_graph, create_graph)
 
 
 def backward(
@@ -78,124 +56,69 @@ def backward(
     create_graph: bool = False,
 ) -> None:
     """Fill `.grad` of every attached Tensor that `heads` depend on. Arguments are as for `grad`."""
-    seeds = _seeds(heads, head_grads, create_graph)
-    nodes = ancestry(seeds)
+    seeds, borrowed = seeded(heads, head_grads, create_graph)
+    nodes, found = ancestry(seeds)
     attached = {
         node: (tensor, node.attachment.adds)
-        for node in nodes
+        for node in found
         if node.attachment and (tensor := node.attachment.tensor()) is not None
     }
-    results = _propagate(seeds, nodes, list(attached), head_grads, retain_graph, create_graph)
+    results = _propagate(seeds, nodes, list(attached), borrowed, retain_graph, create_graph)
     with set_recording(create_graph):
         for (tensor, adds), result in zip(attached.values(), results, strict=True):
             tensor._grad = tensor._grad + result if adds and tensor._grad is not None else result
 
 
-def _listed(tensors: Any, what: str) -> Sequence[Tensor]:
-    listed = tensors if isinstance(tensors, _LISTS) else (tensors,)
-    for tensor in listed:
-        if not isinstance(tensor, Tensor):
-            raise TypeError(
-                f"{what} must be a Tensor or a list of them, not {type(tensor).__name__}"
-            )
-    return listed
-
-
-def _is_newer(node: Node, ancestry: Sequence[Node]) -> bool:
-    return not ancestry or ancestry[-1].serial < node.serial
-
-
-def _seeds(heads: Tensors, head_grads: Any, create_graph: bool) -> dict[Node, Tensor]:
-    """The head gradient of each head that depends on something."""
-    listed = _listed(heads, "heads")
-    if head_grads is None:
-        head_grads = [None] * len(listed)
-    elif not isinstance(head_grads, _LISTS) or (
-        listed is not heads and not _holds_one_gradient(head_grads)
-    ):
-        head_grads = [head_grads]
-    if len(head_grads) != len(listed):
-        raise ValueError(
-            f"there are {len(listed)} heads and {len(head_grads)} head gradients: pass one for "
-            "each head, with None for ones"
-        )
-    seeds: dict[Node, Tensor] = {}
-    for position, head in enumerate(listed):
-        node = head._node
-        if node is None and head._history != "recorded":
+def _check_attached_in_time(targets: Sequence[Node], nodes: Sequence[Node]) -> None:
+    for position, target in enumerate(targets):
+        is_newer = not nodes or nodes[-1].serial < target.serial
+        if target.attachment and target.attachment.late and is_newer:
             raise RuntimeError(
-                f"head {position} was not recorded: compute it inside `with autograd.record():` "
-                "after attach_grad(), and if it comes from a gradient, take that gradient with "
-                "create_graph=True"
+                f"variable {position} was not recorded, since attach_grad() came after its use: "
+                "attach it first, then record the computation again"
             )
-        seed = _seed(head, head_grads[position], create_graph)
-        if node is None:
-            continue
-        if node in seeds or seed._data.dtype is not node.dtype:
-            with set_recording(create_graph):
-                seed = seed if seed.dtype == node.dtype else seed.astype(node.dtype)
-                seed = seeds[node] + seed if node in seeds else seed
-        seeds[node] = seed
-    return seeds
-
-
-def _holds_one_gradient(items: Sequence[Any]) -> bool:
-    """Tells `[gradient]` from a gradient typed as a list of numbers."""
-    return len(items) == 1 and (items[0] is None or isinstance(items[0], Tensor | np.ndarray))
-
-
-def _seed(head: Tensor, given: Operand | None, create_graph: bool) -> Tensor:
-    if given is None:
-        return wrap(filled(1, head.shape, head.dtype))
-    if isinstance(given, Tensor):
-        seed = given
-    else:
-        seed = Tensor(given, head.dtype, copy=create_graph or not isinstance(given, np.ndarray))
-    if seed._data.shape != head._data.shape:
-        raise ValueError(
-            f"a head gradient has shape {seed.shape} but its head has shape {head.shape}: give it "
-            "the head's shape, or leave it out for ones"
-        )
-    return seed
 
 
 def _propagate(
     grads: dict[Node, Tensor],
     nodes: Sequence[Node],
     targets: Sequence[Node],
-    head_grads: object,
+    borrowed: Sequence[Array],
     retain_graph: bool | None,
     create_graph: bool,
 ) -> list[Tensor]:
-    start, token = next(serials), recording.set(create_graph)
+    start = next(serials)
+    token = None if recording.get() is create_graph else recording.set(create_graph)
     try:
-        walk(nodes, grads, set(targets), create_graph if retain_graph is None else retain_graph)
+        walk(nodes, grads, {*targets}, create_graph if retain_graph is None else retain_graph)
     finally:
-        recording.reset(token)
+        if token:
+            recording.reset(token)
     results = []
+    used: set[Node] = set()
     for target in targets:
         result = grads[target] if target in grads else wrap(filled(0, target.shape, target.dtype))
-        node = result._node
+        data, node = result._data, result._node
         if not create_graph:
-            result = wrap(_apart_from(result._data, head_grads), None, "cut")
-        elif len(targets) == 1 and node and node.serial > start and target in node.parents:
-            result = wrap(result._data, node)  # it is nobody else's, and leads to its variable
+            for array in borrowed:  # it may have passed through the walk unchanged
+                data = data.copy() if np.may_share_memory(data, array) else data
+            results.append(wrap(data, None, "cut"))
+        elif node and node.serial > start and node not in used and _leads_to(node, target, targets):
+            used.add(node)
+            results.append(wrap(data, node))  # it is nobody else's, and leads to its variable
         else:
-            result = _tied(result, target)
-        results.append(result)
+            results.append(_tied(result, target))
     return results
 
 
-def _apart_from(data: Any, head_grads: object) -> Any:
-    """A head gradient is used with no copy, and can pass through the walk unchanged."""
-    for given in head_grads if isinstance(head_grads, _LISTS) else (head_grads,):
-        if type(given) is not Tensor and _is_view(data, given):
-            return data.copy()
-    return data
-
-
-def _is_view(data: Any, given: object) -> bool:
-    return isinstance(given, np.ndarray) and np.may_share_memory(data, given)
+def _leads_to(node: Node, target: Node, targets: Sequence[Node]) -> bool:
+    """Whether it plainly does: directly, or through a node that several gradients share."""
+    if target.parents and len(targets) > 1:  # the others may have been computed from this one
+        return False
+    if target in node.parents:
+        return True
+    shared = node.parents[0] if len(node.parents) == 1 else None
+    return shared is not None and target in shared.parents
 
 
 def _tied(result: Tensor, variable: Node) -> Tensor:

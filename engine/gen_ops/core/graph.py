@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Container, Sequence
+from contextlib import ContextDecorator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import ref
@@ -20,6 +21,23 @@ Gradients: TypeAlias = "Sequence[Tensor | None]"
 Rule: TypeAlias = Callable[["Tensor", "Node", Container["Node | None"]], Gradients]
 
 serials = itertools.count()
+
+
+class set_recording(ContextDecorator):
+    """A class, since `contextmanager` costs as much as an op on a small array."""
+
+    def __init__(self, state: bool) -> None:
+        self._state = state
+
+    def __enter__(self) -> None:
+        self._token = recording.set(self._state)
+
+    def __exit__(self, *_: object) -> None:
+        recording.reset(self._token)
+
+    def _recreate_cm(self) -> set_recording:
+        """Each call of a decorated function needs its own token."""
+        return set_recording(self._state)
 
 
 class Node:

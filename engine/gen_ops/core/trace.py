@@ -85,7 +85,13 @@ def derive_after(
         parents.append(None if head is None else head._node)
         if head is not None and head._node is None and head._history == "given":
             head._history = "read"
-    return wrap(data, Node(data, parents, rule, saved))
+    result = _new(Tensor)  # spelt out, as in `derive`
+    result._data, result._history = data, "given"
+    result._node = node = _new(Node)
+    node.shape, node.dtype = data.shape, data.dtype
+    node.parents, node.rule, node.saved = parents, rule, saved
+    node.serial, node.attachment = next(serials), None
+    return result
 
 
 def _history(constants: Sequence[object]) -> History:

@@ -20,32 +20,36 @@ _FREED = (
 _add, _serial = np.add, attrgetter("serial")
 
 
-def ancestry(heads: Iterable[Node], oldest: float = 0) -> list[Node]:
-    """The heads and what they came from, oldest first, leaving out all before serial `oldest`."""
-    found = set(heads)
-    nodes = list(found)
+def ancestry(heads: Collection[Node], oldest: float = -1) -> tuple[list[Node], set[Node]]:
+    """The heads and the steps behind them, oldest first, and those with their leaves as a set.
+
+    It leaves out the node whose serial is `oldest`, and all before it.
+    """
+    nodes, found = [*heads], {*heads}
     for node in nodes:
         for parent in node.parents:
-            if parent is not None and parent not in found and parent.serial >= oldest:
+            if parent is not None and parent.serial > oldest and parent not in found:
                 found.add(parent)
-                nodes.append(parent)
-    nodes.sort(key=_serial)
-    return nodes
+                if parent.parents:
+                    nodes.append(parent)
+    if len(nodes) > 1:
+        nodes.sort(key=_serial)
+    return nodes, found
 
 
 def walk(
     nodes: Iterable[Node], grads: dict[Node, Tensor], targets: Collection[Node], retain: bool
 ) -> None:
     """Carry `grads` from the heads back through their ancestry, leaving those of `targets`."""
-    wanted = set(targets)
+    wanted = {*targets}
     path = []
     for node in nodes:
         if not wanted.isdisjoint(node.parents):
             wanted.add(node)
             path.append(node)
 
-    is_recording = recording.get()
-    for node in reversed(path):
+    while path:
+        node = path.pop()
         grad = grads.get(node) if node in targets else grads.pop(node, None)
         if grad is None:
             continue
@@ -60,7 +64,7 @@ def walk(
                     grad = _fitted(grad, parent)
                 if parent not in grads:
                     grads[parent] = grad
-                elif is_recording or type(grad) is not Tensor:  # a subclass has its own `+`
+                elif type(grad) is not Tensor or recording.get():  # a subclass has its own `+`
                     grads[parent] = grads[parent] + grad
                 else:
                     grads[parent] = wrap(quietly().run(_add, grads[parent]._data, grad._data))

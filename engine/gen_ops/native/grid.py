@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import struct
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .runtime import ARRAY_FIELDS, runtime
+from .runtime import request, runtime
 
 
 def run_large(ufunc: np.ufunc, kernels: Sequence[int], heads: int, arrays: Sequence[Any]) -> Any:
@@ -17,9 +17,9 @@ def run_large(ufunc: np.ufunc, kernels: Sequence[int], heads: int, arrays: Seque
         return ufunc(*arrays)
     # The iterator broadcasts, merges axes, and lays the results out as the ufunc would.
     iterator: Any = np.nditer([*arrays, *[None] * ufunc.nout], ["zerosize_ok"])
-    views, results = iterator.itviews, iterator.operands[ufunc.nin :]
-    words = kernels[arrays[0].itemsize == 8], heads, ARRAY_FIELDS, *map(id, views)
-    if not runtime().gen_ops_run_grid(struct.pack(f"{len(words)}P", *words)):
+    views, results = tuple(iterator.itviews), iterator.operands[ufunc.nin :]
+    words = request(kernels[arrays[0].itemsize == 8], heads)
+    if not runtime().gen_ops_run_grid(words, ctypes.py_object(views)):
         return ufunc(*arrays, out=results)
     return results if len(results) > 1 else results[0]
 

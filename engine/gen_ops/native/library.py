@@ -22,7 +22,7 @@ _MAX_OPERANDS = 64  # of a ufunc
 _RECYCLED_BYTES = 1 << 17  # malloc keeps smaller blocks by itself
 
 
-_FIELDS = (
+_FIELDS: tuple[tuple[str, Any], ...] = (
     *(
         (n, ctypes.c_int)
         for n in ("item_size", "variables", "params", "hoisted", "results", "cost")

@@ -5,15 +5,14 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Shape, quietly
 from .compiler import Unavailable
-from .runtime import ARRAY_FIELDS, recycling, runtime
+from .runtime import recycling, request, runtime
 
 _PIECE_WORK = 1_500_000  # cost times bytes: a few microseconds
 # A gradient that all rows share takes a row for each piece, and is added up in order within one.
@@ -21,7 +20,7 @@ _FEWEST_SUMMED, _MOST_SUMMED = 16, 64
 _RECYCLED_SIZE = 1 << 15
 _LANES = 32
 _PLANS = 64
-_empty = np.empty
+_empty, _object = np.empty, ctypes.py_object
 
 
 class _Descriptor(ctypes.Structure):
@@ -37,10 +36,9 @@ class _Descriptor(ctypes.Structure):
 class _Plan(NamedTuple):
     """What calls with the same shapes share."""
 
-    words: bytes  # the first of `gen_ops_run_rows`, up to the arrays
-    pack: Callable[..., bytes]  # the rest
+    request: bytes
     shapes: Sequence[Shape | None]  # of the results as the kernel writes them
-    summed: bytes
+    summed: Sequence[int]  # the positions of those that have a row for each piece
     is_large: bool
 
 
@@ -62,7 +60,6 @@ class RowKernel:
         self._reduced = [kind == "1" for kind in kinds]
         self._zeros = [i for i, kind in enumerate(kinds) if kind == "0"]
         self._cost: int = pair[0].cost
-        self._operands: int = pair[0].operands
         self._run = runtime().gen_ops_run_rows
         self._plan = functools.lru_cache(_PLANS)(self._make_plan)
 
@@ -73,12 +70,12 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        words, pack, shapes, summed, is_large = self._plan(dtype.itemsize, shape, *wanted)
+        words, shapes, summed, is_large = self._plan(dtype.itemsize, shape, *wanted)
         results = recycling(_allocate, shapes, dtype) if is_large else _allocate(shapes, dtype)
-        if not self._run(words + pack(*map(id, operands), *map(id, results)), summed):
+        if not self._run(words, _object((*operands, *results))):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
-        if 1 in summed:
-            results = [_added(r) if s else r for r, s in zip(results, summed, strict=True)]
+        for i in summed:
+            results[i] = _added(results[i])
         for i in self._zeros:
             results[i] = None if (target := wanted[i]) is None else np.zeros(target, dtype)
         return results
@@ -100,12 +97,10 @@ class RowKernel:
                 full = full[-1:]
             pieces = (-(-rows // grain), length)
             shapes.append(None if target is None else pieces if is_summed else full)
-        words = (self._addresses[item_size], grain, id(None), ARRAY_FIELDS, len(shape), *shape)
         return _Plan(
-            words=struct.pack(f"{len(words)}P", *words),
-            pack=struct.Struct(f"{self._operands + len(wanted)}P").pack,
+            request=request(self._addresses[item_size], grain, len(shape), *shape) + bytes(summed),
             shapes=shapes,
-            summed=bytes(summed),
+            summed=[i for i, is_summed in enumerate(summed) if is_summed],
             is_large=rows * length >= _RECYCLED_SIZE,
         )
 

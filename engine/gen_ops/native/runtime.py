@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import os
+import struct
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,7 @@ from .numpy_api import make_allocator, set_allocator
 
 T = TypeVar("T")
 SOURCES = Path(__file__).with_name("src")
-ARRAY_FIELDS = object.__basicsize__  # from an array's address to `array` of `src/strided.h`
+_LAYOUT = id(None), tuple.__basicsize__, object.__basicsize__  # `python_layout` of `src/strided.h`
 _DEFAULT_SPARE_MB = 512
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _INT_MAX = 2**31 - 1
@@ -39,6 +40,11 @@ def runtime() -> ctypes.CDLL:
 def address(symbol: str) -> int:
     """Where a function or variable of the run time lies."""
     return ctypes.addressof(ctypes.c_char.in_dll(runtime(), symbol))
+
+
+def request(*words: int) -> bytes:
+    """The `request` of `src/rows.c` or `src/grid.c`, from the fields after its first."""
+    return struct.pack(f"{len(_LAYOUT) + len(words)}P", *_LAYOUT, *words)
 
 
 def set_num_threads(threads: int) -> None:

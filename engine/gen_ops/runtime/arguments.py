@@ -20,7 +20,7 @@ from ..core.tensor import Tensor
 from ..core.trace import is_differentiated, to_save, wrap
 from .definition import Definition
 
-_KERNEL_DTYPES = (FLOAT64, FLOAT32)
+_ndarray = np.ndarray  # `np.name` is looked up slowly
 
 
 class Ready:
@@ -34,31 +34,35 @@ class Ready:
         self._inputs = len(definition.inputs)
         self._first_param = self._inputs + len(definition.data)
         # A literal or a default is the same object in each call, so it is checked and cast once.
-        self._last: list[tuple[object, Any]] = [(None, None)] * len(definition.variables)
+        self._last: list[tuple[object, Any]] = [(self, None)] * len(definition.variables)
+        self._later = tuple(range(1, len(definition.variables)))
 
     def arrays(self, arguments: Sequence[Any]) -> list[Any] | None:
-        kind = type(arguments[0])
-        if kind is not Tensor and kind is not np.ndarray:
+        array = arguments[0]
+        if (kind := type(array)) is Tensor:
+            array = array._data
+        elif kind is not _ndarray:
             return None
-        arrays: list[Any] = []
-        for argument in arguments:
-            position = len(arrays)
-            if type(argument) is kind and position < self._first_param:
-                if kind is Tensor and position >= self._inputs and argument._node:
+        dtype, arrays = array.dtype, [array]
+        if dtype is not FLOAT32 and dtype not in (FLOAT64, FLOAT32):
+            return None
+        for position in self._later:
+            array = arguments[position]
+            if type(array) is kind and position < self._first_param:
+                if kind is Tensor:
+                    if position >= self._inputs and array._node:
+                        return None
+                    array = array._data
+                if array.dtype is not dtype and array.dtype != dtype:
                     return None
-                array = argument._data if kind is Tensor else argument
-                if not position:
-                    dtype = array.dtype
-                elif array.dtype != dtype:
-                    return None
-            elif type(argument) in PYTHON_NUMBERS and dtype in _KERNEL_DTYPES:
-                number, array = self._last[position]
-                if number is not argument or array.dtype is not dtype:
-                    array = self._remember(position, argument, dtype)
+            elif array is (last := self._last[position])[0] and last[1].dtype is dtype:
+                array = last[1]
+            elif type(array) in PYTHON_NUMBERS:
+                array = self._remember(position, array, dtype)
             else:
                 return None
             arrays.append(array)
-        return arrays if dtype in _KERNEL_DTYPES else None
+        return arrays
 
     def _remember(self, position: int, number: float, dtype: np.dtype[Any]) -> Any:
         if position >= self._first_param:

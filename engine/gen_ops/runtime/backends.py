@@ -72,7 +72,7 @@ class NativeBackend:
         return bool(self._library.has_kernel(name))
 
     def row_kernel(self, name: str) -> Kernel:
-        kernel: Kernel = self._library.row_kernel(name)
+        kernel: Kernel = self._library.row_kernel(name).__call__  # a method is called sooner
         return kernel
 
 

@@ -26,13 +26,12 @@ from .arguments import (
 )
 from .backends import Backend, Kernel, check_backend, choose_backend
 from .definition import Definition
-from .rule import Family
+from .rule import SMALL, Family
 
 if TYPE_CHECKING:
     from ..symbolic.expr import Expr
 
 P = ParamSpec("P")
-_SMALL = 4096
 
 
 class BaseOp(Generic[P]):
@@ -46,6 +45,8 @@ class BaseOp(Generic[P]):
         self.__doc__ = bind.__doc__
         self._definition = definition
         self._bind = bind
+        self._required = len(definition.inputs) + len(definition.data)
+        self._defaults = tuple((bind.__kwdefaults__ or {}).values())  # spares most calls `bind`
         self._ready = Ready(definition)
         self._forced = backend
         self._variants: dict[str, Self] = {}
@@ -147,14 +148,15 @@ class Op(BaseOp[P]):
         # On small arrays the call itself is most of the cost, so the common cases come first.
         if self._lone and len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
             data = x._data
-            if data.itemsize > 2 and data.size <= _SMALL:
+            if data.itemsize > 2 and data.size <= SMALL:
                 kernel, rule = self._lone
                 return derive(kernel(data), args, rule, (data,))
-        arguments = self._bind(*args, **kwargs)
+        is_usual = not kwargs and len(args) == self._required
+        arguments = args + self._defaults if is_usual else self._bind(*args, **kwargs)
         arrays = self._ready.arrays(arguments)
         if arrays is None or self._definition.returns_tuple:
             return self._evaluate(((),), arguments)[0]
-        kernel, rule = self._small if arrays[0].size <= _SMALL else self._large
+        kernel, rule = self._small if arrays[0].size <= SMALL else self._large
         try:
             data = kernel(*arrays)
         except ValueError:
@@ -162,7 +164,7 @@ class Op(BaseOp[P]):
             raise
         if type(arguments[0]) is not Tensor:
             return data
-        return derive(data, arguments, rule if data.size <= _SMALL else self._large[1], arrays)
+        return derive(data, arguments, rule if data.size <= SMALL else self._large[1], arrays)
 
     def derivative(self, *inputs: str) -> Derivative[P]:
         """The partial derivative by these inputs, in this order, called as the op is."""

@@ -21,6 +21,7 @@ class Layout(NamedTuple):
     moves: tuple[tuple[int, Shape, Shape], ...]
     shapes: tuple[Shape, ...]  # of the arguments once moved
     restore: Shape | None  # the order of axes that puts a result's row back
+    numbers: tuple[int, ...]  # the positions of the arguments that have no axes
 
 
 def lay_out(
@@ -62,7 +63,8 @@ def lay_out(
                 "give that axis length 1, or declare it under `data`"
             )
     restore = None if axis == ndim - 1 else tuple(map(order.index, range(ndim)))
-    return Layout(full, tuple(moves), tuple(moved), restore)
+    numbers = tuple(i for i, shape in enumerate(shapes) if not shape)
+    return Layout(full, tuple(moves), tuple(moved), restore, numbers)
 
 
 def integers(definition: Definition, position: int, label: object) -> Any:

@@ -22,34 +22,56 @@ from .row_layout import Layout, check_label, integers, lay_out
 from .row_rule import RowKernel, Stage
 
 _PLANS = 64
-_shape = operator.attrgetter("shape")
+_asarray = np.asarray
 
 
 class RowOp(BaseOp[P]):
     """An op that works along an axis. Arrays give arrays, and Tensors give Tensors."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        *arguments, axis = self._bind(*args, **kwargs)
+        is_usual = not kwargs and len(args) == self._required
+        bound: Sequence[Any] = args + self._defaults if is_usual else self._bind(*args, **kwargs)
+        *arguments, axis = bound
         if not PLAIN.issuperset(map(type, arguments)) and outermost(arguments) and axis is not None:
             counts = len(self.inputs), len(self._results)
-            results = Call(self.__name__, self._evaluate, *counts, axis, self._roles[0])(*arguments)
+            call = Call(self.__name__, self._evaluate_flat, *counts, axis, self._roles[0])
+            results = call(*arguments)
         else:
-            results = self._evaluate(axis, *arguments)
+            results = self._evaluate(axis, arguments)
         return results if self._definition.returns_tuple else results[0]
 
-    def _evaluate(self, axis: int, *arguments: Any) -> tuple[Any, ...]:
-        arrays, operands, dtype = self._operands(arguments)
-        layout, wanted, is_plain = self._plan(operator.index(axis), *map(_shape, arrays))
+    def _evaluate_flat(self, axis: int, *arguments: Any) -> tuple[Any, ...]:
+        return self._evaluate(axis, arguments)
+
+    def _evaluate(self, axis: int, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        labels, operands = self._roles[0], [*arguments]
+        for position in labels:
+            operands[position] = 0
+        if arrays := self._ready.arrays(operands):
+            dtype = arrays[0].dtype
+            operands = operands if type(operands[0]) is Tensor else []
+        else:
+            arrays, operands, dtype = self._converted(operands, arguments)
+        for position in labels:
+            arrays[position] = integers(self._definition, position, arguments[position])
+        shapes = [operator.index(axis)]
+        for array in arrays:
+            shapes.append(array.shape)
+        layout, wanted, is_plain = self._plan(*shapes)
         shape, stage = layout.shape, self._stage
-        for position in self._roles[0]:
+        for position in layout.numbers:  # a Tensor may hold a NumPy scalar
+            arrays[position] = _asarray(arrays[position])
+        for position in labels:
             check_label(self._definition, position, arrays[position], shape[-1])
             arrays[position] = arrays[position][..., None]
         for position, padded, order in layout.moves:
             arrays[position] = arrays[position].reshape(padded).transpose(order)
             if operands and position < len(self.inputs):
                 operands[position] = _moved(operands[position], padded, order)
+        if operands and self._is_one_a_row and dtype is arrays[0].dtype:
+            return (stage.one_a_row(operands, arrays, shape),)
         if operands:
-            results = stage(operands, arrays, shape, wanted)
+            results = stage.apply(operands, arrays, shape, wanted)
         else:
             results = list(stage.kernel(arrays, arrays[0].dtype, shape, wanted))
         if not is_plain or dtype is not arrays[0].dtype:
@@ -88,27 +110,17 @@ class RowOp(BaseOp[P]):
         *others, axis = signature.parameters.values()
         return signature.replace(parameters=[*others, axis.replace(annotation=int)])
 
-    def _operands(self, arguments: Sequence[Any]) -> tuple[list[Any], list[Any], np.dtype[Any]]:
+    def _converted(
+        self, operands: Sequence[Any], arguments: Sequence[Any]
+    ) -> tuple[list[Any], list[Any], np.dtype[Any]]:
         """The kernel's arrays, the graph's operands if any is a Tensor, and the results' dtype."""
-        definition, labels = self._definition, self._roles[0]
-        operands = list(arguments)
-        for position in labels:
-            operands[position] = 0
-        if arrays := self._ready.arrays(operands):
-            dtype = arrays[0].dtype
-            operands = operands if isinstance(arguments[0], Tensor) else []
-        else:
-            values = prepare.checked_values(definition, operands)
-            dtype = prepare.result_dtype(values, len(definition.inputs))
-            working = prepare.working_dtype(dtype)
-            if any(isinstance(argument, Tensor) for argument in arguments):
-                operands = prepare.as_operands(operands, values, working)
-                arrays = [operand._data for operand in operands]
-            else:
-                operands, arrays = [], [prepare.cast(value, working) for value in values]
-        for position in labels:
-            arrays[position] = integers(definition, position, arguments[position])
-        return list(map(np.asarray, arrays)), operands, dtype
+        values = prepare.checked_values(self._definition, operands)
+        dtype = prepare.result_dtype(values, len(self.inputs))
+        working = prepare.working_dtype(dtype)
+        if not any(isinstance(argument, Tensor) for argument in arguments):
+            return [prepare.cast(value, working) for value in values], [], dtype
+        tensors = prepare.as_operands(operands, values, working)
+        return [tensor._data for tensor in tensors], tensors, dtype
 
     @functools.cached_property
     def _roles(self) -> tuple[tuple[int, ...], int]:
@@ -119,6 +131,11 @@ class RowOp(BaseOp[P]):
     @functools.cached_property
     def _results(self) -> Sequence[RowResult]:
         return self._definition.results
+
+    @functools.cached_property
+    def _is_one_a_row(self) -> bool:
+        """As a loss is."""
+        return len(self._results) == 1 and not self._results[0].spread_by
 
     @functools.cached_property
     def _stage(self) -> Stage:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Shape
-from ..symbolic.evaluate import expanded, nearest_float, numpy_function
-from ..symbolic.expr import Expr, loads, postorder
+from ..symbolic.evaluate import Steps, expanded
+from ..symbolic.expr import loads
 from ..symbolic.rows import LENGTH, Levels, Stage, computed, mark
 from .definition import Definition
 from .row_rule import RowKernel
@@ -47,7 +46,8 @@ def _run(
         root for root, target in zip(stage.results, wanted, strict=True) if target is not None
     ]
     with np.errstate(all="ignore"):
-        values = _evaluate(chosen, arrays)
+        found = Steps(chosen).run(arrays, row_sum=_row_sum, row_max=_row_max, row_peak=_row_max)
+        values = dict(zip(chosen, found, strict=True))
         return [
             None
             if target is None
@@ -56,25 +56,9 @@ def _run(
         ]
 
 
-def _evaluate(roots: Sequence[Expr], arrays: Mapping[str, Any]) -> dict[Expr, Any]:
-    nodes = postorder(roots)
-    uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
-    values: dict[Expr, Any] = {}
-    for node in nodes:
-        args = [values[arg] for arg in node.args]
-        match node.op:
-            case "variable":
-                values[node] = arrays[node.name]
-            case "number":
-                values[node] = nearest_float(node)
-            case "row_sum":
-                values[node] = np.ascontiguousarray(args[0]).sum(-1, keepdims=True)
-            case "row_max" | "row_peak":
-                values[node] = np.max(args[0], -1, keepdims=True, initial=-np.inf)
-            case op:
-                values[node] = numpy_function(op)(*args)
-        for arg in node.args:
-            uses[arg] -= 1
-            if not uses[arg]:
-                del values[arg]
-    return values
+def _row_sum(x: Any) -> Any:
+    return np.ascontiguousarray(x).sum(-1, keepdims=True)
+
+
+def _row_max(x: Any) -> Any:
+    return np.max(x, -1, keepdims=True, initial=-np.inf)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core.arrays import Shape
 from ..core.graph import Gradients, Node, recording
+from ..core.shapes import reshape
 from ..core.tensor import Tensor
 from ..core.trace import derive, derive_after, wrap
 from .joint import NOTHING, Heads, split
@@ -36,6 +37,7 @@ class Stage:
     ) -> None:
         self._kernels, self._order = kernels, order
         self._moving = moving  # the positions of the operands that have a gradient
+        self._places = list(enumerate(moving))
         self._operands, self._results = operands, results
 
     @functools.cached_property
@@ -48,7 +50,7 @@ class Stage:
         moving = [*self._moving, *range(self._operands, operands)]
         return Stage(self._kernels, self._order + 1, moving, operands, len(self._moving))
 
-    def __call__(
+    def apply(
         self,
         operands: Sequence[object],
         arrays: Sequence[Any],
@@ -60,6 +62,14 @@ class Stage:
         if self._results == 1:
             return [derive(results[0], operands, self._rule, (arrays, shape))]
         return split(derive(NOTHING, operands, self._rule, (arrays, shape)), results)
+
+    def one_a_row(self, operands: Sequence[object], arrays: Sequence[Any], shape: Shape) -> Tensor:
+        """The only result, a number for each row, without the axis of length 1 that it had."""
+        [data] = self.kernel(arrays, arrays[0].dtype, shape, (shape,))
+        return derive(data.reshape(shape[:-1]), operands, self._one_a_row_rule, (arrays, shape))
+
+    def _one_a_row_rule(self, grad: Tensor, node: Node, wanted: Container[Any]) -> Gradients:
+        return self._rule(reshape(grad, (*node.shape, 1)), node, wanted)
 
     def _rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         (arrays, shape), parents, after = node.saved, node.parents, self._next
@@ -74,12 +84,13 @@ class Stage:
 
         shares: list[Tensor | None] = [None] * len(parents)
         if not recording.get():
-            for i, position in enumerate(self._moving):
+            for i, position in self._places:
                 shares[position] = None if results[i] is None else wrap(results[i])
         elif len(results) == 1:
             shares[0] = derive_after(results[0], parents, heads, after._rule, (values, shape))
         else:
             joint = derive_after(NOTHING, parents, heads, after._rule, (values, shape))
-            for position, share in zip(self._moving, split(joint, results), strict=True):
-                shares[position] = share
+            tensors = split(joint, results)
+            for i, position in self._places:
+                shares[position] = tensors[i]
         return shares

@@ -24,6 +24,7 @@ from .backends import Backend, Kernel, with_heads
 from .definition import Definition
 from .joint import NOTHING, split
 
+SMALL = 4096  # elements; up to here the Python around a kernel costs as much as the kernel
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -36,6 +37,13 @@ class Memo(dict[K, V], Generic[K, V]):
 
     def __missing__(self, key: K) -> V:
         return self.setdefault(key, self._make(key))
+
+
+def _wrapped(arrays: Sequence[Any]) -> list[Tensor | None]:
+    tensors: list[Tensor | None] = []
+    for array in arrays:  # `map` or a comprehension would start the interpreter anew
+        tensors.append(wrap(array))
+    return tensors
 
 
 class Family:
@@ -74,29 +82,31 @@ class Family:
 
     def shortcut(self) -> tuple[Kernel, Rule]:
         """The value's kernel and rule for small arrays, with no look-ups left."""
-        inputs, general, first = len(self.definition.inputs), self[()].rule, self[(0,)]
+        inputs, value, first = len(self.definition.inputs), self[()], self[(0,)]
         gradient = self._backend.small_kernel(
             naming.GRADIENT if inputs > 1 else naming.partial_kernel((0,)), 1
         )
 
         def one_input(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-            data = gradient(grad._data, *node.saved)
-            return (first.headed(data, grad, node) if recording.get() else wrap(data),)
+            head, parents, saved = grad._data, node.parents, node.saved
+            data = gradient(head, *saved)
+            if recording.get():
+                return (derive_after(data, parents, (grad,), first.headed_rule, [*saved, head]),)
+            return (wrap(data),)
 
         def several(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-            if recording.get():
-                return general(grad, node, wanted)
             for parent in node.parents[:inputs]:
                 if parent not in wanted:
-                    return general(grad, node, wanted)
-            return [*map(wrap, gradient(grad._data, *node.saved))]
+                    return value.rule(grad, node, wanted)
+            return value.shared_out(gradient(grad._data, *node.saved), grad, node)
 
-        value = self._backend.small_kernel(naming.partial_kernel(()), 0)
-        return value, several if inputs > 1 else one_input
+        kernel = self._backend.small_kernel(naming.partial_kernel(()), 0)
+        return kernel, several if inputs > 1 else one_input
 
-    def kernel(self, wrt: Wrt, heads: int) -> Kernel:
+    def kernel(self, wrt: Wrt, heads: int, is_small: bool = False) -> Kernel:
         if len(wrt) <= self.definition.order:
-            return self._generated(naming.partial_kernel(wrt), heads)
+            find = self._backend.small_kernel if is_small else self._backend.kernel
+            return find(self._prefix + naming.partial_kernel(wrt), heads)
         from ..symbolic.evaluate import plain_partial
         from ..symbolic.expr import loads
 
@@ -114,9 +124,11 @@ class Partial:
     def __init__(self, family: Family, wrt: Wrt) -> None:
         definition = family.definition
         self.kernels: Memo[int, Kernel] = Memo(lambda heads: family.kernel(wrt, heads))
+        self.small_kernels: Memo[int, Kernel] = Memo(lambda heads: family.kernel(wrt, heads, True))
         self._family = family
         self._by: Memo[int, Partial] = Memo(lambda i: family[*wrt, i])
         self._inputs = len(definition.inputs)
+        self._positions = tuple(range(self._inputs))
         self._variables = len(definition.variables)
         self._has_gradient_kernel = not wrt and self._inputs > 1 and definition.order > 0
 
@@ -130,46 +142,54 @@ class Partial:
             return (self._by[0]._times(grad, node),)
         parents = node.parents[: self._inputs]
         if self._has_gradient_kernel and all(map(wanted.__contains__, parents)):
-            shares = self._family.gradient(grad._data, *node.saved)
-            if recording.get() and self._family.products:
-                saved = [*node.saved, grad._data]
-                joint = derive_after(NOTHING, node.parents, (grad,), self._gradient_rule, saved)
-                return split(joint, shares)
-            return [self._by[i].headed(data, grad, node) for i, data in enumerate(shares)]
+            return self.shared_out(self._family.gradient(grad._data, *node.saved), grad, node)
         return [
             self._by[i]._times(grad, node) if parent in wanted else None
             for i, parent in enumerate(parents)
         ]
 
+    def shared_out(self, shares: Sequence[Any], grad: Tensor, node: Node) -> Gradients:
+        """The Tensors for `shares`, which are `g * D_i f(x)` for every `i`."""
+        if not recording.get():
+            return _wrapped(shares)
+        if not self._family.products:
+            return [self._by[i].headed(data, grad, node) for i, data in enumerate(shares)]
+        saved = [*node.saved, grad._data]
+        joint = derive_after(NOTHING, node.parents, (grad,), self._gradient_rule, saved)
+        return split(joint, shares)
+
     def _gradient_rule(self, heads: Any, node: Node, wanted: Container[Node | None]) -> Gradients:
         """The gradient of `g * D_i f(x)` for every `i` at once. `heads` is a `joint.Heads`."""
         parents, (*variables, head) = node.parents, node.saved
         shares: list[Tensor | None] = [None] * len(parents)
-        vector = [grad._data for grad in heads.grads if grad is not None]
-        asked = sum(map(wanted.__contains__, parents[: self._inputs]))
+        vector, asked = [], 0
+        for i, grad in enumerate(heads.grads):
+            asked += parents[i] in wanted
+            if grad is not None:
+                vector.append(grad._data)
         is_whole = len(vector) == self._inputs and asked in (0, self._inputs)
         if is_whole and not recording.get() and (products := self._family.products):
             if parents[-1] in wanted:
                 shares[-1] = wrap(products[0](*vector, *variables))
             if asked:
-                shares[:asked] = map(wrap, products[1](head, *vector, *variables))
+                shares[:asked] = _wrapped(products[1](head, *vector, *variables))
             return shares
         for i, grad in enumerate(heads.grads):
-            terms = () if grad is None else self._by[i]._headed_rule(grad, node, wanted)
+            terms = () if grad is None else self._by[i].headed_rule(grad, node, wanted)
             for position, term in enumerate(terms):
                 if term is not None:
                     total = shares[position]
                     shares[position] = term if total is None else total + term
         return shares
 
-    def _headed_rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
+    def headed_rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         """The gradient of `g * D_a f(x)`."""
         parents, saved = node.parents, node.saved
         shares: list[Tensor | None] = [None] * len(parents)
         if parents[-1] in wanted:
             shares[-1] = self._times(grad, node)
         both = None
-        for i in range(self._inputs):
+        for i in self._positions:
             if parents[i] not in wanted:
                 continue
             if recording.get():
@@ -177,7 +197,9 @@ class Partial:
                 shares[i] = self._by[i]._times(both, node)
             else:
                 # With no node to hold `h*g`, the kernel multiplies the two as it goes.
-                shares[i] = wrap(self._by[i].kernels[2](grad._data, saved[-1], *saved[:-1]))
+                head, by = grad._data, self._by[i]
+                kernel = by.small_kernels[2] if head.size <= SMALL else by.kernels[2]
+                shares[i] = wrap(kernel(head, saved[-1], *saved[:-1]))
         return shares
 
     def _times(self, head: Tensor, at: Node) -> Tensor:
@@ -190,4 +212,4 @@ class Partial:
             return wrap(data)
         count = self._variables
         saved = [*at.saved[:count], head._data]
-        return derive_after(data, at.parents[:count], (head,), self._headed_rule, saved)
+        return derive_after(data, at.parents[:count], (head,), self.headed_rule, saved)

@@ -66,28 +66,41 @@ def evaluator(root: Expr) -> Callable[[Mapping[str, Any]], NDArray[Any]]:
 
     It works in float64, because a form that was not stabilised needs the spare digits.
     """
-    nodes = postorder([expanded(root)])
-    uses = Counter(arg for node in nodes for arg in node.args)
+    steps = Steps([expanded(root)])
 
     def run(arrays: Mapping[str, Any]) -> NDArray[Any]:
-        values: dict[Expr, Any] = {}
-        left = uses.copy()
         shape = np.broadcast_shapes(*map(np.shape, arrays.values()))
         with np.errstate(all="ignore"):
-            for node in nodes:
-                if node.op == "variable":
-                    values[node] = np.asarray(arrays[node.name], np.float64)
-                elif node.op == "number":
-                    values[node] = nearest_float(node)
-                else:
-                    values[node] = numpy_function(node.op)(*(values[a] for a in node.args))
-                for arg in node.args:
-                    left[arg] -= 1
-                    if not left[arg]:
-                        del values[arg]
-            return np.full(shape, values[nodes[-1]], np.result_type(*arrays.values(), 0.0))
+            [value] = steps.run(arrays)
+            return np.full(shape, value, np.result_type(*arrays.values(), 0.0))
 
     return run
+
+
+class Steps:
+    """Evaluates graphs in float64, and drops each array after its last use."""
+
+    def __init__(self, roots: Sequence[Expr]) -> None:
+        self._roots, self._nodes = roots, postorder(roots)
+        self._uses = Counter([*roots, *(arg for node in self._nodes for arg in node.args)])
+
+    def run(self, arrays: Mapping[str, Any], **functions: Callable[..., Any]) -> list[Any]:
+        """`functions` are for the steps that are not primitives."""
+        values: dict[Expr, Any] = {}
+        left = self._uses.copy()
+        for node in self._nodes:
+            if node.op == "variable":
+                values[node] = np.asarray(arrays[node.name], np.float64)
+            elif node.op == "number":
+                values[node] = nearest_float(node)
+            else:
+                function = functions.get(node.op) or numpy_function(node.op)
+                values[node] = function(*(values[arg] for arg in node.args))
+            for arg in node.args:
+                left[arg] -= 1
+                if not left[arg]:
+                    del values[arg]
+        return [values[root] for root in self._roots]
 
 
 def nearest_float(node: Expr) -> float:

@@ -72,7 +72,7 @@ static void run_loop(const plan *p, void *const *arrays, ptrdiff_t n) {
 #define TIMES_HEADS(real)                                                                          \
     static void times_heads_##real(real *out, const real *h0, const real *h1, ptrdiff_t n) {       \
         for (ptrdiff_t i = 0; i < n; i++)                                                          \
-            out[i] = (h0[i] != 0) & (h1[i] != 0) ? h0[i] * h1[i] * out[i] : 0;                     \
+            out[i] = h0[i] != 0 && h1[i] != 0 ? h0[i] * h1[i] * out[i] : 0;                        \
     }
 TIMES_HEADS(float)
 TIMES_HEADS(double)

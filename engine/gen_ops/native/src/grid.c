@@ -79,14 +79,19 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     }
 }
 
-/* `words` are the kernel, the number of heads, the size of an object's header, and then the array
-   objects that `gen_ops_run` takes as operands. The results are contiguous and overlap nothing.
-   Returns 0, and does nothing, if every array is flat. */
-int gen_ops_run_grid(const intptr_t *words) {
-    grid g = {.kernel = (const gen_ops_kernel *)words[0], .heads = (int)words[1]};
+typedef struct {
+    python_layout python;
+    const gen_ops_kernel *kernel;
+    intptr_t heads;
+} request;
+
+/* `tuple` has the arrays that `gen_ops_run` takes as operands. The results are contiguous and
+   overlap nothing. Returns 0, and does nothing, if every array is flat. */
+int gen_ops_run_grid(const request *r, const char *tuple) {
+    grid g = {.kernel = r->kernel, .heads = (int)r->heads};
     g.count = g.heads + g.kernel->variables + g.kernel->results;
     for (int a = 0; a < g.count; a++) {
-        g.arrays[a] = (const array *)(words[3 + a] + words[2]);
+        g.arrays[a] = array_at(&r->python, tuple, a);
         g.flat[a] = is_flat(g.arrays[a]);
         g.uneven += !g.flat[a];
     }

@@ -109,17 +109,20 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     if (spare != stack) free(spare);
 }
 
-/* `words` are the kernel, the rows in a piece, Python's None, the size of an object's header, the
-   number of axes, the shape, then the array objects. Results are contiguous, or None if unwanted,
-   and a summed one has a row for each piece. Returns whether it ran. */
-int gen_ops_run_rows(const intptr_t *words, const char *summed) {
-    const gen_ops_row_kernel *kernel = (const gen_ops_row_kernel *)words[0];
-    const int ndim = (int)words[4], given = kernel->operands + kernel->results;
-    const intptr_t none = words[2], header = words[3], *objects = words + 5 + ndim;
+typedef struct {
+    python_layout python;
+    const gen_ops_row_kernel *kernel;
+    ptrdiff_t grain, ndim;
+    ptrdiff_t shape[]; /* followed by `plan.summed` */
+} request;
+
+/* `tuple` has the operands, then the results. Those are contiguous, or None if unwanted, and a
+   summed one has a row for each piece. Returns whether it ran. */
+int gen_ops_run_rows(const request *r, const char *tuple) {
+    const int ndim = (int)r->ndim, given = r->kernel->operands + r->kernel->results;
     const array *arrays[given];
-    for (int a = 0; a < given; a++)
-        arrays[a] = objects[a] == none ? NULL : (const array *)(objects[a] + header);
-    plan p = {kernel, arrays, summed, (const ptrdiff_t *)(words + 5), ndim, words[1], false};
+    for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
+    plan p = {r->kernel, arrays, (const char *)(r->shape + ndim), r->shape, ndim, r->grain, false};
     ptrdiff_t rows = 1;
     for (int axis = 0; axis < ndim - 1; axis++) rows *= p.shape[axis];
     gen_ops_parallel(run_piece, &p, rows, p.grain);

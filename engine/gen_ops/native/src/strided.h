@@ -3,6 +3,7 @@
 #define GEN_OPS_STRIDED_H
 
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 /* The leading fields of a NumPy array, which are part of its stable ABI. */
@@ -11,6 +12,18 @@ typedef struct {
     int ndim;
     const ptrdiff_t *shape, *strides;
 } array;
+
+/* Where Python keeps things, in bytes from an object's address. Python measures these itself. */
+typedef struct {
+    intptr_t none; /* the address of None */
+    intptr_t tuple_items, array_fields;
+} python_layout;
+
+/* Item `i` of a tuple of arrays, or null where it is None. */
+static inline const array *array_at(const python_layout *python, const char *tuple, int i) {
+    const intptr_t item = ((const intptr_t *)(tuple + python->tuple_items))[i];
+    return item == python->none ? NULL : (const array *)(item + python->array_fields);
+}
 
 static inline ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 static inline ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) { return (n + unit - 1) / unit * unit; }
