@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from gen_ops.symbolic.expr import FALSE, Expr, any_of, fold, rebuild
+from gen_ops.symbolic.expr import FALSE, Expr, any_of, fold, rebuild, select
 from gen_ops.symbolic.naming import Wrt
 
 from .machine import RARELY, constant, decided, steps
-from .program import Argument, ByDtype, Constant, Kernel, Operand, Program, Step, Temporary
+from .program import Argument, ByDtype, Constant, Dtype, Kernel, Operand, Program, Step, Temporary
 from .share import share_magnitudes
 
 
@@ -21,6 +21,21 @@ def lower_kernel(
     return Kernel(
         name, tuple(partials), full, ByDtype(_usual(single, names), _usual(double, names))
     )
+
+
+def lower_special(
+    partials: Sequence[Wrt],
+    condition: Expr,
+    special: Mapping[Wrt, ByDtype[Expr]],
+    general: Mapping[Wrt, ByDtype[Expr]],
+    names: Sequence[str],
+) -> ByDtype[Program]:
+    def program(dtype: Dtype) -> Program:
+        either = [select(condition, special[wrt][dtype], general[wrt][dtype]) for wrt in partials]
+        roots = [condition, *share_magnitudes(either)]
+        return _usual(roots, names) or _full(roots, names)
+
+    return ByDtype(program("float32"), program("float64"))
 
 
 def lower_plain(partial: Expr, names: Sequence[str]) -> Program:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from gen_ops.symbolic import naming
 from gen_ops.symbolic.expr import dumps, is_exact, value_only
@@ -11,10 +12,11 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.text import to_text
 
 from .derive import derive
-from .lower import lower_kernel, lower_plain
-from .program import Kernel, Op, Partial, Product, Result, partial_label
+from .lower import lower_kernel, lower_plain, lower_special
+from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rows import build_rowwise
 from .spec import OpSpec
+from .specialise import specialise
 from .stabilise import stabilise
 
 
@@ -30,9 +32,16 @@ def _build_result(spec: OpSpec, index: int) -> Result:
     inputs = names[: len(spec.inputs)]
     plain = derive(formula, inputs, spec.order)
     stable = stabilise(spec, formula, plain)
+    special, probes = specialise(spec, formula, stable), stable.probes
+    if special:
+        probes = ByDtype(*(probes[dtype] + special.probes[dtype] for dtype in DTYPES))
 
     def kernel(name: str, *partials: Wrt) -> Kernel:
-        return lower_kernel(prefix + name, partials, stable.forms, names)
+        general = lower_kernel(prefix + name, partials, stable.forms, names)
+        if special is None:
+            return general
+        programs = lower_special(partials, special.condition, special.forms, stable.forms, names)
+        return replace(general, special=programs)
 
     def product(name: str, rows: Iterable[Iterable[Wrt]]) -> Product:
         # Where partials commute, only the sorted ones were derived.
@@ -68,7 +77,7 @@ def _build_result(spec: OpSpec, index: int) -> Result:
         chains=tuple(chains),
         gradient=kernel(naming.GRADIENT, *first) if len(first) > 1 else None,
         caveats=stable.caveats,
-        probes=stable.probes,
+        probes=probes,
         value_and_gradient=kernel(naming.VALUE_AND_GRADIENT, (), *first) if first else None,
         products=tuple(products),
     )

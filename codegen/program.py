@@ -77,6 +77,9 @@ class Kernel:
     # `full` without its branches for rare inputs, or None if it has none. Its extra last result
     # is a condition: where that holds, the others must come from `full`.
     usual: ByDtype[Program | None]
+    # For a loop: `usual`, or else `full`, with shorter forms where some params have their defaults.
+    # Its extra first result is that condition, on which each partial's last step selects.
+    special: ByDtype[Program] | None = None
 
 
 @dataclass(frozen=True)

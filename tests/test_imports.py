@@ -24,6 +24,7 @@ LAYERS = {
         "machine program share",
         "read derive lower",
         "rows stabilise",
+        "specialise",
         "pipeline",
         "driver targets",
         "custom output",

@@ -44,7 +44,7 @@ static void loop_whole_value_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_value_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -93,7 +93,7 @@ static void loop_whole_value_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_value_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -197,7 +197,7 @@ static void loop_whole_d0_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d0_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -322,7 +322,7 @@ static void loop_whole_d0_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d0_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -437,7 +437,7 @@ static void loop_whole_d1_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d1_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -516,7 +516,7 @@ static void loop_whole_d1_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d1_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -654,7 +654,7 @@ static void loop_whole_d0_0_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d0_0_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -792,7 +792,7 @@ static void loop_whole_d0_0_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d0_0_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -969,7 +969,7 @@ static void loop_whole_d0_1_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d0_1_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -1110,7 +1110,7 @@ static void loop_whole_d0_1_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d0_1_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -1223,7 +1223,7 @@ static void loop_whole_d1_1_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d1_1_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -1317,7 +1317,7 @@ static void loop_whole_d1_1_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_d1_1_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -1457,7 +1457,7 @@ static void loop_whole_gradient_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_gradient_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -1606,7 +1606,7 @@ static void loop_whole_gradient_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_gradient_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -1797,7 +1797,7 @@ static void loop_whole_chain0_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_chain0_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -2035,7 +2035,7 @@ static void loop_whole_chain1_f32(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_chain1_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -2153,7 +2153,7 @@ static void loop_whole_chain1_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_chain1_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -2302,7 +2302,7 @@ static void loop_whole_value_and_gradient_f32(size_t groups, void *const *arrays
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_value_and_gradient_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -2460,7 +2460,7 @@ static void loop_whole_value_and_gradient_f64(size_t groups, void *const *arrays
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_value_and_gradient_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -2610,7 +2610,7 @@ static void loop_whole_gradient_product_f32(size_t groups, void *const *arrays) 
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_gradient_product_f32(size_t groups, void *const *arrays) {
     float *const *a = (float *const *)arrays;
     unsigned others = 0;
@@ -2757,7 +2757,7 @@ static void loop_whole_gradient_product_f64(size_t groups, void *const *arrays) 
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_gradient_product_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;
@@ -3131,7 +3131,7 @@ static void loop_whole_hessian_product_f64(size_t groups, void *const *arrays) {
     }
 }
 
-/* Both loops give the same bits where every exponent is a small whole number. */
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void choose_hessian_product_f64(size_t groups, void *const *arrays) {
     double *const *a = (double *const *)arrays;
     unsigned others = 0;

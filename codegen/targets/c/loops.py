@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gen_ops.symbolic.naming import Wrt
 
-from ...program import Argument, Constant, Dtype, Kernel, Operand, Step
+from ...program import Argument, Constant, Dtype, Kernel, Operand, Program, Step
 from ...spec import OpSpec
 from .functions import argument_names, function_name
-from .hoisting import cost, hoistable, needed
+from .hoisting import cost, deciding, hoistable, needed
 from .spelling import REAL, SUFFIX, Printer
 
 _HEADS = 2
@@ -45,7 +45,11 @@ class Loop:
         self.heads = min(_HEADS, min(map(len, kernel.partials)) - bool(rows))
         self.results = len(rows) or self._partials
         self.variables = len(self._factors) - _HEADS + len(spec.variables)
-        self._program = program = kernel.usual[dtype] or kernel.full[dtype]
+        program, switch = kernel.usual[dtype] or kernel.full[dtype], None
+        if kernel.special:
+            switch, *results = kernel.special[dtype].results
+            program = Program(kernel.special[dtype].steps, tuple(results))
+        self._program = program
         self._printer = Printer(program, dtype, argument_names(spec))
         self._variables = [Argument(k) for k in range(len(spec.variables))]
         self.hoisted = hoistable(program, first_param=len(spec.inputs + spec.data))
@@ -56,16 +60,22 @@ class Loop:
             *(f"out{k}" for k in range(self.results)),
         ]
         self._inner = needed(program, program.results, self._given)
-        self.cost = cost(program, self._inner)
+        general = program if switch is None else deciding(program, switch, holds=False)
+        self.cost = cost(general, needed(general, general.results, self._given))
 
         self.hoist = self._hoist()
         functions = {function_name(spec, k, dtype): len(k.partials) for k in scalars or [kernel]}
         self.rare = self._rare(functions) if self._escapes() else []
-        self.bodies = {"loop": self._body(_NEAR)}
+        self.bodies = {"loop": self._body(general, _NEAR)}
         # `x**gamma` with gamma = 2 is a multiplication, but only the call says what gamma is.
-        self.check_exponents = self._check_exponents()
-        if self.check_exponents:
-            self.bodies["loop_whole"] = self._body(_NEAR | {"pow": "pow_small_whole"})
+        if switch is not None:
+            self.check_exponents = self._check(switch)
+            self.bodies["loop_whole"] = self._body(deciding(program, switch, holds=True), _NEAR)
+            self.bodies["loop_mixed"] = self._body(program, _NEAR)
+        else:
+            self.check_exponents = self._check_exponents()
+            if self.check_exponents:
+                self.bodies["loop_whole"] = self._body(program, _NEAR | {"pow": "pow_small_whole"})
 
     def _steps(self, *ops: str) -> list[Step]:
         steps = (self._program.steps[position] for position in self._inner)
@@ -78,17 +88,23 @@ class Loop:
         return [*map(text, self._program.results[self._partials :]), *dict.fromkeys(far)]
 
     def _compute(
-        self, roots: Sequence[Operand], sources: Mapping[Operand, str], forms: Mapping[str, str]
+        self,
+        roots: Sequence[Operand],
+        sources: Mapping[Operand, str],
+        forms: Mapping[str, str],
+        variant: Program | None = None,
     ) -> list[str]:
         """Load element `i` of the `sources` that `roots` need, and compute them."""
-        positions = needed(self._program, roots, sources)
-        used = {*roots, *(o for p in positions for o in self._program.steps[p].operands)}
+        program = variant or self._program
+        positions = needed(program, roots, sources)
+        used = {*roots, *(o for p in positions for o in program.steps[p].operands)}
         loads = [self._printer.load(o, f"{array}[i]") for o, array in sources.items() if o in used]
-        return [*loads, *self._printer.statements(positions, forms)]
+        return [*loads, *self._printer.of(program).statements(positions, forms)]
 
-    def _body(self, forms: Mapping[str, str]) -> list[str]:
+    def _body(self, variant: Program, forms: Mapping[str, str]) -> list[str]:
         sources = dict(zip(self._given, self.arrays[len(self._factors) :], strict=False))
-        lines = self._compute(self._program.results, sources, forms)
+        tested = [operand for step in self._steps(*_FAR) for operand in step.operands]
+        lines = self._compute([*variant.results, *tested], sources, forms, variant)
         partials = [*map(self._printer.operand, self._program.results[: self._partials])]
         lines += self._stores(partials, self.arrays)
         return [*lines, f"flags[i] = {' | '.join(self._escapes()) or 0};"]
@@ -105,6 +121,11 @@ class Loop:
     def _times(self, heads: Sequence[str], partial: str) -> str:
         ones = [self._printer.operand(Constant(1))] * (_HEADS - len(heads))
         return self._printer.call("times_heads", *heads, *ones, partial) if heads else partial
+
+    def _check(self, switch: Operand) -> list[str]:
+        test = self._printer.operand(switch)
+        lines = self._compute([switch], self._indexed(self._given), {})
+        return [*lines, f"others |= !{test};", f"whole |= {test};"]
 
     def _check_exponents(self) -> list[str]:
         exponents = list(dict.fromkeys(step.operands[1] for step in self._steps("pow")))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import re
 from collections import Counter
@@ -11,6 +12,7 @@ import numpy as np
 from gen_ops.symbolic.expr import CONDITIONS
 
 from ...program import Argument, Constant, Dtype, Operand, Program, Step, Temporary
+from .hoisting import COPY
 from .narrowing import narrow_forms
 
 REAL: dict[Dtype, str] = {"float32": "float", "float64": "double"}
@@ -18,7 +20,7 @@ SUFFIX: dict[Dtype, str] = {"float32": "f32", "float64": "f64"}
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
 _INFIX |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
-_PREFIX = {"neg": "-", "not": "!"}
+_PREFIX = {"neg": "-", "not": "!", COPY: ""}
 
 
 def identifier(name: str) -> str:
@@ -51,6 +53,12 @@ class Printer:
         self._uses = Counter([*operands, *program.results])
         self._fused: dict[int, tuple[Temporary, Constant]] = {}
         self._find_polynomials()
+
+    def of(self, variant: Program) -> Printer:
+        """A printer for a program with the same positions, which rounds every step as this does."""
+        printer = copy.copy(self)
+        printer._steps = variant.steps
+        return printer
 
     def operand(self, operand: Operand) -> str:
         match operand:
