@@ -17,6 +17,7 @@ from .trace import derive, linear, number, to_save, wrap
 _HALF_MIN, _HALF_MAX = 6.2e-5, 65504.0  # the normal range of float16
 # `np.name` is looked up slowly, since the module has a `__getattr__`.
 _add, _subtract, _multiply, _divide, _array = np.add, np.subtract, np.multiply, np.divide, np.array
+_count_nonzero, _SMALL = np.count_nonzero, 256
 
 
 def add(a: Operand, b: Operand) -> Tensor:
@@ -82,7 +83,12 @@ def _product(data: Any, a: Operand, x: Any, b: Operand, y: Any, rule: Rule) -> T
 
 
 def _multiply_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
-    (a, b), (x, y) = node.parents, node.saved
+    (a, b), (x, y), head = node.parents, node.saved, grad._data
+    # On a small array, one look for zeros costs less than two for NaN.
+    both = a in wanted and b in wanted and not recording.get()
+    if both and head.size < _SMALL and _count_nonzero(head) == head.size:
+        run = quietly().run
+        return wrap(run(_multiply, head, y)), wrap(run(_multiply, head, x))
     return _scale(grad, y, b) if a in wanted else None, _scale(grad, x, a) if b in wanted else None
 
 
@@ -105,7 +111,8 @@ def _merge_rule(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gra
 def divide(a: Operand, b: Operand) -> Tensor:
     if isinstance(a, Tensor) and _is_ordinary(b):
         return rescale(a, _divide, _array(b, a._data.dtype))
-    return standard("divide", a, b)
+    quotient: Tensor = _standard_op("divide")(a, b)
+    return quotient
 
 
 def rescale(x: Tensor, operation: np.ufunc, by: Any) -> Tensor:
@@ -139,4 +146,4 @@ def standard(name: str, *operands: Operand) -> Tensor:
 
 @functools.cache
 def _standard_op(name: str) -> Any:
-    return getattr(import_module("gen_ops.ops"), name)
+    return getattr(import_module("gen_ops.ops"), name).__call__  # a method is called sooner
