@@ -21,8 +21,9 @@ from .cells import Cell, Step
 
 # Contenders take rounds in turn, so that a slow spell of the machine falls on all of them.
 _ROUNDS, _MOST_ROUNDS = 3, 6
-# A neighbour on the same core can halve the speed for a second, so a quick step gets more chances.
-_QUICK_ROUNDS = 16
+# A neighbour on the same core can halve the speed for seconds, so a quick step gets more chances.
+_QUICK_ROUNDS, _TINY_ROUNDS = 16, 64
+_TINY_SECONDS = 0.001
 _CONFIRMED, _BEHIND = 1.15, 1.5
 _BATCH_SECONDS = 0.002
 _REST_SECONDS = 0.01  # for the last contender's threads to stop spinning
@@ -60,13 +61,14 @@ class Race(ExitStack):
         Only the fastest of `peers` counts, so one that is both slow and far behind gets one round.
         """
         rounds: dict[str, list[float]] = {name: [] for name in self._processes}
-        for _ in range(_QUICK_ROUNDS):
+        for _ in range(_TINY_ROUNDS):
             for name, times in rounds.items():
                 leader = min((t for peer in peers for t in rounds.get(peer, ())), default=math.inf)
                 is_out = name in peers and min(times, default=0) > max(seconds, _BEHIND * leader)
                 if not is_out and not _is_settled(times, seconds):
                     time.sleep(_REST_SECONDS)
-                    times.append(self._processes[name].submit(_time, seconds / _ROUNDS).result())
+                    length = seconds / _ROUNDS / (3 if min(times, default=1) < _TINY_SECONDS else 1)
+                    times.append(self._processes[name].submit(_time, length).result())
         return {name: min(times) for name, times in rounds.items()}
 
 
@@ -76,7 +78,7 @@ def _is_settled(times: Sequence[float], seconds: float) -> bool:
         return False
     best, second, *_ = sorted(times)
     if best < seconds / _ROUNDS:
-        return len(times) >= _QUICK_ROUNDS
+        return len(times) >= (_TINY_ROUNDS if best < _TINY_SECONDS else _QUICK_ROUNDS)
     needed = _ROUNDS if second < _CONFIRMED * best else _MOST_ROUNDS
     return best > seconds or len(times) >= needed
 

@@ -71,7 +71,10 @@ class RowKernel:
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
         words, shapes, summed, is_large = self._plan(dtype.itemsize, shape, *wanted)
-        results = recycling(_allocate, shapes, dtype) if is_large else _allocate(shapes, dtype)
+        allocate: Any = _recycled if is_large else _empty
+        results = []
+        for size in shapes:
+            results.append(None if size is None else allocate(size, dtype))
         if not self._run(words, _object((*operands, *results))):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
         for i in summed:
@@ -105,11 +108,8 @@ class RowKernel:
         )
 
 
-def _allocate(shapes: Sequence[Shape | None], dtype: np.dtype[Any]) -> list[Any]:
-    results = []
-    for shape in shapes:
-        results.append(None if shape is None else _empty(shape, dtype))
-    return results
+def _recycled(shape: Shape, dtype: np.dtype[Any]) -> Any:
+    return recycling(_empty, shape, dtype)
 
 
 def _added(pieces: Any) -> Any:

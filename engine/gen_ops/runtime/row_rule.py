@@ -69,7 +69,9 @@ class Stage:
         return derive(data.reshape(shape[:-1]), operands, self._one_a_row_rule, (arrays, shape))
 
     def _one_a_row_rule(self, grad: Tensor, node: Node, wanted: Container[Any]) -> Gradients:
-        return self._rule(reshape(grad, (*node.shape, 1)), node, wanted)
+        if grad._node or (grad._history == "given" and recording.get()):  # `reshape` must see it
+            return self._rule(reshape(grad, (*node.shape, 1)), node, wanted)
+        return self._rule(wrap(grad._data[..., None]), node, wanted)
 
     def _rule(self, grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
         (arrays, shape), parents, after = node.saved, node.parents, self._next
