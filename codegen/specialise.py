@@ -19,6 +19,7 @@ from .spec import OpSpec
 from .stabilise import Stabilised, stabilise
 
 _WHOLE = (1, 2, 3, 4)
+_MOST_PARTIALS = 6  # a second search must not take an op past its time limit
 _WORTHWHILE = 0.9  # of the general forms' cost
 
 
@@ -32,7 +33,8 @@ def specialise(spec: OpSpec, formula: Expr, general: Stabilised) -> Special | No
     """None unless the forms are cheaper, and accurate at every point tested."""
     exponents = _exponents(postorder([formula]))
     whole = {p.name: p.default for p in spec.params if p.name in exponents and p.default in _WHOLE}
-    if not whole or _exponents(usual_steps(_roots(general))):
+    is_slow = general.caveats or len(general.forms) * len(spec.results) > _MOST_PARTIALS
+    if not whole or is_slow or _exponents(usual_steps(_roots(general))):
         return None
     values = {variable(name): number(value or 0) for name, value in whole.items()}
     fixed = substitute(formula, values)

@@ -43,10 +43,12 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def machine() -> str:
     info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    text = info.read_text() if info.exists() else ""
+    model = re.search(r"model name\s*: (.*)", text)
+    vectors = " with AVX-512" if "avx512f" in text else " with AVX2" if "avx2" in text else ""
     threads = os.environ.get("GEN_OPS_NUM_THREADS")
     return (
-        f"{usable_cpus()} cores of {model[1] if model else platform.machine()}"
+        f"{usable_cpus()} cores of {model[1] if model else platform.machine()}{vectors}"
         + (f" (GEN_OPS_NUM_THREADS={threads})" if threads else "")
         + f", PyTorch {version('torch')}, JAX {version('jax')}"
     )
