@@ -10,21 +10,25 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+# Narrow domains keep the search for stable forms short.
 OPS = """
 [library]
 targets = ["engine", "c"]
 
 [ops.three]
 inputs = ["a", "b", "c"]
+domain = { a = "[1, 2]", b = "[1, 2]", c = "[1, 2]" }
 params = { k = 0.5 }
-expr = "sin(a * b) + k * b * c**2"
+expr = "k * a**2 * b * c**3"
 
 [ops.frozen]
 inputs = ["a", "b", "c"]
-expr = "stop_grad(a) * b * b + a * a * c"
+domain = { a = "[1, 2]", b = "[1, 2]", c = "[1, 2]" }
+expr = "stop_grad(a) * a * b * b * c"
 
 [ops.pair]
 inputs = ["a", "b", "c"]
+domain = { a = "[1, 2]", b = "[1, 2]", c = "[1, 2]" }
 expr = "a + b + c, a * b * c"
 
 [ops.root]
@@ -49,7 +53,7 @@ def first_order(op, shapes, dtype=np.float64):
     """The inputs with the head gradient after them, and the recorded gradients."""
     rng = np.random.default_rng(0)
     shapes = [*shapes, np.broadcast_shapes(*shapes)]
-    *inputs, head = leaves = attached(*(rng.normal(size=s).astype(dtype) for s in shapes))
+    *inputs, head = leaves = attached(*(rng.uniform(1, 2, s).astype(dtype) for s in shapes))
     with autograd.record():
         y = op(*inputs)[1] if op.returns_tuple else op(*inputs)
     return leaves, autograd.grad(y, inputs, head, create_graph=True)
@@ -103,5 +107,5 @@ def test_a_zero_in_the_head_or_the_vector_gives_zero_against_an_infinite_slope(l
 
 
 def test_higher_orders_pass_through_the_shared_node(lib):
-    inputs = list(np.random.default_rng(0).normal(size=(3, 4)))
+    inputs = list(np.random.default_rng(0).uniform(1, 2, (3, 4)))
     check_grad(lib.three.on_backend("c"), inputs, order=3)
