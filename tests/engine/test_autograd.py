@@ -307,3 +307,14 @@ class TestResources:
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         assert peak < 4.5 * head.nbytes  # y, x_grad, x.grad and y_grad.grad
+
+
+def test_backward_makes_its_results_in_a_fixed_order():
+    leaves = [Tensor(1.0) for _ in range(50)]
+    for leaf in leaves:
+        leaf.attach_grad()
+    with autograd.record():
+        total = sum(leaves[1:], leaves[0])
+    total.backward(create_graph=True)
+    serials = [leaf.grad._node.serial for leaf in leaves]
+    assert serials == sorted(serials)

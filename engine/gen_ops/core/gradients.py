@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -58,9 +59,11 @@ def backward(
     """Fill `.grad` of every attached Tensor that `heads` depend on. Arguments are as for `grad`."""
     seeds, borrowed = seeded(heads, head_grads, create_graph)
     nodes, found = ancestry(seeds)
+    # In a fixed order, which later walks through the results will add their terms in.
+    marked = sorted((node for node in found if node.attachment), key=attrgetter("serial"))
     attached = {
         node: (tensor, node.attachment.adds)
-        for node in found
+        for node in marked
         if node.attachment and (tensor := node.attachment.tensor()) is not None
     }
     results = _propagate(seeds, nodes, list(attached), borrowed, retain_graph, create_graph)
