@@ -68,10 +68,10 @@ class Family:
     @functools.cached_property
     def products(self) -> tuple[Kernel, Kernel] | None:
         """The gradient and the Hessian times a vector, if the backend has such kernels."""
-        names = self._prefix + naming.GRADIENT_PRODUCT, self._prefix + naming.HESSIAN_PRODUCT
-        if self.definition.order < 2 or not self._backend.has_kernel(names[1]):
+        hessian = naming.HESSIAN_PRODUCT
+        if self.definition.order < 2 or not self._backend.has_kernel(self._prefix + hessian):
             return None
-        return self._backend.kernel(names[0], 0), self._backend.kernel(names[1], 1)
+        return self._generated(naming.GRADIENT_PRODUCT, 0), self._generated(hessian, 1)
 
     def evaluate(self, wrts: Sequence[Wrt], arrays: Sequence[Any]) -> list[Any]:
         """One partial, or the value and each order by one input, which share a pass."""
@@ -83,8 +83,8 @@ class Family:
     def shortcut(self) -> tuple[Kernel, Rule]:
         """The value's kernel and rule for small arrays, with no look-ups left."""
         inputs, value, first = len(self.definition.inputs), self[()], self[(0,)]
-        gradient = self._backend.small_kernel(
-            naming.GRADIENT if inputs > 1 else naming.partial_kernel((0,)), 1
+        gradient = (
+            self._generated(naming.GRADIENT, 1, True) if inputs > 1 else first.small_kernels[1]
         )
 
         def one_input(grad: Tensor, node: Node, wanted: Container[Node | None]) -> Gradients:
@@ -100,13 +100,11 @@ class Family:
                     return value.rule(grad, node, wanted)
             return value.shared_out(gradient(grad._data, *node.saved), grad, node)
 
-        kernel = self._backend.small_kernel(naming.partial_kernel(()), 0)
-        return kernel, several if inputs > 1 else one_input
+        return value.small_kernels[0], several if inputs > 1 else one_input
 
     def kernel(self, wrt: Wrt, heads: int, is_small: bool = False) -> Kernel:
         if len(wrt) <= self.definition.order:
-            find = self._backend.small_kernel if is_small else self._backend.kernel
-            return find(self._prefix + naming.partial_kernel(wrt), heads)
+            return self._generated(naming.partial_kernel(wrt), heads, is_small)
         from ..symbolic.evaluate import plain_partial
         from ..symbolic.expr import loads
 
@@ -114,8 +112,9 @@ class Family:
         evaluate = plain_partial(loads(self._result.formula), [names[i] for i in wrt])
         return with_heads(lambda *xs: [evaluate(dict(zip(names, xs, strict=True)))], heads)
 
-    def _generated(self, name: str, heads: int) -> Kernel:
-        return self._backend.kernel(self._prefix + name, heads)
+    def _generated(self, name: str, heads: int, is_small: bool = False) -> Kernel:
+        find = self._backend.small_kernel if is_small else self._backend.kernel
+        return find(self._prefix + name, heads)
 
 
 class Partial:

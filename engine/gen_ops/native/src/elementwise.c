@@ -14,7 +14,6 @@ enum {
     BLOCK_BYTES = 4096,
     STREAMED_BLOCK_BYTES = 1024, /* so short that its stores overlap the next one's arithmetic */
     SCRATCH_BYTES = 32768, /* all of a block's copies stay in the first-level cache */
-    CACHE_LINE = 64,
     MOST_PIECES = 1024,
     MEMORY_COST = 8,       /* of streaming one operand, in multiplications */
     PIECE_WORK = 1500000,  /* cost times bytes: about 3 microseconds with AVX-512 */

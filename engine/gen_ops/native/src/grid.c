@@ -8,7 +8,6 @@
 
 enum {
     MAX_OPERANDS = 64,
-    CACHE_LINE = 64,
     LONG_ROW_BYTES = 4096, /* shorter rows are joined, so that each run fills whole vectors */
     SCRATCH_BYTES = 16384,
 };

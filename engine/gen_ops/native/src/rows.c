@@ -9,7 +9,7 @@
 #include "runtime.h"
 #include "strided.h"
 
-enum { CACHE_LINE = 64, STACK_BYTES = 65536 };
+enum { STACK_BYTES = 65536 };
 
 typedef struct {
     const gen_ops_row_kernel *kernel;
@@ -37,10 +37,7 @@ static char *row_of(const plan *p, const array *a, ptrdiff_t row) {
 
 #define FOR_TYPE(real)                                                                             \
     static void gather_##real(real *to, const char *from, ptrdiff_t step, ptrdiff_t n) {           \
-        if (step == sizeof(real))                                                                  \
-            memcpy(to, from, n * sizeof(real));                                                    \
-        else                                                                                       \
-            for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i, from + i * step, sizeof(real));       \
+        copy((char *)to, sizeof(real), from, step, n, sizeof(real));                               \
         for (ptrdiff_t i = n; i % GEN_OPS_LANES; i++) to[i] = 1;                                   \
     }                                                                                              \
     static void add_##real(real *restrict to, const real *restrict from, ptrdiff_t n) {            \

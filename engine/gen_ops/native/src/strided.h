@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { CACHE_LINE = 64 };
+
 /* The leading fields of a NumPy array, which are part of its stable ABI. */
 typedef struct {
     char *data;
