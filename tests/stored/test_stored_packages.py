@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from gen_ops.runtime.package import FORMAT
 
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.gz"))
 # What the package's own tests do not reach: large arrays, and every gradient at once.
 USE = """
 import jax, numpy as np, stored
@@ -29,10 +30,9 @@ np.testing.assert_allclose(slope(x), 2 * np.cos(x), atol=1e-6)
 """
 
 
-@pytest.fixture(params=range(1, FORMAT), ids="format {}".format)
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
 def folder(request, tmp_path):
-    archive = Path(__file__).with_name(f"format-{request.param}.tar.gz")
-    shutil.unpack_archive(archive, tmp_path, filter="data")
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
     return tmp_path
 
 
@@ -40,6 +40,10 @@ def python(folder, *arguments):
     run = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     return run.stdout
+
+
+def test_every_earlier_format_is_stored():
+    assert {f"format-{n}.tar.gz" for n in range(1, FORMAT)} <= {path.name for path in ARCHIVES}
 
 
 def test_it_passes_its_own_tests(folder):

@@ -181,11 +181,15 @@ def test_the_manuals_template(run, project):
     assert (package / "square.h").read_text() == output
 
 
-def test_the_cpp_registry(run, tmp_path):
+@pytest.mark.parametrize("as_released", [False, True], ids=["today's", "release 0.1"])
+def test_the_cpp_registry(run, tmp_path, as_released):
     if not (compiler := shutil.which("c++")):
         pytest.skip("no C++ compiler")
-    example = ROOT / "examples" / "cpp_registry"
-    shutil.copytree(example, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("gener*"))
+    if as_released:
+        shutil.unpack_archive(ROOT / "tests/stored/custom-target.tar.gz", tmp_path, filter="data")
+    else:
+        example, output = ROOT / "examples" / "cpp_registry", shutil.ignore_patterns("gener*")
+        shutil.copytree(example, tmp_path, dirs_exist_ok=True, ignore=output)
     assert run().exit_code == 0
     flags = ["-std=c++17", "-O2", "-Wall", "-Wextra", "-Werror", "-I."]
     subprocess.run([compiler, *flags, "main.cpp", "generated/ops.cpp", "-o", "demo"], check=True)
