@@ -589,8 +589,9 @@ def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrts: Sequence
     return [found[wrt] for wrt in wrts], [sum(rest, first) for first, *rest in terms]
 
 
-def _without_unused(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+def _without_unused(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
     """`jax.grad` drops the value, so it need not be computed."""
+    equation = rest[-1]  # from JAX 0.12 on, another argument comes before it
     wrts = tuple(itertools.compress(equation.params["wrts"], used))
     results = list(itertools.compress(equation.outvars, used))
     kept = equation.replace(outvars=results, params=equation.params | {"wrts": wrts})
