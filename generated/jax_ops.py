@@ -13,7 +13,6 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Container, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -505,20 +504,27 @@ def _evaluate(root: Any, variables: Sequence[Any]) -> Any:
     return _fold(root, lambda number: like.dtype.type(number), visit)
 
 
+try:
+    from gen_ops.snapshot import Snapshot as _Snapshot
+except ImportError:
+    _FILES = None
+else:
+    # Read now, since the package may be generated anew before the first call.
+    _FILES = _Snapshot.of(__spec__) if __package__ else None
+
+
 @functools.cache
 def _library(name: str) -> Any:
     """The op's compiled kernels, or None where this file's own must serve."""
-    source = Path(__file__).parent / "c" / f"{name}.c"
-    if not __package__ or not source.exists() or os.environ.get("GEN_OPS_BACKEND") == "numpy":
+    source = _FILES and _FILES.source(name)
+    if not _FILES or not source or os.environ.get("GEN_OPS_BACKEND") == "numpy":
         return None
-    try:
-        from gen_ops import native
-    except ImportError:
-        return None
+    from gen_ops import native
+
     try:
         from gen_ops.native import xla
 
-        return xla.Kernels(native.load(source))
+        return xla.Kernels(native.load(source, _FILES.read))
     except native.Unavailable as reason:
         warnings.warn(f"{__name__} runs without compiled kernels: {reason}", stacklevel=1)
         return None

@@ -14,7 +14,7 @@ FOLDERS = {ENGINE: ROOT / "engine/gen_ops", CODEGEN: ROOT / "codegen"}
 # A part may import from the lines above its own, and from nothing beside or below it.
 LAYERS = {
     ENGINE: [
-        "cache core symbolic",
+        "cache core snapshot symbolic",
         "accuracy autograd containers native",
         "__init__ func runtime",
         "boosting testing",

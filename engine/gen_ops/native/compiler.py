@@ -13,7 +13,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -47,6 +47,39 @@ class Unavailable(Exception):
 
 
 @dataclass(frozen=True)
+class Sources:
+    """C files and the headers that they include, read once so that every build sees one text."""
+
+    paths: Sequence[Path]
+    texts: Mapping[Path, bytes]
+
+    @classmethod
+    def read(cls, *paths: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> Sources:
+        files, texts = [Path(os.path.abspath(path)) for path in paths], {}
+        for file in files:
+            try:
+                texts[file] = read(file)
+            except OSError as error:
+                raise Unavailable(f"cannot build or load {paths[0].name}: {error}") from error
+            for name in _LOCAL_INCLUDE.findall(texts[file]):
+                if (header := Path(os.path.abspath(file.parent / name.decode()))) not in files:
+                    files.append(header)
+        return cls(files[: len(paths)], texts)
+
+    @property
+    def name(self) -> str:
+        return self.paths[0].name
+
+    def copy(self, root: Path) -> list[Path]:
+        """Write the files under `root`, each at its full path. Gives the C files' new paths."""
+        copies = {path: root / path.relative_to(path.anchor) for path in self.texts}
+        for path, copy in copies.items():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(self.texts[path])
+        return [copies[path] for path in self.paths]
+
+
+@dataclass(frozen=True)
 class Compiler:
     program: tuple[str, ...]
     flags: tuple[str, ...]
@@ -63,7 +96,7 @@ class Compiler:
             raise Unavailable(f"the C compiler {chosen[0]!r}, named by CC, was not found")
         raise Unavailable("no C compiler was found: install gcc or clang, or set CC")
 
-    def load(self, sources: Sequence[Path], flags: Sequence[str] = ()) -> ctypes.CDLL:
+    def load(self, sources: Sources, flags: Sequence[str] = ()) -> ctypes.CDLL:
         """The shared library of `sources`, compiled only if the cache lacks it."""
         try:
             target = cache_dir() / "native" / f"{self._key(sources, flags)}.so"
@@ -74,7 +107,7 @@ class Compiler:
                 seal.write_bytes(_checksum(target))
             return ctypes.CDLL(str(target))
         except OSError as error:
-            raise Unavailable(f"cannot build or load {sources[0].name}: {error}") from error
+            raise Unavailable(f"cannot build or load {sources.name}: {error}") from error
 
     def command(self) -> list[str]:
         """The program and all its flags. Finding them starts a process."""
@@ -84,33 +117,30 @@ class Compiler:
             *self.flags,
         ]
 
-    def _key(self, sources: Sequence[Path], flags: Sequence[str]) -> str:
+    def _key(self, sources: Sources, flags: Sequence[str]) -> str:
         # An upgrade changes the compiler's file, and asking for its version would cost a process.
         binary = os.stat(self.program[0])
         host = (platform.system(), platform.machine(), platform.libc_ver(), _cpu())
         setting = (self, flags, binary.st_size, binary.st_mtime_ns, host)
         digest = hashlib.sha256(repr((setting, _GCC_LEVEL, _CLANG_LEVEL)).encode())
-        files = list(sources)
-        for file in files:
-            text = file.read_bytes()
+        for text in sources.texts.values():
             digest.update(hashlib.sha256(text).digest())
-            included = (file.parent / name.decode() for name in _LOCAL_INCLUDE.findall(text))
-            files.extend(header for header in included if header not in files)
         return digest.hexdigest()[:32]
 
-    def _compile(self, sources: Sequence[Path], flags: Sequence[str], target: Path) -> None:
+    def _compile(self, sources: Sources, flags: Sequence[str], target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         # Built aside and renamed, so that no process ever sees half a library.
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             built = Path(folder, target.name)
-            files = [str(source.absolute()) for source in sources]
-            arguments = [*flags, "-shared", *files, "-o", str(built), "-lm"]
+            files = sources.copy(Path(folder))
+            arguments = [*flags, "-shared", *map(str, files), "-o", str(built), "-lm"]
             run = subprocess.run(
                 [*self.command(), *arguments], capture_output=True, text=True, errors="replace"
             )
             if run.returncode:
-                reason = run.stderr.strip()[:2000] or f"exit status {run.returncode}"
-                raise Unavailable(f"{self.program[0]} failed on {sources[0].name}: {reason}")
+                errors = run.stderr.replace(folder, "").strip()  # leaves the originals' paths
+                reason = errors[:2000] or f"exit status {run.returncode}"
+                raise Unavailable(f"{self.program[0]} failed on {sources.name}: {reason}")
             built.replace(target)
 
 

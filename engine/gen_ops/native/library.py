@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiler import Compiler, Unavailable
+from .compiler import Compiler, Sources, Unavailable
 from .grid import run_large
 from .numpy_api import make_ufunc
 from .rows import RowKernel
@@ -57,12 +57,13 @@ def _find(shared: ctypes.CDLL, name: str) -> ctypes.Array[Descriptor] | None:
 
 
 class Library:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> None:
         self._path = path
+        self._sources = Sources.read(path, read=read)
         self._compiler = Compiler.find()
         runtime()
         self._ufuncs: dict[tuple[str, int], np.ufunc] = {}
-        self.shared = self._compiler.load([path], ["-DGEN_OPS_WITHOUT_CHAINS"])
+        self.shared = self._compiler.load(self._sources, ["-DGEN_OPS_WITHOUT_CHAINS"])
 
     def descriptors(self, name: str) -> ctypes.Array[Descriptor]:
         """The float32 and the float64 kernel, as `gen_ops_run` takes them."""
@@ -81,7 +82,7 @@ class Library:
     @functools.cached_property
     def _deferred(self) -> ctypes.CDLL:
         """The chains and other kernels that many programs never call, compiled on first use."""
-        return self._compiler.load([self._path], ["-DGEN_OPS_ONLY_CHAINS"])
+        return self._compiler.load(self._sources, ["-DGEN_OPS_ONLY_CHAINS"])
 
     def ufunc(self, name: str, heads: int = 0) -> np.ufunc:
         """A ufunc of `(*head_gradients, *variables)`, with an output for each of the partials.
@@ -120,9 +121,9 @@ class Library:
         return [ctypes.addressof(kernel) for kernel in self.descriptors(name)]
 
 
-def load(path: str | os.PathLike[str]) -> Library:
+def load(path: str | os.PathLike[str], read: Callable[[Path], bytes] = Path.read_bytes) -> Library:
     """The kernels of a generated C file, compiled if need be. Raises `Unavailable`."""
-    return Library(Path(path).absolute())
+    return Library(Path(path).absolute(), read)
 
 
 def build(paths: Iterable[str | os.PathLike[str]]) -> None:

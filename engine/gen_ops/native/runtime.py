@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core.arrays import configure_arithmetic, quietly
-from .compiler import Compiler
+from .compiler import Compiler, Sources
 from .numpy_api import make_allocator, set_allocator
 
 T = TypeVar("T")
@@ -27,7 +27,8 @@ _loaded: dict[str, ctypes.CDLL] = {}
 def runtime() -> ctypes.CDLL:
     """The process's one copy of the run time, and so its one thread pool."""
     if not _loaded:
-        library = Compiler.find().load(sorted(SOURCES.glob("*.c")), ["-O3", "-pthread"])
+        sources = Sources.read(*sorted(SOURCES.glob("*.c")))
+        library = Compiler.find().load(sources, ["-O3", "-pthread"])
         library.gen_ops_set_threads(_setting("GEN_OPS_NUM_THREADS", usable_cpus(), least=1))
         spare = _setting("GEN_OPS_SPARE_MB", _DEFAULT_SPARE_MB, least=0)
         library.gen_ops_set_spare_bytes(ctypes.c_size_t(spare << 20))

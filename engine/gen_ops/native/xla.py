@@ -14,7 +14,7 @@ import numpy as np
 
 from ..symbolic import naming
 from ..symbolic.naming import Wrt
-from .compiler import Compiler
+from .compiler import Compiler, Sources
 from .library import Descriptor, Library
 from .runtime import SOURCES, address
 
@@ -77,7 +77,7 @@ class Kernels:
 @functools.cache
 def _handler() -> ctypes.CDLL:
     flags = [f"-I{jax.ffi.include_dir()}", f"-DJAX_VERSION={jax.__version__}"]  # for the cache key
-    handler = Compiler.find().load([SOURCES / "xla" / "handler.c"], flags)
+    handler = Compiler.find().load(Sources.read(SOURCES / "xla" / "handler.c"), flags)
     capsule = jax.ffi.pycapsule(handler.gen_ops_xla_handler)  # type: ignore[no-untyped-call]
     jax.ffi.register_ffi_target(_TARGET, capsule)
     return handler

@@ -39,7 +39,7 @@ class NumpyBackend:
     name = "numpy"
 
     def __init__(self, definition: Definition) -> None:
-        self._kernels = import_module(f"{definition.package}.numpy_ops")._KERNELS[definition.name]
+        self._kernels = definition.files.numpy_ops._KERNELS[definition.name]
 
     def kernel(self, name: str, heads: int) -> Kernel:
         return with_heads(self._kernels[name], heads)
@@ -58,7 +58,9 @@ class NativeBackend:
     name = "c"
 
     def __init__(self, definition: Definition) -> None:
-        self._library = import_module("gen_ops.native").load(definition.source)
+        self._library = import_module("gen_ops.native").load(
+            definition.source, definition.files.read
+        )
 
     def kernel(self, name: str, heads: int) -> Kernel:
         kernel: Kernel = self._library.kernel(name, heads)
@@ -108,7 +110,7 @@ def choose_backend(definition: Definition, forced: str | None) -> Backend:
         check_backend(forced, "GEN_OPS_BACKEND")
     if forced == "numpy":
         return NumpyBackend(definition)
-    if not os.path.exists(definition.source):
+    if not definition.files.source(definition.name):
         if forced:
             raise RuntimeError(
                 f'{definition.name} has no C kernels: add "c" to the targets in ops.toml and run '

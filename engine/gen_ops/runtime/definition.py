@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..snapshot import Snapshot
 from ..symbolic.domain import Domain
 
 
@@ -23,6 +24,7 @@ class Definition(NamedTuple):
     package: str  # its import name
     name: str
     source: str  # the path of the C file, which exists if the package has that target
+    files: Snapshot
     inputs: tuple[str, ...]
     data: tuple[str, ...]
     params: Mapping[str, float]  # with their defaults

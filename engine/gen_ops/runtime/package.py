@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
 from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias
 
+from ..snapshot import Snapshot
 from ..symbolic.domain import Domain
 from .definition import Definition, Result, RowResult
 from .op import Op
@@ -31,6 +31,7 @@ class Package:
             )
         self._name = name
         self._folder = os.path.dirname(os.path.abspath(file))
+        self._files = Snapshot(name, self._folder)
 
     def elementwise(
         self,
@@ -84,6 +85,7 @@ class Package:
             package=self._name,
             name=bind.__name__,
             source=os.path.join(self._folder, "c", f"{bind.__name__}.c"),
+            files=self._files,
             inputs=tuple(inputs),
             data=tuple(data),
             params={k: v for k, v in (bind.__kwdefaults__ or {}).items() if k != "axis"},
@@ -95,6 +97,6 @@ class Package:
 
     def submodule(self, name: str) -> ModuleType:
         """The package's `__getattr__`, so that `package.torch_ops` needs no import of its own."""
-        if not (name.endswith("_ops") and os.path.exists(os.path.join(self._folder, f"{name}.py"))):
+        if f"{name}.py" not in self._files:
             raise AttributeError(f"module {self._name!r} has no attribute {name!r}")
-        return import_module(f"{self._name}.{name}")
+        return self._files.submodule(name)
