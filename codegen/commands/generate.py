@@ -12,7 +12,7 @@ from ..errors import BadInput
 from ..output import drift
 from ..output.manifest import MANIFEST
 from ..output.plan import Plan, plan
-from ..output.write import write
+from ..output.write import one_writer, write
 from ..program import Op
 from ..read import Library
 from ..targets import render
@@ -28,9 +28,15 @@ def generate(config: Path, check: bool, strict: bool, quiet: bool) -> None:
     ops = build_ops(library, progress=not quiet)
     _report_caveats(library, ops, strict)
     files = render(ops, library.targets)
-    changes = plan(library, files | _custom_files(library, ops, files))
+    custom = _custom_files(library, ops, files)
+    with one_writer(config.parent):
+        changes = plan(library, files | custom)
+        if not check:
+            write(changes)
     if not check:
-        write(changes)
+        for change in changes.changes:
+            if change.kind == "orphaned":
+                click.echo(f"removed {change.path}", err=True)
         _build_kernels([library.package / name for name in files if name.endswith(".c")])
     elif changes.changes:
         _report_drift(changes, config, quiet)

@@ -63,7 +63,7 @@ def _check_place(path: Path, library: Library) -> None:
         cause = "gen-ops did not write this file, so it will not replace it; use --output"
         raise BadInput(Problem(cause, str(path)))
     if library.package.resolve() in path.resolve().parents:
-        raise BadInput(Problem("the next `gen-ops` would remove it from the package", str(path)))
+        raise BadInput(Problem("it would lie inside the generated package", str(path)))
 
 
 def _cards(library: Library, ops: Sequence[Op], quiet: bool) -> list[str]:

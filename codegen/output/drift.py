@@ -40,9 +40,7 @@ def _only_the_generator_changed(plan: Plan) -> bool:
         name = change.path.relative_to(plan.package).as_posix()
         if change.kind == "missing":
             return name not in plan.before.files
-        if change.kind == "orphaned":
-            return name in plan.before.files
-        return change.kind == "stale"
+        return change.kind in ("stale", "orphaned")
 
     before, after = plan.before, plan.after
     paths = {change.path for change in plan.changes}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -30,13 +30,13 @@ class Plan:
     changes: tuple[Change, ...]
     before: Manifest
     after: Manifest
+    files: Mapping[str, bytes]  # all that the package is to hold
 
 
 def plan(library: Library, rendered: Mapping[str, str]) -> Plan:
     package = library.package
     wanted = {name: text.encode() for name, text in rendered.items()}
     before, after = Manifest.read(package), Manifest.of(library, wanted)
-    # Last, so that an interrupted run never claims a file that it did not get to write.
     wanted[MANIFEST] = str(after).encode()
 
     def kind(name: str, old: bytes | None) -> Kind:
@@ -49,14 +49,14 @@ def plan(library: Library, rendered: Mapping[str, str]) -> Plan:
         return "stale" if name == MANIFEST or is_stamped(old) else "foreign"
 
     changes = [
-        Change("orphaned", path, _read(path), None)
-        for path in sorted(_generated_files(package))
-        if path.relative_to(package).as_posix() not in wanted
+        Change("orphaned", package / name, old, None)
+        for name in before.names()
+        if name not in wanted and (old := _read(package / name)) and is_stamped(old)
     ]
     for name, new in wanted.items():
         if (old := _read(package / name)) != new.replace(b"\r\n", b"\n"):
             changes.append(Change(kind(name, old), package / name, old, new))
-    return Plan(package, tuple(changes), before, after)
+    return Plan(package, tuple(changes), before, after, wanted)
 
 
 def _read(path: Path) -> bytes | None:
@@ -72,24 +72,3 @@ def _resembles(old: bytes, new: bytes) -> bool:
     """Tells an edit that took the stamp off from a file of the user's own in the same place."""
     lines = set(old.splitlines()) - {b""}
     return 2 * len(lines.intersection(new.splitlines())) >= len(lines)
-
-
-def _generated_files(package: Path) -> Iterator[Path]:
-    """Stamped files, apart from caches, editors' backups and other packages inside this one."""
-    for folder, subfolders, names in os.walk(package):
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith((".", "__pycache__"))
-            and not Path(folder, name, MANIFEST).exists()
-        ]
-        for path in (Path(folder, name) for name in names):
-            if _is_aside(path) or path.is_symlink() or not path.is_file():
-                continue
-            with path.open("rb") as file:
-                if is_stamped(file.readline(1000)):
-                    yield path
-
-
-def _is_aside(path: Path) -> bool:
-    return path.name.startswith((".", "#")) or path.name.endswith(("~", ".bak", ".orig"))

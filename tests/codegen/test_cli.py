@@ -86,13 +86,28 @@ def test_a_missing_file_points_to_init(run):
     assert (result.exit_code, "gen-ops init" in result.stderr) == (2, True)
 
 
-def test_a_failed_write_is_a_message(run, monkeypatch):
+@pytest.mark.parametrize(
+    ("arguments", "path"),
+    [([], "generated/gen-ops.lock"), (["init", "--config", "a.toml"], "a.toml")],
+)
+def test_a_failed_write_names_the_file(run, monkeypatch, arguments, path):
     def full(path, content):
-        raise OSError(28, "No space left on device", str(path))
+        raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", full)
-    result = run()
-    assert (result.exit_code, "No space left on device" in result.stderr) == (2, True)
+    result = run(*arguments)
+    assert (result.exit_code, result.stderr) == (2, f"{path}: error: No space left on device\n")
+    assert list(contents()) == ["ops.toml"]
+
+
+def test_removed_files_are_named_and_a_copy_is_kept(run):
+    Path("ops.toml").write_text(SMALL.replace('"numpy"', '"numpy", "jax"'))
+    run()
+    shutil.copy("generated/jax_ops.py", "generated/my_ops.py")
+    Path("ops.toml").write_text(SMALL)
+    assert run("--quiet").stderr == "removed generated/jax_ops.py\n"
+    assert Path("generated/my_ops.py").exists()
+    assert run("--check").exit_code == 0
 
 
 def test_cached_caveats_warn_and_strict_refuses_them(run, tmp_path_factory, monkeypatch):
