@@ -22,7 +22,7 @@ from gen_ops.accuracy.measure import Array, expected
 from gen_ops.accuracy.reference import Reference
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Subject
-from gen_ops.codegen.machine import constant
+from gen_ops.codegen.graph.machine import constant
 from gen_ops.codegen.read import read_library
 from gen_ops.codegen.stabilise import subject_of
 from gen_ops.codegen.targets import TARGETS

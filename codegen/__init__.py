@@ -1,1 +1,5 @@
-"""The generator: ops.toml -> read -> derive -> stabilise -> lower -> render -> write."""
+"""The generator. docs/architecture.md follows one formula through its stages."""
+
+from . import moved
+
+moved.install()

@@ -12,12 +12,12 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.text import to_text
 
 from .derive import derive
-from .lower import lower_kernel, lower_plain, lower_special
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
-from .rows import build_rowwise
+from .rowwise import build_rowwise
+from .schedule.lower import lower_kernel, lower_plain, lower_special
 from .spec import OpSpec
-from .specialise import specialise
 from .stabilise import stabilise
+from .stabilise.specialise import specialise
 
 
 def build_op(spec: OpSpec) -> Op:

@@ -57,6 +57,16 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Call:
+    """Steps of a program that amount to an atom, so that a target can write those once."""
+
+    name: str  # an identifier made from the atom's structure
+    program: Program  # its arguments are the `operands`, in order
+    operands: tuple[Operand, ...]
+    results: tuple[Temporary, ...]  # the host's steps that equal the results of `program`
+
+
+@dataclass(frozen=True)
 class Program:
     """Straight-line code, to be run as written: reassociating it loses digits.
 
@@ -65,6 +75,7 @@ class Program:
 
     steps: tuple[Step, ...]
     results: tuple[Operand, ...]
+    calls: tuple[Call, ...] = ()  # `steps` is complete without them
 
 
 @dataclass(frozen=True)

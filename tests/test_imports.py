@@ -1,11 +1,13 @@
 """The direction of imports, which docs/architecture.md explains."""
 
 import ast
+from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from gen_ops.codegen.moved import MOVED
 
 ROOT = Path(__file__).parents[1]
 ENGINE, CODEGEN = "gen_ops", "gen_ops.codegen"
@@ -20,11 +22,12 @@ LAYERS = {
         "boosting testing",
     ],
     CODEGEN: [
-        "__init__ atomic errors spec stamp versions",
-        "machine program share",
-        "read derive lower",
-        "rows stabilise",
-        "specialise",
+        "atomic errors moved spec stamp versions",
+        "__init__ graph program",
+        "read derive schedule",
+        "verify",
+        "stabilise",
+        "rowwise",
         "pipeline",
         "driver targets",
         "custom output",
@@ -118,3 +121,11 @@ def test_a_target_reads_finished_ops_and_no_stage():
 )
 def test_a_library_stays_in_its_stage(library, parts):
     assert {i.part for i in users(CODEGEN, library)} == parts
+
+
+@pytest.mark.parametrize(("old", "new"), MOVED.items())
+def test_a_released_module_keeps_its_name(old, new):
+    old, new = (vars(import_module(f"{CODEGEN}.{name}")) for name in (old, new))
+    public = [name for name in new if not name.startswith("_")]
+    assert public
+    assert all(old[name] is new[name] for name in public)

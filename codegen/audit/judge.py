@@ -13,7 +13,7 @@ from gen_ops.accuracy.reference import Status
 from gen_ops.symbolic.caveat import Caveat
 
 from ..explain.lines import assignments, oddness
-from ..stabilise.verdict import failing_regions
+from ..verify.verdict import failing_regions
 from .findings import BEYOND_ROUNDING, Example, Finding, shown
 from .observe import Observed
 from .points import Points

@@ -10,7 +10,7 @@ from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.evaluate import expanded, numpy_function
 from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold, number, variable
 
-from ..machine import constant
+from ..graph.machine import constant
 from ..program import Argument, Constant, Operand, Program
 
 

@@ -13,7 +13,7 @@ from gen_ops.symbolic.domain import Interval
 from gen_ops.symbolic.expr import Expr, call, postorder, value_only
 
 from ..program import Partial, Result
-from ..stabilise.boundaries import critical_conditions
+from ..verify.boundaries import critical_conditions
 from .floats import Floats, graph
 from .lines import Line, number_text
 

@@ -12,11 +12,11 @@ from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.text import to_text
 
-from ..lower import lower
-from ..machine import to_machine
+from ..graph.machine import to_machine
 from ..notation.parse import from_text
 from ..notation.tidy import tidy
 from ..program import Dtype, Op, Partial, Program, Result
+from ..schedule.lower import lower
 from ..stabilise import subject_of
 from .branches import Branch, Branches
 from .floats import graph

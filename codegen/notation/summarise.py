@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from gen_ops.symbolic.expr import CONDITIONS, NAN, ONE, ZERO, Expr, call, fold, rebuild
 from gen_ops.symbolic.text import to_text
 
-from ..machine import constant, to_machine
+from ..graph.machine import constant, to_machine
 
 _LONG_POLYNOMIAL = 5  # terms
 _LONGEST_QUANTITY = 80

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gen_ops.symbolic.expr import ONE, Expr, call, fold, rebuild
 
-from ..machine import to_machine
+from ..graph.machine import to_machine
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.validity import not_real
 
-from ..machine import RARELY, to_machine
-from .evidence import Batch
-from .simulate import Simulator
+from ..graph.machine import RARELY, to_machine
+from ..verify.evidence import Batch
+from ..verify.simulate import Simulator
 
 _NAN, _TRUE, _FALSE, _UNKNOWN = range(4)
 

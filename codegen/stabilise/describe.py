@@ -7,8 +7,8 @@ from gen_ops.symbolic.expr import Expr, all_of, call, fold, rebuild
 from gen_ops.symbolic.text import to_text
 
 from ..program import Piece
-from .assemble import Leaf, leaves
-from .losses import FAILS, NEEDS_WORK
+from .choose.assemble import Leaf, leaves
+from .choose.losses import FAILS, NEEDS_WORK
 from .search import Search
 
 _OPPOSITES = {"lt": "le", "le": "lt"}

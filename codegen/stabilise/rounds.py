@@ -15,13 +15,13 @@ from gen_ops.symbolic.expr import FALSE, Expr
 from gen_ops.symbolic.naming import Wrt
 
 from ..program import Piece, partial_label
-from .boundaries import boundary_rows, comparisons, critical_conditions
+from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
+from ..verify.evidence import Batch, Evidence
+from ..verify.verdict import failing_regions
 from .conventions import Conventions
 from .describe import describe
-from .evidence import Batch, Evidence
 from .propose import Proposer
 from .search import Search
-from .verdict import failing_regions
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS = 5

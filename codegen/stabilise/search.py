@@ -13,15 +13,15 @@ from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, postorder
 from gen_ops.symbolic.naming import Wrt
 
-from ..machine import cost, steps
-from .assemble import Assembler
+from ..graph.machine import cost, steps
+from ..verify.evidence import Batch, Evidence
 from .candidate import Candidate, candidate, with_expm1
 from .choose import Chooser
-from .evidence import Batch, Evidence
-from .losses import FAILS, NEEDS_WORK, losses_at
+from .choose.assemble import Assembler
+from .choose.losses import FAILS, NEEDS_WORK, losses_at
+from .choose.tree import Tree
 from .propose import Proposer
-from .ratio import Meter
-from .tree import Tree
+from .propose.ratio import Meter
 
 _FIRST_WITNESSES, _LATER_WITNESSES = 24, 6
 _WORTH_SPEEDING_UP, _BEYOND_HELP = 30, 1500

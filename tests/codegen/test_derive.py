@@ -3,9 +3,9 @@ import functools
 import numpy as np
 import pytest
 from gen_ops.codegen.derive import derive
-from gen_ops.codegen.lower import lower
-from gen_ops.codegen.machine import to_machine
+from gen_ops.codegen.graph.machine import to_machine
 from gen_ops.codegen.read import read_formula
+from gen_ops.codegen.schedule.lower import lower
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import dumps, loads, postorder, variable

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from gen_ops.codegen.share import share_magnitudes
+from gen_ops.codegen.schedule.share import share_magnitudes
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import call, postorder, select, variable
 

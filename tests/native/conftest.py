@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 from gen_ops import native
-from gen_ops.codegen.lower import lower_kernel, lower_plain
 from gen_ops.codegen.program import ByDtype, Op, Partial, Result
+from gen_ops.codegen.schedule.lower import lower_kernel, lower_plain
 from gen_ops.codegen.spec import OpSpec, Variable
 from gen_ops.codegen.targets import c
 from gen_ops.symbolic.expr import ZERO, call, variable

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gen_ops import native
-from gen_ops.codegen.lower import lower
-from gen_ops.codegen.machine import RARELY
+from gen_ops.codegen.graph.machine import RARELY
+from gen_ops.codegen.schedule.lower import lower
 from gen_ops.codegen.targets.c.narrowing import narrow_forms
 from gen_ops.codegen.targets.c.spelling import identifier
 from gen_ops.native.compiler import Compiler

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from gen_ops import native
-from gen_ops.codegen.machine import RARELY
+from gen_ops.codegen.graph.machine import RARELY
 from gen_ops.native.runtime import runtime, usable_cpus
 from gen_ops.symbolic.expr import call, number, select, variable
 from numpy.testing import assert_allclose, assert_array_equal

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from gen_ops.codegen.lower import lower_plain
 from gen_ops.codegen.read import read_formula
+from gen_ops.codegen.schedule.lower import lower_plain
 from gen_ops.symbolic.evaluate import plain_partial
 from gen_ops.symbolic.expr import call, variable
 from gen_ops.symbolic.primitives import PRIMITIVES

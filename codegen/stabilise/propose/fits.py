@@ -10,7 +10,7 @@ from fractions import Fraction
 from gen_ops.symbolic.balls import Ball, ball, from_fraction, precision, smooth_value
 from gen_ops.symbolic.expr import Expr, call, number, variable
 
-from .candidate import Candidate, candidate
+from ..candidate import Candidate, candidate
 from .chebyshev import fit, horner, sample
 from .field import log2
 

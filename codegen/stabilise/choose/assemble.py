@@ -9,9 +9,9 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.symbolic.expr import TRUE, Expr, all_of, call, select
 
-from ..machine import RARELY, constant, usual_cost
-from .candidate import Candidate
-from .evidence import Evidence
+from ...graph.machine import RARELY, constant, usual_cost
+from ...verify.evidence import Evidence
+from ..candidate import Candidate
 from .merge import merged_select
 from .tree import Split, Tree
 

@@ -7,8 +7,8 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.symbolic.expr import all_of
 from gen_ops.symbolic.naming import Wrt
 
-from .candidate import Candidate
-from .evidence import Batch
+from ...verify.evidence import Batch
+from ..candidate import Candidate
 
 STEP = 3
 NEEDS_WORK = 30  # within the measure, but with too little to spare

@@ -12,11 +12,11 @@ from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import Expr, all_of, call, number, postorder, substitute, variable
 from gen_ops.symbolic.naming import Wrt
 
-from .derive import derive
-from .machine import usual_cost, usual_steps
-from .program import DTYPES, ByDtype
-from .spec import OpSpec
-from .stabilise import Stabilised, stabilise
+from ..derive import derive
+from ..graph.machine import usual_cost, usual_steps
+from ..program import DTYPES, ByDtype
+from ..spec import OpSpec
+from . import Stabilised, stabilise
 
 _WHOLE = (1, 2, 3, 4)
 _MOST_PARTIALS = 6  # a second search must not take an op past its time limit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gen_ops.symbolic.expr import ZERO, Expr, call, select, substitute
 
-from ..machine import constant, step_cost, usual_cost, usual_steps
+from ...graph.machine import constant, step_cost, usual_cost, usual_steps
 
 _WORTH_SHARING = 6
 _MOST_TRIES = 12

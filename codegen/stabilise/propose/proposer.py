@@ -26,14 +26,14 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 
-from ..derive import derive
+from ...derive import derive
+from ..candidate import Candidate, candidate
+from ..witness import Piece, bits_for, nudged, piece_at, pinned_values, without_zeros
 from .algebra import Algebra
-from .candidate import Candidate, candidate
 from .cures import Curer
 from .emit import Emitter, Style
 from .fits import asymptote, fitted
 from .ratio import Ratio, terms
-from .witness import Piece, bits_for, nudged, piece_at, pinned_values, without_zeros
 
 _STYLES = (
     Style(exact=True),

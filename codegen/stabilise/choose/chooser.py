@@ -21,14 +21,14 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 
-from ..machine import cost, steps, to_machine, usual_cost
+from ...graph.machine import cost, steps, to_machine, usual_cost
+from ...verify.evidence import Evidence
+from ..candidate import Candidate
+from ..witness import label_tests
 from .assemble import Assembler, leaves
-from .candidate import Candidate
 from .cuts import Feature
-from .evidence import Evidence
 from .losses import FAILS, NEEDS_WORK, STEP
 from .tree import Learner, Split, Tree
-from .witness import label_tests
 
 _MOST_NUMBERS = 36
 _MOST_SWAPPED_LEAVES = 8

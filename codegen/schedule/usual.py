@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gen_ops.symbolic.expr import FALSE, NAN, ZERO, Expr, call, fold, postorder, rebuild
 from gen_ops.symbolic.rows import Levels, Stage, computed
 
-from .exponentials import is_dominated
+from ..graph.exponentials import is_dominated
 
 
 def undominated(forms: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:

@@ -9,16 +9,16 @@ from gen_ops.symbolic.expr import Expr, dumps, fold
 from gen_ops.symbolic.rows import LENGTH, Levels, Stage, computed, labels_of, mark, unreduced
 from gen_ops.symbolic.text import to_text
 
-from ..lower import lower
-from ..machine import decided, to_machine
-from ..program import Op, RowKernel, RowResult, Rows
-from ..spec import OpSpec
-from . import rewrites
-from .differentiable import differentiable
-from .exponentials import Shifter
-from .norms import with_scaled_norms
-from .pivots import without_pivots
-from .usual import undominated, usual_values
+from .graph import identities
+from .graph.exponentials import Shifter
+from .graph.machine import decided, to_machine
+from .graph.norms import with_scaled_norms
+from .graph.pivots import without_pivots
+from .program import Op, RowKernel, RowResult, Rows
+from .schedule.differentiable import differentiable
+from .schedule.lower import lower
+from .schedule.usual import undominated, usual_values
+from .spec import OpSpec
 
 
 def build_rowwise(spec: OpSpec) -> Op:
@@ -50,11 +50,11 @@ def _stabilise(spec: OpSpec, levels: Levels) -> tuple[list[Expr], tuple[str, ...
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
     shift = Shifter(levels, domains)
-    forms = [shift(rewrites.in_standard_form(root, levels)) for root in spec.results]
+    forms = [shift(identities.in_standard_form(root, levels)) for root in spec.results]
     forms = with_scaled_norms(without_pivots(forms, levels, domains), levels)
-    forms = [rewrites.with_conventions(form, levels, domains) for form in forms]
-    forms = [rewrites.with_nan_slopes(form, domains) for form in forms]
-    forms = [rewrites.with_marks(rewrites.with_exact_centring(form)) for form in forms]
+    forms = [identities.with_conventions(form, levels, domains) for form in forms]
+    forms = [identities.with_nan_slopes(form, domains) for form in forms]
+    forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]
     caveats = (
         f"value: can overflow, as no shift was found for the exponential in {_typed(node)}"
         for node in dict.fromkeys(shift.unshifted)

@@ -10,7 +10,7 @@ from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import COMPARISONS, Expr, call, postorder, value_only
 
-from ..machine import to_machine
+from ..graph.machine import to_machine
 from .simulate import Simulator
 
 _SECTIONS = 16  # tried at once, since a call costs more than a point

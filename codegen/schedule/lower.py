@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from gen_ops.symbolic.expr import FALSE, Expr, any_of, fold, rebuild, select
 from gen_ops.symbolic.naming import Wrt
 
-from .machine import RARELY, constant, decided, steps
-from .program import Argument, ByDtype, Constant, Dtype, Kernel, Operand, Program, Step, Temporary
+from ..graph.machine import RARELY, constant, decided, steps
+from ..program import Argument, ByDtype, Constant, Dtype, Kernel, Operand, Program, Step, Temporary
 from .share import share_magnitudes
 
 

@@ -12,7 +12,7 @@ from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.expr import Expr, postorder
 from gen_ops.symbolic.naming import Wrt
 
-from ..machine import to_machine
+from ..graph.machine import to_machine
 from .simulate import Simulator
 
 # Where the reference is silent the conditioning is unknown, so a form gets this much of it.

@@ -19,7 +19,7 @@ from gen_ops.symbolic.evaluate import numpy_function
 from gen_ops.symbolic.expr import CONDITIONS, Expr, fold
 from gen_ops.symbolic.primitives import PRIMITIVES
 
-from ..machine import RARELY, constant, to_machine
+from ..graph.machine import RARELY, constant, to_machine
 
 _IEEE = {name for name, p in PRIMITIVES.items() if p.error <= 0.5} | CONDITIONS | {"select"}
 
