@@ -1,4 +1,4 @@
-"""What the command reports as bad input, with exit status 2."""
+"""What the command reports as an error, with exit status 2."""
 
 from __future__ import annotations
 
@@ -47,6 +47,10 @@ class BadInput(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class WrongDerivative(Exception):
+    """A derivative disagrees with the formula's own differences."""
 
 
 def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:

@@ -19,6 +19,7 @@ from .schedule.differentiable import differentiable
 from .schedule.lower import lower
 from .schedule.usual import undominated, usual_values
 from .spec import OpSpec
+from .verify.rules import check_primitives
 
 
 def build_rowwise(spec: OpSpec) -> Op:
@@ -27,6 +28,7 @@ def build_rowwise(spec: OpSpec) -> Op:
     labels = tuple(name for name in names if name in labels_of(spec.results))
     per_row = frozenset([*labels, *(param.name for param in spec.params)])
     levels = Levels(per_row)
+    check_primitives(spec.results)
     stable, caveats = _stabilise(spec, levels)
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
     extras = [LENGTH.name, *(mark(label).name for label in labels)]

@@ -19,6 +19,8 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from ..errors import WrongDerivative
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -96,6 +98,8 @@ def _work(function: Callable[[Job], object], job: Job, sender: Connection, secon
         signal.alarm(math.ceil(seconds) + _GRACE_SECONDS)
     try:
         sender.send(function(job))
+    except WrongDerivative as error:
+        sender.send(Failure(str(error)))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(frame.filename).name}:{frame.lineno}, {frame.name}"

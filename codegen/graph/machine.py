@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 from fractions import Fraction
@@ -28,14 +29,17 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 
 RARELY = "rarely"  # wraps a condition that ordinary inputs never meet
 _LARGEST_MULTIPLIED_POWER = 32
+_REMEMBERED = 20_000  # answers; a search asks about the same forms many times
 _PARTNERS = {"exp": "expm1", "cos": "sin", "cosh": "sinh"}
 
 
+@functools.lru_cache(_REMEMBERED)
 def to_machine(root: Expr) -> Expr:
     """The value of `root`, with small powers multiplied out and common factors in one order."""
     return fold(expanded(root), _simplify)
 
 
+@functools.lru_cache(_REMEMBERED)
 def constant(node: Expr) -> float | None:
     """The value of a numeric node that holds no variable."""
     if node.variables:
@@ -131,6 +135,7 @@ def _total(nodes: list[Expr]) -> int:
     return sum(map(step_cost, nodes)) - sum(3 * step_cost(node) // 4 for node in shared)
 
 
+@functools.lru_cache(_REMEMBERED)
 def cost(*roots: Expr) -> int:
     return _total(steps(roots))
 
@@ -146,5 +151,6 @@ def usual_steps(roots: Iterable[Expr]) -> list[Expr]:
     return [node for node in postorder(roots, taken) if node.args and node.variables]
 
 
+@functools.lru_cache(_REMEMBERED)
 def usual_cost(*roots: Expr) -> int:
     return _total(usual_steps(roots))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from gen_ops.accuracy.reference import Reference, Status
+from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
@@ -17,6 +17,8 @@ from gen_ops.symbolic.naming import Wrt
 from ..program import Piece, partial_label
 from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
 from ..verify.evidence import Batch, Evidence
+from ..verify.rules import check_form, check_partials
+from ..verify.truth import QuickReference
 from ..verify.verdict import failing_regions
 from .conventions import Conventions
 from .describe import describe
@@ -33,7 +35,8 @@ class Shared:
 
     def __init__(self, subject: Subject, plain: Mapping[Wrt, Expr]) -> None:
         self.subject, self.wrts = subject, list(plain)
-        self.truth = functools.cache(Reference(subject))
+        check_partials(subject, plain)
+        self.truth = functools.cache(QuickReference(subject, plain))
         self.proposer = Proposer(subject, plain)
 
 
@@ -133,6 +136,7 @@ class Rounds:
         return tuple(dict.fromkeys(rows))[: _MOST_PROBES * len(self.searches)]
 
     def _caveats(self, wrt: Wrt, form: Expr) -> list[Caveat]:
+        check_form(self.evidence.batches[-1], form, wrt)
         rows, excess = self.evidence.rows, self.evidence.excess(form, wrt)
         no_limit = np.array(
             [truth.status[wrt] == Status.NO_LIMIT for truth in self.evidence.truths]

@@ -59,6 +59,7 @@ class Proposer:
     def __init__(self, subject: Subject, plain: Mapping[Wrt, Expr]) -> None:
         self.subject = subject
         self._partials: dict[Expr, Mapping[Wrt, Expr]] = {subject.formula: plain}
+        self._exact: dict[tuple[Piece, Wrt, Row, Style], Candidate] = {}  # for both dtypes
 
     def partial(self, formula: Expr, wrt: Wrt) -> Expr:
         if formula not in self._partials:
@@ -73,16 +74,21 @@ class Proposer:
             yield candidate(partial, piece.guards, piece.ties)
             curers: dict[tuple[bool, ...], Curer] = {}
             for style in _STYLES:
-                with suppress(ArithmeticError):
-                    with precision(bits_for(row)):
-                        key = style.scaled, style.limits, style.apart
-                        if key not in curers:
-                            algebra = Algebra(point, self.subject.domains, style.scaled)
-                            if not style.apart:
-                                _keep_differences(algebra, value_only(piece.formula))
-                            curers[key] = Curer(algebra, style.limits)
-                        found = self._normal_form(piece, partial, curers[key], style, dtype)
-                    yield found
+                key = piece, wrt, row, style
+                if key not in self._exact:
+                    with suppress(ArithmeticError):
+                        with precision(bits_for(row)):
+                            kind = style.scaled, style.limits, style.apart
+                            if kind not in curers:
+                                curers[kind] = self._curer(piece, point, style)
+                            emitter = Emitter(curers[kind], style, dtype, self.subject.inputs)
+                            found = _normal_form(piece, partial, emitter)
+                        if emitter.guards:  # it holds a polynomial, which is made for one dtype
+                            yield found
+                        else:
+                            self._exact[key] = found
+                if key in self._exact:
+                    yield self._exact[key]
             if awkward:
                 yield candidate(fold(partial, _absorbing), piece.guards, piece.ties)
         if awkward:
@@ -157,13 +163,11 @@ class Proposer:
                 seen.append(piece)
                 yield Piece(piece.formula, (*guards, *piece.guards), piece.ties), point
 
-    def _normal_form(
-        self, piece: Piece, partial: Expr, curer: Curer, style: Style, dtype: str
-    ) -> Candidate:
-        algebra, emitter = curer.algebra, Emitter(curer, style, dtype, self.subject.inputs)
-        form = emitter.emit(algebra.deflated(algebra.convert(partial)))
-        guards = (*piece.guards, *algebra.guards, *emitter.guards)
-        return candidate(form, guards, (*emitter.features, *piece.ties))
+    def _curer(self, piece: Piece, point: Mapping[Expr, Ball], style: Style) -> Curer:
+        algebra = Algebra(point, self.subject.domains, style.scaled)
+        if not style.apart:
+            _keep_differences(algebra, value_only(piece.formula))
+        return Curer(algebra, style.limits)
 
     def _tips(self, wrt: Wrt, row: Row) -> Iterator[Candidate]:
         """The formula with a norm that is 0 at `row` left out, which gives that norm no slope."""
@@ -176,6 +180,13 @@ class Proposer:
                     flat = fold(self.subject.formula, without_zeros, {node: ZERO})
                     guard = all_of(call("eq", part, 0) for part in parts)
                     yield candidate(self.partial(flat, wrt), [guard])
+
+
+def _normal_form(piece: Piece, partial: Expr, emitter: Emitter) -> Candidate:
+    algebra = emitter.algebra
+    form = emitter.emit(algebra.deflated(algebra.convert(partial)))
+    guards = (*piece.guards, *algebra.guards, *emitter.guards)
+    return candidate(form, guards, (*emitter.features, *piece.ties))
 
 
 def _vanishing(node: Expr) -> list[Expr]:

@@ -66,6 +66,11 @@ class Differencer:
         self.exact = is_exact(subject.formula)
         self.wrts = subject.partials()
 
+    def place(self, point: Sequence[Ball]) -> Differences:
+        """What kind of point this is, with no partials."""
+        centre = _Centre(self, point)
+        return Differences(centre.places[-1], {}, centre.nearest_branch)
+
     def __call__(self, point: Sequence[Ball], steps: Sequence[Ball]) -> Differences:
         """Differences at the working precision, with one step for each input."""
         centre = _Centre(self, point)

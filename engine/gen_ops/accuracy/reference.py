@@ -53,12 +53,12 @@ class Reference:
         if any(map(math.isinf, row)):
             return self._at_infinity(row)
         point = [ball(x) for x in row]
-        found = self._differences(point)
+        found = self.differences(point)
         if found.place == Place.SINGULAR:
             return self._at_singularity(row)
         if found.place == Place.NOT_REAL:
             return Truth(dict.fromkeys(self.wrts, Status.NOT_REAL), {})
-        known = {wrt: estimate for wrt, estimate in found.partials.items() if _settled(estimate)}
+        known = {wrt: estimate for wrt, estimate in found.partials.items() if settled(estimate)}
         if found.place == Place.TIE and () in known:
             known |= self._across_tie(row, known[()])
         status = dict.fromkeys(self.wrts, Status.UNKNOWN)
@@ -67,7 +67,7 @@ class Reference:
         status |= dict.fromkeys(known, Status.KNOWN)
         return Truth(status, known, found.place == Place.TIE, found.nearest_branch)
 
-    def _differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
+    def differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
         sizes = [magnitude(x) for x in point]
         spread = [abs(size or 0) for size in sizes]
         # One variable can scale another, as in sin(x/a), so a step shrinks with the others.
@@ -80,8 +80,8 @@ class Reference:
         for more in _MORE_BITS:
             with precision((self.subject.order + 1) * lost + 96 + more):
                 found = self.differencer(point, steps)
-            settled = found.partials and all(map(_settled, found.partials.values()))
-            if settled or found.place > Place.UNDECIDED:
+            done = found.partials and all(map(settled, found.partials.values()))
+            if done or found.place > Place.UNDECIDED:
                 break
         return found
 
@@ -91,7 +91,7 @@ class Reference:
         """The limits along `points` of the partials that have one, or why there are none."""
         rungs = []
         for point in points:
-            rungs.append(self._differences(point, finer))
+            rungs.append(self.differences(point, finer))
             if rungs[-1].place > Place.TIE:
                 return rungs[-1].place
         limits = {wrt: _limit([rung.partials[wrt] for rung in rungs]) for wrt in self.wrts}
@@ -188,7 +188,7 @@ def _hides_limits(row: Row) -> bool:
     return any(abs(math.frexp(x)[1]) > (30 if len(row) == 1 else 6) for x in row)
 
 
-def _settled(estimate: Estimate) -> bool:
+def settled(estimate: Estimate) -> bool:
     room = estimate.scale.mid() * 2.0**-58 + _NEGLIGIBLE
     return bool(estimate.value.rad() < room and estimate.scale.rad() < room * 2.0**50)
 
@@ -204,7 +204,7 @@ def _trend(first: Ball, second: Ball, third: Ball) -> Ball | None:
 
 
 def _limit(estimates: Sequence[Estimate]) -> Estimate | None:
-    if not all(map(_settled, estimates)):
+    if not all(map(settled, estimates)):
         return None
     with precision(128):
         value = _trend(*(estimate.value for estimate in estimates))

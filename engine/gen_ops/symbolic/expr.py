@@ -213,9 +213,15 @@ def postorder(
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], known: dict[Expr, T] | None = None) -> T:
     """Compute `visit(node, results of its args)` bottom up. `known` is read and extended."""
     known = {} if known is None else known
-    if root not in known:
-        for node in postorder([root], lambda n: [a for a in n.args if a not in known]):
-            known[node] = visit(node, [known[a] for a in node.args])
+    stack = [root]
+    while stack:
+        node = stack[-1]
+        if node in known:
+            stack.pop()
+        elif waiting := [arg for arg in node.args if arg not in known]:
+            stack += reversed(waiting)
+        else:
+            known[node] = visit(node, [known[arg] for arg in node.args])
     return known[root]
 
 
