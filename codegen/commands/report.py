@@ -12,7 +12,6 @@ import click
 
 from ..atomic import write_all
 from ..driver import build_ops
-from ..driver.build import SECONDS_PER_OP
 from ..driver.workers import Failure, run_each
 from ..errors import BadInput, Problem, did_you_mean
 from ..program import Op
@@ -74,7 +73,7 @@ def _cards(library: Library, ops: Sequence[Op], quiet: bool) -> list[str]:
     rest = ops[1:]
     hidden = quiet or not sys.stderr.isatty()
     with (
-        closing(run_each(card, rest, SECONDS_PER_OP)) as outcomes,
+        closing(run_each(card, rest)) as outcomes,
         click.progressbar(outcomes, len(rest), "Plotting", hidden=hidden, file=sys.stderr) as bar,
     ):
         for op, outcome in bar:

@@ -16,8 +16,6 @@ from ..spec import OpSpec
 from . import cache
 from .workers import Failure, run_each
 
-SECONDS_PER_OP = 120
-
 
 def build_ops(library: Library, progress: bool = False) -> list[Op]:
     """Every op, in order. Raises `BadInput` for those that failed, once the others are cached."""
@@ -43,7 +41,7 @@ def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op
     from ..pipeline import build_op
 
     with (
-        closing(run_each(build_op, specs, SECONDS_PER_OP)) as outcomes,
+        closing(run_each(build_op, specs)) as outcomes,
         click.progressbar(
             outcomes,
             length=len(specs),

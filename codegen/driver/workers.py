@@ -1,15 +1,15 @@
-"""One process for each job, since only a process can be stopped inside a call to C.
+"""One process for each job, since only a process can be interrupted inside a call to C.
 
 A fresh process also keeps an op's output from depending on which ops were derived before it.
 """
 
 from __future__ import annotations
 
-import math
 import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections import deque
@@ -29,7 +29,6 @@ if sys.platform == "linux":
     _CONTEXT = multiprocessing.get_context("fork")
 else:
     _CONTEXT = multiprocessing.get_context("spawn")
-_GRACE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,10 @@ class Failure:
 
 
 class _Worker(Generic[Job, Result]):
-    def __init__(self, function: Callable[[Job], Result], job: Job, seconds: float) -> None:
-        self.job = job
-        self.deadline = time.monotonic() + seconds
+    def __init__(self, function: Callable[[Job], Result], job: Job) -> None:
+        self.job, self.start = job, time.monotonic()
         self.pipe, sender = _CONTEXT.Pipe(duplex=False)
-        arguments = (function, job, sender, seconds)
-        self._process = _CONTEXT.Process(target=_work, args=arguments, daemon=True)
+        self._process = _CONTEXT.Process(target=_work, args=(function, job, sender), daemon=True)
         with sender:
             self._process.start()
 
@@ -63,22 +60,22 @@ class _Worker(Generic[Job, Result]):
 
 
 def run_each(
-    function: Callable[[Job], Result], jobs: Iterable[Job], seconds: float
+    function: Callable[[Job], Result], jobs: Iterable[Job], seconds: float | None = None
 ) -> Generator[tuple[Job, Result | Failure], None, None]:
-    """Each job with its outcome, as they finish. A job is stopped once it has had `seconds`."""
+    """Each job with its outcome, as they finish. Only `seconds` puts a clock on a job."""
     waiting = deque(jobs)
     running: list[_Worker[Job, Result]] = []
     try:
         while waiting or running:
             while waiting and len(running) < _cores():
-                running.append(_Worker(function, waiting.popleft(), seconds))
-            ready = wait([w.pipe for w in running], running[0].deadline - time.monotonic())
+                running.append(_Worker(function, waiting.popleft()))
+            left = seconds and running[0].start + seconds - time.monotonic()
+            ready = wait([w.pipe for w in running], left)
             for worker in list(running):
                 if worker.pipe in ready:
                     outcome = worker.receive()
-                elif time.monotonic() >= worker.deadline:
-                    advice = "lower its `order`, or split the formula into smaller ops"
-                    outcome = Failure(f"stopped after {seconds:g} seconds; {advice}")
+                elif seconds is not None and time.monotonic() >= worker.start + seconds:
+                    outcome = Failure(f"stopped after {seconds:g} seconds")
                 else:
                     continue
                 worker.stop()
@@ -89,13 +86,10 @@ def run_each(
             worker.stop()
 
 
-def _work(function: Callable[[Job], object], job: Job, sender: Connection, seconds: float) -> None:
+def _work(function: Callable[[Job], object], job: Job, sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if sys.platform != "win32":
-        # Ends this process even if the parent was killed before it could.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(math.ceil(seconds) + _GRACE_SECONDS)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         sender.send(function(job))
     except WrongDerivative as error:
@@ -104,6 +98,12 @@ def _work(function: Callable[[Job], object], job: Job, sender: Connection, secon
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(frame.filename).name}:{frame.lineno}, {frame.name}"
         sender.send(Failure(f"gen-ops failed on it: {type(error).__name__}: {error} (at {place})"))
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _cores() -> int:

@@ -19,7 +19,7 @@ from ..spec import OpSpec
 from . import Stabilised, stabilise
 
 _WHOLE = (1, 2, 3, 4)
-_MOST_PARTIALS = 6  # a second search must not take an op past its time limit
+_MOST_PARTIALS = 6  # a second search would double the time of a large op
 _WORTHWHILE = 0.9  # of the general forms' cost
 
 

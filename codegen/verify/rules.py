@@ -50,7 +50,7 @@ def check_form(batch: Batch, form: Expr, wrt: Wrt) -> None:
     with np.errstate(all="ignore"):
         wrong = np.abs(value - truth.exact) > _UNEXPLAINED * (error + truth.tolerance)
     wrong &= batch.usual & ~batch.chaotic & np.isfinite(value) & (truth.status == Status.KNOWN)
-    for i in np.flatnonzero(wrong & np.isfinite(truth.exact)):
+    for i in np.flatnonzero(wrong & np.isfinite(truth.exact)).tolist():
         raise _wrong(batch.subject, wrt, batch.rows[i], value[i], truth.exact[i])
 
 

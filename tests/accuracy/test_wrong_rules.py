@@ -45,7 +45,7 @@ Conventions.applied = lambda self, form, plain, value: 2 * form
 def test_a_wrong_rule_is_an_error(tmp_path, monkeypatch, fault, formula, finding):
     monkeypatch.setenv("GEN_OPS_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "ops.toml").write_text(f'[ops.f]\nexpr = "{formula}"')
-    script = f"import dataclasses{fault}from gen_ops.codegen.cli import main\nmain([])"
+    script = f"import dataclasses{fault}from gen_ops.codegen.cli import main\nmain()"
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert run.returncode == 2
     assert f"error: op 'f': {finding}" in run.stderr.decode()

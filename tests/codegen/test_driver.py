@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import os
 import signal
@@ -5,10 +6,11 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from gen_ops.codegen import pipeline
-from gen_ops.codegen.driver import build, build_ops, cache
+from gen_ops.codegen.driver import build_ops, cache, workers
 from gen_ops.codegen.driver.workers import Failure, run_each
 from gen_ops.codegen.errors import BadInput
 from gen_ops.codegen.read import read_library
@@ -36,10 +38,6 @@ def misbehave(how):
     return bytes(10**6) if how == "answers at length" else int(how)
 
 
-def never_finish(spec):
-    return misbehave("hangs in C")
-
-
 def fail(spec):
     raise AssertionError("derived again")
 
@@ -62,10 +60,15 @@ def test_leaving_early_stops_the_workers():
     assert not multiprocessing.active_children()
 
 
-def test_a_slow_op_is_named_with_its_line(library, monkeypatch):
-    monkeypatch.setattr(build, "SECONDS_PER_OP", 0.1)
-    monkeypatch.setattr(pipeline, "build_op", never_finish)
-    with pytest.raises(BadInput, match=r"ops\.toml:2: error: op 'g': stopped after"):
+def test_no_clock_stops_an_op(library, monkeypatch):
+    days = itertools.count(step=86_400)
+    monkeypatch.setattr(workers, "time", SimpleNamespace(monotonic=days.__next__))
+    assert [op.spec.name for op in build_ops(library)] == ["f", "g"]
+
+
+def test_a_failed_op_is_named_with_its_line(library, monkeypatch):
+    monkeypatch.setattr(pipeline, "build_op", fail)
+    with pytest.raises(BadInput, match=r"ops\.toml:2: error: op 'g': gen-ops failed on it"):
         build_ops(library)
 
 
