@@ -99,15 +99,16 @@ def test_headers_compile_alone(
 ):
     if not shutil.which(command.split()[0]):
         pytest.skip(f"{command.split()[0]} is not installed")
+    # A function each: nvcc takes ten times as long over one that holds every call.
     calls = [
-        f"*out += primitives_{name}_{dtype}(({real})*out, 2);"
+        "__global__ " * (suffix == "cu")
+        + f"void use_{name}_{dtype}({real} *out) {{ *out += primitives_{name}_{dtype}(*out, 2); }}"
         for name in primitive_calls
         for dtype, real in (("f32", "float"), ("f64", "double"))
     ]
     headers = [f'#include "{path.with_suffix(".h")}"' for path in (primitives_file, awkward)]
-    head = "__global__ " * (suffix == "cu") + "void use(double *out) {"
     user = tmp_path / f"user.{suffix}"
-    user.write_text("\n".join([*headers, head, *calls, "}", ""]))
+    user.write_text("\n".join([*headers, *calls, ""]))
     run = subprocess.run(
         [*command.split(), "-c", user], cwd=tmp_path, capture_output=True, text=True
     )
