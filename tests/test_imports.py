@@ -1,6 +1,7 @@
 """The direction of imports, which docs/architecture.md explains."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
@@ -47,6 +48,7 @@ class Import(NamedTuple):
     name: str  # in full
     is_relative: bool
     place: str
+    module: str  # which holds the statement
 
 
 def imports(package):
@@ -63,7 +65,10 @@ def imports(package):
             else:
                 continue
             place = f"{path.relative_to(ROOT)}:{node.lineno}"
-            found += [Import(parts[0], prefix + a.name, level > 0, place) for a in node.names]
+            module = ".".join([package, *parts]).removesuffix(".__init__")
+            found += [
+                Import(parts[0], prefix + a.name, level > 0, place, module) for a in node.names
+            ]
     assert found
     return found
 
@@ -99,6 +104,19 @@ def test_imports_point_one_way(package):
     across = [(i, part) for i, part in pairs if part not in (None, i.part)]
     assert across
     assert [i for i, part in across if rank[part] >= rank[i.part]] == []
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_no_modules_import_each_other_in_a_circle(package):
+    found = imports(package)
+    needs = {i.module: set() for i in found}
+    for i in found:
+        needs[i.module].add(i.name if i.name in needs else i.name.rpartition(".")[0])
+    for path in FOLDERS[package].rglob("__init__.py"):
+        if 'import_module(f".' in path.read_text(encoding="utf-8"):  # any of its submodules
+            parent = ".".join([package, *path.parent.relative_to(FOLDERS[package]).parts])
+            needs[parent] |= {name for name in needs if name.rpartition(".")[0] == parent}
+    assert len(list(TopologicalSorter(needs).static_order())) > 20  # or CycleError names one
 
 
 def test_the_engine_needs_nothing_of_the_generator():

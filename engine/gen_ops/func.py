@@ -17,8 +17,8 @@ from .core import trees
 from .core.arrays import filled
 from .core.graph import Node
 from .core.shapes import stack
-from .core.tensor import Operand, Tensor
-from .core.trace import as_tensor, wrap
+from .core.tensor import Operand, Tensor, wrap
+from .core.trace import as_tensor
 from .core.trees import Tree
 
 __all__ = ["grad", "hessian", "hvp", "jacobian", "jvp", "value_and_grad", "vjp"]

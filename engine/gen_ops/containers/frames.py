@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.array_utils import normalize_axis_index
 
-from . import Call, kind_of
+from .call import Call, kind_of
 
 
 def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
 
-from . import Call, kind_of
+from .call import Call, kind_of
 
 
 def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Call
+from .call import Call
 
 
 def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:

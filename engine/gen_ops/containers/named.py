@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 from numpy.lib.array_utils import normalize_axis_index
 
-from . import Call, kind_of
+from .call import Call, kind_of
 
 
 def elementwise(call: Call, arguments: Sequence[Any]) -> Sequence[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Call, kind_of
+from .call import Call, kind_of
 
 _SUMS_IN_PLACE = ("bsr", "coo", "csc", "csr")
 

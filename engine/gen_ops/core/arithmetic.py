@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .arrays import PYTHON_NUMBERS, has_nan, quietly
-from .graph import Gradients, Node, Rule, recording
-from .tensor import Operand, Tensor
-from .trace import derive, linear, number, to_save, wrap
+from .graph import Node, recording
+from .tensor import Operand, Tensor, wrap
+from .trace import Gradients, Rule, derive, linear, number, to_save
 
 _HALF_MIN, _HALF_MAX = 6.2e-5, 65504.0  # the normal range of float16
 # `np.name` is looked up slowly, since the module has a `__getattr__`.

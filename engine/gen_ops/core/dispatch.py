@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from . import arithmetic, linalg, reductions, shapes
-from .tensor import Axes, Operand, Tensor
-from .trace import as_tensor, values
+from .tensor import Axes, Operand, Tensor, values
+from .trace import as_tensor
 
 # Ufuncs of NumPy and of scipy.special, by name, and the standard op that each one is.
 _SAME_NAME = """
@@ -51,7 +51,7 @@ _QUERIES = {
 }
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_ufunc(_: Tensor, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
     name = ufunc.__name__
     if "out" in kwargs:
         raise TypeError(
@@ -68,7 +68,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mappin
 
 
 def call_function(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    _: Tensor,
+    function: Callable[..., Any],
+    __: object,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
 ) -> Any:
     if function in _QUERIES:
         return function(*map(values, args), **{key: values(v) for key, v in kwargs.items()})

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import trees
-from .graph import Gradients, Node, recording, set_recording
-from .tensor import Tensor
-from .trace import as_tensor, derive, wrap
+from .graph import Node, recording, set_recording
+from .tensor import Tensor, wrap
+from .trace import Gradients, as_tensor, derive
 
 
 class Function:

@@ -9,10 +9,10 @@ from operator import attrgetter
 import numpy as np
 
 from .arrays import Array, filled
-from .graph import Gradients, Node, recording, serials, set_recording
+from .graph import Node, recording, serials, set_recording
 from .seeds import LISTS, HeadGrads, Tensors, not_tensors, seeded
-from .tensor import Tensor
-from .trace import wrap
+from .tensor import Tensor, wrap
+from .trace import Gradients
 from .walk import ancestry, walk
 
 

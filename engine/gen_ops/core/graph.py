@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ContextDecorator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 from weakref import ref
-
-if TYPE_CHECKING:
-    from .tensor import Tensor
 
 # Each thread and each asyncio task has its own.
 recording = ContextVar("gen_ops.recording", default=False)
-
-Gradients: TypeAlias = "Sequence[Tensor | None]"
-# From the gradient of a node's value to those of its parents, None for any that is not wanted.
-# A gradient may keep the shape and dtype of the value: the walk sums and casts it.
-Rule: TypeAlias = Callable[["Tensor", "Node", Container["Node | None"]], Gradients]
 
 serials = itertools.count()
 
@@ -49,13 +41,13 @@ class Node:
         self,
         value: Any,
         parents: Sequence[Node | None] = (),
-        rule: Rule | None = None,
+        rule: Callable[..., Sequence[Any]] | None = None,
         saved: Sequence[Any] = (),
     ) -> None:
         self.shape: tuple[int, ...] = value.shape
         self.dtype = value.dtype
         self.parents = parents  # None for an operand that is a constant
-        self.rule = rule  # None for a leaf, and once freed
+        self.rule = rule  # a `trace.Rule`; None for a leaf, and once freed
         self.saved = saved
         self.serial = next(serials)  # larger than any ancestor's
         self.attachment: Attachment | None = None
@@ -64,7 +56,7 @@ class Node:
 class Attachment:
     """What `attach_grad` asked for."""
 
-    def __init__(self, tensor: Tensor, adds: bool, late: bool) -> None:
+    def __init__(self, tensor: Any, adds: bool, late: bool) -> None:
         self.tensor = ref(tensor)  # weak, since the tensor's gradient can lead back here
         self.adds = adds
         self.late = late  # an earlier recording took the tensor for a constant

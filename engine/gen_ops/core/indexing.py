@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from .arrays import Shape, quietly
-from .graph import Gradients, Node
+from .graph import Node
 from .shapes import where
-from .tensor import Operand, Tensor
-from .trace import derive, is_differentiated, linear, number
+from .tensor import Operand, Tensor, is_differentiated
+from .trace import Gradients, derive, linear, number
 
 _BASIC = (slice, int, np.integer, EllipsisType, NoneType)
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .arrays import has_nan, quietly
-from .graph import Gradients, Node
+from .graph import Node
 from .shapes import reshape, transpose
 from .tensor import Operand, Tensor
-from .trace import as_tensor, derive, saved_operand
+from .trace import Gradients, as_tensor, derive, saved_operand
 
 
 def matmul(a: Operand, b: Operand) -> Tensor:

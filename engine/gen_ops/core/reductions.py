@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .arithmetic import merge, rescale
 from .arrays import FLOAT32, Shape, quietly
 from .shapes import broadcast_to, concatenate, reshape, transpose
-from .tensor import Axes, Tensor
-from .trace import linear, wrap
+from .tensor import Axes, Tensor, wrap
+from .trace import linear
 
 
 def _axes(x: Tensor, axis: Any) -> Shape:

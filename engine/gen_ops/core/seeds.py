@@ -9,8 +9,7 @@ import numpy as np
 
 from .arrays import Array, filled
 from .graph import Node, set_recording
-from .tensor import Operand, Tensor
-from .trace import wrap
+from .tensor import Operand, Tensor, wrap
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
 HeadGrads: TypeAlias = "Operand | Sequence[Operand | None] | None"

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .arrays import Shape, float_dtype, quietly
-from .graph import Gradients, Node
-from .tensor import Operand, Tensor
-from .trace import as_tensor, derive, linear, number, values
+from .arrays import float_dtype, quietly
+from .graph import Node
+from .tensor import Operand, Tensor, values
+from .trace import Gradients, as_tensor, derive, linear, number
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -30,10 +30,6 @@ def astype(x: Tensor, dtype: DTypeLike) -> Tensor:
 
 def broadcast_to(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     return linear(np.broadcast_to(x._data, shape), x, _unchanged)
-
-
-def fit(value: Operand, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
-    return broadcast_to(astype(as_tensor(value), dtype), shape)
 
 
 def reshape(x: Tensor, shape: int | Sequence[int]) -> Tensor:

@@ -6,8 +6,8 @@ can save arrays and `numpy()` can hand them out with no copy.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -25,6 +25,21 @@ Axes: TypeAlias = int | Sequence[int] | None
 #   recorded  computed from constants while recording
 #   cut       depends on an attached Tensor in a way that was not recorded
 History: TypeAlias = Literal["given", "read", "recorded", "cut"]
+_Operator: TypeAlias = "Callable[[Tensor, Operand], Tensor]"
+_new = object.__new__
+
+
+class _Reduction(Protocol):
+    def __call__(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor: ...
+
+
+class _Backward(Protocol):
+    def __call__(
+        self,
+        head_grad: Operand | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+    ) -> None: ...
 
 
 class Tensor:
@@ -39,6 +54,35 @@ class Tensor:
     _node: Node | None
     _history: History
     _grad: Tensor | None  # set only once attached
+
+    # These are ops, which `methods.py` puts here.
+    __add__: ClassVar[_Operator]
+    __radd__: ClassVar[_Operator]
+    __sub__: ClassVar[_Operator]
+    __rsub__: ClassVar[_Operator]
+    __mul__: ClassVar[_Operator]
+    __rmul__: ClassVar[_Operator]
+    __truediv__: ClassVar[_Operator]
+    __rtruediv__: ClassVar[_Operator]
+    __pow__: ClassVar[_Operator]
+    __rpow__: ClassVar[_Operator]
+    __mod__: ClassVar[_Operator]
+    __rmod__: ClassVar[_Operator]
+    __matmul__: ClassVar[_Operator]
+    __rmatmul__: ClassVar[_Operator]
+    __neg__: ClassVar[Callable[[Tensor], Tensor]]
+    __abs__: ClassVar[Callable[[Tensor], Tensor]]
+    __getitem__: ClassVar[Callable[[Tensor, Any], Tensor]]
+    __setitem__: ClassVar[Callable[[Tensor, Any, Operand], object]]
+    astype: Callable[[DTypeLike], Tensor]
+    reshape: Callable[..., Tensor]
+    transpose: Callable[..., Tensor]
+    sum: _Reduction
+    mean: _Reduction
+    prod: _Reduction
+    max: _Reduction
+    min: _Reduction
+    backward: _Backward
 
     def __init__(self, data: Operand, dtype: DTypeLike | None = None, *, copy: bool = True) -> None:
         array = real_array(data)
@@ -63,30 +107,24 @@ class Tensor:
         if not self._attachment:
             return None
         if self._grad is None:
-            self._grad = trace.wrap(filled(0, self.shape, self.dtype))
+            self._grad = wrap(filled(0, self.shape, self.dtype))
         return self._grad
 
     @grad.setter
     def grad(self, value: Operand | None) -> None:
         if not self._attachment:
             raise RuntimeError("this Tensor has no gradient to set: call attach_grad() first")
-        self._grad = None if value is None else shapes.fit(value, self.shape, self.dtype)
+        if value is not None:
+            given: Any = (value if isinstance(value, Tensor) else Tensor(value)).astype(self.dtype)
+            value = np.broadcast_to(given, self.shape)
+        self._grad = cast("Tensor | None", value)
 
     def zero_grad(self) -> None:
         self.grad = None
 
-    def backward(
-        self,
-        head_grad: Operand | None = None,
-        retain_graph: bool | None = None,
-        create_graph: bool = False,
-    ) -> None:
-        """Fill `grad` of every attached Tensor that this one depends on."""
-        gradients.backward([self], [head_grad], retain_graph, create_graph)
-
     def detach(self) -> Tensor:
         """The same values as a constant."""
-        return trace.wrap(self._data)
+        return wrap(self._data)
 
     def numpy(self) -> Array:
         """The values, read-only and with no copy. Later updates to the Tensor do not show in it."""
@@ -123,58 +161,8 @@ class Tensor:
         attachment = self._node.attachment if self._node else None
         return attachment if attachment and attachment.tensor() is self else None
 
-    # Arithmetic
-
-    def __add__(self, other: Operand) -> Tensor:
-        return arithmetic.add(self, other)
-
-    def __radd__(self, other: Operand) -> Tensor:
-        return arithmetic.add(other, self)
-
-    def __sub__(self, other: Operand) -> Tensor:
-        return arithmetic.subtract(self, other)
-
-    def __rsub__(self, other: Operand) -> Tensor:
-        return arithmetic.subtract(other, self)
-
-    def __mul__(self, other: Operand) -> Tensor:
-        return arithmetic.multiply(self, other)
-
-    def __rmul__(self, other: Operand) -> Tensor:
-        return arithmetic.multiply(self, other)
-
-    def __truediv__(self, other: Operand) -> Tensor:
-        return arithmetic.divide(self, other)
-
-    def __rtruediv__(self, other: Operand) -> Tensor:
-        return arithmetic.divide(other, self)
-
-    def __pow__(self, other: Operand) -> Tensor:
-        return arithmetic.power(self, other)
-
-    def __rpow__(self, other: Operand) -> Tensor:
-        return arithmetic.power(other, self)
-
-    def __mod__(self, other: Operand) -> Tensor:
-        return arithmetic.standard("mod", self, other)
-
-    def __rmod__(self, other: Operand) -> Tensor:
-        return arithmetic.standard("mod", other, self)
-
-    def __matmul__(self, other: Operand) -> Tensor:
-        return linalg.matmul(self, other)
-
-    def __rmatmul__(self, other: Operand) -> Tensor:
-        return linalg.matmul(other, self)
-
-    def __neg__(self) -> Tensor:
-        return arithmetic.negative(self)
-
     def __pos__(self) -> Tensor:
         return self.copy()
-
-    def __abs__(self) -> Tensor:
-        return arithmetic.standard("abs", self)
 
     # In-place updates
 
@@ -192,9 +180,6 @@ class Tensor:
 
     def __ipow__(self, other: Operand) -> Tensor:
         return self._become(self**other)
-
-    def __setitem__(self, key: Any, value: Operand) -> None:
-        self._become(indexing.replace(self, key, value))
 
     def _become(self, new: Tensor) -> Tensor:
         if new.shape != self.shape:
@@ -217,9 +202,6 @@ class Tensor:
 
     # Structure
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return indexing.gather(self, key)
-
     def __len__(self) -> int:
         return len(self._data)
 
@@ -228,48 +210,24 @@ class Tensor:
 
     def copy(self) -> Tensor:
         """A Tensor that can be updated apart from this one. Gradients flow through it."""
-        return shapes.astype(self, self.dtype)
-
-    def astype(self, dtype: DTypeLike) -> Tensor:
-        return shapes.astype(self, dtype)
-
-    def reshape(self, *shape: Any) -> Tensor:
-        return shapes.reshape(self, shape[0] if len(shape) == 1 else shape)
+        return self.astype(self.dtype)
 
     def ravel(self) -> Tensor:
-        return shapes.reshape(self, -1)
+        return self.reshape(-1)
 
     flatten = ravel
 
     def squeeze(self, axis: int | Shape | None = None) -> Tensor:
-        return shapes.reshape(self, np.squeeze(self._data, axis).shape)
-
-    def transpose(self, *axes: Any) -> Tensor:
-        return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return self.reshape(np.squeeze(self._data, axis).shape)
 
     @property
     def T(self) -> Tensor:
-        return shapes.transpose(self)
-
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return reductions.total(self, axis, keepdims=keepdims)
-
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return reductions.mean(self, axis, keepdims=keepdims)
-
-    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return reductions.prod(self, axis, keepdims=keepdims)
-
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return reductions.largest(self, axis, keepdims=keepdims)
-
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return reductions.smallest(self, axis, keepdims=keepdims)
+        return self.transpose()
 
     # Comparisons give arrays of booleans, for masks and `np.where`.
 
     def _compare(self, test: np.ufunc, other: object) -> Any:
-        return quietly().run(test, self._data, trace.values(other))
+        return quietly().run(test, self._data, values(other))
 
     def __lt__(self, other: Operand) -> Any:
         return self._compare(np.less, other)
@@ -284,10 +242,10 @@ class Tensor:
         return self._compare(np.greater_equal, other)
 
     def __eq__(self, other: object) -> Any:
-        return self._data == trace.values(other)
+        return self._data == values(other)
 
     def __ne__(self, other: object) -> Any:
-        return self._data != trace.values(other)
+        return self._data != values(other)
 
     __hash__ = object.__hash__
 
@@ -305,19 +263,11 @@ class Tensor:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def _refuse_if_differentiated(self, target: str, remedy: str) -> None:
-        if trace.is_differentiated(self):
+        if is_differentiated(self):
             raise TypeError(
                 f"turning this Tensor into {target} would drop its gradient: use an op from "
                 f"gen_ops.ops or NumPy on it, or take its values with .detach() or {remedy}"
             )
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return dispatch.call_ufunc(ufunc, method, args, kwargs)
-
-    def __array_function__(
-        self, func: Callable[..., Any], _: object, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Any:
-        return dispatch.call_function(func, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a `copy.deepcopy` keeps the values and `attach_grad`, not the graph."""
@@ -333,20 +283,24 @@ class Tensor:
 
 
 def _restore(data: Array, grad_req: Literal["write", "add"] | None) -> Tensor:
-    tensor = trace.wrap(data)
+    tensor = wrap(data)
     if grad_req:
         tensor.attach_grad(grad_req)
     return tensor
 
 
-# These need `Tensor`, and its methods need them.
-from . import (  # noqa: E402
-    arithmetic,
-    dispatch,
-    gradients,
-    indexing,
-    linalg,
-    reductions,
-    shapes,
-    trace,
-)
+def wrap(data: Any, node: Node | None = None, history: History = "given") -> Tensor:
+    """A Tensor around an array that nobody will write to."""
+    tensor = _new(Tensor)
+    tensor._data = data
+    tensor._node = node
+    tensor._history = history
+    return tensor
+
+
+def values(operand: object) -> Any:
+    return operand._data if isinstance(operand, Tensor) else operand
+
+
+def is_differentiated(operand: object) -> bool:
+    return isinstance(operand, Tensor) and operand._node is not None and recording.get()

@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .arrays import PYTHON_NUMBERS, real_array
-from .graph import Node, Rule, recording, serials
-from .tensor import History, Operand, Tensor
+from .graph import Node, recording, serials
+from .tensor import History, Operand, Tensor, wrap
 
+Gradients: TypeAlias = Sequence[Tensor | None]
+# From the gradient of a node's value to those of its parents, None for any that is not wanted.
+# A gradient may keep the shape and dtype of the value: the walk sums and casts it.
+Rule: TypeAlias = Callable[[Tensor, Node, Container[Node | None]], Gradients]
 _new = object.__new__
-
-
-def wrap(data: Any, node: Node | None = None, history: History = "given") -> Tensor:
-    """A Tensor around an array that nobody will write to."""
-    tensor = _new(Tensor)
-    tensor._data = data
-    tensor._node = node
-    tensor._history = history
-    return tensor
-
-
-def values(operand: object) -> Any:
-    return operand._data if isinstance(operand, Tensor) else operand
 
 
 def as_tensor(operand: Operand) -> Tensor:
@@ -41,10 +32,6 @@ def number(operand: Operand) -> Any:
 def to_save(operand: object, data: Any) -> Any:
     """`data`, the values of `operand`, copied if their owner could change them."""
     return data.copy() if type(data) is np.ndarray and not isinstance(operand, Tensor) else data
-
-
-def is_differentiated(operand: object) -> bool:
-    return isinstance(operand, Tensor) and operand._node is not None and recording.get()
 
 
 def derive(data: Any, operands: Sequence[object], rule: Rule, saved: Sequence[Any] = ()) -> Tensor:

@@ -10,8 +10,7 @@ import numpy as np
 from .arrays import quietly
 from .graph import Node, recording
 from .reductions import sum_to
-from .tensor import Tensor
-from .trace import wrap
+from .tensor import Tensor, wrap
 
 _FREED = (
     "this part of the graph was freed by an earlier backward() or grad(): pass retain_graph=True "

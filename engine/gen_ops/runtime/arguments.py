@@ -16,8 +16,8 @@ from ..core.arrays import (
     quietly,
     real_array,
 )
-from ..core.tensor import Tensor
-from ..core.trace import is_differentiated, to_save, wrap
+from ..core.tensor import Tensor, is_differentiated, wrap
+from ..core.trace import to_save
 from .definition import Definition
 
 _ndarray = np.ndarray  # `np.name` is looked up slowly

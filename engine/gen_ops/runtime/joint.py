@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import Gradients, Node
+from ..core.graph import Node
 from ..core.tensor import Tensor
-from ..core.trace import derive, derive_after
+from ..core.trace import Gradients, derive, derive_after
 
 NOTHING = np.zeros(())  # the value of such a node
 _new = object.__new__

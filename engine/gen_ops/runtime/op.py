@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self
 
-from ..containers import PLAIN, Call, outermost
-from ..core.graph import Rule
+from ..containers import Unwrapping
+from ..containers.call import PLAIN, outermost
 from ..core.tensor import Tensor
-from ..core.trace import derive
+from ..core.trace import Rule, derive
 from ..symbolic.domain import REALS, Domain
 from ..symbolic.naming import Wrt
 from .arguments import (
@@ -236,7 +236,7 @@ class Op(BaseOp[P]):
     ) -> Sequence[Any]:
         width = len(self._definition.results)
         function = functools.partial(self._evaluate_flat, wrts)
-        flat = Call(self.__name__, function, len(self.inputs), len(wrts) * width)(*arguments)
+        flat = Unwrapping(self.__name__, function, len(self.inputs), len(wrts) * width)(*arguments)
         if not self.returns_tuple:
             return flat
         return [flat[start : start + width] for start in range(0, len(flat), width)]

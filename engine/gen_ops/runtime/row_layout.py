@@ -8,8 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..core.arrays import Shape
-from ..core.tensor import Tensor
-from ..core.trace import is_differentiated
+from ..core.tensor import Tensor, is_differentiated
 from .definition import Definition
 
 _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)

@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..containers import PLAIN, Call, outermost
+from ..containers import Unwrapping
+from ..containers.call import PLAIN, outermost
 from ..core.arrays import Shape
 from ..core.shapes import reshape, transpose
 from ..core.tensor import Tensor
@@ -34,7 +35,7 @@ class RowOp(BaseOp[P]):
         *arguments, axis = bound
         if not PLAIN.issuperset(map(type, arguments)) and outermost(arguments) and axis is not None:
             counts = len(self.inputs), len(self._results)
-            call = Call(self.__name__, self._evaluate_flat, *counts, axis, self._roles[0])
+            call = Unwrapping(self.__name__, self._evaluate_flat, *counts, axis, self._roles[0])
             results = call(*arguments)
         else:
             results = self._evaluate(axis, arguments)

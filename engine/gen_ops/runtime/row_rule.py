@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..core.arrays import Shape
-from ..core.graph import Gradients, Node, recording
+from ..core.graph import Node, recording
 from ..core.shapes import reshape
-from ..core.tensor import Tensor
-from ..core.trace import derive, derive_after, wrap
+from ..core.tensor import Tensor, wrap
+from ..core.trace import Gradients, derive, derive_after
 from .joint import NOTHING, Heads, split
 
 # Called as `gen_ops.native.rows.RowKernel` is.

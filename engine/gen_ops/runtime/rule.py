@@ -15,9 +15,9 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, Generic, TypeVar
 
 from ..core.arithmetic import merge
-from ..core.graph import Gradients, Node, Rule, recording
-from ..core.tensor import Tensor
-from ..core.trace import derive, derive_after, saved_operand, wrap
+from ..core.graph import Node, recording
+from ..core.tensor import Tensor, wrap
+from ..core.trace import Gradients, Rule, derive, derive_after, saved_operand
 from ..symbolic import naming
 from ..symbolic.naming import Wrt
 from .backends import Backend, Kernel, with_heads

@@ -12,8 +12,8 @@ from .. import autograd
 from ..core import trees
 from ..core.arrays import FLOAT64, Array, Shape
 from ..core.function import NotDifferentiable
-from ..core.tensor import Tensor
-from ..core.trace import as_tensor, values
+from ..core.tensor import Tensor, values
+from ..core.trace import as_tensor
 from .differences import Estimate, estimates, rounding_noise
 
 _TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-2}
