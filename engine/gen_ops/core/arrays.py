@@ -16,6 +16,8 @@ Shape: TypeAlias = tuple[int, ...]
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
 PYTHON_NUMBERS = frozenset({float, int, bool})
 _FLOATS = {"e": FLOAT16, "f": FLOAT32, "d": FLOAT64}
+# Terms added one after another lose about a rounding each, so longer sums go in groups.
+SHORT_SUM, _GROUP = 64, 16
 
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
@@ -56,6 +58,22 @@ def real_array(value: object) -> Array:
 def filled(value: float, shape: Shape, dtype: np.dtype[Any]) -> Array:
     """A constant array that takes no memory."""
     return np.ndarray(shape, dtype, np.array(value, dtype), strides=(0,) * len(shape))
+
+
+def summed(array: Any, axes: Shape) -> Any:
+    """The sum, with `axes` kept at length 1. Its error grows only with the log of its length."""
+    # NumPy adds in pairs only along memory, and otherwise keeps a running total.
+    is_along_memory = array.flags.c_contiguous and min(axes, default=0) == array.ndim - len(axes)
+    if is_along_memory or math.prod([array.shape[i] for i in axes]) <= SHORT_SUM:
+        return quietly().run(np.add.reduce, array, axes, keepdims=True)
+    axis = max(axes, key=array.shape.__getitem__)
+    terms = array.swapaxes(0, axis)
+    group = min(_GROUP, len(terms))
+    count, extra = divmod(len(terms), group)
+    sums = quietly().run(np.add.reduce, terms[extra:].reshape(group, count, *terms.shape[1:]))
+    if extra:
+        quietly().run(np.add, sums[:1], quietly().run(np.add.reduce, terms[:extra]), out=sums[:1])
+    return summed(sums.swapaxes(0, axis), axes)
 
 
 def has_nan(array: Any) -> bool:

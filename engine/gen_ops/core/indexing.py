@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Shape, quietly
+from .arrays import FLOAT32, SHORT_SUM, Shape, quietly
 from .graph import Node
 from .shapes import where
 from .tensor import Operand, Tensor, is_differentiated
@@ -39,9 +39,28 @@ def _scatter(x: Tensor, key: Any, shape: Shape) -> Tensor:
     data = np.zeros(shape, x.dtype)
     if _is_basic(key):
         data[key] = x._data
-    else:
+    elif x.size <= SHORT_SUM or _most_repeats(key) <= SHORT_SUM:
         quietly().run(np.add.at, data, key, x._data)
+    else:
+        quietly().run(_add_in_pairs, data, key, x._data)
     return linear(data, x, lambda grad: gather(grad, key))
+
+
+def _most_repeats(key: Any) -> int:
+    """About how many times at most `key` names one element."""
+    parts = map(np.asarray, key if isinstance(key, tuple) else (key,))
+    indices = np.broadcast_arrays(*(part for part in parts if part.dtype.kind in "iu"))
+    return min((np.unique_counts(index).counts.max() for index in indices), default=1)
+
+
+def _add_in_pairs(zeros: Any, key: Any, terms: Any) -> None:
+    """`np.add.at`, without its running totals, whose error grows with their length."""
+    indices = (np.broadcast_to(i, zeros.shape)[key] for i in np.indices(zeros.shape, sparse=True))
+    places = np.ravel_multi_index(tuple(indices), zeros.shape).ravel()
+    order = places.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    wide = np.promote_types(terms.dtype, FLOAT32)
+    zeros.flat[places[order[starts]]] = np.add.reduceat(terms.ravel()[order], starts, dtype=wide)
 
 
 def replace(x: Tensor, key: Any, value: Operand) -> Tensor:

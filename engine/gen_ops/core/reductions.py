@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arithmetic import merge, rescale
-from .arrays import FLOAT32, Shape, quietly
+from .arrays import FLOAT32, FLOAT64, Shape, quietly, summed
 from .shapes import broadcast_to, concatenate, reshape, transpose
 from .tensor import Axes, Tensor, wrap
 from .trace import linear
@@ -34,7 +34,7 @@ def _narrowed(x: Tensor, like: Tensor) -> Tensor:
 
 def total(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     shape, axes, wide = x.shape, _axes(x, axis), _widened(x)
-    data = quietly().run(wide._data.sum, axes, keepdims=keepdims)
+    data = summed(wide._data, axes).reshape(_reduced(shape, axes, keepdims))[()]
 
     def spread(grad: Tensor) -> Tensor:
         return broadcast_to(reshape(grad, _reduced(shape, axes, True)), shape)
@@ -51,8 +51,8 @@ def sum_to(x: Tensor, shape: Shape) -> Tensor:
 
 def mean(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     count = math.prod(x.shape[i] for i in _axes(x, axis))
-    summed = total(_widened(x), axis, keepdims=keepdims)
-    return _narrowed(rescale(summed, np.divide, count), x)
+    whole = total(_widened(x), axis, keepdims=keepdims)
+    return _narrowed(rescale(whole, np.divide, count), x)
 
 
 def largest(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -94,5 +94,6 @@ def cumsum(x: Tensor, axis: int | None = None) -> Tensor:
     if axis is None:
         return cumsum(x.ravel(), 0)
     backwards = (*[slice(None)] * _axes(x, axis)[0], slice(None, None, -1))
-    data = quietly().run(np.cumsum, x._data, axis)
+    running = quietly().run(np.cumsum, x._data, axis, FLOAT64)  # a narrow total would drift
+    data = quietly().run(running.astype, x.dtype, copy=False)
     return linear(data, x, lambda grad: cumsum(grad[backwards], axis)[backwards])

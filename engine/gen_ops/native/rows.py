@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Shape, quietly
+from ..core.arrays import Shape, summed
 from .compiler import Unavailable
 from .runtime import recycling, request, runtime
 
@@ -70,15 +70,15 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        words, shapes, summed, is_large = self._plan(dtype.itemsize, shape, *wanted)
+        words, shapes, in_pieces, is_large = self._plan(dtype.itemsize, shape, *wanted)
         allocate: Any = _recycled if is_large else _empty
         results = []
         for size in shapes:
             results.append(None if size is None else allocate(size, dtype))
         if not self._run(words, _object((*operands, *results))):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
-        for i in summed:
-            results[i] = _added(results[i])
+        for i in in_pieces:
+            results[i] = summed(results[i], (0,))[0]
         for i in self._zeros:
             results[i] = None if (target := wanted[i]) is None else np.zeros(target, dtype)
         return results
@@ -87,35 +87,26 @@ class RowKernel:
         rows, length = math.prod(shape[:-1]), shape[-1]
         wanted = tuple(None if i in self._zeros else target for i, target in enumerate(wanted))
         grain = _PIECE_WORK // (self._cost * item_size * max(length, _LANES)) + 1
-        summed = [
+        shared = [
             rows > 1 and not reduced and target is not None and math.prod(target[:-1]) == 1
             for reduced, target in zip(self._reduced, wanted, strict=True)
         ]
-        if any(summed):
+        if any(shared):
             grain = min(max(grain, rows // _MOST_SUMMED, _FEWEST_SUMMED), _MOST_SUMMED)
         shapes: list[Shape | None] = []
-        for reduced, target, is_summed in zip(self._reduced, wanted, summed, strict=True):
+        for reduced, target, is_summed in zip(self._reduced, wanted, shared, strict=True):
             full = (*shape[:-1], 1) if reduced else shape
             if rows == 1 and target == full[-1:]:
                 full = full[-1:]
             pieces = (-(-rows // grain), length)
             shapes.append(None if target is None else pieces if is_summed else full)
         return _Plan(
-            request=request(self._addresses[item_size], grain, len(shape), *shape) + bytes(summed),
+            request=request(self._addresses[item_size], grain, len(shape), *shape) + bytes(shared),
             shapes=shapes,
-            summed=[i for i, is_summed in enumerate(summed) if is_summed],
+            summed=[i for i, is_summed in enumerate(shared) if is_summed],
             is_large=rows * length >= _RECYCLED_SIZE,
         )
 
 
 def _recycled(shape: Shape, dtype: np.dtype[Any]) -> Any:
     return recycling(_empty, shape, dtype)
-
-
-def _added(pieces: Any) -> Any:
-    """The sum of the rows, in pairs, so that its error grows only with the log of their number."""
-    while len(pieces) > _MOST_SUMMED:
-        half = len(pieces) // 2
-        quietly().run(np.add, pieces[:half], pieces[-half:], out=pieces[:half])
-        pieces = pieces[:-half]
-    return quietly().run(np.add.reduce, pieces)
