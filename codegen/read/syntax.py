@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 
@@ -133,8 +134,7 @@ def _statements(source: Source) -> list[ast.stmt]:
     if source.failed:
         return []
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("\n".join(source.python))
+        tree = _parse("\n".join(source.python))
     except SyntaxError as error:
         row = min(error.lineno or 1, len(source.python)) - 1
         column = (error.offset or 0) - 1
@@ -142,7 +142,8 @@ def _statements(source: Source) -> list[ast.stmt]:
         source.report_at(row, column, column + 1, _syntax_cause(error.msg, source.python[row]))
         return []
     except (RecursionError, MemoryError):
-        source.report(None, f"{_NESTED}, or has thousands of terms in a row; give its parts names")
+        terms = "has over 2,500 terms in a row, the limit on Python 3.12"
+        source.report(None, f"{_NESTED}, or {terms}; give its parts names")
         return []
     if not tree.body:
         source.report(None, "the formula is empty")
@@ -150,6 +151,17 @@ def _statements(source: Source) -> list[ast.stmt]:
         source.report(deepest, _TOO_DEEP)
         return []
     return tree.body
+
+
+def _parse(text: str) -> ast.Module:
+    # A long sum is a deep tree. Python 3.11 holds its depth to this limit, and 3.12 to a fixed one.
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + len(text))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _syntax_cause(message: str, line: str) -> str:

@@ -1,6 +1,7 @@
 import math
 import random
 import re
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -218,3 +219,14 @@ def test_the_caret_allows_for_carets_and_wide_bytes():
 def test_the_manual_lists_every_function():
     manual = (Path(__file__).parents[2] / "docs" / "ops-toml.md").read_text(encoding="utf-8")
     assert set(FUNCTIONS) - set(re.findall(r"`(\w+)[`(]", manual)) == set()
+
+
+@pytest.mark.parametrize("terms", [2500, 5000])
+def test_the_longest_flat_sum_is_read(terms):
+    text = "+".join("x" * terms)
+    if sys.version_info[:2] == (3, 12) and terms > 2500:
+        with pytest.raises(BadInput, match="over 2,500 terms in a row"):
+            read_formula(text)
+    else:
+        x = variable("x")
+        assert read_formula(text).results == (sum([x] * (terms - 1), x),)
