@@ -53,7 +53,7 @@ def test_an_install_from_git_has_every_file_and_generates(tmp_path):
         assert files(ROOT / folder) <= files(packages / name)
 
     project.mkdir()
-    (project / "ops.toml").write_text('ops.cube.expr = "x**3"')
+    (project / "ops.toml").write_text('ops.cube.expr = "lerp(0, x**3, 1)"')
     run(scripts / "gen-ops", cwd=project)
     script = """
 import gen_ops, generated

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
 
@@ -97,6 +97,14 @@ FUNCTIONS: Mapping[str, Function] = {
     "maximum": lambda a, b, /: call("max", a, b),
     "minimum": lambda a, b, /: call("min", a, b),
 }
+
+
+def accepts(function: Function, args: Sequence[object], keywords: Mapping[str, object]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **keywords)
+    except TypeError:
+        return False
+    return True
 
 
 def apply(name: str, function: Function, args: list[Expr], keywords: dict[str, Expr]) -> Value:

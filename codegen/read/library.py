@@ -13,6 +13,7 @@ from .document import Document
 from .limits import MAX_OPS
 from .link import link
 from .names import normal, package_folder
+from .standard import is_standard
 from .tables import Draft, Table, read_op
 from .templates import Templates, read_templates
 
@@ -53,7 +54,9 @@ def read_library(path: Path, known_targets: Sequence[str]) -> Library:
         if name := settings.get("templates", ""):
             templates = read_templates(path.parent, name, package)
     targets = _targets(settings, known_targets)
-    specs = link(_drafts(document, top.get("ops", dict[str, Any]()), settings.order(2)))
+    drafts = _drafts(document, top.get("ops", dict[str, Any]()), settings.order(2))
+    # What the standard library becomes must not depend on what it was.
+    specs = link(drafts, standard=not is_standard(package))
     document.raise_problems()
     return Library(package, targets, tuple(filter(None, specs.values())), document, templates)
 

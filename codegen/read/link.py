@@ -20,13 +20,13 @@ from .tables import Draft
 from .translate import translate
 
 
-def link(drafts: Mapping[str, Draft | None]) -> dict[str, OpSpec | None]:
-    """Every op, or None for one with a fault, which has then been reported."""
+def link(drafts: Mapping[str, Draft | None], standard: bool = True) -> dict[str, OpSpec | None]:
+    """Every op, or None for one whose fault has been reported. They may call `standard` ops."""
     specs: dict[str, OpSpec | None] = dict.fromkeys(drafts)
     calls = {name: _calls(draft, drafts) if draft else {} for name, draft in drafts.items()}
     for name in _callees_first(calls):
         if draft := drafts[name]:
-            specs[name] = _finish(draft, specs)
+            specs[name] = _finish(draft, specs, standard)
     return specs
 
 
@@ -54,13 +54,14 @@ def _callees_first(calls: dict[str, dict[str, tuple[Source, ast.expr]]]) -> list
             calls = {**calls, **{name: {} for name in circle}}
 
 
-def _finish(draft: Draft, ops: Mapping[str, OpSpec | None]) -> OpSpec | None:
+def _finish(draft: Draft, ops: Mapping[str, OpSpec | None], standard: bool) -> OpSpec | None:
     spec = draft.spec
     if draft.value is None:
         return None
     inputs = tuple(v.name for v in spec.inputs)
     variables = {v.name: variable(v.name) for v in spec.variables}
-    scope = Scope(spec.name, inputs, dict(variables), ops, tuple(v.name for v in spec.data))
+    data = tuple(v.name for v in spec.data)
+    scope = Scope(spec.name, inputs, dict(variables), ops, data, standard)
     value = translate(draft.value, scope)
 
     slopes: dict[str, tuple[Expr, ...]] = {}

@@ -1,21 +1,24 @@
-"""What a name means: first a variable of the op, then another op, then a primitive."""
+"""What a name means: a variable, then an op of the file, a primitive, and last a standard op."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from inspect import Parameter, Signature
 
+from gen_ops.runtime.op import BaseOp
 from gen_ops.symbolic.expr import Expr, fold, postorder, rebuild, variable
 from gen_ops.symbolic.rows import labels_of
 
 from ..errors import did_you_mean
 from ..spec import OpSpec
 from .constants import bounded, literal
-from .functions import CONSTANTS, FUNCTIONS, PREFIXES, Function, Value
+from .functions import CONSTANTS, FUNCTIONS, PREFIXES, Function, Value, accepts
 from .limits import MAX_INLINED_STEPS
 from .rows import check_label, depends_on
+from .standard import spec_of, standard_ops
 from .syntax import Refusal
 
 
@@ -30,6 +33,7 @@ class Scope:
     names: dict[str, Value | None] = field(default_factory=dict)  # None where reading failed
     ops: Mapping[str, OpSpec | None] = field(default_factory=dict)  # likewise
     data: tuple[str, ...] = ()
+    sees_standard_ops: bool = False
     inlined_steps: int = 0
 
     def value(self, node: ast.Name | ast.Attribute) -> Value:
@@ -41,14 +45,14 @@ class Scope:
         if name in CONSTANTS and not (bare and self._is_other_op(name)):
             return CONSTANTS[name]
         declare = "declare a variable under `inputs`, `data` or `params`"
-        if name in FUNCTIONS or (bare and self._is_other_op(name)):
+        if name in FUNCTIONS or (bare and (self._is_other_op(name) or name in self._standard)):
             raise Refusal(f"{name!r} is a function; call it as {name}(...), or {declare}")
         known = [*self.names, *CONSTANTS] if bare else CONSTANTS
         otherwise = f"{declare} (known here: {', '.join(self.names)})" if self.names else ""
         raise Refusal(f"unknown name {name!r}{did_you_mean(name, known, otherwise)}")
 
-    def function(self, node: ast.expr) -> tuple[str, Function]:
-        if not isinstance(node, ast.Name | ast.Attribute):
+    def function(self, call: ast.Call) -> tuple[str, Function]:
+        if not isinstance(node := call.func, ast.Name | ast.Attribute):
             raise Refusal("this is not a function; a product needs its `*`")
         name, bare = _name_of(node), isinstance(node, ast.Name)
         if bare and name in self.names:
@@ -58,12 +62,30 @@ class Scope:
             if (spec := self.ops[name]) is None:
                 raise AlreadyReported
             return name, _Inliner(spec, self)
+        keywords = {keyword.arg or "": None for keyword in call.keywords}
+        if name in FUNCTIONS and accepts(FUNCTIONS[name], call.args, keywords):
+            return name, FUNCTIONS[name]
+        if bare and name in self._standard:
+            inliner = _Inliner(spec_of(self._standard[name]), self, is_standard=True)
+            # It may take more than the primitive of its name does, as `softplus` takes `beta`.
+            if name not in FUNCTIONS or accepts(inliner, call.args, keywords):
+                return name, inliner
         if name in FUNCTIONS:
             return name, FUNCTIONS[name]
         if bare and name == self.op:
             raise Refusal(f"ops cannot call each other in a circle, and {name} calls itself")
-        known = [*FUNCTIONS, *filter(self._is_other_op, self.ops)] if bare else FUNCTIONS
-        raise Refusal(f"unknown function {name!r}{did_you_mean(name, known)}")
+        if name in self._standard:
+            # `jax.nn.gelu` is the tanh form, and SciPy's `huber` takes other arguments.
+            raise Refusal(
+                f"that library's {name} may differ from the standard op; to call the standard "
+                f"op, write {name}(...) with no prefix"
+            )
+        ops = [*filter(self._is_other_op, self.ops), *self._standard] if bare else []
+        raise Refusal(f"unknown function {name!r}{did_you_mean(name, [*FUNCTIONS, *ops])}")
+
+    @cached_property
+    def _standard(self) -> Mapping[str, BaseOp[...]]:
+        return standard_ops() if self.sees_standard_ops else {}
 
     def _is_other_op(self, name: str) -> bool:
         return name in self.ops and name != self.op
@@ -84,8 +106,9 @@ def _name_of(node: ast.Name | ast.Attribute) -> str:
 class _Inliner:
     """Another op, as a function that gives its formula with the arguments put in."""
 
-    def __init__(self, spec: OpSpec, caller: Scope) -> None:
+    def __init__(self, spec: OpSpec, caller: Scope, is_standard: bool = False) -> None:
         self._spec, self._caller = spec, caller
+        self._remedy = "write its formula out" if is_standard else "declare it under `inputs`"
         required = [Parameter(v.name, Parameter.POSITIONAL_OR_KEYWORD) for v in spec.inputs]
         required += [Parameter(v.name, Parameter.POSITIONAL_OR_KEYWORD) for v in spec.data]
         optional = [
@@ -106,7 +129,7 @@ class _Inliner:
                 if depends_on(bound.arguments[frozen.name], name):
                     raise Refusal(
                         f"{spec.name} gives no gradient for {frozen.name!r}, which here depends on "
-                        f"the input {name!r}; declare it under `inputs`, or detach it (stop_grad)"
+                        f"the input {name!r}; {self._remedy}, or detach it (stop_grad)"
                     )
         if caller.inlined_steps > MAX_INLINED_STEPS:
             raise AlreadyReported
