@@ -17,11 +17,12 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
+_importing = threading.RLock()
+
 
 class Snapshot:
     def __init__(self, package: str, folder: str | os.PathLike[str]) -> None:
         self._package, self._folder = package, Path(os.path.abspath(folder))
-        self._lock = threading.RLock()
         self._files: dict[Path, bytes] = {}
         for path in (*self._folder.glob("*_ops.py"), *self._folder.glob("c/*.[ch]")):
             with suppress(OSError):  # such as an editor's lock, which is a dangling link
@@ -53,7 +54,7 @@ class Snapshot:
 
     def submodule(self, name: str) -> ModuleType:
         """As `import` would have given it when the snapshot was taken."""
-        with self._lock:
+        with _importing:
             full_name = f"{self._package}.{name}"
             if full_name not in sys.modules and not self.is_current(self._folder / f"{name}.py"):
                 return self._execute(name, full_name)
@@ -62,6 +63,8 @@ class Snapshot:
     @functools.cached_property
     def numpy_ops(self) -> ModuleType:
         """A copy of its own: the one that `import` gives outlives a reload of the package."""
+        if "numpy_ops.py" not in self:  # as in a zip file
+            return import_module(f"{self._package}.numpy_ops")
         return self._execute("numpy_ops", f"{self._package}._numpy_ops")
 
     def _execute(self, name: str, full_name: str) -> ModuleType:

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +73,10 @@ def test_the_imported_formula_is_the_one_that_runs(generate, tmp_path, case):
     command = [sys.executable, "-c", SCRIPT.format(before=before, after=after), new]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+def test_a_zipped_package_runs_on_numpy(generate, tmp_path):
+    project = Path(generate(OLD).__file__).parents[1]
+    archive = shutil.make_archive(tmp_path / "ops", "zip", project)
+    script = f"import sys; sys.path[:0] = [{archive!r}]; from generated import f; print(f(0.0))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "3.0\n"
