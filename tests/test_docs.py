@@ -113,6 +113,16 @@ def test_the_code_runs(page, tmp_path):
     run_python(tmp_path, [block for block in blocks(page) if block.language == "python"])
 
 
+def test_the_readmes_first_command_prints_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.delenv("GEN_OPS_BACKEND", raising=False)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    command, output = blocks(PAGES[0])[:2]
+    assert output.text.startswith("backend   c\n")
+    assert run(tmp_path, "bash", "-c", SETTING_UP.sub("", command.text)).stdout.endswith(
+        output.text
+    )
+
+
 def test_no_block_is_overlooked():
     for page in PAGES:
         assert "```" not in prose(page), page

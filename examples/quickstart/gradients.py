@@ -16,7 +16,6 @@ with autograd.record():
 slope.backward()
 
 print("backend  ", logistic_loss.backend)
-print("score    ", scores.numpy())
-print("loss     ", loss.numpy())
-print("slope    ", slope.numpy())
-print("curvature", scores.grad.numpy())
+rows = {"score": scores, "loss": loss, "slope": slope, "curvature": scores.grad}
+for name, row in rows.items():
+    print(f"{name:9}", [float(f"{x:.4g}") for x in row.numpy()])
