@@ -46,7 +46,7 @@ def condition_text(condition: Expr) -> str:
     """Only the tightest bounds on each quantity, as in `-1 < x <= 4 and y == 0`."""
     bounds: dict[Expr, dict[bool, tuple[float, str]]] = {}  # by whether it is an upper one
     others = []
-    parts = _conjuncts(condition)
+    parts = _operands("and", condition)
     pinned = {arg for part in parts if part.op == "eq" and ZERO in part.args for arg in part.args}
     for part in parts:
         a, b = part.args[0], part.args[-1]
@@ -87,10 +87,9 @@ def _constant(node: Expr) -> float | None:
     return None if node.variables or node.op in CONDITIONS else constant(to_machine(node))
 
 
-def _conjuncts(condition: Expr) -> list[Expr]:
-    if condition.op != "and":
-        return [condition]
-    return [part for arg in condition.args for part in _conjuncts(arg)]
+def _operands(op: str, node: Expr) -> list[Expr]:
+    """Those of a nest of `op`s, such as the factors of a product."""
+    return [part for arg in node.args for part in _operands(op, arg)] if node.op == op else [node]
 
 
 def _without_guards(node: Expr, args: list[Expr]) -> Expr:
@@ -98,16 +97,10 @@ def _without_guards(node: Expr, args: list[Expr]) -> Expr:
     if node.op == "select" and args[1:] == [NAN, ONE]:  # a factor that only spreads NaN
         return ONE
     if node.op == "select" and args[1] is ZERO and args[0].op == "eq" and ZERO in args[0].args:
-        factors = [factor for factor in _factors(args[2]) if factor is not ZERO]
+        factors = [factor for factor in _operands("mul", args[2]) if factor is not ZERO]
         if set(factors) & set(args[0].args):
             return args[2]
     return rebuild(node, args)
-
-
-def _factors(node: Expr) -> list[Expr]:
-    if node.op != "mul":
-        return [node]
-    return [factor for arg in node.args for factor in _factors(arg)]
 
 
 def _compact(node: Expr, args: list[Expr]) -> Expr:
@@ -117,7 +110,7 @@ def _compact(node: Expr, args: list[Expr]) -> Expr:
         case "add" | "sub", (a, b) if b.op == "neg" or (b.op == "number" and b.value < 0):
             return a - -b if node.op == "add" else a + -b
         case "mul", _:
-            return _product(_factors(node))
+            return _product(_operands("mul", node))
     return node
 
 
@@ -128,7 +121,7 @@ def _product(factors: list[Expr]) -> Expr:
         factor = factors.pop(0)
         exponent = factor.args[1].value if factor.op == "pow" else 0
         if factor.op == "neg" or (factor.op == "number" and factor.value < 0):
-            factors, negative = [*_factors(-factor), *factors], not negative
+            factors, negative = [*_operands("mul", -factor), *factors], not negative
         elif exponent > 1 and exponent.denominator == 1:
             powers[factor.args[0]] += int(exponent)
         else:
@@ -155,7 +148,7 @@ def _horner(node: Expr) -> tuple[Expr, list[float]]:
     terms: list[tuple[float, list[Expr]]] = []
     rest = node
     while rest.op == "add" and (coefficient := _constant(rest.args[0])) is not None:
-        *factors, rest = sorted(_factors(rest.args[1]), key=_rest_last)
+        *factors, rest = sorted(_operands("mul", rest.args[1]), key=_rest_last)
         terms.append((coefficient, factors))
     last = _constant(rest)
     if last is None or not terms or any(factors != terms[0][1] for _, factors in terms):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import broadcasts_to
 from .call import Call, kind_of
 
 _SUMS_IN_PLACE = ("bsr", "coo", "csc", "csr")
@@ -14,7 +15,8 @@ _SUMS_IN_PLACE = ("bsr", "coo", "csc", "csr")
 
 def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
     x, *others = arguments
-    if call.inputs > 1 or not all(_is_plain_within(other, x) for other in others):
+    are_plain = (not kind_of(a) and broadcasts_to(np.shape(a), np.shape(x)) for a in others)
+    if call.inputs > 1 or not all(are_plain):
         return list(_densely(call, arguments))
     at_zero = call(np.zeros((), x.dtype), *others)
     keeps_pattern = [not np.any(result) for result in at_zero]
@@ -27,13 +29,6 @@ def elementwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
 
 def rowwise(call: Call, arguments: Sequence[Any]) -> Sequence[Any]:
     return _densely(call, arguments)
-
-
-def _is_plain_within(other: Any, x: Any) -> bool:
-    """Whether `other` is a plain array or a number that broadcasts to the shape of `x`."""
-    if kind_of(other) or np.ndim(other) > np.ndim(x):
-        return False
-    return all(n in (1, m) for n, m in zip(np.shape(other)[::-1], np.shape(x)[::-1], strict=False))
 
 
 def _densely(call: Call, arguments: Sequence[Any]) -> tuple[Any, ...]:

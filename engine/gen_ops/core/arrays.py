@@ -60,6 +60,11 @@ def filled(value: float, shape: Shape, dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, np.array(value, dtype), strides=(0,) * len(shape))
 
 
+def broadcasts_to(small: Shape, large: Shape) -> bool:
+    sizes = zip(reversed(small), reversed(large), strict=False)
+    return len(small) <= len(large) and all(a in (1, b) for a, b in sizes)
+
+
 def summed(array: Any, axes: Shape) -> Any:
     """The sum, with `axes` kept at length 1. Its error grows only with the log of its length."""
     # NumPy adds in pairs only along memory, and otherwise keeps a running total.

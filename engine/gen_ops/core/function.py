@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import trees
+from .arrays import broadcasts_to
 from .graph import Node, recording, set_recording
 from .tensor import Tensor, wrap
 from .trace import Gradients, as_tensor, derive
@@ -126,7 +127,7 @@ class _Call:
         if share is None:
             return None
         tensor = as_tensor(share)
-        if not _broadcasts(parent.shape, tensor.shape):
+        if not broadcasts_to(parent.shape, tensor.shape):
             raise ValueError(
                 f"{self.name}.backward returned a gradient of shape {tensor.shape} for an argument "
                 f"of shape {parent.shape}"
@@ -152,8 +153,3 @@ class _Call:
 
 class NotDifferentiable(RuntimeError):
     """A hand-written rule was asked for a higher order than it can give."""
-
-
-def _broadcasts(small: Sequence[int], large: Sequence[int]) -> bool:
-    sizes = zip(reversed(small), reversed(large), strict=False)
-    return len(small) <= len(large) and all(a in (1, b) for a, b in sizes)

@@ -6,6 +6,7 @@ can save arrays and `numpy()` can hand them out with no copy.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, cast
 
@@ -40,6 +41,14 @@ class _Backward(Protocol):
         retain_graph: bool | None = None,
         create_graph: bool = False,
     ) -> None: ...
+
+
+def _in_place(operation: _Operator) -> _Operator:
+    return lambda self, other: self._become(operation(self, other))
+
+
+def _comparison(test: np.ufunc) -> Callable[[Tensor, Operand], Any]:
+    return lambda self, other: quietly().run(test, self._data, values(other))
 
 
 class Tensor:
@@ -166,20 +175,9 @@ class Tensor:
 
     # In-place updates
 
-    def __iadd__(self, other: Operand) -> Tensor:
-        return self._become(self + other)
-
-    def __isub__(self, other: Operand) -> Tensor:
-        return self._become(self - other)
-
-    def __imul__(self, other: Operand) -> Tensor:
-        return self._become(self * other)
-
-    def __itruediv__(self, other: Operand) -> Tensor:
-        return self._become(self / other)
-
-    def __ipow__(self, other: Operand) -> Tensor:
-        return self._become(self**other)
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __ipow__ = _in_place(operator.pow)
 
     def _become(self, new: Tensor) -> Tensor:
         if new.shape != self.shape:
@@ -226,20 +224,8 @@ class Tensor:
 
     # Comparisons give arrays of booleans, for masks and `np.where`.
 
-    def _compare(self, test: np.ufunc, other: object) -> Any:
-        return quietly().run(test, self._data, values(other))
-
-    def __lt__(self, other: Operand) -> Any:
-        return self._compare(np.less, other)
-
-    def __le__(self, other: Operand) -> Any:
-        return self._compare(np.less_equal, other)
-
-    def __gt__(self, other: Operand) -> Any:
-        return self._compare(np.greater, other)
-
-    def __ge__(self, other: Operand) -> Any:
-        return self._compare(np.greater_equal, other)
+    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
+    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
 
     def __eq__(self, other: object) -> Any:
         return self._data == values(other)

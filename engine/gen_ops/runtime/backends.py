@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,62 +20,31 @@ Kernel: TypeAlias = Callable[..., Any]
 BACKENDS = ("c", "numpy")
 
 
-class Backend(Protocol):
+class Backend(NamedTuple):
     name: str
-
-    def kernel(self, name: str, heads: int) -> Kernel: ...
-
-    def has_kernel(self, name: str) -> bool:
-        """For those that only save time, which NumPy and packages from earlier releases lack."""
-
-    def row_kernel(self, name: str) -> Kernel:
-        """A stage of a row-wise op, called as `gen_ops.native.rows.RowKernel` is."""
-
-    def small_kernel(self, name: str, heads: int) -> Kernel:
-        """What `kernel` gives, without the bookkeeping that pays only for large arrays."""
+    kernel: Callable[[str, int], Kernel]  # by its name and its number of heads
+    small_kernel: Callable[[str, int], Kernel]  # without the bookkeeping that suits large arrays
+    row_kernel: Callable[[str], Kernel]  # called as `gen_ops.native.rows.RowKernel` is
+    # For those that only save time, which NumPy and packages from earlier releases lack.
+    has_kernel: Callable[[str], bool]
 
 
-class NumpyBackend:
-    name = "numpy"
+def _numpy_backend(definition: Definition) -> Backend:
+    kernels = definition.files.numpy_ops._KERNELS[definition.name]
 
-    def __init__(self, definition: Definition) -> None:
-        self._kernels = definition.files.numpy_ops._KERNELS[definition.name]
+    def kernel(name: str, heads: int) -> Kernel:
+        return with_heads(kernels[name], heads)
 
-    def kernel(self, name: str, heads: int) -> Kernel:
-        return with_heads(self._kernels[name], heads)
-
-    small_kernel = kernel
-
-    def has_kernel(self, name: str) -> bool:
-        return name in self._kernels
-
-    def row_kernel(self, name: str) -> Kernel:
-        kernel: Kernel = self._kernels[name]
-        return kernel
+    return Backend("numpy", kernel, kernel, kernels.__getitem__, kernels.__contains__)
 
 
-class NativeBackend:
-    name = "c"
+def _native_backend(definition: Definition) -> Backend:
+    library = import_module("gen_ops.native").load(definition.source, definition.files.read)
 
-    def __init__(self, definition: Definition) -> None:
-        self._library = import_module("gen_ops.native").load(
-            definition.source, definition.files.read
-        )
+    def row_kernel(name: str) -> Any:
+        return library.row_kernel(name).__call__  # a method is called sooner
 
-    def kernel(self, name: str, heads: int) -> Kernel:
-        kernel: Kernel = self._library.kernel(name, heads)
-        return kernel
-
-    def small_kernel(self, name: str, heads: int) -> Kernel:
-        kernel: Kernel = self._library.ufunc(name, heads)
-        return kernel
-
-    def has_kernel(self, name: str) -> bool:
-        return bool(self._library.has_kernel(name))
-
-    def row_kernel(self, name: str) -> Kernel:
-        kernel: Kernel = self._library.row_kernel(name).__call__  # a method is called sooner
-        return kernel
+    return Backend("c", library.kernel, library.ufunc, row_kernel, library.has_kernel)
 
 
 def with_heads(partials: Callable[..., Sequence[Any]], count: int) -> Kernel:
@@ -109,16 +78,16 @@ def choose_backend(definition: Definition, forced: str | None) -> Backend:
     if forced is None and (forced := os.environ.get("GEN_OPS_BACKEND", "").strip().lower()):
         check_backend(forced, "GEN_OPS_BACKEND")
     if forced == "numpy":
-        return NumpyBackend(definition)
+        return _numpy_backend(definition)
     if not definition.files.source(definition.name):
         if forced:
             raise RuntimeError(
                 f'{definition.name} has no C kernels: add "c" to the targets in ops.toml and run '
                 "gen-ops"
             )
-        return NumpyBackend(definition)
+        return _numpy_backend(definition)
     try:
-        return NativeBackend(definition)
+        return _native_backend(definition)
     except import_module("gen_ops.native").Unavailable as reason:
         if forced:
             raise
@@ -129,7 +98,7 @@ def choose_backend(definition: Definition, forced: str | None) -> Backend:
                 RuntimeWarning,
                 stacklevel=1,
             )
-        return NumpyBackend(definition)
+        return _numpy_backend(definition)
 
 
 _first_fallback = threading.Lock()  # taken once and never released

@@ -33,53 +33,25 @@ class Package:
         self._folder = os.path.dirname(os.path.abspath(file))
         self._files = Snapshot(name, self._folder)
 
-    def elementwise(
-        self,
-        *,
-        inputs: Sequence[str],
-        data: Sequence[str] = (),
-        domains: Mapping[str, Domain] | None = None,
-        order: int,
-        results: Sequence[Result],
-        returns_tuple: bool = False,
-    ) -> Callable[[Callable[P, Arguments]], Op[P]]:
+    def elementwise(self, **fields: Any) -> Callable[[Callable[P, Arguments]], Op[P]]:
         """Decorates a function that has the op's signature and returns its arguments in order."""
+        return lambda bind: Op(self._define(bind, **fields), bind)
 
-        def declare(bind: Callable[P, Arguments]) -> Op[P]:
-            return Op(
-                self._define(bind, inputs, data, domains, order, results, returns_tuple), bind
-            )
+    def rowwise(self, **fields: Any) -> Callable[[Callable[P, Arguments]], RowOp[P]]:
+        """Like `elementwise`, for a function that returns its `axis` last."""
+        return lambda bind: RowOp(self._define(bind, **fields), bind)
 
-        return declare
-
-    def rowwise(
+    def _define(
         self,
+        bind: Callable[..., Arguments],
         *,
         inputs: Sequence[str],
         data: Sequence[str] = (),
         labels: Sequence[str] = (),
         domains: Mapping[str, Domain] | None = None,
         order: int,
-        results: Sequence[RowResult],
-        returns_tuple: bool = False,
-    ) -> Callable[[Callable[P, Arguments]], RowOp[P]]:
-        """Like `elementwise`, for a function that returns its `axis` last."""
-
-        def declare(bind: Callable[P, Arguments]) -> RowOp[P]:
-            definition = self._define(bind, inputs, data, domains, order, results, returns_tuple)
-            return RowOp(definition._replace(labels=tuple(labels)), bind)
-
-        return declare
-
-    def _define(
-        self,
-        bind: Callable[..., Arguments],
-        inputs: Sequence[str],
-        data: Sequence[str],
-        domains: Mapping[str, Domain] | None,
-        order: int,
         results: Sequence[Result | RowResult],
-        returns_tuple: bool,
+        returns_tuple: bool = False,
     ) -> Definition:
         return Definition(
             package=self._name,
@@ -93,6 +65,7 @@ class Package:
             order=order,
             results=tuple(results),
             returns_tuple=returns_tuple,
+            labels=tuple(labels),
         )
 
     def submodule(self, name: str) -> ModuleType:

@@ -35,16 +35,13 @@ class RowOp(BaseOp[P]):
         *arguments, axis = bound
         if not PLAIN.issuperset(map(type, arguments)) and outermost(arguments) and axis is not None:
             counts = len(self.inputs), len(self._results)
-            call = Unwrapping(self.__name__, self._evaluate_flat, *counts, axis, self._roles[0])
+            call = Unwrapping(self.__name__, self._evaluate, *counts, axis, self._roles[0])
             results = call(*arguments)
         else:
-            results = self._evaluate(axis, arguments)
+            results = self._evaluate(axis, *arguments)
         return results if self._definition.returns_tuple else results[0]
 
-    def _evaluate_flat(self, axis: int, *arguments: Any) -> tuple[Any, ...]:
-        return self._evaluate(axis, arguments)
-
-    def _evaluate(self, axis: int, arguments: Sequence[Any]) -> tuple[Any, ...]:
+    def _evaluate(self, axis: int, *arguments: Any) -> tuple[Any, ...]:
         labels, operands = self._roles[0], [*arguments]
         for position in labels:
             operands[position] = 0
