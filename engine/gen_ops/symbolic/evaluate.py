@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .calculus import differentiate
-from .expr import NAN, Expr, any_of, call, fold, postorder, rebuild, select, value_only, variable
+from .expr import Expr
+from .plain import Evaluator, guarded_partial
+from .plain import expanded as expanded
+from .plain import nearest_float as nearest_float
 from .primitives import PRIMITIVES, cot_derivative
-from .validity import not_real
 
 _STRUCTURAL: Mapping[str, Callable[..., Any]] = {
     "lt": np.less,
@@ -51,16 +51,6 @@ def _reflected(polygamma: Callable[..., Any], order: Any, x: Any) -> Any:
     return np.where(x < 0, (-1) ** n * right - pole, right)
 
 
-def expanded(root: Expr) -> Expr:
-    """The value of `root` in the primitives that every target spells."""
-
-    def visit(node: Expr, args: list[Expr]) -> Expr:
-        expansion = PRIMITIVES[node.op].expansion if node.op in PRIMITIVES else None
-        return expansion(*args) if expansion else rebuild(node, args)
-
-    return fold(value_only(root), visit)
-
-
 def evaluator(root: Expr) -> Callable[[Mapping[str, Any]], NDArray[Any]]:
     """A function from the variables' arrays to a fresh array of their common shape and dtype.
 
@@ -77,57 +67,24 @@ def evaluator(root: Expr) -> Callable[[Mapping[str, Any]], NDArray[Any]]:
     return run
 
 
-class Steps:
-    """Evaluates graphs in float64, and drops each array after its last use."""
-
-    def __init__(self, roots: Sequence[Expr]) -> None:
-        self._roots, self._nodes = roots, postorder(roots)
-        self._uses = Counter([*roots, *(arg for node in self._nodes for arg in node.args)])
+class Steps(Evaluator):
+    """Evaluates graphs in NumPy's float64."""
 
     def run(self, arrays: Mapping[str, Any], **functions: Callable[..., Any]) -> list[Any]:
         """`functions` are for the steps that are not primitives."""
-        values: dict[Expr, Any] = {}
-        left = self._uses.copy()
-        for node in self._nodes:
-            if node.op == "variable":
-                values[node] = np.asarray(arrays[node.name], np.float64)
-            elif node.op == "number":
-                values[node] = nearest_float(node)
-            else:
-                function = functions.get(node.op) or numpy_function(node.op)
-                values[node] = function(*(values[arg] for arg in node.args))
-            for arg in node.args:
-                left[arg] -= 1
-                if not left[arg]:
-                    del values[arg]
-        return [values[root] for root in self._roots]
-
-
-def nearest_float(node: Expr) -> float:
-    """A `number` node as a float, infinite if it is too large for one."""
-    if abs(node.value) >= 2**1024 - 2**970:
-        return np.inf if node.value > 0 else -np.inf
-    return float(node.value)
+        return self(
+            lambda name: np.asarray(arrays[name], np.float64),
+            float,
+            lambda op: functions.get(op) or numpy_function(op),
+        )
 
 
 def evaluate(root: Expr, arrays: Mapping[str, Any]) -> NDArray[Any]:
     return evaluator(root)(arrays)
 
 
-def _with_true_tails(node: Expr, args: list[Expr]) -> Expr:
-    """The usual slope of tanh, 1 - tanh**2, is 0 from 19 on. This one keeps its digits."""
-    if node.op != "tanh":
-        return rebuild(node, args)
-    slope = 4 * call("sigmoid", 2 * args[0]) * call("sigmoid", -2 * args[0])
-    return call("declared", rebuild(node, args), args[0], slope)
-
-
 def plain_partial(
     formula: Expr, wrt_names: Sequence[str]
 ) -> Callable[[Mapping[str, Any]], NDArray[Any]]:
     """An evaluator of any partial of `formula`, which is NaN wherever `formula` is."""
-    partial = functools.reduce(differentiate, wrt_names, fold(formula, _with_true_tails))
-    inputs = map(variable, dict.fromkeys(wrt_names))
-    unknown = [call("ne", x, x) for x in inputs]
-    undefined = any_of([not_real(formula, {}, formula.variables), *unknown])
-    return evaluator(select(undefined, NAN, partial))
+    return evaluator(guarded_partial(formula, wrt_names))
