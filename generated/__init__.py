@@ -1474,10 +1474,7 @@ def hard_sigmoid(x: _Operand) -> _runtime.Arguments:
     ],
 )
 def hard_tanh(
-    x: _Operand,
-    *,
-    min_val: _Operand = -1.0,
-    max_val: _Operand = 1.0,
+    x: _Operand, *, min_val: _Operand = -1.0, max_val: _Operand = 1.0,
 ) -> _runtime.Arguments:
     """x held between min_val and max_val.
 
@@ -1729,8 +1726,7 @@ def celu(x: _Operand, *, alpha: _Operand = 1.0) -> _runtime.Arguments:
     results=[
         _runtime.Result(
             "#5253504936777402467/5000000000000000000 #0 $x lt:1,2 "
-            "#1045789526471485803/625000000000000000 exp:2 #1 sub:5,6 mul:4,7 select:3,2,8 "
-            "mul:0,9",
+            "#1045789526471485803/625000000000000000 exp:2 #1 sub:5,6 mul:4,7 select:3,2,8 mul:0,9",
             commutes=True,
         ),
     ],
@@ -2372,11 +2368,7 @@ def logistic_loss(f: _Operand, y: _Operand) -> _runtime.Arguments:
     ],
 )
 def focal(
-    f: _Operand,
-    y: _Operand,
-    *,
-    alpha: _Operand = 0.25,
-    gamma: _Operand = 2.0,
+    f: _Operand, y: _Operand, *, alpha: _Operand = 0.25, gamma: _Operand = 2.0,
 ) -> _runtime.Arguments:
     """Focal loss on a raw score.
 
@@ -2527,11 +2519,7 @@ def pinball(f: _Operand, y: _Operand, *, alpha: _Operand = 0.5) -> _runtime.Argu
     ],
 )
 def gaussian_nll(
-    f: _Operand,
-    y: _Operand,
-    var: _Operand,
-    *,
-    eps: _Operand = 1e-06,
+    f: _Operand, y: _Operand, var: _Operand, *, eps: _Operand = 1e-06,
 ) -> _runtime.Arguments:
     """Gaussian negative log-likelihood of mean f and variance var, without its constant.
 
@@ -2648,10 +2636,9 @@ def round_ste(x: _Operand) -> _runtime.Arguments:
     results=[
         _runtime.RowResult(
             "$x exp:0 row_sum:1 div:1,2",
-            "#1 $x row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 "
-            "#2 lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 "
-            "select:14,19,7 sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 div:0,25 "
-            "mul:26,24",
+            "#1 $x row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2"
+            " lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 "
+            "select:14,19,7 sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 div:0,25 mul:26,24",
             spread_by=(0,),
         ),
     ],
@@ -2675,8 +2662,8 @@ def softmax(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
     results=[
         _runtime.RowResult(
             "$x exp:0 row_sum:1 div:1,2 log:3",
-            "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 sub:0,6 #1 exp:7 row_sum:9 le:8,10 "
-            "#2 lt:10,12 and:11,13 nan: select:14,5,15 eq:7,16 select:17,0,5 row_sum:18 "
+            "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 sub:0,6 #1 exp:7 row_sum:9 le:8,10 #2"
+            " lt:10,12 and:11,13 nan: select:14,5,15 eq:7,16 select:17,0,5 row_sum:18 "
             "select:14,19,6 sub:0,20 select:17,5,21 same:7,22 exp:23 row_sum:24 le:8,25 lt:25,12 "
             "and:26,27 eq:23,5 select:29,5,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,8 "
             "mul:32,35 eq:25,5 neg:3 log:25 lt:25,5 select:40,15,8 mul:39,41 select:37,38,42 "
@@ -2704,8 +2691,8 @@ def log_softmax(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
     results=[
         _runtime.RowResult(
             "$x exp:0 row_sum:1 log:2",
-            "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 #1 sub:0,6 exp:8 row_sum:9 le:7,10 "
-            "#2 lt:10,12 and:11,13 nan: select:14,5,15 eq:8,16 select:17,0,5 row_sum:18 "
+            "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 #1 sub:0,6 exp:8 row_sum:9 le:7,10 #2"
+            " lt:10,12 and:11,13 nan: select:14,5,15 eq:8,16 select:17,0,5 row_sum:18 "
             "select:14,19,6 same:6,20 sub:0,20 select:17,5,22 same:8,23 exp:24 row_sum:25 le:7,26 "
             "lt:26,12 and:27,28 eq:24,5 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 "
             "select:35,15,7 mul:33,36 eq:26,5 neg:3 log:26 lt:26,5 select:41,15,7 mul:40,42 "
@@ -2735,8 +2722,8 @@ def logsumexp(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
     results=[
         _runtime.RowResult(
             "$z exp:0 row_sum:1 log:2 $label pick:0,4 sub:3,5",
-            "#1 $z row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 "
-            "#2 lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 "
+            "#1 $z row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2"
+            " lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 "
             "select:14,19,7 sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 le:0,25 lt:25,12 "
             "and:26,27 eq:23,6 select:29,6,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,0 "
             "mul:32,35 eq:25,6 neg:4 log:25 lt:25,6 select:40,15,0 mul:39,41 select:37,38,42 "
@@ -2767,21 +2754,16 @@ def softmax_cross_entropy(z: _Operand, label: _Operand, *, axis: int = -1) -> _r
             "$x row_sum:0 $_length div:1,2 sub:0,3 #2 pow:4,5 row_sum:6 div:7,2 $eps add:8,9 "
             "sqrt:10 div:4,11 $weight mul:12,13 $bias add:14,15",
             "$x row_sum:0 $_length div:1,2 stop_grad:3 sub:0,4 row_sum:5 div:6,2 sub:5,7 #0 #1 "
-            "abs:5 row_peak:11 $eps abs:13 #1/2 pow:14,15 max:12,16 stop_grad:17 div:10,18 "
-            "lt:9,19 inf: lt:19,21 and:20,22 select:23,19,10 mul:8,24 #2 pow:25,26 row_sum:27 "
-            "div:28,2 mul:13,24 mul:30,24 add:29,31 eq:32,9 sqrt:32 select:33,9,34 div:10,35 "
-            "mul:25,36 $weight mul:37,38 $bias add:39,40",
+            "abs:5 row_peak:11 $eps abs:13 #1/2 pow:14,15 max:12,16 stop_grad:17 div:10,18 lt:9,19"
+            " inf: lt:19,21 and:20,22 select:23,19,10 mul:8,24 #2 pow:25,26 row_sum:27 div:28,2 "
+            "mul:13,24 mul:30,24 add:29,31 eq:32,9 sqrt:32 select:33,9,34 div:10,35 mul:25,36 "
+            "$weight mul:37,38 $bias add:39,40",
             spread_by=(0, 1, 2),
         ),
     ],
 )
 def layer_norm(
-    x: _Operand,
-    weight: _Operand,
-    bias: _Operand,
-    *,
-    eps: _Operand = 1e-05,
-    axis: int = -1,
+    x: _Operand, weight: _Operand, bias: _Operand, *, eps: _Operand = 1e-05, axis: int = -1,
 ) -> _runtime.Arguments:
     """Each row standardised to mean 0 and variance 1, then scaled and shifted.
 
@@ -2815,11 +2797,7 @@ def layer_norm(
     ],
 )
 def rms_norm(
-    x: _Operand,
-    weight: _Operand,
-    *,
-    eps: _Operand = 1.1920928955078125e-07,
-    axis: int = -1,
+    x: _Operand, weight: _Operand, *, eps: _Operand = 1.1920928955078125e-07, axis: int = -1,
 ) -> _runtime.Arguments:
     """Each row divided by its root mean square, then scaled.
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import textwrap
+
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
 
 from ..program import Op
 from ..spec import OpSpec
-from .layout import INDENT, WIDTH, bracketed, float_literal, string_literal, wrap
+from .layout import INDENT, WIDTH, bracketed, float_literal, string_literal
 
 
 def names(op: Op, *kinds: str) -> list[tuple[str, list[str]]]:
@@ -42,10 +44,10 @@ def _entry(name: str, domain: Domain) -> str:
     return bracketed(f"{key}: _runtime.Interval(", ends + closed, ")", indent)
 
 
-def long_string(text: str) -> str:
-    """Literals that join up to `text`, one a line. The caller indents the first, three deep."""
-    indent = INDENT * 3
-    if len(indent + string_literal(text) + ",") <= WIDTH:
-        return string_literal(text)
-    *lines, last = wrap(text, WIDTH - len(indent + '" ",'))
-    return f"\n{indent}".join(map(string_literal, [*(f"{line} " for line in lines), last]))
+def long_string(text: str, depth: int = 3) -> str:
+    """Literals that join up to `text`, one a line. The caller indents the first."""
+    indent = INDENT * depth
+    lines = textwrap.wrap(
+        text, WIDTH - len(indent + '"",'), drop_whitespace=False, break_on_hyphens=False
+    )
+    return f"\n{indent}".join(map(string_literal, lines or [""]))

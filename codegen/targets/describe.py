@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from gen_ops.symbolic.domain import REALS
 from gen_ops.symbolic.rows import is_rowwise
 
-from ..program import Op
+from ..program import Op, Piece
 from ..spec import OpSpec
 from .layout import INDENT, WIDTH, docstring_literal, float_literal, wrap
 
@@ -16,6 +16,7 @@ _ROWWISE = (
     "Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed "
     "as typed."
 )
+_LONGEST_FORM = 120  # in a comment: the code below it has the rest
 
 
 def parameters(spec: OpSpec, annotation: str) -> list[str]:
@@ -46,12 +47,12 @@ def return_annotation(op: Op, annotation: str) -> str:
     return annotation
 
 
-def docstring(op: Op, indent: str = INDENT) -> str:
+def docstring(op: Op, indent: str = INDENT, with_derivatives: bool = True) -> str:
     """The description as a Python literal. The caller indents the opening quotes."""
-    return docstring_literal(description(op, WIDTH - len(indent + '"""')), indent)
+    return docstring_literal(description(op, WIDTH - len(indent + '"""'), with_derivatives), indent)
 
 
-def description(op: Op, width: int) -> list[str]:
+def description(op: Op, width: int, with_derivatives: bool = True) -> list[str]:
     """Doc, formula, derivatives and caveats as plain lines, which a target must still escape."""
     spec = op.spec
     doc = typed_lines(spec.doc) or [f"The op `{spec.name}`."]
@@ -62,7 +63,7 @@ def description(op: Op, width: int) -> list[str]:
         "Declared derivatives": [
             line for name, text in spec.overrides for line in _labelled(f"d/d{name}", text)
         ],
-        "Derivatives": list(_derivatives(op)),
+        "Derivatives": list(_derivatives(op)) if with_derivatives else [],
         "Caveats": caveats(op),
         "Row-wise": [_ROWWISE] if op.rows else [],
     }
@@ -83,6 +84,17 @@ def caveats(op: Op) -> list[str]:
         return list(op.rows.caveats)
     pairs = zip(_prefixes(op), op.results, strict=True)
     return [prefix + str(caveat) for prefix, result in pairs for caveat in result.caveats]
+
+
+def branches(pieces: Iterable[Piece], with_forms: bool = False) -> Iterator[str]:
+    """A line on each branch of a kernel: where it is taken, and why."""
+    for piece in pieces:
+        form = textwrap.shorten(piece.form, _LONGEST_FORM, placeholder=" ...")
+        where = f"where {piece.where}: " if piece.where else ""
+        if with_forms:
+            yield where + form + f" ({piece.reason})" * bool(piece.reason)
+        elif piece.reason:
+            yield where + piece.reason
 
 
 def typed_lines(text: str) -> list[str]:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Op
-from .printer import OPERATORS, Dialect
+from .dialect import Dialect
+from .printer import OPERATORS
 from .standalone import render_module
 from .xla import FENCE, fenced
 

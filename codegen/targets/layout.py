@@ -62,10 +62,16 @@ def bracketed(head: str, items: Iterable[str], tail: str, indent: str = "") -> s
     """`head`, the items and `tail` on one line if they fit. The caller indents the first line."""
     items = list(items)
     joined = ", ".join(items)
-    if "\n" not in joined and len(indent + head + joined + tail) <= WIDTH:
+    if "\n" not in joined and len(f"{indent}{head}{joined}{tail},") <= WIDTH:
         return head + joined + tail
-    rows = "".join(f"{indent}{INDENT}{item},\n" for item in items)
-    return f"{head}\n{rows}{indent}{tail}"
+    rows: list[str] = []
+    for item in items:
+        longer = f"{rows[-1]} {item}," if rows else "\n"
+        if "\n" in longer or len(longer) > WIDTH:
+            rows.append(f"{indent}{INDENT}{item},")
+        else:
+            rows[-1] = longer
+    return "\n".join([head, *rows, indent + tail])
 
 
 def excuse_users_text(source: str) -> str:
@@ -74,3 +80,36 @@ def excuse_users_text(source: str) -> str:
     if not rules:
         return source
     return source.replace("\n", f"\n# ruff: noqa: {', '.join(rules)}, RUF100\n", 1)
+
+
+def fit(source: str, in_brackets: bool = False) -> str:
+    """Break each line of code that is too long. Python allows that only `in_brackets`."""
+    return _TOO_LONG.sub(lambda line: _broken(line[0], in_brackets), source)
+
+
+_TOO_LONG = re.compile(rf"^(?! *(?:#|/?\* )).{{{WIDTH + 1},}}$", re.M)
+# A string or comment, a bracket, or a space that a line may end at.
+_PIECE = re.compile(
+    r"""(["']).*?(?<!\\)\1|#.*|/\*.*|[][(){}]|(?<=[,{=]) """
+    r"| (?=(?:[-+*/&|?:}]|if|else|for|and|or) )"
+)
+
+
+def _broken(line: str, in_brackets: bool) -> str:
+    """Each break is at the outermost of the places that leave a line more than half full."""
+    places, depth = {}, 0
+    for piece in _PIECE.finditer(line):
+        depth += (piece[0] in "([{") - (piece[0] in ")]}")
+        if piece[0] in " (" and (depth > 0 or not in_brackets):
+            places[piece.end()] = depth + (piece[0] == "(" or line[piece.start() - 1] == "=")
+    hanging = " " * (len(line) - len(line.lstrip())) + INDENT * 2
+    lines, start, margin = [], 0, ""
+    while len(margin + line[start:]) > WIDTH:
+        room = start + WIDTH - len(margin)
+        within = [place for place in places if start < place <= room]
+        if not within:
+            break
+        end = min(within, key=lambda place: (place < room - WIDTH // 2, places[place], -place))
+        lines.append((margin + line[start:end]).rstrip())
+        start, margin = end, hanging
+    return "\n".join([*lines, margin + line[start:]])

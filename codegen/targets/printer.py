@@ -1,152 +1,128 @@
-"""A `Program` as readable Python, for any array library given a table of its spellings."""
+"""A `Program` as statements that read like formulas. A subclass spells them in one language."""
 
 from __future__ import annotations
 
-import math
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-import numpy as np
-from gen_ops.symbolic.expr import CONDITIONS
-
-from ..program import Argument, Constant, Dtype, Operand, Program, Step, Temporary
+from ..program import Argument, Constant, Operand, Program, Step, Temporary
+from .layout import INDENT, WIDTH
 from .names import Names
+from .programs import is_condition, needed
 
-_LONGEST_EXPRESSION = 84
-# How tightly Python binds, loosest first.
-_COMPARISON, _OR, _AND, _SUM, _PRODUCT, _PREFIX, _ATOM = range(7)
+CALL = "call "  # and a name: the step that calls another generated function
+# How tightly Python binds, loosest first. C needs no brackets that this order leaves out.
+COMPARISON, OR, AND, SUM, PRODUCT, PREFIX, ATOM = range(7)
 OPERATORS = {
-    "lt": ("<", _COMPARISON),
-    "le": ("<=", _COMPARISON),
-    "eq": ("==", _COMPARISON),
-    "ne": ("!=", _COMPARISON),
-    "or": ("|", _OR),
-    "and": ("&", _AND),
-    "add": ("+", _SUM),
-    "sub": ("-", _SUM),
-    "mul": ("*", _PRODUCT),
-    "div": ("/", _PRODUCT),
-    "neg": ("-", _PREFIX),
-    "not": ("~", _PREFIX),
+    "lt": ("<", COMPARISON),
+    "le": ("<=", COMPARISON),
+    "eq": ("==", COMPARISON),
+    "ne": ("!=", COMPARISON),
+    "or": ("|", OR),
+    "and": ("&", AND),
+    "add": ("+", SUM),
+    "sub": ("-", SUM),
+    "mul": ("*", PRODUCT),
+    "div": ("/", PRODUCT),
+    "neg": ("-", PREFIX),
+    "not": ("~", PREFIX),
 }
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!="}
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How one library spells a program. A step with no entry in `functions` is an operator."""
-
-    functions: Mapping[str, str]  # also `select` and `isnan`
-    module: str  # the name that the library goes by, which has `inf` and `nan`
-    typed: str  # `{number}` in the dtype of the array `{like}`
-    cast: str = "astype"  # the method that gives an array another dtype
-    arrays_only: frozenset[str] = frozenset()  # steps whose function refuses a Python number
-    # Functions for operators that round differently when the left operand is a Python number.
-    reflected: Mapping[str, str] = field(default_factory=dict)
-    # For a library that differentiates row-wise formulas itself, the spellings to use in those.
-    differentiable: Mapping[str, str] | None = None
-    protect: Callable[[Program], Program] = lambda program: program  # from the library's compiler
-
-
-@dataclass(frozen=True)
-class _Code:
+class Code(NamedTuple):
     text: str
-    binding: int = _ATOM
+    binding: int = ATOM
 
     def within(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
 
 
-def statements(
-    program: Program, arguments: Sequence[str], dialect: Dialect, dtype: Dtype
-) -> list[str]:
-    """The body of a function of `arguments` that returns the program's one result."""
-    return _Printer(dialect.protect(program), arguments, dialect, dtype).run()
+def call(function: str, codes: Sequence[Code]) -> Code:
+    return Code(f"{function}({', '.join(code.text for code in codes)})")
 
 
-def suits_both_dtypes(program: Program) -> bool:
-    """Whether every constant can be left for the library to round to float32."""
-    operands = [operand for step in program.steps for operand in step.operands]
-    values = [abs(o.value) for o in [*operands, *program.results] if isinstance(o, Constant)]
-    return not any(float(np.finfo("float32").max) < value < math.inf for value in values)
+def operator(spelling: tuple[str, int], codes: Sequence[Code], constant_first: bool) -> Code:
+    symbol, binding = spelling
+    if binding == PREFIX:
+        return Code(symbol + codes[0].within(ATOM), binding)
+    if binding == COMPARISON and constant_first:
+        symbol, codes = _MIRRORED[symbol], codes[::-1]
+    # C compilers warn of a bare `&` inside `|`.
+    tighter = SUM if binding <= AND else binding + 1
+    left = codes[0].text if codes[0].binding == binding else codes[0].within(tighter)
+    return Code(f"{left} {symbol} {codes[1].within(tighter)}", binding)
 
 
-class _Printer:
-    def __init__(
-        self, program: Program, arguments: Sequence[str], dialect: Dialect, dtype: Dtype
-    ) -> None:
-        self.program, self.arguments, self.dialect, self.dtype = program, arguments, dialect, dtype
-        self.names = Names(arguments)
-        self.lines: list[str] = []
-        self.codes: list[_Code] = []
+class Printer(ABC):
+    """A step that is used once is written inside its user, as far as the line has room."""
 
-    def run(self) -> list[str]:
-        operands = [operand for step in self.program.steps for operand in step.operands]
-        [result] = self.program.results
-        uses = Counter(o.position for o in [*operands, result] if isinstance(o, Temporary))
-        for position, step in enumerate(self.program.steps):
-            self.codes.append(self.fitted(step))
-            if uses[position] > 1:
-                self.assign(position)
-        return [*self.lines, f"return {self.operand(result, typed=True).text}"]
+    def __init__(self, program: Program, arguments: Sequence[str]) -> None:
+        self.program, self.arguments = program, arguments
+        self._names = Names(arguments)
+        self._labels: dict[Operand, str] = {Argument(k): name for k, name in enumerate(arguments)}
+        self._nested: dict[Operand, Code] = {}
+        self._lines: list[str] = []
 
-    def assign(self, position: int) -> None:
-        letter = "c" if self.program.steps[position].op in CONDITIONS else "t"
-        name = self.names.fresh(f"{letter}{len(self.lines)}")
-        self.lines.append(f"{name} = {self.codes[position].text}")
-        self.codes[position] = _Code(name)
+    @abstractmethod
+    def constant(self, constant: Constant) -> Code: ...
 
-    def fitted(self, step: Step) -> _Code:
+    @abstractmethod
+    def step(self, step: Step) -> Code: ...
+
+    @abstractmethod
+    def assignment(self, name: str, text: str, is_condition: bool) -> str: ...
+
+    def statements(
+        self,
+        uses: Sequence[tuple[str, Operand]],
+        given: Collection[Operand] = (),
+        named: Sequence[Operand] = (),
+        depth: int = 1,
+    ) -> list[str]:
+        """The steps that `uses` need, then each of its lines with the operand in place of `{}`.
+
+        `given` values already have their labels, and `named` ones are left under theirs.
+        """
+        roots = [*named, *(operand for _, operand in uses)]
+        positions = needed(self.program, roots, given)
+        counts = Counter([*roots, *(o for p in positions for o in self.program.steps[p].operands)])
+        self._lines, self._nested, width = [], {}, WIDTH - depth * len(INDENT)
+        for position in positions:
+            value = Temporary(position)
+            self._nested[value] = self._fitted(self.program.steps[position], width)
+            if counts[value] > 1 or value in named:
+                self.assign(value)
+        for line, operand in uses:
+            if len(line.format(self.code(operand).text)) > width:
+                self.assign(operand)
+        return [*self._lines, *(line.format(self.code(operand).text) for line, operand in uses)]
+
+    def label(self, value: Operand) -> str:
+        if value not in self._labels:
+            letter = "c" if is_condition(self.program, value) else "t"
+            number = len(self._labels) - len(self.arguments)
+            self._labels[value] = self._names.fresh(f"{letter}{number}")
+        return self._labels[value]
+
+    def code(self, operand: Operand) -> Code:
+        if isinstance(operand, Constant):
+            return self.constant(operand)
+        return self._nested.get(operand) or Code(self.label(operand))
+
+    def assign(self, value: Operand) -> None:
+        """Give a step that would have been written inside its user a line of its own."""
+        if code := self._nested.pop(value, None):
+            is_test = is_condition(self.program, value)
+            self._lines.append(self.assignment(self.label(value), code.text, is_test))
+
+    def _fitted(self, step: Step, width: int) -> Code:
         """The step's code, after naming its longest operands until it fits on a line."""
-        positions = [o.position for o in step.operands if isinstance(o, Temporary)]
-        for position in sorted(positions, key=lambda p: -len(self.codes[p].text)):
-            code = self.step(step)
-            if len(code.text) <= _LONGEST_EXPRESSION:
-                return code
-            if not self.codes[position].text.isidentifier():
-                self.assign(position)
+        nested = [operand for operand in step.operands if operand in self._nested]
+        for operand in sorted(nested, key=lambda operand: -len(self.code(operand).text)):
+            if len(self.assignment("t10", self.step(step).text, False)) <= width:
+                break
+            self.assign(operand)
         return self.step(step)
-
-    def step(self, step: Step) -> _Code:
-        op, operands = step.op, step.operands
-        if op in ("ne", "eq") and operands[0] == operands[1]:
-            test = self.call(self.dialect.functions["isnan"], [self.operand(operands[0])])
-            return test if op == "ne" else _Code(f"~{test.text}", _PREFIX)
-        # Two Python numbers leave a select with no dtype to follow.
-        untyped = op == "select" and all(isinstance(o, Constant) for o in operands[1:])
-        codes = [self.operand(o, untyped or op in self.dialect.arrays_only) for o in operands]
-        if op in self.dialect.functions:
-            return self.call(self.dialect.functions[op], codes)
-        constant_first = isinstance(operands[0], Constant)
-        if constant_first and op in self.dialect.reflected and operands[0] != Constant(1):
-            return self.call(self.dialect.reflected[op], codes)
-        symbol, binding = OPERATORS[op]
-        if binding == _PREFIX:
-            return _Code(symbol + codes[0].within(_ATOM), binding)
-        if binding == _COMPARISON and constant_first:
-            symbol, codes = _MIRRORED[symbol], codes[::-1]
-        left, right = codes[0].within(max(binding, _OR)), codes[1].within(binding + 1)
-        return _Code(f"{left} {symbol} {right}", binding)
-
-    def call(self, function: str, codes: Sequence[_Code]) -> _Code:
-        return _Code(f"{function}({', '.join(code.text for code in codes)})")
-
-    def operand(self, operand: Operand, typed: bool = False) -> _Code:
-        if isinstance(operand, Argument):
-            return _Code(self.arguments[operand.position])
-        if isinstance(operand, Temporary):
-            return self.codes[operand.position]
-        number = self.number(operand.value)
-        if typed:
-            return _Code(self.dialect.typed.format(number=number, like=self.arguments[0]))
-        return _Code(number, _PREFIX if number.startswith("-") else _ATOM)
-
-    def number(self, value: float) -> str:
-        if self.dtype == "float32":
-            with np.errstate(over="ignore"):
-                value = float(np.format_float_scientific(np.float32(value)))
-        text = repr(float(value)).replace("e+", "e")
-        for name in ("inf", "nan"):
-            text = text.replace(name, f"{self.dialect.module}.{name}")
-        return text

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..program import DTYPES, Program, RowKernel, Rows, Step, Temporary
+from ..program import Program, Rows, Step, Temporary
 from ..spec import OpSpec
+from .dialect import Dialect
 from .names import Names
-from .printer import Dialect, statements, suits_both_dtypes
+from .printer import CALL
 
 _FUNCTIONS = {
     "row_sum": "_row_sum",
     "row_max": "_row_max",
     "row_peak": "_row_max",
     "declared": "_declared",
-    "tuple": "",
 }
 _TITLES = ("value", "backward", "double backward")
 
@@ -43,30 +43,16 @@ def kernel_names(spec: OpSpec, rows: Rows, reserved: set[str]) -> Iterator[Kerne
         operands, moving = operands + heads, moving + heads
 
 
-def programs(rows: Rows, dialect: Dialect) -> list[tuple[RowKernel, Program]]:
-    """A library with its own autodiff needs only the value."""
-    if dialect.differentiable is not None:
-        return [(rows.kernels[0], rows.differentiable)]
-    return [(kernel, kernel.program) for kernel in rows.kernels]
-
-
-def row_dialect(dialect: Dialect) -> Dialect:
-    functions = {**dialect.functions, **_FUNCTIONS, **(dialect.differentiable or {})}
-    return replace(dialect, functions=functions)
-
-
-def bodies(
-    program: Program, arguments: Sequence[str], dialect: Dialect
-) -> Iterator[tuple[str, list[str]]]:
-    """(suffix of the name, body) for a function that returns a tuple, or for one a dtype."""
-    steps = (*program.steps, Step("tuple", program.results))
-    whole = Program(steps, (Temporary(len(program.steps)),))
-    shared = suits_both_dtypes(whole)
-    for dtype in DTYPES[shared:]:
-        suffix = "" if shared else f"_{dtype}"
-        *lines, last = statements(whole, arguments, row_dialect(dialect), dtype)
-        results = last.removeprefix("return (").removesuffix(")")
-        yield (
-            suffix,
-            [*lines, f"return {results}" if program.results[1:] else f"return ({results},)"],
-        )
+def programs(rows: Rows, dialect: Dialect) -> Iterator[Program]:
+    """Each kernel, giving a list. A library with its own autodiff needs only the value."""
+    functions = {**_FUNCTIONS, **(dialect.differentiable or {})}
+    kernels = [kernel.program for kernel in rows.kernels]
+    for program in map(
+        dialect.protect, [rows.differentiable] if dialect.differentiable else kernels
+    ):
+        steps = [
+            Step(CALL + functions[s.op], s.operands) if s.op in functions else s
+            for s in program.steps
+        ]
+        steps.append(Step("list", program.results))
+        yield replace(program, steps=tuple(steps), results=(Temporary(len(program.steps)),))

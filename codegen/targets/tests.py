@@ -17,6 +17,7 @@ _IMPLEMENTATIONS = {
     "numpy": {"engine"},
     "numpy_ops": {"numpy"},
     "torch": {"torch"},
+    "torch_alone": {"torch", "c"},
     "jax": {"jax"},
 }
 

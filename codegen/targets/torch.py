@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..program import Op
-from .printer import Dialect
+from .dialect import Dialect
 from .standalone import render_module
 
 _SAME = """abs acos asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 floor hypot

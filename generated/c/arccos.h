@@ -15,125 +15,36 @@
  */
 #ifndef GEN_OPS_OP_arccos_H
 #define GEN_OPS_OP_arccos_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "arccos.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "arccos.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float arccos_value_f32(float v_x) {
-    const float t0 = gen_acos_f32(v_x);
-    return t0;
+/* arccos_value_f32, arccos_value_f64: value */
+GEN_INLINE gen_real GEN_T(arccos_value)(gen_real v_x) {
+    return gen_acos(v_x);
 }
 
-/* value */
-GEN_FUNCTION double arccos_value_f64(double v_x) {
-    const double t0 = gen_acos_f64(v_x);
-    return t0;
+/* arccos_d0_f32, arccos_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(arccos_d0)(gen_real v_x) {
+    const gen_real t0 = -1 / gen_sqrt((1 - v_x) * (1 + v_x));
+    return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, t0);
 }
 
-/* d/dx */
-GEN_FUNCTION float arccos_d0_f32(float v_x) {
-    const bool t0 = v_x < -1.0f;
-    const bool t1 = 1.0f < v_x;
-    const bool t2 = t0 | t1;
-    const float t3 = 1.0f - v_x;
-    const float t4 = 1.0f + v_x;
-    const float t5 = t3 * t4;
-    const float t6 = gen_sqrt_f32(t5);
-    const float t7 = -1.0f / t6;
-    const float t8 = gen_select_f32(t2, GEN_NAN_f32, t7);
-    return t8;
+/* arccos_d0_0_f32, arccos_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(arccos_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_sqrt((1 - v_x) * (1 + v_x));
+    return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, -v_x / (t0 * (t0 * t0)));
 }
 
-/* d/dx */
-GEN_FUNCTION double arccos_d0_f64(double v_x) {
-    const bool t0 = v_x < -1.0;
-    const bool t1 = 1.0 < v_x;
-    const bool t2 = t0 | t1;
-    const double t3 = 1.0 - v_x;
-    const double t4 = 1.0 + v_x;
-    const double t5 = t3 * t4;
-    const double t6 = gen_sqrt_f64(t5);
-    const double t7 = -1.0 / t6;
-    const double t8 = gen_select_f64(t2, GEN_NAN_f64, t7);
-    return t8;
+/* arccos_chain0_f32, arccos_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(arccos_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(arccos_value)(v_x);
+    out[1] = GEN_T(arccos_d0)(v_x);
+    out[2] = GEN_T(arccos_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float arccos_d0_0_f32(float v_x) {
-    const bool t0 = v_x < -1.0f;
-    const bool t1 = 1.0f < v_x;
-    const bool t2 = t0 | t1;
-    const float t3 = -v_x;
-    const float t4 = 1.0f - v_x;
-    const float t5 = 1.0f + v_x;
-    const float t6 = t4 * t5;
-    const float t7 = gen_sqrt_f32(t6);
-    const float t8 = t7 * t7;
-    const float t9 = t7 * t8;
-    const float t10 = t3 / t9;
-    const float t11 = gen_select_f32(t2, GEN_NAN_f32, t10);
-    return t11;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double arccos_d0_0_f64(double v_x) {
-    const bool t0 = v_x < -1.0;
-    const bool t1 = 1.0 < v_x;
-    const bool t2 = t0 | t1;
-    const double t3 = -v_x;
-    const double t4 = 1.0 - v_x;
-    const double t5 = 1.0 + v_x;
-    const double t6 = t4 * t5;
-    const double t7 = gen_sqrt_f64(t6);
-    const double t8 = t7 * t7;
-    const double t9 = t7 * t8;
-    const double t10 = t3 / t9;
-    const double t11 = gen_select_f64(t2, GEN_NAN_f64, t10);
-    return t11;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arccos_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_acos_f32(v_x);
-    const bool t1 = v_x < -1.0f;
-    const bool t2 = 1.0f < v_x;
-    const bool t3 = t1 | t2;
-    const float t4 = 1.0f - v_x;
-    const float t5 = 1.0f + v_x;
-    const float t6 = t4 * t5;
-    const float t7 = gen_sqrt_f32(t6);
-    const float t8 = -1.0f / t7;
-    const float t9 = gen_select_f32(t3, GEN_NAN_f32, t8);
-    const float t10 = -v_x;
-    const float t11 = t7 * t7;
-    const float t12 = t7 * t11;
-    const float t13 = t10 / t12;
-    const float t14 = gen_select_f32(t3, GEN_NAN_f32, t13);
-    out[0] = t0;
-    out[1] = t9;
-    out[2] = t14;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arccos_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_acos_f64(v_x);
-    const bool t1 = v_x < -1.0;
-    const bool t2 = 1.0 < v_x;
-    const bool t3 = t1 | t2;
-    const double t4 = 1.0 - v_x;
-    const double t5 = 1.0 + v_x;
-    const double t6 = t4 * t5;
-    const double t7 = gen_sqrt_f64(t6);
-    const double t8 = -1.0 / t7;
-    const double t9 = gen_select_f64(t3, GEN_NAN_f64, t8);
-    const double t10 = -v_x;
-    const double t11 = t7 * t7;
-    const double t12 = t7 * t11;
-    const double t13 = t10 / t12;
-    const double t14 = gen_select_f64(t3, GEN_NAN_f64, t13);
-    out[0] = t0;
-    out[1] = t9;
-    out[2] = t14;
-}
-
 #endif

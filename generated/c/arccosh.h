@@ -15,268 +15,62 @@
  */
 #ifndef GEN_OPS_OP_arccosh_H
 #define GEN_OPS_OP_arccosh_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "arccosh.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "arccosh.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float arccosh_value_f32(float v_x) {
-    const float t0 = gen_acosh_f32(v_x);
-    return t0;
+/* arccosh_value_f32, arccosh_value_f64: value */
+GEN_INLINE gen_real GEN_T(arccosh_value)(gen_real v_x) {
+    return gen_acosh(v_x);
 }
 
-/* value */
-GEN_FUNCTION double arccosh_value_f64(double v_x) {
-    const double t0 = gen_acosh_f64(v_x);
-    return t0;
+/* arccosh_d0_f32, arccosh_d0_f64: d/dx
+   where x < 8589934592.0:|2.315841784746324e+77: 1/sqrt((x - 1)*(1 + x))
+   where x >= 8589934592.0|2.315841784746324e+77 and x < inf: 1/(x*sqrt(1 + 1/x)*sqrt((x - 1)*(-1
+       if x - 1 < 0 else 1)/x)) (the plain form collapses to 0)
+   where x >= 8589934592.0|2.315841784746324e+77 and x >= inf: 1/sqrt((x - 1)*(1 + x)) */
+GEN_FUNCTION gen_real GEN_T(arccosh_d0)(gen_real v_x) {
+    const gen_real t0 = v_x - 1;
+    const gen_real t1 = gen_sqrt(t0 * gen_select(t0 < 0, -1, 1) / v_x);
+    const gen_real t2 = 1 / gen_sqrt(t0 * (1 + v_x));
+    const gen_real t3 = gen_select(v_x < GEN_INF, 1 / (v_x * gen_sqrt(1 + 1 / v_x) * t1), t2);
+    const bool c4 = !(v_x < GEN_PICK(8589935000.0f, 2.315841784746324e+77));
+    return gen_select(v_x < 1, GEN_NAN, gen_select(c4, t3, t2));
 }
 
-/* d/dx
-   where x < 8589934592.0: 1/sqrt((x - 1)*(1 + x))
-   where x >= 8589934592.0 and x < inf: 1/(x*sqrt(1 + 1/x)*sqrt((x - 1)*(-1 if x - 1 < 0 else 1)/x)) (the plain form collapses to 0)
-   where x >= 8589934592.0 and x >= inf: 1/sqrt((x - 1)*(1 + x)) */
-GEN_FUNCTION float arccosh_d0_f32(float v_x) {
-    const bool t0 = v_x < 1.0f;
-    const bool t1 = v_x < 8589935000.0f;
-    const bool t2 = !t1;
-    const bool t3 = v_x < GEN_INF_f32;
-    const float t4 = 1.0f / v_x;
-    const float t5 = 1.0f + t4;
-    const float t6 = gen_sqrt_f32(t5);
-    const float t7 = v_x * t6;
-    const float t8 = v_x - 1.0f;
-    const bool t9 = t8 < 0.0f;
-    const float t10 = gen_select_f32(t9, -1.0f, 1.0f);
-    const float t11 = t8 * t10;
-    const float t12 = t11 / v_x;
-    const float t13 = gen_sqrt_f32(t12);
-    const float t14 = t7 * t13;
-    const float t15 = 1.0f / t14;
-    const float t16 = 1.0f + v_x;
-    const float t17 = t8 * t16;
-    const float t18 = gen_sqrt_f32(t17);
-    const float t19 = 1.0f / t18;
-    const float t20 = gen_select_f32(t3, t15, t19);
-    const float t21 = gen_select_f32(t2, t20, t19);
-    const float t22 = gen_select_f32(t0, GEN_NAN_f32, t21);
-    return t22;
+/* arccosh_d0_0_f32, arccosh_d0_0_f64: d^2/dx^2
+   float32: where x < 2097152: -x/(sqrt((x - 1)*(1 + x))*sqrt((x - 1)*(1 + x))**2)
+   float32: where x >= 2097152 and x < 1.8014398509481984e+16: t1 = sqrt(1 + 1/x); t2 = sqrt((x -
+       1)*(-1 if x - 1 < 0 else 1)/x); -1/(x**2*t1*t1**2*t2*t2**2) (the plain form collapses to
+       0)
+   float32: where x >= 2097152 and x >= 1.8014398509481984e+16: 0 (the plain form gives NaN or
+       collapses to 0)
+   float64: where x < 1.5692754338466702e+57: -x/(sqrt((x - 1)*(1 + x))*sqrt((x - 1)*(1 + x))**2)
+   float64: where x >= 1.5692754338466702e+57 and x < inf: t1 = sqrt(1 + 1/x); t2 = sqrt((x -
+       1)*(-1 if x - 1 < 0 else 1)/x); -1/(x**2*t1*t1**2*t2*t2**2) (the plain form collapses to
+       0)
+   float64: where x >= 1.5692754338466702e+57 and x >= inf: 0 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(arccosh_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_sqrt(1 + 1 / v_x);
+    const gen_real t1 = v_x - 1;
+    const gen_real t2 = gen_sqrt(t1 * gen_select(t1 < 0, -1, 1) / v_x);
+    const gen_real t3 = -(1 / (v_x * v_x * (t0 * (t0 * t0)) * (t2 * (t2 * t2))));
+    const gen_real t4 = gen_sqrt(t1 * (1 + v_x));
+    const gen_real t5 = gen_select(v_x < GEN_PICK(1.8014399e+16f, GEN_INF), t3, 0);
+    const bool c6 = !(v_x < GEN_PICK(2097152, 1.5692754338466702e+57));
+    const gen_real t7 = gen_select(c6, t5, -v_x / (t4 * (t4 * t4)));
+    return gen_select((v_x < 1) | (v_x != v_x), GEN_NAN, t7);
 }
 
-/* d/dx
-   where x < 2.315841784746324e+77: 1/sqrt((x - 1)*(1 + x))
-   where x >= 2.315841784746324e+77 and x < inf: 1/(x*sqrt(1 + 1/x)*sqrt((x - 1)*(-1 if x - 1 < 0 else 1)/x)) (the plain form collapses to 0)
-   where x >= 2.315841784746324e+77 and x >= inf: 1/sqrt((x - 1)*(1 + x)) */
-GEN_FUNCTION double arccosh_d0_f64(double v_x) {
-    const bool t0 = v_x < 1.0;
-    const bool t1 = v_x < 2.315841784746324e+77;
-    const bool t2 = !t1;
-    const bool t3 = v_x < GEN_INF_f64;
-    const double t4 = 1.0 / v_x;
-    const double t5 = 1.0 + t4;
-    const double t6 = gen_sqrt_f64(t5);
-    const double t7 = v_x * t6;
-    const double t8 = v_x - 1.0;
-    const bool t9 = t8 < 0.0;
-    const double t10 = gen_select_f64(t9, -1.0, 1.0);
-    const double t11 = t8 * t10;
-    const double t12 = t11 / v_x;
-    const double t13 = gen_sqrt_f64(t12);
-    const double t14 = t7 * t13;
-    const double t15 = 1.0 / t14;
-    const double t16 = 1.0 + v_x;
-    const double t17 = t8 * t16;
-    const double t18 = gen_sqrt_f64(t17);
-    const double t19 = 1.0 / t18;
-    const double t20 = gen_select_f64(t3, t15, t19);
-    const double t21 = gen_select_f64(t2, t20, t19);
-    const double t22 = gen_select_f64(t0, GEN_NAN_f64, t21);
-    return t22;
+/* arccosh_chain0_f32, arccosh_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(arccosh_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(arccosh_value)(v_x);
+    out[1] = GEN_T(arccosh_d0)(v_x);
+    out[2] = GEN_T(arccosh_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where x < 2097152: -x/(sqrt((x - 1)*(1 + x))*sqrt((x - 1)*(1 + x))**2)
-   where x >= 2097152 and x < 1.8014398509481984e+16: t1 = sqrt(1 + 1/x); t2 = sqrt((x - 1)*(-1 if x - 1 < 0 else 1)/x); -1/(x**2*t1*t1**2*t2*t2**2) (the plain form collapses to 0)
-   where x >= 2097152 and x >= 1.8014398509481984e+16: 0 (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float arccosh_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 1.0f;
-    const bool t1 = v_x != v_x;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < 2097152.0f;
-    const bool t4 = !t3;
-    const bool t5 = v_x < 1.8014399e+16f;
-    const float t6 = v_x * v_x;
-    const float t7 = 1.0f / v_x;
-    const float t8 = 1.0f + t7;
-    const float t9 = gen_sqrt_f32(t8);
-    const float t10 = t9 * t9;
-    const float t11 = t9 * t10;
-    const float t12 = t6 * t11;
-    const float t13 = v_x - 1.0f;
-    const bool t14 = t13 < 0.0f;
-    const float t15 = gen_select_f32(t14, -1.0f, 1.0f);
-    const float t16 = t13 * t15;
-    const float t17 = t16 / v_x;
-    const float t18 = gen_sqrt_f32(t17);
-    const float t19 = t18 * t18;
-    const float t20 = t18 * t19;
-    const float t21 = t12 * t20;
-    const float t22 = 1.0f / t21;
-    const float t23 = -t22;
-    const float t24 = gen_select_f32(t5, t23, 0.0f);
-    const float t25 = -v_x;
-    const float t26 = 1.0f + v_x;
-    const float t27 = t13 * t26;
-    const float t28 = gen_sqrt_f32(t27);
-    const float t29 = t28 * t28;
-    const float t30 = t28 * t29;
-    const float t31 = t25 / t30;
-    const float t32 = gen_select_f32(t4, t24, t31);
-    const float t33 = gen_select_f32(t2, GEN_NAN_f32, t32);
-    return t33;
-}
-
-/* d^2/dx^2
-   where x < 1.5692754338466702e+57: -x/(sqrt((x - 1)*(1 + x))*sqrt((x - 1)*(1 + x))**2)
-   where x >= 1.5692754338466702e+57 and x < inf: t1 = sqrt(1 + 1/x); t2 = sqrt((x - 1)*(-1 if x - 1 < 0 else 1)/x); -1/(x**2*t1*t1**2*t2*t2**2) (the plain form collapses to 0)
-   where x >= 1.5692754338466702e+57 and x >= inf: 0 (the plain form gives NaN) */
-GEN_FUNCTION double arccosh_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 1.0;
-    const bool t1 = v_x != v_x;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < 1.5692754338466702e+57;
-    const bool t4 = !t3;
-    const bool t5 = v_x < GEN_INF_f64;
-    const double t6 = v_x * v_x;
-    const double t7 = 1.0 / v_x;
-    const double t8 = 1.0 + t7;
-    const double t9 = gen_sqrt_f64(t8);
-    const double t10 = t9 * t9;
-    const double t11 = t9 * t10;
-    const double t12 = t6 * t11;
-    const double t13 = v_x - 1.0;
-    const bool t14 = t13 < 0.0;
-    const double t15 = gen_select_f64(t14, -1.0, 1.0);
-    const double t16 = t13 * t15;
-    const double t17 = t16 / v_x;
-    const double t18 = gen_sqrt_f64(t17);
-    const double t19 = t18 * t18;
-    const double t20 = t18 * t19;
-    const double t21 = t12 * t20;
-    const double t22 = 1.0 / t21;
-    const double t23 = -t22;
-    const double t24 = gen_select_f64(t5, t23, 0.0);
-    const double t25 = -v_x;
-    const double t26 = 1.0 + v_x;
-    const double t27 = t13 * t26;
-    const double t28 = gen_sqrt_f64(t27);
-    const double t29 = t28 * t28;
-    const double t30 = t28 * t29;
-    const double t31 = t25 / t30;
-    const double t32 = gen_select_f64(t4, t24, t31);
-    const double t33 = gen_select_f64(t2, GEN_NAN_f64, t32);
-    return t33;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arccosh_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_acosh_f32(v_x);
-    const bool t1 = v_x < 1.0f;
-    const bool t2 = v_x < 8589935000.0f;
-    const bool t3 = !t2;
-    const bool t4 = v_x < GEN_INF_f32;
-    const float t5 = 1.0f / v_x;
-    const float t6 = 1.0f + t5;
-    const float t7 = gen_sqrt_f32(t6);
-    const float t8 = v_x * t7;
-    const float t9 = v_x - 1.0f;
-    const bool t10 = t9 < 0.0f;
-    const float t11 = gen_select_f32(t10, -1.0f, 1.0f);
-    const float t12 = t9 * t11;
-    const float t13 = t12 / v_x;
-    const float t14 = gen_sqrt_f32(t13);
-    const float t15 = t8 * t14;
-    const float t16 = 1.0f / t15;
-    const float t17 = 1.0f + v_x;
-    const float t18 = t9 * t17;
-    const float t19 = gen_sqrt_f32(t18);
-    const float t20 = 1.0f / t19;
-    const float t21 = gen_select_f32(t4, t16, t20);
-    const float t22 = gen_select_f32(t3, t21, t20);
-    const float t23 = gen_select_f32(t1, GEN_NAN_f32, t22);
-    const bool t24 = v_x != v_x;
-    const bool t25 = t1 | t24;
-    const bool t26 = v_x < 2097152.0f;
-    const bool t27 = !t26;
-    const bool t28 = v_x < 1.8014399e+16f;
-    const float t29 = v_x * v_x;
-    const float t30 = t7 * t7;
-    const float t31 = t7 * t30;
-    const float t32 = t29 * t31;
-    const float t33 = t14 * t14;
-    const float t34 = t14 * t33;
-    const float t35 = t32 * t34;
-    const float t36 = 1.0f / t35;
-    const float t37 = -t36;
-    const float t38 = gen_select_f32(t28, t37, 0.0f);
-    const float t39 = -v_x;
-    const float t40 = t19 * t19;
-    const float t41 = t19 * t40;
-    const float t42 = t39 / t41;
-    const float t43 = gen_select_f32(t27, t38, t42);
-    const float t44 = gen_select_f32(t25, GEN_NAN_f32, t43);
-    out[0] = t0;
-    out[1] = t23;
-    out[2] = t44;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arccosh_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_acosh_f64(v_x);
-    const bool t1 = v_x < 1.0;
-    const bool t2 = v_x < 2.315841784746324e+77;
-    const bool t3 = !t2;
-    const bool t4 = v_x < GEN_INF_f64;
-    const double t5 = 1.0 / v_x;
-    const double t6 = 1.0 + t5;
-    const double t7 = gen_sqrt_f64(t6);
-    const double t8 = v_x * t7;
-    const double t9 = v_x - 1.0;
-    const bool t10 = t9 < 0.0;
-    const double t11 = gen_select_f64(t10, -1.0, 1.0);
-    const double t12 = t9 * t11;
-    const double t13 = t12 / v_x;
-    const double t14 = gen_sqrt_f64(t13);
-    const double t15 = t8 * t14;
-    const double t16 = 1.0 / t15;
-    const double t17 = 1.0 + v_x;
-    const double t18 = t9 * t17;
-    const double t19 = gen_sqrt_f64(t18);
-    const double t20 = 1.0 / t19;
-    const double t21 = gen_select_f64(t4, t16, t20);
-    const double t22 = gen_select_f64(t3, t21, t20);
-    const double t23 = gen_select_f64(t1, GEN_NAN_f64, t22);
-    const bool t24 = v_x != v_x;
-    const bool t25 = t1 | t24;
-    const bool t26 = v_x < 1.5692754338466702e+57;
-    const bool t27 = !t26;
-    const double t28 = v_x * v_x;
-    const double t29 = t7 * t7;
-    const double t30 = t7 * t29;
-    const double t31 = t28 * t30;
-    const double t32 = t14 * t14;
-    const double t33 = t14 * t32;
-    const double t34 = t31 * t33;
-    const double t35 = 1.0 / t34;
-    const double t36 = -t35;
-    const double t37 = gen_select_f64(t4, t36, 0.0);
-    const double t38 = -v_x;
-    const double t39 = t19 * t19;
-    const double t40 = t19 * t39;
-    const double t41 = t38 / t40;
-    const double t42 = gen_select_f64(t27, t37, t41);
-    const double t43 = gen_select_f64(t25, GEN_NAN_f64, t42);
-    out[0] = t0;
-    out[1] = t23;
-    out[2] = t43;
-}
-
 #endif

@@ -15,121 +15,36 @@
  */
 #ifndef GEN_OPS_OP_arcsin_H
 #define GEN_OPS_OP_arcsin_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "arcsin.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "arcsin.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float arcsin_value_f32(float v_x) {
-    const float t0 = gen_asin_f32(v_x);
-    return t0;
+/* arcsin_value_f32, arcsin_value_f64: value */
+GEN_INLINE gen_real GEN_T(arcsin_value)(gen_real v_x) {
+    return gen_asin(v_x);
 }
 
-/* value */
-GEN_FUNCTION double arcsin_value_f64(double v_x) {
-    const double t0 = gen_asin_f64(v_x);
-    return t0;
+/* arcsin_d0_f32, arcsin_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(arcsin_d0)(gen_real v_x) {
+    const gen_real t0 = 1 / gen_sqrt((1 - v_x) * (1 + v_x));
+    return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, t0);
 }
 
-/* d/dx */
-GEN_FUNCTION float arcsin_d0_f32(float v_x) {
-    const bool t0 = v_x < -1.0f;
-    const bool t1 = 1.0f < v_x;
-    const bool t2 = t0 | t1;
-    const float t3 = 1.0f - v_x;
-    const float t4 = 1.0f + v_x;
-    const float t5 = t3 * t4;
-    const float t6 = gen_sqrt_f32(t5);
-    const float t7 = 1.0f / t6;
-    const float t8 = gen_select_f32(t2, GEN_NAN_f32, t7);
-    return t8;
+/* arcsin_d0_0_f32, arcsin_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(arcsin_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_sqrt((1 - v_x) * (1 + v_x));
+    return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, v_x / (t0 * (t0 * t0)));
 }
 
-/* d/dx */
-GEN_FUNCTION double arcsin_d0_f64(double v_x) {
-    const bool t0 = v_x < -1.0;
-    const bool t1 = 1.0 < v_x;
-    const bool t2 = t0 | t1;
-    const double t3 = 1.0 - v_x;
-    const double t4 = 1.0 + v_x;
-    const double t5 = t3 * t4;
-    const double t6 = gen_sqrt_f64(t5);
-    const double t7 = 1.0 / t6;
-    const double t8 = gen_select_f64(t2, GEN_NAN_f64, t7);
-    return t8;
+/* arcsin_chain0_f32, arcsin_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(arcsin_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(arcsin_value)(v_x);
+    out[1] = GEN_T(arcsin_d0)(v_x);
+    out[2] = GEN_T(arcsin_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float arcsin_d0_0_f32(float v_x) {
-    const bool t0 = v_x < -1.0f;
-    const bool t1 = 1.0f < v_x;
-    const bool t2 = t0 | t1;
-    const float t3 = 1.0f - v_x;
-    const float t4 = 1.0f + v_x;
-    const float t5 = t3 * t4;
-    const float t6 = gen_sqrt_f32(t5);
-    const float t7 = t6 * t6;
-    const float t8 = t6 * t7;
-    const float t9 = v_x / t8;
-    const float t10 = gen_select_f32(t2, GEN_NAN_f32, t9);
-    return t10;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double arcsin_d0_0_f64(double v_x) {
-    const bool t0 = v_x < -1.0;
-    const bool t1 = 1.0 < v_x;
-    const bool t2 = t0 | t1;
-    const double t3 = 1.0 - v_x;
-    const double t4 = 1.0 + v_x;
-    const double t5 = t3 * t4;
-    const double t6 = gen_sqrt_f64(t5);
-    const double t7 = t6 * t6;
-    const double t8 = t6 * t7;
-    const double t9 = v_x / t8;
-    const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
-    return t10;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arcsin_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_asin_f32(v_x);
-    const bool t1 = v_x < -1.0f;
-    const bool t2 = 1.0f < v_x;
-    const bool t3 = t1 | t2;
-    const float t4 = 1.0f - v_x;
-    const float t5 = 1.0f + v_x;
-    const float t6 = t4 * t5;
-    const float t7 = gen_sqrt_f32(t6);
-    const float t8 = 1.0f / t7;
-    const float t9 = gen_select_f32(t3, GEN_NAN_f32, t8);
-    const float t10 = t7 * t7;
-    const float t11 = t7 * t10;
-    const float t12 = v_x / t11;
-    const float t13 = gen_select_f32(t3, GEN_NAN_f32, t12);
-    out[0] = t0;
-    out[1] = t9;
-    out[2] = t13;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arcsin_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_asin_f64(v_x);
-    const bool t1 = v_x < -1.0;
-    const bool t2 = 1.0 < v_x;
-    const bool t3 = t1 | t2;
-    const double t4 = 1.0 - v_x;
-    const double t5 = 1.0 + v_x;
-    const double t6 = t4 * t5;
-    const double t7 = gen_sqrt_f64(t6);
-    const double t8 = 1.0 / t7;
-    const double t9 = gen_select_f64(t3, GEN_NAN_f64, t8);
-    const double t10 = t7 * t7;
-    const double t11 = t7 * t10;
-    const double t12 = v_x / t11;
-    const double t13 = gen_select_f64(t3, GEN_NAN_f64, t12);
-    out[0] = t0;
-    out[1] = t9;
-    out[2] = t13;
-}
-
 #endif

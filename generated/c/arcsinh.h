@@ -12,189 +12,48 @@
  */
 #ifndef GEN_OPS_OP_arcsinh_H
 #define GEN_OPS_OP_arcsinh_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "arcsinh.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "arcsinh.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float arcsinh_value_f32(float v_x) {
-    const float t0 = gen_asinh_f32(v_x);
-    return t0;
+/* arcsinh_value_f32, arcsinh_value_f64: value */
+GEN_INLINE gen_real GEN_T(arcsinh_value)(gen_real v_x) {
+    return gen_asinh(v_x);
 }
 
-/* value */
-GEN_FUNCTION double arcsinh_value_f64(double v_x) {
-    const double t0 = gen_asinh_f64(v_x);
-    return t0;
+/* arcsinh_d0_f32, arcsinh_d0_f64: d/dx
+   where abs(x) < 137438953472.0:|536870912: 1/sqrt(1 + x**2)
+   where abs(x) >= 137438953472.0:|536870912: (-1 if x < 0 else 1)/(x*sqrt(1 + 1/x**2)) (the
+       plain form collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(arcsinh_d0)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = gen_select(v_x < 0, -1, 1) / (v_x * gen_sqrt(1 + 1 / t0));
+    const bool c2 = !(gen_abs(v_x) < GEN_PICK(137438950000.0f, 536870912.0));
+    return gen_select(c2, t1, 1 / gen_sqrt(1 + t0));
 }
 
-/* d/dx
-   where abs(x) < 137438953472.0: 1/sqrt(1 + x**2)
-   where abs(x) >= 137438953472.0: (-1 if x < 0 else 1)/(x*sqrt(1 + 1/x**2)) (the plain form collapses to 0) */
-GEN_FUNCTION float arcsinh_d0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 137438950000.0f;
-    const bool t2 = !t1;
-    const bool t3 = v_x < 0.0f;
-    const float t4 = gen_select_f32(t3, -1.0f, 1.0f);
-    const float t5 = v_x * v_x;
-    const float t6 = 1.0f / t5;
-    const float t7 = 1.0f + t6;
-    const float t8 = gen_sqrt_f32(t7);
-    const float t9 = v_x * t8;
-    const float t10 = t4 / t9;
-    const float t11 = 1.0f + t5;
-    const float t12 = gen_sqrt_f32(t11);
-    const float t13 = 1.0f / t12;
-    const float t14 = gen_select_f32(t2, t10, t13);
-    return t14;
+/* arcsinh_d0_0_f32, arcsinh_d0_0_f64: d^2/dx^2
+   where abs(x) < 16777216:|2.4519928653854222e+55: -x/(sqrt(1 + x**2)*sqrt(1 + x**2)**2)
+   where abs(x) >= 16777216:|2.4519928653854222e+55: -(-1 if x < 0 else 1)/(x**2*sqrt(1 +
+       1/x**2)*sqrt(1 + 1/x**2)**2) (the plain form gives NaN or collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(arcsinh_d0_0)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = gen_sqrt(1 + 1 / t0);
+    const gen_real t2 = gen_sqrt(1 + t0);
+    const bool c3 = !(gen_abs(v_x) < GEN_PICK(16777216, 2.4519928653854222e+55));
+    const gen_real t4 = -(gen_select(v_x < 0, -1, 1) / (t0 * (t1 * (t1 * t1))));
+    return gen_select(c3, t4, -v_x / (t2 * (t2 * t2)));
 }
 
-/* d/dx
-   where abs(x) < 536870912: 1/sqrt(1 + x**2)
-   where abs(x) >= 536870912: (-1 if x < 0 else 1)/(x*sqrt(1 + 1/x**2)) (the plain form collapses to 0) */
-GEN_FUNCTION double arcsinh_d0_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 536870912.0;
-    const bool t2 = !t1;
-    const bool t3 = v_x < 0.0;
-    const double t4 = gen_select_f64(t3, -1.0, 1.0);
-    const double t5 = v_x * v_x;
-    const double t6 = 1.0 / t5;
-    const double t7 = 1.0 + t6;
-    const double t8 = gen_sqrt_f64(t7);
-    const double t9 = v_x * t8;
-    const double t10 = t4 / t9;
-    const double t11 = 1.0 + t5;
-    const double t12 = gen_sqrt_f64(t11);
-    const double t13 = 1.0 / t12;
-    const double t14 = gen_select_f64(t2, t10, t13);
-    return t14;
+/* arcsinh_chain0_f32, arcsinh_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(arcsinh_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(arcsinh_value)(v_x);
+    out[1] = GEN_T(arcsinh_d0)(v_x);
+    out[2] = GEN_T(arcsinh_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where abs(x) < 16777216: -x/(sqrt(1 + x**2)*sqrt(1 + x**2)**2)
-   where abs(x) >= 16777216: -(-1 if x < 0 else 1)/(x**2*sqrt(1 + 1/x**2)*sqrt(1 + 1/x**2)**2) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float arcsinh_d0_0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 16777216.0f;
-    const bool t2 = !t1;
-    const bool t3 = v_x < 0.0f;
-    const float t4 = gen_select_f32(t3, -1.0f, 1.0f);
-    const float t5 = v_x * v_x;
-    const float t6 = 1.0f / t5;
-    const float t7 = 1.0f + t6;
-    const float t8 = gen_sqrt_f32(t7);
-    const float t9 = t8 * t8;
-    const float t10 = t8 * t9;
-    const float t11 = t5 * t10;
-    const float t12 = t4 / t11;
-    const float t13 = -t12;
-    const float t14 = -v_x;
-    const float t15 = 1.0f + t5;
-    const float t16 = gen_sqrt_f32(t15);
-    const float t17 = t16 * t16;
-    const float t18 = t16 * t17;
-    const float t19 = t14 / t18;
-    const float t20 = gen_select_f32(t2, t13, t19);
-    return t20;
-}
-
-/* d^2/dx^2
-   where abs(x) < 2.4519928653854222e+55: -x/(sqrt(1 + x**2)*sqrt(1 + x**2)**2)
-   where abs(x) >= 2.4519928653854222e+55: -(-1 if x < 0 else 1)/(x**2*sqrt(1 + 1/x**2)*sqrt(1 + 1/x**2)**2) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double arcsinh_d0_0_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 2.4519928653854222e+55;
-    const bool t2 = !t1;
-    const bool t3 = v_x < 0.0;
-    const double t4 = gen_select_f64(t3, -1.0, 1.0);
-    const double t5 = v_x * v_x;
-    const double t6 = 1.0 / t5;
-    const double t7 = 1.0 + t6;
-    const double t8 = gen_sqrt_f64(t7);
-    const double t9 = t8 * t8;
-    const double t10 = t8 * t9;
-    const double t11 = t5 * t10;
-    const double t12 = t4 / t11;
-    const double t13 = -t12;
-    const double t14 = -v_x;
-    const double t15 = 1.0 + t5;
-    const double t16 = gen_sqrt_f64(t15);
-    const double t17 = t16 * t16;
-    const double t18 = t16 * t17;
-    const double t19 = t14 / t18;
-    const double t20 = gen_select_f64(t2, t13, t19);
-    return t20;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arcsinh_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_asinh_f32(v_x);
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t1 < 137438950000.0f;
-    const bool t3 = !t2;
-    const bool t4 = v_x < 0.0f;
-    const float t5 = gen_select_f32(t4, -1.0f, 1.0f);
-    const float t6 = v_x * v_x;
-    const float t7 = 1.0f / t6;
-    const float t8 = 1.0f + t7;
-    const float t9 = gen_sqrt_f32(t8);
-    const float t10 = v_x * t9;
-    const float t11 = t5 / t10;
-    const float t12 = 1.0f + t6;
-    const float t13 = gen_sqrt_f32(t12);
-    const float t14 = 1.0f / t13;
-    const float t15 = gen_select_f32(t3, t11, t14);
-    const bool t16 = t1 < 16777216.0f;
-    const bool t17 = !t16;
-    const float t18 = t9 * t9;
-    const float t19 = t9 * t18;
-    const float t20 = t6 * t19;
-    const float t21 = t5 / t20;
-    const float t22 = -t21;
-    const float t23 = -v_x;
-    const float t24 = t13 * t13;
-    const float t25 = t13 * t24;
-    const float t26 = t23 / t25;
-    const float t27 = gen_select_f32(t17, t22, t26);
-    out[0] = t0;
-    out[1] = t15;
-    out[2] = t27;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arcsinh_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_asinh_f64(v_x);
-    const double t1 = gen_abs_f64(v_x);
-    const bool t2 = t1 < 536870912.0;
-    const bool t3 = !t2;
-    const bool t4 = v_x < 0.0;
-    const double t5 = gen_select_f64(t4, -1.0, 1.0);
-    const double t6 = v_x * v_x;
-    const double t7 = 1.0 / t6;
-    const double t8 = 1.0 + t7;
-    const double t9 = gen_sqrt_f64(t8);
-    const double t10 = v_x * t9;
-    const double t11 = t5 / t10;
-    const double t12 = 1.0 + t6;
-    const double t13 = gen_sqrt_f64(t12);
-    const double t14 = 1.0 / t13;
-    const double t15 = gen_select_f64(t3, t11, t14);
-    const bool t16 = t1 < 2.4519928653854222e+55;
-    const bool t17 = !t16;
-    const double t18 = t9 * t9;
-    const double t19 = t9 * t18;
-    const double t20 = t6 * t19;
-    const double t21 = t5 / t20;
-    const double t22 = -t21;
-    const double t23 = -v_x;
-    const double t24 = t13 * t13;
-    const double t25 = t13 * t24;
-    const double t26 = t23 / t25;
-    const double t27 = gen_select_f64(t17, t22, t26);
-    out[0] = t0;
-    out[1] = t15;
-    out[2] = t27;
-}
-
 #endif

@@ -12,143 +12,41 @@
  */
 #ifndef GEN_OPS_OP_arctan_H
 #define GEN_OPS_OP_arctan_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "arctan.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "arctan.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float arctan_value_f32(float v_x) {
-    const float t0 = gen_atan_f32(v_x);
-    return t0;
+/* arctan_value_f32, arctan_value_f64: value */
+GEN_INLINE gen_real GEN_T(arctan_value)(gen_real v_x) {
+    return gen_atan(v_x);
 }
 
-/* value */
-GEN_FUNCTION double arctan_value_f64(double v_x) {
-    const double t0 = gen_atan_f64(v_x);
-    return t0;
+/* arctan_d0_f32, arctan_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(arctan_d0)(gen_real v_x) {
+    return 1 / (1 + v_x * v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float arctan_d0_f32(float v_x) {
-    const float t0 = v_x * v_x;
-    const float t1 = 1.0f + t0;
-    const float t2 = 1.0f / t1;
-    return t2;
+/* arctan_d0_0_f32, arctan_d0_0_f64: d^2/dx^2
+   where abs(x) < 524288:|5.444517870735016e+39: -2*x/(1 + x**2)**2
+   where abs(x) >= 524288:|5.444517870735016e+39: -2/(1 + (1/x)**2)/(1 + (1/x)**2)/x/x/x (the
+       plain form gives NaN or collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(arctan_d0_0)(gen_real v_x) {
+    const gen_real t0 = 1 / v_x;
+    const gen_real t1 = 1 + t0 * t0;
+    const gen_real t2 = 1 + v_x * v_x;
+    const bool c3 = !(gen_abs(v_x) < GEN_PICK(524288, 5.444517870735016e+39));
+    return gen_select(c3, -(2 / t1 / t1 / v_x / v_x / v_x), -(2 * v_x) / (t2 * t2));
 }
 
-/* d/dx */
-GEN_FUNCTION double arctan_d0_f64(double v_x) {
-    const double t0 = v_x * v_x;
-    const double t1 = 1.0 + t0;
-    const double t2 = 1.0 / t1;
-    return t2;
+/* arctan_chain0_f32, arctan_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(arctan_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(arctan_value)(v_x);
+    out[1] = GEN_T(arctan_d0)(v_x);
+    out[2] = GEN_T(arctan_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where abs(x) < 524288: -2*x/(1 + x**2)**2
-   where abs(x) >= 524288: -2/(1 + (1/x)**2)/(1 + (1/x)**2)/x/x/x (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float arctan_d0_0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 524288.0f;
-    const bool t2 = !t1;
-    const float t3 = 1.0f / v_x;
-    const float t4 = t3 * t3;
-    const float t5 = 1.0f + t4;
-    const float t6 = 2.0f / t5;
-    const float t7 = t6 / t5;
-    const float t8 = t7 / v_x;
-    const float t9 = t8 / v_x;
-    const float t10 = t9 / v_x;
-    const float t11 = -t10;
-    const float t12 = 2.0f * v_x;
-    const float t13 = -t12;
-    const float t14 = v_x * v_x;
-    const float t15 = 1.0f + t14;
-    const float t16 = t15 * t15;
-    const float t17 = t13 / t16;
-    const float t18 = gen_select_f32(t2, t11, t17);
-    return t18;
-}
-
-/* d^2/dx^2
-   where abs(x) < 5.444517870735016e+39: -2*x/(1 + x**2)**2
-   where abs(x) >= 5.444517870735016e+39: -2/(1 + (1/x)**2)/(1 + (1/x)**2)/x/x/x (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double arctan_d0_0_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 5.444517870735016e+39;
-    const bool t2 = !t1;
-    const double t3 = 1.0 / v_x;
-    const double t4 = t3 * t3;
-    const double t5 = 1.0 + t4;
-    const double t6 = 2.0 / t5;
-    const double t7 = t6 / t5;
-    const double t8 = t7 / v_x;
-    const double t9 = t8 / v_x;
-    const double t10 = t9 / v_x;
-    const double t11 = -t10;
-    const double t12 = 2.0 * v_x;
-    const double t13 = -t12;
-    const double t14 = v_x * v_x;
-    const double t15 = 1.0 + t14;
-    const double t16 = t15 * t15;
-    const double t17 = t13 / t16;
-    const double t18 = gen_select_f64(t2, t11, t17);
-    return t18;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arctan_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_atan_f32(v_x);
-    const float t1 = v_x * v_x;
-    const float t2 = 1.0f + t1;
-    const float t3 = 1.0f / t2;
-    const float t4 = gen_abs_f32(v_x);
-    const bool t5 = t4 < 524288.0f;
-    const bool t6 = !t5;
-    const float t7 = 1.0f / v_x;
-    const float t8 = t7 * t7;
-    const float t9 = 1.0f + t8;
-    const float t10 = 2.0f / t9;
-    const float t11 = t10 / t9;
-    const float t12 = t11 / v_x;
-    const float t13 = t12 / v_x;
-    const float t14 = t13 / v_x;
-    const float t15 = -t14;
-    const float t16 = 2.0f * v_x;
-    const float t17 = -t16;
-    const float t18 = t2 * t2;
-    const float t19 = t17 / t18;
-    const float t20 = gen_select_f32(t6, t15, t19);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t20;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arctan_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_atan_f64(v_x);
-    const double t1 = v_x * v_x;
-    const double t2 = 1.0 + t1;
-    const double t3 = 1.0 / t2;
-    const double t4 = gen_abs_f64(v_x);
-    const bool t5 = t4 < 5.444517870735016e+39;
-    const bool t6 = !t5;
-    const double t7 = 1.0 / v_x;
-    const double t8 = t7 * t7;
-    const double t9 = 1.0 + t8;
-    const double t10 = 2.0 / t9;
-    const double t11 = t10 / t9;
-    const double t12 = t11 / v_x;
-    const double t13 = t12 / v_x;
-    const double t14 = t13 / v_x;
-    const double t15 = -t14;
-    const double t16 = 2.0 * v_x;
-    const double t17 = -t16;
-    const double t18 = t2 * t2;
-    const double t19 = t17 / t18;
-    const double t20 = gen_select_f64(t6, t15, t19);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t20;
-}
-
 #endif

@@ -15,768 +15,286 @@
  */
 #ifndef GEN_OPS_OP_arctan2_H
 #define GEN_OPS_OP_arctan2_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "arctan2.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "arctan2.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float arctan2_value_f32(float v_y, float v_x) {
-    const float t0 = gen_atan2_f32(v_y, v_x);
-    return t0;
+/* arctan2_value_f32, arctan2_value_f64: value */
+GEN_INLINE gen_real GEN_T(arctan2_value)(gen_real v_y, gen_real v_x) {
+    return gen_atan2(v_y, v_x);
 }
 
-/* value */
-GEN_FUNCTION double arctan2_value_f64(double v_y, double v_x) {
-    const double t0 = gen_atan2_f64(v_y, v_x);
-    return t0;
+/* arctan2_d0_f32, arctan2_d0_f64: d/dy
+   where abs((y/x)**2) < 4.056481920730334e+31|inf and abs(y) <
+       4398046511104.0|4.4794894843556084e+102 and abs(x) <
+       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0): 1/x/(1 + (y/x)**2)
+   where abs((y/x)**2) < 4.056481920730334e+31|inf and not (abs(y) <
+       4398046511104.0|4.4794894843556084e+102 and abs(x) <
+       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0)): 1/x/(1 + (y/x)**2) (the plain
+       form gives NaN or overflows or collapses to 0 or loses digits)
+   where abs((y/x)**2) >= 4.056481920730334e+31:|inf: 0 if abs(y**2 + x**2) == inf else x/(y**2 +
+       x**2) (the plain form collapses to 0) */
+GEN_INLINE gen_real GEN_T(arctan2_d0)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = v_y / v_x;
+    const gen_real t1 = t0 * t0;
+    const bool c2 = gen_abs(t1) < GEN_PICK(4.056482e+31f, GEN_INF);
+    const gen_real t3 = v_y * v_y + v_x * v_x;
+    const gen_real t4 = gen_select(c2, 1, v_x) / gen_select(c2, v_x, t3);
+    return gen_select(c2, t4 / (1 + t1), gen_select(gen_abs(t3) == GEN_INF, 0, t4));
 }
 
-/* d/dy
-   where abs((y/x)**2) < 4.056481920730334e+31 and abs(y) < 4398046511104.0 and abs(x) < 4398046511104.0 and (abs(y) > 2.2737367544323206e-13 or y == 0) and (abs(x) > 2.2737367544323206e-13 or x == 0): 1/x/(1 + (y/x)**2)
-   where abs((y/x)**2) < 4.056481920730334e+31 and not (abs(y) < 4398046511104.0 and abs(x) < 4398046511104.0 and (abs(y) > 2.2737367544323206e-13 or y == 0) and (abs(x) > 2.2737367544323206e-13 or x == 0)): 1/x/(1 + (y/x)**2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs((y/x)**2) >= 4.056481920730334e+31: 0 if abs(y**2 + x**2) == inf else x/(y**2 + x**2) (the plain form collapses to 0) */
-GEN_FUNCTION float arctan2_d0_f32(float v_y, float v_x) {
-    const float t0 = v_y / v_x;
-    const float t1 = t0 * t0;
-    const float t2 = gen_abs_f32(t1);
-    const bool t3 = t2 < 4.056482e+31f;
-    const float t4 = gen_select_f32(t3, 1.0f, v_x);
-    const float t5 = v_y * v_y;
-    const float t6 = v_x * v_x;
-    const float t7 = t5 + t6;
-    const float t8 = gen_select_f32(t3, v_x, t7);
-    const float t9 = t4 / t8;
-    const float t10 = 1.0f + t1;
-    const float t11 = t9 / t10;
-    const float t12 = gen_abs_f32(t7);
-    const bool t13 = t12 == GEN_INF_f32;
-    const float t14 = gen_select_f32(t13, 0.0f, t9);
-    const float t15 = gen_select_f32(t3, t11, t14);
-    return t15;
+/* arctan2_d1_f32, arctan2_d1_f64: d/dx
+   where abs((x/y)**2) < 2.8823037615171174e+17|2.3611832414348226e+21 and abs(y) <
+       4398046511104.0|4.4794894843556084e+102 and abs(x) <
+       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0): -1/y/(1 + (x/y)**2)
+   where abs((x/y)**2) < 2.8823037615171174e+17|2.3611832414348226e+21 and not (abs(y) <
+       4398046511104.0|4.4794894843556084e+102 and abs(x) <
+       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
+       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0)): -1/y/(1 + (x/y)**2) (the plain
+       form gives NaN or overflows or collapses to 0 or loses digits)
+   where abs((x/y)**2) >= 2.8823037615171174e+17:|2.3611832414348226e+21: -(0 if abs(y**2 + x**2)
+       == inf else y/(y**2 + x**2)) (the plain form collapses to 0) */
+GEN_INLINE gen_real GEN_T(arctan2_d1)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = v_x / v_y;
+    const gen_real t1 = t0 * t0;
+    const bool c2 = gen_abs(t1) < GEN_PICK(2.8823038e+17f, 2.3611832414348226e+21);
+    const gen_real t3 = v_y * v_y + v_x * v_x;
+    const gen_real t4 = gen_select(c2, 1, v_y) / gen_select(c2, v_y, t3);
+    const gen_real t5 = -gen_select(gen_abs(t3) == GEN_INF, 0, t4);
+    return gen_select(c2, -(t4 / (1 + t1)), t5);
 }
 
-/* d/dy
-   where abs((y/x)**2) < inf and abs(y) < 4.4794894843556084e+102 and abs(x) < 4.4794894843556084e+102 and (abs(y) > 2.2323972485981933e-103 or y == 0) and (abs(x) > 2.2323972485981933e-103 or x == 0): 1/x/(1 + (y/x)**2)
-   where abs((y/x)**2) < inf and not (abs(y) < 4.4794894843556084e+102 and abs(x) < 4.4794894843556084e+102 and (abs(y) > 2.2323972485981933e-103 or y == 0) and (abs(x) > 2.2323972485981933e-103 or x == 0)): 1/x/(1 + (y/x)**2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs((y/x)**2) >= inf: 0 if abs(y**2 + x**2) == inf else x/(y**2 + x**2) (the plain form collapses to 0) */
-GEN_FUNCTION double arctan2_d0_f64(double v_y, double v_x) {
-    const double t0 = v_y / v_x;
-    const double t1 = t0 * t0;
-    const double t2 = gen_abs_f64(t1);
-    const bool t3 = t2 < GEN_INF_f64;
-    const double t4 = gen_select_f64(t3, 1.0, v_x);
-    const double t5 = v_y * v_y;
-    const double t6 = v_x * v_x;
-    const double t7 = t5 + t6;
-    const double t8 = gen_select_f64(t3, v_x, t7);
-    const double t9 = t4 / t8;
-    const double t10 = 1.0 + t1;
-    const double t11 = t9 / t10;
-    const double t12 = gen_abs_f64(t7);
-    const bool t13 = t12 == GEN_INF_f64;
-    const double t14 = gen_select_f64(t13, 0.0, t9);
-    const double t15 = gen_select_f64(t3, t11, t14);
-    return t15;
+#if GEN_OPS_BITS == 32
+/* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2
+   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
+       -x*2*y/(y**2 + x**2)**2
+   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
+       -2*(y/x/x/x)/(1 + (y/x)**2)/(1 + (y/x)**2) (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits)
+   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
+       -x*2*y/(y**2 + x**2)**2
+   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
+       -2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = gen_abs(v_y);
+    const gen_real t1 = gen_abs(v_x);
+    const bool c2 = (t0 < 4294967300.0f) & (t1 < 4294967300.0f);
+    const bool c3 = c2 & ((t0 > 2.3283064e-10f) | (v_y == 0));
+    const bool c4 = !(c3 & ((t1 > 2.3283064e-10f) | (v_x == 0)));
+    const gen_real t5 = v_y / v_x;
+    const gen_real t6 = 1 + t5 * t5;
+    const gen_real t7 = v_y * v_y + v_x * v_x;
+    const gen_real t8 = -(v_x * (2 * v_y)) / (t7 * t7);
+    const gen_real t9 = v_x / v_y;
+    const gen_real t10 = 1 + t9 * t9;
+    const gen_real t11 = gen_select(c4, -(2 * (v_x / t10 / t10) / v_y / v_y / v_y), t8);
+    const gen_real t12 = gen_select(c4, -(2 * (t5 / v_x / v_x) / t6 / t6), t8);
+    return gen_select(t0 < t1, t12, t11);
+}
+#else
+/* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2
+   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
+       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
+       0): -x*2*y/(y**2 + x**2)**2
+   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
+       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
+       8.636168555094445e-78 or x == 0)): -2*y/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x/x (the plain
+       form gives NaN or overflows or collapses to 0)
+   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
+       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
+       0): -x*2*y/(y**2 + x**2)**2
+   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
+       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
+       8.636168555094445e-78 or x == 0)): -2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain
+       form gives NaN or overflows or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = gen_abs(v_y);
+    const gen_real t1 = gen_abs(v_x);
+    const bool c2 = (t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77);
+    const bool c3 = c2 & ((t0 > 8.636168555094445e-78) | (v_y == 0));
+    const bool c4 = !(c3 & ((t1 > 8.636168555094445e-78) | (v_x == 0)));
+    const gen_real t5 = 2 * v_y;
+    const gen_real t6 = v_y / v_x;
+    const gen_real t7 = 1 + t6 * t6;
+    const gen_real t8 = v_y * v_y + v_x * v_x;
+    const gen_real t9 = -(v_x * t5) / (t8 * t8);
+    const gen_real t10 = v_x / v_y;
+    const gen_real t11 = 1 + t10 * t10;
+    const gen_real t12 = gen_select(c4, -(2 * (v_x / t11 / t11) / v_y / v_y / v_y), t9);
+    const gen_real t13 = gen_select(c4, -(t5 / t7 / t7 / v_x / v_x / v_x), t9);
+    return gen_select(t0 < t1, t13, t12);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx
+   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): 0 if
+       abs(y**2 + x**2) == inf else (y - x)*(y + x)/(y**2 + x**2)**2
+   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): -(1 -
+       y/x)*(1 + y/x)/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x (the plain form gives NaN or overflows or
+       loses digits)
+   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): 0 if
+       abs(y**2 + x**2) == inf else (y - x)*(y + x)/(y**2 + x**2)**2
+   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): (1 -
+       x/y)*(1 + x/y)/(1 + (x/y)**2)/(1 + (x/y)**2)/y/y (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = gen_abs(v_y);
+    const gen_real t1 = gen_abs(v_x);
+    const bool c2 = (t0 < 4294967300.0f) & (t1 < 4294967300.0f);
+    const bool c3 = c2 & ((t0 > 2.3283064e-10f) | (v_y == 0));
+    const bool c4 = !(c3 & ((t1 > 2.3283064e-10f) | (v_x == 0)));
+    const gen_real t5 = v_y / v_x;
+    const gen_real t6 = 1 + t5 * t5;
+    const gen_real t7 = v_y * v_y + v_x * v_x;
+    const gen_real t8 = (v_y - v_x) * (v_y + v_x) / (t7 * t7);
+    const gen_real t9 = gen_select(gen_abs(t7) == GEN_INF, 0, t8);
+    const gen_real t10 = v_x / v_y;
+    const gen_real t11 = 1 + t10 * t10;
+    const gen_real t12 = gen_select(c4, (1 - t10) * (1 + t10) / t11 / t11 / v_y / v_y, t9);
+    const gen_real t13 = gen_select(c4, -((1 - t5) * (1 + t5) / t6 / t6 / v_x / v_x), t9);
+    return gen_select(t0 < t1, t13, t12);
+}
+#else
+/* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx
+   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
+       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
+       0): -(0 if abs(y**2 + x**2) == inf else (x - y)*(y + x)/(y**2 + x**2)**2)
+   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
+       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
+       8.636168555094445e-78 or x == 0)): -(1 - y/x)*(1 + y/x)/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x
+       (the plain form gives NaN or overflows or loses digits)
+   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
+       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
+       0): -(0 if abs(y**2 + x**2) == inf else (x - y)*(y + x)/(y**2 + x**2)**2)
+   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
+       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
+       8.636168555094445e-78 or x == 0)): (1 - x/y)*(1 + x/y)/(1 + (x/y)**2)/(1 + (x/y)**2)/y/y
+       (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = gen_abs(v_y);
+    const gen_real t1 = gen_abs(v_x);
+    const bool c2 = (t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77);
+    const bool c3 = c2 & ((t0 > 8.636168555094445e-78) | (v_y == 0));
+    const bool c4 = !(c3 & ((t1 > 8.636168555094445e-78) | (v_x == 0)));
+    const gen_real t5 = v_y / v_x;
+    const gen_real t6 = 1 + t5 * t5;
+    const gen_real t7 = v_y * v_y + v_x * v_x;
+    const gen_real t8 = (v_x - v_y) * (v_y + v_x) / (t7 * t7);
+    const gen_real t9 = -gen_select(gen_abs(t7) == GEN_INF, 0, t8);
+    const gen_real t10 = v_x / v_y;
+    const gen_real t11 = 1 + t10 * t10;
+    const gen_real t12 = gen_select(c4, (1 - t10) * (1 + t10) / t11 / t11 / v_y / v_y, t9);
+    const gen_real t13 = gen_select(c4, -((1 - t5) * (1 + t5) / t6 / t6 / v_x / v_x), t9);
+    return gen_select(t0 < t1, t13, t12);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2
+   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
+       x*2*y/(y**2 + x**2)**2
+   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
+       2*(y/x/x/x)/(1 + (y/x)**2)/(1 + (y/x)**2) (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits)
+   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
+       x*2*y/(y**2 + x**2)**2
+   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
+       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
+       2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = gen_abs(v_y);
+    const gen_real t1 = gen_abs(v_x);
+    const bool c2 = (t0 < 4294967300.0f) & (t1 < 4294967300.0f);
+    const bool c3 = c2 & ((t0 > 2.3283064e-10f) | (v_y == 0));
+    const bool c4 = !(c3 & ((t1 > 2.3283064e-10f) | (v_x == 0)));
+    const gen_real t5 = v_y / v_x;
+    const gen_real t6 = 1 + t5 * t5;
+    const gen_real t7 = v_y * v_y + v_x * v_x;
+    const gen_real t8 = v_x * (2 * v_y) / (t7 * t7);
+    const gen_real t9 = v_x / v_y;
+    const gen_real t10 = 1 + t9 * t9;
+    const gen_real t11 = gen_select(c4, 2 * (v_x / t10 / t10) / v_y / v_y / v_y, t8);
+    const gen_real t12 = gen_select(c4, 2 * (t5 / v_x / v_x) / t6 / t6, t8);
+    return gen_select(t0 < t1, t12, t11);
+}
+#else
+/* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2
+   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
+       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
+       0): x*2*y/(y**2 + x**2)**2
+   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
+       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
+       8.636168555094445e-78 or x == 0)): 2*y/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x/x (the plain form
+       gives NaN or overflows or collapses to 0)
+   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
+       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
+       0): x*2*y/(y**2 + x**2)**2
+   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
+       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
+       8.636168555094445e-78 or x == 0)): 2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain
+       form gives NaN or overflows or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = gen_abs(v_y);
+    const gen_real t1 = gen_abs(v_x);
+    const bool c2 = (t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77);
+    const bool c3 = c2 & ((t0 > 8.636168555094445e-78) | (v_y == 0));
+    const bool c4 = !(c3 & ((t1 > 8.636168555094445e-78) | (v_x == 0)));
+    const gen_real t5 = 2 * v_y;
+    const gen_real t6 = v_y / v_x;
+    const gen_real t7 = 1 + t6 * t6;
+    const gen_real t8 = v_y * v_y + v_x * v_x;
+    const gen_real t9 = v_x * t5 / (t8 * t8);
+    const gen_real t10 = v_x / v_y;
+    const gen_real t11 = 1 + t10 * t10;
+    const gen_real t12 = gen_select(c4, 2 * (v_x / t11 / t11) / v_y / v_y / v_y, t9);
+    const gen_real t13 = gen_select(c4, t5 / t7 / t7 / v_x / v_x / v_x, t9);
+    return gen_select(t0 < t1, t13, t12);
+}
+#endif
+
+/* arctan2_gradient_f32, arctan2_gradient_f64: d/dy, d/dx */
+GEN_FUSED void GEN_T(arctan2_gradient)(gen_real v_y, gen_real v_x, gen_real out[2]) {
+    out[0] = GEN_T(arctan2_d0)(v_y, v_x);
+    out[1] = GEN_T(arctan2_d1)(v_y, v_x);
 }
 
-/* d/dx
-   where abs((x/y)**2) < 2.8823037615171174e+17 and abs(y) < 4398046511104.0 and abs(x) < 4398046511104.0 and (abs(y) > 2.2737367544323206e-13 or y == 0) and (abs(x) > 2.2737367544323206e-13 or x == 0): -1/y/(1 + (x/y)**2)
-   where abs((x/y)**2) < 2.8823037615171174e+17 and not (abs(y) < 4398046511104.0 and abs(x) < 4398046511104.0 and (abs(y) > 2.2737367544323206e-13 or y == 0) and (abs(x) > 2.2737367544323206e-13 or x == 0)): -1/y/(1 + (x/y)**2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs((x/y)**2) >= 2.8823037615171174e+17: -(0 if abs(y**2 + x**2) == inf else y/(y**2 + x**2)) (the plain form collapses to 0) */
-GEN_FUNCTION float arctan2_d1_f32(float v_y, float v_x) {
-    const float t0 = v_x / v_y;
-    const float t1 = t0 * t0;
-    const float t2 = gen_abs_f32(t1);
-    const bool t3 = t2 < 2.8823038e+17f;
-    const float t4 = gen_select_f32(t3, 1.0f, v_y);
-    const float t5 = v_y * v_y;
-    const float t6 = v_x * v_x;
-    const float t7 = t5 + t6;
-    const float t8 = gen_select_f32(t3, v_y, t7);
-    const float t9 = t4 / t8;
-    const float t10 = 1.0f + t1;
-    const float t11 = t9 / t10;
-    const float t12 = -t11;
-    const float t13 = gen_abs_f32(t7);
-    const bool t14 = t13 == GEN_INF_f32;
-    const float t15 = gen_select_f32(t14, 0.0f, t9);
-    const float t16 = -t15;
-    const float t17 = gen_select_f32(t3, t12, t16);
-    return t17;
+/* arctan2_chain0_f32, arctan2_chain0_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(arctan2_chain0)(gen_real v_y, gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(arctan2_value)(v_y, v_x);
+    out[1] = GEN_T(arctan2_d0)(v_y, v_x);
+    out[2] = GEN_T(arctan2_d0_0)(v_y, v_x);
 }
 
-/* d/dx
-   where abs((x/y)**2) < 2.3611832414348226e+21 and abs(y) < 4.4794894843556084e+102 and abs(x) < 4.4794894843556084e+102 and (abs(y) > 2.2323972485981933e-103 or y == 0) and (abs(x) > 2.2323972485981933e-103 or x == 0): -1/y/(1 + (x/y)**2)
-   where abs((x/y)**2) < 2.3611832414348226e+21 and not (abs(y) < 4.4794894843556084e+102 and abs(x) < 4.4794894843556084e+102 and (abs(y) > 2.2323972485981933e-103 or y == 0) and (abs(x) > 2.2323972485981933e-103 or x == 0)): -1/y/(1 + (x/y)**2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs((x/y)**2) >= 2.3611832414348226e+21: -(0 if abs(y**2 + x**2) == inf else y/(y**2 + x**2)) (the plain form collapses to 0) */
-GEN_FUNCTION double arctan2_d1_f64(double v_y, double v_x) {
-    const double t0 = v_x / v_y;
-    const double t1 = t0 * t0;
-    const double t2 = gen_abs_f64(t1);
-    const bool t3 = t2 < 2.3611832414348226e+21;
-    const double t4 = gen_select_f64(t3, 1.0, v_y);
-    const double t5 = v_y * v_y;
-    const double t6 = v_x * v_x;
-    const double t7 = t5 + t6;
-    const double t8 = gen_select_f64(t3, v_y, t7);
-    const double t9 = t4 / t8;
-    const double t10 = 1.0 + t1;
-    const double t11 = t9 / t10;
-    const double t12 = -t11;
-    const double t13 = gen_abs_f64(t7);
-    const bool t14 = t13 == GEN_INF_f64;
-    const double t15 = gen_select_f64(t14, 0.0, t9);
-    const double t16 = -t15;
-    const double t17 = gen_select_f64(t3, t12, t16);
-    return t17;
+/* arctan2_chain1_f32, arctan2_chain1_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(arctan2_chain1)(gen_real v_y, gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(arctan2_value)(v_y, v_x);
+    out[1] = GEN_T(arctan2_d1)(v_y, v_x);
+    out[2] = GEN_T(arctan2_d1_1)(v_y, v_x);
 }
-
-/* d^2/dy^2
-   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): -x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): -2*(y/x/x/x)/(1 + (y/x)**2)/(1 + (y/x)**2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): -x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): -2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float arctan2_d0_0_f32(float v_y, float v_x) {
-    const float t0 = gen_abs_f32(v_y);
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t0 < t1;
-    const bool t3 = t0 < 4294967300.0f;
-    const bool t4 = t1 < 4294967300.0f;
-    const bool t5 = t3 & t4;
-    const bool t6 = 2.3283064e-10f < t0;
-    const bool t7 = v_y == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.3283064e-10f < t1;
-    const bool t11 = v_x == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const float t15 = v_y / v_x;
-    const float t16 = t15 / v_x;
-    const float t17 = t16 / v_x;
-    const float t18 = 2.0f * t17;
-    const float t19 = t15 * t15;
-    const float t20 = 1.0f + t19;
-    const float t21 = t18 / t20;
-    const float t22 = t21 / t20;
-    const float t23 = -t22;
-    const float t24 = 2.0f * v_y;
-    const float t25 = v_x * t24;
-    const float t26 = -t25;
-    const float t27 = v_y * v_y;
-    const float t28 = v_x * v_x;
-    const float t29 = t27 + t28;
-    const float t30 = t29 * t29;
-    const float t31 = t26 / t30;
-    const float t32 = gen_select_f32(t14, t23, t31);
-    const float t33 = v_x / v_y;
-    const float t34 = t33 * t33;
-    const float t35 = 1.0f + t34;
-    const float t36 = v_x / t35;
-    const float t37 = t36 / t35;
-    const float t38 = 2.0f * t37;
-    const float t39 = t38 / v_y;
-    const float t40 = t39 / v_y;
-    const float t41 = t40 / v_y;
-    const float t42 = -t41;
-    const float t43 = gen_select_f32(t14, t42, t31);
-    const float t44 = gen_select_f32(t2, t32, t43);
-    return t44;
-}
-
-/* d^2/dy^2
-   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0): -x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0)): -2*y/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x/x (the plain form gives NaN or overflows or collapses to 0)
-   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0): -x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0)): -2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double arctan2_d0_0_f64(double v_y, double v_x) {
-    const double t0 = gen_abs_f64(v_y);
-    const double t1 = gen_abs_f64(v_x);
-    const bool t2 = t0 < t1;
-    const bool t3 = t0 < 1.157920892373162e+77;
-    const bool t4 = t1 < 1.157920892373162e+77;
-    const bool t5 = t3 & t4;
-    const bool t6 = 8.636168555094445e-78 < t0;
-    const bool t7 = v_y == 0.0;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 8.636168555094445e-78 < t1;
-    const bool t11 = v_x == 0.0;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const double t15 = 2.0 * v_y;
-    const double t16 = v_y / v_x;
-    const double t17 = t16 * t16;
-    const double t18 = 1.0 + t17;
-    const double t19 = t15 / t18;
-    const double t20 = t19 / t18;
-    const double t21 = t20 / v_x;
-    const double t22 = t21 / v_x;
-    const double t23 = t22 / v_x;
-    const double t24 = -t23;
-    const double t25 = v_x * t15;
-    const double t26 = -t25;
-    const double t27 = v_y * v_y;
-    const double t28 = v_x * v_x;
-    const double t29 = t27 + t28;
-    const double t30 = t29 * t29;
-    const double t31 = t26 / t30;
-    const double t32 = gen_select_f64(t14, t24, t31);
-    const double t33 = v_x / v_y;
-    const double t34 = t33 * t33;
-    const double t35 = 1.0 + t34;
-    const double t36 = v_x / t35;
-    const double t37 = t36 / t35;
-    const double t38 = 2.0 * t37;
-    const double t39 = t38 / v_y;
-    const double t40 = t39 / v_y;
-    const double t41 = t40 / v_y;
-    const double t42 = -t41;
-    const double t43 = gen_select_f64(t14, t42, t31);
-    const double t44 = gen_select_f64(t2, t32, t43);
-    return t44;
-}
-
-/* d^2/dy dx
-   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): 0 if abs(y**2 + x**2) == inf else (y - x)*(y + x)/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): -(1 - y/x)*(1 + y/x)/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x (the plain form gives NaN or overflows or loses digits)
-   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): 0 if abs(y**2 + x**2) == inf else (y - x)*(y + x)/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): (1 - x/y)*(1 + x/y)/(1 + (x/y)**2)/(1 + (x/y)**2)/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float arctan2_d0_1_f32(float v_y, float v_x) {
-    const float t0 = gen_abs_f32(v_y);
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t0 < t1;
-    const bool t3 = t0 < 4294967300.0f;
-    const bool t4 = t1 < 4294967300.0f;
-    const bool t5 = t3 & t4;
-    const bool t6 = 2.3283064e-10f < t0;
-    const bool t7 = v_y == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.3283064e-10f < t1;
-    const bool t11 = v_x == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const float t15 = v_y / v_x;
-    const float t16 = 1.0f - t15;
-    const float t17 = 1.0f + t15;
-    const float t18 = t16 * t17;
-    const float t19 = t15 * t15;
-    const float t20 = 1.0f + t19;
-    const float t21 = t18 / t20;
-    const float t22 = t21 / t20;
-    const float t23 = t22 / v_x;
-    const float t24 = t23 / v_x;
-    const float t25 = -t24;
-    const float t26 = v_y * v_y;
-    const float t27 = v_x * v_x;
-    const float t28 = t26 + t27;
-    const float t29 = gen_abs_f32(t28);
-    const bool t30 = t29 == GEN_INF_f32;
-    const float t31 = v_y - v_x;
-    const float t32 = v_y + v_x;
-    const float t33 = t31 * t32;
-    const float t34 = t28 * t28;
-    const float t35 = t33 / t34;
-    const float t36 = gen_select_f32(t30, 0.0f, t35);
-    const float t37 = gen_select_f32(t14, t25, t36);
-    const float t38 = v_x / v_y;
-    const float t39 = 1.0f - t38;
-    const float t40 = 1.0f + t38;
-    const float t41 = t39 * t40;
-    const float t42 = t38 * t38;
-    const float t43 = 1.0f + t42;
-    const float t44 = t41 / t43;
-    const float t45 = t44 / t43;
-    const float t46 = t45 / v_y;
-    const float t47 = t46 / v_y;
-    const float t48 = gen_select_f32(t14, t47, t36);
-    const float t49 = gen_select_f32(t2, t37, t48);
-    return t49;
-}
-
-/* d^2/dy dx
-   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0): -(0 if abs(y**2 + x**2) == inf else (x - y)*(y + x)/(y**2 + x**2)**2)
-   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0)): -(1 - y/x)*(1 + y/x)/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x (the plain form gives NaN or overflows or loses digits)
-   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0): -(0 if abs(y**2 + x**2) == inf else (x - y)*(y + x)/(y**2 + x**2)**2)
-   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0)): (1 - x/y)*(1 + x/y)/(1 + (x/y)**2)/(1 + (x/y)**2)/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double arctan2_d0_1_f64(double v_y, double v_x) {
-    const double t0 = gen_abs_f64(v_y);
-    const double t1 = gen_abs_f64(v_x);
-    const bool t2 = t0 < t1;
-    const bool t3 = t0 < 1.157920892373162e+77;
-    const bool t4 = t1 < 1.157920892373162e+77;
-    const bool t5 = t3 & t4;
-    const bool t6 = 8.636168555094445e-78 < t0;
-    const bool t7 = v_y == 0.0;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 8.636168555094445e-78 < t1;
-    const bool t11 = v_x == 0.0;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const double t15 = v_y / v_x;
-    const double t16 = 1.0 - t15;
-    const double t17 = 1.0 + t15;
-    const double t18 = t16 * t17;
-    const double t19 = t15 * t15;
-    const double t20 = 1.0 + t19;
-    const double t21 = t18 / t20;
-    const double t22 = t21 / t20;
-    const double t23 = t22 / v_x;
-    const double t24 = t23 / v_x;
-    const double t25 = -t24;
-    const double t26 = v_y * v_y;
-    const double t27 = v_x * v_x;
-    const double t28 = t26 + t27;
-    const double t29 = gen_abs_f64(t28);
-    const bool t30 = t29 == GEN_INF_f64;
-    const double t31 = v_x - v_y;
-    const double t32 = v_y + v_x;
-    const double t33 = t31 * t32;
-    const double t34 = t28 * t28;
-    const double t35 = t33 / t34;
-    const double t36 = gen_select_f64(t30, 0.0, t35);
-    const double t37 = -t36;
-    const double t38 = gen_select_f64(t14, t25, t37);
-    const double t39 = v_x / v_y;
-    const double t40 = 1.0 - t39;
-    const double t41 = 1.0 + t39;
-    const double t42 = t40 * t41;
-    const double t43 = t39 * t39;
-    const double t44 = 1.0 + t43;
-    const double t45 = t42 / t44;
-    const double t46 = t45 / t44;
-    const double t47 = t46 / v_y;
-    const double t48 = t47 / v_y;
-    const double t49 = gen_select_f64(t14, t48, t37);
-    const double t50 = gen_select_f64(t2, t38, t49);
-    return t50;
-}
-
-/* d^2/dx^2
-   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): 2*(y/x/x/x)/(1 + (y/x)**2)/(1 + (y/x)**2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): 2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float arctan2_d1_1_f32(float v_y, float v_x) {
-    const float t0 = gen_abs_f32(v_y);
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t0 < t1;
-    const bool t3 = t0 < 4294967300.0f;
-    const bool t4 = t1 < 4294967300.0f;
-    const bool t5 = t3 & t4;
-    const bool t6 = 2.3283064e-10f < t0;
-    const bool t7 = v_y == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.3283064e-10f < t1;
-    const bool t11 = v_x == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const float t15 = v_y / v_x;
-    const float t16 = t15 / v_x;
-    const float t17 = t16 / v_x;
-    const float t18 = 2.0f * t17;
-    const float t19 = t15 * t15;
-    const float t20 = 1.0f + t19;
-    const float t21 = t18 / t20;
-    const float t22 = t21 / t20;
-    const float t23 = 2.0f * v_y;
-    const float t24 = v_x * t23;
-    const float t25 = v_y * v_y;
-    const float t26 = v_x * v_x;
-    const float t27 = t25 + t26;
-    const float t28 = t27 * t27;
-    const float t29 = t24 / t28;
-    const float t30 = gen_select_f32(t14, t22, t29);
-    const float t31 = v_x / v_y;
-    const float t32 = t31 * t31;
-    const float t33 = 1.0f + t32;
-    const float t34 = v_x / t33;
-    const float t35 = t34 / t33;
-    const float t36 = 2.0f * t35;
-    const float t37 = t36 / v_y;
-    const float t38 = t37 / v_y;
-    const float t39 = t38 / v_y;
-    const float t40 = gen_select_f32(t14, t39, t29);
-    const float t41 = gen_select_f32(t2, t30, t40);
-    return t41;
-}
-
-/* d^2/dx^2
-   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0): x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0)): 2*y/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x/x (the plain form gives NaN or overflows or collapses to 0)
-   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0): x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x == 0)): 2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double arctan2_d1_1_f64(double v_y, double v_x) {
-    const double t0 = gen_abs_f64(v_y);
-    const double t1 = gen_abs_f64(v_x);
-    const bool t2 = t0 < t1;
-    const bool t3 = t0 < 1.157920892373162e+77;
-    const bool t4 = t1 < 1.157920892373162e+77;
-    const bool t5 = t3 & t4;
-    const bool t6 = 8.636168555094445e-78 < t0;
-    const bool t7 = v_y == 0.0;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 8.636168555094445e-78 < t1;
-    const bool t11 = v_x == 0.0;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const double t15 = 2.0 * v_y;
-    const double t16 = v_y / v_x;
-    const double t17 = t16 * t16;
-    const double t18 = 1.0 + t17;
-    const double t19 = t15 / t18;
-    const double t20 = t19 / t18;
-    const double t21 = t20 / v_x;
-    const double t22 = t21 / v_x;
-    const double t23 = t22 / v_x;
-    const double t24 = v_x * t15;
-    const double t25 = v_y * v_y;
-    const double t26 = v_x * v_x;
-    const double t27 = t25 + t26;
-    const double t28 = t27 * t27;
-    const double t29 = t24 / t28;
-    const double t30 = gen_select_f64(t14, t23, t29);
-    const double t31 = v_x / v_y;
-    const double t32 = t31 * t31;
-    const double t33 = 1.0 + t32;
-    const double t34 = v_x / t33;
-    const double t35 = t34 / t33;
-    const double t36 = 2.0 * t35;
-    const double t37 = t36 / v_y;
-    const double t38 = t37 / v_y;
-    const double t39 = t38 / v_y;
-    const double t40 = gen_select_f64(t14, t39, t29);
-    const double t41 = gen_select_f64(t2, t30, t40);
-    return t41;
-}
-
-/* d/dy, d/dx */
-GEN_FUNCTION void arctan2_gradient_f32(float v_y, float v_x, float out[2]) {
-    const float t0 = v_y / v_x;
-    const float t1 = t0 * t0;
-    const float t2 = gen_abs_f32(t1);
-    const bool t3 = t2 < 4.056482e+31f;
-    const float t4 = gen_select_f32(t3, 1.0f, v_x);
-    const float t5 = v_y * v_y;
-    const float t6 = v_x * v_x;
-    const float t7 = t5 + t6;
-    const float t8 = gen_select_f32(t3, v_x, t7);
-    const float t9 = t4 / t8;
-    const float t10 = 1.0f + t1;
-    const float t11 = t9 / t10;
-    const float t12 = gen_abs_f32(t7);
-    const bool t13 = t12 == GEN_INF_f32;
-    const float t14 = gen_select_f32(t13, 0.0f, t9);
-    const float t15 = gen_select_f32(t3, t11, t14);
-    const float t16 = v_x / v_y;
-    const float t17 = t16 * t16;
-    const float t18 = gen_abs_f32(t17);
-    const bool t19 = t18 < 2.8823038e+17f;
-    const float t20 = gen_select_f32(t19, 1.0f, v_y);
-    const float t21 = gen_select_f32(t19, v_y, t7);
-    const float t22 = t20 / t21;
-    const float t23 = 1.0f + t17;
-    const float t24 = t22 / t23;
-    const float t25 = -t24;
-    const float t26 = gen_select_f32(t13, 0.0f, t22);
-    const float t27 = -t26;
-    const float t28 = gen_select_f32(t19, t25, t27);
-    out[0] = t15;
-    out[1] = t28;
-}
-
-/* d/dy, d/dx */
-GEN_FUNCTION void arctan2_gradient_f64(double v_y, double v_x, double out[2]) {
-    const double t0 = v_y / v_x;
-    const double t1 = t0 * t0;
-    const double t2 = gen_abs_f64(t1);
-    const bool t3 = t2 < GEN_INF_f64;
-    const double t4 = gen_select_f64(t3, 1.0, v_x);
-    const double t5 = v_y * v_y;
-    const double t6 = v_x * v_x;
-    const double t7 = t5 + t6;
-    const double t8 = gen_select_f64(t3, v_x, t7);
-    const double t9 = t4 / t8;
-    const double t10 = 1.0 + t1;
-    const double t11 = t9 / t10;
-    const double t12 = gen_abs_f64(t7);
-    const bool t13 = t12 == GEN_INF_f64;
-    const double t14 = gen_select_f64(t13, 0.0, t9);
-    const double t15 = gen_select_f64(t3, t11, t14);
-    const double t16 = v_x / v_y;
-    const double t17 = t16 * t16;
-    const double t18 = gen_abs_f64(t17);
-    const bool t19 = t18 < 2.3611832414348226e+21;
-    const double t20 = gen_select_f64(t19, 1.0, v_y);
-    const double t21 = gen_select_f64(t19, v_y, t7);
-    const double t22 = t20 / t21;
-    const double t23 = 1.0 + t17;
-    const double t24 = t22 / t23;
-    const double t25 = -t24;
-    const double t26 = gen_select_f64(t13, 0.0, t22);
-    const double t27 = -t26;
-    const double t28 = gen_select_f64(t19, t25, t27);
-    out[0] = t15;
-    out[1] = t28;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void arctan2_chain0_f32(float v_y, float v_x, float out[3]) {
-    const float t0 = gen_atan2_f32(v_y, v_x);
-    const float t1 = v_y / v_x;
-    const float t2 = t1 * t1;
-    const float t3 = gen_abs_f32(t2);
-    const bool t4 = t3 < 4.056482e+31f;
-    const float t5 = gen_select_f32(t4, 1.0f, v_x);
-    const float t6 = v_y * v_y;
-    const float t7 = v_x * v_x;
-    const float t8 = t6 + t7;
-    const float t9 = gen_select_f32(t4, v_x, t8);
-    const float t10 = t5 / t9;
-    const float t11 = 1.0f + t2;
-    const float t12 = t10 / t11;
-    const float t13 = gen_abs_f32(t8);
-    const bool t14 = t13 == GEN_INF_f32;
-    const float t15 = gen_select_f32(t14, 0.0f, t10);
-    const float t16 = gen_select_f32(t4, t12, t15);
-    const float t17 = gen_abs_f32(v_y);
-    const float t18 = gen_abs_f32(v_x);
-    const bool t19 = t17 < t18;
-    const bool t20 = t17 < 4294967300.0f;
-    const bool t21 = t18 < 4294967300.0f;
-    const bool t22 = t20 & t21;
-    const bool t23 = 2.3283064e-10f < t17;
-    const bool t24 = v_y == 0.0f;
-    const bool t25 = t23 | t24;
-    const bool t26 = t22 & t25;
-    const bool t27 = 2.3283064e-10f < t18;
-    const bool t28 = v_x == 0.0f;
-    const bool t29 = t27 | t28;
-    const bool t30 = t26 & t29;
-    const bool t31 = !t30;
-    const float t32 = t1 / v_x;
-    const float t33 = t32 / v_x;
-    const float t34 = 2.0f * t33;
-    const float t35 = t34 / t11;
-    const float t36 = t35 / t11;
-    const float t37 = -t36;
-    const float t38 = 2.0f * v_y;
-    const float t39 = v_x * t38;
-    const float t40 = -t39;
-    const float t41 = t8 * t8;
-    const float t42 = t40 / t41;
-    const float t43 = gen_select_f32(t31, t37, t42);
-    const float t44 = v_x / v_y;
-    const float t45 = t44 * t44;
-    const float t46 = 1.0f + t45;
-    const float t47 = v_x / t46;
-    const float t48 = t47 / t46;
-    const float t49 = 2.0f * t48;
-    const float t50 = t49 / v_y;
-    const float t51 = t50 / v_y;
-    const float t52 = t51 / v_y;
-    const float t53 = -t52;
-    const float t54 = gen_select_f32(t31, t53, t42);
-    const float t55 = gen_select_f32(t19, t43, t54);
-    out[0] = t0;
-    out[1] = t16;
-    out[2] = t55;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void arctan2_chain0_f64(double v_y, double v_x, double out[3]) {
-    const double t0 = gen_atan2_f64(v_y, v_x);
-    const double t1 = v_y / v_x;
-    const double t2 = t1 * t1;
-    const double t3 = gen_abs_f64(t2);
-    const bool t4 = t3 < GEN_INF_f64;
-    const double t5 = gen_select_f64(t4, 1.0, v_x);
-    const double t6 = v_y * v_y;
-    const double t7 = v_x * v_x;
-    const double t8 = t6 + t7;
-    const double t9 = gen_select_f64(t4, v_x, t8);
-    const double t10 = t5 / t9;
-    const double t11 = 1.0 + t2;
-    const double t12 = t10 / t11;
-    const double t13 = gen_abs_f64(t8);
-    const bool t14 = t13 == GEN_INF_f64;
-    const double t15 = gen_select_f64(t14, 0.0, t10);
-    const double t16 = gen_select_f64(t4, t12, t15);
-    const double t17 = gen_abs_f64(v_y);
-    const double t18 = gen_abs_f64(v_x);
-    const bool t19 = t17 < t18;
-    const bool t20 = t17 < 1.157920892373162e+77;
-    const bool t21 = t18 < 1.157920892373162e+77;
-    const bool t22 = t20 & t21;
-    const bool t23 = 8.636168555094445e-78 < t17;
-    const bool t24 = v_y == 0.0;
-    const bool t25 = t23 | t24;
-    const bool t26 = t22 & t25;
-    const bool t27 = 8.636168555094445e-78 < t18;
-    const bool t28 = v_x == 0.0;
-    const bool t29 = t27 | t28;
-    const bool t30 = t26 & t29;
-    const bool t31 = !t30;
-    const double t32 = 2.0 * v_y;
-    const double t33 = t32 / t11;
-    const double t34 = t33 / t11;
-    const double t35 = t34 / v_x;
-    const double t36 = t35 / v_x;
-    const double t37 = t36 / v_x;
-    const double t38 = -t37;
-    const double t39 = v_x * t32;
-    const double t40 = -t39;
-    const double t41 = t8 * t8;
-    const double t42 = t40 / t41;
-    const double t43 = gen_select_f64(t31, t38, t42);
-    const double t44 = v_x / v_y;
-    const double t45 = t44 * t44;
-    const double t46 = 1.0 + t45;
-    const double t47 = v_x / t46;
-    const double t48 = t47 / t46;
-    const double t49 = 2.0 * t48;
-    const double t50 = t49 / v_y;
-    const double t51 = t50 / v_y;
-    const double t52 = t51 / v_y;
-    const double t53 = -t52;
-    const double t54 = gen_select_f64(t31, t53, t42);
-    const double t55 = gen_select_f64(t19, t43, t54);
-    out[0] = t0;
-    out[1] = t16;
-    out[2] = t55;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arctan2_chain1_f32(float v_y, float v_x, float out[3]) {
-    const float t0 = gen_atan2_f32(v_y, v_x);
-    const float t1 = v_x / v_y;
-    const float t2 = t1 * t1;
-    const float t3 = gen_abs_f32(t2);
-    const bool t4 = t3 < 2.8823038e+17f;
-    const float t5 = gen_select_f32(t4, 1.0f, v_y);
-    const float t6 = v_y * v_y;
-    const float t7 = v_x * v_x;
-    const float t8 = t6 + t7;
-    const float t9 = gen_select_f32(t4, v_y, t8);
-    const float t10 = t5 / t9;
-    const float t11 = 1.0f + t2;
-    const float t12 = t10 / t11;
-    const float t13 = -t12;
-    const float t14 = gen_abs_f32(t8);
-    const bool t15 = t14 == GEN_INF_f32;
-    const float t16 = gen_select_f32(t15, 0.0f, t10);
-    const float t17 = -t16;
-    const float t18 = gen_select_f32(t4, t13, t17);
-    const float t19 = gen_abs_f32(v_y);
-    const float t20 = gen_abs_f32(v_x);
-    const bool t21 = t19 < t20;
-    const bool t22 = t19 < 4294967300.0f;
-    const bool t23 = t20 < 4294967300.0f;
-    const bool t24 = t22 & t23;
-    const bool t25 = 2.3283064e-10f < t19;
-    const bool t26 = v_y == 0.0f;
-    const bool t27 = t25 | t26;
-    const bool t28 = t24 & t27;
-    const bool t29 = 2.3283064e-10f < t20;
-    const bool t30 = v_x == 0.0f;
-    const bool t31 = t29 | t30;
-    const bool t32 = t28 & t31;
-    const bool t33 = !t32;
-    const float t34 = v_y / v_x;
-    const float t35 = t34 / v_x;
-    const float t36 = t35 / v_x;
-    const float t37 = 2.0f * t36;
-    const float t38 = t34 * t34;
-    const float t39 = 1.0f + t38;
-    const float t40 = t37 / t39;
-    const float t41 = t40 / t39;
-    const float t42 = 2.0f * v_y;
-    const float t43 = v_x * t42;
-    const float t44 = t8 * t8;
-    const float t45 = t43 / t44;
-    const float t46 = gen_select_f32(t33, t41, t45);
-    const float t47 = v_x / t11;
-    const float t48 = t47 / t11;
-    const float t49 = 2.0f * t48;
-    const float t50 = t49 / v_y;
-    const float t51 = t50 / v_y;
-    const float t52 = t51 / v_y;
-    const float t53 = gen_select_f32(t33, t52, t45);
-    const float t54 = gen_select_f32(t21, t46, t53);
-    out[0] = t0;
-    out[1] = t18;
-    out[2] = t54;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void arctan2_chain1_f64(double v_y, double v_x, double out[3]) {
-    const double t0 = gen_atan2_f64(v_y, v_x);
-    const double t1 = v_x / v_y;
-    const double t2 = t1 * t1;
-    const double t3 = gen_abs_f64(t2);
-    const bool t4 = t3 < 2.3611832414348226e+21;
-    const double t5 = gen_select_f64(t4, 1.0, v_y);
-    const double t6 = v_y * v_y;
-    const double t7 = v_x * v_x;
-    const double t8 = t6 + t7;
-    const double t9 = gen_select_f64(t4, v_y, t8);
-    const double t10 = t5 / t9;
-    const double t11 = 1.0 + t2;
-    const double t12 = t10 / t11;
-    const double t13 = -t12;
-    const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 == GEN_INF_f64;
-    const double t16 = gen_select_f64(t15, 0.0, t10);
-    const double t17 = -t16;
-    const double t18 = gen_select_f64(t4, t13, t17);
-    const double t19 = gen_abs_f64(v_y);
-    const double t20 = gen_abs_f64(v_x);
-    const bool t21 = t19 < t20;
-    const bool t22 = t19 < 1.157920892373162e+77;
-    const bool t23 = t20 < 1.157920892373162e+77;
-    const bool t24 = t22 & t23;
-    const bool t25 = 8.636168555094445e-78 < t19;
-    const bool t26 = v_y == 0.0;
-    const bool t27 = t25 | t26;
-    const bool t28 = t24 & t27;
-    const bool t29 = 8.636168555094445e-78 < t20;
-    const bool t30 = v_x == 0.0;
-    const bool t31 = t29 | t30;
-    const bool t32 = t28 & t31;
-    const bool t33 = !t32;
-    const double t34 = 2.0 * v_y;
-    const double t35 = v_y / v_x;
-    const double t36 = t35 * t35;
-    const double t37 = 1.0 + t36;
-    const double t38 = t34 / t37;
-    const double t39 = t38 / t37;
-    const double t40 = t39 / v_x;
-    const double t41 = t40 / v_x;
-    const double t42 = t41 / v_x;
-    const double t43 = v_x * t34;
-    const double t44 = t8 * t8;
-    const double t45 = t43 / t44;
-    const double t46 = gen_select_f64(t33, t42, t45);
-    const double t47 = v_x / t11;
-    const double t48 = t47 / t11;
-    const double t49 = 2.0 * t48;
-    const double t50 = t49 / v_y;
-    const double t51 = t50 / v_y;
-    const double t52 = t51 / v_y;
-    const double t53 = gen_select_f64(t33, t52, t45);
-    const double t54 = gen_select_f64(t21, t46, t53);
-    out[0] = t0;
-    out[1] = t18;
-    out[2] = t54;
-}
-
 #endif

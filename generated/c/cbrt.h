@@ -12,87 +12,46 @@
  */
 #ifndef GEN_OPS_OP_cbrt_H
 #define GEN_OPS_OP_cbrt_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "cbrt.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "cbrt.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float cbrt_value_f32(float v_x) {
-    const float t0 = gen_cbrt_f32(v_x);
-    return t0;
+/* cbrt_value_f32, cbrt_value_f64: value */
+GEN_INLINE gen_real GEN_T(cbrt_value)(gen_real v_x) {
+    return gen_cbrt(v_x);
 }
 
-/* value */
-GEN_FUNCTION double cbrt_value_f64(double v_x) {
-    const double t0 = gen_cbrt_f64(v_x);
-    return t0;
+/* cbrt_d0_f32, cbrt_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(cbrt_d0)(gen_real v_x) {
+    const gen_real t0 = gen_cbrt(v_x);
+    return (gen_real)0.3333333333333333 / (t0 * t0);
 }
 
-/* d/dx */
-GEN_FUNCTION float cbrt_d0_f32(float v_x) {
-    const float t0 = gen_cbrt_f32(v_x);
-    const float t1 = t0 * t0;
-    const float t2 = 0.33333334f / t1;
-    return t2;
-}
-
-/* d/dx */
-GEN_FUNCTION double cbrt_d0_f64(double v_x) {
-    const double t0 = gen_cbrt_f64(v_x);
-    const double t1 = t0 * t0;
-    const double t2 = 0.3333333333333333 / t1;
-    return t2;
-}
-
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* cbrt_d0_0_f32, cbrt_d0_0_f64: d^2/dx^2
    -2/9/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x) (the plain form loses digits) */
-GEN_FUNCTION float cbrt_d0_0_f32(float v_x) {
-    const float t0 = gen_cbrt_f32(v_x);
-    const float t1 = 0.22222222f / t0;
-    const float t2 = t1 / t0;
-    const float t3 = t2 / t0;
-    const float t4 = t3 / t0;
-    const float t5 = t4 / t0;
-    const float t6 = -t5;
-    return t6;
+GEN_INLINE gen_real GEN_T(cbrt_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_cbrt(v_x);
+    return -(0.22222222f / t0 / t0 / t0 / t0 / t0);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION double cbrt_d0_0_f64(double v_x) {
-    const double t0 = gen_cbrt_f64(v_x);
-    const double t1 = t0 * t0;
-    const double t2 = t1 * t1;
-    const double t3 = t0 * t2;
-    const double t4 = -0.2222222222222222 / t3;
-    return t4;
+#else
+/* cbrt_d0_0_f32, cbrt_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(cbrt_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_cbrt(v_x);
+    const gen_real t1 = t0 * t0;
+    return -0.2222222222222222 / (t0 * (t1 * t1));
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void cbrt_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_cbrt_f32(v_x);
-    const float t1 = t0 * t0;
-    const float t2 = 0.33333334f / t1;
-    const float t3 = 0.22222222f / t0;
-    const float t4 = t3 / t0;
-    const float t5 = t4 / t0;
-    const float t6 = t5 / t0;
-    const float t7 = t6 / t0;
-    const float t8 = -t7;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t8;
+/* cbrt_chain0_f32, cbrt_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(cbrt_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(cbrt_value)(v_x);
+    out[1] = GEN_T(cbrt_d0)(v_x);
+    out[2] = GEN_T(cbrt_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void cbrt_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_cbrt_f64(v_x);
-    const double t1 = t0 * t0;
-    const double t2 = 0.3333333333333333 / t1;
-    const double t3 = t1 * t1;
-    const double t4 = t0 * t3;
-    const double t5 = -0.2222222222222222 / t4;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t5;
-}
-
 #endif

@@ -15,167 +15,46 @@
  */
 #ifndef GEN_OPS_OP_celu_H
 #define GEN_OPS_OP_celu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "celu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "celu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* celu_value_f32, celu_value_f64: value
    where x/alpha < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
    where x/alpha >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1) */
-GEN_FUNCTION float celu_value_f32(float v_x, float v_alpha) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_alpha < 0.0f;
-    const float t5 = v_x / v_alpha;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = t6 - 1.0f;
-    const float t8 = v_alpha * t7;
-    const float t9 = gen_select_f32(t0, v_x, t8);
-    const bool t10 = t5 < 0.0f;
-    const float t11 = gen_expm1_f32(t5);
-    const float t12 = v_alpha * t11;
-    const float t13 = gen_select_f32(t1, t12, t9);
-    const float t14 = gen_select_f32(t10, t13, t9);
-    const float t15 = gen_select_f32(t4, t9, t14);
-    const float t16 = gen_select_f32(t3, GEN_NAN_f32, t15);
-    return t16;
+GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0;
+    const bool c1 = !c0;
+    const gen_real t2 = v_x / v_alpha;
+    const gen_real t3 = gen_select(c0, v_x, v_alpha * (gen_exp(t2) - 1));
+    const gen_real t4 = gen_select(t2 < 0, gen_select(c1, v_alpha * gen_expm1(t2), t3), t3);
+    const gen_real t5 = gen_select(v_alpha < 0, t3, t4);
+    return gen_select(c1 & (v_alpha != v_alpha), GEN_NAN, t5);
 }
 
-/* value
-   where x/alpha < 0: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses digits)
-   where x/alpha >= 0: x if x > 0 else alpha*(exp(x/alpha) - 1) */
-GEN_FUNCTION double celu_value_f64(double v_x, double v_alpha) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_alpha < 0.0;
-    const double t5 = v_x / v_alpha;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = t6 - 1.0;
-    const double t8 = v_alpha * t7;
-    const double t9 = gen_select_f64(t0, v_x, t8);
-    const bool t10 = t5 < 0.0;
-    const double t11 = gen_expm1_f64(t5);
-    const double t12 = v_alpha * t11;
-    const double t13 = gen_select_f64(t1, t12, t9);
-    const double t14 = gen_select_f64(t10, t13, t9);
-    const double t15 = gen_select_f64(t4, t9, t14);
-    const double t16 = gen_select_f64(t3, GEN_NAN_f64, t15);
-    return t16;
+/* celu_d0_f32, celu_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(celu_d0)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0;
+    const gen_real t1 = gen_select(c0, 1, gen_exp(v_x / v_alpha));
+    return gen_select((!c0) & (v_alpha != v_alpha), GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION float celu_d0_f32(float v_x, float v_alpha) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const float t4 = v_x / v_alpha;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = gen_select_f32(t0, 1.0f, t5);
-    const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-    return t7;
+/* celu_d0_0_f32, celu_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0;
+    const gen_real t1 = gen_select(c0, 0, gen_exp(v_x / v_alpha) / v_alpha);
+    return gen_select((!c0) & (v_alpha != v_alpha), GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION double celu_d0_f64(double v_x, double v_alpha) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const double t4 = v_x / v_alpha;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = gen_select_f64(t0, 1.0, t5);
-    const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-    return t7;
+/* celu_chain0_f32, celu_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(celu_chain0)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
+    out[0] = GEN_T(celu_value)(v_x, v_alpha);
+    out[1] = GEN_T(celu_d0)(v_x, v_alpha);
+    out[2] = GEN_T(celu_d0_0)(v_x, v_alpha);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float celu_d0_0_f32(float v_x, float v_alpha) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const float t4 = v_x / v_alpha;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = t5 / v_alpha;
-    const float t7 = gen_select_f32(t0, 0.0f, t6);
-    const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
-    return t8;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double celu_d0_0_f64(double v_x, double v_alpha) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const double t4 = v_x / v_alpha;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = t5 / v_alpha;
-    const double t7 = gen_select_f64(t0, 0.0, t6);
-    const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
-    return t8;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void celu_chain0_f32(float v_x, float v_alpha, float out[3]) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_alpha < 0.0f;
-    const float t5 = v_x / v_alpha;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = t6 - 1.0f;
-    const float t8 = v_alpha * t7;
-    const float t9 = gen_select_f32(t0, v_x, t8);
-    const bool t10 = t5 < 0.0f;
-    const float t11 = gen_expm1_f32(t5);
-    const float t12 = v_alpha * t11;
-    const float t13 = gen_select_f32(t1, t12, t9);
-    const float t14 = gen_select_f32(t10, t13, t9);
-    const float t15 = gen_select_f32(t4, t9, t14);
-    const float t16 = gen_select_f32(t3, GEN_NAN_f32, t15);
-    const float t17 = gen_select_f32(t0, 1.0f, t6);
-    const float t18 = gen_select_f32(t3, GEN_NAN_f32, t17);
-    const float t19 = t6 / v_alpha;
-    const float t20 = gen_select_f32(t0, 0.0f, t19);
-    const float t21 = gen_select_f32(t3, GEN_NAN_f32, t20);
-    out[0] = t16;
-    out[1] = t18;
-    out[2] = t21;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void celu_chain0_f64(double v_x, double v_alpha, double out[3]) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_alpha < 0.0;
-    const double t5 = v_x / v_alpha;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = t6 - 1.0;
-    const double t8 = v_alpha * t7;
-    const double t9 = gen_select_f64(t0, v_x, t8);
-    const bool t10 = t5 < 0.0;
-    const double t11 = gen_expm1_f64(t5);
-    const double t12 = v_alpha * t11;
-    const double t13 = gen_select_f64(t1, t12, t9);
-    const double t14 = gen_select_f64(t10, t13, t9);
-    const double t15 = gen_select_f64(t4, t9, t14);
-    const double t16 = gen_select_f64(t3, GEN_NAN_f64, t15);
-    const double t17 = gen_select_f64(t0, 1.0, t6);
-    const double t18 = gen_select_f64(t3, GEN_NAN_f64, t17);
-    const double t19 = t6 / v_alpha;
-    const double t20 = gen_select_f64(t0, 0.0, t19);
-    const double t21 = gen_select_f64(t3, GEN_NAN_f64, t20);
-    out[0] = t16;
-    out[1] = t18;
-    out[2] = t21;
-}
-
 #endif

@@ -19,435 +19,97 @@
  */
 #ifndef GEN_OPS_OP_clip_H
 #define GEN_OPS_OP_clip_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "clip.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "clip.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float clip_value_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const float t4 = gen_select_f32(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const float t6 = gen_select_f32(t5, v_hi, t4);
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    return t7;
+/* clip_value_f32, clip_value_f64: value */
+GEN_INLINE gen_real GEN_T(clip_value)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    const gen_real t0 = gen_select(v_x <= v_lo, v_lo, v_x);
+    const gen_real t1 = gen_select(v_hi <= t0, v_hi, t0);
+    return gen_select((v_lo != v_lo) | (v_hi != v_hi), GEN_NAN, t1);
 }
 
-/* value */
-GEN_FUNCTION double clip_value_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const double t4 = gen_select_f64(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const double t6 = gen_select_f64(t5, v_hi, t4);
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    return t7;
+/* clip_d0_f32, clip_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(clip_d0)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    const bool c0 = v_x <= v_lo;
+    const gen_real t1 = gen_select(v_hi <= gen_select(c0, v_lo, v_x), 0, gen_select(c0, 0, 1));
+    return gen_select((v_x != v_x) | (v_lo != v_lo) | (v_hi != v_hi), GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION float clip_d0_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const float t6 = gen_select_f32(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const float t8 = gen_select_f32(t5, 0.0f, 1.0f);
-    const float t9 = gen_select_f32(t7, 0.0f, t8);
-    const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
-    return t10;
+/* clip_d1_f32, clip_d1_f64: d/dlo */
+GEN_INLINE gen_real GEN_T(clip_d1)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    const bool c0 = v_x <= v_lo;
+    const gen_real t1 = gen_select(v_hi <= gen_select(c0, v_lo, v_x), 0, gen_select(c0, 1, 0));
+    return gen_select((v_x != v_x) | (v_lo != v_lo) | (v_hi != v_hi), GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION double clip_d0_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const double t6 = gen_select_f64(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const double t8 = gen_select_f64(t5, 0.0, 1.0);
-    const double t9 = gen_select_f64(t7, 0.0, t8);
-    const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
-    return t10;
+/* clip_d2_f32, clip_d2_f64: d/dhi */
+GEN_INLINE gen_real GEN_T(clip_d2)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    const gen_real t0 = gen_select(v_hi <= gen_select(v_x <= v_lo, v_lo, v_x), 1, 0);
+    return gen_select((v_x != v_x) | (v_lo != v_lo) | (v_hi != v_hi), GEN_NAN, t0);
 }
 
-/* d/dlo */
-GEN_FUNCTION float clip_d1_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const float t6 = gen_select_f32(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const float t8 = gen_select_f32(t5, 1.0f, 0.0f);
-    const float t9 = gen_select_f32(t7, 0.0f, t8);
-    const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
-    return t10;
+/* clip_d0_0_f32, clip_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(clip_d0_0)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    return gen_select((v_x != v_x) | (v_lo != v_lo) | (v_hi != v_hi), GEN_NAN, 0);
 }
 
-/* d/dlo */
-GEN_FUNCTION double clip_d1_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const double t6 = gen_select_f64(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const double t8 = gen_select_f64(t5, 1.0, 0.0);
-    const double t9 = gen_select_f64(t7, 0.0, t8);
-    const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
-    return t10;
+/* clip_d0_1_f32, clip_d0_1_f64: d^2/dx dlo */
+GEN_FUNCTION gen_real GEN_T(clip_d0_1)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    return GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
-/* d/dhi */
-GEN_FUNCTION float clip_d2_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const float t6 = gen_select_f32(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const float t8 = gen_select_f32(t7, 1.0f, 0.0f);
-    const float t9 = gen_select_f32(t4, GEN_NAN_f32, t8);
-    return t9;
+/* clip_d0_2_f32, clip_d0_2_f64: d^2/dx dhi */
+GEN_FUNCTION gen_real GEN_T(clip_d0_2)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    return GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
-/* d/dhi */
-GEN_FUNCTION double clip_d2_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const double t6 = gen_select_f64(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const double t8 = gen_select_f64(t7, 1.0, 0.0);
-    const double t9 = gen_select_f64(t4, GEN_NAN_f64, t8);
-    return t9;
+/* clip_d1_1_f32, clip_d1_1_f64: d^2/dlo^2 */
+GEN_FUNCTION gen_real GEN_T(clip_d1_1)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    return GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float clip_d0_0_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
+/* clip_d1_2_f32, clip_d1_2_f64: d^2/dlo dhi */
+GEN_FUNCTION gen_real GEN_T(clip_d1_2)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    return GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION double clip_d0_0_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
+/* clip_d2_2_f32, clip_d2_2_f64: d^2/dhi^2 */
+GEN_FUNCTION gen_real GEN_T(clip_d2_2)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
+    return GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
-/* d^2/dx dlo */
-GEN_FUNCTION float clip_d0_1_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
+/* clip_gradient_f32, clip_gradient_f64: d/dx, d/dlo, d/dhi */
+GEN_FUSED void GEN_T(clip_gradient)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
+    out[0] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
+    out[1] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
+    out[2] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
 }
 
-/* d^2/dx dlo */
-GEN_FUNCTION double clip_d0_1_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
+/* clip_chain0_f32, clip_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(clip_chain0)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
+    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi);
+    out[1] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
+    out[2] = GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
-/* d^2/dx dhi */
-GEN_FUNCTION float clip_d0_2_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
+/* clip_chain1_f32, clip_chain1_f64: value, d/dlo, d^2/dlo^2 */
+GEN_FUSED void GEN_T(clip_chain1)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
+    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi);
+    out[1] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
+    out[2] = GEN_T(clip_d1_1)(v_x, v_lo, v_hi);
 }
 
-/* d^2/dx dhi */
-GEN_FUNCTION double clip_d0_2_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
+/* clip_chain2_f32, clip_chain2_f64: value, d/dhi, d^2/dhi^2 */
+GEN_FUSED void GEN_T(clip_chain2)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
+    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi);
+    out[1] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
+    out[2] = GEN_T(clip_d2_2)(v_x, v_lo, v_hi);
 }
-
-/* d^2/dlo^2 */
-GEN_FUNCTION float clip_d1_1_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
-}
-
-/* d^2/dlo^2 */
-GEN_FUNCTION double clip_d1_1_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* d^2/dlo dhi */
-GEN_FUNCTION float clip_d1_2_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
-}
-
-/* d^2/dlo dhi */
-GEN_FUNCTION double clip_d1_2_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* d^2/dhi^2 */
-GEN_FUNCTION float clip_d2_2_f32(float v_x, float v_lo, float v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
-}
-
-/* d^2/dhi^2 */
-GEN_FUNCTION double clip_d2_2_f64(double v_x, double v_lo, double v_hi) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* d/dx, d/dlo, d/dhi */
-GEN_FUNCTION void clip_gradient_f32(float v_x, float v_lo, float v_hi, float out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const float t6 = gen_select_f32(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const float t8 = gen_select_f32(t5, 0.0f, 1.0f);
-    const float t9 = gen_select_f32(t7, 0.0f, t8);
-    const float t10 = gen_select_f32(t4, GEN_NAN_f32, t9);
-    const float t11 = gen_select_f32(t5, 1.0f, 0.0f);
-    const float t12 = gen_select_f32(t7, 0.0f, t11);
-    const float t13 = gen_select_f32(t4, GEN_NAN_f32, t12);
-    const float t14 = gen_select_f32(t7, 1.0f, 0.0f);
-    const float t15 = gen_select_f32(t4, GEN_NAN_f32, t14);
-    out[0] = t10;
-    out[1] = t13;
-    out[2] = t15;
-}
-
-/* d/dx, d/dlo, d/dhi */
-GEN_FUNCTION void clip_gradient_f64(double v_x, double v_lo, double v_hi, double out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lo != v_lo;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_hi != v_hi;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_x <= v_lo;
-    const double t6 = gen_select_f64(t5, v_lo, v_x);
-    const bool t7 = v_hi <= t6;
-    const double t8 = gen_select_f64(t5, 0.0, 1.0);
-    const double t9 = gen_select_f64(t7, 0.0, t8);
-    const double t10 = gen_select_f64(t4, GEN_NAN_f64, t9);
-    const double t11 = gen_select_f64(t5, 1.0, 0.0);
-    const double t12 = gen_select_f64(t7, 0.0, t11);
-    const double t13 = gen_select_f64(t4, GEN_NAN_f64, t12);
-    const double t14 = gen_select_f64(t7, 1.0, 0.0);
-    const double t15 = gen_select_f64(t4, GEN_NAN_f64, t14);
-    out[0] = t10;
-    out[1] = t13;
-    out[2] = t15;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void clip_chain0_f32(float v_x, float v_lo, float v_hi, float out[3]) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const float t4 = gen_select_f32(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const float t6 = gen_select_f32(t5, v_hi, t4);
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    const bool t8 = v_x != v_x;
-    const bool t9 = t8 | t0;
-    const bool t10 = t9 | t1;
-    const float t11 = gen_select_f32(t3, 0.0f, 1.0f);
-    const float t12 = gen_select_f32(t5, 0.0f, t11);
-    const float t13 = gen_select_f32(t10, GEN_NAN_f32, t12);
-    const float t14 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-    out[0] = t7;
-    out[1] = t13;
-    out[2] = t14;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void clip_chain0_f64(double v_x, double v_lo, double v_hi, double out[3]) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const double t4 = gen_select_f64(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const double t6 = gen_select_f64(t5, v_hi, t4);
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    const bool t8 = v_x != v_x;
-    const bool t9 = t8 | t0;
-    const bool t10 = t9 | t1;
-    const double t11 = gen_select_f64(t3, 0.0, 1.0);
-    const double t12 = gen_select_f64(t5, 0.0, t11);
-    const double t13 = gen_select_f64(t10, GEN_NAN_f64, t12);
-    const double t14 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-    out[0] = t7;
-    out[1] = t13;
-    out[2] = t14;
-}
-
-/* value, d/dlo, d^2/dlo^2 */
-GEN_FUNCTION void clip_chain1_f32(float v_x, float v_lo, float v_hi, float out[3]) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const float t4 = gen_select_f32(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const float t6 = gen_select_f32(t5, v_hi, t4);
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    const bool t8 = v_x != v_x;
-    const bool t9 = t8 | t0;
-    const bool t10 = t9 | t1;
-    const float t11 = gen_select_f32(t3, 1.0f, 0.0f);
-    const float t12 = gen_select_f32(t5, 0.0f, t11);
-    const float t13 = gen_select_f32(t10, GEN_NAN_f32, t12);
-    const float t14 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-    out[0] = t7;
-    out[1] = t13;
-    out[2] = t14;
-}
-
-/* value, d/dlo, d^2/dlo^2 */
-GEN_FUNCTION void clip_chain1_f64(double v_x, double v_lo, double v_hi, double out[3]) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const double t4 = gen_select_f64(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const double t6 = gen_select_f64(t5, v_hi, t4);
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    const bool t8 = v_x != v_x;
-    const bool t9 = t8 | t0;
-    const bool t10 = t9 | t1;
-    const double t11 = gen_select_f64(t3, 1.0, 0.0);
-    const double t12 = gen_select_f64(t5, 0.0, t11);
-    const double t13 = gen_select_f64(t10, GEN_NAN_f64, t12);
-    const double t14 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-    out[0] = t7;
-    out[1] = t13;
-    out[2] = t14;
-}
-
-/* value, d/dhi, d^2/dhi^2 */
-GEN_FUNCTION void clip_chain2_f32(float v_x, float v_lo, float v_hi, float out[3]) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const float t4 = gen_select_f32(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const float t6 = gen_select_f32(t5, v_hi, t4);
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    const bool t8 = v_x != v_x;
-    const bool t9 = t8 | t0;
-    const bool t10 = t9 | t1;
-    const float t11 = gen_select_f32(t5, 1.0f, 0.0f);
-    const float t12 = gen_select_f32(t10, GEN_NAN_f32, t11);
-    const float t13 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-    out[0] = t7;
-    out[1] = t12;
-    out[2] = t13;
-}
-
-/* value, d/dhi, d^2/dhi^2 */
-GEN_FUNCTION void clip_chain2_f64(double v_x, double v_lo, double v_hi, double out[3]) {
-    const bool t0 = v_lo != v_lo;
-    const bool t1 = v_hi != v_hi;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x <= v_lo;
-    const double t4 = gen_select_f64(t3, v_lo, v_x);
-    const bool t5 = v_hi <= t4;
-    const double t6 = gen_select_f64(t5, v_hi, t4);
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    const bool t8 = v_x != v_x;
-    const bool t9 = t8 | t0;
-    const bool t10 = t9 | t1;
-    const double t11 = gen_select_f64(t5, 1.0, 0.0);
-    const double t12 = gen_select_f64(t10, GEN_NAN_f64, t11);
-    const double t13 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-    out[0] = t7;
-    out[1] = t12;
-    out[2] = t13;
-}
-
 #endif

@@ -12,61 +12,34 @@
  */
 #ifndef GEN_OPS_OP_cosh_H
 #define GEN_OPS_OP_cosh_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "cosh.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "cosh.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float cosh_value_f32(float v_x) {
-    const float t0 = gen_cosh_f32(v_x);
-    return t0;
+/* cosh_value_f32, cosh_value_f64: value */
+GEN_INLINE gen_real GEN_T(cosh_value)(gen_real v_x) {
+    return gen_cosh(v_x);
 }
 
-/* value */
-GEN_FUNCTION double cosh_value_f64(double v_x) {
-    const double t0 = gen_cosh_f64(v_x);
-    return t0;
+/* cosh_d0_f32, cosh_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(cosh_d0)(gen_real v_x) {
+    return gen_sinh(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float cosh_d0_f32(float v_x) {
-    const float t0 = gen_sinh_f32(v_x);
-    return t0;
+/* cosh_d0_0_f32, cosh_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(cosh_d0_0)(gen_real v_x) {
+    return gen_cosh(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION double cosh_d0_f64(double v_x) {
-    const double t0 = gen_sinh_f64(v_x);
-    return t0;
+/* cosh_chain0_f32, cosh_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(cosh_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(cosh_value)(v_x);
+    out[1] = GEN_T(cosh_d0)(v_x);
+    out[2] = GEN_T(cosh_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float cosh_d0_0_f32(float v_x) {
-    const float t0 = gen_cosh_f32(v_x);
-    return t0;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double cosh_d0_0_f64(double v_x) {
-    const double t0 = gen_cosh_f64(v_x);
-    return t0;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void cosh_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_cosh_f32(v_x);
-    const float t1 = gen_sinh_f32(v_x);
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t0;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void cosh_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_cosh_f64(v_x);
-    const double t1 = gen_sinh_f64(v_x);
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t0;
-}
-
 #endif

@@ -12,73 +12,34 @@
  */
 #ifndef GEN_OPS_OP_degrees_H
 #define GEN_OPS_OP_degrees_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "degrees.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "degrees.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float degrees_value_f32(float v_x) {
-    const float t0 = 180.0f * v_x;
-    const float t1 = t0 / 3.1415927f;
-    return t1;
+/* degrees_value_f32, degrees_value_f64: value */
+GEN_INLINE gen_real GEN_T(degrees_value)(gen_real v_x) {
+    return 180 * v_x / (gen_real)3.141592653589793;
 }
 
-/* value */
-GEN_FUNCTION double degrees_value_f64(double v_x) {
-    const double t0 = 180.0 * v_x;
-    const double t1 = t0 / 3.141592653589793;
-    return t1;
+/* degrees_d0_f32, degrees_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(degrees_d0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, (gen_real)57.29577951308232);
 }
 
-/* d/dx */
-GEN_FUNCTION float degrees_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 57.29578f);
-    return t1;
+/* degrees_d0_0_f32, degrees_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(degrees_d0_0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION double degrees_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 57.29577951308232);
-    return t1;
+/* degrees_chain0_f32, degrees_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(degrees_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(degrees_value)(v_x);
+    out[1] = GEN_T(degrees_d0)(v_x);
+    out[2] = GEN_T(degrees_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float degrees_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-    return t1;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double degrees_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-    return t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void degrees_chain0_f32(float v_x, float out[3]) {
-    const float t0 = 180.0f * v_x;
-    const float t1 = t0 / 3.1415927f;
-    const bool t2 = v_x != v_x;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 57.29578f);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    out[0] = t1;
-    out[1] = t3;
-    out[2] = t4;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void degrees_chain0_f64(double v_x, double out[3]) {
-    const double t0 = 180.0 * v_x;
-    const double t1 = t0 / 3.141592653589793;
-    const bool t2 = v_x != v_x;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 57.29577951308232);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    out[0] = t1;
-    out[1] = t3;
-    out[2] = t4;
-}
-
 #endif

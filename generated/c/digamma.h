@@ -12,63 +12,34 @@
  */
 #ifndef GEN_OPS_OP_digamma_H
 #define GEN_OPS_OP_digamma_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "digamma.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "digamma.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float digamma_value_f32(float v_x) {
-    const float t0 = gen_digamma_f32(v_x);
-    return t0;
+/* digamma_value_f32, digamma_value_f64: value */
+GEN_FUNCTION gen_real GEN_T(digamma_value)(gen_real v_x) {
+    return gen_digamma(v_x);
 }
 
-/* value */
-GEN_FUNCTION double digamma_value_f64(double v_x) {
-    const double t0 = gen_digamma_f64(v_x);
-    return t0;
+/* digamma_d0_f32, digamma_d0_f64: d/dx */
+GEN_FUNCTION gen_real GEN_T(digamma_d0)(gen_real v_x) {
+    return gen_polygamma(1, v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float digamma_d0_f32(float v_x) {
-    const float t0 = gen_polygamma_f32(1.0f, v_x);
-    return t0;
+/* digamma_d0_0_f32, digamma_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(digamma_d0_0)(gen_real v_x) {
+    return gen_polygamma(2, v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION double digamma_d0_f64(double v_x) {
-    const double t0 = gen_polygamma_f64(1.0, v_x);
-    return t0;
+/* digamma_chain0_f32, digamma_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(digamma_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(digamma_value)(v_x);
+    out[1] = GEN_T(digamma_d0)(v_x);
+    out[2] = GEN_T(digamma_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float digamma_d0_0_f32(float v_x) {
-    const float t0 = gen_polygamma_f32(2.0f, v_x);
-    return t0;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double digamma_d0_0_f64(double v_x) {
-    const double t0 = gen_polygamma_f64(2.0, v_x);
-    return t0;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void digamma_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_digamma_f32(v_x);
-    const float t1 = gen_polygamma_f32(1.0f, v_x);
-    const float t2 = gen_polygamma_f32(2.0f, v_x);
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t2;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void digamma_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_digamma_f64(v_x);
-    const double t1 = gen_polygamma_f64(1.0, v_x);
-    const double t2 = gen_polygamma_f64(2.0, v_x);
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t2;
-}
-
 #endif

@@ -15,188 +15,81 @@
  */
 #ifndef GEN_OPS_OP_divide_H
 #define GEN_OPS_OP_divide_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "divide.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "divide.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float divide_value_f32(float v_x, float v_y) {
-    const float t0 = v_x / v_y;
-    return t0;
+/* divide_value_f32, divide_value_f64: value */
+GEN_INLINE gen_real GEN_T(divide_value)(gen_real v_x, gen_real v_y) {
+    return v_x / v_y;
 }
 
-/* value */
-GEN_FUNCTION double divide_value_f64(double v_x, double v_y) {
-    const double t0 = v_x / v_y;
-    return t0;
+/* divide_d0_f32, divide_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(divide_d0)(gen_real v_x, gen_real v_y) {
+    return gen_select(v_x != v_x, GEN_NAN, 1 / v_y);
 }
 
-/* d/dx */
-GEN_FUNCTION float divide_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const float t1 = 1.0f / v_y;
-    const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-    return t2;
-}
-
-/* d/dx */
-GEN_FUNCTION double divide_d0_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const double t1 = 1.0 / v_y;
-    const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-    return t2;
-}
-
-/* d/dy
+/* divide_d1_f32, divide_d1_f64: d/dy
    -x/y/y (the plain form overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float divide_d1_f32(float v_x, float v_y) {
-    const float t0 = v_x / v_y;
-    const float t1 = t0 / v_y;
-    const float t2 = -t1;
-    return t2;
+GEN_INLINE gen_real GEN_T(divide_d1)(gen_real v_x, gen_real v_y) {
+    return -(v_x / v_y / v_y);
 }
 
-/* d/dy
-   -x/y/y (the plain form overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double divide_d1_f64(double v_x, double v_y) {
-    const double t0 = v_x / v_y;
-    const double t1 = t0 / v_y;
-    const double t2 = -t1;
-    return t2;
+/* divide_d0_0_f32, divide_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(divide_d0_0)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float divide_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double divide_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d^2/dx dy
+#if GEN_OPS_BITS == 32
+/* divide_d0_1_f32, divide_d0_1_f64: d^2/dx dy
    -(1/y)**2 (the plain form loses digits) */
-GEN_FUNCTION float divide_d0_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const float t1 = 1.0f / v_y;
-    const float t2 = t1 * t1;
-    const float t3 = -t2;
-    const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-    return t4;
+GEN_INLINE gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = 1 / v_y;
+    return gen_select(v_x != v_x, GEN_NAN, -(t0 * t0));
 }
-
-/* d^2/dx dy */
-GEN_FUNCTION double divide_d0_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const double t1 = v_y * v_y;
-    const double t2 = -1.0 / t1;
-    const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    return t3;
+#else
+/* divide_d0_1_f32, divide_d0_1_f64: d^2/dx dy */
+GEN_INLINE gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
+    return gen_select(v_x != v_x, GEN_NAN, -1 / (v_y * v_y));
 }
+#endif
 
-/* d^2/dy^2
+#if GEN_OPS_BITS == 32
+/* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2
    2*(x/y/y/y) (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float divide_d1_1_f32(float v_x, float v_y) {
-    const float t0 = v_x / v_y;
-    const float t1 = t0 / v_y;
-    const float t2 = t1 / v_y;
-    const float t3 = 2.0f * t2;
-    return t3;
+GEN_INLINE gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
+    return 2 * (v_x / v_y / v_y / v_y);
 }
-
-/* d^2/dy^2
+#else
+/* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2
    2*(x/y)/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double divide_d1_1_f64(double v_x, double v_y) {
-    const double t0 = v_x / v_y;
-    const double t1 = 2.0 * t0;
-    const double t2 = t1 / v_y;
-    const double t3 = t2 / v_y;
-    return t3;
+GEN_INLINE gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
+    return 2 * (v_x / v_y) / v_y / v_y;
+}
+#endif
+
+/* divide_gradient_f32, divide_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(divide_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(divide_d0)(v_x, v_y);
+    out[1] = GEN_T(divide_d1)(v_x, v_y);
 }
 
-/* d/dx, d/dy */
-GEN_FUNCTION void divide_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_x != v_x;
-    const float t1 = 1.0f / v_y;
-    const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-    const float t3 = v_x / v_y;
-    const float t4 = t3 / v_y;
-    const float t5 = -t4;
-    out[0] = t2;
-    out[1] = t5;
+/* divide_chain0_f32, divide_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(divide_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(divide_value)(v_x, v_y);
+    out[1] = GEN_T(divide_d0)(v_x, v_y);
+    out[2] = GEN_T(divide_d0_0)(v_x, v_y);
 }
 
-/* d/dx, d/dy */
-GEN_FUNCTION void divide_gradient_f64(double v_x, double v_y, double out[2]) {
-    const bool t0 = v_x != v_x;
-    const double t1 = 1.0 / v_y;
-    const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-    const double t3 = v_x / v_y;
-    const double t4 = t3 / v_y;
-    const double t5 = -t4;
-    out[0] = t2;
-    out[1] = t5;
+/* divide_chain1_f32, divide_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(divide_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(divide_value)(v_x, v_y);
+    out[1] = GEN_T(divide_d1)(v_x, v_y);
+    out[2] = GEN_T(divide_d1_1)(v_x, v_y);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void divide_chain0_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = v_x / v_y;
-    const bool t1 = v_x != v_x;
-    const float t2 = 1.0f / v_y;
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-    const bool t4 = v_y != v_y;
-    const bool t5 = t1 | t4;
-    const float t6 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t6;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void divide_chain0_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = v_x / v_y;
-    const bool t1 = v_x != v_x;
-    const double t2 = 1.0 / v_y;
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-    const bool t4 = v_y != v_y;
-    const bool t5 = t1 | t4;
-    const double t6 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t6;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void divide_chain1_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = v_x / v_y;
-    const float t1 = t0 / v_y;
-    const float t2 = -t1;
-    const float t3 = t1 / v_y;
-    const float t4 = 2.0f * t3;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t4;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void divide_chain1_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = v_x / v_y;
-    const double t1 = t0 / v_y;
-    const double t2 = -t1;
-    const double t3 = 2.0 * t0;
-    const double t4 = t3 / v_y;
-    const double t5 = t4 / v_y;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t5;
-}
-
 #endif

@@ -12,149 +12,43 @@
  */
 #ifndef GEN_OPS_OP_elu_H
 #define GEN_OPS_OP_elu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "elu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "elu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* elu_value_f32, elu_value_f64: value
    where x < 0: alpha*expm1(x) (the plain form collapses to 0 or loses digits)
    where x >= 0: x if x > 0 else alpha*(exp(x) - 1) */
-GEN_FUNCTION float elu_value_f32(float v_x, float v_alpha) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_x < 0.0f;
-    const float t5 = gen_expm1_f32(v_x);
-    const float t6 = v_alpha * t5;
-    const float t7 = gen_exp_f32(v_x);
-    const float t8 = t7 - 1.0f;
-    const float t9 = v_alpha * t8;
-    const float t10 = gen_select_f32(t0, v_x, t9);
-    const float t11 = gen_select_f32(t4, t6, t10);
-    const float t12 = gen_select_f32(t3, GEN_NAN_f32, t11);
-    return t12;
+GEN_INLINE gen_real GEN_T(elu_value)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0;
+    const gen_real t1 = gen_select(c0, v_x, v_alpha * (gen_exp(v_x) - 1));
+    const gen_real t2 = gen_select(v_x < 0, v_alpha * gen_expm1(v_x), t1);
+    return gen_select((!c0) & (v_alpha != v_alpha), GEN_NAN, t2);
 }
 
-/* value
-   where x < 0: alpha*expm1(x) (the plain form collapses to 0 or loses digits)
-   where x >= 0: x if x > 0 else alpha*(exp(x) - 1) */
-GEN_FUNCTION double elu_value_f64(double v_x, double v_alpha) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_x < 0.0;
-    const double t5 = gen_expm1_f64(v_x);
-    const double t6 = v_alpha * t5;
-    const double t7 = gen_exp_f64(v_x);
-    const double t8 = t7 - 1.0;
-    const double t9 = v_alpha * t8;
-    const double t10 = gen_select_f64(t0, v_x, t9);
-    const double t11 = gen_select_f64(t4, t6, t10);
-    const double t12 = gen_select_f64(t3, GEN_NAN_f64, t11);
-    return t12;
+/* elu_d0_f32, elu_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(elu_d0)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0;
+    const gen_real t1 = gen_select(c0, 1, v_alpha * gen_exp(v_x));
+    return gen_select((!c0) & (v_alpha != v_alpha), GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION float elu_d0_f32(float v_x, float v_alpha) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const float t4 = gen_exp_f32(v_x);
-    const float t5 = v_alpha * t4;
-    const float t6 = gen_select_f32(t0, 1.0f, t5);
-    const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-    return t7;
+/* elu_d0_0_f32, elu_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(elu_d0_0)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0;
+    const gen_real t1 = gen_select(c0, 0, v_alpha * gen_exp(v_x));
+    return gen_select((!c0) & (v_alpha != v_alpha), GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION double elu_d0_f64(double v_x, double v_alpha) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const double t4 = gen_exp_f64(v_x);
-    const double t5 = v_alpha * t4;
-    const double t6 = gen_select_f64(t0, 1.0, t5);
-    const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-    return t7;
+/* elu_chain0_f32, elu_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(elu_chain0)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
+    out[0] = GEN_T(elu_value)(v_x, v_alpha);
+    out[1] = GEN_T(elu_d0)(v_x, v_alpha);
+    out[2] = GEN_T(elu_d0_0)(v_x, v_alpha);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float elu_d0_0_f32(float v_x, float v_alpha) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const float t4 = gen_exp_f32(v_x);
-    const float t5 = v_alpha * t4;
-    const float t6 = gen_select_f32(t0, 0.0f, t5);
-    const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-    return t7;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double elu_d0_0_f64(double v_x, double v_alpha) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const double t4 = gen_exp_f64(v_x);
-    const double t5 = v_alpha * t4;
-    const double t6 = gen_select_f64(t0, 0.0, t5);
-    const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-    return t7;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void elu_chain0_f32(float v_x, float v_alpha, float out[3]) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_x < 0.0f;
-    const float t5 = gen_expm1_f32(v_x);
-    const float t6 = v_alpha * t5;
-    const float t7 = gen_exp_f32(v_x);
-    const float t8 = t7 - 1.0f;
-    const float t9 = v_alpha * t8;
-    const float t10 = gen_select_f32(t0, v_x, t9);
-    const float t11 = gen_select_f32(t4, t6, t10);
-    const float t12 = gen_select_f32(t3, GEN_NAN_f32, t11);
-    const float t13 = v_alpha * t7;
-    const float t14 = gen_select_f32(t0, 1.0f, t13);
-    const float t15 = gen_select_f32(t3, GEN_NAN_f32, t14);
-    const float t16 = gen_select_f32(t0, 0.0f, t13);
-    const float t17 = gen_select_f32(t3, GEN_NAN_f32, t16);
-    out[0] = t12;
-    out[1] = t15;
-    out[2] = t17;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void elu_chain0_f64(double v_x, double v_alpha, double out[3]) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_alpha != v_alpha;
-    const bool t3 = t1 & t2;
-    const bool t4 = v_x < 0.0;
-    const double t5 = gen_expm1_f64(v_x);
-    const double t6 = v_alpha * t5;
-    const double t7 = gen_exp_f64(v_x);
-    const double t8 = t7 - 1.0;
-    const double t9 = v_alpha * t8;
-    const double t10 = gen_select_f64(t0, v_x, t9);
-    const double t11 = gen_select_f64(t4, t6, t10);
-    const double t12 = gen_select_f64(t3, GEN_NAN_f64, t11);
-    const double t13 = v_alpha * t7;
-    const double t14 = gen_select_f64(t0, 1.0, t13);
-    const double t15 = gen_select_f64(t3, GEN_NAN_f64, t14);
-    const double t16 = gen_select_f64(t0, 0.0, t13);
-    const double t17 = gen_select_f64(t3, GEN_NAN_f64, t16);
-    out[0] = t12;
-    out[1] = t15;
-    out[2] = t17;
-}
-
 #endif

@@ -12,127 +12,54 @@
  */
 #ifndef GEN_OPS_OP_erfc_H
 #define GEN_OPS_OP_erfc_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "erfc.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "erfc.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float erfc_value_f32(float v_x) {
-    const float t0 = gen_erfc_f32(v_x);
-    return t0;
+/* erfc_value_f32, erfc_value_f64: value */
+GEN_INLINE gen_real GEN_T(erfc_value)(gen_real v_x) {
+    return gen_erfc(v_x);
 }
 
-/* value */
-GEN_FUNCTION double erfc_value_f64(double v_x) {
-    const double t0 = gen_erfc_f64(v_x);
-    return t0;
+/* erfc_d0_f32, erfc_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(erfc_d0)(gen_real v_x) {
+    return -(2 * gen_exp_negative(-(v_x * v_x))) / (gen_real)1.772453850905516;
 }
 
-/* d/dx */
-GEN_FUNCTION float erfc_d0_f32(float v_x) {
-    const float t0 = v_x * v_x;
-    const float t1 = -t0;
-    const float t2 = gen_exp_negative_f32(t1);
-    const float t3 = 2.0f * t2;
-    const float t4 = -t3;
-    const float t5 = t4 / 1.7724539f;
-    return t5;
-}
-
-/* d/dx */
-GEN_FUNCTION double erfc_d0_f64(double v_x) {
-    const double t0 = v_x * v_x;
-    const double t1 = -t0;
-    const double t2 = gen_exp_negative_f64(t1);
-    const double t3 = 2.0 * t2;
-    const double t4 = -t3;
-    const double t5 = t4 / 1.772453850905516;
-    return t5;
-}
-
-/* d^2/dx^2
-   where x < 1.8446744073709552e+19 and x <= -3.6893488147419103e+19: 0 (the plain form gives NaN)
+#if GEN_OPS_BITS == 32
+/* erfc_d0_0_f32, erfc_d0_0_f64: d^2/dx^2
+   where x < 1.8446744073709552e+19 and x <= -3.6893488147419103e+19: 0 (the plain form gives
+       NaN)
    where x < 1.8446744073709552e+19 and x > -3.6893488147419103e+19: 4*x*exp(-x**2)/sqrt(pi)
    where x >= 1.8446744073709552e+19: 0 (the plain form gives NaN) */
-GEN_FUNCTION float erfc_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 1.8446744e+19f;
-    const bool t2 = v_x <= -3.689349e+19f;
-    const float t3 = 4.0f * v_x;
-    const float t4 = v_x * v_x;
-    const float t5 = -t4;
-    const float t6 = gen_exp_negative_f32(t5);
-    const float t7 = t3 * t6;
-    const float t8 = t7 / 1.7724539f;
-    const float t9 = gen_select_f32(t2, 0.0f, t8);
-    const float t10 = gen_select_f32(t1, t9, 0.0f);
-    const float t11 = gen_select_f32(t0, GEN_NAN_f32, t10);
-    return t11;
+GEN_INLINE gen_real GEN_T(erfc_d0_0)(gen_real v_x) {
+    const gen_real t0 = 4 * v_x * gen_exp_negative(-(v_x * v_x)) / 1.7724539f;
+    const gen_real t1 = gen_select(v_x <= -3.689349e+19f, 0, t0);
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 1.8446744e+19f, t1, 0));
 }
-
-/* d^2/dx^2
+#else
+/* erfc_d0_0_f32, erfc_d0_0_f64: d^2/dx^2
    where x <= -2.6815615859885194e+154: 0 (the plain form gives NaN)
    where x > -2.6815615859885194e+154 and x < 5.363123171977039e+154: 4*x*exp(-x**2)/sqrt(pi)
-   where x > -2.6815615859885194e+154 and x >= 5.363123171977039e+154: 0 (the plain form gives NaN) */
-GEN_FUNCTION double erfc_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -2.6815615859885194e+154;
-    const bool t2 = v_x < 5.363123171977039e+154;
-    const double t3 = 4.0 * v_x;
-    const double t4 = v_x * v_x;
-    const double t5 = -t4;
-    const double t6 = gen_exp_negative_f64(t5);
-    const double t7 = t3 * t6;
-    const double t8 = t7 / 1.772453850905516;
-    const double t9 = gen_select_f64(t2, t8, 0.0);
-    const double t10 = gen_select_f64(t1, 0.0, t9);
-    const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
-    return t11;
+   where x > -2.6815615859885194e+154 and x >= 5.363123171977039e+154: 0 (the plain form gives
+       NaN) */
+GEN_INLINE gen_real GEN_T(erfc_d0_0)(gen_real v_x) {
+    const gen_real t0 = 4 * v_x * gen_exp_negative(-(v_x * v_x)) / 1.772453850905516;
+    const gen_real t1 = gen_select(v_x < 5.363123171977039e+154, t0, 0);
+    const gen_real t2 = gen_select(v_x <= -2.6815615859885194e+154, 0, t1);
+    return gen_select(v_x != v_x, GEN_NAN, t2);
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void erfc_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_erfc_f32(v_x);
-    const float t1 = v_x * v_x;
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = 2.0f * t3;
-    const float t5 = -t4;
-    const float t6 = t5 / 1.7724539f;
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_x < 1.8446744e+19f;
-    const bool t9 = v_x <= -3.689349e+19f;
-    const float t10 = 4.0f * v_x;
-    const float t11 = t10 * t3;
-    const float t12 = t11 / 1.7724539f;
-    const float t13 = gen_select_f32(t9, 0.0f, t12);
-    const float t14 = gen_select_f32(t8, t13, 0.0f);
-    const float t15 = gen_select_f32(t7, GEN_NAN_f32, t14);
-    out[0] = t0;
-    out[1] = t6;
-    out[2] = t15;
+/* erfc_chain0_f32, erfc_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(erfc_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(erfc_value)(v_x);
+    out[1] = GEN_T(erfc_d0)(v_x);
+    out[2] = GEN_T(erfc_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void erfc_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_erfc_f64(v_x);
-    const double t1 = v_x * v_x;
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = 2.0 * t3;
-    const double t5 = -t4;
-    const double t6 = t5 / 1.772453850905516;
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_x <= -2.6815615859885194e+154;
-    const bool t9 = v_x < 5.363123171977039e+154;
-    const double t10 = 4.0 * v_x;
-    const double t11 = t10 * t3;
-    const double t12 = t11 / 1.772453850905516;
-    const double t13 = gen_select_f64(t9, t12, 0.0);
-    const double t14 = gen_select_f64(t8, 0.0, t13);
-    const double t15 = gen_select_f64(t7, GEN_NAN_f64, t14);
-    out[0] = t0;
-    out[1] = t6;
-    out[2] = t15;
-}
-
 #endif

@@ -12,630 +12,220 @@
  */
 #ifndef GEN_OPS_OP_erfcx_H
 #define GEN_OPS_OP_erfcx_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "erfcx.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "erfcx.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float erfcx_value_f32(float v_x) {
-    const float t0 = gen_erfcx_f32(v_x);
-    return t0;
+/* erfcx_value_f32, erfcx_value_f64: value */
+GEN_INLINE gen_real GEN_T(erfcx_value)(gen_real v_x) {
+    return gen_erfcx(v_x);
 }
 
-/* value */
-GEN_FUNCTION double erfcx_value_f64(double v_x) {
-    const double t0 = gen_erfcx_f64(v_x);
-    return t0;
-}
-
-/* d/dx
+#if GEN_OPS_BITS == 32
+/* erfcx_d0_f32, erfcx_d0_f64: d/dx
    where x - 2 < 0: erfcx(x)*2*x - 2/sqrt(pi)
-   where x - 2 >= 0: (1/x)**2*(-0.5641895835477563 + 1/x*(-3.4312781197841065e-06 + 1/x*(0.8465745852847488 + 1/x*(-0.009619966444298642 + 1/x*(-1.9516638500207553 + 1/x*(-1.628586180657736 + 1/x*(17.326945473982533 + 1/x*(-36.7846142680444 + 1/x*(39.40089595174199 + 1/x*(-21.749524364394606 + 4.764329733684175*(1/x))))))))))) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float erfcx_d0_f32(float v_x) {
-    const float t0 = v_x - 2.0f;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = gen_erfcx_f32(v_x);
-    const float t3 = 2.0f * v_x;
-    const float t4 = t2 * t3;
-    const float t5 = t4 - 1.1283792f;
-    const bool t6 = !t1;
-    const float t7 = 1.0f / v_x;
-    const float t8 = gen_abs_f32(t7);
-    const bool t9 = t8 <= 0.5f;
-    const bool t10 = 0.0f <= t7;
-    const bool t11 = t9 & t10;
-    const bool t12 = !t11;
-    const bool t13 = t6 & t12;
-    const float t14 = t7 * t7;
-    const float t15 = 4.76433f * t7;
-    const float t16 = -21.749525f + t15;
-    const float t18 = gen_fma_f32(t7, t16, 39.400894f);
-    const float t20 = gen_fma_f32(t7, t18, -36.784615f);
-    const float t22 = gen_fma_f32(t7, t20, 17.326946f);
-    const float t24 = gen_fma_f32(t7, t22, -1.6285862f);
-    const float t26 = gen_fma_f32(t7, t24, -1.9516639f);
-    const float t28 = gen_fma_f32(t7, t26, -0.009619966f);
-    const float t30 = gen_fma_f32(t7, t28, 0.8465746f);
-    const float t32 = gen_fma_f32(t7, t30, -3.4312782e-06f);
-    const float t34 = gen_fma_f32(t7, t32, -0.5641896f);
-    const float t35 = t14 * t34;
-    const float t36 = gen_select_f32(t13, t5, t35);
-    const float t37 = gen_select_f32(t1, t5, t36);
-    return t37;
+   where x - 2 >= 0: (1/x)**2*(-0.5641895835477563 + 1/x*(-3.4312781197841065e-06 +
+       1/x*(0.8465745852847488 + 1/x*(-0.009619966444298642 ... (the plain form gives NaN or
+       collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(erfcx_d0)(gen_real v_x) {
+    const bool c0 = v_x - 2 < 0;
+    const gen_real t1 = gen_erfcx(v_x) * (2 * v_x) - 1.1283792f;
+    const gen_real t2 = 1 / v_x;
+    const gen_real t3 = gen_fma(t2, -21.749525f + 4.76433f * t2, 39.400894f);
+    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -36.784615f), 17.326946f);
+    const gen_real t5 = gen_fma(t2, gen_fma(t2, t4, -1.6285862f), -1.9516639f);
+    const gen_real t6 = gen_fma(t2, gen_fma(t2, t5, -0.009619966f), 0.8465746f);
+    const gen_real t7 = t2 * t2 * gen_fma(t2, gen_fma(t2, t6, -3.4312782e-06f), -0.5641896f);
+    const gen_real t8 = gen_select((!c0) & !((gen_abs(t2) <= 0.5f) & (t2 >= 0)), t1, t7);
+    return gen_select(c0, t1, t8);
 }
-
-/* d/dx
+#else
+/* erfcx_d0_f32, erfcx_d0_f64: d/dx
    where x < 2.25 and x < 1.625: erfcx(x)*2*x - 2/sqrt(pi)
-   where x < 2.25 and x >= 1.625: t1 = -0.00915832137856584 + (x - 2)*(0.003554819971922309 + (x - 2)*(-0.0012934485742099185 + (x - 2)*(0.0004458265237100545 + (x - 2)*(-0.00014664340968909768 + (x - 2)*(4.628173080400203e-05 + (x - 2)*(-1.4075278167498164e-05 + (x - 2)*(4.138435250723457e-06 + (x - 2)*(-1.1770796208212892e-06 + (x - 2)*(3.2601908644540446e-07 + (x - 2)*(-9.430395401972585e-08 + 2.4829771929330828e-08*(x - 2))))))))))); -0.1067964618534896 + (x - 2)*(0.0836055052070531 + (x - 2)*(-0.04638191329287453 + (x - 2)*(0.021762954149890296 + (x - 2)*t1))) (the plain form loses digits)
-   where x >= 2.25: t1 = 229.51826316850185 + 1/x*(-416.61252985258824 + 1/x*(1696.1472903815963 + 1/x*(-15056.69482014724 + 1/x*(64242.47198503489 + 1/x*(-111561.8227495897 + 1/x*(-195705.37293291037 + 1/x*(1832357.3061330998 + 1/x*(-6106524.36605552 + 1/x*(13152624.3716119 + 1/x*(-20240646.923792258 + 1/x*(22731681.834546816 + 1/x*(-18362521.90440795 + 1/x*(10165809.130882666 + 1/x*(-3466355.394646403 + 550338.4966537799*(1/x))))))))))))))); (1/x)**2*(-0.5641895835477563 + 1/x*(-2.7922224747234387e-14 + 1/x*(0.8462843753341537 + 1/x*(-2.2300520099245825e-09 + 1/x*(-2.1157107277323233 + 1/x*(-1.2191676786844648e-05 + 1/x*(7.40546038810855 + 1/x*(-0.012938010427499666 + 1/x*(-33.06172114409163 + 1/x*(-3.9649457936404975 + 1/x*t1)))))))))) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double erfcx_d0_f64(double v_x) {
-    const bool t0 = v_x < 2.25;
-    const bool t1 = v_x < 1.625;
-    const double t2 = gen_erfcx_f64(v_x);
-    const double t3 = 2.0 * v_x;
-    const double t4 = t2 * t3;
-    const double t5 = t4 - 1.1283791670955126;
-    const bool t6 = !t1;
-    const bool t7 = t0 & t6;
-    const double t8 = v_x - 2.0;
-    const double t9 = gen_abs_f64(t8);
-    const bool t10 = t9 <= 0.5;
-    const bool t11 = !t10;
-    const bool t12 = t7 & t11;
-    const double t13 = 2.4829771929330828e-08 * t8;
-    const double t14 = -9.430395401972585e-08 + t13;
-    const double t16 = gen_fma_f64(t8, t14, 3.2601908644540446e-07);
-    const double t18 = gen_fma_f64(t8, t16, -1.1770796208212892e-06);
-    const double t20 = gen_fma_f64(t8, t18, 4.138435250723457e-06);
-    const double t22 = gen_fma_f64(t8, t20, -1.4075278167498164e-05);
-    const double t24 = gen_fma_f64(t8, t22, 4.628173080400203e-05);
-    const double t26 = gen_fma_f64(t8, t24, -0.00014664340968909768);
-    const double t28 = gen_fma_f64(t8, t26, 0.0004458265237100545);
-    const double t30 = gen_fma_f64(t8, t28, -0.0012934485742099185);
-    const double t32 = gen_fma_f64(t8, t30, 0.003554819971922309);
-    const double t34 = gen_fma_f64(t8, t32, -0.00915832137856584);
-    const double t36 = gen_fma_f64(t8, t34, 0.021762954149890296);
-    const double t38 = gen_fma_f64(t8, t36, -0.04638191329287453);
-    const double t40 = gen_fma_f64(t8, t38, 0.0836055052070531);
-    const double t42 = gen_fma_f64(t8, t40, -0.1067964618534896);
-    const double t43 = gen_select_f64(t12, t5, t42);
-    const double t44 = gen_select_f64(t1, t5, t43);
-    const bool t45 = !t0;
-    const double t46 = 1.0 / v_x;
-    const double t47 = gen_abs_f64(t46);
-    const bool t48 = t47 <= 0.5;
-    const bool t49 = 0.0 <= t46;
-    const bool t50 = t48 & t49;
-    const bool t51 = !t50;
-    const bool t52 = t45 & t51;
-    const double t53 = t46 * t46;
-    const double t54 = 550338.4966537799 * t46;
-    const double t55 = -3466355.394646403 + t54;
-    const double t57 = gen_fma_f64(t46, t55, 10165809.130882666);
-    const double t59 = gen_fma_f64(t46, t57, -18362521.90440795);
-    const double t61 = gen_fma_f64(t46, t59, 22731681.834546816);
-    const double t63 = gen_fma_f64(t46, t61, -20240646.923792258);
-    const double t65 = gen_fma_f64(t46, t63, 13152624.3716119);
-    const double t67 = gen_fma_f64(t46, t65, -6106524.36605552);
-    const double t69 = gen_fma_f64(t46, t67, 1832357.3061330998);
-    const double t71 = gen_fma_f64(t46, t69, -195705.37293291037);
-    const double t73 = gen_fma_f64(t46, t71, -111561.8227495897);
-    const double t75 = gen_fma_f64(t46, t73, 64242.47198503489);
-    const double t77 = gen_fma_f64(t46, t75, -15056.69482014724);
-    const double t79 = gen_fma_f64(t46, t77, 1696.1472903815963);
-    const double t81 = gen_fma_f64(t46, t79, -416.61252985258824);
-    const double t83 = gen_fma_f64(t46, t81, 229.51826316850185);
-    const double t85 = gen_fma_f64(t46, t83, -3.9649457936404975);
-    const double t87 = gen_fma_f64(t46, t85, -33.06172114409163);
-    const double t89 = gen_fma_f64(t46, t87, -0.012938010427499666);
-    const double t91 = gen_fma_f64(t46, t89, 7.40546038810855);
-    const double t93 = gen_fma_f64(t46, t91, -1.2191676786844648e-05);
-    const double t95 = gen_fma_f64(t46, t93, -2.1157107277323233);
-    const double t97 = gen_fma_f64(t46, t95, -2.2300520099245825e-09);
-    const double t99 = gen_fma_f64(t46, t97, 0.8462843753341537);
-    const double t101 = gen_fma_f64(t46, t99, -2.7922224747234387e-14);
-    const double t103 = gen_fma_f64(t46, t101, -0.5641895835477563);
-    const double t104 = t53 * t103;
-    const double t105 = gen_select_f64(t52, t5, t104);
-    const double t106 = gen_select_f64(t0, t44, t105);
-    return t106;
+   where x < 2.25 and x >= 1.625: t1 = -0.00915832137856584 + (x - 2)*(0.003554819971922309 + (x
+       - 2)*(-0.0012934485742099185 + (x - ... (the plain form loses digits)
+   where x >= 2.25: t1 = 229.51826316850185 + 1/x*(-416.61252985258824 + 1/x*(1696.1472903815963
+       + 1/x*(-15056.69482014724 + ... (the plain form gives NaN or collapses to 0 or loses
+       digits) */
+GEN_FUNCTION gen_real GEN_T(erfcx_d0)(gen_real v_x) {
+    const bool c0 = v_x < 2.25;
+    const bool c1 = v_x < 1.625;
+    const gen_real t2 = gen_erfcx(v_x) * (2 * v_x) - 1.1283791670955126;
+    const gen_real t3 = v_x - 2;
+    const gen_real t4 = -9.430395401972585e-08 + 2.4829771929330828e-08 * t3;
+    const gen_real t5 = gen_fma(t3, t4, 3.2601908644540446e-07);
+    const gen_real t6 = gen_fma(t3, t5, -1.1770796208212892e-06);
+    const gen_real t7 = gen_fma(t3, t6, 4.138435250723457e-06);
+    const gen_real t8 = gen_fma(t3, t7, -1.4075278167498164e-05);
+    const gen_real t9 = gen_fma(t3, t8, 4.628173080400203e-05);
+    const gen_real t10 = gen_fma(t3, t9, -0.00014664340968909768);
+    const gen_real t11 = gen_fma(t3, t10, 0.0004458265237100545);
+    const gen_real t12 = gen_fma(t3, t11, -0.0012934485742099185);
+    const gen_real t13 = gen_fma(t3, gen_fma(t3, t12, 0.003554819971922309), -0.00915832137856584);
+    const gen_real t14 = gen_fma(t3, gen_fma(t3, t13, 0.021762954149890296), -0.04638191329287453);
+    const gen_real t15 = gen_fma(t3, gen_fma(t3, t14, 0.0836055052070531), -0.1067964618534896);
+    const gen_real t16 = 1 / v_x;
+    const gen_real t17 = -3466355.394646403 + 550338.4966537799 * t16;
+    const gen_real t18 = gen_fma(t16, gen_fma(t16, t17, 10165809.130882666), -18362521.90440795);
+    const gen_real t19 = gen_fma(t16, gen_fma(t16, t18, 22731681.834546816), -20240646.923792258);
+    const gen_real t20 = gen_fma(t16, gen_fma(t16, t19, 13152624.3716119), -6106524.36605552);
+    const gen_real t21 = gen_fma(t16, gen_fma(t16, t20, 1832357.3061330998), -195705.37293291037);
+    const gen_real t22 = gen_fma(t16, gen_fma(t16, t21, -111561.8227495897), 64242.47198503489);
+    const gen_real t23 = gen_fma(t16, gen_fma(t16, t22, -15056.69482014724), 1696.1472903815963);
+    const gen_real t24 = gen_fma(t16, gen_fma(t16, t23, -416.61252985258824), 229.51826316850185);
+    const gen_real t25 = gen_fma(t16, gen_fma(t16, t24, -3.9649457936404975), -33.06172114409163);
+    const gen_real t26 = gen_fma(t16, gen_fma(t16, t25, -0.012938010427499666), 7.40546038810855);
+    const gen_real t27 = gen_fma(t16, t26, -1.2191676786844648e-05);
+    const gen_real t28 = gen_fma(t16, t27, -2.1157107277323233);
+    const gen_real t29 = gen_fma(t16, t28, -2.2300520099245825e-09);
+    const gen_real t30 = gen_fma(t16, t29, 0.8462843753341537);
+    const gen_real t31 = gen_fma(t16, t30, -2.7922224747234387e-14);
+    const gen_real t32 = t16 * t16 * gen_fma(t16, t31, -0.5641895835477563);
+    const gen_real t33 = gen_select(c1, t2, gen_select(c0 & !c1 & !(gen_abs(t3) <= 0.5), t2, t15));
+    const gen_real t34 = gen_select((!c0) & !((gen_abs(t16) <= 0.5) & (t16 >= 0)), t2, t32);
+    return gen_select(c0, t33, t34);
 }
+#endif
 
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* erfcx_d0_0_f32, erfcx_d0_0_f64: d^2/dx^2
    where x - 2 < 0 and x < 1: 2*erfcx(x) + 2*x*(erfcx(x)*2*x - 2/sqrt(pi))
-   where x - 2 < 0 and x >= 1: 0.1523020797109548 + (x - 1.5)*(-0.1975854328509624 + (x - 1.5)*(0.16052797934808716 + (x - 1.5)*(-0.10291906692986932 + (x - 1.5)*(0.056587616727413345 + (x - 1.5)*(-0.027802936460020633 + (x - 1.5)*(0.012465672729861623 + (x - 1.5)*(-0.005214441838198819 + (x - 1.5)*(0.0022364450173789118 + -0.0008342204707551571*(x - 1.5))))))))) (the plain form loses digits)
-   where x - 2 >= 0: 1/x*(1/x)**2*(1.1283791670955126 + 1/x*(1.9324441037695404e-06 + 1/x*(-3.3853394897754976 + 1/x*(0.008017967807878796 + 1/x*(12.538574687706614 + 1/x*(1.5902116887788795 + 1/x*(-66.59303458377086 + 1/x*(-11.012404005480894 + 1/x*(674.078621179244 + 1/x*(-1935.1300167159688 + 1/x*(2716.1083648321787 + 1/x*(-2007.8511543248746 + 628.2026022312286*(1/x))))))))))))) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION float erfcx_d0_0_f32(float v_x) {
-    const float t0 = v_x - 2.0f;
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_x < 1.0f;
-    const float t3 = gen_erfcx_f32(v_x);
-    const float t4 = 2.0f * t3;
-    const float t5 = 2.0f * v_x;
-    const float t6 = t3 * t5;
-    const float t7 = t6 - 1.1283792f;
-    const float t8 = t5 * t7;
-    const float t9 = t4 + t8;
-    const bool t10 = !t2;
-    const bool t11 = t1 & t10;
-    const float t12 = v_x - 1.5f;
-    const float t13 = gen_abs_f32(t12);
-    const bool t14 = t13 <= 0.5f;
-    const bool t15 = !t14;
-    const bool t16 = t11 & t15;
-    const float t17 = -0.0008342205f * t12;
-    const float t18 = 0.002236445f + t17;
-    const float t20 = gen_fma_f32(t12, t18, -0.005214442f);
-    const float t22 = gen_fma_f32(t12, t20, 0.012465673f);
-    const float t24 = gen_fma_f32(t12, t22, -0.027802937f);
-    const float t26 = gen_fma_f32(t12, t24, 0.056587618f);
-    const float t28 = gen_fma_f32(t12, t26, -0.102919064f);
-    const float t30 = gen_fma_f32(t12, t28, 0.16052797f);
-    const float t32 = gen_fma_f32(t12, t30, -0.19758543f);
-    const float t34 = gen_fma_f32(t12, t32, 0.15230209f);
-    const float t35 = gen_select_f32(t16, t9, t34);
-    const float t36 = gen_select_f32(t2, t9, t35);
-    const bool t37 = !t1;
-    const float t38 = 1.0f / v_x;
-    const float t39 = gen_abs_f32(t38);
-    const bool t40 = t39 <= 0.5f;
-    const bool t41 = 0.0f <= t38;
-    const bool t42 = t40 & t41;
-    const bool t43 = !t42;
-    const bool t44 = t37 & t43;
-    const float t45 = t38 * t38;
-    const float t46 = t38 * t45;
-    const float t47 = 628.2026f * t38;
-    const float t48 = -2007.8512f + t47;
-    const float t50 = gen_fma_f32(t38, t48, 2716.1084f);
-    const float t52 = gen_fma_f32(t38, t50, -1935.13f);
-    const float t54 = gen_fma_f32(t38, t52, 674.0786f);
-    const float t56 = gen_fma_f32(t38, t54, -11.012404f);
-    const float t58 = gen_fma_f32(t38, t56, -66.59303f);
-    const float t60 = gen_fma_f32(t38, t58, 1.5902116f);
-    const float t62 = gen_fma_f32(t38, t60, 12.538574f);
-    const float t64 = gen_fma_f32(t38, t62, 0.008017967f);
-    const float t66 = gen_fma_f32(t38, t64, -3.3853395f);
-    const float t68 = gen_fma_f32(t38, t66, 1.932444e-06f);
-    const float t70 = gen_fma_f32(t38, t68, 1.1283792f);
-    const float t71 = t46 * t70;
-    const float t72 = gen_select_f32(t44, t9, t71);
-    const float t73 = gen_select_f32(t1, t36, t72);
-    return t73;
+   where x - 2 < 0 and x >= 1: 0.1523020797109548 + (x - 1.5)*(-0.1975854328509624 + (x -
+       1.5)*(0.16052797934808716 + (x - ... (the plain form loses digits)
+   where x - 2 >= 0: 1/x*(1/x)**2*(1.1283791670955126 + 1/x*(1.9324441037695404e-06 +
+       1/x*(-3.3853394897754976 + ... (the plain form gives NaN or loses digits) */
+GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
+    const bool c0 = v_x - 2 < 0;
+    const bool c1 = v_x < 1;
+    const gen_real t2 = gen_erfcx(v_x);
+    const gen_real t3 = 2 * v_x;
+    const gen_real t4 = 2 * t2 + t3 * (t2 * t3 - 1.1283792f);
+    const gen_real t5 = v_x - 1.5f;
+    const gen_real t6 = gen_fma(t5, 0.002236445f + -0.0008342205f * t5, -0.005214442f);
+    const gen_real t7 = gen_fma(t5, gen_fma(t5, t6, 0.012465673f), -0.027802937f);
+    const gen_real t8 = gen_fma(t5, gen_fma(t5, t7, 0.056587618f), -0.102919064f);
+    const gen_real t9 = gen_fma(t5, gen_fma(t5, t8, 0.16052797f), -0.19758543f);
+    const bool c10 = c0 & !c1 & !(gen_abs(t5) <= 0.5f);
+    const gen_real t11 = 1 / v_x;
+    const gen_real t12 = gen_fma(t11, -2007.8512f + 628.2026f * t11, 2716.1084f);
+    const gen_real t13 = gen_fma(t11, gen_fma(t11, t12, -1935.13f), 674.0786f);
+    const gen_real t14 = gen_fma(t11, gen_fma(t11, t13, -11.012404f), -66.59303f);
+    const gen_real t15 = gen_fma(t11, gen_fma(t11, t14, 1.5902116f), 12.538574f);
+    const gen_real t16 = gen_fma(t11, gen_fma(t11, t15, 0.008017967f), -3.3853395f);
+    const gen_real t17 = gen_fma(t11, gen_fma(t11, t16, 1.932444e-06f), 1.1283792f);
+    const bool c18 = (!c0) & !((gen_abs(t11) <= 0.5f) & (t11 >= 0));
+    const gen_real t19 = gen_select(c1, t4, gen_select(c10, t4, gen_fma(t5, t9, 0.15230209f)));
+    return gen_select(c0, t19, gen_select(c18, t4, t11 * (t11 * t11) * t17));
 }
-
-/* d^2/dx^2
-   where x < 1.0384593717069655e+34 and x - 2 < 0 and abs(x - 1.5) < 0.5: t1 = 0.012505356882016413 + (x - 1.5)*(-0.005231442397257738 + (x - 1.5)*(0.002057788135132198 + (x - 1.5)*(-0.0007672490923127484 + (x - 1.5)*(0.0002728397298864109 + (x - 1.5)*(-9.298870029936411e-05 + (x - 1.5)*(3.049683568526787e-05 + (x - 1.5)*(-9.654139946129398e-06 + (x - 1.5)*(2.9469190359031944e-06 + (x - 1.5)*(-8.760514054343856e-07 + (x - 1.5)*(2.773113021208326e-07 + -7.809085616429101e-08*(x - 1.5))))))))))); 0.1523020797109548 + (x - 1.5)*(-0.19758543179737587 + (x - 1.5)*(0.16052809143680022 + (x - 1.5)*(-0.10291915095970013 + (x - 1.5)*(0.056584046310934666 + (x - 1.5)*(-0.027801062789311912 + (x - 1.5)*t1))))) (the plain form loses digits)
-   where x < 1.0384593717069655e+34 and x - 2 < 0 and abs(x - 1.5) >= 0.5: 2*erfcx(x) + 2*x*(erfcx(x)*2*x - 2/sqrt(pi))
-   where x < 1.0384593717069655e+34 and x - 2 >= 0 and x - 3 < 0: t1 = -7.3113535825078805e-06 + (x - 3)*(1.9770543351308176e-06 + (x - 3)*(-5.168125174134526e-07 + (x - 3)*(1.3101462784880678e-07 + (x - 3)*(-3.2290109525526867e-08 + (x - 3)*(7.755232598162429e-09 + (x - 3)*(-1.821965317739891e-09 + (x - 3)*(4.177005271960165e-10 + (x - 3)*(-9.080758662592861e-11 + (x - 3)*(1.9957344192359762e-11 + (x - 3)*(-5.613944439673564e-12 + 1.1937991684562173e-12*(x - 3))))))))))); 0.03176874231974267 + (x - 3)*(-0.026876586110235447 + (x - 3)*(0.014676468628521662 + (x - 3)*(-0.006482510889937627 + (x - 3)*(0.0025066241888623904 + (x - 3)*(-0.0008815575073199842 + (x - 3)*(0.00028820044747093705 + (x - 3)*(-8.880247646162331e-05 + (x - 3)*(2.6034000857208146e-05 + (x - 3)*t1)))))))) (the plain form loses digits)
-   where x < 1.0384593717069655e+34 and x - 2 >= 0 and x - 3 >= 0: t1 = (1/x)**2*(636392.2225141134 + (1/x)**2*(-6564804.101863182 + (1/x)**2*(71348244.9181229 + (1/x)**2*(-777695048.0313685 + (1/x)**2*(8032024125.743491 + (1/x)**2*(-74472810951.84268 + (1/x)**2*(591835941577.471 + (1/x)**2*(-3871480862129.0327 + (1/x)**2*(20031989985475.094 + (1/x)**2*(-78217344811385.17 + (1/x)**2*(215452086618013.0 + (1/x)**2*(-371856905782837.1 + 301740903313746.75*(1/x)**2)))))))))))); t2 = 0.75 + (1/x)**2*(-1.874999999999886 + (1/x)**2*(6.562499999844245 + (1/x)**2*(-29.53124991496863 + (1/x)**2*(162.4218502646693 + (1/x)**2*(-1055.737749106348 + (1/x)**2*(7917.529745615474 + (1/x)**2*(-67257.17411319393 + t1))))))); sqrt(pi)/pi*(2*t2 + x**2*(4*t2 - 1))/(x*(x**2)**2) (the plain form loses digits)
-   where x >= 1.0384593717069655e+34: t1 = 1/x*(-415045.61343948334 + 1/x*(2753804.5141036883 + 1/x*(-16466076.98883278 + 1/x*(77109871.35278618 + 1/x*(-278361589.9700459 + 1/x*(786731258.3290588 + 1/x*(-1765213886.2586594 + 1/x*(3164293280.6671596 + 1/x*(-4524089134.979645 + 1/x*(5107327778.951439 + 1/x*(-4462082533.187755 + 1/x*(2914571705.904301 + 1/x*(-1341118597.2094333 + 1/x*(388018651.4252317 + -53123391.352214806*(1/x))))))))))))))); 1/x*(1/x)**2*(1.1283791670955126 + 1/x*(-1.6659087091669047e-14 + 1/x*(-3.385137501276916 + 1/x*(-2.2150254040713273e-09 + 1/x*(12.69426590135115 + 1/x*(-2.0532198785299933e-05 + 1/x*(-59.23885971106412 + 1/x*(-0.03813564084744925 + 1/x*(334.2597566996285 + 1/x*(-21.576187177372862 + 1/x*(-1846.3511939311127 + 1/x*(-4605.309043682879 + 1/x*(65170.226447472094 + t1))))))))))))) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double erfcx_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 1.0384593717069655e+34;
-    const bool t1 = !t0;
-    const double t2 = 1.0 / v_x;
-    const double t3 = gen_abs_f64(t2);
-    const bool t4 = t3 <= 0.5;
-    const bool t5 = 0.0 <= t2;
-    const bool t6 = t4 & t5;
-    const double t7 = t2 * t2;
-    const double t8 = t2 * t7;
-    const double t9 = -53123391.352214806 * t2;
-    const double t10 = 388018651.4252317 + t9;
-    const double t12 = gen_fma_f64(t2, t10, -1341118597.2094333);
-    const double t14 = gen_fma_f64(t2, t12, 2914571705.904301);
-    const double t16 = gen_fma_f64(t2, t14, -4462082533.187755);
-    const double t18 = gen_fma_f64(t2, t16, 5107327778.951439);
-    const double t20 = gen_fma_f64(t2, t18, -4524089134.979645);
-    const double t22 = gen_fma_f64(t2, t20, 3164293280.6671596);
-    const double t24 = gen_fma_f64(t2, t22, -1765213886.2586594);
-    const double t26 = gen_fma_f64(t2, t24, 786731258.3290588);
-    const double t28 = gen_fma_f64(t2, t26, -278361589.9700459);
-    const double t30 = gen_fma_f64(t2, t28, 77109871.35278618);
-    const double t32 = gen_fma_f64(t2, t30, -16466076.98883278);
-    const double t34 = gen_fma_f64(t2, t32, 2753804.5141036883);
-    const double t36 = gen_fma_f64(t2, t34, -415045.61343948334);
-    const double t38 = gen_fma_f64(t2, t36, 65170.226447472094);
-    const double t40 = gen_fma_f64(t2, t38, -4605.309043682879);
-    const double t42 = gen_fma_f64(t2, t40, -1846.3511939311127);
-    const double t44 = gen_fma_f64(t2, t42, -21.576187177372862);
-    const double t46 = gen_fma_f64(t2, t44, 334.2597566996285);
-    const double t48 = gen_fma_f64(t2, t46, -0.03813564084744925);
-    const double t50 = gen_fma_f64(t2, t48, -59.23885971106412);
-    const double t52 = gen_fma_f64(t2, t50, -2.0532198785299933e-05);
-    const double t54 = gen_fma_f64(t2, t52, 12.69426590135115);
-    const double t56 = gen_fma_f64(t2, t54, -2.2150254040713273e-09);
-    const double t58 = gen_fma_f64(t2, t56, -3.385137501276916);
-    const double t60 = gen_fma_f64(t2, t58, -1.6659087091669047e-14);
-    const double t62 = gen_fma_f64(t2, t60, 1.1283791670955126);
-    const double t63 = t8 * t62;
-    const double t64 = gen_erfcx_f64(v_x);
-    const double t65 = 2.0 * t64;
-    const double t66 = 2.0 * v_x;
-    const double t67 = t64 * t66;
-    const double t68 = t67 - 1.1283791670955126;
-    const double t69 = t66 * t68;
-    const double t70 = t65 + t69;
-    const double t71 = gen_select_f64(t6, t63, t70);
-    const double t72 = v_x - 2.0;
-    const bool t73 = t72 < 0.0;
-    const double t74 = v_x - 1.5;
-    const double t75 = gen_abs_f64(t74);
-    const bool t76 = t75 < 0.5;
-    const double t77 = -7.809085616429101e-08 * t74;
-    const double t78 = 2.773113021208326e-07 + t77;
-    const double t80 = gen_fma_f64(t74, t78, -8.760514054343856e-07);
-    const double t82 = gen_fma_f64(t74, t80, 2.9469190359031944e-06);
-    const double t84 = gen_fma_f64(t74, t82, -9.654139946129398e-06);
-    const double t86 = gen_fma_f64(t74, t84, 3.049683568526787e-05);
-    const double t88 = gen_fma_f64(t74, t86, -9.298870029936411e-05);
-    const double t90 = gen_fma_f64(t74, t88, 0.0002728397298864109);
-    const double t92 = gen_fma_f64(t74, t90, -0.0007672490923127484);
-    const double t94 = gen_fma_f64(t74, t92, 0.002057788135132198);
-    const double t96 = gen_fma_f64(t74, t94, -0.005231442397257738);
-    const double t98 = gen_fma_f64(t74, t96, 0.012505356882016413);
-    const double t100 = gen_fma_f64(t74, t98, -0.027801062789311912);
-    const double t102 = gen_fma_f64(t74, t100, 0.056584046310934666);
-    const double t104 = gen_fma_f64(t74, t102, -0.10291915095970013);
-    const double t106 = gen_fma_f64(t74, t104, 0.16052809143680022);
-    const double t108 = gen_fma_f64(t74, t106, -0.19758543179737587);
-    const double t110 = gen_fma_f64(t74, t108, 0.1523020797109548);
-    const double t111 = gen_select_f64(t76, t110, t70);
-    const double t112 = v_x - 3.0;
-    const bool t113 = t112 < 0.0;
-    const bool t114 = !t73;
-    const bool t115 = t0 & t114;
-    const bool t116 = t115 & t113;
-    const double t117 = gen_abs_f64(t112);
-    const bool t118 = t117 <= 1.0;
-    const bool t119 = !t118;
-    const bool t120 = t116 & t119;
-    const double t121 = 1.1937991684562173e-12 * t112;
-    const double t122 = -5.613944439673564e-12 + t121;
-    const double t124 = gen_fma_f64(t112, t122, 1.9957344192359762e-11);
-    const double t126 = gen_fma_f64(t112, t124, -9.080758662592861e-11);
-    const double t128 = gen_fma_f64(t112, t126, 4.177005271960165e-10);
-    const double t130 = gen_fma_f64(t112, t128, -1.821965317739891e-09);
-    const double t132 = gen_fma_f64(t112, t130, 7.755232598162429e-09);
-    const double t134 = gen_fma_f64(t112, t132, -3.2290109525526867e-08);
-    const double t136 = gen_fma_f64(t112, t134, 1.3101462784880678e-07);
-    const double t138 = gen_fma_f64(t112, t136, -5.168125174134526e-07);
-    const double t140 = gen_fma_f64(t112, t138, 1.9770543351308176e-06);
-    const double t142 = gen_fma_f64(t112, t140, -7.3113535825078805e-06);
-    const double t144 = gen_fma_f64(t112, t142, 2.6034000857208146e-05);
-    const double t146 = gen_fma_f64(t112, t144, -8.880247646162331e-05);
-    const double t148 = gen_fma_f64(t112, t146, 0.00028820044747093705);
-    const double t150 = gen_fma_f64(t112, t148, -0.0008815575073199842);
-    const double t152 = gen_fma_f64(t112, t150, 0.0025066241888623904);
-    const double t154 = gen_fma_f64(t112, t152, -0.006482510889937627);
-    const double t156 = gen_fma_f64(t112, t154, 0.014676468628521662);
-    const double t158 = gen_fma_f64(t112, t156, -0.026876586110235447);
-    const double t160 = gen_fma_f64(t112, t158, 0.03176874231974267);
-    const double t161 = gen_select_f64(t120, t70, t160);
-    const bool t162 = !t113;
-    const bool t163 = t115 & t162;
-    const bool t164 = t3 <= 0.3333333333333333;
-    const bool t165 = t164 & t5;
-    const bool t166 = !t165;
-    const bool t167 = t163 & t166;
-    const double t168 = 301740903313746.75 * t7;
-    const double t169 = -371856905782837.1 + t168;
-    const double t171 = gen_fma_f64(t7, t169, 215452086618013.0);
-    const double t173 = gen_fma_f64(t7, t171, -78217344811385.17);
-    const double t175 = gen_fma_f64(t7, t173, 20031989985475.094);
-    const double t177 = gen_fma_f64(t7, t175, -3871480862129.0327);
-    const double t179 = gen_fma_f64(t7, t177, 591835941577.471);
-    const double t181 = gen_fma_f64(t7, t179, -74472810951.84268);
-    const double t183 = gen_fma_f64(t7, t181, 8032024125.743491);
-    const double t185 = gen_fma_f64(t7, t183, -777695048.0313685);
-    const double t187 = gen_fma_f64(t7, t185, 71348244.9181229);
-    const double t189 = gen_fma_f64(t7, t187, -6564804.101863182);
-    const double t191 = gen_fma_f64(t7, t189, 636392.2225141134);
-    const double t193 = gen_fma_f64(t7, t191, -67257.17411319393);
-    const double t195 = gen_fma_f64(t7, t193, 7917.529745615474);
-    const double t197 = gen_fma_f64(t7, t195, -1055.737749106348);
-    const double t199 = gen_fma_f64(t7, t197, 162.4218502646693);
-    const double t201 = gen_fma_f64(t7, t199, -29.53124991496863);
-    const double t203 = gen_fma_f64(t7, t201, 6.562499999844245);
-    const double t205 = gen_fma_f64(t7, t203, -1.874999999999886);
-    const double t207 = gen_fma_f64(t7, t205, 0.75);
-    const double t208 = 2.0 * t207;
-    const double t209 = v_x * v_x;
-    const double t210 = 4.0 * t207;
-    const double t211 = t210 - 1.0;
-    const double t212 = t209 * t211;
-    const double t213 = t208 + t212;
-    const double t214 = 0.5641895835477563 * t213;
-    const double t215 = t209 * t209;
-    const double t216 = v_x * t215;
-    const double t217 = t214 / t216;
-    const double t218 = gen_select_f64(t167, t70, t217);
-    const double t219 = gen_select_f64(t113, t161, t218);
-    const double t220 = gen_select_f64(t73, t111, t219);
-    const double t221 = gen_select_f64(t1, t71, t220);
-    return t221;
+#else
+/* erfcx_d0_0_f32, erfcx_d0_0_f64: d^2/dx^2
+   where x < 1.0384593717069655e+34 and x - 2 < 0 and abs(x - 1.5) < 0.5: t1 =
+       0.012505356882016413 + (x - 1.5)*(-0.005231442397257738 + (x - 1.5)*(0.002057788135132198
+       + (x - ... (the plain form loses digits)
+   where x < 1.0384593717069655e+34 and x - 2 < 0 and abs(x - 1.5) >= 0.5: 2*erfcx(x) +
+       2*x*(erfcx(x)*2*x - 2/sqrt(pi))
+   where x < 1.0384593717069655e+34 and x - 2 >= 0 and x - 3 < 0: t1 = -7.3113535825078805e-06 +
+       (x - 3)*(1.9770543351308176e-06 + (x - 3)*(-5.168125174134526e-07 + (x - ... (the plain
+       form loses digits)
+   where x < 1.0384593717069655e+34 and x - 2 >= 0 and x - 3 >= 0: t1 =
+       (1/x)**2*(636392.2225141134 + (1/x)**2*(-6564804.101863182 + (1/x)**2*(71348244.9181229 +
+       ... (the plain form loses digits)
+   where x >= 1.0384593717069655e+34: t1 = 1/x*(-415045.61343948334 + 1/x*(2753804.5141036883 +
+       1/x*(-16466076.98883278 + 1/x*(77109871.35278618 + ... (the plain form gives NaN or loses
+       digits) */
+GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 1.0384593717069655e+34;
+    const gen_real t1 = 1 / v_x;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t1 >= 0;
+    const gen_real t4 = t1 * t1;
+    const gen_real t5 = 388018651.4252317 + -53123391.352214806 * t1;
+    const gen_real t6 = gen_fma(t1, gen_fma(t1, t5, -1341118597.2094333), 2914571705.904301);
+    const gen_real t7 = gen_fma(t1, gen_fma(t1, t6, -4462082533.187755), 5107327778.951439);
+    const gen_real t8 = gen_fma(t1, gen_fma(t1, t7, -4524089134.979645), 3164293280.6671596);
+    const gen_real t9 = gen_fma(t1, gen_fma(t1, t8, -1765213886.2586594), 786731258.3290588);
+    const gen_real t10 = gen_fma(t1, gen_fma(t1, t9, -278361589.9700459), 77109871.35278618);
+    const gen_real t11 = gen_fma(t1, gen_fma(t1, t10, -16466076.98883278), 2753804.5141036883);
+    const gen_real t12 = gen_fma(t1, gen_fma(t1, t11, -415045.61343948334), 65170.226447472094);
+    const gen_real t13 = gen_fma(t1, gen_fma(t1, t12, -4605.309043682879), -1846.3511939311127);
+    const gen_real t14 = gen_fma(t1, gen_fma(t1, t13, -21.576187177372862), 334.2597566996285);
+    const gen_real t15 = gen_fma(t1, gen_fma(t1, t14, -0.03813564084744925), -59.23885971106412);
+    const gen_real t16 = gen_fma(t1, gen_fma(t1, t15, -2.0532198785299933e-05), 12.69426590135115);
+    const gen_real t17 = gen_fma(t1, gen_fma(t1, t16, -2.2150254040713273e-09), -3.385137501276916);
+    const gen_real t18 = gen_fma(t1, gen_fma(t1, t17, -1.6659087091669047e-14), 1.1283791670955126);
+    const gen_real t19 = gen_erfcx(v_x);
+    const gen_real t20 = 2 * v_x;
+    const gen_real t21 = 2 * t19 + t20 * (t19 * t20 - 1.1283791670955126);
+    const bool c22 = v_x - 2 < 0;
+    const gen_real t23 = v_x - 1.5;
+    const gen_real t24 = 2.773113021208326e-07 + -7.809085616429101e-08 * t23;
+    const gen_real t25 = gen_fma(t23, t24, -8.760514054343856e-07);
+    const gen_real t26 = gen_fma(t23, t25, 2.9469190359031944e-06);
+    const gen_real t27 = gen_fma(t23, t26, -9.654139946129398e-06);
+    const gen_real t28 = gen_fma(t23, t27, 3.049683568526787e-05);
+    const gen_real t29 = gen_fma(t23, t28, -9.298870029936411e-05);
+    const gen_real t30 = gen_fma(t23, t29, 0.0002728397298864109);
+    const gen_real t31 = gen_fma(t23, t30, -0.0007672490923127484);
+    const gen_real t32 = gen_fma(t23, t31, 0.002057788135132198);
+    const gen_real t33 = gen_fma(t23, t32, -0.005231442397257738);
+    const gen_real t34 = gen_fma(t23, t33, 0.012505356882016413);
+    const gen_real t35 = gen_fma(t23, t34, -0.027801062789311912);
+    const gen_real t36 = gen_fma(t23, t35, 0.056584046310934666);
+    const gen_real t37 = gen_fma(t23, gen_fma(t23, t36, -0.10291915095970013), 0.16052809143680022);
+    const gen_real t38 = gen_fma(t23, gen_fma(t23, t37, -0.19758543179737587), 0.1523020797109548);
+    const gen_real t39 = v_x - 3;
+    const bool c40 = t39 < 0;
+    const bool c41 = c0 & !c22;
+    const gen_real t42 = -5.613944439673564e-12 + 1.1937991684562173e-12 * t39;
+    const gen_real t43 = gen_fma(t39, t42, 1.9957344192359762e-11);
+    const gen_real t44 = gen_fma(t39, t43, -9.080758662592861e-11);
+    const gen_real t45 = gen_fma(t39, t44, 4.177005271960165e-10);
+    const gen_real t46 = gen_fma(t39, t45, -1.821965317739891e-09);
+    const gen_real t47 = gen_fma(t39, t46, 7.755232598162429e-09);
+    const gen_real t48 = gen_fma(t39, t47, -3.2290109525526867e-08);
+    const gen_real t49 = gen_fma(t39, t48, 1.3101462784880678e-07);
+    const gen_real t50 = gen_fma(t39, t49, -5.168125174134526e-07);
+    const gen_real t51 = gen_fma(t39, t50, 1.9770543351308176e-06);
+    const gen_real t52 = gen_fma(t39, t51, -7.3113535825078805e-06);
+    const gen_real t53 = gen_fma(t39, t52, 2.6034000857208146e-05);
+    const gen_real t54 = gen_fma(t39, t53, -8.880247646162331e-05);
+    const gen_real t55 = gen_fma(t39, t54, 0.00028820044747093705);
+    const gen_real t56 = gen_fma(t39, t55, -0.0008815575073199842);
+    const gen_real t57 = gen_fma(t39, t56, 0.0025066241888623904);
+    const gen_real t58 = gen_fma(t39, t57, -0.006482510889937627);
+    const gen_real t59 = gen_fma(t39, t58, 0.014676468628521662);
+    const gen_real t60 = gen_fma(t39, t59, -0.026876586110235447);
+    const gen_real t61 = gen_fma(t39, t60, 0.03176874231974267);
+    const gen_real t62 = -371856905782837.1 + 301740903313746.75 * t4;
+    const gen_real t63 = gen_fma(t4, gen_fma(t4, t62, 215452086618013.0), -78217344811385.17);
+    const gen_real t64 = gen_fma(t4, gen_fma(t4, t63, 20031989985475.094), -3871480862129.0327);
+    const gen_real t65 = gen_fma(t4, gen_fma(t4, t64, 591835941577.471), -74472810951.84268);
+    const gen_real t66 = gen_fma(t4, gen_fma(t4, t65, 8032024125.743491), -777695048.0313685);
+    const gen_real t67 = gen_fma(t4, gen_fma(t4, t66, 71348244.9181229), -6564804.101863182);
+    const gen_real t68 = gen_fma(t4, gen_fma(t4, t67, 636392.2225141134), -67257.17411319393);
+    const gen_real t69 = gen_fma(t4, gen_fma(t4, t68, 7917.529745615474), -1055.737749106348);
+    const gen_real t70 = gen_fma(t4, gen_fma(t4, t69, 162.4218502646693), -29.53124991496863);
+    const gen_real t71 = gen_fma(t4, gen_fma(t4, t70, 6.562499999844245), -1.874999999999886);
+    const gen_real t72 = gen_fma(t4, t71, 0.75);
+    const gen_real t73 = v_x * v_x;
+    const gen_real t74 = 0.5641895835477563 * (2 * t72 + t73 * (4 * t72 - 1)) / (v_x * (t73 * t73));
+    const gen_real t75 = gen_select(c41 & !c40 & !((t2 <= 0.3333333333333333) & c3), t21, t74);
+    const gen_real t76 = gen_select(c41 & c40 & !(gen_abs(t39) <= 1), t21, t61);
+    const gen_real t77 = gen_select(gen_abs(t23) < 0.5, t38, t21);
+    const gen_real t78 = gen_select((t2 <= 0.5) & c3, t1 * t4 * t18, t21);
+    return gen_select(!c0, t78, gen_select(c22, t77, gen_select(c40, t76, t75)));
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void erfcx_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_erfcx_f32(v_x);
-    const float t1 = v_x - 2.0f;
-    const bool t2 = t1 < 0.0f;
-    const float t3 = 2.0f * v_x;
-    const float t4 = t0 * t3;
-    const float t5 = t4 - 1.1283792f;
-    const bool t6 = !t2;
-    const float t7 = 1.0f / v_x;
-    const float t8 = gen_abs_f32(t7);
-    const bool t9 = t8 <= 0.5f;
-    const bool t10 = 0.0f <= t7;
-    const bool t11 = t9 & t10;
-    const bool t12 = !t11;
-    const bool t13 = t6 & t12;
-    const float t14 = t7 * t7;
-    const float t15 = 4.76433f * t7;
-    const float t16 = -21.749525f + t15;
-    const float t18 = gen_fma_f32(t7, t16, 39.400894f);
-    const float t20 = gen_fma_f32(t7, t18, -36.784615f);
-    const float t22 = gen_fma_f32(t7, t20, 17.326946f);
-    const float t24 = gen_fma_f32(t7, t22, -1.6285862f);
-    const float t26 = gen_fma_f32(t7, t24, -1.9516639f);
-    const float t28 = gen_fma_f32(t7, t26, -0.009619966f);
-    const float t30 = gen_fma_f32(t7, t28, 0.8465746f);
-    const float t32 = gen_fma_f32(t7, t30, -3.4312782e-06f);
-    const float t34 = gen_fma_f32(t7, t32, -0.5641896f);
-    const float t35 = t14 * t34;
-    const float t36 = gen_select_f32(t13, t5, t35);
-    const float t37 = gen_select_f32(t2, t5, t36);
-    const bool t38 = v_x < 1.0f;
-    const float t39 = 2.0f * t0;
-    const float t40 = t3 * t5;
-    const float t41 = t39 + t40;
-    const bool t42 = !t38;
-    const bool t43 = t2 & t42;
-    const float t44 = v_x - 1.5f;
-    const float t45 = gen_abs_f32(t44);
-    const bool t46 = t45 <= 0.5f;
-    const bool t47 = !t46;
-    const bool t48 = t43 & t47;
-    const float t49 = -0.0008342205f * t44;
-    const float t50 = 0.002236445f + t49;
-    const float t52 = gen_fma_f32(t44, t50, -0.005214442f);
-    const float t54 = gen_fma_f32(t44, t52, 0.012465673f);
-    const float t56 = gen_fma_f32(t44, t54, -0.027802937f);
-    const float t58 = gen_fma_f32(t44, t56, 0.056587618f);
-    const float t60 = gen_fma_f32(t44, t58, -0.102919064f);
-    const float t62 = gen_fma_f32(t44, t60, 0.16052797f);
-    const float t64 = gen_fma_f32(t44, t62, -0.19758543f);
-    const float t66 = gen_fma_f32(t44, t64, 0.15230209f);
-    const float t67 = gen_select_f32(t48, t41, t66);
-    const float t68 = gen_select_f32(t38, t41, t67);
-    const float t69 = t7 * t14;
-    const float t70 = 628.2026f * t7;
-    const float t71 = -2007.8512f + t70;
-    const float t73 = gen_fma_f32(t7, t71, 2716.1084f);
-    const float t75 = gen_fma_f32(t7, t73, -1935.13f);
-    const float t77 = gen_fma_f32(t7, t75, 674.0786f);
-    const float t79 = gen_fma_f32(t7, t77, -11.012404f);
-    const float t81 = gen_fma_f32(t7, t79, -66.59303f);
-    const float t83 = gen_fma_f32(t7, t81, 1.5902116f);
-    const float t85 = gen_fma_f32(t7, t83, 12.538574f);
-    const float t87 = gen_fma_f32(t7, t85, 0.008017967f);
-    const float t89 = gen_fma_f32(t7, t87, -3.3853395f);
-    const float t91 = gen_fma_f32(t7, t89, 1.932444e-06f);
-    const float t93 = gen_fma_f32(t7, t91, 1.1283792f);
-    const float t94 = t69 * t93;
-    const float t95 = gen_select_f32(t13, t41, t94);
-    const float t96 = gen_select_f32(t2, t68, t95);
-    out[0] = t0;
-    out[1] = t37;
-    out[2] = t96;
+/* erfcx_chain0_f32, erfcx_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(erfcx_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(erfcx_value)(v_x);
+    out[1] = GEN_T(erfcx_d0)(v_x);
+    out[2] = GEN_T(erfcx_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void erfcx_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_erfcx_f64(v_x);
-    const bool t1 = v_x < 2.25;
-    const bool t2 = v_x < 1.625;
-    const double t3 = 2.0 * v_x;
-    const double t4 = t0 * t3;
-    const double t5 = t4 - 1.1283791670955126;
-    const bool t6 = !t2;
-    const bool t7 = t1 & t6;
-    const double t8 = v_x - 2.0;
-    const double t9 = gen_abs_f64(t8);
-    const bool t10 = t9 <= 0.5;
-    const bool t11 = !t10;
-    const bool t12 = t7 & t11;
-    const double t13 = 2.4829771929330828e-08 * t8;
-    const double t14 = -9.430395401972585e-08 + t13;
-    const double t16 = gen_fma_f64(t8, t14, 3.2601908644540446e-07);
-    const double t18 = gen_fma_f64(t8, t16, -1.1770796208212892e-06);
-    const double t20 = gen_fma_f64(t8, t18, 4.138435250723457e-06);
-    const double t22 = gen_fma_f64(t8, t20, -1.4075278167498164e-05);
-    const double t24 = gen_fma_f64(t8, t22, 4.628173080400203e-05);
-    const double t26 = gen_fma_f64(t8, t24, -0.00014664340968909768);
-    const double t28 = gen_fma_f64(t8, t26, 0.0004458265237100545);
-    const double t30 = gen_fma_f64(t8, t28, -0.0012934485742099185);
-    const double t32 = gen_fma_f64(t8, t30, 0.003554819971922309);
-    const double t34 = gen_fma_f64(t8, t32, -0.00915832137856584);
-    const double t36 = gen_fma_f64(t8, t34, 0.021762954149890296);
-    const double t38 = gen_fma_f64(t8, t36, -0.04638191329287453);
-    const double t40 = gen_fma_f64(t8, t38, 0.0836055052070531);
-    const double t42 = gen_fma_f64(t8, t40, -0.1067964618534896);
-    const double t43 = gen_select_f64(t12, t5, t42);
-    const double t44 = gen_select_f64(t2, t5, t43);
-    const bool t45 = !t1;
-    const double t46 = 1.0 / v_x;
-    const double t47 = gen_abs_f64(t46);
-    const bool t48 = t47 <= 0.5;
-    const bool t49 = 0.0 <= t46;
-    const bool t50 = t48 & t49;
-    const bool t51 = !t50;
-    const bool t52 = t45 & t51;
-    const double t53 = t46 * t46;
-    const double t54 = 550338.4966537799 * t46;
-    const double t55 = -3466355.394646403 + t54;
-    const double t57 = gen_fma_f64(t46, t55, 10165809.130882666);
-    const double t59 = gen_fma_f64(t46, t57, -18362521.90440795);
-    const double t61 = gen_fma_f64(t46, t59, 22731681.834546816);
-    const double t63 = gen_fma_f64(t46, t61, -20240646.923792258);
-    const double t65 = gen_fma_f64(t46, t63, 13152624.3716119);
-    const double t67 = gen_fma_f64(t46, t65, -6106524.36605552);
-    const double t69 = gen_fma_f64(t46, t67, 1832357.3061330998);
-    const double t71 = gen_fma_f64(t46, t69, -195705.37293291037);
-    const double t73 = gen_fma_f64(t46, t71, -111561.8227495897);
-    const double t75 = gen_fma_f64(t46, t73, 64242.47198503489);
-    const double t77 = gen_fma_f64(t46, t75, -15056.69482014724);
-    const double t79 = gen_fma_f64(t46, t77, 1696.1472903815963);
-    const double t81 = gen_fma_f64(t46, t79, -416.61252985258824);
-    const double t83 = gen_fma_f64(t46, t81, 229.51826316850185);
-    const double t85 = gen_fma_f64(t46, t83, -3.9649457936404975);
-    const double t87 = gen_fma_f64(t46, t85, -33.06172114409163);
-    const double t89 = gen_fma_f64(t46, t87, -0.012938010427499666);
-    const double t91 = gen_fma_f64(t46, t89, 7.40546038810855);
-    const double t93 = gen_fma_f64(t46, t91, -1.2191676786844648e-05);
-    const double t95 = gen_fma_f64(t46, t93, -2.1157107277323233);
-    const double t97 = gen_fma_f64(t46, t95, -2.2300520099245825e-09);
-    const double t99 = gen_fma_f64(t46, t97, 0.8462843753341537);
-    const double t101 = gen_fma_f64(t46, t99, -2.7922224747234387e-14);
-    const double t103 = gen_fma_f64(t46, t101, -0.5641895835477563);
-    const double t104 = t53 * t103;
-    const double t105 = gen_select_f64(t52, t5, t104);
-    const double t106 = gen_select_f64(t1, t44, t105);
-    const bool t107 = v_x < 1.0384593717069655e+34;
-    const bool t108 = !t107;
-    const double t109 = t46 * t53;
-    const double t110 = -53123391.352214806 * t46;
-    const double t111 = 388018651.4252317 + t110;
-    const double t113 = gen_fma_f64(t46, t111, -1341118597.2094333);
-    const double t115 = gen_fma_f64(t46, t113, 2914571705.904301);
-    const double t117 = gen_fma_f64(t46, t115, -4462082533.187755);
-    const double t119 = gen_fma_f64(t46, t117, 5107327778.951439);
-    const double t121 = gen_fma_f64(t46, t119, -4524089134.979645);
-    const double t123 = gen_fma_f64(t46, t121, 3164293280.6671596);
-    const double t125 = gen_fma_f64(t46, t123, -1765213886.2586594);
-    const double t127 = gen_fma_f64(t46, t125, 786731258.3290588);
-    const double t129 = gen_fma_f64(t46, t127, -278361589.9700459);
-    const double t131 = gen_fma_f64(t46, t129, 77109871.35278618);
-    const double t133 = gen_fma_f64(t46, t131, -16466076.98883278);
-    const double t135 = gen_fma_f64(t46, t133, 2753804.5141036883);
-    const double t137 = gen_fma_f64(t46, t135, -415045.61343948334);
-    const double t139 = gen_fma_f64(t46, t137, 65170.226447472094);
-    const double t141 = gen_fma_f64(t46, t139, -4605.309043682879);
-    const double t143 = gen_fma_f64(t46, t141, -1846.3511939311127);
-    const double t145 = gen_fma_f64(t46, t143, -21.576187177372862);
-    const double t147 = gen_fma_f64(t46, t145, 334.2597566996285);
-    const double t149 = gen_fma_f64(t46, t147, -0.03813564084744925);
-    const double t151 = gen_fma_f64(t46, t149, -59.23885971106412);
-    const double t153 = gen_fma_f64(t46, t151, -2.0532198785299933e-05);
-    const double t155 = gen_fma_f64(t46, t153, 12.69426590135115);
-    const double t157 = gen_fma_f64(t46, t155, -2.2150254040713273e-09);
-    const double t159 = gen_fma_f64(t46, t157, -3.385137501276916);
-    const double t161 = gen_fma_f64(t46, t159, -1.6659087091669047e-14);
-    const double t163 = gen_fma_f64(t46, t161, 1.1283791670955126);
-    const double t164 = t109 * t163;
-    const double t165 = 2.0 * t0;
-    const double t166 = t3 * t5;
-    const double t167 = t165 + t166;
-    const double t168 = gen_select_f64(t50, t164, t167);
-    const bool t169 = t8 < 0.0;
-    const double t170 = v_x - 1.5;
-    const double t171 = gen_abs_f64(t170);
-    const bool t172 = t171 < 0.5;
-    const double t173 = -7.809085616429101e-08 * t170;
-    const double t174 = 2.773113021208326e-07 + t173;
-    const double t176 = gen_fma_f64(t170, t174, -8.760514054343856e-07);
-    const double t178 = gen_fma_f64(t170, t176, 2.9469190359031944e-06);
-    const double t180 = gen_fma_f64(t170, t178, -9.654139946129398e-06);
-    const double t182 = gen_fma_f64(t170, t180, 3.049683568526787e-05);
-    const double t184 = gen_fma_f64(t170, t182, -9.298870029936411e-05);
-    const double t186 = gen_fma_f64(t170, t184, 0.0002728397298864109);
-    const double t188 = gen_fma_f64(t170, t186, -0.0007672490923127484);
-    const double t190 = gen_fma_f64(t170, t188, 0.002057788135132198);
-    const double t192 = gen_fma_f64(t170, t190, -0.005231442397257738);
-    const double t194 = gen_fma_f64(t170, t192, 0.012505356882016413);
-    const double t196 = gen_fma_f64(t170, t194, -0.027801062789311912);
-    const double t198 = gen_fma_f64(t170, t196, 0.056584046310934666);
-    const double t200 = gen_fma_f64(t170, t198, -0.10291915095970013);
-    const double t202 = gen_fma_f64(t170, t200, 0.16052809143680022);
-    const double t204 = gen_fma_f64(t170, t202, -0.19758543179737587);
-    const double t206 = gen_fma_f64(t170, t204, 0.1523020797109548);
-    const double t207 = gen_select_f64(t172, t206, t167);
-    const double t208 = v_x - 3.0;
-    const bool t209 = t208 < 0.0;
-    const bool t210 = !t169;
-    const bool t211 = t107 & t210;
-    const bool t212 = t211 & t209;
-    const double t213 = gen_abs_f64(t208);
-    const bool t214 = t213 <= 1.0;
-    const bool t215 = !t214;
-    const bool t216 = t212 & t215;
-    const double t217 = 1.1937991684562173e-12 * t208;
-    const double t218 = -5.613944439673564e-12 + t217;
-    const double t220 = gen_fma_f64(t208, t218, 1.9957344192359762e-11);
-    const double t222 = gen_fma_f64(t208, t220, -9.080758662592861e-11);
-    const double t224 = gen_fma_f64(t208, t222, 4.177005271960165e-10);
-    const double t226 = gen_fma_f64(t208, t224, -1.821965317739891e-09);
-    const double t228 = gen_fma_f64(t208, t226, 7.755232598162429e-09);
-    const double t230 = gen_fma_f64(t208, t228, -3.2290109525526867e-08);
-    const double t232 = gen_fma_f64(t208, t230, 1.3101462784880678e-07);
-    const double t234 = gen_fma_f64(t208, t232, -5.168125174134526e-07);
-    const double t236 = gen_fma_f64(t208, t234, 1.9770543351308176e-06);
-    const double t238 = gen_fma_f64(t208, t236, -7.3113535825078805e-06);
-    const double t240 = gen_fma_f64(t208, t238, 2.6034000857208146e-05);
-    const double t242 = gen_fma_f64(t208, t240, -8.880247646162331e-05);
-    const double t244 = gen_fma_f64(t208, t242, 0.00028820044747093705);
-    const double t246 = gen_fma_f64(t208, t244, -0.0008815575073199842);
-    const double t248 = gen_fma_f64(t208, t246, 0.0025066241888623904);
-    const double t250 = gen_fma_f64(t208, t248, -0.006482510889937627);
-    const double t252 = gen_fma_f64(t208, t250, 0.014676468628521662);
-    const double t254 = gen_fma_f64(t208, t252, -0.026876586110235447);
-    const double t256 = gen_fma_f64(t208, t254, 0.03176874231974267);
-    const double t257 = gen_select_f64(t216, t167, t256);
-    const bool t258 = !t209;
-    const bool t259 = t211 & t258;
-    const bool t260 = t47 <= 0.3333333333333333;
-    const bool t261 = t260 & t49;
-    const bool t262 = !t261;
-    const bool t263 = t259 & t262;
-    const double t264 = 301740903313746.75 * t53;
-    const double t265 = -371856905782837.1 + t264;
-    const double t267 = gen_fma_f64(t53, t265, 215452086618013.0);
-    const double t269 = gen_fma_f64(t53, t267, -78217344811385.17);
-    const double t271 = gen_fma_f64(t53, t269, 20031989985475.094);
-    const double t273 = gen_fma_f64(t53, t271, -3871480862129.0327);
-    const double t275 = gen_fma_f64(t53, t273, 591835941577.471);
-    const double t277 = gen_fma_f64(t53, t275, -74472810951.84268);
-    const double t279 = gen_fma_f64(t53, t277, 8032024125.743491);
-    const double t281 = gen_fma_f64(t53, t279, -777695048.0313685);
-    const double t283 = gen_fma_f64(t53, t281, 71348244.9181229);
-    const double t285 = gen_fma_f64(t53, t283, -6564804.101863182);
-    const double t287 = gen_fma_f64(t53, t285, 636392.2225141134);
-    const double t289 = gen_fma_f64(t53, t287, -67257.17411319393);
-    const double t291 = gen_fma_f64(t53, t289, 7917.529745615474);
-    const double t293 = gen_fma_f64(t53, t291, -1055.737749106348);
-    const double t295 = gen_fma_f64(t53, t293, 162.4218502646693);
-    const double t297 = gen_fma_f64(t53, t295, -29.53124991496863);
-    const double t299 = gen_fma_f64(t53, t297, 6.562499999844245);
-    const double t301 = gen_fma_f64(t53, t299, -1.874999999999886);
-    const double t303 = gen_fma_f64(t53, t301, 0.75);
-    const double t304 = 2.0 * t303;
-    const double t305 = v_x * v_x;
-    const double t306 = 4.0 * t303;
-    const double t307 = t306 - 1.0;
-    const double t308 = t305 * t307;
-    const double t309 = t304 + t308;
-    const double t310 = 0.5641895835477563 * t309;
-    const double t311 = t305 * t305;
-    const double t312 = v_x * t311;
-    const double t313 = t310 / t312;
-    const double t314 = gen_select_f64(t263, t167, t313);
-    const double t315 = gen_select_f64(t209, t257, t314);
-    const double t316 = gen_select_f64(t169, t207, t315);
-    const double t317 = gen_select_f64(t108, t168, t316);
-    out[0] = t0;
-    out[1] = t106;
-    out[2] = t317;
-}
-
 #endif

@@ -15,117 +15,39 @@
  */
 #ifndef GEN_OPS_OP_erfinv_H
 #define GEN_OPS_OP_erfinv_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "erfinv.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "erfinv.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float erfinv_value_f32(float v_x) {
-    const float t0 = gen_erfinv_f32(v_x);
-    return t0;
+/* erfinv_value_f32, erfinv_value_f64: value */
+GEN_INLINE gen_real GEN_T(erfinv_value)(gen_real v_x) {
+    return gen_erfinv(v_x);
 }
 
-/* value */
-GEN_FUNCTION double erfinv_value_f64(double v_x) {
-    const double t0 = gen_erfinv_f64(v_x);
-    return t0;
+/* erfinv_d0_f32, erfinv_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(erfinv_d0)(gen_real v_x) {
+    const gen_real t0 = gen_erfinv(v_x);
+    const gen_real t1 = (gen_real)0.886226925452758 * gen_exp(t0 * t0);
+    return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION float erfinv_d0_f32(float v_x) {
-    const bool t0 = v_x < -1.0f;
-    const bool t1 = 1.0f < v_x;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_erfinv_f32(v_x);
-    const float t4 = t3 * t3;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = 0.88622695f * t5;
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    return t7;
+/* erfinv_d0_0_f32, erfinv_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(erfinv_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_erfinv(v_x);
+    const gen_real t1 = gen_exp(t0 * t0);
+    const gen_real t2 = (gen_real)3.141592653589793 * ((gen_real)0.5 * t0) * (t1 * t1);
+    return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, t2);
 }
 
-/* d/dx */
-GEN_FUNCTION double erfinv_d0_f64(double v_x) {
-    const bool t0 = v_x < -1.0;
-    const bool t1 = 1.0 < v_x;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_erfinv_f64(v_x);
-    const double t4 = t3 * t3;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = 0.886226925452758 * t5;
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    return t7;
+/* erfinv_chain0_f32, erfinv_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(erfinv_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(erfinv_value)(v_x);
+    out[1] = GEN_T(erfinv_d0)(v_x);
+    out[2] = GEN_T(erfinv_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float erfinv_d0_0_f32(float v_x) {
-    const bool t0 = v_x < -1.0f;
-    const bool t1 = 1.0f < v_x;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_erfinv_f32(v_x);
-    const float t4 = 0.5f * t3;
-    const float t5 = 3.1415927f * t4;
-    const float t6 = t3 * t3;
-    const float t7 = gen_exp_f32(t6);
-    const float t8 = t7 * t7;
-    const float t9 = t5 * t8;
-    const float t10 = gen_select_f32(t2, GEN_NAN_f32, t9);
-    return t10;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double erfinv_d0_0_f64(double v_x) {
-    const bool t0 = v_x < -1.0;
-    const bool t1 = 1.0 < v_x;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_erfinv_f64(v_x);
-    const double t4 = 0.5 * t3;
-    const double t5 = 3.141592653589793 * t4;
-    const double t6 = t3 * t3;
-    const double t7 = gen_exp_f64(t6);
-    const double t8 = t7 * t7;
-    const double t9 = t5 * t8;
-    const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
-    return t10;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void erfinv_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_erfinv_f32(v_x);
-    const bool t1 = v_x < -1.0f;
-    const bool t2 = 1.0f < v_x;
-    const bool t3 = t1 | t2;
-    const float t4 = t0 * t0;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = 0.88622695f * t5;
-    const float t7 = gen_select_f32(t3, GEN_NAN_f32, t6);
-    const float t8 = 0.5f * t0;
-    const float t9 = 3.1415927f * t8;
-    const float t10 = t5 * t5;
-    const float t11 = t9 * t10;
-    const float t12 = gen_select_f32(t3, GEN_NAN_f32, t11);
-    out[0] = t0;
-    out[1] = t7;
-    out[2] = t12;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void erfinv_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_erfinv_f64(v_x);
-    const bool t1 = v_x < -1.0;
-    const bool t2 = 1.0 < v_x;
-    const bool t3 = t1 | t2;
-    const double t4 = t0 * t0;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = 0.886226925452758 * t5;
-    const double t7 = gen_select_f64(t3, GEN_NAN_f64, t6);
-    const double t8 = 0.5 * t0;
-    const double t9 = 3.141592653589793 * t8;
-    const double t10 = t5 * t5;
-    const double t11 = t9 * t10;
-    const double t12 = gen_select_f64(t3, GEN_NAN_f64, t11);
-    out[0] = t0;
-    out[1] = t7;
-    out[2] = t12;
-}
-
 #endif

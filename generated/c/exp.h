@@ -12,59 +12,34 @@
  */
 #ifndef GEN_OPS_OP_exp_H
 #define GEN_OPS_OP_exp_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "exp.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "exp.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float exp_value_f32(float v_x) {
-    const float t0 = gen_exp_f32(v_x);
-    return t0;
+/* exp_value_f32, exp_value_f64: value */
+GEN_INLINE gen_real GEN_T(exp_value)(gen_real v_x) {
+    return gen_exp(v_x);
 }
 
-/* value */
-GEN_FUNCTION double exp_value_f64(double v_x) {
-    const double t0 = gen_exp_f64(v_x);
-    return t0;
+/* exp_d0_f32, exp_d0_f64: d/dx */
+GEN_FUNCTION gen_real GEN_T(exp_d0)(gen_real v_x) {
+    return gen_exp(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float exp_d0_f32(float v_x) {
-    const float t0 = gen_exp_f32(v_x);
-    return t0;
+/* exp_d0_0_f32, exp_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(exp_d0_0)(gen_real v_x) {
+    return gen_exp(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION double exp_d0_f64(double v_x) {
-    const double t0 = gen_exp_f64(v_x);
-    return t0;
+/* exp_chain0_f32, exp_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(exp_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(exp_value)(v_x);
+    out[1] = GEN_T(exp_d0)(v_x);
+    out[2] = GEN_T(exp_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float exp_d0_0_f32(float v_x) {
-    const float t0 = gen_exp_f32(v_x);
-    return t0;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double exp_d0_0_f64(double v_x) {
-    const double t0 = gen_exp_f64(v_x);
-    return t0;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void exp_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_exp_f32(v_x);
-    out[0] = t0;
-    out[1] = t0;
-    out[2] = t0;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void exp_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_exp_f64(v_x);
-    out[0] = t0;
-    out[1] = t0;
-    out[2] = t0;
-}
-
 #endif

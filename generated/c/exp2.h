@@ -12,67 +12,34 @@
  */
 #ifndef GEN_OPS_OP_exp2_H
 #define GEN_OPS_OP_exp2_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "exp2.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "exp2.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float exp2_value_f32(float v_x) {
-    const float t0 = gen_exp2_f32(v_x);
-    return t0;
+/* exp2_value_f32, exp2_value_f64: value */
+GEN_INLINE gen_real GEN_T(exp2_value)(gen_real v_x) {
+    return gen_exp2(v_x);
 }
 
-/* value */
-GEN_FUNCTION double exp2_value_f64(double v_x) {
-    const double t0 = gen_exp2_f64(v_x);
-    return t0;
+/* exp2_d0_f32, exp2_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(exp2_d0)(gen_real v_x) {
+    return (gen_real)0.6931471805599453 * gen_exp2(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float exp2_d0_f32(float v_x) {
-    const float t0 = gen_exp2_f32(v_x);
-    const float t1 = 0.6931472f * t0;
-    return t1;
+/* exp2_d0_0_f32, exp2_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(exp2_d0_0)(gen_real v_x) {
+    return (gen_real)0.48045301391820144 * gen_exp2(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION double exp2_d0_f64(double v_x) {
-    const double t0 = gen_exp2_f64(v_x);
-    const double t1 = 0.6931471805599453 * t0;
-    return t1;
+/* exp2_chain0_f32, exp2_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(exp2_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(exp2_value)(v_x);
+    out[1] = GEN_T(exp2_d0)(v_x);
+    out[2] = GEN_T(exp2_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float exp2_d0_0_f32(float v_x) {
-    const float t0 = gen_exp2_f32(v_x);
-    const float t1 = 0.480453f * t0;
-    return t1;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double exp2_d0_0_f64(double v_x) {
-    const double t0 = gen_exp2_f64(v_x);
-    const double t1 = 0.48045301391820144 * t0;
-    return t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void exp2_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_exp2_f32(v_x);
-    const float t1 = 0.6931472f * t0;
-    const float t2 = 0.480453f * t0;
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t2;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void exp2_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_exp2_f64(v_x);
-    const double t1 = 0.6931471805599453 * t0;
-    const double t2 = 0.48045301391820144 * t0;
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t2;
-}
-
 #endif

@@ -12,63 +12,35 @@
  */
 #ifndef GEN_OPS_OP_expm1_H
 #define GEN_OPS_OP_expm1_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "expm1.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "expm1.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* expm1_value_f32, expm1_value_f64: value
    expm1(x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float expm1_value_f32(float v_x) {
-    const float t0 = gen_expm1_f32(v_x);
-    return t0;
+GEN_INLINE gen_real GEN_T(expm1_value)(gen_real v_x) {
+    return gen_expm1(v_x);
 }
 
-/* value
-   expm1(x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double expm1_value_f64(double v_x) {
-    const double t0 = gen_expm1_f64(v_x);
-    return t0;
+/* expm1_d0_f32, expm1_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(expm1_d0)(gen_real v_x) {
+    return gen_exp(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float expm1_d0_f32(float v_x) {
-    const float t0 = gen_exp_f32(v_x);
-    return t0;
+/* expm1_d0_0_f32, expm1_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(expm1_d0_0)(gen_real v_x) {
+    return gen_exp(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION double expm1_d0_f64(double v_x) {
-    const double t0 = gen_exp_f64(v_x);
-    return t0;
+/* expm1_chain0_f32, expm1_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(expm1_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(expm1_value)(v_x);
+    out[1] = GEN_T(expm1_d0)(v_x);
+    out[2] = GEN_T(expm1_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float expm1_d0_0_f32(float v_x) {
-    const float t0 = gen_exp_f32(v_x);
-    return t0;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double expm1_d0_0_f64(double v_x) {
-    const double t0 = gen_exp_f64(v_x);
-    return t0;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void expm1_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_expm1_f32(v_x);
-    const float t1 = gen_exp_f32(v_x);
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void expm1_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_expm1_f64(v_x);
-    const double t1 = gen_exp_f64(v_x);
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t1;
-}
-
 #endif

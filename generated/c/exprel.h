@@ -12,472 +12,155 @@
  */
 #ifndef GEN_OPS_OP_exprel_H
 #define GEN_OPS_OP_exprel_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "exprel.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "exprel.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x < 64 and x == 0: 1 (the plain form gives NaN)
-   where x < 64 and x != 0: expm1(x)/x (the plain form collapses to 0 or loses digits)
-   where x >= 64 and x == inf: inf (the plain form gives NaN)
-   where x >= 64 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form overflows) */
-GEN_FUNCTION float exprel_value_f32(float v_x) {
-    const bool t0 = v_x < 64.0f;
-    const bool t1 = !t0;
-    const bool t2 = v_x == GEN_INF_f32;
-    const float t3 = 0.5f * v_x;
-    const float t4 = gen_exp_f32(t3);
-    const float t5 = t4 / v_x;
-    const float t6 = -t3;
-    const float t7 = gen_exp_f32(t6);
-    const float t8 = t7 * t7;
-    const float t9 = 1.0f - t8;
-    const float t10 = t5 * t9;
-    const float t11 = t4 * t10;
-    const float t12 = gen_select_f32(t2, GEN_INF_f32, t11);
-    const bool t13 = v_x == 0.0f;
-    const float t14 = gen_expm1_f32(v_x);
-    const float t15 = t14 / v_x;
-    const float t16 = gen_select_f32(t13, 1.0f, t15);
-    const float t17 = gen_select_f32(t1, t12, t16);
-    return t17;
+/* exprel_value_f32, exprel_value_f64: value
+   where x < 64|128 and x == 0: 1 (the plain form gives NaN)
+   where x < 64|128 and x != 0: expm1(x)/x (the plain form collapses to 0 or loses digits)
+   where x >= 64|128 and x == inf: inf (the plain form gives NaN)
+   where x >= 64|128 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form
+       overflows) */
+GEN_FUNCTION gen_real GEN_T(exprel_value)(gen_real v_x) {
+    const gen_real t0 = (gen_real)0.5 * v_x;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = gen_exp(-t0);
+    const gen_real t3 = gen_select(v_x == GEN_INF, GEN_INF, t1 * (t1 / v_x * (1 - t2 * t2)));
+    const gen_real t4 = gen_select(v_x == 0, 1, gen_expm1(v_x) / v_x);
+    return gen_select(!(v_x < GEN_PICK(64, 128)), t3, t4);
 }
 
-/* value
-   where x < 128 and x == 0: 1 (the plain form gives NaN)
-   where x < 128 and x != 0: expm1(x)/x (the plain form collapses to 0 or loses digits)
-   where x >= 128 and x == inf: inf (the plain form gives NaN)
-   where x >= 128 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form overflows) */
-GEN_FUNCTION double exprel_value_f64(double v_x) {
-    const bool t0 = v_x < 128.0;
-    const bool t1 = !t0;
-    const bool t2 = v_x == GEN_INF_f64;
-    const double t3 = 0.5 * v_x;
-    const double t4 = gen_exp_f64(t3);
-    const double t5 = t4 / v_x;
-    const double t6 = -t3;
-    const double t7 = gen_exp_f64(t6);
-    const double t8 = t7 * t7;
-    const double t9 = 1.0 - t8;
-    const double t10 = t5 * t9;
-    const double t11 = t4 * t10;
-    const double t12 = gen_select_f64(t2, GEN_INF_f64, t11);
-    const bool t13 = v_x == 0.0;
-    const double t14 = gen_expm1_f64(v_x);
-    const double t15 = t14 / v_x;
-    const double t16 = gen_select_f64(t13, 1.0, t15);
-    const double t17 = gen_select_f64(t1, t12, t16);
-    return t17;
-}
-
-/* d/dx
-   where x < 64 and abs(x) < 1: 1 + (x - 1)*(0.5 + x*(0.16666666853536535 + x*(0.04166661135786423 + x*(0.008333324010657601 + x*(0.001388999110149396 + x*(0.00019842570657460564 + x*(2.47248927140123e-05 + x*(2.7483400190723244e-06 + x*(2.972247035607147e-07 + 2.6879550092471992e-08*x))))))))) (the plain form gives NaN or loses digits)
+#if GEN_OPS_BITS == 32
+/* exprel_d0_f32, exprel_d0_f64: d/dx
+   where x < 64 and abs(x) < 1: 1 + (x - 1)*(0.5 + x*(0.16666666853536535 +
+       x*(0.04166661135786423 + x*(0.008333324010657601 + ... (the plain form gives NaN or loses
+       digits)
    where x < 64 and abs(x) >= 1: exp(x)/x - (exp(x) - 1)/x**2
-   where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (exp(-0.5*x)*(exp(-0.5*x)/x) - 1/x)) (the plain form gives NaN) */
-GEN_FUNCTION float exprel_d0_f32(float v_x) {
-    const bool t0 = v_x < 64.0f;
-    const bool t1 = !t0;
-    const float t2 = 0.5f * v_x;
-    const float t3 = gen_exp_f32(t2);
-    const float t4 = t3 / v_x;
-    const float t5 = -t2;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = t6 / v_x;
-    const float t8 = t6 * t7;
-    const float t9 = 1.0f / v_x;
-    const float t10 = t8 - t9;
-    const float t11 = 1.0f + t10;
-    const float t12 = t4 * t11;
-    const float t13 = t3 * t12;
-    const float t14 = gen_abs_f32(v_x);
-    const bool t15 = t14 < 1.0f;
-    const float t16 = v_x - 1.0f;
-    const float t17 = 2.687955e-08f * v_x;
-    const float t18 = 2.9722472e-07f + t17;
-    const float t20 = gen_fma_f32(v_x, t18, 2.74834e-06f);
-    const float t22 = gen_fma_f32(v_x, t20, 2.4724894e-05f);
-    const float t24 = gen_fma_f32(v_x, t22, 0.00019842571f);
-    const float t26 = gen_fma_f32(v_x, t24, 0.0013889992f);
-    const float t28 = gen_fma_f32(v_x, t26, 0.008333324f);
-    const float t30 = gen_fma_f32(v_x, t28, 0.041666612f);
-    const float t32 = gen_fma_f32(v_x, t30, 0.16666667f);
-    const float t34 = gen_fma_f32(v_x, t32, 0.5f);
-    const float t36 = gen_fma_f32(t16, t34, 1.0f);
-    const float t37 = gen_exp_f32(v_x);
-    const float t38 = t37 / v_x;
-    const float t39 = t37 - 1.0f;
-    const float t40 = v_x * v_x;
-    const float t41 = t39 / t40;
-    const float t42 = t38 - t41;
-    const float t43 = gen_select_f32(t15, t36, t42);
-    const float t44 = gen_select_f32(t1, t13, t43);
-    return t44;
+   where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (exp(-0.5*x)*(exp(-0.5*x)/x) - 1/x)) (the plain
+       form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(exprel_d0)(gen_real v_x) {
+    const gen_real t0 = 0.5f * v_x;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = gen_exp(-t0);
+    const gen_real t3 = gen_fma(v_x, 2.9722472e-07f + 2.687955e-08f * v_x, 2.74834e-06f);
+    const gen_real t4 = gen_fma(v_x, gen_fma(v_x, t3, 2.4724894e-05f), 0.00019842571f);
+    const gen_real t5 = gen_fma(v_x, gen_fma(v_x, t4, 0.0013889992f), 0.008333324f);
+    const gen_real t6 = gen_fma(v_x, gen_fma(v_x, t5, 0.041666612f), 0.16666667f);
+    const gen_real t7 = gen_exp(v_x);
+    const gen_real t8 = gen_fma(v_x - 1, gen_fma(v_x, t6, 0.5f), 1);
+    const gen_real t9 = gen_select(gen_abs(v_x) < 1, t8, t7 / v_x - (t7 - 1) / (v_x * v_x));
+    const gen_real t10 = t1 * (t1 / v_x * (1 + (t2 * (t2 / v_x) - 1 / v_x)));
+    return gen_select(!(v_x < 64), t10, t9);
 }
-
-/* d/dx
-   where x < 128 and abs(x) <= 0.5: 0.5 + x*(0.3333333333333333 + x*(0.12500000000000513 + x*(0.03333333333333426 + x*(0.006944444444204657 + x*(0.0011904761904463577 + x*(0.0001736111152025633 + x*(2.2045855788237225e-05 + x*(2.480127179504012e-06 + x*(2.5051835782757927e-07 + x*(2.307652766284718e-08 + 1.935802383940509e-09*x)))))))))) (the plain form gives NaN or loses digits)
+#else
+/* exprel_d0_f32, exprel_d0_f64: d/dx
+   where x < 128 and abs(x) <= 0.5: 0.5 + x*(0.3333333333333333 + x*(0.12500000000000513 +
+       x*(0.03333333333333426 + x*(0.006944444444204657 + ... (the plain form gives NaN or loses
+       digits)
    where x < 128 and abs(x) > 0.5 and x < 0: exp(x)/x - (exp(x) - 1)/x**2
-   where x < 128 and abs(x) > 0.5 and x >= 0: exp(x)*(exp(-x) + (x - 1))/x**2 (the plain form loses digits)
-   where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (exp(-0.5*x)*(exp(-0.5*x)/x) - 1/x)) (the plain form gives NaN) */
-GEN_FUNCTION double exprel_d0_f64(double v_x) {
-    const bool t0 = v_x < 128.0;
-    const bool t1 = !t0;
-    const double t2 = 0.5 * v_x;
-    const double t3 = gen_exp_f64(t2);
-    const double t4 = t3 / v_x;
-    const double t5 = -t2;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = t6 / v_x;
-    const double t8 = t6 * t7;
-    const double t9 = 1.0 / v_x;
-    const double t10 = t8 - t9;
-    const double t11 = 1.0 + t10;
-    const double t12 = t4 * t11;
-    const double t13 = t3 * t12;
-    const double t14 = gen_abs_f64(v_x);
-    const bool t15 = t14 <= 0.5;
-    const double t16 = 1.935802383940509e-09 * v_x;
-    const double t17 = 2.307652766284718e-08 + t16;
-    const double t19 = gen_fma_f64(v_x, t17, 2.5051835782757927e-07);
-    const double t21 = gen_fma_f64(v_x, t19, 2.480127179504012e-06);
-    const double t23 = gen_fma_f64(v_x, t21, 2.2045855788237225e-05);
-    const double t25 = gen_fma_f64(v_x, t23, 0.0001736111152025633);
-    const double t27 = gen_fma_f64(v_x, t25, 0.0011904761904463577);
-    const double t29 = gen_fma_f64(v_x, t27, 0.006944444444204657);
-    const double t31 = gen_fma_f64(v_x, t29, 0.03333333333333426);
-    const double t33 = gen_fma_f64(v_x, t31, 0.12500000000000513);
-    const double t35 = gen_fma_f64(v_x, t33, 0.3333333333333333);
-    const double t37 = gen_fma_f64(v_x, t35, 0.5);
-    const bool t38 = v_x < 0.0;
-    const double t39 = gen_exp_f64(v_x);
-    const double t40 = -v_x;
-    const double t41 = gen_exp_f64(t40);
-    const double t42 = v_x - 1.0;
-    const double t43 = t41 + t42;
-    const double t44 = t39 * t43;
-    const double t45 = gen_select_f64(t38, t39, t44);
-    const double t46 = v_x * v_x;
-    const double t47 = gen_select_f64(t38, v_x, t46);
-    const double t48 = t45 / t47;
-    const double t49 = t39 - 1.0;
-    const double t50 = t49 / t46;
-    const double t51 = t48 - t50;
-    const double t52 = gen_select_f64(t38, t51, t48);
-    const double t53 = gen_select_f64(t15, t37, t52);
-    const double t54 = gen_select_f64(t1, t13, t53);
-    return t54;
+   where x < 128 and abs(x) > 0.5 and x >= 0: exp(x)*(exp(-x) + (x - 1))/x**2 (the plain form
+       loses digits)
+   where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (exp(-0.5*x)*(exp(-0.5*x)/x) - 1/x)) (the plain
+       form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(exprel_d0)(gen_real v_x) {
+    const gen_real t0 = 0.5 * v_x;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = gen_exp(-t0);
+    const gen_real t3 = 2.307652766284718e-08 + 1.935802383940509e-09 * v_x;
+    const gen_real t4 = gen_fma(v_x, t3, 2.5051835782757927e-07);
+    const gen_real t5 = gen_fma(v_x, t4, 2.480127179504012e-06);
+    const gen_real t6 = gen_fma(v_x, t5, 2.2045855788237225e-05);
+    const gen_real t7 = gen_fma(v_x, t6, 0.0001736111152025633);
+    const gen_real t8 = gen_fma(v_x, t7, 0.0011904761904463577);
+    const gen_real t9 = gen_fma(v_x, gen_fma(v_x, t8, 0.006944444444204657), 0.03333333333333426);
+    const gen_real t10 = gen_fma(v_x, gen_fma(v_x, t9, 0.12500000000000513), 0.3333333333333333);
+    const bool c11 = v_x < 0;
+    const gen_real t12 = gen_exp(v_x);
+    const gen_real t13 = v_x * v_x;
+    const gen_real t14 = gen_select(c11, t12, t12 * (gen_exp(-v_x) + (v_x - 1)));
+    const gen_real t15 = t14 / gen_select(c11, v_x, t13);
+    const gen_real t16 = gen_select(c11, t15 - (t12 - 1) / t13, t15);
+    const gen_real t17 = gen_select(gen_abs(v_x) <= 0.5, gen_fma(v_x, t10, 0.5), t16);
+    const gen_real t18 = t1 * (t1 / v_x * (1 + (t2 * (t2 / v_x) - 1 / v_x)));
+    return gen_select(!(v_x < 128), t18, t17);
 }
+#endif
 
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* exprel_d0_0_f32, exprel_d0_0_f64: d^2/dx^2
    where x < 64 and x <= -4503599627370496.0: 0
-   where x < 64 and x > -4503599627370496.0 and abs(x) < 1.5: 0.3333333333333333 + x*(0.2499999998616541 + x*(0.10000000532666169 + x*(0.027777778744638607 + x*(0.0059523654539065385 + x*(0.0010416647373040506 + x*(0.00015433745936044142 + x*(1.9842917993187983e-05 + x*(2.2467960342046606e-06 + x*(2.2896146059280634e-07 + x*(2.2930912377287825e-08 + 1.9244739445500586e-09*x)))))))))) (the plain form gives NaN or loses digits)
-   where x < 64 and x > -4503599627370496.0 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) - 2))/(x*x**2)
-   where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x)) (the plain form gives NaN or overflows) */
-GEN_FUNCTION float exprel_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 64.0f;
-    const bool t1 = !t0;
-    const float t2 = 0.5f * v_x;
-    const float t3 = gen_exp_f32(t2);
-    const float t4 = t3 / v_x;
-    const float t5 = 2.0f / v_x;
-    const float t6 = t5 / v_x;
-    const float t7 = -t2;
-    const float t8 = gen_exp_f32(t7);
-    const float t9 = 2.0f * t8;
-    const float t10 = t9 / v_x;
-    const float t11 = t10 / v_x;
-    const float t12 = t8 * t11;
-    const float t13 = t6 - t12;
-    const float t14 = t13 - t5;
-    const float t15 = 1.0f + t14;
-    const float t16 = t4 * t15;
-    const float t17 = t3 * t16;
-    const bool t18 = v_x <= -4503599600000000.0f;
-    const float t19 = gen_abs_f32(v_x);
-    const bool t20 = t19 < 1.5f;
-    const float t21 = 1.924474e-09f * v_x;
-    const float t22 = 2.2930912e-08f + t21;
-    const float t24 = gen_fma_f32(v_x, t22, 2.2896145e-07f);
-    const float t26 = gen_fma_f32(v_x, t24, 2.246796e-06f);
-    const float t28 = gen_fma_f32(v_x, t26, 1.9842919e-05f);
-    const float t30 = gen_fma_f32(v_x, t28, 0.00015433745f);
-    const float t32 = gen_fma_f32(v_x, t30, 0.0010416647f);
-    const float t34 = gen_fma_f32(v_x, t32, 0.005952365f);
-    const float t36 = gen_fma_f32(v_x, t34, 0.027777778f);
-    const float t38 = gen_fma_f32(v_x, t36, 0.10000001f);
-    const float t40 = gen_fma_f32(v_x, t38, 0.25f);
-    const float t42 = gen_fma_f32(v_x, t40, 0.33333334f);
-    const float t43 = gen_exp_f32(v_x);
-    const float t44 = 2.0f - v_x;
-    const float t45 = v_x * t44;
-    const float t46 = t45 - 2.0f;
-    const float t47 = t43 * t46;
-    const float t48 = 2.0f + t47;
-    const float t49 = v_x * v_x;
-    const float t50 = v_x * t49;
-    const float t51 = t48 / t50;
-    const float t52 = -t51;
-    const float t53 = gen_select_f32(t20, t42, t52);
-    const float t54 = gen_select_f32(t18, 0.0f, t53);
-    const float t55 = gen_select_f32(t1, t17, t54);
-    return t55;
+   where x < 64 and x > -4503599627370496.0 and abs(x) < 1.5: 0.3333333333333333 +
+       x*(0.2499999998616541 + x*(0.10000000532666169 + x*(0.027777778744638607 + ... (the plain
+       form gives NaN or loses digits)
+   where x < 64 and x > -4503599627370496.0 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
+       2))/(x*x**2)
+   where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
+       (the plain form gives NaN or overflows) */
+GEN_FUNCTION gen_real GEN_T(exprel_d0_0)(gen_real v_x) {
+    const gen_real t0 = 0.5f * v_x;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = 2 / v_x;
+    const gen_real t3 = gen_exp(-t0);
+    const gen_real t4 = gen_fma(v_x, 2.2930912e-08f + 1.924474e-09f * v_x, 2.2896145e-07f);
+    const gen_real t5 = gen_fma(v_x, gen_fma(v_x, t4, 2.246796e-06f), 1.9842919e-05f);
+    const gen_real t6 = gen_fma(v_x, gen_fma(v_x, t5, 0.00015433745f), 0.0010416647f);
+    const gen_real t7 = gen_fma(v_x, gen_fma(v_x, t6, 0.005952365f), 0.027777778f);
+    const gen_real t8 = gen_fma(v_x, gen_fma(v_x, t7, 0.10000001f), 0.25f);
+    const gen_real t9 = -((2 + gen_exp(v_x) * (v_x * (2 - v_x) - 2)) / (v_x * (v_x * v_x)));
+    const gen_real t10 = gen_select(gen_abs(v_x) < 1.5f, gen_fma(v_x, t8, 0.33333334f), t9);
+    const gen_real t11 = t1 * (t1 / v_x * (1 + (t2 / v_x - t3 * (2 * t3 / v_x / v_x) - t2)));
+    const gen_real t12 = gen_select(v_x <= -4503599600000000.0f, 0, t10);
+    return gen_select(!(v_x < 64), t11, t12);
 }
-
-/* d^2/dx^2
+#else
+/* exprel_d0_0_f32, exprel_d0_0_f64: d^2/dx^2
    where x < 128 and x <= -1.8607071341967536e+137: 0
-   where x < 128 and x > -1.8607071341967536e+137 and abs(x) < 1.5: t1 = 0.005952380952380937 + x*(0.0010416666666671554 + x*(0.0001543209876543701 + x*(1.984126984029314e-05 + x*(2.2546897546100065e-06 + x*(2.2964432792343318e-07 + x*(2.1197937938955228e-08 + x*(1.7894356417570609e-09 + x*(1.3917833773874045e-10 + x*(1.0037160044768014e-11 + x*(6.747645398402347e-13 + x*(4.2425587036508484e-14 + x*(2.5123815994197775e-15 + x*(1.478464296769674e-16 + 7.80347927246656e-18*x))))))))))))); 0.3333333333333333 + x*(0.25 + x*(0.1 + x*(0.027777777777777665 + x*t1))) (the plain form gives NaN or loses digits)
-   where x < 128 and x > -1.8607071341967536e+137 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) - 2))/(x*x**2)
-   where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x)) (the plain form gives NaN) */
-GEN_FUNCTION double exprel_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 128.0;
-    const bool t1 = !t0;
-    const double t2 = 0.5 * v_x;
-    const double t3 = gen_exp_f64(t2);
-    const double t4 = t3 / v_x;
-    const double t5 = 2.0 / v_x;
-    const double t6 = t5 / v_x;
-    const double t7 = -t2;
-    const double t8 = gen_exp_f64(t7);
-    const double t9 = 2.0 * t8;
-    const double t10 = t9 / v_x;
-    const double t11 = t10 / v_x;
-    const double t12 = t8 * t11;
-    const double t13 = t6 - t12;
-    const double t14 = t13 - t5;
-    const double t15 = 1.0 + t14;
-    const double t16 = t4 * t15;
-    const double t17 = t3 * t16;
-    const bool t18 = v_x <= -1.8607071341967536e+137;
-    const double t19 = gen_abs_f64(v_x);
-    const bool t20 = t19 < 1.5;
-    const double t21 = 7.80347927246656e-18 * v_x;
-    const double t22 = 1.478464296769674e-16 + t21;
-    const double t24 = gen_fma_f64(v_x, t22, 2.5123815994197775e-15);
-    const double t26 = gen_fma_f64(v_x, t24, 4.2425587036508484e-14);
-    const double t28 = gen_fma_f64(v_x, t26, 6.747645398402347e-13);
-    const double t30 = gen_fma_f64(v_x, t28, 1.0037160044768014e-11);
-    const double t32 = gen_fma_f64(v_x, t30, 1.3917833773874045e-10);
-    const double t34 = gen_fma_f64(v_x, t32, 1.7894356417570609e-09);
-    const double t36 = gen_fma_f64(v_x, t34, 2.1197937938955228e-08);
-    const double t38 = gen_fma_f64(v_x, t36, 2.2964432792343318e-07);
-    const double t40 = gen_fma_f64(v_x, t38, 2.2546897546100065e-06);
-    const double t42 = gen_fma_f64(v_x, t40, 1.984126984029314e-05);
-    const double t44 = gen_fma_f64(v_x, t42, 0.0001543209876543701);
-    const double t46 = gen_fma_f64(v_x, t44, 0.0010416666666671554);
-    const double t48 = gen_fma_f64(v_x, t46, 0.005952380952380937);
-    const double t50 = gen_fma_f64(v_x, t48, 0.027777777777777665);
-    const double t52 = gen_fma_f64(v_x, t50, 0.1);
-    const double t54 = gen_fma_f64(v_x, t52, 0.25);
-    const double t56 = gen_fma_f64(v_x, t54, 0.3333333333333333);
-    const double t57 = gen_exp_f64(v_x);
-    const double t58 = 2.0 - v_x;
-    const double t59 = v_x * t58;
-    const double t60 = t59 - 2.0;
-    const double t61 = t57 * t60;
-    const double t62 = 2.0 + t61;
-    const double t63 = v_x * v_x;
-    const double t64 = v_x * t63;
-    const double t65 = t62 / t64;
-    const double t66 = -t65;
-    const double t67 = gen_select_f64(t20, t56, t66);
-    const double t68 = gen_select_f64(t18, 0.0, t67);
-    const double t69 = gen_select_f64(t1, t17, t68);
-    return t69;
+   where x < 128 and x > -1.8607071341967536e+137 and abs(x) < 1.5: t1 = 0.005952380952380937 +
+       x*(0.0010416666666671554 + x*(0.0001543209876543701 + x*(1.984126984029314e-05 + ... (the
+       plain form gives NaN or loses digits)
+   where x < 128 and x > -1.8607071341967536e+137 and abs(x) >= 1.5: -(2 + exp(x)*(x*(2 - x) -
+       2))/(x*x**2)
+   where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
+       (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(exprel_d0_0)(gen_real v_x) {
+    const gen_real t0 = 0.5 * v_x;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = 2 / v_x;
+    const gen_real t3 = gen_exp(-t0);
+    const gen_real t4 = 1.478464296769674e-16 + 7.80347927246656e-18 * v_x;
+    const gen_real t5 = gen_fma(v_x, t4, 2.5123815994197775e-15);
+    const gen_real t6 = gen_fma(v_x, t5, 4.2425587036508484e-14);
+    const gen_real t7 = gen_fma(v_x, t6, 6.747645398402347e-13);
+    const gen_real t8 = gen_fma(v_x, t7, 1.0037160044768014e-11);
+    const gen_real t9 = gen_fma(v_x, t8, 1.3917833773874045e-10);
+    const gen_real t10 = gen_fma(v_x, t9, 1.7894356417570609e-09);
+    const gen_real t11 = gen_fma(v_x, t10, 2.1197937938955228e-08);
+    const gen_real t12 = gen_fma(v_x, t11, 2.2964432792343318e-07);
+    const gen_real t13 = gen_fma(v_x, t12, 2.2546897546100065e-06);
+    const gen_real t14 = gen_fma(v_x, t13, 1.984126984029314e-05);
+    const gen_real t15 = gen_fma(v_x, t14, 0.0001543209876543701);
+    const gen_real t16 = gen_fma(v_x, t15, 0.0010416666666671554);
+    const gen_real t17 = gen_fma(v_x, t16, 0.005952380952380937);
+    const gen_real t18 = gen_fma(v_x, gen_fma(v_x, t17, 0.027777777777777665), 0.1);
+    const gen_real t19 = -((2 + gen_exp(v_x) * (v_x * (2 - v_x) - 2)) / (v_x * (v_x * v_x)));
+    const gen_real t20 = gen_fma(v_x, gen_fma(v_x, t18, 0.25), 0.3333333333333333);
+    const gen_real t21 = gen_select(gen_abs(v_x) < 1.5, t20, t19);
+    const gen_real t22 = t1 * (t1 / v_x * (1 + (t2 / v_x - t3 * (2 * t3 / v_x / v_x) - t2)));
+    const gen_real t23 = gen_select(v_x <= -1.8607071341967536e+137, 0, t21);
+    return gen_select(!(v_x < 128), t22, t23);
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void exprel_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x < 64.0f;
-    const bool t1 = !t0;
-    const bool t2 = v_x == GEN_INF_f32;
-    const float t3 = 0.5f * v_x;
-    const float t4 = gen_exp_f32(t3);
-    const float t5 = t4 / v_x;
-    const float t6 = -t3;
-    const float t7 = gen_exp_f32(t6);
-    const float t8 = t7 * t7;
-    const float t9 = 1.0f - t8;
-    const float t10 = t5 * t9;
-    const float t11 = t4 * t10;
-    const float t12 = gen_select_f32(t2, GEN_INF_f32, t11);
-    const bool t13 = v_x == 0.0f;
-    const float t14 = gen_expm1_f32(v_x);
-    const float t15 = t14 / v_x;
-    const float t16 = gen_select_f32(t13, 1.0f, t15);
-    const float t17 = gen_select_f32(t1, t12, t16);
-    const float t18 = t7 / v_x;
-    const float t19 = t7 * t18;
-    const float t20 = 1.0f / v_x;
-    const float t21 = t19 - t20;
-    const float t22 = 1.0f + t21;
-    const float t23 = t5 * t22;
-    const float t24 = t4 * t23;
-    const float t25 = gen_abs_f32(v_x);
-    const bool t26 = t25 < 1.0f;
-    const float t27 = v_x - 1.0f;
-    const float t28 = 2.687955e-08f * v_x;
-    const float t29 = 2.9722472e-07f + t28;
-    const float t31 = gen_fma_f32(v_x, t29, 2.74834e-06f);
-    const float t33 = gen_fma_f32(v_x, t31, 2.4724894e-05f);
-    const float t35 = gen_fma_f32(v_x, t33, 0.00019842571f);
-    const float t37 = gen_fma_f32(v_x, t35, 0.0013889992f);
-    const float t39 = gen_fma_f32(v_x, t37, 0.008333324f);
-    const float t41 = gen_fma_f32(v_x, t39, 0.041666612f);
-    const float t43 = gen_fma_f32(v_x, t41, 0.16666667f);
-    const float t45 = gen_fma_f32(v_x, t43, 0.5f);
-    const float t47 = gen_fma_f32(t27, t45, 1.0f);
-    const float t48 = gen_exp_f32(v_x);
-    const float t49 = t48 / v_x;
-    const float t50 = t48 - 1.0f;
-    const float t51 = v_x * v_x;
-    const float t52 = t50 / t51;
-    const float t53 = t49 - t52;
-    const float t54 = gen_select_f32(t26, t47, t53);
-    const float t55 = gen_select_f32(t1, t24, t54);
-    const float t56 = 2.0f / v_x;
-    const float t57 = t56 / v_x;
-    const float t58 = 2.0f * t7;
-    const float t59 = t58 / v_x;
-    const float t60 = t59 / v_x;
-    const float t61 = t7 * t60;
-    const float t62 = t57 - t61;
-    const float t63 = t62 - t56;
-    const float t64 = 1.0f + t63;
-    const float t65 = t5 * t64;
-    const float t66 = t4 * t65;
-    const bool t67 = v_x <= -4503599600000000.0f;
-    const bool t68 = t25 < 1.5f;
-    const float t69 = 1.924474e-09f * v_x;
-    const float t70 = 2.2930912e-08f + t69;
-    const float t72 = gen_fma_f32(v_x, t70, 2.2896145e-07f);
-    const float t74 = gen_fma_f32(v_x, t72, 2.246796e-06f);
-    const float t76 = gen_fma_f32(v_x, t74, 1.9842919e-05f);
-    const float t78 = gen_fma_f32(v_x, t76, 0.00015433745f);
-    const float t80 = gen_fma_f32(v_x, t78, 0.0010416647f);
-    const float t82 = gen_fma_f32(v_x, t80, 0.005952365f);
-    const float t84 = gen_fma_f32(v_x, t82, 0.027777778f);
-    const float t86 = gen_fma_f32(v_x, t84, 0.10000001f);
-    const float t88 = gen_fma_f32(v_x, t86, 0.25f);
-    const float t90 = gen_fma_f32(v_x, t88, 0.33333334f);
-    const float t91 = 2.0f - v_x;
-    const float t92 = v_x * t91;
-    const float t93 = t92 - 2.0f;
-    const float t94 = t48 * t93;
-    const float t95 = 2.0f + t94;
-    const float t96 = v_x * t51;
-    const float t97 = t95 / t96;
-    const float t98 = -t97;
-    const float t99 = gen_select_f32(t68, t90, t98);
-    const float t100 = gen_select_f32(t67, 0.0f, t99);
-    const float t101 = gen_select_f32(t1, t66, t100);
-    out[0] = t17;
-    out[1] = t55;
-    out[2] = t101;
+/* exprel_chain0_f32, exprel_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(exprel_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(exprel_value)(v_x);
+    out[1] = GEN_T(exprel_d0)(v_x);
+    out[2] = GEN_T(exprel_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void exprel_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x < 128.0;
-    const bool t1 = !t0;
-    const bool t2 = v_x == GEN_INF_f64;
-    const double t3 = 0.5 * v_x;
-    const double t4 = gen_exp_f64(t3);
-    const double t5 = t4 / v_x;
-    const double t6 = -t3;
-    const double t7 = gen_exp_f64(t6);
-    const double t8 = t7 * t7;
-    const double t9 = 1.0 - t8;
-    const double t10 = t5 * t9;
-    const double t11 = t4 * t10;
-    const double t12 = gen_select_f64(t2, GEN_INF_f64, t11);
-    const bool t13 = v_x == 0.0;
-    const double t14 = gen_expm1_f64(v_x);
-    const double t15 = t14 / v_x;
-    const double t16 = gen_select_f64(t13, 1.0, t15);
-    const double t17 = gen_select_f64(t1, t12, t16);
-    const double t18 = t7 / v_x;
-    const double t19 = t7 * t18;
-    const double t20 = 1.0 / v_x;
-    const double t21 = t19 - t20;
-    const double t22 = 1.0 + t21;
-    const double t23 = t5 * t22;
-    const double t24 = t4 * t23;
-    const double t25 = gen_abs_f64(v_x);
-    const bool t26 = t25 <= 0.5;
-    const double t27 = 1.935802383940509e-09 * v_x;
-    const double t28 = 2.307652766284718e-08 + t27;
-    const double t30 = gen_fma_f64(v_x, t28, 2.5051835782757927e-07);
-    const double t32 = gen_fma_f64(v_x, t30, 2.480127179504012e-06);
-    const double t34 = gen_fma_f64(v_x, t32, 2.2045855788237225e-05);
-    const double t36 = gen_fma_f64(v_x, t34, 0.0001736111152025633);
-    const double t38 = gen_fma_f64(v_x, t36, 0.0011904761904463577);
-    const double t40 = gen_fma_f64(v_x, t38, 0.006944444444204657);
-    const double t42 = gen_fma_f64(v_x, t40, 0.03333333333333426);
-    const double t44 = gen_fma_f64(v_x, t42, 0.12500000000000513);
-    const double t46 = gen_fma_f64(v_x, t44, 0.3333333333333333);
-    const double t48 = gen_fma_f64(v_x, t46, 0.5);
-    const bool t49 = v_x < 0.0;
-    const double t50 = gen_exp_f64(v_x);
-    const double t51 = -v_x;
-    const double t52 = gen_exp_f64(t51);
-    const double t53 = v_x - 1.0;
-    const double t54 = t52 + t53;
-    const double t55 = t50 * t54;
-    const double t56 = gen_select_f64(t49, t50, t55);
-    const double t57 = v_x * v_x;
-    const double t58 = gen_select_f64(t49, v_x, t57);
-    const double t59 = t56 / t58;
-    const double t60 = t50 - 1.0;
-    const double t61 = t60 / t57;
-    const double t62 = t59 - t61;
-    const double t63 = gen_select_f64(t49, t62, t59);
-    const double t64 = gen_select_f64(t26, t48, t63);
-    const double t65 = gen_select_f64(t1, t24, t64);
-    const double t66 = 2.0 / v_x;
-    const double t67 = t66 / v_x;
-    const double t68 = 2.0 * t7;
-    const double t69 = t68 / v_x;
-    const double t70 = t69 / v_x;
-    const double t71 = t7 * t70;
-    const double t72 = t67 - t71;
-    const double t73 = t72 - t66;
-    const double t74 = 1.0 + t73;
-    const double t75 = t5 * t74;
-    const double t76 = t4 * t75;
-    const bool t77 = v_x <= -1.8607071341967536e+137;
-    const bool t78 = t25 < 1.5;
-    const double t79 = 7.80347927246656e-18 * v_x;
-    const double t80 = 1.478464296769674e-16 + t79;
-    const double t82 = gen_fma_f64(v_x, t80, 2.5123815994197775e-15);
-    const double t84 = gen_fma_f64(v_x, t82, 4.2425587036508484e-14);
-    const double t86 = gen_fma_f64(v_x, t84, 6.747645398402347e-13);
-    const double t88 = gen_fma_f64(v_x, t86, 1.0037160044768014e-11);
-    const double t90 = gen_fma_f64(v_x, t88, 1.3917833773874045e-10);
-    const double t92 = gen_fma_f64(v_x, t90, 1.7894356417570609e-09);
-    const double t94 = gen_fma_f64(v_x, t92, 2.1197937938955228e-08);
-    const double t96 = gen_fma_f64(v_x, t94, 2.2964432792343318e-07);
-    const double t98 = gen_fma_f64(v_x, t96, 2.2546897546100065e-06);
-    const double t100 = gen_fma_f64(v_x, t98, 1.984126984029314e-05);
-    const double t102 = gen_fma_f64(v_x, t100, 0.0001543209876543701);
-    const double t104 = gen_fma_f64(v_x, t102, 0.0010416666666671554);
-    const double t106 = gen_fma_f64(v_x, t104, 0.005952380952380937);
-    const double t108 = gen_fma_f64(v_x, t106, 0.027777777777777665);
-    const double t110 = gen_fma_f64(v_x, t108, 0.1);
-    const double t112 = gen_fma_f64(v_x, t110, 0.25);
-    const double t114 = gen_fma_f64(v_x, t112, 0.3333333333333333);
-    const double t115 = 2.0 - v_x;
-    const double t116 = v_x * t115;
-    const double t117 = t116 - 2.0;
-    const double t118 = t50 * t117;
-    const double t119 = 2.0 + t118;
-    const double t120 = v_x * t57;
-    const double t121 = t119 / t120;
-    const double t122 = -t121;
-    const double t123 = gen_select_f64(t78, t114, t122);
-    const double t124 = gen_select_f64(t77, 0.0, t123);
-    const double t125 = gen_select_f64(t1, t76, t124);
-    out[0] = t17;
-    out[1] = t65;
-    out[2] = t125;
-}
-
 #endif

@@ -12,87 +12,36 @@
  */
 #ifndef GEN_OPS_OP_gamma_H
 #define GEN_OPS_OP_gamma_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "gamma.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "gamma.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float gamma_value_f32(float v_x) {
-    const float t0 = gen_gamma_f32(v_x);
-    return t0;
+/* gamma_value_f32, gamma_value_f64: value */
+GEN_FUNCTION gen_real GEN_T(gamma_value)(gen_real v_x) {
+    return gen_gamma(v_x);
 }
 
-/* value */
-GEN_FUNCTION double gamma_value_f64(double v_x) {
-    const double t0 = gen_gamma_f64(v_x);
-    return t0;
+/* gamma_d0_f32, gamma_d0_f64: d/dx */
+GEN_FUNCTION gen_real GEN_T(gamma_d0)(gen_real v_x) {
+    return gen_gamma(v_x) * gen_digamma(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float gamma_d0_f32(float v_x) {
-    const float t0 = gen_gamma_f32(v_x);
-    const float t1 = gen_digamma_f32(v_x);
-    const float t2 = t0 * t1;
-    return t2;
-}
-
-/* d/dx */
-GEN_FUNCTION double gamma_d0_f64(double v_x) {
-    const double t0 = gen_gamma_f64(v_x);
-    const double t1 = gen_digamma_f64(v_x);
-    const double t2 = t0 * t1;
-    return t2;
-}
-
-/* d^2/dx^2
+/* gamma_d0_0_f32, gamma_d0_0_f64: d^2/dx^2
    gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
-GEN_FUNCTION float gamma_d0_0_f32(float v_x) {
-    const float t0 = gen_gamma_f32(v_x);
-    const float t1 = gen_polygamma_f32(1.0f, v_x);
-    const float t2 = gen_digamma_f32(v_x);
-    const float t3 = t2 * t2;
-    const float t4 = t1 + t3;
-    const float t5 = t0 * t4;
-    return t5;
+GEN_FUNCTION gen_real GEN_T(gamma_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_digamma(v_x);
+    return gen_gamma(v_x) * (gen_polygamma(1, v_x) + t0 * t0);
 }
 
-/* d^2/dx^2
-   gamma(x)*(polygamma(1, x) + digamma(x)**2) (the plain form gives NaN) */
-GEN_FUNCTION double gamma_d0_0_f64(double v_x) {
-    const double t0 = gen_gamma_f64(v_x);
-    const double t1 = gen_polygamma_f64(1.0, v_x);
-    const double t2 = gen_digamma_f64(v_x);
-    const double t3 = t2 * t2;
-    const double t4 = t1 + t3;
-    const double t5 = t0 * t4;
-    return t5;
+/* gamma_chain0_f32, gamma_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(gamma_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(gamma_value)(v_x);
+    out[1] = GEN_T(gamma_d0)(v_x);
+    out[2] = GEN_T(gamma_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void gamma_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_gamma_f32(v_x);
-    const float t1 = gen_digamma_f32(v_x);
-    const float t2 = t0 * t1;
-    const float t3 = gen_polygamma_f32(1.0f, v_x);
-    const float t4 = t1 * t1;
-    const float t5 = t3 + t4;
-    const float t6 = t0 * t5;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t6;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void gamma_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_gamma_f64(v_x);
-    const double t1 = gen_digamma_f64(v_x);
-    const double t2 = t0 * t1;
-    const double t3 = gen_polygamma_f64(1.0, v_x);
-    const double t4 = t1 * t1;
-    const double t5 = t3 + t4;
-    const double t6 = t0 * t5;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t6;
-}
-
 #endif

@@ -50,1364 +50,457 @@
  */
 #ifndef GEN_OPS_OP_gaussian_nll_H
 #define GEN_OPS_OP_gaussian_nll_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "gaussian_nll.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "gaussian_nll.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where max(var, eps) <= 0: 0.5*log(eps)*(1 + (0 if f - y == 0 else (f - y)*((f - y)/eps/log(eps)))) (the plain form gives NaN)
+#if GEN_OPS_BITS == 32
+/* gaussian_nll_value_f32, gaussian_nll_value_f64: value
+   where max(var, eps) <= 0: 0.5*log(eps)*(1 + (0 if f - y == 0 else (f - y)*((f -
+       y)/eps/log(eps)))) (the plain form gives NaN)
    where max(var, eps) > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) < 17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >= 17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form overflows) */
-GEN_FUNCTION float gaussian_nll_value_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0f;
-    const bool t5 = v_eps < 0.0f;
-    const bool t6 = t4 | t5;
-    const float t7 = gen_log_f32(t0);
-    const float t8 = v_f - v_y;
-    const float t9 = t8 * t8;
-    const float t10 = t9 / t0;
-    const float t11 = t7 + t10;
-    const float t12 = 0.5f * t11;
-    const bool t13 = t0 <= 0.0f;
-    const bool t14 = v_var <= v_eps;
-    const float t15 = gen_log_f32(v_eps);
-    const float t16 = 0.5f * t15;
-    const bool t17 = t8 == 0.0f;
-    const float t18 = t8 / v_eps;
-    const float t19 = t18 / t15;
-    const float t20 = t8 * t19;
-    const float t21 = gen_select_f32(t17, 0.0f, t20);
-    const float t22 = 1.0f + t21;
-    const float t23 = t16 * t22;
-    const float t24 = gen_select_f32(t14, t23, t12);
-    const bool t25 = v_var < v_eps;
-    const float t26 = gen_abs_f32(t12);
-    const bool t27 = t26 < 17592186000000.0f;
-    const bool t28 = !t27;
-    const float t29 = t8 / v_var;
-    const float t30 = gen_log_f32(v_var);
-    const float t31 = v_var / t8;
-    const float t32 = t30 * t31;
-    const float t33 = t32 / t8;
-    const float t34 = 1.0f + t33;
-    const float t35 = t29 * t34;
-    const float t36 = 0.5f * t35;
-    const float t37 = t8 * t36;
-    const float t38 = gen_select_f32(t28, t37, t12);
-    const float t39 = gen_select_f32(t25, t12, t38);
-    const float t40 = gen_select_f32(t13, t24, t39);
-    const float t41 = gen_select_f32(t6, t12, t40);
-    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
-    return t42;
+   where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var,
+       eps))) < 17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
+   where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var,
+       eps))) >= 17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y))
+       (the plain form overflows) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = 0.5f * (gen_log(t0) + t1 * t1 / t0);
+    const gen_real t3 = gen_log(v_eps);
+    const gen_real t4 = 0.5f * t3 * (1 + gen_select(t1 == 0, 0, t1 * (t1 / v_eps / t3)));
+    const gen_real t5 = t1 * (0.5f * (t1 / v_var * (1 + gen_log(v_var) * (v_var / t1) / t1)));
+    const gen_real t6 = gen_select(!(gen_abs(t2) < 17592186000000.0f), t5, t2);
+    const gen_real t7 = gen_select(v_var <= v_eps, t4, t2);
+    const gen_real t8 = gen_select(t0 <= 0, t7, gen_select(v_var < v_eps, t2, t6));
+    const gen_real t9 = gen_select((v_var < 0) | (v_eps < 0), t2, t8);
+    return gen_select((t0 < 0) | (v_eps != v_eps), GEN_NAN, t9);
 }
-
-/* value
-   where eps <= 0 and abs(f - y) < 2.8392137667797144e+132: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where eps <= 0 and abs(f - y) >= 2.8392137667797144e+132: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form overflows)
+#else
+/* gaussian_nll_value_f32, gaussian_nll_value_f64: value
+   where eps <= 0 and abs(f - y) < 2.8392137667797144e+132: 0.5*(log(max(var, eps)) + (f -
+       y)**2/max(var, eps))
+   where eps <= 0 and abs(f - y) >= 2.8392137667797144e+132: (f - y)*0.5*(f - y)/var*(1 +
+       log(var)*(var/(f - y))/(f - y)) (the plain form overflows)
    where eps > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) < 17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >= 17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain form overflows) */
-GEN_FUNCTION double gaussian_nll_value_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0;
-    const bool t5 = v_eps < 0.0;
-    const bool t6 = t4 | t5;
-    const double t7 = gen_log_f64(t0);
-    const double t8 = v_f - v_y;
-    const double t9 = t8 * t8;
-    const double t10 = t9 / t0;
-    const double t11 = t7 + t10;
-    const double t12 = 0.5 * t11;
-    const bool t13 = v_eps <= 0.0;
-    const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 < 2.8392137667797144e+132;
-    const bool t16 = !t15;
-    const bool t17 = v_var < v_eps;
-    const bool t18 = !t17;
-    const double t19 = t8 / v_var;
-    const double t20 = gen_log_f64(v_var);
-    const double t21 = v_var / t8;
-    const double t22 = t20 * t21;
-    const double t23 = t22 / t8;
-    const double t24 = 1.0 + t23;
-    const double t25 = t19 * t24;
-    const double t26 = 0.5 * t25;
-    const double t27 = t8 * t26;
-    const double t28 = gen_select_f64(t18, t27, t12);
-    const double t29 = gen_select_f64(t16, t28, t12);
-    const double t30 = gen_abs_f64(t12);
-    const bool t31 = t30 < 17592186044416.0;
-    const bool t32 = !t31;
-    const double t33 = gen_select_f64(t32, t27, t12);
-    const double t34 = gen_select_f64(t17, t12, t33);
-    const double t35 = gen_select_f64(t13, t29, t34);
-    const double t36 = gen_select_f64(t6, t12, t35);
-    const double t37 = gen_select_f64(t3, GEN_NAN_f64, t36);
-    return t37;
+   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) <
+       17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
+   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >=
+       17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain
+       form overflows) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = 0.5 * (gen_log(t0) + t1 * t1 / t0);
+    const bool c3 = v_var < v_eps;
+    const gen_real t4 = t1 * (0.5 * (t1 / v_var * (1 + gen_log(v_var) * (v_var / t1) / t1)));
+    const bool c5 = !(gen_abs(t1) < 2.8392137667797144e+132);
+    const gen_real t6 = gen_select(c3, t2, gen_select(!(gen_abs(t2) < 17592186044416.0), t4, t2));
+    const gen_real t7 = gen_select(v_eps <= 0, gen_select(c5, gen_select(!c3, t4, t2), t2), t6);
+    const gen_real t8 = gen_select((v_var < 0) | (v_eps < 0), t2, t7);
+    return gen_select((t0 < 0) | (v_eps != v_eps), GEN_NAN, t8);
+}
+#endif
+
+/* gaussian_nll_d0_f32, gaussian_nll_d0_f64: d/df */
+GEN_INLINE gen_real GEN_T(gaussian_nll_d0)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    return gen_select(t0 < 0, GEN_NAN, (v_f - v_y) / t0);
 }
 
-/* d/df */
-GEN_FUNCTION float gaussian_nll_d0_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const float t2 = v_f - v_y;
-    const float t3 = t2 / t0;
-    const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-    return t4;
+/* gaussian_nll_d1_f32, gaussian_nll_d1_f64: d/dy */
+GEN_INLINE gen_real GEN_T(gaussian_nll_d1)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    return gen_select(t0 < 0, GEN_NAN, (v_y - v_f) / t0);
 }
 
-/* d/df */
-GEN_FUNCTION double gaussian_nll_d0_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const double t2 = v_f - v_y;
-    const double t3 = t2 / t0;
-    const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-    return t4;
-}
-
-/* d/dy */
-GEN_FUNCTION float gaussian_nll_d1_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const float t2 = v_y - v_f;
-    const float t3 = t2 / t0;
-    const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-    return t4;
-}
-
-/* d/dy */
-GEN_FUNCTION double gaussian_nll_d1_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const double t2 = v_y - v_f;
-    const double t3 = t2 / t0;
-    const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-    return t4;
-}
-
-/* d/dvar
+#if GEN_OPS_BITS == 32
+/* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar
    where max(var, eps) < 3.602879701896397e+16 and var < eps: 0 (the plain form gives NaN)
-   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2 and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t3 else 0 if t4 else 0.5)/t1**2) < t2: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2 and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t3 else 0 if t4 else 0.5)/t1**2) >= t2: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form overflows)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) < 2.2737367544323206e-13: 0.5*(1 - (f - y)**2/var)/var (the plain form loses digits)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 < 2.076918743413931e+34: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y < 2.1267647932558654e+38: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3 else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y >= 2.1267647932558654e+38: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN) */
-GEN_FUNCTION float gaussian_nll_d2_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0f;
-    const bool t9 = v_eps < 0.0f;
-    const bool t10 = t8 | t9;
-    const bool t11 = v_eps < v_var;
-    const float t12 = 1.0f / t0;
-    const bool t13 = v_var < v_eps;
-    const float t14 = 0.5f * t12;
-    const float t15 = gen_select_f32(t13, 0.0f, t14);
-    const float t16 = gen_select_f32(t11, t12, t15);
-    const float t17 = 0.5f * t16;
-    const float t18 = v_f - v_y;
-    const float t19 = t18 * t18;
-    const float t20 = gen_select_f32(t13, 0.0f, 0.5f);
-    const float t21 = gen_select_f32(t11, 1.0f, t20);
-    const float t22 = 0.5f * t21;
-    const float t23 = t19 * t22;
-    const float t24 = t0 * t0;
-    const float t25 = t23 / t24;
-    const float t26 = t17 - t25;
-    const bool t27 = t0 < 3.6028797e+16f;
-    const bool t28 = !t27;
-    const float t29 = gen_abs_f32(t26);
-    const bool t30 = t29 < 2.2737368e-13f;
-    const bool t31 = !t13;
-    const float t32 = t19 / v_var;
-    const float t33 = 1.0f - t32;
-    const float t34 = 0.5f * t33;
-    const float t35 = t34 / v_var;
-    const float t36 = gen_select_f32(t31, t35, t26);
-    const bool t37 = t0 < 2.0769187e+34f;
-    const float t38 = t18 / v_var;
-    const float t39 = t38 / v_var;
-    const float t40 = 0.5f * t39;
-    const float t41 = v_var / t18;
-    const float t42 = t41 / t18;
-    const float t43 = 1.0f - t42;
-    const float t44 = t40 * t43;
-    const float t45 = t18 * t44;
-    const float t46 = -t45;
-    const float t47 = gen_select_f32(t31, t46, t26);
-    const bool t48 = t18 < 2.1267648e+38f;
-    const float t49 = t38 * t43;
-    const float t50 = 0.5f * t49;
-    const float t51 = t18 * t50;
-    const float t52 = t51 / v_var;
-    const float t53 = -t52;
-    const float t54 = gen_select_f32(t31, t53, t26);
-    const float t55 = gen_select_f32(t48, t54, t47);
-    const float t56 = gen_select_f32(t37, t47, t55);
-    const float t57 = gen_select_f32(t30, t36, t56);
-    const bool t58 = t29 < 3.6028797e+16f;
-    const bool t59 = !t58;
-    const float t60 = gen_select_f32(t59, t46, t26);
-    const float t61 = gen_select_f32(t13, 0.0f, t60);
-    const float t62 = gen_select_f32(t28, t57, t61);
-    const float t63 = gen_select_f32(t10, t26, t62);
-    const float t64 = gen_select_f32(t7, GEN_NAN_f32, t63);
-    return t64;
+   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2
+       and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1
+       if t3 else 0 if t4 else 0.5)/t1**2) < t2: 0.5*(1/max(var, eps) if eps < var else 0 if var
+       < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
+   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2
+       and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1
+       if t3 else 0 if t4 else 0.5)/t1**2) >= t2: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f -
+       y)/(f - y)) (the plain form overflows)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+       else 0.5)/t1**2) < 2.2737367544323206e-13: 0.5*(1 - (f - y)**2/var)/var (the plain form
+       loses digits)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+       else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 < 2.076918743413931e+34: -(f -
+       y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+       else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y <
+       2.1267647932558654e+38: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain
+       form gives NaN)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
+       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
+       else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y >=
+       2.1267647932558654e+38: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the
+       plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = v_eps < v_var;
+    const gen_real t2 = 1 / t0;
+    const bool c3 = v_var < v_eps;
+    const gen_real t4 = v_f - v_y;
+    const gen_real t5 = t4 * t4;
+    const gen_real t6 = t5 * (0.5f * gen_select(c1, 1, gen_select(c3, 0, 0.5f))) / (t0 * t0);
+    const gen_real t7 = 0.5f * gen_select(c1, t2, gen_select(c3, 0, 0.5f * t2)) - t6;
+    const gen_real t8 = gen_abs(t7);
+    const bool c9 = !c3;
+    const gen_real t10 = t4 / v_var;
+    const gen_real t11 = 1 - v_var / t4 / t4;
+    const gen_real t12 = -(t4 * (0.5f * (t10 / v_var) * t11));
+    const gen_real t13 = gen_select(c9, t12, t7);
+    const gen_real t14 = gen_select(c9, -(t4 * (0.5f * (t10 * t11)) / v_var), t7);
+    const gen_real t15 = gen_select(t4 < 2.1267648e+38f, t14, t13);
+    const gen_real t16 = gen_select(c9, 0.5f * (1 - t5 / v_var) / v_var, t7);
+    const gen_real t17 = gen_select(t0 < 2.0769187e+34f, t13, t15);
+    const gen_real t18 = gen_select(c3, 0, gen_select(!(t8 < 3.6028797e+16f), t12, t7));
+    const gen_real t19 = gen_select(t8 < 2.2737368e-13f, t16, t17);
+    const gen_real t20 = gen_select(!(t0 < 3.6028797e+16f), t19, t18);
+    const bool c21 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c21, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t7, t20));
 }
-
-/* d/dvar
+#else
+/* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar
    where var < eps: 0 (the plain form gives NaN)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) < 281474976710656.0 and max(var, eps)**2 == 0: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) < 281474976710656.0 and max(var, eps)**2 != 0: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(f - y) < abs(var): -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN or loses digits)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(var) <= abs(f - y) and var == eps: 0.5*(1/max(var, eps) if eps < var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) < 2.247116418577895e+307: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >= 281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) >= 2.247116418577895e+307: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain form gives NaN) */
-GEN_FUNCTION double gaussian_nll_d2_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0;
-    const bool t9 = v_eps < 0.0;
-    const bool t10 = t8 | t9;
-    const bool t11 = v_eps < v_var;
-    const double t12 = 1.0 / t0;
-    const bool t13 = v_var < v_eps;
-    const double t14 = 0.5 * t12;
-    const double t15 = gen_select_f64(t13, 0.0, t14);
-    const double t16 = gen_select_f64(t11, t12, t15);
-    const double t17 = 0.5 * t16;
-    const double t18 = v_f - v_y;
-    const double t19 = t18 * t18;
-    const double t20 = gen_select_f64(t13, 0.0, 0.5);
-    const double t21 = gen_select_f64(t11, 1.0, t20);
-    const double t22 = 0.5 * t21;
-    const double t23 = t19 * t22;
-    const double t24 = t0 * t0;
-    const double t25 = t23 / t24;
-    const double t26 = t17 - t25;
-    const double t27 = gen_abs_f64(t23);
-    const bool t28 = t27 < 281474976710656.0;
-    const bool t29 = !t28;
-    const double t30 = gen_abs_f64(t18);
-    const double t31 = gen_abs_f64(v_var);
-    const bool t32 = t30 < t31;
-    const double t33 = t18 / v_var;
-    const double t34 = v_var / t18;
-    const double t35 = t34 / t18;
-    const double t36 = 1.0 - t35;
-    const double t37 = t33 * t36;
-    const double t38 = 0.5 * t37;
-    const double t39 = t18 * t38;
-    const double t40 = t39 / v_var;
-    const double t41 = -t40;
-    const bool t42 = v_var == v_eps;
-    const bool t43 = t0 < 2.247116418577895e+307;
-    const double t44 = t33 / v_var;
-    const double t45 = 0.5 * t44;
-    const double t46 = t45 * t36;
-    const double t47 = t18 * t46;
-    const double t48 = -t47;
-    const double t49 = gen_select_f64(t43, t48, t41);
-    const double t50 = gen_select_f64(t42, t26, t49);
-    const double t51 = gen_select_f64(t32, t41, t50);
-    const bool t52 = t24 == 0.0;
-    const double t53 = gen_select_f64(t52, t41, t26);
-    const double t54 = gen_select_f64(t29, t51, t53);
-    const double t55 = gen_select_f64(t13, 0.0, t54);
-    const double t56 = gen_select_f64(t10, t26, t55);
-    const double t57 = gen_select_f64(t7, GEN_NAN_f64, t56);
-    return t57;
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) <
+       281474976710656.0 and max(var, eps)**2 == 0: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f
+       - y))/var (the plain form gives NaN)
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) <
+       281474976710656.0 and max(var, eps)**2 != 0: 0.5*(1/max(var, eps) if eps < var else 0 if
+       var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+       281474976710656.0 and abs(f - y) < abs(var): -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f
+       - y))/var (the plain form gives NaN or loses digits)
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+       281474976710656.0 and abs(var) <= abs(f - y) and var == eps: 0.5*(1/max(var, eps) if eps <
+       var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+       281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) <
+       2.247116418577895e+307: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the
+       plain form gives NaN or overflows)
+   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
+       281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) >=
+       2.247116418577895e+307: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain
+       form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = v_eps < v_var;
+    const gen_real t2 = 1 / t0;
+    const bool c3 = v_var < v_eps;
+    const gen_real t4 = v_f - v_y;
+    const gen_real t5 = t4 * t4 * (0.5 * gen_select(c1, 1, gen_select(c3, 0, 0.5)));
+    const gen_real t6 = t0 * t0;
+    const gen_real t7 = 0.5 * gen_select(c1, t2, gen_select(c3, 0, 0.5 * t2)) - t5 / t6;
+    const gen_real t8 = t4 / v_var;
+    const gen_real t9 = 1 - v_var / t4 / t4;
+    const gen_real t10 = -(t4 * (0.5 * (t8 * t9)) / v_var);
+    const gen_real t11 = -(t4 * (0.5 * (t8 / v_var) * t9));
+    const gen_real t12 = gen_select(t0 < 2.247116418577895e+307, t11, t10);
+    const gen_real t13 = gen_select(v_var == v_eps, t7, t12);
+    const gen_real t14 = gen_select(gen_abs(t4) < gen_abs(v_var), t10, t13);
+    const bool c15 = !(gen_abs(t5) < 281474976710656.0);
+    const gen_real t16 = gen_select(c3, 0, gen_select(c15, t14, gen_select(t6 == 0, t10, t7)));
+    const bool c17 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c17, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t7, t16));
+}
+#endif
+
+/* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2 */
+GEN_INLINE gen_real GEN_T(gaussian_nll_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, 1 / t0);
 }
 
-/* d^2/df^2 */
-GEN_FUNCTION float gaussian_nll_d0_0_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const float t6 = 1.0f / t0;
-    const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-    return t7;
+/* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy */
+GEN_INLINE gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, -1 / t0);
 }
 
-/* d^2/df^2 */
-GEN_FUNCTION double gaussian_nll_d0_0_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const double t6 = 1.0 / t0;
-    const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-    return t7;
-}
-
-/* d^2/df dy */
-GEN_FUNCTION float gaussian_nll_d0_1_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const float t6 = -1.0f / t0;
-    const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-    return t7;
-}
-
-/* d^2/df dy */
-GEN_FUNCTION double gaussian_nll_d0_1_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const double t6 = -1.0 / t0;
-    const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-    return t7;
-}
-
-/* d^2/df dvar
+#if GEN_OPS_BITS == 32
+/* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar
    where max(var, eps) < 8589934592.0 and var < eps: 0 (the plain form gives NaN)
-   where max(var, eps) < 8589934592.0 and eps <= var: -(f - y)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 8589934592.0: -(f - y)/var/var (the plain form gives NaN or overflows or collapses to 0) */
-GEN_FUNCTION float gaussian_nll_d0_2_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0f;
-    const bool t9 = v_eps < 0.0f;
-    const bool t10 = t8 | t9;
-    const float t11 = v_f - v_y;
-    const bool t12 = v_eps < v_var;
-    const bool t13 = v_var < v_eps;
-    const float t14 = gen_select_f32(t13, 0.0f, 0.5f);
-    const float t15 = gen_select_f32(t12, 1.0f, t14);
-    const float t16 = t11 * t15;
-    const float t17 = -t16;
-    const float t18 = t0 * t0;
-    const float t19 = t17 / t18;
-    const bool t20 = t0 < 8589935000.0f;
-    const bool t21 = !t20;
-    const bool t22 = !t13;
-    const float t23 = t11 / v_var;
-    const float t24 = t23 / v_var;
-    const float t25 = -t24;
-    const float t26 = gen_select_f32(t22, t25, t19);
-    const float t27 = gen_select_f32(t13, 0.0f, t19);
-    const float t28 = gen_select_f32(t21, t26, t27);
-    const float t29 = gen_select_f32(t10, t19, t28);
-    const float t30 = gen_select_f32(t7, GEN_NAN_f32, t29);
-    return t30;
+   where max(var, eps) < 8589934592.0 and eps <= var: -(f - y)*(1 if eps < var else 0 if var <
+       eps else 0.5)/max(var, eps)**2
+   where max(var, eps) >= 8589934592.0: -(f - y)/var/var (the plain form gives NaN or overflows
+       or collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = v_var < v_eps;
+    const gen_real t3 = -(t1 * gen_select(v_eps < v_var, 1, gen_select(c2, 0, 0.5f))) / (t0 * t0);
+    const gen_real t4 = gen_select(!c2, -(t1 / v_var / v_var), t3);
+    const gen_real t5 = gen_select(!(t0 < 8589935000.0f), t4, gen_select(c2, 0, t3));
+    const bool c6 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c6, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t3, t5));
+}
+#else
+/* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar
+   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 == 0: -(f - y)/var/var (the
+       plain form overflows)
+   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and var < eps: 0 (the
+       plain form gives NaN)
+   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and eps <= var: -(f -
+       y)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
+   where max(var, eps) >= 3.1082702275611665e+85: -(f - y)/var/var (the plain form gives NaN or
+       collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = v_var < v_eps;
+    const gen_real t3 = t0 * t0;
+    const gen_real t4 = -(t1 * gen_select(v_eps < v_var, 1, gen_select(c2, 0, 0.5))) / t3;
+    const gen_real t5 = gen_select(!c2, -(t1 / v_var / v_var), t4);
+    const gen_real t6 = gen_select(t3 == 0, t5, gen_select(c2, 0, t4));
+    const gen_real t7 = gen_select(!(t0 < 3.1082702275611665e+85), t5, t6);
+    const bool c8 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c8, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t4, t7));
+}
+#endif
+
+/* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2 */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_1)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    return GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
 }
 
-/* d^2/df dvar
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 == 0: -(f - y)/var/var (the plain form overflows)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and var < eps: 0 (the plain form gives NaN)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and eps <= var: -(f - y)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 3.1082702275611665e+85: -(f - y)/var/var (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double gaussian_nll_d0_2_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0;
-    const bool t9 = v_eps < 0.0;
-    const bool t10 = t8 | t9;
-    const double t11 = v_f - v_y;
-    const bool t12 = v_eps < v_var;
-    const bool t13 = v_var < v_eps;
-    const double t14 = gen_select_f64(t13, 0.0, 0.5);
-    const double t15 = gen_select_f64(t12, 1.0, t14);
-    const double t16 = t11 * t15;
-    const double t17 = -t16;
-    const double t18 = t0 * t0;
-    const double t19 = t17 / t18;
-    const bool t20 = t0 < 3.1082702275611665e+85;
-    const bool t21 = !t20;
-    const bool t22 = !t13;
-    const double t23 = t11 / v_var;
-    const double t24 = t23 / v_var;
-    const double t25 = -t24;
-    const double t26 = gen_select_f64(t22, t25, t19);
-    const bool t27 = t18 == 0.0;
-    const double t28 = gen_select_f64(t13, 0.0, t19);
-    const double t29 = gen_select_f64(t27, t26, t28);
-    const double t30 = gen_select_f64(t21, t26, t29);
-    const double t31 = gen_select_f64(t10, t19, t30);
-    const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
-    return t32;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION float gaussian_nll_d1_1_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const float t6 = 1.0f / t0;
-    const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-    return t7;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION double gaussian_nll_d1_1_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const double t6 = 1.0 / t0;
-    const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-    return t7;
-}
-
-/* d^2/dy dvar
+#if GEN_OPS_BITS == 32
+/* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar
    where max(var, eps) < 8589934592.0 and var < eps: 0 (the plain form gives NaN)
-   where max(var, eps) < 8589934592.0 and eps <= var: -(y - f)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 8589934592.0: (f - y)/var/var (the plain form gives NaN or overflows or collapses to 0) */
-GEN_FUNCTION float gaussian_nll_d1_2_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0f;
-    const bool t9 = v_eps < 0.0f;
-    const bool t10 = t8 | t9;
-    const float t11 = v_y - v_f;
-    const bool t12 = v_eps < v_var;
-    const bool t13 = v_var < v_eps;
-    const float t14 = gen_select_f32(t13, 0.0f, 0.5f);
-    const float t15 = gen_select_f32(t12, 1.0f, t14);
-    const float t16 = t11 * t15;
-    const float t17 = -t16;
-    const float t18 = t0 * t0;
-    const float t19 = t17 / t18;
-    const bool t20 = t0 < 8589935000.0f;
-    const bool t21 = !t20;
-    const bool t22 = !t13;
-    const float t23 = v_f - v_y;
-    const float t24 = t23 / v_var;
-    const float t25 = t24 / v_var;
-    const float t26 = gen_select_f32(t22, t25, t19);
-    const float t27 = gen_select_f32(t13, 0.0f, t19);
-    const float t28 = gen_select_f32(t21, t26, t27);
-    const float t29 = gen_select_f32(t10, t19, t28);
-    const float t30 = gen_select_f32(t7, GEN_NAN_f32, t29);
-    return t30;
+   where max(var, eps) < 8589934592.0 and eps <= var: -(y - f)*(1 if eps < var else 0 if var <
+       eps else 0.5)/max(var, eps)**2
+   where max(var, eps) >= 8589934592.0: (f - y)/var/var (the plain form gives NaN or overflows or
+       collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = v_var < v_eps;
+    const gen_real t2 = -((v_y - v_f) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5f)));
+    const gen_real t3 = t2 / (t0 * t0);
+    const gen_real t4 = gen_select(!c1, (v_f - v_y) / v_var / v_var, t3);
+    const gen_real t5 = gen_select(!(t0 < 8589935000.0f), t4, gen_select(c1, 0, t3));
+    const bool c6 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c6, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t3, t5));
 }
-
-/* d^2/dy dvar
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 == 0: (f - y)/var/var (the plain form overflows)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and var < eps: 0 (the plain form gives NaN)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and eps <= var: -(y - f)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 3.1082702275611665e+85: (f - y)/var/var (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double gaussian_nll_d1_2_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0;
-    const bool t9 = v_eps < 0.0;
-    const bool t10 = t8 | t9;
-    const double t11 = v_y - v_f;
-    const bool t12 = v_eps < v_var;
-    const bool t13 = v_var < v_eps;
-    const double t14 = gen_select_f64(t13, 0.0, 0.5);
-    const double t15 = gen_select_f64(t12, 1.0, t14);
-    const double t16 = t11 * t15;
-    const double t17 = -t16;
-    const double t18 = t0 * t0;
-    const double t19 = t17 / t18;
-    const bool t20 = t0 < 3.1082702275611665e+85;
-    const bool t21 = !t20;
-    const bool t22 = !t13;
-    const double t23 = v_f - v_y;
-    const double t24 = t23 / v_var;
-    const double t25 = t24 / v_var;
-    const double t26 = gen_select_f64(t22, t25, t19);
-    const bool t27 = t18 == 0.0;
-    const double t28 = gen_select_f64(t13, 0.0, t19);
-    const double t29 = gen_select_f64(t27, t26, t28);
-    const double t30 = gen_select_f64(t21, t26, t29);
-    const double t31 = gen_select_f64(t10, t19, t30);
-    const double t32 = gen_select_f64(t7, GEN_NAN_f64, t31);
-    return t32;
+#else
+/* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar
+   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 == 0: (f - y)/var/var (the
+       plain form overflows)
+   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and var < eps: 0 (the
+       plain form gives NaN)
+   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and eps <= var: -(y -
+       f)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
+   where max(var, eps) >= 3.1082702275611665e+85: (f - y)/var/var (the plain form gives NaN or
+       collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = v_var < v_eps;
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = -((v_y - v_f) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5))) / t2;
+    const gen_real t4 = gen_select(!c1, (v_f - v_y) / v_var / v_var, t3);
+    const gen_real t5 = gen_select(t2 == 0, t4, gen_select(c1, 0, t3));
+    const gen_real t6 = gen_select(!(t0 < 3.1082702275611665e+85), t4, t5);
+    const bool c7 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c7, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t3, t6));
 }
+#endif
 
-/* d^2/dvar^2
+#if GEN_OPS_BITS == 32
+/* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2
    where max(var, eps) < 8192 and var < eps: 0 (the plain form gives NaN)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5; t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0 if t3 else -0.5*t4/t1**2)) < 3.777893186295716e+22: t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5; t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0 if t3 else -0.5*t4/t1**2)) >= 3.777893186295716e+22: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or overflows or loses digits)
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5;
+       t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0
+       if t3 else -0.5*t4/t1**2)) < 3.777893186295716e+22: t1 = eps < var; t2 = var < eps; t3 = 1
+       if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) ...
+   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5;
+       t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0
+       if t3 else -0.5*t4/t1**2)) >= 3.777893186295716e+22: (f - y)*((f - y)/var*(1 - 0.5*(var/(f
+       - y))/(f - y))/var)/var (the plain form gives NaN or overflows or loses digits)
    where max(var, eps) >= 8192 and abs(f - y) < 64: (f - y)**2/(var*var**2) - 0.5/var**2
-   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) < 3.8685626227668134e+25: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and max(var, eps) < 2.3611832414348226e+21: (f - y)*(f - y)/var/var/var*(1 - 0.5*var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and max(var, eps) >= 2.3611832414348226e+21: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN) */
-GEN_FUNCTION float gaussian_nll_d2_2_f32(float v_f, float v_y, float v_var, float v_eps) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0f;
-    const bool t9 = v_eps < 0.0f;
-    const bool t10 = t8 | t9;
-    const float t11 = v_f - v_y;
-    const float t12 = t11 * t11;
-    const bool t13 = v_eps < v_var;
-    const bool t14 = v_var < v_eps;
-    const float t15 = gen_select_f32(t14, 0.0f, 0.5f);
-    const float t16 = gen_select_f32(t13, 1.0f, t15);
-    const float t17 = t16 * t16;
-    const float t18 = t12 * t17;
-    const float t19 = t0 * t0;
-    const float t20 = t0 * t19;
-    const float t21 = t18 / t20;
-    const float t22 = -t16;
-    const float t23 = t22 / t19;
-    const float t24 = 0.5f * t16;
-    const float t25 = -t24;
-    const float t26 = t25 / t19;
-    const float t27 = gen_select_f32(t14, 0.0f, t26);
-    const float t28 = gen_select_f32(t13, t23, t27);
-    const float t29 = 0.5f * t28;
-    const float t30 = t21 + t29;
-    const bool t31 = t0 < 8192.0f;
-    const bool t32 = !t31;
-    const float t33 = gen_abs_f32(t11);
-    const bool t34 = t33 < 64.0f;
-    const bool t35 = !t14;
-    const float t36 = v_var * v_var;
-    const float t37 = v_var * t36;
-    const float t38 = t12 / t37;
-    const float t39 = 0.5f / t36;
-    const float t40 = t38 - t39;
-    const float t41 = gen_select_f32(t35, t40, t30);
-    const bool t42 = t33 < 3.8685626e+25f;
-    const float t43 = t11 / v_var;
-    const float t44 = v_var / t11;
-    const float t45 = 0.5f * t44;
-    const float t46 = t45 / t11;
-    const float t47 = 1.0f - t46;
-    const float t48 = t43 * t47;
-    const float t49 = t48 / v_var;
-    const float t50 = t11 * t49;
-    const float t51 = t50 / v_var;
-    const float t52 = gen_select_f32(t35, t51, t30);
-    const bool t53 = t0 < 2.3611832e+21f;
-    const float t54 = t43 / v_var;
-    const float t55 = t54 / v_var;
-    const float t56 = 0.5f * v_var;
-    const float t57 = t56 / t11;
-    const float t58 = t57 / t11;
-    const float t59 = 1.0f - t58;
-    const float t60 = t55 * t59;
-    const float t61 = t11 * t60;
-    const float t62 = gen_select_f32(t35, t61, t30);
-    const float t63 = gen_select_f32(t53, t62, t52);
-    const float t64 = gen_select_f32(t42, t52, t63);
-    const float t65 = gen_select_f32(t34, t41, t64);
-    const float t66 = gen_abs_f32(t30);
-    const bool t67 = t66 < 3.7778932e+22f;
-    const bool t68 = !t67;
-    const float t69 = gen_select_f32(t68, t51, t30);
-    const float t70 = gen_select_f32(t14, 0.0f, t69);
-    const float t71 = gen_select_f32(t32, t65, t70);
-    const float t72 = gen_select_f32(t10, t30, t71);
-    const float t73 = gen_select_f32(t7, GEN_NAN_f32, t72);
-    return t73;
+   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) < 3.8685626227668134e+25: (f -
+       y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or
+       overflows or collapses to 0 or loses digits)
+   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and
+       max(var, eps) < 2.3611832414348226e+21: (f - y)*(f - y)/var/var/var*(1 - 0.5*var/(f -
+       y)/(f - y)) (the plain form gives NaN or overflows)
+   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and
+       max(var, eps) >= 2.3611832414348226e+21: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f -
+       y))/var)/var (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = t1 * t1;
+    const bool c3 = v_eps < v_var;
+    const bool c4 = v_var < v_eps;
+    const gen_real t5 = gen_select(c3, 1, gen_select(c4, 0, 0.5f));
+    const gen_real t6 = t0 * t0;
+    const gen_real t7 = 0.5f * gen_select(c3, -t5 / t6, gen_select(c4, 0, -(0.5f * t5) / t6));
+    const gen_real t8 = t2 * (t5 * t5) / (t0 * t6) + t7;
+    const gen_real t9 = gen_abs(t1);
+    const bool c10 = !c4;
+    const gen_real t11 = v_var * v_var;
+    const gen_real t12 = t1 / v_var;
+    const gen_real t13 = t1 * (t12 * (1 - 0.5f * (v_var / t1) / t1) / v_var) / v_var;
+    const gen_real t14 = gen_select(c10, t13, t8);
+    const gen_real t15 = t1 * (t12 / v_var / v_var * (1 - 0.5f * v_var / t1 / t1));
+    const gen_real t16 = gen_select(t0 < 2.3611832e+21f, gen_select(c10, t15, t8), t14);
+    const gen_real t17 = gen_select(c10, t2 / (v_var * t11) - 0.5f / t11, t8);
+    const gen_real t18 = gen_select(c4, 0, gen_select(!(gen_abs(t8) < 3.7778932e+22f), t13, t8));
+    const gen_real t19 = gen_select(t9 < 64, t17, gen_select(t9 < 3.8685626e+25f, t14, t16));
+    const gen_real t20 = gen_select(!(t0 < 8192), t19, t18);
+    const bool c21 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c21, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t8, t20));
+}
+#else
+/* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2
+   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
+       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) <
+       inf and t4 < 8.424983333484575e+65: t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if
+       t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) ...
+   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
+       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) <
+       inf and t4 >= 8.424983333484575e+65: -0.5*(1 - (f - y)*2*(f - y)/var)/var/var (the plain
+       form collapses to 0 or loses digits)
+   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
+       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2))
+       >= inf and t2: 0 (the plain form gives NaN)
+   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
+       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2))
+       >= inf and eps <= var and t4 < 6.703903964971299e+153: (f - y)*(f - y)/var/var/var*(1 -
+       0.5*var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
+   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
+       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2))
+       >= inf and eps <= var and t4 >= 6.703903964971299e+153: (f - y)*((f - y)/var*(1 -
+       0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = v_eps < v_var;
+    const bool c3 = v_var < v_eps;
+    const gen_real t4 = gen_select(c2, 1, gen_select(c3, 0, 0.5));
+    const gen_real t5 = t0 * t0;
+    const gen_real t6 = 0.5 * gen_select(c2, -t4 / t5, gen_select(c3, 0, -(0.5 * t4) / t5));
+    const gen_real t7 = t1 * t1 * (t4 * t4) / (t0 * t5) + t6;
+    const gen_real t8 = t1 / v_var;
+    const gen_real t9 = t1 * (t8 * (1 - 0.5 * (v_var / t1) / t1) / v_var) / v_var;
+    const gen_real t10 = t1 * (t8 / v_var / v_var * (1 - 0.5 * v_var / t1 / t1));
+    const gen_real t11 = gen_select(!c3, -(0.5 * (1 - t1 * (2 * t1) / v_var) / v_var / v_var), t7);
+    const gen_real t12 = gen_select(c3, 0, gen_select(t0 < 6.703903964971299e+153, t10, t9));
+    const gen_real t13 = gen_select(!(t0 < 8.424983333484575e+65), t11, t7);
+    const gen_real t14 = gen_select(!(gen_abs(t7) < GEN_INF), t12, t13);
+    const bool c15 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    return gen_select(c15, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t7, t14));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */
+GEN_FUSED void GEN_T(gaussian_nll_gradient)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps, gen_real out[3]) {
+    out[0] = GEN_T(gaussian_nll_d0)(v_f, v_y, v_var, v_eps);
+    out[1] = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
+    out[2] = GEN_T(gaussian_nll_d2)(v_f, v_y, v_var, v_eps);
+}
+#else
+/* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */
+GEN_FUSED void GEN_T(gaussian_nll_gradient)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps, gen_real out[3]) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = v_f - v_y;
+    const gen_real t3 = v_y - v_f;
+    const bool c4 = v_eps < v_var;
+    const gen_real t5 = 1 / t0;
+    const bool c6 = v_var < v_eps;
+    const gen_real t7 = t2 * t2 * (0.5 * gen_select(c4, 1, gen_select(c6, 0, 0.5)));
+    const gen_real t8 = t0 * t0;
+    const gen_real t9 = 0.5 * gen_select(c4, t5, gen_select(c6, 0, 0.5 * t5)) - t7 / t8;
+    const gen_real t10 = t2 / v_var;
+    const gen_real t11 = 1 - v_var / t2 / t2;
+    const gen_real t12 = -(t2 * (0.5 * (t10 * t11)) / v_var);
+    const gen_real t13 = -(t2 * (0.5 * (t10 / v_var) * t11));
+    const gen_real t14 = gen_select(t0 < 2.247116418577895e+307, t13, t12);
+    const gen_real t15 = gen_select(v_var == v_eps, t9, t14);
+    const gen_real t16 = gen_select(gen_abs(t3) < gen_abs(v_var), t12, t15);
+    const bool c17 = !(gen_abs(t7) < 281474976710656.0);
+    const gen_real t18 = gen_select(c6, 0, gen_select(c17, t16, gen_select(t8 == 0, t12, t9)));
+    const bool c19 = c1 | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
+    out[0] = gen_select(c1, GEN_NAN, t2 / t0);
+    out[1] = gen_select(c1, GEN_NAN, t3 / t0);
+    out[2] = gen_select(c19, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t9, t18));
+}
+#endif
+
+/* gaussian_nll_chain0_f32, gaussian_nll_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(gaussian_nll_chain0)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps, gen_real out[3]) {
+    out[0] = GEN_T(gaussian_nll_value)(v_f, v_y, v_var, v_eps);
+    out[1] = GEN_T(gaussian_nll_d0)(v_f, v_y, v_var, v_eps);
+    out[2] = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
 }
 
-/* d^2/dvar^2
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) < inf and t4 < 8.424983333484575e+65: t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) < inf and t4 >= 8.424983333484575e+65: -0.5*(1 - (f - y)*2*(f - y)/var)/var/var (the plain form collapses to 0 or loses digits)
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) >= inf and t2: 0 (the plain form gives NaN)
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) >= inf and eps <= var and t4 < 6.703903964971299e+153: (f - y)*(f - y)/var/var/var*(1 - 0.5*var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps); abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) >= inf and eps <= var and t4 >= 6.703903964971299e+153: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN) */
-GEN_FUNCTION double gaussian_nll_d2_2_f64(double v_f, double v_y, double v_var, double v_eps) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_f != v_f;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = v_eps != v_eps;
-    const bool t6 = t4 | t5;
-    const bool t7 = t1 | t6;
-    const bool t8 = v_var < 0.0;
-    const bool t9 = v_eps < 0.0;
-    const bool t10 = t8 | t9;
-    const double t11 = v_f - v_y;
-    const double t12 = t11 * t11;
-    const bool t13 = v_eps < v_var;
-    const bool t14 = v_var < v_eps;
-    const double t15 = gen_select_f64(t14, 0.0, 0.5);
-    const double t16 = gen_select_f64(t13, 1.0, t15);
-    const double t17 = t16 * t16;
-    const double t18 = t12 * t17;
-    const double t19 = t0 * t0;
-    const double t20 = t0 * t19;
-    const double t21 = t18 / t20;
-    const double t22 = -t16;
-    const double t23 = t22 / t19;
-    const double t24 = 0.5 * t16;
-    const double t25 = -t24;
-    const double t26 = t25 / t19;
-    const double t27 = gen_select_f64(t14, 0.0, t26);
-    const double t28 = gen_select_f64(t13, t23, t27);
-    const double t29 = 0.5 * t28;
-    const double t30 = t21 + t29;
-    const double t31 = gen_abs_f64(t30);
-    const bool t32 = t31 < GEN_INF_f64;
-    const bool t33 = !t32;
-    const bool t34 = t0 < 6.703903964971299e+153;
-    const double t35 = t11 / v_var;
-    const double t36 = t35 / v_var;
-    const double t37 = t36 / v_var;
-    const double t38 = 0.5 * v_var;
-    const double t39 = t38 / t11;
-    const double t40 = t39 / t11;
-    const double t41 = 1.0 - t40;
-    const double t42 = t37 * t41;
-    const double t43 = t11 * t42;
-    const double t44 = v_var / t11;
-    const double t45 = 0.5 * t44;
-    const double t46 = t45 / t11;
-    const double t47 = 1.0 - t46;
-    const double t48 = t35 * t47;
-    const double t49 = t48 / v_var;
-    const double t50 = t11 * t49;
-    const double t51 = t50 / v_var;
-    const double t52 = gen_select_f64(t34, t43, t51);
-    const double t53 = gen_select_f64(t14, 0.0, t52);
-    const bool t54 = t0 < 8.424983333484575e+65;
-    const bool t55 = !t54;
-    const bool t56 = !t14;
-    const double t57 = 2.0 * t11;
-    const double t58 = t11 * t57;
-    const double t59 = t58 / v_var;
-    const double t60 = 1.0 - t59;
-    const double t61 = 0.5 * t60;
-    const double t62 = t61 / v_var;
-    const double t63 = t62 / v_var;
-    const double t64 = -t63;
-    const double t65 = gen_select_f64(t56, t64, t30);
-    const double t66 = gen_select_f64(t55, t65, t30);
-    const double t67 = gen_select_f64(t33, t53, t66);
-    const double t68 = gen_select_f64(t10, t30, t67);
-    const double t69 = gen_select_f64(t7, GEN_NAN_f64, t68);
-    return t69;
+#if GEN_OPS_BITS == 32
+/* gaussian_nll_chain1_f32, gaussian_nll_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(gaussian_nll_chain1)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps, gen_real out[3]) {
+    out[0] = GEN_T(gaussian_nll_value)(v_f, v_y, v_var, v_eps);
+    out[1] = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
+    out[2] = GEN_T(gaussian_nll_d1_1)(v_f, v_y, v_var, v_eps);
 }
-
-/* d/df, d/dy, d/dvar */
-GEN_FUNCTION void gaussian_nll_gradient_f32(float v_f, float v_y, float v_var, float v_eps, float out[3]) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const float t2 = v_f - v_y;
-    const float t3 = t2 / t0;
-    const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-    const float t5 = v_y - v_f;
-    const float t6 = t5 / t0;
-    const float t7 = gen_select_f32(t1, GEN_NAN_f32, t6);
-    const bool t8 = v_f != v_f;
-    const bool t9 = v_y != v_y;
-    const bool t10 = t8 | t9;
-    const bool t11 = v_eps != v_eps;
-    const bool t12 = t10 | t11;
-    const bool t13 = t1 | t12;
-    const bool t14 = v_var < 0.0f;
-    const bool t15 = v_eps < 0.0f;
-    const bool t16 = t14 | t15;
-    const bool t17 = v_eps < v_var;
-    const float t18 = 1.0f / t0;
-    const bool t19 = v_var < v_eps;
-    const float t20 = 0.5f * t18;
-    const float t21 = gen_select_f32(t19, 0.0f, t20);
-    const float t22 = gen_select_f32(t17, t18, t21);
-    const float t23 = 0.5f * t22;
-    const float t24 = t2 * t2;
-    const float t25 = gen_select_f32(t19, 0.0f, 0.5f);
-    const float t26 = gen_select_f32(t17, 1.0f, t25);
-    const float t27 = 0.5f * t26;
-    const float t28 = t24 * t27;
-    const float t29 = t0 * t0;
-    const float t30 = t28 / t29;
-    const float t31 = t23 - t30;
-    const bool t32 = t0 < 3.6028797e+16f;
-    const bool t33 = !t32;
-    const float t34 = gen_abs_f32(t31);
-    const bool t35 = t34 < 2.2737368e-13f;
-    const bool t36 = !t19;
-    const float t37 = t24 / v_var;
-    const float t38 = 1.0f - t37;
-    const float t39 = 0.5f * t38;
-    const float t40 = t39 / v_var;
-    const float t41 = gen_select_f32(t36, t40, t31);
-    const bool t42 = t0 < 2.0769187e+34f;
-    const float t43 = t2 / v_var;
-    const float t44 = t43 / v_var;
-    const float t45 = 0.5f * t44;
-    const float t46 = v_var / t2;
-    const float t47 = t46 / t2;
-    const float t48 = 1.0f - t47;
-    const float t49 = t45 * t48;
-    const float t50 = t2 * t49;
-    const float t51 = -t50;
-    const float t52 = gen_select_f32(t36, t51, t31);
-    const bool t53 = t2 < 2.1267648e+38f;
-    const float t54 = t43 * t48;
-    const float t55 = 0.5f * t54;
-    const float t56 = t2 * t55;
-    const float t57 = t56 / v_var;
-    const float t58 = -t57;
-    const float t59 = gen_select_f32(t36, t58, t31);
-    const float t60 = gen_select_f32(t53, t59, t52);
-    const float t61 = gen_select_f32(t42, t52, t60);
-    const float t62 = gen_select_f32(t35, t41, t61);
-    const bool t63 = t34 < 3.6028797e+16f;
-    const bool t64 = !t63;
-    const float t65 = gen_select_f32(t64, t51, t31);
-    const float t66 = gen_select_f32(t19, 0.0f, t65);
-    const float t67 = gen_select_f32(t33, t62, t66);
-    const float t68 = gen_select_f32(t16, t31, t67);
-    const float t69 = gen_select_f32(t13, GEN_NAN_f32, t68);
-    out[0] = t4;
-    out[1] = t7;
-    out[2] = t69;
+#else
+/* gaussian_nll_chain1_f32, gaussian_nll_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(gaussian_nll_chain1)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps, gen_real out[3]) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = v_f - v_y;
+    const gen_real t3 = 0.5 * (gen_log(t0) + t2 * t2 / t0);
+    const gen_real t4 = v_y - v_f;
+    const bool c5 = v_var < v_eps;
+    const gen_real t6 = t2 * (0.5 * (t2 / v_var * (1 + gen_log(v_var) * (v_var / t2) / t2)));
+    const bool c7 = !(gen_abs(t4) < 2.8392137667797144e+132);
+    const gen_real t8 = gen_select(c5, t3, gen_select(!(gen_abs(t3) < 17592186044416.0), t6, t3));
+    const gen_real t9 = gen_select(v_eps <= 0, gen_select(c7, gen_select(!c5, t6, t3), t3), t8);
+    const gen_real t10 = gen_select((v_var < 0) | (v_eps < 0), t3, t9);
+    out[0] = gen_select(c1 | (v_eps != v_eps), GEN_NAN, t10);
+    out[1] = gen_select(c1, GEN_NAN, t4 / t0);
+    out[2] = gen_select(c1 | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, 1 / t0);
 }
+#endif
 
-/* d/df, d/dy, d/dvar */
-GEN_FUNCTION void gaussian_nll_gradient_f64(double v_f, double v_y, double v_var, double v_eps, double out[3]) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const double t2 = v_f - v_y;
-    const double t3 = t2 / t0;
-    const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-    const double t5 = v_y - v_f;
-    const double t6 = t5 / t0;
-    const double t7 = gen_select_f64(t1, GEN_NAN_f64, t6);
-    const bool t8 = v_f != v_f;
-    const bool t9 = v_y != v_y;
-    const bool t10 = t8 | t9;
-    const bool t11 = v_eps != v_eps;
-    const bool t12 = t10 | t11;
-    const bool t13 = t1 | t12;
-    const bool t14 = v_var < 0.0;
-    const bool t15 = v_eps < 0.0;
-    const bool t16 = t14 | t15;
-    const bool t17 = v_eps < v_var;
-    const double t18 = 1.0 / t0;
-    const bool t19 = v_var < v_eps;
-    const double t20 = 0.5 * t18;
-    const double t21 = gen_select_f64(t19, 0.0, t20);
-    const double t22 = gen_select_f64(t17, t18, t21);
-    const double t23 = 0.5 * t22;
-    const double t24 = t2 * t2;
-    const double t25 = gen_select_f64(t19, 0.0, 0.5);
-    const double t26 = gen_select_f64(t17, 1.0, t25);
-    const double t27 = 0.5 * t26;
-    const double t28 = t24 * t27;
-    const double t29 = t0 * t0;
-    const double t30 = t28 / t29;
-    const double t31 = t23 - t30;
-    const double t32 = gen_abs_f64(t28);
-    const bool t33 = t32 < 281474976710656.0;
-    const bool t34 = !t33;
-    const double t35 = gen_abs_f64(t5);
-    const double t36 = gen_abs_f64(v_var);
-    const bool t37 = t35 < t36;
-    const double t38 = t2 / v_var;
-    const double t39 = v_var / t2;
-    const double t40 = t39 / t2;
-    const double t41 = 1.0 - t40;
-    const double t42 = t38 * t41;
-    const double t43 = 0.5 * t42;
-    const double t44 = t2 * t43;
-    const double t45 = t44 / v_var;
-    const double t46 = -t45;
-    const bool t47 = v_var == v_eps;
-    const bool t48 = t0 < 2.247116418577895e+307;
-    const double t49 = t38 / v_var;
-    const double t50 = 0.5 * t49;
-    const double t51 = t50 * t41;
-    const double t52 = t2 * t51;
-    const double t53 = -t52;
-    const double t54 = gen_select_f64(t48, t53, t46);
-    const double t55 = gen_select_f64(t47, t31, t54);
-    const double t56 = gen_select_f64(t37, t46, t55);
-    const bool t57 = t29 == 0.0;
-    const double t58 = gen_select_f64(t57, t46, t31);
-    const double t59 = gen_select_f64(t34, t56, t58);
-    const double t60 = gen_select_f64(t19, 0.0, t59);
-    const double t61 = gen_select_f64(t16, t31, t60);
-    const double t62 = gen_select_f64(t13, GEN_NAN_f64, t61);
-    out[0] = t4;
-    out[1] = t7;
-    out[2] = t62;
+/* gaussian_nll_chain2_f32, gaussian_nll_chain2_f64: value, d/dvar, d^2/dvar^2 */
+GEN_FUSED void GEN_T(gaussian_nll_chain2)(gen_real v_f, gen_real v_y, gen_real v_var,
+        gen_real v_eps, gen_real out[3]) {
+    out[0] = GEN_T(gaussian_nll_value)(v_f, v_y, v_var, v_eps);
+    out[1] = GEN_T(gaussian_nll_d2)(v_f, v_y, v_var, v_eps);
+    out[2] = GEN_T(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps);
 }
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void gaussian_nll_chain0_f32(float v_f, float v_y, float v_var, float v_eps, float out[3]) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0f;
-    const bool t5 = v_eps < 0.0f;
-    const bool t6 = t4 | t5;
-    const float t7 = gen_log_f32(t0);
-    const float t8 = v_f - v_y;
-    const float t9 = t8 * t8;
-    const float t10 = t9 / t0;
-    const float t11 = t7 + t10;
-    const float t12 = 0.5f * t11;
-    const bool t13 = t0 <= 0.0f;
-    const bool t14 = v_var <= v_eps;
-    const float t15 = gen_log_f32(v_eps);
-    const float t16 = 0.5f * t15;
-    const bool t17 = t8 == 0.0f;
-    const float t18 = t8 / v_eps;
-    const float t19 = t18 / t15;
-    const float t20 = t8 * t19;
-    const float t21 = gen_select_f32(t17, 0.0f, t20);
-    const float t22 = 1.0f + t21;
-    const float t23 = t16 * t22;
-    const float t24 = gen_select_f32(t14, t23, t12);
-    const bool t25 = v_var < v_eps;
-    const float t26 = gen_abs_f32(t12);
-    const bool t27 = t26 < 17592186000000.0f;
-    const bool t28 = !t27;
-    const float t29 = t8 / v_var;
-    const float t30 = gen_log_f32(v_var);
-    const float t31 = v_var / t8;
-    const float t32 = t30 * t31;
-    const float t33 = t32 / t8;
-    const float t34 = 1.0f + t33;
-    const float t35 = t29 * t34;
-    const float t36 = 0.5f * t35;
-    const float t37 = t8 * t36;
-    const float t38 = gen_select_f32(t28, t37, t12);
-    const float t39 = gen_select_f32(t25, t12, t38);
-    const float t40 = gen_select_f32(t13, t24, t39);
-    const float t41 = gen_select_f32(t6, t12, t40);
-    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
-    const float t43 = t8 / t0;
-    const float t44 = gen_select_f32(t1, GEN_NAN_f32, t43);
-    const bool t45 = v_f != v_f;
-    const bool t46 = v_y != v_y;
-    const bool t47 = t45 | t46;
-    const bool t48 = t1 | t47;
-    const float t49 = 1.0f / t0;
-    const float t50 = gen_select_f32(t48, GEN_NAN_f32, t49);
-    out[0] = t42;
-    out[1] = t44;
-    out[2] = t50;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void gaussian_nll_chain0_f64(double v_f, double v_y, double v_var, double v_eps, double out[3]) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0;
-    const bool t5 = v_eps < 0.0;
-    const bool t6 = t4 | t5;
-    const double t7 = gen_log_f64(t0);
-    const double t8 = v_f - v_y;
-    const double t9 = t8 * t8;
-    const double t10 = t9 / t0;
-    const double t11 = t7 + t10;
-    const double t12 = 0.5 * t11;
-    const bool t13 = v_eps <= 0.0;
-    const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 < 2.8392137667797144e+132;
-    const bool t16 = !t15;
-    const bool t17 = v_var < v_eps;
-    const bool t18 = !t17;
-    const double t19 = t8 / v_var;
-    const double t20 = gen_log_f64(v_var);
-    const double t21 = v_var / t8;
-    const double t22 = t20 * t21;
-    const double t23 = t22 / t8;
-    const double t24 = 1.0 + t23;
-    const double t25 = t19 * t24;
-    const double t26 = 0.5 * t25;
-    const double t27 = t8 * t26;
-    const double t28 = gen_select_f64(t18, t27, t12);
-    const double t29 = gen_select_f64(t16, t28, t12);
-    const double t30 = gen_abs_f64(t12);
-    const bool t31 = t30 < 17592186044416.0;
-    const bool t32 = !t31;
-    const double t33 = gen_select_f64(t32, t27, t12);
-    const double t34 = gen_select_f64(t17, t12, t33);
-    const double t35 = gen_select_f64(t13, t29, t34);
-    const double t36 = gen_select_f64(t6, t12, t35);
-    const double t37 = gen_select_f64(t3, GEN_NAN_f64, t36);
-    const double t38 = t8 / t0;
-    const double t39 = gen_select_f64(t1, GEN_NAN_f64, t38);
-    const bool t40 = v_f != v_f;
-    const bool t41 = v_y != v_y;
-    const bool t42 = t40 | t41;
-    const bool t43 = t1 | t42;
-    const double t44 = 1.0 / t0;
-    const double t45 = gen_select_f64(t43, GEN_NAN_f64, t44);
-    out[0] = t37;
-    out[1] = t39;
-    out[2] = t45;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void gaussian_nll_chain1_f32(float v_f, float v_y, float v_var, float v_eps, float out[3]) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0f;
-    const bool t5 = v_eps < 0.0f;
-    const bool t6 = t4 | t5;
-    const float t7 = gen_log_f32(t0);
-    const float t8 = v_f - v_y;
-    const float t9 = t8 * t8;
-    const float t10 = t9 / t0;
-    const float t11 = t7 + t10;
-    const float t12 = 0.5f * t11;
-    const bool t13 = t0 <= 0.0f;
-    const bool t14 = v_var <= v_eps;
-    const float t15 = gen_log_f32(v_eps);
-    const float t16 = 0.5f * t15;
-    const bool t17 = t8 == 0.0f;
-    const float t18 = t8 / v_eps;
-    const float t19 = t18 / t15;
-    const float t20 = t8 * t19;
-    const float t21 = gen_select_f32(t17, 0.0f, t20);
-    const float t22 = 1.0f + t21;
-    const float t23 = t16 * t22;
-    const float t24 = gen_select_f32(t14, t23, t12);
-    const bool t25 = v_var < v_eps;
-    const float t26 = gen_abs_f32(t12);
-    const bool t27 = t26 < 17592186000000.0f;
-    const bool t28 = !t27;
-    const float t29 = t8 / v_var;
-    const float t30 = gen_log_f32(v_var);
-    const float t31 = v_var / t8;
-    const float t32 = t30 * t31;
-    const float t33 = t32 / t8;
-    const float t34 = 1.0f + t33;
-    const float t35 = t29 * t34;
-    const float t36 = 0.5f * t35;
-    const float t37 = t8 * t36;
-    const float t38 = gen_select_f32(t28, t37, t12);
-    const float t39 = gen_select_f32(t25, t12, t38);
-    const float t40 = gen_select_f32(t13, t24, t39);
-    const float t41 = gen_select_f32(t6, t12, t40);
-    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
-    const float t43 = v_y - v_f;
-    const float t44 = t43 / t0;
-    const float t45 = gen_select_f32(t1, GEN_NAN_f32, t44);
-    const bool t46 = v_f != v_f;
-    const bool t47 = v_y != v_y;
-    const bool t48 = t46 | t47;
-    const bool t49 = t1 | t48;
-    const float t50 = 1.0f / t0;
-    const float t51 = gen_select_f32(t49, GEN_NAN_f32, t50);
-    out[0] = t42;
-    out[1] = t45;
-    out[2] = t51;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void gaussian_nll_chain1_f64(double v_f, double v_y, double v_var, double v_eps, double out[3]) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0;
-    const bool t5 = v_eps < 0.0;
-    const bool t6 = t4 | t5;
-    const double t7 = gen_log_f64(t0);
-    const double t8 = v_f - v_y;
-    const double t9 = t8 * t8;
-    const double t10 = t9 / t0;
-    const double t11 = t7 + t10;
-    const double t12 = 0.5 * t11;
-    const bool t13 = v_eps <= 0.0;
-    const double t14 = v_y - v_f;
-    const double t15 = gen_abs_f64(t14);
-    const bool t16 = t15 < 2.8392137667797144e+132;
-    const bool t17 = !t16;
-    const bool t18 = v_var < v_eps;
-    const bool t19 = !t18;
-    const double t20 = t8 / v_var;
-    const double t21 = gen_log_f64(v_var);
-    const double t22 = v_var / t8;
-    const double t23 = t21 * t22;
-    const double t24 = t23 / t8;
-    const double t25 = 1.0 + t24;
-    const double t26 = t20 * t25;
-    const double t27 = 0.5 * t26;
-    const double t28 = t8 * t27;
-    const double t29 = gen_select_f64(t19, t28, t12);
-    const double t30 = gen_select_f64(t17, t29, t12);
-    const double t31 = gen_abs_f64(t12);
-    const bool t32 = t31 < 17592186044416.0;
-    const bool t33 = !t32;
-    const double t34 = gen_select_f64(t33, t28, t12);
-    const double t35 = gen_select_f64(t18, t12, t34);
-    const double t36 = gen_select_f64(t13, t30, t35);
-    const double t37 = gen_select_f64(t6, t12, t36);
-    const double t38 = gen_select_f64(t3, GEN_NAN_f64, t37);
-    const double t39 = t14 / t0;
-    const double t40 = gen_select_f64(t1, GEN_NAN_f64, t39);
-    const bool t41 = v_f != v_f;
-    const bool t42 = v_y != v_y;
-    const bool t43 = t41 | t42;
-    const bool t44 = t1 | t43;
-    const double t45 = 1.0 / t0;
-    const double t46 = gen_select_f64(t44, GEN_NAN_f64, t45);
-    out[0] = t38;
-    out[1] = t40;
-    out[2] = t46;
-}
-
-/* value, d/dvar, d^2/dvar^2 */
-GEN_FUNCTION void gaussian_nll_chain2_f32(float v_f, float v_y, float v_var, float v_eps, float out[3]) {
-    const float t0 = gen_max_f32(v_var, v_eps);
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0f;
-    const bool t5 = v_eps < 0.0f;
-    const bool t6 = t4 | t5;
-    const float t7 = gen_log_f32(t0);
-    const float t8 = v_f - v_y;
-    const float t9 = t8 * t8;
-    const float t10 = t9 / t0;
-    const float t11 = t7 + t10;
-    const float t12 = 0.5f * t11;
-    const bool t13 = t0 <= 0.0f;
-    const bool t14 = v_var <= v_eps;
-    const float t15 = gen_log_f32(v_eps);
-    const float t16 = 0.5f * t15;
-    const bool t17 = t8 == 0.0f;
-    const float t18 = t8 / v_eps;
-    const float t19 = t18 / t15;
-    const float t20 = t8 * t19;
-    const float t21 = gen_select_f32(t17, 0.0f, t20);
-    const float t22 = 1.0f + t21;
-    const float t23 = t16 * t22;
-    const float t24 = gen_select_f32(t14, t23, t12);
-    const bool t25 = v_var < v_eps;
-    const float t26 = gen_abs_f32(t12);
-    const bool t27 = t26 < 17592186000000.0f;
-    const bool t28 = !t27;
-    const float t29 = t8 / v_var;
-    const float t30 = gen_log_f32(v_var);
-    const float t31 = v_var / t8;
-    const float t32 = t30 * t31;
-    const float t33 = t32 / t8;
-    const float t34 = 1.0f + t33;
-    const float t35 = t29 * t34;
-    const float t36 = 0.5f * t35;
-    const float t37 = t8 * t36;
-    const float t38 = gen_select_f32(t28, t37, t12);
-    const float t39 = gen_select_f32(t25, t12, t38);
-    const float t40 = gen_select_f32(t13, t24, t39);
-    const float t41 = gen_select_f32(t6, t12, t40);
-    const float t42 = gen_select_f32(t3, GEN_NAN_f32, t41);
-    const bool t43 = v_f != v_f;
-    const bool t44 = v_y != v_y;
-    const bool t45 = t43 | t44;
-    const bool t46 = t45 | t2;
-    const bool t47 = t1 | t46;
-    const bool t48 = v_eps < v_var;
-    const float t49 = 1.0f / t0;
-    const float t50 = 0.5f * t49;
-    const float t51 = gen_select_f32(t25, 0.0f, t50);
-    const float t52 = gen_select_f32(t48, t49, t51);
-    const float t53 = 0.5f * t52;
-    const float t54 = gen_select_f32(t25, 0.0f, 0.5f);
-    const float t55 = gen_select_f32(t48, 1.0f, t54);
-    const float t56 = 0.5f * t55;
-    const float t57 = t9 * t56;
-    const float t58 = t0 * t0;
-    const float t59 = t57 / t58;
-    const float t60 = t53 - t59;
-    const bool t61 = t0 < 3.6028797e+16f;
-    const bool t62 = !t61;
-    const float t63 = gen_abs_f32(t60);
-    const bool t64 = t63 < 2.2737368e-13f;
-    const bool t65 = !t25;
-    const float t66 = t9 / v_var;
-    const float t67 = 1.0f - t66;
-    const float t68 = 0.5f * t67;
-    const float t69 = t68 / v_var;
-    const float t70 = gen_select_f32(t65, t69, t60);
-    const bool t71 = t0 < 2.0769187e+34f;
-    const float t72 = t29 / v_var;
-    const float t73 = 0.5f * t72;
-    const float t74 = t31 / t8;
-    const float t75 = 1.0f - t74;
-    const float t76 = t73 * t75;
-    const float t77 = t8 * t76;
-    const float t78 = -t77;
-    const float t79 = gen_select_f32(t65, t78, t60);
-    const bool t80 = t8 < 2.1267648e+38f;
-    const float t81 = t29 * t75;
-    const float t82 = 0.5f * t81;
-    const float t83 = t8 * t82;
-    const float t84 = t83 / v_var;
-    const float t85 = -t84;
-    const float t86 = gen_select_f32(t65, t85, t60);
-    const float t87 = gen_select_f32(t80, t86, t79);
-    const float t88 = gen_select_f32(t71, t79, t87);
-    const float t89 = gen_select_f32(t64, t70, t88);
-    const bool t90 = t63 < 3.6028797e+16f;
-    const bool t91 = !t90;
-    const float t92 = gen_select_f32(t91, t78, t60);
-    const float t93 = gen_select_f32(t25, 0.0f, t92);
-    const float t94 = gen_select_f32(t62, t89, t93);
-    const float t95 = gen_select_f32(t6, t60, t94);
-    const float t96 = gen_select_f32(t47, GEN_NAN_f32, t95);
-    const float t97 = t55 * t55;
-    const float t98 = t9 * t97;
-    const float t99 = t0 * t58;
-    const float t100 = t98 / t99;
-    const float t101 = -t55;
-    const float t102 = t101 / t58;
-    const float t103 = -t56;
-    const float t104 = t103 / t58;
-    const float t105 = gen_select_f32(t25, 0.0f, t104);
-    const float t106 = gen_select_f32(t48, t102, t105);
-    const float t107 = 0.5f * t106;
-    const float t108 = t100 + t107;
-    const bool t109 = t0 < 8192.0f;
-    const bool t110 = !t109;
-    const float t111 = gen_abs_f32(t8);
-    const bool t112 = t111 < 64.0f;
-    const float t113 = v_var * v_var;
-    const float t114 = v_var * t113;
-    const float t115 = t9 / t114;
-    const float t116 = 0.5f / t113;
-    const float t117 = t115 - t116;
-    const float t118 = gen_select_f32(t65, t117, t108);
-    const bool t119 = t111 < 3.8685626e+25f;
-    const float t120 = 0.5f * t31;
-    const float t121 = t120 / t8;
-    const float t122 = 1.0f - t121;
-    const float t123 = t29 * t122;
-    const float t124 = t123 / v_var;
-    const float t125 = t8 * t124;
-    const float t126 = t125 / v_var;
-    const float t127 = gen_select_f32(t65, t126, t108);
-    const bool t128 = t0 < 2.3611832e+21f;
-    const float t129 = t72 / v_var;
-    const float t130 = 0.5f * v_var;
-    const float t131 = t130 / t8;
-    const float t132 = t131 / t8;
-    const float t133 = 1.0f - t132;
-    const float t134 = t129 * t133;
-    const float t135 = t8 * t134;
-    const float t136 = gen_select_f32(t65, t135, t108);
-    const float t137 = gen_select_f32(t128, t136, t127);
-    const float t138 = gen_select_f32(t119, t127, t137);
-    const float t139 = gen_select_f32(t112, t118, t138);
-    const float t140 = gen_abs_f32(t108);
-    const bool t141 = t140 < 3.7778932e+22f;
-    const bool t142 = !t141;
-    const float t143 = gen_select_f32(t142, t126, t108);
-    const float t144 = gen_select_f32(t25, 0.0f, t143);
-    const float t145 = gen_select_f32(t110, t139, t144);
-    const float t146 = gen_select_f32(t6, t108, t145);
-    const float t147 = gen_select_f32(t47, GEN_NAN_f32, t146);
-    out[0] = t42;
-    out[1] = t96;
-    out[2] = t147;
-}
-
-/* value, d/dvar, d^2/dvar^2 */
-GEN_FUNCTION void gaussian_nll_chain2_f64(double v_f, double v_y, double v_var, double v_eps, double out[3]) {
-    const double t0 = gen_max_f64(v_var, v_eps);
-    const bool t1 = t0 < 0.0;
-    const bool t2 = v_eps != v_eps;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_var < 0.0;
-    const bool t5 = v_eps < 0.0;
-    const bool t6 = t4 | t5;
-    const double t7 = gen_log_f64(t0);
-    const double t8 = v_f - v_y;
-    const double t9 = t8 * t8;
-    const double t10 = t9 / t0;
-    const double t11 = t7 + t10;
-    const double t12 = 0.5 * t11;
-    const bool t13 = v_eps <= 0.0;
-    const double t14 = gen_abs_f64(t8);
-    const bool t15 = t14 < 2.8392137667797144e+132;
-    const bool t16 = !t15;
-    const bool t17 = v_var < v_eps;
-    const bool t18 = !t17;
-    const double t19 = t8 / v_var;
-    const double t20 = gen_log_f64(v_var);
-    const double t21 = v_var / t8;
-    const double t22 = t20 * t21;
-    const double t23 = t22 / t8;
-    const double t24 = 1.0 + t23;
-    const double t25 = t19 * t24;
-    const double t26 = 0.5 * t25;
-    const double t27 = t8 * t26;
-    const double t28 = gen_select_f64(t18, t27, t12);
-    const double t29 = gen_select_f64(t16, t28, t12);
-    const double t30 = gen_abs_f64(t12);
-    const bool t31 = t30 < 17592186044416.0;
-    const bool t32 = !t31;
-    const double t33 = gen_select_f64(t32, t27, t12);
-    const double t34 = gen_select_f64(t17, t12, t33);
-    const double t35 = gen_select_f64(t13, t29, t34);
-    const double t36 = gen_select_f64(t6, t12, t35);
-    const double t37 = gen_select_f64(t3, GEN_NAN_f64, t36);
-    const bool t38 = v_f != v_f;
-    const bool t39 = v_y != v_y;
-    const bool t40 = t38 | t39;
-    const bool t41 = t40 | t2;
-    const bool t42 = t1 | t41;
-    const bool t43 = v_eps < v_var;
-    const double t44 = 1.0 / t0;
-    const double t45 = 0.5 * t44;
-    const double t46 = gen_select_f64(t17, 0.0, t45);
-    const double t47 = gen_select_f64(t43, t44, t46);
-    const double t48 = 0.5 * t47;
-    const double t49 = gen_select_f64(t17, 0.0, 0.5);
-    const double t50 = gen_select_f64(t43, 1.0, t49);
-    const double t51 = 0.5 * t50;
-    const double t52 = t9 * t51;
-    const double t53 = t0 * t0;
-    const double t54 = t52 / t53;
-    const double t55 = t48 - t54;
-    const double t56 = gen_abs_f64(t52);
-    const bool t57 = t56 < 281474976710656.0;
-    const bool t58 = !t57;
-    const double t59 = gen_abs_f64(v_var);
-    const bool t60 = t14 < t59;
-    const double t61 = t21 / t8;
-    const double t62 = 1.0 - t61;
-    const double t63 = t19 * t62;
-    const double t64 = 0.5 * t63;
-    const double t65 = t8 * t64;
-    const double t66 = t65 / v_var;
-    const double t67 = -t66;
-    const bool t68 = v_var == v_eps;
-    const bool t69 = t0 < 2.247116418577895e+307;
-    const double t70 = t19 / v_var;
-    const double t71 = 0.5 * t70;
-    const double t72 = t71 * t62;
-    const double t73 = t8 * t72;
-    const double t74 = -t73;
-    const double t75 = gen_select_f64(t69, t74, t67);
-    const double t76 = gen_select_f64(t68, t55, t75);
-    const double t77 = gen_select_f64(t60, t67, t76);
-    const bool t78 = t53 == 0.0;
-    const double t79 = gen_select_f64(t78, t67, t55);
-    const double t80 = gen_select_f64(t58, t77, t79);
-    const double t81 = gen_select_f64(t17, 0.0, t80);
-    const double t82 = gen_select_f64(t6, t55, t81);
-    const double t83 = gen_select_f64(t42, GEN_NAN_f64, t82);
-    const double t84 = t50 * t50;
-    const double t85 = t9 * t84;
-    const double t86 = t0 * t53;
-    const double t87 = t85 / t86;
-    const double t88 = -t50;
-    const double t89 = t88 / t53;
-    const double t90 = -t51;
-    const double t91 = t90 / t53;
-    const double t92 = gen_select_f64(t17, 0.0, t91);
-    const double t93 = gen_select_f64(t43, t89, t92);
-    const double t94 = 0.5 * t93;
-    const double t95 = t87 + t94;
-    const double t96 = gen_abs_f64(t95);
-    const bool t97 = t96 < GEN_INF_f64;
-    const bool t98 = !t97;
-    const bool t99 = t0 < 6.703903964971299e+153;
-    const double t100 = t70 / v_var;
-    const double t101 = 0.5 * v_var;
-    const double t102 = t101 / t8;
-    const double t103 = t102 / t8;
-    const double t104 = 1.0 - t103;
-    const double t105 = t100 * t104;
-    const double t106 = t8 * t105;
-    const double t107 = 0.5 * t21;
-    const double t108 = t107 / t8;
-    const double t109 = 1.0 - t108;
-    const double t110 = t19 * t109;
-    const double t111 = t110 / v_var;
-    const double t112 = t8 * t111;
-    const double t113 = t112 / v_var;
-    const double t114 = gen_select_f64(t99, t106, t113);
-    const double t115 = gen_select_f64(t17, 0.0, t114);
-    const bool t116 = t0 < 8.424983333484575e+65;
-    const bool t117 = !t116;
-    const double t118 = 2.0 * t8;
-    const double t119 = t8 * t118;
-    const double t120 = t119 / v_var;
-    const double t121 = 1.0 - t120;
-    const double t122 = 0.5 * t121;
-    const double t123 = t122 / v_var;
-    const double t124 = t123 / v_var;
-    const double t125 = -t124;
-    const double t126 = gen_select_f64(t18, t125, t95);
-    const double t127 = gen_select_f64(t117, t126, t95);
-    const double t128 = gen_select_f64(t98, t115, t127);
-    const double t129 = gen_select_f64(t6, t95, t128);
-    const double t130 = gen_select_f64(t42, GEN_NAN_f64, t129);
-    out[0] = t37;
-    out[1] = t83;
-    out[2] = t130;
-}
-
 #endif

@@ -16,716 +16,233 @@
  */
 #ifndef GEN_OPS_OP_geglu_H
 #define GEN_OPS_OP_geglu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "geglu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "geglu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   0 if erfc(-0.5*sqrt(2)*a) == 0 else b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float geglu_value_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const float t1 = 0.70710677f * v_a;
-    const float t2 = -t1;
-    const float t3 = gen_erfc_f32(t2);
-    const bool t4 = t3 == 0.0f;
-    const float t5 = 0.5f * v_a;
-    const float t6 = t5 * t3;
-    const float t7 = v_b * t6;
-    const float t8 = gen_select_f32(t4, 0.0f, t7);
-    const float t9 = gen_select_f32(t0, GEN_NAN_f32, t8);
-    return t9;
+#if GEN_OPS_BITS == 32
+/* geglu_value_f32, geglu_value_f64: value
+   0 if erfc(-0.5*sqrt(2)*a) == 0 else b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or
+       overflows or collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_erfc(-(0.70710677f * v_a));
+    const gen_real t1 = gen_select(t0 == 0, 0, v_b * (0.5f * v_a * t0));
+    return gen_select(v_b != v_b, GEN_NAN, t1);
+}
+#else
+/* geglu_value_f32, geglu_value_f64: value
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and
+       abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77:
+       b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form collapses to 0 or loses digits)
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and not
+       (abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77):
+       exp(-a*0.25*a)*erfcx(-0.5*sqrt(2)*a)*0.5*a*b*exp(-a*0.25*a) (the plain form collapses to
+       0)
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a >= 0:
+       b*0.5*a*erfc(-0.5*sqrt(2)*a)
+   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102): 0 if
+       erfc(-0.5*sqrt(2)*a) == 0 else b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or
+       overflows or collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_abs(v_a);
+    const gen_real t1 = gen_abs(v_b);
+    const gen_real t2 = gen_exp(-(v_a * (0.25 * v_a)));
+    const gen_real t3 = -(0.7071067811865476 * v_a);
+    const gen_real t4 = gen_erfc(t3);
+    const gen_real t5 = v_b * (0.5 * v_a * t4);
+    const bool c6 = !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
+    const gen_real t7 = gen_select(c6, t2 * (gen_erfcx(t3) * (0.5 * (v_a * (v_b * t2)))), t5);
+    const bool c8 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
+    const gen_real t9 = gen_select(c8, gen_select(v_a < 0, t7, t5), gen_select(t4 == 0, 0, t5));
+    return gen_select(v_b != v_b, GEN_NAN, t9);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* geglu_d0_f32, geglu_d0_f64: d/da
+   t1 = exp(-0.5*a**2); t2 = sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a) + (0 if t1 == 0 else 2*a*t1);
+       0 if t2 == 0 else ... (the plain form gives NaN or overflows or collapses to 0 or loses
+       digits) */
+GEN_INLINE gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_exp_negative(-(0.5f * (v_a * v_a)));
+    const gen_real t1 = 2.5066283f * gen_erfc(-(0.70710677f * v_a));
+    const gen_real t2 = t1 + gen_select(t0 == 0, 0, 2 * v_a * t0);
+    const gen_real t3 = gen_select(t2 == 0, 0, 0.19947115f * v_b * t2);
+    return gen_select(v_b != v_b, GEN_NAN, t3);
+}
+#else
+/* geglu_d0_f32, geglu_d0_f64: d/da
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and
+       abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77:
+       0.25*sqrt(2)*sqrt(pi)/pi*b*(2*a*exp(-0.5*a**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a))
+       (the plain form collapses to 0 or loses digits)
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and not
+       (abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77):
+       exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*a*b*exp(-a*0.25*a)*(1 +
+       0.5*sqrt(2)*sqrt(pi)*erfcx(-0.5*sqrt(2)*a)/a) (the plain form collapses to 0 or loses
+       digits)
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a >= 0:
+       0.25*sqrt(2)*sqrt(pi)/pi*b*(2*a*exp(-0.5*a**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a))
+   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102): t1 =
+       exp(-0.5*a**2); t2 = sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a) + (0 if t1 == 0 else 2*a*t1); 0
+       if t2 == 0 else ... (the plain form gives NaN or overflows or collapses to 0 or loses
+       digits) */
+GEN_INLINE gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_abs(v_a);
+    const gen_real t1 = gen_abs(v_b);
+    const gen_real t2 = gen_exp(-(v_a * (0.25 * v_a)));
+    const gen_real t3 = -(0.7071067811865476 * v_a);
+    const gen_real t4 = v_a * (v_b * t2) * (1 + 1.2533141373155003 * gen_erfcx(t3) / v_a);
+    const gen_real t5 = 0.19947114020071635 * v_b;
+    const gen_real t6 = gen_exp_negative(-(0.5 * (v_a * v_a)));
+    const gen_real t7 = 2 * v_a * t6;
+    const gen_real t8 = 2.5066282746310007 * gen_erfc(t3);
+    const gen_real t9 = t5 * (t7 + t8);
+    const bool c10 = !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
+    const gen_real t11 = gen_select(c10, t2 * (0.3989422804014327 * t4), t9);
+    const gen_real t12 = t8 + gen_select(t6 == 0, 0, t7);
+    const bool c13 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
+    const gen_real t14 = gen_select(t12 == 0, 0, t5 * t12);
+    const gen_real t15 = gen_select(c13, gen_select(v_a < 0, t11, t9), t14);
+    return gen_select(v_b != v_b, GEN_NAN, t15);
+}
+#endif
+
+/* geglu_d1_f32, geglu_d1_f64: d/db
+   0 if erfc(-0.5*sqrt(2)*a) == 0 else 0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or
+       collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(geglu_d1)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_erfc(-((gen_real)0.7071067811865476 * v_a));
+    const gen_real t1 = gen_select(t0 == 0, 0, (gen_real)0.5 * v_a * t0);
+    return gen_select(v_b != v_b, GEN_NAN, t1);
 }
 
-/* value
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77: b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form collapses to 0 or loses digits)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and not (abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77): exp(-a*0.25*a)*erfcx(-0.5*sqrt(2)*a)*0.5*a*b*exp(-a*0.25*a) (the plain form collapses to 0)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a >= 0: b*0.5*a*erfc(-0.5*sqrt(2)*a)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102): 0 if erfc(-0.5*sqrt(2)*a) == 0 else b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double geglu_value_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const double t1 = gen_abs_f64(v_a);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = v_a < 0.0;
-    const bool t7 = t1 < 1.157920892373162e+77;
-    const bool t8 = t3 < 1.157920892373162e+77;
-    const bool t9 = t7 & t8;
-    const bool t10 = !t9;
-    const double t11 = 0.25 * v_a;
-    const double t12 = v_a * t11;
-    const double t13 = -t12;
-    const double t14 = gen_exp_f64(t13);
-    const double t15 = 0.7071067811865476 * v_a;
-    const double t16 = -t15;
-    const double t17 = gen_erfcx_f64(t16);
-    const double t18 = v_b * t14;
-    const double t19 = v_a * t18;
-    const double t20 = 0.5 * t19;
-    const double t21 = t17 * t20;
-    const double t22 = t14 * t21;
-    const double t23 = 0.5 * v_a;
-    const double t24 = gen_erfc_f64(t16);
-    const double t25 = t23 * t24;
-    const double t26 = v_b * t25;
-    const double t27 = gen_select_f64(t10, t22, t26);
-    const double t28 = gen_select_f64(t6, t27, t26);
-    const bool t29 = t24 == 0.0;
-    const double t30 = gen_select_f64(t29, 0.0, t26);
-    const double t31 = gen_select_f64(t5, t28, t30);
-    const double t32 = gen_select_f64(t0, GEN_NAN_f64, t31);
-    return t32;
+#if GEN_OPS_BITS == 32
+/* geglu_d0_0_f32, geglu_d0_0_f64: d^2/da^2
+   where abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0: exp(-0.5*a**2)*(sqrt(2) -
+       a)*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b
+   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
+       1.152921504606847e+18 and a < 0 and a <= -8589934592.0: -(0 if exp(-0.5*a**2) == 0 else
+       exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form
+       gives NaN)
+   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
+       1.152921504606847e+18 and a < 0 and a > -8589934592.0:
+       2*b*exp(-(a/sqrt(2))**2)/(sqrt(2)*sqrt(pi)) -
+       a**2*2*b*exp(-(a/sqrt(2))**2)/(sqrt(2)**3*sqrt(pi))
+   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
+       1.152921504606847e+18 and a >= 0 and abs(a) < abs(b):
+       -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 -
+       sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN or collapses to 0)
+   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
+       1.152921504606847e+18 and a >= 0 and abs(b) <= abs(a): -(0 if exp(-0.5*a**2) == 0 else
+       exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form
+       gives NaN)
+   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b >=
+       1.152921504606847e+18: -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 -
+       sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN or collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_abs(v_a);
+    const gen_real t1 = gen_abs(v_b);
+    const gen_real t2 = v_a * v_a;
+    const gen_real t3 = gen_exp_negative(-(0.5f * t2));
+    const gen_real t4 = (1.4142135f + v_a) * (0.3989423f * v_b);
+    const gen_real t5 = -gen_select(t3 == 0, 0, t3 * ((v_a - 1.4142135f) * t4));
+    const gen_real t6 = v_a / 1.4142135f;
+    const gen_real t7 = 2 * v_b * gen_exp_negative(-(t6 * t6));
+    const gen_real t8 = t7 / 2.5066283f - t2 * t7 / 5.0132565f;
+    const gen_real t9 = gen_exp(-(v_a * (0.25f * v_a)));
+    const gen_real t10 = 1.4142135f / v_a;
+    const gen_real t11 = t9 * (0.3989423f * ((1 + t10) * ((1 - t10) * (v_a * (v_a * (v_b * t9))))));
+    const gen_real t12 = -t11;
+    const gen_real t13 = gen_select(v_a <= -8589935000.0f, t5, t8);
+    const gen_real t14 = gen_select(v_a < 0, t13, gen_select(t0 < t1, t12, t5));
+    const bool c15 = !((t0 < 4398046500000.0f) & (t1 < 4398046500000.0f));
+    const gen_real t16 = gen_select(v_b < 1.1529215e+18f, t14, t12);
+    return gen_select(c15, t16, t3 * ((1.4142135f - v_a) * t4));
+}
+#else
+/* geglu_d0_0_f32, geglu_d0_0_f64: d^2/da^2
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and abs(a) <
+       1.157920892373162e+77 and abs(b) < 1.157920892373162e+77: exp(-0.5*a**2)*(sqrt(2) -
+       a)*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b
+   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and not (abs(a) <
+       1.157920892373162e+77 and abs(b) < 1.157920892373162e+77):
+       -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 -
+       sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form collapses to 0 or loses digits)
+   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b) <
+       2.6414726556783262e+269: -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a -
+       sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN)
+   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b)
+       >= 2.6414726556783262e+269 and a <= -2: -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 +
+       sqrt(2)/a)*(1 - sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN)
+   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b)
+       >= 2.6414726556783262e+269 and a > -2: -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a -
+       sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_abs(v_a);
+    const gen_real t1 = gen_abs(v_b);
+    const gen_real t2 = gen_exp_negative(-(0.5 * (v_a * v_a)));
+    const gen_real t3 = (1.4142135623730951 + v_a) * (0.3989422804014327 * v_b);
+    const gen_real t4 = -gen_select(t2 == 0, 0, t2 * ((v_a - 1.4142135623730951) * t3));
+    const gen_real t5 = gen_exp(-(v_a * (0.25 * v_a)));
+    const gen_real t6 = 1.4142135623730951 / v_a;
+    const gen_real t7 = 0.3989422804014327 * ((1 + t6) * ((1 - t6) * (v_a * (v_a * (v_b * t5)))));
+    const gen_real t8 = -(t5 * t7);
+    const gen_real t9 = gen_select(v_a <= -2, t8, t4);
+    const bool c10 = !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
+    const bool c11 = !((t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
+    const gen_real t12 = gen_select(c10, t8, t2 * ((1.4142135623730951 - v_a) * t3));
+    const gen_real t13 = gen_select(c11, gen_select(t1 < 2.6414726556783262e+269, t4, t9), t12);
+    return gen_select(v_b != v_b, GEN_NAN, t13);
+}
+#endif
+
+/* geglu_d0_1_f32, geglu_d0_1_f64: d^2/da db
+   where abs(a) < inf: exp(-0.5*a**2)*0.5*sqrt(2)*sqrt(pi)/pi*a +
+       0.25*sqrt(2)**2*sqrt(pi)**2/pi*erfc(-0.5*sqrt(2)*a) (the plain form collapses to 0 or
+       loses digits)
+   where abs(a) >= inf: 0.25*sqrt(2)*sqrt(pi)/pi*(2*sqrt(2)*sqrt(pi) -
+       sqrt(2)*sqrt(pi)*erfc(0.5*sqrt(2)*a) + (0 if exp(-0.5*a**2) == 0 else ... (the plain form
+       gives NaN) */
+GEN_INLINE gen_real GEN_T(geglu_d0_1)(gen_real v_a, gen_real v_b) {
+    const bool c0 = gen_abs(v_a) < GEN_INF;
+    const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (v_a * v_a)));
+    const gen_real t2 = (gen_real)0.7071067811865476 * v_a;
+    const gen_real t3 = gen_erfc(gen_select(c0, -t2, t2));
+    const gen_real t4 = (gen_real)5.013256549262001 - (gen_real)2.5066282746310007 * t3;
+    const gen_real t5 = t4 + gen_select(t1 == 0, 0, 2 * v_a * t1);
+    const gen_real t6 = t1 * ((gen_real)0.3989422804014327 * v_a) + (gen_real)0.5 * t3;
+    const gen_real t7 = gen_select(c0, t6, (gen_real)0.19947114020071635 * t5);
+    return gen_select(v_b != v_b, GEN_NAN, t7);
 }
 
-/* d/da
-   t1 = exp(-0.5*a**2); t2 = sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a) + (0 if t1 == 0 else 2*a*t1); 0 if t2 == 0 else 0.25*sqrt(2)*sqrt(pi)/pi*b*t2 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float geglu_d0_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const float t1 = 0.70710677f * v_a;
-    const float t2 = -t1;
-    const float t3 = gen_erfc_f32(t2);
-    const float t4 = 2.5066283f * t3;
-    const float t5 = v_a * v_a;
-    const float t6 = 0.5f * t5;
-    const float t7 = -t6;
-    const float t8 = gen_exp_negative_f32(t7);
-    const bool t9 = t8 == 0.0f;
-    const float t10 = 2.0f * v_a;
-    const float t11 = t10 * t8;
-    const float t12 = gen_select_f32(t9, 0.0f, t11);
-    const float t13 = t4 + t12;
-    const bool t14 = t13 == 0.0f;
-    const float t15 = 0.19947115f * v_b;
-    const float t16 = t15 * t13;
-    const float t17 = gen_select_f32(t14, 0.0f, t16);
-    const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
-    return t18;
+/* geglu_d1_1_f32, geglu_d1_1_f64: d^2/db^2 */
+GEN_INLINE gen_real GEN_T(geglu_d1_1)(gen_real v_a, gen_real v_b) {
+    return gen_select((v_a != v_a) | (v_b != v_b), GEN_NAN, 0);
 }
 
-/* d/da
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77: 0.25*sqrt(2)*sqrt(pi)/pi*b*(2*a*exp(-0.5*a**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a)) (the plain form collapses to 0 or loses digits)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and not (abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77): exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*a*b*exp(-a*0.25*a)*(1 + 0.5*sqrt(2)*sqrt(pi)*erfcx(-0.5*sqrt(2)*a)/a) (the plain form collapses to 0 or loses digits)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a >= 0: 0.25*sqrt(2)*sqrt(pi)/pi*b*(2*a*exp(-0.5*a**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a))
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102): t1 = exp(-0.5*a**2); t2 = sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a) + (0 if t1 == 0 else 2*a*t1); 0 if t2 == 0 else 0.25*sqrt(2)*sqrt(pi)/pi*b*t2 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double geglu_d0_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const double t1 = gen_abs_f64(v_a);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = v_a < 0.0;
-    const bool t7 = t1 < 1.157920892373162e+77;
-    const bool t8 = t3 < 1.157920892373162e+77;
-    const bool t9 = t7 & t8;
-    const bool t10 = !t9;
-    const double t11 = 0.25 * v_a;
-    const double t12 = v_a * t11;
-    const double t13 = -t12;
-    const double t14 = gen_exp_f64(t13);
-    const double t15 = v_b * t14;
-    const double t16 = v_a * t15;
-    const double t17 = 0.7071067811865476 * v_a;
-    const double t18 = -t17;
-    const double t19 = gen_erfcx_f64(t18);
-    const double t20 = 1.2533141373155003 * t19;
-    const double t21 = t20 / v_a;
-    const double t22 = 1.0 + t21;
-    const double t23 = t16 * t22;
-    const double t24 = 0.3989422804014327 * t23;
-    const double t25 = t14 * t24;
-    const double t26 = 0.19947114020071635 * v_b;
-    const double t27 = 2.0 * v_a;
-    const double t28 = v_a * v_a;
-    const double t29 = 0.5 * t28;
-    const double t30 = -t29;
-    const double t31 = gen_exp_negative_f64(t30);
-    const double t32 = t27 * t31;
-    const double t33 = gen_erfc_f64(t18);
-    const double t34 = 2.5066282746310007 * t33;
-    const double t35 = t32 + t34;
-    const double t36 = t26 * t35;
-    const double t37 = gen_select_f64(t10, t25, t36);
-    const double t38 = gen_select_f64(t6, t37, t36);
-    const bool t39 = t31 == 0.0;
-    const double t40 = gen_select_f64(t39, 0.0, t32);
-    const double t41 = t34 + t40;
-    const bool t42 = t41 == 0.0;
-    const double t43 = t26 * t41;
-    const double t44 = gen_select_f64(t42, 0.0, t43);
-    const double t45 = gen_select_f64(t5, t38, t44);
-    const double t46 = gen_select_f64(t0, GEN_NAN_f64, t45);
-    return t46;
+/* geglu_gradient_f32, geglu_gradient_f64: d/da, d/db */
+GEN_FUSED void GEN_T(geglu_gradient)(gen_real v_a, gen_real v_b, gen_real out[2]) {
+    out[0] = GEN_T(geglu_d0)(v_a, v_b);
+    out[1] = GEN_T(geglu_d1)(v_a, v_b);
 }
 
-/* d/db
-   0 if erfc(-0.5*sqrt(2)*a) == 0 else 0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float geglu_d1_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const float t1 = 0.70710677f * v_a;
-    const float t2 = -t1;
-    const float t3 = gen_erfc_f32(t2);
-    const bool t4 = t3 == 0.0f;
-    const float t5 = 0.5f * v_a;
-    const float t6 = t5 * t3;
-    const float t7 = gen_select_f32(t4, 0.0f, t6);
-    const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-    return t8;
+/* geglu_chain0_f32, geglu_chain0_f64: value, d/da, d^2/da^2 */
+GEN_FUSED void GEN_T(geglu_chain0)(gen_real v_a, gen_real v_b, gen_real out[3]) {
+    out[0] = GEN_T(geglu_value)(v_a, v_b);
+    out[1] = GEN_T(geglu_d0)(v_a, v_b);
+    out[2] = GEN_T(geglu_d0_0)(v_a, v_b);
 }
 
-/* d/db
-   0 if erfc(-0.5*sqrt(2)*a) == 0 else 0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double geglu_d1_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const double t1 = 0.7071067811865476 * v_a;
-    const double t2 = -t1;
-    const double t3 = gen_erfc_f64(t2);
-    const bool t4 = t3 == 0.0;
-    const double t5 = 0.5 * v_a;
-    const double t6 = t5 * t3;
-    const double t7 = gen_select_f64(t4, 0.0, t6);
-    const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-    return t8;
+/* geglu_chain1_f32, geglu_chain1_f64: value, d/db, d^2/db^2 */
+GEN_FUSED void GEN_T(geglu_chain1)(gen_real v_a, gen_real v_b, gen_real out[3]) {
+    out[0] = GEN_T(geglu_value)(v_a, v_b);
+    out[1] = GEN_T(geglu_d1)(v_a, v_b);
+    out[2] = GEN_T(geglu_d1_1)(v_a, v_b);
 }
-
-/* d^2/da^2
-   where abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0: exp(-0.5*a**2)*(sqrt(2) - a)*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b < 1.152921504606847e+18 and a < 0 and a <= -8589934592.0: -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN)
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b < 1.152921504606847e+18 and a < 0 and a > -8589934592.0: 2*b*exp(-(a/sqrt(2))**2)/(sqrt(2)*sqrt(pi)) - a**2*2*b*exp(-(a/sqrt(2))**2)/(sqrt(2)**3*sqrt(pi))
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b < 1.152921504606847e+18 and a >= 0 and abs(a) < abs(b): -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 - sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN or collapses to 0)
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b < 1.152921504606847e+18 and a >= 0 and abs(b) <= abs(a): -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN)
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b >= 1.152921504606847e+18: -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 - sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float geglu_d0_0_f32(float v_a, float v_b) {
-    const float t0 = gen_abs_f32(v_a);
-    const bool t1 = t0 < 4398046500000.0f;
-    const float t2 = gen_abs_f32(v_b);
-    const bool t3 = t2 < 4398046500000.0f;
-    const bool t4 = t1 & t3;
-    const bool t5 = !t4;
-    const bool t6 = v_b < 1.1529215e+18f;
-    const bool t7 = v_a < 0.0f;
-    const bool t8 = v_a <= -8589935000.0f;
-    const float t9 = v_a * v_a;
-    const float t10 = 0.5f * t9;
-    const float t11 = -t10;
-    const float t12 = gen_exp_negative_f32(t11);
-    const bool t13 = t12 == 0.0f;
-    const float t14 = v_a - 1.4142135f;
-    const float t15 = 1.4142135f + v_a;
-    const float t16 = 0.3989423f * v_b;
-    const float t17 = t15 * t16;
-    const float t18 = t14 * t17;
-    const float t19 = t12 * t18;
-    const float t20 = gen_select_f32(t13, 0.0f, t19);
-    const float t21 = -t20;
-    const float t22 = 2.0f * v_b;
-    const float t23 = v_a / 1.4142135f;
-    const float t24 = t23 * t23;
-    const float t25 = -t24;
-    const float t26 = gen_exp_negative_f32(t25);
-    const float t27 = t22 * t26;
-    const float t28 = t27 / 2.5066283f;
-    const float t29 = t9 * t27;
-    const float t30 = t29 / 5.0132565f;
-    const float t31 = t28 - t30;
-    const float t32 = gen_select_f32(t8, t21, t31);
-    const bool t33 = t0 < t2;
-    const float t34 = 0.25f * v_a;
-    const float t35 = v_a * t34;
-    const float t36 = -t35;
-    const float t37 = gen_exp_f32(t36);
-    const float t38 = 1.4142135f / v_a;
-    const float t39 = 1.0f + t38;
-    const float t40 = 1.0f - t38;
-    const float t41 = v_b * t37;
-    const float t42 = v_a * t41;
-    const float t43 = v_a * t42;
-    const float t44 = t40 * t43;
-    const float t45 = t39 * t44;
-    const float t46 = 0.3989423f * t45;
-    const float t47 = t37 * t46;
-    const float t48 = -t47;
-    const float t49 = gen_select_f32(t33, t48, t21);
-    const float t50 = gen_select_f32(t7, t32, t49);
-    const float t51 = gen_select_f32(t6, t50, t48);
-    const float t52 = 1.4142135f - v_a;
-    const float t53 = t52 * t17;
-    const float t54 = t12 * t53;
-    const float t55 = gen_select_f32(t5, t51, t54);
-    return t55;
-}
-
-/* d^2/da^2
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77: exp(-0.5*a**2)*(sqrt(2) - a)*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and not (abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77): -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 - sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form collapses to 0 or loses digits)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b) < 2.6414726556783262e+269: -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b) >= 2.6414726556783262e+269 and a <= -2: -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 - sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b) >= 2.6414726556783262e+269 and a > -2: -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN) */
-GEN_FUNCTION double geglu_d0_0_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const double t1 = gen_abs_f64(v_a);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = !t5;
-    const bool t7 = t3 < 2.6414726556783262e+269;
-    const double t8 = v_a * v_a;
-    const double t9 = 0.5 * t8;
-    const double t10 = -t9;
-    const double t11 = gen_exp_negative_f64(t10);
-    const bool t12 = t11 == 0.0;
-    const double t13 = v_a - 1.4142135623730951;
-    const double t14 = 1.4142135623730951 + v_a;
-    const double t15 = 0.3989422804014327 * v_b;
-    const double t16 = t14 * t15;
-    const double t17 = t13 * t16;
-    const double t18 = t11 * t17;
-    const double t19 = gen_select_f64(t12, 0.0, t18);
-    const double t20 = -t19;
-    const bool t21 = v_a <= -2.0;
-    const double t22 = 0.25 * v_a;
-    const double t23 = v_a * t22;
-    const double t24 = -t23;
-    const double t25 = gen_exp_f64(t24);
-    const double t26 = 1.4142135623730951 / v_a;
-    const double t27 = 1.0 + t26;
-    const double t28 = 1.0 - t26;
-    const double t29 = v_b * t25;
-    const double t30 = v_a * t29;
-    const double t31 = v_a * t30;
-    const double t32 = t28 * t31;
-    const double t33 = t27 * t32;
-    const double t34 = 0.3989422804014327 * t33;
-    const double t35 = t25 * t34;
-    const double t36 = -t35;
-    const double t37 = gen_select_f64(t21, t36, t20);
-    const double t38 = gen_select_f64(t7, t20, t37);
-    const bool t39 = t1 < 1.157920892373162e+77;
-    const bool t40 = t3 < 1.157920892373162e+77;
-    const bool t41 = t39 & t40;
-    const bool t42 = !t41;
-    const double t43 = 1.4142135623730951 - v_a;
-    const double t44 = t43 * t16;
-    const double t45 = t11 * t44;
-    const double t46 = gen_select_f64(t42, t36, t45);
-    const double t47 = gen_select_f64(t6, t38, t46);
-    const double t48 = gen_select_f64(t0, GEN_NAN_f64, t47);
-    return t48;
-}
-
-/* d^2/da db
-   where abs(a) < inf: exp(-0.5*a**2)*0.5*sqrt(2)*sqrt(pi)/pi*a + 0.25*sqrt(2)**2*sqrt(pi)**2/pi*erfc(-0.5*sqrt(2)*a) (the plain form collapses to 0 or loses digits)
-   where abs(a) >= inf: 0.25*sqrt(2)*sqrt(pi)/pi*(2*sqrt(2)*sqrt(pi) - sqrt(2)*sqrt(pi)*erfc(0.5*sqrt(2)*a) + (0 if exp(-0.5*a**2) == 0 else 2*a*exp(-0.5*a**2))) (the plain form gives NaN) */
-GEN_FUNCTION float geglu_d0_1_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const float t1 = gen_abs_f32(v_a);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = v_a * v_a;
-    const float t4 = 0.5f * t3;
-    const float t5 = -t4;
-    const float t6 = gen_exp_negative_f32(t5);
-    const float t7 = 0.3989423f * v_a;
-    const float t8 = t6 * t7;
-    const float t9 = 0.70710677f * v_a;
-    const float t10 = -t9;
-    const float t11 = gen_select_f32(t2, t10, t9);
-    const float t12 = gen_erfc_f32(t11);
-    const float t13 = 0.5f * t12;
-    const float t14 = t8 + t13;
-    const float t15 = 2.5066283f * t12;
-    const float t16 = 5.0132565f - t15;
-    const bool t17 = t6 == 0.0f;
-    const float t18 = 2.0f * v_a;
-    const float t19 = t18 * t6;
-    const float t20 = gen_select_f32(t17, 0.0f, t19);
-    const float t21 = t16 + t20;
-    const float t22 = 0.19947115f * t21;
-    const float t23 = gen_select_f32(t2, t14, t22);
-    const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
-    return t24;
-}
-
-/* d^2/da db
-   where abs(a) < inf: exp(-0.5*a**2)*0.5*sqrt(2)*sqrt(pi)/pi*a + 0.25*sqrt(2)**2*sqrt(pi)**2/pi*erfc(-0.5*sqrt(2)*a) (the plain form collapses to 0 or loses digits)
-   where abs(a) >= inf: 0.25*sqrt(2)*sqrt(pi)/pi*(2*sqrt(2)*sqrt(pi) - sqrt(2)*sqrt(pi)*erfc(0.5*sqrt(2)*a) + (0 if exp(-0.5*a**2) == 0 else 2*a*exp(-0.5*a**2))) (the plain form gives NaN) */
-GEN_FUNCTION double geglu_d0_1_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const double t1 = gen_abs_f64(v_a);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = v_a * v_a;
-    const double t4 = 0.5 * t3;
-    const double t5 = -t4;
-    const double t6 = gen_exp_negative_f64(t5);
-    const double t7 = 0.3989422804014327 * v_a;
-    const double t8 = t6 * t7;
-    const double t9 = 0.7071067811865476 * v_a;
-    const double t10 = -t9;
-    const double t11 = gen_select_f64(t2, t10, t9);
-    const double t12 = gen_erfc_f64(t11);
-    const double t13 = 0.5 * t12;
-    const double t14 = t8 + t13;
-    const double t15 = 2.5066282746310007 * t12;
-    const double t16 = 5.013256549262001 - t15;
-    const bool t17 = t6 == 0.0;
-    const double t18 = 2.0 * v_a;
-    const double t19 = t18 * t6;
-    const double t20 = gen_select_f64(t17, 0.0, t19);
-    const double t21 = t16 + t20;
-    const double t22 = 0.19947114020071635 * t21;
-    const double t23 = gen_select_f64(t2, t14, t22);
-    const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
-    return t24;
-}
-
-/* d^2/db^2 */
-GEN_FUNCTION float geglu_d1_1_f32(float v_a, float v_b) {
-    const bool t0 = v_a != v_a;
-    const bool t1 = v_b != v_b;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
-}
-
-/* d^2/db^2 */
-GEN_FUNCTION double geglu_d1_1_f64(double v_a, double v_b) {
-    const bool t0 = v_a != v_a;
-    const bool t1 = v_b != v_b;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d/da, d/db */
-GEN_FUNCTION void geglu_gradient_f32(float v_a, float v_b, float out[2]) {
-    const bool t0 = v_b != v_b;
-    const float t1 = 0.70710677f * v_a;
-    const float t2 = -t1;
-    const float t3 = gen_erfc_f32(t2);
-    const float t4 = 2.5066283f * t3;
-    const float t5 = v_a * v_a;
-    const float t6 = 0.5f * t5;
-    const float t7 = -t6;
-    const float t8 = gen_exp_negative_f32(t7);
-    const bool t9 = t8 == 0.0f;
-    const float t10 = 2.0f * v_a;
-    const float t11 = t10 * t8;
-    const float t12 = gen_select_f32(t9, 0.0f, t11);
-    const float t13 = t4 + t12;
-    const bool t14 = t13 == 0.0f;
-    const float t15 = 0.19947115f * v_b;
-    const float t16 = t15 * t13;
-    const float t17 = gen_select_f32(t14, 0.0f, t16);
-    const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
-    const bool t19 = t3 == 0.0f;
-    const float t20 = 0.5f * v_a;
-    const float t21 = t20 * t3;
-    const float t22 = gen_select_f32(t19, 0.0f, t21);
-    const float t23 = gen_select_f32(t0, GEN_NAN_f32, t22);
-    out[0] = t18;
-    out[1] = t23;
-}
-
-/* d/da, d/db */
-GEN_FUNCTION void geglu_gradient_f64(double v_a, double v_b, double out[2]) {
-    const bool t0 = v_b != v_b;
-    const double t1 = gen_abs_f64(v_a);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = v_a < 0.0;
-    const bool t7 = t1 < 1.157920892373162e+77;
-    const bool t8 = t3 < 1.157920892373162e+77;
-    const bool t9 = t7 & t8;
-    const bool t10 = !t9;
-    const double t11 = 0.25 * v_a;
-    const double t12 = v_a * t11;
-    const double t13 = -t12;
-    const double t14 = gen_exp_f64(t13);
-    const double t15 = v_b * t14;
-    const double t16 = v_a * t15;
-    const double t17 = 0.7071067811865476 * v_a;
-    const double t18 = -t17;
-    const double t19 = gen_erfcx_f64(t18);
-    const double t20 = 1.2533141373155003 * t19;
-    const double t21 = t20 / v_a;
-    const double t22 = 1.0 + t21;
-    const double t23 = t16 * t22;
-    const double t24 = 0.3989422804014327 * t23;
-    const double t25 = t14 * t24;
-    const double t26 = 0.19947114020071635 * v_b;
-    const double t27 = 2.0 * v_a;
-    const double t28 = v_a * v_a;
-    const double t29 = 0.5 * t28;
-    const double t30 = -t29;
-    const double t31 = gen_exp_negative_f64(t30);
-    const double t32 = t27 * t31;
-    const double t33 = gen_erfc_f64(t18);
-    const double t34 = 2.5066282746310007 * t33;
-    const double t35 = t32 + t34;
-    const double t36 = t26 * t35;
-    const double t37 = gen_select_f64(t10, t25, t36);
-    const double t38 = gen_select_f64(t6, t37, t36);
-    const bool t39 = t31 == 0.0;
-    const double t40 = gen_select_f64(t39, 0.0, t32);
-    const double t41 = t34 + t40;
-    const bool t42 = t41 == 0.0;
-    const double t43 = t26 * t41;
-    const double t44 = gen_select_f64(t42, 0.0, t43);
-    const double t45 = gen_select_f64(t5, t38, t44);
-    const double t46 = gen_select_f64(t0, GEN_NAN_f64, t45);
-    const bool t47 = t33 == 0.0;
-    const double t48 = 0.5 * v_a;
-    const double t49 = t48 * t33;
-    const double t50 = gen_select_f64(t47, 0.0, t49);
-    const double t51 = gen_select_f64(t0, GEN_NAN_f64, t50);
-    out[0] = t46;
-    out[1] = t51;
-}
-
-/* value, d/da, d^2/da^2 */
-GEN_FUNCTION void geglu_chain0_f32(float v_a, float v_b, float out[3]) {
-    const bool t0 = v_b != v_b;
-    const float t1 = 0.70710677f * v_a;
-    const float t2 = -t1;
-    const float t3 = gen_erfc_f32(t2);
-    const bool t4 = t3 == 0.0f;
-    const float t5 = 0.5f * v_a;
-    const float t6 = t5 * t3;
-    const float t7 = v_b * t6;
-    const float t8 = gen_select_f32(t4, 0.0f, t7);
-    const float t9 = gen_select_f32(t0, GEN_NAN_f32, t8);
-    const float t10 = 2.5066283f * t3;
-    const float t11 = v_a * v_a;
-    const float t12 = 0.5f * t11;
-    const float t13 = -t12;
-    const float t14 = gen_exp_negative_f32(t13);
-    const bool t15 = t14 == 0.0f;
-    const float t16 = 2.0f * v_a;
-    const float t17 = t16 * t14;
-    const float t18 = gen_select_f32(t15, 0.0f, t17);
-    const float t19 = t10 + t18;
-    const bool t20 = t19 == 0.0f;
-    const float t21 = 0.19947115f * v_b;
-    const float t22 = t21 * t19;
-    const float t23 = gen_select_f32(t20, 0.0f, t22);
-    const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
-    const float t25 = gen_abs_f32(v_a);
-    const bool t26 = t25 < 4398046500000.0f;
-    const float t27 = gen_abs_f32(v_b);
-    const bool t28 = t27 < 4398046500000.0f;
-    const bool t29 = t26 & t28;
-    const bool t30 = !t29;
-    const bool t31 = v_b < 1.1529215e+18f;
-    const bool t32 = v_a < 0.0f;
-    const bool t33 = v_a <= -8589935000.0f;
-    const float t34 = v_a - 1.4142135f;
-    const float t35 = 1.4142135f + v_a;
-    const float t36 = 0.3989423f * v_b;
-    const float t37 = t35 * t36;
-    const float t38 = t34 * t37;
-    const float t39 = t14 * t38;
-    const float t40 = gen_select_f32(t15, 0.0f, t39);
-    const float t41 = -t40;
-    const float t42 = 2.0f * v_b;
-    const float t43 = v_a / 1.4142135f;
-    const float t44 = t43 * t43;
-    const float t45 = -t44;
-    const float t46 = gen_exp_negative_f32(t45);
-    const float t47 = t42 * t46;
-    const float t48 = t47 / 2.5066283f;
-    const float t49 = t11 * t47;
-    const float t50 = t49 / 5.0132565f;
-    const float t51 = t48 - t50;
-    const float t52 = gen_select_f32(t33, t41, t51);
-    const bool t53 = t25 < t27;
-    const float t54 = 0.25f * v_a;
-    const float t55 = v_a * t54;
-    const float t56 = -t55;
-    const float t57 = gen_exp_f32(t56);
-    const float t58 = 1.4142135f / v_a;
-    const float t59 = 1.0f + t58;
-    const float t60 = 1.0f - t58;
-    const float t61 = v_b * t57;
-    const float t62 = v_a * t61;
-    const float t63 = v_a * t62;
-    const float t64 = t60 * t63;
-    const float t65 = t59 * t64;
-    const float t66 = 0.3989423f * t65;
-    const float t67 = t57 * t66;
-    const float t68 = -t67;
-    const float t69 = gen_select_f32(t53, t68, t41);
-    const float t70 = gen_select_f32(t32, t52, t69);
-    const float t71 = gen_select_f32(t31, t70, t68);
-    const float t72 = 1.4142135f - v_a;
-    const float t73 = t72 * t37;
-    const float t74 = t14 * t73;
-    const float t75 = gen_select_f32(t30, t71, t74);
-    out[0] = t9;
-    out[1] = t24;
-    out[2] = t75;
-}
-
-/* value, d/da, d^2/da^2 */
-GEN_FUNCTION void geglu_chain0_f64(double v_a, double v_b, double out[3]) {
-    const bool t0 = v_b != v_b;
-    const double t1 = gen_abs_f64(v_a);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = v_a < 0.0;
-    const bool t7 = t1 < 1.157920892373162e+77;
-    const bool t8 = t3 < 1.157920892373162e+77;
-    const bool t9 = t7 & t8;
-    const bool t10 = !t9;
-    const double t11 = 0.25 * v_a;
-    const double t12 = v_a * t11;
-    const double t13 = -t12;
-    const double t14 = gen_exp_f64(t13);
-    const double t15 = 0.7071067811865476 * v_a;
-    const double t16 = -t15;
-    const double t17 = gen_erfcx_f64(t16);
-    const double t18 = v_b * t14;
-    const double t19 = v_a * t18;
-    const double t20 = 0.5 * t19;
-    const double t21 = t17 * t20;
-    const double t22 = t14 * t21;
-    const double t23 = 0.5 * v_a;
-    const double t24 = gen_erfc_f64(t16);
-    const double t25 = t23 * t24;
-    const double t26 = v_b * t25;
-    const double t27 = gen_select_f64(t10, t22, t26);
-    const double t28 = gen_select_f64(t6, t27, t26);
-    const bool t29 = t24 == 0.0;
-    const double t30 = gen_select_f64(t29, 0.0, t26);
-    const double t31 = gen_select_f64(t5, t28, t30);
-    const double t32 = gen_select_f64(t0, GEN_NAN_f64, t31);
-    const double t33 = 1.2533141373155003 * t17;
-    const double t34 = t33 / v_a;
-    const double t35 = 1.0 + t34;
-    const double t36 = t19 * t35;
-    const double t37 = 0.3989422804014327 * t36;
-    const double t38 = t14 * t37;
-    const double t39 = 0.19947114020071635 * v_b;
-    const double t40 = 2.0 * v_a;
-    const double t41 = v_a * v_a;
-    const double t42 = 0.5 * t41;
-    const double t43 = -t42;
-    const double t44 = gen_exp_negative_f64(t43);
-    const double t45 = t40 * t44;
-    const double t46 = 2.5066282746310007 * t24;
-    const double t47 = t45 + t46;
-    const double t48 = t39 * t47;
-    const double t49 = gen_select_f64(t10, t38, t48);
-    const double t50 = gen_select_f64(t6, t49, t48);
-    const bool t51 = t44 == 0.0;
-    const double t52 = gen_select_f64(t51, 0.0, t45);
-    const double t53 = t46 + t52;
-    const bool t54 = t53 == 0.0;
-    const double t55 = t39 * t53;
-    const double t56 = gen_select_f64(t54, 0.0, t55);
-    const double t57 = gen_select_f64(t5, t50, t56);
-    const double t58 = gen_select_f64(t0, GEN_NAN_f64, t57);
-    const bool t59 = !t5;
-    const bool t60 = t3 < 2.6414726556783262e+269;
-    const double t61 = v_a - 1.4142135623730951;
-    const double t62 = 1.4142135623730951 + v_a;
-    const double t63 = 0.3989422804014327 * v_b;
-    const double t64 = t62 * t63;
-    const double t65 = t61 * t64;
-    const double t66 = t44 * t65;
-    const double t67 = gen_select_f64(t51, 0.0, t66);
-    const double t68 = -t67;
-    const bool t69 = v_a <= -2.0;
-    const double t70 = 1.4142135623730951 / v_a;
-    const double t71 = 1.0 + t70;
-    const double t72 = 1.0 - t70;
-    const double t73 = v_a * t19;
-    const double t74 = t72 * t73;
-    const double t75 = t71 * t74;
-    const double t76 = 0.3989422804014327 * t75;
-    const double t77 = t14 * t76;
-    const double t78 = -t77;
-    const double t79 = gen_select_f64(t69, t78, t68);
-    const double t80 = gen_select_f64(t60, t68, t79);
-    const double t81 = 1.4142135623730951 - v_a;
-    const double t82 = t81 * t64;
-    const double t83 = t44 * t82;
-    const double t84 = gen_select_f64(t10, t78, t83);
-    const double t85 = gen_select_f64(t59, t80, t84);
-    const double t86 = gen_select_f64(t0, GEN_NAN_f64, t85);
-    out[0] = t32;
-    out[1] = t58;
-    out[2] = t86;
-}
-
-/* value, d/db, d^2/db^2 */
-GEN_FUNCTION void geglu_chain1_f32(float v_a, float v_b, float out[3]) {
-    const bool t0 = v_b != v_b;
-    const float t1 = 0.70710677f * v_a;
-    const float t2 = -t1;
-    const float t3 = gen_erfc_f32(t2);
-    const bool t4 = t3 == 0.0f;
-    const float t5 = 0.5f * v_a;
-    const float t6 = t5 * t3;
-    const float t7 = v_b * t6;
-    const float t8 = gen_select_f32(t4, 0.0f, t7);
-    const float t9 = gen_select_f32(t0, GEN_NAN_f32, t8);
-    const float t10 = gen_select_f32(t4, 0.0f, t6);
-    const float t11 = gen_select_f32(t0, GEN_NAN_f32, t10);
-    const bool t12 = v_a != v_a;
-    const bool t13 = t12 | t0;
-    const float t14 = gen_select_f32(t13, GEN_NAN_f32, 0.0f);
-    out[0] = t9;
-    out[1] = t11;
-    out[2] = t14;
-}
-
-/* value, d/db, d^2/db^2 */
-GEN_FUNCTION void geglu_chain1_f64(double v_a, double v_b, double out[3]) {
-    const bool t0 = v_b != v_b;
-    const double t1 = gen_abs_f64(v_a);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = v_a < 0.0;
-    const bool t7 = t1 < 1.157920892373162e+77;
-    const bool t8 = t3 < 1.157920892373162e+77;
-    const bool t9 = t7 & t8;
-    const bool t10 = !t9;
-    const double t11 = 0.25 * v_a;
-    const double t12 = v_a * t11;
-    const double t13 = -t12;
-    const double t14 = gen_exp_f64(t13);
-    const double t15 = 0.7071067811865476 * v_a;
-    const double t16 = -t15;
-    const double t17 = gen_erfcx_f64(t16);
-    const double t18 = v_b * t14;
-    const double t19 = v_a * t18;
-    const double t20 = 0.5 * t19;
-    const double t21 = t17 * t20;
-    const double t22 = t14 * t21;
-    const double t23 = 0.5 * v_a;
-    const double t24 = gen_erfc_f64(t16);
-    const double t25 = t23 * t24;
-    const double t26 = v_b * t25;
-    const double t27 = gen_select_f64(t10, t22, t26);
-    const double t28 = gen_select_f64(t6, t27, t26);
-    const bool t29 = t24 == 0.0;
-    const double t30 = gen_select_f64(t29, 0.0, t26);
-    const double t31 = gen_select_f64(t5, t28, t30);
-    const double t32 = gen_select_f64(t0, GEN_NAN_f64, t31);
-    const double t33 = gen_select_f64(t29, 0.0, t25);
-    const double t34 = gen_select_f64(t0, GEN_NAN_f64, t33);
-    const bool t35 = v_a != v_a;
-    const bool t36 = t35 | t0;
-    const double t37 = gen_select_f64(t36, GEN_NAN_f64, 0.0);
-    out[0] = t32;
-    out[1] = t34;
-    out[2] = t37;
-}
-
 #endif

@@ -13,211 +13,75 @@
  */
 #ifndef GEN_OPS_OP_gelu_H
 #define GEN_OPS_OP_gelu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "gelu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "gelu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x <= -128: 0 (the plain form gives NaN or collapses to 0)
-   where x > -128: 0.5*x*erfc(-0.5*sqrt(2)*x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float gelu_value_f32(float v_x) {
-    const bool t0 = v_x <= -128.0f;
-    const float t1 = 0.5f * v_x;
-    const float t2 = 0.70710677f * v_x;
-    const float t3 = -t2;
-    const float t4 = gen_erfc_f32(t3);
-    const float t5 = t1 * t4;
-    const float t6 = gen_select_f32(t0, 0.0f, t5);
-    return t6;
+/* gelu_value_f32, gelu_value_f64: value
+   where x <= -128:|-512: 0 (the plain form gives NaN or collapses to 0)
+   where x > -128:|-512: 0.5*x*erfc(-0.5*sqrt(2)*x) (the plain form collapses to 0 or loses
+       digits) */
+GEN_INLINE gen_real GEN_T(gelu_value)(gen_real v_x) {
+    const gen_real t0 = (gen_real)0.5 * v_x * gen_erfc(-((gen_real)0.7071067811865476 * v_x));
+    return gen_select(v_x <= GEN_PICK(-128, -512), 0, t0);
 }
 
-/* value
-   where x <= -512: 0 (the plain form gives NaN or collapses to 0)
-   where x > -512: 0.5*x*erfc(-0.5*sqrt(2)*x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double gelu_value_f64(double v_x) {
-    const bool t0 = v_x <= -512.0;
-    const double t1 = 0.5 * v_x;
-    const double t2 = 0.7071067811865476 * v_x;
-    const double t3 = -t2;
-    const double t4 = gen_erfc_f64(t3);
-    const double t5 = t1 * t4;
-    const double t6 = gen_select_f64(t0, 0.0, t5);
-    return t6;
-}
-
-/* d/dx
-   where x < 3.6893488147419103e+19 and x <= -7.378697629483821e+19: 0 (the plain form gives NaN or collapses to 0)
-   where x < 3.6893488147419103e+19 and x > -7.378697629483821e+19: 0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the plain form collapses to 0 or loses digits)
+#if GEN_OPS_BITS == 32
+/* gelu_d0_f32, gelu_d0_f64: d/dx
+   where x < 3.6893488147419103e+19 and x <= -7.378697629483821e+19: 0 (the plain form gives NaN
+       or collapses to 0)
+   where x < 3.6893488147419103e+19 and x > -7.378697629483821e+19:
+       0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the
+       plain form collapses to 0 or loses digits)
    where x >= 3.6893488147419103e+19: 1 (the plain form gives NaN) */
-GEN_FUNCTION float gelu_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 3.689349e+19f;
-    const bool t2 = v_x <= -7.378698e+19f;
-    const float t3 = 2.0f * v_x;
-    const float t4 = v_x * v_x;
-    const float t5 = 0.5f * t4;
-    const float t6 = -t5;
-    const float t7 = gen_exp_negative_f32(t6);
-    const float t8 = t3 * t7;
-    const float t9 = 0.70710677f * v_x;
-    const float t10 = -t9;
-    const float t11 = gen_erfc_f32(t10);
-    const float t12 = 2.5066283f * t11;
-    const float t13 = t8 + t12;
-    const float t14 = 0.19947115f * t13;
-    const float t15 = gen_select_f32(t2, 0.0f, t14);
-    const float t16 = gen_select_f32(t1, t15, 1.0f);
-    const float t17 = gen_select_f32(t0, GEN_NAN_f32, t16);
-    return t17;
+GEN_INLINE gen_real GEN_T(gelu_d0)(gen_real v_x) {
+    const gen_real t0 = 2 * v_x * gen_exp_negative(-(0.5f * (v_x * v_x)));
+    const gen_real t1 = 0.19947115f * (t0 + 2.5066283f * gen_erfc(-(0.70710677f * v_x)));
+    const gen_real t2 = gen_select(v_x <= -7.378698e+19f, 0, t1);
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 3.689349e+19f, t2, 1));
 }
-
-/* d/dx
+#else
+/* gelu_d0_f32, gelu_d0_f64: d/dx
    where x <= -5.363123171977039e+154: 0 (the plain form gives NaN or collapses to 0)
-   where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154: 0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the plain form collapses to 0 or loses digits)
-   where x > -5.363123171977039e+154 and x >= 2.6815615859885194e+154: 1 (the plain form gives NaN) */
-GEN_FUNCTION double gelu_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -5.363123171977039e+154;
-    const bool t2 = v_x < 2.6815615859885194e+154;
-    const double t3 = 2.0 * v_x;
-    const double t4 = v_x * v_x;
-    const double t5 = 0.5 * t4;
-    const double t6 = -t5;
-    const double t7 = gen_exp_negative_f64(t6);
-    const double t8 = t3 * t7;
-    const double t9 = 0.7071067811865476 * v_x;
-    const double t10 = -t9;
-    const double t11 = gen_erfc_f64(t10);
-    const double t12 = 2.5066282746310007 * t11;
-    const double t13 = t8 + t12;
-    const double t14 = 0.19947114020071635 * t13;
-    const double t15 = gen_select_f64(t2, t14, 1.0);
-    const double t16 = gen_select_f64(t1, 0.0, t15);
-    const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-    return t17;
+   where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154:
+       0.25*sqrt(2)*sqrt(pi)/pi*(2*x*exp(-0.5*x**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*x)) (the
+       plain form collapses to 0 or loses digits)
+   where x > -5.363123171977039e+154 and x >= 2.6815615859885194e+154: 1 (the plain form gives
+       NaN) */
+GEN_INLINE gen_real GEN_T(gelu_d0)(gen_real v_x) {
+    const gen_real t0 = 2.5066282746310007 * gen_erfc(-(0.7071067811865476 * v_x));
+    const gen_real t1 = 2 * v_x * gen_exp_negative(-(0.5 * (v_x * v_x))) + t0;
+    const gen_real t2 = gen_select(v_x < 2.6815615859885194e+154, 0.19947114020071635 * t1, 1);
+    const gen_real t3 = gen_select(v_x <= -5.363123171977039e+154, 0, t2);
+    return gen_select(v_x != v_x, GEN_NAN, t3);
+}
+#endif
+
+/* gelu_d0_0_f32, gelu_d0_0_f64: d^2/dx^2
+   where x < 68719476736.0|4.9732323640978664e+86 and x <=
+       -274877906944.0:|-2.6699837949011376e+95: 0 (the plain form gives NaN)
+   where x < 68719476736.0|4.9732323640978664e+86 and x >
+       -274877906944.0:|-2.6699837949011376e+95: exp(-0.5*x**2)*(sqrt(2) -
+       x)*0.5*sqrt(2)*sqrt(pi)/pi*(sqrt(2) + x)
+   where x >= 68719476736.0:|4.9732323640978664e+86: 0 (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(gelu_d0_0)(gen_real v_x) {
+    const gen_real t0 = (gen_real)0.3989422804014327 * ((gen_real)1.4142135623730951 + v_x);
+    const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (v_x * v_x)));
+    const bool c2 = v_x <= GEN_PICK(-274877900000.0f, -2.6699837949011376e+95);
+    const gen_real t3 = gen_select(c2, 0, t1 * (((gen_real)1.4142135623730951 - v_x) * t0));
+    const gen_real t4 = gen_select(v_x < GEN_PICK(68719480000.0f, 4.9732323640978664e+86), t3, 0);
+    return gen_select(v_x != v_x, GEN_NAN, t4);
 }
 
-/* d^2/dx^2
-   where x < 68719476736.0 and x <= -274877906944.0: 0 (the plain form gives NaN)
-   where x < 68719476736.0 and x > -274877906944.0: exp(-0.5*x**2)*(sqrt(2) - x)*0.5*sqrt(2)*sqrt(pi)/pi*(sqrt(2) + x)
-   where x >= 68719476736.0: 0 (the plain form gives NaN) */
-GEN_FUNCTION float gelu_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 68719480000.0f;
-    const bool t2 = v_x <= -274877900000.0f;
-    const float t3 = v_x * v_x;
-    const float t4 = 0.5f * t3;
-    const float t5 = -t4;
-    const float t6 = gen_exp_negative_f32(t5);
-    const float t7 = 1.4142135f - v_x;
-    const float t8 = 1.4142135f + v_x;
-    const float t9 = 0.3989423f * t8;
-    const float t10 = t7 * t9;
-    const float t11 = t6 * t10;
-    const float t12 = gen_select_f32(t2, 0.0f, t11);
-    const float t13 = gen_select_f32(t1, t12, 0.0f);
-    const float t14 = gen_select_f32(t0, GEN_NAN_f32, t13);
-    return t14;
+/* gelu_chain0_f32, gelu_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(gelu_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(gelu_value)(v_x);
+    out[1] = GEN_T(gelu_d0)(v_x);
+    out[2] = GEN_T(gelu_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where x < 4.9732323640978664e+86 and x <= -2.6699837949011376e+95: 0 (the plain form gives NaN)
-   where x < 4.9732323640978664e+86 and x > -2.6699837949011376e+95: exp(-0.5*x**2)*(sqrt(2) - x)*0.5*sqrt(2)*sqrt(pi)/pi*(sqrt(2) + x)
-   where x >= 4.9732323640978664e+86: 0 (the plain form gives NaN) */
-GEN_FUNCTION double gelu_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 4.9732323640978664e+86;
-    const bool t2 = v_x <= -2.6699837949011376e+95;
-    const double t3 = v_x * v_x;
-    const double t4 = 0.5 * t3;
-    const double t5 = -t4;
-    const double t6 = gen_exp_negative_f64(t5);
-    const double t7 = 1.4142135623730951 - v_x;
-    const double t8 = 1.4142135623730951 + v_x;
-    const double t9 = 0.3989422804014327 * t8;
-    const double t10 = t7 * t9;
-    const double t11 = t6 * t10;
-    const double t12 = gen_select_f64(t2, 0.0, t11);
-    const double t13 = gen_select_f64(t1, t12, 0.0);
-    const double t14 = gen_select_f64(t0, GEN_NAN_f64, t13);
-    return t14;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void gelu_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x <= -128.0f;
-    const float t1 = 0.5f * v_x;
-    const float t2 = 0.70710677f * v_x;
-    const float t3 = -t2;
-    const float t4 = gen_erfc_f32(t3);
-    const float t5 = t1 * t4;
-    const float t6 = gen_select_f32(t0, 0.0f, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_x < 3.689349e+19f;
-    const bool t9 = v_x <= -7.378698e+19f;
-    const float t10 = 2.0f * v_x;
-    const float t11 = v_x * v_x;
-    const float t12 = 0.5f * t11;
-    const float t13 = -t12;
-    const float t14 = gen_exp_negative_f32(t13);
-    const float t15 = t10 * t14;
-    const float t16 = 2.5066283f * t4;
-    const float t17 = t15 + t16;
-    const float t18 = 0.19947115f * t17;
-    const float t19 = gen_select_f32(t9, 0.0f, t18);
-    const float t20 = gen_select_f32(t8, t19, 1.0f);
-    const float t21 = gen_select_f32(t7, GEN_NAN_f32, t20);
-    const bool t22 = v_x < 68719480000.0f;
-    const bool t23 = v_x <= -274877900000.0f;
-    const float t24 = 1.4142135f - v_x;
-    const float t25 = 1.4142135f + v_x;
-    const float t26 = 0.3989423f * t25;
-    const float t27 = t24 * t26;
-    const float t28 = t14 * t27;
-    const float t29 = gen_select_f32(t23, 0.0f, t28);
-    const float t30 = gen_select_f32(t22, t29, 0.0f);
-    const float t31 = gen_select_f32(t7, GEN_NAN_f32, t30);
-    out[0] = t6;
-    out[1] = t21;
-    out[2] = t31;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void gelu_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x <= -512.0;
-    const double t1 = 0.5 * v_x;
-    const double t2 = 0.7071067811865476 * v_x;
-    const double t3 = -t2;
-    const double t4 = gen_erfc_f64(t3);
-    const double t5 = t1 * t4;
-    const double t6 = gen_select_f64(t0, 0.0, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_x <= -5.363123171977039e+154;
-    const bool t9 = v_x < 2.6815615859885194e+154;
-    const double t10 = 2.0 * v_x;
-    const double t11 = v_x * v_x;
-    const double t12 = 0.5 * t11;
-    const double t13 = -t12;
-    const double t14 = gen_exp_negative_f64(t13);
-    const double t15 = t10 * t14;
-    const double t16 = 2.5066282746310007 * t4;
-    const double t17 = t15 + t16;
-    const double t18 = 0.19947114020071635 * t17;
-    const double t19 = gen_select_f64(t9, t18, 1.0);
-    const double t20 = gen_select_f64(t8, 0.0, t19);
-    const double t21 = gen_select_f64(t7, GEN_NAN_f64, t20);
-    const bool t22 = v_x < 4.9732323640978664e+86;
-    const bool t23 = v_x <= -2.6699837949011376e+95;
-    const double t24 = 1.4142135623730951 - v_x;
-    const double t25 = 1.4142135623730951 + v_x;
-    const double t26 = 0.3989422804014327 * t25;
-    const double t27 = t24 * t26;
-    const double t28 = t14 * t27;
-    const double t29 = gen_select_f64(t23, 0.0, t28);
-    const double t30 = gen_select_f64(t22, t29, 0.0);
-    const double t31 = gen_select_f64(t7, GEN_NAN_f64, t30);
-    out[0] = t6;
-    out[1] = t21;
-    out[2] = t31;
-}
-
 #endif

@@ -17,386 +17,114 @@
  */
 #ifndef GEN_OPS_OP_gelu_tanh_H
 #define GEN_OPS_OP_gelu_tanh_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "gelu_tanh.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "gelu_tanh.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x <= -16384: 0 (the plain form gives NaN or collapses to 0)
-   where x > -16384: x/(1 + exp(-(200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float gelu_tanh_value_f32(float v_x) {
-    const bool t0 = v_x <= -16384.0f;
-    const float t1 = v_x * v_x;
-    const float t2 = 8943.0f * t1;
-    const float t3 = 200000.0f + t2;
-    const float t4 = 7.978846e-06f * v_x;
-    const float t5 = t3 * t4;
-    const float t6 = -t5;
-    const float t7 = gen_exp_f32(t6);
-    const float t8 = 1.0f + t7;
-    const float t9 = v_x / t8;
-    const float t10 = gen_select_f32(t0, 0.0f, t9);
-    return t10;
+/* gelu_tanh_value_f32, gelu_tanh_value_f64: value
+   where x <= -16384:|-2147483648.0: 0 (the plain form gives NaN or collapses to 0)
+   where x > -16384:|-2147483648.0: x/(1 + exp(-(200000 +
+       8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x)) (the plain form collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(gelu_tanh_value)(gen_real v_x) {
+    const gen_real t0 = -((200000 + 8943 * (v_x * v_x)) * ((gen_real)7.978845608028654e-06 * v_x));
+    const bool c1 = v_x <= GEN_PICK(-16384, -2147483648.0);
+    return gen_select(c1, 0, v_x / (1 + gen_exp(t0)));
 }
 
-/* value
-   where x <= -2147483648.0: 0 (the plain form gives NaN or collapses to 0)
-   where x > -2147483648.0: x/(1 + exp(-(200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double gelu_tanh_value_f64(double v_x) {
-    const bool t0 = v_x <= -2147483648.0;
-    const double t1 = v_x * v_x;
-    const double t2 = 8943.0 * t1;
-    const double t3 = 200000.0 + t2;
-    const double t4 = 7.978845608028654e-06 * v_x;
-    const double t5 = t3 * t4;
-    const double t6 = -t5;
-    const double t7 = gen_exp_f64(t6);
-    const double t8 = 1.0 + t7;
-    const double t9 = v_x / t8;
-    const double t10 = gen_select_f64(t0, 0.0, t9);
-    return t10;
-}
-
-/* d/dx
+#if GEN_OPS_BITS == 32
+/* gelu_tanh_d0_f32, gelu_tanh_d0_f64: d/dx
    where x < 4194304 and x <= -4194304: 0 (the plain form gives NaN or collapses to 0)
-   where x < 4194304 and x > -4194304 and x < 0: t1 = exp((200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 100000*sqrt(pi); t1*1e-05*sqrt(pi)/pi*(t2 + x*(200000*sqrt(2) + 26829*sqrt(2)*x**2) + t2*t1)/(1 + t1)**2 (the plain form collapses to 0 or loses digits)
-   where x < 4194304 and x > -4194304 and x >= 0: t1 = 100000*sqrt(pi); t2 = exp(-(200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); 1e-05*sqrt(pi)/pi*(t1 + (t1 + x*(200000*sqrt(2) + 26829*sqrt(2)*x**2))*t2)/(1 + t2)**2 (the plain form loses digits)
+   where x < 4194304 and x > -4194304 and x < 0: t1 = exp((200000 +
+       8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 100000*sqrt(pi); t1*1e-05*sqrt(pi)/pi*(t2 +
+       ... (the plain form collapses to 0 or loses digits)
+   where x < 4194304 and x > -4194304 and x >= 0: t1 = 100000*sqrt(pi); t2 = exp(-(200000 +
+       8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); 1e-05*sqrt(pi)/pi*(t1 + (t1 + ... (the plain form
+       loses digits)
    where x >= 4194304: 1 (the plain form gives NaN or loses digits) */
-GEN_FUNCTION float gelu_tanh_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 4194304.0f;
-    const bool t2 = v_x <= -4194304.0f;
-    const bool t3 = v_x < 0.0f;
-    const float t4 = v_x * v_x;
-    const float t5 = 8943.0f * t4;
-    const float t6 = 200000.0f + t5;
-    const float t7 = 7.978846e-06f * v_x;
-    const float t8 = t6 * t7;
-    const float t9 = -t8;
-    const float t10 = gen_select_f32(t3, t8, t9);
-    const float t11 = gen_exp_negative_f32(t10);
-    const float t12 = 37941.938f * t4;
-    const float t13 = 282842.72f + t12;
-    const float t15 = gen_fma_f32(v_x, t13, 177245.39f);
-    const float t16 = 177245.39f * t11;
-    const float t17 = t15 + t16;
-    const float t18 = 5.6418958e-06f * t17;
-    const float t19 = t11 * t18;
-    const float t21 = gen_fma_f32(t15, t11, 177245.39f);
-    const float t22 = 5.6418958e-06f * t21;
-    const float t23 = gen_select_f32(t3, t19, t22);
-    const float t24 = 1.0f + t11;
-    const float t25 = t24 * t24;
-    const float t26 = t23 / t25;
-    const float t27 = gen_select_f32(t2, 0.0f, t26);
-    const float t28 = gen_select_f32(t1, t27, 1.0f);
-    const float t29 = gen_select_f32(t0, GEN_NAN_f32, t28);
-    return t29;
+GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = v_x * v_x;
+    const gen_real t2 = (200000 + 8943 * t1) * (7.978846e-06f * v_x);
+    const gen_real t3 = gen_exp_negative(gen_select(c0, t2, -t2));
+    const gen_real t4 = gen_fma(v_x, 282842.72f + 37941.938f * t1, 177245.39f);
+    const gen_real t5 = t3 * (5.6418958e-06f * (t4 + 177245.39f * t3));
+    const gen_real t6 = 1 + t3;
+    const gen_real t7 = gen_select(c0, t5, 5.6418958e-06f * gen_fma(t4, t3, 177245.39f));
+    const gen_real t8 = gen_select(v_x <= -4194304, 0, t7 / (t6 * t6));
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 4194304, t8, 1));
 }
-
-/* d/dx
+#else
+/* gelu_tanh_d0_f32, gelu_tanh_d0_f64: d/dx
    where x <= -2.4519928653854222e+55: 0 (the plain form gives NaN or collapses to 0)
-   where x > -2.4519928653854222e+55 and x < 2.5108406941546723e+58 and x < 0: t1 = exp((200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 100000*sqrt(pi); t1*1e-05*sqrt(pi)/pi*(t2 + x*(200000*sqrt(2) + 26829*sqrt(2)*x**2) + t2*t1)/(1 + t1)**2 (the plain form collapses to 0 or loses digits)
-   where x > -2.4519928653854222e+55 and x < 2.5108406941546723e+58 and x >= 0: t1 = 100000*sqrt(pi); t2 = exp(-(200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); 1e-05*sqrt(pi)/pi*(t1 + (t1 + x*(200000*sqrt(2) + 26829*sqrt(2)*x**2))*t2)/(1 + t2)**2 (the plain form loses digits)
-   where x > -2.4519928653854222e+55 and x >= 2.5108406941546723e+58: 1 (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double gelu_tanh_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -2.4519928653854222e+55;
-    const bool t2 = v_x < 2.5108406941546723e+58;
-    const bool t3 = v_x < 0.0;
-    const double t4 = v_x * v_x;
-    const double t5 = 8943.0 * t4;
-    const double t6 = 200000.0 + t5;
-    const double t7 = 7.978845608028654e-06 * v_x;
-    const double t8 = t6 * t7;
-    const double t9 = -t8;
-    const double t10 = gen_select_f64(t3, t8, t9);
-    const double t11 = gen_exp_negative_f64(t10);
-    const double t12 = 37941.93566490777 * t4;
-    const double t13 = 282842.71247461904 + t12;
-    const double t15 = gen_fma_f64(v_x, t13, 177245.3850905516);
-    const double t16 = 177245.3850905516 * t11;
-    const double t17 = t15 + t16;
-    const double t18 = 5.641895835477563e-06 * t17;
-    const double t19 = t11 * t18;
-    const double t21 = gen_fma_f64(t15, t11, 177245.3850905516);
-    const double t22 = 5.641895835477563e-06 * t21;
-    const double t23 = gen_select_f64(t3, t19, t22);
-    const double t24 = 1.0 + t11;
-    const double t25 = t24 * t24;
-    const double t26 = t23 / t25;
-    const double t27 = gen_select_f64(t2, t26, 1.0);
-    const double t28 = gen_select_f64(t1, 0.0, t27);
-    const double t29 = gen_select_f64(t0, GEN_NAN_f64, t28);
-    return t29;
+   where x > -2.4519928653854222e+55 and x < 2.5108406941546723e+58 and x < 0: t1 = exp((200000 +
+       8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 100000*sqrt(pi); t1*1e-05*sqrt(pi)/pi*(t2 +
+       ... (the plain form collapses to 0 or loses digits)
+   where x > -2.4519928653854222e+55 and x < 2.5108406941546723e+58 and x >= 0: t1 =
+       100000*sqrt(pi); t2 = exp(-(200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x);
+       1e-05*sqrt(pi)/pi*(t1 + (t1 + ... (the plain form loses digits)
+   where x > -2.4519928653854222e+55 and x >= 2.5108406941546723e+58: 1 (the plain form gives NaN
+       or loses digits) */
+GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = v_x * v_x;
+    const gen_real t2 = (200000 + 8943 * t1) * (7.978845608028654e-06 * v_x);
+    const gen_real t3 = gen_exp_negative(gen_select(c0, t2, -t2));
+    const gen_real t4 = 282842.71247461904 + 37941.93566490777 * t1;
+    const gen_real t5 = gen_fma(v_x, t4, 177245.3850905516);
+    const gen_real t6 = t3 * (5.641895835477563e-06 * (t5 + 177245.3850905516 * t3));
+    const gen_real t7 = 5.641895835477563e-06 * gen_fma(t5, t3, 177245.3850905516);
+    const gen_real t8 = 1 + t3;
+    const gen_real t9 = gen_select(c0, t6, t7) / (t8 * t8);
+    const gen_real t10 = gen_select(v_x < 2.5108406941546723e+58, t9, 1);
+    const gen_real t11 = gen_select(v_x <= -2.4519928653854222e+55, 0, t10);
+    return gen_select(v_x != v_x, GEN_NAN, t11);
+}
+#endif
+
+/* gelu_tanh_d0_0_f32, gelu_tanh_d0_0_f64: d^2/dx^2
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x <=
+       -16384:|-2.028240960365167e+31: 0 (the plain form gives NaN or collapses to 0)
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x >
+       -16384:|-2.028240960365167e+31: t1 = exp((200000 +
+       8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 55.571359355514275; t3 = t2*sqrt(pi); t4 =
+       ... (the plain form collapses to 0 or loses digits)
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x <
+       16384:|1.0384593717069655e+34: t1 = exp(-(200000 +
+       8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 55.571359355514275; t3 = t2*sqrt(2); t4 =
+       ... (the plain form collapses to 0 or loses digits)
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x >=
+       16384:|1.0384593717069655e+34: 0 (the plain form gives NaN or collapses to 0) */
+GEN_INLINE gen_real GEN_T(gelu_tanh_d0_0)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = (200000 + 8943 * t0) * ((gen_real)7.978845608028654e-06 * v_x);
+    const bool c2 = t1 < 0;
+    const gen_real t3 = gen_exp_negative(-gen_abs(t1));
+    const gen_real t4 = v_x * ((gen_real)21.08484941478393 + (gen_real)1.4142135623730951 * t0);
+    const gen_real t5 = (gen_real)26.42593985471715 + t4;
+    const gen_real t6 = gen_fma(v_x, t5, (gen_real)78.58977008007726);
+    const gen_real t7 = gen_fma(v_x, t6, (gen_real)98.49766988973555);
+    const gen_real t8 = v_x * ((gen_real)26.42593985471715 - t4) - (gen_real)78.58977008007726;
+    const gen_real t9 = t7 + t3 * ((gen_real)98.49766988973555 + v_x * t8);
+    const gen_real t10 = (gen_real)78.58977008007726 + v_x * (t4 - (gen_real)26.42593985471715);
+    const gen_real t11 = v_x * t10 - (gen_real)98.49766988973555 - t3 * t7;
+    const gen_real t12 = t3 * ((gen_real)0.03240216998822682 * t11);
+    const gen_real t13 = 1 + t3;
+    const gen_real t14 = gen_select(c2, t3 * ((gen_real)0.03240216998822682 * t9), t12);
+    const gen_real t15 = t14 / (t13 * (t13 * t13));
+    const gen_real t16 = gen_select(v_x <= GEN_PICK(-16384, -2.028240960365167e+31), 0, t15);
+    const gen_real t17 = gen_select(v_x < GEN_PICK(16384, 1.0384593717069655e+34), -t15, 0);
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(c2, t16, t17));
 }
 
-/* d^2/dx^2
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x <= -16384: 0 (the plain form gives NaN or collapses to 0)
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x > -16384: t1 = exp((200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 55.571359355514275; t3 = t2*sqrt(pi); t4 = t2*sqrt(2); t5 = 14.909240001490923; t6 = t5*sqrt(pi); t7 = x*(t5*sqrt(2) + sqrt(2)*x**2); t1*0.0719795241*sqrt(2)/pi*(t3 + x*(t4 + x*(t6 + t7)) + t1*(t3 + x*(x*(t6 - t7) - t4)))/((1 + t1)*(1 + t1)**2) (the plain form collapses to 0 or loses digits)
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x < 16384: t1 = exp(-(200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 55.571359355514275; t3 = t2*sqrt(2); t4 = 14.909240001490923; t5 = x*(t4*sqrt(2) + sqrt(2)*x**2); t6 = t4*sqrt(pi); t7 = t2*sqrt(pi); -t1*0.0719795241*sqrt(2)/pi*(x*(t3 + x*(t5 - t6)) - t7 - t1*(t7 + x*(t3 + x*(t6 + t5))))/((1 + t1)*(1 + t1)**2) (the plain form collapses to 0 or loses digits)
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x >= 16384: 0 (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float gelu_tanh_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = v_x * v_x;
-    const float t2 = 8943.0f * t1;
-    const float t3 = 200000.0f + t2;
-    const float t4 = 7.978846e-06f * v_x;
-    const float t5 = t3 * t4;
-    const bool t6 = t5 < 0.0f;
-    const bool t7 = v_x <= -16384.0f;
-    const float t8 = gen_abs_f32(t5);
-    const float t9 = -t8;
-    const float t10 = gen_exp_negative_f32(t9);
-    const float t11 = 1.4142135f * t1;
-    const float t12 = 21.08485f + t11;
-    const float t13 = v_x * t12;
-    const float t14 = 26.42594f + t13;
-    const float t16 = gen_fma_f32(v_x, t14, 78.58977f);
-    const float t18 = gen_fma_f32(v_x, t16, 98.49767f);
-    const float t19 = 26.42594f - t13;
-    const float t20 = v_x * t19;
-    const float t21 = t20 - 78.58977f;
-    const float t22 = v_x * t21;
-    const float t23 = 98.49767f + t22;
-    const float t24 = t10 * t23;
-    const float t25 = t18 + t24;
-    const float t26 = 0.03240217f * t25;
-    const float t27 = t10 * t26;
-    const float t28 = t13 - 26.42594f;
-    const float t29 = v_x * t28;
-    const float t30 = 78.58977f + t29;
-    const float t31 = v_x * t30;
-    const float t32 = t31 - 98.49767f;
-    const float t33 = t10 * t18;
-    const float t34 = t32 - t33;
-    const float t35 = 0.03240217f * t34;
-    const float t36 = t10 * t35;
-    const float t37 = gen_select_f32(t6, t27, t36);
-    const float t38 = 1.0f + t10;
-    const float t39 = t38 * t38;
-    const float t40 = t38 * t39;
-    const float t41 = t37 / t40;
-    const float t42 = gen_select_f32(t7, 0.0f, t41);
-    const bool t43 = v_x < 16384.0f;
-    const float t44 = -t41;
-    const float t45 = gen_select_f32(t43, t44, 0.0f);
-    const float t46 = gen_select_f32(t6, t42, t45);
-    const float t47 = gen_select_f32(t0, GEN_NAN_f32, t46);
-    return t47;
+/* gelu_tanh_chain0_f32, gelu_tanh_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(gelu_tanh_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(gelu_tanh_value)(v_x);
+    out[1] = GEN_T(gelu_tanh_d0)(v_x);
+    out[2] = GEN_T(gelu_tanh_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x <= -2.028240960365167e+31: 0 (the plain form gives NaN or collapses to 0)
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x > -2.028240960365167e+31: t1 = exp((200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 55.571359355514275; t3 = t2*sqrt(pi); t4 = t2*sqrt(2); t5 = 14.909240001490923; t6 = t5*sqrt(pi); t7 = x*(t5*sqrt(2) + sqrt(2)*x**2); t1*0.0719795241*sqrt(2)/pi*(t3 + x*(t4 + x*(t6 + t7)) + t1*(t3 + x*(x*(t6 - t7) - t4)))/((1 + t1)*(1 + t1)**2) (the plain form collapses to 0 or loses digits)
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x < 1.0384593717069655e+34: t1 = exp(-(200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 55.571359355514275; t3 = t2*sqrt(2); t4 = 14.909240001490923; t5 = x*(t4*sqrt(2) + sqrt(2)*x**2); t6 = t4*sqrt(pi); t7 = t2*sqrt(pi); -t1*0.0719795241*sqrt(2)/pi*(x*(t3 + x*(t5 - t6)) - t7 - t1*(t7 + x*(t3 + x*(t6 + t5))))/((1 + t1)*(1 + t1)**2) (the plain form collapses to 0 or loses digits)
-   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x >= 1.0384593717069655e+34: 0 (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double gelu_tanh_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = v_x * v_x;
-    const double t2 = 8943.0 * t1;
-    const double t3 = 200000.0 + t2;
-    const double t4 = 7.978845608028654e-06 * v_x;
-    const double t5 = t3 * t4;
-    const bool t6 = t5 < 0.0;
-    const bool t7 = v_x <= -2.028240960365167e+31;
-    const double t8 = gen_abs_f64(t5);
-    const double t9 = -t8;
-    const double t10 = gen_exp_negative_f64(t9);
-    const double t11 = 1.4142135623730951 * t1;
-    const double t12 = 21.08484941478393 + t11;
-    const double t13 = v_x * t12;
-    const double t14 = 26.42593985471715 + t13;
-    const double t16 = gen_fma_f64(v_x, t14, 78.58977008007726);
-    const double t18 = gen_fma_f64(v_x, t16, 98.49766988973555);
-    const double t19 = 26.42593985471715 - t13;
-    const double t20 = v_x * t19;
-    const double t21 = t20 - 78.58977008007726;
-    const double t22 = v_x * t21;
-    const double t23 = 98.49766988973555 + t22;
-    const double t24 = t10 * t23;
-    const double t25 = t18 + t24;
-    const double t26 = 0.03240216998822682 * t25;
-    const double t27 = t10 * t26;
-    const double t28 = t13 - 26.42593985471715;
-    const double t29 = v_x * t28;
-    const double t30 = 78.58977008007726 + t29;
-    const double t31 = v_x * t30;
-    const double t32 = t31 - 98.49766988973555;
-    const double t33 = t10 * t18;
-    const double t34 = t32 - t33;
-    const double t35 = 0.03240216998822682 * t34;
-    const double t36 = t10 * t35;
-    const double t37 = gen_select_f64(t6, t27, t36);
-    const double t38 = 1.0 + t10;
-    const double t39 = t38 * t38;
-    const double t40 = t38 * t39;
-    const double t41 = t37 / t40;
-    const double t42 = gen_select_f64(t7, 0.0, t41);
-    const bool t43 = v_x < 1.0384593717069655e+34;
-    const double t44 = -t41;
-    const double t45 = gen_select_f64(t43, t44, 0.0);
-    const double t46 = gen_select_f64(t6, t42, t45);
-    const double t47 = gen_select_f64(t0, GEN_NAN_f64, t46);
-    return t47;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void gelu_tanh_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x <= -16384.0f;
-    const float t1 = v_x * v_x;
-    const float t2 = 8943.0f * t1;
-    const float t3 = 200000.0f + t2;
-    const float t4 = 7.978846e-06f * v_x;
-    const float t5 = t3 * t4;
-    const float t6 = -t5;
-    const float t7 = gen_exp_f32(t6);
-    const float t8 = 1.0f + t7;
-    const float t9 = v_x / t8;
-    const float t10 = gen_select_f32(t0, 0.0f, t9);
-    const bool t11 = v_x != v_x;
-    const bool t12 = v_x < 4194304.0f;
-    const bool t13 = v_x <= -4194304.0f;
-    const bool t14 = v_x < 0.0f;
-    const float t15 = gen_select_f32(t14, t5, t6);
-    const float t16 = gen_exp_negative_f32(t15);
-    const float t17 = 37941.938f * t1;
-    const float t18 = 282842.72f + t17;
-    const float t20 = gen_fma_f32(v_x, t18, 177245.39f);
-    const float t21 = 177245.39f * t16;
-    const float t22 = t20 + t21;
-    const float t23 = 5.6418958e-06f * t22;
-    const float t24 = t16 * t23;
-    const float t26 = gen_fma_f32(t20, t16, 177245.39f);
-    const float t27 = 5.6418958e-06f * t26;
-    const float t28 = gen_select_f32(t14, t24, t27);
-    const float t29 = 1.0f + t16;
-    const float t30 = t29 * t29;
-    const float t31 = t28 / t30;
-    const float t32 = gen_select_f32(t13, 0.0f, t31);
-    const float t33 = gen_select_f32(t12, t32, 1.0f);
-    const float t34 = gen_select_f32(t11, GEN_NAN_f32, t33);
-    const bool t35 = t5 < 0.0f;
-    const float t36 = gen_abs_f32(t5);
-    const float t37 = -t36;
-    const float t38 = gen_exp_negative_f32(t37);
-    const float t39 = 1.4142135f * t1;
-    const float t40 = 21.08485f + t39;
-    const float t41 = v_x * t40;
-    const float t42 = 26.42594f + t41;
-    const float t44 = gen_fma_f32(v_x, t42, 78.58977f);
-    const float t46 = gen_fma_f32(v_x, t44, 98.49767f);
-    const float t47 = 26.42594f - t41;
-    const float t48 = v_x * t47;
-    const float t49 = t48 - 78.58977f;
-    const float t50 = v_x * t49;
-    const float t51 = 98.49767f + t50;
-    const float t52 = t38 * t51;
-    const float t53 = t46 + t52;
-    const float t54 = 0.03240217f * t53;
-    const float t55 = t38 * t54;
-    const float t56 = t41 - 26.42594f;
-    const float t57 = v_x * t56;
-    const float t58 = 78.58977f + t57;
-    const float t59 = v_x * t58;
-    const float t60 = t59 - 98.49767f;
-    const float t61 = t38 * t46;
-    const float t62 = t60 - t61;
-    const float t63 = 0.03240217f * t62;
-    const float t64 = t38 * t63;
-    const float t65 = gen_select_f32(t35, t55, t64);
-    const float t66 = 1.0f + t38;
-    const float t67 = t66 * t66;
-    const float t68 = t66 * t67;
-    const float t69 = t65 / t68;
-    const float t70 = gen_select_f32(t0, 0.0f, t69);
-    const bool t71 = v_x < 16384.0f;
-    const float t72 = -t69;
-    const float t73 = gen_select_f32(t71, t72, 0.0f);
-    const float t74 = gen_select_f32(t35, t70, t73);
-    const float t75 = gen_select_f32(t11, GEN_NAN_f32, t74);
-    out[0] = t10;
-    out[1] = t34;
-    out[2] = t75;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void gelu_tanh_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x <= -2147483648.0;
-    const double t1 = v_x * v_x;
-    const double t2 = 8943.0 * t1;
-    const double t3 = 200000.0 + t2;
-    const double t4 = 7.978845608028654e-06 * v_x;
-    const double t5 = t3 * t4;
-    const double t6 = -t5;
-    const double t7 = gen_exp_f64(t6);
-    const double t8 = 1.0 + t7;
-    const double t9 = v_x / t8;
-    const double t10 = gen_select_f64(t0, 0.0, t9);
-    const bool t11 = v_x != v_x;
-    const bool t12 = v_x <= -2.4519928653854222e+55;
-    const bool t13 = v_x < 2.5108406941546723e+58;
-    const bool t14 = v_x < 0.0;
-    const double t15 = gen_select_f64(t14, t5, t6);
-    const double t16 = gen_exp_negative_f64(t15);
-    const double t17 = 37941.93566490777 * t1;
-    const double t18 = 282842.71247461904 + t17;
-    const double t20 = gen_fma_f64(v_x, t18, 177245.3850905516);
-    const double t21 = 177245.3850905516 * t16;
-    const double t22 = t20 + t21;
-    const double t23 = 5.641895835477563e-06 * t22;
-    const double t24 = t16 * t23;
-    const double t26 = gen_fma_f64(t20, t16, 177245.3850905516);
-    const double t27 = 5.641895835477563e-06 * t26;
-    const double t28 = gen_select_f64(t14, t24, t27);
-    const double t29 = 1.0 + t16;
-    const double t30 = t29 * t29;
-    const double t31 = t28 / t30;
-    const double t32 = gen_select_f64(t13, t31, 1.0);
-    const double t33 = gen_select_f64(t12, 0.0, t32);
-    const double t34 = gen_select_f64(t11, GEN_NAN_f64, t33);
-    const bool t35 = t5 < 0.0;
-    const bool t36 = v_x <= -2.028240960365167e+31;
-    const double t37 = gen_abs_f64(t5);
-    const double t38 = -t37;
-    const double t39 = gen_exp_negative_f64(t38);
-    const double t40 = 1.4142135623730951 * t1;
-    const double t41 = 21.08484941478393 + t40;
-    const double t42 = v_x * t41;
-    const double t43 = 26.42593985471715 + t42;
-    const double t45 = gen_fma_f64(v_x, t43, 78.58977008007726);
-    const double t47 = gen_fma_f64(v_x, t45, 98.49766988973555);
-    const double t48 = 26.42593985471715 - t42;
-    const double t49 = v_x * t48;
-    const double t50 = t49 - 78.58977008007726;
-    const double t51 = v_x * t50;
-    const double t52 = 98.49766988973555 + t51;
-    const double t53 = t39 * t52;
-    const double t54 = t47 + t53;
-    const double t55 = 0.03240216998822682 * t54;
-    const double t56 = t39 * t55;
-    const double t57 = t42 - 26.42593985471715;
-    const double t58 = v_x * t57;
-    const double t59 = 78.58977008007726 + t58;
-    const double t60 = v_x * t59;
-    const double t61 = t60 - 98.49766988973555;
-    const double t62 = t39 * t47;
-    const double t63 = t61 - t62;
-    const double t64 = 0.03240216998822682 * t63;
-    const double t65 = t39 * t64;
-    const double t66 = gen_select_f64(t35, t56, t65);
-    const double t67 = 1.0 + t39;
-    const double t68 = t67 * t67;
-    const double t69 = t67 * t68;
-    const double t70 = t66 / t69;
-    const double t71 = gen_select_f64(t36, 0.0, t70);
-    const bool t72 = v_x < 1.0384593717069655e+34;
-    const double t73 = -t70;
-    const double t74 = gen_select_f64(t72, t73, 0.0);
-    const double t75 = gen_select_f64(t35, t71, t74);
-    const double t76 = gen_select_f64(t11, GEN_NAN_f64, t75);
-    out[0] = t10;
-    out[1] = t34;
-    out[2] = t76;
-}
-
 #endif

@@ -443,7 +443,8 @@ GEN_INLINE float gen_power_of_two_f32(uint32_t biased) {
     return gen_from_bits_f32(biased << GEN_FRACTION_BITS_f32);
 }
 
-GEN_INLINE float gen_expm1_reduced_f32(float r) { return gen_fma_f32(r * r, gen_exp_fit_f32(r), r); }
+GEN_INLINE float gen_expm1_reduced_f32(float r) {
+        return gen_fma_f32(r * r, gen_exp_fit_f32(r), r); }
 
 /* (one + rest) 2^k, given k plus twice the bias. Two factors reach the ends of the range. */
 GEN_INLINE float gen_scale_f32(float one, float rest, uint32_t biased) {
@@ -519,7 +520,8 @@ GEN_INLINE gen_hyperbolic_f32 gen_half_hyperbolic_f32(float x) {
     const float capped = gen_at_most_f32(up, 1.0e18f); /* past it, 1 / (16 up) counts for nothing */
     const float down = gen_from_bits_f32(2 * gen_bits_f32(0.25f) - gen_bits_f32(capped));
     const float sum = up + down, difference = up - down, z = p.r * p.r;
-    const float odd = gen_fma_f32(p.r * z, gen_sinh_fit_f32(z), p.r), even = z * gen_cosh_fit_f32(z);
+    const float odd = gen_fma_f32(p.r * z, gen_sinh_fit_f32(z), p.r), even = z
+            * gen_cosh_fit_f32(z);
     const gen_hyperbolic_f32 half = {difference + gen_fma_f32(sum, odd, difference * even),
                                      sum + gen_fma_f32(difference, odd, sum * even)};
     return half;
@@ -558,9 +560,11 @@ GEN_INLINE gen_log_parts_f32 gen_log_split_f32(float x) {
     const bool subnormal = x < GEN_SMALLEST_f32;
     const float normal = gen_select_f32(subnormal, x / GEN_EPS_f32, x);
     const uint32_t biased = gen_log_exponent_f32(normal);
-    const uint32_t scaled = gen_bits_f32(normal) + gen_bits_f32(1.0f) - (biased << GEN_FRACTION_BITS_f32);
+    const uint32_t scaled = gen_bits_f32(normal) + gen_bits_f32(1.0f)
+            - (biased << GEN_FRACTION_BITS_f32);
     const float offset = subnormal ? GEN_BIAS_f32 + GEN_FRACTION_BITS_f32 : GEN_BIAS_f32;
-    const gen_log_parts_f32 parts = {gen_unbias_f32(biased, offset), gen_from_bits_f32(scaled) - 1.0f};
+    const gen_log_parts_f32 parts = {gen_unbias_f32(biased, offset), gen_from_bits_f32(scaled)
+            - 1.0f};
     return parts;
 }
 
@@ -622,7 +626,8 @@ GEN_INLINE float gen_acosh_f32(float x) {
     const bool huge = x > 1.0e18f;
     const float t = x - 1.0f, root = gen_sqrt_f32(gen_fma_f32(t, t, t + t));
     const float logarithm = gen_log1p_f32(t + gen_select_f32(huge, 0.0f, root));
-    return gen_select_f32(x < 1.0f, GEN_NAN_f32, logarithm + gen_select_f32(huge, GEN_LN2_f32, 0.0f));
+    return gen_select_f32(x < 1.0f, GEN_NAN_f32, logarithm
+            + gen_select_f32(huge, GEN_LN2_f32, 0.0f));
 }
 
 GEN_INLINE float gen_atanh_f32(float x) {
@@ -637,7 +642,8 @@ GEN_INLINE float gen_cbrt_f32(float x) {
     /* Two quadratics give 2^left and its cube root, for left = -1, 0 or 1. Then Newton's method. */
     const float left = gen_fma_f32(rounded - (GEN_ROUNDER_f32 + GEN_BIAS_f32), -3.0f, p.e);
     const float cube = (1.0f + p.f) * gen_fma_f32(gen_fma_f32(left, 0.25f, 0.75f), left, 1.0f);
-    float y = gen_cbrt_fit_f32(p.f) * gen_fma_f32(gen_fma_f32(left, 0.02681079f, 0.23311026f), left, 1.0f);
+    float y = gen_cbrt_fit_f32(p.f) * gen_fma_f32(gen_fma_f32(left, 0.02681079f, 0.23311026f),
+            left, 1.0f);
     y -= gen_fma_f32(y * y, y, -cube) / (3.0f * (y * y));
     const float root = gen_copysign_f32(y * gen_power_of_two_f32(gen_bits_f32(rounded)), x);
     return gen_select_f32((a > 0.0f) & (a < GEN_INF_f32), root, x);
@@ -694,7 +700,8 @@ GEN_INLINE float gen_pow_small_whole_f32(float x, float y) {
 
 GEN_INLINE float gen_pow_f32(float x, float y) {
     const float size = gen_pow_magnitude_f32(x, y), half = 0.5f * y;
-    const float whole = gen_select_f32(gen_trunc_f32(half) == half, size, gen_copysign_f32(size, x));
+    const float whole = gen_select_f32(gen_trunc_f32(half) == half, size,
+            gen_copysign_f32(size, x));
     const float fractional = gen_select_f32((x < 0.0f) & (x > -GEN_INF_f32), GEN_NAN_f32, size);
     const float power = gen_select_f32(gen_trunc_f32(y) == y, whole, fractional);
     return gen_select_f32(gen_is_small_whole_f32(y), gen_pow_small_whole_f32(x, y), power);
@@ -721,7 +728,8 @@ GEN_INLINE gen_angle_f32 gen_angle_split_f32(float x) {
     r = gen_fma_f32(k, -7.5497894e-8f, r);
     r = gen_fma_f32(k, -5.3903025e-15f, r);
     const float z = r * r;
-    const gen_angle_f32 angle = {gen_bits_f32(rounded), r * gen_fma_f32(z, gen_sin_fit_f32(z), 1.0f),
+    const gen_angle_f32 angle = {gen_bits_f32(rounded), r
+            * gen_fma_f32(z, gen_sin_fit_f32(z), 1.0f),
                                  gen_fma_f32(z, gen_cos_fit_f32(z), 1.0f)};
     return angle;
 }
@@ -732,8 +740,10 @@ GEN_INLINE float gen_turned_sine_f32(gen_angle_f32 angle, uint32_t quarters) {
     return gen_from_bits_f32(gen_bits_f32(size) ^ ((quadrant & 2) << (8 * sizeof(uint32_t) - 2)));
 }
 
-GEN_INLINE float gen_sin_near_f32(float x) { return gen_turned_sine_f32(gen_angle_split_f32(x), 0); }
-GEN_INLINE float gen_cos_near_f32(float x) { return gen_turned_sine_f32(gen_angle_split_f32(x), 1); }
+GEN_INLINE float gen_sin_near_f32(float x) { return gen_turned_sine_f32(gen_angle_split_f32(x),
+        0); }
+GEN_INLINE float gen_cos_near_f32(float x) { return gen_turned_sine_f32(gen_angle_split_f32(x),
+        1); }
 GEN_INLINE float gen_tan_near_f32(float x) { return gen_sin_near_f32(x) / gen_cos_near_f32(x); }
 
 GEN_FUNCTION float gen_sin_f32(float x) {
@@ -753,7 +763,8 @@ GEN_INLINE float gen_asin_reduced_f32(float a) {
     return gen_fma_f32(s * z, gen_asin_fit_f32(z), s);
 }
 
-GEN_INLINE float gen_complement_f32(float angle) { return GEN_HALF_PI_f32 - (angle - GEN_HALF_PI_LOW_f32); }
+GEN_INLINE float gen_complement_f32(float angle) { return GEN_HALF_PI_f32
+        - (angle - GEN_HALF_PI_LOW_f32); }
 
 GEN_INLINE float gen_asin_f32(float x) {
     const float a = gen_abs_f32(x), r = gen_asin_reduced_f32(a);
@@ -800,7 +811,8 @@ GEN_INLINE float gen_erfcx_positive_f32(float x) {
 /* exp(x y), without the rounding of the product. */
 GEN_INLINE float gen_exp_of_product_f32(float x, float y) {
     const float product = x * y, clamped = gen_exp_clamp_f32(product);
-    const float tail = gen_select_f32(clamped == product, gen_product_error_f32(x, y, product), 0.0f);
+    const float tail = gen_select_f32(clamped == product, gen_product_error_f32(x, y, product),
+            0.0f);
     const gen_exp_parts_f32 p = gen_exp_split_f32(clamped, 2 * GEN_BIAS_f32);
     return gen_scale_f32(1.0f, gen_expm1_reduced_f32(p.r + tail), p.biased);
 }
@@ -816,19 +828,22 @@ GEN_INLINE float gen_erfc_f32(float x) {
 
 GEN_INLINE float gen_erfcx_f32(float x) {
     const float mirrored = gen_erfcx_positive_f32(gen_abs_f32(x));
-    return gen_select_f32(x < 0.0f, gen_fma_f32(2.0f, gen_exp_of_product_f32(x, x), -mirrored), mirrored);
+    return gen_select_f32(x < 0.0f, gen_fma_f32(2.0f, gen_exp_of_product_f32(x, x), -mirrored),
+            mirrored);
 }
 
 GEN_INLINE float gen_erf_f32(float x) {
     const float a = gen_abs_f32(x), z = a * a;
     const float tail = gen_exp_negative_f32(-z) * gen_erfcx_positive_f32(a);
-    return gen_copysign_f32(gen_select_f32(a < 1.0f, gen_fma_f32(a, gen_erf_fit_f32(z), a), 1.0f - tail), x);
+    return gen_copysign_f32(gen_select_f32(a < 1.0f, gen_fma_f32(a, gen_erf_fit_f32(z), a), 1.0f
+            - tail), x);
 }
 
 GEN_INLINE float gen_erfinv_f32(float x) {
     const float a = gen_abs_f32(x), z = -gen_log_f32((1.0f - a) * (1.0f + a));
     const float fit = gen_erfinv_fit_f32(z) / gen_erfinv_fit_denominator_f32(z);
-    return x * gen_select_f32(a == 1.0f, GEN_INF_f32, gen_sqrt_f32(gen_fma_f32(z, 0.75f, 0.5f) + fit));
+    return x * gen_select_f32(a == 1.0f, GEN_INF_f32,
+            gen_sqrt_f32(gen_fma_f32(z, 0.75f, 0.5f) + fit));
 }
 
 /* ---- float32: the gamma functions, right of 0 ---- */
@@ -863,11 +878,13 @@ GEN_INLINE float gen_gamma_near_f32(float x) {
     const float w = gen_select_f32(x < 1.0f, x + 1.0f, x), y = w - 0.5f;
     const gen_pair_f32 logarithm = gen_log_extended_f32(w);
     const float product = y * logarithm.high;
-    const float tail = gen_fma_f32(y, logarithm.low, gen_product_error_f32(y, logarithm.high, product));
+    const float tail = gen_fma_f32(y, logarithm.low,
+            gen_product_error_f32(y, logarithm.high, product));
     const gen_pair_f32 exponent = gen_exact_sum_f32(gen_select_f32(product > w, product, -w),
                                                   gen_select_f32(product > w, -w, product));
     const float z = gen_at_most_f32(w - 1.0f, 200.0f);
-    const float factor = 2.5066282746310007f + gen_gamma_fit_f32(z) / gen_gamma_fit_denominator_f32(z);
+    const float factor = 2.5066282746310007f + gen_gamma_fit_f32(z)
+            / gen_gamma_fit_denominator_f32(z);
     const float power = gen_exp_of_sum_f32(exponent.high, exponent.low + tail);
     return power * factor / gen_at_most_f32(x, 1.0f);
 }
@@ -879,7 +896,8 @@ GEN_INLINE float gen_digamma_near_f32(float x) {
     const bool large = x > 8.0f;
     const float from_root = x - 1.4616321449683622f - 1.243815e-8f;
     const float q = gen_digamma_fit_denominator_f32(x);
-    const float above = from_root * gen_fma_f32(gen_fma_f32(x, 0.25f, 0.75f), q, gen_digamma_fit_f32(x));
+    const float above = from_root * gen_fma_f32(gen_fma_f32(x, 0.25f, 0.75f), q,
+            gen_digamma_fit_f32(x));
     const float r = gen_select_f32(large, 1.0f, above) / gen_select_f32(large, x, x * q);
     const float rest = r * gen_fma_f32(r, gen_digamma_tail_fit_f32(r * r), 0.5f);
     return gen_select_f32(large, gen_log_f32(x) - rest, r);
@@ -962,8 +980,10 @@ GEN_INLINE bool gen_signbit_f64(double x) { return gen_copysign_f64(1.0, x) < 0.
 GEN_INLINE double gen_at_least_f64(double x, double bound) { return x < bound ? bound : x; }
 GEN_INLINE double gen_at_most_f64(double x, double bound) { return x > bound ? bound : x; }
 
-GEN_INLINE double gen_max_f64(double a, double b) { return gen_select_f64((a > b) | (a != a), a, b); }
-GEN_INLINE double gen_min_f64(double a, double b) { return gen_select_f64((a < b) | (a != a), a, b); }
+GEN_INLINE double gen_max_f64(double a, double b) {
+        return gen_select_f64((a > b) | (a != a), a, b); }
+GEN_INLINE double gen_min_f64(double a, double b) {
+        return gen_select_f64((a < b) | (a != a), a, b); }
 
 GEN_INLINE double gen_sign_f64(double x) {
     return gen_select_f64(gen_abs_f64(x) > 0.0, gen_copysign_f64(1.0, x), gen_abs_f64(x));
@@ -1461,7 +1481,8 @@ GEN_INLINE double gen_power_of_two_f64(uint64_t biased) {
     return gen_from_bits_f64(biased << GEN_FRACTION_BITS_f64);
 }
 
-GEN_INLINE double gen_expm1_reduced_f64(double r) { return gen_fma_f64(r * r, gen_exp_fit_f64(r), r); }
+GEN_INLINE double gen_expm1_reduced_f64(double r) {
+        return gen_fma_f64(r * r, gen_exp_fit_f64(r), r); }
 
 /* (one + rest) 2^k, given k plus twice the bias. Two factors reach the ends of the range. */
 GEN_INLINE double gen_scale_f64(double one, double rest, uint64_t biased) {
@@ -1490,7 +1511,8 @@ GEN_INLINE double gen_exp_of_sum_f64(double x, double tail) {
 }
 
 GEN_INLINE double gen_exp2_f64(double x) {
-    const double clamped = gen_at_most_f64(gen_at_least_f64(x, -2 * GEN_BIAS_f64), GEN_BIAS_f64 + 2);
+    const double clamped = gen_at_most_f64(gen_at_least_f64(x, -2 * GEN_BIAS_f64), GEN_BIAS_f64
+            + 2);
     const double rounded = clamped + (GEN_ROUNDER_f64 + 2 * GEN_BIAS_f64);
     const double r = (clamped - (rounded - (GEN_ROUNDER_f64 + 2 * GEN_BIAS_f64))) * GEN_LN2_f64;
     return gen_scale_f64(1.0, gen_expm1_reduced_f64(r), gen_bits_f64(rounded));
@@ -1537,7 +1559,8 @@ GEN_INLINE gen_hyperbolic_f64 gen_half_hyperbolic_f64(double x) {
     const double capped = gen_at_most_f64(up, 1.0e18); /* past it, 1 / (16 up) counts for nothing */
     const double down = gen_from_bits_f64(2 * gen_bits_f64(0.25) - gen_bits_f64(capped));
     const double sum = up + down, difference = up - down, z = p.r * p.r;
-    const double odd = gen_fma_f64(p.r * z, gen_sinh_fit_f64(z), p.r), even = z * gen_cosh_fit_f64(z);
+    const double odd = gen_fma_f64(p.r * z, gen_sinh_fit_f64(z), p.r), even = z
+            * gen_cosh_fit_f64(z);
     const gen_hyperbolic_f64 half = {difference + gen_fma_f64(sum, odd, difference * even),
                                      sum + gen_fma_f64(difference, odd, sum * even)};
     return half;
@@ -1576,9 +1599,11 @@ GEN_INLINE gen_log_parts_f64 gen_log_split_f64(double x) {
     const bool subnormal = x < GEN_SMALLEST_f64;
     const double normal = gen_select_f64(subnormal, x / GEN_EPS_f64, x);
     const uint64_t biased = gen_log_exponent_f64(normal);
-    const uint64_t scaled = gen_bits_f64(normal) + gen_bits_f64(1.0) - (biased << GEN_FRACTION_BITS_f64);
+    const uint64_t scaled = gen_bits_f64(normal) + gen_bits_f64(1.0)
+            - (biased << GEN_FRACTION_BITS_f64);
     const double offset = subnormal ? GEN_BIAS_f64 + GEN_FRACTION_BITS_f64 : GEN_BIAS_f64;
-    const gen_log_parts_f64 parts = {gen_unbias_f64(biased, offset), gen_from_bits_f64(scaled) - 1.0};
+    const gen_log_parts_f64 parts = {gen_unbias_f64(biased, offset), gen_from_bits_f64(scaled)
+            - 1.0};
     return parts;
 }
 
@@ -1657,7 +1682,8 @@ GEN_INLINE double gen_cbrt_f64(double x) {
     /* Two quadratics give 2^left and its cube root, for left = -1, 0 or 1. Then Newton's method. */
     const double left = gen_fma_f64(rounded - (GEN_ROUNDER_f64 + GEN_BIAS_f64), -3.0, p.e);
     const double cube = (1.0 + p.f) * gen_fma_f64(gen_fma_f64(left, 0.25, 0.75), left, 1.0);
-    double y = gen_cbrt_fit_f64(p.f) * gen_fma_f64(gen_fma_f64(left, 0.02681079, 0.23311026), left, 1.0);
+    double y = gen_cbrt_fit_f64(p.f) * gen_fma_f64(gen_fma_f64(left, 0.02681079, 0.23311026), left,
+            1.0);
     y -= gen_fma_f64(y * y, y, -cube) / (3.0 * (y * y));
     y -= gen_fma_f64(y * y, y, -cube) / (3.0 * (y * y));
     const double root = gen_copysign_f64(y * gen_power_of_two_f64(gen_bits_f64(rounded)), x);
@@ -1715,7 +1741,8 @@ GEN_INLINE double gen_pow_small_whole_f64(double x, double y) {
 
 GEN_INLINE double gen_pow_f64(double x, double y) {
     const double size = gen_pow_magnitude_f64(x, y), half = 0.5 * y;
-    const double whole = gen_select_f64(gen_trunc_f64(half) == half, size, gen_copysign_f64(size, x));
+    const double whole = gen_select_f64(gen_trunc_f64(half) == half, size,
+            gen_copysign_f64(size, x));
     const double fractional = gen_select_f64((x < 0.0) & (x > -GEN_INF_f64), GEN_NAN_f64, size);
     const double power = gen_select_f64(gen_trunc_f64(y) == y, whole, fractional);
     return gen_select_f64(gen_is_small_whole_f64(y), gen_pow_small_whole_f64(x, y), power);
@@ -1753,8 +1780,10 @@ GEN_INLINE double gen_turned_sine_f64(gen_angle_f64 angle, uint64_t quarters) {
     return gen_from_bits_f64(gen_bits_f64(size) ^ ((quadrant & 2) << (8 * sizeof(uint64_t) - 2)));
 }
 
-GEN_INLINE double gen_sin_near_f64(double x) { return gen_turned_sine_f64(gen_angle_split_f64(x), 0); }
-GEN_INLINE double gen_cos_near_f64(double x) { return gen_turned_sine_f64(gen_angle_split_f64(x), 1); }
+GEN_INLINE double gen_sin_near_f64(double x) { return gen_turned_sine_f64(gen_angle_split_f64(x),
+        0); }
+GEN_INLINE double gen_cos_near_f64(double x) { return gen_turned_sine_f64(gen_angle_split_f64(x),
+        1); }
 GEN_INLINE double gen_tan_near_f64(double x) { return gen_sin_near_f64(x) / gen_cos_near_f64(x); }
 
 GEN_FUNCTION double gen_sin_f64(double x) {
@@ -1774,7 +1803,8 @@ GEN_INLINE double gen_asin_reduced_f64(double a) {
     return gen_fma_f64(s * z, gen_asin_fit_f64(z), s);
 }
 
-GEN_INLINE double gen_complement_f64(double angle) { return GEN_HALF_PI_f64 - (angle - GEN_HALF_PI_LOW_f64); }
+GEN_INLINE double gen_complement_f64(double angle) { return GEN_HALF_PI_f64
+        - (angle - GEN_HALF_PI_LOW_f64); }
 
 GEN_INLINE double gen_asin_f64(double x) {
     const double a = gen_abs_f64(x), r = gen_asin_reduced_f64(a);
@@ -1821,7 +1851,8 @@ GEN_INLINE double gen_erfcx_positive_f64(double x) {
 /* exp(x y), without the rounding of the product. */
 GEN_INLINE double gen_exp_of_product_f64(double x, double y) {
     const double product = x * y, clamped = gen_exp_clamp_f64(product);
-    const double tail = gen_select_f64(clamped == product, gen_product_error_f64(x, y, product), 0.0);
+    const double tail = gen_select_f64(clamped == product, gen_product_error_f64(x, y, product),
+            0.0);
     const gen_exp_parts_f64 p = gen_exp_split_f64(clamped, 2 * GEN_BIAS_f64);
     return gen_scale_f64(1.0, gen_expm1_reduced_f64(p.r + tail), p.biased);
 }
@@ -1837,13 +1868,15 @@ GEN_INLINE double gen_erfc_f64(double x) {
 
 GEN_INLINE double gen_erfcx_f64(double x) {
     const double mirrored = gen_erfcx_positive_f64(gen_abs_f64(x));
-    return gen_select_f64(x < 0.0, gen_fma_f64(2.0, gen_exp_of_product_f64(x, x), -mirrored), mirrored);
+    return gen_select_f64(x < 0.0, gen_fma_f64(2.0, gen_exp_of_product_f64(x, x), -mirrored),
+            mirrored);
 }
 
 GEN_INLINE double gen_erf_f64(double x) {
     const double a = gen_abs_f64(x), z = a * a;
     const double tail = gen_exp_negative_f64(-z) * gen_erfcx_positive_f64(a);
-    return gen_copysign_f64(gen_select_f64(a < 1.0, gen_fma_f64(a, gen_erf_fit_f64(z), a), 1.0 - tail), x);
+    return gen_copysign_f64(gen_select_f64(a < 1.0, gen_fma_f64(a, gen_erf_fit_f64(z), a), 1.0
+            - tail), x);
 }
 
 GEN_INLINE double gen_erfinv_f64(double x) {
@@ -1884,11 +1917,13 @@ GEN_INLINE double gen_gamma_near_f64(double x) {
     const double w = gen_select_f64(x < 1.0, x + 1.0, x), y = w - 0.5;
     const gen_pair_f64 logarithm = gen_log_extended_f64(w);
     const double product = y * logarithm.high;
-    const double tail = gen_fma_f64(y, logarithm.low, gen_product_error_f64(y, logarithm.high, product));
+    const double tail = gen_fma_f64(y, logarithm.low,
+            gen_product_error_f64(y, logarithm.high, product));
     const gen_pair_f64 exponent = gen_exact_sum_f64(gen_select_f64(product > w, product, -w),
                                                   gen_select_f64(product > w, -w, product));
     const double z = gen_at_most_f64(w - 1.0, 200.0);
-    const double factor = 2.5066282746310007 + gen_gamma_fit_f64(z) / gen_gamma_fit_denominator_f64(z);
+    const double factor = 2.5066282746310007 + gen_gamma_fit_f64(z)
+            / gen_gamma_fit_denominator_f64(z);
     const double power = gen_exp_of_sum_f64(exponent.high, exponent.low + tail);
     return power * factor / gen_at_most_f64(x, 1.0);
 }
@@ -1900,7 +1935,8 @@ GEN_INLINE double gen_digamma_near_f64(double x) {
     const bool large = x > 8.0;
     const double from_root = x - 1.4616321449683622 - 9.549995429965697e-17;
     const double q = gen_digamma_fit_denominator_f64(x);
-    const double above = from_root * gen_fma_f64(gen_fma_f64(x, 0.25, 0.75), q, gen_digamma_fit_f64(x));
+    const double above = from_root * gen_fma_f64(gen_fma_f64(x, 0.25, 0.75), q,
+            gen_digamma_fit_f64(x));
     const double r = gen_select_f64(large, 1.0, above) / gen_select_f64(large, x, x * q);
     const double rest = r * gen_fma_f64(r, gen_digamma_tail_fit_f64(r * r), 0.5);
     return gen_select_f64(large, gen_log_f64(x) - rest, r);
@@ -2037,5 +2073,145 @@ GEN_FUNCTION double gen_polygamma_f64(double n, double x) {
     if (gen_is_far_for_polygamma_f64(n, x)) return (double)gen_polygamma_far(n, x);
     return gen_polygamma_near_f64(n, x);
 }
+
+#endif
+
+/* An op's file includes itself twice, with GEN_OPS_BITS as 32 and as 64. In the part that is then
+   read, these names follow the dtype, and `a|b` in a comment is a for float32 and b for float64. */
+#ifndef GEN_OPS_EITHER_DTYPE
+#define GEN_OPS_EITHER_DTYPE
+
+typedef float gen_real_f32;
+typedef double gen_real_f64;
+
+#define GEN_JOINED(a, b) a##b
+#define GEN_JOIN(a, b) GEN_JOINED(a, b)
+#define GEN_T(name) GEN_JOIN(name##_f, GEN_OPS_BITS) /* name_f32 or name_f64 */
+#define GEN_PICK(f32, f64) ((gen_real)(GEN_OPS_BITS == 32 ? (f32) : (f64)))
+#define GEN_INF GEN_T(GEN_INF)
+#define GEN_NAN GEN_T(GEN_NAN)
+#define gen_real GEN_T(gen_real)
+#define gen_from_bits(...) GEN_T(gen_from_bits)(__VA_ARGS__)
+#define gen_select(...) GEN_T(gen_select)(__VA_ARGS__)
+#define gen_fma(...) GEN_T(gen_fma)(__VA_ARGS__)
+#define gen_product_error(...) GEN_T(gen_product_error)(__VA_ARGS__)
+#define gen_abs(...) GEN_T(gen_abs)(__VA_ARGS__)
+#define gen_sqrt(...) GEN_T(gen_sqrt)(__VA_ARGS__)
+#define gen_floor(...) GEN_T(gen_floor)(__VA_ARGS__)
+#define gen_ceil(...) GEN_T(gen_ceil)(__VA_ARGS__)
+#define gen_trunc(...) GEN_T(gen_trunc)(__VA_ARGS__)
+#define gen_rint(...) GEN_T(gen_rint)(__VA_ARGS__)
+#define gen_copysign(...) GEN_T(gen_copysign)(__VA_ARGS__)
+#define gen_signbit(...) GEN_T(gen_signbit)(__VA_ARGS__)
+#define gen_at_least(...) GEN_T(gen_at_least)(__VA_ARGS__)
+#define gen_at_most(...) GEN_T(gen_at_most)(__VA_ARGS__)
+#define gen_max(...) GEN_T(gen_max)(__VA_ARGS__)
+#define gen_min(...) GEN_T(gen_min)(__VA_ARGS__)
+#define gen_sign(...) GEN_T(gen_sign)(__VA_ARGS__)
+#define gen_is_far_for_mod(...) GEN_T(gen_is_far_for_mod)(__VA_ARGS__)
+#define gen_mod_near(...) GEN_T(gen_mod_near)(__VA_ARGS__)
+#define gen_times_heads(...) GEN_T(gen_times_heads)(__VA_ARGS__)
+#define gen_hypot(...) GEN_T(gen_hypot)(__VA_ARGS__)
+#define gen_exp_fit(...) GEN_T(gen_exp_fit)(__VA_ARGS__)
+#define gen_log_fit(...) GEN_T(gen_log_fit)(__VA_ARGS__)
+#define gen_atanh_wide_fit(...) GEN_T(gen_atanh_wide_fit)(__VA_ARGS__)
+#define gen_atanh_tail_fit(...) GEN_T(gen_atanh_tail_fit)(__VA_ARGS__)
+#define gen_sin_fit(...) GEN_T(gen_sin_fit)(__VA_ARGS__)
+#define gen_cos_fit(...) GEN_T(gen_cos_fit)(__VA_ARGS__)
+#define gen_sinh_fit(...) GEN_T(gen_sinh_fit)(__VA_ARGS__)
+#define gen_cosh_fit(...) GEN_T(gen_cosh_fit)(__VA_ARGS__)
+#define gen_asin_fit(...) GEN_T(gen_asin_fit)(__VA_ARGS__)
+#define gen_atan_fit(...) GEN_T(gen_atan_fit)(__VA_ARGS__)
+#define gen_cbrt_fit(...) GEN_T(gen_cbrt_fit)(__VA_ARGS__)
+#define gen_erf_fit(...) GEN_T(gen_erf_fit)(__VA_ARGS__)
+#define gen_erfcx_fit(...) GEN_T(gen_erfcx_fit)(__VA_ARGS__)
+#define gen_erfcx_fit_denominator(...) GEN_T(gen_erfcx_fit_denominator)(__VA_ARGS__)
+#define gen_erfinv_fit(...) GEN_T(gen_erfinv_fit)(__VA_ARGS__)
+#define gen_erfinv_fit_denominator(...) GEN_T(gen_erfinv_fit_denominator)(__VA_ARGS__)
+#define gen_lgamma_fit(...) GEN_T(gen_lgamma_fit)(__VA_ARGS__)
+#define gen_lgamma_fit_denominator(...) GEN_T(gen_lgamma_fit_denominator)(__VA_ARGS__)
+#define gen_stirling_fit(...) GEN_T(gen_stirling_fit)(__VA_ARGS__)
+#define gen_gamma_fit(...) GEN_T(gen_gamma_fit)(__VA_ARGS__)
+#define gen_gamma_fit_denominator(...) GEN_T(gen_gamma_fit_denominator)(__VA_ARGS__)
+#define gen_digamma_fit(...) GEN_T(gen_digamma_fit)(__VA_ARGS__)
+#define gen_digamma_fit_denominator(...) GEN_T(gen_digamma_fit_denominator)(__VA_ARGS__)
+#define gen_digamma_tail_fit(...) GEN_T(gen_digamma_tail_fit)(__VA_ARGS__)
+#define gen_polygamma1_fit(...) GEN_T(gen_polygamma1_fit)(__VA_ARGS__)
+#define gen_polygamma1_fit_denominator(...) GEN_T(gen_polygamma1_fit_denominator)(__VA_ARGS__)
+#define gen_polygamma2_fit(...) GEN_T(gen_polygamma2_fit)(__VA_ARGS__)
+#define gen_polygamma2_fit_denominator(...) GEN_T(gen_polygamma2_fit_denominator)(__VA_ARGS__)
+#define gen_polygamma3_fit(...) GEN_T(gen_polygamma3_fit)(__VA_ARGS__)
+#define gen_polygamma3_fit_denominator(...) GEN_T(gen_polygamma3_fit_denominator)(__VA_ARGS__)
+#define gen_power_of_two(...) GEN_T(gen_power_of_two)(__VA_ARGS__)
+#define gen_expm1_reduced(...) GEN_T(gen_expm1_reduced)(__VA_ARGS__)
+#define gen_scale(...) GEN_T(gen_scale)(__VA_ARGS__)
+#define gen_exp_clamp(...) GEN_T(gen_exp_clamp)(__VA_ARGS__)
+#define gen_exp(...) GEN_T(gen_exp)(__VA_ARGS__)
+#define gen_exp_of_sum(...) GEN_T(gen_exp_of_sum)(__VA_ARGS__)
+#define gen_exp2(...) GEN_T(gen_exp2)(__VA_ARGS__)
+#define gen_expm1(...) GEN_T(gen_expm1)(__VA_ARGS__)
+#define gen_exp_negative(...) GEN_T(gen_exp_negative)(__VA_ARGS__)
+#define gen_expm1_negative(...) GEN_T(gen_expm1_negative)(__VA_ARGS__)
+#define gen_sinh(...) GEN_T(gen_sinh)(__VA_ARGS__)
+#define gen_cosh(...) GEN_T(gen_cosh)(__VA_ARGS__)
+#define gen_tanh(...) GEN_T(gen_tanh)(__VA_ARGS__)
+#define gen_unbias(...) GEN_T(gen_unbias)(__VA_ARGS__)
+#define gen_log1p_reduced(...) GEN_T(gen_log1p_reduced)(__VA_ARGS__)
+#define gen_log_edges(...) GEN_T(gen_log_edges)(__VA_ARGS__)
+#define gen_log(...) GEN_T(gen_log)(__VA_ARGS__)
+#define gen_log2(...) GEN_T(gen_log2)(__VA_ARGS__)
+#define gen_log10(...) GEN_T(gen_log10)(__VA_ARGS__)
+#define gen_log1p(...) GEN_T(gen_log1p)(__VA_ARGS__)
+#define gen_log1p_unit(...) GEN_T(gen_log1p_unit)(__VA_ARGS__)
+#define gen_asinh(...) GEN_T(gen_asinh)(__VA_ARGS__)
+#define gen_acosh(...) GEN_T(gen_acosh)(__VA_ARGS__)
+#define gen_atanh(...) GEN_T(gen_atanh)(__VA_ARGS__)
+#define gen_cbrt(...) GEN_T(gen_cbrt)(__VA_ARGS__)
+#define gen_pow_magnitude(...) GEN_T(gen_pow_magnitude)(__VA_ARGS__)
+#define gen_is_small_whole(...) GEN_T(gen_is_small_whole)(__VA_ARGS__)
+#define gen_pow_small_whole(...) GEN_T(gen_pow_small_whole)(__VA_ARGS__)
+#define gen_pow(...) GEN_T(gen_pow)(__VA_ARGS__)
+#define gen_is_far(...) GEN_T(gen_is_far)(__VA_ARGS__)
+#define gen_turned_sine(...) GEN_T(gen_turned_sine)(__VA_ARGS__)
+#define gen_sin_near(...) GEN_T(gen_sin_near)(__VA_ARGS__)
+#define gen_cos_near(...) GEN_T(gen_cos_near)(__VA_ARGS__)
+#define gen_tan_near(...) GEN_T(gen_tan_near)(__VA_ARGS__)
+#define gen_sin(...) GEN_T(gen_sin)(__VA_ARGS__)
+#define gen_cos(...) GEN_T(gen_cos)(__VA_ARGS__)
+#define gen_tan(...) GEN_T(gen_tan)(__VA_ARGS__)
+#define gen_asin_reduced(...) GEN_T(gen_asin_reduced)(__VA_ARGS__)
+#define gen_complement(...) GEN_T(gen_complement)(__VA_ARGS__)
+#define gen_asin(...) GEN_T(gen_asin)(__VA_ARGS__)
+#define gen_acos(...) GEN_T(gen_acos)(__VA_ARGS__)
+#define gen_atan_reduced(...) GEN_T(gen_atan_reduced)(__VA_ARGS__)
+#define gen_atan(...) GEN_T(gen_atan)(__VA_ARGS__)
+#define gen_atan2(...) GEN_T(gen_atan2)(__VA_ARGS__)
+#define gen_erfcx_positive(...) GEN_T(gen_erfcx_positive)(__VA_ARGS__)
+#define gen_exp_of_product(...) GEN_T(gen_exp_of_product)(__VA_ARGS__)
+#define gen_erfc_positive(...) GEN_T(gen_erfc_positive)(__VA_ARGS__)
+#define gen_erfc(...) GEN_T(gen_erfc)(__VA_ARGS__)
+#define gen_erfcx(...) GEN_T(gen_erfcx)(__VA_ARGS__)
+#define gen_erf(...) GEN_T(gen_erf)(__VA_ARGS__)
+#define gen_erfinv(...) GEN_T(gen_erfinv)(__VA_ARGS__)
+#define gen_is_far_for_lgamma(...) GEN_T(gen_is_far_for_lgamma)(__VA_ARGS__)
+#define gen_lgamma_near(...) GEN_T(gen_lgamma_near)(__VA_ARGS__)
+#define gen_is_far_for_gamma(...) GEN_T(gen_is_far_for_gamma)(__VA_ARGS__)
+#define gen_gamma_near(...) GEN_T(gen_gamma_near)(__VA_ARGS__)
+#define gen_is_far_for_digamma(...) GEN_T(gen_is_far_for_digamma)(__VA_ARGS__)
+#define gen_digamma_near(...) GEN_T(gen_digamma_near)(__VA_ARGS__)
+#define gen_is_far_for_polygamma(...) GEN_T(gen_is_far_for_polygamma)(__VA_ARGS__)
+#define gen_polygamma_near(...) GEN_T(gen_polygamma_near)(__VA_ARGS__)
+#define gen_mod(...) GEN_T(gen_mod)(__VA_ARGS__)
+#define gen_gamma(...) GEN_T(gen_gamma)(__VA_ARGS__)
+#define gen_lgamma(...) GEN_T(gen_lgamma)(__VA_ARGS__)
+#define gen_digamma(...) GEN_T(gen_digamma)(__VA_ARGS__)
+#define gen_polygamma(...) GEN_T(gen_polygamma)(__VA_ARGS__)
+
+/* Several partials at once. With their functions inlined, the compiler shares common steps. */
+#if defined(__GNUC__) && !defined(__CUDACC__)
+#define GEN_FUSED GEN_FUNCTION __attribute__((flatten))
+#else
+#define GEN_FUSED GEN_FUNCTION
+#endif
 
 #endif

@@ -19,10 +19,18 @@
 #define GEN_ACROSS _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
 #endif
 #define GEN_EACH_LANE GEN_ACROSS for (ptrdiff_t lane = 0; lane < GEN_OPS_LANES; lane++)
-#define GEN_ELEMENT(i, place) const ptrdiff_t i __attribute__((unused)) = place
-#define GEN_LANES(real, name, start)                                                               \
-    real name[GEN_OPS_LANES] __attribute__((aligned(64)));                                         \
-    GEN_EACH_LANE name[lane] = start
+#define GEN_EACH_BLOCK for (ptrdiff_t group = 0; group < length;)
+#define GEN_EACH_GROUP                                                                             \
+    for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES)
+#define GEN_ELEMENT(i) const ptrdiff_t i __attribute__((unused)) = group + lane
+
+/* A reduction's part in one block: start the lanes, take in an element, and add up the lanes. */
+#define GEN_START(name, start)                                                                     \
+    gen_real lanes_##name[GEN_OPS_LANES] __attribute__((aligned(64)));                             \
+    GEN_EACH_LANE lanes_##name[lane] = start
+#define GEN_TAKE(kind, name, term)                                                                 \
+    lanes_##name[lane] = GEN_T(gen_lane_##kind)(lanes_##name[lane], term, inside[lane])
+#define GEN_FINISH(kind, name) GEN_T(gen_block_##kind)(&total_##name, lanes_##name)
 
 typedef struct { double value, lost; } gen_total;
 #define GEN_NO_SUM {0, 0}

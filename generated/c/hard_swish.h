@@ -13,201 +13,57 @@
  */
 #ifndef GEN_OPS_OP_hard_swish_H
 #define GEN_OPS_OP_hard_swish_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "hard_swish.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "hard_swish.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* hard_swish_value_f32, hard_swish_value_f64: value
    where x == -inf: 0 (the plain form gives NaN)
-   where x != -inf: x*((6 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 3 + x)/6) */
-GEN_FUNCTION float hard_swish_value_f32(float v_x) {
-    const bool t0 = v_x == -GEN_INF_f32;
-    const float t1 = 3.0f + v_x;
-    const bool t2 = t1 <= 0.0f;
-    const float t3 = gen_select_f32(t2, 0.0f, t1);
-    const bool t4 = 6.0f <= t3;
-    const bool t5 = !t4;
-    const bool t6 = t2 & t5;
-    const float t7 = gen_select_f32(t4, 6.0f, t3);
-    const float t8 = t7 / 6.0f;
-    const float t9 = v_x * t8;
-    const float t10 = gen_select_f32(t6, 0.0f, t9);
-    const float t11 = gen_select_f32(t0, t10, t9);
-    return t11;
+   where x != -inf: x*((6 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 3 +
+       x)/6) */
+GEN_INLINE gen_real GEN_T(hard_swish_value)(gen_real v_x) {
+    const gen_real t0 = 3 + v_x;
+    const bool c1 = t0 <= 0;
+    const gen_real t2 = gen_select(c1, 0, t0);
+    const bool c3 = t2 >= 6;
+    const gen_real t4 = v_x * (gen_select(c3, 6, t2) / 6);
+    return gen_select(v_x == -GEN_INF, gen_select(c1 & !c3, 0, t4), t4);
 }
 
-/* value
-   where x == -inf: 0 (the plain form gives NaN)
-   where x != -inf: x*((6 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 3 + x)/6) */
-GEN_FUNCTION double hard_swish_value_f64(double v_x) {
-    const bool t0 = v_x == -GEN_INF_f64;
-    const double t1 = 3.0 + v_x;
-    const bool t2 = t1 <= 0.0;
-    const double t3 = gen_select_f64(t2, 0.0, t1);
-    const bool t4 = 6.0 <= t3;
-    const bool t5 = !t4;
-    const bool t6 = t2 & t5;
-    const double t7 = gen_select_f64(t4, 6.0, t3);
-    const double t8 = t7 / 6.0;
-    const double t9 = v_x * t8;
-    const double t10 = gen_select_f64(t6, 0.0, t9);
-    const double t11 = gen_select_f64(t0, t10, t9);
-    return t11;
-}
-
-/* d/dx
+/* hard_swish_d0_f32, hard_swish_d0_f64: d/dx
    where x == inf: 1 (the plain form gives NaN)
    where x != inf and x == -inf: 0 (the plain form gives NaN)
-   where x != inf and x != -inf: 1/6*x*(0 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 1) + 1/6*(6 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 3 + x) */
-GEN_FUNCTION float hard_swish_d0_f32(float v_x) {
-    const bool t0 = v_x == GEN_INF_f32;
-    const float t1 = 3.0f + v_x;
-    const bool t2 = t1 <= 0.0f;
-    const bool t3 = !t2;
-    const float t4 = gen_select_f32(t2, 0.0f, t1);
-    const bool t5 = 6.0f <= t4;
-    const bool t6 = t3 & t5;
-    const float t7 = 0.16666667f * v_x;
-    const float t8 = gen_select_f32(t2, 0.0f, 1.0f);
-    const float t9 = gen_select_f32(t5, 0.0f, t8);
-    const float t10 = t7 * t9;
-    const float t11 = gen_select_f32(t5, 6.0f, t4);
-    const float t12 = 0.16666667f * t11;
-    const float t13 = t10 + t12;
-    const float t14 = gen_select_f32(t6, 1.0f, t13);
-    const bool t15 = v_x == -GEN_INF_f32;
-    const bool t16 = !t5;
-    const bool t17 = t2 & t16;
-    const float t18 = gen_select_f32(t17, 0.0f, t13);
-    const float t19 = gen_select_f32(t15, t18, t13);
-    const float t20 = gen_select_f32(t0, t14, t19);
-    return t20;
+   where x != inf and x != -inf: 1/6*x*(0 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <=
+       0 else 1) + 1/6*(6 if (0 if 3 + x <= 0 else 3 + x) ... */
+GEN_INLINE gen_real GEN_T(hard_swish_d0)(gen_real v_x) {
+    const gen_real t0 = 3 + v_x;
+    const bool c1 = t0 <= 0;
+    const gen_real t2 = gen_select(c1, 0, t0);
+    const bool c3 = t2 >= 6;
+    const gen_real t4 = gen_select(c3, 0, gen_select(c1, 0, 1));
+    const gen_real t5 = (gen_real)0.16666666666666666 * gen_select(c3, 6, t2);
+    const gen_real t6 = (gen_real)0.16666666666666666 * v_x * t4 + t5;
+    const gen_real t7 = gen_select(v_x == -GEN_INF, gen_select(c1 & !c3, 0, t6), t6);
+    return gen_select(v_x == GEN_INF, gen_select((!c1) & c3, 1, t6), t7);
 }
 
-/* d/dx
-   where x == inf: 1 (the plain form gives NaN)
-   where x != inf and x == -inf: 0 (the plain form gives NaN)
-   where x != inf and x != -inf: 1/6*x*(0 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 1) + 1/6*(6 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 3 + x) */
-GEN_FUNCTION double hard_swish_d0_f64(double v_x) {
-    const bool t0 = v_x == GEN_INF_f64;
-    const double t1 = 3.0 + v_x;
-    const bool t2 = t1 <= 0.0;
-    const bool t3 = !t2;
-    const double t4 = gen_select_f64(t2, 0.0, t1);
-    const bool t5 = 6.0 <= t4;
-    const bool t6 = t3 & t5;
-    const double t7 = 0.16666666666666666 * v_x;
-    const double t8 = gen_select_f64(t2, 0.0, 1.0);
-    const double t9 = gen_select_f64(t5, 0.0, t8);
-    const double t10 = t7 * t9;
-    const double t11 = gen_select_f64(t5, 6.0, t4);
-    const double t12 = 0.16666666666666666 * t11;
-    const double t13 = t10 + t12;
-    const double t14 = gen_select_f64(t6, 1.0, t13);
-    const bool t15 = v_x == -GEN_INF_f64;
-    const bool t16 = !t5;
-    const bool t17 = t2 & t16;
-    const double t18 = gen_select_f64(t17, 0.0, t13);
-    const double t19 = gen_select_f64(t15, t18, t13);
-    const double t20 = gen_select_f64(t0, t14, t19);
-    return t20;
+/* hard_swish_d0_0_f32, hard_swish_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(hard_swish_d0_0)(gen_real v_x) {
+    const gen_real t0 = 3 + v_x;
+    const bool c1 = t0 <= 0;
+    const gen_real t2 = gen_select(gen_select(c1, 0, t0) >= 6, 0, gen_select(c1, 0, 1));
+    return gen_select(v_x != v_x, GEN_NAN, (gen_real)0.3333333333333333 * t2);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float hard_swish_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = 3.0f + v_x;
-    const bool t2 = t1 <= 0.0f;
-    const float t3 = gen_select_f32(t2, 0.0f, t1);
-    const bool t4 = 6.0f <= t3;
-    const float t5 = gen_select_f32(t2, 0.0f, 1.0f);
-    const float t6 = gen_select_f32(t4, 0.0f, t5);
-    const float t7 = 0.33333334f * t6;
-    const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-    return t8;
+/* hard_swish_chain0_f32, hard_swish_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(hard_swish_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(hard_swish_value)(v_x);
+    out[1] = GEN_T(hard_swish_d0)(v_x);
+    out[2] = GEN_T(hard_swish_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION double hard_swish_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = 3.0 + v_x;
-    const bool t2 = t1 <= 0.0;
-    const double t3 = gen_select_f64(t2, 0.0, t1);
-    const bool t4 = 6.0 <= t3;
-    const double t5 = gen_select_f64(t2, 0.0, 1.0);
-    const double t6 = gen_select_f64(t4, 0.0, t5);
-    const double t7 = 0.3333333333333333 * t6;
-    const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-    return t8;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void hard_swish_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x == -GEN_INF_f32;
-    const float t1 = 3.0f + v_x;
-    const bool t2 = t1 <= 0.0f;
-    const float t3 = gen_select_f32(t2, 0.0f, t1);
-    const bool t4 = 6.0f <= t3;
-    const bool t5 = !t4;
-    const bool t6 = t2 & t5;
-    const float t7 = gen_select_f32(t4, 6.0f, t3);
-    const float t8 = t7 / 6.0f;
-    const float t9 = v_x * t8;
-    const float t10 = gen_select_f32(t6, 0.0f, t9);
-    const float t11 = gen_select_f32(t0, t10, t9);
-    const bool t12 = v_x == GEN_INF_f32;
-    const bool t13 = !t2;
-    const bool t14 = t13 & t4;
-    const float t15 = 0.16666667f * v_x;
-    const float t16 = gen_select_f32(t2, 0.0f, 1.0f);
-    const float t17 = gen_select_f32(t4, 0.0f, t16);
-    const float t18 = t15 * t17;
-    const float t19 = 0.16666667f * t7;
-    const float t20 = t18 + t19;
-    const float t21 = gen_select_f32(t14, 1.0f, t20);
-    const float t22 = gen_select_f32(t6, 0.0f, t20);
-    const float t23 = gen_select_f32(t0, t22, t20);
-    const float t24 = gen_select_f32(t12, t21, t23);
-    const bool t25 = v_x != v_x;
-    const float t26 = 0.33333334f * t17;
-    const float t27 = gen_select_f32(t25, GEN_NAN_f32, t26);
-    out[0] = t11;
-    out[1] = t24;
-    out[2] = t27;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void hard_swish_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x == -GEN_INF_f64;
-    const double t1 = 3.0 + v_x;
-    const bool t2 = t1 <= 0.0;
-    const double t3 = gen_select_f64(t2, 0.0, t1);
-    const bool t4 = 6.0 <= t3;
-    const bool t5 = !t4;
-    const bool t6 = t2 & t5;
-    const double t7 = gen_select_f64(t4, 6.0, t3);
-    const double t8 = t7 / 6.0;
-    const double t9 = v_x * t8;
-    const double t10 = gen_select_f64(t6, 0.0, t9);
-    const double t11 = gen_select_f64(t0, t10, t9);
-    const bool t12 = v_x == GEN_INF_f64;
-    const bool t13 = !t2;
-    const bool t14 = t13 & t4;
-    const double t15 = 0.16666666666666666 * v_x;
-    const double t16 = gen_select_f64(t2, 0.0, 1.0);
-    const double t17 = gen_select_f64(t4, 0.0, t16);
-    const double t18 = t15 * t17;
-    const double t19 = 0.16666666666666666 * t7;
-    const double t20 = t18 + t19;
-    const double t21 = gen_select_f64(t14, 1.0, t20);
-    const double t22 = gen_select_f64(t6, 0.0, t20);
-    const double t23 = gen_select_f64(t0, t22, t20);
-    const double t24 = gen_select_f64(t12, t21, t23);
-    const bool t25 = v_x != v_x;
-    const double t26 = 0.3333333333333333 * t17;
-    const double t27 = gen_select_f64(t25, GEN_NAN_f64, t26);
-    out[0] = t11;
-    out[1] = t24;
-    out[2] = t27;
-}
-
 #endif

@@ -12,191 +12,54 @@
  */
 #ifndef GEN_OPS_OP_hard_tanh_H
 #define GEN_OPS_OP_hard_tanh_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "hard_tanh.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "hard_tanh.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float hard_tanh_value_f32(float v_x, float v_min_val, float v_max_val) {
-    const bool t0 = v_max_val != v_max_val;
-    const bool t1 = v_min_val != v_min_val;
-    const bool t2 = v_x <= v_min_val;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = t0 | t4;
-    const float t6 = gen_select_f32(t2, v_min_val, v_x);
-    const bool t7 = v_max_val <= t6;
-    const bool t8 = t7 & t0;
-    const bool t9 = t5 | t8;
-    const bool t10 = !t7;
-    const bool t11 = t10 & t4;
-    const bool t12 = t9 | t11;
-    const float t13 = gen_select_f32(t7, v_max_val, t6);
-    const float t14 = gen_select_f32(t12, GEN_NAN_f32, t13);
-    return t14;
+/* hard_tanh_value_f32, hard_tanh_value_f64: value */
+GEN_INLINE gen_real GEN_T(hard_tanh_value)(gen_real v_x, gen_real v_min_val, gen_real v_max_val) {
+    const bool c0 = v_max_val != v_max_val;
+    const bool c1 = v_min_val != v_min_val;
+    const bool c2 = v_x <= v_min_val;
+    const bool c3 = c1 | (c2 & c1);
+    const gen_real t4 = gen_select(c2, v_min_val, v_x);
+    const bool c5 = v_max_val <= t4;
+    const bool c6 = c0 | c3 | (c5 & c0) | ((!c5) & c3);
+    return gen_select(c6, GEN_NAN, gen_select(c5, v_max_val, t4));
 }
 
-/* value */
-GEN_FUNCTION double hard_tanh_value_f64(double v_x, double v_min_val, double v_max_val) {
-    const bool t0 = v_max_val != v_max_val;
-    const bool t1 = v_min_val != v_min_val;
-    const bool t2 = v_x <= v_min_val;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = t0 | t4;
-    const double t6 = gen_select_f64(t2, v_min_val, v_x);
-    const bool t7 = v_max_val <= t6;
-    const bool t8 = t7 & t0;
-    const bool t9 = t5 | t8;
-    const bool t10 = !t7;
-    const bool t11 = t10 & t4;
-    const bool t12 = t9 | t11;
-    const double t13 = gen_select_f64(t7, v_max_val, t6);
-    const double t14 = gen_select_f64(t12, GEN_NAN_f64, t13);
-    return t14;
+/* hard_tanh_d0_f32, hard_tanh_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(hard_tanh_d0)(gen_real v_x, gen_real v_min_val, gen_real v_max_val) {
+    const bool c0 = v_max_val != v_max_val;
+    const bool c1 = v_min_val != v_min_val;
+    const bool c2 = v_x <= v_min_val;
+    const bool c3 = c1 | (c2 & c1);
+    const bool c4 = v_max_val <= gen_select(c2, v_min_val, v_x);
+    const bool c5 = (v_x != v_x) | (c0 | c3 | (c4 & c0) | ((!c4) & c3));
+    return gen_select(c5, GEN_NAN, gen_select(c4, 0, gen_select(c2, 0, 1)));
 }
 
-/* d/dx */
-GEN_FUNCTION float hard_tanh_d0_f32(float v_x, float v_min_val, float v_max_val) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_max_val != v_max_val;
-    const bool t2 = v_min_val != v_min_val;
-    const bool t3 = v_x <= v_min_val;
-    const bool t4 = t3 & t2;
-    const bool t5 = t2 | t4;
-    const bool t6 = t1 | t5;
-    const float t7 = gen_select_f32(t3, v_min_val, v_x);
-    const bool t8 = v_max_val <= t7;
-    const bool t9 = t8 & t1;
-    const bool t10 = t6 | t9;
-    const bool t11 = !t8;
-    const bool t12 = t11 & t5;
-    const bool t13 = t10 | t12;
-    const bool t14 = t0 | t13;
-    const float t15 = gen_select_f32(t3, 0.0f, 1.0f);
-    const float t16 = gen_select_f32(t8, 0.0f, t15);
-    const float t17 = gen_select_f32(t14, GEN_NAN_f32, t16);
-    return t17;
+/* hard_tanh_d0_0_f32, hard_tanh_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(hard_tanh_d0_0)(gen_real v_x, gen_real v_min_val, gen_real v_max_val) {
+    const bool c0 = v_max_val != v_max_val;
+    const bool c1 = v_min_val != v_min_val;
+    const bool c2 = v_x <= v_min_val;
+    const bool c3 = c1 | (c2 & c1);
+    const bool c4 = v_max_val <= gen_select(c2, v_min_val, v_x);
+    const bool c5 = (v_x != v_x) | (c0 | c3 | (c4 & c0) | ((!c4) & c3));
+    return gen_select(c5, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION double hard_tanh_d0_f64(double v_x, double v_min_val, double v_max_val) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_max_val != v_max_val;
-    const bool t2 = v_min_val != v_min_val;
-    const bool t3 = v_x <= v_min_val;
-    const bool t4 = t3 & t2;
-    const bool t5 = t2 | t4;
-    const bool t6 = t1 | t5;
-    const double t7 = gen_select_f64(t3, v_min_val, v_x);
-    const bool t8 = v_max_val <= t7;
-    const bool t9 = t8 & t1;
-    const bool t10 = t6 | t9;
-    const bool t11 = !t8;
-    const bool t12 = t11 & t5;
-    const bool t13 = t10 | t12;
-    const bool t14 = t0 | t13;
-    const double t15 = gen_select_f64(t3, 0.0, 1.0);
-    const double t16 = gen_select_f64(t8, 0.0, t15);
-    const double t17 = gen_select_f64(t14, GEN_NAN_f64, t16);
-    return t17;
+/* hard_tanh_chain0_f32, hard_tanh_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(hard_tanh_chain0)(gen_real v_x, gen_real v_min_val, gen_real v_max_val,
+        gen_real out[3]) {
+    out[0] = GEN_T(hard_tanh_value)(v_x, v_min_val, v_max_val);
+    out[1] = GEN_T(hard_tanh_d0)(v_x, v_min_val, v_max_val);
+    out[2] = GEN_T(hard_tanh_d0_0)(v_x, v_min_val, v_max_val);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float hard_tanh_d0_0_f32(float v_x, float v_min_val, float v_max_val) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_max_val != v_max_val;
-    const bool t2 = v_min_val != v_min_val;
-    const bool t3 = v_x <= v_min_val;
-    const bool t4 = t3 & t2;
-    const bool t5 = t2 | t4;
-    const bool t6 = t1 | t5;
-    const float t7 = gen_select_f32(t3, v_min_val, v_x);
-    const bool t8 = v_max_val <= t7;
-    const bool t9 = t8 & t1;
-    const bool t10 = t6 | t9;
-    const bool t11 = !t8;
-    const bool t12 = t11 & t5;
-    const bool t13 = t10 | t12;
-    const bool t14 = t0 | t13;
-    const float t15 = gen_select_f32(t14, GEN_NAN_f32, 0.0f);
-    return t15;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double hard_tanh_d0_0_f64(double v_x, double v_min_val, double v_max_val) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_max_val != v_max_val;
-    const bool t2 = v_min_val != v_min_val;
-    const bool t3 = v_x <= v_min_val;
-    const bool t4 = t3 & t2;
-    const bool t5 = t2 | t4;
-    const bool t6 = t1 | t5;
-    const double t7 = gen_select_f64(t3, v_min_val, v_x);
-    const bool t8 = v_max_val <= t7;
-    const bool t9 = t8 & t1;
-    const bool t10 = t6 | t9;
-    const bool t11 = !t8;
-    const bool t12 = t11 & t5;
-    const bool t13 = t10 | t12;
-    const bool t14 = t0 | t13;
-    const double t15 = gen_select_f64(t14, GEN_NAN_f64, 0.0);
-    return t15;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void hard_tanh_chain0_f32(float v_x, float v_min_val, float v_max_val, float out[3]) {
-    const bool t0 = v_max_val != v_max_val;
-    const bool t1 = v_min_val != v_min_val;
-    const bool t2 = v_x <= v_min_val;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = t0 | t4;
-    const float t6 = gen_select_f32(t2, v_min_val, v_x);
-    const bool t7 = v_max_val <= t6;
-    const bool t8 = t7 & t0;
-    const bool t9 = t5 | t8;
-    const bool t10 = !t7;
-    const bool t11 = t10 & t4;
-    const bool t12 = t9 | t11;
-    const float t13 = gen_select_f32(t7, v_max_val, t6);
-    const float t14 = gen_select_f32(t12, GEN_NAN_f32, t13);
-    const bool t15 = v_x != v_x;
-    const bool t16 = t15 | t12;
-    const float t17 = gen_select_f32(t2, 0.0f, 1.0f);
-    const float t18 = gen_select_f32(t7, 0.0f, t17);
-    const float t19 = gen_select_f32(t16, GEN_NAN_f32, t18);
-    const float t20 = gen_select_f32(t16, GEN_NAN_f32, 0.0f);
-    out[0] = t14;
-    out[1] = t19;
-    out[2] = t20;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void hard_tanh_chain0_f64(double v_x, double v_min_val, double v_max_val, double out[3]) {
-    const bool t0 = v_max_val != v_max_val;
-    const bool t1 = v_min_val != v_min_val;
-    const bool t2 = v_x <= v_min_val;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = t0 | t4;
-    const double t6 = gen_select_f64(t2, v_min_val, v_x);
-    const bool t7 = v_max_val <= t6;
-    const bool t8 = t7 & t0;
-    const bool t9 = t5 | t8;
-    const bool t10 = !t7;
-    const bool t11 = t10 & t4;
-    const bool t12 = t9 | t11;
-    const double t13 = gen_select_f64(t7, v_max_val, t6);
-    const double t14 = gen_select_f64(t12, GEN_NAN_f64, t13);
-    const bool t15 = v_x != v_x;
-    const bool t16 = t15 | t12;
-    const double t17 = gen_select_f64(t2, 0.0, 1.0);
-    const double t18 = gen_select_f64(t7, 0.0, t17);
-    const double t19 = gen_select_f64(t16, GEN_NAN_f64, t18);
-    const double t20 = gen_select_f64(t16, GEN_NAN_f64, 0.0);
-    out[0] = t14;
-    out[1] = t19;
-    out[2] = t20;
-}
-
 #endif

@@ -16,205 +16,50 @@
  */
 #ifndef GEN_OPS_OP_huber_H
 #define GEN_OPS_OP_huber_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "huber.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "huber.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float huber_value_f32(float v_f, float v_y, float v_delta) {
-    const float t0 = v_f - v_y;
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < v_delta;
-    const float t3 = t1 * t1;
-    const float t4 = 0.5f * t3;
-    const float t5 = 0.5f * v_delta;
-    const float t6 = t1 - t5;
-    const float t7 = v_delta * t6;
-    const float t8 = gen_select_f32(t2, t4, t7);
-    return t8;
+/* huber_value_f32, huber_value_f64: value */
+GEN_INLINE gen_real GEN_T(huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+    const gen_real t0 = gen_abs(v_f - v_y);
+    const gen_real t1 = v_delta * (t0 - (gen_real)0.5 * v_delta);
+    return gen_select(t0 < v_delta, (gen_real)0.5 * (t0 * t0), t1);
 }
 
-/* value */
-GEN_FUNCTION double huber_value_f64(double v_f, double v_y, double v_delta) {
-    const double t0 = v_f - v_y;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < v_delta;
-    const double t3 = t1 * t1;
-    const double t4 = 0.5 * t3;
-    const double t5 = 0.5 * v_delta;
-    const double t6 = t1 - t5;
-    const double t7 = v_delta * t6;
-    const double t8 = gen_select_f64(t2, t4, t7);
-    return t8;
+/* huber_d0_f32, huber_d0_f64: d/df */
+GEN_INLINE gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_sign(t0);
+    return gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
 }
 
-/* d/df */
-GEN_FUNCTION float huber_d0_f32(float v_f, float v_y, float v_delta) {
-    const float t0 = v_f - v_y;
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < v_delta;
-    const float t3 = gen_sign_f32(t0);
-    const float t4 = t3 * t1;
-    const float t5 = v_delta * t3;
-    const float t6 = gen_select_f32(t2, t4, t5);
-    return t6;
-}
-
-/* d/df */
-GEN_FUNCTION double huber_d0_f64(double v_f, double v_y, double v_delta) {
-    const double t0 = v_f - v_y;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < v_delta;
-    const double t3 = gen_sign_f64(t0);
-    const double t4 = t3 * t1;
-    const double t5 = v_delta * t3;
-    const double t6 = gen_select_f64(t2, t4, t5);
-    return t6;
-}
-
-/* d^2/df^2
+/* huber_d0_0_f32, huber_d0_0_f64: d^2/df^2
    where f - y == 0: 1 (the plain form collapses to 0)
    where f - y != 0: sign(f - y)**2 if abs(f - y) < delta else 0 */
-GEN_FUNCTION float huber_d0_0_f32(float v_f, float v_y, float v_delta) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = v_delta != v_delta;
-    const bool t3 = t1 | t2;
-    const float t4 = v_f - v_y;
-    const float t5 = gen_abs_f32(t4);
-    const bool t6 = t5 < v_delta;
-    const bool t7 = t6 & t1;
-    const bool t8 = t3 | t7;
-    const bool t9 = !t6;
-    const bool t10 = t2 | t3;
-    const bool t11 = t9 & t10;
-    const bool t12 = t8 | t11;
-    const bool t13 = t0 | t12;
-    const bool t14 = v_delta < 0.0f;
-    const float t15 = gen_sign_f32(t4);
-    const float t16 = t15 * t15;
-    const float t17 = gen_select_f32(t6, t16, 0.0f);
-    const bool t18 = t4 == 0.0f;
-    const bool t19 = t4 <= 0.0f;
-    const bool t20 = t19 & t6;
-    const float t21 = gen_select_f32(t20, 1.0f, t17);
-    const float t22 = gen_select_f32(t18, t21, t17);
-    const float t23 = gen_select_f32(t14, t17, t22);
-    const float t24 = gen_select_f32(t13, GEN_NAN_f32, t23);
-    return t24;
+GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+    const bool c0 = v_y != v_y;
+    const bool c1 = v_delta != v_delta;
+    const bool c2 = c0 | c1;
+    const gen_real t3 = v_f - v_y;
+    const bool c4 = gen_abs(t3) < v_delta;
+    const gen_real t5 = gen_sign(t3);
+    const gen_real t6 = gen_select(c4, t5 * t5, 0);
+    const gen_real t7 = gen_select(t3 == 0, gen_select((t3 <= 0) & c4, 1, t6), t6);
+    const bool c8 = (v_f != v_f) | (c2 | (c4 & c0) | ((!c4) & (c1 | c2)));
+    return gen_select(c8, GEN_NAN, gen_select(v_delta < 0, t6, t7));
 }
 
-/* d^2/df^2
-   where f - y == 0: 1 (the plain form collapses to 0)
-   where f - y != 0: sign(f - y)**2 if abs(f - y) < delta else 0 */
-GEN_FUNCTION double huber_d0_0_f64(double v_f, double v_y, double v_delta) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = v_delta != v_delta;
-    const bool t3 = t1 | t2;
-    const double t4 = v_f - v_y;
-    const double t5 = gen_abs_f64(t4);
-    const bool t6 = t5 < v_delta;
-    const bool t7 = t6 & t1;
-    const bool t8 = t3 | t7;
-    const bool t9 = !t6;
-    const bool t10 = t2 | t3;
-    const bool t11 = t9 & t10;
-    const bool t12 = t8 | t11;
-    const bool t13 = t0 | t12;
-    const bool t14 = v_delta < 0.0;
-    const double t15 = gen_sign_f64(t4);
-    const double t16 = t15 * t15;
-    const double t17 = gen_select_f64(t6, t16, 0.0);
-    const bool t18 = t4 == 0.0;
-    const bool t19 = t4 <= 0.0;
-    const bool t20 = t19 & t6;
-    const double t21 = gen_select_f64(t20, 1.0, t17);
-    const double t22 = gen_select_f64(t18, t21, t17);
-    const double t23 = gen_select_f64(t14, t17, t22);
-    const double t24 = gen_select_f64(t13, GEN_NAN_f64, t23);
-    return t24;
+/* huber_chain0_f32, huber_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(huber_chain0)(gen_real v_f, gen_real v_y, gen_real v_delta, gen_real out[3]) {
+    out[0] = GEN_T(huber_value)(v_f, v_y, v_delta);
+    out[1] = GEN_T(huber_d0)(v_f, v_y, v_delta);
+    out[2] = GEN_T(huber_d0_0)(v_f, v_y, v_delta);
 }
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void huber_chain0_f32(float v_f, float v_y, float v_delta, float out[3]) {
-    const float t0 = v_f - v_y;
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < v_delta;
-    const float t3 = t1 * t1;
-    const float t4 = 0.5f * t3;
-    const float t5 = 0.5f * v_delta;
-    const float t6 = t1 - t5;
-    const float t7 = v_delta * t6;
-    const float t8 = gen_select_f32(t2, t4, t7);
-    const float t9 = gen_sign_f32(t0);
-    const float t10 = t9 * t1;
-    const float t11 = v_delta * t9;
-    const float t12 = gen_select_f32(t2, t10, t11);
-    const bool t13 = v_f != v_f;
-    const bool t14 = v_y != v_y;
-    const bool t15 = v_delta != v_delta;
-    const bool t16 = t14 | t15;
-    const bool t17 = t2 & t14;
-    const bool t18 = t16 | t17;
-    const bool t19 = !t2;
-    const bool t20 = t15 | t16;
-    const bool t21 = t19 & t20;
-    const bool t22 = t18 | t21;
-    const bool t23 = t13 | t22;
-    const bool t24 = v_delta < 0.0f;
-    const float t25 = t9 * t9;
-    const float t26 = gen_select_f32(t2, t25, 0.0f);
-    const bool t27 = t0 == 0.0f;
-    const bool t28 = t0 <= 0.0f;
-    const bool t29 = t28 & t2;
-    const float t30 = gen_select_f32(t29, 1.0f, t26);
-    const float t31 = gen_select_f32(t27, t30, t26);
-    const float t32 = gen_select_f32(t24, t26, t31);
-    const float t33 = gen_select_f32(t23, GEN_NAN_f32, t32);
-    out[0] = t8;
-    out[1] = t12;
-    out[2] = t33;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void huber_chain0_f64(double v_f, double v_y, double v_delta, double out[3]) {
-    const double t0 = v_f - v_y;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < v_delta;
-    const double t3 = t1 * t1;
-    const double t4 = 0.5 * t3;
-    const double t5 = 0.5 * v_delta;
-    const double t6 = t1 - t5;
-    const double t7 = v_delta * t6;
-    const double t8 = gen_select_f64(t2, t4, t7);
-    const double t9 = gen_sign_f64(t0);
-    const double t10 = t9 * t1;
-    const double t11 = v_delta * t9;
-    const double t12 = gen_select_f64(t2, t10, t11);
-    const bool t13 = v_f != v_f;
-    const bool t14 = v_y != v_y;
-    const bool t15 = v_delta != v_delta;
-    const bool t16 = t14 | t15;
-    const bool t17 = t2 & t14;
-    const bool t18 = t16 | t17;
-    const bool t19 = !t2;
-    const bool t20 = t15 | t16;
-    const bool t21 = t19 & t20;
-    const bool t22 = t18 | t21;
-    const bool t23 = t13 | t22;
-    const bool t24 = v_delta < 0.0;
-    const double t25 = t9 * t9;
-    const double t26 = gen_select_f64(t2, t25, 0.0);
-    const bool t27 = t0 == 0.0;
-    const bool t28 = t0 <= 0.0;
-    const bool t29 = t28 & t2;
-    const double t30 = gen_select_f64(t29, 1.0, t26);
-    const double t31 = gen_select_f64(t27, t30, t26);
-    const double t32 = gen_select_f64(t24, t26, t31);
-    const double t33 = gen_select_f64(t23, GEN_NAN_f64, t32);
-    out[0] = t8;
-    out[1] = t12;
-    out[2] = t33;
-}
-
 #endif

@@ -18,890 +18,384 @@
  */
 #ifndef GEN_OPS_OP_hypot_H
 #define GEN_OPS_OP_hypot_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "hypot.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "hypot.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* hypot_value_f32, hypot_value_f64: value
    hypot(x, y) (the plain form overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float hypot_value_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_hypot_f32(v_x, v_y);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    return t4;
+GEN_INLINE gen_real GEN_T(hypot_value)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, gen_hypot(v_x, v_y));
 }
 
-/* value
-   hypot(x, y) (the plain form overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double hypot_value_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_hypot_f64(v_x, v_y);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    return t4;
+#if GEN_OPS_BITS == 32
+/* hypot_d0_f32, hypot_d0_f64: d/dx
+   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): 0 if x
+       == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) < 6.189700196426902e+26: x/hypot(x, y) (the plain form overflows or collapses to 0
+       or loses digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) >= 6.189700196426902e+26: (-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form
+       gives NaN or collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = v_x == 0;
+    const bool c3 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c4 = c3 & ((t0 > 2.2737368e-13f) | c2) & ((t1 > 2.2737368e-13f) | (v_y == 0));
+    const gen_real t5 = v_y / v_x;
+    const gen_real t6 = gen_select(v_x < 0, -1, 1) / gen_sqrt(1 + t5 * t5);
+    const gen_real t7 = gen_select(t0 < 6.1897002e+26f, v_x / gen_hypot(v_x, v_y), t6);
+    const gen_real t8 = gen_select(c2, 0, v_x / gen_sqrt(v_y * v_y + v_x * v_x));
+    return gen_select(v_y != v_y, GEN_NAN, gen_select(!c4, t7, t8));
+}
+#else
+/* hypot_d0_f32, hypot_d0_f64: d/dx
+   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): 0 if
+       x == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(x) < abs(y): x/hypot(x, y) (the plain form overflows or collapses to 0 or loses
+       digits)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(y) <= abs(x): (-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form gives NaN or
+       overflows or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = v_x == 0;
+    const bool c3 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
+    const bool c4 = (t1 > 2.2323972485981933e-103) | (v_y == 0);
+    const gen_real t5 = v_y / v_x;
+    const gen_real t6 = gen_select(v_x < 0, -1, 1) / gen_sqrt(1 + t5 * t5);
+    const gen_real t7 = gen_select(c2, 0, v_x / gen_sqrt(v_y * v_y + v_x * v_x));
+    const bool c8 = !(c3 & ((t0 > 2.2323972485981933e-103) | c2) & c4);
+    return gen_select(c8, gen_select(t0 < t1, v_x / gen_hypot(v_x, v_y), t6), t7);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* hypot_d1_f32, hypot_d1_f64: d/dy
+   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): 0 if y
+       == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(y) < 1.2379400392853803e+27: y/hypot(y, x) (the plain form overflows or collapses to 0
+       or loses digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(y) >= 1.2379400392853803e+27: (-1 if y < 0 else 1)/sqrt(1 + (x/y)**2) (the plain form
+       gives NaN or collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c3 = v_y == 0;
+    const bool c4 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0)) & ((t1 > 2.2737368e-13f) | c3);
+    const gen_real t5 = v_x / v_y;
+    const gen_real t6 = gen_select(v_y < 0, -1, 1) / gen_sqrt(1 + t5 * t5);
+    const gen_real t7 = gen_select(t1 < 1.2379401e+27f, v_y / gen_hypot(v_y, v_x), t6);
+    const gen_real t8 = gen_select(c3, 0, v_y / gen_sqrt(v_y * v_y + v_x * v_x));
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(!c4, t7, t8));
+}
+#else
+/* hypot_d1_f32, hypot_d1_f64: d/dy
+   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): 0 if
+       y == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1
+       + (y/x)**2 < inf: y/x*(-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form overflows or
+       collapses to 0 or loses digits)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1
+       + (y/x)**2 >= inf: (-1 if y < 0 else 1)/sqrt(1 + x**2/y**2) (the plain form gives NaN or
+       collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
+    const bool c3 = v_y == 0;
+    const bool c4 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
+    const gen_real t5 = v_y / v_x;
+    const gen_real t6 = 1 + t5 * t5;
+    const gen_real t7 = v_x * v_x;
+    const gen_real t8 = v_y * v_y;
+    const gen_real t9 = gen_select(v_y < 0, -1, 1) / gen_sqrt(1 + t7 / t8);
+    const gen_real t10 = t5 * gen_select(v_x < 0, -1, 1) / gen_sqrt(t6);
+    const bool c11 = !(c4 & ((t1 > 2.2323972485981933e-103) | c3));
+    const gen_real t12 = gen_select(c3, 0, v_y / gen_sqrt(t8 + t7));
+    return gen_select(c11, gen_select(t6 < GEN_INF, t10, t9), t12);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* hypot_d0_0_f32, hypot_d0_0_f64: d^2/dx^2
+   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0):
+       y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
+       digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) < abs(y): (1 - x/hypot(x, y))*(1 + x/hypot(x, y))/hypot(x, y) (the plain form gives
+       NaN or overflows or collapses to 0 or loses digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(y) <= abs(x) and abs(y) < 1.88079096131566e-37: y*(y/hypot(x, y)/hypot(x, y)/hypot(x,
+       y)) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13; t4
+       = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y == 0)) and
+       abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2) == 0:
+       y*(y/hypot(x, y)/hypot(x, y)/hypot(x, y)) (the plain form collapses to 0 or loses digits)
+   where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13; t4
+       = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y == 0)) and
+       abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2) != 0:
+       y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and not (abs(x) < 4398046511104.0 and
+       abs(y) < 4398046511104.0): y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives
+       NaN or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c3 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0));
+    const gen_real t4 = gen_hypot(v_x, v_y);
+    const gen_real t5 = v_x / t4;
+    const gen_real t6 = v_y / t4 / t4;
+    const gen_real t7 = v_y * (t6 / t4);
+    const gen_real t8 = v_y * v_y;
+    const gen_real t9 = gen_sqrt(t8 + v_x * v_x);
+    const gen_real t10 = t8 / (t9 * (t9 * t9));
+    const gen_real t11 = v_y * t6 / t4;
+    const gen_real t12 = gen_select(c2, gen_select(t10 == 0, t7, t11), t11);
+    const gen_real t13 = gen_select(t1 < 1.880791e-37f, t7, t12);
+    const gen_real t14 = gen_select(t0 < t1, (1 - t5) * (1 + t5) / t4, t13);
+    const gen_real t15 = gen_select(!(c3 & ((t1 > 2.2737368e-13f) | (v_y == 0))), t14, t10);
+    return gen_select(v_x != v_x, GEN_NAN, t15);
+}
+#else
+/* hypot_d0_0_f32, hypot_d0_0_f64: d^2/dx^2
+   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0):
+       y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
+       digits)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(x) < abs(y): (1 - x/hypot(x, y))*(1 + x/hypot(x, y))/hypot(x, y) (the plain form gives
+       NaN or overflows or collapses to 0 or loses digits)
+   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
+       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
+       abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) == 0: y*(y/hypot(x, y)/hypot(x, y)/hypot(x,
+       y)) (the plain form gives NaN or collapses to 0 or loses digits)
+   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
+       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
+       abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) != 0: y*(y/hypot(x, y)/hypot(x,
+       y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(y) <= abs(x) and y >= 0: y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form
+       gives NaN or overflows or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
+    const bool c3 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
+    const gen_real t4 = gen_hypot(v_x, v_y);
+    const gen_real t5 = v_x / t4;
+    const gen_real t6 = v_y * v_y;
+    const gen_real t7 = gen_sqrt(t6 + v_x * v_x);
+    const gen_real t8 = t6 / (t7 * (t7 * t7));
+    const gen_real t9 = v_y / t4 / t4;
+    const gen_real t10 = v_y * t9 / t4;
+    const gen_real t11 = gen_select(v_y < 0, gen_select(t8 == 0, v_y * (t9 / t4), t10), t10);
+    const bool c12 = !(c3 & ((t1 > 2.2323972485981933e-103) | (v_y == 0)));
+    const gen_real t13 = gen_select(c12, gen_select(t0 < t1, (1 - t5) * (1 + t5) / t4, t11), t8);
+    return gen_select(v_x != v_x, GEN_NAN, t13);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy
+   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0):
+       -y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) < inf and abs(y) < inf: -y*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form
+       gives NaN or overflows or collapses to 0 or loses digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) < inf and abs(y) >= inf: -x*(-1 if y < 0 else 1)/(y**2*sqrt(1 + x**2/y**2)*sqrt(1 +
+       x**2/y**2)**2) (the plain form gives NaN)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) >= inf: -y*(-1 if x < 0 else 1)/(x**2*sqrt(1 + y**2/x**2)*sqrt(1 + y**2/x**2)**2)
+       (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c3 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0));
+    const gen_real t4 = gen_hypot(v_x, v_y);
+    const gen_real t5 = v_y * v_y;
+    const gen_real t6 = v_x * v_x;
+    const gen_real t7 = gen_sqrt(1 + t6 / t5);
+    const gen_real t8 = -(v_x * gen_select(v_y < 0, -1, 1) / (t5 * (t7 * (t7 * t7))));
+    const gen_real t9 = gen_sqrt(1 + t5 / t6);
+    const gen_real t10 = -(v_y * gen_select(v_x < 0, -1, 1) / (t6 * (t9 * (t9 * t9))));
+    const gen_real t11 = gen_select(t1 < GEN_INF, -(v_y * (v_x / t4 / t4) / t4), t8);
+    const gen_real t12 = gen_sqrt(t5 + t6);
+    const bool c13 = !(c3 & ((t1 > 2.2737368e-13f) | (v_y == 0)));
+    const gen_real t14 = gen_select(t0 < GEN_INF, t11, t10);
+    return gen_select(c13, t14, -(v_y * v_x) / (t12 * (t12 * t12)));
+}
+#else
+/* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy
+   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0):
+       -y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(x) < inf and abs(y) < inf: -x*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form
+       gives NaN or overflows or collapses to 0 or loses digits)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(x) < inf and abs(y) >= inf: -(0 if abs(sqrt(y**2 + x**2)) == inf else y*x/(sqrt(y**2 +
+       x**2)*sqrt(y**2 + x**2)**2)) (the plain form gives NaN)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(x) >= inf: -(0 if abs(sqrt(y**2 + x**2)) == inf else y*x/(sqrt(y**2 + x**2)*sqrt(y**2
+       + x**2)**2)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
+    const bool c3 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
+    const gen_real t4 = gen_hypot(v_x, v_y);
+    const gen_real t5 = gen_sqrt(v_y * v_y + v_x * v_x);
+    const gen_real t6 = v_y * v_x;
+    const gen_real t7 = t5 * (t5 * t5);
+    const gen_real t8 = -gen_select(gen_abs(t5) == GEN_INF, 0, t6 / t7);
+    const gen_real t9 = gen_select(t1 < GEN_INF, -(v_x * (v_y / t4 / t4) / t4), t8);
+    const bool c10 = !(c3 & ((t1 > 2.2323972485981933e-103) | (v_y == 0)));
+    return gen_select(c10, gen_select(t0 < GEN_INF, t9, t8), -t6 / t7);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* hypot_d1_1_f32, hypot_d1_1_f64: d^2/dy^2
+   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0):
+       x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
+       digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 <= 0: x*(x/hypot(x,
+       y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 > 0: x*(x/hypot(x,
+       y)/hypot(x, y)/hypot(x, y)) (the plain form gives NaN or overflows or collapses to 0 or
+       loses digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(x) < abs(y) and abs(x) >= 1.4444474582904269e-34: x*(x/hypot(x, y)/hypot(x,
+       y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
+       abs(y) <= abs(x): (1 - y/hypot(x, y))*(1 + y/hypot(x, y))/hypot(x, y) (the plain form
+       gives NaN or overflows or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c3 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0));
+    const gen_real t4 = v_x * v_x;
+    const gen_real t5 = v_y * v_y + t4;
+    const gen_real t6 = gen_hypot(v_x, v_y);
+    const gen_real t7 = v_x / t6 / t6;
+    const gen_real t8 = v_x * t7 / t6;
+    const gen_real t9 = gen_select(t5 <= 0, t8, v_x * (t7 / t6));
+    const gen_real t10 = v_y / t6;
+    const gen_real t11 = gen_select(t0 < 1.4444475e-34f, t9, t8);
+    const gen_real t12 = gen_sqrt(t5);
+    const gen_real t13 = gen_select(t0 < t1, t11, (1 - t10) * (1 + t10) / t6);
+    const bool c14 = !(c3 & ((t1 > 2.2737368e-13f) | (v_y == 0)));
+    const gen_real t15 = gen_select(c14, t13, t4 / (t12 * (t12 * t12)));
+    return gen_select(v_x != v_x, GEN_NAN, t15);
+}
+#else
+/* hypot_d1_1_f32, hypot_d1_1_f64: d^2/dy^2
+   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0):
+       x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
+       digits)
+   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
+       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
+       abs(x) < inf and x < 0 and x**2/(t3*t3**2) == 0: x*(x/hypot(x, y)/hypot(x, y)/hypot(x, y))
+       (the plain form gives NaN or collapses to 0 or loses digits)
+   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
+       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
+       abs(x) < inf and x < 0 and x**2/(t3*t3**2) != 0: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y)
+       (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(x) < inf and x >= 0: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives
+       NaN or overflows or collapses to 0 or loses digits)
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
+       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
+       abs(x) >= inf: 0 if abs(sqrt(y**2 + x**2)) == inf else x**2/(sqrt(y**2 + x**2)*sqrt(y**2 +
+       x**2)**2) */
+GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
+    const bool c3 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
+    const gen_real t4 = v_x * v_x;
+    const gen_real t5 = gen_sqrt(v_y * v_y + t4);
+    const gen_real t6 = t4 / (t5 * (t5 * t5));
+    const gen_real t7 = gen_hypot(v_x, v_y);
+    const gen_real t8 = v_x / t7 / t7;
+    const gen_real t9 = v_x * t8 / t7;
+    const gen_real t10 = gen_select(v_x < 0, gen_select(t6 == 0, v_x * (t8 / t7), t9), t9);
+    const gen_real t11 = gen_select(t0 < GEN_INF, t10, gen_select(gen_abs(t5) == GEN_INF, 0, t6));
+    const gen_real t12 = gen_select(!(c3 & ((t1 > 2.2323972485981933e-103) | (v_y == 0))), t11, t6);
+    return gen_select(v_y != v_y, GEN_NAN, t12);
+}
+#endif
+
+/* hypot_gradient_f32, hypot_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(hypot_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(hypot_d0)(v_x, v_y);
+    out[1] = GEN_T(hypot_d1)(v_x, v_y);
 }
 
-/* d/dx
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): 0 if x == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) < 6.189700196426902e+26: x/hypot(x, y) (the plain form overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) >= 6.189700196426902e+26: (-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float hypot_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_y != v_y;
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t1 < 4398046500000.0f;
-    const float t3 = gen_abs_f32(v_y);
-    const bool t4 = t3 < 4398046500000.0f;
-    const bool t5 = t2 & t4;
-    const bool t6 = 2.2737368e-13f < t1;
-    const bool t7 = v_x == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.2737368e-13f < t3;
-    const bool t11 = v_y == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const bool t15 = t1 < 6.1897002e+26f;
-    const float t16 = gen_hypot_f32(v_x, v_y);
-    const float t17 = v_x / t16;
-    const bool t18 = v_x < 0.0f;
-    const float t19 = gen_select_f32(t18, -1.0f, 1.0f);
-    const float t20 = v_y / v_x;
-    const float t21 = t20 * t20;
-    const float t22 = 1.0f + t21;
-    const float t23 = gen_sqrt_f32(t22);
-    const float t24 = t19 / t23;
-    const float t25 = gen_select_f32(t15, t17, t24);
-    const float t26 = v_y * v_y;
-    const float t27 = v_x * v_x;
-    const float t28 = t26 + t27;
-    const float t29 = gen_sqrt_f32(t28);
-    const float t30 = v_x / t29;
-    const float t31 = gen_select_f32(t7, 0.0f, t30);
-    const float t32 = gen_select_f32(t14, t25, t31);
-    const float t33 = gen_select_f32(t0, GEN_NAN_f32, t32);
-    return t33;
+/* hypot_chain0_f32, hypot_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(hypot_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(hypot_value)(v_x, v_y);
+    out[1] = GEN_T(hypot_d0)(v_x, v_y);
+    out[2] = GEN_T(hypot_d0_0)(v_x, v_y);
 }
 
-/* d/dx
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): 0 if x == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(x) < abs(y): x/hypot(x, y) (the plain form overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(y) <= abs(x): (-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double hypot_d0_f64(double v_x, double v_y) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 4.4794894843556084e+102;
-    const double t2 = gen_abs_f64(v_y);
-    const bool t3 = t2 < 4.4794894843556084e+102;
-    const bool t4 = t1 & t3;
-    const bool t5 = 2.2323972485981933e-103 < t0;
-    const bool t6 = v_x == 0.0;
-    const bool t7 = t5 | t6;
-    const bool t8 = t4 & t7;
-    const bool t9 = 2.2323972485981933e-103 < t2;
-    const bool t10 = v_y == 0.0;
-    const bool t11 = t9 | t10;
-    const bool t12 = t8 & t11;
-    const bool t13 = !t12;
-    const bool t14 = t0 < t2;
-    const double t15 = gen_hypot_f64(v_x, v_y);
-    const double t16 = v_x / t15;
-    const bool t17 = v_x < 0.0;
-    const double t18 = gen_select_f64(t17, -1.0, 1.0);
-    const double t19 = v_y / v_x;
-    const double t20 = t19 * t19;
-    const double t21 = 1.0 + t20;
-    const double t22 = gen_sqrt_f64(t21);
-    const double t23 = t18 / t22;
-    const double t24 = gen_select_f64(t14, t16, t23);
-    const double t25 = v_y * v_y;
-    const double t26 = v_x * v_x;
-    const double t27 = t25 + t26;
-    const double t28 = gen_sqrt_f64(t27);
-    const double t29 = v_x / t28;
-    const double t30 = gen_select_f64(t6, 0.0, t29);
-    const double t31 = gen_select_f64(t13, t24, t30);
-    return t31;
+/* hypot_chain1_f32, hypot_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(hypot_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(hypot_value)(v_x, v_y);
+    out[1] = GEN_T(hypot_d1)(v_x, v_y);
+    out[2] = GEN_T(hypot_d1_1)(v_x, v_y);
 }
-
-/* d/dy
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): 0 if y == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(y) < 1.2379400392853803e+27: y/hypot(y, x) (the plain form overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(y) >= 1.2379400392853803e+27: (-1 if y < 0 else 1)/sqrt(1 + (x/y)**2) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float hypot_d1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t1 < 4398046500000.0f;
-    const float t3 = gen_abs_f32(v_y);
-    const bool t4 = t3 < 4398046500000.0f;
-    const bool t5 = t2 & t4;
-    const bool t6 = 2.2737368e-13f < t1;
-    const bool t7 = v_x == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.2737368e-13f < t3;
-    const bool t11 = v_y == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const bool t15 = t3 < 1.2379401e+27f;
-    const float t16 = gen_hypot_f32(v_y, v_x);
-    const float t17 = v_y / t16;
-    const bool t18 = v_y < 0.0f;
-    const float t19 = gen_select_f32(t18, -1.0f, 1.0f);
-    const float t20 = v_x / v_y;
-    const float t21 = t20 * t20;
-    const float t22 = 1.0f + t21;
-    const float t23 = gen_sqrt_f32(t22);
-    const float t24 = t19 / t23;
-    const float t25 = gen_select_f32(t15, t17, t24);
-    const float t26 = v_y * v_y;
-    const float t27 = v_x * v_x;
-    const float t28 = t26 + t27;
-    const float t29 = gen_sqrt_f32(t28);
-    const float t30 = v_y / t29;
-    const float t31 = gen_select_f32(t11, 0.0f, t30);
-    const float t32 = gen_select_f32(t14, t25, t31);
-    const float t33 = gen_select_f32(t0, GEN_NAN_f32, t32);
-    return t33;
-}
-
-/* d/dy
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): 0 if y == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1 + (y/x)**2 < inf: y/x*(-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1 + (y/x)**2 >= inf: (-1 if y < 0 else 1)/sqrt(1 + x**2/y**2) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double hypot_d1_f64(double v_x, double v_y) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 4.4794894843556084e+102;
-    const double t2 = gen_abs_f64(v_y);
-    const bool t3 = t2 < 4.4794894843556084e+102;
-    const bool t4 = t1 & t3;
-    const bool t5 = 2.2323972485981933e-103 < t0;
-    const bool t6 = v_x == 0.0;
-    const bool t7 = t5 | t6;
-    const bool t8 = t4 & t7;
-    const bool t9 = 2.2323972485981933e-103 < t2;
-    const bool t10 = v_y == 0.0;
-    const bool t11 = t9 | t10;
-    const bool t12 = t8 & t11;
-    const bool t13 = !t12;
-    const double t14 = v_y / v_x;
-    const double t15 = t14 * t14;
-    const double t16 = 1.0 + t15;
-    const bool t17 = t16 < GEN_INF_f64;
-    const bool t18 = v_x < 0.0;
-    const double t19 = gen_select_f64(t18, -1.0, 1.0);
-    const double t20 = t14 * t19;
-    const double t21 = gen_sqrt_f64(t16);
-    const double t22 = t20 / t21;
-    const bool t23 = v_y < 0.0;
-    const double t24 = gen_select_f64(t23, -1.0, 1.0);
-    const double t25 = v_x * v_x;
-    const double t26 = v_y * v_y;
-    const double t27 = t25 / t26;
-    const double t28 = 1.0 + t27;
-    const double t29 = gen_sqrt_f64(t28);
-    const double t30 = t24 / t29;
-    const double t31 = gen_select_f64(t17, t22, t30);
-    const double t32 = t26 + t25;
-    const double t33 = gen_sqrt_f64(t32);
-    const double t34 = v_y / t33;
-    const double t35 = gen_select_f64(t10, 0.0, t34);
-    const double t36 = gen_select_f64(t13, t31, t35);
-    return t36;
-}
-
-/* d^2/dx^2
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) < abs(y): (1 - x/hypot(x, y))*(1 + x/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(y) <= abs(x) and abs(y) < 1.88079096131566e-37: y*(y/hypot(x, y)/hypot(x, y)/hypot(x, y)) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13; t4 = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y == 0)) and abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2) == 0: y*(y/hypot(x, y)/hypot(x, y)/hypot(x, y)) (the plain form collapses to 0 or loses digits)
-   where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13; t4 = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y == 0)) and abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2) != 0: y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0): y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float hypot_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t1 < 4398046500000.0f;
-    const float t3 = gen_abs_f32(v_y);
-    const bool t4 = t3 < 4398046500000.0f;
-    const bool t5 = t2 & t4;
-    const bool t6 = 2.2737368e-13f < t1;
-    const bool t7 = v_x == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.2737368e-13f < t3;
-    const bool t11 = v_y == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const bool t15 = t1 < t3;
-    const float t16 = gen_hypot_f32(v_x, v_y);
-    const float t17 = v_x / t16;
-    const float t18 = 1.0f - t17;
-    const float t19 = 1.0f + t17;
-    const float t20 = t18 * t19;
-    const float t21 = t20 / t16;
-    const bool t22 = t3 < 1.880791e-37f;
-    const float t23 = v_y / t16;
-    const float t24 = t23 / t16;
-    const float t25 = t24 / t16;
-    const float t26 = v_y * t25;
-    const float t27 = v_y * v_y;
-    const float t28 = v_x * v_x;
-    const float t29 = t27 + t28;
-    const float t30 = gen_sqrt_f32(t29);
-    const float t31 = t30 * t30;
-    const float t32 = t30 * t31;
-    const float t33 = t27 / t32;
-    const bool t34 = t33 == 0.0f;
-    const float t35 = v_y * t24;
-    const float t36 = t35 / t16;
-    const float t37 = gen_select_f32(t34, t26, t36);
-    const float t38 = gen_select_f32(t5, t37, t36);
-    const float t39 = gen_select_f32(t22, t26, t38);
-    const float t40 = gen_select_f32(t15, t21, t39);
-    const float t41 = gen_select_f32(t14, t40, t33);
-    const float t42 = gen_select_f32(t0, GEN_NAN_f32, t41);
-    return t42;
-}
-
-/* d^2/dx^2
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(x) < abs(y): (1 - x/hypot(x, y))*(1 + x/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) == 0: y*(y/hypot(x, y)/hypot(x, y)/hypot(x, y)) (the plain form gives NaN or collapses to 0 or loses digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) != 0: y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(y) <= abs(x) and y >= 0: y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double hypot_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_abs_f64(v_x);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_y);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = 2.2323972485981933e-103 < t1;
-    const bool t7 = v_x == 0.0;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.2323972485981933e-103 < t3;
-    const bool t11 = v_y == 0.0;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const bool t15 = t1 < t3;
-    const double t16 = gen_hypot_f64(v_x, v_y);
-    const double t17 = v_x / t16;
-    const double t18 = 1.0 - t17;
-    const double t19 = 1.0 + t17;
-    const double t20 = t18 * t19;
-    const double t21 = t20 / t16;
-    const bool t22 = v_y < 0.0;
-    const double t23 = v_y * v_y;
-    const double t24 = v_x * v_x;
-    const double t25 = t23 + t24;
-    const double t26 = gen_sqrt_f64(t25);
-    const double t27 = t26 * t26;
-    const double t28 = t26 * t27;
-    const double t29 = t23 / t28;
-    const bool t30 = t29 == 0.0;
-    const double t31 = v_y / t16;
-    const double t32 = t31 / t16;
-    const double t33 = t32 / t16;
-    const double t34 = v_y * t33;
-    const double t35 = v_y * t32;
-    const double t36 = t35 / t16;
-    const double t37 = gen_select_f64(t30, t34, t36);
-    const double t38 = gen_select_f64(t22, t37, t36);
-    const double t39 = gen_select_f64(t15, t21, t38);
-    const double t40 = gen_select_f64(t14, t39, t29);
-    const double t41 = gen_select_f64(t0, GEN_NAN_f64, t40);
-    return t41;
-}
-
-/* d^2/dx dy
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): -y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) < inf and abs(y) < inf: -y*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) < inf and abs(y) >= inf: -x*(-1 if y < 0 else 1)/(y**2*sqrt(1 + x**2/y**2)*sqrt(1 + x**2/y**2)**2) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) >= inf: -y*(-1 if x < 0 else 1)/(x**2*sqrt(1 + y**2/x**2)*sqrt(1 + y**2/x**2)**2) (the plain form gives NaN) */
-GEN_FUNCTION float hypot_d0_1_f32(float v_x, float v_y) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 4398046500000.0f;
-    const float t2 = gen_abs_f32(v_y);
-    const bool t3 = t2 < 4398046500000.0f;
-    const bool t4 = t1 & t3;
-    const bool t5 = 2.2737368e-13f < t0;
-    const bool t6 = v_x == 0.0f;
-    const bool t7 = t5 | t6;
-    const bool t8 = t4 & t7;
-    const bool t9 = 2.2737368e-13f < t2;
-    const bool t10 = v_y == 0.0f;
-    const bool t11 = t9 | t10;
-    const bool t12 = t8 & t11;
-    const bool t13 = !t12;
-    const bool t14 = t0 < GEN_INF_f32;
-    const bool t15 = t2 < GEN_INF_f32;
-    const float t16 = gen_hypot_f32(v_x, v_y);
-    const float t17 = v_x / t16;
-    const float t18 = t17 / t16;
-    const float t19 = v_y * t18;
-    const float t20 = t19 / t16;
-    const float t21 = -t20;
-    const bool t22 = v_y < 0.0f;
-    const float t23 = gen_select_f32(t22, -1.0f, 1.0f);
-    const float t24 = v_x * t23;
-    const float t25 = v_y * v_y;
-    const float t26 = v_x * v_x;
-    const float t27 = t26 / t25;
-    const float t28 = 1.0f + t27;
-    const float t29 = gen_sqrt_f32(t28);
-    const float t30 = t29 * t29;
-    const float t31 = t29 * t30;
-    const float t32 = t25 * t31;
-    const float t33 = t24 / t32;
-    const float t34 = -t33;
-    const float t35 = gen_select_f32(t15, t21, t34);
-    const bool t36 = v_x < 0.0f;
-    const float t37 = gen_select_f32(t36, -1.0f, 1.0f);
-    const float t38 = v_y * t37;
-    const float t39 = t25 / t26;
-    const float t40 = 1.0f + t39;
-    const float t41 = gen_sqrt_f32(t40);
-    const float t42 = t41 * t41;
-    const float t43 = t41 * t42;
-    const float t44 = t26 * t43;
-    const float t45 = t38 / t44;
-    const float t46 = -t45;
-    const float t47 = gen_select_f32(t14, t35, t46);
-    const float t48 = v_y * v_x;
-    const float t49 = -t48;
-    const float t50 = t25 + t26;
-    const float t51 = gen_sqrt_f32(t50);
-    const float t52 = t51 * t51;
-    const float t53 = t51 * t52;
-    const float t54 = t49 / t53;
-    const float t55 = gen_select_f32(t13, t47, t54);
-    return t55;
-}
-
-/* d^2/dx dy
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): -y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(x) < inf and abs(y) < inf: -x*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(x) < inf and abs(y) >= inf: -(0 if abs(sqrt(y**2 + x**2)) == inf else y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)) (the plain form gives NaN)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(x) >= inf: -(0 if abs(sqrt(y**2 + x**2)) == inf else y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)) (the plain form gives NaN) */
-GEN_FUNCTION double hypot_d0_1_f64(double v_x, double v_y) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 4.4794894843556084e+102;
-    const double t2 = gen_abs_f64(v_y);
-    const bool t3 = t2 < 4.4794894843556084e+102;
-    const bool t4 = t1 & t3;
-    const bool t5 = 2.2323972485981933e-103 < t0;
-    const bool t6 = v_x == 0.0;
-    const bool t7 = t5 | t6;
-    const bool t8 = t4 & t7;
-    const bool t9 = 2.2323972485981933e-103 < t2;
-    const bool t10 = v_y == 0.0;
-    const bool t11 = t9 | t10;
-    const bool t12 = t8 & t11;
-    const bool t13 = !t12;
-    const bool t14 = t0 < GEN_INF_f64;
-    const bool t15 = t2 < GEN_INF_f64;
-    const double t16 = gen_hypot_f64(v_x, v_y);
-    const double t17 = v_y / t16;
-    const double t18 = t17 / t16;
-    const double t19 = v_x * t18;
-    const double t20 = t19 / t16;
-    const double t21 = -t20;
-    const double t22 = v_y * v_y;
-    const double t23 = v_x * v_x;
-    const double t24 = t22 + t23;
-    const double t25 = gen_sqrt_f64(t24);
-    const double t26 = gen_abs_f64(t25);
-    const bool t27 = t26 == GEN_INF_f64;
-    const double t28 = v_y * v_x;
-    const double t29 = t25 * t25;
-    const double t30 = t25 * t29;
-    const double t31 = t28 / t30;
-    const double t32 = gen_select_f64(t27, 0.0, t31);
-    const double t33 = -t32;
-    const double t34 = gen_select_f64(t15, t21, t33);
-    const double t35 = gen_select_f64(t14, t34, t33);
-    const double t36 = -t28;
-    const double t37 = t36 / t30;
-    const double t38 = gen_select_f64(t13, t35, t37);
-    return t38;
-}
-
-/* d^2/dy^2
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 <= 0: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 > 0: x*(x/hypot(x, y)/hypot(x, y)/hypot(x, y)) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(x) < abs(y) and abs(x) >= 1.4444474582904269e-34: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and abs(y) <= abs(x): (1 - y/hypot(x, y))*(1 + y/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float hypot_d1_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t1 < 4398046500000.0f;
-    const float t3 = gen_abs_f32(v_y);
-    const bool t4 = t3 < 4398046500000.0f;
-    const bool t5 = t2 & t4;
-    const bool t6 = 2.2737368e-13f < t1;
-    const bool t7 = v_x == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.2737368e-13f < t3;
-    const bool t11 = v_y == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const bool t15 = t1 < t3;
-    const bool t16 = t1 < 1.4444475e-34f;
-    const float t17 = v_y * v_y;
-    const float t18 = v_x * v_x;
-    const float t19 = t17 + t18;
-    const bool t20 = t19 <= 0.0f;
-    const float t21 = gen_hypot_f32(v_x, v_y);
-    const float t22 = v_x / t21;
-    const float t23 = t22 / t21;
-    const float t24 = v_x * t23;
-    const float t25 = t24 / t21;
-    const float t26 = t23 / t21;
-    const float t27 = v_x * t26;
-    const float t28 = gen_select_f32(t20, t25, t27);
-    const float t29 = gen_select_f32(t16, t28, t25);
-    const float t30 = v_y / t21;
-    const float t31 = 1.0f - t30;
-    const float t32 = 1.0f + t30;
-    const float t33 = t31 * t32;
-    const float t34 = t33 / t21;
-    const float t35 = gen_select_f32(t15, t29, t34);
-    const float t36 = gen_sqrt_f32(t19);
-    const float t37 = t36 * t36;
-    const float t38 = t36 * t37;
-    const float t39 = t18 / t38;
-    const float t40 = gen_select_f32(t14, t35, t39);
-    const float t41 = gen_select_f32(t0, GEN_NAN_f32, t40);
-    return t41;
-}
-
-/* d^2/dy^2
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and abs(x) < inf and x < 0 and x**2/(t3*t3**2) == 0: x*(x/hypot(x, y)/hypot(x, y)/hypot(x, y)) (the plain form gives NaN or collapses to 0 or loses digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and abs(x) < inf and x < 0 and x**2/(t3*t3**2) != 0: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(x) < inf and x >= 0: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) > 2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and abs(x) >= inf: 0 if abs(sqrt(y**2 + x**2)) == inf else x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) */
-GEN_FUNCTION double hypot_d1_1_f64(double v_x, double v_y) {
-    const bool t0 = v_y != v_y;
-    const double t1 = gen_abs_f64(v_x);
-    const bool t2 = t1 < 4.4794894843556084e+102;
-    const double t3 = gen_abs_f64(v_y);
-    const bool t4 = t3 < 4.4794894843556084e+102;
-    const bool t5 = t2 & t4;
-    const bool t6 = 2.2323972485981933e-103 < t1;
-    const bool t7 = v_x == 0.0;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.2323972485981933e-103 < t3;
-    const bool t11 = v_y == 0.0;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const bool t15 = t1 < GEN_INF_f64;
-    const bool t16 = v_x < 0.0;
-    const double t17 = v_x * v_x;
-    const double t18 = v_y * v_y;
-    const double t19 = t18 + t17;
-    const double t20 = gen_sqrt_f64(t19);
-    const double t21 = t20 * t20;
-    const double t22 = t20 * t21;
-    const double t23 = t17 / t22;
-    const bool t24 = t23 == 0.0;
-    const double t25 = gen_hypot_f64(v_x, v_y);
-    const double t26 = v_x / t25;
-    const double t27 = t26 / t25;
-    const double t28 = t27 / t25;
-    const double t29 = v_x * t28;
-    const double t30 = v_x * t27;
-    const double t31 = t30 / t25;
-    const double t32 = gen_select_f64(t24, t29, t31);
-    const double t33 = gen_select_f64(t16, t32, t31);
-    const double t34 = gen_abs_f64(t20);
-    const bool t35 = t34 == GEN_INF_f64;
-    const double t36 = gen_select_f64(t35, 0.0, t23);
-    const double t37 = gen_select_f64(t15, t33, t36);
-    const double t38 = gen_select_f64(t14, t37, t23);
-    const double t39 = gen_select_f64(t0, GEN_NAN_f64, t38);
-    return t39;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void hypot_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_y != v_y;
-    const float t1 = gen_abs_f32(v_x);
-    const bool t2 = t1 < 4398046500000.0f;
-    const float t3 = gen_abs_f32(v_y);
-    const bool t4 = t3 < 4398046500000.0f;
-    const bool t5 = t2 & t4;
-    const bool t6 = 2.2737368e-13f < t1;
-    const bool t7 = v_x == 0.0f;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 & t8;
-    const bool t10 = 2.2737368e-13f < t3;
-    const bool t11 = v_y == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = !t13;
-    const bool t15 = t1 < 6.1897002e+26f;
-    const float t16 = gen_hypot_f32(v_x, v_y);
-    const float t17 = v_x / t16;
-    const bool t18 = v_x < 0.0f;
-    const float t19 = gen_select_f32(t18, -1.0f, 1.0f);
-    const float t20 = v_y / v_x;
-    const float t21 = t20 * t20;
-    const float t22 = 1.0f + t21;
-    const float t23 = gen_sqrt_f32(t22);
-    const float t24 = t19 / t23;
-    const float t25 = gen_select_f32(t15, t17, t24);
-    const float t26 = v_y * v_y;
-    const float t27 = v_x * v_x;
-    const float t28 = t26 + t27;
-    const float t29 = gen_sqrt_f32(t28);
-    const float t30 = v_x / t29;
-    const float t31 = gen_select_f32(t7, 0.0f, t30);
-    const float t32 = gen_select_f32(t14, t25, t31);
-    const float t33 = gen_select_f32(t0, GEN_NAN_f32, t32);
-    const bool t34 = v_x != v_x;
-    const bool t35 = t3 < 1.2379401e+27f;
-    const float t36 = gen_hypot_f32(v_y, v_x);
-    const float t37 = v_y / t36;
-    const bool t38 = v_y < 0.0f;
-    const float t39 = gen_select_f32(t38, -1.0f, 1.0f);
-    const float t40 = v_x / v_y;
-    const float t41 = t40 * t40;
-    const float t42 = 1.0f + t41;
-    const float t43 = gen_sqrt_f32(t42);
-    const float t44 = t39 / t43;
-    const float t45 = gen_select_f32(t35, t37, t44);
-    const float t46 = v_y / t29;
-    const float t47 = gen_select_f32(t11, 0.0f, t46);
-    const float t48 = gen_select_f32(t14, t45, t47);
-    const float t49 = gen_select_f32(t34, GEN_NAN_f32, t48);
-    out[0] = t33;
-    out[1] = t49;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void hypot_gradient_f64(double v_x, double v_y, double out[2]) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 4.4794894843556084e+102;
-    const double t2 = gen_abs_f64(v_y);
-    const bool t3 = t2 < 4.4794894843556084e+102;
-    const bool t4 = t1 & t3;
-    const bool t5 = 2.2323972485981933e-103 < t0;
-    const bool t6 = v_x == 0.0;
-    const bool t7 = t5 | t6;
-    const bool t8 = t4 & t7;
-    const bool t9 = 2.2323972485981933e-103 < t2;
-    const bool t10 = v_y == 0.0;
-    const bool t11 = t9 | t10;
-    const bool t12 = t8 & t11;
-    const bool t13 = !t12;
-    const bool t14 = t0 < t2;
-    const double t15 = gen_hypot_f64(v_x, v_y);
-    const double t16 = v_x / t15;
-    const bool t17 = v_x < 0.0;
-    const double t18 = gen_select_f64(t17, -1.0, 1.0);
-    const double t19 = v_y / v_x;
-    const double t20 = t19 * t19;
-    const double t21 = 1.0 + t20;
-    const double t22 = gen_sqrt_f64(t21);
-    const double t23 = t18 / t22;
-    const double t24 = gen_select_f64(t14, t16, t23);
-    const double t25 = v_y * v_y;
-    const double t26 = v_x * v_x;
-    const double t27 = t25 + t26;
-    const double t28 = gen_sqrt_f64(t27);
-    const double t29 = v_x / t28;
-    const double t30 = gen_select_f64(t6, 0.0, t29);
-    const double t31 = gen_select_f64(t13, t24, t30);
-    const bool t32 = t21 < GEN_INF_f64;
-    const double t33 = t19 * t18;
-    const double t34 = t33 / t22;
-    const bool t35 = v_y < 0.0;
-    const double t36 = gen_select_f64(t35, -1.0, 1.0);
-    const double t37 = t26 / t25;
-    const double t38 = 1.0 + t37;
-    const double t39 = gen_sqrt_f64(t38);
-    const double t40 = t36 / t39;
-    const double t41 = gen_select_f64(t32, t34, t40);
-    const double t42 = v_y / t28;
-    const double t43 = gen_select_f64(t10, 0.0, t42);
-    const double t44 = gen_select_f64(t13, t41, t43);
-    out[0] = t31;
-    out[1] = t44;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void hypot_chain0_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_hypot_f32(v_x, v_y);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    const float t5 = gen_abs_f32(v_x);
-    const bool t6 = t5 < 4398046500000.0f;
-    const float t7 = gen_abs_f32(v_y);
-    const bool t8 = t7 < 4398046500000.0f;
-    const bool t9 = t6 & t8;
-    const bool t10 = 2.2737368e-13f < t5;
-    const bool t11 = v_x == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = 2.2737368e-13f < t7;
-    const bool t15 = v_y == 0.0f;
-    const bool t16 = t14 | t15;
-    const bool t17 = t13 & t16;
-    const bool t18 = !t17;
-    const bool t19 = t5 < 6.1897002e+26f;
-    const float t20 = v_x / t3;
-    const bool t21 = v_x < 0.0f;
-    const float t22 = gen_select_f32(t21, -1.0f, 1.0f);
-    const float t23 = v_y / v_x;
-    const float t24 = t23 * t23;
-    const float t25 = 1.0f + t24;
-    const float t26 = gen_sqrt_f32(t25);
-    const float t27 = t22 / t26;
-    const float t28 = gen_select_f32(t19, t20, t27);
-    const float t29 = v_y * v_y;
-    const float t30 = v_x * v_x;
-    const float t31 = t29 + t30;
-    const float t32 = gen_sqrt_f32(t31);
-    const float t33 = v_x / t32;
-    const float t34 = gen_select_f32(t11, 0.0f, t33);
-    const float t35 = gen_select_f32(t18, t28, t34);
-    const float t36 = gen_select_f32(t1, GEN_NAN_f32, t35);
-    const bool t37 = t5 < t7;
-    const float t38 = 1.0f - t20;
-    const float t39 = 1.0f + t20;
-    const float t40 = t38 * t39;
-    const float t41 = t40 / t3;
-    const bool t42 = t7 < 1.880791e-37f;
-    const float t43 = v_y / t3;
-    const float t44 = t43 / t3;
-    const float t45 = t44 / t3;
-    const float t46 = v_y * t45;
-    const float t47 = t32 * t32;
-    const float t48 = t32 * t47;
-    const float t49 = t29 / t48;
-    const bool t50 = t49 == 0.0f;
-    const float t51 = v_y * t44;
-    const float t52 = t51 / t3;
-    const float t53 = gen_select_f32(t50, t46, t52);
-    const float t54 = gen_select_f32(t9, t53, t52);
-    const float t55 = gen_select_f32(t42, t46, t54);
-    const float t56 = gen_select_f32(t37, t41, t55);
-    const float t57 = gen_select_f32(t18, t56, t49);
-    const float t58 = gen_select_f32(t0, GEN_NAN_f32, t57);
-    out[0] = t4;
-    out[1] = t36;
-    out[2] = t58;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void hypot_chain0_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_hypot_f64(v_x, v_y);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    const double t5 = gen_abs_f64(v_x);
-    const bool t6 = t5 < 4.4794894843556084e+102;
-    const double t7 = gen_abs_f64(v_y);
-    const bool t8 = t7 < 4.4794894843556084e+102;
-    const bool t9 = t6 & t8;
-    const bool t10 = 2.2323972485981933e-103 < t5;
-    const bool t11 = v_x == 0.0;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = 2.2323972485981933e-103 < t7;
-    const bool t15 = v_y == 0.0;
-    const bool t16 = t14 | t15;
-    const bool t17 = t13 & t16;
-    const bool t18 = !t17;
-    const bool t19 = t5 < t7;
-    const double t20 = v_x / t3;
-    const bool t21 = v_x < 0.0;
-    const double t22 = gen_select_f64(t21, -1.0, 1.0);
-    const double t23 = v_y / v_x;
-    const double t24 = t23 * t23;
-    const double t25 = 1.0 + t24;
-    const double t26 = gen_sqrt_f64(t25);
-    const double t27 = t22 / t26;
-    const double t28 = gen_select_f64(t19, t20, t27);
-    const double t29 = v_y * v_y;
-    const double t30 = v_x * v_x;
-    const double t31 = t29 + t30;
-    const double t32 = gen_sqrt_f64(t31);
-    const double t33 = v_x / t32;
-    const double t34 = gen_select_f64(t11, 0.0, t33);
-    const double t35 = gen_select_f64(t18, t28, t34);
-    const double t36 = 1.0 - t20;
-    const double t37 = 1.0 + t20;
-    const double t38 = t36 * t37;
-    const double t39 = t38 / t3;
-    const bool t40 = v_y < 0.0;
-    const double t41 = t32 * t32;
-    const double t42 = t32 * t41;
-    const double t43 = t29 / t42;
-    const bool t44 = t43 == 0.0;
-    const double t45 = v_y / t3;
-    const double t46 = t45 / t3;
-    const double t47 = t46 / t3;
-    const double t48 = v_y * t47;
-    const double t49 = v_y * t46;
-    const double t50 = t49 / t3;
-    const double t51 = gen_select_f64(t44, t48, t50);
-    const double t52 = gen_select_f64(t40, t51, t50);
-    const double t53 = gen_select_f64(t19, t39, t52);
-    const double t54 = gen_select_f64(t18, t53, t43);
-    const double t55 = gen_select_f64(t0, GEN_NAN_f64, t54);
-    out[0] = t4;
-    out[1] = t35;
-    out[2] = t55;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void hypot_chain1_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_hypot_f32(v_x, v_y);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    const float t5 = gen_abs_f32(v_x);
-    const bool t6 = t5 < 4398046500000.0f;
-    const float t7 = gen_abs_f32(v_y);
-    const bool t8 = t7 < 4398046500000.0f;
-    const bool t9 = t6 & t8;
-    const bool t10 = 2.2737368e-13f < t5;
-    const bool t11 = v_x == 0.0f;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = 2.2737368e-13f < t7;
-    const bool t15 = v_y == 0.0f;
-    const bool t16 = t14 | t15;
-    const bool t17 = t13 & t16;
-    const bool t18 = !t17;
-    const bool t19 = t7 < 1.2379401e+27f;
-    const float t20 = gen_hypot_f32(v_y, v_x);
-    const float t21 = v_y / t20;
-    const bool t22 = v_y < 0.0f;
-    const float t23 = gen_select_f32(t22, -1.0f, 1.0f);
-    const float t24 = v_x / v_y;
-    const float t25 = t24 * t24;
-    const float t26 = 1.0f + t25;
-    const float t27 = gen_sqrt_f32(t26);
-    const float t28 = t23 / t27;
-    const float t29 = gen_select_f32(t19, t21, t28);
-    const float t30 = v_y * v_y;
-    const float t31 = v_x * v_x;
-    const float t32 = t30 + t31;
-    const float t33 = gen_sqrt_f32(t32);
-    const float t34 = v_y / t33;
-    const float t35 = gen_select_f32(t15, 0.0f, t34);
-    const float t36 = gen_select_f32(t18, t29, t35);
-    const float t37 = gen_select_f32(t0, GEN_NAN_f32, t36);
-    const bool t38 = t5 < t7;
-    const bool t39 = t5 < 1.4444475e-34f;
-    const bool t40 = t32 <= 0.0f;
-    const float t41 = v_x / t3;
-    const float t42 = t41 / t3;
-    const float t43 = v_x * t42;
-    const float t44 = t43 / t3;
-    const float t45 = t42 / t3;
-    const float t46 = v_x * t45;
-    const float t47 = gen_select_f32(t40, t44, t46);
-    const float t48 = gen_select_f32(t39, t47, t44);
-    const float t49 = v_y / t3;
-    const float t50 = 1.0f - t49;
-    const float t51 = 1.0f + t49;
-    const float t52 = t50 * t51;
-    const float t53 = t52 / t3;
-    const float t54 = gen_select_f32(t38, t48, t53);
-    const float t55 = t33 * t33;
-    const float t56 = t33 * t55;
-    const float t57 = t31 / t56;
-    const float t58 = gen_select_f32(t18, t54, t57);
-    const float t59 = gen_select_f32(t0, GEN_NAN_f32, t58);
-    out[0] = t4;
-    out[1] = t37;
-    out[2] = t59;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void hypot_chain1_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_hypot_f64(v_x, v_y);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    const double t5 = gen_abs_f64(v_x);
-    const bool t6 = t5 < 4.4794894843556084e+102;
-    const double t7 = gen_abs_f64(v_y);
-    const bool t8 = t7 < 4.4794894843556084e+102;
-    const bool t9 = t6 & t8;
-    const bool t10 = 2.2323972485981933e-103 < t5;
-    const bool t11 = v_x == 0.0;
-    const bool t12 = t10 | t11;
-    const bool t13 = t9 & t12;
-    const bool t14 = 2.2323972485981933e-103 < t7;
-    const bool t15 = v_y == 0.0;
-    const bool t16 = t14 | t15;
-    const bool t17 = t13 & t16;
-    const bool t18 = !t17;
-    const double t19 = v_y / v_x;
-    const double t20 = t19 * t19;
-    const double t21 = 1.0 + t20;
-    const bool t22 = t21 < GEN_INF_f64;
-    const bool t23 = v_x < 0.0;
-    const double t24 = gen_select_f64(t23, -1.0, 1.0);
-    const double t25 = t19 * t24;
-    const double t26 = gen_sqrt_f64(t21);
-    const double t27 = t25 / t26;
-    const bool t28 = v_y < 0.0;
-    const double t29 = gen_select_f64(t28, -1.0, 1.0);
-    const double t30 = v_x * v_x;
-    const double t31 = v_y * v_y;
-    const double t32 = t30 / t31;
-    const double t33 = 1.0 + t32;
-    const double t34 = gen_sqrt_f64(t33);
-    const double t35 = t29 / t34;
-    const double t36 = gen_select_f64(t22, t27, t35);
-    const double t37 = t31 + t30;
-    const double t38 = gen_sqrt_f64(t37);
-    const double t39 = v_y / t38;
-    const double t40 = gen_select_f64(t15, 0.0, t39);
-    const double t41 = gen_select_f64(t18, t36, t40);
-    const bool t42 = t5 < GEN_INF_f64;
-    const double t43 = t38 * t38;
-    const double t44 = t38 * t43;
-    const double t45 = t30 / t44;
-    const bool t46 = t45 == 0.0;
-    const double t47 = v_x / t3;
-    const double t48 = t47 / t3;
-    const double t49 = t48 / t3;
-    const double t50 = v_x * t49;
-    const double t51 = v_x * t48;
-    const double t52 = t51 / t3;
-    const double t53 = gen_select_f64(t46, t50, t52);
-    const double t54 = gen_select_f64(t23, t53, t52);
-    const double t55 = gen_abs_f64(t38);
-    const bool t56 = t55 == GEN_INF_f64;
-    const double t57 = gen_select_f64(t56, 0.0, t45);
-    const double t58 = gen_select_f64(t42, t54, t57);
-    const double t59 = gen_select_f64(t18, t58, t45);
-    const double t60 = gen_select_f64(t1, GEN_NAN_f64, t59);
-    out[0] = t4;
-    out[1] = t41;
-    out[2] = t60;
-}
-
 #endif

@@ -13,1389 +13,492 @@
  *     Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed as
  *         typed.
  */
+#ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
+#define GEN_OPS_BITS 32
+#include "l2_normalize.c"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "l2_normalize.c"
+#undef GEN_OPS_BITS
 
-/* value, any row */
-static bool row_value_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_eps = (float)*(const float *)arrays[1];
-    float *const out_y = (float *)arrays[2];
-
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t1, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t0 = gen_abs_f32(v_x);
-                lanes_t1[lane] = gen_lane_peak_f32(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t1, lanes_t1);
-    }
-    const float t1 = (float)gen_result(total_t1);
-
-    const float t2 = 1.0f / t1;
-    const bool t3 = 0.0f < t2;
-    const bool t4 = t2 < GEN_INF_f32;
-    const bool t5 = t3 & t4;
-    const float t6 = gen_select_f32(t5, t2, 1.0f);
-    const float t13 = v_eps * t6;
-    gen_total total_t9 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t9, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t7 = v_x * t6;
-                const float t8 = t7 * t7;
-                lanes_t9[lane] = gen_lane_sum_f32(lanes_t9[lane], t8, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t9, lanes_t9);
-    }
-    const float t9 = (float)gen_result(total_t9);
-
-    const bool t10 = t9 == 0.0f;
-    const float t11 = gen_sqrt_f32(t9);
-    const float t12 = gen_select_f32(t10, 0.0f, t11);
-    const float t14 = gen_max_f32(t12, t13);
-    const float t15 = 1.0f / t14;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t7 = v_x * t6;
-                const float t16 = t7 * t15;
-                out_y[i] = t16;
-            }
-        }
-    }
-    return true;
-}
-
-/* value, any row */
-static bool row_value_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_eps = (double)*(const double *)arrays[1];
-    double *const out_y = (double *)arrays[2];
-
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t1, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t0 = gen_abs_f64(v_x);
-                lanes_t1[lane] = gen_lane_peak_f64(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t1, lanes_t1);
-    }
-    const double t1 = (double)gen_result(total_t1);
-
-    const double t2 = 1.0 / t1;
-    const bool t3 = 0.0 < t2;
-    const bool t4 = t2 < GEN_INF_f64;
-    const bool t5 = t3 & t4;
-    const double t6 = gen_select_f64(t5, t2, 1.0);
-    const double t13 = v_eps * t6;
-    gen_total total_t9 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t9, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t7 = v_x * t6;
-                const double t8 = t7 * t7;
-                lanes_t9[lane] = gen_lane_sum_f64(lanes_t9[lane], t8, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t9, lanes_t9);
-    }
-    const double t9 = (double)gen_result(total_t9);
-
-    const bool t10 = t9 == 0.0;
-    const double t11 = gen_sqrt_f64(t9);
-    const double t12 = gen_select_f64(t10, 0.0, t11);
-    const double t14 = gen_max_f64(t12, t13);
-    const double t15 = 1.0 / t14;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t7 = v_x * t6;
-                const double t16 = t7 * t15;
-                out_y[i] = t16;
-            }
-        }
-    }
-    return true;
-}
-
+/* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {sizeof(float), /* operands */ 2, /* results */ 1, /* scratch */ 0, /* cost */ 25,
-     "r1r", row_value_f32, NULL},
-    {sizeof(double), /* operands */ 2, /* results */ 1, /* scratch */ 0, /* cost */ 25,
-     "r1r", row_value_f64, NULL},
-};
-
-/* backward, any row */
-static bool row_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_eps = (float)*(const float *)arrays[1];
-    const float *const all_v_y_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-
-    gen_total total_t2 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t2, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t1 = gen_abs_f32(v_x);
-                lanes_t2[lane] = gen_lane_peak_f32(lanes_t2[lane], t1, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t2, lanes_t2);
-    }
-    const float t2 = (float)gen_result(total_t2);
-
-    const float t3 = 1.0f / t2;
-    const bool t4 = 0.0f < t3;
-    const bool t5 = t3 < GEN_INF_f32;
-    const bool t6 = t4 & t5;
-    const float t7 = gen_select_f32(t6, t3, 1.0f);
-    const float t14 = v_eps * t7;
-    gen_total total_t10 = GEN_NO_SUM;
-    gen_total total_t21 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t10, 0);
-        GEN_LANES(float, lanes_t21, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0f;
-                const float t8 = v_x * t7;
-                const float t9 = t8 * t8;
-                const float t19 = v_y_grad * t8;
-                const float t20 = gen_select_f32(t0, t19, 0.0f);
-                lanes_t10[lane] = gen_lane_sum_f32(lanes_t10[lane], t9, inside[lane]);
-                lanes_t21[lane] = gen_lane_sum_f32(lanes_t21[lane], t20, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t10, lanes_t10);
-        gen_block_sum_f32(&total_t21, lanes_t21);
-    }
-    const float t10 = (float)gen_result(total_t10);
-    const float t21 = (float)gen_result(total_t21);
-
-    const bool t11 = t10 == 0.0f;
-    const float t12 = gen_sqrt_f32(t10);
-    const float t13 = gen_select_f32(t11, 0.0f, t12);
-    const float t15 = gen_max_f32(t13, t14);
-    const float t16 = 1.0f / t15;
-    const bool t22 = t21 != 0.0f;
-    const float t23 = t21 * t16;
-    const float t24 = gen_select_f32(t22, t23, 0.0f);
-    const bool t25 = t24 != 0.0f;
-    const float t26 = t16 * t24;
-    const float t27 = gen_select_f32(t25, t26, 0.0f);
-    const float t28 = -t27;
-    const bool t29 = t28 != 0.0f;
-    const bool t30 = t14 < t13;
-    const bool t31 = t13 < t14;
-    const float t32 = gen_select_f32(t31, 0.0f, 0.5f);
-    const float t33 = gen_select_f32(t30, 1.0f, t32);
-    const float t34 = t33 * t28;
-    const float t35 = gen_select_f32(t29, t34, 0.0f);
-    const float t36 = gen_select_f32(t11, 0.0f, t35);
-    const bool t37 = t36 != 0.0f;
-    const float t38 = 2.0f * t12;
-    const float t39 = 1.0f / t38;
-    const float t40 = t39 * t36;
-    const float t41 = gen_select_f32(t37, t40, 0.0f);
-    const bool t42 = t41 != 0.0f;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const all_t42 = gen_inside_f32(t42 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t42 = all_t42[lane] != 0;
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0f;
-                const float t8 = v_x * t7;
-                const float t17 = v_y_grad * t16;
-                const float t18 = gen_select_f32(t0, t17, 0.0f);
-                const float t43 = 2.0f * t8;
-                const float t44 = t43 * t41;
-                const float t45 = gen_select_f32(t42, t44, 0.0f);
-                const float t46 = t18 + t45;
-                const bool t47 = t46 != 0.0f;
-                const float t48 = t7 * t46;
-                const float t49 = gen_select_f32(t47, t48, 0.0f);
-                out_x_grad[i] = t49;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_eps = (float)*(const float *)arrays[1];
-    const float *const all_v_y_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t1, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t0 = gen_abs_f32(v_x);
-                lanes_t1[lane] = gen_lane_peak_f32(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t1, lanes_t1);
-    }
-    const float t1 = (float)gen_result(total_t1);
-
-    const float t2 = 1.0f / t1;
-    const bool t3 = 0.0f < t2;
-    const bool t4 = t2 < GEN_INF_f32;
-    const bool t5 = t3 & t4;
-    const float t6 = gen_select_f32(t5, t2, 1.0f);
-    const float t13 = v_eps * t6;
-    gen_total total_t9 = GEN_NO_SUM;
-    gen_total total_t19 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t9, 0);
-        GEN_LANES(float, lanes_t19, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t7 = v_x * t6;
-                const float t8 = t7 * t7;
-                const float t18 = v_y_grad * t7;
-                lanes_t9[lane] = gen_lane_sum_f32(lanes_t9[lane], t8, inside[lane]);
-                lanes_t19[lane] = gen_lane_sum_f32(lanes_t19[lane], t18, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t9, lanes_t9);
-        gen_block_sum_f32(&total_t19, lanes_t19);
-    }
-    const float t9 = (float)gen_result(total_t9);
-    const float t19 = (float)gen_result(total_t19);
-
-    const bool t10 = t9 == 0.0f;
-    const float t11 = gen_sqrt_f32(t9);
-    const float t12 = gen_select_f32(t10, 0.0f, t11);
-    const float t14 = gen_max_f32(t12, t13);
-    const float t15 = 1.0f / t14;
-    const bool t20 = t19 != 0.0f;
-    const float t21 = t19 * t15;
-    const float t22 = gen_select_f32(t20, t21, 0.0f);
-    const bool t23 = t22 != 0.0f;
-    const float t24 = t15 * t22;
-    const float t25 = gen_select_f32(t23, t24, 0.0f);
-    const float t26 = -t25;
-    const bool t27 = t26 != 0.0f;
-    const bool t28 = t13 < t12;
-    const bool t29 = t12 < t13;
-    const float t30 = gen_select_f32(t29, 0.0f, 0.5f);
-    const float t31 = gen_select_f32(t28, 1.0f, t30);
-    const float t32 = t31 * t26;
-    const float t33 = gen_select_f32(t27, t32, 0.0f);
-    const float t34 = gen_select_f32(t10, 0.0f, t33);
-    const bool t35 = t34 != 0.0f;
-    const float t36 = 2.0f * t11;
-    const float t37 = 1.0f / t36;
-    const float t38 = t37 * t34;
-    const float t39 = gen_select_f32(t35, t38, 0.0f);
-    gen_total total_t43 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t43, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t7 = v_x * t6;
-                const float t16 = v_y_grad * t15;
-                const float t17 = 2.0f * t7;
-                const float t40 = t17 * t39;
-                const float t41 = t16 + t40;
-                const float t42 = t6 * t41;
-                out_x_grad[i] = t42;
-                lanes_t43[lane] = gen_lane_sum_f32(lanes_t43[lane], t42, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t43, lanes_t43);
-    }
-    const float t43 = (float)gen_result(total_t43);
-
-    const bool t44 = t43 != t43;
-    if (t44) return false;
-    return true;
-}
-
-/* backward, any row */
-static bool row_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_eps = (double)*(const double *)arrays[1];
-    const double *const all_v_y_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-
-    gen_total total_t2 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t2, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t1 = gen_abs_f64(v_x);
-                lanes_t2[lane] = gen_lane_peak_f64(lanes_t2[lane], t1, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t2, lanes_t2);
-    }
-    const double t2 = (double)gen_result(total_t2);
-
-    const double t3 = 1.0 / t2;
-    const bool t4 = 0.0 < t3;
-    const bool t5 = t3 < GEN_INF_f64;
-    const bool t6 = t4 & t5;
-    const double t7 = gen_select_f64(t6, t3, 1.0);
-    const double t14 = v_eps * t7;
-    gen_total total_t10 = GEN_NO_SUM;
-    gen_total total_t21 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t10, 0);
-        GEN_LANES(double, lanes_t21, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0;
-                const double t8 = v_x * t7;
-                const double t9 = t8 * t8;
-                const double t19 = v_y_grad * t8;
-                const double t20 = gen_select_f64(t0, t19, 0.0);
-                lanes_t10[lane] = gen_lane_sum_f64(lanes_t10[lane], t9, inside[lane]);
-                lanes_t21[lane] = gen_lane_sum_f64(lanes_t21[lane], t20, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t10, lanes_t10);
-        gen_block_sum_f64(&total_t21, lanes_t21);
-    }
-    const double t10 = (double)gen_result(total_t10);
-    const double t21 = (double)gen_result(total_t21);
-
-    const bool t11 = t10 == 0.0;
-    const double t12 = gen_sqrt_f64(t10);
-    const double t13 = gen_select_f64(t11, 0.0, t12);
-    const double t15 = gen_max_f64(t13, t14);
-    const double t16 = 1.0 / t15;
-    const bool t22 = t21 != 0.0;
-    const double t23 = t21 * t16;
-    const double t24 = gen_select_f64(t22, t23, 0.0);
-    const bool t25 = t24 != 0.0;
-    const double t26 = t16 * t24;
-    const double t27 = gen_select_f64(t25, t26, 0.0);
-    const double t28 = -t27;
-    const bool t29 = t28 != 0.0;
-    const bool t30 = t14 < t13;
-    const bool t31 = t13 < t14;
-    const double t32 = gen_select_f64(t31, 0.0, 0.5);
-    const double t33 = gen_select_f64(t30, 1.0, t32);
-    const double t34 = t33 * t28;
-    const double t35 = gen_select_f64(t29, t34, 0.0);
-    const double t36 = gen_select_f64(t11, 0.0, t35);
-    const bool t37 = t36 != 0.0;
-    const double t38 = 2.0 * t12;
-    const double t39 = 1.0 / t38;
-    const double t40 = t39 * t36;
-    const double t41 = gen_select_f64(t37, t40, 0.0);
-    const bool t42 = t41 != 0.0;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const all_t42 = gen_inside_f64(t42 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t42 = all_t42[lane] != 0;
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0;
-                const double t8 = v_x * t7;
-                const double t17 = v_y_grad * t16;
-                const double t18 = gen_select_f64(t0, t17, 0.0);
-                const double t43 = 2.0 * t8;
-                const double t44 = t43 * t41;
-                const double t45 = gen_select_f64(t42, t44, 0.0);
-                const double t46 = t18 + t45;
-                const bool t47 = t46 != 0.0;
-                const double t48 = t7 * t46;
-                const double t49 = gen_select_f64(t47, t48, 0.0);
-                out_x_grad[i] = t49;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_eps = (double)*(const double *)arrays[1];
-    const double *const all_v_y_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t1, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t0 = gen_abs_f64(v_x);
-                lanes_t1[lane] = gen_lane_peak_f64(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t1, lanes_t1);
-    }
-    const double t1 = (double)gen_result(total_t1);
-
-    const double t2 = 1.0 / t1;
-    const bool t3 = 0.0 < t2;
-    const bool t4 = t2 < GEN_INF_f64;
-    const bool t5 = t3 & t4;
-    const double t6 = gen_select_f64(t5, t2, 1.0);
-    const double t13 = v_eps * t6;
-    gen_total total_t9 = GEN_NO_SUM;
-    gen_total total_t19 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t9, 0);
-        GEN_LANES(double, lanes_t19, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t7 = v_x * t6;
-                const double t8 = t7 * t7;
-                const double t18 = v_y_grad * t7;
-                lanes_t9[lane] = gen_lane_sum_f64(lanes_t9[lane], t8, inside[lane]);
-                lanes_t19[lane] = gen_lane_sum_f64(lanes_t19[lane], t18, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t9, lanes_t9);
-        gen_block_sum_f64(&total_t19, lanes_t19);
-    }
-    const double t9 = (double)gen_result(total_t9);
-    const double t19 = (double)gen_result(total_t19);
-
-    const bool t10 = t9 == 0.0;
-    const double t11 = gen_sqrt_f64(t9);
-    const double t12 = gen_select_f64(t10, 0.0, t11);
-    const double t14 = gen_max_f64(t12, t13);
-    const double t15 = 1.0 / t14;
-    const bool t20 = t19 != 0.0;
-    const double t21 = t19 * t15;
-    const double t22 = gen_select_f64(t20, t21, 0.0);
-    const bool t23 = t22 != 0.0;
-    const double t24 = t15 * t22;
-    const double t25 = gen_select_f64(t23, t24, 0.0);
-    const double t26 = -t25;
-    const bool t27 = t26 != 0.0;
-    const bool t28 = t13 < t12;
-    const bool t29 = t12 < t13;
-    const double t30 = gen_select_f64(t29, 0.0, 0.5);
-    const double t31 = gen_select_f64(t28, 1.0, t30);
-    const double t32 = t31 * t26;
-    const double t33 = gen_select_f64(t27, t32, 0.0);
-    const double t34 = gen_select_f64(t10, 0.0, t33);
-    const bool t35 = t34 != 0.0;
-    const double t36 = 2.0 * t11;
-    const double t37 = 1.0 / t36;
-    const double t38 = t37 * t34;
-    const double t39 = gen_select_f64(t35, t38, 0.0);
-    gen_total total_t43 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t43, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t7 = v_x * t6;
-                const double t16 = v_y_grad * t15;
-                const double t17 = 2.0 * t7;
-                const double t40 = t17 * t39;
-                const double t41 = t16 + t40;
-                const double t42 = t6 * t41;
-                out_x_grad[i] = t42;
-                lanes_t43[lane] = gen_lane_sum_f64(lanes_t43[lane], t42, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t43, lanes_t43);
-    }
-    const double t43 = (double)gen_result(total_t43);
-
-    const bool t44 = t43 != t43;
-    if (t44) return false;
-    return true;
-}
-
+    {4, 2, 1, 0, 25, "r1r", row_value_f32, NULL},
+    {8, 2, 1, 0, 25, "r1r", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {sizeof(float), /* operands */ 3, /* results */ 1, /* scratch */ 0, /* cost */ 40,
-     "r1rr", row_backward1_f32, usual_backward1_f32},
-    {sizeof(double), /* operands */ 3, /* results */ 1, /* scratch */ 0, /* cost */ 40,
-     "r1rr", row_backward1_f64, usual_backward1_f64},
-};
-
-/* double backward, any row */
-static bool row_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_eps = (float)*(const float *)arrays[1];
-    const float *const all_v_y_grad = (const float *)arrays[2];
-    const float *const all_v_x_grad_grad = (const float *)arrays[3];
-    float *const out_x_grad = (float *)arrays[4];
-    float *const out_y_grad_grad = (float *)arrays[5];
-
-    gen_total total_t2 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t2, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t1 = gen_abs_f32(v_x);
-                lanes_t2[lane] = gen_lane_peak_f32(lanes_t2[lane], t1, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t2, lanes_t2);
-    }
-    const float t2 = (float)gen_result(total_t2);
-
-    const float t3 = 1.0f / t2;
-    const bool t4 = 0.0f < t3;
-    const bool t5 = t3 < GEN_INF_f32;
-    const bool t6 = t4 & t5;
-    const float t7 = gen_select_f32(t6, t3, 1.0f);
-    const float t22 = v_eps * t7;
-    gen_total total_t13 = GEN_NO_SUM;
-    gen_total total_t18 = GEN_NO_SUM;
-    gen_total total_t52 = GEN_NO_SUM;
-    gen_total total_t86 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t13, 0);
-        GEN_LANES(float, lanes_t18, 0);
-        GEN_LANES(float, lanes_t52, 0);
-        GEN_LANES(float, lanes_t86, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const bool t0 = v_x_grad_grad != 0.0f;
-                const float t8 = v_x_grad_grad * t7;
-                const float t9 = gen_select_f32(t0, t8, 0.0f);
-                const bool t10 = t9 != 0.0f;
-                const float t11 = v_x * t7;
-                const float t12 = t11 * t11;
-                const bool t15 = v_y_grad != 0.0f;
-                const float t16 = v_y_grad * t11;
-                const float t17 = gen_select_f32(t15, t16, 0.0f);
-                const float t49 = 2.0f * t11;
-                const float t50 = t49 * t9;
-                const float t51 = gen_select_f32(t10, t50, 0.0f);
-                const bool t83 = t10 & t15;
-                const float t84 = v_y_grad * t9;
-                const float t85 = gen_select_f32(t83, t84, 0.0f);
-                lanes_t13[lane] = gen_lane_sum_f32(lanes_t13[lane], t12, inside[lane]);
-                lanes_t18[lane] = gen_lane_sum_f32(lanes_t18[lane], t17, inside[lane]);
-                lanes_t52[lane] = gen_lane_sum_f32(lanes_t52[lane], t51, inside[lane]);
-                lanes_t86[lane] = gen_lane_sum_f32(lanes_t86[lane], t85, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t13, lanes_t13);
-        gen_block_sum_f32(&total_t18, lanes_t18);
-        gen_block_sum_f32(&total_t52, lanes_t52);
-        gen_block_sum_f32(&total_t86, lanes_t86);
-    }
-    const float t13 = (float)gen_result(total_t13);
-    const float t18 = (float)gen_result(total_t18);
-    const float t52 = (float)gen_result(total_t52);
-    const float t86 = (float)gen_result(total_t86);
-
-    const bool t14 = t13 == 0.0f;
-    const bool t19 = t18 != 0.0f;
-    const float t20 = gen_sqrt_f32(t13);
-    const float t21 = gen_select_f32(t14, 0.0f, t20);
-    const float t23 = gen_max_f32(t21, t22);
-    const float t24 = 1.0f / t23;
-    const float t25 = t18 * t24;
-    const float t26 = gen_select_f32(t19, t25, 0.0f);
-    const bool t27 = t26 != 0.0f;
-    const float t28 = t24 * t26;
-    const float t29 = gen_select_f32(t27, t28, 0.0f);
-    const float t30 = -t29;
-    const bool t31 = t30 != 0.0f;
-    const bool t32 = t22 < t21;
-    const bool t33 = t21 < t22;
-    const float t34 = gen_select_f32(t33, 0.0f, 0.5f);
-    const float t35 = gen_select_f32(t32, 1.0f, t34);
-    const float t36 = t35 * t30;
-    const float t37 = gen_select_f32(t31, t36, 0.0f);
-    const float t38 = gen_select_f32(t14, 0.0f, t37);
-    const bool t39 = t38 != 0.0f;
-    const float t40 = 2.0f * t20;
-    const float t41 = 1.0f / t40;
-    const float t42 = t41 * t38;
-    const float t43 = gen_select_f32(t39, t42, 0.0f);
-    const bool t44 = t43 != 0.0f;
-    const bool t53 = t52 != 0.0f;
-    const float t54 = t41 * t52;
-    const float t55 = gen_select_f32(t53, t54, 0.0f);
-    const float t56 = gen_select_f32(t14, 0.0f, t55);
-    const bool t57 = t56 != 0.0f;
-    const float t58 = t35 * t56;
-    const float t59 = gen_select_f32(t57, t58, 0.0f);
-    const float t60 = -t59;
-    const bool t61 = t60 != 0.0f;
-    const float t62 = t24 * t60;
-    const float t63 = gen_select_f32(t61, t62, 0.0f);
-    const bool t64 = t63 != 0.0f;
-    const float t65 = t24 * t63;
-    const float t66 = gen_select_f32(t64, t65, 0.0f);
-    const bool t67 = t66 != 0.0f;
-    const bool t72 = t53 & t39;
-    const float t73 = t52 * t38;
-    const float t74 = gen_select_f32(t72, t73, 0.0f);
-    const bool t75 = t74 != 0.0f;
-    const float t76 = t41 * t74;
-    const float t77 = gen_select_f32(t75, t76, 0.0f);
-    const bool t78 = t77 != 0.0f;
-    const float t79 = t41 * t77;
-    const float t80 = gen_select_f32(t78, t79, 0.0f);
-    const float t81 = -t80;
-    const float t82 = 2.0f * t81;
-    const bool t87 = t61 & t27;
-    const float t88 = t26 * t60;
-    const float t89 = gen_select_f32(t87, t88, 0.0f);
-    const bool t90 = t64 & t19;
-    const float t91 = t18 * t63;
-    const float t92 = gen_select_f32(t90, t91, 0.0f);
-    const float t93 = t89 + t92;
-    const float t94 = t86 + t93;
-    const bool t95 = t94 != 0.0f;
-    const float t96 = t24 * t94;
-    const float t97 = gen_select_f32(t95, t96, 0.0f);
-    const bool t98 = t97 != 0.0f;
-    const float t99 = t24 * t97;
-    const float t100 = gen_select_f32(t98, t99, 0.0f);
-    const float t101 = -t100;
-    const bool t102 = t101 != 0.0f;
-    const float t103 = t35 * t101;
-    const float t104 = gen_select_f32(t102, t103, 0.0f);
-    const float t105 = gen_select_f32(t14, 0.0f, t104);
-    const float t106 = t82 + t105;
-    const bool t107 = t106 != 0.0f;
-    const float t108 = t41 * t106;
-    const float t109 = gen_select_f32(t107, t108, 0.0f);
-    const bool t110 = t109 != 0.0f;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const all_t44 = gen_inside_f32(t44 ? GEN_OPS_LANES : 0);
-            const float *const all_t67 = gen_inside_f32(t67 ? GEN_OPS_LANES : 0);
-            const float *const all_t110 = gen_inside_f32(t110 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t44 = all_t44[lane] != 0;
-                const bool t67 = all_t67[lane] != 0;
-                const bool t110 = all_t110[lane] != 0;
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const bool t0 = v_x_grad_grad != 0.0f;
-                const float t8 = v_x_grad_grad * t7;
-                const float t9 = gen_select_f32(t0, t8, 0.0f);
-                const bool t10 = t9 != 0.0f;
-                const float t11 = v_x * t7;
-                const bool t15 = v_y_grad != 0.0f;
-                const bool t45 = t10 & t44;
-                const float t46 = t9 * t43;
-                const float t47 = gen_select_f32(t45, t46, 0.0f);
-                const float t48 = 2.0f * t47;
-                const float t49 = 2.0f * t11;
-                const bool t68 = t67 & t15;
-                const float t69 = v_y_grad * t66;
-                const float t70 = gen_select_f32(t68, t69, 0.0f);
-                const float t71 = t48 + t70;
-                const float t111 = t49 * t109;
-                const float t112 = gen_select_f32(t110, t111, 0.0f);
-                const float t113 = t71 + t112;
-                const bool t114 = t113 != 0.0f;
-                const float t115 = t7 * t113;
-                const float t116 = gen_select_f32(t114, t115, 0.0f);
-                const float t117 = t9 * t24;
-                const float t118 = gen_select_f32(t10, t117, 0.0f);
-                const float t119 = t11 * t66;
-                const float t120 = gen_select_f32(t67, t119, 0.0f);
-                const float t121 = t118 + t120;
-                out_x_grad[i] = t116;
-                out_y_grad_grad[i] = t121;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_eps = (float)*(const float *)arrays[1];
-    const float *const all_v_y_grad = (const float *)arrays[2];
-    const float *const all_v_x_grad_grad = (const float *)arrays[3];
-    float *const out_x_grad = (float *)arrays[4];
-    float *const out_y_grad_grad = (float *)arrays[5];
-
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t1, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t0 = gen_abs_f32(v_x);
-                lanes_t1[lane] = gen_lane_peak_f32(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t1, lanes_t1);
-    }
-    const float t1 = (float)gen_result(total_t1);
-
-    const float t2 = 1.0f / t1;
-    const bool t3 = 0.0f < t2;
-    const bool t4 = t2 < GEN_INF_f32;
-    const bool t5 = t3 & t4;
-    const float t6 = gen_select_f32(t5, t2, 1.0f);
-    const float t17 = v_eps * t6;
-    gen_total total_t10 = GEN_NO_SUM;
-    gen_total total_t13 = GEN_NO_SUM;
-    gen_total total_t43 = GEN_NO_SUM;
-    gen_total total_t72 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t10, 0);
-        GEN_LANES(float, lanes_t13, 0);
-        GEN_LANES(float, lanes_t43, 0);
-        GEN_LANES(float, lanes_t72, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t7 = v_x_grad_grad * t6;
-                const float t8 = v_x * t6;
-                const float t9 = t8 * t8;
-                const float t12 = v_y_grad * t8;
-                const float t41 = 2.0f * t8;
-                const float t42 = t7 * t41;
-                const float t71 = v_y_grad * t7;
-                lanes_t10[lane] = gen_lane_sum_f32(lanes_t10[lane], t9, inside[lane]);
-                lanes_t13[lane] = gen_lane_sum_f32(lanes_t13[lane], t12, inside[lane]);
-                lanes_t43[lane] = gen_lane_sum_f32(lanes_t43[lane], t42, inside[lane]);
-                lanes_t72[lane] = gen_lane_sum_f32(lanes_t72[lane], t71, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t10, lanes_t10);
-        gen_block_sum_f32(&total_t13, lanes_t13);
-        gen_block_sum_f32(&total_t43, lanes_t43);
-        gen_block_sum_f32(&total_t72, lanes_t72);
-    }
-    const float t10 = (float)gen_result(total_t10);
-    const float t13 = (float)gen_result(total_t13);
-    const float t43 = (float)gen_result(total_t43);
-    const float t72 = (float)gen_result(total_t72);
-
-    const bool t11 = t10 == 0.0f;
-    const bool t14 = t13 != 0.0f;
-    const float t15 = gen_sqrt_f32(t10);
-    const float t16 = gen_select_f32(t11, 0.0f, t15);
-    const float t18 = gen_max_f32(t16, t17);
-    const float t19 = 1.0f / t18;
-    const float t20 = t13 * t19;
-    const float t21 = gen_select_f32(t14, t20, 0.0f);
-    const bool t22 = t21 != 0.0f;
-    const float t23 = t19 * t21;
-    const float t24 = gen_select_f32(t22, t23, 0.0f);
-    const float t25 = -t24;
-    const bool t26 = t25 != 0.0f;
-    const bool t27 = t17 < t16;
-    const bool t28 = t16 < t17;
-    const float t29 = gen_select_f32(t28, 0.0f, 0.5f);
-    const float t30 = gen_select_f32(t27, 1.0f, t29);
-    const float t31 = t30 * t25;
-    const float t32 = gen_select_f32(t26, t31, 0.0f);
-    const float t33 = gen_select_f32(t11, 0.0f, t32);
-    const bool t34 = t33 != 0.0f;
-    const float t35 = 2.0f * t15;
-    const float t36 = 1.0f / t35;
-    const float t37 = t36 * t33;
-    const float t38 = gen_select_f32(t34, t37, 0.0f);
-    const bool t44 = t43 != 0.0f;
-    const float t45 = t43 * t36;
-    const float t46 = gen_select_f32(t44, t45, 0.0f);
-    const float t47 = gen_select_f32(t11, 0.0f, t46);
-    const bool t48 = t47 != 0.0f;
-    const float t49 = t47 * t30;
-    const float t50 = gen_select_f32(t48, t49, 0.0f);
-    const float t51 = -t50;
-    const bool t52 = t51 != 0.0f;
-    const float t53 = t19 * t51;
-    const float t54 = gen_select_f32(t52, t53, 0.0f);
-    const bool t55 = t54 != 0.0f;
-    const float t56 = t19 * t54;
-    const float t57 = gen_select_f32(t55, t56, 0.0f);
-    const bool t60 = t44 & t34;
-    const float t61 = t43 * t33;
-    const float t62 = gen_select_f32(t60, t61, 0.0f);
-    const bool t63 = t62 != 0.0f;
-    const float t64 = t36 * t62;
-    const float t65 = gen_select_f32(t63, t64, 0.0f);
-    const bool t66 = t65 != 0.0f;
-    const float t67 = t36 * t65;
-    const float t68 = gen_select_f32(t66, t67, 0.0f);
-    const float t69 = -t68;
-    const float t70 = 2.0f * t69;
-    const bool t73 = t52 & t22;
-    const float t74 = t21 * t51;
-    const float t75 = gen_select_f32(t73, t74, 0.0f);
-    const bool t76 = t55 & t14;
-    const float t77 = t13 * t54;
-    const float t78 = gen_select_f32(t76, t77, 0.0f);
-    const float t79 = t75 + t78;
-    const float t80 = t72 + t79;
-    const bool t81 = t80 != 0.0f;
-    const float t82 = t19 * t80;
-    const float t83 = gen_select_f32(t81, t82, 0.0f);
-    const bool t84 = t83 != 0.0f;
-    const float t85 = t19 * t83;
-    const float t86 = gen_select_f32(t84, t85, 0.0f);
-    const float t87 = -t86;
-    const bool t88 = t87 != 0.0f;
-    const float t89 = t30 * t87;
-    const float t90 = gen_select_f32(t88, t89, 0.0f);
-    const float t91 = gen_select_f32(t11, 0.0f, t90);
-    const float t92 = t70 + t91;
-    const bool t93 = t92 != 0.0f;
-    const float t94 = t36 * t92;
-    const float t95 = gen_select_f32(t93, t94, 0.0f);
-    gen_total total_t102 = GEN_NO_SUM;
-    gen_total total_t103 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t102, 0);
-        GEN_LANES(float, lanes_t103, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t7 = v_x_grad_grad * t6;
-                const float t8 = v_x * t6;
-                const float t39 = t7 * t38;
-                const float t40 = 2.0f * t39;
-                const float t41 = 2.0f * t8;
-                const float t58 = v_y_grad * t57;
-                const float t59 = t40 + t58;
-                const float t96 = t41 * t95;
-                const float t97 = t59 + t96;
-                const float t98 = t6 * t97;
-                const float t99 = t7 * t19;
-                const float t100 = t8 * t57;
-                const float t101 = t99 + t100;
-                out_x_grad[i] = t98;
-                out_y_grad_grad[i] = t101;
-                lanes_t102[lane] = gen_lane_sum_f32(lanes_t102[lane], t101, inside[lane]);
-                lanes_t103[lane] = gen_lane_sum_f32(lanes_t103[lane], t98, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t102, lanes_t102);
-        gen_block_sum_f32(&total_t103, lanes_t103);
-    }
-    const float t102 = (float)gen_result(total_t102);
-    const float t103 = (float)gen_result(total_t103);
-
-    const float t104 = t102 + t103;
-    const bool t105 = t104 != t104;
-    if (t105) return false;
-    return true;
-}
-
-/* double backward, any row */
-static bool row_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_eps = (double)*(const double *)arrays[1];
-    const double *const all_v_y_grad = (const double *)arrays[2];
-    const double *const all_v_x_grad_grad = (const double *)arrays[3];
-    double *const out_x_grad = (double *)arrays[4];
-    double *const out_y_grad_grad = (double *)arrays[5];
-
-    gen_total total_t2 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t2, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t1 = gen_abs_f64(v_x);
-                lanes_t2[lane] = gen_lane_peak_f64(lanes_t2[lane], t1, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t2, lanes_t2);
-    }
-    const double t2 = (double)gen_result(total_t2);
-
-    const double t3 = 1.0 / t2;
-    const bool t4 = 0.0 < t3;
-    const bool t5 = t3 < GEN_INF_f64;
-    const bool t6 = t4 & t5;
-    const double t7 = gen_select_f64(t6, t3, 1.0);
-    const double t22 = v_eps * t7;
-    gen_total total_t13 = GEN_NO_SUM;
-    gen_total total_t18 = GEN_NO_SUM;
-    gen_total total_t52 = GEN_NO_SUM;
-    gen_total total_t86 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t13, 0);
-        GEN_LANES(double, lanes_t18, 0);
-        GEN_LANES(double, lanes_t52, 0);
-        GEN_LANES(double, lanes_t86, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const bool t0 = v_x_grad_grad != 0.0;
-                const double t8 = v_x_grad_grad * t7;
-                const double t9 = gen_select_f64(t0, t8, 0.0);
-                const bool t10 = t9 != 0.0;
-                const double t11 = v_x * t7;
-                const double t12 = t11 * t11;
-                const bool t15 = v_y_grad != 0.0;
-                const double t16 = v_y_grad * t11;
-                const double t17 = gen_select_f64(t15, t16, 0.0);
-                const double t49 = 2.0 * t11;
-                const double t50 = t49 * t9;
-                const double t51 = gen_select_f64(t10, t50, 0.0);
-                const bool t83 = t10 & t15;
-                const double t84 = v_y_grad * t9;
-                const double t85 = gen_select_f64(t83, t84, 0.0);
-                lanes_t13[lane] = gen_lane_sum_f64(lanes_t13[lane], t12, inside[lane]);
-                lanes_t18[lane] = gen_lane_sum_f64(lanes_t18[lane], t17, inside[lane]);
-                lanes_t52[lane] = gen_lane_sum_f64(lanes_t52[lane], t51, inside[lane]);
-                lanes_t86[lane] = gen_lane_sum_f64(lanes_t86[lane], t85, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t13, lanes_t13);
-        gen_block_sum_f64(&total_t18, lanes_t18);
-        gen_block_sum_f64(&total_t52, lanes_t52);
-        gen_block_sum_f64(&total_t86, lanes_t86);
-    }
-    const double t13 = (double)gen_result(total_t13);
-    const double t18 = (double)gen_result(total_t18);
-    const double t52 = (double)gen_result(total_t52);
-    const double t86 = (double)gen_result(total_t86);
-
-    const bool t14 = t13 == 0.0;
-    const bool t19 = t18 != 0.0;
-    const double t20 = gen_sqrt_f64(t13);
-    const double t21 = gen_select_f64(t14, 0.0, t20);
-    const double t23 = gen_max_f64(t21, t22);
-    const double t24 = 1.0 / t23;
-    const double t25 = t18 * t24;
-    const double t26 = gen_select_f64(t19, t25, 0.0);
-    const bool t27 = t26 != 0.0;
-    const double t28 = t24 * t26;
-    const double t29 = gen_select_f64(t27, t28, 0.0);
-    const double t30 = -t29;
-    const bool t31 = t30 != 0.0;
-    const bool t32 = t22 < t21;
-    const bool t33 = t21 < t22;
-    const double t34 = gen_select_f64(t33, 0.0, 0.5);
-    const double t35 = gen_select_f64(t32, 1.0, t34);
-    const double t36 = t35 * t30;
-    const double t37 = gen_select_f64(t31, t36, 0.0);
-    const double t38 = gen_select_f64(t14, 0.0, t37);
-    const bool t39 = t38 != 0.0;
-    const double t40 = 2.0 * t20;
-    const double t41 = 1.0 / t40;
-    const double t42 = t41 * t38;
-    const double t43 = gen_select_f64(t39, t42, 0.0);
-    const bool t44 = t43 != 0.0;
-    const bool t53 = t52 != 0.0;
-    const double t54 = t41 * t52;
-    const double t55 = gen_select_f64(t53, t54, 0.0);
-    const double t56 = gen_select_f64(t14, 0.0, t55);
-    const bool t57 = t56 != 0.0;
-    const double t58 = t35 * t56;
-    const double t59 = gen_select_f64(t57, t58, 0.0);
-    const double t60 = -t59;
-    const bool t61 = t60 != 0.0;
-    const double t62 = t24 * t60;
-    const double t63 = gen_select_f64(t61, t62, 0.0);
-    const bool t64 = t63 != 0.0;
-    const double t65 = t24 * t63;
-    const double t66 = gen_select_f64(t64, t65, 0.0);
-    const bool t67 = t66 != 0.0;
-    const bool t72 = t53 & t39;
-    const double t73 = t52 * t38;
-    const double t74 = gen_select_f64(t72, t73, 0.0);
-    const bool t75 = t74 != 0.0;
-    const double t76 = t41 * t74;
-    const double t77 = gen_select_f64(t75, t76, 0.0);
-    const bool t78 = t77 != 0.0;
-    const double t79 = t41 * t77;
-    const double t80 = gen_select_f64(t78, t79, 0.0);
-    const double t81 = -t80;
-    const double t82 = 2.0 * t81;
-    const bool t87 = t61 & t27;
-    const double t88 = t26 * t60;
-    const double t89 = gen_select_f64(t87, t88, 0.0);
-    const bool t90 = t64 & t19;
-    const double t91 = t18 * t63;
-    const double t92 = gen_select_f64(t90, t91, 0.0);
-    const double t93 = t89 + t92;
-    const double t94 = t86 + t93;
-    const bool t95 = t94 != 0.0;
-    const double t96 = t24 * t94;
-    const double t97 = gen_select_f64(t95, t96, 0.0);
-    const bool t98 = t97 != 0.0;
-    const double t99 = t24 * t97;
-    const double t100 = gen_select_f64(t98, t99, 0.0);
-    const double t101 = -t100;
-    const bool t102 = t101 != 0.0;
-    const double t103 = t35 * t101;
-    const double t104 = gen_select_f64(t102, t103, 0.0);
-    const double t105 = gen_select_f64(t14, 0.0, t104);
-    const double t106 = t82 + t105;
-    const bool t107 = t106 != 0.0;
-    const double t108 = t41 * t106;
-    const double t109 = gen_select_f64(t107, t108, 0.0);
-    const bool t110 = t109 != 0.0;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const all_t44 = gen_inside_f64(t44 ? GEN_OPS_LANES : 0);
-            const double *const all_t67 = gen_inside_f64(t67 ? GEN_OPS_LANES : 0);
-            const double *const all_t110 = gen_inside_f64(t110 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t44 = all_t44[lane] != 0;
-                const bool t67 = all_t67[lane] != 0;
-                const bool t110 = all_t110[lane] != 0;
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const bool t0 = v_x_grad_grad != 0.0;
-                const double t8 = v_x_grad_grad * t7;
-                const double t9 = gen_select_f64(t0, t8, 0.0);
-                const bool t10 = t9 != 0.0;
-                const double t11 = v_x * t7;
-                const bool t15 = v_y_grad != 0.0;
-                const bool t45 = t10 & t44;
-                const double t46 = t9 * t43;
-                const double t47 = gen_select_f64(t45, t46, 0.0);
-                const double t48 = 2.0 * t47;
-                const double t49 = 2.0 * t11;
-                const bool t68 = t67 & t15;
-                const double t69 = v_y_grad * t66;
-                const double t70 = gen_select_f64(t68, t69, 0.0);
-                const double t71 = t48 + t70;
-                const double t111 = t49 * t109;
-                const double t112 = gen_select_f64(t110, t111, 0.0);
-                const double t113 = t71 + t112;
-                const bool t114 = t113 != 0.0;
-                const double t115 = t7 * t113;
-                const double t116 = gen_select_f64(t114, t115, 0.0);
-                const double t117 = t9 * t24;
-                const double t118 = gen_select_f64(t10, t117, 0.0);
-                const double t119 = t11 * t66;
-                const double t120 = gen_select_f64(t67, t119, 0.0);
-                const double t121 = t118 + t120;
-                out_x_grad[i] = t116;
-                out_y_grad_grad[i] = t121;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_eps = (double)*(const double *)arrays[1];
-    const double *const all_v_y_grad = (const double *)arrays[2];
-    const double *const all_v_x_grad_grad = (const double *)arrays[3];
-    double *const out_x_grad = (double *)arrays[4];
-    double *const out_y_grad_grad = (double *)arrays[5];
-
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t1, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t0 = gen_abs_f64(v_x);
-                lanes_t1[lane] = gen_lane_peak_f64(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t1, lanes_t1);
-    }
-    const double t1 = (double)gen_result(total_t1);
-
-    const double t2 = 1.0 / t1;
-    const bool t3 = 0.0 < t2;
-    const bool t4 = t2 < GEN_INF_f64;
-    const bool t5 = t3 & t4;
-    const double t6 = gen_select_f64(t5, t2, 1.0);
-    const double t17 = v_eps * t6;
-    gen_total total_t10 = GEN_NO_SUM;
-    gen_total total_t13 = GEN_NO_SUM;
-    gen_total total_t43 = GEN_NO_SUM;
-    gen_total total_t72 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t10, 0);
-        GEN_LANES(double, lanes_t13, 0);
-        GEN_LANES(double, lanes_t43, 0);
-        GEN_LANES(double, lanes_t72, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t7 = v_x_grad_grad * t6;
-                const double t8 = v_x * t6;
-                const double t9 = t8 * t8;
-                const double t12 = v_y_grad * t8;
-                const double t41 = 2.0 * t8;
-                const double t42 = t7 * t41;
-                const double t71 = v_y_grad * t7;
-                lanes_t10[lane] = gen_lane_sum_f64(lanes_t10[lane], t9, inside[lane]);
-                lanes_t13[lane] = gen_lane_sum_f64(lanes_t13[lane], t12, inside[lane]);
-                lanes_t43[lane] = gen_lane_sum_f64(lanes_t43[lane], t42, inside[lane]);
-                lanes_t72[lane] = gen_lane_sum_f64(lanes_t72[lane], t71, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t10, lanes_t10);
-        gen_block_sum_f64(&total_t13, lanes_t13);
-        gen_block_sum_f64(&total_t43, lanes_t43);
-        gen_block_sum_f64(&total_t72, lanes_t72);
-    }
-    const double t10 = (double)gen_result(total_t10);
-    const double t13 = (double)gen_result(total_t13);
-    const double t43 = (double)gen_result(total_t43);
-    const double t72 = (double)gen_result(total_t72);
-
-    const bool t11 = t10 == 0.0;
-    const bool t14 = t13 != 0.0;
-    const double t15 = gen_sqrt_f64(t10);
-    const double t16 = gen_select_f64(t11, 0.0, t15);
-    const double t18 = gen_max_f64(t16, t17);
-    const double t19 = 1.0 / t18;
-    const double t20 = t13 * t19;
-    const double t21 = gen_select_f64(t14, t20, 0.0);
-    const bool t22 = t21 != 0.0;
-    const double t23 = t19 * t21;
-    const double t24 = gen_select_f64(t22, t23, 0.0);
-    const double t25 = -t24;
-    const bool t26 = t25 != 0.0;
-    const bool t27 = t17 < t16;
-    const bool t28 = t16 < t17;
-    const double t29 = gen_select_f64(t28, 0.0, 0.5);
-    const double t30 = gen_select_f64(t27, 1.0, t29);
-    const double t31 = t30 * t25;
-    const double t32 = gen_select_f64(t26, t31, 0.0);
-    const double t33 = gen_select_f64(t11, 0.0, t32);
-    const bool t34 = t33 != 0.0;
-    const double t35 = 2.0 * t15;
-    const double t36 = 1.0 / t35;
-    const double t37 = t36 * t33;
-    const double t38 = gen_select_f64(t34, t37, 0.0);
-    const bool t44 = t43 != 0.0;
-    const double t45 = t43 * t36;
-    const double t46 = gen_select_f64(t44, t45, 0.0);
-    const double t47 = gen_select_f64(t11, 0.0, t46);
-    const bool t48 = t47 != 0.0;
-    const double t49 = t47 * t30;
-    const double t50 = gen_select_f64(t48, t49, 0.0);
-    const double t51 = -t50;
-    const bool t52 = t51 != 0.0;
-    const double t53 = t19 * t51;
-    const double t54 = gen_select_f64(t52, t53, 0.0);
-    const bool t55 = t54 != 0.0;
-    const double t56 = t19 * t54;
-    const double t57 = gen_select_f64(t55, t56, 0.0);
-    const bool t60 = t44 & t34;
-    const double t61 = t43 * t33;
-    const double t62 = gen_select_f64(t60, t61, 0.0);
-    const bool t63 = t62 != 0.0;
-    const double t64 = t36 * t62;
-    const double t65 = gen_select_f64(t63, t64, 0.0);
-    const bool t66 = t65 != 0.0;
-    const double t67 = t36 * t65;
-    const double t68 = gen_select_f64(t66, t67, 0.0);
-    const double t69 = -t68;
-    const double t70 = 2.0 * t69;
-    const bool t73 = t52 & t22;
-    const double t74 = t21 * t51;
-    const double t75 = gen_select_f64(t73, t74, 0.0);
-    const bool t76 = t55 & t14;
-    const double t77 = t13 * t54;
-    const double t78 = gen_select_f64(t76, t77, 0.0);
-    const double t79 = t75 + t78;
-    const double t80 = t72 + t79;
-    const bool t81 = t80 != 0.0;
-    const double t82 = t19 * t80;
-    const double t83 = gen_select_f64(t81, t82, 0.0);
-    const bool t84 = t83 != 0.0;
-    const double t85 = t19 * t83;
-    const double t86 = gen_select_f64(t84, t85, 0.0);
-    const double t87 = -t86;
-    const bool t88 = t87 != 0.0;
-    const double t89 = t30 * t87;
-    const double t90 = gen_select_f64(t88, t89, 0.0);
-    const double t91 = gen_select_f64(t11, 0.0, t90);
-    const double t92 = t70 + t91;
-    const bool t93 = t92 != 0.0;
-    const double t94 = t36 * t92;
-    const double t95 = gen_select_f64(t93, t94, 0.0);
-    gen_total total_t102 = GEN_NO_SUM;
-    gen_total total_t103 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t102, 0);
-        GEN_LANES(double, lanes_t103, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t7 = v_x_grad_grad * t6;
-                const double t8 = v_x * t6;
-                const double t39 = t7 * t38;
-                const double t40 = 2.0 * t39;
-                const double t41 = 2.0 * t8;
-                const double t58 = v_y_grad * t57;
-                const double t59 = t40 + t58;
-                const double t96 = t41 * t95;
-                const double t97 = t59 + t96;
-                const double t98 = t6 * t97;
-                const double t99 = t7 * t19;
-                const double t100 = t8 * t57;
-                const double t101 = t99 + t100;
-                out_x_grad[i] = t98;
-                out_y_grad_grad[i] = t101;
-                lanes_t102[lane] = gen_lane_sum_f64(lanes_t102[lane], t101, inside[lane]);
-                lanes_t103[lane] = gen_lane_sum_f64(lanes_t103[lane], t98, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t102, lanes_t102);
-        gen_block_sum_f64(&total_t103, lanes_t103);
-    }
-    const double t102 = (double)gen_result(total_t102);
-    const double t103 = (double)gen_result(total_t103);
-
-    const double t104 = t102 + t103;
-    const bool t105 = t104 != t104;
-    if (t105) return false;
-    return true;
-}
-
+    {4, 3, 1, 0, 40, "r1rr", row_backward1_f32, usual_backward1_f32},
+    {8, 3, 1, 0, 40, "r1rr", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {sizeof(float), /* operands */ 4, /* results */ 2, /* scratch */ 0, /* cost */ 69,
-     "r1rrrr", row_backward2_f32, usual_backward2_f32},
-    {sizeof(double), /* operands */ 4, /* results */ 2, /* scratch */ 0, /* cost */ 69,
-     "r1rrrr", row_backward2_f64, usual_backward2_f64},
-};
+    {4, 4, 2, 0, 69, "r1rrrr", row_backward2_f32, usual_backward2_f32},
+    {8, 4, 2, 0, 69, "r1rrrr", row_backward2_f64, usual_backward2_f64}};
+#else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, any row */
+static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_eps = *(const gen_real *)arrays[1];
+    gen_real *const out_y = arrays[2];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = 1 / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
+    const gen_real t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t5 = v_x * t2;
+                GEN_TAKE(sum, t4, t5 * t5);
+            }
+        }
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t6 = 1 / gen_max(gen_select(t4 == 0, 0, gen_sqrt(t4)), t3);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                out_y[i] = v_x * t2 * t6;
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, any row */
+static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_eps = *(const gen_real *)arrays[1];
+    const gen_real *const all_v_y_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = 1 / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
+    const gen_real t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t6 = v_x * t2;
+                GEN_TAKE(sum, t4, t6 * t6);
+                GEN_TAKE(sum, t5, gen_select(v_y_grad != 0, v_y_grad * t6, 0));
+            }
+        }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const bool c7 = t4 == 0;
+    const gen_real t8 = gen_sqrt(t4);
+    const gen_real t9 = gen_select(c7, 0, t8);
+    const gen_real t10 = 1 / gen_max(t9, t3);
+    const gen_real t11 = gen_select(t5 != 0, t5 * t10, 0);
+    const gen_real t12 = -gen_select(t11 != 0, t10 * t11, 0);
+    const gen_real t13 = gen_select(t3 < t9, 1, gen_select(t9 < t3, 0, (gen_real)0.5)) * t12;
+    const gen_real t14 = gen_select(c7, 0, gen_select(t12 != 0, t13, 0));
+    const gen_real t15 = gen_select(t14 != 0, 1 / (2 * t8) * t14, 0);
+    const bool c16 = t15 != 0;
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const all_c16 = GEN_T(gen_inside)(c16 ? GEN_OPS_LANES : 0);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const bool c16 = all_c16[lane] != 0;
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t17 = gen_select(v_y_grad != 0, v_y_grad * t10, 0);
+                const gen_real t18 = t17 + gen_select(c16, 2 * (v_x * t2) * t15, 0);
+                out_x_grad[i] = gen_select(t18 != 0, t2 * t18, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_eps = *(const gen_real *)arrays[1];
+    const gen_real *const all_v_y_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = 1 / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
+    const gen_real t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t6 = v_x * t2;
+                GEN_TAKE(sum, t4, t6 * t6);
+                GEN_TAKE(sum, t5, v_y_grad * t6);
+            }
+        }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const bool c7 = t4 == 0;
+    const gen_real t8 = gen_sqrt(t4);
+    const gen_real t9 = gen_select(c7, 0, t8);
+    const gen_real t10 = 1 / gen_max(t9, t3);
+    const gen_real t11 = gen_select(t5 != 0, t5 * t10, 0);
+    const gen_real t12 = -gen_select(t11 != 0, t10 * t11, 0);
+    const gen_real t13 = gen_select(t3 < t9, 1, gen_select(t9 < t3, 0, (gen_real)0.5)) * t12;
+    const gen_real t14 = gen_select(c7, 0, gen_select(t12 != 0, t13, 0));
+    const gen_real t15 = gen_select(t14 != 0, 1 / (2 * t8) * t14, 0);
+    gen_total total_t16 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t16, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t17 = t2 * (v_y_grad * t10 + 2 * (v_x * t2) * t15);
+                out_x_grad[i] = t17;
+                GEN_TAKE(sum, t16, t17);
+            }
+        }
+        GEN_FINISH(sum, t16);
+    }
+    const gen_real t16 = (gen_real)gen_result(total_t16);
+
+    if (t16 != t16) return false;
+    return true;
+}
+
+/* double backward, any row */
+static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_eps = *(const gen_real *)arrays[1];
+    const gen_real *const all_v_y_grad = arrays[2];
+    const gen_real *const all_v_x_grad_grad = arrays[3];
+    gen_real *const out_x_grad = arrays[4];
+    gen_real *const out_y_grad_grad = arrays[5];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = 1 / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
+    const gen_real t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t8 = v_x * t2;
+                const bool c9 = v_y_grad != 0;
+                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2, 0);
+                const bool c11 = t10 != 0;
+                GEN_TAKE(sum, t4, t8 * t8);
+                GEN_TAKE(sum, t5, gen_select(c9, v_y_grad * t8, 0));
+                GEN_TAKE(sum, t6, gen_select(c11, 2 * t8 * t10, 0));
+                GEN_TAKE(sum, t7, gen_select(c11 & c9, v_y_grad * t10, 0));
+            }
+        }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+
+    const bool c12 = t4 == 0;
+    const gen_real t13 = gen_sqrt(t4);
+    const gen_real t14 = gen_select(c12, 0, t13);
+    const gen_real t15 = 1 / gen_max(t14, t3);
+    const bool c16 = t5 != 0;
+    const gen_real t17 = gen_select(c16, t5 * t15, 0);
+    const bool c18 = t17 != 0;
+    const gen_real t19 = -gen_select(c18, t15 * t17, 0);
+    const gen_real t20 = gen_select(t3 < t14, 1, gen_select(t14 < t3, 0, (gen_real)0.5));
+    const gen_real t21 = gen_select(c12, 0, gen_select(t19 != 0, t20 * t19, 0));
+    const bool c22 = t21 != 0;
+    const gen_real t23 = 1 / (2 * t13);
+    const gen_real t24 = gen_select(c22, t23 * t21, 0);
+    const bool c25 = t24 != 0;
+    const bool c26 = t6 != 0;
+    const gen_real t27 = gen_select(c12, 0, gen_select(c26, t23 * t6, 0));
+    const gen_real t28 = -gen_select(t27 != 0, t20 * t27, 0);
+    const bool c29 = t28 != 0;
+    const gen_real t30 = gen_select(c29, t15 * t28, 0);
+    const bool c31 = t30 != 0;
+    const gen_real t32 = gen_select(c31, t15 * t30, 0);
+    const bool c33 = t32 != 0;
+    const gen_real t34 = gen_select(c26 & c22, t6 * t21, 0);
+    const gen_real t35 = gen_select(t34 != 0, t23 * t34, 0);
+    const gen_real t36 = gen_select(c29 & c18, t17 * t28, 0) + gen_select(c31 & c16, t5 * t30, 0);
+    const gen_real t37 = t7 + t36;
+    const gen_real t38 = gen_select(t37 != 0, t15 * t37, 0);
+    const gen_real t39 = -gen_select(t38 != 0, t15 * t38, 0);
+    const gen_real t40 = gen_select(c12, 0, gen_select(t39 != 0, t20 * t39, 0));
+    const gen_real t41 = 2 * -gen_select(t35 != 0, t23 * t35, 0) + t40;
+    const gen_real t42 = gen_select(t41 != 0, t23 * t41, 0);
+    const bool c43 = t42 != 0;
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const all_c25 = GEN_T(gen_inside)(c25 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c33 = GEN_T(gen_inside)(c33 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c43 = GEN_T(gen_inside)(c43 ? GEN_OPS_LANES : 0);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const bool c25 = all_c25[lane] != 0;
+                const bool c33 = all_c33[lane] != 0;
+                const bool c43 = all_c43[lane] != 0;
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2, 0);
+                const bool c11 = t10 != 0;
+                const gen_real t44 = gen_select(c33 & (v_y_grad != 0), v_y_grad * t32, 0);
+                const gen_real t8 = v_x * t2;
+                const gen_real t45 = 2 * gen_select(c11 & c25, t10 * t24, 0) + t44;
+                const gen_real t46 = t45 + gen_select(c43, 2 * t8 * t42, 0);
+                out_x_grad[i] = gen_select(t46 != 0, t2 * t46, 0);
+                out_y_grad_grad[i] = gen_select(c11, t10 * t15, 0) + gen_select(c33, t8 * t32, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_eps = *(const gen_real *)arrays[1];
+    const gen_real *const all_v_y_grad = arrays[2];
+    const gen_real *const all_v_x_grad_grad = arrays[3];
+    gen_real *const out_x_grad = arrays[4];
+    gen_real *const out_y_grad_grad = arrays[5];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = 1 / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
+    const gen_real t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t8 = v_x * t2;
+                const gen_real t9 = v_x_grad_grad * t2;
+                GEN_TAKE(sum, t4, t8 * t8);
+                GEN_TAKE(sum, t5, v_y_grad * t8);
+                GEN_TAKE(sum, t6, t9 * (2 * t8));
+                GEN_TAKE(sum, t7, v_y_grad * t9);
+            }
+        }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+
+    const bool c10 = t4 == 0;
+    const gen_real t11 = gen_sqrt(t4);
+    const gen_real t12 = gen_select(c10, 0, t11);
+    const gen_real t13 = 1 / gen_max(t12, t3);
+    const bool c14 = t5 != 0;
+    const gen_real t15 = gen_select(c14, t5 * t13, 0);
+    const bool c16 = t15 != 0;
+    const gen_real t17 = -gen_select(c16, t13 * t15, 0);
+    const gen_real t18 = gen_select(t3 < t12, 1, gen_select(t12 < t3, 0, (gen_real)0.5));
+    const gen_real t19 = gen_select(c10, 0, gen_select(t17 != 0, t18 * t17, 0));
+    const bool c20 = t19 != 0;
+    const gen_real t21 = 1 / (2 * t11);
+    const gen_real t22 = gen_select(c20, t21 * t19, 0);
+    const bool c23 = t6 != 0;
+    const gen_real t24 = gen_select(c10, 0, gen_select(c23, t6 * t21, 0));
+    const gen_real t25 = -gen_select(t24 != 0, t24 * t18, 0);
+    const bool c26 = t25 != 0;
+    const gen_real t27 = gen_select(c26, t13 * t25, 0);
+    const bool c28 = t27 != 0;
+    const gen_real t29 = gen_select(c28, t13 * t27, 0);
+    const gen_real t30 = gen_select(c23 & c20, t6 * t19, 0);
+    const gen_real t31 = gen_select(t30 != 0, t21 * t30, 0);
+    const gen_real t32 = gen_select(c26 & c16, t15 * t25, 0) + gen_select(c28 & c14, t5 * t27, 0);
+    const gen_real t33 = t7 + t32;
+    const gen_real t34 = gen_select(t33 != 0, t13 * t33, 0);
+    const gen_real t35 = -gen_select(t34 != 0, t13 * t34, 0);
+    const gen_real t36 = gen_select(c10, 0, gen_select(t35 != 0, t18 * t35, 0));
+    const gen_real t37 = 2 * -gen_select(t31 != 0, t21 * t31, 0) + t36;
+    const gen_real t38 = gen_select(t37 != 0, t21 * t37, 0);
+    gen_total total_t39 = GEN_NO_SUM;
+    gen_total total_t40 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t39, 0);
+        GEN_START(t40, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t9 = v_x_grad_grad * t2;
+                const gen_real t8 = v_x * t2;
+                const gen_real t41 = t2 * (2 * (t9 * t22) + v_y_grad * t29 + 2 * t8 * t38);
+                const gen_real t42 = t9 * t13 + t8 * t29;
+                out_x_grad[i] = t41;
+                out_y_grad_grad[i] = t42;
+                GEN_TAKE(sum, t39, t42);
+                GEN_TAKE(sum, t40, t41);
+            }
+        }
+        GEN_FINISH(sum, t39);
+        GEN_FINISH(sum, t40);
+    }
+    const gen_real t39 = (gen_real)gen_result(total_t39);
+    const gen_real t40 = (gen_real)gen_result(total_t40);
+
+    const gen_real t43 = t39 + t40;
+    if (t43 != t43) return false;
+    return true;
+}
+#endif

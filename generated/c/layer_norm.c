@@ -14,2179 +14,801 @@
  *     Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed as
  *         typed.
  */
+#ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
+#define GEN_OPS_BITS 32
+#include "layer_norm.c"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "layer_norm.c"
+#undef GEN_OPS_BITS
 
-/* value, any row */
-static bool row_value_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float *const all_v_bias = (const float *)arrays[2];
-    const float v_eps = (float)*(const float *)arrays[3];
-    float *const out_y = (float *)arrays[4];
-
-    const float t8 = gen_abs_f32(v_eps);
-    const float t9 = gen_sqrt_f32(t8);
-    gen_total total_t0 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_sum_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = t0 / v_length;
-    gen_total total_t3 = GEN_NO_SUM;
-    gen_total total_t7 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t3, 0);
-        GEN_LANES(float, lanes_t7, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t2 = v_x - t1;
-                const float t6 = gen_abs_f32(t2);
-                lanes_t3[lane] = gen_lane_sum_f32(lanes_t3[lane], t2, inside[lane]);
-                lanes_t7[lane] = gen_lane_peak_f32(lanes_t7[lane], t6, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t3, lanes_t3);
-        gen_block_peak_f32(&total_t7, lanes_t7);
-    }
-    const float t3 = (float)gen_result(total_t3);
-    const float t7 = (float)gen_result(total_t7);
-
-    const float t4 = t3 / v_length;
-    const float t10 = gen_max_f32(t7, t9);
-    const float t11 = 1.0f / t10;
-    const bool t12 = 0.0f < t11;
-    const bool t13 = t11 < GEN_INF_f32;
-    const bool t14 = t12 & t13;
-    const float t15 = gen_select_f32(t14, t11, 1.0f);
-    const float t17 = v_eps * t15;
-    const float t18 = t15 * t17;
-    gen_total total_t20 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t20, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t2 = v_x - t1;
-                const float t5 = t2 - t4;
-                const float t16 = t5 * t15;
-                const float t19 = t16 * t16;
-                lanes_t20[lane] = gen_lane_sum_f32(lanes_t20[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t20, lanes_t20);
-    }
-    const float t20 = (float)gen_result(total_t20);
-
-    const float t21 = t20 / v_length;
-    const float t22 = t18 + t21;
-    const bool t23 = t22 == 0.0f;
-    const float t24 = gen_sqrt_f32(t22);
-    const float t25 = gen_select_f32(t23, 0.0f, t24);
-    const float t26 = 1.0f / t25;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_bias = all_v_bias[i];
-                const float t2 = v_x - t1;
-                const float t5 = t2 - t4;
-                const float t16 = t5 * t15;
-                const float t27 = t16 * t26;
-                const float t28 = v_weight * t27;
-                const float t29 = v_bias + t28;
-                out_y[i] = t29;
-            }
-        }
-    }
-    return true;
-}
-
-/* value, any row */
-static bool row_value_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double *const all_v_bias = (const double *)arrays[2];
-    const double v_eps = (double)*(const double *)arrays[3];
-    double *const out_y = (double *)arrays[4];
-
-    const double t8 = gen_abs_f64(v_eps);
-    const double t9 = gen_sqrt_f64(t8);
-    gen_total total_t0 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_sum_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = t0 / v_length;
-    gen_total total_t3 = GEN_NO_SUM;
-    gen_total total_t7 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t3, 0);
-        GEN_LANES(double, lanes_t7, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t2 = v_x - t1;
-                const double t6 = gen_abs_f64(t2);
-                lanes_t3[lane] = gen_lane_sum_f64(lanes_t3[lane], t2, inside[lane]);
-                lanes_t7[lane] = gen_lane_peak_f64(lanes_t7[lane], t6, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t3, lanes_t3);
-        gen_block_peak_f64(&total_t7, lanes_t7);
-    }
-    const double t3 = (double)gen_result(total_t3);
-    const double t7 = (double)gen_result(total_t7);
-
-    const double t4 = t3 / v_length;
-    const double t10 = gen_max_f64(t7, t9);
-    const double t11 = 1.0 / t10;
-    const bool t12 = 0.0 < t11;
-    const bool t13 = t11 < GEN_INF_f64;
-    const bool t14 = t12 & t13;
-    const double t15 = gen_select_f64(t14, t11, 1.0);
-    const double t17 = v_eps * t15;
-    const double t18 = t15 * t17;
-    gen_total total_t20 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t20, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t2 = v_x - t1;
-                const double t5 = t2 - t4;
-                const double t16 = t5 * t15;
-                const double t19 = t16 * t16;
-                lanes_t20[lane] = gen_lane_sum_f64(lanes_t20[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t20, lanes_t20);
-    }
-    const double t20 = (double)gen_result(total_t20);
-
-    const double t21 = t20 / v_length;
-    const double t22 = t18 + t21;
-    const bool t23 = t22 == 0.0;
-    const double t24 = gen_sqrt_f64(t22);
-    const double t25 = gen_select_f64(t23, 0.0, t24);
-    const double t26 = 1.0 / t25;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_bias = all_v_bias[i];
-                const double t2 = v_x - t1;
-                const double t5 = t2 - t4;
-                const double t16 = t5 * t15;
-                const double t27 = t16 * t26;
-                const double t28 = v_weight * t27;
-                const double t29 = v_bias + t28;
-                out_y[i] = t29;
-            }
-        }
-    }
-    return true;
-}
-
+/* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {sizeof(float), /* operands */ 4, /* results */ 1, /* scratch */ 0, /* cost */ 51,
-     "rrr1r", row_value_f32, NULL},
-    {sizeof(double), /* operands */ 4, /* results */ 1, /* scratch */ 0, /* cost */ 51,
-     "rrr1r", row_value_f64, NULL},
-};
-
-/* backward, any row */
-static bool row_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[3];
-    const float *const all_v_y_grad = (const float *)arrays[4];
-    float *const out_x_grad = (float *)arrays[5];
-    float *const out_weight_grad = (float *)arrays[6];
-    float *const out_bias_grad = (float *)arrays[7];
-    float *const all_t60 = (float *)arrays[8];
-
-    const float t9 = gen_abs_f32(v_eps);
-    const float t10 = gen_sqrt_f32(t9);
-    const float t50 = 1.0f / v_length;
-    gen_total total_t4 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t4, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                out_bias_grad[i] = v_y_grad;
-                lanes_t4[lane] = gen_lane_sum_f32(lanes_t4[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t4, lanes_t4);
-    }
-    const float t4 = (float)gen_result(total_t4);
-
-    const float t5 = t4 / v_length;
-    gen_total total_t8 = GEN_NO_PEAK;
-    gen_total total_t19 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t8, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t19, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t6 = v_x - t5;
-                const float t7 = gen_abs_f32(t6);
-                lanes_t8[lane] = gen_lane_peak_f32(lanes_t8[lane], t7, inside[lane]);
-                lanes_t19[lane] = gen_lane_sum_f32(lanes_t19[lane], t6, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t8, lanes_t8);
-        gen_block_sum_f32(&total_t19, lanes_t19);
-    }
-    const float t8 = (float)gen_result(total_t8);
-    const float t19 = (float)gen_result(total_t19);
-
-    const float t11 = gen_max_f32(t8, t10);
-    const float t12 = 1.0f / t11;
-    const bool t13 = 0.0f < t12;
-    const bool t14 = t12 < GEN_INF_f32;
-    const bool t15 = t13 & t14;
-    const float t16 = gen_select_f32(t15, t12, 1.0f);
-    const float t17 = v_eps * t16;
-    const float t18 = t16 * t17;
-    const float t20 = t19 / v_length;
-    gen_total total_t24 = GEN_NO_SUM;
-    gen_total total_t35 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t24, 0);
-        GEN_LANES(float, lanes_t35, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[6], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0f;
-                const float t1 = v_weight * v_y_grad;
-                const float t2 = gen_select_f32(t0, t1, 0.0f);
-                const bool t3 = t2 != 0.0f;
-                const float t6 = v_x - t5;
-                const float t21 = t6 - t20;
-                const float t22 = t21 * t16;
-                const float t23 = t22 * t22;
-                const float t33 = t2 * t22;
-                const float t34 = gen_select_f32(t3, t33, 0.0f);
-                lanes_t24[lane] = gen_lane_sum_f32(lanes_t24[lane], t23, inside[lane]);
-                lanes_t35[lane] = gen_lane_sum_f32(lanes_t35[lane], t34, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t24, lanes_t24);
-        gen_block_sum_f32(&total_t35, lanes_t35);
-    }
-    const float t24 = (float)gen_result(total_t24);
-    const float t35 = (float)gen_result(total_t35);
-
-    const float t25 = t24 / v_length;
-    const float t26 = t18 + t25;
-    const bool t27 = t26 == 0.0f;
-    const float t28 = gen_sqrt_f32(t26);
-    const float t29 = gen_select_f32(t27, 0.0f, t28);
-    const float t30 = 1.0f / t29;
-    const bool t36 = t35 != 0.0f;
-    const float t37 = t35 * t30;
-    const float t38 = gen_select_f32(t36, t37, 0.0f);
-    const bool t39 = t38 != 0.0f;
-    const float t40 = t30 * t38;
-    const float t41 = gen_select_f32(t39, t40, 0.0f);
-    const float t42 = -t41;
-    const float t43 = gen_select_f32(t27, 0.0f, t42);
-    const bool t44 = t43 != 0.0f;
-    const float t45 = 2.0f * t28;
-    const float t46 = 1.0f / t45;
-    const float t47 = t46 * t43;
-    const float t48 = gen_select_f32(t44, t47, 0.0f);
-    const bool t49 = t48 != 0.0f;
-    const float t51 = t50 * t48;
-    const float t52 = gen_select_f32(t49, t51, 0.0f);
-    const bool t53 = t52 != 0.0f;
-    gen_total total_t62 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t62, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            gen_prefetch(next[7], group, sizeof(float));
-            const float *const all_t53 = gen_inside_f32(t53 ? GEN_OPS_LANES : 0);
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t53 = all_t53[lane] != 0;
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0f;
-                const float t1 = v_weight * v_y_grad;
-                const float t2 = gen_select_f32(t0, t1, 0.0f);
-                const bool t3 = t2 != 0.0f;
-                const float t6 = v_x - t5;
-                const float t21 = t6 - t20;
-                const float t22 = t21 * t16;
-                const float t31 = t2 * t30;
-                const float t32 = gen_select_f32(t3, t31, 0.0f);
-                const float t54 = 2.0f * t22;
-                const float t55 = t54 * t52;
-                const float t56 = gen_select_f32(t53, t55, 0.0f);
-                const float t57 = t32 + t56;
-                const bool t58 = t57 != 0.0f;
-                const float t59 = t16 * t57;
-                const float t60 = gen_select_f32(t58, t59, 0.0f);
-                const float t61 = -t60;
-                const float t67 = t22 * t30;
-                const float t68 = v_y_grad * t67;
-                const float t69 = gen_select_f32(t0, t68, 0.0f);
-                all_t60[i] = t60;
-                out_weight_grad[i] = t69;
-                lanes_t62[lane] = gen_lane_sum_f32(lanes_t62[lane], t61, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t62, lanes_t62);
-    }
-    const float t62 = (float)gen_result(total_t62);
-
-    const bool t63 = t62 != 0.0f;
-    const float t64 = t50 * t62;
-    const float t65 = gen_select_f32(t63, t64, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float t60 = all_t60[i];
-                const float t66 = t60 + t65;
-                out_x_grad[i] = t66;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[3];
-    const float *const all_v_y_grad = (const float *)arrays[4];
-    float *const out_x_grad = (float *)arrays[5];
-    float *const out_weight_grad = (float *)arrays[6];
-    float *const out_bias_grad = (float *)arrays[7];
-    float *const all_t51 = (float *)arrays[8];
-
-    const float t5 = gen_abs_f32(v_eps);
-    const float t6 = gen_sqrt_f32(t5);
-    const float t46 = 1.0f / v_length;
-    gen_total total_t0 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                out_bias_grad[i] = v_y_grad;
-                lanes_t0[lane] = gen_lane_sum_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = t0 / v_length;
-    gen_total total_t4 = GEN_NO_PEAK;
-    gen_total total_t16 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t4, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t16, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t2 = v_x - t1;
-                const float t3 = gen_abs_f32(t2);
-                lanes_t4[lane] = gen_lane_peak_f32(lanes_t4[lane], t3, inside[lane]);
-                lanes_t16[lane] = gen_lane_sum_f32(lanes_t16[lane], t2, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t4, lanes_t4);
-        gen_block_sum_f32(&total_t16, lanes_t16);
-    }
-    const float t4 = (float)gen_result(total_t4);
-    const float t16 = (float)gen_result(total_t16);
-
-    const float t7 = gen_max_f32(t4, t6);
-    const float t8 = 1.0f / t7;
-    const bool t9 = 0.0f < t8;
-    const bool t10 = t8 < GEN_INF_f32;
-    const bool t11 = t9 & t10;
-    const float t12 = gen_select_f32(t11, t8, 1.0f);
-    const float t14 = v_eps * t12;
-    const float t15 = t12 * t14;
-    const float t17 = t16 / v_length;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t31 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t21, 0);
-        GEN_LANES(float, lanes_t31, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[6], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t2 = v_x - t1;
-                const float t13 = v_weight * v_y_grad;
-                const float t18 = t2 - t17;
-                const float t19 = t18 * t12;
-                const float t20 = t19 * t19;
-                const float t30 = t13 * t19;
-                lanes_t21[lane] = gen_lane_sum_f32(lanes_t21[lane], t20, inside[lane]);
-                lanes_t31[lane] = gen_lane_sum_f32(lanes_t31[lane], t30, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t21, lanes_t21);
-        gen_block_sum_f32(&total_t31, lanes_t31);
-    }
-    const float t21 = (float)gen_result(total_t21);
-    const float t31 = (float)gen_result(total_t31);
-
-    const float t22 = t21 / v_length;
-    const float t23 = t15 + t22;
-    const bool t24 = t23 == 0.0f;
-    const float t25 = gen_sqrt_f32(t23);
-    const float t26 = gen_select_f32(t24, 0.0f, t25);
-    const float t27 = 1.0f / t26;
-    const bool t32 = t31 != 0.0f;
-    const float t33 = t31 * t27;
-    const float t34 = gen_select_f32(t32, t33, 0.0f);
-    const bool t35 = t34 != 0.0f;
-    const float t36 = t27 * t34;
-    const float t37 = gen_select_f32(t35, t36, 0.0f);
-    const float t38 = -t37;
-    const float t39 = gen_select_f32(t24, 0.0f, t38);
-    const bool t40 = t39 != 0.0f;
-    const float t41 = 2.0f * t25;
-    const float t42 = 1.0f / t41;
-    const float t43 = t42 * t39;
-    const float t44 = gen_select_f32(t40, t43, 0.0f);
-    const bool t45 = t44 != 0.0f;
-    const float t47 = t46 * t44;
-    const float t48 = gen_select_f32(t45, t47, 0.0f);
-    gen_total total_t53 = GEN_NO_SUM;
-    gen_total total_t60 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t53, 0);
-        GEN_LANES(float, lanes_t60, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            gen_prefetch(next[7], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t2 = v_x - t1;
-                const float t13 = v_weight * v_y_grad;
-                const float t18 = t2 - t17;
-                const float t19 = t18 * t12;
-                const float t28 = t13 * t27;
-                const float t29 = 2.0f * t19;
-                const float t49 = t29 * t48;
-                const float t50 = t28 + t49;
-                const float t51 = t12 * t50;
-                const float t52 = -t51;
-                const float t58 = t19 * t27;
-                const float t59 = v_y_grad * t58;
-                all_t51[i] = t51;
-                out_weight_grad[i] = t59;
-                lanes_t53[lane] = gen_lane_sum_f32(lanes_t53[lane], t52, inside[lane]);
-                lanes_t60[lane] = gen_lane_sum_f32(lanes_t60[lane], t59, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t53, lanes_t53);
-        gen_block_sum_f32(&total_t60, lanes_t60);
-    }
-    const float t53 = (float)gen_result(total_t53);
-    const float t60 = (float)gen_result(total_t60);
-
-    const bool t54 = t53 != 0.0f;
-    const float t55 = t46 * t53;
-    const float t56 = gen_select_f32(t54, t55, 0.0f);
-    gen_total total_t61 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t61, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float t51 = all_t51[i];
-                const float t57 = t51 + t56;
-                out_x_grad[i] = t57;
-                lanes_t61[lane] = gen_lane_sum_f32(lanes_t61[lane], t57, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t61, lanes_t61);
-    }
-    const float t61 = (float)gen_result(total_t61);
-
-    const float t62 = t60 + t61;
-    const bool t63 = t62 != t62;
-    if (t63) return false;
-    return true;
-}
-
-/* backward, any row */
-static bool row_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[3];
-    const double *const all_v_y_grad = (const double *)arrays[4];
-    double *const out_x_grad = (double *)arrays[5];
-    double *const out_weight_grad = (double *)arrays[6];
-    double *const out_bias_grad = (double *)arrays[7];
-    double *const all_t60 = (double *)arrays[8];
-
-    const double t9 = gen_abs_f64(v_eps);
-    const double t10 = gen_sqrt_f64(t9);
-    const double t50 = 1.0 / v_length;
-    gen_total total_t4 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t4, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                out_bias_grad[i] = v_y_grad;
-                lanes_t4[lane] = gen_lane_sum_f64(lanes_t4[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t4, lanes_t4);
-    }
-    const double t4 = (double)gen_result(total_t4);
-
-    const double t5 = t4 / v_length;
-    gen_total total_t8 = GEN_NO_PEAK;
-    gen_total total_t19 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t8, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t19, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t6 = v_x - t5;
-                const double t7 = gen_abs_f64(t6);
-                lanes_t8[lane] = gen_lane_peak_f64(lanes_t8[lane], t7, inside[lane]);
-                lanes_t19[lane] = gen_lane_sum_f64(lanes_t19[lane], t6, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t8, lanes_t8);
-        gen_block_sum_f64(&total_t19, lanes_t19);
-    }
-    const double t8 = (double)gen_result(total_t8);
-    const double t19 = (double)gen_result(total_t19);
-
-    const double t11 = gen_max_f64(t8, t10);
-    const double t12 = 1.0 / t11;
-    const bool t13 = 0.0 < t12;
-    const bool t14 = t12 < GEN_INF_f64;
-    const bool t15 = t13 & t14;
-    const double t16 = gen_select_f64(t15, t12, 1.0);
-    const double t17 = v_eps * t16;
-    const double t18 = t16 * t17;
-    const double t20 = t19 / v_length;
-    gen_total total_t24 = GEN_NO_SUM;
-    gen_total total_t35 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t24, 0);
-        GEN_LANES(double, lanes_t35, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[6], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0;
-                const double t1 = v_weight * v_y_grad;
-                const double t2 = gen_select_f64(t0, t1, 0.0);
-                const bool t3 = t2 != 0.0;
-                const double t6 = v_x - t5;
-                const double t21 = t6 - t20;
-                const double t22 = t21 * t16;
-                const double t23 = t22 * t22;
-                const double t33 = t2 * t22;
-                const double t34 = gen_select_f64(t3, t33, 0.0);
-                lanes_t24[lane] = gen_lane_sum_f64(lanes_t24[lane], t23, inside[lane]);
-                lanes_t35[lane] = gen_lane_sum_f64(lanes_t35[lane], t34, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t24, lanes_t24);
-        gen_block_sum_f64(&total_t35, lanes_t35);
-    }
-    const double t24 = (double)gen_result(total_t24);
-    const double t35 = (double)gen_result(total_t35);
-
-    const double t25 = t24 / v_length;
-    const double t26 = t18 + t25;
-    const bool t27 = t26 == 0.0;
-    const double t28 = gen_sqrt_f64(t26);
-    const double t29 = gen_select_f64(t27, 0.0, t28);
-    const double t30 = 1.0 / t29;
-    const bool t36 = t35 != 0.0;
-    const double t37 = t35 * t30;
-    const double t38 = gen_select_f64(t36, t37, 0.0);
-    const bool t39 = t38 != 0.0;
-    const double t40 = t30 * t38;
-    const double t41 = gen_select_f64(t39, t40, 0.0);
-    const double t42 = -t41;
-    const double t43 = gen_select_f64(t27, 0.0, t42);
-    const bool t44 = t43 != 0.0;
-    const double t45 = 2.0 * t28;
-    const double t46 = 1.0 / t45;
-    const double t47 = t46 * t43;
-    const double t48 = gen_select_f64(t44, t47, 0.0);
-    const bool t49 = t48 != 0.0;
-    const double t51 = t50 * t48;
-    const double t52 = gen_select_f64(t49, t51, 0.0);
-    const bool t53 = t52 != 0.0;
-    gen_total total_t62 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t62, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            gen_prefetch(next[7], group, sizeof(double));
-            const double *const all_t53 = gen_inside_f64(t53 ? GEN_OPS_LANES : 0);
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t53 = all_t53[lane] != 0;
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0;
-                const double t1 = v_weight * v_y_grad;
-                const double t2 = gen_select_f64(t0, t1, 0.0);
-                const bool t3 = t2 != 0.0;
-                const double t6 = v_x - t5;
-                const double t21 = t6 - t20;
-                const double t22 = t21 * t16;
-                const double t31 = t2 * t30;
-                const double t32 = gen_select_f64(t3, t31, 0.0);
-                const double t54 = 2.0 * t22;
-                const double t55 = t54 * t52;
-                const double t56 = gen_select_f64(t53, t55, 0.0);
-                const double t57 = t32 + t56;
-                const bool t58 = t57 != 0.0;
-                const double t59 = t16 * t57;
-                const double t60 = gen_select_f64(t58, t59, 0.0);
-                const double t61 = -t60;
-                const double t67 = t22 * t30;
-                const double t68 = v_y_grad * t67;
-                const double t69 = gen_select_f64(t0, t68, 0.0);
-                all_t60[i] = t60;
-                out_weight_grad[i] = t69;
-                lanes_t62[lane] = gen_lane_sum_f64(lanes_t62[lane], t61, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t62, lanes_t62);
-    }
-    const double t62 = (double)gen_result(total_t62);
-
-    const bool t63 = t62 != 0.0;
-    const double t64 = t50 * t62;
-    const double t65 = gen_select_f64(t63, t64, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double t60 = all_t60[i];
-                const double t66 = t60 + t65;
-                out_x_grad[i] = t66;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[3];
-    const double *const all_v_y_grad = (const double *)arrays[4];
-    double *const out_x_grad = (double *)arrays[5];
-    double *const out_weight_grad = (double *)arrays[6];
-    double *const out_bias_grad = (double *)arrays[7];
-    double *const all_t51 = (double *)arrays[8];
-
-    const double t5 = gen_abs_f64(v_eps);
-    const double t6 = gen_sqrt_f64(t5);
-    const double t46 = 1.0 / v_length;
-    gen_total total_t0 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                out_bias_grad[i] = v_y_grad;
-                lanes_t0[lane] = gen_lane_sum_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = t0 / v_length;
-    gen_total total_t4 = GEN_NO_PEAK;
-    gen_total total_t16 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t4, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t16, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t2 = v_x - t1;
-                const double t3 = gen_abs_f64(t2);
-                lanes_t4[lane] = gen_lane_peak_f64(lanes_t4[lane], t3, inside[lane]);
-                lanes_t16[lane] = gen_lane_sum_f64(lanes_t16[lane], t2, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t4, lanes_t4);
-        gen_block_sum_f64(&total_t16, lanes_t16);
-    }
-    const double t4 = (double)gen_result(total_t4);
-    const double t16 = (double)gen_result(total_t16);
-
-    const double t7 = gen_max_f64(t4, t6);
-    const double t8 = 1.0 / t7;
-    const bool t9 = 0.0 < t8;
-    const bool t10 = t8 < GEN_INF_f64;
-    const bool t11 = t9 & t10;
-    const double t12 = gen_select_f64(t11, t8, 1.0);
-    const double t14 = v_eps * t12;
-    const double t15 = t12 * t14;
-    const double t17 = t16 / v_length;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t31 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t21, 0);
-        GEN_LANES(double, lanes_t31, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[6], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t2 = v_x - t1;
-                const double t13 = v_weight * v_y_grad;
-                const double t18 = t2 - t17;
-                const double t19 = t18 * t12;
-                const double t20 = t19 * t19;
-                const double t30 = t13 * t19;
-                lanes_t21[lane] = gen_lane_sum_f64(lanes_t21[lane], t20, inside[lane]);
-                lanes_t31[lane] = gen_lane_sum_f64(lanes_t31[lane], t30, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t21, lanes_t21);
-        gen_block_sum_f64(&total_t31, lanes_t31);
-    }
-    const double t21 = (double)gen_result(total_t21);
-    const double t31 = (double)gen_result(total_t31);
-
-    const double t22 = t21 / v_length;
-    const double t23 = t15 + t22;
-    const bool t24 = t23 == 0.0;
-    const double t25 = gen_sqrt_f64(t23);
-    const double t26 = gen_select_f64(t24, 0.0, t25);
-    const double t27 = 1.0 / t26;
-    const bool t32 = t31 != 0.0;
-    const double t33 = t31 * t27;
-    const double t34 = gen_select_f64(t32, t33, 0.0);
-    const bool t35 = t34 != 0.0;
-    const double t36 = t27 * t34;
-    const double t37 = gen_select_f64(t35, t36, 0.0);
-    const double t38 = -t37;
-    const double t39 = gen_select_f64(t24, 0.0, t38);
-    const bool t40 = t39 != 0.0;
-    const double t41 = 2.0 * t25;
-    const double t42 = 1.0 / t41;
-    const double t43 = t42 * t39;
-    const double t44 = gen_select_f64(t40, t43, 0.0);
-    const bool t45 = t44 != 0.0;
-    const double t47 = t46 * t44;
-    const double t48 = gen_select_f64(t45, t47, 0.0);
-    gen_total total_t53 = GEN_NO_SUM;
-    gen_total total_t60 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t53, 0);
-        GEN_LANES(double, lanes_t60, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            gen_prefetch(next[7], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t2 = v_x - t1;
-                const double t13 = v_weight * v_y_grad;
-                const double t18 = t2 - t17;
-                const double t19 = t18 * t12;
-                const double t28 = t13 * t27;
-                const double t29 = 2.0 * t19;
-                const double t49 = t29 * t48;
-                const double t50 = t28 + t49;
-                const double t51 = t12 * t50;
-                const double t52 = -t51;
-                const double t58 = t19 * t27;
-                const double t59 = v_y_grad * t58;
-                all_t51[i] = t51;
-                out_weight_grad[i] = t59;
-                lanes_t53[lane] = gen_lane_sum_f64(lanes_t53[lane], t52, inside[lane]);
-                lanes_t60[lane] = gen_lane_sum_f64(lanes_t60[lane], t59, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t53, lanes_t53);
-        gen_block_sum_f64(&total_t60, lanes_t60);
-    }
-    const double t53 = (double)gen_result(total_t53);
-    const double t60 = (double)gen_result(total_t60);
-
-    const bool t54 = t53 != 0.0;
-    const double t55 = t46 * t53;
-    const double t56 = gen_select_f64(t54, t55, 0.0);
-    gen_total total_t61 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t61, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double t51 = all_t51[i];
-                const double t57 = t51 + t56;
-                out_x_grad[i] = t57;
-                lanes_t61[lane] = gen_lane_sum_f64(lanes_t61[lane], t57, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t61, lanes_t61);
-    }
-    const double t61 = (double)gen_result(total_t61);
-
-    const double t62 = t60 + t61;
-    const bool t63 = t62 != t62;
-    if (t63) return false;
-    return true;
-}
-
+    {4, 4, 1, 0, 51, "rrr1r", row_value_f32, NULL},
+    {8, 4, 1, 0, 51, "rrr1r", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {sizeof(float), /* operands */ 5, /* results */ 3, /* scratch */ 1, /* cost */ 88,
-     "rrr1rrrr", row_backward1_f32, usual_backward1_f32},
-    {sizeof(double), /* operands */ 5, /* results */ 3, /* scratch */ 1, /* cost */ 88,
-     "rrr1rrrr", row_backward1_f64, usual_backward1_f64},
-};
-
-/* double backward, any row */
-static bool row_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[3];
-    const float *const all_v_y_grad = (const float *)arrays[4];
-    const float *const all_v_x_grad_grad = (const float *)arrays[5];
-    const float *const all_v_weight_grad_grad = (const float *)arrays[6];
-    const float *const all_v_bias_grad_grad = (const float *)arrays[7];
-    float *const out_x_grad = (float *)arrays[8];
-    float *const out_weight_grad = (float *)arrays[9];
-    float *const out_y_grad_grad = (float *)arrays[11];
-    float *const all_t144 = (float *)arrays[12];
-
-    const float t5 = gen_abs_f32(v_eps);
-    const float t6 = gen_sqrt_f32(t5);
-    const float t26 = 1.0f / v_length;
-    gen_total total_t0 = GEN_NO_SUM;
-    gen_total total_t24 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, 0);
-        GEN_LANES(float, lanes_t24, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                lanes_t0[lane] = gen_lane_sum_f32(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t24[lane] = gen_lane_sum_f32(lanes_t24[lane], v_x_grad_grad, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t0, lanes_t0);
-        gen_block_sum_f32(&total_t24, lanes_t24);
-    }
-    const float t0 = (float)gen_result(total_t0);
-    const float t24 = (float)gen_result(total_t24);
-
-    const float t1 = t0 / v_length;
-    const bool t25 = t24 != 0.0f;
-    const float t27 = t24 * t26;
-    const float t28 = gen_select_f32(t25, t27, 0.0f);
-    const float t29 = -t28;
-    gen_total total_t4 = GEN_NO_PEAK;
-    gen_total total_t15 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t4, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t15, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t2 = v_x - t1;
-                const float t3 = gen_abs_f32(t2);
-                lanes_t4[lane] = gen_lane_peak_f32(lanes_t4[lane], t3, inside[lane]);
-                lanes_t15[lane] = gen_lane_sum_f32(lanes_t15[lane], t2, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t4, lanes_t4);
-        gen_block_sum_f32(&total_t15, lanes_t15);
-    }
-    const float t4 = (float)gen_result(total_t4);
-    const float t15 = (float)gen_result(total_t15);
-
-    const float t7 = gen_max_f32(t4, t6);
-    const float t8 = 1.0f / t7;
-    const bool t9 = 0.0f < t8;
-    const bool t10 = t8 < GEN_INF_f32;
-    const bool t11 = t9 & t10;
-    const float t12 = gen_select_f32(t11, t8, 1.0f);
-    const float t13 = v_eps * t12;
-    const float t14 = t12 * t13;
-    const float t16 = t15 / v_length;
-    gen_total total_t20 = GEN_NO_SUM;
-    gen_total total_t38 = GEN_NO_SUM;
-    gen_total total_t75 = GEN_NO_SUM;
-    gen_total total_t114 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t20, 0);
-        GEN_LANES(float, lanes_t38, 0);
-        GEN_LANES(float, lanes_t75, 0);
-        GEN_LANES(float, lanes_t114, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[6], group, sizeof(float));
-            gen_prefetch(next[9], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float t2 = v_x - t1;
-                const float t17 = t2 - t16;
-                const float t18 = t17 * t12;
-                const float t19 = t18 * t18;
-                const float t30 = v_x_grad_grad + t29;
-                const bool t31 = t30 != 0.0f;
-                const float t32 = t30 * t12;
-                const float t33 = gen_select_f32(t31, t32, 0.0f);
-                const bool t34 = t33 != 0.0f;
-                const float t35 = 2.0f * t18;
-                const float t36 = t35 * t33;
-                const float t37 = gen_select_f32(t34, t36, 0.0f);
-                const bool t59 = v_y_grad != 0.0f;
-                const float t60 = v_weight * v_y_grad;
-                const float t61 = gen_select_f32(t59, t60, 0.0f);
-                const bool t62 = t61 != 0.0f;
-                const bool t66 = v_weight_grad_grad != 0.0f;
-                const bool t67 = t66 & t59;
-                const float t68 = v_weight_grad_grad * v_y_grad;
-                const float t69 = gen_select_f32(t67, t68, 0.0f);
-                const bool t70 = t69 != 0.0f;
-                const float t73 = t61 * t18;
-                const float t74 = gen_select_f32(t62, t73, 0.0f);
-                const float t108 = t69 * t18;
-                const float t109 = gen_select_f32(t70, t108, 0.0f);
-                const bool t110 = t34 & t62;
-                const float t111 = t61 * t33;
-                const float t112 = gen_select_f32(t110, t111, 0.0f);
-                const float t113 = t109 + t112;
-                lanes_t20[lane] = gen_lane_sum_f32(lanes_t20[lane], t19, inside[lane]);
-                lanes_t38[lane] = gen_lane_sum_f32(lanes_t38[lane], t37, inside[lane]);
-                lanes_t75[lane] = gen_lane_sum_f32(lanes_t75[lane], t74, inside[lane]);
-                lanes_t114[lane] = gen_lane_sum_f32(lanes_t114[lane], t113, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t20, lanes_t20);
-        gen_block_sum_f32(&total_t38, lanes_t38);
-        gen_block_sum_f32(&total_t75, lanes_t75);
-        gen_block_sum_f32(&total_t114, lanes_t114);
-    }
-    const float t20 = (float)gen_result(total_t20);
-    const float t38 = (float)gen_result(total_t38);
-    const float t75 = (float)gen_result(total_t75);
-    const float t114 = (float)gen_result(total_t114);
-
-    const float t21 = t20 / v_length;
-    const float t22 = t14 + t21;
-    const bool t23 = t22 == 0.0f;
-    const bool t39 = t38 != 0.0f;
-    const float t40 = t26 * t38;
-    const float t41 = gen_select_f32(t39, t40, 0.0f);
-    const bool t42 = t41 != 0.0f;
-    const float t43 = gen_sqrt_f32(t22);
-    const float t44 = 2.0f * t43;
-    const float t45 = 1.0f / t44;
-    const float t46 = t45 * t41;
-    const float t47 = gen_select_f32(t42, t46, 0.0f);
-    const float t48 = gen_select_f32(t23, 0.0f, t47);
-    const float t49 = -t48;
-    const bool t50 = t49 != 0.0f;
-    const float t51 = gen_select_f32(t23, 0.0f, t43);
-    const float t52 = 1.0f / t51;
-    const float t53 = t52 * t49;
-    const float t54 = gen_select_f32(t50, t53, 0.0f);
-    const bool t55 = t54 != 0.0f;
-    const float t56 = t52 * t54;
-    const float t57 = gen_select_f32(t55, t56, 0.0f);
-    const bool t58 = t57 != 0.0f;
-    const bool t76 = t75 != 0.0f;
-    const float t77 = t75 * t52;
-    const float t78 = gen_select_f32(t76, t77, 0.0f);
-    const bool t79 = t78 != 0.0f;
-    const float t80 = t52 * t78;
-    const float t81 = gen_select_f32(t79, t80, 0.0f);
-    const float t82 = -t81;
-    const float t83 = gen_select_f32(t23, 0.0f, t82);
-    const bool t84 = t83 != 0.0f;
-    const float t85 = t45 * t83;
-    const float t86 = gen_select_f32(t84, t85, 0.0f);
-    const bool t87 = t86 != 0.0f;
-    const float t88 = t26 * t86;
-    const float t89 = gen_select_f32(t87, t88, 0.0f);
-    const bool t90 = t89 != 0.0f;
-    const bool t97 = t42 & t84;
-    const float t98 = t41 * t83;
-    const float t99 = gen_select_f32(t97, t98, 0.0f);
-    const bool t100 = t99 != 0.0f;
-    const float t101 = t45 * t99;
-    const float t102 = gen_select_f32(t100, t101, 0.0f);
-    const bool t103 = t102 != 0.0f;
-    const float t104 = t45 * t102;
-    const float t105 = gen_select_f32(t103, t104, 0.0f);
-    const float t106 = -t105;
-    const float t107 = 2.0f * t106;
-    const bool t115 = t50 & t79;
-    const float t116 = t78 * t49;
-    const float t117 = gen_select_f32(t115, t116, 0.0f);
-    const bool t118 = t55 & t76;
-    const float t119 = t75 * t54;
-    const float t120 = gen_select_f32(t118, t119, 0.0f);
-    const float t121 = t117 + t120;
-    const float t122 = t114 + t121;
-    const bool t123 = t122 != 0.0f;
-    const float t124 = t52 * t122;
-    const float t125 = gen_select_f32(t123, t124, 0.0f);
-    const bool t126 = t125 != 0.0f;
-    const float t127 = t52 * t125;
-    const float t128 = gen_select_f32(t126, t127, 0.0f);
-    const float t129 = -t128;
-    const float t130 = gen_select_f32(t23, 0.0f, t129);
-    const float t131 = t107 + t130;
-    const bool t132 = t131 != 0.0f;
-    const float t133 = t45 * t131;
-    const float t134 = gen_select_f32(t132, t133, 0.0f);
-    const bool t135 = t134 != 0.0f;
-    const float t136 = t26 * t134;
-    const float t137 = gen_select_f32(t135, t136, 0.0f);
-    const bool t138 = t137 != 0.0f;
-    gen_total total_t146 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t146, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            gen_prefetch(next[7], group, sizeof(float));
-            gen_prefetch(next[8], group, sizeof(float));
-            gen_prefetch(next[11], group, sizeof(float));
-            const float *const all_t58 = gen_inside_f32(t58 ? GEN_OPS_LANES : 0);
-            const float *const all_t90 = gen_inside_f32(t90 ? GEN_OPS_LANES : 0);
-            const float *const all_t138 = gen_inside_f32(t138 ? GEN_OPS_LANES : 0);
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t58 = all_t58[lane] != 0;
-                const bool t90 = all_t90[lane] != 0;
-                const bool t138 = all_t138[lane] != 0;
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const float t2 = v_x - t1;
-                const float t17 = t2 - t16;
-                const float t18 = t17 * t12;
-                const float t30 = v_x_grad_grad + t29;
-                const bool t31 = t30 != 0.0f;
-                const float t32 = t30 * t12;
-                const float t33 = gen_select_f32(t31, t32, 0.0f);
-                const bool t34 = t33 != 0.0f;
-                const float t35 = 2.0f * t18;
-                const bool t59 = v_y_grad != 0.0f;
-                const float t60 = v_weight * v_y_grad;
-                const float t61 = gen_select_f32(t59, t60, 0.0f);
-                const bool t62 = t61 != 0.0f;
-                const bool t63 = t58 & t62;
-                const float t64 = t61 * t57;
-                const float t65 = gen_select_f32(t63, t64, 0.0f);
-                const bool t66 = v_weight_grad_grad != 0.0f;
-                const bool t67 = t66 & t59;
-                const float t68 = v_weight_grad_grad * v_y_grad;
-                const float t69 = gen_select_f32(t67, t68, 0.0f);
-                const bool t70 = t69 != 0.0f;
-                const float t71 = t69 * t52;
-                const float t72 = gen_select_f32(t70, t71, 0.0f);
-                const bool t91 = t34 & t90;
-                const float t92 = t33 * t89;
-                const float t93 = gen_select_f32(t91, t92, 0.0f);
-                const float t94 = 2.0f * t93;
-                const float t95 = t72 + t94;
-                const float t96 = t65 + t95;
-                const float t139 = t35 * t137;
-                const float t140 = gen_select_f32(t138, t139, 0.0f);
-                const float t141 = t96 + t140;
-                const bool t142 = t141 != 0.0f;
-                const float t143 = t12 * t141;
-                const float t144 = gen_select_f32(t142, t143, 0.0f);
-                const float t145 = -t144;
-                const float t151 = t33 * t52;
-                const float t152 = gen_select_f32(t34, t151, 0.0f);
-                const float t153 = t18 * t57;
-                const float t154 = gen_select_f32(t58, t153, 0.0f);
-                const float t155 = t152 + t154;
-                const bool t156 = t155 != 0.0f;
-                const bool t157 = t156 & t59;
-                const float t158 = v_y_grad * t155;
-                const float t159 = gen_select_f32(t157, t158, 0.0f);
-                const float t160 = t18 * t52;
-                const float t161 = v_weight_grad_grad * t160;
-                const float t162 = gen_select_f32(t66, t161, 0.0f);
-                const float t163 = v_bias_grad_grad + t162;
-                const float t164 = v_weight * t155;
-                const float t165 = gen_select_f32(t156, t164, 0.0f);
-                const float t166 = t163 + t165;
-                all_t144[i] = t144;
-                out_weight_grad[i] = t159;
-                out_y_grad_grad[i] = t166;
-                lanes_t146[lane] = gen_lane_sum_f32(lanes_t146[lane], t145, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t146, lanes_t146);
-    }
-    const float t146 = (float)gen_result(total_t146);
-
-    const bool t147 = t146 != 0.0f;
-    const float t148 = t26 * t146;
-    const float t149 = gen_select_f32(t147, t148, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float t144 = all_t144[i];
-                const float t150 = t144 + t149;
-                out_x_grad[i] = t150;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[3];
-    const float *const all_v_y_grad = (const float *)arrays[4];
-    const float *const all_v_x_grad_grad = (const float *)arrays[5];
-    const float *const all_v_weight_grad_grad = (const float *)arrays[6];
-    const float *const all_v_bias_grad_grad = (const float *)arrays[7];
-    float *const out_x_grad = (float *)arrays[8];
-    float *const out_weight_grad = (float *)arrays[9];
-    float *const out_y_grad_grad = (float *)arrays[11];
-    float *const all_t118 = (float *)arrays[12];
-
-    const float t5 = gen_abs_f32(v_eps);
-    const float t6 = gen_sqrt_f32(t5);
-    const float t27 = 1.0f / v_length;
-    gen_total total_t0 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, 0);
-        GEN_LANES(float, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                lanes_t0[lane] = gen_lane_sum_f32(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f32(lanes_t25[lane], v_x_grad_grad, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t0, lanes_t0);
-        gen_block_sum_f32(&total_t25, lanes_t25);
-    }
-    const float t0 = (float)gen_result(total_t0);
-    const float t25 = (float)gen_result(total_t25);
-
-    const float t1 = t0 / v_length;
-    const bool t26 = t25 != 0.0f;
-    const float t28 = t25 * t27;
-    const float t29 = gen_select_f32(t26, t28, 0.0f);
-    const float t30 = -t29;
-    gen_total total_t4 = GEN_NO_PEAK;
-    gen_total total_t16 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t4, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t16, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t2 = v_x - t1;
-                const float t3 = gen_abs_f32(t2);
-                lanes_t4[lane] = gen_lane_peak_f32(lanes_t4[lane], t3, inside[lane]);
-                lanes_t16[lane] = gen_lane_sum_f32(lanes_t16[lane], t2, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t4, lanes_t4);
-        gen_block_sum_f32(&total_t16, lanes_t16);
-    }
-    const float t4 = (float)gen_result(total_t4);
-    const float t16 = (float)gen_result(total_t16);
-
-    const float t7 = gen_max_f32(t4, t6);
-    const float t8 = 1.0f / t7;
-    const bool t9 = 0.0f < t8;
-    const bool t10 = t8 < GEN_INF_f32;
-    const bool t11 = t9 & t10;
-    const float t12 = gen_select_f32(t11, t8, 1.0f);
-    const float t14 = v_eps * t12;
-    const float t15 = t12 * t14;
-    const float t17 = t16 / v_length;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t35 = GEN_NO_SUM;
-    gen_total total_t59 = GEN_NO_SUM;
-    gen_total total_t92 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t21, 0);
-        GEN_LANES(float, lanes_t35, 0);
-        GEN_LANES(float, lanes_t59, 0);
-        GEN_LANES(float, lanes_t92, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[6], group, sizeof(float));
-            gen_prefetch(next[9], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float t2 = v_x - t1;
-                const float t13 = v_weight * v_y_grad;
-                const float t18 = t2 - t17;
-                const float t19 = t18 * t12;
-                const float t20 = t19 * t19;
-                const float t31 = v_x_grad_grad + t30;
-                const float t32 = t31 * t12;
-                const float t33 = 2.0f * t19;
-                const float t34 = t32 * t33;
-                const float t56 = v_weight_grad_grad * v_y_grad;
-                const float t58 = t13 * t19;
-                const float t89 = t13 * t32;
-                const float t90 = t56 * t19;
-                const float t91 = t89 + t90;
-                lanes_t21[lane] = gen_lane_sum_f32(lanes_t21[lane], t20, inside[lane]);
-                lanes_t35[lane] = gen_lane_sum_f32(lanes_t35[lane], t34, inside[lane]);
-                lanes_t59[lane] = gen_lane_sum_f32(lanes_t59[lane], t58, inside[lane]);
-                lanes_t92[lane] = gen_lane_sum_f32(lanes_t92[lane], t91, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t21, lanes_t21);
-        gen_block_sum_f32(&total_t35, lanes_t35);
-        gen_block_sum_f32(&total_t59, lanes_t59);
-        gen_block_sum_f32(&total_t92, lanes_t92);
-    }
-    const float t21 = (float)gen_result(total_t21);
-    const float t35 = (float)gen_result(total_t35);
-    const float t59 = (float)gen_result(total_t59);
-    const float t92 = (float)gen_result(total_t92);
-
-    const float t22 = t21 / v_length;
-    const float t23 = t15 + t22;
-    const bool t24 = t23 == 0.0f;
-    const bool t36 = t35 != 0.0f;
-    const float t37 = t27 * t35;
-    const float t38 = gen_select_f32(t36, t37, 0.0f);
-    const bool t39 = t38 != 0.0f;
-    const float t40 = gen_sqrt_f32(t23);
-    const float t41 = 2.0f * t40;
-    const float t42 = 1.0f / t41;
-    const float t43 = t42 * t38;
-    const float t44 = gen_select_f32(t39, t43, 0.0f);
-    const float t45 = gen_select_f32(t24, 0.0f, t44);
-    const float t46 = -t45;
-    const bool t47 = t46 != 0.0f;
-    const float t48 = gen_select_f32(t24, 0.0f, t40);
-    const float t49 = 1.0f / t48;
-    const float t50 = t49 * t46;
-    const float t51 = gen_select_f32(t47, t50, 0.0f);
-    const bool t52 = t51 != 0.0f;
-    const float t53 = t49 * t51;
-    const float t54 = gen_select_f32(t52, t53, 0.0f);
-    const bool t60 = t59 != 0.0f;
-    const float t61 = t59 * t49;
-    const float t62 = gen_select_f32(t60, t61, 0.0f);
-    const bool t63 = t62 != 0.0f;
-    const float t64 = t49 * t62;
-    const float t65 = gen_select_f32(t63, t64, 0.0f);
-    const float t66 = -t65;
-    const float t67 = gen_select_f32(t24, 0.0f, t66);
-    const bool t68 = t67 != 0.0f;
-    const float t69 = t42 * t67;
-    const float t70 = gen_select_f32(t68, t69, 0.0f);
-    const bool t71 = t70 != 0.0f;
-    const float t72 = t27 * t70;
-    const float t73 = gen_select_f32(t71, t72, 0.0f);
-    const bool t78 = t39 & t68;
-    const float t79 = t38 * t67;
-    const float t80 = gen_select_f32(t78, t79, 0.0f);
-    const bool t81 = t80 != 0.0f;
-    const float t82 = t42 * t80;
-    const float t83 = gen_select_f32(t81, t82, 0.0f);
-    const bool t84 = t83 != 0.0f;
-    const float t85 = t42 * t83;
-    const float t86 = gen_select_f32(t84, t85, 0.0f);
-    const float t87 = -t86;
-    const float t88 = 2.0f * t87;
-    const bool t93 = t47 & t63;
-    const float t94 = t62 * t46;
-    const float t95 = gen_select_f32(t93, t94, 0.0f);
-    const bool t96 = t52 & t60;
-    const float t97 = t59 * t51;
-    const float t98 = gen_select_f32(t96, t97, 0.0f);
-    const float t99 = t95 + t98;
-    const float t100 = t92 + t99;
-    const bool t101 = t100 != 0.0f;
-    const float t102 = t49 * t100;
-    const float t103 = gen_select_f32(t101, t102, 0.0f);
-    const bool t104 = t103 != 0.0f;
-    const float t105 = t49 * t103;
-    const float t106 = gen_select_f32(t104, t105, 0.0f);
-    const float t107 = -t106;
-    const float t108 = gen_select_f32(t24, 0.0f, t107);
-    const float t109 = t88 + t108;
-    const bool t110 = t109 != 0.0f;
-    const float t111 = t42 * t109;
-    const float t112 = gen_select_f32(t110, t111, 0.0f);
-    const bool t113 = t112 != 0.0f;
-    const float t114 = t27 * t112;
-    const float t115 = gen_select_f32(t113, t114, 0.0f);
-    gen_total total_t120 = GEN_NO_SUM;
-    gen_total total_t134 = GEN_NO_SUM;
-    gen_total total_t135 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t120, 0);
-        GEN_LANES(float, lanes_t134, 0);
-        GEN_LANES(float, lanes_t135, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            gen_prefetch(next[7], group, sizeof(float));
-            gen_prefetch(next[8], group, sizeof(float));
-            gen_prefetch(next[11], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const float t2 = v_x - t1;
-                const float t13 = v_weight * v_y_grad;
-                const float t18 = t2 - t17;
-                const float t19 = t18 * t12;
-                const float t31 = v_x_grad_grad + t30;
-                const float t32 = t31 * t12;
-                const float t33 = 2.0f * t19;
-                const float t55 = t13 * t54;
-                const float t56 = v_weight_grad_grad * v_y_grad;
-                const float t57 = t56 * t49;
-                const float t74 = t32 * t73;
-                const float t75 = 2.0f * t74;
-                const float t76 = t57 + t75;
-                const float t77 = t55 + t76;
-                const float t116 = t33 * t115;
-                const float t117 = t77 + t116;
-                const float t118 = t12 * t117;
-                const float t119 = -t118;
-                const float t125 = t32 * t49;
-                const float t126 = t19 * t54;
-                const float t127 = t125 + t126;
-                const float t128 = v_y_grad * t127;
-                const float t129 = t19 * t49;
-                const float t130 = v_weight_grad_grad * t129;
-                const float t131 = v_bias_grad_grad + t130;
-                const float t132 = v_weight * t127;
-                const float t133 = t131 + t132;
-                all_t118[i] = t118;
-                out_weight_grad[i] = t128;
-                out_y_grad_grad[i] = t133;
-                lanes_t120[lane] = gen_lane_sum_f32(lanes_t120[lane], t119, inside[lane]);
-                lanes_t134[lane] = gen_lane_sum_f32(lanes_t134[lane], t133, inside[lane]);
-                lanes_t135[lane] = gen_lane_sum_f32(lanes_t135[lane], t128, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t120, lanes_t120);
-        gen_block_sum_f32(&total_t134, lanes_t134);
-        gen_block_sum_f32(&total_t135, lanes_t135);
-    }
-    const float t120 = (float)gen_result(total_t120);
-    const float t134 = (float)gen_result(total_t134);
-    const float t135 = (float)gen_result(total_t135);
-
-    const bool t121 = t120 != 0.0f;
-    const float t122 = t27 * t120;
-    const float t123 = gen_select_f32(t121, t122, 0.0f);
-    gen_total total_t136 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t136, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float t118 = all_t118[i];
-                const float t124 = t118 + t123;
-                out_x_grad[i] = t124;
-                lanes_t136[lane] = gen_lane_sum_f32(lanes_t136[lane], t124, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t136, lanes_t136);
-    }
-    const float t136 = (float)gen_result(total_t136);
-
-    const float t137 = t135 + t136;
-    const float t138 = t134 + t137;
-    const bool t139 = t138 != t138;
-    if (t139) return false;
-    return true;
-}
-
-/* double backward, any row */
-static bool row_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[3];
-    const double *const all_v_y_grad = (const double *)arrays[4];
-    const double *const all_v_x_grad_grad = (const double *)arrays[5];
-    const double *const all_v_weight_grad_grad = (const double *)arrays[6];
-    const double *const all_v_bias_grad_grad = (const double *)arrays[7];
-    double *const out_x_grad = (double *)arrays[8];
-    double *const out_weight_grad = (double *)arrays[9];
-    double *const out_y_grad_grad = (double *)arrays[11];
-    double *const all_t144 = (double *)arrays[12];
-
-    const double t5 = gen_abs_f64(v_eps);
-    const double t6 = gen_sqrt_f64(t5);
-    const double t26 = 1.0 / v_length;
-    gen_total total_t0 = GEN_NO_SUM;
-    gen_total total_t24 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, 0);
-        GEN_LANES(double, lanes_t24, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                lanes_t0[lane] = gen_lane_sum_f64(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t24[lane] = gen_lane_sum_f64(lanes_t24[lane], v_x_grad_grad, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t0, lanes_t0);
-        gen_block_sum_f64(&total_t24, lanes_t24);
-    }
-    const double t0 = (double)gen_result(total_t0);
-    const double t24 = (double)gen_result(total_t24);
-
-    const double t1 = t0 / v_length;
-    const bool t25 = t24 != 0.0;
-    const double t27 = t24 * t26;
-    const double t28 = gen_select_f64(t25, t27, 0.0);
-    const double t29 = -t28;
-    gen_total total_t4 = GEN_NO_PEAK;
-    gen_total total_t15 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t4, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t15, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t2 = v_x - t1;
-                const double t3 = gen_abs_f64(t2);
-                lanes_t4[lane] = gen_lane_peak_f64(lanes_t4[lane], t3, inside[lane]);
-                lanes_t15[lane] = gen_lane_sum_f64(lanes_t15[lane], t2, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t4, lanes_t4);
-        gen_block_sum_f64(&total_t15, lanes_t15);
-    }
-    const double t4 = (double)gen_result(total_t4);
-    const double t15 = (double)gen_result(total_t15);
-
-    const double t7 = gen_max_f64(t4, t6);
-    const double t8 = 1.0 / t7;
-    const bool t9 = 0.0 < t8;
-    const bool t10 = t8 < GEN_INF_f64;
-    const bool t11 = t9 & t10;
-    const double t12 = gen_select_f64(t11, t8, 1.0);
-    const double t13 = v_eps * t12;
-    const double t14 = t12 * t13;
-    const double t16 = t15 / v_length;
-    gen_total total_t20 = GEN_NO_SUM;
-    gen_total total_t38 = GEN_NO_SUM;
-    gen_total total_t75 = GEN_NO_SUM;
-    gen_total total_t114 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t20, 0);
-        GEN_LANES(double, lanes_t38, 0);
-        GEN_LANES(double, lanes_t75, 0);
-        GEN_LANES(double, lanes_t114, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[6], group, sizeof(double));
-            gen_prefetch(next[9], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double t2 = v_x - t1;
-                const double t17 = t2 - t16;
-                const double t18 = t17 * t12;
-                const double t19 = t18 * t18;
-                const double t30 = v_x_grad_grad + t29;
-                const bool t31 = t30 != 0.0;
-                const double t32 = t30 * t12;
-                const double t33 = gen_select_f64(t31, t32, 0.0);
-                const bool t34 = t33 != 0.0;
-                const double t35 = 2.0 * t18;
-                const double t36 = t35 * t33;
-                const double t37 = gen_select_f64(t34, t36, 0.0);
-                const bool t59 = v_y_grad != 0.0;
-                const double t60 = v_weight * v_y_grad;
-                const double t61 = gen_select_f64(t59, t60, 0.0);
-                const bool t62 = t61 != 0.0;
-                const bool t66 = v_weight_grad_grad != 0.0;
-                const bool t67 = t66 & t59;
-                const double t68 = v_weight_grad_grad * v_y_grad;
-                const double t69 = gen_select_f64(t67, t68, 0.0);
-                const bool t70 = t69 != 0.0;
-                const double t73 = t61 * t18;
-                const double t74 = gen_select_f64(t62, t73, 0.0);
-                const double t108 = t69 * t18;
-                const double t109 = gen_select_f64(t70, t108, 0.0);
-                const bool t110 = t34 & t62;
-                const double t111 = t61 * t33;
-                const double t112 = gen_select_f64(t110, t111, 0.0);
-                const double t113 = t109 + t112;
-                lanes_t20[lane] = gen_lane_sum_f64(lanes_t20[lane], t19, inside[lane]);
-                lanes_t38[lane] = gen_lane_sum_f64(lanes_t38[lane], t37, inside[lane]);
-                lanes_t75[lane] = gen_lane_sum_f64(lanes_t75[lane], t74, inside[lane]);
-                lanes_t114[lane] = gen_lane_sum_f64(lanes_t114[lane], t113, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t20, lanes_t20);
-        gen_block_sum_f64(&total_t38, lanes_t38);
-        gen_block_sum_f64(&total_t75, lanes_t75);
-        gen_block_sum_f64(&total_t114, lanes_t114);
-    }
-    const double t20 = (double)gen_result(total_t20);
-    const double t38 = (double)gen_result(total_t38);
-    const double t75 = (double)gen_result(total_t75);
-    const double t114 = (double)gen_result(total_t114);
-
-    const double t21 = t20 / v_length;
-    const double t22 = t14 + t21;
-    const bool t23 = t22 == 0.0;
-    const bool t39 = t38 != 0.0;
-    const double t40 = t26 * t38;
-    const double t41 = gen_select_f64(t39, t40, 0.0);
-    const bool t42 = t41 != 0.0;
-    const double t43 = gen_sqrt_f64(t22);
-    const double t44 = 2.0 * t43;
-    const double t45 = 1.0 / t44;
-    const double t46 = t45 * t41;
-    const double t47 = gen_select_f64(t42, t46, 0.0);
-    const double t48 = gen_select_f64(t23, 0.0, t47);
-    const double t49 = -t48;
-    const bool t50 = t49 != 0.0;
-    const double t51 = gen_select_f64(t23, 0.0, t43);
-    const double t52 = 1.0 / t51;
-    const double t53 = t52 * t49;
-    const double t54 = gen_select_f64(t50, t53, 0.0);
-    const bool t55 = t54 != 0.0;
-    const double t56 = t52 * t54;
-    const double t57 = gen_select_f64(t55, t56, 0.0);
-    const bool t58 = t57 != 0.0;
-    const bool t76 = t75 != 0.0;
-    const double t77 = t75 * t52;
-    const double t78 = gen_select_f64(t76, t77, 0.0);
-    const bool t79 = t78 != 0.0;
-    const double t80 = t52 * t78;
-    const double t81 = gen_select_f64(t79, t80, 0.0);
-    const double t82 = -t81;
-    const double t83 = gen_select_f64(t23, 0.0, t82);
-    const bool t84 = t83 != 0.0;
-    const double t85 = t45 * t83;
-    const double t86 = gen_select_f64(t84, t85, 0.0);
-    const bool t87 = t86 != 0.0;
-    const double t88 = t26 * t86;
-    const double t89 = gen_select_f64(t87, t88, 0.0);
-    const bool t90 = t89 != 0.0;
-    const bool t97 = t42 & t84;
-    const double t98 = t41 * t83;
-    const double t99 = gen_select_f64(t97, t98, 0.0);
-    const bool t100 = t99 != 0.0;
-    const double t101 = t45 * t99;
-    const double t102 = gen_select_f64(t100, t101, 0.0);
-    const bool t103 = t102 != 0.0;
-    const double t104 = t45 * t102;
-    const double t105 = gen_select_f64(t103, t104, 0.0);
-    const double t106 = -t105;
-    const double t107 = 2.0 * t106;
-    const bool t115 = t50 & t79;
-    const double t116 = t78 * t49;
-    const double t117 = gen_select_f64(t115, t116, 0.0);
-    const bool t118 = t55 & t76;
-    const double t119 = t75 * t54;
-    const double t120 = gen_select_f64(t118, t119, 0.0);
-    const double t121 = t117 + t120;
-    const double t122 = t114 + t121;
-    const bool t123 = t122 != 0.0;
-    const double t124 = t52 * t122;
-    const double t125 = gen_select_f64(t123, t124, 0.0);
-    const bool t126 = t125 != 0.0;
-    const double t127 = t52 * t125;
-    const double t128 = gen_select_f64(t126, t127, 0.0);
-    const double t129 = -t128;
-    const double t130 = gen_select_f64(t23, 0.0, t129);
-    const double t131 = t107 + t130;
-    const bool t132 = t131 != 0.0;
-    const double t133 = t45 * t131;
-    const double t134 = gen_select_f64(t132, t133, 0.0);
-    const bool t135 = t134 != 0.0;
-    const double t136 = t26 * t134;
-    const double t137 = gen_select_f64(t135, t136, 0.0);
-    const bool t138 = t137 != 0.0;
-    gen_total total_t146 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t146, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            gen_prefetch(next[7], group, sizeof(double));
-            gen_prefetch(next[8], group, sizeof(double));
-            gen_prefetch(next[11], group, sizeof(double));
-            const double *const all_t58 = gen_inside_f64(t58 ? GEN_OPS_LANES : 0);
-            const double *const all_t90 = gen_inside_f64(t90 ? GEN_OPS_LANES : 0);
-            const double *const all_t138 = gen_inside_f64(t138 ? GEN_OPS_LANES : 0);
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t58 = all_t58[lane] != 0;
-                const bool t90 = all_t90[lane] != 0;
-                const bool t138 = all_t138[lane] != 0;
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const double t2 = v_x - t1;
-                const double t17 = t2 - t16;
-                const double t18 = t17 * t12;
-                const double t30 = v_x_grad_grad + t29;
-                const bool t31 = t30 != 0.0;
-                const double t32 = t30 * t12;
-                const double t33 = gen_select_f64(t31, t32, 0.0);
-                const bool t34 = t33 != 0.0;
-                const double t35 = 2.0 * t18;
-                const bool t59 = v_y_grad != 0.0;
-                const double t60 = v_weight * v_y_grad;
-                const double t61 = gen_select_f64(t59, t60, 0.0);
-                const bool t62 = t61 != 0.0;
-                const bool t63 = t58 & t62;
-                const double t64 = t61 * t57;
-                const double t65 = gen_select_f64(t63, t64, 0.0);
-                const bool t66 = v_weight_grad_grad != 0.0;
-                const bool t67 = t66 & t59;
-                const double t68 = v_weight_grad_grad * v_y_grad;
-                const double t69 = gen_select_f64(t67, t68, 0.0);
-                const bool t70 = t69 != 0.0;
-                const double t71 = t69 * t52;
-                const double t72 = gen_select_f64(t70, t71, 0.0);
-                const bool t91 = t34 & t90;
-                const double t92 = t33 * t89;
-                const double t93 = gen_select_f64(t91, t92, 0.0);
-                const double t94 = 2.0 * t93;
-                const double t95 = t72 + t94;
-                const double t96 = t65 + t95;
-                const double t139 = t35 * t137;
-                const double t140 = gen_select_f64(t138, t139, 0.0);
-                const double t141 = t96 + t140;
-                const bool t142 = t141 != 0.0;
-                const double t143 = t12 * t141;
-                const double t144 = gen_select_f64(t142, t143, 0.0);
-                const double t145 = -t144;
-                const double t151 = t33 * t52;
-                const double t152 = gen_select_f64(t34, t151, 0.0);
-                const double t153 = t18 * t57;
-                const double t154 = gen_select_f64(t58, t153, 0.0);
-                const double t155 = t152 + t154;
-                const bool t156 = t155 != 0.0;
-                const bool t157 = t156 & t59;
-                const double t158 = v_y_grad * t155;
-                const double t159 = gen_select_f64(t157, t158, 0.0);
-                const double t160 = t18 * t52;
-                const double t161 = v_weight_grad_grad * t160;
-                const double t162 = gen_select_f64(t66, t161, 0.0);
-                const double t163 = v_bias_grad_grad + t162;
-                const double t164 = v_weight * t155;
-                const double t165 = gen_select_f64(t156, t164, 0.0);
-                const double t166 = t163 + t165;
-                all_t144[i] = t144;
-                out_weight_grad[i] = t159;
-                out_y_grad_grad[i] = t166;
-                lanes_t146[lane] = gen_lane_sum_f64(lanes_t146[lane], t145, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t146, lanes_t146);
-    }
-    const double t146 = (double)gen_result(total_t146);
-
-    const bool t147 = t146 != 0.0;
-    const double t148 = t26 * t146;
-    const double t149 = gen_select_f64(t147, t148, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double t144 = all_t144[i];
-                const double t150 = t144 + t149;
-                out_x_grad[i] = t150;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[3];
-    const double *const all_v_y_grad = (const double *)arrays[4];
-    const double *const all_v_x_grad_grad = (const double *)arrays[5];
-    const double *const all_v_weight_grad_grad = (const double *)arrays[6];
-    const double *const all_v_bias_grad_grad = (const double *)arrays[7];
-    double *const out_x_grad = (double *)arrays[8];
-    double *const out_weight_grad = (double *)arrays[9];
-    double *const out_y_grad_grad = (double *)arrays[11];
-    double *const all_t118 = (double *)arrays[12];
-
-    const double t5 = gen_abs_f64(v_eps);
-    const double t6 = gen_sqrt_f64(t5);
-    const double t27 = 1.0 / v_length;
-    gen_total total_t0 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, 0);
-        GEN_LANES(double, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                lanes_t0[lane] = gen_lane_sum_f64(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f64(lanes_t25[lane], v_x_grad_grad, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t0, lanes_t0);
-        gen_block_sum_f64(&total_t25, lanes_t25);
-    }
-    const double t0 = (double)gen_result(total_t0);
-    const double t25 = (double)gen_result(total_t25);
-
-    const double t1 = t0 / v_length;
-    const bool t26 = t25 != 0.0;
-    const double t28 = t25 * t27;
-    const double t29 = gen_select_f64(t26, t28, 0.0);
-    const double t30 = -t29;
-    gen_total total_t4 = GEN_NO_PEAK;
-    gen_total total_t16 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t4, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t16, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t2 = v_x - t1;
-                const double t3 = gen_abs_f64(t2);
-                lanes_t4[lane] = gen_lane_peak_f64(lanes_t4[lane], t3, inside[lane]);
-                lanes_t16[lane] = gen_lane_sum_f64(lanes_t16[lane], t2, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t4, lanes_t4);
-        gen_block_sum_f64(&total_t16, lanes_t16);
-    }
-    const double t4 = (double)gen_result(total_t4);
-    const double t16 = (double)gen_result(total_t16);
-
-    const double t7 = gen_max_f64(t4, t6);
-    const double t8 = 1.0 / t7;
-    const bool t9 = 0.0 < t8;
-    const bool t10 = t8 < GEN_INF_f64;
-    const bool t11 = t9 & t10;
-    const double t12 = gen_select_f64(t11, t8, 1.0);
-    const double t14 = v_eps * t12;
-    const double t15 = t12 * t14;
-    const double t17 = t16 / v_length;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t35 = GEN_NO_SUM;
-    gen_total total_t59 = GEN_NO_SUM;
-    gen_total total_t92 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t21, 0);
-        GEN_LANES(double, lanes_t35, 0);
-        GEN_LANES(double, lanes_t59, 0);
-        GEN_LANES(double, lanes_t92, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[6], group, sizeof(double));
-            gen_prefetch(next[9], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double t2 = v_x - t1;
-                const double t13 = v_weight * v_y_grad;
-                const double t18 = t2 - t17;
-                const double t19 = t18 * t12;
-                const double t20 = t19 * t19;
-                const double t31 = v_x_grad_grad + t30;
-                const double t32 = t31 * t12;
-                const double t33 = 2.0 * t19;
-                const double t34 = t32 * t33;
-                const double t56 = v_weight_grad_grad * v_y_grad;
-                const double t58 = t13 * t19;
-                const double t89 = t13 * t32;
-                const double t90 = t56 * t19;
-                const double t91 = t89 + t90;
-                lanes_t21[lane] = gen_lane_sum_f64(lanes_t21[lane], t20, inside[lane]);
-                lanes_t35[lane] = gen_lane_sum_f64(lanes_t35[lane], t34, inside[lane]);
-                lanes_t59[lane] = gen_lane_sum_f64(lanes_t59[lane], t58, inside[lane]);
-                lanes_t92[lane] = gen_lane_sum_f64(lanes_t92[lane], t91, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t21, lanes_t21);
-        gen_block_sum_f64(&total_t35, lanes_t35);
-        gen_block_sum_f64(&total_t59, lanes_t59);
-        gen_block_sum_f64(&total_t92, lanes_t92);
-    }
-    const double t21 = (double)gen_result(total_t21);
-    const double t35 = (double)gen_result(total_t35);
-    const double t59 = (double)gen_result(total_t59);
-    const double t92 = (double)gen_result(total_t92);
-
-    const double t22 = t21 / v_length;
-    const double t23 = t15 + t22;
-    const bool t24 = t23 == 0.0;
-    const bool t36 = t35 != 0.0;
-    const double t37 = t27 * t35;
-    const double t38 = gen_select_f64(t36, t37, 0.0);
-    const bool t39 = t38 != 0.0;
-    const double t40 = gen_sqrt_f64(t23);
-    const double t41 = 2.0 * t40;
-    const double t42 = 1.0 / t41;
-    const double t43 = t42 * t38;
-    const double t44 = gen_select_f64(t39, t43, 0.0);
-    const double t45 = gen_select_f64(t24, 0.0, t44);
-    const double t46 = -t45;
-    const bool t47 = t46 != 0.0;
-    const double t48 = gen_select_f64(t24, 0.0, t40);
-    const double t49 = 1.0 / t48;
-    const double t50 = t49 * t46;
-    const double t51 = gen_select_f64(t47, t50, 0.0);
-    const bool t52 = t51 != 0.0;
-    const double t53 = t49 * t51;
-    const double t54 = gen_select_f64(t52, t53, 0.0);
-    const bool t60 = t59 != 0.0;
-    const double t61 = t59 * t49;
-    const double t62 = gen_select_f64(t60, t61, 0.0);
-    const bool t63 = t62 != 0.0;
-    const double t64 = t49 * t62;
-    const double t65 = gen_select_f64(t63, t64, 0.0);
-    const double t66 = -t65;
-    const double t67 = gen_select_f64(t24, 0.0, t66);
-    const bool t68 = t67 != 0.0;
-    const double t69 = t42 * t67;
-    const double t70 = gen_select_f64(t68, t69, 0.0);
-    const bool t71 = t70 != 0.0;
-    const double t72 = t27 * t70;
-    const double t73 = gen_select_f64(t71, t72, 0.0);
-    const bool t78 = t39 & t68;
-    const double t79 = t38 * t67;
-    const double t80 = gen_select_f64(t78, t79, 0.0);
-    const bool t81 = t80 != 0.0;
-    const double t82 = t42 * t80;
-    const double t83 = gen_select_f64(t81, t82, 0.0);
-    const bool t84 = t83 != 0.0;
-    const double t85 = t42 * t83;
-    const double t86 = gen_select_f64(t84, t85, 0.0);
-    const double t87 = -t86;
-    const double t88 = 2.0 * t87;
-    const bool t93 = t47 & t63;
-    const double t94 = t62 * t46;
-    const double t95 = gen_select_f64(t93, t94, 0.0);
-    const bool t96 = t52 & t60;
-    const double t97 = t59 * t51;
-    const double t98 = gen_select_f64(t96, t97, 0.0);
-    const double t99 = t95 + t98;
-    const double t100 = t92 + t99;
-    const bool t101 = t100 != 0.0;
-    const double t102 = t49 * t100;
-    const double t103 = gen_select_f64(t101, t102, 0.0);
-    const bool t104 = t103 != 0.0;
-    const double t105 = t49 * t103;
-    const double t106 = gen_select_f64(t104, t105, 0.0);
-    const double t107 = -t106;
-    const double t108 = gen_select_f64(t24, 0.0, t107);
-    const double t109 = t88 + t108;
-    const bool t110 = t109 != 0.0;
-    const double t111 = t42 * t109;
-    const double t112 = gen_select_f64(t110, t111, 0.0);
-    const bool t113 = t112 != 0.0;
-    const double t114 = t27 * t112;
-    const double t115 = gen_select_f64(t113, t114, 0.0);
-    gen_total total_t120 = GEN_NO_SUM;
-    gen_total total_t134 = GEN_NO_SUM;
-    gen_total total_t135 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t120, 0);
-        GEN_LANES(double, lanes_t134, 0);
-        GEN_LANES(double, lanes_t135, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            gen_prefetch(next[7], group, sizeof(double));
-            gen_prefetch(next[8], group, sizeof(double));
-            gen_prefetch(next[11], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const double t2 = v_x - t1;
-                const double t13 = v_weight * v_y_grad;
-                const double t18 = t2 - t17;
-                const double t19 = t18 * t12;
-                const double t31 = v_x_grad_grad + t30;
-                const double t32 = t31 * t12;
-                const double t33 = 2.0 * t19;
-                const double t55 = t13 * t54;
-                const double t56 = v_weight_grad_grad * v_y_grad;
-                const double t57 = t56 * t49;
-                const double t74 = t32 * t73;
-                const double t75 = 2.0 * t74;
-                const double t76 = t57 + t75;
-                const double t77 = t55 + t76;
-                const double t116 = t33 * t115;
-                const double t117 = t77 + t116;
-                const double t118 = t12 * t117;
-                const double t119 = -t118;
-                const double t125 = t32 * t49;
-                const double t126 = t19 * t54;
-                const double t127 = t125 + t126;
-                const double t128 = v_y_grad * t127;
-                const double t129 = t19 * t49;
-                const double t130 = v_weight_grad_grad * t129;
-                const double t131 = v_bias_grad_grad + t130;
-                const double t132 = v_weight * t127;
-                const double t133 = t131 + t132;
-                all_t118[i] = t118;
-                out_weight_grad[i] = t128;
-                out_y_grad_grad[i] = t133;
-                lanes_t120[lane] = gen_lane_sum_f64(lanes_t120[lane], t119, inside[lane]);
-                lanes_t134[lane] = gen_lane_sum_f64(lanes_t134[lane], t133, inside[lane]);
-                lanes_t135[lane] = gen_lane_sum_f64(lanes_t135[lane], t128, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t120, lanes_t120);
-        gen_block_sum_f64(&total_t134, lanes_t134);
-        gen_block_sum_f64(&total_t135, lanes_t135);
-    }
-    const double t120 = (double)gen_result(total_t120);
-    const double t134 = (double)gen_result(total_t134);
-    const double t135 = (double)gen_result(total_t135);
-
-    const bool t121 = t120 != 0.0;
-    const double t122 = t27 * t120;
-    const double t123 = gen_select_f64(t121, t122, 0.0);
-    gen_total total_t136 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t136, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double t118 = all_t118[i];
-                const double t124 = t118 + t123;
-                out_x_grad[i] = t124;
-                lanes_t136[lane] = gen_lane_sum_f64(lanes_t136[lane], t124, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t136, lanes_t136);
-    }
-    const double t136 = (double)gen_result(total_t136);
-
-    const double t137 = t135 + t136;
-    const double t138 = t134 + t137;
-    const bool t139 = t138 != t138;
-    if (t139) return false;
-    return true;
-}
-
+    {4, 5, 3, 1, 88, "rrr1rrrr", row_backward1_f32, usual_backward1_f32},
+    {8, 5, 3, 1, 88, "rrr1rrrr", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {sizeof(float), /* operands */ 8, /* results */ 4, /* scratch */ 1, /* cost */ 148,
-     "rrr1rrrrrr0r", row_backward2_f32, usual_backward2_f32},
-    {sizeof(double), /* operands */ 8, /* results */ 4, /* scratch */ 1, /* cost */ 148,
-     "rrr1rrrrrr0r", row_backward2_f64, usual_backward2_f64},
-};
+    {4, 8, 4, 1, 148, "rrr1rrrrrr0r", row_backward2_f32, usual_backward2_f32},
+    {8, 8, 4, 1, 148, "rrr1rrrrrr0r", row_backward2_f64, usual_backward2_f64}};
+#else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, any row */
+static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real *const all_v_bias = arrays[2];
+    const gen_real v_eps = *(const gen_real *)arrays[3];
+    gen_real *const out_y = arrays[4];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(sum, t1, v_x);
+            }
+        }
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = t1 / v_length;
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t5 = v_x - t2;
+                GEN_TAKE(sum, t3, t5);
+                GEN_TAKE(peak, t4, gen_abs(t5));
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(peak, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t6 = t3 / v_length;
+    const gen_real t7 = 1 / gen_max(t4, t0);
+    const gen_real t8 = gen_select((t7 > 0) & (t7 < GEN_INF), t7, 1);
+    const gen_real t9 = t8 * (v_eps * t8);
+    gen_total total_t10 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t10, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t11 = (v_x - t2 - t6) * t8;
+                GEN_TAKE(sum, t10, t11 * t11);
+            }
+        }
+        GEN_FINISH(sum, t10);
+    }
+    const gen_real t10 = (gen_real)gen_result(total_t10);
+
+    const gen_real t12 = t9 + t10 / v_length;
+    const gen_real t13 = 1 / gen_select(t12 == 0, 0, gen_sqrt(t12));
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_bias = all_v_bias[i];
+                out_y[i] = v_bias + v_weight * ((v_x - t2 - t6) * t8 * t13);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, any row */
+static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[3];
+    const gen_real *const all_v_y_grad = arrays[4];
+    gen_real *const out_x_grad = arrays[5];
+    gen_real *const out_weight_grad = arrays[6];
+    gen_real *const out_bias_grad = arrays[7];
+    gen_real *const all_t24 = arrays[8];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                out_bias_grad[i] = v_y_grad;
+                GEN_TAKE(sum, t2, v_x);
+            }
+        }
+        GEN_FINISH(sum, t2);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const gen_real t3 = t2 / v_length;
+    gen_total total_t4 = GEN_NO_PEAK;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, -GEN_INF);
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t6 = v_x - t3;
+                GEN_TAKE(peak, t4, gen_abs(t6));
+                GEN_TAKE(sum, t5, t6);
+            }
+        }
+        GEN_FINISH(peak, t4);
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const gen_real t7 = 1 / gen_max(t4, t0);
+    const gen_real t8 = gen_select((t7 > 0) & (t7 < GEN_INF), t7, 1);
+    const gen_real t9 = t8 * (v_eps * t8);
+    const gen_real t10 = t5 / v_length;
+    gen_total total_t11 = GEN_NO_SUM;
+    gen_total total_t12 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t11, 0);
+        GEN_START(t12, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[6], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t13 = (v_x - t3 - t10) * t8;
+                const gen_real t14 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
+                GEN_TAKE(sum, t11, t13 * t13);
+                GEN_TAKE(sum, t12, gen_select(t14 != 0, t14 * t13, 0));
+            }
+        }
+        GEN_FINISH(sum, t11);
+        GEN_FINISH(sum, t12);
+    }
+    const gen_real t11 = (gen_real)gen_result(total_t11);
+    const gen_real t12 = (gen_real)gen_result(total_t12);
+
+    const gen_real t15 = t9 + t11 / v_length;
+    const bool c16 = t15 == 0;
+    const gen_real t17 = gen_sqrt(t15);
+    const gen_real t18 = 1 / gen_select(c16, 0, t17);
+    const gen_real t19 = gen_select(t12 != 0, t12 * t18, 0);
+    const gen_real t20 = gen_select(c16, 0, -gen_select(t19 != 0, t18 * t19, 0));
+    const gen_real t21 = gen_select(t20 != 0, 1 / (2 * t17) * t20, 0);
+    const gen_real t22 = gen_select(t21 != 0, t1 * t21, 0);
+    const bool c23 = t22 != 0;
+    gen_total total_t25 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t25, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[7], group, sizeof(gen_real));
+            const gen_real *const all_c23 = GEN_T(gen_inside)(c23 ? GEN_OPS_LANES : 0);
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const bool c23 = all_c23[lane] != 0;
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const bool c26 = v_y_grad != 0;
+                const gen_real t14 = gen_select(c26, v_weight * v_y_grad, 0);
+                const gen_real t13 = (v_x - t3 - t10) * t8;
+                const gen_real t27 = gen_select(t14 != 0, t14 * t18, 0);
+                const gen_real t28 = t27 + gen_select(c23, 2 * t13 * t22, 0);
+                const gen_real t24 = gen_select(t28 != 0, t8 * t28, 0);
+                all_t24[i] = t24;
+                out_weight_grad[i] = gen_select(c26, v_y_grad * (t13 * t18), 0);
+                GEN_TAKE(sum, t25, -t24);
+            }
+        }
+        GEN_FINISH(sum, t25);
+    }
+    const gen_real t25 = (gen_real)gen_result(total_t25);
+
+    const gen_real t29 = gen_select(t25 != 0, t1 * t25, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real t24 = all_t24[i];
+                out_x_grad[i] = t24 + t29;
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[3];
+    const gen_real *const all_v_y_grad = arrays[4];
+    gen_real *const out_x_grad = arrays[5];
+    gen_real *const out_weight_grad = arrays[6];
+    gen_real *const out_bias_grad = arrays[7];
+    gen_real *const all_t22 = arrays[8];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                out_bias_grad[i] = v_y_grad;
+                GEN_TAKE(sum, t2, v_x);
+            }
+        }
+        GEN_FINISH(sum, t2);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const gen_real t3 = t2 / v_length;
+    gen_total total_t4 = GEN_NO_PEAK;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, -GEN_INF);
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t6 = v_x - t3;
+                GEN_TAKE(peak, t4, gen_abs(t6));
+                GEN_TAKE(sum, t5, t6);
+            }
+        }
+        GEN_FINISH(peak, t4);
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const gen_real t7 = 1 / gen_max(t4, t0);
+    const gen_real t8 = gen_select((t7 > 0) & (t7 < GEN_INF), t7, 1);
+    const gen_real t9 = t8 * (v_eps * t8);
+    const gen_real t10 = t5 / v_length;
+    gen_total total_t11 = GEN_NO_SUM;
+    gen_total total_t12 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t11, 0);
+        GEN_START(t12, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[6], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t13 = (v_x - t3 - t10) * t8;
+                GEN_TAKE(sum, t11, t13 * t13);
+                GEN_TAKE(sum, t12, v_weight * v_y_grad * t13);
+            }
+        }
+        GEN_FINISH(sum, t11);
+        GEN_FINISH(sum, t12);
+    }
+    const gen_real t11 = (gen_real)gen_result(total_t11);
+    const gen_real t12 = (gen_real)gen_result(total_t12);
+
+    const gen_real t14 = t9 + t11 / v_length;
+    const bool c15 = t14 == 0;
+    const gen_real t16 = gen_sqrt(t14);
+    const gen_real t17 = 1 / gen_select(c15, 0, t16);
+    const gen_real t18 = gen_select(t12 != 0, t12 * t17, 0);
+    const gen_real t19 = gen_select(c15, 0, -gen_select(t18 != 0, t17 * t18, 0));
+    const gen_real t20 = gen_select(t19 != 0, 1 / (2 * t16) * t19, 0);
+    const gen_real t21 = gen_select(t20 != 0, t1 * t20, 0);
+    gen_total total_t23 = GEN_NO_SUM;
+    gen_total total_t24 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t23, 0);
+        GEN_START(t24, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[7], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t13 = (v_x - t3 - t10) * t8;
+                const gen_real t22 = t8 * (v_weight * v_y_grad * t17 + 2 * t13 * t21);
+                const gen_real t25 = v_y_grad * (t13 * t17);
+                all_t22[i] = t22;
+                out_weight_grad[i] = t25;
+                GEN_TAKE(sum, t23, -t22);
+                GEN_TAKE(sum, t24, t25);
+            }
+        }
+        GEN_FINISH(sum, t23);
+        GEN_FINISH(sum, t24);
+    }
+    const gen_real t23 = (gen_real)gen_result(total_t23);
+    const gen_real t24 = (gen_real)gen_result(total_t24);
+
+    const gen_real t26 = gen_select(t23 != 0, t1 * t23, 0);
+    gen_total total_t27 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t27, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real t22 = all_t22[i];
+                const gen_real t28 = t22 + t26;
+                out_x_grad[i] = t28;
+                GEN_TAKE(sum, t27, t28);
+            }
+        }
+        GEN_FINISH(sum, t27);
+    }
+    const gen_real t27 = (gen_real)gen_result(total_t27);
+
+    const gen_real t29 = t24 + t27;
+    if (t29 != t29) return false;
+    return true;
+}
+
+/* double backward, any row */
+static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[3];
+    const gen_real *const all_v_y_grad = arrays[4];
+    const gen_real *const all_v_x_grad_grad = arrays[5];
+    const gen_real *const all_v_weight_grad_grad = arrays[6];
+    const gen_real *const all_v_bias_grad_grad = arrays[7];
+    gen_real *const out_x_grad = arrays[8];
+    gen_real *const out_weight_grad = arrays[9];
+    gen_real *const out_y_grad_grad = arrays[11];
+    gen_real *const all_t58 = arrays[12];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                GEN_TAKE(sum, t2, v_x);
+                GEN_TAKE(sum, t3, v_x_grad_grad);
+            }
+        }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t4 = t2 / v_length;
+    const gen_real t5 = -gen_select(t3 != 0, t3 * t1, 0);
+    gen_total total_t6 = GEN_NO_PEAK;
+    gen_total total_t7 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t6, -GEN_INF);
+        GEN_START(t7, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t8 = v_x - t4;
+                GEN_TAKE(peak, t6, gen_abs(t8));
+                GEN_TAKE(sum, t7, t8);
+            }
+        }
+        GEN_FINISH(peak, t6);
+        GEN_FINISH(sum, t7);
+    }
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+
+    const gen_real t9 = 1 / gen_max(t6, t0);
+    const gen_real t10 = gen_select((t9 > 0) & (t9 < GEN_INF), t9, 1);
+    const gen_real t11 = t10 * (v_eps * t10);
+    const gen_real t12 = t7 / v_length;
+    gen_total total_t13 = GEN_NO_SUM;
+    gen_total total_t14 = GEN_NO_SUM;
+    gen_total total_t15 = GEN_NO_SUM;
+    gen_total total_t16 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t13, 0);
+        GEN_START(t14, 0);
+        GEN_START(t15, 0);
+        GEN_START(t16, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[6], group, sizeof(gen_real));
+            gen_prefetch(next[9], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t17 = (v_x - t4 - t12) * t10;
+                const gen_real t18 = v_x_grad_grad + t5;
+                const gen_real t19 = gen_select(t18 != 0, t18 * t10, 0);
+                const bool c20 = t19 != 0;
+                const bool c21 = v_y_grad != 0;
+                const gen_real t22 = gen_select(c21, v_weight * v_y_grad, 0);
+                const bool c23 = t22 != 0;
+                const bool c24 = (v_weight_grad_grad != 0) & c21;
+                const gen_real t25 = gen_select(c24, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t26 = gen_select(c20 & c23, t22 * t19, 0);
+                GEN_TAKE(sum, t13, t17 * t17);
+                GEN_TAKE(sum, t14, gen_select(c20, 2 * t17 * t19, 0));
+                GEN_TAKE(sum, t15, gen_select(c23, t22 * t17, 0));
+                GEN_TAKE(sum, t16, gen_select(t25 != 0, t25 * t17, 0) + t26);
+            }
+        }
+        GEN_FINISH(sum, t13);
+        GEN_FINISH(sum, t14);
+        GEN_FINISH(sum, t15);
+        GEN_FINISH(sum, t16);
+    }
+    const gen_real t13 = (gen_real)gen_result(total_t13);
+    const gen_real t14 = (gen_real)gen_result(total_t14);
+    const gen_real t15 = (gen_real)gen_result(total_t15);
+    const gen_real t16 = (gen_real)gen_result(total_t16);
+
+    const gen_real t27 = t11 + t13 / v_length;
+    const bool c28 = t27 == 0;
+    const gen_real t29 = gen_sqrt(t27);
+    const gen_real t30 = 1 / gen_select(c28, 0, t29);
+    const gen_real t31 = gen_select(t14 != 0, t1 * t14, 0);
+    const bool c32 = t31 != 0;
+    const gen_real t33 = 1 / (2 * t29);
+    const gen_real t34 = -gen_select(c28, 0, gen_select(c32, t33 * t31, 0));
+    const bool c35 = t34 != 0;
+    const gen_real t36 = gen_select(c35, t30 * t34, 0);
+    const bool c37 = t36 != 0;
+    const gen_real t38 = gen_select(c37, t30 * t36, 0);
+    const bool c39 = t38 != 0;
+    const bool c40 = t15 != 0;
+    const gen_real t41 = gen_select(c40, t15 * t30, 0);
+    const bool c42 = t41 != 0;
+    const gen_real t43 = gen_select(c28, 0, -gen_select(c42, t30 * t41, 0));
+    const bool c44 = t43 != 0;
+    const gen_real t45 = gen_select(c44, t33 * t43, 0);
+    const gen_real t46 = gen_select(t45 != 0, t1 * t45, 0);
+    const bool c47 = t46 != 0;
+    const gen_real t48 = gen_select(c32 & c44, t31 * t43, 0);
+    const gen_real t49 = gen_select(t48 != 0, t33 * t48, 0);
+    const gen_real t50 = gen_select(c35 & c42, t41 * t34, 0) + gen_select(c37 & c40, t15 * t36, 0);
+    const gen_real t51 = t16 + t50;
+    const gen_real t52 = gen_select(t51 != 0, t30 * t51, 0);
+    const gen_real t53 = gen_select(c28, 0, -gen_select(t52 != 0, t30 * t52, 0));
+    const gen_real t54 = 2 * -gen_select(t49 != 0, t33 * t49, 0) + t53;
+    const gen_real t55 = gen_select(t54 != 0, t33 * t54, 0);
+    const gen_real t56 = gen_select(t55 != 0, t1 * t55, 0);
+    const bool c57 = t56 != 0;
+    gen_total total_t59 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t59, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[7], group, sizeof(gen_real));
+            gen_prefetch(next[8], group, sizeof(gen_real));
+            gen_prefetch(next[11], group, sizeof(gen_real));
+            const gen_real *const all_c39 = GEN_T(gen_inside)(c39 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c47 = GEN_T(gen_inside)(c47 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c57 = GEN_T(gen_inside)(c57 ? GEN_OPS_LANES : 0);
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const bool c39 = all_c39[lane] != 0;
+                const bool c47 = all_c47[lane] != 0;
+                const bool c57 = all_c57[lane] != 0;
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_bias_grad_grad = all_v_bias_grad_grad[i];
+                const bool c21 = v_y_grad != 0;
+                const gen_real t22 = gen_select(c21, v_weight * v_y_grad, 0);
+                const bool c60 = v_weight_grad_grad != 0;
+                const gen_real t25 = gen_select(c60 & c21, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t18 = v_x_grad_grad + t5;
+                const gen_real t19 = gen_select(t18 != 0, t18 * t10, 0);
+                const bool c20 = t19 != 0;
+                const gen_real t61 = 2 * gen_select(c20 & c47, t19 * t46, 0);
+                const gen_real t62 = gen_select(c39 & (t22 != 0), t22 * t38, 0);
+                const gen_real t17 = (v_x - t4 - t12) * t10;
+                const gen_real t63 = t62 + (gen_select(t25 != 0, t25 * t30, 0) + t61);
+                const gen_real t64 = t63 + gen_select(c57, 2 * t17 * t56, 0);
+                const gen_real t58 = gen_select(t64 != 0, t10 * t64, 0);
+                const gen_real t65 = gen_select(c20, t19 * t30, 0) + gen_select(c39, t17 * t38, 0);
+                const bool c66 = t65 != 0;
+                const gen_real t67 = gen_select(c60, v_weight_grad_grad * (t17 * t30), 0);
+                all_t58[i] = t58;
+                out_weight_grad[i] = gen_select(c66 & c21, v_y_grad * t65, 0);
+                out_y_grad_grad[i] = v_bias_grad_grad + t67 + gen_select(c66, v_weight * t65, 0);
+                GEN_TAKE(sum, t59, -t58);
+            }
+        }
+        GEN_FINISH(sum, t59);
+    }
+    const gen_real t59 = (gen_real)gen_result(total_t59);
+
+    const gen_real t68 = gen_select(t59 != 0, t1 * t59, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real t58 = all_t58[i];
+                out_x_grad[i] = t58 + t68;
+            }
+        }
+    }
+    return true;
+}
+
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[3];
+    const gen_real *const all_v_y_grad = arrays[4];
+    const gen_real *const all_v_x_grad_grad = arrays[5];
+    const gen_real *const all_v_weight_grad_grad = arrays[6];
+    const gen_real *const all_v_bias_grad_grad = arrays[7];
+    gen_real *const out_x_grad = arrays[8];
+    gen_real *const out_weight_grad = arrays[9];
+    gen_real *const out_y_grad_grad = arrays[11];
+    gen_real *const all_t48 = arrays[12];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                GEN_TAKE(sum, t2, v_x);
+                GEN_TAKE(sum, t3, v_x_grad_grad);
+            }
+        }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t4 = t2 / v_length;
+    const gen_real t5 = -gen_select(t3 != 0, t3 * t1, 0);
+    gen_total total_t6 = GEN_NO_PEAK;
+    gen_total total_t7 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t6, -GEN_INF);
+        GEN_START(t7, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t8 = v_x - t4;
+                GEN_TAKE(peak, t6, gen_abs(t8));
+                GEN_TAKE(sum, t7, t8);
+            }
+        }
+        GEN_FINISH(peak, t6);
+        GEN_FINISH(sum, t7);
+    }
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+
+    const gen_real t9 = 1 / gen_max(t6, t0);
+    const gen_real t10 = gen_select((t9 > 0) & (t9 < GEN_INF), t9, 1);
+    const gen_real t11 = t10 * (v_eps * t10);
+    const gen_real t12 = t7 / v_length;
+    gen_total total_t13 = GEN_NO_SUM;
+    gen_total total_t14 = GEN_NO_SUM;
+    gen_total total_t15 = GEN_NO_SUM;
+    gen_total total_t16 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t13, 0);
+        GEN_START(t14, 0);
+        GEN_START(t15, 0);
+        GEN_START(t16, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[6], group, sizeof(gen_real));
+            gen_prefetch(next[9], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t17 = (v_x - t4 - t12) * t10;
+                const gen_real t18 = (v_x_grad_grad + t5) * t10;
+                const gen_real t19 = v_weight * v_y_grad;
+                GEN_TAKE(sum, t13, t17 * t17);
+                GEN_TAKE(sum, t14, t18 * (2 * t17));
+                GEN_TAKE(sum, t15, t19 * t17);
+                GEN_TAKE(sum, t16, t19 * t18 + v_weight_grad_grad * v_y_grad * t17);
+            }
+        }
+        GEN_FINISH(sum, t13);
+        GEN_FINISH(sum, t14);
+        GEN_FINISH(sum, t15);
+        GEN_FINISH(sum, t16);
+    }
+    const gen_real t13 = (gen_real)gen_result(total_t13);
+    const gen_real t14 = (gen_real)gen_result(total_t14);
+    const gen_real t15 = (gen_real)gen_result(total_t15);
+    const gen_real t16 = (gen_real)gen_result(total_t16);
+
+    const gen_real t20 = t11 + t13 / v_length;
+    const bool c21 = t20 == 0;
+    const gen_real t22 = gen_sqrt(t20);
+    const gen_real t23 = 1 / gen_select(c21, 0, t22);
+    const gen_real t24 = gen_select(t14 != 0, t1 * t14, 0);
+    const bool c25 = t24 != 0;
+    const gen_real t26 = 1 / (2 * t22);
+    const gen_real t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
+    const bool c28 = t27 != 0;
+    const gen_real t29 = gen_select(c28, t23 * t27, 0);
+    const bool c30 = t29 != 0;
+    const gen_real t31 = gen_select(c30, t23 * t29, 0);
+    const bool c32 = t15 != 0;
+    const gen_real t33 = gen_select(c32, t15 * t23, 0);
+    const bool c34 = t33 != 0;
+    const gen_real t35 = gen_select(c21, 0, -gen_select(c34, t23 * t33, 0));
+    const bool c36 = t35 != 0;
+    const gen_real t37 = gen_select(c36, t26 * t35, 0);
+    const gen_real t38 = gen_select(t37 != 0, t1 * t37, 0);
+    const gen_real t39 = gen_select(c25 & c36, t24 * t35, 0);
+    const gen_real t40 = gen_select(t39 != 0, t26 * t39, 0);
+    const gen_real t41 = gen_select(c28 & c34, t33 * t27, 0) + gen_select(c30 & c32, t15 * t29, 0);
+    const gen_real t42 = t16 + t41;
+    const gen_real t43 = gen_select(t42 != 0, t23 * t42, 0);
+    const gen_real t44 = gen_select(c21, 0, -gen_select(t43 != 0, t23 * t43, 0));
+    const gen_real t45 = 2 * -gen_select(t40 != 0, t26 * t40, 0) + t44;
+    const gen_real t46 = gen_select(t45 != 0, t26 * t45, 0);
+    const gen_real t47 = gen_select(t46 != 0, t1 * t46, 0);
+    gen_total total_t49 = GEN_NO_SUM;
+    gen_total total_t50 = GEN_NO_SUM;
+    gen_total total_t51 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t49, 0);
+        GEN_START(t50, 0);
+        GEN_START(t51, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[7], group, sizeof(gen_real));
+            gen_prefetch(next[8], group, sizeof(gen_real));
+            gen_prefetch(next[11], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_bias_grad_grad = all_v_bias_grad_grad[i];
+                const gen_real t18 = (v_x_grad_grad + t5) * t10;
+                const gen_real t52 = v_weight_grad_grad * v_y_grad * t23 + 2 * (t18 * t38);
+                const gen_real t17 = (v_x - t4 - t12) * t10;
+                const gen_real t48 = t10 * (v_weight * v_y_grad * t31 + t52 + 2 * t17 * t47);
+                const gen_real t53 = t18 * t23 + t17 * t31;
+                const gen_real t54 = v_y_grad * t53;
+                const gen_real t55 = v_bias_grad_grad + v_weight_grad_grad * (t17 * t23);
+                const gen_real t56 = t55 + v_weight * t53;
+                all_t48[i] = t48;
+                out_weight_grad[i] = t54;
+                out_y_grad_grad[i] = t56;
+                GEN_TAKE(sum, t49, -t48);
+                GEN_TAKE(sum, t50, t56);
+                GEN_TAKE(sum, t51, t54);
+            }
+        }
+        GEN_FINISH(sum, t49);
+        GEN_FINISH(sum, t50);
+        GEN_FINISH(sum, t51);
+    }
+    const gen_real t49 = (gen_real)gen_result(total_t49);
+    const gen_real t50 = (gen_real)gen_result(total_t50);
+    const gen_real t51 = (gen_real)gen_result(total_t51);
+
+    const gen_real t57 = gen_select(t49 != 0, t1 * t49, 0);
+    gen_total total_t58 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t58, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real t48 = all_t48[i];
+                const gen_real t59 = t48 + t57;
+                out_x_grad[i] = t59;
+                GEN_TAKE(sum, t58, t59);
+            }
+        }
+        GEN_FINISH(sum, t58);
+    }
+    const gen_real t58 = (gen_real)gen_result(total_t58);
+
+    const gen_real t60 = t50 + (t51 + t58);
+    if (t60 != t60) return false;
+    return true;
+}
+#endif

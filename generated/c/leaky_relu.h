@@ -12,119 +12,39 @@
  */
 #ifndef GEN_OPS_OP_leaky_relu_H
 #define GEN_OPS_OP_leaky_relu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "leaky_relu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "leaky_relu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float leaky_relu_value_f32(float v_x, float v_negative_slope) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_negative_slope != v_negative_slope;
-    const bool t3 = t1 & t2;
-    const float t4 = v_negative_slope * v_x;
-    const float t5 = gen_select_f32(t0, v_x, t4);
-    const float t6 = gen_select_f32(t3, GEN_NAN_f32, t5);
-    return t6;
+/* leaky_relu_value_f32, leaky_relu_value_f64: value */
+GEN_INLINE gen_real GEN_T(leaky_relu_value)(gen_real v_x, gen_real v_negative_slope) {
+    const bool c0 = v_x > 0;
+    const bool c1 = (!c0) & (v_negative_slope != v_negative_slope);
+    return gen_select(c1, GEN_NAN, gen_select(c0, v_x, v_negative_slope * v_x));
 }
 
-/* value */
-GEN_FUNCTION double leaky_relu_value_f64(double v_x, double v_negative_slope) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_negative_slope != v_negative_slope;
-    const bool t3 = t1 & t2;
-    const double t4 = v_negative_slope * v_x;
-    const double t5 = gen_select_f64(t0, v_x, t4);
-    const double t6 = gen_select_f64(t3, GEN_NAN_f64, t5);
-    return t6;
+/* leaky_relu_d0_f32, leaky_relu_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(leaky_relu_d0)(gen_real v_x, gen_real v_negative_slope) {
+    const bool c0 = v_x > 0;
+    const bool c1 = (v_x != v_x) | ((!c0) & (v_negative_slope != v_negative_slope));
+    return gen_select(c1, GEN_NAN, gen_select(c0, 1, v_negative_slope));
 }
 
-/* d/dx */
-GEN_FUNCTION float leaky_relu_d0_f32(float v_x, float v_negative_slope) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = 0.0f < v_x;
-    const bool t2 = !t1;
-    const bool t3 = v_negative_slope != v_negative_slope;
-    const bool t4 = t2 & t3;
-    const bool t5 = t0 | t4;
-    const float t6 = gen_select_f32(t1, 1.0f, v_negative_slope);
-    const float t7 = gen_select_f32(t5, GEN_NAN_f32, t6);
-    return t7;
+/* leaky_relu_d0_0_f32, leaky_relu_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(leaky_relu_d0_0)(gen_real v_x, gen_real v_negative_slope) {
+    const bool c0 = (v_x != v_x) | ((!(v_x > 0)) & (v_negative_slope != v_negative_slope));
+    return gen_select(c0, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION double leaky_relu_d0_f64(double v_x, double v_negative_slope) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = 0.0 < v_x;
-    const bool t2 = !t1;
-    const bool t3 = v_negative_slope != v_negative_slope;
-    const bool t4 = t2 & t3;
-    const bool t5 = t0 | t4;
-    const double t6 = gen_select_f64(t1, 1.0, v_negative_slope);
-    const double t7 = gen_select_f64(t5, GEN_NAN_f64, t6);
-    return t7;
+/* leaky_relu_chain0_f32, leaky_relu_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(leaky_relu_chain0)(gen_real v_x, gen_real v_negative_slope, gen_real out[3]) {
+    out[0] = GEN_T(leaky_relu_value)(v_x, v_negative_slope);
+    out[1] = GEN_T(leaky_relu_d0)(v_x, v_negative_slope);
+    out[2] = GEN_T(leaky_relu_d0_0)(v_x, v_negative_slope);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float leaky_relu_d0_0_f32(float v_x, float v_negative_slope) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = 0.0f < v_x;
-    const bool t2 = !t1;
-    const bool t3 = v_negative_slope != v_negative_slope;
-    const bool t4 = t2 & t3;
-    const bool t5 = t0 | t4;
-    const float t6 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-    return t6;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double leaky_relu_d0_0_f64(double v_x, double v_negative_slope) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = 0.0 < v_x;
-    const bool t2 = !t1;
-    const bool t3 = v_negative_slope != v_negative_slope;
-    const bool t4 = t2 & t3;
-    const bool t5 = t0 | t4;
-    const double t6 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-    return t6;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void leaky_relu_chain0_f32(float v_x, float v_negative_slope, float out[3]) {
-    const bool t0 = 0.0f < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_negative_slope != v_negative_slope;
-    const bool t3 = t1 & t2;
-    const float t4 = v_negative_slope * v_x;
-    const float t5 = gen_select_f32(t0, v_x, t4);
-    const float t6 = gen_select_f32(t3, GEN_NAN_f32, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = t7 | t3;
-    const float t9 = gen_select_f32(t0, 1.0f, v_negative_slope);
-    const float t10 = gen_select_f32(t8, GEN_NAN_f32, t9);
-    const float t11 = gen_select_f32(t8, GEN_NAN_f32, 0.0f);
-    out[0] = t6;
-    out[1] = t10;
-    out[2] = t11;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void leaky_relu_chain0_f64(double v_x, double v_negative_slope, double out[3]) {
-    const bool t0 = 0.0 < v_x;
-    const bool t1 = !t0;
-    const bool t2 = v_negative_slope != v_negative_slope;
-    const bool t3 = t1 & t2;
-    const double t4 = v_negative_slope * v_x;
-    const double t5 = gen_select_f64(t0, v_x, t4);
-    const double t6 = gen_select_f64(t3, GEN_NAN_f64, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = t7 | t3;
-    const double t9 = gen_select_f64(t0, 1.0, v_negative_slope);
-    const double t10 = gen_select_f64(t8, GEN_NAN_f64, t9);
-    const double t11 = gen_select_f64(t8, GEN_NAN_f64, 0.0);
-    out[0] = t6;
-    out[1] = t10;
-    out[2] = t11;
-}
-
 #endif

@@ -19,471 +19,122 @@
  */
 #ifndef GEN_OPS_OP_lerp_H
 #define GEN_OPS_OP_lerp_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "lerp.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "lerp.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where abs(start) < inf and end <= -1.7014118346046923e+38: weight*end + start*(1 - weight) (the plain form overflows)
+#if GEN_OPS_BITS == 32
+/* lerp_value_f32, lerp_value_f64: value
+   where abs(start) < inf and end <= -1.7014118346046923e+38: weight*end + start*(1 - weight)
+       (the plain form overflows)
    where abs(start) < inf and end > -1.7014118346046923e+38: start + weight*(end - start)
    where abs(start) >= inf: weight*end + start*(1 - weight) (the plain form gives NaN) */
-GEN_FUNCTION float lerp_value_f32(float v_start, float v_end, float v_weight) {
-    const float t0 = gen_abs_f32(v_start);
-    const bool t1 = t0 < GEN_INF_f32;
-    const bool t2 = v_end <= -1.7014118e+38f;
-    const float t3 = v_weight * v_end;
-    const float t4 = 1.0f - v_weight;
-    const float t5 = v_start * t4;
-    const float t6 = t3 + t5;
-    const float t7 = v_end - v_start;
-    const float t8 = v_weight * t7;
-    const float t9 = v_start + t8;
-    const float t10 = gen_select_f32(t2, t6, t9);
-    const float t11 = gen_select_f32(t1, t10, t6);
-    return t11;
+GEN_INLINE gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    const gen_real t0 = v_weight * v_end + v_start * (1 - v_weight);
+    const gen_real t1 = v_start + v_weight * (v_end - v_start);
+    const gen_real t2 = gen_select(v_end <= -1.7014118e+38f, t0, t1);
+    return gen_select(gen_abs(v_start) < GEN_INF, t2, t0);
 }
-
-/* value
+#else
+/* lerp_value_f32, lerp_value_f64: value
    where abs(start) < 1.329227995784916e+36: start + weight*(end - start)
-   where abs(start) >= 1.329227995784916e+36 and weight < 1: start*(1 + (0 if abs(start) == inf else weight*((end - start)/start))) (the plain form gives NaN)
-   where abs(start) >= 1.329227995784916e+36 and weight >= 1: weight*(end - start)*(1 + (0 if abs(end - start) == inf else start/(end - start)/weight)) (the plain form gives NaN) */
-GEN_FUNCTION double lerp_value_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_end != v_end;
-    const double t1 = gen_abs_f64(v_start);
-    const bool t2 = t1 < 1.329227995784916e+36;
-    const bool t3 = !t2;
-    const bool t4 = v_weight < 1.0;
-    const bool t5 = t1 == GEN_INF_f64;
-    const double t6 = v_end - v_start;
-    const double t7 = t6 / v_start;
-    const double t8 = v_weight * t7;
-    const double t9 = gen_select_f64(t5, 0.0, t8);
-    const double t10 = 1.0 + t9;
-    const double t11 = v_start * t10;
-    const double t12 = gen_abs_f64(t6);
-    const bool t13 = t12 == GEN_INF_f64;
-    const double t14 = v_start / t6;
-    const double t15 = t14 / v_weight;
-    const double t16 = gen_select_f64(t13, 0.0, t15);
-    const double t17 = 1.0 + t16;
-    const double t18 = t6 * t17;
-    const double t19 = v_weight * t18;
-    const double t20 = gen_select_f64(t4, t11, t19);
-    const double t21 = v_weight * t6;
-    const double t22 = v_start + t21;
-    const double t23 = gen_select_f64(t3, t20, t22);
-    const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
-    return t24;
+   where abs(start) >= 1.329227995784916e+36 and weight < 1: start*(1 + (0 if abs(start) == inf
+       else weight*((end - start)/start))) (the plain form gives NaN)
+   where abs(start) >= 1.329227995784916e+36 and weight >= 1: weight*(end - start)*(1 + (0 if
+       abs(end - start) == inf else start/(end - start)/weight)) (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    const gen_real t0 = gen_abs(v_start);
+    const gen_real t1 = v_end - v_start;
+    const gen_real t2 = t1 * (1 + gen_select(gen_abs(t1) == GEN_INF, 0, v_start / t1 / v_weight));
+    const gen_real t3 = v_start * (1 + gen_select(t0 == GEN_INF, 0, v_weight * (t1 / v_start)));
+    const gen_real t4 = gen_select(v_weight < 1, t3, v_weight * t2);
+    const gen_real t5 = gen_select(!(t0 < 1.329227995784916e+36), t4, v_start + v_weight * t1);
+    return gen_select(v_end != v_end, GEN_NAN, t5);
+}
+#endif
+
+/* lerp_d0_f32, lerp_d0_f64: d/dstart */
+GEN_INLINE gen_real GEN_T(lerp_d0)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    return gen_select((v_start != v_start) | (v_end != v_end), GEN_NAN, 1 - v_weight);
 }
 
-/* d/dstart */
-GEN_FUNCTION float lerp_d0_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const float t3 = 1.0f - v_weight;
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    return t4;
+/* lerp_d1_f32, lerp_d1_f64: d/dend */
+GEN_INLINE gen_real GEN_T(lerp_d1)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    return gen_select((v_start != v_start) | (v_end != v_end), GEN_NAN, v_weight);
 }
 
-/* d/dstart */
-GEN_FUNCTION double lerp_d0_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const double t3 = 1.0 - v_weight;
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    return t4;
+/* lerp_d2_f32, lerp_d2_f64: d/dweight */
+GEN_INLINE gen_real GEN_T(lerp_d2)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    return gen_select(v_weight != v_weight, GEN_NAN, v_end - v_start);
 }
 
-/* d/dend */
-GEN_FUNCTION float lerp_d1_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, v_weight);
-    return t3;
+/* lerp_d0_0_f32, lerp_d0_0_f64: d^2/dstart^2 */
+GEN_INLINE gen_real GEN_T(lerp_d0_0)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    const bool c0 = (v_start != v_start) | (v_end != v_end) | (v_weight != v_weight);
+    return gen_select(c0, GEN_NAN, 0);
 }
 
-/* d/dend */
-GEN_FUNCTION double lerp_d1_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, v_weight);
-    return t3;
+/* lerp_d0_1_f32, lerp_d0_1_f64: d^2/dstart dend */
+GEN_FUNCTION gen_real GEN_T(lerp_d0_1)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    return GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
 
-/* d/dweight */
-GEN_FUNCTION float lerp_d2_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_weight != v_weight;
-    const float t1 = v_end - v_start;
-    const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-    return t2;
+/* lerp_d0_2_f32, lerp_d0_2_f64: d^2/dstart dweight */
+GEN_INLINE gen_real GEN_T(lerp_d0_2)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    const bool c0 = (v_start != v_start) | (v_end != v_end) | (v_weight != v_weight);
+    return gen_select(c0, GEN_NAN, -1);
 }
 
-/* d/dweight */
-GEN_FUNCTION double lerp_d2_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_weight != v_weight;
-    const double t1 = v_end - v_start;
-    const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-    return t2;
+/* lerp_d1_1_f32, lerp_d1_1_f64: d^2/dend^2 */
+GEN_FUNCTION gen_real GEN_T(lerp_d1_1)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    return GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
 
-/* d^2/dstart^2 */
-GEN_FUNCTION float lerp_d0_0_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
+/* lerp_d1_2_f32, lerp_d1_2_f64: d^2/dend dweight */
+GEN_INLINE gen_real GEN_T(lerp_d1_2)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    const bool c0 = (v_start != v_start) | (v_end != v_end) | (v_weight != v_weight);
+    return gen_select(c0, GEN_NAN, 1);
 }
 
-/* d^2/dstart^2 */
-GEN_FUNCTION double lerp_d0_0_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
+/* lerp_d2_2_f32, lerp_d2_2_f64: d^2/dweight^2 */
+GEN_FUNCTION gen_real GEN_T(lerp_d2_2)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    return GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
 
-/* d^2/dstart dend */
-GEN_FUNCTION float lerp_d0_1_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
+/* lerp_gradient_f32, lerp_gradient_f64: d/dstart, d/dend, d/dweight */
+GEN_FUSED void GEN_T(lerp_gradient)(gen_real v_start, gen_real v_end, gen_real v_weight,
+        gen_real out[3]) {
+    out[0] = GEN_T(lerp_d0)(v_start, v_end, v_weight);
+    out[1] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
+    out[2] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
 }
 
-/* d^2/dstart dend */
-GEN_FUNCTION double lerp_d0_1_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
+/* lerp_chain0_f32, lerp_chain0_f64: value, d/dstart, d^2/dstart^2 */
+GEN_FUSED void GEN_T(lerp_chain0)(gen_real v_start, gen_real v_end, gen_real v_weight,
+        gen_real out[3]) {
+    out[0] = GEN_T(lerp_value)(v_start, v_end, v_weight);
+    out[1] = GEN_T(lerp_d0)(v_start, v_end, v_weight);
+    out[2] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
 
-/* d^2/dstart dweight */
-GEN_FUNCTION float lerp_d0_2_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, -1.0f);
-    return t5;
+/* lerp_chain1_f32, lerp_chain1_f64: value, d/dend, d^2/dend^2 */
+GEN_FUSED void GEN_T(lerp_chain1)(gen_real v_start, gen_real v_end, gen_real v_weight,
+        gen_real out[3]) {
+    out[0] = GEN_T(lerp_value)(v_start, v_end, v_weight);
+    out[1] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
+    out[2] = GEN_T(lerp_d1_1)(v_start, v_end, v_weight);
 }
 
-/* d^2/dstart dweight */
-GEN_FUNCTION double lerp_d0_2_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, -1.0);
-    return t5;
+/* lerp_chain2_f32, lerp_chain2_f64: value, d/dweight, d^2/dweight^2 */
+GEN_FUSED void GEN_T(lerp_chain2)(gen_real v_start, gen_real v_end, gen_real v_weight,
+        gen_real out[3]) {
+    out[0] = GEN_T(lerp_value)(v_start, v_end, v_weight);
+    out[1] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
+    out[2] = GEN_T(lerp_d2_2)(v_start, v_end, v_weight);
 }
-
-/* d^2/dend^2 */
-GEN_FUNCTION float lerp_d1_1_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
-}
-
-/* d^2/dend^2 */
-GEN_FUNCTION double lerp_d1_1_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* d^2/dend dweight */
-GEN_FUNCTION float lerp_d1_2_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-    return t5;
-}
-
-/* d^2/dend dweight */
-GEN_FUNCTION double lerp_d1_2_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-    return t5;
-}
-
-/* d^2/dweight^2 */
-GEN_FUNCTION float lerp_d2_2_f32(float v_start, float v_end, float v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
-}
-
-/* d^2/dweight^2 */
-GEN_FUNCTION double lerp_d2_2_f64(double v_start, double v_end, double v_weight) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_weight != v_weight;
-    const bool t4 = t2 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* d/dstart, d/dend, d/dweight */
-GEN_FUNCTION void lerp_gradient_f32(float v_start, float v_end, float v_weight, float out[3]) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const float t3 = 1.0f - v_weight;
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    const float t5 = gen_select_f32(t2, GEN_NAN_f32, v_weight);
-    const bool t6 = v_weight != v_weight;
-    const float t7 = v_end - v_start;
-    const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
-    out[0] = t4;
-    out[1] = t5;
-    out[2] = t8;
-}
-
-/* d/dstart, d/dend, d/dweight */
-GEN_FUNCTION void lerp_gradient_f64(double v_start, double v_end, double v_weight, double out[3]) {
-    const bool t0 = v_start != v_start;
-    const bool t1 = v_end != v_end;
-    const bool t2 = t0 | t1;
-    const double t3 = 1.0 - v_weight;
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    const double t5 = gen_select_f64(t2, GEN_NAN_f64, v_weight);
-    const bool t6 = v_weight != v_weight;
-    const double t7 = v_end - v_start;
-    const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
-    out[0] = t4;
-    out[1] = t5;
-    out[2] = t8;
-}
-
-/* value, d/dstart, d^2/dstart^2 */
-GEN_FUNCTION void lerp_chain0_f32(float v_start, float v_end, float v_weight, float out[3]) {
-    const float t0 = gen_abs_f32(v_start);
-    const bool t1 = t0 < GEN_INF_f32;
-    const bool t2 = v_end <= -1.7014118e+38f;
-    const float t3 = v_weight * v_end;
-    const float t4 = 1.0f - v_weight;
-    const float t5 = v_start * t4;
-    const float t6 = t3 + t5;
-    const float t7 = v_end - v_start;
-    const float t8 = v_weight * t7;
-    const float t9 = v_start + t8;
-    const float t10 = gen_select_f32(t2, t6, t9);
-    const float t11 = gen_select_f32(t1, t10, t6);
-    const bool t12 = v_start != v_start;
-    const bool t13 = v_end != v_end;
-    const bool t14 = t12 | t13;
-    const float t15 = gen_select_f32(t14, GEN_NAN_f32, t4);
-    const bool t16 = v_weight != v_weight;
-    const bool t17 = t14 | t16;
-    const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-    out[0] = t11;
-    out[1] = t15;
-    out[2] = t18;
-}
-
-/* value, d/dstart, d^2/dstart^2 */
-GEN_FUNCTION void lerp_chain0_f64(double v_start, double v_end, double v_weight, double out[3]) {
-    const bool t0 = v_end != v_end;
-    const double t1 = gen_abs_f64(v_start);
-    const bool t2 = t1 < 1.329227995784916e+36;
-    const bool t3 = !t2;
-    const bool t4 = v_weight < 1.0;
-    const bool t5 = t1 == GEN_INF_f64;
-    const double t6 = v_end - v_start;
-    const double t7 = t6 / v_start;
-    const double t8 = v_weight * t7;
-    const double t9 = gen_select_f64(t5, 0.0, t8);
-    const double t10 = 1.0 + t9;
-    const double t11 = v_start * t10;
-    const double t12 = gen_abs_f64(t6);
-    const bool t13 = t12 == GEN_INF_f64;
-    const double t14 = v_start / t6;
-    const double t15 = t14 / v_weight;
-    const double t16 = gen_select_f64(t13, 0.0, t15);
-    const double t17 = 1.0 + t16;
-    const double t18 = t6 * t17;
-    const double t19 = v_weight * t18;
-    const double t20 = gen_select_f64(t4, t11, t19);
-    const double t21 = v_weight * t6;
-    const double t22 = v_start + t21;
-    const double t23 = gen_select_f64(t3, t20, t22);
-    const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
-    const bool t25 = v_start != v_start;
-    const bool t26 = t25 | t0;
-    const double t27 = 1.0 - v_weight;
-    const double t28 = gen_select_f64(t26, GEN_NAN_f64, t27);
-    const bool t29 = v_weight != v_weight;
-    const bool t30 = t26 | t29;
-    const double t31 = gen_select_f64(t30, GEN_NAN_f64, 0.0);
-    out[0] = t24;
-    out[1] = t28;
-    out[2] = t31;
-}
-
-/* value, d/dend, d^2/dend^2 */
-GEN_FUNCTION void lerp_chain1_f32(float v_start, float v_end, float v_weight, float out[3]) {
-    const float t0 = gen_abs_f32(v_start);
-    const bool t1 = t0 < GEN_INF_f32;
-    const bool t2 = v_end <= -1.7014118e+38f;
-    const float t3 = v_weight * v_end;
-    const float t4 = 1.0f - v_weight;
-    const float t5 = v_start * t4;
-    const float t6 = t3 + t5;
-    const float t7 = v_end - v_start;
-    const float t8 = v_weight * t7;
-    const float t9 = v_start + t8;
-    const float t10 = gen_select_f32(t2, t6, t9);
-    const float t11 = gen_select_f32(t1, t10, t6);
-    const bool t12 = v_start != v_start;
-    const bool t13 = v_end != v_end;
-    const bool t14 = t12 | t13;
-    const float t15 = gen_select_f32(t14, GEN_NAN_f32, v_weight);
-    const bool t16 = v_weight != v_weight;
-    const bool t17 = t14 | t16;
-    const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-    out[0] = t11;
-    out[1] = t15;
-    out[2] = t18;
-}
-
-/* value, d/dend, d^2/dend^2 */
-GEN_FUNCTION void lerp_chain1_f64(double v_start, double v_end, double v_weight, double out[3]) {
-    const bool t0 = v_end != v_end;
-    const double t1 = gen_abs_f64(v_start);
-    const bool t2 = t1 < 1.329227995784916e+36;
-    const bool t3 = !t2;
-    const bool t4 = v_weight < 1.0;
-    const bool t5 = t1 == GEN_INF_f64;
-    const double t6 = v_end - v_start;
-    const double t7 = t6 / v_start;
-    const double t8 = v_weight * t7;
-    const double t9 = gen_select_f64(t5, 0.0, t8);
-    const double t10 = 1.0 + t9;
-    const double t11 = v_start * t10;
-    const double t12 = gen_abs_f64(t6);
-    const bool t13 = t12 == GEN_INF_f64;
-    const double t14 = v_start / t6;
-    const double t15 = t14 / v_weight;
-    const double t16 = gen_select_f64(t13, 0.0, t15);
-    const double t17 = 1.0 + t16;
-    const double t18 = t6 * t17;
-    const double t19 = v_weight * t18;
-    const double t20 = gen_select_f64(t4, t11, t19);
-    const double t21 = v_weight * t6;
-    const double t22 = v_start + t21;
-    const double t23 = gen_select_f64(t3, t20, t22);
-    const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
-    const bool t25 = v_start != v_start;
-    const bool t26 = t25 | t0;
-    const double t27 = gen_select_f64(t26, GEN_NAN_f64, v_weight);
-    const bool t28 = v_weight != v_weight;
-    const bool t29 = t26 | t28;
-    const double t30 = gen_select_f64(t29, GEN_NAN_f64, 0.0);
-    out[0] = t24;
-    out[1] = t27;
-    out[2] = t30;
-}
-
-/* value, d/dweight, d^2/dweight^2 */
-GEN_FUNCTION void lerp_chain2_f32(float v_start, float v_end, float v_weight, float out[3]) {
-    const float t0 = gen_abs_f32(v_start);
-    const bool t1 = t0 < GEN_INF_f32;
-    const bool t2 = v_end <= -1.7014118e+38f;
-    const float t3 = v_weight * v_end;
-    const float t4 = 1.0f - v_weight;
-    const float t5 = v_start * t4;
-    const float t6 = t3 + t5;
-    const float t7 = v_end - v_start;
-    const float t8 = v_weight * t7;
-    const float t9 = v_start + t8;
-    const float t10 = gen_select_f32(t2, t6, t9);
-    const float t11 = gen_select_f32(t1, t10, t6);
-    const bool t12 = v_weight != v_weight;
-    const float t13 = gen_select_f32(t12, GEN_NAN_f32, t7);
-    const bool t14 = v_start != v_start;
-    const bool t15 = v_end != v_end;
-    const bool t16 = t14 | t15;
-    const bool t17 = t16 | t12;
-    const float t18 = gen_select_f32(t17, GEN_NAN_f32, 0.0f);
-    out[0] = t11;
-    out[1] = t13;
-    out[2] = t18;
-}
-
-/* value, d/dweight, d^2/dweight^2 */
-GEN_FUNCTION void lerp_chain2_f64(double v_start, double v_end, double v_weight, double out[3]) {
-    const bool t0 = v_end != v_end;
-    const double t1 = gen_abs_f64(v_start);
-    const bool t2 = t1 < 1.329227995784916e+36;
-    const bool t3 = !t2;
-    const bool t4 = v_weight < 1.0;
-    const bool t5 = t1 == GEN_INF_f64;
-    const double t6 = v_end - v_start;
-    const double t7 = t6 / v_start;
-    const double t8 = v_weight * t7;
-    const double t9 = gen_select_f64(t5, 0.0, t8);
-    const double t10 = 1.0 + t9;
-    const double t11 = v_start * t10;
-    const double t12 = gen_abs_f64(t6);
-    const bool t13 = t12 == GEN_INF_f64;
-    const double t14 = v_start / t6;
-    const double t15 = t14 / v_weight;
-    const double t16 = gen_select_f64(t13, 0.0, t15);
-    const double t17 = 1.0 + t16;
-    const double t18 = t6 * t17;
-    const double t19 = v_weight * t18;
-    const double t20 = gen_select_f64(t4, t11, t19);
-    const double t21 = v_weight * t6;
-    const double t22 = v_start + t21;
-    const double t23 = gen_select_f64(t3, t20, t22);
-    const double t24 = gen_select_f64(t0, GEN_NAN_f64, t23);
-    const bool t25 = v_weight != v_weight;
-    const double t26 = gen_select_f64(t25, GEN_NAN_f64, t6);
-    const bool t27 = v_start != v_start;
-    const bool t28 = t27 | t0;
-    const bool t29 = t28 | t25;
-    const double t30 = gen_select_f64(t29, GEN_NAN_f64, 0.0);
-    out[0] = t24;
-    out[1] = t26;
-    out[2] = t30;
-}
-
 #endif

@@ -15,81 +15,34 @@
  */
 #ifndef GEN_OPS_OP_log_H
 #define GEN_OPS_OP_log_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "log.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float log_value_f32(float v_x) {
-    const float t0 = gen_log_f32(v_x);
-    return t0;
+/* log_value_f32, log_value_f64: value */
+GEN_INLINE gen_real GEN_T(log_value)(gen_real v_x) {
+    return gen_log(v_x);
 }
 
-/* value */
-GEN_FUNCTION double log_value_f64(double v_x) {
-    const double t0 = gen_log_f64(v_x);
-    return t0;
+/* log_d0_f32, log_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(log_d0)(gen_real v_x) {
+    return gen_select(v_x < 0, GEN_NAN, 1 / v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float log_d0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = 1.0f / v_x;
-    const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-    return t2;
+/* log_d0_0_f32, log_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(log_d0_0)(gen_real v_x) {
+    return gen_select(v_x < 0, GEN_NAN, -1 / (v_x * v_x));
 }
 
-/* d/dx */
-GEN_FUNCTION double log_d0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = 1.0 / v_x;
-    const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-    return t2;
+/* log_chain0_f32, log_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(log_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(log_value)(v_x);
+    out[1] = GEN_T(log_d0)(v_x);
+    out[2] = GEN_T(log_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float log_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = v_x * v_x;
-    const float t2 = -1.0f / t1;
-    const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    return t3;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double log_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = v_x * v_x;
-    const double t2 = -1.0 / t1;
-    const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    return t3;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_log_f32(v_x);
-    const bool t1 = v_x < 0.0f;
-    const float t2 = 1.0f / v_x;
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-    const float t4 = v_x * v_x;
-    const float t5 = -1.0f / t4;
-    const float t6 = gen_select_f32(t1, GEN_NAN_f32, t5);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t6;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_log_f64(v_x);
-    const bool t1 = v_x < 0.0;
-    const double t2 = 1.0 / v_x;
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-    const double t4 = v_x * v_x;
-    const double t5 = -1.0 / t4;
-    const double t6 = gen_select_f64(t1, GEN_NAN_f64, t5);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t6;
-}
-
 #endif

@@ -15,90 +15,42 @@
  */
 #ifndef GEN_OPS_OP_log10_H
 #define GEN_OPS_OP_log10_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "log10.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log10.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float log10_value_f32(float v_x) {
-    const float t0 = gen_log10_f32(v_x);
-    return t0;
+/* log10_value_f32, log10_value_f64: value */
+GEN_INLINE gen_real GEN_T(log10_value)(gen_real v_x) {
+    return gen_log10(v_x);
 }
 
-/* value */
-GEN_FUNCTION double log10_value_f64(double v_x) {
-    const double t0 = gen_log10_f64(v_x);
-    return t0;
+/* log10_d0_f32, log10_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(log10_d0)(gen_real v_x) {
+    return gen_select(v_x < 0, GEN_NAN, 1 / ((gen_real)2.302585092994046 * v_x));
 }
 
-/* d/dx */
-GEN_FUNCTION float log10_d0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = 2.3025851f * v_x;
-    const float t2 = 1.0f / t1;
-    const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    return t3;
-}
-
-/* d/dx */
-GEN_FUNCTION double log10_d0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = 2.302585092994046 * v_x;
-    const double t2 = 1.0 / t1;
-    const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    return t3;
-}
-
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* log10_d0_0_f32, log10_d0_0_f64: d^2/dx^2
    -1/log(5)/(log(2)/log(5) + 1)/x/x (the plain form loses digits) */
-GEN_FUNCTION float log10_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = 0.4342945f / v_x;
-    const float t2 = t1 / v_x;
-    const float t3 = -t2;
-    const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-    return t4;
+GEN_INLINE gen_real GEN_T(log10_d0_0)(gen_real v_x) {
+    return gen_select(v_x < 0, GEN_NAN, -(0.4342945f / v_x / v_x));
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION double log10_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = v_x * v_x;
-    const double t2 = 2.302585092994046 * t1;
-    const double t3 = -1.0 / t2;
-    const double t4 = gen_select_f64(t0, GEN_NAN_f64, t3);
-    return t4;
+#else
+/* log10_d0_0_f32, log10_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(log10_d0_0)(gen_real v_x) {
+    return gen_select(v_x < 0, GEN_NAN, -1 / (2.302585092994046 * (v_x * v_x)));
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log10_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_log10_f32(v_x);
-    const bool t1 = v_x < 0.0f;
-    const float t2 = 2.3025851f * v_x;
-    const float t3 = 1.0f / t2;
-    const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-    const float t5 = 0.4342945f / v_x;
-    const float t6 = t5 / v_x;
-    const float t7 = -t6;
-    const float t8 = gen_select_f32(t1, GEN_NAN_f32, t7);
-    out[0] = t0;
-    out[1] = t4;
-    out[2] = t8;
+/* log10_chain0_f32, log10_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(log10_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(log10_value)(v_x);
+    out[1] = GEN_T(log10_d0)(v_x);
+    out[2] = GEN_T(log10_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log10_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_log10_f64(v_x);
-    const bool t1 = v_x < 0.0;
-    const double t2 = 2.302585092994046 * v_x;
-    const double t3 = 1.0 / t2;
-    const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-    const double t5 = v_x * v_x;
-    const double t6 = 2.302585092994046 * t5;
-    const double t7 = -1.0 / t6;
-    const double t8 = gen_select_f64(t1, GEN_NAN_f64, t7);
-    out[0] = t0;
-    out[1] = t4;
-    out[2] = t8;
-}
-
 #endif

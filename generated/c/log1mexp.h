@@ -13,182 +13,66 @@
  */
 #ifndef GEN_OPS_OP_log1mexp_H
 #define GEN_OPS_OP_log1mexp_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "log1mexp.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log1mexp.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* log1mexp_value_f32, log1mexp_value_f64: value
    where x < 0 and x <= -0.25: log1p(-exp(x)) (the plain form collapses to 0 or loses digits)
-   where x < 0 and x > -0.25: log(expm1(x)*(-1 if expm1(x) < 0 else 1)) (the plain form overflows or loses digits)
-   where x >= 0 and x < 0.25: log(expm1(-x)*(-1 if expm1(-x) < 0 else 1)) (the plain form overflows or loses digits)
+   where x < 0 and x > -0.25: log(expm1(x)*(-1 if expm1(x) < 0 else 1)) (the plain form overflows
+       or loses digits)
+   where x >= 0 and x < 0.25: log(expm1(-x)*(-1 if expm1(-x) < 0 else 1)) (the plain form
+       overflows or loses digits)
    where x >= 0 and x >= 0.25: log1p(-exp(-x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float log1mexp_value_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const bool t1 = v_x <= -0.25f;
-    const float t2 = gen_abs_f32(v_x);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = -t4;
-    const float t6 = gen_log1p_f32(t5);
-    const float t7 = gen_expm1_negative_f32(t3);
-    const bool t8 = t7 < 0.0f;
-    const float t9 = gen_select_f32(t8, -1.0f, 1.0f);
-    const float t10 = t7 * t9;
-    const float t11 = gen_log_f32(t10);
-    const float t12 = gen_select_f32(t1, t6, t11);
-    const bool t13 = v_x < 0.25f;
-    const float t14 = gen_select_f32(t13, t11, t6);
-    const float t15 = gen_select_f32(t0, t12, t14);
-    return t15;
+GEN_INLINE gen_real GEN_T(log1mexp_value)(gen_real v_x) {
+    const gen_real t0 = -gen_abs(v_x);
+    const gen_real t1 = gen_log1p(-gen_exp_negative(t0));
+    const gen_real t2 = gen_expm1_negative(t0);
+    const gen_real t3 = gen_log(t2 * gen_select(t2 < 0, -1, 1));
+    const gen_real t4 = gen_select(v_x <= (gen_real)-0.25, t1, t3);
+    return gen_select(v_x < 0, t4, gen_select(v_x < (gen_real)0.25, t3, t1));
 }
 
-/* value
-   where x < 0 and x <= -0.25: log1p(-exp(x)) (the plain form collapses to 0 or loses digits)
-   where x < 0 and x > -0.25: log(expm1(x)*(-1 if expm1(x) < 0 else 1)) (the plain form overflows or loses digits)
-   where x >= 0 and x < 0.25: log(expm1(-x)*(-1 if expm1(-x) < 0 else 1)) (the plain form overflows or loses digits)
-   where x >= 0 and x >= 0.25: log1p(-exp(-x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double log1mexp_value_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const bool t1 = v_x <= -0.25;
-    const double t2 = gen_abs_f64(v_x);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = -t4;
-    const double t6 = gen_log1p_f64(t5);
-    const double t7 = gen_expm1_negative_f64(t3);
-    const bool t8 = t7 < 0.0;
-    const double t9 = gen_select_f64(t8, -1.0, 1.0);
-    const double t10 = t7 * t9;
-    const double t11 = gen_log_f64(t10);
-    const double t12 = gen_select_f64(t1, t6, t11);
-    const bool t13 = v_x < 0.25;
-    const double t14 = gen_select_f64(t13, t11, t6);
-    const double t15 = gen_select_f64(t0, t12, t14);
-    return t15;
-}
-
-/* d/dx
+/* log1mexp_d0_f32, log1mexp_d0_f64: d/dx
    where x < 0: exp(x)/expm1(x) (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits) */
-GEN_FUNCTION float log1mexp_d0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_abs_f32(v_x);
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = gen_expm1_negative_f32(t2);
-    const float t5 = t3 / t4;
-    const float t6 = -t5;
-    const float t7 = gen_select_f32(t0, t5, t6);
-    return t7;
+GEN_INLINE gen_real GEN_T(log1mexp_d0)(gen_real v_x) {
+    const gen_real t0 = -gen_abs(v_x);
+    const gen_real t1 = gen_exp_negative(t0) / gen_expm1_negative(t0);
+    return gen_select(v_x < 0, t1, -t1);
 }
 
-/* d/dx
-   where x < 0: exp(x)/expm1(x) (the plain form overflows or loses digits)
-   where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits) */
-GEN_FUNCTION double log1mexp_d0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_abs_f64(v_x);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = gen_expm1_negative_f64(t2);
-    const double t5 = t3 / t4;
-    const double t6 = -t5;
-    const double t7 = gen_select_f64(t0, t5, t6);
-    return t7;
-}
-
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* log1mexp_d0_0_f32, log1mexp_d0_0_f64: d^2/dx^2
    where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x)**2 (the plain form overflows or loses digits) */
-GEN_FUNCTION float log1mexp_d0_0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const float t1 = -t0;
-    const float t2 = gen_exp_negative_f32(t1);
-    const float t3 = gen_expm1_negative_f32(t1);
-    const float t4 = t3 * t3;
-    const float t5 = t2 / t4;
-    const float t6 = -t5;
-    return t6;
+GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
+    const gen_real t0 = -gen_abs(v_x);
+    const gen_real t1 = gen_expm1_negative(t0);
+    return -(gen_exp_negative(t0) / (t1 * t1));
 }
-
-/* d^2/dx^2
+#else
+/* log1mexp_d0_0_f32, log1mexp_d0_0_f64: d^2/dx^2
    where x < 0: -exp(x)/expm1(x)**2 (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits) */
-GEN_FUNCTION double log1mexp_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_abs_f64(v_x);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = gen_expm1_negative_f64(t2);
-    const double t5 = t4 * t4;
-    const double t6 = gen_select_f64(t0, t5, t4);
-    const double t7 = t3 / t6;
-    const double t8 = -t7;
-    const double t9 = t7 / t4;
-    const double t10 = -t9;
-    const double t11 = gen_select_f64(t0, t8, t10);
-    return t11;
+GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = -gen_abs(v_x);
+    const gen_real t2 = gen_expm1_negative(t1);
+    const gen_real t3 = gen_exp_negative(t1) / gen_select(c0, t2 * t2, t2);
+    return gen_select(c0, -t3, -(t3 / t2));
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log1mexp_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x < 0.0f;
-    const bool t1 = v_x <= -0.25f;
-    const float t2 = gen_abs_f32(v_x);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = -t4;
-    const float t6 = gen_log1p_f32(t5);
-    const float t7 = gen_expm1_negative_f32(t3);
-    const bool t8 = t7 < 0.0f;
-    const float t9 = gen_select_f32(t8, -1.0f, 1.0f);
-    const float t10 = t7 * t9;
-    const float t11 = gen_log_f32(t10);
-    const float t12 = gen_select_f32(t1, t6, t11);
-    const bool t13 = v_x < 0.25f;
-    const float t14 = gen_select_f32(t13, t11, t6);
-    const float t15 = gen_select_f32(t0, t12, t14);
-    const float t16 = t4 / t7;
-    const float t17 = -t16;
-    const float t18 = gen_select_f32(t0, t16, t17);
-    const float t19 = t7 * t7;
-    const float t20 = t4 / t19;
-    const float t21 = -t20;
-    out[0] = t15;
-    out[1] = t18;
-    out[2] = t21;
+/* log1mexp_chain0_f32, log1mexp_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(log1mexp_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(log1mexp_value)(v_x);
+    out[1] = GEN_T(log1mexp_d0)(v_x);
+    out[2] = GEN_T(log1mexp_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log1mexp_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x < 0.0;
-    const bool t1 = v_x <= -0.25;
-    const double t2 = gen_abs_f64(v_x);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = -t4;
-    const double t6 = gen_log1p_f64(t5);
-    const double t7 = gen_expm1_negative_f64(t3);
-    const bool t8 = t7 < 0.0;
-    const double t9 = gen_select_f64(t8, -1.0, 1.0);
-    const double t10 = t7 * t9;
-    const double t11 = gen_log_f64(t10);
-    const double t12 = gen_select_f64(t1, t6, t11);
-    const bool t13 = v_x < 0.25;
-    const double t14 = gen_select_f64(t13, t11, t6);
-    const double t15 = gen_select_f64(t0, t12, t14);
-    const double t16 = t4 / t7;
-    const double t17 = -t16;
-    const double t18 = gen_select_f64(t0, t16, t17);
-    const double t19 = t7 * t7;
-    const double t20 = gen_select_f64(t0, t19, t7);
-    const double t21 = t4 / t20;
-    const double t22 = -t21;
-    const double t23 = t21 / t7;
-    const double t24 = -t23;
-    const double t25 = gen_select_f64(t0, t22, t24);
-    out[0] = t15;
-    out[1] = t18;
-    out[2] = t25;
-}
-
 #endif

@@ -15,97 +15,37 @@
  */
 #ifndef GEN_OPS_OP_log1p_H
 #define GEN_OPS_OP_log1p_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "log1p.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log1p.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* log1p_value_f32, log1p_value_f64: value
    log1p(x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float log1p_value_f32(float v_x) {
-    const float t0 = 1.0f + v_x;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = gen_log1p_f32(v_x);
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-    return t3;
+GEN_INLINE gen_real GEN_T(log1p_value)(gen_real v_x) {
+    return gen_select(1 + v_x < 0, GEN_NAN, gen_log1p(v_x));
 }
 
-/* value
-   log1p(x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double log1p_value_f64(double v_x) {
-    const double t0 = 1.0 + v_x;
-    const bool t1 = t0 < 0.0;
-    const double t2 = gen_log1p_f64(v_x);
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-    return t3;
+/* log1p_d0_f32, log1p_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(log1p_d0)(gen_real v_x) {
+    const gen_real t0 = 1 + v_x;
+    return gen_select(t0 < 0, GEN_NAN, 1 / t0);
 }
 
-/* d/dx */
-GEN_FUNCTION float log1p_d0_f32(float v_x) {
-    const float t0 = 1.0f + v_x;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = 1.0f / t0;
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-    return t3;
+/* log1p_d0_0_f32, log1p_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(log1p_d0_0)(gen_real v_x) {
+    const gen_real t0 = 1 + v_x;
+    return gen_select(t0 < 0, GEN_NAN, -1 / (t0 * t0));
 }
 
-/* d/dx */
-GEN_FUNCTION double log1p_d0_f64(double v_x) {
-    const double t0 = 1.0 + v_x;
-    const bool t1 = t0 < 0.0;
-    const double t2 = 1.0 / t0;
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-    return t3;
+/* log1p_chain0_f32, log1p_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(log1p_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(log1p_value)(v_x);
+    out[1] = GEN_T(log1p_d0)(v_x);
+    out[2] = GEN_T(log1p_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float log1p_d0_0_f32(float v_x) {
-    const float t0 = 1.0f + v_x;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = t0 * t0;
-    const float t3 = -1.0f / t2;
-    const float t4 = gen_select_f32(t1, GEN_NAN_f32, t3);
-    return t4;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double log1p_d0_0_f64(double v_x) {
-    const double t0 = 1.0 + v_x;
-    const bool t1 = t0 < 0.0;
-    const double t2 = t0 * t0;
-    const double t3 = -1.0 / t2;
-    const double t4 = gen_select_f64(t1, GEN_NAN_f64, t3);
-    return t4;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log1p_chain0_f32(float v_x, float out[3]) {
-    const float t0 = 1.0f + v_x;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = gen_log1p_f32(v_x);
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-    const float t4 = 1.0f / t0;
-    const float t5 = gen_select_f32(t1, GEN_NAN_f32, t4);
-    const float t6 = t0 * t0;
-    const float t7 = -1.0f / t6;
-    const float t8 = gen_select_f32(t1, GEN_NAN_f32, t7);
-    out[0] = t3;
-    out[1] = t5;
-    out[2] = t8;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log1p_chain0_f64(double v_x, double out[3]) {
-    const double t0 = 1.0 + v_x;
-    const bool t1 = t0 < 0.0;
-    const double t2 = gen_log1p_f64(v_x);
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-    const double t4 = 1.0 / t0;
-    const double t5 = gen_select_f64(t1, GEN_NAN_f64, t4);
-    const double t6 = t0 * t0;
-    const double t7 = -1.0 / t6;
-    const double t8 = gen_select_f64(t1, GEN_NAN_f64, t7);
-    out[0] = t3;
-    out[1] = t5;
-    out[2] = t8;
-}
-
 #endif

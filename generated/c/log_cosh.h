@@ -12,349 +12,120 @@
  */
 #ifndef GEN_OPS_OP_log_cosh_H
 #define GEN_OPS_OP_log_cosh_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "log_cosh.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log_cosh.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where f - y < 0 and f - y <= -80: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
-   where f - y < 0 and f - y > -80: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
-   where f - y >= 0 and f - y < 4: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
-   where f - y >= 0 and f - y >= 4: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows) */
-GEN_FUNCTION float log_cosh_value_f32(float v_f, float v_y) {
-    const float t0 = v_f - v_y;
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = t0 <= -80.0f;
-    const float t3 = -t0;
-    const float t4 = gen_select_f32(t2, t0, t3);
-    const float t5 = gen_select_f32(t1, t4, t3);
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = t6 * t6;
-    const float t8 = gen_expm1_f32(t0);
-    const float t9 = t8 * t8;
-    const float t10 = 0.5f * t9;
-    const float t11 = t6 * t10;
-    const float t12 = gen_select_f32(t2, t7, t11);
-    const bool t13 = t0 < 4.0f;
-    const float t14 = gen_select_f32(t13, t11, t7);
-    const float t15 = gen_select_f32(t1, t12, t14);
-    const float t16 = gen_log1p_f32(t15);
-    const float t17 = 0.6931472f - t16;
-    const float t18 = t0 + t17;
-    const float t19 = -t18;
-    const float t20 = gen_select_f32(t2, t19, t16);
-    const float t21 = t16 - 0.6931472f;
-    const float t22 = t0 + t21;
-    const float t23 = gen_select_f32(t13, t16, t22);
-    const float t24 = gen_select_f32(t1, t20, t23);
-    return t24;
+/* log_cosh_value_f32, log_cosh_value_f64: value
+   where f - y < 0 and f - y <= -80:|-256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain
+       form overflows)
+   where f - y < 0 and f - y > -80:|-256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain
+       form collapses to 0 or loses digits)
+   where f - y >= 0 and f - y < 4:|128: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
+       collapses to 0 or loses digits)
+   where f - y >= 0 and f - y >= 4:|128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain
+       form overflows) */
+GEN_INLINE gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = v_f - v_y;
+    const bool c1 = t0 < 0;
+    const bool c2 = t0 <= GEN_PICK(-80, -256);
+    const gen_real t3 = -t0;
+    const gen_real t4 = gen_exp(gen_select(c1, gen_select(c2, t0, t3), t3));
+    const gen_real t5 = t4 * t4;
+    const gen_real t6 = gen_expm1(t0);
+    const gen_real t7 = t4 * ((gen_real)0.5 * (t6 * t6));
+    const bool c8 = t0 < GEN_PICK(4, 128);
+    const gen_real t9 = gen_log1p(gen_select(c1, gen_select(c2, t5, t7), gen_select(c8, t7, t5)));
+    const gen_real t10 = gen_select(c2, -(t0 + ((gen_real)0.6931471805599453 - t9)), t9);
+    const gen_real t11 = gen_select(c8, t9, t0 + (t9 - (gen_real)0.6931471805599453));
+    return gen_select(c1, t10, t11);
 }
 
-/* value
-   where f - y < 0 and f - y <= -256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain form overflows)
-   where f - y < 0 and f - y > -256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
-   where f - y >= 0 and f - y < 128: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form collapses to 0 or loses digits)
-   where f - y >= 0 and f - y >= 128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain form overflows) */
-GEN_FUNCTION double log_cosh_value_f64(double v_f, double v_y) {
-    const double t0 = v_f - v_y;
-    const bool t1 = t0 < 0.0;
-    const bool t2 = t0 <= -256.0;
-    const double t3 = -t0;
-    const double t4 = gen_select_f64(t2, t0, t3);
-    const double t5 = gen_select_f64(t1, t4, t3);
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = t6 * t6;
-    const double t8 = gen_expm1_f64(t0);
-    const double t9 = t8 * t8;
-    const double t10 = 0.5 * t9;
-    const double t11 = t6 * t10;
-    const double t12 = gen_select_f64(t2, t7, t11);
-    const bool t13 = t0 < 128.0;
-    const double t14 = gen_select_f64(t13, t11, t7);
-    const double t15 = gen_select_f64(t1, t12, t14);
-    const double t16 = gen_log1p_f64(t15);
-    const double t17 = 0.6931471805599453 - t16;
-    const double t18 = t0 + t17;
-    const double t19 = -t18;
-    const double t20 = gen_select_f64(t2, t19, t16);
-    const double t21 = t16 - 0.6931471805599453;
-    const double t22 = t0 + t21;
-    const double t23 = gen_select_f64(t13, t16, t22);
-    const double t24 = gen_select_f64(t1, t20, t23);
-    return t24;
+/* log_cosh_d0_f32, log_cosh_d0_f64: d/df
+   where f - y < 0: --expm1(2*(f - y))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses
+       digits)
+   where f - y >= 0: -expm1(-2*(f - y))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses
+       digits) */
+GEN_INLINE gen_real GEN_T(log_cosh_d0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = v_f - v_y;
+    const bool c1 = t0 < 0;
+    const gen_real t2 = 2 * t0;
+    const gen_real t3 = gen_select(c1, t2, -t2);
+    const gen_real t4 = -gen_expm1_negative(t3) / (1 + gen_exp_negative(t3));
+    return gen_select(c1, -t4, t4);
 }
 
-/* d/df
-   where f - y < 0: --expm1(2*(f - y))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses digits)
-   where f - y >= 0: -expm1(-2*(f - y))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION float log_cosh_d0_f32(float v_f, float v_y) {
-    const float t0 = v_f - v_y;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = 2.0f * t0;
-    const float t3 = -t2;
-    const float t4 = gen_select_f32(t1, t2, t3);
-    const float t5 = gen_expm1_negative_f32(t4);
-    const float t6 = -t5;
-    const float t7 = gen_exp_negative_f32(t4);
-    const float t8 = 1.0f + t7;
-    const float t9 = t6 / t8;
-    const float t10 = -t9;
-    const float t11 = gen_select_f32(t1, t10, t9);
-    return t11;
+#if GEN_OPS_BITS == 32
+/* log_cosh_d0_0_f32, log_cosh_d0_0_f64: d^2/df^2
+   where f - y < 0 and abs(2*y) < 88: 4*exp(2*f)*exp(-2*y)/(1 + exp(2*f)*exp(-2*y))**2 (the plain
+       form gives NaN or collapses to 0 or loses digits)
+   where f - y < 0 and abs(2*y) >= 88: 4*exp(2*(f - y))/(1 + exp(2*(f - y)))**2 (the plain form
+       gives NaN or collapses to 0)
+   where f - y >= 0 and abs(2*f) < 80: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the
+       plain form gives NaN or collapses to 0 or loses digits)
+   where f - y >= 0 and abs(2*f) >= 80: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain
+       form gives NaN or collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = v_f - v_y;
+    const bool c1 = t0 < 0;
+    const gen_real t2 = 2 * v_y;
+    const bool c3 = gen_abs(t2) < 88;
+    const gen_real t4 = 2 * v_f;
+    const gen_real t5 = 2 * t0;
+    const bool c6 = gen_abs(t4) < 80;
+    const gen_real t7 = gen_exp(gen_select(c1, gen_select(c3, t4, t5), gen_select(c6, t2, -t5)));
+    const gen_real t8 = t7 * gen_exp(gen_select(c1, -t2, -t4));
+    const gen_real t9 = 4 * t8;
+    const gen_real t10 = 4 * t7;
+    const gen_real t11 = 1 + t8;
+    const gen_real t12 = t11 * t11;
+    const gen_real t13 = 1 + t7;
+    const gen_real t14 = t13 * t13;
+    const gen_real t15 = gen_select(c1, gen_select(c3, t12, t14), gen_select(c6, t12, t14));
+    return gen_select(c1, gen_select(c3, t9, t10), gen_select(c6, t9, t10)) / t15;
 }
-
-/* d/df
-   where f - y < 0: --expm1(2*(f - y))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses digits)
-   where f - y >= 0: -expm1(-2*(f - y))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double log_cosh_d0_f64(double v_f, double v_y) {
-    const double t0 = v_f - v_y;
-    const bool t1 = t0 < 0.0;
-    const double t2 = 2.0 * t0;
-    const double t3 = -t2;
-    const double t4 = gen_select_f64(t1, t2, t3);
-    const double t5 = gen_expm1_negative_f64(t4);
-    const double t6 = -t5;
-    const double t7 = gen_exp_negative_f64(t4);
-    const double t8 = 1.0 + t7;
-    const double t9 = t6 / t8;
-    const double t10 = -t9;
-    const double t11 = gen_select_f64(t1, t10, t9);
-    return t11;
+#else
+/* log_cosh_d0_0_f32, log_cosh_d0_0_f64: d^2/df^2
+   where abs(4*exp(2*f)*exp(-2*y)) < 5.363123171977039e+154: 4*exp(2*f)*exp(-2*y)/(1 +
+       exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+   where abs(4*exp(2*f)*exp(-2*y)) >= 5.363123171977039e+154 and f - y < 0: 4*exp(2*(f - y))/(1 +
+       exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
+       + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses
+       to 0)
+   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
+       + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or
+       collapses to 0) */
+GEN_INLINE gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = 2 * v_f;
+    const gen_real t1 = 2 * v_y;
+    const gen_real t2 = gen_exp(t0) * gen_exp(-t1);
+    const gen_real t3 = 4 * t2;
+    const gen_real t4 = v_f - v_y;
+    const gen_real t5 = 2 * t4;
+    const gen_real t6 = gen_exp(t5);
+    const gen_real t7 = 1 + t6;
+    const gen_real t8 = 1 + t2;
+    const gen_real t9 = t3 / (t8 * t8);
+    const gen_real t10 = gen_exp(t1) * gen_exp(-t0);
+    const gen_real t11 = 1 + t10;
+    const gen_real t12 = gen_exp(-t5);
+    const gen_real t13 = 1 + t12;
+    const gen_real t14 = gen_select(t9 == 0, 4 * t10 / (t11 * t11), 4 * t12 / (t13 * t13));
+    const gen_real t15 = gen_select(t4 < 0, 4 * t6 / (t7 * t7), t14);
+    return gen_select(!(gen_abs(t3) < 5.363123171977039e+154), t15, t9);
 }
+#endif
 
-/* d^2/df^2
-   where f - y < 0 and abs(2*y) < 88: 4*exp(2*f)*exp(-2*y)/(1 + exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where f - y < 0 and abs(2*y) >= 88: 4*exp(2*(f - y))/(1 + exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0)
-   where f - y >= 0 and abs(2*f) < 80: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where f - y >= 0 and abs(2*f) >= 80: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float log_cosh_d0_0_f32(float v_f, float v_y) {
-    const float t0 = v_f - v_y;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = 2.0f * v_y;
-    const float t3 = gen_abs_f32(t2);
-    const bool t4 = t3 < 88.0f;
-    const float t5 = 2.0f * v_f;
-    const float t6 = 2.0f * t0;
-    const float t7 = gen_select_f32(t4, t5, t6);
-    const float t8 = gen_abs_f32(t5);
-    const bool t9 = t8 < 80.0f;
-    const float t10 = -t6;
-    const float t11 = gen_select_f32(t9, t2, t10);
-    const float t12 = gen_select_f32(t1, t7, t11);
-    const float t13 = gen_exp_f32(t12);
-    const float t14 = -t2;
-    const float t15 = -t5;
-    const float t16 = gen_select_f32(t1, t14, t15);
-    const float t17 = gen_exp_f32(t16);
-    const float t18 = t13 * t17;
-    const float t19 = 4.0f * t18;
-    const float t20 = 4.0f * t13;
-    const float t21 = gen_select_f32(t4, t19, t20);
-    const float t22 = gen_select_f32(t9, t19, t20);
-    const float t23 = gen_select_f32(t1, t21, t22);
-    const float t24 = 1.0f + t18;
-    const float t25 = t24 * t24;
-    const float t26 = 1.0f + t13;
-    const float t27 = t26 * t26;
-    const float t28 = gen_select_f32(t4, t25, t27);
-    const float t29 = gen_select_f32(t9, t25, t27);
-    const float t30 = gen_select_f32(t1, t28, t29);
-    const float t31 = t23 / t30;
-    return t31;
+/* log_cosh_chain0_f32, log_cosh_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(log_cosh_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(log_cosh_value)(v_f, v_y);
+    out[1] = GEN_T(log_cosh_d0)(v_f, v_y);
+    out[2] = GEN_T(log_cosh_d0_0)(v_f, v_y);
 }
-
-/* d^2/df^2
-   where abs(4*exp(2*f)*exp(-2*y)) < 5.363123171977039e+154: 4*exp(2*f)*exp(-2*y)/(1 + exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where abs(4*exp(2*f)*exp(-2*y)) >= 5.363123171977039e+154 and f - y < 0: 4*exp(2*(f - y))/(1 + exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses to 0)
-   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1 + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double log_cosh_d0_0_f64(double v_f, double v_y) {
-    const double t0 = 2.0 * v_f;
-    const double t1 = gen_exp_f64(t0);
-    const double t2 = 2.0 * v_y;
-    const double t3 = -t2;
-    const double t4 = gen_exp_f64(t3);
-    const double t5 = t1 * t4;
-    const double t6 = 4.0 * t5;
-    const double t7 = gen_abs_f64(t6);
-    const bool t8 = t7 < 5.363123171977039e+154;
-    const bool t9 = !t8;
-    const double t10 = v_f - v_y;
-    const bool t11 = t10 < 0.0;
-    const double t12 = 2.0 * t10;
-    const double t13 = gen_exp_f64(t12);
-    const double t14 = 4.0 * t13;
-    const double t15 = 1.0 + t13;
-    const double t16 = t15 * t15;
-    const double t17 = t14 / t16;
-    const double t18 = 1.0 + t5;
-    const double t19 = t18 * t18;
-    const double t20 = t6 / t19;
-    const bool t21 = t20 == 0.0;
-    const double t22 = gen_exp_f64(t2);
-    const double t23 = -t0;
-    const double t24 = gen_exp_f64(t23);
-    const double t25 = t22 * t24;
-    const double t26 = 4.0 * t25;
-    const double t27 = 1.0 + t25;
-    const double t28 = t27 * t27;
-    const double t29 = t26 / t28;
-    const double t30 = -t12;
-    const double t31 = gen_exp_f64(t30);
-    const double t32 = 4.0 * t31;
-    const double t33 = 1.0 + t31;
-    const double t34 = t33 * t33;
-    const double t35 = t32 / t34;
-    const double t36 = gen_select_f64(t21, t29, t35);
-    const double t37 = gen_select_f64(t11, t17, t36);
-    const double t38 = gen_select_f64(t9, t37, t20);
-    return t38;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void log_cosh_chain0_f32(float v_f, float v_y, float out[3]) {
-    const float t0 = v_f - v_y;
-    const bool t1 = t0 < 0.0f;
-    const bool t2 = t0 <= -80.0f;
-    const float t3 = -t0;
-    const float t4 = gen_select_f32(t2, t0, t3);
-    const float t5 = gen_select_f32(t1, t4, t3);
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = t6 * t6;
-    const float t8 = gen_expm1_f32(t0);
-    const float t9 = t8 * t8;
-    const float t10 = 0.5f * t9;
-    const float t11 = t6 * t10;
-    const float t12 = gen_select_f32(t2, t7, t11);
-    const bool t13 = t0 < 4.0f;
-    const float t14 = gen_select_f32(t13, t11, t7);
-    const float t15 = gen_select_f32(t1, t12, t14);
-    const float t16 = gen_log1p_f32(t15);
-    const float t17 = 0.6931472f - t16;
-    const float t18 = t0 + t17;
-    const float t19 = -t18;
-    const float t20 = gen_select_f32(t2, t19, t16);
-    const float t21 = t16 - 0.6931472f;
-    const float t22 = t0 + t21;
-    const float t23 = gen_select_f32(t13, t16, t22);
-    const float t24 = gen_select_f32(t1, t20, t23);
-    const float t25 = 2.0f * t0;
-    const float t26 = -t25;
-    const float t27 = gen_select_f32(t1, t25, t26);
-    const float t28 = gen_expm1_negative_f32(t27);
-    const float t29 = -t28;
-    const float t30 = gen_exp_negative_f32(t27);
-    const float t31 = 1.0f + t30;
-    const float t32 = t29 / t31;
-    const float t33 = -t32;
-    const float t34 = gen_select_f32(t1, t33, t32);
-    const float t35 = 2.0f * v_y;
-    const float t36 = gen_abs_f32(t35);
-    const bool t37 = t36 < 88.0f;
-    const float t38 = 2.0f * v_f;
-    const float t39 = gen_select_f32(t37, t38, t25);
-    const float t40 = gen_abs_f32(t38);
-    const bool t41 = t40 < 80.0f;
-    const float t42 = gen_select_f32(t41, t35, t26);
-    const float t43 = gen_select_f32(t1, t39, t42);
-    const float t44 = gen_exp_f32(t43);
-    const float t45 = -t35;
-    const float t46 = -t38;
-    const float t47 = gen_select_f32(t1, t45, t46);
-    const float t48 = gen_exp_f32(t47);
-    const float t49 = t44 * t48;
-    const float t50 = 4.0f * t49;
-    const float t51 = 4.0f * t44;
-    const float t52 = gen_select_f32(t37, t50, t51);
-    const float t53 = gen_select_f32(t41, t50, t51);
-    const float t54 = gen_select_f32(t1, t52, t53);
-    const float t55 = 1.0f + t49;
-    const float t56 = t55 * t55;
-    const float t57 = 1.0f + t44;
-    const float t58 = t57 * t57;
-    const float t59 = gen_select_f32(t37, t56, t58);
-    const float t60 = gen_select_f32(t41, t56, t58);
-    const float t61 = gen_select_f32(t1, t59, t60);
-    const float t62 = t54 / t61;
-    out[0] = t24;
-    out[1] = t34;
-    out[2] = t62;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void log_cosh_chain0_f64(double v_f, double v_y, double out[3]) {
-    const double t0 = v_f - v_y;
-    const bool t1 = t0 < 0.0;
-    const bool t2 = t0 <= -256.0;
-    const double t3 = -t0;
-    const double t4 = gen_select_f64(t2, t0, t3);
-    const double t5 = gen_select_f64(t1, t4, t3);
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = t6 * t6;
-    const double t8 = gen_expm1_f64(t0);
-    const double t9 = t8 * t8;
-    const double t10 = 0.5 * t9;
-    const double t11 = t6 * t10;
-    const double t12 = gen_select_f64(t2, t7, t11);
-    const bool t13 = t0 < 128.0;
-    const double t14 = gen_select_f64(t13, t11, t7);
-    const double t15 = gen_select_f64(t1, t12, t14);
-    const double t16 = gen_log1p_f64(t15);
-    const double t17 = 0.6931471805599453 - t16;
-    const double t18 = t0 + t17;
-    const double t19 = -t18;
-    const double t20 = gen_select_f64(t2, t19, t16);
-    const double t21 = t16 - 0.6931471805599453;
-    const double t22 = t0 + t21;
-    const double t23 = gen_select_f64(t13, t16, t22);
-    const double t24 = gen_select_f64(t1, t20, t23);
-    const double t25 = 2.0 * t0;
-    const double t26 = -t25;
-    const double t27 = gen_select_f64(t1, t25, t26);
-    const double t28 = gen_expm1_negative_f64(t27);
-    const double t29 = -t28;
-    const double t30 = gen_exp_negative_f64(t27);
-    const double t31 = 1.0 + t30;
-    const double t32 = t29 / t31;
-    const double t33 = -t32;
-    const double t34 = gen_select_f64(t1, t33, t32);
-    const double t35 = 2.0 * v_f;
-    const double t36 = gen_exp_f64(t35);
-    const double t37 = 2.0 * v_y;
-    const double t38 = -t37;
-    const double t39 = gen_exp_f64(t38);
-    const double t40 = t36 * t39;
-    const double t41 = 4.0 * t40;
-    const double t42 = gen_abs_f64(t41);
-    const bool t43 = t42 < 5.363123171977039e+154;
-    const bool t44 = !t43;
-    const double t45 = gen_exp_f64(t25);
-    const double t46 = 4.0 * t45;
-    const double t47 = 1.0 + t45;
-    const double t48 = t47 * t47;
-    const double t49 = t46 / t48;
-    const double t50 = 1.0 + t40;
-    const double t51 = t50 * t50;
-    const double t52 = t41 / t51;
-    const bool t53 = t52 == 0.0;
-    const double t54 = gen_exp_f64(t37);
-    const double t55 = -t35;
-    const double t56 = gen_exp_f64(t55);
-    const double t57 = t54 * t56;
-    const double t58 = 4.0 * t57;
-    const double t59 = 1.0 + t57;
-    const double t60 = t59 * t59;
-    const double t61 = t58 / t60;
-    const double t62 = gen_exp_f64(t26);
-    const double t63 = 4.0 * t62;
-    const double t64 = 1.0 + t62;
-    const double t65 = t64 * t64;
-    const double t66 = t63 / t65;
-    const double t67 = gen_select_f64(t53, t61, t66);
-    const double t68 = gen_select_f64(t1, t49, t67);
-    const double t69 = gen_select_f64(t44, t68, t52);
-    out[0] = t24;
-    out[1] = t34;
-    out[2] = t69;
-}
-
 #endif

@@ -15,595 +15,174 @@
  */
 #ifndef GEN_OPS_OP_log_ndtr_H
 #define GEN_OPS_OP_log_ndtr_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "log_ndtr.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log_ndtr.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x < 0: -0.5*(x**2 + (2*log(2) - 2*log(erfcx(-0.5*sqrt(2)*x)))) (the plain form overflows or loses digits)
+/* log_ndtr_value_f32, log_ndtr_value_f64: value
+   where x < 0: -0.5*(x**2 + (2*log(2) - 2*log(erfcx(-0.5*sqrt(2)*x)))) (the plain form overflows
+       or loses digits)
    where x >= 0: log1p(-0.5*erfc(0.5*sqrt(2)*x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float log_ndtr_value_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = v_x * v_x;
-    const float t2 = 0.70710677f * v_x;
-    const float t3 = -t2;
-    const float t4 = gen_erfcx_f32(t3);
-    const float t5 = gen_log_f32(t4);
-    const float t6 = 2.0f * t5;
-    const float t7 = 1.3862944f - t6;
-    const float t8 = t1 + t7;
-    const float t9 = 0.5f * t8;
-    const float t10 = -t9;
-    const float t11 = gen_erfc_f32(t2);
-    const float t12 = 0.5f * t11;
-    const float t13 = -t12;
-    const float t14 = gen_log1p_f32(t13);
-    const float t15 = gen_select_f32(t0, t10, t14);
-    return t15;
+GEN_INLINE gen_real GEN_T(log_ndtr_value)(gen_real v_x) {
+    const gen_real t0 = (gen_real)0.7071067811865476 * v_x;
+    const gen_real t1 = v_x * v_x + ((gen_real)1.3862943611198906 - 2 * gen_log(gen_erfcx(-t0)));
+    const gen_real t2 = gen_log1p(-((gen_real)0.5 * gen_erfc(t0)));
+    return gen_select(v_x < 0, -((gen_real)0.5 * t1), t2);
 }
 
-/* value
-   where x < 0: -0.5*(x**2 + (2*log(2) - 2*log(erfcx(-0.5*sqrt(2)*x)))) (the plain form overflows or loses digits)
-   where x >= 0: log1p(-0.5*erfc(0.5*sqrt(2)*x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double log_ndtr_value_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = v_x * v_x;
-    const double t2 = 0.7071067811865476 * v_x;
-    const double t3 = -t2;
-    const double t4 = gen_erfcx_f64(t3);
-    const double t5 = gen_log_f64(t4);
-    const double t6 = 2.0 * t5;
-    const double t7 = 1.3862943611198906 - t6;
-    const double t8 = t1 + t7;
-    const double t9 = 0.5 * t8;
-    const double t10 = -t9;
-    const double t11 = gen_erfc_f64(t2);
-    const double t12 = 0.5 * t11;
-    const double t13 = -t12;
-    const double t14 = gen_log1p_f64(t13);
-    const double t15 = gen_select_f64(t0, t10, t14);
-    return t15;
+/* log_ndtr_d0_f32, log_ndtr_d0_f64: d/dx
+   where x <= -7.378697629483821e+19:|-5.363123171977039e+154: -1*x (the plain form gives NaN)
+   where x > -7.378697629483821e+19:|-5.363123171977039e+154:
+       sqrt(2)*sqrt(pi)/pi/erfcx(-0.5*sqrt(2)*x) (the plain form gives NaN or overflows or loses
+       digits) */
+GEN_INLINE gen_real GEN_T(log_ndtr_d0)(gen_real v_x) {
+    const gen_real t0 = gen_erfcx(-((gen_real)0.7071067811865476 * v_x));
+    const bool c1 = v_x <= GEN_PICK(-7.378698e+19f, -5.363123171977039e+154);
+    return gen_select(c1, -1 * v_x, (gen_real)0.7978845608028654 / t0);
 }
 
-/* d/dx
-   where x <= -7.378697629483821e+19: -1*x (the plain form gives NaN)
-   where x > -7.378697629483821e+19: sqrt(2)*sqrt(pi)/pi/erfcx(-0.5*sqrt(2)*x) (the plain form gives NaN or overflows or loses digits) */
-GEN_FUNCTION float log_ndtr_d0_f32(float v_x) {
-    const bool t0 = v_x <= -7.378698e+19f;
-    const float t1 = -1.0f * v_x;
-    const float t2 = 0.70710677f * v_x;
-    const float t3 = -t2;
-    const float t4 = gen_erfcx_f32(t3);
-    const float t5 = 0.7978846f / t4;
-    const float t6 = gen_select_f32(t0, t1, t5);
-    return t6;
-}
-
-/* d/dx
-   where x <= -5.363123171977039e+154: -1*x (the plain form gives NaN)
-   where x > -5.363123171977039e+154: sqrt(2)*sqrt(pi)/pi/erfcx(-0.5*sqrt(2)*x) (the plain form gives NaN or overflows or loses digits) */
-GEN_FUNCTION double log_ndtr_d0_f64(double v_x) {
-    const bool t0 = v_x <= -5.363123171977039e+154;
-    const double t1 = -1.0 * v_x;
-    const double t2 = 0.7071067811865476 * v_x;
-    const double t3 = -t2;
-    const double t4 = gen_erfcx_f64(t3);
-    const double t5 = 0.7978845608028654 / t4;
-    const double t6 = gen_select_f64(t0, t1, t5);
-    return t6;
-}
-
-/* d^2/dx^2
-   where x < 3.6893488147419103e+19 and x <= -2: -1 + 1/x*(8.339034236106101e-06 + 1/x*(1.000923565897794 + 1/x*(0.04040410184864143 + 1/x*(-5.081193529186633 + 1/x*(12.324607817470183 + 1/x*(153.16148118009002 + 1/x*(538.0064930263655 + 1/x*(1054.441476722604 + 1/x*(1244.8264917534764 + 1/x*(832.9647055869815 + 244.12840114864997*(1/x))))))))))) (the plain form gives NaN or loses digits)
-   where x < 3.6893488147419103e+19 and x > -2 and x < 0: -0.6366197723675814 + x*(0.2180124185631171 + x*(0.057368516281716055 + x*(-0.0008319509773653401 + x*(-0.006619217331903835 + x*(-0.002607532239726396 + x*(-0.0005000138559894528 + -4.110463541092873e-05*x)))))) (the plain form loses digits)
-   where x < 3.6893488147419103e+19 and x > -2 and x >= 0: -exp(-0.5*x**2)*sqrt(2)/pi*(sqrt(2)*exp(-0.5*x**2) + x*(sqrt(pi) + sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + erf(0.5*sqrt(2)*x))**2
+#if GEN_OPS_BITS == 32
+/* log_ndtr_d0_0_f32, log_ndtr_d0_0_f64: d^2/dx^2
+   where x < 3.6893488147419103e+19 and x <= -2: -1 + 1/x*(8.339034236106101e-06 +
+       1/x*(1.000923565897794 + 1/x*(0.04040410184864143 + 1/x*(-5.081193529186633 + ... (the
+       plain form gives NaN or loses digits)
+   where x < 3.6893488147419103e+19 and x > -2 and x < 0: -0.6366197723675814 +
+       x*(0.2180124185631171 + x*(0.057368516281716055 + x*(-0.0008319509773653401 + ... (the
+       plain form loses digits)
+   where x < 3.6893488147419103e+19 and x > -2 and x >= 0:
+       -exp(-0.5*x**2)*sqrt(2)/pi*(sqrt(2)*exp(-0.5*x**2) + x*(sqrt(pi) +
+       sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 3.6893488147419103e+19: 0 (the plain form gives NaN) */
-GEN_FUNCTION float log_ndtr_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 3.689349e+19f;
-    const bool t2 = v_x <= -2.0f;
-    const bool t3 = t1 & t2;
-    const float t4 = v_x * v_x;
-    const float t5 = 0.5f * t4;
-    const float t6 = -t5;
-    const float t7 = gen_exp_negative_f32(t6);
-    const float t8 = 1.4142135f * t7;
-    const float t9 = 0.70710677f * v_x;
-    const float t10 = gen_erf_f32(t9);
-    const float t11 = 1.7724539f * t10;
-    const float t12 = 1.7724539f + t11;
-    const float t13 = v_x * t12;
-    const float t14 = t8 + t13;
-    const float t15 = 0.45015815f * t14;
-    const float t16 = t7 * t15;
-    const float t17 = gen_select_f32(t2, 1.0f, t16);
-    const float t18 = 1.0f + t10;
-    const float t19 = t18 * t18;
-    const float t20 = gen_select_f32(t2, v_x, t19);
-    const float t21 = t17 / t20;
-    const float t22 = gen_abs_f32(t21);
-    const bool t23 = t22 <= 0.5f;
-    const bool t24 = t21 <= 0.0f;
-    const bool t25 = t23 & t24;
-    const bool t26 = !t25;
-    const bool t27 = t3 & t26;
-    const float t28 = v_x / 1.4142135f;
-    const float t29 = t28 * t28;
-    const float t30 = -t29;
-    const float t31 = gen_exp_negative_f32(t30);
-    const float t32 = t31 * t31;
-    const float t33 = -t32;
-    const float t34 = gen_erf_f32(t28);
-    const float t35 = 0.5f * t34;
-    const float t36 = 0.5f + t35;
-    const float t37 = t36 * t36;
-    const float t38 = 6.2831855f * t37;
-    const float t39 = t33 / t38;
-    const float t40 = 2.0f * v_x;
-    const float t41 = t40 * t31;
-    const float t42 = 5.0132565f * t36;
-    const float t43 = t41 / t42;
-    const float t44 = t39 - t43;
-    const float t45 = 244.1284f * t21;
-    const float t46 = 832.9647f + t45;
-    const float t48 = gen_fma_f32(t21, t46, 1244.8265f);
-    const float t50 = gen_fma_f32(t21, t48, 1054.4415f);
-    const float t52 = gen_fma_f32(t21, t50, 538.0065f);
-    const float t54 = gen_fma_f32(t21, t52, 153.16148f);
-    const float t56 = gen_fma_f32(t21, t54, 12.324608f);
-    const float t58 = gen_fma_f32(t21, t56, -5.0811934f);
-    const float t60 = gen_fma_f32(t21, t58, 0.040404104f);
-    const float t62 = gen_fma_f32(t21, t60, 1.0009235f);
-    const float t64 = gen_fma_f32(t21, t62, 8.339034e-06f);
-    const float t66 = gen_fma_f32(t21, t64, -1.0f);
-    const float t67 = gen_select_f32(t27, t44, t66);
-    const bool t68 = v_x < 0.0f;
-    const bool t69 = !t2;
-    const bool t70 = t1 & t69;
-    const bool t71 = t70 & t68;
-    const float t72 = gen_abs_f32(v_x);
-    const bool t73 = t72 <= 2.0f;
-    const bool t74 = !t73;
-    const bool t75 = t71 & t74;
-    const float t76 = -4.1104635e-05f * v_x;
-    const float t77 = -0.0005000139f + t76;
-    const float t79 = gen_fma_f32(v_x, t77, -0.0026075323f);
-    const float t81 = gen_fma_f32(v_x, t79, -0.0066192173f);
-    const float t83 = gen_fma_f32(v_x, t81, -0.000831951f);
-    const float t85 = gen_fma_f32(v_x, t83, 0.057368517f);
-    const float t87 = gen_fma_f32(v_x, t85, 0.21801242f);
-    const float t89 = gen_fma_f32(v_x, t87, -0.63661975f);
-    const float t90 = gen_select_f32(t75, t44, t89);
-    const float t91 = -t21;
-    const float t92 = gen_select_f32(t68, t90, t91);
-    const float t93 = gen_select_f32(t2, t67, t92);
-    const float t94 = gen_select_f32(t1, t93, 0.0f);
-    const float t95 = gen_select_f32(t0, GEN_NAN_f32, t94);
-    return t95;
+GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 3.689349e+19f;
+    const bool c1 = v_x <= -2;
+    const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x)));
+    const gen_real t3 = gen_erf(0.70710677f * v_x);
+    const gen_real t4 = 0.45015815f * (1.4142135f * t2 + v_x * (1.7724539f + 1.7724539f * t3));
+    const gen_real t5 = 1 + t3;
+    const gen_real t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
+    const gen_real t7 = v_x / 1.4142135f;
+    const gen_real t8 = gen_exp_negative(-(t7 * t7));
+    const gen_real t9 = 0.5f + 0.5f * gen_erf(t7);
+    const gen_real t10 = -(t8 * t8) / (6.2831855f * (t9 * t9)) - 2 * v_x * t8 / (5.0132565f * t9);
+    const gen_real t11 = gen_fma(t6, 832.9647f + 244.1284f * t6, 1244.8265f);
+    const gen_real t12 = gen_fma(t6, gen_fma(t6, t11, 1054.4415f), 538.0065f);
+    const gen_real t13 = gen_fma(t6, gen_fma(t6, t12, 153.16148f), 12.324608f);
+    const gen_real t14 = gen_fma(t6, gen_fma(t6, t13, -5.0811934f), 0.040404104f);
+    const gen_real t15 = gen_fma(t6, gen_fma(t6, gen_fma(t6, t14, 1.0009235f), 8.339034e-06f), -1);
+    const bool c16 = v_x < 0;
+    const gen_real t17 = gen_fma(v_x, -0.0005000139f + -4.1104635e-05f * v_x, -0.0026075323f);
+    const gen_real t18 = gen_fma(v_x, gen_fma(v_x, t17, -0.0066192173f), -0.000831951f);
+    const gen_real t19 = gen_fma(v_x, gen_fma(v_x, t18, 0.057368517f), 0.21801242f);
+    const bool c20 = c0 & !c1 & c16 & !(gen_abs(v_x) <= 2);
+    const gen_real t21 = gen_select(c20, t10, gen_fma(v_x, t19, -0.63661975f));
+    const gen_real t22 = gen_select(c0 & c1 & !((gen_abs(t6) <= 0.5f) & (t6 <= 0)), t10, t15);
+    const gen_real t23 = gen_select(c0, gen_select(c1, t22, gen_select(c16, t21, -t6)), 0);
+    return gen_select(v_x != v_x, GEN_NAN, t23);
 }
-
-/* d^2/dx^2
-   where x < 5.363123171977039e+154 and x <= -2.875 and x <= -3.5: t1 = 1/x*(-48352078.03836943 + 1/x*(-575039943.91666 + 1/x*(-3623458247.0924563 + 1/x*(-16014602639.17978 + 1/x*(-53986824778.136665 + 1/x*(-143852667960.16248 + 1/x*(-307738087342.7887 + 1/x*(-530800091658.7565 + 1/x*(-735190395802.1951 + 1/x*(-807936398771.2731 + 1/x*(-689462247285.9519 + 1/x*(-440925882666.26996 + 1/x*(-198972345193.65158 + 1/x*(-56521617653.33989 + -7603953862.135636*(1/x))))))))))))))); -1 + 1/x*(1.1993389648619424e-13 + 1/x*(1.0000000000709413 + 1/x*(1.6655197677225492e-08 + 1/x*(-5.99999792880899 + 1/x*(0.0001578158644513075 + 1/x*(50.00803467960115 + 1/x*(0.28901743404093916 + 1/x*(-510.3787489514787 + 1/x*(150.75933154608086 + 1/x*(8614.56869719523 + 1/x*(25547.53753749288 + 1/x*(119907.8823605987 + 1/x*(1085756.4610935424 + 1/x*(2202332.1731059323 + t1)))))))))))))) (the plain form gives NaN or loses digits)
-   where x < 5.363123171977039e+154 and x <= -2.875 and x > -3.5: t1 = 0.0004445715903143318 + (x - -3)*(6.955783689199544e-05 + (x - -3)*(7.26401868501447e-06 + (x - -3)*(-1.1206991281064312e-07 + (x - -3)*(-3.0477809121784524e-07 + (x - -3)*(-9.768996866377485e-08 + (x - -3)*(-2.1372778728597016e-08 + (x - -3)*(-3.5401002167354386e-09 + (x - -3)*(-4.0532267409841054e-10 + (x - -3)*(-5.674812474705556e-12 + (x - -3)*(1.6634429671947213e-11 + 4.961456813882531e-12*(x - -3))))))))))); -0.9294408132147319 + (x - -3)*(0.03147067283084245 + (x - -3)*(0.009465273551042671 + (x - -3)*(0.0022631136412899146 + (x - -3)*t1))) (the plain form loses digits)
-   where x < 5.363123171977039e+154 and x > -2.875 and x <= -2: t1 = 0.0004445715903143318 + (x - -3)*(6.955783689199544e-05 + (x - -3)*(7.26401868501447e-06 + (x - -3)*(-1.1206991281064312e-07 + (x - -3)*(-3.0477809121784524e-07 + (x - -3)*(-9.768996866377485e-08 + (x - -3)*(-2.1372778728597016e-08 + (x - -3)*(-3.5401002167354386e-09 + (x - -3)*(-4.0532267409841054e-10 + (x - -3)*(-5.674812474705556e-12 + (x - -3)*(1.6634429671947213e-11 + 4.961456813882531e-12*(x - -3))))))))))); -0.9294408132147319 + (x - -3)*(0.03147067283084245 + (x - -3)*(0.009465273551042671 + (x - -3)*(0.0022631136412899146 + (x - -3)*t1))) (the plain form loses digits)
-   where x < 5.363123171977039e+154 and x > -2.875 and x > -2 and x < 0: t1 = -0.006360772360386275 + x*(-0.002190720962880101 + x*(-9.05460571889452e-05 + x*(0.00020528063786923317 + x*(8.371181208888132e-05 + x*(8.407905471426737e-06 + x*(-5.76280255354612e-06 + x*(-2.990738247587196e-06 + x*(-5.247584672763646e-07 + x*(9.844725182592313e-08 + x*(8.918692702077002e-08 + x*(2.806075922446649e-08 + x*(5.155848447872975e-09 + x*(5.495700610520632e-10 + 2.6562764235455633e-11*x))))))))))))); -0.6366197723675814 + x*(0.2180136141449835 + x*(0.05738534102671174 + x*(-0.0007396147531649163 + x*t1))) (the plain form loses digits)
-   where x < 5.363123171977039e+154 and x > -2.875 and x > -2 and x >= 0: -exp(-0.5*x**2)*sqrt(2)/pi*(sqrt(2)*exp(-0.5*x**2) + x*(sqrt(pi) + sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + erf(0.5*sqrt(2)*x))**2
+#else
+/* log_ndtr_d0_0_f32, log_ndtr_d0_0_f64: d^2/dx^2
+   where x < 5.363123171977039e+154 and x <= -2.875 and x <= -3.5: t1 = 1/x*(-48352078.03836943 +
+       1/x*(-575039943.91666 + 1/x*(-3623458247.0924563 + 1/x*(-16014602639.17978 + ... (the
+       plain form gives NaN or loses digits)
+   where x < 5.363123171977039e+154 and x <= -2.875 and x > -3.5: t1 = 0.0004445715903143318 + (x
+       - -3)*(6.955783689199544e-05 + (x - -3)*(7.26401868501447e-06 + (x - ... (the plain form
+       loses digits)
+   where x < 5.363123171977039e+154 and x > -2.875 and x <= -2: t1 = 0.0004445715903143318 + (x -
+       -3)*(6.955783689199544e-05 + (x - -3)*(7.26401868501447e-06 + (x - ... (the plain form
+       loses digits)
+   where x < 5.363123171977039e+154 and x > -2.875 and x > -2 and x < 0: t1 =
+       -0.006360772360386275 + x*(-0.002190720962880101 + x*(-9.05460571889452e-05 +
+       x*(0.00020528063786923317 + ... (the plain form loses digits)
+   where x < 5.363123171977039e+154 and x > -2.875 and x > -2 and x >= 0:
+       -exp(-0.5*x**2)*sqrt(2)/pi*(sqrt(2)*exp(-0.5*x**2) + x*(sqrt(pi) +
+       sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 5.363123171977039e+154: 0 (the plain form gives NaN) */
-GEN_FUNCTION double log_ndtr_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 5.363123171977039e+154;
-    const bool t2 = v_x <= -2.875;
-    const bool t3 = v_x <= -3.5;
-    const bool t4 = t1 & t2;
-    const bool t5 = t4 & t3;
-    const double t6 = v_x * v_x;
-    const double t7 = 0.5 * t6;
-    const double t8 = -t7;
-    const double t9 = gen_exp_negative_f64(t8);
-    const double t10 = 1.4142135623730951 * t9;
-    const double t11 = 0.7071067811865476 * v_x;
-    const double t12 = gen_erf_f64(t11);
-    const double t13 = 1.772453850905516 * t12;
-    const double t14 = 1.772453850905516 + t13;
-    const double t15 = v_x * t14;
-    const double t16 = t10 + t15;
-    const double t17 = 0.45015815807855303 * t16;
-    const double t18 = t9 * t17;
-    const double t19 = gen_select_f64(t2, 1.0, t18);
-    const double t20 = 1.0 + t12;
-    const double t21 = t20 * t20;
-    const double t22 = gen_select_f64(t2, v_x, t21);
-    const double t23 = t19 / t22;
-    const double t24 = gen_abs_f64(t23);
-    const bool t25 = t24 <= 0.5;
-    const bool t26 = t23 <= 0.0;
-    const bool t27 = t25 & t26;
-    const bool t28 = !t27;
-    const bool t29 = t5 & t28;
-    const double t30 = v_x / 1.4142135623730951;
-    const double t31 = t30 * t30;
-    const double t32 = -t31;
-    const double t33 = gen_exp_negative_f64(t32);
-    const double t34 = t33 * t33;
-    const double t35 = -t34;
-    const double t36 = gen_erf_f64(t30);
-    const double t37 = 0.5 * t36;
-    const double t38 = 0.5 + t37;
-    const double t39 = t38 * t38;
-    const double t40 = 6.283185307179586 * t39;
-    const double t41 = t35 / t40;
-    const double t42 = 2.0 * v_x;
-    const double t43 = t42 * t33;
-    const double t44 = 5.013256549262001 * t38;
-    const double t45 = t43 / t44;
-    const double t46 = t41 - t45;
-    const double t47 = -7603953862.135636 * t23;
-    const double t48 = -56521617653.33989 + t47;
-    const double t50 = gen_fma_f64(t23, t48, -198972345193.65158);
-    const double t52 = gen_fma_f64(t23, t50, -440925882666.26996);
-    const double t54 = gen_fma_f64(t23, t52, -689462247285.9519);
-    const double t56 = gen_fma_f64(t23, t54, -807936398771.2731);
-    const double t58 = gen_fma_f64(t23, t56, -735190395802.1951);
-    const double t60 = gen_fma_f64(t23, t58, -530800091658.7565);
-    const double t62 = gen_fma_f64(t23, t60, -307738087342.7887);
-    const double t64 = gen_fma_f64(t23, t62, -143852667960.16248);
-    const double t66 = gen_fma_f64(t23, t64, -53986824778.136665);
-    const double t68 = gen_fma_f64(t23, t66, -16014602639.17978);
-    const double t70 = gen_fma_f64(t23, t68, -3623458247.0924563);
-    const double t72 = gen_fma_f64(t23, t70, -575039943.91666);
-    const double t74 = gen_fma_f64(t23, t72, -48352078.03836943);
-    const double t76 = gen_fma_f64(t23, t74, 2202332.1731059323);
-    const double t78 = gen_fma_f64(t23, t76, 1085756.4610935424);
-    const double t80 = gen_fma_f64(t23, t78, 119907.8823605987);
-    const double t82 = gen_fma_f64(t23, t80, 25547.53753749288);
-    const double t84 = gen_fma_f64(t23, t82, 8614.56869719523);
-    const double t86 = gen_fma_f64(t23, t84, 150.75933154608086);
-    const double t88 = gen_fma_f64(t23, t86, -510.3787489514787);
-    const double t90 = gen_fma_f64(t23, t88, 0.28901743404093916);
-    const double t92 = gen_fma_f64(t23, t90, 50.00803467960115);
-    const double t94 = gen_fma_f64(t23, t92, 0.0001578158644513075);
-    const double t96 = gen_fma_f64(t23, t94, -5.99999792880899);
-    const double t98 = gen_fma_f64(t23, t96, 1.6655197677225492e-08);
-    const double t100 = gen_fma_f64(t23, t98, 1.0000000000709413);
-    const double t102 = gen_fma_f64(t23, t100, 1.1993389648619424e-13);
-    const double t104 = gen_fma_f64(t23, t102, -1.0);
-    const double t105 = gen_select_f64(t29, t46, t104);
-    const bool t106 = !t3;
-    const bool t107 = t4 & t106;
-    const double t108 = v_x - -3.0;
-    const double t109 = gen_abs_f64(t108);
-    const bool t110 = t109 <= 1.0;
-    const bool t111 = !t110;
-    const bool t112 = t107 & t111;
-    const double t113 = 4.961456813882531e-12 * t108;
-    const double t114 = 1.6634429671947213e-11 + t113;
-    const double t116 = gen_fma_f64(t108, t114, -5.674812474705556e-12);
-    const double t118 = gen_fma_f64(t108, t116, -4.0532267409841054e-10);
-    const double t120 = gen_fma_f64(t108, t118, -3.5401002167354386e-09);
-    const double t122 = gen_fma_f64(t108, t120, -2.1372778728597016e-08);
-    const double t124 = gen_fma_f64(t108, t122, -9.768996866377485e-08);
-    const double t126 = gen_fma_f64(t108, t124, -3.0477809121784524e-07);
-    const double t128 = gen_fma_f64(t108, t126, -1.1206991281064312e-07);
-    const double t130 = gen_fma_f64(t108, t128, 7.26401868501447e-06);
-    const double t132 = gen_fma_f64(t108, t130, 6.955783689199544e-05);
-    const double t134 = gen_fma_f64(t108, t132, 0.0004445715903143318);
-    const double t136 = gen_fma_f64(t108, t134, 0.0022631136412899146);
-    const double t138 = gen_fma_f64(t108, t136, 0.009465273551042671);
-    const double t140 = gen_fma_f64(t108, t138, 0.03147067283084245);
-    const double t142 = gen_fma_f64(t108, t140, -0.9294408132147319);
-    const double t143 = gen_select_f64(t112, t46, t142);
-    const double t144 = gen_select_f64(t3, t105, t143);
-    const bool t145 = v_x <= -2.0;
-    const bool t146 = !t2;
-    const bool t147 = t1 & t146;
-    const bool t148 = t147 & t145;
-    const bool t149 = t148 & t111;
-    const double t150 = gen_select_f64(t149, t46, t142);
-    const bool t151 = v_x < 0.0;
-    const bool t152 = !t145;
-    const bool t153 = t147 & t152;
-    const bool t154 = t153 & t151;
-    const double t155 = gen_abs_f64(v_x);
-    const bool t156 = t155 <= 2.0;
-    const bool t157 = !t156;
-    const bool t158 = t154 & t157;
-    const double t159 = 2.6562764235455633e-11 * v_x;
-    const double t160 = 5.495700610520632e-10 + t159;
-    const double t162 = gen_fma_f64(v_x, t160, 5.155848447872975e-09);
-    const double t164 = gen_fma_f64(v_x, t162, 2.806075922446649e-08);
-    const double t166 = gen_fma_f64(v_x, t164, 8.918692702077002e-08);
-    const double t168 = gen_fma_f64(v_x, t166, 9.844725182592313e-08);
-    const double t170 = gen_fma_f64(v_x, t168, -5.247584672763646e-07);
-    const double t172 = gen_fma_f64(v_x, t170, -2.990738247587196e-06);
-    const double t174 = gen_fma_f64(v_x, t172, -5.76280255354612e-06);
-    const double t176 = gen_fma_f64(v_x, t174, 8.407905471426737e-06);
-    const double t178 = gen_fma_f64(v_x, t176, 8.371181208888132e-05);
-    const double t180 = gen_fma_f64(v_x, t178, 0.00020528063786923317);
-    const double t182 = gen_fma_f64(v_x, t180, -9.05460571889452e-05);
-    const double t184 = gen_fma_f64(v_x, t182, -0.002190720962880101);
-    const double t186 = gen_fma_f64(v_x, t184, -0.006360772360386275);
-    const double t188 = gen_fma_f64(v_x, t186, -0.0007396147531649163);
-    const double t190 = gen_fma_f64(v_x, t188, 0.05738534102671174);
-    const double t192 = gen_fma_f64(v_x, t190, 0.2180136141449835);
-    const double t194 = gen_fma_f64(v_x, t192, -0.6366197723675814);
-    const double t195 = gen_select_f64(t158, t46, t194);
-    const double t196 = -t23;
-    const double t197 = gen_select_f64(t151, t195, t196);
-    const double t198 = gen_select_f64(t145, t150, t197);
-    const double t199 = gen_select_f64(t2, t144, t198);
-    const double t200 = gen_select_f64(t1, t199, 0.0);
-    const double t201 = gen_select_f64(t0, GEN_NAN_f64, t200);
-    return t201;
+GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 5.363123171977039e+154;
+    const bool c1 = v_x <= -2.875;
+    const bool c2 = v_x <= -3.5;
+    const bool c3 = c0 & c1;
+    const gen_real t4 = gen_exp_negative(-(0.5 * (v_x * v_x)));
+    const gen_real t5 = gen_erf(0.7071067811865476 * v_x);
+    const gen_real t6 = v_x * (1.772453850905516 + 1.772453850905516 * t5);
+    const gen_real t7 = t4 * (0.45015815807855303 * (1.4142135623730951 * t4 + t6));
+    const gen_real t8 = 1 + t5;
+    const gen_real t9 = gen_select(c1, 1, t7) / gen_select(c1, v_x, t8 * t8);
+    const gen_real t10 = v_x / 1.4142135623730951;
+    const gen_real t11 = gen_exp_negative(-(t10 * t10));
+    const gen_real t12 = 0.5 + 0.5 * gen_erf(t10);
+    const gen_real t13 = -(t11 * t11) / (6.283185307179586 * (t12 * t12));
+    const gen_real t14 = t13 - 2 * v_x * t11 / (5.013256549262001 * t12);
+    const gen_real t15 = -56521617653.33989 + -7603953862.135636 * t9;
+    const gen_real t16 = gen_fma(t9, gen_fma(t9, t15, -198972345193.65158), -440925882666.26996);
+    const gen_real t17 = gen_fma(t9, gen_fma(t9, t16, -689462247285.9519), -807936398771.2731);
+    const gen_real t18 = gen_fma(t9, gen_fma(t9, t17, -735190395802.1951), -530800091658.7565);
+    const gen_real t19 = gen_fma(t9, gen_fma(t9, t18, -307738087342.7887), -143852667960.16248);
+    const gen_real t20 = gen_fma(t9, gen_fma(t9, t19, -53986824778.136665), -16014602639.17978);
+    const gen_real t21 = gen_fma(t9, gen_fma(t9, t20, -3623458247.0924563), -575039943.91666);
+    const gen_real t22 = gen_fma(t9, gen_fma(t9, t21, -48352078.03836943), 2202332.1731059323);
+    const gen_real t23 = gen_fma(t9, gen_fma(t9, t22, 1085756.4610935424), 119907.8823605987);
+    const gen_real t24 = gen_fma(t9, gen_fma(t9, t23, 25547.53753749288), 8614.56869719523);
+    const gen_real t25 = gen_fma(t9, gen_fma(t9, t24, 150.75933154608086), -510.3787489514787);
+    const gen_real t26 = gen_fma(t9, gen_fma(t9, t25, 0.28901743404093916), 50.00803467960115);
+    const gen_real t27 = gen_fma(t9, gen_fma(t9, t26, 0.0001578158644513075), -5.99999792880899);
+    const gen_real t28 = gen_fma(t9, gen_fma(t9, t27, 1.6655197677225492e-08), 1.0000000000709413);
+    const gen_real t29 = gen_fma(t9, gen_fma(t9, t28, 1.1993389648619424e-13), -1);
+    const gen_real t30 = v_x - -3;
+    const bool c31 = !(gen_abs(t30) <= 1);
+    const gen_real t32 = 1.6634429671947213e-11 + 4.961456813882531e-12 * t30;
+    const gen_real t33 = gen_fma(t30, t32, -5.674812474705556e-12);
+    const gen_real t34 = gen_fma(t30, t33, -4.0532267409841054e-10);
+    const gen_real t35 = gen_fma(t30, t34, -3.5401002167354386e-09);
+    const gen_real t36 = gen_fma(t30, t35, -2.1372778728597016e-08);
+    const gen_real t37 = gen_fma(t30, t36, -9.768996866377485e-08);
+    const gen_real t38 = gen_fma(t30, t37, -3.0477809121784524e-07);
+    const gen_real t39 = gen_fma(t30, t38, -1.1206991281064312e-07);
+    const gen_real t40 = gen_fma(t30, t39, 7.26401868501447e-06);
+    const gen_real t41 = gen_fma(t30, t40, 6.955783689199544e-05);
+    const gen_real t42 = gen_fma(t30, t41, 0.0004445715903143318);
+    const gen_real t43 = gen_fma(t30, t42, 0.0022631136412899146);
+    const gen_real t44 = gen_fma(t30, gen_fma(t30, t43, 0.009465273551042671), 0.03147067283084245);
+    const gen_real t45 = gen_fma(t30, t44, -0.9294408132147319);
+    const gen_real t46 = gen_select(c3 & c2 & !((gen_abs(t9) <= 0.5) & (t9 <= 0)), t14, t29);
+    const bool c47 = v_x <= -2;
+    const bool c48 = c0 & !c1;
+    const bool c49 = v_x < 0;
+    const gen_real t50 = 5.495700610520632e-10 + 2.6562764235455633e-11 * v_x;
+    const gen_real t51 = gen_fma(v_x, t50, 5.155848447872975e-09);
+    const gen_real t52 = gen_fma(v_x, t51, 2.806075922446649e-08);
+    const gen_real t53 = gen_fma(v_x, t52, 8.918692702077002e-08);
+    const gen_real t54 = gen_fma(v_x, t53, 9.844725182592313e-08);
+    const gen_real t55 = gen_fma(v_x, t54, -5.247584672763646e-07);
+    const gen_real t56 = gen_fma(v_x, t55, -2.990738247587196e-06);
+    const gen_real t57 = gen_fma(v_x, t56, -5.76280255354612e-06);
+    const gen_real t58 = gen_fma(v_x, t57, 8.407905471426737e-06);
+    const gen_real t59 = gen_fma(v_x, t58, 8.371181208888132e-05);
+    const gen_real t60 = gen_fma(v_x, t59, 0.00020528063786923317);
+    const gen_real t61 = gen_fma(v_x, t60, -9.05460571889452e-05);
+    const gen_real t62 = gen_fma(v_x, t61, -0.002190720962880101);
+    const gen_real t63 = gen_fma(v_x, t62, -0.006360772360386275);
+    const gen_real t64 = gen_fma(v_x, t63, -0.0007396147531649163);
+    const gen_real t65 = gen_fma(v_x, gen_fma(v_x, t64, 0.05738534102671174), 0.2180136141449835);
+    const bool c66 = c48 & !c47 & c49 & !(gen_abs(v_x) <= 2);
+    const gen_real t67 = gen_select(c66, t14, gen_fma(v_x, t65, -0.6366197723675814));
+    const gen_real t68 = gen_select(c48 & c47 & c31, t14, t45);
+    const gen_real t69 = gen_select(c2, t46, gen_select(c3 & !c2 & c31, t14, t45));
+    const gen_real t70 = gen_select(c1, t69, gen_select(c47, t68, gen_select(c49, t67, -t9)));
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(c0, t70, 0));
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log_ndtr_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = v_x * v_x;
-    const float t2 = 0.70710677f * v_x;
-    const float t3 = -t2;
-    const float t4 = gen_erfcx_f32(t3);
-    const float t5 = gen_log_f32(t4);
-    const float t6 = 2.0f * t5;
-    const float t7 = 1.3862944f - t6;
-    const float t8 = t1 + t7;
-    const float t9 = 0.5f * t8;
-    const float t10 = -t9;
-    const float t11 = gen_erfc_f32(t2);
-    const float t12 = 0.5f * t11;
-    const float t13 = -t12;
-    const float t14 = gen_log1p_f32(t13);
-    const float t15 = gen_select_f32(t0, t10, t14);
-    const bool t16 = v_x <= -7.378698e+19f;
-    const float t17 = -1.0f * v_x;
-    const float t18 = 0.7978846f / t4;
-    const float t19 = gen_select_f32(t16, t17, t18);
-    const bool t20 = v_x != v_x;
-    const bool t21 = v_x < 3.689349e+19f;
-    const bool t22 = v_x <= -2.0f;
-    const bool t23 = t21 & t22;
-    const float t24 = 0.5f * t1;
-    const float t25 = -t24;
-    const float t26 = gen_exp_negative_f32(t25);
-    const float t27 = 1.4142135f * t26;
-    const float t28 = gen_erf_f32(t2);
-    const float t29 = 1.7724539f * t28;
-    const float t30 = 1.7724539f + t29;
-    const float t31 = v_x * t30;
-    const float t32 = t27 + t31;
-    const float t33 = 0.45015815f * t32;
-    const float t34 = t26 * t33;
-    const float t35 = gen_select_f32(t22, 1.0f, t34);
-    const float t36 = 1.0f + t28;
-    const float t37 = t36 * t36;
-    const float t38 = gen_select_f32(t22, v_x, t37);
-    const float t39 = t35 / t38;
-    const float t40 = gen_abs_f32(t39);
-    const bool t41 = t40 <= 0.5f;
-    const bool t42 = t39 <= 0.0f;
-    const bool t43 = t41 & t42;
-    const bool t44 = !t43;
-    const bool t45 = t23 & t44;
-    const float t46 = v_x / 1.4142135f;
-    const float t47 = t46 * t46;
-    const float t48 = -t47;
-    const float t49 = gen_exp_negative_f32(t48);
-    const float t50 = t49 * t49;
-    const float t51 = -t50;
-    const float t52 = gen_erf_f32(t46);
-    const float t53 = 0.5f * t52;
-    const float t54 = 0.5f + t53;
-    const float t55 = t54 * t54;
-    const float t56 = 6.2831855f * t55;
-    const float t57 = t51 / t56;
-    const float t58 = 2.0f * v_x;
-    const float t59 = t58 * t49;
-    const float t60 = 5.0132565f * t54;
-    const float t61 = t59 / t60;
-    const float t62 = t57 - t61;
-    const float t63 = 244.1284f * t39;
-    const float t64 = 832.9647f + t63;
-    const float t66 = gen_fma_f32(t39, t64, 1244.8265f);
-    const float t68 = gen_fma_f32(t39, t66, 1054.4415f);
-    const float t70 = gen_fma_f32(t39, t68, 538.0065f);
-    const float t72 = gen_fma_f32(t39, t70, 153.16148f);
-    const float t74 = gen_fma_f32(t39, t72, 12.324608f);
-    const float t76 = gen_fma_f32(t39, t74, -5.0811934f);
-    const float t78 = gen_fma_f32(t39, t76, 0.040404104f);
-    const float t80 = gen_fma_f32(t39, t78, 1.0009235f);
-    const float t82 = gen_fma_f32(t39, t80, 8.339034e-06f);
-    const float t84 = gen_fma_f32(t39, t82, -1.0f);
-    const float t85 = gen_select_f32(t45, t62, t84);
-    const bool t86 = !t22;
-    const bool t87 = t21 & t86;
-    const bool t88 = t87 & t0;
-    const float t89 = gen_abs_f32(v_x);
-    const bool t90 = t89 <= 2.0f;
-    const bool t91 = !t90;
-    const bool t92 = t88 & t91;
-    const float t93 = -4.1104635e-05f * v_x;
-    const float t94 = -0.0005000139f + t93;
-    const float t96 = gen_fma_f32(v_x, t94, -0.0026075323f);
-    const float t98 = gen_fma_f32(v_x, t96, -0.0066192173f);
-    const float t100 = gen_fma_f32(v_x, t98, -0.000831951f);
-    const float t102 = gen_fma_f32(v_x, t100, 0.057368517f);
-    const float t104 = gen_fma_f32(v_x, t102, 0.21801242f);
-    const float t106 = gen_fma_f32(v_x, t104, -0.63661975f);
-    const float t107 = gen_select_f32(t92, t62, t106);
-    const float t108 = -t39;
-    const float t109 = gen_select_f32(t0, t107, t108);
-    const float t110 = gen_select_f32(t22, t85, t109);
-    const float t111 = gen_select_f32(t21, t110, 0.0f);
-    const float t112 = gen_select_f32(t20, GEN_NAN_f32, t111);
-    out[0] = t15;
-    out[1] = t19;
-    out[2] = t112;
+/* log_ndtr_chain0_f32, log_ndtr_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(log_ndtr_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(log_ndtr_value)(v_x);
+    out[1] = GEN_T(log_ndtr_d0)(v_x);
+    out[2] = GEN_T(log_ndtr_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log_ndtr_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = v_x * v_x;
-    const double t2 = 0.7071067811865476 * v_x;
-    const double t3 = -t2;
-    const double t4 = gen_erfcx_f64(t3);
-    const double t5 = gen_log_f64(t4);
-    const double t6 = 2.0 * t5;
-    const double t7 = 1.3862943611198906 - t6;
-    const double t8 = t1 + t7;
-    const double t9 = 0.5 * t8;
-    const double t10 = -t9;
-    const double t11 = gen_erfc_f64(t2);
-    const double t12 = 0.5 * t11;
-    const double t13 = -t12;
-    const double t14 = gen_log1p_f64(t13);
-    const double t15 = gen_select_f64(t0, t10, t14);
-    const bool t16 = v_x <= -5.363123171977039e+154;
-    const double t17 = -1.0 * v_x;
-    const double t18 = 0.7978845608028654 / t4;
-    const double t19 = gen_select_f64(t16, t17, t18);
-    const bool t20 = v_x != v_x;
-    const bool t21 = v_x < 5.363123171977039e+154;
-    const bool t22 = v_x <= -2.875;
-    const bool t23 = v_x <= -3.5;
-    const bool t24 = t21 & t22;
-    const bool t25 = t24 & t23;
-    const double t26 = 0.5 * t1;
-    const double t27 = -t26;
-    const double t28 = gen_exp_negative_f64(t27);
-    const double t29 = 1.4142135623730951 * t28;
-    const double t30 = gen_erf_f64(t2);
-    const double t31 = 1.772453850905516 * t30;
-    const double t32 = 1.772453850905516 + t31;
-    const double t33 = v_x * t32;
-    const double t34 = t29 + t33;
-    const double t35 = 0.45015815807855303 * t34;
-    const double t36 = t28 * t35;
-    const double t37 = gen_select_f64(t22, 1.0, t36);
-    const double t38 = 1.0 + t30;
-    const double t39 = t38 * t38;
-    const double t40 = gen_select_f64(t22, v_x, t39);
-    const double t41 = t37 / t40;
-    const double t42 = gen_abs_f64(t41);
-    const bool t43 = t42 <= 0.5;
-    const bool t44 = t41 <= 0.0;
-    const bool t45 = t43 & t44;
-    const bool t46 = !t45;
-    const bool t47 = t25 & t46;
-    const double t48 = v_x / 1.4142135623730951;
-    const double t49 = t48 * t48;
-    const double t50 = -t49;
-    const double t51 = gen_exp_negative_f64(t50);
-    const double t52 = t51 * t51;
-    const double t53 = -t52;
-    const double t54 = gen_erf_f64(t48);
-    const double t55 = 0.5 * t54;
-    const double t56 = 0.5 + t55;
-    const double t57 = t56 * t56;
-    const double t58 = 6.283185307179586 * t57;
-    const double t59 = t53 / t58;
-    const double t60 = 2.0 * v_x;
-    const double t61 = t60 * t51;
-    const double t62 = 5.013256549262001 * t56;
-    const double t63 = t61 / t62;
-    const double t64 = t59 - t63;
-    const double t65 = -7603953862.135636 * t41;
-    const double t66 = -56521617653.33989 + t65;
-    const double t68 = gen_fma_f64(t41, t66, -198972345193.65158);
-    const double t70 = gen_fma_f64(t41, t68, -440925882666.26996);
-    const double t72 = gen_fma_f64(t41, t70, -689462247285.9519);
-    const double t74 = gen_fma_f64(t41, t72, -807936398771.2731);
-    const double t76 = gen_fma_f64(t41, t74, -735190395802.1951);
-    const double t78 = gen_fma_f64(t41, t76, -530800091658.7565);
-    const double t80 = gen_fma_f64(t41, t78, -307738087342.7887);
-    const double t82 = gen_fma_f64(t41, t80, -143852667960.16248);
-    const double t84 = gen_fma_f64(t41, t82, -53986824778.136665);
-    const double t86 = gen_fma_f64(t41, t84, -16014602639.17978);
-    const double t88 = gen_fma_f64(t41, t86, -3623458247.0924563);
-    const double t90 = gen_fma_f64(t41, t88, -575039943.91666);
-    const double t92 = gen_fma_f64(t41, t90, -48352078.03836943);
-    const double t94 = gen_fma_f64(t41, t92, 2202332.1731059323);
-    const double t96 = gen_fma_f64(t41, t94, 1085756.4610935424);
-    const double t98 = gen_fma_f64(t41, t96, 119907.8823605987);
-    const double t100 = gen_fma_f64(t41, t98, 25547.53753749288);
-    const double t102 = gen_fma_f64(t41, t100, 8614.56869719523);
-    const double t104 = gen_fma_f64(t41, t102, 150.75933154608086);
-    const double t106 = gen_fma_f64(t41, t104, -510.3787489514787);
-    const double t108 = gen_fma_f64(t41, t106, 0.28901743404093916);
-    const double t110 = gen_fma_f64(t41, t108, 50.00803467960115);
-    const double t112 = gen_fma_f64(t41, t110, 0.0001578158644513075);
-    const double t114 = gen_fma_f64(t41, t112, -5.99999792880899);
-    const double t116 = gen_fma_f64(t41, t114, 1.6655197677225492e-08);
-    const double t118 = gen_fma_f64(t41, t116, 1.0000000000709413);
-    const double t120 = gen_fma_f64(t41, t118, 1.1993389648619424e-13);
-    const double t122 = gen_fma_f64(t41, t120, -1.0);
-    const double t123 = gen_select_f64(t47, t64, t122);
-    const bool t124 = !t23;
-    const bool t125 = t24 & t124;
-    const double t126 = v_x - -3.0;
-    const double t127 = gen_abs_f64(t126);
-    const bool t128 = t127 <= 1.0;
-    const bool t129 = !t128;
-    const bool t130 = t125 & t129;
-    const double t131 = 4.961456813882531e-12 * t126;
-    const double t132 = 1.6634429671947213e-11 + t131;
-    const double t134 = gen_fma_f64(t126, t132, -5.674812474705556e-12);
-    const double t136 = gen_fma_f64(t126, t134, -4.0532267409841054e-10);
-    const double t138 = gen_fma_f64(t126, t136, -3.5401002167354386e-09);
-    const double t140 = gen_fma_f64(t126, t138, -2.1372778728597016e-08);
-    const double t142 = gen_fma_f64(t126, t140, -9.768996866377485e-08);
-    const double t144 = gen_fma_f64(t126, t142, -3.0477809121784524e-07);
-    const double t146 = gen_fma_f64(t126, t144, -1.1206991281064312e-07);
-    const double t148 = gen_fma_f64(t126, t146, 7.26401868501447e-06);
-    const double t150 = gen_fma_f64(t126, t148, 6.955783689199544e-05);
-    const double t152 = gen_fma_f64(t126, t150, 0.0004445715903143318);
-    const double t154 = gen_fma_f64(t126, t152, 0.0022631136412899146);
-    const double t156 = gen_fma_f64(t126, t154, 0.009465273551042671);
-    const double t158 = gen_fma_f64(t126, t156, 0.03147067283084245);
-    const double t160 = gen_fma_f64(t126, t158, -0.9294408132147319);
-    const double t161 = gen_select_f64(t130, t64, t160);
-    const double t162 = gen_select_f64(t23, t123, t161);
-    const bool t163 = v_x <= -2.0;
-    const bool t164 = !t22;
-    const bool t165 = t21 & t164;
-    const bool t166 = t165 & t163;
-    const bool t167 = t166 & t129;
-    const double t168 = gen_select_f64(t167, t64, t160);
-    const bool t169 = !t163;
-    const bool t170 = t165 & t169;
-    const bool t171 = t170 & t0;
-    const double t172 = gen_abs_f64(v_x);
-    const bool t173 = t172 <= 2.0;
-    const bool t174 = !t173;
-    const bool t175 = t171 & t174;
-    const double t176 = 2.6562764235455633e-11 * v_x;
-    const double t177 = 5.495700610520632e-10 + t176;
-    const double t179 = gen_fma_f64(v_x, t177, 5.155848447872975e-09);
-    const double t181 = gen_fma_f64(v_x, t179, 2.806075922446649e-08);
-    const double t183 = gen_fma_f64(v_x, t181, 8.918692702077002e-08);
-    const double t185 = gen_fma_f64(v_x, t183, 9.844725182592313e-08);
-    const double t187 = gen_fma_f64(v_x, t185, -5.247584672763646e-07);
-    const double t189 = gen_fma_f64(v_x, t187, -2.990738247587196e-06);
-    const double t191 = gen_fma_f64(v_x, t189, -5.76280255354612e-06);
-    const double t193 = gen_fma_f64(v_x, t191, 8.407905471426737e-06);
-    const double t195 = gen_fma_f64(v_x, t193, 8.371181208888132e-05);
-    const double t197 = gen_fma_f64(v_x, t195, 0.00020528063786923317);
-    const double t199 = gen_fma_f64(v_x, t197, -9.05460571889452e-05);
-    const double t201 = gen_fma_f64(v_x, t199, -0.002190720962880101);
-    const double t203 = gen_fma_f64(v_x, t201, -0.006360772360386275);
-    const double t205 = gen_fma_f64(v_x, t203, -0.0007396147531649163);
-    const double t207 = gen_fma_f64(v_x, t205, 0.05738534102671174);
-    const double t209 = gen_fma_f64(v_x, t207, 0.2180136141449835);
-    const double t211 = gen_fma_f64(v_x, t209, -0.6366197723675814);
-    const double t212 = gen_select_f64(t175, t64, t211);
-    const double t213 = -t41;
-    const double t214 = gen_select_f64(t0, t212, t213);
-    const double t215 = gen_select_f64(t163, t168, t214);
-    const double t216 = gen_select_f64(t22, t162, t215);
-    const double t217 = gen_select_f64(t21, t216, 0.0);
-    const double t218 = gen_select_f64(t20, GEN_NAN_f64, t217);
-    out[0] = t15;
-    out[1] = t19;
-    out[2] = t218;
-}
-
 #endif

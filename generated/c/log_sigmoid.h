@@ -12,143 +12,48 @@
  */
 #ifndef GEN_OPS_OP_log_sigmoid_H
 #define GEN_OPS_OP_log_sigmoid_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "log_sigmoid.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log_sigmoid.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x < 0 and x <= -32: x (the plain form overflows or loses digits)
-   where x < 0 and x > -32: -log1p(exp(-x))
-   where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float log_sigmoid_value_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const bool t1 = v_x <= -32.0f;
-    const float t2 = -v_x;
-    const float t3 = gen_exp_f32(t2);
-    const float t4 = gen_log1p_f32(t3);
-    const float t5 = -t4;
-    const float t6 = gen_select_f32(t1, v_x, t5);
-    const float t7 = gen_select_f32(t0, t6, t5);
-    return t7;
+/* log_sigmoid_value_f32, log_sigmoid_value_f64: value
+   float32: where x < 0 and x <= -32: x (the plain form overflows or loses digits)
+   float32: where x < 0 and x > -32: -log1p(exp(-x))
+   where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
+   float64: where x < 0 and x <= -128: x (the plain form overflows)
+   float64: where x < 0 and x > -128: -log1p(exp(-x)) */
+GEN_INLINE gen_real GEN_T(log_sigmoid_value)(gen_real v_x) {
+    const gen_real t0 = -gen_log1p(gen_exp(-v_x));
+    return gen_select(v_x < 0, gen_select(v_x <= GEN_PICK(-32, -128), v_x, t0), t0);
 }
 
-/* value
-   where x < 0 and x <= -128: x (the plain form overflows)
-   where x < 0 and x > -128: -log1p(exp(-x))
-   where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double log_sigmoid_value_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const bool t1 = v_x <= -128.0;
-    const double t2 = -v_x;
-    const double t3 = gen_exp_f64(t2);
-    const double t4 = gen_log1p_f64(t3);
-    const double t5 = -t4;
-    const double t6 = gen_select_f64(t1, v_x, t5);
-    const double t7 = gen_select_f64(t0, t6, t5);
-    return t7;
+/* log_sigmoid_d0_f32, log_sigmoid_d0_f64: d/dx
+   where x <= -32:|-128: 1 (the plain form gives NaN)
+   where x > -32:|-128: exp(-x)/(1 + exp(-x)) */
+GEN_INLINE gen_real GEN_T(log_sigmoid_d0)(gen_real v_x) {
+    const gen_real t0 = gen_exp(-v_x);
+    return gen_select(v_x <= GEN_PICK(-32, -128), 1, t0 / (1 + t0));
 }
 
-/* d/dx
-   where x <= -32: 1 (the plain form gives NaN)
-   where x > -32: exp(-x)/(1 + exp(-x)) */
-GEN_FUNCTION float log_sigmoid_d0_f32(float v_x) {
-    const bool t0 = v_x <= -32.0f;
-    const float t1 = -v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = t2 / t3;
-    const float t5 = gen_select_f32(t0, 1.0f, t4);
-    return t5;
-}
-
-/* d/dx
-   where x <= -128: 1 (the plain form gives NaN)
-   where x > -128: exp(-x)/(1 + exp(-x)) */
-GEN_FUNCTION double log_sigmoid_d0_f64(double v_x) {
-    const bool t0 = v_x <= -128.0;
-    const double t1 = -v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = t2 / t3;
-    const double t5 = gen_select_f64(t0, 1.0, t4);
-    return t5;
-}
-
-/* d^2/dx^2
-   where x < 0: -exp(x)/(1 + exp(x))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+/* log_sigmoid_d0_0_f32, log_sigmoid_d0_0_f64: d^2/dx^2
+   where x < 0: -exp(x)/(1 + exp(x))**2 (the plain form gives NaN or collapses to 0 or loses
+       digits)
    where x >= 0: -exp(-x)/(1 + exp(-x))**2 */
-GEN_FUNCTION float log_sigmoid_d0_0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const float t1 = -t0;
-    const float t2 = gen_exp_negative_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = t3 * t3;
-    const float t5 = t2 / t4;
-    const float t6 = -t5;
-    return t6;
+GEN_INLINE gen_real GEN_T(log_sigmoid_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_x));
+    const gen_real t1 = 1 + t0;
+    return -(t0 / (t1 * t1));
 }
 
-/* d^2/dx^2
-   where x < 0: -exp(x)/(1 + exp(x))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where x >= 0: -exp(-x)/(1 + exp(-x))**2 */
-GEN_FUNCTION double log_sigmoid_d0_0_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const double t1 = -t0;
-    const double t2 = gen_exp_negative_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = t3 * t3;
-    const double t5 = t2 / t4;
-    const double t6 = -t5;
-    return t6;
+/* log_sigmoid_chain0_f32, log_sigmoid_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(log_sigmoid_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(log_sigmoid_value)(v_x);
+    out[1] = GEN_T(log_sigmoid_d0)(v_x);
+    out[2] = GEN_T(log_sigmoid_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log_sigmoid_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x < 0.0f;
-    const bool t1 = v_x <= -32.0f;
-    const float t2 = -v_x;
-    const float t3 = gen_exp_f32(t2);
-    const float t4 = gen_log1p_f32(t3);
-    const float t5 = -t4;
-    const float t6 = gen_select_f32(t1, v_x, t5);
-    const float t7 = gen_select_f32(t0, t6, t5);
-    const float t8 = 1.0f + t3;
-    const float t9 = t3 / t8;
-    const float t10 = gen_select_f32(t1, 1.0f, t9);
-    const float t11 = gen_abs_f32(v_x);
-    const float t12 = -t11;
-    const float t13 = gen_exp_negative_f32(t12);
-    const float t14 = 1.0f + t13;
-    const float t15 = t14 * t14;
-    const float t16 = t13 / t15;
-    const float t17 = -t16;
-    out[0] = t7;
-    out[1] = t10;
-    out[2] = t17;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void log_sigmoid_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x < 0.0;
-    const bool t1 = v_x <= -128.0;
-    const double t2 = -v_x;
-    const double t3 = gen_exp_f64(t2);
-    const double t4 = gen_log1p_f64(t3);
-    const double t5 = -t4;
-    const double t6 = gen_select_f64(t1, v_x, t5);
-    const double t7 = gen_select_f64(t0, t6, t5);
-    const double t8 = 1.0 + t3;
-    const double t9 = t3 / t8;
-    const double t10 = gen_select_f64(t1, 1.0, t9);
-    const double t11 = gen_abs_f64(v_x);
-    const double t12 = -t11;
-    const double t13 = gen_exp_negative_f64(t12);
-    const double t14 = 1.0 + t13;
-    const double t15 = t14 * t14;
-    const double t16 = t13 / t15;
-    const double t17 = -t16;
-    out[0] = t7;
-    out[1] = t10;
-    out[2] = t17;
-}
-
 #endif

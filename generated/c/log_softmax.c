@@ -10,1377 +10,540 @@
  *     Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed as
  *         typed.
  */
+#ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
+#define GEN_OPS_BITS 32
+#include "log_softmax.c"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "log_softmax.c"
+#undef GEN_OPS_BITS
 
-/* value, any row */
-static bool row_value_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    float *const out_y = (float *)arrays[1];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t12 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t12, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[1], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t10 = t4 == 0.0f;
-                const float t11 = gen_select_f32(t10, 0.0f, t5);
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t12[lane] = gen_lane_sum_f32(lanes_t12[lane], t11, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t12, lanes_t12);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t12 = (float)gen_result(total_t12);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t13 = gen_log1p_f32(t12);
-    const bool t14 = t12 < -1.0f;
-    const float t15 = gen_select_f32(t14, GEN_NAN_f32, 1.0f);
-    const float t16 = t13 * t15;
-    const bool t17 = t6 == 0.0f;
-    const float t18 = gen_log_f32(t6);
-    const bool t19 = t6 < 0.0f;
-    const float t20 = gen_select_f32(t19, GEN_NAN_f32, 1.0f);
-    const float t21 = t18 * t20;
-    const float t22 = gen_select_f32(t17, -GEN_INF_f32, t21);
-    const float t23 = gen_select_f32(t9, t16, t22);
-    const float t24 = -t23;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t25 = t4 + t24;
-                out_y[i] = t25;
-            }
-        }
-    }
-    return true;
-}
-
-/* value, any row */
-static bool row_value_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    double *const out_y = (double *)arrays[1];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t12 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t12, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[1], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t10 = t4 == 0.0;
-                const double t11 = gen_select_f64(t10, 0.0, t5);
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t12[lane] = gen_lane_sum_f64(lanes_t12[lane], t11, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t12, lanes_t12);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t12 = (double)gen_result(total_t12);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t13 = gen_log1p_f64(t12);
-    const bool t14 = t12 < -1.0;
-    const double t15 = gen_select_f64(t14, GEN_NAN_f64, 1.0);
-    const double t16 = t13 * t15;
-    const bool t17 = t6 == 0.0;
-    const double t18 = gen_log_f64(t6);
-    const bool t19 = t6 < 0.0;
-    const double t20 = gen_select_f64(t19, GEN_NAN_f64, 1.0);
-    const double t21 = t18 * t20;
-    const double t22 = gen_select_f64(t17, -GEN_INF_f64, t21);
-    const double t23 = gen_select_f64(t9, t16, t22);
-    const double t24 = -t23;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t25 = t4 + t24;
-                out_y[i] = t25;
-            }
-        }
-    }
-    return true;
-}
-
+/* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {sizeof(float), /* operands */ 1, /* results */ 1, /* scratch */ 0, /* cost */ 41,
-     "rr", row_value_f32, NULL},
-    {sizeof(double), /* operands */ 1, /* results */ 1, /* scratch */ 0, /* cost */ 41,
-     "rr", row_value_f64, NULL},
-};
-
-/* backward, any row */
-static bool row_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    float *const out_x_grad = (float *)arrays[2];
-    float *const all_t5 = (float *)arrays[3];
-    float *const all_t46 = (float *)arrays[4];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t13[lane] = gen_lane_sum_f32(lanes_t13[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-        gen_block_sum_f32(&total_t13, lanes_t13);
-    }
-    const float t0 = (float)gen_result(total_t0);
-    const float t13 = (float)gen_result(total_t13);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    const float t14 = -t13;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t18 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t18, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t12 = t4 == 0.0f;
-                const float t17 = gen_select_f32(t12, 0.0f, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t18[lane] = gen_lane_sum_f32(lanes_t18[lane], t17, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t18, lanes_t18);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t18 = (float)gen_result(total_t18);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const float t15 = gen_select_f32(t9, t14, 0.0f);
-    const bool t16 = t15 != 0.0f;
-    const bool t19 = t18 < -1.0f;
-    const float t20 = gen_select_f32(t19, GEN_NAN_f32, 1.0f);
-    const float t21 = t20 * t15;
-    const float t22 = gen_select_f32(t16, t21, 0.0f);
-    const bool t23 = t22 != 0.0f;
-    const float t24 = 1.0f + t18;
-    const float t25 = 1.0f / t24;
-    const float t26 = t25 * t22;
-    const float t27 = gen_select_f32(t23, t26, 0.0f);
-    const bool t29 = t6 == 0.0f;
-    const float t30 = gen_select_f32(t9, 0.0f, t14);
-    const float t31 = gen_select_f32(t29, 0.0f, t30);
-    const bool t32 = t31 != 0.0f;
-    const bool t33 = t6 < 0.0f;
-    const float t34 = gen_select_f32(t33, GEN_NAN_f32, 1.0f);
-    const float t35 = t34 * t31;
-    const float t36 = gen_select_f32(t32, t35, 0.0f);
-    const bool t37 = t36 != 0.0f;
-    const float t38 = 1.0f / t6;
-    const float t39 = t38 * t36;
-    const float t40 = gen_select_f32(t37, t39, 0.0f);
-    gen_total total_t48 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t48, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = t4 == 0.0f;
-                const float t28 = gen_select_f32(t12, 0.0f, t27);
-                const float t41 = t28 + t40;
-                const bool t42 = t41 != 0.0f;
-                const float t43 = t5 * t41;
-                const float t44 = gen_select_f32(t42, t43, 0.0f);
-                const float t45 = v_y_grad + t44;
-                const float t46 = gen_select_f32(t11, 0.0f, t45);
-                const float t47 = -t46;
-                all_t46[i] = t46;
-                lanes_t48[lane] = gen_lane_sum_f32(lanes_t48[lane], t47, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t48, lanes_t48);
-    }
-    const float t48 = (float)gen_result(total_t48);
-
-    const float t49 = gen_select_f32(t9, t48, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t46 = all_t46[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t50 = gen_select_f32(t11, t49, 0.0f);
-                const float t51 = t46 + t50;
-                out_x_grad[i] = t51;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    float *const out_x_grad = (float *)arrays[2];
-    float *const all_t5 = (float *)arrays[3];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t8 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t8, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t8[lane] = gen_lane_sum_f32(lanes_t8[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-        gen_block_sum_f32(&total_t8, lanes_t8);
-    }
-    const float t0 = (float)gen_result(total_t0);
-    const float t8 = (float)gen_result(total_t8);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    const float t9 = -t8;
-    gen_total total_t6 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-    }
-    const float t6 = (float)gen_result(total_t6);
-
-    const bool t7 = t6 == 0.0f;
-    const float t10 = gen_select_f32(t7, 0.0f, t9);
-    const bool t11 = t10 != 0.0f;
-    const bool t12 = t6 < 0.0f;
-    const float t13 = gen_select_f32(t12, GEN_NAN_f32, 1.0f);
-    const float t14 = t13 * t10;
-    const float t15 = gen_select_f32(t11, t14, 0.0f);
-    const bool t16 = t15 != 0.0f;
-    const float t17 = 1.0f / t6;
-    const float t18 = t17 * t15;
-    const float t19 = gen_select_f32(t16, t18, 0.0f);
-    const bool t22 = 1.0f <= t6;
-    const bool t23 = t6 < 2.0f;
-    const bool t24 = t22 & t23;
-    if (t24) return false;
-    if (t24) return false;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_y_grad = all_v_y_grad[i];
-                const float t5 = all_t5[i];
-                const float t20 = t5 * t19;
-                const float t21 = v_y_grad + t20;
-                out_x_grad[i] = t21;
-                lanes_t25[lane] = gen_lane_sum_f32(lanes_t25[lane], t21, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t25, lanes_t25);
-    }
-    const float t25 = (float)gen_result(total_t25);
-
-    const bool t26 = t25 != t25;
-    if (t26) return false;
-    return true;
-}
-
-/* backward, any row */
-static bool row_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    double *const out_x_grad = (double *)arrays[2];
-    double *const all_t5 = (double *)arrays[3];
-    double *const all_t46 = (double *)arrays[4];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t13[lane] = gen_lane_sum_f64(lanes_t13[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-        gen_block_sum_f64(&total_t13, lanes_t13);
-    }
-    const double t0 = (double)gen_result(total_t0);
-    const double t13 = (double)gen_result(total_t13);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    const double t14 = -t13;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t18 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t18, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t12 = t4 == 0.0;
-                const double t17 = gen_select_f64(t12, 0.0, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t18[lane] = gen_lane_sum_f64(lanes_t18[lane], t17, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t18, lanes_t18);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t18 = (double)gen_result(total_t18);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const double t15 = gen_select_f64(t9, t14, 0.0);
-    const bool t16 = t15 != 0.0;
-    const bool t19 = t18 < -1.0;
-    const double t20 = gen_select_f64(t19, GEN_NAN_f64, 1.0);
-    const double t21 = t20 * t15;
-    const double t22 = gen_select_f64(t16, t21, 0.0);
-    const bool t23 = t22 != 0.0;
-    const double t24 = 1.0 + t18;
-    const double t25 = 1.0 / t24;
-    const double t26 = t25 * t22;
-    const double t27 = gen_select_f64(t23, t26, 0.0);
-    const bool t29 = t6 == 0.0;
-    const double t30 = gen_select_f64(t9, 0.0, t14);
-    const double t31 = gen_select_f64(t29, 0.0, t30);
-    const bool t32 = t31 != 0.0;
-    const bool t33 = t6 < 0.0;
-    const double t34 = gen_select_f64(t33, GEN_NAN_f64, 1.0);
-    const double t35 = t34 * t31;
-    const double t36 = gen_select_f64(t32, t35, 0.0);
-    const bool t37 = t36 != 0.0;
-    const double t38 = 1.0 / t6;
-    const double t39 = t38 * t36;
-    const double t40 = gen_select_f64(t37, t39, 0.0);
-    gen_total total_t48 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t48, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = t4 == 0.0;
-                const double t28 = gen_select_f64(t12, 0.0, t27);
-                const double t41 = t28 + t40;
-                const bool t42 = t41 != 0.0;
-                const double t43 = t5 * t41;
-                const double t44 = gen_select_f64(t42, t43, 0.0);
-                const double t45 = v_y_grad + t44;
-                const double t46 = gen_select_f64(t11, 0.0, t45);
-                const double t47 = -t46;
-                all_t46[i] = t46;
-                lanes_t48[lane] = gen_lane_sum_f64(lanes_t48[lane], t47, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t48, lanes_t48);
-    }
-    const double t48 = (double)gen_result(total_t48);
-
-    const double t49 = gen_select_f64(t9, t48, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t46 = all_t46[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t50 = gen_select_f64(t11, t49, 0.0);
-                const double t51 = t46 + t50;
-                out_x_grad[i] = t51;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    double *const out_x_grad = (double *)arrays[2];
-    double *const all_t5 = (double *)arrays[3];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t8 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t8, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t8[lane] = gen_lane_sum_f64(lanes_t8[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-        gen_block_sum_f64(&total_t8, lanes_t8);
-    }
-    const double t0 = (double)gen_result(total_t0);
-    const double t8 = (double)gen_result(total_t8);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    const double t9 = -t8;
-    gen_total total_t6 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-    }
-    const double t6 = (double)gen_result(total_t6);
-
-    const bool t7 = t6 == 0.0;
-    const double t10 = gen_select_f64(t7, 0.0, t9);
-    const bool t11 = t10 != 0.0;
-    const bool t12 = t6 < 0.0;
-    const double t13 = gen_select_f64(t12, GEN_NAN_f64, 1.0);
-    const double t14 = t13 * t10;
-    const double t15 = gen_select_f64(t11, t14, 0.0);
-    const bool t16 = t15 != 0.0;
-    const double t17 = 1.0 / t6;
-    const double t18 = t17 * t15;
-    const double t19 = gen_select_f64(t16, t18, 0.0);
-    const bool t22 = 1.0 <= t6;
-    const bool t23 = t6 < 2.0;
-    const bool t24 = t22 & t23;
-    if (t24) return false;
-    if (t24) return false;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_y_grad = all_v_y_grad[i];
-                const double t5 = all_t5[i];
-                const double t20 = t5 * t19;
-                const double t21 = v_y_grad + t20;
-                out_x_grad[i] = t21;
-                lanes_t25[lane] = gen_lane_sum_f64(lanes_t25[lane], t21, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t25, lanes_t25);
-    }
-    const double t25 = (double)gen_result(total_t25);
-
-    const bool t26 = t25 != t25;
-    if (t26) return false;
-    return true;
-}
-
+    {4, 1, 1, 0, 41, "rr", row_value_f32, NULL},
+    {8, 1, 1, 0, 41, "rr", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {sizeof(float), /* operands */ 2, /* results */ 1, /* scratch */ 2, /* cost */ 49,
-     "rrr", row_backward1_f32, usual_backward1_f32},
-    {sizeof(double), /* operands */ 2, /* results */ 1, /* scratch */ 2, /* cost */ 49,
-     "rrr", row_backward1_f64, usual_backward1_f64},
-};
-
-/* double backward, any row */
-static bool row_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    const float *const all_v_x_grad_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-    float *const out_y_grad_grad = (float *)arrays[4];
-    float *const all_t5 = (float *)arrays[5];
-    float *const all_t86 = (float *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t24 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t24, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t24[lane] = gen_lane_sum_f32(lanes_t24[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-        gen_block_sum_f32(&total_t24, lanes_t24);
-    }
-    const float t0 = (float)gen_result(total_t0);
-    const float t24 = (float)gen_result(total_t24);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    const float t25 = -t24;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t45 = t4 == 0.0f;
-                const float t48 = gen_select_f32(t45, 0.0f, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t49[lane] = gen_lane_sum_f32(lanes_t49[lane], t48, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t49, lanes_t49);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t49 = (float)gen_result(total_t49);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const bool t23 = t6 == 0.0f;
-    const float t26 = gen_select_f32(t9, 0.0f, t25);
-    const float t27 = gen_select_f32(t23, 0.0f, t26);
-    const bool t28 = t27 != 0.0f;
-    const bool t29 = t6 < 0.0f;
-    const float t30 = gen_select_f32(t29, GEN_NAN_f32, 1.0f);
-    const float t31 = t30 * t27;
-    const float t32 = gen_select_f32(t28, t31, 0.0f);
-    const bool t33 = t32 != 0.0f;
-    const float t38 = 1.0f / t6;
-    const float t46 = gen_select_f32(t9, t25, 0.0f);
-    const bool t47 = t46 != 0.0f;
-    const bool t50 = t49 < -1.0f;
-    const float t51 = gen_select_f32(t50, GEN_NAN_f32, 1.0f);
-    const float t52 = t51 * t46;
-    const float t53 = gen_select_f32(t47, t52, 0.0f);
-    const bool t54 = t53 != 0.0f;
-    const float t55 = 1.0f + t49;
-    const float t56 = 1.0f / t55;
-    const float t57 = t56 * t53;
-    const float t58 = gen_select_f32(t54, t57, 0.0f);
-    const float t60 = t38 * t32;
-    const float t61 = gen_select_f32(t33, t60, 0.0f);
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t12 = gen_select_f32(t11, v_x_grad_grad, 0.0f);
-                lanes_t13[lane] = gen_lane_sum_f32(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t13, lanes_t13);
-    }
-    const float t13 = (float)gen_result(total_t13);
-
-    const float t14 = gen_select_f32(t9, t13, 0.0f);
-    const float t15 = -t14;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t68 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t21, 0);
-        GEN_LANES(float, lanes_t68, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_x_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const float t19 = t5 * t17;
-                const float t20 = gen_select_f32(t18, t19, 0.0f);
-                const bool t45 = t4 == 0.0f;
-                const float t67 = gen_select_f32(t45, 0.0f, t20);
-                lanes_t21[lane] = gen_lane_sum_f32(lanes_t21[lane], t20, inside[lane]);
-                lanes_t68[lane] = gen_lane_sum_f32(lanes_t68[lane], t67, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t21, lanes_t21);
-        gen_block_sum_f32(&total_t68, lanes_t68);
-    }
-    const float t21 = (float)gen_result(total_t21);
-    const float t68 = (float)gen_result(total_t68);
-
-    const bool t22 = t21 != 0.0f;
-    const bool t34 = t22 & t33;
-    const float t35 = t32 * t21;
-    const float t36 = gen_select_f32(t34, t35, 0.0f);
-    const bool t37 = t36 != 0.0f;
-    const float t39 = t38 * t36;
-    const float t40 = gen_select_f32(t37, t39, 0.0f);
-    const bool t41 = t40 != 0.0f;
-    const float t42 = t38 * t40;
-    const float t43 = gen_select_f32(t41, t42, 0.0f);
-    const float t44 = -t43;
-    const bool t69 = t68 != 0.0f;
-    const bool t70 = t69 & t54;
-    const float t71 = t53 * t68;
-    const float t72 = gen_select_f32(t70, t71, 0.0f);
-    const bool t73 = t72 != 0.0f;
-    const float t74 = t56 * t72;
-    const float t75 = gen_select_f32(t73, t74, 0.0f);
-    const bool t76 = t75 != 0.0f;
-    const float t77 = t56 * t75;
-    const float t78 = gen_select_f32(t76, t77, 0.0f);
-    const float t79 = -t78;
-    const float t92 = t38 * t21;
-    const float t93 = gen_select_f32(t22, t92, 0.0f);
-    const bool t94 = t93 != 0.0f;
-    const float t95 = t30 * t93;
-    const float t96 = gen_select_f32(t94, t95, 0.0f);
-    const float t97 = gen_select_f32(t23, 0.0f, t96);
-    const float t98 = gen_select_f32(t9, 0.0f, t97);
-    const float t99 = t56 * t68;
-    const float t100 = gen_select_f32(t69, t99, 0.0f);
-    const bool t101 = t100 != 0.0f;
-    const float t102 = t51 * t100;
-    const float t103 = gen_select_f32(t101, t102, 0.0f);
-    const float t104 = gen_select_f32(t9, t103, 0.0f);
-    const float t105 = t98 + t104;
-    const float t106 = -t105;
-    gen_total total_t88 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t88, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_x_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const bool t45 = t4 == 0.0f;
-                const float t59 = gen_select_f32(t45, 0.0f, t58);
-                const float t62 = t59 + t61;
-                const bool t63 = t62 != 0.0f;
-                const bool t64 = t18 & t63;
-                const float t65 = t17 * t62;
-                const float t66 = gen_select_f32(t64, t65, 0.0f);
-                const float t80 = gen_select_f32(t45, 0.0f, t79);
-                const float t81 = t66 + t80;
-                const float t82 = t44 + t81;
-                const bool t83 = t82 != 0.0f;
-                const float t84 = t5 * t82;
-                const float t85 = gen_select_f32(t83, t84, 0.0f);
-                const float t86 = gen_select_f32(t11, 0.0f, t85);
-                const float t87 = -t86;
-                const float t107 = t17 + t106;
-                all_t86[i] = t86;
-                out_y_grad_grad[i] = t107;
-                lanes_t88[lane] = gen_lane_sum_f32(lanes_t88[lane], t87, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t88, lanes_t88);
-    }
-    const float t88 = (float)gen_result(total_t88);
-
-    const float t89 = gen_select_f32(t9, t88, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t86 = all_t86[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t90 = gen_select_f32(t11, t89, 0.0f);
-                const float t91 = t86 + t90;
-                out_x_grad[i] = t91;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    const float *const all_v_x_grad_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-    float *const out_y_grad_grad = (float *)arrays[4];
-    float *const all_t5 = (float *)arrays[5];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t8 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t8, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t8[lane] = gen_lane_sum_f32(lanes_t8[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-        gen_block_sum_f32(&total_t8, lanes_t8);
-    }
-    const float t0 = (float)gen_result(total_t0);
-    const float t8 = (float)gen_result(total_t8);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    const float t9 = -t8;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t22 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t22, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const float t21 = v_x_grad_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t22[lane] = gen_lane_sum_f32(lanes_t22[lane], t21, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t22, lanes_t22);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t22 = (float)gen_result(total_t22);
-
-    const bool t7 = t6 == 0.0f;
-    const float t10 = gen_select_f32(t7, 0.0f, t9);
-    const bool t11 = t10 != 0.0f;
-    const bool t12 = t6 < 0.0f;
-    const float t13 = gen_select_f32(t12, GEN_NAN_f32, 1.0f);
-    const float t14 = t13 * t10;
-    const float t15 = gen_select_f32(t11, t14, 0.0f);
-    const bool t16 = t15 != 0.0f;
-    const float t17 = 1.0f / t6;
-    const float t18 = t17 * t15;
-    const float t19 = gen_select_f32(t16, t18, 0.0f);
-    const bool t23 = t22 != 0.0f;
-    const bool t24 = t23 & t16;
-    const float t25 = t22 * t15;
-    const float t26 = gen_select_f32(t24, t25, 0.0f);
-    const bool t27 = t26 != 0.0f;
-    const float t28 = t17 * t26;
-    const float t29 = gen_select_f32(t27, t28, 0.0f);
-    const bool t30 = t29 != 0.0f;
-    const float t31 = t17 * t29;
-    const float t32 = gen_select_f32(t30, t31, 0.0f);
-    const float t33 = -t32;
-    const float t36 = t22 * t17;
-    const float t37 = gen_select_f32(t23, t36, 0.0f);
-    const bool t38 = t37 != 0.0f;
-    const float t39 = t13 * t37;
-    const float t40 = gen_select_f32(t38, t39, 0.0f);
-    const float t41 = gen_select_f32(t7, 0.0f, t40);
-    const float t42 = -t41;
-    const bool t44 = 1.0f <= t6;
-    const bool t45 = t6 < 2.0f;
-    const bool t46 = t44 & t45;
-    if (t46) return false;
-    if (t46) return false;
-    gen_total total_t47 = GEN_NO_SUM;
-    gen_total total_t48 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t47, 0);
-        GEN_LANES(float, lanes_t48, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t20 = v_x_grad_grad * t19;
-                const float t34 = t20 + t33;
-                const float t35 = t5 * t34;
-                const float t43 = v_x_grad_grad + t42;
-                out_x_grad[i] = t35;
-                out_y_grad_grad[i] = t43;
-                lanes_t47[lane] = gen_lane_sum_f32(lanes_t47[lane], t43, inside[lane]);
-                lanes_t48[lane] = gen_lane_sum_f32(lanes_t48[lane], t35, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t47, lanes_t47);
-        gen_block_sum_f32(&total_t48, lanes_t48);
-    }
-    const float t47 = (float)gen_result(total_t47);
-    const float t48 = (float)gen_result(total_t48);
-
-    const float t49 = t47 + t48;
-    const bool t50 = t49 != t49;
-    if (t50) return false;
-    return true;
-}
-
-/* double backward, any row */
-static bool row_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    const double *const all_v_x_grad_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-    double *const out_y_grad_grad = (double *)arrays[4];
-    double *const all_t5 = (double *)arrays[5];
-    double *const all_t86 = (double *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t24 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t24, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t24[lane] = gen_lane_sum_f64(lanes_t24[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-        gen_block_sum_f64(&total_t24, lanes_t24);
-    }
-    const double t0 = (double)gen_result(total_t0);
-    const double t24 = (double)gen_result(total_t24);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    const double t25 = -t24;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t45 = t4 == 0.0;
-                const double t48 = gen_select_f64(t45, 0.0, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t49[lane] = gen_lane_sum_f64(lanes_t49[lane], t48, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t49, lanes_t49);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t49 = (double)gen_result(total_t49);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const bool t23 = t6 == 0.0;
-    const double t26 = gen_select_f64(t9, 0.0, t25);
-    const double t27 = gen_select_f64(t23, 0.0, t26);
-    const bool t28 = t27 != 0.0;
-    const bool t29 = t6 < 0.0;
-    const double t30 = gen_select_f64(t29, GEN_NAN_f64, 1.0);
-    const double t31 = t30 * t27;
-    const double t32 = gen_select_f64(t28, t31, 0.0);
-    const bool t33 = t32 != 0.0;
-    const double t38 = 1.0 / t6;
-    const double t46 = gen_select_f64(t9, t25, 0.0);
-    const bool t47 = t46 != 0.0;
-    const bool t50 = t49 < -1.0;
-    const double t51 = gen_select_f64(t50, GEN_NAN_f64, 1.0);
-    const double t52 = t51 * t46;
-    const double t53 = gen_select_f64(t47, t52, 0.0);
-    const bool t54 = t53 != 0.0;
-    const double t55 = 1.0 + t49;
-    const double t56 = 1.0 / t55;
-    const double t57 = t56 * t53;
-    const double t58 = gen_select_f64(t54, t57, 0.0);
-    const double t60 = t38 * t32;
-    const double t61 = gen_select_f64(t33, t60, 0.0);
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t12 = gen_select_f64(t11, v_x_grad_grad, 0.0);
-                lanes_t13[lane] = gen_lane_sum_f64(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t13, lanes_t13);
-    }
-    const double t13 = (double)gen_result(total_t13);
-
-    const double t14 = gen_select_f64(t9, t13, 0.0);
-    const double t15 = -t14;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t68 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t21, 0);
-        GEN_LANES(double, lanes_t68, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_x_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const double t19 = t5 * t17;
-                const double t20 = gen_select_f64(t18, t19, 0.0);
-                const bool t45 = t4 == 0.0;
-                const double t67 = gen_select_f64(t45, 0.0, t20);
-                lanes_t21[lane] = gen_lane_sum_f64(lanes_t21[lane], t20, inside[lane]);
-                lanes_t68[lane] = gen_lane_sum_f64(lanes_t68[lane], t67, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t21, lanes_t21);
-        gen_block_sum_f64(&total_t68, lanes_t68);
-    }
-    const double t21 = (double)gen_result(total_t21);
-    const double t68 = (double)gen_result(total_t68);
-
-    const bool t22 = t21 != 0.0;
-    const bool t34 = t22 & t33;
-    const double t35 = t32 * t21;
-    const double t36 = gen_select_f64(t34, t35, 0.0);
-    const bool t37 = t36 != 0.0;
-    const double t39 = t38 * t36;
-    const double t40 = gen_select_f64(t37, t39, 0.0);
-    const bool t41 = t40 != 0.0;
-    const double t42 = t38 * t40;
-    const double t43 = gen_select_f64(t41, t42, 0.0);
-    const double t44 = -t43;
-    const bool t69 = t68 != 0.0;
-    const bool t70 = t69 & t54;
-    const double t71 = t53 * t68;
-    const double t72 = gen_select_f64(t70, t71, 0.0);
-    const bool t73 = t72 != 0.0;
-    const double t74 = t56 * t72;
-    const double t75 = gen_select_f64(t73, t74, 0.0);
-    const bool t76 = t75 != 0.0;
-    const double t77 = t56 * t75;
-    const double t78 = gen_select_f64(t76, t77, 0.0);
-    const double t79 = -t78;
-    const double t92 = t38 * t21;
-    const double t93 = gen_select_f64(t22, t92, 0.0);
-    const bool t94 = t93 != 0.0;
-    const double t95 = t30 * t93;
-    const double t96 = gen_select_f64(t94, t95, 0.0);
-    const double t97 = gen_select_f64(t23, 0.0, t96);
-    const double t98 = gen_select_f64(t9, 0.0, t97);
-    const double t99 = t56 * t68;
-    const double t100 = gen_select_f64(t69, t99, 0.0);
-    const bool t101 = t100 != 0.0;
-    const double t102 = t51 * t100;
-    const double t103 = gen_select_f64(t101, t102, 0.0);
-    const double t104 = gen_select_f64(t9, t103, 0.0);
-    const double t105 = t98 + t104;
-    const double t106 = -t105;
-    gen_total total_t88 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t88, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_x_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const bool t45 = t4 == 0.0;
-                const double t59 = gen_select_f64(t45, 0.0, t58);
-                const double t62 = t59 + t61;
-                const bool t63 = t62 != 0.0;
-                const bool t64 = t18 & t63;
-                const double t65 = t17 * t62;
-                const double t66 = gen_select_f64(t64, t65, 0.0);
-                const double t80 = gen_select_f64(t45, 0.0, t79);
-                const double t81 = t66 + t80;
-                const double t82 = t44 + t81;
-                const bool t83 = t82 != 0.0;
-                const double t84 = t5 * t82;
-                const double t85 = gen_select_f64(t83, t84, 0.0);
-                const double t86 = gen_select_f64(t11, 0.0, t85);
-                const double t87 = -t86;
-                const double t107 = t17 + t106;
-                all_t86[i] = t86;
-                out_y_grad_grad[i] = t107;
-                lanes_t88[lane] = gen_lane_sum_f64(lanes_t88[lane], t87, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t88, lanes_t88);
-    }
-    const double t88 = (double)gen_result(total_t88);
-
-    const double t89 = gen_select_f64(t9, t88, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t86 = all_t86[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t90 = gen_select_f64(t11, t89, 0.0);
-                const double t91 = t86 + t90;
-                out_x_grad[i] = t91;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    const double *const all_v_x_grad_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-    double *const out_y_grad_grad = (double *)arrays[4];
-    double *const all_t5 = (double *)arrays[5];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t8 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t8, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-                lanes_t8[lane] = gen_lane_sum_f64(lanes_t8[lane], v_y_grad, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-        gen_block_sum_f64(&total_t8, lanes_t8);
-    }
-    const double t0 = (double)gen_result(total_t0);
-    const double t8 = (double)gen_result(total_t8);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    const double t9 = -t8;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t22 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t22, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const double t21 = v_x_grad_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t22[lane] = gen_lane_sum_f64(lanes_t22[lane], t21, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t22, lanes_t22);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t22 = (double)gen_result(total_t22);
-
-    const bool t7 = t6 == 0.0;
-    const double t10 = gen_select_f64(t7, 0.0, t9);
-    const bool t11 = t10 != 0.0;
-    const bool t12 = t6 < 0.0;
-    const double t13 = gen_select_f64(t12, GEN_NAN_f64, 1.0);
-    const double t14 = t13 * t10;
-    const double t15 = gen_select_f64(t11, t14, 0.0);
-    const bool t16 = t15 != 0.0;
-    const double t17 = 1.0 / t6;
-    const double t18 = t17 * t15;
-    const double t19 = gen_select_f64(t16, t18, 0.0);
-    const bool t23 = t22 != 0.0;
-    const bool t24 = t23 & t16;
-    const double t25 = t22 * t15;
-    const double t26 = gen_select_f64(t24, t25, 0.0);
-    const bool t27 = t26 != 0.0;
-    const double t28 = t17 * t26;
-    const double t29 = gen_select_f64(t27, t28, 0.0);
-    const bool t30 = t29 != 0.0;
-    const double t31 = t17 * t29;
-    const double t32 = gen_select_f64(t30, t31, 0.0);
-    const double t33 = -t32;
-    const double t36 = t22 * t17;
-    const double t37 = gen_select_f64(t23, t36, 0.0);
-    const bool t38 = t37 != 0.0;
-    const double t39 = t13 * t37;
-    const double t40 = gen_select_f64(t38, t39, 0.0);
-    const double t41 = gen_select_f64(t7, 0.0, t40);
-    const double t42 = -t41;
-    const bool t44 = 1.0 <= t6;
-    const bool t45 = t6 < 2.0;
-    const bool t46 = t44 & t45;
-    if (t46) return false;
-    if (t46) return false;
-    gen_total total_t47 = GEN_NO_SUM;
-    gen_total total_t48 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t47, 0);
-        GEN_LANES(double, lanes_t48, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t20 = v_x_grad_grad * t19;
-                const double t34 = t20 + t33;
-                const double t35 = t5 * t34;
-                const double t43 = v_x_grad_grad + t42;
-                out_x_grad[i] = t35;
-                out_y_grad_grad[i] = t43;
-                lanes_t47[lane] = gen_lane_sum_f64(lanes_t47[lane], t43, inside[lane]);
-                lanes_t48[lane] = gen_lane_sum_f64(lanes_t48[lane], t35, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t47, lanes_t47);
-        gen_block_sum_f64(&total_t48, lanes_t48);
-    }
-    const double t47 = (double)gen_result(total_t47);
-    const double t48 = (double)gen_result(total_t48);
-
-    const double t49 = t47 + t48;
-    const bool t50 = t49 != t49;
-    if (t50) return false;
-    return true;
-}
-
+    {4, 2, 1, 2, 49, "rrr", row_backward1_f32, usual_backward1_f32},
+    {8, 2, 1, 2, 49, "rrr", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {sizeof(float), /* operands */ 3, /* results */ 2, /* scratch */ 2, /* cost */ 69,
-     "rrrrr", row_backward2_f32, usual_backward2_f32},
-    {sizeof(double), /* operands */ 3, /* results */ 2, /* scratch */ 2, /* cost */ 69,
-     "rrrrr", row_backward2_f64, usual_backward2_f64},
-};
+    {4, 3, 2, 2, 69, "rrrrr", row_backward2_f32, usual_backward2_f32},
+    {8, 3, 2, 2, 69, "rrrrr", row_backward2_f64, usual_backward2_f64}};
+#else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, any row */
+static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    gen_real *const out_y = arrays[1];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t4 = v_x - t1;
+                const gen_real t5 = gen_exp(t4);
+                GEN_TAKE(sum, t2, t5);
+                GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
+            }
+        }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t6 = gen_log(t2) * gen_select(t2 < 0, GEN_NAN, 1);
+    const gen_real t7 = gen_log1p(t3) * gen_select(t3 < -1, GEN_NAN, 1);
+    const gen_real t8 = -gen_select((t2 >= 1) & (t2 < 2), t7, gen_select(t2 == 0, -GEN_INF, t6));
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                out_y[i] = v_x - t1 + t8;
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, any row */
+static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t4 = arrays[3];
+    gen_real *const all_t16 = arrays[4];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                GEN_TAKE(peak, t0, v_x);
+                GEN_TAKE(sum, t1, v_y_grad);
+            }
+        }
+        GEN_FINISH(peak, t0);
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    const gen_real t3 = -t1;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t7 = v_x - t2;
+                const gen_real t4 = gen_exp(t7);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+                GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
+            }
+        }
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+
+    const bool c8 = (t5 >= 1) & (t5 < 2);
+    const gen_real t9 = gen_select(c8, 0, GEN_NAN);
+    const gen_real t10 = gen_select(c8, t3, 0);
+    const gen_real t11 = gen_select(t10 != 0, gen_select(t6 < -1, GEN_NAN, 1) * t10, 0);
+    const gen_real t12 = gen_select(t11 != 0, 1 / (1 + t6) * t11, 0);
+    const gen_real t13 = gen_select(t5 == 0, 0, gen_select(c8, 0, t3));
+    const gen_real t14 = gen_select(t13 != 0, gen_select(t5 < 0, GEN_NAN, 1) * t13, 0);
+    const gen_real t15 = gen_select(t14 != 0, 1 / t5 * t14, 0);
+    gen_total total_t17 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t17, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t7 = v_x - t2;
+                const gen_real t18 = gen_select(t7 == 0, 0, t12) + t15;
+                const gen_real t19 = v_y_grad + gen_select(t18 != 0, t4 * t18, 0);
+                const gen_real t16 = gen_select(t7 == t9, 0, t19);
+                all_t16[i] = t16;
+                GEN_TAKE(sum, t17, -t16);
+            }
+        }
+        GEN_FINISH(sum, t17);
+    }
+    const gen_real t17 = (gen_real)gen_result(total_t17);
+
+    const gen_real t20 = gen_select(c8, t17, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t16 = all_t16[i];
+                out_x_grad[i] = t16 + gen_select(v_x - t2 == t9, t20, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t4 = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                GEN_TAKE(peak, t0, v_x);
+                GEN_TAKE(sum, t1, v_y_grad);
+            }
+        }
+        GEN_FINISH(peak, t0);
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    const gen_real t3 = -t1;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t4 = gen_exp(v_x - t2);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+            }
+        }
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const gen_real t6 = gen_select(t5 == 0, 0, t3);
+    const gen_real t7 = gen_select(t6 != 0, gen_select(t5 < 0, GEN_NAN, 1) * t6, 0);
+    const gen_real t8 = gen_select(t7 != 0, 1 / t5 * t7, 0);
+    const bool c9 = (t5 >= 1) & (t5 < 2);
+    if (c9) return false;
+    if (c9) return false;
+    gen_total total_t10 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t10, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t11 = v_y_grad + t4 * t8;
+                out_x_grad[i] = t11;
+                GEN_TAKE(sum, t10, t11);
+            }
+        }
+        GEN_FINISH(sum, t10);
+    }
+    const gen_real t10 = (gen_real)gen_result(total_t10);
+
+    if (t10 != t10) return false;
+    return true;
+}
+
+/* double backward, any row */
+static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t4 = arrays[5];
+    gen_real *const all_t41 = arrays[6];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                GEN_TAKE(peak, t0, v_x);
+                GEN_TAKE(sum, t1, v_y_grad);
+            }
+        }
+        GEN_FINISH(peak, t0);
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    const gen_real t3 = -t1;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t7 = v_x - t2;
+                const gen_real t4 = gen_exp(t7);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+                GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
+            }
+        }
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+
+    const bool c8 = (t5 >= 1) & (t5 < 2);
+    const gen_real t9 = gen_select(c8, 0, GEN_NAN);
+    const bool c10 = t5 == 0;
+    const gen_real t11 = gen_select(t5 < 0, GEN_NAN, 1);
+    const gen_real t12 = gen_select(c10, 0, gen_select(c8, 0, t3));
+    const gen_real t13 = gen_select(t12 != 0, t11 * t12, 0);
+    const bool c14 = t13 != 0;
+    const gen_real t15 = 1 / t5;
+    const gen_real t16 = gen_select(t6 < -1, GEN_NAN, 1);
+    const gen_real t17 = gen_select(c8, t3, 0);
+    const gen_real t18 = gen_select(t17 != 0, t16 * t17, 0);
+    const bool c19 = t18 != 0;
+    const gen_real t20 = 1 / (1 + t6);
+    const gen_real t21 = gen_select(c19, t20 * t18, 0);
+    const gen_real t22 = gen_select(c14, t15 * t13, 0);
+    gen_total total_t23 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t23, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                GEN_TAKE(sum, t23, gen_select(v_x - t2 == t9, v_x_grad_grad, 0));
+            }
+        }
+        GEN_FINISH(sum, t23);
+    }
+    const gen_real t23 = (gen_real)gen_result(total_t23);
+
+    const gen_real t24 = -gen_select(c8, t23, 0);
+    gen_total total_t25 = GEN_NO_SUM;
+    gen_total total_t26 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t25, 0);
+        GEN_START(t26, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t7 = v_x - t2;
+                const gen_real t27 = gen_select(t7 == t9, 0, v_x_grad_grad + t24);
+                const gen_real t28 = gen_select(t27 != 0, t4 * t27, 0);
+                GEN_TAKE(sum, t25, t28);
+                GEN_TAKE(sum, t26, gen_select(t7 == 0, 0, t28));
+            }
+        }
+        GEN_FINISH(sum, t25);
+        GEN_FINISH(sum, t26);
+    }
+    const gen_real t25 = (gen_real)gen_result(total_t25);
+    const gen_real t26 = (gen_real)gen_result(total_t26);
+
+    const bool c29 = t25 != 0;
+    const gen_real t30 = gen_select(c29 & c14, t13 * t25, 0);
+    const gen_real t31 = gen_select(t30 != 0, t15 * t30, 0);
+    const gen_real t32 = -gen_select(t31 != 0, t15 * t31, 0);
+    const bool c33 = t26 != 0;
+    const gen_real t34 = gen_select(c33 & c19, t18 * t26, 0);
+    const gen_real t35 = gen_select(t34 != 0, t20 * t34, 0);
+    const gen_real t36 = -gen_select(t35 != 0, t20 * t35, 0);
+    const gen_real t37 = gen_select(c29, t15 * t25, 0);
+    const gen_real t38 = gen_select(c33, t20 * t26, 0);
+    const gen_real t39 = gen_select(c8, 0, gen_select(c10, 0, gen_select(t37 != 0, t11 * t37, 0)));
+    const gen_real t40 = -(t39 + gen_select(c8, gen_select(t38 != 0, t16 * t38, 0), 0));
+    gen_total total_t42 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t42, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t7 = v_x - t2;
+                const bool c43 = t7 == t9;
+                const gen_real t27 = gen_select(c43, 0, v_x_grad_grad + t24);
+                const bool c44 = t7 == 0;
+                const gen_real t45 = gen_select(c44, 0, t21) + t22;
+                const gen_real t46 = gen_select((t27 != 0) & (t45 != 0), t27 * t45, 0);
+                const gen_real t47 = t32 + (t46 + gen_select(c44, 0, t36));
+                const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t4 * t47, 0));
+                all_t41[i] = t41;
+                out_y_grad_grad[i] = t27 + t40;
+                GEN_TAKE(sum, t42, -t41);
+            }
+        }
+        GEN_FINISH(sum, t42);
+    }
+    const gen_real t42 = (gen_real)gen_result(total_t42);
+
+    const gen_real t48 = gen_select(c8, t42, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t41 = all_t41[i];
+                out_x_grad[i] = t41 + gen_select(v_x - t2 == t9, t48, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t4 = arrays[5];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                GEN_TAKE(peak, t0, v_x);
+                GEN_TAKE(sum, t1, v_y_grad);
+            }
+        }
+        GEN_FINISH(peak, t0);
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    const gen_real t3 = -t1;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t4 = gen_exp(v_x - t2);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+                GEN_TAKE(sum, t6, v_x_grad_grad * t4);
+            }
+        }
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+
+    const bool c7 = t5 == 0;
+    const gen_real t8 = gen_select(c7, 0, t3);
+    const gen_real t9 = gen_select(t5 < 0, GEN_NAN, 1);
+    const gen_real t10 = gen_select(t8 != 0, t9 * t8, 0);
+    const bool c11 = t10 != 0;
+    const gen_real t12 = 1 / t5;
+    const gen_real t13 = gen_select(c11, t12 * t10, 0);
+    const bool c14 = t6 != 0;
+    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
+    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
+    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0);
+    const gen_real t18 = gen_select(c14, t6 * t12, 0);
+    const gen_real t19 = -gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
+    const bool c20 = (t5 >= 1) & (t5 < 2);
+    if (c20) return false;
+    if (c20) return false;
+    gen_total total_t21 = GEN_NO_SUM;
+    gen_total total_t22 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t21, 0);
+        GEN_START(t22, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t23 = t4 * (v_x_grad_grad * t13 + t17);
+                const gen_real t24 = v_x_grad_grad + t19;
+                out_x_grad[i] = t23;
+                out_y_grad_grad[i] = t24;
+                GEN_TAKE(sum, t21, t24);
+                GEN_TAKE(sum, t22, t23);
+            }
+        }
+        GEN_FINISH(sum, t21);
+        GEN_FINISH(sum, t22);
+    }
+    const gen_real t21 = (gen_real)gen_result(total_t21);
+    const gen_real t22 = (gen_real)gen_result(total_t22);
+
+    const gen_real t25 = t21 + t22;
+    if (t25 != t25) return false;
+    return true;
+}
+#endif

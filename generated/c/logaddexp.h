@@ -15,345 +15,109 @@
  */
 #ifndef GEN_OPS_OP_logaddexp_H
 #define GEN_OPS_OP_logaddexp_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "logaddexp.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "logaddexp.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses digits)
-   where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or collapses to 0 or loses digits)
+/* logaddexp_value_f32, logaddexp_value_f64: value
+   where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses
+       digits)
+   where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or
+       collapses to 0 or loses digits)
    where y - x >= 0 and x - y > 0: log(exp(x) + exp(y)) */
-GEN_FUNCTION float logaddexp_value_f32(float v_x, float v_y) {
-    const float t0 = v_y - v_x;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = gen_abs_f32(t0);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = gen_log1p_unit_f32(t4);
-    const float t6 = v_x + t5;
-    const bool t7 = !t1;
-    const float t8 = v_x - v_y;
-    const bool t9 = t8 <= 0.0f;
-    const bool t10 = !t9;
-    const bool t11 = t7 & t10;
-    const float t12 = gen_exp_f32(v_x);
-    const float t13 = gen_exp_f32(v_y);
-    const float t14 = t12 + t13;
-    const float t15 = gen_log_f32(t14);
-    const float t16 = v_y + t5;
-    const float t17 = gen_select_f32(t11, t15, t16);
-    const float t18 = gen_select_f32(t1, t6, t17);
-    return t18;
+GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = v_y - v_x;
+    const bool c1 = t0 < 0;
+    const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(t0)));
+    const gen_real t3 = gen_log(gen_exp(v_x) + gen_exp(v_y));
+    const gen_real t4 = gen_select((!c1) & !(v_x - v_y <= 0), t3, v_y + t2);
+    return gen_select(c1, v_x + t2, t4);
 }
 
-/* value
-   where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses digits)
-   where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or collapses to 0 or loses digits)
-   where y - x >= 0 and x - y > 0: log(exp(x) + exp(y)) */
-GEN_FUNCTION double logaddexp_value_f64(double v_x, double v_y) {
-    const double t0 = v_y - v_x;
-    const bool t1 = t0 < 0.0;
-    const double t2 = gen_abs_f64(t0);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = gen_log1p_unit_f64(t4);
-    const double t6 = v_x + t5;
-    const bool t7 = !t1;
-    const double t8 = v_x - v_y;
-    const bool t9 = t8 <= 0.0;
-    const bool t10 = !t9;
-    const bool t11 = t7 & t10;
-    const double t12 = gen_exp_f64(v_x);
-    const double t13 = gen_exp_f64(v_y);
-    const double t14 = t12 + t13;
-    const double t15 = gen_log_f64(t14);
-    const double t16 = v_y + t5;
-    const double t17 = gen_select_f64(t11, t15, t16);
-    const double t18 = gen_select_f64(t1, t6, t17);
-    return t18;
-}
-
-/* d/dx
+/* logaddexp_d0_f32, logaddexp_d0_f64: d/dx
    1/(1 + exp(y - x)) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float logaddexp_d0_f32(float v_x, float v_y) {
-    const float t0 = v_y - v_x;
-    const float t1 = gen_exp_f32(t0);
-    const float t2 = 1.0f + t1;
-    const float t3 = 1.0f / t2;
-    return t3;
+GEN_INLINE gen_real GEN_T(logaddexp_d0)(gen_real v_x, gen_real v_y) {
+    return 1 / (1 + gen_exp(v_y - v_x));
 }
 
-/* d/dx
-   1/(1 + exp(y - x)) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double logaddexp_d0_f64(double v_x, double v_y) {
-    const double t0 = v_y - v_x;
-    const double t1 = gen_exp_f64(t0);
-    const double t2 = 1.0 + t1;
-    const double t3 = 1.0 / t2;
-    return t3;
-}
-
-/* d/dy
+/* logaddexp_d1_f32, logaddexp_d1_f64: d/dy
    1/(1 + exp(x - y)) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float logaddexp_d1_f32(float v_x, float v_y) {
-    const float t0 = v_x - v_y;
-    const float t1 = gen_exp_f32(t0);
-    const float t2 = 1.0f + t1;
-    const float t3 = 1.0f / t2;
-    return t3;
+GEN_INLINE gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
+    return 1 / (1 + gen_exp(v_x - v_y));
 }
 
-/* d/dy
-   1/(1 + exp(x - y)) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double logaddexp_d1_f64(double v_x, double v_y) {
-    const double t0 = v_x - v_y;
-    const double t1 = gen_exp_f64(t0);
-    const double t2 = 1.0 + t1;
-    const double t3 = 1.0 / t2;
-    return t3;
+/* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
+   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits)
+   where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows
+       or collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
+    const gen_real t1 = 1 + t0;
+    return t0 / (t1 * t1);
 }
 
-/* d^2/dx^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float logaddexp_d0_0_f32(float v_x, float v_y) {
-    const float t0 = v_y - v_x;
-    const float t1 = gen_abs_f32(t0);
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = 1.0f + t3;
-    const float t5 = t4 * t4;
-    const float t6 = t3 / t5;
-    return t6;
+/* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
+   where x|y - y|x < 0: -exp(-(y|-exp(y - x))/(1|x)/(1 + exp(-(y|exp(y - x)))**2|x))**2 (the
+       plain form gives NaN or collapses to 0)
+   where x|y - y|x >= 0: -exp(y|-exp(-(y - x)/(1|x))/(1 + exp(y|exp(-(y - x))**2|x)))**2 (the
+       plain form gives NaN or collapses to 0) */
+GEN_INLINE gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
+    const gen_real t1 = 1 + t0;
+    return -(t0 / (t1 * t1));
 }
 
-/* d^2/dx^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double logaddexp_d0_0_f64(double v_x, double v_y) {
-    const double t0 = v_y - v_x;
-    const double t1 = gen_abs_f64(t0);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = 1.0 + t3;
-    const double t5 = t4 * t4;
-    const double t6 = t3 / t5;
-    return t6;
+#if GEN_OPS_BITS == 32
+/* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
+   where x - y < 0: exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits)
+   where x - y >= 0: exp(-(x - y))/(1 + exp(-(x - y)))**2 (the plain form gives NaN or overflows
+       or collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
+    return GEN_T(logaddexp_d0_0)(v_y, v_x);
+}
+#else
+/* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
+   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0 or
+       loses digits)
+   where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows
+       or collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
+    return GEN_T(logaddexp_d0_0)(v_x, v_y);
+}
+#endif
+
+/* logaddexp_gradient_f32, logaddexp_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(logaddexp_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    const gen_real t0 = v_y - v_x;
+    out[0] = 1 / (1 + gen_exp(t0));
+    out[1] = 1 / (1 + gen_exp(-t0));
 }
 
-/* d^2/dx dy
-   where x - y < 0: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or collapses to 0)
-   where x - y >= 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float logaddexp_d0_1_f32(float v_x, float v_y) {
-    const float t0 = v_y - v_x;
-    const float t1 = gen_abs_f32(t0);
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = 1.0f + t3;
-    const float t5 = t4 * t4;
-    const float t6 = t3 / t5;
-    const float t7 = -t6;
-    return t7;
+/* logaddexp_chain0_f32, logaddexp_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(logaddexp_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(logaddexp_value)(v_x, v_y);
+    out[1] = GEN_T(logaddexp_d0)(v_x, v_y);
+    out[2] = GEN_T(logaddexp_d0_0)(v_x, v_y);
 }
 
-/* d^2/dx dy
-   where y - x < 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0)
-   where y - x >= 0: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double logaddexp_d0_1_f64(double v_x, double v_y) {
-    const double t0 = v_y - v_x;
-    const double t1 = gen_abs_f64(t0);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = 1.0 + t3;
-    const double t5 = t4 * t4;
-    const double t6 = t3 / t5;
-    const double t7 = -t6;
-    return t7;
+/* logaddexp_chain1_f32, logaddexp_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(logaddexp_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    const gen_real t0 = v_y - v_x;
+    const bool c1 = t0 < 0;
+    const gen_real t2 = gen_exp_negative(-gen_abs(t0));
+    const gen_real t3 = gen_log1p_unit(t2);
+    const gen_real t4 = gen_log(gen_exp(v_x) + gen_exp(v_y));
+    const gen_real t5 = gen_select((!c1) & !(v_x - v_y <= 0), t4, v_y + t3);
+    const gen_real t6 = 1 + t2;
+    out[0] = gen_select(c1, v_x + t3, t5);
+    out[1] = 1 / (1 + gen_exp(-t0));
+    out[2] = t2 / (t6 * t6);
 }
-
-/* d^2/dy^2
-   where x - y < 0: exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where x - y >= 0: exp(-(x - y))/(1 + exp(-(x - y)))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float logaddexp_d1_1_f32(float v_x, float v_y) {
-    const float t0 = v_x - v_y;
-    const float t1 = gen_abs_f32(t0);
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = 1.0f + t3;
-    const float t5 = t4 * t4;
-    const float t6 = t3 / t5;
-    return t6;
-}
-
-/* d^2/dy^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double logaddexp_d1_1_f64(double v_x, double v_y) {
-    const double t0 = v_y - v_x;
-    const double t1 = gen_abs_f64(t0);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = 1.0 + t3;
-    const double t5 = t4 * t4;
-    const double t6 = t3 / t5;
-    return t6;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void logaddexp_gradient_f32(float v_x, float v_y, float out[2]) {
-    const float t0 = v_y - v_x;
-    const float t1 = gen_exp_f32(t0);
-    const float t2 = 1.0f + t1;
-    const float t3 = 1.0f / t2;
-    const float t4 = -t0;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = 1.0f + t5;
-    const float t7 = 1.0f / t6;
-    out[0] = t3;
-    out[1] = t7;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void logaddexp_gradient_f64(double v_x, double v_y, double out[2]) {
-    const double t0 = v_y - v_x;
-    const double t1 = gen_exp_f64(t0);
-    const double t2 = 1.0 + t1;
-    const double t3 = 1.0 / t2;
-    const double t4 = -t0;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = 1.0 + t5;
-    const double t7 = 1.0 / t6;
-    out[0] = t3;
-    out[1] = t7;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void logaddexp_chain0_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = v_y - v_x;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = gen_abs_f32(t0);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = gen_log1p_unit_f32(t4);
-    const float t6 = v_x + t5;
-    const bool t7 = !t1;
-    const float t8 = v_x - v_y;
-    const bool t9 = t8 <= 0.0f;
-    const bool t10 = !t9;
-    const bool t11 = t7 & t10;
-    const float t12 = gen_exp_f32(v_x);
-    const float t13 = gen_exp_f32(v_y);
-    const float t14 = t12 + t13;
-    const float t15 = gen_log_f32(t14);
-    const float t16 = v_y + t5;
-    const float t17 = gen_select_f32(t11, t15, t16);
-    const float t18 = gen_select_f32(t1, t6, t17);
-    const float t19 = gen_exp_f32(t0);
-    const float t20 = 1.0f + t19;
-    const float t21 = 1.0f / t20;
-    const float t22 = 1.0f + t4;
-    const float t23 = t22 * t22;
-    const float t24 = t4 / t23;
-    out[0] = t18;
-    out[1] = t21;
-    out[2] = t24;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void logaddexp_chain0_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = v_y - v_x;
-    const bool t1 = t0 < 0.0;
-    const double t2 = gen_abs_f64(t0);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = gen_log1p_unit_f64(t4);
-    const double t6 = v_x + t5;
-    const bool t7 = !t1;
-    const double t8 = v_x - v_y;
-    const bool t9 = t8 <= 0.0;
-    const bool t10 = !t9;
-    const bool t11 = t7 & t10;
-    const double t12 = gen_exp_f64(v_x);
-    const double t13 = gen_exp_f64(v_y);
-    const double t14 = t12 + t13;
-    const double t15 = gen_log_f64(t14);
-    const double t16 = v_y + t5;
-    const double t17 = gen_select_f64(t11, t15, t16);
-    const double t18 = gen_select_f64(t1, t6, t17);
-    const double t19 = gen_exp_f64(t0);
-    const double t20 = 1.0 + t19;
-    const double t21 = 1.0 / t20;
-    const double t22 = 1.0 + t4;
-    const double t23 = t22 * t22;
-    const double t24 = t4 / t23;
-    out[0] = t18;
-    out[1] = t21;
-    out[2] = t24;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void logaddexp_chain1_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = v_y - v_x;
-    const bool t1 = t0 < 0.0f;
-    const float t2 = gen_abs_f32(t0);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = gen_log1p_unit_f32(t4);
-    const float t6 = v_x + t5;
-    const bool t7 = !t1;
-    const float t8 = v_x - v_y;
-    const bool t9 = t8 <= 0.0f;
-    const bool t10 = !t9;
-    const bool t11 = t7 & t10;
-    const float t12 = gen_exp_f32(v_x);
-    const float t13 = gen_exp_f32(v_y);
-    const float t14 = t12 + t13;
-    const float t15 = gen_log_f32(t14);
-    const float t16 = v_y + t5;
-    const float t17 = gen_select_f32(t11, t15, t16);
-    const float t18 = gen_select_f32(t1, t6, t17);
-    const float t19 = -t0;
-    const float t20 = gen_exp_f32(t19);
-    const float t21 = 1.0f + t20;
-    const float t22 = 1.0f / t21;
-    const float t23 = 1.0f + t4;
-    const float t24 = t23 * t23;
-    const float t25 = t4 / t24;
-    out[0] = t18;
-    out[1] = t22;
-    out[2] = t25;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void logaddexp_chain1_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = v_y - v_x;
-    const bool t1 = t0 < 0.0;
-    const double t2 = gen_abs_f64(t0);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = gen_log1p_unit_f64(t4);
-    const double t6 = v_x + t5;
-    const bool t7 = !t1;
-    const double t8 = v_x - v_y;
-    const bool t9 = t8 <= 0.0;
-    const bool t10 = !t9;
-    const bool t11 = t7 & t10;
-    const double t12 = gen_exp_f64(v_x);
-    const double t13 = gen_exp_f64(v_y);
-    const double t14 = t12 + t13;
-    const double t15 = gen_log_f64(t14);
-    const double t16 = v_y + t5;
-    const double t17 = gen_select_f64(t11, t15, t16);
-    const double t18 = gen_select_f64(t1, t6, t17);
-    const double t19 = -t0;
-    const double t20 = gen_exp_f64(t19);
-    const double t21 = 1.0 + t20;
-    const double t22 = 1.0 / t21;
-    const double t23 = 1.0 + t4;
-    const double t24 = t23 * t23;
-    const double t25 = t4 / t24;
-    out[0] = t18;
-    out[1] = t22;
-    out[2] = t25;
-}
-
 #endif

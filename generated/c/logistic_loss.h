@@ -18,465 +18,77 @@
  */
 #ifndef GEN_OPS_OP_logistic_loss_H
 #define GEN_OPS_OP_logistic_loss_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "logistic_loss.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "logistic_loss.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* logistic_loss_value_f32, logistic_loss_value_f64: value
    where f < 0: -(y*f - log1p(exp(f))) (the plain form overflows or loses digits)
    where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
-GEN_FUNCTION float logistic_loss_value_f32(float v_f, float v_y) {
-    const bool t0 = v_y < 0.0f;
-    const bool t1 = 1.0f < v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = -v_y;
-    const float t4 = -v_f;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = 1.0f + t5;
-    const float t7 = 1.0f / t6;
-    const float t8 = gen_log_f32(t7);
-    const float t9 = t3 * t8;
-    const float t10 = 1.0f - v_y;
-    const float t11 = 1.0f - t7;
-    const float t12 = gen_log_f32(t11);
-    const float t13 = t10 * t12;
-    const float t14 = t9 - t13;
-    const bool t15 = v_f < 0.0f;
-    const float t16 = v_y * v_f;
-    const float t17 = gen_abs_f32(v_f);
-    const float t18 = -t17;
-    const float t19 = gen_exp_negative_f32(t18);
-    const float t20 = gen_log1p_unit_f32(t19);
-    const float t21 = t16 - t20;
-    const float t22 = -t21;
-    const float t23 = v_f * t10;
-    const float t24 = t20 + t23;
-    const float t25 = gen_select_f32(t15, t22, t24);
-    const float t26 = gen_select_f32(t2, t14, t25);
-    return t26;
+GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = 1 / (1 + gen_exp(-v_f));
+    const gen_real t1 = 1 - v_y;
+    const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
+    const gen_real t3 = gen_select(v_f < 0, -(v_y * v_f - t2), t2 + v_f * t1);
+    const gen_real t4 = -v_y * gen_log(t0) - t1 * gen_log(1 - t0);
+    return gen_select((v_y < 0) | (v_y > 1), t4, t3);
 }
 
-/* value
-   where f < 0: -(y*f - log1p(exp(f))) (the plain form overflows or loses digits)
-   where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
-GEN_FUNCTION double logistic_loss_value_f64(double v_f, double v_y) {
-    const bool t0 = v_y < 0.0;
-    const bool t1 = 1.0 < v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = -v_y;
-    const double t4 = -v_f;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = 1.0 + t5;
-    const double t7 = 1.0 / t6;
-    const double t8 = gen_log_f64(t7);
-    const double t9 = t3 * t8;
-    const double t10 = 1.0 - v_y;
-    const double t11 = 1.0 - t7;
-    const double t12 = gen_log_f64(t11);
-    const double t13 = t10 * t12;
-    const double t14 = t9 - t13;
-    const bool t15 = v_f < 0.0;
-    const double t16 = v_y * v_f;
-    const double t17 = gen_abs_f64(v_f);
-    const double t18 = -t17;
-    const double t19 = gen_exp_negative_f64(t18);
-    const double t20 = gen_log1p_unit_f64(t19);
-    const double t21 = t16 - t20;
-    const double t22 = -t21;
-    const double t23 = v_f * t10;
-    const double t24 = t20 + t23;
-    const double t25 = gen_select_f64(t15, t22, t24);
-    const double t26 = gen_select_f64(t2, t14, t25);
-    return t26;
+/* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
+   where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
+       exp(-f)) (the plain form loses digits)
+   where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN
+       or loses digits)
+   where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
+       exp(-f)) (the plain form loses digits)
+   where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN
+       or overflows or loses digits) */
+GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = -v_f;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = 1 + t1;
+    const gen_real t3 = v_y - 1;
+    const bool c4 = v_f < 0;
+    const bool c5 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t6 = v_y - (gen_real)0.5;
+    const gen_real t7 = gen_select(c4, gen_select(c5, t0, v_f), t0);
+    const gen_real t8 = (gen_real)0.5 * (4 * t6 + gen_expm1(t7) * (1 + 2 * t6));
+    const gen_real t9 = gen_exp(t7);
+    const gen_real t10 = gen_select(c5, t8, 1 - v_y - v_y * t9);
+    const gen_real t11 = gen_select(c4, gen_select(c5, t8, v_y + t9 * t3), t10) / (1 + t9);
+    const gen_real t12 = -t11;
+    const gen_real t13 = -(v_y * t1) / t2 - t3 * t1 / ((1 - 1 / t2) * (t2 * t2));
+    const gen_real t14 = gen_select(c4, t12, gen_select(c5, t12, t11));
+    return gen_select((v_y < 0) | (v_y > 1), t13, t14);
 }
 
-/* d/df
-   where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
-   where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
-   where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
-   where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses digits) */
-GEN_FUNCTION float logistic_loss_d0_f32(float v_f, float v_y) {
-    const bool t0 = v_y < 0.0f;
-    const bool t1 = 1.0f < v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = -v_f;
-    const float t4 = gen_exp_f32(t3);
-    const float t5 = v_y * t4;
-    const float t6 = -t5;
-    const float t7 = 1.0f + t4;
-    const float t8 = t6 / t7;
-    const float t9 = v_y - 1.0f;
-    const float t10 = t9 * t4;
-    const float t11 = 1.0f / t7;
-    const float t12 = 1.0f - t11;
-    const float t13 = t7 * t7;
-    const float t14 = t12 * t13;
-    const float t15 = t10 / t14;
-    const float t16 = t8 - t15;
-    const bool t17 = v_f < 0.0f;
-    const float t18 = gen_abs_f32(v_f);
-    const float t19 = gen_abs_f32(v_y);
-    const bool t20 = t18 < t19;
-    const float t21 = v_y - 0.5f;
-    const float t22 = 4.0f * t21;
-    const float t23 = gen_select_f32(t20, t3, v_f);
-    const float t24 = gen_select_f32(t17, t23, t3);
-    const float t25 = gen_expm1_f32(t24);
-    const float t26 = 2.0f * t21;
-    const float t27 = 1.0f + t26;
-    const float t28 = t25 * t27;
-    const float t29 = t22 + t28;
-    const float t30 = 0.5f * t29;
-    const float t31 = gen_exp_f32(t24);
-    const float t32 = t31 * t9;
-    const float t33 = v_y + t32;
-    const float t34 = gen_select_f32(t20, t30, t33);
-    const float t35 = 1.0f - v_y;
-    const float t36 = v_y * t31;
-    const float t37 = t35 - t36;
-    const float t38 = gen_select_f32(t20, t30, t37);
-    const float t39 = gen_select_f32(t17, t34, t38);
-    const float t40 = 1.0f + t31;
-    const float t41 = t39 / t40;
-    const float t42 = -t41;
-    const float t43 = gen_select_f32(t20, t42, t41);
-    const float t44 = gen_select_f32(t17, t42, t43);
-    const float t45 = gen_select_f32(t2, t16, t44);
-    return t45;
-}
-
-/* d/df
-   where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
-   where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN or loses digits)
-   where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the plain form loses digits)
-   where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses digits) */
-GEN_FUNCTION double logistic_loss_d0_f64(double v_f, double v_y) {
-    const bool t0 = v_y < 0.0;
-    const bool t1 = 1.0 < v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = -v_f;
-    const double t4 = gen_exp_f64(t3);
-    const double t5 = v_y * t4;
-    const double t6 = -t5;
-    const double t7 = 1.0 + t4;
-    const double t8 = t6 / t7;
-    const double t9 = v_y - 1.0;
-    const double t10 = t9 * t4;
-    const double t11 = 1.0 / t7;
-    const double t12 = 1.0 - t11;
-    const double t13 = t7 * t7;
-    const double t14 = t12 * t13;
-    const double t15 = t10 / t14;
-    const double t16 = t8 - t15;
-    const bool t17 = v_f < 0.0;
-    const double t18 = gen_abs_f64(v_f);
-    const double t19 = gen_abs_f64(v_y);
-    const bool t20 = t18 < t19;
-    const double t21 = v_y - 0.5;
-    const double t22 = 4.0 * t21;
-    const double t23 = gen_select_f64(t20, t3, v_f);
-    const double t24 = gen_select_f64(t17, t23, t3);
-    const double t25 = gen_expm1_f64(t24);
-    const double t26 = 2.0 * t21;
-    const double t27 = 1.0 + t26;
-    const double t28 = t25 * t27;
-    const double t29 = t22 + t28;
-    const double t30 = 0.5 * t29;
-    const double t31 = gen_exp_f64(t24);
-    const double t32 = t31 * t9;
-    const double t33 = v_y + t32;
-    const double t34 = gen_select_f64(t20, t30, t33);
-    const double t35 = 1.0 - v_y;
-    const double t36 = v_y * t31;
-    const double t37 = t35 - t36;
-    const double t38 = gen_select_f64(t20, t30, t37);
-    const double t39 = gen_select_f64(t17, t34, t38);
-    const double t40 = 1.0 + t31;
-    const double t41 = t39 / t40;
-    const double t42 = -t41;
-    const double t43 = gen_select_f64(t20, t42, t41);
-    const double t44 = gen_select_f64(t17, t42, t43);
-    const double t45 = gen_select_f64(t2, t16, t44);
-    return t45;
-}
-
-/* d^2/df^2
-   where f < 0: exp(f)/(1 + exp(f))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+/* logistic_loss_d0_0_f32, logistic_loss_d0_0_f64: d^2/df^2
+   where f < 0: exp(f)/(1 + exp(f))**2 (the plain form gives NaN or collapses to 0 or loses
+       digits)
    where f >= 0: exp(-f)/(1 + exp(-f))**2 (the plain form gives NaN or loses digits) */
-GEN_FUNCTION float logistic_loss_d0_0_f32(float v_f, float v_y) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0f;
-    const bool t2 = 1.0f < v_y;
-    const bool t3 = t1 | t2;
-    const float t4 = -v_f;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = v_y - 1.0f;
-    const float t7 = 2.0f * t5;
-    const float t8 = t6 * t7;
-    const float t9 = 1.0f + t5;
-    const float t10 = 1.0f / t9;
-    const float t11 = 1.0f - t10;
-    const float t12 = t9 * t9;
-    const float t13 = t9 * t12;
-    const float t14 = t11 * t13;
-    const float t15 = t8 / t14;
-    const float t16 = v_y * t5;
-    const float t17 = t16 / t12;
-    const float t18 = t6 * t5;
-    const float t19 = t11 * t11;
-    const float t20 = t12 * t12;
-    const float t21 = t19 * t20;
-    const float t22 = t18 / t21;
-    const float t23 = t17 + t22;
-    const float t24 = t15 + t23;
-    const float t25 = v_y / t9;
-    const float t26 = t24 - t25;
-    const float t27 = t11 * t12;
-    const float t28 = t6 / t27;
-    const float t29 = t26 - t28;
-    const float t30 = t5 * t29;
-    const float t31 = -t30;
-    const float t32 = gen_abs_f32(v_f);
-    const float t33 = -t32;
-    const float t34 = gen_exp_negative_f32(t33);
-    const float t35 = 1.0f + t34;
-    const float t36 = t35 * t35;
-    const float t37 = t34 / t36;
-    const float t38 = gen_select_f32(t3, t31, t37);
-    const float t39 = gen_select_f32(t0, GEN_NAN_f32, t38);
-    return t39;
+GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = gen_exp(-v_f);
+    const gen_real t1 = v_y - 1;
+    const gen_real t2 = 1 + t0;
+    const gen_real t3 = 1 - 1 / t2;
+    const gen_real t4 = t2 * t2;
+    const gen_real t5 = v_y * t0 / t4 + t1 * t0 / (t3 * t3 * (t4 * t4));
+    const gen_real t6 = t0 * (t1 * (2 * t0) / (t3 * (t2 * t4)) + t5 - v_y / t2 - t1 / (t3 * t4));
+    const gen_real t7 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t8 = 1 + t7;
+    const gen_real t9 = gen_select((v_y < 0) | (v_y > 1), -t6, t7 / (t8 * t8));
+    return gen_select(v_y != v_y, GEN_NAN, t9);
 }
 
-/* d^2/df^2
-   where f < 0: exp(f)/(1 + exp(f))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where f >= 0: exp(-f)/(1 + exp(-f))**2 (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double logistic_loss_d0_0_f64(double v_f, double v_y) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0;
-    const bool t2 = 1.0 < v_y;
-    const bool t3 = t1 | t2;
-    const double t4 = -v_f;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = v_y - 1.0;
-    const double t7 = 2.0 * t5;
-    const double t8 = t6 * t7;
-    const double t9 = 1.0 + t5;
-    const double t10 = 1.0 / t9;
-    const double t11 = 1.0 - t10;
-    const double t12 = t9 * t9;
-    const double t13 = t9 * t12;
-    const double t14 = t11 * t13;
-    const double t15 = t8 / t14;
-    const double t16 = v_y * t5;
-    const double t17 = t16 / t12;
-    const double t18 = t6 * t5;
-    const double t19 = t11 * t11;
-    const double t20 = t12 * t12;
-    const double t21 = t19 * t20;
-    const double t22 = t18 / t21;
-    const double t23 = t17 + t22;
-    const double t24 = t15 + t23;
-    const double t25 = v_y / t9;
-    const double t26 = t24 - t25;
-    const double t27 = t11 * t12;
-    const double t28 = t6 / t27;
-    const double t29 = t26 - t28;
-    const double t30 = t5 * t29;
-    const double t31 = -t30;
-    const double t32 = gen_abs_f64(v_f);
-    const double t33 = -t32;
-    const double t34 = gen_exp_negative_f64(t33);
-    const double t35 = 1.0 + t34;
-    const double t36 = t35 * t35;
-    const double t37 = t34 / t36;
-    const double t38 = gen_select_f64(t3, t31, t37);
-    const double t39 = gen_select_f64(t0, GEN_NAN_f64, t38);
-    return t39;
+/* logistic_loss_chain0_f32, logistic_loss_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(logistic_loss_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(logistic_loss_value)(v_f, v_y);
+    out[1] = GEN_T(logistic_loss_d0)(v_f, v_y);
+    out[2] = GEN_T(logistic_loss_d0_0)(v_f, v_y);
 }
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void logistic_loss_chain0_f32(float v_f, float v_y, float out[3]) {
-    const bool t0 = v_y < 0.0f;
-    const bool t1 = 1.0f < v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = -v_y;
-    const float t4 = -v_f;
-    const float t5 = gen_exp_f32(t4);
-    const float t6 = 1.0f + t5;
-    const float t7 = 1.0f / t6;
-    const float t8 = gen_log_f32(t7);
-    const float t9 = t3 * t8;
-    const float t10 = 1.0f - v_y;
-    const float t11 = 1.0f - t7;
-    const float t12 = gen_log_f32(t11);
-    const float t13 = t10 * t12;
-    const float t14 = t9 - t13;
-    const bool t15 = v_f < 0.0f;
-    const float t16 = v_y * v_f;
-    const float t17 = gen_abs_f32(v_f);
-    const float t18 = -t17;
-    const float t19 = gen_exp_negative_f32(t18);
-    const float t20 = gen_log1p_unit_f32(t19);
-    const float t21 = t16 - t20;
-    const float t22 = -t21;
-    const float t23 = v_f * t10;
-    const float t24 = t20 + t23;
-    const float t25 = gen_select_f32(t15, t22, t24);
-    const float t26 = gen_select_f32(t2, t14, t25);
-    const float t27 = v_y * t5;
-    const float t28 = -t27;
-    const float t29 = t28 / t6;
-    const float t30 = v_y - 1.0f;
-    const float t31 = t30 * t5;
-    const float t32 = t6 * t6;
-    const float t33 = t11 * t32;
-    const float t34 = t31 / t33;
-    const float t35 = t29 - t34;
-    const float t36 = gen_abs_f32(v_y);
-    const bool t37 = t17 < t36;
-    const float t38 = v_y - 0.5f;
-    const float t39 = 4.0f * t38;
-    const float t40 = gen_select_f32(t37, t4, v_f);
-    const float t41 = gen_select_f32(t15, t40, t4);
-    const float t42 = gen_expm1_f32(t41);
-    const float t43 = 2.0f * t38;
-    const float t44 = 1.0f + t43;
-    const float t45 = t42 * t44;
-    const float t46 = t39 + t45;
-    const float t47 = 0.5f * t46;
-    const float t48 = gen_exp_f32(t41);
-    const float t49 = t48 * t30;
-    const float t50 = v_y + t49;
-    const float t51 = gen_select_f32(t37, t47, t50);
-    const float t52 = v_y * t48;
-    const float t53 = t10 - t52;
-    const float t54 = gen_select_f32(t37, t47, t53);
-    const float t55 = gen_select_f32(t15, t51, t54);
-    const float t56 = 1.0f + t48;
-    const float t57 = t55 / t56;
-    const float t58 = -t57;
-    const float t59 = gen_select_f32(t37, t58, t57);
-    const float t60 = gen_select_f32(t15, t58, t59);
-    const float t61 = gen_select_f32(t2, t35, t60);
-    const bool t62 = v_y != v_y;
-    const float t63 = 2.0f * t5;
-    const float t64 = t30 * t63;
-    const float t65 = t6 * t32;
-    const float t66 = t11 * t65;
-    const float t67 = t64 / t66;
-    const float t68 = t27 / t32;
-    const float t69 = t11 * t11;
-    const float t70 = t32 * t32;
-    const float t71 = t69 * t70;
-    const float t72 = t31 / t71;
-    const float t73 = t68 + t72;
-    const float t74 = t67 + t73;
-    const float t75 = v_y / t6;
-    const float t76 = t74 - t75;
-    const float t77 = t30 / t33;
-    const float t78 = t76 - t77;
-    const float t79 = t5 * t78;
-    const float t80 = -t79;
-    const float t81 = 1.0f + t19;
-    const float t82 = t81 * t81;
-    const float t83 = t19 / t82;
-    const float t84 = gen_select_f32(t2, t80, t83);
-    const float t85 = gen_select_f32(t62, GEN_NAN_f32, t84);
-    out[0] = t26;
-    out[1] = t61;
-    out[2] = t85;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void logistic_loss_chain0_f64(double v_f, double v_y, double out[3]) {
-    const bool t0 = v_y < 0.0;
-    const bool t1 = 1.0 < v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = -v_y;
-    const double t4 = -v_f;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = 1.0 + t5;
-    const double t7 = 1.0 / t6;
-    const double t8 = gen_log_f64(t7);
-    const double t9 = t3 * t8;
-    const double t10 = 1.0 - v_y;
-    const double t11 = 1.0 - t7;
-    const double t12 = gen_log_f64(t11);
-    const double t13 = t10 * t12;
-    const double t14 = t9 - t13;
-    const bool t15 = v_f < 0.0;
-    const double t16 = v_y * v_f;
-    const double t17 = gen_abs_f64(v_f);
-    const double t18 = -t17;
-    const double t19 = gen_exp_negative_f64(t18);
-    const double t20 = gen_log1p_unit_f64(t19);
-    const double t21 = t16 - t20;
-    const double t22 = -t21;
-    const double t23 = v_f * t10;
-    const double t24 = t20 + t23;
-    const double t25 = gen_select_f64(t15, t22, t24);
-    const double t26 = gen_select_f64(t2, t14, t25);
-    const double t27 = v_y * t5;
-    const double t28 = -t27;
-    const double t29 = t28 / t6;
-    const double t30 = v_y - 1.0;
-    const double t31 = t30 * t5;
-    const double t32 = t6 * t6;
-    const double t33 = t11 * t32;
-    const double t34 = t31 / t33;
-    const double t35 = t29 - t34;
-    const double t36 = gen_abs_f64(v_y);
-    const bool t37 = t17 < t36;
-    const double t38 = v_y - 0.5;
-    const double t39 = 4.0 * t38;
-    const double t40 = gen_select_f64(t37, t4, v_f);
-    const double t41 = gen_select_f64(t15, t40, t4);
-    const double t42 = gen_expm1_f64(t41);
-    const double t43 = 2.0 * t38;
-    const double t44 = 1.0 + t43;
-    const double t45 = t42 * t44;
-    const double t46 = t39 + t45;
-    const double t47 = 0.5 * t46;
-    const double t48 = gen_exp_f64(t41);
-    const double t49 = t48 * t30;
-    const double t50 = v_y + t49;
-    const double t51 = gen_select_f64(t37, t47, t50);
-    const double t52 = v_y * t48;
-    const double t53 = t10 - t52;
-    const double t54 = gen_select_f64(t37, t47, t53);
-    const double t55 = gen_select_f64(t15, t51, t54);
-    const double t56 = 1.0 + t48;
-    const double t57 = t55 / t56;
-    const double t58 = -t57;
-    const double t59 = gen_select_f64(t37, t58, t57);
-    const double t60 = gen_select_f64(t15, t58, t59);
-    const double t61 = gen_select_f64(t2, t35, t60);
-    const bool t62 = v_y != v_y;
-    const double t63 = 2.0 * t5;
-    const double t64 = t30 * t63;
-    const double t65 = t6 * t32;
-    const double t66 = t11 * t65;
-    const double t67 = t64 / t66;
-    const double t68 = t27 / t32;
-    const double t69 = t11 * t11;
-    const double t70 = t32 * t32;
-    const double t71 = t69 * t70;
-    const double t72 = t31 / t71;
-    const double t73 = t68 + t72;
-    const double t74 = t67 + t73;
-    const double t75 = v_y / t6;
-    const double t76 = t74 - t75;
-    const double t77 = t30 / t33;
-    const double t78 = t76 - t77;
-    const double t79 = t5 * t78;
-    const double t80 = -t79;
-    const double t81 = 1.0 + t19;
-    const double t82 = t81 * t81;
-    const double t83 = t19 / t82;
-    const double t84 = gen_select_f64(t2, t80, t83);
-    const double t85 = gen_select_f64(t62, GEN_NAN_f64, t84);
-    out[0] = t26;
-    out[1] = t61;
-    out[2] = t85;
-}
-
 #endif

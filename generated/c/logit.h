@@ -17,137 +17,38 @@
  */
 #ifndef GEN_OPS_OP_logit_H
 #define GEN_OPS_OP_logit_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "logit.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "logit.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float logit_value_f32(float v_x) {
-    const float t0 = 1.0f - v_x;
-    const float t1 = v_x / t0;
-    const float t2 = gen_log_f32(t1);
-    return t2;
+/* logit_value_f32, logit_value_f64: value */
+GEN_INLINE gen_real GEN_T(logit_value)(gen_real v_x) {
+    return gen_log(v_x / (1 - v_x));
 }
 
-/* value */
-GEN_FUNCTION double logit_value_f64(double v_x) {
-    const double t0 = 1.0 - v_x;
-    const double t1 = v_x / t0;
-    const double t2 = gen_log_f64(t1);
-    return t2;
+/* logit_d0_f32, logit_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(logit_d0)(gen_real v_x) {
+    const gen_real t0 = 1 - v_x;
+    return gen_select(v_x / t0 < 0, GEN_NAN, t0 * (1 / t0 + v_x / (t0 * t0)) / v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float logit_d0_f32(float v_x) {
-    const float t0 = 1.0f - v_x;
-    const float t1 = v_x / t0;
-    const bool t2 = t1 < 0.0f;
-    const float t3 = 1.0f / t0;
-    const float t4 = t0 * t0;
-    const float t5 = v_x / t4;
-    const float t6 = t3 + t5;
-    const float t7 = t0 * t6;
-    const float t8 = t7 / v_x;
-    const float t9 = gen_select_f32(t2, GEN_NAN_f32, t8);
-    return t9;
-}
-
-/* d/dx */
-GEN_FUNCTION double logit_d0_f64(double v_x) {
-    const double t0 = 1.0 - v_x;
-    const double t1 = v_x / t0;
-    const bool t2 = t1 < 0.0;
-    const double t3 = 1.0 / t0;
-    const double t4 = t0 * t0;
-    const double t5 = v_x / t4;
-    const double t6 = t3 + t5;
-    const double t7 = t0 * t6;
-    const double t8 = t7 / v_x;
-    const double t9 = gen_select_f64(t2, GEN_NAN_f64, t8);
-    return t9;
-}
-
-/* d^2/dx^2
+/* logit_d0_0_f32, logit_d0_0_f64: d^2/dx^2
    -(1 - 2*x)/(x**2*(1 - x)**2) */
-GEN_FUNCTION float logit_d0_0_f32(float v_x) {
-    const float t0 = 1.0f - v_x;
-    const float t1 = v_x / t0;
-    const bool t2 = t1 < 0.0f;
-    const float t3 = 2.0f * v_x;
-    const float t4 = 1.0f - t3;
-    const float t5 = v_x * v_x;
-    const float t6 = t0 * t0;
-    const float t7 = t5 * t6;
-    const float t8 = t4 / t7;
-    const float t9 = -t8;
-    const float t10 = gen_select_f32(t2, GEN_NAN_f32, t9);
-    return t10;
+GEN_INLINE gen_real GEN_T(logit_d0_0)(gen_real v_x) {
+    const gen_real t0 = 1 - v_x;
+    const gen_real t1 = -((1 - 2 * v_x) / (v_x * v_x * (t0 * t0)));
+    return gen_select(v_x / t0 < 0, GEN_NAN, t1);
 }
 
-/* d^2/dx^2
-   -(1 - 2*x)/(x**2*(1 - x)**2) */
-GEN_FUNCTION double logit_d0_0_f64(double v_x) {
-    const double t0 = 1.0 - v_x;
-    const double t1 = v_x / t0;
-    const bool t2 = t1 < 0.0;
-    const double t3 = 2.0 * v_x;
-    const double t4 = 1.0 - t3;
-    const double t5 = v_x * v_x;
-    const double t6 = t0 * t0;
-    const double t7 = t5 * t6;
-    const double t8 = t4 / t7;
-    const double t9 = -t8;
-    const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
-    return t10;
+/* logit_chain0_f32, logit_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(logit_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(logit_value)(v_x);
+    out[1] = GEN_T(logit_d0)(v_x);
+    out[2] = GEN_T(logit_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void logit_chain0_f32(float v_x, float out[3]) {
-    const float t0 = 1.0f - v_x;
-    const float t1 = v_x / t0;
-    const float t2 = gen_log_f32(t1);
-    const bool t3 = t1 < 0.0f;
-    const float t4 = 1.0f / t0;
-    const float t5 = t0 * t0;
-    const float t6 = v_x / t5;
-    const float t7 = t4 + t6;
-    const float t8 = t0 * t7;
-    const float t9 = t8 / v_x;
-    const float t10 = gen_select_f32(t3, GEN_NAN_f32, t9);
-    const float t11 = 2.0f * v_x;
-    const float t12 = 1.0f - t11;
-    const float t13 = v_x * v_x;
-    const float t14 = t13 * t5;
-    const float t15 = t12 / t14;
-    const float t16 = -t15;
-    const float t17 = gen_select_f32(t3, GEN_NAN_f32, t16);
-    out[0] = t2;
-    out[1] = t10;
-    out[2] = t17;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void logit_chain0_f64(double v_x, double out[3]) {
-    const double t0 = 1.0 - v_x;
-    const double t1 = v_x / t0;
-    const double t2 = gen_log_f64(t1);
-    const bool t3 = t1 < 0.0;
-    const double t4 = 1.0 / t0;
-    const double t5 = t0 * t0;
-    const double t6 = v_x / t5;
-    const double t7 = t4 + t6;
-    const double t8 = t0 * t7;
-    const double t9 = t8 / v_x;
-    const double t10 = gen_select_f64(t3, GEN_NAN_f64, t9);
-    const double t11 = 2.0 * v_x;
-    const double t12 = 1.0 - t11;
-    const double t13 = v_x * v_x;
-    const double t14 = t13 * t5;
-    const double t15 = t12 / t14;
-    const double t16 = -t15;
-    const double t17 = gen_select_f64(t3, GEN_NAN_f64, t16);
-    out[0] = t2;
-    out[1] = t10;
-    out[2] = t17;
-}
-
 #endif

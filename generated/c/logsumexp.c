@@ -10,1269 +10,492 @@
  *     Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed as
  *         typed.
  */
+#ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
+#define GEN_OPS_BITS 32
+#include "logsumexp.c"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "logsumexp.c"
+#undef GEN_OPS_BITS
 
-/* value, any row */
-static bool row_value_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    float *const out_y = (float *)arrays[1];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t12 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t12, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t10 = t4 == 0.0f;
-                const float t11 = gen_select_f32(t10, 0.0f, t5);
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t12[lane] = gen_lane_sum_f32(lanes_t12[lane], t11, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t12, lanes_t12);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t12 = (float)gen_result(total_t12);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t13 = gen_log1p_f32(t12);
-    const bool t14 = t12 < -1.0f;
-    const float t15 = gen_select_f32(t14, GEN_NAN_f32, 1.0f);
-    const float t16 = t13 * t15;
-    const bool t17 = t6 == 0.0f;
-    const float t18 = gen_log_f32(t6);
-    const bool t19 = t6 < 0.0f;
-    const float t20 = gen_select_f32(t19, GEN_NAN_f32, 1.0f);
-    const float t21 = t18 * t20;
-    const float t22 = gen_select_f32(t17, -GEN_INF_f32, t21);
-    const float t23 = gen_select_f32(t9, t16, t22);
-    const float t24 = t3 + t23;
-    *out_y = t24;
-    return true;
-}
-
-/* value, any row */
-static bool row_value_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    double *const out_y = (double *)arrays[1];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t12 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t12, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t10 = t4 == 0.0;
-                const double t11 = gen_select_f64(t10, 0.0, t5);
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t12[lane] = gen_lane_sum_f64(lanes_t12[lane], t11, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t12, lanes_t12);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t12 = (double)gen_result(total_t12);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t13 = gen_log1p_f64(t12);
-    const bool t14 = t12 < -1.0;
-    const double t15 = gen_select_f64(t14, GEN_NAN_f64, 1.0);
-    const double t16 = t13 * t15;
-    const bool t17 = t6 == 0.0;
-    const double t18 = gen_log_f64(t6);
-    const bool t19 = t6 < 0.0;
-    const double t20 = gen_select_f64(t19, GEN_NAN_f64, 1.0);
-    const double t21 = t18 * t20;
-    const double t22 = gen_select_f64(t17, -GEN_INF_f64, t21);
-    const double t23 = gen_select_f64(t9, t16, t22);
-    const double t24 = t3 + t23;
-    *out_y = t24;
-    return true;
-}
-
+/* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {sizeof(float), /* operands */ 1, /* results */ 1, /* scratch */ 0, /* cost */ 30,
-     "r1", row_value_f32, NULL},
-    {sizeof(double), /* operands */ 1, /* results */ 1, /* scratch */ 0, /* cost */ 30,
-     "r1", row_value_f64, NULL},
-};
-
-/* backward, any row */
-static bool row_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[1];
-    float *const out_x_grad = (float *)arrays[2];
-    float *const all_t5 = (float *)arrays[3];
-    float *const all_t43 = (float *)arrays[4];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t16 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t16, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t12 = t4 == 0.0f;
-                const float t15 = gen_select_f32(t12, 0.0f, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t16[lane] = gen_lane_sum_f32(lanes_t16[lane], t15, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t16, lanes_t16);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t16 = (float)gen_result(total_t16);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const float t13 = gen_select_f32(t9, v_y_grad, 0.0f);
-    const bool t14 = t13 != 0.0f;
-    const bool t17 = t16 < -1.0f;
-    const float t18 = gen_select_f32(t17, GEN_NAN_f32, 1.0f);
-    const float t19 = t18 * t13;
-    const float t20 = gen_select_f32(t14, t19, 0.0f);
-    const bool t21 = t20 != 0.0f;
-    const float t22 = 1.0f + t16;
-    const float t23 = 1.0f / t22;
-    const float t24 = t23 * t20;
-    const float t25 = gen_select_f32(t21, t24, 0.0f);
-    const bool t27 = t6 == 0.0f;
-    const float t28 = gen_select_f32(t9, 0.0f, v_y_grad);
-    const float t29 = gen_select_f32(t27, 0.0f, t28);
-    const bool t30 = t29 != 0.0f;
-    const bool t31 = t6 < 0.0f;
-    const float t32 = gen_select_f32(t31, GEN_NAN_f32, 1.0f);
-    const float t33 = t32 * t29;
-    const float t34 = gen_select_f32(t30, t33, 0.0f);
-    const bool t35 = t34 != 0.0f;
-    const float t36 = 1.0f / t6;
-    const float t37 = t36 * t34;
-    const float t38 = gen_select_f32(t35, t37, 0.0f);
-    gen_total total_t45 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t45, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = t4 == 0.0f;
-                const float t26 = gen_select_f32(t12, 0.0f, t25);
-                const float t39 = t26 + t38;
-                const bool t40 = t39 != 0.0f;
-                const float t41 = t5 * t39;
-                const float t42 = gen_select_f32(t40, t41, 0.0f);
-                const float t43 = gen_select_f32(t11, 0.0f, t42);
-                const float t44 = -t43;
-                all_t43[i] = t43;
-                lanes_t45[lane] = gen_lane_sum_f32(lanes_t45[lane], t44, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t45, lanes_t45);
-    }
-    const float t45 = (float)gen_result(total_t45);
-
-    const float t46 = v_y_grad + t45;
-    const float t47 = gen_select_f32(t9, t46, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t43 = all_t43[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t48 = gen_select_f32(t11, t47, 0.0f);
-                const float t49 = t43 + t48;
-                out_x_grad[i] = t49;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[1];
-    float *const out_x_grad = (float *)arrays[2];
-    float *const all_t5 = (float *)arrays[3];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-    }
-    const float t6 = (float)gen_result(total_t6);
-
-    const bool t7 = t6 == 0.0f;
-    const float t8 = gen_select_f32(t7, 0.0f, v_y_grad);
-    const bool t9 = t8 != 0.0f;
-    const bool t10 = t6 < 0.0f;
-    const float t11 = gen_select_f32(t10, GEN_NAN_f32, 1.0f);
-    const float t12 = t11 * t8;
-    const float t13 = gen_select_f32(t9, t12, 0.0f);
-    const bool t14 = t13 != 0.0f;
-    const float t15 = 1.0f / t6;
-    const float t16 = t15 * t13;
-    const float t17 = gen_select_f32(t14, t16, 0.0f);
-    const bool t19 = 1.0f <= t6;
-    const bool t20 = t6 < 2.0f;
-    const bool t21 = t19 & t20;
-    if (t21) return false;
-    if (t21) return false;
-    gen_total total_t22 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t22, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float t5 = all_t5[i];
-                const float t18 = t5 * t17;
-                out_x_grad[i] = t18;
-                lanes_t22[lane] = gen_lane_sum_f32(lanes_t22[lane], t18, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t22, lanes_t22);
-    }
-    const float t22 = (float)gen_result(total_t22);
-
-    const bool t23 = t22 != t22;
-    if (t23) return false;
-    return true;
-}
-
-/* backward, any row */
-static bool row_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[1];
-    double *const out_x_grad = (double *)arrays[2];
-    double *const all_t5 = (double *)arrays[3];
-    double *const all_t43 = (double *)arrays[4];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t16 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t16, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t12 = t4 == 0.0;
-                const double t15 = gen_select_f64(t12, 0.0, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t16[lane] = gen_lane_sum_f64(lanes_t16[lane], t15, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t16, lanes_t16);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t16 = (double)gen_result(total_t16);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const double t13 = gen_select_f64(t9, v_y_grad, 0.0);
-    const bool t14 = t13 != 0.0;
-    const bool t17 = t16 < -1.0;
-    const double t18 = gen_select_f64(t17, GEN_NAN_f64, 1.0);
-    const double t19 = t18 * t13;
-    const double t20 = gen_select_f64(t14, t19, 0.0);
-    const bool t21 = t20 != 0.0;
-    const double t22 = 1.0 + t16;
-    const double t23 = 1.0 / t22;
-    const double t24 = t23 * t20;
-    const double t25 = gen_select_f64(t21, t24, 0.0);
-    const bool t27 = t6 == 0.0;
-    const double t28 = gen_select_f64(t9, 0.0, v_y_grad);
-    const double t29 = gen_select_f64(t27, 0.0, t28);
-    const bool t30 = t29 != 0.0;
-    const bool t31 = t6 < 0.0;
-    const double t32 = gen_select_f64(t31, GEN_NAN_f64, 1.0);
-    const double t33 = t32 * t29;
-    const double t34 = gen_select_f64(t30, t33, 0.0);
-    const bool t35 = t34 != 0.0;
-    const double t36 = 1.0 / t6;
-    const double t37 = t36 * t34;
-    const double t38 = gen_select_f64(t35, t37, 0.0);
-    gen_total total_t45 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t45, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = t4 == 0.0;
-                const double t26 = gen_select_f64(t12, 0.0, t25);
-                const double t39 = t26 + t38;
-                const bool t40 = t39 != 0.0;
-                const double t41 = t5 * t39;
-                const double t42 = gen_select_f64(t40, t41, 0.0);
-                const double t43 = gen_select_f64(t11, 0.0, t42);
-                const double t44 = -t43;
-                all_t43[i] = t43;
-                lanes_t45[lane] = gen_lane_sum_f64(lanes_t45[lane], t44, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t45, lanes_t45);
-    }
-    const double t45 = (double)gen_result(total_t45);
-
-    const double t46 = v_y_grad + t45;
-    const double t47 = gen_select_f64(t9, t46, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t43 = all_t43[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t48 = gen_select_f64(t11, t47, 0.0);
-                const double t49 = t43 + t48;
-                out_x_grad[i] = t49;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[1];
-    double *const out_x_grad = (double *)arrays[2];
-    double *const all_t5 = (double *)arrays[3];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-    }
-    const double t6 = (double)gen_result(total_t6);
-
-    const bool t7 = t6 == 0.0;
-    const double t8 = gen_select_f64(t7, 0.0, v_y_grad);
-    const bool t9 = t8 != 0.0;
-    const bool t10 = t6 < 0.0;
-    const double t11 = gen_select_f64(t10, GEN_NAN_f64, 1.0);
-    const double t12 = t11 * t8;
-    const double t13 = gen_select_f64(t9, t12, 0.0);
-    const bool t14 = t13 != 0.0;
-    const double t15 = 1.0 / t6;
-    const double t16 = t15 * t13;
-    const double t17 = gen_select_f64(t14, t16, 0.0);
-    const bool t19 = 1.0 <= t6;
-    const bool t20 = t6 < 2.0;
-    const bool t21 = t19 & t20;
-    if (t21) return false;
-    if (t21) return false;
-    gen_total total_t22 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t22, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double t5 = all_t5[i];
-                const double t18 = t5 * t17;
-                out_x_grad[i] = t18;
-                lanes_t22[lane] = gen_lane_sum_f64(lanes_t22[lane], t18, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t22, lanes_t22);
-    }
-    const double t22 = (double)gen_result(total_t22);
-
-    const bool t23 = t22 != t22;
-    if (t23) return false;
-    return true;
-}
-
+    {4, 1, 1, 0, 30, "r1", row_value_f32, NULL},
+    {8, 1, 1, 0, 30, "r1", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {sizeof(float), /* operands */ 2, /* results */ 1, /* scratch */ 2, /* cost */ 38,
-     "r1r", row_backward1_f32, usual_backward1_f32},
-    {sizeof(double), /* operands */ 2, /* results */ 1, /* scratch */ 2, /* cost */ 38,
-     "r1r", row_backward1_f64, usual_backward1_f64},
-};
-
-/* double backward, any row */
-static bool row_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[1];
-    const float *const all_v_x_grad_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-    float *const out_y_grad_grad = (float *)arrays[4];
-    float *const all_t5 = (float *)arrays[5];
-    float *const all_t84 = (float *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t47 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t47, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t43 = t4 == 0.0f;
-                const float t46 = gen_select_f32(t43, 0.0f, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t47[lane] = gen_lane_sum_f32(lanes_t47[lane], t46, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t47, lanes_t47);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t47 = (float)gen_result(total_t47);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const bool t23 = t6 == 0.0f;
-    const float t24 = gen_select_f32(t9, 0.0f, v_y_grad);
-    const float t25 = gen_select_f32(t23, 0.0f, t24);
-    const bool t26 = t25 != 0.0f;
-    const bool t27 = t6 < 0.0f;
-    const float t28 = gen_select_f32(t27, GEN_NAN_f32, 1.0f);
-    const float t29 = t28 * t25;
-    const float t30 = gen_select_f32(t26, t29, 0.0f);
-    const bool t31 = t30 != 0.0f;
-    const float t36 = 1.0f / t6;
-    const float t44 = gen_select_f32(t9, v_y_grad, 0.0f);
-    const bool t45 = t44 != 0.0f;
-    const bool t48 = t47 < -1.0f;
-    const float t49 = gen_select_f32(t48, GEN_NAN_f32, 1.0f);
-    const float t50 = t49 * t44;
-    const float t51 = gen_select_f32(t45, t50, 0.0f);
-    const bool t52 = t51 != 0.0f;
-    const float t53 = 1.0f + t47;
-    const float t54 = 1.0f / t53;
-    const float t55 = t54 * t51;
-    const float t56 = gen_select_f32(t52, t55, 0.0f);
-    const float t58 = t36 * t30;
-    const float t59 = gen_select_f32(t31, t58, 0.0f);
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t12 = gen_select_f32(t11, v_x_grad_grad, 0.0f);
-                lanes_t13[lane] = gen_lane_sum_f32(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t13, lanes_t13);
-    }
-    const float t13 = (float)gen_result(total_t13);
-
-    const float t14 = gen_select_f32(t9, t13, 0.0f);
-    const float t15 = -t14;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t66 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t21, 0);
-        GEN_LANES(float, lanes_t66, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_x_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const float t19 = t5 * t17;
-                const float t20 = gen_select_f32(t18, t19, 0.0f);
-                const bool t43 = t4 == 0.0f;
-                const float t65 = gen_select_f32(t43, 0.0f, t20);
-                lanes_t21[lane] = gen_lane_sum_f32(lanes_t21[lane], t20, inside[lane]);
-                lanes_t66[lane] = gen_lane_sum_f32(lanes_t66[lane], t65, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t21, lanes_t21);
-        gen_block_sum_f32(&total_t66, lanes_t66);
-    }
-    const float t21 = (float)gen_result(total_t21);
-    const float t66 = (float)gen_result(total_t66);
-
-    const bool t22 = t21 != 0.0f;
-    const bool t32 = t22 & t31;
-    const float t33 = t30 * t21;
-    const float t34 = gen_select_f32(t32, t33, 0.0f);
-    const bool t35 = t34 != 0.0f;
-    const float t37 = t36 * t34;
-    const float t38 = gen_select_f32(t35, t37, 0.0f);
-    const bool t39 = t38 != 0.0f;
-    const float t40 = t36 * t38;
-    const float t41 = gen_select_f32(t39, t40, 0.0f);
-    const float t42 = -t41;
-    const bool t67 = t66 != 0.0f;
-    const bool t68 = t67 & t52;
-    const float t69 = t51 * t66;
-    const float t70 = gen_select_f32(t68, t69, 0.0f);
-    const bool t71 = t70 != 0.0f;
-    const float t72 = t54 * t70;
-    const float t73 = gen_select_f32(t71, t72, 0.0f);
-    const bool t74 = t73 != 0.0f;
-    const float t75 = t54 * t73;
-    const float t76 = gen_select_f32(t74, t75, 0.0f);
-    const float t77 = -t76;
-    const float t90 = t36 * t21;
-    const float t91 = gen_select_f32(t22, t90, 0.0f);
-    const bool t92 = t91 != 0.0f;
-    const float t93 = t28 * t91;
-    const float t94 = gen_select_f32(t92, t93, 0.0f);
-    const float t95 = gen_select_f32(t23, 0.0f, t94);
-    const float t96 = gen_select_f32(t9, 0.0f, t95);
-    const float t97 = t14 + t96;
-    const float t98 = t54 * t66;
-    const float t99 = gen_select_f32(t67, t98, 0.0f);
-    const bool t100 = t99 != 0.0f;
-    const float t101 = t49 * t99;
-    const float t102 = gen_select_f32(t100, t101, 0.0f);
-    const float t103 = gen_select_f32(t9, t102, 0.0f);
-    const float t104 = t97 + t103;
-    gen_total total_t86 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t86, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_x_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const bool t43 = t4 == 0.0f;
-                const float t57 = gen_select_f32(t43, 0.0f, t56);
-                const float t60 = t57 + t59;
-                const bool t61 = t60 != 0.0f;
-                const bool t62 = t18 & t61;
-                const float t63 = t17 * t60;
-                const float t64 = gen_select_f32(t62, t63, 0.0f);
-                const float t78 = gen_select_f32(t43, 0.0f, t77);
-                const float t79 = t64 + t78;
-                const float t80 = t42 + t79;
-                const bool t81 = t80 != 0.0f;
-                const float t82 = t5 * t80;
-                const float t83 = gen_select_f32(t81, t82, 0.0f);
-                const float t84 = gen_select_f32(t11, 0.0f, t83);
-                const float t85 = -t84;
-                all_t84[i] = t84;
-                lanes_t86[lane] = gen_lane_sum_f32(lanes_t86[lane], t85, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t86, lanes_t86);
-    }
-    const float t86 = (float)gen_result(total_t86);
-
-    const float t87 = gen_select_f32(t9, t86, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t84 = all_t84[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t88 = gen_select_f32(t11, t87, 0.0f);
-                const float t89 = t84 + t88;
-                out_x_grad[i] = t89;
-            }
-        }
-    }
-    *out_y_grad_grad = t104;
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[1];
-    const float *const all_v_x_grad_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-    float *const out_y_grad_grad = (float *)arrays[4];
-    float *const all_t5 = (float *)arrays[5];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t20 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t20, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const float t19 = v_x_grad_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t20[lane] = gen_lane_sum_f32(lanes_t20[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t20, lanes_t20);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t20 = (float)gen_result(total_t20);
-
-    const bool t7 = t6 == 0.0f;
-    const float t8 = gen_select_f32(t7, 0.0f, v_y_grad);
-    const bool t9 = t8 != 0.0f;
-    const bool t10 = t6 < 0.0f;
-    const float t11 = gen_select_f32(t10, GEN_NAN_f32, 1.0f);
-    const float t12 = t11 * t8;
-    const float t13 = gen_select_f32(t9, t12, 0.0f);
-    const bool t14 = t13 != 0.0f;
-    const float t15 = 1.0f / t6;
-    const float t16 = t15 * t13;
-    const float t17 = gen_select_f32(t14, t16, 0.0f);
-    const bool t21 = t20 != 0.0f;
-    const bool t22 = t21 & t14;
-    const float t23 = t20 * t13;
-    const float t24 = gen_select_f32(t22, t23, 0.0f);
-    const bool t25 = t24 != 0.0f;
-    const float t26 = t15 * t24;
-    const float t27 = gen_select_f32(t25, t26, 0.0f);
-    const bool t28 = t27 != 0.0f;
-    const float t29 = t15 * t27;
-    const float t30 = gen_select_f32(t28, t29, 0.0f);
-    const float t31 = -t30;
-    const float t34 = t20 * t15;
-    const float t35 = gen_select_f32(t21, t34, 0.0f);
-    const bool t36 = t35 != 0.0f;
-    const float t37 = t11 * t35;
-    const float t38 = gen_select_f32(t36, t37, 0.0f);
-    const float t39 = gen_select_f32(t7, 0.0f, t38);
-    const bool t40 = 1.0f <= t6;
-    const bool t41 = t6 < 2.0f;
-    const bool t42 = t40 & t41;
-    const float t43 = v_length * t39;
-    if (t42) return false;
-    if (t42) return false;
-    gen_total total_t44 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t44, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t18 = v_x_grad_grad * t17;
-                const float t32 = t18 + t31;
-                const float t33 = t5 * t32;
-                out_x_grad[i] = t33;
-                lanes_t44[lane] = gen_lane_sum_f32(lanes_t44[lane], t33, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t44, lanes_t44);
-    }
-    const float t44 = (float)gen_result(total_t44);
-
-    const float t45 = t43 + t44;
-    const bool t46 = t45 != t45;
-    if (t46) return false;
-    *out_y_grad_grad = t39;
-    return true;
-}
-
-/* double backward, any row */
-static bool row_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[1];
-    const double *const all_v_x_grad_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-    double *const out_y_grad_grad = (double *)arrays[4];
-    double *const all_t5 = (double *)arrays[5];
-    double *const all_t84 = (double *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t47 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t47, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t43 = t4 == 0.0;
-                const double t46 = gen_select_f64(t43, 0.0, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t47[lane] = gen_lane_sum_f64(lanes_t47[lane], t46, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t47, lanes_t47);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t47 = (double)gen_result(total_t47);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const bool t23 = t6 == 0.0;
-    const double t24 = gen_select_f64(t9, 0.0, v_y_grad);
-    const double t25 = gen_select_f64(t23, 0.0, t24);
-    const bool t26 = t25 != 0.0;
-    const bool t27 = t6 < 0.0;
-    const double t28 = gen_select_f64(t27, GEN_NAN_f64, 1.0);
-    const double t29 = t28 * t25;
-    const double t30 = gen_select_f64(t26, t29, 0.0);
-    const bool t31 = t30 != 0.0;
-    const double t36 = 1.0 / t6;
-    const double t44 = gen_select_f64(t9, v_y_grad, 0.0);
-    const bool t45 = t44 != 0.0;
-    const bool t48 = t47 < -1.0;
-    const double t49 = gen_select_f64(t48, GEN_NAN_f64, 1.0);
-    const double t50 = t49 * t44;
-    const double t51 = gen_select_f64(t45, t50, 0.0);
-    const bool t52 = t51 != 0.0;
-    const double t53 = 1.0 + t47;
-    const double t54 = 1.0 / t53;
-    const double t55 = t54 * t51;
-    const double t56 = gen_select_f64(t52, t55, 0.0);
-    const double t58 = t36 * t30;
-    const double t59 = gen_select_f64(t31, t58, 0.0);
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t12 = gen_select_f64(t11, v_x_grad_grad, 0.0);
-                lanes_t13[lane] = gen_lane_sum_f64(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t13, lanes_t13);
-    }
-    const double t13 = (double)gen_result(total_t13);
-
-    const double t14 = gen_select_f64(t9, t13, 0.0);
-    const double t15 = -t14;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t66 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t21, 0);
-        GEN_LANES(double, lanes_t66, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_x_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const double t19 = t5 * t17;
-                const double t20 = gen_select_f64(t18, t19, 0.0);
-                const bool t43 = t4 == 0.0;
-                const double t65 = gen_select_f64(t43, 0.0, t20);
-                lanes_t21[lane] = gen_lane_sum_f64(lanes_t21[lane], t20, inside[lane]);
-                lanes_t66[lane] = gen_lane_sum_f64(lanes_t66[lane], t65, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t21, lanes_t21);
-        gen_block_sum_f64(&total_t66, lanes_t66);
-    }
-    const double t21 = (double)gen_result(total_t21);
-    const double t66 = (double)gen_result(total_t66);
-
-    const bool t22 = t21 != 0.0;
-    const bool t32 = t22 & t31;
-    const double t33 = t30 * t21;
-    const double t34 = gen_select_f64(t32, t33, 0.0);
-    const bool t35 = t34 != 0.0;
-    const double t37 = t36 * t34;
-    const double t38 = gen_select_f64(t35, t37, 0.0);
-    const bool t39 = t38 != 0.0;
-    const double t40 = t36 * t38;
-    const double t41 = gen_select_f64(t39, t40, 0.0);
-    const double t42 = -t41;
-    const bool t67 = t66 != 0.0;
-    const bool t68 = t67 & t52;
-    const double t69 = t51 * t66;
-    const double t70 = gen_select_f64(t68, t69, 0.0);
-    const bool t71 = t70 != 0.0;
-    const double t72 = t54 * t70;
-    const double t73 = gen_select_f64(t71, t72, 0.0);
-    const bool t74 = t73 != 0.0;
-    const double t75 = t54 * t73;
-    const double t76 = gen_select_f64(t74, t75, 0.0);
-    const double t77 = -t76;
-    const double t90 = t36 * t21;
-    const double t91 = gen_select_f64(t22, t90, 0.0);
-    const bool t92 = t91 != 0.0;
-    const double t93 = t28 * t91;
-    const double t94 = gen_select_f64(t92, t93, 0.0);
-    const double t95 = gen_select_f64(t23, 0.0, t94);
-    const double t96 = gen_select_f64(t9, 0.0, t95);
-    const double t97 = t14 + t96;
-    const double t98 = t54 * t66;
-    const double t99 = gen_select_f64(t67, t98, 0.0);
-    const bool t100 = t99 != 0.0;
-    const double t101 = t49 * t99;
-    const double t102 = gen_select_f64(t100, t101, 0.0);
-    const double t103 = gen_select_f64(t9, t102, 0.0);
-    const double t104 = t97 + t103;
-    gen_total total_t86 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t86, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_x_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const bool t43 = t4 == 0.0;
-                const double t57 = gen_select_f64(t43, 0.0, t56);
-                const double t60 = t57 + t59;
-                const bool t61 = t60 != 0.0;
-                const bool t62 = t18 & t61;
-                const double t63 = t17 * t60;
-                const double t64 = gen_select_f64(t62, t63, 0.0);
-                const double t78 = gen_select_f64(t43, 0.0, t77);
-                const double t79 = t64 + t78;
-                const double t80 = t42 + t79;
-                const bool t81 = t80 != 0.0;
-                const double t82 = t5 * t80;
-                const double t83 = gen_select_f64(t81, t82, 0.0);
-                const double t84 = gen_select_f64(t11, 0.0, t83);
-                const double t85 = -t84;
-                all_t84[i] = t84;
-                lanes_t86[lane] = gen_lane_sum_f64(lanes_t86[lane], t85, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t86, lanes_t86);
-    }
-    const double t86 = (double)gen_result(total_t86);
-
-    const double t87 = gen_select_f64(t9, t86, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t84 = all_t84[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t88 = gen_select_f64(t11, t87, 0.0);
-                const double t89 = t84 + t88;
-                out_x_grad[i] = t89;
-            }
-        }
-    }
-    *out_y_grad_grad = t104;
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[1];
-    const double *const all_v_x_grad_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-    double *const out_y_grad_grad = (double *)arrays[4];
-    double *const all_t5 = (double *)arrays[5];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t20 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t20, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const double t19 = v_x_grad_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t20[lane] = gen_lane_sum_f64(lanes_t20[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t20, lanes_t20);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t20 = (double)gen_result(total_t20);
-
-    const bool t7 = t6 == 0.0;
-    const double t8 = gen_select_f64(t7, 0.0, v_y_grad);
-    const bool t9 = t8 != 0.0;
-    const bool t10 = t6 < 0.0;
-    const double t11 = gen_select_f64(t10, GEN_NAN_f64, 1.0);
-    const double t12 = t11 * t8;
-    const double t13 = gen_select_f64(t9, t12, 0.0);
-    const bool t14 = t13 != 0.0;
-    const double t15 = 1.0 / t6;
-    const double t16 = t15 * t13;
-    const double t17 = gen_select_f64(t14, t16, 0.0);
-    const bool t21 = t20 != 0.0;
-    const bool t22 = t21 & t14;
-    const double t23 = t20 * t13;
-    const double t24 = gen_select_f64(t22, t23, 0.0);
-    const bool t25 = t24 != 0.0;
-    const double t26 = t15 * t24;
-    const double t27 = gen_select_f64(t25, t26, 0.0);
-    const bool t28 = t27 != 0.0;
-    const double t29 = t15 * t27;
-    const double t30 = gen_select_f64(t28, t29, 0.0);
-    const double t31 = -t30;
-    const double t34 = t20 * t15;
-    const double t35 = gen_select_f64(t21, t34, 0.0);
-    const bool t36 = t35 != 0.0;
-    const double t37 = t11 * t35;
-    const double t38 = gen_select_f64(t36, t37, 0.0);
-    const double t39 = gen_select_f64(t7, 0.0, t38);
-    const bool t40 = 1.0 <= t6;
-    const bool t41 = t6 < 2.0;
-    const bool t42 = t40 & t41;
-    const double t43 = v_length * t39;
-    if (t42) return false;
-    if (t42) return false;
-    gen_total total_t44 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t44, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t18 = v_x_grad_grad * t17;
-                const double t32 = t18 + t31;
-                const double t33 = t5 * t32;
-                out_x_grad[i] = t33;
-                lanes_t44[lane] = gen_lane_sum_f64(lanes_t44[lane], t33, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t44, lanes_t44);
-    }
-    const double t44 = (double)gen_result(total_t44);
-
-    const double t45 = t43 + t44;
-    const bool t46 = t45 != t45;
-    if (t46) return false;
-    *out_y_grad_grad = t39;
-    return true;
-}
-
+    {4, 2, 1, 2, 38, "r1r", row_backward1_f32, usual_backward1_f32},
+    {8, 2, 1, 2, 38, "r1r", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {sizeof(float), /* operands */ 3, /* results */ 2, /* scratch */ 2, /* cost */ 51,
-     "r1rr1", row_backward2_f32, usual_backward2_f32},
-    {sizeof(double), /* operands */ 3, /* results */ 2, /* scratch */ 2, /* cost */ 51,
-     "r1rr1", row_backward2_f64, usual_backward2_f64},
-};
+    {4, 3, 2, 2, 51, "r1rr1", row_backward2_f32, usual_backward2_f32},
+    {8, 3, 2, 2, 51, "r1rr1", row_backward2_f64, usual_backward2_f64}};
+#else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, any row */
+static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    gen_real *const out_y = arrays[1];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t4 = v_x - t1;
+                const gen_real t5 = gen_exp(t4);
+                GEN_TAKE(sum, t2, t5);
+                GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
+            }
+        }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t6 = gen_log(t2) * gen_select(t2 < 0, GEN_NAN, 1);
+    const gen_real t7 = gen_log1p(t3) * gen_select(t3 < -1, GEN_NAN, 1);
+    const gen_real t8 = gen_select((t2 >= 1) & (t2 < 2), t7, gen_select(t2 == 0, -GEN_INF, t6));
+    const gen_real t9 = t1 + t8;
+    *out_y = t9;
+    return true;
+}
+
+/* backward, any row */
+static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t2 = arrays[3];
+    gen_real *const all_t14 = arrays[4];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t5 = v_x - t1;
+                const gen_real t2 = gen_exp(t5);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const bool c6 = (t3 >= 1) & (t3 < 2);
+    const gen_real t7 = gen_select(c6, 0, GEN_NAN);
+    const gen_real t8 = gen_select(c6, v_y_grad, 0);
+    const gen_real t9 = gen_select(t8 != 0, gen_select(t4 < -1, GEN_NAN, 1) * t8, 0);
+    const gen_real t10 = gen_select(t9 != 0, 1 / (1 + t4) * t9, 0);
+    const gen_real t11 = gen_select(t3 == 0, 0, gen_select(c6, 0, v_y_grad));
+    const gen_real t12 = gen_select(t11 != 0, gen_select(t3 < 0, GEN_NAN, 1) * t11, 0);
+    const gen_real t13 = gen_select(t12 != 0, 1 / t3 * t12, 0);
+    gen_total total_t15 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t15, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t5 = v_x - t1;
+                const gen_real t16 = gen_select(t5 == 0, 0, t10) + t13;
+                const gen_real t14 = gen_select(t5 == t7, 0, gen_select(t16 != 0, t2 * t16, 0));
+                all_t14[i] = t14;
+                GEN_TAKE(sum, t15, -t14);
+            }
+        }
+        GEN_FINISH(sum, t15);
+    }
+    const gen_real t15 = (gen_real)gen_result(total_t15);
+
+    const gen_real t17 = gen_select(c6, v_y_grad + t15, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t14 = all_t14[i];
+                out_x_grad[i] = t14 + gen_select(v_x - t1 == t7, t17, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t2 = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+            }
+        }
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t4 = gen_select(t3 == 0, 0, v_y_grad);
+    const gen_real t5 = gen_select(t4 != 0, gen_select(t3 < 0, GEN_NAN, 1) * t4, 0);
+    const gen_real t6 = gen_select(t5 != 0, 1 / t3 * t5, 0);
+    const bool c7 = (t3 >= 1) & (t3 < 2);
+    if (c7) return false;
+    if (c7) return false;
+    gen_total total_t8 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t8, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real t2 = all_t2[i];
+                const gen_real t9 = t2 * t6;
+                out_x_grad[i] = t9;
+                GEN_TAKE(sum, t8, t9);
+            }
+        }
+        GEN_FINISH(sum, t8);
+    }
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+
+    if (t8 != t8) return false;
+    return true;
+}
+
+/* double backward, any row */
+static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t2 = arrays[5];
+    gen_real *const all_t40 = arrays[6];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t5 = v_x - t1;
+                const gen_real t2 = gen_exp(t5);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const bool c6 = (t3 >= 1) & (t3 < 2);
+    const gen_real t7 = gen_select(c6, 0, GEN_NAN);
+    const bool c8 = t3 == 0;
+    const gen_real t9 = gen_select(t3 < 0, GEN_NAN, 1);
+    const gen_real t10 = gen_select(c8, 0, gen_select(c6, 0, v_y_grad));
+    const gen_real t11 = gen_select(t10 != 0, t9 * t10, 0);
+    const bool c12 = t11 != 0;
+    const gen_real t13 = 1 / t3;
+    const gen_real t14 = gen_select(t4 < -1, GEN_NAN, 1);
+    const gen_real t15 = gen_select(c6, v_y_grad, 0);
+    const gen_real t16 = gen_select(t15 != 0, t14 * t15, 0);
+    const bool c17 = t16 != 0;
+    const gen_real t18 = 1 / (1 + t4);
+    const gen_real t19 = gen_select(c17, t18 * t16, 0);
+    const gen_real t20 = gen_select(c12, t13 * t11, 0);
+    gen_total total_t21 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t21, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                GEN_TAKE(sum, t21, gen_select(v_x - t1 == t7, v_x_grad_grad, 0));
+            }
+        }
+        GEN_FINISH(sum, t21);
+    }
+    const gen_real t21 = (gen_real)gen_result(total_t21);
+
+    const gen_real t22 = gen_select(c6, t21, 0);
+    const gen_real t23 = -t22;
+    gen_total total_t24 = GEN_NO_SUM;
+    gen_total total_t25 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t24, 0);
+        GEN_START(t25, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t5 = v_x - t1;
+                const gen_real t26 = gen_select(t5 == t7, 0, v_x_grad_grad + t23);
+                const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
+                GEN_TAKE(sum, t24, t27);
+                GEN_TAKE(sum, t25, gen_select(t5 == 0, 0, t27));
+            }
+        }
+        GEN_FINISH(sum, t24);
+        GEN_FINISH(sum, t25);
+    }
+    const gen_real t24 = (gen_real)gen_result(total_t24);
+    const gen_real t25 = (gen_real)gen_result(total_t25);
+
+    const bool c28 = t24 != 0;
+    const gen_real t29 = gen_select(c28 & c12, t11 * t24, 0);
+    const gen_real t30 = gen_select(t29 != 0, t13 * t29, 0);
+    const gen_real t31 = -gen_select(t30 != 0, t13 * t30, 0);
+    const bool c32 = t25 != 0;
+    const gen_real t33 = gen_select(c32 & c17, t16 * t25, 0);
+    const gen_real t34 = gen_select(t33 != 0, t18 * t33, 0);
+    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0);
+    const gen_real t36 = gen_select(c28, t13 * t24, 0);
+    const gen_real t37 = gen_select(c6, 0, gen_select(c8, 0, gen_select(t36 != 0, t9 * t36, 0)));
+    const gen_real t38 = gen_select(c32, t18 * t25, 0);
+    const gen_real t39 = t22 + t37 + gen_select(c6, gen_select(t38 != 0, t14 * t38, 0), 0);
+    gen_total total_t41 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t41, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t5 = v_x - t1;
+                const bool c42 = t5 == t7;
+                const gen_real t26 = gen_select(c42, 0, v_x_grad_grad + t23);
+                const bool c43 = t5 == 0;
+                const gen_real t44 = gen_select(c43, 0, t19) + t20;
+                const gen_real t45 = gen_select((t26 != 0) & (t44 != 0), t26 * t44, 0);
+                const gen_real t46 = t31 + (t45 + gen_select(c43, 0, t35));
+                const gen_real t40 = gen_select(c42, 0, gen_select(t46 != 0, t2 * t46, 0));
+                all_t40[i] = t40;
+                GEN_TAKE(sum, t41, -t40);
+            }
+        }
+        GEN_FINISH(sum, t41);
+    }
+    const gen_real t41 = (gen_real)gen_result(total_t41);
+
+    const gen_real t47 = gen_select(c6, t41, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t40 = all_t40[i];
+                out_x_grad[i] = t40 + gen_select(v_x - t1 == t7, t47, 0);
+            }
+        }
+    }
+    *out_y_grad_grad = t39;
+    return true;
+}
+
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t2 = arrays[5];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, v_x_grad_grad * t2);
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const bool c5 = t3 == 0;
+    const gen_real t6 = gen_select(c5, 0, v_y_grad);
+    const gen_real t7 = gen_select(t3 < 0, GEN_NAN, 1);
+    const gen_real t8 = gen_select(t6 != 0, t7 * t6, 0);
+    const bool c9 = t8 != 0;
+    const gen_real t10 = 1 / t3;
+    const gen_real t11 = gen_select(c9, t10 * t8, 0);
+    const bool c12 = t4 != 0;
+    const gen_real t13 = gen_select(c12 & c9, t4 * t8, 0);
+    const gen_real t14 = gen_select(t13 != 0, t10 * t13, 0);
+    const gen_real t15 = -gen_select(t14 != 0, t10 * t14, 0);
+    const gen_real t16 = gen_select(c12, t4 * t10, 0);
+    const gen_real t17 = gen_select(c5, 0, gen_select(t16 != 0, t7 * t16, 0));
+    const gen_real t18 = v_length * t17;
+    const bool c19 = (t3 >= 1) & (t3 < 2);
+    if (c19) return false;
+    if (c19) return false;
+    gen_total total_t20 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t20, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t21 = t2 * (v_x_grad_grad * t11 + t15);
+                out_x_grad[i] = t21;
+                GEN_TAKE(sum, t20, t21);
+            }
+        }
+        GEN_FINISH(sum, t20);
+    }
+    const gen_real t20 = (gen_real)gen_result(total_t20);
+
+    const gen_real t22 = t18 + t20;
+    if (t22 != t22) return false;
+    *out_y_grad_grad = t17;
+    return true;
+}
+#endif

@@ -15,227 +15,64 @@
  */
 #ifndef GEN_OPS_OP_minimum_H
 #define GEN_OPS_OP_minimum_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "minimum.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "minimum.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float minimum_value_f32(float v_x, float v_y) {
-    const float t0 = gen_min_f32(v_x, v_y);
-    return t0;
+/* minimum_value_f32, minimum_value_f64: value */
+GEN_INLINE gen_real GEN_T(minimum_value)(gen_real v_x, gen_real v_y) {
+    return gen_min(v_x, v_y);
 }
 
-/* value */
-GEN_FUNCTION double minimum_value_f64(double v_x, double v_y) {
-    const double t0 = gen_min_f64(v_x, v_y);
-    return t0;
+/* minimum_d0_f32, minimum_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(minimum_d0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_select(v_x < v_y, 1, gen_select(v_y < v_x, 0, (gen_real)0.5));
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, t0);
 }
 
-/* d/dx */
-GEN_FUNCTION float minimum_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < v_y;
-    const bool t4 = v_y < v_x;
-    const float t5 = gen_select_f32(t4, 0.0f, 0.5f);
-    const float t6 = gen_select_f32(t3, 1.0f, t5);
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    return t7;
+/* minimum_d1_f32, minimum_d1_f64: d/dy */
+GEN_INLINE gen_real GEN_T(minimum_d1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_select(v_x < v_y, 0, gen_select(v_y < v_x, 1, (gen_real)0.5));
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, t0);
 }
 
-/* d/dx */
-GEN_FUNCTION double minimum_d0_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < v_y;
-    const bool t4 = v_y < v_x;
-    const double t5 = gen_select_f64(t4, 0.0, 0.5);
-    const double t6 = gen_select_f64(t3, 1.0, t5);
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    return t7;
+/* minimum_d0_0_f32, minimum_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(minimum_d0_0)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-/* d/dy */
-GEN_FUNCTION float minimum_d1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < v_y;
-    const bool t4 = v_y < v_x;
-    const float t5 = gen_select_f32(t4, 1.0f, 0.5f);
-    const float t6 = gen_select_f32(t3, 0.0f, t5);
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    return t7;
+/* minimum_d0_1_f32, minimum_d0_1_f64: d^2/dx dy */
+GEN_FUNCTION gen_real GEN_T(minimum_d0_1)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-/* d/dy */
-GEN_FUNCTION double minimum_d1_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < v_y;
-    const bool t4 = v_y < v_x;
-    const double t5 = gen_select_f64(t4, 1.0, 0.5);
-    const double t6 = gen_select_f64(t3, 0.0, t5);
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    return t7;
+/* minimum_d1_1_f32, minimum_d1_1_f64: d^2/dy^2 */
+GEN_FUNCTION gen_real GEN_T(minimum_d1_1)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float minimum_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
+/* minimum_gradient_f32, minimum_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(minimum_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(minimum_d0)(v_x, v_y);
+    out[1] = GEN_T(minimum_d1)(v_x, v_y);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION double minimum_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
+/* minimum_chain0_f32, minimum_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(minimum_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(minimum_value)(v_x, v_y);
+    out[1] = GEN_T(minimum_d0)(v_x, v_y);
+    out[2] = GEN_T(minimum_d0_0)(v_x, v_y);
 }
 
-/* d^2/dx dy */
-GEN_FUNCTION float minimum_d0_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
+/* minimum_chain1_f32, minimum_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(minimum_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(minimum_value)(v_x, v_y);
+    out[1] = GEN_T(minimum_d1)(v_x, v_y);
+    out[2] = GEN_T(minimum_d1_1)(v_x, v_y);
 }
-
-/* d^2/dx dy */
-GEN_FUNCTION double minimum_d0_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION float minimum_d1_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION double minimum_d1_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void minimum_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < v_y;
-    const bool t4 = v_y < v_x;
-    const float t5 = gen_select_f32(t4, 0.0f, 0.5f);
-    const float t6 = gen_select_f32(t3, 1.0f, t5);
-    const float t7 = gen_select_f32(t2, GEN_NAN_f32, t6);
-    const float t8 = gen_select_f32(t4, 1.0f, 0.5f);
-    const float t9 = gen_select_f32(t3, 0.0f, t8);
-    const float t10 = gen_select_f32(t2, GEN_NAN_f32, t9);
-    out[0] = t7;
-    out[1] = t10;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void minimum_gradient_f64(double v_x, double v_y, double out[2]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const bool t3 = v_x < v_y;
-    const bool t4 = v_y < v_x;
-    const double t5 = gen_select_f64(t4, 0.0, 0.5);
-    const double t6 = gen_select_f64(t3, 1.0, t5);
-    const double t7 = gen_select_f64(t2, GEN_NAN_f64, t6);
-    const double t8 = gen_select_f64(t4, 1.0, 0.5);
-    const double t9 = gen_select_f64(t3, 0.0, t8);
-    const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
-    out[0] = t7;
-    out[1] = t10;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void minimum_chain0_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = gen_min_f32(v_x, v_y);
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_x < v_y;
-    const bool t5 = v_y < v_x;
-    const float t6 = gen_select_f32(t5, 0.0f, 0.5f);
-    const float t7 = gen_select_f32(t4, 1.0f, t6);
-    const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
-    const float t9 = gen_select_f32(t3, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t8;
-    out[2] = t9;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void minimum_chain0_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = gen_min_f64(v_x, v_y);
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_x < v_y;
-    const bool t5 = v_y < v_x;
-    const double t6 = gen_select_f64(t5, 0.0, 0.5);
-    const double t7 = gen_select_f64(t4, 1.0, t6);
-    const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
-    const double t9 = gen_select_f64(t3, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t8;
-    out[2] = t9;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void minimum_chain1_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = gen_min_f32(v_x, v_y);
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_x < v_y;
-    const bool t5 = v_y < v_x;
-    const float t6 = gen_select_f32(t5, 1.0f, 0.5f);
-    const float t7 = gen_select_f32(t4, 0.0f, t6);
-    const float t8 = gen_select_f32(t3, GEN_NAN_f32, t7);
-    const float t9 = gen_select_f32(t3, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t8;
-    out[2] = t9;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void minimum_chain1_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = gen_min_f64(v_x, v_y);
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = v_x < v_y;
-    const bool t5 = v_y < v_x;
-    const double t6 = gen_select_f64(t5, 1.0, 0.5);
-    const double t7 = gen_select_f64(t4, 0.0, t6);
-    const double t8 = gen_select_f64(t3, GEN_NAN_f64, t7);
-    const double t9 = gen_select_f64(t3, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t8;
-    out[2] = t9;
-}
-
 #endif

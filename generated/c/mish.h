@@ -16,392 +16,126 @@
  */
 #ifndef GEN_OPS_OP_mish_H
 #define GEN_OPS_OP_mish_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "mish.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "mish.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x < 16 and x <= -1.4757395258967641e+20: 0 (the plain form gives NaN or collapses to 0)
-   where x < 16 and x > -1.4757395258967641e+20: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x))) (the plain form collapses to 0 or loses digits)
-   where x >= 16: x */
-GEN_FUNCTION float mish_value_f32(float v_x) {
-    const bool t0 = v_x < 16.0f;
-    const bool t1 = v_x <= -1.4757395e+20f;
-    const float t2 = gen_exp_f32(v_x);
-    const float t3 = 2.0f + t2;
-    const float t4 = v_x * t3;
-    const float t5 = t2 * t4;
-    const float t7 = gen_fma_f32(t2, t3, 2.0f);
-    const float t8 = t5 / t7;
-    const float t9 = gen_select_f32(t1, 0.0f, t8);
-    const float t10 = gen_select_f32(t0, t9, v_x);
-    return t10;
+/* mish_value_f32, mish_value_f64: value
+   where x < 16|64 and x <= -1.4757395258967641e+20:|-2.1452492687908155e+155: 0 (the plain form
+       gives NaN or collapses to 0)
+   where x < 16|64 and x > -1.4757395258967641e+20:|-2.1452492687908155e+155: exp(x)*x*(2 +
+       exp(x))/(2 + exp(x)*(2 + exp(x))) (the plain form collapses to 0 or loses digits)
+   where x >= 16:|64: x */
+GEN_INLINE gen_real GEN_T(mish_value)(gen_real v_x) {
+    const gen_real t0 = gen_exp(v_x);
+    const gen_real t1 = 2 + t0;
+    const bool c2 = v_x <= GEN_PICK(-1.4757395e+20f, -2.1452492687908155e+155);
+    const gen_real t3 = gen_select(c2, 0, t0 * (v_x * t1) / gen_fma(t0, t1, 2));
+    return gen_select(v_x < GEN_PICK(16, 64), t3, v_x);
 }
 
-/* value
-   where x < 64 and x <= -2.1452492687908155e+155: 0 (the plain form gives NaN or collapses to 0)
-   where x < 64 and x > -2.1452492687908155e+155: exp(x)*x*(2 + exp(x))/(2 + exp(x)*(2 + exp(x))) (the plain form collapses to 0 or loses digits)
-   where x >= 64: x */
-GEN_FUNCTION double mish_value_f64(double v_x) {
-    const bool t0 = v_x < 64.0;
-    const bool t1 = v_x <= -2.1452492687908155e+155;
-    const double t2 = gen_exp_f64(v_x);
-    const double t3 = 2.0 + t2;
-    const double t4 = v_x * t3;
-    const double t5 = t2 * t4;
-    const double t7 = gen_fma_f64(t2, t3, 2.0);
-    const double t8 = t5 / t7;
-    const double t9 = gen_select_f64(t1, 0.0, t8);
-    const double t10 = gen_select_f64(t0, t9, v_x);
-    return t10;
-}
-
-/* d/dx
-   where x < 1.8446744073709552e+19 and x <= -7.378697629483821e+19: 0 (the plain form gives NaN or collapses to 0)
-   where x < 1.8446744073709552e+19 and x > -7.378697629483821e+19 and x < 0: exp(x)*(4 + 4*x + exp(x)*(6 + 4*x + exp(x)*(4 + exp(x))))/(2 + exp(x)*(2 + exp(x)))**2 (the plain form collapses to 0 or loses digits)
-   where x < 1.8446744073709552e+19 and x > -7.378697629483821e+19 and x >= 0: (1 + exp(-x)*(4 + exp(-x)*(6 + 4*x + exp(-x)*(4 + 4*x))))/(1 + exp(-x)*(2 + 2*exp(-x)))**2 (the plain form gives NaN or loses digits)
+#if GEN_OPS_BITS == 32
+/* mish_d0_f32, mish_d0_f64: d/dx
+   where x < 1.8446744073709552e+19 and x <= -7.378697629483821e+19: 0 (the plain form gives NaN
+       or collapses to 0)
+   where x < 1.8446744073709552e+19 and x > -7.378697629483821e+19 and x < 0: exp(x)*(4 + 4*x +
+       exp(x)*(6 + 4*x + exp(x)*(4 + exp(x))))/(2 + exp(x)*(2 + exp(x)))**2 (the plain form
+       collapses to 0 or loses digits)
+   where x < 1.8446744073709552e+19 and x > -7.378697629483821e+19 and x >= 0: (1 + exp(-x)*(4 +
+       exp(-x)*(6 + 4*x + exp(-x)*(4 + 4*x))))/(1 + exp(-x)*(2 + 2*exp(-x)))**2 (the plain form
+       gives NaN or loses digits)
    where x >= 1.8446744073709552e+19: 1 (the plain form gives NaN) */
-GEN_FUNCTION float mish_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 1.8446744e+19f;
-    const bool t2 = v_x <= -7.378698e+19f;
-    const bool t3 = v_x < 0.0f;
-    const float t4 = gen_abs_f32(v_x);
-    const float t5 = -t4;
-    const float t6 = gen_exp_negative_f32(t5);
-    const float t7 = 4.0f * v_x;
-    const float t8 = 4.0f + t7;
-    const float t9 = 6.0f + t7;
-    const float t10 = 4.0f + t6;
-    const float t11 = t6 * t10;
-    const float t12 = t9 + t11;
-    const float t13 = t6 * t12;
-    const float t14 = t8 + t13;
-    const float t15 = t6 * t14;
-    const float t16 = t6 * t8;
-    const float t17 = t9 + t16;
-    const float t18 = t6 * t17;
-    const float t19 = 4.0f + t18;
-    const float t21 = gen_fma_f32(t6, t19, 1.0f);
-    const float t22 = gen_select_f32(t3, t15, t21);
-    const float t23 = 2.0f + t6;
-    const float t25 = gen_fma_f32(t6, t23, 2.0f);
-    const float t26 = t25 * t25;
-    const float t27 = 2.0f * t6;
-    const float t28 = 2.0f + t27;
-    const float t30 = gen_fma_f32(t6, t28, 1.0f);
-    const float t31 = t30 * t30;
-    const float t32 = gen_select_f32(t3, t26, t31);
-    const float t33 = t22 / t32;
-    const float t34 = gen_select_f32(t2, 0.0f, t33);
-    const float t35 = gen_select_f32(t1, t34, 1.0f);
-    const float t36 = gen_select_f32(t0, GEN_NAN_f32, t35);
-    return t36;
+GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_x));
+    const gen_real t2 = 4 * v_x;
+    const gen_real t3 = 4 + t2;
+    const gen_real t4 = 6 + t2;
+    const gen_real t5 = gen_fma(t1, 4 + t1 * (t4 + t1 * t3), 1);
+    const gen_real t6 = gen_fma(t1, 2 + t1, 2);
+    const gen_real t7 = gen_fma(t1, 2 + 2 * t1, 1);
+    const gen_real t8 = gen_select(c0, t1 * (t3 + t1 * (t4 + t1 * (4 + t1))), t5);
+    const gen_real t9 = t8 / gen_select(c0, t6 * t6, t7 * t7);
+    const gen_real t10 = gen_select(v_x <= -7.378698e+19f, 0, t9);
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 1.8446744e+19f, t10, 1));
 }
-
-/* d/dx
+#else
+/* mish_d0_f32, mish_d0_f64: d/dx
    where x < 64 and x <= -2.1452492687908155e+155: 0 (the plain form gives NaN or collapses to 0)
-   where x < 64 and x > -2.1452492687908155e+155: exp(x)*(4 + 4*x + exp(x)*(6 + 4*x + exp(x)*(4 + exp(x))))/(2 + exp(x)*(2 + exp(x)))**2 (the plain form collapses to 0 or loses digits)
+   where x < 64 and x > -2.1452492687908155e+155: exp(x)*(4 + 4*x + exp(x)*(6 + 4*x + exp(x)*(4 +
+       exp(x))))/(2 + exp(x)*(2 + exp(x)))**2 (the plain form collapses to 0 or loses digits)
    where x >= 64: 1 (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double mish_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 64.0;
-    const bool t2 = v_x <= -2.1452492687908155e+155;
-    const double t3 = gen_exp_f64(v_x);
-    const double t4 = 4.0 * v_x;
-    const double t5 = 4.0 + t4;
-    const double t6 = 6.0 + t4;
-    const double t7 = 4.0 + t3;
-    const double t8 = t3 * t7;
-    const double t9 = t6 + t8;
-    const double t10 = t3 * t9;
-    const double t11 = t5 + t10;
-    const double t12 = t3 * t11;
-    const double t13 = 2.0 + t3;
-    const double t15 = gen_fma_f64(t3, t13, 2.0);
-    const double t16 = t15 * t15;
-    const double t17 = t12 / t16;
-    const double t18 = gen_select_f64(t2, 0.0, t17);
-    const double t19 = gen_select_f64(t1, t18, 1.0);
-    const double t20 = gen_select_f64(t0, GEN_NAN_f64, t19);
-    return t20;
+GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
+    const gen_real t0 = gen_exp(v_x);
+    const gen_real t1 = 4 * v_x;
+    const gen_real t2 = gen_fma(t0, 2 + t0, 2);
+    const gen_real t3 = t0 * (4 + t1 + t0 * (6 + t1 + t0 * (4 + t0))) / (t2 * t2);
+    const gen_real t4 = gen_select(v_x <= -2.1452492687908155e+155, 0, t3);
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 64, t4, 1));
 }
+#endif
 
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* mish_d0_0_f32, mish_d0_0_f64: d^2/dx^2
    where x < 0 and x <= -7.378697629483821e+19: 0 (the plain form gives NaN)
-   where x < 0 and x > -7.378697629483821e+19: t1 = 2 + exp(x)*(2 + exp(x)); exp(x)*4*(4 + 2*x + exp(x)*(8 + 2*x + exp(x)*(6 - 3*x + exp(x)*(2 - 2*x))))/(t1*t1**2)
-   where x >= 0 and x < 3.6893488147419103e+19: t1 = 1 + exp(-x)*(2 + 2*exp(-x)); -exp(-x)**2*4*(2*x - 2 + exp(-x)*(3*x - 6 - exp(-x)*(8 + 2*x + exp(-x)*(4 + 2*x))))/(t1*t1**2) (the plain form gives NaN or collapses to 0 or loses digits)
+   where x < 0 and x > -7.378697629483821e+19: t1 = 2 + exp(x)*(2 + exp(x)); exp(x)*4*(4 + 2*x +
+       exp(x)*(8 + 2*x + exp(x)*(6 - 3*x + exp(x)*(2 - 2*x))))/(t1*t1**2)
+   where x >= 0 and x < 3.6893488147419103e+19: t1 = 1 + exp(-x)*(2 + 2*exp(-x));
+       -exp(-x)**2*4*(2*x - 2 + exp(-x)*(3*x - 6 - exp(-x)*(8 + 2*x + exp(-x)*(4 + ... (the plain
+       form gives NaN or collapses to 0 or loses digits)
    where x >= 0 and x >= 3.6893488147419103e+19: 0 (the plain form gives NaN) */
-GEN_FUNCTION float mish_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 0.0f;
-    const bool t2 = v_x <= -7.378698e+19f;
-    const float t3 = gen_abs_f32(v_x);
-    const float t4 = -t3;
-    const float t5 = gen_exp_negative_f32(t4);
-    const float t6 = 2.0f * v_x;
-    const float t7 = 4.0f + t6;
-    const float t8 = 8.0f + t6;
-    const float t9 = 3.0f * v_x;
-    const float t10 = 6.0f - t9;
-    const float t11 = 2.0f - t6;
-    const float t12 = t5 * t11;
-    const float t13 = t10 + t12;
-    const float t14 = t5 * t13;
-    const float t15 = t8 + t14;
-    const float t16 = t5 * t15;
-    const float t17 = t7 + t16;
-    const float t18 = 4.0f * t17;
-    const float t19 = t5 * t18;
-    const float t20 = t5 * t5;
-    const float t21 = t6 - 2.0f;
-    const float t22 = t9 - 6.0f;
-    const float t23 = t5 * t7;
-    const float t24 = t8 + t23;
-    const float t25 = t5 * t24;
-    const float t26 = t22 - t25;
-    const float t27 = t5 * t26;
-    const float t28 = t21 + t27;
-    const float t29 = 4.0f * t28;
-    const float t30 = t20 * t29;
-    const float t31 = gen_select_f32(t1, t19, t30);
-    const float t32 = 2.0f + t5;
-    const float t34 = gen_fma_f32(t5, t32, 2.0f);
-    const float t35 = t34 * t34;
-    const float t36 = t34 * t35;
-    const float t37 = 2.0f * t5;
-    const float t38 = 2.0f + t37;
-    const float t40 = gen_fma_f32(t5, t38, 1.0f);
-    const float t41 = t40 * t40;
-    const float t42 = t40 * t41;
-    const float t43 = gen_select_f32(t1, t36, t42);
-    const float t44 = t31 / t43;
-    const float t45 = gen_select_f32(t2, 0.0f, t44);
-    const bool t46 = v_x < 3.689349e+19f;
-    const float t47 = -t44;
-    const float t48 = gen_select_f32(t46, t47, 0.0f);
-    const float t49 = gen_select_f32(t1, t45, t48);
-    const float t50 = gen_select_f32(t0, GEN_NAN_f32, t49);
-    return t50;
+GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_x));
+    const gen_real t2 = 2 * v_x;
+    const gen_real t3 = 4 + t2;
+    const gen_real t4 = 8 + t2;
+    const gen_real t5 = 3 * v_x;
+    const gen_real t6 = t1 * t1 * (4 * (t2 - 2 + t1 * (t5 - 6 - t1 * (t4 + t1 * t3))));
+    const gen_real t7 = t1 * (4 * (t3 + t1 * (t4 + t1 * (6 - t5 + t1 * (2 - t2)))));
+    const gen_real t8 = gen_fma(t1, 2 + t1, 2);
+    const gen_real t9 = gen_fma(t1, 2 + 2 * t1, 1);
+    const gen_real t10 = gen_select(c0, t7, t6) / gen_select(c0, t8 * (t8 * t8), t9 * (t9 * t9));
+    const gen_real t11 = gen_select(v_x <= -7.378698e+19f, 0, t10);
+    const gen_real t12 = gen_select(c0, t11, gen_select(v_x < 3.689349e+19f, -t10, 0));
+    return gen_select(v_x != v_x, GEN_NAN, t12);
 }
-
-/* d^2/dx^2
+#else
+/* mish_d0_0_f32, mish_d0_0_f64: d^2/dx^2
    where x < 64 and x <= -1.0726246343954078e+155: 0 (the plain form gives NaN)
-   where x < 64 and x > -1.0726246343954078e+155: t1 = 2 + exp(x)*(2 + exp(x)); exp(x)*4*(4 + 2*x + exp(x)*(8 + 2*x + exp(x)*(6 - 3*x + exp(x)*(2 - 2*x))))/(t1*t1**2) (the plain form collapses to 0 or loses digits)
-   where x >= 64 and x < 1.0726246343954078e+155: t1 = 1 + exp(-x)*(2 + 2*exp(-x)); -exp(-x)**2*4*(2*x - 2 + exp(-x)*(3*x - 6 - exp(-x)*(8 + 2*x + exp(-x)*(4 + 2*x))))/(t1*t1**2) (the plain form gives NaN or collapses to 0)
+   where x < 64 and x > -1.0726246343954078e+155: t1 = 2 + exp(x)*(2 + exp(x)); exp(x)*4*(4 + 2*x
+       + exp(x)*(8 + 2*x + exp(x)*(6 - 3*x + exp(x)*(2 - 2*x))))/(t1*t1**2) (the plain form
+       collapses to 0 or loses digits)
+   where x >= 64 and x < 1.0726246343954078e+155: t1 = 1 + exp(-x)*(2 + 2*exp(-x));
+       -exp(-x)**2*4*(2*x - 2 + exp(-x)*(3*x - 6 - exp(-x)*(8 + 2*x + exp(-x)*(4 + ... (the plain
+       form gives NaN or collapses to 0)
    where x >= 64 and x >= 1.0726246343954078e+155: 0 (the plain form gives NaN) */
-GEN_FUNCTION double mish_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 64.0;
-    const bool t2 = !t1;
-    const bool t3 = v_x < 1.0726246343954078e+155;
-    const double t4 = -v_x;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = t5 * t5;
-    const double t7 = 2.0 * v_x;
-    const double t8 = t7 - 2.0;
-    const double t9 = 3.0 * v_x;
-    const double t10 = t9 - 6.0;
-    const double t11 = 8.0 + t7;
-    const double t12 = 4.0 + t7;
-    const double t13 = t5 * t12;
-    const double t14 = t11 + t13;
-    const double t15 = t5 * t14;
-    const double t16 = t10 - t15;
-    const double t17 = t5 * t16;
-    const double t18 = t8 + t17;
-    const double t19 = 4.0 * t18;
-    const double t20 = t6 * t19;
-    const double t21 = 2.0 * t5;
-    const double t22 = 2.0 + t21;
-    const double t24 = gen_fma_f64(t5, t22, 1.0);
-    const double t25 = t24 * t24;
-    const double t26 = t24 * t25;
-    const double t27 = t20 / t26;
-    const double t28 = -t27;
-    const double t29 = gen_select_f64(t3, t28, 0.0);
-    const bool t30 = v_x <= -1.0726246343954078e+155;
-    const double t31 = gen_exp_f64(v_x);
-    const double t32 = 6.0 - t9;
-    const double t33 = 2.0 - t7;
-    const double t34 = t31 * t33;
-    const double t35 = t32 + t34;
-    const double t36 = t31 * t35;
-    const double t37 = t11 + t36;
-    const double t38 = t31 * t37;
-    const double t39 = t12 + t38;
-    const double t40 = 4.0 * t39;
-    const double t41 = t31 * t40;
-    const double t42 = 2.0 + t31;
-    const double t44 = gen_fma_f64(t31, t42, 2.0);
-    const double t45 = t44 * t44;
-    const double t46 = t44 * t45;
-    const double t47 = t41 / t46;
-    const double t48 = gen_select_f64(t30, 0.0, t47);
-    const double t49 = gen_select_f64(t2, t29, t48);
-    const double t50 = gen_select_f64(t0, GEN_NAN_f64, t49);
-    return t50;
+GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_exp(-v_x);
+    const gen_real t1 = 2 * v_x;
+    const gen_real t2 = 3 * v_x;
+    const gen_real t3 = 8 + t1;
+    const gen_real t4 = 4 + t1;
+    const gen_real t5 = gen_fma(t0, 2 + 2 * t0, 1);
+    const gen_real t6 = t0 * t0 * (4 * (t1 - 2 + t0 * (t2 - 6 - t0 * (t3 + t0 * t4))));
+    const gen_real t7 = gen_exp(v_x);
+    const gen_real t8 = gen_fma(t7, 2 + t7, 2);
+    const gen_real t9 = t7 * (4 * (t4 + t7 * (t3 + t7 * (6 - t2 + t7 * (2 - t1)))));
+    const gen_real t10 = gen_select(v_x < 1.0726246343954078e+155, -(t6 / (t5 * (t5 * t5))), 0);
+    const gen_real t11 = gen_select(v_x <= -1.0726246343954078e+155, 0, t9 / (t8 * (t8 * t8)));
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(!(v_x < 64), t10, t11));
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void mish_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x < 16.0f;
-    const bool t1 = v_x <= -1.4757395e+20f;
-    const float t2 = gen_exp_f32(v_x);
-    const float t3 = 2.0f + t2;
-    const float t4 = v_x * t3;
-    const float t5 = t2 * t4;
-    const float t7 = gen_fma_f32(t2, t3, 2.0f);
-    const float t8 = t5 / t7;
-    const float t9 = gen_select_f32(t1, 0.0f, t8);
-    const float t10 = gen_select_f32(t0, t9, v_x);
-    const bool t11 = v_x != v_x;
-    const bool t12 = v_x < 1.8446744e+19f;
-    const bool t13 = v_x <= -7.378698e+19f;
-    const bool t14 = v_x < 0.0f;
-    const float t15 = gen_abs_f32(v_x);
-    const float t16 = -t15;
-    const float t17 = gen_exp_negative_f32(t16);
-    const float t18 = 4.0f * v_x;
-    const float t19 = 4.0f + t18;
-    const float t20 = 6.0f + t18;
-    const float t21 = 4.0f + t17;
-    const float t22 = t17 * t21;
-    const float t23 = t20 + t22;
-    const float t24 = t17 * t23;
-    const float t25 = t19 + t24;
-    const float t26 = t17 * t25;
-    const float t27 = t17 * t19;
-    const float t28 = t20 + t27;
-    const float t29 = t17 * t28;
-    const float t30 = 4.0f + t29;
-    const float t32 = gen_fma_f32(t17, t30, 1.0f);
-    const float t33 = gen_select_f32(t14, t26, t32);
-    const float t34 = 2.0f + t17;
-    const float t36 = gen_fma_f32(t17, t34, 2.0f);
-    const float t37 = t36 * t36;
-    const float t38 = 2.0f * t17;
-    const float t39 = 2.0f + t38;
-    const float t41 = gen_fma_f32(t17, t39, 1.0f);
-    const float t42 = t41 * t41;
-    const float t43 = gen_select_f32(t14, t37, t42);
-    const float t44 = t33 / t43;
-    const float t45 = gen_select_f32(t13, 0.0f, t44);
-    const float t46 = gen_select_f32(t12, t45, 1.0f);
-    const float t47 = gen_select_f32(t11, GEN_NAN_f32, t46);
-    const float t48 = 2.0f * v_x;
-    const float t49 = 4.0f + t48;
-    const float t50 = 8.0f + t48;
-    const float t51 = 3.0f * v_x;
-    const float t52 = 6.0f - t51;
-    const float t53 = 2.0f - t48;
-    const float t54 = t17 * t53;
-    const float t55 = t52 + t54;
-    const float t56 = t17 * t55;
-    const float t57 = t50 + t56;
-    const float t58 = t17 * t57;
-    const float t59 = t49 + t58;
-    const float t60 = 4.0f * t59;
-    const float t61 = t17 * t60;
-    const float t62 = t17 * t17;
-    const float t63 = t48 - 2.0f;
-    const float t64 = t51 - 6.0f;
-    const float t65 = t17 * t49;
-    const float t66 = t50 + t65;
-    const float t67 = t17 * t66;
-    const float t68 = t64 - t67;
-    const float t69 = t17 * t68;
-    const float t70 = t63 + t69;
-    const float t71 = 4.0f * t70;
-    const float t72 = t62 * t71;
-    const float t73 = gen_select_f32(t14, t61, t72);
-    const float t74 = t36 * t37;
-    const float t75 = t41 * t42;
-    const float t76 = gen_select_f32(t14, t74, t75);
-    const float t77 = t73 / t76;
-    const float t78 = gen_select_f32(t13, 0.0f, t77);
-    const bool t79 = v_x < 3.689349e+19f;
-    const float t80 = -t77;
-    const float t81 = gen_select_f32(t79, t80, 0.0f);
-    const float t82 = gen_select_f32(t14, t78, t81);
-    const float t83 = gen_select_f32(t11, GEN_NAN_f32, t82);
-    out[0] = t10;
-    out[1] = t47;
-    out[2] = t83;
+/* mish_chain0_f32, mish_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(mish_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(mish_value)(v_x);
+    out[1] = GEN_T(mish_d0)(v_x);
+    out[2] = GEN_T(mish_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void mish_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x < 64.0;
-    const bool t1 = v_x <= -2.1452492687908155e+155;
-    const double t2 = gen_exp_f64(v_x);
-    const double t3 = 2.0 + t2;
-    const double t4 = v_x * t3;
-    const double t5 = t2 * t4;
-    const double t7 = gen_fma_f64(t2, t3, 2.0);
-    const double t8 = t5 / t7;
-    const double t9 = gen_select_f64(t1, 0.0, t8);
-    const double t10 = gen_select_f64(t0, t9, v_x);
-    const bool t11 = v_x != v_x;
-    const double t12 = 4.0 * v_x;
-    const double t13 = 4.0 + t12;
-    const double t14 = 6.0 + t12;
-    const double t15 = 4.0 + t2;
-    const double t16 = t2 * t15;
-    const double t17 = t14 + t16;
-    const double t18 = t2 * t17;
-    const double t19 = t13 + t18;
-    const double t20 = t2 * t19;
-    const double t21 = t7 * t7;
-    const double t22 = t20 / t21;
-    const double t23 = gen_select_f64(t1, 0.0, t22);
-    const double t24 = gen_select_f64(t0, t23, 1.0);
-    const double t25 = gen_select_f64(t11, GEN_NAN_f64, t24);
-    const bool t26 = !t0;
-    const bool t27 = v_x < 1.0726246343954078e+155;
-    const double t28 = -v_x;
-    const double t29 = gen_exp_f64(t28);
-    const double t30 = t29 * t29;
-    const double t31 = 2.0 * v_x;
-    const double t32 = t31 - 2.0;
-    const double t33 = 3.0 * v_x;
-    const double t34 = t33 - 6.0;
-    const double t35 = 8.0 + t31;
-    const double t36 = 4.0 + t31;
-    const double t37 = t29 * t36;
-    const double t38 = t35 + t37;
-    const double t39 = t29 * t38;
-    const double t40 = t34 - t39;
-    const double t41 = t29 * t40;
-    const double t42 = t32 + t41;
-    const double t43 = 4.0 * t42;
-    const double t44 = t30 * t43;
-    const double t45 = 2.0 * t29;
-    const double t46 = 2.0 + t45;
-    const double t48 = gen_fma_f64(t29, t46, 1.0);
-    const double t49 = t48 * t48;
-    const double t50 = t48 * t49;
-    const double t51 = t44 / t50;
-    const double t52 = -t51;
-    const double t53 = gen_select_f64(t27, t52, 0.0);
-    const bool t54 = v_x <= -1.0726246343954078e+155;
-    const double t55 = 6.0 - t33;
-    const double t56 = 2.0 - t31;
-    const double t57 = t2 * t56;
-    const double t58 = t55 + t57;
-    const double t59 = t2 * t58;
-    const double t60 = t35 + t59;
-    const double t61 = t2 * t60;
-    const double t62 = t36 + t61;
-    const double t63 = 4.0 * t62;
-    const double t64 = t2 * t63;
-    const double t65 = t7 * t21;
-    const double t66 = t64 / t65;
-    const double t67 = gen_select_f64(t54, 0.0, t66);
-    const double t68 = gen_select_f64(t26, t53, t67);
-    const double t69 = gen_select_f64(t11, GEN_NAN_f64, t68);
-    out[0] = t10;
-    out[1] = t25;
-    out[2] = t69;
-}
-
 #endif

@@ -19,235 +19,62 @@
  */
 #ifndef GEN_OPS_OP_mod_H
 #define GEN_OPS_OP_mod_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "mod.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "mod.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float mod_value_f32(float v_x, float v_y) {
-    const float t0 = gen_mod_f32(v_x, v_y);
-    return t0;
+/* mod_value_f32, mod_value_f64: value */
+GEN_FUNCTION gen_real GEN_T(mod_value)(gen_real v_x, gen_real v_y) {
+    return gen_mod(v_x, v_y);
 }
 
-/* value */
-GEN_FUNCTION double mod_value_f64(double v_x, double v_y) {
-    const double t0 = gen_mod_f64(v_x, v_y);
-    return t0;
+/* mod_d0_f32, mod_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(mod_d0)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_y == 0) | ((v_x != v_x) | (v_y != v_y)), GEN_NAN, 1);
 }
 
-/* d/dx */
-GEN_FUNCTION float mod_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_y == 0.0f;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-    return t5;
+/* mod_d1_f32, mod_d1_f64: d/dy */
+GEN_FUNCTION gen_real GEN_T(mod_d1)(gen_real v_x, gen_real v_y) {
+    return gen_select(v_y == 0, GEN_NAN, -gen_rint((v_x - gen_mod(v_x, v_y)) / v_y));
 }
 
-/* d/dx */
-GEN_FUNCTION double mod_d0_f64(double v_x, double v_y) {
-    const bool t0 = v_y == 0.0;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-    return t5;
+/* mod_d0_0_f32, mod_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(mod_d0_0)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_y == 0) | ((v_x != v_x) | (v_y != v_y)), GEN_NAN, 0);
 }
 
-/* d/dy */
-GEN_FUNCTION float mod_d1_f32(float v_x, float v_y) {
-    const bool t0 = v_y == 0.0f;
-    const float t1 = gen_mod_f32(v_x, v_y);
-    const float t2 = v_x - t1;
-    const float t3 = t2 / v_y;
-    const float t4 = gen_rint_f32(t3);
-    const float t5 = -t4;
-    const float t6 = gen_select_f32(t0, GEN_NAN_f32, t5);
-    return t6;
+/* mod_d0_1_f32, mod_d0_1_f64: d^2/dx dy */
+GEN_FUNCTION gen_real GEN_T(mod_d0_1)(gen_real v_x, gen_real v_y) {
+    return GEN_T(mod_d0_0)(v_x, v_y);
 }
 
-/* d/dy */
-GEN_FUNCTION double mod_d1_f64(double v_x, double v_y) {
-    const bool t0 = v_y == 0.0;
-    const double t1 = gen_mod_f64(v_x, v_y);
-    const double t2 = v_x - t1;
-    const double t3 = t2 / v_y;
-    const double t4 = gen_rint_f64(t3);
-    const double t5 = -t4;
-    const double t6 = gen_select_f64(t0, GEN_NAN_f64, t5);
-    return t6;
+/* mod_d1_1_f32, mod_d1_1_f64: d^2/dy^2 */
+GEN_FUNCTION gen_real GEN_T(mod_d1_1)(gen_real v_x, gen_real v_y) {
+    return GEN_T(mod_d0_0)(v_x, v_y);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float mod_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_y == 0.0f;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
+/* mod_gradient_f32, mod_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(mod_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(mod_d0)(v_x, v_y);
+    out[1] = GEN_T(mod_d1)(v_x, v_y);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION double mod_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_y == 0.0;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
+/* mod_chain0_f32, mod_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(mod_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(mod_value)(v_x, v_y);
+    out[1] = GEN_T(mod_d0)(v_x, v_y);
+    out[2] = GEN_T(mod_d0_0)(v_x, v_y);
 }
 
-/* d^2/dx dy */
-GEN_FUNCTION float mod_d0_1_f32(float v_x, float v_y) {
-    const bool t0 = v_y == 0.0f;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
+/* mod_chain1_f32, mod_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(mod_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(mod_value)(v_x, v_y);
+    out[1] = GEN_T(mod_d1)(v_x, v_y);
+    out[2] = GEN_T(mod_d1_1)(v_x, v_y);
 }
-
-/* d^2/dx dy */
-GEN_FUNCTION double mod_d0_1_f64(double v_x, double v_y) {
-    const bool t0 = v_y == 0.0;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION float mod_d1_1_f32(float v_x, float v_y) {
-    const bool t0 = v_y == 0.0f;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION double mod_d1_1_f64(double v_x, double v_y) {
-    const bool t0 = v_y == 0.0;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void mod_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_y == 0.0f;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 1.0f);
-    const float t6 = gen_mod_f32(v_x, v_y);
-    const float t7 = v_x - t6;
-    const float t8 = t7 / v_y;
-    const float t9 = gen_rint_f32(t8);
-    const float t10 = -t9;
-    const float t11 = gen_select_f32(t0, GEN_NAN_f32, t10);
-    out[0] = t5;
-    out[1] = t11;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void mod_gradient_f64(double v_x, double v_y, double out[2]) {
-    const bool t0 = v_y == 0.0;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 1.0);
-    const double t6 = gen_mod_f64(v_x, v_y);
-    const double t7 = v_x - t6;
-    const double t8 = t7 / v_y;
-    const double t9 = gen_rint_f64(t8);
-    const double t10 = -t9;
-    const double t11 = gen_select_f64(t0, GEN_NAN_f64, t10);
-    out[0] = t5;
-    out[1] = t11;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void mod_chain0_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = gen_mod_f32(v_x, v_y);
-    const bool t1 = v_y == 0.0f;
-    const bool t2 = v_x != v_x;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const float t6 = gen_select_f32(t5, GEN_NAN_f32, 1.0f);
-    const float t7 = gen_select_f32(t5, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t6;
-    out[2] = t7;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void mod_chain0_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = gen_mod_f64(v_x, v_y);
-    const bool t1 = v_y == 0.0;
-    const bool t2 = v_x != v_x;
-    const bool t3 = v_y != v_y;
-    const bool t4 = t2 | t3;
-    const bool t5 = t1 | t4;
-    const double t6 = gen_select_f64(t5, GEN_NAN_f64, 1.0);
-    const double t7 = gen_select_f64(t5, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t6;
-    out[2] = t7;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void mod_chain1_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = gen_mod_f32(v_x, v_y);
-    const bool t1 = v_y == 0.0f;
-    const float t2 = v_x - t0;
-    const float t3 = t2 / v_y;
-    const float t4 = gen_rint_f32(t3);
-    const float t5 = -t4;
-    const float t6 = gen_select_f32(t1, GEN_NAN_f32, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_y != v_y;
-    const bool t9 = t7 | t8;
-    const bool t10 = t1 | t9;
-    const float t11 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t6;
-    out[2] = t11;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void mod_chain1_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = gen_mod_f64(v_x, v_y);
-    const bool t1 = v_y == 0.0;
-    const double t2 = v_x - t0;
-    const double t3 = t2 / v_y;
-    const double t4 = gen_rint_f64(t3);
-    const double t5 = -t4;
-    const double t6 = gen_select_f64(t1, GEN_NAN_f64, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_y != v_y;
-    const bool t9 = t7 | t8;
-    const bool t10 = t1 | t9;
-    const double t11 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t6;
-    out[2] = t11;
-}
-
 #endif

@@ -12,147 +12,43 @@
  */
 #ifndef GEN_OPS_OP_ndtr_H
 #define GEN_OPS_OP_ndtr_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "ndtr.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "ndtr.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* ndtr_value_f32, ndtr_value_f64: value
    0.5*erfc(-0.5*sqrt(2)*x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float ndtr_value_f32(float v_x) {
-    const float t0 = 0.70710677f * v_x;
-    const float t1 = -t0;
-    const float t2 = gen_erfc_f32(t1);
-    const float t3 = 0.5f * t2;
-    return t3;
+GEN_INLINE gen_real GEN_T(ndtr_value)(gen_real v_x) {
+    return (gen_real)0.5 * gen_erfc(-((gen_real)0.7071067811865476 * v_x));
 }
 
-/* value
-   0.5*erfc(-0.5*sqrt(2)*x) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double ndtr_value_f64(double v_x) {
-    const double t0 = 0.7071067811865476 * v_x;
-    const double t1 = -t0;
-    const double t2 = gen_erfc_f64(t1);
-    const double t3 = 0.5 * t2;
-    return t3;
+/* ndtr_d0_f32, ndtr_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(ndtr_d0)(gen_real v_x) {
+    const gen_real t0 = v_x / (gen_real)1.4142135623730951;
+    return gen_exp_negative(-(t0 * t0)) / (gen_real)2.5066282746310007;
 }
 
-/* d/dx */
-GEN_FUNCTION float ndtr_d0_f32(float v_x) {
-    const float t0 = v_x / 1.4142135f;
-    const float t1 = t0 * t0;
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = t3 / 2.5066283f;
-    return t4;
+/* ndtr_d0_0_f32, ndtr_d0_0_f64: d^2/dx^2
+   where x <= -128:|-512: 0 (the plain form gives NaN)
+   where x > -128|-512 and x < 128:|512: -exp(-0.5*x**2)*0.5*sqrt(2)*sqrt(pi)/pi*x
+   where x > -128|-512 and x >= 128:|512: 0 (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(ndtr_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_exp_negative(-((gen_real)0.5 * (v_x * v_x)));
+    const gen_real t1 = -(t0 * ((gen_real)0.3989422804014327 * v_x));
+    const gen_real t2 = gen_select(v_x < GEN_PICK(128, 512), t1, 0);
+    const gen_real t3 = gen_select(v_x <= GEN_PICK(-128, -512), 0, t2);
+    return gen_select(v_x != v_x, GEN_NAN, t3);
 }
 
-/* d/dx */
-GEN_FUNCTION double ndtr_d0_f64(double v_x) {
-    const double t0 = v_x / 1.4142135623730951;
-    const double t1 = t0 * t0;
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = t3 / 2.5066282746310007;
-    return t4;
+/* ndtr_chain0_f32, ndtr_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(ndtr_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(ndtr_value)(v_x);
+    out[1] = GEN_T(ndtr_d0)(v_x);
+    out[2] = GEN_T(ndtr_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where x <= -128: 0 (the plain form gives NaN)
-   where x > -128 and x < 128: -exp(-0.5*x**2)*0.5*sqrt(2)*sqrt(pi)/pi*x
-   where x > -128 and x >= 128: 0 (the plain form gives NaN) */
-GEN_FUNCTION float ndtr_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -128.0f;
-    const bool t2 = v_x < 128.0f;
-    const float t3 = v_x * v_x;
-    const float t4 = 0.5f * t3;
-    const float t5 = -t4;
-    const float t6 = gen_exp_negative_f32(t5);
-    const float t7 = 0.3989423f * v_x;
-    const float t8 = t6 * t7;
-    const float t9 = -t8;
-    const float t10 = gen_select_f32(t2, t9, 0.0f);
-    const float t11 = gen_select_f32(t1, 0.0f, t10);
-    const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-    return t12;
-}
-
-/* d^2/dx^2
-   where x <= -512: 0 (the plain form gives NaN)
-   where x > -512 and x < 512: -exp(-0.5*x**2)*0.5*sqrt(2)*sqrt(pi)/pi*x
-   where x > -512 and x >= 512: 0 (the plain form gives NaN) */
-GEN_FUNCTION double ndtr_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -512.0;
-    const bool t2 = v_x < 512.0;
-    const double t3 = v_x * v_x;
-    const double t4 = 0.5 * t3;
-    const double t5 = -t4;
-    const double t6 = gen_exp_negative_f64(t5);
-    const double t7 = 0.3989422804014327 * v_x;
-    const double t8 = t6 * t7;
-    const double t9 = -t8;
-    const double t10 = gen_select_f64(t2, t9, 0.0);
-    const double t11 = gen_select_f64(t1, 0.0, t10);
-    const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-    return t12;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void ndtr_chain0_f32(float v_x, float out[3]) {
-    const float t0 = 0.70710677f * v_x;
-    const float t1 = -t0;
-    const float t2 = gen_erfc_f32(t1);
-    const float t3 = 0.5f * t2;
-    const float t4 = v_x / 1.4142135f;
-    const float t5 = t4 * t4;
-    const float t6 = -t5;
-    const float t7 = gen_exp_negative_f32(t6);
-    const float t8 = t7 / 2.5066283f;
-    const bool t9 = v_x != v_x;
-    const bool t10 = v_x <= -128.0f;
-    const bool t11 = v_x < 128.0f;
-    const float t12 = v_x * v_x;
-    const float t13 = 0.5f * t12;
-    const float t14 = -t13;
-    const float t15 = gen_exp_negative_f32(t14);
-    const float t16 = 0.3989423f * v_x;
-    const float t17 = t15 * t16;
-    const float t18 = -t17;
-    const float t19 = gen_select_f32(t11, t18, 0.0f);
-    const float t20 = gen_select_f32(t10, 0.0f, t19);
-    const float t21 = gen_select_f32(t9, GEN_NAN_f32, t20);
-    out[0] = t3;
-    out[1] = t8;
-    out[2] = t21;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void ndtr_chain0_f64(double v_x, double out[3]) {
-    const double t0 = 0.7071067811865476 * v_x;
-    const double t1 = -t0;
-    const double t2 = gen_erfc_f64(t1);
-    const double t3 = 0.5 * t2;
-    const double t4 = v_x / 1.4142135623730951;
-    const double t5 = t4 * t4;
-    const double t6 = -t5;
-    const double t7 = gen_exp_negative_f64(t6);
-    const double t8 = t7 / 2.5066282746310007;
-    const bool t9 = v_x != v_x;
-    const bool t10 = v_x <= -512.0;
-    const bool t11 = v_x < 512.0;
-    const double t12 = v_x * v_x;
-    const double t13 = 0.5 * t12;
-    const double t14 = -t13;
-    const double t15 = gen_exp_negative_f64(t14);
-    const double t16 = 0.3989422804014327 * v_x;
-    const double t17 = t15 * t16;
-    const double t18 = -t17;
-    const double t19 = gen_select_f64(t11, t18, 0.0);
-    const double t20 = gen_select_f64(t10, 0.0, t19);
-    const double t21 = gen_select_f64(t9, GEN_NAN_f64, t20);
-    out[0] = t3;
-    out[1] = t8;
-    out[2] = t21;
-}
-
 #endif

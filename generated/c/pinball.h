@@ -16,147 +16,44 @@
  */
 #ifndef GEN_OPS_OP_pinball_H
 #define GEN_OPS_OP_pinball_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "pinball.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "pinball.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float pinball_value_f32(float v_f, float v_y, float v_alpha) {
-    const float t0 = v_y - v_f;
-    const float t1 = v_alpha * t0;
-    const float t2 = v_alpha - 1.0f;
-    const float t3 = t0 * t2;
-    const float t4 = gen_max_f32(t1, t3);
-    return t4;
+/* pinball_value_f32, pinball_value_f64: value */
+GEN_INLINE gen_real GEN_T(pinball_value)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
+    const gen_real t0 = v_y - v_f;
+    return gen_max(v_alpha * t0, t0 * (v_alpha - 1));
 }
 
-/* value */
-GEN_FUNCTION double pinball_value_f64(double v_f, double v_y, double v_alpha) {
-    const double t0 = v_y - v_f;
-    const double t1 = v_alpha * t0;
-    const double t2 = v_alpha - 1.0;
-    const double t3 = t0 * t2;
-    const double t4 = gen_max_f64(t1, t3);
-    return t4;
+/* pinball_d0_f32, pinball_d0_f64: d/df */
+GEN_FUNCTION gen_real GEN_T(pinball_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
+    const gen_real t0 = v_y - v_f;
+    const gen_real t1 = t0 * (v_alpha - 1);
+    const gen_real t2 = v_alpha * t0;
+    const gen_real t3 = -v_alpha;
+    const gen_real t4 = 1 - v_alpha;
+    const gen_real t5 = gen_select(t2 < t1, t4, (gen_real)0.5 * (t3 + t4));
+    const bool c6 = (v_f != v_f) | (v_y != v_y);
+    return gen_select(c6, GEN_NAN, gen_select(t1 < t2, t3, t5));
 }
 
-/* d/df */
-GEN_FUNCTION float pinball_d0_f32(float v_f, float v_y, float v_alpha) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = v_y - v_f;
-    const float t4 = v_alpha - 1.0f;
-    const float t5 = t3 * t4;
-    const float t6 = v_alpha * t3;
-    const bool t7 = t5 < t6;
-    const float t8 = -v_alpha;
-    const bool t9 = t6 < t5;
-    const float t10 = 1.0f - v_alpha;
-    const float t11 = t8 + t10;
-    const float t12 = 0.5f * t11;
-    const float t13 = gen_select_f32(t9, t10, t12);
-    const float t14 = gen_select_f32(t7, t8, t13);
-    const float t15 = gen_select_f32(t2, GEN_NAN_f32, t14);
-    return t15;
+/* pinball_d0_0_f32, pinball_d0_0_f64: d^2/df^2 */
+GEN_INLINE gen_real GEN_T(pinball_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
+    const bool c0 = (v_f != v_f) | ((v_alpha != v_alpha) | (v_y != v_y));
+    return gen_select(c0, GEN_NAN, 0);
 }
 
-/* d/df */
-GEN_FUNCTION double pinball_d0_f64(double v_f, double v_y, double v_alpha) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = v_y - v_f;
-    const double t4 = v_alpha - 1.0;
-    const double t5 = t3 * t4;
-    const double t6 = v_alpha * t3;
-    const bool t7 = t5 < t6;
-    const double t8 = -v_alpha;
-    const bool t9 = t6 < t5;
-    const double t10 = 1.0 - v_alpha;
-    const double t11 = t8 + t10;
-    const double t12 = 0.5 * t11;
-    const double t13 = gen_select_f64(t9, t10, t12);
-    const double t14 = gen_select_f64(t7, t8, t13);
-    const double t15 = gen_select_f64(t2, GEN_NAN_f64, t14);
-    return t15;
+/* pinball_chain0_f32, pinball_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(pinball_chain0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real out[3]) {
+    out[0] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
+    out[1] = GEN_T(pinball_d0)(v_f, v_y, v_alpha);
+    out[2] = GEN_T(pinball_d0_0)(v_f, v_y, v_alpha);
 }
-
-/* d^2/df^2 */
-GEN_FUNCTION float pinball_d0_0_f32(float v_f, float v_y, float v_alpha) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_alpha != v_alpha;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const float t5 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    return t5;
-}
-
-/* d^2/df^2 */
-GEN_FUNCTION double pinball_d0_0_f64(double v_f, double v_y, double v_alpha) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_alpha != v_alpha;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const double t5 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    return t5;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void pinball_chain0_f32(float v_f, float v_y, float v_alpha, float out[3]) {
-    const float t0 = v_y - v_f;
-    const float t1 = v_alpha * t0;
-    const float t2 = v_alpha - 1.0f;
-    const float t3 = t0 * t2;
-    const float t4 = gen_max_f32(t1, t3);
-    const bool t5 = v_f != v_f;
-    const bool t6 = v_y != v_y;
-    const bool t7 = t5 | t6;
-    const bool t8 = t3 < t1;
-    const float t9 = -v_alpha;
-    const bool t10 = t1 < t3;
-    const float t11 = 1.0f - v_alpha;
-    const float t12 = t9 + t11;
-    const float t13 = 0.5f * t12;
-    const float t14 = gen_select_f32(t10, t11, t13);
-    const float t15 = gen_select_f32(t8, t9, t14);
-    const float t16 = gen_select_f32(t7, GEN_NAN_f32, t15);
-    const bool t17 = v_alpha != v_alpha;
-    const bool t18 = t17 | t6;
-    const bool t19 = t5 | t18;
-    const float t20 = gen_select_f32(t19, GEN_NAN_f32, 0.0f);
-    out[0] = t4;
-    out[1] = t16;
-    out[2] = t20;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void pinball_chain0_f64(double v_f, double v_y, double v_alpha, double out[3]) {
-    const double t0 = v_y - v_f;
-    const double t1 = v_alpha * t0;
-    const double t2 = v_alpha - 1.0;
-    const double t3 = t0 * t2;
-    const double t4 = gen_max_f64(t1, t3);
-    const bool t5 = v_f != v_f;
-    const bool t6 = v_y != v_y;
-    const bool t7 = t5 | t6;
-    const bool t8 = t3 < t1;
-    const double t9 = -v_alpha;
-    const bool t10 = t1 < t3;
-    const double t11 = 1.0 - v_alpha;
-    const double t12 = t9 + t11;
-    const double t13 = 0.5 * t12;
-    const double t14 = gen_select_f64(t10, t11, t13);
-    const double t15 = gen_select_f64(t8, t9, t14);
-    const double t16 = gen_select_f64(t7, GEN_NAN_f64, t15);
-    const bool t17 = v_alpha != v_alpha;
-    const bool t18 = t17 | t6;
-    const bool t19 = t5 | t18;
-    const double t20 = gen_select_f64(t19, GEN_NAN_f64, 0.0);
-    out[0] = t4;
-    out[1] = t16;
-    out[2] = t20;
-}
-
 #endif

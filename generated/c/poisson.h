@@ -18,329 +18,113 @@
  */
 #ifndef GEN_OPS_OP_poisson_H
 #define GEN_OPS_OP_poisson_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "poisson.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "poisson.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+#if GEN_OPS_BITS == 32
+/* poisson_value_f32, poisson_value_f64: value
    where f < 0: exp(f) - y*f
-   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y < 2.625: exp(f)*(1 - f*y*exp(-f)) (the plain form loses digits)
-   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y >= 2.625: exp(f) - y*f
-   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(f) < abs(y): exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN)
-   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(y) <= abs(f): exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form gives NaN) */
-GEN_FUNCTION float poisson_value_f32(float v_f, float v_y) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0f;
-    const float t2 = gen_exp_f32(v_f);
-    const float t3 = v_y * v_f;
-    const float t4 = t2 - t3;
-    const bool t5 = v_f < 0.0f;
-    const float t6 = gen_abs_f32(v_f);
-    const bool t7 = t6 < 4398046500000.0f;
-    const float t8 = gen_abs_f32(v_y);
-    const bool t9 = t8 < 4398046500000.0f;
-    const bool t10 = t7 & t9;
-    const bool t11 = v_y < 2.625f;
-    const float t12 = -v_f;
-    const float t13 = gen_exp_f32(t12);
-    const float t14 = v_y * t13;
-    const float t15 = v_f * t14;
-    const float t16 = 1.0f - t15;
-    const float t17 = t2 * t16;
-    const float t18 = gen_select_f32(t11, t17, t4);
-    const bool t19 = t6 < t8;
-    const bool t20 = t13 == 0.0f;
-    const float t21 = t3 * t13;
-    const float t22 = gen_select_f32(t20, 0.0f, t21);
-    const float t23 = 1.0f - t22;
-    const float t24 = t2 * t23;
-    const float t25 = gen_select_f32(t19, t17, t24);
-    const float t26 = gen_select_f32(t10, t18, t25);
-    const float t27 = gen_select_f32(t5, t4, t26);
-    const float t28 = gen_select_f32(t1, t4, t27);
-    const float t29 = gen_select_f32(t0, GEN_NAN_f32, t28);
-    return t29;
+   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y < 2.625:
+       exp(f)*(1 - f*y*exp(-f)) (the plain form loses digits)
+   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y >= 2.625: exp(f)
+       - y*f
+   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(f) <
+       abs(y): exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN)
+   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(y) <=
+       abs(f): exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = gen_exp(v_f);
+    const gen_real t1 = v_y * v_f;
+    const gen_real t2 = t0 - t1;
+    const gen_real t3 = gen_abs(v_f);
+    const gen_real t4 = gen_abs(v_y);
+    const gen_real t5 = gen_exp(-v_f);
+    const gen_real t6 = t0 * (1 - v_f * (v_y * t5));
+    const gen_real t7 = gen_select(t3 < t4, t6, t0 * (1 - gen_select(t5 == 0, 0, t1 * t5)));
+    const bool c8 = (t3 < 4398046500000.0f) & (t4 < 4398046500000.0f);
+    const gen_real t9 = gen_select(c8, gen_select(v_y < 2.625f, t6, t2), t7);
+    const gen_real t10 = gen_select(v_y < 0, t2, gen_select(v_f < 0, t2, t9));
+    return gen_select(v_y != v_y, GEN_NAN, t10);
 }
-
-/* value
-   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and f < 0.25: exp(f) - y*f
-   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and f >= 0.25 and f < 1.5: t1 = 24*(y - 3); t2 = 0.001388888888888889 + f*(0.00019841269841269971 + f*(2.4801587301587488e-05 + f*(2.755731922391796e-06 + f*(2.755731922392035e-07 + f*(2.50521083990157e-08 + f*(2.0876756998158177e-09 + f*(1.6059042505334004e-10 + f*(1.1470744741259858e-11 + f*(7.647234611013458e-13 + f*(4.7795177466592734e-14 + f*(2.809369652920966e-15 + f*(1.5608359057993014e-16 + f*(8.539794775855132e-18 + 4.2643524193091887e-19*f))))))))))))); t3 = 0.008333333333333333 + f*t2; -1/24*(7 + t1 - 24*t3 + (f - 1)*(8 + t1 - 120*t3 - (f - 1)*(30 + 240*t3 + (f - 1)*(8 + 240*t3 + (f - 1)*(1 + 120*t3 + (f - 1)*24*t3))))) (the plain form loses digits)
-   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and f >= 0.25 and f >= 1.5: exp(f) - y*f
-   where f < 5.986310706507379e+51 and not (abs(f) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102): exp(f) - y*f
-   where f >= 5.986310706507379e+51: exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form gives NaN) */
-GEN_FUNCTION double poisson_value_f64(double v_f, double v_y) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0;
-    const double t2 = gen_exp_f64(v_f);
-    const double t3 = v_y * v_f;
-    const double t4 = t2 - t3;
-    const bool t5 = v_f < 5.986310706507379e+51;
-    const bool t6 = !t5;
-    const double t7 = -v_f;
-    const double t8 = gen_exp_f64(t7);
-    const bool t9 = t8 == 0.0;
-    const double t10 = t3 * t8;
-    const double t11 = gen_select_f64(t9, 0.0, t10);
-    const double t12 = 1.0 - t11;
-    const double t13 = t2 * t12;
-    const double t14 = gen_abs_f64(v_f);
-    const bool t15 = t14 < 4.4794894843556084e+102;
-    const double t16 = gen_abs_f64(v_y);
-    const bool t17 = t16 < 4.4794894843556084e+102;
-    const bool t18 = t15 & t17;
-    const bool t19 = v_f < 0.25;
-    const bool t20 = v_f < 1.5;
-    const bool t21 = t5 & t18;
-    const bool t22 = !t19;
-    const bool t23 = t21 & t22;
-    const bool t24 = t23 & t20;
-    const bool t25 = t14 <= 2.0;
-    const bool t26 = !t25;
-    const bool t27 = t24 & t26;
-    const double t28 = v_y - 3.0;
-    const double t29 = 24.0 * t28;
-    const double t30 = 7.0 + t29;
-    const double t31 = 4.2643524193091887e-19 * v_f;
-    const double t32 = 8.539794775855132e-18 + t31;
-    const double t34 = gen_fma_f64(v_f, t32, 1.5608359057993014e-16);
-    const double t36 = gen_fma_f64(v_f, t34, 2.809369652920966e-15);
-    const double t38 = gen_fma_f64(v_f, t36, 4.7795177466592734e-14);
-    const double t40 = gen_fma_f64(v_f, t38, 7.647234611013458e-13);
-    const double t42 = gen_fma_f64(v_f, t40, 1.1470744741259858e-11);
-    const double t44 = gen_fma_f64(v_f, t42, 1.6059042505334004e-10);
-    const double t46 = gen_fma_f64(v_f, t44, 2.0876756998158177e-09);
-    const double t48 = gen_fma_f64(v_f, t46, 2.50521083990157e-08);
-    const double t50 = gen_fma_f64(v_f, t48, 2.755731922392035e-07);
-    const double t52 = gen_fma_f64(v_f, t50, 2.755731922391796e-06);
-    const double t54 = gen_fma_f64(v_f, t52, 2.4801587301587488e-05);
-    const double t56 = gen_fma_f64(v_f, t54, 0.00019841269841269971);
-    const double t58 = gen_fma_f64(v_f, t56, 0.001388888888888889);
-    const double t60 = gen_fma_f64(v_f, t58, 0.008333333333333333);
-    const double t61 = 24.0 * t60;
-    const double t62 = t30 - t61;
-    const double t63 = v_f - 1.0;
-    const double t64 = 8.0 + t29;
-    const double t65 = 120.0 * t60;
-    const double t66 = t64 - t65;
-    const double t67 = 240.0 * t60;
-    const double t68 = 30.0 + t67;
-    const double t69 = 8.0 + t67;
-    const double t70 = 1.0 + t65;
-    const double t71 = t63 * t61;
-    const double t72 = t70 + t71;
-    const double t73 = t63 * t72;
-    const double t74 = t69 + t73;
-    const double t75 = t63 * t74;
-    const double t76 = t68 + t75;
-    const double t77 = t63 * t76;
-    const double t78 = t66 - t77;
-    const double t79 = t63 * t78;
-    const double t80 = t62 + t79;
-    const double t81 = 0.041666666666666664 * t80;
-    const double t82 = -t81;
-    const double t83 = gen_select_f64(t27, t4, t82);
-    const double t84 = gen_select_f64(t20, t83, t4);
-    const double t85 = gen_select_f64(t19, t4, t84);
-    const double t86 = gen_select_f64(t18, t85, t4);
-    const double t87 = gen_select_f64(t6, t13, t86);
-    const double t88 = gen_select_f64(t1, t4, t87);
-    const double t89 = gen_select_f64(t0, GEN_NAN_f64, t88);
-    return t89;
+#else
+/* poisson_value_f32, poisson_value_f64: value
+   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) <
+       4.4794894843556084e+102 and f < 0.25: exp(f) - y*f
+   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) <
+       4.4794894843556084e+102 and f >= 0.25 and f < 1.5: t1 = 24*(y - 3); t2 =
+       0.001388888888888889 + f*(0.00019841269841269971 + f*(2.4801587301587488e-05 + ... (the
+       plain form loses digits)
+   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) <
+       4.4794894843556084e+102 and f >= 0.25 and f >= 1.5: exp(f) - y*f
+   where f < 5.986310706507379e+51 and not (abs(f) < 4.4794894843556084e+102 and abs(y) <
+       4.4794894843556084e+102): exp(f) - y*f
+   where f >= 5.986310706507379e+51: exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain
+       form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = gen_exp(v_f);
+    const gen_real t1 = v_y * v_f;
+    const gen_real t2 = t0 - t1;
+    const bool c3 = v_f < 5.986310706507379e+51;
+    const gen_real t4 = gen_exp(-v_f);
+    const gen_real t5 = gen_abs(v_f);
+    const bool c6 = (t5 < 4.4794894843556084e+102) & (gen_abs(v_y) < 4.4794894843556084e+102);
+    const bool c7 = v_f < 0.25;
+    const bool c8 = v_f < 1.5;
+    const gen_real t9 = 24 * (v_y - 3);
+    const gen_real t10 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
+    const gen_real t11 = gen_fma(v_f, t10, 1.5608359057993014e-16);
+    const gen_real t12 = gen_fma(v_f, t11, 2.809369652920966e-15);
+    const gen_real t13 = gen_fma(v_f, t12, 4.7795177466592734e-14);
+    const gen_real t14 = gen_fma(v_f, t13, 7.647234611013458e-13);
+    const gen_real t15 = gen_fma(v_f, t14, 1.1470744741259858e-11);
+    const gen_real t16 = gen_fma(v_f, t15, 1.6059042505334004e-10);
+    const gen_real t17 = gen_fma(v_f, t16, 2.0876756998158177e-09);
+    const gen_real t18 = gen_fma(v_f, t17, 2.50521083990157e-08);
+    const gen_real t19 = gen_fma(v_f, t18, 2.755731922392035e-07);
+    const gen_real t20 = gen_fma(v_f, t19, 2.755731922391796e-06);
+    const gen_real t21 = gen_fma(v_f, t20, 2.4801587301587488e-05);
+    const gen_real t22 = gen_fma(v_f, t21, 0.00019841269841269971);
+    const gen_real t23 = gen_fma(v_f, t22, 0.001388888888888889);
+    const gen_real t24 = gen_fma(v_f, t23, 0.008333333333333333);
+    const gen_real t25 = 24 * t24;
+    const gen_real t26 = v_f - 1;
+    const gen_real t27 = 120 * t24;
+    const gen_real t28 = 240 * t24;
+    const gen_real t29 = t26 * (30 + t28 + t26 * (8 + t28 + t26 * (1 + t27 + t26 * t25)));
+    const gen_real t30 = -(0.041666666666666664 * (7 + t9 - t25 + t26 * (8 + t9 - t27 - t29)));
+    const gen_real t31 = gen_select(c8, gen_select(c3 & c6 & !c7 & c8 & !(t5 <= 2), t2, t30), t2);
+    const gen_real t32 = gen_select(c6, gen_select(c7, t2, t31), t2);
+    const gen_real t33 = gen_select(!c3, t0 * (1 - gen_select(t4 == 0, 0, t1 * t4)), t32);
+    return gen_select(v_y != v_y, GEN_NAN, gen_select(v_y < 0, t2, t33));
 }
+#endif
 
-/* d/df
+/* poisson_d0_f32, poisson_d0_f64: d/df
    where f < 0 and abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
    where f < 0 and abs(y) <= abs(f): exp(f) - y
    where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
-GEN_FUNCTION float poisson_d0_f32(float v_f, float v_y) {
-    const bool t0 = v_y < 0.0f;
-    const float t1 = gen_exp_f32(v_f);
-    const float t2 = t1 - v_y;
-    const bool t3 = v_f < 0.0f;
-    const float t4 = gen_abs_f32(v_f);
-    const float t5 = gen_abs_f32(v_y);
-    const bool t6 = t4 < t5;
-    const float t7 = gen_expm1_f32(v_f);
-    const float t8 = v_y - 1.0f;
-    const float t9 = t7 - t8;
-    const float t10 = gen_select_f32(t6, t9, t2);
-    const float t11 = gen_select_f32(t3, t10, t9);
-    const float t12 = gen_select_f32(t0, t2, t11);
-    return t12;
+GEN_FUNCTION gen_real GEN_T(poisson_d0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = gen_exp(v_f) - v_y;
+    const gen_real t1 = gen_expm1(v_f) - (v_y - 1);
+    const gen_real t2 = gen_select(v_f < 0, gen_select(gen_abs(v_f) < gen_abs(v_y), t1, t0), t1);
+    return gen_select(v_y < 0, t0, t2);
 }
 
-/* d/df
-   where f < 0 and abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
-   where f < 0 and abs(y) <= abs(f): exp(f) - y
-   where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
-GEN_FUNCTION double poisson_d0_f64(double v_f, double v_y) {
-    const bool t0 = v_y < 0.0;
-    const double t1 = gen_exp_f64(v_f);
-    const double t2 = t1 - v_y;
-    const bool t3 = v_f < 0.0;
-    const double t4 = gen_abs_f64(v_f);
-    const double t5 = gen_abs_f64(v_y);
-    const bool t6 = t4 < t5;
-    const double t7 = gen_expm1_f64(v_f);
-    const double t8 = v_y - 1.0;
-    const double t9 = t7 - t8;
-    const double t10 = gen_select_f64(t6, t9, t2);
-    const double t11 = gen_select_f64(t3, t10, t9);
-    const double t12 = gen_select_f64(t0, t2, t11);
-    return t12;
+/* poisson_d0_0_f32, poisson_d0_0_f64: d^2/df^2 */
+GEN_INLINE gen_real GEN_T(poisson_d0_0)(gen_real v_f, gen_real v_y) {
+    return gen_select(v_y != v_y, GEN_NAN, gen_exp(v_f));
 }
 
-/* d^2/df^2 */
-GEN_FUNCTION float poisson_d0_0_f32(float v_f, float v_y) {
-    const bool t0 = v_y != v_y;
-    const float t1 = gen_exp_f32(v_f);
-    const float t2 = gen_select_f32(t0, GEN_NAN_f32, t1);
-    return t2;
+/* poisson_chain0_f32, poisson_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(poisson_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(poisson_value)(v_f, v_y);
+    out[1] = GEN_T(poisson_d0)(v_f, v_y);
+    out[2] = GEN_T(poisson_d0_0)(v_f, v_y);
 }
-
-/* d^2/df^2 */
-GEN_FUNCTION double poisson_d0_0_f64(double v_f, double v_y) {
-    const bool t0 = v_y != v_y;
-    const double t1 = gen_exp_f64(v_f);
-    const double t2 = gen_select_f64(t0, GEN_NAN_f64, t1);
-    return t2;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void poisson_chain0_f32(float v_f, float v_y, float out[3]) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0f;
-    const float t2 = gen_exp_f32(v_f);
-    const float t3 = v_y * v_f;
-    const float t4 = t2 - t3;
-    const bool t5 = v_f < 0.0f;
-    const float t6 = gen_abs_f32(v_f);
-    const bool t7 = t6 < 4398046500000.0f;
-    const float t8 = gen_abs_f32(v_y);
-    const bool t9 = t8 < 4398046500000.0f;
-    const bool t10 = t7 & t9;
-    const bool t11 = v_y < 2.625f;
-    const float t12 = -v_f;
-    const float t13 = gen_exp_f32(t12);
-    const float t14 = v_y * t13;
-    const float t15 = v_f * t14;
-    const float t16 = 1.0f - t15;
-    const float t17 = t2 * t16;
-    const float t18 = gen_select_f32(t11, t17, t4);
-    const bool t19 = t6 < t8;
-    const bool t20 = t13 == 0.0f;
-    const float t21 = t3 * t13;
-    const float t22 = gen_select_f32(t20, 0.0f, t21);
-    const float t23 = 1.0f - t22;
-    const float t24 = t2 * t23;
-    const float t25 = gen_select_f32(t19, t17, t24);
-    const float t26 = gen_select_f32(t10, t18, t25);
-    const float t27 = gen_select_f32(t5, t4, t26);
-    const float t28 = gen_select_f32(t1, t4, t27);
-    const float t29 = gen_select_f32(t0, GEN_NAN_f32, t28);
-    const float t30 = t2 - v_y;
-    const float t31 = gen_expm1_f32(v_f);
-    const float t32 = v_y - 1.0f;
-    const float t33 = t31 - t32;
-    const float t34 = gen_select_f32(t19, t33, t30);
-    const float t35 = gen_select_f32(t5, t34, t33);
-    const float t36 = gen_select_f32(t1, t30, t35);
-    const float t37 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    out[0] = t29;
-    out[1] = t36;
-    out[2] = t37;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void poisson_chain0_f64(double v_f, double v_y, double out[3]) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0;
-    const double t2 = gen_exp_f64(v_f);
-    const double t3 = v_y * v_f;
-    const double t4 = t2 - t3;
-    const bool t5 = v_f < 5.986310706507379e+51;
-    const bool t6 = !t5;
-    const double t7 = -v_f;
-    const double t8 = gen_exp_f64(t7);
-    const bool t9 = t8 == 0.0;
-    const double t10 = t3 * t8;
-    const double t11 = gen_select_f64(t9, 0.0, t10);
-    const double t12 = 1.0 - t11;
-    const double t13 = t2 * t12;
-    const double t14 = gen_abs_f64(v_f);
-    const bool t15 = t14 < 4.4794894843556084e+102;
-    const double t16 = gen_abs_f64(v_y);
-    const bool t17 = t16 < 4.4794894843556084e+102;
-    const bool t18 = t15 & t17;
-    const bool t19 = v_f < 0.25;
-    const bool t20 = v_f < 1.5;
-    const bool t21 = t5 & t18;
-    const bool t22 = !t19;
-    const bool t23 = t21 & t22;
-    const bool t24 = t23 & t20;
-    const bool t25 = t14 <= 2.0;
-    const bool t26 = !t25;
-    const bool t27 = t24 & t26;
-    const double t28 = v_y - 3.0;
-    const double t29 = 24.0 * t28;
-    const double t30 = 7.0 + t29;
-    const double t31 = 4.2643524193091887e-19 * v_f;
-    const double t32 = 8.539794775855132e-18 + t31;
-    const double t34 = gen_fma_f64(v_f, t32, 1.5608359057993014e-16);
-    const double t36 = gen_fma_f64(v_f, t34, 2.809369652920966e-15);
-    const double t38 = gen_fma_f64(v_f, t36, 4.7795177466592734e-14);
-    const double t40 = gen_fma_f64(v_f, t38, 7.647234611013458e-13);
-    const double t42 = gen_fma_f64(v_f, t40, 1.1470744741259858e-11);
-    const double t44 = gen_fma_f64(v_f, t42, 1.6059042505334004e-10);
-    const double t46 = gen_fma_f64(v_f, t44, 2.0876756998158177e-09);
-    const double t48 = gen_fma_f64(v_f, t46, 2.50521083990157e-08);
-    const double t50 = gen_fma_f64(v_f, t48, 2.755731922392035e-07);
-    const double t52 = gen_fma_f64(v_f, t50, 2.755731922391796e-06);
-    const double t54 = gen_fma_f64(v_f, t52, 2.4801587301587488e-05);
-    const double t56 = gen_fma_f64(v_f, t54, 0.00019841269841269971);
-    const double t58 = gen_fma_f64(v_f, t56, 0.001388888888888889);
-    const double t60 = gen_fma_f64(v_f, t58, 0.008333333333333333);
-    const double t61 = 24.0 * t60;
-    const double t62 = t30 - t61;
-    const double t63 = v_f - 1.0;
-    const double t64 = 8.0 + t29;
-    const double t65 = 120.0 * t60;
-    const double t66 = t64 - t65;
-    const double t67 = 240.0 * t60;
-    const double t68 = 30.0 + t67;
-    const double t69 = 8.0 + t67;
-    const double t70 = 1.0 + t65;
-    const double t71 = t63 * t61;
-    const double t72 = t70 + t71;
-    const double t73 = t63 * t72;
-    const double t74 = t69 + t73;
-    const double t75 = t63 * t74;
-    const double t76 = t68 + t75;
-    const double t77 = t63 * t76;
-    const double t78 = t66 - t77;
-    const double t79 = t63 * t78;
-    const double t80 = t62 + t79;
-    const double t81 = 0.041666666666666664 * t80;
-    const double t82 = -t81;
-    const double t83 = gen_select_f64(t27, t4, t82);
-    const double t84 = gen_select_f64(t20, t83, t4);
-    const double t85 = gen_select_f64(t19, t4, t84);
-    const double t86 = gen_select_f64(t18, t85, t4);
-    const double t87 = gen_select_f64(t6, t13, t86);
-    const double t88 = gen_select_f64(t1, t4, t87);
-    const double t89 = gen_select_f64(t0, GEN_NAN_f64, t88);
-    const double t90 = t2 - v_y;
-    const bool t91 = v_f < 0.0;
-    const bool t92 = t14 < t16;
-    const double t93 = gen_expm1_f64(v_f);
-    const double t94 = v_y - 1.0;
-    const double t95 = t93 - t94;
-    const double t96 = gen_select_f64(t92, t95, t90);
-    const double t97 = gen_select_f64(t91, t96, t95);
-    const double t98 = gen_select_f64(t1, t90, t97);
-    const double t99 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    out[0] = t89;
-    out[1] = t98;
-    out[2] = t99;
-}
-
 #endif

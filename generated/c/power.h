@@ -19,899 +19,293 @@
  */
 #ifndef GEN_OPS_OP_power_H
 #define GEN_OPS_OP_power_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "power.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "power.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float power_value_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_pow_f32(v_x, v_y);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    return t4;
+/* power_value_f32, power_value_f64: value */
+GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, gen_pow(v_x, v_y));
 }
 
-/* value */
-GEN_FUNCTION double power_value_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_pow_f64(v_x, v_y);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    return t4;
-}
-
-/* d/dx
+#if GEN_OPS_BITS == 32
+/* power_d0_f32, power_d0_f64: d/dx
    where x < 0: y*x**(y - 1)
    where x >= 0 and abs(y) < 1024: y*x**(y - 1)
-   where x >= 0 and abs(y) >= 1024: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN) */
-GEN_FUNCTION float power_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_floor_f32(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const float t8 = gen_abs_f32(v_y);
-    const bool t9 = t8 < 1024.0f;
-    const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
-    const float t11 = v_x * t10;
-    const float t12 = gen_select_f32(t9, v_x, t11);
-    const float t13 = gen_select_f32(t0, v_x, t12);
-    const float t14 = v_y - 1.0f;
-    const float t15 = gen_select_f32(t9, t14, v_y);
-    const float t16 = gen_select_f32(t0, t14, t15);
-    const float t17 = gen_pow_f32(t13, t16);
-    const float t18 = v_y * t17;
-    const bool t19 = t17 == 0.0f;
-    const float t20 = t18 / v_x;
-    const float t21 = gen_select_f32(t19, 0.0f, t20);
-    const float t22 = gen_select_f32(t9, t18, t21);
-    const float t23 = gen_select_f32(t0, t18, t22);
-    const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
-    return t24;
+   where x >= 0 and abs(y) >= 1024: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0
+       else 1))**y/x (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = gen_abs(v_y) < 1024;
+    const gen_real t2 = v_y - 1;
+    const gen_real t3 = gen_select(c0, v_x, gen_select(c1, v_x, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow(t3, gen_select(c0, t2, gen_select(c1, t2, v_y)));
+    const gen_real t5 = v_y * t4;
+    const gen_real t6 = gen_select(c0, t5, gen_select(c1, t5, gen_select(t4 == 0, 0, t5 / v_x)));
+    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c7, GEN_NAN, t6);
 }
-
-/* d/dx
-   where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
-   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x < 5.764607523034235e+17: y*x**(y - 1)
-   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
+#else
+/* power_d0_f32, power_d0_f64: d/dx
+   where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: 0 if (x*(-1 if x < 0 else 1))**y == 0
+       else y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
+   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x < 5.764607523034235e+17:
+       y*x**(y - 1)
+   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: 0 if
+       (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form
+       loses digits)
    where abs(y) >= 0.125 and x < 0: y*x**(y - 1)
    where abs(y) >= 0.125 and x >= 0 and y < 512: y*x**(y - 1)
-   where abs(y) >= 0.125 and x >= 0 and y >= 512: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN) */
-GEN_FUNCTION double power_d0_f64(double v_x, double v_y) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_floor_f64(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const double t8 = gen_abs_f64(v_y);
-    const bool t9 = t8 < 0.125;
-    const double t10 = gen_abs_f64(v_x);
-    const bool t11 = t10 < 1.734723475976807e-18;
-    const bool t12 = 0.0 <= v_x;
-    const double t13 = gen_select_f64(t0, -1.0, 1.0);
-    const double t14 = v_x * t13;
-    const double t15 = gen_pow_f64(t14, v_y);
-    const bool t16 = t15 == 0.0;
-    const double t17 = v_y * t15;
-    const double t18 = t17 / v_x;
-    const double t19 = gen_select_f64(t16, 0.0, t18);
-    const double t20 = v_y - 1.0;
-    const double t21 = gen_pow_f64(v_x, t20);
-    const double t22 = v_y * t21;
-    const double t23 = gen_select_f64(t12, t19, t22);
-    const bool t24 = v_x < 5.764607523034235e+17;
-    const double t25 = gen_select_f64(t24, v_x, t14);
-    const bool t26 = v_y < 512.0;
-    const double t27 = gen_select_f64(t26, v_x, t14);
-    const double t28 = gen_select_f64(t0, v_x, t27);
-    const double t29 = gen_select_f64(t9, t25, t28);
-    const double t30 = gen_select_f64(t24, t20, v_y);
-    const double t31 = gen_select_f64(t26, t20, v_y);
-    const double t32 = gen_select_f64(t0, t20, t31);
-    const double t33 = gen_select_f64(t9, t30, t32);
-    const double t34 = gen_pow_f64(t29, t33);
-    const double t35 = v_y * t34;
-    const bool t36 = t34 == 0.0;
-    const double t37 = t35 / v_x;
-    const double t38 = gen_select_f64(t36, 0.0, t37);
-    const double t39 = gen_select_f64(t24, t35, t38);
-    const double t40 = gen_select_f64(t11, t23, t39);
-    const double t41 = gen_select_f64(t26, t35, t38);
-    const double t42 = gen_select_f64(t0, t35, t41);
-    const double t43 = gen_select_f64(t9, t40, t42);
-    const double t44 = gen_select_f64(t7, GEN_NAN_f64, t43);
-    return t44;
+   where abs(y) >= 0.125 and x >= 0 and y >= 512: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
+       y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = gen_abs(v_y) < 0.125;
+    const gen_real t2 = v_x * gen_select(c0, -1, 1);
+    const gen_real t3 = gen_pow(t2, v_y);
+    const gen_real t4 = v_y - 1;
+    const gen_real t5 = gen_select(t3 == 0, 0, v_y * t3 / v_x);
+    const bool c6 = v_x < 5.764607523034235e+17;
+    const bool c7 = v_y < 512;
+    const gen_real t8 = gen_select(c0, v_x, gen_select(c7, v_x, t2));
+    const gen_real t9 = gen_select(c0, t4, gen_select(c7, t4, v_y));
+    const gen_real t10 = gen_select(c1, gen_select(c6, v_x, t2), t8);
+    const gen_real t11 = gen_pow(t10, gen_select(c1, gen_select(c6, t4, v_y), t9));
+    const gen_real t12 = v_y * t11;
+    const gen_real t13 = gen_select(t11 == 0, 0, t12 / v_x);
+    const gen_real t14 = gen_select(v_x >= 0, t5, v_y * gen_pow(v_x, t4));
+    const bool c15 = gen_abs(v_x) < 1.734723475976807e-18;
+    const gen_real t16 = gen_select(c15, t14, gen_select(c6, t12, t13));
+    const gen_real t17 = gen_select(c1, t16, gen_select(c0, t12, gen_select(c7, t12, t13)));
+    const bool c18 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c18, GEN_NAN, t17);
 }
+#endif
 
-/* d/dy
-   where x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else x*(-1 if x < 0 else 1))*(0 if x == 0 else x*(-1 if x < 0 else 1))**y (the plain form gives NaN)
+#if GEN_OPS_BITS == 32
+/* power_d1_f32, power_d1_f64: d/dy
+   where x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
+       x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
    where x != 0 and x < 512: log(x)*x**y
-   where x != 0 and x >= 512: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else x*(-1 if x < 0 else 1))*(0 if x == 0 else x*(-1 if x < 0 else 1))**y (the plain form gives NaN) */
-GEN_FUNCTION float power_d1_f32(float v_x, float v_y) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_floor_f32(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const bool t8 = v_x == 0.0f;
-    const bool t9 = 0.0f <= v_x;
-    const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
-    const float t11 = v_x * t10;
-    const float t12 = gen_select_f32(t8, 0.0f, t11);
-    const float t13 = gen_pow_f32(t12, v_y);
-    const bool t14 = t13 == 0.0f;
-    const float t15 = gen_log_f32(t12);
-    const float t16 = t15 * t13;
-    const float t17 = gen_select_f32(t14, 0.0f, t16);
-    const float t18 = gen_log_f32(v_x);
-    const float t19 = gen_pow_f32(v_x, v_y);
-    const float t20 = t18 * t19;
-    const float t21 = gen_select_f32(t9, t17, t20);
-    const bool t22 = v_x < 512.0f;
-    const float t23 = gen_select_f32(t22, v_x, t12);
-    const float t24 = gen_log_f32(t23);
-    const float t25 = gen_pow_f32(t23, v_y);
-    const float t26 = t24 * t25;
-    const bool t27 = t25 == 0.0f;
-    const float t28 = gen_select_f32(t27, 0.0f, t26);
-    const float t29 = gen_select_f32(t22, t26, t28);
-    const float t30 = gen_select_f32(t8, t21, t29);
-    const float t31 = gen_select_f32(t7, GEN_NAN_f32, t30);
-    return t31;
+   where x != 0 and x >= 512: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0
+       if x == 0 else x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x == 0;
+    const gen_real t2 = gen_select(c1, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t3 = gen_pow(t2, v_y);
+    const gen_real t4 = gen_select(t3 == 0, 0, gen_log(t2) * t3);
+    const bool c5 = v_x < 512;
+    const gen_real t6 = gen_select(c5, v_x, t2);
+    const gen_real t7 = gen_pow(t6, v_y);
+    const gen_real t8 = gen_log(t6) * t7;
+    const gen_real t9 = gen_select(v_x >= 0, t4, gen_log(v_x) * gen_pow(v_x, v_y));
+    const gen_real t10 = gen_select(c1, t9, gen_select(c5, t8, gen_select(t7 == 0, 0, t8)));
+    const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c11, GEN_NAN, t10);
 }
-
-/* d/dy
+#else
+/* power_d1_f32, power_d1_f64: d/dy
    where x < 0: nan
-   where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else x*(-1 if x < 0 else 1))*(0 if x == 0 else x*(-1 if x < 0 else 1))**y (the plain form gives NaN) */
-GEN_FUNCTION double power_d1_f64(double v_x, double v_y) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_floor_f64(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const bool t8 = v_x == 0.0;
-    const double t9 = gen_select_f64(t0, -1.0, 1.0);
-    const double t10 = v_x * t9;
-    const double t11 = gen_select_f64(t8, 0.0, t10);
-    const double t12 = gen_pow_f64(t11, v_y);
-    const bool t13 = t12 == 0.0;
-    const double t14 = gen_log_f64(t11);
-    const double t15 = t14 * t12;
-    const double t16 = gen_select_f64(t13, 0.0, t15);
-    const double t17 = gen_select_f64(t0, GEN_NAN_f64, t16);
-    const double t18 = gen_select_f64(t7, GEN_NAN_f64, t17);
-    return t18;
+   where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
+       x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t2 = gen_pow(t1, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
+    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c4, GEN_NAN, t3);
 }
+#endif
 
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
    where abs(y) < 1.4901161193847656e-08 and y == 0: (y - 1)*y*x**(y - 2)
-   where abs(y) < 1.4901161193847656e-08 and y != 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form overflows)
+   where abs(y) < 1.4901161193847656e-08 and y != 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x
+       (the plain form overflows)
    where abs(y) >= 1.4901161193847656e-08 and x < 0: (y - 1)*y*x**(y - 2)
    where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) < inf: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
-GEN_FUNCTION float power_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_floor_f32(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const float t8 = gen_abs_f32(v_y);
-    const bool t9 = t8 < 1.4901161e-08f;
-    const bool t10 = v_y == 0.0f;
-    const bool t11 = !t10;
-    const bool t12 = t9 & t11;
-    const bool t13 = 0.0f <= v_x;
-    const float t14 = 1.0f - v_y;
-    const float t15 = v_y / v_x;
-    const float t16 = gen_select_f32(t0, -1.0f, 1.0f);
-    const float t17 = v_x * t16;
-    const float t18 = gen_pow_f32(t17, v_y);
-    const float t19 = t15 * t18;
-    const float t20 = t14 * t19;
-    const float t21 = t20 / v_x;
-    const float t22 = -t21;
-    const float t23 = v_y - 1.0f;
-    const bool t24 = t8 < GEN_INF_f32;
-    const float t25 = gen_select_f32(t24, v_x, t17);
-    const float t26 = gen_select_f32(t0, v_x, t25);
-    const float t27 = gen_select_f32(t9, v_x, t26);
-    const float t28 = v_y - 2.0f;
-    const float t29 = gen_select_f32(t24, t28, v_y);
-    const float t30 = gen_select_f32(t0, t28, t29);
-    const float t31 = gen_select_f32(t9, t28, t30);
-    const float t32 = gen_pow_f32(t27, t31);
-    const float t33 = v_y * t32;
-    const float t34 = t23 * t33;
-    const float t35 = gen_select_f32(t13, t22, t34);
-    const float t36 = gen_select_f32(t12, t35, t34);
-    const bool t37 = t32 == 0.0f;
-    const float t38 = v_y * t23;
-    const float t39 = t38 * t32;
-    const float t40 = v_x * v_x;
-    const float t41 = t39 / t40;
-    const float t42 = gen_select_f32(t37, 0.0f, t41);
-    const float t43 = gen_select_f32(t24, t34, t42);
-    const float t44 = gen_select_f32(t0, t34, t43);
-    const float t45 = gen_select_f32(t9, t36, t44);
-    const float t46 = gen_select_f32(t7, GEN_NAN_f32, t45);
-    return t46;
+   where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else
+       1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 1.4901161e-08f;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const gen_real t4 = v_y - 1;
+    const bool c5 = t1 < GEN_INF;
+    const gen_real t6 = v_y - 2;
+    const gen_real t7 = gen_select(c2, v_x, gen_select(c0, v_x, gen_select(c5, v_x, t3)));
+    const gen_real t8 = gen_select(c2, t6, gen_select(c0, t6, gen_select(c5, t6, v_y)));
+    const gen_real t9 = gen_pow(t7, t8);
+    const gen_real t10 = t4 * (v_y * t9);
+    const gen_real t11 = -((1 - v_y) * (v_y / v_x * gen_pow(t3, v_y)) / v_x);
+    const gen_real t12 = gen_select(c5, t10, gen_select(t9 == 0, 0, v_y * t4 * t9 / (v_x * v_x)));
+    const gen_real t13 = gen_select(c2 & !(v_y == 0), gen_select(v_x >= 0, t11, t10), t10);
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c14, GEN_NAN, gen_select(c2, t13, gen_select(c0, t10, t12)));
 }
-
-/* d^2/dx^2
+#else
+/* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
    where y < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
-   where y < 0.125 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form overflows or loses digits)
+   where y < 0.125 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form
+       overflows or loses digits)
    where y >= 0.125 and x < 0: (y - 1)*y*x**(y - 2)
    where y >= 0.125 and x >= 0 and y < inf: (y - 1)*y*x**(y - 2)
-   where y >= 0.125 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
-GEN_FUNCTION double power_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_floor_f64(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const bool t8 = v_y < 0.125;
-    const double t9 = v_y - 1.0;
-    const double t10 = gen_select_f64(t0, -1.0, 1.0);
-    const double t11 = v_x * t10;
-    const double t12 = gen_select_f64(t0, v_x, t11);
-    const bool t13 = v_y < GEN_INF_f64;
-    const double t14 = gen_select_f64(t13, v_x, t11);
-    const double t15 = gen_select_f64(t0, v_x, t14);
-    const double t16 = gen_select_f64(t8, t12, t15);
-    const double t17 = v_y - 2.0;
-    const double t18 = gen_select_f64(t0, t17, v_y);
-    const double t19 = gen_select_f64(t13, t17, v_y);
-    const double t20 = gen_select_f64(t0, t17, t19);
-    const double t21 = gen_select_f64(t8, t18, t20);
-    const double t22 = gen_pow_f64(t16, t21);
-    const double t23 = v_y * t22;
-    const double t24 = t9 * t23;
-    const double t25 = 1.0 - v_y;
-    const double t26 = v_y * t9;
-    const double t27 = t26 * t22;
-    const double t28 = gen_select_f64(t8, v_y, t27);
-    const double t29 = v_x * v_x;
-    const double t30 = gen_select_f64(t8, v_x, t29);
-    const double t31 = t28 / t30;
-    const double t32 = t31 * t22;
-    const double t33 = t25 * t32;
-    const double t34 = t33 / v_x;
-    const double t35 = -t34;
-    const double t36 = gen_select_f64(t0, t24, t35);
-    const bool t37 = t22 == 0.0;
-    const double t38 = gen_select_f64(t37, 0.0, t31);
-    const double t39 = gen_select_f64(t13, t24, t38);
-    const double t40 = gen_select_f64(t0, t24, t39);
-    const double t41 = gen_select_f64(t8, t36, t40);
-    const double t42 = gen_select_f64(t7, GEN_NAN_f64, t41);
-    return t42;
+   where y >= 0.125 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y -
+       1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_y < 0.125;
+    const gen_real t2 = v_y - 1;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const bool c4 = v_y < GEN_INF;
+    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
+    const gen_real t6 = v_y - 2;
+    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
+    const gen_real t8 = gen_select(c1, gen_select(c0, v_x, t3), t5);
+    const gen_real t9 = gen_pow(t8, gen_select(c1, gen_select(c0, t6, v_y), t7));
+    const gen_real t10 = t2 * (v_y * t9);
+    const gen_real t11 = gen_select(c1, v_y, v_y * t2 * t9) / gen_select(c1, v_x, v_x * v_x);
+    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, gen_select(t9 == 0, 0, t11)));
+    const gen_real t13 = gen_select(c1, gen_select(c0, t10, -((1 - v_y) * (t11 * t9) / v_x)), t12);
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c14, GEN_NAN, t13);
 }
+#endif
 
-/* d^2/dx dy
-   where abs(y) < 0.75 and abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): x**(y - 1) + log(x)*y*x**(y - 1)
-   where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)): 0 if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives NaN or loses digits)
-   where abs(y) >= 0.75 and x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + y*log(0 if x == 0 else x*(-1 if x < 0 else 1)))/x (the plain form gives NaN)
+#if GEN_OPS_BITS == 32
+/* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
+   where abs(y) < 0.75 and abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): x**(y -
+       1) + log(x)*y*x**(y - 1)
+   where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x)
+       > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)): 0 if
+       abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the
+       plain form gives NaN or loses digits)
+   where abs(y) >= 0.75 and x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else
+       (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
    where abs(y) >= 0.75 and x != 0 and x < inf and x < 0: nan
-   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) < 1.0141204801825835e+31: x**(y - 1) + log(x)*y*x**(y - 1)
-   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >= 1.0141204801825835e+31: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + y*log(0 if x == 0 else x*(-1 if x < 0 else 1)))/x (the plain form gives NaN)
-   where abs(y) >= 0.75 and x != 0 and x >= inf: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + y*log(0 if x == 0 else x*(-1 if x < 0 else 1)))/x (the plain form gives NaN) */
-GEN_FUNCTION float power_d0_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_floor_f32(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const float t8 = gen_abs_f32(v_y);
-    const bool t9 = t8 < 0.75f;
-    const float t10 = gen_abs_f32(v_x);
-    const bool t11 = t10 < 4398046500000.0f;
-    const bool t12 = t8 < 4398046500000.0f;
-    const bool t13 = t11 & t12;
-    const bool t14 = 2.2737368e-13f < t10;
-    const bool t15 = v_x == 0.0f;
-    const bool t16 = t14 | t15;
-    const bool t17 = t13 & t16;
-    const bool t18 = 2.2737368e-13f < t8;
-    const bool t19 = v_y == 0.0f;
-    const bool t20 = t18 | t19;
-    const bool t21 = t17 & t20;
-    const bool t22 = !t21;
-    const bool t23 = 0.0f <= v_x;
-    const bool t24 = t10 == GEN_INF_f32;
-    const float t25 = gen_select_f32(t0, -1.0f, 1.0f);
-    const float t26 = v_x * t25;
-    const float t27 = gen_pow_f32(t26, v_y);
-    const float t28 = gen_log_f32(t26);
-    const float t29 = v_y * t28;
-    const float t30 = 1.0f + t29;
-    const float t31 = t27 * t30;
-    const float t32 = t31 / v_x;
-    const float t33 = gen_select_f32(t24, 0.0f, t32);
-    const bool t34 = v_x < GEN_INF_f32;
-    const bool t35 = t8 < 1.0141205e+31f;
-    const float t36 = gen_select_f32(t15, 0.0f, t26);
-    const float t37 = gen_select_f32(t35, v_x, t36);
-    const float t38 = gen_select_f32(t34, t37, t36);
-    const float t39 = gen_select_f32(t9, v_x, t38);
-    const float t40 = v_y - 1.0f;
-    const float t41 = gen_select_f32(t35, t40, v_y);
-    const float t42 = gen_select_f32(t34, t41, v_y);
-    const float t43 = gen_select_f32(t9, t40, t42);
-    const float t44 = gen_pow_f32(t39, t43);
-    const float t45 = gen_log_f32(t39);
-    const float t46 = v_y * t44;
-    const float t47 = t45 * t46;
-    const float t48 = t44 + t47;
-    const float t49 = gen_select_f32(t23, t33, t48);
-    const float t50 = gen_select_f32(t22, t49, t48);
-    const float t51 = gen_pow_f32(t36, v_y);
-    const bool t52 = t51 == 0.0f;
-    const float t53 = gen_log_f32(t36);
-    const float t54 = v_y * t53;
-    const float t55 = 1.0f + t54;
-    const float t56 = t51 * t55;
-    const float t57 = t56 / v_x;
-    const float t58 = gen_select_f32(t52, 0.0f, t57);
-    const float t59 = gen_pow_f32(v_x, t40);
-    const float t60 = gen_log_f32(v_x);
-    const float t61 = v_y * t59;
-    const float t62 = t60 * t61;
-    const float t63 = t59 + t62;
-    const float t64 = gen_select_f32(t23, t58, t63);
-    const bool t65 = t44 == 0.0f;
-    const float t66 = v_y * t45;
-    const float t67 = 1.0f + t66;
-    const float t68 = t44 * t67;
-    const float t69 = t68 / v_x;
-    const float t70 = gen_select_f32(t65, 0.0f, t69);
-    const float t71 = gen_select_f32(t35, t48, t70);
-    const float t72 = gen_select_f32(t0, GEN_NAN_f32, t71);
-    const float t73 = gen_select_f32(t34, t72, t70);
-    const float t74 = gen_select_f32(t15, t64, t73);
-    const float t75 = gen_select_f32(t9, t50, t74);
-    const float t76 = gen_select_f32(t7, GEN_NAN_f32, t75);
-    return t76;
+   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) < 1.0141204801825835e+31:
+       x**(y - 1) + log(x)*y*x**(y - 1)
+   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >= 1.0141204801825835e+31: 0
+       if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0
+       else 1))**y*(1 + ... (the plain form gives NaN)
+   where abs(y) >= 0.75 and x != 0 and x >= inf: 0 if (0 if x == 0 else x*(-1 if x < 0 else
+       1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form
+       gives NaN) */
+GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 0.75f;
+    const gen_real t3 = gen_abs(v_x);
+    const bool c4 = v_x == 0;
+    const bool c5 = (t3 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c6 = c5 & ((t3 > 2.2737368e-13f) | c4) & ((t1 > 2.2737368e-13f) | (v_y == 0));
+    const bool c7 = v_x >= 0;
+    const gen_real t8 = v_x * gen_select(c0, -1, 1);
+    const gen_real t9 = gen_pow(t8, v_y) * (1 + v_y * gen_log(t8)) / v_x;
+    const bool c10 = v_x < GEN_INF;
+    const bool c11 = t1 < 1.0141205e+31f;
+    const gen_real t12 = gen_select(c4, 0, t8);
+    const gen_real t13 = gen_select(c2, v_x, gen_select(c10, gen_select(c11, v_x, t12), t12));
+    const gen_real t14 = v_y - 1;
+    const gen_real t15 = gen_select(c2, t14, gen_select(c10, gen_select(c11, t14, v_y), v_y));
+    const gen_real t16 = gen_pow(t13, t15);
+    const gen_real t17 = gen_log(t13);
+    const gen_real t18 = t16 + t17 * (v_y * t16);
+    const gen_real t19 = gen_select(c7, gen_select(t3 == GEN_INF, 0, t9), t18);
+    const gen_real t20 = gen_pow(t12, v_y);
+    const gen_real t21 = gen_pow(v_x, t14);
+    const gen_real t22 = gen_select(t20 == 0, 0, t20 * (1 + v_y * gen_log(t12)) / v_x);
+    const gen_real t23 = gen_select(t16 == 0, 0, t16 * (1 + v_y * t17) / v_x);
+    const gen_real t24 = gen_select(c10, gen_select(c0, GEN_NAN, gen_select(c11, t18, t23)), t23);
+    const gen_real t25 = gen_select(c4, gen_select(c7, t22, t21 + gen_log(v_x) * (v_y * t21)), t24);
+    const bool c26 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c26, GEN_NAN, gen_select(c2, gen_select(!c6, t19, t18), t25));
 }
-
-/* d^2/dx dy
+#else
+/* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
    where x <= 0 and x < 0: nan
    where x <= 0 and x >= 0 and y - 1 <= 0: nan
-   where x <= 0 and x >= 0 and y - 1 > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + y*log(0 if x == 0 else x*(-1 if x < 0 else 1)))/x (the plain form gives NaN)
-   where x > 0 and abs(y) < 1: 0 if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives NaN or loses digits)
-   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) < inf: x**(y - 1) + log(x)*y*x**(y - 1)
-   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + y*log(0 if x == 0 else x*(-1 if x < 0 else 1)))/x (the plain form gives NaN) */
-GEN_FUNCTION double power_d0_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_floor_f64(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const bool t8 = v_x <= 0.0;
-    const bool t9 = !t0;
-    const bool t10 = t8 & t9;
-    const double t11 = v_y - 1.0;
-    const bool t12 = t11 <= 0.0;
-    const bool t13 = v_x == 0.0;
-    const double t14 = gen_select_f64(t0, -1.0, 1.0);
-    const double t15 = v_x * t14;
-    const double t16 = gen_select_f64(t13, 0.0, t15);
-    const double t17 = gen_pow_f64(t16, v_y);
-    const bool t18 = t17 == 0.0;
-    const double t19 = gen_log_f64(t16);
-    const double t20 = v_y * t19;
-    const double t21 = 1.0 + t20;
-    const double t22 = t17 * t21;
-    const double t23 = t22 / v_x;
-    const double t24 = gen_select_f64(t18, 0.0, t23);
-    const double t25 = gen_select_f64(t12, GEN_NAN_f64, t24);
-    const double t26 = gen_select_f64(t10, t25, GEN_NAN_f64);
-    const double t27 = gen_abs_f64(v_y);
-    const bool t28 = t27 < 1.0;
-    const double t29 = gen_abs_f64(v_x);
-    const bool t30 = t29 == GEN_INF_f64;
-    const double t31 = gen_select_f64(t28, t15, v_x);
-    const double t32 = gen_select_f64(t28, v_y, t11);
-    const double t33 = gen_pow_f64(t31, t32);
-    const double t34 = gen_log_f64(t31);
-    const double t35 = v_y * t34;
-    const double t36 = 1.0 + t35;
-    const double t37 = t33 * t36;
-    const double t38 = t37 / v_x;
-    const double t39 = gen_select_f64(t30, 0.0, t38);
-    const bool t40 = !t8;
-    const bool t41 = !t28;
-    const bool t42 = t40 & t41;
-    const double t43 = v_y * t33;
-    const double t44 = t34 * t43;
-    const double t45 = t33 + t44;
-    const double t46 = gen_abs_f64(t45);
-    const bool t47 = t46 < GEN_INF_f64;
-    const bool t48 = !t47;
-    const bool t49 = t42 & t48;
-    const double t50 = gen_select_f64(t49, t24, t45);
-    const double t51 = gen_select_f64(t28, t39, t50);
-    const double t52 = gen_select_f64(t8, t26, t51);
-    const double t53 = gen_select_f64(t7, GEN_NAN_f64, t52);
-    return t53;
+   where x <= 0 and x >= 0 and y - 1 > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0
+       else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
+   where x > 0 and abs(y) < 1: 0 if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 +
+       y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives NaN or loses digits)
+   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) < inf: x**(y - 1) +
+       log(x)*y*x**(y - 1)
+   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: 0 if (0 if x ==
+       0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else
+       1))**y*(1 + ... (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x <= 0;
+    const gen_real t2 = v_y - 1;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const gen_real t4 = gen_select(v_x == 0, 0, t3);
+    const gen_real t5 = gen_pow(t4, v_y);
+    const gen_real t6 = gen_select(t5 == 0, 0, t5 * (1 + v_y * gen_log(t4)) / v_x);
+    const bool c7 = gen_abs(v_y) < 1;
+    const gen_real t8 = gen_select(c7, t3, v_x);
+    const gen_real t9 = gen_pow(t8, gen_select(c7, v_y, t2));
+    const gen_real t10 = gen_log(t8);
+    const gen_real t11 = t9 + t10 * (v_y * t9);
+    const gen_real t12 = gen_select(gen_abs(v_x) == GEN_INF, 0, t9 * (1 + v_y * t10) / v_x);
+    const gen_real t13 = gen_select((!c1) & !c7 & !(gen_abs(t11) < GEN_INF), t6, t11);
+    const gen_real t14 = gen_select(c1 & !c0, gen_select(t2 <= 0, GEN_NAN, t6), GEN_NAN);
+    const bool c15 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c15, GEN_NAN, gen_select(c1, t14, gen_select(c7, t12, t13)));
 }
+#endif
 
-/* d^2/dy^2
-   where x == 0: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else t1**y*log(t1)**2 (the plain form gives NaN)
+/* power_d1_1_f32, power_d1_1_f64: d^2/dy^2
+   where x == 0: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else
+       t1**y*log(t1)**2 (the plain form gives NaN)
    where x != 0 and x < 512: x**y*log(x)**2
-   where x != 0 and x >= 512: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else t1**y*log(t1)**2 (the plain form gives NaN) */
-GEN_FUNCTION float power_d1_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_floor_f32(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const bool t8 = v_x == 0.0f;
-    const bool t9 = 0.0f <= v_x;
-    const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
-    const float t11 = v_x * t10;
-    const float t12 = gen_select_f32(t8, 0.0f, t11);
-    const float t13 = gen_pow_f32(t12, v_y);
-    const bool t14 = t13 == 0.0f;
-    const float t15 = gen_log_f32(t12);
-    const float t16 = t15 * t15;
-    const float t17 = t13 * t16;
-    const float t18 = gen_select_f32(t14, 0.0f, t17);
-    const float t19 = gen_pow_f32(v_x, v_y);
-    const float t20 = gen_log_f32(v_x);
-    const float t21 = t20 * t20;
-    const float t22 = t19 * t21;
-    const float t23 = gen_select_f32(t9, t18, t22);
-    const bool t24 = v_x < 512.0f;
-    const float t25 = gen_select_f32(t24, v_x, t12);
-    const float t26 = gen_pow_f32(t25, v_y);
-    const float t27 = gen_log_f32(t25);
-    const float t28 = t27 * t27;
-    const float t29 = t26 * t28;
-    const bool t30 = t26 == 0.0f;
-    const float t31 = gen_select_f32(t30, 0.0f, t29);
-    const float t32 = gen_select_f32(t24, t29, t31);
-    const float t33 = gen_select_f32(t8, t23, t32);
-    const float t34 = gen_select_f32(t7, GEN_NAN_f32, t33);
-    return t34;
+   where x != 0 and x >= 512: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else
+       t1**y*log(t1)**2 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x == 0;
+    const gen_real t2 = gen_select(c1, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t3 = gen_pow(t2, v_y);
+    const gen_real t4 = gen_log(t2);
+    const gen_real t5 = gen_log(v_x);
+    const gen_real t6 = gen_select(t3 == 0, 0, t3 * (t4 * t4));
+    const bool c7 = v_x < 512;
+    const gen_real t8 = gen_select(c7, v_x, t2);
+    const gen_real t9 = gen_pow(t8, v_y);
+    const gen_real t10 = gen_log(t8);
+    const gen_real t11 = t9 * (t10 * t10);
+    const gen_real t12 = gen_select(v_x >= 0, t6, gen_pow(v_x, v_y) * (t5 * t5));
+    const gen_real t13 = gen_select(c1, t12, gen_select(c7, t11, gen_select(t9 == 0, 0, t11)));
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c14, GEN_NAN, t13);
 }
 
-/* d^2/dy^2
-   where x == 0: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else t1**y*log(t1)**2 (the plain form gives NaN)
-   where x != 0 and x < 512: x**y*log(x)**2
-   where x != 0 and x >= 512: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else t1**y*log(t1)**2 (the plain form gives NaN) */
-GEN_FUNCTION double power_d1_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_floor_f64(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const bool t8 = v_x == 0.0;
-    const bool t9 = 0.0 <= v_x;
-    const double t10 = gen_select_f64(t0, -1.0, 1.0);
-    const double t11 = v_x * t10;
-    const double t12 = gen_select_f64(t8, 0.0, t11);
-    const double t13 = gen_pow_f64(t12, v_y);
-    const bool t14 = t13 == 0.0;
-    const double t15 = gen_log_f64(t12);
-    const double t16 = t15 * t15;
-    const double t17 = t13 * t16;
-    const double t18 = gen_select_f64(t14, 0.0, t17);
-    const double t19 = gen_pow_f64(v_x, v_y);
-    const double t20 = gen_log_f64(v_x);
-    const double t21 = t20 * t20;
-    const double t22 = t19 * t21;
-    const double t23 = gen_select_f64(t9, t18, t22);
-    const bool t24 = v_x < 512.0;
-    const double t25 = gen_select_f64(t24, v_x, t12);
-    const double t26 = gen_pow_f64(t25, v_y);
-    const double t27 = gen_log_f64(t25);
-    const double t28 = t27 * t27;
-    const double t29 = t26 * t28;
-    const bool t30 = t26 == 0.0;
-    const double t31 = gen_select_f64(t30, 0.0, t29);
-    const double t32 = gen_select_f64(t24, t29, t31);
-    const double t33 = gen_select_f64(t8, t23, t32);
-    const double t34 = gen_select_f64(t7, GEN_NAN_f64, t33);
-    return t34;
+/* power_gradient_f32, power_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(power_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(power_d0)(v_x, v_y);
+    out[1] = GEN_T(power_d1)(v_x, v_y);
 }
 
-/* d/dx, d/dy */
-GEN_FUNCTION void power_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_floor_f32(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const float t8 = gen_abs_f32(v_y);
-    const bool t9 = t8 < 1024.0f;
-    const float t10 = gen_select_f32(t0, -1.0f, 1.0f);
-    const float t11 = v_x * t10;
-    const float t12 = gen_select_f32(t9, v_x, t11);
-    const float t13 = gen_select_f32(t0, v_x, t12);
-    const float t14 = v_y - 1.0f;
-    const float t15 = gen_select_f32(t9, t14, v_y);
-    const float t16 = gen_select_f32(t0, t14, t15);
-    const float t17 = gen_pow_f32(t13, t16);
-    const float t18 = v_y * t17;
-    const bool t19 = t17 == 0.0f;
-    const float t20 = t18 / v_x;
-    const float t21 = gen_select_f32(t19, 0.0f, t20);
-    const float t22 = gen_select_f32(t9, t18, t21);
-    const float t23 = gen_select_f32(t0, t18, t22);
-    const float t24 = gen_select_f32(t7, GEN_NAN_f32, t23);
-    const bool t25 = v_x == 0.0f;
-    const bool t26 = 0.0f <= v_x;
-    const float t27 = gen_select_f32(t25, 0.0f, t11);
-    const float t28 = gen_pow_f32(t27, v_y);
-    const bool t29 = t28 == 0.0f;
-    const float t30 = gen_log_f32(t27);
-    const float t31 = t30 * t28;
-    const float t32 = gen_select_f32(t29, 0.0f, t31);
-    const float t33 = gen_log_f32(v_x);
-    const float t34 = gen_pow_f32(v_x, v_y);
-    const float t35 = t33 * t34;
-    const float t36 = gen_select_f32(t26, t32, t35);
-    const bool t37 = v_x < 512.0f;
-    const float t38 = gen_select_f32(t37, v_x, t27);
-    const float t39 = gen_log_f32(t38);
-    const float t40 = gen_pow_f32(t38, v_y);
-    const float t41 = t39 * t40;
-    const bool t42 = t40 == 0.0f;
-    const float t43 = gen_select_f32(t42, 0.0f, t41);
-    const float t44 = gen_select_f32(t37, t41, t43);
-    const float t45 = gen_select_f32(t25, t36, t44);
-    const float t46 = gen_select_f32(t7, GEN_NAN_f32, t45);
-    out[0] = t24;
-    out[1] = t46;
+/* power_chain0_f32, power_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(power_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(power_value)(v_x, v_y);
+    out[1] = GEN_T(power_d0)(v_x, v_y);
+    out[2] = GEN_T(power_d0_0)(v_x, v_y);
 }
 
-/* d/dx, d/dy */
-GEN_FUNCTION void power_gradient_f64(double v_x, double v_y, double out[2]) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_floor_f64(v_y);
-    const bool t2 = t1 < v_y;
-    const bool t3 = t0 & t2;
-    const bool t4 = v_x != v_x;
-    const bool t5 = v_y != v_y;
-    const bool t6 = t4 | t5;
-    const bool t7 = t3 | t6;
-    const double t8 = gen_abs_f64(v_y);
-    const bool t9 = t8 < 0.125;
-    const double t10 = gen_abs_f64(v_x);
-    const bool t11 = t10 < 1.734723475976807e-18;
-    const bool t12 = 0.0 <= v_x;
-    const double t13 = gen_select_f64(t0, -1.0, 1.0);
-    const double t14 = v_x * t13;
-    const double t15 = gen_pow_f64(t14, v_y);
-    const bool t16 = t15 == 0.0;
-    const double t17 = v_y * t15;
-    const double t18 = t17 / v_x;
-    const double t19 = gen_select_f64(t16, 0.0, t18);
-    const double t20 = v_y - 1.0;
-    const double t21 = gen_pow_f64(v_x, t20);
-    const double t22 = v_y * t21;
-    const double t23 = gen_select_f64(t12, t19, t22);
-    const bool t24 = v_x < 5.764607523034235e+17;
-    const double t25 = gen_select_f64(t24, v_x, t14);
-    const bool t26 = v_y < 512.0;
-    const double t27 = gen_select_f64(t26, v_x, t14);
-    const double t28 = gen_select_f64(t0, v_x, t27);
-    const double t29 = gen_select_f64(t9, t25, t28);
-    const double t30 = gen_select_f64(t24, t20, v_y);
-    const double t31 = gen_select_f64(t26, t20, v_y);
-    const double t32 = gen_select_f64(t0, t20, t31);
-    const double t33 = gen_select_f64(t9, t30, t32);
-    const double t34 = gen_pow_f64(t29, t33);
-    const double t35 = v_y * t34;
-    const bool t36 = t34 == 0.0;
-    const double t37 = t35 / v_x;
-    const double t38 = gen_select_f64(t36, 0.0, t37);
-    const double t39 = gen_select_f64(t24, t35, t38);
-    const double t40 = gen_select_f64(t11, t23, t39);
-    const double t41 = gen_select_f64(t26, t35, t38);
-    const double t42 = gen_select_f64(t0, t35, t41);
-    const double t43 = gen_select_f64(t9, t40, t42);
-    const double t44 = gen_select_f64(t7, GEN_NAN_f64, t43);
-    const bool t45 = v_x == 0.0;
-    const double t46 = gen_select_f64(t45, 0.0, t14);
-    const double t47 = gen_pow_f64(t46, v_y);
-    const bool t48 = t47 == 0.0;
-    const double t49 = gen_log_f64(t46);
-    const double t50 = t49 * t47;
-    const double t51 = gen_select_f64(t48, 0.0, t50);
-    const double t52 = gen_select_f64(t0, GEN_NAN_f64, t51);
-    const double t53 = gen_select_f64(t7, GEN_NAN_f64, t52);
-    out[0] = t44;
-    out[1] = t53;
+/* power_chain1_f32, power_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(power_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(power_value)(v_x, v_y);
+    out[1] = GEN_T(power_d1)(v_x, v_y);
+    out[2] = GEN_T(power_d1_1)(v_x, v_y);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void power_chain0_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_pow_f32(v_x, v_y);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    const bool t5 = v_x < 0.0f;
-    const float t6 = gen_floor_f32(v_y);
-    const bool t7 = t6 < v_y;
-    const bool t8 = t5 & t7;
-    const bool t9 = t8 | t2;
-    const float t10 = gen_abs_f32(v_y);
-    const bool t11 = t10 < 1024.0f;
-    const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
-    const float t13 = v_x * t12;
-    const float t14 = gen_select_f32(t11, v_x, t13);
-    const float t15 = gen_select_f32(t5, v_x, t14);
-    const float t16 = v_y - 1.0f;
-    const float t17 = gen_select_f32(t11, t16, v_y);
-    const float t18 = gen_select_f32(t5, t16, t17);
-    const float t19 = gen_pow_f32(t15, t18);
-    const float t20 = v_y * t19;
-    const bool t21 = t19 == 0.0f;
-    const float t22 = t20 / v_x;
-    const float t23 = gen_select_f32(t21, 0.0f, t22);
-    const float t24 = gen_select_f32(t11, t20, t23);
-    const float t25 = gen_select_f32(t5, t20, t24);
-    const float t26 = gen_select_f32(t9, GEN_NAN_f32, t25);
-    const bool t27 = t10 < 1.4901161e-08f;
-    const bool t28 = v_y == 0.0f;
-    const bool t29 = !t28;
-    const bool t30 = t27 & t29;
-    const bool t31 = 0.0f <= v_x;
-    const float t32 = 1.0f - v_y;
-    const float t33 = v_y / v_x;
-    const float t34 = gen_pow_f32(t13, v_y);
-    const float t35 = t33 * t34;
-    const float t36 = t32 * t35;
-    const float t37 = t36 / v_x;
-    const float t38 = -t37;
-    const bool t39 = t10 < GEN_INF_f32;
-    const float t40 = gen_select_f32(t39, v_x, t13);
-    const float t41 = gen_select_f32(t5, v_x, t40);
-    const float t42 = gen_select_f32(t27, v_x, t41);
-    const float t43 = v_y - 2.0f;
-    const float t44 = gen_select_f32(t39, t43, v_y);
-    const float t45 = gen_select_f32(t5, t43, t44);
-    const float t46 = gen_select_f32(t27, t43, t45);
-    const float t47 = gen_pow_f32(t42, t46);
-    const float t48 = v_y * t47;
-    const float t49 = t16 * t48;
-    const float t50 = gen_select_f32(t31, t38, t49);
-    const float t51 = gen_select_f32(t30, t50, t49);
-    const bool t52 = t47 == 0.0f;
-    const float t53 = v_y * t16;
-    const float t54 = t53 * t47;
-    const float t55 = v_x * v_x;
-    const float t56 = t54 / t55;
-    const float t57 = gen_select_f32(t52, 0.0f, t56);
-    const float t58 = gen_select_f32(t39, t49, t57);
-    const float t59 = gen_select_f32(t5, t49, t58);
-    const float t60 = gen_select_f32(t27, t51, t59);
-    const float t61 = gen_select_f32(t9, GEN_NAN_f32, t60);
-    out[0] = t4;
-    out[1] = t26;
-    out[2] = t61;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void power_chain0_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_pow_f64(v_x, v_y);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    const bool t5 = v_x < 0.0;
-    const double t6 = gen_floor_f64(v_y);
-    const bool t7 = t6 < v_y;
-    const bool t8 = t5 & t7;
-    const bool t9 = t8 | t2;
-    const double t10 = gen_abs_f64(v_y);
-    const bool t11 = t10 < 0.125;
-    const double t12 = gen_abs_f64(v_x);
-    const bool t13 = t12 < 1.734723475976807e-18;
-    const bool t14 = 0.0 <= v_x;
-    const double t15 = gen_select_f64(t5, -1.0, 1.0);
-    const double t16 = v_x * t15;
-    const double t17 = gen_pow_f64(t16, v_y);
-    const bool t18 = t17 == 0.0;
-    const double t19 = v_y * t17;
-    const double t20 = t19 / v_x;
-    const double t21 = gen_select_f64(t18, 0.0, t20);
-    const double t22 = v_y - 1.0;
-    const double t23 = gen_pow_f64(v_x, t22);
-    const double t24 = v_y * t23;
-    const double t25 = gen_select_f64(t14, t21, t24);
-    const bool t26 = v_x < 5.764607523034235e+17;
-    const double t27 = gen_select_f64(t26, v_x, t16);
-    const bool t28 = v_y < 512.0;
-    const double t29 = gen_select_f64(t28, v_x, t16);
-    const double t30 = gen_select_f64(t5, v_x, t29);
-    const double t31 = gen_select_f64(t11, t27, t30);
-    const double t32 = gen_select_f64(t26, t22, v_y);
-    const double t33 = gen_select_f64(t28, t22, v_y);
-    const double t34 = gen_select_f64(t5, t22, t33);
-    const double t35 = gen_select_f64(t11, t32, t34);
-    const double t36 = gen_pow_f64(t31, t35);
-    const double t37 = v_y * t36;
-    const bool t38 = t36 == 0.0;
-    const double t39 = t37 / v_x;
-    const double t40 = gen_select_f64(t38, 0.0, t39);
-    const double t41 = gen_select_f64(t26, t37, t40);
-    const double t42 = gen_select_f64(t13, t25, t41);
-    const double t43 = gen_select_f64(t28, t37, t40);
-    const double t44 = gen_select_f64(t5, t37, t43);
-    const double t45 = gen_select_f64(t11, t42, t44);
-    const double t46 = gen_select_f64(t9, GEN_NAN_f64, t45);
-    const bool t47 = v_y < 0.125;
-    const double t48 = gen_select_f64(t5, v_x, t16);
-    const bool t49 = v_y < GEN_INF_f64;
-    const double t50 = gen_select_f64(t49, v_x, t16);
-    const double t51 = gen_select_f64(t5, v_x, t50);
-    const double t52 = gen_select_f64(t47, t48, t51);
-    const double t53 = v_y - 2.0;
-    const double t54 = gen_select_f64(t5, t53, v_y);
-    const double t55 = gen_select_f64(t49, t53, v_y);
-    const double t56 = gen_select_f64(t5, t53, t55);
-    const double t57 = gen_select_f64(t47, t54, t56);
-    const double t58 = gen_pow_f64(t52, t57);
-    const double t59 = v_y * t58;
-    const double t60 = t22 * t59;
-    const double t61 = 1.0 - v_y;
-    const double t62 = v_y * t22;
-    const double t63 = t62 * t58;
-    const double t64 = gen_select_f64(t47, v_y, t63);
-    const double t65 = v_x * v_x;
-    const double t66 = gen_select_f64(t47, v_x, t65);
-    const double t67 = t64 / t66;
-    const double t68 = t67 * t58;
-    const double t69 = t61 * t68;
-    const double t70 = t69 / v_x;
-    const double t71 = -t70;
-    const double t72 = gen_select_f64(t5, t60, t71);
-    const bool t73 = t58 == 0.0;
-    const double t74 = gen_select_f64(t73, 0.0, t67);
-    const double t75 = gen_select_f64(t49, t60, t74);
-    const double t76 = gen_select_f64(t5, t60, t75);
-    const double t77 = gen_select_f64(t47, t72, t76);
-    const double t78 = gen_select_f64(t9, GEN_NAN_f64, t77);
-    out[0] = t4;
-    out[1] = t46;
-    out[2] = t78;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void power_chain1_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_pow_f32(v_x, v_y);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, t3);
-    const bool t5 = v_x < 0.0f;
-    const float t6 = gen_floor_f32(v_y);
-    const bool t7 = t6 < v_y;
-    const bool t8 = t5 & t7;
-    const bool t9 = t8 | t2;
-    const bool t10 = v_x == 0.0f;
-    const bool t11 = 0.0f <= v_x;
-    const float t12 = gen_select_f32(t5, -1.0f, 1.0f);
-    const float t13 = v_x * t12;
-    const float t14 = gen_select_f32(t10, 0.0f, t13);
-    const float t15 = gen_pow_f32(t14, v_y);
-    const bool t16 = t15 == 0.0f;
-    const float t17 = gen_log_f32(t14);
-    const float t18 = t17 * t15;
-    const float t19 = gen_select_f32(t16, 0.0f, t18);
-    const float t20 = gen_log_f32(v_x);
-    const float t21 = t20 * t3;
-    const float t22 = gen_select_f32(t11, t19, t21);
-    const bool t23 = v_x < 512.0f;
-    const float t24 = gen_select_f32(t23, v_x, t14);
-    const float t25 = gen_log_f32(t24);
-    const float t26 = gen_pow_f32(t24, v_y);
-    const float t27 = t25 * t26;
-    const bool t28 = t26 == 0.0f;
-    const float t29 = gen_select_f32(t28, 0.0f, t27);
-    const float t30 = gen_select_f32(t23, t27, t29);
-    const float t31 = gen_select_f32(t10, t22, t30);
-    const float t32 = gen_select_f32(t9, GEN_NAN_f32, t31);
-    const float t33 = t17 * t17;
-    const float t34 = t15 * t33;
-    const float t35 = gen_select_f32(t16, 0.0f, t34);
-    const float t36 = t20 * t20;
-    const float t37 = t3 * t36;
-    const float t38 = gen_select_f32(t11, t35, t37);
-    const float t39 = t25 * t25;
-    const float t40 = t26 * t39;
-    const float t41 = gen_select_f32(t28, 0.0f, t40);
-    const float t42 = gen_select_f32(t23, t40, t41);
-    const float t43 = gen_select_f32(t10, t38, t42);
-    const float t44 = gen_select_f32(t9, GEN_NAN_f32, t43);
-    out[0] = t4;
-    out[1] = t32;
-    out[2] = t44;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void power_chain1_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_pow_f64(v_x, v_y);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, t3);
-    const bool t5 = v_x < 0.0;
-    const double t6 = gen_floor_f64(v_y);
-    const bool t7 = t6 < v_y;
-    const bool t8 = t5 & t7;
-    const bool t9 = t8 | t2;
-    const bool t10 = v_x == 0.0;
-    const double t11 = gen_select_f64(t5, -1.0, 1.0);
-    const double t12 = v_x * t11;
-    const double t13 = gen_select_f64(t10, 0.0, t12);
-    const double t14 = gen_pow_f64(t13, v_y);
-    const bool t15 = t14 == 0.0;
-    const double t16 = gen_log_f64(t13);
-    const double t17 = t16 * t14;
-    const double t18 = gen_select_f64(t15, 0.0, t17);
-    const double t19 = gen_select_f64(t5, GEN_NAN_f64, t18);
-    const double t20 = gen_select_f64(t9, GEN_NAN_f64, t19);
-    const bool t21 = 0.0 <= v_x;
-    const double t22 = t16 * t16;
-    const double t23 = t14 * t22;
-    const double t24 = gen_select_f64(t15, 0.0, t23);
-    const double t25 = gen_log_f64(v_x);
-    const double t26 = t25 * t25;
-    const double t27 = t3 * t26;
-    const double t28 = gen_select_f64(t21, t24, t27);
-    const bool t29 = v_x < 512.0;
-    const double t30 = gen_select_f64(t29, v_x, t13);
-    const double t31 = gen_pow_f64(t30, v_y);
-    const double t32 = gen_log_f64(t30);
-    const double t33 = t32 * t32;
-    const double t34 = t31 * t33;
-    const bool t35 = t31 == 0.0;
-    const double t36 = gen_select_f64(t35, 0.0, t34);
-    const double t37 = gen_select_f64(t29, t34, t36);
-    const double t38 = gen_select_f64(t10, t28, t37);
-    const double t39 = gen_select_f64(t9, GEN_NAN_f64, t38);
-    out[0] = t4;
-    out[1] = t20;
-    out[2] = t39;
-}
-
 #endif

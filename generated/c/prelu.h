@@ -15,221 +15,65 @@
  */
 #ifndef GEN_OPS_OP_prelu_H
 #define GEN_OPS_OP_prelu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "prelu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "prelu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float prelu_value_f32(float v_x, float v_weight) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0f < v_x;
-    const float t2 = v_weight * v_x;
-    const float t3 = gen_select_f32(t1, v_x, t2);
-    const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-    return t4;
+/* prelu_value_f32, prelu_value_f64: value */
+GEN_INLINE gen_real GEN_T(prelu_value)(gen_real v_x, gen_real v_weight) {
+    const gen_real t0 = gen_select(v_x > 0, v_x, v_weight * v_x);
+    return gen_select(v_weight != v_weight, GEN_NAN, t0);
 }
 
-/* value */
-GEN_FUNCTION double prelu_value_f64(double v_x, double v_weight) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0 < v_x;
-    const double t2 = v_weight * v_x;
-    const double t3 = gen_select_f64(t1, v_x, t2);
-    const double t4 = gen_select_f64(t0, GEN_NAN_f64, t3);
-    return t4;
+/* prelu_d0_f32, prelu_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(prelu_d0)(gen_real v_x, gen_real v_weight) {
+    const bool c0 = (v_x != v_x) | (v_weight != v_weight);
+    return gen_select(c0, GEN_NAN, gen_select(v_x > 0, 1, v_weight));
 }
 
-/* d/dx */
-GEN_FUNCTION float prelu_d0_f32(float v_x, float v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const bool t3 = 0.0f < v_x;
-    const float t4 = gen_select_f32(t3, 1.0f, v_weight);
-    const float t5 = gen_select_f32(t2, GEN_NAN_f32, t4);
-    return t5;
+/* prelu_d1_f32, prelu_d1_f64: d/dweight */
+GEN_INLINE gen_real GEN_T(prelu_d1)(gen_real v_x, gen_real v_weight) {
+    return gen_select(v_weight != v_weight, GEN_NAN, gen_select(v_x > 0, 0, v_x));
 }
 
-/* d/dx */
-GEN_FUNCTION double prelu_d0_f64(double v_x, double v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const bool t3 = 0.0 < v_x;
-    const double t4 = gen_select_f64(t3, 1.0, v_weight);
-    const double t5 = gen_select_f64(t2, GEN_NAN_f64, t4);
-    return t5;
+/* prelu_d0_0_f32, prelu_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(prelu_d0_0)(gen_real v_x, gen_real v_weight) {
+    return gen_select((v_x != v_x) | (v_weight != v_weight), GEN_NAN, 0);
 }
 
-/* d/dweight */
-GEN_FUNCTION float prelu_d1_f32(float v_x, float v_weight) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0f < v_x;
-    const float t2 = gen_select_f32(t1, 0.0f, v_x);
-    const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    return t3;
+/* prelu_d0_1_f32, prelu_d0_1_f64: d^2/dx dweight */
+GEN_INLINE gen_real GEN_T(prelu_d0_1)(gen_real v_x, gen_real v_weight) {
+    const bool c0 = (v_x != v_x) | (v_weight != v_weight);
+    return gen_select(c0, GEN_NAN, gen_select(v_x > 0, 0, 1));
 }
 
-/* d/dweight */
-GEN_FUNCTION double prelu_d1_f64(double v_x, double v_weight) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0 < v_x;
-    const double t2 = gen_select_f64(t1, 0.0, v_x);
-    const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    return t3;
+/* prelu_d1_1_f32, prelu_d1_1_f64: d^2/dweight^2 */
+GEN_FUNCTION gen_real GEN_T(prelu_d1_1)(gen_real v_x, gen_real v_weight) {
+    return gen_select((v_x != v_x) | (v_weight != v_weight), GEN_NAN, 0);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float prelu_d0_0_f32(float v_x, float v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
+/* prelu_gradient_f32, prelu_gradient_f64: d/dx, d/dweight */
+GEN_FUSED void GEN_T(prelu_gradient)(gen_real v_x, gen_real v_weight, gen_real out[2]) {
+    out[0] = GEN_T(prelu_d0)(v_x, v_weight);
+    out[1] = GEN_T(prelu_d1)(v_x, v_weight);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION double prelu_d0_0_f64(double v_x, double v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
+/* prelu_chain0_f32, prelu_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(prelu_chain0)(gen_real v_x, gen_real v_weight, gen_real out[3]) {
+    out[0] = GEN_T(prelu_value)(v_x, v_weight);
+    out[1] = GEN_T(prelu_d0)(v_x, v_weight);
+    out[2] = GEN_T(prelu_d0_0)(v_x, v_weight);
 }
 
-/* d^2/dx dweight */
-GEN_FUNCTION float prelu_d0_1_f32(float v_x, float v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const bool t3 = 0.0f < v_x;
-    const float t4 = gen_select_f32(t3, 0.0f, 1.0f);
-    const float t5 = gen_select_f32(t2, GEN_NAN_f32, t4);
-    return t5;
+/* prelu_chain1_f32, prelu_chain1_f64: value, d/dweight, d^2/dweight^2 */
+GEN_FUSED void GEN_T(prelu_chain1)(gen_real v_x, gen_real v_weight, gen_real out[3]) {
+    out[0] = GEN_T(prelu_value)(v_x, v_weight);
+    out[1] = GEN_T(prelu_d1)(v_x, v_weight);
+    out[2] = GEN_T(prelu_d1_1)(v_x, v_weight);
 }
-
-/* d^2/dx dweight */
-GEN_FUNCTION double prelu_d0_1_f64(double v_x, double v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const bool t3 = 0.0 < v_x;
-    const double t4 = gen_select_f64(t3, 0.0, 1.0);
-    const double t5 = gen_select_f64(t2, GEN_NAN_f64, t4);
-    return t5;
-}
-
-/* d^2/dweight^2 */
-GEN_FUNCTION float prelu_d1_1_f32(float v_x, float v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
-}
-
-/* d^2/dweight^2 */
-GEN_FUNCTION double prelu_d1_1_f64(double v_x, double v_weight) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d/dx, d/dweight */
-GEN_FUNCTION void prelu_gradient_f32(float v_x, float v_weight, float out[2]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const bool t3 = 0.0f < v_x;
-    const float t4 = gen_select_f32(t3, 1.0f, v_weight);
-    const float t5 = gen_select_f32(t2, GEN_NAN_f32, t4);
-    const float t6 = gen_select_f32(t3, 0.0f, v_x);
-    const float t7 = gen_select_f32(t1, GEN_NAN_f32, t6);
-    out[0] = t5;
-    out[1] = t7;
-}
-
-/* d/dx, d/dweight */
-GEN_FUNCTION void prelu_gradient_f64(double v_x, double v_weight, double out[2]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_weight != v_weight;
-    const bool t2 = t0 | t1;
-    const bool t3 = 0.0 < v_x;
-    const double t4 = gen_select_f64(t3, 1.0, v_weight);
-    const double t5 = gen_select_f64(t2, GEN_NAN_f64, t4);
-    const double t6 = gen_select_f64(t3, 0.0, v_x);
-    const double t7 = gen_select_f64(t1, GEN_NAN_f64, t6);
-    out[0] = t5;
-    out[1] = t7;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void prelu_chain0_f32(float v_x, float v_weight, float out[3]) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0f < v_x;
-    const float t2 = v_weight * v_x;
-    const float t3 = gen_select_f32(t1, v_x, t2);
-    const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-    const bool t5 = v_x != v_x;
-    const bool t6 = t5 | t0;
-    const float t7 = gen_select_f32(t1, 1.0f, v_weight);
-    const float t8 = gen_select_f32(t6, GEN_NAN_f32, t7);
-    const float t9 = gen_select_f32(t6, GEN_NAN_f32, 0.0f);
-    out[0] = t4;
-    out[1] = t8;
-    out[2] = t9;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void prelu_chain0_f64(double v_x, double v_weight, double out[3]) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0 < v_x;
-    const double t2 = v_weight * v_x;
-    const double t3 = gen_select_f64(t1, v_x, t2);
-    const double t4 = gen_select_f64(t0, GEN_NAN_f64, t3);
-    const bool t5 = v_x != v_x;
-    const bool t6 = t5 | t0;
-    const double t7 = gen_select_f64(t1, 1.0, v_weight);
-    const double t8 = gen_select_f64(t6, GEN_NAN_f64, t7);
-    const double t9 = gen_select_f64(t6, GEN_NAN_f64, 0.0);
-    out[0] = t4;
-    out[1] = t8;
-    out[2] = t9;
-}
-
-/* value, d/dweight, d^2/dweight^2 */
-GEN_FUNCTION void prelu_chain1_f32(float v_x, float v_weight, float out[3]) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0f < v_x;
-    const float t2 = v_weight * v_x;
-    const float t3 = gen_select_f32(t1, v_x, t2);
-    const float t4 = gen_select_f32(t0, GEN_NAN_f32, t3);
-    const float t5 = gen_select_f32(t1, 0.0f, v_x);
-    const float t6 = gen_select_f32(t0, GEN_NAN_f32, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = t7 | t0;
-    const float t9 = gen_select_f32(t8, GEN_NAN_f32, 0.0f);
-    out[0] = t4;
-    out[1] = t6;
-    out[2] = t9;
-}
-
-/* value, d/dweight, d^2/dweight^2 */
-GEN_FUNCTION void prelu_chain1_f64(double v_x, double v_weight, double out[3]) {
-    const bool t0 = v_weight != v_weight;
-    const bool t1 = 0.0 < v_x;
-    const double t2 = v_weight * v_x;
-    const double t3 = gen_select_f64(t1, v_x, t2);
-    const double t4 = gen_select_f64(t0, GEN_NAN_f64, t3);
-    const double t5 = gen_select_f64(t1, 0.0, v_x);
-    const double t6 = gen_select_f64(t0, GEN_NAN_f64, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = t7 | t0;
-    const double t9 = gen_select_f64(t8, GEN_NAN_f64, 0.0);
-    out[0] = t4;
-    out[1] = t6;
-    out[2] = t9;
-}
-
 #endif

@@ -16,299 +16,68 @@
  */
 #ifndef GEN_OPS_OP_pseudo_huber_H
 #define GEN_OPS_OP_pseudo_huber_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "pseudo_huber.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "pseudo_huber.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) < 8796093022208.0: delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2)) (the plain form collapses to 0 or loses digits)
-   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) >= 8796093022208.0: delta*((f - y)*(-1 if f - y < 0 else 1)*sqrt(1 + delta**2/(f - y)**2) - delta) (the plain form overflows) */
-GEN_FUNCTION float pseudo_huber_value_f32(float v_f, float v_y, float v_delta) {
-    const bool t0 = v_delta < 0.0f;
-    const float t1 = v_delta * v_delta;
-    const float t2 = v_f - v_y;
-    const float t3 = t2 / v_delta;
-    const float t4 = t3 * t3;
-    const float t5 = 1.0f + t4;
-    const float t6 = gen_sqrt_f32(t5);
-    const float t7 = t6 - 1.0f;
-    const float t8 = t1 * t7;
-    const float t9 = t2 * t2;
-    const float t10 = v_delta * t9;
-    const float t11 = t1 + t9;
-    const float t12 = gen_sqrt_f32(t11);
-    const float t13 = v_delta + t12;
-    const float t14 = t10 / t13;
-    const float t15 = gen_abs_f32(t14);
-    const bool t16 = t15 < 8796093000000.0f;
-    const bool t17 = !t16;
-    const bool t18 = t2 < 0.0f;
-    const float t19 = gen_select_f32(t18, -1.0f, 1.0f);
-    const float t20 = t1 / t9;
-    const float t21 = 1.0f + t20;
-    const float t22 = gen_sqrt_f32(t21);
-    const float t23 = t19 * t22;
-    const float t24 = t2 * t23;
-    const float t25 = t24 - v_delta;
-    const float t26 = v_delta * t25;
-    const float t27 = gen_select_f32(t17, t26, t14);
-    const float t28 = gen_select_f32(t0, t8, t27);
-    return t28;
+/* pseudo_huber_value_f32, pseudo_huber_value_f64: value
+   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) < 8796093022208.0: delta*(f
+       - y)**2/(delta + sqrt(delta**2 + (f - y)**2)) (the plain form collapses to 0 or loses
+       digits)
+   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) >= 8796093022208.0:
+       delta*((f - y)*(-1 if f - y < 0 else 1)*sqrt(1 + delta**2/(f - y)**2) - delta) (the plain
+       form overflows) */
+GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+    const gen_real t0 = v_delta * v_delta;
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = t1 / v_delta;
+    const gen_real t3 = t1 * t1;
+    const gen_real t4 = v_delta * t3 / (v_delta + gen_sqrt(t0 + t3));
+    const gen_real t5 = t1 * (gen_select(t1 < 0, -1, 1) * gen_sqrt(1 + t0 / t3)) - v_delta;
+    const gen_real t6 = gen_select(!(gen_abs(t4) < (gen_real)8796093022208.0), v_delta * t5, t4);
+    return gen_select(v_delta < 0, t0 * (gen_sqrt(1 + t2 * t2) - 1), t6);
 }
 
-/* value
-   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) < 8796093022208.0: delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2)) (the plain form collapses to 0 or loses digits)
-   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) >= 8796093022208.0: delta*((f - y)*(-1 if f - y < 0 else 1)*sqrt(1 + delta**2/(f - y)**2) - delta) (the plain form overflows) */
-GEN_FUNCTION double pseudo_huber_value_f64(double v_f, double v_y, double v_delta) {
-    const bool t0 = v_delta < 0.0;
-    const double t1 = v_delta * v_delta;
-    const double t2 = v_f - v_y;
-    const double t3 = t2 / v_delta;
-    const double t4 = t3 * t3;
-    const double t5 = 1.0 + t4;
-    const double t6 = gen_sqrt_f64(t5);
-    const double t7 = t6 - 1.0;
-    const double t8 = t1 * t7;
-    const double t9 = t2 * t2;
-    const double t10 = v_delta * t9;
-    const double t11 = t1 + t9;
-    const double t12 = gen_sqrt_f64(t11);
-    const double t13 = v_delta + t12;
-    const double t14 = t10 / t13;
-    const double t15 = gen_abs_f64(t14);
-    const bool t16 = t15 < 8796093022208.0;
-    const bool t17 = !t16;
-    const bool t18 = t2 < 0.0;
-    const double t19 = gen_select_f64(t18, -1.0, 1.0);
-    const double t20 = t1 / t9;
-    const double t21 = 1.0 + t20;
-    const double t22 = gen_sqrt_f64(t21);
-    const double t23 = t19 * t22;
-    const double t24 = t2 * t23;
-    const double t25 = t24 - v_delta;
-    const double t26 = v_delta * t25;
-    const double t27 = gen_select_f64(t17, t26, t14);
-    const double t28 = gen_select_f64(t0, t8, t27);
-    return t28;
+/* pseudo_huber_d0_f32, pseudo_huber_d0_f64: d/df
+   where abs(sqrt(1 + ((f - y)/delta)**2)) < 8796093022208.0: (f - y)/sqrt(1 + ((f -
+       y)/delta)**2)
+   where abs(sqrt(1 + ((f - y)/delta)**2)) >= 8796093022208.0: delta*(-1 if f - y < 0 else
+       1)/sqrt(1 + delta**2/(f - y)**2) (the plain form gives NaN or collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = t0 / v_delta;
+    const gen_real t2 = gen_sqrt(1 + t1 * t1);
+    const gen_real t3 = t0 / t2;
+    const gen_real t4 = gen_sqrt(1 + v_delta * v_delta / (t0 * t0));
+    const bool c5 = !(gen_abs(t2) < (gen_real)8796093022208.0);
+    const gen_real t6 = gen_select(c5, v_delta * gen_select(t0 < 0, -1, 1) / t4, t3);
+    return gen_select(v_delta < 0, t3, t6);
 }
 
-/* d/df
-   where abs(sqrt(1 + ((f - y)/delta)**2)) < 8796093022208.0: (f - y)/sqrt(1 + ((f - y)/delta)**2)
-   where abs(sqrt(1 + ((f - y)/delta)**2)) >= 8796093022208.0: delta*(-1 if f - y < 0 else 1)/sqrt(1 + delta**2/(f - y)**2) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION float pseudo_huber_d0_f32(float v_f, float v_y, float v_delta) {
-    const bool t0 = v_delta < 0.0f;
-    const float t1 = v_f - v_y;
-    const float t2 = t1 / v_delta;
-    const float t3 = t2 * t2;
-    const float t4 = 1.0f + t3;
-    const float t5 = gen_sqrt_f32(t4);
-    const float t6 = t1 / t5;
-    const float t7 = gen_abs_f32(t5);
-    const bool t8 = t7 < 8796093000000.0f;
-    const bool t9 = !t8;
-    const bool t10 = t1 < 0.0f;
-    const float t11 = gen_select_f32(t10, -1.0f, 1.0f);
-    const float t12 = v_delta * t11;
-    const float t13 = v_delta * v_delta;
-    const float t14 = t1 * t1;
-    const float t15 = t13 / t14;
-    const float t16 = 1.0f + t15;
-    const float t17 = gen_sqrt_f32(t16);
-    const float t18 = t12 / t17;
-    const float t19 = gen_select_f32(t9, t18, t6);
-    const float t20 = gen_select_f32(t0, t6, t19);
-    return t20;
+/* pseudo_huber_d0_0_f32, pseudo_huber_d0_0_f64: d^2/df^2
+   delta*delta**2/(sqrt(delta**2 + (f - y)**2)*sqrt(delta**2 + (f - y)**2)**2) (the plain form
+       gives NaN or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = t0 / v_delta;
+    const gen_real t2 = gen_sqrt(1 + t1 * t1);
+    const gen_real t3 = t0 * t0;
+    const gen_real t4 = v_delta * v_delta;
+    const gen_real t5 = gen_sqrt(t4 + t3);
+    const gen_real t6 = 1 / t2 - t3 / (t4 * (t2 * (t2 * t2)));
+    return gen_select(v_delta < 0, t6, v_delta * t4 / (t5 * (t5 * t5)));
 }
 
-/* d/df
-   where abs(sqrt(1 + ((f - y)/delta)**2)) < 8796093022208.0: (f - y)/sqrt(1 + ((f - y)/delta)**2)
-   where abs(sqrt(1 + ((f - y)/delta)**2)) >= 8796093022208.0: delta*(-1 if f - y < 0 else 1)/sqrt(1 + delta**2/(f - y)**2) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION double pseudo_huber_d0_f64(double v_f, double v_y, double v_delta) {
-    const bool t0 = v_delta < 0.0;
-    const double t1 = v_f - v_y;
-    const double t2 = t1 / v_delta;
-    const double t3 = t2 * t2;
-    const double t4 = 1.0 + t3;
-    const double t5 = gen_sqrt_f64(t4);
-    const double t6 = t1 / t5;
-    const double t7 = gen_abs_f64(t5);
-    const bool t8 = t7 < 8796093022208.0;
-    const bool t9 = !t8;
-    const bool t10 = t1 < 0.0;
-    const double t11 = gen_select_f64(t10, -1.0, 1.0);
-    const double t12 = v_delta * t11;
-    const double t13 = v_delta * v_delta;
-    const double t14 = t1 * t1;
-    const double t15 = t13 / t14;
-    const double t16 = 1.0 + t15;
-    const double t17 = gen_sqrt_f64(t16);
-    const double t18 = t12 / t17;
-    const double t19 = gen_select_f64(t9, t18, t6);
-    const double t20 = gen_select_f64(t0, t6, t19);
-    return t20;
+/* pseudo_huber_chain0_f32, pseudo_huber_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(pseudo_huber_chain0)(gen_real v_f, gen_real v_y, gen_real v_delta,
+        gen_real out[3]) {
+    out[0] = GEN_T(pseudo_huber_value)(v_f, v_y, v_delta);
+    out[1] = GEN_T(pseudo_huber_d0)(v_f, v_y, v_delta);
+    out[2] = GEN_T(pseudo_huber_d0_0)(v_f, v_y, v_delta);
 }
-
-/* d^2/df^2
-   delta*delta**2/(sqrt(delta**2 + (f - y)**2)*sqrt(delta**2 + (f - y)**2)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float pseudo_huber_d0_0_f32(float v_f, float v_y, float v_delta) {
-    const bool t0 = v_delta < 0.0f;
-    const float t1 = v_f - v_y;
-    const float t2 = t1 / v_delta;
-    const float t3 = t2 * t2;
-    const float t4 = 1.0f + t3;
-    const float t5 = gen_sqrt_f32(t4);
-    const float t6 = 1.0f / t5;
-    const float t7 = t1 * t1;
-    const float t8 = v_delta * v_delta;
-    const float t9 = t5 * t5;
-    const float t10 = t5 * t9;
-    const float t11 = t8 * t10;
-    const float t12 = t7 / t11;
-    const float t13 = t6 - t12;
-    const float t14 = v_delta * t8;
-    const float t15 = t8 + t7;
-    const float t16 = gen_sqrt_f32(t15);
-    const float t17 = t16 * t16;
-    const float t18 = t16 * t17;
-    const float t19 = t14 / t18;
-    const float t20 = gen_select_f32(t0, t13, t19);
-    return t20;
-}
-
-/* d^2/df^2
-   delta*delta**2/(sqrt(delta**2 + (f - y)**2)*sqrt(delta**2 + (f - y)**2)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double pseudo_huber_d0_0_f64(double v_f, double v_y, double v_delta) {
-    const bool t0 = v_delta < 0.0;
-    const double t1 = v_f - v_y;
-    const double t2 = t1 / v_delta;
-    const double t3 = t2 * t2;
-    const double t4 = 1.0 + t3;
-    const double t5 = gen_sqrt_f64(t4);
-    const double t6 = 1.0 / t5;
-    const double t7 = t1 * t1;
-    const double t8 = v_delta * v_delta;
-    const double t9 = t5 * t5;
-    const double t10 = t5 * t9;
-    const double t11 = t8 * t10;
-    const double t12 = t7 / t11;
-    const double t13 = t6 - t12;
-    const double t14 = v_delta * t8;
-    const double t15 = t8 + t7;
-    const double t16 = gen_sqrt_f64(t15);
-    const double t17 = t16 * t16;
-    const double t18 = t16 * t17;
-    const double t19 = t14 / t18;
-    const double t20 = gen_select_f64(t0, t13, t19);
-    return t20;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void pseudo_huber_chain0_f32(float v_f, float v_y, float v_delta, float out[3]) {
-    const bool t0 = v_delta < 0.0f;
-    const float t1 = v_delta * v_delta;
-    const float t2 = v_f - v_y;
-    const float t3 = t2 / v_delta;
-    const float t4 = t3 * t3;
-    const float t5 = 1.0f + t4;
-    const float t6 = gen_sqrt_f32(t5);
-    const float t7 = t6 - 1.0f;
-    const float t8 = t1 * t7;
-    const float t9 = t2 * t2;
-    const float t10 = v_delta * t9;
-    const float t11 = t1 + t9;
-    const float t12 = gen_sqrt_f32(t11);
-    const float t13 = v_delta + t12;
-    const float t14 = t10 / t13;
-    const float t15 = gen_abs_f32(t14);
-    const bool t16 = t15 < 8796093000000.0f;
-    const bool t17 = !t16;
-    const bool t18 = t2 < 0.0f;
-    const float t19 = gen_select_f32(t18, -1.0f, 1.0f);
-    const float t20 = t1 / t9;
-    const float t21 = 1.0f + t20;
-    const float t22 = gen_sqrt_f32(t21);
-    const float t23 = t19 * t22;
-    const float t24 = t2 * t23;
-    const float t25 = t24 - v_delta;
-    const float t26 = v_delta * t25;
-    const float t27 = gen_select_f32(t17, t26, t14);
-    const float t28 = gen_select_f32(t0, t8, t27);
-    const float t29 = t2 / t6;
-    const float t30 = gen_abs_f32(t6);
-    const bool t31 = t30 < 8796093000000.0f;
-    const bool t32 = !t31;
-    const float t33 = v_delta * t19;
-    const float t34 = t33 / t22;
-    const float t35 = gen_select_f32(t32, t34, t29);
-    const float t36 = gen_select_f32(t0, t29, t35);
-    const float t37 = 1.0f / t6;
-    const float t38 = t6 * t6;
-    const float t39 = t6 * t38;
-    const float t40 = t1 * t39;
-    const float t41 = t9 / t40;
-    const float t42 = t37 - t41;
-    const float t43 = v_delta * t1;
-    const float t44 = t12 * t12;
-    const float t45 = t12 * t44;
-    const float t46 = t43 / t45;
-    const float t47 = gen_select_f32(t0, t42, t46);
-    out[0] = t28;
-    out[1] = t36;
-    out[2] = t47;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void pseudo_huber_chain0_f64(double v_f, double v_y, double v_delta, double out[3]) {
-    const bool t0 = v_delta < 0.0;
-    const double t1 = v_delta * v_delta;
-    const double t2 = v_f - v_y;
-    const double t3 = t2 / v_delta;
-    const double t4 = t3 * t3;
-    const double t5 = 1.0 + t4;
-    const double t6 = gen_sqrt_f64(t5);
-    const double t7 = t6 - 1.0;
-    const double t8 = t1 * t7;
-    const double t9 = t2 * t2;
-    const double t10 = v_delta * t9;
-    const double t11 = t1 + t9;
-    const double t12 = gen_sqrt_f64(t11);
-    const double t13 = v_delta + t12;
-    const double t14 = t10 / t13;
-    const double t15 = gen_abs_f64(t14);
-    const bool t16 = t15 < 8796093022208.0;
-    const bool t17 = !t16;
-    const bool t18 = t2 < 0.0;
-    const double t19 = gen_select_f64(t18, -1.0, 1.0);
-    const double t20 = t1 / t9;
-    const double t21 = 1.0 + t20;
-    const double t22 = gen_sqrt_f64(t21);
-    const double t23 = t19 * t22;
-    const double t24 = t2 * t23;
-    const double t25 = t24 - v_delta;
-    const double t26 = v_delta * t25;
-    const double t27 = gen_select_f64(t17, t26, t14);
-    const double t28 = gen_select_f64(t0, t8, t27);
-    const double t29 = t2 / t6;
-    const double t30 = gen_abs_f64(t6);
-    const bool t31 = t30 < 8796093022208.0;
-    const bool t32 = !t31;
-    const double t33 = v_delta * t19;
-    const double t34 = t33 / t22;
-    const double t35 = gen_select_f64(t32, t34, t29);
-    const double t36 = gen_select_f64(t0, t29, t35);
-    const double t37 = 1.0 / t6;
-    const double t38 = t6 * t6;
-    const double t39 = t6 * t38;
-    const double t40 = t1 * t39;
-    const double t41 = t9 / t40;
-    const double t42 = t37 - t41;
-    const double t43 = v_delta * t1;
-    const double t44 = t12 * t12;
-    const double t45 = t12 * t44;
-    const double t46 = t43 / t45;
-    const double t47 = gen_select_f64(t0, t42, t46);
-    out[0] = t28;
-    out[1] = t36;
-    out[2] = t47;
-}
-
 #endif

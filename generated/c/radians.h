@@ -12,99 +12,44 @@
  */
 #ifndef GEN_OPS_OP_radians_H
 #define GEN_OPS_OP_radians_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "radians.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "radians.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x < 7.378697629483821e+19 and x <= -7.378697629483821e+19: 0.017453292519943295*x (the plain form overflows)
-   where x < 7.378697629483821e+19 and x > -7.378697629483821e+19: pi*x/180
-   where x >= 7.378697629483821e+19: 0.017453292519943295*x (the plain form overflows) */
-GEN_FUNCTION float radians_value_f32(float v_x) {
-    const bool t0 = v_x < 7.378698e+19f;
-    const bool t1 = v_x <= -7.378698e+19f;
-    const float t2 = 0.017453292f * v_x;
-    const float t3 = 3.1415927f * v_x;
-    const float t4 = t3 / 180.0f;
-    const float t5 = gen_select_f32(t1, t2, t4);
-    const float t6 = gen_select_f32(t0, t5, t2);
-    return t6;
+/* radians_value_f32, radians_value_f64: value
+   where x < 7.378697629483821e+19|5.363123171977039e+154 and x <=
+       -7.378697629483821e+19:|-5.363123171977039e+154: 0.017453292519943295*x (the plain form
+       overflows)
+   where x < 7.378697629483821e+19|5.363123171977039e+154 and x >
+       -7.378697629483821e+19:|-5.363123171977039e+154: pi*x/180
+   where x >= 7.378697629483821e+19:|5.363123171977039e+154: 0.017453292519943295*x (the plain
+       form overflows) */
+GEN_INLINE gen_real GEN_T(radians_value)(gen_real v_x) {
+    const gen_real t0 = (gen_real)0.017453292519943295 * v_x;
+    const bool c1 = v_x <= GEN_PICK(-7.378698e+19f, -5.363123171977039e+154);
+    const gen_real t2 = gen_select(c1, t0, (gen_real)3.141592653589793 * v_x / 180);
+    return gen_select(v_x < GEN_PICK(7.378698e+19f, 5.363123171977039e+154), t2, t0);
 }
 
-/* value
-   where x < 5.363123171977039e+154 and x <= -5.363123171977039e+154: 0.017453292519943295*x (the plain form overflows)
-   where x < 5.363123171977039e+154 and x > -5.363123171977039e+154: pi*x/180
-   where x >= 5.363123171977039e+154: 0.017453292519943295*x (the plain form overflows) */
-GEN_FUNCTION double radians_value_f64(double v_x) {
-    const bool t0 = v_x < 5.363123171977039e+154;
-    const bool t1 = v_x <= -5.363123171977039e+154;
-    const double t2 = 0.017453292519943295 * v_x;
-    const double t3 = 3.141592653589793 * v_x;
-    const double t4 = t3 / 180.0;
-    const double t5 = gen_select_f64(t1, t2, t4);
-    const double t6 = gen_select_f64(t0, t5, t2);
-    return t6;
+/* radians_d0_f32, radians_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(radians_d0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, (gen_real)0.017453292519943295);
 }
 
-/* d/dx */
-GEN_FUNCTION float radians_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.017453292f);
-    return t1;
+/* radians_d0_0_f32, radians_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(radians_d0_0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION double radians_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.017453292519943295);
-    return t1;
+/* radians_chain0_f32, radians_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(radians_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(radians_value)(v_x);
+    out[1] = GEN_T(radians_d0)(v_x);
+    out[2] = GEN_T(radians_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float radians_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-    return t1;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double radians_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-    return t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void radians_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x < 7.378698e+19f;
-    const bool t1 = v_x <= -7.378698e+19f;
-    const float t2 = 0.017453292f * v_x;
-    const float t3 = 3.1415927f * v_x;
-    const float t4 = t3 / 180.0f;
-    const float t5 = gen_select_f32(t1, t2, t4);
-    const float t6 = gen_select_f32(t0, t5, t2);
-    const bool t7 = v_x != v_x;
-    const float t8 = gen_select_f32(t7, GEN_NAN_f32, 0.017453292f);
-    const float t9 = gen_select_f32(t7, GEN_NAN_f32, 0.0f);
-    out[0] = t6;
-    out[1] = t8;
-    out[2] = t9;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void radians_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x < 5.363123171977039e+154;
-    const bool t1 = v_x <= -5.363123171977039e+154;
-    const double t2 = 0.017453292519943295 * v_x;
-    const double t3 = 3.141592653589793 * v_x;
-    const double t4 = t3 / 180.0;
-    const double t5 = gen_select_f64(t1, t2, t4);
-    const double t6 = gen_select_f64(t0, t5, t2);
-    const bool t7 = v_x != v_x;
-    const double t8 = gen_select_f64(t7, GEN_NAN_f64, 0.017453292519943295);
-    const double t9 = gen_select_f64(t7, GEN_NAN_f64, 0.0);
-    out[0] = t6;
-    out[1] = t8;
-    out[2] = t9;
-}
-
 #endif

@@ -12,105 +12,56 @@
  */
 #ifndef GEN_OPS_OP_rcbrt_H
 #define GEN_OPS_OP_rcbrt_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "rcbrt.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "rcbrt.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float rcbrt_value_f32(float v_x) {
-    const float t0 = gen_cbrt_f32(v_x);
-    const float t1 = 1.0f / t0;
-    return t1;
+/* rcbrt_value_f32, rcbrt_value_f64: value */
+GEN_INLINE gen_real GEN_T(rcbrt_value)(gen_real v_x) {
+    return 1 / gen_cbrt(v_x);
 }
 
-/* value */
-GEN_FUNCTION double rcbrt_value_f64(double v_x) {
-    const double t0 = gen_cbrt_f64(v_x);
-    const double t1 = 1.0 / t0;
-    return t1;
-}
-
-/* d/dx
+#if GEN_OPS_BITS == 32
+/* rcbrt_d0_f32, rcbrt_d0_f64: d/dx
    -1/3/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x) (the plain form loses digits) */
-GEN_FUNCTION float rcbrt_d0_f32(float v_x) {
-    const float t0 = gen_cbrt_f32(v_x);
-    const float t1 = 0.33333334f / t0;
-    const float t2 = t1 / t0;
-    const float t3 = t2 / t0;
-    const float t4 = t3 / t0;
-    const float t5 = -t4;
-    return t5;
+GEN_INLINE gen_real GEN_T(rcbrt_d0)(gen_real v_x) {
+    const gen_real t0 = gen_cbrt(v_x);
+    return -(0.33333334f / t0 / t0 / t0 / t0);
 }
-
-/* d/dx */
-GEN_FUNCTION double rcbrt_d0_f64(double v_x) {
-    const double t0 = gen_cbrt_f64(v_x);
-    const double t1 = t0 * t0;
-    const double t2 = t1 * t1;
-    const double t3 = -0.3333333333333333 / t2;
-    return t3;
+#else
+/* rcbrt_d0_f32, rcbrt_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(rcbrt_d0)(gen_real v_x) {
+    const gen_real t0 = gen_cbrt(v_x);
+    const gen_real t1 = t0 * t0;
+    return -0.3333333333333333 / (t1 * t1);
 }
+#endif
 
-/* d^2/dx^2 */
-GEN_FUNCTION float rcbrt_d0_0_f32(float v_x) {
-    const float t0 = gen_cbrt_f32(v_x);
-    const float t1 = t0 * t0;
-    const float t2 = t0 * t1;
-    const float t3 = t1 * t1;
-    const float t4 = t2 * t3;
-    const float t5 = 0.44444445f / t4;
-    return t5;
+#if GEN_OPS_BITS == 32
+/* rcbrt_d0_0_f32, rcbrt_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(rcbrt_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_cbrt(v_x);
+    const gen_real t1 = t0 * t0;
+    return 0.44444445f / (t0 * t1 * (t1 * t1));
 }
-
-/* d^2/dx^2
+#else
+/* rcbrt_d0_0_f32, rcbrt_d0_0_f64: d^2/dx^2
    4/9/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x) (the plain form loses digits) */
-GEN_FUNCTION double rcbrt_d0_0_f64(double v_x) {
-    const double t0 = gen_cbrt_f64(v_x);
-    const double t1 = 0.4444444444444444 / t0;
-    const double t2 = t1 / t0;
-    const double t3 = t2 / t0;
-    const double t4 = t3 / t0;
-    const double t5 = t4 / t0;
-    const double t6 = t5 / t0;
-    const double t7 = t6 / t0;
-    return t7;
+GEN_INLINE gen_real GEN_T(rcbrt_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_cbrt(v_x);
+    return 0.4444444444444444 / t0 / t0 / t0 / t0 / t0 / t0 / t0;
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void rcbrt_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_cbrt_f32(v_x);
-    const float t1 = 1.0f / t0;
-    const float t2 = 0.33333334f / t0;
-    const float t3 = t2 / t0;
-    const float t4 = t3 / t0;
-    const float t5 = t4 / t0;
-    const float t6 = -t5;
-    const float t7 = t0 * t0;
-    const float t8 = t0 * t7;
-    const float t9 = t7 * t7;
-    const float t10 = t8 * t9;
-    const float t11 = 0.44444445f / t10;
-    out[0] = t1;
-    out[1] = t6;
-    out[2] = t11;
+/* rcbrt_chain0_f32, rcbrt_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(rcbrt_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(rcbrt_value)(v_x);
+    out[1] = GEN_T(rcbrt_d0)(v_x);
+    out[2] = GEN_T(rcbrt_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void rcbrt_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_cbrt_f64(v_x);
-    const double t1 = 1.0 / t0;
-    const double t2 = t0 * t0;
-    const double t3 = t2 * t2;
-    const double t4 = -0.3333333333333333 / t3;
-    const double t5 = 0.4444444444444444 / t0;
-    const double t6 = t5 / t0;
-    const double t7 = t6 / t0;
-    const double t8 = t7 / t0;
-    const double t9 = t8 / t0;
-    const double t10 = t9 / t0;
-    const double t11 = t10 / t0;
-    out[0] = t1;
-    out[1] = t4;
-    out[2] = t11;
-}
-
 #endif

@@ -12,76 +12,43 @@
  */
 #ifndef GEN_OPS_OP_reciprocal_H
 #define GEN_OPS_OP_reciprocal_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "reciprocal.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "reciprocal.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float reciprocal_value_f32(float v_x) {
-    const float t0 = 1.0f / v_x;
-    return t0;
+/* reciprocal_value_f32, reciprocal_value_f64: value */
+GEN_INLINE gen_real GEN_T(reciprocal_value)(gen_real v_x) {
+    return 1 / v_x;
 }
 
-/* value */
-GEN_FUNCTION double reciprocal_value_f64(double v_x) {
-    const double t0 = 1.0 / v_x;
-    return t0;
+#if GEN_OPS_BITS == 32
+/* reciprocal_d0_f32, reciprocal_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(reciprocal_d0)(gen_real v_x) {
+    return -1 / (v_x * v_x);
 }
-
-/* d/dx */
-GEN_FUNCTION float reciprocal_d0_f32(float v_x) {
-    const float t0 = v_x * v_x;
-    const float t1 = -1.0f / t0;
-    return t1;
-}
-
-/* d/dx
+#else
+/* reciprocal_d0_f32, reciprocal_d0_f64: d/dx
    -(1/x)**2 (the plain form loses digits) */
-GEN_FUNCTION double reciprocal_d0_f64(double v_x) {
-    const double t0 = 1.0 / v_x;
-    const double t1 = t0 * t0;
-    const double t2 = -t1;
-    return t2;
+GEN_INLINE gen_real GEN_T(reciprocal_d0)(gen_real v_x) {
+    const gen_real t0 = 1 / v_x;
+    return -(t0 * t0);
+}
+#endif
+
+/* reciprocal_d0_0_f32, reciprocal_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(reciprocal_d0_0)(gen_real v_x) {
+    return 2 / (v_x * (v_x * v_x));
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float reciprocal_d0_0_f32(float v_x) {
-    const float t0 = v_x * v_x;
-    const float t1 = v_x * t0;
-    const float t2 = 2.0f / t1;
-    return t2;
+/* reciprocal_chain0_f32, reciprocal_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(reciprocal_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(reciprocal_value)(v_x);
+    out[1] = GEN_T(reciprocal_d0)(v_x);
+    out[2] = GEN_T(reciprocal_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION double reciprocal_d0_0_f64(double v_x) {
-    const double t0 = v_x * v_x;
-    const double t1 = v_x * t0;
-    const double t2 = 2.0 / t1;
-    return t2;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void reciprocal_chain0_f32(float v_x, float out[3]) {
-    const float t0 = 1.0f / v_x;
-    const float t1 = v_x * v_x;
-    const float t2 = -1.0f / t1;
-    const float t3 = v_x * t1;
-    const float t4 = 2.0f / t3;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t4;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void reciprocal_chain0_f64(double v_x, double out[3]) {
-    const double t0 = 1.0 / v_x;
-    const double t1 = t0 * t0;
-    const double t2 = -t1;
-    const double t3 = v_x * v_x;
-    const double t4 = v_x * t3;
-    const double t5 = 2.0 / t4;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t5;
-}
-
 #endif

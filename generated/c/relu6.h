@@ -12,95 +12,37 @@
  */
 #ifndef GEN_OPS_OP_relu6_H
 #define GEN_OPS_OP_relu6_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "relu6.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "relu6.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float relu6_value_f32(float v_x) {
-    const bool t0 = v_x <= 0.0f;
-    const float t1 = gen_select_f32(t0, 0.0f, v_x);
-    const bool t2 = 6.0f <= t1;
-    const float t3 = gen_select_f32(t2, 6.0f, t1);
-    return t3;
+/* relu6_value_f32, relu6_value_f64: value */
+GEN_INLINE gen_real GEN_T(relu6_value)(gen_real v_x) {
+    const gen_real t0 = gen_select(v_x <= 0, 0, v_x);
+    return gen_select(t0 >= 6, 6, t0);
 }
 
-/* value */
-GEN_FUNCTION double relu6_value_f64(double v_x) {
-    const bool t0 = v_x <= 0.0;
-    const double t1 = gen_select_f64(t0, 0.0, v_x);
-    const bool t2 = 6.0 <= t1;
-    const double t3 = gen_select_f64(t2, 6.0, t1);
-    return t3;
+/* relu6_d0_f32, relu6_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(relu6_d0)(gen_real v_x) {
+    const bool c0 = v_x <= 0;
+    const gen_real t1 = gen_select(gen_select(c0, 0, v_x) >= 6, 0, gen_select(c0, 0, 1));
+    return gen_select(v_x != v_x, GEN_NAN, t1);
 }
 
-/* d/dx */
-GEN_FUNCTION float relu6_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= 0.0f;
-    const float t2 = gen_select_f32(t1, 0.0f, v_x);
-    const bool t3 = 6.0f <= t2;
-    const float t4 = gen_select_f32(t1, 0.0f, 1.0f);
-    const float t5 = gen_select_f32(t3, 0.0f, t4);
-    const float t6 = gen_select_f32(t0, GEN_NAN_f32, t5);
-    return t6;
+/* relu6_d0_0_f32, relu6_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(relu6_d0_0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION double relu6_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= 0.0;
-    const double t2 = gen_select_f64(t1, 0.0, v_x);
-    const bool t3 = 6.0 <= t2;
-    const double t4 = gen_select_f64(t1, 0.0, 1.0);
-    const double t5 = gen_select_f64(t3, 0.0, t4);
-    const double t6 = gen_select_f64(t0, GEN_NAN_f64, t5);
-    return t6;
+/* relu6_chain0_f32, relu6_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(relu6_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(relu6_value)(v_x);
+    out[1] = GEN_T(relu6_d0)(v_x);
+    out[2] = GEN_T(relu6_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float relu6_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-    return t1;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double relu6_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-    return t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void relu6_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x <= 0.0f;
-    const float t1 = gen_select_f32(t0, 0.0f, v_x);
-    const bool t2 = 6.0f <= t1;
-    const float t3 = gen_select_f32(t2, 6.0f, t1);
-    const bool t4 = v_x != v_x;
-    const float t5 = gen_select_f32(t0, 0.0f, 1.0f);
-    const float t6 = gen_select_f32(t2, 0.0f, t5);
-    const float t7 = gen_select_f32(t4, GEN_NAN_f32, t6);
-    const float t8 = gen_select_f32(t4, GEN_NAN_f32, 0.0f);
-    out[0] = t3;
-    out[1] = t7;
-    out[2] = t8;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void relu6_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x <= 0.0;
-    const double t1 = gen_select_f64(t0, 0.0, v_x);
-    const bool t2 = 6.0 <= t1;
-    const double t3 = gen_select_f64(t2, 6.0, t1);
-    const bool t4 = v_x != v_x;
-    const double t5 = gen_select_f64(t0, 0.0, 1.0);
-    const double t6 = gen_select_f64(t2, 0.0, t5);
-    const double t7 = gen_select_f64(t4, GEN_NAN_f64, t6);
-    const double t8 = gen_select_f64(t4, GEN_NAN_f64, 0.0);
-    out[0] = t3;
-    out[1] = t7;
-    out[2] = t8;
-}
-
 #endif

@@ -13,1645 +13,576 @@
  *     Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed as
  *         typed.
  */
+#ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
+#define GEN_OPS_BITS 32
+#include "rms_norm.c"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "rms_norm.c"
+#undef GEN_OPS_BITS
 
-/* value, any row */
-static bool row_value_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[2];
-    float *const out_y = (float *)arrays[3];
-
-    const float t2 = gen_abs_f32(v_eps);
-    const float t3 = gen_sqrt_f32(t2);
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t1, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t0 = gen_abs_f32(v_x);
-                lanes_t1[lane] = gen_lane_peak_f32(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t1, lanes_t1);
-    }
-    const float t1 = (float)gen_result(total_t1);
-
-    const float t4 = gen_max_f32(t1, t3);
-    const float t5 = 1.0f / t4;
-    const bool t6 = 0.0f < t5;
-    const bool t7 = t5 < GEN_INF_f32;
-    const bool t8 = t6 & t7;
-    const float t9 = gen_select_f32(t8, t5, 1.0f);
-    const float t11 = v_eps * t9;
-    const float t12 = t9 * t11;
-    gen_total total_t14 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t14, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t10 = v_x * t9;
-                const float t13 = t10 * t10;
-                lanes_t14[lane] = gen_lane_sum_f32(lanes_t14[lane], t13, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t14, lanes_t14);
-    }
-    const float t14 = (float)gen_result(total_t14);
-
-    const float t15 = t14 / v_length;
-    const float t16 = t12 + t15;
-    const bool t17 = t16 == 0.0f;
-    const float t18 = gen_sqrt_f32(t16);
-    const float t19 = gen_select_f32(t17, 0.0f, t18);
-    const float t20 = 1.0f / t19;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float t10 = v_x * t9;
-                const float t21 = t10 * t20;
-                const float t22 = v_weight * t21;
-                out_y[i] = t22;
-            }
-        }
-    }
-    return true;
-}
-
-/* value, any row */
-static bool row_value_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[2];
-    double *const out_y = (double *)arrays[3];
-
-    const double t2 = gen_abs_f64(v_eps);
-    const double t3 = gen_sqrt_f64(t2);
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t1, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t0 = gen_abs_f64(v_x);
-                lanes_t1[lane] = gen_lane_peak_f64(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t1, lanes_t1);
-    }
-    const double t1 = (double)gen_result(total_t1);
-
-    const double t4 = gen_max_f64(t1, t3);
-    const double t5 = 1.0 / t4;
-    const bool t6 = 0.0 < t5;
-    const bool t7 = t5 < GEN_INF_f64;
-    const bool t8 = t6 & t7;
-    const double t9 = gen_select_f64(t8, t5, 1.0);
-    const double t11 = v_eps * t9;
-    const double t12 = t9 * t11;
-    gen_total total_t14 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t14, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t10 = v_x * t9;
-                const double t13 = t10 * t10;
-                lanes_t14[lane] = gen_lane_sum_f64(lanes_t14[lane], t13, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t14, lanes_t14);
-    }
-    const double t14 = (double)gen_result(total_t14);
-
-    const double t15 = t14 / v_length;
-    const double t16 = t12 + t15;
-    const bool t17 = t16 == 0.0;
-    const double t18 = gen_sqrt_f64(t16);
-    const double t19 = gen_select_f64(t17, 0.0, t18);
-    const double t20 = 1.0 / t19;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double t10 = v_x * t9;
-                const double t21 = t10 * t20;
-                const double t22 = v_weight * t21;
-                out_y[i] = t22;
-            }
-        }
-    }
-    return true;
-}
-
+/* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {sizeof(float), /* operands */ 3, /* results */ 1, /* scratch */ 0, /* cost */ 35,
-     "rr1r", row_value_f32, NULL},
-    {sizeof(double), /* operands */ 3, /* results */ 1, /* scratch */ 0, /* cost */ 35,
-     "rr1r", row_value_f64, NULL},
-};
-
-/* backward, any row */
-static bool row_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[2];
-    const float *const all_v_y_grad = (const float *)arrays[3];
-    float *const out_x_grad = (float *)arrays[4];
-    float *const out_weight_grad = (float *)arrays[5];
-
-    const float t6 = gen_abs_f32(v_eps);
-    const float t7 = gen_sqrt_f32(t6);
-    const float t44 = 1.0f / v_length;
-    gen_total total_t5 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t5, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = gen_abs_f32(v_x);
-                lanes_t5[lane] = gen_lane_peak_f32(lanes_t5[lane], t4, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t5, lanes_t5);
-    }
-    const float t5 = (float)gen_result(total_t5);
-
-    const float t8 = gen_max_f32(t5, t7);
-    const float t9 = 1.0f / t8;
-    const bool t10 = 0.0f < t9;
-    const bool t11 = t9 < GEN_INF_f32;
-    const bool t12 = t10 & t11;
-    const float t13 = gen_select_f32(t12, t9, 1.0f);
-    const float t14 = v_eps * t13;
-    const float t15 = t13 * t14;
-    gen_total total_t18 = GEN_NO_SUM;
-    gen_total total_t29 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t18, 0);
-        GEN_LANES(float, lanes_t29, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0f;
-                const float t1 = v_weight * v_y_grad;
-                const float t2 = gen_select_f32(t0, t1, 0.0f);
-                const bool t3 = t2 != 0.0f;
-                const float t16 = v_x * t13;
-                const float t17 = t16 * t16;
-                const float t27 = t2 * t16;
-                const float t28 = gen_select_f32(t3, t27, 0.0f);
-                lanes_t18[lane] = gen_lane_sum_f32(lanes_t18[lane], t17, inside[lane]);
-                lanes_t29[lane] = gen_lane_sum_f32(lanes_t29[lane], t28, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t18, lanes_t18);
-        gen_block_sum_f32(&total_t29, lanes_t29);
-    }
-    const float t18 = (float)gen_result(total_t18);
-    const float t29 = (float)gen_result(total_t29);
-
-    const float t19 = t18 / v_length;
-    const float t20 = t15 + t19;
-    const bool t21 = t20 == 0.0f;
-    const float t22 = gen_sqrt_f32(t20);
-    const float t23 = gen_select_f32(t21, 0.0f, t22);
-    const float t24 = 1.0f / t23;
-    const bool t30 = t29 != 0.0f;
-    const float t31 = t29 * t24;
-    const float t32 = gen_select_f32(t30, t31, 0.0f);
-    const bool t33 = t32 != 0.0f;
-    const float t34 = t24 * t32;
-    const float t35 = gen_select_f32(t33, t34, 0.0f);
-    const float t36 = -t35;
-    const float t37 = gen_select_f32(t21, 0.0f, t36);
-    const bool t38 = t37 != 0.0f;
-    const float t39 = 2.0f * t22;
-    const float t40 = 1.0f / t39;
-    const float t41 = t40 * t37;
-    const float t42 = gen_select_f32(t38, t41, 0.0f);
-    const bool t43 = t42 != 0.0f;
-    const float t45 = t44 * t42;
-    const float t46 = gen_select_f32(t43, t45, 0.0f);
-    const bool t47 = t46 != 0.0f;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const all_t47 = gen_inside_f32(t47 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t47 = all_t47[lane] != 0;
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0f;
-                const float t1 = v_weight * v_y_grad;
-                const float t2 = gen_select_f32(t0, t1, 0.0f);
-                const bool t3 = t2 != 0.0f;
-                const float t16 = v_x * t13;
-                const float t25 = t2 * t24;
-                const float t26 = gen_select_f32(t3, t25, 0.0f);
-                const float t48 = 2.0f * t16;
-                const float t49 = t48 * t46;
-                const float t50 = gen_select_f32(t47, t49, 0.0f);
-                const float t51 = t26 + t50;
-                const bool t52 = t51 != 0.0f;
-                const float t53 = t13 * t51;
-                const float t54 = gen_select_f32(t52, t53, 0.0f);
-                const float t55 = t16 * t24;
-                const float t56 = v_y_grad * t55;
-                const float t57 = gen_select_f32(t0, t56, 0.0f);
-                out_x_grad[i] = t54;
-                out_weight_grad[i] = t57;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[2];
-    const float *const all_v_y_grad = (const float *)arrays[3];
-    float *const out_x_grad = (float *)arrays[4];
-    float *const out_weight_grad = (float *)arrays[5];
-
-    const float t2 = gen_abs_f32(v_eps);
-    const float t3 = gen_sqrt_f32(t2);
-    const float t40 = 1.0f / v_length;
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t1, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t0 = gen_abs_f32(v_x);
-                lanes_t1[lane] = gen_lane_peak_f32(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t1, lanes_t1);
-    }
-    const float t1 = (float)gen_result(total_t1);
-
-    const float t4 = gen_max_f32(t1, t3);
-    const float t5 = 1.0f / t4;
-    const bool t6 = 0.0f < t5;
-    const bool t7 = t5 < GEN_INF_f32;
-    const bool t8 = t6 & t7;
-    const float t9 = gen_select_f32(t8, t5, 1.0f);
-    const float t11 = v_eps * t9;
-    const float t12 = t9 * t11;
-    gen_total total_t15 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t15, 0);
-        GEN_LANES(float, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t10 = v_weight * v_y_grad;
-                const float t13 = v_x * t9;
-                const float t14 = t13 * t13;
-                const float t24 = t10 * t13;
-                lanes_t15[lane] = gen_lane_sum_f32(lanes_t15[lane], t14, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f32(lanes_t25[lane], t24, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t15, lanes_t15);
-        gen_block_sum_f32(&total_t25, lanes_t25);
-    }
-    const float t15 = (float)gen_result(total_t15);
-    const float t25 = (float)gen_result(total_t25);
-
-    const float t16 = t15 / v_length;
-    const float t17 = t12 + t16;
-    const bool t18 = t17 == 0.0f;
-    const float t19 = gen_sqrt_f32(t17);
-    const float t20 = gen_select_f32(t18, 0.0f, t19);
-    const float t21 = 1.0f / t20;
-    const bool t26 = t25 != 0.0f;
-    const float t27 = t25 * t21;
-    const float t28 = gen_select_f32(t26, t27, 0.0f);
-    const bool t29 = t28 != 0.0f;
-    const float t30 = t21 * t28;
-    const float t31 = gen_select_f32(t29, t30, 0.0f);
-    const float t32 = -t31;
-    const float t33 = gen_select_f32(t18, 0.0f, t32);
-    const bool t34 = t33 != 0.0f;
-    const float t35 = 2.0f * t19;
-    const float t36 = 1.0f / t35;
-    const float t37 = t36 * t33;
-    const float t38 = gen_select_f32(t34, t37, 0.0f);
-    const bool t39 = t38 != 0.0f;
-    const float t41 = t40 * t38;
-    const float t42 = gen_select_f32(t39, t41, 0.0f);
-    gen_total total_t48 = GEN_NO_SUM;
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t48, 0);
-        GEN_LANES(float, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t10 = v_weight * v_y_grad;
-                const float t13 = v_x * t9;
-                const float t22 = t10 * t21;
-                const float t23 = 2.0f * t13;
-                const float t43 = t23 * t42;
-                const float t44 = t22 + t43;
-                const float t45 = t9 * t44;
-                const float t46 = t13 * t21;
-                const float t47 = v_y_grad * t46;
-                out_x_grad[i] = t45;
-                out_weight_grad[i] = t47;
-                lanes_t48[lane] = gen_lane_sum_f32(lanes_t48[lane], t47, inside[lane]);
-                lanes_t49[lane] = gen_lane_sum_f32(lanes_t49[lane], t45, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t48, lanes_t48);
-        gen_block_sum_f32(&total_t49, lanes_t49);
-    }
-    const float t48 = (float)gen_result(total_t48);
-    const float t49 = (float)gen_result(total_t49);
-
-    const float t50 = t48 + t49;
-    const bool t51 = t50 != t50;
-    if (t51) return false;
-    return true;
-}
-
-/* backward, any row */
-static bool row_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[2];
-    const double *const all_v_y_grad = (const double *)arrays[3];
-    double *const out_x_grad = (double *)arrays[4];
-    double *const out_weight_grad = (double *)arrays[5];
-
-    const double t6 = gen_abs_f64(v_eps);
-    const double t7 = gen_sqrt_f64(t6);
-    const double t44 = 1.0 / v_length;
-    gen_total total_t5 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t5, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = gen_abs_f64(v_x);
-                lanes_t5[lane] = gen_lane_peak_f64(lanes_t5[lane], t4, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t5, lanes_t5);
-    }
-    const double t5 = (double)gen_result(total_t5);
-
-    const double t8 = gen_max_f64(t5, t7);
-    const double t9 = 1.0 / t8;
-    const bool t10 = 0.0 < t9;
-    const bool t11 = t9 < GEN_INF_f64;
-    const bool t12 = t10 & t11;
-    const double t13 = gen_select_f64(t12, t9, 1.0);
-    const double t14 = v_eps * t13;
-    const double t15 = t13 * t14;
-    gen_total total_t18 = GEN_NO_SUM;
-    gen_total total_t29 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t18, 0);
-        GEN_LANES(double, lanes_t29, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0;
-                const double t1 = v_weight * v_y_grad;
-                const double t2 = gen_select_f64(t0, t1, 0.0);
-                const bool t3 = t2 != 0.0;
-                const double t16 = v_x * t13;
-                const double t17 = t16 * t16;
-                const double t27 = t2 * t16;
-                const double t28 = gen_select_f64(t3, t27, 0.0);
-                lanes_t18[lane] = gen_lane_sum_f64(lanes_t18[lane], t17, inside[lane]);
-                lanes_t29[lane] = gen_lane_sum_f64(lanes_t29[lane], t28, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t18, lanes_t18);
-        gen_block_sum_f64(&total_t29, lanes_t29);
-    }
-    const double t18 = (double)gen_result(total_t18);
-    const double t29 = (double)gen_result(total_t29);
-
-    const double t19 = t18 / v_length;
-    const double t20 = t15 + t19;
-    const bool t21 = t20 == 0.0;
-    const double t22 = gen_sqrt_f64(t20);
-    const double t23 = gen_select_f64(t21, 0.0, t22);
-    const double t24 = 1.0 / t23;
-    const bool t30 = t29 != 0.0;
-    const double t31 = t29 * t24;
-    const double t32 = gen_select_f64(t30, t31, 0.0);
-    const bool t33 = t32 != 0.0;
-    const double t34 = t24 * t32;
-    const double t35 = gen_select_f64(t33, t34, 0.0);
-    const double t36 = -t35;
-    const double t37 = gen_select_f64(t21, 0.0, t36);
-    const bool t38 = t37 != 0.0;
-    const double t39 = 2.0 * t22;
-    const double t40 = 1.0 / t39;
-    const double t41 = t40 * t37;
-    const double t42 = gen_select_f64(t38, t41, 0.0);
-    const bool t43 = t42 != 0.0;
-    const double t45 = t44 * t42;
-    const double t46 = gen_select_f64(t43, t45, 0.0);
-    const bool t47 = t46 != 0.0;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const all_t47 = gen_inside_f64(t47 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t47 = all_t47[lane] != 0;
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const bool t0 = v_y_grad != 0.0;
-                const double t1 = v_weight * v_y_grad;
-                const double t2 = gen_select_f64(t0, t1, 0.0);
-                const bool t3 = t2 != 0.0;
-                const double t16 = v_x * t13;
-                const double t25 = t2 * t24;
-                const double t26 = gen_select_f64(t3, t25, 0.0);
-                const double t48 = 2.0 * t16;
-                const double t49 = t48 * t46;
-                const double t50 = gen_select_f64(t47, t49, 0.0);
-                const double t51 = t26 + t50;
-                const bool t52 = t51 != 0.0;
-                const double t53 = t13 * t51;
-                const double t54 = gen_select_f64(t52, t53, 0.0);
-                const double t55 = t16 * t24;
-                const double t56 = v_y_grad * t55;
-                const double t57 = gen_select_f64(t0, t56, 0.0);
-                out_x_grad[i] = t54;
-                out_weight_grad[i] = t57;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[2];
-    const double *const all_v_y_grad = (const double *)arrays[3];
-    double *const out_x_grad = (double *)arrays[4];
-    double *const out_weight_grad = (double *)arrays[5];
-
-    const double t2 = gen_abs_f64(v_eps);
-    const double t3 = gen_sqrt_f64(t2);
-    const double t40 = 1.0 / v_length;
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t1, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t0 = gen_abs_f64(v_x);
-                lanes_t1[lane] = gen_lane_peak_f64(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t1, lanes_t1);
-    }
-    const double t1 = (double)gen_result(total_t1);
-
-    const double t4 = gen_max_f64(t1, t3);
-    const double t5 = 1.0 / t4;
-    const bool t6 = 0.0 < t5;
-    const bool t7 = t5 < GEN_INF_f64;
-    const bool t8 = t6 & t7;
-    const double t9 = gen_select_f64(t8, t5, 1.0);
-    const double t11 = v_eps * t9;
-    const double t12 = t9 * t11;
-    gen_total total_t15 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t15, 0);
-        GEN_LANES(double, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t10 = v_weight * v_y_grad;
-                const double t13 = v_x * t9;
-                const double t14 = t13 * t13;
-                const double t24 = t10 * t13;
-                lanes_t15[lane] = gen_lane_sum_f64(lanes_t15[lane], t14, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f64(lanes_t25[lane], t24, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t15, lanes_t15);
-        gen_block_sum_f64(&total_t25, lanes_t25);
-    }
-    const double t15 = (double)gen_result(total_t15);
-    const double t25 = (double)gen_result(total_t25);
-
-    const double t16 = t15 / v_length;
-    const double t17 = t12 + t16;
-    const bool t18 = t17 == 0.0;
-    const double t19 = gen_sqrt_f64(t17);
-    const double t20 = gen_select_f64(t18, 0.0, t19);
-    const double t21 = 1.0 / t20;
-    const bool t26 = t25 != 0.0;
-    const double t27 = t25 * t21;
-    const double t28 = gen_select_f64(t26, t27, 0.0);
-    const bool t29 = t28 != 0.0;
-    const double t30 = t21 * t28;
-    const double t31 = gen_select_f64(t29, t30, 0.0);
-    const double t32 = -t31;
-    const double t33 = gen_select_f64(t18, 0.0, t32);
-    const bool t34 = t33 != 0.0;
-    const double t35 = 2.0 * t19;
-    const double t36 = 1.0 / t35;
-    const double t37 = t36 * t33;
-    const double t38 = gen_select_f64(t34, t37, 0.0);
-    const bool t39 = t38 != 0.0;
-    const double t41 = t40 * t38;
-    const double t42 = gen_select_f64(t39, t41, 0.0);
-    gen_total total_t48 = GEN_NO_SUM;
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t48, 0);
-        GEN_LANES(double, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t10 = v_weight * v_y_grad;
-                const double t13 = v_x * t9;
-                const double t22 = t10 * t21;
-                const double t23 = 2.0 * t13;
-                const double t43 = t23 * t42;
-                const double t44 = t22 + t43;
-                const double t45 = t9 * t44;
-                const double t46 = t13 * t21;
-                const double t47 = v_y_grad * t46;
-                out_x_grad[i] = t45;
-                out_weight_grad[i] = t47;
-                lanes_t48[lane] = gen_lane_sum_f64(lanes_t48[lane], t47, inside[lane]);
-                lanes_t49[lane] = gen_lane_sum_f64(lanes_t49[lane], t45, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t48, lanes_t48);
-        gen_block_sum_f64(&total_t49, lanes_t49);
-    }
-    const double t48 = (double)gen_result(total_t48);
-    const double t49 = (double)gen_result(total_t49);
-
-    const double t50 = t48 + t49;
-    const bool t51 = t50 != t50;
-    if (t51) return false;
-    return true;
-}
-
+    {4, 3, 1, 0, 35, "rr1r", row_value_f32, NULL},
+    {8, 3, 1, 0, 35, "rr1r", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {sizeof(float), /* operands */ 4, /* results */ 2, /* scratch */ 0, /* cost */ 62,
-     "rr1rrr", row_backward1_f32, usual_backward1_f32},
-    {sizeof(double), /* operands */ 4, /* results */ 2, /* scratch */ 0, /* cost */ 62,
-     "rr1rrr", row_backward1_f64, usual_backward1_f64},
-};
-
-/* double backward, any row */
-static bool row_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[2];
-    const float *const all_v_y_grad = (const float *)arrays[3];
-    const float *const all_v_x_grad_grad = (const float *)arrays[4];
-    const float *const all_v_weight_grad_grad = (const float *)arrays[5];
-    float *const out_x_grad = (float *)arrays[6];
-    float *const out_weight_grad = (float *)arrays[7];
-    float *const out_y_grad_grad = (float *)arrays[8];
-
-    const float t2 = gen_abs_f32(v_eps);
-    const float t3 = gen_sqrt_f32(t2);
-    const float t27 = 1.0f / v_length;
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t1, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t0 = gen_abs_f32(v_x);
-                lanes_t1[lane] = gen_lane_peak_f32(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t1, lanes_t1);
-    }
-    const float t1 = (float)gen_result(total_t1);
-
-    const float t4 = gen_max_f32(t1, t3);
-    const float t5 = 1.0f / t4;
-    const bool t6 = 0.0f < t5;
-    const bool t7 = t5 < GEN_INF_f32;
-    const bool t8 = t6 & t7;
-    const float t9 = gen_select_f32(t8, t5, 1.0f);
-    const float t10 = v_eps * t9;
-    const float t11 = t9 * t10;
-    gen_total total_t14 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    gen_total total_t63 = GEN_NO_SUM;
-    gen_total total_t102 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t14, 0);
-        GEN_LANES(float, lanes_t25, 0);
-        GEN_LANES(float, lanes_t63, 0);
-        GEN_LANES(float, lanes_t102, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            gen_prefetch(next[8], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float t12 = v_x * t9;
-                const float t13 = t12 * t12;
-                const bool t18 = v_x_grad_grad != 0.0f;
-                const float t19 = v_x_grad_grad * t9;
-                const float t20 = gen_select_f32(t18, t19, 0.0f);
-                const bool t21 = t20 != 0.0f;
-                const float t22 = 2.0f * t12;
-                const float t23 = t22 * t20;
-                const float t24 = gen_select_f32(t21, t23, 0.0f);
-                const bool t47 = v_y_grad != 0.0f;
-                const float t48 = v_weight * v_y_grad;
-                const float t49 = gen_select_f32(t47, t48, 0.0f);
-                const bool t50 = t49 != 0.0f;
-                const bool t54 = v_weight_grad_grad != 0.0f;
-                const bool t55 = t54 & t47;
-                const float t56 = v_weight_grad_grad * v_y_grad;
-                const float t57 = gen_select_f32(t55, t56, 0.0f);
-                const bool t58 = t57 != 0.0f;
-                const float t61 = t49 * t12;
-                const float t62 = gen_select_f32(t50, t61, 0.0f);
-                const float t96 = t57 * t12;
-                const float t97 = gen_select_f32(t58, t96, 0.0f);
-                const bool t98 = t21 & t50;
-                const float t99 = t49 * t20;
-                const float t100 = gen_select_f32(t98, t99, 0.0f);
-                const float t101 = t97 + t100;
-                lanes_t14[lane] = gen_lane_sum_f32(lanes_t14[lane], t13, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f32(lanes_t25[lane], t24, inside[lane]);
-                lanes_t63[lane] = gen_lane_sum_f32(lanes_t63[lane], t62, inside[lane]);
-                lanes_t102[lane] = gen_lane_sum_f32(lanes_t102[lane], t101, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t14, lanes_t14);
-        gen_block_sum_f32(&total_t25, lanes_t25);
-        gen_block_sum_f32(&total_t63, lanes_t63);
-        gen_block_sum_f32(&total_t102, lanes_t102);
-    }
-    const float t14 = (float)gen_result(total_t14);
-    const float t25 = (float)gen_result(total_t25);
-    const float t63 = (float)gen_result(total_t63);
-    const float t102 = (float)gen_result(total_t102);
-
-    const float t15 = t14 / v_length;
-    const float t16 = t11 + t15;
-    const bool t17 = t16 == 0.0f;
-    const bool t26 = t25 != 0.0f;
-    const float t28 = t27 * t25;
-    const float t29 = gen_select_f32(t26, t28, 0.0f);
-    const bool t30 = t29 != 0.0f;
-    const float t31 = gen_sqrt_f32(t16);
-    const float t32 = 2.0f * t31;
-    const float t33 = 1.0f / t32;
-    const float t34 = t33 * t29;
-    const float t35 = gen_select_f32(t30, t34, 0.0f);
-    const float t36 = gen_select_f32(t17, 0.0f, t35);
-    const float t37 = -t36;
-    const bool t38 = t37 != 0.0f;
-    const float t39 = gen_select_f32(t17, 0.0f, t31);
-    const float t40 = 1.0f / t39;
-    const float t41 = t40 * t37;
-    const float t42 = gen_select_f32(t38, t41, 0.0f);
-    const bool t43 = t42 != 0.0f;
-    const float t44 = t40 * t42;
-    const float t45 = gen_select_f32(t43, t44, 0.0f);
-    const bool t46 = t45 != 0.0f;
-    const bool t64 = t63 != 0.0f;
-    const float t65 = t63 * t40;
-    const float t66 = gen_select_f32(t64, t65, 0.0f);
-    const bool t67 = t66 != 0.0f;
-    const float t68 = t40 * t66;
-    const float t69 = gen_select_f32(t67, t68, 0.0f);
-    const float t70 = -t69;
-    const float t71 = gen_select_f32(t17, 0.0f, t70);
-    const bool t72 = t71 != 0.0f;
-    const float t73 = t33 * t71;
-    const float t74 = gen_select_f32(t72, t73, 0.0f);
-    const bool t75 = t74 != 0.0f;
-    const float t76 = t27 * t74;
-    const float t77 = gen_select_f32(t75, t76, 0.0f);
-    const bool t78 = t77 != 0.0f;
-    const bool t85 = t30 & t72;
-    const float t86 = t29 * t71;
-    const float t87 = gen_select_f32(t85, t86, 0.0f);
-    const bool t88 = t87 != 0.0f;
-    const float t89 = t33 * t87;
-    const float t90 = gen_select_f32(t88, t89, 0.0f);
-    const bool t91 = t90 != 0.0f;
-    const float t92 = t33 * t90;
-    const float t93 = gen_select_f32(t91, t92, 0.0f);
-    const float t94 = -t93;
-    const float t95 = 2.0f * t94;
-    const bool t103 = t38 & t67;
-    const float t104 = t66 * t37;
-    const float t105 = gen_select_f32(t103, t104, 0.0f);
-    const bool t106 = t43 & t64;
-    const float t107 = t63 * t42;
-    const float t108 = gen_select_f32(t106, t107, 0.0f);
-    const float t109 = t105 + t108;
-    const float t110 = t102 + t109;
-    const bool t111 = t110 != 0.0f;
-    const float t112 = t40 * t110;
-    const float t113 = gen_select_f32(t111, t112, 0.0f);
-    const bool t114 = t113 != 0.0f;
-    const float t115 = t40 * t113;
-    const float t116 = gen_select_f32(t114, t115, 0.0f);
-    const float t117 = -t116;
-    const float t118 = gen_select_f32(t17, 0.0f, t117);
-    const float t119 = t95 + t118;
-    const bool t120 = t119 != 0.0f;
-    const float t121 = t33 * t119;
-    const float t122 = gen_select_f32(t120, t121, 0.0f);
-    const bool t123 = t122 != 0.0f;
-    const float t124 = t27 * t122;
-    const float t125 = gen_select_f32(t123, t124, 0.0f);
-    const bool t126 = t125 != 0.0f;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            gen_prefetch(next[6], group, sizeof(float));
-            gen_prefetch(next[7], group, sizeof(float));
-            const float *const all_t46 = gen_inside_f32(t46 ? GEN_OPS_LANES : 0);
-            const float *const all_t78 = gen_inside_f32(t78 ? GEN_OPS_LANES : 0);
-            const float *const all_t126 = gen_inside_f32(t126 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t46 = all_t46[lane] != 0;
-                const bool t78 = all_t78[lane] != 0;
-                const bool t126 = all_t126[lane] != 0;
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float t12 = v_x * t9;
-                const bool t18 = v_x_grad_grad != 0.0f;
-                const float t19 = v_x_grad_grad * t9;
-                const float t20 = gen_select_f32(t18, t19, 0.0f);
-                const bool t21 = t20 != 0.0f;
-                const float t22 = 2.0f * t12;
-                const bool t47 = v_y_grad != 0.0f;
-                const float t48 = v_weight * v_y_grad;
-                const float t49 = gen_select_f32(t47, t48, 0.0f);
-                const bool t50 = t49 != 0.0f;
-                const bool t51 = t46 & t50;
-                const float t52 = t49 * t45;
-                const float t53 = gen_select_f32(t51, t52, 0.0f);
-                const bool t54 = v_weight_grad_grad != 0.0f;
-                const bool t55 = t54 & t47;
-                const float t56 = v_weight_grad_grad * v_y_grad;
-                const float t57 = gen_select_f32(t55, t56, 0.0f);
-                const bool t58 = t57 != 0.0f;
-                const float t59 = t57 * t40;
-                const float t60 = gen_select_f32(t58, t59, 0.0f);
-                const bool t79 = t21 & t78;
-                const float t80 = t20 * t77;
-                const float t81 = gen_select_f32(t79, t80, 0.0f);
-                const float t82 = 2.0f * t81;
-                const float t83 = t60 + t82;
-                const float t84 = t53 + t83;
-                const float t127 = t22 * t125;
-                const float t128 = gen_select_f32(t126, t127, 0.0f);
-                const float t129 = t84 + t128;
-                const bool t130 = t129 != 0.0f;
-                const float t131 = t9 * t129;
-                const float t132 = gen_select_f32(t130, t131, 0.0f);
-                const float t133 = t20 * t40;
-                const float t134 = gen_select_f32(t21, t133, 0.0f);
-                const float t135 = t12 * t45;
-                const float t136 = gen_select_f32(t46, t135, 0.0f);
-                const float t137 = t134 + t136;
-                const bool t138 = t137 != 0.0f;
-                const bool t139 = t138 & t47;
-                const float t140 = v_y_grad * t137;
-                const float t141 = gen_select_f32(t139, t140, 0.0f);
-                const float t142 = t12 * t40;
-                const float t143 = v_weight_grad_grad * t142;
-                const float t144 = gen_select_f32(t54, t143, 0.0f);
-                const float t145 = v_weight * t137;
-                const float t146 = gen_select_f32(t138, t145, 0.0f);
-                const float t147 = t144 + t146;
-                out_x_grad[i] = t132;
-                out_weight_grad[i] = t141;
-                out_y_grad_grad[i] = t147;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_weight = (const float *)arrays[1];
-    const float v_eps = (float)*(const float *)arrays[2];
-    const float *const all_v_y_grad = (const float *)arrays[3];
-    const float *const all_v_x_grad_grad = (const float *)arrays[4];
-    const float *const all_v_weight_grad_grad = (const float *)arrays[5];
-    float *const out_x_grad = (float *)arrays[6];
-    float *const out_weight_grad = (float *)arrays[7];
-    float *const out_y_grad_grad = (float *)arrays[8];
-
-    const float t2 = gen_abs_f32(v_eps);
-    const float t3 = gen_sqrt_f32(t2);
-    const float t24 = 1.0f / v_length;
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t1, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t0 = gen_abs_f32(v_x);
-                lanes_t1[lane] = gen_lane_peak_f32(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t1, lanes_t1);
-    }
-    const float t1 = (float)gen_result(total_t1);
-
-    const float t4 = gen_max_f32(t1, t3);
-    const float t5 = 1.0f / t4;
-    const bool t6 = 0.0f < t5;
-    const bool t7 = t5 < GEN_INF_f32;
-    const bool t8 = t6 & t7;
-    const float t9 = gen_select_f32(t8, t5, 1.0f);
-    const float t11 = v_eps * t9;
-    const float t12 = t9 * t11;
-    gen_total total_t15 = GEN_NO_SUM;
-    gen_total total_t22 = GEN_NO_SUM;
-    gen_total total_t47 = GEN_NO_SUM;
-    gen_total total_t80 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t15, 0);
-        GEN_LANES(float, lanes_t22, 0);
-        GEN_LANES(float, lanes_t47, 0);
-        GEN_LANES(float, lanes_t80, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[5], group, sizeof(float));
-            gen_prefetch(next[8], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float t10 = v_weight * v_y_grad;
-                const float t13 = v_x * t9;
-                const float t14 = t13 * t13;
-                const float t19 = v_x_grad_grad * t9;
-                const float t20 = 2.0f * t13;
-                const float t21 = t19 * t20;
-                const float t44 = v_weight_grad_grad * v_y_grad;
-                const float t46 = t10 * t13;
-                const float t77 = t44 * t13;
-                const float t78 = t10 * t19;
-                const float t79 = t77 + t78;
-                lanes_t15[lane] = gen_lane_sum_f32(lanes_t15[lane], t14, inside[lane]);
-                lanes_t22[lane] = gen_lane_sum_f32(lanes_t22[lane], t21, inside[lane]);
-                lanes_t47[lane] = gen_lane_sum_f32(lanes_t47[lane], t46, inside[lane]);
-                lanes_t80[lane] = gen_lane_sum_f32(lanes_t80[lane], t79, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t15, lanes_t15);
-        gen_block_sum_f32(&total_t22, lanes_t22);
-        gen_block_sum_f32(&total_t47, lanes_t47);
-        gen_block_sum_f32(&total_t80, lanes_t80);
-    }
-    const float t15 = (float)gen_result(total_t15);
-    const float t22 = (float)gen_result(total_t22);
-    const float t47 = (float)gen_result(total_t47);
-    const float t80 = (float)gen_result(total_t80);
-
-    const float t16 = t15 / v_length;
-    const float t17 = t12 + t16;
-    const bool t18 = t17 == 0.0f;
-    const bool t23 = t22 != 0.0f;
-    const float t25 = t24 * t22;
-    const float t26 = gen_select_f32(t23, t25, 0.0f);
-    const bool t27 = t26 != 0.0f;
-    const float t28 = gen_sqrt_f32(t17);
-    const float t29 = 2.0f * t28;
-    const float t30 = 1.0f / t29;
-    const float t31 = t30 * t26;
-    const float t32 = gen_select_f32(t27, t31, 0.0f);
-    const float t33 = gen_select_f32(t18, 0.0f, t32);
-    const float t34 = -t33;
-    const bool t35 = t34 != 0.0f;
-    const float t36 = gen_select_f32(t18, 0.0f, t28);
-    const float t37 = 1.0f / t36;
-    const float t38 = t37 * t34;
-    const float t39 = gen_select_f32(t35, t38, 0.0f);
-    const bool t40 = t39 != 0.0f;
-    const float t41 = t37 * t39;
-    const float t42 = gen_select_f32(t40, t41, 0.0f);
-    const bool t48 = t47 != 0.0f;
-    const float t49 = t47 * t37;
-    const float t50 = gen_select_f32(t48, t49, 0.0f);
-    const bool t51 = t50 != 0.0f;
-    const float t52 = t37 * t50;
-    const float t53 = gen_select_f32(t51, t52, 0.0f);
-    const float t54 = -t53;
-    const float t55 = gen_select_f32(t18, 0.0f, t54);
-    const bool t56 = t55 != 0.0f;
-    const float t57 = t30 * t55;
-    const float t58 = gen_select_f32(t56, t57, 0.0f);
-    const bool t59 = t58 != 0.0f;
-    const float t60 = t24 * t58;
-    const float t61 = gen_select_f32(t59, t60, 0.0f);
-    const bool t66 = t27 & t56;
-    const float t67 = t26 * t55;
-    const float t68 = gen_select_f32(t66, t67, 0.0f);
-    const bool t69 = t68 != 0.0f;
-    const float t70 = t30 * t68;
-    const float t71 = gen_select_f32(t69, t70, 0.0f);
-    const bool t72 = t71 != 0.0f;
-    const float t73 = t30 * t71;
-    const float t74 = gen_select_f32(t72, t73, 0.0f);
-    const float t75 = -t74;
-    const float t76 = 2.0f * t75;
-    const bool t81 = t35 & t51;
-    const float t82 = t50 * t34;
-    const float t83 = gen_select_f32(t81, t82, 0.0f);
-    const bool t84 = t40 & t48;
-    const float t85 = t47 * t39;
-    const float t86 = gen_select_f32(t84, t85, 0.0f);
-    const float t87 = t83 + t86;
-    const float t88 = t80 + t87;
-    const bool t89 = t88 != 0.0f;
-    const float t90 = t37 * t88;
-    const float t91 = gen_select_f32(t89, t90, 0.0f);
-    const bool t92 = t91 != 0.0f;
-    const float t93 = t37 * t91;
-    const float t94 = gen_select_f32(t92, t93, 0.0f);
-    const float t95 = -t94;
-    const float t96 = gen_select_f32(t18, 0.0f, t95);
-    const float t97 = t76 + t96;
-    const bool t98 = t97 != 0.0f;
-    const float t99 = t30 * t97;
-    const float t100 = gen_select_f32(t98, t99, 0.0f);
-    const bool t101 = t100 != 0.0f;
-    const float t102 = t24 * t100;
-    const float t103 = gen_select_f32(t101, t102, 0.0f);
-    gen_total total_t115 = GEN_NO_SUM;
-    gen_total total_t116 = GEN_NO_SUM;
-    gen_total total_t117 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t115, 0);
-        GEN_LANES(float, lanes_t116, 0);
-        GEN_LANES(float, lanes_t117, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            gen_prefetch(next[6], group, sizeof(float));
-            gen_prefetch(next[7], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_weight = all_v_weight[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const float t10 = v_weight * v_y_grad;
-                const float t13 = v_x * t9;
-                const float t19 = v_x_grad_grad * t9;
-                const float t20 = 2.0f * t13;
-                const float t43 = t10 * t42;
-                const float t44 = v_weight_grad_grad * v_y_grad;
-                const float t45 = t44 * t37;
-                const float t62 = t19 * t61;
-                const float t63 = 2.0f * t62;
-                const float t64 = t45 + t63;
-                const float t65 = t43 + t64;
-                const float t104 = t20 * t103;
-                const float t105 = t65 + t104;
-                const float t106 = t9 * t105;
-                const float t107 = t19 * t37;
-                const float t108 = t13 * t42;
-                const float t109 = t107 + t108;
-                const float t110 = v_y_grad * t109;
-                const float t111 = t13 * t37;
-                const float t112 = v_weight_grad_grad * t111;
-                const float t113 = v_weight * t109;
-                const float t114 = t112 + t113;
-                out_x_grad[i] = t106;
-                out_weight_grad[i] = t110;
-                out_y_grad_grad[i] = t114;
-                lanes_t115[lane] = gen_lane_sum_f32(lanes_t115[lane], t114, inside[lane]);
-                lanes_t116[lane] = gen_lane_sum_f32(lanes_t116[lane], t110, inside[lane]);
-                lanes_t117[lane] = gen_lane_sum_f32(lanes_t117[lane], t106, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t115, lanes_t115);
-        gen_block_sum_f32(&total_t116, lanes_t116);
-        gen_block_sum_f32(&total_t117, lanes_t117);
-    }
-    const float t115 = (float)gen_result(total_t115);
-    const float t116 = (float)gen_result(total_t116);
-    const float t117 = (float)gen_result(total_t117);
-
-    const float t118 = t116 + t117;
-    const float t119 = t115 + t118;
-    const bool t120 = t119 != t119;
-    if (t120) return false;
-    return true;
-}
-
-/* double backward, any row */
-static bool row_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[2];
-    const double *const all_v_y_grad = (const double *)arrays[3];
-    const double *const all_v_x_grad_grad = (const double *)arrays[4];
-    const double *const all_v_weight_grad_grad = (const double *)arrays[5];
-    double *const out_x_grad = (double *)arrays[6];
-    double *const out_weight_grad = (double *)arrays[7];
-    double *const out_y_grad_grad = (double *)arrays[8];
-
-    const double t2 = gen_abs_f64(v_eps);
-    const double t3 = gen_sqrt_f64(t2);
-    const double t27 = 1.0 / v_length;
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t1, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t0 = gen_abs_f64(v_x);
-                lanes_t1[lane] = gen_lane_peak_f64(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t1, lanes_t1);
-    }
-    const double t1 = (double)gen_result(total_t1);
-
-    const double t4 = gen_max_f64(t1, t3);
-    const double t5 = 1.0 / t4;
-    const bool t6 = 0.0 < t5;
-    const bool t7 = t5 < GEN_INF_f64;
-    const bool t8 = t6 & t7;
-    const double t9 = gen_select_f64(t8, t5, 1.0);
-    const double t10 = v_eps * t9;
-    const double t11 = t9 * t10;
-    gen_total total_t14 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    gen_total total_t63 = GEN_NO_SUM;
-    gen_total total_t102 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t14, 0);
-        GEN_LANES(double, lanes_t25, 0);
-        GEN_LANES(double, lanes_t63, 0);
-        GEN_LANES(double, lanes_t102, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            gen_prefetch(next[8], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double t12 = v_x * t9;
-                const double t13 = t12 * t12;
-                const bool t18 = v_x_grad_grad != 0.0;
-                const double t19 = v_x_grad_grad * t9;
-                const double t20 = gen_select_f64(t18, t19, 0.0);
-                const bool t21 = t20 != 0.0;
-                const double t22 = 2.0 * t12;
-                const double t23 = t22 * t20;
-                const double t24 = gen_select_f64(t21, t23, 0.0);
-                const bool t47 = v_y_grad != 0.0;
-                const double t48 = v_weight * v_y_grad;
-                const double t49 = gen_select_f64(t47, t48, 0.0);
-                const bool t50 = t49 != 0.0;
-                const bool t54 = v_weight_grad_grad != 0.0;
-                const bool t55 = t54 & t47;
-                const double t56 = v_weight_grad_grad * v_y_grad;
-                const double t57 = gen_select_f64(t55, t56, 0.0);
-                const bool t58 = t57 != 0.0;
-                const double t61 = t49 * t12;
-                const double t62 = gen_select_f64(t50, t61, 0.0);
-                const double t96 = t57 * t12;
-                const double t97 = gen_select_f64(t58, t96, 0.0);
-                const bool t98 = t21 & t50;
-                const double t99 = t49 * t20;
-                const double t100 = gen_select_f64(t98, t99, 0.0);
-                const double t101 = t97 + t100;
-                lanes_t14[lane] = gen_lane_sum_f64(lanes_t14[lane], t13, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f64(lanes_t25[lane], t24, inside[lane]);
-                lanes_t63[lane] = gen_lane_sum_f64(lanes_t63[lane], t62, inside[lane]);
-                lanes_t102[lane] = gen_lane_sum_f64(lanes_t102[lane], t101, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t14, lanes_t14);
-        gen_block_sum_f64(&total_t25, lanes_t25);
-        gen_block_sum_f64(&total_t63, lanes_t63);
-        gen_block_sum_f64(&total_t102, lanes_t102);
-    }
-    const double t14 = (double)gen_result(total_t14);
-    const double t25 = (double)gen_result(total_t25);
-    const double t63 = (double)gen_result(total_t63);
-    const double t102 = (double)gen_result(total_t102);
-
-    const double t15 = t14 / v_length;
-    const double t16 = t11 + t15;
-    const bool t17 = t16 == 0.0;
-    const bool t26 = t25 != 0.0;
-    const double t28 = t27 * t25;
-    const double t29 = gen_select_f64(t26, t28, 0.0);
-    const bool t30 = t29 != 0.0;
-    const double t31 = gen_sqrt_f64(t16);
-    const double t32 = 2.0 * t31;
-    const double t33 = 1.0 / t32;
-    const double t34 = t33 * t29;
-    const double t35 = gen_select_f64(t30, t34, 0.0);
-    const double t36 = gen_select_f64(t17, 0.0, t35);
-    const double t37 = -t36;
-    const bool t38 = t37 != 0.0;
-    const double t39 = gen_select_f64(t17, 0.0, t31);
-    const double t40 = 1.0 / t39;
-    const double t41 = t40 * t37;
-    const double t42 = gen_select_f64(t38, t41, 0.0);
-    const bool t43 = t42 != 0.0;
-    const double t44 = t40 * t42;
-    const double t45 = gen_select_f64(t43, t44, 0.0);
-    const bool t46 = t45 != 0.0;
-    const bool t64 = t63 != 0.0;
-    const double t65 = t63 * t40;
-    const double t66 = gen_select_f64(t64, t65, 0.0);
-    const bool t67 = t66 != 0.0;
-    const double t68 = t40 * t66;
-    const double t69 = gen_select_f64(t67, t68, 0.0);
-    const double t70 = -t69;
-    const double t71 = gen_select_f64(t17, 0.0, t70);
-    const bool t72 = t71 != 0.0;
-    const double t73 = t33 * t71;
-    const double t74 = gen_select_f64(t72, t73, 0.0);
-    const bool t75 = t74 != 0.0;
-    const double t76 = t27 * t74;
-    const double t77 = gen_select_f64(t75, t76, 0.0);
-    const bool t78 = t77 != 0.0;
-    const bool t85 = t30 & t72;
-    const double t86 = t29 * t71;
-    const double t87 = gen_select_f64(t85, t86, 0.0);
-    const bool t88 = t87 != 0.0;
-    const double t89 = t33 * t87;
-    const double t90 = gen_select_f64(t88, t89, 0.0);
-    const bool t91 = t90 != 0.0;
-    const double t92 = t33 * t90;
-    const double t93 = gen_select_f64(t91, t92, 0.0);
-    const double t94 = -t93;
-    const double t95 = 2.0 * t94;
-    const bool t103 = t38 & t67;
-    const double t104 = t66 * t37;
-    const double t105 = gen_select_f64(t103, t104, 0.0);
-    const bool t106 = t43 & t64;
-    const double t107 = t63 * t42;
-    const double t108 = gen_select_f64(t106, t107, 0.0);
-    const double t109 = t105 + t108;
-    const double t110 = t102 + t109;
-    const bool t111 = t110 != 0.0;
-    const double t112 = t40 * t110;
-    const double t113 = gen_select_f64(t111, t112, 0.0);
-    const bool t114 = t113 != 0.0;
-    const double t115 = t40 * t113;
-    const double t116 = gen_select_f64(t114, t115, 0.0);
-    const double t117 = -t116;
-    const double t118 = gen_select_f64(t17, 0.0, t117);
-    const double t119 = t95 + t118;
-    const bool t120 = t119 != 0.0;
-    const double t121 = t33 * t119;
-    const double t122 = gen_select_f64(t120, t121, 0.0);
-    const bool t123 = t122 != 0.0;
-    const double t124 = t27 * t122;
-    const double t125 = gen_select_f64(t123, t124, 0.0);
-    const bool t126 = t125 != 0.0;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            gen_prefetch(next[6], group, sizeof(double));
-            gen_prefetch(next[7], group, sizeof(double));
-            const double *const all_t46 = gen_inside_f64(t46 ? GEN_OPS_LANES : 0);
-            const double *const all_t78 = gen_inside_f64(t78 ? GEN_OPS_LANES : 0);
-            const double *const all_t126 = gen_inside_f64(t126 ? GEN_OPS_LANES : 0);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t46 = all_t46[lane] != 0;
-                const bool t78 = all_t78[lane] != 0;
-                const bool t126 = all_t126[lane] != 0;
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double t12 = v_x * t9;
-                const bool t18 = v_x_grad_grad != 0.0;
-                const double t19 = v_x_grad_grad * t9;
-                const double t20 = gen_select_f64(t18, t19, 0.0);
-                const bool t21 = t20 != 0.0;
-                const double t22 = 2.0 * t12;
-                const bool t47 = v_y_grad != 0.0;
-                const double t48 = v_weight * v_y_grad;
-                const double t49 = gen_select_f64(t47, t48, 0.0);
-                const bool t50 = t49 != 0.0;
-                const bool t51 = t46 & t50;
-                const double t52 = t49 * t45;
-                const double t53 = gen_select_f64(t51, t52, 0.0);
-                const bool t54 = v_weight_grad_grad != 0.0;
-                const bool t55 = t54 & t47;
-                const double t56 = v_weight_grad_grad * v_y_grad;
-                const double t57 = gen_select_f64(t55, t56, 0.0);
-                const bool t58 = t57 != 0.0;
-                const double t59 = t57 * t40;
-                const double t60 = gen_select_f64(t58, t59, 0.0);
-                const bool t79 = t21 & t78;
-                const double t80 = t20 * t77;
-                const double t81 = gen_select_f64(t79, t80, 0.0);
-                const double t82 = 2.0 * t81;
-                const double t83 = t60 + t82;
-                const double t84 = t53 + t83;
-                const double t127 = t22 * t125;
-                const double t128 = gen_select_f64(t126, t127, 0.0);
-                const double t129 = t84 + t128;
-                const bool t130 = t129 != 0.0;
-                const double t131 = t9 * t129;
-                const double t132 = gen_select_f64(t130, t131, 0.0);
-                const double t133 = t20 * t40;
-                const double t134 = gen_select_f64(t21, t133, 0.0);
-                const double t135 = t12 * t45;
-                const double t136 = gen_select_f64(t46, t135, 0.0);
-                const double t137 = t134 + t136;
-                const bool t138 = t137 != 0.0;
-                const bool t139 = t138 & t47;
-                const double t140 = v_y_grad * t137;
-                const double t141 = gen_select_f64(t139, t140, 0.0);
-                const double t142 = t12 * t40;
-                const double t143 = v_weight_grad_grad * t142;
-                const double t144 = gen_select_f64(t54, t143, 0.0);
-                const double t145 = v_weight * t137;
-                const double t146 = gen_select_f64(t138, t145, 0.0);
-                const double t147 = t144 + t146;
-                out_x_grad[i] = t132;
-                out_weight_grad[i] = t141;
-                out_y_grad_grad[i] = t147;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_weight = (const double *)arrays[1];
-    const double v_eps = (double)*(const double *)arrays[2];
-    const double *const all_v_y_grad = (const double *)arrays[3];
-    const double *const all_v_x_grad_grad = (const double *)arrays[4];
-    const double *const all_v_weight_grad_grad = (const double *)arrays[5];
-    double *const out_x_grad = (double *)arrays[6];
-    double *const out_weight_grad = (double *)arrays[7];
-    double *const out_y_grad_grad = (double *)arrays[8];
-
-    const double t2 = gen_abs_f64(v_eps);
-    const double t3 = gen_sqrt_f64(t2);
-    const double t24 = 1.0 / v_length;
-    gen_total total_t1 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t1, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t0 = gen_abs_f64(v_x);
-                lanes_t1[lane] = gen_lane_peak_f64(lanes_t1[lane], t0, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t1, lanes_t1);
-    }
-    const double t1 = (double)gen_result(total_t1);
-
-    const double t4 = gen_max_f64(t1, t3);
-    const double t5 = 1.0 / t4;
-    const bool t6 = 0.0 < t5;
-    const bool t7 = t5 < GEN_INF_f64;
-    const bool t8 = t6 & t7;
-    const double t9 = gen_select_f64(t8, t5, 1.0);
-    const double t11 = v_eps * t9;
-    const double t12 = t9 * t11;
-    gen_total total_t15 = GEN_NO_SUM;
-    gen_total total_t22 = GEN_NO_SUM;
-    gen_total total_t47 = GEN_NO_SUM;
-    gen_total total_t80 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t15, 0);
-        GEN_LANES(double, lanes_t22, 0);
-        GEN_LANES(double, lanes_t47, 0);
-        GEN_LANES(double, lanes_t80, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[5], group, sizeof(double));
-            gen_prefetch(next[8], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double t10 = v_weight * v_y_grad;
-                const double t13 = v_x * t9;
-                const double t14 = t13 * t13;
-                const double t19 = v_x_grad_grad * t9;
-                const double t20 = 2.0 * t13;
-                const double t21 = t19 * t20;
-                const double t44 = v_weight_grad_grad * v_y_grad;
-                const double t46 = t10 * t13;
-                const double t77 = t44 * t13;
-                const double t78 = t10 * t19;
-                const double t79 = t77 + t78;
-                lanes_t15[lane] = gen_lane_sum_f64(lanes_t15[lane], t14, inside[lane]);
-                lanes_t22[lane] = gen_lane_sum_f64(lanes_t22[lane], t21, inside[lane]);
-                lanes_t47[lane] = gen_lane_sum_f64(lanes_t47[lane], t46, inside[lane]);
-                lanes_t80[lane] = gen_lane_sum_f64(lanes_t80[lane], t79, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t15, lanes_t15);
-        gen_block_sum_f64(&total_t22, lanes_t22);
-        gen_block_sum_f64(&total_t47, lanes_t47);
-        gen_block_sum_f64(&total_t80, lanes_t80);
-    }
-    const double t15 = (double)gen_result(total_t15);
-    const double t22 = (double)gen_result(total_t22);
-    const double t47 = (double)gen_result(total_t47);
-    const double t80 = (double)gen_result(total_t80);
-
-    const double t16 = t15 / v_length;
-    const double t17 = t12 + t16;
-    const bool t18 = t17 == 0.0;
-    const bool t23 = t22 != 0.0;
-    const double t25 = t24 * t22;
-    const double t26 = gen_select_f64(t23, t25, 0.0);
-    const bool t27 = t26 != 0.0;
-    const double t28 = gen_sqrt_f64(t17);
-    const double t29 = 2.0 * t28;
-    const double t30 = 1.0 / t29;
-    const double t31 = t30 * t26;
-    const double t32 = gen_select_f64(t27, t31, 0.0);
-    const double t33 = gen_select_f64(t18, 0.0, t32);
-    const double t34 = -t33;
-    const bool t35 = t34 != 0.0;
-    const double t36 = gen_select_f64(t18, 0.0, t28);
-    const double t37 = 1.0 / t36;
-    const double t38 = t37 * t34;
-    const double t39 = gen_select_f64(t35, t38, 0.0);
-    const bool t40 = t39 != 0.0;
-    const double t41 = t37 * t39;
-    const double t42 = gen_select_f64(t40, t41, 0.0);
-    const bool t48 = t47 != 0.0;
-    const double t49 = t47 * t37;
-    const double t50 = gen_select_f64(t48, t49, 0.0);
-    const bool t51 = t50 != 0.0;
-    const double t52 = t37 * t50;
-    const double t53 = gen_select_f64(t51, t52, 0.0);
-    const double t54 = -t53;
-    const double t55 = gen_select_f64(t18, 0.0, t54);
-    const bool t56 = t55 != 0.0;
-    const double t57 = t30 * t55;
-    const double t58 = gen_select_f64(t56, t57, 0.0);
-    const bool t59 = t58 != 0.0;
-    const double t60 = t24 * t58;
-    const double t61 = gen_select_f64(t59, t60, 0.0);
-    const bool t66 = t27 & t56;
-    const double t67 = t26 * t55;
-    const double t68 = gen_select_f64(t66, t67, 0.0);
-    const bool t69 = t68 != 0.0;
-    const double t70 = t30 * t68;
-    const double t71 = gen_select_f64(t69, t70, 0.0);
-    const bool t72 = t71 != 0.0;
-    const double t73 = t30 * t71;
-    const double t74 = gen_select_f64(t72, t73, 0.0);
-    const double t75 = -t74;
-    const double t76 = 2.0 * t75;
-    const bool t81 = t35 & t51;
-    const double t82 = t50 * t34;
-    const double t83 = gen_select_f64(t81, t82, 0.0);
-    const bool t84 = t40 & t48;
-    const double t85 = t47 * t39;
-    const double t86 = gen_select_f64(t84, t85, 0.0);
-    const double t87 = t83 + t86;
-    const double t88 = t80 + t87;
-    const bool t89 = t88 != 0.0;
-    const double t90 = t37 * t88;
-    const double t91 = gen_select_f64(t89, t90, 0.0);
-    const bool t92 = t91 != 0.0;
-    const double t93 = t37 * t91;
-    const double t94 = gen_select_f64(t92, t93, 0.0);
-    const double t95 = -t94;
-    const double t96 = gen_select_f64(t18, 0.0, t95);
-    const double t97 = t76 + t96;
-    const bool t98 = t97 != 0.0;
-    const double t99 = t30 * t97;
-    const double t100 = gen_select_f64(t98, t99, 0.0);
-    const bool t101 = t100 != 0.0;
-    const double t102 = t24 * t100;
-    const double t103 = gen_select_f64(t101, t102, 0.0);
-    gen_total total_t115 = GEN_NO_SUM;
-    gen_total total_t116 = GEN_NO_SUM;
-    gen_total total_t117 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t115, 0);
-        GEN_LANES(double, lanes_t116, 0);
-        GEN_LANES(double, lanes_t117, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            gen_prefetch(next[6], group, sizeof(double));
-            gen_prefetch(next[7], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_weight = all_v_weight[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const double t10 = v_weight * v_y_grad;
-                const double t13 = v_x * t9;
-                const double t19 = v_x_grad_grad * t9;
-                const double t20 = 2.0 * t13;
-                const double t43 = t10 * t42;
-                const double t44 = v_weight_grad_grad * v_y_grad;
-                const double t45 = t44 * t37;
-                const double t62 = t19 * t61;
-                const double t63 = 2.0 * t62;
-                const double t64 = t45 + t63;
-                const double t65 = t43 + t64;
-                const double t104 = t20 * t103;
-                const double t105 = t65 + t104;
-                const double t106 = t9 * t105;
-                const double t107 = t19 * t37;
-                const double t108 = t13 * t42;
-                const double t109 = t107 + t108;
-                const double t110 = v_y_grad * t109;
-                const double t111 = t13 * t37;
-                const double t112 = v_weight_grad_grad * t111;
-                const double t113 = v_weight * t109;
-                const double t114 = t112 + t113;
-                out_x_grad[i] = t106;
-                out_weight_grad[i] = t110;
-                out_y_grad_grad[i] = t114;
-                lanes_t115[lane] = gen_lane_sum_f64(lanes_t115[lane], t114, inside[lane]);
-                lanes_t116[lane] = gen_lane_sum_f64(lanes_t116[lane], t110, inside[lane]);
-                lanes_t117[lane] = gen_lane_sum_f64(lanes_t117[lane], t106, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t115, lanes_t115);
-        gen_block_sum_f64(&total_t116, lanes_t116);
-        gen_block_sum_f64(&total_t117, lanes_t117);
-    }
-    const double t115 = (double)gen_result(total_t115);
-    const double t116 = (double)gen_result(total_t116);
-    const double t117 = (double)gen_result(total_t117);
-
-    const double t118 = t116 + t117;
-    const double t119 = t115 + t118;
-    const bool t120 = t119 != t119;
-    if (t120) return false;
-    return true;
-}
-
+    {4, 4, 2, 0, 62, "rr1rrr", row_backward1_f32, usual_backward1_f32},
+    {8, 4, 2, 0, 62, "rr1rrr", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {sizeof(float), /* operands */ 6, /* results */ 3, /* scratch */ 0, /* cost */ 110,
-     "rr1rrrrrr", row_backward2_f32, usual_backward2_f32},
-    {sizeof(double), /* operands */ 6, /* results */ 3, /* scratch */ 0, /* cost */ 110,
-     "rr1rrrrrr", row_backward2_f64, usual_backward2_f64},
-};
+    {4, 6, 3, 0, 110, "rr1rrrrrr", row_backward2_f32, usual_backward2_f32},
+    {8, 6, 3, 0, 110, "rr1rrrrrr", row_backward2_f64, usual_backward2_f64}};
+#else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, any row */
+static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[2];
+    gen_real *const out_y = arrays[3];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    gen_total total_t1 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t1, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t1, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t1);
+    }
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = 1 / gen_max(t1, t0);
+    const gen_real t3 = gen_select((t2 > 0) & (t2 < GEN_INF), t2, 1);
+    const gen_real t4 = t3 * (v_eps * t3);
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t6 = v_x * t3;
+                GEN_TAKE(sum, t5, t6 * t6);
+            }
+        }
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const gen_real t7 = t4 + t5 / v_length;
+    const gen_real t8 = 1 / gen_select(t7 == 0, 0, gen_sqrt(t7));
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                out_y[i] = v_weight * (v_x * t3 * t8);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, any row */
+static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[2];
+    const gen_real *const all_v_y_grad = arrays[3];
+    gen_real *const out_x_grad = arrays[4];
+    gen_real *const out_weight_grad = arrays[5];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t2, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t2);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const gen_real t3 = 1 / gen_max(t2, t0);
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+    const gen_real t5 = t4 * (v_eps * t4);
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t8 = v_x * t4;
+                const gen_real t9 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
+                GEN_TAKE(sum, t6, t8 * t8);
+                GEN_TAKE(sum, t7, gen_select(t9 != 0, t9 * t8, 0));
+            }
+        }
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+    }
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+
+    const gen_real t10 = t5 + t6 / v_length;
+    const bool c11 = t10 == 0;
+    const gen_real t12 = gen_sqrt(t10);
+    const gen_real t13 = 1 / gen_select(c11, 0, t12);
+    const gen_real t14 = gen_select(t7 != 0, t7 * t13, 0);
+    const gen_real t15 = gen_select(c11, 0, -gen_select(t14 != 0, t13 * t14, 0));
+    const gen_real t16 = gen_select(t15 != 0, 1 / (2 * t12) * t15, 0);
+    const gen_real t17 = gen_select(t16 != 0, t1 * t16, 0);
+    const bool c18 = t17 != 0;
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const all_c18 = GEN_T(gen_inside)(c18 ? GEN_OPS_LANES : 0);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const bool c18 = all_c18[lane] != 0;
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const bool c19 = v_y_grad != 0;
+                const gen_real t9 = gen_select(c19, v_weight * v_y_grad, 0);
+                const gen_real t8 = v_x * t4;
+                const gen_real t20 = gen_select(t9 != 0, t9 * t13, 0);
+                const gen_real t21 = t20 + gen_select(c18, 2 * t8 * t17, 0);
+                out_x_grad[i] = gen_select(t21 != 0, t4 * t21, 0);
+                out_weight_grad[i] = gen_select(c19, v_y_grad * (t8 * t13), 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[2];
+    const gen_real *const all_v_y_grad = arrays[3];
+    gen_real *const out_x_grad = arrays[4];
+    gen_real *const out_weight_grad = arrays[5];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t2, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t2);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const gen_real t3 = 1 / gen_max(t2, t0);
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+    const gen_real t5 = t4 * (v_eps * t4);
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t8 = v_x * t4;
+                GEN_TAKE(sum, t6, t8 * t8);
+                GEN_TAKE(sum, t7, v_weight * v_y_grad * t8);
+            }
+        }
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+    }
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+
+    const gen_real t9 = t5 + t6 / v_length;
+    const bool c10 = t9 == 0;
+    const gen_real t11 = gen_sqrt(t9);
+    const gen_real t12 = 1 / gen_select(c10, 0, t11);
+    const gen_real t13 = gen_select(t7 != 0, t7 * t12, 0);
+    const gen_real t14 = gen_select(c10, 0, -gen_select(t13 != 0, t12 * t13, 0));
+    const gen_real t15 = gen_select(t14 != 0, 1 / (2 * t11) * t14, 0);
+    const gen_real t16 = gen_select(t15 != 0, t1 * t15, 0);
+    gen_total total_t17 = GEN_NO_SUM;
+    gen_total total_t18 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t17, 0);
+        GEN_START(t18, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t8 = v_x * t4;
+                const gen_real t19 = t4 * (v_weight * v_y_grad * t12 + 2 * t8 * t16);
+                const gen_real t20 = v_y_grad * (t8 * t12);
+                out_x_grad[i] = t19;
+                out_weight_grad[i] = t20;
+                GEN_TAKE(sum, t17, t20);
+                GEN_TAKE(sum, t18, t19);
+            }
+        }
+        GEN_FINISH(sum, t17);
+        GEN_FINISH(sum, t18);
+    }
+    const gen_real t17 = (gen_real)gen_result(total_t17);
+    const gen_real t18 = (gen_real)gen_result(total_t18);
+
+    const gen_real t21 = t17 + t18;
+    if (t21 != t21) return false;
+    return true;
+}
+
+/* double backward, any row */
+static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[2];
+    const gen_real *const all_v_y_grad = arrays[3];
+    const gen_real *const all_v_x_grad_grad = arrays[4];
+    const gen_real *const all_v_weight_grad_grad = arrays[5];
+    gen_real *const out_x_grad = arrays[6];
+    gen_real *const out_weight_grad = arrays[7];
+    gen_real *const out_y_grad_grad = arrays[8];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t2, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t2);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const gen_real t3 = 1 / gen_max(t2, t0);
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+    const gen_real t5 = t4 * (v_eps * t4);
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    gen_total total_t8 = GEN_NO_SUM;
+    gen_total total_t9 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_START(t8, 0);
+        GEN_START(t9, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[8], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t10 = v_x * t4;
+                const gen_real t11 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t4, 0);
+                const bool c12 = t11 != 0;
+                const bool c13 = v_y_grad != 0;
+                const gen_real t14 = gen_select(c13, v_weight * v_y_grad, 0);
+                const bool c15 = t14 != 0;
+                const bool c16 = (v_weight_grad_grad != 0) & c13;
+                const gen_real t17 = gen_select(c16, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t18 = gen_select(c12 & c15, t14 * t11, 0);
+                GEN_TAKE(sum, t6, t10 * t10);
+                GEN_TAKE(sum, t7, gen_select(c12, 2 * t10 * t11, 0));
+                GEN_TAKE(sum, t8, gen_select(c15, t14 * t10, 0));
+                GEN_TAKE(sum, t9, gen_select(t17 != 0, t17 * t10, 0) + t18);
+            }
+        }
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+        GEN_FINISH(sum, t8);
+        GEN_FINISH(sum, t9);
+    }
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+    const gen_real t9 = (gen_real)gen_result(total_t9);
+
+    const gen_real t19 = t5 + t6 / v_length;
+    const bool c20 = t19 == 0;
+    const gen_real t21 = gen_sqrt(t19);
+    const gen_real t22 = 1 / gen_select(c20, 0, t21);
+    const gen_real t23 = gen_select(t7 != 0, t1 * t7, 0);
+    const bool c24 = t23 != 0;
+    const gen_real t25 = 1 / (2 * t21);
+    const gen_real t26 = -gen_select(c20, 0, gen_select(c24, t25 * t23, 0));
+    const bool c27 = t26 != 0;
+    const gen_real t28 = gen_select(c27, t22 * t26, 0);
+    const bool c29 = t28 != 0;
+    const gen_real t30 = gen_select(c29, t22 * t28, 0);
+    const bool c31 = t30 != 0;
+    const bool c32 = t8 != 0;
+    const gen_real t33 = gen_select(c32, t8 * t22, 0);
+    const bool c34 = t33 != 0;
+    const gen_real t35 = gen_select(c20, 0, -gen_select(c34, t22 * t33, 0));
+    const bool c36 = t35 != 0;
+    const gen_real t37 = gen_select(c36, t25 * t35, 0);
+    const gen_real t38 = gen_select(t37 != 0, t1 * t37, 0);
+    const bool c39 = t38 != 0;
+    const gen_real t40 = gen_select(c24 & c36, t23 * t35, 0);
+    const gen_real t41 = gen_select(t40 != 0, t25 * t40, 0);
+    const gen_real t42 = gen_select(c27 & c34, t33 * t26, 0) + gen_select(c29 & c32, t8 * t28, 0);
+    const gen_real t43 = t9 + t42;
+    const gen_real t44 = gen_select(t43 != 0, t22 * t43, 0);
+    const gen_real t45 = gen_select(c20, 0, -gen_select(t44 != 0, t22 * t44, 0));
+    const gen_real t46 = 2 * -gen_select(t41 != 0, t25 * t41, 0) + t45;
+    const gen_real t47 = gen_select(t46 != 0, t25 * t46, 0);
+    const gen_real t48 = gen_select(t47 != 0, t1 * t47, 0);
+    const bool c49 = t48 != 0;
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[6], group, sizeof(gen_real));
+            gen_prefetch(next[7], group, sizeof(gen_real));
+            const gen_real *const all_c31 = GEN_T(gen_inside)(c31 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c39 = GEN_T(gen_inside)(c39 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c49 = GEN_T(gen_inside)(c49 ? GEN_OPS_LANES : 0);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const bool c31 = all_c31[lane] != 0;
+                const bool c39 = all_c39[lane] != 0;
+                const bool c49 = all_c49[lane] != 0;
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const bool c13 = v_y_grad != 0;
+                const gen_real t14 = gen_select(c13, v_weight * v_y_grad, 0);
+                const bool c50 = v_weight_grad_grad != 0;
+                const gen_real t17 = gen_select(c50 & c13, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t11 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t4, 0);
+                const bool c12 = t11 != 0;
+                const gen_real t51 = 2 * gen_select(c12 & c39, t11 * t38, 0);
+                const gen_real t52 = gen_select(c31 & (t14 != 0), t14 * t30, 0);
+                const gen_real t10 = v_x * t4;
+                const gen_real t53 = t52 + (gen_select(t17 != 0, t17 * t22, 0) + t51);
+                const gen_real t54 = t53 + gen_select(c49, 2 * t10 * t48, 0);
+                const gen_real t55 = gen_select(c12, t11 * t22, 0) + gen_select(c31, t10 * t30, 0);
+                const bool c56 = t55 != 0;
+                const gen_real t57 = gen_select(c50, v_weight_grad_grad * (t10 * t22), 0);
+                out_x_grad[i] = gen_select(t54 != 0, t4 * t54, 0);
+                out_weight_grad[i] = gen_select(c56 & c13, v_y_grad * t55, 0);
+                out_y_grad_grad[i] = t57 + gen_select(c56, v_weight * t55, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[2];
+    const gen_real *const all_v_y_grad = arrays[3];
+    const gen_real *const all_v_x_grad_grad = arrays[4];
+    const gen_real *const all_v_weight_grad_grad = arrays[5];
+    gen_real *const out_x_grad = arrays[6];
+    gen_real *const out_weight_grad = arrays[7];
+    gen_real *const out_y_grad_grad = arrays[8];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    const gen_real t1 = 1 / v_length;
+    gen_total total_t2 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t2, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(peak, t2);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const gen_real t3 = 1 / gen_max(t2, t0);
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+    const gen_real t5 = t4 * (v_eps * t4);
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    gen_total total_t8 = GEN_NO_SUM;
+    gen_total total_t9 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_START(t8, 0);
+        GEN_START(t9, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[8], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t10 = v_x * t4;
+                const gen_real t11 = v_x_grad_grad * t4;
+                const gen_real t12 = v_weight * v_y_grad;
+                GEN_TAKE(sum, t6, t10 * t10);
+                GEN_TAKE(sum, t7, t11 * (2 * t10));
+                GEN_TAKE(sum, t8, t12 * t10);
+                GEN_TAKE(sum, t9, v_weight_grad_grad * v_y_grad * t10 + t12 * t11);
+            }
+        }
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+        GEN_FINISH(sum, t8);
+        GEN_FINISH(sum, t9);
+    }
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+    const gen_real t9 = (gen_real)gen_result(total_t9);
+
+    const gen_real t13 = t5 + t6 / v_length;
+    const bool c14 = t13 == 0;
+    const gen_real t15 = gen_sqrt(t13);
+    const gen_real t16 = 1 / gen_select(c14, 0, t15);
+    const gen_real t17 = gen_select(t7 != 0, t1 * t7, 0);
+    const bool c18 = t17 != 0;
+    const gen_real t19 = 1 / (2 * t15);
+    const gen_real t20 = -gen_select(c14, 0, gen_select(c18, t19 * t17, 0));
+    const bool c21 = t20 != 0;
+    const gen_real t22 = gen_select(c21, t16 * t20, 0);
+    const bool c23 = t22 != 0;
+    const gen_real t24 = gen_select(c23, t16 * t22, 0);
+    const bool c25 = t8 != 0;
+    const gen_real t26 = gen_select(c25, t8 * t16, 0);
+    const bool c27 = t26 != 0;
+    const gen_real t28 = gen_select(c14, 0, -gen_select(c27, t16 * t26, 0));
+    const bool c29 = t28 != 0;
+    const gen_real t30 = gen_select(c29, t19 * t28, 0);
+    const gen_real t31 = gen_select(t30 != 0, t1 * t30, 0);
+    const gen_real t32 = gen_select(c18 & c29, t17 * t28, 0);
+    const gen_real t33 = gen_select(t32 != 0, t19 * t32, 0);
+    const gen_real t34 = gen_select(c21 & c27, t26 * t20, 0) + gen_select(c23 & c25, t8 * t22, 0);
+    const gen_real t35 = t9 + t34;
+    const gen_real t36 = gen_select(t35 != 0, t16 * t35, 0);
+    const gen_real t37 = gen_select(c14, 0, -gen_select(t36 != 0, t16 * t36, 0));
+    const gen_real t38 = 2 * -gen_select(t33 != 0, t19 * t33, 0) + t37;
+    const gen_real t39 = gen_select(t38 != 0, t19 * t38, 0);
+    const gen_real t40 = gen_select(t39 != 0, t1 * t39, 0);
+    gen_total total_t41 = GEN_NO_SUM;
+    gen_total total_t42 = GEN_NO_SUM;
+    gen_total total_t43 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t41, 0);
+        GEN_START(t42, 0);
+        GEN_START(t43, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[6], group, sizeof(gen_real));
+            gen_prefetch(next[7], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t11 = v_x_grad_grad * t4;
+                const gen_real t44 = v_weight_grad_grad * v_y_grad * t16 + 2 * (t11 * t31);
+                const gen_real t10 = v_x * t4;
+                const gen_real t45 = t4 * (v_weight * v_y_grad * t24 + t44 + 2 * t10 * t40);
+                const gen_real t46 = t11 * t16 + t10 * t24;
+                const gen_real t47 = v_y_grad * t46;
+                const gen_real t48 = v_weight_grad_grad * (t10 * t16) + v_weight * t46;
+                out_x_grad[i] = t45;
+                out_weight_grad[i] = t47;
+                out_y_grad_grad[i] = t48;
+                GEN_TAKE(sum, t41, t48);
+                GEN_TAKE(sum, t42, t47);
+                GEN_TAKE(sum, t43, t45);
+            }
+        }
+        GEN_FINISH(sum, t41);
+        GEN_FINISH(sum, t42);
+        GEN_FINISH(sum, t43);
+    }
+    const gen_real t41 = (gen_real)gen_result(total_t41);
+    const gen_real t42 = (gen_real)gen_result(total_t42);
+    const gen_real t43 = (gen_real)gen_result(total_t43);
+
+    const gen_real t49 = t41 + (t42 + t43);
+    if (t49 != t49) return false;
+    return true;
+}
+#endif

@@ -15,69 +15,34 @@
  */
 #ifndef GEN_OPS_OP_round_ste_H
 #define GEN_OPS_OP_round_ste_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "round_ste.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "round_ste.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float round_ste_value_f32(float v_x) {
-    const float t0 = gen_rint_f32(v_x);
-    return t0;
+/* round_ste_value_f32, round_ste_value_f64: value */
+GEN_INLINE gen_real GEN_T(round_ste_value)(gen_real v_x) {
+    return gen_rint(v_x);
 }
 
-/* value */
-GEN_FUNCTION double round_ste_value_f64(double v_x) {
-    const double t0 = gen_rint_f64(v_x);
-    return t0;
+/* round_ste_d0_f32, round_ste_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(round_ste_d0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, 1);
 }
 
-/* d/dx */
-GEN_FUNCTION float round_ste_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 1.0f);
-    return t1;
+/* round_ste_d0_0_f32, round_ste_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(round_ste_d0_0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION double round_ste_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 1.0);
-    return t1;
+/* round_ste_chain0_f32, round_ste_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(round_ste_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(round_ste_value)(v_x);
+    out[1] = GEN_T(round_ste_d0)(v_x);
+    out[2] = GEN_T(round_ste_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float round_ste_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-    return t1;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double round_ste_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-    return t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void round_ste_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_rint_f32(v_x);
-    const bool t1 = v_x != v_x;
-    const float t2 = gen_select_f32(t1, GEN_NAN_f32, 1.0f);
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t3;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void round_ste_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_rint_f64(v_x);
-    const bool t1 = v_x != v_x;
-    const double t2 = gen_select_f64(t1, GEN_NAN_f64, 1.0);
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t3;
-}
-
 #endif

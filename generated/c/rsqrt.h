@@ -15,107 +15,46 @@
  */
 #ifndef GEN_OPS_OP_rsqrt_H
 #define GEN_OPS_OP_rsqrt_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "rsqrt.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "rsqrt.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float rsqrt_value_f32(float v_x) {
-    const float t0 = gen_sqrt_f32(v_x);
-    const float t1 = 1.0f / t0;
-    return t1;
+/* rsqrt_value_f32, rsqrt_value_f64: value */
+GEN_INLINE gen_real GEN_T(rsqrt_value)(gen_real v_x) {
+    return 1 / gen_sqrt(v_x);
 }
 
-/* value */
-GEN_FUNCTION double rsqrt_value_f64(double v_x) {
-    const double t0 = gen_sqrt_f64(v_x);
-    const double t1 = 1.0 / t0;
-    return t1;
+/* rsqrt_d0_f32, rsqrt_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(rsqrt_d0)(gen_real v_x) {
+    const gen_real t0 = gen_sqrt(v_x);
+    return gen_select(v_x < 0, GEN_NAN, (gen_real)-0.5 / (t0 * (t0 * t0)));
 }
 
-/* d/dx */
-GEN_FUNCTION float rsqrt_d0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_sqrt_f32(v_x);
-    const float t2 = t1 * t1;
-    const float t3 = t1 * t2;
-    const float t4 = -0.5f / t3;
-    const float t5 = gen_select_f32(t0, GEN_NAN_f32, t4);
-    return t5;
-}
-
-/* d/dx */
-GEN_FUNCTION double rsqrt_d0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_sqrt_f64(v_x);
-    const double t2 = t1 * t1;
-    const double t3 = t1 * t2;
-    const double t4 = -0.5 / t3;
-    const double t5 = gen_select_f64(t0, GEN_NAN_f64, t4);
-    return t5;
-}
-
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* rsqrt_d0_0_f32, rsqrt_d0_0_f64: d^2/dx^2
    0.75/sqrt(x)/sqrt(x)/sqrt(x)/sqrt(x)/sqrt(x) (the plain form loses digits) */
-GEN_FUNCTION float rsqrt_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_sqrt_f32(v_x);
-    const float t2 = 0.75f / t1;
-    const float t3 = t2 / t1;
-    const float t4 = t3 / t1;
-    const float t5 = t4 / t1;
-    const float t6 = t5 / t1;
-    const float t7 = gen_select_f32(t0, GEN_NAN_f32, t6);
-    return t7;
+GEN_INLINE gen_real GEN_T(rsqrt_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_sqrt(v_x);
+    return gen_select(v_x < 0, GEN_NAN, 0.75f / t0 / t0 / t0 / t0 / t0);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION double rsqrt_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_sqrt_f64(v_x);
-    const double t2 = t1 * t1;
-    const double t3 = t2 * t2;
-    const double t4 = t1 * t3;
-    const double t5 = 0.75 / t4;
-    const double t6 = gen_select_f64(t0, GEN_NAN_f64, t5);
-    return t6;
+#else
+/* rsqrt_d0_0_f32, rsqrt_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(rsqrt_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_sqrt(v_x);
+    const gen_real t1 = t0 * t0;
+    return gen_select(v_x < 0, GEN_NAN, 0.75 / (t0 * (t1 * t1)));
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void rsqrt_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_sqrt_f32(v_x);
-    const float t1 = 1.0f / t0;
-    const bool t2 = v_x < 0.0f;
-    const float t3 = t0 * t0;
-    const float t4 = t0 * t3;
-    const float t5 = -0.5f / t4;
-    const float t6 = gen_select_f32(t2, GEN_NAN_f32, t5);
-    const float t7 = 0.75f / t0;
-    const float t8 = t7 / t0;
-    const float t9 = t8 / t0;
-    const float t10 = t9 / t0;
-    const float t11 = t10 / t0;
-    const float t12 = gen_select_f32(t2, GEN_NAN_f32, t11);
-    out[0] = t1;
-    out[1] = t6;
-    out[2] = t12;
+/* rsqrt_chain0_f32, rsqrt_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(rsqrt_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(rsqrt_value)(v_x);
+    out[1] = GEN_T(rsqrt_d0)(v_x);
+    out[2] = GEN_T(rsqrt_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void rsqrt_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_sqrt_f64(v_x);
-    const double t1 = 1.0 / t0;
-    const bool t2 = v_x < 0.0;
-    const double t3 = t0 * t0;
-    const double t4 = t0 * t3;
-    const double t5 = -0.5 / t4;
-    const double t6 = gen_select_f64(t2, GEN_NAN_f64, t5);
-    const double t7 = t3 * t3;
-    const double t8 = t0 * t7;
-    const double t9 = 0.75 / t8;
-    const double t10 = gen_select_f64(t2, GEN_NAN_f64, t9);
-    out[0] = t1;
-    out[1] = t6;
-    out[2] = t10;
-}
-
 #endif

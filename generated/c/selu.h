@@ -12,109 +12,39 @@
  */
 #ifndef GEN_OPS_OP_selu_H
 #define GEN_OPS_OP_selu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "selu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "selu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* selu_value_f32, selu_value_f64: value
    where x <= 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
    where x > 0: 1.0507009873554805*x */
-GEN_FUNCTION float selu_value_f32(float v_x) {
-    const bool t0 = v_x <= 0.0f;
-    const float t1 = gen_expm1_f32(v_x);
-    const float t2 = 1.7580993f * t1;
-    const float t3 = 1.050701f * v_x;
-    const float t4 = gen_select_f32(t0, t2, t3);
-    return t4;
+GEN_INLINE gen_real GEN_T(selu_value)(gen_real v_x) {
+    const gen_real t0 = (gen_real)1.7580993408473768 * gen_expm1(v_x);
+    return gen_select(v_x <= 0, t0, (gen_real)1.0507009873554805 * v_x);
 }
 
-/* value
-   where x <= 0: 1.7580993408473768*expm1(x) (the plain form collapses to 0 or loses digits)
-   where x > 0: 1.0507009873554805*x */
-GEN_FUNCTION double selu_value_f64(double v_x) {
-    const bool t0 = v_x <= 0.0;
-    const double t1 = gen_expm1_f64(v_x);
-    const double t2 = 1.7580993408473768 * t1;
-    const double t3 = 1.0507009873554805 * v_x;
-    const double t4 = gen_select_f64(t0, t2, t3);
-    return t4;
+/* selu_d0_f32, selu_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(selu_d0)(gen_real v_x) {
+    const gen_real t0 = gen_select(v_x > 0, 1, (gen_real)1.6732632423543772 * gen_exp(v_x));
+    return (gen_real)1.0507009873554805 * t0;
 }
 
-/* d/dx */
-GEN_FUNCTION float selu_d0_f32(float v_x) {
-    const bool t0 = 0.0f < v_x;
-    const float t1 = gen_exp_f32(v_x);
-    const float t2 = 1.6732632f * t1;
-    const float t3 = gen_select_f32(t0, 1.0f, t2);
-    const float t4 = 1.050701f * t3;
-    return t4;
+/* selu_d0_0_f32, selu_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(selu_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_select(v_x > 0, 0, (gen_real)1.6732632423543772 * gen_exp(v_x));
+    return (gen_real)1.0507009873554805 * t0;
 }
 
-/* d/dx */
-GEN_FUNCTION double selu_d0_f64(double v_x) {
-    const bool t0 = 0.0 < v_x;
-    const double t1 = gen_exp_f64(v_x);
-    const double t2 = 1.6732632423543772 * t1;
-    const double t3 = gen_select_f64(t0, 1.0, t2);
-    const double t4 = 1.0507009873554805 * t3;
-    return t4;
+/* selu_chain0_f32, selu_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(selu_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(selu_value)(v_x);
+    out[1] = GEN_T(selu_d0)(v_x);
+    out[2] = GEN_T(selu_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float selu_d0_0_f32(float v_x) {
-    const bool t0 = 0.0f < v_x;
-    const float t1 = gen_exp_f32(v_x);
-    const float t2 = 1.6732632f * t1;
-    const float t3 = gen_select_f32(t0, 0.0f, t2);
-    const float t4 = 1.050701f * t3;
-    return t4;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double selu_d0_0_f64(double v_x) {
-    const bool t0 = 0.0 < v_x;
-    const double t1 = gen_exp_f64(v_x);
-    const double t2 = 1.6732632423543772 * t1;
-    const double t3 = gen_select_f64(t0, 0.0, t2);
-    const double t4 = 1.0507009873554805 * t3;
-    return t4;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void selu_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x <= 0.0f;
-    const float t1 = gen_expm1_f32(v_x);
-    const float t2 = 1.7580993f * t1;
-    const float t3 = 1.050701f * v_x;
-    const float t4 = gen_select_f32(t0, t2, t3);
-    const bool t5 = 0.0f < v_x;
-    const float t6 = gen_exp_f32(v_x);
-    const float t7 = 1.6732632f * t6;
-    const float t8 = gen_select_f32(t5, 1.0f, t7);
-    const float t9 = 1.050701f * t8;
-    const float t10 = gen_select_f32(t5, 0.0f, t7);
-    const float t11 = 1.050701f * t10;
-    out[0] = t4;
-    out[1] = t9;
-    out[2] = t11;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void selu_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x <= 0.0;
-    const double t1 = gen_expm1_f64(v_x);
-    const double t2 = 1.7580993408473768 * t1;
-    const double t3 = 1.0507009873554805 * v_x;
-    const double t4 = gen_select_f64(t0, t2, t3);
-    const bool t5 = 0.0 < v_x;
-    const double t6 = gen_exp_f64(v_x);
-    const double t7 = 1.6732632423543772 * t6;
-    const double t8 = gen_select_f64(t5, 1.0, t7);
-    const double t9 = 1.0507009873554805 * t8;
-    const double t10 = gen_select_f64(t5, 0.0, t7);
-    const double t11 = 1.0507009873554805 * t10;
-    out[0] = t4;
-    out[1] = t9;
-    out[2] = t11;
-}
-
 #endif

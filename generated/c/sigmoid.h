@@ -12,141 +12,46 @@
  */
 #ifndef GEN_OPS_OP_sigmoid_H
 #define GEN_OPS_OP_sigmoid_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "sigmoid.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "sigmoid.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float sigmoid_value_f32(float v_x) {
-    const float t0 = -v_x;
-    const float t1 = gen_exp_f32(t0);
-    const float t2 = 1.0f + t1;
-    const float t3 = 1.0f / t2;
-    return t3;
+/* sigmoid_value_f32, sigmoid_value_f64: value */
+GEN_INLINE gen_real GEN_T(sigmoid_value)(gen_real v_x) {
+    return 1 / (1 + gen_exp(-v_x));
 }
 
-/* value */
-GEN_FUNCTION double sigmoid_value_f64(double v_x) {
-    const double t0 = -v_x;
-    const double t1 = gen_exp_f64(t0);
-    const double t2 = 1.0 + t1;
-    const double t3 = 1.0 / t2;
-    return t3;
-}
-
-/* d/dx
+/* sigmoid_d0_f32, sigmoid_d0_f64: d/dx
    where x < 0: exp(x)/(1 + exp(x))**2 (the plain form gives NaN or collapses to 0)
    where x >= 0: exp(-x)/(1 + exp(-x))**2 */
-GEN_FUNCTION float sigmoid_d0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const float t1 = -t0;
-    const float t2 = gen_exp_negative_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = t3 * t3;
-    const float t5 = t2 / t4;
-    return t5;
+GEN_INLINE gen_real GEN_T(sigmoid_d0)(gen_real v_x) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_x));
+    const gen_real t1 = 1 + t0;
+    return t0 / (t1 * t1);
 }
 
-/* d/dx
-   where x < 0: exp(x)/(1 + exp(x))**2 (the plain form gives NaN or collapses to 0)
-   where x >= 0: exp(-x)/(1 + exp(-x))**2 */
-GEN_FUNCTION double sigmoid_d0_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const double t1 = -t0;
-    const double t2 = gen_exp_negative_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = t3 * t3;
-    const double t5 = t2 / t4;
-    return t5;
+/* sigmoid_d0_0_f32, sigmoid_d0_0_f64: d^2/dx^2
+   where x < 0: exp(x)*-expm1(x)/((1 + exp(x))*(1 + exp(x))**2) (the plain form gives NaN or
+       collapses to 0 or loses digits)
+   where x >= 0: -exp(-x)*-expm1(-x)/((1 + exp(-x))*(1 + exp(-x))**2) (the plain form collapses
+       to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(sigmoid_d0_0)(gen_real v_x) {
+    const gen_real t0 = -gen_abs(v_x);
+    const gen_real t1 = gen_exp_negative(t0);
+    const gen_real t2 = 1 + t1;
+    const gen_real t3 = t1 * -gen_expm1_negative(t0) / (t2 * (t2 * t2));
+    return gen_select(v_x < 0, t3, -t3);
 }
 
-/* d^2/dx^2
-   where x < 0: exp(x)*-expm1(x)/((1 + exp(x))*(1 + exp(x))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x >= 0: -exp(-x)*-expm1(-x)/((1 + exp(-x))*(1 + exp(-x))**2) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float sigmoid_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_abs_f32(v_x);
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = gen_expm1_negative_f32(t2);
-    const float t5 = -t4;
-    const float t6 = t3 * t5;
-    const float t7 = 1.0f + t3;
-    const float t8 = t7 * t7;
-    const float t9 = t7 * t8;
-    const float t10 = t6 / t9;
-    const float t11 = -t10;
-    const float t12 = gen_select_f32(t0, t10, t11);
-    return t12;
+/* sigmoid_chain0_f32, sigmoid_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(sigmoid_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(sigmoid_value)(v_x);
+    out[1] = GEN_T(sigmoid_d0)(v_x);
+    out[2] = GEN_T(sigmoid_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where x < 0: exp(x)*-expm1(x)/((1 + exp(x))*(1 + exp(x))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x >= 0: -exp(-x)*-expm1(-x)/((1 + exp(-x))*(1 + exp(-x))**2) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double sigmoid_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_abs_f64(v_x);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = gen_expm1_negative_f64(t2);
-    const double t5 = -t4;
-    const double t6 = t3 * t5;
-    const double t7 = 1.0 + t3;
-    const double t8 = t7 * t7;
-    const double t9 = t7 * t8;
-    const double t10 = t6 / t9;
-    const double t11 = -t10;
-    const double t12 = gen_select_f64(t0, t10, t11);
-    return t12;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sigmoid_chain0_f32(float v_x, float out[3]) {
-    const float t0 = -v_x;
-    const float t1 = gen_exp_f32(t0);
-    const float t2 = 1.0f + t1;
-    const float t3 = 1.0f / t2;
-    const float t4 = gen_abs_f32(v_x);
-    const float t5 = -t4;
-    const float t6 = gen_exp_negative_f32(t5);
-    const float t7 = 1.0f + t6;
-    const float t8 = t7 * t7;
-    const float t9 = t6 / t8;
-    const bool t10 = v_x < 0.0f;
-    const float t11 = gen_expm1_negative_f32(t5);
-    const float t12 = -t11;
-    const float t13 = t6 * t12;
-    const float t14 = t7 * t8;
-    const float t15 = t13 / t14;
-    const float t16 = -t15;
-    const float t17 = gen_select_f32(t10, t15, t16);
-    out[0] = t3;
-    out[1] = t9;
-    out[2] = t17;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sigmoid_chain0_f64(double v_x, double out[3]) {
-    const double t0 = -v_x;
-    const double t1 = gen_exp_f64(t0);
-    const double t2 = 1.0 + t1;
-    const double t3 = 1.0 / t2;
-    const double t4 = gen_abs_f64(v_x);
-    const double t5 = -t4;
-    const double t6 = gen_exp_negative_f64(t5);
-    const double t7 = 1.0 + t6;
-    const double t8 = t7 * t7;
-    const double t9 = t6 / t8;
-    const bool t10 = v_x < 0.0;
-    const double t11 = gen_expm1_negative_f64(t5);
-    const double t12 = -t11;
-    const double t13 = t6 * t12;
-    const double t14 = t7 * t8;
-    const double t15 = t13 / t14;
-    const double t16 = -t15;
-    const double t17 = gen_select_f64(t10, t15, t16);
-    out[0] = t3;
-    out[1] = t9;
-    out[2] = t17;
-}
-
 #endif

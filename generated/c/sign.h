@@ -12,67 +12,34 @@
  */
 #ifndef GEN_OPS_OP_sign_H
 #define GEN_OPS_OP_sign_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "sign.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "sign.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float sign_value_f32(float v_x) {
-    const float t0 = gen_sign_f32(v_x);
-    return t0;
+/* sign_value_f32, sign_value_f64: value */
+GEN_INLINE gen_real GEN_T(sign_value)(gen_real v_x) {
+    return gen_sign(v_x);
 }
 
-/* value */
-GEN_FUNCTION double sign_value_f64(double v_x) {
-    const double t0 = gen_sign_f64(v_x);
-    return t0;
+/* sign_d0_f32, sign_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(sign_d0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION float sign_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-    return t1;
+/* sign_d0_0_f32, sign_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(sign_d0_0)(gen_real v_x) {
+    return gen_select(v_x != v_x, GEN_NAN, 0);
 }
 
-/* d/dx */
-GEN_FUNCTION double sign_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-    return t1;
+/* sign_chain0_f32, sign_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(sign_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(sign_value)(v_x);
+    out[1] = GEN_T(sign_d0)(v_x);
+    out[2] = GEN_T(sign_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float sign_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_select_f32(t0, GEN_NAN_f32, 0.0f);
-    return t1;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double sign_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_select_f64(t0, GEN_NAN_f64, 0.0);
-    return t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sign_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_sign_f32(v_x);
-    const bool t1 = v_x != v_x;
-    const float t2 = gen_select_f32(t1, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t2;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sign_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_sign_f64(v_x);
-    const bool t1 = v_x != v_x;
-    const double t2 = gen_select_f64(t1, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t2;
-}
-
 #endif

@@ -13,247 +13,79 @@
  */
 #ifndef GEN_OPS_OP_silu_H
 #define GEN_OPS_OP_silu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "silu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "silu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x <= -65536: 0 (the plain form gives NaN or collapses to 0)
-   where x > -65536: x*(1/(1 + exp(-x))) */
-GEN_FUNCTION float silu_value_f32(float v_x) {
-    const bool t0 = v_x <= -65536.0f;
-    const float t1 = -v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = 1.0f / t3;
-    const float t5 = v_x * t4;
-    const float t6 = gen_select_f32(t0, 0.0f, t5);
-    return t6;
+/* silu_value_f32, silu_value_f64: value
+   where x <= -65536:|-8589934592.0: 0 (the plain form gives NaN or collapses to 0)
+   where x > -65536:|-8589934592.0: x*(1/(1 + exp(-x))) */
+GEN_INLINE gen_real GEN_T(silu_value)(gen_real v_x) {
+    const bool c0 = v_x <= GEN_PICK(-65536, -8589934592.0);
+    return gen_select(c0, 0, v_x * (1 / (1 + gen_exp(-v_x))));
 }
 
-/* value
-   where x <= -8589934592.0: 0 (the plain form gives NaN or collapses to 0)
-   where x > -8589934592.0: x*(1/(1 + exp(-x))) */
-GEN_FUNCTION double silu_value_f64(double v_x) {
-    const bool t0 = v_x <= -8589934592.0;
-    const double t1 = -v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = 1.0 / t3;
-    const double t5 = v_x * t4;
-    const double t6 = gen_select_f64(t0, 0.0, t5);
-    return t6;
+/* silu_d0_f32, silu_d0_f64: d/dx
+   where x < 32|128 and x <= -1024:|-8192: 0 (the plain form gives NaN)
+   where x < 32|128 and x > -1024:|-8192: exp(x)*(exp(x) + (1 + x))/(1 + exp(x))**2 (the plain
+       form gives NaN or loses digits)
+   where x >= 32:|128: 1 (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(silu_d0)(gen_real v_x) {
+    const gen_real t0 = gen_exp(v_x);
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t0 * (t0 + (1 + v_x)) / (t1 * t1);
+    const gen_real t3 = gen_select(v_x <= GEN_PICK(-1024, -8192), 0, t2);
+    const gen_real t4 = gen_select(v_x < GEN_PICK(32, 128), t3, 1);
+    return gen_select(v_x != v_x, GEN_NAN, t4);
 }
 
-/* d/dx
-   where x < 32 and x <= -1024: 0 (the plain form gives NaN)
-   where x < 32 and x > -1024: exp(x)*(exp(x) + (1 + x))/(1 + exp(x))**2 (the plain form gives NaN or loses digits)
-   where x >= 32: 1 (the plain form gives NaN) */
-GEN_FUNCTION float silu_d0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 32.0f;
-    const bool t2 = v_x <= -1024.0f;
-    const float t3 = gen_exp_f32(v_x);
-    const float t4 = 1.0f + v_x;
-    const float t5 = t3 + t4;
-    const float t6 = t3 * t5;
-    const float t7 = 1.0f + t3;
-    const float t8 = t7 * t7;
-    const float t9 = t6 / t8;
-    const float t10 = gen_select_f32(t2, 0.0f, t9);
-    const float t11 = gen_select_f32(t1, t10, 1.0f);
-    const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-    return t12;
-}
-
-/* d/dx
-   where x < 128 and x <= -8192: 0 (the plain form gives NaN)
-   where x < 128 and x > -8192: exp(x)*(exp(x) + (1 + x))/(1 + exp(x))**2 (the plain form gives NaN or loses digits)
-   where x >= 128: 1 (the plain form gives NaN) */
-GEN_FUNCTION double silu_d0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 128.0;
-    const bool t2 = v_x <= -8192.0;
-    const double t3 = gen_exp_f64(v_x);
-    const double t4 = 1.0 + v_x;
-    const double t5 = t3 + t4;
-    const double t6 = t3 * t5;
-    const double t7 = 1.0 + t3;
-    const double t8 = t7 * t7;
-    const double t9 = t6 / t8;
-    const double t10 = gen_select_f64(t2, 0.0, t9);
-    const double t11 = gen_select_f64(t1, t10, 1.0);
-    const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-    return t12;
-}
-
-/* d^2/dx^2
+#if GEN_OPS_BITS == 32
+/* silu_d0_0_f32, silu_d0_0_f64: d^2/dx^2
    where x <= -1024: 0 (the plain form gives NaN)
-   where x > -1024 and x < 1024 and x < 0: exp(x)*(2 + x + exp(x)*(2 - x))/((1 + exp(x))*(1 + exp(x))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x > -1024 and x < 1024 and x >= 0: exp(-x)*(exp(-x)*(4 + (x - 2)) - (x - 2))/((1 + exp(-x))*(1 + exp(-x))**2)
+   where x > -1024 and x < 1024 and x < 0: exp(x)*(2 + x + exp(x)*(2 - x))/((1 + exp(x))*(1 +
+       exp(x))**2) (the plain form gives NaN or collapses to 0 or loses digits)
+   where x > -1024 and x < 1024 and x >= 0: exp(-x)*(exp(-x)*(4 + (x - 2)) - (x - 2))/((1 +
+       exp(-x))*(1 + exp(-x))**2)
    where x > -1024 and x >= 1024: 0 (the plain form gives NaN) */
-GEN_FUNCTION float silu_d0_0_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -1024.0f;
-    const bool t2 = v_x < 1024.0f;
-    const bool t3 = v_x < 0.0f;
-    const float t4 = gen_abs_f32(v_x);
-    const float t5 = -t4;
-    const float t6 = gen_exp_negative_f32(t5);
-    const float t7 = 2.0f + v_x;
-    const float t8 = 2.0f - v_x;
-    const float t9 = t6 * t8;
-    const float t10 = t7 + t9;
-    const float t11 = t6 * t10;
-    const float t12 = v_x - 2.0f;
-    const float t13 = 4.0f + t12;
-    const float t14 = t6 * t13;
-    const float t15 = t14 - t12;
-    const float t16 = t6 * t15;
-    const float t17 = gen_select_f32(t3, t11, t16);
-    const float t18 = 1.0f + t6;
-    const float t19 = t18 * t18;
-    const float t20 = t18 * t19;
-    const float t21 = t17 / t20;
-    const float t22 = gen_select_f32(t2, t21, 0.0f);
-    const float t23 = gen_select_f32(t1, 0.0f, t22);
-    const float t24 = gen_select_f32(t0, GEN_NAN_f32, t23);
-    return t24;
+GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_x));
+    const gen_real t1 = v_x - 2;
+    const gen_real t2 = t0 * (2 + v_x + t0 * (2 - v_x));
+    const gen_real t3 = 1 + t0;
+    const gen_real t4 = gen_select(v_x < 0, t2, t0 * (t0 * (4 + t1) - t1)) / (t3 * (t3 * t3));
+    const gen_real t5 = gen_select(v_x <= -1024, 0, gen_select(v_x < 1024, t4, 0));
+    return gen_select(v_x != v_x, GEN_NAN, t5);
 }
-
-/* d^2/dx^2
+#else
+/* silu_d0_0_f32, silu_d0_0_f64: d^2/dx^2
    where x < 0 and x <= -8192: 0 (the plain form gives NaN)
-   where x < 0 and x > -8192: exp(x)*(2 + x + exp(x)*(2 - x))/((1 + exp(x))*(1 + exp(x))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x >= 0 and x < 8192: exp(-x)*(exp(-x)*(4 + (x - 2)) - (x - 2))/((1 + exp(-x))*(1 + exp(-x))**2)
+   where x < 0 and x > -8192: exp(x)*(2 + x + exp(x)*(2 - x))/((1 + exp(x))*(1 + exp(x))**2) (the
+       plain form gives NaN or collapses to 0 or loses digits)
+   where x >= 0 and x < 8192: exp(-x)*(exp(-x)*(4 + (x - 2)) - (x - 2))/((1 + exp(-x))*(1 +
+       exp(-x))**2)
    where x >= 0 and x >= 8192: 0 (the plain form gives NaN) */
-GEN_FUNCTION double silu_d0_0_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x < 0.0;
-    const bool t2 = v_x <= -8192.0;
-    const double t3 = gen_abs_f64(v_x);
-    const double t4 = -t3;
-    const double t5 = gen_exp_negative_f64(t4);
-    const double t6 = 2.0 + v_x;
-    const double t7 = 2.0 - v_x;
-    const double t8 = t5 * t7;
-    const double t9 = t6 + t8;
-    const double t10 = t5 * t9;
-    const double t11 = v_x - 2.0;
-    const double t12 = 4.0 + t11;
-    const double t13 = t5 * t12;
-    const double t14 = t13 - t11;
-    const double t15 = t5 * t14;
-    const double t16 = gen_select_f64(t1, t10, t15);
-    const double t17 = 1.0 + t5;
-    const double t18 = t17 * t17;
-    const double t19 = t17 * t18;
-    const double t20 = t16 / t19;
-    const double t21 = gen_select_f64(t2, 0.0, t20);
-    const bool t22 = v_x < 8192.0;
-    const double t23 = gen_select_f64(t22, t20, 0.0);
-    const double t24 = gen_select_f64(t1, t21, t23);
-    const double t25 = gen_select_f64(t0, GEN_NAN_f64, t24);
-    return t25;
+GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_x));
+    const gen_real t2 = v_x - 2;
+    const gen_real t3 = 1 + t1;
+    const gen_real t4 = gen_select(c0, t1 * (2 + v_x + t1 * (2 - v_x)), t1 * (t1 * (4 + t2) - t2));
+    const gen_real t5 = t4 / (t3 * (t3 * t3));
+    const gen_real t6 = gen_select(v_x <= -8192, 0, t5);
+    const gen_real t7 = gen_select(c0, t6, gen_select(v_x < 8192, t5, 0));
+    return gen_select(v_x != v_x, GEN_NAN, t7);
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void silu_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x <= -65536.0f;
-    const float t1 = -v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = 1.0f / t3;
-    const float t5 = v_x * t4;
-    const float t6 = gen_select_f32(t0, 0.0f, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_x < 32.0f;
-    const bool t9 = v_x <= -1024.0f;
-    const float t10 = gen_exp_f32(v_x);
-    const float t11 = 1.0f + v_x;
-    const float t12 = t10 + t11;
-    const float t13 = t10 * t12;
-    const float t14 = 1.0f + t10;
-    const float t15 = t14 * t14;
-    const float t16 = t13 / t15;
-    const float t17 = gen_select_f32(t9, 0.0f, t16);
-    const float t18 = gen_select_f32(t8, t17, 1.0f);
-    const float t19 = gen_select_f32(t7, GEN_NAN_f32, t18);
-    const bool t20 = v_x < 1024.0f;
-    const bool t21 = v_x < 0.0f;
-    const float t22 = gen_abs_f32(v_x);
-    const float t23 = -t22;
-    const float t24 = gen_exp_negative_f32(t23);
-    const float t25 = 2.0f + v_x;
-    const float t26 = 2.0f - v_x;
-    const float t27 = t24 * t26;
-    const float t28 = t25 + t27;
-    const float t29 = t24 * t28;
-    const float t30 = v_x - 2.0f;
-    const float t31 = 4.0f + t30;
-    const float t32 = t24 * t31;
-    const float t33 = t32 - t30;
-    const float t34 = t24 * t33;
-    const float t35 = gen_select_f32(t21, t29, t34);
-    const float t36 = 1.0f + t24;
-    const float t37 = t36 * t36;
-    const float t38 = t36 * t37;
-    const float t39 = t35 / t38;
-    const float t40 = gen_select_f32(t20, t39, 0.0f);
-    const float t41 = gen_select_f32(t9, 0.0f, t40);
-    const float t42 = gen_select_f32(t7, GEN_NAN_f32, t41);
-    out[0] = t6;
-    out[1] = t19;
-    out[2] = t42;
+/* silu_chain0_f32, silu_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(silu_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(silu_value)(v_x);
+    out[1] = GEN_T(silu_d0)(v_x);
+    out[2] = GEN_T(silu_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void silu_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x <= -8589934592.0;
-    const double t1 = -v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = 1.0 / t3;
-    const double t5 = v_x * t4;
-    const double t6 = gen_select_f64(t0, 0.0, t5);
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_x < 128.0;
-    const bool t9 = v_x <= -8192.0;
-    const double t10 = gen_exp_f64(v_x);
-    const double t11 = 1.0 + v_x;
-    const double t12 = t10 + t11;
-    const double t13 = t10 * t12;
-    const double t14 = 1.0 + t10;
-    const double t15 = t14 * t14;
-    const double t16 = t13 / t15;
-    const double t17 = gen_select_f64(t9, 0.0, t16);
-    const double t18 = gen_select_f64(t8, t17, 1.0);
-    const double t19 = gen_select_f64(t7, GEN_NAN_f64, t18);
-    const bool t20 = v_x < 0.0;
-    const double t21 = gen_abs_f64(v_x);
-    const double t22 = -t21;
-    const double t23 = gen_exp_negative_f64(t22);
-    const double t24 = 2.0 + v_x;
-    const double t25 = 2.0 - v_x;
-    const double t26 = t23 * t25;
-    const double t27 = t24 + t26;
-    const double t28 = t23 * t27;
-    const double t29 = v_x - 2.0;
-    const double t30 = 4.0 + t29;
-    const double t31 = t23 * t30;
-    const double t32 = t31 - t29;
-    const double t33 = t23 * t32;
-    const double t34 = gen_select_f64(t20, t28, t33);
-    const double t35 = 1.0 + t23;
-    const double t36 = t35 * t35;
-    const double t37 = t35 * t36;
-    const double t38 = t34 / t37;
-    const double t39 = gen_select_f64(t9, 0.0, t38);
-    const bool t40 = v_x < 8192.0;
-    const double t41 = gen_select_f64(t40, t38, 0.0);
-    const double t42 = gen_select_f64(t20, t39, t41);
-    const double t43 = gen_select_f64(t7, GEN_NAN_f64, t42);
-    out[0] = t6;
-    out[1] = t19;
-    out[2] = t43;
-}
-
 #endif

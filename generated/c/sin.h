@@ -12,65 +12,34 @@
  */
 #ifndef GEN_OPS_OP_sin_H
 #define GEN_OPS_OP_sin_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "sin.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "sin.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float sin_value_f32(float v_x) {
-    const float t0 = gen_sin_f32(v_x);
-    return t0;
+/* sin_value_f32, sin_value_f64: value */
+GEN_FUNCTION gen_real GEN_T(sin_value)(gen_real v_x) {
+    return gen_sin(v_x);
 }
 
-/* value */
-GEN_FUNCTION double sin_value_f64(double v_x) {
-    const double t0 = gen_sin_f64(v_x);
-    return t0;
+/* sin_d0_f32, sin_d0_f64: d/dx */
+GEN_FUNCTION gen_real GEN_T(sin_d0)(gen_real v_x) {
+    return gen_cos(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION float sin_d0_f32(float v_x) {
-    const float t0 = gen_cos_f32(v_x);
-    return t0;
+/* sin_d0_0_f32, sin_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(sin_d0_0)(gen_real v_x) {
+    return -gen_sin(v_x);
 }
 
-/* d/dx */
-GEN_FUNCTION double sin_d0_f64(double v_x) {
-    const double t0 = gen_cos_f64(v_x);
-    return t0;
+/* sin_chain0_f32, sin_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(sin_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(sin_value)(v_x);
+    out[1] = GEN_T(sin_d0)(v_x);
+    out[2] = GEN_T(sin_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float sin_d0_0_f32(float v_x) {
-    const float t0 = gen_sin_f32(v_x);
-    const float t1 = -t0;
-    return t1;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double sin_d0_0_f64(double v_x) {
-    const double t0 = gen_sin_f64(v_x);
-    const double t1 = -t0;
-    return t1;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sin_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_sin_f32(v_x);
-    const float t1 = gen_cos_f32(v_x);
-    const float t2 = -t0;
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t2;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sin_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_sin_f64(v_x);
-    const double t1 = gen_cos_f64(v_x);
-    const double t2 = -t0;
-    out[0] = t0;
-    out[1] = t1;
-    out[2] = t2;
-}
-
 #endif

@@ -12,471 +12,181 @@
  */
 #ifndef GEN_OPS_OP_sinc_H
 #define GEN_OPS_OP_sinc_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "sinc.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "sinc.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+#if GEN_OPS_BITS == 32
+/* sinc_value_f32, sinc_value_f64: value
    where x == inf: 0 (the plain form gives NaN)
    where x != inf and x == -inf: 0 (the plain form gives NaN)
-   where x != inf and x != -inf and x == 0: 1 + x**2*(-1.644907958202132 + 0.807282834207947*x**2) (the plain form gives NaN)
-   where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x) */
-GEN_FUNCTION float sinc_value_f32(float v_x) {
-    const bool t0 = v_x == GEN_INF_f32;
-    const bool t1 = v_x == -GEN_INF_f32;
-    const bool t2 = v_x == 0.0f;
-    const float t3 = gen_abs_f32(v_x);
-    const bool t4 = t3 <= 0.125f;
-    const float t5 = v_x * v_x;
-    const float t6 = 0.8072828f * t5;
-    const float t7 = -1.644908f + t6;
-    const float t9 = gen_fma_f32(t5, t7, 1.0f);
-    const float t10 = gen_rint_f32(v_x);
-    const float t11 = 0.5f * t10;
-    const float t12 = gen_rint_f32(t11);
-    const float t13 = 2.0f * t12;
-    const bool t14 = t10 != t13;
-    const float t15 = v_x - t10;
-    const float t16 = 3.1415927f * t15;
-    const float t17 = gen_sin_f32(t16);
-    const float t18 = -t17;
-    const float t19 = gen_select_f32(t14, t18, t17);
-    const float t20 = 3.1415927f * v_x;
-    const float t21 = t19 / t20;
-    const float t22 = gen_select_f32(t4, t9, t21);
-    const float t23 = gen_select_f32(t2, t22, t21);
-    const float t24 = gen_select_f32(t1, 0.0f, t23);
-    const float t25 = gen_select_f32(t0, 0.0f, t24);
-    return t25;
+   where x != inf and x != -inf and x == 0: 1 + x**2*(-1.644907958202132 +
+       0.807282834207947*x**2) (the plain form gives NaN)
+   where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
+       2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x) */
+GEN_FUNCTION gen_real GEN_T(sinc_value)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = gen_rint(v_x);
+    const gen_real t2 = gen_sin(3.1415927f * (v_x - t1));
+    const gen_real t3 = gen_select(t1 != 2 * gen_rint(0.5f * t1), -t2, t2) / (3.1415927f * v_x);
+    const gen_real t4 = gen_fma(t0, -1.644908f + 0.8072828f * t0, 1);
+    const gen_real t5 = gen_select(v_x == 0, gen_select(gen_abs(v_x) <= 0.125f, t4, t3), t3);
+    return gen_select(v_x == GEN_INF, 0, gen_select(v_x == -GEN_INF, 0, t5));
 }
-
-/* value
+#else
+/* sinc_value_f32, sinc_value_f64: value
    where x == inf: 0 (the plain form gives NaN)
    where x != inf and x == -inf: 0 (the plain form gives NaN)
-   where x != inf and x != -inf and x == 0: 1 + x**2*(-1.6449340668482215 + x**2*(0.8117424252797331 + x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + -0.002339133113686855*x**2)))) (the plain form gives NaN)
-   where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) != 2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x) */
-GEN_FUNCTION double sinc_value_f64(double v_x) {
-    const bool t0 = v_x == GEN_INF_f64;
-    const bool t1 = v_x == -GEN_INF_f64;
-    const bool t2 = v_x == 0.0;
-    const double t3 = gen_abs_f64(v_x);
-    const bool t4 = t3 <= 0.125;
-    const double t5 = v_x * v_x;
-    const double t6 = -0.002339133113686855 * t5;
-    const double t7 = 0.026147725742899197 + t6;
-    const double t9 = gen_fma_f64(t5, t7, -0.19075182313328218);
-    const double t11 = gen_fma_f64(t5, t9, 0.8117424252797331);
-    const double t13 = gen_fma_f64(t5, t11, -1.6449340668482215);
-    const double t15 = gen_fma_f64(t5, t13, 1.0);
-    const double t16 = gen_rint_f64(v_x);
-    const double t17 = 0.5 * t16;
-    const double t18 = gen_rint_f64(t17);
-    const double t19 = 2.0 * t18;
-    const bool t20 = t16 != t19;
-    const double t21 = v_x - t16;
-    const double t22 = 3.141592653589793 * t21;
-    const double t23 = gen_sin_f64(t22);
-    const double t24 = -t23;
-    const double t25 = gen_select_f64(t20, t24, t23);
-    const double t26 = 3.141592653589793 * v_x;
-    const double t27 = t25 / t26;
-    const double t28 = gen_select_f64(t4, t15, t27);
-    const double t29 = gen_select_f64(t2, t28, t27);
-    const double t30 = gen_select_f64(t1, 0.0, t29);
-    const double t31 = gen_select_f64(t0, 0.0, t30);
-    return t31;
+   where x != inf and x != -inf and x == 0: 1 + x**2*(-1.6449340668482215 +
+       x**2*(0.8117424252797331 + x**2*(-0.19075182313328218 + x**2*(0.026147725742899197 + ...
+       (the plain form gives NaN)
+   where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
+       2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x) */
+GEN_FUNCTION gen_real GEN_T(sinc_value)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = 0.026147725742899197 + -0.002339133113686855 * t0;
+    const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, -0.19075182313328218), 0.8117424252797331);
+    const gen_real t3 = gen_rint(v_x);
+    const gen_real t4 = gen_sin(3.141592653589793 * (v_x - t3));
+    const gen_real t5 = gen_select(t3 != 2 * gen_rint(0.5 * t3), -t4, t4);
+    const gen_real t6 = t5 / (3.141592653589793 * v_x);
+    const gen_real t7 = gen_fma(t0, gen_fma(t0, t2, -1.6449340668482215), 1);
+    const gen_real t8 = gen_select(v_x == 0, gen_select(gen_abs(v_x) <= 0.125, t7, t6), t6);
+    return gen_select(v_x == GEN_INF, 0, gen_select(v_x == -GEN_INF, 0, t8));
 }
+#endif
 
-/* d/dx
-   where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.246969045834455 + x**2*(-1.1444899273746538 + x**2*(0.20894649346787966 + -0.0223724166669297*x**2)))) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if t1 else cos(t2))/x - (-sin(t2) if t1 else sin(t2))/(pi*x**2) */
-GEN_FUNCTION float sinc_d0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 0.25f;
-    const float t2 = v_x * v_x;
-    const float t3 = -0.022372417f * t2;
-    const float t4 = 0.2089465f + t3;
-    const float t6 = gen_fma_f32(t2, t4, -1.1444899f);
-    const float t8 = gen_fma_f32(t2, t6, 3.246969f);
-    const float t10 = gen_fma_f32(t2, t8, -3.289868f);
-    const float t11 = v_x * t10;
-    const float t12 = gen_rint_f32(v_x);
-    const float t13 = 0.5f * t12;
-    const float t14 = gen_rint_f32(t13);
-    const float t15 = 2.0f * t14;
-    const bool t16 = t12 != t15;
-    const float t17 = v_x - t12;
-    const float t18 = 3.1415927f * t17;
-    const float t19 = gen_cos_f32(t18);
-    const float t20 = -t19;
-    const float t21 = gen_select_f32(t16, t20, t19);
-    const float t22 = t21 / v_x;
-    const float t23 = gen_sin_f32(t18);
-    const float t24 = -t23;
-    const float t25 = gen_select_f32(t16, t24, t23);
-    const float t26 = 3.1415927f * t2;
-    const float t27 = t25 / t26;
-    const float t28 = t22 - t27;
-    const float t29 = gen_select_f32(t1, t11, t28);
-    return t29;
+#if GEN_OPS_BITS == 32
+/* sinc_d0_f32, sinc_d0_f64: d/dx
+   where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.246969045834455 +
+       x**2*(-1.1444899273746538 + x**2*(0.20894649346787966 + ... (the plain form gives NaN or
+       overflows or collapses to 0 or loses digits)
+   where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
+       t1 else cos(t2))/x - (-sin(t2) if t1 else ... */
+GEN_FUNCTION gen_real GEN_T(sinc_d0)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = gen_fma(t0, 0.2089465f + -0.022372417f * t0, -1.1444899f);
+    const gen_real t2 = gen_rint(v_x);
+    const bool c3 = t2 != 2 * gen_rint(0.5f * t2);
+    const gen_real t4 = 3.1415927f * (v_x - t2);
+    const gen_real t5 = gen_cos(t4);
+    const gen_real t6 = gen_sin(t4);
+    const gen_real t7 = gen_select(c3, -t6, t6) / (3.1415927f * t0);
+    const gen_real t8 = v_x * gen_fma(t0, gen_fma(t0, t1, 3.246969f), -3.289868f);
+    return gen_select(gen_abs(v_x) < 0.25f, t8, gen_select(c3, -t5, t5) / v_x - t7);
 }
-
-/* d/dx
-   where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.2469697011333842 + x**2*(-1.1445109447299415 + x**2*(0.2091827824591375 + x**2*(-0.023460809063052566 + x**2*(0.0017811344782405762 + x**2*(-9.760991455228581e-05 + 3.920494479659802e-06*x**2))))))) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if t1 else cos(t2))/x - (-sin(t2) if t1 else sin(t2))/(pi*x**2) */
-GEN_FUNCTION double sinc_d0_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 0.25;
-    const double t2 = v_x * v_x;
-    const double t3 = 3.920494479659802e-06 * t2;
-    const double t4 = -9.760991455228581e-05 + t3;
-    const double t6 = gen_fma_f64(t2, t4, 0.0017811344782405762);
-    const double t8 = gen_fma_f64(t2, t6, -0.023460809063052566);
-    const double t10 = gen_fma_f64(t2, t8, 0.2091827824591375);
-    const double t12 = gen_fma_f64(t2, t10, -1.1445109447299415);
-    const double t14 = gen_fma_f64(t2, t12, 3.2469697011333842);
-    const double t16 = gen_fma_f64(t2, t14, -3.289868133696453);
-    const double t17 = v_x * t16;
-    const double t18 = gen_rint_f64(v_x);
-    const double t19 = 0.5 * t18;
-    const double t20 = gen_rint_f64(t19);
-    const double t21 = 2.0 * t20;
-    const bool t22 = t18 != t21;
-    const double t23 = v_x - t18;
-    const double t24 = 3.141592653589793 * t23;
-    const double t25 = gen_cos_f64(t24);
-    const double t26 = -t25;
-    const double t27 = gen_select_f64(t22, t26, t25);
-    const double t28 = t27 / v_x;
-    const double t29 = gen_sin_f64(t24);
-    const double t30 = -t29;
-    const double t31 = gen_select_f64(t22, t30, t29);
-    const double t32 = 3.141592653589793 * t2;
-    const double t33 = t31 / t32;
-    const double t34 = t28 - t33;
-    const double t35 = gen_select_f64(t1, t17, t34);
-    return t35;
+#else
+/* sinc_d0_f32, sinc_d0_f64: d/dx
+   where abs(x) < 0.25: x*(-3.289868133696453 + x**2*(3.2469697011333842 +
+       x**2*(-1.1445109447299415 + x**2*(0.2091827824591375 + ... (the plain form gives NaN or
+       overflows or collapses to 0 or loses digits)
+   where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
+       t1 else cos(t2))/x - (-sin(t2) if t1 else ... */
+GEN_FUNCTION gen_real GEN_T(sinc_d0)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = -9.760991455228581e-05 + 3.920494479659802e-06 * t0;
+    const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, 0.0017811344782405762), -0.023460809063052566);
+    const gen_real t3 = gen_fma(t0, gen_fma(t0, t2, 0.2091827824591375), -1.1445109447299415);
+    const gen_real t4 = gen_rint(v_x);
+    const bool c5 = t4 != 2 * gen_rint(0.5 * t4);
+    const gen_real t6 = 3.141592653589793 * (v_x - t4);
+    const gen_real t7 = gen_cos(t6);
+    const gen_real t8 = gen_sin(t6);
+    const gen_real t9 = gen_select(c5, -t8, t8) / (3.141592653589793 * t0);
+    const gen_real t10 = v_x * gen_fma(t0, gen_fma(t0, t3, 3.2469697011333842), -3.289868133696453);
+    return gen_select(gen_abs(v_x) < 0.25, t10, gen_select(c5, -t7, t7) / v_x - t9);
 }
+#endif
 
-/* d^2/dx^2
-   where abs(x) < 1.4411518807585587e+17 and abs(x) < 1: -3.289868133696453 + x**2*(9.740909000876298 + x**2*(-5.722553873337321 + x**2*(1.4642767385885571 + x**2*(-0.2111428036667398 + x**2*(0.019588362161119623 + x**2*(-0.001267161712718401 + x**2*(5.986758735332342e-05 + x**2*(-2.040214761122809e-06 + 4.0394051440348194e-08*x**2)))))))) (the plain form gives NaN or overflows or loses digits)
-   where abs(x) < 1.4411518807585587e+17 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - x*(2*pi*(-cos(t2) if t1 else cos(t2)) + x*pi**2*t3))/(x*x**2)
-   where abs(x) >= 1.4411518807585587e+17 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - 2*(-cos(t2) if t1 else cos(t2))/x**2 - pi*t3/x
-   where abs(x) >= 1.4411518807585587e+17 and abs(x) >= inf: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if abs(x) == inf else 1/pi*(x*(2*pi*(-cos(t2) if t1 else cos(t2)) + x*pi**2*t3) - 2*t3)/(x*x**2)) (the plain form gives NaN) */
-GEN_FUNCTION float sinc_d0_0_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 1.4411519e+17f;
-    const bool t2 = !t1;
-    const bool t3 = t0 < GEN_INF_f32;
-    const float t4 = gen_rint_f32(v_x);
-    const float t5 = 0.5f * t4;
-    const float t6 = gen_rint_f32(t5);
-    const float t7 = 2.0f * t6;
-    const bool t8 = t4 != t7;
-    const float t9 = v_x - t4;
-    const float t10 = 3.1415927f * t9;
-    const float t11 = gen_sin_f32(t10);
-    const float t12 = -t11;
-    const float t13 = gen_select_f32(t8, t12, t11);
-    const float t14 = 2.0f * t13;
-    const float t15 = v_x * v_x;
-    const float t16 = v_x * t15;
-    const float t17 = 3.1415927f * t16;
-    const float t18 = t14 / t17;
-    const float t19 = gen_cos_f32(t10);
-    const float t20 = -t19;
-    const float t21 = gen_select_f32(t8, t20, t19);
-    const float t22 = 2.0f * t21;
-    const float t23 = t22 / t15;
-    const float t24 = t18 - t23;
-    const float t25 = 3.1415927f * t13;
-    const float t26 = t25 / v_x;
-    const float t27 = t24 - t26;
-    const bool t28 = t0 == GEN_INF_f32;
-    const float t29 = 6.2831855f * t21;
-    const float t30 = 9.869604f * t13;
-    const float t31 = v_x * t30;
-    const float t32 = t29 + t31;
-    const float t33 = v_x * t32;
-    const float t34 = t33 - t14;
-    const float t35 = 0.31830987f * t34;
-    const float t36 = t35 / t16;
-    const float t37 = gen_select_f32(t28, 0.0f, t36);
-    const float t38 = -t37;
-    const float t39 = gen_select_f32(t3, t27, t38);
-    const bool t40 = t0 < 1.0f;
-    const float t41 = 4.0394053e-08f * t15;
-    const float t42 = -2.0402147e-06f + t41;
-    const float t44 = gen_fma_f32(t15, t42, 5.9867587e-05f);
-    const float t46 = gen_fma_f32(t15, t44, -0.0012671617f);
-    const float t48 = gen_fma_f32(t15, t46, 0.019588362f);
-    const float t50 = gen_fma_f32(t15, t48, -0.21114281f);
-    const float t52 = gen_fma_f32(t15, t50, 1.4642768f);
-    const float t54 = gen_fma_f32(t15, t52, -5.7225537f);
-    const float t56 = gen_fma_f32(t15, t54, 9.740909f);
-    const float t58 = gen_fma_f32(t15, t56, -3.289868f);
-    const float t59 = t14 - t33;
-    const float t60 = 0.31830987f * t59;
-    const float t61 = t60 / t16;
-    const float t62 = gen_select_f32(t40, t58, t61);
-    const float t63 = gen_select_f32(t2, t39, t62);
-    return t63;
+#if GEN_OPS_BITS == 32
+/* sinc_d0_0_f32, sinc_d0_0_f64: d^2/dx^2
+   where abs(x) < 1.4411518807585587e+17 and abs(x) < 1: -3.289868133696453 +
+       x**2*(9.740909000876298 + x**2*(-5.722553873337321 + x**2*(1.4642767385885571 + ... (the
+       plain form gives NaN or overflows or loses digits)
+   where abs(x) < 1.4411518807585587e+17 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2
+       = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
+   where abs(x) >= 1.4411518807585587e+17 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+       t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
+   where abs(x) >= 1.4411518807585587e+17 and abs(x) >= inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+       t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if abs(x) == inf ... (the
+       plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_rint(v_x);
+    const bool c2 = t1 != 2 * gen_rint(0.5f * t1);
+    const gen_real t3 = 3.1415927f * (v_x - t1);
+    const gen_real t4 = gen_sin(t3);
+    const gen_real t5 = gen_select(c2, -t4, t4);
+    const gen_real t6 = 2 * t5;
+    const gen_real t7 = v_x * v_x;
+    const gen_real t8 = v_x * t7;
+    const gen_real t9 = gen_cos(t3);
+    const gen_real t10 = gen_select(c2, -t9, t9);
+    const gen_real t11 = v_x * (6.2831855f * t10 + v_x * (9.869604f * t5));
+    const gen_real t12 = t6 / (3.1415927f * t8) - 2 * t10 / t7 - 3.1415927f * t5 / v_x;
+    const gen_real t13 = -gen_select(t0 == GEN_INF, 0, 0.31830987f * (t11 - t6) / t8);
+    const gen_real t14 = gen_fma(t7, -2.0402147e-06f + 4.0394053e-08f * t7, 5.9867587e-05f);
+    const gen_real t15 = gen_fma(t7, gen_fma(t7, t14, -0.0012671617f), 0.019588362f);
+    const gen_real t16 = gen_fma(t7, gen_fma(t7, t15, -0.21114281f), 1.4642768f);
+    const gen_real t17 = gen_fma(t7, gen_fma(t7, t16, -5.7225537f), 9.740909f);
+    const gen_real t18 = 0.31830987f * (t6 - t11) / t8;
+    const gen_real t19 = gen_select(t0 < 1, gen_fma(t7, t17, -3.289868f), t18);
+    const gen_real t20 = gen_select(t0 < GEN_INF, t12, t13);
+    return gen_select(!(t0 < 1.4411519e+17f), t20, t19);
 }
-
-/* d^2/dx^2
-   where abs(x) < 1.0474849945267654e+152 and abs(x) < 1: t1 = 9.740909103400243 + x**2*(-5.722554723662523 + x**2*(1.4642794777886474 + x**2*(-0.21114729319094105 + x**2*(0.01959260067990796 + x**2*(-0.001269609006127561 + x**2*(6.0749217392997196e-05 + x**2*(-2.2352415919824985e-06 + x**2*(6.522834266002915e-08 + x**2*(-1.5467921029856038e-09 + x**2*(3.038870492276012e-11 + x**2*(-5.009130638707222e-13 + x**2*(6.809475400751295e-15 + -6.302007624497439e-17*x**2)))))))))))); -3.289868133696453 + x**2*t1 (the plain form gives NaN or overflows or loses digits)
-   where abs(x) < 1.0474849945267654e+152 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - x*(2*pi*(-cos(t2) if t1 else cos(t2)) + x*pi**2*t3))/(x*x**2)
-   where abs(x) >= 1.0474849945267654e+152 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - 2*(-cos(t2) if t1 else cos(t2))/x**2 - pi*t3/x
-   where abs(x) >= 1.0474849945267654e+152 and abs(x) >= inf: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if abs(x) == inf else 1/pi*(x*(2*pi*(-cos(t2) if t1 else cos(t2)) + x*pi**2*t3) - 2*t3)/(x*x**2)) (the plain form gives NaN) */
-GEN_FUNCTION double sinc_d0_0_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 1.0474849945267654e+152;
-    const bool t2 = !t1;
-    const bool t3 = t0 < GEN_INF_f64;
-    const double t4 = gen_rint_f64(v_x);
-    const double t5 = 0.5 * t4;
-    const double t6 = gen_rint_f64(t5);
-    const double t7 = 2.0 * t6;
-    const bool t8 = t4 != t7;
-    const double t9 = v_x - t4;
-    const double t10 = 3.141592653589793 * t9;
-    const double t11 = gen_sin_f64(t10);
-    const double t12 = -t11;
-    const double t13 = gen_select_f64(t8, t12, t11);
-    const double t14 = 2.0 * t13;
-    const double t15 = v_x * v_x;
-    const double t16 = v_x * t15;
-    const double t17 = 3.141592653589793 * t16;
-    const double t18 = t14 / t17;
-    const double t19 = gen_cos_f64(t10);
-    const double t20 = -t19;
-    const double t21 = gen_select_f64(t8, t20, t19);
-    const double t22 = 2.0 * t21;
-    const double t23 = t22 / t15;
-    const double t24 = t18 - t23;
-    const double t25 = 3.141592653589793 * t13;
-    const double t26 = t25 / v_x;
-    const double t27 = t24 - t26;
-    const bool t28 = t0 == GEN_INF_f64;
-    const double t29 = 6.283185307179586 * t21;
-    const double t30 = 9.869604401089358 * t13;
-    const double t31 = v_x * t30;
-    const double t32 = t29 + t31;
-    const double t33 = v_x * t32;
-    const double t34 = t33 - t14;
-    const double t35 = 0.3183098861837907 * t34;
-    const double t36 = t35 / t16;
-    const double t37 = gen_select_f64(t28, 0.0, t36);
-    const double t38 = -t37;
-    const double t39 = gen_select_f64(t3, t27, t38);
-    const bool t40 = t0 < 1.0;
-    const double t41 = -6.302007624497439e-17 * t15;
-    const double t42 = 6.809475400751295e-15 + t41;
-    const double t44 = gen_fma_f64(t15, t42, -5.009130638707222e-13);
-    const double t46 = gen_fma_f64(t15, t44, 3.038870492276012e-11);
-    const double t48 = gen_fma_f64(t15, t46, -1.5467921029856038e-09);
-    const double t50 = gen_fma_f64(t15, t48, 6.522834266002915e-08);
-    const double t52 = gen_fma_f64(t15, t50, -2.2352415919824985e-06);
-    const double t54 = gen_fma_f64(t15, t52, 6.0749217392997196e-05);
-    const double t56 = gen_fma_f64(t15, t54, -0.001269609006127561);
-    const double t58 = gen_fma_f64(t15, t56, 0.01959260067990796);
-    const double t60 = gen_fma_f64(t15, t58, -0.21114729319094105);
-    const double t62 = gen_fma_f64(t15, t60, 1.4642794777886474);
-    const double t64 = gen_fma_f64(t15, t62, -5.722554723662523);
-    const double t66 = gen_fma_f64(t15, t64, 9.740909103400243);
-    const double t68 = gen_fma_f64(t15, t66, -3.289868133696453);
-    const double t69 = t14 - t33;
-    const double t70 = 0.3183098861837907 * t69;
-    const double t71 = t70 / t16;
-    const double t72 = gen_select_f64(t40, t68, t71);
-    const double t73 = gen_select_f64(t2, t39, t72);
-    return t73;
+#else
+/* sinc_d0_0_f32, sinc_d0_0_f64: d^2/dx^2
+   where abs(x) < 1.0474849945267654e+152 and abs(x) < 1: t1 = 9.740909103400243 +
+       x**2*(-5.722554723662523 + x**2*(1.4642794777886474 + x**2*(-0.21114729319094105 + ...
+       (the plain form gives NaN or overflows or loses digits)
+   where abs(x) < 1.0474849945267654e+152 and abs(x) >= 1: t1 = rint(x) != 2*rint(0.5*rint(x));
+       t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 1/pi*(2*t3 - ...
+   where abs(x) >= 1.0474849945267654e+152 and abs(x) < inf: t1 = rint(x) != 2*rint(0.5*rint(x));
+       t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); 2*t3/(pi*x*x**2) - ...
+   where abs(x) >= 1.0474849945267654e+152 and abs(x) >= inf: t1 = rint(x) !=
+       2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if
+       abs(x) == inf ... (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_abs(v_x);
+    const gen_real t1 = gen_rint(v_x);
+    const bool c2 = t1 != 2 * gen_rint(0.5 * t1);
+    const gen_real t3 = 3.141592653589793 * (v_x - t1);
+    const gen_real t4 = gen_sin(t3);
+    const gen_real t5 = gen_select(c2, -t4, t4);
+    const gen_real t6 = 2 * t5;
+    const gen_real t7 = v_x * v_x;
+    const gen_real t8 = v_x * t7;
+    const gen_real t9 = gen_cos(t3);
+    const gen_real t10 = gen_select(c2, -t9, t9);
+    const gen_real t11 = t6 / (3.141592653589793 * t8) - 2 * t10 / t7;
+    const gen_real t12 = v_x * (6.283185307179586 * t10 + v_x * (9.869604401089358 * t5));
+    const gen_real t13 = -gen_select(t0 == GEN_INF, 0, 0.3183098861837907 * (t12 - t6) / t8);
+    const gen_real t14 = 6.809475400751295e-15 + -6.302007624497439e-17 * t7;
+    const gen_real t15 = gen_fma(t7, t14, -5.009130638707222e-13);
+    const gen_real t16 = gen_fma(t7, t15, 3.038870492276012e-11);
+    const gen_real t17 = gen_fma(t7, t16, -1.5467921029856038e-09);
+    const gen_real t18 = gen_fma(t7, t17, 6.522834266002915e-08);
+    const gen_real t19 = gen_fma(t7, t18, -2.2352415919824985e-06);
+    const gen_real t20 = gen_fma(t7, t19, 6.0749217392997196e-05);
+    const gen_real t21 = gen_fma(t7, gen_fma(t7, t20, -0.001269609006127561), 0.01959260067990796);
+    const gen_real t22 = gen_fma(t7, gen_fma(t7, t21, -0.21114729319094105), 1.4642794777886474);
+    const gen_real t23 = gen_fma(t7, gen_fma(t7, t22, -5.722554723662523), 9.740909103400243);
+    const gen_real t24 = gen_fma(t7, t23, -3.289868133696453);
+    const gen_real t25 = gen_select(t0 < GEN_INF, t11 - 3.141592653589793 * t5 / v_x, t13);
+    const gen_real t26 = gen_select(t0 < 1, t24, 0.3183098861837907 * (t6 - t12) / t8);
+    return gen_select(!(t0 < 1.0474849945267654e+152), t25, t26);
 }
+#endif
 
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sinc_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x == GEN_INF_f32;
-    const bool t1 = v_x == -GEN_INF_f32;
-    const bool t2 = v_x == 0.0f;
-    const float t3 = gen_abs_f32(v_x);
-    const bool t4 = t3 <= 0.125f;
-    const float t5 = v_x * v_x;
-    const float t6 = 0.8072828f * t5;
-    const float t7 = -1.644908f + t6;
-    const float t9 = gen_fma_f32(t5, t7, 1.0f);
-    const float t10 = gen_rint_f32(v_x);
-    const float t11 = 0.5f * t10;
-    const float t12 = gen_rint_f32(t11);
-    const float t13 = 2.0f * t12;
-    const bool t14 = t10 != t13;
-    const float t15 = v_x - t10;
-    const float t16 = 3.1415927f * t15;
-    const float t17 = gen_sin_f32(t16);
-    const float t18 = -t17;
-    const float t19 = gen_select_f32(t14, t18, t17);
-    const float t20 = 3.1415927f * v_x;
-    const float t21 = t19 / t20;
-    const float t22 = gen_select_f32(t4, t9, t21);
-    const float t23 = gen_select_f32(t2, t22, t21);
-    const float t24 = gen_select_f32(t1, 0.0f, t23);
-    const float t25 = gen_select_f32(t0, 0.0f, t24);
-    const bool t26 = t3 < 0.25f;
-    const float t27 = -0.022372417f * t5;
-    const float t28 = 0.2089465f + t27;
-    const float t30 = gen_fma_f32(t5, t28, -1.1444899f);
-    const float t32 = gen_fma_f32(t5, t30, 3.246969f);
-    const float t34 = gen_fma_f32(t5, t32, -3.289868f);
-    const float t35 = v_x * t34;
-    const float t36 = gen_cos_f32(t16);
-    const float t37 = -t36;
-    const float t38 = gen_select_f32(t14, t37, t36);
-    const float t39 = t38 / v_x;
-    const float t40 = 3.1415927f * t5;
-    const float t41 = t19 / t40;
-    const float t42 = t39 - t41;
-    const float t43 = gen_select_f32(t26, t35, t42);
-    const bool t44 = t3 < 1.4411519e+17f;
-    const bool t45 = !t44;
-    const bool t46 = t3 < GEN_INF_f32;
-    const float t47 = 2.0f * t19;
-    const float t48 = v_x * t5;
-    const float t49 = 3.1415927f * t48;
-    const float t50 = t47 / t49;
-    const float t51 = 2.0f * t38;
-    const float t52 = t51 / t5;
-    const float t53 = t50 - t52;
-    const float t54 = 3.1415927f * t19;
-    const float t55 = t54 / v_x;
-    const float t56 = t53 - t55;
-    const bool t57 = t3 == GEN_INF_f32;
-    const float t58 = 6.2831855f * t38;
-    const float t59 = 9.869604f * t19;
-    const float t60 = v_x * t59;
-    const float t61 = t58 + t60;
-    const float t62 = v_x * t61;
-    const float t63 = t62 - t47;
-    const float t64 = 0.31830987f * t63;
-    const float t65 = t64 / t48;
-    const float t66 = gen_select_f32(t57, 0.0f, t65);
-    const float t67 = -t66;
-    const float t68 = gen_select_f32(t46, t56, t67);
-    const bool t69 = t3 < 1.0f;
-    const float t70 = 4.0394053e-08f * t5;
-    const float t71 = -2.0402147e-06f + t70;
-    const float t73 = gen_fma_f32(t5, t71, 5.9867587e-05f);
-    const float t75 = gen_fma_f32(t5, t73, -0.0012671617f);
-    const float t77 = gen_fma_f32(t5, t75, 0.019588362f);
-    const float t79 = gen_fma_f32(t5, t77, -0.21114281f);
-    const float t81 = gen_fma_f32(t5, t79, 1.4642768f);
-    const float t83 = gen_fma_f32(t5, t81, -5.7225537f);
-    const float t85 = gen_fma_f32(t5, t83, 9.740909f);
-    const float t87 = gen_fma_f32(t5, t85, -3.289868f);
-    const float t88 = t47 - t62;
-    const float t89 = 0.31830987f * t88;
-    const float t90 = t89 / t48;
-    const float t91 = gen_select_f32(t69, t87, t90);
-    const float t92 = gen_select_f32(t45, t68, t91);
-    out[0] = t25;
-    out[1] = t43;
-    out[2] = t92;
+/* sinc_chain0_f32, sinc_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(sinc_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(sinc_value)(v_x);
+    out[1] = GEN_T(sinc_d0)(v_x);
+    out[2] = GEN_T(sinc_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sinc_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x == GEN_INF_f64;
-    const bool t1 = v_x == -GEN_INF_f64;
-    const bool t2 = v_x == 0.0;
-    const double t3 = gen_abs_f64(v_x);
-    const bool t4 = t3 <= 0.125;
-    const double t5 = v_x * v_x;
-    const double t6 = -0.002339133113686855 * t5;
-    const double t7 = 0.026147725742899197 + t6;
-    const double t9 = gen_fma_f64(t5, t7, -0.19075182313328218);
-    const double t11 = gen_fma_f64(t5, t9, 0.8117424252797331);
-    const double t13 = gen_fma_f64(t5, t11, -1.6449340668482215);
-    const double t15 = gen_fma_f64(t5, t13, 1.0);
-    const double t16 = gen_rint_f64(v_x);
-    const double t17 = 0.5 * t16;
-    const double t18 = gen_rint_f64(t17);
-    const double t19 = 2.0 * t18;
-    const bool t20 = t16 != t19;
-    const double t21 = v_x - t16;
-    const double t22 = 3.141592653589793 * t21;
-    const double t23 = gen_sin_f64(t22);
-    const double t24 = -t23;
-    const double t25 = gen_select_f64(t20, t24, t23);
-    const double t26 = 3.141592653589793 * v_x;
-    const double t27 = t25 / t26;
-    const double t28 = gen_select_f64(t4, t15, t27);
-    const double t29 = gen_select_f64(t2, t28, t27);
-    const double t30 = gen_select_f64(t1, 0.0, t29);
-    const double t31 = gen_select_f64(t0, 0.0, t30);
-    const bool t32 = t3 < 0.25;
-    const double t33 = 3.920494479659802e-06 * t5;
-    const double t34 = -9.760991455228581e-05 + t33;
-    const double t36 = gen_fma_f64(t5, t34, 0.0017811344782405762);
-    const double t38 = gen_fma_f64(t5, t36, -0.023460809063052566);
-    const double t40 = gen_fma_f64(t5, t38, 0.2091827824591375);
-    const double t42 = gen_fma_f64(t5, t40, -1.1445109447299415);
-    const double t44 = gen_fma_f64(t5, t42, 3.2469697011333842);
-    const double t46 = gen_fma_f64(t5, t44, -3.289868133696453);
-    const double t47 = v_x * t46;
-    const double t48 = gen_cos_f64(t22);
-    const double t49 = -t48;
-    const double t50 = gen_select_f64(t20, t49, t48);
-    const double t51 = t50 / v_x;
-    const double t52 = 3.141592653589793 * t5;
-    const double t53 = t25 / t52;
-    const double t54 = t51 - t53;
-    const double t55 = gen_select_f64(t32, t47, t54);
-    const bool t56 = t3 < 1.0474849945267654e+152;
-    const bool t57 = !t56;
-    const bool t58 = t3 < GEN_INF_f64;
-    const double t59 = 2.0 * t25;
-    const double t60 = v_x * t5;
-    const double t61 = 3.141592653589793 * t60;
-    const double t62 = t59 / t61;
-    const double t63 = 2.0 * t50;
-    const double t64 = t63 / t5;
-    const double t65 = t62 - t64;
-    const double t66 = 3.141592653589793 * t25;
-    const double t67 = t66 / v_x;
-    const double t68 = t65 - t67;
-    const bool t69 = t3 == GEN_INF_f64;
-    const double t70 = 6.283185307179586 * t50;
-    const double t71 = 9.869604401089358 * t25;
-    const double t72 = v_x * t71;
-    const double t73 = t70 + t72;
-    const double t74 = v_x * t73;
-    const double t75 = t74 - t59;
-    const double t76 = 0.3183098861837907 * t75;
-    const double t77 = t76 / t60;
-    const double t78 = gen_select_f64(t69, 0.0, t77);
-    const double t79 = -t78;
-    const double t80 = gen_select_f64(t58, t68, t79);
-    const bool t81 = t3 < 1.0;
-    const double t82 = -6.302007624497439e-17 * t5;
-    const double t83 = 6.809475400751295e-15 + t82;
-    const double t85 = gen_fma_f64(t5, t83, -5.009130638707222e-13);
-    const double t87 = gen_fma_f64(t5, t85, 3.038870492276012e-11);
-    const double t89 = gen_fma_f64(t5, t87, -1.5467921029856038e-09);
-    const double t91 = gen_fma_f64(t5, t89, 6.522834266002915e-08);
-    const double t93 = gen_fma_f64(t5, t91, -2.2352415919824985e-06);
-    const double t95 = gen_fma_f64(t5, t93, 6.0749217392997196e-05);
-    const double t97 = gen_fma_f64(t5, t95, -0.001269609006127561);
-    const double t99 = gen_fma_f64(t5, t97, 0.01959260067990796);
-    const double t101 = gen_fma_f64(t5, t99, -0.21114729319094105);
-    const double t103 = gen_fma_f64(t5, t101, 1.4642794777886474);
-    const double t105 = gen_fma_f64(t5, t103, -5.722554723662523);
-    const double t107 = gen_fma_f64(t5, t105, 9.740909103400243);
-    const double t109 = gen_fma_f64(t5, t107, -3.289868133696453);
-    const double t110 = t59 - t74;
-    const double t111 = 0.3183098861837907 * t110;
-    const double t112 = t111 / t60;
-    const double t113 = gen_select_f64(t81, t109, t112);
-    const double t114 = gen_select_f64(t57, t80, t113);
-    out[0] = t31;
-    out[1] = t55;
-    out[2] = t114;
-}
-
 #endif

@@ -16,195 +16,49 @@
  */
 #ifndef GEN_OPS_OP_smooth_l1_H
 #define GEN_OPS_OP_smooth_l1_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "smooth_l1.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "smooth_l1.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float smooth_l1_value_f32(float v_f, float v_y, float v_beta) {
-    const float t0 = v_f - v_y;
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < v_beta;
-    const float t3 = t1 * t1;
-    const float t4 = 2.0f * v_beta;
-    const float t5 = t3 / t4;
-    const float t6 = 0.5f * v_beta;
-    const float t7 = t1 - t6;
-    const float t8 = gen_select_f32(t2, t5, t7);
-    return t8;
+/* smooth_l1_value_f32, smooth_l1_value_f64: value */
+GEN_INLINE gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_real v_beta) {
+    const gen_real t0 = gen_abs(v_f - v_y);
+    const gen_real t1 = t0 - (gen_real)0.5 * v_beta;
+    return gen_select(t0 < v_beta, t0 * t0 / (2 * v_beta), t1);
 }
 
-/* value */
-GEN_FUNCTION double smooth_l1_value_f64(double v_f, double v_y, double v_beta) {
-    const double t0 = v_f - v_y;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < v_beta;
-    const double t3 = t1 * t1;
-    const double t4 = 2.0 * v_beta;
-    const double t5 = t3 / t4;
-    const double t6 = 0.5 * v_beta;
-    const double t7 = t1 - t6;
-    const double t8 = gen_select_f64(t2, t5, t7);
-    return t8;
+/* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df */
+GEN_INLINE gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_sign(t0);
+    const gen_real t3 = gen_select(t1 < v_beta, t2 * t1 / v_beta, t2);
+    return gen_select(v_beta != v_beta, GEN_NAN, t3);
 }
 
-/* d/df */
-GEN_FUNCTION float smooth_l1_d0_f32(float v_f, float v_y, float v_beta) {
-    const bool t0 = v_beta != v_beta;
-    const float t1 = v_f - v_y;
-    const float t2 = gen_abs_f32(t1);
-    const bool t3 = t2 < v_beta;
-    const float t4 = gen_sign_f32(t1);
-    const float t5 = t4 * t2;
-    const float t6 = t5 / v_beta;
-    const float t7 = gen_select_f32(t3, t6, t4);
-    const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-    return t8;
-}
-
-/* d/df */
-GEN_FUNCTION double smooth_l1_d0_f64(double v_f, double v_y, double v_beta) {
-    const bool t0 = v_beta != v_beta;
-    const double t1 = v_f - v_y;
-    const double t2 = gen_abs_f64(t1);
-    const bool t3 = t2 < v_beta;
-    const double t4 = gen_sign_f64(t1);
-    const double t5 = t4 * t2;
-    const double t6 = t5 / v_beta;
-    const double t7 = gen_select_f64(t3, t6, t4);
-    const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-    return t8;
-}
-
-/* d^2/df^2
+/* smooth_l1_d0_0_f32, smooth_l1_d0_0_f64: d^2/df^2
    where f - y == 0: 1/beta (the plain form collapses to 0)
    where f - y != 0: sign(f - y)**2/beta if abs(f - y) < beta else 0 */
-GEN_FUNCTION float smooth_l1_d0_0_f32(float v_f, float v_y, float v_beta) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = v_beta != v_beta;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const bool t5 = v_beta < 0.0f;
-    const float t6 = v_f - v_y;
-    const float t7 = gen_abs_f32(t6);
-    const bool t8 = t7 < v_beta;
-    const float t9 = gen_sign_f32(t6);
-    const float t10 = t9 * t9;
-    const float t11 = t10 / v_beta;
-    const float t12 = gen_select_f32(t8, t11, 0.0f);
-    const bool t13 = t6 == 0.0f;
-    const bool t14 = t6 <= 0.0f;
-    const bool t15 = t14 & t8;
-    const float t16 = 1.0f / v_beta;
-    const float t17 = gen_select_f32(t15, t16, t12);
-    const float t18 = gen_select_f32(t13, t17, t12);
-    const float t19 = gen_select_f32(t5, t12, t18);
-    const float t20 = gen_select_f32(t4, GEN_NAN_f32, t19);
-    return t20;
+GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
+    const gen_real t0 = v_f - v_y;
+    const bool c1 = gen_abs(t0) < v_beta;
+    const gen_real t2 = gen_sign(t0);
+    const gen_real t3 = gen_select(c1, t2 * t2 / v_beta, 0);
+    const gen_real t4 = gen_select(t0 == 0, gen_select((t0 <= 0) & c1, 1 / v_beta, t3), t3);
+    const bool c5 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
+    return gen_select(c5, GEN_NAN, gen_select(v_beta < 0, t3, t4));
 }
 
-/* d^2/df^2
-   where f - y == 0: 1/beta (the plain form collapses to 0)
-   where f - y != 0: sign(f - y)**2/beta if abs(f - y) < beta else 0 */
-GEN_FUNCTION double smooth_l1_d0_0_f64(double v_f, double v_y, double v_beta) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = v_beta != v_beta;
-    const bool t3 = t1 | t2;
-    const bool t4 = t0 | t3;
-    const bool t5 = v_beta < 0.0;
-    const double t6 = v_f - v_y;
-    const double t7 = gen_abs_f64(t6);
-    const bool t8 = t7 < v_beta;
-    const double t9 = gen_sign_f64(t6);
-    const double t10 = t9 * t9;
-    const double t11 = t10 / v_beta;
-    const double t12 = gen_select_f64(t8, t11, 0.0);
-    const bool t13 = t6 == 0.0;
-    const bool t14 = t6 <= 0.0;
-    const bool t15 = t14 & t8;
-    const double t16 = 1.0 / v_beta;
-    const double t17 = gen_select_f64(t15, t16, t12);
-    const double t18 = gen_select_f64(t13, t17, t12);
-    const double t19 = gen_select_f64(t5, t12, t18);
-    const double t20 = gen_select_f64(t4, GEN_NAN_f64, t19);
-    return t20;
+/* smooth_l1_chain0_f32, smooth_l1_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(smooth_l1_chain0)(gen_real v_f, gen_real v_y, gen_real v_beta,
+        gen_real out[3]) {
+    out[0] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
+    out[1] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
+    out[2] = GEN_T(smooth_l1_d0_0)(v_f, v_y, v_beta);
 }
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void smooth_l1_chain0_f32(float v_f, float v_y, float v_beta, float out[3]) {
-    const float t0 = v_f - v_y;
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < v_beta;
-    const float t3 = t1 * t1;
-    const float t4 = 2.0f * v_beta;
-    const float t5 = t3 / t4;
-    const float t6 = 0.5f * v_beta;
-    const float t7 = t1 - t6;
-    const float t8 = gen_select_f32(t2, t5, t7);
-    const bool t9 = v_beta != v_beta;
-    const float t10 = gen_sign_f32(t0);
-    const float t11 = t10 * t1;
-    const float t12 = t11 / v_beta;
-    const float t13 = gen_select_f32(t2, t12, t10);
-    const float t14 = gen_select_f32(t9, GEN_NAN_f32, t13);
-    const bool t15 = v_f != v_f;
-    const bool t16 = v_y != v_y;
-    const bool t17 = t16 | t9;
-    const bool t18 = t15 | t17;
-    const bool t19 = v_beta < 0.0f;
-    const float t20 = t10 * t10;
-    const float t21 = t20 / v_beta;
-    const float t22 = gen_select_f32(t2, t21, 0.0f);
-    const bool t23 = t0 == 0.0f;
-    const bool t24 = t0 <= 0.0f;
-    const bool t25 = t24 & t2;
-    const float t26 = 1.0f / v_beta;
-    const float t27 = gen_select_f32(t25, t26, t22);
-    const float t28 = gen_select_f32(t23, t27, t22);
-    const float t29 = gen_select_f32(t19, t22, t28);
-    const float t30 = gen_select_f32(t18, GEN_NAN_f32, t29);
-    out[0] = t8;
-    out[1] = t14;
-    out[2] = t30;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void smooth_l1_chain0_f64(double v_f, double v_y, double v_beta, double out[3]) {
-    const double t0 = v_f - v_y;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < v_beta;
-    const double t3 = t1 * t1;
-    const double t4 = 2.0 * v_beta;
-    const double t5 = t3 / t4;
-    const double t6 = 0.5 * v_beta;
-    const double t7 = t1 - t6;
-    const double t8 = gen_select_f64(t2, t5, t7);
-    const bool t9 = v_beta != v_beta;
-    const double t10 = gen_sign_f64(t0);
-    const double t11 = t10 * t1;
-    const double t12 = t11 / v_beta;
-    const double t13 = gen_select_f64(t2, t12, t10);
-    const double t14 = gen_select_f64(t9, GEN_NAN_f64, t13);
-    const bool t15 = v_f != v_f;
-    const bool t16 = v_y != v_y;
-    const bool t17 = t16 | t9;
-    const bool t18 = t15 | t17;
-    const bool t19 = v_beta < 0.0;
-    const double t20 = t10 * t10;
-    const double t21 = t20 / v_beta;
-    const double t22 = gen_select_f64(t2, t21, 0.0);
-    const bool t23 = t0 == 0.0;
-    const bool t24 = t0 <= 0.0;
-    const bool t25 = t24 & t2;
-    const double t26 = 1.0 / v_beta;
-    const double t27 = gen_select_f64(t25, t26, t22);
-    const double t28 = gen_select_f64(t23, t27, t22);
-    const double t29 = gen_select_f64(t19, t22, t28);
-    const double t30 = gen_select_f64(t18, GEN_NAN_f64, t29);
-    out[0] = t8;
-    out[1] = t14;
-    out[2] = t30;
-}
-
 #endif

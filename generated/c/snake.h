@@ -34,1204 +34,360 @@
  */
 #ifndef GEN_OPS_OP_snake_H
 #define GEN_OPS_OP_snake_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "snake.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "snake.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+#if GEN_OPS_BITS == 32
+/* snake_value_f32, snake_value_f64: value
    where sin(x*alpha)**2 == 0 and x + sin(x*alpha)**2/alpha == 0: x + sin(x*alpha)**2/alpha
-   where sin(x*alpha)**2 == 0 and x + sin(x*alpha)**2/alpha != 0: t1 = (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + t1*(2.7503414998192164e-06 + -2.3495666707292552e-08*t1))); x*(1 + x*(alpha + x**2*(alpha*alpha**2*2*t2 + x**2*alpha*(alpha**2)**2*t2**2))) (the plain form gives NaN or loses digits)
+   where sin(x*alpha)**2 == 0 and x + sin(x*alpha)**2/alpha != 0: t1 = (x*alpha)**2; t2 =
+       -0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + ... (the
+       plain form gives NaN or loses digits)
    where sin(x*alpha)**2 != 0 and abs(alpha) < 512: x + sin(x*alpha)**2/alpha
-   where sin(x*alpha)**2 != 0 and abs(alpha) >= 512: x*(1 + (0 if abs(alpha) == inf else sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
-GEN_FUNCTION float snake_value_f32(float v_x, float v_alpha) {
-    const float t0 = v_x * v_alpha;
-    const float t1 = gen_sin_f32(t0);
-    const float t2 = t1 * t1;
-    const bool t3 = t2 == 0.0f;
-    const float t4 = t2 / v_alpha;
-    const float t5 = v_x + t4;
-    const bool t6 = t5 == 0.0f;
-    const bool t7 = !t6;
-    const bool t8 = t3 & t7;
-    const float t9 = gen_abs_f32(t0);
-    const bool t10 = t9 <= 2.0f;
-    const float t11 = v_x * v_x;
-    const float t12 = v_alpha * v_alpha;
-    const float t13 = v_alpha * t12;
-    const float t14 = t0 * t0;
-    const float t15 = -2.3495666e-08f * t14;
-    const float t16 = 2.7503415e-06f + t15;
-    const float t18 = gen_fma_f32(t14, t16, -0.00019840503f);
-    const float t20 = gen_fma_f32(t14, t18, 0.008333329f);
-    const float t22 = gen_fma_f32(t14, t20, -0.16666667f);
-    const float t23 = 2.0f * t22;
-    const float t24 = t13 * t23;
-    const float t25 = t12 * t12;
-    const float t26 = v_alpha * t25;
-    const float t27 = t22 * t22;
-    const float t28 = t26 * t27;
-    const float t29 = t11 * t28;
-    const float t30 = t24 + t29;
-    const float t31 = t11 * t30;
-    const float t32 = v_alpha + t31;
-    const float t33 = v_x * t32;
-    const float t34 = 1.0f + t33;
-    const float t35 = v_x * t34;
-    const float t36 = gen_select_f32(t10, t35, t5);
-    const float t37 = gen_select_f32(t8, t36, t5);
-    const float t38 = gen_abs_f32(v_alpha);
-    const bool t39 = t38 < 512.0f;
-    const bool t40 = !t39;
-    const bool t41 = t38 == GEN_INF_f32;
-    const float t42 = t1 / v_x;
-    const float t43 = t1 * t42;
-    const float t44 = t43 / v_alpha;
-    const float t45 = gen_select_f32(t41, 0.0f, t44);
-    const float t46 = 1.0f + t45;
-    const float t47 = v_x * t46;
-    const float t48 = gen_select_f32(t40, t47, t5);
-    const float t49 = gen_select_f32(t3, t37, t48);
-    return t49;
+   where sin(x*alpha)**2 != 0 and abs(alpha) >= 512: x*(1 + (0 if abs(alpha) == inf else
+       sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_sin(t0);
+    const gen_real t2 = t1 * t1;
+    const bool c3 = t2 == 0;
+    const gen_real t4 = v_x + t2 / v_alpha;
+    const gen_real t5 = v_x * v_x;
+    const gen_real t6 = v_alpha * v_alpha;
+    const gen_real t7 = t0 * t0;
+    const gen_real t8 = gen_fma(t7, 2.7503415e-06f + -2.3495666e-08f * t7, -0.00019840503f);
+    const gen_real t9 = gen_fma(t7, gen_fma(t7, t8, 0.008333329f), -0.16666667f);
+    const gen_real t10 = t5 * (v_alpha * t6 * (2 * t9) + t5 * (v_alpha * (t6 * t6) * (t9 * t9)));
+    const gen_real t11 = gen_select(gen_abs(t0) <= 2, v_x * (1 + v_x * (v_alpha + t10)), t4);
+    const gen_real t12 = gen_abs(v_alpha);
+    const gen_real t13 = v_x * (1 + gen_select(t12 == GEN_INF, 0, t1 * (t1 / v_x) / v_alpha));
+    const gen_real t14 = gen_select(c3 & !(t4 == 0), t11, t4);
+    return gen_select(c3, t14, gen_select(!(t12 < 512), t13, t4));
 }
-
-/* value
-   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha == 0: x + sin(x*alpha)**2/alpha
-   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha != 0: t1 = (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1))))))); x*(1 + x*(alpha + x**2*(alpha*alpha**2*2*t2 + x**2*alpha*(alpha**2)**2*t2**2))) (the plain form gives NaN or loses digits)
-   where abs(x*alpha) >= 2.8883110013837273e-275 and abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102: x + sin(x*alpha)**2/alpha
-   where abs(x*alpha) >= 2.8883110013837273e-275 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102): x*(1 + (0 if abs(alpha) == inf else sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
-GEN_FUNCTION double snake_value_f64(double v_x, double v_alpha) {
-    const double t0 = v_x * v_alpha;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < 2.8883110013837273e-275;
-    const double t3 = gen_sin_f64(t0);
-    const double t4 = t3 * t3;
-    const double t5 = t4 / v_alpha;
-    const double t6 = v_x + t5;
-    const bool t7 = t6 == 0.0;
-    const bool t8 = !t7;
-    const bool t9 = t2 & t8;
-    const double t10 = v_x * v_x;
-    const double t11 = v_alpha * v_alpha;
-    const double t12 = v_alpha * t11;
-    const double t13 = t0 * t0;
-    const double t14 = -7.87557351623788e-18 * t13;
-    const double t15 = 2.8088872972189646e-15 + t14;
-    const double t17 = gen_fma_f64(t13, t15, -7.647060153973402e-13);
-    const double t19 = gen_fma_f64(t13, t17, 1.6059041400458716e-10);
-    const double t21 = gen_fma_f64(t13, t19, -2.5052108351754588e-08);
-    const double t23 = gen_fma_f64(t13, t21, 2.7557319223724142e-06);
-    const double t25 = gen_fma_f64(t13, t23, -0.00019841269841268822);
-    const double t27 = gen_fma_f64(t13, t25, 0.008333333333333331);
-    const double t29 = gen_fma_f64(t13, t27, -0.16666666666666666);
-    const double t30 = 2.0 * t29;
-    const double t31 = t12 * t30;
-    const double t32 = t11 * t11;
-    const double t33 = v_alpha * t32;
-    const double t34 = t29 * t29;
-    const double t35 = t33 * t34;
-    const double t36 = t10 * t35;
-    const double t37 = t31 + t36;
-    const double t38 = t10 * t37;
-    const double t39 = v_alpha + t38;
-    const double t40 = v_x * t39;
-    const double t41 = 1.0 + t40;
-    const double t42 = v_x * t41;
-    const double t43 = gen_select_f64(t9, t42, t6);
-    const double t44 = gen_abs_f64(v_x);
-    const bool t45 = t44 < 4.4794894843556084e+102;
-    const double t46 = gen_abs_f64(v_alpha);
-    const bool t47 = t46 < 4.4794894843556084e+102;
-    const bool t48 = t45 & t47;
-    const bool t49 = !t48;
-    const bool t50 = t46 == GEN_INF_f64;
-    const double t51 = t3 / v_x;
-    const double t52 = t3 * t51;
-    const double t53 = t52 / v_alpha;
-    const double t54 = gen_select_f64(t50, 0.0, t53);
-    const double t55 = 1.0 + t54;
-    const double t56 = v_x * t55;
-    const double t57 = gen_select_f64(t49, t56, t6);
-    const double t58 = gen_select_f64(t2, t43, t57);
-    return t58;
+#else
+/* snake_value_f32, snake_value_f64: value
+   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha == 0: x +
+       sin(x*alpha)**2/alpha
+   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha != 0: t1 =
+       (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.008333333333333331 +
+       t1*(-0.00019841269841268822 + ... (the plain form gives NaN or loses digits)
+   where abs(x*alpha) >= 2.8883110013837273e-275 and abs(x) < 4.4794894843556084e+102 and
+       abs(alpha) < 4.4794894843556084e+102: x + sin(x*alpha)**2/alpha
+   where abs(x*alpha) >= 2.8883110013837273e-275 and not (abs(x) < 4.4794894843556084e+102 and
+       abs(alpha) < 4.4794894843556084e+102): x*(1 + (0 if abs(alpha) == inf else
+       sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const bool c1 = gen_abs(t0) < 2.8883110013837273e-275;
+    const gen_real t2 = gen_sin(t0);
+    const gen_real t3 = v_x + t2 * t2 / v_alpha;
+    const gen_real t4 = v_x * v_x;
+    const gen_real t5 = v_alpha * v_alpha;
+    const gen_real t6 = t0 * t0;
+    const gen_real t7 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t6;
+    const gen_real t8 = gen_fma(t6, t7, -7.647060153973402e-13);
+    const gen_real t9 = gen_fma(t6, t8, 1.6059041400458716e-10);
+    const gen_real t10 = gen_fma(t6, t9, -2.5052108351754588e-08);
+    const gen_real t11 = gen_fma(t6, t10, 2.7557319223724142e-06);
+    const gen_real t12 = gen_fma(t6, t11, -0.00019841269841268822);
+    const gen_real t13 = gen_fma(t6, gen_fma(t6, t12, 0.008333333333333331), -0.16666666666666666);
+    const gen_real t14 = t4 * (v_alpha * t5 * (2 * t13) + t4 * (v_alpha * (t5 * t5) * (t13 * t13)));
+    const gen_real t15 = gen_abs(v_alpha);
+    const bool c16 = (gen_abs(v_x) < 4.4794894843556084e+102) & (t15 < 4.4794894843556084e+102);
+    const gen_real t17 = v_x * (1 + gen_select(t15 == GEN_INF, 0, t2 * (t2 / v_x) / v_alpha));
+    const gen_real t18 = gen_select(c1 & !(t3 == 0), v_x * (1 + v_x * (v_alpha + t14)), t3);
+    return gen_select(c1, t18, gen_select(!c16, t17, t3));
 }
+#endif
 
-/* d/dx
+/* snake_d0_f32, snake_d0_f64: d/dx
    (sin(x*alpha) + cos(x*alpha))**2 (the plain form gives NaN or loses digits) */
-GEN_FUNCTION float snake_d0_f32(float v_x, float v_alpha) {
-    const float t0 = v_x * v_alpha;
-    const float t1 = gen_sin_f32(t0);
-    const float t2 = gen_cos_f32(t0);
-    const float t3 = t1 + t2;
-    const float t4 = t3 * t3;
-    return t4;
+GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_sin(t0) + gen_cos(t0);
+    return t1 * t1;
 }
 
-/* d/dx
-   (sin(x*alpha) + cos(x*alpha))**2 (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double snake_d0_f64(double v_x, double v_alpha) {
-    const double t0 = v_x * v_alpha;
-    const double t1 = gen_sin_f64(t0);
-    const double t2 = gen_cos_f64(t0);
-    const double t3 = t1 + t2;
-    const double t4 = t3 * t3;
-    return t4;
+#if GEN_OPS_BITS == 32
+/* snake_d1_f32, snake_d1_f64: d/dalpha
+   where abs(x*alpha) < 6.938893903907228e-18 and abs(alpha) < 0.000244140625: t1 = (x*alpha)**2;
+       x**2*(1 + t1*(-0.16666666122342175 + t1*(0.008333317418530214 +
+       t1*(-0.00019839566054562438 + ... (the plain form gives NaN or overflows or collapses to 0
+       or loses digits)
+   where abs(x*alpha) < 6.938893903907228e-18 and abs(alpha) >= 0.000244140625:
+       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
+   where abs(x*alpha) >= 6.938893903907228e-18 and abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0 and abs(alpha) < 5.684341886080802e-14: t1 = (x*alpha)**2; x**2*(1 +
+       t1*(-0.16666666122342175 + t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + ...
+       (the plain form loses digits)
+   where abs(x*alpha) >= 6.938893903907228e-18 and abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0 and abs(alpha) >= 5.684341886080802e-14:
+       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form loses
+       digits)
+   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 512:
+       cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
+   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha < 0 and
+       x*alpha < 1.52587890625e-05: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 +
+       t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + ... (the plain form overflows)
+   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha < 0 and
+       x*alpha >= 1.52587890625e-05: 0 if abs(alpha) == inf else
+       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
+   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha >= 0: 0
+       if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
+       (the plain form gives NaN)
+   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 ==
+       0 and x < 1.8446744073709552e+19: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 +
+       t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + ... (the plain form overflows)
+   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 ==
+       0 and x >= 1.8446744073709552e+19: sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
+       sin(x*alpha))/alpha**2 (the plain form gives NaN)
+   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
+       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 !=
+       0: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
+       sin(x*alpha))/alpha**2 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < 6.938894e-18f;
+    const gen_real t3 = gen_abs(v_alpha);
+    const gen_real t4 = v_x * v_x;
+    const gen_real t5 = t0 * t0;
+    const gen_real t6 = gen_fma(t5, 2.747467e-06f + -2.3193063e-08f * t5, -0.00019839566f);
+    const gen_real t7 = gen_fma(t5, gen_fma(t5, gen_fma(t5, t6, 0.008333317f), -0.16666666f), 1);
+    const gen_real t8 = v_alpha * v_alpha;
+    const gen_real t9 = gen_fma(t5, 2.4731962e-05f + -2.554364e-07f * t5, -0.0013887901f);
+    const gen_real t10 = gen_fma(t5, 2.7503415e-06f + -2.3495666e-08f * t5, -0.00019840503f);
+    const gen_real t11 = gen_fma(t5, gen_fma(t5, t10, 0.008333329f), -0.16666667f);
+    const gen_real t12 = t4 * (t8 * (2 * gen_fma(t5, gen_fma(t5, t9, 0.041666616f), -0.5f) - t11));
+    const gen_real t13 = t4 * t7 * (1 + t12);
+    const gen_real t14 = gen_sin(t0);
+    const gen_real t15 = gen_cos(t0);
+    const gen_real t16 = t14 * (v_x * (v_alpha * (2 * t15)) - t14) / t8;
+    const gen_real t17 = t15 * (2 * v_x * t14);
+    const gen_real t18 = t17 / v_alpha - t14 * t14 / t8;
+    const gen_real t19 = gen_select(t1 <= 2, t13, t18);
+    const gen_real t20 = gen_select(t3 == GEN_INF, 0, t16);
+    const gen_real t21 = gen_select(v_alpha < 0, gen_select(t0 < 1.5258789e-05f, t19, t20), t20);
+    const gen_real t22 = gen_select(t8 == 0, gen_select(v_x < 1.8446744e+19f, t19, t16), t20);
+    const gen_real t23 = gen_select(gen_abs(t17) < 512, t18, gen_select(v_x < 0, t21, t22));
+    const bool c24 = !((gen_abs(v_x) < 4398046500000.0f) & (t3 < 4398046500000.0f));
+    const gen_real t25 = gen_select(c24, t23, gen_select(t3 < 5.684342e-14f, t19, t16));
+    const gen_real t26 = gen_select(c2, gen_select(c2 & (t3 < 0.00024414062f), t13, t16), t25);
+    return gen_select(v_x != v_x, GEN_NAN, t26);
 }
-
-/* d/dalpha
-   where abs(x*alpha) < 6.938893903907228e-18 and abs(alpha) < 0.000244140625: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 + t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + t1*(2.7474671254212257e-06 + -2.3193062753469216e-08*t1)))))*(1 + x**2*alpha**2*(2*(-0.5 + t1*(0.04166661741766716 + t1*(-0.0013887900293526906 + t1*(2.4731961877533482e-05 + -2.554363879460087e-07*t1)))) - (-0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + t1*(2.7503414998192164e-06 + -2.3495666707292552e-08*t1)))))) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(x*alpha) < 6.938893903907228e-18 and abs(alpha) >= 0.000244140625: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 6.938893903907228e-18 and abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0 and abs(alpha) < 5.684341886080802e-14: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 + t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + t1*(2.7474671254212257e-06 + -2.3193062753469216e-08*t1)))))*(1 + x**2*alpha**2*(2*(-0.5 + t1*(0.04166661741766716 + t1*(-0.0013887900293526906 + t1*(2.4731961877533482e-05 + -2.554363879460087e-07*t1)))) - (-0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + t1*(2.7503414998192164e-06 + -2.3495666707292552e-08*t1)))))) (the plain form loses digits)
-   where abs(x*alpha) >= 6.938893903907228e-18 and abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0 and abs(alpha) >= 5.684341886080802e-14: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form loses digits)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 512: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha < 0 and x*alpha < 1.52587890625e-05: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 + t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + t1*(2.7474671254212257e-06 + -2.3193062753469216e-08*t1)))))*(1 + x**2*alpha**2*(2*(-0.5 + t1*(0.04166661741766716 + t1*(-0.0013887900293526906 + t1*(2.4731961877533482e-05 + -2.554363879460087e-07*t1)))) - (-0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + t1*(2.7503414998192164e-06 + -2.3495666707292552e-08*t1)))))) (the plain form overflows)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha < 0 and x*alpha >= 1.52587890625e-05: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha >= 0: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 == 0 and x < 1.8446744073709552e+19: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 + t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + t1*(2.7474671254212257e-06 + -2.3193062753469216e-08*t1)))))*(1 + x**2*alpha**2*(2*(-0.5 + t1*(0.04166661741766716 + t1*(-0.0013887900293526906 + t1*(2.4731961877533482e-05 + -2.554363879460087e-07*t1)))) - (-0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + t1*(2.7503414998192164e-06 + -2.3495666707292552e-08*t1)))))) (the plain form overflows)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 == 0 and x >= 1.8446744073709552e+19: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) < 4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 != 0: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN) */
-GEN_FUNCTION float snake_d1_f32(float v_x, float v_alpha) {
-    const bool t0 = v_x != v_x;
-    const float t1 = v_x * v_alpha;
-    const float t2 = gen_abs_f32(t1);
-    const bool t3 = t2 < 6.938894e-18f;
-    const float t4 = gen_abs_f32(v_alpha);
-    const bool t5 = t4 < 0.00024414062f;
-    const bool t6 = t3 & t5;
-    const float t7 = v_x * v_x;
-    const float t8 = t1 * t1;
-    const float t9 = -2.3193063e-08f * t8;
-    const float t10 = 2.747467e-06f + t9;
-    const float t12 = gen_fma_f32(t8, t10, -0.00019839566f);
-    const float t14 = gen_fma_f32(t8, t12, 0.008333317f);
-    const float t16 = gen_fma_f32(t8, t14, -0.16666666f);
-    const float t18 = gen_fma_f32(t8, t16, 1.0f);
-    const float t19 = t7 * t18;
-    const float t20 = v_alpha * v_alpha;
-    const float t21 = -2.554364e-07f * t8;
-    const float t22 = 2.4731962e-05f + t21;
-    const float t24 = gen_fma_f32(t8, t22, -0.0013887901f);
-    const float t26 = gen_fma_f32(t8, t24, 0.041666616f);
-    const float t28 = gen_fma_f32(t8, t26, -0.5f);
-    const float t29 = 2.0f * t28;
-    const float t30 = -2.3495666e-08f * t8;
-    const float t31 = 2.7503415e-06f + t30;
-    const float t33 = gen_fma_f32(t8, t31, -0.00019840503f);
-    const float t35 = gen_fma_f32(t8, t33, 0.008333329f);
-    const float t37 = gen_fma_f32(t8, t35, -0.16666667f);
-    const float t38 = t29 - t37;
-    const float t39 = t20 * t38;
-    const float t40 = t7 * t39;
-    const float t41 = 1.0f + t40;
-    const float t42 = t19 * t41;
-    const float t43 = gen_sin_f32(t1);
-    const float t44 = gen_cos_f32(t1);
-    const float t45 = 2.0f * t44;
-    const float t46 = v_alpha * t45;
-    const float t47 = v_x * t46;
-    const float t48 = t47 - t43;
-    const float t49 = t43 * t48;
-    const float t50 = t49 / t20;
-    const float t51 = gen_select_f32(t6, t42, t50);
-    const float t52 = gen_abs_f32(v_x);
-    const bool t53 = t52 < 4398046500000.0f;
-    const bool t54 = t4 < 4398046500000.0f;
-    const bool t55 = t53 & t54;
-    const bool t56 = !t55;
-    const float t57 = 2.0f * v_x;
-    const float t58 = t57 * t43;
-    const float t59 = t44 * t58;
-    const float t60 = gen_abs_f32(t59);
-    const bool t61 = t60 < 512.0f;
-    const float t62 = t59 / v_alpha;
-    const float t63 = t43 * t43;
-    const float t64 = t63 / t20;
-    const float t65 = t62 - t64;
-    const bool t66 = v_x < 0.0f;
-    const bool t67 = v_alpha < 0.0f;
-    const bool t68 = t1 < 1.5258789e-05f;
-    const bool t69 = t2 <= 2.0f;
-    const float t70 = gen_select_f32(t69, t42, t65);
-    const bool t71 = t4 == GEN_INF_f32;
-    const float t72 = gen_select_f32(t71, 0.0f, t50);
-    const float t73 = gen_select_f32(t68, t70, t72);
-    const float t74 = gen_select_f32(t67, t73, t72);
-    const bool t75 = t20 == 0.0f;
-    const bool t76 = v_x < 1.8446744e+19f;
-    const float t77 = gen_select_f32(t76, t70, t50);
-    const float t78 = gen_select_f32(t75, t77, t72);
-    const float t79 = gen_select_f32(t66, t74, t78);
-    const float t80 = gen_select_f32(t61, t65, t79);
-    const bool t81 = t4 < 5.684342e-14f;
-    const float t82 = gen_select_f32(t81, t70, t50);
-    const float t83 = gen_select_f32(t56, t80, t82);
-    const float t84 = gen_select_f32(t3, t51, t83);
-    const float t85 = gen_select_f32(t0, GEN_NAN_f32, t84);
-    return t85;
+#else
+/* snake_d1_f32, snake_d1_f64: d/dalpha
+   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) < 9.313225746154785e-10: t1 =
+       (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 +
+       t1*(2.48015873010395e-05 + ... (the plain form gives NaN or overflows or collapses to 0 or
+       loses digits)
+   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) >= 9.313225746154785e-10:
+       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
+   where abs(x*alpha) >= 2.4784588255035637e-119 and abs(x) < 4.4794894843556084e+102 and
+       abs(alpha) < 4.4794894843556084e+102: sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
+       sin(x*alpha))/alpha**2
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
+       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) <
+       1.2676506002282294e+30: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
+       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
+       1.2676506002282294e+30 and x < 0: 0 if abs(alpha) == inf else
+       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
+       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
+       1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) <
+       3.885337784451458e+84: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 +
+       t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + ... (the plain form overflows)
+   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
+       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
+       1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
+       3.885337784451458e+84: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
+       sin(x*alpha))/alpha**2 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_abs(v_alpha);
+    const gen_real t3 = v_x * v_x;
+    const gen_real t4 = t0 * t0;
+    const gen_real t5 = -7.636431139968927e-13 + 2.6671457879419683e-15 * t4;
+    const gen_real t6 = gen_fma(t4, t5, 1.6058611589810489e-10);
+    const gen_real t7 = gen_fma(t4, t6, -2.5052098222514003e-08);
+    const gen_real t8 = gen_fma(t4, t7, 2.7557319083505593e-06);
+    const gen_real t9 = gen_fma(t4, t8, -0.00019841269840178532);
+    const gen_real t10 = gen_fma(t4, gen_fma(t4, t9, 0.008333333333329085), -0.16666666666666602);
+    const gen_real t11 = v_alpha * v_alpha;
+    const gen_real t12 = 4.774094681646983e-14 + -1.4896008105834883e-16 * t4;
+    const gen_real t13 = gen_fma(t4, t12, -1.1470528731726839e-11);
+    const gen_real t14 = gen_fma(t4, t13, 2.0876751887763284e-09);
+    const gen_real t15 = gen_fma(t4, t14, -2.7557319153477166e-07);
+    const gen_real t16 = gen_fma(t4, t15, 2.48015873010395e-05);
+    const gen_real t17 = gen_fma(t4, gen_fma(t4, t16, -0.0013888888888886756), 0.04166666666666664);
+    const gen_real t18 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t4;
+    const gen_real t19 = gen_fma(t4, t18, -7.647060153973402e-13);
+    const gen_real t20 = gen_fma(t4, t19, 1.6059041400458716e-10);
+    const gen_real t21 = gen_fma(t4, t20, -2.5052108351754588e-08);
+    const gen_real t22 = gen_fma(t4, t21, 2.7557319223724142e-06);
+    const gen_real t23 = gen_fma(t4, t22, -0.00019841269841268822);
+    const gen_real t24 = gen_fma(t4, gen_fma(t4, t23, 0.008333333333333331), -0.16666666666666666);
+    const gen_real t25 = 1 + t3 * (t11 * (2 * gen_fma(t4, t17, -0.5) - t24));
+    const gen_real t26 = t3 * gen_fma(t4, t10, 1) * t25;
+    const gen_real t27 = gen_sin(t0);
+    const gen_real t28 = gen_cos(t0);
+    const gen_real t29 = t27 * (v_x * (v_alpha * (2 * t28)) - t27) / t11;
+    const bool c30 = (gen_abs(v_x) < 4.4794894843556084e+102) & (t2 < 4.4794894843556084e+102);
+    const gen_real t31 = t28 * (2 * v_x * t27);
+    const gen_real t32 = gen_abs(t31);
+    const gen_real t33 = t31 / v_alpha - t27 * t27 / t11;
+    const gen_real t34 = gen_select(t2 == GEN_INF, 0, t29);
+    const gen_real t35 = gen_select(t1 <= 2, t26, t33);
+    const gen_real t36 = gen_select(t32 < 3.885337784451458e+84, t35, t34);
+    const gen_real t37 = gen_select(v_x < 0, t34, t36);
+    const gen_real t38 = gen_select(!c30, gen_select(t32 < 1.2676506002282294e+30, t33, t37), t29);
+    const gen_real t39 = gen_select(t2 < 9.313225746154785e-10, t26, t29);
+    const gen_real t40 = gen_select(t1 < 2.4784588255035637e-119, t39, t38);
+    return gen_select(v_x != v_x, GEN_NAN, t40);
 }
+#endif
 
-/* d/dalpha
-   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) < 9.313225746154785e-10: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + t1*(-2.7557319153477166e-07 + t1*(2.0876751887763284e-09 + t1*(-1.1470528731726839e-11 + t1*(4.774094681646983e-14 + -1.4896008105834883e-16*t1)))))))) - (-0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1)))))))); x**2*(1 + t1*(-0.16666666666666602 + t1*(0.008333333333329085 + t1*(-0.00019841269840178532 + t1*(2.7557319083505593e-06 + t1*(-2.5052098222514003e-08 + t1*(1.6058611589810489e-10 + t1*(-7.636431139968927e-13 + 2.6671457879419683e-15*t1))))))))*(1 + x**2*alpha**2*t2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) >= 9.313225746154785e-10: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 2.4784588255035637e-119 and abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102: sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 1.2676506002282294e+30: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 1.2676506002282294e+30 and x < 0: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 3.885337784451458e+84: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + t1*(-2.7557319153477166e-07 + t1*(2.0876751887763284e-09 + t1*(-1.1470528731726839e-11 + t1*(4.774094681646983e-14 + -1.4896008105834883e-16*t1)))))))) - (-0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1)))))))); x**2*(1 + t1*(-0.16666666666666602 + t1*(0.008333333333329085 + t1*(-0.00019841269840178532 + t1*(2.7557319083505593e-06 + t1*(-2.5052098222514003e-08 + t1*(1.6058611589810489e-10 + t1*(-7.636431139968927e-13 + 2.6671457879419683e-15*t1))))))))*(1 + x**2*alpha**2*t2) (the plain form overflows)
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 3.885337784451458e+84: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN) */
-GEN_FUNCTION double snake_d1_f64(double v_x, double v_alpha) {
-    const bool t0 = v_x != v_x;
-    const double t1 = v_x * v_alpha;
-    const double t2 = gen_abs_f64(t1);
-    const bool t3 = t2 < 2.4784588255035637e-119;
-    const double t4 = gen_abs_f64(v_alpha);
-    const bool t5 = t4 < 9.313225746154785e-10;
-    const double t6 = v_x * v_x;
-    const double t7 = t1 * t1;
-    const double t8 = 2.6671457879419683e-15 * t7;
-    const double t9 = -7.636431139968927e-13 + t8;
-    const double t11 = gen_fma_f64(t7, t9, 1.6058611589810489e-10);
-    const double t13 = gen_fma_f64(t7, t11, -2.5052098222514003e-08);
-    const double t15 = gen_fma_f64(t7, t13, 2.7557319083505593e-06);
-    const double t17 = gen_fma_f64(t7, t15, -0.00019841269840178532);
-    const double t19 = gen_fma_f64(t7, t17, 0.008333333333329085);
-    const double t21 = gen_fma_f64(t7, t19, -0.16666666666666602);
-    const double t23 = gen_fma_f64(t7, t21, 1.0);
-    const double t24 = t6 * t23;
-    const double t25 = v_alpha * v_alpha;
-    const double t26 = -1.4896008105834883e-16 * t7;
-    const double t27 = 4.774094681646983e-14 + t26;
-    const double t29 = gen_fma_f64(t7, t27, -1.1470528731726839e-11);
-    const double t31 = gen_fma_f64(t7, t29, 2.0876751887763284e-09);
-    const double t33 = gen_fma_f64(t7, t31, -2.7557319153477166e-07);
-    const double t35 = gen_fma_f64(t7, t33, 2.48015873010395e-05);
-    const double t37 = gen_fma_f64(t7, t35, -0.0013888888888886756);
-    const double t39 = gen_fma_f64(t7, t37, 0.04166666666666664);
-    const double t41 = gen_fma_f64(t7, t39, -0.5);
-    const double t42 = 2.0 * t41;
-    const double t43 = -7.87557351623788e-18 * t7;
-    const double t44 = 2.8088872972189646e-15 + t43;
-    const double t46 = gen_fma_f64(t7, t44, -7.647060153973402e-13);
-    const double t48 = gen_fma_f64(t7, t46, 1.6059041400458716e-10);
-    const double t50 = gen_fma_f64(t7, t48, -2.5052108351754588e-08);
-    const double t52 = gen_fma_f64(t7, t50, 2.7557319223724142e-06);
-    const double t54 = gen_fma_f64(t7, t52, -0.00019841269841268822);
-    const double t56 = gen_fma_f64(t7, t54, 0.008333333333333331);
-    const double t58 = gen_fma_f64(t7, t56, -0.16666666666666666);
-    const double t59 = t42 - t58;
-    const double t60 = t25 * t59;
-    const double t61 = t6 * t60;
-    const double t62 = 1.0 + t61;
-    const double t63 = t24 * t62;
-    const double t64 = gen_sin_f64(t1);
-    const double t65 = gen_cos_f64(t1);
-    const double t66 = 2.0 * t65;
-    const double t67 = v_alpha * t66;
-    const double t68 = v_x * t67;
-    const double t69 = t68 - t64;
-    const double t70 = t64 * t69;
-    const double t71 = t70 / t25;
-    const double t72 = gen_select_f64(t5, t63, t71);
-    const double t73 = gen_abs_f64(v_x);
-    const bool t74 = t73 < 4.4794894843556084e+102;
-    const bool t75 = t4 < 4.4794894843556084e+102;
-    const bool t76 = t74 & t75;
-    const bool t77 = !t76;
-    const double t78 = 2.0 * v_x;
-    const double t79 = t78 * t64;
-    const double t80 = t65 * t79;
-    const double t81 = gen_abs_f64(t80);
-    const bool t82 = t81 < 1.2676506002282294e+30;
-    const double t83 = t80 / v_alpha;
-    const double t84 = t64 * t64;
-    const double t85 = t84 / t25;
-    const double t86 = t83 - t85;
-    const bool t87 = v_x < 0.0;
-    const bool t88 = t4 == GEN_INF_f64;
-    const double t89 = gen_select_f64(t88, 0.0, t71);
-    const bool t90 = t81 < 3.885337784451458e+84;
-    const bool t91 = t2 <= 2.0;
-    const double t92 = gen_select_f64(t91, t63, t86);
-    const double t93 = gen_select_f64(t90, t92, t89);
-    const double t94 = gen_select_f64(t87, t89, t93);
-    const double t95 = gen_select_f64(t82, t86, t94);
-    const double t96 = gen_select_f64(t77, t95, t71);
-    const double t97 = gen_select_f64(t3, t72, t96);
-    const double t98 = gen_select_f64(t0, GEN_NAN_f64, t97);
-    return t98;
-}
-
-/* d^2/dx^2
+/* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
    (cos(x*alpha) - sin(x*alpha))*2*alpha*(sin(x*alpha) + cos(x*alpha)) (the plain form gives NaN) */
-GEN_FUNCTION float snake_d0_0_f32(float v_x, float v_alpha) {
-    const float t0 = v_x * v_alpha;
-    const float t1 = gen_cos_f32(t0);
-    const float t2 = gen_sin_f32(t0);
-    const float t3 = t1 - t2;
-    const float t4 = 2.0f * v_alpha;
-    const float t5 = t2 + t1;
-    const float t6 = t4 * t5;
-    const float t7 = t3 * t6;
-    return t7;
+GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_cos(t0);
+    const gen_real t2 = gen_sin(t0);
+    return (t1 - t2) * (2 * v_alpha * (t2 + t1));
 }
 
-/* d^2/dx^2
-   (cos(x*alpha) - sin(x*alpha))*2*alpha*(sin(x*alpha) + cos(x*alpha)) (the plain form gives NaN) */
-GEN_FUNCTION double snake_d0_0_f64(double v_x, double v_alpha) {
-    const double t0 = v_x * v_alpha;
-    const double t1 = gen_cos_f64(t0);
-    const double t2 = gen_sin_f64(t0);
-    const double t3 = t1 - t2;
-    const double t4 = 2.0 * v_alpha;
-    const double t5 = t2 + t1;
-    const double t6 = t4 * t5;
-    const double t7 = t3 * t6;
-    return t7;
-}
-
-/* d^2/dx dalpha
+/* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
    -(sin(x*alpha) - cos(x*alpha))*2*x*(sin(x*alpha) + cos(x*alpha)) (the plain form gives NaN) */
-GEN_FUNCTION float snake_d0_1_f32(float v_x, float v_alpha) {
-    const float t0 = v_x * v_alpha;
-    const float t1 = gen_sin_f32(t0);
-    const float t2 = gen_cos_f32(t0);
-    const float t3 = t1 - t2;
-    const float t4 = 2.0f * v_x;
-    const float t5 = t1 + t2;
-    const float t6 = t4 * t5;
-    const float t7 = t3 * t6;
-    const float t8 = -t7;
-    return t8;
+GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_sin(t0);
+    const gen_real t2 = gen_cos(t0);
+    return -((t1 - t2) * (2 * v_x * (t1 + t2)));
 }
 
-/* d^2/dx dalpha
-   -(sin(x*alpha) - cos(x*alpha))*2*x*(sin(x*alpha) + cos(x*alpha)) (the plain form gives NaN) */
-GEN_FUNCTION double snake_d0_1_f64(double v_x, double v_alpha) {
-    const double t0 = v_x * v_alpha;
-    const double t1 = gen_sin_f64(t0);
-    const double t2 = gen_cos_f64(t0);
-    const double t3 = t1 - t2;
-    const double t4 = 2.0 * v_x;
-    const double t5 = t1 + t2;
-    const double t6 = t4 * t5;
-    const double t7 = t3 * t6;
-    const double t8 = -t7;
-    return t8;
+#if GEN_OPS_BITS == 32
+/* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
+   where abs(alpha) < 536870912 and abs(x*alpha) < 0.25: t1 = (x*alpha)**2; t2 =
+       -0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + ... (the
+       plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where abs(alpha) < 536870912 and abs(x*alpha) >= 0.25: (alpha*x*(cos(x*alpha) - sin(x*alpha))
+       - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - ... (the plain form gives NaN
+       or loses digits)
+   where abs(alpha) >= 536870912 and abs(alpha) < inf: t1 = sin(x*alpha); t2 = cos(x*alpha);
+       2*t1**2/(alpha*alpha**2) + x*t2*(2*x*t2/alpha - 2*t1/alpha**2) - ...
+   where abs(alpha) >= 536870912 and abs(alpha) >= inf: 0 if abs(alpha) == inf else
+       (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + ... (the
+       plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = gen_abs(v_alpha);
+    const gen_real t1 = v_x * v_alpha;
+    const gen_real t2 = gen_sin(t1);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = v_alpha * v_alpha;
+    const gen_real t5 = v_alpha * t4;
+    const gen_real t6 = gen_cos(t1);
+    const gen_real t7 = 2 * v_x;
+    const gen_real t8 = v_x * v_x;
+    const gen_real t9 = 2 * t3 / t5 + v_x * t6 * (t7 * t6 / v_alpha - 2 * t2 / t4);
+    const gen_real t10 = 2 * (v_alpha * (v_x * (t2 + t6)) - t2);
+    const gen_real t11 = (v_alpha * (v_x * (t6 - t2)) - t2) * t10 / t5;
+    const gen_real t12 = t9 - 2 * t8 * t3 / v_alpha - t6 * (t7 * t2) / t4;
+    const gen_real t13 = t1 * t1;
+    const gen_real t14 = gen_fma(t13, 2.7503415e-06f + -2.3495666e-08f * t13, -0.00019840503f);
+    const gen_real t15 = gen_fma(t13, gen_fma(t13, t14, 0.008333329f), -0.16666667f);
+    const gen_real t16 = v_alpha * (t8 * t15);
+    const gen_real t17 = gen_fma(t13, 2.4731962e-05f + -2.554364e-07f * t13, -0.0013887901f);
+    const gen_real t18 = gen_fma(t13, gen_fma(t13, t17, 0.041666616f), -0.5f);
+    const gen_real t19 = 2 * v_alpha * (t8 * t8) * (1 + v_alpha * (t16 + v_x * (t18 - t15)));
+    const gen_real t20 = -((1 + v_alpha * (t16 + v_x * (t15 - t18))) * t19);
+    const gen_real t21 = gen_select(t0 < GEN_INF, t12, gen_select(t0 == GEN_INF, 0, t11));
+    const gen_real t22 = gen_select(gen_abs(t1) < 0.25f, t20, t11);
+    const gen_real t23 = gen_select(!(t0 < 536870900.0f), t21, t22);
+    return gen_select(v_x != v_x, GEN_NAN, t23);
+}
+#else
+/* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
+   where abs(alpha) < 5.928554968950589e+79 and abs(x*alpha) < 0.25: t1 = (x*alpha)**2; t2 =
+       -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + ... (the
+       plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where abs(alpha) < 5.928554968950589e+79 and abs(x*alpha) >= 0.25: (alpha*x*(cos(x*alpha) -
+       sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - ... (the plain
+       form gives NaN or loses digits)
+   where abs(alpha) >= 5.928554968950589e+79 and abs(alpha) < inf: t1 = sin(x*alpha); t2 =
+       cos(x*alpha); 2*t1**2/(alpha*alpha**2) + x*t2*(2*x*t2/alpha - 2*t1/alpha**2) - ...
+   where abs(alpha) >= 5.928554968950589e+79 and abs(alpha) >= inf: 0 if abs(alpha) == inf else
+       (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + ... (the
+       plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = gen_abs(v_alpha);
+    const gen_real t1 = v_x * v_alpha;
+    const gen_real t2 = gen_sin(t1);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = v_alpha * v_alpha;
+    const gen_real t5 = v_alpha * t4;
+    const gen_real t6 = gen_cos(t1);
+    const gen_real t7 = 2 * v_x;
+    const gen_real t8 = 2 * t3 / t5 + v_x * t6 * (t7 * t6 / v_alpha - 2 * t2 / t4);
+    const gen_real t9 = 2 * (v_alpha * (v_x * (t2 + t6)) - t2);
+    const gen_real t10 = (v_alpha * (v_x * (t6 - t2)) - t2) * t9 / t5;
+    const gen_real t11 = t8 - 2 * (v_x * v_x) * t3 / v_alpha - t6 * (t7 * t2) / t4;
+    const gen_real t12 = t1 * t1;
+    const gen_real t13 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t12;
+    const gen_real t14 = gen_fma(t12, t13, -7.647060153973402e-13);
+    const gen_real t15 = gen_fma(t12, t14, 1.6059041400458716e-10);
+    const gen_real t16 = gen_fma(t12, t15, -2.5052108351754588e-08);
+    const gen_real t17 = gen_fma(t12, t16, 2.7557319223724142e-06);
+    const gen_real t18 = gen_fma(t12, t17, -0.00019841269841268822);
+    const gen_real t19 = gen_fma(t12, t18, 0.008333333333333331);
+    const gen_real t20 = gen_fma(t12, t19, -0.16666666666666666);
+    const gen_real t21 = t1 * t20;
+    const gen_real t22 = v_x * (v_alpha * t1 * t20);
+    const gen_real t23 = 4.774094681646983e-14 + -1.4896008105834883e-16 * t12;
+    const gen_real t24 = gen_fma(t12, t23, -1.1470528731726839e-11);
+    const gen_real t25 = gen_fma(t12, t24, 2.0876751887763284e-09);
+    const gen_real t26 = gen_fma(t12, t25, -2.7557319153477166e-07);
+    const gen_real t27 = gen_fma(t12, t26, 2.48015873010395e-05);
+    const gen_real t28 = gen_fma(t12, t27, -0.0013888888888886756);
+    const gen_real t29 = t1 * gen_fma(t12, gen_fma(t12, t28, 0.04166666666666664), -0.5);
+    const gen_real t30 = v_x * ((1 + (t21 + t22 - t29)) * (2 * t1 * (1 + (t29 + (t22 - t21)))));
+    const gen_real t31 = gen_select(t0 < GEN_INF, t11, gen_select(t0 == GEN_INF, 0, t10));
+    const gen_real t32 = gen_select(gen_abs(t1) < 0.25, -(v_x * (v_x * t30)), t10);
+    const gen_real t33 = gen_select(!(t0 < 5.928554968950589e+79), t31, t32);
+    return gen_select(v_x != v_x, GEN_NAN, t33);
+}
+#endif
+
+/* snake_gradient_f32, snake_gradient_f64: d/dx, d/dalpha */
+GEN_FUSED void GEN_T(snake_gradient)(gen_real v_x, gen_real v_alpha, gen_real out[2]) {
+    out[0] = GEN_T(snake_d0)(v_x, v_alpha);
+    out[1] = GEN_T(snake_d1)(v_x, v_alpha);
 }
 
-/* d^2/dalpha^2
-   where abs(alpha) < 536870912 and abs(x*alpha) < 0.25: t1 = (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + t1*(2.7503414998192164e-06 + -2.3495666707292552e-08*t1))); t3 = alpha*x**2*t2; t4 = -0.5 + t1*(0.04166661741766716 + t1*(-0.0013887900293526906 + t1*(2.4731961877533482e-05 + -2.554363879460087e-07*t1))); -(1 + alpha*(t3 + x*(t2 - t4)))*2*alpha*(x**2)**2*(1 + alpha*(t3 + x*(t4 - t2))) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(alpha) < 536870912 and abs(x*alpha) >= 0.25: (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - sin(x*alpha))/(alpha*alpha**2) (the plain form gives NaN or loses digits)
-   where abs(alpha) >= 536870912 and abs(alpha) < inf: t1 = sin(x*alpha); t2 = cos(x*alpha); 2*t1**2/(alpha*alpha**2) + x*t2*(2*x*t2/alpha - 2*t1/alpha**2) - 2*x**2*t1**2/alpha - t2*2*x*t1/alpha**2
-   where abs(alpha) >= 536870912 and abs(alpha) >= inf: 0 if abs(alpha) == inf else (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - sin(x*alpha))/(alpha*alpha**2) (the plain form gives NaN) */
-GEN_FUNCTION float snake_d1_1_f32(float v_x, float v_alpha) {
-    const bool t0 = v_x != v_x;
-    const float t1 = gen_abs_f32(v_alpha);
-    const bool t2 = t1 < 536870900.0f;
-    const bool t3 = !t2;
-    const bool t4 = t1 < GEN_INF_f32;
-    const float t5 = v_x * v_alpha;
-    const float t6 = gen_sin_f32(t5);
-    const float t7 = t6 * t6;
-    const float t8 = 2.0f * t7;
-    const float t9 = v_alpha * v_alpha;
-    const float t10 = v_alpha * t9;
-    const float t11 = t8 / t10;
-    const float t12 = gen_cos_f32(t5);
-    const float t13 = v_x * t12;
-    const float t14 = 2.0f * v_x;
-    const float t15 = t14 * t12;
-    const float t16 = t15 / v_alpha;
-    const float t17 = 2.0f * t6;
-    const float t18 = t17 / t9;
-    const float t19 = t16 - t18;
-    const float t20 = t13 * t19;
-    const float t21 = t11 + t20;
-    const float t22 = v_x * v_x;
-    const float t23 = 2.0f * t22;
-    const float t24 = t23 * t7;
-    const float t25 = t24 / v_alpha;
-    const float t26 = t21 - t25;
-    const float t27 = t14 * t6;
-    const float t28 = t12 * t27;
-    const float t29 = t28 / t9;
-    const float t30 = t26 - t29;
-    const bool t31 = t1 == GEN_INF_f32;
-    const float t32 = t12 - t6;
-    const float t33 = v_x * t32;
-    const float t34 = v_alpha * t33;
-    const float t35 = t34 - t6;
-    const float t36 = t6 + t12;
-    const float t37 = v_x * t36;
-    const float t38 = v_alpha * t37;
-    const float t39 = t38 - t6;
-    const float t40 = 2.0f * t39;
-    const float t41 = t35 * t40;
-    const float t42 = t41 / t10;
-    const float t43 = gen_select_f32(t31, 0.0f, t42);
-    const float t44 = gen_select_f32(t4, t30, t43);
-    const float t45 = gen_abs_f32(t5);
-    const bool t46 = t45 < 0.25f;
-    const float t47 = t5 * t5;
-    const float t48 = -2.3495666e-08f * t47;
-    const float t49 = 2.7503415e-06f + t48;
-    const float t51 = gen_fma_f32(t47, t49, -0.00019840503f);
-    const float t53 = gen_fma_f32(t47, t51, 0.008333329f);
-    const float t55 = gen_fma_f32(t47, t53, -0.16666667f);
-    const float t56 = t22 * t55;
-    const float t57 = v_alpha * t56;
-    const float t58 = -2.554364e-07f * t47;
-    const float t59 = 2.4731962e-05f + t58;
-    const float t61 = gen_fma_f32(t47, t59, -0.0013887901f);
-    const float t63 = gen_fma_f32(t47, t61, 0.041666616f);
-    const float t65 = gen_fma_f32(t47, t63, -0.5f);
-    const float t66 = t55 - t65;
-    const float t67 = v_x * t66;
-    const float t68 = t57 + t67;
-    const float t69 = v_alpha * t68;
-    const float t70 = 1.0f + t69;
-    const float t71 = 2.0f * v_alpha;
-    const float t72 = t22 * t22;
-    const float t73 = t71 * t72;
-    const float t74 = t65 - t55;
-    const float t75 = v_x * t74;
-    const float t76 = t57 + t75;
-    const float t77 = v_alpha * t76;
-    const float t78 = 1.0f + t77;
-    const float t79 = t73 * t78;
-    const float t80 = t70 * t79;
-    const float t81 = -t80;
-    const float t82 = gen_select_f32(t46, t81, t42);
-    const float t83 = gen_select_f32(t3, t44, t82);
-    const float t84 = gen_select_f32(t0, GEN_NAN_f32, t83);
-    return t84;
+/* snake_chain0_f32, snake_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(snake_chain0)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
+    out[0] = GEN_T(snake_value)(v_x, v_alpha);
+    out[1] = GEN_T(snake_d0)(v_x, v_alpha);
+    out[2] = GEN_T(snake_d0_0)(v_x, v_alpha);
 }
 
-/* d^2/dalpha^2
-   where abs(alpha) < 5.928554968950589e+79 and abs(x*alpha) < 0.25: t1 = (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + t1*(2.7557319223724142e-06 + t1*(-2.5052108351754588e-08 + t1*(1.6059041400458716e-10 + t1*(-7.647060153973402e-13 + t1*(2.8088872972189646e-15 + -7.87557351623788e-18*t1))))))); t3 = x*alpha*t2; t4 = x*alpha*x*alpha*t2; t5 = x*alpha*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + t1*(-2.7557319153477166e-07 + t1*(2.0876751887763284e-09 + t1*(-1.1470528731726839e-11 + t1*(4.774094681646983e-14 + -1.4896008105834883e-16*t1)))))))); -x*x*x*(1 + (t3 + t4 - t5))*2*x*alpha*(1 + (t5 + (t4 - t3))) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(alpha) < 5.928554968950589e+79 and abs(x*alpha) >= 0.25: (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - sin(x*alpha))/(alpha*alpha**2) (the plain form gives NaN or loses digits)
-   where abs(alpha) >= 5.928554968950589e+79 and abs(alpha) < inf: t1 = sin(x*alpha); t2 = cos(x*alpha); 2*t1**2/(alpha*alpha**2) + x*t2*(2*x*t2/alpha - 2*t1/alpha**2) - 2*x**2*t1**2/alpha - t2*2*x*t1/alpha**2
-   where abs(alpha) >= 5.928554968950589e+79 and abs(alpha) >= inf: 0 if abs(alpha) == inf else (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - sin(x*alpha))/(alpha*alpha**2) (the plain form gives NaN) */
-GEN_FUNCTION double snake_d1_1_f64(double v_x, double v_alpha) {
-    const bool t0 = v_x != v_x;
-    const double t1 = gen_abs_f64(v_alpha);
-    const bool t2 = t1 < 5.928554968950589e+79;
-    const bool t3 = !t2;
-    const bool t4 = t1 < GEN_INF_f64;
-    const double t5 = v_x * v_alpha;
-    const double t6 = gen_sin_f64(t5);
-    const double t7 = t6 * t6;
-    const double t8 = 2.0 * t7;
-    const double t9 = v_alpha * v_alpha;
-    const double t10 = v_alpha * t9;
-    const double t11 = t8 / t10;
-    const double t12 = gen_cos_f64(t5);
-    const double t13 = v_x * t12;
-    const double t14 = 2.0 * v_x;
-    const double t15 = t14 * t12;
-    const double t16 = t15 / v_alpha;
-    const double t17 = 2.0 * t6;
-    const double t18 = t17 / t9;
-    const double t19 = t16 - t18;
-    const double t20 = t13 * t19;
-    const double t21 = t11 + t20;
-    const double t22 = v_x * v_x;
-    const double t23 = 2.0 * t22;
-    const double t24 = t23 * t7;
-    const double t25 = t24 / v_alpha;
-    const double t26 = t21 - t25;
-    const double t27 = t14 * t6;
-    const double t28 = t12 * t27;
-    const double t29 = t28 / t9;
-    const double t30 = t26 - t29;
-    const bool t31 = t1 == GEN_INF_f64;
-    const double t32 = t12 - t6;
-    const double t33 = v_x * t32;
-    const double t34 = v_alpha * t33;
-    const double t35 = t34 - t6;
-    const double t36 = t6 + t12;
-    const double t37 = v_x * t36;
-    const double t38 = v_alpha * t37;
-    const double t39 = t38 - t6;
-    const double t40 = 2.0 * t39;
-    const double t41 = t35 * t40;
-    const double t42 = t41 / t10;
-    const double t43 = gen_select_f64(t31, 0.0, t42);
-    const double t44 = gen_select_f64(t4, t30, t43);
-    const double t45 = gen_abs_f64(t5);
-    const bool t46 = t45 < 0.25;
-    const double t47 = t5 * t5;
-    const double t48 = -7.87557351623788e-18 * t47;
-    const double t49 = 2.8088872972189646e-15 + t48;
-    const double t51 = gen_fma_f64(t47, t49, -7.647060153973402e-13);
-    const double t53 = gen_fma_f64(t47, t51, 1.6059041400458716e-10);
-    const double t55 = gen_fma_f64(t47, t53, -2.5052108351754588e-08);
-    const double t57 = gen_fma_f64(t47, t55, 2.7557319223724142e-06);
-    const double t59 = gen_fma_f64(t47, t57, -0.00019841269841268822);
-    const double t61 = gen_fma_f64(t47, t59, 0.008333333333333331);
-    const double t63 = gen_fma_f64(t47, t61, -0.16666666666666666);
-    const double t64 = t5 * t63;
-    const double t65 = v_alpha * t5;
-    const double t66 = t65 * t63;
-    const double t67 = v_x * t66;
-    const double t68 = t64 + t67;
-    const double t69 = -1.4896008105834883e-16 * t47;
-    const double t70 = 4.774094681646983e-14 + t69;
-    const double t72 = gen_fma_f64(t47, t70, -1.1470528731726839e-11);
-    const double t74 = gen_fma_f64(t47, t72, 2.0876751887763284e-09);
-    const double t76 = gen_fma_f64(t47, t74, -2.7557319153477166e-07);
-    const double t78 = gen_fma_f64(t47, t76, 2.48015873010395e-05);
-    const double t80 = gen_fma_f64(t47, t78, -0.0013888888888886756);
-    const double t82 = gen_fma_f64(t47, t80, 0.04166666666666664);
-    const double t84 = gen_fma_f64(t47, t82, -0.5);
-    const double t85 = t5 * t84;
-    const double t86 = t68 - t85;
-    const double t87 = 1.0 + t86;
-    const double t88 = 2.0 * t5;
-    const double t89 = t67 - t64;
-    const double t90 = t85 + t89;
-    const double t91 = 1.0 + t90;
-    const double t92 = t88 * t91;
-    const double t93 = t87 * t92;
-    const double t94 = v_x * t93;
-    const double t95 = v_x * t94;
-    const double t96 = v_x * t95;
-    const double t97 = -t96;
-    const double t98 = gen_select_f64(t46, t97, t42);
-    const double t99 = gen_select_f64(t3, t44, t98);
-    const double t100 = gen_select_f64(t0, GEN_NAN_f64, t99);
-    return t100;
+/* snake_chain1_f32, snake_chain1_f64: value, d/dalpha, d^2/dalpha^2 */
+GEN_FUSED void GEN_T(snake_chain1)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
+    out[0] = GEN_T(snake_value)(v_x, v_alpha);
+    out[1] = GEN_T(snake_d1)(v_x, v_alpha);
+    out[2] = GEN_T(snake_d1_1)(v_x, v_alpha);
 }
-
-/* d/dx, d/dalpha */
-GEN_FUNCTION void snake_gradient_f32(float v_x, float v_alpha, float out[2]) {
-    const float t0 = v_x * v_alpha;
-    const float t1 = gen_sin_f32(t0);
-    const float t2 = gen_cos_f32(t0);
-    const float t3 = t1 + t2;
-    const float t4 = t3 * t3;
-    const bool t5 = v_x != v_x;
-    const float t6 = gen_abs_f32(t0);
-    const bool t7 = t6 < 6.938894e-18f;
-    const float t8 = gen_abs_f32(v_alpha);
-    const bool t9 = t8 < 0.00024414062f;
-    const bool t10 = t7 & t9;
-    const float t11 = v_x * v_x;
-    const float t12 = t0 * t0;
-    const float t13 = -2.3193063e-08f * t12;
-    const float t14 = 2.747467e-06f + t13;
-    const float t16 = gen_fma_f32(t12, t14, -0.00019839566f);
-    const float t18 = gen_fma_f32(t12, t16, 0.008333317f);
-    const float t20 = gen_fma_f32(t12, t18, -0.16666666f);
-    const float t22 = gen_fma_f32(t12, t20, 1.0f);
-    const float t23 = t11 * t22;
-    const float t24 = v_alpha * v_alpha;
-    const float t25 = -2.554364e-07f * t12;
-    const float t26 = 2.4731962e-05f + t25;
-    const float t28 = gen_fma_f32(t12, t26, -0.0013887901f);
-    const float t30 = gen_fma_f32(t12, t28, 0.041666616f);
-    const float t32 = gen_fma_f32(t12, t30, -0.5f);
-    const float t33 = 2.0f * t32;
-    const float t34 = -2.3495666e-08f * t12;
-    const float t35 = 2.7503415e-06f + t34;
-    const float t37 = gen_fma_f32(t12, t35, -0.00019840503f);
-    const float t39 = gen_fma_f32(t12, t37, 0.008333329f);
-    const float t41 = gen_fma_f32(t12, t39, -0.16666667f);
-    const float t42 = t33 - t41;
-    const float t43 = t24 * t42;
-    const float t44 = t11 * t43;
-    const float t45 = 1.0f + t44;
-    const float t46 = t23 * t45;
-    const float t47 = 2.0f * t2;
-    const float t48 = v_alpha * t47;
-    const float t49 = v_x * t48;
-    const float t50 = t49 - t1;
-    const float t51 = t1 * t50;
-    const float t52 = t51 / t24;
-    const float t53 = gen_select_f32(t10, t46, t52);
-    const float t54 = gen_abs_f32(v_x);
-    const bool t55 = t54 < 4398046500000.0f;
-    const bool t56 = t8 < 4398046500000.0f;
-    const bool t57 = t55 & t56;
-    const bool t58 = !t57;
-    const float t59 = 2.0f * v_x;
-    const float t60 = t59 * t1;
-    const float t61 = t2 * t60;
-    const float t62 = gen_abs_f32(t61);
-    const bool t63 = t62 < 512.0f;
-    const float t64 = t61 / v_alpha;
-    const float t65 = t1 * t1;
-    const float t66 = t65 / t24;
-    const float t67 = t64 - t66;
-    const bool t68 = v_x < 0.0f;
-    const bool t69 = v_alpha < 0.0f;
-    const bool t70 = t0 < 1.5258789e-05f;
-    const bool t71 = t6 <= 2.0f;
-    const float t72 = gen_select_f32(t71, t46, t67);
-    const bool t73 = t8 == GEN_INF_f32;
-    const float t74 = gen_select_f32(t73, 0.0f, t52);
-    const float t75 = gen_select_f32(t70, t72, t74);
-    const float t76 = gen_select_f32(t69, t75, t74);
-    const bool t77 = t24 == 0.0f;
-    const bool t78 = v_x < 1.8446744e+19f;
-    const float t79 = gen_select_f32(t78, t72, t52);
-    const float t80 = gen_select_f32(t77, t79, t74);
-    const float t81 = gen_select_f32(t68, t76, t80);
-    const float t82 = gen_select_f32(t63, t67, t81);
-    const bool t83 = t8 < 5.684342e-14f;
-    const float t84 = gen_select_f32(t83, t72, t52);
-    const float t85 = gen_select_f32(t58, t82, t84);
-    const float t86 = gen_select_f32(t7, t53, t85);
-    const float t87 = gen_select_f32(t5, GEN_NAN_f32, t86);
-    out[0] = t4;
-    out[1] = t87;
-}
-
-/* d/dx, d/dalpha */
-GEN_FUNCTION void snake_gradient_f64(double v_x, double v_alpha, double out[2]) {
-    const double t0 = v_x * v_alpha;
-    const double t1 = gen_sin_f64(t0);
-    const double t2 = gen_cos_f64(t0);
-    const double t3 = t1 + t2;
-    const double t4 = t3 * t3;
-    const bool t5 = v_x != v_x;
-    const double t6 = gen_abs_f64(t0);
-    const bool t7 = t6 < 2.4784588255035637e-119;
-    const double t8 = gen_abs_f64(v_alpha);
-    const bool t9 = t8 < 9.313225746154785e-10;
-    const double t10 = v_x * v_x;
-    const double t11 = t0 * t0;
-    const double t12 = 2.6671457879419683e-15 * t11;
-    const double t13 = -7.636431139968927e-13 + t12;
-    const double t15 = gen_fma_f64(t11, t13, 1.6058611589810489e-10);
-    const double t17 = gen_fma_f64(t11, t15, -2.5052098222514003e-08);
-    const double t19 = gen_fma_f64(t11, t17, 2.7557319083505593e-06);
-    const double t21 = gen_fma_f64(t11, t19, -0.00019841269840178532);
-    const double t23 = gen_fma_f64(t11, t21, 0.008333333333329085);
-    const double t25 = gen_fma_f64(t11, t23, -0.16666666666666602);
-    const double t27 = gen_fma_f64(t11, t25, 1.0);
-    const double t28 = t10 * t27;
-    const double t29 = v_alpha * v_alpha;
-    const double t30 = -1.4896008105834883e-16 * t11;
-    const double t31 = 4.774094681646983e-14 + t30;
-    const double t33 = gen_fma_f64(t11, t31, -1.1470528731726839e-11);
-    const double t35 = gen_fma_f64(t11, t33, 2.0876751887763284e-09);
-    const double t37 = gen_fma_f64(t11, t35, -2.7557319153477166e-07);
-    const double t39 = gen_fma_f64(t11, t37, 2.48015873010395e-05);
-    const double t41 = gen_fma_f64(t11, t39, -0.0013888888888886756);
-    const double t43 = gen_fma_f64(t11, t41, 0.04166666666666664);
-    const double t45 = gen_fma_f64(t11, t43, -0.5);
-    const double t46 = 2.0 * t45;
-    const double t47 = -7.87557351623788e-18 * t11;
-    const double t48 = 2.8088872972189646e-15 + t47;
-    const double t50 = gen_fma_f64(t11, t48, -7.647060153973402e-13);
-    const double t52 = gen_fma_f64(t11, t50, 1.6059041400458716e-10);
-    const double t54 = gen_fma_f64(t11, t52, -2.5052108351754588e-08);
-    const double t56 = gen_fma_f64(t11, t54, 2.7557319223724142e-06);
-    const double t58 = gen_fma_f64(t11, t56, -0.00019841269841268822);
-    const double t60 = gen_fma_f64(t11, t58, 0.008333333333333331);
-    const double t62 = gen_fma_f64(t11, t60, -0.16666666666666666);
-    const double t63 = t46 - t62;
-    const double t64 = t29 * t63;
-    const double t65 = t10 * t64;
-    const double t66 = 1.0 + t65;
-    const double t67 = t28 * t66;
-    const double t68 = 2.0 * t2;
-    const double t69 = v_alpha * t68;
-    const double t70 = v_x * t69;
-    const double t71 = t70 - t1;
-    const double t72 = t1 * t71;
-    const double t73 = t72 / t29;
-    const double t74 = gen_select_f64(t9, t67, t73);
-    const double t75 = gen_abs_f64(v_x);
-    const bool t76 = t75 < 4.4794894843556084e+102;
-    const bool t77 = t8 < 4.4794894843556084e+102;
-    const bool t78 = t76 & t77;
-    const bool t79 = !t78;
-    const double t80 = 2.0 * v_x;
-    const double t81 = t80 * t1;
-    const double t82 = t2 * t81;
-    const double t83 = gen_abs_f64(t82);
-    const bool t84 = t83 < 1.2676506002282294e+30;
-    const double t85 = t82 / v_alpha;
-    const double t86 = t1 * t1;
-    const double t87 = t86 / t29;
-    const double t88 = t85 - t87;
-    const bool t89 = v_x < 0.0;
-    const bool t90 = t8 == GEN_INF_f64;
-    const double t91 = gen_select_f64(t90, 0.0, t73);
-    const bool t92 = t83 < 3.885337784451458e+84;
-    const bool t93 = t6 <= 2.0;
-    const double t94 = gen_select_f64(t93, t67, t88);
-    const double t95 = gen_select_f64(t92, t94, t91);
-    const double t96 = gen_select_f64(t89, t91, t95);
-    const double t97 = gen_select_f64(t84, t88, t96);
-    const double t98 = gen_select_f64(t79, t97, t73);
-    const double t99 = gen_select_f64(t7, t74, t98);
-    const double t100 = gen_select_f64(t5, GEN_NAN_f64, t99);
-    out[0] = t4;
-    out[1] = t100;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void snake_chain0_f32(float v_x, float v_alpha, float out[3]) {
-    const float t0 = v_x * v_alpha;
-    const float t1 = gen_sin_f32(t0);
-    const float t2 = t1 * t1;
-    const bool t3 = t2 == 0.0f;
-    const float t4 = t2 / v_alpha;
-    const float t5 = v_x + t4;
-    const bool t6 = t5 == 0.0f;
-    const bool t7 = !t6;
-    const bool t8 = t3 & t7;
-    const float t9 = gen_abs_f32(t0);
-    const bool t10 = t9 <= 2.0f;
-    const float t11 = v_x * v_x;
-    const float t12 = v_alpha * v_alpha;
-    const float t13 = v_alpha * t12;
-    const float t14 = t0 * t0;
-    const float t15 = -2.3495666e-08f * t14;
-    const float t16 = 2.7503415e-06f + t15;
-    const float t18 = gen_fma_f32(t14, t16, -0.00019840503f);
-    const float t20 = gen_fma_f32(t14, t18, 0.008333329f);
-    const float t22 = gen_fma_f32(t14, t20, -0.16666667f);
-    const float t23 = 2.0f * t22;
-    const float t24 = t13 * t23;
-    const float t25 = t12 * t12;
-    const float t26 = v_alpha * t25;
-    const float t27 = t22 * t22;
-    const float t28 = t26 * t27;
-    const float t29 = t11 * t28;
-    const float t30 = t24 + t29;
-    const float t31 = t11 * t30;
-    const float t32 = v_alpha + t31;
-    const float t33 = v_x * t32;
-    const float t34 = 1.0f + t33;
-    const float t35 = v_x * t34;
-    const float t36 = gen_select_f32(t10, t35, t5);
-    const float t37 = gen_select_f32(t8, t36, t5);
-    const float t38 = gen_abs_f32(v_alpha);
-    const bool t39 = t38 < 512.0f;
-    const bool t40 = !t39;
-    const bool t41 = t38 == GEN_INF_f32;
-    const float t42 = t1 / v_x;
-    const float t43 = t1 * t42;
-    const float t44 = t43 / v_alpha;
-    const float t45 = gen_select_f32(t41, 0.0f, t44);
-    const float t46 = 1.0f + t45;
-    const float t47 = v_x * t46;
-    const float t48 = gen_select_f32(t40, t47, t5);
-    const float t49 = gen_select_f32(t3, t37, t48);
-    const float t50 = gen_cos_f32(t0);
-    const float t51 = t1 + t50;
-    const float t52 = t51 * t51;
-    const float t53 = t50 - t1;
-    const float t54 = 2.0f * v_alpha;
-    const float t55 = t54 * t51;
-    const float t56 = t53 * t55;
-    out[0] = t49;
-    out[1] = t52;
-    out[2] = t56;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void snake_chain0_f64(double v_x, double v_alpha, double out[3]) {
-    const double t0 = v_x * v_alpha;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < 2.8883110013837273e-275;
-    const double t3 = gen_sin_f64(t0);
-    const double t4 = t3 * t3;
-    const double t5 = t4 / v_alpha;
-    const double t6 = v_x + t5;
-    const bool t7 = t6 == 0.0;
-    const bool t8 = !t7;
-    const bool t9 = t2 & t8;
-    const double t10 = v_x * v_x;
-    const double t11 = v_alpha * v_alpha;
-    const double t12 = v_alpha * t11;
-    const double t13 = t0 * t0;
-    const double t14 = -7.87557351623788e-18 * t13;
-    const double t15 = 2.8088872972189646e-15 + t14;
-    const double t17 = gen_fma_f64(t13, t15, -7.647060153973402e-13);
-    const double t19 = gen_fma_f64(t13, t17, 1.6059041400458716e-10);
-    const double t21 = gen_fma_f64(t13, t19, -2.5052108351754588e-08);
-    const double t23 = gen_fma_f64(t13, t21, 2.7557319223724142e-06);
-    const double t25 = gen_fma_f64(t13, t23, -0.00019841269841268822);
-    const double t27 = gen_fma_f64(t13, t25, 0.008333333333333331);
-    const double t29 = gen_fma_f64(t13, t27, -0.16666666666666666);
-    const double t30 = 2.0 * t29;
-    const double t31 = t12 * t30;
-    const double t32 = t11 * t11;
-    const double t33 = v_alpha * t32;
-    const double t34 = t29 * t29;
-    const double t35 = t33 * t34;
-    const double t36 = t10 * t35;
-    const double t37 = t31 + t36;
-    const double t38 = t10 * t37;
-    const double t39 = v_alpha + t38;
-    const double t40 = v_x * t39;
-    const double t41 = 1.0 + t40;
-    const double t42 = v_x * t41;
-    const double t43 = gen_select_f64(t9, t42, t6);
-    const double t44 = gen_abs_f64(v_x);
-    const bool t45 = t44 < 4.4794894843556084e+102;
-    const double t46 = gen_abs_f64(v_alpha);
-    const bool t47 = t46 < 4.4794894843556084e+102;
-    const bool t48 = t45 & t47;
-    const bool t49 = !t48;
-    const bool t50 = t46 == GEN_INF_f64;
-    const double t51 = t3 / v_x;
-    const double t52 = t3 * t51;
-    const double t53 = t52 / v_alpha;
-    const double t54 = gen_select_f64(t50, 0.0, t53);
-    const double t55 = 1.0 + t54;
-    const double t56 = v_x * t55;
-    const double t57 = gen_select_f64(t49, t56, t6);
-    const double t58 = gen_select_f64(t2, t43, t57);
-    const double t59 = gen_cos_f64(t0);
-    const double t60 = t3 + t59;
-    const double t61 = t60 * t60;
-    const double t62 = t59 - t3;
-    const double t63 = 2.0 * v_alpha;
-    const double t64 = t63 * t60;
-    const double t65 = t62 * t64;
-    out[0] = t58;
-    out[1] = t61;
-    out[2] = t65;
-}
-
-/* value, d/dalpha, d^2/dalpha^2 */
-GEN_FUNCTION void snake_chain1_f32(float v_x, float v_alpha, float out[3]) {
-    const float t0 = v_x * v_alpha;
-    const float t1 = gen_sin_f32(t0);
-    const float t2 = t1 * t1;
-    const bool t3 = t2 == 0.0f;
-    const float t4 = t2 / v_alpha;
-    const float t5 = v_x + t4;
-    const bool t6 = t5 == 0.0f;
-    const bool t7 = !t6;
-    const bool t8 = t3 & t7;
-    const float t9 = gen_abs_f32(t0);
-    const bool t10 = t9 <= 2.0f;
-    const float t11 = v_x * v_x;
-    const float t12 = v_alpha * v_alpha;
-    const float t13 = v_alpha * t12;
-    const float t14 = t0 * t0;
-    const float t15 = -2.3495666e-08f * t14;
-    const float t16 = 2.7503415e-06f + t15;
-    const float t18 = gen_fma_f32(t14, t16, -0.00019840503f);
-    const float t20 = gen_fma_f32(t14, t18, 0.008333329f);
-    const float t22 = gen_fma_f32(t14, t20, -0.16666667f);
-    const float t23 = 2.0f * t22;
-    const float t24 = t13 * t23;
-    const float t25 = t12 * t12;
-    const float t26 = v_alpha * t25;
-    const float t27 = t22 * t22;
-    const float t28 = t26 * t27;
-    const float t29 = t11 * t28;
-    const float t30 = t24 + t29;
-    const float t31 = t11 * t30;
-    const float t32 = v_alpha + t31;
-    const float t33 = v_x * t32;
-    const float t34 = 1.0f + t33;
-    const float t35 = v_x * t34;
-    const float t36 = gen_select_f32(t10, t35, t5);
-    const float t37 = gen_select_f32(t8, t36, t5);
-    const float t38 = gen_abs_f32(v_alpha);
-    const bool t39 = t38 < 512.0f;
-    const bool t40 = !t39;
-    const bool t41 = t38 == GEN_INF_f32;
-    const float t42 = t1 / v_x;
-    const float t43 = t1 * t42;
-    const float t44 = t43 / v_alpha;
-    const float t45 = gen_select_f32(t41, 0.0f, t44);
-    const float t46 = 1.0f + t45;
-    const float t47 = v_x * t46;
-    const float t48 = gen_select_f32(t40, t47, t5);
-    const float t49 = gen_select_f32(t3, t37, t48);
-    const bool t50 = v_x != v_x;
-    const bool t51 = t9 < 6.938894e-18f;
-    const bool t52 = t38 < 0.00024414062f;
-    const bool t53 = t51 & t52;
-    const float t54 = -2.3193063e-08f * t14;
-    const float t55 = 2.747467e-06f + t54;
-    const float t57 = gen_fma_f32(t14, t55, -0.00019839566f);
-    const float t59 = gen_fma_f32(t14, t57, 0.008333317f);
-    const float t61 = gen_fma_f32(t14, t59, -0.16666666f);
-    const float t63 = gen_fma_f32(t14, t61, 1.0f);
-    const float t64 = t11 * t63;
-    const float t65 = -2.554364e-07f * t14;
-    const float t66 = 2.4731962e-05f + t65;
-    const float t68 = gen_fma_f32(t14, t66, -0.0013887901f);
-    const float t70 = gen_fma_f32(t14, t68, 0.041666616f);
-    const float t72 = gen_fma_f32(t14, t70, -0.5f);
-    const float t73 = 2.0f * t72;
-    const float t74 = t73 - t22;
-    const float t75 = t12 * t74;
-    const float t76 = t11 * t75;
-    const float t77 = 1.0f + t76;
-    const float t78 = t64 * t77;
-    const float t79 = gen_cos_f32(t0);
-    const float t80 = 2.0f * t79;
-    const float t81 = v_alpha * t80;
-    const float t82 = v_x * t81;
-    const float t83 = t82 - t1;
-    const float t84 = t1 * t83;
-    const float t85 = t84 / t12;
-    const float t86 = gen_select_f32(t53, t78, t85);
-    const float t87 = gen_abs_f32(v_x);
-    const bool t88 = t87 < 4398046500000.0f;
-    const bool t89 = t38 < 4398046500000.0f;
-    const bool t90 = t88 & t89;
-    const bool t91 = !t90;
-    const float t92 = 2.0f * v_x;
-    const float t93 = t92 * t1;
-    const float t94 = t79 * t93;
-    const float t95 = gen_abs_f32(t94);
-    const bool t96 = t95 < 512.0f;
-    const float t97 = t94 / v_alpha;
-    const float t98 = t2 / t12;
-    const float t99 = t97 - t98;
-    const bool t100 = v_x < 0.0f;
-    const bool t101 = v_alpha < 0.0f;
-    const bool t102 = t0 < 1.5258789e-05f;
-    const float t103 = gen_select_f32(t10, t78, t99);
-    const float t104 = gen_select_f32(t41, 0.0f, t85);
-    const float t105 = gen_select_f32(t102, t103, t104);
-    const float t106 = gen_select_f32(t101, t105, t104);
-    const bool t107 = t12 == 0.0f;
-    const bool t108 = v_x < 1.8446744e+19f;
-    const float t109 = gen_select_f32(t108, t103, t85);
-    const float t110 = gen_select_f32(t107, t109, t104);
-    const float t111 = gen_select_f32(t100, t106, t110);
-    const float t112 = gen_select_f32(t96, t99, t111);
-    const bool t113 = t38 < 5.684342e-14f;
-    const float t114 = gen_select_f32(t113, t103, t85);
-    const float t115 = gen_select_f32(t91, t112, t114);
-    const float t116 = gen_select_f32(t51, t86, t115);
-    const float t117 = gen_select_f32(t50, GEN_NAN_f32, t116);
-    const bool t118 = t38 < 536870900.0f;
-    const bool t119 = !t118;
-    const bool t120 = t38 < GEN_INF_f32;
-    const float t121 = 2.0f * t2;
-    const float t122 = t121 / t13;
-    const float t123 = v_x * t79;
-    const float t124 = t92 * t79;
-    const float t125 = t124 / v_alpha;
-    const float t126 = 2.0f * t1;
-    const float t127 = t126 / t12;
-    const float t128 = t125 - t127;
-    const float t129 = t123 * t128;
-    const float t130 = t122 + t129;
-    const float t131 = 2.0f * t11;
-    const float t132 = t131 * t2;
-    const float t133 = t132 / v_alpha;
-    const float t134 = t130 - t133;
-    const float t135 = t94 / t12;
-    const float t136 = t134 - t135;
-    const float t137 = t79 - t1;
-    const float t138 = v_x * t137;
-    const float t139 = v_alpha * t138;
-    const float t140 = t139 - t1;
-    const float t141 = t1 + t79;
-    const float t142 = v_x * t141;
-    const float t143 = v_alpha * t142;
-    const float t144 = t143 - t1;
-    const float t145 = 2.0f * t144;
-    const float t146 = t140 * t145;
-    const float t147 = t146 / t13;
-    const float t148 = gen_select_f32(t41, 0.0f, t147);
-    const float t149 = gen_select_f32(t120, t136, t148);
-    const bool t150 = t9 < 0.25f;
-    const float t151 = t11 * t22;
-    const float t152 = v_alpha * t151;
-    const float t153 = t22 - t72;
-    const float t154 = v_x * t153;
-    const float t155 = t152 + t154;
-    const float t156 = v_alpha * t155;
-    const float t157 = 1.0f + t156;
-    const float t158 = 2.0f * v_alpha;
-    const float t159 = t11 * t11;
-    const float t160 = t158 * t159;
-    const float t161 = t72 - t22;
-    const float t162 = v_x * t161;
-    const float t163 = t152 + t162;
-    const float t164 = v_alpha * t163;
-    const float t165 = 1.0f + t164;
-    const float t166 = t160 * t165;
-    const float t167 = t157 * t166;
-    const float t168 = -t167;
-    const float t169 = gen_select_f32(t150, t168, t147);
-    const float t170 = gen_select_f32(t119, t149, t169);
-    const float t171 = gen_select_f32(t50, GEN_NAN_f32, t170);
-    out[0] = t49;
-    out[1] = t117;
-    out[2] = t171;
-}
-
-/* value, d/dalpha, d^2/dalpha^2 */
-GEN_FUNCTION void snake_chain1_f64(double v_x, double v_alpha, double out[3]) {
-    const double t0 = v_x * v_alpha;
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < 2.8883110013837273e-275;
-    const double t3 = gen_sin_f64(t0);
-    const double t4 = t3 * t3;
-    const double t5 = t4 / v_alpha;
-    const double t6 = v_x + t5;
-    const bool t7 = t6 == 0.0;
-    const bool t8 = !t7;
-    const bool t9 = t2 & t8;
-    const double t10 = v_x * v_x;
-    const double t11 = v_alpha * v_alpha;
-    const double t12 = v_alpha * t11;
-    const double t13 = t0 * t0;
-    const double t14 = -7.87557351623788e-18 * t13;
-    const double t15 = 2.8088872972189646e-15 + t14;
-    const double t17 = gen_fma_f64(t13, t15, -7.647060153973402e-13);
-    const double t19 = gen_fma_f64(t13, t17, 1.6059041400458716e-10);
-    const double t21 = gen_fma_f64(t13, t19, -2.5052108351754588e-08);
-    const double t23 = gen_fma_f64(t13, t21, 2.7557319223724142e-06);
-    const double t25 = gen_fma_f64(t13, t23, -0.00019841269841268822);
-    const double t27 = gen_fma_f64(t13, t25, 0.008333333333333331);
-    const double t29 = gen_fma_f64(t13, t27, -0.16666666666666666);
-    const double t30 = 2.0 * t29;
-    const double t31 = t12 * t30;
-    const double t32 = t11 * t11;
-    const double t33 = v_alpha * t32;
-    const double t34 = t29 * t29;
-    const double t35 = t33 * t34;
-    const double t36 = t10 * t35;
-    const double t37 = t31 + t36;
-    const double t38 = t10 * t37;
-    const double t39 = v_alpha + t38;
-    const double t40 = v_x * t39;
-    const double t41 = 1.0 + t40;
-    const double t42 = v_x * t41;
-    const double t43 = gen_select_f64(t9, t42, t6);
-    const double t44 = gen_abs_f64(v_x);
-    const bool t45 = t44 < 4.4794894843556084e+102;
-    const double t46 = gen_abs_f64(v_alpha);
-    const bool t47 = t46 < 4.4794894843556084e+102;
-    const bool t48 = t45 & t47;
-    const bool t49 = !t48;
-    const bool t50 = t46 == GEN_INF_f64;
-    const double t51 = t3 / v_x;
-    const double t52 = t3 * t51;
-    const double t53 = t52 / v_alpha;
-    const double t54 = gen_select_f64(t50, 0.0, t53);
-    const double t55 = 1.0 + t54;
-    const double t56 = v_x * t55;
-    const double t57 = gen_select_f64(t49, t56, t6);
-    const double t58 = gen_select_f64(t2, t43, t57);
-    const bool t59 = v_x != v_x;
-    const bool t60 = t1 < 2.4784588255035637e-119;
-    const bool t61 = t46 < 9.313225746154785e-10;
-    const double t62 = 2.6671457879419683e-15 * t13;
-    const double t63 = -7.636431139968927e-13 + t62;
-    const double t65 = gen_fma_f64(t13, t63, 1.6058611589810489e-10);
-    const double t67 = gen_fma_f64(t13, t65, -2.5052098222514003e-08);
-    const double t69 = gen_fma_f64(t13, t67, 2.7557319083505593e-06);
-    const double t71 = gen_fma_f64(t13, t69, -0.00019841269840178532);
-    const double t73 = gen_fma_f64(t13, t71, 0.008333333333329085);
-    const double t75 = gen_fma_f64(t13, t73, -0.16666666666666602);
-    const double t77 = gen_fma_f64(t13, t75, 1.0);
-    const double t78 = t10 * t77;
-    const double t79 = -1.4896008105834883e-16 * t13;
-    const double t80 = 4.774094681646983e-14 + t79;
-    const double t82 = gen_fma_f64(t13, t80, -1.1470528731726839e-11);
-    const double t84 = gen_fma_f64(t13, t82, 2.0876751887763284e-09);
-    const double t86 = gen_fma_f64(t13, t84, -2.7557319153477166e-07);
-    const double t88 = gen_fma_f64(t13, t86, 2.48015873010395e-05);
-    const double t90 = gen_fma_f64(t13, t88, -0.0013888888888886756);
-    const double t92 = gen_fma_f64(t13, t90, 0.04166666666666664);
-    const double t94 = gen_fma_f64(t13, t92, -0.5);
-    const double t95 = 2.0 * t94;
-    const double t96 = t95 - t29;
-    const double t97 = t11 * t96;
-    const double t98 = t10 * t97;
-    const double t99 = 1.0 + t98;
-    const double t100 = t78 * t99;
-    const double t101 = gen_cos_f64(t0);
-    const double t102 = 2.0 * t101;
-    const double t103 = v_alpha * t102;
-    const double t104 = v_x * t103;
-    const double t105 = t104 - t3;
-    const double t106 = t3 * t105;
-    const double t107 = t106 / t11;
-    const double t108 = gen_select_f64(t61, t100, t107);
-    const double t109 = 2.0 * v_x;
-    const double t110 = t109 * t3;
-    const double t111 = t101 * t110;
-    const double t112 = gen_abs_f64(t111);
-    const bool t113 = t112 < 1.2676506002282294e+30;
-    const double t114 = t111 / v_alpha;
-    const double t115 = t4 / t11;
-    const double t116 = t114 - t115;
-    const bool t117 = v_x < 0.0;
-    const double t118 = gen_select_f64(t50, 0.0, t107);
-    const bool t119 = t112 < 3.885337784451458e+84;
-    const bool t120 = t1 <= 2.0;
-    const double t121 = gen_select_f64(t120, t100, t116);
-    const double t122 = gen_select_f64(t119, t121, t118);
-    const double t123 = gen_select_f64(t117, t118, t122);
-    const double t124 = gen_select_f64(t113, t116, t123);
-    const double t125 = gen_select_f64(t49, t124, t107);
-    const double t126 = gen_select_f64(t60, t108, t125);
-    const double t127 = gen_select_f64(t59, GEN_NAN_f64, t126);
-    const bool t128 = t46 < 5.928554968950589e+79;
-    const bool t129 = !t128;
-    const bool t130 = t46 < GEN_INF_f64;
-    const double t131 = 2.0 * t4;
-    const double t132 = t131 / t12;
-    const double t133 = v_x * t101;
-    const double t134 = t109 * t101;
-    const double t135 = t134 / v_alpha;
-    const double t136 = 2.0 * t3;
-    const double t137 = t136 / t11;
-    const double t138 = t135 - t137;
-    const double t139 = t133 * t138;
-    const double t140 = t132 + t139;
-    const double t141 = 2.0 * t10;
-    const double t142 = t141 * t4;
-    const double t143 = t142 / v_alpha;
-    const double t144 = t140 - t143;
-    const double t145 = t111 / t11;
-    const double t146 = t144 - t145;
-    const double t147 = t101 - t3;
-    const double t148 = v_x * t147;
-    const double t149 = v_alpha * t148;
-    const double t150 = t149 - t3;
-    const double t151 = t3 + t101;
-    const double t152 = v_x * t151;
-    const double t153 = v_alpha * t152;
-    const double t154 = t153 - t3;
-    const double t155 = 2.0 * t154;
-    const double t156 = t150 * t155;
-    const double t157 = t156 / t12;
-    const double t158 = gen_select_f64(t50, 0.0, t157);
-    const double t159 = gen_select_f64(t130, t146, t158);
-    const bool t160 = t1 < 0.25;
-    const double t161 = t0 * t29;
-    const double t162 = v_alpha * t0;
-    const double t163 = t162 * t29;
-    const double t164 = v_x * t163;
-    const double t165 = t161 + t164;
-    const double t166 = t0 * t94;
-    const double t167 = t165 - t166;
-    const double t168 = 1.0 + t167;
-    const double t169 = 2.0 * t0;
-    const double t170 = t164 - t161;
-    const double t171 = t166 + t170;
-    const double t172 = 1.0 + t171;
-    const double t173 = t169 * t172;
-    const double t174 = t168 * t173;
-    const double t175 = v_x * t174;
-    const double t176 = v_x * t175;
-    const double t177 = v_x * t176;
-    const double t178 = -t177;
-    const double t179 = gen_select_f64(t160, t178, t157);
-    const double t180 = gen_select_f64(t129, t159, t179);
-    const double t181 = gen_select_f64(t59, GEN_NAN_f64, t180);
-    out[0] = t58;
-    out[1] = t127;
-    out[2] = t181;
-}
-
 #endif

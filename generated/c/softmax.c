@@ -10,1291 +10,518 @@
  *     Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed as
  *         typed.
  */
+#ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
+#define GEN_OPS_BITS 32
+#include "softmax.c"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "softmax.c"
+#undef GEN_OPS_BITS
 
-/* value, any row */
-static bool row_value_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    float *const out_y = (float *)arrays[1];
-    float *const all_t5 = (float *)arrays[2];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[1], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-    }
-    const float t6 = (float)gen_result(total_t6);
-
-    const float t7 = 1.0f / t6;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float t5 = all_t5[i];
-                const float t8 = t5 * t7;
-                out_y[i] = t8;
-            }
-        }
-    }
-    return true;
-}
-
-/* value, any row */
-static bool row_value_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    double *const out_y = (double *)arrays[1];
-    double *const all_t5 = (double *)arrays[2];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[1], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-    }
-    const double t6 = (double)gen_result(total_t6);
-
-    const double t7 = 1.0 / t6;
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double t5 = all_t5[i];
-                const double t8 = t5 * t7;
-                out_y[i] = t8;
-            }
-        }
-    }
-    return true;
-}
-
+/* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {sizeof(float), /* operands */ 1, /* results */ 1, /* scratch */ 1, /* cost */ 38,
-     "rr", row_value_f32, NULL},
-    {sizeof(double), /* operands */ 1, /* results */ 1, /* scratch */ 1, /* cost */ 38,
-     "rr", row_value_f64, NULL},
-};
-
-/* backward, any row */
-static bool row_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    float *const out_x_grad = (float *)arrays[2];
-    float *const all_t5 = (float *)arrays[3];
-    float *const all_t30 = (float *)arrays[4];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t18 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t18, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t12 = v_y_grad != 0.0f;
-                const float t16 = v_y_grad * t5;
-                const float t17 = gen_select_f32(t12, t16, 0.0f);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t18[lane] = gen_lane_sum_f32(lanes_t18[lane], t17, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t18, lanes_t18);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t18 = (float)gen_result(total_t18);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const float t13 = 1.0f / t6;
-    const bool t19 = t18 != 0.0f;
-    const float t20 = t13 * t18;
-    const float t21 = gen_select_f32(t19, t20, 0.0f);
-    const bool t22 = t21 != 0.0f;
-    const float t23 = t13 * t21;
-    const float t24 = gen_select_f32(t22, t23, 0.0f);
-    const float t25 = -t24;
-    gen_total total_t32 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t32, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = v_y_grad != 0.0f;
-                const float t14 = v_y_grad * t13;
-                const float t15 = gen_select_f32(t12, t14, 0.0f);
-                const float t26 = t15 + t25;
-                const bool t27 = t26 != 0.0f;
-                const float t28 = t5 * t26;
-                const float t29 = gen_select_f32(t27, t28, 0.0f);
-                const float t30 = gen_select_f32(t11, 0.0f, t29);
-                const float t31 = -t30;
-                all_t30[i] = t30;
-                lanes_t32[lane] = gen_lane_sum_f32(lanes_t32[lane], t31, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t32, lanes_t32);
-    }
-    const float t32 = (float)gen_result(total_t32);
-
-    const float t33 = gen_select_f32(t9, t32, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t30 = all_t30[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t34 = gen_select_f32(t11, t33, 0.0f);
-                const float t35 = t30 + t34;
-                out_x_grad[i] = t35;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    float *const out_x_grad = (float *)arrays[2];
-    float *const all_t5 = (float *)arrays[3];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t10 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t10, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const float t9 = v_y_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t10[lane] = gen_lane_sum_f32(lanes_t10[lane], t9, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t10, lanes_t10);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t10 = (float)gen_result(total_t10);
-
-    const float t7 = 1.0f / t6;
-    const bool t11 = t10 != 0.0f;
-    const float t12 = t10 * t7;
-    const float t13 = gen_select_f32(t11, t12, 0.0f);
-    const bool t14 = t13 != 0.0f;
-    const float t15 = t7 * t13;
-    const float t16 = gen_select_f32(t14, t15, 0.0f);
-    const float t17 = -t16;
-    const bool t20 = 1.0f <= t6;
-    const bool t21 = t6 < 2.0f;
-    const bool t22 = t20 & t21;
-    if (t22) return false;
-    gen_total total_t23 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t23, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_y_grad = all_v_y_grad[i];
-                const float t5 = all_t5[i];
-                const float t8 = v_y_grad * t7;
-                const float t18 = t8 + t17;
-                const float t19 = t5 * t18;
-                out_x_grad[i] = t19;
-                lanes_t23[lane] = gen_lane_sum_f32(lanes_t23[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t23, lanes_t23);
-    }
-    const float t23 = (float)gen_result(total_t23);
-
-    const bool t24 = t23 != t23;
-    if (t24) return false;
-    return true;
-}
-
-/* backward, any row */
-static bool row_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    double *const out_x_grad = (double *)arrays[2];
-    double *const all_t5 = (double *)arrays[3];
-    double *const all_t30 = (double *)arrays[4];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t18 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t18, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t12 = v_y_grad != 0.0;
-                const double t16 = v_y_grad * t5;
-                const double t17 = gen_select_f64(t12, t16, 0.0);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t18[lane] = gen_lane_sum_f64(lanes_t18[lane], t17, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t18, lanes_t18);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t18 = (double)gen_result(total_t18);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const double t13 = 1.0 / t6;
-    const bool t19 = t18 != 0.0;
-    const double t20 = t13 * t18;
-    const double t21 = gen_select_f64(t19, t20, 0.0);
-    const bool t22 = t21 != 0.0;
-    const double t23 = t13 * t21;
-    const double t24 = gen_select_f64(t22, t23, 0.0);
-    const double t25 = -t24;
-    gen_total total_t32 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t32, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = v_y_grad != 0.0;
-                const double t14 = v_y_grad * t13;
-                const double t15 = gen_select_f64(t12, t14, 0.0);
-                const double t26 = t15 + t25;
-                const bool t27 = t26 != 0.0;
-                const double t28 = t5 * t26;
-                const double t29 = gen_select_f64(t27, t28, 0.0);
-                const double t30 = gen_select_f64(t11, 0.0, t29);
-                const double t31 = -t30;
-                all_t30[i] = t30;
-                lanes_t32[lane] = gen_lane_sum_f64(lanes_t32[lane], t31, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t32, lanes_t32);
-    }
-    const double t32 = (double)gen_result(total_t32);
-
-    const double t33 = gen_select_f64(t9, t32, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t30 = all_t30[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t34 = gen_select_f64(t11, t33, 0.0);
-                const double t35 = t30 + t34;
-                out_x_grad[i] = t35;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    double *const out_x_grad = (double *)arrays[2];
-    double *const all_t5 = (double *)arrays[3];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t10 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t10, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const double t9 = v_y_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t10[lane] = gen_lane_sum_f64(lanes_t10[lane], t9, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t10, lanes_t10);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t10 = (double)gen_result(total_t10);
-
-    const double t7 = 1.0 / t6;
-    const bool t11 = t10 != 0.0;
-    const double t12 = t10 * t7;
-    const double t13 = gen_select_f64(t11, t12, 0.0);
-    const bool t14 = t13 != 0.0;
-    const double t15 = t7 * t13;
-    const double t16 = gen_select_f64(t14, t15, 0.0);
-    const double t17 = -t16;
-    const bool t20 = 1.0 <= t6;
-    const bool t21 = t6 < 2.0;
-    const bool t22 = t20 & t21;
-    if (t22) return false;
-    gen_total total_t23 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t23, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_y_grad = all_v_y_grad[i];
-                const double t5 = all_t5[i];
-                const double t8 = v_y_grad * t7;
-                const double t18 = t8 + t17;
-                const double t19 = t5 * t18;
-                out_x_grad[i] = t19;
-                lanes_t23[lane] = gen_lane_sum_f64(lanes_t23[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t23, lanes_t23);
-    }
-    const double t23 = (double)gen_result(total_t23);
-
-    const bool t24 = t23 != t23;
-    if (t24) return false;
-    return true;
-}
-
+    {4, 1, 1, 1, 38, "rr", row_value_f32, NULL},
+    {8, 1, 1, 1, 38, "rr", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {sizeof(float), /* operands */ 2, /* results */ 1, /* scratch */ 2, /* cost */ 51,
-     "rrr", row_backward1_f32, usual_backward1_f32},
-    {sizeof(double), /* operands */ 2, /* results */ 1, /* scratch */ 2, /* cost */ 51,
-     "rrr", row_backward1_f64, usual_backward1_f64},
-};
-
-/* double backward, any row */
-static bool row_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    const float *const all_v_x_grad_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-    float *const out_y_grad_grad = (float *)arrays[4];
-    float *const all_t5 = (float *)arrays[5];
-    float *const all_t39 = (float *)arrays[6];
-    float *const all_t77 = (float *)arrays[7];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t19 = v_y_grad != 0.0f;
-                const float t23 = v_y_grad * t5;
-                const float t24 = gen_select_f32(t19, t23, 0.0f);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f32(lanes_t25[lane], t24, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t25, lanes_t25);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t25 = (float)gen_result(total_t25);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const float t20 = 1.0f / t6;
-    const bool t26 = t25 != 0.0f;
-    const float t27 = t20 * t25;
-    const float t28 = gen_select_f32(t26, t27, 0.0f);
-    const bool t29 = t28 != 0.0f;
-    const float t30 = t20 * t28;
-    const float t31 = gen_select_f32(t29, t30, 0.0f);
-    const float t32 = -t31;
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t12 = gen_select_f32(t11, v_x_grad_grad, 0.0f);
-                lanes_t13[lane] = gen_lane_sum_f32(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t13, lanes_t13);
-    }
-    const float t13 = (float)gen_result(total_t13);
-
-    const float t14 = gen_select_f32(t9, t13, 0.0f);
-    const float t15 = -t14;
-    gen_total total_t40 = GEN_NO_SUM;
-    gen_total total_t57 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t40, 0);
-        GEN_LANES(float, lanes_t57, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_x_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const bool t19 = v_y_grad != 0.0f;
-                const float t38 = t5 * t17;
-                const float t39 = gen_select_f32(t18, t38, 0.0f);
-                const bool t53 = t39 != 0.0f;
-                const bool t54 = t53 & t19;
-                const float t55 = v_y_grad * t39;
-                const float t56 = gen_select_f32(t54, t55, 0.0f);
-                all_t39[i] = t39;
-                lanes_t40[lane] = gen_lane_sum_f32(lanes_t40[lane], t39, inside[lane]);
-                lanes_t57[lane] = gen_lane_sum_f32(lanes_t57[lane], t56, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t40, lanes_t40);
-        gen_block_sum_f32(&total_t57, lanes_t57);
-    }
-    const float t40 = (float)gen_result(total_t40);
-    const float t57 = (float)gen_result(total_t57);
-
-    const float t41 = -t40;
-    const bool t42 = t41 != 0.0f;
-    const float t43 = t20 * t41;
-    const float t44 = gen_select_f32(t42, t43, 0.0f);
-    const bool t45 = t44 != 0.0f;
-    const float t46 = t20 * t44;
-    const float t47 = gen_select_f32(t45, t46, 0.0f);
-    const bool t48 = t47 != 0.0f;
-    const bool t58 = t42 & t29;
-    const float t59 = t28 * t41;
-    const float t60 = gen_select_f32(t58, t59, 0.0f);
-    const bool t61 = t45 & t26;
-    const float t62 = t25 * t44;
-    const float t63 = gen_select_f32(t61, t62, 0.0f);
-    const float t64 = t60 + t63;
-    const float t65 = t57 + t64;
-    const bool t66 = t65 != 0.0f;
-    const float t67 = t20 * t65;
-    const float t68 = gen_select_f32(t66, t67, 0.0f);
-    const bool t69 = t68 != 0.0f;
-    const float t70 = t20 * t68;
-    const float t71 = gen_select_f32(t69, t70, 0.0f);
-    const float t72 = -t71;
-    gen_total total_t79 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t79, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const all_t48 = gen_inside_f32(t48 ? GEN_OPS_LANES : 0);
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t48 = all_t48[lane] != 0;
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t39 = all_t39[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_x_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const bool t19 = v_y_grad != 0.0f;
-                const float t21 = v_y_grad * t20;
-                const float t22 = gen_select_f32(t19, t21, 0.0f);
-                const float t33 = t22 + t32;
-                const bool t34 = t33 != 0.0f;
-                const bool t35 = t18 & t34;
-                const float t36 = t17 * t33;
-                const float t37 = gen_select_f32(t35, t36, 0.0f);
-                const bool t49 = t48 & t19;
-                const float t50 = v_y_grad * t47;
-                const float t51 = gen_select_f32(t49, t50, 0.0f);
-                const float t52 = t37 + t51;
-                const bool t53 = t39 != 0.0f;
-                const float t73 = t52 + t72;
-                const bool t74 = t73 != 0.0f;
-                const float t75 = t5 * t73;
-                const float t76 = gen_select_f32(t74, t75, 0.0f);
-                const float t77 = gen_select_f32(t11, 0.0f, t76);
-                const float t78 = -t77;
-                const float t83 = t20 * t39;
-                const float t84 = gen_select_f32(t53, t83, 0.0f);
-                const float t85 = t5 * t47;
-                const float t86 = gen_select_f32(t48, t85, 0.0f);
-                const float t87 = t84 + t86;
-                all_t77[i] = t77;
-                out_y_grad_grad[i] = t87;
-                lanes_t79[lane] = gen_lane_sum_f32(lanes_t79[lane], t78, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t79, lanes_t79);
-    }
-    const float t79 = (float)gen_result(total_t79);
-
-    const float t80 = gen_select_f32(t9, t79, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float t77 = all_t77[i];
-                const float t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const float t81 = gen_select_f32(t11, t80, 0.0f);
-                const float t82 = t77 + t81;
-                out_x_grad[i] = t82;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float *const all_v_x = (const float *)arrays[0];
-    const float *const all_v_y_grad = (const float *)arrays[1];
-    const float *const all_v_x_grad_grad = (const float *)arrays[2];
-    float *const out_x_grad = (float *)arrays[3];
-    float *const out_y_grad_grad = (float *)arrays[4];
-    float *const all_t6 = (float *)arrays[5];
-    float *const all_t5 = (float *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t7 = GEN_NO_SUM;
-    gen_total total_t10 = GEN_NO_SUM;
-    gen_total total_t20 = GEN_NO_SUM;
-    gen_total total_t32 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t7, 0);
-        GEN_LANES(float, lanes_t10, 0);
-        GEN_LANES(float, lanes_t20, 0);
-        GEN_LANES(float, lanes_t32, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[2], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_x = all_v_x[i];
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t4 = v_x - t3;
-                const float t5 = gen_exp_f32(t4);
-                const float t6 = v_x_grad_grad * t5;
-                const float t19 = v_y_grad * t5;
-                const float t31 = v_y_grad * t6;
-                all_t6[i] = t6;
-                all_t5[i] = t5;
-                lanes_t7[lane] = gen_lane_sum_f32(lanes_t7[lane], t6, inside[lane]);
-                lanes_t10[lane] = gen_lane_sum_f32(lanes_t10[lane], t5, inside[lane]);
-                lanes_t20[lane] = gen_lane_sum_f32(lanes_t20[lane], t19, inside[lane]);
-                lanes_t32[lane] = gen_lane_sum_f32(lanes_t32[lane], t31, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t7, lanes_t7);
-        gen_block_sum_f32(&total_t10, lanes_t10);
-        gen_block_sum_f32(&total_t20, lanes_t20);
-        gen_block_sum_f32(&total_t32, lanes_t32);
-    }
-    const float t7 = (float)gen_result(total_t7);
-    const float t10 = (float)gen_result(total_t10);
-    const float t20 = (float)gen_result(total_t20);
-    const float t32 = (float)gen_result(total_t32);
-
-    const float t8 = -t7;
-    const bool t9 = t8 != 0.0f;
-    const float t11 = 1.0f / t10;
-    const float t12 = t11 * t8;
-    const float t13 = gen_select_f32(t9, t12, 0.0f);
-    const bool t14 = t13 != 0.0f;
-    const float t15 = t11 * t13;
-    const float t16 = gen_select_f32(t14, t15, 0.0f);
-    const bool t21 = t20 != 0.0f;
-    const float t22 = t20 * t11;
-    const float t23 = gen_select_f32(t21, t22, 0.0f);
-    const bool t24 = t23 != 0.0f;
-    const float t25 = t11 * t23;
-    const float t26 = gen_select_f32(t24, t25, 0.0f);
-    const float t27 = -t26;
-    const bool t33 = t9 & t24;
-    const float t34 = t8 * t23;
-    const float t35 = gen_select_f32(t33, t34, 0.0f);
-    const bool t36 = t14 & t21;
-    const float t37 = t20 * t13;
-    const float t38 = gen_select_f32(t36, t37, 0.0f);
-    const float t39 = t35 + t38;
-    const float t40 = t32 + t39;
-    const bool t41 = t40 != 0.0f;
-    const float t42 = t11 * t40;
-    const float t43 = gen_select_f32(t41, t42, 0.0f);
-    const bool t44 = t43 != 0.0f;
-    const float t45 = t11 * t43;
-    const float t46 = gen_select_f32(t44, t45, 0.0f);
-    const float t47 = -t46;
-    const bool t53 = 1.0f <= t10;
-    const bool t54 = t10 < 2.0f;
-    const bool t55 = t53 & t54;
-    if (t55) return false;
-    gen_total total_t56 = GEN_NO_SUM;
-    gen_total total_t57 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t56, 0);
-        GEN_LANES(float, lanes_t57, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_y_grad = all_v_y_grad[i];
-                const float v_x_grad_grad = all_v_x_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t6 = all_t6[i];
-                const float t17 = v_y_grad * t16;
-                const float t18 = v_y_grad * t11;
-                const float t28 = t18 + t27;
-                const float t29 = v_x_grad_grad * t28;
-                const float t30 = t17 + t29;
-                const float t48 = t30 + t47;
-                const float t49 = t5 * t48;
-                const float t50 = t6 * t11;
-                const float t51 = t5 * t16;
-                const float t52 = t50 + t51;
-                out_x_grad[i] = t49;
-                out_y_grad_grad[i] = t52;
-                lanes_t56[lane] = gen_lane_sum_f32(lanes_t56[lane], t52, inside[lane]);
-                lanes_t57[lane] = gen_lane_sum_f32(lanes_t57[lane], t49, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t56, lanes_t56);
-        gen_block_sum_f32(&total_t57, lanes_t57);
-    }
-    const float t56 = (float)gen_result(total_t56);
-    const float t57 = (float)gen_result(total_t57);
-
-    const float t58 = t56 + t57;
-    const bool t59 = t58 != t58;
-    if (t59) return false;
-    return true;
-}
-
-/* double backward, any row */
-static bool row_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    const double *const all_v_x_grad_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-    double *const out_y_grad_grad = (double *)arrays[4];
-    double *const all_t5 = (double *)arrays[5];
-    double *const all_t39 = (double *)arrays[6];
-    double *const all_t77 = (double *)arrays[7];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t25, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t19 = v_y_grad != 0.0;
-                const double t23 = v_y_grad * t5;
-                const double t24 = gen_select_f64(t19, t23, 0.0);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t25[lane] = gen_lane_sum_f64(lanes_t25[lane], t24, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t25, lanes_t25);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t25 = (double)gen_result(total_t25);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const double t20 = 1.0 / t6;
-    const bool t26 = t25 != 0.0;
-    const double t27 = t20 * t25;
-    const double t28 = gen_select_f64(t26, t27, 0.0);
-    const bool t29 = t28 != 0.0;
-    const double t30 = t20 * t28;
-    const double t31 = gen_select_f64(t29, t30, 0.0);
-    const double t32 = -t31;
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t12 = gen_select_f64(t11, v_x_grad_grad, 0.0);
-                lanes_t13[lane] = gen_lane_sum_f64(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t13, lanes_t13);
-    }
-    const double t13 = (double)gen_result(total_t13);
-
-    const double t14 = gen_select_f64(t9, t13, 0.0);
-    const double t15 = -t14;
-    gen_total total_t40 = GEN_NO_SUM;
-    gen_total total_t57 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t40, 0);
-        GEN_LANES(double, lanes_t57, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_x_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const bool t19 = v_y_grad != 0.0;
-                const double t38 = t5 * t17;
-                const double t39 = gen_select_f64(t18, t38, 0.0);
-                const bool t53 = t39 != 0.0;
-                const bool t54 = t53 & t19;
-                const double t55 = v_y_grad * t39;
-                const double t56 = gen_select_f64(t54, t55, 0.0);
-                all_t39[i] = t39;
-                lanes_t40[lane] = gen_lane_sum_f64(lanes_t40[lane], t39, inside[lane]);
-                lanes_t57[lane] = gen_lane_sum_f64(lanes_t57[lane], t56, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t40, lanes_t40);
-        gen_block_sum_f64(&total_t57, lanes_t57);
-    }
-    const double t40 = (double)gen_result(total_t40);
-    const double t57 = (double)gen_result(total_t57);
-
-    const double t41 = -t40;
-    const bool t42 = t41 != 0.0;
-    const double t43 = t20 * t41;
-    const double t44 = gen_select_f64(t42, t43, 0.0);
-    const bool t45 = t44 != 0.0;
-    const double t46 = t20 * t44;
-    const double t47 = gen_select_f64(t45, t46, 0.0);
-    const bool t48 = t47 != 0.0;
-    const bool t58 = t42 & t29;
-    const double t59 = t28 * t41;
-    const double t60 = gen_select_f64(t58, t59, 0.0);
-    const bool t61 = t45 & t26;
-    const double t62 = t25 * t44;
-    const double t63 = gen_select_f64(t61, t62, 0.0);
-    const double t64 = t60 + t63;
-    const double t65 = t57 + t64;
-    const bool t66 = t65 != 0.0;
-    const double t67 = t20 * t65;
-    const double t68 = gen_select_f64(t66, t67, 0.0);
-    const bool t69 = t68 != 0.0;
-    const double t70 = t20 * t68;
-    const double t71 = gen_select_f64(t69, t70, 0.0);
-    const double t72 = -t71;
-    gen_total total_t79 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t79, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const all_t48 = gen_inside_f64(t48 ? GEN_OPS_LANES : 0);
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const bool t48 = all_t48[lane] != 0;
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t39 = all_t39[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_x_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const bool t19 = v_y_grad != 0.0;
-                const double t21 = v_y_grad * t20;
-                const double t22 = gen_select_f64(t19, t21, 0.0);
-                const double t33 = t22 + t32;
-                const bool t34 = t33 != 0.0;
-                const bool t35 = t18 & t34;
-                const double t36 = t17 * t33;
-                const double t37 = gen_select_f64(t35, t36, 0.0);
-                const bool t49 = t48 & t19;
-                const double t50 = v_y_grad * t47;
-                const double t51 = gen_select_f64(t49, t50, 0.0);
-                const double t52 = t37 + t51;
-                const bool t53 = t39 != 0.0;
-                const double t73 = t52 + t72;
-                const bool t74 = t73 != 0.0;
-                const double t75 = t5 * t73;
-                const double t76 = gen_select_f64(t74, t75, 0.0);
-                const double t77 = gen_select_f64(t11, 0.0, t76);
-                const double t78 = -t77;
-                const double t83 = t20 * t39;
-                const double t84 = gen_select_f64(t53, t83, 0.0);
-                const double t85 = t5 * t47;
-                const double t86 = gen_select_f64(t48, t85, 0.0);
-                const double t87 = t84 + t86;
-                all_t77[i] = t77;
-                out_y_grad_grad[i] = t87;
-                lanes_t79[lane] = gen_lane_sum_f64(lanes_t79[lane], t78, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t79, lanes_t79);
-    }
-    const double t79 = (double)gen_result(total_t79);
-
-    const double t80 = gen_select_f64(t9, t79, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double t77 = all_t77[i];
-                const double t4 = v_x - t3;
-                const bool t11 = t4 == t10;
-                const double t81 = gen_select_f64(t11, t80, 0.0);
-                const double t82 = t77 + t81;
-                out_x_grad[i] = t82;
-            }
-        }
-    }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double *const all_v_x = (const double *)arrays[0];
-    const double *const all_v_y_grad = (const double *)arrays[1];
-    const double *const all_v_x_grad_grad = (const double *)arrays[2];
-    double *const out_x_grad = (double *)arrays[3];
-    double *const out_y_grad_grad = (double *)arrays[4];
-    double *const all_t6 = (double *)arrays[5];
-    double *const all_t5 = (double *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_x, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t7 = GEN_NO_SUM;
-    gen_total total_t10 = GEN_NO_SUM;
-    gen_total total_t20 = GEN_NO_SUM;
-    gen_total total_t32 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t7, 0);
-        GEN_LANES(double, lanes_t10, 0);
-        GEN_LANES(double, lanes_t20, 0);
-        GEN_LANES(double, lanes_t32, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[2], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_x = all_v_x[i];
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t4 = v_x - t3;
-                const double t5 = gen_exp_f64(t4);
-                const double t6 = v_x_grad_grad * t5;
-                const double t19 = v_y_grad * t5;
-                const double t31 = v_y_grad * t6;
-                all_t6[i] = t6;
-                all_t5[i] = t5;
-                lanes_t7[lane] = gen_lane_sum_f64(lanes_t7[lane], t6, inside[lane]);
-                lanes_t10[lane] = gen_lane_sum_f64(lanes_t10[lane], t5, inside[lane]);
-                lanes_t20[lane] = gen_lane_sum_f64(lanes_t20[lane], t19, inside[lane]);
-                lanes_t32[lane] = gen_lane_sum_f64(lanes_t32[lane], t31, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t7, lanes_t7);
-        gen_block_sum_f64(&total_t10, lanes_t10);
-        gen_block_sum_f64(&total_t20, lanes_t20);
-        gen_block_sum_f64(&total_t32, lanes_t32);
-    }
-    const double t7 = (double)gen_result(total_t7);
-    const double t10 = (double)gen_result(total_t10);
-    const double t20 = (double)gen_result(total_t20);
-    const double t32 = (double)gen_result(total_t32);
-
-    const double t8 = -t7;
-    const bool t9 = t8 != 0.0;
-    const double t11 = 1.0 / t10;
-    const double t12 = t11 * t8;
-    const double t13 = gen_select_f64(t9, t12, 0.0);
-    const bool t14 = t13 != 0.0;
-    const double t15 = t11 * t13;
-    const double t16 = gen_select_f64(t14, t15, 0.0);
-    const bool t21 = t20 != 0.0;
-    const double t22 = t20 * t11;
-    const double t23 = gen_select_f64(t21, t22, 0.0);
-    const bool t24 = t23 != 0.0;
-    const double t25 = t11 * t23;
-    const double t26 = gen_select_f64(t24, t25, 0.0);
-    const double t27 = -t26;
-    const bool t33 = t9 & t24;
-    const double t34 = t8 * t23;
-    const double t35 = gen_select_f64(t33, t34, 0.0);
-    const bool t36 = t14 & t21;
-    const double t37 = t20 * t13;
-    const double t38 = gen_select_f64(t36, t37, 0.0);
-    const double t39 = t35 + t38;
-    const double t40 = t32 + t39;
-    const bool t41 = t40 != 0.0;
-    const double t42 = t11 * t40;
-    const double t43 = gen_select_f64(t41, t42, 0.0);
-    const bool t44 = t43 != 0.0;
-    const double t45 = t11 * t43;
-    const double t46 = gen_select_f64(t44, t45, 0.0);
-    const double t47 = -t46;
-    const bool t53 = 1.0 <= t10;
-    const bool t54 = t10 < 2.0;
-    const bool t55 = t53 & t54;
-    if (t55) return false;
-    gen_total total_t56 = GEN_NO_SUM;
-    gen_total total_t57 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t56, 0);
-        GEN_LANES(double, lanes_t57, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[1], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_y_grad = all_v_y_grad[i];
-                const double v_x_grad_grad = all_v_x_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t6 = all_t6[i];
-                const double t17 = v_y_grad * t16;
-                const double t18 = v_y_grad * t11;
-                const double t28 = t18 + t27;
-                const double t29 = v_x_grad_grad * t28;
-                const double t30 = t17 + t29;
-                const double t48 = t30 + t47;
-                const double t49 = t5 * t48;
-                const double t50 = t6 * t11;
-                const double t51 = t5 * t16;
-                const double t52 = t50 + t51;
-                out_x_grad[i] = t49;
-                out_y_grad_grad[i] = t52;
-                lanes_t56[lane] = gen_lane_sum_f64(lanes_t56[lane], t52, inside[lane]);
-                lanes_t57[lane] = gen_lane_sum_f64(lanes_t57[lane], t49, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t56, lanes_t56);
-        gen_block_sum_f64(&total_t57, lanes_t57);
-    }
-    const double t56 = (double)gen_result(total_t56);
-    const double t57 = (double)gen_result(total_t57);
-
-    const double t58 = t56 + t57;
-    const bool t59 = t58 != t58;
-    if (t59) return false;
-    return true;
-}
-
+    {4, 2, 1, 2, 51, "rrr", row_backward1_f32, usual_backward1_f32},
+    {8, 2, 1, 2, 51, "rrr", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {sizeof(float), /* operands */ 3, /* results */ 2, /* scratch */ 3, /* cost */ 79,
-     "rrrrr", row_backward2_f32, usual_backward2_f32},
-    {sizeof(double), /* operands */ 3, /* results */ 2, /* scratch */ 3, /* cost */ 79,
-     "rrrrr", row_backward2_f64, usual_backward2_f64},
-};
+    {4, 3, 2, 3, 79, "rrrrr", row_backward2_f32, usual_backward2_f32},
+    {8, 3, 2, 3, 79, "rrrrr", row_backward2_f64, usual_backward2_f64}};
+#else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, any row */
+static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    gen_real *const out_y = arrays[1];
+    gen_real *const all_t2 = arrays[2];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+            }
+        }
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t4 = 1 / t3;
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real t2 = all_t2[i];
+                out_y[i] = t2 * t4;
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, any row */
+static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t2 = arrays[3];
+    gen_real *const all_t10 = arrays[4];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, gen_select(v_y_grad != 0, v_y_grad * t2, 0));
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const bool c5 = (t3 >= 1) & (t3 < 2);
+    const gen_real t6 = gen_select(c5, 0, GEN_NAN);
+    const gen_real t7 = 1 / t3;
+    const gen_real t8 = gen_select(t4 != 0, t7 * t4, 0);
+    const gen_real t9 = -gen_select(t8 != 0, t7 * t8, 0);
+    gen_total total_t11 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t11, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t12 = gen_select(v_y_grad != 0, v_y_grad * t7, 0) + t9;
+                const gen_real t13 = gen_select(t12 != 0, t2 * t12, 0);
+                const gen_real t10 = gen_select(v_x - t1 == t6, 0, t13);
+                all_t10[i] = t10;
+                GEN_TAKE(sum, t11, -t10);
+            }
+        }
+        GEN_FINISH(sum, t11);
+    }
+    const gen_real t11 = (gen_real)gen_result(total_t11);
+
+    const gen_real t14 = gen_select(c5, t11, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t10 = all_t10[i];
+                out_x_grad[i] = t10 + gen_select(v_x - t1 == t6, t14, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t2 = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, v_y_grad * t2);
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t5 = 1 / t3;
+    const gen_real t6 = gen_select(t4 != 0, t4 * t5, 0);
+    const gen_real t7 = -gen_select(t6 != 0, t5 * t6, 0);
+    if ((t3 >= 1) & (t3 < 2)) return false;
+    gen_total total_t8 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t8, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t9 = t2 * (v_y_grad * t5 + t7);
+                out_x_grad[i] = t9;
+                GEN_TAKE(sum, t8, t9);
+            }
+        }
+        GEN_FINISH(sum, t8);
+    }
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+
+    if (t8 != t8) return false;
+    return true;
+}
+
+/* double backward, any row */
+static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t2 = arrays[5];
+    gen_real *const all_t14 = arrays[6];
+    gen_real *const all_t28 = arrays[7];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, gen_select(v_y_grad != 0, v_y_grad * t2, 0));
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const bool c5 = (t3 >= 1) & (t3 < 2);
+    const gen_real t6 = gen_select(c5, 0, GEN_NAN);
+    const gen_real t7 = 1 / t3;
+    const bool c8 = t4 != 0;
+    const gen_real t9 = gen_select(c8, t7 * t4, 0);
+    const bool c10 = t9 != 0;
+    const gen_real t11 = -gen_select(c10, t7 * t9, 0);
+    gen_total total_t12 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t12, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                GEN_TAKE(sum, t12, gen_select(v_x - t1 == t6, v_x_grad_grad, 0));
+            }
+        }
+        GEN_FINISH(sum, t12);
+    }
+    const gen_real t12 = (gen_real)gen_result(total_t12);
+
+    const gen_real t13 = -gen_select(c5, t12, 0);
+    gen_total total_t15 = GEN_NO_SUM;
+    gen_total total_t16 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t15, 0);
+        GEN_START(t16, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t17 = gen_select(v_x - t1 == t6, 0, v_x_grad_grad + t13);
+                const gen_real t14 = gen_select(t17 != 0, t2 * t17, 0);
+                all_t14[i] = t14;
+                GEN_TAKE(sum, t15, t14);
+                GEN_TAKE(sum, t16, gen_select((t14 != 0) & (v_y_grad != 0), v_y_grad * t14, 0));
+            }
+        }
+        GEN_FINISH(sum, t15);
+        GEN_FINISH(sum, t16);
+    }
+    const gen_real t15 = (gen_real)gen_result(total_t15);
+    const gen_real t16 = (gen_real)gen_result(total_t16);
+
+    const gen_real t18 = -t15;
+    const bool c19 = t18 != 0;
+    const gen_real t20 = gen_select(c19, t7 * t18, 0);
+    const bool c21 = t20 != 0;
+    const gen_real t22 = gen_select(c21, t7 * t20, 0);
+    const bool c23 = t22 != 0;
+    const gen_real t24 = gen_select(c19 & c10, t9 * t18, 0) + gen_select(c21 & c8, t4 * t20, 0);
+    const gen_real t25 = t16 + t24;
+    const gen_real t26 = gen_select(t25 != 0, t7 * t25, 0);
+    const gen_real t27 = -gen_select(t26 != 0, t7 * t26, 0);
+    gen_total total_t29 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t29, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const all_c23 = GEN_T(gen_inside)(c23 ? GEN_OPS_LANES : 0);
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const bool c23 = all_c23[lane] != 0;
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t14 = all_t14[i];
+                const bool c30 = v_x - t1 == t6;
+                const gen_real t17 = gen_select(c30, 0, v_x_grad_grad + t13);
+                const bool c31 = v_y_grad != 0;
+                const gen_real t32 = gen_select(c31, v_y_grad * t7, 0) + t11;
+                const gen_real t33 = gen_select((t17 != 0) & (t32 != 0), t17 * t32, 0);
+                const gen_real t34 = t33 + gen_select(c23 & c31, v_y_grad * t22, 0) + t27;
+                const gen_real t28 = gen_select(c30, 0, gen_select(t34 != 0, t2 * t34, 0));
+                const gen_real t35 = gen_select(t14 != 0, t7 * t14, 0);
+                all_t28[i] = t28;
+                out_y_grad_grad[i] = t35 + gen_select(c23, t2 * t22, 0);
+                GEN_TAKE(sum, t29, -t28);
+            }
+        }
+        GEN_FINISH(sum, t29);
+    }
+    const gen_real t29 = (gen_real)gen_result(total_t29);
+
+    const gen_real t36 = gen_select(c5, t29, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t28 = all_t28[i];
+                out_x_grad[i] = t28 + gen_select(v_x - t1 == t6, t36, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t2 = arrays[5];
+    gen_real *const all_t3 = arrays[6];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t3 = gen_exp(v_x - t1);
+                const gen_real t2 = v_x_grad_grad * t3;
+                all_t2[i] = t2;
+                all_t3[i] = t3;
+                GEN_TAKE(sum, t4, t2);
+                GEN_TAKE(sum, t5, t3);
+                GEN_TAKE(sum, t6, v_y_grad * t3);
+                GEN_TAKE(sum, t7, v_y_grad * t2);
+            }
+        }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+
+    const gen_real t8 = 1 / t5;
+    const gen_real t9 = -t4;
+    const bool c10 = t9 != 0;
+    const gen_real t11 = gen_select(c10, t8 * t9, 0);
+    const bool c12 = t11 != 0;
+    const gen_real t13 = gen_select(c12, t8 * t11, 0);
+    const bool c14 = t6 != 0;
+    const gen_real t15 = gen_select(c14, t6 * t8, 0);
+    const bool c16 = t15 != 0;
+    const gen_real t17 = -gen_select(c16, t8 * t15, 0);
+    const gen_real t18 = gen_select(c10 & c16, t9 * t15, 0) + gen_select(c12 & c14, t6 * t11, 0);
+    const gen_real t19 = t7 + t18;
+    const gen_real t20 = gen_select(t19 != 0, t8 * t19, 0);
+    const gen_real t21 = -gen_select(t20 != 0, t8 * t20, 0);
+    if ((t5 >= 1) & (t5 < 2)) return false;
+    gen_total total_t22 = GEN_NO_SUM;
+    gen_total total_t23 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t22, 0);
+        GEN_START(t23, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t3 = all_t3[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t24 = v_y_grad * t13 + v_x_grad_grad * (v_y_grad * t8 + t17) + t21;
+                const gen_real t25 = t3 * t24;
+                const gen_real t26 = t2 * t8 + t3 * t13;
+                out_x_grad[i] = t25;
+                out_y_grad_grad[i] = t26;
+                GEN_TAKE(sum, t22, t26);
+                GEN_TAKE(sum, t23, t25);
+            }
+        }
+        GEN_FINISH(sum, t22);
+        GEN_FINISH(sum, t23);
+    }
+    const gen_real t22 = (gen_real)gen_result(total_t22);
+    const gen_real t23 = (gen_real)gen_result(total_t23);
+
+    const gen_real t27 = t22 + t23;
+    if (t27 != t27) return false;
+    return true;
+}
+#endif

@@ -10,1363 +10,527 @@
  *     Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed as
  *         typed.
  */
+#ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
+#define GEN_OPS_BITS 32
+#include "softmax_cross_entropy.c"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "softmax_cross_entropy.c"
+#undef GEN_OPS_BITS
 
-/* value, any row */
-static bool row_value_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const float *const all_v_z = (const float *)arrays[0];
-    float *const out_y = (float *)arrays[2];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t12 = GEN_NO_SUM;
-    gen_total total_t26 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t12, 0);
-        GEN_LANES(float, lanes_t26, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            const float *const all_v_at_label = gen_one_hot_f32(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_at_label = all_v_at_label[lane];
-                const float v_z = all_v_z[i];
-                const float t4 = v_z - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t10 = t4 == 0.0f;
-                const float t11 = gen_select_f32(t10, 0.0f, t5);
-                const bool t24 = v_at_label != 0.0f;
-                const float t25 = gen_select_f32(t24, t4, 0.0f);
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t12[lane] = gen_lane_sum_f32(lanes_t12[lane], t11, inside[lane]);
-                lanes_t26[lane] = gen_lane_sum_f32(lanes_t26[lane], t25, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t12, lanes_t12);
-        gen_block_sum_f32(&total_t26, lanes_t26);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t12 = (float)gen_result(total_t12);
-    const float t26 = (float)gen_result(total_t26);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t13 = gen_log1p_f32(t12);
-    const bool t14 = t12 < -1.0f;
-    const float t15 = gen_select_f32(t14, GEN_NAN_f32, 1.0f);
-    const float t16 = t13 * t15;
-    const bool t17 = t6 == 0.0f;
-    const float t18 = gen_log_f32(t6);
-    const bool t19 = t6 < 0.0f;
-    const float t20 = gen_select_f32(t19, GEN_NAN_f32, 1.0f);
-    const float t21 = t18 * t20;
-    const float t22 = gen_select_f32(t17, -GEN_INF_f32, t21);
-    const float t23 = gen_select_f32(t9, t16, t22);
-    const float t27 = t23 - t26;
-    *out_y = t27;
-    return true;
-}
-
-/* value, any row */
-static bool row_value_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const double *const all_v_z = (const double *)arrays[0];
-    double *const out_y = (double *)arrays[2];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t12 = GEN_NO_SUM;
-    gen_total total_t26 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t12, 0);
-        GEN_LANES(double, lanes_t26, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            const double *const all_v_at_label = gen_one_hot_f64(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_at_label = all_v_at_label[lane];
-                const double v_z = all_v_z[i];
-                const double t4 = v_z - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t10 = t4 == 0.0;
-                const double t11 = gen_select_f64(t10, 0.0, t5);
-                const bool t24 = v_at_label != 0.0;
-                const double t25 = gen_select_f64(t24, t4, 0.0);
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t12[lane] = gen_lane_sum_f64(lanes_t12[lane], t11, inside[lane]);
-                lanes_t26[lane] = gen_lane_sum_f64(lanes_t26[lane], t25, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t12, lanes_t12);
-        gen_block_sum_f64(&total_t26, lanes_t26);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t12 = (double)gen_result(total_t12);
-    const double t26 = (double)gen_result(total_t26);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t13 = gen_log1p_f64(t12);
-    const bool t14 = t12 < -1.0;
-    const double t15 = gen_select_f64(t14, GEN_NAN_f64, 1.0);
-    const double t16 = t13 * t15;
-    const bool t17 = t6 == 0.0;
-    const double t18 = gen_log_f64(t6);
-    const bool t19 = t6 < 0.0;
-    const double t20 = gen_select_f64(t19, GEN_NAN_f64, 1.0);
-    const double t21 = t18 * t20;
-    const double t22 = gen_select_f64(t17, -GEN_INF_f64, t21);
-    const double t23 = gen_select_f64(t9, t16, t22);
-    const double t27 = t23 - t26;
-    *out_y = t27;
-    return true;
-}
-
+/* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {sizeof(float), /* operands */ 2, /* results */ 1, /* scratch */ 0, /* cost */ 33,
-     "r11", row_value_f32, NULL},
-    {sizeof(double), /* operands */ 2, /* results */ 1, /* scratch */ 0, /* cost */ 33,
-     "r11", row_value_f64, NULL},
-};
-
-/* backward, any row */
-static bool row_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const float *const all_v_z = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[2];
-    float *const out_z_grad = (float *)arrays[3];
-    float *const all_t5 = (float *)arrays[4];
-    float *const all_t47 = (float *)arrays[5];
-
-    const float t13 = -v_y_grad;
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t19 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t19, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float t4 = v_z - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t15 = t4 == 0.0f;
-                const float t18 = gen_select_f32(t15, 0.0f, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t19[lane] = gen_lane_sum_f32(lanes_t19[lane], t18, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t19, lanes_t19);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t19 = (float)gen_result(total_t19);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const float t16 = gen_select_f32(t9, v_y_grad, 0.0f);
-    const bool t17 = t16 != 0.0f;
-    const bool t20 = t19 < -1.0f;
-    const float t21 = gen_select_f32(t20, GEN_NAN_f32, 1.0f);
-    const float t22 = t21 * t16;
-    const float t23 = gen_select_f32(t17, t22, 0.0f);
-    const bool t24 = t23 != 0.0f;
-    const float t25 = 1.0f + t19;
-    const float t26 = 1.0f / t25;
-    const float t27 = t26 * t23;
-    const float t28 = gen_select_f32(t24, t27, 0.0f);
-    const bool t30 = t6 == 0.0f;
-    const float t31 = gen_select_f32(t9, 0.0f, v_y_grad);
-    const float t32 = gen_select_f32(t30, 0.0f, t31);
-    const bool t33 = t32 != 0.0f;
-    const bool t34 = t6 < 0.0f;
-    const float t35 = gen_select_f32(t34, GEN_NAN_f32, 1.0f);
-    const float t36 = t35 * t32;
-    const float t37 = gen_select_f32(t33, t36, 0.0f);
-    const bool t38 = t37 != 0.0f;
-    const float t39 = 1.0f / t6;
-    const float t40 = t39 * t37;
-    const float t41 = gen_select_f32(t38, t40, 0.0f);
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            const float *const all_v_at_label = gen_one_hot_f32(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_at_label = all_v_at_label[lane];
-                const float v_z = all_v_z[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = v_at_label != 0.0f;
-                const float t14 = gen_select_f32(t12, t13, 0.0f);
-                const bool t15 = t4 == 0.0f;
-                const float t29 = gen_select_f32(t15, 0.0f, t28);
-                const float t42 = t29 + t41;
-                const bool t43 = t42 != 0.0f;
-                const float t44 = t5 * t42;
-                const float t45 = gen_select_f32(t43, t44, 0.0f);
-                const float t46 = t14 + t45;
-                const float t47 = gen_select_f32(t11, 0.0f, t46);
-                const float t48 = -t47;
-                all_t47[i] = t47;
-                lanes_t49[lane] = gen_lane_sum_f32(lanes_t49[lane], t48, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t49, lanes_t49);
-    }
-    const float t49 = (float)gen_result(total_t49);
-
-    const float t50 = gen_select_f32(t9, t49, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float t47 = all_t47[i];
-                const float t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const float t51 = gen_select_f32(t11, t50, 0.0f);
-                const float t52 = t47 + t51;
-                out_z_grad[i] = t52;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const float *const all_v_z = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[2];
-    float *const out_z_grad = (float *)arrays[3];
-    float *const all_t8 = (float *)arrays[4];
-
-    const float t1 = -v_y_grad;
-    gen_total total_t3 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t3, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                lanes_t3[lane] = gen_lane_peak_f32(lanes_t3[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t3, lanes_t3);
-    }
-    const float t3 = (float)gen_result(total_t3);
-
-    const float t4 = gen_abs_f32(t3);
-    const bool t5 = t4 < GEN_INF_f32;
-    const float t6 = gen_select_f32(t5, t3, 0.0f);
-    gen_total total_t9 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t9, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float t7 = v_z - t6;
-                const float t8 = gen_exp_f32(t7);
-                all_t8[i] = t8;
-                lanes_t9[lane] = gen_lane_sum_f32(lanes_t9[lane], t8, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t9, lanes_t9);
-    }
-    const float t9 = (float)gen_result(total_t9);
-
-    const bool t10 = t9 == 0.0f;
-    const float t11 = gen_select_f32(t10, 0.0f, v_y_grad);
-    const bool t12 = t11 != 0.0f;
-    const bool t13 = t9 < 0.0f;
-    const float t14 = gen_select_f32(t13, GEN_NAN_f32, 1.0f);
-    const float t15 = t11 * t14;
-    const float t16 = gen_select_f32(t12, t15, 0.0f);
-    const bool t17 = t16 != 0.0f;
-    const float t18 = 1.0f / t9;
-    const float t19 = t18 * t16;
-    const float t20 = gen_select_f32(t17, t19, 0.0f);
-    const bool t23 = 1.0f <= t9;
-    const bool t24 = t9 < 2.0f;
-    const bool t25 = t23 & t24;
-    if (t25) return false;
-    if (t25) return false;
-    gen_total total_t26 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t26, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            const float *const all_v_at_label = gen_one_hot_f32(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_at_label = all_v_at_label[lane];
-                const float t8 = all_t8[i];
-                const bool t0 = v_at_label != 0.0f;
-                const float t2 = gen_select_f32(t0, t1, 0.0f);
-                const float t21 = t8 * t20;
-                const float t22 = t2 + t21;
-                out_z_grad[i] = t22;
-                lanes_t26[lane] = gen_lane_sum_f32(lanes_t26[lane], t22, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t26, lanes_t26);
-    }
-    const float t26 = (float)gen_result(total_t26);
-
-    const bool t27 = t26 != t26;
-    if (t27) return false;
-    return true;
-}
-
-/* backward, any row */
-static bool row_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const double *const all_v_z = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[2];
-    double *const out_z_grad = (double *)arrays[3];
-    double *const all_t5 = (double *)arrays[4];
-    double *const all_t47 = (double *)arrays[5];
-
-    const double t13 = -v_y_grad;
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t19 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t19, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double t4 = v_z - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t15 = t4 == 0.0;
-                const double t18 = gen_select_f64(t15, 0.0, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t19[lane] = gen_lane_sum_f64(lanes_t19[lane], t18, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t19, lanes_t19);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t19 = (double)gen_result(total_t19);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const double t16 = gen_select_f64(t9, v_y_grad, 0.0);
-    const bool t17 = t16 != 0.0;
-    const bool t20 = t19 < -1.0;
-    const double t21 = gen_select_f64(t20, GEN_NAN_f64, 1.0);
-    const double t22 = t21 * t16;
-    const double t23 = gen_select_f64(t17, t22, 0.0);
-    const bool t24 = t23 != 0.0;
-    const double t25 = 1.0 + t19;
-    const double t26 = 1.0 / t25;
-    const double t27 = t26 * t23;
-    const double t28 = gen_select_f64(t24, t27, 0.0);
-    const bool t30 = t6 == 0.0;
-    const double t31 = gen_select_f64(t9, 0.0, v_y_grad);
-    const double t32 = gen_select_f64(t30, 0.0, t31);
-    const bool t33 = t32 != 0.0;
-    const bool t34 = t6 < 0.0;
-    const double t35 = gen_select_f64(t34, GEN_NAN_f64, 1.0);
-    const double t36 = t35 * t32;
-    const double t37 = gen_select_f64(t33, t36, 0.0);
-    const bool t38 = t37 != 0.0;
-    const double t39 = 1.0 / t6;
-    const double t40 = t39 * t37;
-    const double t41 = gen_select_f64(t38, t40, 0.0);
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            const double *const all_v_at_label = gen_one_hot_f64(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_at_label = all_v_at_label[lane];
-                const double v_z = all_v_z[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const bool t12 = v_at_label != 0.0;
-                const double t14 = gen_select_f64(t12, t13, 0.0);
-                const bool t15 = t4 == 0.0;
-                const double t29 = gen_select_f64(t15, 0.0, t28);
-                const double t42 = t29 + t41;
-                const bool t43 = t42 != 0.0;
-                const double t44 = t5 * t42;
-                const double t45 = gen_select_f64(t43, t44, 0.0);
-                const double t46 = t14 + t45;
-                const double t47 = gen_select_f64(t11, 0.0, t46);
-                const double t48 = -t47;
-                all_t47[i] = t47;
-                lanes_t49[lane] = gen_lane_sum_f64(lanes_t49[lane], t48, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t49, lanes_t49);
-    }
-    const double t49 = (double)gen_result(total_t49);
-
-    const double t50 = gen_select_f64(t9, t49, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double t47 = all_t47[i];
-                const double t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const double t51 = gen_select_f64(t11, t50, 0.0);
-                const double t52 = t47 + t51;
-                out_z_grad[i] = t52;
-            }
-        }
-    }
-    return true;
-}
-
-/* backward, an ordinary row */
-static bool usual_backward1_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const double *const all_v_z = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[2];
-    double *const out_z_grad = (double *)arrays[3];
-    double *const all_t8 = (double *)arrays[4];
-
-    const double t1 = -v_y_grad;
-    gen_total total_t3 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t3, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                lanes_t3[lane] = gen_lane_peak_f64(lanes_t3[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t3, lanes_t3);
-    }
-    const double t3 = (double)gen_result(total_t3);
-
-    const double t4 = gen_abs_f64(t3);
-    const bool t5 = t4 < GEN_INF_f64;
-    const double t6 = gen_select_f64(t5, t3, 0.0);
-    gen_total total_t9 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t9, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double t7 = v_z - t6;
-                const double t8 = gen_exp_f64(t7);
-                all_t8[i] = t8;
-                lanes_t9[lane] = gen_lane_sum_f64(lanes_t9[lane], t8, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t9, lanes_t9);
-    }
-    const double t9 = (double)gen_result(total_t9);
-
-    const bool t10 = t9 == 0.0;
-    const double t11 = gen_select_f64(t10, 0.0, v_y_grad);
-    const bool t12 = t11 != 0.0;
-    const bool t13 = t9 < 0.0;
-    const double t14 = gen_select_f64(t13, GEN_NAN_f64, 1.0);
-    const double t15 = t11 * t14;
-    const double t16 = gen_select_f64(t12, t15, 0.0);
-    const bool t17 = t16 != 0.0;
-    const double t18 = 1.0 / t9;
-    const double t19 = t18 * t16;
-    const double t20 = gen_select_f64(t17, t19, 0.0);
-    const bool t23 = 1.0 <= t9;
-    const bool t24 = t9 < 2.0;
-    const bool t25 = t23 & t24;
-    if (t25) return false;
-    if (t25) return false;
-    gen_total total_t26 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t26, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            const double *const all_v_at_label = gen_one_hot_f64(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_at_label = all_v_at_label[lane];
-                const double t8 = all_t8[i];
-                const bool t0 = v_at_label != 0.0;
-                const double t2 = gen_select_f64(t0, t1, 0.0);
-                const double t21 = t8 * t20;
-                const double t22 = t2 + t21;
-                out_z_grad[i] = t22;
-                lanes_t26[lane] = gen_lane_sum_f64(lanes_t26[lane], t22, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t26, lanes_t26);
-    }
-    const double t26 = (double)gen_result(total_t26);
-
-    const bool t27 = t26 != t26;
-    if (t27) return false;
-    return true;
-}
-
+    {4, 2, 1, 0, 33, "r11", row_value_f32, NULL},
+    {8, 2, 1, 0, 33, "r11", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {sizeof(float), /* operands */ 3, /* results */ 1, /* scratch */ 2, /* cost */ 42,
-     "r11r", row_backward1_f32, usual_backward1_f32},
-    {sizeof(double), /* operands */ 3, /* results */ 1, /* scratch */ 2, /* cost */ 42,
-     "r11r", row_backward1_f64, usual_backward1_f64},
-};
-
-/* double backward, any row */
-static bool row_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const float *const all_v_z = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[2];
-    const float *const all_v_z_grad_grad = (const float *)arrays[3];
-    float *const out_z_grad = (float *)arrays[4];
-    float *const out_y_grad_grad = (float *)arrays[5];
-    float *const all_t5 = (float *)arrays[6];
-    float *const all_t84 = (float *)arrays[7];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-    }
-    const float t0 = (float)gen_result(total_t0);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t47 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t47, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float t4 = v_z - t3;
-                const float t5 = gen_exp_f32(t4);
-                const bool t43 = t4 == 0.0f;
-                const float t46 = gen_select_f32(t43, 0.0f, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t47[lane] = gen_lane_sum_f32(lanes_t47[lane], t46, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t47, lanes_t47);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t47 = (float)gen_result(total_t47);
-
-    const bool t7 = 1.0f <= t6;
-    const bool t8 = t6 < 2.0f;
-    const bool t9 = t7 & t8;
-    const float t10 = gen_select_f32(t9, 0.0f, GEN_NAN_f32);
-    const bool t23 = t6 == 0.0f;
-    const float t24 = gen_select_f32(t9, 0.0f, v_y_grad);
-    const float t25 = gen_select_f32(t23, 0.0f, t24);
-    const bool t26 = t25 != 0.0f;
-    const bool t27 = t6 < 0.0f;
-    const float t28 = gen_select_f32(t27, GEN_NAN_f32, 1.0f);
-    const float t29 = t28 * t25;
-    const float t30 = gen_select_f32(t26, t29, 0.0f);
-    const bool t31 = t30 != 0.0f;
-    const float t36 = 1.0f / t6;
-    const float t44 = gen_select_f32(t9, v_y_grad, 0.0f);
-    const bool t45 = t44 != 0.0f;
-    const bool t48 = t47 < -1.0f;
-    const float t49 = gen_select_f32(t48, GEN_NAN_f32, 1.0f);
-    const float t50 = t49 * t44;
-    const float t51 = gen_select_f32(t45, t50, 0.0f);
-    const bool t52 = t51 != 0.0f;
-    const float t53 = 1.0f + t47;
-    const float t54 = 1.0f / t53;
-    const float t55 = t54 * t51;
-    const float t56 = gen_select_f32(t52, t55, 0.0f);
-    const float t58 = t36 * t30;
-    const float t59 = gen_select_f32(t31, t58, 0.0f);
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float v_z_grad_grad = all_v_z_grad_grad[i];
-                const float t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const float t12 = gen_select_f32(t11, v_z_grad_grad, 0.0f);
-                lanes_t13[lane] = gen_lane_sum_f32(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t13, lanes_t13);
-    }
-    const float t13 = (float)gen_result(total_t13);
-
-    const float t14 = gen_select_f32(t9, t13, 0.0f);
-    const float t15 = -t14;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t66 = GEN_NO_SUM;
-    gen_total total_t92 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t21, 0);
-        GEN_LANES(float, lanes_t66, 0);
-        GEN_LANES(float, lanes_t92, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            const float *const all_v_at_label = gen_one_hot_f32(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_at_label = all_v_at_label[lane];
-                const float v_z = all_v_z[i];
-                const float v_z_grad_grad = all_v_z_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_z_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const float t19 = t5 * t17;
-                const float t20 = gen_select_f32(t18, t19, 0.0f);
-                const bool t43 = t4 == 0.0f;
-                const float t65 = gen_select_f32(t43, 0.0f, t20);
-                const bool t90 = v_at_label != 0.0f;
-                const float t91 = gen_select_f32(t90, t17, 0.0f);
-                lanes_t21[lane] = gen_lane_sum_f32(lanes_t21[lane], t20, inside[lane]);
-                lanes_t66[lane] = gen_lane_sum_f32(lanes_t66[lane], t65, inside[lane]);
-                lanes_t92[lane] = gen_lane_sum_f32(lanes_t92[lane], t91, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t21, lanes_t21);
-        gen_block_sum_f32(&total_t66, lanes_t66);
-        gen_block_sum_f32(&total_t92, lanes_t92);
-    }
-    const float t21 = (float)gen_result(total_t21);
-    const float t66 = (float)gen_result(total_t66);
-    const float t92 = (float)gen_result(total_t92);
-
-    const bool t22 = t21 != 0.0f;
-    const bool t32 = t22 & t31;
-    const float t33 = t30 * t21;
-    const float t34 = gen_select_f32(t32, t33, 0.0f);
-    const bool t35 = t34 != 0.0f;
-    const float t37 = t36 * t34;
-    const float t38 = gen_select_f32(t35, t37, 0.0f);
-    const bool t39 = t38 != 0.0f;
-    const float t40 = t36 * t38;
-    const float t41 = gen_select_f32(t39, t40, 0.0f);
-    const float t42 = -t41;
-    const bool t67 = t66 != 0.0f;
-    const bool t68 = t67 & t52;
-    const float t69 = t51 * t66;
-    const float t70 = gen_select_f32(t68, t69, 0.0f);
-    const bool t71 = t70 != 0.0f;
-    const float t72 = t54 * t70;
-    const float t73 = gen_select_f32(t71, t72, 0.0f);
-    const bool t74 = t73 != 0.0f;
-    const float t75 = t54 * t73;
-    const float t76 = gen_select_f32(t74, t75, 0.0f);
-    const float t77 = -t76;
-    const float t93 = -t92;
-    const float t94 = t36 * t21;
-    const float t95 = gen_select_f32(t22, t94, 0.0f);
-    const bool t96 = t95 != 0.0f;
-    const float t97 = t28 * t95;
-    const float t98 = gen_select_f32(t96, t97, 0.0f);
-    const float t99 = gen_select_f32(t23, 0.0f, t98);
-    const float t100 = gen_select_f32(t9, 0.0f, t99);
-    const float t101 = t54 * t66;
-    const float t102 = gen_select_f32(t67, t101, 0.0f);
-    const bool t103 = t102 != 0.0f;
-    const float t104 = t49 * t102;
-    const float t105 = gen_select_f32(t103, t104, 0.0f);
-    const float t106 = gen_select_f32(t9, t105, 0.0f);
-    const float t107 = t100 + t106;
-    const float t108 = t93 + t107;
-    gen_total total_t86 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t86, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float v_z_grad_grad = all_v_z_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const float t16 = v_z_grad_grad + t15;
-                const float t17 = gen_select_f32(t11, 0.0f, t16);
-                const bool t18 = t17 != 0.0f;
-                const bool t43 = t4 == 0.0f;
-                const float t57 = gen_select_f32(t43, 0.0f, t56);
-                const float t60 = t57 + t59;
-                const bool t61 = t60 != 0.0f;
-                const bool t62 = t18 & t61;
-                const float t63 = t17 * t60;
-                const float t64 = gen_select_f32(t62, t63, 0.0f);
-                const float t78 = gen_select_f32(t43, 0.0f, t77);
-                const float t79 = t64 + t78;
-                const float t80 = t42 + t79;
-                const bool t81 = t80 != 0.0f;
-                const float t82 = t5 * t80;
-                const float t83 = gen_select_f32(t81, t82, 0.0f);
-                const float t84 = gen_select_f32(t11, 0.0f, t83);
-                const float t85 = -t84;
-                all_t84[i] = t84;
-                lanes_t86[lane] = gen_lane_sum_f32(lanes_t86[lane], t85, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t86, lanes_t86);
-    }
-    const float t86 = (float)gen_result(total_t86);
-
-    const float t87 = gen_select_f32(t9, t86, 0.0f);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float t84 = all_t84[i];
-                const float t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const float t88 = gen_select_f32(t11, t87, 0.0f);
-                const float t89 = t84 + t88;
-                out_z_grad[i] = t89;
-            }
-        }
-    }
-    *out_y_grad_grad = t108;
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f32(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const float v_length = (float)length;
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const float *const all_v_z = (const float *)arrays[0];
-    const float v_y_grad = (float)*(const float *)arrays[2];
-    const float *const all_v_z_grad_grad = (const float *)arrays[3];
-    float *const out_z_grad = (float *)arrays[4];
-    float *const out_y_grad_grad = (float *)arrays[5];
-    float *const all_t5 = (float *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t36 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t0, -GEN_INF_f32);
-        GEN_LANES(float, lanes_t36, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            const float *const all_v_at_label = gen_one_hot_f32(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_at_label = all_v_at_label[lane];
-                const float v_z = all_v_z[i];
-                const float v_z_grad_grad = all_v_z_grad_grad[i];
-                const bool t34 = v_at_label != 0.0f;
-                const float t35 = gen_select_f32(t34, v_z_grad_grad, 0.0f);
-                lanes_t0[lane] = gen_lane_peak_f32(lanes_t0[lane], v_z, inside[lane]);
-                lanes_t36[lane] = gen_lane_sum_f32(lanes_t36[lane], t35, inside[lane]);
-            }
-        }
-        gen_block_peak_f32(&total_t0, lanes_t0);
-        gen_block_sum_f32(&total_t36, lanes_t36);
-    }
-    const float t0 = (float)gen_result(total_t0);
-    const float t36 = (float)gen_result(total_t36);
-
-    const float t1 = gen_abs_f32(t0);
-    const bool t2 = t1 < GEN_INF_f32;
-    const float t3 = gen_select_f32(t2, t0, 0.0f);
-    const float t37 = -t36;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t20 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t6, 0);
-        GEN_LANES(float, lanes_t20, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(float));
-            gen_prefetch(next[3], group, sizeof(float));
-            gen_prefetch(next[4], group, sizeof(float));
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z = all_v_z[i];
-                const float v_z_grad_grad = all_v_z_grad_grad[i];
-                const float t4 = v_z - t3;
-                const float t5 = gen_exp_f32(t4);
-                const float t19 = v_z_grad_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f32(lanes_t6[lane], t5, inside[lane]);
-                lanes_t20[lane] = gen_lane_sum_f32(lanes_t20[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t6, lanes_t6);
-        gen_block_sum_f32(&total_t20, lanes_t20);
-    }
-    const float t6 = (float)gen_result(total_t6);
-    const float t20 = (float)gen_result(total_t20);
-
-    const bool t7 = t6 == 0.0f;
-    const float t8 = gen_select_f32(t7, 0.0f, v_y_grad);
-    const bool t9 = t8 != 0.0f;
-    const bool t10 = t6 < 0.0f;
-    const float t11 = gen_select_f32(t10, GEN_NAN_f32, 1.0f);
-    const float t12 = t8 * t11;
-    const float t13 = gen_select_f32(t9, t12, 0.0f);
-    const bool t14 = t13 != 0.0f;
-    const float t15 = 1.0f / t6;
-    const float t16 = t15 * t13;
-    const float t17 = gen_select_f32(t14, t16, 0.0f);
-    const bool t21 = t20 != 0.0f;
-    const bool t22 = t21 & t14;
-    const float t23 = t20 * t13;
-    const float t24 = gen_select_f32(t22, t23, 0.0f);
-    const bool t25 = t24 != 0.0f;
-    const float t26 = t15 * t24;
-    const float t27 = gen_select_f32(t25, t26, 0.0f);
-    const bool t28 = t27 != 0.0f;
-    const float t29 = t15 * t27;
-    const float t30 = gen_select_f32(t28, t29, 0.0f);
-    const float t31 = -t30;
-    const float t38 = t15 * t20;
-    const float t39 = gen_select_f32(t21, t38, 0.0f);
-    const bool t40 = t39 != 0.0f;
-    const float t41 = t11 * t39;
-    const float t42 = gen_select_f32(t40, t41, 0.0f);
-    const float t43 = gen_select_f32(t7, 0.0f, t42);
-    const float t44 = t37 + t43;
-    const bool t45 = 1.0f <= t6;
-    const bool t46 = t6 < 2.0f;
-    const bool t47 = t45 & t46;
-    const float t48 = v_length * t44;
-    if (t47) return false;
-    if (t47) return false;
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(float, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const float *const inside = gen_inside_f32(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const float v_z_grad_grad = all_v_z_grad_grad[i];
-                const float t5 = all_t5[i];
-                const float t18 = v_z_grad_grad * t17;
-                const float t32 = t18 + t31;
-                const float t33 = t5 * t32;
-                out_z_grad[i] = t33;
-                lanes_t49[lane] = gen_lane_sum_f32(lanes_t49[lane], t33, inside[lane]);
-            }
-        }
-        gen_block_sum_f32(&total_t49, lanes_t49);
-    }
-    const float t49 = (float)gen_result(total_t49);
-
-    const float t50 = t48 + t49;
-    const bool t51 = t50 != t50;
-    if (t51) return false;
-    *out_y_grad_grad = t44;
-    return true;
-}
-
-/* double backward, any row */
-static bool row_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const double *const all_v_z = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[2];
-    const double *const all_v_z_grad_grad = (const double *)arrays[3];
-    double *const out_z_grad = (double *)arrays[4];
-    double *const out_y_grad_grad = (double *)arrays[5];
-    double *const all_t5 = (double *)arrays[6];
-    double *const all_t84 = (double *)arrays[7];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_z, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-    }
-    const double t0 = (double)gen_result(total_t0);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t47 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t47, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[3], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double t4 = v_z - t3;
-                const double t5 = gen_exp_f64(t4);
-                const bool t43 = t4 == 0.0;
-                const double t46 = gen_select_f64(t43, 0.0, t5);
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t47[lane] = gen_lane_sum_f64(lanes_t47[lane], t46, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t47, lanes_t47);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t47 = (double)gen_result(total_t47);
-
-    const bool t7 = 1.0 <= t6;
-    const bool t8 = t6 < 2.0;
-    const bool t9 = t7 & t8;
-    const double t10 = gen_select_f64(t9, 0.0, GEN_NAN_f64);
-    const bool t23 = t6 == 0.0;
-    const double t24 = gen_select_f64(t9, 0.0, v_y_grad);
-    const double t25 = gen_select_f64(t23, 0.0, t24);
-    const bool t26 = t25 != 0.0;
-    const bool t27 = t6 < 0.0;
-    const double t28 = gen_select_f64(t27, GEN_NAN_f64, 1.0);
-    const double t29 = t28 * t25;
-    const double t30 = gen_select_f64(t26, t29, 0.0);
-    const bool t31 = t30 != 0.0;
-    const double t36 = 1.0 / t6;
-    const double t44 = gen_select_f64(t9, v_y_grad, 0.0);
-    const bool t45 = t44 != 0.0;
-    const bool t48 = t47 < -1.0;
-    const double t49 = gen_select_f64(t48, GEN_NAN_f64, 1.0);
-    const double t50 = t49 * t44;
-    const double t51 = gen_select_f64(t45, t50, 0.0);
-    const bool t52 = t51 != 0.0;
-    const double t53 = 1.0 + t47;
-    const double t54 = 1.0 / t53;
-    const double t55 = t54 * t51;
-    const double t56 = gen_select_f64(t52, t55, 0.0);
-    const double t58 = t36 * t30;
-    const double t59 = gen_select_f64(t31, t58, 0.0);
-    gen_total total_t13 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t13, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double v_z_grad_grad = all_v_z_grad_grad[i];
-                const double t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const double t12 = gen_select_f64(t11, v_z_grad_grad, 0.0);
-                lanes_t13[lane] = gen_lane_sum_f64(lanes_t13[lane], t12, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t13, lanes_t13);
-    }
-    const double t13 = (double)gen_result(total_t13);
-
-    const double t14 = gen_select_f64(t9, t13, 0.0);
-    const double t15 = -t14;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t66 = GEN_NO_SUM;
-    gen_total total_t92 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t21, 0);
-        GEN_LANES(double, lanes_t66, 0);
-        GEN_LANES(double, lanes_t92, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            const double *const all_v_at_label = gen_one_hot_f64(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_at_label = all_v_at_label[lane];
-                const double v_z = all_v_z[i];
-                const double v_z_grad_grad = all_v_z_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_z_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const double t19 = t5 * t17;
-                const double t20 = gen_select_f64(t18, t19, 0.0);
-                const bool t43 = t4 == 0.0;
-                const double t65 = gen_select_f64(t43, 0.0, t20);
-                const bool t90 = v_at_label != 0.0;
-                const double t91 = gen_select_f64(t90, t17, 0.0);
-                lanes_t21[lane] = gen_lane_sum_f64(lanes_t21[lane], t20, inside[lane]);
-                lanes_t66[lane] = gen_lane_sum_f64(lanes_t66[lane], t65, inside[lane]);
-                lanes_t92[lane] = gen_lane_sum_f64(lanes_t92[lane], t91, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t21, lanes_t21);
-        gen_block_sum_f64(&total_t66, lanes_t66);
-        gen_block_sum_f64(&total_t92, lanes_t92);
-    }
-    const double t21 = (double)gen_result(total_t21);
-    const double t66 = (double)gen_result(total_t66);
-    const double t92 = (double)gen_result(total_t92);
-
-    const bool t22 = t21 != 0.0;
-    const bool t32 = t22 & t31;
-    const double t33 = t30 * t21;
-    const double t34 = gen_select_f64(t32, t33, 0.0);
-    const bool t35 = t34 != 0.0;
-    const double t37 = t36 * t34;
-    const double t38 = gen_select_f64(t35, t37, 0.0);
-    const bool t39 = t38 != 0.0;
-    const double t40 = t36 * t38;
-    const double t41 = gen_select_f64(t39, t40, 0.0);
-    const double t42 = -t41;
-    const bool t67 = t66 != 0.0;
-    const bool t68 = t67 & t52;
-    const double t69 = t51 * t66;
-    const double t70 = gen_select_f64(t68, t69, 0.0);
-    const bool t71 = t70 != 0.0;
-    const double t72 = t54 * t70;
-    const double t73 = gen_select_f64(t71, t72, 0.0);
-    const bool t74 = t73 != 0.0;
-    const double t75 = t54 * t73;
-    const double t76 = gen_select_f64(t74, t75, 0.0);
-    const double t77 = -t76;
-    const double t93 = -t92;
-    const double t94 = t36 * t21;
-    const double t95 = gen_select_f64(t22, t94, 0.0);
-    const bool t96 = t95 != 0.0;
-    const double t97 = t28 * t95;
-    const double t98 = gen_select_f64(t96, t97, 0.0);
-    const double t99 = gen_select_f64(t23, 0.0, t98);
-    const double t100 = gen_select_f64(t9, 0.0, t99);
-    const double t101 = t54 * t66;
-    const double t102 = gen_select_f64(t67, t101, 0.0);
-    const bool t103 = t102 != 0.0;
-    const double t104 = t49 * t102;
-    const double t105 = gen_select_f64(t103, t104, 0.0);
-    const double t106 = gen_select_f64(t9, t105, 0.0);
-    const double t107 = t100 + t106;
-    const double t108 = t93 + t107;
-    gen_total total_t86 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t86, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double v_z_grad_grad = all_v_z_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const double t16 = v_z_grad_grad + t15;
-                const double t17 = gen_select_f64(t11, 0.0, t16);
-                const bool t18 = t17 != 0.0;
-                const bool t43 = t4 == 0.0;
-                const double t57 = gen_select_f64(t43, 0.0, t56);
-                const double t60 = t57 + t59;
-                const bool t61 = t60 != 0.0;
-                const bool t62 = t18 & t61;
-                const double t63 = t17 * t60;
-                const double t64 = gen_select_f64(t62, t63, 0.0);
-                const double t78 = gen_select_f64(t43, 0.0, t77);
-                const double t79 = t64 + t78;
-                const double t80 = t42 + t79;
-                const bool t81 = t80 != 0.0;
-                const double t82 = t5 * t80;
-                const double t83 = gen_select_f64(t81, t82, 0.0);
-                const double t84 = gen_select_f64(t11, 0.0, t83);
-                const double t85 = -t84;
-                all_t84[i] = t84;
-                lanes_t86[lane] = gen_lane_sum_f64(lanes_t86[lane], t85, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t86, lanes_t86);
-    }
-    const double t86 = (double)gen_result(total_t86);
-
-    const double t87 = gen_select_f64(t9, t86, 0.0);
-    for (ptrdiff_t group = 0; group < length;) {
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double t84 = all_t84[i];
-                const double t4 = v_z - t3;
-                const bool t11 = t4 == t10;
-                const double t88 = gen_select_f64(t11, t87, 0.0);
-                const double t89 = t84 + t88;
-                out_z_grad[i] = t89;
-            }
-        }
-    }
-    *out_y_grad_grad = t108;
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool usual_backward2_f64(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const double v_length = (double)length;
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const double *const all_v_z = (const double *)arrays[0];
-    const double v_y_grad = (double)*(const double *)arrays[2];
-    const double *const all_v_z_grad_grad = (const double *)arrays[3];
-    double *const out_z_grad = (double *)arrays[4];
-    double *const out_y_grad_grad = (double *)arrays[5];
-    double *const all_t5 = (double *)arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t36 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t0, -GEN_INF_f64);
-        GEN_LANES(double, lanes_t36, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            const double *const all_v_at_label = gen_one_hot_f64(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_at_label = all_v_at_label[lane];
-                const double v_z = all_v_z[i];
-                const double v_z_grad_grad = all_v_z_grad_grad[i];
-                const bool t34 = v_at_label != 0.0;
-                const double t35 = gen_select_f64(t34, v_z_grad_grad, 0.0);
-                lanes_t0[lane] = gen_lane_peak_f64(lanes_t0[lane], v_z, inside[lane]);
-                lanes_t36[lane] = gen_lane_sum_f64(lanes_t36[lane], t35, inside[lane]);
-            }
-        }
-        gen_block_peak_f64(&total_t0, lanes_t0);
-        gen_block_sum_f64(&total_t36, lanes_t36);
-    }
-    const double t0 = (double)gen_result(total_t0);
-    const double t36 = (double)gen_result(total_t36);
-
-    const double t1 = gen_abs_f64(t0);
-    const bool t2 = t1 < GEN_INF_f64;
-    const double t3 = gen_select_f64(t2, t0, 0.0);
-    const double t37 = -t36;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t20 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t6, 0);
-        GEN_LANES(double, lanes_t20, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            gen_prefetch(next[0], group, sizeof(double));
-            gen_prefetch(next[3], group, sizeof(double));
-            gen_prefetch(next[4], group, sizeof(double));
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z = all_v_z[i];
-                const double v_z_grad_grad = all_v_z_grad_grad[i];
-                const double t4 = v_z - t3;
-                const double t5 = gen_exp_f64(t4);
-                const double t19 = v_z_grad_grad * t5;
-                all_t5[i] = t5;
-                lanes_t6[lane] = gen_lane_sum_f64(lanes_t6[lane], t5, inside[lane]);
-                lanes_t20[lane] = gen_lane_sum_f64(lanes_t20[lane], t19, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t6, lanes_t6);
-        gen_block_sum_f64(&total_t20, lanes_t20);
-    }
-    const double t6 = (double)gen_result(total_t6);
-    const double t20 = (double)gen_result(total_t20);
-
-    const bool t7 = t6 == 0.0;
-    const double t8 = gen_select_f64(t7, 0.0, v_y_grad);
-    const bool t9 = t8 != 0.0;
-    const bool t10 = t6 < 0.0;
-    const double t11 = gen_select_f64(t10, GEN_NAN_f64, 1.0);
-    const double t12 = t8 * t11;
-    const double t13 = gen_select_f64(t9, t12, 0.0);
-    const bool t14 = t13 != 0.0;
-    const double t15 = 1.0 / t6;
-    const double t16 = t15 * t13;
-    const double t17 = gen_select_f64(t14, t16, 0.0);
-    const bool t21 = t20 != 0.0;
-    const bool t22 = t21 & t14;
-    const double t23 = t20 * t13;
-    const double t24 = gen_select_f64(t22, t23, 0.0);
-    const bool t25 = t24 != 0.0;
-    const double t26 = t15 * t24;
-    const double t27 = gen_select_f64(t25, t26, 0.0);
-    const bool t28 = t27 != 0.0;
-    const double t29 = t15 * t27;
-    const double t30 = gen_select_f64(t28, t29, 0.0);
-    const double t31 = -t30;
-    const double t38 = t15 * t20;
-    const double t39 = gen_select_f64(t21, t38, 0.0);
-    const bool t40 = t39 != 0.0;
-    const double t41 = t11 * t39;
-    const double t42 = gen_select_f64(t40, t41, 0.0);
-    const double t43 = gen_select_f64(t7, 0.0, t42);
-    const double t44 = t37 + t43;
-    const bool t45 = 1.0 <= t6;
-    const bool t46 = t6 < 2.0;
-    const bool t47 = t45 & t46;
-    const double t48 = v_length * t44;
-    if (t47) return false;
-    if (t47) return false;
-    gen_total total_t49 = GEN_NO_SUM;
-    for (ptrdiff_t group = 0; group < length;) {
-        GEN_LANES(double, lanes_t49, 0);
-        for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES) {
-            const double *const inside = gen_inside_f64(length - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i, group + lane);
-                const double v_z_grad_grad = all_v_z_grad_grad[i];
-                const double t5 = all_t5[i];
-                const double t18 = v_z_grad_grad * t17;
-                const double t32 = t18 + t31;
-                const double t33 = t5 * t32;
-                out_z_grad[i] = t33;
-                lanes_t49[lane] = gen_lane_sum_f64(lanes_t49[lane], t33, inside[lane]);
-            }
-        }
-        gen_block_sum_f64(&total_t49, lanes_t49);
-    }
-    const double t49 = (double)gen_result(total_t49);
-
-    const double t50 = t48 + t49;
-    const bool t51 = t50 != t50;
-    if (t51) return false;
-    *out_y_grad_grad = t44;
-    return true;
-}
-
+    {4, 3, 1, 2, 42, "r11r", row_backward1_f32, usual_backward1_f32},
+    {8, 3, 1, 2, 42, "r11r", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {sizeof(float), /* operands */ 4, /* results */ 2, /* scratch */ 2, /* cost */ 55,
-     "r11rr1", row_backward2_f32, usual_backward2_f32},
-    {sizeof(double), /* operands */ 4, /* results */ 2, /* scratch */ 2, /* cost */ 55,
-     "r11rr1", row_backward2_f64, usual_backward2_f64},
-};
+    {4, 4, 2, 2, 55, "r11rr1", row_backward2_f32, usual_backward2_f32},
+    {8, 4, 2, 2, 55, "r11rr1", row_backward2_f64, usual_backward2_f64}};
+#else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, any row */
+static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const int64_t label0 = *(const int64_t *)arrays[1];
+    const gen_real *const all_v_z = arrays[0];
+    gen_real *const out_y = arrays[2];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                GEN_TAKE(peak, t0, v_z);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_at_label = all_v_at_label[lane];
+                const gen_real v_z = all_v_z[i];
+                const gen_real t5 = v_z - t1;
+                const gen_real t6 = gen_exp(t5);
+                GEN_TAKE(sum, t2, t6);
+                GEN_TAKE(sum, t3, gen_select(t5 == 0, 0, t6));
+                GEN_TAKE(sum, t4, gen_select(v_at_label != 0, t5, 0));
+            }
+        }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t7 = gen_log(t2) * gen_select(t2 < 0, GEN_NAN, 1);
+    const gen_real t8 = gen_log1p(t3) * gen_select(t3 < -1, GEN_NAN, 1);
+    const gen_real t9 = gen_select((t2 >= 1) & (t2 < 2), t8, gen_select(t2 == 0, -GEN_INF, t7));
+    const gen_real t10 = t9 - t4;
+    *out_y = t10;
+    return true;
+}
+
+/* backward, any row */
+static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const int64_t label0 = *(const int64_t *)arrays[1];
+    const gen_real *const all_v_z = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+    gen_real *const out_z_grad = arrays[3];
+    gen_real *const all_t3 = arrays[4];
+    gen_real *const all_t15 = arrays[5];
+
+    const gen_real t0 = -v_y_grad;
+    gen_total total_t1 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t1, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                GEN_TAKE(peak, t1, v_z);
+            }
+        }
+        GEN_FINISH(peak, t1);
+    }
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t1) < GEN_INF, t1, 0);
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real t6 = v_z - t2;
+                const gen_real t3 = gen_exp(t6);
+                all_t3[i] = t3;
+                GEN_TAKE(sum, t4, t3);
+                GEN_TAKE(sum, t5, gen_select(t6 == 0, 0, t3));
+            }
+        }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const bool c7 = (t4 >= 1) & (t4 < 2);
+    const gen_real t8 = gen_select(c7, 0, GEN_NAN);
+    const gen_real t9 = gen_select(c7, v_y_grad, 0);
+    const gen_real t10 = gen_select(t9 != 0, gen_select(t5 < -1, GEN_NAN, 1) * t9, 0);
+    const gen_real t11 = gen_select(t10 != 0, 1 / (1 + t5) * t10, 0);
+    const gen_real t12 = gen_select(t4 == 0, 0, gen_select(c7, 0, v_y_grad));
+    const gen_real t13 = gen_select(t12 != 0, gen_select(t4 < 0, GEN_NAN, 1) * t12, 0);
+    const gen_real t14 = gen_select(t13 != 0, 1 / t4 * t13, 0);
+    gen_total total_t16 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t16, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_at_label = all_v_at_label[lane];
+                const gen_real v_z = all_v_z[i];
+                const gen_real t3 = all_t3[i];
+                const gen_real t6 = v_z - t2;
+                const gen_real t17 = gen_select(t6 == 0, 0, t11) + t14;
+                const gen_real t18 = gen_select(v_at_label != 0, t0, 0);
+                const gen_real t19 = t18 + gen_select(t17 != 0, t3 * t17, 0);
+                const gen_real t15 = gen_select(t6 == t8, 0, t19);
+                all_t15[i] = t15;
+                GEN_TAKE(sum, t16, -t15);
+            }
+        }
+        GEN_FINISH(sum, t16);
+    }
+    const gen_real t16 = (gen_real)gen_result(total_t16);
+
+    const gen_real t20 = gen_select(c7, t16, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real t15 = all_t15[i];
+                out_z_grad[i] = t15 + gen_select(v_z - t2 == t8, t20, 0);
+            }
+        }
+    }
+    return true;
+}
+
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const int64_t label0 = *(const int64_t *)arrays[1];
+    const gen_real *const all_v_z = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+    gen_real *const out_z_grad = arrays[3];
+    gen_real *const all_t3 = arrays[4];
+
+    const gen_real t0 = -v_y_grad;
+    gen_total total_t1 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t1, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                GEN_TAKE(peak, t1, v_z);
+            }
+        }
+        GEN_FINISH(peak, t1);
+    }
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t1) < GEN_INF, t1, 0);
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real t3 = gen_exp(v_z - t2);
+                all_t3[i] = t3;
+                GEN_TAKE(sum, t4, t3);
+            }
+        }
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t5 = gen_select(t4 == 0, 0, v_y_grad);
+    const gen_real t6 = gen_select(t5 != 0, t5 * gen_select(t4 < 0, GEN_NAN, 1), 0);
+    const gen_real t7 = gen_select(t6 != 0, 1 / t4 * t6, 0);
+    const bool c8 = (t4 >= 1) & (t4 < 2);
+    if (c8) return false;
+    if (c8) return false;
+    gen_total total_t9 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t9, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_at_label = all_v_at_label[lane];
+                const gen_real t3 = all_t3[i];
+                const gen_real t10 = gen_select(v_at_label != 0, t0, 0) + t3 * t7;
+                out_z_grad[i] = t10;
+                GEN_TAKE(sum, t9, t10);
+            }
+        }
+        GEN_FINISH(sum, t9);
+    }
+    const gen_real t9 = (gen_real)gen_result(total_t9);
+
+    if (t9 != t9) return false;
+    return true;
+}
+
+/* double backward, any row */
+static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const int64_t label0 = *(const int64_t *)arrays[1];
+    const gen_real *const all_v_z = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+    const gen_real *const all_v_z_grad_grad = arrays[3];
+    gen_real *const out_z_grad = arrays[4];
+    gen_real *const out_y_grad_grad = arrays[5];
+    gen_real *const all_t2 = arrays[6];
+    gen_real *const all_t40 = arrays[7];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                GEN_TAKE(peak, t0, v_z);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real t5 = v_z - t1;
+                const gen_real t2 = gen_exp(t5);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const bool c6 = (t3 >= 1) & (t3 < 2);
+    const gen_real t7 = gen_select(c6, 0, GEN_NAN);
+    const bool c8 = t3 == 0;
+    const gen_real t9 = gen_select(t3 < 0, GEN_NAN, 1);
+    const gen_real t10 = gen_select(c8, 0, gen_select(c6, 0, v_y_grad));
+    const gen_real t11 = gen_select(t10 != 0, t9 * t10, 0);
+    const bool c12 = t11 != 0;
+    const gen_real t13 = 1 / t3;
+    const gen_real t14 = gen_select(t4 < -1, GEN_NAN, 1);
+    const gen_real t15 = gen_select(c6, v_y_grad, 0);
+    const gen_real t16 = gen_select(t15 != 0, t14 * t15, 0);
+    const bool c17 = t16 != 0;
+    const gen_real t18 = 1 / (1 + t4);
+    const gen_real t19 = gen_select(c17, t18 * t16, 0);
+    const gen_real t20 = gen_select(c12, t13 * t11, 0);
+    gen_total total_t21 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t21, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                GEN_TAKE(sum, t21, gen_select(v_z - t1 == t7, v_z_grad_grad, 0));
+            }
+        }
+        GEN_FINISH(sum, t21);
+    }
+    const gen_real t21 = (gen_real)gen_result(total_t21);
+
+    const gen_real t22 = -gen_select(c6, t21, 0);
+    gen_total total_t23 = GEN_NO_SUM;
+    gen_total total_t24 = GEN_NO_SUM;
+    gen_total total_t25 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t23, 0);
+        GEN_START(t24, 0);
+        GEN_START(t25, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_at_label = all_v_at_label[lane];
+                const gen_real v_z = all_v_z[i];
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t5 = v_z - t1;
+                const gen_real t26 = gen_select(t5 == t7, 0, v_z_grad_grad + t22);
+                const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
+                GEN_TAKE(sum, t23, t27);
+                GEN_TAKE(sum, t24, gen_select(t5 == 0, 0, t27));
+                GEN_TAKE(sum, t25, gen_select(v_at_label != 0, t26, 0));
+            }
+        }
+        GEN_FINISH(sum, t23);
+        GEN_FINISH(sum, t24);
+        GEN_FINISH(sum, t25);
+    }
+    const gen_real t23 = (gen_real)gen_result(total_t23);
+    const gen_real t24 = (gen_real)gen_result(total_t24);
+    const gen_real t25 = (gen_real)gen_result(total_t25);
+
+    const bool c28 = t23 != 0;
+    const gen_real t29 = gen_select(c28 & c12, t11 * t23, 0);
+    const gen_real t30 = gen_select(t29 != 0, t13 * t29, 0);
+    const gen_real t31 = -gen_select(t30 != 0, t13 * t30, 0);
+    const bool c32 = t24 != 0;
+    const gen_real t33 = gen_select(c32 & c17, t16 * t24, 0);
+    const gen_real t34 = gen_select(t33 != 0, t18 * t33, 0);
+    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0);
+    const gen_real t36 = gen_select(c28, t13 * t23, 0);
+    const gen_real t37 = gen_select(c32, t18 * t24, 0);
+    const gen_real t38 = gen_select(c6, 0, gen_select(c8, 0, gen_select(t36 != 0, t9 * t36, 0)));
+    const gen_real t39 = -t25 + (t38 + gen_select(c6, gen_select(t37 != 0, t14 * t37, 0), 0));
+    gen_total total_t41 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t41, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t5 = v_z - t1;
+                const bool c42 = t5 == t7;
+                const gen_real t26 = gen_select(c42, 0, v_z_grad_grad + t22);
+                const bool c43 = t5 == 0;
+                const gen_real t44 = gen_select(c43, 0, t19) + t20;
+                const gen_real t45 = gen_select((t26 != 0) & (t44 != 0), t26 * t44, 0);
+                const gen_real t46 = t31 + (t45 + gen_select(c43, 0, t35));
+                const gen_real t40 = gen_select(c42, 0, gen_select(t46 != 0, t2 * t46, 0));
+                all_t40[i] = t40;
+                GEN_TAKE(sum, t41, -t40);
+            }
+        }
+        GEN_FINISH(sum, t41);
+    }
+    const gen_real t41 = (gen_real)gen_result(total_t41);
+
+    const gen_real t47 = gen_select(c6, t41, 0);
+    GEN_EACH_BLOCK {
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real t40 = all_t40[i];
+                out_z_grad[i] = t40 + gen_select(v_z - t1 == t7, t47, 0);
+            }
+        }
+    }
+    *out_y_grad_grad = t39;
+    return true;
+}
+
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const int64_t label0 = *(const int64_t *)arrays[1];
+    const gen_real *const all_v_z = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+    const gen_real *const all_v_z_grad_grad = arrays[3];
+    gen_real *const out_z_grad = arrays[4];
+    gen_real *const out_y_grad_grad = arrays[5];
+    gen_real *const all_t4 = arrays[6];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_at_label = all_v_at_label[lane];
+                const gen_real v_z = all_v_z[i];
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                GEN_TAKE(peak, t0, v_z);
+                GEN_TAKE(sum, t1, gen_select(v_at_label != 0, v_z_grad_grad, 0));
+            }
+        }
+        GEN_FINISH(peak, t0);
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    const gen_real t3 = -t1;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[4], group, sizeof(gen_real));
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real t4 = gen_exp(v_z - t2);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+                GEN_TAKE(sum, t6, v_z_grad_grad * t4);
+            }
+        }
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+
+    const bool c7 = t5 == 0;
+    const gen_real t8 = gen_select(c7, 0, v_y_grad);
+    const gen_real t9 = gen_select(t5 < 0, GEN_NAN, 1);
+    const gen_real t10 = gen_select(t8 != 0, t8 * t9, 0);
+    const bool c11 = t10 != 0;
+    const gen_real t12 = 1 / t5;
+    const gen_real t13 = gen_select(c11, t12 * t10, 0);
+    const bool c14 = t6 != 0;
+    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
+    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
+    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0);
+    const gen_real t18 = gen_select(c14, t12 * t6, 0);
+    const gen_real t19 = t3 + gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
+    const gen_real t20 = v_length * t19;
+    const bool c21 = (t5 >= 1) & (t5 < 2);
+    if (c21) return false;
+    if (c21) return false;
+    gen_total total_t22 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t22, 0);
+        GEN_EACH_GROUP {
+            const gen_real *const inside = GEN_T(gen_inside)(length - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t23 = t4 * (v_z_grad_grad * t13 + t17);
+                out_z_grad[i] = t23;
+                GEN_TAKE(sum, t22, t23);
+            }
+        }
+        GEN_FINISH(sum, t22);
+    }
+    const gen_real t22 = (gen_real)gen_result(total_t22);
+
+    const gen_real t24 = t20 + t22;
+    if (t24 != t24) return false;
+    *out_y_grad_grad = t19;
+    return true;
+}
+#endif

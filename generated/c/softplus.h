@@ -15,211 +15,51 @@
  */
 #ifndef GEN_OPS_OP_softplus_H
 #define GEN_OPS_OP_softplus_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "softplus.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "softplus.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* softplus_value_f32, softplus_value_f64: value
    where beta*x < 0: log1p(exp(beta*x))/beta (the plain form collapses to 0 or loses digits)
    where beta*x >= 0: x + log1p(exp(-beta*x))/beta (the plain form overflows) */
-GEN_FUNCTION float softplus_value_f32(float v_x, float v_beta) {
-    const bool t0 = v_beta < 0.0f;
-    const float t1 = v_beta * v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = gen_log_f32(t3);
-    const float t5 = t4 / v_beta;
-    const bool t6 = t1 < 0.0f;
-    const float t7 = gen_abs_f32(t1);
-    const float t8 = -t7;
-    const float t9 = gen_exp_negative_f32(t8);
-    const float t10 = gen_log1p_unit_f32(t9);
-    const float t11 = t10 / v_beta;
-    const float t12 = v_x + t11;
-    const float t13 = gen_select_f32(t6, t11, t12);
-    const float t14 = gen_select_f32(t0, t5, t13);
-    return t14;
+GEN_FUNCTION gen_real GEN_T(softplus_value)(gen_real v_x, gen_real v_beta) {
+    const gen_real t0 = v_beta * v_x;
+    const gen_real t1 = gen_log1p_unit(gen_exp_negative(-gen_abs(t0))) / v_beta;
+    const gen_real t2 = gen_log(1 + gen_exp(t0)) / v_beta;
+    return gen_select(v_beta < 0, t2, gen_select(t0 < 0, t1, v_x + t1));
 }
 
-/* value
-   where beta*x < 0: log1p(exp(beta*x))/beta (the plain form collapses to 0 or loses digits)
-   where beta*x >= 0: x + log1p(exp(-beta*x))/beta (the plain form overflows) */
-GEN_FUNCTION double softplus_value_f64(double v_x, double v_beta) {
-    const bool t0 = v_beta < 0.0;
-    const double t1 = v_beta * v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = gen_log_f64(t3);
-    const double t5 = t4 / v_beta;
-    const bool t6 = t1 < 0.0;
-    const double t7 = gen_abs_f64(t1);
-    const double t8 = -t7;
-    const double t9 = gen_exp_negative_f64(t8);
-    const double t10 = gen_log1p_unit_f64(t9);
-    const double t11 = t10 / v_beta;
-    const double t12 = v_x + t11;
-    const double t13 = gen_select_f64(t6, t11, t12);
-    const double t14 = gen_select_f64(t0, t5, t13);
-    return t14;
-}
-
-/* d/dx
+/* softplus_d0_f32, softplus_d0_f64: d/dx
    1/(1 + exp(-beta*x)) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION float softplus_d0_f32(float v_x, float v_beta) {
-    const bool t0 = v_beta < 0.0f;
-    const float t1 = v_beta * v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = t2 / t3;
-    const float t5 = -t1;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = 1.0f + t6;
-    const float t8 = 1.0f / t7;
-    const float t9 = gen_select_f32(t0, t4, t8);
-    return t9;
+GEN_FUNCTION gen_real GEN_T(softplus_d0)(gen_real v_x, gen_real v_beta) {
+    const gen_real t0 = v_beta * v_x;
+    const gen_real t1 = gen_exp(t0);
+    return gen_select(v_beta < 0, t1 / (1 + t1), 1 / (1 + gen_exp(-t0)));
 }
 
-/* d/dx
-   1/(1 + exp(-beta*x)) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double softplus_d0_f64(double v_x, double v_beta) {
-    const bool t0 = v_beta < 0.0;
-    const double t1 = v_beta * v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = t2 / t3;
-    const double t5 = -t1;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = 1.0 + t6;
-    const double t8 = 1.0 / t7;
-    const double t9 = gen_select_f64(t0, t4, t8);
-    return t9;
-}
-
-/* d^2/dx^2
+/* softplus_d0_0_f32, softplus_d0_0_f64: d^2/dx^2
    where beta*x < 0: beta*exp(beta*x)/(1 + exp(beta*x))**2
-   where beta*x >= 0: beta*exp(-beta*x)/(1 + exp(-beta*x))**2 (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float softplus_d0_0_f32(float v_x, float v_beta) {
-    const bool t0 = v_beta < 0.0f;
-    const float t1 = v_beta * v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = v_beta * t2;
-    const float t4 = 1.0f + t2;
-    const float t5 = 1.0f / t4;
-    const float t6 = t4 * t4;
-    const float t7 = t2 / t6;
-    const float t8 = t5 - t7;
-    const float t9 = t3 * t8;
-    const float t10 = gen_abs_f32(t1);
-    const float t11 = -t10;
-    const float t12 = gen_exp_negative_f32(t11);
-    const float t13 = v_beta * t12;
-    const float t14 = 1.0f + t12;
-    const float t15 = t14 * t14;
-    const float t16 = t13 / t15;
-    const float t17 = gen_select_f32(t0, t9, t16);
-    return t17;
+   where beta*x >= 0: beta*exp(-beta*x)/(1 + exp(-beta*x))**2 (the plain form gives NaN or
+       collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(softplus_d0_0)(gen_real v_x, gen_real v_beta) {
+    const gen_real t0 = v_beta * v_x;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = 1 + t1;
+    const gen_real t3 = gen_exp_negative(-gen_abs(t0));
+    const gen_real t4 = 1 + t3;
+    const gen_real t5 = v_beta * t1 * (1 / t2 - t1 / (t2 * t2));
+    return gen_select(v_beta < 0, t5, v_beta * t3 / (t4 * t4));
 }
 
-/* d^2/dx^2
-   where beta*x < 0: beta*exp(beta*x)/(1 + exp(beta*x))**2
-   where beta*x >= 0: beta*exp(-beta*x)/(1 + exp(-beta*x))**2 (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double softplus_d0_0_f64(double v_x, double v_beta) {
-    const bool t0 = v_beta < 0.0;
-    const double t1 = v_beta * v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = v_beta * t2;
-    const double t4 = 1.0 + t2;
-    const double t5 = 1.0 / t4;
-    const double t6 = t4 * t4;
-    const double t7 = t2 / t6;
-    const double t8 = t5 - t7;
-    const double t9 = t3 * t8;
-    const double t10 = gen_abs_f64(t1);
-    const double t11 = -t10;
-    const double t12 = gen_exp_negative_f64(t11);
-    const double t13 = v_beta * t12;
-    const double t14 = 1.0 + t12;
-    const double t15 = t14 * t14;
-    const double t16 = t13 / t15;
-    const double t17 = gen_select_f64(t0, t9, t16);
-    return t17;
+/* softplus_chain0_f32, softplus_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(softplus_chain0)(gen_real v_x, gen_real v_beta, gen_real out[3]) {
+    out[0] = GEN_T(softplus_value)(v_x, v_beta);
+    out[1] = GEN_T(softplus_d0)(v_x, v_beta);
+    out[2] = GEN_T(softplus_d0_0)(v_x, v_beta);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void softplus_chain0_f32(float v_x, float v_beta, float out[3]) {
-    const bool t0 = v_beta < 0.0f;
-    const float t1 = v_beta * v_x;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = 1.0f + t2;
-    const float t4 = gen_log_f32(t3);
-    const float t5 = t4 / v_beta;
-    const bool t6 = t1 < 0.0f;
-    const float t7 = gen_abs_f32(t1);
-    const float t8 = -t7;
-    const float t9 = gen_exp_negative_f32(t8);
-    const float t10 = gen_log1p_unit_f32(t9);
-    const float t11 = t10 / v_beta;
-    const float t12 = v_x + t11;
-    const float t13 = gen_select_f32(t6, t11, t12);
-    const float t14 = gen_select_f32(t0, t5, t13);
-    const float t15 = t2 / t3;
-    const float t16 = -t1;
-    const float t17 = gen_exp_f32(t16);
-    const float t18 = 1.0f + t17;
-    const float t19 = 1.0f / t18;
-    const float t20 = gen_select_f32(t0, t15, t19);
-    const float t21 = v_beta * t2;
-    const float t22 = 1.0f / t3;
-    const float t23 = t3 * t3;
-    const float t24 = t2 / t23;
-    const float t25 = t22 - t24;
-    const float t26 = t21 * t25;
-    const float t27 = v_beta * t9;
-    const float t28 = 1.0f + t9;
-    const float t29 = t28 * t28;
-    const float t30 = t27 / t29;
-    const float t31 = gen_select_f32(t0, t26, t30);
-    out[0] = t14;
-    out[1] = t20;
-    out[2] = t31;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void softplus_chain0_f64(double v_x, double v_beta, double out[3]) {
-    const bool t0 = v_beta < 0.0;
-    const double t1 = v_beta * v_x;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = 1.0 + t2;
-    const double t4 = gen_log_f64(t3);
-    const double t5 = t4 / v_beta;
-    const bool t6 = t1 < 0.0;
-    const double t7 = gen_abs_f64(t1);
-    const double t8 = -t7;
-    const double t9 = gen_exp_negative_f64(t8);
-    const double t10 = gen_log1p_unit_f64(t9);
-    const double t11 = t10 / v_beta;
-    const double t12 = v_x + t11;
-    const double t13 = gen_select_f64(t6, t11, t12);
-    const double t14 = gen_select_f64(t0, t5, t13);
-    const double t15 = t2 / t3;
-    const double t16 = -t1;
-    const double t17 = gen_exp_f64(t16);
-    const double t18 = 1.0 + t17;
-    const double t19 = 1.0 / t18;
-    const double t20 = gen_select_f64(t0, t15, t19);
-    const double t21 = v_beta * t2;
-    const double t22 = 1.0 / t3;
-    const double t23 = t3 * t3;
-    const double t24 = t2 / t23;
-    const double t25 = t22 - t24;
-    const double t26 = t21 * t25;
-    const double t27 = v_beta * t9;
-    const double t28 = 1.0 + t9;
-    const double t29 = t28 * t28;
-    const double t30 = t27 / t29;
-    const double t31 = gen_select_f64(t0, t26, t30);
-    out[0] = t14;
-    out[1] = t20;
-    out[2] = t31;
-}
-
 #endif

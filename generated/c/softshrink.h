@@ -15,229 +15,52 @@
  */
 #ifndef GEN_OPS_OP_softshrink_H
 #define GEN_OPS_OP_softshrink_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "softshrink.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "softshrink.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float softshrink_value_f32(float v_x, float v_lambd) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const float t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const float t13 = v_x - v_lambd;
-    const float t14 = v_x + v_lambd;
-    const float t15 = gen_select_f32(t7, t14, 0.0f);
-    const float t16 = gen_select_f32(t2, t13, t15);
-    const float t17 = gen_select_f32(t12, GEN_NAN_f32, t16);
-    return t17;
+/* softshrink_value_f32, softshrink_value_f64: value */
+GEN_INLINE gen_real GEN_T(softshrink_value)(gen_real v_x, gen_real v_lambd) {
+    const bool c0 = v_lambd != v_lambd;
+    const bool c1 = v_lambd < v_x;
+    const bool c2 = v_x < -v_lambd;
+    const gen_real t3 = gen_select(c1, v_x - v_lambd, gen_select(c2, v_x + v_lambd, 0));
+    const bool c4 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));
+    return gen_select(c4, GEN_NAN, t3);
 }
 
-/* value */
-GEN_FUNCTION double softshrink_value_f64(double v_x, double v_lambd) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const double t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const double t13 = v_x - v_lambd;
-    const double t14 = v_x + v_lambd;
-    const double t15 = gen_select_f64(t7, t14, 0.0);
-    const double t16 = gen_select_f64(t2, t13, t15);
-    const double t17 = gen_select_f64(t12, GEN_NAN_f64, t16);
-    return t17;
-}
-
-/* d/dx
+/* softshrink_d0_f32, softshrink_d0_f64: d/dx
    where x < 0: 1 if lambd < x else 1 if x < -lambd else 0
    where x >= 0 and lambd <= 0: 1 (the plain form collapses to 0)
    where x >= 0 and lambd > 0: 1 if lambd < x else 1 if x < -lambd else 0 */
-GEN_FUNCTION float softshrink_d0_f32(float v_x, float v_lambd) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const float t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const bool t13 = v_lambd < 0.0f;
-    const float t14 = gen_select_f32(t7, 1.0f, 0.0f);
-    const float t15 = gen_select_f32(t2, 1.0f, t14);
-    const bool t16 = v_x < 0.0f;
-    const bool t17 = v_lambd <= 0.0f;
-    const bool t18 = v_lambd == 0.0f;
-    const float t19 = gen_select_f32(t18, 1.0f, t15);
-    const float t20 = gen_select_f32(t17, t19, t15);
-    const float t21 = gen_select_f32(t16, t15, t20);
-    const float t22 = gen_select_f32(t13, t15, t21);
-    const float t23 = gen_select_f32(t12, GEN_NAN_f32, t22);
-    return t23;
+GEN_FUNCTION gen_real GEN_T(softshrink_d0)(gen_real v_x, gen_real v_lambd) {
+    const bool c0 = v_lambd != v_lambd;
+    const bool c1 = v_lambd < v_x;
+    const bool c2 = v_x < -v_lambd;
+    const gen_real t3 = gen_select(c1, 1, gen_select(c2, 1, 0));
+    const gen_real t4 = gen_select(v_lambd <= 0, gen_select(v_lambd == 0, 1, t3), t3);
+    const bool c5 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));
+    const gen_real t6 = gen_select(v_lambd < 0, t3, gen_select(v_x < 0, t3, t4));
+    return gen_select(c5, GEN_NAN, t6);
 }
 
-/* d/dx
-   where x < 0: 1 if lambd < x else 1 if x < -lambd else 0
-   where x >= 0 and lambd <= 0: 1 (the plain form collapses to 0)
-   where x >= 0 and lambd > 0: 1 if lambd < x else 1 if x < -lambd else 0 */
-GEN_FUNCTION double softshrink_d0_f64(double v_x, double v_lambd) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const double t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const bool t13 = v_lambd < 0.0;
-    const double t14 = gen_select_f64(t7, 1.0, 0.0);
-    const double t15 = gen_select_f64(t2, 1.0, t14);
-    const bool t16 = v_x < 0.0;
-    const bool t17 = v_lambd <= 0.0;
-    const bool t18 = v_lambd == 0.0;
-    const double t19 = gen_select_f64(t18, 1.0, t15);
-    const double t20 = gen_select_f64(t17, t19, t15);
-    const double t21 = gen_select_f64(t16, t15, t20);
-    const double t22 = gen_select_f64(t13, t15, t21);
-    const double t23 = gen_select_f64(t12, GEN_NAN_f64, t22);
-    return t23;
+/* softshrink_d0_0_f32, softshrink_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(softshrink_d0_0)(gen_real v_x, gen_real v_lambd) {
+    const bool c0 = v_lambd != v_lambd;
+    const bool c1 = v_lambd < v_x;
+    const bool c2 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | ((v_x < -v_lambd) & c0))));
+    return gen_select(c2, GEN_NAN, 0);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float softshrink_d0_0_f32(float v_x, float v_lambd) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const float t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const float t13 = gen_select_f32(t12, GEN_NAN_f32, 0.0f);
-    return t13;
+/* softshrink_chain0_f32, softshrink_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(softshrink_chain0)(gen_real v_x, gen_real v_lambd, gen_real out[3]) {
+    out[0] = GEN_T(softshrink_value)(v_x, v_lambd);
+    out[1] = GEN_T(softshrink_d0)(v_x, v_lambd);
+    out[2] = GEN_T(softshrink_d0_0)(v_x, v_lambd);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION double softshrink_d0_0_f64(double v_x, double v_lambd) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const double t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const double t13 = gen_select_f64(t12, GEN_NAN_f64, 0.0);
-    return t13;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void softshrink_chain0_f32(float v_x, float v_lambd, float out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const float t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const float t13 = v_x - v_lambd;
-    const float t14 = v_x + v_lambd;
-    const float t15 = gen_select_f32(t7, t14, 0.0f);
-    const float t16 = gen_select_f32(t2, t13, t15);
-    const float t17 = gen_select_f32(t12, GEN_NAN_f32, t16);
-    const bool t18 = v_lambd < 0.0f;
-    const float t19 = gen_select_f32(t7, 1.0f, 0.0f);
-    const float t20 = gen_select_f32(t2, 1.0f, t19);
-    const bool t21 = v_x < 0.0f;
-    const bool t22 = v_lambd <= 0.0f;
-    const bool t23 = v_lambd == 0.0f;
-    const float t24 = gen_select_f32(t23, 1.0f, t20);
-    const float t25 = gen_select_f32(t22, t24, t20);
-    const float t26 = gen_select_f32(t21, t20, t25);
-    const float t27 = gen_select_f32(t18, t20, t26);
-    const float t28 = gen_select_f32(t12, GEN_NAN_f32, t27);
-    const float t29 = gen_select_f32(t12, GEN_NAN_f32, 0.0f);
-    out[0] = t17;
-    out[1] = t28;
-    out[2] = t29;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void softshrink_chain0_f64(double v_x, double v_lambd, double out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_lambd != v_lambd;
-    const bool t2 = v_lambd < v_x;
-    const bool t3 = t2 & t1;
-    const bool t4 = t1 | t3;
-    const bool t5 = !t2;
-    const double t6 = -v_lambd;
-    const bool t7 = v_x < t6;
-    const bool t8 = t7 & t1;
-    const bool t9 = t1 | t8;
-    const bool t10 = t5 & t9;
-    const bool t11 = t4 | t10;
-    const bool t12 = t0 | t11;
-    const double t13 = v_x - v_lambd;
-    const double t14 = v_x + v_lambd;
-    const double t15 = gen_select_f64(t7, t14, 0.0);
-    const double t16 = gen_select_f64(t2, t13, t15);
-    const double t17 = gen_select_f64(t12, GEN_NAN_f64, t16);
-    const bool t18 = v_lambd < 0.0;
-    const double t19 = gen_select_f64(t7, 1.0, 0.0);
-    const double t20 = gen_select_f64(t2, 1.0, t19);
-    const bool t21 = v_x < 0.0;
-    const bool t22 = v_lambd <= 0.0;
-    const bool t23 = v_lambd == 0.0;
-    const double t24 = gen_select_f64(t23, 1.0, t20);
-    const double t25 = gen_select_f64(t22, t24, t20);
-    const double t26 = gen_select_f64(t21, t20, t25);
-    const double t27 = gen_select_f64(t18, t20, t26);
-    const double t28 = gen_select_f64(t12, GEN_NAN_f64, t27);
-    const double t29 = gen_select_f64(t12, GEN_NAN_f64, 0.0);
-    out[0] = t17;
-    out[1] = t28;
-    out[2] = t29;
-}
-
 #endif

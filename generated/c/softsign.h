@@ -13,233 +13,58 @@
  */
 #ifndef GEN_OPS_OP_softsign_H
 #define GEN_OPS_OP_softsign_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "softsign.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "softsign.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x <= -8388608: -1 (the plain form gives NaN)
-   where x > -8388608 and x < 8388608: x/(1 + abs(x))
-   where x > -8388608 and x >= 8388608: 1 (the plain form gives NaN) */
-GEN_FUNCTION float softsign_value_f32(float v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -8388608.0f;
-    const bool t2 = v_x < 8388608.0f;
-    const float t3 = gen_abs_f32(v_x);
-    const float t4 = 1.0f + t3;
-    const float t5 = v_x / t4;
-    const float t6 = gen_select_f32(t2, t5, 1.0f);
-    const float t7 = gen_select_f32(t1, -1.0f, t6);
-    const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-    return t8;
+/* softsign_value_f32, softsign_value_f64: value
+   where x <= -8388608:|-2251799813685248.0: -1 (the plain form gives NaN)
+   where x > -8388608|-2251799813685248.0 and x < 8388608:|4503599627370496.0: x/(1 + abs(x))
+   where x > -8388608|-2251799813685248.0 and x >= 8388608:|4503599627370496.0: 1 (the plain form
+       gives NaN) */
+GEN_INLINE gen_real GEN_T(softsign_value)(gen_real v_x) {
+    const bool c0 = v_x < GEN_PICK(8388608, 4503599627370496.0);
+    const bool c1 = v_x <= GEN_PICK(-8388608, -2251799813685248.0);
+    const gen_real t2 = gen_select(c1, -1, gen_select(c0, v_x / (1 + gen_abs(v_x)), 1));
+    return gen_select(v_x != v_x, GEN_NAN, t2);
 }
 
-/* value
-   where x <= -2251799813685248.0: -1 (the plain form gives NaN)
-   where x > -2251799813685248.0 and x < 4503599627370496.0: x/(1 + abs(x))
-   where x > -2251799813685248.0 and x >= 4503599627370496.0: 1 (the plain form gives NaN) */
-GEN_FUNCTION double softsign_value_f64(double v_x) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -2251799813685248.0;
-    const bool t2 = v_x < 4503599627370496.0;
-    const double t3 = gen_abs_f64(v_x);
-    const double t4 = 1.0 + t3;
-    const double t5 = v_x / t4;
-    const double t6 = gen_select_f64(t2, t5, 1.0);
-    const double t7 = gen_select_f64(t1, -1.0, t6);
-    const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-    return t8;
-}
-
-/* d/dx
+/* softsign_d0_f32, softsign_d0_f64: d/dx
    where x < 0: 1/(x - 1)**2 (the plain form gives NaN or collapses to 0 or loses digits)
    where x >= 0: 1/(1 + x)**2 (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float softsign_d0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = v_x - 1.0f;
-    const float t2 = t1 * t1;
-    const float t3 = 1.0f + v_x;
-    const float t4 = t3 * t3;
-    const float t5 = gen_select_f32(t0, t2, t4);
-    const float t6 = 1.0f / t5;
-    return t6;
+GEN_INLINE gen_real GEN_T(softsign_d0)(gen_real v_x) {
+    const gen_real t0 = v_x - 1;
+    const gen_real t1 = 1 + v_x;
+    return 1 / gen_select(v_x < 0, t0 * t0, t1 * t1);
 }
 
-/* d/dx
-   where x < 0: 1/(x - 1)**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where x >= 0: 1/(1 + x)**2 (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double softsign_d0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = v_x - 1.0;
-    const double t2 = t1 * t1;
-    const double t3 = 1.0 + v_x;
-    const double t4 = t3 * t3;
-    const double t5 = gen_select_f64(t0, t2, t4);
-    const double t6 = 1.0 / t5;
-    return t6;
-}
-
-/* d^2/dx^2
+/* softsign_d0_0_f32, softsign_d0_0_f64: d^2/dx^2
    where x == 0: 0
-   where x != 0 and x < 0: -2/((x - 1)*(x - 1)**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x != 0 and x >= 0: -2/((1 + x)*(1 + x)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float softsign_d0_0_f32(float v_x) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_x < 0.0f;
-    const bool t2 = !t1;
-    const bool t3 = 0.0f <= v_x;
-    const bool t4 = t2 & t3;
-    const float t5 = gen_sign_f32(v_x);
-    const float t6 = 2.0f * v_x;
-    const float t7 = t5 * t6;
-    const float t8 = gen_abs_f32(v_x);
-    const float t9 = 1.0f + t8;
-    const float t10 = t9 * t9;
-    const float t11 = t9 * t10;
-    const float t12 = t7 / t11;
-    const float t13 = 1.0f / t10;
-    const float t14 = t12 - t13;
-    const float t15 = t5 * t14;
-    const float t16 = t5 / t10;
-    const float t17 = t15 - t16;
-    const float t18 = gen_select_f32(t4, 0.0f, t17);
-    const float t19 = v_x - 1.0f;
-    const float t20 = t19 * t19;
-    const float t21 = t19 * t20;
-    const float t22 = 1.0f + v_x;
-    const float t23 = t22 * t22;
-    const float t24 = t22 * t23;
-    const float t25 = gen_select_f32(t1, t21, t24);
-    const float t26 = 2.0f / t25;
-    const float t27 = -t26;
-    const float t28 = gen_select_f32(t0, t18, t27);
-    return t28;
+   where x != 0 and x < 0: -2/((x - 1)*(x - 1)**2) (the plain form gives NaN or collapses to 0 or
+       loses digits)
+   where x != 0 and x >= 0: -2/((1 + x)*(1 + x)**2) (the plain form gives NaN or collapses to 0
+       or loses digits) */
+GEN_FUNCTION gen_real GEN_T(softsign_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_sign(v_x);
+    const gen_real t2 = 1 + gen_abs(v_x);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 * (t1 * (2 * v_x) / (t2 * t3) - 1 / t3) - t1 / t3;
+    const gen_real t5 = v_x - 1;
+    const gen_real t6 = 1 + v_x;
+    const gen_real t7 = -(2 / gen_select(c0, t5 * (t5 * t5), t6 * (t6 * t6)));
+    return gen_select(v_x == 0, gen_select((!c0) & (v_x >= 0), 0, t4), t7);
 }
 
-/* d^2/dx^2
-   where x == 0: 0
-   where x != 0 and x < 0: -2/((x - 1)*(x - 1)**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x != 0 and x >= 0: -2/((1 + x)*(1 + x)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double softsign_d0_0_f64(double v_x) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_x < 0.0;
-    const bool t2 = !t1;
-    const bool t3 = 0.0 <= v_x;
-    const bool t4 = t2 & t3;
-    const double t5 = gen_sign_f64(v_x);
-    const double t6 = 2.0 * v_x;
-    const double t7 = t5 * t6;
-    const double t8 = gen_abs_f64(v_x);
-    const double t9 = 1.0 + t8;
-    const double t10 = t9 * t9;
-    const double t11 = t9 * t10;
-    const double t12 = t7 / t11;
-    const double t13 = 1.0 / t10;
-    const double t14 = t12 - t13;
-    const double t15 = t5 * t14;
-    const double t16 = t5 / t10;
-    const double t17 = t15 - t16;
-    const double t18 = gen_select_f64(t4, 0.0, t17);
-    const double t19 = v_x - 1.0;
-    const double t20 = t19 * t19;
-    const double t21 = t19 * t20;
-    const double t22 = 1.0 + v_x;
-    const double t23 = t22 * t22;
-    const double t24 = t22 * t23;
-    const double t25 = gen_select_f64(t1, t21, t24);
-    const double t26 = 2.0 / t25;
-    const double t27 = -t26;
-    const double t28 = gen_select_f64(t0, t18, t27);
-    return t28;
+/* softsign_chain0_f32, softsign_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(softsign_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(softsign_value)(v_x);
+    out[1] = GEN_T(softsign_d0)(v_x);
+    out[2] = GEN_T(softsign_d0_0)(v_x);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void softsign_chain0_f32(float v_x, float out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -8388608.0f;
-    const bool t2 = v_x < 8388608.0f;
-    const float t3 = gen_abs_f32(v_x);
-    const float t4 = 1.0f + t3;
-    const float t5 = v_x / t4;
-    const float t6 = gen_select_f32(t2, t5, 1.0f);
-    const float t7 = gen_select_f32(t1, -1.0f, t6);
-    const float t8 = gen_select_f32(t0, GEN_NAN_f32, t7);
-    const bool t9 = v_x < 0.0f;
-    const float t10 = v_x - 1.0f;
-    const float t11 = t10 * t10;
-    const float t12 = 1.0f + v_x;
-    const float t13 = t12 * t12;
-    const float t14 = gen_select_f32(t9, t11, t13);
-    const float t15 = 1.0f / t14;
-    const bool t16 = v_x == 0.0f;
-    const bool t17 = !t9;
-    const bool t18 = 0.0f <= v_x;
-    const bool t19 = t17 & t18;
-    const float t20 = gen_sign_f32(v_x);
-    const float t21 = 2.0f * v_x;
-    const float t22 = t20 * t21;
-    const float t23 = t4 * t4;
-    const float t24 = t4 * t23;
-    const float t25 = t22 / t24;
-    const float t26 = 1.0f / t23;
-    const float t27 = t25 - t26;
-    const float t28 = t20 * t27;
-    const float t29 = t20 / t23;
-    const float t30 = t28 - t29;
-    const float t31 = gen_select_f32(t19, 0.0f, t30);
-    const float t32 = t10 * t11;
-    const float t33 = t12 * t13;
-    const float t34 = gen_select_f32(t9, t32, t33);
-    const float t35 = 2.0f / t34;
-    const float t36 = -t35;
-    const float t37 = gen_select_f32(t16, t31, t36);
-    out[0] = t8;
-    out[1] = t15;
-    out[2] = t37;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void softsign_chain0_f64(double v_x, double out[3]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_x <= -2251799813685248.0;
-    const bool t2 = v_x < 4503599627370496.0;
-    const double t3 = gen_abs_f64(v_x);
-    const double t4 = 1.0 + t3;
-    const double t5 = v_x / t4;
-    const double t6 = gen_select_f64(t2, t5, 1.0);
-    const double t7 = gen_select_f64(t1, -1.0, t6);
-    const double t8 = gen_select_f64(t0, GEN_NAN_f64, t7);
-    const bool t9 = v_x < 0.0;
-    const double t10 = v_x - 1.0;
-    const double t11 = t10 * t10;
-    const double t12 = 1.0 + v_x;
-    const double t13 = t12 * t12;
-    const double t14 = gen_select_f64(t9, t11, t13);
-    const double t15 = 1.0 / t14;
-    const bool t16 = v_x == 0.0;
-    const bool t17 = !t9;
-    const bool t18 = 0.0 <= v_x;
-    const bool t19 = t17 & t18;
-    const double t20 = gen_sign_f64(v_x);
-    const double t21 = 2.0 * v_x;
-    const double t22 = t20 * t21;
-    const double t23 = t4 * t4;
-    const double t24 = t4 * t23;
-    const double t25 = t22 / t24;
-    const double t26 = 1.0 / t23;
-    const double t27 = t25 - t26;
-    const double t28 = t20 * t27;
-    const double t29 = t20 / t23;
-    const double t30 = t28 - t29;
-    const double t31 = gen_select_f64(t19, 0.0, t30);
-    const double t32 = t10 * t11;
-    const double t33 = t12 * t13;
-    const double t34 = gen_select_f64(t9, t32, t33);
-    const double t35 = 2.0 / t34;
-    const double t36 = -t35;
-    const double t37 = gen_select_f64(t16, t31, t36);
-    out[0] = t8;
-    out[1] = t15;
-    out[2] = t37;
-}
-
 #endif

@@ -18,121 +18,37 @@
  */
 #ifndef GEN_OPS_OP_spike_H
 #define GEN_OPS_OP_spike_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "spike.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "spike.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float spike_value_f32(float v_u, float v_k) {
+/* spike_value_f32, spike_value_f64: value */
+GEN_INLINE gen_real GEN_T(spike_value)(gen_real v_u, gen_real v_k) {
     (void)v_k;
-    const bool t0 = v_u != v_u;
-    const bool t1 = 0.0f < v_u;
-    const float t2 = gen_select_f32(t1, 1.0f, 0.0f);
-    const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    return t3;
+    return gen_select(v_u != v_u, GEN_NAN, gen_select(v_u > 0, 1, 0));
 }
 
-/* value */
-GEN_FUNCTION double spike_value_f64(double v_u, double v_k) {
-    (void)v_k;
-    const bool t0 = v_u != v_u;
-    const bool t1 = 0.0 < v_u;
-    const double t2 = gen_select_f64(t1, 1.0, 0.0);
-    const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    return t3;
+/* spike_d0_f32, spike_d0_f64: d/du */
+GEN_INLINE gen_real GEN_T(spike_d0)(gen_real v_u, gen_real v_k) {
+    const gen_real t0 = 1 + v_k * gen_abs(v_u);
+    return 1 / (t0 * t0);
 }
 
-/* d/du */
-GEN_FUNCTION float spike_d0_f32(float v_u, float v_k) {
-    const float t0 = gen_abs_f32(v_u);
-    const float t1 = v_k * t0;
-    const float t2 = 1.0f + t1;
-    const float t3 = t2 * t2;
-    const float t4 = 1.0f / t3;
-    return t4;
+/* spike_d0_0_f32, spike_d0_0_f64: d^2/du^2 */
+GEN_INLINE gen_real GEN_T(spike_d0_0)(gen_real v_u, gen_real v_k) {
+    const gen_real t0 = 1 + v_k * gen_abs(v_u);
+    return -(gen_sign(v_u) * (2 * v_k)) / (t0 * (t0 * t0));
 }
 
-/* d/du */
-GEN_FUNCTION double spike_d0_f64(double v_u, double v_k) {
-    const double t0 = gen_abs_f64(v_u);
-    const double t1 = v_k * t0;
-    const double t2 = 1.0 + t1;
-    const double t3 = t2 * t2;
-    const double t4 = 1.0 / t3;
-    return t4;
+/* spike_chain0_f32, spike_chain0_f64: value, d/du, d^2/du^2 */
+GEN_FUSED void GEN_T(spike_chain0)(gen_real v_u, gen_real v_k, gen_real out[3]) {
+    out[0] = GEN_T(spike_value)(v_u, v_k);
+    out[1] = GEN_T(spike_d0)(v_u, v_k);
+    out[2] = GEN_T(spike_d0_0)(v_u, v_k);
 }
-
-/* d^2/du^2 */
-GEN_FUNCTION float spike_d0_0_f32(float v_u, float v_k) {
-    const float t0 = gen_sign_f32(v_u);
-    const float t1 = 2.0f * v_k;
-    const float t2 = t0 * t1;
-    const float t3 = -t2;
-    const float t4 = gen_abs_f32(v_u);
-    const float t5 = v_k * t4;
-    const float t6 = 1.0f + t5;
-    const float t7 = t6 * t6;
-    const float t8 = t6 * t7;
-    const float t9 = t3 / t8;
-    return t9;
-}
-
-/* d^2/du^2 */
-GEN_FUNCTION double spike_d0_0_f64(double v_u, double v_k) {
-    const double t0 = gen_sign_f64(v_u);
-    const double t1 = 2.0 * v_k;
-    const double t2 = t0 * t1;
-    const double t3 = -t2;
-    const double t4 = gen_abs_f64(v_u);
-    const double t5 = v_k * t4;
-    const double t6 = 1.0 + t5;
-    const double t7 = t6 * t6;
-    const double t8 = t6 * t7;
-    const double t9 = t3 / t8;
-    return t9;
-}
-
-/* value, d/du, d^2/du^2 */
-GEN_FUNCTION void spike_chain0_f32(float v_u, float v_k, float out[3]) {
-    const bool t0 = v_u != v_u;
-    const bool t1 = 0.0f < v_u;
-    const float t2 = gen_select_f32(t1, 1.0f, 0.0f);
-    const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    const float t4 = gen_abs_f32(v_u);
-    const float t5 = v_k * t4;
-    const float t6 = 1.0f + t5;
-    const float t7 = t6 * t6;
-    const float t8 = 1.0f / t7;
-    const float t9 = gen_sign_f32(v_u);
-    const float t10 = 2.0f * v_k;
-    const float t11 = t9 * t10;
-    const float t12 = -t11;
-    const float t13 = t6 * t7;
-    const float t14 = t12 / t13;
-    out[0] = t3;
-    out[1] = t8;
-    out[2] = t14;
-}
-
-/* value, d/du, d^2/du^2 */
-GEN_FUNCTION void spike_chain0_f64(double v_u, double v_k, double out[3]) {
-    const bool t0 = v_u != v_u;
-    const bool t1 = 0.0 < v_u;
-    const double t2 = gen_select_f64(t1, 1.0, 0.0);
-    const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    const double t4 = gen_abs_f64(v_u);
-    const double t5 = v_k * t4;
-    const double t6 = 1.0 + t5;
-    const double t7 = t6 * t6;
-    const double t8 = 1.0 / t7;
-    const double t9 = gen_sign_f64(v_u);
-    const double t10 = 2.0 * v_k;
-    const double t11 = t9 * t10;
-    const double t12 = -t11;
-    const double t13 = t6 * t7;
-    const double t14 = t12 / t13;
-    out[0] = t3;
-    out[1] = t8;
-    out[2] = t14;
-}
-
 #endif

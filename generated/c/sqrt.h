@@ -15,89 +15,35 @@
  */
 #ifndef GEN_OPS_OP_sqrt_H
 #define GEN_OPS_OP_sqrt_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "sqrt.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "sqrt.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float sqrt_value_f32(float v_x) {
-    const float t0 = gen_sqrt_f32(v_x);
-    return t0;
+/* sqrt_value_f32, sqrt_value_f64: value */
+GEN_INLINE gen_real GEN_T(sqrt_value)(gen_real v_x) {
+    return gen_sqrt(v_x);
 }
 
-/* value */
-GEN_FUNCTION double sqrt_value_f64(double v_x) {
-    const double t0 = gen_sqrt_f64(v_x);
-    return t0;
+/* sqrt_d0_f32, sqrt_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(sqrt_d0)(gen_real v_x) {
+    return gen_select(v_x < 0, GEN_NAN, (gen_real)0.5 / gen_sqrt(v_x));
 }
 
-/* d/dx */
-GEN_FUNCTION float sqrt_d0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_sqrt_f32(v_x);
-    const float t2 = 0.5f / t1;
-    const float t3 = gen_select_f32(t0, GEN_NAN_f32, t2);
-    return t3;
+/* sqrt_d0_0_f32, sqrt_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(sqrt_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_sqrt(v_x);
+    return gen_select(v_x < 0, GEN_NAN, (gen_real)-0.25 / (t0 * (t0 * t0)));
 }
 
-/* d/dx */
-GEN_FUNCTION double sqrt_d0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_sqrt_f64(v_x);
-    const double t2 = 0.5 / t1;
-    const double t3 = gen_select_f64(t0, GEN_NAN_f64, t2);
-    return t3;
+/* sqrt_chain0_f32, sqrt_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(sqrt_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(sqrt_value)(v_x);
+    out[1] = GEN_T(sqrt_d0)(v_x);
+    out[2] = GEN_T(sqrt_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float sqrt_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = gen_sqrt_f32(v_x);
-    const float t2 = t1 * t1;
-    const float t3 = t1 * t2;
-    const float t4 = -0.25f / t3;
-    const float t5 = gen_select_f32(t0, GEN_NAN_f32, t4);
-    return t5;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double sqrt_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = gen_sqrt_f64(v_x);
-    const double t2 = t1 * t1;
-    const double t3 = t1 * t2;
-    const double t4 = -0.25 / t3;
-    const double t5 = gen_select_f64(t0, GEN_NAN_f64, t4);
-    return t5;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sqrt_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_sqrt_f32(v_x);
-    const bool t1 = v_x < 0.0f;
-    const float t2 = 0.5f / t0;
-    const float t3 = gen_select_f32(t1, GEN_NAN_f32, t2);
-    const float t4 = t0 * t0;
-    const float t5 = t0 * t4;
-    const float t6 = -0.25f / t5;
-    const float t7 = gen_select_f32(t1, GEN_NAN_f32, t6);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t7;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void sqrt_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_sqrt_f64(v_x);
-    const bool t1 = v_x < 0.0;
-    const double t2 = 0.5 / t0;
-    const double t3 = gen_select_f64(t1, GEN_NAN_f64, t2);
-    const double t4 = t0 * t0;
-    const double t5 = t0 * t4;
-    const double t6 = -0.25 / t5;
-    const double t7 = gen_select_f64(t1, GEN_NAN_f64, t6);
-    out[0] = t0;
-    out[1] = t3;
-    out[2] = t7;
-}
-
 #endif

@@ -12,81 +12,35 @@
  */
 #ifndef GEN_OPS_OP_squared_error_H
 #define GEN_OPS_OP_squared_error_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "squared_error.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "squared_error.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float squared_error_value_f32(float v_f, float v_y) {
-    const float t0 = v_f - v_y;
-    const float t1 = t0 * t0;
-    const float t2 = 0.5f * t1;
-    return t2;
+/* squared_error_value_f32, squared_error_value_f64: value */
+GEN_INLINE gen_real GEN_T(squared_error_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = v_f - v_y;
+    return (gen_real)0.5 * (t0 * t0);
 }
 
-/* value */
-GEN_FUNCTION double squared_error_value_f64(double v_f, double v_y) {
-    const double t0 = v_f - v_y;
-    const double t1 = t0 * t0;
-    const double t2 = 0.5 * t1;
-    return t2;
+/* squared_error_d0_f32, squared_error_d0_f64: d/df */
+GEN_INLINE gen_real GEN_T(squared_error_d0)(gen_real v_f, gen_real v_y) {
+    return v_f - v_y;
 }
 
-/* d/df */
-GEN_FUNCTION float squared_error_d0_f32(float v_f, float v_y) {
-    const float t0 = v_f - v_y;
-    return t0;
+/* squared_error_d0_0_f32, squared_error_d0_0_f64: d^2/df^2 */
+GEN_INLINE gen_real GEN_T(squared_error_d0_0)(gen_real v_f, gen_real v_y) {
+    return gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, 1);
 }
 
-/* d/df */
-GEN_FUNCTION double squared_error_d0_f64(double v_f, double v_y) {
-    const double t0 = v_f - v_y;
-    return t0;
+/* squared_error_chain0_f32, squared_error_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(squared_error_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(squared_error_value)(v_f, v_y);
+    out[1] = GEN_T(squared_error_d0)(v_f, v_y);
+    out[2] = GEN_T(squared_error_d0_0)(v_f, v_y);
 }
-
-/* d^2/df^2 */
-GEN_FUNCTION float squared_error_d0_0_f32(float v_f, float v_y) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 1.0f);
-    return t3;
-}
-
-/* d^2/df^2 */
-GEN_FUNCTION double squared_error_d0_0_f64(double v_f, double v_y) {
-    const bool t0 = v_f != v_f;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 1.0);
-    return t3;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void squared_error_chain0_f32(float v_f, float v_y, float out[3]) {
-    const float t0 = v_f - v_y;
-    const float t1 = t0 * t0;
-    const float t2 = 0.5f * t1;
-    const bool t3 = v_f != v_f;
-    const bool t4 = v_y != v_y;
-    const bool t5 = t3 | t4;
-    const float t6 = gen_select_f32(t5, GEN_NAN_f32, 1.0f);
-    out[0] = t2;
-    out[1] = t0;
-    out[2] = t6;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void squared_error_chain0_f64(double v_f, double v_y, double out[3]) {
-    const double t0 = v_f - v_y;
-    const double t1 = t0 * t0;
-    const double t2 = 0.5 * t1;
-    const bool t3 = v_f != v_f;
-    const bool t4 = v_y != v_y;
-    const bool t5 = t3 | t4;
-    const double t6 = gen_select_f64(t5, GEN_NAN_f64, 1.0);
-    out[0] = t2;
-    out[1] = t0;
-    out[2] = t6;
-}
-
 #endif

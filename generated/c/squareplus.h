@@ -15,325 +15,79 @@
  */
 #ifndef GEN_OPS_OP_squareplus_H
 #define GEN_OPS_OP_squareplus_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "squareplus.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "squareplus.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where x < 128 and 0.5*b/(sqrt(b + x**2) - x) == 0: 0.5*b/(x*((-1 if x < 0 else 1)*sqrt(1 + b/x**2) - 1)) (the plain form gives NaN or overflows)
-   where x < 128 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x < 0: 0.5*b/(sqrt(b + x**2) - x) (the plain form collapses to 0 or loses digits)
-   where x < 128 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x >= 0: 0.5*(x + sqrt(b + x**2))
-   where x >= 128: 0.5*x*(1 + (-1 if x < 0 else 1)*sqrt(1 + b/x**2)) (the plain form overflows) */
-GEN_FUNCTION float squareplus_value_f32(float v_x, float v_b) {
-    const float t0 = v_x * v_x;
-    const float t1 = v_b + t0;
-    const bool t2 = t1 < 0.0f;
-    const bool t3 = v_b < 0.0f;
-    const float t4 = gen_sqrt_f32(t1);
-    const float t5 = v_x + t4;
-    const float t6 = 0.5f * t5;
-    const bool t7 = v_x < 128.0f;
-    const bool t8 = !t7;
-    const float t9 = 0.5f * v_x;
-    const bool t10 = v_x < 0.0f;
-    const float t11 = gen_select_f32(t10, -1.0f, 1.0f);
-    const float t12 = v_b / t0;
-    const float t13 = 1.0f + t12;
-    const float t14 = gen_sqrt_f32(t13);
-    const float t15 = t11 * t14;
-    const float t16 = 1.0f + t15;
-    const float t17 = t9 * t16;
-    const float t18 = 0.5f * v_b;
-    const float t19 = t4 - v_x;
-    const float t20 = t18 / t19;
-    const bool t21 = t20 == 0.0f;
-    const float t22 = t15 - 1.0f;
-    const float t23 = v_x * t22;
-    const float t24 = t18 / t23;
-    const float t25 = gen_select_f32(t10, t20, t6);
-    const float t26 = gen_select_f32(t21, t24, t25);
-    const float t27 = gen_select_f32(t8, t17, t26);
-    const float t28 = gen_select_f32(t3, t6, t27);
-    const float t29 = gen_select_f32(t2, GEN_NAN_f32, t28);
-    return t29;
+/* squareplus_value_f32, squareplus_value_f64: value
+   where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) == 0: 0.5*b/(x*((-1 if x <
+       0 else 1)*sqrt(1 + b/x**2) - 1)) (the plain form gives NaN or overflows)
+   where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x < 0:
+       0.5*b/(sqrt(b + x**2) - x) (the plain form collapses to 0 or loses digits)
+   where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x >= 0: 0.5*(x +
+       sqrt(b + x**2))
+   where x >= 128:|3.885337784451458e+84: 0.5*x*(1 + (-1 if x < 0 else 1)*sqrt(1 + b/x**2)) (the
+       plain form overflows) */
+GEN_FUNCTION gen_real GEN_T(squareplus_value)(gen_real v_x, gen_real v_b) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = v_b + t0;
+    const gen_real t2 = gen_sqrt(t1);
+    const gen_real t3 = (gen_real)0.5 * (v_x + t2);
+    const bool c4 = v_x < 0;
+    const gen_real t5 = gen_select(c4, -1, 1) * gen_sqrt(1 + v_b / t0);
+    const gen_real t6 = (gen_real)0.5 * v_b;
+    const gen_real t7 = t6 / (t2 - v_x);
+    const gen_real t8 = gen_select(t7 == 0, t6 / (v_x * (t5 - 1)), gen_select(c4, t7, t3));
+    const bool c9 = !(v_x < GEN_PICK(128, 3.885337784451458e+84));
+    const gen_real t10 = gen_select(c9, (gen_real)0.5 * v_x * (1 + t5), t8);
+    return gen_select(t1 < 0, GEN_NAN, gen_select(v_b < 0, t3, t10));
 }
 
-/* value
-   where x < 3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) == 0: 0.5*b/(x*((-1 if x < 0 else 1)*sqrt(1 + b/x**2) - 1)) (the plain form gives NaN or overflows)
-   where x < 3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x < 0: 0.5*b/(sqrt(b + x**2) - x) (the plain form collapses to 0 or loses digits)
-   where x < 3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x >= 0: 0.5*(x + sqrt(b + x**2))
-   where x >= 3.885337784451458e+84: 0.5*x*(1 + (-1 if x < 0 else 1)*sqrt(1 + b/x**2)) (the plain form overflows) */
-GEN_FUNCTION double squareplus_value_f64(double v_x, double v_b) {
-    const double t0 = v_x * v_x;
-    const double t1 = v_b + t0;
-    const bool t2 = t1 < 0.0;
-    const bool t3 = v_b < 0.0;
-    const double t4 = gen_sqrt_f64(t1);
-    const double t5 = v_x + t4;
-    const double t6 = 0.5 * t5;
-    const bool t7 = v_x < 3.885337784451458e+84;
-    const bool t8 = !t7;
-    const double t9 = 0.5 * v_x;
-    const bool t10 = v_x < 0.0;
-    const double t11 = gen_select_f64(t10, -1.0, 1.0);
-    const double t12 = v_b / t0;
-    const double t13 = 1.0 + t12;
-    const double t14 = gen_sqrt_f64(t13);
-    const double t15 = t11 * t14;
-    const double t16 = 1.0 + t15;
-    const double t17 = t9 * t16;
-    const double t18 = 0.5 * v_b;
-    const double t19 = t4 - v_x;
-    const double t20 = t18 / t19;
-    const bool t21 = t20 == 0.0;
-    const double t22 = t15 - 1.0;
-    const double t23 = v_x * t22;
-    const double t24 = t18 / t23;
-    const double t25 = gen_select_f64(t10, t20, t6);
-    const double t26 = gen_select_f64(t21, t24, t25);
-    const double t27 = gen_select_f64(t8, t17, t26);
-    const double t28 = gen_select_f64(t3, t6, t27);
-    const double t29 = gen_select_f64(t2, GEN_NAN_f64, t28);
-    return t29;
+/* squareplus_d0_f32, squareplus_d0_f64: d/dx
+   where x < 128|3.885337784451458e+84 and x < 0: 0.5*b/(sqrt(b + x**2)*(sqrt(b + x**2) - x))
+       (the plain form gives NaN or collapses to 0 or loses digits)
+   where x < 128|3.885337784451458e+84 and x >= 0: 0.5 + 0.5*x/sqrt(b + x**2)
+   where x >= 128:|3.885337784451458e+84: 0.5*(-1 if x < 0 else 1)*(1 + (-1 if x < 0 else
+       1)*sqrt(1 + b/x**2))/sqrt(1 + b/x**2) (the plain form gives NaN or loses digits) */
+GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = v_b + t0;
+    const gen_real t2 = (gen_real)0.5 * v_x;
+    const gen_real t3 = gen_sqrt(t1);
+    const bool c4 = v_x < 0;
+    const gen_real t5 = gen_select(c4, -1, 1);
+    const gen_real t6 = gen_sqrt(1 + v_b / t0);
+    const gen_real t7 = gen_select(c4, (gen_real)0.5 * v_b, t2);
+    const gen_real t8 = t7 / gen_select(c4, t3 * (t3 - v_x), t3);
+    const bool c9 = !(v_x < GEN_PICK(128, 3.885337784451458e+84));
+    const gen_real t10 = (gen_real)0.5 * t5 * (1 + t5 * t6) / t6;
+    const gen_real t11 = gen_select(c9, t10, gen_select(c4, t8, (gen_real)0.5 + t8));
+    const gen_real t12 = gen_select(v_b < 0, (gen_real)0.5 + t2 / t3, t11);
+    return gen_select(t1 < 0, GEN_NAN, t12);
 }
 
-/* d/dx
-   where x < 128 and x < 0: 0.5*b/(sqrt(b + x**2)*(sqrt(b + x**2) - x)) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x < 128 and x >= 0: 0.5 + 0.5*x/sqrt(b + x**2)
-   where x >= 128: 0.5*(-1 if x < 0 else 1)*(1 + (-1 if x < 0 else 1)*sqrt(1 + b/x**2))/sqrt(1 + b/x**2) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION float squareplus_d0_f32(float v_x, float v_b) {
-    const float t0 = v_x * v_x;
-    const float t1 = v_b + t0;
-    const bool t2 = t1 < 0.0f;
-    const bool t3 = v_b < 0.0f;
-    const float t4 = 0.5f * v_x;
-    const float t5 = gen_sqrt_f32(t1);
-    const float t6 = t4 / t5;
-    const float t7 = 0.5f + t6;
-    const bool t8 = v_x < 128.0f;
-    const bool t9 = !t8;
-    const bool t10 = v_x < 0.0f;
-    const float t11 = gen_select_f32(t10, -1.0f, 1.0f);
-    const float t12 = 0.5f * t11;
-    const float t13 = v_b / t0;
-    const float t14 = 1.0f + t13;
-    const float t15 = gen_sqrt_f32(t14);
-    const float t16 = t11 * t15;
-    const float t17 = 1.0f + t16;
-    const float t18 = t12 * t17;
-    const float t19 = t18 / t15;
-    const float t20 = 0.5f * v_b;
-    const float t21 = gen_select_f32(t10, t20, t4);
-    const float t22 = t5 - v_x;
-    const float t23 = t5 * t22;
-    const float t24 = gen_select_f32(t10, t23, t5);
-    const float t25 = t21 / t24;
-    const float t26 = 0.5f + t25;
-    const float t27 = gen_select_f32(t10, t25, t26);
-    const float t28 = gen_select_f32(t9, t19, t27);
-    const float t29 = gen_select_f32(t3, t7, t28);
-    const float t30 = gen_select_f32(t2, GEN_NAN_f32, t29);
-    return t30;
+/* squareplus_d0_0_f32, squareplus_d0_0_f64: d^2/dx^2
+   0.5*b/(sqrt(b + x**2)*sqrt(b + x**2)**2) (the plain form gives NaN or collapses to 0 or loses
+       digits) */
+GEN_FUNCTION gen_real GEN_T(squareplus_d0_0)(gen_real v_x, gen_real v_b) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = v_b + t0;
+    const gen_real t2 = gen_sqrt(t1);
+    const gen_real t3 = t2 * (t2 * t2);
+    const gen_real t4 = (gen_real)0.5 / t2 - (gen_real)0.5 * t0 / t3;
+    const gen_real t5 = gen_select(v_b < 0, t4, (gen_real)0.5 * v_b / t3);
+    return gen_select(t1 < 0, GEN_NAN, t5);
 }
 
-/* d/dx
-   where x < 3.885337784451458e+84 and x < 0: 0.5*b/(sqrt(b + x**2)*(sqrt(b + x**2) - x)) (the plain form gives NaN or collapses to 0 or loses digits)
-   where x < 3.885337784451458e+84 and x >= 0: 0.5 + 0.5*x/sqrt(b + x**2)
-   where x >= 3.885337784451458e+84: 0.5*(-1 if x < 0 else 1)*(1 + (-1 if x < 0 else 1)*sqrt(1 + b/x**2))/sqrt(1 + b/x**2) (the plain form gives NaN or loses digits) */
-GEN_FUNCTION double squareplus_d0_f64(double v_x, double v_b) {
-    const double t0 = v_x * v_x;
-    const double t1 = v_b + t0;
-    const bool t2 = t1 < 0.0;
-    const bool t3 = v_b < 0.0;
-    const double t4 = 0.5 * v_x;
-    const double t5 = gen_sqrt_f64(t1);
-    const double t6 = t4 / t5;
-    const double t7 = 0.5 + t6;
-    const bool t8 = v_x < 3.885337784451458e+84;
-    const bool t9 = !t8;
-    const bool t10 = v_x < 0.0;
-    const double t11 = gen_select_f64(t10, -1.0, 1.0);
-    const double t12 = 0.5 * t11;
-    const double t13 = v_b / t0;
-    const double t14 = 1.0 + t13;
-    const double t15 = gen_sqrt_f64(t14);
-    const double t16 = t11 * t15;
-    const double t17 = 1.0 + t16;
-    const double t18 = t12 * t17;
-    const double t19 = t18 / t15;
-    const double t20 = 0.5 * v_b;
-    const double t21 = gen_select_f64(t10, t20, t4);
-    const double t22 = t5 - v_x;
-    const double t23 = t5 * t22;
-    const double t24 = gen_select_f64(t10, t23, t5);
-    const double t25 = t21 / t24;
-    const double t26 = 0.5 + t25;
-    const double t27 = gen_select_f64(t10, t25, t26);
-    const double t28 = gen_select_f64(t9, t19, t27);
-    const double t29 = gen_select_f64(t3, t7, t28);
-    const double t30 = gen_select_f64(t2, GEN_NAN_f64, t29);
-    return t30;
+/* squareplus_chain0_f32, squareplus_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(squareplus_chain0)(gen_real v_x, gen_real v_b, gen_real out[3]) {
+    out[0] = GEN_T(squareplus_value)(v_x, v_b);
+    out[1] = GEN_T(squareplus_d0)(v_x, v_b);
+    out[2] = GEN_T(squareplus_d0_0)(v_x, v_b);
 }
-
-/* d^2/dx^2
-   0.5*b/(sqrt(b + x**2)*sqrt(b + x**2)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION float squareplus_d0_0_f32(float v_x, float v_b) {
-    const float t0 = v_x * v_x;
-    const float t1 = v_b + t0;
-    const bool t2 = t1 < 0.0f;
-    const bool t3 = v_b < 0.0f;
-    const float t4 = gen_sqrt_f32(t1);
-    const float t5 = 0.5f / t4;
-    const float t6 = 0.5f * t0;
-    const float t7 = t4 * t4;
-    const float t8 = t4 * t7;
-    const float t9 = t6 / t8;
-    const float t10 = t5 - t9;
-    const float t11 = 0.5f * v_b;
-    const float t12 = t11 / t8;
-    const float t13 = gen_select_f32(t3, t10, t12);
-    const float t14 = gen_select_f32(t2, GEN_NAN_f32, t13);
-    return t14;
-}
-
-/* d^2/dx^2
-   0.5*b/(sqrt(b + x**2)*sqrt(b + x**2)**2) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_FUNCTION double squareplus_d0_0_f64(double v_x, double v_b) {
-    const double t0 = v_x * v_x;
-    const double t1 = v_b + t0;
-    const bool t2 = t1 < 0.0;
-    const bool t3 = v_b < 0.0;
-    const double t4 = gen_sqrt_f64(t1);
-    const double t5 = 0.5 / t4;
-    const double t6 = 0.5 * t0;
-    const double t7 = t4 * t4;
-    const double t8 = t4 * t7;
-    const double t9 = t6 / t8;
-    const double t10 = t5 - t9;
-    const double t11 = 0.5 * v_b;
-    const double t12 = t11 / t8;
-    const double t13 = gen_select_f64(t3, t10, t12);
-    const double t14 = gen_select_f64(t2, GEN_NAN_f64, t13);
-    return t14;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void squareplus_chain0_f32(float v_x, float v_b, float out[3]) {
-    const float t0 = v_x * v_x;
-    const float t1 = v_b + t0;
-    const bool t2 = t1 < 0.0f;
-    const bool t3 = v_b < 0.0f;
-    const float t4 = gen_sqrt_f32(t1);
-    const float t5 = v_x + t4;
-    const float t6 = 0.5f * t5;
-    const bool t7 = v_x < 128.0f;
-    const bool t8 = !t7;
-    const float t9 = 0.5f * v_x;
-    const bool t10 = v_x < 0.0f;
-    const float t11 = gen_select_f32(t10, -1.0f, 1.0f);
-    const float t12 = v_b / t0;
-    const float t13 = 1.0f + t12;
-    const float t14 = gen_sqrt_f32(t13);
-    const float t15 = t11 * t14;
-    const float t16 = 1.0f + t15;
-    const float t17 = t9 * t16;
-    const float t18 = 0.5f * v_b;
-    const float t19 = t4 - v_x;
-    const float t20 = t18 / t19;
-    const bool t21 = t20 == 0.0f;
-    const float t22 = t15 - 1.0f;
-    const float t23 = v_x * t22;
-    const float t24 = t18 / t23;
-    const float t25 = gen_select_f32(t10, t20, t6);
-    const float t26 = gen_select_f32(t21, t24, t25);
-    const float t27 = gen_select_f32(t8, t17, t26);
-    const float t28 = gen_select_f32(t3, t6, t27);
-    const float t29 = gen_select_f32(t2, GEN_NAN_f32, t28);
-    const float t30 = t9 / t4;
-    const float t31 = 0.5f + t30;
-    const float t32 = 0.5f * t11;
-    const float t33 = t32 * t16;
-    const float t34 = t33 / t14;
-    const float t35 = gen_select_f32(t10, t18, t9);
-    const float t36 = t4 * t19;
-    const float t37 = gen_select_f32(t10, t36, t4);
-    const float t38 = t35 / t37;
-    const float t39 = 0.5f + t38;
-    const float t40 = gen_select_f32(t10, t38, t39);
-    const float t41 = gen_select_f32(t8, t34, t40);
-    const float t42 = gen_select_f32(t3, t31, t41);
-    const float t43 = gen_select_f32(t2, GEN_NAN_f32, t42);
-    const float t44 = 0.5f / t4;
-    const float t45 = 0.5f * t0;
-    const float t46 = t4 * t4;
-    const float t47 = t4 * t46;
-    const float t48 = t45 / t47;
-    const float t49 = t44 - t48;
-    const float t50 = t18 / t47;
-    const float t51 = gen_select_f32(t3, t49, t50);
-    const float t52 = gen_select_f32(t2, GEN_NAN_f32, t51);
-    out[0] = t29;
-    out[1] = t43;
-    out[2] = t52;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void squareplus_chain0_f64(double v_x, double v_b, double out[3]) {
-    const double t0 = v_x * v_x;
-    const double t1 = v_b + t0;
-    const bool t2 = t1 < 0.0;
-    const bool t3 = v_b < 0.0;
-    const double t4 = gen_sqrt_f64(t1);
-    const double t5 = v_x + t4;
-    const double t6 = 0.5 * t5;
-    const bool t7 = v_x < 3.885337784451458e+84;
-    const bool t8 = !t7;
-    const double t9 = 0.5 * v_x;
-    const bool t10 = v_x < 0.0;
-    const double t11 = gen_select_f64(t10, -1.0, 1.0);
-    const double t12 = v_b / t0;
-    const double t13 = 1.0 + t12;
-    const double t14 = gen_sqrt_f64(t13);
-    const double t15 = t11 * t14;
-    const double t16 = 1.0 + t15;
-    const double t17 = t9 * t16;
-    const double t18 = 0.5 * v_b;
-    const double t19 = t4 - v_x;
-    const double t20 = t18 / t19;
-    const bool t21 = t20 == 0.0;
-    const double t22 = t15 - 1.0;
-    const double t23 = v_x * t22;
-    const double t24 = t18 / t23;
-    const double t25 = gen_select_f64(t10, t20, t6);
-    const double t26 = gen_select_f64(t21, t24, t25);
-    const double t27 = gen_select_f64(t8, t17, t26);
-    const double t28 = gen_select_f64(t3, t6, t27);
-    const double t29 = gen_select_f64(t2, GEN_NAN_f64, t28);
-    const double t30 = t9 / t4;
-    const double t31 = 0.5 + t30;
-    const double t32 = 0.5 * t11;
-    const double t33 = t32 * t16;
-    const double t34 = t33 / t14;
-    const double t35 = gen_select_f64(t10, t18, t9);
-    const double t36 = t4 * t19;
-    const double t37 = gen_select_f64(t10, t36, t4);
-    const double t38 = t35 / t37;
-    const double t39 = 0.5 + t38;
-    const double t40 = gen_select_f64(t10, t38, t39);
-    const double t41 = gen_select_f64(t8, t34, t40);
-    const double t42 = gen_select_f64(t3, t31, t41);
-    const double t43 = gen_select_f64(t2, GEN_NAN_f64, t42);
-    const double t44 = 0.5 / t4;
-    const double t45 = 0.5 * t0;
-    const double t46 = t4 * t4;
-    const double t47 = t4 * t46;
-    const double t48 = t45 / t47;
-    const double t49 = t44 - t48;
-    const double t50 = t18 / t47;
-    const double t51 = gen_select_f64(t3, t49, t50);
-    const double t52 = gen_select_f64(t2, GEN_NAN_f64, t51);
-    out[0] = t29;
-    out[1] = t43;
-    out[2] = t52;
-}
-
 #endif

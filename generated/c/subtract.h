@@ -15,183 +15,62 @@
  */
 #ifndef GEN_OPS_OP_subtract_H
 #define GEN_OPS_OP_subtract_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "subtract.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "subtract.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float subtract_value_f32(float v_x, float v_y) {
-    const float t0 = v_x - v_y;
-    return t0;
+/* subtract_value_f32, subtract_value_f64: value */
+GEN_INLINE gen_real GEN_T(subtract_value)(gen_real v_x, gen_real v_y) {
+    return v_x - v_y;
 }
 
-/* value */
-GEN_FUNCTION double subtract_value_f64(double v_x, double v_y) {
-    const double t0 = v_x - v_y;
-    return t0;
+/* subtract_d0_f32, subtract_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(subtract_d0)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 1);
 }
 
-/* d/dx */
-GEN_FUNCTION float subtract_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 1.0f);
-    return t3;
+/* subtract_d1_f32, subtract_d1_f64: d/dy */
+GEN_INLINE gen_real GEN_T(subtract_d1)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, -1);
 }
 
-/* d/dx */
-GEN_FUNCTION double subtract_d0_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 1.0);
-    return t3;
+/* subtract_d0_0_f32, subtract_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(subtract_d0_0)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-/* d/dy */
-GEN_FUNCTION float subtract_d1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, -1.0f);
-    return t3;
+/* subtract_d0_1_f32, subtract_d0_1_f64: d^2/dx dy */
+GEN_FUNCTION gen_real GEN_T(subtract_d0_1)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-/* d/dy */
-GEN_FUNCTION double subtract_d1_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, -1.0);
-    return t3;
+/* subtract_d1_1_f32, subtract_d1_1_f64: d^2/dy^2 */
+GEN_FUNCTION gen_real GEN_T(subtract_d1_1)(gen_real v_x, gen_real v_y) {
+    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float subtract_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
+/* subtract_gradient_f32, subtract_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(subtract_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(subtract_d0)(v_x, v_y);
+    out[1] = GEN_T(subtract_d1)(v_x, v_y);
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION double subtract_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
+/* subtract_chain0_f32, subtract_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(subtract_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(subtract_value)(v_x, v_y);
+    out[1] = GEN_T(subtract_d0)(v_x, v_y);
+    out[2] = GEN_T(subtract_d0_0)(v_x, v_y);
 }
 
-/* d^2/dx dy */
-GEN_FUNCTION float subtract_d0_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
+/* subtract_chain1_f32, subtract_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(subtract_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(subtract_value)(v_x, v_y);
+    out[1] = GEN_T(subtract_d1)(v_x, v_y);
+    out[2] = GEN_T(subtract_d1_1)(v_x, v_y);
 }
-
-/* d^2/dx dy */
-GEN_FUNCTION double subtract_d0_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION float subtract_d1_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
-}
-
-/* d^2/dy^2 */
-GEN_FUNCTION double subtract_d1_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void subtract_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 1.0f);
-    const float t4 = gen_select_f32(t2, GEN_NAN_f32, -1.0f);
-    out[0] = t3;
-    out[1] = t4;
-}
-
-/* d/dx, d/dy */
-GEN_FUNCTION void subtract_gradient_f64(double v_x, double v_y, double out[2]) {
-    const bool t0 = v_x != v_x;
-    const bool t1 = v_y != v_y;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 1.0);
-    const double t4 = gen_select_f64(t2, GEN_NAN_f64, -1.0);
-    out[0] = t3;
-    out[1] = t4;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void subtract_chain0_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = v_x - v_y;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const float t4 = gen_select_f32(t3, GEN_NAN_f32, 1.0f);
-    const float t5 = gen_select_f32(t3, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t4;
-    out[2] = t5;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void subtract_chain0_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = v_x - v_y;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const double t4 = gen_select_f64(t3, GEN_NAN_f64, 1.0);
-    const double t5 = gen_select_f64(t3, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t4;
-    out[2] = t5;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void subtract_chain1_f32(float v_x, float v_y, float out[3]) {
-    const float t0 = v_x - v_y;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const float t4 = gen_select_f32(t3, GEN_NAN_f32, -1.0f);
-    const float t5 = gen_select_f32(t3, GEN_NAN_f32, 0.0f);
-    out[0] = t0;
-    out[1] = t4;
-    out[2] = t5;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void subtract_chain1_f64(double v_x, double v_y, double out[3]) {
-    const double t0 = v_x - v_y;
-    const bool t1 = v_x != v_x;
-    const bool t2 = v_y != v_y;
-    const bool t3 = t1 | t2;
-    const double t4 = gen_select_f64(t3, GEN_NAN_f64, -1.0);
-    const double t5 = gen_select_f64(t3, GEN_NAN_f64, 0.0);
-    out[0] = t0;
-    out[1] = t4;
-    out[2] = t5;
-}
-
 #endif

@@ -16,1099 +16,286 @@
  */
 #ifndef GEN_OPS_OP_swiglu_H
 #define GEN_OPS_OP_swiglu_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "swiglu.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "swiglu.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where a <= -64 and abs(a) < abs(b): exp(0.5*a)*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)) (the plain form collapses to 0 or loses digits)
-   where a <= -64 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain form gives NaN or collapses to 0)
+#if GEN_OPS_BITS == 32
+/* swiglu_value_f32, swiglu_value_f64: value
+   where a <= -64 and abs(a) < abs(b): exp(0.5*a)*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)) (the plain
+       form collapses to 0 or loses digits)
+   where a <= -64 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain
+       form gives NaN or collapses to 0)
    where a > -64: b*a*(1/(1 + exp(-a))) */
-GEN_FUNCTION float swiglu_value_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a <= -64.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const float t3 = gen_abs_f32(v_b);
-    const bool t4 = t2 < t3;
-    const float t5 = 0.5f * v_a;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = v_b * t6;
-    const float t8 = v_a * t7;
-    const float t9 = t6 * t6;
-    const float t10 = 1.0f + t9;
-    const float t11 = t8 / t10;
-    const float t12 = t6 * t11;
-    const float t13 = gen_exp_f32(v_a);
-    const bool t14 = t13 == 0.0f;
-    const float t15 = v_b * v_a;
-    const float t16 = t13 * t15;
-    const float t17 = 1.0f + t13;
-    const float t18 = t16 / t17;
-    const float t19 = gen_select_f32(t14, 0.0f, t18);
-    const float t20 = gen_select_f32(t4, t12, t19);
-    const float t21 = -v_a;
-    const float t22 = gen_exp_f32(t21);
-    const float t23 = 1.0f + t22;
-    const float t24 = 1.0f / t23;
-    const float t25 = v_a * t24;
-    const float t26 = v_b * t25;
-    const float t27 = gen_select_f32(t1, t20, t26);
-    const float t28 = gen_select_f32(t0, GEN_NAN_f32, t27);
-    return t28;
+GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_exp(0.5f * v_a);
+    const gen_real t1 = gen_exp(v_a);
+    const gen_real t2 = gen_select(t1 == 0, 0, t1 * (v_b * v_a) / (1 + t1));
+    const gen_real t3 = t0 * (v_a * (v_b * t0) / (1 + t0 * t0));
+    const gen_real t4 = gen_select(gen_abs(v_a) < gen_abs(v_b), t3, t2);
+    const gen_real t5 = gen_select(v_a <= -64, t4, v_b * (v_a * (1 / (1 + gen_exp(-v_a)))));
+    return gen_select(v_b != v_b, GEN_NAN, t5);
 }
-
-/* value
-   where a <= -128 and abs(a) < abs(b): exp(0.5*a)*a*(b*exp(0.5*a)/(1 + exp(0.5*a)**2)) (the plain form collapses to 0 or loses digits)
-   where a <= -128 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain form gives NaN or collapses to 0)
+#else
+/* swiglu_value_f32, swiglu_value_f64: value
+   where a <= -128 and abs(a) < abs(b): exp(0.5*a)*a*(b*exp(0.5*a)/(1 + exp(0.5*a)**2)) (the
+       plain form collapses to 0 or loses digits)
+   where a <= -128 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain
+       form gives NaN or collapses to 0)
    where a > -128: b*a*(1/(1 + exp(-a))) */
-GEN_FUNCTION double swiglu_value_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a <= -128.0;
-    const double t2 = gen_abs_f64(v_a);
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t2 < t3;
-    const double t5 = 0.5 * v_a;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = v_b * t6;
-    const double t8 = t6 * t6;
-    const double t9 = 1.0 + t8;
-    const double t10 = t7 / t9;
-    const double t11 = v_a * t10;
-    const double t12 = t6 * t11;
-    const double t13 = gen_exp_f64(v_a);
-    const bool t14 = t13 == 0.0;
-    const double t15 = v_b * v_a;
-    const double t16 = t13 * t15;
-    const double t17 = 1.0 + t13;
-    const double t18 = t16 / t17;
-    const double t19 = gen_select_f64(t14, 0.0, t18);
-    const double t20 = gen_select_f64(t4, t12, t19);
-    const double t21 = -v_a;
-    const double t22 = gen_exp_f64(t21);
-    const double t23 = 1.0 + t22;
-    const double t24 = 1.0 / t23;
-    const double t25 = v_a * t24;
-    const double t26 = v_b * t25;
-    const double t27 = gen_select_f64(t1, t20, t26);
-    const double t28 = gen_select_f64(t0, GEN_NAN_f64, t27);
-    return t28;
+GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_exp(0.5 * v_a);
+    const gen_real t1 = gen_exp(v_a);
+    const gen_real t2 = gen_select(t1 == 0, 0, t1 * (v_b * v_a) / (1 + t1));
+    const gen_real t3 = t0 * (v_a * (v_b * t0 / (1 + t0 * t0)));
+    const gen_real t4 = gen_select(gen_abs(v_a) < gen_abs(v_b), t3, t2);
+    const gen_real t5 = gen_select(v_a <= -128, t4, v_b * (v_a * (1 / (1 + gen_exp(-v_a)))));
+    return gen_select(v_b != v_b, GEN_NAN, t5);
 }
+#endif
 
-/* d/da
-   where a < 0 and abs(a) < 2097152 and abs(b) < 2097152: exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(a) < abs(b): exp(0.5*a)*(1 + (1/a + exp(0.5*a)*(exp(0.5*a)/a)))*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the plain form gives NaN or overflows or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form gives NaN)
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) < 4503599627370496.0: exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a < 0.5: b/(1 + exp(-a)) + b*a*exp(-a)/(1 + exp(-a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0 and a < 41: exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0 and a >= 41: b*(1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0): b*(1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form gives NaN or overflows) */
-GEN_FUNCTION float swiglu_d0_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const bool t3 = t2 < 2097152.0f;
-    const float t4 = gen_abs_f32(v_b);
-    const bool t5 = t4 < 2097152.0f;
-    const bool t6 = t3 & t5;
-    const bool t7 = !t6;
-    const bool t8 = t2 < t4;
-    const float t9 = 0.5f * v_a;
-    const float t10 = gen_exp_f32(t9);
-    const float t11 = 1.0f / v_a;
-    const float t12 = t10 / v_a;
-    const float t13 = t10 * t12;
-    const float t14 = t11 + t13;
-    const float t15 = 1.0f + t14;
-    const float t16 = v_b * t10;
-    const float t17 = v_a * t16;
-    const float t18 = t10 * t10;
-    const float t19 = 1.0f + t18;
-    const float t20 = t17 / t19;
-    const float t21 = t20 / t19;
-    const float t22 = t15 * t21;
-    const float t23 = t10 * t22;
-    const float t24 = gen_exp_f32(v_a);
-    const bool t25 = t24 == 0.0f;
-    const float t26 = 1.0f + v_a;
-    const float t27 = t24 + t26;
-    const float t28 = v_b * t27;
-    const float t29 = t24 * t28;
-    const float t30 = 1.0f + t24;
-    const float t31 = t30 * t30;
-    const float t32 = t29 / t31;
-    const float t33 = gen_select_f32(t25, 0.0f, t32);
-    const float t34 = gen_select_f32(t8, t23, t33);
-    const float t35 = gen_select_f32(t7, t34, t32);
-    const float t36 = gen_abs_f32(t29);
-    const bool t37 = t36 < 4503599600000000.0f;
-    const bool t38 = !t1;
-    const bool t39 = !t37;
-    const bool t40 = t38 & t39;
-    const bool t41 = v_a < 0.5f;
-    const bool t42 = t40 & t41;
-    const float t43 = -v_a;
-    const float t44 = gen_exp_f32(t43);
-    const float t45 = 1.0f + t44;
-    const float t46 = v_b / t45;
-    const float t47 = v_b * v_a;
-    const float t48 = t47 * t44;
-    const float t49 = t45 * t45;
-    const float t50 = t48 / t49;
-    const float t51 = t46 + t50;
-    const bool t52 = t2 < 4398046500000.0f;
-    const bool t53 = t4 < 4398046500000.0f;
-    const bool t54 = t52 & t53;
-    const bool t55 = !t54;
-    const bool t56 = t44 == 0.0f;
-    const float t57 = t44 * t26;
-    const float t58 = gen_select_f32(t56, 0.0f, t57);
-    const float t59 = 1.0f + t58;
-    const float t60 = v_b * t59;
-    const float t61 = t60 / t49;
-    const bool t62 = v_a < 41.0f;
-    const bool t63 = !t62;
-    const float t64 = gen_select_f32(t63, t61, t32);
-    const float t65 = gen_select_f32(t55, t61, t64);
-    const float t66 = gen_select_f32(t42, t51, t65);
-    const float t67 = gen_select_f32(t37, t32, t66);
-    const float t68 = gen_select_f32(t1, t35, t67);
-    const float t69 = gen_select_f32(t0, GEN_NAN_f32, t68);
-    return t69;
+#if GEN_OPS_BITS == 32
+/* swiglu_d0_f32, swiglu_d0_f64: d/da
+   where a < 0 and abs(a) < 2097152 and abs(b) < 2097152: exp(a)*b*(exp(a) + (1 + a))/(1 +
+       exp(a))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(a) < abs(b): exp(0.5*a)*(1
+       + (1/a + exp(0.5*a)*(exp(0.5*a)/a)))*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)/(1 +
+       exp(0.5*a)**2)) (the plain form gives NaN or overflows or loses digits)
+   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(b) <= abs(a): 0 if exp(a)
+       == 0 else exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form gives NaN)
+   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) < 4503599627370496.0: exp(a)*b*(exp(a) + (1
+       + a))/(1 + exp(a))**2
+   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a < 0.5: b/(1 +
+       exp(-a)) + b*a*exp(-a)/(1 + exp(-a))**2
+   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and
+       abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0 and a < 41: exp(a)*b*(exp(a) + (1 +
+       a))/(1 + exp(a))**2
+   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and
+       abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0 and a >= 41: b*(1 + (0 if exp(-a) ==
+       0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2
+   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and not
+       (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0): b*(1 + (0 if exp(-a) == 0 else
+       exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form gives NaN or overflows) */
+GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
+    const bool c0 = v_a < 0;
+    const gen_real t1 = gen_abs(v_a);
+    const gen_real t2 = gen_abs(v_b);
+    const gen_real t3 = gen_exp(0.5f * v_a);
+    const gen_real t4 = 1 + t3 * t3;
+    const gen_real t5 = gen_exp(v_a);
+    const gen_real t6 = 1 + v_a;
+    const gen_real t7 = t5 * (v_b * (t5 + t6));
+    const gen_real t8 = 1 + t5;
+    const gen_real t9 = t7 / (t8 * t8);
+    const gen_real t10 = t3 * ((1 + (1 / v_a + t3 * (t3 / v_a))) * (v_a * (v_b * t3) / t4 / t4));
+    const gen_real t11 = gen_select(t1 < t2, t10, gen_select(t5 == 0, 0, t9));
+    const bool c12 = gen_abs(t7) < 4503599600000000.0f;
+    const gen_real t13 = gen_exp(-v_a);
+    const gen_real t14 = 1 + t13;
+    const gen_real t15 = t14 * t14;
+    const gen_real t16 = v_b * (1 + gen_select(t13 == 0, 0, t13 * t6)) / t15;
+    const bool c17 = !((t1 < 4398046500000.0f) & (t2 < 4398046500000.0f));
+    const gen_real t18 = gen_select(c17, t16, gen_select(!(v_a < 41), t16, t9));
+    const gen_real t19 = v_b / t14 + v_b * v_a * t13 / t15;
+    const gen_real t20 = gen_select(c12, t9, gen_select((!c0) & !c12 & (v_a < 0.5f), t19, t18));
+    const gen_real t21 = gen_select(!((t1 < 2097152) & (t2 < 2097152)), t11, t9);
+    return gen_select(v_b != v_b, GEN_NAN, gen_select(c0, t21, t20));
 }
-
-/* d/da
-   where a <= -1 and abs(b) < 1.4411518807585587e+17: 0 if exp(a) == 0 else exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where a <= -1 and abs(b) >= 1.4411518807585587e+17: exp(0.5*a)*a*(b*exp(0.5*a)*(1 + (1/a + exp(0.5*a)*(exp(0.5*a)/a)))/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the plain form gives NaN or overflows)
-   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) < 6.931674235302037e+128: exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2
-   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 6.931674235302037e+128 and abs(a) < 0.0078125: b/(1 + exp(-a)) + b*a*exp(-a)/(1 + exp(-a))**2
-   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 6.931674235302037e+128 and abs(a) >= 0.0078125: b*(1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form gives NaN or overflows) */
-GEN_FUNCTION double swiglu_d0_f64(double v_a, double v_b) {
-    const bool t0 = v_a <= -1.0;
-    const double t1 = gen_abs_f64(v_b);
-    const bool t2 = t1 < 1.4411518807585587e+17;
-    const bool t3 = !t2;
-    const double t4 = 0.5 * v_a;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = v_b * t5;
-    const double t7 = 1.0 / v_a;
-    const double t8 = t5 / v_a;
-    const double t9 = t5 * t8;
-    const double t10 = t7 + t9;
-    const double t11 = 1.0 + t10;
-    const double t12 = t6 * t11;
-    const double t13 = t5 * t5;
-    const double t14 = 1.0 + t13;
-    const double t15 = t12 / t14;
-    const double t16 = t15 / t14;
-    const double t17 = v_a * t16;
-    const double t18 = t5 * t17;
-    const double t19 = gen_exp_f64(v_a);
-    const bool t20 = t19 == 0.0;
-    const double t21 = 1.0 + v_a;
-    const double t22 = t19 + t21;
-    const double t23 = v_b * t22;
-    const double t24 = t19 * t23;
-    const double t25 = 1.0 + t19;
-    const double t26 = t25 * t25;
-    const double t27 = t24 / t26;
-    const double t28 = gen_select_f64(t20, 0.0, t27);
-    const double t29 = gen_select_f64(t3, t18, t28);
-    const double t30 = gen_abs_f64(t24);
-    const bool t31 = t30 < 6.931674235302037e+128;
-    const bool t32 = !t31;
-    const double t33 = gen_abs_f64(v_a);
-    const bool t34 = t33 < 0.0078125;
-    const double t35 = -v_a;
-    const double t36 = gen_exp_f64(t35);
-    const double t37 = 1.0 + t36;
-    const double t38 = v_b / t37;
-    const double t39 = v_b * v_a;
-    const double t40 = t39 * t36;
-    const double t41 = t37 * t37;
-    const double t42 = t40 / t41;
-    const double t43 = t38 + t42;
-    const bool t44 = t36 == 0.0;
-    const double t45 = t36 * t21;
-    const double t46 = gen_select_f64(t44, 0.0, t45);
-    const double t47 = 1.0 + t46;
-    const double t48 = v_b * t47;
-    const double t49 = t48 / t41;
-    const double t50 = gen_select_f64(t34, t43, t49);
-    const double t51 = gen_select_f64(t32, t50, t27);
-    const double t52 = gen_select_f64(t0, t29, t51);
-    return t52;
+#else
+/* swiglu_d0_f32, swiglu_d0_f64: d/da
+   where a <= -1 and abs(b) < 1.4411518807585587e+17: 0 if exp(a) == 0 else exp(a)*b*(exp(a) + (1
+       + a))/(1 + exp(a))**2 (the plain form gives NaN or collapses to 0 or loses digits)
+   where a <= -1 and abs(b) >= 1.4411518807585587e+17: exp(0.5*a)*a*(b*exp(0.5*a)*(1 + (1/a +
+       exp(0.5*a)*(exp(0.5*a)/a)))/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the plain form gives
+       NaN or overflows)
+   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) < 6.931674235302037e+128: exp(a)*b*(exp(a) +
+       (1 + a))/(1 + exp(a))**2
+   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 6.931674235302037e+128 and abs(a) <
+       0.0078125: b/(1 + exp(-a)) + b*a*exp(-a)/(1 + exp(-a))**2
+   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 6.931674235302037e+128 and abs(a) >=
+       0.0078125: b*(1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain
+       form gives NaN or overflows) */
+GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_exp(0.5 * v_a);
+    const gen_real t1 = 1 + t0 * t0;
+    const gen_real t2 = gen_exp(v_a);
+    const gen_real t3 = 1 + v_a;
+    const gen_real t4 = t2 * (v_b * (t2 + t3));
+    const gen_real t5 = 1 + t2;
+    const gen_real t6 = t4 / (t5 * t5);
+    const gen_real t7 = t0 * (v_a * (v_b * t0 * (1 + (1 / v_a + t0 * (t0 / v_a))) / t1 / t1));
+    const bool c8 = !(gen_abs(v_b) < 1.4411518807585587e+17);
+    const gen_real t9 = gen_exp(-v_a);
+    const gen_real t10 = 1 + t9;
+    const gen_real t11 = t10 * t10;
+    const gen_real t12 = v_b * (1 + gen_select(t9 == 0, 0, t9 * t3)) / t11;
+    const gen_real t13 = v_b / t10 + v_b * v_a * t9 / t11;
+    const gen_real t14 = gen_select(gen_abs(v_a) < 0.0078125, t13, t12);
+    const gen_real t15 = gen_select(!(gen_abs(t4) < 6.931674235302037e+128), t14, t6);
+    return gen_select(v_a <= -1, gen_select(c8, t7, gen_select(t2 == 0, 0, t6)), t15);
 }
+#endif
 
-/* d/db
-   where a < 0: 0 if exp(a) == 0 else a*exp(a)/(1 + exp(a)) (the plain form gives NaN or collapses to 0)
+/* swiglu_d1_f32, swiglu_d1_f64: d/db
+   where a < 0: 0 if exp(a) == 0 else a*exp(a)/(1 + exp(a)) (the plain form gives NaN or
+       collapses to 0)
    where a >= 0: a/(1 + exp(-a)) */
-GEN_FUNCTION float swiglu_d1_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const bool t5 = t4 == 0.0f;
-    const float t6 = v_a * t4;
-    const float t7 = gen_select_f32(t1, t6, v_a);
-    const float t8 = 1.0f + t4;
-    const float t9 = t7 / t8;
-    const float t10 = gen_select_f32(t5, 0.0f, t9);
-    const float t11 = gen_select_f32(t1, t10, t9);
-    const float t12 = gen_select_f32(t0, GEN_NAN_f32, t11);
-    return t12;
+GEN_INLINE gen_real GEN_T(swiglu_d1)(gen_real v_a, gen_real v_b) {
+    const bool c0 = v_a < 0;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_a));
+    const gen_real t2 = gen_select(c0, v_a * t1, v_a) / (1 + t1);
+    const gen_real t3 = gen_select(c0, gen_select(t1 == 0, 0, t2), t2);
+    return gen_select(v_b != v_b, GEN_NAN, t3);
 }
 
-/* d/db
-   where a < 0: 0 if exp(a) == 0 else a*exp(a)/(1 + exp(a)) (the plain form gives NaN or collapses to 0)
-   where a >= 0: a/(1 + exp(-a)) */
-GEN_FUNCTION double swiglu_d1_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0;
-    const double t2 = gen_abs_f64(v_a);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const bool t5 = t4 == 0.0;
-    const double t6 = v_a * t4;
-    const double t7 = gen_select_f64(t1, t6, v_a);
-    const double t8 = 1.0 + t4;
-    const double t9 = t7 / t8;
-    const double t10 = gen_select_f64(t5, 0.0, t9);
-    const double t11 = gen_select_f64(t1, t10, t9);
-    const double t12 = gen_select_f64(t0, GEN_NAN_f64, t11);
-    return t12;
+#if GEN_OPS_BITS == 32
+/* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
+   where a < 0 and abs(a) < 2097152 and abs(b) < 2097152: exp(a)*b*(2 + a + exp(a)*(2 - a))/((1 +
+       exp(a))*(1 + exp(a))**2) (the plain form gives NaN or collapses to 0 or loses digits)
+   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(a) < abs(b): t1 =
+       exp(0.5*a); t2 = 1 + t1**2; t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))*(a*b*t1/t2/t2/t2) (the
+       plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(b) <= abs(a): 0 if exp(a)
+       == 0 else exp(a)*b*(2 + a + (0 if exp(a) == 0 else exp(a)*(2 - a)))/((1 + exp(a))*(1 +
+       exp(a))**2) (the plain form gives NaN)
+   where a >= 0 and abs(a) < 4294967296.0 and abs(b) < 4294967296.0: exp(-a)*b*(exp(-a)*(4 + (a -
+       2)) - (a - 2))/((1 + exp(-a))*(1 + exp(-a))**2)
+   where a >= 0 and not (abs(a) < 4294967296.0 and abs(b) < 4294967296.0) and abs(a) < abs(b): t1
+       = exp(-0.5*a); t2 = 1 + t1**2; -(1 - (2/a + (t1**2 + t1*(2*t1/a))))*(a*t1*b*t1/t2/t2/t2)
+       (the plain form gives NaN or overflows or loses digits)
+   where a >= 0 and not (abs(a) < 4294967296.0 and abs(b) < 4294967296.0) and abs(b) <= abs(a):
+       -(0 if exp(-a) == 0 else exp(-a)*b*(a - 2 - (0 if exp(-a) == 0 else (2 + a)*exp(-a)))/((1
+       + exp(-a))*(1 + exp(-a))**2)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
+    const bool c0 = v_a < 0;
+    const gen_real t1 = gen_abs(v_a);
+    const gen_real t2 = gen_abs(v_b);
+    const bool c3 = t1 < t2;
+    const gen_real t4 = 0.5f * v_a;
+    const gen_real t5 = gen_exp(t4);
+    const gen_real t6 = 2 / v_a;
+    const gen_real t7 = t5 * t5;
+    const gen_real t8 = 1 + t7;
+    const gen_real t9 = 1 + (t6 + (t5 * (2 * t5 / v_a) - t7));
+    const gen_real t10 = gen_exp_negative(-t1);
+    const bool c11 = t10 == 0;
+    const gen_real t12 = 2 + v_a;
+    const gen_real t13 = t10 * (2 - v_a);
+    const gen_real t14 = 1 + t10;
+    const gen_real t15 = t14 * (t14 * t14);
+    const gen_real t16 = gen_select(c11, 0, t10 * (v_b * (t12 + gen_select(c11, 0, t13))) / t15);
+    const gen_real t17 = v_a - 2;
+    const gen_real t18 = t10 * (v_b * (t10 * (4 + t17) - t17));
+    const gen_real t19 = gen_select(c0, t10 * (v_b * (t12 + t13)), t18) / t15;
+    const gen_real t20 = gen_select(c3, t5 * (t9 * (v_a * (v_b * t5) / t8 / t8 / t8)), t16);
+    const gen_real t21 = gen_exp(-t4);
+    const gen_real t22 = t21 * t21;
+    const gen_real t23 = 1 + t22;
+    const gen_real t24 = v_a * (t21 * (v_b * t21)) / t23 / t23 / t23;
+    const gen_real t25 = t10 * (v_b * (t17 - gen_select(c11, 0, t12 * t10))) / t15;
+    const gen_real t26 = -((1 - (t6 + (t22 + t21 * (2 * t21 / v_a)))) * t24);
+    const bool c27 = !((t1 < 4294967300.0f) & (t2 < 4294967300.0f));
+    const gen_real t28 = gen_select(c27, gen_select(c3, t26, -gen_select(c11, 0, t25)), t19);
+    const gen_real t29 = gen_select(!((t1 < 2097152) & (t2 < 2097152)), t20, t19);
+    return gen_select(v_b != v_b, GEN_NAN, gen_select(c0, t29, t28));
+}
+#else
+/* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
+   where a < 0 and abs(b*a) < 1.8446744073709552e+19: exp(a)*b*(2 + a + exp(a)*(2 - a))/((1 +
+       exp(a))*(1 + exp(a))**2) (the plain form gives NaN or collapses to 0 or loses digits)
+   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(a) < abs(b) and a <= -1: t1 =
+       exp(0.5*a); t2 = 1 + t1**2; t1*a*(b*t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))/t2/t2/t2) (the
+       plain form gives NaN or overflows)
+   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(a) < abs(b) and a > -1: t1 =
+       exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 + t1*(2*t1/a))))*(a*b*t1/t2/t2/t2)
+       (the plain form gives NaN or overflows)
+   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(b) <= abs(a): 0 if exp(a) == 0 else
+       exp(a)*b*(2 + a + (0 if exp(a) == 0 else exp(a)*(2 - a)))/((1 + exp(a))*(1 + exp(a))**2)
+       (the plain form gives NaN)
+   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) < 6.610559687902486e+122: exp(a)*b*(2
+       + a + exp(a)*(2 - a))/((1 + exp(a))*(1 + exp(a))**2)
+   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) >= 6.610559687902486e+122 and abs(a) <
+       abs(b): t1 = exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 +
+       t1*(2*t1/a))))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or collapses to 0)
+   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) >= 6.610559687902486e+122 and abs(b)
+       <= abs(a): -(0 if exp(-a) == 0 else exp(-a)*b*(a - 2 - (0 if exp(-a) == 0 else (2 +
+       a)*exp(-a)))/((1 + exp(-a))*(1 + exp(-a))**2)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
+    const bool c0 = gen_abs(v_a) < gen_abs(v_b);
+    const gen_real t1 = 0.5 * v_a;
+    const gen_real t2 = gen_exp(t1);
+    const gen_real t3 = 2 / v_a;
+    const gen_real t4 = t2 * t2;
+    const gen_real t5 = 1 + t4;
+    const gen_real t6 = v_a * (v_b * t2 * (1 + (t3 + (t2 * (2 * t2 / v_a) - t4))) / t5 / t5 / t5);
+    const gen_real t7 = gen_exp(-t1);
+    const gen_real t8 = t7 * t7;
+    const gen_real t9 = 1 + t8;
+    const gen_real t10 = 1 - (t3 + (t8 + t7 * (2 * t7 / v_a)));
+    const gen_real t11 = -(t7 * (t10 * (v_a * (v_b * t7) / t9 / t9 / t9)));
+    const gen_real t12 = gen_exp(v_a);
+    const bool c13 = t12 == 0;
+    const gen_real t14 = 2 + v_a;
+    const gen_real t15 = t12 * (2 - v_a);
+    const gen_real t16 = 1 + t12;
+    const gen_real t17 = t16 * (t16 * t16);
+    const gen_real t18 = gen_select(c13, 0, t12 * (v_b * (t14 + gen_select(c13, 0, t15))) / t17);
+    const gen_real t19 = t12 * (v_b * (t14 + t15));
+    const gen_real t20 = t19 / t17;
+    const gen_real t21 = gen_select(c0, gen_select(v_a <= -1, t2 * t6, t11), t18);
+    const gen_real t22 = gen_exp(-v_a);
+    const bool c23 = t22 == 0;
+    const gen_real t24 = 1 + t22;
+    const gen_real t25 = t22 * (v_b * (v_a - 2 - gen_select(c23, 0, t14 * t22)));
+    const gen_real t26 = gen_select(c0, t11, -gen_select(c23, 0, t25 / (t24 * (t24 * t24))));
+    const gen_real t27 = gen_select(!(gen_abs(v_b * v_a) < 1.8446744073709552e+19), t21, t20);
+    const gen_real t28 = gen_select(!(gen_abs(t19) < 6.610559687902486e+122), t26, t20);
+    return gen_select(v_b != v_b, GEN_NAN, gen_select(v_a < 0, t27, t28));
+}
+#endif
+
+/* swiglu_d0_1_f32, swiglu_d0_1_f64: d^2/da db
+   where a < 0: 0 if exp(a) == 0 else exp(a)*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form
+       gives NaN or loses digits)
+   where a >= 0: (1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form
+       gives NaN) */
+GEN_INLINE gen_real GEN_T(swiglu_d0_1)(gen_real v_a, gen_real v_b) {
+    const bool c0 = v_a < 0;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_a));
+    const bool c2 = t1 == 0;
+    const gen_real t3 = 1 + v_a;
+    const gen_real t4 = 1 + t1;
+    const gen_real t5 = gen_select(c0, t1 * (t1 + t3), 1 + gen_select(c2, 0, t1 * t3)) / (t4 * t4);
+    return gen_select(v_b != v_b, GEN_NAN, gen_select(c0, gen_select(c2, 0, t5), t5));
 }
 
-/* d^2/da^2
-   where a < 0 and abs(a) < 2097152 and abs(b) < 2097152: exp(a)*b*(2 + a + exp(a)*(2 - a))/((1 + exp(a))*(1 + exp(a))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(a) < abs(b): t1 = exp(0.5*a); t2 = 1 + t1**2; t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*(2 + a + (0 if exp(a) == 0 else exp(a)*(2 - a)))/((1 + exp(a))*(1 + exp(a))**2) (the plain form gives NaN)
-   where a >= 0 and abs(a) < 4294967296.0 and abs(b) < 4294967296.0: exp(-a)*b*(exp(-a)*(4 + (a - 2)) - (a - 2))/((1 + exp(-a))*(1 + exp(-a))**2)
-   where a >= 0 and not (abs(a) < 4294967296.0 and abs(b) < 4294967296.0) and abs(a) < abs(b): t1 = exp(-0.5*a); t2 = 1 + t1**2; -(1 - (2/a + (t1**2 + t1*(2*t1/a))))*(a*t1*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or loses digits)
-   where a >= 0 and not (abs(a) < 4294967296.0 and abs(b) < 4294967296.0) and abs(b) <= abs(a): -(0 if exp(-a) == 0 else exp(-a)*b*(a - 2 - (0 if exp(-a) == 0 else (2 + a)*exp(-a)))/((1 + exp(-a))*(1 + exp(-a))**2)) (the plain form gives NaN) */
-GEN_FUNCTION float swiglu_d0_0_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const bool t3 = t2 < 2097152.0f;
-    const float t4 = gen_abs_f32(v_b);
-    const bool t5 = t4 < 2097152.0f;
-    const bool t6 = t3 & t5;
-    const bool t7 = !t6;
-    const bool t8 = t2 < t4;
-    const float t9 = 0.5f * v_a;
-    const float t10 = gen_exp_f32(t9);
-    const float t11 = 2.0f / v_a;
-    const float t12 = 2.0f * t10;
-    const float t13 = t12 / v_a;
-    const float t14 = t10 * t13;
-    const float t15 = t10 * t10;
-    const float t16 = t14 - t15;
-    const float t17 = t11 + t16;
-    const float t18 = 1.0f + t17;
-    const float t19 = v_b * t10;
-    const float t20 = v_a * t19;
-    const float t21 = 1.0f + t15;
-    const float t22 = t20 / t21;
-    const float t23 = t22 / t21;
-    const float t24 = t23 / t21;
-    const float t25 = t18 * t24;
-    const float t26 = t10 * t25;
-    const float t27 = -t2;
-    const float t28 = gen_exp_negative_f32(t27);
-    const bool t29 = t28 == 0.0f;
-    const float t30 = 2.0f + v_a;
-    const float t31 = 2.0f - v_a;
-    const float t32 = t28 * t31;
-    const float t33 = gen_select_f32(t29, 0.0f, t32);
-    const float t34 = t30 + t33;
-    const float t35 = v_b * t34;
-    const float t36 = t28 * t35;
-    const float t37 = 1.0f + t28;
-    const float t38 = t37 * t37;
-    const float t39 = t37 * t38;
-    const float t40 = t36 / t39;
-    const float t41 = gen_select_f32(t29, 0.0f, t40);
-    const float t42 = gen_select_f32(t8, t26, t41);
-    const float t43 = t30 + t32;
-    const float t44 = v_b * t43;
-    const float t45 = t28 * t44;
-    const float t46 = v_a - 2.0f;
-    const float t47 = 4.0f + t46;
-    const float t48 = t28 * t47;
-    const float t49 = t48 - t46;
-    const float t50 = v_b * t49;
-    const float t51 = t28 * t50;
-    const float t52 = gen_select_f32(t1, t45, t51);
-    const float t53 = t52 / t39;
-    const float t54 = gen_select_f32(t7, t42, t53);
-    const bool t55 = t2 < 4294967300.0f;
-    const bool t56 = t4 < 4294967300.0f;
-    const bool t57 = t55 & t56;
-    const bool t58 = !t57;
-    const float t59 = -t9;
-    const float t60 = gen_exp_f32(t59);
-    const float t61 = t60 * t60;
-    const float t62 = 2.0f * t60;
-    const float t63 = t62 / v_a;
-    const float t64 = t60 * t63;
-    const float t65 = t61 + t64;
-    const float t66 = t11 + t65;
-    const float t67 = 1.0f - t66;
-    const float t68 = v_b * t60;
-    const float t69 = t60 * t68;
-    const float t70 = v_a * t69;
-    const float t71 = 1.0f + t61;
-    const float t72 = t70 / t71;
-    const float t73 = t72 / t71;
-    const float t74 = t73 / t71;
-    const float t75 = t67 * t74;
-    const float t76 = -t75;
-    const float t77 = t30 * t28;
-    const float t78 = gen_select_f32(t29, 0.0f, t77);
-    const float t79 = t46 - t78;
-    const float t80 = v_b * t79;
-    const float t81 = t28 * t80;
-    const float t82 = t81 / t39;
-    const float t83 = gen_select_f32(t29, 0.0f, t82);
-    const float t84 = -t83;
-    const float t85 = gen_select_f32(t8, t76, t84);
-    const float t86 = gen_select_f32(t58, t85, t53);
-    const float t87 = gen_select_f32(t1, t54, t86);
-    const float t88 = gen_select_f32(t0, GEN_NAN_f32, t87);
-    return t88;
+/* swiglu_d1_1_f32, swiglu_d1_1_f64: d^2/db^2 */
+GEN_INLINE gen_real GEN_T(swiglu_d1_1)(gen_real v_a, gen_real v_b) {
+    return gen_select((v_a != v_a) | (v_b != v_b), GEN_NAN, 0);
 }
 
-/* d^2/da^2
-   where a < 0 and abs(b*a) < 1.8446744073709552e+19: exp(a)*b*(2 + a + exp(a)*(2 - a))/((1 + exp(a))*(1 + exp(a))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(a) < abs(b) and a <= -1: t1 = exp(0.5*a); t2 = 1 + t1**2; t1*a*(b*t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))/t2/t2/t2) (the plain form gives NaN or overflows)
-   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(a) < abs(b) and a > -1: t1 = exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 + t1*(2*t1/a))))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or overflows)
-   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*(2 + a + (0 if exp(a) == 0 else exp(a)*(2 - a)))/((1 + exp(a))*(1 + exp(a))**2) (the plain form gives NaN)
-   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) < 6.610559687902486e+122: exp(a)*b*(2 + a + exp(a)*(2 - a))/((1 + exp(a))*(1 + exp(a))**2)
-   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) >= 6.610559687902486e+122 and abs(a) < abs(b): t1 = exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 + t1*(2*t1/a))))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or collapses to 0)
-   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) >= 6.610559687902486e+122 and abs(b) <= abs(a): -(0 if exp(-a) == 0 else exp(-a)*b*(a - 2 - (0 if exp(-a) == 0 else (2 + a)*exp(-a)))/((1 + exp(-a))*(1 + exp(-a))**2)) (the plain form gives NaN) */
-GEN_FUNCTION double swiglu_d0_0_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0;
-    const double t2 = v_b * v_a;
-    const double t3 = gen_abs_f64(t2);
-    const bool t4 = t3 < 1.8446744073709552e+19;
-    const bool t5 = !t4;
-    const double t6 = gen_abs_f64(v_a);
-    const double t7 = gen_abs_f64(v_b);
-    const bool t8 = t6 < t7;
-    const bool t9 = v_a <= -1.0;
-    const double t10 = 0.5 * v_a;
-    const double t11 = gen_exp_f64(t10);
-    const double t12 = v_b * t11;
-    const double t13 = 2.0 / v_a;
-    const double t14 = 2.0 * t11;
-    const double t15 = t14 / v_a;
-    const double t16 = t11 * t15;
-    const double t17 = t11 * t11;
-    const double t18 = t16 - t17;
-    const double t19 = t13 + t18;
-    const double t20 = 1.0 + t19;
-    const double t21 = t12 * t20;
-    const double t22 = 1.0 + t17;
-    const double t23 = t21 / t22;
-    const double t24 = t23 / t22;
-    const double t25 = t24 / t22;
-    const double t26 = v_a * t25;
-    const double t27 = t11 * t26;
-    const double t28 = -t10;
-    const double t29 = gen_exp_f64(t28);
-    const double t30 = t29 * t29;
-    const double t31 = 2.0 * t29;
-    const double t32 = t31 / v_a;
-    const double t33 = t29 * t32;
-    const double t34 = t30 + t33;
-    const double t35 = t13 + t34;
-    const double t36 = 1.0 - t35;
-    const double t37 = v_b * t29;
-    const double t38 = v_a * t37;
-    const double t39 = 1.0 + t30;
-    const double t40 = t38 / t39;
-    const double t41 = t40 / t39;
-    const double t42 = t41 / t39;
-    const double t43 = t36 * t42;
-    const double t44 = t29 * t43;
-    const double t45 = -t44;
-    const double t46 = gen_select_f64(t9, t27, t45);
-    const double t47 = gen_exp_f64(v_a);
-    const bool t48 = t47 == 0.0;
-    const double t49 = 2.0 + v_a;
-    const double t50 = 2.0 - v_a;
-    const double t51 = t47 * t50;
-    const double t52 = gen_select_f64(t48, 0.0, t51);
-    const double t53 = t49 + t52;
-    const double t54 = v_b * t53;
-    const double t55 = t47 * t54;
-    const double t56 = 1.0 + t47;
-    const double t57 = t56 * t56;
-    const double t58 = t56 * t57;
-    const double t59 = t55 / t58;
-    const double t60 = gen_select_f64(t48, 0.0, t59);
-    const double t61 = gen_select_f64(t8, t46, t60);
-    const double t62 = t49 + t51;
-    const double t63 = v_b * t62;
-    const double t64 = t47 * t63;
-    const double t65 = t64 / t58;
-    const double t66 = gen_select_f64(t5, t61, t65);
-    const double t67 = gen_abs_f64(t64);
-    const bool t68 = t67 < 6.610559687902486e+122;
-    const bool t69 = !t68;
-    const double t70 = -v_a;
-    const double t71 = gen_exp_f64(t70);
-    const bool t72 = t71 == 0.0;
-    const double t73 = v_a - 2.0;
-    const double t74 = t49 * t71;
-    const double t75 = gen_select_f64(t72, 0.0, t74);
-    const double t76 = t73 - t75;
-    const double t77 = v_b * t76;
-    const double t78 = t71 * t77;
-    const double t79 = 1.0 + t71;
-    const double t80 = t79 * t79;
-    const double t81 = t79 * t80;
-    const double t82 = t78 / t81;
-    const double t83 = gen_select_f64(t72, 0.0, t82);
-    const double t84 = -t83;
-    const double t85 = gen_select_f64(t8, t45, t84);
-    const double t86 = gen_select_f64(t69, t85, t65);
-    const double t87 = gen_select_f64(t1, t66, t86);
-    const double t88 = gen_select_f64(t0, GEN_NAN_f64, t87);
-    return t88;
+/* swiglu_gradient_f32, swiglu_gradient_f64: d/da, d/db */
+GEN_FUSED void GEN_T(swiglu_gradient)(gen_real v_a, gen_real v_b, gen_real out[2]) {
+    out[0] = GEN_T(swiglu_d0)(v_a, v_b);
+    out[1] = GEN_T(swiglu_d1)(v_a, v_b);
 }
 
-/* d^2/da db
-   where a < 0: 0 if exp(a) == 0 else exp(a)*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form gives NaN or loses digits)
-   where a >= 0: (1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form gives NaN) */
-GEN_FUNCTION float swiglu_d0_1_f32(float v_a, float v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const float t3 = -t2;
-    const float t4 = gen_exp_negative_f32(t3);
-    const bool t5 = t4 == 0.0f;
-    const float t6 = 1.0f + v_a;
-    const float t7 = t4 + t6;
-    const float t8 = t4 * t7;
-    const float t9 = t4 * t6;
-    const float t10 = gen_select_f32(t5, 0.0f, t9);
-    const float t11 = 1.0f + t10;
-    const float t12 = gen_select_f32(t1, t8, t11);
-    const float t13 = 1.0f + t4;
-    const float t14 = t13 * t13;
-    const float t15 = t12 / t14;
-    const float t16 = gen_select_f32(t5, 0.0f, t15);
-    const float t17 = gen_select_f32(t1, t16, t15);
-    const float t18 = gen_select_f32(t0, GEN_NAN_f32, t17);
-    return t18;
+/* swiglu_chain0_f32, swiglu_chain0_f64: value, d/da, d^2/da^2 */
+GEN_FUSED void GEN_T(swiglu_chain0)(gen_real v_a, gen_real v_b, gen_real out[3]) {
+    out[0] = GEN_T(swiglu_value)(v_a, v_b);
+    out[1] = GEN_T(swiglu_d0)(v_a, v_b);
+    out[2] = GEN_T(swiglu_d0_0)(v_a, v_b);
 }
 
-/* d^2/da db
-   where a < 0: 0 if exp(a) == 0 else exp(a)*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form gives NaN or loses digits)
-   where a >= 0: (1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form gives NaN) */
-GEN_FUNCTION double swiglu_d0_1_f64(double v_a, double v_b) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0;
-    const double t2 = gen_abs_f64(v_a);
-    const double t3 = -t2;
-    const double t4 = gen_exp_negative_f64(t3);
-    const bool t5 = t4 == 0.0;
-    const double t6 = 1.0 + v_a;
-    const double t7 = t4 + t6;
-    const double t8 = t4 * t7;
-    const double t9 = t4 * t6;
-    const double t10 = gen_select_f64(t5, 0.0, t9);
-    const double t11 = 1.0 + t10;
-    const double t12 = gen_select_f64(t1, t8, t11);
-    const double t13 = 1.0 + t4;
-    const double t14 = t13 * t13;
-    const double t15 = t12 / t14;
-    const double t16 = gen_select_f64(t5, 0.0, t15);
-    const double t17 = gen_select_f64(t1, t16, t15);
-    const double t18 = gen_select_f64(t0, GEN_NAN_f64, t17);
-    return t18;
+/* swiglu_chain1_f32, swiglu_chain1_f64: value, d/db, d^2/db^2 */
+GEN_FUSED void GEN_T(swiglu_chain1)(gen_real v_a, gen_real v_b, gen_real out[3]) {
+    out[0] = GEN_T(swiglu_value)(v_a, v_b);
+    out[1] = GEN_T(swiglu_d1)(v_a, v_b);
+    out[2] = GEN_T(swiglu_d1_1)(v_a, v_b);
 }
-
-/* d^2/db^2 */
-GEN_FUNCTION float swiglu_d1_1_f32(float v_a, float v_b) {
-    const bool t0 = v_a != v_a;
-    const bool t1 = v_b != v_b;
-    const bool t2 = t0 | t1;
-    const float t3 = gen_select_f32(t2, GEN_NAN_f32, 0.0f);
-    return t3;
-}
-
-/* d^2/db^2 */
-GEN_FUNCTION double swiglu_d1_1_f64(double v_a, double v_b) {
-    const bool t0 = v_a != v_a;
-    const bool t1 = v_b != v_b;
-    const bool t2 = t0 | t1;
-    const double t3 = gen_select_f64(t2, GEN_NAN_f64, 0.0);
-    return t3;
-}
-
-/* d/da, d/db */
-GEN_FUNCTION void swiglu_gradient_f32(float v_a, float v_b, float out[2]) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a < 0.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const bool t3 = t2 < 2097152.0f;
-    const float t4 = gen_abs_f32(v_b);
-    const bool t5 = t4 < 2097152.0f;
-    const bool t6 = t3 & t5;
-    const bool t7 = !t6;
-    const bool t8 = t2 < t4;
-    const float t9 = 0.5f * v_a;
-    const float t10 = gen_exp_f32(t9);
-    const float t11 = 1.0f / v_a;
-    const float t12 = t10 / v_a;
-    const float t13 = t10 * t12;
-    const float t14 = t11 + t13;
-    const float t15 = 1.0f + t14;
-    const float t16 = v_b * t10;
-    const float t17 = v_a * t16;
-    const float t18 = t10 * t10;
-    const float t19 = 1.0f + t18;
-    const float t20 = t17 / t19;
-    const float t21 = t20 / t19;
-    const float t22 = t15 * t21;
-    const float t23 = t10 * t22;
-    const float t24 = gen_exp_f32(v_a);
-    const bool t25 = t24 == 0.0f;
-    const float t26 = 1.0f + v_a;
-    const float t27 = t24 + t26;
-    const float t28 = v_b * t27;
-    const float t29 = t24 * t28;
-    const float t30 = 1.0f + t24;
-    const float t31 = t30 * t30;
-    const float t32 = t29 / t31;
-    const float t33 = gen_select_f32(t25, 0.0f, t32);
-    const float t34 = gen_select_f32(t8, t23, t33);
-    const float t35 = gen_select_f32(t7, t34, t32);
-    const float t36 = gen_abs_f32(t29);
-    const bool t37 = t36 < 4503599600000000.0f;
-    const bool t38 = !t1;
-    const bool t39 = !t37;
-    const bool t40 = t38 & t39;
-    const bool t41 = v_a < 0.5f;
-    const bool t42 = t40 & t41;
-    const float t43 = -v_a;
-    const float t44 = gen_exp_f32(t43);
-    const float t45 = 1.0f + t44;
-    const float t46 = v_b / t45;
-    const float t47 = v_b * v_a;
-    const float t48 = t47 * t44;
-    const float t49 = t45 * t45;
-    const float t50 = t48 / t49;
-    const float t51 = t46 + t50;
-    const bool t52 = t2 < 4398046500000.0f;
-    const bool t53 = t4 < 4398046500000.0f;
-    const bool t54 = t52 & t53;
-    const bool t55 = !t54;
-    const bool t56 = t44 == 0.0f;
-    const float t57 = t44 * t26;
-    const float t58 = gen_select_f32(t56, 0.0f, t57);
-    const float t59 = 1.0f + t58;
-    const float t60 = v_b * t59;
-    const float t61 = t60 / t49;
-    const bool t62 = v_a < 41.0f;
-    const bool t63 = !t62;
-    const float t64 = gen_select_f32(t63, t61, t32);
-    const float t65 = gen_select_f32(t55, t61, t64);
-    const float t66 = gen_select_f32(t42, t51, t65);
-    const float t67 = gen_select_f32(t37, t32, t66);
-    const float t68 = gen_select_f32(t1, t35, t67);
-    const float t69 = gen_select_f32(t0, GEN_NAN_f32, t68);
-    const float t70 = -t2;
-    const float t71 = gen_exp_negative_f32(t70);
-    const bool t72 = t71 == 0.0f;
-    const float t73 = v_a * t71;
-    const float t74 = gen_select_f32(t1, t73, v_a);
-    const float t75 = 1.0f + t71;
-    const float t76 = t74 / t75;
-    const float t77 = gen_select_f32(t72, 0.0f, t76);
-    const float t78 = gen_select_f32(t1, t77, t76);
-    const float t79 = gen_select_f32(t0, GEN_NAN_f32, t78);
-    out[0] = t69;
-    out[1] = t79;
-}
-
-/* d/da, d/db */
-GEN_FUNCTION void swiglu_gradient_f64(double v_a, double v_b, double out[2]) {
-    const bool t0 = v_a <= -1.0;
-    const double t1 = gen_abs_f64(v_b);
-    const bool t2 = t1 < 1.4411518807585587e+17;
-    const bool t3 = !t2;
-    const double t4 = 0.5 * v_a;
-    const double t5 = gen_exp_f64(t4);
-    const double t6 = v_b * t5;
-    const double t7 = 1.0 / v_a;
-    const double t8 = t5 / v_a;
-    const double t9 = t5 * t8;
-    const double t10 = t7 + t9;
-    const double t11 = 1.0 + t10;
-    const double t12 = t6 * t11;
-    const double t13 = t5 * t5;
-    const double t14 = 1.0 + t13;
-    const double t15 = t12 / t14;
-    const double t16 = t15 / t14;
-    const double t17 = v_a * t16;
-    const double t18 = t5 * t17;
-    const double t19 = gen_exp_f64(v_a);
-    const bool t20 = t19 == 0.0;
-    const double t21 = 1.0 + v_a;
-    const double t22 = t19 + t21;
-    const double t23 = v_b * t22;
-    const double t24 = t19 * t23;
-    const double t25 = 1.0 + t19;
-    const double t26 = t25 * t25;
-    const double t27 = t24 / t26;
-    const double t28 = gen_select_f64(t20, 0.0, t27);
-    const double t29 = gen_select_f64(t3, t18, t28);
-    const double t30 = gen_abs_f64(t24);
-    const bool t31 = t30 < 6.931674235302037e+128;
-    const bool t32 = !t31;
-    const double t33 = gen_abs_f64(v_a);
-    const bool t34 = t33 < 0.0078125;
-    const double t35 = -v_a;
-    const double t36 = gen_exp_f64(t35);
-    const double t37 = 1.0 + t36;
-    const double t38 = v_b / t37;
-    const double t39 = v_b * v_a;
-    const double t40 = t39 * t36;
-    const double t41 = t37 * t37;
-    const double t42 = t40 / t41;
-    const double t43 = t38 + t42;
-    const bool t44 = t36 == 0.0;
-    const double t45 = t36 * t21;
-    const double t46 = gen_select_f64(t44, 0.0, t45);
-    const double t47 = 1.0 + t46;
-    const double t48 = v_b * t47;
-    const double t49 = t48 / t41;
-    const double t50 = gen_select_f64(t34, t43, t49);
-    const double t51 = gen_select_f64(t32, t50, t27);
-    const double t52 = gen_select_f64(t0, t29, t51);
-    const bool t53 = v_b != v_b;
-    const bool t54 = v_a < 0.0;
-    const double t55 = -t33;
-    const double t56 = gen_exp_negative_f64(t55);
-    const bool t57 = t56 == 0.0;
-    const double t58 = v_a * t56;
-    const double t59 = gen_select_f64(t54, t58, v_a);
-    const double t60 = 1.0 + t56;
-    const double t61 = t59 / t60;
-    const double t62 = gen_select_f64(t57, 0.0, t61);
-    const double t63 = gen_select_f64(t54, t62, t61);
-    const double t64 = gen_select_f64(t53, GEN_NAN_f64, t63);
-    out[0] = t52;
-    out[1] = t64;
-}
-
-/* value, d/da, d^2/da^2 */
-GEN_FUNCTION void swiglu_chain0_f32(float v_a, float v_b, float out[3]) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a <= -64.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const float t3 = gen_abs_f32(v_b);
-    const bool t4 = t2 < t3;
-    const float t5 = 0.5f * v_a;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = v_b * t6;
-    const float t8 = v_a * t7;
-    const float t9 = t6 * t6;
-    const float t10 = 1.0f + t9;
-    const float t11 = t8 / t10;
-    const float t12 = t6 * t11;
-    const float t13 = gen_exp_f32(v_a);
-    const bool t14 = t13 == 0.0f;
-    const float t15 = v_b * v_a;
-    const float t16 = t13 * t15;
-    const float t17 = 1.0f + t13;
-    const float t18 = t16 / t17;
-    const float t19 = gen_select_f32(t14, 0.0f, t18);
-    const float t20 = gen_select_f32(t4, t12, t19);
-    const float t21 = -v_a;
-    const float t22 = gen_exp_f32(t21);
-    const float t23 = 1.0f + t22;
-    const float t24 = 1.0f / t23;
-    const float t25 = v_a * t24;
-    const float t26 = v_b * t25;
-    const float t27 = gen_select_f32(t1, t20, t26);
-    const float t28 = gen_select_f32(t0, GEN_NAN_f32, t27);
-    const bool t29 = v_a < 0.0f;
-    const bool t30 = t2 < 2097152.0f;
-    const bool t31 = t3 < 2097152.0f;
-    const bool t32 = t30 & t31;
-    const bool t33 = !t32;
-    const float t34 = 1.0f / v_a;
-    const float t35 = t6 / v_a;
-    const float t36 = t6 * t35;
-    const float t37 = t34 + t36;
-    const float t38 = 1.0f + t37;
-    const float t39 = t11 / t10;
-    const float t40 = t38 * t39;
-    const float t41 = t6 * t40;
-    const float t42 = 1.0f + v_a;
-    const float t43 = t13 + t42;
-    const float t44 = v_b * t43;
-    const float t45 = t13 * t44;
-    const float t46 = t17 * t17;
-    const float t47 = t45 / t46;
-    const float t48 = gen_select_f32(t14, 0.0f, t47);
-    const float t49 = gen_select_f32(t4, t41, t48);
-    const float t50 = gen_select_f32(t33, t49, t47);
-    const float t51 = gen_abs_f32(t45);
-    const bool t52 = t51 < 4503599600000000.0f;
-    const bool t53 = !t29;
-    const bool t54 = !t52;
-    const bool t55 = t53 & t54;
-    const bool t56 = v_a < 0.5f;
-    const bool t57 = t55 & t56;
-    const float t58 = v_b / t23;
-    const float t59 = t15 * t22;
-    const float t60 = t23 * t23;
-    const float t61 = t59 / t60;
-    const float t62 = t58 + t61;
-    const bool t63 = t2 < 4398046500000.0f;
-    const bool t64 = t3 < 4398046500000.0f;
-    const bool t65 = t63 & t64;
-    const bool t66 = !t65;
-    const bool t67 = t22 == 0.0f;
-    const float t68 = t22 * t42;
-    const float t69 = gen_select_f32(t67, 0.0f, t68);
-    const float t70 = 1.0f + t69;
-    const float t71 = v_b * t70;
-    const float t72 = t71 / t60;
-    const bool t73 = v_a < 41.0f;
-    const bool t74 = !t73;
-    const float t75 = gen_select_f32(t74, t72, t47);
-    const float t76 = gen_select_f32(t66, t72, t75);
-    const float t77 = gen_select_f32(t57, t62, t76);
-    const float t78 = gen_select_f32(t52, t47, t77);
-    const float t79 = gen_select_f32(t29, t50, t78);
-    const float t80 = gen_select_f32(t0, GEN_NAN_f32, t79);
-    const float t81 = 2.0f / v_a;
-    const float t82 = 2.0f * t6;
-    const float t83 = t82 / v_a;
-    const float t84 = t6 * t83;
-    const float t85 = t84 - t9;
-    const float t86 = t81 + t85;
-    const float t87 = 1.0f + t86;
-    const float t88 = t39 / t10;
-    const float t89 = t87 * t88;
-    const float t90 = t6 * t89;
-    const float t91 = -t2;
-    const float t92 = gen_exp_negative_f32(t91);
-    const bool t93 = t92 == 0.0f;
-    const float t94 = 2.0f + v_a;
-    const float t95 = 2.0f - v_a;
-    const float t96 = t92 * t95;
-    const float t97 = gen_select_f32(t93, 0.0f, t96);
-    const float t98 = t94 + t97;
-    const float t99 = v_b * t98;
-    const float t100 = t92 * t99;
-    const float t101 = 1.0f + t92;
-    const float t102 = t101 * t101;
-    const float t103 = t101 * t102;
-    const float t104 = t100 / t103;
-    const float t105 = gen_select_f32(t93, 0.0f, t104);
-    const float t106 = gen_select_f32(t4, t90, t105);
-    const float t107 = t94 + t96;
-    const float t108 = v_b * t107;
-    const float t109 = t92 * t108;
-    const float t110 = v_a - 2.0f;
-    const float t111 = 4.0f + t110;
-    const float t112 = t92 * t111;
-    const float t113 = t112 - t110;
-    const float t114 = v_b * t113;
-    const float t115 = t92 * t114;
-    const float t116 = gen_select_f32(t29, t109, t115);
-    const float t117 = t116 / t103;
-    const float t118 = gen_select_f32(t33, t106, t117);
-    const bool t119 = t2 < 4294967300.0f;
-    const bool t120 = t3 < 4294967300.0f;
-    const bool t121 = t119 & t120;
-    const bool t122 = !t121;
-    const float t123 = -t5;
-    const float t124 = gen_exp_f32(t123);
-    const float t125 = t124 * t124;
-    const float t126 = 2.0f * t124;
-    const float t127 = t126 / v_a;
-    const float t128 = t124 * t127;
-    const float t129 = t125 + t128;
-    const float t130 = t81 + t129;
-    const float t131 = 1.0f - t130;
-    const float t132 = v_b * t124;
-    const float t133 = t124 * t132;
-    const float t134 = v_a * t133;
-    const float t135 = 1.0f + t125;
-    const float t136 = t134 / t135;
-    const float t137 = t136 / t135;
-    const float t138 = t137 / t135;
-    const float t139 = t131 * t138;
-    const float t140 = -t139;
-    const float t141 = t94 * t92;
-    const float t142 = gen_select_f32(t93, 0.0f, t141);
-    const float t143 = t110 - t142;
-    const float t144 = v_b * t143;
-    const float t145 = t92 * t144;
-    const float t146 = t145 / t103;
-    const float t147 = gen_select_f32(t93, 0.0f, t146);
-    const float t148 = -t147;
-    const float t149 = gen_select_f32(t4, t140, t148);
-    const float t150 = gen_select_f32(t122, t149, t117);
-    const float t151 = gen_select_f32(t29, t118, t150);
-    const float t152 = gen_select_f32(t0, GEN_NAN_f32, t151);
-    out[0] = t28;
-    out[1] = t80;
-    out[2] = t152;
-}
-
-/* value, d/da, d^2/da^2 */
-GEN_FUNCTION void swiglu_chain0_f64(double v_a, double v_b, double out[3]) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a <= -128.0;
-    const double t2 = gen_abs_f64(v_a);
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t2 < t3;
-    const double t5 = 0.5 * v_a;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = v_b * t6;
-    const double t8 = t6 * t6;
-    const double t9 = 1.0 + t8;
-    const double t10 = t7 / t9;
-    const double t11 = v_a * t10;
-    const double t12 = t6 * t11;
-    const double t13 = gen_exp_f64(v_a);
-    const bool t14 = t13 == 0.0;
-    const double t15 = v_b * v_a;
-    const double t16 = t13 * t15;
-    const double t17 = 1.0 + t13;
-    const double t18 = t16 / t17;
-    const double t19 = gen_select_f64(t14, 0.0, t18);
-    const double t20 = gen_select_f64(t4, t12, t19);
-    const double t21 = -v_a;
-    const double t22 = gen_exp_f64(t21);
-    const double t23 = 1.0 + t22;
-    const double t24 = 1.0 / t23;
-    const double t25 = v_a * t24;
-    const double t26 = v_b * t25;
-    const double t27 = gen_select_f64(t1, t20, t26);
-    const double t28 = gen_select_f64(t0, GEN_NAN_f64, t27);
-    const bool t29 = v_a <= -1.0;
-    const bool t30 = t3 < 1.4411518807585587e+17;
-    const bool t31 = !t30;
-    const double t32 = 1.0 / v_a;
-    const double t33 = t6 / v_a;
-    const double t34 = t6 * t33;
-    const double t35 = t32 + t34;
-    const double t36 = 1.0 + t35;
-    const double t37 = t7 * t36;
-    const double t38 = t37 / t9;
-    const double t39 = t38 / t9;
-    const double t40 = v_a * t39;
-    const double t41 = t6 * t40;
-    const double t42 = 1.0 + v_a;
-    const double t43 = t13 + t42;
-    const double t44 = v_b * t43;
-    const double t45 = t13 * t44;
-    const double t46 = t17 * t17;
-    const double t47 = t45 / t46;
-    const double t48 = gen_select_f64(t14, 0.0, t47);
-    const double t49 = gen_select_f64(t31, t41, t48);
-    const double t50 = gen_abs_f64(t45);
-    const bool t51 = t50 < 6.931674235302037e+128;
-    const bool t52 = !t51;
-    const bool t53 = t2 < 0.0078125;
-    const double t54 = v_b / t23;
-    const double t55 = t15 * t22;
-    const double t56 = t23 * t23;
-    const double t57 = t55 / t56;
-    const double t58 = t54 + t57;
-    const bool t59 = t22 == 0.0;
-    const double t60 = t22 * t42;
-    const double t61 = gen_select_f64(t59, 0.0, t60);
-    const double t62 = 1.0 + t61;
-    const double t63 = v_b * t62;
-    const double t64 = t63 / t56;
-    const double t65 = gen_select_f64(t53, t58, t64);
-    const double t66 = gen_select_f64(t52, t65, t47);
-    const double t67 = gen_select_f64(t29, t49, t66);
-    const bool t68 = v_a < 0.0;
-    const double t69 = gen_abs_f64(t15);
-    const bool t70 = t69 < 1.8446744073709552e+19;
-    const bool t71 = !t70;
-    const double t72 = 2.0 / v_a;
-    const double t73 = 2.0 * t6;
-    const double t74 = t73 / v_a;
-    const double t75 = t6 * t74;
-    const double t76 = t75 - t8;
-    const double t77 = t72 + t76;
-    const double t78 = 1.0 + t77;
-    const double t79 = t7 * t78;
-    const double t80 = t79 / t9;
-    const double t81 = t80 / t9;
-    const double t82 = t81 / t9;
-    const double t83 = v_a * t82;
-    const double t84 = t6 * t83;
-    const double t85 = -t5;
-    const double t86 = gen_exp_f64(t85);
-    const double t87 = t86 * t86;
-    const double t88 = 2.0 * t86;
-    const double t89 = t88 / v_a;
-    const double t90 = t86 * t89;
-    const double t91 = t87 + t90;
-    const double t92 = t72 + t91;
-    const double t93 = 1.0 - t92;
-    const double t94 = v_b * t86;
-    const double t95 = v_a * t94;
-    const double t96 = 1.0 + t87;
-    const double t97 = t95 / t96;
-    const double t98 = t97 / t96;
-    const double t99 = t98 / t96;
-    const double t100 = t93 * t99;
-    const double t101 = t86 * t100;
-    const double t102 = -t101;
-    const double t103 = gen_select_f64(t29, t84, t102);
-    const double t104 = 2.0 + v_a;
-    const double t105 = 2.0 - v_a;
-    const double t106 = t13 * t105;
-    const double t107 = gen_select_f64(t14, 0.0, t106);
-    const double t108 = t104 + t107;
-    const double t109 = v_b * t108;
-    const double t110 = t13 * t109;
-    const double t111 = t17 * t46;
-    const double t112 = t110 / t111;
-    const double t113 = gen_select_f64(t14, 0.0, t112);
-    const double t114 = gen_select_f64(t4, t103, t113);
-    const double t115 = t104 + t106;
-    const double t116 = v_b * t115;
-    const double t117 = t13 * t116;
-    const double t118 = t117 / t111;
-    const double t119 = gen_select_f64(t71, t114, t118);
-    const double t120 = gen_abs_f64(t117);
-    const bool t121 = t120 < 6.610559687902486e+122;
-    const bool t122 = !t121;
-    const double t123 = v_a - 2.0;
-    const double t124 = t104 * t22;
-    const double t125 = gen_select_f64(t59, 0.0, t124);
-    const double t126 = t123 - t125;
-    const double t127 = v_b * t126;
-    const double t128 = t22 * t127;
-    const double t129 = t23 * t56;
-    const double t130 = t128 / t129;
-    const double t131 = gen_select_f64(t59, 0.0, t130);
-    const double t132 = -t131;
-    const double t133 = gen_select_f64(t4, t102, t132);
-    const double t134 = gen_select_f64(t122, t133, t118);
-    const double t135 = gen_select_f64(t68, t119, t134);
-    const double t136 = gen_select_f64(t0, GEN_NAN_f64, t135);
-    out[0] = t28;
-    out[1] = t67;
-    out[2] = t136;
-}
-
-/* value, d/db, d^2/db^2 */
-GEN_FUNCTION void swiglu_chain1_f32(float v_a, float v_b, float out[3]) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a <= -64.0f;
-    const float t2 = gen_abs_f32(v_a);
-    const float t3 = gen_abs_f32(v_b);
-    const bool t4 = t2 < t3;
-    const float t5 = 0.5f * v_a;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = v_b * t6;
-    const float t8 = v_a * t7;
-    const float t9 = t6 * t6;
-    const float t10 = 1.0f + t9;
-    const float t11 = t8 / t10;
-    const float t12 = t6 * t11;
-    const float t13 = gen_exp_f32(v_a);
-    const bool t14 = t13 == 0.0f;
-    const float t15 = v_b * v_a;
-    const float t16 = t13 * t15;
-    const float t17 = 1.0f + t13;
-    const float t18 = t16 / t17;
-    const float t19 = gen_select_f32(t14, 0.0f, t18);
-    const float t20 = gen_select_f32(t4, t12, t19);
-    const float t21 = -v_a;
-    const float t22 = gen_exp_f32(t21);
-    const float t23 = 1.0f + t22;
-    const float t24 = 1.0f / t23;
-    const float t25 = v_a * t24;
-    const float t26 = v_b * t25;
-    const float t27 = gen_select_f32(t1, t20, t26);
-    const float t28 = gen_select_f32(t0, GEN_NAN_f32, t27);
-    const bool t29 = v_a < 0.0f;
-    const float t30 = -t2;
-    const float t31 = gen_exp_negative_f32(t30);
-    const bool t32 = t31 == 0.0f;
-    const float t33 = v_a * t31;
-    const float t34 = gen_select_f32(t29, t33, v_a);
-    const float t35 = 1.0f + t31;
-    const float t36 = t34 / t35;
-    const float t37 = gen_select_f32(t32, 0.0f, t36);
-    const float t38 = gen_select_f32(t29, t37, t36);
-    const float t39 = gen_select_f32(t0, GEN_NAN_f32, t38);
-    const bool t40 = v_a != v_a;
-    const bool t41 = t40 | t0;
-    const float t42 = gen_select_f32(t41, GEN_NAN_f32, 0.0f);
-    out[0] = t28;
-    out[1] = t39;
-    out[2] = t42;
-}
-
-/* value, d/db, d^2/db^2 */
-GEN_FUNCTION void swiglu_chain1_f64(double v_a, double v_b, double out[3]) {
-    const bool t0 = v_b != v_b;
-    const bool t1 = v_a <= -128.0;
-    const double t2 = gen_abs_f64(v_a);
-    const double t3 = gen_abs_f64(v_b);
-    const bool t4 = t2 < t3;
-    const double t5 = 0.5 * v_a;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = v_b * t6;
-    const double t8 = t6 * t6;
-    const double t9 = 1.0 + t8;
-    const double t10 = t7 / t9;
-    const double t11 = v_a * t10;
-    const double t12 = t6 * t11;
-    const double t13 = gen_exp_f64(v_a);
-    const bool t14 = t13 == 0.0;
-    const double t15 = v_b * v_a;
-    const double t16 = t13 * t15;
-    const double t17 = 1.0 + t13;
-    const double t18 = t16 / t17;
-    const double t19 = gen_select_f64(t14, 0.0, t18);
-    const double t20 = gen_select_f64(t4, t12, t19);
-    const double t21 = -v_a;
-    const double t22 = gen_exp_f64(t21);
-    const double t23 = 1.0 + t22;
-    const double t24 = 1.0 / t23;
-    const double t25 = v_a * t24;
-    const double t26 = v_b * t25;
-    const double t27 = gen_select_f64(t1, t20, t26);
-    const double t28 = gen_select_f64(t0, GEN_NAN_f64, t27);
-    const bool t29 = v_a < 0.0;
-    const double t30 = -t2;
-    const double t31 = gen_exp_negative_f64(t30);
-    const bool t32 = t31 == 0.0;
-    const double t33 = v_a * t31;
-    const double t34 = gen_select_f64(t29, t33, v_a);
-    const double t35 = 1.0 + t31;
-    const double t36 = t34 / t35;
-    const double t37 = gen_select_f64(t32, 0.0, t36);
-    const double t38 = gen_select_f64(t29, t37, t36);
-    const double t39 = gen_select_f64(t0, GEN_NAN_f64, t38);
-    const bool t40 = v_a != v_a;
-    const bool t41 = t40 | t0;
-    const double t42 = gen_select_f64(t41, GEN_NAN_f64, 0.0);
-    out[0] = t28;
-    out[1] = t39;
-    out[2] = t42;
-}
-
 #endif

@@ -12,79 +12,36 @@
  */
 #ifndef GEN_OPS_OP_tan_H
 #define GEN_OPS_OP_tan_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "tan.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "tan.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float tan_value_f32(float v_x) {
-    const float t0 = gen_tan_f32(v_x);
-    return t0;
+/* tan_value_f32, tan_value_f64: value */
+GEN_FUNCTION gen_real GEN_T(tan_value)(gen_real v_x) {
+    return gen_tan(v_x);
 }
 
-/* value */
-GEN_FUNCTION double tan_value_f64(double v_x) {
-    const double t0 = gen_tan_f64(v_x);
-    return t0;
+/* tan_d0_f32, tan_d0_f64: d/dx */
+GEN_FUNCTION gen_real GEN_T(tan_d0)(gen_real v_x) {
+    const gen_real t0 = gen_tan(v_x);
+    return 1 + t0 * t0;
 }
 
-/* d/dx */
-GEN_FUNCTION float tan_d0_f32(float v_x) {
-    const float t0 = gen_tan_f32(v_x);
-    const float t1 = t0 * t0;
-    const float t2 = 1.0f + t1;
-    return t2;
+/* tan_d0_0_f32, tan_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(tan_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_tan(v_x);
+    return 2 * t0 * (1 + t0 * t0);
 }
 
-/* d/dx */
-GEN_FUNCTION double tan_d0_f64(double v_x) {
-    const double t0 = gen_tan_f64(v_x);
-    const double t1 = t0 * t0;
-    const double t2 = 1.0 + t1;
-    return t2;
+/* tan_chain0_f32, tan_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(tan_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(tan_value)(v_x);
+    out[1] = GEN_T(tan_d0)(v_x);
+    out[2] = GEN_T(tan_d0_0)(v_x);
 }
-
-/* d^2/dx^2 */
-GEN_FUNCTION float tan_d0_0_f32(float v_x) {
-    const float t0 = gen_tan_f32(v_x);
-    const float t1 = 2.0f * t0;
-    const float t2 = t0 * t0;
-    const float t3 = 1.0f + t2;
-    const float t4 = t1 * t3;
-    return t4;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double tan_d0_0_f64(double v_x) {
-    const double t0 = gen_tan_f64(v_x);
-    const double t1 = 2.0 * t0;
-    const double t2 = t0 * t0;
-    const double t3 = 1.0 + t2;
-    const double t4 = t1 * t3;
-    return t4;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void tan_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_tan_f32(v_x);
-    const float t1 = t0 * t0;
-    const float t2 = 1.0f + t1;
-    const float t3 = 2.0f * t0;
-    const float t4 = t3 * t2;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t4;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void tan_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_tan_f64(v_x);
-    const double t1 = t0 * t0;
-    const double t2 = 1.0 + t1;
-    const double t3 = 2.0 * t0;
-    const double t4 = t3 * t2;
-    out[0] = t0;
-    out[1] = t2;
-    out[2] = t4;
-}
-
 #endif

@@ -12,143 +12,55 @@
  */
 #ifndef GEN_OPS_OP_tanh_H
 #define GEN_OPS_OP_tanh_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "tanh.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "tanh.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float tanh_value_f32(float v_x) {
-    const float t0 = gen_tanh_f32(v_x);
-    return t0;
+/* tanh_value_f32, tanh_value_f64: value */
+GEN_INLINE gen_real GEN_T(tanh_value)(gen_real v_x) {
+    return gen_tanh(v_x);
 }
 
-/* value */
-GEN_FUNCTION double tanh_value_f64(double v_x) {
-    const double t0 = gen_tanh_f64(v_x);
-    return t0;
-}
-
-/* d/dx
+/* tanh_d0_f32, tanh_d0_f64: d/dx
    where x < 0: 4*exp(2*x)/(1 + exp(2*x))**2 (the plain form collapses to 0 or loses digits)
    where x >= 0: 4*exp(-2*x)/(1 + exp(-2*x))**2 (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float tanh_d0_f32(float v_x) {
-    const float t0 = 2.0f * v_x;
-    const float t1 = gen_abs_f32(t0);
-    const float t2 = -t1;
-    const float t3 = gen_exp_negative_f32(t2);
-    const float t4 = 4.0f * t3;
-    const float t5 = 1.0f + t3;
-    const float t6 = t5 * t5;
-    const float t7 = t4 / t6;
-    return t7;
+GEN_INLINE gen_real GEN_T(tanh_d0)(gen_real v_x) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(2 * v_x));
+    const gen_real t1 = 1 + t0;
+    return 4 * t0 / (t1 * t1);
 }
 
-/* d/dx
-   where x < 0: 4*exp(2*x)/(1 + exp(2*x))**2 (the plain form collapses to 0 or loses digits)
-   where x >= 0: 4*exp(-2*x)/(1 + exp(-2*x))**2 (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double tanh_d0_f64(double v_x) {
-    const double t0 = 2.0 * v_x;
-    const double t1 = gen_abs_f64(t0);
-    const double t2 = -t1;
-    const double t3 = gen_exp_negative_f64(t2);
-    const double t4 = 4.0 * t3;
-    const double t5 = 1.0 + t3;
-    const double t6 = t5 * t5;
-    const double t7 = t4 / t6;
-    return t7;
+/* tanh_d0_0_f32, tanh_d0_0_f64: d^2/dx^2
+   where x < 0: exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form
+       collapses to 0 or loses digits)
+   where x >= 0: -exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form
+       collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(tanh_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = 2 * v_x;
+    const gen_real t2 = gen_select(c0, t1, -t1);
+    const gen_real t3 = gen_exp_negative(t2);
+    const gen_real t4 = 1 + t3;
+    const gen_real t5 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * (t4 * t4));
+    return gen_select(c0, t5, -t5);
 }
 
-/* d^2/dx^2
-   where x < 0: exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
-   where x >= 0: -exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float tanh_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = 2.0f * v_x;
-    const float t2 = -t1;
-    const float t3 = gen_select_f32(t0, t1, t2);
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = gen_expm1_negative_f32(t3);
-    const float t6 = -t5;
-    const float t7 = 8.0f * t6;
-    const float t8 = t4 * t7;
-    const float t9 = 1.0f + t4;
-    const float t10 = t9 * t9;
-    const float t11 = t9 * t10;
-    const float t12 = t8 / t11;
-    const float t13 = -t12;
-    const float t14 = gen_select_f32(t0, t12, t13);
-    return t14;
+/* tanh_chain0_f32, tanh_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(tanh_chain0)(gen_real v_x, gen_real out[3]) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = 2 * v_x;
+    const gen_real t2 = gen_select(c0, t1, -t1);
+    const gen_real t3 = gen_exp_negative(t2);
+    const gen_real t4 = 1 + t3;
+    const gen_real t5 = t4 * t4;
+    const gen_real t6 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * t5);
+    out[0] = gen_tanh(v_x);
+    out[1] = 4 * t3 / t5;
+    out[2] = gen_select(c0, t6, -t6);
 }
-
-/* d^2/dx^2
-   where x < 0: exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
-   where x >= 0: -exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double tanh_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = 2.0 * v_x;
-    const double t2 = -t1;
-    const double t3 = gen_select_f64(t0, t1, t2);
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = gen_expm1_negative_f64(t3);
-    const double t6 = -t5;
-    const double t7 = 8.0 * t6;
-    const double t8 = t4 * t7;
-    const double t9 = 1.0 + t4;
-    const double t10 = t9 * t9;
-    const double t11 = t9 * t10;
-    const double t12 = t8 / t11;
-    const double t13 = -t12;
-    const double t14 = gen_select_f64(t0, t12, t13);
-    return t14;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void tanh_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_tanh_f32(v_x);
-    const bool t1 = v_x < 0.0f;
-    const float t2 = 2.0f * v_x;
-    const float t3 = -t2;
-    const float t4 = gen_select_f32(t1, t2, t3);
-    const float t5 = gen_exp_negative_f32(t4);
-    const float t6 = 4.0f * t5;
-    const float t7 = 1.0f + t5;
-    const float t8 = t7 * t7;
-    const float t9 = t6 / t8;
-    const float t10 = gen_expm1_negative_f32(t4);
-    const float t11 = -t10;
-    const float t12 = 8.0f * t11;
-    const float t13 = t5 * t12;
-    const float t14 = t7 * t8;
-    const float t15 = t13 / t14;
-    const float t16 = -t15;
-    const float t17 = gen_select_f32(t1, t15, t16);
-    out[0] = t0;
-    out[1] = t9;
-    out[2] = t17;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void tanh_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_tanh_f64(v_x);
-    const bool t1 = v_x < 0.0;
-    const double t2 = 2.0 * v_x;
-    const double t3 = -t2;
-    const double t4 = gen_select_f64(t1, t2, t3);
-    const double t5 = gen_exp_negative_f64(t4);
-    const double t6 = 4.0 * t5;
-    const double t7 = 1.0 + t5;
-    const double t8 = t7 * t7;
-    const double t9 = t6 / t8;
-    const double t10 = gen_expm1_negative_f64(t4);
-    const double t11 = -t10;
-    const double t12 = 8.0 * t11;
-    const double t13 = t5 * t12;
-    const double t14 = t7 * t8;
-    const double t15 = t13 / t14;
-    const double t16 = -t15;
-    const double t17 = gen_select_f64(t1, t15, t16);
-    out[0] = t0;
-    out[1] = t9;
-    out[2] = t17;
-}
-
 #endif

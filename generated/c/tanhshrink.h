@@ -12,237 +12,90 @@
  */
 #ifndef GEN_OPS_OP_tanhshrink_H
 #define GEN_OPS_OP_tanhshrink_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "tanhshrink.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "tanhshrink.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where abs(x) < 1: x*x**2*(0.3333333333333333 + x**2*(-0.13333299457102263 + x**2*(0.05396321849644534 + x**2*(-0.02183966332014369 + x**2*(0.008769652667059263 + x**2*(-0.0034124918942031175 + x**2*(0.0012253688707222813 + x**2*(-0.00037940117335800224 + x**2*(9.425095045056294e-05 + x**2*(-1.7496313734170018e-05 + x**2*(2.2377529015041194e-06 + x**2*(-1.7404059121024857e-07 + 6.1648635331600615e-09*x**2)))))))))))) (the plain form collapses to 0 or loses digits)
+#if GEN_OPS_BITS == 32
+/* tanhshrink_value_f32, tanhshrink_value_f64: value
+   where abs(x) < 1: x*x**2*(0.3333333333333333 + x**2*(-0.13333299457102263 +
+       x**2*(0.05396321849644534 + x**2*(-0.02183966332014369 + ... (the plain form collapses to
+       0 or loses digits)
    where abs(x) >= 1: x - tanh(x) */
-GEN_FUNCTION float tanhshrink_value_f32(float v_x) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 1.0f;
-    const float t2 = v_x * v_x;
-    const float t3 = v_x * t2;
-    const float t4 = 6.1648637e-09f * t2;
-    const float t5 = -1.740406e-07f + t4;
-    const float t7 = gen_fma_f32(t2, t5, 2.2377528e-06f);
-    const float t9 = gen_fma_f32(t2, t7, -1.7496313e-05f);
-    const float t11 = gen_fma_f32(t2, t9, 9.425095e-05f);
-    const float t13 = gen_fma_f32(t2, t11, -0.00037940117f);
-    const float t15 = gen_fma_f32(t2, t13, 0.0012253688f);
-    const float t17 = gen_fma_f32(t2, t15, -0.0034124919f);
-    const float t19 = gen_fma_f32(t2, t17, 0.008769653f);
-    const float t21 = gen_fma_f32(t2, t19, -0.021839663f);
-    const float t23 = gen_fma_f32(t2, t21, 0.053963218f);
-    const float t25 = gen_fma_f32(t2, t23, -0.133333f);
-    const float t27 = gen_fma_f32(t2, t25, 0.33333334f);
-    const float t28 = t3 * t27;
-    const float t29 = gen_tanh_f32(v_x);
-    const float t30 = v_x - t29;
-    const float t31 = gen_select_f32(t1, t28, t30);
-    return t31;
+GEN_INLINE gen_real GEN_T(tanhshrink_value)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = gen_fma(t0, -1.740406e-07f + 6.1648637e-09f * t0, 2.2377528e-06f);
+    const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, -1.7496313e-05f), 9.425095e-05f);
+    const gen_real t3 = gen_fma(t0, gen_fma(t0, t2, -0.00037940117f), 0.0012253688f);
+    const gen_real t4 = gen_fma(t0, gen_fma(t0, t3, -0.0034124919f), 0.008769653f);
+    const gen_real t5 = gen_fma(t0, gen_fma(t0, t4, -0.021839663f), 0.053963218f);
+    const gen_real t6 = v_x * t0 * gen_fma(t0, gen_fma(t0, t5, -0.133333f), 0.33333334f);
+    return gen_select(gen_abs(v_x) < 1, t6, v_x - gen_tanh(v_x));
 }
-
-/* value
-   where abs(x) < 1: t1 = 8.859997863688006e-07 + x**2*(-3.0281021493228843e-07 + x**2*(9.392000258027598e-08 + x**2*(-2.5835085359192123e-08 + x**2*(6.1712826696376104e-09 + x**2*(-1.2547999810765656e-09 + x**2*(2.1276051253487094e-10 + x**2*(-2.938910282551942e-11 + x**2*(3.211209748162189e-12 + x**2*(-2.663652648282102e-13 + x**2*(1.5730218373176717e-14 + x**2*(-5.8832958404972515e-16 + 1.0462716758006829e-17*x**2))))))))))); t2 = -0.13333333333333092 + x**2*(0.05396825396810356 + x**2*(-0.021869488532415788 + x**2*(0.00886323548028429 + x**2*(-0.003592127629397888 + x**2*(0.001455832127744431 + x**2*(-0.0005900184438052812 + x**2*(0.00023910228476264867 + x**2*(-9.68535393539928e-05 + x**2*(3.916540712256167e-05 + x**2*(-1.575231744643664e-05 + x**2*(6.2498257021352145e-06 + x**2*(-2.4109643702894413e-06 + x**2*t1)))))))))))); x*x**2*(0.3333333333333333 + x**2*t2) (the plain form collapses to 0 or loses digits)
+#else
+/* tanhshrink_value_f32, tanhshrink_value_f64: value
+   where abs(x) < 1: t1 = 8.859997863688006e-07 + x**2*(-3.0281021493228843e-07 +
+       x**2*(9.392000258027598e-08 + ... (the plain form collapses to 0 or loses digits)
    where abs(x) >= 1: x - tanh(x) */
-GEN_FUNCTION double tanhshrink_value_f64(double v_x) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 1.0;
-    const double t2 = v_x * v_x;
-    const double t3 = v_x * t2;
-    const double t4 = 1.0462716758006829e-17 * t2;
-    const double t5 = -5.8832958404972515e-16 + t4;
-    const double t7 = gen_fma_f64(t2, t5, 1.5730218373176717e-14);
-    const double t9 = gen_fma_f64(t2, t7, -2.663652648282102e-13);
-    const double t11 = gen_fma_f64(t2, t9, 3.211209748162189e-12);
-    const double t13 = gen_fma_f64(t2, t11, -2.938910282551942e-11);
-    const double t15 = gen_fma_f64(t2, t13, 2.1276051253487094e-10);
-    const double t17 = gen_fma_f64(t2, t15, -1.2547999810765656e-09);
-    const double t19 = gen_fma_f64(t2, t17, 6.1712826696376104e-09);
-    const double t21 = gen_fma_f64(t2, t19, -2.5835085359192123e-08);
-    const double t23 = gen_fma_f64(t2, t21, 9.392000258027598e-08);
-    const double t25 = gen_fma_f64(t2, t23, -3.0281021493228843e-07);
-    const double t27 = gen_fma_f64(t2, t25, 8.859997863688006e-07);
-    const double t29 = gen_fma_f64(t2, t27, -2.4109643702894413e-06);
-    const double t31 = gen_fma_f64(t2, t29, 6.2498257021352145e-06);
-    const double t33 = gen_fma_f64(t2, t31, -1.575231744643664e-05);
-    const double t35 = gen_fma_f64(t2, t33, 3.916540712256167e-05);
-    const double t37 = gen_fma_f64(t2, t35, -9.68535393539928e-05);
-    const double t39 = gen_fma_f64(t2, t37, 0.00023910228476264867);
-    const double t41 = gen_fma_f64(t2, t39, -0.0005900184438052812);
-    const double t43 = gen_fma_f64(t2, t41, 0.001455832127744431);
-    const double t45 = gen_fma_f64(t2, t43, -0.003592127629397888);
-    const double t47 = gen_fma_f64(t2, t45, 0.00886323548028429);
-    const double t49 = gen_fma_f64(t2, t47, -0.021869488532415788);
-    const double t51 = gen_fma_f64(t2, t49, 0.05396825396810356);
-    const double t53 = gen_fma_f64(t2, t51, -0.13333333333333092);
-    const double t55 = gen_fma_f64(t2, t53, 0.3333333333333333);
-    const double t56 = t3 * t55;
-    const double t57 = gen_tanh_f64(v_x);
-    const double t58 = v_x - t57;
-    const double t59 = gen_select_f64(t1, t56, t58);
-    return t59;
+GEN_INLINE gen_real GEN_T(tanhshrink_value)(gen_real v_x) {
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = -5.8832958404972515e-16 + 1.0462716758006829e-17 * t0;
+    const gen_real t2 = gen_fma(t0, t1, 1.5730218373176717e-14);
+    const gen_real t3 = gen_fma(t0, t2, -2.663652648282102e-13);
+    const gen_real t4 = gen_fma(t0, t3, 3.211209748162189e-12);
+    const gen_real t5 = gen_fma(t0, t4, -2.938910282551942e-11);
+    const gen_real t6 = gen_fma(t0, t5, 2.1276051253487094e-10);
+    const gen_real t7 = gen_fma(t0, t6, -1.2547999810765656e-09);
+    const gen_real t8 = gen_fma(t0, t7, 6.1712826696376104e-09);
+    const gen_real t9 = gen_fma(t0, t8, -2.5835085359192123e-08);
+    const gen_real t10 = gen_fma(t0, t9, 9.392000258027598e-08);
+    const gen_real t11 = gen_fma(t0, t10, -3.0281021493228843e-07);
+    const gen_real t12 = gen_fma(t0, t11, 8.859997863688006e-07);
+    const gen_real t13 = gen_fma(t0, t12, -2.4109643702894413e-06);
+    const gen_real t14 = gen_fma(t0, t13, 6.2498257021352145e-06);
+    const gen_real t15 = gen_fma(t0, t14, -1.575231744643664e-05);
+    const gen_real t16 = gen_fma(t0, t15, 3.916540712256167e-05);
+    const gen_real t17 = gen_fma(t0, t16, -9.68535393539928e-05);
+    const gen_real t18 = gen_fma(t0, t17, 0.00023910228476264867);
+    const gen_real t19 = gen_fma(t0, t18, -0.0005900184438052812);
+    const gen_real t20 = gen_fma(t0, gen_fma(t0, t19, 0.001455832127744431), -0.003592127629397888);
+    const gen_real t21 = gen_fma(t0, gen_fma(t0, t20, 0.00886323548028429), -0.021869488532415788);
+    const gen_real t22 = gen_fma(t0, gen_fma(t0, t21, 0.05396825396810356), -0.13333333333333092);
+    const gen_real t23 = v_x * t0 * gen_fma(t0, t22, 0.3333333333333333);
+    return gen_select(gen_abs(v_x) < 1, t23, v_x - gen_tanh(v_x));
+}
+#endif
+
+/* tanhshrink_d0_f32, tanhshrink_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(tanhshrink_d0)(gen_real v_x) {
+    const gen_real t0 = gen_tanh(v_x);
+    return t0 * t0;
 }
 
-/* d/dx */
-GEN_FUNCTION float tanhshrink_d0_f32(float v_x) {
-    const float t0 = gen_tanh_f32(v_x);
-    const float t1 = t0 * t0;
-    return t1;
+/* tanhshrink_d0_0_f32, tanhshrink_d0_0_f64: d^2/dx^2
+   where x < 0: -exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form
+       collapses to 0 or loses digits)
+   where x >= 0: exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form
+       collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(tanhshrink_d0_0)(gen_real v_x) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = 2 * v_x;
+    const gen_real t2 = gen_select(c0, t1, -t1);
+    const gen_real t3 = gen_exp_negative(t2);
+    const gen_real t4 = 1 + t3;
+    const gen_real t5 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * (t4 * t4));
+    return gen_select(c0, -t5, t5);
 }
 
-/* d/dx */
-GEN_FUNCTION double tanhshrink_d0_f64(double v_x) {
-    const double t0 = gen_tanh_f64(v_x);
-    const double t1 = t0 * t0;
-    return t1;
+/* tanhshrink_chain0_f32, tanhshrink_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(tanhshrink_chain0)(gen_real v_x, gen_real out[3]) {
+    out[0] = GEN_T(tanhshrink_value)(v_x);
+    out[1] = GEN_T(tanhshrink_d0)(v_x);
+    out[2] = GEN_T(tanhshrink_d0_0)(v_x);
 }
-
-/* d^2/dx^2
-   where x < 0: -exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
-   where x >= 0: exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float tanhshrink_d0_0_f32(float v_x) {
-    const bool t0 = v_x < 0.0f;
-    const float t1 = 2.0f * v_x;
-    const float t2 = -t1;
-    const float t3 = gen_select_f32(t0, t1, t2);
-    const float t4 = gen_exp_negative_f32(t3);
-    const float t5 = gen_expm1_negative_f32(t3);
-    const float t6 = -t5;
-    const float t7 = 8.0f * t6;
-    const float t8 = t4 * t7;
-    const float t9 = 1.0f + t4;
-    const float t10 = t9 * t9;
-    const float t11 = t9 * t10;
-    const float t12 = t8 / t11;
-    const float t13 = -t12;
-    const float t14 = gen_select_f32(t0, t13, t12);
-    return t14;
-}
-
-/* d^2/dx^2
-   where x < 0: -exp(2*x)*8*-expm1(2*x)/((1 + exp(2*x))*(1 + exp(2*x))**2) (the plain form collapses to 0 or loses digits)
-   where x >= 0: exp(-2*x)*8*-expm1(-2*x)/((1 + exp(-2*x))*(1 + exp(-2*x))**2) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double tanhshrink_d0_0_f64(double v_x) {
-    const bool t0 = v_x < 0.0;
-    const double t1 = 2.0 * v_x;
-    const double t2 = -t1;
-    const double t3 = gen_select_f64(t0, t1, t2);
-    const double t4 = gen_exp_negative_f64(t3);
-    const double t5 = gen_expm1_negative_f64(t3);
-    const double t6 = -t5;
-    const double t7 = 8.0 * t6;
-    const double t8 = t4 * t7;
-    const double t9 = 1.0 + t4;
-    const double t10 = t9 * t9;
-    const double t11 = t9 * t10;
-    const double t12 = t8 / t11;
-    const double t13 = -t12;
-    const double t14 = gen_select_f64(t0, t13, t12);
-    return t14;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void tanhshrink_chain0_f32(float v_x, float out[3]) {
-    const float t0 = gen_abs_f32(v_x);
-    const bool t1 = t0 < 1.0f;
-    const float t2 = v_x * v_x;
-    const float t3 = v_x * t2;
-    const float t4 = 6.1648637e-09f * t2;
-    const float t5 = -1.740406e-07f + t4;
-    const float t7 = gen_fma_f32(t2, t5, 2.2377528e-06f);
-    const float t9 = gen_fma_f32(t2, t7, -1.7496313e-05f);
-    const float t11 = gen_fma_f32(t2, t9, 9.425095e-05f);
-    const float t13 = gen_fma_f32(t2, t11, -0.00037940117f);
-    const float t15 = gen_fma_f32(t2, t13, 0.0012253688f);
-    const float t17 = gen_fma_f32(t2, t15, -0.0034124919f);
-    const float t19 = gen_fma_f32(t2, t17, 0.008769653f);
-    const float t21 = gen_fma_f32(t2, t19, -0.021839663f);
-    const float t23 = gen_fma_f32(t2, t21, 0.053963218f);
-    const float t25 = gen_fma_f32(t2, t23, -0.133333f);
-    const float t27 = gen_fma_f32(t2, t25, 0.33333334f);
-    const float t28 = t3 * t27;
-    const float t29 = gen_tanh_f32(v_x);
-    const float t30 = v_x - t29;
-    const float t31 = gen_select_f32(t1, t28, t30);
-    const float t32 = t29 * t29;
-    const bool t33 = v_x < 0.0f;
-    const float t34 = 2.0f * v_x;
-    const float t35 = -t34;
-    const float t36 = gen_select_f32(t33, t34, t35);
-    const float t37 = gen_exp_negative_f32(t36);
-    const float t38 = gen_expm1_negative_f32(t36);
-    const float t39 = -t38;
-    const float t40 = 8.0f * t39;
-    const float t41 = t37 * t40;
-    const float t42 = 1.0f + t37;
-    const float t43 = t42 * t42;
-    const float t44 = t42 * t43;
-    const float t45 = t41 / t44;
-    const float t46 = -t45;
-    const float t47 = gen_select_f32(t33, t46, t45);
-    out[0] = t31;
-    out[1] = t32;
-    out[2] = t47;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void tanhshrink_chain0_f64(double v_x, double out[3]) {
-    const double t0 = gen_abs_f64(v_x);
-    const bool t1 = t0 < 1.0;
-    const double t2 = v_x * v_x;
-    const double t3 = v_x * t2;
-    const double t4 = 1.0462716758006829e-17 * t2;
-    const double t5 = -5.8832958404972515e-16 + t4;
-    const double t7 = gen_fma_f64(t2, t5, 1.5730218373176717e-14);
-    const double t9 = gen_fma_f64(t2, t7, -2.663652648282102e-13);
-    const double t11 = gen_fma_f64(t2, t9, 3.211209748162189e-12);
-    const double t13 = gen_fma_f64(t2, t11, -2.938910282551942e-11);
-    const double t15 = gen_fma_f64(t2, t13, 2.1276051253487094e-10);
-    const double t17 = gen_fma_f64(t2, t15, -1.2547999810765656e-09);
-    const double t19 = gen_fma_f64(t2, t17, 6.1712826696376104e-09);
-    const double t21 = gen_fma_f64(t2, t19, -2.5835085359192123e-08);
-    const double t23 = gen_fma_f64(t2, t21, 9.392000258027598e-08);
-    const double t25 = gen_fma_f64(t2, t23, -3.0281021493228843e-07);
-    const double t27 = gen_fma_f64(t2, t25, 8.859997863688006e-07);
-    const double t29 = gen_fma_f64(t2, t27, -2.4109643702894413e-06);
-    const double t31 = gen_fma_f64(t2, t29, 6.2498257021352145e-06);
-    const double t33 = gen_fma_f64(t2, t31, -1.575231744643664e-05);
-    const double t35 = gen_fma_f64(t2, t33, 3.916540712256167e-05);
-    const double t37 = gen_fma_f64(t2, t35, -9.68535393539928e-05);
-    const double t39 = gen_fma_f64(t2, t37, 0.00023910228476264867);
-    const double t41 = gen_fma_f64(t2, t39, -0.0005900184438052812);
-    const double t43 = gen_fma_f64(t2, t41, 0.001455832127744431);
-    const double t45 = gen_fma_f64(t2, t43, -0.003592127629397888);
-    const double t47 = gen_fma_f64(t2, t45, 0.00886323548028429);
-    const double t49 = gen_fma_f64(t2, t47, -0.021869488532415788);
-    const double t51 = gen_fma_f64(t2, t49, 0.05396825396810356);
-    const double t53 = gen_fma_f64(t2, t51, -0.13333333333333092);
-    const double t55 = gen_fma_f64(t2, t53, 0.3333333333333333);
-    const double t56 = t3 * t55;
-    const double t57 = gen_tanh_f64(v_x);
-    const double t58 = v_x - t57;
-    const double t59 = gen_select_f64(t1, t56, t58);
-    const double t60 = t57 * t57;
-    const bool t61 = v_x < 0.0;
-    const double t62 = 2.0 * v_x;
-    const double t63 = -t62;
-    const double t64 = gen_select_f64(t61, t62, t63);
-    const double t65 = gen_exp_negative_f64(t64);
-    const double t66 = gen_expm1_negative_f64(t64);
-    const double t67 = -t66;
-    const double t68 = 8.0 * t67;
-    const double t69 = t65 * t68;
-    const double t70 = 1.0 + t65;
-    const double t71 = t70 * t70;
-    const double t72 = t70 * t71;
-    const double t73 = t69 / t72;
-    const double t74 = -t73;
-    const double t75 = gen_select_f64(t61, t74, t73);
-    out[0] = t59;
-    out[1] = t60;
-    out[2] = t75;
-}
-
 #endif

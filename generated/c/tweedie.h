@@ -16,348 +16,99 @@
  */
 #ifndef GEN_OPS_OP_tweedie_H
 #define GEN_OPS_OP_tweedie_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "tweedie.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "tweedie.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
-   where f*(2 - power) < 512: exp(f*(2 - power))/(2 - power) - y*exp(f*(1 - power))/(1 - power)
-   where f*(2 - power) >= 512: exp(f*(2 - power))*(1 - (2 - power) + (0 if exp(-f) == 0 else exp(-f)*y*(2 - power)))/((2 - power)*(1 - (2 - power))) (the plain form gives NaN) */
-GEN_FUNCTION float tweedie_value_f32(float v_f, float v_y, float v_power) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0f;
-    const bool t2 = v_power < 1.0f;
-    const bool t3 = t1 | t2;
-    const bool t4 = 2.0f < v_power;
-    const bool t5 = t3 | t4;
-    const float t6 = 2.0f - v_power;
-    const float t7 = v_f * t6;
-    const float t8 = gen_exp_f32(t7);
-    const float t9 = t8 / t6;
-    const float t10 = 1.0f - v_power;
-    const float t11 = v_f * t10;
-    const float t12 = gen_exp_f32(t11);
-    const float t13 = v_y * t12;
-    const float t14 = t13 / t10;
-    const float t15 = t9 - t14;
-    const bool t16 = t7 < 512.0f;
-    const bool t17 = !t16;
-    const float t18 = 1.0f - t6;
-    const float t19 = -v_f;
-    const float t20 = gen_exp_f32(t19);
-    const bool t21 = t20 == 0.0f;
-    const float t22 = v_y * t6;
-    const float t23 = t20 * t22;
-    const float t24 = gen_select_f32(t21, 0.0f, t23);
-    const float t25 = t18 + t24;
-    const float t26 = t8 * t25;
-    const float t27 = t6 * t18;
-    const float t28 = t26 / t27;
-    const float t29 = gen_select_f32(t17, t28, t15);
-    const float t30 = gen_select_f32(t5, t15, t29);
-    const float t31 = gen_select_f32(t0, GEN_NAN_f32, t30);
-    return t31;
+/* tweedie_value_f32, tweedie_value_f64: value
+   where f*(2 - power) < 512:|32: exp(f*(2 - power))/(2 - power) - y*exp(f*(1 - power))/(1 -
+       power)
+   where f*(2 - power) >= 512:|32: exp(f*(2 - power))*(1 - (2 - power) + (0 if exp(-f) == 0 else
+       exp(-f)*y*(2 - power)))/((2 - power)*(1 - (2 - power))) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real v_power) {
+    const gen_real t0 = 2 - v_power;
+    const gen_real t1 = v_f * t0;
+    const gen_real t2 = gen_exp(t1);
+    const gen_real t3 = 1 - v_power;
+    const gen_real t4 = t2 / t0 - v_y * gen_exp(v_f * t3) / t3;
+    const gen_real t5 = 1 - t0;
+    const gen_real t6 = gen_exp(-v_f);
+    const gen_real t7 = t2 * (t5 + gen_select(t6 == 0, 0, t6 * (v_y * t0))) / (t0 * t5);
+    const gen_real t8 = gen_select(!(t1 < GEN_PICK(512, 32)), t7, t4);
+    const gen_real t9 = gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t4, t8);
+    return gen_select(v_y != v_y, GEN_NAN, t9);
 }
 
-/* value
-   where f*(2 - power) < 32: exp(f*(2 - power))/(2 - power) - y*exp(f*(1 - power))/(1 - power)
-   where f*(2 - power) >= 32: exp(f*(2 - power))*(1 - (2 - power) + (0 if exp(-f) == 0 else exp(-f)*y*(2 - power)))/((2 - power)*(1 - (2 - power))) (the plain form gives NaN) */
-GEN_FUNCTION double tweedie_value_f64(double v_f, double v_y, double v_power) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0;
-    const bool t2 = v_power < 1.0;
-    const bool t3 = t1 | t2;
-    const bool t4 = 2.0 < v_power;
-    const bool t5 = t3 | t4;
-    const double t6 = 2.0 - v_power;
-    const double t7 = v_f * t6;
-    const double t8 = gen_exp_f64(t7);
-    const double t9 = t8 / t6;
-    const double t10 = 1.0 - v_power;
-    const double t11 = v_f * t10;
-    const double t12 = gen_exp_f64(t11);
-    const double t13 = v_y * t12;
-    const double t14 = t13 / t10;
-    const double t15 = t9 - t14;
-    const bool t16 = t7 < 32.0;
-    const bool t17 = !t16;
-    const double t18 = 1.0 - t6;
-    const double t19 = -v_f;
-    const double t20 = gen_exp_f64(t19);
-    const bool t21 = t20 == 0.0;
-    const double t22 = v_y * t6;
-    const double t23 = t20 * t22;
-    const double t24 = gen_select_f64(t21, 0.0, t23);
-    const double t25 = t18 + t24;
-    const double t26 = t8 * t25;
-    const double t27 = t6 * t18;
-    const double t28 = t26 / t27;
-    const double t29 = gen_select_f64(t17, t28, t15);
-    const double t30 = gen_select_f64(t5, t15, t29);
-    const double t31 = gen_select_f64(t0, GEN_NAN_f64, t30);
-    return t31;
-}
-
-/* d/df
-   where abs(f*(1 - power)) < 0.0625: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - power))))) (the plain form loses digits)
+#if GEN_OPS_BITS == 32
+/* tweedie_d0_f32, tweedie_d0_f64: d/df
+   where abs(f*(1 - power)) < 0.0625: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power)
+       - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
    where abs(f*(1 - power)) >= 0.0625: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
-GEN_FUNCTION float tweedie_d0_f32(float v_f, float v_y, float v_power) {
-    const bool t0 = v_y < 0.0f;
-    const bool t1 = v_power < 1.0f;
-    const bool t2 = t0 | t1;
-    const bool t3 = 2.0f < v_power;
-    const bool t4 = t2 | t3;
-    const float t5 = 2.0f - v_power;
-    const float t6 = v_f * t5;
-    const float t7 = gen_exp_f32(t6);
-    const float t8 = 1.0f - v_power;
-    const float t9 = v_f * t8;
-    const float t10 = gen_exp_f32(t9);
-    const float t11 = v_y * t10;
-    const float t12 = t7 - t11;
-    const float t13 = gen_abs_f32(t9);
-    const bool t14 = t13 < 0.0625f;
-    const float t15 = -t6;
-    const float t16 = gen_select_f32(t14, t15, t6);
-    const float t17 = gen_exp_f32(t16);
-    const float t18 = v_y - 1.0f;
-    const float t19 = 1.0f + t18;
-    const float t20 = 2.0f * t5;
-    const float t21 = t20 - 1.0f;
-    const float t22 = v_f * t21;
-    const float t23 = gen_expm1_f32(t22);
-    const float t24 = t19 * t23;
-    const float t25 = gen_expm1_f32(t6);
-    const float t26 = 2.0f + t25;
-    const float t27 = t25 * t26;
-    const float t28 = t18 - t27;
-    const float t29 = t24 + t28;
-    const float t30 = t17 * t29;
-    const float t31 = -t30;
-    const float t32 = t17 - t11;
-    const float t33 = gen_select_f32(t14, t31, t32);
-    const float t34 = gen_select_f32(t4, t12, t33);
-    return t34;
+GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
+    const gen_real t0 = 2 - v_power;
+    const gen_real t1 = v_f * t0;
+    const gen_real t2 = v_f * (1 - v_power);
+    const gen_real t3 = v_y * gen_exp(t2);
+    const bool c4 = gen_abs(t2) < 0.0625f;
+    const gen_real t5 = gen_exp(gen_select(c4, -t1, t1));
+    const gen_real t6 = v_y - 1;
+    const gen_real t7 = gen_expm1(t1);
+    const gen_real t8 = -(t5 * ((1 + t6) * gen_expm1(v_f * (2 * t0 - 1)) + (t6 - t7 * (2 + t7))));
+    const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    return gen_select(c9, gen_exp(t1) - t3, gen_select(c4, t8, t5 - t3));
 }
-
-/* d/df
+#else
+/* tweedie_d0_f32, tweedie_d0_f64: d/df
    where f*(2 - power) < 0 and f*(2 - power) <= -0.25: exp(f*(2 - power)) - y*exp(f*(1 - power))
-   where f*(2 - power) < 0 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - power))))) (the plain form loses digits)
+   where f*(2 - power) < 0 and f*(2 - power) > -0.25: -exp(-f*(2 - power))*((1 + (y -
+       1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ...
+       (the plain form loses digits)
    where f*(2 - power) >= 0 and f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
-   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) < 7.378697629483821e+19: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - power))))) (the plain form loses digits)
-   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) >= 7.378697629483821e+19: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
-GEN_FUNCTION double tweedie_d0_f64(double v_f, double v_y, double v_power) {
-    const bool t0 = v_y < 0.0;
-    const bool t1 = v_power < 1.0;
-    const bool t2 = t0 | t1;
-    const bool t3 = 2.0 < v_power;
-    const bool t4 = t2 | t3;
-    const double t5 = 2.0 - v_power;
-    const double t6 = v_f * t5;
-    const double t7 = gen_exp_f64(t6);
-    const double t8 = 1.0 - v_power;
-    const double t9 = v_f * t8;
-    const double t10 = gen_exp_f64(t9);
-    const double t11 = v_y * t10;
-    const double t12 = t7 - t11;
-    const bool t13 = t6 < 0.0;
-    const bool t14 = t6 <= -0.25;
-    const double t15 = -t6;
-    const double t16 = gen_select_f64(t14, t6, t15);
-    const double t17 = gen_select_f64(t13, t16, t15);
-    const double t18 = gen_exp_f64(t17);
-    const double t19 = t18 - t11;
-    const double t20 = v_y - 1.0;
-    const double t21 = 1.0 + t20;
-    const double t22 = 2.0 * t5;
-    const double t23 = t22 - 1.0;
-    const double t24 = v_f * t23;
-    const double t25 = gen_expm1_f64(t24);
-    const double t26 = t21 * t25;
-    const double t27 = gen_expm1_f64(t6);
-    const double t28 = 2.0 + t27;
-    const double t29 = t27 * t28;
-    const double t30 = t20 - t29;
-    const double t31 = t26 + t30;
-    const double t32 = t18 * t31;
-    const double t33 = -t32;
-    const double t34 = gen_select_f64(t14, t19, t33);
-    const bool t35 = t9 <= -64.0;
-    const double t36 = gen_abs_f64(t32);
-    const bool t37 = t36 < 7.378697629483821e+19;
-    const bool t38 = !t37;
-    const double t39 = gen_select_f64(t38, t12, t33);
-    const double t40 = gen_select_f64(t35, t12, t39);
-    const double t41 = gen_select_f64(t13, t34, t40);
-    const double t42 = gen_select_f64(t4, t12, t41);
-    return t42;
+   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
+       abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) <
+       7.378697629483821e+19: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) +
+       (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
+   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
+       abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) >=
+       7.378697629483821e+19: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
+GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
+    const gen_real t0 = 2 - v_power;
+    const gen_real t1 = v_f * t0;
+    const gen_real t2 = v_f * (1 - v_power);
+    const gen_real t3 = v_y * gen_exp(t2);
+    const gen_real t4 = gen_exp(t1) - t3;
+    const bool c5 = t1 < 0;
+    const bool c6 = t1 <= -0.25;
+    const gen_real t7 = -t1;
+    const gen_real t8 = gen_exp(gen_select(c5, gen_select(c6, t1, t7), t7));
+    const gen_real t9 = v_y - 1;
+    const gen_real t10 = gen_expm1(t1);
+    const gen_real t11 = t8 * ((1 + t9) * gen_expm1(v_f * (2 * t0 - 1)) + (t9 - t10 * (2 + t10)));
+    const gen_real t12 = -t11;
+    const gen_real t13 = gen_select(!(gen_abs(t11) < 7.378697629483821e+19), t4, t12);
+    const gen_real t14 = gen_select(t2 <= -64, t4, t13);
+    const gen_real t15 = gen_select(c5, gen_select(c6, t8 - t3, t12), t14);
+    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t4, t15);
+}
+#endif
+
+/* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2 */
+GEN_INLINE gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power) {
+    const gen_real t0 = 2 - v_power;
+    const gen_real t1 = 1 - v_power;
+    return t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1));
 }
 
-/* d^2/df^2 */
-GEN_FUNCTION float tweedie_d0_0_f32(float v_f, float v_y, float v_power) {
-    const float t0 = 2.0f - v_power;
-    const float t1 = v_f * t0;
-    const float t2 = gen_exp_f32(t1);
-    const float t3 = t0 * t2;
-    const float t4 = 1.0f - v_power;
-    const float t5 = v_f * t4;
-    const float t6 = gen_exp_f32(t5);
-    const float t7 = v_y * t6;
-    const float t8 = t4 * t7;
-    const float t9 = t3 - t8;
-    return t9;
+/* tweedie_chain0_f32, tweedie_chain0_f64: value, d/df, d^2/df^2 */
+GEN_FUSED void GEN_T(tweedie_chain0)(gen_real v_f, gen_real v_y, gen_real v_power,
+        gen_real out[3]) {
+    out[0] = GEN_T(tweedie_value)(v_f, v_y, v_power);
+    out[1] = GEN_T(tweedie_d0)(v_f, v_y, v_power);
+    out[2] = GEN_T(tweedie_d0_0)(v_f, v_y, v_power);
 }
-
-/* d^2/df^2 */
-GEN_FUNCTION double tweedie_d0_0_f64(double v_f, double v_y, double v_power) {
-    const double t0 = 2.0 - v_power;
-    const double t1 = v_f * t0;
-    const double t2 = gen_exp_f64(t1);
-    const double t3 = t0 * t2;
-    const double t4 = 1.0 - v_power;
-    const double t5 = v_f * t4;
-    const double t6 = gen_exp_f64(t5);
-    const double t7 = v_y * t6;
-    const double t8 = t4 * t7;
-    const double t9 = t3 - t8;
-    return t9;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void tweedie_chain0_f32(float v_f, float v_y, float v_power, float out[3]) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0f;
-    const bool t2 = v_power < 1.0f;
-    const bool t3 = t1 | t2;
-    const bool t4 = 2.0f < v_power;
-    const bool t5 = t3 | t4;
-    const float t6 = 2.0f - v_power;
-    const float t7 = v_f * t6;
-    const float t8 = gen_exp_f32(t7);
-    const float t9 = t8 / t6;
-    const float t10 = 1.0f - v_power;
-    const float t11 = v_f * t10;
-    const float t12 = gen_exp_f32(t11);
-    const float t13 = v_y * t12;
-    const float t14 = t13 / t10;
-    const float t15 = t9 - t14;
-    const bool t16 = t7 < 512.0f;
-    const bool t17 = !t16;
-    const float t18 = 1.0f - t6;
-    const float t19 = -v_f;
-    const float t20 = gen_exp_f32(t19);
-    const bool t21 = t20 == 0.0f;
-    const float t22 = v_y * t6;
-    const float t23 = t20 * t22;
-    const float t24 = gen_select_f32(t21, 0.0f, t23);
-    const float t25 = t18 + t24;
-    const float t26 = t8 * t25;
-    const float t27 = t6 * t18;
-    const float t28 = t26 / t27;
-    const float t29 = gen_select_f32(t17, t28, t15);
-    const float t30 = gen_select_f32(t5, t15, t29);
-    const float t31 = gen_select_f32(t0, GEN_NAN_f32, t30);
-    const float t32 = t8 - t13;
-    const float t33 = gen_abs_f32(t11);
-    const bool t34 = t33 < 0.0625f;
-    const float t35 = -t7;
-    const float t36 = gen_select_f32(t34, t35, t7);
-    const float t37 = gen_exp_f32(t36);
-    const float t38 = v_y - 1.0f;
-    const float t39 = 1.0f + t38;
-    const float t40 = 2.0f * t6;
-    const float t41 = t40 - 1.0f;
-    const float t42 = v_f * t41;
-    const float t43 = gen_expm1_f32(t42);
-    const float t44 = t39 * t43;
-    const float t45 = gen_expm1_f32(t7);
-    const float t46 = 2.0f + t45;
-    const float t47 = t45 * t46;
-    const float t48 = t38 - t47;
-    const float t49 = t44 + t48;
-    const float t50 = t37 * t49;
-    const float t51 = -t50;
-    const float t52 = t37 - t13;
-    const float t53 = gen_select_f32(t34, t51, t52);
-    const float t54 = gen_select_f32(t5, t32, t53);
-    const float t55 = t6 * t8;
-    const float t56 = t10 * t13;
-    const float t57 = t55 - t56;
-    out[0] = t31;
-    out[1] = t54;
-    out[2] = t57;
-}
-
-/* value, d/df, d^2/df^2 */
-GEN_FUNCTION void tweedie_chain0_f64(double v_f, double v_y, double v_power, double out[3]) {
-    const bool t0 = v_y != v_y;
-    const bool t1 = v_y < 0.0;
-    const bool t2 = v_power < 1.0;
-    const bool t3 = t1 | t2;
-    const bool t4 = 2.0 < v_power;
-    const bool t5 = t3 | t4;
-    const double t6 = 2.0 - v_power;
-    const double t7 = v_f * t6;
-    const double t8 = gen_exp_f64(t7);
-    const double t9 = t8 / t6;
-    const double t10 = 1.0 - v_power;
-    const double t11 = v_f * t10;
-    const double t12 = gen_exp_f64(t11);
-    const double t13 = v_y * t12;
-    const double t14 = t13 / t10;
-    const double t15 = t9 - t14;
-    const bool t16 = t7 < 32.0;
-    const bool t17 = !t16;
-    const double t18 = 1.0 - t6;
-    const double t19 = -v_f;
-    const double t20 = gen_exp_f64(t19);
-    const bool t21 = t20 == 0.0;
-    const double t22 = v_y * t6;
-    const double t23 = t20 * t22;
-    const double t24 = gen_select_f64(t21, 0.0, t23);
-    const double t25 = t18 + t24;
-    const double t26 = t8 * t25;
-    const double t27 = t6 * t18;
-    const double t28 = t26 / t27;
-    const double t29 = gen_select_f64(t17, t28, t15);
-    const double t30 = gen_select_f64(t5, t15, t29);
-    const double t31 = gen_select_f64(t0, GEN_NAN_f64, t30);
-    const double t32 = t8 - t13;
-    const bool t33 = t7 < 0.0;
-    const bool t34 = t7 <= -0.25;
-    const double t35 = -t7;
-    const double t36 = gen_select_f64(t34, t7, t35);
-    const double t37 = gen_select_f64(t33, t36, t35);
-    const double t38 = gen_exp_f64(t37);
-    const double t39 = t38 - t13;
-    const double t40 = v_y - 1.0;
-    const double t41 = 1.0 + t40;
-    const double t42 = 2.0 * t6;
-    const double t43 = t42 - 1.0;
-    const double t44 = v_f * t43;
-    const double t45 = gen_expm1_f64(t44);
-    const double t46 = t41 * t45;
-    const double t47 = gen_expm1_f64(t7);
-    const double t48 = 2.0 + t47;
-    const double t49 = t47 * t48;
-    const double t50 = t40 - t49;
-    const double t51 = t46 + t50;
-    const double t52 = t38 * t51;
-    const double t53 = -t52;
-    const double t54 = gen_select_f64(t34, t39, t53);
-    const bool t55 = t11 <= -64.0;
-    const double t56 = gen_abs_f64(t52);
-    const bool t57 = t56 < 7.378697629483821e+19;
-    const bool t58 = !t57;
-    const double t59 = gen_select_f64(t58, t32, t53);
-    const double t60 = gen_select_f64(t55, t32, t59);
-    const double t61 = gen_select_f64(t33, t54, t60);
-    const double t62 = gen_select_f64(t5, t32, t61);
-    const double t63 = t6 * t8;
-    const double t64 = t10 * t13;
-    const double t65 = t63 - t64;
-    out[0] = t31;
-    out[1] = t62;
-    out[2] = t65;
-}
-
 #endif

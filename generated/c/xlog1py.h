@@ -15,442 +15,125 @@
  */
 #ifndef GEN_OPS_OP_xlog1py_H
 #define GEN_OPS_OP_xlog1py_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "xlog1py.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "xlog1py.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value
+/* xlog1py_value_f32, xlog1py_value_f64: value
    where x == 0: 0 if x == 0 and y <= -1 else x*log(1 + y)
    where x != 0: x*log1p(y) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float xlog1py_value_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const float t7 = gen_log_f32(t4);
-    const float t8 = v_x * t7;
-    const float t9 = gen_select_f32(t2, 0.0f, t8);
-    const float t10 = gen_log1p_f32(v_y);
-    const float t11 = v_x * t10;
-    const float t12 = gen_select_f32(t0, t9, t11);
-    const float t13 = gen_select_f32(t6, GEN_NAN_f32, t12);
-    return t13;
+GEN_FUNCTION gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x == 0;
+    const bool c1 = c0 & (v_y <= -1);
+    const gen_real t2 = 1 + v_y;
+    const gen_real t3 = gen_select(c0, gen_select(c1, 0, v_x * gen_log(t2)), v_x * gen_log1p(v_y));
+    return gen_select((!c1) & (t2 < 0), GEN_NAN, t3);
 }
 
-/* value
-   where x == 0: 0 if x == 0 and y <= -1 else x*log(1 + y)
-   where x != 0: x*log1p(y) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double xlog1py_value_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const double t7 = gen_log_f64(t4);
-    const double t8 = v_x * t7;
-    const double t9 = gen_select_f64(t2, 0.0, t8);
-    const double t10 = gen_log1p_f64(v_y);
-    const double t11 = v_x * t10;
-    const double t12 = gen_select_f64(t0, t9, t11);
-    const double t13 = gen_select_f64(t6, GEN_NAN_f64, t12);
-    return t13;
-}
-
-/* d/dx
+#if GEN_OPS_BITS == 32
+/* xlog1py_d0_f32, xlog1py_d0_f64: d/dx
    where x == 0 and 1 + y < 0: 0 if x == 0 and y <= -1 else log(1 + y)
    where x == 0 and 1 + y >= 0: log1p(y) (the plain form collapses to 0 or loses digits)
    where x != 0: log1p(y) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION float xlog1py_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = t6 | t7;
-    const float t9 = gen_log_f32(t4);
-    const float t10 = gen_select_f32(t2, 0.0f, t9);
-    const float t11 = gen_log1p_f32(v_y);
-    const float t12 = gen_select_f32(t5, t10, t11);
-    const float t13 = gen_select_f32(t0, t12, t11);
-    const float t14 = gen_select_f32(t8, GEN_NAN_f32, t13);
-    return t14;
+GEN_FUNCTION gen_real GEN_T(xlog1py_d0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x == 0;
+    const bool c1 = c0 & (v_y <= -1);
+    const gen_real t2 = 1 + v_y;
+    const bool c3 = t2 < 0;
+    const gen_real t4 = gen_log1p(v_y);
+    const gen_real t5 = gen_select(c0, gen_select(c3, gen_select(c1, 0, gen_log(t2)), t4), t4);
+    return gen_select(((!c1) & c3) | (v_x != v_x), GEN_NAN, t5);
 }
-
-/* d/dx
+#else
+/* xlog1py_d0_f32, xlog1py_d0_f64: d/dx
    where x == 0 and y < 0: 0 if x == 0 and y <= -1 else log(1 + y)
    where x == 0 and y >= 0: log1p(y) (the plain form collapses to 0)
    where x != 0: log1p(y) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION double xlog1py_d0_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = t6 | t7;
-    const bool t9 = v_y < 0.0;
-    const double t10 = gen_log_f64(t4);
-    const double t11 = gen_select_f64(t2, 0.0, t10);
-    const double t12 = gen_log1p_f64(v_y);
-    const double t13 = gen_select_f64(t9, t11, t12);
-    const double t14 = gen_select_f64(t0, t13, t12);
-    const double t15 = gen_select_f64(t8, GEN_NAN_f64, t14);
-    return t15;
+GEN_FUNCTION gen_real GEN_T(xlog1py_d0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x == 0;
+    const bool c1 = c0 & (v_y <= -1);
+    const gen_real t2 = 1 + v_y;
+    const gen_real t3 = gen_log1p(v_y);
+    const gen_real t4 = gen_select(v_y < 0, gen_select(c1, 0, gen_log(t2)), t3);
+    const bool c5 = ((!c1) & (t2 < 0)) | (v_x != v_x);
+    return gen_select(c5, GEN_NAN, gen_select(c0, t4, t3));
+}
+#endif
+
+/* xlog1py_d1_f32, xlog1py_d1_f64: d/dy */
+GEN_INLINE gen_real GEN_T(xlog1py_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= -1);
+    const gen_real t1 = 1 + v_y;
+    return gen_select((!c0) & (t1 < 0), GEN_NAN, gen_select(c0, 0, v_x / t1));
 }
 
-/* d/dy */
-GEN_FUNCTION float xlog1py_d1_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const float t7 = v_x / t4;
-    const float t8 = gen_select_f32(t2, 0.0f, t7);
-    const float t9 = gen_select_f32(t6, GEN_NAN_f32, t8);
-    return t9;
+/* xlog1py_d0_0_f32, xlog1py_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(xlog1py_d0_0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (!((v_x == 0) & (v_y <= -1))) & (1 + v_y < 0);
+    return gen_select(c0 | ((v_x != v_x) | (v_y != v_y)), GEN_NAN, 0);
 }
 
-/* d/dy */
-GEN_FUNCTION double xlog1py_d1_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const double t7 = v_x / t4;
-    const double t8 = gen_select_f64(t2, 0.0, t7);
-    const double t9 = gen_select_f64(t6, GEN_NAN_f64, t8);
-    return t9;
+/* xlog1py_d0_1_f32, xlog1py_d0_1_f64: d^2/dx dy */
+GEN_INLINE gen_real GEN_T(xlog1py_d0_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= -1);
+    const gen_real t1 = 1 + v_y;
+    const bool c2 = ((!c0) & (t1 < 0)) | (v_x != v_x);
+    return gen_select(c2, GEN_NAN, gen_select(c0, 0, 1 / t1));
 }
 
-/* d^2/dx^2 */
-GEN_FUNCTION float xlog1py_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_y != v_y;
-    const bool t9 = t7 | t8;
-    const bool t10 = t6 | t9;
-    const float t11 = gen_select_f32(t10, GEN_NAN_f32, 0.0f);
-    return t11;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double xlog1py_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = v_y != v_y;
-    const bool t9 = t7 | t8;
-    const bool t10 = t6 | t9;
-    const double t11 = gen_select_f64(t10, GEN_NAN_f64, 0.0);
-    return t11;
-}
-
-/* d^2/dx dy */
-GEN_FUNCTION float xlog1py_d0_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = t6 | t7;
-    const float t9 = 1.0f / t4;
-    const float t10 = gen_select_f32(t2, 0.0f, t9);
-    const float t11 = gen_select_f32(t8, GEN_NAN_f32, t10);
-    return t11;
-}
-
-/* d^2/dx dy */
-GEN_FUNCTION double xlog1py_d0_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = t6 | t7;
-    const double t9 = 1.0 / t4;
-    const double t10 = gen_select_f64(t2, 0.0, t9);
-    const double t11 = gen_select_f64(t8, GEN_NAN_f64, t10);
-    return t11;
-}
-
-/* d^2/dy^2
+#if GEN_OPS_BITS == 32
+/* xlog1py_d1_1_f32, xlog1py_d1_1_f64: d^2/dy^2
    where abs(x) < 134217728: 0 if x == 0 and y <= -1 else -x/(1 + y)**2
    where abs(x) >= 134217728: -x/(1 + y)/(1 + y) (the plain form collapses to 0) */
-GEN_FUNCTION float xlog1py_d1_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const float t7 = gen_abs_f32(v_x);
-    const bool t8 = t7 < 134217730.0f;
-    const bool t9 = !t8;
-    const bool t10 = !t0;
-    const float t11 = v_x / t4;
-    const float t12 = t11 / t4;
-    const float t13 = -t12;
-    const float t14 = -v_x;
-    const float t15 = t4 * t4;
-    const float t16 = t14 / t15;
-    const float t17 = gen_select_f32(t2, 0.0f, t16);
-    const float t18 = gen_select_f32(t10, t13, t17);
-    const float t19 = gen_select_f32(t9, t18, t17);
-    const float t20 = gen_select_f32(t6, GEN_NAN_f32, t19);
-    return t20;
+GEN_FUNCTION gen_real GEN_T(xlog1py_d1_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x == 0;
+    const bool c1 = c0 & (v_y <= -1);
+    const gen_real t2 = 1 + v_y;
+    const gen_real t3 = gen_select(c1, 0, -v_x / (t2 * t2));
+    const gen_real t4 = gen_select(!c0, -(v_x / t2 / t2), t3);
+    const gen_real t5 = gen_select(!(gen_abs(v_x) < 134217730.0f), t4, t3);
+    return gen_select((!c1) & (t2 < 0), GEN_NAN, t5);
+}
+#else
+/* xlog1py_d1_1_f32, xlog1py_d1_1_f64: d^2/dy^2
+   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102: 0 if x == 0 and y
+       <= -1 else -x/(1 + y)**2
+   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102): -x/(1 +
+       y)/(1 + y) (the plain form collapses to 0) */
+GEN_FUNCTION gen_real GEN_T(xlog1py_d1_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x == 0;
+    const bool c1 = c0 & (v_y <= -1);
+    const gen_real t2 = 1 + v_y;
+    const bool c3 = gen_abs(v_y) < 4.4794894843556084e+102;
+    const gen_real t4 = gen_select(c1, 0, -v_x / (t2 * t2));
+    const bool c5 = !((gen_abs(v_x) < 4.4794894843556084e+102) & c3);
+    const gen_real t6 = gen_select(c5, gen_select(!c0, -(v_x / t2 / t2), t4), t4);
+    return gen_select((!c1) & (t2 < 0), GEN_NAN, t6);
+}
+#endif
+
+/* xlog1py_gradient_f32, xlog1py_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(xlog1py_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[1] = GEN_T(xlog1py_d1)(v_x, v_y);
 }
 
-/* d^2/dy^2
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102: 0 if x == 0 and y <= -1 else -x/(1 + y)**2
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102): -x/(1 + y)/(1 + y) (the plain form collapses to 0) */
-GEN_FUNCTION double xlog1py_d1_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const double t7 = gen_abs_f64(v_x);
-    const bool t8 = t7 < 4.4794894843556084e+102;
-    const double t9 = gen_abs_f64(v_y);
-    const bool t10 = t9 < 4.4794894843556084e+102;
-    const bool t11 = t8 & t10;
-    const bool t12 = !t11;
-    const bool t13 = !t0;
-    const double t14 = v_x / t4;
-    const double t15 = t14 / t4;
-    const double t16 = -t15;
-    const double t17 = -v_x;
-    const double t18 = t4 * t4;
-    const double t19 = t17 / t18;
-    const double t20 = gen_select_f64(t2, 0.0, t19);
-    const double t21 = gen_select_f64(t13, t16, t20);
-    const double t22 = gen_select_f64(t12, t21, t20);
-    const double t23 = gen_select_f64(t6, GEN_NAN_f64, t22);
-    return t23;
+/* xlog1py_chain0_f32, xlog1py_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(xlog1py_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(xlog1py_value)(v_x, v_y);
+    out[1] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[2] = GEN_T(xlog1py_d0_0)(v_x, v_y);
 }
 
-/* d/dx, d/dy */
-GEN_FUNCTION void xlog1py_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = t6 | t7;
-    const float t9 = gen_log_f32(t4);
-    const float t10 = gen_select_f32(t2, 0.0f, t9);
-    const float t11 = gen_log1p_f32(v_y);
-    const float t12 = gen_select_f32(t5, t10, t11);
-    const float t13 = gen_select_f32(t0, t12, t11);
-    const float t14 = gen_select_f32(t8, GEN_NAN_f32, t13);
-    const float t15 = v_x / t4;
-    const float t16 = gen_select_f32(t2, 0.0f, t15);
-    const float t17 = gen_select_f32(t6, GEN_NAN_f32, t16);
-    out[0] = t14;
-    out[1] = t17;
+/* xlog1py_chain1_f32, xlog1py_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(xlog1py_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(xlog1py_value)(v_x, v_y);
+    out[1] = GEN_T(xlog1py_d1)(v_x, v_y);
+    out[2] = GEN_T(xlog1py_d1_1)(v_x, v_y);
 }
-
-/* d/dx, d/dy */
-GEN_FUNCTION void xlog1py_gradient_f64(double v_x, double v_y, double out[2]) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const bool t7 = v_x != v_x;
-    const bool t8 = t6 | t7;
-    const bool t9 = v_y < 0.0;
-    const double t10 = gen_log_f64(t4);
-    const double t11 = gen_select_f64(t2, 0.0, t10);
-    const double t12 = gen_log1p_f64(v_y);
-    const double t13 = gen_select_f64(t9, t11, t12);
-    const double t14 = gen_select_f64(t0, t13, t12);
-    const double t15 = gen_select_f64(t8, GEN_NAN_f64, t14);
-    const double t16 = v_x / t4;
-    const double t17 = gen_select_f64(t2, 0.0, t16);
-    const double t18 = gen_select_f64(t6, GEN_NAN_f64, t17);
-    out[0] = t15;
-    out[1] = t18;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void xlog1py_chain0_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const float t7 = gen_log_f32(t4);
-    const float t8 = v_x * t7;
-    const float t9 = gen_select_f32(t2, 0.0f, t8);
-    const float t10 = gen_log1p_f32(v_y);
-    const float t11 = v_x * t10;
-    const float t12 = gen_select_f32(t0, t9, t11);
-    const float t13 = gen_select_f32(t6, GEN_NAN_f32, t12);
-    const bool t14 = v_x != v_x;
-    const bool t15 = t6 | t14;
-    const float t16 = gen_select_f32(t2, 0.0f, t7);
-    const float t17 = gen_select_f32(t5, t16, t10);
-    const float t18 = gen_select_f32(t0, t17, t10);
-    const float t19 = gen_select_f32(t15, GEN_NAN_f32, t18);
-    const bool t20 = v_y != v_y;
-    const bool t21 = t14 | t20;
-    const bool t22 = t6 | t21;
-    const float t23 = gen_select_f32(t22, GEN_NAN_f32, 0.0f);
-    out[0] = t13;
-    out[1] = t19;
-    out[2] = t23;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void xlog1py_chain0_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const double t7 = gen_log_f64(t4);
-    const double t8 = v_x * t7;
-    const double t9 = gen_select_f64(t2, 0.0, t8);
-    const double t10 = gen_log1p_f64(v_y);
-    const double t11 = v_x * t10;
-    const double t12 = gen_select_f64(t0, t9, t11);
-    const double t13 = gen_select_f64(t6, GEN_NAN_f64, t12);
-    const bool t14 = v_x != v_x;
-    const bool t15 = t6 | t14;
-    const bool t16 = v_y < 0.0;
-    const double t17 = gen_select_f64(t2, 0.0, t7);
-    const double t18 = gen_select_f64(t16, t17, t10);
-    const double t19 = gen_select_f64(t0, t18, t10);
-    const double t20 = gen_select_f64(t15, GEN_NAN_f64, t19);
-    const bool t21 = v_y != v_y;
-    const bool t22 = t14 | t21;
-    const bool t23 = t6 | t22;
-    const double t24 = gen_select_f64(t23, GEN_NAN_f64, 0.0);
-    out[0] = t13;
-    out[1] = t20;
-    out[2] = t24;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void xlog1py_chain1_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= -1.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const float t4 = 1.0f + v_y;
-    const bool t5 = t4 < 0.0f;
-    const bool t6 = t3 & t5;
-    const float t7 = gen_log_f32(t4);
-    const float t8 = v_x * t7;
-    const float t9 = gen_select_f32(t2, 0.0f, t8);
-    const float t10 = gen_log1p_f32(v_y);
-    const float t11 = v_x * t10;
-    const float t12 = gen_select_f32(t0, t9, t11);
-    const float t13 = gen_select_f32(t6, GEN_NAN_f32, t12);
-    const float t14 = v_x / t4;
-    const float t15 = gen_select_f32(t2, 0.0f, t14);
-    const float t16 = gen_select_f32(t6, GEN_NAN_f32, t15);
-    const float t17 = gen_abs_f32(v_x);
-    const bool t18 = t17 < 134217730.0f;
-    const bool t19 = !t18;
-    const bool t20 = !t0;
-    const float t21 = t14 / t4;
-    const float t22 = -t21;
-    const float t23 = -v_x;
-    const float t24 = t4 * t4;
-    const float t25 = t23 / t24;
-    const float t26 = gen_select_f32(t2, 0.0f, t25);
-    const float t27 = gen_select_f32(t20, t22, t26);
-    const float t28 = gen_select_f32(t19, t27, t26);
-    const float t29 = gen_select_f32(t6, GEN_NAN_f32, t28);
-    out[0] = t13;
-    out[1] = t16;
-    out[2] = t29;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void xlog1py_chain1_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= -1.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const double t4 = 1.0 + v_y;
-    const bool t5 = t4 < 0.0;
-    const bool t6 = t3 & t5;
-    const double t7 = gen_log_f64(t4);
-    const double t8 = v_x * t7;
-    const double t9 = gen_select_f64(t2, 0.0, t8);
-    const double t10 = gen_log1p_f64(v_y);
-    const double t11 = v_x * t10;
-    const double t12 = gen_select_f64(t0, t9, t11);
-    const double t13 = gen_select_f64(t6, GEN_NAN_f64, t12);
-    const double t14 = v_x / t4;
-    const double t15 = gen_select_f64(t2, 0.0, t14);
-    const double t16 = gen_select_f64(t6, GEN_NAN_f64, t15);
-    const double t17 = gen_abs_f64(v_x);
-    const bool t18 = t17 < 4.4794894843556084e+102;
-    const double t19 = gen_abs_f64(v_y);
-    const bool t20 = t19 < 4.4794894843556084e+102;
-    const bool t21 = t18 & t20;
-    const bool t22 = !t21;
-    const bool t23 = !t0;
-    const double t24 = t14 / t4;
-    const double t25 = -t24;
-    const double t26 = -v_x;
-    const double t27 = t4 * t4;
-    const double t28 = t26 / t27;
-    const double t29 = gen_select_f64(t2, 0.0, t28);
-    const double t30 = gen_select_f64(t23, t25, t29);
-    const double t31 = gen_select_f64(t22, t30, t29);
-    const double t32 = gen_select_f64(t6, GEN_NAN_f64, t31);
-    out[0] = t13;
-    out[1] = t16;
-    out[2] = t32;
-}
-
 #endif

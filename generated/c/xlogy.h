@@ -15,357 +15,76 @@
  */
 #ifndef GEN_OPS_OP_xlogy_H
 #define GEN_OPS_OP_xlogy_H
-
 #include "gen-ops-math.h"
+#define GEN_OPS_BITS 32
+#include "xlogy.h"
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 64
+#include "xlogy.h"
+#undef GEN_OPS_BITS
+#elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* value */
-GEN_FUNCTION float xlogy_value_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const float t6 = gen_log_f32(v_y);
-    const float t7 = v_x * t6;
-    const float t8 = gen_select_f32(t2, 0.0f, t7);
-    const float t9 = gen_select_f32(t5, GEN_NAN_f32, t8);
-    return t9;
+/* xlogy_value_f32, xlogy_value_f64: value */
+GEN_INLINE gen_real GEN_T(xlogy_value)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= 0);
+    const gen_real t1 = gen_select(c0, 0, v_x * gen_log(v_y));
+    return gen_select((!c0) & (v_y < 0), GEN_NAN, t1);
 }
 
-/* value */
-GEN_FUNCTION double xlogy_value_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const double t6 = gen_log_f64(v_y);
-    const double t7 = v_x * t6;
-    const double t8 = gen_select_f64(t2, 0.0, t7);
-    const double t9 = gen_select_f64(t5, GEN_NAN_f64, t8);
-    return t9;
+/* xlogy_d0_f32, xlogy_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(xlogy_d0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= 0);
+    const bool c1 = ((!c0) & (v_y < 0)) | (v_x != v_x);
+    return gen_select(c1, GEN_NAN, gen_select(c0, 0, gen_log(v_y)));
 }
 
-/* d/dx */
-GEN_FUNCTION float xlogy_d0_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = t5 | t6;
-    const float t8 = gen_log_f32(v_y);
-    const float t9 = gen_select_f32(t2, 0.0f, t8);
-    const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
-    return t10;
+/* xlogy_d1_f32, xlogy_d1_f64: d/dy */
+GEN_INLINE gen_real GEN_T(xlogy_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= 0);
+    return gen_select((!c0) & (v_y < 0), GEN_NAN, gen_select(c0, 0, v_x / v_y));
 }
 
-/* d/dx */
-GEN_FUNCTION double xlogy_d0_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = t5 | t6;
-    const double t8 = gen_log_f64(v_y);
-    const double t9 = gen_select_f64(t2, 0.0, t8);
-    const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
-    return t10;
+/* xlogy_d0_0_f32, xlogy_d0_0_f64: d^2/dx^2 */
+GEN_INLINE gen_real GEN_T(xlogy_d0_0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = ((!((v_x == 0) & (v_y <= 0))) & (v_y < 0)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c0, GEN_NAN, 0);
 }
 
-/* d/dy */
-GEN_FUNCTION float xlogy_d1_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const float t6 = v_x / v_y;
-    const float t7 = gen_select_f32(t2, 0.0f, t6);
-    const float t8 = gen_select_f32(t5, GEN_NAN_f32, t7);
-    return t8;
+/* xlogy_d0_1_f32, xlogy_d0_1_f64: d^2/dx dy */
+GEN_INLINE gen_real GEN_T(xlogy_d0_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= 0);
+    const bool c1 = ((!c0) & (v_y < 0)) | (v_x != v_x);
+    return gen_select(c1, GEN_NAN, gen_select(c0, 0, 1 / v_y));
 }
 
-/* d/dy */
-GEN_FUNCTION double xlogy_d1_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const double t6 = v_x / v_y;
-    const double t7 = gen_select_f64(t2, 0.0, t6);
-    const double t8 = gen_select_f64(t5, GEN_NAN_f64, t7);
-    return t8;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION float xlogy_d0_0_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = v_y != v_y;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 | t8;
-    const float t10 = gen_select_f32(t9, GEN_NAN_f32, 0.0f);
-    return t10;
-}
-
-/* d^2/dx^2 */
-GEN_FUNCTION double xlogy_d0_0_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = v_y != v_y;
-    const bool t8 = t6 | t7;
-    const bool t9 = t5 | t8;
-    const double t10 = gen_select_f64(t9, GEN_NAN_f64, 0.0);
-    return t10;
-}
-
-/* d^2/dx dy */
-GEN_FUNCTION float xlogy_d0_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = t5 | t6;
-    const float t8 = 1.0f / v_y;
-    const float t9 = gen_select_f32(t2, 0.0f, t8);
-    const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
-    return t10;
-}
-
-/* d^2/dx dy */
-GEN_FUNCTION double xlogy_d0_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = t5 | t6;
-    const double t8 = 1.0 / v_y;
-    const double t9 = gen_select_f64(t2, 0.0, t8);
-    const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
-    return t10;
-}
-
-/* d^2/dy^2
+/* xlogy_d1_1_f32, xlogy_d1_1_f64: d^2/dy^2
    where x == 0: 0 if x == 0 and y <= 0 else -x/y**2
    where x != 0: -x/y/y (the plain form overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION float xlogy_d1_1_f32(float v_x, float v_y) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const float t6 = -v_x;
-    const float t7 = gen_select_f32(t0, t6, v_x);
-    const float t8 = v_y * v_y;
-    const float t9 = gen_select_f32(t0, t8, v_y);
-    const float t10 = t7 / t9;
-    const float t11 = gen_select_f32(t2, 0.0f, t10);
-    const float t12 = t10 / v_y;
-    const float t13 = -t12;
-    const float t14 = gen_select_f32(t0, t11, t13);
-    const float t15 = gen_select_f32(t5, GEN_NAN_f32, t14);
-    return t15;
+GEN_INLINE gen_real GEN_T(xlogy_d1_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x == 0;
+    const bool c1 = c0 & (v_y <= 0);
+    const gen_real t2 = gen_select(c0, -v_x, v_x) / gen_select(c0, v_y * v_y, v_y);
+    const gen_real t3 = gen_select(c0, gen_select(c1, 0, t2), -(t2 / v_y));
+    return gen_select((!c1) & (v_y < 0), GEN_NAN, t3);
 }
 
-/* d^2/dy^2
-   where x == 0: 0 if x == 0 and y <= 0 else -x/y**2
-   where x != 0: -x/y/y (the plain form overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION double xlogy_d1_1_f64(double v_x, double v_y) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const double t6 = -v_x;
-    const double t7 = gen_select_f64(t0, t6, v_x);
-    const double t8 = v_y * v_y;
-    const double t9 = gen_select_f64(t0, t8, v_y);
-    const double t10 = t7 / t9;
-    const double t11 = gen_select_f64(t2, 0.0, t10);
-    const double t12 = t10 / v_y;
-    const double t13 = -t12;
-    const double t14 = gen_select_f64(t0, t11, t13);
-    const double t15 = gen_select_f64(t5, GEN_NAN_f64, t14);
-    return t15;
+/* xlogy_gradient_f32, xlogy_gradient_f64: d/dx, d/dy */
+GEN_FUSED void GEN_T(xlogy_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
+    out[0] = GEN_T(xlogy_d0)(v_x, v_y);
+    out[1] = GEN_T(xlogy_d1)(v_x, v_y);
 }
 
-/* d/dx, d/dy */
-GEN_FUNCTION void xlogy_gradient_f32(float v_x, float v_y, float out[2]) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = t5 | t6;
-    const float t8 = gen_log_f32(v_y);
-    const float t9 = gen_select_f32(t2, 0.0f, t8);
-    const float t10 = gen_select_f32(t7, GEN_NAN_f32, t9);
-    const float t11 = v_x / v_y;
-    const float t12 = gen_select_f32(t2, 0.0f, t11);
-    const float t13 = gen_select_f32(t5, GEN_NAN_f32, t12);
-    out[0] = t10;
-    out[1] = t13;
+/* xlogy_chain0_f32, xlogy_chain0_f64: value, d/dx, d^2/dx^2 */
+GEN_FUSED void GEN_T(xlogy_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(xlogy_value)(v_x, v_y);
+    out[1] = GEN_T(xlogy_d0)(v_x, v_y);
+    out[2] = GEN_T(xlogy_d0_0)(v_x, v_y);
 }
 
-/* d/dx, d/dy */
-GEN_FUNCTION void xlogy_gradient_f64(double v_x, double v_y, double out[2]) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const bool t6 = v_x != v_x;
-    const bool t7 = t5 | t6;
-    const double t8 = gen_log_f64(v_y);
-    const double t9 = gen_select_f64(t2, 0.0, t8);
-    const double t10 = gen_select_f64(t7, GEN_NAN_f64, t9);
-    const double t11 = v_x / v_y;
-    const double t12 = gen_select_f64(t2, 0.0, t11);
-    const double t13 = gen_select_f64(t5, GEN_NAN_f64, t12);
-    out[0] = t10;
-    out[1] = t13;
+/* xlogy_chain1_f32, xlogy_chain1_f64: value, d/dy, d^2/dy^2 */
+GEN_FUSED void GEN_T(xlogy_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
+    out[0] = GEN_T(xlogy_value)(v_x, v_y);
+    out[1] = GEN_T(xlogy_d1)(v_x, v_y);
+    out[2] = GEN_T(xlogy_d1_1)(v_x, v_y);
 }
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void xlogy_chain0_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const float t6 = gen_log_f32(v_y);
-    const float t7 = v_x * t6;
-    const float t8 = gen_select_f32(t2, 0.0f, t7);
-    const float t9 = gen_select_f32(t5, GEN_NAN_f32, t8);
-    const bool t10 = v_x != v_x;
-    const bool t11 = t5 | t10;
-    const float t12 = gen_select_f32(t2, 0.0f, t6);
-    const float t13 = gen_select_f32(t11, GEN_NAN_f32, t12);
-    const bool t14 = v_y != v_y;
-    const bool t15 = t10 | t14;
-    const bool t16 = t5 | t15;
-    const float t17 = gen_select_f32(t16, GEN_NAN_f32, 0.0f);
-    out[0] = t9;
-    out[1] = t13;
-    out[2] = t17;
-}
-
-/* value, d/dx, d^2/dx^2 */
-GEN_FUNCTION void xlogy_chain0_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const double t6 = gen_log_f64(v_y);
-    const double t7 = v_x * t6;
-    const double t8 = gen_select_f64(t2, 0.0, t7);
-    const double t9 = gen_select_f64(t5, GEN_NAN_f64, t8);
-    const bool t10 = v_x != v_x;
-    const bool t11 = t5 | t10;
-    const double t12 = gen_select_f64(t2, 0.0, t6);
-    const double t13 = gen_select_f64(t11, GEN_NAN_f64, t12);
-    const bool t14 = v_y != v_y;
-    const bool t15 = t10 | t14;
-    const bool t16 = t5 | t15;
-    const double t17 = gen_select_f64(t16, GEN_NAN_f64, 0.0);
-    out[0] = t9;
-    out[1] = t13;
-    out[2] = t17;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void xlogy_chain1_f32(float v_x, float v_y, float out[3]) {
-    const bool t0 = v_x == 0.0f;
-    const bool t1 = v_y <= 0.0f;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0f;
-    const bool t5 = t3 & t4;
-    const float t6 = gen_log_f32(v_y);
-    const float t7 = v_x * t6;
-    const float t8 = gen_select_f32(t2, 0.0f, t7);
-    const float t9 = gen_select_f32(t5, GEN_NAN_f32, t8);
-    const float t10 = v_x / v_y;
-    const float t11 = gen_select_f32(t2, 0.0f, t10);
-    const float t12 = gen_select_f32(t5, GEN_NAN_f32, t11);
-    const float t13 = -v_x;
-    const float t14 = gen_select_f32(t0, t13, v_x);
-    const float t15 = v_y * v_y;
-    const float t16 = gen_select_f32(t0, t15, v_y);
-    const float t17 = t14 / t16;
-    const float t18 = gen_select_f32(t2, 0.0f, t17);
-    const float t19 = t17 / v_y;
-    const float t20 = -t19;
-    const float t21 = gen_select_f32(t0, t18, t20);
-    const float t22 = gen_select_f32(t5, GEN_NAN_f32, t21);
-    out[0] = t9;
-    out[1] = t12;
-    out[2] = t22;
-}
-
-/* value, d/dy, d^2/dy^2 */
-GEN_FUNCTION void xlogy_chain1_f64(double v_x, double v_y, double out[3]) {
-    const bool t0 = v_x == 0.0;
-    const bool t1 = v_y <= 0.0;
-    const bool t2 = t0 & t1;
-    const bool t3 = !t2;
-    const bool t4 = v_y < 0.0;
-    const bool t5 = t3 & t4;
-    const double t6 = gen_log_f64(v_y);
-    const double t7 = v_x * t6;
-    const double t8 = gen_select_f64(t2, 0.0, t7);
-    const double t9 = gen_select_f64(t5, GEN_NAN_f64, t8);
-    const double t10 = v_x / v_y;
-    const double t11 = gen_select_f64(t2, 0.0, t10);
-    const double t12 = gen_select_f64(t5, GEN_NAN_f64, t11);
-    const double t13 = -v_x;
-    const double t14 = gen_select_f64(t0, t13, v_x);
-    const double t15 = v_y * v_y;
-    const double t16 = gen_select_f64(t0, t15, v_y);
-    const double t17 = t14 / t16;
-    const double t18 = gen_select_f64(t2, 0.0, t17);
-    const double t19 = t17 / v_y;
-    const double t20 = -t19;
-    const double t21 = gen_select_f64(t0, t18, t20);
-    const double t22 = gen_select_f64(t5, GEN_NAN_f64, t21);
-    out[0] = t9;
-    out[1] = t12;
-    out[2] = t22;
-}
-
 #endif

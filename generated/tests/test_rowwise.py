@@ -11,7 +11,7 @@ from gen_ops import runtime as _runtime
 from gen_ops.testing import row_suite
 
 PACKAGE = __name__.rsplit(".", 2)[0]
-IMPLEMENTATIONS = ["c", "numpy", "numpy_ops", "torch", "jax"]
+IMPLEMENTATIONS = ["c", "numpy", "numpy_ops", "torch", "torch_alone", "jax"]
 CASES = [
     row_suite.Case(
         "softmax",
@@ -76,5 +76,8 @@ CASES = [
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_to_second_order(case, dtype, implementation):
+def test_to_second_order(case, dtype, implementation, monkeypatch):
+    if implementation == "torch_alone":  # as on a GPU: the C kernels would hide torch's own forms
+        implementation = pytest.importorskip("torch").__name__
+        monkeypatch.setattr(f"{PACKAGE}.torch_ops._library", lambda name: None)
     row_suite.check_orders(PACKAGE, case, dtype, implementation)

@@ -97,8 +97,8 @@ def test_a_wrong_sign_in_the_hessians_product_is_caught(tmp_path, gen_ops_comman
     assert gen_ops_command(tmp_path).returncode == 0
 
     def flip(source):
-        head, name, tail = source.partition("loop_hessian_product_f64")
-        return head + name + tail.replace(") + gen_times_heads", ") - gen_times_heads", 1)
+        head, name, tail = source.partition("LOOP(loop_hessian_product,")
+        return head + name + tail.replace(" + ", " - ", 1)
 
     run = run_tests_with(tmp_path / "generated", tmp_path / "copy", "c/f.c", flip)
     assert run.returncode == 1

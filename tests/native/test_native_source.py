@@ -22,22 +22,22 @@ x, y, k = map(variable, "xyk")
 
 
 def vectorised(source):
-    """For each loop of the file, whether the compiler reports it as vectorised."""
+    """For each loop of the file and dtype, whether the compiler reports it as vectorised."""
     command = Compiler.find().command()
     clang = "clang" in subprocess.check_output([command[0], "--version"], text=True)
-    report = "-Rpass=loop-vectorize" if clang else "-fopt-info-vec-optimized"
-    run = subprocess.run(
-        [*command, report, "-S", source, "-o", "-"], capture_output=True, text=True, check=True
+    record = source.with_suffix(".record")
+    record.unlink(missing_ok=True)
+    report = (
+        [f"-foptimization-record-file={record}", "-foptimization-record-passes=loop-vectorize"]
+        if clang
+        else [f"-fdump-tree-vect-optimized={record}"]
     )
-    found = re.findall(r"\.c:(\d+):\d+: .*(?:loop vectorized|vectorized loop)", run.stderr)
-    text = source.read_text()
-    return {
-        loop[1]: any(
-            text.count("\n", 0, loop.start()) < int(line) <= text.count("\n", 0, loop.end())
-            for line in found
-        )
-        for loop in re.finditer(r"void loop_(\w+)\(.*?\n}", text, re.DOTALL)
-    }
+    assembly = subprocess.check_output([*command, *report, "-S", source, "-o", "-"], text=True)
+    said = r"Name: +Vectorized\n(?:(?!---).*\n)*?Function: +loop_(\w+)"
+    if not clang:
+        said = r";; Function loop_(\w+) .*\n(?:(?!;; Function).*\n)*?.*loop vectorized"
+    found = re.findall(said, record.read_text())
+    return {name: name in found for name in re.findall(r"^loop_(\w+):", assembly, re.M)}
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +54,9 @@ def every_kind_of_loop(write_c, primitive_calls):
     }
     source = write_c(primitive_calls | extra, params=("k",))
     # A loop that calls the C library, to show that the compiler's report can say no.
-    head, name, tail = source.read_text().partition("loop_scalar_f32")
-    source.write_text(head + name + tail.replace("gen_exp_f32", "tgammaf", 1))
+    call_of_c = "GEN_PICK(1, 0) ? tgammaf(v_x) : gen_exp(v_x)"
+    head, name, tail = source.read_text().partition("LOOP(loop_scalar,")
+    source.write_text(head + name + re.sub(r"GEN_T\(\w+\)\(.*?\)", call_of_c, tail, count=1))
     return source
 
 
@@ -137,7 +138,7 @@ def test_constants_are_rounded_once_to_the_dtype(write_c, dtype):
 
 def test_only_polynomials_are_fused(write_c):
     source = write_c({"horner": (x + 2) * x + 3, "line": x * number(1 / 6) + number(0.5)})
-    assert source.read_text().count("gen_fma_f64") == 1
+    assert source.with_suffix(".h").read_text().count("gen_fma") == 1
     library = native.load(source)
     assert library.ufunc("horner")(2.0, 0) == 11
     assert library.ufunc("line")(-3.0, 0) == 0

@@ -55,17 +55,24 @@ def test_results_are_the_partials_times_the_heads(library, dtype, heads):
         assert_allclose(result, wanted * np.prod(given, axis=0), rtol=8 * np.finfo(dtype).eps)
 
 
+def in_the_loop(source, kernel):
+    """The text of a kernel's loop, and of the function that it calls."""
+    text = source.read_text()
+    loop = text.partition(f"LOOP(loop_{kernel},")[2].partition("\n}")[0]
+    assert f"GEN_T(usual_{kernel})" in loop
+    return loop + text.partition(f"gen_real GEN_T(usual_{kernel})")[2].partition("\n}")[0]
+
+
 def test_steps_on_params_alone_leave_the_loop(library, source):
-    loop = source.read_text().partition("void loop_mixed_f64")[2].partition("\n}")[0]
-    assert "gen_exp_f64" in loop and "gen_lgamma" not in loop
+    loop = in_the_loop(source, "mixed")
+    assert "gen_exp" in loop and "gen_lgamma" not in loop
     got = library.ufunc("mixed")(0.0, 1.0, np.array([3.0, 4.0]))
     assert_allclose(got, np.e * np.log([2, 6]) / np.sqrt([3, 4]), rtol=1e-15)
 
 
 def test_a_condition_on_params_alone_leaves_the_loop(library, source):
-    assert (
-        "gen_exp" not in source.read_text().partition("void loop_switched")[2].partition("\n}")[0]
-    )
+    loop = in_the_loop(source, "switched")
+    assert "gen_select" in loop and "gen_exp" not in loop
     ufunc = library.ufunc("switched")
     assert [ufunc(1.0, 2.0, 0.0), ufunc(1.0, 2.0, 1.0)] == [1, 2]
     assert_array_equal(ufunc(1.0, 2.0, np.arange(100.0) % 2), [1, 2] * 50)

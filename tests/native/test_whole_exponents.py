@@ -12,10 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 def test_the_loop_for_the_default_has_fewer_exponentials():
     source = (files("gen_ops.ops") / "c" / "focal.c").read_text(encoding="utf-8")
     counts = {
-        name: re.search(rf"void {name}_d0_f32.*?\n}}", source, re.DOTALL)[0].count("gen_exp")
-        for name in ("loop", "loop_whole")
+        name: re.search(rf"gen_real GEN_T\({name}_d0\).*?\n}}", source, re.S)[0].count("gen_exp")
+        for name in ("usual", "whole")
     }
-    assert counts == {"loop": 2, "loop_whole": 1}
+    assert counts == {"usual": 2, "whole": 1}
+    assert re.search(r"LOOP\(loop_whole_d0,[^}]*GEN_T\(whole_d0\)", source)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -8,7 +8,7 @@ from gen_ops.codegen import targets
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.program import Argument, ByDtype, Program
 from gen_ops.codegen.spec import OpSpec, Variable
-from gen_ops.symbolic.expr import variable
+from gen_ops.symbolic.expr import dumps, variable
 
 OPS = """
 [ops.sine]
@@ -81,15 +81,15 @@ def jax_ops(package):
 
 @pytest.fixture(scope="session")
 def by_hand(tmp_path_factory):
-    """A target's module for an op `f(a, b, c)` with the given programs and no other kernel."""
+    """A target's module for an op `f(a, b, c)` with the given value kernel and formula."""
     op = build_op(OpSpec("f", tuple(map(Variable, "abc")), (variable("a"),), order=0))
     [result], [partial] = op.results, op.results[0].partials
     first_input = Program((), (Argument(0),))
 
-    def by_hand(target, value=first_input, plain=first_input):
+    def by_hand(target, value=first_input, formula=op.spec.results[0]):
         kernel = replace(partial.kernel, full=ByDtype(value, value))
-        partials = (replace(partial, kernel=kernel, plain=plain),)
-        made = replace(op, results=(replace(result, partials=partials, commutes=False),))
+        changes = {"partials": (replace(partial, kernel=kernel),), "formula": dumps(formula)}
+        made = replace(op, results=(replace(result, commutes=False, **changes),))
         path = tmp_path_factory.mktemp("by_hand") / f"{target}_ops.py"
         path.write_text(targets.render([made], [target])[path.name], encoding="utf-8")
         spec = importlib.util.spec_from_file_location(path.parent.name, path)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -74,8 +75,8 @@ def evaluate(library, function, arguments):
 def test_every_primitive_is_within_its_error(library, by_hand):
     target = "torch" if library == "inductor" else library
     pytest.importorskip(target)
-    steps = tuple(Step(name, (Argument(0),) * p.arity) for name, p in PRIMITIVES.items())
-    spellings = by_hand(target, plain=Program(steps, (Temporary(0),)))._SPELLINGS
+    spellings = {op: getattr(operator, op) for op in ("add", "sub", "mul", "neg")}
+    spellings |= {"div": operator.truediv, **by_hand(target)._SPELLINGS}
     # Inductor is slow, and polygamma is made of the others.
     cases = [case for case in CASES if library != "inductor" or not case[1]]
     cells = [(name, fixed, dtype) for name, fixed in cases for dtype in ("float32", "float64")]

@@ -17,6 +17,11 @@ SECOND_DERIVATIVE = {
     "torch": "torch.func.hessian(ops.{})(torch.tensor(0.5))",
     "jax": "jax.hessian(ops.{})(0.5)",
 }
+THIRD_DERIVATIVE = {
+    "numpy": "ops.{}.derivative(*'xxx')(0.5)",
+    "torch": "torch.func.grad(torch.func.hessian(ops.{}))(torch.tensor(0.5))",
+    "jax": "jax.grad(jax.hessian(ops.{}))(0.5)",
+}
 NAMES = [
     "np",
     "torch",
@@ -32,6 +37,7 @@ NAMES = [
     "Tensor",
     "Any",
     "l",
+    *("Callable", "functools", "dataclasses", "operator", "Expr", "call"),  # of the engine's copy
 ]
 DOC = 'Größe × α: """ \\N{x} \\ {{ x }} {% end %} \a \u202e ' + "long " * 30 + '"'  # noqa: RUF001
 HOSTILE = "\n".join(
@@ -64,11 +70,13 @@ sys.modules["gen_ops"] = None
 import {library}, {library}_ops as ops
 print(float({SECOND_DERIVATIVE[library].format("sine")}), "scipy.special" in sys.modules)
 print(float({SECOND_DERIVATIVE[library].format("bell")}))
+print(float({THIRD_DERIVATIVE[library].format("sine")}))
 """
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    sine, used_scipy, bell = output.split()
+    sine, used_scipy, bell, third = output.split()
     assert [float(sine), float(bell)] == pytest.approx([-0.4794255, -0.8787826])
+    assert float(third) == pytest.approx(-0.8775826)
     assert library != "numpy" or used_scipy == "False"
 
 
@@ -85,10 +93,16 @@ def test_users_names_clash_with_nothing(generate, library):
     assert float(ops.f(0.5, 1, 2, 3, 4, 5)) == pytest.approx(0.2709201)
 
 
+def test_users_names_leave_the_copy_of_the_engine_whole(generate, library):
+    rule = module_of(generate(HOSTILE), library)._RULES["call"]
+    three = importlib.import_module(library.replace("jax", "jax.numpy")).asarray(3.0)
+    assert float(rule.partial(0, (0, 0), [three])) == 2
+
+
 def test_users_text_stays_text(generate, library):
     doc = inspect.getdoc(module_of(generate(HOSTILE), library).f)
     assert doc.split("\n\nFormula:")[0].split() == DOC.split()
-    assert "d/dt0 = " in doc
+    assert "erf(np)**2 if torch < jnp < self < é else t0" in doc
 
 
 @pytest.mark.parametrize("config", ["--isolated", f"--config={ROOT / 'pyproject.toml'}"])

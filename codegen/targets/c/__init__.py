@@ -7,66 +7,52 @@ from importlib.resources import files
 
 from gen_ops.symbolic.naming import Wrt
 
-from ...program import DTYPES, Dtype, Kernel, Op, Result, RowKernel, Rows
-from ...spec import OpSpec
+from ...program import DTYPES, Kernel, Op, Result, Rows
 from ...stamp import BANNER
 from ..describe import description
 from ..environment import render_template
-from ..rows import KernelNames, kernel_names
-from .functions import scalar_function
-from .loops import Loop
+from ..layout import WIDTH, fit
+from ..names import Names
+from ..rows import kernel_names
+from ..sharing import Library
+from .functions import by_dtype, define_public, definition
+from .loops import ROLES, Loop
 from .maths import maths_header
 from .rows import RowFunction
-from .spelling import REAL, SUFFIX, comment, identifier
-
-# No op can have these names.
-MATH_HEADER, KERNEL_HEADER = "gen-ops-math.h", "gen-ops-kernel.h"
-_ROW_HEADER, _REDUCTIONS_HEADER = "gen-ops-row.h", "gen-ops-reductions.h"
-_COMMENT_WIDTH = 97
+from .spelling import comment, identifier
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
-    interface = files("gen_ops.native").joinpath("src", "kernel.h").read_text(encoding="utf-8")
+    # No op can have these names.
     rendered = {
-        f"c/{MATH_HEADER}": maths_header(),
-        f"c/{KERNEL_HEADER}": f"/* {BANNER} */\n\n{interface}",
+        "gen-ops-math.h": maths_header(),
+        "gen-ops-kernel.h": _interface("kernel.h"),
+        "gen-ops-loops.h": render_template("c/loops.h.j2"),
     }
+    if any(op.rows for op in ops):
+        rendered["gen-ops-row.h"] = _interface("row.h")
+        rendered["gen-ops-reductions.h"] = render_template("c/reductions.h.j2")
     for op in ops:
-        if op.rows:
-            rendered |= _row_headers() | {f"c/{op.spec.name}.c": _row_source(op, op.rows)}
-            continue
-        rendered[f"c/{op.spec.name}.h"] = _header(op)
-        rendered[f"c/{op.spec.name}.c"] = _source(op)
-    return rendered
+        rendered |= _rowwise(op, op.rows) if op.rows else _elementwise(op)
+    return {f"c/{name}": fit(text) for name, text in rendered.items()}
 
 
-def _row_headers() -> dict[str, str]:
-    interface = files("gen_ops.native").joinpath("src", "row.h").read_text(encoding="utf-8")
-    reductions = render_template(
-        "c/reductions.h.j2",
-        headers=[KERNEL_HEADER, MATH_HEADER, _ROW_HEADER],
-        dtypes=[(REAL[dtype], SUFFIX[dtype]) for dtype in DTYPES],
-    )
-    return {
-        f"c/{_ROW_HEADER}": f"/* {BANNER} */\n\n{interface}",
-        f"c/{_REDUCTIONS_HEADER}": reductions,
-    }
+def _interface(name: str) -> str:
+    text = files("gen_ops.native").joinpath("src", name).read_text(encoding="utf-8")
+    return f"/* {BANNER} */\n\n{text}"
 
 
-def _row_source(op: Op, rows: Rows) -> str:
-    def functions(kernel: RowKernel, names: KernelNames, dtype: Dtype) -> list[RowFunction]:
-        programs = filter(None, (kernel.program, kernel.usual))
-        return [RowFunction(op.spec, rows, kernel, program, names, dtype) for program in programs]
+def _file(op: Op, suffix: str, template: str, **values: object) -> dict[str, str]:
+    name, lines = op.spec.name + suffix, map(comment, description(op, WIDTH - len(" * ")))
+    return {name: render_template(template, file=name, description=lines, **values)}
 
-    return render_template(
-        "c/row.c.j2",
-        description=[comment(line) for line in description(op, _COMMENT_WIDTH)],
-        reductions_header=_REDUCTIONS_HEADER,
-        kernels=[
-            (kernel.name, names.title, [functions(kernel, names, dtype) for dtype in DTYPES])
-            for kernel, names in zip(rows.kernels, kernel_names(op.spec, rows, set()), strict=True)
-        ],
-    )
+
+def _rowwise(op: Op, rows: Rows) -> dict[str, str]:
+    kernels = [
+        (names.title, [RowFunction(op.spec, rows, k, p, names) for p in (k.program, k.usual) if p])
+        for k, names in zip(rows.kernels, kernel_names(op.spec, rows, set()), strict=True)
+    ]
+    return _file(op, ".c", "c/row.c.j2", kernels=kernels)
 
 
 def _main_kernels(result: Result) -> list[Kernel]:
@@ -74,49 +60,36 @@ def _main_kernels(result: Result) -> list[Kernel]:
     return [*kernels, result.gradient] if result.gradient else kernels
 
 
-def _header(op: Op) -> str:
-    return render_template(
-        "c/op.h.j2",
-        name=identifier(op.spec.name),
-        description=[comment(line) for line in description(op, _COMMENT_WIDTH)],
-        math_header=MATH_HEADER,
-        functions=[
-            scalar_function(op.spec, result, kernel, dtype)
-            for result in op.results
-            for kernel in (*_main_kernels(result), *result.chains)
-            for dtype in DTYPES
-        ],
-    )
+def _kernels(result: Result) -> Iterator[tuple[str, Kernel, Sequence[Sequence[Wrt]]]]:
+    """Each kernel, the macro that leaves it out of a build, and its rows if it is a product."""
+    yield from (("GEN_OPS_ONLY_CHAINS", kernel, ()) for kernel in _main_kernels(result))
+    # Many programs never call these.
+    for kernel in filter(None, [*result.chains, result.value_and_gradient]):
+        yield "GEN_OPS_WITHOUT_CHAINS", kernel, ()
+    yield from (("GEN_OPS_WITHOUT_CHAINS", each.kernel, each.rows) for each in result.products)
 
 
-def _deferred_loops(spec: OpSpec, result: Result) -> Iterator[tuple[str, list[Loop]]]:
-    """Those that many programs never call. Only a chain has a scalar function of its own."""
-    for kernel in result.chains:
-        yield kernel.name, [Loop(spec, kernel, dtype) for dtype in DTYPES]
-    alone = {partial.wrt: partial.kernel for partial in result.partials}
-
-    def joined(kernel: Kernel, rows: Sequence[Sequence[Wrt]] = ()) -> tuple[str, list[Loop]]:
-        scalars = [alone[wrt] for wrt in kernel.partials]
-        return kernel.name, [Loop(spec, kernel, dtype, scalars, rows) for dtype in DTYPES]
-
-    if result.value_and_gradient:
-        yield joined(result.value_and_gradient)
-    for product in result.products:
-        yield joined(product.kernel, product.rows)
-
-
-def _source(op: Op) -> str:
-    main = {
-        kernel.name: [Loop(op.spec, kernel, dtype) for dtype in DTYPES]
+def _elementwise(op: Op) -> dict[str, str]:
+    spec, name = op.spec, identifier(op.spec.name)
+    library = Library(Names(()), prefix=f"gen_part_{name}_")
+    public = [
+        define_public(library, spec, result, kernel)
         for result in op.results
-        for kernel in _main_kernels(result)
-    }
-    deferred = dict(loops for result in op.results for loops in _deferred_loops(op.spec, result))
-    return render_template(
-        "c/op.c.j2",
-        header=f"{op.spec.name}.h",
-        kernel_header=KERNEL_HEADER,
-        params=len(op.spec.params),
-        # Each part, under the macro that leaves it out of a build.
-        parts={"GEN_OPS_ONLY_CHAINS": main, "GEN_OPS_WITHOUT_CHAINS": deferred},
-    )
+        for kernel in (*_main_kernels(result), *result.chains)
+    ]
+    parts: dict[str, list[tuple[str, list[Loop], list[str]]]] = {}
+    for result in op.results:
+        alone = {partial.wrt: partial.kernel for partial in result.partials}
+        for guard, kernel, rows in _kernels(result):
+            singles = [alone[wrt] for wrt in kernel.partials]
+            loops = {dtype: Loop(spec, kernel, dtype, library, singles, rows) for dtype in DTYPES}
+            roles = (
+                {d: x.functions[r] for d, x in loops.items() if r in x.functions} for r in ROLES
+            )
+            texts = list(map(by_dtype, filter(None, roles)))
+            parts.setdefault(guard, []).append((kernel.name, list(loops.values()), texts))
+    functions = library.finish()
+    texts = [definition(n, f, n in library.called or n not in public) for n, f in functions.items()]
+    end = list(functions).index(public[-1]) + 1
+    header = _file(op, ".h", "c/op.h.j2", name=name, functions=texts[:end])
+    return header | _file(op, ".c", "c/op.c.j2", functions=texts[end:], parts=parts)

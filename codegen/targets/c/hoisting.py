@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from gen_ops.symbolic.primitives import PRIMITIVES
 
-from ...program import Argument, Constant, Operand, Program, Step, Temporary
+from ...program import Argument, Constant, Operand, Program, Temporary
+from ..programs import needed
 
-COPY = "copy"  # a step that gives its one operand
 _MOST_HOISTED = 16  # the run time's limit
 _WORTH_HOISTING = 4  # multiplications; anything cheaper costs as much to load
 
@@ -36,30 +36,6 @@ def hoistable(program: Program, first_param: int) -> list[Temporary]:
     worthwhile = [value for value, saving in savings.items() if saving >= _WORTH_HOISTING]
     chosen = sorted(worthwhile, key=lambda value: -savings[value])[:_MOST_HOISTED]
     return sorted(chosen, key=lambda value: value.position)
-
-
-def deciding(program: Program, condition: Operand, holds: bool) -> Program:
-    """`program` with the same positions, in which a select on `condition` needs only one side."""
-
-    def decided(step: Step) -> Step:
-        if step.op != "select" or step.operands[0] != condition:
-            return step
-        return Step(COPY, (step.operands[1 if holds else 2],))
-
-    return Program(tuple(map(decided, program.steps)), program.results)
-
-
-def needed(
-    program: Program, roots: Iterable[Operand], given: Collection[Operand] = ()
-) -> list[int]:
-    """The positions of the steps that compute `roots` from the arguments and `given`."""
-    wanted = set(roots)
-    positions = []
-    for position, step in reversed(list(enumerate(program.steps))):
-        if Temporary(position) in wanted and Temporary(position) not in given:
-            wanted.update(step.operands)
-            positions.append(position)
-    return positions[::-1]
 
 
 def cost(program: Program, positions: Iterable[int]) -> int:

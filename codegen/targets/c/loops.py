@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 from gen_ops.symbolic.naming import Wrt
 
-from ...program import Argument, Constant, Dtype, Kernel, Operand, Program, Step
+from ...program import Argument, Constant, Dtype, Kernel, Operand, Program, Step, Temporary
 from ...spec import OpSpec
-from .functions import argument_names, function_name
-from .hoisting import cost, deciding, hoistable, needed
-from .spelling import REAL, SUFFIX, Printer
+from ..environment import render_template
+from ..printer import CALL
+from ..programs import arguments, extract, operands
+from ..sharing import Function, Library
+from .functions import RARE, argument_names, block, calls, is_made_of
+from .spelling import SUFFIX, CPrinter
+from .vector import VectorForm
 
+ROLES = ("hoist", "rare", "loop", "loop_whole", "loop_mixed", "choose")  # each before its caller
 _HEADS = 2
-# These primitives have a form that vectorises, and holds unless this test of the arguments does.
-_FAR = dict.fromkeys(("sin", "cos", "tan"), "is_far")
-_FAR |= {op: f"is_far_for_{op}" for op in ("mod", "gamma", "lgamma", "digamma", "polygamma")}
-_NEAR = {op: f"{op}_near" for op in _FAR}
-_CHEAP_EXPONENTS = 12  # multiplications, which a loop pays twice to learn whether they are whole
 
 
 class Loop:
-    """The lines of each C function behind one kernel and dtype. An unneeded one has none.
+    """The C functions behind one kernel and dtype, by their roles.
 
-    `scalars` are the kernels whose scalar functions give its partials, if it has no such function.
-    With the `rows` of a `Product`, the vector's entries come before the op's variables.
+    `parts` are the kernels of its single partials, whose steps go into `library`. With the `rows`
+    of a `Product`, the vector's entries come before the op's variables.
     """
 
     def __init__(
@@ -32,128 +32,118 @@ class Loop:
         spec: OpSpec,
         kernel: Kernel,
         dtype: Dtype,
-        scalars: Sequence[Kernel] = (),
+        library: Library,
+        parts: Sequence[Kernel],
         rows: Sequence[Sequence[Wrt]] = (),
     ) -> None:
-        self.real, self.suffix = REAL[dtype], SUFFIX[dtype]
-        self.name = f"{kernel.name}_{self.suffix}"
-        self._partials = len(kernel.partials)
+        self._name, self._dtype, self._library = kernel.name, dtype, library
+        self._form = form = VectorForm(spec, kernel, dtype)
+        self._parts = {p.name: form if p is kernel else VectorForm(spec, p, dtype) for p in parts}
         self._rows = [[*map(kernel.partials.index, row)] for row in rows]
-        self._factors = [f"h{k}" for k in range(_HEADS)]
-        self._factors += [f"along{k}" for k in range(len(rows[0]) if rows else 0)]
+        self._along = len(rows[0]) if rows else 0
+        self._variables = argument_names(spec)
+        self._given = self._names(form)
         # A gradient rule has a head gradient for each order, and a product's vector stands for one.
-        self.heads = min(_HEADS, min(map(len, kernel.partials)) - bool(rows))
-        self.results = len(rows) or self._partials
-        self.variables = len(self._factors) - _HEADS + len(spec.variables)
-        program, switch = kernel.usual[dtype] or kernel.full[dtype], None
-        if kernel.special:
-            switch, *results = kernel.special[dtype].results
-            program = Program(kernel.special[dtype].steps, tuple(results))
-        self._program = program
-        self._printer = Printer(program, dtype, argument_names(spec))
-        self._variables = [Argument(k) for k in range(len(spec.variables))]
-        self.hoisted = hoistable(program, first_param=len(spec.inputs + spec.data))
-        self._given: list[Operand] = [*self._variables, *self.hoisted]
-        self.arrays = [
-            *(f"all_{factor}" for factor in self._factors),
-            *(f"all_{self._printer.operand(operand)}" for operand in self._given),
-            *(f"out{k}" for k in range(self.results)),
+        self._heads = min(_HEADS, min(map(len, kernel.partials)) - bool(rows))
+        inputs, results = self._along + len(self._given), len(rows) or len(parts)
+
+        self.functions: dict[str, str] = {}
+        for variant in form.variants:
+            role, body = f"loop_{variant}".rstrip("_"), self._stores(self._element(variant))
+            head = f"GEN_OPS_LOOP({role}_{kernel.name}, {inputs}, {results})"
+            self.functions[role] = block(head, body)
+        if len(form.variant("").results) > len(parts):
+            head = f"GEN_OPS_ELEMENT(rare_{kernel.name}, {inputs})"
+            self.functions["rare"] = block(head, self._stores(calls(spec, parts)))
+        if form.hoisted:
+            first = inputs - len(form.hoisted)
+            lines = [f"out[{k}][i] = {{}};" for k in range(len(form.hoisted))]
+            body = self._lines(extract(form.program, form.hoisted, form.variables), lines)
+            self.functions["hoist"] = block(f"GEN_OPS_ELEMENT(hoist_{kernel.name}, {first})", body)
+        if form.variants[1:]:
+            self.functions["choose"] = self._choose()
+
+        roles = ("choose" if form.variants[1:] else "loop", "rare", "hoist")
+        self.fields = [
+            *(int(dtype[-2:]) // 8, self._along + len(spec.variables), len(spec.params)),
+            *(len(form.hoisted), results, form.cost),
+            *(
+                f"{r}_{kernel.name}_{SUFFIX[dtype]}" if r in self.functions else "NULL"
+                for r in roles
+            ),
+            self._heads,
         ]
-        self._inner = needed(program, program.results, self._given)
-        general = program if switch is None else deciding(program, switch, holds=False)
-        self.cost = cost(general, needed(general, general.results, self._given))
 
-        self.hoist = self._hoist()
-        functions = {function_name(spec, k, dtype): len(k.partials) for k in scalars or [kernel]}
-        self.rare = self._rare(functions) if self._escapes() else []
-        self.bodies = {"loop": self._body(general, _NEAR)}
-        # `x**gamma` with gamma = 2 is a multiplication, but only the call says what gamma is.
-        if switch is not None:
-            self.check_exponents = self._check(switch)
-            self.bodies["loop_whole"] = self._body(deciding(program, switch, holds=True), _NEAR)
-            self.bodies["loop_mixed"] = self._body(program, _NEAR)
-        else:
-            self.check_exponents = self._check_exponents()
-            if self.check_exponents:
-                self.bodies["loop_whole"] = self._body(program, _NEAR | {"pow": "pow_small_whole"})
+    def _names(self, form: VectorForm) -> list[str]:
+        return [*self._variables, *(f"hoisted{k}" for k in range(len(form.hoisted)))]
 
-    def _steps(self, *ops: str) -> list[Step]:
-        steps = (self._program.steps[position] for position in self._inner)
-        return [step for step in steps if step.op in ops]
+    def _element(self, variant: str) -> Program:
+        """The partials of one element: by calls, unless the kernel shares more than they could."""
+        form, joint = self._form, self._form.variant(variant)
+        alone = [part.variant(variant) for part in self._parts.values()]
+        hoisted = form.hoisted_steps()
+        has_hoisted = all(h in hoisted for p in self._parts.values() for h in p.hoisted_steps())
+        if not (has_hoisted and is_made_of(joint, alone, len(form.variables))):
+            return extract(joint, joint.results, form.given)
+        steps = []
+        for (name, part), program in zip(self._parts.items(), alone, strict=True):
+            passed = [
+                Argument(len(form.variables) + hoisted.index(h)) for h in part.hoisted_steps()
+            ]
+            passed += [Argument(len(form.given))] * len(program.results[1:])
+            names = self._names(part) + [RARE] * len(program.results[1:])
+            function = Function(names, extract(program, program.results, part.given))
+            callee = self._library.find(self._dtype, function)
+            callee = callee or self._library.define(
+                f"{variant or 'usual'}_{name}", self._dtype, function
+            )
+            steps.append(Step(CALL + callee, (*form.variables, *passed)))
+        return Program(tuple(steps), tuple(map(Temporary, range(len(steps)))))
 
-    def _escapes(self) -> list[str]:
-        """The conditions under which an element is computed again, by the scalar function."""
-        text = self._printer.operand
-        far = (self._printer.call(_FAR[s.op], *map(text, s.operands)) for s in self._steps(*_FAR))
-        return [*map(text, self._program.results[self._partials :]), *dict.fromkeys(far)]
-
-    def _compute(
-        self,
-        roots: Sequence[Operand],
-        sources: Mapping[Operand, str],
-        forms: Mapping[str, str],
-        variant: Program | None = None,
-    ) -> list[str]:
-        """Load element `i` of the `sources` that `roots` need, and compute them."""
-        program = variant or self._program
-        positions = needed(program, roots, sources)
-        used = {*roots, *(o for p in positions for o in program.steps[p].operands)}
-        loads = [self._printer.load(o, f"{array}[i]") for o, array in sources.items() if o in used]
-        return [*loads, *self._printer.of(program).statements(positions, forms)]
-
-    def _body(self, variant: Program, forms: Mapping[str, str]) -> list[str]:
-        sources = dict(zip(self._given, self.arrays[len(self._factors) :], strict=False))
-        tested = [operand for step in self._steps(*_FAR) for operand in step.operands]
-        lines = self._compute([*variant.results, *tested], sources, forms, variant)
-        partials = [*map(self._printer.operand, self._program.results[: self._partials])]
-        lines += self._stores(partials, self.arrays)
-        return [*lines, f"flags[i] = {' | '.join(self._escapes()) or 0};"]
-
-    def _stores(self, partials: Sequence[str], arrays: Sequence[str]) -> Iterator[str]:
+    def _stores(self, partials: Program) -> list[str]:
         """Multiply by the heads, and by the vector if there is one."""
-        factors = [f"{array}[i]" for array in arrays[: len(self._factors)]]
-        heads, vector = factors[: self.heads], factors[_HEADS:]
-        for k, array in enumerate(arrays[-self.results :]):
-            pairs = zip(vector, self._rows[k], strict=True) if vector else ()
-            terms = [self._times([*heads, entry], partials[i]) for entry, i in pairs]
-            yield f"{array}[i] = {' + '.join(terms) or self._times(heads, partials[k])};"
+        steps, count = list(partials.steps), len(self._parts)
+        factors = arguments(len(self._given) + 1 + _HEADS + self._along)[len(self._given) + 1 :]
+        heads, vector = factors[: self._heads], factors[_HEADS:]
 
-    def _times(self, heads: Sequence[str], partial: str) -> str:
-        ones = [self._printer.operand(Constant(1))] * (_HEADS - len(heads))
-        return self._printer.call("times_heads", *heads, *ones, partial) if heads else partial
+        def add(op: str, *read: Operand) -> Operand:
+            steps.append(Step(op, read))
+            return Temporary(len(steps) - 1)
 
-    def _check(self, switch: Operand) -> list[str]:
-        test = self._printer.operand(switch)
-        lines = self._compute([switch], self._indexed(self._given), {})
-        return [*lines, f"others |= !{test};", f"whole |= {test};"]
+        def times(k: int, *by: Operand) -> Operand:
+            ones = [Constant(1)] * (_HEADS - len(by))
+            return (
+                add("times_heads", *by, *ones, partials.results[k]) if by else partials.results[k]
+            )
 
-    def _check_exponents(self) -> list[str]:
-        exponents = list(dict.fromkeys(step.operands[1] for step in self._steps("pow")))
-        if (
-            not exponents
-            or any(isinstance(exponent, Constant) for exponent in exponents)
-            or cost(self._program, needed(self._program, exponents, self._given)) > _CHEAP_EXPONENTS
-        ):
-            return []
-        tests = (self._printer.call("is_small_whole", self._printer.operand(e)) for e in exponents)
-        lines = self._compute(exponents, self._indexed(self._given), {})
-        return [*lines, *(f"others |= !{test};" for test in tests)]
+        results = [] if self._rows else [times(k, *heads) for k in range(count)]
+        for row in self._rows:
+            total, *terms = (times(k, *heads, entry) for k, entry in zip(row, vector, strict=True))
+            for term in terms:
+                total = add("add", total, term)
+            results.append(total)
+        lines = [f"out[{k}][i] = {{}};" for k in range(len(results))]
+        program = Program(tuple(steps), (*results, *partials.results[count:]))
+        return self._lines(program, [*lines, f"*{RARE} = {{}};"])
 
-    def _hoist(self) -> list[str]:
-        arrays = self._indexed(self._given)
-        stores = (f"{arrays[v]}[i] = {self._printer.operand(v)};" for v in self.hoisted)
-        return [*self._compute(self.hoisted, self._indexed(self._variables), {}), *stores]
+    def _lines(self, program: Program, uses: Sequence[str], depth: int = 1) -> list[str]:
+        """Load what `program` reads of element `i`, and put its results into the lines `uses`."""
+        used = set(operands(program))
+        places = enumerate(self._given, self._along)
+        loads = [f"{name} = in[{k}][i]" for k, name in places if Argument(k - self._along) in used]
+        names = [*self._given, RARE, *(f"head[{k}][i]" for k in range(_HEADS))]
+        names += (f"in[{k}][i]" for k in range(self._along))
+        printer = CPrinter(program, names)
+        body = printer.statements(
+            list(zip(uses, printer.program.results, strict=False)), depth=depth
+        )
+        return [f"const gen_real {', '.join(loads)};", *body] if loads else body
 
-    def _rare(self, functions: Mapping[str, int]) -> list[str]:
-        """`functions` has the number of partials that each scalar function gives."""
-        arguments = ", ".join(f"{array}[i]" for array in self._indexed(self._variables).values())
-        lines, first = [f"{self.real} out[{self._partials}];"], 0
-        for function, count in functions.items():
-            several = f"{function}({arguments}, out + {first});"
-            lines.append(several if count > 1 else f"out[{first}] = {function}({arguments});")
-            first += count
-        arrays = [f"a[{k}]" for k in range(len(self.arrays))]
-        return [*lines, *self._stores([f"out[{k}]" for k in range(first)], arrays)]
-
-    def _indexed(self, operands: Sequence[Operand]) -> dict[Operand, str]:
-        return {operand: f"a[{k}]" for k, operand in enumerate(operands, len(self._factors))}
+    def _choose(self) -> str:
+        form, tested = self._form, self._form.exponents
+        uses = ["others |= !gen_is_small_whole({});"] * len(tested)
+        if form.switch is not None:
+            tested, uses = [form.switch] * 2, ["others |= !{};", "whole |= {};"]
+        tests = extract(form.program, tested, form.given)
+        lines, mixed = self._lines(tests, uses, depth=2), "mixed" in form.variants
+        return render_template("c/choose.c.j2", name=self._name, lines=lines, mixed=mixed).rstrip()

@@ -10,6 +10,7 @@ import re
 
 from ...program import DTYPES, Dtype
 from ..environment import render_template
+from ..layout import fit
 from .spelling import REAL, SUFFIX
 
 _SECTIONS = (
@@ -21,7 +22,9 @@ _TOKEN = re.compile(r"/\*.*?\*/|\breal\b|\bword\b|_T\b|\b(\d+\.\d+(?:e[-+]?\d+)?
 
 def maths_header() -> str:
     sections = [_section(name, dtype) for dtype in DTYPES for name in _SECTIONS]
-    return render_template("c/math.h.j2", sections=[*sections, render_template("c/scalar.h.j2")])
+    sections.append(render_template("c/scalar.h.j2"))
+    found = dict.fromkeys(re.findall(r"GEN_\w+ (?:float|bool) gen_(\w+)_f32\(", "".join(sections)))
+    return fit(render_template("c/math.h.j2", sections=sections, functions=found))
 
 
 def _section(name: str, dtype: Dtype) -> str:

@@ -8,7 +8,7 @@ from gen_ops.symbolic.expr import Expr, call, number, select, substitute, variab
 from gen_ops.symbolic.ranges import value_range
 
 from ...program import Argument, Constant, Operand, Program, Temporary
-from .hoisting import needed
+from ..programs import needed
 
 _FORMS = {
     "exp": ("exp_negative", -math.inf, 0),

@@ -5,59 +5,42 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gen_ops.symbolic.expr import CONDITIONS
-from gen_ops.symbolic.primitives import PRIMITIVES
-
-from ...program import Argument, Constant, Dtype, Operand, Program, RowKernel, Rows, Temporary
+from ...program import Argument, Constant, Operand, Program, RowKernel, Rows, Temporary
 from ...spec import OpSpec
+from ..programs import is_condition, operands
 from ..rows import KernelNames
-from .spelling import REAL, SUFFIX, Printer, identifier
+from .hoisting import cost
+from .selection import selected
+from .spelling import CPrinter, identifier
 
 _REDUCTIONS = ("row_sum", "row_max", "row_peak")
 _WORTH_KEEPING = 6  # multiplications; anything cheaper is computed again in a later pass
+_PASS_DEPTH = 4  # levels of indentation
 _MEMORY_COST = 8  # of streaming one row, in multiplications
-
-
-@dataclass(frozen=True)
-class Reduction:
-    kind: str  # "sum", "max" or "peak"
-    name: str
-    term: str
 
 
 @dataclass
 class Pass:
-    before: list[str] = field(default_factory=list)  # steps that are one number a row
-    escapes: list[str] = field(default_factory=list)  # conditions that hand the row over
+    before: list[str]  # steps that are one number a row, and tests that hand the row over
     prefetches: list[int] = field(default_factory=list)  # arrays whose next row it asks for
     marks: list[tuple[str, str]] = field(default_factory=list)  # (one-hot row, its label)
     flags: list[str] = field(default_factory=list)  # conditions that the whole row shares
     body: list[str] = field(default_factory=list)
-    reductions: list[Reduction] = field(default_factory=list)
+    reductions: list[tuple[str, str]] = field(default_factory=list)  # (kind, name)
     cost: int = 0
 
 
 class RowFunction:
-    """What the template needs to write one kernel in one dtype."""
+    """What the template needs to write one kernel."""
 
     def __init__(
-        self,
-        spec: OpSpec,
-        rows: Rows,
-        kernel: RowKernel,
-        program: Program,
-        names: KernelNames,
-        dtype: Dtype,
+        self, spec: OpSpec, rows: Rows, kernel: RowKernel, program: Program, names: KernelNames
     ) -> None:
-        self.name, self.real, self.suffix = (
-            f"{kernel.name}_{SUFFIX[dtype]}",
-            REAL[dtype],
-            SUFFIX[dtype],
-        )
+        self.name = kernel.name
         self._kernel, self._program, self._steps = kernel, program, program.steps
         self._names = [f"v_{identifier(name)}" for name in names.arguments]
         self._outputs = [f"out_{identifier(name)}" for name in names.results]
-        self._printer = Printer(program, dtype, self._names)
+        self._printer = CPrinter(selected(program), self._names)
         self._first = 1 + len(rows.labels)  # the position of the first operand
         variables = [variable.name for variable in spec.variables]
         self._labels = [variables.index(label) for label in rows.labels]
@@ -81,14 +64,13 @@ class RowFunction:
         self.scratch = len(self._kept)
         self.declarations = list(self._declarations())
         self._spread_prefetches()
-        self.ending = [
-            f"*{output} = {self._printer.operand(result)};"
-            for output, result, one in self._results()
-            if one
-        ]
+        ending = [(f"*{output} = {{}};", result) for output, result, one in self._results() if one]
+        self.ending = self._printer.statements(ending, given=self._ready)
 
     def _results(self) -> Iterator[tuple[str, Operand, bool]]:
-        results = zip(self._outputs, self._program.results, self._kernel.reduced, strict=False)
+        results = zip(
+            self._outputs, self._printer.program.results, self._kernel.reduced, strict=False
+        )
         return (result for i, result in enumerate(results) if i not in self._zeros)
 
     def _schedule(self) -> list[Pass]:
@@ -121,7 +103,7 @@ class RowFunction:
             value = Temporary(position)
             if value not in wanted:
                 continue
-            if value in made and step.op not in CONDITIONS and self._is_costly(value):
+            if value in made and not is_condition(self._program, value) and self._is_costly(value):
                 loads.append(value)
                 self._kept += [] if value in self._kept else [value]
             else:
@@ -131,86 +113,86 @@ class RowFunction:
         return steps[::-1], [*map(Argument, arguments), *loads[::-1]]
 
     def _is_costly(self, root: Operand) -> bool:
-        cost, waiting = 0, [root]
-        while waiting and cost < _WORTH_KEEPING:
+        total, waiting = 0, [root]
+        while waiting and total < _WORTH_KEEPING:
             value = waiting.pop()
             if isinstance(value, Temporary) and value in self._varies:
                 if value in self._kept:
-                    cost += _WORTH_KEEPING * (value == root)
+                    total += _WORTH_KEEPING * (value == root)
                 else:
-                    cost += self._cost(value.position)
+                    total += cost(self._program, [value.position])
                     waiting += self._steps[value.position].operands
-        return cost >= _WORTH_KEEPING
+        return total >= _WORTH_KEEPING
 
-    def _cost(self, position: int) -> int:
-        op = self._steps[position].op
-        return PRIMITIVES[op].cost if op in PRIMITIVES else 1
+    def _before(self, index: int) -> list[str]:
+        """The steps that are one number a row, once the reductions that they read are known."""
+        steps = {Temporary(p): step for p, step in enumerate(self._printer.program.steps)}
+        now = [
+            v for v, step in steps.items() if step.op not in _REDUCTIONS and v not in self._varies
+        ]
+        now = [value for value in now if self._ready[value] == index]
+        results, escapes = self._program.results, self._program.results[len(self._outputs) :]
+        later = {*results[: len(self._outputs)]}
+        later |= {o for v, step in steps.items() if v not in now for o in step.operands}
+        uses = [("if ({}) return false;", c) for c in escapes if self._ready.get(c, 0) == index]
+        return self._printer.statements(uses, steps.keys() - now, [v for v in now if v in later])
 
     def _pass(self, index: int, steps: list[int], loads: list[Operand]) -> Pass:
-        spell, result = self._printer.operand, Pass()
-        for position, step in enumerate(self._steps):
-            value = Temporary(position)
-            if step.op in _REDUCTIONS:
-                if self._ready[value] == index + 1:
-                    kind = step.op.removeprefix("row_")
-                    result.reductions.append(Reduction(kind, spell(value), spell(step.operands[0])))
-            elif value not in self._varies and self._ready[value] == index:
-                result.before += self._printer.statements([position], {})
-        escapes = self._program.results[len(self._outputs) :]
-        result.escapes += [spell(c) for c in escapes if self._ready.get(c, 0) == index]
+        label, result = self._printer.label, Pass(self._before(index))
         for row in loads:
-            name = spell(row)
             is_mark = isinstance(row, Argument) and row.position < self._first
             if isinstance(row, Argument) and is_mark:
-                result.marks.append((f"all_{name}", f"label{row.position - 1}"))
-            result.body.append(
-                f"const {self.real} {name} = all_{name}[{'lane' if is_mark else 'i'}];"
-            )
+                result.marks.append((f"all_{label(row)}", f"label{row.position - 1}"))
+            place = "lane" if is_mark else "i"
+            result.body.append(f"const gen_real {label(row)} = all_{label(row)}[{place}];")
         # A compiler may not vectorise a loop that mixes a row's condition with its elements'.
-        operands = (operand for position in steps for operand in self._steps[position].operands)
-        result.flags += map(spell, dict.fromkeys(filter(self._is_row_condition, operands)))
-        result.body += self._printer.statements(steps, {})
-        made = set(map(Temporary, steps))
-        result.body += [f"all_{spell(v)}[i] = {spell(v)};" for v in self._kept if v in made]
-        result.body += [
-            f"{output}[i] = {spell(value)};"
+        read = dict.fromkeys(o for position in steps for o in self._steps[position].operands)
+        shared = [o for o in read if is_condition(self._program, o) and o not in self._varies]
+        result.flags += map(label, shared)
+        made: set[Operand] = set(map(Temporary, steps))
+        uses: list[tuple[str, Operand]]
+        uses = [(f"all_{label(value)}[i] = {{}};", value) for value in self._kept if value in made]
+        uses += [
+            (f"{output}[i] = {{}};", value)
             for output, value, one in self._results()
             if not one and self._ready.get(value, 0) == index
         ]
-        result.cost = sum(map(self._cost, steps)) + len(loads)
+        for position, step in enumerate(self._printer.program.steps):
+            if step.op in _REDUCTIONS and self._ready[Temporary(position)] == index + 1:
+                kind, name = step.op.removeprefix("row_"), label(Temporary(position))
+                result.reductions.append((kind, name))
+                uses.append((f"GEN_TAKE({kind}, {name}, {{}});", step.operands[0]))
+        result.body += self._printer.statements(uses, self._ready.keys() - made, depth=_PASS_DEPTH)
+        result.cost = cost(self._program, steps) + len(loads)
         return result
 
     def _spread_prefetches(self) -> None:
         """Memory would stand idle during all passes but the first and the last."""
-        unread = {i for i in range(self.operands) if Argument(self._first + i) not in self._read()}
+        read = operands(self._program)
+        unread = {i for i in range(self.operands) if Argument(self._first + i) not in read}
         for array in (i for i, kind in enumerate(self.kinds) if kind == "r" and i not in unread):
             roomiest = max(self.passes, key=lambda p: p.cost / (1 + len(p.prefetches)))
             roomiest.prefetches.append(array)
 
-    def _read(self) -> set[Operand]:
-        return {*self._program.results, *(o for step in self._steps for o in step.operands)}
-
-    def _is_row_condition(self, operand: Operand) -> bool:
-        is_step = isinstance(operand, Temporary) and self._steps[operand.position].op in CONDITIONS
-        return is_step and operand not in self._varies
-
     def _declarations(self) -> Iterator[str]:
-        real = self.real
-        used = {operand.position for operand in self._read() if isinstance(operand, Argument)}
+        used = {o.position for o in operands(self._program) if isinstance(o, Argument)}
         if 0 in used:
-            yield f"const {real} {self._names[0]} = ({real})length;"
+            yield f"const gen_real {self._names[0]} = (gen_real)length;"
         for index, operand in enumerate(self._labels):
             if 1 + index in used:
                 yield f"const int64_t label{index} = *(const int64_t *)arrays[{operand}];"
         for i, one in enumerate(self._kernel.per_row):
-            name, stored = self._names[self._first + i], "int64_t" if i in self._labels else real
+            name, stored = (
+                self._names[self._first + i],
+                "int64_t" if i in self._labels else "gen_real",
+            )
             if self._first + i not in used:
                 continue
             if one:
-                yield f"const {real} {name} = ({real})*(const {stored} *)arrays[{i}];"
+                yield f"const gen_real {name} = *(const {stored} *)arrays[{i}];"
             else:
-                yield f"const {real} *const all_{name} = (const {real} *)arrays[{i}];"
-        written = [*self._outputs, *(f"all_{self._printer.operand(v)}" for v in self._kept)]
+                yield f"const gen_real *const all_{name} = arrays[{i}];"
+        written = [*self._outputs, *(f"all_{self._printer.label(v)}" for v in self._kept)]
         for i, name in enumerate(written, self.operands):
             if i - self.operands not in self._zeros:
-                yield f"{real} *const {name} = ({real} *)arrays[{i}];"
+                yield f"gen_real *const {name} = arrays[{i}];"

@@ -1,0 +1,149 @@
+"""The functions of one generated file, with each program written once."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from ..program import DTYPES, Dtype, Operand, Program, Step, Temporary
+from .names import Names
+from .printer import CALL
+from .programs import arguments, extract, inputs, paired
+
+_FEWEST_STEPS = 6  # anything shorter is easier to read in place than behind a call
+
+
+@dataclass(frozen=True)
+class Function:
+    parameters: Sequence[str]
+    program: Program
+    notes: Sequence[str] = ()
+
+
+Variants: TypeAlias = Mapping[Dtype, Function]
+
+
+class _Part(NamedTuple):
+    """Steps of a function that could be a function of their own."""
+
+    name: str  # empty for all of its steps
+    position: int  # of the last one
+    operands: list[Operand]
+    body: Program
+
+
+class Library:
+    """Functions by name and dtype. A name has the same parameters in either dtype."""
+
+    def __init__(self, names: Names, prefix: str) -> None:
+        """`prefix` starts the name of a function that is made here for a part of others."""
+        self.called: set[str] = set()  # the functions that stand in for another's steps
+        self._names, self._prefix = names, prefix
+        self._functions: dict[str, dict[Dtype, Function]] = defaultdict(dict)
+        self._granted: dict[str, list[str]] = defaultdict(list)
+        self._by_content: dict[object, str] = {}
+
+    def define(self, wish: str, dtype: Dtype, function: Function) -> str:
+        def fits(name: str) -> bool:
+            others = self._functions[name].items()
+            return all(d != dtype and f.parameters == function.parameters for d, f in others)
+
+        name = next(filter(fits, self._granted[wish]), None) or self._names.fresh(wish)
+        self._granted[wish].append(name)
+        self._functions[name][dtype] = function
+        self._by_content.setdefault(_content(dtype, function), name)
+        return name
+
+    def find(self, dtype: Dtype, function: Function) -> str | None:
+        """The first function that has the same program and as many parameters."""
+        if name := self._by_content.get(_content(dtype, function)):
+            self.called.add(name)
+        return name
+
+    def define_both(self, wish: str, variants: Variants) -> str:
+        """The name of one function for both dtypes: an earlier one, if that has these programs."""
+        found = {self.find(dtype, variants[dtype]) for dtype in DTYPES}
+        if len(found) > 1 or None in found:
+            found = {self.define(wish, dtype, variants[dtype]) for dtype in DTYPES}
+        [name] = filter(None, found)
+        return name
+
+    @property
+    def last(self) -> str:
+        return next(reversed(self._functions))
+
+    def finish(self) -> dict[str, Variants]:
+        """Every function after those that it calls, with a call wherever steps would repeat."""
+        written = [(n, d, f) for n, each in self._functions.items() for d, f in each.items()]
+        parts = {(name, dtype): list(_parts(function)) for name, dtype, function in written}
+        uses = Counter((dtype, part.body) for (_, dtype), found in parts.items() for part in found)
+        # For a body: its function, and which operand goes to each of that function's parameters.
+        known: dict[tuple[Dtype, Program], tuple[str, Sequence[int]]] = {}
+        order: dict[str, None] = {}
+        for name, dtype, function in written:
+            steps, count = list(function.program.steps), len(function.parameters)
+            for part in (part for part in parts[name, dtype] if uses[dtype, part.body] > 1):
+                if (dtype, part.body) not in known and not part.name:
+                    place = {operand: k for k, operand in enumerate(part.operands)}
+                    known[dtype, part.body] = name, [place.get(a, 0) for a in arguments(count)]
+                    continue
+                if (dtype, part.body) not in known:
+                    atom = Function([f"x{k}" for k in range(len(part.operands))], part.body)
+                    made = self.define(self._prefix + part.name, dtype, atom)
+                    known[dtype, part.body] = made, range(len(part.operands))
+                callee, picks = known[dtype, part.body]
+                steps[part.position] = Step(CALL + callee, tuple(part.operands[k] for k in picks))
+                self.called.add(callee)
+                order[callee] = None
+                if not part.name:
+                    break
+            results = function.program.results
+            program = extract(Program(tuple(steps), results), results, arguments(count))
+            self._functions[name][dtype] = replace(function, program=program)
+            if dtype == list(self._functions[name])[-1]:
+                order[name] = None
+        return {name: self._functions[name] for name in order}
+
+
+def merged(variants: Variants) -> Function | None:
+    """One function for both dtypes, if their programs allow it."""
+    if len(variants) < 2:
+        return None
+    single, double = variants["float32"], variants["float64"]
+    program = paired(single.program, double.program)
+    if program is None:
+        return None
+    return Function(double.parameters, program, _notes(single.notes, double.notes))
+
+
+def _notes(single: Sequence[str], double: Sequence[str]) -> list[str]:
+    """Words that differ, as the ends of a branch often do, become `float32's|float64's`."""
+    first, second = ([note.split(" ") for note in notes] for notes in (single, double))
+    if list(map(len, first)) != list(map(len, second)):
+        return [
+            *(note if note in double else f"float32: {note}" for note in single),
+            *(f"float64: {note}" for note in double if note not in single),
+        ]
+    lines = (zip(*pair, strict=True) for pair in zip(first, second, strict=True))
+    return [" ".join("|".join(dict.fromkeys(words)) for words in line) for line in lines]
+
+
+def _content(dtype: Dtype, function: Function) -> object:
+    program, count = function.program, len(function.parameters)
+    whole = extract(program, program.results, arguments(count))
+    return dtype, count, whole.steps, whole.results
+
+
+def _parts(function: Function) -> Iterator[_Part]:
+    program = function.program
+    cuts: dict[Operand, tuple[str, Sequence[Operand]]] = {}
+    if len(program.results) == 1:
+        cuts[program.results[0]] = "", ()
+    for result, (name, given) in cuts.items():
+        if isinstance(result, Temporary):
+            operands = inputs(program, result, given)
+            body = extract(program, [result], operands)
+            if len(body.steps) >= _FEWEST_STEPS:
+                yield _Part(name, result.position, operands, Program(body.steps, body.results))
