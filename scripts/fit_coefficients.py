@@ -1,4 +1,4 @@
-"""Fit the approximations of the C maths header, and write templates/c/fits.h.j2.
+"""Fit the approximations of the C maths header, and write templates/c/fits.toml.
 
 Usage: python scripts/fit_coefficients.py
 
@@ -9,6 +9,7 @@ reweighting. A rational fit divides each round's weights by the previous denomin
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,8 @@ from pathlib import Path
 import numpy as np
 from flint import arb, arb_mat, arb_poly, ctx
 
-OUTPUT = Path(__file__).parents[1] / "templates" / "c" / "fits.h.j2"
+OUTPUT = Path(__file__).parents[1] / "templates" / "c" / "fits.toml"
 NODES, ROUNDS = 240, 30
-LONGEST_CHAIN = 6  # of multiply-adds; a longer polynomial is split into two that run side by side
 Function = Callable[[arb], arb]
 ctx.prec = 600
 
@@ -171,26 +171,9 @@ def errors(fit: Fit, above: list[arb], below: list[arb], zs: list[arb]) -> list[
     return [abs((p(z) / q(z) - fit.function(z)) * fit.weight(z)).mid() for z in zs]
 
 
-def horner(name: str, variable: str, literals: list[str]) -> Iterator[str]:
-    yield f"real {name} = {literals[-1]};"
-    for literal in reversed(literals[:-1]):
-        yield f"{name} = gen_fma_T({name}, {variable}, {literal});"
-
-
-def polynomial(name: str, coefficients: list[arb], dtype: type[np.floating]) -> Iterator[str]:
+def polynomial(key: str, coefficients: list[arb], dtype: type[np.floating]) -> list[str]:
     literals = [np.format_float_scientific(dtype(float(c)), trim="0") for c in coefficients]
-    if len(literals) <= LONGEST_CHAIN + 1:
-        body = [*horner("p", "z", literals), "return p;"]
-    else:
-        body = [
-            "const real square = z * z;",
-            *horner("odd", "square", literals[1::2]),
-            *horner("even", "square", literals[2::2]),
-            f"return gen_fma_T(gen_fma_T(even, z, odd), z, {literals[0]});",
-        ]
-    yield f"GEN_INLINE real gen_{name}_T(real z) {{"
-    yield from (f"    {line}" for line in body)
-    yield "}"
+    return textwrap.wrap(f"{key} = [{', '.join(literals)}]", 100, subsequent_indent="    ")
 
 
 def section(index: int, dtype: type[np.floating]) -> Iterator[str]:
@@ -200,22 +183,16 @@ def section(index: int, dtype: type[np.floating]) -> Iterator[str]:
         above, below = solve(fit, degree, dtype)
         error = float(max(errors(fit, above, below, nodes(fit, 1000)))) / np.finfo(dtype).eps
         print(f"{fit.name:12} {dtype.__name__} {error:.3f} eps")
-        yield f"/* {fit.formula}: adds at most {error:.2f} eps */"
-        yield from polynomial(f"{fit.name}_fit", above, dtype)
+        yield f"\n[{dtype.__name__}.{fit.name}]"
+        yield f'note = "{fit.formula}: adds at most {error:.2f} eps"'
+        yield from polynomial("fit", above, dtype)
         if fit.rational:
-            yield from polynomial(f"{fit.name}_fit_denominator", below, dtype)
-        yield ""
+            yield from polynomial("fit_denominator", below, dtype)
 
 
 def main() -> None:
-    lines = [
-        "{# Written by scripts/fit_coefficients.py. #}",
-        "{% if single %}",
-        *section(0, np.float32),
-        "{% else %}",
-        *section(1, np.float64),
-        "{% endif %}",
-    ]
+    head = "# Coefficients in rising powers. Written by scripts/fit_coefficients.py."
+    lines = [head, *section(0, np.float32), *section(1, np.float64)]
     OUTPUT.write_text("\n".join(lines) + "\n")
 
 

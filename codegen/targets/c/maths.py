@@ -6,7 +6,10 @@ as wide, `_T` ends each name, and decimal literals take the dtype.
 
 from __future__ import annotations
 
+import functools
 import re
+import tomllib
+from importlib.resources import files
 
 from ...program import DTYPES, Dtype
 from ..environment import render_template
@@ -34,4 +37,11 @@ def _section(name: str, dtype: Dtype) -> str:
     def specialise(token: re.Match[str]) -> str:
         return token[0] + "f" if token[1] and single else words.get(token[0], token[0])
 
-    return _TOKEN.sub(specialise, render_template(f"c/{name}.h.j2", dtype=dtype, single=single))
+    text = render_template(f"c/{name}.h.j2", dtype=dtype, single=single, fits=_fits()[dtype])
+    return _TOKEN.sub(specialise, text)
+
+
+@functools.cache
+def _fits() -> dict[str, object]:
+    text = files("gen_ops.templates").joinpath("c", "fits.toml").read_text(encoding="utf-8")
+    return tomllib.loads(text, parse_float=str)
