@@ -7,12 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-import numpy as np
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import DTYPES, Dtype
 from ..targets.c.spelling import SUFFIX
 from ..targets.printer import OPERATORS
+from ..targets.programs import to_float32
 
 Spelling: TypeAlias = Mapping[str, str]
 
@@ -31,11 +31,9 @@ def spell(spelling: Spelling, op: str, operands: Sequence[str]) -> str:
 
 
 def constant(spelling: Spelling, value: float, dtype: Dtype) -> str:
-    with np.errstate(over="ignore", under="ignore"):
-        size = np.dtype(dtype).type(abs(value))
-    if np.isfinite(size):
-        digits = repr(float(np.format_float_scientific(size)))
-        text = spell({"constant": "{0}", **spelling}, "constant", [digits])
+    size = to_float32(abs(value)) if dtype == "float32" else abs(float(value))
+    if math.isfinite(size):
+        text = spell({"constant": "{0}", **spelling}, "constant", [repr(size)])
     else:
         text = spell(spelling, "nan" if math.isnan(value) else "inf", [])
     return f"({spell(spelling, 'neg', [text])})" if value < 0 else text
