@@ -31,7 +31,7 @@ class PythonPrinter(Printer):
         self, program: Program, arguments: Sequence[str], dialect: Dialect, single: bool = False
     ) -> None:
         """A program for float32 alone is `single`, and stands one level deeper."""
-        super().__init__(program, arguments)
+        super().__init__(dialect.protect(program), arguments)
         self._dialect, self._single = dialect, single
 
     def body(self) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from gen_ops.symbolic.expr import CONDITIONS
@@ -85,7 +85,12 @@ def extract(program: Program, roots: Sequence[Operand], given: Sequence[Operand]
         step = program.steps[position]
         steps.append(Step(step.op, tuple(map(new, step.operands))))
         moved[Temporary(position)] = Temporary(len(steps) - 1)
-    return Program(tuple(steps), tuple(map(new, roots)))
+    calls = []
+    for call in program.calls:
+        results = tuple(r for r in map(moved.get, call.results) if isinstance(r, Temporary))
+        passed = tuple(filter(None, map(moved.get, call.operands)))
+        calls += [replace(call, operands=passed, results=results)] if results else []
+    return Program(tuple(steps), tuple(map(new, roots)), tuple(calls))
 
 
 def paired(single: Program, double: Program) -> Program | None:

@@ -9,7 +9,6 @@ from ..program import Program, Rows, Step, Temporary
 from ..spec import OpSpec
 from .dialect import Dialect
 from .names import Names
-from .printer import CALL
 
 _FUNCTIONS = {
     "row_sum": "_row_sum",
@@ -43,16 +42,18 @@ def kernel_names(spec: OpSpec, rows: Rows, reserved: set[str]) -> Iterator[Kerne
         operands, moving = operands + heads, moving + heads
 
 
+def extended(dialect: Dialect) -> Dialect:
+    """`dialect` with the steps that `programs` marks, which rows spell in their own way."""
+    own = {**_FUNCTIONS, **(dialect.differentiable or {})}
+    return replace(dialect, functions={**dialect.functions, **{f"row {op}": own[op] for op in own}})
+
+
 def programs(rows: Rows, dialect: Dialect) -> Iterator[Program]:
     """Each kernel, giving a list. A library with its own autodiff needs only the value."""
-    functions = {**_FUNCTIONS, **(dialect.differentiable or {})}
-    kernels = [kernel.program for kernel in rows.kernels]
-    for program in map(
-        dialect.protect, [rows.differentiable] if dialect.differentiable else kernels
-    ):
+    known, kernels = extended(dialect).functions, [kernel.program for kernel in rows.kernels]
+    for program in [rows.differentiable] if dialect.differentiable else kernels:
         steps = [
-            Step(CALL + functions[s.op], s.operands) if s.op in functions else s
-            for s in program.steps
+            replace(s, op=f"row {s.op}") if f"row {s.op}" in known else s for s in program.steps
         ]
         steps.append(Step("list", program.results))
         yield replace(program, steps=tuple(steps), results=(Temporary(len(program.steps)),))

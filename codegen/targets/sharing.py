@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from ..program import DTYPES, Dtype, Operand, Program, Step, Temporary
+from ..program import DTYPES, Argument, Dtype, Operand, Program, Step, Temporary
 from .names import Names
 from .printer import CALL
-from .programs import arguments, extract, inputs, paired
+from .programs import arguments, extract, inputs, is_condition, paired
 
 _FEWEST_STEPS = 6  # anything shorter is easier to read in place than behind a call
 
@@ -28,7 +28,7 @@ Variants: TypeAlias = Mapping[Dtype, Function]
 class _Part(NamedTuple):
     """Steps of a function that could be a function of their own."""
 
-    name: str  # empty for all of its steps
+    suffix: str  # after the name of the first function that has it; empty for all of its steps
     position: int  # of the last one
     operands: list[Operand]
     body: Program
@@ -37,10 +37,9 @@ class _Part(NamedTuple):
 class Library:
     """Functions by name and dtype. A name has the same parameters in either dtype."""
 
-    def __init__(self, names: Names, prefix: str) -> None:
-        """`prefix` starts the name of a function that is made here for a part of others."""
+    def __init__(self, names: Names) -> None:
         self.called: set[str] = set()  # the functions that stand in for another's steps
-        self._names, self._prefix = names, prefix
+        self._names = names
         self._functions: dict[str, dict[Dtype, Function]] = defaultdict(dict)
         self._granted: dict[str, list[str]] = defaultdict(list)
         self._by_content: dict[object, str] = {}
@@ -80,24 +79,26 @@ class Library:
         parts = {(name, dtype): list(_parts(function)) for name, dtype, function in written}
         uses = Counter((dtype, part.body) for (_, dtype), found in parts.items() for part in found)
         # For a body: its function, and which operand goes to each of that function's parameters.
-        known: dict[tuple[Dtype, Program], tuple[str, Sequence[int]]] = {}
+        known: dict[tuple[Dtype, Program], tuple[str, Sequence[int | None]]] = {}
         order: dict[str, None] = {}
         for name, dtype, function in written:
             steps, count = list(function.program.steps), len(function.parameters)
             for part in (part for part in parts[name, dtype] if uses[dtype, part.body] > 1):
-                if (dtype, part.body) not in known and not part.name:
+                if (dtype, part.body) not in known and not part.suffix:
                     place = {operand: k for k, operand in enumerate(part.operands)}
-                    known[dtype, part.body] = name, [place.get(a, 0) for a in arguments(count)]
+                    known[dtype, part.body] = name, [place.get(a) for a in arguments(count)]
                     continue
                 if (dtype, part.body) not in known:
                     atom = Function([f"x{k}" for k in range(len(part.operands))], part.body)
-                    made = self.define(self._prefix + part.name, dtype, atom)
+                    made = self.define(name + part.suffix, dtype, atom)
                     known[dtype, part.body] = made, range(len(part.operands))
                 callee, picks = known[dtype, part.body]
-                steps[part.position] = Step(CALL + callee, tuple(part.operands[k] for k in picks))
+                # Python takes the dtype from a first parameter, even one that no step reads.
+                passed = (Argument(0) if k is None else part.operands[k] for k in picks)
+                steps[part.position] = Step(CALL + callee, tuple(passed))
                 self.called.add(callee)
                 order[callee] = None
-                if not part.name:
+                if not part.suffix:
                     break
             results = function.program.results
             program = extract(Program(tuple(steps), results), results, arguments(count))
@@ -137,13 +138,20 @@ def _content(dtype: Dtype, function: Function) -> object:
 
 
 def _parts(function: Function) -> Iterator[_Part]:
+    """The whole function, then each atom. An atom's steps are taken from the function itself, so
+    a call changes no rounding that was chosen for it here."""
     program = function.program
-    cuts: dict[Operand, tuple[str, Sequence[Operand]]] = {}
-    if len(program.results) == 1:
-        cuts[program.results[0]] = "", ()
-    for result, (name, given) in cuts.items():
-        if isinstance(result, Temporary):
-            operands = inputs(program, result, given)
-            body = extract(program, [result], operands)
-            if len(body.steps) >= _FEWEST_STEPS:
-                yield _Part(name, result.position, operands, Program(body.steps, body.results))
+    cuts = [("", program.results[0], arguments(len(function.parameters)))]
+    cuts = cuts if len(program.results) == 1 else []
+    # Numbered, since a call's own name differs between the dtypes, which would part their hosts.
+    for k, call in enumerate(program.calls, 1):
+        given = [operand for operand in call.operands if not is_condition(program, operand)]
+        cuts += [(f"_atom{k}", r, given) for r in call.results if not is_condition(program, r)]
+    seen = set()
+    for suffix, result, given in cuts:
+        operands = inputs(program, result, given)
+        if isinstance(result, Temporary) and operands and set(operands) <= set(given):
+            body = replace(extract(program, [result], operands), calls=())
+            if len(body.steps) >= _FEWEST_STEPS and (result, body) not in seen:
+                seen.add((result, body))
+                yield _Part(suffix, result.position, operands, body)

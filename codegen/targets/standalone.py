@@ -50,18 +50,18 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
     reserved = global_names(render_template(template, codes=(), **values))
     op_names = {op.spec.name for op in ops}
     names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
-    library, codes, ends = Library(names, prefix="_"), [], []
+    library, codes, ends = Library(names), [], []
     for op in ops:
         rule = names.fresh(f"_{op.spec.name}")
         partials = [
-            [f"{p.wrt}: {_partial(op, p, dialect, library, reserved)}" for p in result.partials]
+            [f"{p.wrt}: {_partial(op, p, library, reserved)}" for p in result.partials]
             for result in op.results
         ]
         kernels = list(_row_kernels(op, op.rows, dialect, library, reserved)) if op.rows else []
         codes.append(OpCode(op, rule, partials, kernels))
         ends.append(library.last)
     functions = library.finish()
-    texts = [_definition(name, variants, dialect) for name, variants in functions.items()]
+    texts = [_definition(name, each, rows.extended(dialect)) for name, each in functions.items()]
     cuts = [0, *(list(functions).index(end) + 1 for end in ends)]
     values["functions"] = [texts[start:end] for start, end in itertools.pairwise(cuts)]
     source = render_template(template, codes=codes, declare=declare, describe=describe, **values)
@@ -70,16 +70,14 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
     return excuse_users_text(source.replace(INDENT + _ENGINE, engine, 1))
 
 
-def _partial(
-    op: Op, partial: Partial, dialect: Dialect, library: Library, reserved: set[str]
-) -> str:
+def _partial(op: Op, partial: Partial, library: Library, reserved: set[str]) -> str:
     """The name of the function that computes `partial`. It may be an earlier op's."""
     local = Names(reserved | {variable.name for variable in op.spec.variables})
     arguments = [local.fresh(v.name) if v.name in reserved else v.name for v in op.spec.variables]
     variants = {
         dtype: Function(
             arguments,
-            dialect.protect(partial.kernel.full[dtype]),
+            partial.kernel.full[dtype],
             list(describe.branches(partial.pieces[dtype])),
         )
         for dtype in DTYPES

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..program import Argument, Constant, Operand, Program, Step, Temporary
+from .printer import CALL
 
 FENCE = "fence"
 # For each step, the steps that XLA merges into it: (a/b)/c becomes a/(b*c), and so on.
@@ -28,6 +29,8 @@ def fenced(program: Program) -> Program:
 
     def is_at_risk(outer: Step, side: int) -> bool:
         inner, other = source(outer.operands[side]), outer.operands[side - 1]
+        if outer.op.startswith(CALL) or inner.op.startswith(CALL):
+            return bool(inner.op)  # XLA sees both sides of a call, and this function does not
         if inner.op in _MERGED.get(outer.op, ()):
             return outer.op != "div" or inner.op == "div" or side == 1
         if outer.op == "mul" and inner.op == source(other).op == "exp":

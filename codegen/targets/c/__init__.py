@@ -71,7 +71,7 @@ def _kernels(result: Result) -> Iterator[tuple[str, Kernel, Sequence[Sequence[Wr
 
 def _elementwise(op: Op) -> dict[str, str]:
     spec, name = op.spec, identifier(op.spec.name)
-    library = Library(Names(()), prefix=f"gen_part_{name}_")
+    library = Library(Names(()))
     public = [
         define_public(library, spec, result, kernel)
         for result in op.results
