@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -11,27 +12,27 @@ from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.text import to_text
 
-from .derive import derive
+from .cut import Stabiliser, solve, stabilise_atom
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rowwise import build_rowwise
 from .schedule.lower import lower_kernel, lower_plain, lower_special
 from .spec import OpSpec
-from .stabilise import stabilise
+from .stabilise import subject_of
 from .stabilise.specialise import specialise
 
 
-def build_op(spec: OpSpec) -> Op:
+def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
+    """`stabiliser` is asked for each atom, and so may take it from a cache."""
     if is_rowwise(spec.results):
-        return build_rowwise(spec)
-    return Op(spec, tuple(_build_result(spec, index) for index in range(len(spec.results))))
+        return build_rowwise(spec, functools.partial(solve, stabiliser=stabiliser))
+    return Op(spec, tuple(_build_result(spec, i, stabiliser) for i in range(len(spec.results))))
 
 
-def _build_result(spec: OpSpec, index: int) -> Result:
+def _build_result(spec: OpSpec, index: int, stabiliser: Stabiliser) -> Result:
     formula, prefix = spec.results[index], naming.result_prefix(index)
     names = [variable.name for variable in spec.variables]
     inputs = names[: len(spec.inputs)]
-    plain = derive(formula, inputs, spec.order)
-    stable = stabilise(spec, formula, plain)
+    plain, stable = solve(subject_of(spec, formula), stabiliser)
     special, probes = specialise(spec, formula, stable), stable.probes
     if special:
         probes = ByDtype(*(probes[dtype] + special.probes[dtype] for dtype in DTYPES))
@@ -56,6 +57,8 @@ def _build_result(spec: OpSpec, index: int) -> Result:
             pieces=stable.pieces[wrt],
             kernel=kernel(naming.partial_kernel(wrt), wrt),
             plain=lower_plain(expr, names),
+            graph=value_only(expr),
+            outlines=stable.outlines[wrt],
         )
         for wrt, expr in plain.items()
     )

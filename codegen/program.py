@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, Literal, TypeAlias, TypeVar
 
 from gen_ops.symbolic.caveat import Caveat
+from gen_ops.symbolic.expr import NAN, TRUE, Expr
 from gen_ops.symbolic.naming import Wrt, row_kernel
 
 from .spec import OpSpec
@@ -108,6 +109,26 @@ class Piece:
     where: str  # empty if the branch is used everywhere
     form: str
     reason: str  # what the plain derivative gets wrong there; empty if nothing
+    condition: Expr = TRUE  # `where` as a graph
+    graph: Expr | None = None  # `form` as a graph, unless it is joined from atoms
+
+
+@dataclass(frozen=True)
+class Atom:
+    """A function of one variable that was stabilised alone, in words."""
+
+    name: str  # with its arguments, as in "g1(u1)"
+    text: str
+    pieces: tuple[Piece, ...]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """How a partial is joined from atoms, in words."""
+
+    text: str  # in the op's variables, the cuts and the atoms
+    cuts: tuple[tuple[str, str], ...]  # each name, with what it stands for
+    atoms: tuple[Atom, ...]
 
 
 @dataclass(frozen=True)
@@ -120,6 +141,8 @@ class Partial:
     # The plain derivative, the only form that may be differentiated further. It alone can hold
     # `stop_grad` and `declared` steps (see `gen_ops.symbolic.expr`), `sigmoid` and `softplus`.
     plain: Program
+    graph: Expr = NAN  # `text` as a graph
+    outlines: ByDtype[Outline | None] = ByDtype(None, None)  # if it is joined from atoms
 
 
 @dataclass(frozen=True)
@@ -173,6 +196,11 @@ class Rows:
     kernels: tuple[RowKernel, ...]  # by rising order
     differentiable: Program  # the value kernel for a framework's autodiff, like `Partial.plain`
     caveats: tuple[str, ...]
+    stretches: tuple[str, ...] = ()  # the elementwise parts that were stabilised, as typed
+    single: Rows | None = None  # the same for float32, if its programs differ
+
+    def __getitem__(self, dtype: Dtype) -> Rows:
+        return self.single if self.single and dtype == "float32" else self
 
 
 @dataclass(frozen=True)

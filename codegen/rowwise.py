@@ -4,55 +4,71 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from gen_ops.symbolic.expr import Expr, dumps, fold
+from gen_ops.symbolic.expr import ZERO, Expr, dumps, fold
 from gen_ops.symbolic.rows import LENGTH, Levels, Stage, computed, labels_of, mark, unreduced
 from gen_ops.symbolic.text import to_text
 
+from .cut import solve
+from .cut.stretches import Solver, Stretches
 from .graph import identities
 from .graph.exponentials import Shifter
 from .graph.machine import decided, to_machine
 from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
-from .program import Op, RowKernel, RowResult, Rows
+from .program import Dtype, Op, RowKernel, RowResult, Rows
 from .schedule.differentiable import differentiable
 from .schedule.lower import lower
 from .schedule.usual import undominated, usual_values
 from .spec import OpSpec
+from .stabilise import subject_of
 from .verify.rules import check_primitives
 
 
-def build_rowwise(spec: OpSpec) -> Op:
+def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
     names = tuple(variable.name for variable in spec.variables)
     inputs = names[: len(spec.inputs)]
     labels = tuple(name for name in names if name in labels_of(spec.results))
     per_row = frozenset([*labels, *(param.name for param in spec.params)])
     levels = Levels(per_row)
     check_primitives(spec.results)
-    stable, caveats = _stabilise(spec, levels)
+    stretches = Stretches(subject_of(spec, ZERO), solver or solve)
+    shifted, caveats = _shifted(stretches.hidden(spec.results), spec, levels)
+    for stretch in stretches.found:
+        caveats += tuple(f"in {_typed(stretch.typed)}, {c}" for c in stretch.stable.caveats)
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
-    kernels = _kernels(Stage(names, inputs, per_row, tuple(stable), reduced), extras)
-    smooth = [fold(root, decided) for root in differentiable(stable, inputs, levels)]
-    results = (
-        RowResult(dumps(typed), dumps(form), _spread_by(typed, names, per_row))
-        for typed, form in zip(spec.results, stable, strict=True)
+
+    def rows(dtype: Dtype) -> Rows:
+        stable = [stretches.shown(form, dtype) for form in shifted]
+        kernels = _kernels(Stage(names, inputs, per_row, tuple(stable), reduced), extras)
+        smooth = [fold(root, decided) for root in differentiable(stable, inputs, levels)]
+        results = (
+            RowResult(dumps(typed), dumps(form), _spread_by(typed, names, per_row))
+            for typed, form in zip(spec.results, stable, strict=True)
+        )
+        return Rows(
+            labels=labels,
+            results=tuple(results),
+            kernels=tuple(itertools.islice(kernels, spec.order + 1)),
+            differentiable=lower(smooth, [*extras, *names]),
+            caveats=caveats,
+            stretches=tuple(_typed(stretch.typed) for stretch in stretches.found),
+        )
+
+    return Op(
+        spec, (), replace(rows("float64"), single=rows("float32") if stretches.found else None)
     )
-    rows = Rows(
-        labels=labels,
-        results=tuple(results),
-        kernels=tuple(itertools.islice(kernels, spec.order + 1)),
-        differentiable=lower(smooth, [*extras, *names]),
-        caveats=caveats,
-    )
-    return Op(spec, (), rows)
 
 
-def _stabilise(spec: OpSpec, levels: Levels) -> tuple[list[Expr], tuple[str, ...]]:
+def _shifted(
+    roots: Sequence[Expr], spec: OpSpec, levels: Levels
+) -> tuple[list[Expr], tuple[str, ...]]:
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
     shift = Shifter(levels, domains)
-    forms = [shift(identities.in_standard_form(root, levels)) for root in spec.results]
+    forms = [shift(identities.in_standard_form(root, levels)) for root in roots]
     forms = with_scaled_norms(without_pivots(forms, levels, domains), levels)
     forms = [identities.with_conventions(form, levels, domains) for form in forms]
     forms = [identities.with_nan_slopes(form, domains) for form in forms]

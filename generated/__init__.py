@@ -929,8 +929,8 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d/dx, float64: gives NaN for |y| = inf
-        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
+        d^2/dx^2, float32: gives NaN for y = 0 and |x| < 4.3e-36
+        d^2/dx^2, float64: loses digits for |x| > 7.2e+103 and |y| < 4.7e-35
     """
     return [x, y]
 
@@ -1121,6 +1121,9 @@ def lerp(start: _Operand, end: _Operand, weight: _Operand) -> _runtime.Arguments
         d^2/dend^2 = 0
         d^2/dend dweight = 1
         d^2/dweight^2 = 0
+
+    Caveats:
+        value, float32: gives NaN for |start| > 8e+37 and |weight| > 8.3e+37
     """
     return [start, end, weight]
 
@@ -1892,21 +1895,15 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
             t2 = cos(alpha*x)
 
     Caveats:
-        value, float32: gives NaN for |alpha*x| > 8e+37
-        d/dx, float32: loses digits for |alpha*x| > 8e+37, or |x| > 10000 and |alpha| > 23
-        d/dalpha, float32: loses digits for |alpha*x| > 8e+37, or |x| > 10000 and |alpha| > 23
+        d/dx, float32: loses digits for |alpha*x| > 8e+37, or |x| > 8200 and |alpha| > 22
         d^2/dx^2, float32: gives NaN for |alpha*x| > 8e+37
         d^2/dx dalpha, float32: gives NaN for |alpha*x| > 8e+37
-        d^2/dalpha^2, float32: loses digits for |alpha*x| > 8e+37, or |alpha| < 1.7e-30 and |x| >
-            1.2e+12, or |alpha| < 3.4e-13 and |x| > 1.3e+10 and |alpha*x| < 0.07
-        value, float64: gives NaN for |alpha*x| = inf
         d/dx, float64: gives NaN for |alpha*x| = inf
-        d/dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
-            1.5e+265
-        d^2/dx^2, float64: loses digits for |alpha*x| > 5.4e+306
-        d^2/dx dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
-            1.5e+265
-        d^2/dalpha^2, float64: loses digits for |alpha*x| > 1.5e+152
+        d/dalpha, float64: loses digits for |x| > 5.6e+306 and |alpha| < 2
+        d^2/dx^2, float64: loses digits for |alpha| > 1.3e+114, or |x| > 5.6e+306 and |alpha*x| =
+            inf
+        d^2/dx dalpha, float64: loses digits for |x| > 1.6e+108, or |alpha| > 3.5e+306 and
+            |alpha*x| = inf
     """
     return [x, alpha]
 
@@ -2435,9 +2432,6 @@ def poisson(f: _Operand, y: _Operand) -> _runtime.Arguments:
     Derivatives:
         d/df = exp(f) - y
         d^2/df^2 = exp(f)
-
-    Caveats:
-        value, float32: loses digits for 0.56 < f < 1.7 and 1.6 < y < 4.3
     """
     return [f, y]
 
@@ -2471,6 +2465,9 @@ def tweedie(f: _Operand, y: _Operand, *, power: _Operand = 1.5) -> _runtime.Argu
     Derivatives:
         d/df = exp((2 - power)*f) - y*exp((1 - power)*f)
         d^2/df^2 = exp((2 - power)*f)*(2 - power) - y*exp((1 - power)*f)*(1 - power)
+
+    Caveats:
+        d^2/df^2, float64: loses digits for |(2 - power)*f| > 170
     """
     return [f, y, power]
 
@@ -2549,26 +2546,23 @@ def gaussian_nll(
             t4 = max(var, eps)
 
     Caveats:
-        d/df, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and
-            var > 1.2e+13
-        d/dy, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and
-            var > 1.2e+13
-        d/dvar, float32: loses digits for |f| < 3.5e-18 and var < 4.1e-06 and |y| > 4300, or var
-            > 2.3e+36 and |f| > 6.1e+37 and |f - y| > 8.5e+37 and 3.9e-06 < eps < 3
-        d^2/df dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| >
-            8.5e+37 and var > 1.2e+13
-        d^2/dy dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| >
-            8.5e+37 and var > 1.2e+13
-        d^2/dvar^2, float32: loses digits for |y| > 4300
-        value, float64: gives NaN for var = inf and 3.9e-06 < eps < 3 and |f - y| < 5
-        d/df, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
-        d/dy, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
-        d/dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
-        d^2/df dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var >
-            2.9e+305
-        d^2/dy dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var >
-            2.9e+305
-        d^2/dvar^2, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
+        value, float32: loses digits for var > 2e+37 and |f - y| > 3.8e+27
+        d/dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 9.3e+10
+        d^2/df dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
+        d^2/dy dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
+        d^2/dvar^2, float32: loses digits for var > 9.1e+11 and |f - y| > 23000, or var < 3.2e-31
+            and eps = 0, or var < 2.3e-24 and eps = 0
+        value, float64: loses digits for var > 9.1e+306 and |f - y| > 7.7e+244
+        d/df, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
+        d/dy, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
+        d/dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 1.5e+142, or |f - y| =
+            1.34078079e+154, or |f - y| < 2.3e-188 and var < 2.1e-196 and eps = 0
+        d^2/df dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
+            2.3e-188 and var < 2.1e-196 and eps = 0
+        d^2/dy dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
+            2.3e-188 and var < 2.1e-196 and eps = 0
+        d^2/dvar^2, float64: loses digits for var > 1.4e+120 and |f - y| > 9.4e+92, or var <
+            7.3e-176 and eps = 0, or var > 1.6e+106 and |f - y| > 2.8e+108
     """
     return [f, y, var, eps]
 

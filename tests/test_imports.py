@@ -28,6 +28,7 @@ LAYERS = {
         "read derive schedule",
         "verify",
         "stabilise",
+        "cut",
         "rowwise",
         "pipeline",
         "driver targets",

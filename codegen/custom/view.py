@@ -153,6 +153,8 @@ def _result(spec: OpSpec, result: program.Result) -> Result:
 
 def _row_kernels(spec: OpSpec, rows: program.Rows) -> tuple[Kernel, ...]:
     return tuple(
-        Kernel(k.name, n.title, _arguments(n.arguments), program.ByDtype(k.program, k.program))
-        for k, n in zip(rows.kernels, kernel_names(spec, rows, set()), strict=True)
+        Kernel(k.name, n.title, _arguments(n.arguments), program.ByDtype(single.program, k.program))
+        for single, k, n in zip(
+            rows["float32"].kernels, rows.kernels, kernel_names(spec, rows, set()), strict=True
+        )
     )

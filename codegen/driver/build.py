@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -15,6 +17,11 @@ from ..read import Library
 from ..spec import OpSpec
 from . import cache
 from .workers import Failure, run_each
+
+if TYPE_CHECKING:
+    from gen_ops.accuracy.subject import Subject
+
+T = TypeVar("T")
 
 
 def build_ops(library: Library, progress: bool = False) -> list[Op]:
@@ -38,7 +45,11 @@ def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op
     if not specs:
         return
     # Importing SymPy would take most of the time of a run that is all cached.
-    from ..pipeline import build_op
+    from .. import cut, pipeline
+
+    build_op = functools.partial(
+        pipeline.build_op, stabiliser=functools.partial(_atom, cut.stabilise_atom)
+    )
 
     with (
         closing(run_each(build_op, specs)) as outcomes,
@@ -53,3 +64,10 @@ def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op
         ) as bar,
     ):
         yield from bar
+
+
+def _atom(search: Callable[[Subject], T], subject: Subject) -> T:
+    found: T | None = cache.load(subject)
+    if found is None:
+        cache.store(subject, found := search(subject))
+    return found

@@ -1,4 +1,4 @@
-"""Finished ops, kept under a hash of all that decides them, so that a hit cannot hide drift.
+"""Finished ops and atoms, kept under a hash of all that decides them, so a hit hides no drift.
 
 Rendering is never cached, so templates and targets are no part of the key.
 """
@@ -12,14 +12,17 @@ import zlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import gen_ops
 from gen_ops.cache import cache_dir
 
 from ..atomic import write_all
-from ..program import Op
 from ..spec import OpSpec
 from ..versions import GENERATORS, installed
+
+if TYPE_CHECKING:
+    from gen_ops.accuracy.subject import Subject
 
 # What `build_op` never runs. A module that is not named here is part of the key.
 OUTSIDE_THE_PIPELINE = frozenset(
@@ -29,18 +32,17 @@ OUTSIDE_THE_PIPELINE = frozenset(
 RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")
 
 
-def load(spec: OpSpec) -> Op | None:
+def load(key: OpSpec | Subject) -> Any:
     try:
         # zlib's checksum turns any damage into a miss before pickle sees it.
-        op: Op = pickle.loads(zlib.decompress(_path(spec).read_bytes()))
+        return pickle.loads(zlib.decompress(_path(key).read_bytes()))
     except (OSError, zlib.error):
         return None
-    return op
 
 
-def store(spec: OpSpec, op: Op) -> None:
+def store(key: OpSpec | Subject, value: object) -> None:
     with suppress(OSError):
-        write_all({_path(spec): zlib.compress(pickle.dumps(op))})
+        write_all({_path(key): zlib.compress(pickle.dumps(value))})
 
 
 def pipeline_sources() -> list[Path]:
@@ -55,9 +57,9 @@ def pipeline_sources() -> list[Path]:
     ]
 
 
-def _path(spec: OpSpec) -> Path:
-    key = hashlib.sha256(_generator_digest() + ascii(spec).encode()).hexdigest()
-    return cache_dir() / "ops" / key
+def _path(key: OpSpec | Subject) -> Path:
+    name = hashlib.sha256(_generator_digest() + ascii(key).encode()).hexdigest()
+    return cache_dir() / ("ops" if isinstance(key, OpSpec) else "atoms") / name
 
 
 @cache

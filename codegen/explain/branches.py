@@ -10,9 +10,7 @@ from gen_ops.accuracy.measure import Array, expected, tolerance
 from gen_ops.accuracy.reference import Status, Truth
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row, Subject
-from gen_ops.symbolic.expr import TRUE
 
-from ..notation.parse import from_text
 from ..notation.summarise import Form, condition_text, summarise
 from ..program import Dtype, Partial, Piece, Result
 from .floats import Floats, graph
@@ -58,15 +56,8 @@ class Branches:
 
     def _branch(self, partial: Partial, piece: Piece) -> tuple[int, Branch]:
         """The branch, after the rank of its most ordinary point."""
-        condition = from_text(piece.where, self._names) if piece.where else TRUE
-        inside = self._floats(condition)
-        reason = piece.reason.replace("plain", "naive")
-        branch = Branch(
-            where=condition_text(condition) if piece.where else "",
-            form=summarise(from_text(piece.form, self._names)),
-            reason=reason.replace(" or ", ", ", max(reason.count(" or ") - 1, 0)),
-            witness=self._witness(partial, inside),
-        )
+        inside = self._floats(piece.condition)
+        branch = replace(branch_of(piece), witness=self._witness(partial, inside))
         return int(np.argmax(inside)) if inside.any() else len(inside), branch
 
     def _witness(self, partial: Partial, inside: Array) -> Witness | None:
@@ -84,6 +75,16 @@ class Branches:
                 point = assignments(zip(self._names, self._rows[i], strict=True), self._dtype)
                 return Witness(point, *(number_text(v[i], self._dtype) for v in (naive, generated)))
         return None
+
+
+def branch_of(piece: Piece) -> Branch:
+    reason = piece.reason.replace("plain", "naive")
+    return Branch(
+        where=condition_text(piece.condition) if piece.where else "",
+        form=summarise(piece.graph) if piece.graph else Form(piece.form),
+        reason=reason.replace(" or ", ", ", max(reason.count(" or ") - 1, 0)),
+        witness=None,
+    )
 
 
 def _merged(branches: list[Branch]) -> Branch:

@@ -25,6 +25,7 @@ class RowStory:
     forms: tuple[str, ...]  # how each result is computed
     operations: Mapping[str, str]  # by kernel
     caveats: tuple[str, ...]
+    stretches: tuple[str, ...]
 
 
 def row_story(spec: OpSpec, rows: Rows) -> RowStory:
@@ -46,6 +47,7 @@ def row_story(spec: OpSpec, rows: Rows) -> RowStory:
         forms=tuple(summarise(shown(loads(result.stable))).text for result in rows.results),
         operations={n.title: _count(k.program) for n, k in zip(names, rows.kernels, strict=True)},
         caveats=rows.caveats,
+        stretches=rows.stretches,
     )
 
 

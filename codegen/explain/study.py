@@ -13,12 +13,11 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.text import to_text
 
 from ..graph.machine import to_machine
-from ..notation.parse import from_text
 from ..notation.tidy import tidy
 from ..program import Dtype, Op, Partial, Program, Result
 from ..schedule.lower import lower
 from ..stabilise import subject_of
-from .branches import Branch, Branches
+from .branches import Branch, Branches, branch_of
 from .floats import graph
 from .landmarks import Landmark, Landmarks
 from .lines import lines
@@ -35,6 +34,13 @@ class PartialStory:
 
 
 @dataclass(frozen=True)
+class AtomStory:
+    name: str
+    formula: str
+    branches: tuple[Branch, ...]
+
+
+@dataclass(frozen=True)
 class LineStory:
     setting: str  # the variables that were held still
     landmarks: tuple[Landmark, ...]
@@ -47,6 +53,7 @@ class Story:
     partials: tuple[PartialStory, ...]
     lines: tuple[LineStory, ...]
     caveats: tuple[str, ...]
+    atoms: tuple[AtomStory, ...] = ()
 
 
 class Study:
@@ -57,7 +64,15 @@ class Study:
         self.truth: Callable[[Row], Truth] = functools.cache(Reference(subject))
 
     def story(self, dtype: Dtype) -> Story:
-        return Story(self.partials(dtype), self.lines(), tuple(map(str, self.result.caveats)))
+        caveats = tuple(map(str, self.result.caveats))
+        return Story(self.partials(dtype), self.lines(), caveats, self.atoms(dtype))
+
+    def atoms(self, dtype: Dtype) -> tuple[AtomStory, ...]:
+        outlines = filter(None, (partial.outlines[dtype] for partial in self.result.partials))
+        return tuple(
+            AtomStory(atom.name, atom.text, tuple(map(branch_of, atom.pieces)))
+            for atom in dict.fromkeys(atom for outline in outlines for atom in outline.atoms)
+        )
 
     def partials(self, dtype: Dtype) -> tuple[PartialStory, ...]:
         branches = Branches(self.subject, self.result, dtype, self.truth)
@@ -82,8 +97,7 @@ class Study:
     def derivatives(self) -> dict[tuple[str, ...], str]:
         """Each one tidied, by the inputs that it is taken by."""
         return {
-            self._wrt(partial): to_text(tidy(from_text(partial.text, self.subject.names)))
-            for partial in self.result.partials[1:]
+            self._wrt(partial): to_text(tidy(partial.graph)) for partial in self.result.partials[1:]
         }
 
     def _wrt(self, partial: Partial) -> tuple[str, ...]:

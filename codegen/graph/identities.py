@@ -89,9 +89,7 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
         match node.op, node.args:
             case "sub", (a, b) if a.op == "exp" and b is ONE:
                 return call("expm1", *a.args)
-            case "mul", (a, b) if (
-                levels.varies(a) and levels.varies(b) and _is_log(a) != _is_log(b)
-            ):
+            case "mul", (a, b) if levels.varies(a) and levels.varies(b) and is_weighted_log(a, b):
                 # 0 * log(0) is 0, as in an entropy. A NaN that was given stays one.
                 return masked(a, b) * select(any_of(call("ne", x, x) for x in (a, b)), NAN, 1)
             case "pow", (x, p) if _magnitude_of(x) and p.variables:
@@ -104,6 +102,10 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
         return node
 
     return fold(root, visit)
+
+
+def is_weighted_log(a: Expr, b: Expr) -> bool:
+    return _is_log(a) != _is_log(b)
 
 
 def _is_log(node: Expr) -> bool:

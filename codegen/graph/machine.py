@@ -28,6 +28,9 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 RARELY = "rarely"  # wraps a condition that ordinary inputs never meet
+EXACT = "exact"  # wraps a number whose error is accounted for elsewhere
+ATOM = "atom"  # (a stabilised form, the `EXACT` node that is its argument)
+MARKS = (RARELY, EXACT, ATOM)  # each has the value of its first argument
 _LARGEST_MULTIPLIED_POWER = 32
 _REMEMBERED = 20_000  # answers; a search asks about the same forms many times
 _PARTNERS = {"exp": "expm1", "cos": "sin", "cosh": "sinh"}
@@ -50,6 +53,13 @@ def constant(node: Expr) -> float | None:
     if node.op == "number":
         return nearest_float(node)
     return {INF: math.inf, NAN: math.nan}[node] if node in (INF, NAN) else constant_value(node)
+
+
+def unmarked(root: Expr) -> Expr:
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        return args[0] if node.op in MARKS else rebuild(node, args)
+
+    return fold(root, visit)
 
 
 def decided(node: Expr, args: list[Expr]) -> Expr:
@@ -125,7 +135,7 @@ def steps(roots: Iterable[Expr]) -> list[Expr]:
 
 
 def step_cost(node: Expr) -> int:
-    return PRIMITIVES[node.op].cost if node.op in PRIMITIVES else int(node.op != RARELY)
+    return PRIMITIVES[node.op].cost if node.op in PRIMITIVES else int(node.op not in MARKS)
 
 
 def _total(nodes: list[Expr]) -> int:

@@ -26,6 +26,21 @@ class Polynomial:
             return _collected([((), atom.value**power)])
         return Polynomial(((((atom, power),), Fraction(1)),))
 
+    @staticmethod
+    def product(factors: Iterable[tuple[Expr, int]]) -> Polynomial:
+        return _collected([(tuple(factors), Fraction(1))])
+
+    def atoms(self) -> list[Expr]:
+        return list(dict.fromkeys(atom for monomial, _ in self.terms for atom, _ in monomial))
+
+    def slope(self, atom: Expr) -> Polynomial:
+        return _collected(((*m, (atom, -1)), w * dict(m).get(atom, 0)) for m, w in self.terms)
+
+    def __pow__(self, power: int) -> Polynomial:
+        """Of a single term."""
+        [(monomial, weight)] = self.terms
+        return _collected([(tuple((atom, k * power) for atom, k in monomial), weight**power)])
+
     def __bool__(self) -> bool:
         return bool(self.terms)
 
@@ -42,10 +57,7 @@ class Polynomial:
         return _collected((a + b, v * w) for a, v in self.terms for b, w in other.terms)
 
     def reciprocal(self) -> Polynomial:
-        if len(self.terms) != 1:
-            return Polynomial.of(self.expr(), -1)
-        [(monomial, weight)] = self.terms
-        return _collected([(tuple((atom, -power) for atom, power in monomial), 1 / weight)])
+        return self**-1 if len(self.terms) == 1 else Polynomial.of(self.expr(), -1)
 
     def grouped(self, is_chosen: Callable[[Expr], bool]) -> dict[Expr, Polynomial]:
         """The coefficient of each product of chosen atoms. The terms with none are under 1."""
@@ -70,8 +82,8 @@ def expand(root: Expr, splits: Callable[[Expr], bool] = lambda node: True) -> Po
     def visit(node: Expr, args: list[Polynomial]) -> Polynomial:
         if node.op == "neg":
             return -args[0]
-        if node.op in _RULES and splits(node):
-            result: Polynomial = _RULES[node.op](*args)
+        if node.op in RULES and splits(node):
+            result: Polynomial = RULES[node.op](*args)
             if len(result.terms) <= _MOST_TERMS:
                 return result
         return Polynomial.of(node)
@@ -79,7 +91,7 @@ def expand(root: Expr, splits: Callable[[Expr], bool] = lambda node: True) -> Po
     return fold(root, visit)
 
 
-_RULES: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
+RULES: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,

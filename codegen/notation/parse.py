@@ -1,4 +1,4 @@
-"""Read back the text that the pipeline keeps for each partial and branch."""
+"""Read back the text of a partial, for programs that have only the text."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Choose, for each partial and dtype, an accurate form to compute, and say where there is none.
 
-Rounds of search and test alternate. Each test uses points that the search has not seen; if it
+Rounds of search and test alternate. Each test outlines points that the search has not seen; if it
 finds a failure, those points join the evidence and the search goes on.
 """
 
@@ -14,9 +14,12 @@ from gen_ops.symbolic.caveat import Caveat
 from gen_ops.symbolic.expr import Expr
 from gen_ops.symbolic.naming import Wrt
 
-from ..program import ByDtype, Piece
+from ..program import DTYPES, ByDtype, Outline, Piece
 from ..spec import OpSpec
+from .joined import Joined, Joins
 from .rounds import Rounds, Shared
+
+__all__ = ["Joined", "Joins", "Stabilised", "stabilise", "stabilised", "subject_of"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Stabilised:
     pieces: Mapping[Wrt, ByDtype[tuple[Piece, ...]]]
     caveats: tuple[Caveat, ...]
     probes: ByDtype[tuple[Row, ...]]
+    outlines: Mapping[Wrt, ByDtype[Outline | None]]
 
 
 def subject_of(spec: OpSpec, formula: Expr) -> Subject:
@@ -39,11 +43,18 @@ def subject_of(spec: OpSpec, formula: Expr) -> Subject:
 
 
 def stabilise(spec: OpSpec, formula: Expr, plain: Mapping[Wrt, Expr]) -> Stabilised:
-    shared = Shared(subject_of(spec, formula), plain)
-    single, double = (Rounds(shared, dtype).run() for dtype in ("float32", "float64"))
+    return stabilised(subject_of(spec, formula), plain)
+
+
+def stabilised(
+    subject: Subject, plain: Mapping[Wrt, Expr], joins: Joins | None = None
+) -> Stabilised:
+    shared = Shared(subject, plain, joins)
+    single, double = (Rounds(shared, dtype).run() for dtype in DTYPES)
     return Stabilised(
         forms={wrt: ByDtype(single.forms[wrt], double.forms[wrt]) for wrt in plain},
         pieces={wrt: ByDtype(single.pieces[wrt], double.pieces[wrt]) for wrt in plain},
         caveats=single.caveats + double.caveats,
         probes=ByDtype(single.probes, double.probes),
+        outlines={wrt: ByDtype(single.outlines[wrt], double.outlines[wrt]) for wrt in plain},
     )

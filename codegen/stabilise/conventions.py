@@ -39,9 +39,7 @@ class Conventions:
             if name in subject.formula.variables
         }
         sets = {name: domain for name, domain in used.items() if isinstance(domain, FiniteSet)}
-        self.off_set = any_of(
-            side for name, domain in sets.items() for side in _outside(name, domain)
-        )
+        self.off_set = off_set(subject)
         self.undefined = to_machine(not_real(subject.formula, sets))
         # The test runs on the formula as typed, where rounding can push a log's argument below 0.
         real = batch.expected(()).status <= Status.UNKNOWN
@@ -82,6 +80,12 @@ class Conventions:
         others = [name for name in names if name not in self.subject.inputs]
         read = not_real(self.subject.formula, {}, others, check_domains=False)
         return any_of([*(call("ne", x, x) for x in inputs), to_machine(read)])
+
+
+def off_set(subject: Subject) -> Expr:
+    """The condition that a variable with a finite set is not in it."""
+    used = ((n, subject.domain(n)) for n in subject.names if n in subject.formula.variables)
+    return any_of(side for n, d in used if isinstance(d, FiniteSet) for side in _outside(n, d))
 
 
 def _outside(name: str, domain: Domain) -> list[Expr]:

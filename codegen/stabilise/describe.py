@@ -6,6 +6,7 @@ import numpy as np
 from gen_ops.symbolic.expr import Expr, all_of, call, fold, rebuild
 from gen_ops.symbolic.text import to_text
 
+from ..graph.machine import unmarked
 from ..program import Piece
 from .choose.assemble import Leaf, leaves
 from .choose.losses import FAILS, NEEDS_WORK
@@ -18,14 +19,19 @@ def describe(search: Search) -> tuple[Piece, ...]:
     found = list(leaves(search.tree, search.evidence))
     if len(found) == 1 and not found[0].position:
         return ()
-    return tuple(
-        Piece(
-            where=to_text(fold(all_of(leaf.path), _positive), one_line=True) if leaf.path else "",
-            form=to_text(search.candidates[leaf.position].form, one_line=True),
-            reason=_reason(search, leaf),
-        )
-        for leaf in found
-    )
+    return tuple(_piece(search, leaf) for leaf in found)
+
+
+def _piece(search: Search, leaf: Leaf) -> Piece:
+    condition = fold(unmarked(all_of(leaf.path)), _positive)
+    where, reason = to_text(condition, one_line=True) if leaf.path else "", _reason(search, leaf)
+    if search.outline and leaf.position == search.base:
+        names = [f"{name} = {text}" for name, text in search.outline.cuts]
+        names += [f"the atom {atom.name.partition('(')[0]}" for atom in search.outline.atoms]
+        text = search.outline.text + ", with " * bool(names) + ", ".join(names)
+        return Piece(where, text, reason, condition)
+    form = unmarked(search.candidates[leaf.position].form)
+    return Piece(where, to_text(form, one_line=True), reason, condition, form)
 
 
 def _positive(node: Expr, args: list[Expr]) -> Expr:

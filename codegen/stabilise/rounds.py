@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from gen_ops.symbolic.caveat import Caveat
 from gen_ops.symbolic.expr import FALSE, Expr
 from gen_ops.symbolic.naming import Wrt
 
-from ..program import Piece, partial_label
+from ..program import Dtype, Outline, Piece, partial_label
 from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
 from ..verify.evidence import Batch, Evidence
 from ..verify.rules import check_form, check_partials
@@ -22,19 +23,23 @@ from ..verify.truth import QuickReference
 from ..verify.verdict import failing_regions
 from .conventions import Conventions
 from .describe import describe
+from .joined import Joins
 from .propose import Proposer
 from .search import Search
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS = 5
+_MOST_EDGES = 200  # thresholds tested in a round
 _MOST_PROBES = 24
 
 
 class Shared:
     """What the two dtypes have in common."""
 
-    def __init__(self, subject: Subject, plain: Mapping[Wrt, Expr]) -> None:
-        self.subject, self.wrts = subject, list(plain)
+    def __init__(
+        self, subject: Subject, plain: Mapping[Wrt, Expr], joins: Joins | None = None
+    ) -> None:
+        self.subject, self.wrts, self.joins = subject, list(plain), joins
         check_partials(subject, plain)
         self.truth = functools.cache(QuickReference(subject, plain))
         self.proposer = Proposer(subject, plain)
@@ -46,10 +51,11 @@ class Choice:
     pieces: Mapping[Wrt, tuple[Piece, ...]]
     caveats: tuple[Caveat, ...]
     probes: tuple[Row, ...]
+    outlines: Mapping[Wrt, Outline | None]
 
 
 class Rounds:
-    def __init__(self, shared: Shared, dtype: str) -> None:
+    def __init__(self, shared: Shared, dtype: Dtype) -> None:
         self.shared, self.subject, self.dtype = shared, shared.subject, dtype
         self.sampler = Sampler(self.subject, dtype, "search")
         self.breadth = min(max(len(self.sampler.free), 1), 3)
@@ -60,6 +66,9 @@ class Rounds:
         self.searches = [
             Search(wrt, shared.proposer, self.evidence, undefined) for wrt in shared.wrts
         ]
+        for search in self.searches:
+            if shared.joins:
+                search.start_from(shared.joins(search.wrt, dtype))
         self._edges: dict[Expr, list[Row]] = {}
 
     def run(self) -> Choice:
@@ -72,6 +81,8 @@ class Rounds:
             self.evidence.batches.append(unseen)
             if not unsettled:
                 break
+        for search in self.searches:
+            search.settle()
         value = self.searches[0].form
         forms = {
             s.wrt: self.conventions.applied(s.form, s.candidates[0].form, value)
@@ -82,8 +93,10 @@ class Rounds:
         self.evidence.batches.append(
             self._batch([*rows_for_tests(self.subject, self.dtype), *probes])
         )
-        caveats = [caveat for wrt, form in forms.items() for caveat in self._caveats(wrt, form)]
-        return Choice(forms, pieces, tuple(caveats), probes)
+        caveats = [caveat for s in self.searches for caveat in self._caveats(s, forms[s.wrt])]
+        return Choice(
+            forms, pieces, tuple(caveats), probes, {s.wrt: s.outline for s in self.searches}
+        )
 
     def _batch(self, rows: Sequence[Row]) -> Batch:
         rows = list(dict.fromkeys(rows))
@@ -99,10 +112,13 @@ class Rounds:
                 count // 2, 0.7
             )
         scouts = self._batch(rows[: 100 * self.breadth + 100])
+        pairs = math.ceil(4 * self.share)
         for condition in critical_conditions(self.subject.formula):
             holds = scouts.simulator.value(condition)
-            edge = boundary_rows(condition, scouts.rows, holds, self.sampler, 4 * self.breadth)
-            rows += edge + [self.sampler.beside(row) for row in edge for _ in range(6)]
+            edge = boundary_rows(condition, scouts.rows, holds, self.sampler, pairs)
+            rows += edge + [
+                self.sampler.beside(row) for row in edge for _ in range(6 // self.breadth)
+            ]
         return rows
 
     def _test_rows(self, changed: Sequence[Search]) -> list[Row]:
@@ -110,15 +126,19 @@ class Rounds:
         rows, seen = self.sampler.rows(int(_LATER_POINTS * self.share)), self.evidence.rows
         if len(self.subject.names) > 1 and any(search.tree for search in changed):
             rows += self.sampler.landmarks()
-        for condition in comparisons(search.form for search in changed)[
-            : int(200 * self.subject.density)
-        ]:
-            if condition not in self._edges:
-                holds = self.evidence.value(condition)
-                pairs = 2 if len(self.subject.names) == 1 else 6
-                self._edges[condition] = boundary_rows(condition, seen, holds, self.sampler, pairs)
-                rows += self._edges[condition]
-                rows += map(self.sampler.beside, self._edges[condition])
+        conditions = comparisons(search.form for search in changed)
+        # An atom's own search has tested its thresholds, so a few points at each are enough.
+        tested = comparisons(s.candidates[s.base].form for s in changed if s.base)
+        conditions = [c for c in conditions if c not in tested[_MOST_PROBES:]]
+        conditions = [c for c in conditions if c not in self._edges][
+            : _MOST_EDGES // self.breadth**2
+        ]
+        for condition in conditions:
+            holds = self.evidence.value(condition)
+            pairs = 2 if len(self.subject.names) == 1 or condition in tested else 6
+            self._edges[condition] = boundary_rows(condition, seen, holds, self.sampler, pairs)
+            rows += self._edges[condition]
+            rows += map(self.sampler.beside, self._edges[condition])
         for search in changed[: int(24 * self.subject.density)]:
             excess = self.evidence.excess(search.form, search.wrt)
             close = np.argsort(-np.where(excess < 8, excess, 0), kind="stable")[:5]
@@ -135,7 +155,8 @@ class Rounds:
         rows = [row for edge in edges if edge for row in (edge[0], edge[len(edge) // 2], edge[-1])]
         return tuple(dict.fromkeys(rows))[: _MOST_PROBES * len(self.searches)]
 
-    def _caveats(self, wrt: Wrt, form: Expr) -> list[Caveat]:
+    def _caveats(self, search: Search, form: Expr) -> list[Caveat]:
+        wrt, cause = search.wrt, "ran out of steps and " * search.is_spent
         check_form(self.evidence.batches[-1], form, wrt)
         rows, excess = self.evidence.rows, self.evidence.excess(form, wrt)
         no_limit = np.array(
@@ -144,7 +165,7 @@ class Rounds:
         nan = np.isnan(self.evidence.value(form))
         faults = {
             "has no limit and gives NaN": np.where(no_limit, np.inf, 0),
-            "gives NaN" if nan[excess > 1].all() else "loses digits": excess,
+            cause + ("gives NaN" if nan[excess > 1].all() else "loses digits"): excess,
         }
         label = partial_label(self.subject.inputs, wrt)
         return [

@@ -13,19 +13,25 @@ from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, postorder
 from gen_ops.symbolic.naming import Wrt
 
-from ..graph.machine import cost, steps
+from ..graph.machine import cost, steps, usual_cost
+from ..program import Outline
 from ..verify.evidence import Batch, Evidence
+from ..verify.meter import Meter
 from .candidate import Candidate, candidate, with_expm1
 from .choose import Chooser
 from .choose.assemble import Assembler
-from .choose.losses import FAILS, NEEDS_WORK, losses_at
+from .choose.losses import FAILS, NEEDS_WORK, UNGUARDED, losses_at
 from .choose.tree import Tree
+from .joined import Joined
 from .propose import Proposer
-from .propose.ratio import Meter
 
 _FIRST_WITNESSES, _LATER_WITNESSES = 24, 6
 _WORTH_SPEEDING_UP, _BEYOND_HELP = 30, 1500
-_WORK_FOR_AN_OP = 1_500_000  # on the `Meter`; about ten seconds
+_WORK_FOR_AN_OP = 2_400_000  # on the `Meter`, for one variable and dtype; about fifteen seconds
+_WORTH_THE_CARE = 0.9  # of the failures, which a slower joined form must get under
+_WORTH_THE_STEPS = 1.25  # of the plain form's cost, where both are accurate
+_MODERATE_WEIGHT = 4
+_NEAR_MISS = 4  # times the tolerance
 _MOST_CHAOTIC_TRIES = 4
 _LOST_CAUSE = 0.08  # the share of points where no candidate is accurate
 
@@ -43,34 +49,100 @@ class Search:
         self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN)]
         self.tree: Tree = 0
         self.form = self.candidates[0].form
+        self.base = 0  # the candidate that the others are exceptions to: this one, or a joined one
+        self.outline: Outline | None = None
+        self._is_wide = self.subject.is_wide and cost(self.form) > _WORTH_SPEEDING_UP
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
         self._chaotic_tries = 0
-        self._work_left = int(_WORK_FOR_AN_OP * self.subject.density) // max(
-            len(self.subject.partials()), 4
+        share = self.subject.density / min(max(len(self.subject.free), 1), 3)
+        self._work_left = int(_WORK_FOR_AN_OP * share) // max(len(self.subject.partials()), 4)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the budget is too small for another witness."""
+        return self._work_left <= len(steps([self.candidates[0].form])) ** 2 // 4
+
+    def start_from(self, forms: Iterable[Joined]) -> None:
+        """Take the quickest joined form that fails least, unless the plain one does as well."""
+        plain, best, least = self.candidates[0], None, math.inf
+        for joined in forms:
+            if (failures := self._failures(Candidate(joined.form))) < _WORTH_THE_CARE * least:
+                best, least = joined, failures
+            if not failures:
+                break
+        assert best
+        # With few variables, the search does as well unless there is a cut, or one atom to share,
+        # or an exponential that leaves the range before the result does.
+        atoms, cuts = len(best.outline.atoms), len(best.outline.cuts)
+        gains = atoms == 1 or cuts if atoms else any(n.op == "exp" for n in steps([best.form]))
+        if best.form is plain.form or not (gains or self.subject.is_wide):
+            return
+        # With no atom, the extra steps guard a range that samples seldom reach.
+        dearest = _WORTH_THE_STEPS * usual_cost(plain.form) if atoms else math.inf
+        if (least, usual_cost(best.form)) <= (self._failures(plain), dearest):
+            self.base, self.outline = len(self.candidates), best.outline
+            self._is_wide = self.subject.is_wide or cuts > 1
+            self._work_left //= 3 if self._is_wide else 1  # its atoms have had their own
+        self.candidates.append(Candidate(best.form))
+        self._losses.clear()
+
+    def _failures(self, option: Candidate) -> int:
+        """Each failure counts, and one at moderate arguments counts most."""
+        failing = (
+            np.concatenate([losses_at(b, option, self.wrt) for b in self.evidence.batches]) >= FAILS
         )
+        failing &= ~self.evidence.value(self.undefined)
+        return int(failing.sum() + _MODERATE_WEIGHT * (failing & self.evidence.moderate).sum())
 
     def improve(self) -> None:
         """Take in the evidence so far, and choose afresh."""
-        first = len(self.evidence.batches) == 1
+        Meter.limit = Meter.reading + self._work_left
+        self._improve()
+        self._work_left, Meter.limit = int(Meter.limit - Meter.reading), math.inf
+
+    def _improve(self) -> None:
+        base, first = self.candidates[self.base], len(self.evidence.batches) == 1
+        # Several atoms of one variable may have more in common than joining them shows.
+        is_final = self.outline and (len(self.outline.atoms) < 2 or self._is_wide)
+        if is_final and self.losses(base).max() < FAILS:
+            self.tree, self.form = self.base, base.form
+            return
         flawed = self.losses(self.candidates[0]).max() >= NEEDS_WORK
+        # An accurate formula is computed just as it was typed.
+        may_change = bool(self.wrt or flawed or self.base)
         if first and flawed:
             self._add(*self.proposer.asymptotes(self.wrt, self.evidence.rows))
-        if first and (self.wrt or flawed) and _WORTH_SPEEDING_UP < cost(self.form) < _BEYOND_HELP:
+        if (
+            first
+            and may_change
+            and not is_final
+            and _WORTH_SPEEDING_UP < cost(self.form) < _BEYOND_HELP
+        ):
             self._add_cheaper_forms()
         witnesses = _FIRST_WITNESSES if first else _LATER_WITNESSES
         self._add_accurate_forms(math.ceil(witnesses * min(1, 2 * self.subject.density)))
         if flawed:
-            self._add(*map(with_expm1, self.candidates[1:]))
-        if self.wrt or flawed:  # an accurate formula is computed just as it was typed
+            self._add(*(with_expm1(c) for c in self.candidates[1:] if c is not base))
+        if may_change:
             chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
-            self.tree = chooser.tree(keep_typed=not self.wrt)
+            tree = chooser.tree(self.base if is_final or not (self.wrt or self.base) else None)
+            if first or Meter.reading <= Meter.limit:  # half a tree is worse than the last one
+                self.tree = tree
         self.form = Assembler(self.candidates, self.evidence).form(self.tree)
+
+    def settle(self) -> None:
+        """Drop the exceptions if, with all the points in, they do more harm than good."""
+        base = self.candidates[self.base]
+        if self.form is not base.form and self._failures(base) < self._failures(
+            Candidate(self.form)
+        ):
+            self.tree, self.form = self.base, base.form
 
     def learns_from(self, unseen: Batch) -> bool:
         """Whether `unseen` has failures that are news, not more of what could not be mended."""
         failing = np.flatnonzero(self.loss(Candidate(self.form), unseen) > NEEDS_WORK).tolist()
-        if not failing:
+        if not failing or self.is_spent:
             return False
         few = unseen.subset(failing)
         best = np.min([self.loss(option, few) for option in self.candidates], axis=0)
@@ -85,6 +157,12 @@ class Search:
     def loss(self, option: Candidate, batch: Batch) -> Array:
         loss = losses_at(batch, option, self.wrt)
         loss[batch.simulator.value(self.undefined)] = 0
+        base = self.candidates[self.base].form
+        if self._is_wide:
+            # Samples are too thin here to fit branches to the range's limits, or to near misses.
+            left = ~batch.moderate | (batch.excess(base, self.wrt) < _NEAR_MISS)
+            a, b = (batch.simulator.value(form) for form in (option.form, base))
+            loss[left & (loss < UNGUARDED) & ((a == b) | (np.isnan(a) & np.isnan(b)))] = 0
         return loss
 
     def losses(self, option: Candidate) -> Array:
@@ -118,8 +196,9 @@ class Search:
         rows, truths, usual = self.evidence.rows, self.evidence.truths, self.evidence.usual
         chaotic = np.concatenate([batch.chaotic for batch in self.evidence.batches])
         open_points, size = np.ones(len(rows), bool), len(steps([self.candidates[0].form]))
+        start = Meter.reading
         for _ in range(budget):
-            if self._work_left <= size * size // 4:
+            if self.is_spent or Meter.reading - start > self._work_left // 2:  # half is to choose
                 return
             best = np.min([self.losses(option) for option in self.candidates], axis=0)
             failing = np.flatnonzero((best >= NEEDS_WORK) & open_points).tolist()
@@ -135,10 +214,9 @@ class Search:
             open_points[i] = False
             self._chaotic_tries += int(chaotic[i])
             single = Batch(self.subject, [rows[i]], [truths[i]], self.evidence.dtype)
-            before = Meter.reading
             if self._mend(single, int(best[i])) >= NEEDS_WORK:
                 self._given_up.add(_kind(rows[i]))
-            self._work_left -= Meter.reading - before + size * (100 + size // 4)
+            Meter.reading += size * (100 + size // 4)
 
     def _mend(self, witness: Batch, loss: int) -> int:
         """Add what is better at the one point of `witness`, and return the least loss there."""

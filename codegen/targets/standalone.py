@@ -89,10 +89,9 @@ def _row_kernels(
     op: Op, form: Rows, dialect: Dialect, library: Library, reserved: set[str]
 ) -> Iterator[str]:
     named = rows.kernel_names(op.spec, form, reserved)
-    for program, kernel, local in zip(
-        rows.programs(form, dialect), form.kernels, named, strict=False
-    ):
-        variants = dict.fromkeys(DTYPES, Function(local.arguments, program))
+    both = zip(*(rows.programs(form[dtype], dialect) for dtype in DTYPES), strict=True)
+    for programs, kernel, local in zip(both, form.kernels, named, strict=False):
+        variants = {d: Function(local.arguments, p) for d, p in zip(DTYPES, programs, strict=True)}
         yield library.define_both(f"_{op.spec.name}_{kernel.name}", variants)
 
 

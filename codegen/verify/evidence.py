@@ -17,6 +17,7 @@ from .simulate import Simulator
 
 # Where the reference is silent the conditioning is unknown, so a form gets this much of it.
 _ASSUMED_CONDITIONING = 3
+_MODERATE_BITS = 20  # from about 1e-6 to 1e6
 _USUAL_SIZES = (2.0**-20, 40.0)
 
 
@@ -40,6 +41,9 @@ class Batch:
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
         self.usual: Array = moderate.all(axis=0) & smooth
+        self.moderate: Array = ((sizes == 0) | (np.abs(np.frexp(sizes)[1]) <= _MODERATE_BITS)).all(
+            axis=0
+        )
 
     def subset(self, points: Sequence[int]) -> Batch:
         rows, truths = [self.rows[i] for i in points], [self.truths[i] for i in points]
@@ -85,6 +89,10 @@ class Evidence:
     @property
     def usual(self) -> Array:
         return _joined([batch.usual for batch in self.batches])
+
+    @property
+    def moderate(self) -> Array:
+        return _joined([batch.moderate for batch in self.batches])
 
     def value(self, form: Expr) -> Array:
         return _joined([batch.simulator.value(form) for batch in self.batches])

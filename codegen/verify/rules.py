@@ -9,7 +9,7 @@ from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.balls import ball, precision
-from gen_ops.symbolic.expr import Expr, call, postorder, value_only, variable
+from gen_ops.symbolic.expr import COMPARISONS, Expr, call, postorder, value_only, variable
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.primitives import PRIMITIVES
 
@@ -50,6 +50,10 @@ def check_form(batch: Batch, form: Expr, wrt: Wrt) -> None:
     with np.errstate(all="ignore"):
         wrong = np.abs(value - truth.exact) > _UNEXPLAINED * (error + truth.tolerance)
     wrong &= batch.usual & ~batch.chaotic & np.isfinite(value) & (truth.status == Status.KNOWN)
+    for test in (node for node in postorder([form]) if node.op in (*COMPARISONS, "min", "max")):
+        a, b = map(batch.simulator.outcome, test.args)
+        with np.errstate(all="ignore"):  # rounding may have decided this branch
+            wrong &= ~(np.abs(a.value - b.value) < _UNEXPLAINED**0.25 * (a.error + b.error))
     for i in np.flatnonzero(wrong & np.isfinite(truth.exact)).tolist():
         raise _wrong(batch.subject, wrt, batch.rows[i], value[i], truth.exact[i])
 

@@ -19,9 +19,12 @@ from gen_ops.symbolic.evaluate import numpy_function
 from gen_ops.symbolic.expr import CONDITIONS, Expr, fold
 from gen_ops.symbolic.primitives import PRIMITIVES
 
-from ..graph.machine import RARELY, constant, to_machine
+from ..graph.machine import ATOM, EXACT, MARKS, constant, to_machine
+from .meter import Meter
 
 _IEEE = {name for name, p in PRIMITIVES.items() if p.error <= 0.5} | CONDITIONS | {"select"}
+_STEPS_A_NODE, _POINTS_A_STEP = 6, 40  # on the `Meter`
+_FEW = 20  # points
 
 
 class Outcome(NamedTuple):
@@ -54,7 +57,7 @@ class Simulator:
     def _value(self, node: Expr, args: list[Array]) -> Array:
         if node.op == "variable":
             return self.columns[node.name]
-        if node.op == RARELY:
+        if node.op in MARKS:
             return args[0]
         if not node.variables and node.op not in CONDITIONS:
             return self._round(np.full(self.count, constant(node)))
@@ -66,7 +69,12 @@ class Simulator:
             # Infinities, NaN and a 0 far past underflow are the same in every library.
             sizes = np.abs(args).max(axis=0)
             where = np.isfinite(result) & np.where(result == 0, sizes < 2000, sizes < np.inf)
-            result[where] = _rounded(op, [arg[where].tolist() for arg in args], result[where])
+            points = np.transpose([arg[where] for arg in args])
+            if len(args) == 1 and len(points) > _FEW:  # clamps and whole exponents repeat
+                _, first, back = np.unique(points.view(np.int64), True, True)
+                result[where] = _rounded(op, points[first], result[where][first])[back.ravel()]
+            else:
+                result[where] = _rounded(op, points, result[where])
         if op == "mul":  # where subnormal numbers are flushed, this is 0*inf
             result[np.isinf(result) & (np.abs(args).min(axis=0) < self.tiny)] = np.nan
         return result if result.dtype == bool else self._round(result)
@@ -76,11 +84,14 @@ class Simulator:
 
     def _outcome(self, node: Expr, args: list[Outcome]) -> Outcome:
         value = self._values[node]
+        Meter.reading += _STEPS_A_NODE + self.count // _POINTS_A_STEP
+        if node.op == ATOM:
+            return args[0]._replace(error=_hypot(args[0].error, self._passed_on(*node.args)))
         if node.op == "select":
             taken, a, b = args
             error, least = (np.where(taken.value, a[k], b[k]) for k in (1, 2))
             return Outcome(value, error, least)
-        if value.dtype == bool or node.op == "variable":
+        if value.dtype == bool or node.op in ("variable", EXACT):
             return Outcome(value, np.zeros(self.count), value)
         if (exact := constant(node)) is not None:
             rounded = node.op != "number" or node.value != exact
@@ -102,6 +113,16 @@ class Simulator:
         gap = np.abs(bound - value[overflowed]) + np.abs(bound) * self.eps
         error[overflowed] = np.where(np.isinf(value[overflowed]), 0, gap)
         return Outcome(value, error, least)
+
+    def _passed_on(self, form: Expr, argument: Expr) -> Array:
+        """What an atom makes of its argument's error, whose paths through the atom may cancel."""
+        x, error, _ = self._outcomes[argument.args[0]]
+        if not error.any():
+            return error
+        step = np.maximum(error, np.abs(x) * np.sqrt(self.eps))
+        moved = fold(form, self._value, {argument: self._round(x + np.copysign(step, x))})
+        change = np.abs(moved - self._values[form])
+        return np.where(np.isfinite(change), _times(error, change / step), 0)
 
     def _own(self, node: Expr, value: Array, args: list[Outcome]) -> Array:
         size = np.abs(value)
@@ -153,6 +174,8 @@ class Simulator:
                 # input would. The measure allows for that, and the simulated value shows it.
                 slope = slope * (a_error > 4 * self.eps * a) + np.minimum(a_error / 2, 1)
                 return np.fmin(_times(a_error, slope), 2)
+            case "polygamma" if not (args[1].value < 0).any():
+                return _times(_over(b_error, b), (a + 1) * size)  # a bound that needs no call
             case "erfcx":
                 x = args[0].value
                 return _times(a_error * size, np.where(x < 0, 1.2 - 2 * x, 1 / (x + 0.8)))
@@ -164,16 +187,16 @@ class Simulator:
         return functools.reduce(_hypot, parts, np.zeros(self.count))
 
 
-def _rounded(op: str, args: list[list[float]], rough: Array) -> list[float]:
-    function = FUNCTIONS[op]
+def _rounded(op: str, points: Array, rough: Array) -> Array:
+    function, listed = FUNCTIONS[op], points.tolist()
     with precision(80):
-        balls = [function(*map(ball, point)) for point in zip(*args, strict=True)]
+        balls = [function(*map(ball, point)) for point in listed]
     for i, result in enumerate(balls):
         if result.rel_accuracy_bits() < 60:
             with precision(1200):
-                result = function(*(ball(arg[i]) for arg in args))
+                result = function(*map(ball, listed[i]))
             balls[i] = result if result.is_finite() else rough[i]
-    return list(map(float, balls))
+    return np.array(list(map(float, balls)))
 
 
 def _times(error: Array, factor: Array) -> Array:

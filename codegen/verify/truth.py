@@ -6,6 +6,7 @@ It evaluates the plain partials in ball arithmetic, and so trusts them: `rules` 
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,8 +16,21 @@ from gen_ops.accuracy.reference import Reference, settled
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.balls import FUNCTIONS, Ball, from_fraction, magnitude, precision
 from gen_ops.symbolic.calculus import differentiate
-from gen_ops.symbolic.expr import COMPARISONS, Expr, is_exact, postorder
+from gen_ops.symbolic.expr import (
+    COMPARISONS,
+    Expr,
+    call,
+    fold,
+    is_exact,
+    number,
+    postorder,
+    rebuild,
+    select,
+    substitute,
+)
 from gen_ops.symbolic.naming import Wrt
+
+from ..graph.polynomial import Polynomial, expand
 
 _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     **FUNCTIONS,
@@ -28,7 +42,7 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
 }
 _KINKS = {*COMPARISONS, "min", "max", "abs", "sign", "floor", "ceil", "trunc", "rint", "mod"}
 _FIRST_BITS = 128
-_LAST_BITS = 1100  # reaches the bottom of float64, where a partial cancels to 0
+_MORE_BITS = 1100  # reaches the bottom of float64, where a partial cancels to 0
 
 
 class BallProgram:
@@ -56,6 +70,8 @@ def _step(node: Expr, args: list[int]) -> tuple[Callable[..., Any], int, int, li
         exact = functools.cache(lambda: from_fraction(node.value))
         whole = node.value.denominator == 1 and abs(node.value) < 2**60
         return exact if whole else exact.__wrapped__, 0, 0, []
+    if node.op == "pow" and node.args[1] is number(2):
+        return operator.mul, args[0], args[0], None
     if len(args) in (1, 2):
         return _FUNCTIONS[node.op], args[0], args[1] if len(args) == 2 else -1, None
     return _FUNCTIONS[node.op], 0, 0, args
@@ -75,30 +91,60 @@ class QuickReference(Reference):
                         partials[higher] = differentiate(plain[wrt], name)
             slot = {wrt: i for i, wrt in enumerate(partials)}
             self._slots = [(wrt, slot[wrt], [slot[w] for w in after[wrt]]) for wrt in self.wrts]
-            self._program = BallProgram(list(partials.values()), subject.names)
+            self._program = BallProgram(_with_tails(list(partials.values())), subject.names)
 
     def differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
         sizes = [magnitude(x) for x in point]
         first = _FIRST_BITS + finer + 2 * max(abs(size or 0) for size in sizes)
-        for bits in (first, 3 * first + _LAST_BITS) if self._program else ():
-            with precision(bits):
-                found = Differences(Place.SMOOTH, {}, float("inf"))
-                if self._has_kinks or None in sizes:
-                    found = self.differencer.place(point)
-                if found.place == Place.SMOOTH and self._fill(found.partials, point):
-                    return found
-            if found.place not in (Place.SMOOTH, Place.UNDECIDED):
+        found = Differences(Place.TIE, {}, math.inf)
+        for bits in (first, 3 * first + _MORE_BITS, 4 * (first + _MORE_BITS)):
+            if not self._program:
                 break
-        return super().differences(point, finer)
+            with precision(bits):
+                partials = self._partials(self._program(point), point)
+                done = all(map(settled, partials.values()))
+                found = Differences(Place.SMOOTH, partials, math.inf)
+                if self._has_kinks or None in sizes or not partials[()].value.is_finite():
+                    found = self.differencer.place(point)
+            # The formula as typed may cancel where the partials as evaluated here do not.
+            if found.place == Place.SMOOTH or (
+                done and found.place == Place.UNDECIDED and not self._has_kinks
+            ):
+                found = Differences(Place.SMOOTH, partials, found.nearest_branch)
+            if found.place > Place.UNDECIDED or (done and found.place == Place.SMOOTH):
+                return found
+            if found.place == Place.TIE:
+                break
+        finite = all(estimate.value.is_finite() for estimate in found.partials.values())
+        return found if finite and found.place != Place.TIE else super().differences(point, finer)
 
-    def _fill(self, partials: dict[Wrt, Estimate], point: Sequence[Ball]) -> bool:
-        assert self._program
-        values = self._program(point)
+    def _partials(self, values: list[Ball], point: Sequence[Ball]) -> dict[Wrt, Estimate]:
+        partials = {}
         for wrt, own, higher in self._slots:
             scale = abs(values[own])
             for x, slope in zip(point, higher, strict=False):
                 scale += abs(x * values[slope])
             partials[wrt] = Estimate(values[own], scale)
-            if not settled(partials[wrt]):
-                return False
-        return True
+        return partials
+
+
+def _with_tails(roots: Sequence[Expr]) -> list[Expr]:
+    """`1 + erf(x)` as `erfc(-x)`, since far out the sum would need millions of bits."""
+
+    def is_linear(node: Expr) -> bool:
+        return node.op in ("add", "sub") or any(arg.op == "number" for arg in node.args)
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        line = expand(node, is_linear) if node.op in ("add", "sub") else Polynomial()
+        for atom in line.atoms():
+            if atom.op == "erf" and not line.slope(atom).atoms():
+                [x] = atom.args
+                tails = (1 - call("erfc", abs(x)), call("erfc", abs(x)) - 1)
+                sides = (line + line.slope(atom) * expand(t - atom, is_linear) for t in tails)
+                inner = {a: known[a] for a in (*line.atoms(), x) if a in known}
+                return substitute(select(call("lt", 0, x), *(s.expr() for s in sides)), inner)
+        return rebuild(node, args)
+
+    known: dict[Expr, Expr] = {}
+    has_erf = any(node.op == "erf" for node in postorder(roots))
+    return [fold(root, visit, known) if has_erf else root for root in roots]

@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 4, 1, 0, 1, 49, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 4, 1, 0, 1, 51, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 4, 1, 0, 1, 65, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 4, 1, 0, 1, 65, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 4, 1, 0, 1, 11, loop_d0_f32, NULL, NULL, 1},
     {8, 4, 1, 0, 1, 11, loop_d0_f64, NULL, NULL, 1}};
@@ -23,193 +23,149 @@ GEN_OPS_KERNEL(d1) = {
     {4, 4, 1, 0, 1, 11, loop_d1_f32, NULL, NULL, 1},
     {8, 4, 1, 0, 1, 11, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d2) = {
-    {4, 4, 1, 0, 1, 47, loop_d2_f32, rare_d2_f32, NULL, 1},
-    {8, 4, 1, 0, 1, 46, loop_d2_f64, rare_d2_f64, NULL, 1}};
+    {4, 4, 1, 0, 1, 62, loop_d2_f32, rare_d2_f32, NULL, 1},
+    {8, 4, 1, 0, 1, 62, loop_d2_f64, rare_d2_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 4, 1, 0, 1, 14, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 4, 1, 0, 1, 14, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 4, 1, 0, 1, 17, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 17, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 4, 1, 0, 1, 14, loop_d0_1_f32, NULL, NULL, 2},
-    {8, 4, 1, 0, 1, 14, loop_d0_1_f64, NULL, NULL, 2}};
+    {4, 4, 1, 0, 1, 18, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 18, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_2) = {
-    {4, 4, 1, 0, 1, 31, loop_d0_2_f32, rare_d0_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 33, loop_d0_2_f64, rare_d0_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 26, loop_d0_2_f32, rare_d0_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 26, loop_d0_2_f64, rare_d0_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 4, 1, 0, 1, 14, loop_d1_1_f32, NULL, NULL, 2},
-    {8, 4, 1, 0, 1, 14, loop_d1_1_f64, NULL, NULL, 2}};
+    {4, 4, 1, 0, 1, 17, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 17, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_2) = {
-    {4, 4, 1, 0, 1, 31, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 33, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 26, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 26, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(d2_2) = {
-    {4, 4, 1, 0, 1, 56, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 55, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 72, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 72, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 4, 1, 0, 3, 62, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 4, 1, 0, 3, 61, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 4, 1, 0, 3, 77, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 4, 1, 0, 3, 77, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 1, 0, 3, 67, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 69, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 77, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 77, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 4, 1, 0, 3, 68, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 70, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 78, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 78, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain2) = {
-    {4, 4, 1, 0, 3, 123, loop_chain2_f32, rare_chain2_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 123, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 148, loop_chain2_f32, rare_chain2_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 148, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 1, 0, 4, 102, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 4, 1, 0, 4, 103, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 4, 1, 0, 4, 121, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 4, 1, 0, 4, 121, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 7, 1, 0, 1, 62, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 7, 1, 0, 1, 61, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 7, 1, 0, 1, 77, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 7, 1, 0, 1, 77, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 7, 1, 0, 3, 95, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 7, 1, 0, 3, 96, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 7, 1, 0, 3, 102, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 7, 1, 0, 3, 102, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = 0.5f * (gen_log(t0) + t1 * t1 / t0);
-    const gen_real t3 = gen_select((t0 < 0) | (v_eps != v_eps), GEN_NAN, t2);
-    *rare |= (v_var < 0) | (v_eps < 0) | (t0 <= 0) | !(gen_abs(t2) < 17592186000000.0f);
-    return t3;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = 0.5 * (gen_log(t0) + t1 * t1 / t0);
-    const gen_real t3 = gen_select((t0 < 0) | (v_eps != v_eps), GEN_NAN, t2);
-    const bool c4 = !(gen_abs(t2) < 17592186044416.0);
-    *rare |= (v_var < 0) | (v_eps < 0) | !(gen_abs(t1) < 2.8392137667797144e+132) | c4;
-    return t3;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const bool c2 = v_eps < v_var;
-    const gen_real t3 = 1 / t0;
-    const gen_real t4 = v_f - v_y;
-    const gen_real t5 = t4 * t4 * (0.5f * gen_select(c2, 1, gen_select(c1, 0, 0.5f))) / (t0 * t0);
-    const gen_real t6 = 0.5f * gen_select(c2, t3, gen_select(c1, 0, 0.5f * t3)) - t5;
-    const bool c7 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t8 = gen_select(c7, GEN_NAN, gen_select(c1, 0, t6));
-    const bool c9 = (v_var < 0) | (v_eps < 0) | !(t0 < 3.6028797e+16f);
-    *rare |= c9 | !(gen_abs(t6) < 3.6028797e+16f);
-    return t8;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const bool c2 = v_eps < v_var;
-    const gen_real t3 = 1 / t0;
-    const gen_real t4 = v_f - v_y;
-    const gen_real t5 = t4 * t4 * (0.5 * gen_select(c2, 1, gen_select(c1, 0, 0.5)));
-    const gen_real t6 = t0 * t0;
-    const gen_real t7 = 0.5 * gen_select(c2, t3, gen_select(c1, 0, 0.5 * t3)) - t5 / t6;
-    const bool c8 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t9 = gen_select(c8, GEN_NAN, gen_select(c1, 0, t7));
-    *rare |= (v_var < 0) | (v_eps < 0) | !(gen_abs(t5) < 281474976710656.0) | (t6 == 0);
-    return t9;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = -((v_f - v_y) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5f)));
-    const bool c3 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t4 = gen_select(c3, GEN_NAN, gen_select(c1, 0, t2 / (t0 * t0)));
-    *rare |= (v_var < 0) | (v_eps < 0) | !(t0 < 8589935000.0f);
-    return t4;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = -((v_f - v_y) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5))) / t2;
-    const bool c4 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t5 = gen_select(c4, GEN_NAN, gen_select(c1, 0, t3));
-    *rare |= (v_var < 0) | (v_eps < 0) | !(t0 < 3.1082702275611665e+85) | (t2 == 0);
-    return t5;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = -((v_y - v_f) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5f)));
-    const bool c3 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t4 = gen_select(c3, GEN_NAN, gen_select(c1, 0, t2 / (t0 * t0)));
-    *rare |= (v_var < 0) | (v_eps < 0) | !(t0 < 8589935000.0f);
-    return t4;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = -((v_y - v_f) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5))) / t2;
-    const bool c4 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t5 = gen_select(c4, GEN_NAN, gen_select(c1, 0, t3));
-    *rare |= (v_var < 0) | (v_eps < 0) | !(t0 < 3.1082702275611665e+85) | (t2 == 0);
-    return t5;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
-        bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
+    const gen_real t1 = gen_log(t0);
     const gen_real t2 = v_f - v_y;
-    const bool c3 = v_eps < v_var;
-    const gen_real t4 = gen_select(c3, 1, gen_select(c1, 0, 0.5f));
-    const gen_real t5 = t0 * t0;
-    const gen_real t6 = 0.5f * gen_select(c3, -t4 / t5, gen_select(c1, 0, -(0.5f * t4) / t5));
-    const gen_real t7 = t2 * t2 * (t4 * t4) / (t0 * t5) + t6;
-    const bool c8 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t9 = gen_select(c8, GEN_NAN, gen_select(c1, 0, t7));
-    *rare |= (v_var < 0) | (v_eps < 0) | !(t0 < 8192) | !(gen_abs(t7) < 3.7778932e+22f);
-    return t9;
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = 1 / t0;
+    const gen_real t5 = (gen_real)0.5 * t4;
+    const gen_real t6 = (gen_real)0.5 * t1 + t3 * t5;
+    const gen_real t7 = gen_select(t0 < 0, GEN_NAN, t6);
+    const bool c8 = gen_abs(v_f) > GEN_PICK(2048, 67108864.0);
+    const bool c9 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
+    const bool c10 = gen_abs(t4) > GEN_PICK(2048, 67108864.0);
+    const bool c11 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c12 = (gen_abs(t3) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c11;
+    const bool c13 = ((gen_abs(t1) > GEN_PICK(2048, 67108864.0)) | c8 | c9 | c10) & c12;
+    *rare |= (v_var < 0) | (v_eps < 0) | ((!(gen_abs(t6) < GEN_INF)) | c13);
+    return t7;
 }
-#else
-GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+
+GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+        bool *rare) {
+    const gen_real t0 = GEN_T(gaussian_nll_d2_atom1)(v_var, v_eps);
+    const gen_real t1 = GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var);
+    const gen_real t2 = (gen_real)0.5 * t1;
+    const gen_real t3 = v_f - v_y;
+    const gen_real t4 = t3 * t3;
+    const gen_real t5 = (gen_real)0.5 * t0 + t2 * t4;
+    const bool c6 = (gen_max(v_var, v_eps) < 0) | ((v_f != v_f) | (v_y != v_y));
+    const gen_real t7 = gen_select(c6, GEN_NAN, gen_select(v_var < v_eps, 0, t5));
+    const bool c8 = gen_abs(t1) > GEN_PICK(2048, 67108864.0);
+    const bool c9 = gen_abs(v_f) > GEN_PICK(2048, 67108864.0);
+    const bool c10 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
+    const bool c11 = gen_abs(t4) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c12 = (gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c11;
+    const bool c13 = ((gen_abs(t0) > GEN_PICK(2048, 67108864.0)) | c8 | c9 | c10) & c12;
+    *rare |= (v_var < 0) | (v_eps < 0) | ((!(gen_abs(t5) < GEN_INF)) | c13);
+    return t7;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = v_eps < v_var;
-    const bool c3 = v_var < v_eps;
-    const gen_real t4 = gen_select(c2, 1, gen_select(c3, 0, 0.5));
-    const gen_real t5 = t0 * t0;
-    const gen_real t6 = 0.5 * gen_select(c2, -t4 / t5, gen_select(c3, 0, -(0.5 * t4) / t5));
-    const gen_real t7 = t1 * t1 * (t4 * t4) / (t0 * t5) + t6;
-    const bool c8 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    const gen_real t9 = gen_select(c8, GEN_NAN, t7);
-    const bool c10 = (v_var < 0) | (v_eps < 0) | !(gen_abs(t7) < GEN_INF);
-    *rare |= c10 | !(t0 < 8.424983333484575e+65);
-    return t9;
+    const gen_real t1 = gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, 1 / t0);
+    *rare |= (v_var < 0) | (v_eps < 0);
+    return t1;
 }
-#endif
+
+GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+        bool *rare) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const gen_real t1 = gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, -(1 / t0));
+    *rare |= (v_var < 0) | (v_eps < 0);
+    return t1;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+        bool *rare) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = v_var < v_eps;
+    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
+    const gen_real t3 = gen_select(c1, 0, -((v_f - v_y) * t2) / (t0 * t0));
+    const gen_real t4 = gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t3);
+    *rare |= (v_var < 0) | (v_eps < 0);
+    return t4;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+        bool *rare) {
+    const gen_real t0 = gen_max(v_var, v_eps);
+    const bool c1 = v_var < v_eps;
+    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
+    const gen_real t3 = gen_select(c1, 0, -((v_y - v_f) * t2) / (t0 * t0));
+    const gen_real t4 = gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t3);
+    *rare |= (v_var < 0) | (v_eps < 0);
+    return t4;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+        bool *rare) {
+    const gen_real t0 = GEN_T(gaussian_nll_d2_2_atom1)(v_var, v_eps);
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = GEN_T(gaussian_nll_d2_2_atom2)(v_eps, v_var);
+    const gen_real t4 = (gen_real)0.5 * t3;
+    const gen_real t5 = (gen_real)0.5 * t0 + t2 * t4;
+    const bool c6 = (gen_max(v_var, v_eps) < 0) | ((v_f != v_f) | (v_y != v_y));
+    const gen_real t7 = gen_select(c6, GEN_NAN, gen_select(v_var < v_eps, 0, t5));
+    const bool c8 = gen_abs(v_f) > GEN_PICK(2048, 67108864.0);
+    const bool c9 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
+    const bool c10 = gen_abs(t3) > GEN_PICK(2048, 67108864.0);
+    const bool c11 = gen_abs(t4) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c12 = (gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c11;
+    const bool c13 = ((gen_abs(t0) > GEN_PICK(2048, 67108864.0)) | c8 | c9 | c10) & c12;
+    *rare |= (v_var < 0) | (v_eps < 0) | ((!(gen_abs(t5) < GEN_INF)) | c13);
+    return t7;
+}
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(rare_value, 4) {
@@ -244,15 +200,25 @@ GEN_OPS_LOOP(loop_d2, 4, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
 
-GEN_OPS_LOOP(loop_d0_0, 4, 1) {
+GEN_OPS_ELEMENT(rare_d0_0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     const gen_real t0 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
+GEN_OPS_LOOP(loop_d0_0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
+}
 
-GEN_OPS_LOOP(loop_d0_1, 4, 1) {
+GEN_OPS_ELEMENT(rare_d0_1, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     const gen_real t0 = GEN_T(gaussian_nll_d0_1)(v_f, v_y, v_var, v_eps);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
+}
+GEN_OPS_LOOP(loop_d0_1, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_1)(v_f, v_y, v_var, v_eps, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
@@ -267,9 +233,14 @@ GEN_OPS_LOOP(loop_d0_2, 4, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
+GEN_OPS_ELEMENT(rare_d1_1, 4) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(gaussian_nll_d1_1)(v_f, v_y, v_var, v_eps);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
+}
 GEN_OPS_LOOP(loop_d1_1, 4, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
-    const gen_real t0 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
@@ -326,7 +297,7 @@ GEN_OPS_LOOP(loop_chain0, 4, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_var, v_eps, rare);
     out[1][i] = GEN_T(gaussian_nll_d0)(v_f, v_y, v_var, v_eps);
-    out[2][i] = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 4) {
@@ -339,7 +310,7 @@ GEN_OPS_LOOP(loop_chain1, 4, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_var, v_eps, rare);
     out[1][i] = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
-    out[2][i] = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain2, 4) {
@@ -407,12 +378,12 @@ GEN_OPS_ELEMENT(rare_hessian_product, 7) {
 }
 GEN_OPS_LOOP(loop_hessian_product, 7, 3) {
     const gen_real v_f = in[3][i], v_y = in[4][i], v_var = in[5][i], v_eps = in[6][i];
-    const gen_real t0 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
-    const gen_real t1 = GEN_T(gaussian_nll_d0_1)(v_f, v_y, v_var, v_eps);
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
+    const gen_real t1 = GEN_T(usual_d0_1)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t2 = gen_times_heads(head[0][i], in[0][i], t0);
     const gen_real t3 = GEN_T(usual_d0_2)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t4 = t2 + gen_times_heads(head[0][i], in[1][i], t1);
-    const gen_real t5 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    const gen_real t5 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t6 = gen_times_heads(head[0][i], in[0][i], t1);
     const gen_real t7 = GEN_T(usual_d1_2)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t8 = t6 + gen_times_heads(head[0][i], in[1][i], t5);

@@ -29,24 +29,23 @@
  *         t4 = max(var, eps)
  *
  * Caveats:
- *     d/df, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and var
- *         > 1.2e+13
- *     d/dy, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37 and var
- *         > 1.2e+13
- *     d/dvar, float32: loses digits for |f| < 3.5e-18 and var < 4.1e-06 and |y| > 4300, or var >
- *         2.3e+36 and |f| > 6.1e+37 and |f - y| > 8.5e+37 and 3.9e-06 < eps < 3
- *     d^2/df dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37
- *         and var > 1.2e+13
- *     d^2/dy dvar, float32: loses digits for |f| > 6.1e+37 and |y| > 9.6e+36 and |f - y| > 8.5e+37
- *         and var > 1.2e+13
- *     d^2/dvar^2, float32: loses digits for |y| > 4300
- *     value, float64: gives NaN for var = inf and 3.9e-06 < eps < 3 and |f - y| < 5
- *     d/df, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
- *     d/dy, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
- *     d/dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
- *     d^2/df dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
- *     d^2/dy dvar, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
- *     d^2/dvar^2, float64: loses digits for |f - y| = inf and |y| > 4.1e+307 and var > 2.9e+305
+ *     value, float32: loses digits for var > 2e+37 and |f - y| > 3.8e+27
+ *     d/dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 9.3e+10
+ *     d^2/df dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
+ *     d^2/dy dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
+ *     d^2/dvar^2, float32: loses digits for var > 9.1e+11 and |f - y| > 23000, or var < 3.2e-31 and
+ *         eps = 0, or var < 2.3e-24 and eps = 0
+ *     value, float64: loses digits for var > 9.1e+306 and |f - y| > 7.7e+244
+ *     d/df, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
+ *     d/dy, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
+ *     d/dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 1.5e+142, or |f - y| =
+ *         1.34078079e+154, or |f - y| < 2.3e-188 and var < 2.1e-196 and eps = 0
+ *     d^2/df dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
+ *         2.3e-188 and var < 2.1e-196 and eps = 0
+ *     d^2/dy dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
+ *         2.3e-188 and var < 2.1e-196 and eps = 0
+ *     d^2/dvar^2, float64: loses digits for var > 1.4e+120 and |f - y| > 9.4e+92, or var < 7.3e-176
+ *         and eps = 0, or var > 1.6e+106 and |f - y| > 2.8e+108
  */
 #ifndef GEN_OPS_OP_gaussian_nll_H
 #define GEN_OPS_OP_gaussian_nll_H
@@ -59,56 +58,56 @@
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-#if GEN_OPS_BITS == 32
 /* gaussian_nll_value_f32, gaussian_nll_value_f64: value
-   where max(var, eps) <= 0: 0.5*log(eps)*(1 + (0 if f - y == 0 else (f - y)*((f -
-       y)/eps/log(eps)))) (the plain form gives NaN)
-   where max(var, eps) > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var,
-       eps))) < 17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where max(var, eps) > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var,
-       eps))) >= 17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y))
-       (the plain form overflows) */
+   0.5*g1(var, p0) + 0.5*g2(var, p0)*_u1**2, with _u1 = f - y, the atom g1, the atom g2 (the
+       plain form overflows) */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = 0.5f * (gen_log(t0) + t1 * t1 / t0);
-    const gen_real t3 = gen_log(v_eps);
-    const gen_real t4 = 0.5f * t3 * (1 + gen_select(t1 == 0, 0, t1 * (t1 / v_eps / t3)));
-    const gen_real t5 = t1 * (0.5f * (t1 / v_var * (1 + gen_log(v_var) * (v_var / t1) / t1)));
-    const gen_real t6 = gen_select(!(gen_abs(t2) < 17592186000000.0f), t5, t2);
-    const gen_real t7 = gen_select(v_var <= v_eps, t4, t2);
-    const gen_real t8 = gen_select(t0 <= 0, t7, gen_select(v_var < v_eps, t2, t6));
-    const gen_real t9 = gen_select((v_var < 0) | (v_eps < 0), t2, t8);
-    return gen_select((t0 < 0) | (v_eps != v_eps), GEN_NAN, t9);
+    const gen_real t1 = gen_log(t0);
+    const gen_real t2 = v_f - v_y;
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = 1 / t0;
+    const gen_real t5 = (gen_real)0.5 * t4;
+    const gen_real t6 = (gen_real)0.5 * t1 + t3 * t5;
+    const gen_real t7 = gen_abs(t1);
+    const gen_real t8 = gen_abs(v_f);
+    const bool c9 = t8 > GEN_PICK(2048, 67108864.0);
+    const gen_real t10 = gen_abs(v_y);
+    const bool c11 = t10 > GEN_PICK(2048, 67108864.0);
+    const gen_real t12 = gen_abs(t4);
+    const bool c13 = t12 > GEN_PICK(2048, 67108864.0);
+    const bool c14 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c15 = (gen_abs(t3) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c14;
+    const bool c16 = ((t7 > GEN_PICK(2048, 67108864.0)) | c9 | c11 | c13) & c15;
+    const gen_real t17 = gen_at_least(gen_rint(gen_log2(t7)), GEN_PICK(-120, -1016));
+    const gen_real t18 = gen_at_most(t17, GEN_PICK(120, 1016));
+    const gen_real t19 = (gen_real)0.5 * (t1 * gen_exp2(-t18));
+    const gen_real t20 = gen_select(t19 == 0, -65536, t18);
+    const gen_real t21 = gen_at_least(gen_rint(gen_log2(t8)), GEN_PICK(-120, -1016));
+    const gen_real t22 = gen_at_most(t21, GEN_PICK(120, 1016));
+    const gen_real t23 = v_f * gen_exp2(-t22);
+    const gen_real t24 = gen_select(t23 == 0, -65536, t22);
+    const gen_real t25 = gen_at_least(gen_rint(gen_log2(t10)), GEN_PICK(-120, -1016));
+    const gen_real t26 = gen_at_most(t25, GEN_PICK(120, 1016));
+    const gen_real t27 = v_y * gen_exp2(-t26);
+    const gen_real t28 = gen_select(t27 == 0, -65536, t26);
+    const gen_real t29 = gen_max(t24, t28);
+    const gen_real t30 = t23 * gen_exp2(t24 - t29) - t27 * gen_exp2(t28 - t29);
+    const gen_real t31 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
+    const gen_real t32 = gen_at_most(t31, GEN_PICK(120, 1016));
+    const gen_real t33 = t30 * t30 * ((gen_real)0.5 * (t4 * gen_exp2(-t32)));
+    const gen_real t34 = gen_select(t33 == 0, -65536, t29 + t29 + t32);
+    const gen_real t35 = gen_max(t20, t34);
+    const gen_real t36 = gen_at_least(gen_rint(t35 / 2), GEN_PICK(-120, -1016));
+    const gen_real t37 = gen_at_most(t36, GEN_PICK(120, 1016));
+    const gen_real t38 = gen_at_least(t35 - t37, GEN_PICK(-120, -1016));
+    const gen_real t39 = (t19 * gen_exp2(t20 - t35) + t33 * gen_exp2(t34 - t35)) * gen_exp2(t37);
+    const gen_real t40 = t39 * gen_exp2(gen_at_most(t38, GEN_PICK(120, 1016)));
+    const gen_real t41 = gen_select((!(gen_abs(t6) < GEN_INF)) | c16, t40, t6);
+    const gen_real t42 = gen_select((v_var < 0) | (v_eps < 0), (gen_real)0.5 * (t1 + t3 / t0), t41);
+    return gen_select(t0 < 0, GEN_NAN, t42);
 }
-#else
-/* gaussian_nll_value_f32, gaussian_nll_value_f64: value
-   where eps <= 0 and abs(f - y) < 2.8392137667797144e+132: 0.5*(log(max(var, eps)) + (f -
-       y)**2/max(var, eps))
-   where eps <= 0 and abs(f - y) >= 2.8392137667797144e+132: (f - y)*0.5*(f - y)/var*(1 +
-       log(var)*(var/(f - y))/(f - y)) (the plain form overflows)
-   where eps > 0 and var < eps: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) <
-       17592186044416.0: 0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))
-   where eps > 0 and eps <= var and abs(0.5*(log(max(var, eps)) + (f - y)**2/max(var, eps))) >=
-       17592186044416.0: (f - y)*0.5*(f - y)/var*(1 + log(var)*(var/(f - y))/(f - y)) (the plain
-       form overflows) */
-GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_real v_var,
-        gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = 0.5 * (gen_log(t0) + t1 * t1 / t0);
-    const bool c3 = v_var < v_eps;
-    const gen_real t4 = t1 * (0.5 * (t1 / v_var * (1 + gen_log(v_var) * (v_var / t1) / t1)));
-    const bool c5 = !(gen_abs(t1) < 2.8392137667797144e+132);
-    const gen_real t6 = gen_select(c3, t2, gen_select(!(gen_abs(t2) < 17592186044416.0), t4, t2));
-    const gen_real t7 = gen_select(v_eps <= 0, gen_select(c5, gen_select(!c3, t4, t2), t2), t6);
-    const gen_real t8 = gen_select((v_var < 0) | (v_eps < 0), t2, t7);
-    return gen_select((t0 < 0) | (v_eps != v_eps), GEN_NAN, t8);
-}
-#endif
 
 /* gaussian_nll_d0_f32, gaussian_nll_d0_f64: d/df */
 GEN_INLINE gen_real GEN_T(gaussian_nll_d0)(gen_real v_f, gen_real v_y, gen_real v_var,
@@ -124,35 +123,22 @@ GEN_INLINE gen_real GEN_T(gaussian_nll_d1)(gen_real v_f, gen_real v_y, gen_real 
     return gen_select(t0 < 0, GEN_NAN, (v_y - v_f) / t0);
 }
 
-#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(gaussian_nll_d2_atom1)(gen_real x0, gen_real x1) {
+    const gen_real t0 = gen_max(x0, x1);
+    const gen_real t1 = 1 / t0;
+    const gen_real t2 = gen_select(x1 < x0, t1, gen_select(x0 < x1, 0, (gen_real)0.5 * t1));
+    return gen_select(t0 < 0, GEN_NAN, t2);
+}
+
+GEN_INLINE gen_real GEN_T(gaussian_nll_d2_atom2)(gen_real x0, gen_real x1) {
+    const gen_real t0 = gen_max(x1, x0);
+    return -gen_select(x0 < x1, 1, gen_select(x1 < x0, 0, (gen_real)0.5)) / (t0 * t0);
+}
+
 /* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar
-   where max(var, eps) < 3.602879701896397e+16 and var < eps: 0 (the plain form gives NaN)
-   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2
-       and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1
-       if t3 else 0 if t4 else 0.5)/t1**2) < t2: 0.5*(1/max(var, eps) if eps < var else 0 if var
-       < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
-   where t1 = max(var, eps); t2 = 3.602879701896397e+16; t3 = eps < var; t4 = var < eps; t1 < t2
-       and eps <= var and abs(0.5*(1/t1 if t3 else 0 if t4 else 0.5*(1/t1)) - (f - y)**2*0.5*(1
-       if t3 else 0 if t4 else 0.5)/t1**2) >= t2: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f -
-       y)/(f - y)) (the plain form overflows)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
-       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
-       else 0.5)/t1**2) < 2.2737367544323206e-13: 0.5*(1 - (f - y)**2/var)/var (the plain form
-       loses digits)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
-       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
-       else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 < 2.076918743413931e+34: -(f -
-       y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
-       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
-       else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y <
-       2.1267647932558654e+38: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain
-       form gives NaN)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t1 >= 3.602879701896397e+16 and
-       abs(0.5*(1/t1 if t2 else 0 if t3 else 0.5*(1/t1)) - (f - y)**2*0.5*(1 if t2 else 0 if t3
-       else 0.5)/t1**2) >= 2.2737367544323206e-13 and t1 >= 2.076918743413931e+34 and f - y >=
-       2.1267647932558654e+38: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the
-       plain form gives NaN) */
+   where var < eps: 0 (the plain form gives NaN)
+   where eps <= var: 0.5*g3(var, p0)*_u1**2 + 0.5*g4(var, p0), with _u1 = f - y, the atom g3, the
+       atom g4 (the plain form gives NaN or overflows) */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
@@ -161,197 +147,121 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_rea
     const bool c3 = v_var < v_eps;
     const gen_real t4 = v_f - v_y;
     const gen_real t5 = t4 * t4;
-    const gen_real t6 = t5 * (0.5f * gen_select(c1, 1, gen_select(c3, 0, 0.5f))) / (t0 * t0);
-    const gen_real t7 = 0.5f * gen_select(c1, t2, gen_select(c3, 0, 0.5f * t2)) - t6;
-    const gen_real t8 = gen_abs(t7);
-    const bool c9 = !c3;
-    const gen_real t10 = t4 / v_var;
-    const gen_real t11 = 1 - v_var / t4 / t4;
-    const gen_real t12 = -(t4 * (0.5f * (t10 / v_var) * t11));
-    const gen_real t13 = gen_select(c9, t12, t7);
-    const gen_real t14 = gen_select(c9, -(t4 * (0.5f * (t10 * t11)) / v_var), t7);
-    const gen_real t15 = gen_select(t4 < 2.1267648e+38f, t14, t13);
-    const gen_real t16 = gen_select(c9, 0.5f * (1 - t5 / v_var) / v_var, t7);
-    const gen_real t17 = gen_select(t0 < 2.0769187e+34f, t13, t15);
-    const gen_real t18 = gen_select(c3, 0, gen_select(!(t8 < 3.6028797e+16f), t12, t7));
-    const gen_real t19 = gen_select(t8 < 2.2737368e-13f, t16, t17);
-    const gen_real t20 = gen_select(!(t0 < 3.6028797e+16f), t19, t18);
-    const bool c21 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c21, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t7, t20));
+    const gen_real t6 = t5 * ((gen_real)0.5 * gen_select(c1, 1, gen_select(c3, 0, (gen_real)0.5)));
+    const gen_real t7 = (gen_real)0.5 * gen_select(c1, t2, gen_select(c3, 0, (gen_real)0.5 * t2));
+    const gen_real t8 = GEN_T(gaussian_nll_d2_atom1)(v_var, v_eps);
+    const gen_real t9 = GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var);
+    const gen_real t10 = (gen_real)0.5 * t9;
+    const gen_real t11 = (gen_real)0.5 * t8 + t10 * t5;
+    const gen_real t12 = gen_abs(t8);
+    const gen_real t13 = gen_abs(t9);
+    const bool c14 = t13 > GEN_PICK(2048, 67108864.0);
+    const gen_real t15 = gen_abs(v_f);
+    const bool c16 = t15 > GEN_PICK(2048, 67108864.0);
+    const gen_real t17 = gen_abs(v_y);
+    const bool c18 = t17 > GEN_PICK(2048, 67108864.0);
+    const bool c19 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c20 = (gen_abs(t10) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c19;
+    const bool c21 = ((t12 > GEN_PICK(2048, 67108864.0)) | c14 | c16 | c18) & c20;
+    const gen_real t22 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
+    const gen_real t23 = gen_at_most(t22, GEN_PICK(120, 1016));
+    const gen_real t24 = (gen_real)0.5 * (t8 * gen_exp2(-t23));
+    const gen_real t25 = gen_select(t24 == 0, -65536, t23);
+    const gen_real t26 = gen_at_least(gen_rint(gen_log2(t13)), GEN_PICK(-120, -1016));
+    const gen_real t27 = gen_at_most(t26, GEN_PICK(120, 1016));
+    const gen_real t28 = gen_at_least(gen_rint(gen_log2(t15)), GEN_PICK(-120, -1016));
+    const gen_real t29 = gen_at_most(t28, GEN_PICK(120, 1016));
+    const gen_real t30 = v_f * gen_exp2(-t29);
+    const gen_real t31 = gen_select(t30 == 0, -65536, t29);
+    const gen_real t32 = gen_at_least(gen_rint(gen_log2(t17)), GEN_PICK(-120, -1016));
+    const gen_real t33 = gen_at_most(t32, GEN_PICK(120, 1016));
+    const gen_real t34 = v_y * gen_exp2(-t33);
+    const gen_real t35 = gen_select(t34 == 0, -65536, t33);
+    const gen_real t36 = gen_max(t31, t35);
+    const gen_real t37 = t30 * gen_exp2(t31 - t36) - t34 * gen_exp2(t35 - t36);
+    const gen_real t38 = (gen_real)0.5 * (t9 * gen_exp2(-t27)) * (t37 * t37);
+    const gen_real t39 = gen_select(t38 == 0, -65536, t27 + (t36 + t36));
+    const gen_real t40 = gen_max(t25, t39);
+    const gen_real t41 = gen_at_least(gen_rint(t40 / 2), GEN_PICK(-120, -1016));
+    const gen_real t42 = gen_at_most(t41, GEN_PICK(120, 1016));
+    const gen_real t43 = gen_at_least(t40 - t42, GEN_PICK(-120, -1016));
+    const gen_real t44 = (t24 * gen_exp2(t25 - t40) + t38 * gen_exp2(t39 - t40)) * gen_exp2(t42);
+    const gen_real t45 = t44 * gen_exp2(gen_at_most(t43, GEN_PICK(120, 1016)));
+    const gen_real t46 = gen_select(c3, 0, gen_select((!(gen_abs(t11) < GEN_INF)) | c21, t45, t11));
+    const gen_real t47 = gen_select((v_var < 0) | (v_eps < 0), t7 - t6 / (t0 * t0), t46);
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t47);
 }
-#else
-/* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar
-   where var < eps: 0 (the plain form gives NaN)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) <
-       281474976710656.0 and max(var, eps)**2 == 0: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f
-       - y))/var (the plain form gives NaN)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) <
-       281474976710656.0 and max(var, eps)**2 != 0: 0.5*(1/max(var, eps) if eps < var else 0 if
-       var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
-       281474976710656.0 and abs(f - y) < abs(var): -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f
-       - y))/var (the plain form gives NaN or loses digits)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
-       281474976710656.0 and abs(var) <= abs(f - y) and var == eps: 0.5*(1/max(var, eps) if eps <
-       var else 0 if var < eps else 0.5*(1/max(var, eps))) - (f - y)**2*0.5*(1 if eps < var ...
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
-       281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) <
-       2.247116418577895e+307: -(f - y)*0.5*((f - y)/var/var)*(1 - var/(f - y)/(f - y)) (the
-       plain form gives NaN or overflows)
-   where eps <= var and abs((f - y)**2*0.5*(1 if eps < var else 0 if var < eps else 0.5)) >=
-       281474976710656.0 and abs(var) <= abs(f - y) and var != eps and max(var, eps) >=
-       2.247116418577895e+307: -(f - y)*0.5*(f - y)/var*(1 - var/(f - y)/(f - y))/var (the plain
-       form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_real v_var,
-        gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_eps < v_var;
-    const gen_real t2 = 1 / t0;
-    const bool c3 = v_var < v_eps;
-    const gen_real t4 = v_f - v_y;
-    const gen_real t5 = t4 * t4 * (0.5 * gen_select(c1, 1, gen_select(c3, 0, 0.5)));
-    const gen_real t6 = t0 * t0;
-    const gen_real t7 = 0.5 * gen_select(c1, t2, gen_select(c3, 0, 0.5 * t2)) - t5 / t6;
-    const gen_real t8 = t4 / v_var;
-    const gen_real t9 = 1 - v_var / t4 / t4;
-    const gen_real t10 = -(t4 * (0.5 * (t8 * t9)) / v_var);
-    const gen_real t11 = -(t4 * (0.5 * (t8 / v_var) * t9));
-    const gen_real t12 = gen_select(t0 < 2.247116418577895e+307, t11, t10);
-    const gen_real t13 = gen_select(v_var == v_eps, t7, t12);
-    const gen_real t14 = gen_select(gen_abs(t4) < gen_abs(v_var), t10, t13);
-    const bool c15 = !(gen_abs(t5) < 281474976710656.0);
-    const gen_real t16 = gen_select(c3, 0, gen_select(c15, t14, gen_select(t6 == 0, t10, t7)));
-    const bool c17 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c17, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t7, t16));
-}
-#endif
 
-/* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2 */
+/* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2
+   g2(var, p0), with the atom g2 */
 GEN_INLINE gen_real GEN_T(gaussian_nll_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, 1 / t0);
 }
 
-/* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy */
-GEN_INLINE gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
+/* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy
+   -g2(var, p0), with the atom g2 */
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, -1 / t0);
+    const gen_real t1 = gen_select((v_var < 0) | (v_eps < 0), -1 / t0, -(1 / t0));
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t1);
 }
 
-#if GEN_OPS_BITS == 32
 /* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar
-   where max(var, eps) < 8589934592.0 and var < eps: 0 (the plain form gives NaN)
-   where max(var, eps) < 8589934592.0 and eps <= var: -(f - y)*(1 if eps < var else 0 if var <
-       eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 8589934592.0: -(f - y)/var/var (the plain form gives NaN or overflows
-       or collapses to 0) */
+   where var < eps: 0 (the plain form gives NaN)
+   where eps <= var: -(f - y)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = v_var < v_eps;
-    const gen_real t3 = -(t1 * gen_select(v_eps < v_var, 1, gen_select(c2, 0, 0.5f))) / (t0 * t0);
-    const gen_real t4 = gen_select(!c2, -(t1 / v_var / v_var), t3);
-    const gen_real t5 = gen_select(!(t0 < 8589935000.0f), t4, gen_select(c2, 0, t3));
-    const bool c6 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c6, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t3, t5));
+    const bool c1 = v_var < v_eps;
+    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
+    const gen_real t3 = -((v_f - v_y) * t2) / (t0 * t0);
+    const gen_real t4 = gen_select((v_var < 0) | (v_eps < 0), t3, gen_select(c1, 0, t3));
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t4);
 }
-#else
-/* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 == 0: -(f - y)/var/var (the
-       plain form overflows)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and var < eps: 0 (the
-       plain form gives NaN)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and eps <= var: -(f -
-       y)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 3.1082702275611665e+85: -(f - y)/var/var (the plain form gives NaN or
-       collapses to 0) */
-GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
-        gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = v_var < v_eps;
-    const gen_real t3 = t0 * t0;
-    const gen_real t4 = -(t1 * gen_select(v_eps < v_var, 1, gen_select(c2, 0, 0.5))) / t3;
-    const gen_real t5 = gen_select(!c2, -(t1 / v_var / v_var), t4);
-    const gen_real t6 = gen_select(t3 == 0, t5, gen_select(c2, 0, t4));
-    const gen_real t7 = gen_select(!(t0 < 3.1082702275611665e+85), t5, t6);
-    const bool c8 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c8, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t4, t7));
-}
-#endif
 
-/* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2 */
+/* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2
+   g2(var, p0), with the atom g2 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     return GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
 }
 
-#if GEN_OPS_BITS == 32
 /* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar
-   where max(var, eps) < 8589934592.0 and var < eps: 0 (the plain form gives NaN)
-   where max(var, eps) < 8589934592.0 and eps <= var: -(y - f)*(1 if eps < var else 0 if var <
-       eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 8589934592.0: (f - y)/var/var (the plain form gives NaN or overflows or
-       collapses to 0) */
+   where var < eps: 0 (the plain form gives NaN)
+   where eps <= var: -(y - f)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = v_var < v_eps;
-    const gen_real t2 = -((v_y - v_f) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5f)));
-    const gen_real t3 = t2 / (t0 * t0);
-    const gen_real t4 = gen_select(!c1, (v_f - v_y) / v_var / v_var, t3);
-    const gen_real t5 = gen_select(!(t0 < 8589935000.0f), t4, gen_select(c1, 0, t3));
-    const bool c6 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c6, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t3, t5));
+    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
+    const gen_real t3 = -((v_y - v_f) * t2) / (t0 * t0);
+    const gen_real t4 = gen_select((v_var < 0) | (v_eps < 0), t3, gen_select(c1, 0, t3));
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t4);
 }
-#else
-/* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 == 0: (f - y)/var/var (the
-       plain form overflows)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and var < eps: 0 (the
-       plain form gives NaN)
-   where max(var, eps) < 3.1082702275611665e+85 and max(var, eps)**2 != 0 and eps <= var: -(y -
-       f)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2
-   where max(var, eps) >= 3.1082702275611665e+85: (f - y)/var/var (the plain form gives NaN or
-       collapses to 0) */
-GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
-        gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = -((v_y - v_f) * gen_select(v_eps < v_var, 1, gen_select(c1, 0, 0.5))) / t2;
-    const gen_real t4 = gen_select(!c1, (v_f - v_y) / v_var / v_var, t3);
-    const gen_real t5 = gen_select(t2 == 0, t4, gen_select(c1, 0, t3));
-    const gen_real t6 = gen_select(!(t0 < 3.1082702275611665e+85), t4, t5);
-    const bool c7 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c7, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t3, t6));
-}
-#endif
 
-#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(gaussian_nll_d2_2_atom1)(gen_real x0, gen_real x1) {
+    const gen_real t0 = gen_max(x0, x1);
+    const bool c1 = x1 < x0;
+    const bool c2 = x0 < x1;
+    const gen_real t3 = gen_select(c1, 1, gen_select(c2, 0, (gen_real)0.5));
+    const gen_real t4 = t0 * t0;
+    const gen_real t5 = gen_select(c1, -t3 / t4, gen_select(c2, 0, -((gen_real)0.5 * t3) / t4));
+    return gen_select(t0 < 0, GEN_NAN, t5);
+}
+
+GEN_INLINE gen_real GEN_T(gaussian_nll_d2_2_atom2)(gen_real x0, gen_real x1) {
+    const gen_real t0 = gen_select(x0 < x1, 1, gen_select(x1 < x0, 0, (gen_real)0.5));
+    const gen_real t1 = gen_max(x1, x0);
+    return 2 * (t0 * t0) / (t1 * (t1 * t1));
+}
+
 /* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2
-   where max(var, eps) < 8192 and var < eps: 0 (the plain form gives NaN)
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5;
-       t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0
-       if t3 else -0.5*t4/t1**2)) < 3.777893186295716e+22: t1 = eps < var; t2 = var < eps; t3 = 1
-       if t1 else 0 if t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) ...
-   where t1 = max(var, eps); t2 = eps < var; t3 = var < eps; t4 = 1 if t2 else 0 if t3 else 0.5;
-       t1 < 8192 and eps <= var and abs((f - y)**2*t4**2/(t1*t1**2) + 0.5*(-t4/t1**2 if t2 else 0
-       if t3 else -0.5*t4/t1**2)) >= 3.777893186295716e+22: (f - y)*((f - y)/var*(1 - 0.5*(var/(f
-       - y))/(f - y))/var)/var (the plain form gives NaN or overflows or loses digits)
-   where max(var, eps) >= 8192 and abs(f - y) < 64: (f - y)**2/(var*var**2) - 0.5/var**2
-   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) < 3.8685626227668134e+25: (f -
-       y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN or
-       overflows or collapses to 0 or loses digits)
-   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and
-       max(var, eps) < 2.3611832414348226e+21: (f - y)*(f - y)/var/var/var*(1 - 0.5*var/(f -
-       y)/(f - y)) (the plain form gives NaN or overflows)
-   where max(var, eps) >= 8192 and abs(f - y) >= 64 and abs(f - y) >= 3.8685626227668134e+25 and
-       max(var, eps) >= 2.3611832414348226e+21: (f - y)*((f - y)/var*(1 - 0.5*(var/(f - y))/(f -
-       y))/var)/var (the plain form gives NaN) */
+   where var < eps: 0 (the plain form gives NaN)
+   where eps <= var: 0.5*g5(var, p0) + 0.5*g6(var, p0)*_u1**2, with _u1 = f - y, the atom g5, the
+       atom g6 (the plain form gives NaN or overflows) */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
@@ -359,69 +269,53 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t2 = t1 * t1;
     const bool c3 = v_eps < v_var;
     const bool c4 = v_var < v_eps;
-    const gen_real t5 = gen_select(c3, 1, gen_select(c4, 0, 0.5f));
+    const gen_real t5 = gen_select(c3, 1, gen_select(c4, 0, (gen_real)0.5));
     const gen_real t6 = t0 * t0;
-    const gen_real t7 = 0.5f * gen_select(c3, -t5 / t6, gen_select(c4, 0, -(0.5f * t5) / t6));
-    const gen_real t8 = t2 * (t5 * t5) / (t0 * t6) + t7;
-    const gen_real t9 = gen_abs(t1);
-    const bool c10 = !c4;
-    const gen_real t11 = v_var * v_var;
-    const gen_real t12 = t1 / v_var;
-    const gen_real t13 = t1 * (t12 * (1 - 0.5f * (v_var / t1) / t1) / v_var) / v_var;
-    const gen_real t14 = gen_select(c10, t13, t8);
-    const gen_real t15 = t1 * (t12 / v_var / v_var * (1 - 0.5f * v_var / t1 / t1));
-    const gen_real t16 = gen_select(t0 < 2.3611832e+21f, gen_select(c10, t15, t8), t14);
-    const gen_real t17 = gen_select(c10, t2 / (v_var * t11) - 0.5f / t11, t8);
-    const gen_real t18 = gen_select(c4, 0, gen_select(!(gen_abs(t8) < 3.7778932e+22f), t13, t8));
-    const gen_real t19 = gen_select(t9 < 64, t17, gen_select(t9 < 3.8685626e+25f, t14, t16));
-    const gen_real t20 = gen_select(!(t0 < 8192), t19, t18);
-    const bool c21 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c21, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t8, t20));
+    const gen_real t7 = gen_select(c3, -t5 / t6, gen_select(c4, 0, -((gen_real)0.5 * t5) / t6));
+    const gen_real t8 = GEN_T(gaussian_nll_d2_2_atom1)(v_var, v_eps);
+    const gen_real t9 = GEN_T(gaussian_nll_d2_2_atom2)(v_eps, v_var);
+    const gen_real t10 = (gen_real)0.5 * t9;
+    const gen_real t11 = (gen_real)0.5 * t8 + t2 * t10;
+    const gen_real t12 = gen_abs(t8);
+    const gen_real t13 = gen_abs(v_f);
+    const bool c14 = t13 > GEN_PICK(2048, 67108864.0);
+    const gen_real t15 = gen_abs(v_y);
+    const bool c16 = t15 > GEN_PICK(2048, 67108864.0);
+    const gen_real t17 = gen_abs(t9);
+    const bool c18 = t17 > GEN_PICK(2048, 67108864.0);
+    const bool c19 = gen_abs(t10) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c20 = (gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c19;
+    const bool c21 = ((t12 > GEN_PICK(2048, 67108864.0)) | c14 | c16 | c18) & c20;
+    const gen_real t22 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
+    const gen_real t23 = gen_at_most(t22, GEN_PICK(120, 1016));
+    const gen_real t24 = (gen_real)0.5 * (t8 * gen_exp2(-t23));
+    const gen_real t25 = gen_select(t24 == 0, -65536, t23);
+    const gen_real t26 = gen_at_least(gen_rint(gen_log2(t13)), GEN_PICK(-120, -1016));
+    const gen_real t27 = gen_at_most(t26, GEN_PICK(120, 1016));
+    const gen_real t28 = v_f * gen_exp2(-t27);
+    const gen_real t29 = gen_select(t28 == 0, -65536, t27);
+    const gen_real t30 = gen_at_least(gen_rint(gen_log2(t15)), GEN_PICK(-120, -1016));
+    const gen_real t31 = gen_at_most(t30, GEN_PICK(120, 1016));
+    const gen_real t32 = v_y * gen_exp2(-t31);
+    const gen_real t33 = gen_select(t32 == 0, -65536, t31);
+    const gen_real t34 = gen_max(t29, t33);
+    const gen_real t35 = t28 * gen_exp2(t29 - t34) - t32 * gen_exp2(t33 - t34);
+    const gen_real t36 = gen_at_least(gen_rint(gen_log2(t17)), GEN_PICK(-120, -1016));
+    const gen_real t37 = gen_at_most(t36, GEN_PICK(120, 1016));
+    const gen_real t38 = t35 * t35 * ((gen_real)0.5 * (t9 * gen_exp2(-t37)));
+    const gen_real t39 = gen_select(t38 == 0, -65536, t34 + t34 + t37);
+    const gen_real t40 = gen_max(t25, t39);
+    const gen_real t41 = gen_at_least(gen_rint(t40 / 2), GEN_PICK(-120, -1016));
+    const gen_real t42 = gen_at_most(t41, GEN_PICK(120, 1016));
+    const gen_real t43 = gen_at_least(t40 - t42, GEN_PICK(-120, -1016));
+    const gen_real t44 = (t24 * gen_exp2(t25 - t40) + t38 * gen_exp2(t39 - t40)) * gen_exp2(t42);
+    const gen_real t45 = t44 * gen_exp2(gen_at_most(t43, GEN_PICK(120, 1016)));
+    const gen_real t46 = gen_select(c4, 0, gen_select((!(gen_abs(t11) < GEN_INF)) | c21, t45, t11));
+    const gen_real t47 = t2 * (t5 * t5) / (t0 * t6) + (gen_real)0.5 * t7;
+    const gen_real t48 = gen_select((v_var < 0) | (v_eps < 0), t47, t46);
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t48);
 }
-#else
-/* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
-       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) <
-       inf and t4 < 8.424983333484575e+65: t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if
-       t2 else 0.5; t4 = max(var, eps); (f - y)**2*t3**2/(t4*t4**2) ...
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
-       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2)) <
-       inf and t4 >= 8.424983333484575e+65: -0.5*(1 - (f - y)*2*(f - y)/var)/var/var (the plain
-       form collapses to 0 or loses digits)
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
-       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2))
-       >= inf and t2: 0 (the plain form gives NaN)
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
-       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2))
-       >= inf and eps <= var and t4 < 6.703903964971299e+153: (f - y)*(f - y)/var/var/var*(1 -
-       0.5*var/(f - y)/(f - y)) (the plain form gives NaN or overflows)
-   where t1 = eps < var; t2 = var < eps; t3 = 1 if t1 else 0 if t2 else 0.5; t4 = max(var, eps);
-       abs((f - y)**2*t3**2/(t4*t4**2) + 0.5*(-t3/t4**2 if t1 else 0 if t2 else -0.5*t3/t4**2))
-       >= inf and eps <= var and t4 >= 6.703903964971299e+153: (f - y)*((f - y)/var*(1 -
-       0.5*(var/(f - y))/(f - y))/var)/var (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var,
-        gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = v_eps < v_var;
-    const bool c3 = v_var < v_eps;
-    const gen_real t4 = gen_select(c2, 1, gen_select(c3, 0, 0.5));
-    const gen_real t5 = t0 * t0;
-    const gen_real t6 = 0.5 * gen_select(c2, -t4 / t5, gen_select(c3, 0, -(0.5 * t4) / t5));
-    const gen_real t7 = t1 * t1 * (t4 * t4) / (t0 * t5) + t6;
-    const gen_real t8 = t1 / v_var;
-    const gen_real t9 = t1 * (t8 * (1 - 0.5 * (v_var / t1) / t1) / v_var) / v_var;
-    const gen_real t10 = t1 * (t8 / v_var / v_var * (1 - 0.5 * v_var / t1 / t1));
-    const gen_real t11 = gen_select(!c3, -(0.5 * (1 - t1 * (2 * t1) / v_var) / v_var / v_var), t7);
-    const gen_real t12 = gen_select(c3, 0, gen_select(t0 < 6.703903964971299e+153, t10, t9));
-    const gen_real t13 = gen_select(!(t0 < 8.424983333484575e+65), t11, t7);
-    const gen_real t14 = gen_select(!(gen_abs(t7) < GEN_INF), t12, t13);
-    const bool c15 = (t0 < 0) | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    return gen_select(c15, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t7, t14));
-}
-#endif
 
-#if GEN_OPS_BITS == 32
 /* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */
 GEN_FUSED void GEN_T(gaussian_nll_gradient)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps, gen_real out[3]) {
@@ -429,35 +323,6 @@ GEN_FUSED void GEN_T(gaussian_nll_gradient)(gen_real v_f, gen_real v_y, gen_real
     out[1] = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
     out[2] = GEN_T(gaussian_nll_d2)(v_f, v_y, v_var, v_eps);
 }
-#else
-/* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */
-GEN_FUSED void GEN_T(gaussian_nll_gradient)(gen_real v_f, gen_real v_y, gen_real v_var,
-        gen_real v_eps, gen_real out[3]) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = v_f - v_y;
-    const gen_real t3 = v_y - v_f;
-    const bool c4 = v_eps < v_var;
-    const gen_real t5 = 1 / t0;
-    const bool c6 = v_var < v_eps;
-    const gen_real t7 = t2 * t2 * (0.5 * gen_select(c4, 1, gen_select(c6, 0, 0.5)));
-    const gen_real t8 = t0 * t0;
-    const gen_real t9 = 0.5 * gen_select(c4, t5, gen_select(c6, 0, 0.5 * t5)) - t7 / t8;
-    const gen_real t10 = t2 / v_var;
-    const gen_real t11 = 1 - v_var / t2 / t2;
-    const gen_real t12 = -(t2 * (0.5 * (t10 * t11)) / v_var);
-    const gen_real t13 = -(t2 * (0.5 * (t10 / v_var) * t11));
-    const gen_real t14 = gen_select(t0 < 2.247116418577895e+307, t13, t12);
-    const gen_real t15 = gen_select(v_var == v_eps, t9, t14);
-    const gen_real t16 = gen_select(gen_abs(t3) < gen_abs(v_var), t12, t15);
-    const bool c17 = !(gen_abs(t7) < 281474976710656.0);
-    const gen_real t18 = gen_select(c6, 0, gen_select(c17, t16, gen_select(t8 == 0, t12, t9)));
-    const bool c19 = c1 | ((v_f != v_f) | (v_y != v_y) | (v_eps != v_eps));
-    out[0] = gen_select(c1, GEN_NAN, t2 / t0);
-    out[1] = gen_select(c1, GEN_NAN, t3 / t0);
-    out[2] = gen_select(c19, GEN_NAN, gen_select((v_var < 0) | (v_eps < 0), t9, t18));
-}
-#endif
 
 /* gaussian_nll_chain0_f32, gaussian_nll_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(gaussian_nll_chain0)(gen_real v_f, gen_real v_y, gen_real v_var,
@@ -467,7 +332,6 @@ GEN_FUSED void GEN_T(gaussian_nll_chain0)(gen_real v_f, gen_real v_y, gen_real v
     out[2] = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
 }
 
-#if GEN_OPS_BITS == 32
 /* gaussian_nll_chain1_f32, gaussian_nll_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(gaussian_nll_chain1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps, gen_real out[3]) {
@@ -475,26 +339,6 @@ GEN_FUSED void GEN_T(gaussian_nll_chain1)(gen_real v_f, gen_real v_y, gen_real v
     out[1] = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
     out[2] = GEN_T(gaussian_nll_d1_1)(v_f, v_y, v_var, v_eps);
 }
-#else
-/* gaussian_nll_chain1_f32, gaussian_nll_chain1_f64: value, d/dy, d^2/dy^2 */
-GEN_FUSED void GEN_T(gaussian_nll_chain1)(gen_real v_f, gen_real v_y, gen_real v_var,
-        gen_real v_eps, gen_real out[3]) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = v_f - v_y;
-    const gen_real t3 = 0.5 * (gen_log(t0) + t2 * t2 / t0);
-    const gen_real t4 = v_y - v_f;
-    const bool c5 = v_var < v_eps;
-    const gen_real t6 = t2 * (0.5 * (t2 / v_var * (1 + gen_log(v_var) * (v_var / t2) / t2)));
-    const bool c7 = !(gen_abs(t4) < 2.8392137667797144e+132);
-    const gen_real t8 = gen_select(c5, t3, gen_select(!(gen_abs(t3) < 17592186044416.0), t6, t3));
-    const gen_real t9 = gen_select(v_eps <= 0, gen_select(c7, gen_select(!c5, t6, t3), t3), t8);
-    const gen_real t10 = gen_select((v_var < 0) | (v_eps < 0), t3, t9);
-    out[0] = gen_select(c1 | (v_eps != v_eps), GEN_NAN, t10);
-    out[1] = gen_select(c1, GEN_NAN, t4 / t0);
-    out[2] = gen_select(c1 | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, 1 / t0);
-}
-#endif
 
 /* gaussian_nll_chain2_f32, gaussian_nll_chain2_f64: value, d/dvar, d^2/dvar^2 */
 GEN_FUSED void GEN_T(gaussian_nll_chain2)(gen_real v_f, gen_real v_y, gen_real v_var,

@@ -15,146 +15,64 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 59, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 1, 69, loop_value_f64, rare_value_f64, NULL, 0}};
+    {8, 2, 0, 0, 1, 59, loop_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 83, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 95, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {8, 2, 0, 0, 1, 83, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 58, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 58, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 31, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 38, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 31, loop_d0_0_f32, NULL, NULL, 2},
+    {8, 2, 0, 0, 1, 31, loop_d0_0_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 89, loop_d0_1_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 89, loop_d0_1_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 84, loop_d0_1_f32, NULL, NULL, 2},
+    {8, 2, 0, 0, 1, 84, loop_d0_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 88, loop_gradient_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 2, 100, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 89, loop_gradient_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 2, 89, loop_gradient_f64, NULL, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 101, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 111, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 101, loop_chain0_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 3, 101, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 64, loop_chain1_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 74, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 65, loop_chain1_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 3, 65, loop_chain1_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 91, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 104, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 93, loop_value_and_gradient_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 3, 93, loop_value_and_gradient_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 88, loop_gradient_product_f32, NULL, NULL, 0},
-    {8, 4, 0, 0, 1, 100, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 89, loop_gradient_product_f32, NULL, NULL, 0},
+    {8, 4, 0, 0, 1, 89, loop_gradient_product_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 103, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 109, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 97, loop_hessian_product_f32, NULL, NULL, 1},
+    {8, 4, 0, 0, 2, 97, loop_hessian_product_f64, NULL, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = gen_abs(v_b);
-    const gen_real t2 = gen_erfc(-(0.7071067811865476 * v_a));
-    const gen_real t3 = v_b * (0.5 * v_a * t2);
-    const bool c4 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const gen_real t5 = gen_select(c4, t3, gen_select(t2 == 0, 0, t3));
-    const gen_real t6 = gen_select(v_b != v_b, GEN_NAN, t5);
-    *rare |= !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
-    return t6;
-}
-#endif
-
-#if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = gen_abs(v_b);
-    const gen_real t2 = 0.19947114020071635 * v_b;
-    const gen_real t3 = gen_exp_negative(-(0.5 * (v_a * v_a)));
-    const gen_real t4 = 2 * v_a * t3;
-    const gen_real t5 = 2.5066282746310007 * gen_erfc(-(0.7071067811865476 * v_a));
-    const gen_real t6 = t5 + gen_select(t3 == 0, 0, t4);
-    const bool c7 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const gen_real t8 = gen_select(c7, t2 * (t4 + t5), gen_select(t6 == 0, 0, t2 * t6));
-    const gen_real t9 = gen_select(v_b != v_b, GEN_NAN, t8);
-    *rare |= !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
-    return t9;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = (1.4142135f - v_a) * ((1.4142135f + v_a) * (0.3989423f * v_b));
-    const gen_real t1 = gen_exp_negative(-(0.5f * (v_a * v_a))) * t0;
-    const bool c2 = gen_abs(v_b) < 4398046500000.0f;
-    *rare |= !((gen_abs(v_a) < 4398046500000.0f) & c2);
-    return t1;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = (1.4142135623730951 + v_a) * (0.3989422804014327 * v_b);
-    const gen_real t1 = gen_exp_negative(-(0.5 * (v_a * v_a))) * ((1.4142135623730951 - v_a) * t0);
-    const gen_real t2 = gen_select(v_b != v_b, GEN_NAN, t1);
-    const gen_real t3 = gen_abs(v_a);
-    const gen_real t4 = gen_abs(v_b);
-    const bool c5 = !((t3 < 4.4794894843556084e+102) & (t4 < 4.4794894843556084e+102));
-    *rare |= c5 | !((t3 < 1.157920892373162e+77) & (t4 < 1.157920892373162e+77));
-    return t2;
-}
-#endif
-
 #ifndef GEN_OPS_ONLY_CHAINS
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_value, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(geglu_value)(v_a, v_b);
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value, 2, 1) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
 }
-#else
-GEN_OPS_LOOP(loop_value, 2, 1) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
-}
-#endif
 
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_d0, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_d0, 2, 1) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
 }
-#else
-GEN_OPS_LOOP(loop_d0, 2, 1) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
-}
-#endif
 
 GEN_OPS_LOOP(loop_d1, 2, 1) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
 }
 
-GEN_OPS_ELEMENT(rare_d0_0, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(geglu_d0_0)(v_a, v_b));
-}
 GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_a, v_b, rare));
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(geglu_d0_0)(v_a, v_b));
 }
 
 GEN_OPS_LOOP(loop_d0_1, 2, 1) {
@@ -167,132 +85,45 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(geglu_d1_1)(v_a, v_b));
 }
 
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_gradient, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
 }
-#else
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
-}
-#endif
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(rare_chain0, 2) {
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
     out[1][i] = GEN_T(geglu_d0)(v_a, v_b);
     out[2][i] = GEN_T(geglu_d0_0)(v_a, v_b);
 }
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(geglu_value)(v_a, v_b);
-    out[1][i] = GEN_T(geglu_d0)(v_a, v_b);
-    out[2][i] = GEN_T(usual_d0_0)(v_a, v_b, rare);
-}
-#else
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
-    out[1][i] = GEN_T(usual_d0)(v_a, v_b, rare);
-    out[2][i] = GEN_T(usual_d0_0)(v_a, v_b, rare);
-}
-#endif
 
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_chain1, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(geglu_value)(v_a, v_b);
-    out[1][i] = GEN_T(geglu_d1)(v_a, v_b);
-    out[2][i] = GEN_T(geglu_d1_1)(v_a, v_b);
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
     out[1][i] = GEN_T(geglu_d1)(v_a, v_b);
     out[2][i] = GEN_T(geglu_d1_1)(v_a, v_b);
 }
-#else
-GEN_OPS_LOOP(loop_chain1, 2, 3) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
-    out[1][i] = GEN_T(geglu_d1)(v_a, v_b);
-    out[2][i] = GEN_T(geglu_d1_1)(v_a, v_b);
-}
-#endif
 
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(geglu_value)(v_a, v_b);
-    out[1][i] = GEN_T(geglu_d0)(v_a, v_b);
-    out[2][i] = GEN_T(geglu_d1)(v_a, v_b);
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
     out[1][i] = GEN_T(geglu_d0)(v_a, v_b);
     out[2][i] = GEN_T(geglu_d1)(v_a, v_b);
 }
-#else
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
-    out[1][i] = GEN_T(usual_d0)(v_a, v_b, rare);
-    out[2][i] = GEN_T(geglu_d1)(v_a, v_b);
-}
-#endif
 
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_gradient_product, 4) {
-    const gen_real v_a = in[2][i], v_b = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(geglu_d1)(v_a, v_b));
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_a = in[2][i], v_b = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(geglu_d1)(v_a, v_b));
 }
-#else
-GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
-    const gen_real v_a = in[2][i], v_b = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(geglu_d1)(v_a, v_b));
-}
-#endif
 
-GEN_OPS_ELEMENT(rare_hessian_product, 4) {
-    const gen_real v_a = in[2][i], v_b = in[3][i];
-    const gen_real t0 = GEN_T(geglu_d0_1)(v_a, v_b);
-    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(geglu_d0_0)(v_a, v_b));
-    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(geglu_d1_1)(v_a, v_b));
-    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
-    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
-}
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     const gen_real v_a = in[2][i], v_b = in[3][i];
     const gen_real t0 = GEN_T(geglu_d0_1)(v_a, v_b);
-    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(usual_d0_0)(v_a, v_b, rare));
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(geglu_d0_0)(v_a, v_b));
     const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(geglu_d1_1)(v_a, v_b));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;

@@ -25,200 +25,62 @@
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-#if GEN_OPS_BITS == 32
 /* geglu_value_f32, geglu_value_f64: value
    0 if erfc(-0.5*sqrt(2)*a) == 0 else b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or
        overflows or collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_erfc(-(0.70710677f * v_a));
-    const gen_real t1 = gen_select(t0 == 0, 0, v_b * (0.5f * v_a * t0));
+    const gen_real t0 = gen_erfc(-((gen_real)0.7071067811865476 * v_a));
+    const gen_real t1 = gen_select(t0 == 0, 0, v_b * ((gen_real)0.5 * v_a * t0));
     return gen_select(v_b != v_b, GEN_NAN, t1);
 }
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
+    const gen_real t0 = 2 * x0 * gen_exp_negative(-(0.5f * (x0 * x0)));
+    const gen_real t1 = 0.19947115f * (t0 + 2.5066283f * gen_erfc(-(0.70710677f * x0)));
+    const gen_real t2 = gen_select(x0 < 3.689349e+19f, gen_select(x0 <= -7.378698e+19f, 0, t1), 1);
+    return gen_select(x0 != x0, GEN_NAN, t2);
+}
 #else
-/* geglu_value_f32, geglu_value_f64: value
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and
-       abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77:
-       b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form collapses to 0 or loses digits)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and not
-       (abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77):
-       exp(-a*0.25*a)*erfcx(-0.5*sqrt(2)*a)*0.5*a*b*exp(-a*0.25*a) (the plain form collapses to
-       0)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a >= 0:
-       b*0.5*a*erfc(-0.5*sqrt(2)*a)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102): 0 if
-       erfc(-0.5*sqrt(2)*a) == 0 else b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or
-       overflows or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = gen_abs(v_b);
-    const gen_real t2 = gen_exp(-(v_a * (0.25 * v_a)));
-    const gen_real t3 = -(0.7071067811865476 * v_a);
-    const gen_real t4 = gen_erfc(t3);
-    const gen_real t5 = v_b * (0.5 * v_a * t4);
-    const bool c6 = !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
-    const gen_real t7 = gen_select(c6, t2 * (gen_erfcx(t3) * (0.5 * (v_a * (v_b * t2)))), t5);
-    const bool c8 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const gen_real t9 = gen_select(c8, gen_select(v_a < 0, t7, t5), gen_select(t4 == 0, 0, t5));
-    return gen_select(v_b != v_b, GEN_NAN, t9);
+GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
+    const gen_real t0 = 2.5066282746310007 * gen_erfc(-(0.7071067811865476 * x0));
+    const gen_real t1 = 0.19947114020071635 * (2 * x0 * gen_exp_negative(-(0.5 * (x0 * x0))) + t0);
+    const gen_real t2 = gen_select(x0 < 2.6815615859885194e+154, t1, 1);
+    const gen_real t3 = gen_select(x0 <= -5.363123171977039e+154, 0, t2);
+    return gen_select(x0 != x0, GEN_NAN, t3);
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 /* geglu_d0_f32, geglu_d0_f64: d/da
-   t1 = exp(-0.5*a**2); t2 = sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a) + (0 if t1 == 0 else 2*a*t1);
-       0 if t2 == 0 else ... (the plain form gives NaN or overflows or collapses to 0 or loses
+   b*g2(a), with the atom g2 (the plain form gives NaN or overflows or collapses to 0 or loses
        digits) */
 GEN_INLINE gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_exp_negative(-(0.5f * (v_a * v_a)));
-    const gen_real t1 = 2.5066283f * gen_erfc(-(0.70710677f * v_a));
-    const gen_real t2 = t1 + gen_select(t0 == 0, 0, 2 * v_a * t0);
-    const gen_real t3 = gen_select(t2 == 0, 0, 0.19947115f * v_b * t2);
-    return gen_select(v_b != v_b, GEN_NAN, t3);
+    return v_b * GEN_T(geglu_d0_atom1)(v_a);
 }
-#else
-/* geglu_d0_f32, geglu_d0_f64: d/da
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and
-       abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77:
-       0.25*sqrt(2)*sqrt(pi)/pi*b*(2*a*exp(-0.5*a**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a))
-       (the plain form collapses to 0 or loses digits)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a < 0 and not
-       (abs(a) < 1.157920892373162e+77 and abs(b) < 1.157920892373162e+77):
-       exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*a*b*exp(-a*0.25*a)*(1 +
-       0.5*sqrt(2)*sqrt(pi)*erfcx(-0.5*sqrt(2)*a)/a) (the plain form collapses to 0 or loses
-       digits)
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and a >= 0:
-       0.25*sqrt(2)*sqrt(pi)/pi*b*(2*a*exp(-0.5*a**2) + sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a))
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102): t1 =
-       exp(-0.5*a**2); t2 = sqrt(2)*sqrt(pi)*erfc(-0.5*sqrt(2)*a) + (0 if t1 == 0 else 2*a*t1); 0
-       if t2 == 0 else ... (the plain form gives NaN or overflows or collapses to 0 or loses
-       digits) */
-GEN_INLINE gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = gen_abs(v_b);
-    const gen_real t2 = gen_exp(-(v_a * (0.25 * v_a)));
-    const gen_real t3 = -(0.7071067811865476 * v_a);
-    const gen_real t4 = v_a * (v_b * t2) * (1 + 1.2533141373155003 * gen_erfcx(t3) / v_a);
-    const gen_real t5 = 0.19947114020071635 * v_b;
-    const gen_real t6 = gen_exp_negative(-(0.5 * (v_a * v_a)));
-    const gen_real t7 = 2 * v_a * t6;
-    const gen_real t8 = 2.5066282746310007 * gen_erfc(t3);
-    const gen_real t9 = t5 * (t7 + t8);
-    const bool c10 = !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
-    const gen_real t11 = gen_select(c10, t2 * (0.3989422804014327 * t4), t9);
-    const gen_real t12 = t8 + gen_select(t6 == 0, 0, t7);
-    const bool c13 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const gen_real t14 = gen_select(t12 == 0, 0, t5 * t12);
-    const gen_real t15 = gen_select(c13, gen_select(v_a < 0, t11, t9), t14);
-    return gen_select(v_b != v_b, GEN_NAN, t15);
-}
-#endif
 
 /* geglu_d1_f32, geglu_d1_f64: d/db
-   0 if erfc(-0.5*sqrt(2)*a) == 0 else 0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or
-       collapses to 0 or loses digits) */
+   g1(a), with the atom g1 (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(geglu_d1)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_erfc(-((gen_real)0.7071067811865476 * v_a));
-    const gen_real t1 = gen_select(t0 == 0, 0, (gen_real)0.5 * v_a * t0);
+    const gen_real t0 = (gen_real)0.5 * v_a * gen_erfc(-((gen_real)0.7071067811865476 * v_a));
+    const gen_real t1 = gen_select(v_a <= GEN_PICK(-128, -512), 0, t0);
     return gen_select(v_b != v_b, GEN_NAN, t1);
 }
 
-#if GEN_OPS_BITS == 32
 /* geglu_d0_0_f32, geglu_d0_0_f64: d^2/da^2
-   where abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0: exp(-0.5*a**2)*(sqrt(2) -
-       a)*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
-       1.152921504606847e+18 and a < 0 and a <= -8589934592.0: -(0 if exp(-0.5*a**2) == 0 else
-       exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form
-       gives NaN)
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
-       1.152921504606847e+18 and a < 0 and a > -8589934592.0:
-       2*b*exp(-(a/sqrt(2))**2)/(sqrt(2)*sqrt(pi)) -
-       a**2*2*b*exp(-(a/sqrt(2))**2)/(sqrt(2)**3*sqrt(pi))
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
-       1.152921504606847e+18 and a >= 0 and abs(a) < abs(b):
-       -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 -
-       sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN or collapses to 0)
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b <
-       1.152921504606847e+18 and a >= 0 and abs(b) <= abs(a): -(0 if exp(-0.5*a**2) == 0 else
-       exp(-0.5*a**2)*(a - sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form
-       gives NaN)
-   where not (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0) and b >=
-       1.152921504606847e+18: -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 -
-       sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN or collapses to 0) */
-GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = gen_abs(v_b);
-    const gen_real t2 = v_a * v_a;
-    const gen_real t3 = gen_exp_negative(-(0.5f * t2));
-    const gen_real t4 = (1.4142135f + v_a) * (0.3989423f * v_b);
-    const gen_real t5 = -gen_select(t3 == 0, 0, t3 * ((v_a - 1.4142135f) * t4));
-    const gen_real t6 = v_a / 1.4142135f;
-    const gen_real t7 = 2 * v_b * gen_exp_negative(-(t6 * t6));
-    const gen_real t8 = t7 / 2.5066283f - t2 * t7 / 5.0132565f;
-    const gen_real t9 = gen_exp(-(v_a * (0.25f * v_a)));
-    const gen_real t10 = 1.4142135f / v_a;
-    const gen_real t11 = t9 * (0.3989423f * ((1 + t10) * ((1 - t10) * (v_a * (v_a * (v_b * t9))))));
-    const gen_real t12 = -t11;
-    const gen_real t13 = gen_select(v_a <= -8589935000.0f, t5, t8);
-    const gen_real t14 = gen_select(v_a < 0, t13, gen_select(t0 < t1, t12, t5));
-    const bool c15 = !((t0 < 4398046500000.0f) & (t1 < 4398046500000.0f));
-    const gen_real t16 = gen_select(v_b < 1.1529215e+18f, t14, t12);
-    return gen_select(c15, t16, t3 * ((1.4142135f - v_a) * t4));
+   b*g3(a), with the atom g3 (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = (gen_real)0.3989422804014327 * ((gen_real)1.4142135623730951 + v_a);
+    const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (v_a * v_a)));
+    const bool c2 = v_a <= GEN_PICK(-274877900000.0f, -2.6699837949011376e+95);
+    const gen_real t3 = gen_select(c2, 0, t1 * (((gen_real)1.4142135623730951 - v_a) * t0));
+    const gen_real t4 = gen_select(v_a < GEN_PICK(68719480000.0f, 4.9732323640978664e+86), t3, 0);
+    return gen_select(v_a != v_a, GEN_NAN, t4) * v_b;
 }
-#else
-/* geglu_d0_0_f32, geglu_d0_0_f64: d^2/da^2
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and abs(a) <
-       1.157920892373162e+77 and abs(b) < 1.157920892373162e+77: exp(-0.5*a**2)*(sqrt(2) -
-       a)*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b
-   where abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102 and not (abs(a) <
-       1.157920892373162e+77 and abs(b) < 1.157920892373162e+77):
-       -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 + sqrt(2)/a)*(1 -
-       sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form collapses to 0 or loses digits)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b) <
-       2.6414726556783262e+269: -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a -
-       sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b)
-       >= 2.6414726556783262e+269 and a <= -2: -exp(-a*0.25*a)*0.5*sqrt(2)*sqrt(pi)/pi*(1 +
-       sqrt(2)/a)*(1 - sqrt(2)/a)*a*a*b*exp(-a*0.25*a) (the plain form gives NaN)
-   where not (abs(a) < 4.4794894843556084e+102 and abs(b) < 4.4794894843556084e+102) and abs(b)
-       >= 2.6414726556783262e+269 and a > -2: -(0 if exp(-0.5*a**2) == 0 else exp(-0.5*a**2)*(a -
-       sqrt(2))*(sqrt(2) + a)*0.5*sqrt(2)*sqrt(pi)/pi*b) (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = gen_abs(v_b);
-    const gen_real t2 = gen_exp_negative(-(0.5 * (v_a * v_a)));
-    const gen_real t3 = (1.4142135623730951 + v_a) * (0.3989422804014327 * v_b);
-    const gen_real t4 = -gen_select(t2 == 0, 0, t2 * ((v_a - 1.4142135623730951) * t3));
-    const gen_real t5 = gen_exp(-(v_a * (0.25 * v_a)));
-    const gen_real t6 = 1.4142135623730951 / v_a;
-    const gen_real t7 = 0.3989422804014327 * ((1 + t6) * ((1 - t6) * (v_a * (v_a * (v_b * t5)))));
-    const gen_real t8 = -(t5 * t7);
-    const gen_real t9 = gen_select(v_a <= -2, t8, t4);
-    const bool c10 = !((t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77));
-    const bool c11 = !((t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
-    const gen_real t12 = gen_select(c10, t8, t2 * ((1.4142135623730951 - v_a) * t3));
-    const gen_real t13 = gen_select(c11, gen_select(t1 < 2.6414726556783262e+269, t4, t9), t12);
-    return gen_select(v_b != v_b, GEN_NAN, t13);
-}
-#endif
 
 /* geglu_d0_1_f32, geglu_d0_1_f64: d^2/da db
-   where abs(a) < inf: exp(-0.5*a**2)*0.5*sqrt(2)*sqrt(pi)/pi*a +
-       0.25*sqrt(2)**2*sqrt(pi)**2/pi*erfc(-0.5*sqrt(2)*a) (the plain form collapses to 0 or
-       loses digits)
-   where abs(a) >= inf: 0.25*sqrt(2)*sqrt(pi)/pi*(2*sqrt(2)*sqrt(pi) -
-       sqrt(2)*sqrt(pi)*erfc(0.5*sqrt(2)*a) + (0 if exp(-0.5*a**2) == 0 else ... (the plain form
-       gives NaN) */
+   g2(a), with the atom g2 (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(geglu_d0_1)(gen_real v_a, gen_real v_b) {
-    const bool c0 = gen_abs(v_a) < GEN_INF;
-    const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (v_a * v_a)));
-    const gen_real t2 = (gen_real)0.7071067811865476 * v_a;
-    const gen_real t3 = gen_erfc(gen_select(c0, -t2, t2));
-    const gen_real t4 = (gen_real)5.013256549262001 - (gen_real)2.5066282746310007 * t3;
-    const gen_real t5 = t4 + gen_select(t1 == 0, 0, 2 * v_a * t1);
-    const gen_real t6 = t1 * ((gen_real)0.3989422804014327 * v_a) + (gen_real)0.5 * t3;
-    const gen_real t7 = gen_select(c0, t6, (gen_real)0.19947114020071635 * t5);
-    return gen_select(v_b != v_b, GEN_NAN, t7);
+    return gen_select(v_b != v_b, GEN_NAN, GEN_T(geglu_d0_atom1)(v_a));
 }
 
 /* geglu_d1_1_f32, geglu_d1_1_f64: d^2/db^2 */

@@ -20,13 +20,13 @@ GEN_OPS_KERNEL(d0) = {
     {4, 3, 1, 0, 1, 9, loop_d0_f32, NULL, NULL, 1},
     {8, 3, 1, 0, 1, 9, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 26, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 26, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 27, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 27, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 35, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 35, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 36, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 36, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 3, 1, 0, 2, 15, loop_value_and_gradient_f32, NULL, NULL, 0},
     {8, 3, 1, 0, 2, 15, loop_value_and_gradient_f64, NULL, NULL, 0}};
@@ -39,13 +39,11 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_del
     const bool c2 = c0 | c1;
     const gen_real t3 = v_f - v_y;
     const bool c4 = gen_abs(t3) < v_delta;
-    const gen_real t5 = gen_sign(t3);
-    const gen_real t6 = gen_select(c4, t5 * t5, 0);
-    const gen_real t7 = gen_select(t3 == 0, gen_select((t3 <= 0) & c4, 1, t6), t6);
-    const bool c8 = (v_f != v_f) | (c2 | (c4 & c0) | ((!c4) & (c1 | c2)));
-    const gen_real t9 = gen_select(c8, GEN_NAN, t7);
+    const gen_real t5 = gen_select(c4, (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3), 0);
+    const bool c6 = (v_f != v_f) | (c2 | (c4 & c0) | ((!c4) & (c1 | c2)));
+    const gen_real t7 = gen_select(c6, GEN_NAN, t5);
     *rare |= v_delta < 0;
-    return t9;
+    return t7;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -40,9 +40,14 @@ GEN_INLINE gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta
     return gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
 }
 
+GEN_INLINE gen_real GEN_T(huber_d0_0_atom1)(gen_real x0) {
+    const gen_real t0 = gen_sign(x0);
+    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < 0, 2 * (t0 * t0), 2));
+}
+
 /* huber_d0_0_f32, huber_d0_0_f64: d^2/df^2
-   where f - y == 0: 1 (the plain form collapses to 0)
-   where f - y != 0: sign(f - y)**2 if abs(f - y) < delta else 0 */
+   0.5*g5(_u1) if abs(f - y) < delta else 0, with _u1 = f - y, the atom g5 (the plain form
+       collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const bool c0 = v_y != v_y;
     const bool c1 = v_delta != v_delta;
@@ -50,10 +55,10 @@ GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_d
     const gen_real t3 = v_f - v_y;
     const bool c4 = gen_abs(t3) < v_delta;
     const gen_real t5 = gen_sign(t3);
-    const gen_real t6 = gen_select(c4, t5 * t5, 0);
-    const gen_real t7 = gen_select(t3 == 0, gen_select((t3 <= 0) & c4, 1, t6), t6);
+    const gen_real t6 = gen_select(c4, (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3), 0);
+    const gen_real t7 = gen_select(v_delta < 0, gen_select(c4, t5 * t5, 0), t6);
     const bool c8 = (v_f != v_f) | (c2 | (c4 & c0) | ((!c4) & (c1 | c2)));
-    return gen_select(c8, GEN_NAN, gen_select(v_delta < 0, t6, t7));
+    return gen_select(c8, GEN_NAN, t7);
 }
 
 /* huber_chain0_f32, huber_chain0_f64: value, d/df, d^2/df^2 */

@@ -74,7 +74,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_start, gen_real v_end, gen_rea
         bool *rare) {
     const gen_real t0 = v_start + v_weight * (v_end - v_start);
     const gen_real t1 = gen_select(v_end != v_end, GEN_NAN, t0);
-    *rare |= !(gen_abs(v_start) < 1.329227995784916e+36);
+    *rare |= !(gen_abs(v_start) < GEN_INF);
     return t1;
 }
 #endif

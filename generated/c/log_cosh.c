@@ -14,64 +14,63 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 86, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 1, 86, loop_value_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 1, 85, loop_value_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 1, 74, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 51, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 51, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 50, loop_d0_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 1, 50, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 67, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 48, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 44, loop_d0_0_f32, NULL, NULL, 2},
+    {8, 2, 0, 0, 1, 44, loop_d0_0_f64, NULL, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 198, loop_chain0_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 183, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 157, loop_chain0_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 3, 146, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 135, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 2, 135, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 2, 134, loop_value_and_gradient_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 2, 123, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp(2 * v_f) * gen_exp(-(2 * v_y));
-    const gen_real t1 = 4 * t0;
-    const gen_real t2 = 1 + t0;
-    const gen_real t3 = t1 / (t2 * t2);
-    *rare |= !(gen_abs(t1) < 5.363123171977039e+154);
-    return t3;
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = -gen_expm1(t0);
+    const gen_real t2 = gen_log1p(gen_exp(-t0) * (0.5 * (t1 * t1)));
+    *rare |= (t0 <= -256) | !(t0 < 128);
+    return t2;
 }
 #endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
+#if GEN_OPS_BITS == 64
+GEN_OPS_ELEMENT(rare_value, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
+}
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value, 2, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
 }
+#else
+GEN_OPS_LOOP(loop_value, 2, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
+}
+#endif
 
 GEN_OPS_LOOP(loop_d0, 2, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(log_cosh_d0)(v_f, v_y));
 }
 
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_d0_0, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(log_cosh_d0_0)(v_f, v_y));
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(log_cosh_d0_0)(v_f, v_y));
 }
-#else
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_f, v_y, rare));
-}
-#endif
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
@@ -93,16 +92,31 @@ GEN_OPS_LOOP(loop_chain0, 2, 3) {
 #else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
     out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
-    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, rare);
+    out[2][i] = GEN_T(log_cosh_d0_0)(v_f, v_y);
 }
 #endif
 
+#if GEN_OPS_BITS == 64
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
+    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
+}
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
     out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
 }
+#else
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
+    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
+}
+#endif
 #endif
 #endif

@@ -21,106 +21,79 @@
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 32
 /* log_cosh_value_f32, log_cosh_value_f64: value
-   where f - y < 0 and f - y <= -80:|-256: -(f - y + (log(2) - log1p(exp(f - y)**2))) (the plain
-       form overflows)
-   where f - y < 0 and f - y > -80:|-256: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain
-       form collapses to 0 or loses digits)
-   where f - y >= 0 and f - y < 4:|128: log1p(exp(-(f - y))*0.5*expm1(f - y)**2) (the plain form
-       collapses to 0 or loses digits)
-   where f - y >= 0 and f - y >= 4:|128: f - y + (log1p(exp(-(f - y))**2) - log(2)) (the plain
-       form overflows) */
+   g1(_u1), with _u1 = f - y, the atom g1 (the plain form overflows or collapses to 0 or loses
+       digits) */
 GEN_INLINE gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
-    const bool c1 = t0 < 0;
-    const bool c2 = t0 <= GEN_PICK(-80, -256);
-    const gen_real t3 = -t0;
-    const gen_real t4 = gen_exp(gen_select(c1, gen_select(c2, t0, t3), t3));
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = gen_expm1(t0);
-    const gen_real t7 = t4 * ((gen_real)0.5 * (t6 * t6));
-    const bool c8 = t0 < GEN_PICK(4, 128);
-    const gen_real t9 = gen_log1p(gen_select(c1, gen_select(c2, t5, t7), gen_select(c8, t7, t5)));
-    const gen_real t10 = gen_select(c2, -(t0 + ((gen_real)0.6931471805599453 - t9)), t9);
-    const gen_real t11 = gen_select(c8, t9, t0 + (t9 - (gen_real)0.6931471805599453));
-    return gen_select(c1, t10, t11);
+    const gen_real t1 = t0 * t0;
+    const gen_real t2 = gen_fma(t1, 1.1031877e-07f + -4.1475117e-09f * t1, -1.3366894e-06f);
+    const gen_real t3 = gen_fma(t1, gen_fma(t1, t2, 9.900408e-06f), -5.127291e-05f);
+    const gen_real t4 = gen_fma(t1, gen_fma(t1, t3, 0.00020461924f), -0.00069034094f);
+    const gen_real t5 = gen_fma(t1, gen_fma(t1, t4, 0.002157132f), -0.0067348126f);
+    const gen_real t6 = gen_fma(t1, gen_fma(t1, t5, 0.022219993f), -0.08333316f);
+    const gen_real t7 = t1 * gen_fma(t1, t6, 0.5f);
+    const gen_real t8 = gen_select(gen_abs(t0) < 1, t7, gen_log(gen_cosh(t0)));
+    const gen_real t9 = gen_select(t0 <= -64, -0.6931472f + -1 * t0, t8);
+    return gen_select(t0 < 16, t9, -0.6931472f + t0);
 }
+#else
+/* log_cosh_value_f32, log_cosh_value_f64: value
+   where f - y < 0 and f - y <= -256: g1(_u1), with _u1 = f - y, the atom g1 (the plain form
+       overflows)
+   where f - y < 0 and f - y > -256: log1p(exp(-(f - y))*0.5*(-expm1(f - y))**2) (the plain form
+       collapses to 0 or loses digits)
+   where f - y >= 0 and f - y < 128: log1p(exp(-(f - y))*0.5*(-expm1(f - y))**2) (the plain form
+       collapses to 0 or loses digits)
+   where f - y >= 0 and f - y >= 128: g1(_u1), with _u1 = f - y, the atom g1 (the plain form
+       overflows) */
+GEN_INLINE gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = v_f - v_y;
+    const bool c1 = t0 < 128;
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = 3.069728364667891e-05 + -7.669552922326033e-06 * t2;
+    const gen_real t4 = gen_fma(t2, t3, -9.040432935087597e-05);
+    const gen_real t5 = gen_fma(t2, t4, 0.00025647931113579085);
+    const gen_real t6 = gen_fma(t2, gen_fma(t2, t5, -0.0007385920191327057), 0.002186948130144366);
+    const gen_real t7 = gen_fma(t2, gen_fma(t2, t6, -0.006746031718467789), 0.02222222222168779);
+    const gen_real t8 = t2 * gen_fma(t2, gen_fma(t2, t7, -0.0833333333333293), 0.5);
+    const gen_real t9 = gen_select(gen_abs(t0) < 0.5, t8, gen_log(gen_cosh(t0)));
+    const gen_real t10 = gen_select(t0 <= -128, -0.6931471805599453 + -1 * t0, t9);
+    const gen_real t11 = gen_select(c1, t10, -0.6931471805599453 + t0);
+    const gen_real t12 = -gen_expm1(t0);
+    const gen_real t13 = gen_log1p(gen_exp(-t0) * (0.5 * (t12 * t12)));
+    const gen_real t14 = gen_select(t0 <= -256, t11, t13);
+    return gen_select(t0 < 0, t14, gen_select(!c1, t11, t13));
+}
+#endif
 
 /* log_cosh_d0_f32, log_cosh_d0_f64: d/df
-   where f - y < 0: --expm1(2*(f - y))/(1 + exp(2*(f - y))) (the plain form gives NaN or loses
-       digits)
-   where f - y >= 0: -expm1(-2*(f - y))/(1 + exp(-2*(f - y))) (the plain form gives NaN or loses
-       digits) */
+   g2(_u1), with _u1 = f - y, the atom g2 (the plain form gives NaN or loses digits) */
 GEN_INLINE gen_real GEN_T(log_cosh_d0)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
     const gen_real t2 = 2 * t0;
     const gen_real t3 = gen_select(c1, t2, -t2);
-    const gen_real t4 = -gen_expm1_negative(t3) / (1 + gen_exp_negative(t3));
-    return gen_select(c1, -t4, t4);
+    const gen_real t4 = gen_expm1_negative(t3);
+    return gen_select(c1, t4, -t4) / (1 + gen_exp_negative(t3));
 }
 
-#if GEN_OPS_BITS == 32
 /* log_cosh_d0_0_f32, log_cosh_d0_0_f64: d^2/df^2
-   where f - y < 0 and abs(2*y) < 88: 4*exp(2*f)*exp(-2*y)/(1 + exp(2*f)*exp(-2*y))**2 (the plain
-       form gives NaN or collapses to 0 or loses digits)
-   where f - y < 0 and abs(2*y) >= 88: 4*exp(2*(f - y))/(1 + exp(2*(f - y)))**2 (the plain form
-       gives NaN or collapses to 0)
-   where f - y >= 0 and abs(2*f) < 80: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the
-       plain form gives NaN or collapses to 0 or loses digits)
-   where f - y >= 0 and abs(2*f) >= 80: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain
-       form gives NaN or collapses to 0 or loses digits) */
+   g3(_u1), with _u1 = f - y, the atom g3 (the plain form gives NaN or collapses to 0 or loses
+       digits) */
 GEN_INLINE gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
-    const gen_real t2 = 2 * v_y;
-    const bool c3 = gen_abs(t2) < 88;
-    const gen_real t4 = 2 * v_f;
-    const gen_real t5 = 2 * t0;
-    const bool c6 = gen_abs(t4) < 80;
-    const gen_real t7 = gen_exp(gen_select(c1, gen_select(c3, t4, t5), gen_select(c6, t2, -t5)));
-    const gen_real t8 = t7 * gen_exp(gen_select(c1, -t2, -t4));
-    const gen_real t9 = 4 * t8;
-    const gen_real t10 = 4 * t7;
-    const gen_real t11 = 1 + t8;
-    const gen_real t12 = t11 * t11;
-    const gen_real t13 = 1 + t7;
-    const gen_real t14 = t13 * t13;
-    const gen_real t15 = gen_select(c1, gen_select(c3, t12, t14), gen_select(c6, t12, t14));
-    return gen_select(c1, gen_select(c3, t9, t10), gen_select(c6, t9, t10)) / t15;
+    const gen_real t2 = 2 * t0;
+    const gen_real t3 = t0 - v_f;
+    const gen_real t4 = 2 * (v_f - (t0 - t3) + -(v_y + t3));
+    const gen_real t5 = gen_select(c1, t4, -1 * t4);
+    const gen_real t6 = 1 + gen_select(gen_abs(t5) < (gen_real)0.015625, t5, 0);
+    const gen_real t7 = gen_exp_negative(gen_select(c1, t2, -t2)) * t6;
+    const gen_real t8 = 1 + t7;
+    return 4 * t7 / (t8 * t8);
 }
-#else
-/* log_cosh_d0_0_f32, log_cosh_d0_0_f64: d^2/df^2
-   where abs(4*exp(2*f)*exp(-2*y)) < 5.363123171977039e+154: 4*exp(2*f)*exp(-2*y)/(1 +
-       exp(2*f)*exp(-2*y))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where abs(4*exp(2*f)*exp(-2*y)) >= 5.363123171977039e+154 and f - y < 0: 4*exp(2*(f - y))/(1 +
-       exp(2*(f - y)))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
-       + t1)**2 == 0: 4*exp(2*y)*exp(-2*f)/(1 + exp(2*y)*exp(-2*f))**2 (the plain form collapses
-       to 0)
-   where t1 = exp(2*f)*exp(-2*y); abs(4*t1) >= 5.363123171977039e+154 and f - y >= 0 and 4*t1/(1
-       + t1)**2 != 0: 4*exp(-2*(f - y))/(1 + exp(-2*(f - y)))**2 (the plain form gives NaN or
-       collapses to 0) */
-GEN_INLINE gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = 2 * v_f;
-    const gen_real t1 = 2 * v_y;
-    const gen_real t2 = gen_exp(t0) * gen_exp(-t1);
-    const gen_real t3 = 4 * t2;
-    const gen_real t4 = v_f - v_y;
-    const gen_real t5 = 2 * t4;
-    const gen_real t6 = gen_exp(t5);
-    const gen_real t7 = 1 + t6;
-    const gen_real t8 = 1 + t2;
-    const gen_real t9 = t3 / (t8 * t8);
-    const gen_real t10 = gen_exp(t1) * gen_exp(-t0);
-    const gen_real t11 = 1 + t10;
-    const gen_real t12 = gen_exp(-t5);
-    const gen_real t13 = 1 + t12;
-    const gen_real t14 = gen_select(t9 == 0, 4 * t10 / (t11 * t11), 4 * t12 / (t13 * t13));
-    const gen_real t15 = gen_select(t4 < 0, 4 * t6 / (t7 * t7), t14);
-    return gen_select(!(gen_abs(t3) < 5.363123171977039e+154), t15, t9);
-}
-#endif
 
 /* log_cosh_chain0_f32, log_cosh_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(log_cosh_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {

@@ -36,13 +36,13 @@ GEN_INLINE gen_real GEN_T(log_ndtr_value)(gen_real v_x) {
 }
 
 /* log_ndtr_d0_f32, log_ndtr_d0_f64: d/dx
-   where x <= -7.378697629483821e+19:|-5.363123171977039e+154: -1*x (the plain form gives NaN)
-   where x > -7.378697629483821e+19:|-5.363123171977039e+154:
+   where x <= -7.378697629483821e+19:|-1.372959532026122e+157: -1*x (the plain form gives NaN)
+   where x > -7.378697629483821e+19:|-1.372959532026122e+157:
        sqrt(2)*sqrt(pi)/pi/erfcx(-0.5*sqrt(2)*x) (the plain form gives NaN or overflows or loses
        digits) */
 GEN_INLINE gen_real GEN_T(log_ndtr_d0)(gen_real v_x) {
     const gen_real t0 = gen_erfcx(-((gen_real)0.7071067811865476 * v_x));
-    const bool c1 = v_x <= GEN_PICK(-7.378698e+19f, -5.363123171977039e+154);
+    const bool c1 = v_x <= GEN_PICK(-7.378698e+19f, -1.372959532026122e+157);
     return gen_select(c1, -1 * v_x, (gen_real)0.7978845608028654 / t0);
 }
 

@@ -14,7 +14,7 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 57, loop_value_f32, rare_value_f32, NULL, 0},
+    {4, 2, 0, 0, 1, 56, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 57, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 72, loop_d0_f32, rare_d0_f32, NULL, 1},
@@ -25,20 +25,29 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 133, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 132, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 133, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 123, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 0, 0, 2, 122, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 2, 123, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
+    const gen_real t0 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
+    const gen_real t1 = gen_select(v_f < 0, t0 - v_y * v_f, t0 + v_f * (1 - v_y));
+    *rare |= (v_y < 0) | (v_y > 1);
+    return t1;
+}
+#else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
     const gen_real t1 = gen_select(v_f < 0, -(v_y * v_f - t0), t0 + v_f * (1 - v_y));
     *rare |= (v_y < 0) | (v_y > 1);
     return t1;
 }
+#endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c0 = v_f < 0;

@@ -27,6 +27,19 @@
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 32
+/* logistic_loss_value_f32, logistic_loss_value_f64: value
+   where f < 0: log1p(exp(f)) - y*f (the plain form overflows or collapses to 0 or loses digits)
+   where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
+GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = 1 / (1 + gen_exp(-v_f));
+    const gen_real t1 = 1 - v_y;
+    const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
+    const gen_real t3 = gen_select(v_f < 0, t2 - v_y * v_f, t2 + v_f * t1);
+    const gen_real t4 = -v_y * gen_log(t0) - t1 * gen_log(1 - t0);
+    return gen_select((v_y < 0) | (v_y > 1), t4, t3);
+}
+#else
 /* logistic_loss_value_f32, logistic_loss_value_f64: value
    where f < 0: -(y*f - log1p(exp(f))) (the plain form overflows or loses digits)
    where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
@@ -38,6 +51,7 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
     const gen_real t4 = -v_y * gen_log(t0) - t1 * gen_log(1 - t0);
     return gen_select((v_y < 0) | (v_y > 1), t4, t3);
 }
+#endif
 
 /* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
    where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +

@@ -14,7 +14,7 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 59, loop_value_f32, rare_value_f32, NULL, 0},
+    {4, 2, 0, 0, 1, 70, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 97, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 46, loop_d0_f32, rare_d0_f32, NULL, 1},
@@ -25,29 +25,32 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 85, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 99, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 125, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 84, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 0, 0, 2, 98, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 2, 124, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp(v_f);
-    const gen_real t1 = v_y * v_f;
-    const gen_real t2 = t0 - t1;
-    const gen_real t3 = gen_abs(v_f);
-    const gen_real t4 = gen_abs(v_y);
-    const gen_real t5 = gen_exp(-v_f);
-    const gen_real t6 = t0 * (1 - v_f * (v_y * t5));
-    const gen_real t7 = gen_select(t3 < t4, t6, t0 * (1 - gen_select(t5 == 0, 0, t1 * t5)));
-    const bool c8 = (t3 < 4398046500000.0f) & (t4 < 4398046500000.0f);
-    const gen_real t9 = gen_select(c8, gen_select(v_y < 2.625f, t6, t2), t7);
-    const gen_real t10 = gen_select(v_y != v_y, GEN_NAN, gen_select(v_f < 0, t2, t9));
-    *rare |= v_y < 0;
-    return t10;
+    const gen_real t0 = 24 * (v_y - 3);
+    const gen_real t1 = gen_fma(v_f, 2.1935864e-09f + 1.6842619e-10f * v_f, 2.502446e-08f);
+    const gen_real t2 = gen_fma(v_f, gen_fma(v_f, t1, 2.7525277e-07f), 2.7557717e-06f);
+    const gen_real t3 = gen_fma(v_f, gen_fma(v_f, t2, 2.4801944e-05f), 0.00019841267f);
+    const gen_real t4 = gen_fma(v_f, gen_fma(v_f, t3, 0.0013888888f), 0.008333334f);
+    const gen_real t5 = 24 * t4;
+    const gen_real t6 = v_f - 1;
+    const gen_real t7 = 120 * t4;
+    const gen_real t8 = 240 * t4;
+    const gen_real t9 = 8 + t0 - t7 - t6 * (30 + t8 + t6 * (8 + t8 + t6 * (1 + t7 + t6 * t5)));
+    const gen_real t10 = gen_exp(v_f) - v_y * v_f;
+    const gen_real t11 = -(0.041666668f * (7 + t0 - t5 + t6 * t9));
+    const gen_real t12 = gen_select(v_y < 4, gen_select(gen_abs(v_f) < 1.1503906f, t11, t10), t10);
+    const gen_real t13 = gen_select(v_y != v_y, GEN_NAN, t12);
+    *rare |= (v_y < 0) | !(v_f < 64);
+    return t13;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {

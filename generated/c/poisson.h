@@ -12,9 +12,6 @@
  * Derivatives:
  *     d/df = exp(f) - y
  *     d^2/df^2 = exp(f)
- *
- * Caveats:
- *     value, float32: loses digits for 0.56 < f < 1.7 and 1.6 < y < 4.3
  */
 #ifndef GEN_OPS_OP_poisson_H
 #define GEN_OPS_OP_poisson_H
@@ -29,28 +26,35 @@
 
 #if GEN_OPS_BITS == 32
 /* poisson_value_f32, poisson_value_f64: value
-   where f < 0: exp(f) - y*f
-   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y < 2.625:
-       exp(f)*(1 - f*y*exp(-f)) (the plain form loses digits)
-   where f >= 0 and abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0 and y >= 2.625: exp(f)
-       - y*f
-   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(f) <
-       abs(y): exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN)
-   where f >= 0 and not (abs(f) < 4398046511104.0 and abs(y) < 4398046511104.0) and abs(y) <=
-       abs(f): exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain form gives NaN) */
+   where f < 64 and y < 4 and abs(f) < 1.150390625: t1 = 24*(y - 3); t2 = 0.008333333333333333 +
+       f*(0.0013888887813556002 + f*(0.00019841267853739717 + ... (the plain form loses digits)
+   where f < 64 and y < 4 and abs(f) >= 1.150390625: exp(f) - y*f
+   where f < 64 and y >= 4: exp(f) - y*f
+   where f >= 64 and abs(f) < abs(y): exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN)
+   where f >= 64 and abs(y) <= abs(f): exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the
+       plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = gen_exp(v_f);
     const gen_real t1 = v_y * v_f;
     const gen_real t2 = t0 - t1;
     const gen_real t3 = gen_abs(v_f);
-    const gen_real t4 = gen_abs(v_y);
-    const gen_real t5 = gen_exp(-v_f);
-    const gen_real t6 = t0 * (1 - v_f * (v_y * t5));
-    const gen_real t7 = gen_select(t3 < t4, t6, t0 * (1 - gen_select(t5 == 0, 0, t1 * t5)));
-    const bool c8 = (t3 < 4398046500000.0f) & (t4 < 4398046500000.0f);
-    const gen_real t9 = gen_select(c8, gen_select(v_y < 2.625f, t6, t2), t7);
-    const gen_real t10 = gen_select(v_y < 0, t2, gen_select(v_f < 0, t2, t9));
-    return gen_select(v_y != v_y, GEN_NAN, t10);
+    const gen_real t4 = gen_exp(-v_f);
+    const gen_real t5 = t0 * (1 - gen_select(t4 == 0, 0, t1 * t4));
+    const gen_real t6 = 24 * (v_y - 3);
+    const gen_real t7 = gen_fma(v_f, 2.1935864e-09f + 1.6842619e-10f * v_f, 2.502446e-08f);
+    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 2.7525277e-07f), 2.7557717e-06f);
+    const gen_real t9 = gen_fma(v_f, gen_fma(v_f, t8, 2.4801944e-05f), 0.00019841267f);
+    const gen_real t10 = gen_fma(v_f, gen_fma(v_f, t9, 0.0013888888f), 0.008333334f);
+    const gen_real t11 = 24 * t10;
+    const gen_real t12 = v_f - 1;
+    const gen_real t13 = 120 * t10;
+    const gen_real t14 = 240 * t10;
+    const gen_real t15 = t12 * (30 + t14 + t12 * (8 + t14 + t12 * (1 + t13 + t12 * t11)));
+    const gen_real t16 = -(0.041666668f * (7 + t6 - t11 + t12 * (8 + t6 - t13 - t15)));
+    const gen_real t17 = gen_select(t3 < gen_abs(v_y), t0 * (1 - v_f * (v_y * t4)), t5);
+    const gen_real t18 = gen_select(v_y < 4, gen_select(t3 < 1.1503906f, t16, t2), t2);
+    const gen_real t19 = gen_select(v_y < 0, t2, gen_select(!(v_f < 64), t17, t18));
+    return gen_select(v_y != v_y, GEN_NAN, t19);
 }
 #else
 /* poisson_value_f32, poisson_value_f64: value

@@ -20,13 +20,13 @@ GEN_OPS_KERNEL(d0) = {
     {4, 3, 1, 0, 1, 16, loop_d0_f32, NULL, NULL, 1},
     {8, 3, 1, 0, 1, 16, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 23, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 23, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 42, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 42, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 43, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 43, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 62, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 62, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 3, 1, 0, 2, 27, loop_value_and_gradient_f32, NULL, NULL, 0},
     {8, 3, 1, 0, 2, 27, loop_value_and_gradient_f64, NULL, NULL, 0}};
@@ -35,12 +35,18 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_f - v_y;
-    const gen_real t1 = gen_sign(t0);
-    const gen_real t2 = gen_select(gen_abs(t0) < v_beta, t1 * t1 / v_beta, 0);
-    const bool c3 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    const gen_real t4 = gen_select(c3, GEN_NAN, t2);
-    *rare |= (v_beta < 0) | (t0 == 0);
-    return t4;
+    const gen_real t1 = GEN_T(smooth_l1_d0_0_atom1)(t0);
+    const gen_real t2 = (gen_real)0.5 * t1;
+    const gen_real t3 = t2 / v_beta;
+    const bool c4 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
+    const gen_real t5 = gen_select(c4, GEN_NAN, gen_select(gen_abs(t0) < v_beta, t3, 0));
+    const gen_real t6 = gen_abs(v_beta);
+    const bool c7 = t6 > GEN_PICK(8388608, 4503599627370496.0);
+    const bool c8 = t6 < GEN_PICK(1.1920929e-07f, 2.220446049250313e-16);
+    const bool c9 = gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c10 = ((gen_abs(t1) > GEN_PICK(8388608, 4503599627370496.0)) | c7 | c8) & c9;
+    *rare |= (v_beta < 0) | ((!(gen_abs(t3) < GEN_INF)) | c10);
+    return t5;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

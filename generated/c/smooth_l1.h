@@ -41,17 +41,41 @@ GEN_INLINE gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v_b
     return gen_select(v_beta != v_beta, GEN_NAN, t3);
 }
 
+GEN_INLINE gen_real GEN_T(smooth_l1_d0_0_atom1)(gen_real x0) {
+    const gen_real t0 = gen_sign(x0);
+    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < 0, 2 * (t0 * t0), 2));
+}
+
 /* smooth_l1_d0_0_f32, smooth_l1_d0_0_f64: d^2/df^2
-   where f - y == 0: 1/beta (the plain form collapses to 0)
-   where f - y != 0: sign(f - y)**2/beta if abs(f - y) < beta else 0 */
+   0.5*g5(_u1)/beta if abs(f - y) < beta else 0, with _u1 = f - y, the atom g5 (the plain form
+       collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = gen_abs(t0) < v_beta;
     const gen_real t2 = gen_sign(t0);
-    const gen_real t3 = gen_select(c1, t2 * t2 / v_beta, 0);
-    const gen_real t4 = gen_select(t0 == 0, gen_select((t0 <= 0) & c1, 1 / v_beta, t3), t3);
-    const bool c5 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    return gen_select(c5, GEN_NAN, gen_select(v_beta < 0, t3, t4));
+    const gen_real t3 = GEN_T(smooth_l1_d0_0_atom1)(t0);
+    const gen_real t4 = (gen_real)0.5 * t3;
+    const gen_real t5 = t4 / v_beta;
+    const gen_real t6 = gen_abs(t3);
+    const gen_real t7 = gen_abs(v_beta);
+    const bool c8 = t7 > GEN_PICK(8388608, 4503599627370496.0);
+    const bool c9 = t7 < GEN_PICK(1.1920929e-07f, 2.220446049250313e-16);
+    const bool c10 = gen_abs(t4) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c11 = ((t6 > GEN_PICK(8388608, 4503599627370496.0)) | c8 | c9) & c10;
+    const gen_real t12 = gen_at_least(gen_rint(gen_log2(t6)), GEN_PICK(-120, -1016));
+    const gen_real t13 = gen_at_most(t12, GEN_PICK(120, 1016));
+    const gen_real t14 = gen_at_least(gen_rint(gen_log2(t7)), GEN_PICK(-120, -1016));
+    const gen_real t15 = gen_at_most(t14, GEN_PICK(120, 1016));
+    const gen_real t16 = t13 - t15;
+    const gen_real t17 = gen_at_least(gen_rint(t16 / 2), GEN_PICK(-120, -1016));
+    const gen_real t18 = gen_at_most(t17, GEN_PICK(120, 1016));
+    const gen_real t19 = (gen_real)0.5 * (t3 * gen_exp2(-t13)) / (v_beta * gen_exp2(-t15));
+    const gen_real t20 = gen_at_least(t16 - t18, GEN_PICK(-120, -1016));
+    const gen_real t21 = t19 * gen_exp2(t18) * gen_exp2(gen_at_most(t20, GEN_PICK(120, 1016)));
+    const gen_real t22 = gen_select(c1, gen_select((!(gen_abs(t5) < GEN_INF)) | c11, t21, t5), 0);
+    const gen_real t23 = gen_select(v_beta < 0, gen_select(c1, t2 * t2 / v_beta, 0), t22);
+    const bool c24 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
+    return gen_select(c24, GEN_NAN, t23);
 }
 
 /* smooth_l1_chain0_f32, smooth_l1_chain0_f64: value, d/df, d^2/df^2 */

@@ -14,173 +14,224 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 41, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 45, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 46, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 46, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 51, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {4, 2, 0, 0, 1, 53, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 0, 0, 1, 51, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 76, loop_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 71, loop_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 104, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 90, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 54, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
     {8, 2, 0, 0, 1, 54, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 55, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 55, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 54, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 54, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 111, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 126, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 96, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 102, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 78, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 73, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 109, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 92, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 71, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 75, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 79, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 76, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 151, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 166, loop_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 2, 0, 0, 3, 159, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 94, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 87, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 129, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 113, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 78, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 73, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 109, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 92, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 118, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 134, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 101, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 107, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin_near(t0);
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = v_x + t2 / v_alpha;
-    const bool c4 = gen_is_far(t0);
-    *rare |= ((t2 == 0) & !(t3 == 0)) | !(gen_abs(v_alpha) < 512) | c4;
-    return t3;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_sin_near(t0);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t3 / t0;
+    const gen_real t5 = gen_select(t1 < 512, 1 + t4, 1 + gen_select(t1 == GEN_INF, 0, t4)) * v_x;
+    *rare |= ((t3 == 0) & !(v_x == 0)) | (t0 == 0) | gen_is_far(t0);
+    return t5;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin_near(t0);
-    const gen_real t2 = v_x + t1 * t1 / v_alpha;
-    const bool c3 = gen_abs(v_alpha) < 4.4794894843556084e+102;
-    const bool c4 = !((gen_abs(v_x) < 4.4794894843556084e+102) & c3);
-    const bool c5 = gen_is_far(t0);
-    *rare |= ((gen_abs(t0) < 2.8883110013837273e-275) & !(t2 == 0)) | c4 | c5;
-    return t2;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_sin_near(t0);
+    const gen_real t3 = t2 * t2 / t0;
+    const gen_real t4 = gen_select(t1 < 512, 1 + t3, 1 + gen_select(t1 == GEN_INF, 0, t3)) * v_x;
+    *rare |= ((t1 < 7.498484069478155e-242) & !(v_x == 0)) | (t0 == 0) | gen_is_far(t0);
+    return t4;
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin_near(t0) + gen_cos_near(t0);
+    const gen_real t1 = gen_cos_near(t0) + gen_sin_near(t0);
+    const gen_real t2 = t1 * t1;
+    *rare |= (!(v_alpha < 48)) | gen_is_far(t0);
+    return t2;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_cos_near(t0) + gen_sin_near(t0);
     const gen_real t2 = t1 * t1;
     *rare |= gen_is_far(t0);
     return t2;
 }
+#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin_near(t0);
-    const gen_real t2 = t1 * (v_x * (v_alpha * (2 * gen_cos_near(t0))) - t1) / (v_alpha * v_alpha);
-    const gen_real t3 = gen_select(v_x != v_x, GEN_NAN, t2);
-    const gen_real t4 = gen_abs(v_alpha);
-    const bool c5 = !((gen_abs(v_x) < 4398046500000.0f) & (t4 < 4398046500000.0f));
-    const bool c6 = ((gen_abs(t0) < 6.938894e-18f) & (t4 < 0.00024414062f)) | c5;
-    *rare |= c6 | (t4 < 5.684342e-14f) | gen_is_far(t0);
-    return t3;
+    const bool c0 = v_alpha < 0;
+    const gen_real t1 = v_x * v_alpha;
+    const gen_real t2 = gen_abs(t1);
+    const gen_real t3 = t1 * t1;
+    const gen_real t4 = gen_sin_near(t1);
+    const gen_real t5 = gen_cos_near(t1);
+    const gen_real t6 = t4 * (t1 * (2 * t5) - t4);
+    const gen_real t7 = t5 * (2 * v_x * t4);
+    const bool c8 = t7 <= -32;
+    const gen_real t9 = gen_select(c0, t3, gen_select(c8, v_alpha, t3));
+    const gen_real t10 = gen_select(c0, t6, gen_select(c8, t7, t6)) / t9;
+    const gen_real t11 = gen_fma(t3, -0.99999696f + 0.22170193f * t3, 1);
+    const gen_real t12 = gen_select(t2 < 2.2737368e-13f, t11, t10);
+    const gen_real t13 = v_x * v_x;
+    const gen_real t14 = t12 * t13;
+    const gen_real t15 = gen_select(c8, t10 - t4 * t4 / (v_alpha * v_alpha), t14);
+    const gen_real t16 = gen_select(c0, t14, t15);
+    const bool c17 = gen_abs(v_x) > 2048;
+    const bool c18 = gen_abs(t13) < 1.1754944e-38f;
+    const bool c19 = ((gen_abs(t12) > 2048) | c17) & c18;
+    const bool c20 = gen_is_far(t1);
+    *rare |= (!(t2 < 2.305843e+18f)) | ((!(gen_abs(t14) < GEN_INF)) | c19) | c20;
+    return t16;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin_near(t0);
-    const gen_real t2 = t1 * (v_x * (v_alpha * (2 * gen_cos_near(t0))) - t1) / (v_alpha * v_alpha);
-    const gen_real t3 = gen_select(v_x != v_x, GEN_NAN, t2);
-    const gen_real t4 = gen_abs(v_alpha);
-    const bool c5 = (gen_abs(v_x) < 4.4794894843556084e+102) & (t4 < 4.4794894843556084e+102);
-    *rare |= (t4 < 9.313225746154785e-10) | !c5 | gen_is_far(t0);
-    return t3;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = 0.0012698402640475672 + -4.6973928788564314e-05 * t2;
+    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -0.022222222214074206), 0.22222222222219237);
+    const gen_real t5 = gen_sin_near(t0);
+    const gen_real t6 = t5 * (t0 * (2 * gen_cos_near(t0)) - t5) / t2;
+    const gen_real t7 = gen_fma(t2, gen_fma(t2, t4, -1), 1);
+    const gen_real t8 = gen_select(t1 < 8.433758354584419e-81, t7, t6);
+    const gen_real t9 = v_x * v_x;
+    const gen_real t10 = t8 * t9;
+    const bool c11 = gen_abs(v_x) > 67108864.0;
+    const bool c12 = gen_abs(t9) < 2.2250738585072014e-308;
+    const bool c13 = ((gen_abs(t8) > 67108864.0) | c11) & c12;
+    const bool c14 = gen_is_far(t0);
+    const bool c15 = (!(t1 < 1.6759759912428246e+153)) | ((!(gen_abs(t10) < GEN_INF)) | c13);
+    *rare |= c15 | c14;
+    return t10;
 }
 #endif
 
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(usual_d0_0_atom1)(gen_real x0) {
+    const gen_real t0 = gen_cos_near(x0);
+    const gen_real t1 = gen_sin_near(x0);
+    return (t0 - t1) * (2 * (t0 + t1));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos_near(t0);
     const gen_real t2 = gen_sin_near(t0);
-    const gen_real t3 = (t1 - t2) * (2 * v_alpha * (t2 + t1));
+    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
     *rare |= gen_is_far(t0);
     return t3;
 }
+#else
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha;
+    *rare |= gen_is_far(t0);
+    return t1;
+}
+#endif
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin_near(t0);
-    const gen_real t2 = gen_cos_near(t0);
-    const gen_real t3 = -((t1 - t2) * (2 * v_x * (t1 + t2)));
+    const gen_real t1 = gen_cos_near(t0);
+    const gen_real t2 = gen_sin_near(t0);
+    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
     *rare |= gen_is_far(t0);
     return t3;
 }
+#else
+GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x;
+    *rare |= gen_is_far(t0);
+    return t1;
+}
+#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
     const gen_real t2 = t0 * t0;
-    const gen_real t3 = gen_fma(t2, 2.7503415e-06f + -2.3495666e-08f * t2, -0.00019840503f);
-    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, 0.008333329f), -0.16666667f);
-    const gen_real t5 = v_alpha * (t1 * t4);
-    const gen_real t6 = gen_fma(t2, 2.4731962e-05f + -2.554364e-07f * t2, -0.0013887901f);
-    const gen_real t7 = gen_fma(t2, gen_fma(t2, t6, 0.041666616f), -0.5f);
-    const gen_real t8 = 2 * v_alpha * (t1 * t1) * (1 + v_alpha * (t5 + v_x * (t7 - t4)));
-    const gen_real t9 = gen_cos_near(t0);
-    const gen_real t10 = gen_sin_near(t0);
-    const gen_real t11 = 2 * (v_alpha * (v_x * (t10 + t9)) - t10);
-    const gen_real t12 = (v_alpha * (v_x * (t9 - t10)) - t10) * t11;
-    const gen_real t13 = -((1 + v_alpha * (t5 + v_x * (t4 - t7))) * t8);
-    const gen_real t14 = t12 / (v_alpha * (v_alpha * v_alpha));
-    const gen_real t15 = gen_select(v_x != v_x, GEN_NAN, gen_select(gen_abs(t0) < 0.25f, t13, t14));
-    const bool c16 = gen_is_far(t0);
-    *rare |= (!(gen_abs(v_alpha) < 536870900.0f)) | c16;
-    return t15;
+    const gen_real t3 = gen_fma(t2, gen_fma(t2, -0.13329712f + 0.009926134f * t2, 0.8888871f), -2);
+    const gen_real t4 = gen_sin_near(t0);
+    const gen_real t5 = gen_cos_near(t0);
+    const gen_real t6 = (t4 + t0 * (t4 - t5)) * (2 * (t4 - t0 * (t5 + t4))) / (t0 * t2);
+    const gen_real t7 = gen_select(t1 < 0.25f, t0 * t3, t6);
+    const gen_real t8 = v_x * v_x;
+    const gen_real t9 = v_x * t8;
+    const gen_real t10 = t7 * t9;
+    const bool c11 = gen_abs(v_x) > 128;
+    const bool c12 = gen_abs(t9) < 1.1754944e-38f;
+    const bool c13 = (gen_abs(t8) < 1.1754944e-38f) | c12;
+    const bool c14 = ((gen_abs(t7) > 128) | c11) & c13;
+    const bool c15 = gen_is_far(t0);
+    *rare |= (!(t1 < 268435460.0f)) | ((!(gen_abs(t10) < GEN_INF)) | c14) | c15;
+    return t10;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t1;
-    const gen_real t3 = gen_fma(t1, t2, -7.647060153973402e-13);
-    const gen_real t4 = gen_fma(t1, t3, 1.6059041400458716e-10);
-    const gen_real t5 = gen_fma(t1, t4, -2.5052108351754588e-08);
-    const gen_real t6 = gen_fma(t1, t5, 2.7557319223724142e-06);
-    const gen_real t7 = gen_fma(t1, t6, -0.00019841269841268822);
-    const gen_real t8 = gen_fma(t1, gen_fma(t1, t7, 0.008333333333333331), -0.16666666666666666);
-    const gen_real t9 = t0 * t8;
-    const gen_real t10 = v_x * (v_alpha * t0 * t8);
-    const gen_real t11 = 4.774094681646983e-14 + -1.4896008105834883e-16 * t1;
-    const gen_real t12 = gen_fma(t1, t11, -1.1470528731726839e-11);
-    const gen_real t13 = gen_fma(t1, t12, 2.0876751887763284e-09);
-    const gen_real t14 = gen_fma(t1, t13, -2.7557319153477166e-07);
-    const gen_real t15 = gen_fma(t1, t14, 2.48015873010395e-05);
-    const gen_real t16 = gen_fma(t1, gen_fma(t1, t15, -0.0013888888888886756), 0.04166666666666664);
-    const gen_real t17 = t0 * gen_fma(t1, t16, -0.5);
-    const gen_real t18 = v_x * ((1 + (t9 + t10 - t17)) * (2 * t0 * (1 + (t17 + (t10 - t9)))));
-    const gen_real t19 = gen_cos_near(t0);
-    const gen_real t20 = gen_sin_near(t0);
-    const gen_real t21 = 2 * (v_alpha * (v_x * (t20 + t19)) - t20);
-    const gen_real t22 = (v_alpha * (v_x * (t19 - t20)) - t20) * t21;
-    const gen_real t23 = t22 / (v_alpha * (v_alpha * v_alpha));
-    const gen_real t24 = gen_select(gen_abs(t0) < 0.25, -(v_x * (v_x * t18)), t23);
-    const gen_real t25 = gen_select(v_x != v_x, GEN_NAN, t24);
-    const bool c26 = gen_is_far(t0);
-    *rare |= (!(gen_abs(v_alpha) < 5.928554968950589e+79)) | c26;
-    return t25;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t2;
+    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -0.0004703112989485476), 0.010158730134031223);
+    const gen_real t5 = gen_fma(t2, gen_fma(t2, t4, -0.1333333333323047), 0.8888888888888729);
+    const gen_real t6 = gen_sin_near(t0);
+    const gen_real t7 = gen_cos_near(t0);
+    const gen_real t8 = (t6 + t0 * (t6 - t7)) * (2 * (t6 - t0 * (t7 + t6))) / (t0 * t2);
+    const gen_real t9 = gen_select(t1 < 0.25, t0 * gen_fma(t2, t5, -2), t8);
+    const gen_real t10 = v_x * v_x;
+    const gen_real t11 = v_x * t10;
+    const gen_real t12 = t9 * t11;
+    const bool c13 = gen_abs(v_x) > 131072;
+    const bool c14 = gen_abs(t11) < 2.2250738585072014e-308;
+    const bool c15 = (gen_abs(t10) < 2.2250738585072014e-308) | c14;
+    const bool c16 = ((gen_abs(t9) > 131072) | c13) & c15;
+    const bool c17 = gen_is_far(t0);
+    const bool c18 = (!(t1 < 4.523128485832664e+74)) | ((!(gen_abs(t12) < GEN_INF)) | c16);
+    *rare |= c18 | c17;
+    return t12;
 }
 #endif
 

@@ -17,20 +17,14 @@
  *         t2 = cos(alpha*x)
  *
  * Caveats:
- *     value, float32: gives NaN for |alpha*x| > 8e+37
- *     d/dx, float32: loses digits for |alpha*x| > 8e+37, or |x| > 10000 and |alpha| > 23
- *     d/dalpha, float32: loses digits for |alpha*x| > 8e+37, or |x| > 10000 and |alpha| > 23
+ *     d/dx, float32: loses digits for |alpha*x| > 8e+37, or |x| > 8200 and |alpha| > 22
  *     d^2/dx^2, float32: gives NaN for |alpha*x| > 8e+37
  *     d^2/dx dalpha, float32: gives NaN for |alpha*x| > 8e+37
- *     d^2/dalpha^2, float32: loses digits for |alpha*x| > 8e+37, or |alpha| < 1.7e-30 and |x| >
- *         1.2e+12, or |alpha| < 3.4e-13 and |x| > 1.3e+10 and |alpha*x| < 0.07
- *     value, float64: gives NaN for |alpha*x| = inf
  *     d/dx, float64: gives NaN for |alpha*x| = inf
- *     d/dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| > 1.5e+265
- *     d^2/dx^2, float64: loses digits for |alpha*x| > 5.4e+306
- *     d^2/dx dalpha, float64: loses digits for |x| > 6.3e+119, or |alpha*x| = inf and |alpha| >
- *         1.5e+265
- *     d^2/dalpha^2, float64: loses digits for |alpha*x| > 1.5e+152
+ *     d/dalpha, float64: loses digits for |x| > 5.6e+306 and |alpha| < 2
+ *     d^2/dx^2, float64: loses digits for |alpha| > 1.3e+114, or |x| > 5.6e+306 and |alpha*x| = inf
+ *     d^2/dx dalpha, float64: loses digits for |x| > 1.6e+108, or |alpha| > 3.5e+306 and |alpha*x|
+ *         = inf
  */
 #ifndef GEN_OPS_OP_snake_H
 #define GEN_OPS_OP_snake_H
@@ -45,329 +39,290 @@
 
 #if GEN_OPS_BITS == 32
 /* snake_value_f32, snake_value_f64: value
-   where sin(x*alpha)**2 == 0 and x + sin(x*alpha)**2/alpha == 0: x + sin(x*alpha)**2/alpha
-   where sin(x*alpha)**2 == 0 and x + sin(x*alpha)**2/alpha != 0: t1 = (x*alpha)**2; t2 =
-       -0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + ... (the
-       plain form gives NaN or loses digits)
-   where sin(x*alpha)**2 != 0 and abs(alpha) < 512: x + sin(x*alpha)**2/alpha
-   where sin(x*alpha)**2 != 0 and abs(alpha) >= 512: x*(1 + (0 if abs(alpha) == inf else
-       sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
+   where sin(x*alpha)**2 == 0 and x == 0: x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain
+       form gives NaN)
+   where sin(x*alpha)**2 == 0 and x != 0: t1 = (x*alpha)**2; t2 = -0.16666666666666666 +
+       t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + ... (the plain form gives NaN or
+       loses digits)
+   where sin(x*alpha)**2 != 0: x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives
+       NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_sin(t0);
     const gen_real t2 = t1 * t1;
     const bool c3 = t2 == 0;
-    const gen_real t4 = v_x + t2 / v_alpha;
+    const gen_real t4 = gen_abs(t0);
     const gen_real t5 = v_x * v_x;
     const gen_real t6 = v_alpha * v_alpha;
     const gen_real t7 = t0 * t0;
     const gen_real t8 = gen_fma(t7, 2.7503415e-06f + -2.3495666e-08f * t7, -0.00019840503f);
     const gen_real t9 = gen_fma(t7, gen_fma(t7, t8, 0.008333329f), -0.16666667f);
     const gen_real t10 = t5 * (v_alpha * t6 * (2 * t9) + t5 * (v_alpha * (t6 * t6) * (t9 * t9)));
-    const gen_real t11 = gen_select(gen_abs(t0) <= 2, v_x * (1 + v_x * (v_alpha + t10)), t4);
-    const gen_real t12 = gen_abs(v_alpha);
-    const gen_real t13 = v_x * (1 + gen_select(t12 == GEN_INF, 0, t1 * (t1 / v_x) / v_alpha));
-    const gen_real t14 = gen_select(c3 & !(t4 == 0), t11, t4);
-    return gen_select(c3, t14, gen_select(!(t12 < 512), t13, t4));
+    const gen_real t11 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
+    const gen_real t12 = t2 / t0;
+    const gen_real t13 = 1 + t12;
+    const gen_real t14 = gen_select(t4 <= 0.125f, gen_fma(t0, gen_fma(t0, t11, 1), 1), t13);
+    const gen_real t15 = 1 + gen_select(t4 == GEN_INF, 0, t12);
+    const gen_real t16 = gen_select(t4 < 512, gen_select(t0 == 0, t14, t13), t15) * v_x;
+    const gen_real t17 = gen_select(t4 <= 2, v_x * (1 + v_x * (v_alpha + t10)), v_x + t2 / v_alpha);
+    return gen_select(c3, gen_select(c3 & !(v_x == 0), t17, t16), t16);
 }
 #else
 /* snake_value_f32, snake_value_f64: value
-   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha == 0: x +
-       sin(x*alpha)**2/alpha
-   where abs(x*alpha) < 2.8883110013837273e-275 and x + sin(x*alpha)**2/alpha != 0: t1 =
-       (x*alpha)**2; t2 = -0.16666666666666666 + t1*(0.008333333333333331 +
-       t1*(-0.00019841269841268822 + ... (the plain form gives NaN or loses digits)
-   where abs(x*alpha) >= 2.8883110013837273e-275 and abs(x) < 4.4794894843556084e+102 and
-       abs(alpha) < 4.4794894843556084e+102: x + sin(x*alpha)**2/alpha
-   where abs(x*alpha) >= 2.8883110013837273e-275 and not (abs(x) < 4.4794894843556084e+102 and
-       abs(alpha) < 4.4794894843556084e+102): x*(1 + (0 if abs(alpha) == inf else
-       sin(x*alpha)*(sin(x*alpha)/x)/alpha)) (the plain form gives NaN) */
+   where abs(x*alpha) < 7.498484069478155e-242 and x == 0: x*g1(_u1), with _u1 = x*alpha, the
+       atom g1 (the plain form gives NaN)
+   where abs(x*alpha) < 7.498484069478155e-242 and x != 0: t1 = (x*alpha)**2; t2 =
+       -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + ... (the
+       plain form gives NaN or loses digits)
+   where abs(x*alpha) >= 7.498484069478155e-242: x*g1(_u1), with _u1 = x*alpha, the atom g1 (the
+       plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
-    const bool c1 = gen_abs(t0) < 2.8883110013837273e-275;
-    const gen_real t2 = gen_sin(t0);
-    const gen_real t3 = v_x + t2 * t2 / v_alpha;
-    const gen_real t4 = v_x * v_x;
-    const gen_real t5 = v_alpha * v_alpha;
-    const gen_real t6 = t0 * t0;
-    const gen_real t7 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t6;
-    const gen_real t8 = gen_fma(t6, t7, -7.647060153973402e-13);
-    const gen_real t9 = gen_fma(t6, t8, 1.6059041400458716e-10);
-    const gen_real t10 = gen_fma(t6, t9, -2.5052108351754588e-08);
-    const gen_real t11 = gen_fma(t6, t10, 2.7557319223724142e-06);
-    const gen_real t12 = gen_fma(t6, t11, -0.00019841269841268822);
-    const gen_real t13 = gen_fma(t6, gen_fma(t6, t12, 0.008333333333333331), -0.16666666666666666);
-    const gen_real t14 = t4 * (v_alpha * t5 * (2 * t13) + t4 * (v_alpha * (t5 * t5) * (t13 * t13)));
-    const gen_real t15 = gen_abs(v_alpha);
-    const bool c16 = (gen_abs(v_x) < 4.4794894843556084e+102) & (t15 < 4.4794894843556084e+102);
-    const gen_real t17 = v_x * (1 + gen_select(t15 == GEN_INF, 0, t2 * (t2 / v_x) / v_alpha));
-    const gen_real t18 = gen_select(c1 & !(t3 == 0), v_x * (1 + v_x * (v_alpha + t14)), t3);
-    return gen_select(c1, t18, gen_select(!c16, t17, t3));
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < 7.498484069478155e-242;
+    const gen_real t3 = v_x * v_x;
+    const gen_real t4 = v_alpha * v_alpha;
+    const gen_real t5 = t0 * t0;
+    const gen_real t6 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t5;
+    const gen_real t7 = gen_fma(t5, t6, -7.647060153973402e-13);
+    const gen_real t8 = gen_fma(t5, t7, 1.6059041400458716e-10);
+    const gen_real t9 = gen_fma(t5, t8, -2.5052108351754588e-08);
+    const gen_real t10 = gen_fma(t5, t9, 2.7557319223724142e-06);
+    const gen_real t11 = gen_fma(t5, t10, -0.00019841269841268822);
+    const gen_real t12 = gen_fma(t5, gen_fma(t5, t11, 0.008333333333333331), -0.16666666666666666);
+    const gen_real t13 = t3 * (v_alpha * t4 * (2 * t12) + t3 * (v_alpha * (t4 * t4) * (t12 * t12)));
+    const gen_real t14 = -7.385554192532645e-50 + 0.00014090987076262158 * t0;
+    const gen_real t15 = gen_fma(t0, t14, -0.0031746003063780888);
+    const gen_real t16 = gen_fma(t0, gen_fma(t0, t15, 2.2340625175664498e-51), 0.04444444442483943);
+    const gen_real t17 = gen_fma(t0, t16, -2.3148227310442368e-53);
+    const gen_real t18 = gen_fma(t0, gen_fma(t0, t17, -0.33333333333327864), 7.639720383463193e-56);
+    const gen_real t19 = gen_sin(t0);
+    const gen_real t20 = t19 * t19 / t0;
+    const gen_real t21 = 1 + t20;
+    const gen_real t22 = gen_select(t1 <= 0.125, gen_fma(t0, gen_fma(t0, t18, 1), 1), t21);
+    const gen_real t23 = 1 + gen_select(t1 == GEN_INF, 0, t20);
+    const gen_real t24 = gen_select(t1 < 512, gen_select(t0 == 0, t22, t21), t23) * v_x;
+    const gen_real t25 = gen_select(c2 & !(v_x == 0), v_x * (1 + v_x * (v_alpha + t13)), t24);
+    return gen_select(c2, t25, t24);
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 /* snake_d0_f32, snake_d0_f64: d/dx
-   (sin(x*alpha) + cos(x*alpha))**2 (the plain form gives NaN or loses digits) */
+   where alpha < 48: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form gives NaN or loses
+       digits)
+   where alpha >= 48: 1 + cos(x*alpha)*2*sin(x*alpha) */
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin(t0) + gen_cos(t0);
+    const gen_real t1 = gen_cos(t0);
+    const gen_real t2 = gen_sin(t0);
+    const gen_real t3 = t1 + t2;
+    return gen_select(!(v_alpha < 48), 1 + t1 * (2 * t2), t3 * t3);
+}
+#else
+/* snake_d0_f32, snake_d0_f64: d/dx
+   g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form gives NaN or loses digits) */
+GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_cos(t0) + gen_sin(t0);
     return t1 * t1;
 }
+#endif
 
 #if GEN_OPS_BITS == 32
 /* snake_d1_f32, snake_d1_f64: d/dalpha
-   where abs(x*alpha) < 6.938893903907228e-18 and abs(alpha) < 0.000244140625: t1 = (x*alpha)**2;
-       x**2*(1 + t1*(-0.16666666122342175 + t1*(0.008333317418530214 +
-       t1*(-0.00019839566054562438 + ... (the plain form gives NaN or overflows or collapses to 0
-       or loses digits)
-   where abs(x*alpha) < 6.938893903907228e-18 and abs(alpha) >= 0.000244140625:
-       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 6.938893903907228e-18 and abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0 and abs(alpha) < 5.684341886080802e-14: t1 = (x*alpha)**2; x**2*(1 +
-       t1*(-0.16666666122342175 + t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + ...
-       (the plain form loses digits)
-   where abs(x*alpha) >= 6.938893903907228e-18 and abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0 and abs(alpha) >= 5.684341886080802e-14:
-       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form loses
-       digits)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) < 512:
-       cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha < 0 and
-       x*alpha < 1.52587890625e-05: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 +
-       t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + ... (the plain form overflows)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha < 0 and
-       x*alpha >= 1.52587890625e-05: 0 if abs(alpha) == inf else
-       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x < 0 and alpha >= 0: 0
-       if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-       (the plain form gives NaN)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 ==
-       0 and x < 1.8446744073709552e+19: t1 = (x*alpha)**2; x**2*(1 + t1*(-0.16666666122342175 +
-       t1*(0.008333317418530214 + t1*(-0.00019839566054562438 + ... (the plain form overflows)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 ==
-       0 and x >= 1.8446744073709552e+19: sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
-       sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) >= 6.938893903907228e-18 and not (abs(x) < 4398046511104.0 and abs(alpha) <
-       4398046511104.0) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >= 512 and x >= 0 and alpha**2 !=
-       0: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
-       sin(x*alpha))/alpha**2 (the plain form gives NaN) */
+   where alpha < 0: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN or
+       overflows or collapses to 0 or loses digits)
+   where alpha >= 0 and cos(x*alpha)*2*x*sin(x*alpha) <= -32: cos(x*alpha)*2*x*sin(x*alpha)/alpha
+       - sin(x*alpha)**2/alpha**2
+   where alpha >= 0 and cos(x*alpha)*2*x*sin(x*alpha) > -32: g3(_u1)*x**2, with _u1 = x*alpha,
+       the atom g3 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const bool c2 = t1 < 6.938894e-18f;
-    const gen_real t3 = gen_abs(v_alpha);
-    const gen_real t4 = v_x * v_x;
-    const gen_real t5 = t0 * t0;
-    const gen_real t6 = gen_fma(t5, 2.747467e-06f + -2.3193063e-08f * t5, -0.00019839566f);
-    const gen_real t7 = gen_fma(t5, gen_fma(t5, gen_fma(t5, t6, 0.008333317f), -0.16666666f), 1);
-    const gen_real t8 = v_alpha * v_alpha;
-    const gen_real t9 = gen_fma(t5, 2.4731962e-05f + -2.554364e-07f * t5, -0.0013887901f);
-    const gen_real t10 = gen_fma(t5, 2.7503415e-06f + -2.3495666e-08f * t5, -0.00019840503f);
-    const gen_real t11 = gen_fma(t5, gen_fma(t5, t10, 0.008333329f), -0.16666667f);
-    const gen_real t12 = t4 * (t8 * (2 * gen_fma(t5, gen_fma(t5, t9, 0.041666616f), -0.5f) - t11));
-    const gen_real t13 = t4 * t7 * (1 + t12);
-    const gen_real t14 = gen_sin(t0);
-    const gen_real t15 = gen_cos(t0);
-    const gen_real t16 = t14 * (v_x * (v_alpha * (2 * t15)) - t14) / t8;
-    const gen_real t17 = t15 * (2 * v_x * t14);
-    const gen_real t18 = t17 / v_alpha - t14 * t14 / t8;
-    const gen_real t19 = gen_select(t1 <= 2, t13, t18);
-    const gen_real t20 = gen_select(t3 == GEN_INF, 0, t16);
-    const gen_real t21 = gen_select(v_alpha < 0, gen_select(t0 < 1.5258789e-05f, t19, t20), t20);
-    const gen_real t22 = gen_select(t8 == 0, gen_select(v_x < 1.8446744e+19f, t19, t16), t20);
-    const gen_real t23 = gen_select(gen_abs(t17) < 512, t18, gen_select(v_x < 0, t21, t22));
-    const bool c24 = !((gen_abs(v_x) < 4398046500000.0f) & (t3 < 4398046500000.0f));
-    const gen_real t25 = gen_select(c24, t23, gen_select(t3 < 5.684342e-14f, t19, t16));
-    const gen_real t26 = gen_select(c2, gen_select(c2 & (t3 < 0.00024414062f), t13, t16), t25);
-    return gen_select(v_x != v_x, GEN_NAN, t26);
+    const bool c0 = v_alpha < 0;
+    const gen_real t1 = v_x * v_alpha;
+    const gen_real t2 = gen_abs(t1);
+    const gen_real t3 = t1 * t1;
+    const gen_real t4 = gen_cos(t1);
+    const gen_real t5 = gen_sin(t1);
+    const gen_real t6 = t5 * t5;
+    const gen_real t7 = t5 * (t1 * (2 * t4) - t5);
+    const gen_real t8 = t4 * (2 * v_x * t5);
+    const bool c9 = t8 <= -32;
+    const gen_real t10 = gen_select(c0, t3, gen_select(c9, v_alpha, t3));
+    const gen_real t11 = gen_select(c0, t7, gen_select(c9, t8, t7)) / t10;
+    const gen_real t12 = gen_select(t2 == GEN_INF, 0, t11);
+    const gen_real t13 = gen_select(t2 < GEN_INF, t4 * (2 * t5) / t1 - t6 / t3, t12);
+    const gen_real t14 = gen_fma(t3, -0.99999696f + 0.22170193f * t3, 1);
+    const gen_real t15 = gen_select(!(t2 < 2.305843e+18f), t13, t11);
+    const gen_real t16 = gen_select(t2 < 2.2737368e-13f, t14, t15);
+    const gen_real t17 = v_x * v_x;
+    const gen_real t18 = t16 * t17;
+    const gen_real t19 = gen_abs(t16);
+    const gen_real t20 = gen_abs(v_x);
+    const bool c21 = ((t19 > 2048) | (t20 > 2048)) & (gen_abs(t17) < 1.1754944e-38f);
+    const gen_real t22 = gen_at_most(gen_at_least(gen_rint(gen_log2(t19)), -120), 120);
+    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t20)), -120), 120);
+    const gen_real t24 = v_x * gen_exp2(-t23);
+    const gen_real t25 = t22 + (t23 + t23);
+    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(t25 / 2), -120), 120);
+    const gen_real t27 = gen_exp2(gen_at_most(gen_at_least(t25 - t26, -120), 120));
+    const gen_real t28 = t16 * gen_exp2(-t22) * (t24 * t24) * gen_exp2(t26) * t27;
+    const gen_real t29 = gen_select((!(gen_abs(t18) < GEN_INF)) | c21, t28, t18);
+    return gen_select(c0, t29, gen_select(c9, t11 - t6 / (v_alpha * v_alpha), t29));
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha
-   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) < 9.313225746154785e-10: t1 =
-       (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 + t1*(-0.0013888888888886756 +
-       t1*(2.48015873010395e-05 + ... (the plain form gives NaN or overflows or collapses to 0 or
-       loses digits)
-   where abs(x*alpha) < 2.4784588255035637e-119 and abs(alpha) >= 9.313225746154785e-10:
-       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 2.4784588255035637e-119 and abs(x) < 4.4794894843556084e+102 and
-       abs(alpha) < 4.4794894843556084e+102: sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
-       sin(x*alpha))/alpha**2
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
-       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) <
-       1.2676506002282294e+30: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
-       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
-       1.2676506002282294e+30 and x < 0: 0 if abs(alpha) == inf else
-       sin(x*alpha)*(x*alpha*2*cos(x*alpha) - sin(x*alpha))/alpha**2 (the plain form gives NaN)
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
-       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
-       1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) <
-       3.885337784451458e+84: t1 = (x*alpha)**2; t2 = 2*(-0.5 + t1*(0.04166666666666664 +
-       t1*(-0.0013888888888886756 + t1*(2.48015873010395e-05 + ... (the plain form overflows)
-   where abs(x*alpha) >= 2.4784588255035637e-119 and not (abs(x) < 4.4794894843556084e+102 and
-       abs(alpha) < 4.4794894843556084e+102) and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
-       1.2676506002282294e+30 and x >= 0 and abs(cos(x*alpha)*2*x*sin(x*alpha)) >=
-       3.885337784451458e+84: 0 if abs(alpha) == inf else sin(x*alpha)*(x*alpha*2*cos(x*alpha) -
-       sin(x*alpha))/alpha**2 (the plain form gives NaN) */
+   g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_abs(v_alpha);
-    const gen_real t3 = v_x * v_x;
-    const gen_real t4 = t0 * t0;
-    const gen_real t5 = -7.636431139968927e-13 + 2.6671457879419683e-15 * t4;
-    const gen_real t6 = gen_fma(t4, t5, 1.6058611589810489e-10);
-    const gen_real t7 = gen_fma(t4, t6, -2.5052098222514003e-08);
-    const gen_real t8 = gen_fma(t4, t7, 2.7557319083505593e-06);
-    const gen_real t9 = gen_fma(t4, t8, -0.00019841269840178532);
-    const gen_real t10 = gen_fma(t4, gen_fma(t4, t9, 0.008333333333329085), -0.16666666666666602);
-    const gen_real t11 = v_alpha * v_alpha;
-    const gen_real t12 = 4.774094681646983e-14 + -1.4896008105834883e-16 * t4;
-    const gen_real t13 = gen_fma(t4, t12, -1.1470528731726839e-11);
-    const gen_real t14 = gen_fma(t4, t13, 2.0876751887763284e-09);
-    const gen_real t15 = gen_fma(t4, t14, -2.7557319153477166e-07);
-    const gen_real t16 = gen_fma(t4, t15, 2.48015873010395e-05);
-    const gen_real t17 = gen_fma(t4, gen_fma(t4, t16, -0.0013888888888886756), 0.04166666666666664);
-    const gen_real t18 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t4;
-    const gen_real t19 = gen_fma(t4, t18, -7.647060153973402e-13);
-    const gen_real t20 = gen_fma(t4, t19, 1.6059041400458716e-10);
-    const gen_real t21 = gen_fma(t4, t20, -2.5052108351754588e-08);
-    const gen_real t22 = gen_fma(t4, t21, 2.7557319223724142e-06);
-    const gen_real t23 = gen_fma(t4, t22, -0.00019841269841268822);
-    const gen_real t24 = gen_fma(t4, gen_fma(t4, t23, 0.008333333333333331), -0.16666666666666666);
-    const gen_real t25 = 1 + t3 * (t11 * (2 * gen_fma(t4, t17, -0.5) - t24));
-    const gen_real t26 = t3 * gen_fma(t4, t10, 1) * t25;
-    const gen_real t27 = gen_sin(t0);
-    const gen_real t28 = gen_cos(t0);
-    const gen_real t29 = t27 * (v_x * (v_alpha * (2 * t28)) - t27) / t11;
-    const bool c30 = (gen_abs(v_x) < 4.4794894843556084e+102) & (t2 < 4.4794894843556084e+102);
-    const gen_real t31 = t28 * (2 * v_x * t27);
-    const gen_real t32 = gen_abs(t31);
-    const gen_real t33 = t31 / v_alpha - t27 * t27 / t11;
-    const gen_real t34 = gen_select(t2 == GEN_INF, 0, t29);
-    const gen_real t35 = gen_select(t1 <= 2, t26, t33);
-    const gen_real t36 = gen_select(t32 < 3.885337784451458e+84, t35, t34);
-    const gen_real t37 = gen_select(v_x < 0, t34, t36);
-    const gen_real t38 = gen_select(!c30, gen_select(t32 < 1.2676506002282294e+30, t33, t37), t29);
-    const gen_real t39 = gen_select(t2 < 9.313225746154785e-10, t26, t29);
-    const gen_real t40 = gen_select(t1 < 2.4784588255035637e-119, t39, t38);
-    return gen_select(v_x != v_x, GEN_NAN, t40);
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = 0.0012698402640475672 + -4.6973928788564314e-05 * t2;
+    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -0.022222222214074206), 0.22222222222219237);
+    const gen_real t5 = gen_cos(t0);
+    const gen_real t6 = gen_sin(t0);
+    const gen_real t7 = t6 * (t0 * (2 * t5) - t6) / t2;
+    const gen_real t8 = t5 * (2 * t6) / t0 - t6 * t6 / t2;
+    const gen_real t9 = gen_select(t1 < GEN_INF, t8, gen_select(t1 == GEN_INF, 0, t7));
+    const gen_real t10 = gen_select(!(t1 < 1.6759759912428246e+153), t9, t7);
+    const gen_real t11 = gen_fma(t2, gen_fma(t2, t4, -1), 1);
+    const gen_real t12 = gen_select(t1 < 8.433758354584419e-81, t11, t10);
+    const gen_real t13 = v_x * v_x;
+    const gen_real t14 = t12 * t13;
+    const gen_real t15 = gen_abs(t12);
+    const gen_real t16 = gen_abs(v_x);
+    const bool c17 = (t15 > 67108864.0) | (t16 > 67108864.0);
+    const bool c18 = c17 & (gen_abs(t13) < 2.2250738585072014e-308);
+    const gen_real t19 = gen_at_most(gen_at_least(gen_rint(gen_log2(t15)), -1016), 1016);
+    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(gen_log2(t16)), -1016), 1016);
+    const gen_real t21 = v_x * gen_exp2(-t20);
+    const gen_real t22 = t19 + (t20 + t20);
+    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(t22 / 2), -1016), 1016);
+    const gen_real t24 = gen_exp2(gen_at_most(gen_at_least(t22 - t23, -1016), 1016));
+    const gen_real t25 = t12 * gen_exp2(-t19) * (t21 * t21) * gen_exp2(t23) * t24;
+    return gen_select((!(gen_abs(t14) < GEN_INF)) | c18, t25, t14);
 }
 #endif
 
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
+    const gen_real t0 = gen_cos(x0);
+    const gen_real t1 = gen_sin(x0);
+    return (t0 - t1) * (2 * (t0 + t1));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
-   (cos(x*alpha) - sin(x*alpha))*2*alpha*(sin(x*alpha) + cos(x*alpha)) (the plain form gives NaN) */
+   g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos(t0);
     const gen_real t2 = gen_sin(t0);
-    return (t1 - t2) * (2 * v_alpha * (t2 + t1));
+    return (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
 }
+#else
+/* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
+   g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
+    return GEN_T(snake_d0_0_atom1)(v_x * v_alpha) * v_alpha;
+}
+#endif
 
+#if GEN_OPS_BITS == 32
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
-   -(sin(x*alpha) - cos(x*alpha))*2*x*(sin(x*alpha) + cos(x*alpha)) (the plain form gives NaN) */
+   g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin(t0);
-    const gen_real t2 = gen_cos(t0);
-    return -((t1 - t2) * (2 * v_x * (t1 + t2)));
+    const gen_real t1 = gen_cos(t0);
+    const gen_real t2 = gen_sin(t0);
+    return (t1 - t2) * (2 * (t1 + t2)) * v_x;
 }
+#else
+/* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
+   g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
+    return GEN_T(snake_d0_0_atom1)(v_x * v_alpha) * v_x;
+}
+#endif
 
 #if GEN_OPS_BITS == 32
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
-   where abs(alpha) < 536870912 and abs(x*alpha) < 0.25: t1 = (x*alpha)**2; t2 =
-       -0.16666666666666666 + t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + ... (the
-       plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(alpha) < 536870912 and abs(x*alpha) >= 0.25: (alpha*x*(cos(x*alpha) - sin(x*alpha))
-       - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - ... (the plain form gives NaN
-       or loses digits)
-   where abs(alpha) >= 536870912 and abs(alpha) < inf: t1 = sin(x*alpha); t2 = cos(x*alpha);
-       2*t1**2/(alpha*alpha**2) + x*t2*(2*x*t2/alpha - 2*t1/alpha**2) - ...
-   where abs(alpha) >= 536870912 and abs(alpha) >= inf: 0 if abs(alpha) == inf else
-       (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + ... (the
-       plain form gives NaN) */
+   g5(_u1)*x**3, with _u1 = x*alpha, the atom g5 (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = gen_abs(v_alpha);
-    const gen_real t1 = v_x * v_alpha;
-    const gen_real t2 = gen_sin(t1);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = v_alpha * v_alpha;
-    const gen_real t5 = v_alpha * t4;
-    const gen_real t6 = gen_cos(t1);
-    const gen_real t7 = 2 * v_x;
-    const gen_real t8 = v_x * v_x;
-    const gen_real t9 = 2 * t3 / t5 + v_x * t6 * (t7 * t6 / v_alpha - 2 * t2 / t4);
-    const gen_real t10 = 2 * (v_alpha * (v_x * (t2 + t6)) - t2);
-    const gen_real t11 = (v_alpha * (v_x * (t6 - t2)) - t2) * t10 / t5;
-    const gen_real t12 = t9 - 2 * t8 * t3 / v_alpha - t6 * (t7 * t2) / t4;
-    const gen_real t13 = t1 * t1;
-    const gen_real t14 = gen_fma(t13, 2.7503415e-06f + -2.3495666e-08f * t13, -0.00019840503f);
-    const gen_real t15 = gen_fma(t13, gen_fma(t13, t14, 0.008333329f), -0.16666667f);
-    const gen_real t16 = v_alpha * (t8 * t15);
-    const gen_real t17 = gen_fma(t13, 2.4731962e-05f + -2.554364e-07f * t13, -0.0013887901f);
-    const gen_real t18 = gen_fma(t13, gen_fma(t13, t17, 0.041666616f), -0.5f);
-    const gen_real t19 = 2 * v_alpha * (t8 * t8) * (1 + v_alpha * (t16 + v_x * (t18 - t15)));
-    const gen_real t20 = -((1 + v_alpha * (t16 + v_x * (t15 - t18))) * t19);
-    const gen_real t21 = gen_select(t0 < GEN_INF, t12, gen_select(t0 == GEN_INF, 0, t11));
-    const gen_real t22 = gen_select(gen_abs(t1) < 0.25f, t20, t11);
-    const gen_real t23 = gen_select(!(t0 < 536870900.0f), t21, t22);
-    return gen_select(v_x != v_x, GEN_NAN, t23);
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_sin(t0);
+    const gen_real t3 = 2 * (t2 * t2);
+    const gen_real t4 = t0 * t0;
+    const gen_real t5 = t0 * t4;
+    const gen_real t6 = gen_cos(t0);
+    const gen_real t7 = 2 * t2;
+    const gen_real t8 = t2 + t0 * (t2 - t6);
+    const gen_real t9 = t0 * (t6 + t2);
+    const gen_real t10 = t3 / t5 + t6 * (2 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4;
+    const gen_real t11 = -gen_select(t1 == GEN_INF, 0, t8 * (2 * (t9 - t2)) / t5);
+    const gen_real t12 = gen_fma(t4, gen_fma(t4, -0.13329712f + 0.009926134f * t4, 0.8888871f), -2);
+    const gen_real t13 = gen_select(t1 < 0.25f, t0 * t12, t8 * (2 * (t2 - t9)) / t5);
+    const gen_real t14 = gen_select(!(t1 < 268435460.0f), gen_select(t1 < GEN_INF, t10, t11), t13);
+    const gen_real t15 = v_x * v_x;
+    const gen_real t16 = v_x * t15;
+    const gen_real t17 = t14 * t16;
+    const gen_real t18 = gen_abs(t14);
+    const gen_real t19 = gen_abs(v_x);
+    const bool c20 = gen_abs(t16) < 1.1754944e-38f;
+    const bool c21 = ((t18 > 128) | (t19 > 128)) & ((gen_abs(t15) < 1.1754944e-38f) | c20);
+    const gen_real t22 = gen_at_most(gen_at_least(gen_rint(gen_log2(t18)), -120), 120);
+    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t19)), -120), 120);
+    const gen_real t24 = v_x * gen_exp2(-t23);
+    const gen_real t25 = t22 + (t23 + (t23 + t23));
+    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(t25 / 2), -120), 120);
+    const gen_real t27 = t14 * gen_exp2(-t22) * (t24 * (t24 * t24)) * gen_exp2(t26);
+    const gen_real t28 = t27 * gen_exp2(gen_at_most(gen_at_least(t25 - t26, -120), 120));
+    return gen_select((!(gen_abs(t17) < GEN_INF)) | c21, t28, t17);
 }
 #else
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
-   where abs(alpha) < 5.928554968950589e+79 and abs(x*alpha) < 0.25: t1 = (x*alpha)**2; t2 =
-       -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + ... (the
-       plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs(alpha) < 5.928554968950589e+79 and abs(x*alpha) >= 0.25: (alpha*x*(cos(x*alpha) -
-       sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + cos(x*alpha)) - ... (the plain
-       form gives NaN or loses digits)
-   where abs(alpha) >= 5.928554968950589e+79 and abs(alpha) < inf: t1 = sin(x*alpha); t2 =
-       cos(x*alpha); 2*t1**2/(alpha*alpha**2) + x*t2*(2*x*t2/alpha - 2*t1/alpha**2) - ...
-   where abs(alpha) >= 5.928554968950589e+79 and abs(alpha) >= inf: 0 if abs(alpha) == inf else
-       (alpha*x*(cos(x*alpha) - sin(x*alpha)) - sin(x*alpha))*2*(alpha*x*(sin(x*alpha) + ... (the
-       plain form gives NaN) */
+   g5(_u1)*x**3, with _u1 = x*alpha, the atom g5 (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = gen_abs(v_alpha);
-    const gen_real t1 = v_x * v_alpha;
-    const gen_real t2 = gen_sin(t1);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = v_alpha * v_alpha;
-    const gen_real t5 = v_alpha * t4;
-    const gen_real t6 = gen_cos(t1);
-    const gen_real t7 = 2 * v_x;
-    const gen_real t8 = 2 * t3 / t5 + v_x * t6 * (t7 * t6 / v_alpha - 2 * t2 / t4);
-    const gen_real t9 = 2 * (v_alpha * (v_x * (t2 + t6)) - t2);
-    const gen_real t10 = (v_alpha * (v_x * (t6 - t2)) - t2) * t9 / t5;
-    const gen_real t11 = t8 - 2 * (v_x * v_x) * t3 / v_alpha - t6 * (t7 * t2) / t4;
-    const gen_real t12 = t1 * t1;
-    const gen_real t13 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t12;
-    const gen_real t14 = gen_fma(t12, t13, -7.647060153973402e-13);
-    const gen_real t15 = gen_fma(t12, t14, 1.6059041400458716e-10);
-    const gen_real t16 = gen_fma(t12, t15, -2.5052108351754588e-08);
-    const gen_real t17 = gen_fma(t12, t16, 2.7557319223724142e-06);
-    const gen_real t18 = gen_fma(t12, t17, -0.00019841269841268822);
-    const gen_real t19 = gen_fma(t12, t18, 0.008333333333333331);
-    const gen_real t20 = gen_fma(t12, t19, -0.16666666666666666);
-    const gen_real t21 = t1 * t20;
-    const gen_real t22 = v_x * (v_alpha * t1 * t20);
-    const gen_real t23 = 4.774094681646983e-14 + -1.4896008105834883e-16 * t12;
-    const gen_real t24 = gen_fma(t12, t23, -1.1470528731726839e-11);
-    const gen_real t25 = gen_fma(t12, t24, 2.0876751887763284e-09);
-    const gen_real t26 = gen_fma(t12, t25, -2.7557319153477166e-07);
-    const gen_real t27 = gen_fma(t12, t26, 2.48015873010395e-05);
-    const gen_real t28 = gen_fma(t12, t27, -0.0013888888888886756);
-    const gen_real t29 = t1 * gen_fma(t12, gen_fma(t12, t28, 0.04166666666666664), -0.5);
-    const gen_real t30 = v_x * ((1 + (t21 + t22 - t29)) * (2 * t1 * (1 + (t29 + (t22 - t21)))));
-    const gen_real t31 = gen_select(t0 < GEN_INF, t11, gen_select(t0 == GEN_INF, 0, t10));
-    const gen_real t32 = gen_select(gen_abs(t1) < 0.25, -(v_x * (v_x * t30)), t10);
-    const gen_real t33 = gen_select(!(t0 < 5.928554968950589e+79), t31, t32);
-    return gen_select(v_x != v_x, GEN_NAN, t33);
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_sin(t0);
+    const gen_real t3 = 2 * (t2 * t2);
+    const gen_real t4 = t0 * t0;
+    const gen_real t5 = t0 * t4;
+    const gen_real t6 = gen_cos(t0);
+    const gen_real t7 = 2 * t2;
+    const gen_real t8 = t2 + t0 * (t2 - t6);
+    const gen_real t9 = t0 * (t6 + t2);
+    const gen_real t10 = t3 / t5 + t6 * (2 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4;
+    const gen_real t11 = -gen_select(t1 == GEN_INF, 0, t8 * (2 * (t9 - t2)) / t5);
+    const gen_real t12 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t4;
+    const gen_real t13 = gen_fma(t4, t12, -0.0004703112989485476);
+    const gen_real t14 = gen_fma(t4, gen_fma(t4, t13, 0.010158730134031223), -0.1333333333323047);
+    const gen_real t15 = t0 * gen_fma(t4, gen_fma(t4, t14, 0.8888888888888729), -2);
+    const gen_real t16 = gen_select(t1 < 0.25, t15, t8 * (2 * (t2 - t9)) / t5);
+    const gen_real t17 = gen_select(t1 < GEN_INF, t10, t11);
+    const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), t17, t16);
+    const gen_real t19 = v_x * v_x;
+    const gen_real t20 = v_x * t19;
+    const gen_real t21 = t18 * t20;
+    const gen_real t22 = gen_abs(t18);
+    const gen_real t23 = gen_abs(v_x);
+    const bool c24 = gen_abs(t20) < 2.2250738585072014e-308;
+    const bool c25 = (gen_abs(t19) < 2.2250738585072014e-308) | c24;
+    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(gen_log2(t22)), -1016), 1016);
+    const gen_real t27 = gen_at_most(gen_at_least(gen_rint(gen_log2(t23)), -1016), 1016);
+    const gen_real t28 = v_x * gen_exp2(-t27);
+    const gen_real t29 = t26 + (t27 + (t27 + t27));
+    const gen_real t30 = gen_at_most(gen_at_least(gen_rint(t29 / 2), -1016), 1016);
+    const gen_real t31 = gen_exp2(gen_at_most(gen_at_least(t29 - t30, -1016), 1016));
+    const bool c32 = (!(gen_abs(t21) < GEN_INF)) | (((t22 > 131072) | (t23 > 131072)) & c25);
+    const gen_real t33 = t18 * gen_exp2(-t26) * (t28 * (t28 * t28)) * gen_exp2(t30) * t31;
+    return gen_select(c32, t33, t21);
 }
 #endif
 

@@ -14,101 +14,76 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 29, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 29, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 31, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 31, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 53, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 39, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 36, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 36, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 33, loop_d1_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 33, loop_d1_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 29, loop_d1_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 1, 29, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 53, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 41, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 52, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 56, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 39, loop_d0_1_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 39, loop_d0_1_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 35, loop_d0_1_f32, NULL, NULL, 2},
+    {8, 2, 0, 0, 1, 35, loop_d0_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 83, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 72, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 65, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 65, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 127, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 92, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 119, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 122, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 64, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 64, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 35, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 35, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 112, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 101, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 69, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 69, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 83, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 72, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 65, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 65, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 73, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 82, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 87, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 90, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_select(v_b != v_b, GEN_NAN, v_b * (v_a * (1 / (1 + gen_exp(-v_a)))));
+    const gen_real t0 = gen_select(v_b != v_b, GEN_NAN, GEN_T(swiglu_value_atom1)(v_a) * v_b);
     *rare |= v_a <= GEN_PICK(-64, -128);
     return t0;
 }
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_exp(v_a);
-    const gen_real t1 = t0 * (v_b * (t0 + (1 + v_a)));
-    const gen_real t2 = 1 + t0;
-    const gen_real t3 = gen_select(v_b != v_b, GEN_NAN, t1 / (t2 * t2));
-    const gen_real t4 = gen_abs(v_a);
-    const gen_real t5 = gen_abs(v_b);
-    const bool c6 = (!(v_a < 0)) & !(gen_abs(t1) < 4503599600000000.0f) & (v_a < 0.5f);
-    const bool c7 = !((t4 < 4398046500000.0f) & (t5 < 4398046500000.0f));
-    *rare |= (!((t4 < 2097152) & (t5 < 2097152))) | c6 | c7 | !(v_a < 41);
-    return t3;
+    const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a);
+    const gen_real t1 = gen_exp(v_a);
+    const gen_real t2 = gen_abs(t1 * (t1 + (1 + v_a)));
+    *rare |= t2 < GEN_PICK(4.135903e-25f, 4.552209918945439e-159);
+    return t0;
 }
-#else
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_exp(v_a);
-    const gen_real t1 = t0 * (v_b * (t0 + (1 + v_a)));
-    const gen_real t2 = 1 + t0;
-    const gen_real t3 = t1 / (t2 * t2);
-    const gen_real t4 = gen_select(v_a <= -1, gen_select(t0 == 0, 0, t3), t3);
-    const bool c5 = !(gen_abs(t1) < 6.931674235302037e+128);
-    *rare |= (!(gen_abs(v_b) < 1.4411518807585587e+17)) | c5;
-    return t4;
-}
-#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = gen_exp_negative(-t0);
-    const gen_real t2 = v_a - 2;
-    const gen_real t3 = t1 * (v_b * (2 + v_a + t1 * (2 - v_a)));
-    const gen_real t4 = 1 + t1;
-    const gen_real t5 = gen_select(v_a < 0, t3, t1 * (v_b * (t1 * (4 + t2) - t2)));
-    const gen_real t6 = gen_select(v_b != v_b, GEN_NAN, t5 / (t4 * (t4 * t4)));
-    const gen_real t7 = gen_abs(v_b);
-    const bool c8 = !((t0 < 4294967300.0f) & (t7 < 4294967300.0f));
-    *rare |= (!((t0 < 2097152) & (t7 < 2097152))) | c8;
-    return t6;
+    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(v_b);
+    *rare |= (!(t1 < 16384)) | !(t1 < 1073741800.0f);
+    return t0;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_exp(v_a);
-    const gen_real t1 = t0 * (v_b * (2 + v_a + t0 * (2 - v_a)));
-    const gen_real t2 = 1 + t0;
-    const gen_real t3 = gen_select(v_b != v_b, GEN_NAN, t1 / (t2 * (t2 * t2)));
-    const bool c4 = !(gen_abs(t1) < 6.610559687902486e+122);
-    *rare |= (!(gen_abs(v_b * v_a) < 1.8446744073709552e+19)) | c4;
-    return t3;
+    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_a));
+    const gen_real t2 = v_a - 2;
+    const gen_real t3 = t1 * (2 + v_a + (2 - v_a) * t1);
+    const gen_real t4 = gen_abs(gen_select(v_a < 0, t3, t1 * (t1 * (4 + t2) - t2)));
+    *rare |= (!(v_a < 128)) | (t4 < 4.552209918945439e-159);
+    return t0;
 }
 #endif
 

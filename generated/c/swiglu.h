@@ -25,20 +25,25 @@
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+GEN_INLINE gen_real GEN_T(swiglu_value_atom1)(gen_real x0) {
+    const bool c0 = x0 <= GEN_PICK(-65536, -8589934592.0);
+    return gen_select(c0, 0, x0 * (1 / (1 + gen_exp(-x0))));
+}
+
 #if GEN_OPS_BITS == 32
 /* swiglu_value_f32, swiglu_value_f64: value
    where a <= -64 and abs(a) < abs(b): exp(0.5*a)*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)) (the plain
        form collapses to 0 or loses digits)
    where a <= -64 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain
        form gives NaN or collapses to 0)
-   where a > -64: b*a*(1/(1 + exp(-a))) */
+   where a > -64: g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = gen_exp(0.5f * v_a);
     const gen_real t1 = gen_exp(v_a);
     const gen_real t2 = gen_select(t1 == 0, 0, t1 * (v_b * v_a) / (1 + t1));
     const gen_real t3 = t0 * (v_a * (v_b * t0) / (1 + t0 * t0));
     const gen_real t4 = gen_select(gen_abs(v_a) < gen_abs(v_b), t3, t2);
-    const gen_real t5 = gen_select(v_a <= -64, t4, v_b * (v_a * (1 / (1 + gen_exp(-v_a)))));
+    const gen_real t5 = gen_select(v_a <= -64, t4, GEN_T(swiglu_value_atom1)(v_a) * v_b);
     return gen_select(v_b != v_b, GEN_NAN, t5);
 }
 #else
@@ -47,231 +52,156 @@ GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
        plain form collapses to 0 or loses digits)
    where a <= -128 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain
        form gives NaN or collapses to 0)
-   where a > -128: b*a*(1/(1 + exp(-a))) */
+   where a > -128: g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = gen_exp(0.5 * v_a);
     const gen_real t1 = gen_exp(v_a);
     const gen_real t2 = gen_select(t1 == 0, 0, t1 * (v_b * v_a) / (1 + t1));
     const gen_real t3 = t0 * (v_a * (v_b * t0 / (1 + t0 * t0)));
     const gen_real t4 = gen_select(gen_abs(v_a) < gen_abs(v_b), t3, t2);
-    const gen_real t5 = gen_select(v_a <= -128, t4, v_b * (v_a * (1 / (1 + gen_exp(-v_a)))));
+    const gen_real t5 = gen_select(v_a <= -128, t4, GEN_T(swiglu_value_atom1)(v_a) * v_b);
     return gen_select(v_b != v_b, GEN_NAN, t5);
 }
 #endif
 
+GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
+    const gen_real t0 = gen_exp(x0);
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t0 * (t0 + (1 + x0)) / (t1 * t1);
+    const gen_real t3 = gen_select(x0 <= GEN_PICK(-1024, -8192), 0, t2);
+    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < GEN_PICK(32, 128), t3, 1));
+}
+
 #if GEN_OPS_BITS == 32
 /* swiglu_d0_f32, swiglu_d0_f64: d/da
-   where a < 0 and abs(a) < 2097152 and abs(b) < 2097152: exp(a)*b*(exp(a) + (1 + a))/(1 +
-       exp(a))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(a) < abs(b): exp(0.5*a)*(1
-       + (1/a + exp(0.5*a)*(exp(0.5*a)/a)))*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)/(1 +
-       exp(0.5*a)**2)) (the plain form gives NaN or overflows or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(b) <= abs(a): 0 if exp(a)
-       == 0 else exp(a)*b*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form gives NaN)
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) < 4503599627370496.0: exp(a)*b*(exp(a) + (1
-       + a))/(1 + exp(a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a < 0.5: b/(1 +
-       exp(-a)) + b*a*exp(-a)/(1 + exp(-a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and
-       abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0 and a < 41: exp(a)*b*(exp(a) + (1 +
-       a))/(1 + exp(a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and
-       abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0 and a >= 41: b*(1 + (0 if exp(-a) ==
-       0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2
-   where a >= 0 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 4503599627370496.0 and a >= 0.5 and not
-       (abs(a) < 4398046511104.0 and abs(b) < 4398046511104.0): b*(1 + (0 if exp(-a) == 0 else
-       exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form gives NaN or overflows) */
+   where abs(exp(a)*(exp(a) + (1 + a))) < 4.1359030627651384e-25: exp(0.5*a)*(1 + (1/a +
+       exp(0.5*a)*(exp(0.5*a)/a)))*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the
+       plain form gives NaN or collapses to 0 or loses digits)
+   where abs(exp(a)*(exp(a) + (1 + a))) >= 4.1359030627651384e-25: b*g2(a), with the atom g2 (the
+       plain form gives NaN or overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
-    const bool c0 = v_a < 0;
-    const gen_real t1 = gen_abs(v_a);
-    const gen_real t2 = gen_abs(v_b);
-    const gen_real t3 = gen_exp(0.5f * v_a);
-    const gen_real t4 = 1 + t3 * t3;
-    const gen_real t5 = gen_exp(v_a);
-    const gen_real t6 = 1 + v_a;
-    const gen_real t7 = t5 * (v_b * (t5 + t6));
-    const gen_real t8 = 1 + t5;
-    const gen_real t9 = t7 / (t8 * t8);
-    const gen_real t10 = t3 * ((1 + (1 / v_a + t3 * (t3 / v_a))) * (v_a * (v_b * t3) / t4 / t4));
-    const gen_real t11 = gen_select(t1 < t2, t10, gen_select(t5 == 0, 0, t9));
-    const bool c12 = gen_abs(t7) < 4503599600000000.0f;
-    const gen_real t13 = gen_exp(-v_a);
-    const gen_real t14 = 1 + t13;
-    const gen_real t15 = t14 * t14;
-    const gen_real t16 = v_b * (1 + gen_select(t13 == 0, 0, t13 * t6)) / t15;
-    const bool c17 = !((t1 < 4398046500000.0f) & (t2 < 4398046500000.0f));
-    const gen_real t18 = gen_select(c17, t16, gen_select(!(v_a < 41), t16, t9));
-    const gen_real t19 = v_b / t14 + v_b * v_a * t13 / t15;
-    const gen_real t20 = gen_select(c12, t9, gen_select((!c0) & !c12 & (v_a < 0.5f), t19, t18));
-    const gen_real t21 = gen_select(!((t1 < 2097152) & (t2 < 2097152)), t11, t9);
-    return gen_select(v_b != v_b, GEN_NAN, gen_select(c0, t21, t20));
+    const gen_real t0 = gen_exp(v_a);
+    const gen_real t1 = gen_exp(0.5f * v_a);
+    const gen_real t2 = 1 + t1 * t1;
+    const gen_real t3 = t1 * ((1 + (1 / v_a + t1 * (t1 / v_a))) * (v_a * (v_b * t1) / t2 / t2));
+    const bool c4 = gen_abs(t0 * (t0 + (1 + v_a))) < 4.135903e-25f;
+    return gen_select(c4, t3, v_b * GEN_T(swiglu_d0_atom1)(v_a));
 }
 #else
 /* swiglu_d0_f32, swiglu_d0_f64: d/da
-   where a <= -1 and abs(b) < 1.4411518807585587e+17: 0 if exp(a) == 0 else exp(a)*b*(exp(a) + (1
-       + a))/(1 + exp(a))**2 (the plain form gives NaN or collapses to 0 or loses digits)
-   where a <= -1 and abs(b) >= 1.4411518807585587e+17: exp(0.5*a)*a*(b*exp(0.5*a)*(1 + (1/a +
-       exp(0.5*a)*(exp(0.5*a)/a)))/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the plain form gives
-       NaN or overflows)
-   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) < 6.931674235302037e+128: exp(a)*b*(exp(a) +
-       (1 + a))/(1 + exp(a))**2
-   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 6.931674235302037e+128 and abs(a) <
-       0.0078125: b/(1 + exp(-a)) + b*a*exp(-a)/(1 + exp(-a))**2
-   where a > -1 and abs(exp(a)*b*(exp(a) + (1 + a))) >= 6.931674235302037e+128 and abs(a) >=
-       0.0078125: b*(1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain
-       form gives NaN or overflows) */
+   where abs(exp(a)*(exp(a) + (1 + a))) < 4.552209918945439e-159: exp(0.5*a)*a*(b*exp(0.5*a)*(1 +
+       (1/a + exp(0.5*a)*(exp(0.5*a)/a)))/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the plain
+       form gives NaN or collapses to 0 or loses digits)
+   where abs(exp(a)*(exp(a) + (1 + a))) >= 4.552209918945439e-159: b*g2(a), with the atom g2 (the
+       plain form gives NaN or overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_exp(0.5 * v_a);
-    const gen_real t1 = 1 + t0 * t0;
-    const gen_real t2 = gen_exp(v_a);
-    const gen_real t3 = 1 + v_a;
-    const gen_real t4 = t2 * (v_b * (t2 + t3));
-    const gen_real t5 = 1 + t2;
-    const gen_real t6 = t4 / (t5 * t5);
-    const gen_real t7 = t0 * (v_a * (v_b * t0 * (1 + (1 / v_a + t0 * (t0 / v_a))) / t1 / t1));
-    const bool c8 = !(gen_abs(v_b) < 1.4411518807585587e+17);
-    const gen_real t9 = gen_exp(-v_a);
-    const gen_real t10 = 1 + t9;
-    const gen_real t11 = t10 * t10;
-    const gen_real t12 = v_b * (1 + gen_select(t9 == 0, 0, t9 * t3)) / t11;
-    const gen_real t13 = v_b / t10 + v_b * v_a * t9 / t11;
-    const gen_real t14 = gen_select(gen_abs(v_a) < 0.0078125, t13, t12);
-    const gen_real t15 = gen_select(!(gen_abs(t4) < 6.931674235302037e+128), t14, t6);
-    return gen_select(v_a <= -1, gen_select(c8, t7, gen_select(t2 == 0, 0, t6)), t15);
+    const gen_real t0 = gen_exp(v_a);
+    const gen_real t1 = gen_exp(0.5 * v_a);
+    const gen_real t2 = 1 + t1 * t1;
+    const gen_real t3 = t1 * (v_a * (v_b * t1 * (1 + (1 / v_a + t1 * (t1 / v_a))) / t2 / t2));
+    const bool c4 = gen_abs(t0 * (t0 + (1 + v_a))) < 4.552209918945439e-159;
+    return gen_select(c4, t3, v_b * GEN_T(swiglu_d0_atom1)(v_a));
 }
 #endif
 
 /* swiglu_d1_f32, swiglu_d1_f64: d/db
-   where a < 0: 0 if exp(a) == 0 else a*exp(a)/(1 + exp(a)) (the plain form gives NaN or
-       collapses to 0)
-   where a >= 0: a/(1 + exp(-a)) */
+   g1(a), with the atom g1 (the plain form gives NaN or collapses to 0) */
 GEN_INLINE gen_real GEN_T(swiglu_d1)(gen_real v_a, gen_real v_b) {
-    const bool c0 = v_a < 0;
-    const gen_real t1 = gen_exp_negative(-gen_abs(v_a));
-    const gen_real t2 = gen_select(c0, v_a * t1, v_a) / (1 + t1);
-    const gen_real t3 = gen_select(c0, gen_select(t1 == 0, 0, t2), t2);
-    return gen_select(v_b != v_b, GEN_NAN, t3);
+    return gen_select(v_b != v_b, GEN_NAN, GEN_T(swiglu_value_atom1)(v_a));
 }
 
 #if GEN_OPS_BITS == 32
-/* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
-   where a < 0 and abs(a) < 2097152 and abs(b) < 2097152: exp(a)*b*(2 + a + exp(a)*(2 - a))/((1 +
-       exp(a))*(1 + exp(a))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(a) < abs(b): t1 =
-       exp(0.5*a); t2 = 1 + t1**2; t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))*(a*b*t1/t2/t2/t2) (the
-       plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where a < 0 and not (abs(a) < 2097152 and abs(b) < 2097152) and abs(b) <= abs(a): 0 if exp(a)
-       == 0 else exp(a)*b*(2 + a + (0 if exp(a) == 0 else exp(a)*(2 - a)))/((1 + exp(a))*(1 +
-       exp(a))**2) (the plain form gives NaN)
-   where a >= 0 and abs(a) < 4294967296.0 and abs(b) < 4294967296.0: exp(-a)*b*(exp(-a)*(4 + (a -
-       2)) - (a - 2))/((1 + exp(-a))*(1 + exp(-a))**2)
-   where a >= 0 and not (abs(a) < 4294967296.0 and abs(b) < 4294967296.0) and abs(a) < abs(b): t1
-       = exp(-0.5*a); t2 = 1 + t1**2; -(1 - (2/a + (t1**2 + t1*(2*t1/a))))*(a*t1*b*t1/t2/t2/t2)
-       (the plain form gives NaN or overflows or loses digits)
-   where a >= 0 and not (abs(a) < 4294967296.0 and abs(b) < 4294967296.0) and abs(b) <= abs(a):
-       -(0 if exp(-a) == 0 else exp(-a)*b*(a - 2 - (0 if exp(-a) == 0 else (2 + a)*exp(-a)))/((1
-       + exp(-a))*(1 + exp(-a))**2)) (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const bool c0 = v_a < 0;
-    const gen_real t1 = gen_abs(v_a);
-    const gen_real t2 = gen_abs(v_b);
-    const bool c3 = t1 < t2;
-    const gen_real t4 = 0.5f * v_a;
-    const gen_real t5 = gen_exp(t4);
-    const gen_real t6 = 2 / v_a;
-    const gen_real t7 = t5 * t5;
-    const gen_real t8 = 1 + t7;
-    const gen_real t9 = 1 + (t6 + (t5 * (2 * t5 / v_a) - t7));
-    const gen_real t10 = gen_exp_negative(-t1);
-    const bool c11 = t10 == 0;
-    const gen_real t12 = 2 + v_a;
-    const gen_real t13 = t10 * (2 - v_a);
-    const gen_real t14 = 1 + t10;
-    const gen_real t15 = t14 * (t14 * t14);
-    const gen_real t16 = gen_select(c11, 0, t10 * (v_b * (t12 + gen_select(c11, 0, t13))) / t15);
-    const gen_real t17 = v_a - 2;
-    const gen_real t18 = t10 * (v_b * (t10 * (4 + t17) - t17));
-    const gen_real t19 = gen_select(c0, t10 * (v_b * (t12 + t13)), t18) / t15;
-    const gen_real t20 = gen_select(c3, t5 * (t9 * (v_a * (v_b * t5) / t8 / t8 / t8)), t16);
-    const gen_real t21 = gen_exp(-t4);
-    const gen_real t22 = t21 * t21;
-    const gen_real t23 = 1 + t22;
-    const gen_real t24 = v_a * (t21 * (v_b * t21)) / t23 / t23 / t23;
-    const gen_real t25 = t10 * (v_b * (t17 - gen_select(c11, 0, t12 * t10))) / t15;
-    const gen_real t26 = -((1 - (t6 + (t22 + t21 * (2 * t21 / v_a)))) * t24);
-    const bool c27 = !((t1 < 4294967300.0f) & (t2 < 4294967300.0f));
-    const gen_real t28 = gen_select(c27, gen_select(c3, t26, -gen_select(c11, 0, t25)), t19);
-    const gen_real t29 = gen_select(!((t1 < 2097152) & (t2 < 2097152)), t20, t19);
-    return gen_select(v_b != v_b, GEN_NAN, gen_select(c0, t29, t28));
+GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(x0));
+    const gen_real t1 = x0 - 2;
+    const gen_real t2 = t0 * (2 + x0 + t0 * (2 - x0));
+    const gen_real t3 = 1 + t0;
+    const gen_real t4 = gen_select(x0 < 0, t2, t0 * (t0 * (4 + t1) - t1)) / (t3 * (t3 * t3));
+    const gen_real t5 = gen_select(x0 <= -1024, 0, gen_select(x0 < 1024, t4, 0));
+    return gen_select(x0 != x0, GEN_NAN, t5);
 }
 #else
+GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
+    const bool c0 = x0 < 0;
+    const gen_real t1 = gen_exp_negative(-gen_abs(x0));
+    const gen_real t2 = x0 - 2;
+    const gen_real t3 = 1 + t1;
+    const gen_real t4 = gen_select(c0, t1 * (2 + x0 + t1 * (2 - x0)), t1 * (t1 * (4 + t2) - t2));
+    const gen_real t5 = t4 / (t3 * (t3 * t3));
+    const gen_real t6 = gen_select(x0 <= -8192, 0, t5);
+    const gen_real t7 = gen_select(c0, t6, gen_select(x0 < 8192, t5, 0));
+    return gen_select(x0 != x0, GEN_NAN, t7);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
 /* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
-   where a < 0 and abs(b*a) < 1.8446744073709552e+19: exp(a)*b*(2 + a + exp(a)*(2 - a))/((1 +
-       exp(a))*(1 + exp(a))**2) (the plain form gives NaN or collapses to 0 or loses digits)
-   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(a) < abs(b) and a <= -1: t1 =
-       exp(0.5*a); t2 = 1 + t1**2; t1*a*(b*t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))/t2/t2/t2) (the
-       plain form gives NaN or overflows)
-   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(a) < abs(b) and a > -1: t1 =
-       exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 + t1*(2*t1/a))))*(a*b*t1/t2/t2/t2)
-       (the plain form gives NaN or overflows)
-   where a < 0 and abs(b*a) >= 1.8446744073709552e+19 and abs(b) <= abs(a): 0 if exp(a) == 0 else
-       exp(a)*b*(2 + a + (0 if exp(a) == 0 else exp(a)*(2 - a)))/((1 + exp(a))*(1 + exp(a))**2)
-       (the plain form gives NaN)
-   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) < 6.610559687902486e+122: exp(a)*b*(2
-       + a + exp(a)*(2 - a))/((1 + exp(a))*(1 + exp(a))**2)
-   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) >= 6.610559687902486e+122 and abs(a) <
-       abs(b): t1 = exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 +
-       t1*(2*t1/a))))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or collapses to 0)
-   where a >= 0 and abs(exp(a)*b*(2 + a + exp(a)*(2 - a))) >= 6.610559687902486e+122 and abs(b)
-       <= abs(a): -(0 if exp(-a) == 0 else exp(-a)*b*(a - 2 - (0 if exp(-a) == 0 else (2 +
-       a)*exp(-a)))/((1 + exp(-a))*(1 + exp(-a))**2)) (the plain form gives NaN) */
+   where a < 0 and abs(b) < 16384: g3(a)*b, with the atom g3 (the plain form gives NaN or
+       collapses to 0 or loses digits)
+   where a < 0 and abs(b) >= 16384: t1 = exp(0.5*a); t2 = 1 + t1**2; t1*(1 + (2/a + (t1*(2*t1/a)
+       - t1**2)))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or collapses to 0)
+   where a >= 0 and abs(b) < 1073741824.0: g3(a)*b, with the atom g3 (the plain form gives NaN)
+   where a >= 0 and abs(b) >= 1073741824.0: t1 = exp(-0.5*a); t2 = 1 + t1**2; -(1 - (2/a + (t1**2
+       + t1*(2*t1/a))))*(a*t1*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or loses
+       digits) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const bool c0 = gen_abs(v_a) < gen_abs(v_b);
-    const gen_real t1 = 0.5 * v_a;
+    const gen_real t0 = gen_abs(v_b);
+    const gen_real t1 = 0.5f * v_a;
     const gen_real t2 = gen_exp(t1);
     const gen_real t3 = 2 / v_a;
     const gen_real t4 = t2 * t2;
     const gen_real t5 = 1 + t4;
-    const gen_real t6 = v_a * (v_b * t2 * (1 + (t3 + (t2 * (2 * t2 / v_a) - t4))) / t5 / t5 / t5);
-    const gen_real t7 = gen_exp(-t1);
-    const gen_real t8 = t7 * t7;
-    const gen_real t9 = 1 + t8;
-    const gen_real t10 = 1 - (t3 + (t8 + t7 * (2 * t7 / v_a)));
-    const gen_real t11 = -(t7 * (t10 * (v_a * (v_b * t7) / t9 / t9 / t9)));
-    const gen_real t12 = gen_exp(v_a);
-    const bool c13 = t12 == 0;
-    const gen_real t14 = 2 + v_a;
-    const gen_real t15 = t12 * (2 - v_a);
-    const gen_real t16 = 1 + t12;
-    const gen_real t17 = t16 * (t16 * t16);
-    const gen_real t18 = gen_select(c13, 0, t12 * (v_b * (t14 + gen_select(c13, 0, t15))) / t17);
-    const gen_real t19 = t12 * (v_b * (t14 + t15));
-    const gen_real t20 = t19 / t17;
-    const gen_real t21 = gen_select(c0, gen_select(v_a <= -1, t2 * t6, t11), t18);
-    const gen_real t22 = gen_exp(-v_a);
-    const bool c23 = t22 == 0;
-    const gen_real t24 = 1 + t22;
-    const gen_real t25 = t22 * (v_b * (v_a - 2 - gen_select(c23, 0, t14 * t22)));
-    const gen_real t26 = gen_select(c0, t11, -gen_select(c23, 0, t25 / (t24 * (t24 * t24))));
-    const gen_real t27 = gen_select(!(gen_abs(v_b * v_a) < 1.8446744073709552e+19), t21, t20);
-    const gen_real t28 = gen_select(!(gen_abs(t19) < 6.610559687902486e+122), t26, t20);
-    return gen_select(v_b != v_b, GEN_NAN, gen_select(v_a < 0, t27, t28));
+    const gen_real t6 = 1 + (t3 + (t2 * (2 * t2 / v_a) - t4));
+    const gen_real t7 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t8 = t2 * (t6 * (v_a * (v_b * t2) / t5 / t5 / t5));
+    const gen_real t9 = gen_exp(-t1);
+    const gen_real t10 = t9 * t9;
+    const gen_real t11 = 1 + t10;
+    const gen_real t12 = v_a * (t9 * (v_b * t9)) / t11 / t11 / t11;
+    const gen_real t13 = -((1 - (t3 + (t10 + t9 * (2 * t9 / v_a)))) * t12);
+    const gen_real t14 = gen_select(!(t0 < 1073741800.0f), t13, t7);
+    return gen_select(v_a < 0, gen_select(!(t0 < 16384), t8, t7), t14);
+}
+#else
+/* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
+   where a < 128 and abs(exp(-abs(a))*(2 + a + (2 - a)*exp(-abs(a))) if a < 0 else
+       exp(-abs(a))*(exp(-abs(a))*(4 + (a - 2)) - (a - 2))) < 4.552209918945439e-159: t1 =
+       exp(0.5*a); t2 = 1 + t1**2; t1*a*(b*t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))/t2/t2/t2) (the
+       plain form gives NaN or collapses to 0)
+   where a < 128 and abs(exp(-abs(a))*(2 + a + (2 - a)*exp(-abs(a))) if a < 0 else
+       exp(-abs(a))*(exp(-abs(a))*(4 + (a - 2)) - (a - 2))) >= 4.552209918945439e-159: g3(a)*b,
+       with the atom g3 (the plain form gives NaN or overflows or collapses to 0 or loses digits)
+   where a >= 128 and abs(a) < abs(b): t1 = exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 +
+       t1*(2*t1/a))))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or collapses to 0 or loses
+       digits)
+   where a >= 128 and abs(b) <= abs(a): g3(a)*b, with the atom g3 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_abs(v_a);
+    const gen_real t1 = 0.5 * v_a;
+    const gen_real t2 = gen_exp(-t1);
+    const gen_real t3 = 2 / v_a;
+    const gen_real t4 = t2 * t2;
+    const gen_real t5 = 1 + t4;
+    const gen_real t6 = 1 - (t3 + (t4 + t2 * (2 * t2 / v_a)));
+    const gen_real t7 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t8 = -(t2 * (t6 * (v_a * (v_b * t2) / t5 / t5 / t5)));
+    const gen_real t9 = gen_exp_negative(-t0);
+    const gen_real t10 = v_a - 2;
+    const gen_real t11 = t9 * (2 + v_a + (2 - v_a) * t9);
+    const gen_real t12 = gen_abs(gen_select(v_a < 0, t11, t9 * (t9 * (4 + t10) - t10)));
+    const gen_real t13 = gen_exp(t1);
+    const gen_real t14 = t13 * t13;
+    const gen_real t15 = 1 + t14;
+    const gen_real t16 = v_b * t13 * (1 + (t3 + (t13 * (2 * t13 / v_a) - t14))) / t15 / t15 / t15;
+    const gen_real t17 = gen_select(t12 < 4.552209918945439e-159, t13 * (v_a * t16), t7);
+    return gen_select(!(v_a < 128), gen_select(t0 < gen_abs(v_b), t8, t7), t17);
 }
 #endif
 
 /* swiglu_d0_1_f32, swiglu_d0_1_f64: d^2/da db
-   where a < 0: 0 if exp(a) == 0 else exp(a)*(exp(a) + (1 + a))/(1 + exp(a))**2 (the plain form
-       gives NaN or loses digits)
-   where a >= 0: (1 + (0 if exp(-a) == 0 else exp(-a)*(1 + a)))/(1 + exp(-a))**2 (the plain form
-       gives NaN) */
+   g2(a), with the atom g2 (the plain form gives NaN or loses digits) */
 GEN_INLINE gen_real GEN_T(swiglu_d0_1)(gen_real v_a, gen_real v_b) {
-    const bool c0 = v_a < 0;
-    const gen_real t1 = gen_exp_negative(-gen_abs(v_a));
-    const bool c2 = t1 == 0;
-    const gen_real t3 = 1 + v_a;
-    const gen_real t4 = 1 + t1;
-    const gen_real t5 = gen_select(c0, t1 * (t1 + t3), 1 + gen_select(c2, 0, t1 * t3)) / (t4 * t4);
-    return gen_select(v_b != v_b, GEN_NAN, gen_select(c0, gen_select(c2, 0, t5), t5));
+    return gen_select(v_b != v_b, GEN_NAN, GEN_T(swiglu_d0_atom1)(v_a));
 }
 
 /* swiglu_d1_1_f32, swiglu_d1_1_f64: d^2/db^2 */

@@ -14,11 +14,11 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 37, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 37, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 39, loop_value_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 1, 39, loop_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 38, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 38, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 40, loop_d0_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 1, 40, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 15, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 15, loop_d1_f64, NULL, NULL, 1}};
@@ -32,43 +32,27 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 20, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 23, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 46, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 46, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 48, loop_gradient_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 2, 48, loop_gradient_f64, NULL, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 44, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 44, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 47, loop_chain0_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 3, 47, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 59, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 62, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 60, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 63, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 48, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 48, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 51, loop_value_and_gradient_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 3, 51, loop_value_and_gradient_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 46, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 46, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 48, loop_gradient_product_f32, NULL, NULL, 0},
+    {8, 4, 0, 0, 1, 48, loop_gradient_product_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
     {4, 4, 0, 0, 2, 34, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
     {8, 4, 0, 0, 2, 37, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
-
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x == 0;
-    const bool c1 = (!(c0 & (v_y <= -1))) & (1 + v_y < 0);
-    const gen_real t2 = gen_select(c1, GEN_NAN, v_x * gen_log1p(v_y));
-    *rare |= c0;
-    return t2;
-}
-
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x == 0;
-    const bool c1 = ((!(c0 & (v_y <= -1))) & (1 + v_y < 0)) | (v_x != v_x);
-    const gen_real t2 = gen_select(c1, GEN_NAN, gen_log1p(v_y));
-    *rare |= c0;
-    return t2;
-}
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
@@ -90,22 +74,14 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
 #endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ELEMENT(rare_value, 2) {
+GEN_OPS_LOOP(loop_value, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
 }
-GEN_OPS_LOOP(loop_value, 2, 1) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-}
 
-GEN_OPS_ELEMENT(rare_d0, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d0)(v_x, v_y));
-}
 GEN_OPS_LOOP(loop_d0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d0)(v_x, v_y));
 }
 
 GEN_OPS_LOOP(loop_d1, 2, 1) {
@@ -132,29 +108,18 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
 }
 
-GEN_OPS_ELEMENT(rare_gradient, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d0)(v_x, v_y));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d1)(v_x, v_y));
-}
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d0)(v_x, v_y));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d1)(v_x, v_y));
 }
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(rare_chain0, 2) {
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
     out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
-    out[2][i] = GEN_T(xlog1py_d0_0)(v_x, v_y);
-}
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(xlog1py_d0_0)(v_x, v_y);
 }
 
@@ -166,32 +131,21 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
+    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
     out[1][i] = GEN_T(xlog1py_d1)(v_x, v_y);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
-GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
     out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d1)(v_x, v_y);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
-    out[2][i] = GEN_T(xlog1py_d1)(v_x, v_y);
-}
 
-GEN_OPS_ELEMENT(rare_gradient_product, 4) {
-    const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(xlog1py_d0)(v_x, v_y));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(xlog1py_d1)(v_x, v_y));
-}
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(xlog1py_d0)(v_x, v_y));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(xlog1py_d1)(v_x, v_y));
 }
 

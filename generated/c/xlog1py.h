@@ -25,45 +25,24 @@
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* xlog1py_value_f32, xlog1py_value_f64: value
-   where x == 0: 0 if x == 0 and y <= -1 else x*log(1 + y)
-   where x != 0: x*log1p(y) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x == 0;
-    const bool c1 = c0 & (v_y <= -1);
-    const gen_real t2 = 1 + v_y;
-    const gen_real t3 = gen_select(c0, gen_select(c1, 0, v_x * gen_log(t2)), v_x * gen_log1p(v_y));
-    return gen_select((!c1) & (t2 < 0), GEN_NAN, t3);
+   0 if x == 0 and y <= -1 else g1(y)*x, with the atom g1 (the plain form collapses to 0 or loses
+       digits) */
+GEN_INLINE gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= -1);
+    const bool c1 = 1 + v_y < 0;
+    const gen_real t2 = gen_select(c0, 0, gen_select(c1, GEN_NAN, gen_log1p(v_y)) * v_x);
+    return gen_select((!c0) & c1, GEN_NAN, t2);
 }
 
-#if GEN_OPS_BITS == 32
 /* xlog1py_d0_f32, xlog1py_d0_f64: d/dx
-   where x == 0 and 1 + y < 0: 0 if x == 0 and y <= -1 else log(1 + y)
-   where x == 0 and 1 + y >= 0: log1p(y) (the plain form collapses to 0 or loses digits)
-   where x != 0: log1p(y) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION gen_real GEN_T(xlog1py_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x == 0;
-    const bool c1 = c0 & (v_y <= -1);
-    const gen_real t2 = 1 + v_y;
-    const bool c3 = t2 < 0;
-    const gen_real t4 = gen_log1p(v_y);
-    const gen_real t5 = gen_select(c0, gen_select(c3, gen_select(c1, 0, gen_log(t2)), t4), t4);
-    return gen_select(((!c1) & c3) | (v_x != v_x), GEN_NAN, t5);
+   0 if x == 0 and y <= -1 else g1(y), with the atom g1 (the plain form collapses to 0 or loses
+       digits) */
+GEN_INLINE gen_real GEN_T(xlog1py_d0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= -1);
+    const bool c1 = 1 + v_y < 0;
+    const gen_real t2 = gen_select(c0, 0, gen_select(c1, GEN_NAN, gen_log1p(v_y)));
+    return gen_select(((!c0) & c1) | (v_x != v_x), GEN_NAN, t2);
 }
-#else
-/* xlog1py_d0_f32, xlog1py_d0_f64: d/dx
-   where x == 0 and y < 0: 0 if x == 0 and y <= -1 else log(1 + y)
-   where x == 0 and y >= 0: log1p(y) (the plain form collapses to 0)
-   where x != 0: log1p(y) (the plain form collapses to 0 or loses digits) */
-GEN_FUNCTION gen_real GEN_T(xlog1py_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x == 0;
-    const bool c1 = c0 & (v_y <= -1);
-    const gen_real t2 = 1 + v_y;
-    const gen_real t3 = gen_log1p(v_y);
-    const gen_real t4 = gen_select(v_y < 0, gen_select(c1, 0, gen_log(t2)), t3);
-    const bool c5 = ((!c1) & (t2 < 0)) | (v_x != v_x);
-    return gen_select(c5, GEN_NAN, gen_select(c0, t4, t3));
-}
-#endif
 
 /* xlog1py_d1_f32, xlog1py_d1_f64: d/dy */
 GEN_INLINE gen_real GEN_T(xlog1py_d1)(gen_real v_x, gen_real v_y) {

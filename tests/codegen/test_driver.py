@@ -38,7 +38,7 @@ def misbehave(how):
     return bytes(10**6) if how == "answers at length" else int(how)
 
 
-def fail(spec):
+def fail(spec, stabiliser):
     raise AssertionError("derived again")
 
 

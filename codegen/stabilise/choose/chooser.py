@@ -46,12 +46,15 @@ class Chooser:
         self.subject, self.candidates, self.evidence = subject, candidates, evidence
         self.losses = np.array(list(map(losses, candidates)))
         self.usual, self.assembler = evidence.usual, Assembler(candidates, evidence)
-        self.costs = [STEP * cost(c.form) for c in candidates]
+        self.costs = [STEP * usual_cost(c.form) for c in candidates]
 
-    def tree(self, keep_typed: bool) -> Tree:
-        """With `keep_typed`, the first candidate stays wherever it is accurate."""
-        if keep_typed and not self.losses[0, self.usual].any():
-            self.costs[0] = 0
+    def tree(self, kept: int | None) -> Tree:
+        """The candidate `kept` stays wherever it is accurate."""
+        if (
+            kept is not None
+            and not (self.losses[kept, self.usual] >= (NEEDS_WORK if kept else 1)).any()
+        ):
+            self.costs[kept] = 0
         points = np.arange(len(self.usual))
         tests = (
             label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * STEP else []

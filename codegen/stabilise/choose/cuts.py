@@ -10,7 +10,10 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.symbolic.expr import Expr, call, number
 
+from ...verify.meter import Meter
+
 _PRICE = 10  # of any cut, in the units of a loss
+_STEPS_A_FEATURE, _SUMS_A_STEP = 10, 600  # on the `Meter`
 
 
 class Feature:
@@ -46,6 +49,8 @@ class _Option:
 
 
 def best_cut(features: Sequence[Feature], points: Array, losses: Array, costs: Array) -> Cut | None:
+    if Meter.reading > Meter.limit:
+        return None
     member = np.zeros(losses.shape[1], bool)
     member[points] = True
     by_point = np.ascontiguousarray(losses.T)
@@ -71,6 +76,7 @@ def _best_option(feature: Feature, member: Array, by_point: Array, costs: Array)
         cuts = cuts[(keys[cuts] < 2.0**-40) | (keys[cuts + 1] > 2.0**40)]
     if not cuts.size:
         return None
+    Meter.reading += _STEPS_A_FEATURE + len(order) * len(costs) // _SUMS_A_STEP
     running = by_point[order].cumsum(axis=0, dtype=np.int32)
     below = np.ascontiguousarray((running[cuts] + costs).T)
     above = (running[-1] + 2 * costs)[:, None] - below

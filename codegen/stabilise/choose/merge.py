@@ -5,7 +5,9 @@ from __future__ import annotations
 from gen_ops.symbolic.expr import ZERO, Expr, call, select, substitute
 
 from ...graph.machine import constant, step_cost, usual_cost, usual_steps
+from ...verify.meter import Meter
 
+_STEPS_A_NODE = 4  # on the `Meter`
 _WORTH_SHARING = 6
 _MOST_TRIES = 12
 _EXPONENTIALS = ("exp", "expm1")
@@ -19,6 +21,7 @@ def merged_select(condition: Expr, yes: Expr, no: Expr, context: tuple[Expr, ...
     anyway = (condition, *context)
     tried: list[tuple[Expr, Expr]] = []
     while len(tried) < _MOST_TRIES:
+        Meter.reading += _STEPS_A_NODE * len(usual_steps([yes, no]))
         pair = _next_pair(yes, no, anyway, tried)
         if pair is None:
             break

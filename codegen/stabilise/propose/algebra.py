@@ -165,6 +165,13 @@ class Algebra(Field):
                     base = self.function("exp", known.args[0] / multiple.denominator, positive=True)
                     self.relations[g] = (1, base**multiple.denominator)
                 return base**multiple.numerator
+        for g, known in enumerate(self.generators):
+            # Two Gaussians whose centres differ share a factor, and the rest is a plain exp.
+            if known.op == "exp" and g not in self.relations and not a.below.is_constant():
+                for sign in (1, -1):
+                    rest = self.simplified(a - known.args[0] * sign)
+                    if rest.below.is_constant():
+                        return Ratio.generator(g) ** sign * self.exp(rest)
         return self.function("exp", a, positive=True)
 
     def absolute(self, a: Ratio) -> Ratio:

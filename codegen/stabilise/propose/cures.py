@@ -13,9 +13,10 @@ from functools import partial
 from gen_ops.symbolic.balls import to_fraction
 from gen_ops.symbolic.expr import PI
 
+from ...verify.meter import Meter
 from .algebra import Algebra
 from .field import Factored, Generator
-from .ratio import Meter, Polynomial, Ratio, generators, terms
+from .ratio import Polynomial, Ratio, generators, terms
 from .series import series
 
 _HARMLESS_BITS = 1.7

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from flint import fmpq, fmpq_mpoly_ctx
 
+from ...verify.meter import Meter
+
 Polynomial: TypeAlias = Any  # flint.fmpq_mpoly
 Powers: TypeAlias = Mapping[int, int]  # generator -> exponent
 MOST_GENERATORS = 32
@@ -23,12 +25,6 @@ class TooComplex(ArithmeticError):
 class Term(NamedTuple):
     coefficient: Fraction
     powers: Powers
-
-
-class Meter:
-    """Counts the terms that the algebra has handled: a clock that is the same on every machine."""
-
-    reading = 0
 
 
 _terms: dict[str, list[Term]] = {}

@@ -48,11 +48,14 @@ def _file(op: Op, suffix: str, template: str, **values: object) -> dict[str, str
 
 
 def _rowwise(op: Op, rows: Rows) -> dict[str, str]:
-    kernels = [
-        (names.title, [RowFunction(op.spec, rows, k, p, names) for p in (k.program, k.usual) if p])
-        for k, names in zip(rows.kernels, kernel_names(op.spec, rows, set()), strict=True)
-    ]
-    return _file(op, ".c", "c/row.c.j2", kernels=kernels)
+    def kernels(form: Rows) -> list[tuple[str, list[RowFunction]]]:
+        return [
+            (n.title, [RowFunction(op.spec, form, k, p, n) for p in (k.program, k.usual) if p])
+            for k, n in zip(form.kernels, kernel_names(op.spec, form, set()), strict=True)
+        ]
+
+    # One list of kernels for both dtypes, or float32's and then float64's.
+    return _file(op, ".c", "c/row.c.j2", forms=[kernels(f) for f in (rows.single, rows) if f])
 
 
 def _main_kernels(result: Result) -> list[Kernel]:

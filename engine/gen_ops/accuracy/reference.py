@@ -169,7 +169,7 @@ class Reference:
                 points = [
                     [s * size if math.isinf(x) else ball(x) for x, s in pairs] for size in sizes
                 ]
-            limits = self._approach(points, 0)
+            limits = self._approach(points, rungs[-1])  # exp(x*x) needs a step below 1/x
             if limits != Place.UNDECIDED:
                 break
         return limits if isinstance(limits, dict) else {}

@@ -29,8 +29,7 @@ class Sampler:
         self.uniform = random.Random(f"{seed} {dtype}").random
         info = np.finfo(dtype)
         self.top, self.tiny, self.largest = int(info.maxexp), float(info.tiny), float(info.max)
-        self.arrays = (*subject.inputs, *subject.data)
-        self.free = [n for n in self.arrays if isinstance(subject.domain(n), Interval)]
+        self.free = subject.free
 
     def rows(self, count: int, extreme: float = 0.35) -> list[Row]:
         """Points of which the share `extreme` reaches over the whole range of the dtype."""
@@ -83,6 +82,8 @@ class Sampler:
             return value in map(self._round, domain.values)
         if name in self.subject.params:
             return value in domain and math.isfinite(value)
+        if self.subject.is_wide and math.isfinite(value) and value not in domain:
+            return False  # with few variables, the limit at an open end is promised too
         return domain.low <= value <= domain.high and not 0 < abs(value) < self.tiny
 
     def _tame(self, scale: float) -> dict[str, float]:

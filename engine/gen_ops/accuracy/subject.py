@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ..symbolic.domain import REALS, Domain
+from ..symbolic.domain import REALS, Domain, Interval
 from ..symbolic.expr import Expr, is_exact, postorder
 from ..symbolic.naming import Wrt
 
@@ -27,9 +27,22 @@ class Subject:
     domains: Mapping[str, Domain]
     order: int
 
+    def __hash__(self) -> int:
+        return hash((self.formula, self.names, self.order))
+
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.inputs, *self.data, *self.params)
+
+    @functools.cached_property
+    def free(self) -> list[str]:
+        """The inputs and data that range over an interval."""
+        return [n for n in (*self.inputs, *self.data) if isinstance(self.domain(n), Interval)]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has too many free variables for samples to cover their whole range."""
+        return len(self.free) > 2
 
     @functools.cached_property
     def density(self) -> float:

@@ -16,6 +16,7 @@ from .primitives import cot_derivative
 
 Ball: TypeAlias = Any  # flint.arb, whose stubs leave out its mixed arithmetic
 UNKNOWN: Ball = arb("nan")
+_FAR = 2**10  # past this, flint's erfc has a radius far larger than its value
 ball: Callable[..., Ball] = arb
 precision: Callable[[int], Any] = ctx.workprec
 
@@ -59,9 +60,13 @@ def _rint(x: Ball) -> Ball:
 
 
 def _erfcx(x: Ball) -> Ball:
-    if x > 2**20:  # exp(x*x) would need as many bits as x*x has before its point
+    if x > _FAR:
         return (x * x).hypgeom_u(0.5, 0.5) / arb.pi().sqrt()
     return (x * x).exp() * x.erfc()
+
+
+def _erfc(x: Ball) -> Ball:
+    return (-x * x).exp() * _erfcx(x) if x > _FAR else x.erfc()
 
 
 def _polygamma(n: Ball, x: Ball) -> Ball:
@@ -84,7 +89,7 @@ def _lgamma(x: Ball) -> Ball:
 
 
 _METHODS = """floor ceil sqrt exp expm1 log log1p sin cos tan asin acos atan sinh cosh tanh asinh
-acosh atanh erf erfc erfinv gamma digamma min max"""
+acosh atanh erf erfinv gamma digamma min max"""
 
 FUNCTIONS: Mapping[str, Callable[..., Ball]] = {
     **{name: getattr(arb, name) for name in _METHODS.split()},
@@ -103,6 +108,7 @@ FUNCTIONS: Mapping[str, Callable[..., Ball]] = {
     "atan2": arb.atan2,
     "sigmoid": lambda x: 1 / (1 + (-x).exp()),
     "softplus": lambda x: x + (-x).exp().log1p() if x > 0 else x.exp().log1p(),
+    "erfc": _erfc,
     "erfcx": _erfcx,
     "lgamma": _lgamma,
     "polygamma": _polygamma,

@@ -1,0 +1,151 @@
+"""Gather terms that differ in one variable alone, so that they cancel inside one atom."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+
+from gen_ops.symbolic.balls import ball, magnitude, precision
+from gen_ops.symbolic.expr import ONE, Expr, fold, number, variable
+
+from ..graph.polynomial import RULES, Monomial, Polynomial
+from ..verify.truth import BallProgram
+from .symbols import Symbols, whole_power
+
+# What a way to write a term costs, beside the squares of its plain factors' powers.
+_DIVISOR, _ZERO_DIVISOR, _POLE = 3, 1000, 1500
+_LARGEST_WEIGHT = 2**12  # of a sum's whole coefficients
+_NEAR_ZERO = (40, 80)  # an atom's order at 0 is read off at these negative powers of two
+
+
+class Collector:
+    def __init__(self, symbols: Symbols, cuts: Mapping[Expr, Polynomial]) -> None:
+        self._symbols, self._cuts = symbols, cuts
+
+    def __call__(self, value: Polynomial) -> Polynomial:
+        """`value` with at most one atom for each variable in each term."""
+        for cut, definition in self._cuts.items():
+            if len(definition.terms) == 1:
+                value = self._absorbed(value, cut, definition)
+        value = self._multiplied_out(value)
+        symbols = self._symbols
+        rank = {
+            home: max(2 - symbols.is_plain(a) - symbols.is_polynomial(a) for a in atoms)
+            for home in symbols.homes(value)
+            if (atoms := [a for a in value.atoms() if home in a.variables])
+        }
+        newest = [*(cut.name for cut in reversed(list(self._cuts))), *symbols.subject.names]
+        for home in sorted(newest, key=lambda name: -rank.get(name, 0)):
+            if home in symbols.homes(value):
+                value = self._merged(value, home)
+        return value
+
+    def _absorbed(self, value: Polynomial, cut: Expr, definition: Polynomial) -> Polynomial:
+        """With `z = d/sigma`, the terms `g(z)*d/sigma**2` and `1/sigma` both have 1/sigma."""
+        unit = Polynomial.of(cut) * definition**-1
+        pivot, step = definition.terms[0][0][0]
+        reduced = Polynomial()
+        for term in value.terms:
+            reduced += Polynomial((term,)) * unit ** (dict(term[0]).get(pivot, 0) // step)
+        total = Polynomial()
+        for rest, inner in _grouped(reduced, lambda symbol: cut.name not in symbol.variables):
+            powers = dict(rest.terms[0][0])
+            shifts = [powers.get(symbol, 0) / k for symbol, k in definition.terms[0][0]]
+            order = self._order_at_zero(inner.expr(), cut)
+            options = [
+                (self._price(rest * definition**-k) + _POLE * (order + k < 0), abs(order + k), k)
+                for k in range(math.floor(min(shifts)), math.ceil(max(shifts)) + 1)
+            ]
+            total += rest * inner * unit ** min(options)[-1]
+        return total
+
+    def _price(self, term: Polynomial) -> int:
+        return sum(
+            1 + k * k if k > 0 else _DIVISOR - k + _ZERO_DIVISOR * self._symbols.may_vanish(symbol)
+            for symbol, k in term.terms[0][0]
+        )
+
+    def _order_at_zero(self, function: Expr, cut: Expr) -> int:
+        names = sorted(function.variables - {cut.name})
+        program, params = BallProgram([function], [cut.name, *names]), self._symbols.subject.params
+        others = [ball(params.get(name, 1.0)) for name in names]
+        side = -1 if 0.5 not in self._symbols.domains[cut.name] else 1
+        with precision(1024):
+            near, nearer = (magnitude(program([ball((side, -k)), *others])[0]) for k in _NEAR_ZERO)
+        if near is None or nearer is None:
+            return 0
+        return round(max(-999, min(near - nearer, 999)) / (_NEAR_ZERO[1] - _NEAR_ZERO[0]))
+
+    def _multiplied_out(self, value: Polynomial) -> Polynomial:
+        """The parts of a factor such as `nu + 1` may each cancel against another term.
+
+        Data are exact, so `1 - y` has digits that its parts would lose.
+        """
+        symbols, total = self._symbols, Polynomial()
+        exact = {*symbols.subject.data, *symbols.fixed}
+        for monomial, weight in value.terms:
+            term = Polynomial((((), weight),))
+            for symbol, k in monomial:
+                opens = k == 1 and symbol.variables.isdisjoint(exact) and len(value.terms) > 1
+                term *= self.opened(symbol) if opens else Polynomial.of(symbol, k)
+            total += term
+        return total
+
+    def opened(self, symbol: Expr) -> Polynomial:
+        """`symbol` multiplied out, if it is a polynomial."""
+
+        def visit(node: Expr, args: list[Polynomial]) -> Polynomial:
+            if not self._symbols.homes(node):
+                return Polynomial.of(node)
+            if power := whole_power(node):
+                return math.prod(args[:1] * power, start=Polynomial.of(ONE))
+            if node.op == "neg":
+                return -args[0]
+            return RULES[node.op](*args) if args else Polynomial.of(node)
+
+        opens = self._symbols.is_polynomial(symbol)
+        return fold(symbol, visit) if opens else Polynomial.of(symbol)
+
+    def _merged(self, value: Polynomial, home: str) -> Polynomial:
+        symbols, total = self._symbols, Polynomial()
+        for rest, inner in _grouped(value, lambda symbol: bool(symbols.homes(symbol) - {home})):
+            own = [atom for atom in inner.atoms() if home in atom.variables]
+            # Two exponentials that overflow together need a search, and one alone does not.
+            has_atom = not all(
+                map(symbols.is_polynomial if inner.terms[1:] else symbols.is_plain, own)
+            )
+            outside = _common(inner, [a for a in inner.atoms() if not (has_atom and a in own)])
+            inner *= outside**-1
+            if not has_atom and not inner.expr().variables & symbols.fixed:
+                inner = self.opened(inner.expr())
+            if inner:
+                weight = _common(inner, [] if has_atom else [variable(home)])
+                total += rest * outside * weight * Polynomial.of((inner * weight**-1).expr())
+        return total
+
+
+def _grouped(
+    value: Polynomial, is_outside: Callable[[Expr], bool]
+) -> list[tuple[Polynomial, Polynomial]]:
+    """Each product of the symbols that stay outside, with what it multiplies."""
+    groups: dict[Monomial, Polynomial] = {}
+    for monomial, weight in value.terms:
+        outer = tuple(pair for pair in monomial if is_outside(pair[0]))
+        inner = tuple(pair for pair in monomial if not is_outside(pair[0]))
+        groups[outer] = groups.get(outer, Polynomial()) + Polynomial(((inner, weight),))
+    return [(Polynomial.product(outer), inner) for outer, inner in groups.items() if inner]
+
+
+def _common(value: Polynomial, symbols: Sequence[Expr]) -> Polynomial:
+    """What the terms share of `symbols`, with a weight that makes multiples look alike."""
+    powers = [dict(monomial) for monomial, _ in value.terms]
+    least = [(s, min(p.get(s, 0) for p in powers)) for s in symbols]
+    shared = [(s, k) for s, k in least if all(s in p for p in powers) or s.op == "variable"]
+    weights = [weight for _, weight in value.terms]
+    unit = Fraction(
+        math.gcd(*(w.numerator for w in weights)), math.lcm(*(w.denominator for w in weights))
+    )
+    whole = max(map(abs, weights)) <= _LARGEST_WEIGHT * unit
+    weight = (unit if weights[0] > 0 else -unit) if whole else weights[0]
+    return Polynomial.product(shared) * Polynomial.of(number(weight))

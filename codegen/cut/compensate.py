@@ -1,0 +1,95 @@
+"""Give a steep function back what rounding took from its argument.
+
+The measure forgives an error that moving an input would cause. It does not forgive one in
+`f - y` where `f` is tiny and `y` is data, and a tail such as `exp(y - f)` magnifies that error.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from gen_ops.symbolic.balls import precision, smooth_value
+from gen_ops.symbolic.calculus import chain
+from gen_ops.symbolic.expr import ONE, ZERO, Expr, call, fold, number, rebuild, select
+
+from ..graph.machine import ATOM, EXACT, constant, to_machine
+
+_STEEP = ("exp", "expm1", "erfc")
+_FOLLOWED = ("add", "sub", "neg", "mul", "div", "exp", "log", "sqrt", "abs", "min", "max", "select")
+_SMALL = ONE / 64  # a larger residual is an overflow in the steps that found it
+
+
+def compensated(form: Expr, dtype: str) -> Expr:
+    residuals: dict[Expr, Expr] = {}
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        if old.op not in _STEEP or not old.variables:
+            return args[0] if old.op == ATOM else rebuild(old, args)
+        lost = fold(old.args[0], lambda n, inner: _residual(n, inner, dtype), residuals)
+        if lost is ZERO:
+            return old
+        node = call(old.op, call(EXACT, old.args[0]))
+        small = select(call("lt", abs(lost), _SMALL), call(EXACT, lost), 0)
+        return node * (1 + small) if old.op == "exp" else node + to_machine(chain(node, [small]))
+
+    return fold(form, visit)
+
+
+def _residual(node: Expr, inherited: list[Expr], dtype: str) -> Expr:
+    """The exact value minus the computed one, to first order. Other steps count as exact."""
+    if node.op == EXACT:
+        return inherited[0]
+    if not node.variables:
+        return _of_constant(node, dtype)
+    if node.op not in _FOLLOWED:
+        return ZERO
+    if node.op in ("mul", "div"):  # `chain` takes a constant to have no error
+        (a, b), (of_a, of_b) = node.args, inherited
+        parts = [(b, of_a), (a, of_b)] if node.op == "mul" else [(ONE, of_a), (-node, of_b)]
+        passed = sum((slope * error for slope, error in parts if error is not ZERO), ZERO)
+        passed = passed / b if node.op == "div" and passed is not ZERO else passed
+    else:
+        passed = chain(node, inherited)
+    return passed + _own(node, dtype)
+
+
+def _of_constant(node: Expr, dtype: str) -> Expr:
+    with np.errstate(all="ignore"), precision(256):
+        rounded = float(np.array(constant(node) or 0, dtype))
+        return (
+            number(float(smooth_value(node, {}) - rounded)) if 0 < abs(rounded) < np.inf else ZERO
+        )
+
+
+def _own(node: Expr, dtype: str) -> Expr:
+    a, b = node.args[0], node.args[-1]
+    match node.op:
+        case "add" | "sub":  # Knuth's two-sum
+            taken = node - a
+            return a - (node - taken) + (b - taken if node.op == "add" else -(b + taken))
+        case "mul" if abs(np.frexp(constant(a) or 0)[0]) != 0.5:
+            return _of_product(a, b, node, dtype)
+        case "div":
+            return -_of_product(node, b, a, dtype) / b
+        case "sqrt":
+            return -_of_product(node, node, a, dtype) / (2 * node)
+        case "exp":  # further out, rounding the argument costs as much
+            return select(call("lt", abs(a), ONE / 2), 1 - node + call("expm1", a), 0)
+        case "log":
+            return select(call("lt", 2, abs(node)), a * call("exp", -node) - 1, 0)
+    return ZERO
+
+
+def _of_product(a: Expr, b: Expr, rounded: Expr, dtype: str) -> Expr:
+    """Dekker's method: the halves of a factor have so few bits that their products are exact."""
+    splitter = 2 ** (int(np.finfo(dtype).nmant) // 2 + 1) + 1
+
+    def halves(x: Expr) -> tuple[Expr, Expr]:
+        if x.variables:
+            high = splitter * x - (splitter * x - x)
+            return high, x - high
+        value = np.array(constant(x), dtype)
+        top = splitter * value - (splitter * value - value)
+        return number(float(top)), number(float(value - top))
+
+    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
+    return a_high * b_high - rounded + a_high * b_low + a_low * b_high + a_low * b_low

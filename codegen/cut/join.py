@@ -1,0 +1,75 @@
+"""Put a partial back together from its plain factors and its stabilised atoms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.expr import Expr, substitute, variable
+from gen_ops.symbolic.naming import Wrt
+from gen_ops.symbolic.text import to_text
+
+from ..graph.machine import to_machine
+from ..graph.polynomial import Polynomial
+from ..program import Atom, Dtype, Outline
+from ..stabilise import Joined
+from .atoms import Atoms
+from .compensate import compensated
+from .narrow import Narrower, TooWide
+from .scaled import in_range
+
+_MOST_TERMS = 8  # with more, the terms are likely to cancel, and their atoms are not worth a search
+
+
+class Joiner:
+    """The partials of a formula that has no branch on several variables."""
+
+    def __init__(self, subject: Subject, formula: Expr, atoms: Atoms) -> None:
+        self._atoms, self.narrow = atoms, (narrow := Narrower(subject))
+        self.partials: dict[Wrt, Polynomial] = {(): narrow.collected(narrow.convert(formula))}
+        for wrt in subject.partials()[1:]:
+            slope = narrow.derivative(self.partials[wrt[:-1]], subject.inputs[wrt[-1]])
+            self.partials[wrt] = narrow.collected(slope)
+            if len(self.partials[wrt].terms) > _MOST_TERMS:
+                raise TooWide
+        for root in self.partials[()].atoms():
+            atoms.relate(root, narrow.slopes)
+
+    def forms(self, wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
+        """The quick form, and then one that makes up for rounding inside its tails."""
+        writer = _Writer(self.narrow, self._atoms, dtype)
+        form, text = writer(self.partials[wrt])
+        outline = Outline(text, tuple(writer.cuts.items()), tuple(writer.atoms))
+        whole = in_range(form, self.narrow.symbols.fixed, dtype)
+        yield Joined(whole, outline)
+        yield Joined(compensated(whole, dtype), outline)
+
+
+class _Writer:
+    """Writes sums of products as steps in the op's variables, and in words."""
+
+    def __init__(self, narrow: Narrower, atoms: Atoms, dtype: Dtype) -> None:
+        self._narrow, self._atoms, self._dtype = narrow, atoms, dtype
+        self.values: dict[Expr, Expr] = {}  # of the cuts
+        self.cuts: dict[str, str] = {}
+        self.atoms: dict[Atom, None] = {}
+
+    def __call__(self, value: Polynomial) -> tuple[Expr, str]:
+        narrow, symbols = self._narrow, self._narrow.symbols
+        for cut in map(variable, sorted(symbols.homes(value))):
+            if cut in narrow.cuts and cut not in self.values:
+                typed = narrow.typed.get(cut)
+                self.values[cut], self.cuts[cut.name] = (
+                    (to_machine(typed), to_text(typed, one_line=True))
+                    if typed
+                    else self(narrow.cuts[cut])
+                )
+        holes, forms = {}, dict(self.values)
+        for symbol in (symbol for symbol in value.atoms() if not symbols.is_plain(symbol)):
+            [home] = symbols.homes(symbol)
+            argument = self.values.get(variable(home), variable(home))
+            form, atom = self._atoms.applied(symbol, home, argument, symbols.domains, self._dtype)
+            holes[symbol] = variable(atom.name.replace("(x", f"({home}"))
+            forms[holes[symbol]], self.atoms[atom] = form, None
+        outline = substitute(value.expr(), holes)
+        return substitute(to_machine(outline), forms), to_text(outline, one_line=True)

@@ -1,0 +1,217 @@
+"""The elementwise stretches between a row's reductions, each of which is stabilised like an op.
+
+A stretch leaves in sight what the row identities need: an exponential or a power that a sum
+passes on to a log, a root or a ratio, and the weight of a logarithm.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from gen_ops.accuracy.reference import Reference, Status
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.domain import REALS, Domain, Interval
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    ZERO,
+    Expr,
+    call,
+    fold,
+    number,
+    postorder,
+    rebuild,
+    select,
+    substitute,
+    variable,
+)
+from gen_ops.symbolic.naming import Wrt
+from gen_ops.symbolic.ranges import value_range
+from gen_ops.symbolic.rows import LENGTH, is_rowwise
+
+from ..graph.identities import is_weighted_log
+from ..graph.machine import to_machine, unmarked
+from ..program import Dtype
+from ..stabilise import Stabilised
+from ..stabilise.conventions import off_set
+from .symbols import whole_power
+
+Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
+_STRETCH = "stretch"  # (its number, its operands)
+_INNER = variable("u")
+_LOGS = {"log", "log2", "log10", "log1p"}
+_EXACT = CONDITIONS | {"variable", "number", "pi", "inf", "nan", "add", "sub", "neg", "mul"}
+_EXACT |= {"select", "abs", "min", "max", "sign", "stop_grad", "declared"}
+_GROWING = {"exp", "exp2", "expm1", "sinh", "cosh", "sigmoid"}
+_SHIFTED = _EXACT | _LOGS | _GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
+
+
+@dataclass(frozen=True)
+class Stretch:
+    typed: Expr
+    subject: Subject
+    plain: Mapping[Wrt, Expr]
+    stable: Stabilised
+
+    def tower(self, dtype: Dtype, wrt: Wrt = ()) -> Expr:
+        """A partial's stable form, whose declared slopes are those of the next order."""
+        wrt = wrt if wrt in self.plain else tuple(sorted(wrt))
+        plain, pairs = self.plain[wrt], []
+        for i, name in enumerate(self.subject.inputs):
+            last = len(wrt) == self.subject.order
+            slope = differentiate(plain, name) if last else self.tower(dtype, (*wrt, i))
+            pairs += [variable(name), slope] * (last or differentiate(plain, name) is not ZERO)
+        # A row takes labels that are outside their set, such as smoothed ones.
+        form = select(
+            off_set(self.subject), to_machine(plain), unmarked(self.stable.forms[wrt][dtype])
+        )
+        frozen = call("stop_grad", form)
+        return call("declared", frozen, *pairs) if pairs else frozen
+
+
+class Stretches:
+    def __init__(self, whole: Subject, solver: Solver) -> None:
+        self._whole, self._solver = whole, solver
+        self._made: dict[Expr, Expr] = {}
+        self.found: list[Stretch] = []
+
+    def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
+        """`roots` with each stretch as one node, which no identity looks into."""
+        roots = [fold(root, _gathered) for root in roots]
+        nodes, bare = postorder(roots), dict.fromkeys(roots, True)
+        for node in reversed(nodes):  # bare: only sums and constant factors lie above it
+            if node in bare and (made := self._stretch(node, bare[node])):
+                self._made[node] = made
+                bare |= dict.fromkeys(made.args[1:], False)
+            elif node in bare:
+                for arg in node.args:
+                    bare[arg] = bare.get(arg, True) and bare[node] and self._passes(node, arg)
+        known: dict[Expr, Expr] = {}
+        for node in (node for node in nodes if node in bare):
+            new = self._made.get(node, node)
+            known[node] = rebuild(new, [known.get(arg, arg) for arg in new.args])
+        return [known[root] for root in roots]
+
+    def shown(self, root: Expr, dtype: Dtype) -> Expr:
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            if node.op != _STRETCH:
+                return rebuild(node, args)
+            stretch = self.found[int(args[0].value)]
+            names = map(variable, stretch.subject.names)
+            return substitute(stretch.tower(dtype), dict(zip(names, args[1:], strict=True)))
+
+        return fold(root, visit)
+
+    def _passes(self, node: Expr, arg: Expr) -> bool:
+        if node.op in ("mul", "div") and is_rowwise([arg]):
+            other = node.args[node.args[0] is arg]
+            return (node.op == "mul" or arg is node.args[0]) and not self._arrays(other)
+        return node.op in ("add", "sub", "neg", "row_sum") or not is_rowwise([node])
+
+    def _arrays(self, node: Expr) -> frozenset[str]:
+        return node.variables & {*self._whole.inputs, *self._whole.data}
+
+    def _stretch(self, node: Expr, is_bare: bool) -> Expr | None:
+        if node.op in CONDITIONS or not self._arrays(node):
+            return None
+        if is_rowwise([node]):
+            return self._after_a_reduction(node)
+        if _is_exact(node) or _has_weighted_log(node) or (not is_bare and _is_wanted(node)):
+            return None
+        whole, used = self._whole, node.variables
+        inputs, data = (
+            tuple(n for n in names if n in used) for names in (whole.inputs, whole.data)
+        )
+        params = {name: default for name, default in whole.params.items() if name in used}
+        domains = {name: whole.domain(name) for name in (*inputs, *data, *params)}
+        order = whole.order if inputs else 0
+        subject = Subject(node, inputs or data, data if inputs else (), params, domains, order)
+        return self._add(node, subject, list(map(variable, subject.names)))
+
+    def _after_a_reduction(self, node: Expr) -> Expr | None:
+        """A function of one inner value, with a step in it that no identity knows."""
+        for inner in (n for n in postorder([node])[:-1] if is_rowwise([n])):
+            body = substitute(node, {inner: variable("_inner")})
+            if body.variables != {"_inner"} or is_rowwise([body]):
+                continue
+            if all(n.op in _SHIFTED for n in postorder([body])):
+                return None
+            body = substitute(body, {variable("_inner"): _INNER})
+            domain: Domain = Interval(0, float("inf"), True) if _is_never_negative(inner) else REALS
+            subject = Subject(
+                body, (_INNER.name,), (), {}, {_INNER.name: domain}, self._whole.order
+            )
+            above = [n.op for n in postorder([body]) if _INNER in n.args]
+            # A root or a log of a sum is the identities', unless the whole is smooth at 0.
+            if len(above) > 1 or above[0] not in ("sqrt", "pow", "log") or _is_smooth(subject):
+                return self._add(node, subject, [inner])
+        return None
+
+    def _add(self, typed: Expr, subject: Subject, operands: Sequence[Expr]) -> Expr:
+        self.found.append(Stretch(typed, subject, *self._solver(subject)))
+        return call(_STRETCH, number(len(self.found) - 1), *operands)
+
+
+def _spine(node: Expr, through: Sequence[str]) -> list[Expr]:
+    return postorder([node], lambda n: n.args if n.op in through else ())
+
+
+def _is_wanted(node: Expr) -> bool:
+    """Whether a shift or a scale could be found for a sum of `node`."""
+    factors = _spine(node, ("mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow"))
+    return node.op in ("mul", "div", "neg", "abs", "pow") or any(n.op in _GROWING for n in factors)
+
+
+def _is_exact(node: Expr) -> bool:
+    """Whether `node` is a polynomial in pieces, whose plain partials are as good as any."""
+
+    def is_exact(n: Expr) -> bool:
+        by_constant = n.op == "div" and not n.args[1].variables
+        return n.op in _EXACT or by_constant or not n.variables or (whole_power(n) or 0) > 0
+
+    return all(map(is_exact, postorder([node])))
+
+
+def _has_weighted_log(node: Expr) -> bool:
+    """Whether a weight of 0 must hide the log of a probability, which may be 0 too."""
+    for n in _spine(node, ("add", "sub", "neg", "mul", "select")):
+        weighted = n.op == "mul" and all(a.variables for a in n.args) and is_weighted_log(*n.args)
+        if weighted and all(m.op in _EXACT | _LOGS | {"div"} for m in postorder([n])):
+            return True
+    return False
+
+
+def _gathered(old: Expr, args: list[Expr]) -> Expr:
+    """What may cancel against a mean joins its terms: `1 - mean(g)` is `mean(1 - g)`."""
+    node = rebuild(old, args)
+    outer = node.args[0] if node.op == "row_sum" else node
+    for i, side in enumerate(outer.args if outer.op in ("add", "sub") else ()):
+        other, is_mean = outer.args[1 - i], side.op == "div" and side.args[1] is LENGTH
+        if not is_mean or side.args[0].op != "row_sum" or is_rowwise([other]):
+            continue
+        [term] = side.args[0].args
+        joined = call(outer.op, *((other, term) if i else (term, other)))
+        low, _ = value_range(call("mul", term, other if outer.op == "add" else -other), {})
+        if low >= 0 or is_rowwise([term]) or _is_exact(term):
+            continue
+        if node.op == "row_sum":
+            return call("row_sum", joined)
+        if not other.variables:
+            return call("row_sum", joined) / LENGTH
+    return node
+
+
+def _is_never_negative(node: Expr) -> bool:
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        return args[0] if old.op == "row_sum" else abs(old) if old is LENGTH else rebuild(old, args)
+
+    return value_range(fold(node, visit), {})[0] >= 0
+
+
+def _is_smooth(subject: Subject) -> bool:
+    truth = Reference(subject)((0.0,))
+    return all(
+        s == Status.KNOWN and truth.known[w].value.is_finite() for w, s in truth.status.items()
+    )

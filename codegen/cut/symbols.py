@@ -1,0 +1,67 @@
+"""What the factors of a cut formula are: each one's variable, and whether it needs a search."""
+
+from __future__ import annotations
+
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.domain import Domain, FiniteSet, Interval
+from gen_ops.symbolic.expr import Expr, postorder
+from gen_ops.symbolic.ranges import value_range
+
+from ..graph.polynomial import Polynomial
+
+_PLAIN_CALLS = ("exp", "log", "sqrt")  # as accurate as their argument, or as its rounding allows
+_INSIDE = 2.0**-40  # how far an open end is moved in, to leave the end itself out
+
+
+class Symbols:
+    """A symbol is an expression in one free variable, its home, or in fixed variables alone."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.domains: dict[str, Domain] = {name: subject.domain(name) for name in subject.names}
+        labels = (name for name in subject.data if isinstance(self.domains[name], FiniteSet))
+        self.fixed = frozenset([*subject.params, *labels])
+
+    def homes(self, value: Expr | Polynomial) -> frozenset[str]:
+        parts = [value] if isinstance(value, Expr) else value.atoms()
+        return frozenset().union(*(part.variables for part in parts)) - self.fixed
+
+    def is_plain(self, symbol: Expr) -> bool:
+        """Whether `symbol` is accurate as it stands."""
+        if symbol.op in _PLAIN_CALLS and self.homes(symbol):
+            [argument] = symbol.args
+            shifted = any(n.op in ("add", "sub") and self.homes(n) for n in postorder([argument]))
+            return not shifted and self.is_polynomial(argument)
+        return self.is_polynomial(symbol)
+
+    def is_polynomial(self, symbol: Expr) -> bool:
+        def allowed(node: Expr) -> bool:
+            if node.op in ("div", "pow"):
+                divisor = node.args[1].args[0] if whole_power(node.args[1]) else node.args[1]
+                divides = node.op == "div" and (divisor.op == "variable" or not self.homes(divisor))
+                return divides or (whole_power(node) or 0) > 0
+            return node.op in ("variable", "add", "sub", "mul", "neg")
+
+        return all(allowed(node) for node in postorder([symbol]) if self.homes(node))
+
+    def is_positive(self, symbol: Expr) -> bool:
+        return symbol.op == "exp" or self._range(symbol)[0] > 0
+
+    def may_vanish(self, symbol: Expr) -> bool:
+        return not self.is_positive(symbol) and self._range(symbol)[1] >= 0
+
+    def _range(self, symbol: Expr) -> tuple[float, float]:
+        domains = dict(self.domains)
+        for name, domain in domains.items():
+            if isinstance(domain, Interval):
+                low = domain.low + _INSIDE * (not domain.includes_low)
+                domains[name] = Interval(low, domain.high - _INSIDE * (not domain.includes_high))
+        return value_range(symbol, domains)
+
+
+def whole_power(node: Expr) -> int | None:
+    """The exponent, if `node` is a small whole power."""
+    if node.op != "pow" or node.args[1].op != "number":
+        return None
+    exponent = node.args[1].value
+    return int(exponent) if exponent.denominator == 1 and abs(exponent) <= 32 else None

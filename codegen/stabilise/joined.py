@@ -1,0 +1,20 @@
+"""What the cut stage hands to the search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from gen_ops.symbolic.expr import Expr
+from gen_ops.symbolic.naming import Wrt
+
+from ..program import Dtype, Outline
+
+
+class Joined(NamedTuple):
+    form: Expr
+    outline: Outline
+
+
+# The joined forms of a partial, from the quickest to the most careful.
+Joins: TypeAlias = Callable[[Wrt, Dtype], Iterator[Joined]]
