@@ -929,8 +929,7 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d^2/dx^2, float32: gives NaN for y = 0 and |x| < 4.3e-36
-        d^2/dx^2, float64: loses digits for |x| > 7.2e+103 and |y| < 4.7e-35
+        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
     """
     return [x, y]
 
@@ -2465,9 +2464,6 @@ def tweedie(f: _Operand, y: _Operand, *, power: _Operand = 1.5) -> _runtime.Argu
     Derivatives:
         d/df = exp((2 - power)*f) - y*exp((1 - power)*f)
         d^2/df^2 = exp((2 - power)*f)*(2 - power) - y*exp((1 - power)*f)*(1 - power)
-
-    Caveats:
-        d^2/df^2, float64: loses digits for |(2 - power)*f| > 170
     """
     return [f, y, power]
 
@@ -2547,7 +2543,8 @@ def gaussian_nll(
 
     Caveats:
         value, float32: loses digits for var > 2e+37 and |f - y| > 3.8e+27
-        d/dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 9.3e+10
+        d/dvar, float32: loses digits for var > 6e+28 and |f - y| > 1.5e+24, or var > 4.8e+18 and
+            |f - y| > 1e+11
         d^2/df dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
         d^2/dy dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
         d^2/dvar^2, float32: loses digits for var > 9.1e+11 and |f - y| > 23000, or var < 3.2e-31

@@ -14,6 +14,7 @@ from gen_ops.symbolic.text import to_text
 from ..graph.machine import ATOM, EXACT
 from ..program import Atom, Dtype
 from ..stabilise import Stabilised
+from .roots import near_roots
 
 Stabiliser: TypeAlias = Callable[[Subject], Stabilised]
 
@@ -56,4 +57,7 @@ class Atoms:
             to_text(text, one_line=True),
             stable.pieces[wrt][dtype],
         )
-        return call(ATOM, form, marked), words
+        form = call(ATOM, form, marked)
+        if home not in subject.names and not argument.variables.isdisjoint(subject.data):
+            form = near_roots(form, text, argument, subject.inputs, dtype)
+        return form, words

@@ -115,12 +115,14 @@ class Collector:
             has_atom = not all(
                 map(symbols.is_polynomial if inner.terms[1:] else symbols.is_plain, own)
             )
-            outside = _common(inner, [a for a in inner.atoms() if not (has_atom and a in own)])
+            outside = _common(
+                inner, [a for a in inner.atoms() if not (has_atom and a in own)], home
+            )
             inner *= outside**-1
             if not has_atom and not inner.expr().variables & symbols.fixed:
                 inner = self.opened(inner.expr())
             if inner:
-                weight = _common(inner, [] if has_atom else [variable(home)])
+                weight = _common(inner, [] if has_atom else [variable(home)], home)
                 total += rest * outside * weight * Polynomial.of((inner * weight**-1).expr())
         return total
 
@@ -137,11 +139,11 @@ def _grouped(
     return [(Polynomial.product(outer), inner) for outer, inner in groups.items() if inner]
 
 
-def _common(value: Polynomial, symbols: Sequence[Expr]) -> Polynomial:
+def _common(value: Polynomial, symbols: Sequence[Expr], home: str) -> Polynomial:
     """What the terms share of `symbols`, with a weight that makes multiples look alike."""
     powers = [dict(monomial) for monomial, _ in value.terms]
     least = [(s, min(p.get(s, 0) for p in powers)) for s in symbols]
-    shared = [(s, k) for s, k in least if all(s in p for p in powers) or s.op == "variable"]
+    shared = [(s, k) for s, k in least if all(s in p for p in powers) or s.name == home]
     weights = [weight for _, weight in value.terms]
     unit = Fraction(
         math.gcd(*(w.numerator for w in weights)), math.lcm(*(w.denominator for w in weights))

@@ -19,12 +19,10 @@ _SMALL = ONE / 64  # a larger residual is an overflow in the steps that found it
 
 
 def compensated(form: Expr, dtype: str) -> Expr:
-    residuals: dict[Expr, Expr] = {}
-
     def visit(old: Expr, args: list[Expr]) -> Expr:
         if old.op not in _STEEP or not old.variables:
             return args[0] if old.op == ATOM else rebuild(old, args)
-        lost = fold(old.args[0], lambda n, inner: _residual(n, inner, dtype), residuals)
+        lost = residual(old.args[0], dtype)
         if lost is ZERO:
             return old
         node = call(old.op, call(EXACT, old.args[0]))
@@ -34,8 +32,12 @@ def compensated(form: Expr, dtype: str) -> Expr:
     return fold(form, visit)
 
 
+def residual(form: Expr, dtype: str) -> Expr:
+    """The exact value minus the computed one, to first order. Most calls count as exact."""
+    return fold(form, lambda node, inherited: _residual(node, inherited, dtype))
+
+
 def _residual(node: Expr, inherited: list[Expr], dtype: str) -> Expr:
-    """The exact value minus the computed one, to first order. Other steps count as exact."""
     if node.op == EXACT:
         return inherited[0]
     if not node.variables:

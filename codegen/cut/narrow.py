@@ -73,7 +73,7 @@ class Narrower:
                 return _bounded(self._factor(a, node.args[0]) * self._factor(b, node.args[1]))
             case "div":
                 return self._factor(a, node.args[0]) * self._term(b, node.args[1]) ** -1
-            case "pow" if power and len(self.symbols.homes(a)) > 1:
+            case "pow" if power and self.symbols.homes(a) and len(a.expr().variables) > 1:
                 return self.convert(self._single(a, node.args[0])) ** power
             case "pow" if power:
                 return self._term(a, node.args[0]) ** power

@@ -48,11 +48,11 @@ def in_range(form: Expr, fixed: Collection[str], dtype: str) -> Expr:
     modest = 2 ** (int(info.nmant) // max(degrees[form] - 1, 1))
     factors = [node for node in nodes if node.variables and not parts(node)]
     large = any_of(
-        [call("lt", modest, abs(x)) for x in factors]
-        + [call("lt", abs(x), ONE / modest) for x in factors if x in below]
+        [call("lt", modest, _size(x)) for x in factors]
+        + [call("lt", _size(x), ONE / modest) for x in factors if x in below]
     )
     lost = any_of(
-        [call("lt", abs(x), number(float(info.tiny))) for x in inner]
+        [call("lt", _size(x), number(float(info.tiny))) for x in inner]
         + [call("eq", abs(x), INF) for x in divisors if x.op != "variable"]
     )
     rare = any_of([call("not", call("lt", abs(form), INF)), call("and", large, lost)])
@@ -65,6 +65,10 @@ def in_range(form: Expr, fixed: Collection[str], dtype: str) -> Expr:
     half = _clipped(call("rint", exponent / 2), limit)
     slow = mantissa * _two_to(half) * _two_to(_clipped(exponent - half, limit))
     return select(call(RARELY, rare), slow, form)
+
+
+def _size(node: Expr) -> Expr:
+    return node if node.op == "exp" else abs(node)
 
 
 def _unsigned(node: Expr) -> Expr:

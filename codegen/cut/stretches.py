@@ -67,7 +67,7 @@ class Stretch:
         form = select(
             off_set(self.subject), to_machine(plain), unmarked(self.stable.forms[wrt][dtype])
         )
-        frozen = call("stop_grad", form)
+        frozen = substitute(form, {x: call("stop_grad", x) for x in map(variable, form.variables)})
         return call("declared", frozen, *pairs) if pairs else frozen
 
 
@@ -85,7 +85,7 @@ class Stretches:
             if node in bare and (made := self._stretch(node, bare[node])):
                 self._made[node] = made
                 bare |= dict.fromkeys(made.args[1:], False)
-            elif node in bare:
+            elif node in bare and not (node.op == "mul" and _has_weighted_log(node)):
                 for arg in node.args:
                     bare[arg] = bare.get(arg, True) and bare[node] and self._passes(node, arg)
         known: dict[Expr, Expr] = {}

@@ -75,14 +75,15 @@ class Search:
         # With few variables, the search does as well unless there is a cut, or one atom to share,
         # or an exponential that leaves the range before the result does.
         atoms, cuts = len(best.outline.atoms), len(best.outline.cuts)
-        gains = atoms == 1 or cuts if atoms else any(n.op == "exp" for n in steps([best.form]))
+        grows = not cuts and any(node.op == "exp" for node in steps([best.form]))
+        gains = atoms == 1 or (cuts if atoms else grows)
         if best.form is plain.form or not (gains or self.subject.is_wide):
             return
         # With no atom, the extra steps guard a range that samples seldom reach.
         dearest = _WORTH_THE_STEPS * usual_cost(plain.form) if atoms else math.inf
         if (least, usual_cost(best.form)) <= (self._failures(plain), dearest):
             self.base, self.outline = len(self.candidates), best.outline
-            self._is_wide = self.subject.is_wide or cuts > 1
+            self._is_wide = self.subject.is_wide or (cuts > 1 and atoms > 1)
             self._work_left //= 3 if self._is_wide else 1  # its atoms have had their own
         self.candidates.append(Candidate(best.form))
         self._losses.clear()

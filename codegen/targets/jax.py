@@ -13,7 +13,7 @@ from .standalone import render_module
 from .xla import FENCE, fenced
 
 # Functions of the template, for what the library lacks or gets wrong.
-_OWN = "atanh cosh erfcx gamma lgamma log1p polygamma sigmoid sinh softplus tanh"
+_OWN = "atanh cosh erfcx exp2 gamma lgamma log1p polygamma sigmoid sinh softplus tanh"
 # Where those have branches, whose own slopes are not the function's.
 _SMOOTH = "atanh cosh gamma lgamma log1p sinh tanh"
 

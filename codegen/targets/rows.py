@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..program import Program, Rows, Step, Temporary
+from gen_ops.symbolic.primitives import PRIMITIVES
+
+from ..program import Constant, Operand, Program, Rows, Step, Temporary
 from ..spec import OpSpec
 from .dialect import Dialect
 from .names import Names
@@ -52,8 +54,13 @@ def programs(rows: Rows, dialect: Dialect) -> Iterator[Program]:
     """Each kernel, giving a list. A library with its own autodiff needs only the value."""
     known, kernels = extended(dialect).functions, [kernel.program for kernel in rows.kernels]
     for program in [rows.differentiable] if dialect.differentiable else kernels:
-        steps = [
-            replace(s, op=f"row {s.op}") if f"row {s.op}" in known else s for s in program.steps
-        ]
+        steps: list[Step] = []
+        frozen: set[Operand] = set()  # no gradient passes these, so they keep the usual spelling
+        for i, step in enumerate(program.steps):
+            still = all(o in frozen or isinstance(o, Constant) for o in step.operands)
+            if still or step.op == "stop_grad":
+                frozen.add(Temporary(i))
+            is_own = f"row {step.op}" in known and not (still and step.op in PRIMITIVES)
+            steps.append(replace(step, op=f"row {step.op}") if is_own else step)
         steps.append(Step("list", program.results))
         yield replace(program, steps=tuple(steps), results=(Temporary(len(program.steps)),))

@@ -38,8 +38,8 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 4, 1, 0, 1, 17, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 4, 1, 0, 1, 17, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_2) = {
-    {4, 4, 1, 0, 1, 26, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 26, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 27, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 27, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(d2_2) = {
     {4, 4, 1, 0, 1, 72, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
     {8, 4, 1, 0, 1, 72, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
@@ -64,8 +64,8 @@ GEN_OPS_KERNEL(gradient_product) = {
     {4, 7, 1, 0, 1, 77, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
     {8, 7, 1, 0, 1, 77, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 7, 1, 0, 3, 102, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 7, 1, 0, 3, 102, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 7, 1, 0, 3, 87, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 7, 1, 0, 3, 87, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -127,24 +127,20 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var
 
 GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
-    const gen_real t3 = gen_select(c1, 0, -((v_f - v_y) * t2) / (t0 * t0));
-    const gen_real t4 = gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t3);
+    const gen_real t0 = (v_f - v_y) * GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var);
+    const bool c1 = (gen_max(v_var, v_eps) < 0) | ((v_f != v_f) | (v_y != v_y));
+    const gen_real t2 = gen_select(c1, GEN_NAN, gen_select(v_var < v_eps, 0, t0));
     *rare |= (v_var < 0) | (v_eps < 0);
-    return t4;
+    return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
-    const gen_real t3 = gen_select(c1, 0, -((v_y - v_f) * t2) / (t0 * t0));
-    const gen_real t4 = gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t3);
+    const gen_real t0 = -((v_f - v_y) * GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var));
+    const bool c1 = (gen_max(v_var, v_eps) < 0) | ((v_f != v_f) | (v_y != v_y));
+    const gen_real t2 = gen_select(c1, GEN_NAN, gen_select(v_var < v_eps, 0, t0));
     *rare |= (v_var < 0) | (v_eps < 0);
-    return t4;
+    return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,

@@ -30,7 +30,8 @@
  *
  * Caveats:
  *     value, float32: loses digits for var > 2e+37 and |f - y| > 3.8e+27
- *     d/dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 9.3e+10
+ *     d/dvar, float32: loses digits for var > 6e+28 and |f - y| > 1.5e+24, or var > 4.8e+18 and |f
+ *         - y| > 1e+11
  *     d^2/df dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
  *     d^2/dy dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
  *     d^2/dvar^2, float32: loses digits for var > 9.1e+11 and |f - y| > 23000, or var < 3.2e-31 and
@@ -211,15 +212,16 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_r
 
 /* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar
    where var < eps: 0 (the plain form gives NaN)
-   where eps <= var: -(f - y)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2 */
+   where eps <= var: g3(var, p0)*_u1, with _u1 = f - y, the atom g3 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
-    const gen_real t3 = -((v_f - v_y) * t2) / (t0 * t0);
-    const gen_real t4 = gen_select((v_var < 0) | (v_eps < 0), t3, gen_select(c1, 0, t3));
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t4);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = v_var < v_eps;
+    const gen_real t3 = -(t1 * gen_select(v_eps < v_var, 1, gen_select(c2, 0, (gen_real)0.5)));
+    const gen_real t4 = gen_select(c2, 0, t1 * GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var));
+    const gen_real t5 = gen_select((v_var < 0) | (v_eps < 0), t3 / (t0 * t0), t4);
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t5);
 }
 
 /* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2
@@ -231,15 +233,16 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_1)(gen_real v_f, gen_real v_y, gen_r
 
 /* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar
    where var < eps: 0 (the plain form gives NaN)
-   where eps <= var: -(y - f)*(1 if eps < var else 0 if var < eps else 0.5)/max(var, eps)**2 */
+   where eps <= var: -g3(var, p0)*_u1, with _u1 = f - y, the atom g3 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = v_var < v_eps;
     const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
-    const gen_real t3 = -((v_y - v_f) * t2) / (t0 * t0);
-    const gen_real t4 = gen_select((v_var < 0) | (v_eps < 0), t3, gen_select(c1, 0, t3));
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t4);
+    const gen_real t3 = -((v_f - v_y) * GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var));
+    const gen_real t4 = -((v_y - v_f) * t2) / (t0 * t0);
+    const gen_real t5 = gen_select((v_var < 0) | (v_eps < 0), t4, gen_select(c1, 0, t3));
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t5);
 }
 
 GEN_INLINE gen_real GEN_T(gaussian_nll_d2_2_atom1)(gen_real x0, gen_real x1) {

@@ -17,11 +17,11 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 56, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 56, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 25, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 25, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 24, loop_d0_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 1, 24, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 25, loop_d1_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 25, loop_d1_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 24, loop_d1_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 1, 24, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 27, loop_d0_0_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 27, loop_d0_0_f64, NULL, NULL, 2}};
@@ -122,15 +122,9 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const gen_real t0 = v_y - v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t0));
-    const gen_real t3 = gen_log1p_unit(t2);
-    const gen_real t4 = 1 + t2;
-    out[0][i] = gen_select(c1, v_x + t3, v_y + t3);
-    out[1][i] = 1 / (1 + gen_exp(t0));
-    out[2][i] = t2 / (t4 * t4);
-    *rare = (!c1) & !(v_x - v_y <= 0);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
+    out[1][i] = GEN_T(logaddexp_d0)(v_x, v_y);
+    out[2][i] = GEN_T(logaddexp_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
@@ -139,7 +133,6 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
     out[1][i] = GEN_T(logaddexp_d1)(v_x, v_y);
     out[2][i] = GEN_T(logaddexp_d1_1)(v_x, v_y);
 }
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x;
@@ -152,14 +145,6 @@ GEN_OPS_LOOP(loop_chain1, 2, 3) {
     out[2][i] = t2 / (t4 * t4);
     *rare = (!c1) & !(v_x - v_y <= 0);
 }
-#else
-GEN_OPS_LOOP(loop_chain1, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(logaddexp_d1)(v_x, v_y);
-    out[2][i] = GEN_T(logaddexp_d0_0)(v_x, v_y);
-}
-#endif
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];

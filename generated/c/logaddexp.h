@@ -40,15 +40,15 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
 }
 
 /* logaddexp_d0_f32, logaddexp_d0_f64: d/dx
-   1/(1 + exp(-(x - y))) (the plain form gives NaN or collapses to 0 or loses digits) */
+   1/(1 + exp(y - x)) (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(logaddexp_d0)(gen_real v_x, gen_real v_y) {
-    return 1 / (1 + gen_exp(-(v_x - v_y)));
+    return 1 / (1 + gen_exp(v_y - v_x));
 }
 
 /* logaddexp_d1_f32, logaddexp_d1_f64: d/dy
-   1/(1 + exp(-(y - x))) (the plain form gives NaN or collapses to 0 or loses digits) */
+   1/(1 + exp(x - y)) (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
-    return 1 / (1 + gen_exp(-(v_y - v_x)));
+    return 1 / (1 + gen_exp(v_x - v_y));
 }
 
 /* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
@@ -63,14 +63,10 @@ GEN_INLINE gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
 }
 
 /* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
-   where y - x < 0 and abs(x) < 2048: -exp(-(x - y))/(1 + exp(-(x - y)))**2 (the plain form gives
-       NaN or collapses to 0)
-   where y - x < 0 and abs(x) >= 2048: -exp(-(x - y))/(1 + exp(-(x - y)))**2 (the plain form
-       gives NaN)
-   where y - x >= 0 and abs(y) < 4096:|1024: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain
-       form gives NaN or collapses to 0)
-   where y - x >= 0 and abs(y) >= 4096:|1024: -exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain
-       form gives NaN) */
+   where x|y - y|x < 0: -exp(-(y|-exp(y - x))/(1|x)/(1 + exp(-(y|exp(y - x)))**2|x))**2 (the
+       plain form gives NaN or collapses to 0)
+   where x|y - y|x >= 0: -exp(y|-exp(-(y - x)/(1|x))/(1 + exp(y|exp(-(y - x))**2|x)))**2 (the
+       plain form gives NaN or collapses to 0) */
 GEN_INLINE gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
     const gen_real t1 = 1 + t0;
@@ -106,19 +102,11 @@ GEN_FUSED void GEN_T(logaddexp_gradient)(gen_real v_x, gen_real v_y, gen_real ou
 
 /* logaddexp_chain0_f32, logaddexp_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(logaddexp_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    const gen_real t0 = v_y - v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t0));
-    const gen_real t3 = gen_log1p_unit(t2);
-    const gen_real t4 = gen_log(gen_exp(v_x) + gen_exp(v_y));
-    const gen_real t5 = gen_select((!c1) & !(v_x - v_y <= 0), t4, v_y + t3);
-    const gen_real t6 = 1 + t2;
-    out[0] = gen_select(c1, v_x + t3, t5);
-    out[1] = 1 / (1 + gen_exp(t0));
-    out[2] = t2 / (t6 * t6);
+    out[0] = GEN_T(logaddexp_value)(v_x, v_y);
+    out[1] = GEN_T(logaddexp_d0)(v_x, v_y);
+    out[2] = GEN_T(logaddexp_d0_0)(v_x, v_y);
 }
 
-#if GEN_OPS_BITS == 32
 /* logaddexp_chain1_f32, logaddexp_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(logaddexp_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
     const gen_real t0 = v_y - v_x;
@@ -132,12 +120,4 @@ GEN_FUSED void GEN_T(logaddexp_chain1)(gen_real v_x, gen_real v_y, gen_real out[
     out[1] = 1 / (1 + gen_exp(-t0));
     out[2] = t2 / (t6 * t6);
 }
-#else
-/* logaddexp_chain1_f32, logaddexp_chain1_f64: value, d/dy, d^2/dy^2 */
-GEN_FUSED void GEN_T(logaddexp_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(logaddexp_value)(v_x, v_y);
-    out[1] = GEN_T(logaddexp_d1)(v_x, v_y);
-    out[2] = GEN_T(logaddexp_d1_1)(v_x, v_y);
-}
-#endif
 #endif

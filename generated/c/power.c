@@ -17,40 +17,40 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 74, choose_value_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 1, 74, choose_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 106, choose_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 108, choose_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 99, choose_d0_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 1, 114, choose_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 67, loop_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 67, loop_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 111, choose_d1_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 1, 113, choose_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 109, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 125, choose_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 111, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 135, loop_d0_0_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 166, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 88, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {8, 2, 0, 0, 1, 62, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 71, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 71, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 114, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 114, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 166, choose_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 168, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 200, choose_gradient_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 2, 218, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 273, choose_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 293, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 269, choose_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 308, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 153, choose_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 153, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 284, choose_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 189, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 237, choose_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 239, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 271, choose_value_and_gradient_f32, NULL, NULL, 0},
+    {8, 2, 0, 0, 3, 289, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 166, choose_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 168, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 200, choose_gradient_product_f32, NULL, NULL, 0},
+    {8, 4, 0, 0, 1, 218, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 291, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 231, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 375, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 298, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -60,40 +60,7 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_x, gen_real v_y) {
 }
 
 #if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = gen_abs(v_y) < 1024;
-    const gen_real t2 = v_y - 1;
-    const gen_real t3 = gen_select(c0, v_x, gen_select(c1, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t4 = gen_pow(t3, gen_select(c0, t2, gen_select(c1, t2, v_y)));
-    const gen_real t5 = v_y * t4;
-    const gen_real t6 = gen_select(c0, t5, gen_select(c1, t5, gen_select(t4 == 0, 0, t5 / v_x)));
-    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t8 = gen_select(c7, GEN_NAN, t6);
-    *rare |= (!c0) & c1 & !(v_x <= 0) & (v_x < 8.881784e-16f);
-    return t8;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.125;
-    const bool c3 = t1 < 8192;
-    const gen_real t4 = gen_select(c0, v_x, gen_select(c3, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t5 = v_y - 1;
-    const gen_real t6 = gen_select(c2, t5, gen_select(c0, t5, gen_select(c3, t5, v_y)));
-    const gen_real t7 = gen_pow(gen_select(c2, v_x, t4), t6);
-    const gen_real t8 = v_y * t7;
-    const gen_real t9 = gen_select(c0, t8, gen_select(c3, t8, gen_select(t7 == 0, 0, t8 / v_x)));
-    const bool c10 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t11 = gen_select(c10, GEN_NAN, gen_select(c2, t8, t9));
-    *rare |= (gen_abs(v_x) < 1.734723475976807e-18) | !(v_x < 5.764607523034235e+17);
-    return t11;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
+GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
     const bool c1 = gen_abs(v_y) < 1024;
     const gen_real t2 = v_y - 1;
@@ -102,64 +69,106 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t5 = v_y * t4;
     const gen_real t6 = gen_select(c0, t5, gen_select(c1, t5, gen_select(t4 == 0, 0, t5 / v_x)));
     const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t8 = gen_select(c7, GEN_NAN, t6);
-    *rare |= (!c0) & c1 & !(v_x <= 0) & (v_x < 8.881784e-16f);
-    return t8;
-}
-#else
-GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.125;
-    const bool c3 = t1 < 8192;
-    const gen_real t4 = gen_select(c0, v_x, gen_select(c3, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t5 = v_y - 1;
-    const gen_real t6 = gen_select(c2, t5, gen_select(c0, t5, gen_select(c3, t5, v_y)));
-    const gen_real t7 = gen_pow_small_whole(gen_select(c2, v_x, t4), t6);
-    const gen_real t8 = v_y * t7;
-    const gen_real t9 = gen_select(c0, t8, gen_select(c3, t8, gen_select(t7 == 0, 0, t8 / v_x)));
-    const bool c10 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t11 = gen_select(c10, GEN_NAN, gen_select(c2, t8, t9));
-    *rare |= (gen_abs(v_x) < 1.734723475976807e-18) | !(v_x < 5.764607523034235e+17);
-    return t11;
+    return gen_select(c7, GEN_NAN, t6);
 }
 #endif
 
-GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_log(v_x);
-    const gen_real t1 = gen_exp(v_y * t0);
-    const gen_real t2 = t0 * t1;
-    const bool c3 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t4 = gen_select(c3, GEN_NAN, t2);
-    const gen_real t5 = gen_abs(t1);
-    const bool c6 = t5 > GEN_PICK(8388608, 4503599627370496.0);
-    const bool c7 = t5 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c8 = ((gen_abs(t0) > GEN_PICK(8388608, 4503599627370496.0)) | c6) & c7;
-    *rare |= (v_x == 0) | !(v_x < 512) | ((!(gen_abs(t2) < GEN_INF)) | c8);
-    return t4;
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 0.125;
+    const bool c3 = v_x < 5.764607523034235e+17;
+    const gen_real t4 = v_x * gen_select(c0, -1, 1);
+    const bool c5 = v_y < 512;
+    const gen_real t6 = gen_select(c0, v_x, gen_select(c5, v_x, t4));
+    const gen_real t7 = v_y - 1;
+    const gen_real t8 = gen_select(c0, t7, gen_select(c5, t7, v_y));
+    const gen_real t9 = gen_select(c2, gen_select(c3, v_x, t4), t6);
+    const gen_real t10 = gen_pow(t9, gen_select(c2, gen_select(c3, t7, v_y), t8));
+    const gen_real t11 = v_y * t10;
+    const gen_real t12 = gen_select(t10 == 0, 0, t11 / v_x);
+    const gen_real t13 = gen_select(c0, t11, gen_select(c5, t11, t12));
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t15 = gen_select(c14, GEN_NAN, gen_select(c2, gen_select(c3, t11, t12), t13));
+    const gen_real t16 = gen_abs(v_x);
+    const bool c17 = !((t16 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
+    *rare |= (t16 < 1.734723475976807e-18) | c17;
+    return t15;
 }
+#endif
+
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(whole_d0_)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 0.125;
+    const bool c3 = v_x < 5.764607523034235e+17;
+    const gen_real t4 = v_x * gen_select(c0, -1, 1);
+    const bool c5 = v_y < 512;
+    const gen_real t6 = gen_select(c0, v_x, gen_select(c5, v_x, t4));
+    const gen_real t7 = v_y - 1;
+    const gen_real t8 = gen_select(c0, t7, gen_select(c5, t7, v_y));
+    const gen_real t9 = gen_select(c2, gen_select(c3, v_x, t4), t6);
+    const gen_real t10 = gen_pow_small_whole(t9, gen_select(c2, gen_select(c3, t7, v_y), t8));
+    const gen_real t11 = v_y * t10;
+    const gen_real t12 = gen_select(t10 == 0, 0, t11 / v_x);
+    const gen_real t13 = gen_select(c0, t11, gen_select(c5, t11, t12));
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t15 = gen_select(c14, GEN_NAN, gen_select(c2, gen_select(c3, t11, t12), t13));
+    const gen_real t16 = gen_abs(v_x);
+    const bool c17 = !((t16 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
+    *rare |= (t16 < 1.734723475976807e-18) | c17;
+    return t15;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t2 = gen_pow_small_whole(t1, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
+    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c4, GEN_NAN, t3);
+}
+#endif
+
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x < 512;
+    const bool c2 = v_x == 0;
+    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow(t3, v_y);
+    const gen_real t5 = gen_log(t3) * t4;
+    const bool c6 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t7 = gen_select(c6, GEN_NAN, gen_select(c1, t5, gen_select(t4 == 0, 0, t5)));
+    *rare |= c2;
+    return t7;
+}
+#endif
+
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(whole_d1_)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x < 512;
+    const bool c2 = v_x == 0;
+    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow_small_whole(t3, v_y);
+    const gen_real t5 = gen_log(t3) * t4;
+    const bool c6 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t7 = gen_select(c6, GEN_NAN, gen_select(c1, t5, gen_select(t4 == 0, 0, t5)));
+    *rare |= c2;
+    return t7;
+}
+#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x <= 0;
-    const gen_real t2 = v_y - 1;
-    const bool c3 = gen_abs(v_y) < GEN_INF;
-    const gen_real t4 = v_y - 2;
-    const gen_real t5 = gen_select(c1, v_x, gen_select(c3, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t6 = gen_pow(t5, gen_select(c1, t4, gen_select(c3, t4, v_y)));
-    const gen_real t7 = t2 * (v_y * t6);
-    const gen_real t8 = gen_select(c3, t7, gen_select(t6 == 0, 0, v_y * t2 * t6 / (v_x * v_x)));
-    const bool c9 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t10 = gen_select(c9, GEN_NAN, gen_select(c1, t7, t8));
-    *rare |= (!c1) & c3 & (v_x < 2.2737368e-13f);
-    return t10;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
     const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 3.5373746401666845e-74;
+    const bool c2 = t1 < 1.4901161e-08f;
     const gen_real t3 = v_y - 1;
     const bool c4 = t1 < GEN_INF;
     const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, v_x * gen_select(c0, -1, 1)));
@@ -170,9 +179,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t10 = gen_select(c4, t9, gen_select(t8 == 0, 0, v_y * t3 * t8 / (v_x * v_x)));
     const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
     const gen_real t12 = gen_select(c11, GEN_NAN, gen_select(c2, t9, gen_select(c0, t9, t10)));
-    const bool c13 = (!c2) & !c0 & c4 & !(gen_abs(t9) < 2.0194839173657902e-28);
-    const bool c14 = (c2 & !(v_y == 0)) | !(v_x < 68719476736.0);
-    *rare |= c14 | (c13 & (v_x < 3.552713678800501e-15));
+    *rare |= c2 & !(v_y == 0);
     return t12;
 }
 #endif
@@ -180,24 +187,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x <= 0;
-    const gen_real t2 = v_y - 1;
-    const bool c3 = gen_abs(v_y) < GEN_INF;
-    const gen_real t4 = v_y - 2;
-    const gen_real t5 = gen_select(c1, v_x, gen_select(c3, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t6 = gen_pow_small_whole(t5, gen_select(c1, t4, gen_select(c3, t4, v_y)));
-    const gen_real t7 = t2 * (v_y * t6);
-    const gen_real t8 = gen_select(c3, t7, gen_select(t6 == 0, 0, v_y * t2 * t6 / (v_x * v_x)));
-    const bool c9 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t10 = gen_select(c9, GEN_NAN, gen_select(c1, t7, t8));
-    *rare |= (!c1) & c3 & (v_x < 2.2737368e-13f);
-    return t10;
-}
-#else
-GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
     const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 3.5373746401666845e-74;
+    const bool c2 = t1 < 1.4901161e-08f;
     const gen_real t3 = v_y - 1;
     const bool c4 = t1 < GEN_INF;
     const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, v_x * gen_select(c0, -1, 1)));
@@ -208,9 +199,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t10 = gen_select(c4, t9, gen_select(t8 == 0, 0, v_y * t3 * t8 / (v_x * v_x)));
     const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
     const gen_real t12 = gen_select(c11, GEN_NAN, gen_select(c2, t9, gen_select(c0, t9, t10)));
-    const bool c13 = (!c2) & !c0 & c4 & !(gen_abs(t9) < 2.0194839173657902e-28);
-    const bool c14 = (c2 & !(v_y == 0)) | !(v_x < 68719476736.0);
-    *rare |= c14 | (c13 & (v_x < 3.552713678800501e-15));
+    *rare |= c2 & !(v_y == 0);
     return t12;
 }
 #endif
@@ -232,14 +221,13 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = v_y * gen_log(v_x);
-    const gen_real t2 = gen_exp(t1);
-    const gen_real t3 = gen_select(t1 <= -8192, 0, t2 + t1 * t2) / v_x;
-    const gen_real t4 = gen_select(c0 & (gen_floor(v_y) < v_y), GEN_NAN, t3);
-    const bool c5 = gen_abs(v_x) < 2.3891548633682403e-299;
-    *rare |= (!(v_y * gen_log(v_x * gen_select(c0, -1, 1)) < 512)) | c5;
-    return t4;
+    const gen_real t0 = v_y * gen_log(v_x);
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = gen_select(t0 <= -8192, 0, t1 + t0 * t1) / v_x;
+    const gen_real t3 = gen_select((v_x < 0) & (gen_floor(v_y) < v_y), GEN_NAN, t2);
+    const bool c4 = (t0 < 0) & (v_x < 3.1282548362235952e-148);
+    *rare |= c4 | !(v_x < 2.6815615859885194e+154);
+    return t3;
 }
 #endif
 
@@ -261,19 +249,31 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_log(v_x);
-    const gen_real t1 = gen_exp(v_y * t0);
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = t1 * t2;
-    const bool c4 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t5 = gen_select(c4, GEN_NAN, t3);
-    const gen_real t6 = gen_abs(t1);
-    const bool c7 = gen_abs(t0) > GEN_PICK(2048, 67108864.0);
-    const bool c8 = gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c9 = (t6 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c8;
-    const bool c10 = ((t6 > GEN_PICK(2048, 67108864.0)) | c7) & c9;
-    *rare |= (v_x == 0) | !(v_x < 512) | ((!(gen_abs(t3) < GEN_INF)) | c10);
-    return t5;
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x < 512;
+    const bool c2 = v_x == 0;
+    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow(t3, v_y);
+    const gen_real t5 = gen_log(t3);
+    const gen_real t6 = t4 * (t5 * t5);
+    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t8 = gen_select(c7, GEN_NAN, gen_select(c1, t6, gen_select(t4 == 0, 0, t6)));
+    *rare |= c2;
+    return t8;
+}
+
+GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x < 512;
+    const bool c2 = v_x == 0;
+    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow_small_whole(t3, v_y);
+    const gen_real t5 = gen_log(t3);
+    const gen_real t6 = t4 * (t5 * t5);
+    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t8 = gen_select(c7, GEN_NAN, gen_select(c1, t6, gen_select(t4 == 0, 0, t6)));
+    *rare |= c2;
+    return t8;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
@@ -297,18 +297,34 @@ static void GEN_T(choose_value)(size_t groups, void *const *arrays) {
     else GEN_T(loop_value)(groups, arrays);
 }
 
+#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
 }
+#endif
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
+}
+#else
 GEN_OPS_LOOP(loop_d0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
 }
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_d0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y));
 }
+#else
+GEN_OPS_LOOP(loop_whole_d0, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
+}
+#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
@@ -330,52 +346,80 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = gen_abs(v_y);
-        const gen_real t1 = v_y - 1;
-        const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < 8192, t1, v_y));
-        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)0.125, t1, t2));
+        const gen_real t0 = v_y - 1;
+        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
+        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
+        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
     }
     if (!others) GEN_T(loop_whole_d0)(groups, arrays);
     else GEN_T(loop_d0)(groups, arrays);
 }
 #endif
 
+#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_d1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
+#endif
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_d1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
+}
+#else
 GEN_OPS_LOOP(loop_d1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
+#endif
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_whole_d1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y));
+}
+#else
+GEN_OPS_LOOP(loop_whole_d1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y, rare));
+}
+#endif
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_d1)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y);
+    }
+    if (!others) GEN_T(loop_whole_d1)(groups, arrays);
+    else GEN_T(loop_d1)(groups, arrays);
+}
 
+#if GEN_OPS_BITS == 32
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(power_d0_0)(v_x, v_y));
 }
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
 }
+#else
+GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(power_d0_0)(v_x, v_y));
+}
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_d0_0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
 }
+#endif
 #if GEN_OPS_BITS == 32
-/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
-static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
-    gen_real *const *in = (gen_real *const *)arrays + 2;
-    unsigned others = 0;
-    GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 2;
-        const gen_real t1 = gen_select(v_x <= 0, t0, gen_select(gen_abs(v_y) < GEN_INF, t0, v_y));
-        others |= !gen_is_small_whole(t1);
-    }
-    if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
-    else GEN_T(loop_d0_0)(groups, arrays);
-}
-#else
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
@@ -385,7 +429,7 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
         const gen_real t0 = gen_abs(v_y);
         const gen_real t1 = v_y - 2;
         const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < GEN_INF, t1, v_y));
-        others |= !gen_is_small_whole(gen_select(t0 < GEN_PICK(0, 3.5373746401666845e-74), t1, t2));
+        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)1.4901161193847656e-08, t1, t2));
     }
     if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
     else GEN_T(loop_d0_0)(groups, arrays);
@@ -428,22 +472,55 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
 }
+GEN_OPS_LOOP(loop_whole_d1_1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d1_1)(v_x, v_y, rare));
+}
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_d1_1)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y);
+    }
+    if (!others) GEN_T(loop_whole_d1_1)(groups, arrays);
+    else GEN_T(loop_d1_1)(groups, arrays);
+}
 
+#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
+#endif
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
+}
+#else
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y));
 }
+#else
+GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y, rare));
+}
+#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
@@ -454,6 +531,7 @@ static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
         const gen_real t0 = v_y - 1;
         const gen_real t1 = gen_select(v_x < 0, t0, gen_select(gen_abs(v_y) < 1024, t0, v_y));
         others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
     else GEN_T(loop_gradient)(groups, arrays);
@@ -465,10 +543,11 @@ static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = gen_abs(v_y);
-        const gen_real t1 = v_y - 1;
-        const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < 8192, t1, v_y));
-        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)0.125, t1, t2));
+        const gen_real t0 = v_y - 1;
+        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
+        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
+        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
+        others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
     else GEN_T(loop_gradient)(groups, arrays);
@@ -483,17 +562,26 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[1][i] = GEN_T(power_d0)(v_x, v_y);
     out[2][i] = GEN_T(power_d0_0)(v_x, v_y);
 }
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(power_value)(v_x, v_y);
+    out[1][i] = GEN_T(power_d0)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
+}
+#else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
-    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
+    out[2][i] = GEN_T(power_d0_0)(v_x, v_y);
 }
+#endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
+    out[1][i] = GEN_T(whole_d0)(v_x, v_y);
     out[2][i] = GEN_T(whole_d0_0)(v_x, v_y, rare);
 }
 #endif
@@ -504,12 +592,14 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_abs(v_y);
-        const gen_real t2 = v_y - 2;
+        const bool c0 = v_x < 0;
+        const gen_real t1 = v_y - 1;
+        const gen_real t2 = gen_abs(v_y);
+        const gen_real t3 = v_y - 2;
+        const gen_real t4 = gen_select(c0, t3, gen_select(t2 < GEN_INF, t3, v_y));
         others |= !gen_is_small_whole(v_y);
-        others |= !gen_is_small_whole(gen_select(v_x < 0, t0, gen_select(t1 < 1024, t0, v_y)));
-        others |= !gen_is_small_whole(gen_select(v_x <= 0, t2, gen_select(t1 < GEN_INF, t2, v_y)));
+        others |= !gen_is_small_whole(gen_select(c0, t1, gen_select(t2 < 1024, t1, v_y)));
+        others |= !gen_is_small_whole(gen_select(t2 < (gen_real)1.4901161193847656e-08, t3, t4));
     }
     if (!others) GEN_T(loop_whole_chain0)(groups, arrays);
     else GEN_T(loop_chain0)(groups, arrays);
@@ -522,18 +612,36 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
     out[1][i] = GEN_T(power_d1)(v_x, v_y);
     out[2][i] = GEN_T(power_d1_1)(v_x, v_y);
 }
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_chain1, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(power_value)(v_x, v_y);
+    out[1][i] = GEN_T(power_d1)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
+}
+#else
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
-    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
+    out[1][i] = GEN_T(whole_d1)(v_x, v_y);
+    out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
 }
+#else
+GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(whole_value)(v_x, v_y);
+    out[1][i] = GEN_T(whole_d1_)(v_x, v_y, rare);
+    out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
+}
+#endif
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_chain1)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
@@ -546,24 +654,44 @@ static void GEN_T(choose_chain1)(size_t groups, void *const *arrays) {
     else GEN_T(loop_chain1)(groups, arrays);
 }
 
+#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(power_d0)(v_x, v_y);
     out[2][i] = GEN_T(power_d1)(v_x, v_y);
 }
+#endif
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(power_value)(v_x, v_y);
+    out[1][i] = GEN_T(power_d0)(v_x, v_y);
+    out[2][i] = GEN_T(power_d1)(v_x, v_y);
+}
+#else
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
-    out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[1][i] = GEN_T(whole_d0)(v_x, v_y);
+    out[2][i] = GEN_T(whole_d1)(v_x, v_y);
 }
+#else
+GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(whole_value)(v_x, v_y);
+    out[1][i] = GEN_T(whole_d0_)(v_x, v_y, rare);
+    out[2][i] = GEN_T(whole_d1_)(v_x, v_y, rare);
+}
+#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays) {
@@ -586,32 +714,50 @@ static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays)
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = gen_abs(v_y);
-        const gen_real t1 = v_y - 1;
-        const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < 8192, t1, v_y));
+        const gen_real t0 = v_y - 1;
+        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
+        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
         others |= !gen_is_small_whole(v_y);
-        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)0.125, t1, t2));
+        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
     }
     if (!others) GEN_T(loop_whole_value_and_gradient)(groups, arrays);
     else GEN_T(loop_value_and_gradient)(groups, arrays);
 }
 #endif
 
+#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_gradient_product, 4) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(power_d0)(v_x, v_y));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
+#endif
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(power_d0)(v_x, v_y));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(power_d1)(v_x, v_y));
+}
+#else
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
+#endif
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(whole_d0)(v_x, v_y));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(whole_d1)(v_x, v_y));
 }
+#else
+GEN_OPS_LOOP(loop_whole_gradient_product, 4, 1) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(whole_d1_)(v_x, v_y, rare));
+}
+#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_gradient_product)(size_t groups, void *const *arrays) {
@@ -622,6 +768,7 @@ static void GEN_T(choose_gradient_product)(size_t groups, void *const *arrays) {
         const gen_real t0 = v_y - 1;
         const gen_real t1 = gen_select(v_x < 0, t0, gen_select(gen_abs(v_y) < 1024, t0, v_y));
         others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient_product)(groups, arrays);
     else GEN_T(loop_gradient_product)(groups, arrays);
@@ -633,10 +780,11 @@ static void GEN_T(choose_gradient_product)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
-        const gen_real t0 = gen_abs(v_y);
-        const gen_real t1 = v_y - 1;
-        const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < 8192, t1, v_y));
-        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)0.125, t1, t2));
+        const gen_real t0 = v_y - 1;
+        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
+        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
+        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
+        others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient_product)(groups, arrays);
     else GEN_T(loop_gradient_product)(groups, arrays);
@@ -651,6 +799,7 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
@@ -659,21 +808,22 @@ GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
+#else
+GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(power_d0_0)(v_x, v_y));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
+}
+#endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(whole_d0_1)(v_x, v_y, rare);
     const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
-    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
-    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
-    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
-}
-#else
-GEN_OPS_LOOP(loop_whole_hessian_product, 4, 2) {
-    const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
-    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
-    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(whole_d1_1)(v_x, v_y, rare));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
@@ -685,25 +835,12 @@ static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
-        const gen_real t0 = v_y - 2;
-        const gen_real t1 = gen_select(v_x <= 0, t0, gen_select(gen_abs(v_y) < GEN_INF, t0, v_y));
-        others |= !gen_is_small_whole(t1);
-        others |= !gen_is_small_whole(v_y - 1);
-    }
-    if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);
-    else GEN_T(loop_hessian_product)(groups, arrays);
-}
-#else
-/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
-static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
-    gen_real *const *in = (gen_real *const *)arrays + 2;
-    unsigned others = 0;
-    GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[2][i], v_y = in[3][i];
         const gen_real t0 = gen_abs(v_y);
         const gen_real t1 = v_y - 2;
         const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < GEN_INF, t1, v_y));
-        others |= !gen_is_small_whole(gen_select(t0 < GEN_PICK(0, 3.5373746401666845e-74), t1, t2));
+        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)1.4901161193847656e-08, t1, t2));
+        others |= !gen_is_small_whole(v_y - 1);
+        others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);
     else GEN_T(loop_hessian_product)(groups, arrays);

@@ -14,8 +14,7 @@
  *     d^2/dy^2 = x**y*log(x)**2
  *
  * Caveats:
- *     d^2/dx^2, float32: gives NaN for y = 0 and |x| < 4.3e-36
- *     d^2/dx^2, float64: loses digits for |x| > 7.2e+103 and |y| < 4.7e-35
+ *     d^2/dx^2, float64: loses digits for |x| < 1.4e-305
  */
 #ifndef GEN_OPS_OP_power_H
 #define GEN_OPS_OP_power_H
@@ -36,251 +35,171 @@ GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
 #if GEN_OPS_BITS == 32
 /* power_d0_f32, power_d0_f64: d/dx
    where x < 0: y*x**(y - 1)
-   where x >= 0 and abs(y) < 1024 and x <= 0: y*x**(y - 1)
-   where x >= 0 and abs(y) < 1024 and x > 0 and x < 8.881784197001252e-16: t1 = exp(y*log(x)); t2
-       = 1.1754943508222875e-38; t3 = min(max(rint(log2(abs(y))), -120), 120); t4 = ... (the
-       plain form loses digits)
-   where x >= 0 and abs(y) < 1024 and x > 0 and x >= 8.881784197001252e-16: y*x**(y - 1)
+   where x >= 0 and abs(y) < 1024: y*x**(y - 1)
    where x >= 0 and abs(y) >= 1024: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0
        else 1))**y/x (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
+GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 1024;
-    const gen_real t3 = v_y - 1;
-    const gen_real t4 = gen_select(c0, v_x, gen_select(c2, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t5 = gen_pow(t4, gen_select(c0, t3, gen_select(c2, t3, v_y)));
-    const gen_real t6 = v_y * t5;
-    const bool c7 = v_x <= 0;
-    const gen_real t8 = v_y * gen_log(v_x);
-    const gen_real t9 = gen_exp(t8);
-    const gen_real t10 = v_y * t9;
-    const gen_real t11 = t10 / v_x;
-    const gen_real t12 = gen_abs(t9);
-    const gen_real t13 = gen_abs(v_x);
-    const bool c14 = (t1 > 2048) | (t12 > 2048) | (t13 > 2048) | (t13 < 0.00048828125f);
-    const bool c15 = c14 & ((t12 < 1.1754944e-38f) | (gen_abs(t10) < 1.1754944e-38f));
-    const gen_real t16 = gen_at_most(gen_at_least(gen_rint(gen_log2(t1)), -120), 120);
-    const gen_real t17 = gen_at_most(gen_at_least(gen_rint(t8 / 0.6931472f), -16384), 16384);
-    const gen_real t18 = gen_at_most(gen_at_least(gen_rint(gen_log2(t13)), -120), 120);
-    const gen_real t19 = v_y * gen_exp2(-t16) * gen_exp(t8 - t17 * 0.6931472f);
-    const gen_real t20 = t16 + t17 - t18;
-    const gen_real t21 = gen_at_most(gen_at_least(gen_rint(t20 / 2), -120), 120);
-    const gen_real t22 = gen_exp2(gen_at_most(gen_at_least(t20 - t21, -120), 120));
-    const gen_real t23 = t19 / (v_x * gen_exp2(-t18)) * gen_exp2(t21) * t22;
-    const gen_real t24 = gen_select((!(gen_abs(t11) < GEN_INF)) | c15, t23, t11);
-    const gen_real t25 = gen_select((!c0) & c2 & !c7 & (v_x < 8.881784e-16f), t24, t6);
-    const gen_real t26 = gen_select(c2, gen_select(c7, t6, t25), gen_select(t5 == 0, 0, t6 / v_x));
-    const bool c27 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c27, GEN_NAN, gen_select(c0, t6, t26));
+    const bool c1 = gen_abs(v_y) < 1024;
+    const gen_real t2 = v_y - 1;
+    const gen_real t3 = gen_select(c0, v_x, gen_select(c1, v_x, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow(t3, gen_select(c0, t2, gen_select(c1, t2, v_y)));
+    const gen_real t5 = v_y * t4;
+    const gen_real t6 = gen_select(c0, t5, gen_select(c1, t5, gen_select(t4 == 0, 0, t5 / v_x)));
+    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c7, GEN_NAN, t6);
 }
 #else
 /* power_d0_f32, power_d0_f64: d/dx
-   where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: t1 = exp(y*log(x)); t2 = ... (the
-       plain form loses digits)
+   where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: 0 if (x*(-1 if x < 0 else 1))**y == 0
+       else y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
    where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x < 5.764607523034235e+17:
        y*x**(y - 1)
-   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: t1 =
-       exp(y*log(x)); t2 = ... (the plain form loses digits)
+   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: 0 if
+       (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form
+       loses digits)
    where abs(y) >= 0.125 and x < 0: y*x**(y - 1)
-   where abs(y) >= 0.125 and x >= 0 and abs(y) < 8192: y*x**(y - 1)
-   where abs(y) >= 0.125 and x >= 0 and abs(y) >= 8192: 0 if (x*(-1 if x < 0 else 1))**y == 0
-       else y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
+   where abs(y) >= 0.125 and x >= 0 and y < 512 and abs(x) < 4.4794894843556084e+102 and abs(y) <
+       4.4794894843556084e+102: y*x**(y - 1)
+   where abs(y) >= 0.125 and x >= 0 and y < 512 and not (abs(x) < 4.4794894843556084e+102 and
+       abs(y) < 4.4794894843556084e+102) and y < 0: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
+       y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN)
+   where abs(y) >= 0.125 and x >= 0 and y < 512 and not (abs(x) < 4.4794894843556084e+102 and
+       abs(y) < 4.4794894843556084e+102) and y >= 0: y*x**(y - 1)
+   where abs(y) >= 0.125 and x >= 0 and y >= 512: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
+       y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
     const gen_real t1 = gen_abs(v_y);
     const bool c2 = t1 < 0.125;
     const gen_real t3 = gen_abs(v_x);
-    const gen_real t4 = v_y * gen_log(v_x);
-    const gen_real t5 = gen_exp(t4);
-    const gen_real t6 = v_y * t5;
-    const gen_real t7 = t6 / v_x;
-    const gen_real t8 = gen_abs(t5);
-    const bool c9 = (t1 > 67108864.0) | (t8 > 67108864.0) | (t3 > 67108864.0);
-    const bool c10 = (t8 < 2.2250738585072014e-308) | (gen_abs(t6) < 2.2250738585072014e-308);
-    const gen_real t11 = gen_at_most(gen_at_least(gen_rint(gen_log2(t1)), -1016), 1016);
-    const gen_real t12 = gen_at_least(gen_rint(t4 / 0.6931471805599453), -16384);
-    const gen_real t13 = gen_at_most(t12, 16384);
-    const gen_real t14 = gen_at_most(gen_at_least(gen_rint(gen_log2(t3)), -1016), 1016);
-    const gen_real t15 = v_y * gen_exp2(-t11) * gen_exp(t4 - t13 * 0.6931471805599453);
-    const gen_real t16 = t11 + t13 - t14;
-    const gen_real t17 = gen_at_most(gen_at_least(gen_rint(t16 / 2), -1016), 1016);
-    const gen_real t18 = gen_exp2(gen_at_most(gen_at_least(t16 - t17, -1016), 1016));
-    const bool c19 = (!(gen_abs(t7) < GEN_INF)) | ((c9 | (t3 < 1.4901161193847656e-08)) & c10);
-    const gen_real t20 = gen_select(c19, t15 / (v_x * gen_exp2(-t14)) * gen_exp2(t17) * t18, t7);
-    const bool c21 = t1 < 8192;
-    const gen_real t22 = gen_select(c0, v_x, gen_select(c21, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t23 = v_y - 1;
-    const gen_real t24 = gen_select(c2, t23, gen_select(c0, t23, gen_select(c21, t23, v_y)));
-    const gen_real t25 = gen_pow(gen_select(c2, v_x, t22), t24);
-    const gen_real t26 = v_y * t25;
-    const gen_real t27 = gen_select(!(v_x < 5.764607523034235e+17), t20, t26);
-    const gen_real t28 = gen_select(c21, t26, gen_select(t25 == 0, 0, t26 / v_x));
-    const gen_real t29 = gen_select(t3 < 1.734723475976807e-18, t20, t27);
-    const bool c30 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c30, GEN_NAN, gen_select(c2, t29, gen_select(c0, t26, t28)));
+    const gen_real t4 = v_x * gen_select(c0, -1, 1);
+    const gen_real t5 = gen_pow(t4, v_y);
+    const gen_real t6 = gen_select(t5 == 0, 0, v_y * t5 / v_x);
+    const gen_real t7 = v_y - 1;
+    const bool c8 = v_x < 5.764607523034235e+17;
+    const bool c9 = v_y < 512;
+    const gen_real t10 = gen_select(c0, v_x, gen_select(c9, v_x, t4));
+    const gen_real t11 = gen_select(c0, t7, gen_select(c9, t7, v_y));
+    const gen_real t12 = gen_select(c2, gen_select(c8, v_x, t4), t10);
+    const gen_real t13 = gen_pow(t12, gen_select(c2, gen_select(c8, t7, v_y), t11));
+    const gen_real t14 = v_y * t13;
+    const gen_real t15 = gen_select(t13 == 0, 0, t14 / v_x);
+    const gen_real t16 = gen_select(v_x >= 0, t6, v_y * gen_pow(v_x, t7));
+    const bool c17 = !((t3 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
+    const gen_real t18 = gen_select(c9, gen_select(c17, gen_select(v_y < 0, t6, t14), t14), t15);
+    const gen_real t19 = gen_select(t3 < 1.734723475976807e-18, t16, gen_select(c8, t14, t15));
+    const bool c20 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c20, GEN_NAN, gen_select(c2, t19, gen_select(c0, t14, t18)));
 }
 #endif
 
+#if GEN_OPS_BITS == 32
+/* power_d1_f32, power_d1_f64: d/dy
+   where x < 0: nan
+   where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
+       x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t2 = gen_pow(t1, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
+    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c4, GEN_NAN, t3);
+}
+#else
 /* power_d1_f32, power_d1_f64: d/dy
    where x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
        x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
-   where x != 0 and x < 512: log(x)*exp(_u1), with _u1 = y*log(x)
+   where x != 0 and x < 512: log(x)*x**y
    where x != 0 and x >= 512: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0
        if x == 0 else x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
+GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
     const bool c1 = v_x == 0;
     const gen_real t2 = gen_select(c1, 0, v_x * gen_select(c0, -1, 1));
     const gen_real t3 = gen_pow(t2, v_y);
     const gen_real t4 = gen_select(t3 == 0, 0, gen_log(t2) * t3);
-    const gen_real t5 = gen_log(v_x);
-    const gen_real t6 = v_y * t5;
-    const gen_real t7 = gen_exp(t6);
-    const gen_real t8 = t5 * t7;
-    const gen_real t9 = gen_abs(t5);
-    const gen_real t10 = gen_abs(t7);
-    const bool c11 = t10 > GEN_PICK(8388608, 4503599627370496.0);
-    const bool c12 = t10 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c13 = ((t9 > GEN_PICK(8388608, 4503599627370496.0)) | c11) & c12;
-    const gen_real t14 = gen_at_least(gen_rint(gen_log2(t9)), GEN_PICK(-120, -1016));
-    const gen_real t15 = gen_at_most(t14, GEN_PICK(120, 1016));
-    const gen_real t16 = gen_at_least(gen_rint(t6 / (gen_real)0.6931471805599453), -16384);
-    const gen_real t17 = gen_at_most(t16, 16384);
-    const gen_real t18 = t15 + t17;
-    const gen_real t19 = gen_at_least(gen_rint(t18 / 2), GEN_PICK(-120, -1016));
-    const gen_real t20 = gen_at_most(t19, GEN_PICK(120, 1016));
-    const gen_real t21 = t5 * gen_exp2(-t15) * gen_exp(t6 - t17 * (gen_real)0.6931471805599453);
-    const gen_real t22 = gen_at_least(t18 - t20, GEN_PICK(-120, -1016));
-    const gen_real t23 = t21 * gen_exp2(t20) * gen_exp2(gen_at_most(t22, GEN_PICK(120, 1016)));
-    const gen_real t24 = gen_select((!(gen_abs(t8) < GEN_INF)) | c13, t23, t8);
-    const gen_real t25 = gen_select(v_x >= 0, t4, t5 * gen_pow(v_x, v_y));
-    const bool c26 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t27 = gen_select(c1, t25, gen_select(!(v_x < 512), t4, t24));
-    return gen_select(c26, GEN_NAN, t27);
+    const bool c5 = v_x < 512;
+    const gen_real t6 = gen_select(c5, v_x, t2);
+    const gen_real t7 = gen_pow(t6, v_y);
+    const gen_real t8 = gen_log(t6) * t7;
+    const gen_real t9 = gen_select(v_x >= 0, t4, gen_log(v_x) * gen_pow(v_x, v_y));
+    const gen_real t10 = gen_select(c1, t9, gen_select(c5, t8, gen_select(t7 == 0, 0, t8)));
+    const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c11, GEN_NAN, t10);
 }
+#endif
 
 #if GEN_OPS_BITS == 32
 /* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
-   where x <= 0: (y - 1)*y*x**(y - 2)
-   where x > 0 and abs(y) < inf and x < 2.2737367544323206e-13: t1 = exp(y*log(x)); t2 = y*(1 -
-       y); t3 = -t1*t2/x**2; t4 = 1.1754943508222875e-38; t5 = abs(x**2); t6 = ... (the plain
-       form gives NaN or overflows)
-   where x > 0 and abs(y) < inf and x >= 2.2737367544323206e-13: (y - 1)*y*x**(y - 2)
-   where x > 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y - 1)*(x*(-1 if
-       x < 0 else 1))**y/x**2 (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
+   where abs(y) < 1.4901161193847656e-08 and y == 0: (y - 1)*y*x**(y - 2)
+   where abs(y) < 1.4901161193847656e-08 and y != 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x
+       (the plain form overflows)
+   where abs(y) >= 1.4901161193847656e-08 and x < 0: (y - 1)*y*x**(y - 2)
+   where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) < inf: (y - 1)*y*x**(y - 2)
+   where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else
+       1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x <= 0;
-    const gen_real t2 = v_y - 1;
-    const gen_real t3 = gen_abs(v_y);
-    const bool c4 = t3 < GEN_INF;
-    const gen_real t5 = v_y - 2;
-    const gen_real t6 = gen_select(c1, v_x, gen_select(c4, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t7 = gen_pow(t6, gen_select(c1, t5, gen_select(c4, t5, v_y)));
-    const gen_real t8 = t2 * (v_y * t7);
-    const gen_real t9 = v_y * gen_log(v_x);
-    const gen_real t10 = gen_exp(t9);
-    const gen_real t11 = v_y * (1 - v_y);
-    const gen_real t12 = t10 * t11;
-    const gen_real t13 = v_x * v_x;
-    const gen_real t14 = t12 / t13;
-    const gen_real t15 = gen_abs(t10);
-    const gen_real t16 = gen_abs(v_x);
-    const bool c17 = gen_abs(t12) < 1.1754944e-38f;
-    const gen_real t18 = gen_abs(t13);
-    const bool c19 = (t15 < 1.1754944e-38f) | (gen_abs(t11) < 1.1754944e-38f) | c17;
-    const bool c20 = (t15 > 32) | (t3 > 32) | (t16 > 32) | (t16 < 0.03125f);
-    const bool c21 = c20 & (c19 | (t18 < 1.1754944e-38f) | (t18 == GEN_INF));
-    const gen_real t22 = gen_at_most(gen_at_least(gen_rint(t9 / 0.6931472f), -16384), 16384);
-    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t3)), -120), 120);
-    const gen_real t24 = v_y * gen_exp2(-t23);
-    const gen_real t25 = gen_select(t24 == 0, -65536, t23);
-    const gen_real t26 = gen_at_least(t25, 0);
-    const gen_real t27 = t24 * (gen_exp2(-t26) - t24 * gen_exp2(t25 - t26));
-    const gen_real t28 = gen_at_most(gen_at_least(gen_rint(gen_log2(t16)), -120), 120);
-    const gen_real t29 = v_x * gen_exp2(-t28);
-    const gen_real t30 = t22 + (t23 + t26) - (t28 + t28);
-    const gen_real t31 = gen_at_most(gen_at_least(gen_rint(t30 / 2), -120), 120);
-    const gen_real t32 = -(gen_exp(t9 - t22 * 0.6931472f) * t27 / (t29 * t29)) * gen_exp2(t31);
-    const gen_real t33 = t32 * gen_exp2(gen_at_most(gen_at_least(t30 - t31, -120), 120));
-    const gen_real t34 = gen_select((!(gen_abs(t14) < GEN_INF)) | c21, t33, -t14);
-    const gen_real t35 = gen_select((!c1) & c4 & (v_x < 2.2737368e-13f), t34, t8);
-    const gen_real t36 = gen_select(c4, t35, gen_select(t7 == 0, 0, v_y * t2 * t7 / t13));
-    const bool c37 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c37, GEN_NAN, gen_select(c1, t8, t36));
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 1.4901161e-08f;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const gen_real t4 = v_y - 1;
+    const bool c5 = t1 < GEN_INF;
+    const gen_real t6 = v_y - 2;
+    const gen_real t7 = gen_select(c2, v_x, gen_select(c0, v_x, gen_select(c5, v_x, t3)));
+    const gen_real t8 = gen_select(c2, t6, gen_select(c0, t6, gen_select(c5, t6, v_y)));
+    const gen_real t9 = gen_pow(t7, t8);
+    const gen_real t10 = t4 * (v_y * t9);
+    const gen_real t11 = -((1 - v_y) * (v_y / v_x * gen_pow(t3, v_y)) / v_x);
+    const gen_real t12 = gen_select(c5, t10, gen_select(t9 == 0, 0, v_y * t4 * t9 / (v_x * v_x)));
+    const gen_real t13 = gen_select(c2 & !(v_y == 0), gen_select(v_x >= 0, t11, t10), t10);
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c14, GEN_NAN, gen_select(c2, t13, gen_select(c0, t10, t12)));
 }
 #else
 /* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
-   where abs(y) < 3.5373746401666845e-74 and y == 0: (y - 1)*y*x**(y - 2)
-   where abs(y) < 3.5373746401666845e-74 and y != 0: t1 = exp(y*log(x)); t2 = y*(1 - y); t3 =
-       -t1*t2/x**2; t4 = ... (the plain form overflows or loses digits)
-   where abs(y) >= 3.5373746401666845e-74 and x < 0: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 3.5373746401666845e-74 and x >= 0 and abs(y) < inf and abs((y - 1)*y*x**(y -
-       2)) < 2.0194839173657902e-28 and abs(x) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102 and x < 68719476736.0: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 3.5373746401666845e-74 and x >= 0 and abs(y) < inf and abs((y - 1)*y*x**(y -
-       2)) < 2.0194839173657902e-28 and abs(x) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102 and x >= 68719476736.0: t1 = exp(y*log(x)); t2 = y*(1 - y); t3 =
-       -t1*t2/x**2; t4 = ... (the plain form loses digits)
-   where abs(y) >= 3.5373746401666845e-74 and x >= 0 and abs(y) < inf and abs((y - 1)*y*x**(y -
-       2)) < 2.0194839173657902e-28 and not (abs(x) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102): (y - 1)*y*x**(y - 2)
-   where abs(y) >= 3.5373746401666845e-74 and x >= 0 and abs(y) < inf and abs((y - 1)*y*x**(y -
-       2)) >= 2.0194839173657902e-28 and x < 3.552713678800501e-15: t1 = exp(y*log(x)); t2 = y*(1
-       - y); t3 = -t1*t2/x**2; t4 = ... (the plain form overflows or loses digits)
-   where abs(y) >= 3.5373746401666845e-74 and x >= 0 and abs(y) < inf and abs((y - 1)*y*x**(y -
-       2)) >= 2.0194839173657902e-28 and x >= 3.552713678800501e-15: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 3.5373746401666845e-74 and x >= 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else
+   where abs(y) < 3.454467422037778e-77 and x < 0: (y - 1)*y*x**(y - 2)
+   where abs(y) < 3.454467422037778e-77 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x
+       (the plain form overflows or loses digits)
+   where abs(y) >= 3.454467422037778e-77 and x < 0: (y - 1)*y*x**(y - 2)
+   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y < 0.015625: 0 if (x*(-1 if
+       x < 0 else 1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form
+       gives NaN or loses digits)
+   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x <
+       3.5910604374153675e-189: (y - 1)*y*x**(y - 2)
+   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x >=
+       3.5910604374153675e-189 and x < 3.552713678800501e-15: 0 if (x*(-1 if x < 0 else 1))**y ==
+       0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form loses digits)
+   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x >=
+       3.5910604374153675e-189 and x >= 3.552713678800501e-15: (y - 1)*y*x**(y - 2)
+   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else
        1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
+GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 3.5373746401666845e-74;
-    const gen_real t3 = v_y * gen_log(v_x);
-    const gen_real t4 = gen_exp(t3);
-    const gen_real t5 = v_y * (1 - v_y);
-    const gen_real t6 = t4 * t5;
-    const gen_real t7 = v_x * v_x;
-    const gen_real t8 = t6 / t7;
-    const gen_real t9 = gen_abs(t4);
-    const gen_real t10 = gen_abs(v_x);
-    const bool c11 = gen_abs(t6) < 2.2250738585072014e-308;
-    const bool c12 = (t9 < 2.2250738585072014e-308) | (gen_abs(t5) < 2.2250738585072014e-308);
-    const gen_real t13 = gen_abs(t7);
-    const bool c14 = (t9 > 8192) | (t1 > 8192) | (t10 > 8192) | (t10 < 0.0001220703125);
-    const bool c15 = c14 & (c12 | c11 | (t13 < 2.2250738585072014e-308) | (t13 == GEN_INF));
-    const gen_real t16 = gen_at_least(gen_rint(t3 / 0.6931471805599453), -16384);
-    const gen_real t17 = gen_at_most(t16, 16384);
-    const gen_real t18 = gen_at_most(gen_at_least(gen_rint(gen_log2(t1)), -1016), 1016);
-    const gen_real t19 = v_y * gen_exp2(-t18);
-    const gen_real t20 = gen_select(t19 == 0, -65536, t18);
-    const gen_real t21 = gen_at_least(t20, 0);
-    const gen_real t22 = t19 * (gen_exp2(-t21) - t19 * gen_exp2(t20 - t21));
-    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -1016), 1016);
-    const gen_real t24 = v_x * gen_exp2(-t23);
-    const gen_real t25 = t17 + (t18 + t21) - (t23 + t23);
-    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(t25 / 2), -1016), 1016);
-    const gen_real t27 = -(gen_exp(t3 - t17 * 0.6931471805599453) * t22 / (t24 * t24));
-    const gen_real t28 = gen_exp2(gen_at_most(gen_at_least(t25 - t26, -1016), 1016));
-    const bool c29 = (!(gen_abs(t8) < GEN_INF)) | c15;
-    const gen_real t30 = gen_select(c29, t27 * gen_exp2(t26) * t28, -t8);
-    const gen_real t31 = v_y - 1;
-    const bool c32 = t1 < GEN_INF;
-    const gen_real t33 = gen_select(c0, v_x, gen_select(c32, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t34 = v_y - 2;
-    const gen_real t35 = gen_select(c2, t34, gen_select(c0, t34, gen_select(c32, t34, v_y)));
-    const gen_real t36 = gen_pow(gen_select(c2, v_x, t33), t35);
-    const gen_real t37 = t31 * (v_y * t36);
-    const bool c38 = gen_abs(t37) < 2.0194839173657902e-28;
-    const bool c39 = (t10 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const bool c40 = (!c2) & !c0 & c32 & !c38 & (v_x < 3.552713678800501e-15);
-    const gen_real t41 = gen_select(c39, gen_select(!(v_x < 68719476736.0), t30, t37), t37);
-    const gen_real t42 = gen_select(c38, t41, gen_select(c40, t30, t37));
-    const gen_real t43 = gen_select(c32, t42, gen_select(t36 == 0, 0, v_y * t31 * t36 / t7));
-    const gen_real t44 = gen_select(c2 & !(v_y == 0), t30, t37);
-    const bool c45 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c45, GEN_NAN, gen_select(c2, t44, gen_select(c0, t37, t43)));
+    const bool c1 = gen_abs(v_y) < 3.454467422037778e-77;
+    const gen_real t2 = v_y - 1;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const bool c4 = v_y < GEN_INF;
+    const bool c5 = v_y < 0.015625;
+    const bool c6 = v_x < 3.5910604374153675e-189;
+    const bool c7 = v_x < 3.552713678800501e-15;
+    const gen_real t8 = gen_select(c5, t3, gen_select(c6, v_x, gen_select(c7, t3, v_x)));
+    const gen_real t9 = gen_select(c0, v_x, gen_select(c4, t8, t3));
+    const gen_real t10 = v_y - 2;
+    const gen_real t11 = gen_select(c5, v_y, gen_select(c6, t10, gen_select(c7, v_y, t10)));
+    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t11, v_y));
+    const gen_real t13 = gen_select(c1, gen_select(c0, t10, v_y), t12);
+    const gen_real t14 = gen_pow(gen_select(c1, gen_select(c0, v_x, t3), t9), t13);
+    const gen_real t15 = t2 * (v_y * t14);
+    const gen_real t16 = gen_select(c1, v_y, v_y * t2 * t14) / gen_select(c1, v_x, v_x * v_x);
+    const gen_real t17 = gen_select(t14 == 0, 0, t16);
+    const gen_real t18 = gen_select(c5, t17, gen_select(c6, t15, gen_select(c7, t17, t15)));
+    const gen_real t19 = gen_select(c0, t15, -((1 - v_y) * (t16 * t14) / v_x));
+    const gen_real t20 = gen_select(c1, t19, gen_select(c0, t15, gen_select(c4, t18, t17)));
+    const bool c21 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c21, GEN_NAN, t20);
 }
 #endif
 
@@ -325,39 +244,45 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
 }
 #else
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
-   where y*log(x*(-1 if x < 0 else 1)) < 512 and abs(x) < 2.3891548633682403e-299 and y - 1 < 0:
-       g1(_u1)/x, with _u1 = y*log(x), the atom g1 (the plain form loses digits)
-   where y*log(x*(-1 if x < 0 else 1)) < 512 and abs(x) < 2.3891548633682403e-299 and y - 1 >= 0
-       and x <= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else
-       x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
-   where y*log(x*(-1 if x < 0 else 1)) < 512 and abs(x) < 2.3891548633682403e-299 and y - 1 >= 0
-       and x > 0: x**(y - 1) + log(x)*y*x**(y - 1)
-   where y*log(x*(-1 if x < 0 else 1)) < 512 and abs(x) >= 2.3891548633682403e-299: g1(_u1)/x,
-       with _u1 = y*log(x), the atom g1 (the plain form gives NaN or loses digits)
-   where y*log(x*(-1 if x < 0 else 1)) >= 512 and abs(y) < 1: 0 if abs(x) == inf else (x*(-1 if x
-       < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives NaN)
-   where y*log(x*(-1 if x < 0 else 1)) >= 512 and abs(y) >= 1: x**(y - 1) + log(x)*y*x**(y - 1) */
+   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 < 0: g1(_u1)/x, with _u1 =
+       y*log(x), the atom g1 (the plain form loses digits)
+   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x <= 0 and y - 1 <= 0:
+       g1(_u1)/x, with _u1 = y*log(x), the atom g1
+   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x <= 0 and y - 1 > 0: 0
+       if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0
+       else 1))**y*(1 + ... (the plain form gives NaN)
+   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x > 0: x**(y - 1) +
+       log(x)*y*x**(y - 1)
+   where y*log(x) < 0 and x >= 3.1282548362235952e-148: g1(_u1)/x, with _u1 = y*log(x), the atom
+       g1 (the plain form gives NaN or loses digits)
+   where y*log(x) >= 0 and x < 2.6815615859885194e+154: g1(_u1)/x, with _u1 = y*log(x), the atom
+       g1 (the plain form loses digits)
+   where y*log(x) >= 0 and x >= 2.6815615859885194e+154 and y - 1 < 0: 0 if abs(x) == inf else
+       (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives
+       NaN or loses digits)
+   where y*log(x) >= 0 and x >= 2.6815615859885194e+154 and y - 1 >= 0: x**(y - 1) +
+       log(x)*y*x**(y - 1) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = v_x * gen_select(c0, -1, 1);
-    const gen_real t2 = v_y * gen_log(t1);
-    const bool c3 = v_x >= 0;
-    const gen_real t4 = gen_abs(v_x);
-    const gen_real t5 = v_y - 1;
-    const gen_real t6 = gen_pow(v_x, t5);
-    const gen_real t7 = gen_log(v_x);
-    const gen_real t8 = t6 + t7 * (v_y * t6);
-    const gen_real t9 = gen_select(t4 == GEN_INF, 0, gen_pow(t1, v_y) * (1 + t2) / v_x);
-    const gen_real t10 = v_y * t7;
-    const gen_real t11 = gen_exp(t10);
-    const gen_real t12 = gen_select(t10 <= -8192, 0, t11 + t10 * t11) / v_x;
-    const gen_real t13 = gen_select(v_x == 0, 0, t1);
-    const gen_real t14 = gen_pow(t13, v_y);
-    const gen_real t15 = gen_select(t14 == 0, 0, t14 * (1 + v_y * gen_log(t13)) / v_x);
-    const gen_real t16 = gen_select(t5 < 0, t12, gen_select(v_x <= 0, gen_select(c3, t15, t8), t8));
-    const gen_real t17 = gen_select(gen_abs(v_y) < 1, gen_select(c3, t9, t8), t8);
-    const gen_real t18 = gen_select(t4 < 2.3891548633682403e-299, t16, t12);
-    const gen_real t19 = gen_select(!(t2 < 512), t17, t18);
+    const gen_real t1 = gen_log(v_x);
+    const gen_real t2 = v_y * t1;
+    const bool c3 = t2 < 0;
+    const gen_real t4 = v_y - 1;
+    const bool c5 = t4 < 0;
+    const gen_real t6 = gen_exp(t2);
+    const gen_real t7 = gen_select(t2 <= -8192, 0, t6 + t2 * t6) / v_x;
+    const gen_real t8 = v_x * gen_select(c0, -1, 1);
+    const gen_real t9 = gen_select(v_x == 0, 0, t8);
+    const gen_real t10 = gen_pow(t9, v_y);
+    const gen_real t11 = gen_pow(v_x, t4);
+    const gen_real t12 = t11 + t1 * (v_y * t11);
+    const gen_real t13 = gen_select(t10 == 0, 0, t10 * (1 + v_y * gen_log(t9)) / v_x);
+    const gen_real t14 = gen_select(t4 <= 0, t7, gen_select(v_x >= 0, t13, t12));
+    const gen_real t15 = gen_select(c5, t7, gen_select(v_x <= 0, t14, t12));
+    const gen_real t16 = gen_pow(t8, v_y) * (1 + v_y * gen_log(t8)) / v_x;
+    const gen_real t17 = gen_select(c5, gen_select(gen_abs(v_x) == GEN_INF, 0, t16), t12);
+    const gen_real t18 = gen_select(c3 & (v_x < 3.1282548362235952e-148), t15, t7);
+    const gen_real t19 = gen_select(c3, t18, gen_select(!(v_x < 2.6815615859885194e+154), t17, t7));
     return gen_select(c0 & (gen_floor(v_y) < v_y), GEN_NAN, t19);
 }
 #endif
@@ -365,7 +290,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
 /* power_d1_1_f32, power_d1_1_f64: d^2/dy^2
    where x == 0: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else
        t1**y*log(t1)**2 (the plain form gives NaN)
-   where x != 0 and x < 512: log(x)**2*exp(_u1), with _u1 = y*log(x)
+   where x != 0 and x < 512: x**y*log(x)**2
    where x != 0 and x >= 512: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else
        t1**y*log(t1)**2 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
@@ -374,34 +299,17 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t2 = gen_select(c1, 0, v_x * gen_select(c0, -1, 1));
     const gen_real t3 = gen_pow(t2, v_y);
     const gen_real t4 = gen_log(t2);
-    const gen_real t5 = gen_select(t3 == 0, 0, t3 * (t4 * t4));
-    const gen_real t6 = gen_log(v_x);
-    const gen_real t7 = t6 * t6;
-    const gen_real t8 = v_y * t6;
-    const gen_real t9 = gen_exp(t8);
-    const gen_real t10 = t9 * t7;
-    const gen_real t11 = gen_abs(t9);
-    const gen_real t12 = gen_abs(t6);
-    const bool c13 = t12 > GEN_PICK(2048, 67108864.0);
-    const bool c14 = gen_abs(t7) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c15 = (t11 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c14;
-    const bool c16 = ((t11 > GEN_PICK(2048, 67108864.0)) | c13) & c15;
-    const gen_real t17 = gen_at_least(gen_rint(t8 / (gen_real)0.6931471805599453), -16384);
-    const gen_real t18 = gen_at_most(t17, 16384);
-    const gen_real t19 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
-    const gen_real t20 = gen_at_most(t19, GEN_PICK(120, 1016));
-    const gen_real t21 = t6 * gen_exp2(-t20);
-    const gen_real t22 = t18 + (t20 + t20);
-    const gen_real t23 = gen_at_least(gen_rint(t22 / 2), GEN_PICK(-120, -1016));
-    const gen_real t24 = gen_at_most(t23, GEN_PICK(120, 1016));
-    const gen_real t25 = gen_exp(t8 - t18 * (gen_real)0.6931471805599453) * (t21 * t21);
-    const gen_real t26 = gen_at_least(t22 - t24, GEN_PICK(-120, -1016));
-    const gen_real t27 = t25 * gen_exp2(t24) * gen_exp2(gen_at_most(t26, GEN_PICK(120, 1016)));
-    const gen_real t28 = gen_select((!(gen_abs(t10) < GEN_INF)) | c16, t27, t10);
-    const gen_real t29 = gen_select(v_x >= 0, t5, gen_pow(v_x, v_y) * t7);
-    const bool c30 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t31 = gen_select(c1, t29, gen_select(!(v_x < 512), t5, t28));
-    return gen_select(c30, GEN_NAN, t31);
+    const gen_real t5 = gen_log(v_x);
+    const gen_real t6 = gen_select(t3 == 0, 0, t3 * (t4 * t4));
+    const bool c7 = v_x < 512;
+    const gen_real t8 = gen_select(c7, v_x, t2);
+    const gen_real t9 = gen_pow(t8, v_y);
+    const gen_real t10 = gen_log(t8);
+    const gen_real t11 = t9 * (t10 * t10);
+    const gen_real t12 = gen_select(v_x >= 0, t6, gen_pow(v_x, v_y) * (t5 * t5));
+    const gen_real t13 = gen_select(c1, t12, gen_select(c7, t11, gen_select(t9 == 0, 0, t11)));
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c14, GEN_NAN, t13);
 }
 
 /* power_gradient_f32, power_gradient_f64: d/dx, d/dy */

@@ -14,49 +14,57 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 25, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 3, 1, 0, 1, 25, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 3, 1, 0, 1, 54, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 3, 1, 0, 1, 54, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 0, 1, 28, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 3, 1, 0, 1, 28, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 3, 1, 0, 1, 35, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 3, 1, 0, 1, 35, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 22, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 22, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 26, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 26, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 60, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 60, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 79, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 79, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 51, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 1, 0, 2, 51, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 3, 1, 0, 2, 71, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 3, 1, 0, 2, 71, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y;
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = v_delta * t1 / (v_delta + gen_sqrt(v_delta * v_delta + t1));
-    *rare |= (v_delta < 0) | !(gen_abs(t2) < (gen_real)8796093022208.0);
-    return t2;
+    const gen_real t1 = GEN_T(pseudo_huber_value_atom1)(t0 / v_delta);
+    const gen_real t2 = v_delta * t1;
+    const gen_real t3 = t0 * t2;
+    const gen_real t4 = -t3;
+    const bool c5 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
+    const bool c6 = gen_abs(v_delta) > GEN_PICK(2048, 67108864.0);
+    const bool c7 = gen_abs(t1) > GEN_PICK(2048, 67108864.0);
+    const bool c8 = gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c9 = ((gen_abs(v_f) > GEN_PICK(2048, 67108864.0)) | c5 | c6 | c7) & c8;
+    *rare |= (v_delta < 0) | ((!(gen_abs(t3) < GEN_INF)) | c9);
+    return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = gen_sqrt(1 + t1 * t1);
-    const gen_real t3 = t0 / t2;
-    *rare |= (v_delta < 0) | !(gen_abs(t2) < (gen_real)8796093022208.0);
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = -(-(1 / gen_sqrt(1 + t2)) * t0);
+    const bool c4 = !(gen_abs(t2) < GEN_PICK(8796093000000.0f, 17592186044416.0));
+    const bool c5 = !(gen_abs(t1) < GEN_PICK(137438950000.0f, 9.263367138985296e+77));
+    *rare |= (v_delta < 0) | c4 | c5;
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
-    const gen_real t0 = v_delta * v_delta;
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = gen_sqrt(t0 + t1 * t1);
-    const gen_real t3 = v_delta * t0 / (t2 * (t2 * t2));
+    const gen_real t0 = (v_f - v_y) / v_delta;
+    const gen_real t1 = gen_sqrt(1 + t0 * t0);
+    const gen_real t2 = 1 / (t1 * (t1 * t1));
     *rare |= v_delta < 0;
-    return t3;
+    return t2;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -25,52 +25,85 @@
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
+    const bool c0 = x0 <= GEN_PICK(-70368744000000.0f, -1.3998404638611276e+101);
+    const bool c1 = x0 < GEN_PICK(17592186000000.0f, 1.0429624198832569e+93);
+    const gen_real t2 = gen_select(c1, gen_select(c0, 1, -(x0 / (1 + gen_sqrt(1 + x0 * x0)))), -1);
+    return gen_select(x0 != x0, GEN_NAN, t2);
+}
+
 /* pseudo_huber_value_f32, pseudo_huber_value_f64: value
-   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) < 8796093022208.0: delta*(f
-       - y)**2/(delta + sqrt(delta**2 + (f - y)**2)) (the plain form collapses to 0 or loses
-       digits)
-   where abs(delta*(f - y)**2/(delta + sqrt(delta**2 + (f - y)**2))) >= 8796093022208.0:
-       delta*((f - y)*(-1 if f - y < 0 else 1)*sqrt(1 + delta**2/(f - y)**2) - delta) (the plain
-       form overflows) */
+   -g1(_u2)*delta*_u1, with _u1 = f - y, _u2 = _u1/delta, the atom g1 (the plain form overflows
+       or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const gen_real t0 = v_delta * v_delta;
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = t1 / v_delta;
-    const gen_real t3 = t1 * t1;
-    const gen_real t4 = v_delta * t3 / (v_delta + gen_sqrt(t0 + t3));
-    const gen_real t5 = t1 * (gen_select(t1 < 0, -1, 1) * gen_sqrt(1 + t0 / t3)) - v_delta;
-    const gen_real t6 = gen_select(!(gen_abs(t4) < (gen_real)8796093022208.0), v_delta * t5, t4);
-    return gen_select(v_delta < 0, t0 * (gen_sqrt(1 + t2 * t2) - 1), t6);
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = t0 / v_delta;
+    const gen_real t2 = GEN_T(pseudo_huber_value_atom1)(t1);
+    const gen_real t3 = v_delta * t2;
+    const gen_real t4 = t0 * t3;
+    const gen_real t5 = gen_abs(v_f);
+    const gen_real t6 = gen_abs(v_y);
+    const bool c7 = t6 > GEN_PICK(2048, 67108864.0);
+    const gen_real t8 = gen_abs(v_delta);
+    const bool c9 = t8 > GEN_PICK(2048, 67108864.0);
+    const gen_real t10 = gen_abs(t2);
+    const bool c11 = t10 > GEN_PICK(2048, 67108864.0);
+    const bool c12 = gen_abs(t3) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c13 = ((t5 > GEN_PICK(2048, 67108864.0)) | c7 | c9 | c11) & c12;
+    const gen_real t14 = gen_at_least(gen_rint(gen_log2(t5)), GEN_PICK(-120, -1016));
+    const gen_real t15 = gen_at_most(t14, GEN_PICK(120, 1016));
+    const gen_real t16 = v_f * gen_exp2(-t15);
+    const gen_real t17 = gen_select(t16 == 0, -65536, t15);
+    const gen_real t18 = gen_at_least(gen_rint(gen_log2(t6)), GEN_PICK(-120, -1016));
+    const gen_real t19 = gen_at_most(t18, GEN_PICK(120, 1016));
+    const gen_real t20 = v_y * gen_exp2(-t19);
+    const gen_real t21 = gen_select(t20 == 0, -65536, t19);
+    const gen_real t22 = gen_max(t17, t21);
+    const gen_real t23 = gen_at_least(gen_rint(gen_log2(t8)), GEN_PICK(-120, -1016));
+    const gen_real t24 = gen_at_most(t23, GEN_PICK(120, 1016));
+    const gen_real t25 = gen_at_least(gen_rint(gen_log2(t10)), GEN_PICK(-120, -1016));
+    const gen_real t26 = gen_at_most(t25, GEN_PICK(120, 1016));
+    const gen_real t27 = t16 * gen_exp2(t17 - t22) - t20 * gen_exp2(t21 - t22);
+    const gen_real t28 = t22 + (t24 + t26);
+    const gen_real t29 = gen_at_least(gen_rint(t28 / 2), GEN_PICK(-120, -1016));
+    const gen_real t30 = gen_at_most(t29, GEN_PICK(120, 1016));
+    const gen_real t31 = -(t27 * (v_delta * gen_exp2(-t24) * (t2 * gen_exp2(-t26))));
+    const gen_real t32 = gen_at_least(t28 - t30, GEN_PICK(-120, -1016));
+    const gen_real t33 = t31 * gen_exp2(t30) * gen_exp2(gen_at_most(t32, GEN_PICK(120, 1016)));
+    const gen_real t34 = gen_select((!(gen_abs(t4) < GEN_INF)) | c13, t33, -t4);
+    const gen_real t35 = v_delta * v_delta * (gen_sqrt(1 + t1 * t1) - 1);
+    return gen_select(v_delta < 0, t35, t34);
 }
 
 /* pseudo_huber_d0_f32, pseudo_huber_d0_f64: d/df
-   where abs(sqrt(1 + ((f - y)/delta)**2)) < 8796093022208.0: (f - y)/sqrt(1 + ((f -
-       y)/delta)**2)
-   where abs(sqrt(1 + ((f - y)/delta)**2)) >= 8796093022208.0: delta*(-1 if f - y < 0 else
-       1)/sqrt(1 + delta**2/(f - y)**2) (the plain form gives NaN or collapses to 0) */
+   where abs(((f - y)/delta)**2) < 8796093022208.0:|17592186044416.0: -g2(_u2)*_u1, with _u1 = f
+       - y, _u2 = _u1/delta, the atom g2
+   where abs(((f - y)/delta)**2) >= 8796093022208.0:|17592186044416.0: delta*(-1 if f - y < 0
+       else 1)/sqrt(1 + delta**2/(f - y)**2) (the plain form gives NaN or collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = gen_sqrt(1 + t1 * t1);
-    const gen_real t3 = t0 / t2;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = gen_sqrt(1 + t2);
     const gen_real t4 = gen_sqrt(1 + v_delta * v_delta / (t0 * t0));
-    const bool c5 = !(gen_abs(t2) < (gen_real)8796093022208.0);
-    const gen_real t6 = gen_select(c5, v_delta * gen_select(t0 < 0, -1, 1) / t4, t3);
-    return gen_select(v_delta < 0, t3, t6);
+    const bool c5 = !(gen_abs(t1) < GEN_PICK(137438950000.0f, 9.263367138985296e+77));
+    const gen_real t6 = -(gen_select(t1 < 0, -1, 1) / (t1 * gen_sqrt(1 + 1 / t2)));
+    const bool c7 = !(gen_abs(t2) < GEN_PICK(8796093000000.0f, 17592186044416.0));
+    const gen_real t8 = v_delta * gen_select(t0 < 0, -1, 1) / t4;
+    const gen_real t9 = gen_select(c7, t8, -(gen_select(c5, t6, -(1 / t3)) * t0));
+    return gen_select(v_delta < 0, t0 / t3, t9);
 }
 
 /* pseudo_huber_d0_0_f32, pseudo_huber_d0_0_f64: d^2/df^2
-   delta*delta**2/(sqrt(delta**2 + (f - y)**2)*sqrt(delta**2 + (f - y)**2)**2) (the plain form
-       gives NaN or collapses to 0 or loses digits) */
+   -g3(_u2), with _u1 = f - y, _u2 = _u1/delta, the atom g3 (the plain form gives NaN or
+       collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = t0 / v_delta;
     const gen_real t2 = gen_sqrt(1 + t1 * t1);
-    const gen_real t3 = t0 * t0;
-    const gen_real t4 = v_delta * v_delta;
-    const gen_real t5 = gen_sqrt(t4 + t3);
-    const gen_real t6 = 1 / t2 - t3 / (t4 * (t2 * (t2 * t2)));
-    return gen_select(v_delta < 0, t6, v_delta * t4 / (t5 * (t5 * t5)));
+    const gen_real t3 = t2 * (t2 * t2);
+    const gen_real t4 = 1 / t2 - t0 * t0 / (v_delta * v_delta * t3);
+    return gen_select(v_delta < 0, t4, 1 / t3);
 }
 
 /* pseudo_huber_chain0_f32, pseudo_huber_chain0_f64: value, d/df, d^2/df^2 */

@@ -14,22 +14,22 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 94, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 3, 1, 0, 1, 94, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 3, 1, 0, 1, 92, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 3, 1, 0, 1, 92, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 0, 1, 100, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 3, 1, 0, 1, 126, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 3, 1, 0, 1, 113, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 3, 1, 0, 1, 113, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 71, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 85, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 69, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 72, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 181, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 261, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 190, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 193, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 168, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 1, 0, 2, 191, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 3, 1, 0, 2, 177, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 3, 1, 0, 2, 177, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -42,24 +42,22 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
     const gen_real t5 = v_y * t4;
     const gen_real t6 = t2 / t0 - t5 / t3;
     const gen_real t7 = gen_select(v_y != v_y, GEN_NAN, t6);
-    const gen_real t8 = gen_abs(t2);
-    const gen_real t9 = gen_abs(t0);
-    const bool c10 = t9 > GEN_PICK(2048, 67108864.0);
-    const bool c11 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
-    const gen_real t12 = gen_abs(t4);
+    const gen_real t8 = gen_abs(t0);
+    const bool c9 = t8 > GEN_PICK(2048, 67108864.0);
+    const bool c10 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
+    const bool c11 = t4 > GEN_PICK(2048, 67108864.0);
+    const gen_real t12 = gen_abs(t3);
     const bool c13 = t12 > GEN_PICK(2048, 67108864.0);
-    const gen_real t14 = gen_abs(t3);
-    const bool c15 = t14 > GEN_PICK(2048, 67108864.0);
-    const bool c16 = t9 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c17 = t14 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c18 = t12 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c19 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c20 = (t8 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c18 | c19;
-    const bool c21 = (t8 > GEN_PICK(2048, 67108864.0)) | c10 | c11 | c13 | c15 | c16 | c17;
-    const bool c22 = c21 & (c20 | (t9 == GEN_INF) | (t14 == GEN_INF));
-    const bool c23 = (!(gen_abs(t6) < GEN_INF)) | c22;
-    const bool c24 = (v_y < 0) | (v_power < 1) | (v_power > 2) | !(t1 < GEN_PICK(512, 32));
-    *rare |= c24 | c23;
+    const bool c14 = t8 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
+    const bool c15 = t12 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
+    const bool c16 = t4 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c17 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c18 = (t2 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c16 | c17;
+    const bool c19 = (t2 > GEN_PICK(2048, 67108864.0)) | c9 | c10 | c11 | c13 | c14 | c15;
+    const bool c20 = c19 & (c18 | (t8 == GEN_INF) | (t12 == GEN_INF));
+    const bool c21 = (!(gen_abs(t6) < GEN_INF)) | c20;
+    const bool c22 = (v_y < 0) | (v_power < 1) | (v_power > 2) | !(t1 < GEN_PICK(512, 32));
+    *rare |= c22 | c21;
     return t7;
 }
 
@@ -72,35 +70,32 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power
     const gen_real t4 = gen_exp(gen_select(c1, -t3, t3));
     const gen_real t5 = v_y - 1;
     const gen_real t6 = gen_expm1(t3);
-    const gen_real t7 = -(t4 * ((1 + t5) * gen_expm1(v_f * (2 * t2 - 1)) + (t5 - t6 * (2 + t6))));
-    const gen_real t8 = gen_select(c1, t7, t4 - v_y * gen_exp(t0));
-    *rare |= (v_y < 0) | (v_power < 1) | (v_power > 2);
-    return t8;
+    const gen_real t7 = gen_exp(t0);
+    const gen_real t8 = t4 - v_y * t7;
+    const gen_real t9 = -(t4 * ((1 + t5) * gen_expm1(v_f * (2 * t2 - 1)) + (t5 - t6 * (2 + t6))));
+    const gen_real t10 = gen_select(c1, t9, t8);
+    const bool c11 = (t4 > 8388608) | (gen_abs(v_y) > 8388608) | (t7 > 8388608);
+    const bool c12 = (!(gen_abs(t8) < GEN_INF)) | (c11 & (t7 < 1.1754944e-38f));
+    *rare |= (v_y < 0) | (v_power < 1) | (v_power > 2) | c12;
+    return t10;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const bool c2 = t1 < 0;
-    const bool c3 = t1 <= -128;
-    const bool c4 = t1 <= -0.25;
-    const gen_real t5 = -t1;
-    const gen_real t6 = gen_exp(gen_select(c2, gen_select(c3, t1, gen_select(c4, t1, t5)), t5));
-    const gen_real t7 = v_f * (1 - v_power);
-    const gen_real t8 = gen_exp(t7);
-    const gen_real t9 = t6 - v_y * t8;
-    const gen_real t10 = v_y - 1;
-    const gen_real t11 = gen_expm1(t1);
-    const gen_real t12 = t6 * ((1 + t10) * gen_expm1(v_f * (2 * t0 - 1)) + (t10 - t11 * (2 + t11)));
-    const gen_real t13 = -t12;
-    const gen_real t14 = gen_select(c2, gen_select(c3, t9, gen_select(c4, t9, t13)), t13);
-    const bool c15 = gen_abs(v_y) > 4503599627370496.0;
-    const gen_real t16 = gen_abs(t8);
-    const bool c17 = (gen_abs(t6) > 4503599627370496.0) | c15 | (t16 > 4503599627370496.0);
-    const bool c18 = (!(gen_abs(t9) < GEN_INF)) | (c17 & (t16 < 2.2250738585072014e-308));
-    const bool c19 = (v_y < 0) | (v_power < 1) | (v_power > 2) | c18 | (t7 <= -64);
-    *rare |= c19 | !(gen_abs(t12) < 7.378697629483821e+19);
-    return t14;
+    const bool c0 = gen_abs(v_f) < 0.5;
+    const gen_real t1 = 2 - v_power;
+    const gen_real t2 = v_f * t1;
+    const gen_real t3 = gen_exp(gen_select(c0, -t2, t2));
+    const gen_real t4 = v_y - 1;
+    const gen_real t5 = gen_expm1(t2);
+    const gen_real t6 = gen_exp(v_f * (1 - v_power));
+    const gen_real t7 = t3 - v_y * t6;
+    const gen_real t8 = -(t3 * ((1 + t4) * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t5 * (2 + t5))));
+    const gen_real t9 = gen_select(c0, t8, t7);
+    const bool c10 = (t3 > 4503599627370496.0) | (gen_abs(v_y) > 4503599627370496.0);
+    const bool c11 = (c10 | (t6 > 4503599627370496.0)) & (t6 < 2.2250738585072014e-308);
+    const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    *rare |= c12 | ((!(gen_abs(t7) < GEN_INF)) | c11);
+    return t9;
 }
 #endif
 
@@ -112,40 +107,32 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_pow
     const gen_real t3 = gen_exp(v_f * t2);
     const gen_real t4 = v_y * t3;
     const gen_real t5 = t0 * t1 - t2 * t4;
-    const gen_real t6 = gen_abs(t1);
-    const bool c7 = gen_abs(t2) > 2048;
-    const bool c8 = gen_abs(v_y) > 2048;
-    const gen_real t9 = gen_abs(t3);
-    const bool c10 = (t6 < 1.1754944e-38f) | (t9 < 1.1754944e-38f);
-    const bool c11 = c10 | (gen_abs(t4) < 1.1754944e-38f);
-    const bool c12 = ((gen_abs(t0) > 2048) | (t6 > 2048) | c7 | c8 | (t9 > 2048)) & c11;
-    const bool c13 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    *rare |= c13 | ((!(gen_abs(t5) < GEN_INF)) | c12);
+    const bool c6 = gen_abs(t2) > 2048;
+    const bool c7 = gen_abs(v_y) > 2048;
+    const bool c8 = (t1 < 1.1754944e-38f) | (t3 < 1.1754944e-38f);
+    const bool c9 = c8 | (gen_abs(t4) < 1.1754944e-38f);
+    const bool c10 = ((gen_abs(t0) > 2048) | (t1 > 2048) | c6 | c7 | (t3 > 2048)) & c9;
+    const bool c11 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    *rare |= c11 | ((!(gen_abs(t5) < GEN_INF)) | c10);
     return t5;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const bool c0 = v_f == 0;
-    const gen_real t1 = 2 - v_power;
-    const gen_real t2 = 1 - t1;
-    const gen_real t3 = gen_exp(gen_select(c0, -(v_f * t2), v_f * t1));
-    const gen_real t4 = 1 - v_power;
-    const gen_real t5 = gen_exp(gen_select(c0, v_f, v_f * t4));
-    const gen_real t6 = v_y * t5;
-    const gen_real t7 = t1 * t3 - t4 * t6;
-    const gen_real t8 = gen_select(c0, t3 * (t5 * t1 + v_y * t2), t7);
-    const gen_real t9 = gen_abs(t7);
-    const gen_real t10 = gen_abs(t3);
-    const bool c11 = gen_abs(t4) > 67108864.0;
-    const bool c12 = gen_abs(v_y) > 67108864.0;
-    const gen_real t13 = gen_abs(t5);
-    const bool c14 = (gen_abs(t1) > 67108864.0) | (t10 > 67108864.0) | c11 | c12;
-    const bool c15 = (t10 < 2.2250738585072014e-308) | (t13 < 2.2250738585072014e-308);
-    const bool c16 = c15 | (gen_abs(t6) < 2.2250738585072014e-308);
-    const bool c17 = (!(t9 < GEN_INF)) | ((c14 | (t13 > 67108864.0)) & c16);
-    const bool c18 = (v_y < 0) | (v_power < 1) | (v_power > 2) | c17;
-    *rare |= c18 | !(t9 < 8.707576121989343e+307);
-    return t8;
+    const gen_real t0 = 2 - v_power;
+    const gen_real t1 = gen_exp(v_f * t0);
+    const gen_real t2 = 1 - v_power;
+    const gen_real t3 = gen_exp(v_f * t2);
+    const gen_real t4 = v_y * t3;
+    const gen_real t5 = t0 * t1 - t2 * t4;
+    const gen_real t6 = gen_abs(t5);
+    const bool c7 = gen_abs(t2) > 67108864.0;
+    const bool c8 = gen_abs(v_y) > 67108864.0;
+    const bool c9 = (gen_abs(t0) > 67108864.0) | (t1 > 67108864.0) | c7 | c8;
+    const bool c10 = (t1 < 2.2250738585072014e-308) | (t3 < 2.2250738585072014e-308);
+    const bool c11 = (c9 | (t3 > 67108864.0)) & (c10 | (gen_abs(t4) < 2.2250738585072014e-308));
+    const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2) | ((!(t6 < GEN_INF)) | c11);
+    *rare |= c12 | !(t6 < 7.864907465022632e+307);
+    return t5;
 }
 #endif
 

@@ -13,9 +13,6 @@
  * Derivatives:
  *     d/df = exp((2 - power)*f) - y*exp((1 - power)*f)
  *     d^2/df^2 = exp((2 - power)*f)*(2 - power) - y*exp((1 - power)*f)*(1 - power)
- *
- * Caveats:
- *     d^2/df^2, float64: loses digits for |(2 - power)*f| > 170
  */
 #ifndef GEN_OPS_OP_tweedie_H
 #define GEN_OPS_OP_tweedie_H
@@ -48,131 +45,126 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const gen_real t7 = t2 / t0 - t6 / t3;
     const gen_real t8 = 1 - t0;
     const gen_real t9 = gen_exp(-v_f);
-    const gen_real t10 = gen_abs(t2);
-    const gen_real t11 = gen_abs(t0);
-    const bool c12 = t11 > GEN_PICK(2048, 67108864.0);
-    const gen_real t13 = gen_abs(v_y);
-    const bool c14 = t13 > GEN_PICK(2048, 67108864.0);
-    const gen_real t15 = gen_abs(t5);
+    const gen_real t10 = gen_abs(t0);
+    const bool c11 = t10 > GEN_PICK(2048, 67108864.0);
+    const gen_real t12 = gen_abs(v_y);
+    const bool c13 = t12 > GEN_PICK(2048, 67108864.0);
+    const bool c14 = t5 > GEN_PICK(2048, 67108864.0);
+    const gen_real t15 = gen_abs(t3);
     const bool c16 = t15 > GEN_PICK(2048, 67108864.0);
-    const gen_real t17 = gen_abs(t3);
-    const bool c18 = t17 > GEN_PICK(2048, 67108864.0);
-    const bool c19 = t11 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c20 = t17 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c21 = t15 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c22 = gen_abs(t6) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c23 = (t10 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c21 | c22;
-    const bool c24 = (t10 > GEN_PICK(2048, 67108864.0)) | c12 | c14 | c16 | c18 | c19 | c20;
-    const bool c25 = c24 & (c23 | (t11 == GEN_INF) | (t17 == GEN_INF));
-    const gen_real t26 = gen_at_least(gen_rint(t1 / (gen_real)0.6931471805599453), -16384);
-    const gen_real t27 = gen_at_most(t26, 16384);
-    const gen_real t28 = gen_at_least(gen_rint(gen_log2(t11)), GEN_PICK(-120, -1016));
-    const gen_real t29 = gen_at_most(t28, GEN_PICK(120, 1016));
-    const gen_real t30 = gen_exp(t1 - t27 * (gen_real)0.6931471805599453) / (t0 * gen_exp2(-t29));
-    const gen_real t31 = gen_select(t30 == 0, -65536, t27 - t29);
-    const gen_real t32 = gen_at_least(gen_rint(gen_log2(t13)), GEN_PICK(-120, -1016));
-    const gen_real t33 = gen_at_most(t32, GEN_PICK(120, 1016));
-    const gen_real t34 = gen_at_least(gen_rint(t4 / (gen_real)0.6931471805599453), -16384);
-    const gen_real t35 = gen_at_most(t34, 16384);
-    const gen_real t36 = gen_at_least(gen_rint(gen_log2(t17)), GEN_PICK(-120, -1016));
-    const gen_real t37 = gen_at_most(t36, GEN_PICK(120, 1016));
-    const gen_real t38 = v_y * gen_exp2(-t33) * gen_exp(t4 - t35 * (gen_real)0.6931471805599453);
-    const gen_real t39 = t38 / (t3 * gen_exp2(-t37));
-    const gen_real t40 = gen_select(t39 == 0, -65536, t33 + t35 - t37);
-    const gen_real t41 = gen_max(t31, t40);
-    const gen_real t42 = gen_at_least(gen_rint(t41 / 2), GEN_PICK(-120, -1016));
-    const gen_real t43 = gen_at_most(t42, GEN_PICK(120, 1016));
-    const gen_real t44 = gen_at_least(t41 - t43, GEN_PICK(-120, -1016));
-    const gen_real t45 = (t30 * gen_exp2(t31 - t41) - t39 * gen_exp2(t40 - t41)) * gen_exp2(t43);
-    const gen_real t46 = t45 * gen_exp2(gen_at_most(t44, GEN_PICK(120, 1016)));
-    const gen_real t47 = t2 * (t8 + gen_select(t9 == 0, 0, t9 * (v_y * t0))) / (t0 * t8);
-    const gen_real t48 = gen_select((!(gen_abs(t7) < GEN_INF)) | c25, t46, t7);
-    const gen_real t49 = gen_select(!(t1 < GEN_PICK(512, 32)), t47, t48);
-    const gen_real t50 = gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t49);
-    return gen_select(v_y != v_y, GEN_NAN, t50);
+    const bool c17 = t10 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
+    const bool c18 = t15 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
+    const bool c19 = t5 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c20 = gen_abs(t6) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
+    const bool c21 = (t2 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c19 | c20;
+    const bool c22 = (t2 > GEN_PICK(2048, 67108864.0)) | c11 | c13 | c14 | c16 | c17 | c18;
+    const bool c23 = c22 & (c21 | (t10 == GEN_INF) | (t15 == GEN_INF));
+    const gen_real t24 = gen_at_least(gen_rint(t1 / (gen_real)0.6931471805599453), -16384);
+    const gen_real t25 = gen_at_most(t24, 16384);
+    const gen_real t26 = gen_at_least(gen_rint(gen_log2(t10)), GEN_PICK(-120, -1016));
+    const gen_real t27 = gen_at_most(t26, GEN_PICK(120, 1016));
+    const gen_real t28 = gen_exp(t1 - t25 * (gen_real)0.6931471805599453) / (t0 * gen_exp2(-t27));
+    const gen_real t29 = gen_select(t28 == 0, -65536, t25 - t27);
+    const gen_real t30 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
+    const gen_real t31 = gen_at_most(t30, GEN_PICK(120, 1016));
+    const gen_real t32 = gen_at_least(gen_rint(t4 / (gen_real)0.6931471805599453), -16384);
+    const gen_real t33 = gen_at_most(t32, 16384);
+    const gen_real t34 = gen_at_least(gen_rint(gen_log2(t15)), GEN_PICK(-120, -1016));
+    const gen_real t35 = gen_at_most(t34, GEN_PICK(120, 1016));
+    const gen_real t36 = v_y * gen_exp2(-t31) * gen_exp(t4 - t33 * (gen_real)0.6931471805599453);
+    const gen_real t37 = t36 / (t3 * gen_exp2(-t35));
+    const gen_real t38 = gen_select(t37 == 0, -65536, t31 + t33 - t35);
+    const gen_real t39 = gen_max(t29, t38);
+    const gen_real t40 = gen_at_least(gen_rint(t39 / 2), GEN_PICK(-120, -1016));
+    const gen_real t41 = gen_at_most(t40, GEN_PICK(120, 1016));
+    const gen_real t42 = gen_at_least(t39 - t41, GEN_PICK(-120, -1016));
+    const gen_real t43 = (t28 * gen_exp2(t29 - t39) - t37 * gen_exp2(t38 - t39)) * gen_exp2(t41);
+    const gen_real t44 = t43 * gen_exp2(gen_at_most(t42, GEN_PICK(120, 1016)));
+    const gen_real t45 = t2 * (t8 + gen_select(t9 == 0, 0, t9 * (v_y * t0))) / (t0 * t8);
+    const gen_real t46 = gen_select((!(gen_abs(t7) < GEN_INF)) | c23, t44, t7);
+    const gen_real t47 = gen_select(!(t1 < GEN_PICK(512, 32)), t45, t46);
+    const gen_real t48 = gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t47);
+    return gen_select(v_y != v_y, GEN_NAN, t48);
 }
 
 #if GEN_OPS_BITS == 32
 /* tweedie_d0_f32, tweedie_d0_f64: d/df
    where abs(f*(1 - power)) < 0.0625: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power)
        - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
-   where abs(f*(1 - power)) >= 0.0625: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
-GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const gen_real t2 = v_f * (1 - v_power);
-    const gen_real t3 = v_y * gen_exp(t2);
-    const bool c4 = gen_abs(t2) < 0.0625f;
-    const gen_real t5 = gen_exp(gen_select(c4, -t1, t1));
-    const gen_real t6 = v_y - 1;
-    const gen_real t7 = gen_expm1(t1);
-    const gen_real t8 = -(t5 * ((1 + t6) * gen_expm1(v_f * (2 * t0 - 1)) + (t6 - t7 * (2 + t7))));
-    const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    return gen_select(c9, gen_exp(t1) - t3, gen_select(c4, t8, t5 - t3));
-}
-#else
-/* tweedie_d0_f32, tweedie_d0_f64: d/df
-   where f*(2 - power) < 0 and f*(2 - power) <= -128: exp((2 - power)*f) - y*exp((1 - power)*f)
-       (the plain form overflows)
-   where f*(2 - power) < 0 and f*(2 - power) > -128 and f*(2 - power) <= -0.25: exp(f*(2 -
-       power)) - y*exp(f*(1 - power))
-   where f*(2 - power) < 0 and f*(2 - power) > -128 and f*(2 - power) > -0.25: -exp(-f*(2 -
-       power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1 - expm1(f*(2 - power))*(2 +
-       expm1(f*(2 - ... (the plain form loses digits)
-   where f*(2 - power) >= 0 and f*(1 - power) <= -64: exp(f*(2 - power)) - y*exp(f*(1 - power))
-   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
-       abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) <
-       7.378697629483821e+19: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) +
-       (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
-   where t1 = 2 - power; t2 = expm1(f*t1); f*t1 >= 0 and f*(1 - power) > -64 and
-       abs(-exp(-f*t1)*((1 + (y - 1))*expm1(f*(2*t1 - 1)) + (y - 1 - t2*(2 + t2)))) >=
-       7.378697629483821e+19: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
+   where abs(f*(1 - power)) >= 0.0625: exp((2 - power)*f) - y*exp((1 - power)*f) (the plain form
+       overflows) */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const gen_real t0 = 2 - v_power;
     const gen_real t1 = v_f * t0;
     const gen_real t2 = v_f * (1 - v_power);
     const gen_real t3 = gen_exp(t2);
     const gen_real t4 = v_y * t3;
-    const gen_real t5 = gen_exp(t1) - t4;
-    const bool c6 = t1 < 0;
-    const bool c7 = t1 <= -128;
-    const bool c8 = t1 <= -0.25;
-    const gen_real t9 = -t1;
-    const gen_real t10 = gen_exp(gen_select(c6, gen_select(c7, t1, gen_select(c8, t1, t9)), t9));
-    const gen_real t11 = t10 - t4;
-    const gen_real t12 = gen_abs(v_y);
-    const gen_real t13 = gen_abs(t3);
-    const bool c14 = (gen_abs(t10) > 4503599627370496.0) | (t12 > 4503599627370496.0);
-    const bool c15 = (c14 | (t13 > 4503599627370496.0)) & (t13 < 2.2250738585072014e-308);
-    const gen_real t16 = gen_at_least(gen_rint(t1 / 0.6931471805599453), -16384);
-    const gen_real t17 = gen_at_most(t16, 16384);
-    const gen_real t18 = gen_exp(t1 - t17 * 0.6931471805599453);
-    const gen_real t19 = gen_select(t18 == 0, -65536, t17);
-    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(gen_log2(t12)), -1016), 1016);
-    const gen_real t21 = gen_at_least(gen_rint(t2 / 0.6931471805599453), -16384);
-    const gen_real t22 = gen_at_most(t21, 16384);
-    const gen_real t23 = v_y * gen_exp2(-t20) * gen_exp(t2 - t22 * 0.6931471805599453);
-    const gen_real t24 = gen_select(t23 == 0, -65536, t20 + t22);
-    const gen_real t25 = gen_max(t19, t24);
-    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(t25 / 2), -1016), 1016);
-    const gen_real t27 = (t18 * gen_exp2(t19 - t25) - t23 * gen_exp2(t24 - t25)) * gen_exp2(t26);
-    const gen_real t28 = t27 * gen_exp2(gen_at_most(gen_at_least(t25 - t26, -1016), 1016));
-    const gen_real t29 = v_y - 1;
-    const gen_real t30 = gen_expm1(t1);
-    const gen_real t31 = (1 + t29) * gen_expm1(v_f * (2 * t0 - 1)) + (t29 - t30 * (2 + t30));
-    const gen_real t32 = t10 * t31;
-    const gen_real t33 = -t32;
-    const gen_real t34 = gen_select((!(gen_abs(t11) < GEN_INF)) | c15, t28, t11);
-    const gen_real t35 = gen_select(!(gen_abs(t32) < 7.378697629483821e+19), t5, t33);
-    const gen_real t36 = gen_select(c7, t34, gen_select(c8, t11, t33));
-    const gen_real t37 = gen_select(c6, t36, gen_select(t2 <= -64, t5, t35));
-    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t5, t37);
+    const bool c5 = gen_abs(t2) < 0.0625f;
+    const gen_real t6 = gen_exp(gen_select(c5, -t1, t1));
+    const gen_real t7 = v_y - 1;
+    const gen_real t8 = gen_expm1(t1);
+    const gen_real t9 = t6 - t4;
+    const gen_real t10 = gen_abs(v_y);
+    const bool c11 = (t6 > 8388608) | (t10 > 8388608) | (t3 > 8388608);
+    const gen_real t12 = gen_at_most(gen_at_least(gen_rint(t1 / 0.6931472f), -16384), 16384);
+    const gen_real t13 = gen_exp(t1 - t12 * 0.6931472f);
+    const gen_real t14 = gen_select(t13 == 0, -65536, t12);
+    const gen_real t15 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -120), 120);
+    const gen_real t16 = gen_at_most(gen_at_least(gen_rint(t2 / 0.6931472f), -16384), 16384);
+    const gen_real t17 = v_y * gen_exp2(-t15) * gen_exp(t2 - t16 * 0.6931472f);
+    const gen_real t18 = gen_select(t17 == 0, -65536, t15 + t16);
+    const gen_real t19 = gen_max(t14, t18);
+    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(t19 / 2), -120), 120);
+    const gen_real t21 = (t13 * gen_exp2(t14 - t19) - t17 * gen_exp2(t18 - t19)) * gen_exp2(t20);
+    const gen_real t22 = t21 * gen_exp2(gen_at_most(gen_at_least(t19 - t20, -120), 120));
+    const bool c23 = (!(gen_abs(t9) < GEN_INF)) | (c11 & (t3 < 1.1754944e-38f));
+    const gen_real t24 = -(t6 * ((1 + t7) * gen_expm1(v_f * (2 * t0 - 1)) + (t7 - t8 * (2 + t8))));
+    const gen_real t25 = gen_select(c5, t24, gen_select(c23, t22, t9));
+    const bool c26 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    return gen_select(c26, gen_exp(t1) - t4, t25);
+}
+#else
+/* tweedie_d0_f32, tweedie_d0_f64: d/df
+   where abs(f) < 0.5: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1
+       - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
+   where abs(f) >= 0.5: exp((2 - power)*f) - y*exp((1 - power)*f) (the plain form overflows) */
+GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
+    const gen_real t0 = 2 - v_power;
+    const gen_real t1 = v_f * t0;
+    const gen_real t2 = v_f * (1 - v_power);
+    const gen_real t3 = gen_exp(t2);
+    const gen_real t4 = v_y * t3;
+    const bool c5 = gen_abs(v_f) < 0.5;
+    const gen_real t6 = gen_exp(gen_select(c5, -t1, t1));
+    const gen_real t7 = v_y - 1;
+    const gen_real t8 = gen_expm1(t1);
+    const gen_real t9 = t6 - t4;
+    const gen_real t10 = gen_abs(v_y);
+    const bool c11 = (t6 > 4503599627370496.0) | (t10 > 4503599627370496.0);
+    const bool c12 = (c11 | (t3 > 4503599627370496.0)) & (t3 < 2.2250738585072014e-308);
+    const gen_real t13 = gen_at_least(gen_rint(t1 / 0.6931471805599453), -16384);
+    const gen_real t14 = gen_at_most(t13, 16384);
+    const gen_real t15 = gen_exp(t1 - t14 * 0.6931471805599453);
+    const gen_real t16 = gen_select(t15 == 0, -65536, t14);
+    const gen_real t17 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -1016), 1016);
+    const gen_real t18 = gen_at_least(gen_rint(t2 / 0.6931471805599453), -16384);
+    const gen_real t19 = gen_at_most(t18, 16384);
+    const gen_real t20 = v_y * gen_exp2(-t17) * gen_exp(t2 - t19 * 0.6931471805599453);
+    const gen_real t21 = gen_select(t20 == 0, -65536, t17 + t19);
+    const gen_real t22 = gen_max(t16, t21);
+    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(t22 / 2), -1016), 1016);
+    const gen_real t24 = (t15 * gen_exp2(t16 - t22) - t20 * gen_exp2(t21 - t22)) * gen_exp2(t23);
+    const gen_real t25 = t24 * gen_exp2(gen_at_most(gen_at_least(t22 - t23, -1016), 1016));
+    const gen_real t26 = -(t6 * ((1 + t7) * gen_expm1(v_f * (2 * t0 - 1)) + (t7 - t8 * (2 + t8))));
+    const gen_real t27 = gen_select(c5, t26, gen_select((!(gen_abs(t9) < GEN_INF)) | c12, t25, t9));
+    const bool c28 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    return gen_select(c28, gen_exp(t1) - t4, t27);
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 /* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2
-   (2 - power)*exp((2 - power)*f) - y*exp((1 - power)*f)*(1 - power) */
+   (2 - power)*exp((2 - power)*f) - y*exp((1 - power)*f)*(1 - power) (the plain form overflows) */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const gen_real t0 = 2 - v_power;
     const gen_real t1 = v_f * t0;
@@ -183,125 +175,107 @@ GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v
     const gen_real t6 = v_y * t5;
     const gen_real t7 = t0 * t2 - t3 * t6;
     const gen_real t8 = gen_abs(t0);
-    const gen_real t9 = gen_abs(t2);
-    const gen_real t10 = gen_abs(t3);
-    const gen_real t11 = gen_abs(v_y);
-    const gen_real t12 = gen_abs(t5);
-    const bool c13 = (t9 < 1.1754944e-38f) | (t12 < 1.1754944e-38f);
-    const bool c14 = (t8 > 2048) | (t9 > 2048) | (t10 > 2048) | (t11 > 2048) | (t12 > 2048);
-    const bool c15 = c14 & (c13 | (gen_abs(t6) < 1.1754944e-38f));
-    const gen_real t16 = gen_at_most(gen_at_least(gen_rint(gen_log2(t8)), -120), 120);
-    const gen_real t17 = gen_at_most(gen_at_least(gen_rint(t1 / 0.6931472f), -16384), 16384);
-    const gen_real t18 = t0 * gen_exp2(-t16) * gen_exp(t1 - t17 * 0.6931472f);
-    const gen_real t19 = gen_select(t18 == 0, -65536, t16 + t17);
-    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -120), 120);
-    const gen_real t21 = gen_at_most(gen_at_least(gen_rint(gen_log2(t11)), -120), 120);
-    const gen_real t22 = gen_at_most(gen_at_least(gen_rint(t4 / 0.6931472f), -16384), 16384);
-    const gen_real t23 = v_y * gen_exp2(-t21) * gen_exp(t4 - t22 * 0.6931472f);
-    const gen_real t24 = t3 * gen_exp2(-t20) * t23;
-    const gen_real t25 = gen_select(t24 == 0, -65536, t20 + (t21 + t22));
-    const gen_real t26 = gen_max(t19, t25);
-    const gen_real t27 = gen_at_most(gen_at_least(gen_rint(t26 / 2), -120), 120);
-    const gen_real t28 = (t18 * gen_exp2(t19 - t26) - t24 * gen_exp2(t25 - t26)) * gen_exp2(t27);
-    const gen_real t29 = t28 * gen_exp2(gen_at_most(gen_at_least(t26 - t27, -120), 120));
-    const gen_real t30 = gen_select((!(gen_abs(t7) < GEN_INF)) | c15, t29, t7);
-    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t30);
+    const gen_real t9 = gen_abs(t3);
+    const gen_real t10 = gen_abs(v_y);
+    const bool c11 = (t2 < 1.1754944e-38f) | (t5 < 1.1754944e-38f);
+    const bool c12 = (t8 > 2048) | (t2 > 2048) | (t9 > 2048) | (t10 > 2048) | (t5 > 2048);
+    const bool c13 = c12 & (c11 | (gen_abs(t6) < 1.1754944e-38f));
+    const gen_real t14 = gen_at_most(gen_at_least(gen_rint(gen_log2(t8)), -120), 120);
+    const gen_real t15 = gen_at_most(gen_at_least(gen_rint(t1 / 0.6931472f), -16384), 16384);
+    const gen_real t16 = t0 * gen_exp2(-t14) * gen_exp(t1 - t15 * 0.6931472f);
+    const gen_real t17 = gen_select(t16 == 0, -65536, t14 + t15);
+    const gen_real t18 = gen_at_most(gen_at_least(gen_rint(gen_log2(t9)), -120), 120);
+    const gen_real t19 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -120), 120);
+    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(t4 / 0.6931472f), -16384), 16384);
+    const gen_real t21 = v_y * gen_exp2(-t19) * gen_exp(t4 - t20 * 0.6931472f);
+    const gen_real t22 = t3 * gen_exp2(-t18) * t21;
+    const gen_real t23 = gen_select(t22 == 0, -65536, t18 + (t19 + t20));
+    const gen_real t24 = gen_max(t17, t23);
+    const gen_real t25 = gen_at_most(gen_at_least(gen_rint(t24 / 2), -120), 120);
+    const gen_real t26 = (t16 * gen_exp2(t17 - t24) - t22 * gen_exp2(t23 - t24)) * gen_exp2(t25);
+    const gen_real t27 = t26 * gen_exp2(gen_at_most(gen_at_least(t24 - t25, -120), 120));
+    const gen_real t28 = gen_select((!(gen_abs(t7) < GEN_INF)) | c13, t27, t7);
+    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t28);
 }
 #else
 /* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2
-   where f == 0 and abs(f) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102:
-       exp(-f*(1 - (2 - power)))*(exp(f)*(2 - power) + y*(1 - (2 - power)))
-   where f == 0 and not (abs(f) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102):
-       exp(-f*(1 - (2 - power)))*(exp(f)*(2 - power) + y*(1 - (2 - power))) (the plain form loses
-       digits)
    where t1 = 2 - power; t2 = exp(f*t1); t3 = 1 - power; t4 = exp(f*t3); t5 = t1*t2 - t3*y*t4; t6
-       =
-       1/44942328371557897693232629769725618340449424473557664318357520289433168951375240783177119330601884005280028469967848339414697442203604155623211857659868531094441973356216371319075554900311523529863270738021251442209537670585615720368478277635206809290837627671146574559986811484619929076208839082406056034304;
-       t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 = min(max(rint(f*t1/log(2)), -16384),
-       16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 = -65536 if t9 == 0 else t7 + t8; t11
-       = min(max(rint(log2(abs(t3))), -1016), 1016); t12 = min(max(rint(log2(abs(y))), -1016),
-       1016); t13 = min(max(rint(f*t3/log(2)), -16384), 16384); t14 =
-       t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0 else t11 +
-       (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016); f != 0 and f
-       < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
-       t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or abs(t2) > 67108864 or
-       abs(t3) > 67108864 or abs(y) > 67108864 or abs(t4) > 67108864) and (abs(t2) < t6 or
-       abs(t4) < t6 or abs(y*t4) < t6) else t5) < 8.707576121989343e+307: (2 - power)*exp((2 -
-       power)*f) - y*exp((1 - power)*f)*(1 - power) (the plain form overflows or loses digits)
+       = 2.2250738585072014e-308; t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 =
+       min(max(rint(f*t1/log(2)), -16384), 16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 =
+       -65536 if t9 == 0 else t7 + t8; t11 = min(max(rint(log2(abs(t3))), -1016), 1016); t12 =
+       min(max(rint(log2(abs(y))), -1016), 1016); t13 = min(max(rint(f*t3/log(2)), -16384),
+       16384); t14 = t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0
+       else t11 + (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016);
+       f*t1 < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
+       t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or t2 > 67108864 or abs(t3)
+       > 67108864 or abs(y) > 67108864 or t4 > 67108864) and (t2 < t6 or t4 < t6 or abs(y*t4) <
+       t6) else t5) < 7.864907465022632e+307: (2 - power)*exp((2 - power)*f) - y*exp((1 -
+       power)*f)*(1 - power) (the plain form overflows)
    where t1 = 2 - power; t2 = exp(f*t1); t3 = 1 - power; t4 = exp(f*t3); t5 = t1*t2 - t3*y*t4; t6
-       =
-       1/44942328371557897693232629769725618340449424473557664318357520289433168951375240783177119330601884005280028469967848339414697442203604155623211857659868531094441973356216371319075554900311523529863270738021251442209537670585615720368478277635206809290837627671146574559986811484619929076208839082406056034304;
-       t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 = min(max(rint(f*t1/log(2)), -16384),
-       16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 = -65536 if t9 == 0 else t7 + t8; t11
-       = min(max(rint(log2(abs(t3))), -1016), 1016); t12 = min(max(rint(log2(abs(y))), -1016),
-       1016); t13 = min(max(rint(f*t3/log(2)), -16384), 16384); t14 =
-       t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0 else t11 +
-       (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016); f != 0 and f
-       < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
-       t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or abs(t2) > 67108864 or
-       abs(t3) > 67108864 or abs(y) > 67108864 or abs(t4) > 67108864) and (abs(t2) < t6 or
-       abs(t4) < t6 or abs(y*t4) < t6) else t5) >= 8.707576121989343e+307: exp(-f*(1 - (2 -
-       power)))*(exp(f)*(2 - power) + y*(1 - (2 - power))) (the plain form overflows or loses
-       digits)
-   where f != 0 and f >= 0: (2 - power)*exp((2 - power)*f) - y*exp((1 - power)*f)*(1 - power)
+       = 2.2250738585072014e-308; t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 =
+       min(max(rint(f*t1/log(2)), -16384), 16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 =
+       -65536 if t9 == 0 else t7 + t8; t11 = min(max(rint(log2(abs(t3))), -1016), 1016); t12 =
+       min(max(rint(log2(abs(y))), -1016), 1016); t13 = min(max(rint(f*t3/log(2)), -16384),
+       16384); t14 = t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0
+       else t11 + (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016);
+       f*t1 < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
+       t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or t2 > 67108864 or abs(t3)
+       > 67108864 or abs(y) > 67108864 or t4 > 67108864) and (t2 < t6 or t4 < t6 or abs(y*t4) <
+       t6) else t5) >= 7.864907465022632e+307: exp(-f*(1 - (2 - power)))*(exp(f)*(2 - power) +
+       y*(1 - (2 - power))) (the plain form loses digits)
+   where f*(2 - power) >= 0: (2 - power)*exp((2 - power)*f) - y*exp((1 - power)*f)*(1 - power)
        (the plain form overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const gen_real t0 = 2 - v_power;
     const gen_real t1 = v_f * t0;
-    const gen_real t2 = 1 - v_power;
-    const gen_real t3 = v_f * t2;
-    const bool c4 = v_f == 0;
-    const gen_real t5 = 1 - t0;
-    const gen_real t6 = -(v_f * t5);
-    const gen_real t7 = gen_exp(gen_select(c4, t6, t1));
-    const gen_real t8 = gen_exp(gen_select(c4, v_f, t3));
-    const gen_real t9 = v_y * t5;
-    const gen_real t10 = v_y * t8;
-    const gen_real t11 = t0 * t7 - t2 * t10;
-    const gen_real t12 = gen_abs(t0);
-    const gen_real t13 = gen_abs(t7);
-    const gen_real t14 = gen_abs(t2);
-    const gen_real t15 = gen_abs(v_y);
-    const bool c16 = (t12 > 67108864.0) | (t13 > 67108864.0) | (t14 > 67108864.0);
-    const gen_real t17 = gen_abs(t8);
-    const bool c18 = (t13 < 2.2250738585072014e-308) | (t17 < 2.2250738585072014e-308);
-    const bool c19 = c18 | (gen_abs(t10) < 2.2250738585072014e-308);
-    const bool c20 = (c16 | (t15 > 67108864.0) | (t17 > 67108864.0)) & c19;
-    const bool c21 = (!(gen_abs(t11) < GEN_INF)) | c20;
-    const gen_real t22 = gen_at_most(gen_at_least(gen_rint(gen_log2(t12)), -1016), 1016);
-    const gen_real t23 = t0 * gen_exp2(-t22);
-    const gen_real t24 = gen_at_least(gen_rint(t1 / 0.6931471805599453), -16384);
-    const gen_real t25 = gen_at_most(t24, 16384);
-    const gen_real t26 = t23 * gen_exp(t1 - 0.6931471805599453 * t25);
-    const gen_real t27 = t22 + t25;
-    const gen_real t28 = gen_select(t26 == 0, -65536, t27);
-    const gen_real t29 = gen_at_most(gen_at_least(gen_rint(gen_log2(t14)), -1016), 1016);
-    const gen_real t30 = t2 * gen_exp2(-t29);
-    const gen_real t31 = gen_at_most(gen_at_least(gen_rint(gen_log2(t15)), -1016), 1016);
-    const gen_real t32 = v_y * gen_exp2(-t31);
-    const gen_real t33 = gen_at_least(gen_rint(t3 / 0.6931471805599453), -16384);
-    const gen_real t34 = gen_at_most(t33, 16384);
-    const gen_real t35 = t30 * (t32 * gen_exp(t3 - 0.6931471805599453 * t34));
-    const gen_real t36 = t29 + (t31 + t34);
-    const gen_real t37 = gen_select(t35 == 0, -65536, t36);
-    const gen_real t38 = gen_max(t28, t37);
-    const gen_real t39 = gen_at_most(gen_at_least(gen_rint(0.5 * t38), -1016), 1016);
-    const gen_real t40 = gen_exp2(t39) * (t26 * gen_exp2(t28 - t38) - t35 * gen_exp2(t37 - t38));
-    const gen_real t41 = gen_exp2(gen_at_most(gen_at_least(t38 - t39, -1016), 1016)) * t40;
-    const gen_real t42 = t23 * gen_exp(t1 - t25 * 0.6931471805599453);
-    const gen_real t43 = gen_select(t42 == 0, -65536, t27);
-    const gen_real t44 = t30 * (t32 * gen_exp(t3 - t34 * 0.6931471805599453));
-    const gen_real t45 = gen_select(t44 == 0, -65536, t36);
-    const gen_real t46 = gen_max(t43, t45);
-    const gen_real t47 = gen_at_most(gen_at_least(gen_rint(t46 / 2), -1016), 1016);
-    const gen_real t48 = (t42 * gen_exp2(t43 - t46) - t44 * gen_exp2(t45 - t46)) * gen_exp2(t47);
-    const gen_real t49 = t48 * gen_exp2(gen_at_most(gen_at_least(t46 - t47, -1016), 1016));
-    const gen_real t50 = gen_select(c21, t49, t11);
-    const bool c51 = !(gen_abs(gen_select(c21, t41, t11)) < 8.707576121989343e+307);
-    const gen_real t52 = gen_select(c51, gen_exp(t6) * (gen_exp(v_f) * t0 + t9), t50);
-    const gen_real t53 = gen_select(c4, t7 * (t8 * t0 + t9), gen_select(v_f < 0, t52, t50));
-    const gen_real t54 = t0 * gen_exp(t1) - t2 * (v_y * gen_exp(t3));
-    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t54, t53);
+    const gen_real t2 = gen_exp(t1);
+    const gen_real t3 = 1 - v_power;
+    const gen_real t4 = v_f * t3;
+    const gen_real t5 = gen_exp(t4);
+    const gen_real t6 = v_y * t5;
+    const gen_real t7 = t0 * t2 - t3 * t6;
+    const gen_real t8 = gen_abs(t0);
+    const gen_real t9 = gen_abs(t3);
+    const gen_real t10 = gen_abs(v_y);
+    const bool c11 = (t8 > 67108864.0) | (t2 > 67108864.0) | (t9 > 67108864.0);
+    const bool c12 = (t2 < 2.2250738585072014e-308) | (t5 < 2.2250738585072014e-308);
+    const bool c13 = c12 | (gen_abs(t6) < 2.2250738585072014e-308);
+    const bool c14 = (c11 | (t10 > 67108864.0) | (t5 > 67108864.0)) & c13;
+    const bool c15 = (!(gen_abs(t7) < GEN_INF)) | c14;
+    const gen_real t16 = gen_at_most(gen_at_least(gen_rint(gen_log2(t8)), -1016), 1016);
+    const gen_real t17 = t0 * gen_exp2(-t16);
+    const gen_real t18 = gen_at_least(gen_rint(t1 / 0.6931471805599453), -16384);
+    const gen_real t19 = gen_at_most(t18, 16384);
+    const gen_real t20 = t17 * gen_exp(t1 - 0.6931471805599453 * t19);
+    const gen_real t21 = t16 + t19;
+    const gen_real t22 = gen_select(t20 == 0, -65536, t21);
+    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t9)), -1016), 1016);
+    const gen_real t24 = t3 * gen_exp2(-t23);
+    const gen_real t25 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -1016), 1016);
+    const gen_real t26 = v_y * gen_exp2(-t25);
+    const gen_real t27 = gen_at_least(gen_rint(t4 / 0.6931471805599453), -16384);
+    const gen_real t28 = gen_at_most(t27, 16384);
+    const gen_real t29 = t24 * (t26 * gen_exp(t4 - 0.6931471805599453 * t28));
+    const gen_real t30 = t23 + (t25 + t28);
+    const gen_real t31 = gen_select(t29 == 0, -65536, t30);
+    const gen_real t32 = gen_max(t22, t31);
+    const gen_real t33 = gen_at_most(gen_at_least(gen_rint(0.5 * t32), -1016), 1016);
+    const gen_real t34 = gen_exp2(t33) * (t20 * gen_exp2(t22 - t32) - t29 * gen_exp2(t31 - t32));
+    const gen_real t35 = gen_exp2(gen_at_most(gen_at_least(t32 - t33, -1016), 1016)) * t34;
+    const gen_real t36 = 1 - t0;
+    const gen_real t37 = t17 * gen_exp(t1 - t19 * 0.6931471805599453);
+    const gen_real t38 = gen_select(t37 == 0, -65536, t21);
+    const gen_real t39 = t24 * (t26 * gen_exp(t4 - t28 * 0.6931471805599453));
+    const gen_real t40 = gen_select(t39 == 0, -65536, t30);
+    const gen_real t41 = gen_max(t38, t40);
+    const gen_real t42 = gen_at_most(gen_at_least(gen_rint(t41 / 2), -1016), 1016);
+    const gen_real t43 = (t37 * gen_exp2(t38 - t41) - t39 * gen_exp2(t40 - t41)) * gen_exp2(t42);
+    const gen_real t44 = t43 * gen_exp2(gen_at_most(gen_at_least(t41 - t42, -1016), 1016));
+    const gen_real t45 = gen_select(c15, t44, t7);
+    const bool c46 = !(gen_abs(gen_select(c15, t35, t7)) < 7.864907465022632e+307);
+    const gen_real t47 = gen_exp(-(v_f * t36)) * (gen_exp(v_f) * t0 + v_y * t36);
+    const gen_real t48 = gen_select(t1 < 0, gen_select(c46, t47, t45), t45);
+    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t48);
 }
 #endif
 

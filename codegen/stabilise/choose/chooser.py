@@ -50,10 +50,7 @@ class Chooser:
 
     def tree(self, kept: int | None) -> Tree:
         """The candidate `kept` stays wherever it is accurate."""
-        if (
-            kept is not None
-            and not (self.losses[kept, self.usual] >= (NEEDS_WORK if kept else 1)).any()
-        ):
+        if kept or (kept == 0 and not self.losses[0, self.usual].any()):
             self.costs[kept] = 0
         points = np.arange(len(self.usual))
         tests = (
@@ -122,7 +119,7 @@ class Chooser:
             totals = self.losses[:, leaf.reached].sum(axis=1)
             equals = np.flatnonzero(totals <= totals[leaf.position]).tolist()
             swaps = [_with_leaf(tree, leaf.path, c) for c in equals[:5] if c != leaf.position]
-            if swaps:
+            if swaps and (self.costs[leaf.position] or not leaf.position):  # a joined form stays
                 tree = min(
                     [tree, *swaps], key=lambda option: usual_cost(self.assembler.form(option))
                 )

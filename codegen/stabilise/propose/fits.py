@@ -51,17 +51,17 @@ def fitted(source: Expr, x0: float, dtype: str) -> Iterator[Candidate]:
             return function(1 / at)
 
     if abs(x0) < 2:
-        yield from _about(function, x, Fraction(0), Fraction(2), x0, dtype)
+        yield from about(function, x, Fraction(0), Fraction(2), x0, dtype)
     else:
-        yield from _about(far, 1 / x, Fraction(0), Fraction(1, 2), 1 / x0, dtype)
+        yield from about(far, 1 / x, Fraction(0), Fraction(1, 2), 1 / x0, dtype)
     if 2.0**-30 < abs(x0) < 2.0**30:
         unit = Fraction(2) ** (math.frexp(x0)[1] - 2)
         for size in (unit, unit / 8):
             centre = round(Fraction(x0) / size) * size
-            yield from _about(function, x, centre, size, x0, dtype)
+            yield from about(function, x, centre, size, x0, dtype)
 
 
-def _about(
+def about(
     function: Callable[[Ball], Ball],
     x: Expr,
     centre: Fraction,

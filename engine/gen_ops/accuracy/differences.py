@@ -71,6 +71,12 @@ class Differencer:
         centre = _Centre(self, point)
         return Differences(centre.places[-1], {}, centre.nearest_branch)
 
+    def angle_bits(self, point: Sequence[Ball]) -> int:
+        """The bits before the point of the largest angle."""
+        values, pairs = _Centre(self, point).values, zip(self.nodes, self.args, strict=True)
+        angles = (values[args[0]] for node, args in pairs if node.op in ("sin", "cos", "tan"))
+        return max([0, *(magnitude(angle) or 0 for angle in angles)])
+
     def __call__(self, point: Sequence[Ball], steps: Sequence[Ball]) -> Differences:
         """Differences at the working precision, with one step for each input."""
         centre = _Centre(self, point)

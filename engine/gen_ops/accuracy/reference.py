@@ -15,6 +15,7 @@ from .subject import Row, Subject
 
 _STEP_BITS = 128  # far below the distance from a float to a singularity beside it
 _MORE_BITS = (0, 1200, 4800)  # 1200 reaches the bottom of float64
+_WIDEST_ANGLE = 2100  # bits, as in a product of two floats
 _NEGLIGIBLE = 2.0**-990
 _RUNGS = (80, 160, 320)  # a limit is read off at 2**-rung from the point, or at 2**rung
 _NEARER_INFINITY = (7, 8, 9)  # for formulas that cancel beyond any precision further out
@@ -69,6 +70,8 @@ class Reference:
 
     def differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
         sizes = [magnitude(x) for x in point]
+        if self.oscillates:  # a step must be small beside a turn, however large the angle
+            finer += min(self.differencer.angle_bits(point), _WIDEST_ANGLE)
         spread = [abs(size or 0) for size in sizes]
         # One variable can scale another, as in sin(x/a), so a step shrinks with the others.
         powers = [

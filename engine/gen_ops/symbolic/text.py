@@ -85,7 +85,7 @@ def _number(value: Fraction) -> _Text:
     level = _ATOM if value >= 0 else _SIGN
     if value.denominator == 1 and abs(value) < 10**9:
         return _Text(str(value), level)
-    if Fraction(1, 10**307) < abs(value) < 10**308:
+    if Fraction(1, 10**308) < abs(value) < 10**308:
         decimal = repr(float(value))
         short_ratio = value.denominator < 1000 and abs(value.numerator) < 10**6
         if Fraction(decimal) == value or not short_ratio:
