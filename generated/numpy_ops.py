@@ -3378,19 +3378,23 @@ def mod(x: ArrayLike, y: ArrayLike) -> Array:
 
 def _lerp_value(start: Any, end: Any, weight: Any) -> Any:
     if _is_float32(start):
-        # where abs(start) < inf and end <= -2.5521177519070385e+38: the plain form overflows
-        # where abs(start) >= inf: the plain form gives NaN
-        t0 = weight * end + start * (1.0 - weight)
-        t1 = np.where(end <= -2.5521178e38, t0, start + weight * (end - start))
-        return np.where(np.abs(start) < np.inf, t1, t0)
-    # where abs(start) >= inf and weight < 1: the plain form gives NaN
-    # where abs(start) >= inf and weight >= 1: the plain form gives NaN
+        # where abs(start) >= 1.0141204801825835e+31 and weight < 1: the plain form gives NaN
+        # where abs(start) >= 1.0141204801825835e+31 and weight >= 1: the plain form gives NaN
+        t0 = np.abs(start)
+        t1 = end - start
+        t2 = weight * (t1 * (1.0 + np.where(np.abs(t1) == np.inf, 0.0, start / t1 / weight)))
+        t3 = start * (1.0 + np.where(t0 == np.inf, 0.0, weight * (t1 / start)))
+        t4 = np.where(~(t0 < 1.0141205e31), np.where(weight < 1.0, t3, t2), start + weight * t1)
+        return np.where(np.isnan(end), np.nan, t4)
+    # where abs(start) >= 128 and weight < 1: the plain form gives NaN
+    # where abs(start) >= 128 and weight >= 1 and weight < 64: the plain form gives NaN
     t0 = np.abs(start)
     t1 = end - start
-    t2 = weight * (t1 * (1.0 + np.where(np.abs(t1) == np.inf, 0.0, start / t1 / weight)))
-    t3 = start * (1.0 + np.where(t0 == np.inf, 0.0, weight * (t1 / start)))
-    t4 = np.where(~(t0 < np.inf), np.where(weight < 1.0, t3, t2), start + weight * t1)
-    return np.where(np.isnan(end), np.nan, t4)
+    t2 = start + weight * t1
+    t3 = weight * (t1 * (1.0 + np.where(np.abs(t1) == np.inf, 0.0, start / t1 / weight)))
+    t4 = start * (1.0 + np.where(t0 == np.inf, 0.0, weight * (t1 / start)))
+    t5 = np.where(~(t0 < 128.0), np.where(weight < 1.0, t4, np.where(weight < 64.0, t3, t2)), t2)
+    return np.where(np.isnan(end), np.nan, t5)
 
 
 def _lerp_d0(start: Any, end: Any, weight: Any) -> Any:
@@ -3437,9 +3441,6 @@ def lerp(start: ArrayLike, end: ArrayLike, weight: ArrayLike) -> Array:
 
     Formula:
         start + weight * (end - start)
-
-    Caveats:
-        value, float32: gives NaN for |start| > 8e+37 and |weight| > 8.3e+37
     """
     return _apply(_lerp, start, end, weight)
 
@@ -6419,7 +6420,8 @@ def pinball(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.5) -> Array:
 
 
 def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # the plain form overflows
+    # float32: the plain form gives NaN or overflows
+    # float64: the plain form overflows
     t0 = np.maximum(var, eps)
     t1 = np.log(t0)
     t2 = f - y
@@ -6645,24 +6647,21 @@ def gaussian_nll(f: ArrayLike, y: ArrayLike, var: ArrayLike, *, eps: ArrayLike =
         eps in [0, inf)
 
     Caveats:
-        value, float32: loses digits for var > 2e+37 and |f - y| > 3.8e+27
-        d/dvar, float32: loses digits for var > 6e+28 and |f - y| > 1.5e+24, or var > 4.8e+18 and
-            |f - y| > 1e+11
-        d^2/df dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
-        d^2/dy dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
-        d^2/dvar^2, float32: loses digits for var > 9.1e+11 and |f - y| > 23000, or var < 3.2e-31
-            and eps = 0, or var < 2.3e-24 and eps = 0
-        value, float64: loses digits for var > 9.1e+306 and |f - y| > 7.7e+244
-        d/df, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
-        d/dy, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
-        d/dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 1.5e+142, or |f - y| =
-            1.34078079e+154, or |f - y| < 2.3e-188 and var < 2.1e-196 and eps = 0
-        d^2/df dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
-            2.3e-188 and var < 2.1e-196 and eps = 0
-        d^2/dy dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
-            2.3e-188 and var < 2.1e-196 and eps = 0
-        d^2/dvar^2, float64: loses digits for var > 1.4e+120 and |f - y| > 9.4e+92, or var <
-            7.3e-176 and eps = 0, or var > 1.6e+106 and |f - y| > 2.8e+108
+        value, float32: loses digits for var > 9.4e+36
+        d/dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 4.8e+10
+        d^2/df dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
+        d^2/dy dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
+        d^2/dvar^2, float32: loses digits for var > 4.9e+11 and |f - y| > 14000, or var < 7.9e-25
+            and eps = 0
+        value, float64: loses digits for var > 1.3e+293 and |y| > 1.5e+135
+        d/dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 1.5e+142, or |f| >
+            2.4e+148, or |f| < 4.7e-35
+        d^2/df dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
+            3.7e-194 and |f - y| < 2.3e-188 and eps = 0
+        d^2/dy dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
+            3.7e-194 and |f - y| < 2.3e-188 and eps = 0
+        d^2/dvar^2, float64: loses digits for var > 2.1e+131 and |f - y| > 2.3e+142, or var <
+            3.7e-194 and eps = 0, or var > 1.8e+104 and |f - y| > 1e+137 and eps < 7.5e-07
     """
     return _apply(_gaussian_nll, f, y, var, eps)
 

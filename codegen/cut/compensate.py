@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from gen_ops.symbolic.balls import precision, smooth_value
 from gen_ops.symbolic.calculus import chain
-from gen_ops.symbolic.expr import ONE, ZERO, Expr, call, fold, number, rebuild, select
+from gen_ops.symbolic.expr import INF, ONE, ZERO, Expr, call, fold, number, rebuild, select
 
 from ..graph.machine import ATOM, EXACT, constant, to_machine
 
@@ -30,6 +30,12 @@ def compensated(form: Expr, dtype: str) -> Expr:
         return node * (1 + small) if old.op == "exp" else node + to_machine(chain(node, [small]))
 
     return fold(form, visit)
+
+
+def corrected(form: Expr, dtype: str) -> Expr:
+    """`form` with its rounding errors added back."""
+    lost = residual(form, dtype)
+    return call(EXACT, form) + call(EXACT, select(call("lt", abs(lost), INF), lost, 0))
 
 
 def residual(form: Expr, dtype: str) -> Expr:

@@ -14,7 +14,7 @@ from ..graph.polynomial import Polynomial
 from ..program import Atom, Dtype, Outline
 from ..stabilise import Joined
 from .atoms import Atoms
-from .compensate import compensated
+from .compensate import compensated, corrected
 from .narrow import Narrower, TooWide
 from .scaled import in_range
 
@@ -58,12 +58,7 @@ class _Writer:
         narrow, symbols = self._narrow, self._narrow.symbols
         for cut in map(variable, sorted(symbols.homes(value))):
             if cut in narrow.cuts and cut not in self.values:
-                typed = narrow.typed.get(cut)
-                self.values[cut], self.cuts[cut.name] = (
-                    (to_machine(typed), to_text(typed, one_line=True))
-                    if typed
-                    else self(narrow.cuts[cut])
-                )
+                self.values[cut], self.cuts[cut.name] = self._defined(cut)
         holes, forms = {}, dict(self.values)
         for symbol in (symbol for symbol in value.atoms() if not symbols.is_plain(symbol)):
             [home] = symbols.homes(symbol)
@@ -73,3 +68,12 @@ class _Writer:
             forms[holes[symbol]], self.atoms[atom] = form, None
         outline = substitute(value.expr(), holes)
         return substitute(to_machine(outline), forms), to_text(outline, one_line=True)
+
+    def _defined(self, cut: Expr) -> tuple[Expr, str]:
+        definition, typed = self._narrow.cuts[cut], self._narrow.typed.get(cut)
+        if not typed:
+            return self(definition)
+        form = to_machine(typed)
+        # One difference is rounded once. A longer sum can cancel after it has been rounded.
+        is_long = len(definition.terms) > 2 and all(len(m) < 2 for m, _ in definition.terms)
+        return corrected(form, self._dtype) if is_long else form, to_text(typed, one_line=True)

@@ -7,7 +7,7 @@ finds a failure, those points join the evidence and the search goes on.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
@@ -28,7 +28,7 @@ class Stabilised:
     pieces: Mapping[Wrt, ByDtype[tuple[Piece, ...]]]
     caveats: tuple[Caveat, ...]
     probes: ByDtype[tuple[Row, ...]]
-    outlines: Mapping[Wrt, ByDtype[Outline | None]]
+    outlines: Mapping[Wrt, ByDtype[Outline | None]] = field(default_factory=dict)
 
 
 def subject_of(spec: OpSpec, formula: Expr) -> Subject:

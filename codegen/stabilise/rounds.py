@@ -59,7 +59,8 @@ class Rounds:
         self.shared, self.subject, self.dtype = shared, shared.subject, dtype
         self.sampler = Sampler(self.subject, dtype, "search")
         self.breadth = min(max(len(self.sampler.free), 1), 3)
-        self.share = self.breadth * self.subject.density
+        # A joined form needs points only to be checked, not to be fitted to.
+        self.share = min(self.breadth, 2 if shared.joins else 3) * self.subject.density
         self.evidence = Evidence(self._batch(self._first_rows()))
         self.conventions = Conventions(self.subject, self.evidence.batches[0])
         undefined = self.conventions.undefined if self.conventions.reliable else FALSE

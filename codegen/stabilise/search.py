@@ -83,7 +83,7 @@ class Search:
         dearest = _WORTH_THE_STEPS * usual_cost(plain.form) if atoms else math.inf
         if (least, usual_cost(best.form)) <= (self._failures(plain), dearest):
             self.base, self.outline = len(self.candidates), best.outline
-            self._is_wide = self.subject.is_wide or (cuts > 1 and atoms > 1)
+            self._is_wide = self.subject.is_wide or (cuts > 1 and len(self.subject.inputs) > 1)
             self._work_left //= 3 if self._is_wide else 1  # its atoms have had their own
         self.candidates.append(Candidate(best.form))
         self._losses.clear()
@@ -127,7 +127,7 @@ class Search:
             self._add(*(with_expm1(c) for c in self.candidates[1:] if c is not base))
         if may_change:
             chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
-            tree = chooser.tree(self.base if is_final or not (self.wrt or self.base) else None)
+            tree = chooser.tree(not (self.wrt or self.base), self.base if is_final else 0)
             if first or Meter.reading <= Meter.limit:  # half a tree is worse than the last one
                 self.tree = tree
         self.form = Assembler(self.candidates, self.evidence).form(self.tree)

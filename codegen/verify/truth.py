@@ -97,7 +97,9 @@ class QuickReference(Reference):
         sizes = [magnitude(x) for x in point]
         first = _FIRST_BITS + finer + 2 * max(abs(size or 0) for size in sizes)
         found = Differences(Place.TIE, {}, math.inf)
-        for bits in (first, 3 * first + _MORE_BITS, 4 * (first + _MORE_BITS)):
+        ladder = (first, 3 * first + _MORE_BITS, 4 * (first + _MORE_BITS))
+        # An extreme argument needs its extra bits only if something cancels.
+        for bits in (2 * _FIRST_BITS, *ladder) if first > 4 * _FIRST_BITS else ladder:
             if not self._program:
                 break
             with precision(bits):

@@ -29,24 +29,21 @@
  *         t4 = max(var, eps)
  *
  * Caveats:
- *     value, float32: loses digits for var > 2e+37 and |f - y| > 3.8e+27
- *     d/dvar, float32: loses digits for var > 6e+28 and |f - y| > 1.5e+24, or var > 4.8e+18 and |f
- *         - y| > 1e+11
- *     d^2/df dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
- *     d^2/dy dvar, float32: loses digits for var > 4.8e+18 and |f - y| > 15000000
- *     d^2/dvar^2, float32: loses digits for var > 9.1e+11 and |f - y| > 23000, or var < 3.2e-31 and
- *         eps = 0, or var < 2.3e-24 and eps = 0
- *     value, float64: loses digits for var > 9.1e+306 and |f - y| > 7.7e+244
- *     d/df, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
- *     d/dy, float64: loses digits for |f - y| = inf and |y| > 4e+307 and |f| > 2.9e+306
- *     d/dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 1.5e+142, or |f - y| =
- *         1.34078079e+154, or |f - y| < 2.3e-188 and var < 2.1e-196 and eps = 0
- *     d^2/df dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
- *         2.3e-188 and var < 2.1e-196 and eps = 0
- *     d^2/dy dvar, float64: loses digits for var > 1.3e+151 and |f - y| > 5.2e+15, or |f - y| <
- *         2.3e-188 and var < 2.1e-196 and eps = 0
- *     d^2/dvar^2, float64: loses digits for var > 1.4e+120 and |f - y| > 9.4e+92, or var < 7.3e-176
- *         and eps = 0, or var > 1.6e+106 and |f - y| > 2.8e+108
+ *     value, float32: loses digits for var > 9.4e+36
+ *     d/dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 4.8e+10
+ *     d^2/df dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
+ *     d^2/dy dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
+ *     d^2/dvar^2, float32: loses digits for var > 4.9e+11 and |f - y| > 14000, or var < 7.9e-25 and
+ *         eps = 0
+ *     value, float64: loses digits for var > 1.3e+293 and |y| > 1.5e+135
+ *     d/dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 1.5e+142, or |f| > 2.4e+148,
+ *         or |f| < 4.7e-35
+ *     d^2/df dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
+ *         3.7e-194 and |f - y| < 2.3e-188 and eps = 0
+ *     d^2/dy dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
+ *         3.7e-194 and |f - y| < 2.3e-188 and eps = 0
+ *     d^2/dvar^2, float64: loses digits for var > 2.1e+131 and |f - y| > 2.3e+142, or var <
+ *         3.7e-194 and eps = 0, or var > 1.8e+104 and |f - y| > 1e+137 and eps < 7.5e-07
  */
 #ifndef GEN_OPS_OP_gaussian_nll_H
 #define GEN_OPS_OP_gaussian_nll_H
@@ -60,8 +57,10 @@
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* gaussian_nll_value_f32, gaussian_nll_value_f64: value
-   0.5*g1(var, p0) + 0.5*g2(var, p0)*_u1**2, with _u1 = f - y, the atom g1, the atom g2 (the
-       plain form overflows) */
+   float32: 0.5*g1(var, p0) + 0.5*g2(var, p0)*_u1**2, with _u1 = f - y, the atom g1, the atom g2
+       (the plain form gives NaN or overflows)
+   float64: 0.5*g1(var, p0) + 0.5*g2(var, p0)*_u1**2, with _u1 = f - y, the atom g1, the atom g2
+       (the plain form overflows) */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);

@@ -14,7 +14,7 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 0, 0, 1, 12, loop_value_f32, NULL, NULL, 0},
+    {4, 3, 0, 0, 1, 8, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 3, 0, 0, 1, 8, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 3, 0, 0, 1, 5, loop_d0_f32, NULL, NULL, 1},
@@ -49,16 +49,16 @@ GEN_OPS_KERNEL(gradient) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 0, 0, 3, 19, loop_chain0_f32, NULL, NULL, 0},
+    {4, 3, 0, 0, 3, 15, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 3, 0, 0, 3, 15, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 3, 0, 0, 3, 19, loop_chain1_f32, NULL, NULL, 0},
+    {4, 3, 0, 0, 3, 14, loop_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 3, 0, 0, 3, 14, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain2) = {
-    {4, 3, 0, 0, 3, 19, loop_chain2_f32, NULL, NULL, 0},
+    {4, 3, 0, 0, 3, 14, loop_chain2_f32, rare_chain2_f32, NULL, 0},
     {8, 3, 0, 0, 3, 14, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 0, 0, 4, 19, loop_value_and_gradient_f32, NULL, NULL, 0},
+    {4, 3, 0, 0, 4, 15, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 3, 0, 0, 4, 15, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
     {4, 6, 0, 0, 1, 9, loop_gradient_product_f32, NULL, NULL, 0},
@@ -69,34 +69,23 @@ GEN_OPS_KERNEL(hessian_product) = {
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_start, gen_real v_end, gen_real v_weight,
         bool *rare) {
     const gen_real t0 = v_start + v_weight * (v_end - v_start);
     const gen_real t1 = gen_select(v_end != v_end, GEN_NAN, t0);
-    *rare |= !(gen_abs(v_start) < GEN_INF);
+    *rare |= !(gen_abs(v_start) < GEN_PICK(1.0141205e+31f, 128));
     return t1;
 }
-#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_value, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_value, 3, 1) {
-    const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
-    out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
-}
-#else
 GEN_OPS_LOOP(loop_value, 3, 1) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_start, v_end, v_weight, rare);
 }
-#endif
 
 GEN_OPS_LOOP(loop_d0, 3, 1) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
@@ -158,79 +147,45 @@ GEN_OPS_LOOP(loop_gradient, 3, 3) {
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_chain0, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
     out[1][i] = GEN_T(lerp_d0)(v_start, v_end, v_weight);
     out[2][i] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_chain0, 3, 3) {
-    const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
-    out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
-    out[1][i] = GEN_T(lerp_d0)(v_start, v_end, v_weight);
-    out[2][i] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
-}
-#else
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_start, v_end, v_weight, rare);
     out[1][i] = GEN_T(lerp_d0)(v_start, v_end, v_weight);
     out[2][i] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
-#endif
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_chain1, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
     out[1][i] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
     out[2][i] = GEN_T(lerp_d1_1)(v_start, v_end, v_weight);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_chain1, 3, 3) {
-    const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
-    out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
-    out[1][i] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
-    out[2][i] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
-}
-#else
 GEN_OPS_LOOP(loop_chain1, 3, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_start, v_end, v_weight, rare);
     out[1][i] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
     out[2][i] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
-#endif
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_chain2, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
     out[1][i] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
     out[2][i] = GEN_T(lerp_d2_2)(v_start, v_end, v_weight);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_chain2, 3, 3) {
-    const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
-    out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
-    out[1][i] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
-    out[2][i] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
-}
-#else
 GEN_OPS_LOOP(loop_chain2, 3, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_start, v_end, v_weight, rare);
     out[1][i] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
     out[2][i] = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
 }
-#endif
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_value_and_gradient, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
@@ -238,16 +193,6 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 3) {
     out[2][i] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
     out[3][i] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_value_and_gradient, 3, 4) {
-    const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
-    out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);
-    out[1][i] = GEN_T(lerp_d0)(v_start, v_end, v_weight);
-    out[2][i] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
-    out[3][i] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
-}
-#else
 GEN_OPS_LOOP(loop_value_and_gradient, 3, 4) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_start, v_end, v_weight, rare);
@@ -255,7 +200,6 @@ GEN_OPS_LOOP(loop_value_and_gradient, 3, 4) {
     out[2][i] = GEN_T(lerp_d1)(v_start, v_end, v_weight);
     out[3][i] = GEN_T(lerp_d2)(v_start, v_end, v_weight);
 }
-#endif
 
 GEN_OPS_LOOP(loop_gradient_product, 6, 1) {
     const gen_real v_start = in[3][i], v_end = in[4][i], v_weight = in[5][i];

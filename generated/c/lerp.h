@@ -16,9 +16,6 @@
  *     d^2/dend^2 = 0
  *     d^2/dend dweight = 1
  *     d^2/dweight^2 = 0
- *
- * Caveats:
- *     value, float32: gives NaN for |start| > 8e+37 and |weight| > 8.3e+37
  */
 #ifndef GEN_OPS_OP_lerp_H
 #define GEN_OPS_OP_lerp_H
@@ -33,31 +30,36 @@
 
 #if GEN_OPS_BITS == 32
 /* lerp_value_f32, lerp_value_f64: value
-   where abs(start) < inf and end <= -2.5521177519070385e+38: weight*end + start*(1 - weight)
-       (the plain form overflows)
-   where abs(start) < inf and end > -2.5521177519070385e+38: start + weight*(end - start)
-   where abs(start) >= inf: weight*end + start*(1 - weight) (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
-    const gen_real t0 = v_weight * v_end + v_start * (1 - v_weight);
-    const gen_real t1 = v_start + v_weight * (v_end - v_start);
-    const gen_real t2 = gen_select(v_end <= -2.5521178e+38f, t0, t1);
-    return gen_select(gen_abs(v_start) < GEN_INF, t2, t0);
-}
-#else
-/* lerp_value_f32, lerp_value_f64: value
-   where abs(start) < inf: start + weight*(end - start)
-   where abs(start) >= inf and weight < 1: start*(1 + (0 if abs(start) == inf else weight*((end -
-       start)/start))) (the plain form gives NaN)
-   where abs(start) >= inf and weight >= 1: weight*(end - start)*(1 + (0 if abs(end - start) ==
-       inf else start/(end - start)/weight)) (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+   where abs(start) < 1.0141204801825835e+31: start + weight*(end - start)
+   where abs(start) >= 1.0141204801825835e+31 and weight < 1: start*(1 + (0 if abs(start) == inf
+       else weight*((end - start)/start))) (the plain form gives NaN)
+   where abs(start) >= 1.0141204801825835e+31 and weight >= 1: weight*(end - start)*(1 + (0 if
+       abs(end - start) == inf else start/(end - start)/weight)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
     const gen_real t0 = gen_abs(v_start);
     const gen_real t1 = v_end - v_start;
     const gen_real t2 = t1 * (1 + gen_select(gen_abs(t1) == GEN_INF, 0, v_start / t1 / v_weight));
     const gen_real t3 = v_start * (1 + gen_select(t0 == GEN_INF, 0, v_weight * (t1 / v_start)));
     const gen_real t4 = gen_select(v_weight < 1, t3, v_weight * t2);
-    const gen_real t5 = gen_select(!(t0 < GEN_INF), t4, v_start + v_weight * t1);
+    const gen_real t5 = gen_select(!(t0 < 1.0141205e+31f), t4, v_start + v_weight * t1);
     return gen_select(v_end != v_end, GEN_NAN, t5);
+}
+#else
+/* lerp_value_f32, lerp_value_f64: value
+   where abs(start) < 128: start + weight*(end - start)
+   where abs(start) >= 128 and weight < 1: start*(1 + (0 if abs(start) == inf else weight*((end -
+       start)/start))) (the plain form gives NaN)
+   where abs(start) >= 128 and weight >= 1 and weight < 64: weight*(end - start)*(1 + (0 if
+       abs(end - start) == inf else start/(end - start)/weight)) (the plain form gives NaN)
+   where abs(start) >= 128 and weight >= 1 and weight >= 64: start + weight*(end - start) */
+GEN_FUNCTION gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    const gen_real t0 = gen_abs(v_start);
+    const gen_real t1 = v_end - v_start;
+    const gen_real t2 = t1 * (1 + gen_select(gen_abs(t1) == GEN_INF, 0, v_start / t1 / v_weight));
+    const gen_real t3 = v_start + v_weight * t1;
+    const gen_real t4 = v_start * (1 + gen_select(t0 == GEN_INF, 0, v_weight * (t1 / v_start)));
+    const gen_real t5 = gen_select(v_weight < 1, t4, gen_select(v_weight < 64, v_weight * t2, t3));
+    return gen_select(v_end != v_end, GEN_NAN, gen_select(!(t0 < 128), t5, t3));
 }
 #endif
 

@@ -29,6 +29,11 @@ inputs = ["m", "s"]
 data = ["y"]
 expr = "s + (y - m)**2/(2*exp(2*s))"
 
+[ops.logistic_nll]
+inputs = ["m", "s"]
+data = ["y"]
+expr = "s + 2*log(2*cosh((y - m)/exp(s)/2))"
+
 [ops.box_cox]
 inputs = ["x", "lam"]
 domain = { x = "(0, inf)" }
@@ -77,6 +82,18 @@ def test_a_joined_partial(package, op, wrt, arguments, exact):
     assert (op.derivative(*wrt) if wrt else op)(*arguments) == pytest.approx(exact, rel=1e-5, abs=0)
 
 
+def test_a_slope_keeps_its_digits_beside_its_zero(package):
+    y = np.float32(1.5434)  # the zero is at 1.5434046
+    exact = 1 - float(y) * np.tanh(float(y) / 2)
+    got = package.logistic_nll.derivative("s")(*single(0, 0, y))
+    assert got == pytest.approx(exact, rel=1e-6, abs=0)
+
+
+def test_a_long_sum_keeps_what_its_large_terms_hide(package):
+    got = package.dpo.derivative("a")(*single(0.25, 0, 2.0**30, 2.0**30), scale=4.0, smoothing=0.0)
+    assert got == pytest.approx(-4 / (1 + np.e), rel=1e-6)
+
+
 def test_a_plain_factor_is_not_fitted_to_samples():
     assert ops.swiglu.derivative("a")(*single(40.7, 2025)) == 2025
 
@@ -91,7 +108,7 @@ def test_real_formulas_have_no_warning_at_moderate_arguments(package, gen_ops_co
     assert run.returncode == 0
     for line in re.findall("warning: dpo.* for (.*)", run.stderr):
         for region in line.split(", or "):
-            assert max(map(float, re.findall(r"\| > (\S+)", region))) > 1e5
+            assert max(map(float, re.findall(r"\| > (\S+)", region))) > 1e6
     assert "lennard_jones" not in run.stderr
 
 

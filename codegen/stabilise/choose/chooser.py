@@ -48,10 +48,10 @@ class Chooser:
         self.usual, self.assembler = evidence.usual, Assembler(candidates, evidence)
         self.costs = [STEP * usual_cost(c.form) for c in candidates]
 
-    def tree(self, kept: int | None) -> Tree:
-        """The candidate `kept` stays wherever it is accurate."""
-        if kept or (kept == 0 and not self.losses[0, self.usual].any()):
-            self.costs[kept] = 0
+    def tree(self, keep_typed: bool, joined: int = 0) -> Tree:
+        """A `joined` candidate stays wherever it is accurate, as the first does if `keep_typed`."""
+        if joined or (keep_typed and not self.losses[0, self.usual].any()):
+            self.costs[joined] = 0
         points = np.arange(len(self.usual))
         tests = (
             label_tests(self.subject) if self.losses[0].any() or self.costs[0] > 30 * STEP else []

@@ -145,9 +145,19 @@ class Ratio:
 
     def factors(self) -> tuple[Fraction, list[tuple[Polynomial, int]]]:
         Meter.reading += 20 * (len(self.above) + len(self.below))
-        (top, above), (bottom, below) = self.above.factor(), self.below.factor()
+        (top, above), (bottom, below) = _factored(self.above), _factored(self.below)
         found = [(f, int(k)) for f, k in above] + [(f, -int(k)) for f, k in below]
         return _fraction(top / bottom), sorted(found, key=lambda pair: (len(pair[0]), str(pair[0])))
+
+
+_factors: dict[str, Any] = {}
+
+
+def _factored(polynomial: Polynomial) -> Any:
+    key = str(polynomial)
+    if key not in _factors:
+        _factors[key] = polynomial.factor()
+    return _factors[key]
 
 
 def _ratio(value: Ratio | Fraction | int) -> Ratio:
