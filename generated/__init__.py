@@ -929,7 +929,8 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+        d/dx, float64: gives NaN for |y| = inf
+        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
     """
     return [x, y]
 

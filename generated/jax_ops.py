@@ -2871,53 +2871,46 @@ def _power_d0(x: Any, y: Any) -> Any:
     # where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: the plain form loses digits
     # where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: the
     #     plain form loses digits
-    # where abs(y) >= 0.125 and x >= 0 and y < 512 and not (abs(x) < 4.4794894843556084e+102 and
-    #     abs(y) < 4.4794894843556084e+102) and y < 0: the plain form gives NaN
     # where abs(y) >= 0.125 and x >= 0 and y >= 512: the plain form gives NaN
     c0 = x < 0.0
-    t1 = jnp.abs(y)
-    c2 = t1 < 0.125
-    t3 = jnp.abs(x)
-    t4 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t5 = jnp.power(t4, y)
-    t6 = jnp.where(t5 == 0.0, 0.0, y * t5 / x)
-    t7 = y - 1.0
-    c8 = x < 5.764607523034235e17
-    c9 = y < 512.0
-    t10 = jnp.where(c2, jnp.where(c8, t7, y), jnp.where(c0, t7, jnp.where(c9, t7, y)))
-    t11 = jnp.where(c2, jnp.where(c8, x, t4), jnp.where(c0, x, jnp.where(c9, x, t4)))
-    t12 = jnp.power(t11, t10)
-    t13 = y * t12
-    t14 = jnp.where(t12 == 0.0, 0.0, t13 / x)
-    t15 = jnp.where(x >= 0.0, t6, y * jnp.power(x, t7))
-    c16 = ~((t3 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102))
-    t17 = jnp.where(c0, t13, jnp.where(c9, jnp.where(c16, jnp.where(y < 0.0, t6, t13), t13), t14))
-    t18 = jnp.where(c2, jnp.where(t3 < 1.734723475976807e-18, t15, jnp.where(c8, t13, t14)), t17)
-    return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t18)
+    c1 = jnp.abs(y) < 0.125
+    t2 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t3 = jnp.power(t2, y)
+    t4 = y - 1.0
+    c5 = x < 5.764607523034235e17
+    c6 = y < 512.0
+    t7 = jnp.where(c1, jnp.where(c5, t4, y), jnp.where(c0, t4, jnp.where(c6, t4, y)))
+    t8 = jnp.power(jnp.where(c1, jnp.where(c5, x, t2), jnp.where(c0, x, jnp.where(c6, x, t2))), t7)
+    t9 = y * t8
+    t10 = jnp.where(t8 == 0.0, 0.0, t9 / x)
+    t11 = jnp.where(x >= 0.0, jnp.where(t3 == 0.0, 0.0, y * t3 / x), y * jnp.power(x, t4))
+    t12 = jnp.where(jnp.abs(x) < 1.734723475976807e-18, t11, jnp.where(c5, t9, t10))
+    t13 = jnp.where(c1, t12, jnp.where(c0, t9, jnp.where(c6, t9, t10)))
+    return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t13)
 
 
 def _power_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x >= 0: the plain form gives NaN
+        # where x == 0: the plain form gives NaN
+        # where x != 0 and x >= 512: the plain form gives NaN
         c0 = x < 0.0
-        t1 = jnp.where(x == 0.0, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-        t2 = jnp.power(t1, y)
-        t3 = jnp.where(c0, jnp.nan, jnp.where(t2 == 0.0, 0.0, jnp.log(t1) * t2))
-        return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t3)
-    # where x == 0: the plain form gives NaN
-    # where x != 0 and x >= 512: the plain form gives NaN
+        c1 = x == 0.0
+        t2 = jnp.where(c1, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+        t3 = jnp.power(t2, y)
+        t4 = jnp.where(t3 == 0.0, 0.0, jnp.log(t2) * t3)
+        c5 = x < 512.0
+        t6 = jnp.where(c5, x, t2)
+        t7 = jnp.power(t6, y)
+        t8 = jnp.log(t6) * t7
+        t9 = jnp.where(x >= 0.0, t4, jnp.log(x) * jnp.power(x, y))
+        t10 = jnp.where(c1, t9, jnp.where(c5, t8, jnp.where(t7 == 0.0, 0.0, t8)))
+        return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t10)
+    # where x >= 0: the plain form gives NaN
     c0 = x < 0.0
-    c1 = x == 0.0
-    t2 = jnp.where(c1, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    t3 = jnp.power(t2, y)
-    t4 = jnp.where(t3 == 0.0, 0.0, jnp.log(t2) * t3)
-    c5 = x < 512.0
-    t6 = jnp.where(c5, x, t2)
-    t7 = jnp.power(t6, y)
-    t8 = jnp.log(t6) * t7
-    t9 = jnp.where(x >= 0.0, t4, jnp.log(x) * jnp.power(x, y))
-    t10 = jnp.where(c1, t9, jnp.where(c5, t8, jnp.where(t7 == 0.0, 0.0, t8)))
-    return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t10)
+    t1 = jnp.where(x == 0.0, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    t2 = jnp.power(t1, y)
+    t3 = jnp.where(c0, jnp.nan, jnp.where(t2 == 0.0, 0.0, jnp.log(t1) * t2))
+    return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t3)
 
 
 def _power_d0_0(x: Any, y: Any) -> Any:
@@ -2939,89 +2932,78 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t11 = jnp.where(c0, t9, jnp.where(c5, t9, jnp.where(t8 == 0.0, 0.0, y * t4 * t8 / (x * x))))
         c12 = (c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y))
         return jnp.where(c12, jnp.nan, jnp.where(c2, jnp.where(c2 & ~(y == 0.0), t10, t9), t11))
-    # where abs(y) < 3.454467422037778e-77 and x >= 0: the plain form overflows or loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y < 0.015625: the plain form
-    #     gives NaN or loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x >=
-    #     3.5910604374153675e-189 and x < 3.552713678800501e-15: the plain form loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y >= inf: the plain form gives NaN
+    # where y < 0.125 and x >= 0: the plain form overflows or loses digits
+    # where y >= 0.125 and x >= 0 and y >= inf: the plain form gives NaN
     c0 = x < 0.0
-    c1 = jnp.abs(y) < 3.454467422037778e-77
+    c1 = y < 0.125
     t2 = y - 1.0
     t3 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
     c4 = y < jnp.inf
-    c5 = y < 0.015625
-    c6 = x < 3.5910604374153675e-189
-    c7 = x < 3.552713678800501e-15
-    t8 = jnp.where(c4, jnp.where(c5, t3, jnp.where(c6, x, jnp.where(c7, t3, x))), t3)
-    t9 = y - 2.0
-    t10 = jnp.where(c4, jnp.where(c5, y, jnp.where(c6, t9, jnp.where(c7, y, t9))), y)
-    t11 = jnp.where(c1, jnp.where(c0, t9, y), jnp.where(c0, t9, t10))
-    t12 = jnp.power(jnp.where(c1, jnp.where(c0, x, t3), jnp.where(c0, x, t8)), t11)
-    t13 = t2 * _keep(y * t12)
-    t14 = jnp.where(c1, y, y * t2 * t12) / jnp.where(c1, x, x * x)
-    t15 = jnp.where(t12 == 0.0, 0.0, t14)
-    t16 = jnp.where(c4, jnp.where(c5, t15, jnp.where(c6, t13, jnp.where(c7, t15, t13))), t15)
-    t17 = jnp.where(c1, jnp.where(c0, t13, -((1.0 - y) * (t14 * t12) / x)), jnp.where(c0, t13, t16))
-    return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t17)
+    t5 = y - 2.0
+    t6 = jnp.where(c1, jnp.where(c0, t5, y), jnp.where(c0, t5, jnp.where(c4, t5, y)))
+    t7 = jnp.power(jnp.where(c1, jnp.where(c0, x, t3), jnp.where(c0, x, jnp.where(c4, x, t3))), t6)
+    t8 = t2 * _keep(y * t7)
+    t9 = jnp.where(c1, y, y * t2 * t7) / jnp.where(c1, x, x * x)
+    t10 = jnp.where(c0, t8, jnp.where(c4, t8, jnp.where(t7 == 0.0, 0.0, t9)))
+    t11 = jnp.where(c1, jnp.where(c0, t8, -((1.0 - y) * (t9 * t7) / x)), t10)
+    return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t11)
 
 
 def _power_d0_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 < 0:
-        #     the plain form loses digits
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 >= 0
-        #     and x <= 0: the plain form gives NaN
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) >= 3.76158192263132e-37: the plain
-        #     form gives NaN or loses digits
-        # where y*log(x*(-1 if x < 0 else 1)) >= 84 and abs(y) < 0.9375: the plain form gives NaN
+        # where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and
+        #     (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y
+        #     == 0)): the plain form gives NaN or loses digits
+        # where abs(y) >= 0.75 and x == 0: the plain form gives NaN
+        # where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >=
+        #     1.0141204801825835e+31: the plain form gives NaN
+        # where abs(y) >= 0.75 and x != 0 and x >= inf: the plain form gives NaN
         c0 = x < 0.0
-        t1 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-        t2 = y * jnp.log(t1)
-        c3 = t2 < 84.0
-        t4 = jnp.abs(x)
-        t5 = y - 1.0
-        t6 = jnp.log(x)
-        t7 = y * t6
-        t8 = jnp.exp(t7)
-        t9 = jnp.where(t7 <= -1024.0, 0.0, t8 + t7 * t8) / x
-        c10 = x >= 0.0
-        t11 = jnp.where(x == 0.0, 0.0, t1)
-        t12 = jnp.power(t11, y)
-        t13 = jnp.power(x, t5)
-        t14 = t13 + t6 * (y * t13)
-        t15 = jnp.where(c10, jnp.where(t12 == 0.0, 0.0, t12 * (1.0 + y * jnp.log(t11)) / x), t14)
-        t16 = jnp.where(t5 < 0.0, t9, jnp.where(x <= 0.0, t15, t14))
-        t17 = jnp.where(c10, jnp.where(t4 == jnp.inf, 0.0, jnp.power(t1, y) * (1.0 + t2) / x), t14)
-        t18 = jnp.where(~c3 & (jnp.abs(y) < 0.9375), t17, t14)
-        t19 = jnp.where(c3, jnp.where(t4 < 3.761582e-37, t16, t9), t18)
-        return jnp.where(c0 & (jnp.floor(y) < y), jnp.nan, t19)
-    # where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 < 0: the plain form loses digits
-    # where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x <= 0 and y - 1 > 0:
-    #     the plain form gives NaN
-    # where y*log(x) < 0 and x >= 3.1282548362235952e-148: the plain form gives NaN or loses digits
-    # where y*log(x) >= 0 and x < 2.6815615859885194e+154: the plain form loses digits
-    # where y*log(x) >= 0 and x >= 2.6815615859885194e+154 and y - 1 < 0: the plain form gives NaN
-    #     or loses digits
+        t1 = jnp.abs(y)
+        c2 = t1 < 0.75
+        t3 = jnp.abs(x)
+        c4 = x == 0.0
+        c5 = (t3 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t3 > 2.2737368e-13) | c4)
+        c6 = x >= 0.0
+        t7 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+        c8 = x < jnp.inf
+        c9 = t1 < 1.0141205e31
+        t10 = jnp.where(c4, 0.0, t7)
+        t11 = jnp.where(c2, x, jnp.where(c8, jnp.where(c9, x, t10), t10))
+        t12 = y - 1.0
+        t13 = jnp.power(t11, jnp.where(c2, t12, jnp.where(c8, jnp.where(c9, t12, y), y)))
+        t14 = jnp.log(t11)
+        t15 = t13 + t14 * (y * t13)
+        t16 = jnp.where(t3 == jnp.inf, 0.0, jnp.power(t7, y) * (1.0 + y * jnp.log(t7)) / x)
+        t17 = jnp.power(t10, y)
+        t18 = jnp.power(x, t12)
+        t19 = jnp.where(t17 == 0.0, 0.0, t17 * (1.0 + y * jnp.log(t10)) / x)
+        t20 = jnp.where(t13 == 0.0, 0.0, t13 * (1.0 + y * t14) / x)
+        t21 = jnp.where(c8, jnp.where(c0, jnp.nan, jnp.where(c9, t15, t20)), t20)
+        t22 = jnp.where(~(c5 & ((t1 > 2.2737368e-13) | (y == 0.0))), jnp.where(c6, t16, t15), t15)
+        t23 = jnp.where(c4, jnp.where(c6, t19, t18 + jnp.log(x) * (y * t18)), t21)
+        c24 = (c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y))
+        return jnp.where(c24, jnp.nan, jnp.where(c2, t22, t23))
+    # where x <= 0 and x >= 0 and y - 1 > 0: the plain form gives NaN
+    # where x > 0 and abs(y) < 1: the plain form gives NaN or loses digits
+    # where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: the plain form
+    #     gives NaN
     c0 = x < 0.0
-    t1 = jnp.log(x)
-    t2 = y * t1
-    c3 = t2 < 0.0
-    t4 = y - 1.0
-    c5 = t4 < 0.0
-    t6 = jnp.exp(t2)
-    t7 = jnp.where(t2 <= -8192.0, 0.0, t6 + t2 * t6) / x
-    t8 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t9 = jnp.where(x == 0.0, 0.0, t8)
-    t10 = jnp.power(t9, y)
-    t11 = jnp.power(x, t4)
-    t12 = t11 + t1 * (y * t11)
-    t13 = jnp.where(x >= 0.0, jnp.where(t10 == 0.0, 0.0, t10 * (1.0 + y * jnp.log(t9)) / x), t12)
-    t14 = jnp.where(c5, t7, jnp.where(x <= 0.0, jnp.where(t4 <= 0.0, t7, t13), t12))
-    t15 = jnp.where(jnp.abs(x) == jnp.inf, 0.0, jnp.power(t8, y) * (1.0 + y * jnp.log(t8)) / x)
-    t16 = jnp.where(~(x < 2.6815615859885194e154), jnp.where(c5, t15, t12), t7)
-    t17 = jnp.where(c3, jnp.where(c3 & (x < 3.1282548362235952e-148), t14, t7), t16)
-    return jnp.where(c0 & (jnp.floor(y) < y), jnp.nan, t17)
+    c1 = x <= 0.0
+    t2 = y - 1.0
+    t3 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t4 = jnp.where(x == 0.0, 0.0, t3)
+    t5 = jnp.power(t4, y)
+    t6 = jnp.where(t5 == 0.0, 0.0, t5 * (1.0 + y * jnp.log(t4)) / x)
+    c7 = jnp.abs(y) < 1.0
+    t8 = jnp.where(c7, t3, x)
+    t9 = jnp.power(t8, jnp.where(c7, y, t2))
+    t10 = jnp.log(t8)
+    t11 = t9 + t10 * (y * t9)
+    t12 = jnp.where(jnp.abs(x) == jnp.inf, 0.0, t9 * (1.0 + y * t10) / x)
+    t13 = jnp.where(c7, t12, jnp.where(~c1 & ~c7 & ~(jnp.abs(t11) < jnp.inf), t6, t11))
+    t14 = jnp.where(c1, jnp.where(c1 & ~c0, jnp.where(t2 <= 0.0, jnp.nan, t6), jnp.nan), t13)
+    return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t14)
 
 
 def _power_d1_1(x: Any, y: Any) -> Any:
@@ -3061,7 +3043,8 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         x**y
 
     Caveats:
-        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+        d/dx, float64: gives NaN for |y| = inf
+        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
     """
     return _apply(_power, x, y)
 
@@ -6347,28 +6330,30 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t2 = f * (1.0 - power)
     t3 = jnp.exp(t2)
     t4 = y * t3
-    c5 = jnp.abs(f) < 0.5
-    t6 = jnp.exp(jnp.where(c5, -t1, t1))
-    t7 = y - 1.0
-    t8 = jnp.expm1(t1)
-    t9 = t6 * ((1.0 + _keep(t7)) * jnp.expm1(f * (2.0 * t0 - 1.0)) + (_keep(t7) - t8 * (2.0 + t8)))
-    t10 = t6 - t4
-    t11 = jnp.abs(y)
-    c12 = (t6 > 4503599627370496.0) | (t11 > 4503599627370496.0) | (t3 > 4503599627370496.0)
-    t13 = jnp.minimum(jnp.maximum(jnp.rint(_keep(t1) / 0.6931471805599453), -16384.0), 16384.0)
-    t14 = jnp.exp(t1 - t13 * 0.6931471805599453)
-    t15 = jnp.where(t14 == 0.0, -65536.0, t13)
-    t16 = jnp.minimum(jnp.maximum(jnp.rint(jnp.log2(t11)), -1016.0), 1016.0)
-    t17 = jnp.minimum(jnp.maximum(jnp.rint(_keep(t2) / 0.6931471805599453), -16384.0), 16384.0)
-    t18 = y * _exp2(-t16) * jnp.exp(t2 - t17 * 0.6931471805599453)
-    t19 = jnp.where(t18 == 0.0, -65536.0, t16 + t17)
-    t20 = jnp.maximum(t15, t19)
-    t21 = jnp.minimum(jnp.maximum(jnp.rint(t20 / 2.0), -1016.0), 1016.0)
-    t22 = (t14 * _exp2(t15 - t20) - t18 * _exp2(t19 - t20)) * _exp2(t21)
-    c23 = ~(jnp.abs(t10) < jnp.inf) | (c12 & (t3 < 2.2250738585072014e-308))
-    t24 = jnp.where(c23, t22 * _exp2(jnp.minimum(jnp.maximum(t20 - t21, -1016.0), 1016.0)), t10)
-    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    return jnp.where(c25, jnp.exp(t1) - t4, jnp.where(c5, -t9, t24))
+    t5 = jnp.exp(t1) - t4
+    c6 = jnp.abs(f) < 0.5
+    t7 = jnp.exp(jnp.where(c6, -t1, t1))
+    t8 = y - 1.0
+    t9 = jnp.expm1(t1)
+    t10 = t7 * ((1.0 + _keep(t8)) * jnp.expm1(f * (2.0 * t0 - 1.0)) + (_keep(t8) - t9 * (2.0 + t9)))
+    t11 = t7 - t4
+    t12 = jnp.abs(y)
+    c13 = (t7 > 4503599627370496.0) | (t12 > 4503599627370496.0) | (t3 > 4503599627370496.0)
+    t14 = jnp.minimum(jnp.maximum(jnp.rint(_keep(t1) / 0.6931471805599453), -16384.0), 16384.0)
+    t15 = jnp.exp(t1 - t14 * 0.6931471805599453)
+    t16 = jnp.where(t15 == 0.0, -65536.0, t14)
+    t17 = jnp.minimum(jnp.maximum(jnp.rint(jnp.log2(t12)), -1016.0), 1016.0)
+    t18 = jnp.minimum(jnp.maximum(jnp.rint(_keep(t2) / 0.6931471805599453), -16384.0), 16384.0)
+    t19 = y * _exp2(-t17) * jnp.exp(t2 - t18 * 0.6931471805599453)
+    t20 = jnp.where(t19 == 0.0, -65536.0, t17 + t18)
+    t21 = jnp.maximum(t16, t20)
+    t22 = jnp.minimum(jnp.maximum(jnp.rint(t21 / 2.0), -1016.0), 1016.0)
+    t23 = (t15 * _exp2(t16 - t21) - t19 * _exp2(t20 - t21)) * _exp2(t22)
+    c24 = ~(jnp.abs(t11) < jnp.inf) | (c13 & (t3 < 2.2250738585072014e-308))
+    t25 = jnp.where(c24, t23 * _exp2(jnp.minimum(jnp.maximum(t21 - t22, -1016.0), 1016.0)), t11)
+    t26 = jnp.where(c6, -t10, t25)
+    c27 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    return jnp.where(c27, t5, jnp.where(jnp.isnan(t26), t5, t26))
 
 
 def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:

@@ -2728,51 +2728,46 @@ def _power_d0(x: Any, y: Any) -> Any:
     # where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: the plain form loses digits
     # where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: the
     #     plain form loses digits
-    # where abs(y) >= 0.125 and x >= 0 and y < 512 and not (abs(x) < 4.4794894843556084e+102 and
-    #     abs(y) < 4.4794894843556084e+102) and y < 0: the plain form gives NaN
     # where abs(y) >= 0.125 and x >= 0 and y >= 512: the plain form gives NaN
     c0 = x < 0.0
-    t1 = np.abs(y)
-    c2 = t1 < 0.125
-    t3 = np.abs(x)
-    t4 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t5 = np.power(t4, y)
-    t6 = np.where(t5 == 0.0, 0.0, y * t5 / x)
-    t7 = y - 1.0
-    c8 = x < 5.764607523034235e17
-    c9 = y < 512.0
-    t10 = np.where(c2, np.where(c8, t7, y), np.where(c0, t7, np.where(c9, t7, y)))
-    t11 = np.power(np.where(c2, np.where(c8, x, t4), np.where(c0, x, np.where(c9, x, t4))), t10)
-    t12 = y * t11
-    t13 = np.where(t11 == 0.0, 0.0, t12 / x)
-    t14 = np.where(x >= 0.0, t6, y * np.power(x, t7))
-    c15 = ~((t3 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102))
-    t16 = np.where(c0, t12, np.where(c9, np.where(c15, np.where(y < 0.0, t6, t12), t12), t13))
-    t17 = np.where(c2, np.where(t3 < 1.734723475976807e-18, t14, np.where(c8, t12, t13)), t16)
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t17)
+    c1 = np.abs(y) < 0.125
+    t2 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t3 = np.power(t2, y)
+    t4 = y - 1.0
+    c5 = x < 5.764607523034235e17
+    c6 = y < 512.0
+    t7 = np.where(c1, np.where(c5, t4, y), np.where(c0, t4, np.where(c6, t4, y)))
+    t8 = np.power(np.where(c1, np.where(c5, x, t2), np.where(c0, x, np.where(c6, x, t2))), t7)
+    t9 = y * t8
+    t10 = np.where(t8 == 0.0, 0.0, t9 / x)
+    t11 = np.where(x >= 0.0, np.where(t3 == 0.0, 0.0, y * t3 / x), y * np.power(x, t4))
+    t12 = np.where(np.abs(x) < 1.734723475976807e-18, t11, np.where(c5, t9, t10))
+    t13 = np.where(c1, t12, np.where(c0, t9, np.where(c6, t9, t10)))
+    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t13)
 
 
 def _power_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x >= 0: the plain form gives NaN
+        # where x == 0: the plain form gives NaN
+        # where x != 0 and x >= 512: the plain form gives NaN
         c0 = x < 0.0
-        t1 = np.where(x == 0.0, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-        t2 = np.power(t1, y)
-        t3 = np.where(c0, np.nan, np.where(t2 == 0.0, 0.0, np.log(t1) * t2))
-        return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t3)
-    # where x == 0: the plain form gives NaN
-    # where x != 0 and x >= 512: the plain form gives NaN
+        c1 = x == 0.0
+        t2 = np.where(c1, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+        t3 = np.power(t2, y)
+        t4 = np.where(t3 == 0.0, 0.0, np.log(t2) * t3)
+        c5 = x < 512.0
+        t6 = np.where(c5, x, t2)
+        t7 = np.power(t6, y)
+        t8 = np.log(t6) * t7
+        t9 = np.where(x >= 0.0, t4, np.log(x) * np.power(x, y))
+        t10 = np.where(c1, t9, np.where(c5, t8, np.where(t7 == 0.0, 0.0, t8)))
+        return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t10)
+    # where x >= 0: the plain form gives NaN
     c0 = x < 0.0
-    c1 = x == 0.0
-    t2 = np.where(c1, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    t3 = np.power(t2, y)
-    c4 = x < 512.0
-    t5 = np.where(c4, x, t2)
-    t6 = np.power(t5, y)
-    t7 = np.log(t5) * t6
-    t8 = np.where(x >= 0.0, np.where(t3 == 0.0, 0.0, np.log(t2) * t3), np.log(x) * np.power(x, y))
-    t9 = np.where(c1, t8, np.where(c4, t7, np.where(t6 == 0.0, 0.0, t7)))
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t9)
+    t1 = np.where(x == 0.0, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    t2 = np.power(t1, y)
+    t3 = np.where(c0, np.nan, np.where(t2 == 0.0, 0.0, np.log(t1) * t2))
+    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t3)
 
 
 def _power_d0_0(x: Any, y: Any) -> Any:
@@ -2794,87 +2789,77 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t11 = np.where(c0, t9, np.where(c5, t9, np.where(t8 == 0.0, 0.0, y * t4 * t8 / (x * x))))
         c12 = (c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y))
         return np.where(c12, np.nan, np.where(c2, np.where(c2 & ~(y == 0.0), t10, t9), t11))
-    # where abs(y) < 3.454467422037778e-77 and x >= 0: the plain form overflows or loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y < 0.015625: the plain form
-    #     gives NaN or loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x >=
-    #     3.5910604374153675e-189 and x < 3.552713678800501e-15: the plain form loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y >= inf: the plain form gives NaN
+    # where y < 0.125 and x >= 0: the plain form overflows or loses digits
+    # where y >= 0.125 and x >= 0 and y >= inf: the plain form gives NaN
     c0 = x < 0.0
-    c1 = np.abs(y) < 3.454467422037778e-77
+    c1 = y < 0.125
     t2 = y - 1.0
     t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
     c4 = y < np.inf
-    c5 = y < 0.015625
-    c6 = x < 3.5910604374153675e-189
-    c7 = x < 3.552713678800501e-15
-    t8 = np.where(c0, x, np.where(c4, np.where(c5, t3, np.where(c6, x, np.where(c7, t3, x))), t3))
-    t9 = y - 2.0
-    t10 = np.where(c0, t9, np.where(c4, np.where(c5, y, np.where(c6, t9, np.where(c7, y, t9))), y))
-    t11 = np.power(np.where(c1, np.where(c0, x, t3), t8), np.where(c1, np.where(c0, t9, y), t10))
-    t12 = t2 * (y * t11)
-    t13 = np.where(c1, y, y * t2 * t11) / np.where(c1, x, x * x)
-    t14 = np.where(t11 == 0.0, 0.0, t13)
-    t15 = np.where(c4, np.where(c5, t14, np.where(c6, t12, np.where(c7, t14, t12))), t14)
-    t16 = np.where(c1, np.where(c0, t12, -((1.0 - y) * (t13 * t11) / x)), np.where(c0, t12, t15))
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t16)
+    t5 = y - 2.0
+    t6 = np.where(c1, np.where(c0, t5, y), np.where(c0, t5, np.where(c4, t5, y)))
+    t7 = np.power(np.where(c1, np.where(c0, x, t3), np.where(c0, x, np.where(c4, x, t3))), t6)
+    t8 = t2 * (y * t7)
+    t9 = np.where(c1, y, y * t2 * t7) / np.where(c1, x, x * x)
+    t10 = np.where(c0, t8, np.where(c4, t8, np.where(t7 == 0.0, 0.0, t9)))
+    t11 = np.where(c1, np.where(c0, t8, -((1.0 - y) * (t9 * t7) / x)), t10)
+    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t11)
 
 
 def _power_d0_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 < 0:
-        #     the plain form loses digits
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 >= 0
-        #     and x <= 0: the plain form gives NaN
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) >= 3.76158192263132e-37: the plain
-        #     form gives NaN or loses digits
-        # where y*log(x*(-1 if x < 0 else 1)) >= 84 and abs(y) < 0.9375: the plain form gives NaN
+        # where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and
+        #     (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y
+        #     == 0)): the plain form gives NaN or loses digits
+        # where abs(y) >= 0.75 and x == 0: the plain form gives NaN
+        # where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >=
+        #     1.0141204801825835e+31: the plain form gives NaN
+        # where abs(y) >= 0.75 and x != 0 and x >= inf: the plain form gives NaN
         c0 = x < 0.0
-        t1 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-        t2 = y * np.log(t1)
-        c3 = t2 < 84.0
-        t4 = np.abs(x)
-        t5 = y - 1.0
-        t6 = np.log(x)
-        t7 = y * t6
-        t8 = np.exp(t7)
-        t9 = np.where(t7 <= -1024.0, 0.0, t8 + t7 * t8) / x
-        c10 = x >= 0.0
-        t11 = np.where(x == 0.0, 0.0, t1)
-        t12 = np.power(t11, y)
-        t13 = np.power(x, t5)
-        t14 = t13 + t6 * (y * t13)
-        t15 = np.where(c10, np.where(t12 == 0.0, 0.0, t12 * (1.0 + y * np.log(t11)) / x), t14)
-        t16 = np.where(c10, np.where(t4 == np.inf, 0.0, np.power(t1, y) * (1.0 + t2) / x), t14)
-        t17 = np.where(t4 < 3.761582e-37, np.where(t5 < 0.0, t9, np.where(x <= 0.0, t15, t14)), t9)
-        t18 = np.where(c3, t17, np.where(~c3 & (np.abs(y) < 0.9375), t16, t14))
-        return np.where(c0 & (np.floor(y) < y), np.nan, t18)
-    # where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 < 0: the plain form loses digits
-    # where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x <= 0 and y - 1 > 0:
-    #     the plain form gives NaN
-    # where y*log(x) < 0 and x >= 3.1282548362235952e-148: the plain form gives NaN or loses digits
-    # where y*log(x) >= 0 and x < 2.6815615859885194e+154: the plain form loses digits
-    # where y*log(x) >= 0 and x >= 2.6815615859885194e+154 and y - 1 < 0: the plain form gives NaN
-    #     or loses digits
+        t1 = np.abs(y)
+        c2 = t1 < 0.75
+        t3 = np.abs(x)
+        c4 = x == 0.0
+        c5 = (t3 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t3 > 2.2737368e-13) | c4)
+        c6 = x >= 0.0
+        t7 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+        c8 = x < np.inf
+        c9 = t1 < 1.0141205e31
+        t10 = np.where(c4, 0.0, t7)
+        t11 = np.where(c2, x, np.where(c8, np.where(c9, x, t10), t10))
+        t12 = y - 1.0
+        t13 = np.power(t11, np.where(c2, t12, np.where(c8, np.where(c9, t12, y), y)))
+        t14 = np.log(t11)
+        t15 = t13 + t14 * (y * t13)
+        t16 = np.where(t3 == np.inf, 0.0, np.power(t7, y) * (1.0 + y * np.log(t7)) / x)
+        t17 = np.power(t10, y)
+        t18 = np.power(x, t12)
+        t19 = np.where(t17 == 0.0, 0.0, t17 * (1.0 + y * np.log(t10)) / x)
+        t20 = np.where(t13 == 0.0, 0.0, t13 * (1.0 + y * t14) / x)
+        t21 = np.where(c8, np.where(c0, np.nan, np.where(c9, t15, t20)), t20)
+        t22 = np.where(~(c5 & ((t1 > 2.2737368e-13) | (y == 0.0))), np.where(c6, t16, t15), t15)
+        t23 = np.where(c2, t22, np.where(c4, np.where(c6, t19, t18 + np.log(x) * (y * t18)), t21))
+        return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t23)
+    # where x <= 0 and x >= 0 and y - 1 > 0: the plain form gives NaN
+    # where x > 0 and abs(y) < 1: the plain form gives NaN or loses digits
+    # where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: the plain form
+    #     gives NaN
     c0 = x < 0.0
-    t1 = np.log(x)
-    t2 = y * t1
-    c3 = t2 < 0.0
-    t4 = y - 1.0
-    c5 = t4 < 0.0
-    t6 = np.exp(t2)
-    t7 = np.where(t2 <= -8192.0, 0.0, t6 + t2 * t6) / x
-    t8 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t9 = np.where(x == 0.0, 0.0, t8)
-    t10 = np.power(t9, y)
-    t11 = np.power(x, t4)
-    t12 = t11 + t1 * (y * t11)
-    t13 = np.where(x >= 0.0, np.where(t10 == 0.0, 0.0, t10 * (1.0 + y * np.log(t9)) / x), t12)
-    t14 = np.where(c5, t7, np.where(x <= 0.0, np.where(t4 <= 0.0, t7, t13), t12))
-    t15 = np.where(np.abs(x) == np.inf, 0.0, np.power(t8, y) * (1.0 + y * np.log(t8)) / x)
-    t16 = np.where(~(x < 2.6815615859885194e154), np.where(c5, t15, t12), t7)
-    t17 = np.where(c3, np.where(c3 & (x < 3.1282548362235952e-148), t14, t7), t16)
-    return np.where(c0 & (np.floor(y) < y), np.nan, t17)
+    c1 = x <= 0.0
+    t2 = y - 1.0
+    t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+    t4 = np.where(x == 0.0, 0.0, t3)
+    t5 = np.power(t4, y)
+    t6 = np.where(t5 == 0.0, 0.0, t5 * (1.0 + y * np.log(t4)) / x)
+    c7 = np.abs(y) < 1.0
+    t8 = np.where(c7, t3, x)
+    t9 = np.power(t8, np.where(c7, y, t2))
+    t10 = np.log(t8)
+    t11 = t9 + t10 * (y * t9)
+    t12 = np.where(np.abs(x) == np.inf, 0.0, t9 * (1.0 + y * t10) / x)
+    t13 = np.where(c7, t12, np.where(~c1 & ~c7 & ~(np.abs(t11) < np.inf), t6, t11))
+    t14 = np.where(c1, np.where(c1 & ~c0, np.where(t2 <= 0.0, np.nan, t6), np.nan), t13)
+    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t14)
 
 
 def _power_d1_1(x: Any, y: Any) -> Any:
@@ -2914,7 +2899,8 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         x**y
 
     Caveats:
-        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+        d/dx, float64: gives NaN for |y| = inf
+        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
     """
     return _apply(_power, x, y)
 
@@ -6226,28 +6212,29 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t2 = f * (1.0 - power)
     t3 = np.exp(t2)
     t4 = y * t3
-    c5 = np.abs(f) < 0.5
-    t6 = np.exp(np.where(c5, -t1, t1))
-    t7 = y - 1.0
-    t8 = np.expm1(t1)
-    t9 = t6 - t4
-    t10 = np.abs(y)
-    c11 = (t6 > 4503599627370496.0) | (t10 > 4503599627370496.0) | (t3 > 4503599627370496.0)
-    t12 = np.minimum(np.maximum(np.rint(t1 / 0.6931471805599453), -16384.0), 16384.0)
-    t13 = np.exp(t1 - t12 * 0.6931471805599453)
-    t14 = np.where(t13 == 0.0, -65536.0, t12)
-    t15 = np.minimum(np.maximum(np.rint(np.log2(t10)), -1016.0), 1016.0)
-    t16 = np.minimum(np.maximum(np.rint(t2 / 0.6931471805599453), -16384.0), 16384.0)
-    t17 = y * np.exp2(-t15) * np.exp(t2 - t16 * 0.6931471805599453)
-    t18 = np.where(t17 == 0.0, -65536.0, t15 + t16)
-    t19 = np.maximum(t14, t18)
-    t20 = np.minimum(np.maximum(np.rint(t19 / 2.0), -1016.0), 1016.0)
-    t21 = (t13 * np.exp2(t14 - t19) - t17 * np.exp2(t18 - t19)) * np.exp2(t20)
-    t22 = t21 * np.exp2(np.minimum(np.maximum(t19 - t20, -1016.0), 1016.0))
-    t23 = np.where(~(np.abs(t9) < np.inf) | (c11 & (t3 < 2.2250738585072014e-308)), t22, t9)
-    t24 = -(t6 * ((1.0 + t7) * np.expm1(f * (2.0 * t0 - 1.0)) + (t7 - t8 * (2.0 + t8))))
-    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    return np.where(c25, np.exp(t1) - t4, np.where(c5, t24, t23))
+    t5 = np.exp(t1) - t4
+    c6 = np.abs(f) < 0.5
+    t7 = np.exp(np.where(c6, -t1, t1))
+    t8 = y - 1.0
+    t9 = np.expm1(t1)
+    t10 = t7 - t4
+    t11 = np.abs(y)
+    c12 = (t7 > 4503599627370496.0) | (t11 > 4503599627370496.0) | (t3 > 4503599627370496.0)
+    t13 = np.minimum(np.maximum(np.rint(t1 / 0.6931471805599453), -16384.0), 16384.0)
+    t14 = np.exp(t1 - t13 * 0.6931471805599453)
+    t15 = np.where(t14 == 0.0, -65536.0, t13)
+    t16 = np.minimum(np.maximum(np.rint(np.log2(t11)), -1016.0), 1016.0)
+    t17 = np.minimum(np.maximum(np.rint(t2 / 0.6931471805599453), -16384.0), 16384.0)
+    t18 = y * np.exp2(-t16) * np.exp(t2 - t17 * 0.6931471805599453)
+    t19 = np.where(t18 == 0.0, -65536.0, t16 + t17)
+    t20 = np.maximum(t15, t19)
+    t21 = np.minimum(np.maximum(np.rint(t20 / 2.0), -1016.0), 1016.0)
+    t22 = (t14 * np.exp2(t15 - t20) - t18 * np.exp2(t19 - t20)) * np.exp2(t21)
+    t23 = t22 * np.exp2(np.minimum(np.maximum(t20 - t21, -1016.0), 1016.0))
+    t24 = np.where(~(np.abs(t10) < np.inf) | (c12 & (t3 < 2.2250738585072014e-308)), t23, t10)
+    t25 = -(t7 * ((1.0 + t8) * np.expm1(f * (2.0 * t0 - 1.0)) + (t8 - t9 * (2.0 + t9))))
+    t26 = np.where(c6, t25, t24)
+    return np.where((y < 0.0) | (power < 1.0) | (power > 2.0), t5, np.where(np.isnan(t26), t5, t26))
 
 
 def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:

@@ -2985,57 +2985,50 @@ def _power_d0(x: Any, y: Any) -> Any:
     # where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: the plain form loses digits
     # where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: the
     #     plain form loses digits
-    # where abs(y) >= 0.125 and x >= 0 and y < 512 and not (abs(x) < 4.4794894843556084e+102 and
-    #     abs(y) < 4.4794894843556084e+102) and y < 0: the plain form gives NaN
     # where abs(y) >= 0.125 and x >= 0 and y >= 512: the plain form gives NaN
     c0 = x < 0.0
-    t1 = torch.abs(y)
-    c2 = t1 < 0.125
-    t3 = torch.abs(x)
-    t4 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
-    t5 = torch.pow(t4, y)
-    t6 = torch.where(t5 == 0.0, 0.0, y * t5 / x)
-    t7 = y - 1.0
-    c8 = x < 5.764607523034235e17
-    c9 = y < 512.0
-    t10 = torch.where(c2, torch.where(c8, t7, y), torch.where(c0, t7, torch.where(c9, t7, y)))
-    t11 = torch.where(c2, torch.where(c8, x, t4), torch.where(c0, x, torch.where(c9, x, t4)))
-    t12 = torch.pow(t11, t10)
-    t13 = y * t12
-    t14 = torch.where(t12 == 0.0, 0.0, t13 / x)
-    t15 = torch.where(x >= 0.0, t6, y * torch.pow(x, t7))
-    c16 = ~((t3 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102))
-    t17 = torch.where(c9, torch.where(c16, torch.where(y < 0.0, t6, t13), t13), t14)
-    t18 = torch.where(t3 < 1.734723475976807e-18, t15, torch.where(c8, t13, t14))
-    c19 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
-    return torch.where(c19, torch.nan, torch.where(c2, t18, torch.where(c0, t13, t17)))
+    c1 = torch.abs(y) < 0.125
+    t2 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
+    t3 = torch.pow(t2, y)
+    t4 = y - 1.0
+    c5 = x < 5.764607523034235e17
+    c6 = y < 512.0
+    t7 = torch.where(c1, torch.where(c5, t4, y), torch.where(c0, t4, torch.where(c6, t4, y)))
+    t8 = torch.where(c1, torch.where(c5, x, t2), torch.where(c0, x, torch.where(c6, x, t2)))
+    t9 = torch.pow(t8, t7)
+    t10 = y * t9
+    t11 = torch.where(t9 == 0.0, 0.0, t10 / x)
+    t12 = torch.where(x >= 0.0, torch.where(t3 == 0.0, 0.0, y * t3 / x), y * torch.pow(x, t4))
+    t13 = torch.where(torch.abs(x) < 1.734723475976807e-18, t12, torch.where(c5, t10, t11))
+    t14 = torch.where(c1, t13, torch.where(c0, t10, torch.where(c6, t10, t11)))
+    c15 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
+    return torch.where(c15, torch.nan, t14)
 
 
 def _power_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x >= 0: the plain form gives NaN
+        # where x == 0: the plain form gives NaN
+        # where x != 0 and x >= 512: the plain form gives NaN
         c0 = x < 0.0
-        t1 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
-        t2 = torch.where(x == 0.0, 0.0, t1)
+        c1 = x == 0.0
+        t2 = torch.where(c1, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
         t3 = torch.pow(t2, y)
-        t4 = torch.where(c0, torch.nan, torch.where(t3 == 0.0, 0.0, torch.log(t2) * t3))
-        c5 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
-        return torch.where(c5, torch.nan, t4)
-    # where x == 0: the plain form gives NaN
-    # where x != 0 and x >= 512: the plain form gives NaN
+        t4 = torch.where(t3 == 0.0, 0.0, torch.log(t2) * t3)
+        c5 = x < 512.0
+        t6 = torch.where(c5, x, t2)
+        t7 = torch.pow(t6, y)
+        t8 = torch.log(t6) * t7
+        t9 = torch.where(x >= 0.0, t4, torch.log(x) * torch.pow(x, y))
+        t10 = torch.where(c1, t9, torch.where(c5, t8, torch.where(t7 == 0.0, 0.0, t8)))
+        c11 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
+        return torch.where(c11, torch.nan, t10)
+    # where x >= 0: the plain form gives NaN
     c0 = x < 0.0
-    c1 = x == 0.0
-    t2 = torch.where(c1, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
-    t3 = torch.pow(t2, y)
-    t4 = torch.where(t3 == 0.0, 0.0, torch.log(t2) * t3)
-    c5 = x < 512.0
-    t6 = torch.where(c5, x, t2)
-    t7 = torch.pow(t6, y)
-    t8 = torch.log(t6) * t7
-    t9 = torch.where(x >= 0.0, t4, torch.log(x) * torch.pow(x, y))
-    t10 = torch.where(c1, t9, torch.where(c5, t8, torch.where(t7 == 0.0, 0.0, t8)))
-    c11 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
-    return torch.where(c11, torch.nan, t10)
+    t1 = torch.where(x == 0.0, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
+    t2 = torch.pow(t1, y)
+    t3 = torch.where(c0, torch.nan, torch.where(t2 == 0.0, 0.0, torch.log(t1) * t2))
+    c4 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
+    return torch.where(c4, torch.nan, t3)
 
 
 def _power_d0_0(x: Any, y: Any) -> Any:
@@ -3058,92 +3051,82 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t12 = torch.where(c2, torch.where(c2 & ~(y == 0.0), t10, t9), torch.where(c0, t9, t11))
         c13 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
         return torch.where(c13, torch.nan, t12)
-    # where abs(y) < 3.454467422037778e-77 and x >= 0: the plain form overflows or loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y < 0.015625: the plain form
-    #     gives NaN or loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x >=
-    #     3.5910604374153675e-189 and x < 3.552713678800501e-15: the plain form loses digits
-    # where abs(y) >= 3.454467422037778e-77 and x >= 0 and y >= inf: the plain form gives NaN
+    # where y < 0.125 and x >= 0: the plain form overflows or loses digits
+    # where y >= 0.125 and x >= 0 and y >= inf: the plain form gives NaN
     c0 = x < 0.0
-    c1 = torch.abs(y) < 3.454467422037778e-77
+    c1 = y < 0.125
     t2 = y - 1.0
     t3 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
     c4 = y < torch.inf
-    c5 = y < 0.015625
-    c6 = x < 3.5910604374153675e-189
-    c7 = x < 3.552713678800501e-15
-    t8 = torch.where(c4, torch.where(c5, t3, torch.where(c6, x, torch.where(c7, t3, x))), t3)
-    t9 = y - 2.0
-    t10 = torch.where(c4, torch.where(c5, y, torch.where(c6, t9, torch.where(c7, y, t9))), y)
-    t11 = torch.where(c1, torch.where(c0, t9, y), torch.where(c0, t9, t10))
-    t12 = torch.pow(torch.where(c1, torch.where(c0, x, t3), torch.where(c0, x, t8)), t11)
-    t13 = t2 * (y * t12)
-    t14 = torch.where(c1, y, y * t2 * t12) / torch.where(c1, x, x * x)
-    t15 = torch.where(t12 == 0.0, 0.0, t14)
-    t16 = torch.where(c5, t15, torch.where(c6, t13, torch.where(c7, t15, t13)))
-    t17 = torch.where(c0, t13, -((1.0 - y) * (t14 * t12) / x))
-    t18 = torch.where(c1, t17, torch.where(c0, t13, torch.where(c4, t16, t15)))
-    c19 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
-    return torch.where(c19, torch.nan, t18)
+    t5 = y - 2.0
+    t6 = torch.where(c1, torch.where(c0, t5, y), torch.where(c0, t5, torch.where(c4, t5, y)))
+    t7 = torch.where(c1, torch.where(c0, x, t3), torch.where(c0, x, torch.where(c4, x, t3)))
+    t8 = torch.pow(t7, t6)
+    t9 = t2 * (y * t8)
+    t10 = torch.where(c1, y, y * t2 * t8) / torch.where(c1, x, x * x)
+    t11 = torch.where(c0, t9, torch.where(c4, t9, torch.where(t8 == 0.0, 0.0, t10)))
+    t12 = torch.where(c1, torch.where(c0, t9, -((1.0 - y) * (t10 * t8) / x)), t11)
+    c13 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
+    return torch.where(c13, torch.nan, t12)
 
 
 def _power_d0_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 < 0:
-        #     the plain form loses digits
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 >= 0
-        #     and x <= 0: the plain form gives NaN
-        # where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) >= 3.76158192263132e-37: the plain
-        #     form gives NaN or loses digits
-        # where y*log(x*(-1 if x < 0 else 1)) >= 84 and abs(y) < 0.9375: the plain form gives NaN
+        # where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and
+        #     (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y
+        #     == 0)): the plain form gives NaN or loses digits
+        # where abs(y) >= 0.75 and x == 0: the plain form gives NaN
+        # where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >=
+        #     1.0141204801825835e+31: the plain form gives NaN
+        # where abs(y) >= 0.75 and x != 0 and x >= inf: the plain form gives NaN
         c0 = x < 0.0
-        t1 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
-        t2 = y * torch.log(t1)
-        c3 = t2 < 84.0
-        t4 = torch.abs(x)
-        t5 = y - 1.0
-        t6 = torch.log(x)
-        t7 = y * t6
-        t8 = torch.exp(t7)
-        t9 = torch.where(t7 <= -1024.0, 0.0, t8 + t7 * t8) / x
-        c10 = x >= 0.0
-        t11 = torch.where(x == 0.0, 0.0, t1)
-        t12 = torch.pow(t11, y)
-        t13 = torch.pow(x, t5)
-        t14 = t13 + t6 * (y * t13)
-        t15 = torch.where(t12 == 0.0, 0.0, t12 * (1.0 + y * torch.log(t11)) / x)
-        t16 = torch.where(t5 < 0.0, t9, torch.where(x <= 0.0, torch.where(c10, t15, t14), t14))
-        t17 = torch.where(t4 == torch.inf, 0.0, torch.pow(t1, y) * (1.0 + t2) / x)
-        t18 = torch.where(~c3 & (torch.abs(y) < 0.9375), torch.where(c10, t17, t14), t14)
-        t19 = torch.where(c3, torch.where(t4 < 3.761582e-37, t16, t9), t18)
-        return torch.where(c0 & (torch.floor(y) < y), torch.nan, t19)
-    # where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 < 0: the plain form loses digits
-    # where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x <= 0 and y - 1 > 0:
-    #     the plain form gives NaN
-    # where y*log(x) < 0 and x >= 3.1282548362235952e-148: the plain form gives NaN or loses digits
-    # where y*log(x) >= 0 and x < 2.6815615859885194e+154: the plain form loses digits
-    # where y*log(x) >= 0 and x >= 2.6815615859885194e+154 and y - 1 < 0: the plain form gives NaN
-    #     or loses digits
+        t1 = torch.abs(y)
+        c2 = t1 < 0.75
+        t3 = torch.abs(x)
+        c4 = x == 0.0
+        c5 = (t3 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t3 > 2.2737368e-13) | c4)
+        c6 = x >= 0.0
+        t7 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
+        c8 = x < torch.inf
+        c9 = t1 < 1.0141205e31
+        t10 = torch.where(c4, 0.0, t7)
+        t11 = torch.where(c2, x, torch.where(c8, torch.where(c9, x, t10), t10))
+        t12 = y - 1.0
+        t13 = torch.pow(t11, torch.where(c2, t12, torch.where(c8, torch.where(c9, t12, y), y)))
+        t14 = torch.log(t11)
+        t15 = t13 + t14 * (y * t13)
+        t16 = torch.where(t3 == torch.inf, 0.0, torch.pow(t7, y) * (1.0 + y * torch.log(t7)) / x)
+        c17 = ~(c5 & ((t1 > 2.2737368e-13) | (y == 0.0)))
+        t18 = torch.pow(t10, y)
+        t19 = torch.pow(x, t12)
+        t20 = torch.where(t18 == 0.0, 0.0, t18 * (1.0 + y * torch.log(t10)) / x)
+        t21 = torch.where(t13 == 0.0, 0.0, t13 * (1.0 + y * t14) / x)
+        t22 = torch.where(c8, torch.where(c0, torch.nan, torch.where(c9, t15, t21)), t21)
+        t23 = torch.where(c4, torch.where(c6, t20, t19 + torch.log(x) * (y * t19)), t22)
+        t24 = torch.where(c2, torch.where(c17, torch.where(c6, t16, t15), t15), t23)
+        c25 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
+        return torch.where(c25, torch.nan, t24)
+    # where x <= 0 and x >= 0 and y - 1 > 0: the plain form gives NaN
+    # where x > 0 and abs(y) < 1: the plain form gives NaN or loses digits
+    # where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: the plain form
+    #     gives NaN
     c0 = x < 0.0
-    t1 = torch.log(x)
-    t2 = y * t1
-    c3 = t2 < 0.0
-    t4 = y - 1.0
-    c5 = t4 < 0.0
-    t6 = torch.exp(t2)
-    t7 = torch.where(t2 <= -8192.0, 0.0, t6 + t2 * t6) / x
-    t8 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
-    t9 = torch.where(x == 0.0, 0.0, t8)
-    t10 = torch.pow(t9, y)
-    t11 = torch.pow(x, t4)
-    t12 = t11 + t1 * (y * t11)
-    t13 = torch.where(t10 == 0.0, 0.0, t10 * (1.0 + y * torch.log(t9)) / x)
-    t14 = torch.where(x <= 0.0, torch.where(t4 <= 0.0, t7, torch.where(x >= 0.0, t13, t12)), t12)
-    t15 = torch.pow(t8, y) * (1.0 + y * torch.log(t8)) / x
-    t16 = torch.where(c5, torch.where(torch.abs(x) == torch.inf, 0.0, t15), t12)
-    t17 = torch.where(c3 & (x < 3.1282548362235952e-148), torch.where(c5, t7, t14), t7)
-    t18 = torch.where(c3, t17, torch.where(~(x < 2.6815615859885194e154), t16, t7))
-    return torch.where(c0 & (torch.floor(y) < y), torch.nan, t18)
+    c1 = x <= 0.0
+    t2 = y - 1.0
+    t3 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
+    t4 = torch.where(x == 0.0, 0.0, t3)
+    t5 = torch.pow(t4, y)
+    t6 = torch.where(t5 == 0.0, 0.0, t5 * (1.0 + y * torch.log(t4)) / x)
+    c7 = torch.abs(y) < 1.0
+    t8 = torch.where(c7, t3, x)
+    t9 = torch.pow(t8, torch.where(c7, y, t2))
+    t10 = torch.log(t8)
+    t11 = t9 + t10 * (y * t9)
+    t12 = torch.where(torch.abs(x) == torch.inf, 0.0, t9 * (1.0 + y * t10) / x)
+    t13 = torch.where(c7, t12, torch.where(~c1 & ~c7 & ~(torch.abs(t11) < torch.inf), t6, t11))
+    t14 = torch.where(c1 & ~c0, torch.where(t2 <= 0.0, torch.nan, t6), torch.nan)
+    c15 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
+    return torch.where(c15, torch.nan, torch.where(c1, t14, t13))
 
 
 def _power_d1_1(x: Any, y: Any) -> Any:
@@ -3184,7 +3167,8 @@ def power(x: Tensor | float, y: Tensor | float) -> Tensor:
         x**y
 
     Caveats:
-        d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+        d/dx, float64: gives NaN for |y| = inf
+        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
     """
     return _apply(_power, x, y)
 
@@ -6511,32 +6495,34 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t2 = f * (1.0 - power)
     t3 = torch.exp(t2)
     t4 = y * t3
-    c5 = torch.abs(f) < 0.5
-    t6 = torch.exp(torch.where(c5, -t1, t1))
-    t7 = y - 1.0
-    t8 = _expm1(t1)
-    t9 = t6 - t4
-    t10 = torch.abs(y)
-    c11 = (t6 > 4503599627370496.0) | (t10 > 4503599627370496.0) | (t3 > 4503599627370496.0)
-    t12 = torch.maximum(torch.round(t1 / 0.6931471805599453), f.new_full((), -16384.0))
-    t13 = torch.minimum(t12, f.new_full((), 16384.0))
-    t14 = torch.exp(t1 - t13 * 0.6931471805599453)
-    t15 = torch.where(t14 == 0.0, -65536.0, t13)
-    t16 = torch.maximum(torch.round(torch.log2(t10)), f.new_full((), -1016.0))
-    t17 = torch.minimum(t16, f.new_full((), 1016.0))
-    t18 = torch.maximum(torch.round(t2 / 0.6931471805599453), f.new_full((), -16384.0))
-    t19 = torch.minimum(t18, f.new_full((), 16384.0))
-    t20 = y * torch.exp2(-t17) * torch.exp(t2 - t19 * 0.6931471805599453)
-    t21 = torch.where(t20 == 0.0, -65536.0, t17 + t19)
-    t22 = torch.maximum(t15, t21)
-    t23 = torch.maximum(torch.round(t22 / 2.0), f.new_full((), -1016.0))
-    t24 = torch.minimum(t23, f.new_full((), 1016.0))
-    t25 = torch.minimum(torch.maximum(t22 - t24, f.new_full((), -1016.0)), f.new_full((), 1016.0))
-    t26 = (t14 * torch.exp2(t15 - t22) - t20 * torch.exp2(t21 - t22)) * torch.exp2(t24)
-    c27 = ~(torch.abs(t9) < torch.inf) | (c11 & (t3 < 2.2250738585072014e-308))
-    t28 = -(t6 * ((1.0 + t7) * _expm1(f * (2.0 * t0 - 1.0)) + (t7 - t8 * (2.0 + t8))))
-    t29 = torch.where(c5, t28, torch.where(c27, t26 * torch.exp2(t25), t9))
-    return torch.where((y < 0.0) | (power < 1.0) | (power > 2.0), torch.exp(t1) - t4, t29)
+    t5 = torch.exp(t1) - t4
+    c6 = torch.abs(f) < 0.5
+    t7 = torch.exp(torch.where(c6, -t1, t1))
+    t8 = y - 1.0
+    t9 = _expm1(t1)
+    t10 = t7 - t4
+    t11 = torch.abs(y)
+    c12 = (t7 > 4503599627370496.0) | (t11 > 4503599627370496.0) | (t3 > 4503599627370496.0)
+    t13 = torch.maximum(torch.round(t1 / 0.6931471805599453), f.new_full((), -16384.0))
+    t14 = torch.minimum(t13, f.new_full((), 16384.0))
+    t15 = torch.exp(t1 - t14 * 0.6931471805599453)
+    t16 = torch.where(t15 == 0.0, -65536.0, t14)
+    t17 = torch.maximum(torch.round(torch.log2(t11)), f.new_full((), -1016.0))
+    t18 = torch.minimum(t17, f.new_full((), 1016.0))
+    t19 = torch.maximum(torch.round(t2 / 0.6931471805599453), f.new_full((), -16384.0))
+    t20 = torch.minimum(t19, f.new_full((), 16384.0))
+    t21 = y * torch.exp2(-t18) * torch.exp(t2 - t20 * 0.6931471805599453)
+    t22 = torch.where(t21 == 0.0, -65536.0, t18 + t20)
+    t23 = torch.maximum(t16, t22)
+    t24 = torch.maximum(torch.round(t23 / 2.0), f.new_full((), -1016.0))
+    t25 = torch.minimum(t24, f.new_full((), 1016.0))
+    t26 = torch.minimum(torch.maximum(t23 - t25, f.new_full((), -1016.0)), f.new_full((), 1016.0))
+    t27 = (t15 * torch.exp2(t16 - t23) - t21 * torch.exp2(t22 - t23)) * torch.exp2(t25)
+    c28 = ~(torch.abs(t10) < torch.inf) | (c12 & (t3 < 2.2250738585072014e-308))
+    t29 = -(t7 * ((1.0 + t8) * _expm1(f * (2.0 * t0 - 1.0)) + (t8 - t9 * (2.0 + t9))))
+    t30 = torch.where(c6, t29, torch.where(c28, t27 * torch.exp2(t26), t10))
+    c31 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    return torch.where(c31, t5, torch.where(torch.isnan(t30), t5, t30))
 
 
 def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:

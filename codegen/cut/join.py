@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import Expr, substitute, variable
+from gen_ops.symbolic.expr import Expr, fold, substitute, variable
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.text import to_text
 
-from ..graph.machine import to_machine
+from ..graph.machine import MARKS, decided, to_machine
 from ..graph.polynomial import Polynomial
 from ..program import Atom, Dtype, Outline
 from ..stabilise import Joined
@@ -40,9 +40,18 @@ class Joiner:
         writer = _Writer(self.narrow, self._atoms, dtype)
         form, text = writer(self.partials[wrt])
         outline = Outline(text, tuple(writer.cuts.items()), tuple(writer.atoms))
-        whole = in_range(form, self.narrow.symbols.fixed, dtype)
+        whole = _folded(in_range(_folded(form), self.narrow.symbols.fixed, dtype))
         yield Joined(whole, outline)
-        yield Joined(compensated(whole, dtype), outline)
+        yield Joined(_folded(compensated(whole, dtype)), outline)
+
+
+def _folded(form: Expr) -> Expr:
+    """`form` with no mark or comparison on a constant, since no step computes one."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        return args[0] if node.op in MARKS and not args[0].variables else decided(node, args)
+
+    return fold(form, visit)
 
 
 class _Writer:

@@ -85,9 +85,11 @@ class Narrower:
         result = rebuild(node, list(map(self._single, args, node.args)))
         if len(self.symbols.homes(result)) < 2:
             return Polynomial.of(result)
-        if node.op != "pow":
+        base, exponent = node.args[0], node.args[-1]
+        # A negative base has whole powers, unless the formula needs its logarithm anyway.
+        is_real = call("log", base) in postorder([self.symbols.subject.formula])
+        if node.op != "pow" or not (is_real or value_range(base, self.symbols.domains)[0] >= 0):
             raise TooWide
-        base, exponent = node.args
         return self.convert(call("exp", exponent * call("log", base)))
 
     def _log(self, value: Polynomial, typed: Expr) -> Polynomial:

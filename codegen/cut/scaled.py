@@ -6,7 +6,17 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from gen_ops.symbolic.expr import INF, ONE, ZERO, Expr, any_of, call, number, postorder, select
+from gen_ops.symbolic.expr import (
+    INF,
+    ONE,
+    ZERO,
+    Expr,
+    any_of,
+    call,
+    number,
+    postorder,
+    select,
+)
 
 from ..graph.machine import EXACT, RARELY
 

@@ -10,10 +10,10 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, postorder
+from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, call, postorder, select
 from gen_ops.symbolic.naming import Wrt
 
-from ..graph.machine import cost, steps, usual_cost
+from ..graph.machine import RARELY, cost, steps, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
@@ -139,6 +139,12 @@ class Search:
             Candidate(self.form)
         ):
             self.tree, self.form = self.base, base.form
+        if self.base:  # a cut can turn 0 or an infinity into a NaN that the plain form avoids
+            lost = call(RARELY, call("ne", self.form, self.form))
+            rescued, evidence = select(lost, self.candidates[0].form, self.form), self.evidence
+            changed = evidence.value(lost) & ~np.isnan(evidence.value(rescued))
+            if changed.any() and (evidence.excess(rescued, self.wrt)[changed] <= 1).all():
+                self.form = rescued
 
     def learns_from(self, unseen: Batch) -> bool:
         """Whether `unseen` has failures that are news, not more of what could not be mended."""

@@ -18,39 +18,39 @@ GEN_OPS_KERNEL(value) = {
     {8, 2, 0, 0, 1, 74, choose_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 99, choose_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 114, choose_d0_f64, rare_d0_f64, NULL, 1}};
+    {8, 2, 0, 0, 1, 109, choose_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 111, choose_d1_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 113, choose_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 113, choose_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 111, choose_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 111, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 135, loop_d0_0_f64, NULL, NULL, 2}};
+    {8, 2, 0, 0, 1, 122, choose_d0_0_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 166, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 62, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 149, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 138, choose_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 114, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 114, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 200, choose_gradient_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 2, 218, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 202, choose_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 210, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 269, choose_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 308, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {8, 2, 0, 0, 3, 291, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 284, choose_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 189, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 189, choose_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 284, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 271, choose_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 289, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 273, choose_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 281, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 200, choose_gradient_product_f32, NULL, NULL, 0},
-    {8, 4, 0, 0, 1, 218, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 202, choose_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 210, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 375, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 298, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 350, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 354, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -76,65 +76,48 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y) {
 #if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.125;
-    const bool c3 = v_x < 5.764607523034235e+17;
-    const gen_real t4 = v_x * gen_select(c0, -1, 1);
-    const bool c5 = v_y < 512;
-    const gen_real t6 = gen_select(c0, v_x, gen_select(c5, v_x, t4));
-    const gen_real t7 = v_y - 1;
-    const gen_real t8 = gen_select(c0, t7, gen_select(c5, t7, v_y));
-    const gen_real t9 = gen_select(c2, gen_select(c3, v_x, t4), t6);
-    const gen_real t10 = gen_pow(t9, gen_select(c2, gen_select(c3, t7, v_y), t8));
-    const gen_real t11 = v_y * t10;
-    const gen_real t12 = gen_select(t10 == 0, 0, t11 / v_x);
-    const gen_real t13 = gen_select(c0, t11, gen_select(c5, t11, t12));
-    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t15 = gen_select(c14, GEN_NAN, gen_select(c2, gen_select(c3, t11, t12), t13));
-    const gen_real t16 = gen_abs(v_x);
-    const bool c17 = !((t16 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
-    *rare |= (t16 < 1.734723475976807e-18) | c17;
-    return t15;
+    const bool c1 = gen_abs(v_y) < 0.125;
+    const bool c2 = v_x < 5.764607523034235e+17;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const bool c4 = v_y < 512;
+    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
+    const gen_real t6 = v_y - 1;
+    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
+    const gen_real t8 = gen_select(c1, gen_select(c2, v_x, t3), t5);
+    const gen_real t9 = gen_pow(t8, gen_select(c1, gen_select(c2, t6, v_y), t7));
+    const gen_real t10 = v_y * t9;
+    const gen_real t11 = gen_select(t9 == 0, 0, t10 / v_x);
+    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, t11));
+    const bool c13 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t14 = gen_select(c13, GEN_NAN, gen_select(c1, gen_select(c2, t10, t11), t12));
+    *rare |= gen_abs(v_x) < 1.734723475976807e-18;
+    return t14;
 }
 #endif
 
 #if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(whole_d0_)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.125;
-    const bool c3 = v_x < 5.764607523034235e+17;
-    const gen_real t4 = v_x * gen_select(c0, -1, 1);
-    const bool c5 = v_y < 512;
-    const gen_real t6 = gen_select(c0, v_x, gen_select(c5, v_x, t4));
-    const gen_real t7 = v_y - 1;
-    const gen_real t8 = gen_select(c0, t7, gen_select(c5, t7, v_y));
-    const gen_real t9 = gen_select(c2, gen_select(c3, v_x, t4), t6);
-    const gen_real t10 = gen_pow_small_whole(t9, gen_select(c2, gen_select(c3, t7, v_y), t8));
-    const gen_real t11 = v_y * t10;
-    const gen_real t12 = gen_select(t10 == 0, 0, t11 / v_x);
-    const gen_real t13 = gen_select(c0, t11, gen_select(c5, t11, t12));
-    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t15 = gen_select(c14, GEN_NAN, gen_select(c2, gen_select(c3, t11, t12), t13));
-    const gen_real t16 = gen_abs(v_x);
-    const bool c17 = !((t16 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
-    *rare |= (t16 < 1.734723475976807e-18) | c17;
-    return t15;
+    const bool c1 = gen_abs(v_y) < 0.125;
+    const bool c2 = v_x < 5.764607523034235e+17;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const bool c4 = v_y < 512;
+    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
+    const gen_real t6 = v_y - 1;
+    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
+    const gen_real t8 = gen_select(c1, gen_select(c2, v_x, t3), t5);
+    const gen_real t9 = gen_pow_small_whole(t8, gen_select(c1, gen_select(c2, t6, v_y), t7));
+    const gen_real t10 = v_y * t9;
+    const gen_real t11 = gen_select(t9 == 0, 0, t10 / v_x);
+    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, t11));
+    const bool c13 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t14 = gen_select(c13, GEN_NAN, gen_select(c1, gen_select(c2, t10, t11), t12));
+    *rare |= gen_abs(v_x) < 1.734723475976807e-18;
+    return t14;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t2 = gen_pow_small_whole(t1, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
-    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c4, GEN_NAN, t3);
-}
-#endif
-
-#if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
     const bool c1 = v_x < 512;
@@ -149,8 +132,8 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #endif
 
-#if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(whole_d1_)(gen_real v_x, gen_real v_y, bool *rare) {
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
     const bool c1 = v_x < 512;
     const bool c2 = v_x == 0;
@@ -161,6 +144,17 @@ GEN_INLINE gen_real GEN_T(whole_d1_)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t7 = gen_select(c6, GEN_NAN, gen_select(c1, t5, gen_select(t4 == 0, 0, t5)));
     *rare |= c2;
     return t7;
+}
+#endif
+
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(whole_d1_)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t2 = gen_pow_small_whole(t1, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
+    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c4, GEN_NAN, t3);
 }
 #endif
 
@@ -204,47 +198,108 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #endif
 
+#if GEN_OPS_BITS == 64
+GEN_INLINE gen_real GEN_T(whole_d0_0_)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_y < 0.125;
+    const gen_real t2 = v_y - 1;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const bool c4 = v_y < GEN_INF;
+    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
+    const gen_real t6 = v_y - 2;
+    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
+    const gen_real t8 = gen_select(c1, gen_select(c0, v_x, t3), t5);
+    const gen_real t9 = gen_pow_small_whole(t8, gen_select(c1, gen_select(c0, t6, v_y), t7));
+    const gen_real t10 = t2 * (v_y * t9);
+    const gen_real t11 = gen_select(c1, v_y, v_y * t2 * t9) / gen_select(c1, v_x, v_x * v_x);
+    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, gen_select(t9 == 0, 0, t11)));
+    const gen_real t13 = gen_select(c1, gen_select(c0, t10, -((1 - v_y) * (t11 * t9) / v_x)), t12);
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c14, GEN_NAN, t13);
+}
+#endif
+
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_y * gen_log(v_x * gen_select(c0, -1, 1)) < 84;
-    const gen_real t2 = gen_log(v_x);
-    const gen_real t3 = v_y * t2;
-    const gen_real t4 = gen_exp(t3);
-    const gen_real t5 = gen_pow(v_x, v_y - 1);
-    const gen_real t6 = gen_select(t3 <= -1024, 0, t4 + t3 * t4) / v_x;
-    const gen_real t7 = gen_select(c1, t6, t5 + t2 * (v_y * t5));
-    const gen_real t8 = gen_select(c0 & (gen_floor(v_y) < v_y), GEN_NAN, t7);
-    const bool c9 = (!c1) & (gen_abs(v_y) < 0.9375f);
-    *rare |= (gen_abs(v_x) < 3.761582e-37f) | c9;
-    return t8;
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 0.75f;
+    const bool c3 = v_x < GEN_INF;
+    const bool c4 = t1 < 1.0141205e+31f;
+    const bool c5 = v_x == 0;
+    const gen_real t6 = gen_select(c5, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t7 = gen_select(c2, v_x, gen_select(c3, gen_select(c4, v_x, t6), t6));
+    const gen_real t8 = v_y - 1;
+    const gen_real t9 = gen_select(c2, t8, gen_select(c3, gen_select(c4, t8, v_y), v_y));
+    const gen_real t10 = gen_pow(t7, t9);
+    const gen_real t11 = gen_log(t7);
+    const gen_real t12 = t10 + t11 * (v_y * t10);
+    const gen_real t13 = gen_select(t10 == 0, 0, t10 * (1 + v_y * t11) / v_x);
+    const gen_real t14 = gen_select(c3, gen_select(c0, GEN_NAN, gen_select(c4, t12, t13)), t13);
+    const bool c15 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t16 = gen_select(c15, GEN_NAN, gen_select(c2, t12, t14));
+    const gen_real t17 = gen_abs(v_x);
+    const bool c18 = (t17 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c19 = c18 & ((t17 > 2.2737368e-13f) | c5) & ((t1 > 2.2737368e-13f) | (v_y == 0));
+    *rare |= (!c19) | c5;
+    return t16;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * gen_log(v_x);
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = gen_select(t0 <= -8192, 0, t1 + t0 * t1) / v_x;
-    const gen_real t3 = gen_select((v_x < 0) & (gen_floor(v_y) < v_y), GEN_NAN, t2);
-    const bool c4 = (t0 < 0) & (v_x < 3.1282548362235952e-148);
-    *rare |= c4 | !(v_x < 2.6815615859885194e+154);
-    return t3;
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x <= 0;
+    const bool c2 = gen_abs(v_y) < 1;
+    const gen_real t3 = gen_select(c2, v_x * gen_select(c0, -1, 1), v_x);
+    const gen_real t4 = gen_pow(t3, gen_select(c2, v_y, v_y - 1));
+    const gen_real t5 = gen_log(t3);
+    const gen_real t6 = t4 + t5 * (v_y * t4);
+    const gen_real t7 = gen_select(gen_abs(v_x) == GEN_INF, 0, t4 * (1 + v_y * t5) / v_x);
+    const bool c8 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t9 = gen_select(c8, GEN_NAN, gen_select(c1, GEN_NAN, gen_select(c2, t7, t6)));
+    *rare |= (c1 & !c0) | ((!c1) & !c2 & !(gen_abs(t6) < GEN_INF));
+    return t9;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_y * gen_log(v_x * gen_select(c0, -1, 1)) < 84;
-    const gen_real t2 = gen_log(v_x);
-    const gen_real t3 = v_y * t2;
-    const gen_real t4 = gen_exp(t3);
-    const gen_real t5 = gen_pow_small_whole(v_x, v_y - 1);
-    const gen_real t6 = gen_select(t3 <= -1024, 0, t4 + t3 * t4) / v_x;
-    const gen_real t7 = gen_select(c1, t6, t5 + t2 * (v_y * t5));
-    const gen_real t8 = gen_select(c0 & (gen_floor(v_y) < v_y), GEN_NAN, t7);
-    const bool c9 = (!c1) & (gen_abs(v_y) < 0.9375f);
-    *rare |= (gen_abs(v_x) < 3.761582e-37f) | c9;
-    return t8;
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 0.75f;
+    const bool c3 = v_x < GEN_INF;
+    const bool c4 = t1 < 1.0141205e+31f;
+    const bool c5 = v_x == 0;
+    const gen_real t6 = gen_select(c5, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t7 = gen_select(c2, v_x, gen_select(c3, gen_select(c4, v_x, t6), t6));
+    const gen_real t8 = v_y - 1;
+    const gen_real t9 = gen_select(c2, t8, gen_select(c3, gen_select(c4, t8, v_y), v_y));
+    const gen_real t10 = gen_pow_small_whole(t7, t9);
+    const gen_real t11 = gen_log(t7);
+    const gen_real t12 = t10 + t11 * (v_y * t10);
+    const gen_real t13 = gen_select(t10 == 0, 0, t10 * (1 + v_y * t11) / v_x);
+    const gen_real t14 = gen_select(c3, gen_select(c0, GEN_NAN, gen_select(c4, t12, t13)), t13);
+    const bool c15 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t16 = gen_select(c15, GEN_NAN, gen_select(c2, t12, t14));
+    const gen_real t17 = gen_abs(v_x);
+    const bool c18 = (t17 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c19 = c18 & ((t17 > 2.2737368e-13f) | c5) & ((t1 > 2.2737368e-13f) | (v_y == 0));
+    *rare |= (!c19) | c5;
+    return t16;
+}
+#else
+GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x <= 0;
+    const bool c2 = gen_abs(v_y) < 1;
+    const gen_real t3 = gen_select(c2, v_x * gen_select(c0, -1, 1), v_x);
+    const gen_real t4 = gen_pow_small_whole(t3, gen_select(c2, v_y, v_y - 1));
+    const gen_real t5 = gen_log(t3);
+    const gen_real t6 = t4 + t5 * (v_y * t4);
+    const gen_real t7 = gen_select(gen_abs(v_x) == GEN_INF, 0, t4 * (1 + v_y * t5) / v_x);
+    const bool c8 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const gen_real t9 = gen_select(c8, GEN_NAN, gen_select(c1, GEN_NAN, gen_select(c2, t7, t6)));
+    *rare |= (c1 & !c0) | ((!c1) & !c2 & !(gen_abs(t6) < GEN_INF));
+    return t9;
 }
 #endif
 
@@ -356,7 +411,7 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
 }
 #endif
 
-#if GEN_OPS_BITS == 64
+#if GEN_OPS_BITS == 32
 GEN_OPS_ELEMENT(rare_d1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
@@ -365,23 +420,23 @@ GEN_OPS_ELEMENT(rare_d1, 2) {
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_d1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
 #else
 GEN_OPS_LOOP(loop_d1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
 #endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_d1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
 }
 #else
 GEN_OPS_LOOP(loop_whole_d1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y));
 }
 #endif
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -418,6 +473,11 @@ GEN_OPS_LOOP(loop_whole_d0_0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
 }
+#else
+GEN_OPS_LOOP(loop_whole_d0_0, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_0_)(v_x, v_y));
+}
 #endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -434,6 +494,22 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
     else GEN_T(loop_d0_0)(groups, arrays);
 }
+#else
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_x = in[0][i], v_y = in[1][i];
+        const bool c0 = v_x < 0;
+        const gen_real t1 = v_y - 2;
+        const gen_real t2 = gen_select(c0, t1, gen_select(v_y < GEN_INF, t1, v_y));
+        const gen_real t3 = gen_select(v_y < (gen_real)0.125, gen_select(c0, t1, v_y), t2);
+        others |= !gen_is_small_whole(t3);
+    }
+    if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
+    else GEN_T(loop_d0_0)(groups, arrays);
+}
 #endif
 
 GEN_OPS_ELEMENT(rare_d0_1, 2) {
@@ -444,20 +520,34 @@ GEN_OPS_LOOP(loop_d0_1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_1)(v_x, v_y, rare));
 }
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_d0_1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_1)(v_x, v_y, rare));
 }
-#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
+        const gen_real v_x = in[0][i], v_y = in[1][i];
+        const gen_real t0 = gen_abs(v_y);
+        const gen_real t1 = v_y - 1;
+        const gen_real t2 = gen_select(t0 < (gen_real)1.0141204801825835e+31, t1, v_y);
+        const gen_real t3 = gen_select(v_x < GEN_INF, t2, v_y);
+        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)0.75, t1, t3));
+    }
+    if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
+    else GEN_T(loop_d0_1)(groups, arrays);
+}
+#else
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
         const gen_real v_y = in[1][i];
-        others |= !gen_is_small_whole(v_y - 1);
+        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < 1, v_y, v_y - 1));
     }
     if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
     else GEN_T(loop_d0_1)(groups, arrays);
@@ -488,37 +578,35 @@ static void GEN_T(choose_d1_1)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d1_1)(groups, arrays);
 }
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
-#endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
 #else
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
 #endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
 }
 #else
 GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y));
 }
 #endif
 #if GEN_OPS_BITS == 32
@@ -616,14 +704,14 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(power_d1)(v_x, v_y);
+    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 #else
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[1][i] = GEN_T(power_d1)(v_x, v_y);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 #endif
@@ -631,14 +719,14 @@ GEN_OPS_LOOP(loop_chain1, 2, 3) {
 GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d1)(v_x, v_y);
+    out[1][i] = GEN_T(whole_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
 }
 #else
 GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d1_)(v_x, v_y, rare);
+    out[1][i] = GEN_T(whole_d1_)(v_x, v_y);
     out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
 }
 #endif
@@ -654,27 +742,25 @@ static void GEN_T(choose_chain1)(size_t groups, void *const *arrays) {
     else GEN_T(loop_chain1)(groups, arrays);
 }
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(power_d0)(v_x, v_y);
     out[2][i] = GEN_T(power_d1)(v_x, v_y);
 }
-#endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(power_d0)(v_x, v_y);
-    out[2][i] = GEN_T(power_d1)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
 #else
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
-    out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[2][i] = GEN_T(power_d1)(v_x, v_y);
 }
 #endif
 #if GEN_OPS_BITS == 32
@@ -682,14 +768,14 @@ GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
     out[1][i] = GEN_T(whole_d0)(v_x, v_y);
-    out[2][i] = GEN_T(whole_d1)(v_x, v_y);
+    out[2][i] = GEN_T(whole_d1)(v_x, v_y, rare);
 }
 #else
 GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
     out[1][i] = GEN_T(whole_d0_)(v_x, v_y, rare);
-    out[2][i] = GEN_T(whole_d1_)(v_x, v_y, rare);
+    out[2][i] = GEN_T(whole_d1_)(v_x, v_y);
 }
 #endif
 #if GEN_OPS_BITS == 32
@@ -725,37 +811,35 @@ static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays)
 }
 #endif
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_gradient_product, 4) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(power_d0)(v_x, v_y));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
-#endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(power_d0)(v_x, v_y));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(power_d1)(v_x, v_y));
+    const gen_real t0 = gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(in[0][i], 1, GEN_T(power_d0)(v_x, v_y)) + t0;
 }
 #else
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
 #endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(whole_d0)(v_x, v_y));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(whole_d1)(v_x, v_y));
+    const gen_real t0 = gen_times_heads(in[1][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(in[0][i], 1, GEN_T(whole_d0)(v_x, v_y)) + t0;
 }
 #else
 GEN_OPS_LOOP(loop_whole_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(whole_d1_)(v_x, v_y, rare));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(whole_d1_)(v_x, v_y));
 }
 #endif
 #if GEN_OPS_BITS == 32
@@ -818,28 +902,29 @@ GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
 #endif
-#if GEN_OPS_BITS == 32
+#if GEN_OPS_BITS == 64
 GEN_OPS_LOOP(loop_whole_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(whole_d0_1)(v_x, v_y, rare);
-    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(whole_d0_0_)(v_x, v_y));
     const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(whole_d1_1)(v_x, v_y, rare));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
 #endif
-#if GEN_OPS_BITS == 32
+#if GEN_OPS_BITS == 64
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
-        const gen_real t0 = gen_abs(v_y);
+        const bool c0 = v_x < 0;
         const gen_real t1 = v_y - 2;
-        const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < GEN_INF, t1, v_y));
-        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)1.4901161193847656e-08, t1, t2));
-        others |= !gen_is_small_whole(v_y - 1);
+        const gen_real t2 = gen_select(c0, t1, gen_select(v_y < GEN_INF, t1, v_y));
+        const gen_real t3 = gen_select(v_y < (gen_real)0.125, gen_select(c0, t1, v_y), t2);
+        others |= !gen_is_small_whole(t3);
+        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < 1, v_y, v_y - 1));
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);

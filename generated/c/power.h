@@ -14,7 +14,8 @@
  *     d^2/dy^2 = x**y*log(x)**2
  *
  * Caveats:
- *     d^2/dx^2, float64: loses digits for |x| < 1.4e-305
+ *     d/dx, float64: gives NaN for |y| = inf
+ *     d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
  */
 #ifndef GEN_OPS_OP_power_H
 #define GEN_OPS_OP_power_H
@@ -59,55 +60,34 @@ GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
        (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form
        loses digits)
    where abs(y) >= 0.125 and x < 0: y*x**(y - 1)
-   where abs(y) >= 0.125 and x >= 0 and y < 512 and abs(x) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102: y*x**(y - 1)
-   where abs(y) >= 0.125 and x >= 0 and y < 512 and not (abs(x) < 4.4794894843556084e+102 and
-       abs(y) < 4.4794894843556084e+102) and y < 0: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
-       y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN)
-   where abs(y) >= 0.125 and x >= 0 and y < 512 and not (abs(x) < 4.4794894843556084e+102 and
-       abs(y) < 4.4794894843556084e+102) and y >= 0: y*x**(y - 1)
+   where abs(y) >= 0.125 and x >= 0 and y < 512: y*x**(y - 1)
    where abs(y) >= 0.125 and x >= 0 and y >= 512: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
        y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.125;
-    const gen_real t3 = gen_abs(v_x);
-    const gen_real t4 = v_x * gen_select(c0, -1, 1);
-    const gen_real t5 = gen_pow(t4, v_y);
-    const gen_real t6 = gen_select(t5 == 0, 0, v_y * t5 / v_x);
-    const gen_real t7 = v_y - 1;
-    const bool c8 = v_x < 5.764607523034235e+17;
-    const bool c9 = v_y < 512;
-    const gen_real t10 = gen_select(c0, v_x, gen_select(c9, v_x, t4));
-    const gen_real t11 = gen_select(c0, t7, gen_select(c9, t7, v_y));
-    const gen_real t12 = gen_select(c2, gen_select(c8, v_x, t4), t10);
-    const gen_real t13 = gen_pow(t12, gen_select(c2, gen_select(c8, t7, v_y), t11));
-    const gen_real t14 = v_y * t13;
-    const gen_real t15 = gen_select(t13 == 0, 0, t14 / v_x);
-    const gen_real t16 = gen_select(v_x >= 0, t6, v_y * gen_pow(v_x, t7));
-    const bool c17 = !((t3 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102));
-    const gen_real t18 = gen_select(c9, gen_select(c17, gen_select(v_y < 0, t6, t14), t14), t15);
-    const gen_real t19 = gen_select(t3 < 1.734723475976807e-18, t16, gen_select(c8, t14, t15));
-    const bool c20 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c20, GEN_NAN, gen_select(c2, t19, gen_select(c0, t14, t18)));
+    const bool c1 = gen_abs(v_y) < 0.125;
+    const gen_real t2 = v_x * gen_select(c0, -1, 1);
+    const gen_real t3 = gen_pow(t2, v_y);
+    const gen_real t4 = v_y - 1;
+    const gen_real t5 = gen_select(t3 == 0, 0, v_y * t3 / v_x);
+    const bool c6 = v_x < 5.764607523034235e+17;
+    const bool c7 = v_y < 512;
+    const gen_real t8 = gen_select(c0, v_x, gen_select(c7, v_x, t2));
+    const gen_real t9 = gen_select(c0, t4, gen_select(c7, t4, v_y));
+    const gen_real t10 = gen_select(c1, gen_select(c6, v_x, t2), t8);
+    const gen_real t11 = gen_pow(t10, gen_select(c1, gen_select(c6, t4, v_y), t9));
+    const gen_real t12 = v_y * t11;
+    const gen_real t13 = gen_select(t11 == 0, 0, t12 / v_x);
+    const gen_real t14 = gen_select(v_x >= 0, t5, v_y * gen_pow(v_x, t4));
+    const bool c15 = gen_abs(v_x) < 1.734723475976807e-18;
+    const gen_real t16 = gen_select(c15, t14, gen_select(c6, t12, t13));
+    const gen_real t17 = gen_select(c1, t16, gen_select(c0, t12, gen_select(c7, t12, t13)));
+    const bool c18 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c18, GEN_NAN, t17);
 }
 #endif
 
 #if GEN_OPS_BITS == 32
-/* power_d1_f32, power_d1_f64: d/dy
-   where x < 0: nan
-   where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
-       x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t2 = gen_pow(t1, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
-    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c4, GEN_NAN, t3);
-}
-#else
 /* power_d1_f32, power_d1_f64: d/dy
    where x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
        x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
@@ -128,6 +108,19 @@ GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const gen_real t10 = gen_select(c1, t9, gen_select(c5, t8, gen_select(t7 == 0, 0, t8)));
     const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
     return gen_select(c11, GEN_NAN, t10);
+}
+#else
+/* power_d1_f32, power_d1_f64: d/dy
+   where x < 0: nan
+   where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
+       x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
+GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const gen_real t2 = gen_pow(t1, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
+    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c4, GEN_NAN, t3);
 }
 #endif
 
@@ -160,130 +153,114 @@ GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
 }
 #else
 /* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
-   where abs(y) < 3.454467422037778e-77 and x < 0: (y - 1)*y*x**(y - 2)
-   where abs(y) < 3.454467422037778e-77 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x
-       (the plain form overflows or loses digits)
-   where abs(y) >= 3.454467422037778e-77 and x < 0: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y < 0.015625: 0 if (x*(-1 if
-       x < 0 else 1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form
-       gives NaN or loses digits)
-   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x <
-       3.5910604374153675e-189: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x >=
-       3.5910604374153675e-189 and x < 3.552713678800501e-15: 0 if (x*(-1 if x < 0 else 1))**y ==
-       0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form loses digits)
-   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y < inf and y >= 0.015625 and x >=
-       3.5910604374153675e-189 and x >= 3.552713678800501e-15: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 3.454467422037778e-77 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else
-       1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
+   where y < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
+   where y < 0.125 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form
+       overflows or loses digits)
+   where y >= 0.125 and x < 0: (y - 1)*y*x**(y - 2)
+   where y >= 0.125 and x >= 0 and y < inf: (y - 1)*y*x**(y - 2)
+   where y >= 0.125 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y -
+       1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const bool c1 = gen_abs(v_y) < 3.454467422037778e-77;
+    const bool c1 = v_y < 0.125;
     const gen_real t2 = v_y - 1;
     const gen_real t3 = v_x * gen_select(c0, -1, 1);
     const bool c4 = v_y < GEN_INF;
-    const bool c5 = v_y < 0.015625;
-    const bool c6 = v_x < 3.5910604374153675e-189;
-    const bool c7 = v_x < 3.552713678800501e-15;
-    const gen_real t8 = gen_select(c5, t3, gen_select(c6, v_x, gen_select(c7, t3, v_x)));
-    const gen_real t9 = gen_select(c0, v_x, gen_select(c4, t8, t3));
-    const gen_real t10 = v_y - 2;
-    const gen_real t11 = gen_select(c5, v_y, gen_select(c6, t10, gen_select(c7, v_y, t10)));
-    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t11, v_y));
-    const gen_real t13 = gen_select(c1, gen_select(c0, t10, v_y), t12);
-    const gen_real t14 = gen_pow(gen_select(c1, gen_select(c0, v_x, t3), t9), t13);
-    const gen_real t15 = t2 * (v_y * t14);
-    const gen_real t16 = gen_select(c1, v_y, v_y * t2 * t14) / gen_select(c1, v_x, v_x * v_x);
-    const gen_real t17 = gen_select(t14 == 0, 0, t16);
-    const gen_real t18 = gen_select(c5, t17, gen_select(c6, t15, gen_select(c7, t17, t15)));
-    const gen_real t19 = gen_select(c0, t15, -((1 - v_y) * (t16 * t14) / v_x));
-    const gen_real t20 = gen_select(c1, t19, gen_select(c0, t15, gen_select(c4, t18, t17)));
-    const bool c21 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c21, GEN_NAN, t20);
+    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
+    const gen_real t6 = v_y - 2;
+    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
+    const gen_real t8 = gen_select(c1, gen_select(c0, v_x, t3), t5);
+    const gen_real t9 = gen_pow(t8, gen_select(c1, gen_select(c0, t6, v_y), t7));
+    const gen_real t10 = t2 * (v_y * t9);
+    const gen_real t11 = gen_select(c1, v_y, v_y * t2 * t9) / gen_select(c1, v_x, v_x * v_x);
+    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, gen_select(t9 == 0, 0, t11)));
+    const gen_real t13 = gen_select(c1, gen_select(c0, t10, -((1 - v_y) * (t11 * t9) / v_x)), t12);
+    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c14, GEN_NAN, t13);
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
-   where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 < 0:
-       g1(_u1)/x, with _u1 = y*log(x), the atom g1 (the plain form loses digits)
-   where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 >= 0 and
-       x <= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else
-       x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
-   where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) < 3.76158192263132e-37 and y - 1 >= 0 and
-       x > 0: x**(y - 1) + log(x)*y*x**(y - 1)
-   where y*log(x*(-1 if x < 0 else 1)) < 84 and abs(x) >= 3.76158192263132e-37: g1(_u1)/x, with
-       _u1 = y*log(x), the atom g1 (the plain form gives NaN or loses digits)
-   where y*log(x*(-1 if x < 0 else 1)) >= 84 and abs(y) < 0.9375: 0 if abs(x) == inf else (x*(-1
-       if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives NaN)
-   where y*log(x*(-1 if x < 0 else 1)) >= 84 and abs(y) >= 0.9375: x**(y - 1) + log(x)*y*x**(y -
-       1) */
+   where abs(y) < 0.75 and abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
+       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): x**(y -
+       1) + log(x)*y*x**(y - 1)
+   where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x)
+       > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)): 0 if
+       abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the
+       plain form gives NaN or loses digits)
+   where abs(y) >= 0.75 and x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else
+       (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
+   where abs(y) >= 0.75 and x != 0 and x < inf and x < 0: nan
+   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) < 1.0141204801825835e+31:
+       x**(y - 1) + log(x)*y*x**(y - 1)
+   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >= 1.0141204801825835e+31: 0
+       if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0
+       else 1))**y*(1 + ... (the plain form gives NaN)
+   where abs(y) >= 0.75 and x != 0 and x >= inf: 0 if (0 if x == 0 else x*(-1 if x < 0 else
+       1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form
+       gives NaN) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = v_x * gen_select(c0, -1, 1);
-    const gen_real t2 = v_y * gen_log(t1);
-    const bool c3 = t2 < 84;
-    const gen_real t4 = gen_abs(v_x);
-    const gen_real t5 = v_y - 1;
-    const gen_real t6 = gen_log(v_x);
-    const gen_real t7 = v_y * t6;
-    const gen_real t8 = gen_exp(t7);
-    const gen_real t9 = gen_select(t7 <= -1024, 0, t8 + t7 * t8) / v_x;
-    const bool c10 = v_x >= 0;
-    const gen_real t11 = gen_select(v_x == 0, 0, t1);
-    const gen_real t12 = gen_pow(t11, v_y);
-    const gen_real t13 = gen_pow(v_x, t5);
-    const gen_real t14 = t13 + t6 * (v_y * t13);
-    const gen_real t15 = gen_select(t12 == 0, 0, t12 * (1 + v_y * gen_log(t11)) / v_x);
-    const gen_real t16 = gen_select(v_x <= 0, gen_select(c10, t15, t14), t14);
-    const gen_real t17 = gen_select(t4 == GEN_INF, 0, gen_pow(t1, v_y) * (1 + t2) / v_x);
-    const bool c18 = (!c3) & (gen_abs(v_y) < 0.9375f);
-    const gen_real t19 = gen_select(t4 < 3.761582e-37f, gen_select(t5 < 0, t9, t16), t9);
-    const gen_real t20 = gen_select(c3, t19, gen_select(c18, gen_select(c10, t17, t14), t14));
-    return gen_select(c0 & (gen_floor(v_y) < v_y), GEN_NAN, t20);
+    const gen_real t1 = gen_abs(v_y);
+    const bool c2 = t1 < 0.75f;
+    const gen_real t3 = gen_abs(v_x);
+    const bool c4 = v_x == 0;
+    const bool c5 = (t3 < 4398046500000.0f) & (t1 < 4398046500000.0f);
+    const bool c6 = c5 & ((t3 > 2.2737368e-13f) | c4) & ((t1 > 2.2737368e-13f) | (v_y == 0));
+    const bool c7 = v_x >= 0;
+    const gen_real t8 = v_x * gen_select(c0, -1, 1);
+    const gen_real t9 = gen_pow(t8, v_y) * (1 + v_y * gen_log(t8)) / v_x;
+    const bool c10 = v_x < GEN_INF;
+    const bool c11 = t1 < 1.0141205e+31f;
+    const gen_real t12 = gen_select(c4, 0, t8);
+    const gen_real t13 = gen_select(c2, v_x, gen_select(c10, gen_select(c11, v_x, t12), t12));
+    const gen_real t14 = v_y - 1;
+    const gen_real t15 = gen_select(c2, t14, gen_select(c10, gen_select(c11, t14, v_y), v_y));
+    const gen_real t16 = gen_pow(t13, t15);
+    const gen_real t17 = gen_log(t13);
+    const gen_real t18 = t16 + t17 * (v_y * t16);
+    const gen_real t19 = gen_select(c7, gen_select(t3 == GEN_INF, 0, t9), t18);
+    const gen_real t20 = gen_pow(t12, v_y);
+    const gen_real t21 = gen_pow(v_x, t14);
+    const gen_real t22 = gen_select(t20 == 0, 0, t20 * (1 + v_y * gen_log(t12)) / v_x);
+    const gen_real t23 = gen_select(t16 == 0, 0, t16 * (1 + v_y * t17) / v_x);
+    const gen_real t24 = gen_select(c10, gen_select(c0, GEN_NAN, gen_select(c11, t18, t23)), t23);
+    const gen_real t25 = gen_select(c4, gen_select(c7, t22, t21 + gen_log(v_x) * (v_y * t21)), t24);
+    const bool c26 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c26, GEN_NAN, gen_select(c2, gen_select(!c6, t19, t18), t25));
 }
 #else
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
-   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 < 0: g1(_u1)/x, with _u1 =
-       y*log(x), the atom g1 (the plain form loses digits)
-   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x <= 0 and y - 1 <= 0:
-       g1(_u1)/x, with _u1 = y*log(x), the atom g1
-   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x <= 0 and y - 1 > 0: 0
-       if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0
-       else 1))**y*(1 + ... (the plain form gives NaN)
-   where y*log(x) < 0 and x < 3.1282548362235952e-148 and y - 1 >= 0 and x > 0: x**(y - 1) +
+   where x <= 0 and x < 0: nan
+   where x <= 0 and x >= 0 and y - 1 <= 0: nan
+   where x <= 0 and x >= 0 and y - 1 > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0
+       else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
+   where x > 0 and abs(y) < 1: 0 if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 +
+       y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives NaN or loses digits)
+   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) < inf: x**(y - 1) +
        log(x)*y*x**(y - 1)
-   where y*log(x) < 0 and x >= 3.1282548362235952e-148: g1(_u1)/x, with _u1 = y*log(x), the atom
-       g1 (the plain form gives NaN or loses digits)
-   where y*log(x) >= 0 and x < 2.6815615859885194e+154: g1(_u1)/x, with _u1 = y*log(x), the atom
-       g1 (the plain form loses digits)
-   where y*log(x) >= 0 and x >= 2.6815615859885194e+154 and y - 1 < 0: 0 if abs(x) == inf else
-       (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives
-       NaN or loses digits)
-   where y*log(x) >= 0 and x >= 2.6815615859885194e+154 and y - 1 >= 0: x**(y - 1) +
-       log(x)*y*x**(y - 1) */
+   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: 0 if (0 if x ==
+       0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else
+       1))**y*(1 + ... (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_log(v_x);
-    const gen_real t2 = v_y * t1;
-    const bool c3 = t2 < 0;
-    const gen_real t4 = v_y - 1;
-    const bool c5 = t4 < 0;
-    const gen_real t6 = gen_exp(t2);
-    const gen_real t7 = gen_select(t2 <= -8192, 0, t6 + t2 * t6) / v_x;
-    const gen_real t8 = v_x * gen_select(c0, -1, 1);
-    const gen_real t9 = gen_select(v_x == 0, 0, t8);
-    const gen_real t10 = gen_pow(t9, v_y);
-    const gen_real t11 = gen_pow(v_x, t4);
-    const gen_real t12 = t11 + t1 * (v_y * t11);
-    const gen_real t13 = gen_select(t10 == 0, 0, t10 * (1 + v_y * gen_log(t9)) / v_x);
-    const gen_real t14 = gen_select(t4 <= 0, t7, gen_select(v_x >= 0, t13, t12));
-    const gen_real t15 = gen_select(c5, t7, gen_select(v_x <= 0, t14, t12));
-    const gen_real t16 = gen_pow(t8, v_y) * (1 + v_y * gen_log(t8)) / v_x;
-    const gen_real t17 = gen_select(c5, gen_select(gen_abs(v_x) == GEN_INF, 0, t16), t12);
-    const gen_real t18 = gen_select(c3 & (v_x < 3.1282548362235952e-148), t15, t7);
-    const gen_real t19 = gen_select(c3, t18, gen_select(!(v_x < 2.6815615859885194e+154), t17, t7));
-    return gen_select(c0 & (gen_floor(v_y) < v_y), GEN_NAN, t19);
+    const bool c1 = v_x <= 0;
+    const gen_real t2 = v_y - 1;
+    const gen_real t3 = v_x * gen_select(c0, -1, 1);
+    const gen_real t4 = gen_select(v_x == 0, 0, t3);
+    const gen_real t5 = gen_pow(t4, v_y);
+    const gen_real t6 = gen_select(t5 == 0, 0, t5 * (1 + v_y * gen_log(t4)) / v_x);
+    const bool c7 = gen_abs(v_y) < 1;
+    const gen_real t8 = gen_select(c7, t3, v_x);
+    const gen_real t9 = gen_pow(t8, gen_select(c7, v_y, t2));
+    const gen_real t10 = gen_log(t8);
+    const gen_real t11 = t9 + t10 * (v_y * t9);
+    const gen_real t12 = gen_select(gen_abs(v_x) == GEN_INF, 0, t9 * (1 + v_y * t10) / v_x);
+    const gen_real t13 = gen_select((!c1) & !c7 & !(gen_abs(t11) < GEN_INF), t6, t11);
+    const gen_real t14 = gen_select(c1 & !c0, gen_select(t2 <= 0, GEN_NAN, t6), GEN_NAN);
+    const bool c15 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    return gen_select(c15, GEN_NAN, gen_select(c1, t14, gen_select(c7, t12, t13)));
 }
 #endif
 

@@ -18,7 +18,7 @@ GEN_OPS_KERNEL(value) = {
     {8, 3, 1, 0, 1, 92, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 3, 1, 0, 1, 113, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 3, 1, 0, 1, 113, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {8, 3, 1, 0, 1, 115, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 3, 1, 0, 1, 69, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
     {8, 3, 1, 0, 1, 72, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
@@ -26,10 +26,10 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 3, 1, 0, 3, 190, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 193, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {8, 3, 1, 0, 3, 195, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 3, 1, 0, 2, 177, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 1, 0, 2, 177, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {8, 3, 1, 0, 2, 179, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -94,7 +94,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power
     const bool c10 = (t3 > 4503599627370496.0) | (gen_abs(v_y) > 4503599627370496.0);
     const bool c11 = (c10 | (t6 > 4503599627370496.0)) & (t6 < 2.2250738585072014e-308);
     const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    *rare |= c12 | ((!(gen_abs(t7) < GEN_INF)) | c11);
+    *rare |= c12 | ((!(gen_abs(t7) < GEN_INF)) | c11) | (t9 != t9);
     return t9;
 }
 #endif

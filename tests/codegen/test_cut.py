@@ -13,14 +13,15 @@ from gen_ops.codegen.cut.join import Joiner
 from gen_ops.codegen.cut.narrow import TooWide
 from gen_ops.codegen.cut.scaled import in_range
 from gen_ops.codegen.derive import derive
-from gen_ops.codegen.graph.machine import to_machine
+from gen_ops.codegen.graph.machine import to_machine, unmarked
 from gen_ops.codegen.notation.parse import from_text
+from gen_ops.codegen.schedule.lower import lower
 from gen_ops.codegen.stabilise import search
 from gen_ops.codegen.verify.simulate import Simulator
 from gen_ops.codegen.verify.truth import BallProgram
 from gen_ops.symbolic.balls import ball, precision
 from gen_ops.symbolic.domain import Interval
-from gen_ops.symbolic.expr import substitute
+from gen_ops.symbolic.expr import CONDITIONS, postorder, substitute
 
 NAMES = ("a", "b", "s", "y", "p")
 POINT = (0.625, -0.375, 1.75, 0.3125, 0.25)
@@ -86,6 +87,18 @@ def test_a_removable_pole_goes_into_the_atom():
 def test_a_branch_on_several_variables_has_no_cut():
     with pytest.raises(TooWide):
         joiner(subject("max(a, b) * s"))
+
+
+@pytest.mark.parametrize("text", ["(pi - b/s)**-2", "exp(pi**2)*b*a", "(0 if pi > 0 else s)/a"])
+def test_constants_are_settled_before_a_program_is_made(text):
+    for joined in joiner(subject(text)).forms((), "float32"):
+        assert all(node.variables for node in postorder([joined.form]) if node.op in CONDITIONS)
+        assert lower([unmarked(joined.form)], NAMES).steps
+
+
+def test_a_base_that_may_be_negative_is_not_put_under_a_log():
+    with pytest.raises(TooWide):
+        joiner(subject("a**y * b"))
 
 
 def test_two_formulas_ask_for_the_same_atom():
