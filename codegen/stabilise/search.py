@@ -31,6 +31,7 @@ _WORK_FOR_AN_OP = 2_400_000  # on the `Meter`, for one variable and dtype; about
 _WORTH_THE_CARE = 0.9  # of the failures, which a slower joined form must get under
 _WORTH_THE_STEPS = 1.25  # of the plain form's cost, where both are accurate
 _MODERATE_WEIGHT = 4
+_TO_PROPOSE = 0.5  # of the steps left; the rest are to choose
 _NEAR_MISS = 4  # times the tolerance
 _MOST_CHAOTIC_TRIES = 4
 _LOST_CAUSE = 0.08  # the share of points where no candidate is accurate
@@ -55,7 +56,7 @@ class Search:
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
         self._chaotic_tries = 0
-        share = self.subject.density / min(max(len(self.subject.free), 1), 3)
+        share = self.subject.density / (2 if len(self.subject.free) > 1 else 1)
         self._work_left = int(_WORK_FOR_AN_OP * share) // max(len(self.subject.partials()), 4)
 
     @property
@@ -84,7 +85,7 @@ class Search:
         if (least, usual_cost(best.form)) <= (self._failures(plain), dearest):
             self.base, self.outline = len(self.candidates), best.outline
             self._is_wide = self.subject.is_wide or (cuts > 1 and len(self.subject.inputs) > 1)
-            self._work_left //= 3 if self._is_wide else 1  # its atoms have had their own
+            self._work_left //= 4 if self._is_wide else 1  # its atoms have had their own
         self.candidates.append(Candidate(best.form))
         self._losses.clear()
 
@@ -114,18 +115,17 @@ class Search:
         may_change = bool(self.wrt or flawed or self.base)
         if first and flawed:
             self._add(*self.proposer.asymptotes(self.wrt, self.evidence.rows))
-        if (
-            first
-            and may_change
-            and not is_final
-            and _WORTH_SPEEDING_UP < cost(self.form) < _BEYOND_HELP
-        ):
+        # A wide formula has steps enough for accuracy alone.
+        may_hasten = may_change and not is_final and not (self._is_wide and flawed)
+        if first and may_hasten and _WORTH_SPEEDING_UP < cost(self.form) < _BEYOND_HELP:
             self._add_cheaper_forms()
         witnesses = _FIRST_WITNESSES if first else _LATER_WITNESSES
         self._add_accurate_forms(math.ceil(witnesses * min(1, 2 * self.subject.density)))
         if flawed:
             self._add(*(with_expm1(c) for c in self.candidates[1:] if c is not base))
         if may_change:
+            if first:  # candidates are of no use without a tree
+                Meter.limit = max(Meter.limit, Meter.reading + self._work_left)
             chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
             tree = chooser.tree(not (self.wrt or self.base), self.base if is_final else 0)
             if first or Meter.reading <= Meter.limit:  # half a tree is worse than the last one
@@ -205,7 +205,7 @@ class Search:
         open_points, size = np.ones(len(rows), bool), len(steps([self.candidates[0].form]))
         start = Meter.reading
         for _ in range(budget):
-            if self.is_spent or Meter.reading - start > self._work_left // 2:  # half is to choose
+            if self.is_spent or Meter.reading - start > self._work_left * _TO_PROPOSE:
                 return
             best = np.min([self.losses(option) for option in self.candidates], axis=0)
             failing = np.flatnonzero((best >= NEEDS_WORK) & open_points).tolist()
