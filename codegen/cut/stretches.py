@@ -60,9 +60,11 @@ class Stretch:
         wrt = wrt if wrt in self.plain else tuple(sorted(wrt))
         plain, pairs = self.plain[wrt], []
         for i, name in enumerate(self.subject.inputs):
-            last = len(wrt) == self.subject.order
-            slope = differentiate(plain, name) if last else self.tower(dtype, (*wrt, i))
-            pairs += [variable(name), slope] * (last or differentiate(plain, name) is not ZERO)
+            slope = differentiate(plain, name)
+            if len(wrt) == self.subject.order:
+                pairs += [variable(name), slope]
+            elif slope is not ZERO:
+                pairs += [variable(name), self.tower(dtype, (*wrt, i))]
         # A row takes labels that are outside their set, such as smoothed ones.
         form = select(
             off_set(self.subject), to_machine(plain), unmarked(self.stable.forms[wrt][dtype])

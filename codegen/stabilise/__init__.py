@@ -1,6 +1,6 @@
 """Choose, for each partial and dtype, an accurate form to compute, and say where there is none.
 
-Rounds of search and test alternate. Each test outlines points that the search has not seen; if it
+Rounds of search and test alternate. Each test uses points that the search has not seen; if it
 finds a failure, those points join the evidence and the search goes on.
 """
 

@@ -29,7 +29,7 @@ class Sampler:
         self.uniform = random.Random(f"{seed} {dtype}").random
         info = np.finfo(dtype)
         self.top, self.tiny, self.largest = int(info.maxexp), float(info.tiny), float(info.max)
-        self.free = subject.free
+        self.arrays, self.free = (*subject.inputs, *subject.data), subject.free
 
     def rows(self, count: int, extreme: float = 0.35) -> list[Row]:
         """Points of which the share `extreme` reaches over the whole range of the dtype."""
