@@ -820,6 +820,11 @@ def _engine() -> _Function:
 
         return fold(value_only(formula), visit)
 
+    def tested_for_nan(formula: Expr) -> set[str]:
+        """The variables that the formula itself asks about, and so handles where they are NaN."""
+        tests = (n for n in postorder([formula]) if n.op in ("eq", "ne") and n.args[0] is n.args[1])
+        return {name for test in tests for name in test.variables}
+
     def _outside(node: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
         if node.op == "pow":
             base, exponent = node.args
@@ -910,7 +915,7 @@ def _engine() -> _Function:
     def guarded_partial(formula: Expr, wrt_names: Sequence[str]) -> Expr:
         """Any partial of `formula`, which is NaN wherever `formula` is."""
         result = functools.reduce(differentiate, wrt_names, fold(formula, _with_true_tails))
-        inputs = map(variable, dict.fromkeys(wrt_names))
+        inputs = (variable(n) for n in dict.fromkeys(wrt_names) if n not in tested_for_nan(formula))
         unknown = [call("ne", x, x) for x in inputs]
         undefined = any_of([not_real(formula, {}, formula.variables), *unknown])
         return select(undefined, NAN, result)

@@ -7,8 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
 
-from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, PI, Expr, call, select
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    FALSE,
+    INF,
+    NAN,
+    PI,
+    Expr,
+    all_of,
+    any_of,
+    call,
+    select,
+)
 from gen_ops.symbolic.primitives import PRIMITIVES, SHORTHANDS
+from gen_ops.symbolic.rows import is_rowwise
+from gen_ops.symbolic.validity import not_real
 
 from ..errors import did_you_mean
 from .rows import ROW_FUNCTIONS
@@ -71,6 +84,20 @@ def _polygamma(n: Expr, x: Expr, /) -> Expr:
     return call("polygamma", n, x) if n.value else call("digamma", x)
 
 
+def _isnan(x: Expr, /) -> Expr:
+    # The steps' domains are tested first, since a formula that reads `sqrt(-1)` is NaN as a whole.
+    undefined = FALSE if is_rowwise([x]) else not_real(x, {}, x.variables)
+    return any_of([undefined, call("ne", x, x)])
+
+
+def _isinf(x: Expr, /) -> Expr:
+    return call("and", call("not", _isnan(x)), call("or", call("eq", x, INF), call("eq", x, -INF)))
+
+
+def _isfinite(x: Expr, /) -> Expr:
+    return all_of([call("not", _isnan(x)), call("ne", x, INF), call("ne", x, -INF)])
+
+
 def _primitive(name: str, arity: int) -> Function:
     if arity == 1:
         return lambda x, /: call(name, x)
@@ -83,6 +110,9 @@ _BY_NAME: Mapping[str, Function] = {
     **ROW_FUNCTIONS,
     "clamp": _clip,
     "clip": _clip,
+    "isfinite": _isfinite,
+    "isinf": _isinf,
+    "isnan": _isnan,
     "log": _log,
     "max": partial(_extreme, "max"),
     "min": partial(_extreme, "min"),

@@ -21,7 +21,7 @@ from gen_ops.symbolic.expr import (
     select,
     variable,
 )
-from gen_ops.symbolic.validity import not_real
+from gen_ops.symbolic.validity import not_real, tested_for_nan
 
 from ..graph.machine import RARELY, to_machine
 from ..verify.evidence import Batch
@@ -75,9 +75,10 @@ class Conventions:
     def _swallowed(self, form: Expr) -> Expr:
         """The condition that a variable is NaN and `form` might hide it."""
         names = [name for name in self.subject.names if not _passes_nan(form, name)]
-        inputs = [variable(name) for name in names if name in self.subject.inputs]
+        strict = set(self.subject.inputs) - tested_for_nan(self.subject.formula)
+        inputs = [variable(name) for name in names if name in strict]
         # NaN in data counts only on the selected path, so that a formula can mask missing labels.
-        others = [name for name in names if name not in self.subject.inputs]
+        others = [name for name in names if name not in strict]
         read = not_real(self.subject.formula, {}, others, check_domains=False)
         return any_of([*(call("ne", x, x) for x in inputs), to_machine(read)])
 

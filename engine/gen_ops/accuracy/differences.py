@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..symbolic.balls import FUNCTIONS, UNKNOWN, Ball, ball, from_fraction, magnitude
-from ..symbolic.expr import COMPARISONS, is_exact, postorder
+from ..symbolic.expr import COMPARISONS, INF, is_exact, postorder
 from ..symbolic.naming import Wrt
 from ..symbolic.primitives import PRIMITIVES
 from .subject import Subject
@@ -161,7 +161,8 @@ class _Centre:
             side, place = self._side(edge, (edge + 0.5).floor())
             return value, place if side or moving or place > Place.TIE else Place.SMOOTH
         self._follow(i, FUNCTIONS[op], args)
-        return value, Place.SMOOTH if value.is_finite() or op == "inf" else Place.UNDECIDED
+        is_known = value.is_finite() or self.graph.nodes[i] in (INF, -INF)
+        return value, Place.SMOOTH if is_known else Place.UNDECIDED
 
     def _kink(self, i: int, op: str, args: list[int], moving: bool) -> tuple[Any, Place]:
         a, b = self.values[args[0]], self.values[args[1]] if len(args) == 2 else ball(0)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..symbolic.balls import Ball, ball, magnitude, precision
-from ..symbolic.expr import postorder
+from ..symbolic.evaluate import evaluate
+from ..symbolic.expr import COMPARISONS, FALSE, INF, TRUE, is_exact, postorder, substitute
 from ..symbolic.naming import Wrt
 from .differences import Differencer, Differences, Estimate, Place
 from .subject import Row, Subject
@@ -49,14 +50,16 @@ class Reference:
         self.oscillates = any(wave.variables for wave in waves)
         # The gamma functions have poles all the way down to -inf, and so no limit there.
         self.has_poles = any("gamma" in node.op for node in postorder([subject.formula]))
+        tests = (node for node in postorder([subject.formula]) if node.op in COMPARISONS)
+        self._tests_for_inf = [t for t in tests if t.variables and {INF, -INF} & set(t.args)]
 
     def __call__(self, row: Row) -> Truth:
         if any(map(math.isinf, row)):
-            return self._at_infinity(row)
+            return self._decided(row) or self._at_infinity(row)
         point = [ball(x) for x in row]
         found = self.differences(point)
         if found.place == Place.SINGULAR:
-            return self._at_singularity(row)
+            return self._decided(row) or self._at_singularity(row)
         if found.place == Place.NOT_REAL:
             return Truth(dict.fromkeys(self.wrts, Status.NOT_REAL), {})
         known = {wrt: estimate for wrt, estimate in found.partials.items() if settled(estimate)}
@@ -67,6 +70,17 @@ class Reference:
         status |= {w: Status.FREE for w, e in found.partials.items() if not e.value.is_finite()}
         status |= dict.fromkeys(known, Status.KNOWN)
         return Truth(status, known, found.place == Place.TIE, found.nearest_branch)
+
+    def _decided(self, row: Row) -> Truth | None:
+        """With each test such as `x == inf` decided at the point, since no limit would see it."""
+        if not self._tests_for_inf:
+            return None
+        point = dict(zip(self.subject.names, row, strict=True))
+        answers = {test: TRUE if evaluate(test, point) else FALSE for test in self._tests_for_inf}
+        formula = substitute(self.subject.formula, answers)
+        if is_exact(formula) != is_exact(self.subject.formula):  # it would list other partials
+            return Truth(dict.fromkeys(self.wrts, Status.FREE), {}, awkward=True)
+        return replace(Reference(replace(self.subject, formula=formula))(row), awkward=True)
 
     def differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
         sizes = [magnitude(x) for x in point]

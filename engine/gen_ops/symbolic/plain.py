@@ -29,7 +29,7 @@ from .expr import (
     variable,
 )
 from .primitives import PRIMITIVES
-from .validity import not_real
+from .validity import not_real, tested_for_nan
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 _OPERATORS: Mapping[str, Callable[..., Any]] = {
@@ -103,7 +103,7 @@ def _with_true_tails(node: Expr, args: list[Expr]) -> Expr:
 def guarded_partial(formula: Expr, wrt_names: Sequence[str]) -> Expr:
     """Any partial of `formula`, which is NaN wherever `formula` is."""
     result = functools.reduce(differentiate, wrt_names, fold(formula, _with_true_tails))
-    inputs = map(variable, dict.fromkeys(wrt_names))
+    inputs = (variable(n) for n in dict.fromkeys(wrt_names) if n not in tested_for_nan(formula))
     unknown = [call("ne", x, x) for x in inputs]
     undefined = any_of([not_real(formula, {}, formula.variables), *unknown])
     return select(undefined, NAN, result)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from .domain import Domain
-from .expr import FALSE, TRUE, Expr, any_of, call, fold, number, value_only
+from .expr import FALSE, TRUE, Expr, any_of, call, fold, number, postorder, value_only
 from .primitives import PRIMITIVES
 from .ranges import value_range
 
@@ -36,6 +36,12 @@ def not_real(
         return any_of([*args, *(_outside(node, domains) if check_domains else ())])
 
     return fold(value_only(formula), visit)
+
+
+def tested_for_nan(formula: Expr) -> set[str]:
+    """The variables that the formula itself asks about, and so handles where they are NaN."""
+    tests = (n for n in postorder([formula]) if n.op in ("eq", "ne") and n.args[0] is n.args[1])
+    return {name for test in tests for name in test.variables}
 
 
 def _outside(node: Expr, domains: Mapping[str, Domain]) -> list[Expr]:

@@ -23,6 +23,7 @@ from ..symbolic.caveat import Bound, Caveat
 from ..symbolic.domain import Domain
 from ..symbolic.expr import is_exact, loads
 from ..symbolic.naming import Wrt
+from ..symbolic.validity import tested_for_nan
 from .runners import RUNNERS, Gradients, Job
 
 __all__ = ["Bound", "Case", "Caveat", "check_backends_agree", "check_every_order", "check_gpu"]
@@ -64,9 +65,11 @@ class _Points:
         truths = list(map(Reference(subject), self.rows))
         self.wrts = subject.partials()
         nan_inputs = Truth(dict.fromkeys(self.wrts, Status.NOT_REAL), {})
-        for i in range(len(case.inputs)):
-            self.rows.append((*self.rows[-1 - i][:i], math.nan, *self.rows[-1 - i][i + 1 :]))
-            truths.append(nan_inputs)
+        last = self.rows[-1]
+        for i, name in enumerate(case.inputs):
+            if name not in tested_for_nan(subject.formula):
+                self.rows.append((*last[:i], math.nan, *last[i + 1 :]))
+                truths.append(nan_inputs)
         self.expected = {wrt: expected(truths, wrt, dtype) for wrt in self.wrts}
         self.columns = list(np.array(self.rows, dtype).T.copy())
         choice = Sampler(subject, dtype, "heads").choice
