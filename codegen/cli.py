@@ -18,6 +18,7 @@ from .commands.init import init
 from .commands.list_ops import list_ops
 from .commands.project import config_option, quiet_option
 from .commands.report import report
+from .commands.verify import verify
 from .errors import BadInput, Problem
 
 BAD_INPUT = 2
@@ -32,10 +33,11 @@ Examples:
   gen-ops list                   show each op's signature and accuracy
   gen-ops explain softplus       show its derivatives and stable forms
   gen-ops audit tanh torch:tanh  test existing gradients against a formula
+  gen-ops verify softplus        find its worst errors, and where they are
   gen-ops report                 write a page of maths, plots and errors
   pytest generated               run the generated tests
 
-Exit status: 0 fine, 1 drift or a finding, 2 bad input.
+Exit status: 0 fine, 1 drift, a finding or a hole, 2 bad input.
 """
 
 
@@ -84,6 +86,7 @@ cli.add_command(explain)
 cli.add_command(init)
 cli.add_command(list_ops)
 cli.add_command(report)
+cli.add_command(verify)
 
 
 def main() -> None:

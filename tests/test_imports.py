@@ -35,6 +35,7 @@ LAYERS = {
         "custom output",
         "notation",
         "explain",
+        "holes",
         "audit report",
         "commands",
         "cli",

@@ -13,7 +13,7 @@ from ..notation.rows import as_typed
 from ..read import Library, read_formula
 from ..read.document import Document
 from ..read.names import normal
-from ..read.standard import spec_of, standard_ops
+from ..read.standard import spec_of, standard_folder, standard_ops
 from ..spec import OpSpec
 from .project import DEFAULT_CONFIG, open_library
 
@@ -22,7 +22,7 @@ def find_op(text: str, config: Path) -> Library:
     """A library of one op: the file's op of that name, a standard op, or else a formula."""
     name = normal(text.strip())
     if not name.isidentifier():
-        return _alone(read_formula(text))
+        return Library(Path(), (), (read_formula(text),), Document())
     known: list[str] = []
     if config.exists() or config != DEFAULT_CONFIG:
         library = open_library(config)
@@ -31,13 +31,10 @@ def find_op(text: str, config: Path) -> Library:
             return replace(library, ops=(library.ops[known.index(name)],))
     standard = standard_ops()
     if name in standard:
-        return _alone(_with_formula(spec_of(standard[name])))
+        spec = _with_formula(spec_of(standard[name]))
+        return Library(standard_folder(), ("engine",), (spec,), Document())
     hint = did_you_mean(name, [*known, *standard], 'give its formula instead, as in "erfc(x)"')
     raise BadInput(Problem(f"no op {name!r} in {config} or among the standard ops{hint}"))
-
-
-def _alone(spec: OpSpec) -> Library:
-    return Library(Path(), (), (spec,), Document())
 
 
 def _with_formula(spec: OpSpec) -> OpSpec:

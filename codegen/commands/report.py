@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
+import functools
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from ..atomic import write_all
-from ..driver import build_ops
-from ..driver.workers import Failure, run_each
+from ..driver import build_ops, cache
+from ..driver.workers import Failure, run_with_progress
 from ..errors import BadInput, Problem, did_you_mean
 from ..program import Op
 from ..read import Library
@@ -66,18 +65,20 @@ def _check_place(path: Path, library: Library) -> None:
 
 
 def _cards(library: Library, ops: Sequence[Op], quiet: bool) -> list[str]:
+    # Made here, the first card loads what every worker would otherwise load for itself.
+    card = functools.partial(_card, library.package)
+    cards = {ops[0].spec.name: card(ops[0])}
+    for op, outcome in run_with_progress(card, ops[1:], "Plotting", not quiet):
+        if isinstance(outcome, Failure):
+            raise BadInput(library.problem(op.spec.name, outcome.cause))
+        cards[op.spec.name] = outcome
+    return [cards[op.spec.name] for op in ops]
+
+
+def _card(package: Path, op: Op) -> str:
+    from ..holes.package import fingerprint
+    from ..holes.plan import glance
     from ..report.page import card
 
-    # Made here, the first card loads what every worker would otherwise load for itself.
-    cards = {ops[0].spec.name: card(ops[0])}
-    rest = ops[1:]
-    hidden = quiet or not sys.stderr.isatty()
-    with (
-        closing(run_each(card, rest)) as outcomes,
-        click.progressbar(outcomes, len(rest), "Plotting", hidden=hidden, file=sys.stderr) as bar,
-    ):
-        for op, outcome in bar:
-            if isinstance(outcome, Failure):
-                raise BadInput(library.problem(op.spec.name, outcome.cause))
-            cards[op.spec.name] = outcome
-    return [cards[op.spec.name] for op in ops]
+    verified = cache.load(fingerprint(package, op.spec))
+    return card(op, verified or glance(op), is_verified=bool(verified))

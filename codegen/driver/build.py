@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
-
-import click
 
 from ..errors import BadInput
 from ..program import Op
 from ..read import Library
 from ..spec import OpSpec
 from . import cache
-from .workers import Failure, run_each
+from .workers import Failure, run_with_progress
 
 if TYPE_CHECKING:
     from gen_ops.accuracy.subject import Subject
@@ -50,20 +46,7 @@ def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op
     build_op = functools.partial(
         pipeline.build_op, stabiliser=functools.partial(_atom, cut.stabilise_atom)
     )
-
-    with (
-        closing(run_each(build_op, specs)) as outcomes,
-        click.progressbar(
-            outcomes,
-            length=len(specs),
-            label="Deriving",
-            show_pos=True,
-            item_show_func=lambda outcome: outcome[0].name if outcome else None,
-            hidden=not (progress and sys.stderr.isatty()),
-            file=sys.stderr,
-        ) as bar,
-    ):
-        yield from bar
+    yield from run_with_progress(build_op, specs, "Deriving", progress)
 
 
 def _atom(search: Callable[[Subject], T], subject: Subject) -> T:

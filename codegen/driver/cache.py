@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 # What `build_op` never runs. A module that is not named here is part of the key.
 OUTSIDE_THE_PIPELINE = frozenset(
     {"atomic.py", "cli.py", "commands", "driver", "output", "read", "stamp.py", "targets"}
-    | {"audit", "custom", "explain", "notation", "report"}
+    | {"audit", "custom", "explain", "holes", "notation", "report"}
 )
 RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")
 
 
-def load(key: OpSpec | Subject) -> Any:
+def load(key: OpSpec | Subject | str) -> Any:
     try:
         # zlib's checksum turns any damage into a miss before pickle sees it.
         return pickle.loads(zlib.decompress(_path(key).read_bytes()))
@@ -40,7 +40,7 @@ def load(key: OpSpec | Subject) -> Any:
         return None
 
 
-def store(key: OpSpec | Subject, value: object) -> None:
+def store(key: OpSpec | Subject | str, value: object) -> None:
     with suppress(OSError):
         write_all({_path(key): zlib.compress(pickle.dumps(value))})
 
@@ -57,7 +57,9 @@ def pipeline_sources() -> list[Path]:
     ]
 
 
-def _path(key: OpSpec | Subject) -> Path:
+def _path(key: OpSpec | Subject | str) -> Path:
+    if isinstance(key, str):  # a digest of the kernels that were verified
+        return cache_dir() / "verified" / key
     name = hashlib.sha256(_generator_digest() + ascii(key).encode()).hexdigest()
     return cache_dir() / ("ops" if isinstance(key, OpSpec) else "atoms") / name
 

@@ -13,11 +13,14 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Generic, TypeVar
+
+import click
 
 from ..errors import WrongDerivative
 
@@ -84,6 +87,26 @@ def run_each(
     finally:
         for worker in running:
             worker.stop()
+
+
+def run_with_progress(
+    function: Callable[[Job], Result], jobs: Sequence[Job], label: str, shown: bool
+) -> Iterator[tuple[Job, Result | Failure]]:
+    """`run_each`, with a progress bar if it is to be `shown` and someone is watching."""
+    hidden = not (shown and sys.stderr.isatty())
+    with (
+        closing(run_each(function, jobs)) as outcomes,
+        click.progressbar(
+            outcomes,
+            length=len(jobs),
+            label=label,
+            show_pos=True,
+            item_show_func=lambda done: getattr(done[0], "name", None) if done else None,
+            hidden=hidden,
+            file=sys.stderr,
+        ) as bar,
+    ):
+        yield from bar
 
 
 def _work(function: Callable[[Job], object], job: Job, sender: Connection) -> None:

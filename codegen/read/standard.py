@@ -20,6 +20,10 @@ def is_standard(package: Path) -> bool:
     return any(Path(folder).resolve() == package.resolve() for folder in folders)
 
 
+def standard_folder() -> Path:
+    return Path(str(import_module(_PACKAGE).__file__)).parent
+
+
 def standard_ops() -> dict[str, BaseOp[...]]:
     try:
         package = import_module(_PACKAGE)

@@ -12,6 +12,7 @@ from ..explain.lines import lines
 from ..explain.rows import row_story
 from ..explain.study import LineStory, PartialStory, Study, studies
 from ..explain.write import result_names
+from ..holes.findings import Findings
 from ..notation.markup import MATHML
 from ..notation.typeset import derivative, equations
 from ..program import DTYPES, Dtype, Op
@@ -40,7 +41,7 @@ class Section:
     caveats: Sequence[str]
 
 
-def card(op: Op) -> str:
+def card(op: Op, findings: Findings | None = None, is_verified: bool = False) -> str:
     """The part of the page about one op."""
     spec = op.spec
     sections = list(map(_section, result_names(spec), studies(op)))
@@ -57,6 +58,8 @@ def card(op: Op) -> str:
         rows=story,
         gradients=[_maths(name, (), text) for name, text in gradients.items()],
         warnings=len(caveats(op)),
+        findings=findings,
+        is_verified=is_verified,
         width=WIDTH,
         height=HEIGHT,
     )

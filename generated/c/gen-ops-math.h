@@ -2003,6 +2003,8 @@ GEN_FUNCTION double gen_polygamma_term(double n, double factorial, double x, dou
 
 /* The sum of those terms for k = first, first + 1, ..., the far ones by Euler-Maclaurin. */
 GEN_FUNCTION double gen_polygamma_sum(double n, double x, double first) {
+    if (!gen_is_far_for_polygamma_f64(n, x + first)) return fabs(gen_polygamma_near_f64(n, x
+            + first));
     const double bernoulli[] = {1. / 6,  -1. / 30,     1. / 42, -1. / 30,
                                 5. / 66, -691. / 2730, 7. / 6,  -3617. / 510};
     double factorial = 1;

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_, or_
+from typing import Any
 
 from .evaluate import evaluate
 from .expr import loads
@@ -21,8 +24,13 @@ class Bound:
     formula: str = ""  # for `expr.loads`, if `name` is not a variable but spells out a formula
 
     def holds(self, point: Mapping[str, float]) -> bool:
-        value = float(evaluate(loads(self.formula), point)) if self.formula else point[self.name]
-        return self.low <= (abs(value) if self.magnitude else value) <= self.high
+        return bool(self.held(point))
+
+    def held(self, columns: Mapping[str, Any]) -> Any:
+        """`holds`, for an array of each variable."""
+        value = evaluate(loads(self.formula), columns) if self.formula else columns[self.name]
+        value = abs(value) if self.magnitude else value
+        return (self.low <= value) & (value <= self.high)
 
     def __str__(self) -> str:
         name = f"|{self.name}|" if self.magnitude else self.name
@@ -44,7 +52,12 @@ class Caveat:
     regions: tuple[tuple[Bound, ...], ...]  # any one region, with all of its bounds
 
     def covers(self, point: Mapping[str, float]) -> bool:
-        return any(all(bound.holds(point) for bound in region) for region in self.regions)
+        return bool(self.covered(point))
+
+    def covered(self, columns: Mapping[str, Any]) -> Any:
+        """`covers`, for an array of each variable."""
+        each = (reduce(and_, (b.held(columns) for b in region), True) for region in self.regions)
+        return reduce(or_, each, False)
 
     def __str__(self) -> str:
         """Reads on from the op's name: "d/dx, float32: loses digits for x < -5.2"."""

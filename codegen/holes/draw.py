@@ -1,0 +1,112 @@
+"""Tables of points by the million, over the whole domain of every variable, params included."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from gen_ops.accuracy.measure import Array
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.domain import Domain, FiniteSet
+
+from ..explain.lines import lines
+
+_ROUND_NUMBERS = (0.0, 0.0, 0.5, 1.0, 1.0, 2.0, 3.0, 4.0)
+
+
+class Draw:
+    def __init__(self, subject: Subject, dtype: str, random: np.random.Generator) -> None:
+        self.subject, self.dtype, self.random, self.info = subject, dtype, random, np.finfo(dtype)
+        self.domains = [subject.domain(name) for name in subject.names]
+        self.typical = self._rounded(np.array(lines(subject)[0].base)[:, None])
+        self.arrays = len(subject.inputs + subject.data)
+
+    def points(self, count: int, at_defaults: bool = False) -> Array:
+        """In half of them, one variable or all reach over the dtype's whole range."""
+        random, size = self.random, len(self.domains)
+        table = self.typical.repeat(count, 1)
+        far = random.integers(-2 * size, 2 * size, count)  # negative for none, `size` up for all
+        for i in range(self.arrays if at_defaults else size):
+            for _ in range(2):  # a second try, for the half that a one-sided domain refuses
+                self._put(table, i, self._values(i, (far == i) | (far >= size)))
+            if i and not isinstance(self.domains[i], FiniteSet):  # a prediction nears its target
+                other = table[random.integers(i, size=count), np.arange(count)]
+                near = other * (1 + self._signed(-self.info.nmant, 2, count))
+                self._put(table, i, np.where(random.random(count) < 0.2, near, np.nan))
+            if i >= self.arrays:
+                self._put(table, i, np.where(random.random(count) < 0.25, self.typical[i], np.nan))
+        return table
+
+    def ladder(self, step: int = 1) -> Array:
+        """For each variable, a point in every `step`th binade of either sign."""
+        tables = []
+        for i, domain in enumerate(self.domains):
+            powers = np.arange(
+                self.info.minexp + self.random.integers(step), self.info.maxexp, step
+            )
+            sizes = np.ldexp(1 + self.random.random((2, len(powers))), powers)
+            values = self._rounded((sizes * [[1], [-1]]).ravel())
+            values = values[admitted(domain, values, self.dtype)]
+            tables.append(self.typical.repeat(len(values), 1))
+            tables[-1][i] = values
+        return np.hstack(tables)
+
+    def beside(self, table: Array) -> Array:
+        """Each point moved in some variables, by anything from one float to many binades."""
+        table, count = table.copy(), table.shape[1]
+        common = 2 ** self._signed(-self.info.nmant, 4, count)
+        together = self.random.random(count) < 0.25  # which keeps a ratio or a near tie
+        for i in range(len(table)):
+            if i < self.arrays or np.ptp(table[i]):
+                is_near = self.random.random(count) < 0.5
+                own = 2 ** np.where(
+                    is_near, self._signed(-self.info.nmant, 0, count), self._signed(-4, 4, count)
+                )
+                own[self.random.random(count) > 1.5 / len(table)] = 1
+                self._put(table, i, table[i] * np.where(together & (i < self.arrays), common, own))
+        return table
+
+    def _values(self, i: int, is_far: Array) -> Array:
+        random, domain, count = self.random, self.domains[i], len(is_far)
+        if isinstance(domain, FiniteSet):
+            return random.choice(domain.values, count)
+        offsets = [
+            random.uniform(-7, 7, count),
+            random.uniform(-1.1, 1.1, count) * math.log(self.info.max),  # where `exp` gives out
+            self._signed(-20, 20, count),
+            self._signed(-10, 10, count) * (self.typical[i] if i >= self.arrays else 1),
+        ]
+        offset = np.choose(random.integers(len(offsets), size=count), offsets)
+        offset = np.where(is_far, self._signed(self.info.minexp, self.info.maxexp, count), offset)
+        ends = [end for end in (domain.low, domain.high) if math.isfinite(end)]
+        values: Array = random.choice([0.0, *ends], count) + offset
+        kind = random.random(count)
+        if len(ends) == 2:
+            values = np.where(kind > 0.75, random.uniform(ends[0], ends[1], count), values)
+        round_numbers = random.choice([*_ROUND_NUMBERS, *ends], count) * np.sign(offset)
+        np.copyto(values, round_numbers + 0.0, where=kind < 0.02)
+        return values
+
+    def _signed(self, low: int, high: int, count: int) -> Array:
+        """Of either sign, and spread evenly over the binades."""
+        return np.copysign(
+            2 ** self.random.uniform(low, high, count), self.random.random(count) - 0.5
+        )
+
+    def _put(self, table: Array, i: int, values: Array) -> None:
+        values = self._rounded(values)
+        np.copyto(table[i], values, where=admitted(self.domains[i], values, self.dtype))
+
+    def _rounded(self, values: Array) -> Array:
+        return values.astype(self.dtype).astype(np.float64)
+
+
+def admitted(domain: Domain, values: Array, dtype: str) -> Array:
+    """Which of `values` are in the domain, and are 0 or normal floats."""
+    if isinstance(domain, FiniteSet):
+        return np.isin(values, np.array(domain.values, dtype))
+    above = values >= domain.low if domain.includes_low else values > domain.low
+    below = values <= domain.high if domain.includes_high else values < domain.high
+    is_normal = (values == 0) | (np.abs(values) >= np.finfo(dtype).tiny) & np.isfinite(values)
+    inside: Array = above & below & is_normal
+    return inside
