@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from gen_ops.accuracy.subject import Subject
 
 T = TypeVar("T")
+# A search is budgeted in steps. A program that sets this gets an error for an op that takes longer.
+SECONDS_PER_OP: float = math.inf
 
 
 def build_ops(library: Library, progress: bool = False) -> list[Op]:
@@ -46,7 +49,8 @@ def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op
     build_op = functools.partial(
         pipeline.build_op, stabiliser=functools.partial(_atom, cut.stabilise_atom)
     )
-    yield from run_with_progress(build_op, specs, "Deriving", progress)
+    seconds = None if math.isinf(SECONDS_PER_OP) else SECONDS_PER_OP
+    yield from run_with_progress(build_op, specs, "Deriving", progress, seconds)
 
 
 def _atom(search: Callable[[Subject], T], subject: Subject) -> T:

@@ -32,17 +32,17 @@ OUTSIDE_THE_PIPELINE = frozenset(
 RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")
 
 
-def load(key: OpSpec | Subject | str) -> Any:
+def load(spec: OpSpec | Subject | str) -> Any:
     try:
         # zlib's checksum turns any damage into a miss before pickle sees it.
-        return pickle.loads(zlib.decompress(_path(key).read_bytes()))
+        return pickle.loads(zlib.decompress(_path(spec).read_bytes()))
     except (OSError, zlib.error):
         return None
 
 
-def store(key: OpSpec | Subject | str, value: object) -> None:
+def store(spec: OpSpec | Subject | str, op: object) -> None:
     with suppress(OSError):
-        write_all({_path(key): zlib.compress(pickle.dumps(value))})
+        write_all({_path(spec): zlib.compress(pickle.dumps(op))})
 
 
 def pipeline_sources() -> list[Path]:

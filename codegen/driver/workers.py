@@ -90,12 +90,16 @@ def run_each(
 
 
 def run_with_progress(
-    function: Callable[[Job], Result], jobs: Sequence[Job], label: str, shown: bool
+    function: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    label: str,
+    shown: bool,
+    seconds: float | None = None,
 ) -> Iterator[tuple[Job, Result | Failure]]:
     """`run_each`, with a progress bar if it is to be `shown` and someone is watching."""
     hidden = not (shown and sys.stderr.isatty())
     with (
-        closing(run_each(function, jobs)) as outcomes,
+        closing(run_each(function, jobs, seconds)) as outcomes,
         click.progressbar(
             outcomes,
             length=len(jobs),

@@ -25,7 +25,7 @@ class RowStory:
     forms: tuple[str, ...]  # how each result is computed
     operations: Mapping[str, str]  # by kernel
     caveats: tuple[str, ...]
-    stretches: tuple[str, ...]
+    stretches: tuple[str, ...] = ()
 
 
 def row_story(spec: OpSpec, rows: Rows) -> RowStory:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.naming import Wrt
 
 from ..explain.lines import number_text
@@ -21,12 +20,12 @@ class Error:
     roundings: float
     is_hole: bool
     is_warned: bool  # a hole inside a range that the op warns about
+    is_worse: bool  # a hole at which the formula as typed meets the measure
     where: str
     got: float
     exact: float
     rank: float  # rises with the error; with no digit left, it rises as the point gets plainer
     wrt: Wrt
-    row: Row
 
     @property
     def size(self) -> str:
@@ -37,7 +36,8 @@ class Error:
         if not self.is_hole:
             return ""
         got, exact = (number_text(value, self.dtype) for value in (self.got, self.exact))
-        return f"{'hole, as warned' if self.is_warned else 'HOLE'}: got {got}, exact {exact}"
+        kind = "hole, as warned" if self.is_warned else "HOLE"
+        return f"{kind}: got {got}, exact {exact}" + " (right as typed)" * self.is_worse
 
 
 @dataclass
@@ -50,6 +50,10 @@ class Findings:
     counts: Counter[str] = field(default_factory=Counter)
 
     def note(self, error: Error) -> None:
+        self.holes += [error] * error.is_hole
+        self._rank(error)
+
+    def _rank(self, error: Error) -> None:
         key = error.label, error.dtype, error.is_warned
         if key not in self.worst or error.rank > self.worst[key].rank:
             self.worst[key] = error
@@ -60,7 +64,7 @@ class Findings:
         self.holes += other.holes
         self.counts += other.counts
         for error in other.worst.values():
-            self.note(error)
+            self._rank(error)
 
     @property
     def errors(self) -> list[Error]:

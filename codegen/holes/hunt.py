@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from gen_ops.accuracy.measure import ROUNDINGS, Array, Expected, tolerance
 from gen_ops.accuracy.reference import Status
+from gen_ops.accuracy.subject import Row
 
 from .draw import Draw
 from .findings import Error, Findings
@@ -19,7 +20,7 @@ from .trial import Trial
 
 _NUDGE = 2.0**-30  # of an input, for the conditioning: far above float64's noise
 _SUSPECTS = 2  # of each kind, for each partial, that the reference is asked about at a time
-_MOST_HOLES = 8  # that are kept for each partial at a time, beside the worst
+_MOST_HOLES = 4  # that are kept for each partial at a time, beside the worst
 
 
 class Hunt:
@@ -28,6 +29,7 @@ class Hunt:
         self.labels = tuple(dict.fromkeys(trial.labels))
         self.findings = Findings(self.labels, trial.function.backend)
         self._groups = [np.flatnonzero(np.array(trial.labels) == label) for label in self.labels]
+        self._bar = trial.limit / ROUNDINGS  # a hole's share of the measure
         self._plainest_asked: Array = np.zeros((len(self.labels), 1))
 
     def judge(self, table: Array, dtype: str) -> Array:
@@ -42,7 +44,7 @@ class Hunt:
         wide = np.array(self.trial.run(list(table)))
         excess = self.estimate(table, got, wide)
         ranks = self._ranks(table, excess, "float32")
-        warned = self.trial.warned(table, "float32") & (excess * ROUNDINGS > self.trial.limit)
+        warned = self.trial.warned(table, "float32") & (excess > self._bar)
         # Both dtypes may give the same NaN or infinity, which no comparison of them would show.
         both = np.where(~np.isfinite(wide) & self.trial.is_real(table), _plainness(table), 0)
         kinds = [
@@ -89,47 +91,50 @@ class Hunt:
             ranks = np.hstack([ranks[:, np.unique(best)], rank(moved)])
 
     def _note(self, table: Array, got: Array, dtype: str, suspected: Array | None = None) -> Array:
-        trial, rows = self.trial, list(map(tuple, table.T.tolist()))
-        allowed = trial.limit / ROUNDINGS
-        truth = trial.expected(rows, dtype)
-        excess, exact = (
-            truth.excess(got),
-            np.where(truth.status == Status.KNOWN, truth.exact, np.nan),
-        )
-        self.findings.counts["real"] += int((truth.status[0] == Status.KNOWN).sum())
+        truth = self.trial.expected(list(map(tuple, table.T.tolist())), dtype)
+        excess, counts = truth.excess(got), self.findings.counts
+        counts["real"] += int((truth.status[0] == Status.KNOWN).sum())
         if suspected is not None:
-            undecided = (suspected > allowed) & (excess == 0) & (truth.status == Status.UNKNOWN)
-            self.findings.counts["undecided"] += int(undecided.any(0).sum())
-        warned = trial.warned(table, dtype) & (excess > allowed)
+            unknown = (excess == 0) & (truth.status == Status.UNKNOWN)
+            counts["undecided"] += int((unknown & (suspected > self._bar)).any(0).sum())
+        warned = self.trial.warned(table, dtype) & (excess > self._bar)
         ranks = self._ranks(table, excess, dtype)
-        for label, group in zip(self.labels, self._groups, strict=True):
-            for is_warned in (False, True):
-                own = np.where(warned[group] == is_warned, ranks[group], -1)
-                for place, i in enumerate(np.argsort(-own.max(0), kind="stable")[:_MOST_HOLES]):
-                    k = group[own[:, i].argmax()]
-                    if own[:, i].max() < 0 or (place and excess[k, i] <= allowed):
-                        break
-                    amount = excess[k, i]
-                    if amount > allowed:  # a hole has to stand against differences of the formula
-                        checked = trial.expected([rows[i]], dtype, checked=True)
-                        if checked.excess(got[:, [i]])[k, 0] <= allowed:
-                            continue
-                    error = Error(
-                        label,
-                        dtype,
-                        roundings=float(amount * ROUNDINGS),
-                        is_hole=bool(amount > allowed),
-                        is_warned=is_warned,
-                        where=trial.where(rows[i], dtype),
-                        got=float(got[k, i]),
-                        exact=float(exact[k, i]),
-                        rank=float(ranks[k, i]),
-                        wrt=trial.entries[k][1],
-                        row=rows[i],
-                    )
-                    self.findings.note(error)
-                    self.findings.holes += [error] * error.is_hole
+        for group, is_warned in itertools.product(self._groups, (False, True)):
+            own = np.where(warned[group] == is_warned, ranks[group], -1)
+            for i in np.argsort(-own.max(0), kind="stable")[:_MOST_HOLES]:
+                if own[:, i].max() < 0:
+                    break
+                k, row = group[own[:, i].argmax()], tuple(table[:, i].tolist())
+                error = self._error(k, row, dtype, got[:, [i]], ranks[k, i], is_warned)
+                self.findings.note(error)
+                if not error.is_hole:
+                    break
         return self._merged(ranks * ~warned)
+
+    def _error(
+        self, k: int, row: Row, dtype: str, got: Array, rank: float, is_warned: bool
+    ) -> Error:
+        """Of entry `k`. A hole has to stand against differences of the formula too."""
+        trial = self.trial
+        truth = trial.expected([row], dtype, checked=bool(rank > self._bar))
+        excess = float(truth.excess(got)[k, 0])
+        is_hole, is_worse = excess > self._bar, False
+        if is_hole:
+            plain = np.broadcast_to(trial.as_typed(k, row, dtype), got.shape)
+            is_worse = truth.excess(plain)[k, 0] <= self._bar and np.isfinite(truth.tolerance[k, 0])
+        return Error(
+            label=trial.labels[k],
+            dtype=dtype,
+            roundings=excess * ROUNDINGS,
+            is_hole=is_hole,
+            is_warned=is_hole and is_warned,
+            is_worse=bool(is_worse),
+            where=trial.where(row, dtype),
+            got=float(got[k, 0]),
+            exact=float(truth.exact[k, 0]) if truth.status[k, 0] == Status.KNOWN else np.nan,
+            rank=float(rank) if is_hole else excess,
+            wrt=trial.entries[k][1],
+        )
 
     def _beats(self, ranks: Array, is_warned: bool) -> Array:
         """Whether each point would be worse than its label's worst so far."""

@@ -68,12 +68,12 @@ def jobs(
     ]
 
 
-def glance(op: Op) -> Findings:
-    """From a few points, in this process, with no package and no compiler."""
+def glance(op: Op, effort: Effort = _GLANCE, backend: str = "numpy") -> Findings:
+    """In this process and with no package. By default, from a few points and with no compiler."""
     found = Findings()
     with scratch_package([op]) as folder:
-        for job in jobs(op, folder, _GLANCE, backend="numpy"):
-            if job.copies in ((), LAYOUTS[0]):
+        for job in jobs(op, folder, effort, backend=backend):
+            if effort is not _GLANCE or job.copies in ((), LAYOUTS[0]):
                 found.add(run(job))
     return found
 

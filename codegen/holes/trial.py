@@ -15,11 +15,12 @@ from gen_ops.accuracy.measure import ROUNDINGS, Array, Expected, expected
 from gen_ops.accuracy.reference import Reference, Status, Truth
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.calculus import differentiate
-from gen_ops.symbolic.evaluate import evaluate
+from gen_ops.symbolic.evaluate import evaluate, expanded
 from gen_ops.symbolic.expr import NAN, Expr, select
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.validity import not_real, tested_for_nan
 
+from ..explain.floats import Floats
 from ..explain.lines import assignments
 from ..program import Op, partial_label
 from ..stabilise import subject_of
@@ -79,6 +80,11 @@ class Trial:
         )
         return Expected(status, exact, self.pooled(allowed), dtype)
 
+    def as_typed(self, entry: int, row: Row, dtype: str) -> Array:
+        """What autodiff of the formula as typed gives."""
+        form = expanded(self._plain(*self.entries[entry]))
+        return Floats(self.subject.names, [row], dtype)(form)
+
     def where(self, row: Row, dtype: str) -> str:
         return assignments(zip(self.subject.names, row, strict=True), dtype)
 
@@ -107,10 +113,11 @@ class Trial:
     @functools.cached_property
     def _references(self) -> list[Reference]:
         """Quicker than differences, and from the chain rule alone, not from the derivation."""
-        plain: dict[Wrt, Expr] = {(): self.subject.formula}
-        for _, wrt in self.entries[1:]:
-            plain[wrt] = differentiate(plain[wrt[:-1]], self.subject.inputs[wrt[-1]])
-        return [QuickReference(self.subject, plain)]
+        return [QuickReference(self.subject, {wrt: self._plain(0, wrt) for _, wrt in self.entries})]
+
+    def _plain(self, k: int, wrt: Wrt) -> Expr:
+        names = (self.subject.inputs[i] for i in wrt)
+        return functools.reduce(differentiate, names, self.subjects[k].formula)
 
     def _truths(self, row: Row, checked: bool) -> list[Truth]:
         wrts = self.subject.partials()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -30,7 +30,7 @@ class Plan:
     changes: tuple[Change, ...]
     before: Manifest
     after: Manifest
-    files: Mapping[str, bytes]  # all that the package is to hold
+    files: Mapping[str, bytes] = field(default_factory=dict)  # all that the package is to hold
 
 
 def plan(library: Library, rendered: Mapping[str, str]) -> Plan:

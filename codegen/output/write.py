@@ -60,4 +60,4 @@ def _steps(plan: Plan) -> list[tuple[Path, bytes | None]]:
     # A killed run may have made a folder and not got to write in it.
     absent = (plan.package / name for name in plan.before.names() if name not in plan.files)
     steps += [(path, None) for path in absent if not os.path.lexists(path)]
-    return [*steps, (lock, plan.files[MANIFEST])] if plan.changes else []
+    return [*steps, (lock, str(plan.after).encode())] if plan.changes else []

@@ -61,7 +61,7 @@ def _finish(draft: Draft, ops: Mapping[str, OpSpec | None], standard: bool) -> O
     inputs = tuple(v.name for v in spec.inputs)
     variables = {v.name: variable(v.name) for v in spec.variables}
     data = tuple(v.name for v in spec.data)
-    scope = Scope(spec.name, inputs, dict(variables), ops, data, standard)
+    scope = Scope(spec.name, inputs, dict(variables), ops, data, sees_standard_ops=standard)
     value = translate(draft.value, scope)
 
     slopes: dict[str, tuple[Expr, ...]] = {}

@@ -33,8 +33,8 @@ class Scope:
     names: dict[str, Value | None] = field(default_factory=dict)  # None where reading failed
     ops: Mapping[str, OpSpec | None] = field(default_factory=dict)  # likewise
     data: tuple[str, ...] = ()
-    sees_standard_ops: bool = False
     inlined_steps: int = 0
+    sees_standard_ops: bool = False
 
     def value(self, node: ast.Name | ast.Attribute) -> Value:
         name, bare = _name_of(node), isinstance(node, ast.Name)
@@ -51,8 +51,10 @@ class Scope:
         otherwise = f"{declare} (known here: {', '.join(self.names)})" if self.names else ""
         raise Refusal(f"unknown name {name!r}{did_you_mean(name, known, otherwise)}")
 
-    def function(self, call: ast.Call) -> tuple[str, Function]:
-        if not isinstance(node := call.func, ast.Name | ast.Attribute):
+    def function(self, node: ast.expr, call: ast.Call | None = None) -> tuple[str, Function]:
+        """The function that `node` names. The arguments of `call` may choose between two."""
+        call = call or ast.Call(node, [], [])
+        if not isinstance(node, ast.Name | ast.Attribute):
             raise Refusal("this is not a function; a product needs its `*`")
         name, bare = _name_of(node), isinstance(node, ast.Name)
         if bare and name in self.names:

@@ -151,7 +151,7 @@ def _or(a: Expr, b: Expr) -> Expr:
 
 
 def _call(node: ast.Call, operands: Sequence[Value | None], scope: Scope) -> Value:
-    name, function = scope.function(node)
+    name, function = scope.function(node.func, node)
     args = _numbers(operands)
     count = len(node.args)
     keywords = {k.arg: arg for k, arg in zip(node.keywords, args[count:], strict=True) if k.arg}

@@ -66,6 +66,13 @@ def test_no_clock_stops_an_op(library, monkeypatch):
     assert [op.spec.name for op in build_ops(library)] == ["f", "g"]
 
 
+def test_a_program_may_still_put_a_clock_on_each_op(library, monkeypatch):
+    monkeypatch.setattr("gen_ops.codegen.driver.build.SECONDS_PER_OP", 0.1)
+    monkeypatch.setattr(pipeline, "build_op", lambda *_, **__: misbehave("hangs in C"))
+    with pytest.raises(BadInput, match=r"ops\.toml:2: error: op 'g': stopped after 0\.1 seconds"):
+        build_ops(library)
+
+
 def test_a_failed_op_is_named_with_its_line(library, monkeypatch):
     monkeypatch.setattr(pipeline, "build_op", fail)
     with pytest.raises(BadInput, match=r"ops\.toml:2: error: op 'g': gen-ops failed on it"):
