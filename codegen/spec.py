@@ -27,6 +27,7 @@ class OpSpec:
     formula: str = ""  # as typed
     overrides: tuple[tuple[str, str], ...] = ()  # (input, its `grad` entry as typed)
     returns_tuple: bool = False
+    autocast: str = ""  # "float32" or "inputs"; if empty, the op's structure decides
 
     @property
     def variables(self) -> tuple[Variable, ...]:

@@ -10,8 +10,8 @@ or `numpy_ops.py`, with the engine's gradient rule.
 
 from gen_ops import runtime as _runtime
 
-_package = _runtime.Package(__name__, __file__, format=2)
-_Operand = _runtime.Operand
+_package = _runtime.Package(__name__, __file__, format=3)
+_Operand, _Axis = _runtime.Operand, _runtime.Axis
 __getattr__ = _package.submodule
 
 
@@ -2629,7 +2629,7 @@ def round_ste(x: _Operand) -> _runtime.Arguments:
         ),
     ],
 )
-def softmax(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
+def softmax(x: _Operand, *, axis: _Axis = -1) -> _runtime.Arguments:
     """Exponentials scaled to sum to 1 along the axis.
 
     Formula:
@@ -2658,7 +2658,7 @@ def softmax(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
         ),
     ],
 )
-def log_softmax(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
+def log_softmax(x: _Operand, *, axis: _Axis = -1) -> _runtime.Arguments:
     """The logarithm of softmax.
 
     Formula:
@@ -2687,7 +2687,7 @@ def log_softmax(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
         ),
     ],
 )
-def logsumexp(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
+def logsumexp(x: _Operand, *, axis: _Axis = -1) -> _runtime.Arguments:
     """The logarithm of the sum of exponentials along the axis.
 
     Formula:
@@ -2718,7 +2718,7 @@ def logsumexp(x: _Operand, *, axis: int = -1) -> _runtime.Arguments:
         ),
     ],
 )
-def softmax_cross_entropy(z: _Operand, label: _Operand, *, axis: int = -1) -> _runtime.Arguments:
+def softmax_cross_entropy(z: _Operand, label: _Operand, *, axis: _Axis = -1) -> _runtime.Arguments:
     """The negative log-likelihood of an integer label under softmax(z), for each row.
 
     Formula:
@@ -2749,7 +2749,7 @@ def softmax_cross_entropy(z: _Operand, label: _Operand, *, axis: int = -1) -> _r
     ],
 )
 def layer_norm(
-    x: _Operand, weight: _Operand, bias: _Operand, *, eps: _Operand = 1e-05, axis: int = -1,
+    x: _Operand, weight: _Operand, bias: _Operand, *, eps: _Operand = 1e-05, axis: _Axis = -1,
 ) -> _runtime.Arguments:
     """Each row standardised to mean 0 and variance 1, then scaled and shifted.
 
@@ -2783,7 +2783,7 @@ def layer_norm(
     ],
 )
 def rms_norm(
-    x: _Operand, weight: _Operand, *, eps: _Operand = 1.1920928955078125e-07, axis: int = -1,
+    x: _Operand, weight: _Operand, *, eps: _Operand = 1.1920928955078125e-07, axis: _Axis = -1,
 ) -> _runtime.Arguments:
     """Each row divided by its root mean square, then scaled.
 
@@ -2814,7 +2814,7 @@ def rms_norm(
         ),
     ],
 )
-def l2_normalize(x: _Operand, *, eps: _Operand = 1e-12, axis: int = -1) -> _runtime.Arguments:
+def l2_normalize(x: _Operand, *, eps: _Operand = 1e-12, axis: _Axis = -1) -> _runtime.Arguments:
     """Each row divided by its Euclidean length, or by eps if that is larger.
 
     Formula:

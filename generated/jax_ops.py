@@ -4,12 +4,16 @@
 Inside its package, with gen-ops installed, it runs large CPU arrays through the compiled kernels.
 """
 
+# ruff: noqa: PLR0124, RUF100
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import importlib
 import itertools
 import math
+import operator
 import os
 import warnings
 from collections.abc import Callable, Container, Sequence
@@ -20,13 +24,47 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir, partial_eval
+from jax.interpreters import ad, batching, mlir
 from jax.scipy import special
 from jax.typing import ArrayLike
+
+# ---- gen_ops/standalone/compiled.py ----
+
+def _read_package() -> Any:
+    try:
+        snapshot = importlib.import_module("gen_ops.snapshot")
+    except ImportError:
+        return None
+    return snapshot.Snapshot.of(__spec__) if __package__ else None
+
+
+_FILES = _read_package()  # now, since the package may be generated anew before the first call
+
+
+def _has_sources() -> bool:
+    return bool(_FILES) and os.environ.get("GEN_OPS_BACKEND") != "numpy"
+
+
+@functools.cache
+def _load(binding: str, name: str) -> Any:
+    """The op's kernels through that module of `gen_ops.native`, or None if there are none."""
+    if not _has_sources() or not (source := _FILES.source(name)):
+        return None
+    native = importlib.import_module("gen_ops.native")
+    try:
+        kernels = importlib.import_module(f"gen_ops.native.{binding}").Kernels
+        return kernels(native.load(source, _FILES.read))
+    except (ImportError, native.Unavailable) as reason:
+        warnings.warn(f"{__name__} runs without compiled kernels: {reason}", stacklevel=1)
+        return None
+
+
+# ---- gen_ops/standalone/rule.py ----
 
 _Wrt = tuple[int, ...]  # positions of inputs, in the order of differentiation
 _Function = Callable[..., Any]
 _RULES: dict[str, _Rule] = {}
+_SPELLINGS: dict[str, _Function] = {}  # of each primitive, which the file fills in
 
 
 def _is_float32(x: Any) -> Any:
@@ -44,6 +82,19 @@ def _kernel_name(index: int, name: _Wrt | str) -> str:
     return f"r{index}_{name}" if index else name
 
 
+class _Arrays(NamedTuple):
+    """What differs between array libraries."""
+
+    xp: Any  # the module, for functions that have NumPy's names
+    widen: _Function  # an array in the widest float that its device has
+    constant: _Function  # from `(like, number)`, an array with no axes in the dtype of `like`
+    astype: _Function  # from `(array, dtype)`
+    places: _Function  # from `(like, length)`, the index of each place in a row
+    row_sum: _Function
+    row_max: _Function
+    spelling: _Function = _SPELLINGS.get  # from a primitive's name, its function
+
+
 class _Interval:
     def __init__(self, opening: str, low: float, high: float, closing: str) -> None:
         self.opening, self.low, self.high, self.closing = opening, low, high, closing
@@ -52,7 +103,7 @@ class _Interval:
         above = value >= self.low if self.opening == "[" else value > self.low
         return above and (value <= self.high if self.closing == "]" else value < self.high)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.opening}{self.low:g}, {self.high:g}{self.closing}"
 
 
@@ -68,20 +119,24 @@ class _Rule:
     def __init__(
         self,
         name: str,
+        arrays: _Arrays,
         inputs: Sequence[str],
         data: Sequence[str] = (),
         params: Sequence[str] = (),
         domains: dict[str, Container[float]] | None = None,
         returns_tuple: bool = False,
+        autocast: str = "",
     ) -> None:
-        self.name, self.returns_tuple = name, returns_tuple
+        self.name, self.arrays, self.returns_tuple = name, arrays, returns_tuple
         self.inputs, self.variables = inputs, [*inputs, *data, *params]
-        self.domains = domains or {}
+        self.first_param = len(inputs) + len(data)
+        self.domains, self.autocast = domains or {}, autocast
+        self.labels: Sequence[int] = ()
         self.results: list[_Result] = []
         _RULES[name] = self
 
-    def add_result(self, formula: str, kernels: Any, commutes: bool = True) -> None:
-        self.results.append(_Result(formula, kernels, commutes))
+    def add_result(self, formula: str, kernels: Any = None, commutes: bool = True) -> None:
+        self.results.append(_Result(formula, kernels or {}, commutes))
 
     def canonical(self, index: int, wrt: _Wrt) -> _Wrt:
         return tuple(sorted(wrt)) if self.results[index].commutes else wrt
@@ -91,188 +146,26 @@ class _Rule:
         result, wrt = self.results[index], self.canonical(index, wrt)
         if wrt in result.kernels:
             return result.kernels[wrt](*variables)
-        arrays = dict(zip(self.variables, variables, strict=True))
-        return _plain_partial(result.formula, [self.variables[i] for i in wrt], arrays)
+        # Past the op's order its plain formula is differentiated, in float64 for the spare digits.
+        # The kernels never are: their clamps and patches would give silent zeros.
+        wide = dict(zip(self.variables, map(self.arrays.widen, variables), strict=True))
+        names = tuple(self.variables[i] for i in wrt)
+        constant = functools.partial(self.arrays.constant, wide[names[0]])
+        return _engine()[0](result.formula, names)(wide.get, constant, self.arrays.spelling)[0]
 
     def check_domain(self, name: str, value: float) -> None:
         if value not in self.domains[name]:
             raise ValueError(f"{self.name}: {name} = {value} is outside {self.domains[name]}")
+
+    def not_integers(self, position: int, dtype: object) -> TypeError:
+        name = f"{self.name}: {self.variables[position]}"
+        return TypeError(f"{name} indexes a row, so it must hold integers, not {dtype}")
 
     def no_gradient(self, position: int) -> TypeError:
         return TypeError(
             f"{self.name}: {self.variables[position]} is being differentiated, but has no "
             "gradient: declare it under `inputs`, or detach it"
         )
-
-
-def _keep(x: Array) -> Array:
-    """`x`, in a way that stops XLA from merging the step that made it with the next."""
-    info = jnp.finfo(x.dtype)
-    return jax.lax.reduce_precision(x, info.nexp, info.nmant)
-
-
-def _horner(coefficients: Sequence[float], t: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
-
-
-def _sigmoid(x: Any) -> Any:
-    small = jnp.exp(-jnp.abs(x))
-    return jnp.where(x < 0, small, 1) / (1 + small)
-
-
-def _softplus(x: Any) -> Any:
-    return jnp.where(x < 0, 0, x) + _log1p(jnp.exp(-jnp.abs(x)))
-
-
-def _cosh(x: Any) -> Any:
-    # The library's own overflows too early.
-    root = jnp.exp(jnp.abs(x) / 2)
-    large = root / 2 * root
-    return jnp.where(jnp.abs(x) > 20, large, jnp.cosh(x))
-
-
-def _sinh(x: Any) -> Any:
-    # The library's own overflows too early.
-    root = jnp.exp(jnp.abs(x) / 2)
-    large = jnp.copysign(root, x) / 2 * root
-    return jnp.where(jnp.abs(x) > 20, large, jnp.sinh(x))
-
-
-def _atanh(x: Any) -> Any:
-    size = jnp.abs(x)
-    return jnp.copysign(_log1p(2 * size / (1 - size)) / 2, x)
-
-
-_EULER_MACLAURIN = [
-    -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
-    -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
-]
-
-
-def _gamma(x: Any) -> Any:
-    # exp(lgamma(x)) would lose digits wherever the logarithm is large.
-    z, whole = jnp.abs(x), jnp.round(x)
-    small = jnp.exp(_lgamma(jnp.where(z < 1, z + 1, z))) / jnp.where(z < 1, z, 1)
-    terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    root = z ** (z / 2 - 0.25) * jnp.exp(-z / 2)
-    stirling = root * (root * math.sqrt(2 * math.pi) * jnp.exp(_horner(terms, z**-2) / z))
-    overflow = 36 if _is_float32(x) else 172
-    positive = jnp.where(z < 8, small, jnp.where(z > overflow, jnp.inf, stirling))
-    sine = (1 - 2 * (whole % 2)) * jnp.sin(math.pi * (x - whole))
-    reflected = jnp.where(x == whole, jnp.nan, math.pi / sine / (z * positive))
-    return jnp.where(x < 0, reflected, positive)
-
-
-def _polygamma(order: float, narrow: Any) -> Any:
-    # Libraries lose digits below 0, or step through every integer on the way up from there.
-    n, x = int(order), _widen(narrow)
-    z, shift = jnp.where(x < 0, 1 - x, x), 10 + n
-    w = z + shift
-    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
-    total = (float(math.factorial(n - 1)) + correction) * w**-n
-    for k in reversed(range(shift)):
-        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
-    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
-    powers = [0.0, 1.0]
-    for _ in range(n):
-        slope = [k * c for k, c in enumerate(powers)][1:]
-        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
-    cot = 1 / jnp.tan(math.pi * (x - jnp.round(x)))
-    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
-    return jnp.where(x < 0, reflected, total if n % 2 else -total).astype(narrow.dtype)
-
-
-def _exp2(x: Array) -> Array:
-    return jnp.power(2, x)  # XLA's is exp(x * log(2)), which is off by |x| roundings
-
-
-def _log1p(x: Array) -> Array:
-    if _is_float32(x):
-        return jnp.log1p(x)
-    # XLA's is 100 eps off near -0.41. This adds back what rounding 1 + x lost.
-    rounded = _keep(1 + x)
-    lost = (x - _keep(rounded - 1)) / rounded
-    return jnp.log(rounded) + jnp.where(jnp.isfinite(lost), lost, 0)
-
-
-def _tanh(x: Array) -> Array:
-    # XLA's float64 tanh wavers where it should be all but 1.
-    if _is_float32(x):
-        return jnp.tanh(x)
-    size = jnp.abs(x)
-    return jnp.where(size > 10, jnp.copysign(1 - 2 * jnp.exp(-2 * size), x), jnp.tanh(x))
-
-
-_ERFCX_FLOAT32 = [
-    -0.0002462804044524691, -0.00036590831278584125, 0.005076290790132089, -0.016617346259919948,
-    0.03714649903841068, -0.06611786377912013, 0.09373752788484618, -0.101088254932082,
-    0.06809666149276009, 0.015383842892897707, -0.13962111141094743, 1.2329950604883022,
-]
-_ERFCX_FLOAT64 = [
-    -2.764120233734578e-10, 9.297625263709659e-10, 3.2323973445082033e-09, -1.2338731403798444e-08,
-    -2.0725802488181963e-08, 1.0631817593818149e-07, 7.771943241086912e-08, -8.210647933297337e-07,
-    2.9173425573089733e-07, 5.70657829924074e-06, -1.1221135665965907e-05, -2.4397731143023292e-05,
-    0.00015062142608651945, -0.0001992571524726518, -0.0007577732435942576, 0.005031970069102256,
-    -0.01619773406293477, 0.037167515526338006, -0.06633036581186058, 0.09373283499911264,
-    -0.10103906603631811, 0.06809705425466839, 0.015379652102619974, -0.13962111684056228,
-    1.2329951186255526,
-]
-
-
-def _erfcx(x: Array) -> Array:
-    # JAX multiplies exp(x**2) by erfc(x), which loses digits and then underflows.
-    size = jnp.abs(x)
-    finite = jnp.minimum(size, 1e30)
-    t = 2 * finite / (finite + 4) - 1
-    scaled = _horner(_ERFCX_FLOAT32 if _is_float32(x) else _ERFCX_FLOAT64, t)
-    positive = 0.5 * scaled / (size + 0.5)
-    return jnp.where(x < 0, 2 * jnp.exp(x * x) - positive, positive)
-
-
-_LGAMMA_NEAR_TWO = [
-    -2.7595228851242334e-10, 5.731367241678862e-10, -1.1921401405860912e-09, 2.4836745438024785e-09,
-    -5.183475041970047e-09, 1.0838659214896955e-08, -2.2711094608943164e-08, 4.7698101693639804e-08,
-    -1.0043224823968099e-07, 2.1207184805554665e-07, -4.492469198764566e-07, 9.55141213040742e-07,
-    -2.039215753801366e-06, 4.374866789907488e-06, -9.439488275268397e-06, 2.050721277567069e-05,
-    -4.492623673813314e-05, 9.945751278180853e-05, -0.00022315475845357939, 0.0005096695247430425,
-    -0.001192753911703261, 0.0028905103307415234, -0.007385551028673986, 0.020580808427784546,
-    -0.0673523010531981, 0.3224670334241132, 0.42278433509846713,
-]
-
-
-def _lgamma(x: Array) -> Array:
-    # XLA's has no correct digits beside its zeros, so a small x steps to within 1/2 of 2.
-    whole = jnp.round(x)
-    t = _keep(x - whole)
-    factors = [jnp.where((whole <= k) if k < 2 else (k < whole), t + k, 1) for k in range(-8, 8)]
-    steps = jnp.log(jnp.abs(functools.reduce(jnp.multiply, factors)))
-    near = t * _horner(_LGAMMA_NEAR_TWO, t) + jnp.where(whole < 2, -steps, steps)
-    return jnp.where(jnp.abs(x) < 8, near, special.gammaln(x))
-
-
-# Past its generated order an op is differentiated from its plain formula. The kernels are never
-# differentiated: their clamps and patches would give silent zeros.
-_SPELLINGS: dict[str, _Function] = {
-    "abs": jnp.abs, "acos": jnp.arccos, "acosh": jnp.arccosh, "asin": jnp.arcsin,
-    "asinh": jnp.arcsinh, "atan": jnp.arctan, "atan2": jnp.arctan2, "atanh": _atanh,
-    "cbrt": jnp.cbrt, "ceil": jnp.ceil, "cos": jnp.cos, "cosh": _cosh, "digamma": special.digamma,
-    "erf": special.erf, "erfc": special.erfc, "erfcx": _erfcx, "erfinv": special.erfinv,
-    "exp": jnp.exp, "exp2": _exp2, "expm1": jnp.expm1, "floor": jnp.floor, "gamma": _gamma,
-    "hypot": jnp.hypot, "lgamma": _lgamma, "log": jnp.log, "log10": jnp.log10, "log1p": _log1p,
-    "log2": jnp.log2, "max": jnp.maximum, "min": jnp.minimum, "mod": jnp.mod,
-    "polygamma": _polygamma, "pow": jnp.power, "rint": jnp.rint, "select": jnp.where,
-    "sigmoid": _sigmoid, "sign": jnp.sign, "sin": jnp.sin, "sinh": _sinh, "softplus": _softplus,
-    "sqrt": jnp.sqrt, "tan": jnp.tan, "tanh": _tanh, "trunc": jnp.trunc,
-}
-
-
-def _plain_partial(formula: str, wrt: Sequence[str], arrays: dict[str, Any]) -> Any:
-    # A form that was not stabilised needs the spare digits of float64.
-    wide = {name: _widen(array) for name, array in arrays.items()}
-    like, evaluate = wide[wrt[0]], _engine()(formula, tuple(wrt))
-    [value] = evaluate(wide.get, lambda number: like.dtype.type(number), _SPELLINGS.get)
-    return value
 
 
 def _dataclass(kind: Any = None, **options: Any) -> Any:
@@ -283,21 +176,19 @@ def _dataclass(kind: Any = None, **options: Any) -> Any:
     return dataclasses.dataclass(kind, **options)
 
 
-# ruff: noqa: PLR0124, RUF100
 @functools.cache
-def _engine() -> _Function:
-    """The differentiator and evaluator of the gen-ops engine, copied from its source."""
-    dataclass = _dataclass
+def _engine() -> tuple[_Function, Any]:
+    """The engine's differentiator and evaluator, for elementwise formulas and for rows."""
     import builtins
-    import operator
     import zlib
-    from collections import Counter
-    from collections.abc import Collection, Iterable, Mapping
+    from collections import Counter, defaultdict
+    from collections.abc import Collection, Iterable, Iterator, Mapping
     from fractions import Fraction
     from functools import partial
     from typing import TypeAlias, TypeVar
     from weakref import WeakValueDictionary
 
+    dataclass = _dataclass
     abs = builtins.abs
 
     # ---- gen_ops/symbolic/expr.py ----
@@ -1027,39 +918,285 @@ def _engine() -> _Function:
         """The evaluator of one partial of a formula that a generated package stores."""
         return Evaluator([expanded(guarded_partial(loads(text), wrt_names))])
 
-    return functools.cache(stored_partial)
+    # ---- gen_ops/symbolic/rows.py ----
+
+    LENGTH = variable("_length")
+    # A `pivot` lives only while the generator shifts a formula's exponentials.
+    REDUCTIONS = frozenset({"row_sum", "row_max", "row_peak", "pick", "pivot"})
+    _FROZEN = CONDITIONS | {"stop_grad", "row_peak"}
+
+    def mark(label: str) -> Expr:
+        """The variable that is 1 at the label's place in the row, and 0 elsewhere."""
+        return variable(f"_at_{label}")
+
+    def labels_of(roots: Iterable[Expr]) -> set[str]:
+        return {node.args[-1].name for node in postorder(roots) if node.op in ("pick", "one_hot")}
+
+    def moving_nodes(roots: Iterable[Expr], names: Collection[str]) -> set[Expr]:
+        """The nodes whose derivative by the variables `names` may not be 0."""
+        moving: set[Expr] = set()
+        for node in postorder(roots):
+            if node.name in names or (node.op not in _FROZEN and not moving.isdisjoint(node.args)):
+                moving.add(node)
+        return moving
+
+    class Levels:
+        """Tells what varies along a row from what is one number a row."""
+
+        def __init__(self, per_row: Iterable[str]) -> None:
+            self._per_row = {LENGTH.name, *per_row}
+            self._known: dict[Expr, bool] = {}
+
+        def varies(self, root: Expr) -> bool:
+            def visit(node: Expr, args: list[bool]) -> bool:
+                if node.op == "variable":
+                    return node.name not in self._per_row
+                return node.op == "one_hot" or (node.op not in REDUCTIONS and any(args))
+
+            return fold(root, visit, self._known)
+
+        def total(self, term: Expr) -> Expr:
+            if self.varies(term):
+                return call("row_sum", term)
+            return ZERO if term is ZERO else LENGTH * term
+
+    def pull_back(
+        seeds: Sequence[tuple[Expr, Expr]], names: Sequence[str], levels: Levels
+    ) -> tuple[Expr, ...]:
+        """The gradient of each variable in `names`, given pairs of a result and its gradient."""
+        roots = [root for root, _ in seeds]
+        moving = moving_nodes(roots, names)
+        # Behind a mask a gradient can be infinite, and there it meets a slope of 0.
+        hidden = set(postorder(node for node in postorder(roots) if node.op == "masked"))
+        # What an element hands to a number that its whole row shares must be summed along the row.
+        direct: dict[Expr, Expr] = defaultdict(lambda: ZERO)
+        spread: dict[Expr, Expr] = defaultdict(lambda: ZERO)
+
+        def give(node: Expr, share: Expr, from_element: bool) -> None:
+            if node in moving:
+                (spread if from_element and not levels.varies(node) else direct)[node] += share
+
+        for root, head in seeds:
+            give(root, head, levels.varies(head))
+        for node in reversed(postorder(roots)):
+            direct[node] += levels.total(spread[node])
+            if node.args and direct[node] is not ZERO:
+                product = masked if node in hidden and levels.varies(node) else times
+                for arg, share in _shares(node, direct[node], product):
+                    give(arg, share, levels.varies(node))
+        return tuple(direct[variable(name)] for name in names)
+
+    def _shares(
+        node: Expr, grad: Expr, product: Callable[[Expr, Expr], Expr]
+    ) -> Iterator[tuple[Expr, Expr]]:
+        match node.op, node.args:
+            case ("row_sum", (term,)) | ("same", (_, term)):
+                yield term, grad
+            case "row_max", (term,):
+                is_largest = select(call("eq", term, node), 1, 0)
+                yield term, times(grad, is_largest / call("row_sum", is_largest))
+            case "pick", (term, label):
+                yield term, select(call("ne", call("one_hot", label), 0), grad, 0)
+            case "select", (condition, chosen, otherwise):
+                yield chosen, select(condition, grad, 0)
+                yield otherwise, select(condition, 0, grad)
+            case "times", (a, b):
+                yield a, product(grad, b)
+                yield b, _both(grad, a)
+            case "both", (a, b):
+                yield a, _both(grad, b)
+                yield b, _both(grad, a)
+            case "masked", (a, b):
+                yield a, masked(grad, b)
+                yield b, masked(grad, a)
+            case "div", (a, b):
+                yield a, product(grad, 1 / b)
+                yield b, -product(product(grad, node), 1 / b)
+            case _:
+                for position, slope in local_slopes(node):
+                    yield node.args[position], product(grad, slope)
+
+    def times(grad: Expr, slope: Expr) -> Expr:
+        """A gradient of exactly 0 stays 0, so an unselected branch or a masked entry leaks no
+        NaN."""
+        if slope.op == "number" or grad.op == "number":
+            return -grad if slope is -ONE else ZERO if ZERO in (grad, slope) else grad * slope
+        return call("times", grad, slope)
+
+    def _both(a: Expr, b: Expr) -> Expr:
+        return times(a, b) if "number" in (a.op, b.op) else call("both", a, b)
+
+    def masked(a: Expr, b: Expr) -> Expr:
+        return times(a, b) if "number" in (a.op, b.op) else call("masked", a, b)
+
+    def computed(roots: Iterable[Expr], levels: Levels) -> list[Expr]:
+        """The values of `roots` in primitives, selects, and reductions of what varies along the
+        row."""
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            match node.op, args:
+                case "same" | "stop_grad" | "declared", (value, *_):
+                    return value
+                case "times", (a, b):
+                    return select(call("ne", a, 0), a * b, 0)
+                case "both" | "masked", (a, b):
+                    return select(call("and", call("ne", a, 0), call("ne", b, 0)), a * b, 0)
+                case "row_sum", (term,):
+                    return levels.total(term)
+                case "row_max" | "row_peak", (term,) if not levels.varies(term):
+                    return term
+            return rebuild(node, args)
+
+        known: dict[Expr, Expr] = {}
+        return [fold(root, visit, known) for root in roots]
+
+    # ---- gen_ops/standalone/graphs.py ----
+
+    class RowGraphs:
+        """Some results, and the names of the operands that are one number a row."""
+
+        def __init__(self, roots: Sequence[Expr], per_row: Collection[str]) -> None:
+            self.roots, self._per_row = roots, per_row
+
+        @classmethod
+        def stored(cls, texts: Sequence[str], per_row: Collection[str]) -> RowGraphs:
+            return cls(list(map(loads, texts)), per_row)
+
+        def only(self, positions: Sequence[int]) -> RowGraphs:
+            return RowGraphs([self.roots[i] for i in positions], self._per_row)
+
+        def backward(
+            self, heads: Mapping[int, str], names: Sequence[str], per_row: Collection[str]
+        ) -> RowGraphs:
+            """The gradients of `names`, from the named gradients of some results."""
+            seeds = [(self.roots[i], variable(head)) for i, head in heads.items()]
+            return RowGraphs(pull_back(seeds, names, Levels(per_row)), per_row)
+
+        def forward(
+            self, tangents: Mapping[str, str], reduced: Sequence[bool], per_row: Collection[str]
+        ) -> RowGraphs:
+            """The results' tangents, from the named ones of some operands."""
+            # Gradients are linear in their heads, so this is their gradient by the heads.
+            heads = [f"_result{i}" for i in range(len(self.roots))]
+            per_row = {*per_row, *(head for head, one in zip(heads, reduced, strict=True) if one)}
+            gradients = self.backward(dict(enumerate(heads)), [*tangents], per_row)
+            return gradients.backward(dict(enumerate(tangents.values())), heads, per_row)
+
+        def reading(self, label: str) -> RowGraphs | None:
+            """For formulas as typed: 1 in each row where a branch that is taken indexes by `label`,
+            and 0 in the others. None if every row does."""
+            levels = Levels(self._per_row)
+            used: dict[Expr, Expr] = defaultdict(lambda: FALSE, dict.fromkeys(self.roots, TRUE))
+            reads = []
+            for node in reversed(postorder(self.roots)):
+                if node.op in REDUCTIONS or node.op == "one_hot":
+                    if levels.varies(used[node]):
+                        used[node] = call("lt", 0, call("row_max", select(used[node], 1, 0)))
+                    reads += [used[node]] * (
+                        node.op in ("pick", "one_hot") and node.args[-1].name == label
+                    )
+                for arg, condition in _conditions_of_use(node):
+                    used[arg] = call("or", used[arg], call("and", used[node], condition))
+            if any_of(reads) is TRUE:
+                return None
+            return RowGraphs([fold(select(any_of(reads), 1, 0), _with_marks)], self._per_row)
+
+        @functools.cached_property
+        def _evaluator(self) -> Evaluator:
+            return Evaluator([expanded(root) for root in computed(self.roots,
+                    Levels(self._per_row))])
+
+        def evaluate(
+            self, operand: Callable[[str], Any], near: Any, length: int, arrays: Any
+        ) -> list[Any]:
+            """In float64, on the device of the array `near`. `arrays` is an `_Arrays` of
+            rule.py."""
+            like = arrays.widen(arrays.constant(near, 0))
+            constant = functools.partial(arrays.constant, like)
+            marks = {mark(name).name: name for name in self._per_row}
+
+            def value(name: str) -> Any:
+                if name == LENGTH.name:
+                    return constant(length)
+                if name in marks:
+                    given = operand(marks[name])
+                    return arrays.widen(arrays.places(given, length) == given)
+                wide = arrays.widen(operand(name))
+                row = (*wide.shape[:-1], length)
+                return wide if name in self._per_row else arrays.xp.broadcast_to(wide, row)
+
+            rows = {"row_sum": arrays.row_sum, "row_max": arrays.row_max,
+                    "row_peak": arrays.row_max}
+            return self._evaluator(value, constant, lambda op: rows.get(op) or arrays.spelling(op))
+
+    def _conditions_of_use(node: Expr) -> Iterator[tuple[Expr, Expr]]:
+        """Each argument, with the condition on which the node's value depends on it."""
+        if node.op == "select":
+            condition = node.args[0]
+            yield from zip(node.args, (TRUE, condition, call("not", condition)), strict=True)
+        elif node.op in ("and", "or") and not all(labels_of([arg]) for arg in node.args):
+            for arg, other in (node.args, node.args[::-1]):
+                yield arg, other if node.op == "and" else call("not", other)
+        else:
+            yield from ((arg, TRUE) for arg in node.args)
+
+    def _with_marks(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == "pick":
+            return call("row_sum", select(call("ne", mark(args[1].name), 0), args[0], 0))
+        return mark(args[0].name) if node.op == "one_hot" else rebuild(node, args)
+
+    return functools.cache(stored_partial), RowGraphs
 
 
-try:
-    from gen_ops.snapshot import Snapshot as _Snapshot
-except ImportError:
-    _FILES = None
-else:
-    # Read now, since the package may be generated anew before the first call.
-    _FILES = _Snapshot.of(__spec__) if __package__ else None
+# ---- gen_ops/standalone/jax.py ----
 
-
-@functools.cache
 def _library(name: str) -> Any:
-    """The op's compiled kernels, or None where this file's own must serve."""
-    source = _FILES and _FILES.source(name)
-    if not _FILES or not source or os.environ.get("GEN_OPS_BACKEND") == "numpy":
-        return None
-    from gen_ops import native
+    return _load("xla", name)
 
-    try:
-        from gen_ops.native import xla
 
-        return xla.Kernels(native.load(source, _FILES.read))
-    except native.Unavailable as reason:
-        warnings.warn(f"{__name__} runs without compiled kernels: {reason}", stacklevel=1)
-        return None
+# A stored executable calls kernels that nothing in this process has lowered.
+with contextlib.suppress(ImportError, AttributeError):  # from an older gen-ops
+    if _has_sources() and _FILES.has_c:
+        importlib.import_module("gen_ops.native.xla").serve(_library)
 
 
 def _widen(x: Array) -> Array:
     return x.astype(float)
 
 
+def _row_sum(x: Array) -> Array:
+    return jnp.sum(x, -1, keepdims=True)
+
+
+def _row_max(x: Array) -> Array:
+    # XLA's maximum of a long row can overlook a NaN.
+    largest = jnp.max(x, -1, keepdims=True, initial=-jnp.inf)
+    return largest * jnp.where(jnp.isnan(x).any(-1, keepdims=True), jnp.nan, 1).astype(x.dtype)
+
+
+_ARRAYS = _Arrays(
+    jnp,
+    _widen,
+    constant=lambda like, number: jnp.asarray(number, like.dtype),
+    astype=lambda x, dtype: x.astype(dtype),
+    places=lambda _, length: jnp.arange(length),
+    row_sum=_row_sum,
+    row_max=_row_max,
+)
+
+
+def _leniently(function: Any) -> Any:
+    """An op has its own rules for ranks and dtypes, which a strict setting must not refuse."""
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return function(*args, **kwargs)
+
+    return run
+
+
+@_leniently
 def _in_jax(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> list[Array]:
     shape = jnp.broadcast_shapes(*(variable.shape for variable in variables))
     partials = (_RULES[name].partial(index, wrt, variables) for wrt in wrts)
@@ -1080,11 +1217,12 @@ def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> l
 
 
 def _lower_for_cpu(context: Any, *operands: Any, **key: Any) -> Any:
-    # An exported program runs in a process that has not loaded the compiled kernels.
+    # An exported program may run with no Python, and so with no compiled kernels.
     function = _in_jax if context.module_context.lowering_parameters.for_export else _on_cpu
     return mlir.lower_fun(function)(context, *operands, **key)
 
 
+@_leniently
 def _types_of(*variables: Any, wrts: Sequence[_Wrt], **_: Any) -> list[Any]:
     """Each is that of the variables' sum: its shape, dtype and sharding."""
     total = jax.make_jaxpr(lambda *arrays: sum(arrays[1:], arrays[0]))(*variables)
@@ -1106,6 +1244,7 @@ def _batch(variables: Any, dims: Any, **key: Any) -> tuple[list[Array], list[int
     return results, [0] * len(results)
 
 
+@_leniently
 def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrts: Sequence[_Wrt]) -> Any:
     """The slopes are partials again, so this is the rule for every op and order."""
     rule = _RULES[name]
@@ -1121,15 +1260,6 @@ def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrts: Sequence
     return [found[wrt] for wrt in wrts], [sum(rest, first) for first, *rest in terms]
 
 
-def _without_unused(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
-    """`jax.grad` drops the value, so it need not be computed."""
-    equation = rest[-1]  # from JAX 0.12 on, another argument comes before it
-    wrts = tuple(itertools.compress(equation.params["wrts"], used))
-    results = list(itertools.compress(equation.outvars, used))
-    kept = equation.replace(outvars=results, params=equation.params | {"wrts": wrts})
-    return [any(used)] * len(equation.invars), kept if wrts else None
-
-
 # A primitive, because `scan` drops a `custom_jvp` rule once it has used it: a second derivative
 # would then come from differentiating the kernel. Its partials can share a pass.
 _partials = Primitive("gen_ops_partials")
@@ -1138,7 +1268,6 @@ _partials.def_impl(_in_jax)
 _partials.def_abstract_eval(_types_of)
 ad.primitive_jvps[_partials] = _jvp
 batching.primitive_batchers[_partials] = _batch
-partial_eval.dce_rules[_partials] = _without_unused
 mlir.register_lowering(_partials, mlir.lower_fun(_in_jax))
 mlir.register_lowering(_partials, _lower_for_cpu, platform="cpu")
 
@@ -1149,8 +1278,9 @@ def _dtypes(arrays: Sequence[Array]) -> list[Any]:
     return [d if jnp.issubdtype(d, jnp.floating) else jnp.result_type(float) for d in dtypes]
 
 
-def _prepare(rule: _Rule, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+def _prepare(rule: _Rule, arguments: Sequence[Any]) -> tuple[list[Array], Any]:
     """The arrays in the dtype to compute in, and the dtype to return."""
+    arrays = list(map(jnp.asarray, arguments))  # which `jit` has done, unless it is disabled
     for name, array in zip(rule.variables, arrays, strict=True):
         if jnp.iscomplexobj(array):
             raise TypeError(f"{rule.name}: {name} is {array.dtype}, not a real type")
@@ -1167,6 +1297,7 @@ def _check_params(rule: _Rule, arguments: Sequence[Any]) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@_leniently
 def _results(rule: _Rule, *arrays: Array) -> tuple[Array, ...]:
     variables, dtype = _prepare(rule, arrays)
     return tuple(
@@ -1185,112 +1316,222 @@ def _apply(rule: _Rule, *arguments: Any) -> Array:
     return result
 
 
-class _RowRule(_Rule):
-    """A row-wise op. A kernel takes the row's length, a one-hot row for each label, then operands
-    whose last axis is the row."""
+# ---- gen_ops/standalone/layout.py ----
 
-    def __init__(
-        self,
-        name: str,
-        kernels: Sequence[_Function],
-        spread_by: Sequence[Sequence[int]],
-        labels: Sequence[str] = (),
-        order: int = 0,
-        **rest: Any,
-    ) -> None:
-        super().__init__(name, **rest)
-        self.kernels, self.order = kernels, order
-        self.spread_by = spread_by  # for each result, what it reads outside any reduction
-        self.labels = [self.variables.index(label) for label in labels]
-        self.params = range(len(self.variables) - len(rest.get("params", ())), len(self.variables))
-
-    def line_up(self, arrays: Sequence[Any], axis: int) -> tuple[list[Any], tuple[int, ...]]:
-        """The arguments with the row as their last axis, and the shape that they broadcast to."""
-        ndim = max(array.ndim for i, array in enumerate(arrays) if i not in self.labels)
-        if not -ndim <= axis < ndim:
-            raise _RangeError(f"{self.name}: axis {axis} is out of bounds for {ndim} dimensions")
-        moved = list(arrays)
-        for i, array in enumerate(arrays):
-            if i in self.labels:
-                moved[i] = array[..., None]
-            elif array.ndim > 1 and axis % ndim != ndim - 1:
-                moved[i] = jnp.moveaxis(array[(None,) * (ndim - array.ndim)], axis, -1)
-        try:
-            shape = tuple(jnp.broadcast_shapes(*(array.shape for array in moved)))
-        except (RuntimeError, ValueError):
-            shape = ()
-        if len(shape) != ndim:
-            named = zip(self.variables, arrays, strict=True)
-            listed = ", ".join(f"{name} {tuple(array.shape)}" for name, array in named)
-            raise ValueError(
-                f"{self.name}: these shapes do not fit with axis={axis}: {listed}. A 1-D argument "
-                "lies along the axis, and a label has the shape without it"
-            )
-        for i in self.params:
-            if moved[i].ndim and moved[i].shape[-1] != 1:
-                raise ValueError(
-                    f"{self.name}: the param {self.variables[i]} is one number a row, but it "
-                    "varies along the axis: give that axis length 1, or declare it under `data`"
-                )
-        return moved, shape
-
-    def not_integers(self, position: int, dtype: object) -> TypeError:
-        name = f"{self.name}: {self.variables[position]}"
-        return TypeError(f"{name} indexes a row, so it must hold integers, not {dtype}")
-
-    def check_label(self, position: int, label: Any, length: int) -> None:
-        if 0 not in label.shape:
-            for end in (int(label.min()), int(label.max())):
-                if not 0 <= end < length:
-                    name = f"{self.name}: {self.variables[position]}"
-                    raise _RangeError(f"{name} = {end} is out of range for rows of length {length}")
-
-    def run(
-        self, order: int, operands: Sequence[Any], shape: Any, per_row: Sequence[bool] = ()
-    ) -> Any:
-        """A kernel's results, yet to be broadcast. `per_row` flags heads that are no row."""
-        like, values = operands[0], list(operands)
-        for i, operand in enumerate(operands):
-            if i in self.labels:
-                values[i] = operand.astype(like.dtype)
-            elif i not in self.params and not (per_row and per_row[i]):
-                values[i] = jnp.broadcast_to(operand, (*operand.shape[:-1], shape[-1]))
-        length, places = _ruler(like, shape[-1])
-        return self.kernels[order](length, *(places == operands[i] for i in self.labels), *values)
-
-    def full_shapes(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
-        return [(*shape[:-1], shape[-1] if reads else 1) for reads in self.spread_by]
-
-    def put_back(self, results: Sequence[Any], operands: Sequence[Any], axis: int) -> list[Any]:
-        """Each result with its row in place, or without one if it is one number a row."""
-        restored = []
-        for result, reads in zip(results, self.spread_by, strict=True):
-            length = result.shape[-1]
-            spreads = not length or any(operands[i].shape[-1:] == (length,) for i in reads)
-            restored.append(jnp.moveaxis(result, -1, axis) if spreads else result[..., 0])
-        return restored
+_Shape = tuple[int, ...]
+_Axis = int | Sequence[int]
 
 
 class _RangeError(IndexError, ValueError):
     """An axis or a label that is out of range."""
 
 
-def _ruler(like: Array, length: int) -> tuple[Array, Array]:
-    """A row's length as a number that suits `like`, and the index of each place in the row."""
-    return jnp.asarray(length, like.dtype), jnp.arange(length)
+class _ShapeError(ValueError, RuntimeError):
+    """NumPy raises the first for shapes that do not fit, and PyTorch the second."""
 
 
-def _row_sum(x: Array) -> Array:
-    return jnp.sum(x, -1, keepdims=True)
+def _axes_of(name: str, axis: Any) -> tuple[int, ...]:
+    try:
+        axes = tuple(map(operator.index, axis if isinstance(axis, tuple | list) else [axis]))
+    except TypeError:
+        raise TypeError(f"{name}: axis is an int or a tuple of ints, not {axis!r}") from None
+    if not axes:
+        raise ValueError(f"{name} works along an axis, but the tuple of axes is empty")
+    return axes
 
 
-def _row_max(x: Array) -> Array:
-    # XLA's maximum of a long row can overlook a NaN.
-    largest = jnp.max(x, -1, keepdims=True, initial=-jnp.inf)
-    return largest * jnp.where(jnp.isnan(x).any(-1, keepdims=True), jnp.nan, 1).astype(x.dtype)
+def _broadcast(*shapes: _Shape) -> _Shape:
+    sizes = []
+    for column in itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
+        sizes.append(next((size for size in column if size != 1), 1))
+        if any(size != 1 and size != sizes[-1] for size in column):
+            raise ValueError
+    return tuple(sizes[::-1])
 
 
-def _declared(*operands: Any) -> Array:
+class _Layout:
+    """For one call's shapes. Its lists have an entry for each variable, then for each result.
+
+    `spread_by` has for each result the variables that it reads outside any reduction. An
+    elementwise op has no `axes`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        variables: Sequence[str],
+        shapes: Sequence[_Shape],
+        axes: Sequence[int],
+        labels: Sequence[int],
+        first_param: int,
+        spread_by: Sequence[Sequence[int]],
+        broadcast: Callable[..., Any] = _broadcast,
+    ) -> None:
+        self.ndim = ndim = max(len(shape) for i, shape in enumerate(shapes) if i not in labels)
+        self.axes = along = self._checked(name, axes)
+        self.others = [i for i in range(ndim) if i not in along]
+        self.is_last = along == (ndim - 1,)
+        self.dropped = [i in labels for i in range(len(shapes))]  # it lacks the row's axes
+        # With every axis of the whole, some of them of length 1.
+        self.padded = [self._padded(*pair) for pair in zip(shapes, self.dropped, strict=True)]
+        try:
+            if any(len(shapes[i]) > len(self.others) for i in labels):
+                raise ValueError
+            self.whole: _Shape = tuple(broadcast(*self.padded))
+        except (RuntimeError, ValueError):
+            listed = ", ".join(f"{v} {tuple(s)}" for v, s in zip(variables, shapes, strict=True))
+            message = (
+                f"do not fit with axis={along if along[1:] else along[0]}: {listed}. A 1-D argument"
+                " lies along a single axis, and a label has the shape without the row's axes"
+                if along
+                else f"do not broadcast: {listed}"
+            )
+            raise _ShapeError(f"{name}: these shapes {message}") from None
+        for variable, shape in zip(variables[first_param:], self.padded[first_param:], strict=True):
+            if any(shape[i] != 1 for i in along):
+                raise ValueError(
+                    f"{name}: the param {variable} is one number a row, but it varies along the "
+                    "axis: give that axis length 1, or declare it under `data`"
+                )
+        self.row = tuple(self.whole[i] for i in along)
+        batch, length = tuple(self.whole[i] for i in self.others), math.prod(self.row)
+        self.shape, self.shapes = (*batch, length), list(shapes)
+        for reads in spread_by:
+            sizes = (self.padded[k][i] for k in reads if shapes[k] for i in along)
+            spreads = not along or any(size != 1 or length == 1 for size in sizes)
+            spreads = spreads or (bool(reads) and length == 0)
+            self.dropped.append(not spreads)
+            self.shapes.append(self.whole if spreads else batch)
+            self.padded.append(self._padded(self.shapes[-1], not spreads))
+
+    def _checked(self, name: str, axes: Sequence[int]) -> tuple[int, ...]:
+        if axes and not self.ndim:
+            raise _RangeError(f"{name} works along an axis, but its arguments are single numbers")
+        for axis in axes:
+            if not -self.ndim <= axis < self.ndim:
+                raise _RangeError(
+                    f"{name}: axis {axis} is out of bounds for {self.ndim} dimensions"
+                )
+        along = tuple(sorted({axis % self.ndim for axis in axes}))
+        if len(along) < len(axes):
+            raise ValueError(f"{name}: axis={tuple(axes)} names an axis twice")
+        return along
+
+    def places(self, ndim: int, dropped: bool) -> Sequence[int]:
+        """The axes of the whole that an argument's or a result's own axes are."""
+        lies_along = ndim == len(self.axes) == 1
+        among = self.others if dropped else self.axes if lies_along else range(self.ndim)
+        return among[len(among) - ndim :]
+
+    def _padded(self, shape: _Shape, dropped: bool) -> _Shape:
+        sizes = dict(zip(self.places(len(shape), dropped), shape, strict=False))
+        return tuple(sizes.get(i, 1) for i in range(self.ndim))
+
+    def line_up(self, xp: Any, position: int, array: Any) -> Any:
+        """With the row as its last axis. It is a view, unless several axes cannot be merged."""
+        if self.dropped[position]:
+            return array[..., None]
+        if self.is_last or array.ndim <= (len(self.axes) == 1):
+            return array
+        ends, padded = tuple(range(-len(self.axes), 0)), self.padded[position]
+        moved = xp.moveaxis(array.reshape(padded), self.axes, ends)
+        if len(ends) == 1:
+            return moved
+        batch = tuple(padded[i] for i in self.others)
+        if all(padded[i] == 1 for i in self.axes):
+            return moved.reshape((*batch, 1))
+        return xp.broadcast_to(moved, batch + self.row).reshape((*batch, self.shape[-1]))
+
+    def put_back(self, xp: Any, position: int, array: Any) -> Any:
+        """A kernel's result with its row in place, or without one if it is one number a row."""
+        if self.dropped[position]:
+            return array[..., 0]
+        if self.is_last:
+            return array
+        rows = array.reshape((*array.shape[:-1], *self.row))
+        return xp.moveaxis(rows, tuple(range(-len(self.axes), 0)), self.axes)
+
+
+# ---- gen_ops/standalone/rows.py ----
+
+class _RowRule(_Rule):
+    """A kernel takes the row's length, a one-hot row for each label, then operands whose last axis
+    is the row."""
+
+    def __init__(
+        self,
+        name: str,
+        arrays: _Arrays,
+        kernels: Sequence[_Function],
+        spread_by: Sequence[Sequence[int]],
+        labels: Sequence[str] = (),
+        stable: Sequence[str] = (),
+        **rest: Any,
+    ) -> None:
+        super().__init__(name, arrays, **rest)
+        self.kernels = kernels  # the value, its backward pass, the backward pass of that, ...
+        self.spread_by = spread_by  # for each result, what it reads outside any reduction
+        self.stable = stable  # each result, in the form that may be differentiated
+        self.labels = [self.variables.index(label) for label in labels]
+        # For each variable and then each result, whether a kernel has it as one number a row.
+        self.per_row = [
+            i in self.labels or i >= self.first_param for i in range(len(self.variables))
+        ]
+        self.per_row += [not reads for reads in spread_by]
+
+    def lay_out(
+        self, shapes: Sequence[_Shape], axes: Sequence[int], broadcast: _Function = _broadcast
+    ) -> _Layout:
+        roles = self.labels, self.first_param, self.spread_by
+        return _Layout(self.name, self.variables, shapes, axes, *roles, broadcast)
+
+    def run(self, order: int, operands: Sequence[Any], length: int, per_row: Sequence[bool]) -> Any:
+        """A kernel's results, yet to be broadcast. `per_row` flags operands that are no row."""
+        arrays, like, values = self.arrays, operands[0], list(operands)
+        for i, operand in enumerate(operands):
+            if i in self.labels:
+                values[i] = arrays.astype(operand, like.dtype)
+            elif not per_row[i]:
+                values[i] = arrays.xp.broadcast_to(operand, (*operand.shape[:-1], length))
+        marks = [arrays.places(operands[i], length) == operands[i] for i in self.labels]
+        return self.kernels[order](arrays.constant(like, length), *marks, *values)
+
+    def graphs(self, formulas: Sequence[str]) -> Any:
+        pairs = zip(self.variables, self.per_row, strict=False)
+        return _engine()[1].stored(formulas, {name for name, one in pairs if one})
+
+    @functools.cached_property
+    def _readings(self) -> dict[int, Any]:
+        graphs = self.graphs([result.formula for result in self.results])
+        return {i: graphs.reading(self.variables[i]) for i in self.labels}
+
+    def misses(self, position: int, operand: Callable[[int], Any], length: int) -> Any:
+        """Where a label is out of range, and the formula takes a branch that indexes by it."""
+        label, reading = operand(position), self._readings[position]
+        outside = (label < 0) | (label >= length)
+        if reading is None:
+            return outside
+
+        def named(name: str) -> Any:
+            return operand(self.variables.index(name))
+
+        return outside & (reading.evaluate(named, label, length, self.arrays)[0] != 0)
+
+    def check_labels(self, operand: Callable[[int], Any], length: int) -> None:
+        """`operand` gives each variable, lined up."""
+        for position in self.labels:
+            label = operand(position)
+            if 0 in label.shape or (int(label.min()) >= 0 and int(label.max()) < length):
+                continue
+            if (misses := self.misses(position, operand, length)).any():
+                first = int(self.arrays.xp.broadcast_to(label, misses.shape)[misses][0])
+                name = f"{self.name}: {self.variables[position]}"
+                raise _RangeError(f"{name} = {first} is out of range for rows of length {length}")
+
+
+# ---- gen_ops/standalone/jax_rows.py ----
+
+def _declared(*operands: Any) -> Any:
     """The first operand, whose differential is the sum of slope * dx over the pairs that follow."""
     dtype = jnp.result_type(*operands)
     return _declare.bind(*jnp.broadcast_arrays(*(jnp.asarray(x, dtype) for x in operands)))
@@ -1330,35 +1571,225 @@ def _fixed_jvp(rule: _Rule, position: int, primals: Any, tangents: Any) -> Any:
     raise rule.no_gradient(position)
 
 
+def _lined_up(rule: _RowRule, layout: _Layout, arguments: Any, position: int) -> Array:
+    array = jnp.asarray(arguments[position])
+    if position in rule.labels:
+        if not jnp.issubdtype(array.dtype, jnp.integer) and array.size:
+            raise rule.not_integers(position, array.dtype)
+        array = array.astype(int)
+    lined: Array = layout.line_up(jnp, position, array)
+    return lined
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _row_results(rule: _RowRule, axis: int, *arguments: Array) -> tuple[Array, ...]:
+@_leniently
+def _row_results(rule: _RowRule, axes: tuple[int, ...], *arguments: Any) -> tuple[Array, ...]:
     # A mask stands in for each label, since it asks for no dtype.
     numbers = [jnp.array(False) if i in rule.labels else a for i, a in enumerate(arguments)]
     arrays, dtype = _prepare(rule, numbers)
     for i in range(len(rule.inputs), len(arrays)):
-        arrays[i] = arguments[i] if i in rule.labels else _fixed(rule, i, arrays[i])
-        if i in rule.labels and not jnp.issubdtype(arrays[i].dtype, jnp.integer) and arrays[i].size:
-            raise rule.not_integers(i, arrays[i].dtype)
-    operands, shape = rule.line_up(arrays, axis)
-    results = rule.run(0, operands, shape)
+        arrays[i] = jnp.asarray(arguments[i]) if i in rule.labels else _fixed(rule, i, arrays[i])
+    layout = rule.lay_out([array.shape for array in arrays], axes)
+    operands = [_lined_up(rule, layout, arrays, i) for i in range(len(arrays))]
+    *batch, length = layout.shape
+    results = rule.run(0, operands, length, rule.per_row)
     for i in rule.labels:
         # Traced code cannot raise, so such a row is NaN, and so are its gradients.
-        is_inside = (operands[i] >= 0) & (operands[i].astype(int) < shape[-1])
-        results = [r * jnp.where(is_inside, 1, jnp.nan).astype(arrays[0].dtype) for r in results]
-    results = list(map(jnp.broadcast_to, results, rule.full_shapes(shape)))
-    return tuple(result.astype(dtype) for result in rule.put_back(results, operands, axis))
+        misses = rule.misses(i, lambda k: jax.lax.stop_gradient(operands[k]), length)
+        results = [r * jnp.where(misses, jnp.nan, 1).astype(arrays[0].dtype) for r in results]
+    return tuple(
+        layout.put_back(
+            jnp, i, jnp.broadcast_to(r, (*batch, 1 if rule.per_row[i] else length))
+        ).astype(dtype)
+        for i, r in enumerate(results, len(arrays))
+    )
 
 
-def _apply_rows(rule: _RowRule, axis: int, *arguments: Any) -> tuple[Array, ...]:
+@_leniently
+def _check_labels(rule: _RowRule, axes: tuple[int, ...], arguments: Any) -> None:
+    """Raises where no traced value decides it."""
+    layout = rule.lay_out(list(map(jnp.shape, arguments)), axes)
+
+    def operand(position: int) -> Any:
+        if position in rule.labels:  # on the host, and before JAX narrows it to 32 bits
+            return layout.line_up(np, position, np.asarray(arguments[position]))
+        return jax.lax.stop_gradient(_lined_up(rule, layout, arguments, position))
+
+    undecided = jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError
+    with jax.ensure_compile_time_eval(), contextlib.suppress(*undecided):
+        rule.check_labels(operand, layout.shape[-1])
+
+
+def _apply_rows(rule: _RowRule, axis: _Axis, *arguments: Any) -> tuple[Array, ...]:
     _check_params(rule, arguments)
-    results = _row_results(rule, axis, *arguments)
-    for i in (i for i in rule.labels if not isinstance(arguments[i], jax.core.Tracer)):
-        shapes = [jnp.shape(a) for k, a in enumerate(arguments) if k not in rule.labels]
-        back = axis if axis < 0 else axis - max(map(len, shapes))
-        lengths = [s[0] for s in shapes if len(s) == 1]
-        lengths += [s[back] for s in shapes if len(s) >= -back]
-        rule.check_label(i, np.asarray(arguments[i]), max(lengths) if all(lengths) else 0)
+    axes = _axes_of(rule.name, axis)
+    results = _row_results(rule, axes, *arguments)
+    if any(not isinstance(arguments[i], jax.core.Tracer) for i in rule.labels):
+        _check_labels(rule, axes, arguments)
     return tuple(results)
+
+
+# ---- the primitives ----
+
+
+def _keep(x: Array) -> Array:
+    """`x`, in a way that stops XLA from merging the step that made it with the next."""
+    info = jnp.finfo(x.dtype)
+    return jax.lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+def _horner(coefficients: Sequence[float], t: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
+
+
+def _sigmoid(x: Any) -> Any:
+    small = jnp.exp(-jnp.abs(x))
+    return jnp.where(x < 0, small, 1) / (1 + small)
+
+
+def _softplus(x: Any) -> Any:
+    return jnp.where(x < 0, 0, x) + _log1p(jnp.exp(-jnp.abs(x)))
+
+
+def _cosh(x: Any) -> Any:
+    # The library's own overflows too early.
+    root = jnp.exp(jnp.abs(x) / 2)
+    large = root / 2 * root
+    return jnp.where(jnp.abs(x) > 20, large, jnp.cosh(x))
+
+
+def _sinh(x: Any) -> Any:
+    # The library's own overflows too early.
+    root = jnp.exp(jnp.abs(x) / 2)
+    large = jnp.copysign(root, x) / 2 * root
+    return jnp.where(jnp.abs(x) > 20, large, jnp.sinh(x))
+
+
+def _atanh(x: Any) -> Any:
+    size = jnp.abs(x)
+    return jnp.copysign(_log1p(2 * size / (1 - size)) / 2, x)
+
+
+_EULER_MACLAURIN = [
+    -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
+    -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
+]
+
+
+def _gamma(x: Any) -> Any:
+    # exp(lgamma(x)) would lose digits wherever the logarithm is large.
+    z, whole = jnp.abs(x), jnp.round(x)
+    small = jnp.exp(_lgamma(jnp.where(z < 1, z + 1, z))) / jnp.where(z < 1, z, 1)
+    terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
+    root = z ** (z / 2 - 0.25) * jnp.exp(-z / 2)
+    stirling = root * (root * math.sqrt(2 * math.pi) * jnp.exp(_horner(terms, z**-2) / z))
+    overflow = 36 if _is_float32(x) else 172
+    positive = jnp.where(z < 8, small, jnp.where(z > overflow, jnp.inf, stirling))
+    sine = (1 - 2 * (whole % 2)) * jnp.sin(math.pi * (x - whole))
+    reflected = jnp.where(x == whole, jnp.nan, math.pi / sine / (z * positive))
+    return jnp.where(x < 0, reflected, positive)
+
+
+def _polygamma(order: float, narrow: Any) -> Any:
+    # Libraries lose digits below 0, or step through every integer on the way up from there.
+    n, x = int(order), _widen(narrow)
+    z, shift = jnp.where(x < 0, 1 - x, x), 10 + n
+    w = z + shift
+    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
+    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
+    total = (float(math.factorial(n - 1)) + correction) * w**-n
+    for k in reversed(range(shift)):
+        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
+    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
+    powers = [0.0, 1.0]
+    for _ in range(n):
+        slope = [k * c for k, c in enumerate(powers)][1:]
+        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+    cot = 1 / jnp.tan(math.pi * (x - jnp.round(x)))
+    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
+    return jnp.where(x < 0, reflected, total if n % 2 else -total).astype(narrow.dtype)
+
+
+def _exp2(x: Array) -> Array:
+    return jnp.power(2, x)  # XLA's is exp(x * log(2)), which is off by |x| roundings
+
+
+def _log1p(x: Array) -> Array:
+    if _is_float32(x):
+        return jnp.log1p(x)
+    # XLA's is 100 eps off near -0.41. This adds back what rounding 1 + x lost.
+    rounded = _keep(1 + x)
+    lost = (x - _keep(rounded - 1)) / rounded
+    return jnp.log(rounded) + jnp.where(jnp.isfinite(lost), lost, 0)
+
+
+def _tanh(x: Array) -> Array:
+    # XLA's float64 tanh wavers where it should be all but 1.
+    if _is_float32(x):
+        return jnp.tanh(x)
+    size = jnp.abs(x)
+    return jnp.where(size > 10, jnp.copysign(1 - 2 * jnp.exp(-2 * size), x), jnp.tanh(x))
+
+
+_ERFCX_FLOAT32 = [
+    -0.0002462804044524691, -0.00036590831278584125, 0.005076290790132089, -0.016617346259919948,
+    0.03714649903841068, -0.06611786377912013, 0.09373752788484618, -0.101088254932082,
+    0.06809666149276009, 0.015383842892897707, -0.13962111141094743, 1.2329950604883022,
+]
+_ERFCX_FLOAT64 = [
+    -2.764120233734578e-10, 9.297625263709659e-10, 3.2323973445082033e-09, -1.2338731403798444e-08,
+    -2.0725802488181963e-08, 1.0631817593818149e-07, 7.771943241086912e-08, -8.210647933297337e-07,
+    2.9173425573089733e-07, 5.70657829924074e-06, -1.1221135665965907e-05, -2.4397731143023292e-05,
+    0.00015062142608651945, -0.0001992571524726518, -0.0007577732435942576, 0.005031970069102256,
+    -0.01619773406293477, 0.037167515526338006, -0.06633036581186058, 0.09373283499911264,
+    -0.10103906603631811, 0.06809705425466839, 0.015379652102619974, -0.13962111684056228,
+    1.2329951186255526,
+]
+
+
+def _erfcx(x: Array) -> Array:
+    # JAX multiplies exp(x**2) by erfc(x), which loses digits and then underflows.
+    size = jnp.abs(x)
+    finite = jnp.minimum(size, 1e30)
+    t = 2 * finite / (finite + 4) - 1
+    scaled = _horner(_ERFCX_FLOAT32 if _is_float32(x) else _ERFCX_FLOAT64, t)
+    positive = 0.5 * scaled / (size + 0.5)
+    return jnp.where(x < 0, 2 * jnp.exp(x * x) - positive, positive)
+
+
+_LGAMMA_NEAR_TWO = [
+    -2.7595228851242334e-10, 5.731367241678862e-10, -1.1921401405860912e-09, 2.4836745438024785e-09,
+    -5.183475041970047e-09, 1.0838659214896955e-08, -2.2711094608943164e-08, 4.7698101693639804e-08,
+    -1.0043224823968099e-07, 2.1207184805554665e-07, -4.492469198764566e-07, 9.55141213040742e-07,
+    -2.039215753801366e-06, 4.374866789907488e-06, -9.439488275268397e-06, 2.050721277567069e-05,
+    -4.492623673813314e-05, 9.945751278180853e-05, -0.00022315475845357939, 0.0005096695247430425,
+    -0.001192753911703261, 0.0028905103307415234, -0.007385551028673986, 0.020580808427784546,
+    -0.0673523010531981, 0.3224670334241132, 0.42278433509846713,
+]
+
+
+def _lgamma(x: Array) -> Array:
+    # XLA's has no correct digits beside its zeros, so a small x steps to within 1/2 of 2.
+    whole = jnp.round(x)
+    t = _keep(x - whole)
+    factors = [jnp.where((whole <= k) if k < 2 else (k < whole), t + k, 1) for k in range(-8, 8)]
+    steps = jnp.log(jnp.abs(functools.reduce(jnp.multiply, factors)))
+    near = t * _horner(_LGAMMA_NEAR_TWO, t) + jnp.where(whole < 2, -steps, steps)
+    return jnp.where(jnp.abs(x) < 8, near, special.gammaln(x))
+
+
+_SPELLINGS.update({
+    "abs": jnp.abs, "acos": jnp.arccos, "acosh": jnp.arccosh, "asin": jnp.arcsin,
+    "asinh": jnp.arcsinh, "atan": jnp.arctan, "atan2": jnp.arctan2, "atanh": _atanh,
+    "cbrt": jnp.cbrt, "ceil": jnp.ceil, "cos": jnp.cos, "cosh": _cosh, "digamma": special.digamma,
+    "erf": special.erf, "erfc": special.erfc, "erfcx": _erfcx, "erfinv": special.erfinv,
+    "exp": jnp.exp, "exp2": _exp2, "expm1": jnp.expm1, "floor": jnp.floor, "gamma": _gamma,
+    "hypot": jnp.hypot, "lgamma": _lgamma, "log": jnp.log, "log10": jnp.log10, "log1p": _log1p,
+    "log2": jnp.log2, "max": jnp.maximum, "min": jnp.minimum, "mod": jnp.mod,
+    "polygamma": _polygamma, "pow": jnp.power, "rint": jnp.rint, "select": jnp.where,
+    "sigmoid": _sigmoid, "sign": jnp.sign, "sin": jnp.sin, "sinh": _sinh, "softplus": _softplus,
+    "sqrt": jnp.sqrt, "tan": jnp.tan, "tanh": _tanh, "trunc": jnp.trunc,
+})
 
 
 def _log_value(x: Any) -> Any:
@@ -1373,7 +1804,7 @@ def _log_d0_0(x: Any) -> Any:
     return jnp.where(x < 0.0, jnp.nan, -1.0 / (x * x))
 
 
-_log = _Rule("log", inputs=["x"])
+_log = _Rule("log", _ARRAYS, inputs=["x"])
 _log.add_result("$x log:0", {(): _log_value, (0,): _log_d0, (0, 0): _log_d0_0})
 
 
@@ -1404,7 +1835,7 @@ def _log2_d0_0(x: Any) -> Any:
     return jnp.where(x < 0.0, jnp.nan, -1.0 / _keep(0.6931471805599453 * (x * x)))
 
 
-_log2 = _Rule("log2", inputs=["x"])
+_log2 = _Rule("log2", _ARRAYS, inputs=["x"])
 _log2.add_result("$x log2:0", {(): _log2_value, (0,): _log2_d0, (0, 0): _log2_d0_0})
 
 
@@ -1435,7 +1866,7 @@ def _log10_d0_0(x: Any) -> Any:
     return jnp.where(x < 0.0, jnp.nan, -1.0 / _keep(2.302585092994046 * (x * x)))
 
 
-_log10 = _Rule("log10", inputs=["x"])
+_log10 = _Rule("log10", _ARRAYS, inputs=["x"])
 _log10.add_result("$x log10:0", {(): _log10_value, (0,): _log10_d0, (0, 0): _log10_d0_0})
 
 
@@ -1466,7 +1897,7 @@ def _log1p_d0_0(x: Any) -> Any:
     return jnp.where(t0 < 0.0, jnp.nan, -1.0 / (t0 * t0))
 
 
-_log1p_ = _Rule("log1p", inputs=["x"])
+_log1p_ = _Rule("log1p", _ARRAYS, inputs=["x"])
 _log1p_.add_result("#1 $x add:0,1 log:2", {(): _log1p_value, (0,): _log1p_d0, (0, 0): _log1p_d0_0})
 
 
@@ -1486,7 +1917,7 @@ def _exp_value(x: Any) -> Any:
     return jnp.exp(x)
 
 
-_exp = _Rule("exp", inputs=["x"])
+_exp = _Rule("exp", _ARRAYS, inputs=["x"])
 _exp.add_result("$x exp:0", {(): _exp_value, (0,): _exp_value, (0, 0): _exp_value})
 
 
@@ -1504,7 +1935,7 @@ def _expm1_value(x: Any) -> Any:
     return jnp.expm1(x)
 
 
-_expm1 = _Rule("expm1", inputs=["x"])
+_expm1 = _Rule("expm1", _ARRAYS, inputs=["x"])
 _expm1.add_result("$x exp:0 #1 sub:1,2", {(): _expm1_value, (0,): _exp_value, (0, 0): _exp_value})
 
 
@@ -1529,7 +1960,7 @@ def _exp2_d0_0(x: Any) -> Any:
     return 0.48045301391820144 * _exp2(x)
 
 
-_exp2_ = _Rule("exp2", inputs=["x"])
+_exp2_ = _Rule("exp2", _ARRAYS, inputs=["x"])
 _exp2_.add_result("$x exp2:0", {(): _exp2_value, (0,): _exp2_d0, (0, 0): _exp2_d0_0})
 
 
@@ -1620,7 +2051,7 @@ def _exprel_d0_0(x: Any) -> Any:
     return jnp.where(~(x < 128.0), t12, jnp.where(x <= -1.8607071341967536e137, 0.0, t11))
 
 
-_exprel = _Rule("exprel", inputs=["x"])
+_exprel = _Rule("exprel", _ARRAYS, inputs=["x"])
 _exprel.add_result(
     "$x exp:0 #1 sub:1,2 div:3,0", {(): _exprel_value, (0,): _exprel_d0, (0, 0): _exprel_d0_0},
 )
@@ -1671,7 +2102,7 @@ def _log1mexp_d0_0(x: Any) -> Any:
     return jnp.where(c0, -t3, -(_keep(t3) / t2))
 
 
-_log1mexp = _Rule("log1mexp", inputs=["x"])
+_log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])
 _log1mexp.add_result(
     "#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5",
     {(): _log1mexp_value, (0,): _log1mexp_d0, (0, 0): _log1mexp_d0_0},
@@ -1701,7 +2132,7 @@ def _logit_d0_0(x: Any) -> Any:
     return jnp.where(x / t0 < 0.0, jnp.nan, -((1.0 - 2.0 * x) / (x * x * (t0 * t0))))
 
 
-_logit = _Rule("logit", inputs=["x"])
+_logit = _Rule("logit", _ARRAYS, inputs=["x"])
 _logit.add_result(
     "$x #1 sub:1,0 div:0,2 log:3", {(): _logit_value, (0,): _logit_d0, (0, 0): _logit_d0_0},
 )
@@ -1765,7 +2196,7 @@ def _logaddexp_d1_1(x: Any, y: Any) -> Any:
     return _logaddexp_d0_0(x, y)
 
 
-_logaddexp = _Rule("logaddexp", inputs=["x", "y"])
+_logaddexp = _Rule("logaddexp", _ARRAYS, inputs=["x", "y"])
 _logaddexp.add_result(
     "$x exp:0 $y exp:2 add:1,3 log:4",
     {
@@ -1818,7 +2249,7 @@ def _xlogy_d1_1(x: Any, y: Any) -> Any:
     return jnp.where(~c1 & (y < 0.0), jnp.nan, t3)
 
 
-_xlogy = _Rule("xlogy", inputs=["x", "y"])
+_xlogy = _Rule("xlogy", _ARRAYS, inputs=["x", "y"])
 _xlogy.add_result(
     "$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7",
     {
@@ -1889,7 +2320,7 @@ def _xlog1py_d1_1(x: Any, y: Any) -> Any:
     return jnp.where(~c1 & (t2 < 0.0), jnp.nan, t5)
 
 
-_xlog1py = _Rule("xlog1py", inputs=["x", "y"])
+_xlog1py = _Rule("xlog1py", _ARRAYS, inputs=["x", "y"])
 _xlog1py.add_result(
     "$x #0 eq:0,1 $y #-1 le:3,4 and:2,5 #1 add:7,3 log:8 mul:0,9 select:6,1,10",
     {
@@ -1920,7 +2351,7 @@ def _sin_d0_0(x: Any) -> Any:
     return -jnp.sin(x)
 
 
-_sin = _Rule("sin", inputs=["x"])
+_sin = _Rule("sin", _ARRAYS, inputs=["x"])
 _sin.add_result("$x sin:0", {(): _sin_value, (0,): _sin_d0, (0, 0): _sin_d0_0})
 
 
@@ -1937,7 +2368,7 @@ def _cos_d0_0(x: Any) -> Any:
     return -jnp.cos(x)
 
 
-_cos = _Rule("cos", inputs=["x"])
+_cos = _Rule("cos", _ARRAYS, inputs=["x"])
 _cos.add_result("$x cos:0", {(): _sin_d0, (0,): _sin_d0_0, (0, 0): _cos_d0_0})
 
 
@@ -1964,7 +2395,7 @@ def _tan_d0_0(x: Any) -> Any:
     return 2.0 * t0 * (1.0 + t0 * t0)
 
 
-_tan = _Rule("tan", inputs=["x"])
+_tan = _Rule("tan", _ARRAYS, inputs=["x"])
 _tan.add_result("$x tan:0", {(): _tan_value, (0,): _tan_d0, (0, 0): _tan_d0_0})
 
 
@@ -1991,7 +2422,7 @@ def _arcsin_d0_0(x: Any) -> Any:
     return jnp.where((x < -1.0) | (x > 1.0), jnp.nan, x / (t0 * (t0 * t0)))
 
 
-_arcsin = _Rule("arcsin", inputs=["x"])
+_arcsin = _Rule("arcsin", _ARRAYS, inputs=["x"])
 _arcsin.add_result("$x asin:0", {(): _arcsin_value, (0,): _arcsin_d0, (0, 0): _arcsin_d0_0})
 
 
@@ -2021,7 +2452,7 @@ def _arccos_d0_0(x: Any) -> Any:
     return jnp.where((x < -1.0) | (x > 1.0), jnp.nan, -x / (t0 * (t0 * t0)))
 
 
-_arccos = _Rule("arccos", inputs=["x"])
+_arccos = _Rule("arccos", _ARRAYS, inputs=["x"])
 _arccos.add_result("$x acos:0", {(): _arccos_value, (0,): _arccos_d0, (0, 0): _arccos_d0_0})
 
 
@@ -2055,7 +2486,7 @@ def _arctan_d0_0(x: Any) -> Any:
     return jnp.where(c3, t4, -(2.0 * x) / (t2 * t2))
 
 
-_arctan = _Rule("arctan", inputs=["x"])
+_arctan = _Rule("arctan", _ARRAYS, inputs=["x"])
 _arctan.add_result("$x atan:0", {(): _arctan_value, (0,): _arctan_d0, (0, 0): _arctan_d0_0})
 
 
@@ -2239,7 +2670,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     return jnp.where(t0 < t1, t13, t12)
 
 
-_arctan2 = _Rule("arctan2", inputs=["y", "x"])
+_arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
 _arctan2.add_result(
     "$y $x atan2:0,1",
     {
@@ -2361,7 +2792,7 @@ def _sinc_d0_0(x: Any) -> Any:
     return jnp.where(~(t0 < 1.0474849945267654e152), jnp.where(t0 < jnp.inf, t12, t13), t20)
 
 
-_sinc = _Rule("sinc", inputs=["x"])
+_sinc = _Rule("sinc", _ARRAYS, inputs=["x"])
 _sinc.add_result(
     "pi: $x mul:0,1 sin:2 div:3,2", {(): _sinc_value, (0,): _sinc_d0, (0, 0): _sinc_d0_0},
 )
@@ -2388,7 +2819,7 @@ def _degrees_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), x.dtype.type(jnp.nan), x.dtype.type(0.0))
 
 
-_degrees = _Rule("degrees", inputs=["x"])
+_degrees = _Rule("degrees", _ARRAYS, inputs=["x"])
 _degrees.add_result(
     "$x #180 mul:0,1 pi: div:2,3", {(): _degrees_value, (0,): _degrees_d0, (0, 0): _degrees_d0_0},
 )
@@ -2417,7 +2848,7 @@ def _radians_d0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), x.dtype.type(jnp.nan), x.dtype.type(0.017453292519943295))
 
 
-_radians = _Rule("radians", inputs=["x"])
+_radians = _Rule("radians", _ARRAYS, inputs=["x"])
 _radians.add_result(
     "$x pi: mul:0,1 #180 div:2,3", {(): _radians_value, (0,): _radians_d0, (0, 0): _degrees_d0_0},
 )
@@ -2440,7 +2871,7 @@ def _sinh_d0(x: Any) -> Any:
     return _cosh(x)
 
 
-_sinh_ = _Rule("sinh", inputs=["x"])
+_sinh_ = _Rule("sinh", _ARRAYS, inputs=["x"])
 _sinh_.add_result("$x sinh:0", {(): _sinh_value, (0,): _sinh_d0, (0, 0): _sinh_value})
 
 
@@ -2453,7 +2884,7 @@ def sinh(x: ArrayLike) -> Array:
     return _apply(_sinh_, x)
 
 
-_cosh_ = _Rule("cosh", inputs=["x"])
+_cosh_ = _Rule("cosh", _ARRAYS, inputs=["x"])
 _cosh_.add_result("$x cosh:0", {(): _sinh_d0, (0,): _sinh_value, (0, 0): _sinh_d0})
 
 
@@ -2490,7 +2921,7 @@ def _tanh_d0_0(x: Any) -> Any:
     return jnp.where(c0, t5, -t5)
 
 
-_tanh_ = _Rule("tanh", inputs=["x"])
+_tanh_ = _Rule("tanh", _ARRAYS, inputs=["x"])
 _tanh_.add_result("$x tanh:0", {(): _tanh_value, (0,): _tanh_d0, (0, 0): _tanh_d0_0})
 
 
@@ -2525,7 +2956,7 @@ def _arcsinh_d0_0(x: Any) -> Any:
     return jnp.where(c4, t3, -x / (t2 * (t2 * t2)))
 
 
-_arcsinh = _Rule("arcsinh", inputs=["x"])
+_arcsinh = _Rule("arcsinh", _ARRAYS, inputs=["x"])
 _arcsinh.add_result("$x asinh:0", {(): _arcsinh_value, (0,): _arcsinh_d0, (0, 0): _arcsinh_d0_0})
 
 
@@ -2568,7 +2999,7 @@ def _arccosh_d0_0(x: Any) -> Any:
     return jnp.where((x < 1.0) | jnp.isnan(x), jnp.nan, t6)
 
 
-_arccosh = _Rule("arccosh", inputs=["x"])
+_arccosh = _Rule("arccosh", _ARRAYS, inputs=["x"])
 _arccosh.add_result("$x acosh:0", {(): _arccosh_value, (0,): _arccosh_d0, (0, 0): _arccosh_d0_0})
 
 
@@ -2599,7 +3030,7 @@ def _arctanh_d0_0(x: Any) -> Any:
     return jnp.where((x < -1.0) | (x > 1.0), jnp.nan, 2.0 * x / (t0 * t0 * (t1 * t1)))
 
 
-_arctanh = _Rule("arctanh", inputs=["x"])
+_arctanh = _Rule("arctanh", _ARRAYS, inputs=["x"])
 _arctanh.add_result("$x atanh:0", {(): _arctanh_value, (0,): _arctanh_d0, (0, 0): _arctanh_d0_0})
 
 
@@ -2627,7 +3058,7 @@ def _square_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), x.dtype.type(jnp.nan), x.dtype.type(2.0))
 
 
-_square = _Rule("square", inputs=["x"])
+_square = _Rule("square", _ARRAYS, inputs=["x"])
 _square.add_result("$x #2 pow:0,1", {(): _square_value, (0,): _square_d0, (0, 0): _square_d0_0})
 
 
@@ -2656,7 +3087,7 @@ def _reciprocal_d0_0(x: Any) -> Any:
     return 2.0 / (x * (x * x))
 
 
-_reciprocal = _Rule("reciprocal", inputs=["x"])
+_reciprocal = _Rule("reciprocal", _ARRAYS, inputs=["x"])
 _reciprocal.add_result(
     "#1 $x div:0,1", {(): _reciprocal_value, (0,): _reciprocal_d0, (0, 0): _reciprocal_d0_0},
 )
@@ -2684,7 +3115,7 @@ def _sqrt_d0_0(x: Any) -> Any:
     return jnp.where(x < 0.0, jnp.nan, -0.25 / (t0 * (t0 * t0)))
 
 
-_sqrt = _Rule("sqrt", inputs=["x"])
+_sqrt = _Rule("sqrt", _ARRAYS, inputs=["x"])
 _sqrt.add_result("$x sqrt:0", {(): _sqrt_value, (0,): _sqrt_d0, (0, 0): _sqrt_d0_0})
 
 
@@ -2720,7 +3151,7 @@ def _rsqrt_d0_0(x: Any) -> Any:
     return jnp.where(x < 0.0, jnp.nan, 0.75 / (t0 * (t1 * t1)))
 
 
-_rsqrt = _Rule("rsqrt", inputs=["x"])
+_rsqrt = _Rule("rsqrt", _ARRAYS, inputs=["x"])
 _rsqrt.add_result("#1 $x sqrt:1 div:0,2", {(): _rsqrt_value, (0,): _rsqrt_d0, (0, 0): _rsqrt_d0_0})
 
 
@@ -2755,7 +3186,7 @@ def _cbrt_d0_0(x: Any) -> Any:
     return -0.2222222222222222 / (t0 * (t1 * t1))
 
 
-_cbrt = _Rule("cbrt", inputs=["x"])
+_cbrt = _Rule("cbrt", _ARRAYS, inputs=["x"])
 _cbrt.add_result("$x cbrt:0", {(): _cbrt_value, (0,): _cbrt_d0, (0, 0): _cbrt_d0_0})
 
 
@@ -2793,7 +3224,7 @@ def _rcbrt_d0_0(x: Any) -> Any:
     return t1 / t0
 
 
-_rcbrt = _Rule("rcbrt", inputs=["x"])
+_rcbrt = _Rule("rcbrt", _ARRAYS, inputs=["x"])
 _rcbrt.add_result("#1 $x cbrt:1 div:0,2", {(): _rcbrt_value, (0,): _rcbrt_d0, (0, 0): _rcbrt_d0_0})
 
 
@@ -2839,7 +3270,7 @@ def _divide_d1_1(x: Any, y: Any) -> Any:
     return _keep(_keep(2.0 * _keep(x / y)) / y) / y
 
 
-_divide = _Rule("divide", inputs=["x", "y"])
+_divide = _Rule("divide", _ARRAYS, inputs=["x", "y"])
 _divide.add_result(
     "$x $y div:0,1",
     {
@@ -3031,7 +3462,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     return jnp.where((c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y)), jnp.nan, t13)
 
 
-_power = _Rule("power", inputs=["x", "y"])
+_power = _Rule("power", _ARRAYS, inputs=["x", "y"])
 _power.add_result(
     "$x $y pow:0,1",
     {
@@ -3342,7 +3773,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(y), jnp.nan, t12)
 
 
-_hypot = _Rule("hypot", inputs=["x", "y"])
+_hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
 _hypot.add_result(
     "$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5",
     {
@@ -3372,7 +3803,7 @@ def _negative_d0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), x.dtype.type(jnp.nan), x.dtype.type(-1.0))
 
 
-_negative = _Rule("negative", inputs=["x"])
+_negative = _Rule("negative", _ARRAYS, inputs=["x"])
 _negative.add_result("$x neg:0", {(): _negative_value, (0,): _negative_d0, (0, 0): _degrees_d0_0})
 
 
@@ -3393,7 +3824,7 @@ def _add_d0(x: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(x) | jnp.isnan(y), x.dtype.type(jnp.nan), x.dtype.type(1.0))
 
 
-_add = _Rule("add", inputs=["x", "y"])
+_add = _Rule("add", _ARRAYS, inputs=["x", "y"])
 _add.add_result(
     "$x $y add:0,1",
     {
@@ -3420,7 +3851,7 @@ def _subtract_d1(x: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(x) | jnp.isnan(y), x.dtype.type(jnp.nan), x.dtype.type(-1.0))
 
 
-_subtract = _Rule("subtract", inputs=["x", "y"])
+_subtract = _Rule("subtract", _ARRAYS, inputs=["x", "y"])
 _subtract.add_result(
     "$x $y sub:0,1",
     {
@@ -3451,7 +3882,7 @@ def _multiply_d1(x: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(y), jnp.nan, x)
 
 
-_multiply = _Rule("multiply", inputs=["x", "y"])
+_multiply = _Rule("multiply", _ARRAYS, inputs=["x", "y"])
 _multiply.add_result(
     "$x $y mul:0,1",
     {
@@ -3488,7 +3919,7 @@ def _mod_d0_0(x: Any, y: Any) -> Any:
     return jnp.where(c0, x.dtype.type(jnp.nan), x.dtype.type(0.0))
 
 
-_mod = _Rule("mod", inputs=["x", "y"])
+_mod = _Rule("mod", _ARRAYS, inputs=["x", "y"])
 _mod.add_result(
     "$x $y mod:0,1",
     {
@@ -3560,7 +3991,7 @@ def _lerp_d1_2(start: Any, end: Any, weight: Any) -> Any:
     return jnp.where(c0, start.dtype.type(jnp.nan), start.dtype.type(1.0))
 
 
-_lerp = _Rule("lerp", inputs=["start", "end", "weight"])
+_lerp = _Rule("lerp", _ARRAYS, inputs=["start", "end", "weight"])
 _lerp.add_result(
     "$start $weight $end sub:2,0 mul:1,3 add:0,4",
     {
@@ -3584,7 +4015,7 @@ def _sign_value(x: Any) -> Any:
     return jnp.sign(x)
 
 
-_sign = _Rule("sign", inputs=["x"])
+_sign = _Rule("sign", _ARRAYS, inputs=["x"])
 _sign.add_result("$x sign:0", {(): _sign_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3601,7 +4032,7 @@ def _floor_value(x: Any) -> Any:
     return jnp.floor(x)
 
 
-_floor = _Rule("floor", inputs=["x"])
+_floor = _Rule("floor", _ARRAYS, inputs=["x"])
 _floor.add_result("$x floor:0", {(): _floor_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3618,7 +4049,7 @@ def _ceil_value(x: Any) -> Any:
     return jnp.ceil(x)
 
 
-_ceil = _Rule("ceil", inputs=["x"])
+_ceil = _Rule("ceil", _ARRAYS, inputs=["x"])
 _ceil.add_result("$x ceil:0", {(): _ceil_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3635,7 +4066,7 @@ def _rint_value(x: Any) -> Any:
     return jnp.rint(x)
 
 
-_rint = _Rule("rint", inputs=["x"])
+_rint = _Rule("rint", _ARRAYS, inputs=["x"])
 _rint.add_result("$x rint:0", {(): _rint_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3652,7 +4083,7 @@ def _trunc_value(x: Any) -> Any:
     return jnp.trunc(x)
 
 
-_trunc = _Rule("trunc", inputs=["x"])
+_trunc = _Rule("trunc", _ARRAYS, inputs=["x"])
 _trunc.add_result("$x trunc:0", {(): _trunc_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3669,7 +4100,7 @@ def _abs_value(x: Any) -> Any:
     return jnp.abs(x)
 
 
-_abs = _Rule("abs", inputs=["x"])
+_abs = _Rule("abs", _ARRAYS, inputs=["x"])
 _abs.add_result("$x abs:0", {(): _abs_value, (0,): _sign_value, (0, 0): _degrees_d0_0})
 
 
@@ -3691,7 +4122,7 @@ def _relu_d0(x: Any) -> Any:
     return t0
 
 
-_relu = _Rule("relu", inputs=["x"])
+_relu = _Rule("relu", _ARRAYS, inputs=["x"])
 _relu.add_result(
     "#0 $x lt:0,1 select:2,1,0", {(): _relu_value, (0,): _relu_d0, (0, 0): _degrees_d0_0},
 )
@@ -3730,7 +4161,7 @@ def _clip_d2(x: Any, lo: Any, hi: Any) -> Any:
     return jnp.where(jnp.isnan(x) | jnp.isnan(lo) | jnp.isnan(hi), jnp.nan, t0)
 
 
-_clip = _Rule("clip", inputs=["x", "lo", "hi"])
+_clip = _Rule("clip", _ARRAYS, inputs=["x", "lo", "hi"])
 _clip.add_result(
     "$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {
@@ -3764,7 +4195,7 @@ def _maximum_d1(x: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(x) | jnp.isnan(y), jnp.nan, t0)
 
 
-_maximum = _Rule("maximum", inputs=["x", "y"])
+_maximum = _Rule("maximum", _ARRAYS, inputs=["x", "y"])
 _maximum.add_result(
     "$x $y max:0,1",
     {
@@ -3797,7 +4228,7 @@ def _minimum_d1(x: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(x) | jnp.isnan(y), jnp.nan, t0)
 
 
-_minimum = _Rule("minimum", inputs=["x", "y"])
+_minimum = _Rule("minimum", _ARRAYS, inputs=["x", "y"])
 _minimum.add_result(
     "$x $y min:0,1",
     {
@@ -3827,7 +4258,7 @@ def _relu6_d0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(jnp.where(c0, 0.0, x) >= 6.0, 0.0, t1))
 
 
-_relu6 = _Rule("relu6", inputs=["x"])
+_relu6 = _Rule("relu6", _ARRAYS, inputs=["x"])
 _relu6.add_result(
     "#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {(): _relu6_value, (0,): _relu6_d0, (0, 0): _degrees_d0_0},
@@ -3859,7 +4290,7 @@ def _leaky_relu_d0_0(x: Any, negative_slope: Any) -> Any:
     return jnp.where(c0, x.dtype.type(jnp.nan), x.dtype.type(0.0))
 
 
-_leaky_relu = _Rule("leaky_relu", inputs=["x"], params=["negative_slope"])
+_leaky_relu = _Rule("leaky_relu", _ARRAYS, inputs=["x"], params=["negative_slope"])
 _leaky_relu.add_result(
     "#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4",
     {(): _leaky_relu_value, (0,): _leaky_relu_d0, (0, 0): _leaky_relu_d0_0},
@@ -3892,7 +4323,7 @@ def _prelu_d0_1(x: Any, weight: Any) -> Any:
     return jnp.where(jnp.isnan(x) | jnp.isnan(weight), jnp.nan, t0)
 
 
-_prelu = _Rule("prelu", inputs=["x", "weight"])
+_prelu = _Rule("prelu", _ARRAYS, inputs=["x", "weight"])
 _prelu.add_result(
     "#0 $x lt:0,1 $weight mul:3,1 select:2,1,4",
     {
@@ -3925,7 +4356,7 @@ def _hard_sigmoid_d0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, t3)
 
 
-_hard_sigmoid = _Rule("hard_sigmoid", inputs=["x"])
+_hard_sigmoid = _Rule("hard_sigmoid", _ARRAYS, inputs=["x"])
 _hard_sigmoid.add_result(
     "#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0",
     {(): _hard_sigmoid_value, (0,): _hard_sigmoid_d0, (0, 0): _degrees_d0_0},
@@ -3971,7 +4402,7 @@ def _hard_tanh_d0_0(x: Any, min_val: Any, max_val: Any) -> Any:
     return jnp.where(c5, x.dtype.type(jnp.nan), x.dtype.type(0.0))
 
 
-_hard_tanh = _Rule("hard_tanh", inputs=["x"], params=["min_val", "max_val"])
+_hard_tanh = _Rule("hard_tanh", _ARRAYS, inputs=["x"], params=["min_val", "max_val"])
 _hard_tanh.add_result(
     "$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {(): _hard_tanh_value, (0,): _hard_tanh_d0, (0, 0): _hard_tanh_d0_0},
@@ -4014,7 +4445,7 @@ def _softshrink_d0_0(x: Any, lambd: Any) -> Any:
 
 
 _softshrink = _Rule(
-    "softshrink", inputs=["x"], params=["lambd"],
+    "softshrink", _ARRAYS, inputs=["x"], params=["lambd"],
     domains={"lambd": _Interval("[", 0.0, 1e999, ")")},
 )
 _softshrink.add_result(
@@ -4056,7 +4487,7 @@ def _sigmoid_d0_0(x: Any) -> Any:
     return jnp.where(x < 0.0, t3, -t3)
 
 
-_sigmoid_ = _Rule("sigmoid", inputs=["x"])
+_sigmoid_ = _Rule("sigmoid", _ARRAYS, inputs=["x"])
 _sigmoid_.add_result(
     "#1 $x neg:1 exp:2 add:0,3 div:0,4",
     {(): _sigmoid_value, (0,): _sigmoid_d0, (0, 0): _sigmoid_d0_0},
@@ -4098,7 +4529,8 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
 
 
 _softplus_ = _Rule(
-    "softplus", inputs=["x"], params=["beta"], domains={"beta": _Interval("(", 0.0, 1e999, ")")},
+    "softplus", _ARRAYS, inputs=["x"], params=["beta"],
+    domains={"beta": _Interval("(", 0.0, 1e999, ")")},
 )
 _softplus_.add_result(
     "#1 $beta $x mul:1,2 exp:3 add:0,4 log:5 div:6,1",
@@ -4159,7 +4591,7 @@ def _silu_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, t6)
 
 
-_silu = _Rule("silu", inputs=["x"])
+_silu = _Rule("silu", _ARRAYS, inputs=["x"])
 _silu.add_result(
     "$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5",
     {(): _silu_value, (0,): _silu_d0, (0, 0): _silu_d0_0},
@@ -4257,7 +4689,7 @@ def _mish_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, t11)
 
 
-_mish = _Rule("mish", inputs=["x"])
+_mish = _Rule("mish", _ARRAYS, inputs=["x"])
 _mish.add_result(
     "$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5",
     {(): _mish_value, (0,): _mish_d0, (0, 0): _mish_d0_0},
@@ -4311,7 +4743,7 @@ def _gelu_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, t3)
 
 
-_gelu = _Rule("gelu", inputs=["x"])
+_gelu = _Rule("gelu", _ARRAYS, inputs=["x"])
 _gelu.add_result(
     "$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2",
     {(): _gelu_value, (0,): _gelu_d0, (0, 0): _gelu_d0_0},
@@ -4395,7 +4827,7 @@ def _gelu_tanh_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, t12)
 
 
-_gelu_tanh = _Rule("gelu_tanh", inputs=["x"])
+_gelu_tanh = _Rule("gelu_tanh", _ARRAYS, inputs=["x"])
 _gelu_tanh.add_result(
     "#1/2 $x mul:0,1 #1 #2 pi: div:4,5 sqrt:6 #8943/200000 #3 pow:1,9 mul:8,10 add:1,11 mul:7,12 "
     "tanh:13 add:3,14 mul:2,15",
@@ -4429,7 +4861,7 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     return jnp.where(~c0 & jnp.isnan(alpha), jnp.nan, jnp.where(c0, 0.0, alpha * jnp.exp(x)))
 
 
-_elu = _Rule("elu", inputs=["x"], params=["alpha"])
+_elu = _Rule("elu", _ARRAYS, inputs=["x"], params=["alpha"])
 _elu.add_result(
     "#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7",
     {(): _elu_value, (0,): _elu_d0, (0, 0): _elu_d0_0},
@@ -4467,7 +4899,8 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
 
 
 _celu = _Rule(
-    "celu", inputs=["x"], params=["alpha"], domains={"alpha": _Interval("(", 0.0, 1e999, ")")},
+    "celu", _ARRAYS, inputs=["x"], params=["alpha"],
+    domains={"alpha": _Interval("(", 0.0, 1e999, ")")},
 )
 _celu.add_result(
     "#0 $x lt:0,1 $alpha div:1,3 exp:4 #1 sub:5,6 mul:3,7 select:2,1,8",
@@ -4500,7 +4933,7 @@ def _selu_d0_0(x: Any) -> Any:
     return 1.0507009873554805 * jnp.where(x > 0.0, 0.0, 1.6732632423543772 * jnp.exp(x))
 
 
-_selu = _Rule("selu", inputs=["x"])
+_selu = _Rule("selu", _ARRAYS, inputs=["x"])
 _selu.add_result(
     "#5253504936777402467/5000000000000000000 #0 $x lt:1,2 #1045789526471485803/625000000000000000"
     " exp:2 #1 sub:5,6 mul:4,7 select:3,2,8 mul:0,9",
@@ -4538,7 +4971,7 @@ def _log_sigmoid_d0_0(x: Any) -> Any:
     return -(t0 / (t1 * t1))
 
 
-_log_sigmoid = _Rule("log_sigmoid", inputs=["x"])
+_log_sigmoid = _Rule("log_sigmoid", _ARRAYS, inputs=["x"])
 _log_sigmoid.add_result(
     "#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5",
     {(): _log_sigmoid_value, (0,): _log_sigmoid_d0, (0, 0): _log_sigmoid_d0_0},
@@ -4584,7 +5017,7 @@ def _softsign_d0_0(x: Any) -> Any:
     return jnp.where(x == 0.0, t6, -(2.0 / jnp.where(c0, t4 * (t4 * t4), t5 * (t5 * t5))))
 
 
-_softsign = _Rule("softsign", inputs=["x"])
+_softsign = _Rule("softsign", _ARRAYS, inputs=["x"])
 _softsign.add_result(
     "$x #1 abs:0 add:1,2 div:0,3",
     {(): _softsign_value, (0,): _softsign_d0, (0, 0): _softsign_d0_0},
@@ -4647,7 +5080,8 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
 
 
 _squareplus = _Rule(
-    "squareplus", inputs=["x"], params=["b"], domains={"b": _Interval("(", 0.0, 1e999, ")")},
+    "squareplus", _ARRAYS, inputs=["x"], params=["b"],
+    domains={"b": _Interval("(", 0.0, 1e999, ")")},
 )
 _squareplus.add_result(
     "$x #2 pow:0,1 $b add:2,3 sqrt:4 add:0,5 div:6,1",
@@ -4698,7 +5132,7 @@ def _hard_swish_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, t3)
 
 
-_hard_swish = _Rule("hard_swish", inputs=["x"])
+_hard_swish = _Rule("hard_swish", _ARRAYS, inputs=["x"])
 _hard_swish.add_result(
     "$x #6 #3 add:0,2 #0 le:3,4 select:5,4,3 le:1,6 select:7,1,6 div:8,1 mul:0,9",
     {(): _hard_swish_value, (0,): _hard_swish_d0, (0, 0): _hard_swish_d0_0},
@@ -4757,7 +5191,7 @@ def _tanhshrink_d0_0(x: Any) -> Any:
     return jnp.where(c0, -t5, t5)
 
 
-_tanhshrink = _Rule("tanhshrink", inputs=["x"])
+_tanhshrink = _Rule("tanhshrink", _ARRAYS, inputs=["x"])
 _tanhshrink.add_result(
     "$x tanh:0 sub:0,1", {(): _tanhshrink_value, (0,): _tanhshrink_d0, (0, 0): _tanhshrink_d0_0},
 )
@@ -4992,7 +5426,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     return jnp.where(c29, t16 * _exp2(-t23) * (t25 * (t25 * t25)) * _exp2(t27) * t28, t19)
 
 
-_snake = _Rule("snake", inputs=["x", "alpha"])
+_snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
 _snake.add_result(
     "$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6",
     {
@@ -5129,7 +5563,7 @@ def _swiglu_d0_1(a: Any, b: Any) -> Any:
     return jnp.where(jnp.isnan(b), jnp.nan, _keep(_silu_d0(a)))
 
 
-_swiglu = _Rule("swiglu", inputs=["a", "b"])
+_swiglu = _Rule("swiglu", _ARRAYS, inputs=["a", "b"])
 _swiglu.add_result(
     "$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7",
     {
@@ -5174,7 +5608,7 @@ def _geglu_d0_1(a: Any, b: Any) -> Any:
     return jnp.where(jnp.isnan(b), jnp.nan, _keep(_gelu_d0(a)))
 
 
-_geglu = _Rule("geglu", inputs=["a", "b"])
+_geglu = _Rule("geglu", _ARRAYS, inputs=["a", "b"])
 _geglu.add_result(
     "$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9",
     {
@@ -5215,7 +5649,7 @@ def _erf_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(x <= -2.6815615859885194e154, 0.0, t1))
 
 
-_erf = _Rule("erf", inputs=["x"])
+_erf = _Rule("erf", _ARRAYS, inputs=["x"])
 _erf.add_result("$x erf:0", {(): _erf_value, (0,): _erf_d0, (0, 0): _erf_d0_0})
 
 
@@ -5249,7 +5683,7 @@ def _erfc_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(x <= -2.6815615859885194e154, 0.0, t0))
 
 
-_erfc = _Rule("erfc", inputs=["x"])
+_erfc = _Rule("erfc", _ARRAYS, inputs=["x"])
 _erfc.add_result("$x erfc:0", {(): _erfc_value, (0,): _erfc_d0, (0, 0): _erfc_d0_0})
 
 
@@ -5383,7 +5817,7 @@ def _erfcx_d0_0(x: Any) -> Any:
     return jnp.where(~c0, jnp.where((t2 <= 0.5) & c3, t17, t16), t50)
 
 
-_erfcx_ = _Rule("erfcx", inputs=["x"])
+_erfcx_ = _Rule("erfcx", _ARRAYS, inputs=["x"])
 _erfcx_.add_result("$x erfcx:0", {(): _erfcx_value, (0,): _erfcx_d0, (0, 0): _erfcx_d0_0})
 
 
@@ -5412,7 +5846,7 @@ def _erfinv_d0_0(x: Any) -> Any:
     return jnp.where((x < -1.0) | (x > 1.0), jnp.nan, t2)
 
 
-_erfinv = _Rule("erfinv", inputs=["x"])
+_erfinv = _Rule("erfinv", _ARRAYS, inputs=["x"])
 _erfinv.add_result("$x erfinv:0", {(): _erfinv_value, (0,): _erfinv_d0, (0, 0): _erfinv_d0_0})
 
 
@@ -5442,7 +5876,7 @@ def _gamma_d0_0(x: Any) -> Any:
     return _gamma(x) * (_polygamma(1.0, x) + t0 * t0)
 
 
-_gamma_ = _Rule("gamma", inputs=["x"])
+_gamma_ = _Rule("gamma", _ARRAYS, inputs=["x"])
 _gamma_.add_result("$x gamma:0", {(): _gamma_value, (0,): _gamma_d0, (0, 0): _gamma_d0_0})
 
 
@@ -5467,7 +5901,7 @@ def _gammaln_d0_0(x: Any) -> Any:
     return _polygamma(1.0, x)
 
 
-_gammaln = _Rule("gammaln", inputs=["x"])
+_gammaln = _Rule("gammaln", _ARRAYS, inputs=["x"])
 _gammaln.add_result("$x lgamma:0", {(): _gammaln_value, (0,): _gammaln_d0, (0, 0): _gammaln_d0_0})
 
 
@@ -5484,7 +5918,7 @@ def _digamma_d0_0(x: Any) -> Any:
     return _polygamma(2.0, x)
 
 
-_digamma = _Rule("digamma", inputs=["x"])
+_digamma = _Rule("digamma", _ARRAYS, inputs=["x"])
 _digamma.add_result("$x digamma:0", {(): _gammaln_d0, (0,): _gammaln_d0_0, (0, 0): _digamma_d0_0})
 
 
@@ -5515,7 +5949,7 @@ def _ndtr_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(x <= _pick(x, -128.0, -512.0), 0.0, t1))
 
 
-_ndtr = _Rule("ndtr", inputs=["x"])
+_ndtr = _Rule("ndtr", _ARRAYS, inputs=["x"])
 _ndtr.add_result(
     "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2",
     {(): _ndtr_value, (0,): _ndtr_d0, (0, 0): _ndtr_d0_0},
@@ -5629,7 +6063,7 @@ def _log_ndtr_d0_0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.nan, jnp.where(c0, t46, 0.0))
 
 
-_log_ndtr = _Rule("log_ndtr", inputs=["x"])
+_log_ndtr = _Rule("log_ndtr", _ARRAYS, inputs=["x"])
 _log_ndtr.add_result(
     "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7",
     {(): _log_ndtr_value, (0,): _log_ndtr_d0, (0, 0): _log_ndtr_d0_0},
@@ -5650,7 +6084,7 @@ def _squared_error_value(f: Any, y: Any) -> Any:
     return 0.5 * (t0 * t0)
 
 
-_squared_error = _Rule("squared_error", inputs=["f"], data=["y"])
+_squared_error = _Rule("squared_error", _ARRAYS, inputs=["f"], data=["y"])
 _squared_error.add_result(
     "$f $y sub:0,1 #2 pow:2,3 div:4,3",
     {(): _squared_error_value, (0,): _subtract_value, (0, 0): _add_d0},
@@ -5697,7 +6131,7 @@ def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
 
 
 _huber = _Rule(
-    "huber", inputs=["f"], data=["y"], params=["delta"],
+    "huber", _ARRAYS, inputs=["f"], data=["y"], params=["delta"],
     domains={"delta": _Interval("(", 0.0, 1e999, ")")},
 )
 _huber.add_result(
@@ -5786,7 +6220,7 @@ def _pseudo_huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
 
 
 _pseudo_huber = _Rule(
-    "pseudo_huber", inputs=["f"], data=["y"], params=["delta"],
+    "pseudo_huber", _ARRAYS, inputs=["f"], data=["y"], params=["delta"],
     domains={"delta": _Interval("(", 0.0, 1e999, ")")},
 )
 _pseudo_huber.add_result(
@@ -5848,7 +6282,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
 
 
 _smooth_l1 = _Rule(
-    "smooth_l1", inputs=["f"], data=["y"], params=["beta"],
+    "smooth_l1", _ARRAYS, inputs=["f"], data=["y"], params=["beta"],
     domains={"beta": _Interval("[", 0.0, 1e999, ")")},
 )
 _smooth_l1.add_result(
@@ -5922,7 +6356,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     return 4.0 * t6 / (t7 * t7)
 
 
-_log_cosh = _Rule("log_cosh", inputs=["f"], data=["y"])
+_log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
 _log_cosh.add_result(
     "$f $y sub:0,1 cosh:2 log:3", {(): _log_cosh_value, (0,): _log_cosh_d0, (0, 0): _log_cosh_d0_0},
 )
@@ -5992,7 +6426,7 @@ def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(y), jnp.nan, jnp.where((y < 0.0) | (y > 1.0), t8, t6 / (t7 * t7)))
 
 
-_logistic_loss = _Rule("logistic_loss", inputs=["f"], data=["y"])
+_logistic_loss = _Rule("logistic_loss", _ARRAYS, inputs=["f"], data=["y"])
 _logistic_loss.add_result(
     "$y neg:0 #1 $f neg:3 exp:4 add:2,5 div:2,6 log:7 mul:1,8 sub:2,0 sub:2,7 log:11 mul:10,12 "
     "sub:9,13",
@@ -6136,7 +6570,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
 
 
 _focal = _Rule(
-    "focal", inputs=["f"], data=["y"], params=["alpha", "gamma"],
+    "focal", _ARRAYS, inputs=["f"], data=["y"], params=["alpha", "gamma"],
     domains={"alpha": _Interval("[", 0.0, 1.0, "]"), "gamma": _Interval("[", 0.0, 1e999, ")")},
 )
 _focal.add_result(
@@ -6231,7 +6665,7 @@ def _poisson_d0_0(f: Any, y: Any) -> Any:
     return jnp.where(jnp.isnan(y), jnp.nan, jnp.exp(f))
 
 
-_poisson = _Rule("poisson", inputs=["f"], data=["y"])
+_poisson = _Rule("poisson", _ARRAYS, inputs=["f"], data=["y"])
 _poisson.add_result(
     "$f exp:0 $y mul:2,0 sub:1,3", {(): _poisson_value, (0,): _poisson_d0, (0, 0): _poisson_d0_0},
 )
@@ -6463,7 +6897,7 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
 
 
 _tweedie = _Rule(
-    "tweedie", inputs=["f"], data=["y"], params=["power"],
+    "tweedie", _ARRAYS, inputs=["f"], data=["y"], params=["power"],
     domains={"power": _Interval("(", 1.0, 2.0, ")")},
 )
 _tweedie.add_result(
@@ -6507,7 +6941,7 @@ def _pinball_d0_0(f: Any, y: Any, alpha: Any) -> Any:
 
 
 _pinball = _Rule(
-    "pinball", inputs=["f"], data=["y"], params=["alpha"],
+    "pinball", _ARRAYS, inputs=["f"], data=["y"], params=["alpha"],
     domains={"alpha": _Interval("(", 0.0, 1.0, ")")},
 )
 _pinball.add_result(
@@ -6729,7 +7163,7 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll = _Rule(
-    "gaussian_nll", inputs=["f", "y", "var"], params=["eps"],
+    "gaussian_nll", _ARRAYS, inputs=["f", "y", "var"], params=["eps"],
     domains={"eps": _Interval("[", 0.0, 1e999, ")")},
 )
 _gaussian_nll.add_result(
@@ -6789,7 +7223,9 @@ def _spike_d0_0(u: Any, k: Any) -> Any:
     return -(jnp.sign(u) * _keep(2.0 * k)) / (t0 * (t0 * t0))
 
 
-_spike = _Rule("spike", inputs=["u"], params=["k"], domains={"k": _Interval("[", 0.0, 1e999, ")")})
+_spike = _Rule(
+    "spike", _ARRAYS, inputs=["u"], params=["k"], domains={"k": _Interval("[", 0.0, 1e999, ")")},
+)
 _spike.add_result(
     "#0 $u lt:0,1 #1 select:2,3,0 $k abs:1 mul:5,6 add:3,7 #2 pow:8,9 div:3,10 declared:4,1,11",
     {(): _spike_value, (0,): _spike_d0, (0, 0): _spike_d0_0}, commutes=False,
@@ -6815,7 +7251,7 @@ def _round_ste_d0(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), x.dtype.type(jnp.nan), x.dtype.type(1.0))
 
 
-_round_ste = _Rule("round_ste", inputs=["x"])
+_round_ste = _Rule("round_ste", _ARRAYS, inputs=["x"])
 _round_ste.add_result(
     "$x rint:0 #1 declared:1,0,2", {(): _rint_value, (0,): _round_ste_d0, (0, 0): _degrees_d0_0},
     commutes=False,
@@ -6845,10 +7281,11 @@ def _softmax_value(length: Any, x: Any) -> Any:
     return [1.0 / _row_sum(t6) * t6]
 
 
-_softmax = _RowRule("softmax", inputs=["x"], kernels=[_softmax_value], spread_by=[(0,)], order=2)
+_softmax = _RowRule("softmax", _ARRAYS, inputs=["x"], kernels=[_softmax_value], spread_by=[(0,)])
+_softmax.add_result("$x exp:0 row_sum:1 div:1,2")
 
 
-def softmax(x: ArrayLike, *, axis: int = -1) -> Array:
+def softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
     """Exponentials scaled to sum to 1 along the axis.
 
     Formula:
@@ -6887,11 +7324,12 @@ def _log_softmax_value(length: Any, x: Any) -> Any:
 
 
 _log_softmax = _RowRule(
-    "log_softmax", inputs=["x"], kernels=[_log_softmax_value], spread_by=[(0,)], order=2,
+    "log_softmax", _ARRAYS, inputs=["x"], kernels=[_log_softmax_value], spread_by=[(0,)],
 )
+_log_softmax.add_result("$x exp:0 row_sum:1 div:1,2 log:3")
 
 
-def log_softmax(x: ArrayLike, *, axis: int = -1) -> Array:
+def log_softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
     """The logarithm of softmax.
 
     Formula:
@@ -6931,11 +7369,12 @@ def _logsumexp_value(length: Any, x: Any) -> Any:
 
 
 _logsumexp = _RowRule(
-    "logsumexp", inputs=["x"], kernels=[_logsumexp_value], spread_by=[()], order=2,
+    "logsumexp", _ARRAYS, inputs=["x"], kernels=[_logsumexp_value], spread_by=[()],
 )
+_logsumexp.add_result("$x exp:0 row_sum:1 log:2")
 
 
-def logsumexp(x: ArrayLike, *, axis: int = -1) -> Array:
+def logsumexp(x: ArrayLike, *, axis: _Axis = -1) -> Array:
     """The logarithm of the sum of exponentials along the axis.
 
     Formula:
@@ -6974,12 +7413,13 @@ def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any)
 
 
 _softmax_cross_entropy = _RowRule(
-    "softmax_cross_entropy", inputs=["z"], data=["label"], labels=["label"],
-    kernels=[_softmax_cross_entropy_value], spread_by=[()], order=2,
+    "softmax_cross_entropy", _ARRAYS, inputs=["z"], data=["label"], labels=["label"],
+    kernels=[_softmax_cross_entropy_value], spread_by=[()],
 )
+_softmax_cross_entropy.add_result("$z exp:0 row_sum:1 log:2 $label pick:0,4 sub:3,5")
 
 
-def softmax_cross_entropy(z: ArrayLike, label: ArrayLike, *, axis: int = -1) -> Array:
+def softmax_cross_entropy(z: ArrayLike, label: ArrayLike, *, axis: _Axis = -1) -> Array:
     """The negative log-likelihood of an integer label under softmax(z), for each row.
 
     Formula:
@@ -7010,14 +7450,18 @@ def _layer_norm_value(length: Any, x: Any, weight: Any, bias: Any, eps: Any) -> 
 
 
 _layer_norm = _RowRule(
-    "layer_norm", inputs=["x", "weight", "bias"], params=["eps"],
+    "layer_norm", _ARRAYS, inputs=["x", "weight", "bias"], params=["eps"],
     domains={"eps": _Interval("[", 0.0, 1e999, ")")}, kernels=[_layer_norm_value],
-    spread_by=[(0, 1, 2)], order=2,
+    spread_by=[(0, 1, 2)],
+)
+_layer_norm.add_result(
+    "$x row_sum:0 $_length div:1,2 sub:0,3 #2 pow:4,5 row_sum:6 div:7,2 $eps add:8,9 sqrt:10 "
+    "div:4,11 $weight mul:12,13 $bias add:14,15",
 )
 
 
 def layer_norm(
-    x: ArrayLike, weight: ArrayLike, bias: ArrayLike, *, eps: ArrayLike = 1e-05, axis: int = -1,
+    x: ArrayLike, weight: ArrayLike, bias: ArrayLike, *, eps: ArrayLike = 1e-05, axis: _Axis = -1,
 ) -> Array:
     """Each row standardised to mean 0 and variance 1, then scaled and shifted.
 
@@ -7052,14 +7496,16 @@ def _rms_norm_value(length: Any, x: Any, weight: Any, eps: Any) -> Any:
 
 
 _rms_norm = _RowRule(
-    "rms_norm", inputs=["x", "weight"], params=["eps"],
+    "rms_norm", _ARRAYS, inputs=["x", "weight"], params=["eps"],
     domains={"eps": _Interval("[", 0.0, 1e999, ")")}, kernels=[_rms_norm_value], spread_by=[(0, 1)],
-    order=2,
+)
+_rms_norm.add_result(
+    "$x #2 pow:0,1 row_sum:2 $_length div:3,4 $eps add:5,6 sqrt:7 div:0,8 $weight mul:9,10",
 )
 
 
 def rms_norm(
-    x: ArrayLike, weight: ArrayLike, *, eps: ArrayLike = 1.1920928955078125e-07, axis: int = -1,
+    x: ArrayLike, weight: ArrayLike, *, eps: ArrayLike = 1.1920928955078125e-07, axis: _Axis = -1,
 ) -> Array:
     """Each row divided by its root mean square, then scaled.
 
@@ -7090,12 +7536,14 @@ def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
 
 
 _l2_normalize = _RowRule(
-    "l2_normalize", inputs=["x"], params=["eps"], domains={"eps": _Interval("[", 0.0, 1e999, ")")},
-    kernels=[_l2_normalize_value], spread_by=[(0,)], order=2,
+    "l2_normalize", _ARRAYS, inputs=["x"], params=["eps"],
+    domains={"eps": _Interval("[", 0.0, 1e999, ")")}, kernels=[_l2_normalize_value],
+    spread_by=[(0,)],
 )
+_l2_normalize.add_result("$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6")
 
 
-def l2_normalize(x: ArrayLike, *, eps: ArrayLike = 1e-12, axis: int = -1) -> Array:
+def l2_normalize(x: ArrayLike, *, eps: ArrayLike = 1e-12, axis: _Axis = -1) -> Array:
     """Each row divided by its Euclidean length, or by eps if that is larger.
 
     Formula:

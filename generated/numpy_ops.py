@@ -5,22 +5,164 @@
 `op.derivatives("x", order=2)(...)` the value with each derivative up to that order.
 """
 
+# ruff: noqa: PLR0124, RUF100
 from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib
 import inspect
+import itertools
 import math
+import operator
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.floating[Any]]
+# ---- gen_ops/standalone/layout.py ----
+
+_Shape = tuple[int, ...]
+_Axis = int | Sequence[int]
+
+
+class _RangeError(IndexError, ValueError):
+    """An axis or a label that is out of range."""
+
+
+class _ShapeError(ValueError, RuntimeError):
+    """NumPy raises the first for shapes that do not fit, and PyTorch the second."""
+
+
+def _axes_of(name: str, axis: Any) -> tuple[int, ...]:
+    try:
+        axes = tuple(map(operator.index, axis if isinstance(axis, tuple | list) else [axis]))
+    except TypeError:
+        raise TypeError(f"{name}: axis is an int or a tuple of ints, not {axis!r}") from None
+    if not axes:
+        raise ValueError(f"{name} works along an axis, but the tuple of axes is empty")
+    return axes
+
+
+def _broadcast(*shapes: _Shape) -> _Shape:
+    sizes = []
+    for column in itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
+        sizes.append(next((size for size in column if size != 1), 1))
+        if any(size != 1 and size != sizes[-1] for size in column):
+            raise ValueError
+    return tuple(sizes[::-1])
+
+
+class _Layout:
+    """For one call's shapes. Its lists have an entry for each variable, then for each result.
+
+    `spread_by` has for each result the variables that it reads outside any reduction. An
+    elementwise op has no `axes`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        variables: Sequence[str],
+        shapes: Sequence[_Shape],
+        axes: Sequence[int],
+        labels: Sequence[int],
+        first_param: int,
+        spread_by: Sequence[Sequence[int]],
+        broadcast: Callable[..., Any] = _broadcast,
+    ) -> None:
+        self.ndim = ndim = max(len(shape) for i, shape in enumerate(shapes) if i not in labels)
+        self.axes = along = self._checked(name, axes)
+        self.others = [i for i in range(ndim) if i not in along]
+        self.is_last = along == (ndim - 1,)
+        self.dropped = [i in labels for i in range(len(shapes))]  # it lacks the row's axes
+        # With every axis of the whole, some of them of length 1.
+        self.padded = [self._padded(*pair) for pair in zip(shapes, self.dropped, strict=True)]
+        try:
+            if any(len(shapes[i]) > len(self.others) for i in labels):
+                raise ValueError
+            self.whole: _Shape = tuple(broadcast(*self.padded))
+        except (RuntimeError, ValueError):
+            listed = ", ".join(f"{v} {tuple(s)}" for v, s in zip(variables, shapes, strict=True))
+            message = (
+                f"do not fit with axis={along if along[1:] else along[0]}: {listed}. A 1-D argument"
+                " lies along a single axis, and a label has the shape without the row's axes"
+                if along
+                else f"do not broadcast: {listed}"
+            )
+            raise _ShapeError(f"{name}: these shapes {message}") from None
+        for variable, shape in zip(variables[first_param:], self.padded[first_param:], strict=True):
+            if any(shape[i] != 1 for i in along):
+                raise ValueError(
+                    f"{name}: the param {variable} is one number a row, but it varies along the "
+                    "axis: give that axis length 1, or declare it under `data`"
+                )
+        self.row = tuple(self.whole[i] for i in along)
+        batch, length = tuple(self.whole[i] for i in self.others), math.prod(self.row)
+        self.shape, self.shapes = (*batch, length), list(shapes)
+        for reads in spread_by:
+            sizes = (self.padded[k][i] for k in reads if shapes[k] for i in along)
+            spreads = not along or any(size != 1 or length == 1 for size in sizes)
+            spreads = spreads or (bool(reads) and length == 0)
+            self.dropped.append(not spreads)
+            self.shapes.append(self.whole if spreads else batch)
+            self.padded.append(self._padded(self.shapes[-1], not spreads))
+
+    def _checked(self, name: str, axes: Sequence[int]) -> tuple[int, ...]:
+        if axes and not self.ndim:
+            raise _RangeError(f"{name} works along an axis, but its arguments are single numbers")
+        for axis in axes:
+            if not -self.ndim <= axis < self.ndim:
+                raise _RangeError(
+                    f"{name}: axis {axis} is out of bounds for {self.ndim} dimensions"
+                )
+        along = tuple(sorted({axis % self.ndim for axis in axes}))
+        if len(along) < len(axes):
+            raise ValueError(f"{name}: axis={tuple(axes)} names an axis twice")
+        return along
+
+    def places(self, ndim: int, dropped: bool) -> Sequence[int]:
+        """The axes of the whole that an argument's or a result's own axes are."""
+        lies_along = ndim == len(self.axes) == 1
+        among = self.others if dropped else self.axes if lies_along else range(self.ndim)
+        return among[len(among) - ndim :]
+
+    def _padded(self, shape: _Shape, dropped: bool) -> _Shape:
+        sizes = dict(zip(self.places(len(shape), dropped), shape, strict=False))
+        return tuple(sizes.get(i, 1) for i in range(self.ndim))
+
+    def line_up(self, xp: Any, position: int, array: Any) -> Any:
+        """With the row as its last axis. It is a view, unless several axes cannot be merged."""
+        if self.dropped[position]:
+            return array[..., None]
+        if self.is_last or array.ndim <= (len(self.axes) == 1):
+            return array
+        ends, padded = tuple(range(-len(self.axes), 0)), self.padded[position]
+        moved = xp.moveaxis(array.reshape(padded), self.axes, ends)
+        if len(ends) == 1:
+            return moved
+        batch = tuple(padded[i] for i in self.others)
+        if all(padded[i] == 1 for i in self.axes):
+            return moved.reshape((*batch, 1))
+        return xp.broadcast_to(moved, batch + self.row).reshape((*batch, self.shape[-1]))
+
+    def put_back(self, xp: Any, position: int, array: Any) -> Any:
+        """A kernel's result with its row in place, or without one if it is one number a row."""
+        if self.dropped[position]:
+            return array[..., 0]
+        if self.is_last:
+            return array
+        rows = array.reshape((*array.shape[:-1], *self.row))
+        return xp.moveaxis(rows, tuple(range(-len(self.axes), 0)), self.axes)
+
+
+# ---- gen_ops/standalone/rule.py ----
+
 _Wrt = tuple[int, ...]  # positions of inputs, in the order of differentiation
 _Function = Callable[..., Any]
 _RULES: dict[str, _Rule] = {}
+_SPELLINGS: dict[str, _Function] = {}  # of each primitive, which the file fills in
 
 
 def _is_float32(x: Any) -> Any:
@@ -38,6 +180,19 @@ def _kernel_name(index: int, name: _Wrt | str) -> str:
     return f"r{index}_{name}" if index else name
 
 
+class _Arrays(NamedTuple):
+    """What differs between array libraries."""
+
+    xp: Any  # the module, for functions that have NumPy's names
+    widen: _Function  # an array in the widest float that its device has
+    constant: _Function  # from `(like, number)`, an array with no axes in the dtype of `like`
+    astype: _Function  # from `(array, dtype)`
+    places: _Function  # from `(like, length)`, the index of each place in a row
+    row_sum: _Function
+    row_max: _Function
+    spelling: _Function = _SPELLINGS.get  # from a primitive's name, its function
+
+
 class _Interval:
     def __init__(self, opening: str, low: float, high: float, closing: str) -> None:
         self.opening, self.low, self.high, self.closing = opening, low, high, closing
@@ -46,7 +201,7 @@ class _Interval:
         above = value >= self.low if self.opening == "[" else value > self.low
         return above and (value <= self.high if self.closing == "]" else value < self.high)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.opening}{self.low:g}, {self.high:g}{self.closing}"
 
 
@@ -62,20 +217,24 @@ class _Rule:
     def __init__(
         self,
         name: str,
+        arrays: _Arrays,
         inputs: Sequence[str],
         data: Sequence[str] = (),
         params: Sequence[str] = (),
         domains: dict[str, Container[float]] | None = None,
         returns_tuple: bool = False,
+        autocast: str = "",
     ) -> None:
-        self.name, self.returns_tuple = name, returns_tuple
+        self.name, self.arrays, self.returns_tuple = name, arrays, returns_tuple
         self.inputs, self.variables = inputs, [*inputs, *data, *params]
-        self.domains = domains or {}
+        self.first_param = len(inputs) + len(data)
+        self.domains, self.autocast = domains or {}, autocast
+        self.labels: Sequence[int] = ()
         self.results: list[_Result] = []
         _RULES[name] = self
 
-    def add_result(self, formula: str, kernels: Any, commutes: bool = True) -> None:
-        self.results.append(_Result(formula, kernels, commutes))
+    def add_result(self, formula: str, kernels: Any = None, commutes: bool = True) -> None:
+        self.results.append(_Result(formula, kernels or {}, commutes))
 
     def canonical(self, index: int, wrt: _Wrt) -> _Wrt:
         return tuple(sorted(wrt)) if self.results[index].commutes else wrt
@@ -85,90 +244,26 @@ class _Rule:
         result, wrt = self.results[index], self.canonical(index, wrt)
         if wrt in result.kernels:
             return result.kernels[wrt](*variables)
-        arrays = dict(zip(self.variables, variables, strict=True))
-        return _plain_partial(result.formula, [self.variables[i] for i in wrt], arrays)
+        # Past the op's order its plain formula is differentiated, in float64 for the spare digits.
+        # The kernels never are: their clamps and patches would give silent zeros.
+        wide = dict(zip(self.variables, map(self.arrays.widen, variables), strict=True))
+        names = tuple(self.variables[i] for i in wrt)
+        constant = functools.partial(self.arrays.constant, wide[names[0]])
+        return _engine()[0](result.formula, names)(wide.get, constant, self.arrays.spelling)[0]
 
     def check_domain(self, name: str, value: float) -> None:
         if value not in self.domains[name]:
             raise ValueError(f"{self.name}: {name} = {value} is outside {self.domains[name]}")
 
+    def not_integers(self, position: int, dtype: object) -> TypeError:
+        name = f"{self.name}: {self.variables[position]}"
+        return TypeError(f"{name} indexes a row, so it must hold integers, not {dtype}")
 
-class _Special:
-    """`scipy.special`, imported by the first op that needs it."""
-
-    def __getattr__(self, name: str) -> _Function:
-        def function(x: Any) -> Any:
-            import scipy.special
-
-            return getattr(scipy.special, name)(x)
-
-        return function
-
-
-_special = _Special()
-
-
-def _horner(coefficients: Sequence[float], t: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
-
-
-def _sigmoid(x: Any) -> Any:
-    small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1) / (1 + small)
-
-
-def _softplus(x: Any) -> Any:
-    return np.where(x < 0, 0, x) + np.log1p(np.exp(-np.abs(x)))
-
-
-_EULER_MACLAURIN = [
-    -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
-    -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
-]
-
-
-def _polygamma(order: float, narrow: Any) -> Any:
-    # Libraries lose digits below 0, or step through every integer on the way up from there.
-    n, x = int(order), _widen(narrow)
-    z, shift = np.where(x < 0, 1 - x, x), 10 + n
-    w = z + shift
-    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
-    total = (float(math.factorial(n - 1)) + correction) * w**-n
-    for k in reversed(range(shift)):
-        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
-    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
-    powers = [0.0, 1.0]
-    for _ in range(n):
-        slope = [k * c for k, c in enumerate(powers)][1:]
-        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
-    cot = 1 / np.tan(math.pi * (x - np.round(x)))
-    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
-    return np.where(x < 0, reflected, total if n % 2 else -total).astype(narrow.dtype)
-
-
-# Past its generated order an op is differentiated from its plain formula. The kernels are never
-# differentiated: their clamps and patches would give silent zeros.
-_SPELLINGS: dict[str, _Function] = {
-    "abs": np.abs, "acos": np.arccos, "acosh": np.arccosh, "asin": np.arcsin, "asinh": np.arcsinh,
-    "atan": np.arctan, "atan2": np.arctan2, "atanh": np.arctanh, "cbrt": np.cbrt, "ceil": np.ceil,
-    "cos": np.cos, "cosh": np.cosh, "digamma": _special.digamma, "erf": _special.erf,
-    "erfc": _special.erfc, "erfcx": _special.erfcx, "erfinv": _special.erfinv, "exp": np.exp,
-    "exp2": np.exp2, "expm1": np.expm1, "floor": np.floor, "gamma": _special.gamma,
-    "hypot": np.hypot, "lgamma": _special.gammaln, "log": np.log, "log10": np.log10,
-    "log1p": np.log1p, "log2": np.log2, "max": np.maximum, "min": np.minimum, "mod": np.mod,
-    "polygamma": _polygamma, "pow": np.power, "rint": np.rint, "select": np.where,
-    "sigmoid": _sigmoid, "sign": np.sign, "sin": np.sin, "sinh": np.sinh, "softplus": _softplus,
-    "sqrt": np.sqrt, "tan": np.tan, "tanh": np.tanh, "trunc": np.trunc,
-}
-
-
-def _plain_partial(formula: str, wrt: Sequence[str], arrays: dict[str, Any]) -> Any:
-    # A form that was not stabilised needs the spare digits of float64.
-    wide = {name: _widen(array) for name, array in arrays.items()}
-    like, evaluate = wide[wrt[0]], _engine()(formula, tuple(wrt))
-    [value] = evaluate(wide.get, lambda number: like.dtype.type(number), _SPELLINGS.get)
-    return value
+    def no_gradient(self, position: int) -> TypeError:
+        return TypeError(
+            f"{self.name}: {self.variables[position]} is being differentiated, but has no "
+            "gradient: declare it under `inputs`, or detach it"
+        )
 
 
 def _dataclass(kind: Any = None, **options: Any) -> Any:
@@ -179,22 +274,19 @@ def _dataclass(kind: Any = None, **options: Any) -> Any:
     return dataclasses.dataclass(kind, **options)
 
 
-# ruff: noqa: PLR0124, RUF100
 @functools.cache
-def _engine() -> _Function:
-    """The differentiator and evaluator of the gen-ops engine, copied from its source."""
-    dataclass = _dataclass
+def _engine() -> tuple[_Function, Any]:
+    """The engine's differentiator and evaluator, for elementwise formulas and for rows."""
     import builtins
-    import itertools
-    import operator
     import zlib
-    from collections import Counter
-    from collections.abc import Collection, Iterable, Mapping
+    from collections import Counter, defaultdict
+    from collections.abc import Collection, Iterable, Iterator, Mapping
     from fractions import Fraction
     from functools import partial
     from typing import TypeAlias
     from weakref import WeakValueDictionary
 
+    dataclass = _dataclass
     abs = builtins.abs
 
     # ---- gen_ops/symbolic/expr.py ----
@@ -924,16 +1016,276 @@ def _engine() -> _Function:
         """The evaluator of one partial of a formula that a generated package stores."""
         return Evaluator([expanded(guarded_partial(loads(text), wrt_names))])
 
-    return functools.cache(stored_partial)
+    # ---- gen_ops/symbolic/rows.py ----
+
+    LENGTH = variable("_length")
+    # A `pivot` lives only while the generator shifts a formula's exponentials.
+    REDUCTIONS = frozenset({"row_sum", "row_max", "row_peak", "pick", "pivot"})
+    _FROZEN = CONDITIONS | {"stop_grad", "row_peak"}
+
+    def mark(label: str) -> Expr:
+        """The variable that is 1 at the label's place in the row, and 0 elsewhere."""
+        return variable(f"_at_{label}")
+
+    def labels_of(roots: Iterable[Expr]) -> set[str]:
+        return {node.args[-1].name for node in postorder(roots) if node.op in ("pick", "one_hot")}
+
+    def moving_nodes(roots: Iterable[Expr], names: Collection[str]) -> set[Expr]:
+        """The nodes whose derivative by the variables `names` may not be 0."""
+        moving: set[Expr] = set()
+        for node in postorder(roots):
+            if node.name in names or (node.op not in _FROZEN and not moving.isdisjoint(node.args)):
+                moving.add(node)
+        return moving
+
+    class Levels:
+        """Tells what varies along a row from what is one number a row."""
+
+        def __init__(self, per_row: Iterable[str]) -> None:
+            self._per_row = {LENGTH.name, *per_row}
+            self._known: dict[Expr, bool] = {}
+
+        def varies(self, root: Expr) -> bool:
+            def visit(node: Expr, args: list[bool]) -> bool:
+                if node.op == "variable":
+                    return node.name not in self._per_row
+                return node.op == "one_hot" or (node.op not in REDUCTIONS and any(args))
+
+            return fold(root, visit, self._known)
+
+        def total(self, term: Expr) -> Expr:
+            if self.varies(term):
+                return call("row_sum", term)
+            return ZERO if term is ZERO else LENGTH * term
+
+    def pull_back(
+        seeds: Sequence[tuple[Expr, Expr]], names: Sequence[str], levels: Levels
+    ) -> tuple[Expr, ...]:
+        """The gradient of each variable in `names`, given pairs of a result and its gradient."""
+        roots = [root for root, _ in seeds]
+        moving = moving_nodes(roots, names)
+        # Behind a mask a gradient can be infinite, and there it meets a slope of 0.
+        hidden = set(postorder(node for node in postorder(roots) if node.op == "masked"))
+        # What an element hands to a number that its whole row shares must be summed along the row.
+        direct: dict[Expr, Expr] = defaultdict(lambda: ZERO)
+        spread: dict[Expr, Expr] = defaultdict(lambda: ZERO)
+
+        def give(node: Expr, share: Expr, from_element: bool) -> None:
+            if node in moving:
+                (spread if from_element and not levels.varies(node) else direct)[node] += share
+
+        for root, head in seeds:
+            give(root, head, levels.varies(head))
+        for node in reversed(postorder(roots)):
+            direct[node] += levels.total(spread[node])
+            if node.args and direct[node] is not ZERO:
+                product = masked if node in hidden and levels.varies(node) else times
+                for arg, share in _shares(node, direct[node], product):
+                    give(arg, share, levels.varies(node))
+        return tuple(direct[variable(name)] for name in names)
+
+    def _shares(
+        node: Expr, grad: Expr, product: Callable[[Expr, Expr], Expr]
+    ) -> Iterator[tuple[Expr, Expr]]:
+        match node.op, node.args:
+            case ("row_sum", (term,)) | ("same", (_, term)):
+                yield term, grad
+            case "row_max", (term,):
+                is_largest = select(call("eq", term, node), 1, 0)
+                yield term, times(grad, is_largest / call("row_sum", is_largest))
+            case "pick", (term, label):
+                yield term, select(call("ne", call("one_hot", label), 0), grad, 0)
+            case "select", (condition, chosen, otherwise):
+                yield chosen, select(condition, grad, 0)
+                yield otherwise, select(condition, 0, grad)
+            case "times", (a, b):
+                yield a, product(grad, b)
+                yield b, _both(grad, a)
+            case "both", (a, b):
+                yield a, _both(grad, b)
+                yield b, _both(grad, a)
+            case "masked", (a, b):
+                yield a, masked(grad, b)
+                yield b, masked(grad, a)
+            case "div", (a, b):
+                yield a, product(grad, 1 / b)
+                yield b, -product(product(grad, node), 1 / b)
+            case _:
+                for position, slope in local_slopes(node):
+                    yield node.args[position], product(grad, slope)
+
+    def times(grad: Expr, slope: Expr) -> Expr:
+        """A gradient of exactly 0 stays 0, so an unselected branch or a masked entry leaks no
+        NaN."""
+        if slope.op == "number" or grad.op == "number":
+            return -grad if slope is -ONE else ZERO if ZERO in (grad, slope) else grad * slope
+        return call("times", grad, slope)
+
+    def _both(a: Expr, b: Expr) -> Expr:
+        return times(a, b) if "number" in (a.op, b.op) else call("both", a, b)
+
+    def masked(a: Expr, b: Expr) -> Expr:
+        return times(a, b) if "number" in (a.op, b.op) else call("masked", a, b)
+
+    def computed(roots: Iterable[Expr], levels: Levels) -> list[Expr]:
+        """The values of `roots` in primitives, selects, and reductions of what varies along the
+        row."""
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            match node.op, args:
+                case "same" | "stop_grad" | "declared", (value, *_):
+                    return value
+                case "times", (a, b):
+                    return select(call("ne", a, 0), a * b, 0)
+                case "both" | "masked", (a, b):
+                    return select(call("and", call("ne", a, 0), call("ne", b, 0)), a * b, 0)
+                case "row_sum", (term,):
+                    return levels.total(term)
+                case "row_max" | "row_peak", (term,) if not levels.varies(term):
+                    return term
+            return rebuild(node, args)
+
+        known: dict[Expr, Expr] = {}
+        return [fold(root, visit, known) for root in roots]
+
+    # ---- gen_ops/standalone/graphs.py ----
+
+    class RowGraphs:
+        """Some results, and the names of the operands that are one number a row."""
+
+        def __init__(self, roots: Sequence[Expr], per_row: Collection[str]) -> None:
+            self.roots, self._per_row = roots, per_row
+
+        @classmethod
+        def stored(cls, texts: Sequence[str], per_row: Collection[str]) -> RowGraphs:
+            return cls(list(map(loads, texts)), per_row)
+
+        def only(self, positions: Sequence[int]) -> RowGraphs:
+            return RowGraphs([self.roots[i] for i in positions], self._per_row)
+
+        def backward(
+            self, heads: Mapping[int, str], names: Sequence[str], per_row: Collection[str]
+        ) -> RowGraphs:
+            """The gradients of `names`, from the named gradients of some results."""
+            seeds = [(self.roots[i], variable(head)) for i, head in heads.items()]
+            return RowGraphs(pull_back(seeds, names, Levels(per_row)), per_row)
+
+        def forward(
+            self, tangents: Mapping[str, str], reduced: Sequence[bool], per_row: Collection[str]
+        ) -> RowGraphs:
+            """The results' tangents, from the named ones of some operands."""
+            # Gradients are linear in their heads, so this is their gradient by the heads.
+            heads = [f"_result{i}" for i in range(len(self.roots))]
+            per_row = {*per_row, *(head for head, one in zip(heads, reduced, strict=True) if one)}
+            gradients = self.backward(dict(enumerate(heads)), [*tangents], per_row)
+            return gradients.backward(dict(enumerate(tangents.values())), heads, per_row)
+
+        def reading(self, label: str) -> RowGraphs | None:
+            """For formulas as typed: 1 in each row where a branch that is taken indexes by `label`,
+            and 0 in the others. None if every row does."""
+            levels = Levels(self._per_row)
+            used: dict[Expr, Expr] = defaultdict(lambda: FALSE, dict.fromkeys(self.roots, TRUE))
+            reads = []
+            for node in reversed(postorder(self.roots)):
+                if node.op in REDUCTIONS or node.op == "one_hot":
+                    if levels.varies(used[node]):
+                        used[node] = call("lt", 0, call("row_max", select(used[node], 1, 0)))
+                    reads += [used[node]] * (
+                        node.op in ("pick", "one_hot") and node.args[-1].name == label
+                    )
+                for arg, condition in _conditions_of_use(node):
+                    used[arg] = call("or", used[arg], call("and", used[node], condition))
+            if any_of(reads) is TRUE:
+                return None
+            return RowGraphs([fold(select(any_of(reads), 1, 0), _with_marks)], self._per_row)
+
+        @functools.cached_property
+        def _evaluator(self) -> Evaluator:
+            return Evaluator([expanded(root) for root in computed(self.roots,
+                    Levels(self._per_row))])
+
+        def evaluate(
+            self, operand: Callable[[str], Any], near: Any, length: int, arrays: Any
+        ) -> list[Any]:
+            """In float64, on the device of the array `near`. `arrays` is an `_Arrays` of
+            rule.py."""
+            like = arrays.widen(arrays.constant(near, 0))
+            constant = functools.partial(arrays.constant, like)
+            marks = {mark(name).name: name for name in self._per_row}
+
+            def value(name: str) -> Any:
+                if name == LENGTH.name:
+                    return constant(length)
+                if name in marks:
+                    given = operand(marks[name])
+                    return arrays.widen(arrays.places(given, length) == given)
+                wide = arrays.widen(operand(name))
+                row = (*wide.shape[:-1], length)
+                return wide if name in self._per_row else arrays.xp.broadcast_to(wide, row)
+
+            rows = {"row_sum": arrays.row_sum, "row_max": arrays.row_max,
+                    "row_peak": arrays.row_max}
+            return self._evaluator(value, constant, lambda op: rows.get(op) or arrays.spelling(op))
+
+    def _conditions_of_use(node: Expr) -> Iterator[tuple[Expr, Expr]]:
+        """Each argument, with the condition on which the node's value depends on it."""
+        if node.op == "select":
+            condition = node.args[0]
+            yield from zip(node.args, (TRUE, condition, call("not", condition)), strict=True)
+        elif node.op in ("and", "or") and not all(labels_of([arg]) for arg in node.args):
+            for arg, other in (node.args, node.args[::-1]):
+                yield arg, other if node.op == "and" else call("not", other)
+        else:
+            yield from ((arg, TRUE) for arg in node.args)
+
+    def _with_marks(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == "pick":
+            return call("row_sum", select(call("ne", mark(args[1].name), 0), args[0], 0))
+        return mark(args[0].name) if node.op == "one_hot" else rebuild(node, args)
+
+    return functools.cache(stored_partial), RowGraphs
 
 
+# ---- gen_ops/standalone/numpy.py ----
+
+Array = NDArray[np.floating[Any]]
 _BLOCK = 2**14  # elements at a time, so that a kernel's many temporaries stay in the cache
 _P = ParamSpec("_P")
 _R_co = TypeVar("_R_co", covariant=True)
 
 
+class _Special:
+    """`scipy.special`, imported by the first op that needs it."""
+
+    def __getattr__(self, name: str) -> _Function:
+        return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
+
+
+_special = _Special()
+
+
 def _widen(x: Any) -> Any:
     return x.astype(np.float64)
+
+
+def _row_sum(x: Any) -> Any:
+    # NumPy adds in pairs, which keeps a long sum accurate, only along contiguous memory.
+    return np.ascontiguousarray(x).sum(-1, keepdims=True)
+
+
+def _row_max(x: Any) -> Any:
+    return x.max(-1, keepdims=True, initial=-np.inf)
+
+
+_ARRAYS = _Arrays(
+    np,
+    _widen,
+    constant=lambda like, number: like.dtype.type(number),
+    astype=lambda x, dtype: x.astype(dtype),
+    places=lambda _, length: np.arange(length),
+    row_sum=_row_sum,
+    row_max=_row_max,
+)
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:
@@ -958,7 +1310,7 @@ def _kernels(rule: _Rule) -> dict[str, _Function]:
     kernels: dict[str, _Function] = {}
     inputs = range(len(rule.inputs))
     for index, result in enumerate(rule.results):
-        orders = range(max(map(len, result.kernels)) + 1)
+        orders = range(max(map(len, result.kernels), default=0) + 1)
         groups: dict[Any, list[_Wrt]] = {wrt: [wrt] for wrt in result.kernels}
         groups |= {f"chain{i}": [(i,) * order for order in orders] for i in inputs}
         if inputs[1:] and orders[1:]:
@@ -1044,109 +1396,84 @@ def _op(function: Callable[_P, _R_co]) -> _Op[_P, _R_co]:
     return cast("_Op[_P, _R_co]", function)
 
 
+# ---- gen_ops/standalone/rows.py ----
+
 class _RowRule(_Rule):
-    """A row-wise op. A kernel takes the row's length, a one-hot row for each label, then operands
-    whose last axis is the row."""
+    """A kernel takes the row's length, a one-hot row for each label, then operands whose last axis
+    is the row."""
 
     def __init__(
         self,
         name: str,
+        arrays: _Arrays,
         kernels: Sequence[_Function],
         spread_by: Sequence[Sequence[int]],
         labels: Sequence[str] = (),
-        order: int = 0,
+        stable: Sequence[str] = (),
         **rest: Any,
     ) -> None:
-        super().__init__(name, **rest)
-        self.kernels, self.order = kernels, order
+        super().__init__(name, arrays, **rest)
+        self.kernels = kernels  # the value, its backward pass, the backward pass of that, ...
         self.spread_by = spread_by  # for each result, what it reads outside any reduction
+        self.stable = stable  # each result, in the form that may be differentiated
         self.labels = [self.variables.index(label) for label in labels]
-        self.params = range(len(self.variables) - len(rest.get("params", ())), len(self.variables))
+        # For each variable and then each result, whether a kernel has it as one number a row.
+        self.per_row = [
+            i in self.labels or i >= self.first_param for i in range(len(self.variables))
+        ]
+        self.per_row += [not reads for reads in spread_by]
 
-    def line_up(self, arrays: Sequence[Any], axis: int) -> tuple[list[Any], tuple[int, ...]]:
-        """The arguments with the row as their last axis, and the shape that they broadcast to."""
-        ndim = max(array.ndim for i, array in enumerate(arrays) if i not in self.labels)
-        if not -ndim <= axis < ndim:
-            raise _RangeError(f"{self.name}: axis {axis} is out of bounds for {ndim} dimensions")
-        moved = list(arrays)
-        for i, array in enumerate(arrays):
-            if i in self.labels:
-                moved[i] = array[..., None]
-            elif array.ndim > 1 and axis % ndim != ndim - 1:
-                moved[i] = np.moveaxis(array[(None,) * (ndim - array.ndim)], axis, -1)
-        try:
-            shape = tuple(np.broadcast_shapes(*(array.shape for array in moved)))
-        except (RuntimeError, ValueError):
-            shape = ()
-        if len(shape) != ndim:
-            named = zip(self.variables, arrays, strict=True)
-            listed = ", ".join(f"{name} {tuple(array.shape)}" for name, array in named)
-            raise ValueError(
-                f"{self.name}: these shapes do not fit with axis={axis}: {listed}. A 1-D argument "
-                "lies along the axis, and a label has the shape without it"
-            )
-        for i in self.params:
-            if moved[i].ndim and moved[i].shape[-1] != 1:
-                raise ValueError(
-                    f"{self.name}: the param {self.variables[i]} is one number a row, but it "
-                    "varies along the axis: give that axis length 1, or declare it under `data`"
-                )
-        return moved, shape
+    def lay_out(
+        self, shapes: Sequence[_Shape], axes: Sequence[int], broadcast: _Function = _broadcast
+    ) -> _Layout:
+        roles = self.labels, self.first_param, self.spread_by
+        return _Layout(self.name, self.variables, shapes, axes, *roles, broadcast)
 
-    def not_integers(self, position: int, dtype: object) -> TypeError:
-        name = f"{self.name}: {self.variables[position]}"
-        return TypeError(f"{name} indexes a row, so it must hold integers, not {dtype}")
-
-    def check_label(self, position: int, label: Any, length: int) -> None:
-        if 0 not in label.shape:
-            for end in (int(label.min()), int(label.max())):
-                if not 0 <= end < length:
-                    name = f"{self.name}: {self.variables[position]}"
-                    raise _RangeError(f"{name} = {end} is out of range for rows of length {length}")
-
-    def run(
-        self, order: int, operands: Sequence[Any], shape: Any, per_row: Sequence[bool] = ()
-    ) -> Any:
-        """A kernel's results, yet to be broadcast. `per_row` flags heads that are no row."""
-        like, values = operands[0], list(operands)
+    def run(self, order: int, operands: Sequence[Any], length: int, per_row: Sequence[bool]) -> Any:
+        """A kernel's results, yet to be broadcast. `per_row` flags operands that are no row."""
+        arrays, like, values = self.arrays, operands[0], list(operands)
         for i, operand in enumerate(operands):
             if i in self.labels:
-                values[i] = operand.astype(like.dtype)
-            elif i not in self.params and not (per_row and per_row[i]):
-                values[i] = np.broadcast_to(operand, (*operand.shape[:-1], shape[-1]))
-        length, places = _ruler(like, shape[-1])
-        return self.kernels[order](length, *(places == operands[i] for i in self.labels), *values)
+                values[i] = arrays.astype(operand, like.dtype)
+            elif not per_row[i]:
+                values[i] = arrays.xp.broadcast_to(operand, (*operand.shape[:-1], length))
+        marks = [arrays.places(operands[i], length) == operands[i] for i in self.labels]
+        return self.kernels[order](arrays.constant(like, length), *marks, *values)
 
-    def full_shapes(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
-        return [(*shape[:-1], shape[-1] if reads else 1) for reads in self.spread_by]
+    def graphs(self, formulas: Sequence[str]) -> Any:
+        pairs = zip(self.variables, self.per_row, strict=False)
+        return _engine()[1].stored(formulas, {name for name, one in pairs if one})
 
-    def put_back(self, results: Sequence[Any], operands: Sequence[Any], axis: int) -> list[Any]:
-        """Each result with its row in place, or without one if it is one number a row."""
-        restored = []
-        for result, reads in zip(results, self.spread_by, strict=True):
-            length = result.shape[-1]
-            spreads = not length or any(operands[i].shape[-1:] == (length,) for i in reads)
-            restored.append(np.moveaxis(result, -1, axis) if spreads else result[..., 0])
-        return restored
+    @functools.cached_property
+    def _readings(self) -> dict[int, Any]:
+        graphs = self.graphs([result.formula for result in self.results])
+        return {i: graphs.reading(self.variables[i]) for i in self.labels}
+
+    def misses(self, position: int, operand: Callable[[int], Any], length: int) -> Any:
+        """Where a label is out of range, and the formula takes a branch that indexes by it."""
+        label, reading = operand(position), self._readings[position]
+        outside = (label < 0) | (label >= length)
+        if reading is None:
+            return outside
+
+        def named(name: str) -> Any:
+            return operand(self.variables.index(name))
+
+        return outside & (reading.evaluate(named, label, length, self.arrays)[0] != 0)
+
+    def check_labels(self, operand: Callable[[int], Any], length: int) -> None:
+        """`operand` gives each variable, lined up."""
+        for position in self.labels:
+            label = operand(position)
+            if 0 in label.shape or (int(label.min()) >= 0 and int(label.max()) < length):
+                continue
+            if (misses := self.misses(position, operand, length)).any():
+                first = int(self.arrays.xp.broadcast_to(label, misses.shape)[misses][0])
+                name = f"{self.name}: {self.variables[position]}"
+                raise _RangeError(f"{name} = {first} is out of range for rows of length {length}")
 
 
-class _RangeError(IndexError, ValueError):
-    """An axis or a label that is out of range."""
-
-
-def _ruler(like: Any, length: int) -> tuple[Any, Any]:
-    """A row's length as a number that suits `like`, and the index of each place in the row."""
-    return np.asarray(length, like.dtype), np.arange(length)
-
-
-def _row_sum(x: Any) -> Any:
-    # NumPy adds in pairs, which keeps a long sum accurate, only along contiguous memory.
-    return np.ascontiguousarray(x).sum(-1, keepdims=True)
-
-
-def _row_max(x: Any) -> Any:
-    return x.max(-1, keepdims=True, initial=-np.inf)
-
+# ---- gen_ops/standalone/numpy_rows.py ----
 
 def _run_rows(
     rule: _RowRule,
@@ -1155,12 +1482,12 @@ def _run_rows(
     reduced: Sequence[bool],
     operands: Sequence[Any],
     dtype: Any,
-    shape: tuple[int, ...],
+    shape: _Shape,
     wanted: Sequence[object],
 ) -> list[Any]:
     """A fresh array for each result, or None where `wanted` has None."""
     with np.errstate(all="ignore"):
-        results = rule.run(order, operands, shape, per_row)
+        results = rule.run(order, operands, shape[-1], per_row)
         return [
             None if target is None else np.full((*shape[:-1], 1) if one else shape, result, dtype)
             for result, one, target in zip(results, reduced, wanted, strict=True)
@@ -1173,18 +1500,19 @@ def _row_kernel(
     return functools.partial(_run_rows, rule, order, per_row, reduced)
 
 
-def _apply_rows(rule: _RowRule, axis: int, *arguments: Any) -> tuple[Array, ...]:
+def _apply_rows(rule: _RowRule, axis: _Axis, *arguments: Any) -> tuple[Array, ...]:
     arrays, dtype = _prepare(rule, [0 if i in rule.labels else a for i, a in enumerate(arguments)])
     for i in rule.labels:
         arrays[i] = np.asarray(arguments[i])
         if arrays[i].dtype.kind not in "iu" and arrays[i].size:
             raise rule.not_integers(i, arrays[i].dtype)
-    operands, shape = rule.line_up(arrays, axis)
-    for i in rule.labels:
-        rule.check_label(i, operands[i], shape[-1])
-    reduced = [not reads for reads in rule.spread_by]
-    results = _run_rows(rule, 0, (), reduced, operands, dtype, shape, rule.spread_by)
-    return tuple(result[()] for result in rule.put_back(results, operands, axis))
+    layout = rule.lay_out([array.shape for array in arrays], _axes_of(rule.name, axis))
+    operands = [layout.line_up(np, i, array) for i, array in enumerate(arrays)]
+    with np.errstate(all="ignore"):
+        rule.check_labels(operands.__getitem__, layout.shape[-1])
+    reduced = rule.per_row[len(arrays) :]
+    results = _run_rows(rule, 0, rule.per_row, reduced, operands, dtype, layout.shape, reduced)
+    return tuple(layout.put_back(np, *pair)[()] for pair in enumerate(results, len(arrays)))
 
 
 def _no_derivative(name: str, /, *args: object, **kwargs: object) -> None:
@@ -1195,6 +1523,62 @@ def _row_op(function: Callable[_P, _R_co]) -> Callable[_P, _R_co]:
     refuse = functools.partial(_no_derivative, function.__name__)
     function.__dict__.update(derivative=refuse, derivatives=refuse)
     return function
+
+
+# ---- the primitives ----
+
+
+def _horner(coefficients: Sequence[float], t: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
+
+
+def _sigmoid(x: Any) -> Any:
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def _softplus(x: Any) -> Any:
+    return np.where(x < 0, 0, x) + np.log1p(np.exp(-np.abs(x)))
+
+
+_EULER_MACLAURIN = [
+    -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
+    -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
+]
+
+
+def _polygamma(order: float, narrow: Any) -> Any:
+    # Libraries lose digits below 0, or step through every integer on the way up from there.
+    n, x = int(order), _widen(narrow)
+    z, shift = np.where(x < 0, 1 - x, x), 10 + n
+    w = z + shift
+    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
+    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
+    total = (float(math.factorial(n - 1)) + correction) * w**-n
+    for k in reversed(range(shift)):
+        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
+    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
+    powers = [0.0, 1.0]
+    for _ in range(n):
+        slope = [k * c for k, c in enumerate(powers)][1:]
+        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+    cot = 1 / np.tan(math.pi * (x - np.round(x)))
+    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
+    return np.where(x < 0, reflected, total if n % 2 else -total).astype(narrow.dtype)
+
+
+_SPELLINGS.update({
+    "abs": np.abs, "acos": np.arccos, "acosh": np.arccosh, "asin": np.arcsin, "asinh": np.arcsinh,
+    "atan": np.arctan, "atan2": np.arctan2, "atanh": np.arctanh, "cbrt": np.cbrt, "ceil": np.ceil,
+    "cos": np.cos, "cosh": np.cosh, "digamma": _special.digamma, "erf": _special.erf,
+    "erfc": _special.erfc, "erfcx": _special.erfcx, "erfinv": _special.erfinv, "exp": np.exp,
+    "exp2": np.exp2, "expm1": np.expm1, "floor": np.floor, "gamma": _special.gamma,
+    "hypot": np.hypot, "lgamma": _special.gammaln, "log": np.log, "log10": np.log10,
+    "log1p": np.log1p, "log2": np.log2, "max": np.maximum, "min": np.minimum, "mod": np.mod,
+    "polygamma": _polygamma, "pow": np.power, "rint": np.rint, "select": np.where,
+    "sigmoid": _sigmoid, "sign": np.sign, "sin": np.sin, "sinh": np.sinh, "softplus": _softplus,
+    "sqrt": np.sqrt, "tan": np.tan, "tanh": np.tanh, "trunc": np.trunc,
+})
 
 
 def _log_value(x: Any) -> Any:
@@ -1209,7 +1593,7 @@ def _log_d0_0(x: Any) -> Any:
     return np.where(x < 0.0, np.nan, -1.0 / (x * x))
 
 
-_log = _Rule("log", inputs=["x"])
+_log = _Rule("log", _ARRAYS, inputs=["x"])
 _log.add_result("$x log:0", {(): _log_value, (0,): _log_d0, (0, 0): _log_d0_0})
 
 
@@ -1241,7 +1625,7 @@ def _log2_d0_0(x: Any) -> Any:
     return np.where(x < 0.0, np.nan, -1.0 / (0.6931471805599453 * (x * x)))
 
 
-_log2 = _Rule("log2", inputs=["x"])
+_log2 = _Rule("log2", _ARRAYS, inputs=["x"])
 _log2.add_result("$x log2:0", {(): _log2_value, (0,): _log2_d0, (0, 0): _log2_d0_0})
 
 
@@ -1273,7 +1657,7 @@ def _log10_d0_0(x: Any) -> Any:
     return np.where(x < 0.0, np.nan, -1.0 / (2.302585092994046 * (x * x)))
 
 
-_log10 = _Rule("log10", inputs=["x"])
+_log10 = _Rule("log10", _ARRAYS, inputs=["x"])
 _log10.add_result("$x log10:0", {(): _log10_value, (0,): _log10_d0, (0, 0): _log10_d0_0})
 
 
@@ -1305,7 +1689,7 @@ def _log1p_d0_0(x: Any) -> Any:
     return np.where(t0 < 0.0, np.nan, -1.0 / (t0 * t0))
 
 
-_log1p = _Rule("log1p", inputs=["x"])
+_log1p = _Rule("log1p", _ARRAYS, inputs=["x"])
 _log1p.add_result("#1 $x add:0,1 log:2", {(): _log1p_value, (0,): _log1p_d0, (0, 0): _log1p_d0_0})
 
 
@@ -1326,7 +1710,7 @@ def _exp_value(x: Any) -> Any:
     return np.exp(x)
 
 
-_exp = _Rule("exp", inputs=["x"])
+_exp = _Rule("exp", _ARRAYS, inputs=["x"])
 _exp.add_result("$x exp:0", {(): _exp_value, (0,): _exp_value, (0, 0): _exp_value})
 
 
@@ -1345,7 +1729,7 @@ def _expm1_value(x: Any) -> Any:
     return np.expm1(x)
 
 
-_expm1 = _Rule("expm1", inputs=["x"])
+_expm1 = _Rule("expm1", _ARRAYS, inputs=["x"])
 _expm1.add_result("$x exp:0 #1 sub:1,2", {(): _expm1_value, (0,): _exp_value, (0, 0): _exp_value})
 
 
@@ -1371,7 +1755,7 @@ def _exp2_d0_0(x: Any) -> Any:
     return 0.48045301391820144 * np.exp2(x)
 
 
-_exp2 = _Rule("exp2", inputs=["x"])
+_exp2 = _Rule("exp2", _ARRAYS, inputs=["x"])
 _exp2.add_result("$x exp2:0", {(): _exp2_value, (0,): _exp2_d0, (0, 0): _exp2_d0_0})
 
 
@@ -1463,7 +1847,7 @@ def _exprel_d0_0(x: Any) -> Any:
     return np.where(~(x < 128.0), t12, np.where(x <= -1.8607071341967536e137, 0.0, t11))
 
 
-_exprel = _Rule("exprel", inputs=["x"])
+_exprel = _Rule("exprel", _ARRAYS, inputs=["x"])
 _exprel.add_result(
     "$x exp:0 #1 sub:1,2 div:3,0", {(): _exprel_value, (0,): _exprel_d0, (0, 0): _exprel_d0_0},
 )
@@ -1515,7 +1899,7 @@ def _log1mexp_d0_0(x: Any) -> Any:
     return np.where(c0, -t3, -(t3 / t2))
 
 
-_log1mexp = _Rule("log1mexp", inputs=["x"])
+_log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])
 _log1mexp.add_result(
     "#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5",
     {(): _log1mexp_value, (0,): _log1mexp_d0, (0, 0): _log1mexp_d0_0},
@@ -1546,7 +1930,7 @@ def _logit_d0_0(x: Any) -> Any:
     return np.where(x / t0 < 0.0, np.nan, -((1.0 - 2.0 * x) / (x * x * (t0 * t0))))
 
 
-_logit = _Rule("logit", inputs=["x"])
+_logit = _Rule("logit", _ARRAYS, inputs=["x"])
 _logit.add_result(
     "$x #1 sub:1,0 div:0,2 log:3", {(): _logit_value, (0,): _logit_d0, (0, 0): _logit_d0_0},
 )
@@ -1611,7 +1995,7 @@ def _logaddexp_d1_1(x: Any, y: Any) -> Any:
     return _logaddexp_d0_0(x, y)
 
 
-_logaddexp = _Rule("logaddexp", inputs=["x", "y"])
+_logaddexp = _Rule("logaddexp", _ARRAYS, inputs=["x", "y"])
 _logaddexp.add_result(
     "$x exp:0 $y exp:2 add:1,3 log:4",
     {
@@ -1664,7 +2048,7 @@ def _xlogy_d1_1(x: Any, y: Any) -> Any:
     return np.where(~c1 & (y < 0.0), np.nan, np.where(c0, np.where(c1, 0.0, t2), -(t2 / y)))
 
 
-_xlogy = _Rule("xlogy", inputs=["x", "y"])
+_xlogy = _Rule("xlogy", _ARRAYS, inputs=["x", "y"])
 _xlogy.add_result(
     "$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7",
     {
@@ -1735,7 +2119,7 @@ def _xlog1py_d1_1(x: Any, y: Any) -> Any:
     return np.where(~c1 & (t2 < 0.0), np.nan, np.where(c4, np.where(~c0, -(x / t2 / t2), t3), t3))
 
 
-_xlog1py = _Rule("xlog1py", inputs=["x", "y"])
+_xlog1py = _Rule("xlog1py", _ARRAYS, inputs=["x", "y"])
 _xlog1py.add_result(
     "$x #0 eq:0,1 $y #-1 le:3,4 and:2,5 #1 add:7,3 log:8 mul:0,9 select:6,1,10",
     {
@@ -1767,7 +2151,7 @@ def _sin_d0_0(x: Any) -> Any:
     return -np.sin(x)
 
 
-_sin = _Rule("sin", inputs=["x"])
+_sin = _Rule("sin", _ARRAYS, inputs=["x"])
 _sin.add_result("$x sin:0", {(): _sin_value, (0,): _sin_d0, (0, 0): _sin_d0_0})
 
 
@@ -1785,7 +2169,7 @@ def _cos_d0_0(x: Any) -> Any:
     return -np.cos(x)
 
 
-_cos = _Rule("cos", inputs=["x"])
+_cos = _Rule("cos", _ARRAYS, inputs=["x"])
 _cos.add_result("$x cos:0", {(): _sin_d0, (0,): _sin_d0_0, (0, 0): _cos_d0_0})
 
 
@@ -1813,7 +2197,7 @@ def _tan_d0_0(x: Any) -> Any:
     return 2.0 * t0 * (1.0 + t0 * t0)
 
 
-_tan = _Rule("tan", inputs=["x"])
+_tan = _Rule("tan", _ARRAYS, inputs=["x"])
 _tan.add_result("$x tan:0", {(): _tan_value, (0,): _tan_d0, (0, 0): _tan_d0_0})
 
 
@@ -1840,7 +2224,7 @@ def _arcsin_d0_0(x: Any) -> Any:
     return np.where((x < -1.0) | (x > 1.0), np.nan, x / (t0 * (t0 * t0)))
 
 
-_arcsin = _Rule("arcsin", inputs=["x"])
+_arcsin = _Rule("arcsin", _ARRAYS, inputs=["x"])
 _arcsin.add_result("$x asin:0", {(): _arcsin_value, (0,): _arcsin_d0, (0, 0): _arcsin_d0_0})
 
 
@@ -1870,7 +2254,7 @@ def _arccos_d0_0(x: Any) -> Any:
     return np.where((x < -1.0) | (x > 1.0), np.nan, -x / (t0 * (t0 * t0)))
 
 
-_arccos = _Rule("arccos", inputs=["x"])
+_arccos = _Rule("arccos", _ARRAYS, inputs=["x"])
 _arccos.add_result("$x acos:0", {(): _arccos_value, (0,): _arccos_d0, (0, 0): _arccos_d0_0})
 
 
@@ -1904,7 +2288,7 @@ def _arctan_d0_0(x: Any) -> Any:
     return np.where(c3, -(2.0 / t1 / t1 / x / x / x), -(2.0 * x) / (t2 * t2))
 
 
-_arctan = _Rule("arctan", inputs=["x"])
+_arctan = _Rule("arctan", _ARRAYS, inputs=["x"])
 _arctan.add_result("$x atan:0", {(): _arctan_value, (0,): _arctan_d0, (0, 0): _arctan_d0_0})
 
 
@@ -2083,7 +2467,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     return np.where(t0 < t1, np.where(c4, t5 / t7 / t7 / x / x / x, t9), t12)
 
 
-_arctan2 = _Rule("arctan2", inputs=["y", "x"])
+_arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
 _arctan2.add_result(
     "$y $x atan2:0,1",
     {
@@ -2204,7 +2588,7 @@ def _sinc_d0_0(x: Any) -> Any:
     return np.where(~(t0 < 1.0474849945267654e152), np.where(t0 < np.inf, t12, t13), t20)
 
 
-_sinc = _Rule("sinc", inputs=["x"])
+_sinc = _Rule("sinc", _ARRAYS, inputs=["x"])
 _sinc.add_result(
     "pi: $x mul:0,1 sin:2 div:3,2", {(): _sinc_value, (0,): _sinc_d0, (0, 0): _sinc_d0_0},
 )
@@ -2232,7 +2616,7 @@ def _degrees_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
-_degrees = _Rule("degrees", inputs=["x"])
+_degrees = _Rule("degrees", _ARRAYS, inputs=["x"])
 _degrees.add_result(
     "$x #180 mul:0,1 pi: div:2,3", {(): _degrees_value, (0,): _degrees_d0, (0, 0): _degrees_d0_0},
 )
@@ -2262,7 +2646,7 @@ def _radians_d0(x: Any) -> Any:
     return np.where(np.isnan(x), x.dtype.type(np.nan), x.dtype.type(0.017453292519943295))
 
 
-_radians = _Rule("radians", inputs=["x"])
+_radians = _Rule("radians", _ARRAYS, inputs=["x"])
 _radians.add_result(
     "$x pi: mul:0,1 #180 div:2,3", {(): _radians_value, (0,): _radians_d0, (0, 0): _degrees_d0_0},
 )
@@ -2286,7 +2670,7 @@ def _sinh_d0(x: Any) -> Any:
     return np.cosh(x)
 
 
-_sinh = _Rule("sinh", inputs=["x"])
+_sinh = _Rule("sinh", _ARRAYS, inputs=["x"])
 _sinh.add_result("$x sinh:0", {(): _sinh_value, (0,): _sinh_d0, (0, 0): _sinh_value})
 
 
@@ -2300,7 +2684,7 @@ def sinh(x: ArrayLike) -> Array:
     return _apply(_sinh, x)
 
 
-_cosh = _Rule("cosh", inputs=["x"])
+_cosh = _Rule("cosh", _ARRAYS, inputs=["x"])
 _cosh.add_result("$x cosh:0", {(): _sinh_d0, (0,): _sinh_value, (0, 0): _sinh_d0})
 
 
@@ -2338,7 +2722,7 @@ def _tanh_d0_0(x: Any) -> Any:
     return np.where(c0, t5, -t5)
 
 
-_tanh = _Rule("tanh", inputs=["x"])
+_tanh = _Rule("tanh", _ARRAYS, inputs=["x"])
 _tanh.add_result("$x tanh:0", {(): _tanh_value, (0,): _tanh_d0, (0, 0): _tanh_d0_0})
 
 
@@ -2374,7 +2758,7 @@ def _arcsinh_d0_0(x: Any) -> Any:
     return np.where(c4, t3, -x / (t2 * (t2 * t2)))
 
 
-_arcsinh = _Rule("arcsinh", inputs=["x"])
+_arcsinh = _Rule("arcsinh", _ARRAYS, inputs=["x"])
 _arcsinh.add_result("$x asinh:0", {(): _arcsinh_value, (0,): _arcsinh_d0, (0, 0): _arcsinh_d0_0})
 
 
@@ -2418,7 +2802,7 @@ def _arccosh_d0_0(x: Any) -> Any:
     return np.where((x < 1.0) | np.isnan(x), np.nan, t6)
 
 
-_arccosh = _Rule("arccosh", inputs=["x"])
+_arccosh = _Rule("arccosh", _ARRAYS, inputs=["x"])
 _arccosh.add_result("$x acosh:0", {(): _arccosh_value, (0,): _arccosh_d0, (0, 0): _arccosh_d0_0})
 
 
@@ -2450,7 +2834,7 @@ def _arctanh_d0_0(x: Any) -> Any:
     return np.where((x < -1.0) | (x > 1.0), np.nan, 2.0 * x / (t0 * t0 * (t1 * t1)))
 
 
-_arctanh = _Rule("arctanh", inputs=["x"])
+_arctanh = _Rule("arctanh", _ARRAYS, inputs=["x"])
 _arctanh.add_result("$x atanh:0", {(): _arctanh_value, (0,): _arctanh_d0, (0, 0): _arctanh_d0_0})
 
 
@@ -2479,7 +2863,7 @@ def _square_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), x.dtype.type(np.nan), x.dtype.type(2.0))
 
 
-_square = _Rule("square", inputs=["x"])
+_square = _Rule("square", _ARRAYS, inputs=["x"])
 _square.add_result("$x #2 pow:0,1", {(): _square_value, (0,): _square_d0, (0, 0): _square_d0_0})
 
 
@@ -2509,7 +2893,7 @@ def _reciprocal_d0_0(x: Any) -> Any:
     return 2.0 / (x * (x * x))
 
 
-_reciprocal = _Rule("reciprocal", inputs=["x"])
+_reciprocal = _Rule("reciprocal", _ARRAYS, inputs=["x"])
 _reciprocal.add_result(
     "#1 $x div:0,1", {(): _reciprocal_value, (0,): _reciprocal_d0, (0, 0): _reciprocal_d0_0},
 )
@@ -2538,7 +2922,7 @@ def _sqrt_d0_0(x: Any) -> Any:
     return np.where(x < 0.0, np.nan, -0.25 / (t0 * (t0 * t0)))
 
 
-_sqrt = _Rule("sqrt", inputs=["x"])
+_sqrt = _Rule("sqrt", _ARRAYS, inputs=["x"])
 _sqrt.add_result("$x sqrt:0", {(): _sqrt_value, (0,): _sqrt_d0, (0, 0): _sqrt_d0_0})
 
 
@@ -2574,7 +2958,7 @@ def _rsqrt_d0_0(x: Any) -> Any:
     return np.where(x < 0.0, np.nan, 0.75 / (t0 * (t1 * t1)))
 
 
-_rsqrt = _Rule("rsqrt", inputs=["x"])
+_rsqrt = _Rule("rsqrt", _ARRAYS, inputs=["x"])
 _rsqrt.add_result("#1 $x sqrt:1 div:0,2", {(): _rsqrt_value, (0,): _rsqrt_d0, (0, 0): _rsqrt_d0_0})
 
 
@@ -2610,7 +2994,7 @@ def _cbrt_d0_0(x: Any) -> Any:
     return -0.2222222222222222 / (t0 * (t1 * t1))
 
 
-_cbrt = _Rule("cbrt", inputs=["x"])
+_cbrt = _Rule("cbrt", _ARRAYS, inputs=["x"])
 _cbrt.add_result("$x cbrt:0", {(): _cbrt_value, (0,): _cbrt_d0, (0, 0): _cbrt_d0_0})
 
 
@@ -2648,7 +3032,7 @@ def _rcbrt_d0_0(x: Any) -> Any:
     return 0.4444444444444444 / t0 / t0 / t0 / t0 / t0 / t0 / t0
 
 
-_rcbrt = _Rule("rcbrt", inputs=["x"])
+_rcbrt = _Rule("rcbrt", _ARRAYS, inputs=["x"])
 _rcbrt.add_result("#1 $x cbrt:1 div:0,2", {(): _rcbrt_value, (0,): _rcbrt_d0, (0, 0): _rcbrt_d0_0})
 
 
@@ -2695,7 +3079,7 @@ def _divide_d1_1(x: Any, y: Any) -> Any:
     return 2.0 * (x / y) / y / y
 
 
-_divide = _Rule("divide", inputs=["x", "y"])
+_divide = _Rule("divide", _ARRAYS, inputs=["x", "y"])
 _divide.add_result(
     "$x $y div:0,1",
     {
@@ -2886,7 +3270,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t12)
 
 
-_power = _Rule("power", inputs=["x", "y"])
+_power = _Rule("power", _ARRAYS, inputs=["x", "y"])
 _power.add_result(
     "$x $y pow:0,1",
     {
@@ -3192,7 +3576,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     return np.where(np.isnan(y), np.nan, t12)
 
 
-_hypot = _Rule("hypot", inputs=["x", "y"])
+_hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
 _hypot.add_result(
     "$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5",
     {
@@ -3223,7 +3607,7 @@ def _negative_d0(x: Any) -> Any:
     return np.where(np.isnan(x), x.dtype.type(np.nan), x.dtype.type(-1.0))
 
 
-_negative = _Rule("negative", inputs=["x"])
+_negative = _Rule("negative", _ARRAYS, inputs=["x"])
 _negative.add_result("$x neg:0", {(): _negative_value, (0,): _negative_d0, (0, 0): _degrees_d0_0})
 
 
@@ -3245,7 +3629,7 @@ def _add_d0(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(y), x.dtype.type(np.nan), x.dtype.type(1.0))
 
 
-_add = _Rule("add", inputs=["x", "y"])
+_add = _Rule("add", _ARRAYS, inputs=["x", "y"])
 _add.add_result(
     "$x $y add:0,1",
     {
@@ -3273,7 +3657,7 @@ def _subtract_d1(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(y), x.dtype.type(np.nan), x.dtype.type(-1.0))
 
 
-_subtract = _Rule("subtract", inputs=["x", "y"])
+_subtract = _Rule("subtract", _ARRAYS, inputs=["x", "y"])
 _subtract.add_result(
     "$x $y sub:0,1",
     {
@@ -3305,7 +3689,7 @@ def _multiply_d1(x: Any, y: Any) -> Any:
     return np.where(np.isnan(y), np.nan, x)
 
 
-_multiply = _Rule("multiply", inputs=["x", "y"])
+_multiply = _Rule("multiply", _ARRAYS, inputs=["x", "y"])
 _multiply.add_result(
     "$x $y mul:0,1",
     {
@@ -3343,7 +3727,7 @@ def _mod_d0_0(x: Any, y: Any) -> Any:
     return np.where(c0, x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
-_mod = _Rule("mod", inputs=["x", "y"])
+_mod = _Rule("mod", _ARRAYS, inputs=["x", "y"])
 _mod.add_result(
     "$x $y mod:0,1",
     {
@@ -3415,7 +3799,7 @@ def _lerp_d1_2(start: Any, end: Any, weight: Any) -> Any:
     return np.where(c0, start.dtype.type(np.nan), start.dtype.type(1.0))
 
 
-_lerp = _Rule("lerp", inputs=["start", "end", "weight"])
+_lerp = _Rule("lerp", _ARRAYS, inputs=["start", "end", "weight"])
 _lerp.add_result(
     "$start $weight $end sub:2,0 mul:1,3 add:0,4",
     {
@@ -3440,7 +3824,7 @@ def _sign_value(x: Any) -> Any:
     return np.sign(x)
 
 
-_sign = _Rule("sign", inputs=["x"])
+_sign = _Rule("sign", _ARRAYS, inputs=["x"])
 _sign.add_result("$x sign:0", {(): _sign_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3458,7 +3842,7 @@ def _floor_value(x: Any) -> Any:
     return np.floor(x)
 
 
-_floor = _Rule("floor", inputs=["x"])
+_floor = _Rule("floor", _ARRAYS, inputs=["x"])
 _floor.add_result("$x floor:0", {(): _floor_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3476,7 +3860,7 @@ def _ceil_value(x: Any) -> Any:
     return np.ceil(x)
 
 
-_ceil = _Rule("ceil", inputs=["x"])
+_ceil = _Rule("ceil", _ARRAYS, inputs=["x"])
 _ceil.add_result("$x ceil:0", {(): _ceil_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3494,7 +3878,7 @@ def _rint_value(x: Any) -> Any:
     return np.rint(x)
 
 
-_rint = _Rule("rint", inputs=["x"])
+_rint = _Rule("rint", _ARRAYS, inputs=["x"])
 _rint.add_result("$x rint:0", {(): _rint_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3512,7 +3896,7 @@ def _trunc_value(x: Any) -> Any:
     return np.trunc(x)
 
 
-_trunc = _Rule("trunc", inputs=["x"])
+_trunc = _Rule("trunc", _ARRAYS, inputs=["x"])
 _trunc.add_result("$x trunc:0", {(): _trunc_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
@@ -3530,7 +3914,7 @@ def _abs_value(x: Any) -> Any:
     return np.abs(x)
 
 
-_abs = _Rule("abs", inputs=["x"])
+_abs = _Rule("abs", _ARRAYS, inputs=["x"])
 _abs.add_result("$x abs:0", {(): _abs_value, (0,): _sign_value, (0, 0): _degrees_d0_0})
 
 
@@ -3552,7 +3936,7 @@ def _relu_d0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, np.where(x > 0.0, x.dtype.type(1.0), x.dtype.type(0.0)))
 
 
-_relu = _Rule("relu", inputs=["x"])
+_relu = _Rule("relu", _ARRAYS, inputs=["x"])
 _relu.add_result(
     "#0 $x lt:0,1 select:2,1,0", {(): _relu_value, (0,): _relu_d0, (0, 0): _degrees_d0_0},
 )
@@ -3592,7 +3976,7 @@ def _clip_d2(x: Any, lo: Any, hi: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(lo) | np.isnan(hi), np.nan, t0)
 
 
-_clip = _Rule("clip", inputs=["x", "lo", "hi"])
+_clip = _Rule("clip", _ARRAYS, inputs=["x", "lo", "hi"])
 _clip.add_result(
     "$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {
@@ -3627,7 +4011,7 @@ def _maximum_d1(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(y), np.nan, t0)
 
 
-_maximum = _Rule("maximum", inputs=["x", "y"])
+_maximum = _Rule("maximum", _ARRAYS, inputs=["x", "y"])
 _maximum.add_result(
     "$x $y max:0,1",
     {
@@ -3661,7 +4045,7 @@ def _minimum_d1(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(y), np.nan, t0)
 
 
-_minimum = _Rule("minimum", inputs=["x", "y"])
+_minimum = _Rule("minimum", _ARRAYS, inputs=["x", "y"])
 _minimum.add_result(
     "$x $y min:0,1",
     {
@@ -3692,7 +4076,7 @@ def _relu6_d0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, np.where(np.where(c0, 0.0, x) >= 6.0, 0.0, t1))
 
 
-_relu6 = _Rule("relu6", inputs=["x"])
+_relu6 = _Rule("relu6", _ARRAYS, inputs=["x"])
 _relu6.add_result(
     "#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {(): _relu6_value, (0,): _relu6_d0, (0, 0): _degrees_d0_0},
@@ -3725,7 +4109,7 @@ def _leaky_relu_d0_0(x: Any, negative_slope: Any) -> Any:
     return np.where(c0, x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
-_leaky_relu = _Rule("leaky_relu", inputs=["x"], params=["negative_slope"])
+_leaky_relu = _Rule("leaky_relu", _ARRAYS, inputs=["x"], params=["negative_slope"])
 _leaky_relu.add_result(
     "#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4",
     {(): _leaky_relu_value, (0,): _leaky_relu_d0, (0, 0): _leaky_relu_d0_0},
@@ -3759,7 +4143,7 @@ def _prelu_d0_1(x: Any, weight: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(weight), np.nan, t0)
 
 
-_prelu = _Rule("prelu", inputs=["x", "weight"])
+_prelu = _Rule("prelu", _ARRAYS, inputs=["x", "weight"])
 _prelu.add_result(
     "#0 $x lt:0,1 $weight mul:3,1 select:2,1,4",
     {
@@ -3793,7 +4177,7 @@ def _hard_sigmoid_d0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, t3)
 
 
-_hard_sigmoid = _Rule("hard_sigmoid", inputs=["x"])
+_hard_sigmoid = _Rule("hard_sigmoid", _ARRAYS, inputs=["x"])
 _hard_sigmoid.add_result(
     "#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0",
     {(): _hard_sigmoid_value, (0,): _hard_sigmoid_d0, (0, 0): _degrees_d0_0},
@@ -3840,7 +4224,7 @@ def _hard_tanh_d0_0(x: Any, min_val: Any, max_val: Any) -> Any:
     return np.where(c5, x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
-_hard_tanh = _Rule("hard_tanh", inputs=["x"], params=["min_val", "max_val"])
+_hard_tanh = _Rule("hard_tanh", _ARRAYS, inputs=["x"], params=["min_val", "max_val"])
 _hard_tanh.add_result(
     "$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {(): _hard_tanh_value, (0,): _hard_tanh_d0, (0, 0): _hard_tanh_d0_0},
@@ -3884,7 +4268,7 @@ def _softshrink_d0_0(x: Any, lambd: Any) -> Any:
 
 
 _softshrink = _Rule(
-    "softshrink", inputs=["x"], params=["lambd"],
+    "softshrink", _ARRAYS, inputs=["x"], params=["lambd"],
     domains={"lambd": _Interval("[", 0.0, 1e999, ")")},
 )
 _softshrink.add_result(
@@ -3927,7 +4311,7 @@ def _sigmoid_d0_0(x: Any) -> Any:
     return np.where(x < 0.0, t3, -t3)
 
 
-_sigmoid_ = _Rule("sigmoid", inputs=["x"])
+_sigmoid_ = _Rule("sigmoid", _ARRAYS, inputs=["x"])
 _sigmoid_.add_result(
     "#1 $x neg:1 exp:2 add:0,3 div:0,4",
     {(): _sigmoid_value, (0,): _sigmoid_d0, (0, 0): _sigmoid_d0_0},
@@ -3970,7 +4354,8 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
 
 
 _softplus_ = _Rule(
-    "softplus", inputs=["x"], params=["beta"], domains={"beta": _Interval("(", 0.0, 1e999, ")")},
+    "softplus", _ARRAYS, inputs=["x"], params=["beta"],
+    domains={"beta": _Interval("(", 0.0, 1e999, ")")},
 )
 _softplus_.add_result(
     "#1 $beta $x mul:1,2 exp:3 add:0,4 log:5 div:6,1",
@@ -4031,7 +4416,7 @@ def _silu_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, t6)
 
 
-_silu = _Rule("silu", inputs=["x"])
+_silu = _Rule("silu", _ARRAYS, inputs=["x"])
 _silu.add_result(
     "$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5",
     {(): _silu_value, (0,): _silu_d0, (0, 0): _silu_d0_0},
@@ -4129,7 +4514,7 @@ def _mish_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, t11)
 
 
-_mish = _Rule("mish", inputs=["x"])
+_mish = _Rule("mish", _ARRAYS, inputs=["x"])
 _mish.add_result(
     "$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5",
     {(): _mish_value, (0,): _mish_d0, (0, 0): _mish_d0_0},
@@ -4184,7 +4569,7 @@ def _gelu_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, t3)
 
 
-_gelu = _Rule("gelu", inputs=["x"])
+_gelu = _Rule("gelu", _ARRAYS, inputs=["x"])
 _gelu.add_result(
     "$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2",
     {(): _gelu_value, (0,): _gelu_d0, (0, 0): _gelu_d0_0},
@@ -4269,7 +4654,7 @@ def _gelu_tanh_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, t12)
 
 
-_gelu_tanh = _Rule("gelu_tanh", inputs=["x"])
+_gelu_tanh = _Rule("gelu_tanh", _ARRAYS, inputs=["x"])
 _gelu_tanh.add_result(
     "#1/2 $x mul:0,1 #1 #2 pi: div:4,5 sqrt:6 #8943/200000 #3 pow:1,9 mul:8,10 add:1,11 mul:7,12 "
     "tanh:13 add:3,14 mul:2,15",
@@ -4304,7 +4689,7 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     return np.where(~c0 & np.isnan(alpha), np.nan, np.where(c0, 0.0, alpha * np.exp(x)))
 
 
-_elu = _Rule("elu", inputs=["x"], params=["alpha"])
+_elu = _Rule("elu", _ARRAYS, inputs=["x"], params=["alpha"])
 _elu.add_result(
     "#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7",
     {(): _elu_value, (0,): _elu_d0, (0, 0): _elu_d0_0},
@@ -4342,7 +4727,8 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
 
 
 _celu = _Rule(
-    "celu", inputs=["x"], params=["alpha"], domains={"alpha": _Interval("(", 0.0, 1e999, ")")},
+    "celu", _ARRAYS, inputs=["x"], params=["alpha"],
+    domains={"alpha": _Interval("(", 0.0, 1e999, ")")},
 )
 _celu.add_result(
     "#0 $x lt:0,1 $alpha div:1,3 exp:4 #1 sub:5,6 mul:3,7 select:2,1,8",
@@ -4376,7 +4762,7 @@ def _selu_d0_0(x: Any) -> Any:
     return 1.0507009873554805 * np.where(x > 0.0, 0.0, 1.6732632423543772 * np.exp(x))
 
 
-_selu = _Rule("selu", inputs=["x"])
+_selu = _Rule("selu", _ARRAYS, inputs=["x"])
 _selu.add_result(
     "#5253504936777402467/5000000000000000000 #0 $x lt:1,2 #1045789526471485803/625000000000000000"
     " exp:2 #1 sub:5,6 mul:4,7 select:3,2,8 mul:0,9",
@@ -4415,7 +4801,7 @@ def _log_sigmoid_d0_0(x: Any) -> Any:
     return -(t0 / (t1 * t1))
 
 
-_log_sigmoid = _Rule("log_sigmoid", inputs=["x"])
+_log_sigmoid = _Rule("log_sigmoid", _ARRAYS, inputs=["x"])
 _log_sigmoid.add_result(
     "#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5",
     {(): _log_sigmoid_value, (0,): _log_sigmoid_d0, (0, 0): _log_sigmoid_d0_0},
@@ -4462,7 +4848,7 @@ def _softsign_d0_0(x: Any) -> Any:
     return np.where(x == 0.0, t6, -(2.0 / np.where(c0, t4 * (t4 * t4), t5 * (t5 * t5))))
 
 
-_softsign = _Rule("softsign", inputs=["x"])
+_softsign = _Rule("softsign", _ARRAYS, inputs=["x"])
 _softsign.add_result(
     "$x #1 abs:0 add:1,2 div:0,3",
     {(): _softsign_value, (0,): _softsign_d0, (0, 0): _softsign_d0_0},
@@ -4525,7 +4911,8 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
 
 
 _squareplus = _Rule(
-    "squareplus", inputs=["x"], params=["b"], domains={"b": _Interval("(", 0.0, 1e999, ")")},
+    "squareplus", _ARRAYS, inputs=["x"], params=["b"],
+    domains={"b": _Interval("(", 0.0, 1e999, ")")},
 )
 _squareplus.add_result(
     "$x #2 pow:0,1 $b add:2,3 sqrt:4 add:0,5 div:6,1",
@@ -4577,7 +4964,7 @@ def _hard_swish_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, t3)
 
 
-_hard_swish = _Rule("hard_swish", inputs=["x"])
+_hard_swish = _Rule("hard_swish", _ARRAYS, inputs=["x"])
 _hard_swish.add_result(
     "$x #6 #3 add:0,2 #0 le:3,4 select:5,4,3 le:1,6 select:7,1,6 div:8,1 mul:0,9",
     {(): _hard_swish_value, (0,): _hard_swish_d0, (0, 0): _hard_swish_d0_0},
@@ -4637,7 +5024,7 @@ def _tanhshrink_d0_0(x: Any) -> Any:
     return np.where(c0, -t5, t5)
 
 
-_tanhshrink = _Rule("tanhshrink", inputs=["x"])
+_tanhshrink = _Rule("tanhshrink", _ARRAYS, inputs=["x"])
 _tanhshrink.add_result(
     "$x tanh:0 sub:0,1", {(): _tanhshrink_value, (0,): _tanhshrink_d0, (0, 0): _tanhshrink_d0_0},
 )
@@ -4870,7 +5257,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     return np.where(c28, t15 * np.exp2(-t22) * (t24 * (t24 * t24)) * np.exp2(t26) * t27, t18)
 
 
-_snake = _Rule("snake", inputs=["x", "alpha"])
+_snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
 _snake.add_result(
     "$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6",
     {
@@ -4999,7 +5386,7 @@ def _swiglu_d0_1(a: Any, b: Any) -> Any:
     return np.where(np.isnan(b), np.nan, _silu_d0(a))
 
 
-_swiglu = _Rule("swiglu", inputs=["a", "b"])
+_swiglu = _Rule("swiglu", _ARRAYS, inputs=["a", "b"])
 _swiglu.add_result(
     "$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7",
     {
@@ -5045,7 +5432,7 @@ def _geglu_d0_1(a: Any, b: Any) -> Any:
     return np.where(np.isnan(b), np.nan, _gelu_d0(a))
 
 
-_geglu = _Rule("geglu", inputs=["a", "b"])
+_geglu = _Rule("geglu", _ARRAYS, inputs=["a", "b"])
 _geglu.add_result(
     "$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9",
     {
@@ -5087,7 +5474,7 @@ def _erf_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, t1)
 
 
-_erf = _Rule("erf", inputs=["x"])
+_erf = _Rule("erf", _ARRAYS, inputs=["x"])
 _erf.add_result("$x erf:0", {(): _erf_value, (0,): _erf_d0, (0, 0): _erf_d0_0})
 
 
@@ -5122,7 +5509,7 @@ def _erfc_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, np.where(x <= -2.6815615859885194e154, 0.0, t0))
 
 
-_erfc = _Rule("erfc", inputs=["x"])
+_erfc = _Rule("erfc", _ARRAYS, inputs=["x"])
 _erfc.add_result("$x erfc:0", {(): _erfc_value, (0,): _erfc_d0, (0, 0): _erfc_d0_0})
 
 
@@ -5257,7 +5644,7 @@ def _erfcx_d0_0(x: Any) -> Any:
     return np.where(~c0, np.where((t2 <= 0.5) & c3, t17, t16), t50)
 
 
-_erfcx = _Rule("erfcx", inputs=["x"])
+_erfcx = _Rule("erfcx", _ARRAYS, inputs=["x"])
 _erfcx.add_result("$x erfcx:0", {(): _erfcx_value, (0,): _erfcx_d0, (0, 0): _erfcx_d0_0})
 
 
@@ -5286,7 +5673,7 @@ def _erfinv_d0_0(x: Any) -> Any:
     return np.where((x < -1.0) | (x > 1.0), np.nan, 3.141592653589793 * (0.5 * t0) * (t1 * t1))
 
 
-_erfinv = _Rule("erfinv", inputs=["x"])
+_erfinv = _Rule("erfinv", _ARRAYS, inputs=["x"])
 _erfinv.add_result("$x erfinv:0", {(): _erfinv_value, (0,): _erfinv_d0, (0, 0): _erfinv_d0_0})
 
 
@@ -5317,7 +5704,7 @@ def _gamma_d0_0(x: Any) -> Any:
     return _special.gamma(x) * (_polygamma(1.0, x) + t0 * t0)
 
 
-_gamma = _Rule("gamma", inputs=["x"])
+_gamma = _Rule("gamma", _ARRAYS, inputs=["x"])
 _gamma.add_result("$x gamma:0", {(): _gamma_value, (0,): _gamma_d0, (0, 0): _gamma_d0_0})
 
 
@@ -5343,7 +5730,7 @@ def _gammaln_d0_0(x: Any) -> Any:
     return _polygamma(1.0, x)
 
 
-_gammaln = _Rule("gammaln", inputs=["x"])
+_gammaln = _Rule("gammaln", _ARRAYS, inputs=["x"])
 _gammaln.add_result("$x lgamma:0", {(): _gammaln_value, (0,): _gammaln_d0, (0, 0): _gammaln_d0_0})
 
 
@@ -5361,7 +5748,7 @@ def _digamma_d0_0(x: Any) -> Any:
     return _polygamma(2.0, x)
 
 
-_digamma = _Rule("digamma", inputs=["x"])
+_digamma = _Rule("digamma", _ARRAYS, inputs=["x"])
 _digamma.add_result("$x digamma:0", {(): _gammaln_d0, (0,): _gammaln_d0_0, (0, 0): _digamma_d0_0})
 
 
@@ -5393,7 +5780,7 @@ def _ndtr_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, np.where(x <= _pick(x, -128.0, -512.0), 0.0, t1))
 
 
-_ndtr = _Rule("ndtr", inputs=["x"])
+_ndtr = _Rule("ndtr", _ARRAYS, inputs=["x"])
 _ndtr.add_result(
     "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2",
     {(): _ndtr_value, (0,): _ndtr_d0, (0, 0): _ndtr_d0_0},
@@ -5508,7 +5895,7 @@ def _log_ndtr_d0_0(x: Any) -> Any:
     return np.where(np.isnan(x), np.nan, np.where(c0, t46, 0.0))
 
 
-_log_ndtr = _Rule("log_ndtr", inputs=["x"])
+_log_ndtr = _Rule("log_ndtr", _ARRAYS, inputs=["x"])
 _log_ndtr.add_result(
     "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7",
     {(): _log_ndtr_value, (0,): _log_ndtr_d0, (0, 0): _log_ndtr_d0_0},
@@ -5530,7 +5917,7 @@ def _squared_error_value(f: Any, y: Any) -> Any:
     return 0.5 * (t0 * t0)
 
 
-_squared_error = _Rule("squared_error", inputs=["f"], data=["y"])
+_squared_error = _Rule("squared_error", _ARRAYS, inputs=["f"], data=["y"])
 _squared_error.add_result(
     "$f $y sub:0,1 #2 pow:2,3 div:4,3",
     {(): _squared_error_value, (0,): _subtract_value, (0, 0): _add_d0},
@@ -5578,7 +5965,7 @@ def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
 
 
 _huber = _Rule(
-    "huber", inputs=["f"], data=["y"], params=["delta"],
+    "huber", _ARRAYS, inputs=["f"], data=["y"], params=["delta"],
     domains={"delta": _Interval("(", 0.0, 1e999, ")")},
 )
 _huber.add_result(
@@ -5666,7 +6053,7 @@ def _pseudo_huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
 
 
 _pseudo_huber = _Rule(
-    "pseudo_huber", inputs=["f"], data=["y"], params=["delta"],
+    "pseudo_huber", _ARRAYS, inputs=["f"], data=["y"], params=["delta"],
     domains={"delta": _Interval("(", 0.0, 1e999, ")")},
 )
 _pseudo_huber.add_result(
@@ -5729,7 +6116,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
 
 
 _smooth_l1 = _Rule(
-    "smooth_l1", inputs=["f"], data=["y"], params=["beta"],
+    "smooth_l1", _ARRAYS, inputs=["f"], data=["y"], params=["beta"],
     domains={"beta": _Interval("[", 0.0, 1e999, ")")},
 )
 _smooth_l1.add_result(
@@ -5804,7 +6191,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     return 4.0 * t6 / (t7 * t7)
 
 
-_log_cosh = _Rule("log_cosh", inputs=["f"], data=["y"])
+_log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
 _log_cosh.add_result(
     "$f $y sub:0,1 cosh:2 log:3", {(): _log_cosh_value, (0,): _log_cosh_d0, (0, 0): _log_cosh_d0_0},
 )
@@ -5875,7 +6262,7 @@ def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
     return np.where(np.isnan(y), np.nan, t8)
 
 
-_logistic_loss = _Rule("logistic_loss", inputs=["f"], data=["y"])
+_logistic_loss = _Rule("logistic_loss", _ARRAYS, inputs=["f"], data=["y"])
 _logistic_loss.add_result(
     "$y neg:0 #1 $f neg:3 exp:4 add:2,5 div:2,6 log:7 mul:1,8 sub:2,0 sub:2,7 log:11 mul:10,12 "
     "sub:9,13",
@@ -6019,7 +6406,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
 
 
 _focal = _Rule(
-    "focal", inputs=["f"], data=["y"], params=["alpha", "gamma"],
+    "focal", _ARRAYS, inputs=["f"], data=["y"], params=["alpha", "gamma"],
     domains={"alpha": _Interval("[", 0.0, 1.0, "]"), "gamma": _Interval("[", 0.0, 1e999, ")")},
 )
 _focal.add_result(
@@ -6112,7 +6499,7 @@ def _poisson_d0_0(f: Any, y: Any) -> Any:
     return np.where(np.isnan(y), np.nan, np.exp(f))
 
 
-_poisson = _Rule("poisson", inputs=["f"], data=["y"])
+_poisson = _Rule("poisson", _ARRAYS, inputs=["f"], data=["y"])
 _poisson.add_result(
     "$f exp:0 $y mul:2,0 sub:1,3", {(): _poisson_value, (0,): _poisson_d0, (0, 0): _poisson_d0_0},
 )
@@ -6344,7 +6731,7 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
 
 
 _tweedie = _Rule(
-    "tweedie", inputs=["f"], data=["y"], params=["power"],
+    "tweedie", _ARRAYS, inputs=["f"], data=["y"], params=["power"],
     domains={"power": _Interval("(", 1.0, 2.0, ")")},
 )
 _tweedie.add_result(
@@ -6389,7 +6776,7 @@ def _pinball_d0_0(f: Any, y: Any, alpha: Any) -> Any:
 
 
 _pinball = _Rule(
-    "pinball", inputs=["f"], data=["y"], params=["alpha"],
+    "pinball", _ARRAYS, inputs=["f"], data=["y"], params=["alpha"],
     domains={"alpha": _Interval("(", 0.0, 1.0, ")")},
 )
 _pinball.add_result(
@@ -6612,7 +6999,7 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll = _Rule(
-    "gaussian_nll", inputs=["f", "y", "var"], params=["eps"],
+    "gaussian_nll", _ARRAYS, inputs=["f", "y", "var"], params=["eps"],
     domains={"eps": _Interval("[", 0.0, 1e999, ")")},
 )
 _gaussian_nll.add_result(
@@ -6672,7 +7059,9 @@ def _spike_d0_0(u: Any, k: Any) -> Any:
     return -(np.sign(u) * (2.0 * k)) / (t0 * (t0 * t0))
 
 
-_spike = _Rule("spike", inputs=["u"], params=["k"], domains={"k": _Interval("[", 0.0, 1e999, ")")})
+_spike = _Rule(
+    "spike", _ARRAYS, inputs=["u"], params=["k"], domains={"k": _Interval("[", 0.0, 1e999, ")")},
+)
 _spike.add_result(
     "#0 $u lt:0,1 #1 select:2,3,0 $k abs:1 mul:5,6 add:3,7 #2 pow:8,9 div:3,10 declared:4,1,11",
     {(): _spike_value, (0,): _spike_d0, (0, 0): _spike_d0_0}, commutes=False,
@@ -6699,7 +7088,7 @@ def _round_ste_d0(x: Any) -> Any:
     return np.where(np.isnan(x), x.dtype.type(np.nan), x.dtype.type(1.0))
 
 
-_round_ste = _Rule("round_ste", inputs=["x"])
+_round_ste = _Rule("round_ste", _ARRAYS, inputs=["x"])
 _round_ste.add_result(
     "$x rint:0 #1 declared:1,0,2", {(): _rint_value, (0,): _round_ste_d0, (0, 0): _degrees_d0_0},
     commutes=False,
@@ -6777,13 +7166,14 @@ def _softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> An
 
 
 _softmax = _RowRule(
-    "softmax", inputs=["x"], kernels=[_softmax_value, _softmax_backward1, _softmax_backward2],
-    spread_by=[(0,)], order=2,
+    "softmax", _ARRAYS, inputs=["x"],
+    kernels=[_softmax_value, _softmax_backward1, _softmax_backward2], spread_by=[(0,)],
 )
+_softmax.add_result("$x exp:0 row_sum:1 div:1,2")
 
 
 @_row_op
-def softmax(x: ArrayLike, *, axis: int = -1) -> Array:
+def softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
     """Exponentials scaled to sum to 1 along the axis.
 
     Formula:
@@ -6874,14 +7264,14 @@ def _log_softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -
 
 
 _log_softmax = _RowRule(
-    "log_softmax", inputs=["x"],
+    "log_softmax", _ARRAYS, inputs=["x"],
     kernels=[_log_softmax_value, _log_softmax_backward1, _log_softmax_backward2], spread_by=[(0,)],
-    order=2,
 )
+_log_softmax.add_result("$x exp:0 row_sum:1 div:1,2 log:3")
 
 
 @_row_op
-def log_softmax(x: ArrayLike, *, axis: int = -1) -> Array:
+def log_softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
     """The logarithm of softmax.
 
     Formula:
@@ -6971,13 +7361,14 @@ def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> 
 
 
 _logsumexp = _RowRule(
-    "logsumexp", inputs=["x"],
-    kernels=[_logsumexp_value, _logsumexp_backward1, _logsumexp_backward2], spread_by=[()], order=2,
+    "logsumexp", _ARRAYS, inputs=["x"],
+    kernels=[_logsumexp_value, _logsumexp_backward1, _logsumexp_backward2], spread_by=[()],
 )
+_logsumexp.add_result("$x exp:0 row_sum:1 log:2")
 
 
 @_row_op
-def logsumexp(x: ArrayLike, *, axis: int = -1) -> Array:
+def logsumexp(x: ArrayLike, *, axis: _Axis = -1) -> Array:
     """The logarithm of the sum of exponentials along the axis.
 
     Formula:
@@ -7073,17 +7464,18 @@ def _softmax_cross_entropy_backward2(
 
 
 _softmax_cross_entropy = _RowRule(
-    "softmax_cross_entropy", inputs=["z"], data=["label"], labels=["label"],
+    "softmax_cross_entropy", _ARRAYS, inputs=["z"], data=["label"], labels=["label"],
     kernels=[
         _softmax_cross_entropy_value, _softmax_cross_entropy_backward1,
         _softmax_cross_entropy_backward2,
     ],
-    spread_by=[()], order=2,
+    spread_by=[()],
 )
+_softmax_cross_entropy.add_result("$z exp:0 row_sum:1 log:2 $label pick:0,4 sub:3,5")
 
 
 @_row_op
-def softmax_cross_entropy(z: ArrayLike, label: ArrayLike, *, axis: int = -1) -> Array:
+def softmax_cross_entropy(z: ArrayLike, label: ArrayLike, *, axis: _Axis = -1) -> Array:
     """The negative log-likelihood of an integer label under softmax(z), for each row.
 
     Formula:
@@ -7196,16 +7588,20 @@ def _layer_norm_backward2(
 
 
 _layer_norm = _RowRule(
-    "layer_norm", inputs=["x", "weight", "bias"], params=["eps"],
+    "layer_norm", _ARRAYS, inputs=["x", "weight", "bias"], params=["eps"],
     domains={"eps": _Interval("[", 0.0, 1e999, ")")},
     kernels=[_layer_norm_value, _layer_norm_backward1, _layer_norm_backward2],
-    spread_by=[(0, 1, 2)], order=2,
+    spread_by=[(0, 1, 2)],
+)
+_layer_norm.add_result(
+    "$x row_sum:0 $_length div:1,2 sub:0,3 #2 pow:4,5 row_sum:6 div:7,2 $eps add:8,9 sqrt:10 "
+    "div:4,11 $weight mul:12,13 $bias add:14,15",
 )
 
 
 @_row_op
 def layer_norm(
-    x: ArrayLike, weight: ArrayLike, bias: ArrayLike, *, eps: ArrayLike = 1e-05, axis: int = -1,
+    x: ArrayLike, weight: ArrayLike, bias: ArrayLike, *, eps: ArrayLike = 1e-05, axis: _Axis = -1,
 ) -> Array:
     """Each row standardised to mean 0 and variance 1, then scaled and shifted.
 
@@ -7308,16 +7704,18 @@ def _rms_norm_backward2(
 
 
 _rms_norm = _RowRule(
-    "rms_norm", inputs=["x", "weight"], params=["eps"],
+    "rms_norm", _ARRAYS, inputs=["x", "weight"], params=["eps"],
     domains={"eps": _Interval("[", 0.0, 1e999, ")")},
     kernels=[_rms_norm_value, _rms_norm_backward1, _rms_norm_backward2], spread_by=[(0, 1)],
-    order=2,
+)
+_rms_norm.add_result(
+    "$x #2 pow:0,1 row_sum:2 $_length div:3,4 $eps add:5,6 sqrt:7 div:0,8 $weight mul:9,10",
 )
 
 
 @_row_op
 def rms_norm(
-    x: ArrayLike, weight: ArrayLike, *, eps: ArrayLike = 1.1920928955078125e-07, axis: int = -1,
+    x: ArrayLike, weight: ArrayLike, *, eps: ArrayLike = 1.1920928955078125e-07, axis: _Axis = -1,
 ) -> Array:
     """Each row divided by its root mean square, then scaled.
 
@@ -7413,14 +7811,16 @@ def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_g
 
 
 _l2_normalize = _RowRule(
-    "l2_normalize", inputs=["x"], params=["eps"], domains={"eps": _Interval("[", 0.0, 1e999, ")")},
+    "l2_normalize", _ARRAYS, inputs=["x"], params=["eps"],
+    domains={"eps": _Interval("[", 0.0, 1e999, ")")},
     kernels=[_l2_normalize_value, _l2_normalize_backward1, _l2_normalize_backward2],
-    spread_by=[(0,)], order=2,
+    spread_by=[(0,)],
 )
+_l2_normalize.add_result("$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6")
 
 
 @_row_op
-def l2_normalize(x: ArrayLike, *, eps: ArrayLike = 1e-12, axis: int = -1) -> Array:
+def l2_normalize(x: ArrayLike, *, eps: ArrayLike = 1e-12, axis: _Axis = -1) -> Array:
     """Each row divided by its Euclidean length, or by eps if that is larger.
 
     Formula:

@@ -4,24 +4,171 @@
 Inside its package, with gen-ops installed, it runs CPU tensors through the compiled kernels.
 """
 
+# ruff: noqa: PLR0124, RUF100
 from __future__ import annotations
 
 import dataclasses
 import functools
+import hashlib
+import importlib
+import itertools
 import math
 import numbers
+import operator
 import os
+import re
+import sys
 import warnings
 from collections.abc import Callable, Container, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.autograd import forward_ad
+
+# ---- gen_ops/standalone/layout.py ----
+
+_Shape = tuple[int, ...]
+_Axis = int | Sequence[int]
+
+
+class _RangeError(IndexError, ValueError):
+    """An axis or a label that is out of range."""
+
+
+class _ShapeError(ValueError, RuntimeError):
+    """NumPy raises the first for shapes that do not fit, and PyTorch the second."""
+
+
+def _axes_of(name: str, axis: Any) -> tuple[int, ...]:
+    try:
+        axes = tuple(map(operator.index, axis if isinstance(axis, tuple | list) else [axis]))
+    except TypeError:
+        raise TypeError(f"{name}: axis is an int or a tuple of ints, not {axis!r}") from None
+    if not axes:
+        raise ValueError(f"{name} works along an axis, but the tuple of axes is empty")
+    return axes
+
+
+def _broadcast(*shapes: _Shape) -> _Shape:
+    sizes = []
+    for column in itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
+        sizes.append(next((size for size in column if size != 1), 1))
+        if any(size != 1 and size != sizes[-1] for size in column):
+            raise ValueError
+    return tuple(sizes[::-1])
+
+
+class _Layout:
+    """For one call's shapes. Its lists have an entry for each variable, then for each result.
+
+    `spread_by` has for each result the variables that it reads outside any reduction. An
+    elementwise op has no `axes`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        variables: Sequence[str],
+        shapes: Sequence[_Shape],
+        axes: Sequence[int],
+        labels: Sequence[int],
+        first_param: int,
+        spread_by: Sequence[Sequence[int]],
+        broadcast: Callable[..., Any] = _broadcast,
+    ) -> None:
+        self.ndim = ndim = max(len(shape) for i, shape in enumerate(shapes) if i not in labels)
+        self.axes = along = self._checked(name, axes)
+        self.others = [i for i in range(ndim) if i not in along]
+        self.is_last = along == (ndim - 1,)
+        self.dropped = [i in labels for i in range(len(shapes))]  # it lacks the row's axes
+        # With every axis of the whole, some of them of length 1.
+        self.padded = [self._padded(*pair) for pair in zip(shapes, self.dropped, strict=True)]
+        try:
+            if any(len(shapes[i]) > len(self.others) for i in labels):
+                raise ValueError
+            self.whole: _Shape = tuple(broadcast(*self.padded))
+        except (RuntimeError, ValueError):
+            listed = ", ".join(f"{v} {tuple(s)}" for v, s in zip(variables, shapes, strict=True))
+            message = (
+                f"do not fit with axis={along if along[1:] else along[0]}: {listed}. A 1-D argument"
+                " lies along a single axis, and a label has the shape without the row's axes"
+                if along
+                else f"do not broadcast: {listed}"
+            )
+            raise _ShapeError(f"{name}: these shapes {message}") from None
+        for variable, shape in zip(variables[first_param:], self.padded[first_param:], strict=True):
+            if any(shape[i] != 1 for i in along):
+                raise ValueError(
+                    f"{name}: the param {variable} is one number a row, but it varies along the "
+                    "axis: give that axis length 1, or declare it under `data`"
+                )
+        self.row = tuple(self.whole[i] for i in along)
+        batch, length = tuple(self.whole[i] for i in self.others), math.prod(self.row)
+        self.shape, self.shapes = (*batch, length), list(shapes)
+        for reads in spread_by:
+            sizes = (self.padded[k][i] for k in reads if shapes[k] for i in along)
+            spreads = not along or any(size != 1 or length == 1 for size in sizes)
+            spreads = spreads or (bool(reads) and length == 0)
+            self.dropped.append(not spreads)
+            self.shapes.append(self.whole if spreads else batch)
+            self.padded.append(self._padded(self.shapes[-1], not spreads))
+
+    def _checked(self, name: str, axes: Sequence[int]) -> tuple[int, ...]:
+        if axes and not self.ndim:
+            raise _RangeError(f"{name} works along an axis, but its arguments are single numbers")
+        for axis in axes:
+            if not -self.ndim <= axis < self.ndim:
+                raise _RangeError(
+                    f"{name}: axis {axis} is out of bounds for {self.ndim} dimensions"
+                )
+        along = tuple(sorted({axis % self.ndim for axis in axes}))
+        if len(along) < len(axes):
+            raise ValueError(f"{name}: axis={tuple(axes)} names an axis twice")
+        return along
+
+    def places(self, ndim: int, dropped: bool) -> Sequence[int]:
+        """The axes of the whole that an argument's or a result's own axes are."""
+        lies_along = ndim == len(self.axes) == 1
+        among = self.others if dropped else self.axes if lies_along else range(self.ndim)
+        return among[len(among) - ndim :]
+
+    def _padded(self, shape: _Shape, dropped: bool) -> _Shape:
+        sizes = dict(zip(self.places(len(shape), dropped), shape, strict=False))
+        return tuple(sizes.get(i, 1) for i in range(self.ndim))
+
+    def line_up(self, xp: Any, position: int, array: Any) -> Any:
+        """With the row as its last axis. It is a view, unless several axes cannot be merged."""
+        if self.dropped[position]:
+            return array[..., None]
+        if self.is_last or array.ndim <= (len(self.axes) == 1):
+            return array
+        ends, padded = tuple(range(-len(self.axes), 0)), self.padded[position]
+        moved = xp.moveaxis(array.reshape(padded), self.axes, ends)
+        if len(ends) == 1:
+            return moved
+        batch = tuple(padded[i] for i in self.others)
+        if all(padded[i] == 1 for i in self.axes):
+            return moved.reshape((*batch, 1))
+        return xp.broadcast_to(moved, batch + self.row).reshape((*batch, self.shape[-1]))
+
+    def put_back(self, xp: Any, position: int, array: Any) -> Any:
+        """A kernel's result with its row in place, or without one if it is one number a row."""
+        if self.dropped[position]:
+            return array[..., 0]
+        if self.is_last:
+            return array
+        rows = array.reshape((*array.shape[:-1], *self.row))
+        return xp.moveaxis(rows, tuple(range(-len(self.axes), 0)), self.axes)
+
+
+# ---- gen_ops/standalone/rule.py ----
 
 _Wrt = tuple[int, ...]  # positions of inputs, in the order of differentiation
 _Function = Callable[..., Any]
 _RULES: dict[str, _Rule] = {}
+_SPELLINGS: dict[str, _Function] = {}  # of each primitive, which the file fills in
 
 
 def _is_float32(x: Any) -> Any:
@@ -39,6 +186,19 @@ def _kernel_name(index: int, name: _Wrt | str) -> str:
     return f"r{index}_{name}" if index else name
 
 
+class _Arrays(NamedTuple):
+    """What differs between array libraries."""
+
+    xp: Any  # the module, for functions that have NumPy's names
+    widen: _Function  # an array in the widest float that its device has
+    constant: _Function  # from `(like, number)`, an array with no axes in the dtype of `like`
+    astype: _Function  # from `(array, dtype)`
+    places: _Function  # from `(like, length)`, the index of each place in a row
+    row_sum: _Function
+    row_max: _Function
+    spelling: _Function = _SPELLINGS.get  # from a primitive's name, its function
+
+
 class _Interval:
     def __init__(self, opening: str, low: float, high: float, closing: str) -> None:
         self.opening, self.low, self.high, self.closing = opening, low, high, closing
@@ -47,7 +207,7 @@ class _Interval:
         above = value >= self.low if self.opening == "[" else value > self.low
         return above and (value <= self.high if self.closing == "]" else value < self.high)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.opening}{self.low:g}, {self.high:g}{self.closing}"
 
 
@@ -63,20 +223,24 @@ class _Rule:
     def __init__(
         self,
         name: str,
+        arrays: _Arrays,
         inputs: Sequence[str],
         data: Sequence[str] = (),
         params: Sequence[str] = (),
         domains: dict[str, Container[float]] | None = None,
         returns_tuple: bool = False,
+        autocast: str = "",
     ) -> None:
-        self.name, self.returns_tuple = name, returns_tuple
+        self.name, self.arrays, self.returns_tuple = name, arrays, returns_tuple
         self.inputs, self.variables = inputs, [*inputs, *data, *params]
-        self.domains = domains or {}
+        self.first_param = len(inputs) + len(data)
+        self.domains, self.autocast = domains or {}, autocast
+        self.labels: Sequence[int] = ()
         self.results: list[_Result] = []
         _RULES[name] = self
 
-    def add_result(self, formula: str, kernels: Any, commutes: bool = True) -> None:
-        self.results.append(_Result(formula, kernels, commutes))
+    def add_result(self, formula: str, kernels: Any = None, commutes: bool = True) -> None:
+        self.results.append(_Result(formula, kernels or {}, commutes))
 
     def canonical(self, index: int, wrt: _Wrt) -> _Wrt:
         return tuple(sorted(wrt)) if self.results[index].commutes else wrt
@@ -86,151 +250,26 @@ class _Rule:
         result, wrt = self.results[index], self.canonical(index, wrt)
         if wrt in result.kernels:
             return result.kernels[wrt](*variables)
-        arrays = dict(zip(self.variables, variables, strict=True))
-        return _plain_partial(result.formula, [self.variables[i] for i in wrt], arrays)
+        # Past the op's order its plain formula is differentiated, in float64 for the spare digits.
+        # The kernels never are: their clamps and patches would give silent zeros.
+        wide = dict(zip(self.variables, map(self.arrays.widen, variables), strict=True))
+        names = tuple(self.variables[i] for i in wrt)
+        constant = functools.partial(self.arrays.constant, wide[names[0]])
+        return _engine()[0](result.formula, names)(wide.get, constant, self.arrays.spelling)[0]
 
     def check_domain(self, name: str, value: float) -> None:
         if value not in self.domains[name]:
             raise ValueError(f"{self.name}: {name} = {value} is outside {self.domains[name]}")
+
+    def not_integers(self, position: int, dtype: object) -> TypeError:
+        name = f"{self.name}: {self.variables[position]}"
+        return TypeError(f"{name} indexes a row, so it must hold integers, not {dtype}")
 
     def no_gradient(self, position: int) -> TypeError:
         return TypeError(
             f"{self.name}: {self.variables[position]} is being differentiated, but has no "
             "gradient: declare it under `inputs`, or detach it"
         )
-
-
-def _horner(coefficients: Sequence[float], t: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
-
-
-def _sigmoid(x: Any) -> Any:
-    small = torch.exp(-torch.abs(x))
-    return torch.where(x < 0, small, 1) / (1 + small)
-
-
-def _softplus(x: Any) -> Any:
-    return torch.where(x < 0, 0, x) + torch.log1p(torch.exp(-torch.abs(x)))
-
-
-def _cosh(x: Any) -> Any:
-    # The library's own overflows too early.
-    root = torch.exp(torch.abs(x) / 2)
-    large = root / 2 * root
-    return torch.where(torch.abs(x) > 20, large, torch.cosh(x))
-
-
-def _sinh(x: Any) -> Any:
-    # The library's own overflows too early.
-    root = torch.exp(torch.abs(x) / 2)
-    large = torch.copysign(root, x) / 2 * root
-    return torch.where(torch.abs(x) > 20, large, torch.sinh(x))
-
-
-def _atanh(x: Any) -> Any:
-    size = torch.abs(x)
-    return torch.copysign(torch.log1p(2 * size / (1 - size)) / 2, x)
-
-
-_EULER_MACLAURIN = [
-    -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
-    -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
-]
-
-
-def _gamma(x: Any) -> Any:
-    # exp(lgamma(x)) would lose digits wherever the logarithm is large.
-    z, whole = torch.abs(x), torch.round(x)
-    small = torch.exp(torch.lgamma(torch.where(z < 1, z + 1, z))) / torch.where(z < 1, z, 1)
-    terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    root = z ** (z / 2 - 0.25) * torch.exp(-z / 2)
-    stirling = root * (root * math.sqrt(2 * math.pi) * torch.exp(_horner(terms, z**-2) / z))
-    overflow = 36 if _is_float32(x) else 172
-    positive = torch.where(z < 8, small, torch.where(z > overflow, torch.inf, stirling))
-    sine = (1 - 2 * (whole % 2)) * torch.sin(math.pi * (x - whole))
-    reflected = torch.where(x == whole, torch.nan, math.pi / sine / (z * positive))
-    return torch.where(x < 0, reflected, positive)
-
-
-def _polygamma(order: float, narrow: Any) -> Any:
-    # Libraries lose digits below 0, or step through every integer on the way up from there.
-    n, x = int(order), _widen(narrow)
-    z, shift = torch.where(x < 0, 1 - x, x), 10 + n
-    w = z + shift
-    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
-    total = (float(math.factorial(n - 1)) + correction) * w**-n
-    for k in reversed(range(shift)):
-        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
-    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
-    powers = [0.0, 1.0]
-    for _ in range(n):
-        slope = [k * c for k, c in enumerate(powers)][1:]
-        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
-    cot = 1 / torch.tan(math.pi * (x - torch.round(x)))
-    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
-    return torch.where(x < 0, reflected, total if n % 2 else -total).to(narrow.dtype)
-
-
-def _sign(x: Tensor) -> Tensor:
-    return torch.where(torch.isnan(x), x, torch.sign(x))
-
-
-def _acosh(x: Tensor) -> Tensor:
-    # Inductor's squares x, and so overflows.
-    return torch.where(x > 1e9, torch.log(x) + math.log(2), torch.acosh(x))
-
-
-def _mod(a: Tensor, b: Tensor) -> Tensor:
-    # `torch.remainder` rounds a product when compiled, and is NaN where a / b overflows.
-    rest = torch.fmod(_widen(a), _widen(b)).to(a.dtype)
-    return torch.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
-
-
-def _cbrt(x: Tensor) -> Tensor:
-    root = torch.copysign(x.abs() ** (1 / 3), x)
-    # One Newton step, since the error from rounding 1/3 grows with log(x).
-    return torch.where(torch.isfinite(x) & (x != 0), root + (x / (root * root) - root) / 3, x)
-
-
-def _expm1(x: Tensor) -> Tensor:
-    if not _may_be_compiled(x):
-        return torch.expm1(x)
-    # Inductor computes exp(x) - 1.
-    return torch.where(x.abs() < 1, torch.tanh(x / 2) * (torch.exp(x) + 1), torch.exp(x) - 1)
-
-
-def _erf(x: Tensor) -> Tensor:
-    # Inductor's float32 erf has no correct digits near 0.
-    return torch.erf(_widen(x)).to(x.dtype) if _may_be_compiled(x) else torch.erf(x)
-
-
-def _may_be_compiled(x: Tensor) -> bool:
-    return type(x) is not Tensor or torch.compiler.is_compiling()
-
-
-# Past its generated order an op is differentiated from its plain formula. The kernels are never
-# differentiated: their clamps and patches would give silent zeros.
-_SPELLINGS: dict[str, _Function] = {
-    "abs": torch.abs, "acos": torch.acos, "acosh": _acosh, "asin": torch.asin, "asinh": torch.asinh,
-    "atan": torch.atan, "atan2": torch.atan2, "atanh": _atanh, "cbrt": _cbrt, "ceil": torch.ceil,
-    "cos": torch.cos, "cosh": _cosh, "digamma": torch.digamma, "erf": _erf, "erfc": torch.erfc,
-    "erfcx": torch.special.erfcx, "erfinv": torch.erfinv, "exp": torch.exp, "exp2": torch.exp2,
-    "expm1": _expm1, "floor": torch.floor, "gamma": _gamma, "hypot": torch.hypot,
-    "lgamma": torch.lgamma, "log": torch.log, "log10": torch.log10, "log1p": torch.log1p,
-    "log2": torch.log2, "max": torch.maximum, "min": torch.minimum, "mod": _mod,
-    "polygamma": _polygamma, "pow": torch.pow, "rint": torch.round, "select": torch.where,
-    "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
-    "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
-}
-
-
-def _plain_partial(formula: str, wrt: Sequence[str], arrays: dict[str, Any]) -> Any:
-    # A form that was not stabilised needs the spare digits of float64.
-    wide = {name: _widen(array) for name, array in arrays.items()}
-    like, evaluate = wide[wrt[0]], _engine()(formula, tuple(wrt))
-    [value] = evaluate(wide.get, lambda number: like.new_full((), number), _SPELLINGS.get)
-    return value
 
 
 def _dataclass(kind: Any = None, **options: Any) -> Any:
@@ -241,22 +280,19 @@ def _dataclass(kind: Any = None, **options: Any) -> Any:
     return dataclasses.dataclass(kind, **options)
 
 
-# ruff: noqa: PLR0124, RUF100
 @functools.cache
-def _engine() -> _Function:
-    """The differentiator and evaluator of the gen-ops engine, copied from its source."""
-    dataclass = _dataclass
+def _engine() -> tuple[_Function, Any]:
+    """The engine's differentiator and evaluator, for elementwise formulas and for rows."""
     import builtins
-    import itertools
-    import operator
     import zlib
-    from collections import Counter
-    from collections.abc import Collection, Iterable, Mapping
+    from collections import Counter, defaultdict
+    from collections.abc import Collection, Iterable, Iterator, Mapping
     from fractions import Fraction
     from functools import partial
-    from typing import TypeAlias, TypeVar
+    from typing import TypeAlias
     from weakref import WeakValueDictionary
 
+    dataclass = _dataclass
     abs = builtins.abs
 
     # ---- gen_ops/symbolic/expr.py ----
@@ -986,323 +1022,283 @@ def _engine() -> _Function:
         """The evaluator of one partial of a formula that a generated package stores."""
         return Evaluator([expanded(guarded_partial(loads(text), wrt_names))])
 
-    return functools.cache(stored_partial)
+    # ---- gen_ops/symbolic/rows.py ----
+
+    LENGTH = variable("_length")
+    # A `pivot` lives only while the generator shifts a formula's exponentials.
+    REDUCTIONS = frozenset({"row_sum", "row_max", "row_peak", "pick", "pivot"})
+    _FROZEN = CONDITIONS | {"stop_grad", "row_peak"}
+
+    def mark(label: str) -> Expr:
+        """The variable that is 1 at the label's place in the row, and 0 elsewhere."""
+        return variable(f"_at_{label}")
+
+    def labels_of(roots: Iterable[Expr]) -> set[str]:
+        return {node.args[-1].name for node in postorder(roots) if node.op in ("pick", "one_hot")}
+
+    def moving_nodes(roots: Iterable[Expr], names: Collection[str]) -> set[Expr]:
+        """The nodes whose derivative by the variables `names` may not be 0."""
+        moving: set[Expr] = set()
+        for node in postorder(roots):
+            if node.name in names or (node.op not in _FROZEN and not moving.isdisjoint(node.args)):
+                moving.add(node)
+        return moving
+
+    class Levels:
+        """Tells what varies along a row from what is one number a row."""
+
+        def __init__(self, per_row: Iterable[str]) -> None:
+            self._per_row = {LENGTH.name, *per_row}
+            self._known: dict[Expr, bool] = {}
+
+        def varies(self, root: Expr) -> bool:
+            def visit(node: Expr, args: list[bool]) -> bool:
+                if node.op == "variable":
+                    return node.name not in self._per_row
+                return node.op == "one_hot" or (node.op not in REDUCTIONS and any(args))
+
+            return fold(root, visit, self._known)
+
+        def total(self, term: Expr) -> Expr:
+            if self.varies(term):
+                return call("row_sum", term)
+            return ZERO if term is ZERO else LENGTH * term
+
+    def pull_back(
+        seeds: Sequence[tuple[Expr, Expr]], names: Sequence[str], levels: Levels
+    ) -> tuple[Expr, ...]:
+        """The gradient of each variable in `names`, given pairs of a result and its gradient."""
+        roots = [root for root, _ in seeds]
+        moving = moving_nodes(roots, names)
+        # Behind a mask a gradient can be infinite, and there it meets a slope of 0.
+        hidden = set(postorder(node for node in postorder(roots) if node.op == "masked"))
+        # What an element hands to a number that its whole row shares must be summed along the row.
+        direct: dict[Expr, Expr] = defaultdict(lambda: ZERO)
+        spread: dict[Expr, Expr] = defaultdict(lambda: ZERO)
+
+        def give(node: Expr, share: Expr, from_element: bool) -> None:
+            if node in moving:
+                (spread if from_element and not levels.varies(node) else direct)[node] += share
+
+        for root, head in seeds:
+            give(root, head, levels.varies(head))
+        for node in reversed(postorder(roots)):
+            direct[node] += levels.total(spread[node])
+            if node.args and direct[node] is not ZERO:
+                product = masked if node in hidden and levels.varies(node) else times
+                for arg, share in _shares(node, direct[node], product):
+                    give(arg, share, levels.varies(node))
+        return tuple(direct[variable(name)] for name in names)
+
+    def _shares(
+        node: Expr, grad: Expr, product: Callable[[Expr, Expr], Expr]
+    ) -> Iterator[tuple[Expr, Expr]]:
+        match node.op, node.args:
+            case ("row_sum", (term,)) | ("same", (_, term)):
+                yield term, grad
+            case "row_max", (term,):
+                is_largest = select(call("eq", term, node), 1, 0)
+                yield term, times(grad, is_largest / call("row_sum", is_largest))
+            case "pick", (term, label):
+                yield term, select(call("ne", call("one_hot", label), 0), grad, 0)
+            case "select", (condition, chosen, otherwise):
+                yield chosen, select(condition, grad, 0)
+                yield otherwise, select(condition, 0, grad)
+            case "times", (a, b):
+                yield a, product(grad, b)
+                yield b, _both(grad, a)
+            case "both", (a, b):
+                yield a, _both(grad, b)
+                yield b, _both(grad, a)
+            case "masked", (a, b):
+                yield a, masked(grad, b)
+                yield b, masked(grad, a)
+            case "div", (a, b):
+                yield a, product(grad, 1 / b)
+                yield b, -product(product(grad, node), 1 / b)
+            case _:
+                for position, slope in local_slopes(node):
+                    yield node.args[position], product(grad, slope)
+
+    def times(grad: Expr, slope: Expr) -> Expr:
+        """A gradient of exactly 0 stays 0, so an unselected branch or a masked entry leaks no
+        NaN."""
+        if slope.op == "number" or grad.op == "number":
+            return -grad if slope is -ONE else ZERO if ZERO in (grad, slope) else grad * slope
+        return call("times", grad, slope)
+
+    def _both(a: Expr, b: Expr) -> Expr:
+        return times(a, b) if "number" in (a.op, b.op) else call("both", a, b)
+
+    def masked(a: Expr, b: Expr) -> Expr:
+        return times(a, b) if "number" in (a.op, b.op) else call("masked", a, b)
+
+    def computed(roots: Iterable[Expr], levels: Levels) -> list[Expr]:
+        """The values of `roots` in primitives, selects, and reductions of what varies along the
+        row."""
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            match node.op, args:
+                case "same" | "stop_grad" | "declared", (value, *_):
+                    return value
+                case "times", (a, b):
+                    return select(call("ne", a, 0), a * b, 0)
+                case "both" | "masked", (a, b):
+                    return select(call("and", call("ne", a, 0), call("ne", b, 0)), a * b, 0)
+                case "row_sum", (term,):
+                    return levels.total(term)
+                case "row_max" | "row_peak", (term,) if not levels.varies(term):
+                    return term
+            return rebuild(node, args)
+
+        known: dict[Expr, Expr] = {}
+        return [fold(root, visit, known) for root in roots]
+
+    # ---- gen_ops/standalone/graphs.py ----
+
+    class RowGraphs:
+        """Some results, and the names of the operands that are one number a row."""
+
+        def __init__(self, roots: Sequence[Expr], per_row: Collection[str]) -> None:
+            self.roots, self._per_row = roots, per_row
+
+        @classmethod
+        def stored(cls, texts: Sequence[str], per_row: Collection[str]) -> RowGraphs:
+            return cls(list(map(loads, texts)), per_row)
+
+        def only(self, positions: Sequence[int]) -> RowGraphs:
+            return RowGraphs([self.roots[i] for i in positions], self._per_row)
+
+        def backward(
+            self, heads: Mapping[int, str], names: Sequence[str], per_row: Collection[str]
+        ) -> RowGraphs:
+            """The gradients of `names`, from the named gradients of some results."""
+            seeds = [(self.roots[i], variable(head)) for i, head in heads.items()]
+            return RowGraphs(pull_back(seeds, names, Levels(per_row)), per_row)
+
+        def forward(
+            self, tangents: Mapping[str, str], reduced: Sequence[bool], per_row: Collection[str]
+        ) -> RowGraphs:
+            """The results' tangents, from the named ones of some operands."""
+            # Gradients are linear in their heads, so this is their gradient by the heads.
+            heads = [f"_result{i}" for i in range(len(self.roots))]
+            per_row = {*per_row, *(head for head, one in zip(heads, reduced, strict=True) if one)}
+            gradients = self.backward(dict(enumerate(heads)), [*tangents], per_row)
+            return gradients.backward(dict(enumerate(tangents.values())), heads, per_row)
+
+        def reading(self, label: str) -> RowGraphs | None:
+            """For formulas as typed: 1 in each row where a branch that is taken indexes by `label`,
+            and 0 in the others. None if every row does."""
+            levels = Levels(self._per_row)
+            used: dict[Expr, Expr] = defaultdict(lambda: FALSE, dict.fromkeys(self.roots, TRUE))
+            reads = []
+            for node in reversed(postorder(self.roots)):
+                if node.op in REDUCTIONS or node.op == "one_hot":
+                    if levels.varies(used[node]):
+                        used[node] = call("lt", 0, call("row_max", select(used[node], 1, 0)))
+                    reads += [used[node]] * (
+                        node.op in ("pick", "one_hot") and node.args[-1].name == label
+                    )
+                for arg, condition in _conditions_of_use(node):
+                    used[arg] = call("or", used[arg], call("and", used[node], condition))
+            if any_of(reads) is TRUE:
+                return None
+            return RowGraphs([fold(select(any_of(reads), 1, 0), _with_marks)], self._per_row)
+
+        @functools.cached_property
+        def _evaluator(self) -> Evaluator:
+            return Evaluator([expanded(root) for root in computed(self.roots,
+                    Levels(self._per_row))])
+
+        def evaluate(
+            self, operand: Callable[[str], Any], near: Any, length: int, arrays: Any
+        ) -> list[Any]:
+            """In float64, on the device of the array `near`. `arrays` is an `_Arrays` of
+            rule.py."""
+            like = arrays.widen(arrays.constant(near, 0))
+            constant = functools.partial(arrays.constant, like)
+            marks = {mark(name).name: name for name in self._per_row}
+
+            def value(name: str) -> Any:
+                if name == LENGTH.name:
+                    return constant(length)
+                if name in marks:
+                    given = operand(marks[name])
+                    return arrays.widen(arrays.places(given, length) == given)
+                wide = arrays.widen(operand(name))
+                row = (*wide.shape[:-1], length)
+                return wide if name in self._per_row else arrays.xp.broadcast_to(wide, row)
+
+            rows = {"row_sum": arrays.row_sum, "row_max": arrays.row_max,
+                    "row_peak": arrays.row_max}
+            return self._evaluator(value, constant, lambda op: rows.get(op) or arrays.spelling(op))
+
+    def _conditions_of_use(node: Expr) -> Iterator[tuple[Expr, Expr]]:
+        """Each argument, with the condition on which the node's value depends on it."""
+        if node.op == "select":
+            condition = node.args[0]
+            yield from zip(node.args, (TRUE, condition, call("not", condition)), strict=True)
+        elif node.op in ("and", "or") and not all(labels_of([arg]) for arg in node.args):
+            for arg, other in (node.args, node.args[::-1]):
+                yield arg, other if node.op == "and" else call("not", other)
+        else:
+            yield from ((arg, TRUE) for arg in node.args)
+
+    def _with_marks(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == "pick":
+            return call("row_sum", select(call("ne", mark(args[1].name), 0), args[0], 0))
+        return mark(args[0].name) if node.op == "one_hot" else rebuild(node, args)
+
+    return functools.cache(stored_partial), RowGraphs
 
 
-try:
-    from gen_ops.snapshot import Snapshot as _Snapshot
-except ImportError:
-    _FILES = None
-else:
-    # Read now, since the package may be generated anew before the first call.
-    _FILES = _Snapshot.of(__spec__) if __package__ else None
+# ---- gen_ops/standalone/compiled.py ----
+
+def _read_package() -> Any:
+    try:
+        snapshot = importlib.import_module("gen_ops.snapshot")
+    except ImportError:
+        return None
+    return snapshot.Snapshot.of(__spec__) if __package__ else None
+
+
+_FILES = _read_package()  # now, since the package may be generated anew before the first call
+
+
+def _has_sources() -> bool:
+    return bool(_FILES) and os.environ.get("GEN_OPS_BACKEND") != "numpy"
 
 
 @functools.cache
-def _library(name: str) -> Any:
-    """The op's compiled kernels, or None where this file's own must serve."""
-    source = _FILES and _FILES.source(name)
-    if not _FILES or not source or os.environ.get("GEN_OPS_BACKEND") == "numpy":
+def _load(binding: str, name: str) -> Any:
+    """The op's kernels through that module of `gen_ops.native`, or None if there are none."""
+    if not _has_sources() or not (source := _FILES.source(name)):
         return None
-    from gen_ops import native
-
+    native = importlib.import_module("gen_ops.native")
     try:
-        return native.load(source, _FILES.read)
-    except native.Unavailable as reason:
+        kernels = importlib.import_module(f"gen_ops.native.{binding}").Kernels
+        return kernels(native.load(source, _FILES.read))
+    except (ImportError, native.Unavailable) as reason:
         warnings.warn(f"{__name__} runs without compiled kernels: {reason}", stacklevel=1)
         return None
 
 
-def _is_plain_memory(tensor: Tensor) -> bool:
-    """Whether `tensor` is numbers on the CPU, and no tracer or transform needs to see its ops."""
-    return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
-        and tensor.is_cpu
-        and tensor.layout == torch.strided
-        and torch._C._has_storage(tensor)
-        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-        and not torch._is_functional_tensor(tensor)
-        and not tensor._is_zerotensor()
-        and not torch._C._len_torch_dispatch_stack()
-    )
+# ---- gen_ops/standalone/torch/arrays.py ----
+
+def _library(name: str) -> Any:
+    return _load("tensors", name)
 
 
-def _run_native(key: _Key, heads: Sequence[Tensor], variables: Sequence[Tensor]) -> Tensor | None:
-    """What `_run_torch` gives, in one pass over the tensors' own memory, where that can be done."""
-    tensors = [*heads, *variables]
-    if key.wrt not in key.rule.results[key.index].kernels or len(heads) > 2:
-        return None
-    library = _library(key.rule.name) if all(map(_is_plain_memory, tensors)) else None
-    if library is None:
-        return None
-    import numpy as np
-
-    kernel = library.kernel(_kernel_name(key.index, key.wrt), len(heads))
-    # Not `Tensor.numpy`, which forbids the caller to resize that tensor ever after.
-    views = torch.broadcast_tensors(*(tensor.detach().resolve_neg() for tensor in tensors))
-    with np.errstate(all="ignore"):
-        return torch.from_numpy(np.asarray(kernel(*map(np.from_dlpack, views))))
+def _is_for_onnx() -> bool:
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
-class _Key:
-    """Which partial derivative to compute, in which dtype and on which device."""
-
-    def __init__(self, rule: _Rule, index: int, wrt: _Wrt, dtype: Any, device: Any) -> None:
-        self.rule, self.index, self.wrt = rule, index, rule.canonical(index, wrt)
-        self.dtype, self.device = dtype, device
-
-    def __repr__(self) -> str:
-        return f"{self.rule.name} {_kernel_name(self.index, self.wrt)}"
-
-    def by(self, position: int) -> _Key:
-        if position >= len(self.rule.inputs):
-            raise self.rule.no_gradient(position)
-        return _Key(self.rule, self.index, (*self.wrt, position), self.dtype, self.device)
-
-    def tensor(self, operand: Tensor | float) -> Tensor:
-        if not isinstance(operand, Tensor):
-            return torch.full((), operand, dtype=self.dtype, device=self.device)
-        return operand.to(self.device if operand.ndim == 0 else operand.device, self.dtype)
+def _widest(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
 
 
 def _widen(x: Tensor) -> Tensor:
-    return x if x.device.type == "mps" else x.double()
-
-
-def _run_torch(key: _Key, heads: Sequence[Tensor], variables: Sequence[Tensor]) -> Tensor:
-    partial = key.rule.partial(key.index, key.wrt, variables).to(key.dtype)
-    result = torch.broadcast_tensors(partial, *variables)[0]
-    if not heads:
-        is_fresh = result.shape == partial.shape and all(partial is not v for v in variables)
-        return partial if is_fresh else result.clone()
-    unused = functools.reduce(torch.logical_or, [head == 0 for head in heads])
-    return torch.where(unused, 0, functools.reduce(torch.mul, heads) * result)
-
-
-class _Partial(torch.autograd.Function):
-    """A partial derivative times head gradients; the operands are the variables, then the heads.
-
-    Its derivative by a head, or by an input, is another of its kind, so this is the rule for every
-    op and order. It is 0 wherever a head is 0, which keeps `torch.where` around an op safe.
-    """
-
-    @staticmethod
-    def forward(key: _Key, *operands: Any) -> Tensor:
-        tensors, count = [key.tensor(operand) for operand in operands], len(key.rule.variables)
-        variables, heads = tensors[:count], tensors[count:]
-        result = _run_native(key, heads, variables)
-        return _run_torch(key, heads, variables) if result is None else result
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.key, *operands = inputs
-        ctx.numbers = [None if isinstance(operand, Tensor) else operand for operand in operands]
-        tensors = [operand if isinstance(operand, Tensor) else None for operand in operands]
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-        ctx.set_materialize_grads(False)
-
-    @staticmethod
-    def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
-        operands, [y_grad] = _saved(ctx), y_grads
-        grads = [
-            _chained(ctx.key, operands, i, y_grad).sum_to_size(operands[i].shape)
-            if needed and y_grad is not None
-            else None
-            for i, needed in enumerate(ctx.needs_input_grad[1:])
-        ]
-        return None, *grads
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Any:
-        # PyTorch turns forward mode off in here, which would make jacfwd(jacfwd(f)) a silent 0.
-        with forward_ad._set_fwd_grad_enabled(True):
-            # The level is spelt out because a compiled graph does not keep the default up to date.
-            operands = [
-                forward_ad.unpack_dual(x, level=0).primal if isinstance(x, Tensor) else x
-                for x in _saved(ctx)
-            ]
-            moving = [(i, tangent) for i, tangent in enumerate(tangents[1:]) if tangent is not None]
-            return functools.reduce(torch.add, [_chained(ctx.key, operands, *m) for m in moving])
-
-    @staticmethod
-    def vmap(info: Any, in_dims: Any, key: _Key, *operands: Any) -> tuple[Tensor, int]:
-        pairs = list(zip(operands, in_dims[1:], strict=True))
-        rank = max(getattr(operand, "ndim", 0) - (dim is not None) for operand, dim in pairs)
-        aligned = [
-            x if dim is None else x.movedim(dim, 0)[(slice(None), *[None] * (rank + 1 - x.ndim))]
-            for x, dim in pairs
-        ]
-        return _partial(key, *aligned), 0
-
-
-_partial: Callable[..., Tensor] = _Partial.apply
-
-
-def _saved(ctx: Any) -> list[Any]:
-    pairs = zip(ctx.saved_tensors, ctx.numbers, strict=True)
-    return [number if tensor is None else tensor for tensor, number in pairs]
-
-
-def _chained(key: _Key, operands: list[Any], position: int, head: Tensor) -> Tensor:
-    """`head` times the derivative of `_Partial` by the operand at `position`."""
-    if position < len(key.rule.variables):
-        key = key.by(position)
-    else:
-        operands = operands[:position] + operands[position + 1 :]
-    if not torch._C._functorch.is_legacy_batchedtensor(head):
-        return _partial(key, *operands, head)
-    # The vmap behind `is_grads_batched` drops the graph of a Function that is given its tensors.
-    slope = _partial(key, *operands)
-    return head * torch.where((head == 0) & ~torch.isfinite(slope), 0, slope)
-
-
-def _operand(rule: _Rule, position: int, argument: Any) -> Any:
-    """A tensor or a Python float, once checked."""
-    name = rule.variables[position]
-    if isinstance(argument, numbers.Real):
-        argument = float(argument)
-    if isinstance(argument, float | torch.SymFloat | torch.SymInt):
-        if name in rule.domains:
-            rule.check_domain(name, float(argument))
-        return argument
-    if not isinstance(argument, Tensor) or argument.is_complex():
-        kind = argument.dtype if isinstance(argument, Tensor) else type(argument).__name__
-        raise TypeError(f"{rule.name}: {name} is {kind}, not a real tensor or number")
-    if position >= len(rule.inputs) and argument.requires_grad and torch.is_grad_enabled():
-        raise rule.no_gradient(position)
-    if name in rule.domains and argument.ndim == 0 and _is_plain_memory(argument):
-        rule.check_domain(name, argument.item())
-    return argument
-
-
-def _dtypes(operands: Sequence[Any]) -> list[torch.dtype]:
-    """What each operand asks for. Python numbers and masks follow the others."""
-    dtypes = [x.dtype for x in operands if isinstance(x, Tensor) and x.dtype != torch.bool]
-    return [dtype if dtype.is_floating_point else torch.float64 for dtype in dtypes]
-
-
-def _placement(rule: _Rule, operands: Sequence[Any]) -> tuple[torch.dtype, torch.dtype, Any]:
-    """The dtype to return, the dtype to compute in, and the device."""
-    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
-    dtypes = _dtypes(operands[: len(rule.inputs)]) or _dtypes(tensors) or [torch.float64]
-    dtype = functools.reduce(torch.promote_types, dtypes)
-    device = max(tensors, key=lambda x: not x.is_cpu).device if tensors else None
-    return dtype, torch.promote_types(dtype, torch.float32), device
-
-
-# Dynamo refuses a Function that has a jvp. The stage after it traces this one like any other.
-@torch.compiler.allow_in_graph
-def _results(name: str, *arguments: Any) -> tuple[Tensor, ...]:
-    rule = _RULES[name]
-    operands = [_operand(rule, i, argument) for i, argument in enumerate(arguments)]
-    dtype, working, device = _placement(rule, operands)
-    keys = [_Key(rule, index, (), working, device) for index in range(len(rule.results))]
-    return tuple(_partial(key, *operands).to(dtype) for key in keys)
-
-
-def _apply_all(rule: _Rule, *arguments: Any) -> tuple[Any, ...]:
-    return tuple(_results(rule.name, *arguments))
-
-
-def _apply(rule: _Rule, *arguments: Any) -> Tensor:
-    result: Tensor = _results(rule.name, *arguments)[0]
-    return result
-
-
-class _RowRule(_Rule):
-    """A row-wise op. A kernel takes the row's length, a one-hot row for each label, then operands
-    whose last axis is the row."""
-
-    def __init__(
-        self,
-        name: str,
-        kernels: Sequence[_Function],
-        spread_by: Sequence[Sequence[int]],
-        labels: Sequence[str] = (),
-        order: int = 0,
-        **rest: Any,
-    ) -> None:
-        super().__init__(name, **rest)
-        self.kernels, self.order = kernels, order
-        self.spread_by = spread_by  # for each result, what it reads outside any reduction
-        self.labels = [self.variables.index(label) for label in labels]
-        self.params = range(len(self.variables) - len(rest.get("params", ())), len(self.variables))
-
-    def line_up(self, arrays: Sequence[Any], axis: int) -> tuple[list[Any], tuple[int, ...]]:
-        """The arguments with the row as their last axis, and the shape that they broadcast to."""
-        ndim = max(array.ndim for i, array in enumerate(arrays) if i not in self.labels)
-        if not -ndim <= axis < ndim:
-            raise _RangeError(f"{self.name}: axis {axis} is out of bounds for {ndim} dimensions")
-        moved = list(arrays)
-        for i, array in enumerate(arrays):
-            if i in self.labels:
-                moved[i] = array[..., None]
-            elif array.ndim > 1 and axis % ndim != ndim - 1:
-                moved[i] = torch.moveaxis(array[(None,) * (ndim - array.ndim)], axis, -1)
-        try:
-            shape = tuple(torch.broadcast_shapes(*(array.shape for array in moved)))
-        except (RuntimeError, ValueError):
-            shape = ()
-        if len(shape) != ndim:
-            named = zip(self.variables, arrays, strict=True)
-            listed = ", ".join(f"{name} {tuple(array.shape)}" for name, array in named)
-            raise ValueError(
-                f"{self.name}: these shapes do not fit with axis={axis}: {listed}. A 1-D argument "
-                "lies along the axis, and a label has the shape without it"
-            )
-        for i in self.params:
-            if moved[i].ndim and moved[i].shape[-1] != 1:
-                raise ValueError(
-                    f"{self.name}: the param {self.variables[i]} is one number a row, but it "
-                    "varies along the axis: give that axis length 1, or declare it under `data`"
-                )
-        return moved, shape
-
-    def not_integers(self, position: int, dtype: object) -> TypeError:
-        name = f"{self.name}: {self.variables[position]}"
-        return TypeError(f"{name} indexes a row, so it must hold integers, not {dtype}")
-
-    def check_label(self, position: int, label: Any, length: int) -> None:
-        if 0 not in label.shape:
-            for end in (int(label.min()), int(label.max())):
-                if not 0 <= end < length:
-                    name = f"{self.name}: {self.variables[position]}"
-                    raise _RangeError(f"{name} = {end} is out of range for rows of length {length}")
-
-    def run(
-        self, order: int, operands: Sequence[Any], shape: Any, per_row: Sequence[bool] = ()
-    ) -> Any:
-        """A kernel's results, yet to be broadcast. `per_row` flags heads that are no row."""
-        like, values = operands[0], list(operands)
-        for i, operand in enumerate(operands):
-            if i in self.labels:
-                values[i] = operand.to(like.dtype)
-            elif i not in self.params and not (per_row and per_row[i]):
-                values[i] = torch.broadcast_to(operand, (*operand.shape[:-1], shape[-1]))
-        length, places = _ruler(like, shape[-1])
-        return self.kernels[order](length, *(places == operands[i] for i in self.labels), *values)
-
-    def full_shapes(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
-        return [(*shape[:-1], shape[-1] if reads else 1) for reads in self.spread_by]
-
-    def put_back(self, results: Sequence[Any], operands: Sequence[Any], axis: int) -> list[Any]:
-        """Each result with its row in place, or without one if it is one number a row."""
-        restored = []
-        for result, reads in zip(results, self.spread_by, strict=True):
-            length = result.shape[-1]
-            spreads = not length or any(operands[i].shape[-1:] == (length,) for i in reads)
-            restored.append(torch.moveaxis(result, -1, axis) if spreads else result[..., 0])
-        return restored
-
-
-class _RangeError(IndexError, ValueError):
-    """An axis or a label that is out of range."""
-
-
-def _ruler(like: Tensor, length: int) -> tuple[Tensor, Tensor]:
-    """A row's length as a number that suits `like`, and the index of each place in the row."""
-    return like.new_full((), length), torch.arange(length, device=like.device)
+    return x.to(_widest(x.device))
 
 
 def _row_sum(x: Tensor) -> Tensor:
@@ -1313,168 +1309,1071 @@ def _row_max(x: Tensor) -> Tensor:
     return x.amax(-1, keepdim=True) if x.shape[-1] else _row_sum(x) - torch.inf
 
 
-class _Declared(torch.autograd.Function):
-    """A value whose differential is the sum of slope * dx over the pairs x, slope that follow."""
+_ARRAYS = _Arrays(
+    torch,
+    _widen,
+    constant=lambda like, number: like.new_full((), number),
+    astype=lambda x, dtype: x.to(dtype),
+    places=lambda like, length: torch.arange(length, device=like.device),
+    row_sum=_row_sum,
+    row_max=_row_max,
+)
+
+
+# ---- gen_ops/standalone/rows.py ----
+
+class _RowRule(_Rule):
+    """A kernel takes the row's length, a one-hot row for each label, then operands whose last axis
+    is the row."""
+
+    def __init__(
+        self,
+        name: str,
+        arrays: _Arrays,
+        kernels: Sequence[_Function],
+        spread_by: Sequence[Sequence[int]],
+        labels: Sequence[str] = (),
+        stable: Sequence[str] = (),
+        **rest: Any,
+    ) -> None:
+        super().__init__(name, arrays, **rest)
+        self.kernels = kernels  # the value, its backward pass, the backward pass of that, ...
+        self.spread_by = spread_by  # for each result, what it reads outside any reduction
+        self.stable = stable  # each result, in the form that may be differentiated
+        self.labels = [self.variables.index(label) for label in labels]
+        # For each variable and then each result, whether a kernel has it as one number a row.
+        self.per_row = [
+            i in self.labels or i >= self.first_param for i in range(len(self.variables))
+        ]
+        self.per_row += [not reads for reads in spread_by]
+
+    def lay_out(
+        self, shapes: Sequence[_Shape], axes: Sequence[int], broadcast: _Function = _broadcast
+    ) -> _Layout:
+        roles = self.labels, self.first_param, self.spread_by
+        return _Layout(self.name, self.variables, shapes, axes, *roles, broadcast)
+
+    def run(self, order: int, operands: Sequence[Any], length: int, per_row: Sequence[bool]) -> Any:
+        """A kernel's results, yet to be broadcast. `per_row` flags operands that are no row."""
+        arrays, like, values = self.arrays, operands[0], list(operands)
+        for i, operand in enumerate(operands):
+            if i in self.labels:
+                values[i] = arrays.astype(operand, like.dtype)
+            elif not per_row[i]:
+                values[i] = arrays.xp.broadcast_to(operand, (*operand.shape[:-1], length))
+        marks = [arrays.places(operands[i], length) == operands[i] for i in self.labels]
+        return self.kernels[order](arrays.constant(like, length), *marks, *values)
+
+    def graphs(self, formulas: Sequence[str]) -> Any:
+        pairs = zip(self.variables, self.per_row, strict=False)
+        return _engine()[1].stored(formulas, {name for name, one in pairs if one})
+
+    @functools.cached_property
+    def _readings(self) -> dict[int, Any]:
+        graphs = self.graphs([result.formula for result in self.results])
+        return {i: graphs.reading(self.variables[i]) for i in self.labels}
+
+    def misses(self, position: int, operand: Callable[[int], Any], length: int) -> Any:
+        """Where a label is out of range, and the formula takes a branch that indexes by it."""
+        label, reading = operand(position), self._readings[position]
+        outside = (label < 0) | (label >= length)
+        if reading is None:
+            return outside
+
+        def named(name: str) -> Any:
+            return operand(self.variables.index(name))
+
+        return outside & (reading.evaluate(named, label, length, self.arrays)[0] != 0)
+
+    def check_labels(self, operand: Callable[[int], Any], length: int) -> None:
+        """`operand` gives each variable, lined up."""
+        for position in self.labels:
+            label = operand(position)
+            if 0 in label.shape or (int(label.min()) >= 0 and int(label.max()) < length):
+                continue
+            if (misses := self.misses(position, operand, length)).any():
+                first = int(self.arrays.xp.broadcast_to(label, misses.shape)[misses][0])
+                name = f"{self.name}: {self.variables[position]}"
+                raise _RangeError(f"{name} = {first} is out of range for rows of length {length}")
+
+
+# ---- gen_ops/standalone/torch/plan.py ----
+
+_Kind = tuple[_Shape, torch.dtype | None]  # a Python number has no dtype
+
+
+class _Plan(NamedTuple):
+    layout: _Layout
+    dtype: torch.dtype  # of the results
+    working: torch.dtype  # of the arithmetic
+    under_autocast: torch.dtype
+
+
+def _kinds(variables: Sequence[Any]) -> list[_Kind]:
+    return [((), None) if isinstance(x, float) else (x.shape, x.dtype) for x in variables]
+
+
+def _result_dtype(rule: _Rule, kinds: Sequence[_Kind]) -> torch.dtype:
+    """The inputs decide, or else the others. As in PyTorch, those with no axes count last."""
+    numbers = [kind for i, kind in enumerate(kinds) if i not in rule.labels]
+    for group in (numbers[: len(rule.inputs)], numbers):
+        for with_axes in (True, False):
+            dtypes = [
+                dtype if dtype.is_floating_point else torch.float64
+                for shape, dtype in group
+                if dtype is not None and dtype != torch.bool and (len(shape) > 0) == with_axes
+            ]
+            if dtypes:
+                return functools.reduce(torch.promote_types, dtypes)
+    return torch.float64
+
+
+def _make_plan(
+    rule: _Rule,
+    axes: Sequence[int],
+    dtype: torch.dtype | None,
+    *kinds: _Kind,
+    broadcast: _Function = torch.broadcast_shapes,  # which also takes symbolic sizes
+) -> _Plan:
+    for i, (name, (_, given)) in enumerate(zip(rule.variables, kinds, strict=True)):
+        if given is not None and given.is_complex:
+            raise TypeError(f"{rule.name}: {name} is {given}, not a real tensor or number")
+        if i in rule.labels and (given is None or given.is_floating_point or given == torch.bool):
+            raise rule.not_integers(i, given)
+    shapes, count = [shape for shape, _ in kinds], len(rule.results)
+    if isinstance(rule, _RowRule):
+        layout = rule.lay_out(shapes, axes, broadcast)
+        is_loss = any(layout.dropped[len(shapes) :])
+    else:
+        roles = (), rule.first_param, [()] * count
+        layout = _Layout(rule.name, rule.variables, shapes, (), *roles, broadcast)
+        is_loss = count == 1 and rule.first_param > len(rule.inputs)
+    dtype = dtype or _result_dtype(rule, kinds)
+    working = torch.float64 if dtype == torch.float64 else torch.float32
+    widens = rule.autocast == "float32" if rule.autocast else is_loss
+    return _Plan(layout, dtype, working, working if widens else dtype)
+
+
+_concrete_plan = functools.lru_cache(1024)(functools.partial(_make_plan, broadcast=_broadcast))
+
+
+# ---- gen_ops/standalone/torch/passes.py ----
+
+_Positions = tuple[int, ...]
+
+
+class _Pass:
+    """An op, or the derivative of another pass in either mode.
+
+    A backward pass takes its parent's operands and the gradients of the outputs at `given`, and
+    gives the gradients of the operands at `wanted`. A forward one has no `wanted`: it takes the
+    tangents of the operands at `given`, and gives those of all the outputs.
+    """
+
+    def __init__(
+        self, rule: Any, parent: Any = None, given: _Positions = (), wanted: _Positions = ()
+    ) -> None:
+        self.rule, self.parent, self.given, self.wanted = rule, parent, given, wanted
+        self.count = count = len(rule.variables)
+        # Each operand and output is shaped like a variable, or like one of the results after them.
+        self.operands: _Positions = tuple(range(count))
+        self.outputs: _Positions = tuple(range(count, count + len(rule.results)))
+        self.path = ""  # which names it in a graph
+        if parent:
+            source = parent.outputs if wanted else parent.operands
+            self.operands = (*parent.operands, *(source[i] for i in given))
+            self.outputs = tuple(parent.operands[i] for i in wanted) or parent.outputs
+            step = ">".join(",".join(map(str, positions)) for positions in (given, wanted))
+            self.path = f"{parent.path} {step}".lstrip()
+        self.after = functools.cache(functools.partial(type(self), rule, self))
+        self.at = functools.cache(self._at)
+
+    def _at(self, path: str) -> _Pass:
+        found = self
+        for step in path.split():
+            parts = (tuple(map(int, filter(None, part.split(",")))) for part in step.split(">"))
+            found = found.after(*parts)
+        return found
+
+    def natively(
+        self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> bool:
+        """Fills `outputs` by the compiled kernels, unless they do not reach this derivative."""
+        raise NotImplementedError
+
+    def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs in torch's own ops, from operands in the working dtype."""
+        raise NotImplementedError
+
+
+class _Term(NamedTuple):
+    """A partial derivative of one result, times the operands at `heads`."""
+
+    result: int
+    wrt: _Wrt
+    heads: _Positions
+
+
+class _Partials(_Pass):
+    """Of an elementwise op. Each output is a sum of terms, and so is its derivative by an input or
+    by a head: that is the rule for every op and order.
+
+    A term is 0 wherever a head is, which keeps `torch.where` around an op safe.
+    """
+
+    @functools.cached_property
+    def sums(self) -> list[list[_Term]]:
+        if not self.parent:
+            return [[_Term(index, (), ())] for index in range(len(self.outputs))]
+        before = self.parent.sums
+        new = list(enumerate(self.given, len(self.parent.operands)))
+        if self.wanted:
+            sources = [[(before[i], by, head) for head, i in new] for by in self.wanted]
+        else:
+            sources = [[(terms, by, head) for head, by in new] for terms in before]
+        return [[term for each in some for term in self._chained(*each)] for some in sources]
+
+    def _chained(self, terms: list[_Term], by: int, head: int) -> list[_Term]:
+        if by < self.count:
+            canonical = self.rule.canonical
+            return [_Term(i, canonical(i, (*wrt, by)), (*heads, head)) for i, wrt, heads in terms]
+        return [
+            _Term(i, wrt, (*(k for k in heads if k != by), head))
+            for i, wrt, heads in terms
+            if by in heads
+        ]
+
+    @functools.cached_property
+    def _launches(self) -> list[tuple[str, _Positions, list[int | None]]] | None:
+        """Each kernel to run, its heads, and the output that each of its results belongs to."""
+        launches: list[tuple[str, _Positions, list[int | None]]] = []
+        gradients: dict[tuple[int, _Positions], dict[int, int]] = {}
+        for output, terms in enumerate(self.sums):
+            for index, wrt, heads in terms:
+                if len(heads) > 2 or wrt not in self.rule.results[index].kernels:
+                    return None
+                if len(wrt) == 1 and wrt[0] not in gradients.setdefault((index, heads), {}):
+                    gradients[index, heads][wrt[0]] = output
+                else:
+                    launches.append((_kernel_name(index, wrt), heads, [output]))
+        for (index, heads), slopes in gradients.items():
+            if len(slopes) == 1:
+                launches.append((_kernel_name(index, tuple(slopes)), heads, [*slopes.values()]))
+            else:
+                places = list(map(slopes.get, range(len(self.rule.inputs))))
+                launches.append((_kernel_name(index, "gradient"), heads, places))
+        return launches if all(self.sums) else None
+
+    def natively(
+        self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> bool:
+        if self._launches is None:
+            return False
+        totals: dict[int, Tensor] = {}  # in the working dtype, so that an output is rounded once
+        for name, heads, places in self._launches:
+            taken = [*(operands[k] for k in heads), *operands[: self.count]]
+            targets = [i if i is None else not self.sums[i][1:] and outputs[i] for i in places]
+            results = kernels.elementwise(
+                name, len(heads), taken, plan.working, plan.layout.whole, targets
+            )
+            for i, result in zip(places, results, strict=True):
+                if i is not None and result is not outputs[i]:
+                    result = result.sum_to_size(outputs[i].shape)
+                    totals[i] = totals[i].add_(result) if i in totals else result
+        for i, total in totals.items():
+            outputs[i].copy_(total)
+        return True
+
+    def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+        partials: dict[tuple[int, _Wrt], Tensor] = {}
+
+        def value(term: _Term) -> Tensor:
+            if (key := (term.result, term.wrt)) not in partials:
+                partials[key] = self.rule.partial(*key, operands[: self.count]).to(plan.working)
+            if not (heads := [operands[k] for k in term.heads]):
+                return partials[key]
+            unused = functools.reduce(torch.logical_or, [head == 0 for head in heads])
+            return torch.where(unused, 0, functools.reduce(torch.mul, heads) * partials[key])
+
+        outputs = []
+        for like, terms in zip(self.outputs, self.sums, strict=True):
+            total = functools.reduce(torch.add, [*map(value, terms)] or [operands[0].new_zeros(())])
+            total = total.expand(plan.layout.whole)
+            outputs.append(
+                total.sum_to_size(plan.layout.shapes[like]) if like < self.count else total
+            )
+        return outputs
+
+
+# ---- gen_ops/standalone/torch/compute.py ----
+
+class _Call(NamedTuple):
+    op: Any  # the `_Op` that it belongs to
+    step: _Pass
+    axes: tuple[int, ...]
+    dtype: torch.dtype | None  # of the op's results, unless its arguments decide
+
+    def plan(self, kinds: Sequence[_Kind]) -> _Plan:
+        return _make_plan(self.step.rule, self.axes, self.dtype, *kinds[: self.step.count])
+
+
+def _device_of(operands: Sequence[Any]) -> torch.device:
+    """A CPU tensor with no axes may stand beside tensors of another device."""
+    devices = (x.device for x in operands if not isinstance(x, float) and not x.is_cpu)
+    return next(devices, torch.device("cpu"))
+
+
+def _allocated(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Fresh outputs, laid out as their operands are."""
+    outputs = []
+    for like in step.outputs:
+        shape = plan.layout.shapes[like]
+        if like < step.count:
+            outputs.append(torch.empty_like(operands[like]))
+            continue
+        for operand in operands[: step.count]:
+            if operand.ndim == len(shape) > 0 and operand.shape == shape:
+                outputs.append(torch.empty_like(operand, dtype=plan.dtype))
+                break
+        else:
+            device = _device_of(operands)
+            outputs.append(operands[0].new_empty(shape, dtype=plan.dtype, device=device))
+    return outputs
+
+
+def _working(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+    device, labels = _device_of(operands), step.rule.labels
+    return [
+        x.to(device if x.ndim == 0 else x.device, torch.int64 if i in labels else plan.working)
+        for i, x in enumerate(operands)
+    ]
+
+
+def _filled_in_torch(
+    step: _Pass, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
+) -> list[Tensor]:
+    values = step.in_torch(plan, _working(step, plan, operands))
+    return [output.copy_(value) for output, value in zip(outputs, values, strict=True)]
+
+
+def _kernels_for(call: _Call, operands: Sequence[Tensor]) -> Any:
+    """The compiled kernels, if these tensors can use them."""
+    for x in operands:
+        if not x.is_cpu or x.layout != torch.strided:
+            return None
+    return _library(call.step.rule.name)
+
+
+def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
+    """On tensors with values, and Python floats."""
+    step, rule = call.step, call.step.rule
+    plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
+    tensors = list(operands)
+    for i, x in enumerate(operands):
+        if isinstance(x, float):
+            tensors[i] = torch.scalar_tensor(x, dtype=torch.float64).to(plan.working)
+        elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
+            rule.check_domain(rule.variables[i], x.item())
+    outputs, kernels = _allocated(step, plan, tensors), _kernels_for(call, tensors)
+    if kernels and step.natively(kernels, plan, tensors, outputs):
+        return outputs
+    return _filled_in_torch(step, plan, tensors, outputs)
+
+
+def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
+    return _allocated(call.step, call.plan(_kinds(operands)), operands)
+
+
+def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
+    """In torch's own ops, for a tracer to record. They must not be differentiated."""
+    plan = call.plan(_kinds(operands))
+    return _filled_in_torch(call.step, plan, operands, _allocated(call.step, plan, operands))
+
+
+# ---- gen_ops/standalone/torch/autograd.py ----
+
+class _Node(torch.autograd.Function):
+    """It saves only its operands."""
 
     @staticmethod
-    def forward(*operands: Tensor) -> Tensor:
-        return operands[0].clone()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.set_materialize_grads(False)  # a zero for a missing gradient could meet a NaN slope
-        ctx.save_for_backward(*inputs[2::2])
-        ctx.save_for_forward(*inputs[2::2])
+    def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
+        ctx.call = call
+        ctx.numbers = [x if isinstance(x, float) else None for x in operands]
+        tensors = [None if isinstance(x, float) else x for x in operands]
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        ctx.set_materialize_grads(False)  # a zero for a missing gradient would be wasted work
+        return tuple(run(call, operands))
 
     @staticmethod
     def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
-        grads = (None if y_grads[0] is None else y_grads[0] * slope for slope in ctx.saved_tensors)
-        return None, *(each for grad in grads for each in (grad, None))
+        given = tuple(i for i, y_grad in enumerate(y_grads) if y_grad is not None)
+        wanted = tuple(i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed)
+        grads: list[Tensor | None] = [None] * len(ctx.numbers)
+        if given and wanted:
+            operands = [*_saved(ctx), *(y_grads[i] for i in given)]
+            for i, grad in zip(wanted, _derived(ctx.call, given, wanted, operands), strict=True):
+                grads[i] = grad
+        return None, None, *grads
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        with forward_ad._set_fwd_grad_enabled(True):  # as in `_Partial.jvp`
-            slopes = [forward_ad.unpack_dual(s, level=0).primal for s in ctx.saved_tensors]
-            terms = (dx * s for dx, s in zip(tangents[1::2], slopes, strict=True) if dx is not None)
-            return sum(terms, torch.zeros_like(slopes[0]))
-
-    @staticmethod
-    def vmap(info: Any, in_dims: Any, *operands: Tensor) -> tuple[Tensor, int]:
-        pairs = zip(operands, in_dims, strict=True)
-        return _declared(*(x[None] if dim is None else x.movedim(dim, 0) for x, dim in pairs)), 0
-
-
-def _declared(*operands: Any) -> Tensor:
-    like = next(x for x in operands if isinstance(x, Tensor))
-    tensors = [x if isinstance(x, Tensor) else like.new_full((), x) for x in operands]
-    apply: Callable[..., Tensor] = _Declared.apply
-    return apply(*torch.broadcast_tensors(tensors[0].detach(), *tensors[1:]))
+        given = tuple(i for i, tangent in enumerate(tangents[2:]) if tangent is not None)
+        _refuse_data(ctx.call, given)
+        # PyTorch turns forward mode off in here, which would make jacfwd(jacfwd(f)) a silent 0.
+        with forward_ad._set_fwd_grad_enabled(True):
+            # The level is spelt out because a compiled graph does not keep the default up to date.
+            primals = [
+                x if isinstance(x, float) else forward_ad.unpack_dual(x, level=0).primal
+                for x in _saved(ctx)
+            ]
+            operands = [*primals, *(tangents[2 + i] for i in given)]
+            return tuple(_derived(ctx.call, given, (), operands))
 
 
-class _RowStage:
-    """An op, its backward pass, the backward pass of that, and so on.
+def _saved(ctx: Any) -> list[Any]:
+    pairs = zip(ctx.saved_tensors, ctx.numbers, strict=True)
+    return [number if tensor is None else tensor for tensor, number in pairs]
 
-    Each takes the operands of the one before and a head gradient for each of its results, and
-    gives the gradients of its `moving` operands.
-    """
 
-    def __init__(self, rule: _RowRule, shape: Any, before: _RowStage | None, count: int) -> None:
-        self.rule, self.shape, self.before, self.count = rule, shape, before, count
-        self.order: int = before.order + 1 if before else 0
-        self.moving: list[int] = (
-            [*before.moving, *range(before.count, count)] if before else [*range(len(rule.inputs))]
-        )
+def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
+    results: Sequence[Tensor] = call.op(call.step.after(given, wanted), *call[2:], operands)
+    return results
 
-    def __call__(self, *operands: Tensor) -> tuple[Tensor, ...]:
-        is_native = (
-            self.order <= self.rule.order
-            and forward_ad._current_level < 0
-            and not torch._C._are_functorch_transforms_active()
-            and all(map(_is_plain_memory, operands))
-            and _library(self.rule.name) is not None
-        )
-        apply: Callable[..., tuple[Tensor, ...]] = _NativeRows.apply
-        return apply(self, *operands) if is_native else self.in_torch(*operands)
 
-    def in_torch(self, *operands: Tensor) -> tuple[Tensor, ...]:
-        if (before := self.before) is None:
-            like, shapes = operands[0], self.rule.full_shapes(self.shape)
-            results = self.rule.run(0, operands, self.shape)
-            # The sum gives a fresh tensor of the full shape, even for a constant.
-            return tuple(like.new_zeros(s) + r for r, s in zip(results, shapes, strict=True))
-
-        def earlier(*moving: Tensor) -> tuple[Tensor, ...]:
-            values = dict(enumerate(operands[: before.count]))
-            values.update(zip(before.moving, moving, strict=True))
-            return before.in_torch(*values.values())
-
-        pull_back = torch.func.vjp(earlier, *(operands[i] for i in before.moving))[1]
-        return tuple(pull_back(operands[before.count :]))
+def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
+    for position in moving:
+        if len(call.step.rule.inputs) <= position < call.step.count:
+            raise call.step.rule.no_gradient(position)
 
 
 @functools.cache
-def _row_kernel(name: str, order: int) -> Any:
-    return _library(name).row_kernel(f"backward{order}" if order else "value")
+def _node_for(name: str) -> _Function:
+    """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
+    which `Function.apply` would not let it."""
+    node: Any = type(name, (_Node,), {})
+    apply: _Function = super(torch.autograd.Function, node).apply
+    return apply
 
 
-class _NativeRows(torch.autograd.Function):
-    """A stage on the compiled kernels. It saves only its operands."""
-
-    @staticmethod
-    def forward(ctx: Any, stage: _RowStage, *operands: Tensor) -> tuple[Tensor, ...]:
-        import numpy as np
-
-        ctx.stage = stage
-        ctx.save_for_backward(*operands)
-        arrays = [np.from_dlpack(operand.detach().resolve_neg()) for operand in operands]
-        shapes = stage.rule.full_shapes(stage.shape)
-        if stage.before:
-            shapes = [arrays[i].shape for i in stage.before.moving]
-        kernel = _row_kernel(stage.rule.name, stage.order)
-        results = kernel(arrays, arrays[0].dtype, stage.shape, shapes)
-        return tuple(map(_summed_to, results, shapes))
-
-    @staticmethod
-    def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
-        stage, operands = ctx.stage, (*ctx.saved_tensors, *y_grads)
-        results = _RowStage(stage.rule, stage.shape, stage, len(operands))(*operands)
-        grads = dict(zip(stage.moving, results, strict=True))
-        return None, *map(grads.get, range(stage.count))
+def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[Tensor]:
+    rule = call.step.rule
+    if torch.is_grad_enabled():
+        for i in range(len(rule.inputs), call.step.count):
+            if getattr(operands[i], "requires_grad", False):
+                raise rule.no_gradient(i)
+    results: Sequence[Tensor] = _node_for(rule.name)(run, call, *operands)
+    return results
 
 
-def _summed_to(array: Any, shape: tuple[int, ...]) -> Tensor:
-    # Detached, because a view that a Function returns cannot be updated in place.
-    tensor = torch.from_numpy(array)
-    if array.shape == shape:
-        return tensor
-    return tensor[(None,) * (len(shape) - array.ndim)].sum_to_size(shape).detach()
+def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence[Tensor]:
+    """The operator's kernel for the dispatcher's autograd keys."""
+    backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+
+    def below(call: _Call, operands: Sequence[Tensor]) -> Any:
+        # A Function runs with both modes off, but an outer level of `torch.func` needs them.
+        with (
+            torch.set_grad_enabled(backward),
+            forward_ad._set_fwd_grad_enabled(forward),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return call.op.dispatch(call, operands, keys & torch._C._after_autograd_keyset)
+
+    with torch._functorch.utils.enable_single_level_autograd_function():
+        return _recorded(below, call, operands)
 
 
-def _label(rule: _RowRule, position: int, label: Any, device: Any) -> Tensor:
-    tensor = torch.as_tensor(label, device=device)
-    if tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool:
-        raise rule.not_integers(position, tensor.dtype)
-    return tensor.long()
+# ---- gen_ops/standalone/torch/rows.py ----
+
+class _Stage(NamedTuple):
+    """The kernel of a pass. It takes a head for every result of each kernel before it, and gives
+    the gradients of the inputs and of all the earlier heads."""
+
+    order: int
+    operands: list[int | None]  # their positions in the pass, None where the pass has no such head
+    per_row: list[bool]  # for each of those
+    outputs: list[int | None]  # likewise for its results
+    reduced: list[bool]
 
 
-def _checked_label(rule: _RowRule, position: int, label: Tensor, length: int) -> Tensor:
-    if _is_plain_memory(label) and not torch._C._are_functorch_transforms_active():
-        rule.check_label(position, label, length)
-        return label
-    # Indexing checks its bounds on any device and when compiled, with no trip to the host.
-    return torch.arange(length, device=label.device)[torch.where(label < 0, length, label)]
+class _RowPass(_Pass):
+    @functools.cached_property
+    def stage(self) -> _Stage | None:
+        """None past the op's order, and in forward mode."""
+        rule, count = self.rule, self.count
+        if not self.parent:
+            operands, outputs = range(count), range(len(self.outputs))
+            return _Stage(0, [*operands], rule.per_row[:count], [*outputs], rule.per_row[count:])
+        before = self.parent.stage
+        if not (before and self.wanted and before.order + 1 < len(rule.kernels)):
+            return None
+        heads = {i: head for head, i in enumerate(self.given, len(self.parent.operands))}
+        wanted = {operand: i for i, operand in enumerate(self.wanted)}
+        moving = [*range(len(rule.inputs)), *range(count, len(before.operands))]
+        return _Stage(
+            before.order + 1,
+            [*before.operands, *map(heads.get, before.outputs)],
+            [*before.per_row, *before.reduced],
+            [wanted.get(before.operands[i]) for i in moving],
+            [before.per_row[i] for i in moving],
+        )
 
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [*self.rule.variables, *(f"_head{i}" for i in range(self.count, len(self.operands)))]
 
-@torch.compiler.allow_in_graph
-def _row_results(name: str, axis: int, *arguments: Any) -> tuple[Tensor, ...]:
-    rule: Any = _RULES[name]
-    numbers = [0 if i in rule.labels else argument for i, argument in enumerate(arguments)]
-    operands = [_operand(rule, i, argument) for i, argument in enumerate(numbers)]
-    dtype, working, device = _placement(rule, operands)
-    for i, operand in enumerate(operands):
-        if i in rule.labels:
-            operands[i] = _label(rule, i, arguments[i], device)
-        elif isinstance(operand, Tensor):
-            operands[i] = operand.to(device if operand.ndim == 0 else operand.device, working)
-            if i >= len(rule.inputs) and forward_ad._current_level >= 0:
-                operands[i] = _fixed(rule, i, operands[i])
+    @functools.cached_property
+    def graphs(self) -> Any:
+        """The pass as formulas, for where it has no kernel."""
+        if not self.parent:
+            return self.rule.graphs(self.rule.stable)
+        flags, before, names = self.rule.per_row, self.parent.graphs, self.names
+        per_row = {name for name, like in zip(names, self.operands, strict=True) if flags[like]}
+        new = dict(zip(self.given, names[len(self.parent.operands) :], strict=True))
+        if self.wanted:
+            return before.backward(new, [names[i] for i in self.wanted], per_row)
+        tangents = {names[i]: tangent for i, tangent in new.items()}
+        return before.forward(tangents, [flags[like] for like in self.outputs], per_row)
+
+    def _lined_up(self, layout: _Layout, operands: Sequence[Tensor]) -> list[Tensor]:
+        lined = []
+        for like, operand in zip(self.operands, operands, strict=True):
+            lined.append(layout.line_up(torch, like, operand))
+            if layout.dropped[like] and not self.rule.per_row[like]:
+                # That result is the first entry of a row of equal ones.
+                lined[-1] = torch.nn.functional.pad(lined[-1], (0, layout.shape[-1] - 1))
+        return lined
+
+    def _of_kernel(self, stage: _Stage, lined: Sequence[Tensor]) -> list[Tensor]:
+        return [lined[0].new_zeros(()) if i is None else lined[i] for i in stage.operands]
+
+    def _restored(self, layout: _Layout, like: int, lined: Tensor) -> Tensor:
+        result: Tensor = layout.put_back(torch, like, lined)
+        if like >= self.count:
+            return result
+        return result.sum_to_size(layout.padded[like]).reshape(layout.shapes[like])
+
+    def natively(
+        self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> bool:
+        if not (stage := self.stage):
+            return False
+        layout, lined = plan.layout, self._lined_up(plan.layout, operands)
+        self.rule.check_labels(lined.__getitem__, layout.shape[-1])
+        pairs = zip(self.outputs, outputs, strict=True)
+        views = [layout.line_up(torch, like, output) for like, output in pairs]
+        targets = [None if i is None else views[i] for i in stage.outputs]
+        # A gradient may be summed over the rows, unlike the first entries of a result's rows.
+        sums = [i is not None and self.outputs[i] < self.count for i in stage.outputs]
+        taken, labels = self._of_kernel(stage, lined), self.rule.labels
+        results = kernels.rows(
+            stage.order, taken, labels, plan.working, layout.shape, targets, sums
+        )
+        for i, result in zip(stage.outputs, results, strict=True):
+            if i is not None and not (result is views[i] and _aliases(result, outputs[i])):
+                result = result[(None,) * (len(layout.shape) - result.ndim)]
+                outputs[i].copy_(self._restored(layout, self.outputs[i], result))
+        return True
+
+    def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+        rule, layout, lined = self.rule, plan.layout, self._lined_up(plan.layout, operands)
+        *batch, length = layout.shape
+        if stage := self.stage:
+            found = rule.run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
+            results = [found[stage.outputs.index(i)] for i in range(len(self.outputs))]
         else:
-            operands[i] = torch.full((), operand, dtype=working, device=device)
-    operands, shape = rule.line_up(operands, axis)
+            named = dict(zip(self.names, lined, strict=True))
+            results = self.graphs.evaluate(named.get, lined[0], length, rule.arrays)
+        results = [r if isinstance(r, Tensor) else lined[0].new_full((), r) for r in results]
+        if all(type(x) is Tensor and x.is_cpu for x in lined):
+            rule.check_labels(lined.__getitem__, length)
+        else:
+            for position in rule.labels:
+                # No trip to the host. ONNX drops the assertion, and so gets a row of NaN.
+                misses = rule.misses(position, lined.__getitem__, length)
+                message = f"{rule.name}: {rule.variables[position]} is out of range"
+                torch._assert_async(~misses.any(), ascii(message)[1:-1])
+                results = [torch.where(misses, torch.nan, result) for result in results]
+        return [
+            self._restored(layout, like, result.expand(*batch, 1 if rule.per_row[like] else length))
+            for like, result in zip(self.outputs, results, strict=True)
+        ]
+
+
+def _aliases(a: Tensor, b: Tensor) -> bool:
+    return a.data_ptr() == b.data_ptr()
+
+
+# ---- gen_ops/standalone/torch/transforms.py ----
+
+_LEGACY_LEVELS = range(8, 0, -1)
+
+
+def _mapped(
+    call: _Call, operands: Sequence[Tensor], dims: Sequence[Any], size: int
+) -> list[Tensor]:
+    """The outputs with the mapped axis in front."""
+    step, count = call.step, call.step.count
+    batched = [
+        x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0)
+        for x, dim in zip(operands, dims, strict=True)
+    ]
+    plan = call.plan([(x.shape[1:], x.dtype) for x in batched])
+    layout = plan.layout
+    for i in range(count):
+        if dims[i] is None and operands[i].ndim == 0 and i >= len(step.rule.inputs):
+            batched[i] = operands[i]  # a single number, as it is checked against its domain
+        else:
+            kept = layout.others if layout.dropped[i] else range(layout.ndim)
+            batched[i] = batched[i].reshape(size, *(layout.padded[i][axis] for axis in kept))
+    call = call._replace(axes=tuple(axis + 1 for axis in layout.axes), dtype=plan.dtype)
+    if heads := step.operands[count:]:
+        shapes = call.plan(_kinds(batched)).layout.shapes
+        batched[count:] = [
+            x.reshape(shapes[k]) for k, x in zip(heads, batched[count:], strict=True)
+        ]
+    results = zip(step.outputs, call.op.dispatch(call, batched), strict=True)
+    return [result.reshape(size, *layout.shapes[like]) for like, result in results]
+
+
+def _mapped_the_old_way(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Under the vmap of `is_grads_batched` and `vectorize=True`, which tells a rule nothing."""
+    for level in _LEGACY_LEVELS:
+        # A tensor that is not mapped at this level comes back with an axis of the length given.
+        bare = [torch._remove_batch_dim(x, level, 0, 0) for x in operands]
+        if size := max(x.shape[0] for x in bare):
+            dims = [0 if x.shape[0] else None for x in bare]
+            chosen = [x if x.shape[0] else y for x, y in zip(bare, operands, strict=True)]
+            return [torch._add_batch_dim(r, 0, level) for r in _mapped(call, chosen, dims, size)]
+    raise NotImplementedError(f"{call.step.rule.name}: use torch.func.vmap for this batch")
+
+
+def _autocast(call: _Call, operands: Sequence[Tensor], key: Any) -> Any:
+    """The kernels read 16 bits as they are, so only the result's dtype changes."""
+    dtype = call.plan(_kinds(operands)).under_autocast
+    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
+        return call.op.dispatch(call._replace(dtype=dtype), operands)
+
+
+def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
+    """For a compiler, once autograd has had its turn. An exported graph keeps the operator."""
+    if _is_for_onnx():
+        return True
+    if not importlib.import_module("torch._functorch.config").decompose_custom_triton_ops:
+        return False
+    inductor = sys.modules.get("torch._inductor.virtualized")
+    runs_without_python = inductor is not None and inductor.V.aot_compilation is True
+    return runs_without_python or not _kernels_for(call, operands)
+
+
+def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
+    """On DTensors. Any axis but the row's stays split, and a gradient summed over it is partial."""
+    dt: Any = sys.modules["torch.distributed.tensor"]
+    step, plan = call.step, call.plan(_kinds(operands))
+    layout, mesh = plan.layout, next(x.device_mesh for x in operands if isinstance(x, dt.DTensor))
+    places = [layout.places(len(s), d) for s, d in zip(layout.shapes, layout.dropped, strict=True)]
+    split: dict[int, int] = {}  # for an axis of the mesh, the axis of the whole that it splits
+    for like, x in zip(step.operands, operands, strict=True):
+        if not isinstance(x, dt.DTensor) and x.ndim and like not in step.rule.labels:
+            raise TypeError(
+                f"{step.rule.name}: beside a DTensor, only a label may be a plain tensor"
+            )
+        if getattr(x, "device_mesh", mesh) != mesh:
+            raise ValueError(f"{step.rule.name}: the DTensors are on different meshes")
+        for i, placement in enumerate(getattr(x, "placements", ())):
+            is_split = type(placement) is dt.Shard and x.shape[placement.dim] != 1
+            if is_split and places[like][placement.dim] not in layout.axes:
+                split.setdefault(i, places[like][placement.dim])
+
+    def placements(like: int, lacking: Any) -> list[Any]:
+        found = [dt.Replicate()] * mesh.ndim
+        for i, axis in split.items():
+            has_it = layout.padded[like][axis] != 1
+            found[i] = dt.Shard(places[like].index(axis)) if has_it else lacking
+        return found
+
+    def local(like: int, x: Any) -> Any:
+        if not isinstance(x, dt.DTensor):
+            x = dt.DTensor.from_local(x, mesh, run_check=False) if x.ndim else x
+        return (
+            x.redistribute(mesh, placements(like, dt.Replicate())).to_local()
+            if isinstance(x, dt.DTensor)
+            else x
+        )
+
+    def whole(like: int, part: Tensor) -> Any:
+        shape = torch.Size(layout.shapes[like])
+        where = {"shape": shape, "stride": torch._prims_common.make_contiguous_strides_for(shape)}
+        x = dt.DTensor.from_local(part.contiguous(), mesh, placements(like, dt.Partial()), **where)
+        is_plain = like < step.count and not isinstance(operands[like], dt.DTensor)
+        return x.full_tensor() if is_plain else x
+
+    with torch.no_grad():
+        parts = list(map(local, step.operands, operands))
+        results = call.op.dispatch(call._replace(dtype=plan.dtype), parts)
+        return list(map(whole, step.outputs, results))
+
+
+# ---- gen_ops/standalone/torch/operators.py ----
+
+_REGISTRY = torch.library.Library("gen_ops", "FRAGMENT")
+_AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
+
+
+def _keys(*names: str) -> int:
+    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return functools.reduce(int.__or__, (keys.raw_repr() for keys in sets))
+
+
+# The dispatcher's keys for numbers on the CPU, with no tracer, mode or transform at work.
+_PLAIN_KEYS = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
+
+
+def _is_plain(operands: Sequence[Any]) -> bool:
+    """Whether nothing would notice that a call has skipped the dispatcher, which is slow."""
+    if torch.compiler.is_dynamo_compiling() or torch.overrides.has_torch_function(operands):
+        return False
+    keys = torch._C._dispatch_tls_local_include_set().raw_repr()
+    for x in operands:
+        if isinstance(x, Tensor):
+            keys |= torch._C._dispatch_keys(x).raw_repr()
+        elif not isinstance(x, float):
+            return False
+    return not keys & ~_PLAIN_KEYS
+
+
+def _as_tensors(operands: Sequence[Any]) -> list[Any]:
+    device = _device_of([x for x in operands if isinstance(x, Tensor)])
+    tensors = list(operands)
+    for i, x in enumerate(operands):
+        if not isinstance(x, Tensor | torch.fx.Proxy):
+            # In a product, `torch.compile` keeps a number that changes as an input of its graph.
+            tensors[i] = torch.ones((), dtype=_widest(device), device=device) * x
+    return tensors
+
+
+def _unique_name(rule: _Rule) -> str:
+    """The same in every process, so that a saved graph finds its op, and never another formula."""
+    roles = rule.variables, len(rule.inputs), rule.first_param, rule.domains, rule.autocast
+    digest = hashlib.sha256(ascii((roles, [r.formula for r in rule.results])).encode())
+    name = f"{re.sub('[^A-Za-z0-9]', '_', rule.name).lstrip('_0123456789') or 'op'}_"
+    name += digest.hexdigest()[:8]
+    while hasattr(torch.ops.gen_ops, name):  # the same op in another package, or a reload
+        name += "_"
+    return name
+
+
+class _Op:
+    def __init__(self, rule: _Rule, build: str) -> None:
+        self.rule, self.has_rows = rule, isinstance(rule, _RowRule)
+        self.build = build  # in a compiled graph, so that PyTorch's cache misses for a new file
+        self.value: _Pass = (_RowPass if self.has_rows else _Partials)(rule)
+        self._knows_dtensor = False
+        name = _unique_name(rule)
+        tensors = "".join(f"Tensor x{i}, " for i in range(len(rule.variables)))
+        axis, results = "int[] axis, " * self.has_rows, ", ".join(["Tensor"] * len(rule.results))
+        options = "*, ScalarType? dtype=None"
+        self.operator = self._define(
+            name, f"({tensors}{axis}{options}, str build='') -> ({results})"
+        )
+        self.derivative = self._define(
+            f"{name}_derivative", f"(Tensor[] operands, str path, {axis}{options}) -> Tensor[]"
+        )
+        for key in _AUTOCAST_KEYS:
+            at_key = functools.partial(_autocast, key=getattr(torch._C.DispatchKey, key))
+            _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
+
+    def __call__(
+        self, step: _Pass, axes: tuple[int, ...], dtype: Any, operands: Sequence[Any]
+    ) -> Sequence[Tensor]:
+        call = _Call(self, step, axes, dtype)
+        if _is_plain(operands):
+            return _recorded(_compute, call, operands)
+        return self.dispatch(call, _as_tensors(operands))
+
+    def dispatch(self, call: _Call, operands: Sequence[Any], keys: Any = None) -> Sequence[Tensor]:
+        self.meet_dtensor()
+        is_value = call.step is self.value
+        overload = self.operator if is_value else self.derivative
+        args = [*operands] if is_value else [list(operands), call.step.path]
+        args += [list(call.axes)] * self.has_rows
+        run = overload if keys is None else functools.partial(overload.redispatch, keys)
+        results: Tensor | Sequence[Tensor] = run(*args, dtype=call.dtype)
+        return [results] if isinstance(results, Tensor) else results
+
+    def meet_dtensor(self) -> None:
+        """Importing DTensor is slow, so its rule waits until something else has."""
+        if not self._knows_dtensor and (module := sys.modules.get("torch.distributed.tensor")):
+            self._knows_dtensor = True
+            for overload in (self.operator, self.derivative):
+                rule = functools.partial(_of_subclass, self._kernel(overload, _sharded))
+                torch.library.register_torch_dispatch(overload, module.DTensor, rule, lib=_REGISTRY)
+
+    def _unpacked(self, overload: Any, args: Any, dtype: Any) -> tuple[_Call, Sequence[Any]]:
+        axes = tuple(args[-1]) if self.has_rows else ()
+        if overload is self.operator:
+            return _Call(self, self.value, axes, dtype), args[: self.value.count]
+        return _Call(self, self.value.at(args[1]), axes, dtype), args[0]
+
+    def _kernel(self, overload: Any, function: _Function) -> _Function:
+        """`function` of a call and its operands, with the signature of the operator."""
+
+        def kernel(*args: Any, dtype: Any = None, build: str = "", **more: Any) -> Any:
+            results = function(*self._unpacked(overload, args, dtype), **more)
+            if overload is not self.operator:
+                return list(results)
+            return tuple(results) if len(results) > 1 else results[0]
+
+        return kernel
+
+    def _define(self, name: str, schema: str) -> Any:
+        registry: Any = _REGISTRY
+        registry.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+        overload = getattr(torch.ops.gen_ops, name).default
+        kernel = functools.partial(self._kernel, overload)
+        recorded, mapped, decomposed = kernel(_at_autograd), kernel(_mapped), kernel(_decomposed)
+
+        def with_autograd(keys: Any, *args: Any, **options: Any) -> Any:
+            return recorded(*args, **options, keys=keys)
+
+        def under_vmap(info: Any, in_dims: Any, *args: Any, **options: Any) -> Any:
+            dims = in_dims[: self.value.count] if overload is self.operator else in_dims[0]
+            return mapped(*args, **options, dims=dims, size=info.batch_size), 0
+
+        def functional(mode: Any, _: Any, types: Any, args: Any, options: Any) -> Any:
+            is_bare = all(kind in (Tensor, FunctionalTensor) for kind in types)
+            if not (is_bare and _is_better_decomposed(*self._unpacked(overload, args, None))):
+                return mode.__torch_dispatch__(overload, types, args, options)
+            with mode:
+                return decomposed(*args, **options)
+
+        registry.impl(name, kernel(_compute), "CompositeExplicitAutograd")
+        registry.impl(name, with_autograd, "Autograd", with_keyset=True)
+        registry.impl(name, kernel(_mapped_the_old_way), "Batched")
+        torch.library.register_fake(overload, kernel(_fake), lib=registry)
+        torch.library.register_vmap(overload, under_vmap, lib=registry)
+        torch.library.register_torch_dispatch(
+            overload, FunctionalTensorMode, functional, lib=registry
+        )
+        return overload
+
+
+def _of_subclass(
+    kernel: _Function, _: Any, overload: Any, types: Any, args: Any, options: Any
+) -> Any:
+    return kernel(*args, **options)
+
+
+# ---- gen_ops/standalone/torch/calls.py ----
+
+_OPS: dict[str, _Op] = {}
+_Public = TypeVar("_Public", bound=_Function)
+
+
+def _registered(build: str) -> Callable[[_Public], _Public]:
+    """A decorator for each op's function. `build` differs for each text of the file."""
+
+    def register(function: _Public) -> _Public:
+        op = _OPS[function.__name__] = _Op(_RULES[function.__name__], build)
+        function.__dict__["operator"] = op.operator
+        return function
+
+    return register
+
+
+def _operand(rule: _Rule, position: int, argument: Any) -> Any:
+    """A tensor or a Python number, once checked."""
+    name = rule.variables[position]
+    if position in rule.labels:
+        return torch.as_tensor(argument)
+    if isinstance(argument, numbers.Real):
+        argument = float(argument)
+        if name in rule.domains:
+            rule.check_domain(name, argument)
+    elif not isinstance(argument, torch.SymFloat | torch.SymInt):
+        kind = type(argument).__name__
+        raise TypeError(f"{rule.name}: {name} is {kind}, not a real tensor or number")
+    return argument
+
+
+def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Tensor, ...]:
+    op = _OPS[rule.name]
+    operands = [
+        x if isinstance(x, Tensor | torch.fx.Proxy) else _operand(rule, i, x)
+        for i, x in enumerate(arguments)
+    ]
+    if _is_plain(operands):
+        dtype = None
+        if torch.is_autocast_enabled("cpu"):
+            dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
+        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype), operands))
+
+    options: dict[str, Any] = {}
     for i in rule.labels:
-        operands[i] = _checked_label(rule, i, operands[i], shape[-1])
-    results = _RowStage(rule, shape, None, len(operands))(*operands)
-    return tuple(result.to(dtype) for result in rule.put_back(results, operands, axis))
+        if operands[i] is not arguments[i]:
+            operands[i] = operands[i].to(_device_of([x for x in operands if isinstance(x, Tensor)]))
+    if not all(isinstance(x, Tensor | torch.fx.Proxy) for x in operands[: len(rule.inputs)]):
+        # As a tensor, a number would have a say in the dtype.
+        kinds = [(x.shape, x.dtype) if isinstance(x, Tensor) else ((), None) for x in operands]
+        options["dtype"] = _result_dtype(rule, kinds)
+    tensors = _as_tensors(operands)
+    if torch.compiler.is_dynamo_compiling():
+        options["build"] = op.build
+    elif _is_for_onnx() and torch._C._is_tracing() and not axes:
+        return _for_the_old_exporter(rule, options.get("dtype"), tensors)
+    else:
+        op.meet_dtensor()
+    results = op.operator(*tensors, *[list(axes)] * len(axes[:1]), **options)
+    return tuple(results[i] for i in range(len(rule.results))) if rule.results[1:] else (results,)
 
 
-def _fixed(rule: _Rule, position: int, operand: Tensor) -> Tensor:
-    if forward_ad.unpack_dual(operand).tangent is not None:
-        raise rule.no_gradient(position)
-    return operand
+def _for_the_old_exporter(rule: _Rule, dtype: Any, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """`torch.onnx.export(dynamo=False)` has no later stage at which to open an operator."""
+    dtype = dtype or _result_dtype(rule, _kinds(tensors))
+    variables = [x.to(torch.promote_types(dtype, torch.float32)) for x in tensors]
+    values = (rule.partial(index, (), variables) for index in range(len(rule.results)))
+    return tuple(torch.broadcast_tensors(value, *variables)[0].to(dtype) for value in values)
 
 
-def _apply_rows(rule: _RowRule, axis: int, *arguments: Any) -> tuple[Tensor, ...]:
-    return tuple(_row_results(rule.name, axis, *arguments))
+def _apply_all(rule: _Rule, *arguments: Any) -> tuple[Any, ...]:
+    return _results(rule, (), arguments)
+
+
+def _apply(rule: _Rule, *arguments: Any) -> Tensor:
+    return _results(rule, (), arguments)[0]
+
+
+def _apply_rows(rule: _Rule, axis: _Axis, dim: _Axis | None, *arguments: Any) -> tuple[Tensor, ...]:
+    if dim is not None and axis != -1:
+        raise TypeError(f"{rule.name}: `dim` is another name for `axis`, so give only one")
+    return _results(rule, _axes_of(rule.name, axis if dim is None else dim), arguments)
+
+
+# ---- the primitives ----
+
+
+def _horner(coefficients: Sequence[float], t: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
+
+
+def _sigmoid(x: Any) -> Any:
+    small = torch.exp(-torch.abs(x))
+    return torch.where(x < 0, small, 1) / (1 + small)
+
+
+def _softplus(x: Any) -> Any:
+    return torch.where(x < 0, 0, x) + torch.log1p(torch.exp(-torch.abs(x)))
+
+
+def _cosh(x: Any) -> Any:
+    # The library's own overflows too early.
+    root = torch.exp(torch.abs(x) / 2)
+    large = root / 2 * root
+    return torch.where(torch.abs(x) > 20, large, torch.cosh(x))
+
+
+def _sinh(x: Any) -> Any:
+    # The library's own overflows too early.
+    root = torch.exp(torch.abs(x) / 2)
+    large = torch.copysign(root, x) / 2 * root
+    return torch.where(torch.abs(x) > 20, large, torch.sinh(x))
+
+
+def _atanh(x: Any) -> Any:
+    size = torch.abs(x)
+    return torch.copysign(torch.log1p(2 * size / (1 - size)) / 2, x)
+
+
+_EULER_MACLAURIN = [
+    -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
+    -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
+]
+
+
+def _gamma(x: Any) -> Any:
+    # exp(lgamma(x)) would lose digits wherever the logarithm is large.
+    z, whole = torch.abs(x), torch.round(x)
+    small = torch.exp(torch.lgamma(torch.where(z < 1, z + 1, z))) / torch.where(z < 1, z, 1)
+    terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
+    root = z ** (z / 2 - 0.25) * torch.exp(-z / 2)
+    stirling = root * (root * math.sqrt(2 * math.pi) * torch.exp(_horner(terms, z**-2) / z))
+    overflow = 36 if _is_float32(x) else 172
+    positive = torch.where(z < 8, small, torch.where(z > overflow, torch.inf, stirling))
+    sine = (1 - 2 * (whole % 2)) * torch.sin(math.pi * (x - whole))
+    reflected = torch.where(x == whole, torch.nan, math.pi / sine / (z * positive))
+    return torch.where(x < 0, reflected, positive)
+
+
+def _polygamma(order: float, narrow: Any) -> Any:
+    # Libraries lose digits below 0, or step through every integer on the way up from there.
+    n, x = int(order), _widen(narrow)
+    z, shift = torch.where(x < 0, 1 - x, x), 10 + n
+    w = z + shift
+    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
+    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
+    total = (float(math.factorial(n - 1)) + correction) * w**-n
+    for k in reversed(range(shift)):
+        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
+    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
+    powers = [0.0, 1.0]
+    for _ in range(n):
+        slope = [k * c for k, c in enumerate(powers)][1:]
+        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+    cot = 1 / torch.tan(math.pi * (x - torch.round(x)))
+    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
+    return torch.where(x < 0, reflected, total if n % 2 else -total).to(narrow.dtype)
+
+
+def _sign(x: Tensor) -> Tensor:
+    return torch.where(torch.isnan(x), x, torch.sign(x))
+
+
+def _acosh(x: Tensor) -> Tensor:
+    # Inductor's squares x, and so overflows.
+    return torch.where(x > 1e9, torch.log(x) + math.log(2), torch.acosh(x))
+
+
+def _mod(a: Tensor, b: Tensor) -> Tensor:
+    # `torch.remainder` rounds a product when compiled, and is NaN where a / b overflows.
+    rest = torch.fmod(_widen(a), _widen(b)).to(a.dtype)
+    return torch.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+def _cbrt(x: Tensor) -> Tensor:
+    root = torch.copysign(x.abs() ** (1 / 3), x)
+    # One Newton step, since the error from rounding 1/3 grows with log(x).
+    return torch.where(torch.isfinite(x) & (x != 0), root + (x / (root * root) - root) / 3, x)
+
+
+def _expm1(x: Tensor) -> Tensor:
+    if not _may_be_compiled(x):
+        return torch.expm1(x)
+    # Inductor computes exp(x) - 1.
+    return torch.where(x.abs() < 1, torch.tanh(x / 2) * (torch.exp(x) + 1), torch.exp(x) - 1)
+
+
+def _erf(x: Tensor) -> Tensor:
+    # Inductor's float32 erf has no correct digits near 0.
+    return torch.erf(_widen(x)).to(x.dtype) if _may_be_compiled(x) else torch.erf(x)
+
+
+def _may_be_compiled(x: Tensor) -> bool:
+    return type(x) is not Tensor or torch.compiler.is_compiling()
+
+
+_SPELLINGS.update({
+    "abs": torch.abs, "acos": torch.acos, "acosh": _acosh, "asin": torch.asin, "asinh": torch.asinh,
+    "atan": torch.atan, "atan2": torch.atan2, "atanh": _atanh, "cbrt": _cbrt, "ceil": torch.ceil,
+    "cos": torch.cos, "cosh": _cosh, "digamma": torch.digamma, "erf": _erf, "erfc": torch.erfc,
+    "erfcx": torch.special.erfcx, "erfinv": torch.erfinv, "exp": torch.exp, "exp2": torch.exp2,
+    "expm1": _expm1, "floor": torch.floor, "gamma": _gamma, "hypot": torch.hypot,
+    "lgamma": torch.lgamma, "log": torch.log, "log10": torch.log10, "log1p": torch.log1p,
+    "log2": torch.log2, "max": torch.maximum, "min": torch.minimum, "mod": _mod,
+    "polygamma": _polygamma, "pow": torch.pow, "rint": torch.round, "select": torch.where,
+    "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
+    "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
+})
+_op = _registered(build="17250ace")
 
 
 def _log_value(x: Any) -> Any:
@@ -1489,10 +2388,11 @@ def _log_d0_0(x: Any) -> Any:
     return torch.where(x < 0.0, torch.nan, torch.div(-1.0, x * x))
 
 
-_log = _Rule("log", inputs=["x"])
+_log = _Rule("log", _ARRAYS, inputs=["x"])
 _log.add_result("$x log:0", {(): _log_value, (0,): _log_d0, (0, 0): _log_d0_0})
 
 
+@_op
 def log(x: Tensor | float) -> Tensor:
     """Natural logarithm.
 
@@ -1520,10 +2420,11 @@ def _log2_d0_0(x: Any) -> Any:
     return torch.where(x < 0.0, torch.nan, torch.div(-1.0, 0.6931471805599453 * (x * x)))
 
 
-_log2 = _Rule("log2", inputs=["x"])
+_log2 = _Rule("log2", _ARRAYS, inputs=["x"])
 _log2.add_result("$x log2:0", {(): _log2_value, (0,): _log2_d0, (0, 0): _log2_d0_0})
 
 
+@_op
 def log2(x: Tensor | float) -> Tensor:
     """Base-2 logarithm.
 
@@ -1551,10 +2452,11 @@ def _log10_d0_0(x: Any) -> Any:
     return torch.where(x < 0.0, torch.nan, torch.div(-1.0, 2.302585092994046 * (x * x)))
 
 
-_log10 = _Rule("log10", inputs=["x"])
+_log10 = _Rule("log10", _ARRAYS, inputs=["x"])
 _log10.add_result("$x log10:0", {(): _log10_value, (0,): _log10_d0, (0, 0): _log10_d0_0})
 
 
+@_op
 def log10(x: Tensor | float) -> Tensor:
     """Base-10 logarithm.
 
@@ -1582,10 +2484,11 @@ def _log1p_d0_0(x: Any) -> Any:
     return torch.where(t0 < 0.0, torch.nan, torch.div(-1.0, t0 * t0))
 
 
-_log1p = _Rule("log1p", inputs=["x"])
+_log1p = _Rule("log1p", _ARRAYS, inputs=["x"])
 _log1p.add_result("#1 $x add:0,1 log:2", {(): _log1p_value, (0,): _log1p_d0, (0, 0): _log1p_d0_0})
 
 
+@_op
 def log1p(x: Tensor | float) -> Tensor:
     """Logarithm of one plus x, accurate near 0.
 
@@ -1602,10 +2505,11 @@ def _exp_value(x: Any) -> Any:
     return torch.exp(x)
 
 
-_exp = _Rule("exp", inputs=["x"])
+_exp = _Rule("exp", _ARRAYS, inputs=["x"])
 _exp.add_result("$x exp:0", {(): _exp_value, (0,): _exp_value, (0, 0): _exp_value})
 
 
+@_op
 def exp(x: Tensor | float) -> Tensor:
     """Exponential.
 
@@ -1620,10 +2524,11 @@ def _expm1_value(x: Any) -> Any:
     return _expm1(x)
 
 
-_expm1_ = _Rule("expm1", inputs=["x"])
+_expm1_ = _Rule("expm1", _ARRAYS, inputs=["x"])
 _expm1_.add_result("$x exp:0 #1 sub:1,2", {(): _expm1_value, (0,): _exp_value, (0, 0): _exp_value})
 
 
+@_op
 def expm1(x: Tensor | float) -> Tensor:
     """Exponential minus one, accurate near 0.
 
@@ -1645,10 +2550,11 @@ def _exp2_d0_0(x: Any) -> Any:
     return 0.48045301391820144 * torch.exp2(x)
 
 
-_exp2 = _Rule("exp2", inputs=["x"])
+_exp2 = _Rule("exp2", _ARRAYS, inputs=["x"])
 _exp2.add_result("$x exp2:0", {(): _exp2_value, (0,): _exp2_d0, (0, 0): _exp2_d0_0})
 
 
+@_op
 def exp2(x: Tensor | float) -> Tensor:
     """Two to the power x.
 
@@ -1736,12 +2642,13 @@ def _exprel_d0_0(x: Any) -> Any:
     return torch.where(~(x < 128.0), t12, torch.where(x <= -1.8607071341967536e137, 0.0, t11))
 
 
-_exprel = _Rule("exprel", inputs=["x"])
+_exprel = _Rule("exprel", _ARRAYS, inputs=["x"])
 _exprel.add_result(
     "$x exp:0 #1 sub:1,2 div:3,0", {(): _exprel_value, (0,): _exprel_d0, (0, 0): _exprel_d0_0},
 )
 
 
+@_op
 def exprel(x: Tensor | float) -> Tensor:
     """Relative exponential, which is 1 at 0.
 
@@ -1787,13 +2694,14 @@ def _log1mexp_d0_0(x: Any) -> Any:
     return torch.where(c0, -t3, -(t3 / t2))
 
 
-_log1mexp = _Rule("log1mexp", inputs=["x"])
+_log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])
 _log1mexp.add_result(
     "#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5",
     {(): _log1mexp_value, (0,): _log1mexp_d0, (0, 0): _log1mexp_d0_0},
 )
 
 
+@_op
 def log1mexp(x: Tensor | float) -> Tensor:
     """Logarithm of 1 - exp(-|x|), for either sign convention.
 
@@ -1817,12 +2725,13 @@ def _logit_d0_0(x: Any) -> Any:
     return torch.where(x / t0 < 0.0, torch.nan, -((1.0 - 2.0 * x) / (x * x * (t0 * t0))))
 
 
-_logit = _Rule("logit", inputs=["x"])
+_logit = _Rule("logit", _ARRAYS, inputs=["x"])
 _logit.add_result(
     "$x #1 sub:1,0 div:0,2 log:3", {(): _logit_value, (0,): _logit_d0, (0, 0): _logit_d0_0},
 )
 
 
+@_op
 def logit(x: Tensor | float) -> Tensor:
     """Log-odds, the inverse of sigmoid.
 
@@ -1881,7 +2790,7 @@ def _logaddexp_d1_1(x: Any, y: Any) -> Any:
     return _logaddexp_d0_0(x, y)
 
 
-_logaddexp = _Rule("logaddexp", inputs=["x", "y"])
+_logaddexp = _Rule("logaddexp", _ARRAYS, inputs=["x", "y"])
 _logaddexp.add_result(
     "$x exp:0 $y exp:2 add:1,3 log:4",
     {
@@ -1891,6 +2800,7 @@ _logaddexp.add_result(
 )
 
 
+@_op
 def logaddexp(x: Tensor | float, y: Tensor | float) -> Tensor:
     """Logarithm of a sum of two exponentials.
 
@@ -1935,7 +2845,7 @@ def _xlogy_d1_1(x: Any, y: Any) -> Any:
     return torch.where(~c1 & (y < 0.0), torch.nan, t3)
 
 
-_xlogy = _Rule("xlogy", inputs=["x", "y"])
+_xlogy = _Rule("xlogy", _ARRAYS, inputs=["x", "y"])
 _xlogy.add_result(
     "$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7",
     {
@@ -1945,6 +2855,7 @@ _xlogy.add_result(
 )
 
 
+@_op
 def xlogy(x: Tensor | float, y: Tensor | float) -> Tensor:
     """x times log(y), which is 0 wherever x is.
 
@@ -2008,7 +2919,7 @@ def _xlog1py_d1_1(x: Any, y: Any) -> Any:
     return torch.where(~c1 & (t2 < 0.0), torch.nan, t5)
 
 
-_xlog1py = _Rule("xlog1py", inputs=["x", "y"])
+_xlog1py = _Rule("xlog1py", _ARRAYS, inputs=["x", "y"])
 _xlog1py.add_result(
     "$x #0 eq:0,1 $y #-1 le:3,4 and:2,5 #1 add:7,3 log:8 mul:0,9 select:6,1,10",
     {
@@ -2018,6 +2929,7 @@ _xlog1py.add_result(
 )
 
 
+@_op
 def xlog1py(x: Tensor | float, y: Tensor | float) -> Tensor:
     """x times log(1 + y), which is 0 wherever x is.
 
@@ -2039,10 +2951,11 @@ def _sin_d0_0(x: Any) -> Any:
     return -torch.sin(x)
 
 
-_sin = _Rule("sin", inputs=["x"])
+_sin = _Rule("sin", _ARRAYS, inputs=["x"])
 _sin.add_result("$x sin:0", {(): _sin_value, (0,): _sin_d0, (0, 0): _sin_d0_0})
 
 
+@_op
 def sin(x: Tensor | float) -> Tensor:
     """Sine.
 
@@ -2056,10 +2969,11 @@ def _cos_d0_0(x: Any) -> Any:
     return -torch.cos(x)
 
 
-_cos = _Rule("cos", inputs=["x"])
+_cos = _Rule("cos", _ARRAYS, inputs=["x"])
 _cos.add_result("$x cos:0", {(): _sin_d0, (0,): _sin_d0_0, (0, 0): _cos_d0_0})
 
 
+@_op
 def cos(x: Tensor | float) -> Tensor:
     """Cosine.
 
@@ -2083,10 +2997,11 @@ def _tan_d0_0(x: Any) -> Any:
     return 2.0 * t0 * (1.0 + t0 * t0)
 
 
-_tan = _Rule("tan", inputs=["x"])
+_tan = _Rule("tan", _ARRAYS, inputs=["x"])
 _tan.add_result("$x tan:0", {(): _tan_value, (0,): _tan_d0, (0, 0): _tan_d0_0})
 
 
+@_op
 def tan(x: Tensor | float) -> Tensor:
     """Tangent.
 
@@ -2109,10 +3024,11 @@ def _arcsin_d0_0(x: Any) -> Any:
     return torch.where((x < -1.0) | (x > 1.0), torch.nan, x / (t0 * (t0 * t0)))
 
 
-_arcsin = _Rule("arcsin", inputs=["x"])
+_arcsin = _Rule("arcsin", _ARRAYS, inputs=["x"])
 _arcsin.add_result("$x asin:0", {(): _arcsin_value, (0,): _arcsin_d0, (0, 0): _arcsin_d0_0})
 
 
+@_op
 def arcsin(x: Tensor | float) -> Tensor:
     """Inverse sine.
 
@@ -2139,10 +3055,11 @@ def _arccos_d0_0(x: Any) -> Any:
     return torch.where((x < -1.0) | (x > 1.0), torch.nan, -x / (t0 * (t0 * t0)))
 
 
-_arccos = _Rule("arccos", inputs=["x"])
+_arccos = _Rule("arccos", _ARRAYS, inputs=["x"])
 _arccos.add_result("$x acos:0", {(): _arccos_value, (0,): _arccos_d0, (0, 0): _arccos_d0_0})
 
 
+@_op
 def arccos(x: Tensor | float) -> Tensor:
     """Inverse cosine.
 
@@ -2172,10 +3089,11 @@ def _arctan_d0_0(x: Any) -> Any:
     return torch.where(c3, -(torch.div(2.0, t1) / t1 / x / x / x), -(2.0 * x) / (t2 * t2))
 
 
-_arctan = _Rule("arctan", inputs=["x"])
+_arctan = _Rule("arctan", _ARRAYS, inputs=["x"])
 _arctan.add_result("$x atan:0", {(): _arctan_value, (0,): _arctan_d0, (0, 0): _arctan_d0_0})
 
 
+@_op
 def arctan(x: Tensor | float) -> Tensor:
     """Inverse tangent.
 
@@ -2352,7 +3270,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     return torch.where(t0 < t1, torch.where(c4, t5 / t7 / t7 / x / x / x, t9), t12)
 
 
-_arctan2 = _Rule("arctan2", inputs=["y", "x"])
+_arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
 _arctan2.add_result(
     "$y $x atan2:0,1",
     {
@@ -2362,6 +3280,7 @@ _arctan2.add_result(
 )
 
 
+@_op
 def arctan2(y: Tensor | float, x: Tensor | float) -> Tensor:
     """The angle of the point (x, y).
 
@@ -2474,12 +3393,13 @@ def _sinc_d0_0(x: Any) -> Any:
     return torch.where(~(t0 < 1.0474849945267654e152), torch.where(t0 < torch.inf, t12, t13), t20)
 
 
-_sinc = _Rule("sinc", inputs=["x"])
+_sinc = _Rule("sinc", _ARRAYS, inputs=["x"])
 _sinc.add_result(
     "pi: $x mul:0,1 sin:2 div:3,2", {(): _sinc_value, (0,): _sinc_d0, (0, 0): _sinc_d0_0},
 )
 
 
+@_op
 def sinc(x: Tensor | float) -> Tensor:
     """Normalised sinc, which is 1 at 0.
 
@@ -2501,12 +3421,13 @@ def _degrees_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
-_degrees = _Rule("degrees", inputs=["x"])
+_degrees = _Rule("degrees", _ARRAYS, inputs=["x"])
 _degrees.add_result(
     "$x #180 mul:0,1 pi: div:2,3", {(): _degrees_value, (0,): _degrees_d0, (0, 0): _degrees_d0_0},
 )
 
 
+@_op
 def degrees(x: Tensor | float) -> Tensor:
     """Radians to degrees.
 
@@ -2531,12 +3452,13 @@ def _radians_d0(x: Any) -> Any:
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.017453292519943295))
 
 
-_radians = _Rule("radians", inputs=["x"])
+_radians = _Rule("radians", _ARRAYS, inputs=["x"])
 _radians.add_result(
     "$x pi: mul:0,1 #180 div:2,3", {(): _radians_value, (0,): _radians_d0, (0, 0): _degrees_d0_0},
 )
 
 
+@_op
 def radians(x: Tensor | float) -> Tensor:
     """Degrees to radians.
 
@@ -2554,10 +3476,11 @@ def _sinh_d0(x: Any) -> Any:
     return _cosh(x)
 
 
-_sinh_ = _Rule("sinh", inputs=["x"])
+_sinh_ = _Rule("sinh", _ARRAYS, inputs=["x"])
 _sinh_.add_result("$x sinh:0", {(): _sinh_value, (0,): _sinh_d0, (0, 0): _sinh_value})
 
 
+@_op
 def sinh(x: Tensor | float) -> Tensor:
     """Hyperbolic sine.
 
@@ -2567,10 +3490,11 @@ def sinh(x: Tensor | float) -> Tensor:
     return _apply(_sinh_, x)
 
 
-_cosh_ = _Rule("cosh", inputs=["x"])
+_cosh_ = _Rule("cosh", _ARRAYS, inputs=["x"])
 _cosh_.add_result("$x cosh:0", {(): _sinh_d0, (0,): _sinh_value, (0, 0): _sinh_d0})
 
 
+@_op
 def cosh(x: Tensor | float) -> Tensor:
     """Hyperbolic cosine.
 
@@ -2604,10 +3528,11 @@ def _tanh_d0_0(x: Any) -> Any:
     return torch.where(c0, t5, -t5)
 
 
-_tanh = _Rule("tanh", inputs=["x"])
+_tanh = _Rule("tanh", _ARRAYS, inputs=["x"])
 _tanh.add_result("$x tanh:0", {(): _tanh_value, (0,): _tanh_d0, (0, 0): _tanh_d0_0})
 
 
+@_op
 def tanh(x: Tensor | float) -> Tensor:
     """Hyperbolic tangent.
 
@@ -2639,10 +3564,11 @@ def _arcsinh_d0_0(x: Any) -> Any:
     return torch.where(c4, -t2, -x / (t3 * (t3 * t3)))
 
 
-_arcsinh = _Rule("arcsinh", inputs=["x"])
+_arcsinh = _Rule("arcsinh", _ARRAYS, inputs=["x"])
 _arcsinh.add_result("$x asinh:0", {(): _arcsinh_value, (0,): _arcsinh_d0, (0, 0): _arcsinh_d0_0})
 
 
+@_op
 def arcsinh(x: Tensor | float) -> Tensor:
     """Inverse hyperbolic sine.
 
@@ -2682,10 +3608,11 @@ def _arccosh_d0_0(x: Any) -> Any:
     return torch.where((x < 1.0) | torch.isnan(x), torch.nan, t6)
 
 
-_arccosh = _Rule("arccosh", inputs=["x"])
+_arccosh = _Rule("arccosh", _ARRAYS, inputs=["x"])
 _arccosh.add_result("$x acosh:0", {(): _arccosh_value, (0,): _arccosh_d0, (0, 0): _arccosh_d0_0})
 
 
+@_op
 def arccosh(x: Tensor | float) -> Tensor:
     """Inverse hyperbolic cosine.
 
@@ -2713,10 +3640,11 @@ def _arctanh_d0_0(x: Any) -> Any:
     return torch.where((x < -1.0) | (x > 1.0), torch.nan, 2.0 * x / (t0 * t0 * (t1 * t1)))
 
 
-_arctanh = _Rule("arctanh", inputs=["x"])
+_arctanh = _Rule("arctanh", _ARRAYS, inputs=["x"])
 _arctanh.add_result("$x atanh:0", {(): _arctanh_value, (0,): _arctanh_d0, (0, 0): _arctanh_d0_0})
 
 
+@_op
 def arctanh(x: Tensor | float) -> Tensor:
     """Inverse hyperbolic tangent.
 
@@ -2741,10 +3669,11 @@ def _square_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), 2.0))
 
 
-_square = _Rule("square", inputs=["x"])
+_square = _Rule("square", _ARRAYS, inputs=["x"])
 _square.add_result("$x #2 pow:0,1", {(): _square_value, (0,): _square_d0, (0, 0): _square_d0_0})
 
 
+@_op
 def square(x: Tensor | float) -> Tensor:
     """Square.
 
@@ -2770,12 +3699,13 @@ def _reciprocal_d0_0(x: Any) -> Any:
     return torch.div(2.0, x * (x * x))
 
 
-_reciprocal = _Rule("reciprocal", inputs=["x"])
+_reciprocal = _Rule("reciprocal", _ARRAYS, inputs=["x"])
 _reciprocal.add_result(
     "#1 $x div:0,1", {(): _reciprocal_value, (0,): _reciprocal_d0, (0, 0): _reciprocal_d0_0},
 )
 
 
+@_op
 def reciprocal(x: Tensor | float) -> Tensor:
     """Reciprocal.
 
@@ -2798,10 +3728,11 @@ def _sqrt_d0_0(x: Any) -> Any:
     return torch.where(x < 0.0, torch.nan, torch.div(-0.25, t0 * (t0 * t0)))
 
 
-_sqrt = _Rule("sqrt", inputs=["x"])
+_sqrt = _Rule("sqrt", _ARRAYS, inputs=["x"])
 _sqrt.add_result("$x sqrt:0", {(): _sqrt_value, (0,): _sqrt_d0, (0, 0): _sqrt_d0_0})
 
 
+@_op
 def sqrt(x: Tensor | float) -> Tensor:
     """Square root.
 
@@ -2833,10 +3764,11 @@ def _rsqrt_d0_0(x: Any) -> Any:
     return torch.where(x < 0.0, torch.nan, torch.div(0.75, t0 * (t1 * t1)))
 
 
-_rsqrt = _Rule("rsqrt", inputs=["x"])
+_rsqrt = _Rule("rsqrt", _ARRAYS, inputs=["x"])
 _rsqrt.add_result("#1 $x sqrt:1 div:0,2", {(): _rsqrt_value, (0,): _rsqrt_d0, (0, 0): _rsqrt_d0_0})
 
 
+@_op
 def rsqrt(x: Tensor | float) -> Tensor:
     """Reciprocal of the square root.
 
@@ -2868,10 +3800,11 @@ def _cbrt_d0_0(x: Any) -> Any:
     return torch.div(-0.2222222222222222, t0 * (t1 * t1))
 
 
-_cbrt_ = _Rule("cbrt", inputs=["x"])
+_cbrt_ = _Rule("cbrt", _ARRAYS, inputs=["x"])
 _cbrt_.add_result("$x cbrt:0", {(): _cbrt_value, (0,): _cbrt_d0, (0, 0): _cbrt_d0_0})
 
 
+@_op
 def cbrt(x: Tensor | float) -> Tensor:
     """Real cube root.
 
@@ -2905,10 +3838,11 @@ def _rcbrt_d0_0(x: Any) -> Any:
     return torch.div(0.4444444444444444, t0) / t0 / t0 / t0 / t0 / t0 / t0
 
 
-_rcbrt = _Rule("rcbrt", inputs=["x"])
+_rcbrt = _Rule("rcbrt", _ARRAYS, inputs=["x"])
 _rcbrt.add_result("#1 $x cbrt:1 div:0,2", {(): _rcbrt_value, (0,): _rcbrt_d0, (0, 0): _rcbrt_d0_0})
 
 
+@_op
 def rcbrt(x: Tensor | float) -> Tensor:
     """Reciprocal of the real cube root.
 
@@ -2952,7 +3886,7 @@ def _divide_d1_1(x: Any, y: Any) -> Any:
     return 2.0 * (x / y) / y / y
 
 
-_divide = _Rule("divide", inputs=["x", "y"])
+_divide = _Rule("divide", _ARRAYS, inputs=["x", "y"])
 _divide.add_result(
     "$x $y div:0,1",
     {
@@ -2962,6 +3896,7 @@ _divide.add_result(
 )
 
 
+@_op
 def divide(x: Tensor | float, y: Tensor | float) -> Tensor:
     """Quotient.
 
@@ -3155,7 +4090,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     return torch.where(c14, torch.nan, t13)
 
 
-_power = _Rule("power", inputs=["x", "y"])
+_power = _Rule("power", _ARRAYS, inputs=["x", "y"])
 _power.add_result(
     "$x $y pow:0,1",
     {
@@ -3165,6 +4100,7 @@ _power.add_result(
 )
 
 
+@_op
 def power(x: Tensor | float, y: Tensor | float) -> Tensor:
     """x to the power y.
 
@@ -3467,7 +4403,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     return torch.where(torch.isnan(y), torch.nan, t12)
 
 
-_hypot = _Rule("hypot", inputs=["x", "y"])
+_hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
 _hypot.add_result(
     "$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5",
     {
@@ -3477,6 +4413,7 @@ _hypot.add_result(
 )
 
 
+@_op
 def hypot(x: Tensor | float, y: Tensor | float) -> Tensor:
     """Length of the vector (x, y); its slope at the origin is 0.
 
@@ -3497,10 +4434,11 @@ def _negative_d0(x: Any) -> Any:
     return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), -1.0))
 
 
-_negative = _Rule("negative", inputs=["x"])
+_negative = _Rule("negative", _ARRAYS, inputs=["x"])
 _negative.add_result("$x neg:0", {(): _negative_value, (0,): _negative_d0, (0, 0): _degrees_d0_0})
 
 
+@_op
 def negative(x: Tensor | float) -> Tensor:
     """Negation.
 
@@ -3519,7 +4457,7 @@ def _add_d0(x: Any, y: Any) -> Any:
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 1.0))
 
 
-_add = _Rule("add", inputs=["x", "y"])
+_add = _Rule("add", _ARRAYS, inputs=["x", "y"])
 _add.add_result(
     "$x $y add:0,1",
     {
@@ -3529,6 +4467,7 @@ _add.add_result(
 )
 
 
+@_op
 def add(x: Tensor | float, y: Tensor | float) -> Tensor:
     """Sum.
 
@@ -3547,7 +4486,7 @@ def _subtract_d1(x: Any, y: Any) -> Any:
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), -1.0))
 
 
-_subtract = _Rule("subtract", inputs=["x", "y"])
+_subtract = _Rule("subtract", _ARRAYS, inputs=["x", "y"])
 _subtract.add_result(
     "$x $y sub:0,1",
     {
@@ -3557,6 +4496,7 @@ _subtract.add_result(
 )
 
 
+@_op
 def subtract(x: Tensor | float, y: Tensor | float) -> Tensor:
     """Difference.
 
@@ -3578,7 +4518,7 @@ def _multiply_d1(x: Any, y: Any) -> Any:
     return torch.where(torch.isnan(y), torch.nan, x)
 
 
-_multiply = _Rule("multiply", inputs=["x", "y"])
+_multiply = _Rule("multiply", _ARRAYS, inputs=["x", "y"])
 _multiply.add_result(
     "$x $y mul:0,1",
     {
@@ -3588,6 +4528,7 @@ _multiply.add_result(
 )
 
 
+@_op
 def multiply(x: Tensor | float, y: Tensor | float) -> Tensor:
     """Product.
 
@@ -3615,7 +4556,7 @@ def _mod_d0_0(x: Any, y: Any) -> Any:
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
-_mod_ = _Rule("mod", inputs=["x", "y"])
+_mod_ = _Rule("mod", _ARRAYS, inputs=["x", "y"])
 _mod_.add_result(
     "$x $y mod:0,1",
     {
@@ -3625,6 +4566,7 @@ _mod_.add_result(
 )
 
 
+@_op
 def mod(x: Tensor | float, y: Tensor | float) -> Tensor:
     """Remainder, with the sign of y.
 
@@ -3687,7 +4629,7 @@ def _lerp_d1_2(start: Any, end: Any, weight: Any) -> Any:
     return torch.where(c0, start.new_full((), torch.nan), start.new_full((), 1.0))
 
 
-_lerp = _Rule("lerp", inputs=["start", "end", "weight"])
+_lerp = _Rule("lerp", _ARRAYS, inputs=["start", "end", "weight"])
 _lerp.add_result(
     "$start $weight $end sub:2,0 mul:1,3 add:0,4",
     {
@@ -3698,6 +4640,7 @@ _lerp.add_result(
 )
 
 
+@_op
 def lerp(start: Tensor | float, end: Tensor | float, weight: Tensor | float) -> Tensor:
     """Linear interpolation from start to end.
 
@@ -3711,10 +4654,11 @@ def _sign_value(x: Any) -> Any:
     return _sign(x)
 
 
-_sign_ = _Rule("sign", inputs=["x"])
+_sign_ = _Rule("sign", _ARRAYS, inputs=["x"])
 _sign_.add_result("$x sign:0", {(): _sign_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
+@_op
 def sign(x: Tensor | float) -> Tensor:
     """Sign: -1, 0 or 1.
 
@@ -3728,10 +4672,11 @@ def _floor_value(x: Any) -> Any:
     return torch.floor(x)
 
 
-_floor = _Rule("floor", inputs=["x"])
+_floor = _Rule("floor", _ARRAYS, inputs=["x"])
 _floor.add_result("$x floor:0", {(): _floor_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
+@_op
 def floor(x: Tensor | float) -> Tensor:
     """Round down.
 
@@ -3745,10 +4690,11 @@ def _ceil_value(x: Any) -> Any:
     return torch.ceil(x)
 
 
-_ceil = _Rule("ceil", inputs=["x"])
+_ceil = _Rule("ceil", _ARRAYS, inputs=["x"])
 _ceil.add_result("$x ceil:0", {(): _ceil_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
+@_op
 def ceil(x: Tensor | float) -> Tensor:
     """Round up.
 
@@ -3762,10 +4708,11 @@ def _rint_value(x: Any) -> Any:
     return torch.round(x)
 
 
-_rint = _Rule("rint", inputs=["x"])
+_rint = _Rule("rint", _ARRAYS, inputs=["x"])
 _rint.add_result("$x rint:0", {(): _rint_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
+@_op
 def rint(x: Tensor | float) -> Tensor:
     """Round to the nearest whole number, halves to even.
 
@@ -3779,10 +4726,11 @@ def _trunc_value(x: Any) -> Any:
     return torch.trunc(x)
 
 
-_trunc = _Rule("trunc", inputs=["x"])
+_trunc = _Rule("trunc", _ARRAYS, inputs=["x"])
 _trunc.add_result("$x trunc:0", {(): _trunc_value, (0,): _degrees_d0_0, (0, 0): _degrees_d0_0})
 
 
+@_op
 def trunc(x: Tensor | float) -> Tensor:
     """Round towards 0.
 
@@ -3796,10 +4744,11 @@ def _abs_value(x: Any) -> Any:
     return torch.abs(x)
 
 
-_abs = _Rule("abs", inputs=["x"])
+_abs = _Rule("abs", _ARRAYS, inputs=["x"])
 _abs.add_result("$x abs:0", {(): _abs_value, (0,): _sign_value, (0, 0): _degrees_d0_0})
 
 
+@_op
 def abs(x: Tensor | float) -> Tensor:
     """Absolute value; its slope at 0 is 0.
 
@@ -3818,12 +4767,13 @@ def _relu_d0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t0)
 
 
-_relu = _Rule("relu", inputs=["x"])
+_relu = _Rule("relu", _ARRAYS, inputs=["x"])
 _relu.add_result(
     "#0 $x lt:0,1 select:2,1,0", {(): _relu_value, (0,): _relu_d0, (0, 0): _degrees_d0_0},
 )
 
 
+@_op
 def relu(x: Tensor | float) -> Tensor:
     """Rectified linear unit; its slope at 0 is 0.
 
@@ -3857,7 +4807,7 @@ def _clip_d2(x: Any, lo: Any, hi: Any) -> Any:
     return torch.where(torch.isnan(x) | torch.isnan(lo) | torch.isnan(hi), torch.nan, t0)
 
 
-_clip = _Rule("clip", inputs=["x", "lo", "hi"])
+_clip = _Rule("clip", _ARRAYS, inputs=["x", "lo", "hi"])
 _clip.add_result(
     "$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {
@@ -3868,6 +4818,7 @@ _clip.add_result(
 )
 
 
+@_op
 def clip(x: Tensor | float, lo: Tensor | float, hi: Tensor | float) -> Tensor:
     """x held between lo and hi; its slope in x is 0 at the bounds.
 
@@ -3891,7 +4842,7 @@ def _maximum_d1(x: Any, y: Any) -> Any:
     return torch.where(torch.isnan(x) | torch.isnan(y), torch.nan, t0)
 
 
-_maximum = _Rule("maximum", inputs=["x", "y"])
+_maximum = _Rule("maximum", _ARRAYS, inputs=["x", "y"])
 _maximum.add_result(
     "$x $y max:0,1",
     {
@@ -3901,6 +4852,7 @@ _maximum.add_result(
 )
 
 
+@_op
 def maximum(x: Tensor | float, y: Tensor | float) -> Tensor:
     """The larger of two; a tie splits the gradient equally.
 
@@ -3924,7 +4876,7 @@ def _minimum_d1(x: Any, y: Any) -> Any:
     return torch.where(torch.isnan(x) | torch.isnan(y), torch.nan, t0)
 
 
-_minimum = _Rule("minimum", inputs=["x", "y"])
+_minimum = _Rule("minimum", _ARRAYS, inputs=["x", "y"])
 _minimum.add_result(
     "$x $y min:0,1",
     {
@@ -3934,6 +4886,7 @@ _minimum.add_result(
 )
 
 
+@_op
 def minimum(x: Tensor | float, y: Tensor | float) -> Tensor:
     """The smaller of two; a tie splits the gradient equally.
 
@@ -3955,13 +4908,14 @@ def _relu6_d0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t2)
 
 
-_relu6 = _Rule("relu6", inputs=["x"])
+_relu6 = _Rule("relu6", _ARRAYS, inputs=["x"])
 _relu6.add_result(
     "#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {(): _relu6_value, (0,): _relu6_d0, (0, 0): _degrees_d0_0},
 )
 
 
+@_op
 def relu6(x: Tensor | float) -> Tensor:
     """relu, capped at 6.
 
@@ -3988,13 +4942,14 @@ def _leaky_relu_d0_0(x: Any, negative_slope: Any) -> Any:
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
-_leaky_relu = _Rule("leaky_relu", inputs=["x"], params=["negative_slope"])
+_leaky_relu = _Rule("leaky_relu", _ARRAYS, inputs=["x"], params=["negative_slope"])
 _leaky_relu.add_result(
     "#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4",
     {(): _leaky_relu_value, (0,): _leaky_relu_d0, (0, 0): _leaky_relu_d0_0},
 )
 
 
+@_op
 def leaky_relu(x: Tensor | float, *, negative_slope: Tensor | float = 0.01) -> Tensor:
     """relu with a small slope below 0.
 
@@ -4022,7 +4977,7 @@ def _prelu_d0_1(x: Any, weight: Any) -> Any:
     return torch.where(torch.isnan(x) | torch.isnan(weight), torch.nan, t0)
 
 
-_prelu = _Rule("prelu", inputs=["x", "weight"])
+_prelu = _Rule("prelu", _ARRAYS, inputs=["x", "weight"])
 _prelu.add_result(
     "#0 $x lt:0,1 $weight mul:3,1 select:2,1,4",
     {
@@ -4032,6 +4987,7 @@ _prelu.add_result(
 )
 
 
+@_op
 def prelu(x: Tensor | float, weight: Tensor | float) -> Tensor:
     """relu with a learned slope below 0.
 
@@ -4055,13 +5011,14 @@ def _hard_sigmoid_d0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t3)
 
 
-_hard_sigmoid = _Rule("hard_sigmoid", inputs=["x"])
+_hard_sigmoid = _Rule("hard_sigmoid", _ARRAYS, inputs=["x"])
 _hard_sigmoid.add_result(
     "#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0",
     {(): _hard_sigmoid_value, (0,): _hard_sigmoid_d0, (0, 0): _degrees_d0_0},
 )
 
 
+@_op
 def hard_sigmoid(x: Tensor | float) -> Tensor:
     """Piecewise linear sigmoid.
 
@@ -4101,13 +5058,14 @@ def _hard_tanh_d0_0(x: Any, min_val: Any, max_val: Any) -> Any:
     return torch.where(c5, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
-_hard_tanh = _Rule("hard_tanh", inputs=["x"], params=["min_val", "max_val"])
+_hard_tanh = _Rule("hard_tanh", _ARRAYS, inputs=["x"], params=["min_val", "max_val"])
 _hard_tanh.add_result(
     "$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4",
     {(): _hard_tanh_value, (0,): _hard_tanh_d0, (0, 0): _hard_tanh_d0_0},
 )
 
 
+@_op
 def hard_tanh(
     x: Tensor | float, *, min_val: Tensor | float = -1.0, max_val: Tensor | float = 1.0,
 ) -> Tensor:
@@ -4146,7 +5104,7 @@ def _softshrink_d0_0(x: Any, lambd: Any) -> Any:
 
 
 _softshrink = _Rule(
-    "softshrink", inputs=["x"], params=["lambd"],
+    "softshrink", _ARRAYS, inputs=["x"], params=["lambd"],
     domains={"lambd": _Interval("[", 0.0, 1e999, ")")},
 )
 _softshrink.add_result(
@@ -4155,6 +5113,7 @@ _softshrink.add_result(
 )
 
 
+@_op
 def softshrink(x: Tensor | float, *, lambd: Tensor | float = 0.5) -> Tensor:
     """x moved lambd towards 0, and 0 within lambd of it.
 
@@ -4188,13 +5147,14 @@ def _sigmoid_d0_0(x: Any) -> Any:
     return torch.where(x < 0.0, t3, -t3)
 
 
-_sigmoid_ = _Rule("sigmoid", inputs=["x"])
+_sigmoid_ = _Rule("sigmoid", _ARRAYS, inputs=["x"])
 _sigmoid_.add_result(
     "#1 $x neg:1 exp:2 add:0,3 div:0,4",
     {(): _sigmoid_value, (0,): _sigmoid_d0, (0, 0): _sigmoid_d0_0},
 )
 
 
+@_op
 def sigmoid(x: Tensor | float) -> Tensor:
     """Logistic function.
 
@@ -4231,7 +5191,8 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
 
 
 _softplus_ = _Rule(
-    "softplus", inputs=["x"], params=["beta"], domains={"beta": _Interval("(", 0.0, 1e999, ")")},
+    "softplus", _ARRAYS, inputs=["x"], params=["beta"],
+    domains={"beta": _Interval("(", 0.0, 1e999, ")")},
 )
 _softplus_.add_result(
     "#1 $beta $x mul:1,2 exp:3 add:0,4 log:5 div:6,1",
@@ -4239,6 +5200,7 @@ _softplus_.add_result(
 )
 
 
+@_op
 def softplus(x: Tensor | float, *, beta: Tensor | float = 1.0) -> Tensor:
     """Smooth relu, which sharpens as beta grows.
 
@@ -4292,13 +5254,14 @@ def _silu_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t6)
 
 
-_silu = _Rule("silu", inputs=["x"])
+_silu = _Rule("silu", _ARRAYS, inputs=["x"])
 _silu.add_result(
     "$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5",
     {(): _silu_value, (0,): _silu_d0, (0, 0): _silu_d0_0},
 )
 
 
+@_op
 def silu(x: Tensor | float) -> Tensor:
     """Sigmoid linear unit, also called swish.
 
@@ -4390,13 +5353,14 @@ def _mish_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t11)
 
 
-_mish = _Rule("mish", inputs=["x"])
+_mish = _Rule("mish", _ARRAYS, inputs=["x"])
 _mish.add_result(
     "$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5",
     {(): _mish_value, (0,): _mish_d0, (0, 0): _mish_d0_0},
 )
 
 
+@_op
 def mish(x: Tensor | float) -> Tensor:
     """Mish activation.
 
@@ -4444,13 +5408,14 @@ def _gelu_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t3)
 
 
-_gelu = _Rule("gelu", inputs=["x"])
+_gelu = _Rule("gelu", _ARRAYS, inputs=["x"])
 _gelu.add_result(
     "$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2",
     {(): _gelu_value, (0,): _gelu_d0, (0, 0): _gelu_d0_0},
 )
 
 
+@_op
 def gelu(x: Tensor | float) -> Tensor:
     """Gaussian error linear unit, in its exact form.
 
@@ -4528,7 +5493,7 @@ def _gelu_tanh_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t12)
 
 
-_gelu_tanh = _Rule("gelu_tanh", inputs=["x"])
+_gelu_tanh = _Rule("gelu_tanh", _ARRAYS, inputs=["x"])
 _gelu_tanh.add_result(
     "#1/2 $x mul:0,1 #1 #2 pi: div:4,5 sqrt:6 #8943/200000 #3 pow:1,9 mul:8,10 add:1,11 mul:7,12 "
     "tanh:13 add:3,14 mul:2,15",
@@ -4536,6 +5501,7 @@ _gelu_tanh.add_result(
 )
 
 
+@_op
 def gelu_tanh(x: Tensor | float) -> Tensor:
     """The tanh approximation of gelu.
 
@@ -4564,13 +5530,14 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     return torch.where(~c0 & torch.isnan(alpha), torch.nan, t1)
 
 
-_elu = _Rule("elu", inputs=["x"], params=["alpha"])
+_elu = _Rule("elu", _ARRAYS, inputs=["x"], params=["alpha"])
 _elu.add_result(
     "#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7",
     {(): _elu_value, (0,): _elu_d0, (0, 0): _elu_d0_0},
 )
 
 
+@_op
 def elu(x: Tensor | float, *, alpha: Tensor | float = 1.0) -> Tensor:
     """Exponential linear unit.
 
@@ -4603,7 +5570,8 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
 
 
 _celu = _Rule(
-    "celu", inputs=["x"], params=["alpha"], domains={"alpha": _Interval("(", 0.0, 1e999, ")")},
+    "celu", _ARRAYS, inputs=["x"], params=["alpha"],
+    domains={"alpha": _Interval("(", 0.0, 1e999, ")")},
 )
 _celu.add_result(
     "#0 $x lt:0,1 $alpha div:1,3 exp:4 #1 sub:5,6 mul:3,7 select:2,1,8",
@@ -4611,6 +5579,7 @@ _celu.add_result(
 )
 
 
+@_op
 def celu(x: Tensor | float, *, alpha: Tensor | float = 1.0) -> Tensor:
     """Continuously differentiable elu.
 
@@ -4636,7 +5605,7 @@ def _selu_d0_0(x: Any) -> Any:
     return 1.0507009873554805 * torch.where(x > 0.0, 0.0, 1.6732632423543772 * torch.exp(x))
 
 
-_selu = _Rule("selu", inputs=["x"])
+_selu = _Rule("selu", _ARRAYS, inputs=["x"])
 _selu.add_result(
     "#5253504936777402467/5000000000000000000 #0 $x lt:1,2 #1045789526471485803/625000000000000000"
     " exp:2 #1 sub:5,6 mul:4,7 select:3,2,8 mul:0,9",
@@ -4644,6 +5613,7 @@ _selu.add_result(
 )
 
 
+@_op
 def selu(x: Tensor | float) -> Tensor:
     """Scaled elu, for self-normalising networks.
 
@@ -4674,13 +5644,14 @@ def _log_sigmoid_d0_0(x: Any) -> Any:
     return -(t0 / (t1 * t1))
 
 
-_log_sigmoid = _Rule("log_sigmoid", inputs=["x"])
+_log_sigmoid = _Rule("log_sigmoid", _ARRAYS, inputs=["x"])
 _log_sigmoid.add_result(
     "#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5",
     {(): _log_sigmoid_value, (0,): _log_sigmoid_d0, (0, 0): _log_sigmoid_d0_0},
 )
 
 
+@_op
 def log_sigmoid(x: Tensor | float) -> Tensor:
     """Logarithm of the logistic function.
 
@@ -4721,13 +5692,14 @@ def _softsign_d0_0(x: Any) -> Any:
     return torch.where(x == 0.0, t6, t7)
 
 
-_softsign = _Rule("softsign", inputs=["x"])
+_softsign = _Rule("softsign", _ARRAYS, inputs=["x"])
 _softsign.add_result(
     "$x #1 abs:0 add:1,2 div:0,3",
     {(): _softsign_value, (0,): _softsign_d0, (0, 0): _softsign_d0_0},
 )
 
 
+@_op
 def softsign(x: Tensor | float) -> Tensor:
     """x / (1 + |x|), a sigmoid with polynomial tails.
 
@@ -4784,7 +5756,8 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
 
 
 _squareplus = _Rule(
-    "squareplus", inputs=["x"], params=["b"], domains={"b": _Interval("(", 0.0, 1e999, ")")},
+    "squareplus", _ARRAYS, inputs=["x"], params=["b"],
+    domains={"b": _Interval("(", 0.0, 1e999, ")")},
 )
 _squareplus.add_result(
     "$x #2 pow:0,1 $b add:2,3 sqrt:4 add:0,5 div:6,1",
@@ -4792,6 +5765,7 @@ _squareplus.add_result(
 )
 
 
+@_op
 def squareplus(x: Tensor | float, *, b: Tensor | float = 4.0) -> Tensor:
     """Algebraic smooth relu.
 
@@ -4835,13 +5809,14 @@ def _hard_swish_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t3)
 
 
-_hard_swish = _Rule("hard_swish", inputs=["x"])
+_hard_swish = _Rule("hard_swish", _ARRAYS, inputs=["x"])
 _hard_swish.add_result(
     "$x #6 #3 add:0,2 #0 le:3,4 select:5,4,3 le:1,6 select:7,1,6 div:8,1 mul:0,9",
     {(): _hard_swish_value, (0,): _hard_swish_d0, (0, 0): _hard_swish_d0_0},
 )
 
 
+@_op
 def hard_swish(x: Tensor | float) -> Tensor:
     """Piecewise quadratic silu.
 
@@ -4894,12 +5869,13 @@ def _tanhshrink_d0_0(x: Any) -> Any:
     return torch.where(c0, -t5, t5)
 
 
-_tanhshrink = _Rule("tanhshrink", inputs=["x"])
+_tanhshrink = _Rule("tanhshrink", _ARRAYS, inputs=["x"])
 _tanhshrink.add_result(
     "$x tanh:0 sub:0,1", {(): _tanhshrink_value, (0,): _tanhshrink_d0, (0, 0): _tanhshrink_d0_0},
 )
 
 
+@_op
 def tanhshrink(x: Tensor | float) -> Tensor:
     """x less its hyperbolic tangent.
 
@@ -5142,7 +6118,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     return torch.where(c32, t31, t18)
 
 
-_snake = _Rule("snake", inputs=["x", "alpha"])
+_snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
 _snake.add_result(
     "$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6",
     {
@@ -5152,6 +6128,7 @@ _snake.add_result(
 )
 
 
+@_op
 def snake(x: Tensor | float, alpha: Tensor | float) -> Tensor:
     """Periodic activation with a learned frequency.
 
@@ -5272,7 +6249,7 @@ def _swiglu_d0_1(a: Any, b: Any) -> Any:
     return torch.where(torch.isnan(b), torch.nan, _silu_d0(a))
 
 
-_swiglu = _Rule("swiglu", inputs=["a", "b"])
+_swiglu = _Rule("swiglu", _ARRAYS, inputs=["a", "b"])
 _swiglu.add_result(
     "$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7",
     {
@@ -5282,6 +6259,7 @@ _swiglu.add_result(
 )
 
 
+@_op
 def swiglu(a: Tensor | float, b: Tensor | float) -> Tensor:
     """b gated by silu(a).
 
@@ -5317,7 +6295,7 @@ def _geglu_d0_1(a: Any, b: Any) -> Any:
     return torch.where(torch.isnan(b), torch.nan, _gelu_d0(a))
 
 
-_geglu = _Rule("geglu", inputs=["a", "b"])
+_geglu = _Rule("geglu", _ARRAYS, inputs=["a", "b"])
 _geglu.add_result(
     "$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9",
     {
@@ -5327,6 +6305,7 @@ _geglu.add_result(
 )
 
 
+@_op
 def geglu(a: Tensor | float, b: Tensor | float) -> Tensor:
     """b gated by gelu(a).
 
@@ -5359,10 +6338,11 @@ def _erf_d0_0(x: Any) -> Any:
     return t2
 
 
-_erf_ = _Rule("erf", inputs=["x"])
+_erf_ = _Rule("erf", _ARRAYS, inputs=["x"])
 _erf_.add_result("$x erf:0", {(): _erf_value, (0,): _erf_d0, (0, 0): _erf_d0_0})
 
 
+@_op
 def erf(x: Tensor | float) -> Tensor:
     """Error function.
 
@@ -5395,10 +6375,11 @@ def _erfc_d0_0(x: Any) -> Any:
     return t2
 
 
-_erfc = _Rule("erfc", inputs=["x"])
+_erfc = _Rule("erfc", _ARRAYS, inputs=["x"])
 _erfc.add_result("$x erfc:0", {(): _erfc_value, (0,): _erfc_d0, (0, 0): _erfc_d0_0})
 
 
+@_op
 def erfc(x: Tensor | float) -> Tensor:
     """Complementary error function.
 
@@ -5531,10 +6512,11 @@ def _erfcx_d0_0(x: Any) -> Any:
     return torch.where(~c0, torch.where((t2 <= 0.5) & c3, t17, t16), t51)
 
 
-_erfcx = _Rule("erfcx", inputs=["x"])
+_erfcx = _Rule("erfcx", _ARRAYS, inputs=["x"])
 _erfcx.add_result("$x erfcx:0", {(): _erfcx_value, (0,): _erfcx_d0, (0, 0): _erfcx_d0_0})
 
 
+@_op
 def erfcx(x: Tensor | float) -> Tensor:
     """Scaled complementary error function.
 
@@ -5560,10 +6542,11 @@ def _erfinv_d0_0(x: Any) -> Any:
     return t2
 
 
-_erfinv = _Rule("erfinv", inputs=["x"])
+_erfinv = _Rule("erfinv", _ARRAYS, inputs=["x"])
 _erfinv.add_result("$x erfinv:0", {(): _erfinv_value, (0,): _erfinv_d0, (0, 0): _erfinv_d0_0})
 
 
+@_op
 def erfinv(x: Tensor | float) -> Tensor:
     """Inverse error function.
 
@@ -5590,10 +6573,11 @@ def _gamma_d0_0(x: Any) -> Any:
     return _gamma(x) * (_polygamma(1.0, x) + t0 * t0)
 
 
-_gamma_ = _Rule("gamma", inputs=["x"])
+_gamma_ = _Rule("gamma", _ARRAYS, inputs=["x"])
 _gamma_.add_result("$x gamma:0", {(): _gamma_value, (0,): _gamma_d0, (0, 0): _gamma_d0_0})
 
 
+@_op
 def gamma(x: Tensor | float) -> Tensor:
     """Gamma function.
 
@@ -5615,10 +6599,11 @@ def _gammaln_d0_0(x: Any) -> Any:
     return _polygamma(1.0, x)
 
 
-_gammaln = _Rule("gammaln", inputs=["x"])
+_gammaln = _Rule("gammaln", _ARRAYS, inputs=["x"])
 _gammaln.add_result("$x lgamma:0", {(): _gammaln_value, (0,): _gammaln_d0, (0, 0): _gammaln_d0_0})
 
 
+@_op
 def gammaln(x: Tensor | float) -> Tensor:
     """Logarithm of the absolute value of the gamma function.
 
@@ -5632,10 +6617,11 @@ def _digamma_d0_0(x: Any) -> Any:
     return _polygamma(2.0, x)
 
 
-_digamma = _Rule("digamma", inputs=["x"])
+_digamma = _Rule("digamma", _ARRAYS, inputs=["x"])
 _digamma.add_result("$x digamma:0", {(): _gammaln_d0, (0,): _gammaln_d0_0, (0, 0): _digamma_d0_0})
 
 
+@_op
 def digamma(x: Tensor | float) -> Tensor:
     """Logarithmic derivative of the gamma function.
 
@@ -5664,13 +6650,14 @@ def _ndtr_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, t2)
 
 
-_ndtr = _Rule("ndtr", inputs=["x"])
+_ndtr = _Rule("ndtr", _ARRAYS, inputs=["x"])
 _ndtr.add_result(
     "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2",
     {(): _ndtr_value, (0,): _ndtr_d0, (0, 0): _ndtr_d0_0},
 )
 
 
+@_op
 def ndtr(x: Tensor | float) -> Tensor:
     """Standard normal distribution function.
 
@@ -5779,13 +6766,14 @@ def _log_ndtr_d0_0(x: Any) -> Any:
     return torch.where(torch.isnan(x), torch.nan, torch.where(c0, t46, 0.0))
 
 
-_log_ndtr = _Rule("log_ndtr", inputs=["x"])
+_log_ndtr = _Rule("log_ndtr", _ARRAYS, inputs=["x"])
 _log_ndtr.add_result(
     "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7",
     {(): _log_ndtr_value, (0,): _log_ndtr_d0, (0, 0): _log_ndtr_d0_0},
 )
 
 
+@_op
 def log_ndtr(x: Tensor | float) -> Tensor:
     """Logarithm of the standard normal distribution function.
 
@@ -5800,13 +6788,14 @@ def _squared_error_value(f: Any, y: Any) -> Any:
     return 0.5 * (t0 * t0)
 
 
-_squared_error = _Rule("squared_error", inputs=["f"], data=["y"])
+_squared_error = _Rule("squared_error", _ARRAYS, inputs=["f"], data=["y"])
 _squared_error.add_result(
     "$f $y sub:0,1 #2 pow:2,3 div:4,3",
     {(): _squared_error_value, (0,): _subtract_value, (0, 0): _add_d0},
 )
 
 
+@_op
 def squared_error(f: Tensor | float, y: Tensor | float) -> Tensor:
     """Half the squared error, so that its gradient is f - y.
 
@@ -5847,7 +6836,7 @@ def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
 
 
 _huber = _Rule(
-    "huber", inputs=["f"], data=["y"], params=["delta"],
+    "huber", _ARRAYS, inputs=["f"], data=["y"], params=["delta"],
     domains={"delta": _Interval("(", 0.0, 1e999, ")")},
 )
 _huber.add_result(
@@ -5856,6 +6845,7 @@ _huber.add_result(
 )
 
 
+@_op
 def huber(f: Tensor | float, y: Tensor | float, *, delta: Tensor | float = 1.0) -> Tensor:
     """Quadratic within delta of the target, linear beyond.
 
@@ -5937,7 +6927,7 @@ def _pseudo_huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
 
 
 _pseudo_huber = _Rule(
-    "pseudo_huber", inputs=["f"], data=["y"], params=["delta"],
+    "pseudo_huber", _ARRAYS, inputs=["f"], data=["y"], params=["delta"],
     domains={"delta": _Interval("(", 0.0, 1e999, ")")},
 )
 _pseudo_huber.add_result(
@@ -5946,6 +6936,7 @@ _pseudo_huber.add_result(
 )
 
 
+@_op
 def pseudo_huber(f: Tensor | float, y: Tensor | float, *, delta: Tensor | float = 1.0) -> Tensor:
     """Smooth approximation of the Huber loss.
 
@@ -6000,7 +6991,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
 
 
 _smooth_l1 = _Rule(
-    "smooth_l1", inputs=["f"], data=["y"], params=["beta"],
+    "smooth_l1", _ARRAYS, inputs=["f"], data=["y"], params=["beta"],
     domains={"beta": _Interval("[", 0.0, 1e999, ")")},
 )
 _smooth_l1.add_result(
@@ -6009,6 +7000,7 @@ _smooth_l1.add_result(
 )
 
 
+@_op
 def smooth_l1(f: Tensor | float, y: Tensor | float, *, beta: Tensor | float = 1.0) -> Tensor:
     """The Huber loss divided by beta, which is the absolute error at beta = 0.
 
@@ -6075,12 +7067,13 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     return 4.0 * t7 / (t8 * t8)
 
 
-_log_cosh = _Rule("log_cosh", inputs=["f"], data=["y"])
+_log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
 _log_cosh.add_result(
     "$f $y sub:0,1 cosh:2 log:3", {(): _log_cosh_value, (0,): _log_cosh_d0, (0, 0): _log_cosh_d0_0},
 )
 
 
+@_op
 def log_cosh(f: Tensor | float, y: Tensor | float) -> Tensor:
     """Logarithm of the hyperbolic cosine of the error.
 
@@ -6145,7 +7138,7 @@ def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
     return torch.where(torch.isnan(y), torch.nan, t8)
 
 
-_logistic_loss = _Rule("logistic_loss", inputs=["f"], data=["y"])
+_logistic_loss = _Rule("logistic_loss", _ARRAYS, inputs=["f"], data=["y"])
 _logistic_loss.add_result(
     "$y neg:0 #1 $f neg:3 exp:4 add:2,5 div:2,6 log:7 mul:1,8 sub:2,0 sub:2,7 log:11 mul:10,12 "
     "sub:9,13",
@@ -6153,6 +7146,7 @@ _logistic_loss.add_result(
 )
 
 
+@_op
 def logistic_loss(f: Tensor | float, y: Tensor | float) -> Tensor:
     """Binary cross-entropy on a raw score.
 
@@ -6290,7 +7284,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
 
 
 _focal = _Rule(
-    "focal", inputs=["f"], data=["y"], params=["alpha", "gamma"],
+    "focal", _ARRAYS, inputs=["f"], data=["y"], params=["alpha", "gamma"],
     domains={"alpha": _Interval("[", 0.0, 1.0, "]"), "gamma": _Interval("[", 0.0, 1e999, ")")},
 )
 _focal.add_result(
@@ -6300,6 +7294,7 @@ _focal.add_result(
 )
 
 
+@_op
 def focal(
     f: Tensor | float, y: Tensor | float, *, alpha: Tensor | float = 0.25,
     gamma: Tensor | float = 2.0,
@@ -6388,12 +7383,13 @@ def _poisson_d0_0(f: Any, y: Any) -> Any:
     return torch.where(torch.isnan(y), torch.nan, torch.exp(f))
 
 
-_poisson = _Rule("poisson", inputs=["f"], data=["y"])
+_poisson = _Rule("poisson", _ARRAYS, inputs=["f"], data=["y"])
 _poisson.add_result(
     "$f exp:0 $y mul:2,0 sub:1,3", {(): _poisson_value, (0,): _poisson_d0, (0, 0): _poisson_d0_0},
 )
 
 
+@_op
 def poisson(f: Tensor | float, y: Tensor | float) -> Tensor:
     """Poisson negative log-likelihood of a log rate, without its constant.
 
@@ -6647,7 +7643,7 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
 
 
 _tweedie = _Rule(
-    "tweedie", inputs=["f"], data=["y"], params=["power"],
+    "tweedie", _ARRAYS, inputs=["f"], data=["y"], params=["power"],
     domains={"power": _Interval("(", 1.0, 2.0, ")")},
 )
 _tweedie.add_result(
@@ -6657,6 +7653,7 @@ _tweedie.add_result(
 )
 
 
+@_op
 def tweedie(f: Tensor | float, y: Tensor | float, *, power: Tensor | float = 1.5) -> Tensor:
     """Tweedie negative log-likelihood of a log mean, without its constant.
 
@@ -6691,7 +7688,7 @@ def _pinball_d0_0(f: Any, y: Any, alpha: Any) -> Any:
 
 
 _pinball = _Rule(
-    "pinball", inputs=["f"], data=["y"], params=["alpha"],
+    "pinball", _ARRAYS, inputs=["f"], data=["y"], params=["alpha"],
     domains={"alpha": _Interval("(", 0.0, 1.0, ")")},
 )
 _pinball.add_result(
@@ -6700,6 +7697,7 @@ _pinball.add_result(
 )
 
 
+@_op
 def pinball(f: Tensor | float, y: Tensor | float, *, alpha: Tensor | float = 0.5) -> Tensor:
     """Quantile loss, least when f is the alpha quantile of y.
 
@@ -6916,8 +7914,8 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll = _Rule(
-    "gaussian_nll", inputs=["f", "y", "var"], params=["eps"],
-    domains={"eps": _Interval("[", 0.0, 1e999, ")")},
+    "gaussian_nll", _ARRAYS, inputs=["f", "y", "var"], params=["eps"],
+    domains={"eps": _Interval("[", 0.0, 1e999, ")")}, autocast="float32",
 )
 _gaussian_nll.add_result(
     "$var $eps max:0,1 log:2 $f $y sub:4,5 #2 pow:6,7 div:8,2 add:3,9 div:10,7",
@@ -6930,6 +7928,7 @@ _gaussian_nll.add_result(
 )
 
 
+@_op
 def gaussian_nll(
     f: Tensor | float, y: Tensor | float, var: Tensor | float, *, eps: Tensor | float = 1e-06,
 ) -> Tensor:
@@ -6978,13 +7977,16 @@ def _spike_d0_0(u: Any, k: Any) -> Any:
     return -(_sign(u) * (2.0 * k)) / (t0 * (t0 * t0))
 
 
-_spike = _Rule("spike", inputs=["u"], params=["k"], domains={"k": _Interval("[", 0.0, 1e999, ")")})
+_spike = _Rule(
+    "spike", _ARRAYS, inputs=["u"], params=["k"], domains={"k": _Interval("[", 0.0, 1e999, ")")},
+)
 _spike.add_result(
     "#0 $u lt:0,1 #1 select:2,3,0 $k abs:1 mul:5,6 add:3,7 #2 pow:8,9 div:3,10 declared:4,1,11",
     {(): _spike_value, (0,): _spike_d0, (0, 0): _spike_d0_0}, commutes=False,
 )
 
 
+@_op
 def spike(u: Tensor | float, *, k: Tensor | float = 25.0) -> Tensor:
     """Step function with the slope of a fast sigmoid.
 
@@ -7004,13 +8006,14 @@ def _round_ste_d0(x: Any) -> Any:
     return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), 1.0))
 
 
-_round_ste = _Rule("round_ste", inputs=["x"])
+_round_ste = _Rule("round_ste", _ARRAYS, inputs=["x"])
 _round_ste.add_result(
     "$x rint:0 #1 declared:1,0,2", {(): _rint_value, (0,): _round_ste_d0, (0, 0): _degrees_d0_0},
     commutes=False,
 )
 
 
+@_op
 def round_ste(x: Tensor | float) -> Tensor:
     """Rounding with a straight-through gradient.
 
@@ -7024,21 +8027,76 @@ def round_ste(x: Tensor | float) -> Tensor:
 
 
 def _softmax_value(length: Any, x: Any) -> Any:
-    t0 = _row_max(torch.detach(x))
-    t1 = torch.where(t0 * _sign(torch.detach(t0)) < torch.inf, t0, 0.0)
-    t2 = x - t1
-    t3 = _row_sum(torch.exp(t2))
+    t0 = _row_max(x)
+    t1 = torch.exp(x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0))
+    return [t1 * (1.0 / _row_sum(t1))]
+
+
+def _softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
+    t0 = _row_max(x)
+    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
-    t6 = torch.where(c5, 0.0, x - torch.where(c4, _row_sum(torch.where(c5, x, 0.0)), t1))
-    t7 = torch.exp(t6)
-    return [1.0 / _row_sum(t7) * t7]
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c6 = y_grad != 0.0
+    t7 = 1.0 / t3
+    t8 = _row_sum(torch.where(c6, y_grad * t2, 0.0))
+    t9 = torch.where(t8 != 0.0, t7 * t8, 0.0)
+    t10 = torch.where(c6, y_grad * t7, 0.0) + -torch.where(t9 != 0.0, t7 * t9, 0.0)
+    t11 = torch.where(c5, 0.0, torch.where(t10 != 0.0, t2 * t10, 0.0))
+    return [t11 + torch.where(c5, torch.where(c4, _row_sum(-t11), 0.0), 0.0)]
 
 
-_softmax = _RowRule("softmax", inputs=["x"], kernels=[_softmax_value], spread_by=[(0,)], order=2)
+def _softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
+    t0 = _row_max(x)
+    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
+    c4 = (t3 >= 1.0) & (t3 < 2.0)
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    t6 = x_grad_grad + -torch.where(c4, _row_sum(torch.where(c5, x_grad_grad, 0.0)), 0.0)
+    t7 = torch.where(c5, 0.0, t6)
+    c8 = t7 != 0.0
+    c9 = y_grad != 0.0
+    t10 = 1.0 / t3
+    t11 = _row_sum(torch.where(c9, y_grad * t2, 0.0))
+    c12 = t11 != 0.0
+    t13 = torch.where(c12, t10 * t11, 0.0)
+    c14 = t13 != 0.0
+    t15 = torch.where(c9, y_grad * t10, 0.0) + -torch.where(c14, t10 * t13, 0.0)
+    t16 = torch.where(c8, t2 * t7, 0.0)
+    t17 = -_row_sum(t16)
+    c18 = t17 != 0.0
+    t19 = torch.where(c18, t10 * t17, 0.0)
+    c20 = t19 != 0.0
+    t21 = torch.where(c20, t10 * t19, 0.0)
+    c22 = t21 != 0.0
+    c23 = t16 != 0.0
+    t24 = torch.where(c18 & c14, t13 * t17, 0.0) + torch.where(c20 & c12, t11 * t19, 0.0)
+    t25 = _row_sum(torch.where(c23 & c9, y_grad * t16, 0.0)) + t24
+    t26 = torch.where(t25 != 0.0, t10 * t25, 0.0)
+    t27 = torch.where(c8 & (t15 != 0.0), t7 * t15, 0.0) + torch.where(c22 & c9, y_grad * t21, 0.0)
+    t28 = t27 + -torch.where(t26 != 0.0, t10 * t26, 0.0)
+    t29 = torch.where(c5, 0.0, torch.where(t28 != 0.0, t2 * t28, 0.0))
+    t30 = torch.where(c23, t10 * t16, 0.0) + torch.where(c22, t2 * t21, 0.0)
+    return [t29 + torch.where(c5, torch.where(c4, _row_sum(-t29), 0.0), 0.0), t30]
 
 
-def softmax(x: Tensor | float, *, axis: int = -1) -> Tensor:
+_softmax = _RowRule(
+    "softmax", _ARRAYS, inputs=["x"],
+    kernels=[_softmax_value, _softmax_backward1, _softmax_backward2], spread_by=[(0,)],
+    stable=[
+        "#1 $x row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2 "
+        "lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 select:14,19,7 "
+        "sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 div:0,25 mul:26,24",
+    ],
+)
+_softmax.add_result("$x exp:0 row_sum:1 div:1,2")
+
+
+@_op
+def softmax(x: Tensor | float, *, axis: _Axis = -1, dim: _Axis | None = None) -> Tensor:
     """Exponentials scaled to sum to 1 along the axis.
 
     Formula:
@@ -7048,39 +8106,104 @@ def softmax(x: Tensor | float, *, axis: int = -1) -> Tensor:
         Works along `axis`. Sums, exponentials and norms are made stable; other steps are
             computed as typed.
     """
-    return _apply_rows(_softmax, axis, x)[0]
+    return _apply_rows(_softmax, axis, dim, x)[0]
 
 
 def _log_softmax_value(length: Any, x: Any) -> Any:
-    t0 = _row_max(torch.detach(x))
-    t1 = torch.where(t0 * _sign(torch.detach(t0)) < torch.inf, t0, 0.0)
-    t2 = x - t1
-    t3 = _row_sum(torch.exp(t2))
+    t0 = _row_max(x)
+    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
+    t4 = _row_sum(torch.where(t1 == 0.0, 0.0, t2))
+    t5 = torch.where(t4 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t6 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t7 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3) * t6)
+    return [t1 + -torch.where((t3 >= 1.0) & (t3 < 2.0), torch.log1p(t4) * t5, t7)]
+
+
+def _log_softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
+    t0 = _row_max(x)
+    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
-    t6 = torch.where(c5, 0.0, x - torch.where(c4, _row_sum(torch.where(c5, x, 0.0)), t1))
-    t7 = torch.exp(t6)
-    t8 = _row_sum(t7)
-    c9 = (t8 >= 1.0) & (t8 < 2.0)
-    c10 = t6 == 0.0
-    c11 = t8 == 0.0
-    c12 = ~c9 & ~c11
-    t13 = torch.exp(torch.where((c9 & ~c10) | c12, t6, torch.detach(t6)))
-    t14 = _row_sum(torch.where(c10, 0.0, t13))
-    c15 = _row_sum(torch.where(c10, 0.0, t7)) < -1.0
-    t16 = torch.where(c15, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t17 = _row_sum(t13)
-    t18 = torch.where(t8 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t19 = torch.where(c11, -torch.inf, torch.log(torch.where(c12, t17, torch.detach(t17))) * t18)
-    return [t6 + -torch.where(c9, torch.log1p(torch.where(c9, t14, torch.detach(t14))) * t16, t19)]
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c6 = t1 == 0.0
+    t7 = -_row_sum(y_grad)
+    t8 = torch.where(c4, t7, 0.0)
+    t9 = _row_sum(torch.where(c6, 0.0, t2))
+    t10 = torch.where(t9 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t8
+    t11 = torch.where(t8 != 0.0, t10, 0.0)
+    t12 = torch.where(t3 == 0.0, 0.0, torch.where(c4, 0.0, t7))
+    t13 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t12
+    t14 = torch.where(t12 != 0.0, t13, 0.0)
+    t15 = torch.where(c6, 0.0, torch.where(t11 != 0.0, 1.0 / (1.0 + t9) * t11, 0.0))
+    t16 = t15 + torch.where(t14 != 0.0, 1.0 / t3 * t14, 0.0)
+    t17 = torch.where(c5, 0.0, y_grad + torch.where(t16 != 0.0, t2 * t16, 0.0))
+    return [t17 + torch.where(c5, torch.where(c4, _row_sum(-t17), 0.0), 0.0)]
+
+
+def _log_softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
+    t0 = _row_max(x)
+    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
+    c4 = (t3 >= 1.0) & (t3 < 2.0)
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    t6 = x_grad_grad + -torch.where(c4, _row_sum(torch.where(c5, x_grad_grad, 0.0)), 0.0)
+    t7 = torch.where(c5, 0.0, t6)
+    c8 = t7 != 0.0
+    t9 = torch.where(c8, t2 * t7, 0.0)
+    t10 = _row_sum(t9)
+    c11 = t10 != 0.0
+    c12 = t3 == 0.0
+    t13 = -_row_sum(y_grad)
+    t14 = torch.where(c12, 0.0, torch.where(c4, 0.0, t13))
+    t15 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t16 = torch.where(t14 != 0.0, t15 * t14, 0.0)
+    c17 = t16 != 0.0
+    t18 = torch.where(c11 & c17, t16 * t10, 0.0)
+    t19 = 1.0 / t3
+    t20 = torch.where(t18 != 0.0, t19 * t18, 0.0)
+    c21 = t1 == 0.0
+    t22 = torch.where(c4, t13, 0.0)
+    t23 = _row_sum(torch.where(c21, 0.0, t2))
+    t24 = torch.where(t23 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t25 = torch.where(t22 != 0.0, t24 * t22, 0.0)
+    c26 = t25 != 0.0
+    t27 = 1.0 / (1.0 + t23)
+    t28 = torch.where(c21, 0.0, torch.where(c26, t27 * t25, 0.0)) + torch.where(c17, t19 * t16, 0.0)
+    t29 = _row_sum(torch.where(c21, 0.0, t9))
+    c30 = t29 != 0.0
+    t31 = torch.where(c30 & c26, t25 * t29, 0.0)
+    t32 = torch.where(t31 != 0.0, t27 * t31, 0.0)
+    t33 = torch.where(c21, 0.0, -torch.where(t32 != 0.0, t27 * t32, 0.0))
+    t34 = torch.where(c8 & (t28 != 0.0), t7 * t28, 0.0) + t33
+    t35 = -torch.where(t20 != 0.0, t19 * t20, 0.0) + t34
+    t36 = torch.where(c5, 0.0, torch.where(t35 != 0.0, t2 * t35, 0.0))
+    t37 = torch.where(c11, t19 * t10, 0.0)
+    t38 = torch.where(c30, t27 * t29, 0.0)
+    t39 = torch.where(c4, 0.0, torch.where(c12, 0.0, torch.where(t37 != 0.0, t15 * t37, 0.0)))
+    t40 = t7 + -(t39 + torch.where(c4, torch.where(t38 != 0.0, t24 * t38, 0.0), 0.0))
+    return [t36 + torch.where(c5, torch.where(c4, _row_sum(-t36), 0.0), 0.0), t40]
 
 
 _log_softmax = _RowRule(
-    "log_softmax", inputs=["x"], kernels=[_log_softmax_value], spread_by=[(0,)], order=2,
+    "log_softmax", _ARRAYS, inputs=["x"],
+    kernels=[_log_softmax_value, _log_softmax_backward1, _log_softmax_backward2], spread_by=[(0,)],
+    stable=[
+        "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 sub:0,6 #1 exp:7 row_sum:9 le:8,10 #2 "
+        "lt:10,12 and:11,13 nan: select:14,5,15 eq:7,16 select:17,0,5 row_sum:18 select:14,19,6 "
+        "sub:0,20 select:17,5,21 same:7,22 exp:23 row_sum:24 le:8,25 lt:25,12 and:26,27 eq:23,5 "
+        "select:29,5,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,8 mul:32,35 eq:25,5 neg:3 "
+        "log:25 lt:25,5 select:40,15,8 mul:39,41 select:37,38,42 select:28,36,43 neg:44 add:23,45",
+    ],
 )
+_log_softmax.add_result("$x exp:0 row_sum:1 div:1,2 log:3")
 
 
-def log_softmax(x: Tensor | float, *, axis: int = -1) -> Tensor:
+@_op
+def log_softmax(x: Tensor | float, *, axis: _Axis = -1, dim: _Axis | None = None) -> Tensor:
     """The logarithm of softmax.
 
     Formula:
@@ -7090,40 +8213,103 @@ def log_softmax(x: Tensor | float, *, axis: int = -1) -> Tensor:
         Works along `axis`. Sums, exponentials and norms are made stable; other steps are
             computed as typed.
     """
-    return _apply_rows(_log_softmax, axis, x)[0]
+    return _apply_rows(_log_softmax, axis, dim, x)[0]
 
 
 def _logsumexp_value(length: Any, x: Any) -> Any:
-    t0 = _row_max(torch.detach(x))
-    t1 = torch.where(t0 * _sign(torch.detach(t0)) < torch.inf, t0, 0.0)
+    t0 = _row_max(x)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
     t2 = x - t1
-    t3 = _row_sum(torch.exp(t2))
+    t3 = torch.exp(t2)
+    t4 = _row_sum(t3)
+    t5 = _row_sum(torch.where(t2 == 0.0, 0.0, t3))
+    t6 = torch.where(t5 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t7 = torch.where(t4 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t8 = torch.where(t4 == 0.0, -torch.inf, torch.log(t4) * t7)
+    return [t1 + torch.where((t4 >= 1.0) & (t4 < 2.0), torch.log1p(t5) * t6, t8)]
+
+
+def _logsumexp_backward1(length: Any, x: Any, y_grad: Any) -> Any:
+    t0 = _row_max(x)
+    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
-    t6 = torch.where(c4, _row_sum(torch.where(c5, x, 0.0)), t1)
-    t7 = torch.where(c5, 0.0, x - t6)
-    t8 = torch.exp(t7)
-    t9 = _row_sum(t8)
-    c10 = (t9 >= 1.0) & (t9 < 2.0)
-    c11 = t7 == 0.0
-    c12 = t9 == 0.0
-    c13 = ~c10 & ~c12
-    t14 = torch.exp(torch.where((c10 & ~c11) | c13, t7, torch.detach(t7)))
-    t15 = _row_sum(torch.where(c11, 0.0, t14))
-    c16 = _row_sum(torch.where(c11, 0.0, t8)) < -1.0
-    t17 = torch.where(c16, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t18 = _row_sum(t14)
-    t19 = torch.where(t9 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t20 = torch.where(c12, -torch.inf, torch.log(torch.where(c13, t18, torch.detach(t18))) * t19)
-    return [t6 + torch.where(c10, torch.log1p(torch.where(c10, t15, torch.detach(t15))) * t17, t20)]
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c6 = t1 == 0.0
+    t7 = torch.where(c4, y_grad, 0.0)
+    t8 = _row_sum(torch.where(c6, 0.0, t2))
+    t9 = torch.where(t8 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t7
+    t10 = torch.where(t7 != 0.0, t9, 0.0)
+    t11 = torch.where(t3 == 0.0, 0.0, torch.where(c4, 0.0, y_grad))
+    t12 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t11
+    t13 = torch.where(t11 != 0.0, t12, 0.0)
+    t14 = torch.where(c6, 0.0, torch.where(t10 != 0.0, 1.0 / (1.0 + t8) * t10, 0.0))
+    t15 = t14 + torch.where(t13 != 0.0, 1.0 / t3 * t13, 0.0)
+    t16 = torch.where(c5, 0.0, torch.where(t15 != 0.0, t2 * t15, 0.0))
+    return [t16 + torch.where(c5, torch.where(c4, y_grad + _row_sum(-t16), 0.0), 0.0)]
+
+
+def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
+    t0 = _row_max(x)
+    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
+    c4 = (t3 >= 1.0) & (t3 < 2.0)
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    t6 = torch.where(c4, _row_sum(torch.where(c5, x_grad_grad, 0.0)), 0.0)
+    t7 = torch.where(c5, 0.0, x_grad_grad + -t6)
+    c8 = t7 != 0.0
+    t9 = torch.where(c8, t2 * t7, 0.0)
+    t10 = _row_sum(t9)
+    c11 = t10 != 0.0
+    c12 = t3 == 0.0
+    t13 = torch.where(c12, 0.0, torch.where(c4, 0.0, y_grad))
+    t14 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t15 = torch.where(t13 != 0.0, t14 * t13, 0.0)
+    c16 = t15 != 0.0
+    t17 = torch.where(c11 & c16, t15 * t10, 0.0)
+    t18 = 1.0 / t3
+    t19 = torch.where(t17 != 0.0, t18 * t17, 0.0)
+    c20 = t1 == 0.0
+    t21 = torch.where(c4, y_grad, 0.0)
+    t22 = _row_sum(torch.where(c20, 0.0, t2))
+    t23 = torch.where(t22 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t24 = torch.where(t21 != 0.0, t23 * t21, 0.0)
+    c25 = t24 != 0.0
+    t26 = 1.0 / (1.0 + t22)
+    t27 = torch.where(c20, 0.0, torch.where(c25, t26 * t24, 0.0)) + torch.where(c16, t18 * t15, 0.0)
+    t28 = _row_sum(torch.where(c20, 0.0, t9))
+    c29 = t28 != 0.0
+    t30 = torch.where(c29 & c25, t24 * t28, 0.0)
+    t31 = torch.where(t30 != 0.0, t26 * t30, 0.0)
+    t32 = torch.where(c20, 0.0, -torch.where(t31 != 0.0, t26 * t31, 0.0))
+    t33 = torch.where(c8 & (t27 != 0.0), t7 * t27, 0.0) + t32
+    t34 = -torch.where(t19 != 0.0, t18 * t19, 0.0) + t33
+    t35 = torch.where(c5, 0.0, torch.where(t34 != 0.0, t2 * t34, 0.0))
+    t36 = torch.where(c11, t18 * t10, 0.0)
+    t37 = torch.where(c29, t26 * t28, 0.0)
+    t38 = t6 + torch.where(c4, 0.0, torch.where(c12, 0.0, torch.where(t36 != 0.0, t14 * t36, 0.0)))
+    t39 = t38 + torch.where(c4, torch.where(t37 != 0.0, t23 * t37, 0.0), 0.0)
+    return [t35 + torch.where(c5, torch.where(c4, _row_sum(-t35), 0.0), 0.0), t39]
 
 
 _logsumexp = _RowRule(
-    "logsumexp", inputs=["x"], kernels=[_logsumexp_value], spread_by=[()], order=2,
+    "logsumexp", _ARRAYS, inputs=["x"],
+    kernels=[_logsumexp_value, _logsumexp_backward1, _logsumexp_backward2], spread_by=[()],
+    stable=[
+        "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 #1 sub:0,6 exp:8 row_sum:9 le:7,10 #2 "
+        "lt:10,12 and:11,13 nan: select:14,5,15 eq:8,16 select:17,0,5 row_sum:18 select:14,19,6 "
+        "same:6,20 sub:0,20 select:17,5,22 same:8,23 exp:24 row_sum:25 le:7,26 lt:26,12 and:27,28 "
+        "eq:24,5 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 select:35,15,7 mul:33,36 eq:26,5 "
+        "neg:3 log:26 lt:26,5 select:41,15,7 mul:40,42 select:38,39,43 select:29,37,44 add:21,45",
+    ],
 )
+_logsumexp.add_result("$x exp:0 row_sum:1 log:2")
 
 
-def logsumexp(x: Tensor | float, *, axis: int = -1) -> Tensor:
+@_op
+def logsumexp(x: Tensor | float, *, axis: _Axis = -1, dim: _Axis | None = None) -> Tensor:
     """The logarithm of the sum of exponentials along the axis.
 
     Formula:
@@ -7133,41 +8319,116 @@ def logsumexp(x: Tensor | float, *, axis: int = -1) -> Tensor:
         Works along `axis`. Sums, exponentials and norms are made stable; other steps are
             computed as typed.
     """
-    return _apply_rows(_logsumexp, axis, x)[0]
+    return _apply_rows(_logsumexp, axis, dim, x)[0]
 
 
 def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any) -> Any:
-    t0 = _row_max(torch.detach(z))
-    t1 = torch.where(t0 * _sign(torch.detach(t0)) < torch.inf, t0, 0.0)
-    t2 = z - t1
-    t3 = _row_sum(torch.exp(t2))
+    t0 = _row_max(z)
+    t1 = z - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
+    t4 = _row_sum(torch.where(t1 == 0.0, 0.0, t2))
+    t5 = torch.where(t4 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t6 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t7 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3) * t6)
+    t8 = torch.where((t3 >= 1.0) & (t3 < 2.0), torch.log1p(t4) * t5, t7)
+    return [t8 - _row_sum(torch.where(at_label != 0.0, t1, 0.0))]
+
+
+def _softmax_cross_entropy_backward1(
+    length: Any, at_label: Any, z: Any, label: Any, y_grad: Any,
+) -> Any:
+    t0 = _row_max(z)
+    t1 = z - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
-    t6 = torch.where(c5, 0.0, z - torch.where(c4, _row_sum(torch.where(c5, z, 0.0)), t1))
-    t7 = torch.exp(t6)
-    t8 = _row_sum(t7)
-    c9 = (t8 >= 1.0) & (t8 < 2.0)
-    c10 = t6 == 0.0
-    c11 = t8 == 0.0
-    c12 = ~c9 & ~c11
-    t13 = torch.exp(torch.where((c9 & ~c10) | c12, t6, torch.detach(t6)))
-    t14 = _row_sum(torch.where(c10, 0.0, t13))
-    c15 = _row_sum(torch.where(c10, 0.0, t7)) < -1.0
-    t16 = torch.where(c15, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t17 = _row_sum(t13)
-    t18 = torch.where(t8 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t19 = torch.where(c11, -torch.inf, torch.log(torch.where(c12, t17, torch.detach(t17))) * t18)
-    t20 = torch.where(c9, torch.log1p(torch.where(c9, t14, torch.detach(t14))) * t16, t19)
-    return [t20 - _row_sum(torch.where(at_label != 0.0, t6, 0.0))]
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c6 = t1 == 0.0
+    t7 = torch.where(c4, y_grad, 0.0)
+    t8 = _row_sum(torch.where(c6, 0.0, t2))
+    t9 = torch.where(t8 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t7
+    t10 = torch.where(t7 != 0.0, t9, 0.0)
+    t11 = torch.where(t3 == 0.0, 0.0, torch.where(c4, 0.0, y_grad))
+    t12 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t11
+    t13 = torch.where(t11 != 0.0, t12, 0.0)
+    t14 = torch.where(c6, 0.0, torch.where(t10 != 0.0, 1.0 / (1.0 + t8) * t10, 0.0))
+    t15 = t14 + torch.where(t13 != 0.0, 1.0 / t3 * t13, 0.0)
+    t16 = torch.where(at_label != 0.0, -y_grad, 0.0) + torch.where(t15 != 0.0, t2 * t15, 0.0)
+    t17 = torch.where(c5, 0.0, t16)
+    return [t17 + torch.where(c5, torch.where(c4, _row_sum(-t17), 0.0), 0.0)]
+
+
+def _softmax_cross_entropy_backward2(
+    length: Any, at_label: Any, z: Any, label: Any, y_grad: Any, z_grad_grad: Any,
+) -> Any:
+    t0 = _row_max(z)
+    t1 = z - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(t1)
+    t3 = _row_sum(t2)
+    c4 = (t3 >= 1.0) & (t3 < 2.0)
+    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    t6 = z_grad_grad + -torch.where(c4, _row_sum(torch.where(c5, z_grad_grad, 0.0)), 0.0)
+    t7 = torch.where(c5, 0.0, t6)
+    c8 = t7 != 0.0
+    t9 = torch.where(c8, t2 * t7, 0.0)
+    t10 = _row_sum(t9)
+    c11 = t10 != 0.0
+    c12 = t3 == 0.0
+    t13 = torch.where(c12, 0.0, torch.where(c4, 0.0, y_grad))
+    t14 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t15 = torch.where(t13 != 0.0, t14 * t13, 0.0)
+    c16 = t15 != 0.0
+    t17 = torch.where(c11 & c16, t15 * t10, 0.0)
+    t18 = 1.0 / t3
+    t19 = torch.where(t17 != 0.0, t18 * t17, 0.0)
+    c20 = t1 == 0.0
+    t21 = torch.where(c4, y_grad, 0.0)
+    t22 = _row_sum(torch.where(c20, 0.0, t2))
+    t23 = torch.where(t22 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
+    t24 = torch.where(t21 != 0.0, t23 * t21, 0.0)
+    c25 = t24 != 0.0
+    t26 = 1.0 / (1.0 + t22)
+    t27 = torch.where(c20, 0.0, torch.where(c25, t26 * t24, 0.0)) + torch.where(c16, t18 * t15, 0.0)
+    t28 = _row_sum(torch.where(c20, 0.0, t9))
+    c29 = t28 != 0.0
+    t30 = torch.where(c29 & c25, t24 * t28, 0.0)
+    t31 = torch.where(t30 != 0.0, t26 * t30, 0.0)
+    t32 = torch.where(c20, 0.0, -torch.where(t31 != 0.0, t26 * t31, 0.0))
+    t33 = torch.where(c8 & (t27 != 0.0), t7 * t27, 0.0) + t32
+    t34 = -torch.where(t19 != 0.0, t18 * t19, 0.0) + t33
+    t35 = torch.where(c5, 0.0, torch.where(t34 != 0.0, t2 * t34, 0.0))
+    t36 = torch.where(c11, t18 * t10, 0.0)
+    t37 = torch.where(c29, t26 * t28, 0.0)
+    t38 = torch.where(c4, 0.0, torch.where(c12, 0.0, torch.where(t36 != 0.0, t14 * t36, 0.0)))
+    t39 = t38 + torch.where(c4, torch.where(t37 != 0.0, t23 * t37, 0.0), 0.0)
+    t40 = t35 + torch.where(c5, torch.where(c4, _row_sum(-t35), 0.0), 0.0)
+    return [t40, -_row_sum(torch.where(at_label != 0.0, t7, 0.0)) + t39]
 
 
 _softmax_cross_entropy = _RowRule(
-    "softmax_cross_entropy", inputs=["z"], data=["label"], labels=["label"],
-    kernels=[_softmax_cross_entropy_value], spread_by=[()], order=2,
+    "softmax_cross_entropy", _ARRAYS, inputs=["z"], data=["label"], labels=["label"],
+    kernels=[
+        _softmax_cross_entropy_value, _softmax_cross_entropy_backward1,
+        _softmax_cross_entropy_backward2,
+    ],
+    spread_by=[()],
+    stable=[
+        "#1 $z row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2 "
+        "lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 select:14,19,7 "
+        "sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 le:0,25 lt:25,12 and:26,27 eq:23,6 "
+        "select:29,6,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,0 mul:32,35 eq:25,6 neg:4 "
+        "log:25 lt:25,6 select:40,15,0 mul:39,41 select:37,38,42 select:28,36,43 $_at_label "
+        "ne:45,6 select:46,23,6 row_sum:47 sub:44,48",
+    ],
 )
+_softmax_cross_entropy.add_result("$z exp:0 row_sum:1 log:2 $label pick:0,4 sub:3,5")
 
 
-def softmax_cross_entropy(z: Tensor | float, label: Tensor | float, *, axis: int = -1) -> Tensor:
+@_op
+def softmax_cross_entropy(
+    z: Tensor | float, label: Tensor | float, *, axis: _Axis = -1, dim: _Axis | None = None,
+) -> Tensor:
     """The negative log-likelihood of an integer label under softmax(z), for each row.
 
     Formula:
@@ -7177,35 +8438,131 @@ def softmax_cross_entropy(z: Tensor | float, label: Tensor | float, *, axis: int
         Works along `axis`. Sums, exponentials and norms are made stable; other steps are
             computed as typed.
     """
-    return _apply_rows(_softmax_cross_entropy, axis, z, label)[0]
+    return _apply_rows(_softmax_cross_entropy, axis, dim, z, label)[0]
 
 
 def _layer_norm_value(length: Any, x: Any, weight: Any, bias: Any, eps: Any) -> Any:
-    t0 = x - torch.detach(_row_sum(x) / length)
-    t1 = _row_max(torch.detach(t0 * _sign(torch.detach(t0))))
-    t2 = 1.0 / torch.detach(torch.maximum(t1, torch.sqrt(eps * _sign(torch.detach(eps)))))
-    t3 = torch.where((t2 > 0.0) & (t2 < torch.inf), t2, 1.0)
-    t4 = (t0 - _row_sum(t0) / length) * t3
-    t5 = eps * t3 * t3
-    c6 = _row_sum(t4 * t4) / length + t5 == 0.0
-    c7 = ~c6
-    t8 = torch.where(c7, t4, torch.detach(t4))
-    t9 = _row_sum(t8 * t8)
-    t10 = torch.where(c7, t9, torch.detach(t9)) / length + t5
-    t11 = t4 * (1.0 / torch.where(c6, 0.0, torch.sqrt(torch.where(c7, t10, torch.detach(t10)))))
-    return [t11 * weight + bias]
+    t0 = x - _row_sum(x) / length
+    t1 = 1.0 / torch.maximum(_row_max(torch.abs(t0)), torch.sqrt(torch.abs(eps)))
+    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
+    t3 = (t0 - _row_sum(t0) / length) * t2
+    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
+    return [bias + weight * (t3 * (1.0 / torch.where(t4 == 0.0, 0.0, torch.sqrt(t4))))]
+
+
+def _layer_norm_backward1(
+    length: Any, x: Any, weight: Any, bias: Any, eps: Any, y_grad: Any,
+) -> Any:
+    c0 = y_grad != 0.0
+    t1 = torch.where(c0, weight * y_grad, 0.0)
+    c2 = t1 != 0.0
+    t3 = x - _row_sum(x) / length
+    t4 = 1.0 / torch.maximum(_row_max(torch.abs(t3)), torch.sqrt(torch.abs(eps)))
+    t5 = torch.where((t4 > 0.0) & (t4 < torch.inf), t4, 1.0)
+    t6 = (t3 - _row_sum(t3) / length) * t5
+    t7 = t5 * (eps * t5) + _row_sum(t6 * t6) / length
+    c8 = t7 == 0.0
+    t9 = torch.sqrt(t7)
+    t10 = 1.0 / torch.where(c8, 0.0, t9)
+    t11 = _row_sum(torch.where(c2, t1 * t6, 0.0))
+    t12 = torch.where(t11 != 0.0, t11 * t10, 0.0)
+    t13 = torch.where(c8, 0.0, -torch.where(t12 != 0.0, t10 * t12, 0.0))
+    t14 = torch.where(t13 != 0.0, 1.0 / (2.0 * t9) * t13, 0.0)
+    t15 = 1.0 / length
+    t16 = torch.where(t14 != 0.0, t15 * t14, 0.0)
+    t17 = torch.where(c2, t1 * t10, 0.0) + torch.where(t16 != 0.0, 2.0 * t6 * t16, 0.0)
+    t18 = torch.where(t17 != 0.0, t5 * t17, 0.0)
+    t19 = _row_sum(-t18)
+    t20 = t18 + torch.where(t19 != 0.0, t15 * t19, 0.0)
+    return [t20, torch.where(c0, y_grad * (t6 * t10), 0.0), y_grad]
+
+
+def _layer_norm_backward2(
+    length: Any, x: Any, weight: Any, bias: Any, eps: Any, y_grad: Any, x_grad_grad: Any,
+    weight_grad_grad: Any, bias_grad_grad: Any,
+) -> Any:
+    t0 = x - _row_sum(x) / length
+    t1 = 1.0 / torch.maximum(_row_max(torch.abs(t0)), torch.sqrt(torch.abs(eps)))
+    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
+    t3 = (t0 - _row_sum(t0) / length) * t2
+    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
+    c5 = t4 == 0.0
+    t6 = _row_sum(x_grad_grad)
+    t7 = 1.0 / length
+    t8 = x_grad_grad + -torch.where(t6 != 0.0, t6 * t7, 0.0)
+    t9 = torch.where(t8 != 0.0, t8 * t2, 0.0)
+    c10 = t9 != 0.0
+    t11 = 2.0 * t3
+    t12 = _row_sum(torch.where(c10, t11 * t9, 0.0))
+    t13 = torch.where(t12 != 0.0, t7 * t12, 0.0)
+    c14 = t13 != 0.0
+    t15 = torch.sqrt(t4)
+    t16 = 1.0 / (2.0 * t15)
+    t17 = -torch.where(c5, 0.0, torch.where(c14, t16 * t13, 0.0))
+    c18 = t17 != 0.0
+    t19 = 1.0 / torch.where(c5, 0.0, t15)
+    t20 = torch.where(c18, t19 * t17, 0.0)
+    c21 = t20 != 0.0
+    t22 = torch.where(c21, t19 * t20, 0.0)
+    c23 = t22 != 0.0
+    c24 = y_grad != 0.0
+    t25 = torch.where(c24, weight * y_grad, 0.0)
+    c26 = t25 != 0.0
+    c27 = weight_grad_grad != 0.0
+    t28 = torch.where(c27 & c24, weight_grad_grad * y_grad, 0.0)
+    c29 = t28 != 0.0
+    t30 = _row_sum(torch.where(c26, t25 * t3, 0.0))
+    c31 = t30 != 0.0
+    t32 = torch.where(c31, t30 * t19, 0.0)
+    c33 = t32 != 0.0
+    t34 = torch.where(c5, 0.0, -torch.where(c33, t19 * t32, 0.0))
+    c35 = t34 != 0.0
+    t36 = torch.where(c35, t16 * t34, 0.0)
+    t37 = torch.where(t36 != 0.0, t7 * t36, 0.0)
+    t38 = torch.where(c29, t28 * t19, 0.0) + 2.0 * torch.where(c10 & (t37 != 0.0), t9 * t37, 0.0)
+    t39 = torch.where(c14 & c35, t13 * t34, 0.0)
+    t40 = torch.where(t39 != 0.0, t16 * t39, 0.0)
+    t41 = _row_sum(torch.where(c29, t28 * t3, 0.0) + torch.where(c10 & c26, t25 * t9, 0.0))
+    t42 = t41 + (torch.where(c18 & c33, t32 * t17, 0.0) + torch.where(c21 & c31, t30 * t20, 0.0))
+    t43 = torch.where(t42 != 0.0, t19 * t42, 0.0)
+    t44 = torch.where(c5, 0.0, -torch.where(t43 != 0.0, t19 * t43, 0.0))
+    t45 = 2.0 * -torch.where(t40 != 0.0, t16 * t40, 0.0) + t44
+    t46 = torch.where(t45 != 0.0, t16 * t45, 0.0)
+    t47 = torch.where(t46 != 0.0, t7 * t46, 0.0)
+    t48 = torch.where(c23 & c26, t25 * t22, 0.0) + t38 + torch.where(t47 != 0.0, t11 * t47, 0.0)
+    t49 = torch.where(t48 != 0.0, t2 * t48, 0.0)
+    t50 = _row_sum(-t49)
+    t51 = torch.where(c10, t9 * t19, 0.0) + torch.where(c23, t3 * t22, 0.0)
+    c52 = t51 != 0.0
+    t53 = bias_grad_grad + torch.where(c27, weight_grad_grad * (t3 * t19), 0.0)
+    t54 = t49 + torch.where(t50 != 0.0, t7 * t50, 0.0)
+    t55 = torch.where(c52 & c24, y_grad * t51, 0.0)
+    return [t54, t55, 0.0, t53 + torch.where(c52, weight * t51, 0.0)]
 
 
 _layer_norm = _RowRule(
-    "layer_norm", inputs=["x", "weight", "bias"], params=["eps"],
-    domains={"eps": _Interval("[", 0.0, 1e999, ")")}, kernels=[_layer_norm_value],
-    spread_by=[(0, 1, 2)], order=2,
+    "layer_norm", _ARRAYS, inputs=["x", "weight", "bias"], params=["eps"],
+    domains={"eps": _Interval("[", 0.0, 1e999, ")")},
+    kernels=[_layer_norm_value, _layer_norm_backward1, _layer_norm_backward2],
+    spread_by=[(0, 1, 2)],
+    stable=[
+        "$x row_sum:0 $_length div:1,2 stop_grad:3 sub:0,4 row_sum:5 div:6,2 sub:5,7 #0 #1 abs:5 "
+        "row_peak:11 $eps abs:13 #1/2 pow:14,15 max:12,16 stop_grad:17 div:10,18 lt:9,19 inf: "
+        "lt:19,21 and:20,22 select:23,19,10 mul:8,24 #2 pow:25,26 row_sum:27 div:28,2 mul:13,24 "
+        "mul:30,24 add:29,31 eq:32,9 sqrt:32 select:33,9,34 div:10,35 mul:25,36 $weight mul:37,38 "
+        "$bias add:39,40",
+    ],
+)
+_layer_norm.add_result(
+    "$x row_sum:0 $_length div:1,2 sub:0,3 #2 pow:4,5 row_sum:6 div:7,2 $eps add:8,9 sqrt:10 "
+    "div:4,11 $weight mul:12,13 $bias add:14,15",
 )
 
 
+@_op
 def layer_norm(
     x: Tensor | float, weight: Tensor | float, bias: Tensor | float, *, eps: Tensor | float = 1e-05,
-    axis: int = -1,
+    axis: _Axis = -1, dim: _Axis | None = None,
 ) -> Tensor:
     """Each row standardised to mean 0 and variance 1, then scaled and shifted.
 
@@ -7220,34 +8577,113 @@ def layer_norm(
         Works along `axis`. Sums, exponentials and norms are made stable; other steps are
             computed as typed.
     """
-    return _apply_rows(_layer_norm, axis, x, weight, bias, eps)[0]
+    return _apply_rows(_layer_norm, axis, dim, x, weight, bias, eps)[0]
 
 
 def _rms_norm_value(length: Any, x: Any, weight: Any, eps: Any) -> Any:
-    t0 = _row_max(torch.detach(x * _sign(torch.detach(x))))
-    t1 = 1.0 / torch.detach(torch.maximum(t0, torch.sqrt(eps * _sign(torch.detach(eps)))))
-    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
-    t3 = x * t2
-    t4 = eps * t2 * t2
-    c5 = _row_sum(t3 * t3) / length + t4 == 0.0
-    c6 = ~c5
-    t7 = torch.where(c6, t3, torch.detach(t3))
-    t8 = _row_sum(t7 * t7)
-    t9 = torch.where(c6, t8, torch.detach(t8)) / length + t4
-    t10 = t3 * (1.0 / torch.where(c5, 0.0, torch.sqrt(torch.where(c6, t9, torch.detach(t9)))))
-    return [t10 * weight]
+    t0 = 1.0 / torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
+    t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
+    t2 = x * t1
+    t3 = t1 * (eps * t1) + _row_sum(t2 * t2) / length
+    return [weight * (t2 * (1.0 / torch.where(t3 == 0.0, 0.0, torch.sqrt(t3))))]
+
+
+def _rms_norm_backward1(length: Any, x: Any, weight: Any, eps: Any, y_grad: Any) -> Any:
+    c0 = y_grad != 0.0
+    t1 = torch.where(c0, weight * y_grad, 0.0)
+    c2 = t1 != 0.0
+    t3 = 1.0 / torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
+    t4 = torch.where((t3 > 0.0) & (t3 < torch.inf), t3, 1.0)
+    t5 = x * t4
+    t6 = t4 * (eps * t4) + _row_sum(t5 * t5) / length
+    c7 = t6 == 0.0
+    t8 = torch.sqrt(t6)
+    t9 = 1.0 / torch.where(c7, 0.0, t8)
+    t10 = _row_sum(torch.where(c2, t1 * t5, 0.0))
+    t11 = torch.where(t10 != 0.0, t10 * t9, 0.0)
+    t12 = torch.where(c7, 0.0, -torch.where(t11 != 0.0, t9 * t11, 0.0))
+    t13 = torch.where(t12 != 0.0, 1.0 / (2.0 * t8) * t12, 0.0)
+    t14 = torch.where(t13 != 0.0, 1.0 / length * t13, 0.0)
+    t15 = torch.where(c2, t1 * t9, 0.0) + torch.where(t14 != 0.0, 2.0 * t5 * t14, 0.0)
+    return [torch.where(t15 != 0.0, t4 * t15, 0.0), torch.where(c0, y_grad * (t5 * t9), 0.0)]
+
+
+def _rms_norm_backward2(
+    length: Any, x: Any, weight: Any, eps: Any, y_grad: Any, x_grad_grad: Any,
+    weight_grad_grad: Any,
+) -> Any:
+    t0 = 1.0 / torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
+    t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
+    t2 = x * t1
+    t3 = t1 * (eps * t1) + _row_sum(t2 * t2) / length
+    c4 = t3 == 0.0
+    t5 = torch.where(x_grad_grad != 0.0, x_grad_grad * t1, 0.0)
+    c6 = t5 != 0.0
+    t7 = 2.0 * t2
+    t8 = _row_sum(torch.where(c6, t7 * t5, 0.0))
+    t9 = 1.0 / length
+    t10 = torch.where(t8 != 0.0, t9 * t8, 0.0)
+    c11 = t10 != 0.0
+    t12 = torch.sqrt(t3)
+    t13 = 1.0 / (2.0 * t12)
+    t14 = -torch.where(c4, 0.0, torch.where(c11, t13 * t10, 0.0))
+    c15 = t14 != 0.0
+    t16 = 1.0 / torch.where(c4, 0.0, t12)
+    t17 = torch.where(c15, t16 * t14, 0.0)
+    c18 = t17 != 0.0
+    t19 = torch.where(c18, t16 * t17, 0.0)
+    c20 = t19 != 0.0
+    c21 = y_grad != 0.0
+    t22 = torch.where(c21, weight * y_grad, 0.0)
+    c23 = t22 != 0.0
+    c24 = weight_grad_grad != 0.0
+    t25 = torch.where(c24 & c21, weight_grad_grad * y_grad, 0.0)
+    c26 = t25 != 0.0
+    t27 = _row_sum(torch.where(c23, t22 * t2, 0.0))
+    c28 = t27 != 0.0
+    t29 = torch.where(c28, t27 * t16, 0.0)
+    c30 = t29 != 0.0
+    t31 = torch.where(c4, 0.0, -torch.where(c30, t16 * t29, 0.0))
+    c32 = t31 != 0.0
+    t33 = torch.where(c32, t13 * t31, 0.0)
+    t34 = torch.where(t33 != 0.0, t9 * t33, 0.0)
+    t35 = torch.where(c26, t25 * t16, 0.0) + 2.0 * torch.where(c6 & (t34 != 0.0), t5 * t34, 0.0)
+    t36 = torch.where(c11 & c32, t10 * t31, 0.0)
+    t37 = torch.where(t36 != 0.0, t13 * t36, 0.0)
+    t38 = _row_sum(torch.where(c26, t25 * t2, 0.0) + torch.where(c6 & c23, t22 * t5, 0.0))
+    t39 = t38 + (torch.where(c15 & c30, t29 * t14, 0.0) + torch.where(c18 & c28, t27 * t17, 0.0))
+    t40 = torch.where(t39 != 0.0, t16 * t39, 0.0)
+    t41 = torch.where(c4, 0.0, -torch.where(t40 != 0.0, t16 * t40, 0.0))
+    t42 = 2.0 * -torch.where(t37 != 0.0, t13 * t37, 0.0) + t41
+    t43 = torch.where(t42 != 0.0, t13 * t42, 0.0)
+    t44 = torch.where(t43 != 0.0, t9 * t43, 0.0)
+    t45 = torch.where(c20 & c23, t22 * t19, 0.0) + t35 + torch.where(t44 != 0.0, t7 * t44, 0.0)
+    t46 = torch.where(c6, t5 * t16, 0.0) + torch.where(c20, t2 * t19, 0.0)
+    c47 = t46 != 0.0
+    t48 = torch.where(c24, weight_grad_grad * (t2 * t16), 0.0) + torch.where(c47, weight * t46, 0.0)
+    return [torch.where(t45 != 0.0, t1 * t45, 0.0), torch.where(c47 & c21, y_grad * t46, 0.0), t48]
 
 
 _rms_norm = _RowRule(
-    "rms_norm", inputs=["x", "weight"], params=["eps"],
-    domains={"eps": _Interval("[", 0.0, 1e999, ")")}, kernels=[_rms_norm_value], spread_by=[(0, 1)],
-    order=2,
+    "rms_norm", _ARRAYS, inputs=["x", "weight"], params=["eps"],
+    domains={"eps": _Interval("[", 0.0, 1e999, ")")},
+    kernels=[_rms_norm_value, _rms_norm_backward1, _rms_norm_backward2], spread_by=[(0, 1)],
+    stable=[
+        "$x #0 #1 abs:0 row_peak:3 $eps abs:5 #1/2 pow:6,7 max:4,8 stop_grad:9 div:2,10 lt:1,11 "
+        "inf: lt:11,13 and:12,14 select:15,11,2 mul:0,16 #2 pow:17,18 row_sum:19 $_length "
+        "div:20,21 mul:5,16 mul:23,16 add:22,24 eq:25,1 sqrt:25 select:26,1,27 div:2,28 mul:17,29 "
+        "$weight mul:30,31",
+    ],
+)
+_rms_norm.add_result(
+    "$x #2 pow:0,1 row_sum:2 $_length div:3,4 $eps add:5,6 sqrt:7 div:0,8 $weight mul:9,10",
 )
 
 
+@_op
 def rms_norm(
     x: Tensor | float, weight: Tensor | float, *, eps: Tensor | float = 1.1920928955078125e-07,
-    axis: int = -1,
+    axis: _Axis = -1, dim: _Axis | None = None,
 ) -> Tensor:
     """Each row divided by its root mean square, then scaled.
 
@@ -7261,28 +8697,105 @@ def rms_norm(
         Works along `axis`. Sums, exponentials and norms are made stable; other steps are
             computed as typed.
     """
-    return _apply_rows(_rms_norm, axis, x, weight, eps)[0]
+    return _apply_rows(_rms_norm, axis, dim, x, weight, eps)[0]
 
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
-    t0 = 1.0 / torch.detach(_row_max(torch.detach(x * _sign(torch.detach(x)))))
+    t0 = 1.0 / _row_max(torch.abs(x))
     t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
     t2 = x * t1
-    c3 = _row_sum(t2 * t2) == 0.0
-    c4 = ~c3
-    t5 = torch.where(c4, t2, torch.detach(t2))
-    t6 = _row_sum(t5 * t5)
-    t7 = torch.where(c3, 0.0, torch.sqrt(torch.where(c4, t6, torch.detach(t6))))
-    return [t2 * (1.0 / torch.maximum(t7, eps * t1))]
+    t3 = _row_sum(t2 * t2)
+    return [t2 * (1.0 / torch.maximum(torch.where(t3 == 0.0, 0.0, torch.sqrt(t3)), eps * t1))]
+
+
+def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
+    c0 = y_grad != 0.0
+    t1 = 1.0 / _row_max(torch.abs(x))
+    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
+    t3 = x * t2
+    t4 = _row_sum(t3 * t3)
+    c5 = t4 == 0.0
+    t6 = torch.sqrt(t4)
+    t7 = torch.where(c5, 0.0, t6)
+    t8 = eps * t2
+    t9 = 1.0 / torch.maximum(t7, t8)
+    t10 = _row_sum(torch.where(c0, y_grad * t3, 0.0))
+    t11 = torch.where(t10 != 0.0, t10 * t9, 0.0)
+    t12 = -torch.where(t11 != 0.0, t9 * t11, 0.0)
+    t13 = torch.where(t7 < t8, length.new_full((), 0.0), length.new_full((), 0.5))
+    t14 = torch.where(c5, 0.0, torch.where(t12 != 0.0, torch.where(t8 < t7, 1.0, t13) * t12, 0.0))
+    t15 = torch.where(t14 != 0.0, 1.0 / (2.0 * t6) * t14, 0.0)
+    t16 = torch.where(c0, y_grad * t9, 0.0) + torch.where(t15 != 0.0, 2.0 * t3 * t15, 0.0)
+    return [torch.where(t16 != 0.0, t2 * t16, 0.0)]
+
+
+def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_grad: Any) -> Any:
+    t0 = 1.0 / _row_max(torch.abs(x))
+    t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
+    t2 = torch.where(x_grad_grad != 0.0, x_grad_grad * t1, 0.0)
+    c3 = t2 != 0.0
+    t4 = x * t1
+    t5 = _row_sum(t4 * t4)
+    c6 = t5 == 0.0
+    c7 = y_grad != 0.0
+    t8 = _row_sum(torch.where(c7, y_grad * t4, 0.0))
+    c9 = t8 != 0.0
+    t10 = torch.sqrt(t5)
+    t11 = torch.where(c6, 0.0, t10)
+    t12 = eps * t1
+    t13 = 1.0 / torch.maximum(t11, t12)
+    t14 = torch.where(c9, t8 * t13, 0.0)
+    c15 = t14 != 0.0
+    t16 = -torch.where(c15, t13 * t14, 0.0)
+    t17 = torch.where(t11 < t12, length.new_full((), 0.0), length.new_full((), 0.5))
+    t18 = torch.where(t12 < t11, 1.0, t17)
+    t19 = torch.where(c6, 0.0, torch.where(t16 != 0.0, t18 * t16, 0.0))
+    c20 = t19 != 0.0
+    t21 = 1.0 / (2.0 * t10)
+    t22 = torch.where(c20, t21 * t19, 0.0)
+    t23 = 2.0 * t4
+    t24 = _row_sum(torch.where(c3, t23 * t2, 0.0))
+    c25 = t24 != 0.0
+    t26 = torch.where(c6, 0.0, torch.where(c25, t21 * t24, 0.0))
+    t27 = -torch.where(t26 != 0.0, t18 * t26, 0.0)
+    c28 = t27 != 0.0
+    t29 = torch.where(c28, t13 * t27, 0.0)
+    c30 = t29 != 0.0
+    t31 = torch.where(c30, t13 * t29, 0.0)
+    c32 = t31 != 0.0
+    t33 = 2.0 * torch.where(c3 & (t22 != 0.0), t2 * t22, 0.0)
+    t34 = torch.where(c25 & c20, t24 * t19, 0.0)
+    t35 = torch.where(t34 != 0.0, t21 * t34, 0.0)
+    t36 = torch.where(c28 & c15, t14 * t27, 0.0) + torch.where(c30 & c9, t8 * t29, 0.0)
+    t37 = _row_sum(torch.where(c3 & c7, y_grad * t2, 0.0)) + t36
+    t38 = torch.where(t37 != 0.0, t13 * t37, 0.0)
+    t39 = -torch.where(t38 != 0.0, t13 * t38, 0.0)
+    t40 = torch.where(c6, 0.0, torch.where(t39 != 0.0, t18 * t39, 0.0))
+    t41 = 2.0 * -torch.where(t35 != 0.0, t21 * t35, 0.0) + t40
+    t42 = torch.where(t41 != 0.0, t21 * t41, 0.0)
+    t43 = t33 + torch.where(c32 & c7, y_grad * t31, 0.0) + torch.where(t42 != 0.0, t23 * t42, 0.0)
+    t44 = torch.where(c3, t2 * t13, 0.0) + torch.where(c32, t4 * t31, 0.0)
+    return [torch.where(t43 != 0.0, t1 * t43, 0.0), t44]
 
 
 _l2_normalize = _RowRule(
-    "l2_normalize", inputs=["x"], params=["eps"], domains={"eps": _Interval("[", 0.0, 1e999, ")")},
-    kernels=[_l2_normalize_value], spread_by=[(0,)], order=2,
+    "l2_normalize", _ARRAYS, inputs=["x"], params=["eps"],
+    domains={"eps": _Interval("[", 0.0, 1e999, ")")},
+    kernels=[_l2_normalize_value, _l2_normalize_backward1, _l2_normalize_backward2],
+    spread_by=[(0,)],
+    stable=[
+        "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 lt:1,6 inf: lt:6,8 and:7,9 select:10,6,2 "
+        "mul:0,11 #2 pow:12,13 row_sum:14 eq:15,1 sqrt:15 select:16,1,17 $eps mul:19,11 max:18,20 "
+        "div:2,21 mul:12,22",
+    ],
 )
+_l2_normalize.add_result("$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6")
 
 
-def l2_normalize(x: Tensor | float, *, eps: Tensor | float = 1e-12, axis: int = -1) -> Tensor:
+@_op
+def l2_normalize(
+    x: Tensor | float, *, eps: Tensor | float = 1e-12, axis: _Axis = -1, dim: _Axis | None = None,
+) -> Tensor:
     """Each row divided by its Euclidean length, or by eps if that is larger.
 
     Formula:
@@ -7295,4 +8808,4 @@ def l2_normalize(x: Tensor | float, *, eps: Tensor | float = 1e-12, axis: int = 
         Works along `axis`. Sums, exponentials and norms are made stable; other steps are
             computed as typed.
     """
-    return _apply_rows(_l2_normalize, axis, x, eps)[0]
+    return _apply_rows(_l2_normalize, axis, dim, x, eps)[0]

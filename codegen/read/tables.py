@@ -30,6 +30,7 @@ _OP_KEYS = {
     "domain": '{ x = "(0, inf)" }',
     "grad": '{ x = "1" }',
     "order": "2",
+    "autocast": '"float32"',
     "doc": '"What the op is for."',
 }
 _KINDS: Mapping[type, str] = {str: "text", list: "a list", dict: "a table", int: "a whole number"}
@@ -117,9 +118,17 @@ def read_op(document: Document, key: str, values: Mapping[str, Any], order: int)
         order=table.order(order),
         doc=table.get("doc", ""),
         formula=text,
+        autocast=_autocast(table),
         overrides=tuple((name, source.text) for name, source in sources.items()),
     )
     return Draft(spec, value, {name: parse(source) for name, source in sources.items()}, sound)
+
+
+def _autocast(table: Table) -> str:
+    choice = table.get("autocast", "")
+    if table.values.get("autocast") == choice and choice not in ("float32", "inputs"):
+        table.report("autocast", f'`autocast` is "float32" or "inputs", not {choice!r}')
+    return choice
 
 
 def _variables(table: Table) -> list[tuple[Variable, ...]]:

@@ -19,7 +19,7 @@ _ROWWISE = (
 _LONGEST_FORM = 120  # in a comment: the code below it has the rest
 
 
-def parameters(spec: OpSpec, annotation: str) -> list[str]:
+def parameters(spec: OpSpec, annotation: str, takes_dim: bool = False) -> list[str]:
     """Inputs, data, then keyword-only params with their defaults."""
     positional = [f"{variable.name}: {annotation}" for variable in spec.inputs + spec.data]
     keywords = [
@@ -27,7 +27,9 @@ def parameters(spec: OpSpec, annotation: str) -> list[str]:
         + ("" if param.default is None else f" = {float_literal(param.default)}")
         for param in spec.params
     ]
-    keywords += ["axis: int = -1"] * is_rowwise(spec.results)
+    if is_rowwise(spec.results):
+        takes_dim &= all(variable.name != "dim" for variable in spec.variables)
+        keywords += ["axis: _Axis = -1", *["dim: _Axis | None = None"] * takes_dim]
     return [*positional, "*", *keywords] if keywords else positional
 
 

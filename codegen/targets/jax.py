@@ -8,6 +8,7 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Op
 from .dialect import Dialect
+from .excerpt import Copy
 from .printer import OPERATORS
 from .standalone import render_module
 from .xla import FENCE, fenced
@@ -34,4 +35,6 @@ DIALECT = Dialect(
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
-    return {"jax_ops.py": render_module(ops, "jax/jax_ops.py.j2", DIALECT)}
+    entry = "standalone.jax_rows" if any(op.rows for op in ops) else "standalone.jax"
+    run_time = Copy([entry], "from jax.scipy import special; from jax.typing import ArrayLike")
+    return {"jax_ops.py": render_module(ops, "jax/jax_ops.py.j2", DIALECT, run_time)}

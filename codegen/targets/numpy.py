@@ -8,6 +8,7 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Op
 from .dialect import Dialect
+from .excerpt import Copy
 from .printer import OPERATORS
 from .standalone import render_module
 
@@ -28,4 +29,6 @@ DIALECT = Dialect(
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
-    return {"numpy_ops.py": render_module(ops, "numpy/numpy_ops.py.j2", DIALECT)}
+    entry = "standalone.numpy_rows" if any(op.rows for op in ops) else "standalone.numpy"
+    run_time = Copy([entry], "from numpy.typing import ArrayLike")
+    return {"numpy_ops.py": render_module(ops, "numpy/numpy_ops.py.j2", DIALECT, run_time)}

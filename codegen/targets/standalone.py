@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,12 +13,12 @@ from ..program import DTYPES, Op, Partial, Rows
 from . import declare, describe, rows, series
 from .dialect import Dialect, PythonPrinter
 from .environment import render_template
-from .excerpt import excerpt
+from .excerpt import Copy
 from .layout import INDENT, WIDTH, bracketed, excuse_users_text, fit, float_literal, printable, wrap
 from .names import Names, global_names, unshadow
 from .sharing import Function, Library, Variants, merged
 
-_ENGINE = "stored_partial = None"  # holds the place of the copy, which no renaming may touch
+_BUILD = '"the checksum"'  # which is known only once the rest of the file is
 
 
 @dataclass(frozen=True)
@@ -32,21 +33,20 @@ class OpCode:
         params = self.op.spec.params
         return [f'"{p.name}": {_domain(p.domain)}' for p in params if p.domain != REALS]
 
-    @property
-    def body(self) -> str:
+    def body(self, takes_dim: bool) -> str:
         """Of the op's public function."""
         names, several = [v.name for v in self.op.spec.variables], self.op.spec.returns_tuple
         if self.op.rows:
             closing = ")" if several else ")[0]"
-            return bracketed("return _apply_rows(", [self.rule, "axis", *names], closing, INDENT)
+            axes = ["axis", *["None" if "dim" in names else "dim"] * takes_dim]
+            return bracketed("return _apply_rows(", [self.rule, *axes, *names], closing, INDENT)
         opening = "return _apply_all(" if several else "return _apply("
         return bracketed(opening, [self.rule, *names], ")", INDENT)
 
 
-def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
-    """`template` lays out a run time, then the code of each op."""
-    values = {"dialect": dialect, "has_rows": any(op.rows for op in ops), "series": series}
-    values["engine"] = _ENGINE
+def render_module(ops: Sequence[Op], template: str, dialect: Dialect, run_time: Copy) -> str:
+    """`template` lays out the run time, then the code of each op."""
+    values = {"dialect": dialect, "run_time": run_time, "series": series, "build": _BUILD}
     reserved = global_names(render_template(template, codes=(), **values))
     op_names = {op.spec.name for op in ops}
     names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
@@ -66,8 +66,8 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect) -> str:
     values["functions"] = [texts[start:end] for start, end in itertools.pairwise(cuts)]
     source = render_template(template, codes=codes, declare=declare, describe=describe, **values)
     source = unshadow(source, op_names & reserved)
-    engine = excerpt("plain", "stored_partial", op_names, {"dataclass", *reserved - op_names})
-    return excuse_users_text(source.replace(INDENT + _ENGINE, engine, 1))
+    source = run_time.with_engine(source, op_names, reserved - op_names)
+    return excuse_users_text(source.replace(_BUILD, f'"{zlib.crc32(source.encode()):08x}"', 1))
 
 
 def _partial(op: Op, partial: Partial, library: Library, reserved: set[str]) -> str:

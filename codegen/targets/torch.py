@@ -1,4 +1,4 @@
-"""`torch_ops.py`: the ops on PyTorch tensors, with their own rules for both modes of autograd."""
+"""`torch_ops.py`: the ops on PyTorch tensors, as operators of `torch.library`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 from ..program import Op
 from .dialect import Dialect
+from .excerpt import Copy
 from .standalone import render_module
 
 _SAME = """abs acos asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 floor hypot
 isnan lgamma log log10 log1p log2 pow sin sqrt tan tanh trunc"""
 # Functions of the template, for what the library lacks or gets wrong.
 _OWN = "acosh atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh softplus"
-# Where those have branches, whose own slopes are not the function's.
-_SMOOTH = "acosh atanh cosh sinh"
 
 DIALECT = Dialect(
     functions={name: f"torch.{name}" for name in _SAME.split()}
@@ -25,8 +24,6 @@ DIALECT = Dialect(
         "rint": "torch.round",
         "select": "torch.where",
     },
-    differentiable={name: f"torch.{name}" for name in _SMOOTH.split()}
-    | {"stop_grad": "torch.detach"},
     module="torch",
     typed="{like}.new_full((), {number})",
     cast="to",
@@ -37,4 +34,5 @@ DIALECT = Dialect(
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
-    return {"torch_ops.py": render_module(ops, "torch/torch_ops.py.j2", DIALECT)}
+    run_time = Copy(["standalone.torch.calls"])
+    return {"torch_ops.py": render_module(ops, "torch/torch_ops.py.j2", DIALECT, run_time)}

@@ -38,6 +38,10 @@ class Snapshot:
     def __contains__(self, name: str) -> bool:
         return self._folder / name in self._files
 
+    @property
+    def has_c(self) -> bool:
+        return any(path.suffix == ".c" for path in self._files)
+
     def source(self, op: str) -> Path | None:
         """The op's C file, if the package has that target."""
         return self._folder / "c" / f"{op}.c" if f"c/{op}.c" in self else None

@@ -104,12 +104,25 @@ def test_no_compiler_at_all(source, monkeypatch, tmp_path):
         native.load(source)
 
 
-def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("files", "cpus"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"pod/cpu.max": "300000 100000", "pod/job/cpu.max": "800000 100000"}, 3),
+        ({"other/cpu.max": "100000 100000"}, 64),
+        ({"cpu/old/cpu.cfs_quota_us": "400000", "cpu/old/cpu.cfs_period_us": "100000"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path, files, cpus):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(runtime, "_CPU_QUOTA", tmp_path / "cpu.max")
-    for text, cpus in [("150000 100000\n", 2), ("max 100000\n", 64)]:
-        (tmp_path / "cpu.max").write_text(text)
-        assert runtime.usable_cpus() == cpus
+    monkeypatch.setattr(runtime, "_GROUPS", tmp_path)
+    monkeypatch.setattr(runtime, "_OWN_GROUPS", tmp_path / "own")
+    for name, text in (files | {"own": "2:memory:/other\n1:cpu,cpuacct:/old\n0::/pod/job"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert runtime.usable_cpus() == cpus
 
 
 def test_the_cache_folder(monkeypatch, tmp_path):

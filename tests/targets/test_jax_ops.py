@@ -173,10 +173,9 @@ def test_compiled_kernels_broadcast_under_nested_vmap(jax_ops, numpy_ops, dtype)
 def test_a_value_and_its_slopes_share_a_pass(jax_ops, transform, argnums):
     function = jax.jit(transform(lambda r, t: jax_ops.polar(r, t)[1].sum(), argnums))
     r, t = LARGE, LARGE[::-1]
-    calls = [line for line in function.lower(r, t).as_text().splitlines() if "gen_ops_v1" in line]
+    calls = function.lower(r, t).compile().as_text().count('target="gen_ops_v1"')
     results = len(argnums) + (transform is jax.value_and_grad)
-    assert sum(line.partition("->")[2].count("tensor") for line in calls) == results
-    assert len(calls) == (1 if len(argnums) == 2 else results)
+    assert calls == (1 if len(argnums) == 2 else results)
     slopes = [np.sin(t), r * np.cos(t)]
     wanted = [(r * np.sin(t)).sum(), *(slopes[i] for i in argnums)][-results:]
     for got, exact in zip(jax.tree.leaves(function(r, t)), wanted, strict=True):

@@ -137,7 +137,7 @@ def test_an_atom_is_written_once_and_called(tmp_path, target, is_a_partial):
         code = texts["c/f.h"]
         got = [native.load(tmp_path / "c/f.c").ufunc(name)(x, y) for name in ("d0", "d1")]
     else:
-        code = texts[f"{target}_ops.py"].partition("return functools.cache(stored_partial)")[2]
+        code = texts[f"{target}_ops.py"].partition("_SPELLINGS.update(")[2]
         asarray = pytest.importorskip(target.replace("jax", "jax.numpy")).asarray
         rule = runpy.run_path(f"{tmp_path}/{target}_ops.py")["_RULES"]["f"]
         got = [rule.partial(0, (i,), [asarray(x), asarray(y)]) for i in (0, 1)]

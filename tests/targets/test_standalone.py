@@ -84,7 +84,8 @@ print(float({THIRD_DERIVATIVE[library].format("sine")}))
 def test_a_missing_compiler_is_a_warning(package, library, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.warns(UserWarning, match="without compiled kernels.*no-such-compiler"):
-        assert module_of(package, library)._library.__wrapped__("sine") is None
+        binding = {"torch": "tensors", "jax": "xla"}[library]
+        assert module_of(package, library)._load.__wrapped__(binding, "sine") is None
 
 
 def test_users_names_clash_with_nothing(generate, library):

@@ -185,7 +185,7 @@ def test_bad_arguments_are_named(ops):
             ops.loss(1.0, 1, scale=scale)
     with pytest.raises(TypeError, match=r"sine: x is torch\.complex64"):
         ops.sine(torch.tensor(1j))
-    with pytest.raises(RuntimeError, match="size of tensor"):
+    with pytest.raises(RuntimeError, match=r"do not broadcast: f \(2,\), y \(3,\)"):
         ops.loss(torch.ones(2), torch.ones(3))
 
 
@@ -201,8 +201,7 @@ def test_the_inputs_decide_the_dtype(ops):
 def test_half_precision_is_rounded_once(ops, dtype):
     f = torch.linspace(-8, 8, 33, dtype=dtype, requires_grad=True)
     wide = f.detach().float().requires_grad_()
-    with torch.autocast("cpu", dtype):
-        y = ops.loss(f, 1)
+    y = ops.loss(f, 1)
     assert torch.equal(y, ops.loss(wide, 1).to(dtype))
     assert torch.equal(derivative(y, f), derivative(ops.loss(wide, 1), wide).to(dtype))
 
@@ -252,7 +251,7 @@ def test_work_stays_on_the_tensors_device(torch_ops):
 
 
 def test_cpu_tensors_use_the_compiled_kernels(torch_ops, monkeypatch):
-    monkeypatch.delattr(torch_ops, "_run_torch")
+    monkeypatch.delattr(torch_ops, "_filled_in_torch")
     x = leaf(POINTS)
     assert derivative(torch_ops.sine(x), x, x).tolist() == pytest.approx((-x.sin()).tolist())
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from .call import Call, kind_of
 
@@ -32,8 +32,9 @@ def rowwise(call: Call, arguments: Sequence[Any]) -> Sequence[Any]:
     like = arguments[0]
     if kind_of(like) != "frames":
         return call(*map(_values, arguments))
-    others = list(like.axes)
-    along = others.pop(normalize_axis_index(call.axis, like.ndim, call.name))
+    axes = normalize_axis_tuple(call.axis, like.ndim, call.name)
+    others = [labels for axis, labels in enumerate(like.axes) if axis not in axes]
+    along = like.axes[max(axes, default=0)]
     aligned = list(arguments)
     for position, argument in enumerate(arguments):
         if isinstance(argument, pd.Series):

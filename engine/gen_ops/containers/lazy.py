@@ -9,6 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from .call import Call, kind_of
 
@@ -38,16 +39,16 @@ def rowwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
     arguments = [_as_dask(call, argument) for argument in arguments]
     samples = call(*(0 if i in call.labels else _miniature(a) for i, a in enumerate(arguments)))
     axes = tuple(range(max(np.ndim(a) for i, a in enumerate(arguments) if i not in call.labels)))
-    axis = axes[call.axis]
-    others = axes[:axis] + axes[axis + 1 :]
+    along = normalize_axis_tuple(call.axis, len(axes))
+    others = tuple(axis for axis in axes if axis not in along)
     indexed: list[Any] = []
     for position, argument in enumerate(arguments):
         own = None
         if isinstance(argument, da.Array):
-            among = others if position in call.labels else (axis,) if argument.ndim == 1 else axes
+            lies_along = argument.ndim == len(along) == 1
+            among = others if position in call.labels else along if lies_along else axes
             own = among[len(among) - argument.ndim :]
-            if axis in own:
-                argument = argument.rechunk({own.index(axis): -1})
+            argument = argument.rechunk({own.index(axis): -1 for axis in along if axis in own})
         indexed += argument, own
     joint = da.blockwise(call, axes, *indexed, meta=np.empty((0,) * len(axes)), token=call.name)
     results = []
@@ -58,8 +59,9 @@ def rowwise(call: Call, arguments: Sequence[Any]) -> list[Any]:
     return results
 
 
-def _reduced(along_axis: Sequence[Sequence[Any]], position: int) -> Any:
-    [results] = along_axis  # Dask lists the chunks of an axis that is dropped
+def _reduced(results: Any, position: int) -> Any:
+    while isinstance(results, list):  # Dask lists the chunks of each axis that is dropped
+        [results] = results
     return results[position]
 
 

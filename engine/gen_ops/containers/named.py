@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import xarray as xr
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from .call import Call, kind_of
 
@@ -26,23 +26,23 @@ def elementwise(call: Call, arguments: Sequence[Any]) -> Sequence[Any]:
 
 
 def rowwise(call: Call, arguments: Sequence[Any]) -> Sequence[Any]:
-    """The first argument sets the dimensions and coordinates, and `axis` may name a dimension."""
+    """The first argument sets the dimensions and coordinates, and `axis` may name dimensions."""
     _refuse_pandas(call, arguments)
     if any(kind_of(a) == "named" and not isinstance(a, xr.DataArray) for a in arguments):
         raise TypeError(f"{call.name} is row-wise and takes DataArrays: use Dataset.map")
     like = arguments[0]
     if not isinstance(like, xr.DataArray):
         return call(*(a.data if isinstance(a, xr.DataArray) else a for a in arguments))
-    if isinstance(call.axis, str):
-        call = replace(call, axis=like.get_axis_num(call.axis))
-    along = like.dims[normalize_axis_index(call.axis, like.ndim, call.name)]
-    others = [dim for dim in like.dims if dim != along]
+    named = call.axis if isinstance(call.axis, tuple | list) else [call.axis]
+    call = replace(call, axis=[like.get_axis_num(a) if isinstance(a, str) else a for a in named])
+    along = {like.dims[axis] for axis in normalize_axis_tuple(call.axis, like.ndim, call.name)}
+    others = [dim for dim in like.dims if dim not in along]
     bare = list(arguments)
     for position, argument in enumerate(arguments):
         if isinstance(argument, xr.DataArray):
             dims = others if position in call.labels else like.dims
             bare[position] = argument.reindex_like(like, copy=False).variable.set_dims(dims).data
-    coords = {name: coord for name, coord in like.coords.items() if along not in coord.dims}
+    coords = {name: coord for name, coord in like.coords.items() if along.isdisjoint(coord.dims)}
     return [
         like.copy(deep=False, data=result)
         if result.ndim >= like.ndim

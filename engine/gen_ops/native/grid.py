@@ -19,8 +19,7 @@ def run_large(ufunc: np.ufunc, kernels: Sequence[int], heads: int, arrays: Seque
     iterator: Any = np.nditer([*arrays, *[None] * ufunc.nout], ["zerosize_ok"])
     views, results = tuple(iterator.itviews), iterator.operands[ufunc.nin :]
     words = request(kernels[arrays[0].itemsize == 8], heads)
-    if not runtime().gen_ops_run_grid(words, ctypes.py_object(views)):
-        return ufunc(*arrays, out=results)
+    runtime().gen_ops_run_grid(words, ctypes.py_object(views))
     return results if len(results) > 1 else results[0]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import hashlib
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,16 @@ class Library:
         self._ufuncs: dict[tuple[str, int], np.ufunc] = {}
         self.shared = self._compiler.load(self._sources, ["-DGEN_OPS_WITHOUT_CHAINS"])
 
+    @property
+    def name(self) -> str:
+        """That of the op."""
+        return self._path.stem
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Of its sources, so it is the same on any machine."""
+        return hashlib.sha256(b"".join(self._sources.texts.values())).hexdigest()
+
     def descriptors(self, name: str) -> ctypes.Array[Descriptor]:
         """The float32 and the float64 kernel, as `gen_ops_run` takes them."""
         if found := _find(self.shared, name) or _find(self._deferred, name):
@@ -113,9 +124,9 @@ class Library:
         kernels = self.descriptors(name)
         inputs, outputs = heads + kernels[0].variables, kernels[0].results
         if inputs + outputs > _MAX_OPERANDS:
-            raise Unavailable(f"{self._path.stem} has more operands than a NumPy ufunc can take")
+            raise Unavailable(f"{self.name} has more operands than a NumPy ufunc can take")
         loop = address(f"gen_ops_numpy_loop_{heads}")
-        return make_ufunc(f"{self._path.stem}_{name}", loop, self._addresses(name), inputs, outputs)
+        return make_ufunc(f"{self.name}_{name}", loop, self._addresses(name), inputs, outputs)
 
     def _addresses(self, name: str) -> list[int]:
         return [ctypes.addressof(kernel) for kernel in self.descriptors(name)]

@@ -61,7 +61,7 @@ class RowKernel:
         self._zeros = [i for i, kind in enumerate(kinds) if kind == "0"]
         self._cost: int = pair[0].cost
         self._run = runtime().gen_ops_run_rows
-        self._plan = functools.lru_cache(_PLANS)(self._make_plan)
+        self.plan = functools.lru_cache(_PLANS)(self._make_plan)
 
     def __call__(
         self,
@@ -70,7 +70,7 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        words, shapes, in_pieces, is_large = self._plan(dtype.itemsize, shape, *wanted)
+        words, shapes, in_pieces, is_large = self.plan(dtype.itemsize, shape, *wanted)
         allocate: Any = _recycled if is_large else _empty
         results = []
         for size in shapes:

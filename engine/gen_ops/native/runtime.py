@@ -7,7 +7,8 @@ import math
 import os
 import struct
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,7 +20,7 @@ T = TypeVar("T")
 SOURCES = Path(__file__).with_name("src")
 _LAYOUT = id(None), tuple.__basicsize__, object.__basicsize__  # `python_layout` of `src/strided.h`
 _DEFAULT_SPARE_MB = 512
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _INT_MAX = 2**31 - 1
 _loaded: dict[str, ctypes.CDLL] = {}
 
@@ -29,7 +30,12 @@ def runtime() -> ctypes.CDLL:
     if not _loaded:
         sources = Sources.read(*sorted(SOURCES.glob("*.c")))
         library = Compiler.find().load(sources, ["-O3", "-pthread"])
-        library.gen_ops_set_threads(_setting("GEN_OPS_NUM_THREADS", usable_cpus(), least=1))
+        chosen = _setting("GEN_OPS_NUM_THREADS", 0, least=1)
+        library.gen_ops_set_threads(chosen or usable_cpus())
+        # OpenMP's setting lists a count for each level of nesting.
+        openmp = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        if not chosen and openmp.isdecimal() and int(openmp):
+            library.gen_ops_set_usual_threads(min(int(openmp), _INT_MAX))
         spare = _setting("GEN_OPS_SPARE_MB", _DEFAULT_SPARE_MB, least=0)
         library.gen_ops_set_spare_bytes(ctypes.c_size_t(spare << 20))
         _loaded.setdefault("runtime", library)
@@ -66,11 +72,23 @@ def usable_cpus() -> int:
     count = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    try:
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-    except (OSError, ValueError):  # no control group, or "max"
-        return count
-    return min(count, math.ceil(quota / period))
+    return min([count, *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    """Those of this process's control group and of each one above it, in both cgroup versions."""
+    groups = ["/"]
+    with suppress(OSError):
+        lines = (line.split(":", 2) for line in _OWN_GROUPS.read_text().splitlines())
+        groups += [path for _, kinds, path in lines if not kinds or "cpu" in kinds.split(",")]
+    paths = [Path(group.lstrip("/")) for group in groups]
+    for group in {above for path in paths for above in (path, *path.parents)}:
+        old = [_GROUPS / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")]
+        for files in ([_GROUPS / group / "cpu.max"], old):
+            with suppress(OSError, ValueError):  # no such group, or "max"
+                quota, period = map(int, " ".join(file.read_text() for file in files).split())
+                if quota > 0:
+                    yield math.ceil(quota / period)
 
 
 def _setting(variable: str, default: int, least: int) -> int:

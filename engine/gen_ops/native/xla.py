@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -14,13 +15,14 @@ import numpy as np
 
 from ..symbolic import naming
 from ..symbolic.naming import Wrt
-from .compiler import Compiler, Sources
-from .library import Descriptor, Library
+from .compiler import Compiler, Sources, Unavailable
+from .library import Library
 from .runtime import SOURCES, address
 
 _TARGET = "gen_ops_v1"
 _LEAST_COST = 20  # below this, XLA gains more by fusing the steps with their neighbours
 _MOST_OPERANDS = 64
+_packages: list[Callable[[str], Kernels | None]] = []
 
 
 class Kernels:
@@ -59,25 +61,50 @@ class Kernels:
             return None
         operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
         call: Any = jax.ffi.ffi_call(_TARGET, [jax.typeof(views[0])] * descriptor.results)
-        results = call(*operands, kernel=self._id(name, descriptor))
+        size = descriptor.item_size
+        # The label tells a process that loads this program where to look for the kernel.
+        label = f"{self._library.name} {self._library.digest[:16]} {name} {size}"
+        results = call(*operands, kernel=np.uint64(self.register(label)), label=label)
         return results if len(results) > 1 else results[0]
 
-    def _id(self, name: str, descriptor: Descriptor) -> np.uint64:
-        # A library's file is named by a hash of its source.
-        words = f"{self._library.shared._name} {name} {descriptor.item_size}"
-        kernel = int.from_bytes(hashlib.sha256(words.encode()).digest()[:7])
+    def register(self, label: str) -> int:
+        """The id by which the handler now knows that kernel, or 0 if it is another library's."""
+        _, digest, name, size = label.split()
+        if not self._library.digest.startswith(digest):
+            return 0
+        kernel = int.from_bytes(hashlib.sha256(label.encode()).digest()[:7])
         if kernel not in self._registered:
+            descriptor = self._library.descriptors(name)[size == "8"]
             arguments = ctypes.byref(descriptor), ctypes.c_void_p(address("gen_ops_run"))
             if not self._handler.gen_ops_xla_register(ctypes.c_uint64(kernel), *arguments):
                 raise MemoryError
             self._registered.add(kernel)
-        return np.uint64(kernel)
+        return kernel
+
+
+def serve(kernels: Callable[[str], Kernels | None]) -> None:
+    """Let programs that another process compiled call a package's kernels, which load on demand."""
+    with suppress(Unavailable):  # the first large call warns of it
+        _handler()
+        _packages.append(kernels)
+
+
+def _find(text: int, length: int) -> None:
+    """The handler calls this, from any thread, for a kernel that it does not know."""
+    label = ctypes.string_at(text, length).decode()
+    for package in _packages:
+        if (kernels := package(label.split()[0])) and kernels.register(label):
+            return
+
+
+_FIND = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(_find)
 
 
 @functools.cache
 def _handler() -> ctypes.CDLL:
     flags = [f"-I{jax.ffi.include_dir()}", f"-DJAX_VERSION={jax.__version__}"]  # for the cache key
     handler = Compiler.find().load(Sources.read(SOURCES / "xla" / "handler.c"), flags)
-    capsule = jax.ffi.pycapsule(handler.gen_ops_xla_handler)  # type: ignore[no-untyped-call]
+    handler.gen_ops_xla_on_miss(_FIND)
+    capsule = jax.ffi.pycapsule(handler.gen_ops_xla_handler)
     jax.ffi.register_ffi_target(_TARGET, capsule)
     return handler

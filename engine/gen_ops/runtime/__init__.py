@@ -3,6 +3,7 @@
 from math import inf
 
 from ..core.tensor import Operand
+from ..standalone.layout import _Axis as Axis
 from ..symbolic.domain import FiniteSet, Interval
 from .definition import Result, RowResult
 from .op import Op
@@ -11,6 +12,7 @@ from .row_op import RowOp
 
 __all__ = [
     "Arguments",
+    "Axis",
     "FiniteSet",
     "Interval",
     "Op",

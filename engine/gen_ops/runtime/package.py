@@ -17,7 +17,7 @@ P = ParamSpec("P")
 Arguments: TypeAlias = Sequence[Any]
 
 # What the generator writes today. Raise it when packages begin to need something new from here.
-FORMAT = 2
+FORMAT = 3
 
 
 class Package:

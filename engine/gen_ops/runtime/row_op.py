@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from ..containers import Unwrapping
 from ..containers.call import PLAIN, outermost
 from ..core.arrays import Shape
-from ..core.shapes import reshape, transpose
 from ..core.tensor import Tensor
+from ..standalone.layout import _axes_of, _Layout
+from ..standalone.rows import _RowRule
 from ..symbolic import naming
 from . import arguments as prepare
 from .definition import RowResult
 from .op import BaseOp, P
-from .row_layout import Layout, check_label, integers, lay_out
+from .row_layout import check_labels, integers, rule_of
+from .row_plain import plain_kernel
 from .row_rule import RowKernel, Stage
 
 _PLANS = 64
@@ -35,14 +37,17 @@ class RowOp(BaseOp[P]):
         *arguments, axis = bound
         if not PLAIN.issuperset(map(type, arguments)) and outermost(arguments) and axis is not None:
             counts = len(self.inputs), len(self._results)
-            call = Unwrapping(self.__name__, self._evaluate, *counts, axis, self._roles[0])
+            call = Unwrapping(
+                self.__name__, self._evaluate, *counts, axis, tuple(self._rule.labels)
+            )
             results = call(*arguments)
         else:
             results = self._evaluate(axis, *arguments)
         return results if self._definition.returns_tuple else results[0]
 
-    def _evaluate(self, axis: int, *arguments: Any) -> tuple[Any, ...]:
-        labels, operands = self._roles[0], [*arguments]
+    def _evaluate(self, axis: Any, *arguments: Any) -> tuple[Any, ...]:
+        rule, operands = self._rule, [*arguments]
+        labels = rule.labels
         for position in labels:
             operands[position] = 0
         if arrays := self._ready.arrays(operands):
@@ -52,20 +57,17 @@ class RowOp(BaseOp[P]):
             arrays, operands, dtype = self._converted(operands, arguments)
         for position in labels:
             arrays[position] = integers(self._definition, position, arguments[position])
-        shapes = [operator.index(axis)]
+        shapes: list[Any] = [(axis,) if type(axis) is int else _axes_of(self.__name__, axis)]
         for array in arrays:
             shapes.append(array.shape)
-        layout, wanted, is_plain = self._plan(*shapes)
+        layout, wanted, moved, is_plain = self._plan(*shapes)
         shape, stage = layout.shape, self._stage
-        for position in layout.numbers:  # a Tensor may hold a NumPy scalar
-            arrays[position] = _asarray(arrays[position])
-        for position in labels:
-            check_label(self._definition, position, arrays[position], shape[-1])
-            arrays[position] = arrays[position][..., None]
-        for position, padded, order in layout.moves:
-            arrays[position] = arrays[position].reshape(padded).transpose(order)
-            if operands and position < len(self.inputs):
-                operands[position] = _moved(operands[position], padded, order)
+        for position in moved:  # a Tensor may hold a NumPy scalar
+            arrays[position] = layout.line_up(np, position, _asarray(arrays[position]))
+            if operands and position < len(self.inputs) and isinstance(operands[position], Tensor):
+                operands[position] = layout.line_up(np, position, operands[position])
+        if labels:
+            check_labels(rule, arrays, shape[-1])
         if operands and self._is_one_a_row and dtype is arrays[0].dtype:
             return (stage.one_a_row(operands, arrays, shape),)
         if operands:
@@ -73,19 +75,25 @@ class RowOp(BaseOp[P]):
         else:
             results = list(stage.kernel(arrays, arrays[0].dtype, shape, wanted))
         if not is_plain or dtype is not arrays[0].dtype:
-            for i, result in enumerate(self._results):
-                results[i] = _restored(results[i], result, layout, dtype)
+            for i, result in enumerate(results):
+                results[i] = _as_dtype(layout.put_back(np, len(arrays) + i, result), dtype)
         return tuple(results)
 
     @functools.cached_property
-    def _plan(self) -> Callable[..., tuple[Layout, Sequence[Shape], bool]]:
-        """For an axis and shapes: the layout, the results' shapes, and whether those can stay."""
+    def _plan(self) -> Callable[..., tuple[_Layout, Sequence[Shape], Sequence[int], bool]]:
+        """For axes and shapes: the layout, the kernel's results' shapes, the arguments that are
+        not ready, and whether the results are."""
 
         @functools.lru_cache(_PLANS)
-        def plan(axis: int, *shapes: Shape) -> tuple[Layout, Sequence[Shape], bool]:
-            layout = lay_out(self.__name__, self._definition.variables, shapes, *self._roles, axis)
-            is_plain = not layout.restore and all(_is_row(r, layout) for r in self._results)
-            return layout, [layout.shape] * len(self._results), is_plain
+        def plan(axes: Shape, *shapes: Shape) -> Any:
+            ndim = max(len(s) for i, s in enumerate(shapes) if i not in self._rule.labels)
+            for axis in axes if ndim else ():
+                normalize_axis_index(axis, ndim, self.__name__)  # for NumPy's own error
+            layout = self._rule.lay_out(shapes, axes)
+            ready = [layout.is_last and s and not layout.dropped[i] for i, s in enumerate(shapes)]
+            moved = [i for i, is_ready in enumerate(ready) if not is_ready]
+            is_plain = layout.is_last and not any(layout.dropped[len(shapes) :])
+            return layout, [layout.shape] * len(self._results), moved, is_plain
 
         return plan
 
@@ -106,7 +114,9 @@ class RowOp(BaseOp[P]):
     def __signature__(self) -> inspect.Signature:
         signature = super().__signature__
         *others, axis = signature.parameters.values()
-        return signature.replace(parameters=[*others, axis.replace(annotation=int)])
+        return signature.replace(
+            parameters=[*others, axis.replace(annotation=int | tuple[int, ...])]
+        )
 
     def _converted(
         self, operands: Sequence[Any], arguments: Sequence[Any]
@@ -121,10 +131,8 @@ class RowOp(BaseOp[P]):
         return [tensor._data for tensor in tensors], tensors, dtype
 
     @functools.cached_property
-    def _roles(self) -> tuple[tuple[int, ...], int]:
-        """The positions of the labels, and of the first param."""
-        names = self._definition.variables
-        return tuple(map(names.index, self.labels)), len(names) - len(self._definition.params)
+    def _rule(self) -> _RowRule:
+        return rule_of(self._definition)
 
     @functools.cached_property
     def _results(self) -> Sequence[RowResult]:
@@ -143,29 +151,10 @@ class RowOp(BaseOp[P]):
     def _kernel(self, order: int) -> RowKernel:
         if order <= self.order:
             return self._backend.row_kernel(naming.row_kernel(order))
-        from .row_plain import plain_kernel
-
-        return plain_kernel(self._definition, order)
+        return plain_kernel(self._rule, order)
 
 
-def _moved(operand: Any, shape: Shape, order: Shape) -> Any:
-    return transpose(reshape(operand, shape), order) if isinstance(operand, Tensor) else operand
-
-
-def _is_row(result: RowResult, layout: Layout) -> bool:
-    """Whether, in this call, something that it reads outside reductions varies along the row."""
-    length = layout.shape[-1]
-    return any(not length or layout.shapes[i][-1:] == (length,) for i in result.spread_by)
-
-
-def _restored(data: Any, result: RowResult, layout: Layout, dtype: np.dtype[Any]) -> Any:
-    """A kernel's result with its row back in place, or without one if it is one number a row."""
-    if not result.spread_by:
-        data = data.reshape(layout.shape[:-1])
-    elif not _is_row(result, layout):
-        data = data[..., 0]
-    elif layout.restore:
-        data = data.transpose(layout.restore)
+def _as_dtype(data: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(data, Tensor):
         return data if data._data.dtype is dtype else data.astype(dtype)
     return prepare.cast(data, dtype)[()]

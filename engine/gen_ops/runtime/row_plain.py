@@ -2,63 +2,36 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Shape
-from ..symbolic.evaluate import Steps, expanded
-from ..symbolic.expr import loads
-from ..symbolic.rows import LENGTH, Levels, Stage, computed, mark
-from .definition import Definition
+from ..standalone.rows import _RowRule
 from .row_rule import RowKernel
 
 
-def plain_kernel(definition: Definition, order: int) -> RowKernel:
-    per_row = frozenset([*definition.labels, *definition.params])
-    results = tuple(loads(result.stable) for result in definition.results)
-    reduced = tuple(not result.spread_by for result in definition.results)
-    stage = Stage(definition.variables, definition.inputs, per_row, results, reduced)
+def plain_kernel(rule: _RowRule, order: int) -> RowKernel:
+    names, moving, graphs = list(rule.variables), list(rule.inputs), rule.graphs(rule.stable)
+    per_row = {name for name, one in zip(names, rule.per_row, strict=False) if one}
+    reduced = rule.per_row[len(names) :]
     for _ in range(order):
-        stage = stage.backward()
-    roots = [expanded(root) for root in computed(stage.results, Levels(stage.per_row))]
-    return functools.partial(_run, stage._replace(results=tuple(roots)), definition.labels)
+        heads = [f"_head{len(names) + i}" for i in range(len(reduced))]
+        per_row = per_row | {head for head, one in zip(heads, reduced, strict=True) if one}
+        graphs = graphs.backward(dict(enumerate(heads)), moving, per_row)
+        names, moving, reduced = names + heads, moving + heads, [n in per_row for n in moving]
 
+    def run(
+        operands: Sequence[Any], dtype: np.dtype[Any], shape: Shape, wanted: Sequence[Shape | None]
+    ) -> list[Any]:
+        named = dict(zip(names, operands, strict=True))
+        chosen = [i for i, target in enumerate(wanted) if target is not None]
+        results: list[Any] = [None] * len(wanted)
+        with np.errstate(all="ignore"):
+            found = graphs.only(chosen).evaluate(named.get, operands[0], shape[-1], rule.arrays)
+            for i, value in zip(chosen, found, strict=True):
+                results[i] = np.full((*shape[:-1], 1) if reduced[i] else shape, value, dtype)
+        return results
 
-def _run(
-    stage: Stage,
-    labels: Sequence[str],
-    operands: Sequence[Any],
-    dtype: np.dtype[Any],
-    shape: Shape,
-    wanted: Sequence[Shape | None],
-) -> list[Any]:
-    length = shape[-1]
-    arrays: dict[str, Any] = {LENGTH.name: np.float64(length)}
-    for name, operand in zip(stage.operands, operands, strict=True):
-        wide = operand.astype(np.float64)  # a high derivative needs the spare digits
-        is_row = name not in stage.per_row
-        arrays[name] = np.broadcast_to(wide, (*wide.shape[:-1], length)) if is_row else wide
-    arrays |= {mark(label).name: arrays[label] == np.arange(length) for label in labels}
-    chosen = [
-        root for root, target in zip(stage.results, wanted, strict=True) if target is not None
-    ]
-    with np.errstate(all="ignore"):
-        found = Steps(chosen).run(arrays, row_sum=_row_sum, row_max=_row_max, row_peak=_row_max)
-        values = dict(zip(chosen, found, strict=True))
-        return [
-            None
-            if target is None
-            else np.full((*shape[:-1], 1) if reduced else shape, values[root], dtype)
-            for root, reduced, target in zip(stage.results, stage.reduced, wanted, strict=True)
-        ]
-
-
-def _row_sum(x: Any) -> Any:
-    return np.ascontiguousarray(x).sum(-1, keepdims=True)
-
-
-def _row_max(x: Any) -> Any:
-    return np.max(x, -1, keepdims=True, initial=-np.inf)
+    return run

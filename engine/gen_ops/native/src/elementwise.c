@@ -4,9 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "runtime.h"
+#include "drivers.h"
 #include "stream.h"
-#include "strided.h"
 
 enum {
     HEADS = 2,
@@ -24,8 +23,9 @@ typedef struct {
     const gen_ops_kernel *kernel;
     int first_hoisted, first_result, first_flag, arrays;
     int group; /* in elements */
-    char *data[MAX_ARRAYS]; /* null for hoisted values and flags */
+    char *data[MAX_ARRAYS]; /* null for hoisted values, flags and unwanted results */
     ptrdiff_t steps[MAX_ARRAYS];
+    char stored[MAX_ARRAYS];
     bool direct[MAX_ARRAYS]; /* the loop may use the operand where it lies */
     bool uniform_params;
     bool more_heads; /* than the loop multiplies by */
@@ -103,10 +103,12 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
     for (int a = 0; a < p->arrays; a++) {
         arrays[a] = scratch + a * block * size;
         if (a >= p->first_hoisted) continue;
-        if (!p->data[a])
+        if (!p->data[a]) {
             arrays[a] = ones(size);
-        else if (padded || p->steps[a] == 0)
-            fill(arrays[a], p->data[a] + begin * p->steps[a], block, size);
+        } else if (padded || p->steps[a] == 0) {
+            load(arrays[a], p->data[a] + begin * p->steps[a], 0, 1, size, p->stored[a]);
+            fill(arrays[a], arrays[a], block, size);
+        }
     }
     if (kernel->hoist && (p->uniform_params || padded)) {
         kernel->hoist(0, arrays);
@@ -122,7 +124,7 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
             if (p->direct[a] && !padded)
                 arrays[a] = first;
             else if (a < p->first_hoisted && p->steps[a] != 0)
-                copy(arrays[a], size, first, p->steps[a], n, size);
+                load(arrays[a], first, p->steps[a], n, size, p->stored[a]);
         }
         if (kernel->hoist && !p->uniform_params)
             for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
@@ -130,8 +132,9 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         for (int a = p->first_result; a < p->first_flag; a++)
             if (p->streamed)
                 stream(p->data[a] + begin * size, arrays[a], n * size);
-            else if (!p->direct[a] || padded)
-                copy(p->data[a] + begin * p->steps[a], p->steps[a], arrays[a], size, n, size);
+            else if (p->data[a] && (!p->direct[a] || padded))
+                store(p->data[a] + begin * p->steps[a], p->steps[a], arrays[a], n, size,
+                      p->stored[a]);
     }
 }
 
@@ -158,7 +161,7 @@ static bool overlap(const plan *p, int a, int b, ptrdiff_t count) {
 static void find_aliases(plan *p, ptrdiff_t count) {
     for (int out = p->first_result; out < p->first_flag; out++)
         for (int in = 0; in < p->first_hoisted; in++) {
-            if (!p->data[in] || !overlap(p, in, out, count)) continue;
+            if (!p->data[in] || !p->data[out] || !overlap(p, in, out, count)) continue;
             p->direct[out] = false; /* rare elements need their inputs a second time */
             p->ordered |= p->data[in] != p->data[out] || p->steps[in] != p->steps[out];
             p->recurrent |= p->data[in] + p->steps[in] == p->data[out];
@@ -178,8 +181,8 @@ ptrdiff_t gen_ops_grain(const gen_ops_kernel *kernel, int heads, ptrdiff_t count
     return round_up(PIECE_WORK / work + 1 + count / MOST_PIECES, BLOCK_BYTES / kernel->item_size);
 }
 
-void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
-                 const ptrdiff_t *steps) {
+void gen_ops_run_stored(const gen_ops_kernel *kernel, int heads, ptrdiff_t count,
+                        char *const *operands, const ptrdiff_t *steps, const char *stored) {
     const int size = kernel->item_size;
     plan p;
     p.kernel = kernel;
@@ -196,7 +199,8 @@ void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char 
         bool given = a < heads || (a >= HEADS && a < p.first_hoisted) || a >= p.first_result;
         p.data[a] = given ? *operands++ : NULL;
         p.steps[a] = given ? *steps++ : 0;
-        p.direct[a] = p.steps[a] == size;
+        p.stored[a] = given && stored ? *stored++ : AS_COMPUTED;
+        p.direct[a] = p.steps[a] == size && p.stored[a] == AS_COMPUTED;
     }
     for (int a = p.first_hoisted - kernel->params; a < p.first_hoisted; a++)
         p.uniform_params &= p.steps[a] == 0;
@@ -211,6 +215,11 @@ void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char 
         if (worth_streaming(count * size)) stream_results(&p);
         gen_ops_parallel(run_piece, &p, p.skew + count, gen_ops_grain(kernel, heads, count));
     }
+}
+
+void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
+                 const ptrdiff_t *steps) {
+    gen_ops_run_stored(kernel, heads, count, operands, steps, NULL);
 }
 
 /* NumPy's inner loops, by number of head gradients. `kernel` is the ufunc's `data` pointer. */

@@ -3,8 +3,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "runtime.h"
-#include "strided.h"
+#include "drivers.h"
 
 enum {
     MAX_OPERANDS = 64,
@@ -15,9 +14,11 @@ enum {
 typedef struct {
     const gen_ops_kernel *kernel;
     int heads, count;
-    const array *arrays[MAX_OPERANDS]; /* of one shape */
-    bool flat[MAX_OPERANDS];           /* one stride leads from each element to the next */
-    int uneven;                        /* how many are not */
+    const array *const *arrays; /* of one shape */
+    const char *stored;
+    bool flat[MAX_OPERANDS]; /* one stride leads from each element to the next */
+    int uneven;              /* how many are not */
+    bool joined;
 } grid;
 
 static char *element(const array *a, ptrdiff_t index) {
@@ -54,8 +55,8 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     const grid *g = context;
     const int size = g->kernel->item_size, last = g->arrays[0]->ndim - 1;
     const ptrdiff_t length = g->arrays[0]->shape[last];
-    const bool joined = length * size < LONG_ROW_BYTES;
-    const int share = SCRATCH_BYTES / g->uneven / GEN_OPS_GROUP_BYTES * GEN_OPS_GROUP_BYTES;
+    const bool joined = g->joined;
+    const int share = joined ? SCRATCH_BYTES / g->uneven & -GEN_OPS_GROUP_BYTES : 0;
     _Alignas(CACHE_LINE) char scratch[SCRATCH_BYTES];
     char *operands[MAX_OPERANDS];
     ptrdiff_t steps[MAX_OPERANDS];
@@ -65,17 +66,36 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
         char *spare = scratch;
         for (int a = 0; a < g->count; a++) {
             if (joined && !g->flat[a]) {
-                gather(spare, g->arrays[a], begin, begin + n, size);
+                steps[a] = g->stored && g->stored[a] ? 2 : size;
+                gather(spare, g->arrays[a], begin, begin + n, steps[a]);
                 operands[a] = spare;
-                steps[a] = size;
                 spare += share;
             } else {
                 operands[a] = element(g->arrays[a], begin);
                 steps[a] = g->arrays[a]->strides[last];
             }
         }
-        gen_ops_run(g->kernel, g->heads, n, operands, steps);
+        gen_ops_run_stored(g->kernel, g->heads, n, operands, steps, g->stored);
     }
+}
+
+void gen_ops_run_arrays(const gen_ops_kernel *kernel, int heads, const array *const *arrays,
+                        const char *stored) {
+    grid g = {.kernel = kernel, .heads = heads, .arrays = arrays, .stored = stored};
+    g.count = heads + kernel->variables + kernel->results;
+    g.joined = arrays[0]->shape[arrays[0]->ndim - 1] * kernel->item_size < LONG_ROW_BYTES;
+    for (int a = 0; a < g.count; a++) {
+        g.flat[a] = is_flat(arrays[a]);
+        g.uneven += !g.flat[a];
+        g.joined &= g.flat[a] || a < heads + kernel->variables;
+    }
+    g.joined &= g.uneven > 0;
+    ptrdiff_t count = 1;
+    for (int axis = 0; axis < arrays[0]->ndim; axis++) count *= arrays[0]->shape[axis];
+    if (arrays[0]->ndim == 1)
+        run_piece(&g, 0, count); /* one run, which shares itself out */
+    else
+        gen_ops_parallel(run_piece, &g, count, gen_ops_grain(kernel, heads, count));
 }
 
 typedef struct {
@@ -84,18 +104,10 @@ typedef struct {
     intptr_t heads;
 } request;
 
-/* `tuple` has the arrays that `gen_ops_run` takes as operands. The results are contiguous and
-   overlap nothing. Returns 0, and does nothing, if every array is flat. */
-int gen_ops_run_grid(const request *r, const char *tuple) {
-    grid g = {.kernel = r->kernel, .heads = (int)r->heads};
-    g.count = g.heads + g.kernel->variables + g.kernel->results;
-    for (int a = 0; a < g.count; a++) {
-        g.arrays[a] = array_at(&r->python, tuple, a);
-        g.flat[a] = is_flat(g.arrays[a]);
-        g.uneven += !g.flat[a];
-    }
-    ptrdiff_t count = 1;
-    for (int axis = 0; axis < g.arrays[0]->ndim; axis++) count *= g.arrays[0]->shape[axis];
-    if (g.uneven) gen_ops_parallel(run_piece, &g, count, gen_ops_grain(g.kernel, g.heads, count));
-    return g.uneven;
+/* `tuple` has the NumPy arrays, with their axes merged. */
+void gen_ops_run_grid(const request *r, const char *tuple) {
+    const array *arrays[MAX_OPERANDS];
+    for (int a = 0; a < r->heads + r->kernel->variables + r->kernel->results; a++)
+        arrays[a] = array_at(&r->python, tuple, a);
+    gen_ops_run_arrays(r->kernel, (int)r->heads, arrays, NULL);
 }

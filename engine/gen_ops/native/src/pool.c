@@ -33,7 +33,8 @@ static struct {
     share shares[MAX_THREADS];
 } job;
 
-static atomic_int thread_limit = 1;
+static atomic_int thread_limit = 1, usual_limit = 1;
+static _Thread_local int caller_limit; /* 0 where `usual_limit` holds */
 static atomic_flag taken = ATOMIC_FLAG_INIT; /* its holder owns `job` and `workers` */
 static int workers;
 static _Alignas(128) atomic_uint epoch; /* odd while a job is open */
@@ -127,12 +128,17 @@ static void start_workers(int wanted) {
 }
 
 void gen_ops_set_threads(int threads) {
-    thread_limit = threads < MAX_THREADS ? threads : MAX_THREADS;
+    usual_limit = thread_limit = threads < MAX_THREADS ? threads : MAX_THREADS;
 }
+
+void gen_ops_set_usual_threads(int threads) { usual_limit = threads; }
+
+void gen_ops_limit_caller(int threads) { caller_limit = threads; }
 
 void gen_ops_parallel(gen_ops_task *task, void *context, ptrdiff_t count, ptrdiff_t grain) {
     ptrdiff_t pieces = (count + grain - 1) / grain;
-    int threads = thread_limit;
+    int threads = caller_limit ? caller_limit : usual_limit;
+    if (threads > thread_limit) threads = thread_limit;
     if (threads > pieces / PIECES_PER_THREAD) threads = (int)(pieces / PIECES_PER_THREAD);
     if (threads < 2 || atomic_flag_test_and_set(&taken)) {
         for (ptrdiff_t piece = 0; piece < pieces; piece++)

@@ -5,15 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "row.h"
-#include "runtime.h"
-#include "strided.h"
+#include "drivers.h"
 
 enum { STACK_BYTES = 65536 };
 
 typedef struct {
     const gen_ops_row_kernel *kernel;
     const array *const *arrays; /* operands, then results; null for a result that is not wanted */
+    const char *stored;
     const char *summed;         /* for each result, whether it is added up over each piece's rows */
     const ptrdiff_t *shape;     /* that all broadcast to; the row is the last axis */
     int ndim;
@@ -36,8 +35,7 @@ static char *row_of(const plan *p, const array *a, ptrdiff_t row) {
 }
 
 #define FOR_TYPE(real)                                                                             \
-    static void gather_##real(real *to, const char *from, ptrdiff_t step, ptrdiff_t n) {           \
-        copy((char *)to, sizeof(real), from, step, n, sizeof(real));                               \
+    static void pad_##real(real *to, ptrdiff_t n) {                                                \
         for (ptrdiff_t i = n; i % GEN_OPS_LANES; i++) to[i] = 1;                                   \
     }                                                                                              \
     static void add_##real(real *restrict to, const real *restrict from, ptrdiff_t n) {            \
@@ -65,13 +63,14 @@ static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare,
             if (!source || (a >= k->operands && p->summed[a - k->operands])) continue;
             char *start = row_of(p, source, row);
             const ptrdiff_t step = stride(source, 1);
-            if (step == size) next[a] = (void *)((uintptr_t)start + stride(source, 2));
-            if (k->kinds[a] == '1' || (whole && step == size)) {
+            const int stored = p->stored ? p->stored[a] : AS_COMPUTED;
+            if (step == (stored ? 2 : size)) next[a] = (void *)((uintptr_t)start + stride(source, 2));
+            if (!stored && (k->kinds[a] == '1' || (whole && step == size))) {
                 rows[a] = start;
             } else if (a < k->operands && start != gathered[a]) {
                 gathered[a] = start;
-                size == 4 ? gather_float(rows[a], start, step, n)
-                          : gather_double(rows[a], start, step, n);
+                load(rows[a], start, step, k->kinds[a] == '1' ? 1 : n, size, stored);
+                size == 4 ? pad_float(rows[a], n) : pad_double(rows[a], n);
             }
         }
         /* Unusual rows come together, so after one the rest of the piece does not try. */
@@ -80,9 +79,13 @@ static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare,
         for (int a = k->operands; a < given; a++) {
             const array *result = p->arrays[a];
             if (!result || rows[a] != spare + a * row_bytes) continue;
-            const bool summed = p->summed[a - k->operands];
-            void *to = result->data + (summed ? begin / p->grain : row) * n * size;
-            if (!summed || row == begin)
+            if (!p->summed[a - k->operands]) {
+                store(row_of(p, result, row), stride(result, 1), rows[a],
+                      k->kinds[a] == '1' ? 1 : n, size, p->stored ? p->stored[a] : AS_COMPUTED);
+                continue;
+            }
+            void *to = result->data + begin / p->grain * n * size;
+            if (row == begin)
                 memcpy(to, rows[a], n * size);
             else
                 size == 4 ? add_float(to, rows[a], n) : add_double(to, rows[a], n);
@@ -106,22 +109,20 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     if (spare != stack) free(spare);
 }
 
-typedef struct {
-    python_layout python;
-    const gen_ops_row_kernel *kernel;
-    ptrdiff_t grain, ndim;
-    ptrdiff_t shape[]; /* followed by `plan.summed` */
-} request;
-
-/* `tuple` has the operands, then the results. Those are contiguous, or None if unwanted, and a
-   summed one has a row for each piece. Returns whether it ran. */
-int gen_ops_run_rows(const request *r, const char *tuple) {
-    const int ndim = (int)r->ndim, given = r->kernel->operands + r->kernel->results;
-    const array *arrays[given];
-    for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
-    plan p = {r->kernel, arrays, (const char *)(r->shape + ndim), r->shape, ndim, r->grain, false};
+bool gen_ops_run_row_arrays(const row_request *r, const array *const *arrays, const char *stored) {
+    const int ndim = (int)r->ndim;
+    const char *summed = (const char *)(r->shape + ndim);
+    plan p = {r->kernel, arrays, stored, summed, r->shape, ndim, r->grain, false};
     ptrdiff_t rows = 1;
     for (int axis = 0; axis < ndim - 1; axis++) rows *= p.shape[axis];
     gen_ops_parallel(run_piece, &p, rows, p.grain);
     return !p.out_of_memory;
+}
+
+/* The same for a tuple of NumPy arrays, with None for a result that is not wanted. */
+int gen_ops_run_rows(const row_request *r, const char *tuple) {
+    const int given = r->kernel->operands + r->kernel->results;
+    const array *arrays[given];
+    for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
+    return gen_ops_run_row_arrays(r, arrays, NULL);
 }

@@ -22,4 +22,10 @@ void gen_ops_parallel(gen_ops_task *task, void *context, ptrdiff_t count, ptrdif
 /* The most threads that one call may use, its caller included. */
 void gen_ops_set_threads(int threads);
 
+/* A lower limit, until the next `gen_ops_set_threads`, for callers that have none of their own. */
+void gen_ops_set_usual_threads(int threads);
+
+/* Gives the calling thread's later calls a limit of their own, or with 0 takes it away. */
+void gen_ops_limit_caller(int threads);
+
 #endif

@@ -18,6 +18,17 @@ typedef struct entry {
 
 static const entry *_Atomic entries;
 static __typeof__(gen_ops_run) *_Atomic run;
+static void (*_Atomic find)(const char *label, size_t length);
+
+/* `finder` gets the chance to register a kernel that a stored program asks for. */
+void gen_ops_xla_on_miss(void (*finder)(const char *, size_t)) { find = finder; }
+
+static const entry *entry_of(uint64_t id)
+{
+    const entry *found = entries;
+    while (found && found->id != id) found = found->next;
+    return found;
+}
 
 /* Returns 0 if there is no memory. */
 int gen_ops_xla_register(uint64_t id, const gen_ops_kernel *kernel, __typeof__(gen_ops_run) *runner)
@@ -37,7 +48,8 @@ static ptrdiff_t size_of(const XLA_FFI_Buffer *buffer)
     return size;
 }
 
-/* Each argument has one element or the results' shape. The one attribute is the kernel's id. */
+/* Each argument has one element or the results' shape. The attributes are the kernel's id and its
+   label, in the order of their names. */
 XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
 {
     if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
@@ -49,11 +61,15 @@ XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
         return NULL;
     }
     uint64_t id = *(const uint64_t *)((const XLA_FFI_Scalar *)frame->attrs.attrs[0])->value;
-    const entry *found = entries;
-    while (found && found->id != id) found = found->next;
+    const entry *found = entry_of(id);
+    if (!found && find && frame->attrs.size > 1) {
+        const XLA_FFI_ByteSpan *label = frame->attrs.attrs[1];
+        find(label->ptr, label->len);
+        found = entry_of(id);
+    }
     if (!found) {
         XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, NULL,
-                                           "this process has not loaded that gen-ops kernel",
+                                           "import the jax_ops that this program was compiled from",
                                            XLA_FFI_Error_Code_NOT_FOUND};
         return frame->api->XLA_FFI_Error_Create(&error);
     }

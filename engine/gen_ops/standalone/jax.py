@@ -1,7 +1,71 @@
+"""Elementwise ops on JAX arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from .compiled import _FILES, _has_sources, _load
+from .rule import _RULES, _Arrays, _Rule, _Wrt
+
+
+def _library(name: str) -> Any:
+    return _load("xla", name)
+
+
+# A stored executable calls kernels that nothing in this process has lowered.
+with contextlib.suppress(ImportError, AttributeError):  # from an older gen-ops
+    if _has_sources() and _FILES.has_c:
+        importlib.import_module("gen_ops.native.xla").serve(_library)
+
+
 def _widen(x: Array) -> Array:
     return x.astype(float)
 
 
+def _row_sum(x: Array) -> Array:
+    return jnp.sum(x, -1, keepdims=True)
+
+
+def _row_max(x: Array) -> Array:
+    # XLA's maximum of a long row can overlook a NaN.
+    largest = jnp.max(x, -1, keepdims=True, initial=-jnp.inf)
+    return largest * jnp.where(jnp.isnan(x).any(-1, keepdims=True), jnp.nan, 1).astype(x.dtype)
+
+
+_ARRAYS = _Arrays(
+    jnp,
+    _widen,
+    constant=lambda like, number: jnp.asarray(number, like.dtype),
+    astype=lambda x, dtype: x.astype(dtype),
+    places=lambda _, length: jnp.arange(length),
+    row_sum=_row_sum,
+    row_max=_row_max,
+)
+
+
+def _leniently(function: Any) -> Any:
+    """An op has its own rules for ranks and dtypes, which a strict setting must not refuse."""
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return function(*args, **kwargs)
+
+    return run
+
+
+@_leniently
 def _in_jax(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> list[Array]:
     shape = jnp.broadcast_shapes(*(variable.shape for variable in variables))
     partials = (_RULES[name].partial(index, wrt, variables) for wrt in wrts)
@@ -22,11 +86,12 @@ def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> l
 
 
 def _lower_for_cpu(context: Any, *operands: Any, **key: Any) -> Any:
-    # An exported program runs in a process that has not loaded the compiled kernels.
+    # An exported program may run with no Python, and so with no compiled kernels.
     function = _in_jax if context.module_context.lowering_parameters.for_export else _on_cpu
     return mlir.lower_fun(function)(context, *operands, **key)
 
 
+@_leniently
 def _types_of(*variables: Any, wrts: Sequence[_Wrt], **_: Any) -> list[Any]:
     """Each is that of the variables' sum: its shape, dtype and sharding."""
     total = jax.make_jaxpr(lambda *arrays: sum(arrays[1:], arrays[0]))(*variables)
@@ -48,6 +113,7 @@ def _batch(variables: Any, dims: Any, **key: Any) -> tuple[list[Array], list[int
     return results, [0] * len(results)
 
 
+@_leniently
 def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrts: Sequence[_Wrt]) -> Any:
     """The slopes are partials again, so this is the rule for every op and order."""
     rule = _RULES[name]
@@ -63,15 +129,6 @@ def _jvp(variables: Any, tangents: Any, *, name: str, index: int, wrts: Sequence
     return [found[wrt] for wrt in wrts], [sum(rest, first) for first, *rest in terms]
 
 
-def _without_unused(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
-    """`jax.grad` drops the value, so it need not be computed."""
-    equation = rest[-1]  # from JAX 0.12 on, another argument comes before it
-    wrts = tuple(itertools.compress(equation.params["wrts"], used))
-    results = list(itertools.compress(equation.outvars, used))
-    kept = equation.replace(outvars=results, params=equation.params | {"wrts": wrts})
-    return [any(used)] * len(equation.invars), kept if wrts else None
-
-
 # A primitive, because `scan` drops a `custom_jvp` rule once it has used it: a second derivative
 # would then come from differentiating the kernel. Its partials can share a pass.
 _partials = Primitive("gen_ops_partials")
@@ -80,7 +137,6 @@ _partials.def_impl(_in_jax)
 _partials.def_abstract_eval(_types_of)
 ad.primitive_jvps[_partials] = _jvp
 batching.primitive_batchers[_partials] = _batch
-partial_eval.dce_rules[_partials] = _without_unused
 mlir.register_lowering(_partials, mlir.lower_fun(_in_jax))
 mlir.register_lowering(_partials, _lower_for_cpu, platform="cpu")
 
@@ -91,8 +147,9 @@ def _dtypes(arrays: Sequence[Array]) -> list[Any]:
     return [d if jnp.issubdtype(d, jnp.floating) else jnp.result_type(float) for d in dtypes]
 
 
-def _prepare(rule: _Rule, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+def _prepare(rule: _Rule, arguments: Sequence[Any]) -> tuple[list[Array], Any]:
     """The arrays in the dtype to compute in, and the dtype to return."""
+    arrays = list(map(jnp.asarray, arguments))  # which `jit` has done, unless it is disabled
     for name, array in zip(rule.variables, arrays, strict=True):
         if jnp.iscomplexobj(array):
             raise TypeError(f"{rule.name}: {name} is {array.dtype}, not a real type")
@@ -109,6 +166,7 @@ def _check_params(rule: _Rule, arguments: Sequence[Any]) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@_leniently
 def _results(rule: _Rule, *arrays: Array) -> tuple[Array, ...]:
     variables, dtype = _prepare(rule, arrays)
     return tuple(

@@ -1,10 +1,57 @@
+"""Elementwise ops on NumPy arrays."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .rule import _RULES, _Arrays, _Function, _kernel_name, _Rule, _Wrt
+
+Array = NDArray[np.floating[Any]]
 _BLOCK = 2**14  # elements at a time, so that a kernel's many temporaries stay in the cache
 _P = ParamSpec("_P")
 _R_co = TypeVar("_R_co", covariant=True)
 
 
+class _Special:
+    """`scipy.special`, imported by the first op that needs it."""
+
+    def __getattr__(self, name: str) -> _Function:
+        return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
+
+
+_special = _Special()
+
+
 def _widen(x: Any) -> Any:
     return x.astype(np.float64)
+
+
+def _row_sum(x: Any) -> Any:
+    # NumPy adds in pairs, which keeps a long sum accurate, only along contiguous memory.
+    return np.ascontiguousarray(x).sum(-1, keepdims=True)
+
+
+def _row_max(x: Any) -> Any:
+    return x.max(-1, keepdims=True, initial=-np.inf)
+
+
+_ARRAYS = _Arrays(
+    np,
+    _widen,
+    constant=lambda like, number: like.dtype.type(number),
+    astype=lambda x, dtype: x.astype(dtype),
+    places=lambda _, length: np.arange(length),
+    row_sum=_row_sum,
+    row_max=_row_max,
+)
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:
@@ -29,7 +76,7 @@ def _kernels(rule: _Rule) -> dict[str, _Function]:
     kernels: dict[str, _Function] = {}
     inputs = range(len(rule.inputs))
     for index, result in enumerate(rule.results):
-        orders = range(max(map(len, result.kernels)) + 1)
+        orders = range(max(map(len, result.kernels), default=0) + 1)
         groups: dict[Any, list[_Wrt]] = {wrt: [wrt] for wrt in result.kernels}
         groups |= {f"chain{i}": [(i,) * order for order in orders] for i in inputs}
         if inputs[1:] and orders[1:]:

@@ -1,18 +1,17 @@
-{% include "python/rows.py.j2" %}
+"""Row-wise ops on NumPy arrays."""
 
+from __future__ import annotations
 
-def _ruler(like: Any, length: int) -> tuple[Any, Any]:
-    """A row's length as a number that suits `like`, and the index of each place in the row."""
-    return np.asarray(length, like.dtype), np.arange(length)
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 
-def _row_sum(x: Any) -> Any:
-    # NumPy adds in pairs, which keeps a long sum accurate, only along contiguous memory.
-    return np.ascontiguousarray(x).sum(-1, keepdims=True)
-
-
-def _row_max(x: Any) -> Any:
-    return x.max(-1, keepdims=True, initial=-np.inf)
+from .layout import _axes_of, _Axis, _Shape
+from .numpy import _P, Array, _prepare, _R_co
+from .rows import _RowRule
+from .rule import _Function
 
 
 def _run_rows(
@@ -22,12 +21,12 @@ def _run_rows(
     reduced: Sequence[bool],
     operands: Sequence[Any],
     dtype: Any,
-    shape: tuple[int, ...],
+    shape: _Shape,
     wanted: Sequence[object],
 ) -> list[Any]:
     """A fresh array for each result, or None where `wanted` has None."""
     with np.errstate(all="ignore"):
-        results = rule.run(order, operands, shape, per_row)
+        results = rule.run(order, operands, shape[-1], per_row)
         return [
             None if target is None else np.full((*shape[:-1], 1) if one else shape, result, dtype)
             for result, one, target in zip(results, reduced, wanted, strict=True)
@@ -40,18 +39,19 @@ def _row_kernel(
     return functools.partial(_run_rows, rule, order, per_row, reduced)
 
 
-def _apply_rows(rule: _RowRule, axis: int, *arguments: Any) -> tuple[Array, ...]:
+def _apply_rows(rule: _RowRule, axis: _Axis, *arguments: Any) -> tuple[Array, ...]:
     arrays, dtype = _prepare(rule, [0 if i in rule.labels else a for i, a in enumerate(arguments)])
     for i in rule.labels:
         arrays[i] = np.asarray(arguments[i])
         if arrays[i].dtype.kind not in "iu" and arrays[i].size:
             raise rule.not_integers(i, arrays[i].dtype)
-    operands, shape = rule.line_up(arrays, axis)
-    for i in rule.labels:
-        rule.check_label(i, operands[i], shape[-1])
-    reduced = [not reads for reads in rule.spread_by]
-    results = _run_rows(rule, 0, (), reduced, operands, dtype, shape, rule.spread_by)
-    return tuple(result[()] for result in rule.put_back(results, operands, axis))
+    layout = rule.lay_out([array.shape for array in arrays], _axes_of(rule.name, axis))
+    operands = [layout.line_up(np, i, array) for i, array in enumerate(arrays)]
+    with np.errstate(all="ignore"):
+        rule.check_labels(operands.__getitem__, layout.shape[-1])
+    reduced = rule.per_row[len(arrays) :]
+    results = _run_rows(rule, 0, rule.per_row, reduced, operands, dtype, layout.shape, reduced)
+    return tuple(layout.put_back(np, *pair)[()] for pair in enumerate(results, len(arrays)))
 
 
 def _no_derivative(name: str, /, *args: object, **kwargs: object) -> None:

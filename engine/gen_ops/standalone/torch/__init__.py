@@ -1,0 +1,1 @@
+"""The run time of `torch_ops.py`, from `calls.py` down."""

@@ -1,0 +1,105 @@
+"""The one rule of every op and order, in both modes: the derivative of a pass is another pass."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from ..rule import _Function
+from .compute import _Call
+
+
+class _Node(torch.autograd.Function):
+    """It saves only its operands."""
+
+    @staticmethod
+    def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
+        ctx.call = call
+        ctx.numbers = [x if isinstance(x, float) else None for x in operands]
+        tensors = [None if isinstance(x, float) else x for x in operands]
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        ctx.set_materialize_grads(False)  # a zero for a missing gradient would be wasted work
+        return tuple(run(call, operands))
+
+    @staticmethod
+    def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
+        given = tuple(i for i, y_grad in enumerate(y_grads) if y_grad is not None)
+        wanted = tuple(i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed)
+        grads: list[Tensor | None] = [None] * len(ctx.numbers)
+        if given and wanted:
+            operands = [*_saved(ctx), *(y_grads[i] for i in given)]
+            for i, grad in zip(wanted, _derived(ctx.call, given, wanted, operands), strict=True):
+                grads[i] = grad
+        return None, None, *grads
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        given = tuple(i for i, tangent in enumerate(tangents[2:]) if tangent is not None)
+        _refuse_data(ctx.call, given)
+        # PyTorch turns forward mode off in here, which would make jacfwd(jacfwd(f)) a silent 0.
+        with forward_ad._set_fwd_grad_enabled(True):
+            # The level is spelt out because a compiled graph does not keep the default up to date.
+            primals = [
+                x if isinstance(x, float) else forward_ad.unpack_dual(x, level=0).primal
+                for x in _saved(ctx)
+            ]
+            operands = [*primals, *(tangents[2 + i] for i in given)]
+            return tuple(_derived(ctx.call, given, (), operands))
+
+
+def _saved(ctx: Any) -> list[Any]:
+    pairs = zip(ctx.saved_tensors, ctx.numbers, strict=True)
+    return [number if tensor is None else tensor for tensor, number in pairs]
+
+
+def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
+    results: Sequence[Tensor] = call.op(call.step.after(given, wanted), *call[2:], operands)
+    return results
+
+
+def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
+    for position in moving:
+        if len(call.step.rule.inputs) <= position < call.step.count:
+            raise call.step.rule.no_gradient(position)
+
+
+@functools.cache
+def _node_for(name: str) -> _Function:
+    """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
+    which `Function.apply` would not let it."""
+    node: Any = type(name, (_Node,), {})
+    apply: _Function = super(torch.autograd.Function, node).apply
+    return apply
+
+
+def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[Tensor]:
+    rule = call.step.rule
+    if torch.is_grad_enabled():
+        for i in range(len(rule.inputs), call.step.count):
+            if getattr(operands[i], "requires_grad", False):
+                raise rule.no_gradient(i)
+    results: Sequence[Tensor] = _node_for(rule.name)(run, call, *operands)
+    return results
+
+
+def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence[Tensor]:
+    """The operator's kernel for the dispatcher's autograd keys."""
+    backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+
+    def below(call: _Call, operands: Sequence[Tensor]) -> Any:
+        # A Function runs with both modes off, but an outer level of `torch.func` needs them.
+        with (
+            torch.set_grad_enabled(backward),
+            forward_ad._set_fwd_grad_enabled(forward),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return call.op.dispatch(call, operands, keys & torch._C._after_autograd_keyset)
+
+    with torch._functorch.utils.enable_single_level_autograd_function():
+        return _recorded(below, call, operands)

@@ -1,0 +1,96 @@
+"""One call of a pass, below autograd and every transform."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .arrays import _library
+from .passes import _Pass
+from .plan import _concrete_plan, _Kind, _kinds, _make_plan, _Plan
+
+
+class _Call(NamedTuple):
+    op: Any  # the `_Op` that it belongs to
+    step: _Pass
+    axes: tuple[int, ...]
+    dtype: torch.dtype | None  # of the op's results, unless its arguments decide
+
+    def plan(self, kinds: Sequence[_Kind]) -> _Plan:
+        return _make_plan(self.step.rule, self.axes, self.dtype, *kinds[: self.step.count])
+
+
+def _device_of(operands: Sequence[Any]) -> torch.device:
+    """A CPU tensor with no axes may stand beside tensors of another device."""
+    devices = (x.device for x in operands if not isinstance(x, float) and not x.is_cpu)
+    return next(devices, torch.device("cpu"))
+
+
+def _allocated(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Fresh outputs, laid out as their operands are."""
+    outputs = []
+    for like in step.outputs:
+        shape = plan.layout.shapes[like]
+        if like < step.count:
+            outputs.append(torch.empty_like(operands[like]))
+            continue
+        for operand in operands[: step.count]:
+            if operand.ndim == len(shape) > 0 and operand.shape == shape:
+                outputs.append(torch.empty_like(operand, dtype=plan.dtype))
+                break
+        else:
+            device = _device_of(operands)
+            outputs.append(operands[0].new_empty(shape, dtype=plan.dtype, device=device))
+    return outputs
+
+
+def _working(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+    device, labels = _device_of(operands), step.rule.labels
+    return [
+        x.to(device if x.ndim == 0 else x.device, torch.int64 if i in labels else plan.working)
+        for i, x in enumerate(operands)
+    ]
+
+
+def _filled_in_torch(
+    step: _Pass, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
+) -> list[Tensor]:
+    values = step.in_torch(plan, _working(step, plan, operands))
+    return [output.copy_(value) for output, value in zip(outputs, values, strict=True)]
+
+
+def _kernels_for(call: _Call, operands: Sequence[Tensor]) -> Any:
+    """The compiled kernels, if these tensors can use them."""
+    for x in operands:
+        if not x.is_cpu or x.layout != torch.strided:
+            return None
+    return _library(call.step.rule.name)
+
+
+def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
+    """On tensors with values, and Python floats."""
+    step, rule = call.step, call.step.rule
+    plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
+    tensors = list(operands)
+    for i, x in enumerate(operands):
+        if isinstance(x, float):
+            tensors[i] = torch.scalar_tensor(x, dtype=torch.float64).to(plan.working)
+        elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
+            rule.check_domain(rule.variables[i], x.item())
+    outputs, kernels = _allocated(step, plan, tensors), _kernels_for(call, tensors)
+    if kernels and step.natively(kernels, plan, tensors, outputs):
+        return outputs
+    return _filled_in_torch(step, plan, tensors, outputs)
+
+
+def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
+    return _allocated(call.step, call.plan(_kinds(operands)), operands)
+
+
+def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
+    """In torch's own ops, for a tracer to record. They must not be differentiated."""
+    plan = call.plan(_kinds(operands))
+    return _filled_in_torch(call.step, plan, operands, _allocated(call.step, plan, operands))

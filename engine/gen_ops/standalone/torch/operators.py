@@ -1,0 +1,170 @@
+"""An op as two operators of `torch.library`: itself, and all of its derivatives."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
+
+from ..rows import _RowRule
+from ..rule import _Function, _Rule
+from .arrays import _widest
+from .autograd import _at_autograd, _recorded
+from .compute import _Call, _compute, _decomposed, _device_of, _fake
+from .passes import _Partials, _Pass
+from .rows import _RowPass
+from .transforms import _autocast, _is_better_decomposed, _mapped, _mapped_the_old_way, _sharded
+
+_REGISTRY = torch.library.Library("gen_ops", "FRAGMENT")
+_AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
+
+
+def _keys(*names: str) -> int:
+    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return functools.reduce(int.__or__, (keys.raw_repr() for keys in sets))
+
+
+# The dispatcher's keys for numbers on the CPU, with no tracer, mode or transform at work.
+_PLAIN_KEYS = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
+
+
+def _is_plain(operands: Sequence[Any]) -> bool:
+    """Whether nothing would notice that a call has skipped the dispatcher, which is slow."""
+    if torch.compiler.is_dynamo_compiling() or torch.overrides.has_torch_function(operands):
+        return False
+    keys = torch._C._dispatch_tls_local_include_set().raw_repr()
+    for x in operands:
+        if isinstance(x, Tensor):
+            keys |= torch._C._dispatch_keys(x).raw_repr()
+        elif not isinstance(x, float):
+            return False
+    return not keys & ~_PLAIN_KEYS
+
+
+def _as_tensors(operands: Sequence[Any]) -> list[Any]:
+    device = _device_of([x for x in operands if isinstance(x, Tensor)])
+    tensors = list(operands)
+    for i, x in enumerate(operands):
+        if not isinstance(x, Tensor | torch.fx.Proxy):
+            # In a product, `torch.compile` keeps a number that changes as an input of its graph.
+            tensors[i] = torch.ones((), dtype=_widest(device), device=device) * x
+    return tensors
+
+
+def _unique_name(rule: _Rule) -> str:
+    """The same in every process, so that a saved graph finds its op, and never another formula."""
+    roles = rule.variables, len(rule.inputs), rule.first_param, rule.domains, rule.autocast
+    digest = hashlib.sha256(ascii((roles, [r.formula for r in rule.results])).encode())
+    name = f"{re.sub('[^A-Za-z0-9]', '_', rule.name).lstrip('_0123456789') or 'op'}_"
+    name += digest.hexdigest()[:8]
+    while hasattr(torch.ops.gen_ops, name):  # the same op in another package, or a reload
+        name += "_"
+    return name
+
+
+class _Op:
+    def __init__(self, rule: _Rule, build: str) -> None:
+        self.rule, self.has_rows = rule, isinstance(rule, _RowRule)
+        self.build = build  # in a compiled graph, so that PyTorch's cache misses for a new file
+        self.value: _Pass = (_RowPass if self.has_rows else _Partials)(rule)
+        self._knows_dtensor = False
+        name = _unique_name(rule)
+        tensors = "".join(f"Tensor x{i}, " for i in range(len(rule.variables)))
+        axis, results = "int[] axis, " * self.has_rows, ", ".join(["Tensor"] * len(rule.results))
+        options = "*, ScalarType? dtype=None"
+        self.operator = self._define(
+            name, f"({tensors}{axis}{options}, str build='') -> ({results})"
+        )
+        self.derivative = self._define(
+            f"{name}_derivative", f"(Tensor[] operands, str path, {axis}{options}) -> Tensor[]"
+        )
+        for key in _AUTOCAST_KEYS:
+            at_key = functools.partial(_autocast, key=getattr(torch._C.DispatchKey, key))
+            _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
+
+    def __call__(
+        self, step: _Pass, axes: tuple[int, ...], dtype: Any, operands: Sequence[Any]
+    ) -> Sequence[Tensor]:
+        call = _Call(self, step, axes, dtype)
+        if _is_plain(operands):
+            return _recorded(_compute, call, operands)
+        return self.dispatch(call, _as_tensors(operands))
+
+    def dispatch(self, call: _Call, operands: Sequence[Any], keys: Any = None) -> Sequence[Tensor]:
+        self.meet_dtensor()
+        is_value = call.step is self.value
+        overload = self.operator if is_value else self.derivative
+        args = [*operands] if is_value else [list(operands), call.step.path]
+        args += [list(call.axes)] * self.has_rows
+        run = overload if keys is None else functools.partial(overload.redispatch, keys)
+        results: Tensor | Sequence[Tensor] = run(*args, dtype=call.dtype)
+        return [results] if isinstance(results, Tensor) else results
+
+    def meet_dtensor(self) -> None:
+        """Importing DTensor is slow, so its rule waits until something else has."""
+        if not self._knows_dtensor and (module := sys.modules.get("torch.distributed.tensor")):
+            self._knows_dtensor = True
+            for overload in (self.operator, self.derivative):
+                rule = functools.partial(_of_subclass, self._kernel(overload, _sharded))
+                torch.library.register_torch_dispatch(overload, module.DTensor, rule, lib=_REGISTRY)
+
+    def _unpacked(self, overload: Any, args: Any, dtype: Any) -> tuple[_Call, Sequence[Any]]:
+        axes = tuple(args[-1]) if self.has_rows else ()
+        if overload is self.operator:
+            return _Call(self, self.value, axes, dtype), args[: self.value.count]
+        return _Call(self, self.value.at(args[1]), axes, dtype), args[0]
+
+    def _kernel(self, overload: Any, function: _Function) -> _Function:
+        """`function` of a call and its operands, with the signature of the operator."""
+
+        def kernel(*args: Any, dtype: Any = None, build: str = "", **more: Any) -> Any:
+            results = function(*self._unpacked(overload, args, dtype), **more)
+            if overload is not self.operator:
+                return list(results)
+            return tuple(results) if len(results) > 1 else results[0]
+
+        return kernel
+
+    def _define(self, name: str, schema: str) -> Any:
+        registry: Any = _REGISTRY
+        registry.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+        overload = getattr(torch.ops.gen_ops, name).default
+        kernel = functools.partial(self._kernel, overload)
+        recorded, mapped, decomposed = kernel(_at_autograd), kernel(_mapped), kernel(_decomposed)
+
+        def with_autograd(keys: Any, *args: Any, **options: Any) -> Any:
+            return recorded(*args, **options, keys=keys)
+
+        def under_vmap(info: Any, in_dims: Any, *args: Any, **options: Any) -> Any:
+            dims = in_dims[: self.value.count] if overload is self.operator else in_dims[0]
+            return mapped(*args, **options, dims=dims, size=info.batch_size), 0
+
+        def functional(mode: Any, _: Any, types: Any, args: Any, options: Any) -> Any:
+            is_bare = all(kind in (Tensor, FunctionalTensor) for kind in types)
+            if not (is_bare and _is_better_decomposed(*self._unpacked(overload, args, None))):
+                return mode.__torch_dispatch__(overload, types, args, options)
+            with mode:
+                return decomposed(*args, **options)
+
+        registry.impl(name, kernel(_compute), "CompositeExplicitAutograd")
+        registry.impl(name, with_autograd, "Autograd", with_keyset=True)
+        registry.impl(name, kernel(_mapped_the_old_way), "Batched")
+        torch.library.register_fake(overload, kernel(_fake), lib=registry)
+        torch.library.register_vmap(overload, under_vmap, lib=registry)
+        torch.library.register_torch_dispatch(
+            overload, FunctionalTensorMode, functional, lib=registry
+        )
+        return overload
+
+
+def _of_subclass(
+    kernel: _Function, _: Any, overload: Any, types: Any, args: Any, options: Any
+) -> Any:
+    return kernel(*args, **options)

@@ -1,0 +1,133 @@
+"""The passes of a row-wise op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..layout import _Layout
+from .passes import _Pass
+from .plan import _Plan
+
+
+class _Stage(NamedTuple):
+    """The kernel of a pass. It takes a head for every result of each kernel before it, and gives
+    the gradients of the inputs and of all the earlier heads."""
+
+    order: int
+    operands: list[int | None]  # their positions in the pass, None where the pass has no such head
+    per_row: list[bool]  # for each of those
+    outputs: list[int | None]  # likewise for its results
+    reduced: list[bool]
+
+
+class _RowPass(_Pass):
+    @functools.cached_property
+    def stage(self) -> _Stage | None:
+        """None past the op's order, and in forward mode."""
+        rule, count = self.rule, self.count
+        if not self.parent:
+            operands, outputs = range(count), range(len(self.outputs))
+            return _Stage(0, [*operands], rule.per_row[:count], [*outputs], rule.per_row[count:])
+        before = self.parent.stage
+        if not (before and self.wanted and before.order + 1 < len(rule.kernels)):
+            return None
+        heads = {i: head for head, i in enumerate(self.given, len(self.parent.operands))}
+        wanted = {operand: i for i, operand in enumerate(self.wanted)}
+        moving = [*range(len(rule.inputs)), *range(count, len(before.operands))]
+        return _Stage(
+            before.order + 1,
+            [*before.operands, *map(heads.get, before.outputs)],
+            [*before.per_row, *before.reduced],
+            [wanted.get(before.operands[i]) for i in moving],
+            [before.per_row[i] for i in moving],
+        )
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [*self.rule.variables, *(f"_head{i}" for i in range(self.count, len(self.operands)))]
+
+    @functools.cached_property
+    def graphs(self) -> Any:
+        """The pass as formulas, for where it has no kernel."""
+        if not self.parent:
+            return self.rule.graphs(self.rule.stable)
+        flags, before, names = self.rule.per_row, self.parent.graphs, self.names
+        per_row = {name for name, like in zip(names, self.operands, strict=True) if flags[like]}
+        new = dict(zip(self.given, names[len(self.parent.operands) :], strict=True))
+        if self.wanted:
+            return before.backward(new, [names[i] for i in self.wanted], per_row)
+        tangents = {names[i]: tangent for i, tangent in new.items()}
+        return before.forward(tangents, [flags[like] for like in self.outputs], per_row)
+
+    def _lined_up(self, layout: _Layout, operands: Sequence[Tensor]) -> list[Tensor]:
+        lined = []
+        for like, operand in zip(self.operands, operands, strict=True):
+            lined.append(layout.line_up(torch, like, operand))
+            if layout.dropped[like] and not self.rule.per_row[like]:
+                # That result is the first entry of a row of equal ones.
+                lined[-1] = torch.nn.functional.pad(lined[-1], (0, layout.shape[-1] - 1))
+        return lined
+
+    def _of_kernel(self, stage: _Stage, lined: Sequence[Tensor]) -> list[Tensor]:
+        return [lined[0].new_zeros(()) if i is None else lined[i] for i in stage.operands]
+
+    def _restored(self, layout: _Layout, like: int, lined: Tensor) -> Tensor:
+        result: Tensor = layout.put_back(torch, like, lined)
+        if like >= self.count:
+            return result
+        return result.sum_to_size(layout.padded[like]).reshape(layout.shapes[like])
+
+    def natively(
+        self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> bool:
+        if not (stage := self.stage):
+            return False
+        layout, lined = plan.layout, self._lined_up(plan.layout, operands)
+        self.rule.check_labels(lined.__getitem__, layout.shape[-1])
+        pairs = zip(self.outputs, outputs, strict=True)
+        views = [layout.line_up(torch, like, output) for like, output in pairs]
+        targets = [None if i is None else views[i] for i in stage.outputs]
+        # A gradient may be summed over the rows, unlike the first entries of a result's rows.
+        sums = [i is not None and self.outputs[i] < self.count for i in stage.outputs]
+        taken, labels = self._of_kernel(stage, lined), self.rule.labels
+        results = kernels.rows(
+            stage.order, taken, labels, plan.working, layout.shape, targets, sums
+        )
+        for i, result in zip(stage.outputs, results, strict=True):
+            if i is not None and not (result is views[i] and _aliases(result, outputs[i])):
+                result = result[(None,) * (len(layout.shape) - result.ndim)]
+                outputs[i].copy_(self._restored(layout, self.outputs[i], result))
+        return True
+
+    def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+        rule, layout, lined = self.rule, plan.layout, self._lined_up(plan.layout, operands)
+        *batch, length = layout.shape
+        if stage := self.stage:
+            found = rule.run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
+            results = [found[stage.outputs.index(i)] for i in range(len(self.outputs))]
+        else:
+            named = dict(zip(self.names, lined, strict=True))
+            results = self.graphs.evaluate(named.get, lined[0], length, rule.arrays)
+        results = [r if isinstance(r, Tensor) else lined[0].new_full((), r) for r in results]
+        if all(type(x) is Tensor and x.is_cpu for x in lined):
+            rule.check_labels(lined.__getitem__, length)
+        else:
+            for position in rule.labels:
+                # No trip to the host. ONNX drops the assertion, and so gets a row of NaN.
+                misses = rule.misses(position, lined.__getitem__, length)
+                message = f"{rule.name}: {rule.variables[position]} is out of range"
+                torch._assert_async(~misses.any(), ascii(message)[1:-1])
+                results = [torch.where(misses, torch.nan, result) for result in results]
+        return [
+            self._restored(layout, like, result.expand(*batch, 1 if rule.per_row[like] else length))
+            for like, result in zip(self.outputs, results, strict=True)
+        ]
+
+
+def _aliases(a: Tensor, b: Tensor) -> bool:
+    return a.data_ptr() == b.data_ptr()
