@@ -1246,6 +1246,86 @@ def _engine() -> tuple[_Function, Any]:
     return functools.cache(stored_partial), RowGraphs
 
 
+# ---- gen_ops/standalone/maths.py ----
+
+_SERIES: dict[str, Sequence[float]] = {}  # coefficients, highest first, which the file fills in
+_ERFCX_CENTRE = 4
+
+
+def _horner(coefficients: Sequence[float], t: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
+
+
+class _Maths:
+    """`log1p` and `lgamma` are the library's own, or its mended ones."""
+
+    def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
+        self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
+
+    def sigmoid(self, x: Any) -> Any:
+        small = self.xp.exp(-self.xp.abs(x))
+        return self.xp.where(x < 0, small, 1) / (1 + small)
+
+    def softplus(self, x: Any) -> Any:
+        return self.xp.where(x < 0, 0, x) + self.log1p(self.xp.exp(-self.xp.abs(x)))
+
+    def cosh(self, x: Any) -> Any:
+        # The library's own overflows too early, as does its sinh.
+        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
+        return xp.where(xp.abs(x) > 20, root / 2 * root, xp.cosh(x))
+
+    def sinh(self, x: Any) -> Any:
+        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
+        return xp.where(xp.abs(x) > 20, xp.copysign(root, x) / 2 * root, xp.sinh(x))
+
+    def atanh(self, x: Any) -> Any:
+        size = self.xp.abs(x)
+        return self.xp.copysign(self.log1p(2 * size / (1 - size)) / 2, x)
+
+    def erfcx(self, x: Any) -> Any:
+        # exp(x**2) * erfc(x) would lose digits and then underflow.
+        xp, size = self.xp, self.xp.abs(x)
+        finite = xp.where(size > 1e30, 1e30, size)
+        t = 2 * finite / (finite + _ERFCX_CENTRE) - 1
+        positive = (
+            0.5 * _horner(_SERIES["erfcx32" if _is_float32(x) else "erfcx64"], t) / (size + 0.5)
+        )
+        return xp.where(x < 0, 2 * xp.exp(x * x) - positive, positive)
+
+    def gamma(self, x: Any) -> Any:
+        # exp(lgamma(x)) would lose digits wherever the logarithm is large.
+        xp, z, whole = self.xp, self.xp.abs(x), self.xp.round(x)
+        small = xp.exp(self.lgamma(xp.where(z < 1, z + 1, z))) / xp.where(z < 1, z, 1)
+        terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
+        root = z ** (z / 2 - 0.25) * xp.exp(-z / 2)
+        stirling = root * (root * math.sqrt(2 * math.pi) * xp.exp(_horner(terms, z**-2) / z))
+        overflow = 36 if _is_float32(x) else 172
+        positive = xp.where(z < 8, small, xp.where(z > overflow, xp.inf, stirling))
+        sine = (1 - 2 * (whole % 2)) * xp.sin(math.pi * (x - whole))
+        reflected = xp.where(x == whole, xp.nan, math.pi / sine / (z * positive))
+        return xp.where(x < 0, reflected, positive)
+
+    def polygamma(self, order: float, narrow: Any) -> Any:
+        # Libraries lose digits below 0, or step through every integer on the way up from there.
+        xp, n, x = self.xp, int(order), self.arrays.widen(narrow)
+        z, shift = xp.where(x < 0, 1 - x, x), 10 + n
+        w = z + shift
+        terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
+        correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
+        total = (float(math.factorial(n - 1)) + correction) * w**-n
+        for k in reversed(range(shift)):
+            total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
+        # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
+        powers = [0.0, 1.0]
+        for _ in range(n):
+            slope = [k * c for k, c in enumerate(powers)][1:]
+            powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+        cot = 1 / xp.tan(math.pi * (x - xp.round(x)))
+        reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
+        wide = xp.where(x < 0, reflected, total if n % 2 else -total)
+        return self.arrays.astype(wide, narrow.dtype)
+
+
 # ---- gen_ops/standalone/numpy.py ----
 
 Array = NDArray[np.floating[Any]]
@@ -1286,6 +1366,8 @@ _ARRAYS = _Arrays(
     row_sum=_row_sum,
     row_max=_row_max,
 )
+_MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln)
+_sigmoid, _softplus, _polygamma = _MATHS.sigmoid, _MATHS.softplus, _MATHS.polygamma
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:
@@ -1525,48 +1607,35 @@ def _row_op(function: Callable[_P, _R_co]) -> Callable[_P, _R_co]:
     return function
 
 
-# ---- the primitives ----
+# ---- the ops ----
 
-
-def _horner(coefficients: Sequence[float], t: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
-
-
-def _sigmoid(x: Any) -> Any:
-    small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1) / (1 + small)
-
-
-def _softplus(x: Any) -> Any:
-    return np.where(x < 0, 0, x) + np.log1p(np.exp(-np.abs(x)))
-
-
-_EULER_MACLAURIN = [
+_SERIES["bernoulli"] = [
     -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
     -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
 ]
-
-
-def _polygamma(order: float, narrow: Any) -> Any:
-    # Libraries lose digits below 0, or step through every integer on the way up from there.
-    n, x = int(order), _widen(narrow)
-    z, shift = np.where(x < 0, 1 - x, x), 10 + n
-    w = z + shift
-    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
-    total = (float(math.factorial(n - 1)) + correction) * w**-n
-    for k in reversed(range(shift)):
-        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
-    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
-    powers = [0.0, 1.0]
-    for _ in range(n):
-        slope = [k * c for k, c in enumerate(powers)][1:]
-        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
-    cot = 1 / np.tan(math.pi * (x - np.round(x)))
-    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
-    return np.where(x < 0, reflected, total if n % 2 else -total).astype(narrow.dtype)
-
-
+_SERIES["erfcx32"] = [
+    -0.0002462804044524691, -0.00036590831278584125, 0.005076290790132089, -0.016617346259919948,
+    0.03714649903841068, -0.06611786377912013, 0.09373752788484618, -0.101088254932082,
+    0.06809666149276009, 0.015383842892897707, -0.13962111141094743, 1.2329950604883022,
+]
+_SERIES["erfcx64"] = [
+    -2.764120233734578e-10, 9.297625263709659e-10, 3.2323973445082033e-09, -1.2338731403798444e-08,
+    -2.0725802488181963e-08, 1.0631817593818149e-07, 7.771943241086912e-08, -8.210647933297337e-07,
+    2.9173425573089733e-07, 5.70657829924074e-06, -1.1221135665965907e-05, -2.4397731143023292e-05,
+    0.00015062142608651945, -0.0001992571524726518, -0.0007577732435942576, 0.005031970069102256,
+    -0.01619773406293477, 0.037167515526338006, -0.06633036581186058, 0.09373283499911264,
+    -0.10103906603631811, 0.06809705425466839, 0.015379652102619974, -0.13962111684056228,
+    1.2329951186255526,
+]
+_SERIES["lgamma"] = [
+    -2.7595228851242334e-10, 5.731367241678862e-10, -1.1921401405860912e-09, 2.4836745438024785e-09,
+    -5.183475041970047e-09, 1.0838659214896955e-08, -2.2711094608943164e-08, 4.7698101693639804e-08,
+    -1.0043224823968099e-07, 2.1207184805554665e-07, -4.492469198764566e-07, 9.55141213040742e-07,
+    -2.039215753801366e-06, 4.374866789907488e-06, -9.439488275268397e-06, 2.050721277567069e-05,
+    -4.492623673813314e-05, 9.945751278180853e-05, -0.00022315475845357939, 0.0005096695247430425,
+    -0.001192753911703261, 0.0028905103307415234, -0.007385551028673986, 0.020580808427784546,
+    -0.0673523010531981, 0.3224670334241132, 0.42278433509846713,
+]
 _SPELLINGS.update({
     "abs": np.abs, "acos": np.arccos, "acosh": np.arccosh, "asin": np.arcsin, "asinh": np.arcsinh,
     "atan": np.arctan, "atan2": np.arctan2, "atanh": np.arctanh, "cbrt": np.cbrt, "ceil": np.ceil,

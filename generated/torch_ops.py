@@ -17,6 +17,7 @@ import numbers
 import operator
 import os
 import re
+import struct
 import sys
 import warnings
 from collections.abc import Callable, Container, Sequence
@@ -1298,7 +1299,9 @@ def _widest(device: torch.device) -> torch.dtype:
 
 
 def _widen(x: Tensor) -> Tensor:
-    return x.to(_widest(x.device))
+    # Many ONNX operators have no float64 kernel.
+    keeps = x.is_floating_point() and x.itemsize >= 4 and _is_for_onnx()
+    return x if keeps else x.to(_widest(x.device))
 
 
 def _row_sum(x: Tensor) -> Tensor:
@@ -1318,6 +1321,215 @@ _ARRAYS = _Arrays(
     row_sum=_row_sum,
     row_max=_row_max,
 )
+
+
+# ---- gen_ops/standalone/maths.py ----
+
+_SERIES: dict[str, Sequence[float]] = {}  # coefficients, highest first, which the file fills in
+_ERFCX_CENTRE = 4
+
+
+def _horner(coefficients: Sequence[float], t: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
+
+
+class _Maths:
+    """`log1p` and `lgamma` are the library's own, or its mended ones."""
+
+    def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
+        self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
+
+    def sigmoid(self, x: Any) -> Any:
+        small = self.xp.exp(-self.xp.abs(x))
+        return self.xp.where(x < 0, small, 1) / (1 + small)
+
+    def softplus(self, x: Any) -> Any:
+        return self.xp.where(x < 0, 0, x) + self.log1p(self.xp.exp(-self.xp.abs(x)))
+
+    def cosh(self, x: Any) -> Any:
+        # The library's own overflows too early, as does its sinh.
+        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
+        return xp.where(xp.abs(x) > 20, root / 2 * root, xp.cosh(x))
+
+    def sinh(self, x: Any) -> Any:
+        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
+        return xp.where(xp.abs(x) > 20, xp.copysign(root, x) / 2 * root, xp.sinh(x))
+
+    def atanh(self, x: Any) -> Any:
+        size = self.xp.abs(x)
+        return self.xp.copysign(self.log1p(2 * size / (1 - size)) / 2, x)
+
+    def erfcx(self, x: Any) -> Any:
+        # exp(x**2) * erfc(x) would lose digits and then underflow.
+        xp, size = self.xp, self.xp.abs(x)
+        finite = xp.where(size > 1e30, 1e30, size)
+        t = 2 * finite / (finite + _ERFCX_CENTRE) - 1
+        positive = (
+            0.5 * _horner(_SERIES["erfcx32" if _is_float32(x) else "erfcx64"], t) / (size + 0.5)
+        )
+        return xp.where(x < 0, 2 * xp.exp(x * x) - positive, positive)
+
+    def gamma(self, x: Any) -> Any:
+        # exp(lgamma(x)) would lose digits wherever the logarithm is large.
+        xp, z, whole = self.xp, self.xp.abs(x), self.xp.round(x)
+        small = xp.exp(self.lgamma(xp.where(z < 1, z + 1, z))) / xp.where(z < 1, z, 1)
+        terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
+        root = z ** (z / 2 - 0.25) * xp.exp(-z / 2)
+        stirling = root * (root * math.sqrt(2 * math.pi) * xp.exp(_horner(terms, z**-2) / z))
+        overflow = 36 if _is_float32(x) else 172
+        positive = xp.where(z < 8, small, xp.where(z > overflow, xp.inf, stirling))
+        sine = (1 - 2 * (whole % 2)) * xp.sin(math.pi * (x - whole))
+        reflected = xp.where(x == whole, xp.nan, math.pi / sine / (z * positive))
+        return xp.where(x < 0, reflected, positive)
+
+    def polygamma(self, order: float, narrow: Any) -> Any:
+        # Libraries lose digits below 0, or step through every integer on the way up from there.
+        xp, n, x = self.xp, int(order), self.arrays.widen(narrow)
+        z, shift = xp.where(x < 0, 1 - x, x), 10 + n
+        w = z + shift
+        terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
+        correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
+        total = (float(math.factorial(n - 1)) + correction) * w**-n
+        for k in reversed(range(shift)):
+            total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
+        # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
+        powers = [0.0, 1.0]
+        for _ in range(n):
+            slope = [k * c for k, c in enumerate(powers)][1:]
+            powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+        cot = 1 / xp.tan(math.pi * (x - xp.round(x)))
+        reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
+        wide = xp.where(x < 0, reflected, total if n % 2 else -total)
+        return self.arrays.astype(wide, narrow.dtype)
+
+
+# ---- gen_ops/standalone/torch/maths.py ----
+
+_MATHS = _Maths(_ARRAYS, torch.log1p, torch.lgamma)
+_sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
+_cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
+
+
+def _sign(x: Tensor) -> Tensor:
+    return torch.where(torch.isnan(x), x, torch.sign(x))
+
+
+def _acosh(x: Tensor) -> Tensor:
+    # Inductor's squares x, and so overflows.
+    return torch.where(x > 1e9, torch.log(x) + math.log(2), torch.acosh(x))
+
+
+def _mod(a: Tensor, b: Tensor) -> Tensor:
+    # `torch.remainder` rounds a product when compiled, and is NaN where a / b overflows.
+    rest = torch.fmod(_widen(a), _widen(b)).to(a.dtype)
+    return torch.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+def _cbrt(x: Tensor) -> Tensor:
+    root = torch.copysign(x.abs() ** (1 / 3), x)
+    # One Newton step, since the error from rounding 1/3 grows with log(x).
+    return torch.where(torch.isfinite(x) & (x != 0), root + (x / (root * root) - root) / 3, x)
+
+
+def _expm1(x: Tensor) -> Tensor:
+    if not _may_be_compiled(x):
+        return torch.expm1(x)
+    # Inductor computes exp(x) - 1.
+    return torch.where(x.abs() < 1, torch.tanh(x / 2) * (torch.exp(x) + 1), torch.exp(x) - 1)
+
+
+def _erf(x: Tensor) -> Tensor:
+    # Inductor's float32 erf has no correct digits near 0.
+    return torch.erf(_widen(x)).to(x.dtype) if _may_be_compiled(x) else torch.erf(x)
+
+
+def _may_be_compiled(x: Tensor) -> bool:
+    return type(x) is not Tensor or torch.compiler.is_compiling() or torch._C._is_tracing()
+
+
+# ---- gen_ops/standalone/torch/onnx.py ----
+
+def _onnx_log1p(x: Tensor) -> Tensor:
+    # This adds back what rounding 1 + x lost.
+    rounded = 1 + x
+    lost = (x - (rounded - 1)) / rounded
+    return torch.log(rounded) + torch.where(lost.abs() < 1, lost, 0)
+
+
+def _onnx_erfc(x: Tensor) -> Tensor:
+    tail: Tensor = torch.exp(-x * x) * _MATHS.erfcx(x.abs())
+    return torch.where(x.abs() < 0.5, 1 - _onnx_erf(x), torch.where(x < 0, 2 - tail, tail))
+
+
+def _onnx_erf(x: Tensor) -> Tensor:
+    orders = reversed(range(1, 11 if _is_float32(x) else 19))
+    series = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in orders]
+    near = 2 / math.sqrt(math.pi) * (x + x * (x * x * _horner(series, x * x)))
+    far = 1 - torch.exp(-x * x) * _MATHS.erfcx(x.abs())
+    return torch.where(x.abs() < 1, near, torch.copysign(far, x))
+
+
+def _onnx_hypot(a: Tensor, b: Tensor) -> Tensor:
+    large, small = torch.maximum(a.abs(), b.abs()), torch.minimum(a.abs(), b.abs())
+    ratio = torch.where(small == large, 1, small / large)
+    return large * torch.sqrt(1 + ratio * ratio)
+
+
+def _onnx_atan2(y: Tensor, x: Tensor) -> Tensor:
+    is_left = (x < 0) | (1 / x < 0)
+    ratio = torch.where(y == 0, 0, torch.where(y.abs() == x.abs(), 1, (y / x).abs()))
+    return torch.copysign(torch.where(is_left, math.pi - torch.atan(ratio), torch.atan(ratio)), y)
+
+
+def _onnx_constant(like: Tensor, number: float) -> Tensor:
+    """With one axis. A float64 is put together from float32 parts, which the optimiser folds."""
+    if _is_float32(like):
+        return like.new_full((1,), number)
+    rest, exponent = math.frexp(number)
+    total = like.new_zeros(1)
+    while rest:
+        [part] = struct.unpack("f", struct.pack("f", rest))
+        total, rest = total + like.new_full((1,), part), rest - part
+    while step := max(-100, min(exponent, 100)):
+        total, exponent = total * like.new_full((1,), 2.0**step), exponent - step
+    return total
+
+
+# The exporter lacks these, or writes them as their definitions: log(1 + x), 1 - erf(x) and so on.
+_ONNX_SPELLINGS: dict[Any, _Function] = {
+    torch.log1p: _onnx_log1p,
+    torch.erf: _onnx_erf,
+    torch.erfc: _onnx_erfc,
+    torch.special.erfcx: _MATHS.erfcx,
+    torch.atan2: _onnx_atan2,
+    torch.exp2: lambda x: torch.pow(2.0, x),
+    torch.hypot: _onnx_hypot,
+    torch.log2: lambda x: torch.log(x) / math.log(2),
+    torch.log10: lambda x: torch.log(x) / math.log(10),
+    torch.copysign: lambda a, b: torch.where((b < 0) | (1 / b < 0), -a.abs(), a.abs()),
+}
+
+
+class _ForOnnx(torch.overrides.TorchFunctionMode):
+    """The exporter also rounds a Python number to float32, and its optimiser drops `+ 1e-9` and
+    `* 1.000001`. Both leave a tensor of one element alone, so each constant becomes one."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _ONNX_SPELLINGS:
+            with self:
+                return _ONNX_SPELLINGS[func](*args)
+        like = next((x for x in args if isinstance(x, Tensor) and x.is_floating_point()), None)
+        if like is None or torch._C._is_tracing():  # the older exporter does neither
+            return func(*args, **kwargs or {})
+
+        def exact(x: Any) -> Any:
+            if not isinstance(x, float) or not math.isfinite(x) or x in (0, 0.5, 1, 2, -1):
+                return x
+            return _onnx_constant(like, x)
+
+        if func is Tensor.new_full:
+            return constant if isinstance(constant := exact(args[2]), Tensor) else func(*args)
+        return func(*map(exact, args), **kwargs or {})
 
 
 # ---- gen_ops/standalone/rows.py ----
@@ -1687,7 +1899,15 @@ def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
 def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
     """In torch's own ops, for a tracer to record. They must not be differentiated."""
     plan = call.plan(_kinds(operands))
-    return _filled_in_torch(call.step, plan, operands, _allocated(call.step, plan, operands))
+    step, outputs = call.step, _allocated(call.step, plan, operands)
+    if not _is_for_onnx():
+        return _filled_in_torch(step, plan, operands, outputs)
+    # A param is a constant too, and so needs an axis.
+    operands = [x if x.ndim or i in step.rule.labels else x[None] for i, x in enumerate(operands)]
+    plan = call._replace(dtype=plan.dtype).plan(_kinds(operands))
+    with _ForOnnx():
+        values = step.in_torch(plan, _working(step, plan, operands))
+    return [out.copy_(value.reshape(out.shape)) for out, value in zip(outputs, values, strict=True)]
 
 
 # ---- gen_ops/standalone/torch/autograd.py ----
@@ -2044,12 +2264,17 @@ def _is_plain(operands: Sequence[Any]) -> bool:
 
 def _as_tensors(operands: Sequence[Any]) -> list[Any]:
     device = _device_of([x for x in operands if isinstance(x, Tensor)])
-    tensors = list(operands)
-    for i, x in enumerate(operands):
-        if not isinstance(x, Tensor | torch.fx.Proxy):
-            # In a product, `torch.compile` keeps a number that changes as an input of its graph.
-            tensors[i] = torch.ones((), dtype=_widest(device), device=device) * x
-    return tensors
+    where: dict[str, Any] = {"dtype": _widest(device), "device": device}
+
+    def tensor(number: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling() or not isinstance(number, float):
+            # In a product, a number that changes stays an input of the compiled graph.
+            return torch.ones((), **where) * number
+        if _is_for_onnx() and not torch._C._is_tracing():
+            return torch.tensor(number, **where)  # which keeps all its digits
+        return torch.full((), number, **where)
+
+    return [x if isinstance(x, Tensor | torch.fx.Proxy) else tensor(x) for x in operands]
 
 
 def _unique_name(rule: _Rule) -> str:
@@ -2073,9 +2298,8 @@ class _Op:
         tensors = "".join(f"Tensor x{i}, " for i in range(len(rule.variables)))
         axis, results = "int[] axis, " * self.has_rows, ", ".join(["Tensor"] * len(rule.results))
         options = "*, ScalarType? dtype=None"
-        self.operator = self._define(
-            name, f"({tensors}{axis}{options}, str build='') -> ({results})"
-        )
+        own = "int[] weak=[], str build=''"  # the first lists tensors that were Python numbers
+        self.operator = self._define(name, f"({tensors}{axis}{options}, {own}) -> ({results})")
         self.derivative = self._define(
             f"{name}_derivative", f"(Tensor[] operands, str path, {axis}{options}) -> Tensor[]"
         )
@@ -2118,7 +2342,13 @@ class _Op:
     def _kernel(self, overload: Any, function: _Function) -> _Function:
         """`function` of a call and its operands, with the signature of the operator."""
 
-        def kernel(*args: Any, dtype: Any = None, build: str = "", **more: Any) -> Any:
+        def kernel(
+            *args: Any, dtype: Any = None, weak: Any = (), build: str = "", **more: Any
+        ) -> Any:
+            if weak and dtype is None:  # they have no say in it
+                variables = enumerate(args[: self.value.count])
+                kinds = _kinds([0.0 if i in weak else x for i, x in variables])
+                dtype = _result_dtype(self.rule, kinds)
             results = function(*self._unpacked(overload, args, dtype), **more)
             if overload is not self.operator:
                 return list(results)
@@ -2212,15 +2442,14 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
     for i in rule.labels:
         if operands[i] is not arguments[i]:
             operands[i] = operands[i].to(_device_of([x for x in operands if isinstance(x, Tensor)]))
-    if not all(isinstance(x, Tensor | torch.fx.Proxy) for x in operands[: len(rule.inputs)]):
-        # As a tensor, a number would have a say in the dtype.
-        kinds = [(x.shape, x.dtype) if isinstance(x, Tensor) else ((), None) for x in operands]
-        options["dtype"] = _result_dtype(rule, kinds)
+    were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]
+    if were_numbers and were_numbers[0] < len(rule.inputs):
+        options["weak"] = were_numbers
     tensors = _as_tensors(operands)
     if torch.compiler.is_dynamo_compiling():
         options["build"] = op.build
     elif _is_for_onnx() and torch._C._is_tracing() and not axes:
-        return _for_the_old_exporter(rule, options.get("dtype"), tensors)
+        return _for_the_old_exporter(rule, _result_dtype(rule, _kinds(operands)), tensors)
     else:
         op.meet_dtensor()
     results = op.operator(*tensors, *[list(axes)] * len(axes[:1]), **options)
@@ -2229,9 +2458,9 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
 
 def _for_the_old_exporter(rule: _Rule, dtype: Any, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """`torch.onnx.export(dynamo=False)` has no later stage at which to open an operator."""
-    dtype = dtype or _result_dtype(rule, _kinds(tensors))
     variables = [x.to(torch.promote_types(dtype, torch.float32)) for x in tensors]
-    values = (rule.partial(index, (), variables) for index in range(len(rule.results)))
+    with _ForOnnx():
+        values = [rule.partial(index, (), variables) for index in range(len(rule.results))]
     return tuple(torch.broadcast_tensors(value, *variables)[0].to(dtype) for value in values)
 
 
@@ -2249,118 +2478,35 @@ def _apply_rows(rule: _Rule, axis: _Axis, dim: _Axis | None, *arguments: Any) ->
     return _results(rule, _axes_of(rule.name, axis if dim is None else dim), arguments)
 
 
-# ---- the primitives ----
+# ---- the ops ----
 
-
-def _horner(coefficients: Sequence[float], t: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
-
-
-def _sigmoid(x: Any) -> Any:
-    small = torch.exp(-torch.abs(x))
-    return torch.where(x < 0, small, 1) / (1 + small)
-
-
-def _softplus(x: Any) -> Any:
-    return torch.where(x < 0, 0, x) + torch.log1p(torch.exp(-torch.abs(x)))
-
-
-def _cosh(x: Any) -> Any:
-    # The library's own overflows too early.
-    root = torch.exp(torch.abs(x) / 2)
-    large = root / 2 * root
-    return torch.where(torch.abs(x) > 20, large, torch.cosh(x))
-
-
-def _sinh(x: Any) -> Any:
-    # The library's own overflows too early.
-    root = torch.exp(torch.abs(x) / 2)
-    large = torch.copysign(root, x) / 2 * root
-    return torch.where(torch.abs(x) > 20, large, torch.sinh(x))
-
-
-def _atanh(x: Any) -> Any:
-    size = torch.abs(x)
-    return torch.copysign(torch.log1p(2 * size / (1 - size)) / 2, x)
-
-
-_EULER_MACLAURIN = [
+_SERIES["bernoulli"] = [
     -3.3896802963225827e-13, 1.3382536530684679e-11, -5.284190138687493e-10, 2.08767569878681e-08,
     -8.267195767195768e-07, 3.306878306878307e-05, -0.001388888888888889, 0.08333333333333333,
 ]
-
-
-def _gamma(x: Any) -> Any:
-    # exp(lgamma(x)) would lose digits wherever the logarithm is large.
-    z, whole = torch.abs(x), torch.round(x)
-    small = torch.exp(torch.lgamma(torch.where(z < 1, z + 1, z))) / torch.where(z < 1, z, 1)
-    terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    root = z ** (z / 2 - 0.25) * torch.exp(-z / 2)
-    stirling = root * (root * math.sqrt(2 * math.pi) * torch.exp(_horner(terms, z**-2) / z))
-    overflow = 36 if _is_float32(x) else 172
-    positive = torch.where(z < 8, small, torch.where(z > overflow, torch.inf, stirling))
-    sine = (1 - 2 * (whole % 2)) * torch.sin(math.pi * (x - whole))
-    reflected = torch.where(x == whole, torch.nan, math.pi / sine / (z * positive))
-    return torch.where(x < 0, reflected, positive)
-
-
-def _polygamma(order: float, narrow: Any) -> Any:
-    # Libraries lose digits below 0, or step through every integer on the way up from there.
-    n, x = int(order), _widen(narrow)
-    z, shift = torch.where(x < 0, 1 - x, x), 10 + n
-    w = z + shift
-    terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_EULER_MACLAURIN)]
-    correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
-    total = (float(math.factorial(n - 1)) + correction) * w**-n
-    for k in reversed(range(shift)):
-        total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
-    # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
-    powers = [0.0, 1.0]
-    for _ in range(n):
-        slope = [k * c for k, c in enumerate(powers)][1:]
-        powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
-    cot = 1 / torch.tan(math.pi * (x - torch.round(x)))
-    reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
-    return torch.where(x < 0, reflected, total if n % 2 else -total).to(narrow.dtype)
-
-
-def _sign(x: Tensor) -> Tensor:
-    return torch.where(torch.isnan(x), x, torch.sign(x))
-
-
-def _acosh(x: Tensor) -> Tensor:
-    # Inductor's squares x, and so overflows.
-    return torch.where(x > 1e9, torch.log(x) + math.log(2), torch.acosh(x))
-
-
-def _mod(a: Tensor, b: Tensor) -> Tensor:
-    # `torch.remainder` rounds a product when compiled, and is NaN where a / b overflows.
-    rest = torch.fmod(_widen(a), _widen(b)).to(a.dtype)
-    return torch.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
-
-
-def _cbrt(x: Tensor) -> Tensor:
-    root = torch.copysign(x.abs() ** (1 / 3), x)
-    # One Newton step, since the error from rounding 1/3 grows with log(x).
-    return torch.where(torch.isfinite(x) & (x != 0), root + (x / (root * root) - root) / 3, x)
-
-
-def _expm1(x: Tensor) -> Tensor:
-    if not _may_be_compiled(x):
-        return torch.expm1(x)
-    # Inductor computes exp(x) - 1.
-    return torch.where(x.abs() < 1, torch.tanh(x / 2) * (torch.exp(x) + 1), torch.exp(x) - 1)
-
-
-def _erf(x: Tensor) -> Tensor:
-    # Inductor's float32 erf has no correct digits near 0.
-    return torch.erf(_widen(x)).to(x.dtype) if _may_be_compiled(x) else torch.erf(x)
-
-
-def _may_be_compiled(x: Tensor) -> bool:
-    return type(x) is not Tensor or torch.compiler.is_compiling()
-
-
+_SERIES["erfcx32"] = [
+    -0.0002462804044524691, -0.00036590831278584125, 0.005076290790132089, -0.016617346259919948,
+    0.03714649903841068, -0.06611786377912013, 0.09373752788484618, -0.101088254932082,
+    0.06809666149276009, 0.015383842892897707, -0.13962111141094743, 1.2329950604883022,
+]
+_SERIES["erfcx64"] = [
+    -2.764120233734578e-10, 9.297625263709659e-10, 3.2323973445082033e-09, -1.2338731403798444e-08,
+    -2.0725802488181963e-08, 1.0631817593818149e-07, 7.771943241086912e-08, -8.210647933297337e-07,
+    2.9173425573089733e-07, 5.70657829924074e-06, -1.1221135665965907e-05, -2.4397731143023292e-05,
+    0.00015062142608651945, -0.0001992571524726518, -0.0007577732435942576, 0.005031970069102256,
+    -0.01619773406293477, 0.037167515526338006, -0.06633036581186058, 0.09373283499911264,
+    -0.10103906603631811, 0.06809705425466839, 0.015379652102619974, -0.13962111684056228,
+    1.2329951186255526,
+]
+_SERIES["lgamma"] = [
+    -2.7595228851242334e-10, 5.731367241678862e-10, -1.1921401405860912e-09, 2.4836745438024785e-09,
+    -5.183475041970047e-09, 1.0838659214896955e-08, -2.2711094608943164e-08, 4.7698101693639804e-08,
+    -1.0043224823968099e-07, 2.1207184805554665e-07, -4.492469198764566e-07, 9.55141213040742e-07,
+    -2.039215753801366e-06, 4.374866789907488e-06, -9.439488275268397e-06, 2.050721277567069e-05,
+    -4.492623673813314e-05, 9.945751278180853e-05, -0.00022315475845357939, 0.0005096695247430425,
+    -0.001192753911703261, 0.0028905103307415234, -0.007385551028673986, 0.020580808427784546,
+    -0.0673523010531981, 0.3224670334241132, 0.42278433509846713,
+]
 _SPELLINGS.update({
     "abs": torch.abs, "acos": torch.acos, "acosh": _acosh, "asin": torch.asin, "asinh": torch.asinh,
     "atan": torch.atan, "atan2": torch.atan2, "atanh": _atanh, "cbrt": _cbrt, "ceil": torch.ceil,
@@ -2373,7 +2519,7 @@ _SPELLINGS.update({
     "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
 })
-_op = _registered(build="17250ace")
+_op = _registered(build="dbc4b93b")
 
 
 def _log_value(x: Any) -> Any:

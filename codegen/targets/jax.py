@@ -13,7 +13,7 @@ from .printer import OPERATORS
 from .standalone import render_module
 from .xla import FENCE, fenced
 
-# Functions of the template, for what the library lacks or gets wrong.
+# Functions of `gen_ops.standalone`, for what the library lacks or gets wrong.
 _OWN = "atanh cosh erfcx exp2 gamma lgamma log1p polygamma sigmoid sinh softplus tanh"
 # Where those have branches, whose own slopes are not the function's.
 _SMOOTH = "atanh cosh gamma lgamma log1p sinh tanh"
@@ -36,5 +36,5 @@ DIALECT = Dialect(
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
     entry = "standalone.jax_rows" if any(op.rows for op in ops) else "standalone.jax"
-    run_time = Copy([entry], "from jax.scipy import special; from jax.typing import ArrayLike")
+    run_time = Copy(["standalone.jax_maths", entry], "from jax.typing import ArrayLike")
     return {"jax_ops.py": render_module(ops, "jax/jax_ops.py.j2", DIALECT, run_time)}

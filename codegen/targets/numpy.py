@@ -12,7 +12,7 @@ from .excerpt import Copy
 from .printer import OPERATORS
 from .standalone import render_module
 
-# Functions of the template, for what the library lacks or gets wrong.
+# Functions of `gen_ops.standalone`, for what the library lacks or gets wrong.
 _OWN = ("sigmoid", "softplus", "polygamma")
 
 DIALECT = Dialect(

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+from gen_ops.standalone.maths import _ERFCX_CENTRE as ERFCX_CENTRE
 from gen_ops.symbolic.balls import FUNCTIONS, Ball, ball, precision
 
-ERFCX_CENTRE = 4
+
+def tables() -> dict[str, list[float]]:
+    """The `_SERIES` of `gen_ops.standalone.maths`."""
+    return {
+        "bernoulli": euler_maclaurin(8),
+        "erfcx32": scaled_erfcx(12),
+        "erfcx64": scaled_erfcx(25),
+        "lgamma": lgamma_near_two(27),
+    }
 
 
 def lgamma_near_two(terms: int) -> list[float]:

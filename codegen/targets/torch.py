@@ -11,7 +11,7 @@ from .standalone import render_module
 
 _SAME = """abs acos asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 floor hypot
 isnan lgamma log log10 log1p log2 pow sin sqrt tan tanh trunc"""
-# Functions of the template, for what the library lacks or gets wrong.
+# Functions of `gen_ops.standalone`, for what the library lacks or gets wrong.
 _OWN = "acosh atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh softplus"
 
 DIALECT = Dialect(

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from .maths import _Maths
 from .rule import _RULES, _Arrays, _Function, _kernel_name, _Rule, _Wrt
 
 Array = NDArray[np.floating[Any]]
@@ -52,6 +53,8 @@ _ARRAYS = _Arrays(
     row_sum=_row_sum,
     row_max=_row_max,
 )
+_MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln)
+_sigmoid, _softplus, _polygamma = _MATHS.sigmoid, _MATHS.softplus, _MATHS.polygamma
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:

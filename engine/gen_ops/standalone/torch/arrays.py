@@ -25,7 +25,9 @@ def _widest(device: torch.device) -> torch.dtype:
 
 
 def _widen(x: Tensor) -> Tensor:
-    return x.to(_widest(x.device))
+    # Many ONNX operators have no float64 kernel.
+    keeps = x.is_floating_point() and x.itemsize >= 4 and _is_for_onnx()
+    return x if keeps else x.to(_widest(x.device))
 
 
 def _row_sum(x: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from ..rule import _RULES, _Function, _Rule
 from .arrays import _is_for_onnx
 from .autograd import _recorded
 from .compute import _Call, _compute, _device_of
+from .onnx import _ForOnnx
 from .operators import _as_tensors, _is_plain, _Op
 from .plan import _concrete_plan, _kinds, _result_dtype
 
@@ -63,15 +64,14 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
     for i in rule.labels:
         if operands[i] is not arguments[i]:
             operands[i] = operands[i].to(_device_of([x for x in operands if isinstance(x, Tensor)]))
-    if not all(isinstance(x, Tensor | torch.fx.Proxy) for x in operands[: len(rule.inputs)]):
-        # As a tensor, a number would have a say in the dtype.
-        kinds = [(x.shape, x.dtype) if isinstance(x, Tensor) else ((), None) for x in operands]
-        options["dtype"] = _result_dtype(rule, kinds)
+    were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]
+    if were_numbers and were_numbers[0] < len(rule.inputs):
+        options["weak"] = were_numbers
     tensors = _as_tensors(operands)
     if torch.compiler.is_dynamo_compiling():
         options["build"] = op.build
     elif _is_for_onnx() and torch._C._is_tracing() and not axes:
-        return _for_the_old_exporter(rule, options.get("dtype"), tensors)
+        return _for_the_old_exporter(rule, _result_dtype(rule, _kinds(operands)), tensors)
     else:
         op.meet_dtensor()
     results = op.operator(*tensors, *[list(axes)] * len(axes[:1]), **options)
@@ -80,9 +80,9 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
 
 def _for_the_old_exporter(rule: _Rule, dtype: Any, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """`torch.onnx.export(dynamo=False)` has no later stage at which to open an operator."""
-    dtype = dtype or _result_dtype(rule, _kinds(tensors))
     variables = [x.to(torch.promote_types(dtype, torch.float32)) for x in tensors]
-    values = (rule.partial(index, (), variables) for index in range(len(rule.results)))
+    with _ForOnnx():
+        values = [rule.partial(index, (), variables) for index in range(len(rule.results))]
     return tuple(torch.broadcast_tensors(value, *variables)[0].to(dtype) for value in values)
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .arrays import _library
+from .arrays import _is_for_onnx, _library
+from .onnx import _ForOnnx
 from .passes import _Pass
 from .plan import _concrete_plan, _Kind, _kinds, _make_plan, _Plan
 
@@ -93,4 +94,12 @@ def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
 def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
     """In torch's own ops, for a tracer to record. They must not be differentiated."""
     plan = call.plan(_kinds(operands))
-    return _filled_in_torch(call.step, plan, operands, _allocated(call.step, plan, operands))
+    step, outputs = call.step, _allocated(call.step, plan, operands)
+    if not _is_for_onnx():
+        return _filled_in_torch(step, plan, operands, outputs)
+    # A param is a constant too, and so needs an axis.
+    operands = [x if x.ndim or i in step.rule.labels else x[None] for i, x in enumerate(operands)]
+    plan = call._replace(dtype=plan.dtype).plan(_kinds(operands))
+    with _ForOnnx():
+        values = step.in_torch(plan, _working(step, plan, operands))
+    return [out.copy_(value.reshape(out.shape)) for out, value in zip(outputs, values, strict=True)]

@@ -15,10 +15,11 @@ from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTens
 
 from ..rows import _RowRule
 from ..rule import _Function, _Rule
-from .arrays import _widest
+from .arrays import _is_for_onnx, _widest
 from .autograd import _at_autograd, _recorded
 from .compute import _Call, _compute, _decomposed, _device_of, _fake
 from .passes import _Partials, _Pass
+from .plan import _kinds, _result_dtype
 from .rows import _RowPass
 from .transforms import _autocast, _is_better_decomposed, _mapped, _mapped_the_old_way, _sharded
 
@@ -50,12 +51,17 @@ def _is_plain(operands: Sequence[Any]) -> bool:
 
 def _as_tensors(operands: Sequence[Any]) -> list[Any]:
     device = _device_of([x for x in operands if isinstance(x, Tensor)])
-    tensors = list(operands)
-    for i, x in enumerate(operands):
-        if not isinstance(x, Tensor | torch.fx.Proxy):
-            # In a product, `torch.compile` keeps a number that changes as an input of its graph.
-            tensors[i] = torch.ones((), dtype=_widest(device), device=device) * x
-    return tensors
+    where: dict[str, Any] = {"dtype": _widest(device), "device": device}
+
+    def tensor(number: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling() or not isinstance(number, float):
+            # In a product, a number that changes stays an input of the compiled graph.
+            return torch.ones((), **where) * number
+        if _is_for_onnx() and not torch._C._is_tracing():
+            return torch.tensor(number, **where)  # which keeps all its digits
+        return torch.full((), number, **where)
+
+    return [x if isinstance(x, Tensor | torch.fx.Proxy) else tensor(x) for x in operands]
 
 
 def _unique_name(rule: _Rule) -> str:
@@ -79,9 +85,8 @@ class _Op:
         tensors = "".join(f"Tensor x{i}, " for i in range(len(rule.variables)))
         axis, results = "int[] axis, " * self.has_rows, ", ".join(["Tensor"] * len(rule.results))
         options = "*, ScalarType? dtype=None"
-        self.operator = self._define(
-            name, f"({tensors}{axis}{options}, str build='') -> ({results})"
-        )
+        own = "int[] weak=[], str build=''"  # the first lists tensors that were Python numbers
+        self.operator = self._define(name, f"({tensors}{axis}{options}, {own}) -> ({results})")
         self.derivative = self._define(
             f"{name}_derivative", f"(Tensor[] operands, str path, {axis}{options}) -> Tensor[]"
         )
@@ -124,7 +129,13 @@ class _Op:
     def _kernel(self, overload: Any, function: _Function) -> _Function:
         """`function` of a call and its operands, with the signature of the operator."""
 
-        def kernel(*args: Any, dtype: Any = None, build: str = "", **more: Any) -> Any:
+        def kernel(
+            *args: Any, dtype: Any = None, weak: Any = (), build: str = "", **more: Any
+        ) -> Any:
+            if weak and dtype is None:  # they have no say in it
+                variables = enumerate(args[: self.value.count])
+                kinds = _kinds([0.0 if i in weak else x for i, x in variables])
+                dtype = _result_dtype(self.rule, kinds)
             results = function(*self._unpacked(overload, args, dtype), **more)
             if overload is not self.operator:
                 return list(results)

@@ -1,4 +1,18 @@
-{% include "python/functions.py.j2" %}
+"""The primitives that PyTorch or Inductor lacks or gets wrong."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..maths import _Maths
+from .arrays import _ARRAYS, _widen
+
+_MATHS = _Maths(_ARRAYS, torch.log1p, torch.lgamma)
+_sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
+_cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 
 
 def _sign(x: Tensor) -> Tensor:
@@ -35,4 +49,4 @@ def _erf(x: Tensor) -> Tensor:
 
 
 def _may_be_compiled(x: Tensor) -> bool:
-    return type(x) is not Tensor or torch.compiler.is_compiling()
+    return type(x) is not Tensor or torch.compiler.is_compiling() or torch._C._is_tracing()

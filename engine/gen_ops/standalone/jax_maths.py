@@ -1,10 +1,23 @@
+"""The primitives that JAX or XLA lacks or gets wrong."""
+
+from __future__ import annotations
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy import special
+
+from .jax import _ARRAYS
+from .maths import _SERIES, _horner, _Maths
+from .rule import _is_float32
 
 
 def _keep(x: Array) -> Array:
     """`x`, in a way that stops XLA from merging the step that made it with the next."""
     info = jnp.finfo(x.dtype)
     return jax.lax.reduce_precision(x, info.nexp, info.nmant)
-{% include "python/functions.py.j2" %}
 
 
 def _exp2(x: Array) -> Array:
@@ -28,28 +41,16 @@ def _tanh(x: Array) -> Array:
     return jnp.where(size > 10, jnp.copysign(1 - 2 * jnp.exp(-2 * size), x), jnp.tanh(x))
 
 
-{{ bracketed("_ERFCX_FLOAT32 = [", series.scaled_erfcx(12) | map("string"), "]") }}
-{{ bracketed("_ERFCX_FLOAT64 = [", series.scaled_erfcx(25) | map("string"), "]") }}
-
-
-def _erfcx(x: Array) -> Array:
-    # JAX multiplies exp(x**2) by erfc(x), which loses digits and then underflows.
-    size = jnp.abs(x)
-    finite = jnp.minimum(size, 1e30)
-    t = 2 * finite / (finite + {{ series.ERFCX_CENTRE }}) - 1
-    scaled = _horner(_ERFCX_FLOAT32 if _is_float32(x) else _ERFCX_FLOAT64, t)
-    positive = 0.5 * scaled / (size + 0.5)
-    return jnp.where(x < 0, 2 * jnp.exp(x * x) - positive, positive)
-
-
-{{ bracketed("_LGAMMA_NEAR_TWO = [", series.lgamma_near_two(27) | map("string"), "]") }}
-
-
 def _lgamma(x: Array) -> Array:
     # XLA's has no correct digits beside its zeros, so a small x steps to within 1/2 of 2.
     whole = jnp.round(x)
     t = _keep(x - whole)
     factors = [jnp.where((whole <= k) if k < 2 else (k < whole), t + k, 1) for k in range(-8, 8)]
     steps = jnp.log(jnp.abs(functools.reduce(jnp.multiply, factors)))
-    near = t * _horner(_LGAMMA_NEAR_TWO, t) + jnp.where(whole < 2, -steps, steps)
+    near = t * _horner(_SERIES["lgamma"], t) + jnp.where(whole < 2, -steps, steps)
     return jnp.where(jnp.abs(x) < 8, near, special.gammaln(x))
+
+
+_MATHS = _Maths(_ARRAYS, _log1p, _lgamma)
+_sigmoid, _softplus, _atanh, _erfcx = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh, _MATHS.erfcx
+_cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
