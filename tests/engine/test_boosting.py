@@ -5,7 +5,7 @@ import pytest
 from gen_ops import ops
 from gen_ops.boosting import CurvatureWarning, Objective, objective
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 pytestmark = pytest.mark.filterwarnings("error::gen_ops.boosting.CurvatureWarning")
 
@@ -26,6 +26,16 @@ data = ["y"]
 domain = { mean = "(0, inf)", y = "[0, inf)" }
 expr = "exposure*mean - y*log(mean)"
 order = 1
+
+[ops.interval]
+inputs = ["f"]
+data = ["lo", "hi"]
+expr = "(max(lo - f, 0)**2 + max(f - hi, 0)**2) / 2"
+
+[ops.normal]
+inputs = ["m", "s"]
+data = ["y"]
+expr = "s + ((y - m)*exp(-s))**2 / 2"
 
 [ops.pair]
 inputs = ["f", "y"]
@@ -153,6 +163,80 @@ def test_a_search_over_objectives_in_other_processes():
     assert min(first, second) > 0.85
 
 
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+def test_the_built_in_multi_class_models_are_reproduced(weights):
+    xgb, lgb = pytest.importorskip("xgboost"), pytest.importorskip("lightgbm")
+    loss, y = objective(ops.softmax_cross_entropy), np.digitize(REAL, [0.5, 2])
+    start = np.tile(loss.starting_score(y, weights), (len(y), 1))
+    assert_allclose(softmax(start[0]), np.bincount(y, weights) / np.bincount(y, weights).sum())
+
+    def with_xgboost(objective, factor):
+        penalties = {"reg_lambda": 1 / factor, "min_child_weight": 1 / factor}
+        model = xgb.XGBClassifier(
+            objective=objective, n_estimators=5, learning_rate=0.3 / factor, n_jobs=1, **penalties
+        )
+        model.fit(X, y, sample_weight=weights, base_margin=start)
+        return model.predict(X, output_margin=True, base_margin=start)
+
+    def with_lightgbm(objective, factor):
+        params = {"objective": objective, "num_class": 3, "num_threads": 1, "verbose": -1}
+        data = lgb.Dataset(X, y, weight=weights, init_score=start)
+        booster = lgb.train(params | {"learning_rate": 0.1 / factor, "num_leaves": 8}, data, 5)
+        return booster.predict(X, raw_score=True)
+
+    # Their Hessians are 2 and K/(K - 1) times the true diagonal.
+    for train, built_in, factor in (
+        (with_xgboost, "multi:softprob", 2),
+        (with_lightgbm, "multiclass", 3 / 2),
+    ):
+        expected = train(built_in, 1)
+        assert expected.std() > 0.3
+        assert_allclose(train(loss, factor), expected, rtol=0, atol=1e-5)
+
+
+def test_a_mean_and_a_scale_are_boosted_together(lib):
+    xgb = pytest.importorskip("xgboost")
+    variance = np.where(X[:, 1] > 0, 4.0, 1.0)
+    y = 3 * np.sign(X[:, 0]) + np.sqrt(variance) * X[:, 3]
+    loss = objective(lib.normal)
+    start = loss.starting_score(y)
+    assert_allclose(start, [y.mean(), np.log(y.std())])
+    data = xgb.DMatrix(X[:, :2], y, base_margin=np.tile(start, (len(y), 1)))
+    booster = xgb.train({"num_target": 2, "max_depth": 1, "nthread": 1}, data, 150, obj=loss)
+    mean, found = booster.predict(data).T
+    assert np.abs(mean - 3 * np.sign(X[:, 0])).mean() < 0.3
+    assert np.abs(np.exp(2 * found) / variance - 1).mean() < 0.3
+    with pytest.raises(ValueError, match=r"2 raw scores a row \(m, s\).*num_target"):
+        loss(y, y)
+    with pytest.raises(ValueError, match=r"score -1 is outside .* exp\(var\)"):
+        objective(ops.gaussian_nll)([0], [[0, -1]])
+
+
+def test_a_label_of_several_columns(lib):
+    xgb, lgb = pytest.importorskip("xgboost"), pytest.importorskip("lightgbm")
+    loss = objective(lib.interval, curvature="constant")
+    bounds = np.column_stack([np.floor(REAL), np.floor(REAL) + 1])
+    numbers, by_number = np.arange(len(X)), loss.with_labels(bounds)
+
+    def with_xgboost(loss, **label):
+        data = xgb.DMatrix(X, **label)
+        return xgb.train({"base_score": 1, "nthread": 1}, data, ROUNDS, obj=loss).predict(data)
+
+    scores = with_xgboost(loss, label_lower_bound=bounds[:, 0], label_upper_bound=bounds[:, 1])
+    assert loss.xgboost_metric(bounds, scores) < 0.1 * lib.interval(1.0, *bounds.T).mean()
+    assert_array_equal(with_xgboost(by_number, label=numbers), scores)
+    assert_array_equal(with_xgboost(loss, label=bounds), np.column_stack([scores, 0 * scores + 1]))
+    bounds[REAL > 2, 1] = np.inf
+    by_number = pickle.loads(pickle.dumps(loss.with_labels(bounds)))
+    assert by_number.starting_score(numbers) == loss.starting_score(bounds)
+    model = lgb.LGBMRegressor(objective=by_number, n_estimators=30, n_jobs=1, verbose=-1)
+    assert by_number.lightgbm_metric(numbers, model.fit(X, numbers).predict(X))[1] < 0.05
+    with pytest.raises(ValueError, match="row number from 0 to 599"):
+        by_number([600], [0.0])
+    with pytest.raises(ValueError, match=r"2 columns \(lo, hi\).*with_labels"):
+        loss(REAL, REAL)
+
+
 def test_the_three_curvatures():
     y, scores, weights = np.array([1, 1]), np.array([-4.0, 0.0]), np.array([2.0, 3.0])
     _, slope, exact = ops.focal.derivatives("f")(scores, y, gamma=3)
@@ -208,8 +292,8 @@ def test_the_xgboost_classifier_takes_its_start_as_a_probability():
     ("make", "error", "message"),
     [
         (lambda lib: objective(ops.tanh), TypeError, r"\(prediction, target\), .* takes \(x\)"),
-        (lambda lib: objective(lib.count), TypeError, "exposure, y.*by keyword"),
-        (lambda lib: objective(ops.softmax_cross_entropy), TypeError, "row-wise"),
+        (lambda lib: objective(ops.lerp), TypeError, "declare its label under `data`"),
+        (lambda lib: objective(ops.rms_norm), TypeError, "several numbers for a row"),
         (lambda lib: objective(lib.pair), TypeError, "several results"),
         (lambda lib: objective(ops.numpy_ops.focal), TypeError, "not its numpy_ops"),
         (lambda lib: objective(lib.quantile, level=0.9), TypeError, "call Objective"),
