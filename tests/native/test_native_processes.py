@@ -148,6 +148,36 @@ def test_the_thread_count_follows_the_setting_or_else_the_affinity(source, setti
 
 
 @on_linux
+def test_openmps_setting_limits_the_threads(source):
+    code = """
+    os.sched_getaffinity = lambda _: range(8)
+    native.runtime._quotas = tuple
+    before = threads()
+    run()
+    print(threads() - before)
+    """
+    for setting, workers in [("1", 0), ("3,2", 2)]:
+        output = finish(start(source, code, OMP_NUM_THREADS=setting, GEN_OPS_NUM_THREADS=""))
+        assert int(output) == workers
+
+
+@on_linux
+def test_torch_ops_follow_pytorchs_thread_count(source):
+    pytest.importorskip("torch")
+    code = """
+    import torch
+    from gen_ops.ops import torch_ops
+    rows = torch.from_numpy(x).view(1024, -1)
+    for count in (1, 3):
+        torch.set_num_threads(count)
+        before = threads()
+        torch_ops.mish(rows), torch_ops.softmax(rows)
+        print(threads() - before)
+    """
+    assert finish(start(source, code, GEN_OPS_NUM_THREADS=8)).split() == ["0", "2"]
+
+
+@on_linux
 def test_a_child_forked_in_mid_call_starts_its_own_workers(source):
     code = """
     import threading

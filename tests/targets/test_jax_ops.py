@@ -1,6 +1,9 @@
 import functools
 import itertools
 import math
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -180,3 +183,42 @@ def test_a_value_and_its_slopes_share_a_pass(jax_ops, transform, argnums):
     wanted = [(r * np.sin(t)).sum(), *(slopes[i] for i in argnums)][-results:]
     for got, exact in zip(jax.tree.leaves(function(r, t)), wanted, strict=True):
         np.testing.assert_allclose(got, exact, rtol=1e-12)
+
+
+def test_a_default_param_with_jit_disabled():
+    from gen_ops.ops import jax_ops
+
+    with jax.disable_jit():
+        assert jax.grad(jax_ops.softplus)(0.0) == 0.5
+        assert jax.grad(lambda x: jax_ops.rms_norm(x, 2.0)[0])(jnp.ones(2))[0] == pytest.approx(1)
+
+
+def test_strict_promotion():
+    from gen_ops.ops import jax_ops
+
+    def loss(x, w, label):
+        z = jax_ops.rms_norm(jax_ops.swiglu(x, w), w)
+        return jax_ops.softmax_cross_entropy(jax_ops.softplus(z, beta=2), label).sum()
+
+    arguments = jnp.arange(5000, dtype="float32").reshape(2, -1), jnp.ones(2500, "float32")
+    run = functools.partial(jax.value_and_grad(loss, (0, 1)), *arguments, np.array([0, 2]))
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        found = run()
+    jax.tree.map(np.testing.assert_array_equal, found, run())
+
+
+def test_a_serialised_executable_loads_in_a_new_process(tmp_path):
+    from gen_ops.ops import jax_ops
+    from jax.experimental.serialize_executable import serialize
+
+    x = np.zeros(5000, "float32")
+    executable = jax.jit(jax.vmap(jax.grad(jax_ops.mish))).lower(x).compile()
+    assert "gen_ops_v1" in executable.as_text()
+    script = """
+import pickle, sys, numpy as np, gen_ops.ops.jax_ops
+from jax.experimental.serialize_executable import deserialize_and_load
+print(*np.unique(deserialize_and_load(*pickle.load(sys.stdin.buffer))(np.zeros(5000, "float32"))))
+"""
+    stored = pickle.dumps(serialize(executable))
+    output = subprocess.check_output([sys.executable, "-c", script], input=stored, cwd=tmp_path)
+    assert float(output) == pytest.approx(0.6)
