@@ -15,7 +15,7 @@ from gen_ops.symbolic.text import to_text
 from .cut import Stabiliser, solve, stabilise_atom
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rowwise import build_rowwise
-from .schedule.lower import lower_kernel, lower_plain, lower_special
+from .schedule.lower import lower_kernel, lower_plain, lower_slow_path, lower_special
 from .spec import OpSpec
 from .stabilise import subject_of
 from .stabilise.specialise import specialise
@@ -33,15 +33,16 @@ def _build_result(spec: OpSpec, index: int, stabiliser: Stabiliser) -> Result:
     names = [variable.name for variable in spec.variables]
     inputs = names[: len(spec.inputs)]
     plain, stable = solve(subject_of(spec, formula), stabiliser)
+    flagged = stable.flagged
     special, probes = specialise(spec, formula, stable), stable.probes
     if special:
         probes = ByDtype(*(probes[dtype] + special.probes[dtype] for dtype in DTYPES))
 
     def kernel(name: str, *partials: Wrt) -> Kernel:
-        general = lower_kernel(prefix + name, partials, stable.forms, names)
+        general = lower_kernel(prefix + name, partials, stable.forms, names, flagged)
         if special is None:
             return general
-        programs = lower_special(partials, special.condition, special.forms, stable.forms, names)
+        programs = lower_special(partials, special.condition, special.forms, flagged, names)
         return replace(general, special=programs)
 
     def product(name: str, rows: Iterable[Iterable[Wrt]]) -> Product:
@@ -59,6 +60,7 @@ def _build_result(spec: OpSpec, index: int, stabiliser: Stabiliser) -> Result:
             plain=lower_plain(expr, names),
             graph=value_only(expr),
             outlines=stable.outlines[wrt],
+            slow=lower_slow_path(stable.forms[wrt], stable.unsafe[wrt], stable.slow[wrt], names),
         )
         for wrt, expr in plain.items()
     )

@@ -87,7 +87,7 @@ class Kernel:
     partials: tuple[Wrt, ...]
     full: ByDtype[Program]
     # `full` without its branches for rare inputs, or None if it has none. Its extra last result
-    # is a condition: where that holds, the others must come from `full`.
+    # is a condition: where that holds, the others must come from `full` and its slow path.
     usual: ByDtype[Program | None]
     # For a loop: `usual`, or else `full`, with shorter forms where some params have their defaults.
     # Its extra first result is that condition, on which each partial's last step selects.
@@ -132,6 +132,16 @@ class Outline:
 
 
 @dataclass(frozen=True)
+class SlowPath:
+    """What serves where a step of a kernel's `full` program leaves the range."""
+
+    # `full`, with that condition as a second result. None if the dtype has no such arguments.
+    guarded: ByDtype[Program | None]
+    form: Expr  # for scaled float64 arithmetic: see `gen_ops.symbolic.scaled`
+    program: Program  # the same, in steps
+
+
+@dataclass(frozen=True)
 class Partial:
     wrt: Wrt  # empty for the value
     label: str  # "value", "d/dx", "d^2/dx^2", "d^2/dx dy"
@@ -143,6 +153,7 @@ class Partial:
     plain: Program
     graph: Expr = NAN  # `text` as a graph
     outlines: ByDtype[Outline | None] = ByDtype(None, None)  # if it is joined from atoms
+    slow: SlowPath | None = None
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gen_ops.symbolic.caveat import summarised
 from gen_ops.symbolic.expr import ZERO, Expr, dumps, fold
-from gen_ops.symbolic.rows import LENGTH, Levels, Stage, computed, labels_of, mark, unreduced
+from gen_ops.symbolic.rows import (
+    LENGTH,
+    Levels,
+    Stage,
+    computed,
+    is_rowwise,
+    labels_of,
+    mark,
+    unreduced,
+)
 from gen_ops.symbolic.text import to_text
 
 from .cut import solve
@@ -36,7 +46,10 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
     stretches = Stretches(subject_of(spec, ZERO), solver or solve)
     shifted, caveats = _shifted(stretches.hidden(spec.results), spec, levels)
     for stretch in stretches.found:
-        caveats += tuple(f"in {_typed(stretch.typed)}, {c}" for c in stretch.stable.caveats)
+        # A function of a reduced value has no variable of the op for a domain to narrow.
+        declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
+        warnings = summarised([stretch.stable.caveats], declared)
+        caveats += tuple(f"in {_typed(stretch.typed)}, {warning}" for warning in warnings)
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
 

@@ -929,8 +929,9 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d/dx, float64: gives NaN for |y| = inf
-        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
+        d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| <
+            4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
+            inf)" }
     """
     return [x, y]
 
@@ -957,9 +958,6 @@ def hypot(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dx^2 = 1/sqrt(x**2 + y**2) - x**2/sqrt(x**2 + y**2)**3
         d^2/dx dy = -x*y/sqrt(x**2 + y**2)**3
         d^2/dy^2 = 1/sqrt(x**2 + y**2) - y**2/sqrt(x**2 + y**2)**3
-
-    Caveats:
-        d^2/dy^2, float32: loses digits for |x| < 1.4e-33 and |y| < 1.5e-12
     """
     return [x, y]
 
@@ -1089,8 +1087,8 @@ def mod(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dy^2 = 0
 
     Caveats:
-        d/dy, float32: gives NaN for |y| = inf
-        d/dy, float64: gives NaN for |y| = inf
+        d/dy, float32 and float64: gives NaN for |y| = inf; at worst no digit is left; to exclude
+            it, declare domain = { y = "[-1e+36, 1e+36]" }
     """
     return [x, y]
 
@@ -1892,15 +1890,11 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
             t2 = cos(alpha*x)
 
     Caveats:
-        d/dx, float32: loses digits for |alpha*x| > 8e+37, or |x| > 8200 and |alpha| > 22
-        d^2/dx^2, float32: gives NaN for |alpha*x| > 8e+37
-        d^2/dx dalpha, float32: gives NaN for |alpha*x| > 8e+37
-        d/dx, float64: gives NaN for |alpha*x| = inf
-        d/dalpha, float64: loses digits for |x| > 5.6e+306 and |alpha| < 2
-        d^2/dx^2, float64: loses digits for |alpha| > 1.3e+114, or |x| > 5.6e+306 and |alpha*x| =
-            inf
-        d^2/dx dalpha, float64: loses digits for |x| > 1.6e+108, or |alpha| > 3.5e+306 and
-            |alpha*x| = inf
+        partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
+            8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| <
+            1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit
+            is left; to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000,
+            1000]" }
     """
     return [x, alpha]
 
@@ -2401,6 +2395,11 @@ def focal(
             t12 = (1 - t3)**t11
             t13 = exp(-f)**2
             t14 = gamma*t12*t13*t10*t6*t4/t7
+
+    Caveats:
+        value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
+            gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = {
+            y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return [f, y, alpha, gamma]
 
@@ -2538,23 +2537,6 @@ def gaussian_nll(
             t2 = var < eps
             t3 = 1 if t1 else 0 if t2 else 0.5
             t4 = max(var, eps)
-
-    Caveats:
-        value, float32: loses digits for var > 9.4e+36
-        d/dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 4.8e+10
-        d^2/df dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
-        d^2/dy dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
-        d^2/dvar^2, float32: loses digits for var > 4.9e+11 and |f - y| > 14000, or var < 7.9e-25
-            and eps = 0
-        value, float64: loses digits for var > 1.3e+293 and |y| > 1.5e+135
-        d/dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 1.5e+142, or |f| >
-            2.4e+148, or |f| < 4.7e-35
-        d^2/df dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
-            3.7e-194 and |f - y| < 2.3e-188 and eps = 0
-        d^2/dy dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
-            3.7e-194 and |f - y| < 2.3e-188 and eps = 0
-        d^2/dvar^2, float64: loses digits for var > 2.1e+131 and |f - y| > 2.3e+142, or var <
-            3.7e-194 and eps = 0, or var > 1.8e+104 and |f - y| > 1e+137 and eps < 7.5e-07
     """
     return [f, y, var, eps]
 

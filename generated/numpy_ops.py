@@ -275,8 +275,8 @@ def _dataclass(kind: Any = None, **options: Any) -> Any:
 
 
 @functools.cache
-def _engine() -> tuple[_Function, Any]:
-    """The engine's differentiator and evaluator, for elementwise formulas and for rows."""
+def _engine() -> tuple[_Function, Any, _Function]:
+    """The engine's evaluators: of plain partials, of rows, and of slow paths."""
     import builtins
     import zlib
     from collections import Counter, defaultdict
@@ -866,7 +866,9 @@ def _engine() -> tuple[_Function, Any]:
                 return pick(a[0], b[0]), pick(a[1], b[1])
             case "select", (_, a, b):
                 return min(a[0], b[0]), max(a[1], b[1])
-            case "stop_grad" | "declared", (a, *_):
+            case "abs", (a,):
+                return max(a[0], -a[1], 0), max(-a[0], a[1])
+            case "stop_grad" | "declared" | "exact" | "atom", (a, *_):
                 return a
             case "exp", (a,):
                 return float(a[0] >= 0), 1 if a[1] <= 0 else math.inf
@@ -1015,6 +1017,96 @@ def _engine() -> tuple[_Function, Any]:
     def stored_partial(text: str, wrt_names: Sequence[str]) -> Evaluator:
         """The evaluator of one partial of a formula that a generated package stores."""
         return Evaluator([expanded(guarded_partial(loads(text), wrt_names))])
+
+    # ---- gen_ops/symbolic/scaled.py ----
+
+    # Any other step is computed on plain floats.
+    SCALED_STEPS = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "select")
+    _SPARE_BITS = 8  # keeps each scale, and its reciprocal, a normal number
+    _LN2_HIGH = 0.693145751953125  # its whole multiples are exact
+    _LN2_LOW = 1.4286068203094173e-06
+
+    class Scaled(NamedTuple):
+        mantissa: Expr
+        exponent: Expr = ZERO
+        plain: Expr | None = None  # the same as one float or condition, where that is at hand
+
+    class Scaler:
+        """`top` is the largest exponent of the dtype. `exact` builds the steps that round
+        nothing."""
+
+        def __init__(self, top: int, exact: Callable[[str, Expr], Expr] = call) -> None:
+            self._limit, self._exact = top - _SPARE_BITS, exact
+
+        def __call__(self, form: Expr, whole: Collection[Expr] = ()) -> Expr:
+            """`form` in plain steps. The nodes in `whole` look after their own range."""
+            return self._narrow(fold(form, self._step, {node: self._split(node) for node in whole}))
+
+        def _split(self, x: Expr) -> Scaled:
+            if x.op == "number":
+                mantissa, exponent = math.frexp(nearest_float(x))
+                return Scaled(number(mantissa), number(exponent), x)
+            if not x.variables:
+                return Scaled(x, ZERO, x)
+            exponent_of = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)
+            return Scaled(x * self._exact("exp2", -exponent_of), exponent_of, x)
+
+        def _narrow(self, x: Scaled) -> Expr:
+            half = _clipped(call("rint", x.exponent / 2), self._limit)
+            rest = _clipped(x.exponent - half, self._limit)
+            return x.plain or x.mantissa * self._exact("exp2", half) * self._exact("exp2", rest)
+
+        def _aligned(self, args: Sequence[Scaled]) -> tuple[list[Expr], Expr]:
+            sizes = [select(call("eq", x.mantissa, 0), -(2**self._limit), x.exponent) for x in args]
+            top = call("max", *sizes)
+            scales = (self._exact("exp2", call("max", size - top, -self._limit)) for size in sizes)
+            return [x.mantissa * scale for x, scale in zip(args, scales, strict=True)], top
+
+        def _step(self, node: Expr, args: list[Scaled]) -> Scaled:
+            op = node.op
+            if op in CONDITIONS:
+                is_scaled = op in COMPARISONS and not all(x.plain for x in args)
+                test = call(op, *(self._aligned(args)[0] if is_scaled else map(self._narrow, args)))
+                return Scaled(test, ZERO, test)
+            if op not in SCALED_STEPS:
+                return self._split(call(op, *map(self._narrow, args)) if args else node)
+            a, b = args[0], args[-1]
+            match op:
+                case "neg" | "abs":
+                    return Scaled(call(op, a.mantissa), a.exponent, a.plain and call(op, a.plain))
+                case "mul" | "div":
+                    exponent = a.exponent + b.exponent if op == "mul" else a.exponent - b.exponent
+                    return Scaled(call(op, a.mantissa, b.mantissa), exponent)
+                case "add" | "sub":
+                    terms, top = self._aligned(args)
+                    return Scaled(call(op, *terms), top)
+                case "select" if args[1].plain and b.plain:
+                    return self._split(select(a.mantissa, args[1].plain, b.plain))
+                case "select":
+                    mantissa = select(a.mantissa, args[1].mantissa, b.mantissa)
+                    return Scaled(mantissa, select(a.mantissa, args[1].exponent, b.exponent))
+                case "sqrt":
+                    half = call("rint", a.exponent / 2)
+                    return Scaled(
+                        call(op, a.mantissa * self._exact("exp2", a.exponent - 2 * half)), half
+                    )
+                case "log":
+                    near_one = self._split(a.mantissa)
+                    shift = (a.exponent + near_one.exponent) * number(_LN2_HIGH + _LN2_LOW)
+                    return self._split(call(op, a.plain) if a.plain else call(op, near_one[0])
+                            + shift)
+            x = self._narrow(a)
+            within = call("lt", abs(x), 2 ** (self._limit - _SPARE_BITS))
+            k = select(within, call("rint", x / number(_LN2_HIGH + _LN2_LOW)), 0)
+            rest = x - k * number(_LN2_HIGH) - k * number(_LN2_LOW)
+            return Scaled(call("exp", select(within, _clipped(rest, 1), x)), k)
+
+    def _clipped(x: Expr, limit: int) -> Expr:
+        return call("min", call("max", x, -limit), limit)
+
+    def stored_slow_path(text: str, top: int) -> Evaluator:
+        """The evaluator of a form that a standalone file stores, in scaled arithmetic."""
+        return Evaluator([Scaler(top)(loads(text))])
 
     # ---- gen_ops/symbolic/rows.py ----
 
@@ -1243,7 +1335,7 @@ def _engine() -> tuple[_Function, Any]:
             return call("row_sum", select(call("ne", mark(args[1].name), 0), args[0], 0))
         return mark(args[0].name) if node.op == "one_hot" else rebuild(node, args)
 
-    return functools.cache(stored_partial), RowGraphs
+    return functools.cache(stored_partial), RowGraphs, functools.cache(stored_slow_path)
 
 
 # ---- gen_ops/standalone/maths.py ----
@@ -1261,6 +1353,24 @@ class _Maths:
 
     def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
         self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
+
+    def scaled(self, value: Any, form: str, *variables: Any) -> Any:
+        """The stored `form` in arithmetic that cannot leave the range, in the dtype of `value`."""
+        wide = {f"x{k}": self.arrays.widen(array) for k, array in enumerate(variables)}
+        evaluate = _engine()[2](form, 128 if _is_float32(wide["x0"]) else 1024)
+        constant = functools.partial(self.arrays.constant, wide["x0"])
+        [result] = evaluate(wide.get, constant, self.arrays.spelling)
+        return self.arrays.astype(result, value.dtype)
+
+    def rescued(self, unsafe: Any, value: Any, form: str, *variables: Any) -> Any:
+        """`value`, but `form` in scaled arithmetic where a step left the range."""
+        if not unsafe.any():
+            return value
+        shape = self.xp.broadcast_shapes(*(x.shape for x in (unsafe, value, *variables)))
+        unsafe, *arrays = (self.xp.broadcast_to(x, shape) for x in (unsafe, *variables))
+        value = self.xp.where(unsafe, 0, value)
+        value[unsafe] = self.scaled(value, form, *(array[unsafe] for array in arrays))
+        return value
 
     def sigmoid(self, x: Any) -> Any:
         small = self.xp.exp(-self.xp.abs(x))
@@ -1368,6 +1478,7 @@ _ARRAYS = _Arrays(
 )
 _MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln)
 _sigmoid, _softplus, _polygamma = _MATHS.sigmoid, _MATHS.softplus, _MATHS.polygamma
+_rescued = _MATHS.rescued
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:
@@ -2018,50 +2129,148 @@ def logit(x: ArrayLike) -> Array:
     return _apply(_logit, x)
 
 
+_logaddexp_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
+lt:23,12 sub:22,15 select:24,23,25 exp:26 abs:27 #1/1152921504606846976 lt:28,29
+#1152921504606846976 lt:31,27 log:27 or:8,17 #131072 abs:33 lt:35,36 and:34,37 #8192 select:38,39,12
+exp:40 mul:33,41 log1p:27 select:32,42,43 select:30,27,44 add:22,45 not:24 le:25,12 not:48 and:47,49
+exp:15 exp:22 add:51,52 log:53 abs:54 lt:35,55 and:34,56 select:57,39,12 exp:58 mul:54,59 add:15,45
+select:50,60,61 select:24,46,62
+"""
+
+
 def _logaddexp_value(x: Any, y: Any) -> Any:
-    # where y - x < 0: the plain form overflows or collapses to 0 or loses digits
-    # where y - x >= 0 and x - y <= 0: the plain form overflows or collapses to 0 or loses digits
-    t0 = y - x
-    c1 = t0 < 0.0
-    t2 = np.log1p(np.exp(-np.abs(t0)))
-    t3 = np.where(~c1 & ~(x - y <= 0.0), np.log(np.exp(x) + np.exp(y)), y + t2)
-    return np.where(c1, x + t2, t3)
+    if _is_float32(x):
+        # where x < 0 and x - y < 0: the plain form collapses to 0 or loses digits
+        # where x < 0 and x - y >= 0: the plain form collapses to 0 or loses digits
+        # where x >= 0: the plain form collapses to 0 or loses digits
+        c0 = x < 0.0
+        c1 = x - y < 0.0
+        t2 = y - x
+        t3 = np.exp(np.where(c0, np.where(c1, x, t2), t2))
+        t4 = np.exp(-y)
+        t5 = np.where(c0, np.where(c1, t3 * t4, t3), t3)
+        t6 = np.log1p(t5)
+        t7 = x + t6
+        t8 = np.where(c0, np.where(c1, y + t6, t7), t7)
+        c9 = 4194304.0 + 1.0141205e31 * np.abs(t8) < np.where(c0, np.where(c1, t4 + t3, 0.0), 0.0)
+        return _rescued(~(np.abs(t5) < np.inf) | c9, t8, _logaddexp_value_slow, x, y)
+    # where x - y < 0: the plain form overflows or collapses to 0 or loses digits
+    # where x - y >= 0 and y - x <= 0: the plain form overflows or collapses to 0 or loses digits
+    c0 = x - y < 0.0
+    t1 = y - x
+    t2 = np.exp(-np.abs(t1))
+    c3 = ~(np.abs(t2) < np.inf)
+    c4 = ~c0
+    c5 = c4 & ~(t1 <= 0.0)
+    t6 = np.exp(x) + np.exp(y)
+    t7 = np.abs(t6)
+    t8 = np.log1p(t2)
+    c9 = (c0 & c3) | (c4 & ((c5 & (~(t7 < np.inf) | (t7 < 1.0020841800044864e-292))) | (~c5 & c3)))
+    t10 = np.where(c0, y + t8, np.where(c5, np.log(t6), x + t8))
+    return _rescued(c9, t10, _logaddexp_value_slow, x, y)
+
+
+_logaddexp_d0_slow = """
+#1 $x1 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
+mul:20,22 sub:16,23 exp:24 add:0,25 div:0,26
+"""
 
 
 def _logaddexp_d0(x: Any, y: Any) -> Any:
-    # the plain form gives NaN or collapses to 0 or loses digits
-    return 1.0 / (1.0 + np.exp(y - x))
+    # float64: the plain form gives NaN
+    t0 = 1.0 + np.exp(y - x)
+    return _rescued(~(np.abs(t0) < np.inf), 1.0 / t0, _logaddexp_d0_slow, x, y)
+
+
+_logaddexp_d1_slow = """
+#1 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
+mul:20,22 sub:16,23 exp:24 add:0,25 div:0,26
+"""
 
 
 def _logaddexp_d1(x: Any, y: Any) -> Any:
-    # the plain form gives NaN or collapses to 0 or loses digits
-    return 1.0 / (1.0 + np.exp(x - y))
+    # float64: the plain form gives NaN
+    t0 = 1.0 + np.exp(x - y)
+    return _rescued(~(np.abs(t0) < np.inf), 1.0 / t0, _logaddexp_d1_slow, x, y)
+
+
+_logaddexp_d0_0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
+lt:23,12 sub:22,15 select:24,23,25 exp:26 #1 add:28,27 mul:29,29 div:27,30
+"""
 
 
 def _logaddexp_d0_0(x: Any, y: Any) -> Any:
+    if _is_float32(x):
+        # the plain form collapses to 0 or loses digits
+        t0 = np.exp(y - x)
+        t1 = 1.0 + t0
+        t2 = t1 * t1
+        t3 = t0 / t2
+        c4 = ~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)
+        return _rescued(c4, t3, _logaddexp_d0_0_slow, x, y)
     # where y - x < 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
-    # where y - x >= 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
+    # where y - x >= 0: the plain form gives NaN
     t0 = np.exp(-np.abs(y - x))
     t1 = 1.0 + t0
-    return t0 / (t1 * t1)
+    t2 = t1 * t1
+    t3 = t0 / t2
+    return _rescued(~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf), t3, _logaddexp_d0_0_slow, x, y)
+
+
+_logaddexp_d0_1_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
+lt:23,12 sub:22,15 select:24,23,25 exp:26 #1 add:28,27 mul:29,29 div:27,30 neg:31
+"""
 
 
 def _logaddexp_d0_1(x: Any, y: Any) -> Any:
-    # where x|y - y|x < 0: the plain form gives NaN or collapses to 0
-    # where x|y - y|x >= 0: the plain form gives NaN or collapses to 0
+    if _is_float32(x):
+        t0 = np.exp(y - x)
+        t1 = 1.0 + t0
+        t2 = t1 * t1
+        t3 = t0 / t2
+        c4 = ~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)
+        return _rescued(c4, -t3, _logaddexp_d0_1_slow, x, y)
+    # where y - x < 0: the plain form gives NaN
+    # where y - x >= 0: the plain form gives NaN
     t0 = np.exp(-np.abs(y - x))
     t1 = 1.0 + t0
-    return -(t0 / (t1 * t1))
+    t2 = t1 * t1
+    t3 = t0 / t2
+    t4 = _rescued(~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf), -t3, _logaddexp_d0_1_slow, x, y)
+    return t4
+
+
+_logaddexp_d1_1_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
+abs:23 neg:24 exp:25 #1 add:27,26 mul:28,28 div:26,29
+"""
 
 
 def _logaddexp_d1_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x - y < 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
-        # where x - y >= 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
-        return _logaddexp_d0_0(y, x)
-    # where y - x < 0: the plain form gives NaN or collapses to 0 or loses digits
+        # the plain form collapses to 0 or loses digits
+        t0 = np.exp(y - x)
+        t1 = 1.0 + t0
+        t2 = t1 * t1
+        t3 = t0 / t2
+        c4 = ~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)
+        return _rescued(c4, t3, _logaddexp_d1_1_slow, x, y)
+    # where y - x < 0: the plain form gives NaN
     # where y - x >= 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
-    return _logaddexp_d0_0(x, y)
+    t0 = np.exp(-np.abs(y - x))
+    t1 = 1.0 + t0
+    t2 = t1 * t1
+    t3 = t0 / t2
+    return _rescued(~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf), t3, _logaddexp_d1_1_slow, x, y)
 
 
 _logaddexp = _Rule("logaddexp", _ARRAYS, inputs=["x", "y"])
@@ -2109,12 +2318,22 @@ def _xlogy_d0_1(x: Any, y: Any) -> Any:
     return np.where((~c0 & (y < 0.0)) | np.isnan(x), np.nan, np.where(c0, 0.0, 1.0 / y))
 
 
+_xlogy_d1_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 eq:15,12 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
+le:23,12 and:16,24 not:25 lt:23,12 and:26,27 nan: neg:15 mul:23,23 div:30,31 select:25,12,32
+select:28,29,33
+"""
+
+
 def _xlogy_d1_1(x: Any, y: Any) -> Any:
-    # where x != 0: the plain form overflows or collapses to 0 or loses digits
-    c0 = x == 0.0
-    c1 = c0 & (y <= 0.0)
-    t2 = np.where(c0, -x, x) / np.where(c0, y * y, y)
-    return np.where(~c1 & (y < 0.0), np.nan, np.where(c0, np.where(c1, 0.0, t2), -(t2 / y)))
+    c0 = (x == 0.0) & (y <= 0.0)
+    c1 = ~c0
+    c2 = c1 & (y < 0.0)
+    t3 = y * y
+    t4 = np.abs(t3)
+    c5 = ~c2 & (c1 & (~(t4 < np.inf) | (t4 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    return _rescued(c5, np.where(c2, np.nan, np.where(c0, 0.0, -x / t3)), _xlogy_d1_1_slow, x, y)
 
 
 _xlogy = _Rule("xlogy", _ARRAYS, inputs=["x", "y"])
@@ -2137,11 +2356,27 @@ def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
     return _apply(_xlogy, x, y)
 
 
+_xlog1py_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 eq:15,12 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 #-1
+le:23,24 and:16,25 not:26 #1 add:28,23 lt:29,12 and:27,30 nan: abs:23 #1/1152921504606846976
+lt:33,34 #1152921504606846976 lt:36,23 log:23 or:8,18 #131072 abs:38 lt:40,41 and:39,42 #8192
+select:43,44,12 exp:45 mul:38,46 log1p:23 select:37,47,48 select:35,23,49 select:30,32,50 mul:51,15
+select:26,12,52 select:31,32,53
+"""
+
+
 def _xlog1py_value(x: Any, y: Any) -> Any:
     # the plain form collapses to 0 or loses digits
     c0 = (x == 0.0) & (y <= -1.0)
-    c1 = 1.0 + y < 0.0
-    return np.where(~c0 & c1, np.nan, np.where(c0, 0.0, np.where(c1, np.nan, np.log1p(y)) * x))
+    c1 = ~c0
+    c2 = 1.0 + y < 0.0
+    c3 = c1 & c2
+    t4 = np.where(c2, np.nan, np.log1p(y)) * x
+    t5 = np.abs(t4)
+    t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
+    c7 = ~c3 & (c1 & (~(t5 < np.inf) | (t6 < np.abs(x))))
+    return _rescued(c7, np.where(c3, np.nan, np.where(c0, 0.0, t4)), _xlog1py_value_slow, x, y)
 
 
 def _xlog1py_d0(x: Any, y: Any) -> Any:
@@ -2169,23 +2404,23 @@ def _xlog1py_d0_1(x: Any, y: Any) -> Any:
     return np.where((~c0 & (t1 < 0.0)) | np.isnan(x), np.nan, np.where(c0, 0.0, 1.0 / t1))
 
 
+_xlog1py_d1_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 eq:15,12 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 #-1
+le:23,24 and:16,25 not:26 #1 add:28,23 lt:29,12 and:27,30 nan: neg:15 mul:29,29 div:33,34
+select:26,12,35 select:31,32,36
+"""
+
+
 def _xlog1py_d1_1(x: Any, y: Any) -> Any:
-    if _is_float32(x):
-        # where abs(x) >= 134217728: the plain form collapses to 0
-        c0 = x == 0.0
-        c1 = c0 & (y <= -1.0)
-        t2 = 1.0 + y
-        t3 = np.where(c1, 0.0, -x / (t2 * t2))
-        t4 = np.where(~(np.abs(x) < 134217730.0), np.where(~c0, -(x / t2 / t2), t3), t3)
-        return np.where(~c1 & (t2 < 0.0), np.nan, t4)
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102): the plain
-    #     form collapses to 0
-    c0 = x == 0.0
-    c1 = c0 & (y <= -1.0)
+    c0 = (x == 0.0) & (y <= -1.0)
+    c1 = ~c0
     t2 = 1.0 + y
-    t3 = np.where(c1, 0.0, -x / (t2 * t2))
-    c4 = ~((np.abs(x) < 4.4794894843556084e102) & (np.abs(y) < 4.4794894843556084e102))
-    return np.where(~c1 & (t2 < 0.0), np.nan, np.where(c4, np.where(~c0, -(x / t2 / t2), t3), t3))
+    c3 = c1 & (t2 < 0.0)
+    t4 = t2 * t2
+    t5 = np.abs(t4)
+    c6 = ~c3 & (c1 & (~(t5 < np.inf) | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    return _rescued(c6, np.where(c3, np.nan, np.where(c0, 0.0, -x / t4)), _xlog1py_d1_1_slow, x, y)
 
 
 _xlog1py = _Rule("xlog1py", _ARRAYS, inputs=["x", "y"])
@@ -2375,165 +2610,89 @@ def _arctan2_value(y: Any, x: Any) -> Any:
     return np.arctan2(y, x)
 
 
+_arctan2_d0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
+mul:15,15 add:23,24 div:15,25
+"""
+
+
 def _arctan2_d0(y: Any, x: Any) -> Any:
-    # where abs((y/x)**2) < 4.056481920730334e+31|inf and not (abs(y) <
-    #     4398046511104.0|4.4794894843556084e+102 and abs(x) <
-    #     4398046511104.0|4.4794894843556084e+102 and (abs(y) >
-    #     2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
-    #     2.2737367544323206e-13|2.2323972485981933e-103 or x == 0)): the plain form gives NaN or
-    #     overflows or collapses to 0 or loses digits
-    # where abs((y/x)**2) >= 4.056481920730334e+31:|inf: the plain form collapses to 0
-    t0 = y / x
-    t1 = t0 * t0
-    c2 = np.abs(t1) < _pick(y, 4.056482e31, np.inf)
-    t3 = y * y + x * x
-    t4 = np.where(c2, 1.0, x) / np.where(c2, x, t3)
-    return np.where(c2, t4 / (1.0 + t1), np.where(np.abs(t3) == np.inf, 0.0, t4))
+    t0 = y * y + x * x
+    t1 = np.abs(t0)
+    c2 = ~(t1 < np.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    return _rescued(c2, x / t0, _arctan2_d0_slow, y, x)
+
+
+_arctan2_d1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 neg:15 mul:15,15 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
+mul:21,23 mul:24,24 add:17,25 div:16,26
+"""
 
 
 def _arctan2_d1(y: Any, x: Any) -> Any:
-    # where abs((x/y)**2) < 2.8823037615171174e+17|2.3611832414348226e+21 and not (abs(y) <
-    #     4398046511104.0|4.4794894843556084e+102 and abs(x) <
-    #     4398046511104.0|4.4794894843556084e+102 and (abs(y) >
-    #     2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
-    #     2.2737367544323206e-13|2.2323972485981933e-103 or x == 0)): the plain form gives NaN or
-    #     overflows or collapses to 0 or loses digits
-    # where abs((x/y)**2) >= 2.8823037615171174e+17:|2.3611832414348226e+21: the plain form
-    #     collapses to 0
-    t0 = x / y
-    t1 = t0 * t0
-    c2 = np.abs(t1) < _pick(y, 2.8823038e17, 2.3611832414348226e21)
-    t3 = y * y + x * x
-    t4 = np.where(c2, 1.0, y) / np.where(c2, y, t3)
-    return np.where(c2, -(t4 / (1.0 + t1)), -np.where(np.abs(t3) == np.inf, 0.0, t4))
+    t0 = y * y + x * x
+    t1 = np.abs(t0)
+    c2 = ~(t1 < np.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    return _rescued(c2, -y / t0, _arctan2_d1_slow, y, x)
+
+
+_arctan2_d0_0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 #2 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 mul:16,23
+mul:15,24 neg:25 mul:23,23 mul:15,15 add:27,28 mul:29,29 div:26,30
+"""
 
 
 def _arctan2_d0_0(y: Any, x: Any) -> Any:
-    if _is_float32(y):
-        # where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y)
-        #     > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
-        #     the plain form gives NaN or overflows or collapses to 0 or loses digits
-        # where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and
-        #     (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x
-        #     == 0)): the plain form gives NaN or overflows or collapses to 0 or loses digits
-        t0 = np.abs(y)
-        t1 = np.abs(x)
-        c2 = (t0 < 4294967300.0) & (t1 < 4294967300.0) & ((t0 > 2.3283064e-10) | (y == 0.0))
-        c3 = ~(c2 & ((t1 > 2.3283064e-10) | (x == 0.0)))
-        t4 = y / x
-        t5 = 1.0 + t4 * t4
-        t6 = y * y + x * x
-        t7 = -(x * (2.0 * y)) / (t6 * t6)
-        t8 = x / y
-        t9 = 1.0 + t8 * t8
-        t10 = np.where(c3, -(2.0 * (x / t9 / t9) / y / y / y), t7)
-        return np.where(t0 < t1, np.where(c3, -(2.0 * (t4 / x / x) / t5 / t5), t7), t10)
-    # where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-    #     1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-    #     8.636168555094445e-78 or x == 0)): the plain form gives NaN or overflows or collapses to 0
-    # where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-    #     1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-    #     8.636168555094445e-78 or x == 0)): the plain form gives NaN or overflows or collapses to 0
-    #     or loses digits
-    t0 = np.abs(y)
-    t1 = np.abs(x)
-    c2 = (t0 < 1.157920892373162e77) & (t1 < 1.157920892373162e77)
-    c3 = c2 & ((t0 > 8.636168555094445e-78) | (y == 0.0))
-    c4 = ~(c3 & ((t1 > 8.636168555094445e-78) | (x == 0.0)))
-    t5 = 2.0 * y
-    t6 = y / x
-    t7 = 1.0 + t6 * t6
-    t8 = y * y + x * x
-    t9 = -(x * t5) / (t8 * t8)
-    t10 = x / y
-    t11 = 1.0 + t10 * t10
-    t12 = np.where(c4, -(2.0 * (x / t11 / t11) / y / y / y), t9)
-    return np.where(t0 < t1, np.where(c4, -(t5 / t7 / t7 / x / x / x), t9), t12)
+    t0 = y * y + x * x
+    t1 = t0 * t0
+    t2 = np.abs(t1)
+    t3 = -(x * (2.0 * y)) / t1
+    t4 = np.abs(t3)
+    t5 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
+    c6 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
+    return _rescued(c6 | (t5 < 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
+
+
+_arctan2_d0_1_slow = """
+#1 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 mul:16,16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,13
+exp:22 mul:21,23 mul:24,24 add:17,25 div:0,26 #2 mul:28,25 mul:26,26 div:29,30 sub:27,31
+"""
 
 
 def _arctan2_d0_1(y: Any, x: Any) -> Any:
-    if _is_float32(y):
-        # where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y)
-        #     > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
-        #     the plain form gives NaN or overflows or loses digits
-        # where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and
-        #     (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x
-        #     == 0)): the plain form gives NaN or overflows or collapses to 0 or loses digits
-        t0 = np.abs(y)
-        t1 = np.abs(x)
-        c2 = (t0 < 4294967300.0) & (t1 < 4294967300.0) & ((t0 > 2.3283064e-10) | (y == 0.0))
-        c3 = ~(c2 & ((t1 > 2.3283064e-10) | (x == 0.0)))
-        t4 = y / x
-        t5 = 1.0 + t4 * t4
-        t6 = y * y + x * x
-        t7 = np.where(np.abs(t6) == np.inf, 0.0, (y - x) * (y + x) / (t6 * t6))
-        t8 = x / y
-        t9 = 1.0 + t8 * t8
-        t10 = np.where(c3, -((1.0 - t4) * (1.0 + t4) / t5 / t5 / x / x), t7)
-        return np.where(t0 < t1, t10, np.where(c3, (1.0 - t8) * (1.0 + t8) / t9 / t9 / y / y, t7))
-    # where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-    #     1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-    #     8.636168555094445e-78 or x == 0)): the plain form gives NaN or overflows or loses digits
-    # where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-    #     1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-    #     8.636168555094445e-78 or x == 0)): the plain form gives NaN or overflows or collapses to 0
-    #     or loses digits
-    t0 = np.abs(y)
-    t1 = np.abs(x)
-    c2 = (t0 < 1.157920892373162e77) & (t1 < 1.157920892373162e77)
-    c3 = c2 & ((t0 > 8.636168555094445e-78) | (y == 0.0))
-    c4 = ~(c3 & ((t1 > 8.636168555094445e-78) | (x == 0.0)))
-    t5 = y / x
-    t6 = 1.0 + t5 * t5
-    t7 = y * y + x * x
-    t8 = -np.where(np.abs(t7) == np.inf, 0.0, (x - y) * (y + x) / (t7 * t7))
-    t9 = x / y
-    t10 = 1.0 + t9 * t9
-    t11 = np.where(c4, -((1.0 - t5) * (1.0 + t5) / t6 / t6 / x / x), t8)
-    return np.where(t0 < t1, t11, np.where(c4, (1.0 - t9) * (1.0 + t9) / t10 / t10 / y / y, t8))
+    t0 = x * x
+    t1 = y * y + t0
+    t2 = np.abs(t1)
+    t3 = t1 * t1
+    t4 = np.abs(t3)
+    c5 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    t6 = 1.0 / t1 - 2.0 * t0 / t3
+    t7 = np.abs(t6)
+    c8 = c5 | (~(t4 < np.inf) | (t4 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)))
+    t9 = _pick(y, 2097152.0, 1125899906842624.0) + _pick(y, 5.0706024e30, 4.9896007738368e291) * t7
+    return _rescued(c8 | ~(t7 < np.inf) | (t9 < 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
+
+
+_arctan2_d1_1_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 #2 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 mul:16,23
+mul:15,24 mul:23,23 mul:15,15 add:26,27 mul:28,28 div:25,29
+"""
 
 
 def _arctan2_d1_1(y: Any, x: Any) -> Any:
-    if _is_float32(y):
-        # where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y)
-        #     > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
-        #     the plain form gives NaN or overflows or collapses to 0 or loses digits
-        # where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and
-        #     (abs(y) > 2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x
-        #     == 0)): the plain form gives NaN or overflows or collapses to 0 or loses digits
-        t0 = np.abs(y)
-        t1 = np.abs(x)
-        c2 = (t0 < 4294967300.0) & (t1 < 4294967300.0) & ((t0 > 2.3283064e-10) | (y == 0.0))
-        c3 = ~(c2 & ((t1 > 2.3283064e-10) | (x == 0.0)))
-        t4 = y / x
-        t5 = 1.0 + t4 * t4
-        t6 = y * y + x * x
-        t7 = x * (2.0 * y) / (t6 * t6)
-        t8 = x / y
-        t9 = 1.0 + t8 * t8
-        t10 = np.where(c3, 2.0 * (x / t9 / t9) / y / y / y, t7)
-        return np.where(t0 < t1, np.where(c3, 2.0 * (t4 / x / x) / t5 / t5, t7), t10)
-    # where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-    #     1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-    #     8.636168555094445e-78 or x == 0)): the plain form gives NaN or overflows or collapses to 0
-    # where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-    #     1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-    #     8.636168555094445e-78 or x == 0)): the plain form gives NaN or overflows or collapses to 0
-    #     or loses digits
-    t0 = np.abs(y)
-    t1 = np.abs(x)
-    c2 = (t0 < 1.157920892373162e77) & (t1 < 1.157920892373162e77)
-    c3 = c2 & ((t0 > 8.636168555094445e-78) | (y == 0.0))
-    c4 = ~(c3 & ((t1 > 8.636168555094445e-78) | (x == 0.0)))
-    t5 = 2.0 * y
-    t6 = y / x
-    t7 = 1.0 + t6 * t6
-    t8 = y * y + x * x
-    t9 = x * t5 / (t8 * t8)
-    t10 = x / y
-    t11 = 1.0 + t10 * t10
-    t12 = np.where(c4, 2.0 * (x / t11 / t11) / y / y / y, t9)
-    return np.where(t0 < t1, np.where(c4, t5 / t7 / t7 / x / x / x, t9), t12)
+    t0 = y * y + x * x
+    t1 = t0 * t0
+    t2 = np.abs(t1)
+    t3 = x * (2.0 * y) / t1
+    t4 = np.abs(t3)
+    t5 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
+    c6 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
+    return _rescued(c6 | (t5 < 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -3123,29 +3282,52 @@ def _divide_d0(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x), np.nan, 1.0 / y)
 
 
+_divide_d1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 neg:15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
+mul:23,23 div:16,24
+"""
+
+
 def _divide_d1(x: Any, y: Any) -> Any:
-    # the plain form overflows or collapses to 0 or loses digits
-    return -(x / y / y)
+    t0 = y * y
+    t1 = np.abs(t0)
+    c2 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    return _rescued(c2, -x / t0, _divide_d1_slow, x, y)
 
 
 def _divide_d0_0(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(y), x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
+_divide_d0_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 ne:15,15 nan: #-1 not:3 and:6,19 sign:4 select:20,21,4 select:20,11,12 exp:23
+mul:22,24 mul:25,25 div:18,26 select:16,17,27
+"""
+
+
 def _divide_d0_1(x: Any, y: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = 1.0 / y
-        return np.where(np.isnan(x), np.nan, -(t0 * t0))
-    return np.where(np.isnan(x), np.nan, -1.0 / (y * y))
+    c0 = np.isnan(x)
+    t1 = y * y
+    t2 = np.abs(t1)
+    c3 = ~c0 & (~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)))
+    return _rescued(c3, np.where(c0, np.nan, -1.0 / t1), _divide_d0_1_slow, x, y)
+
+
+_divide_d1_1_slow = """
+#2 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 mul:0,16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,13 exp:22
+mul:21,23 mul:24,24 mul:24,25 div:17,26
+"""
 
 
 def _divide_d1_1(x: Any, y: Any) -> Any:
-    if _is_float32(x):
-        # the plain form gives NaN or overflows or collapses to 0 or loses digits
-        return 2.0 * (x / y / y / y)
-    # the plain form gives NaN or overflows or collapses to 0 or loses digits
-    return 2.0 * (x / y) / y / y
+    t0 = y * (y * y)
+    t1 = np.abs(t0)
+    c2 = t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(y))
+    t3 = 2.0 * x / t0
+    return _rescued(~(t1 < np.inf) | c2 | ~(np.abs(t3) < np.inf), t3, _divide_d1_1_slow, x, y)
 
 
 _divide = _Rule("divide", _ARRAYS, inputs=["x", "y"])
@@ -3172,171 +3354,244 @@ def _power_value(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x) | np.isnan(y), np.nan, np.power(x, y))
 
 
+_power_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
+exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 or:30,31 nan:
+#1/8 lt:24,34 #-1 #1 select:16,36,37 mul:15,38 select:35,39,15 select:16,15,40 abs:41 eq:42,12
+eq:42,2 or:43,44 sub:24,37 select:35,24,46 select:16,46,47 abs:48 eq:49,12 or:45,50 eq:49,2 or:51,52
+#8.900295434028806e-308 lt:54,42 #1.1235582092889474e+307 lt:42,56 and:55,57 pow:41,48 abs:59
+lt:54,60 lt:60,56 and:61,62 and:58,63 or:53,64 lt:41,12 pow:36,48 #2 div:48,68 pow:42,69 lt:54,70
+lt:70,56 and:71,72 and:58,73 mul:70,70 log:42 or:8,19 #131072 abs:76 lt:78,79 and:77,80 #8192
+select:81,82,12 exp:83 mul:76,84 mul:48,85 exp:86 select:74,75,87 mul:67,88 select:66,89,88
+select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 select:32,33,95
+"""
+
+
 def _power_d0(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x >= 0 and abs(y) >= 1024: the plain form gives NaN
-        c0 = x < 0.0
-        c1 = np.abs(y) < 1024.0
-        t2 = np.where(c1, x, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-        t3 = y - 1.0
-        t4 = np.power(np.where(c0, x, t2), np.where(c0, t3, np.where(c1, t3, y)))
-        t5 = y * t4
-        t6 = np.where(c0, t5, np.where(c1, t5, np.where(t4 == 0.0, 0.0, t5 / x)))
-        return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t6)
-    # where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: the plain form loses digits
-    # where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: the
-    #     plain form loses digits
-    # where abs(y) >= 0.125 and x >= 0 and y >= 512: the plain form gives NaN
+        c0 = ((x < 0.0) & (np.floor(y) < y)) | np.isnan(x)
+        t1 = y * np.power(x, y - 1.0)
+        t2 = np.abs(t1)
+        c3 = ~c0 & (~(t2 < np.inf) | (4194304.0 + 1.0141205e31 * t2 < np.abs(y)))
+        return _rescued(c3, np.where(c0, np.nan, t1), _power_d0_slow, x, y)
+    # where x >= 0 and y < 0.125: the plain form loses digits
     c0 = x < 0.0
-    c1 = np.abs(y) < 0.125
-    t2 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t3 = np.power(t2, y)
+    c1 = (c0 & (np.floor(y) < y)) | np.isnan(x)
+    c2 = y < 0.125
+    t3 = np.where(c0, x, np.where(c2, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), x))
     t4 = y - 1.0
-    c5 = x < 5.764607523034235e17
-    c6 = y < 512.0
-    t7 = np.where(c1, np.where(c5, t4, y), np.where(c0, t4, np.where(c6, t4, y)))
-    t8 = np.power(np.where(c1, np.where(c5, x, t2), np.where(c0, x, np.where(c6, x, t2))), t7)
-    t9 = y * t8
-    t10 = np.where(t8 == 0.0, 0.0, t9 / x)
-    t11 = np.where(x >= 0.0, np.where(t3 == 0.0, 0.0, y * t3 / x), y * np.power(x, t4))
-    t12 = np.where(np.abs(x) < 1.734723475976807e-18, t11, np.where(c5, t9, t10))
-    t13 = np.where(c1, t12, np.where(c0, t9, np.where(c6, t9, t10)))
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t13)
+    t5 = y * np.power(t3, np.where(c0, t4, np.where(c2, y, t4)))
+    t6 = np.where(c0, t5, np.where(c2, t5 / x, t5))
+    t7 = np.abs(t6)
+    t8 = np.abs(y)
+    t9 = np.where(c0, t8, np.where(c2, (1.0 + t8) * (1.0 / np.abs(x)), t8))
+    c10 = (np.abs(t3) < 1.0020841800044864e-292) | ~(t7 < np.inf)
+    c11 = ~c1 & (c10 | (2251799813685248.0 + 9.9792015476736e291 * t7 < t9))
+    return _rescued(c11, np.where(c1, np.nan, t6), _power_d0_slow, x, y)
+
+
+_power_d1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
+exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:24,24 or:30,31 nan:
+eq:15,12 le:12,15 #-1 #1 select:16,36,37 mul:15,38 select:34,12,39 abs:40 eq:41,12 eq:41,2 or:42,43
+eq:25,12 or:44,45 eq:25,2 or:46,47 #8.900295434028806e-308 lt:49,41 #1.1235582092889474e+307
+lt:41,51 and:50,52 pow:40,24 abs:54 lt:49,55 lt:55,51 and:56,57 and:53,58 or:48,59 lt:40,12
+pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 log:41 or:8,19
+#131072 abs:71 lt:73,74 and:72,75 #8192 select:76,77,12 exp:78 mul:71,79 mul:24,80 exp:81
+select:69,70,82 mul:62,83 select:61,84,83 select:60,54,85 eq:86,12 log:40 abs:88 lt:73,89 and:72,90
+select:91,77,12 exp:92 mul:88,93 mul:94,86 select:87,12,95 log:15 abs:97 lt:73,98 and:72,99
+select:100,77,12 exp:101 mul:97,102 abs:15 eq:104,12 eq:104,2 or:105,106 or:107,45 or:108,47
+lt:49,104 lt:104,51 and:110,111 pow:15,24 abs:113 lt:49,114 lt:114,51 and:115,116 and:112,117
+or:109,118 pow:104,64 lt:49,120 lt:120,51 and:121,122 and:112,123 mul:120,120 log:104 abs:126
+lt:73,127 and:72,128 select:129,77,12 exp:130 mul:126,131 mul:24,132 exp:133 select:124,125,134
+mul:62,135 select:16,136,135 select:119,113,137 mul:103,138 select:35,96,139 select:34,140,139
+select:32,33,141
+"""
 
 
 def _power_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x == 0: the plain form gives NaN
-        # where x != 0 and x >= 512: the plain form gives NaN
-        c0 = x < 0.0
-        c1 = x == 0.0
-        t2 = np.where(c1, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-        t3 = np.power(t2, y)
-        t4 = np.where(t3 == 0.0, 0.0, np.log(t2) * t3)
-        c5 = x < 512.0
-        t6 = np.where(c5, x, t2)
-        t7 = np.power(t6, y)
-        t8 = np.log(t6) * t7
-        t9 = np.where(x >= 0.0, t4, np.log(x) * np.power(x, y))
-        t10 = np.where(c1, t9, np.where(c5, t8, np.where(t7 == 0.0, 0.0, t8)))
-        return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t10)
-    # where x >= 0: the plain form gives NaN
+        c0 = ((x < 0.0) & (np.floor(y) < y)) | np.isnan(y)
+        t1 = np.log(x)
+        t2 = t1 * np.power(x, y)
+        t3 = np.abs(t2)
+        c4 = ~c0 & (~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 < np.abs(t1)))
+        return _rescued(c4, np.where(c0, np.nan, t2), _power_d1_slow, x, y)
+    # where x == 0: the plain form gives NaN
     c0 = x < 0.0
-    t1 = np.where(x == 0.0, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    t2 = np.power(t1, y)
-    t3 = np.where(c0, np.nan, np.where(t2 == 0.0, 0.0, np.log(t1) * t2))
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t3)
+    c1 = (c0 & (np.floor(y) < y)) | np.isnan(y)
+    c2 = x == 0.0
+    c3 = x >= 0.0
+    t4 = np.where(c2, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    c5 = np.abs(t4) < 1.0020841800044864e-292
+    t6 = np.power(t4, y)
+    c7 = t6 == 0.0
+    t8 = np.log(t4)
+    t9 = np.log(x)
+    t10 = t9 * np.power(x, y)
+    t11 = np.where(c2, np.where(c3, np.where(c7, 0.0, t8 * t6), t10), t10)
+    t12 = np.abs(t11)
+    t13 = np.abs(t9)
+    t14 = np.where(c2, np.where(c3, np.where(c7, 0.0, np.abs(t8)), t13), t13)
+    c15 = 2251799813685248.0 + 9.9792015476736e291 * t12 < t14
+    c16 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < np.inf) | c15)
+    return _rescued(c16, np.where(c1, np.nan, t11), _power_d1_slow, x, y)
+
+
+_power_d0_0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
+exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 or:30,31 nan:
+#1/8 lt:24,34 #1 sub:24,36 #-1 select:16,38,36 mul:15,39 select:16,15,40 select:35,41,15 abs:42
+eq:43,12 eq:43,2 or:44,45 #2 sub:24,47 select:16,48,24 select:35,49,48 abs:50 eq:51,12 or:46,52
+eq:51,2 or:53,54 #8.900295434028806e-308 lt:56,43 #1.1235582092889474e+307 lt:43,58 and:57,59
+pow:42,50 abs:61 lt:56,62 lt:62,58 and:63,64 and:60,65 or:55,66 lt:42,12 pow:38,50 div:50,47
+pow:43,70 lt:56,71 lt:71,58 and:72,73 and:60,74 mul:71,71 log:43 or:8,19 #131072 abs:77 lt:79,80
+and:78,81 #8192 select:82,83,12 exp:84 mul:77,85 mul:50,86 exp:87 select:75,76,88 mul:69,89
+select:68,90,89 select:67,61,91 mul:24,92 mul:37,93 sub:36,24 mul:24,95 mul:96,92 mul:15,15
+div:97,98 neg:99 select:16,94,100 select:35,101,94 select:32,33,102
+"""
 
 
 def _power_d0_0(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where abs(y) < 1.4901161193847656e-08 and y != 0: the plain form overflows
-        # where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) >= inf: the plain form gives
-        #     NaN
-        c0 = x < 0.0
-        t1 = np.abs(y)
-        c2 = t1 < 1.4901161e-08
-        t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-        t4 = y - 1.0
-        c5 = t1 < np.inf
-        t6 = y - 2.0
-        t7 = np.where(c2, t6, np.where(c0, t6, np.where(c5, t6, y)))
-        t8 = np.power(np.where(c2, x, np.where(c0, x, np.where(c5, x, t3))), t7)
-        t9 = t4 * (y * t8)
-        t10 = np.where(x >= 0.0, -((1.0 - y) * (y / x * np.power(t3, y)) / x), t9)
-        t11 = np.where(c0, t9, np.where(c5, t9, np.where(t8 == 0.0, 0.0, y * t4 * t8 / (x * x))))
-        c12 = (c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y))
-        return np.where(c12, np.nan, np.where(c2, np.where(c2 & ~(y == 0.0), t10, t9), t11))
-    # where y < 0.125 and x >= 0: the plain form overflows or loses digits
-    # where y >= 0.125 and x >= 0 and y >= inf: the plain form gives NaN
+        c0 = ((x < 0.0) & (np.floor(y) < y)) | np.isnan(x)
+        t1 = y - 1.0
+        t2 = t1 * (y * np.power(x, y - 2.0))
+        t3 = np.abs(t2)
+        c4 = ~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 < (1.0 + np.abs(y)) * np.abs(t1))
+        return _rescued(~c0 & c4, np.where(c0, np.nan, t2), _power_d0_0_slow, x, y)
+    # where y < 0.125 and x >= 0: the plain form loses digits
     c0 = x < 0.0
-    c1 = y < 0.125
-    t2 = y - 1.0
-    t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    c4 = y < np.inf
-    t5 = y - 2.0
-    t6 = np.where(c1, np.where(c0, t5, y), np.where(c0, t5, np.where(c4, t5, y)))
-    t7 = np.power(np.where(c1, np.where(c0, x, t3), np.where(c0, x, np.where(c4, x, t3))), t6)
-    t8 = t2 * (y * t7)
-    t9 = np.where(c1, y, y * t2 * t7) / np.where(c1, x, x * x)
-    t10 = np.where(c0, t8, np.where(c4, t8, np.where(t7 == 0.0, 0.0, t9)))
-    t11 = np.where(c1, np.where(c0, t8, -((1.0 - y) * (t9 * t7) / x)), t10)
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t11)
+    c1 = (c0 & (np.floor(y) < y)) | np.isnan(x)
+    c2 = y < 0.125
+    t3 = np.where(c2, np.where(c0, x, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))), x)
+    c4 = np.abs(t3) < 1.0020841800044864e-292
+    t5 = x * x
+    t6 = np.abs(t5)
+    c7 = c2 & ((c0 & c4) | (~c0 & (c4 | (~(t6 < np.inf) | (t6 < 1.0020841800044864e-292)))))
+    t8 = y - 2.0
+    t9 = np.power(t3, np.where(c2, np.where(c0, t8, y), t8))
+    t10 = (y - 1.0) * (y * t9)
+    t11 = 1.0 - y
+    t12 = y * t11
+    t13 = np.where(c2, np.where(c0, t10, -(t12 * t9 / t5)), t10)
+    t14 = np.abs(t13)
+    t15 = (1.0 + np.abs(y)) * np.abs(t11)
+    t16 = np.where(c2, np.where(c0, t15, (1.0 + (np.abs(t9) + np.abs(t12))) * (1.0 / t6)), t15)
+    c17 = c7 | (~c2 & c4) | ~(t14 < np.inf) | (2251799813685248.0 + 9.9792015476736e291 * t14 < t16)
+    return _rescued(~c1 & c17, np.where(c1, np.nan, t13), _power_d0_0_slow, x, y)
+
+
+_power_d0_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
+exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 ne:24,24
+or:31,32 or:30,33 nan: #1/8 lt:24,36 eq:15,12 #-1 #1 select:16,39,40 mul:15,41 select:38,12,42 #13/8
+lt:24,44 select:45,15,43 select:37,43,46 abs:47 eq:48,12 eq:48,2 or:49,50 sub:24,40 select:45,52,24
+select:37,24,53 abs:54 eq:55,12 or:51,56 eq:55,2 or:57,58 #8.900295434028806e-308 lt:60,48
+#1.1235582092889474e+307 lt:48,62 and:61,63 pow:47,54 abs:65 lt:60,66 lt:66,62 and:67,68 and:64,69
+or:59,70 lt:47,12 pow:39,54 #2 div:54,74 pow:48,75 lt:60,76 lt:76,62 and:77,78 and:64,79 mul:76,76
+log:48 or:8,19 #131072 abs:82 lt:84,85 and:83,86 #8192 select:87,88,12 exp:89 mul:82,90 mul:54,91
+exp:92 select:80,81,93 mul:73,94 select:72,95,94 select:71,65,96 eq:97,12 log:47 abs:99 lt:84,100
+and:83,101 select:102,88,12 exp:103 mul:99,104 mul:24,105 add:40,106 mul:97,107 div:108,15
+select:98,12,109 select:16,35,110 mul:24,97 mul:105,112 add:97,113 select:45,114,110
+select:16,35,115 select:37,111,116 select:34,35,117
+"""
 
 
 def _power_d0_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and
-        #     (abs(x) > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y
-        #     == 0)): the plain form gives NaN or loses digits
-        # where abs(y) >= 0.75 and x == 0: the plain form gives NaN
-        # where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >=
-        #     1.0141204801825835e+31: the plain form gives NaN
-        # where abs(y) >= 0.75 and x != 0 and x >= inf: the plain form gives NaN
+        # where x >= 0: the plain form loses digits
         c0 = x < 0.0
-        t1 = np.abs(y)
-        c2 = t1 < 0.75
-        t3 = np.abs(x)
-        c4 = x == 0.0
-        c5 = (t3 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t3 > 2.2737368e-13) | c4)
-        c6 = x >= 0.0
-        t7 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-        c8 = x < np.inf
-        c9 = t1 < 1.0141205e31
-        t10 = np.where(c4, 0.0, t7)
-        t11 = np.where(c2, x, np.where(c8, np.where(c9, x, t10), t10))
-        t12 = y - 1.0
-        t13 = np.power(t11, np.where(c2, t12, np.where(c8, np.where(c9, t12, y), y)))
-        t14 = np.log(t11)
-        t15 = t13 + t14 * (y * t13)
-        t16 = np.where(t3 == np.inf, 0.0, np.power(t7, y) * (1.0 + y * np.log(t7)) / x)
-        t17 = np.power(t10, y)
-        t18 = np.power(x, t12)
-        t19 = np.where(t17 == 0.0, 0.0, t17 * (1.0 + y * np.log(t10)) / x)
-        t20 = np.where(t13 == 0.0, 0.0, t13 * (1.0 + y * t14) / x)
-        t21 = np.where(c8, np.where(c0, np.nan, np.where(c9, t15, t20)), t20)
-        t22 = np.where(~(c5 & ((t1 > 2.2737368e-13) | (y == 0.0))), np.where(c6, t16, t15), t15)
-        t23 = np.where(c2, t22, np.where(c4, np.where(c6, t19, t18 + np.log(x) * (y * t18)), t21))
-        return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t23)
-    # where x <= 0 and x >= 0 and y - 1 > 0: the plain form gives NaN
-    # where x > 0 and abs(y) < 1: the plain form gives NaN or loses digits
-    # where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: the plain form
-    #     gives NaN
+        c1 = c0 & (np.floor(y) < y)
+        t2 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
+        t3 = 1.0 + y * np.log(t2)
+        t4 = np.power(t2, y) * t3 / x
+        t5 = np.abs(t4)
+        c6 = 4194304.0 + 1.0141205e31 * t5 < (1.0 + np.abs(t3)) * (1.0 / np.abs(x))
+        c7 = ~c1 & (~c0 & ((np.abs(t2) < 9.8607613e-32) | ~(t5 < np.inf) | c6))
+        return _rescued(c7, np.where(c1, np.nan, np.where(c0, np.nan, t4)), _power_d0_1_slow, x, y)
+    # where y < 0.125 and x >= 0: the plain form loses digits
+    # where y >= 0.125 and x >= 0 and y >= 1.625: the plain form gives NaN
     c0 = x < 0.0
-    c1 = x <= 0.0
-    t2 = y - 1.0
-    t3 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t4 = np.where(x == 0.0, 0.0, t3)
-    t5 = np.power(t4, y)
-    t6 = np.where(t5 == 0.0, 0.0, t5 * (1.0 + y * np.log(t4)) / x)
-    c7 = np.abs(y) < 1.0
-    t8 = np.where(c7, t3, x)
-    t9 = np.power(t8, np.where(c7, y, t2))
-    t10 = np.log(t8)
-    t11 = t9 + t10 * (y * t9)
-    t12 = np.where(np.abs(x) == np.inf, 0.0, t9 * (1.0 + y * t10) / x)
-    t13 = np.where(c7, t12, np.where(~c1 & ~c7 & ~(np.abs(t11) < np.inf), t6, t11))
-    t14 = np.where(c1, np.where(c1 & ~c0, np.where(t2 <= 0.0, np.nan, t6), np.nan), t13)
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t14)
+    c1 = (c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y))
+    c2 = y < 0.125
+    c3 = ~c0
+    t4 = np.where(x == 0.0, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    c5 = y < 1.625
+    t6 = np.where(c2, t4, np.where(c5, x, t4))
+    c7 = np.abs(t6) < 1.0020841800044864e-292
+    t8 = np.power(t6, np.where(c2, y, np.where(c5, y - 1.0, y)))
+    c9 = t8 == 0.0
+    c10 = c7 | (~c9 & c7)
+    t11 = np.log(t6)
+    t12 = 1.0 + y * t11
+    t13 = np.where(c9, 0.0, t8 * t12 / x)
+    t14 = np.where(c0, np.nan, np.where(c5, t8 + t11 * (y * t8), t13))
+    t15 = np.where(c2, np.where(c0, np.nan, t13), t14)
+    t16 = np.abs(t15)
+    t17 = np.where(c9, 0.0, (1.0 + np.abs(t12)) * (1.0 / np.abs(x)))
+    t18 = np.where(c0, 0.0, np.where(c5, (1.0 + np.abs(y)) * np.abs(t11), t17))
+    c19 = 2251799813685248.0 + 9.9792015476736e291 * t16 < np.where(c2, np.where(c0, 0.0, t17), t18)
+    c20 = (c2 & (c3 & c10)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c10)))) | ~(t16 < np.inf) | c19
+    return _rescued(~c1 & c20, np.where(c1, np.nan, t15), _power_d0_1_slow, x, y)
+
+
+_power_d1_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
+exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:24,24 or:30,31 nan:
+eq:15,12 le:12,15 #-1 #1 select:16,36,37 mul:15,38 select:34,12,39 abs:40 eq:41,12 eq:41,2 or:42,43
+eq:25,12 or:44,45 eq:25,2 or:46,47 #8.900295434028806e-308 lt:49,41 #1.1235582092889474e+307
+lt:41,51 and:50,52 pow:40,24 abs:54 lt:49,55 lt:55,51 and:56,57 and:53,58 or:48,59 lt:40,12
+pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 log:41 or:8,19
+#131072 abs:71 lt:73,74 and:72,75 #8192 select:76,77,12 exp:78 mul:71,79 mul:24,80 exp:81
+select:69,70,82 mul:62,83 select:61,84,83 select:60,54,85 eq:86,12 log:40 abs:88 lt:73,89 and:72,90
+select:91,77,12 exp:92 mul:88,93 mul:94,94 mul:86,95 select:87,12,96 abs:15 eq:98,12 eq:98,2
+or:99,100 or:101,45 or:102,47 lt:49,98 lt:98,51 and:104,105 pow:15,24 abs:107 lt:49,108 lt:108,51
+and:109,110 and:106,111 or:103,112 pow:98,64 lt:49,114 lt:114,51 and:115,116 and:106,117 mul:114,114
+log:98 abs:120 lt:73,121 and:72,122 select:123,77,12 exp:124 mul:120,125 mul:24,126 exp:127
+select:118,119,128 mul:62,129 select:16,130,129 select:113,107,131 log:15 abs:133 lt:73,134
+and:72,135 select:136,77,12 exp:137 mul:133,138 mul:139,139 mul:132,140 select:35,97,141
+select:34,142,141 select:32,33,143
+"""
 
 
 def _power_d1_1(x: Any, y: Any) -> Any:
+    if _is_float32(x):
+        c0 = ((x < 0.0) & (np.floor(y) < y)) | np.isnan(y)
+        t1 = np.power(x, y)
+        t2 = np.log(x)
+        t3 = t2 * t2
+        t4 = t1 * t3
+        t5 = np.abs(t4)
+        c6 = ~c0 & (~(t5 < np.inf) | (4194304.0 + 1.0141205e31 * t5 < np.abs(t3) + np.abs(t1)))
+        return _rescued(c6, np.where(c0, np.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
-    # where x != 0 and x >= 512: the plain form gives NaN
     c0 = x < 0.0
-    c1 = x == 0.0
-    t2 = np.where(c1, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    t3 = np.power(t2, y)
-    t4 = np.log(t2)
-    t5 = np.log(x)
-    c6 = x < 512.0
-    t7 = np.where(c6, x, t2)
-    t8 = np.power(t7, y)
-    t9 = np.log(t7)
-    t10 = t8 * (t9 * t9)
-    t11 = np.where(x >= 0.0, np.where(t3 == 0.0, 0.0, t3 * (t4 * t4)), np.power(x, y) * (t5 * t5))
-    t12 = np.where(c1, t11, np.where(c6, t10, np.where(t8 == 0.0, 0.0, t10)))
-    return np.where((c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y)), np.nan, t12)
+    c1 = (c0 & (np.floor(y) < y)) | np.isnan(y)
+    c2 = x == 0.0
+    c3 = x >= 0.0
+    t4 = np.where(c2, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    c5 = np.abs(t4) < 1.0020841800044864e-292
+    t6 = np.power(t4, y)
+    c7 = t6 == 0.0
+    t8 = np.log(t4)
+    t9 = t8 * t8
+    t10 = np.power(x, y)
+    t11 = np.log(x)
+    t12 = t11 * t11
+    t13 = t10 * t12
+    t14 = np.where(c2, np.where(c3, np.where(c7, 0.0, t6 * t9), t13), t13)
+    t15 = np.abs(t14)
+    t16 = np.abs(t12) + np.abs(t10)
+    t17 = np.where(c2, np.where(c3, np.where(c7, 0.0, np.abs(t9) + np.abs(t6)), t16), t16)
+    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 < t17
+    c19 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t15 < np.inf) | c18)
+    return _rescued(c19, np.where(c1, np.nan, t14), _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -3357,292 +3612,140 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         x**y
 
     Caveats:
-        d/dx, float64: gives NaN for |y| = inf
-        d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
+        d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| <
+            4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
+            inf)" }
     """
     return _apply(_power, x, y)
 
 
+_hypot_value_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 mul:15,15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
+mul:23,23 add:16,24 sqrt:25
+"""
+
+
 def _hypot_value(x: Any, y: Any) -> Any:
-    # the plain form overflows or collapses to 0 or loses digits
-    return np.where(np.isnan(x) | np.isnan(y), np.nan, np.hypot(x, y))
+    t0 = y * y + x * x
+    t1 = np.abs(t0)
+    c2 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    return _rescued(c2, np.sqrt(t0), _hypot_value_slow, x, y)
+
+
+_hypot_d0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 ne:15,15 nan: not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
+eq:24,12 mul:15,15 mul:24,24 add:26,27 sqrt:28 div:24,29 select:25,12,30 select:16,17,31
+"""
 
 
 def _hypot_d0(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): the
-        #     plain form gives NaN
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) < 6.189700196426902e+26: the plain form overflows or collapses to 0 or loses
-        #     digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) >= 6.189700196426902e+26: the plain form gives NaN or collapses to 0
-        t0 = np.abs(x)
-        t1 = np.abs(y)
-        c2 = x == 0.0
-        c3 = (t0 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t0 > 2.2737368e-13) | c2)
-        t4 = y / x
-        t5 = np.where(x < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / np.sqrt(1.0 + t4 * t4)
-        t6 = np.where(t0 < 6.1897002e26, x / np.hypot(x, y), t5)
-        t7 = np.where(c2, 0.0, x / np.sqrt(y * y + x * x))
-        t8 = np.where(~(c3 & ((t1 > 2.2737368e-13) | (y == 0.0))), t6, t7)
-        return np.where(np.isnan(y), np.nan, t8)
-    # where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): the
-    #     plain form gives NaN
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(x) < abs(y): the plain form overflows or collapses to 0 or loses digits
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(y) <= abs(x): the plain form gives NaN or overflows or collapses to 0 or loses digits
-    t0 = np.abs(x)
-    t1 = np.abs(y)
-    c2 = x == 0.0
-    c3 = (t0 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102)
-    c4 = c3 & ((t0 > 2.2323972485981933e-103) | c2) & ((t1 > 2.2323972485981933e-103) | (y == 0.0))
-    t5 = y / x
-    t6 = np.where(x < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / np.sqrt(1.0 + t5 * t5)
-    t7 = np.where(c2, 0.0, x / np.sqrt(y * y + x * x))
-    return np.where(~c4, np.where(t0 < t1, x / np.hypot(x, y), t6), t7)
+        t0 = y * y + x * x
+        t1 = np.abs(t0)
+        t2 = _rescued(~(t1 < np.inf) | (t1 < 9.8607613e-32), x / np.sqrt(t0), _hypot_d0_slow, x, y)
+        return t2
+    # the plain form gives NaN
+    c0 = np.isnan(y)
+    c1 = x == 0.0
+    t2 = y * y + x * x
+    t3 = np.abs(t2)
+    c4 = ~c0 & (~c1 & (~(t3 < np.inf) | (t3 < 1.0020841800044864e-292)))
+    t5 = np.where(c0, np.nan, np.where(c1, 0.0, x / np.sqrt(t2)))
+    return _rescued(c4, t5, _hypot_d0_slow, x, y)
+
+
+_hypot_d1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 ne:15,15 nan: not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
+eq:24,12 mul:24,24 mul:15,15 add:26,27 sqrt:28 div:24,29 select:25,12,30 select:16,17,31
+"""
 
 
 def _hypot_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): the
-        #     plain form gives NaN
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(y) < 1.2379400392853803e+27: the plain form overflows or collapses to 0 or loses
-        #     digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(y) >= 1.2379400392853803e+27: the plain form gives NaN or collapses to 0
-        t0 = np.abs(x)
-        t1 = np.abs(y)
-        c2 = y == 0.0
-        c3 = (t0 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t0 > 2.2737368e-13) | (x == 0.0))
-        t4 = x / y
-        t5 = np.where(y < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / np.sqrt(1.0 + t4 * t4)
-        t6 = np.where(t1 < 1.2379401e27, y / np.hypot(y, x), t5)
-        t7 = np.where(c2, 0.0, y / np.sqrt(y * y + x * x))
-        return np.where(np.isnan(x), np.nan, np.where(~(c3 & ((t1 > 2.2737368e-13) | c2)), t6, t7))
-    # where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): the
-    #     plain form gives NaN
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1
-    #     + (y/x)**2 < inf: the plain form overflows or collapses to 0 or loses digits
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1
-    #     + (y/x)**2 >= inf: the plain form gives NaN or collapses to 0
-    t0 = np.abs(x)
-    t1 = np.abs(y)
-    c2 = (t0 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102)
-    c3 = y == 0.0
-    c4 = c2 & ((t0 > 2.2323972485981933e-103) | (x == 0.0)) & ((t1 > 2.2323972485981933e-103) | c3)
-    t5 = y / x
-    t6 = 1.0 + t5 * t5
-    t7 = x * x
-    t8 = y * y
-    t9 = np.where(y < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / np.sqrt(1.0 + t7 / t8)
-    t10 = t5 * np.where(x < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / np.sqrt(t6)
-    return np.where(~c4, np.where(t6 < np.inf, t10, t9), np.where(c3, 0.0, y / np.sqrt(t8 + t7)))
+        t0 = y * y + x * x
+        t1 = np.abs(t0)
+        t2 = _rescued(~(t1 < np.inf) | (t1 < 9.8607613e-32), y / np.sqrt(t0), _hypot_d1_slow, x, y)
+        return t2
+    # the plain form gives NaN
+    c0 = np.isnan(x)
+    c1 = y == 0.0
+    t2 = y * y + x * x
+    t3 = np.abs(t2)
+    c4 = ~c0 & (~c1 & (~(t3 < np.inf) | (t3 < 1.0020841800044864e-292)))
+    t5 = np.where(c0, np.nan, np.where(c1, 0.0, y / np.sqrt(t2)))
+    return _rescued(c4, t5, _hypot_d1_slow, x, y)
+
+
+_hypot_d0_0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 mul:15,15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
+mul:23,23 add:16,24 sqrt:25 mul:26,26 mul:26,27 div:16,28
+"""
 
 
 def _hypot_d0_0(x: Any, y: Any) -> Any:
-    if _is_float32(x):
-        # where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): the
-        #     plain form collapses to 0 or loses digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) < abs(y): the plain form gives NaN or overflows or collapses to 0 or loses
-        #     digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(y) <= abs(x) and abs(y) < 1.88079096131566e-37: the plain form gives NaN or
-        #     overflows or collapses to 0 or loses digits
-        # where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13;
-        #     t4 = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y ==
-        #     0)) and abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2)
-        #     == 0: the plain form collapses to 0 or loses digits
-        # where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13;
-        #     t4 = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y ==
-        #     0)) and abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2)
-        #     != 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and not (abs(x) < 4398046511104.0
-        #     and abs(y) < 4398046511104.0): the plain form gives NaN or collapses to 0 or loses
-        #     digits
-        t0 = np.abs(x)
-        t1 = np.abs(y)
-        c2 = (t0 < 4398046500000.0) & (t1 < 4398046500000.0)
-        t3 = np.hypot(x, y)
-        t4 = x / t3
-        t5 = y / t3 / t3
-        t6 = y * (t5 / t3)
-        t7 = y * y
-        t8 = np.sqrt(t7 + x * x)
-        t9 = t7 / (t8 * (t8 * t8))
-        t10 = y * t5 / t3
-        t11 = np.where(t1 < 1.880791e-37, t6, np.where(c2, np.where(t9 == 0.0, t6, t10), t10))
-        c12 = ~(c2 & ((t0 > 2.2737368e-13) | (x == 0.0)) & ((t1 > 2.2737368e-13) | (y == 0.0)))
-        t13 = np.where(c12, np.where(t0 < t1, (1.0 - t4) * (1.0 + t4) / t3, t11), t9)
-        return np.where(np.isnan(x), np.nan, t13)
-    # where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): the
-    #     plain form collapses to 0 or loses digits
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(x) < abs(y): the plain form gives NaN or overflows or collapses to 0 or loses digits
-    # where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-    #     (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-    #     abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) == 0: the plain form gives NaN or collapses
-    #     to 0 or loses digits
-    # where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-    #     (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-    #     abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) != 0: the plain form gives NaN or overflows
-    #     or collapses to 0 or loses digits
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(y) <= abs(x) and y >= 0: the plain form gives NaN or overflows or collapses to 0 or
-    #     loses digits
-    t0 = np.abs(x)
-    t1 = np.abs(y)
-    c2 = (t0 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102)
-    c3 = c2 & ((t0 > 2.2323972485981933e-103) | (x == 0.0))
-    t4 = np.hypot(x, y)
-    t5 = x / t4
-    t6 = y * y
-    t7 = np.sqrt(t6 + x * x)
-    t8 = t6 / (t7 * (t7 * t7))
-    t9 = y / t4 / t4
-    t10 = y * t9 / t4
-    t11 = np.where(y < 0.0, np.where(t8 == 0.0, y * (t9 / t4), t10), t10)
-    c12 = ~(c3 & ((t1 > 2.2323972485981933e-103) | (y == 0.0)))
-    t13 = np.where(c12, np.where(t0 < t1, (1.0 - t5) * (1.0 + t5) / t4, t11), t8)
-    return np.where(np.isnan(x), np.nan, t13)
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
+    t0 = y * y
+    t1 = t0 + x * x
+    t2 = np.abs(t1)
+    t3 = np.sqrt(t1)
+    t4 = t3 * (t3 * t3)
+    t5 = np.abs(t4)
+    c6 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
+    t7 = t0 / t4
+    t8 = np.abs(t7)
+    c9 = c6 | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)))
+    t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
+    return _rescued(c9 | ~(t8 < np.inf) | (t10 < 1.0 / t5), t7, _hypot_d0_0_slow, x, y)
+
+
+_hypot_d0_1_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+neg:23 mul:15,15 mul:22,22 add:25,26 sqrt:27 mul:28,28 mul:28,29 div:24,30
+"""
 
 
 def _hypot_d0_1(x: Any, y: Any) -> Any:
-    if _is_float32(x):
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) < inf and abs(y) < inf: the plain form gives NaN or overflows or collapses to 0
-        #     or loses digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) < inf and abs(y) >= inf: the plain form gives NaN
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) >= inf: the plain form gives NaN
-        t0 = np.abs(x)
-        t1 = np.abs(y)
-        c2 = (t0 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t0 > 2.2737368e-13) | (x == 0.0))
-        t3 = np.hypot(x, y)
-        t4 = y * y
-        t5 = x * x
-        t6 = np.sqrt(1.0 + t5 / t4)
-        t7 = x * np.where(y < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / (t4 * (t6 * (t6 * t6)))
-        t8 = np.sqrt(1.0 + t4 / t5)
-        t9 = y * np.where(x < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / (t5 * (t8 * (t8 * t8)))
-        t10 = np.sqrt(t4 + t5)
-        t11 = np.where(t0 < np.inf, np.where(t1 < np.inf, -(y * (x / t3 / t3) / t3), -t7), -t9)
-        c12 = ~(c2 & ((t1 > 2.2737368e-13) | (y == 0.0)))
-        return np.where(c12, t11, -(y * x) / (t10 * (t10 * t10)))
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(x) < inf and abs(y) < inf: the plain form gives NaN or overflows or collapses to 0 or
-    #     loses digits
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(x) < inf and abs(y) >= inf: the plain form gives NaN
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(x) >= inf: the plain form gives NaN
-    t0 = np.abs(x)
-    t1 = np.abs(y)
-    c2 = (t0 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102)
-    c3 = c2 & ((t0 > 2.2323972485981933e-103) | (x == 0.0))
-    t4 = np.hypot(x, y)
-    t5 = np.sqrt(y * y + x * x)
-    t6 = y * x
-    t7 = t5 * (t5 * t5)
-    t8 = -np.where(np.abs(t5) == np.inf, 0.0, t6 / t7)
-    t9 = np.where(t0 < np.inf, np.where(t1 < np.inf, -(x * (y / t4 / t4) / t4), t8), t8)
-    return np.where(~(c3 & ((t1 > 2.2323972485981933e-103) | (y == 0.0))), t9, -t6 / t7)
+    t0 = y * y + x * x
+    t1 = np.abs(t0)
+    t2 = np.sqrt(t0)
+    t3 = t2 * (t2 * t2)
+    t4 = np.abs(t3)
+    c5 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
+    t6 = -(y * x) / t3
+    t7 = np.abs(t6)
+    c8 = c5 | (t4 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)))
+    t9 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t7
+    return _rescued(c8 | ~(t7 < np.inf) | (t9 < 1.0 / t4), t6, _hypot_d0_1_slow, x, y)
+
+
+_hypot_d1_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 mul:15,15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
+mul:23,23 add:24,16 sqrt:25 mul:26,26 mul:26,27 div:16,28
+"""
 
 
 def _hypot_d1_1(x: Any, y: Any) -> Any:
-    if _is_float32(x):
-        # where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): the
-        #     plain form collapses to 0 or loses digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 <= 0: the plain
-        #     form gives NaN
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 > 0: the plain
-        #     form gives NaN or overflows or collapses to 0 or loses digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(x) < abs(y) and abs(x) >= 1.4444474582904269e-34: the plain form gives NaN or
-        #     overflows or collapses to 0 or loses digits
-        # where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-        #     2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-        #     abs(y) <= abs(x): the plain form gives NaN or overflows or collapses to 0 or loses
-        #     digits
-        t0 = np.abs(x)
-        t1 = np.abs(y)
-        c2 = (t0 < 4398046500000.0) & (t1 < 4398046500000.0) & ((t0 > 2.2737368e-13) | (x == 0.0))
-        t3 = x * x
-        t4 = y * y + t3
-        t5 = np.hypot(x, y)
-        t6 = x / t5 / t5
-        t7 = x * t6 / t5
-        t8 = y / t5
-        t9 = np.where(t0 < 1.4444475e-34, np.where(t4 <= 0.0, t7, x * (t6 / t5)), t7)
-        t10 = np.sqrt(t4)
-        t11 = np.where(t0 < t1, t9, (1.0 - t8) * (1.0 + t8) / t5)
-        t12 = np.where(~(c2 & ((t1 > 2.2737368e-13) | (y == 0.0))), t11, t3 / (t10 * (t10 * t10)))
-        return np.where(np.isnan(x), np.nan, t12)
-    # where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): the
-    #     plain form collapses to 0 or loses digits
-    # where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-    #     (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-    #     abs(x) < inf and x < 0 and x**2/(t3*t3**2) == 0: the plain form gives NaN or collapses to
-    #     0 or loses digits
-    # where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-    #     (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-    #     abs(x) < inf and x < 0 and x**2/(t3*t3**2) != 0: the plain form gives NaN or overflows or
-    #     collapses to 0 or loses digits
-    # where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-    #     2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-    #     abs(x) < inf and x >= 0: the plain form gives NaN or overflows or collapses to 0 or loses
-    #     digits
-    t0 = np.abs(x)
-    t1 = np.abs(y)
-    c2 = (t0 < 4.4794894843556084e102) & (t1 < 4.4794894843556084e102)
-    c3 = c2 & ((t0 > 2.2323972485981933e-103) | (x == 0.0))
-    t4 = x * x
-    t5 = np.sqrt(y * y + t4)
-    t6 = t4 / (t5 * (t5 * t5))
-    t7 = np.hypot(x, y)
-    t8 = x / t7 / t7
-    t9 = x * t8 / t7
-    t10 = np.where(x < 0.0, np.where(t6 == 0.0, x * (t8 / t7), t9), t9)
-    t11 = np.where(t0 < np.inf, t10, np.where(np.abs(t5) == np.inf, 0.0, t6))
-    t12 = np.where(~(c3 & ((t1 > 2.2323972485981933e-103) | (y == 0.0))), t11, t6)
-    return np.where(np.isnan(y), np.nan, t12)
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
+    t0 = x * x
+    t1 = y * y + t0
+    t2 = np.abs(t1)
+    t3 = np.sqrt(t1)
+    t4 = t3 * (t3 * t3)
+    t5 = np.abs(t4)
+    c6 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
+    t7 = t0 / t4
+    t8 = np.abs(t7)
+    c9 = c6 | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)))
+    t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
+    return _rescued(c9 | ~(t8 < np.inf) | (t10 < 1.0 / t5), t7, _hypot_d1_1_slow, x, y)
 
 
 _hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
@@ -3661,9 +3764,6 @@ def hypot(x: ArrayLike, y: ArrayLike) -> Array:
 
     Formula:
         sqrt(x**2 + y**2)
-
-    Caveats:
-        d^2/dy^2, float32: loses digits for |x| < 1.4e-33 and |y| < 1.5e-12
     """
     return _apply(_hypot, x, y)
 
@@ -3787,8 +3887,19 @@ def _mod_d0(x: Any, y: Any) -> Any:
     return np.where(c0, x.dtype.type(np.nan), x.dtype.type(1.0))
 
 
+_mod_d1_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 eq:15,12 nan: #1152921504606846976 not:3 and:6,19 sign:4 select:20,21,4
+select:20,11,12 exp:23 mul:22,24 mod:25,15 sub:25,26 div:27,15 abs:28 lt:18,29 rint:28
+select:30,28,31 neg:32 select:16,17,33
+"""
+
+
 def _mod_d1(x: Any, y: Any) -> Any:
-    return np.where(y == 0.0, np.nan, -np.rint((x - np.mod(x, y)) / y))
+    c0 = y == 0.0
+    t1 = (x - np.mod(x, y)) / y
+    t2 = np.where(c0, np.nan, -np.rint(t1))
+    return _rescued(~c0 & ~(np.abs(t1) < np.inf), t2, _mod_d1_slow, x, y)
 
 
 def _mod_d0_0(x: Any, y: Any) -> Any:
@@ -3814,31 +3925,23 @@ def mod(x: ArrayLike, y: ArrayLike) -> Array:
         x % y
 
     Caveats:
-        d/dy, float32: gives NaN for |y| = inf
-        d/dy, float64: gives NaN for |y| = inf
+        d/dy, float32 and float64: gives NaN for |y| = inf; at worst no digit is left; to exclude
+            it, declare domain = { y = "[-1e+36, 1e+36]" }
     """
     return _apply(_mod, x, y)
 
 
+_lerp_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
+select:22,15,16 exp:25 mul:24,26 or:3,9 not:28 and:6,29 sign:4 select:30,31,4 select:30,15,16 exp:33
+mul:32,34 sub:35,19 mul:27,36 add:19,37
+"""
+
+
 def _lerp_value(start: Any, end: Any, weight: Any) -> Any:
-    if _is_float32(start):
-        # where abs(start) >= 1.0141204801825835e+31 and weight < 1: the plain form gives NaN
-        # where abs(start) >= 1.0141204801825835e+31 and weight >= 1: the plain form gives NaN
-        t0 = np.abs(start)
-        t1 = end - start
-        t2 = weight * (t1 * (1.0 + np.where(np.abs(t1) == np.inf, 0.0, start / t1 / weight)))
-        t3 = start * (1.0 + np.where(t0 == np.inf, 0.0, weight * (t1 / start)))
-        t4 = np.where(~(t0 < 1.0141205e31), np.where(weight < 1.0, t3, t2), start + weight * t1)
-        return np.where(np.isnan(end), np.nan, t4)
-    # where abs(start) >= 128 and weight < 1: the plain form gives NaN
-    # where abs(start) >= 128 and weight >= 1 and weight < 64: the plain form gives NaN
-    t0 = np.abs(start)
-    t1 = end - start
-    t2 = start + weight * t1
-    t3 = weight * (t1 * (1.0 + np.where(np.abs(t1) == np.inf, 0.0, start / t1 / weight)))
-    t4 = start * (1.0 + np.where(t0 == np.inf, 0.0, weight * (t1 / start)))
-    t5 = np.where(~(t0 < 128.0), np.where(weight < 1.0, t4, np.where(weight < 64.0, t3, t2)), t2)
-    return np.where(np.isnan(end), np.nan, t5)
+    t0 = start + weight * (end - start)
+    return _rescued(~(np.abs(t0) < np.inf), t0, _lerp_value_slow, start, end, weight)
 
 
 def _lerp_d0(start: Any, end: Any, weight: Any) -> Any:
@@ -4397,29 +4500,66 @@ def sigmoid(x: ArrayLike) -> Array:
     return _apply(_sigmoid_, x)
 
 
+_softplus_value_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+#128 lt:23,24 exp:23 abs:26 #1/1152921504606846976 lt:27,28 #1152921504606846976 lt:30,26 log:26
+or:8,17 #131072 abs:32 lt:34,35 and:33,36 #8192 select:37,38,12 exp:39 mul:32,40 log1p:26
+select:31,41,42 select:29,26,43 select:25,44,23 div:45,15
+"""
+
+
 def _softplus_value(x: Any, beta: Any) -> Any:
-    # where beta*x < 0: the plain form collapses to 0 or loses digits
-    # where beta*x >= 0: the plain form overflows
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
-    t1 = np.log1p(np.exp(-np.abs(t0))) / beta
-    return np.where(beta < 0.0, np.log(1.0 + np.exp(t0)) / beta, np.where(t0 < 0.0, t1, x + t1))
+    t1 = np.exp(t0)
+    t2 = np.where(t0 < _pick(x, 32.0, 128.0), np.log1p(t1), t0) / beta
+    t3 = np.abs(t2)
+    t4 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t3
+    c5 = beta < 0.0
+    c6 = (~(np.abs(t0) < np.inf) | ~(t3 < np.inf) | (t4 < 1.0 / np.abs(beta))) & ~c5
+    return _rescued(c6, np.where(c5, np.log(1.0 + t1) / beta, t2), _softplus_value_slow, x, beta)
+
+
+_softplus_d0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+ne:23,23 nan: #128 lt:23,26 exp:23 #1 add:29,28 div:28,30 select:27,31,29 select:24,25,32
+"""
 
 
 def _softplus_d0(x: Any, beta: Any) -> Any:
-    # the plain form gives NaN or loses digits
+    # float32: the plain form loses digits
+    # float64: the plain form gives NaN or loses digits
     t0 = beta * x
-    t1 = np.exp(t0)
-    return np.where(beta < 0.0, t1 / (1.0 + t1), 1.0 / (1.0 + np.exp(-t0)))
+    c1 = beta < 0.0
+    t2 = np.exp(t0)
+    t3 = t2 / (1.0 + t2)
+    t4 = np.where(np.isnan(t0), np.nan, np.where(t0 < _pick(x, 32.0, 128.0), t3, 1.0))
+    return _rescued(~(np.abs(t0) < np.inf) & ~c1, np.where(c1, t3, t4), _softplus_d0_slow, x, beta)
+
+
+_softplus_d0_0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+abs:23 neg:24 exp:25 #1 add:27,26 mul:28,28 div:26,29 mul:15,30
+"""
 
 
 def _softplus_d0_0(x: Any, beta: Any) -> Any:
-    # where beta*x >= 0: the plain form gives NaN or collapses to 0 or loses digits
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = beta * x
-    t1 = np.exp(t0)
-    t2 = 1.0 + t1
-    t3 = np.exp(-np.abs(t0))
-    t4 = 1.0 + t3
-    return np.where(beta < 0.0, beta * t1 * (1.0 / t2 - t1 / (t2 * t2)), beta * t3 / (t4 * t4))
+    t1 = beta * _sigmoid_d0(t0)
+    t2 = np.abs(t1)
+    t3 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t2
+    c4 = beta < 0.0
+    t5 = np.exp(t0)
+    t6 = 1.0 + t5
+    c7 = (~(np.abs(t0) < np.inf) | ~(t2 < np.inf) | (t3 < np.abs(beta))) & ~c4
+    t8 = np.where(c4, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
+    return _rescued(c7, t8, _softplus_d0_0_slow, x, beta)
 
 
 _softplus_ = _Rule(
@@ -4741,21 +4881,59 @@ def gelu_tanh(x: ArrayLike) -> Array:
     return _apply(_gelu_tanh, x)
 
 
+_elu_value_slow = """
+#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
+exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
+ne:24,24 and:17,25 nan: abs:15 #1/1152921504606846976 lt:28,29 #40 lt:31,15 exp:15 expm1:15
+select:32,33,34 select:30,15,35 mul:36,24 select:16,15,37 select:26,27,38
+"""
+
+
 def _elu_value(x: Any, alpha: Any) -> Any:
-    # where x < 0: the plain form collapses to 0 or loses digits
+    # the plain form collapses to 0 or loses digits
     c0 = x > 0.0
-    t1 = np.where(x < 0.0, alpha * np.expm1(x), np.where(c0, x, alpha * (np.exp(x) - 1.0)))
-    return np.where(~c0 & np.isnan(alpha), np.nan, t1)
+    c1 = ~c0 & np.isnan(alpha)
+    t2 = np.where(c0, x, np.expm1(x) * alpha)
+    t3 = np.abs(t2)
+    t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
+    c5 = ~c1 & (~(t3 < np.inf) | (t4 < np.where(c0, 0.0, np.abs(alpha))))
+    return _rescued(c5, np.where(c1, np.nan, t2), _elu_value_slow, x, alpha)
+
+
+_elu_d0_slow = """
+#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
+exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
+ne:24,24 and:17,25 nan: #1 exp:15 mul:24,29 select:16,28,30 select:26,27,31
+"""
 
 
 def _elu_d0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
-    return np.where(~c0 & np.isnan(alpha), np.nan, np.where(c0, 1.0, alpha * np.exp(x)))
+    c1 = ~c0
+    c2 = c1 & np.isnan(alpha)
+    t3 = alpha * np.exp(x)
+    t4 = np.abs(t3)
+    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
+    c6 = ~c2 & (c1 & (~(t4 < np.inf) | (t5 < np.abs(alpha))))
+    return _rescued(c6, np.where(c2, np.nan, np.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
+
+
+_elu_d0_0_slow = """
+#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
+exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
+ne:24,24 and:17,25 nan: exp:15 mul:24,28 select:16,0,29 select:26,27,30
+"""
 
 
 def _elu_d0_0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
-    return np.where(~c0 & np.isnan(alpha), np.nan, np.where(c0, 0.0, alpha * np.exp(x)))
+    c1 = ~c0
+    c2 = c1 & np.isnan(alpha)
+    t3 = alpha * np.exp(x)
+    t4 = np.abs(t3)
+    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
+    c6 = ~c2 & (c1 & (~(t4 < np.inf) | (t5 < np.abs(alpha))))
+    return _rescued(c6, np.where(c2, np.nan, np.where(c0, 0.0, t3)), _elu_d0_0_slow, x, alpha)
 
 
 _elu = _Rule("elu", _ARRAYS, inputs=["x"], params=["alpha"])
@@ -4775,24 +4953,97 @@ def elu(x: ArrayLike, *, alpha: ArrayLike = 1.0) -> Array:
     return _apply(_elu, x, alpha)
 
 
+_celu_value_slow = """
+#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
+exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
+ne:24,24 and:17,25 nan: lt:15,0 #128 lt:24,29 div:15,24 lt:31,29 not:32 eq:31,3 neg:3 #1/2 mul:36,31
+exp:37 div:38,31 #1 neg:37 exp:41 mul:42,42 sub:40,43 mul:39,44 mul:38,45 neg:46 select:34,35,47
+eq:31,0 #-1 abs:31 #1/1152921504606846976 lt:51,52 #40 lt:54,31 exp:31 expm1:31 select:55,56,57
+select:53,31,58 div:59,31 neg:60 select:49,50,61 select:33,48,62 mul:63,15 neg:64 select:16,15,65
+mul:24,59 select:30,66,67 select:28,68,66 ne:69,69 sub:56,40 mul:24,71 select:16,15,72
+select:70,73,69 select:26,27,74
+"""
+
+
 def _celu_value(x: Any, alpha: Any) -> Any:
-    # where x/alpha < 0: the plain form collapses to 0 or loses digits
+    # where x < 0 and alpha < 32768:|128: the plain form collapses to 0 or loses digits
+    # where x < 0 and alpha >= 32768:|128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
     c1 = ~c0
-    t2 = x / alpha
-    t3 = np.where(c0, x, alpha * (np.exp(t2) - 1.0))
-    t4 = np.where(alpha < 0.0, t3, np.where(t2 < 0.0, np.where(c1, alpha * np.expm1(t2), t3), t3))
-    return np.where(c1 & np.isnan(alpha), np.nan, t4)
+    c2 = c1 & np.isnan(alpha)
+    c3 = x < 0.0
+    c4 = alpha < _pick(x, 32768.0, 128.0)
+    t5 = x / alpha
+    c6 = t5 < _pick(x, 64.0, 128.0)
+    c7 = ~c6
+    c8 = t5 == np.inf
+    t9 = 0.5 * t5
+    c10 = ~(np.abs(t9) < np.inf)
+    t11 = np.abs(t5)
+    c12 = ~(t11 < np.inf) | (t11 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c13 = t5 == 0.0
+    c14 = c1 & ((c7 & (~c8 & (c10 | (c10 | c12 | c10)))) | (c6 & (~c13 & c12)))
+    c15 = (c3 & (c4 & c14)) | (~c3 & c14)
+    t16 = np.exp(t9)
+    t17 = np.exp(-t9)
+    t18 = 1.0 - t17 * t17
+    t19 = t16 / t5 * t18
+    t20 = np.expm1(t5)
+    t21 = -(np.where(c7, np.where(c8, -np.inf, -(t16 * t19)), np.where(c13, -1.0, -(t20 / t5))) * x)
+    t22 = np.where(c0, x, t21)
+    t23 = np.where(c3, np.where(c4, t22, alpha * t20), t22)
+    c24 = np.isnan(t23)
+    t25 = np.where(c0, x, alpha * (np.exp(t5) - 1.0))
+    t26 = np.where(c24, t25, t23)
+    t27 = np.abs(t26)
+    t28 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t27
+    t29 = 1.0 / t11
+    t30 = np.where(c8, 0.0, np.abs(t19) + (1.0 + (1.0 + t29) * np.abs(t18)) * t16)
+    t31 = np.where(c0, 0.0, (1.0 + np.where(c7, t30, np.where(c13, 0.0, t29))) * np.abs(x))
+    t32 = np.where(c24, 0.0, np.where(c3, np.where(c4, t31, np.abs(alpha)), t31))
+    c33 = c15 | ~(np.abs(t23) < np.inf) | (~c24 & c15) | ~(t27 < np.inf)
+    c34 = alpha < 0.0
+    c35 = ~c2 & (c33 | (_pick(x, 4194304.0, 2251799813685248.0) + t28 < t32)) & ~c34
+    return _rescued(c35, np.where(c2, np.nan, np.where(c34, t25, t26)), _celu_value_slow, x, alpha)
+
+
+_celu_d0_slow = """
+#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
+exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
+ne:24,24 and:17,25 nan: #1 div:15,24 exp:29 select:16,28,30 select:26,27,31
+"""
 
 
 def _celu_d0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
-    return np.where(~c0 & np.isnan(alpha), np.nan, np.where(c0, 1.0, np.exp(x / alpha)))
+    c1 = ~c0
+    c2 = c1 & np.isnan(alpha)
+    t3 = x / alpha
+    c4 = ~c2 & (c1 & ~(np.abs(t3) < np.inf)) & ~(alpha < 0.0)
+    t5 = _rescued(c4, np.where(c2, np.nan, np.where(c0, 1.0, np.exp(t3))), _celu_d0_slow, x, alpha)
+    return t5
+
+
+_celu_d0_0_slow = """
+#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
+exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
+ne:24,24 and:17,25 nan: div:15,24 exp:28 neg:29 div:30,24 neg:31 select:16,0,32 select:26,27,33
+"""
 
 
 def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
-    return np.where(~c0 & np.isnan(alpha), np.nan, np.where(c0, 0.0, np.exp(x / alpha) / alpha))
+    c1 = ~c0
+    c2 = c1 & np.isnan(alpha)
+    t3 = x / alpha
+    t4 = np.exp(t3)
+    t5 = -t4 / alpha
+    t6 = np.abs(t5)
+    t7 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t6
+    c8 = alpha < 0.0
+    c9 = ~c2 & (c1 & (~(np.abs(t3) < np.inf) | ~(t6 < np.inf) | (t7 < 1.0 / np.abs(alpha)))) & ~c8
+    t10 = np.where(c2, np.nan, np.where(c8, np.where(c0, 0.0, t4 / alpha), np.where(c0, 0.0, -t5)))
+    return _rescued(c9, t10, _celu_d0_0_slow, x, alpha)
 
 
 _celu = _Rule(
@@ -4934,49 +5185,92 @@ def softsign(x: ArrayLike) -> Array:
     return _apply(_softsign, x)
 
 
+_squareplus_value_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
+add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 sqrt:24 sub:30,22 div:29,31 add:22,30 mul:28,33
+select:27,32,34 select:25,26,35
+"""
+
+
 def _squareplus_value(x: Any, b: Any) -> Any:
-    # where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) == 0: the plain form gives
-    #     NaN or overflows
-    # where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x < 0: the plain
-    #     form collapses to 0 or loses digits
-    # where x >= 128:|3.885337784451458e+84: the plain form overflows
-    t0 = x * x
-    t1 = b + t0
-    t2 = np.sqrt(t1)
-    t3 = 0.5 * (x + t2)
+    # float32: where x < 0: the plain form collapses to 0 or loses digits
+    # float64: where x < 0: the plain form overflows or collapses to 0 or loses digits
+    t0 = b + x * x
+    t1 = np.abs(t0)
+    c2 = ~(t1 < np.inf)
+    c3 = t0 < 0.0
     c4 = x < 0.0
-    t5 = np.where(c4, x.dtype.type(-1.0), x.dtype.type(1.0)) * np.sqrt(1.0 + b / t0)
-    t6 = 0.5 * b
-    t7 = t6 / (t2 - x)
-    t8 = np.where(t7 == 0.0, t6 / (x * (t5 - 1.0)), np.where(c4, t7, t3))
-    t9 = np.where(~(x < _pick(x, 128.0, 3.885337784451458e84)), 0.5 * x * (1.0 + t5), t8)
-    return np.where(t1 < 0.0, np.nan, np.where(b < 0.0, t3, t9))
+    c5 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t6 = np.sqrt(t0)
+    t7 = t6 - x
+    t8 = np.abs(t7)
+    t9 = 0.5 * (x + t6)
+    t10 = np.where(c4, 0.5 * b / t7, t9)
+    t11 = np.abs(t10)
+    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t11
+    c13 = _pick(x, 4194304.0, 2251799813685248.0) + t12 < np.where(c4, 1.0 / t8, 0.0)
+    c14 = b < 0.0
+    c15 = (c2 | (~c3 & ((c4 & (c5 | ~(t8 < np.inf))) | (~c4 & c5) | ~(t11 < np.inf) | c13))) & ~c14
+    return _rescued(c15, np.where(c3, np.nan, np.where(c14, t9, t10)), _squareplus_value_slow, x, b)
+
+
+_squareplus_d0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
+add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 mul:28,22 select:27,29,30 sqrt:24 sub:32,22
+mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 select:25,26,38
+"""
 
 
 def _squareplus_d0(x: Any, b: Any) -> Any:
-    # where x < 128|3.885337784451458e+84 and x < 0: the plain form gives NaN or collapses to 0 or
-    #     loses digits
-    # where x >= 128:|3.885337784451458e+84: the plain form gives NaN or loses digits
-    t0 = x * x
-    t1 = b + t0
-    t2 = 0.5 * x
-    t3 = np.sqrt(t1)
+    # where x < 0: the plain form collapses to 0 or loses digits
+    t0 = b + x * x
+    t1 = np.abs(t0)
+    c2 = ~(t1 < np.inf)
+    c3 = t0 < 0.0
     c4 = x < 0.0
-    t5 = np.where(c4, x.dtype.type(-1.0), x.dtype.type(1.0))
-    t6 = np.sqrt(1.0 + b / t0)
-    t7 = np.where(c4, 0.5 * b, t2) / np.where(c4, t3 * (t3 - x), t3)
-    c8 = ~(x < _pick(x, 128.0, 3.885337784451458e84))
-    t9 = np.where(c8, 0.5 * t5 * (1.0 + t5 * t6) / t6, np.where(c4, t7, 0.5 + t7))
-    return np.where(t1 < 0.0, np.nan, np.where(b < 0.0, 0.5 + t2 / t3, t9))
+    t5 = np.sqrt(t0)
+    t6 = np.where(c4, t5 * (t5 - x), t5)
+    t7 = np.abs(t6)
+    c8 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t7 < np.inf)
+    t9 = 0.5 * x
+    t10 = np.where(c4, 0.5 * b, t9) / t6
+    t11 = np.where(c4, t10, 0.5 + t10)
+    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t11)
+    c13 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c14 = b < 0.0
+    c15 = (c2 | (~c3 & (c13 | (_pick(x, 4194304.0, 2251799813685248.0) + t12 < 1.0 / t7)))) & ~c14
+    t16 = np.where(c3, np.nan, np.where(c14, 0.5 + t9 / t5, t11))
+    return _rescued(c15, t16, _squareplus_d0_slow, x, b)
+
+
+_squareplus_d0_0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
+add:15,23 lt:24,12 nan: #1/2 mul:27,15 sqrt:24 mul:29,29 mul:29,30 div:28,31 select:25,26,32
+"""
 
 
 def _squareplus_d0_0(x: Any, b: Any) -> Any:
-    # the plain form gives NaN or collapses to 0 or loses digits
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * x
     t1 = b + t0
-    t2 = np.sqrt(t1)
-    t3 = t2 * (t2 * t2)
-    return np.where(t1 < 0.0, np.nan, np.where(b < 0.0, 0.5 / t2 - 0.5 * t0 / t3, 0.5 * b / t3))
+    t2 = np.abs(t1)
+    c3 = ~(t2 < np.inf)
+    c4 = t1 < 0.0
+    t5 = np.sqrt(t1)
+    t6 = t5 * (t5 * t5)
+    t7 = np.abs(t6)
+    c8 = c3 | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t7 < np.inf)
+    t9 = 0.5 * b / t6
+    t10 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t9)
+    c11 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t5)))
+    c12 = b < 0.0
+    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 < 1.0 / t7)))) & ~c12
+    t14 = np.where(c4, np.nan, np.where(c12, 0.5 / t5 - 0.5 * t0 / t6, t9))
+    return _rescued(c13, t14, _squareplus_d0_0_slow, x, b)
 
 
 _squareplus = _Rule(
@@ -5109,128 +5403,165 @@ def tanhshrink(x: ArrayLike) -> Array:
     return _apply(_tanhshrink, x)
 
 
+_snake_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+abs:23 #512 lt:24,25 eq:23,12 #1/8 le:24,28 #1 #7.639720383463193e-56 #-0.33333333333327864
+#-2.3148227310442368e-53 #0.04444444442483943 #2.2340625175664498e-51 #-0.0031746003063780888
+#-7.385554192532645e-50 #0.00014090987076262158 mul:38,23 add:37,39 mul:23,40 add:36,41 mul:23,42
+add:35,43 mul:23,44 add:34,45 mul:23,46 add:33,47 mul:23,48 add:32,49 mul:23,50 add:31,51 mul:23,52
+add:30,53 mul:23,54 add:30,55 #1/1152921504606846976 lt:24,57 sin:23 select:58,23,59 mul:60,60
+div:61,23 add:30,62 select:29,56,63 select:27,64,63 eq:24,2 select:66,12,62 add:30,67
+select:26,65,68 mul:69,15
+"""
+
+
 def _snake_value(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where sin(x*alpha)**2 == 0 and x == 0: the plain form gives NaN
-        # where sin(x*alpha)**2 == 0 and x != 0: the plain form gives NaN or loses digits
-        # where sin(x*alpha)**2 != 0: the plain form gives NaN
+        # the plain form gives NaN
         t0 = x * alpha
-        t1 = np.sin(t0)
-        t2 = t1 * t1
-        c3 = t2 == 0.0
-        t4 = np.abs(t0)
-        t5 = x * x
-        t6 = alpha * alpha
-        t7 = t0 * t0
-        t8 = 0.008333329 + t7 * (-0.00019840503 + t7 * (2.7503415e-06 + -2.3495666e-08 * t7))
-        t9 = -0.16666667 + t7 * t8
-        t10 = x * (alpha + t5 * (alpha * t6 * (2.0 * t9) + t5 * (alpha * (t6 * t6) * (t9 * t9))))
-        t11 = t2 / t0
-        t12 = 1.0 + t11
-        t13 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
-        t14 = np.where(t0 == 0.0, np.where(t4 <= 0.125, t13, t12), t12)
-        t15 = np.where(t4 < 512.0, t14, 1.0 + np.where(t4 == np.inf, 0.0, t11)) * x
-        t16 = np.where(c3 & ~(x == 0.0), np.where(t4 <= 2.0, x * (1.0 + t10), x + t2 / alpha), t15)
-        return np.where(c3, t16, t15)
-    # where abs(x*alpha) < 7.498484069478155e-242 and x == 0: the plain form gives NaN
-    # where abs(x*alpha) < 7.498484069478155e-242 and x != 0: the plain form gives NaN or loses
-    #     digits
-    # where abs(x*alpha) >= 7.498484069478155e-242: the plain form gives NaN
+        t1 = np.abs(t0)
+        c2 = t1 < 512.0
+        c3 = t0 == 0.0
+        c4 = t1 <= 0.125
+        c5 = ~(t1 < np.inf)
+        c6 = c5 | (c5 | (t1 < 9.8607613e-32))
+        c7 = t1 == np.inf
+        t8 = np.sin(t0)
+        t9 = t8 * t8 / t0
+        t10 = 1.0 + t9
+        t11 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
+        t12 = np.where(c2, np.where(c3, np.where(c4, t11, t10), t10), 1.0 + np.where(c7, 0.0, t9))
+        t13 = t12 * x
+        t14 = np.abs(t13)
+        t15 = 1.0 / t1
+        t16 = 1.0 + np.where(c2, np.where(c3, np.where(c4, 0.0, t15), t15), np.where(c7, 0.0, t15))
+        c17 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < np.inf)
+        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 < t16 * np.abs(x))
+        return _rescued(c18, t13, _snake_value_slow, x, alpha)
+    # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
-    c2 = t1 < 7.498484069478155e-242
-    t3 = x * x
-    t4 = alpha * alpha
-    t5 = t0 * t0
-    t6 = t5 * (-7.647060153973402e-13 + t5 * (2.8088872972189646e-15 + -7.87557351623788e-18 * t5))
-    t7 = t5 * (-2.5052108351754588e-08 + t5 * (1.6059041400458716e-10 + t6))
-    t8 = 0.008333333333333331 + t5 * (-0.00019841269841268822 + t5 * (2.7557319223724142e-06 + t7))
-    t9 = -0.16666666666666666 + t5 * t8
-    t10 = 1.0 + x * (alpha + t3 * (alpha * t4 * (2.0 * t9) + t3 * (alpha * (t4 * t4) * (t9 * t9))))
-    t11 = -0.0031746003063780888 + t0 * (-7.385554192532645e-50 + 0.00014090987076262158 * t0)
-    t12 = t0 * (0.04444444442483943 + t0 * (2.2340625175664498e-51 + t0 * t11))
-    t13 = 7.639720383463193e-56 + t0 * (-0.33333333333327864 + t0 * (-2.3148227310442368e-53 + t12))
-    t14 = np.sin(t0)
-    t15 = t14 * t14 / t0
-    t16 = 1.0 + t15
-    t17 = np.where(t0 == 0.0, np.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t0 * t13), t16), t16)
-    t18 = np.where(t1 < 512.0, t17, 1.0 + np.where(t1 == np.inf, 0.0, t15)) * x
-    return np.where(c2, np.where(c2 & ~(x == 0.0), x * t10, t18), t18)
+    c2 = t1 < 512.0
+    c3 = t0 == 0.0
+    c4 = t1 <= 0.125
+    c5 = ~(t1 < np.inf)
+    c6 = c5 | (c5 | (t1 < 1.0020841800044864e-292))
+    c7 = t1 == np.inf
+    t8 = -0.0031746003063780888 + t0 * (-7.385554192532645e-50 + 0.00014090987076262158 * t0)
+    t9 = t0 * (0.04444444442483943 + t0 * (2.2340625175664498e-51 + t0 * t8))
+    t10 = 7.639720383463193e-56 + t0 * (-0.33333333333327864 + t0 * (-2.3148227310442368e-53 + t9))
+    t11 = np.sin(t0)
+    t12 = t11 * t11 / t0
+    t13 = 1.0 + t12
+    t14 = np.where(c3, np.where(c4, 1.0 + t0 * (1.0 + t0 * t10), t13), t13)
+    t15 = np.where(c2, t14, 1.0 + np.where(c7, 0.0, t12)) * x
+    t16 = np.abs(t15)
+    t17 = 1.0 / t1
+    t18 = 1.0 + np.where(c2, np.where(c3, np.where(c4, 0.0, t17), t17), np.where(c7, 0.0, t17))
+    c19 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t16 < np.inf)
+    c20 = c19 | (2251799813685248.0 + 9.9792015476736e291 * t16 < t18 * np.abs(x))
+    return _rescued(c20, t15, _snake_value_slow, x, alpha)
+
+
+_snake_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 add:24,29 mul:30,30
+"""
 
 
 def _snake_d0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where alpha < 48: the plain form gives NaN or loses digits
-        t0 = x * alpha
-        t1 = np.cos(t0)
-        t2 = np.sin(t0)
-        t3 = t1 + t2
-        return np.where(~(alpha < 48.0), 1.0 + t1 * (2.0 * t2), t3 * t3)
+        # where alpha < 48: the plain form loses digits
+        c0 = alpha < 48.0
+        c1 = ~c0
+        t2 = x * alpha
+        c3 = ~(np.abs(t2) < np.inf)
+        t4 = np.cos(t2)
+        t5 = np.sin(t2)
+        t6 = t4 + t5
+        t7 = np.where(c1, 1.0 + t4 * (2.0 * t5), t6 * t6)
+        return _rescued((c1 & c3) | (c0 & c3), t7, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = np.cos(t0) + np.sin(t0)
-    return t1 * t1
+    return _rescued(~(np.abs(t0) < np.inf), t1 * t1, _snake_d0_slow, x, alpha)
+
+
+_snake_d1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+abs:23 #8.433758354584419e-81 lt:24,25 #1 mul:23,23 #-1 #0.22222222222219237 #-0.022222222214074206
+#0.0012698402640475672 #-4.6973928788564314e-05 mul:33,28 add:32,34 mul:28,35 add:31,36 mul:28,37
+add:30,38 mul:28,39 add:29,40 mul:28,41 add:27,42 #1.6759759912428246e+153 lt:24,44 not:45 lt:24,2
+cos:23 #2 #1/1152921504606846976 lt:24,50 sin:23 select:51,23,52 mul:49,53 mul:48,54 div:55,23
+mul:53,53 div:57,28 sub:56,58 eq:24,2 mul:49,48 mul:23,61 sub:62,53 mul:53,63 div:64,28
+select:60,12,65 select:47,59,66 select:46,67,65 select:26,43,68 mul:15,15 mul:69,70 ne:71,71
+mul:49,15 mul:73,53 mul:48,74 div:75,22 mul:22,22 div:57,77 sub:76,78 select:72,79,71
+"""
 
 
 def _snake_d1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where alpha < 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
-        # where alpha >= 0 and cos(x*alpha)*2*x*sin(x*alpha) > -32: the plain form gives NaN or
-        #     overflows or collapses to 0 or loses digits
-        c0 = alpha < 0.0
-        t1 = x * alpha
-        t2 = np.abs(t1)
-        t3 = t1 * t1
-        t4 = np.cos(t1)
-        t5 = np.sin(t1)
-        t6 = t5 * t5
-        t7 = t5 * (t1 * (2.0 * t4) - t5)
-        t8 = t4 * (2.0 * x * t5)
-        c9 = t8 <= -32.0
-        t10 = np.where(c0, t7, np.where(c9, t8, t7)) / np.where(c0, t3, np.where(c9, alpha, t3))
-        t11 = np.where(t2 == np.inf, 0.0, t10)
-        t12 = np.where(t2 < np.inf, t4 * (2.0 * t5) / t1 - t6 / t3, t11)
-        t13 = 1.0 + t3 * (-0.99999696 + 0.22170193 * t3)
-        t14 = np.where(t2 < 2.2737368e-13, t13, np.where(~(t2 < 2.305843e18), t12, t10))
-        t15 = x * x
-        t16 = t14 * t15
-        t17 = np.abs(t14)
-        t18 = np.abs(x)
-        c19 = ((t17 > 2048.0) | (t18 > 2048.0)) & (np.abs(t15) < 1.1754944e-38)
-        t20 = np.minimum(np.maximum(np.rint(np.log2(t17)), -120.0), 120.0)
-        t21 = np.minimum(np.maximum(np.rint(np.log2(t18)), -120.0), 120.0)
-        t22 = x * np.exp2(-t21)
-        t23 = t20 + (t21 + t21)
-        t24 = np.minimum(np.maximum(np.rint(t23 / 2.0), -120.0), 120.0)
-        t25 = np.exp2(np.minimum(np.maximum(t23 - t24, -120.0), 120.0))
-        t26 = t14 * np.exp2(-t20) * (t22 * t22) * np.exp2(t24) * t25
-        t27 = np.where(~(np.abs(t16) < np.inf) | c19, t26, t16)
-        return np.where(c0, t27, np.where(c9, t10 - t6 / (alpha * alpha), t27))
-    # the plain form gives NaN or overflows or collapses to 0 or loses digits
+        # where x < 36: the plain form gives NaN
+        c0 = x < 36.0
+        c1 = ~c0
+        t2 = x * alpha
+        t3 = np.abs(t2)
+        c4 = t3 < np.inf
+        c5 = ~c4
+        t6 = alpha * alpha
+        t7 = np.abs(t6)
+        c8 = c5 | (c5 | (~(t7 < np.inf) | (t7 < 9.8607613e-32)))
+        c9 = (c1 & c8) | (c0 & c5)
+        t10 = np.cos(t2)
+        t11 = 2.0 * x
+        t12 = np.sin(t2)
+        t13 = t12 * t12
+        t14 = t10 * (t11 * t12) / alpha - t13 / t6
+        t15 = t2 * t2
+        t16 = t12 * (t2 * (2.0 * t10) - t12) / t15
+        t17 = np.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, np.where(t3 == np.inf, 0.0, t16))
+        t18 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
+        t19 = np.where(t3 < 2.2737368e-13, t18, np.where(~(t3 < 2.305843e18), t17, t16))
+        t20 = x * x
+        t21 = np.where(c1, t14, t19 * t20)
+        c22 = np.isnan(t21)
+        t23 = np.where(c22, t14, t21)
+        t24 = np.abs(t23)
+        t25 = (1.0 + np.abs(t11)) * (1.0 / np.abs(alpha)) + 1.0 / t7
+        t26 = np.where(c22, t25, np.where(c1, t25, np.abs(t20) + np.abs(t19)))
+        c27 = c9 | ~(np.abs(t21) < np.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < np.inf)
+        return _rescued(c27 | (256.0 + 6.1897002e26 * t24 < t26), t23, _snake_d1_slow, x, alpha)
+    # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
-    t2 = t0 * t0
-    t3 = t2 * (-0.022222222214074206 + t2 * (0.0012698402640475672 + -4.6973928788564314e-05 * t2))
-    t4 = np.cos(t0)
-    t5 = np.sin(t0)
-    t6 = t5 * (t0 * (2.0 * t4) - t5) / t2
-    t7 = t4 * (2.0 * t5) / t0 - t5 * t5 / t2
-    t8 = np.where(t1 < np.inf, t7, np.where(t1 == np.inf, 0.0, t6))
-    t9 = 1.0 + t2 * (-1.0 + t2 * (0.22222222222219237 + t3))
-    t10 = np.where(t1 < 8.433758354584419e-81, t9, np.where(~(t1 < 1.6759759912428246e153), t8, t6))
-    t11 = x * x
-    t12 = t10 * t11
-    t13 = np.abs(t10)
-    t14 = np.abs(x)
-    c15 = ((t13 > 67108864.0) | (t14 > 67108864.0)) & (np.abs(t11) < 2.2250738585072014e-308)
-    t16 = np.minimum(np.maximum(np.rint(np.log2(t13)), -1016.0), 1016.0)
-    t17 = np.minimum(np.maximum(np.rint(np.log2(t14)), -1016.0), 1016.0)
-    t18 = x * np.exp2(-t17)
-    t19 = t16 + (t17 + t17)
-    t20 = np.minimum(np.maximum(np.rint(t19 / 2.0), -1016.0), 1016.0)
-    t21 = np.exp2(np.minimum(np.maximum(t19 - t20, -1016.0), 1016.0))
-    t22 = t10 * np.exp2(-t16) * (t18 * t18) * np.exp2(t20) * t21
-    return np.where(~(np.abs(t12) < np.inf) | c15, t22, t12)
+    c2 = t1 < np.inf
+    c3 = ~c2
+    t4 = t0 * t0
+    t5 = t4 * (-0.022222222214074206 + t4 * (0.0012698402640475672 + -4.6973928788564314e-05 * t4))
+    t6 = np.cos(t0)
+    t7 = np.sin(t0)
+    t8 = t7 * t7
+    t9 = t7 * (t0 * (2.0 * t6) - t7) / t4
+    t10 = np.where(c2, t6 * (2.0 * t7) / t0 - t8 / t4, np.where(t1 == np.inf, 0.0, t9))
+    t11 = 1.0 + t4 * (-1.0 + t4 * (0.22222222222219237 + t5))
+    t12 = np.where(~(t1 < 1.6759759912428246e153), t10, t9)
+    t13 = np.where(t1 < 8.433758354584419e-81, t11, t12)
+    t14 = x * x
+    t15 = t13 * t14
+    c16 = np.isnan(t15)
+    t17 = alpha * alpha
+    t18 = np.abs(t17)
+    c19 = c16 & (c3 | (c3 | (~(t18 < np.inf) | (t18 < 1.0020841800044864e-292))))
+    t20 = 2.0 * x
+    t21 = np.where(c16, t6 * (t20 * t7) / alpha - t8 / t17, t15)
+    t22 = np.abs(t21)
+    t23 = (1.0 + np.abs(t20)) * (1.0 / np.abs(alpha)) + 1.0 / t18
+    c24 = 137438953472.0 + 6.090821257125e287 * t22 < np.where(c16, t23, np.abs(t14) + np.abs(t13))
+    c25 = c3 | ~(np.abs(t15) < np.inf) | c19 | (~c16 & c3) | ~(t22 < np.inf) | c24
+    return _rescued(c25, t21, _snake_d1_slow, x, alpha)
 
 
 def _snake_d0_0_atom1(x0: Any) -> Any:
@@ -5239,91 +5570,158 @@ def _snake_d0_0_atom1(x0: Any) -> Any:
     return (t0 - t1) * (2.0 * (t0 + t1))
 
 
+_snake_d0_0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 sub:24,29 #2 add:24,29
+mul:31,32 mul:30,33 mul:34,22
+"""
+
+
 def _snake_d0_0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # the plain form gives NaN
         t0 = x * alpha
         t1 = np.cos(t0)
         t2 = np.sin(t0)
-        return (t1 - t2) * (2.0 * (t1 + t2)) * alpha
+        t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
+        c4 = ~(np.abs(t0) < np.inf) | (1048576.0 + 2.5353012e30 * np.abs(t3) < np.abs(alpha))
+        return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
-    return _snake_d0_0_atom1(x * alpha) * alpha
+    t0 = x * alpha
+    t1 = _snake_d0_0_atom1(t0) * alpha
+    t2 = np.abs(t1)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < np.abs(alpha)
+    return _rescued(~(np.abs(t0) < np.inf) | ~(t2 < np.inf) | c3, t1, _snake_d0_0_slow, x, alpha)
+
+
+_snake_d0_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 sub:24,29 #2 add:24,29
+mul:31,32 mul:30,33 mul:34,15
+"""
 
 
 def _snake_d0_1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # the plain form gives NaN
         t0 = x * alpha
         t1 = np.cos(t0)
         t2 = np.sin(t0)
-        return (t1 - t2) * (2.0 * (t1 + t2)) * x
+        t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
+        c4 = ~(np.abs(t0) < np.inf) | (1048576.0 + 2.5353012e30 * np.abs(t3) < np.abs(x))
+        return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
-    return _snake_d0_0_atom1(x * alpha) * x
+    t0 = x * alpha
+    t1 = _snake_d0_0_atom1(t0) * x
+    t2 = np.abs(t1)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < np.abs(x)
+    return _rescued(~(np.abs(t0) < np.inf) | ~(t2 < np.inf) | c3, t1, _snake_d0_1_slow, x, alpha)
+
+
+_snake_d1_1_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
+abs:23 #4.523128485832664e+74 lt:24,25 not:26 lt:24,2 #2 #1/1152921504606846976 lt:24,30 sin:23
+select:31,23,32 mul:33,33 mul:29,34 mul:23,23 mul:23,36 div:35,37 cos:23 mul:29,39 div:40,23
+mul:29,33 div:42,36 sub:41,43 mul:39,44 add:38,45 div:35,23 sub:46,47 mul:39,42 div:49,36 sub:48,50
+eq:24,2 sub:33,39 mul:23,53 add:33,54 add:39,33 mul:23,56 sub:57,33 mul:29,58 mul:55,59 div:60,37
+select:52,12,61 neg:62 select:28,51,63 #1/4 lt:24,65 #-2 #0.8888888888888729 #-0.1333333333323047
+#0.010158730134031223 #-0.0004703112989485476 #1.4657403133223906e-05 #-3.2405117649904235e-07
+mul:73,36 add:72,74 mul:36,75 add:71,76 mul:36,77 add:70,78 mul:36,79 add:69,80 mul:36,81 add:68,82
+mul:36,83 add:67,84 mul:23,85 sub:33,57 mul:29,87 mul:55,88 div:89,37 select:66,86,90
+select:27,64,91 mul:15,15 mul:15,93 mul:92,94
+"""
 
 
 def _snake_d1_1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # the plain form gives NaN or overflows or collapses to 0 or loses digits
+        # the plain form gives NaN or collapses to 0 or loses digits
         t0 = x * alpha
         t1 = np.abs(t0)
-        t2 = np.sin(t0)
-        t3 = 2.0 * (t2 * t2)
-        t4 = t0 * t0
-        t5 = t0 * t4
-        t6 = np.cos(t0)
-        t7 = 2.0 * t2
-        t8 = t2 + t0 * (t2 - t6)
-        t9 = t0 * (t6 + t2)
-        t10 = t3 / t5 + t6 * (2.0 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4
-        t11 = t0 * (-2.0 + t4 * (0.8888871 + t4 * (-0.13329712 + 0.009926134 * t4)))
-        t12 = np.where(t1 < np.inf, t10, -np.where(t1 == np.inf, 0.0, t8 * (2.0 * (t9 - t2)) / t5))
-        t13 = np.where(t1 < 0.25, t11, t8 * (2.0 * (t2 - t9)) / t5)
-        t14 = np.where(~(t1 < 268435460.0), t12, t13)
-        t15 = x * x
-        t16 = x * t15
-        t17 = t14 * t16
-        t18 = np.abs(t14)
-        t19 = np.abs(x)
-        c20 = (np.abs(t15) < 1.1754944e-38) | (np.abs(t16) < 1.1754944e-38)
-        t21 = np.minimum(np.maximum(np.rint(np.log2(t18)), -120.0), 120.0)
-        t22 = np.minimum(np.maximum(np.rint(np.log2(t19)), -120.0), 120.0)
-        t23 = x * np.exp2(-t22)
-        t24 = t21 + (t22 + (t22 + t22))
-        t25 = np.minimum(np.maximum(np.rint(t24 / 2.0), -120.0), 120.0)
-        t26 = np.exp2(np.minimum(np.maximum(t24 - t25, -120.0), 120.0))
-        c27 = ~(np.abs(t17) < np.inf) | (((t18 > 128.0) | (t19 > 128.0)) & c20)
-        return np.where(c27, t14 * np.exp2(-t21) * (t23 * (t23 * t23)) * np.exp2(t25) * t26, t17)
+        c2 = t1 < 268435460.0
+        c3 = ~c2
+        c4 = t1 < np.inf
+        c5 = ~c4
+        t6 = t0 * t0
+        t7 = t0 * t6
+        t8 = np.abs(t7)
+        t9 = np.abs(t6)
+        c10 = c5 | (~(t8 < np.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1))))
+        c11 = c5 | (c5 | (t1 < 9.8607613e-32))
+        c12 = c5 | (~(t9 < np.inf) | (t9 < 9.8607613e-32))
+        c13 = t1 == np.inf
+        c14 = t1 < 0.25
+        c15 = c3 & ((c4 & (c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c10)))
+        c16 = c15 | (c2 & (~c14 & c10))
+        t17 = np.sin(t0)
+        t18 = t17 * t17
+        t19 = 2.0 * t18
+        t20 = np.cos(t0)
+        t21 = 2.0 * t17
+        t22 = t17 + t0 * (t17 - t20)
+        t23 = t0 * (t20 + t17)
+        t24 = 2.0 * (t23 - t17)
+        t25 = t19 / t7 + t20 * (2.0 * t20 / t0 - t21 / t6) - t19 / t0 - t20 * t21 / t6
+        t26 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
+        t27 = 2.0 * (t17 - t23)
+        t28 = np.where(c4, t25, -np.where(c13, 0.0, t22 * t24 / t7))
+        t29 = np.where(c3, t28, np.where(c14, t0 * t26, t22 * t27 / t7))
+        t30 = x * x
+        t31 = x * t30
+        t32 = t29 * t31
+        c33 = np.isnan(t32)
+        t34 = alpha * alpha
+        t35 = alpha * t34
+        t36 = np.abs(t35)
+        t37 = np.abs(alpha)
+        t38 = np.abs(t34)
+        c39 = c5 | (~(t38 < np.inf) | (t38 < 9.8607613e-32))
+        c40 = c5 | (~(t36 < np.inf) | (t36 < 9.8607613e-32 * (1.0 + t37))) | (c5 | (c5 | c39)) | c5
+        t41 = x * t20
+        t42 = 2.0 * x
+        t43 = t42 * t20 / alpha - t21 / t34
+        t44 = 2.0 * t30
+        t45 = t19 / t35 + t41 * t43 - t44 * t18 / alpha - t20 * (t42 * t17) / t34
+        t46 = np.where(c33, t45, t32)
+        t47 = np.abs(t46)
+        t48 = 1.0 / t37
+        t49 = 1.0 / t38
+        t50 = 1.0 / t36 + (np.abs(t43) + (1.0 + (t48 + t49)) * np.abs(t41))
+        t51 = 1.0 / t8
+        t52 = 1.0 / t9
+        t53 = 1.0 + t1
+        t54 = t53 * np.abs(t22)
+        t55 = np.where(c13, 0.0, (1.0 + (t53 * np.abs(t24) + t54)) * t51)
+        t56 = np.where(c14, np.abs(t26), (1.0 + (t53 * np.abs(t27) + t54)) * t51)
+        t57 = (1.0 + np.where(c3, np.where(c4, t51 + t52 + 1.0 / t1 + t52, t55), t56)) * np.abs(t31)
+        t58 = t50 + (1.0 + np.abs(t44)) * t48 + (1.0 + np.abs(t42)) * t49
+        t59 = np.where(c33, t58, t57 + (1.0 + np.abs(x)) * np.abs(t29))
+        c60 = c16 | ~(np.abs(t32) < np.inf) | (c33 & (c40 | c39)) | (~c33 & c16) | ~(t47 < np.inf)
+        c61 = c60 | (1048576.0 + 2.5353012e30 * t47 < t59)
+        return _rescued(c61, t46, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = np.abs(t0)
-    t2 = np.sin(t0)
-    t3 = 2.0 * (t2 * t2)
-    t4 = t0 * t0
-    t5 = t0 * t4
-    t6 = np.cos(t0)
-    t7 = 2.0 * t2
-    t8 = t2 + t0 * (t2 - t6)
-    t9 = t0 * (t6 + t2)
-    t10 = t3 / t5 + t6 * (2.0 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4
-    t11 = -0.0004703112989485476 + t4 * (1.4657403133223906e-05 + -3.2405117649904235e-07 * t4)
-    t12 = 0.8888888888888729 + t4 * (-0.1333333333323047 + t4 * (0.010158730134031223 + t4 * t11))
-    t13 = np.where(t1 < np.inf, t10, -np.where(t1 == np.inf, 0.0, t8 * (2.0 * (t9 - t2)) / t5))
-    t14 = np.where(t1 < 0.25, t0 * (-2.0 + t4 * t12), t8 * (2.0 * (t2 - t9)) / t5)
-    t15 = np.where(~(t1 < 4.523128485832664e74), t13, t14)
-    t16 = x * x
-    t17 = x * t16
-    t18 = t15 * t17
-    t19 = np.abs(t15)
-    t20 = np.abs(x)
-    c21 = (np.abs(t16) < 2.2250738585072014e-308) | (np.abs(t17) < 2.2250738585072014e-308)
-    t22 = np.minimum(np.maximum(np.rint(np.log2(t19)), -1016.0), 1016.0)
-    t23 = np.minimum(np.maximum(np.rint(np.log2(t20)), -1016.0), 1016.0)
-    t24 = x * np.exp2(-t23)
-    t25 = t22 + (t23 + (t23 + t23))
-    t26 = np.minimum(np.maximum(np.rint(t25 / 2.0), -1016.0), 1016.0)
-    t27 = np.exp2(np.minimum(np.maximum(t25 - t26, -1016.0), 1016.0))
-    c28 = ~(np.abs(t18) < np.inf) | (((t19 > 131072.0) | (t20 > 131072.0)) & c21)
-    return np.where(c28, t15 * np.exp2(-t22) * (t24 * (t24 * t24)) * np.exp2(t26) * t27, t18)
+    c2 = t1 < np.inf
+    t3 = np.sin(t0)
+    t4 = 2.0 * (t3 * t3)
+    t5 = t0 * t0
+    t6 = t0 * t5
+    t7 = np.cos(t0)
+    t8 = 2.0 * t3
+    t9 = t3 + t0 * (t3 - t7)
+    t10 = t0 * (t7 + t3)
+    t11 = t4 / t6 + t7 * (2.0 * t7 / t0 - t8 / t5) - t4 / t0 - t7 * t8 / t5
+    t12 = -0.0004703112989485476 + t5 * (1.4657403133223906e-05 + -3.2405117649904235e-07 * t5)
+    t13 = 0.8888888888888729 + t5 * (-0.1333333333323047 + t5 * (0.010158730134031223 + t5 * t12))
+    t14 = np.where(c2, t11, -np.where(t1 == np.inf, 0.0, t9 * (2.0 * (t10 - t3)) / t6))
+    t15 = np.where(t1 < 0.25, t0 * (-2.0 + t5 * t13), t9 * (2.0 * (t3 - t10)) / t6)
+    t16 = np.where(~(t1 < 4.523128485832664e74), t14, t15)
+    t17 = x * (x * x)
+    t18 = t16 * t17
+    t19 = np.abs(t18)
+    c20 = 137438953472.0 + 6.090821257125e287 * t19 < np.abs(t17) + (1.0 + np.abs(x)) * np.abs(t16)
+    return _rescued(~c2 | ~(t19 < np.inf) | c20, t18, _snake_d1_1_slow, x, alpha)
 
 
 _snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
@@ -5344,114 +5742,79 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
         x + sin(alpha*x)**2 / alpha
 
     Caveats:
-        d/dx, float32: loses digits for |alpha*x| > 8e+37, or |x| > 8200 and |alpha| > 22
-        d^2/dx^2, float32: gives NaN for |alpha*x| > 8e+37
-        d^2/dx dalpha, float32: gives NaN for |alpha*x| > 8e+37
-        d/dx, float64: gives NaN for |alpha*x| = inf
-        d/dalpha, float64: loses digits for |x| > 5.6e+306 and |alpha| < 2
-        d^2/dx^2, float64: loses digits for |alpha| > 1.3e+114, or |x| > 5.6e+306 and |alpha*x| =
-            inf
-        d^2/dx dalpha, float64: loses digits for |x| > 1.6e+108, or |alpha| > 3.5e+306 and
-            |alpha*x| = inf
+        partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
+            8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| <
+            1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit
+            is left; to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000,
+            1000]" }
     """
     return _apply(_snake, x, alpha)
 
 
+_swiglu_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 neg:2 eq:15,16 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
+mul:21,23 eq:24,16 and:17,25 #-8589934592 le:15,27 #1 neg:15 exp:30 add:29,31 div:29,32 mul:15,33
+select:28,12,34 mul:35,24 select:26,12,36
+"""
+
+
 def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
-        # where a <= -64 and abs(a) < abs(b): the plain form collapses to 0 or loses digits
-        # where a <= -64 and abs(b) <= abs(a): the plain form gives NaN or collapses to 0
-        t0 = np.exp(0.5 * a)
-        t1 = np.exp(a)
-        t2 = np.where(t1 == 0.0, 0.0, t1 * (b * a) / (1.0 + t1))
-        t3 = np.where(np.abs(a) < np.abs(b), t0 * (a * (b * t0) / (1.0 + t0 * t0)), t2)
-        return np.where(np.isnan(b), np.nan, np.where(a <= -64.0, t3, _silu_value(a) * b))
-    # where a <= -128 and abs(a) < abs(b): the plain form collapses to 0 or loses digits
-    # where a <= -128 and abs(b) <= abs(a): the plain form gives NaN or collapses to 0
-    t0 = np.exp(0.5 * a)
-    t1 = np.exp(a)
-    t2 = np.where(t1 == 0.0, 0.0, t1 * (b * a) / (1.0 + t1))
-    t3 = np.where(np.abs(a) < np.abs(b), t0 * (a * (b * t0 / (1.0 + t0 * t0))), t2)
-    return np.where(np.isnan(b), np.nan, np.where(a <= -128.0, t3, _silu_value(a) * b))
+        t0 = _silu_value(a) * b
+        t1 = np.abs(t0)
+        c2 = ~(t1 < np.inf) | (256.0 + 6.1897002e26 * t1 < np.abs(b))
+        return _rescued(c2, t0, _swiglu_value_slow, a, b)
+    # where a == -inf and b == -inf: the plain form gives NaN
+    c0 = (a == -np.inf) & (b == -np.inf)
+    c1 = a <= -8589934592.0
+    t2 = 1.0 + np.exp(-a)
+    t3 = np.where(c1, 0.0, a * (1.0 / t2)) * b
+    t4 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t3)
+    c5 = (~c1 & ~(np.abs(t2) < np.inf)) | (t4 < (1.0 + np.where(c1, 0.0, np.abs(a))) * np.abs(b))
+    return _rescued(~c0 & c5, np.where(c0, 0.0, t3), _swiglu_value_slow, a, b)
+
+
+_swiglu_d0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 ne:22,22 nan:
+#128 lt:22,25 #-8192 le:22,27 exp:22 #1 add:30,22 add:29,31 mul:29,32 add:30,29 mul:34,34 div:33,35
+select:28,12,36 select:26,37,30 select:23,24,38 mul:15,39
+"""
 
 
 def _swiglu_d0(a: Any, b: Any) -> Any:
-    if _is_float32(a):
-        # where abs(exp(a)*(exp(a) + (1 + a))) < 4.1359030627651384e-25: the plain form gives NaN or
-        #     collapses to 0 or loses digits
-        # where abs(exp(a)*(exp(a) + (1 + a))) >= 4.1359030627651384e-25: the plain form gives NaN
-        #     or overflows or loses digits
-        t0 = np.exp(a)
-        t1 = np.exp(0.5 * a)
-        t2 = 1.0 + t1 * t1
-        t3 = t1 * ((1.0 + (1.0 / a + t1 * (t1 / a))) * (a * (b * t1) / t2 / t2))
-        return np.where(np.abs(t0 * (t0 + (1.0 + a))) < 4.135903e-25, t3, b * _silu_d0(a))
-    # where abs(exp(a)*(exp(a) + (1 + a))) < 4.552209918945439e-159: the plain form gives NaN or
-    #     collapses to 0 or loses digits
-    # where abs(exp(a)*(exp(a) + (1 + a))) >= 4.552209918945439e-159: the plain form gives NaN or
-    #     overflows or loses digits
-    t0 = np.exp(a)
-    t1 = np.exp(0.5 * a)
-    t2 = 1.0 + t1 * t1
-    t3 = t1 * (a * (b * t1 * (1.0 + (1.0 / a + t1 * (t1 / a))) / t2 / t2))
-    return np.where(np.abs(t0 * (t0 + (1.0 + a))) < 4.552209918945439e-159, t3, b * _silu_d0(a))
+    # float64: the plain form gives NaN
+    t0 = b * _silu_d0(a)
+    t1 = np.abs(t0)
+    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
+    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
-    # the plain form gives NaN or collapses to 0
     return np.where(np.isnan(b), np.nan, _silu_value(a))
 
 
+_swiglu_d0_0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 ne:15,15 nan: lt:15,12 #-8192 le:15,19 abs:15 neg:21 exp:22 #2 add:24,15 sub:24,15
+mul:23,26 add:25,27 mul:23,28 #4 sub:15,24 add:30,31 mul:23,32 sub:33,31 mul:23,34 select:18,29,35
+#1 add:37,23 mul:38,38 mul:38,39 div:36,40 select:20,12,41 #8192 lt:15,43 select:44,41,12
+select:18,42,45 select:16,17,46 not:3 and:6,48 sign:4 select:49,50,4 select:49,11,12 exp:52
+mul:51,53 mul:47,54
+"""
+
+
 def _swiglu_d0_0(a: Any, b: Any) -> Any:
-    if _is_float32(a):
-        # where a < 0 and abs(b) < 16384: the plain form gives NaN or collapses to 0 or loses digits
-        # where a < 0 and abs(b) >= 16384: the plain form gives NaN or overflows or collapses to 0
-        # where a >= 0 and abs(b) < 1073741824.0: the plain form gives NaN
-        # where a >= 0 and abs(b) >= 1073741824.0: the plain form gives NaN or overflows or loses
-        #     digits
-        t0 = np.abs(b)
-        t1 = 0.5 * a
-        t2 = np.exp(t1)
-        t3 = 2.0 / a
-        t4 = t2 * t2
-        t5 = 1.0 + t4
-        t6 = _silu_d0_0(a) * b
-        t7 = t2 * ((1.0 + (t3 + (t2 * (2.0 * t2 / a) - t4))) * (a * (b * t2) / t5 / t5 / t5))
-        t8 = np.exp(-t1)
-        t9 = t8 * t8
-        t10 = 1.0 + t9
-        t11 = -((1.0 - (t3 + (t9 + t8 * (2.0 * t8 / a)))) * (a * (t8 * (b * t8)) / t10 / t10 / t10))
-        t12 = np.where(~(t0 < 1073741800.0), t11, t6)
-        return np.where(a < 0.0, np.where(~(t0 < 16384.0), t7, t6), t12)
-    # where a < 128 and abs(exp(-abs(a))*(2 + a + (2 - a)*exp(-abs(a))) if a < 0 else
-    #     exp(-abs(a))*(exp(-abs(a))*(4 + (a - 2)) - (a - 2))) < 4.552209918945439e-159: the plain
-    #     form gives NaN or collapses to 0
-    # where a < 128 and abs(exp(-abs(a))*(2 + a + (2 - a)*exp(-abs(a))) if a < 0 else
-    #     exp(-abs(a))*(exp(-abs(a))*(4 + (a - 2)) - (a - 2))) >= 4.552209918945439e-159: the plain
-    #     form gives NaN or overflows or collapses to 0 or loses digits
-    # where a >= 128 and abs(a) < abs(b): the plain form gives NaN or collapses to 0 or loses digits
-    # where a >= 128 and abs(b) <= abs(a): the plain form gives NaN
-    t0 = np.abs(a)
-    t1 = 0.5 * a
-    t2 = np.exp(-t1)
-    t3 = 2.0 / a
-    t4 = t2 * t2
-    t5 = 1.0 + t4
-    t6 = _silu_d0_0(a) * b
-    t7 = -(t2 * ((1.0 - (t3 + (t4 + t2 * (2.0 * t2 / a)))) * (a * (b * t2) / t5 / t5 / t5)))
-    t8 = np.exp(-t0)
-    t9 = a - 2.0
-    t10 = np.abs(np.where(a < 0.0, t8 * (2.0 + a + (2.0 - a) * t8), t8 * (t8 * (4.0 + t9) - t9)))
-    t11 = np.exp(t1)
-    t12 = t11 * t11
-    t13 = 1.0 + t12
-    t14 = t11 * (a * (b * t11 * (1.0 + (t3 + (t11 * (2.0 * t11 / a) - t12))) / t13 / t13 / t13))
-    t15 = np.where(t10 < 4.552209918945439e-159, t14, t6)
-    return np.where(~(a < 128.0), np.where(t0 < np.abs(b), t7, t6), t15)
+    # the plain form loses|gives digits|NaN
+    t0 = _silu_d0_0(a) * b
+    t1 = np.abs(t0)
+    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
+    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
-    # the plain form gives NaN or loses digits
+    # float64: the plain form gives NaN
     return np.where(np.isnan(b), np.nan, _silu_d0(a))
 
 
@@ -5475,15 +5838,54 @@ def swiglu(a: ArrayLike, b: ArrayLike) -> Array:
     return _apply(_swiglu, a, b)
 
 
+_geglu_value_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 ne:15,15 nan: #8 #0.7071067811865476 not:3 and:6,20 sign:4 select:21,22,4
+select:21,11,12 exp:24 mul:23,25 mul:19,26 neg:27 lt:18,28 mul:28,28 neg:30 exp:31
+#1152921504606846976 lt:33,28 #1 #1.7724538509055159 mul:36,28 div:35,37 #-8 lt:28,39 #2 exp:30
+mul:41,42 erfcx:28 select:40,43,44 select:34,38,45 mul:32,46 erfc:28 select:29,47,48 eq:49,12 #1/2
+mul:51,26 mul:52,49 mul:15,53 select:50,12,54 select:16,17,55
+"""
+
+
 def _geglu_value(a: Any, b: Any) -> Any:
-    # the plain form gives NaN or overflows or collapses to 0 or loses digits
-    t0 = _special.erfc(-(0.7071067811865476 * a))
-    return np.where(np.isnan(b), np.nan, np.where(t0 == 0.0, 0.0, b * (0.5 * a * t0)))
+    if _is_float32(a):
+        # the plain form collapses to 0 or loses digits
+        t0 = _gelu_value(a) * b
+        t1 = np.abs(t0)
+        c2 = ~(t1 < np.inf) | (256.0 + 6.1897002e26 * t1 < np.abs(b))
+        return _rescued(c2, t0, _geglu_value_slow, a, b)
+    # the plain form gives NaN or collapses to 0 or loses digits
+    c0 = np.isnan(b)
+    t1 = _special.erfc(-(0.7071067811865476 * a))
+    c2 = t1 == 0.0
+    t3 = 0.5 * a
+    t4 = b * (t3 * t1)
+    t5 = np.abs(t4)
+    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 < (1.0 + np.abs(t3)) * np.abs(b)
+    t7 = np.where(c0, np.nan, np.where(c2, 0.0, t4))
+    return _rescued(~c0 & (~c2 & (~(t5 < np.inf) | c6)), t7, _geglu_value_slow, a, b)
+
+
+_geglu_d0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 ne:22,22 nan:
+#-5.363123171977039e+154 le:22,25 #2.6815615859885194e+154 lt:22,27 #0.19947114020071635 #2
+mul:30,22 #1/2 mul:22,22 mul:32,33 neg:34 exp:35 mul:31,36 #2.5066282746310007 #8
+#0.7071067811865476 mul:40,22 neg:41 lt:39,42 mul:42,42 neg:44 exp:45 #1152921504606846976 lt:47,42
+#1 #1.7724538509055159 mul:50,42 div:49,51 #-8 lt:42,53 exp:44 mul:30,55 erfcx:42 select:54,56,57
+select:48,52,58 mul:46,59 erfc:42 select:43,60,61 mul:38,62 add:37,63 mul:29,64 select:28,65,49
+select:26,12,66 select:23,24,67 mul:15,68
+"""
 
 
 def _geglu_d0(a: Any, b: Any) -> Any:
-    # the plain form gives NaN or overflows or collapses to 0 or loses digits
-    return b * _gelu_d0(a)
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form overflows or collapses to 0 or loses digits
+    t0 = b * _gelu_d0(a)
+    t1 = np.abs(t0)
+    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
+    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -5491,13 +5893,24 @@ def _geglu_d1(a: Any, b: Any) -> Any:
     return np.where(np.isnan(b), np.nan, _gelu_value(a))
 
 
+_geglu_d0_0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 ne:15,15 nan: #4.9732323640978664e+86 lt:15,18 #-2.6699837949011376e+95 le:15,20
+#1/2 mul:15,15 mul:22,23 neg:24 exp:25 #1.4142135623730951 sub:27,15 #0.3989422804014327 add:27,15
+mul:29,30 mul:28,31 mul:26,32 select:21,12,33 select:19,34,12 select:16,17,35 not:3 and:6,37 sign:4
+select:38,39,4 select:38,11,12 exp:41 mul:40,42 mul:36,43
+"""
+
+
 def _geglu_d0_0(a: Any, b: Any) -> Any:
-    # the plain form gives NaN
-    return _gelu_d0_0(a) * b
+    t0 = _gelu_d0_0(a) * b
+    t1 = np.abs(t0)
+    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
+    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
-    # the plain form gives NaN or collapses to 0 or loses digits
+    # the plain form collapses to 0 or loses digits
     return np.where(np.isnan(b), np.nan, _gelu_d0(a))
 
 
@@ -5981,9 +6394,17 @@ def log_ndtr(x: ArrayLike) -> Array:
     return _apply(_log_ndtr, x)
 
 
+_squared_error_value_slow = """
+#1/2 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
+mul:20,22 sub:16,23 mul:24,24 mul:0,25
+"""
+
+
 def _squared_error_value(f: Any, y: Any) -> Any:
     t0 = f - y
-    return 0.5 * (t0 * t0)
+    t1 = 0.5 * (t0 * t0)
+    return _rescued(~(np.abs(t1) < np.inf), t1, _squared_error_value_slow, f, y)
 
 
 _squared_error = _Rule("squared_error", _ARRAYS, inputs=["f"], data=["y"])
@@ -6003,21 +6424,56 @@ def squared_error(f: ArrayLike, y: ArrayLike) -> Array:
     return _apply(_squared_error, f, y)
 
 
+_huber_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
+select:22,15,16 exp:25 mul:24,26 sub:19,27 abs:28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
+select:32,15,16 exp:35 mul:34,36 lt:29,37 #1/2 mul:29,29 mul:39,40 mul:39,37 sub:29,42 mul:37,43
+select:38,41,44
+"""
+
+
 def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     t0 = np.abs(f - y)
-    return np.where(t0 < delta, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
+    c1 = t0 < delta
+    t2 = np.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
+    t3 = np.abs(t2)
+    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
+    c5 = (~(t3 < np.inf) | (t4 < np.where(c1, 0.0, np.abs(delta)))) & ~(delta < 0.0)
+    return _rescued(c5, t2, _huber_value_slow, f, y, delta)
+
+
+_huber_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
+select:22,15,16 exp:25 mul:24,26 sub:19,27 abs:28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
+select:32,15,16 exp:35 mul:34,36 lt:29,37 lt:16,29 lt:28,16 #-1 #1 select:40,41,42 select:39,43,28
+mul:44,29 mul:37,44 select:38,45,46
+"""
 
 
 def _huber_d0(f: Any, y: Any, delta: Any) -> Any:
     t0 = f - y
     t1 = np.abs(t0)
     t2 = np.sign(t0)
-    return np.where(t1 < delta, t2 * t1, delta * t2)
+    t3 = np.where(t1 < delta, t2 * t1, delta * t2)
+    return _rescued(~(np.abs(t3) < np.inf) & ~(delta < 0.0), t3, _huber_d0_slow, f, y, delta)
 
 
 def _huber_d0_0_atom1(x0: Any) -> Any:
     t0 = np.sign(x0)
     return np.where(np.isnan(x0), np.nan, np.where(x0 < 0.0, 2.0 * (t0 * t0), 2.0))
+
+
+_huber_d0_0_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 or:6,3 not:21 and:9,22 sign:7 select:23,24,7
+select:23,15,16 exp:26 mul:25,27 ne:28,28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
+select:32,15,16 exp:35 mul:34,36 ne:37,37 or:29,38 sub:19,28 abs:40 lt:41,37 and:42,29 or:39,43
+not:42 or:38,39 and:45,46 or:44,47 or:20,48 nan: #1/2 ne:40,40 lt:40,16 #2 lt:16,41 #-1 #1
+select:53,56,57 select:55,58,40 mul:59,59 mul:54,60 select:53,61,54 select:52,50,62 mul:51,63
+select:42,64,16 select:49,50,65
+"""
 
 
 def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
@@ -6026,11 +6482,15 @@ def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
     c1 = np.isnan(delta)
     c2 = c0 | c1
     t3 = f - y
-    c4 = np.abs(t3) < delta
-    t5 = np.sign(t3)
-    t6 = np.where(c4, 0.5 * _huber_d0_0_atom1(t3), 0.0)
-    t7 = np.where(delta < 0.0, np.where(c4, t5 * t5, 0.0), t6)
-    return np.where(np.isnan(f) | (c2 | (c4 & c0) | (~c4 & (c1 | c2))), np.nan, t7)
+    t4 = np.abs(t3)
+    c5 = t4 < delta
+    c6 = np.isnan(f) | (c2 | (c5 & c0) | (~c5 & (c1 | c2)))
+    t7 = 0.5 * _huber_d0_0_atom1(t3)
+    c8 = delta < 0.0
+    t9 = np.sign(t3)
+    t10 = np.where(c6, np.nan, np.where(c8, np.where(c5, t9 * t9, 0.0), np.where(c5, t7, 0.0)))
+    c11 = ~c6 & (c5 & (~(t4 < np.inf) | ~(np.abs(t7) < np.inf))) & ~c8
+    return _rescued(c11, t10, _huber_d0_0_slow, f, y, delta)
 
 
 _huber = _Rule(
@@ -6057,68 +6517,70 @@ def huber(f: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array:
     return _apply(_huber, f, y, delta)
 
 
+_pseudo_huber_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
+select:22,15,16 exp:25 mul:24,26 sub:19,27 or:3,9 not:29 and:6,30 sign:4 select:31,32,4
+select:31,15,16 exp:34 mul:33,35 div:28,36 ne:37,37 nan: #1.0429624198832569e+93 lt:37,40
+#-1.3998404638611276e+101 le:37,42 #1 mul:37,37 add:44,45 sqrt:46 add:44,47 div:37,48 neg:49
+select:43,44,50 #-1 select:41,51,52 select:38,39,53 mul:36,54 mul:28,55 neg:56
+"""
+
+
 def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
-    # the plain form overflows or collapses to 0 or loses digits
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = f - y
     t1 = t0 / delta
     t2 = np.sqrt(1.0 + t1 * t1)
     c3 = t1 <= _pick(f, -70368744000000.0, -1.3998404638611276e101)
     c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
     t5 = np.where(np.isnan(t1), np.nan, np.where(c4, np.where(c3, 1.0, -(t1 / (1.0 + t2))), -1.0))
-    t6 = delta * t5
-    t7 = t0 * t6
-    t8 = np.abs(f)
-    t9 = np.abs(y)
-    t10 = np.abs(delta)
-    c11 = (t8 > _pick(f, 2048.0, 67108864.0)) | (t9 > _pick(f, 2048.0, 67108864.0))
-    t12 = np.abs(t5)
-    c13 = c11 | (t10 > _pick(f, 2048.0, 67108864.0)) | (t12 > _pick(f, 2048.0, 67108864.0))
-    c14 = c13 & (np.abs(t6) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308))
-    t15 = np.maximum(np.rint(np.log2(t8)), _pick(f, -120.0, -1016.0))
-    t16 = np.minimum(t15, _pick(f, 120.0, 1016.0))
-    t17 = f * np.exp2(-t16)
-    t18 = np.where(t17 == 0.0, -65536.0, t16)
-    t19 = np.maximum(np.rint(np.log2(t9)), _pick(f, -120.0, -1016.0))
-    t20 = np.minimum(t19, _pick(f, 120.0, 1016.0))
-    t21 = y * np.exp2(-t20)
-    t22 = np.where(t21 == 0.0, -65536.0, t20)
-    t23 = np.maximum(t18, t22)
-    t24 = np.maximum(np.rint(np.log2(t10)), _pick(f, -120.0, -1016.0))
-    t25 = np.minimum(t24, _pick(f, 120.0, 1016.0))
-    t26 = np.maximum(np.rint(np.log2(t12)), _pick(f, -120.0, -1016.0))
-    t27 = np.minimum(t26, _pick(f, 120.0, 1016.0))
-    t28 = t17 * np.exp2(t18 - t23) - t21 * np.exp2(t22 - t23)
-    t29 = t23 + (t25 + t27)
-    t30 = np.maximum(np.rint(t29 / 2.0), _pick(f, -120.0, -1016.0))
-    t31 = np.minimum(t30, _pick(f, 120.0, 1016.0))
-    t32 = np.minimum(np.maximum(t29 - t31, _pick(f, -120.0, -1016.0)), _pick(f, 120.0, 1016.0))
-    t33 = -(t28 * (delta * np.exp2(-t25) * (t5 * np.exp2(-t27)))) * np.exp2(t31) * np.exp2(t32)
-    t34 = np.where(~(np.abs(t7) < np.inf) | c14, t33, -t7)
-    return np.where(delta < 0.0, delta * delta * (t2 - 1.0), t34)
+    t6 = t0 * (delta * t5)
+    t7 = np.abs(t6)
+    t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
+    c9 = delta < 0.0
+    c10 = ~(np.abs(t1) < np.inf) | ~(t7 < np.inf) | (t8 < (1.0 + np.abs(delta)) * np.abs(t0))
+    t11 = np.where(c9, delta * delta * (t2 - 1.0), -t6)
+    return _rescued(c10 & ~c9, t11, _pseudo_huber_value_slow, f, y, delta)
+
+
+_pseudo_huber_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
+select:22,15,16 exp:25 mul:24,26 sub:19,27 #1 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
+select:32,15,16 exp:35 mul:34,36 div:28,37 mul:38,38 add:29,39 sqrt:40 div:28,41
+"""
 
 
 def _pseudo_huber_d0(f: Any, y: Any, delta: Any) -> Any:
-    # where abs(((f - y)/delta)**2) >= 8796093022208.0:|17592186044416.0: the plain form gives NaN
-    #     or collapses to 0
     t0 = f - y
     t1 = t0 / delta
-    t2 = t1 * t1
-    t3 = np.sqrt(1.0 + t2)
-    t4 = delta * np.where(t0 < 0.0, f.dtype.type(-1.0), f.dtype.type(1.0))
-    t5 = np.where(t1 < 0.0, f.dtype.type(-1.0), f.dtype.type(1.0)) / (t1 * np.sqrt(1.0 + 1.0 / t2))
-    t6 = np.where(~(np.abs(t1) < _pick(f, 137438950000.0, 9.263367138985296e77)), -t5, -(1.0 / t3))
-    c7 = ~(np.abs(t2) < _pick(f, 8796093000000.0, 17592186044416.0))
-    t8 = np.where(c7, t4 / np.sqrt(1.0 + delta * delta / (t0 * t0)), -(t6 * t0))
-    return np.where(delta < 0.0, t0 / t3, t8)
+    t2 = 1.0 + t1 * t1
+    t3 = t0 / np.sqrt(t2)
+    c4 = (~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)) & ~(delta < 0.0)
+    return _rescued(c4, t3, _pseudo_huber_d0_slow, f, y, delta)
+
+
+_pseudo_huber_d0_0_slow = """
+#1 $x0 abs:1 inf: eq:2,3 $x2 abs:5 eq:6,3 $x1 abs:8 eq:9,3 or:7,10 not:11 and:4,12 sign:1
+select:13,14,1 #1048576 #0 select:13,16,17 exp:18 mul:15,19 or:7,4 not:21 and:10,22 sign:8
+select:23,24,8 select:23,16,17 exp:26 mul:25,27 sub:20,28 or:4,10 not:30 and:7,31 sign:5
+select:32,33,5 select:32,16,17 exp:35 mul:34,36 div:29,37 mul:38,38 add:0,39 sqrt:40 mul:41,41
+mul:41,42 div:0,43
+"""
 
 
 def _pseudo_huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
-    # the plain form gives NaN or collapses to 0 or loses digits
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = f - y
     t1 = t0 / delta
-    t2 = np.sqrt(1.0 + t1 * t1)
-    t3 = t2 * (t2 * t2)
-    return np.where(delta < 0.0, 1.0 / t2 - t0 * t0 / (delta * delta * t3), 1.0 / t3)
+    c2 = delta < 0.0
+    t3 = np.sqrt(1.0 + t1 * t1)
+    t4 = t3 * (t3 * t3)
+    t5 = np.where(c2, 1.0 / t3 - t0 * t0 / (delta * delta * t4), 1.0 / t4)
+    return _rescued(~(np.abs(t1) < np.inf) & ~c2, t5, _pseudo_huber_d0_0_slow, f, y, delta)
 
 
 _pseudo_huber = _Rule(
@@ -6144,44 +6606,73 @@ def pseudo_huber(f: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array
     return _apply(_pseudo_huber, f, y, delta)
 
 
+_smooth_l1_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
+select:22,15,16 exp:25 mul:24,26 sub:19,27 abs:28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
+select:32,15,16 exp:35 mul:34,36 lt:29,37 mul:29,29 #2 mul:40,37 div:39,41 #1/2 mul:43,37 sub:29,44
+select:38,42,45
+"""
+
+
 def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t0 = np.abs(f - y)
-    return np.where(t0 < beta, t0 * t0 / (2.0 * beta), t0 - 0.5 * beta)
+    c1 = t0 < beta
+    t2 = 2.0 * beta
+    t3 = np.abs(t2)
+    t4 = np.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
+    t5 = np.abs(t4)
+    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
+    c7 = (c1 & ~(t3 < np.inf)) | ~(t5 < np.inf) | (t6 < np.where(c1, 1.0 / t3, 0.0))
+    return _rescued(c7 & ~(beta < 0.0), t4, _smooth_l1_value_slow, f, y, beta)
+
+
+_smooth_l1_d0_slow = """
+$x2 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 nan: or:3,9 not:22 and:6,23 sign:4
+select:24,25,4 select:24,15,16 exp:27 mul:26,28 or:3,6 not:30 and:9,31 sign:7 select:32,33,7
+select:32,15,16 exp:35 mul:34,36 sub:29,37 abs:38 lt:39,19 lt:16,39 lt:38,16 #-1 #1 select:42,43,44
+select:41,45,38 mul:46,39 div:47,19 select:40,48,46 select:20,21,49
+"""
 
 
 def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
-    t0 = f - y
-    t1 = np.abs(t0)
-    t2 = np.sign(t0)
-    return np.where(np.isnan(beta), np.nan, np.where(t1 < beta, t2 * t1 / beta, t2))
+    c0 = np.isnan(beta)
+    t1 = f - y
+    t2 = np.abs(t1)
+    c3 = t2 < beta
+    t4 = np.sign(t1)
+    t5 = np.where(c3, t4 * t2 / beta, t4)
+    t6 = np.abs(t5)
+    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    c8 = ~c0 & (~(t6 < np.inf) | (t7 < np.where(c3, 1.0 / np.abs(beta), 0.0))) & ~(beta < 0.0)
+    return _rescued(c8, np.where(c0, np.nan, t5), _smooth_l1_d0_slow, f, y, beta)
+
+
+_smooth_l1_d0_0_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 or:6,3 not:21 and:9,22 sign:7 select:23,24,7
+select:23,15,16 exp:26 mul:25,27 ne:28,28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
+select:32,15,16 exp:35 mul:34,36 ne:37,37 or:29,38 or:20,39 nan: sub:19,28 abs:42 lt:43,37 #1/2
+ne:42,42 lt:42,16 #2 lt:16,43 #-1 #1 select:47,50,51 select:49,52,42 mul:53,53 mul:48,54
+select:47,55,48 select:46,41,56 mul:45,57 div:58,37 select:44,59,16 select:40,41,60
+"""
 
 
 def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     # the plain form collapses to 0
-    t0 = f - y
-    c1 = np.abs(t0) < beta
-    t2 = np.sign(t0)
-    t3 = _huber_d0_0_atom1(t0)
-    t4 = 0.5 * t3
-    t5 = t4 / beta
-    t6 = np.abs(t3)
-    t7 = np.abs(beta)
-    c8 = t6 > _pick(f, 8388608.0, 4503599627370496.0)
-    c9 = c8 | (t7 > _pick(f, 8388608.0, 4503599627370496.0))
-    c10 = np.abs(t4) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)
-    c11 = (c9 | (t7 < _pick(f, 1.1920929e-07, 2.220446049250313e-16))) & c10
-    t12 = np.maximum(np.rint(np.log2(t6)), _pick(f, -120.0, -1016.0))
-    t13 = np.minimum(t12, _pick(f, 120.0, 1016.0))
-    t14 = np.maximum(np.rint(np.log2(t7)), _pick(f, -120.0, -1016.0))
-    t15 = np.minimum(t14, _pick(f, 120.0, 1016.0))
-    t16 = t13 - t15
-    t17 = np.maximum(np.rint(t16 / 2.0), _pick(f, -120.0, -1016.0))
-    t18 = np.minimum(t17, _pick(f, 120.0, 1016.0))
-    t19 = np.minimum(np.maximum(t16 - t18, _pick(f, -120.0, -1016.0)), _pick(f, 120.0, 1016.0))
-    t20 = 0.5 * (t3 * np.exp2(-t13)) / (beta * np.exp2(-t15)) * np.exp2(t18) * np.exp2(t19)
-    t21 = np.where(c1, np.where(~(np.abs(t5) < np.inf) | c11, t20, t5), 0.0)
-    t22 = np.where(beta < 0.0, np.where(c1, t2 * t2 / beta, 0.0), t21)
-    return np.where(np.isnan(f) | (np.isnan(y) | np.isnan(beta)), np.nan, t22)
+    c0 = np.isnan(f) | (np.isnan(y) | np.isnan(beta))
+    t1 = f - y
+    t2 = np.abs(t1)
+    c3 = t2 < beta
+    t4 = 0.5 * _huber_d0_0_atom1(t1) / beta
+    t5 = np.abs(t4)
+    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
+    c7 = beta < 0.0
+    t8 = np.sign(t1)
+    t9 = np.where(c7, np.where(c3, t8 * t8 / beta, 0.0), np.where(c3, t4, 0.0))
+    c10 = ~c0 & (c3 & (~(t2 < np.inf) | ~(t5 < np.inf) | (t6 < 1.0 / np.abs(beta)))) & ~c7
+    return _rescued(c10, np.where(c0, np.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
 
 
 _smooth_l1 = _Rule(
@@ -6208,56 +6699,129 @@ def smooth_l1(f: ArrayLike, y: ArrayLike, *, beta: ArrayLike = 1.0) -> Array:
     return _apply(_smooth_l1, f, y, beta)
 
 
+_log_cosh_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
+lt:23,12 #-1.0474849945267654e+152 le:23,25 #128 lt:23,27 #-128 le:23,29 #-0.6931471805599453 #-1
+mul:32,23 add:31,33 abs:23 #1/2 lt:35,36 mul:23,23 #-0.0833333333333293 #0.02222222222168779
+#-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057 #0.00025647931113579085
+#-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06 mul:47,38 add:46,48 mul:38,49
+add:45,50 mul:38,51 add:44,52 mul:38,53 add:43,54 mul:38,55 add:42,56 mul:38,57 add:41,58 mul:38,59
+add:40,60 mul:38,61 add:39,62 mul:38,63 add:36,64 mul:38,65 #40 lt:67,35 exp:35 mul:36,69 cosh:23
+select:68,70,71 log:72 or:8,17 #131072 abs:73 lt:75,76 and:74,77 #8192 select:78,79,12 exp:80
+mul:73,81 select:37,66,82 select:30,34,83 add:31,23 select:28,84,85 neg:23 exp:87
+#1/1152921504606846976 lt:35,89 lt:67,23 exp:23 expm1:23 select:91,92,93 select:90,23,94 neg:95
+mul:96,96 mul:36,97 mul:88,98 abs:99 lt:100,89 #1152921504606846976 lt:102,99 log:99 abs:104
+lt:75,105 and:74,106 select:107,79,12 exp:108 mul:104,109 log1p:99 select:103,110,111
+select:101,99,112 select:26,86,113 #2.094969989053531e+152 lt:23,115 not:116 select:117,86,113
+select:24,114,118 ne:119,119 select:120,82,119
+"""
+
+
 def _log_cosh_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # the plain form overflows or collapses to 0 or loses digits
+        # the plain form collapses to 0 or loses digits
         t0 = f - y
-        t1 = t0 * t0
-        t2 = 9.900408e-06 + t1 * (-1.3366894e-06 + t1 * (1.1031877e-07 + -4.1475117e-09 * t1))
-        t3 = t1 * (-0.00069034094 + t1 * (0.00020461924 + t1 * (-5.127291e-05 + t1 * t2)))
-        t4 = -0.08333316 + t1 * (0.022219993 + t1 * (-0.0067348126 + t1 * (0.002157132 + t3)))
-        t5 = np.where(np.abs(t0) < 1.0, t1 * (0.5 + t1 * t4), np.log(np.cosh(t0)))
-        t6 = np.where(t0 <= -64.0, -0.6931472 + -1.0 * t0, t5)
-        return np.where(t0 < 16.0, t6, -0.6931472 + t0)
-    # where f - y < 0 and f - y <= -256: the plain form overflows
-    # where f - y < 0 and f - y > -256: the plain form collapses to 0 or loses digits
-    # where f - y >= 0 and f - y < 128: the plain form collapses to 0 or loses digits
-    # where f - y >= 0 and f - y >= 128: the plain form overflows
+        t1 = np.abs(t0)
+        t2 = t0 * t0
+        t3 = 9.900408e-06 + t2 * (-1.3366894e-06 + t2 * (1.1031877e-07 + -4.1475117e-09 * t2))
+        t4 = t2 * (-0.00069034094 + t2 * (0.00020461924 + t2 * (-5.127291e-05 + t2 * t3)))
+        t5 = -0.08333316 + t2 * (0.022219993 + t2 * (-0.0067348126 + t2 * (0.002157132 + t4)))
+        t6 = np.where(t1 < 1.0, t2 * (0.5 + t2 * t5), np.log(np.cosh(t0)))
+        t7 = np.where(t0 <= -64.0, -0.6931472 + -1.0 * t0, t6)
+        t8 = np.where(t0 < 16.0, t7, -0.6931472 + t0)
+        return _rescued(~(t1 < np.inf), t8, _log_cosh_value_slow, f, y)
+    # where f - y < 0 and f - y <= -1.0474849945267654e+152: the plain form overflows
+    # where f - y < 0 and f - y > -1.0474849945267654e+152: the plain form collapses to 0 or loses
+    #     digits
+    # where f - y >= 0 and f - y < 2.094969989053531e+152: the plain form collapses to 0 or loses
+    #     digits
+    # where f - y >= 0 and f - y >= 2.094969989053531e+152: the plain form overflows
     t0 = f - y
-    c1 = t0 < 128.0
-    t2 = t0 * t0
-    t3 = t2 * (-9.040432935087597e-05 + t2 * (3.069728364667891e-05 + -7.669552922326033e-06 * t2))
-    t4 = 0.002186948130144366 + t2 * (-0.0007385920191327057 + t2 * (0.00025647931113579085 + t3))
-    t5 = -0.0833333333333293 + t2 * (0.02222222222168779 + t2 * (-0.006746031718467789 + t2 * t4))
-    t6 = np.where(np.abs(t0) < 0.5, t2 * (0.5 + t2 * t5), np.log(np.cosh(t0)))
-    t7 = np.where(t0 <= -128.0, -0.6931471805599453 + -1.0 * t0, t6)
-    t8 = np.where(c1, t7, -0.6931471805599453 + t0)
-    t9 = -np.expm1(t0)
-    t10 = np.log1p(np.exp(-t0) * (0.5 * (t9 * t9)))
-    return np.where(t0 < 0.0, np.where(t0 <= -256.0, t8, t10), np.where(~c1, t8, t10))
+    c1 = t0 < 0.0
+    c2 = t0 <= -1.0474849945267654e152
+    t3 = np.abs(t0)
+    c4 = ~(t3 < np.inf)
+    t5 = np.exp(-t0)
+    t6 = -np.expm1(t0)
+    t7 = 0.5 * (t6 * t6)
+    t8 = t5 * t7
+    c9 = ~(np.abs(t8) < np.inf)
+    c10 = t0 < 2.094969989053531e152
+    c11 = ~c10
+    c12 = (c1 & ((c2 & c4) | (~c2 & c9))) | (~c1 & ((c11 & c4) | (c10 & c9)))
+    t13 = t0 * t0
+    t14 = -9.040432935087597e-05 + t13 * (3.069728364667891e-05 + -7.669552922326033e-06 * t13)
+    t15 = t13 * (-0.0007385920191327057 + t13 * (0.00025647931113579085 + t13 * t14))
+    t16 = 0.02222222222168779 + t13 * (-0.006746031718467789 + t13 * (0.002186948130144366 + t15))
+    t17 = np.cosh(t0)
+    t18 = np.log(t17)
+    t19 = np.where(t3 < 0.5, t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16)), t18)
+    t20 = np.where(t0 <= -128.0, -0.6931471805599453 + -1.0 * t0, t19)
+    t21 = np.where(t0 < 128.0, t20, -0.6931471805599453 + t0)
+    t22 = np.log1p(t8)
+    t23 = np.where(c1, np.where(c2, t21, t22), np.where(c11, t21, t22))
+    c24 = np.isnan(t23)
+    t25 = np.where(c24, t18, t23)
+    t26 = np.abs(t7) + t5
+    t27 = np.where(c24, 0.0, np.where(c1, np.where(c2, 0.0, t26), np.where(c11, 0.0, t26)))
+    c28 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t25) < t27
+    c29 = c12 | (c24 & ~(np.abs(t17) < np.inf)) | (~c24 & c12) | c28
+    return _rescued(c29, t25, _log_cosh_value_slow, f, y)
+
+
+_log_cosh_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
+lt:23,12 #2 mul:25,23 neg:26 select:24,26,27 abs:28 #1/1152921504606846976 lt:29,30 #40 lt:32,28
+exp:28 expm1:28 select:33,34,35 select:31,28,36 neg:37 select:24,37,38 #1 add:40,34 div:39,41
+"""
 
 
 def _log_cosh_d0(f: Any, y: Any) -> Any:
-    # the plain form gives NaN or loses digits
+    # float32: the plain form loses digits
+    # float64: the plain form gives NaN or loses digits
     t0 = f - y
     c1 = t0 < 0.0
     t2 = 2.0 * t0
     t3 = np.where(c1, t2, -t2)
     t4 = np.expm1(t3)
-    return np.where(c1, t4, -t4) / (1.0 + np.exp(t3))
+    t5 = np.where(c1, t4, -t4) / (1.0 + np.exp(t3))
+    return _rescued(~(np.abs(t0) < np.inf), t5, _log_cosh_d0_slow, f, y)
+
+
+_log_cosh_d0_0_slow = """
+#4 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
+mul:20,22 sub:16,23 lt:24,13 #2 mul:26,24 neg:27 select:25,27,28 exp:29 #1 sub:24,16 sub:24,32
+sub:16,33 add:23,32 neg:35 add:34,36 mul:26,37 #-1 mul:39,38 select:25,38,40 abs:41 #1/64 lt:42,43
+select:44,41,13 add:31,45 mul:30,46 mul:0,47 add:31,47 mul:49,49 div:48,50
+"""
 
 
 def _log_cosh_d0_0(f: Any, y: Any) -> Any:
-    # the plain form gives NaN or collapses to 0 or loses digits
+    # float32: the plain form collapses to 0 or loses digits
+    # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = f - y
     c1 = t0 < 0.0
-    t2 = 2.0 * t0
-    t3 = t0 - f
-    t4 = 2.0 * (f - (t0 - t3) + -(y + t3))
-    t5 = np.where(c1, t4, -1.0 * t4)
-    t6 = np.exp(np.where(c1, t2, -t2)) * (1.0 + np.where(np.abs(t5) < 0.015625, t5, 0.0))
-    t7 = 1.0 + t6
-    return 4.0 * t6 / (t7 * t7)
+    t2 = t0 - f
+    t3 = 2.0 * (f - (t0 - t2) + -(y + t2))
+    t4 = np.where(c1, t3, -1.0 * t3)
+    t5 = np.abs(t4)
+    c6 = ~(np.abs(t5) < np.inf)
+    t7 = 2.0 * t0
+    t8 = 1.0 + np.where(t5 < 0.015625, t4, 0.0)
+    t9 = np.exp(np.where(c1, t7, -t7)) * t8
+    t10 = 1.0 + t9
+    t11 = t10 * t10
+    t12 = np.abs(t11)
+    t13 = 1.0 + np.abs(t8)
+    c14 = t12 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t13 * np.abs(t10))
+    t15 = 4.0 * t9 / t11
+    t16 = np.abs(t15)
+    t17 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t16
+    c18 = c6 | (c6 | ~(t12 < np.inf) | c14) | ~(t16 < np.inf) | (t17 < t13 * (1.0 / t12))
+    return _rescued(c18, t15, _log_cosh_d0_0_slow, f, y)
 
 
 _log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
@@ -6278,7 +6842,7 @@ def log_cosh(f: ArrayLike, y: ArrayLike) -> Array:
 
 def _logistic_loss_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # where f < 0: the plain form overflows or collapses to 0 or loses digits
+        # where f < 0: the plain form collapses to 0 or loses digits
         # where f >= 0: the plain form overflows or loses digits
         t0 = 1.0 / (1.0 + np.exp(-f))
         t1 = 1.0 - y
@@ -6294,29 +6858,84 @@ def _logistic_loss_value(f: Any, y: Any) -> Any:
     return np.where((y < 0.0) | (y > 1.0), -y * np.log(t0) - t1 * np.log(1.0 - t0), t3)
 
 
+_logistic_loss_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 abs:15 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
+mul:21,23 abs:24 lt:17,25 #1/2 #4 sub:24,27 mul:28,29 neg:15 select:26,31,15 select:16,32,31 abs:33
+#1/1152921504606846976 lt:34,35 #40 lt:37,33 exp:33 expm1:33 select:38,39,40 select:36,33,41 #1 #2
+mul:44,29 add:43,45 mul:42,46 add:30,47 mul:27,48 sub:24,43 mul:39,50 add:24,51 select:26,49,52
+sub:43,24 mul:24,39 sub:54,55 select:26,49,56 select:16,53,57 add:43,39 div:58,59 neg:60
+select:26,61,60 select:16,61,62
+"""
+
+
 def _logistic_loss_d0(f: Any, y: Any) -> Any:
+    if _is_float32(f):
+        # where f < 0 and abs(f) < abs(y): the plain form loses digits
+        # where f >= 0 and abs(f) < abs(y): the plain form loses digits
+        # where f >= 0 and abs(y) <= abs(f): the plain form loses digits
+        t0 = -f
+        t1 = np.exp(t0)
+        t2 = 1.0 + t1
+        c3 = np.abs(f) < np.abs(y)
+        t4 = y - 0.5
+        t5 = y * t1
+        t6 = np.where(c3, 0.5 * (4.0 * t4 + np.expm1(t0) * (1.0 + 2.0 * t4)), 1.0 - y - t5) / t2
+        t7 = np.where(c3, -t6, t6)
+        c8 = (y < 0.0) | (y > 1.0)
+        t9 = np.where(c8, -t5 / t2 - (y - 1.0) * t1 / ((1.0 - 1.0 / t2) * (t2 * t2)), t7)
+        c10 = (~(np.abs(t2) < np.inf) | ~(np.abs(t7) < np.inf)) & ~c8
+        return _rescued(c10, t9, _logistic_loss_d0_slow, f, y)
     # where f < 0 and abs(f) < abs(y): the plain form loses digits
-    # where f < 0 and abs(y) <= abs(f): the plain form gives NaN or loses digits
+    # where f < 0 and abs(y) <= abs(f): the plain form gives NaN
     # where f >= 0 and abs(f) < abs(y): the plain form loses digits
     # where f >= 0 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses digits
-    t0 = -f
-    t1 = np.exp(t0)
-    t2 = 1.0 + t1
-    t3 = y - 1.0
-    c4 = f < 0.0
-    c5 = np.abs(f) < np.abs(y)
+    c0 = f < 0.0
+    c1 = np.abs(f) < np.abs(y)
+    t2 = -f
+    t3 = np.where(c0, np.where(c1, t2, f), t2)
+    t4 = np.exp(t3)
+    t5 = 1.0 + t4
     t6 = y - 0.5
-    t7 = np.where(c4, np.where(c5, t0, f), t0)
-    t8 = 0.5 * (4.0 * t6 + np.expm1(t7) * (1.0 + 2.0 * t6))
-    t9 = np.exp(t7)
-    t10 = np.where(c4, np.where(c5, t8, y + t9 * t3), np.where(c5, t8, 1.0 - y - y * t9))
-    t11 = t10 / (1.0 + t9)
-    t12 = -t11
-    t13 = -(y * t1) / t2 - t3 * t1 / ((1.0 - 1.0 / t2) * (t2 * t2))
-    return np.where((y < 0.0) | (y > 1.0), t13, np.where(c4, t12, np.where(c5, t12, t11)))
+    t7 = 0.5 * (4.0 * t6 + np.expm1(t3) * (1.0 + 2.0 * t6))
+    t8 = y - 1.0
+    t9 = np.where(c0, np.where(c1, t7, y + t4 * t8), np.where(c1, t7, 1.0 - y - y * t4)) / t5
+    t10 = -t9
+    t11 = np.where(c0, t10, np.where(c1, t10, t9))
+    c12 = (y < 0.0) | (y > 1.0)
+    t13 = np.exp(t2)
+    t14 = 1.0 + t13
+    t15 = np.where(c12, -(y * t13) / t14 - t8 * t13 / ((1.0 - 1.0 / t14) * (t14 * t14)), t11)
+    c16 = (~(np.abs(t5) < np.inf) | ~(np.abs(t11) < np.inf)) & ~c12
+    return _rescued(c16, t15, _logistic_loss_d0_slow, f, y)
+
+
+_logistic_loss_d0_0_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 ne:15,15 nan: not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
+abs:24 neg:25 exp:26 #1 add:28,27 mul:29,29 div:27,30 select:16,17,31
+"""
 
 
 def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
+    if _is_float32(f):
+        # the plain form loses digits
+        c0 = np.isnan(y)
+        t1 = np.exp(f)
+        t2 = 1.0 + t1
+        t3 = t2 * t2
+        t4 = t1 / t3
+        c5 = (y < 0.0) | (y > 1.0)
+        t6 = np.exp(-f)
+        t7 = y - 1.0
+        t8 = 1.0 + t6
+        t9 = 1.0 - 1.0 / t8
+        t10 = t8 * t8
+        t11 = y * t6 / t10 + t7 * t6 / (t9 * t9 * (t10 * t10))
+        t12 = -(t6 * (t7 * (2.0 * t6) / (t9 * (t8 * t10)) + t11 - y / t8 - t7 / (t9 * t10)))
+        c13 = ~c0 & (~(np.abs(t3) < np.inf) | ~(np.abs(t4) < np.inf)) & ~c5
+        t14 = np.where(c0, np.nan, np.where(c5, t12, t4))
+        return _rescued(c13, t14, _logistic_loss_d0_0_slow, f, y)
     # where f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where f >= 0: the plain form gives NaN or loses digits
     t0 = np.exp(-f)
@@ -6353,125 +6972,311 @@ def logistic_loss(f: ArrayLike, y: ArrayLike) -> Array:
     return _apply(_logistic_loss, f, y)
 
 
+_focal_value_slow = """
+$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
+and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
+mul:35,37 lt:38,20 abs:38 neg:40 exp:41 abs:42 #1/1152921504606846976 lt:43,44 #1152921504606846976
+lt:46,42 log:42 or:9,13 or:49,3 not:50 and:6,51 or:52,33 or:10,3 not:54 and:13,55 or:53,56 or:57,16
+#131072 abs:48 lt:59,60 and:58,61 #8192 select:62,63,20 exp:64 mul:48,65 log1p:42 select:47,66,67
+select:45,42,68 sign:4 select:52,70,4 select:52,19,20 exp:72 mul:71,73 sub:25,74 mul:69,75 sign:11
+select:56,77,11 select:56,19,20 exp:79 mul:78,80 sub:38,69 mul:81,82 mul:81,69 neg:84
+select:39,83,85 add:38,69 mul:81,87 neg:88 select:39,85,89 select:29,86,90 exp:91 mul:76,92
+mul:75,87 mul:92,94 select:39,93,95 mul:74,82 mul:97,92 neg:98 mul:74,69 mul:100,92 select:39,99,101
+select:29,96,102 select:27,28,103
+"""
+
+
 def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
-    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # where y != 0 and f < 0: the plain form gives NaN or overflows
+    # float32: where y == 0 and f >= 0: the plain form loses digits
     # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
-    t0 = 1.0 / (1.0 + np.exp(-f))
-    t1 = 1.0 - y
-    t2 = y * t0 + t1 * (1.0 - t0)
-    t3 = 1.0 - alpha
-    c4 = y == 0.0
-    c5 = f < 0.0
-    t6 = np.log1p(np.exp(-np.abs(f)))
-    t7 = f - t6
-    t8 = gamma * t6
-    t9 = f + t6
-    t10 = np.where(c5, gamma * t7, -np.where(t6 == 0.0, 0.0, t8))
-    t11 = np.exp(np.where(c4, t10, np.where(c5, -t8, -(gamma * t9))))
-    t12 = np.where(c5, t6 * t3 * t11, np.where(t3 == 0.0, 0.0, t3 * t9 * t11))
-    t13 = np.where(c4, t12, np.where(c5, -(alpha * t7 * t11), alpha * t6 * t11))
-    t14 = np.log(t2) * (-(y * alpha + t1 * t3) * np.power(1.0 - t2, gamma))
-    t15 = np.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t14, t13)
-    return np.where(((y != 0.0) & (y != 1.0)) | (np.isnan(f) | np.isnan(gamma)), np.nan, t15)
+    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # float64: where y != 0 and f < 0: the plain form gives NaN or overflows
+    c0 = (y != 0.0) & (y != 1.0)
+    c1 = y == 0.0
+    c2 = f < 0.0
+    t3 = np.log1p(np.exp(-np.abs(f)))
+    t4 = f - t3
+    t5 = -(gamma * t3)
+    t6 = f + t3
+    t7 = np.where(c1, np.where(c2, gamma * t4, t5), np.where(c2, t5, -(gamma * t6)))
+    t8 = 1.0 - alpha
+    t9 = t3 * t8
+    t10 = np.exp(t7)
+    t11 = t8 * t6
+    t12 = alpha * t4
+    t13 = alpha * t3
+    t14 = np.where(c1, np.where(c2, t9 * t10, t10 * t11), np.where(c2, -(t12 * t10), t13 * t10))
+    t15 = np.abs(t14)
+    t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
+    t17 = 1.0 + np.abs(gamma)
+    t18 = np.where(c2, t10 + t17 * np.abs(t12), t10 + t17 * np.abs(t13))
+    t19 = np.where(c1, np.where(c2, t10 + t17 * np.abs(t9), t17 * np.abs(t11) + t10), t18)
+    c20 = _pick(f, 4194304.0, 2251799813685248.0) + t16 < t19
+    c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t22 = 1.0 / (1.0 + np.exp(-f))
+    t23 = 1.0 - y
+    t24 = y * t22 + t23 * (1.0 - t22)
+    t25 = np.where(c21, np.log(t24) * (-(y * alpha + t23 * t8) * np.power(1.0 - t24, gamma)), t14)
+    c26 = ~c0 & (~(np.abs(t7) < np.inf) | ~(t15 < np.inf) | c20) & ~c21
+    t27 = np.where(c0 | np.isnan(gamma), np.nan, t25)
+    return _rescued(c26, t27, _focal_value_slow, f, y, alpha, gamma)
+
+
+_focal_d0_slow = """
+$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
+and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
+mul:35,37 lt:38,20 or:10,3 not:40 and:13,41 sign:11 select:42,43,11 select:42,19,20 exp:45 mul:44,46
+mul:47,38 abs:38 neg:49 exp:50 abs:51 #1/1152921504606846976 lt:52,53 #1152921504606846976 lt:55,51
+log:51 or:9,13 or:58,3 not:59 and:6,60 or:61,33 or:62,42 or:63,16 #131072 abs:57 lt:65,66 and:64,67
+#8192 select:68,69,20 exp:70 mul:57,71 log1p:51 select:56,72,73 select:54,51,74 mul:47,75 sub:48,76
+neg:76 select:39,77,78 add:48,76 neg:80 select:39,78,81 select:29,79,82 exp:83 sign:4 select:61,85,4
+select:61,19,20 exp:87 mul:86,88 sub:25,89 add:51,76 mul:90,91 mul:84,92 mul:51,80 add:25,94
+mul:90,95 mul:84,96 select:39,93,97 sub:76,48 mul:51,99 add:25,100 mul:89,101 mul:84,102 mul:89,91
+mul:104,84 select:39,103,105 select:29,98,106 add:25,51 div:107,108 neg:109 select:29,109,110
+select:27,28,111
+"""
 
 
 def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
-    # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
-    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # where y != 0 and f < 0: the plain form gives NaN or collapses to 0
-    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
-    t0 = 1.0 - y
-    t1 = 1.0 - alpha
-    t2 = -(y * alpha) - t0 * t1
-    t3 = np.exp(-f)
-    t4 = 1.0 + t3
-    t5 = t4 * t4
-    t6 = t0 / t5
-    t7 = y / t5
-    t8 = 1.0 / t4
-    t9 = t0 * (1.0 - t8)
-    t10 = y * t8 + t9
-    t11 = 1.0 - t10
-    t12 = t2 * ((t7 - t6) * (np.log(t10) * (gamma * t3 * np.power(t11, gamma - 1.0))))
-    c13 = y == 0.0
-    c14 = f < 0.0
-    t15 = gamma * f
-    t16 = np.exp(-np.abs(f))
-    t17 = np.log1p(t16)
-    t18 = gamma * t17
-    t19 = -np.where(t17 == 0.0, 0.0, t18)
-    t20 = t15 + t18
-    t21 = np.exp(np.where(c13, np.where(c14, t15 - t18, t19), np.where(c14, t19, -t20)))
-    t22 = t16 + t18
-    c23 = t16 == 0.0
-    t24 = t21 * (alpha * (1.0 + np.where(c23, 0.0, t16 * (t18 - t15))))
-    t25 = np.where(c14, t21 * (t1 * t22), t21 * (t1 * (1.0 + np.where(c23, 0.0, t16 * t20))))
-    t26 = np.where(c13, t25, np.where(c14, t24, alpha * t22 * t21)) / (1.0 + t16)
-    t27 = -(t2 * ((t6 - t7) * (t3 * np.power(t11, gamma)))) / (y / t4 + t9) - t12
-    t28 = np.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t27, np.where(c13, t26, -t26))
-    return np.where(((y != 0.0) & (y != 1.0)) | np.isnan(gamma), np.nan, t28)
+    # float32: where y == 0 and f < 0: the plain form loses digits
+    # float32: where y == 0 and f >= 0: the plain form loses digits
+    # float32: where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+    # float64: where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
+    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # float64: where y != 0 and f < 0: the plain form gives NaN
+    # float64: where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
+    c0 = (y != 0.0) & (y != 1.0)
+    c1 = y == 0.0
+    c2 = f < 0.0
+    t3 = gamma * f
+    t4 = np.exp(-np.abs(f))
+    t5 = gamma * np.log1p(t4)
+    t6 = -t5
+    t7 = t3 + t5
+    t8 = np.where(c1, np.where(c2, t3 - t5, t6), np.where(c2, t6, -t7))
+    t9 = np.exp(t8)
+    t10 = 1.0 - alpha
+    t11 = t4 + t5
+    t12 = t10 * t11
+    t13 = t10 * (1.0 + t4 * t7)
+    t14 = t5 - t3
+    t15 = alpha * (1.0 + t4 * t14)
+    t16 = alpha * t11
+    t17 = np.where(c1, np.where(c2, t9 * t12, t9 * t13), np.where(c2, t9 * t15, t16 * t9))
+    t18 = t17 / (1.0 + t4)
+    t19 = np.where(c1, t18, -t18)
+    t20 = np.abs(t19)
+    t21 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t20
+    t22 = np.abs(gamma)
+    t23 = 1.0 + t22
+    t24 = t23 * t9
+    t25 = t23 * np.abs(t15) + (1.0 + (np.abs(t14) + t22)) * t9
+    t26 = np.where(c2, t23 * np.abs(t12) + t24, t23 * np.abs(t13) + (1.0 + (np.abs(t7) + t22)) * t9)
+    t27 = np.where(c1, t26, np.where(c2, t25, t24 + t23 * np.abs(t16)))
+    c28 = _pick(f, 4194304.0, 2251799813685248.0) + t21 < t27
+    c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t30 = 1.0 - y
+    t31 = -(y * alpha) - t30 * t10
+    t32 = np.exp(-f)
+    t33 = 1.0 + t32
+    t34 = t33 * t33
+    t35 = t30 / t34
+    t36 = y / t34
+    t37 = 1.0 / t33
+    t38 = t30 * (1.0 - t37)
+    t39 = y * t37 + t38
+    t40 = 1.0 - t39
+    t41 = t31 * ((t36 - t35) * (np.log(t39) * (gamma * t32 * np.power(t40, gamma - 1.0))))
+    t42 = -(t31 * ((t35 - t36) * (t32 * np.power(t40, gamma)))) / (y / t33 + t38) - t41
+    c43 = ~c0 & (~(np.abs(t8) < np.inf) | ~(t20 < np.inf) | c28) & ~c29
+    t44 = np.where(c0, np.nan, np.where(c29, t42, t19))
+    return _rescued(c43, t44, _focal_d0_slow, f, y, alpha, gamma)
+
+
+_focal_d0_0_slow = """
+$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
+and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
+mul:35,37 lt:38,20 or:10,3 not:40 and:13,41 sign:11 select:42,43,11 select:42,19,20 exp:45 mul:44,46
+mul:47,38 abs:38 neg:49 #-2.6815615859885194e+154 le:38,51 neg:38 select:52,38,53 select:29,50,54
+exp:55 abs:56 #1/1152921504606846976 lt:57,58 #1152921504606846976 lt:60,56 log:56 or:9,13 or:63,3
+not:64 and:6,65 or:66,33 or:67,42 or:68,16 #131072 abs:62 lt:70,71 and:69,72 #8192 select:73,74,20
+exp:75 mul:62,76 log1p:56 select:61,77,78 select:59,56,79 mul:47,80 sub:48,81 neg:81 select:39,82,83
+add:38,80 mul:47,85 neg:86 select:52,83,87 select:29,84,88 exp:89 sign:4 select:66,91,4
+select:66,19,20 exp:93 mul:92,94 sub:25,95 mul:47,47 mul:80,97 #2 mul:99,47 add:25,100 sub:101,81
+mul:56,102 add:98,103 mul:96,104 mul:90,105 sub:81,101 add:48,107 mul:38,97 mul:97,80 add:109,110
+mul:56,111 sub:108,112 mul:96,113 mul:56,114 mul:90,115 select:39,106,116 add:48,102 sub:98,109
+mul:56,119 add:118,120 mul:95,121 mul:56,122 mul:90,123 add:110,103 mul:95,125 mul:90,126
+select:52,124,127 select:29,117,128 add:25,56 mul:130,130 div:129,131 neg:132 select:39,132,133
+select:29,134,132 select:27,28,135
+"""
 
 
 def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
+    if _is_float32(f):
+        # where y == 0 and f < 0: the plain form loses digits
+        # where y == 0 and f >= 0: the plain form loses digits
+        # where y != 0 and f < 0: the plain form loses digits
+        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c0 = (y != 0.0) & (y != 1.0)
+        c1 = y == 0.0
+        c2 = f < 0.0
+        t3 = gamma * f
+        t4 = np.abs(f)
+        t5 = np.exp(-t4)
+        t6 = np.log1p(t5)
+        t7 = gamma * t6
+        t8 = -t7
+        t9 = np.where(c1, np.where(c2, t3 - t7, t8), np.where(c2, t8, -(t3 + t7)))
+        t10 = np.exp(t9)
+        t11 = 1.0 - alpha
+        t12 = gamma * gamma
+        t13 = t6 * t12
+        t14 = 1.0 + 2.0 * gamma
+        t15 = t14 - t7
+        t16 = t5 * t15
+        t17 = t11 * (t13 + t16)
+        t18 = t7 - t14
+        t19 = f * t12
+        t20 = t12 * t6
+        t21 = t19 + t20
+        t22 = t11 * (t3 + t18 - t5 * t21)
+        t23 = t5 * t22
+        t24 = t13 - t19
+        t25 = alpha * (t3 + t15 + t5 * t24)
+        t26 = t5 * t25
+        t27 = alpha * (t20 + t16)
+        t28 = 1.0 + t5
+        t29 = np.where(c1, np.where(c2, t10 * t17, t10 * t23), np.where(c2, t10 * t26, t10 * t27))
+        t30 = t29 / (t28 * t28)
+        t31 = np.where(c1, np.where(c2, t30, -t30), t30)
+        t32 = np.abs(t31)
+        t33 = np.abs(gamma)
+        t34 = 1.0 + t33
+        t35 = np.abs(t12)
+        t36 = np.abs(t6)
+        t37 = t35 + t36
+        t38 = np.abs(t18) + t33
+        t39 = t36 + t35
+        t40 = t34 * np.abs(t23) + (1.0 + (np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t39))))) * t10
+        t41 = t34 * np.abs(t26) + (1.0 + (np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4))))) * t10
+        t42 = np.where(c2, t34 * np.abs(t17) + (1.0 + (t37 + t38)) * t10, t40)
+        t43 = np.where(c1, t42, np.where(c2, t41, t34 * np.abs(t27) + (1.0 + (t39 + t38)) * t10))
+        c44 = ~(np.abs(t9) < np.inf) | ~(t32 < np.inf) | (4194304.0 + 1.0141205e31 * t32 < t43)
+        c45 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t46 = 1.0 - y
+        t47 = -(y * alpha) - t46 * t11
+        t48 = gamma - 1.0
+        t49 = np.exp(-f)
+        t50 = 1.0 + t49
+        t51 = t50 * t50
+        t52 = y / t51
+        t53 = t46 / t51
+        t54 = t52 - t53
+        t55 = t49 * t49
+        t56 = 1.0 / t50
+        t57 = t46 * (1.0 - t56)
+        t58 = y * t56 + t57
+        t59 = np.log(t58)
+        t60 = 1.0 - t58
+        t61 = t53 - t52
+        t62 = np.power(t60, t48)
+        t63 = y / t50 + t57
+        t64 = t47 * (t61 * (t54 * (t55 * (gamma * t62)))) / t63
+        t65 = t50 * t51
+        t66 = 2.0 * y / t65
+        t67 = 2.0 * t46 / t65
+        t68 = t61 * (t49 * t54) / (t63 * t63) + (t61 / t63 + t49 * (t66 - t67) / t63)
+        t69 = t47 * (t48 * (t54 * t54 * (t55 * (gamma * t59 * np.power(t60, gamma - 2.0)))))
+        t70 = -(t47 * (t59 * (gamma * t49 * t62)) * (t52 + t49 * (t67 - t66) - t53)) - t64
+        t71 = np.where(c45, t69 + (t64 + t47 * (t49 * np.power(t60, gamma)) * t68) - t70, t31)
+        t72 = np.where(c0, np.nan, t71)
+        return _rescued(~c0 & c44 & ~c45, t72, _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
-    # float32: where y != 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
-    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
-    # float64: where y != 0 and f < 0: the plain form gives NaN or loses digits
-    t0 = 1.0 - y
-    t1 = 1.0 - alpha
-    t2 = -(y * alpha) - t0 * t1
-    t3 = gamma - 1.0
-    t4 = np.exp(-f)
-    t5 = 1.0 + t4
-    t6 = t5 * t5
-    t7 = y / t6
-    t8 = t0 / t6
-    t9 = t7 - t8
-    t10 = t4 * t4
-    t11 = 1.0 / t5
-    t12 = t0 * (1.0 - t11)
-    t13 = y * t11 + t12
-    t14 = np.log(t13)
-    t15 = 1.0 - t13
-    t16 = t8 - t7
-    t17 = np.power(t15, t3)
-    t18 = y / t5 + t12
-    t19 = t2 * (t16 * (t9 * (t10 * (gamma * t17)))) / t18
-    t20 = t5 * t6
-    t21 = 2.0 * y / t20
-    t22 = 2.0 * t0 / t20
-    t23 = t16 * (t4 * t9) / (t18 * t18) + (t16 / t18 + t4 * (t21 - t22) / t18)
-    t24 = t2 * (t3 * (t9 * t9 * (t10 * (gamma * t14 * np.power(t15, gamma - 2.0)))))
-    t25 = -(t2 * (t14 * (gamma * t4 * t17)) * (t7 + t4 * (t22 - t21) - t8)) - t19
-    c26 = y == 0.0
-    c27 = f < 0.0
-    t28 = gamma * f
-    t29 = np.exp(-np.abs(f))
-    t30 = np.log1p(t29)
-    t31 = gamma * t30
-    t32 = np.where(c26, np.where(c27, t28 - t31, -(f + t31)), np.where(c27, f - t31, -(t28 + t31)))
-    t33 = np.exp(t32)
-    t34 = gamma * gamma
-    t35 = t30 * t34
-    t36 = 1.0 + 2.0 * gamma
-    t37 = t36 - t31
-    t38 = t29 * t37
-    c39 = t29 == 0.0
-    t40 = f * t34
-    t41 = t34 * t30
-    t42 = t33 * (t1 * (t28 + (t31 - t36) - np.where(c39, 0.0, t29 * (t40 + t41))))
-    t43 = t33 * (alpha * (t28 + t37 + np.where(c39, 0.0, t29 * (t35 - t40))))
-    t44 = np.where(c27, t43, t33 * (alpha * (t41 + t38)))
-    t45 = 1.0 + t29
-    t46 = np.where(c26, np.where(c27, t33 * (t1 * (t35 + t38)), t42), t44) / (t45 * t45)
-    t47 = np.where(t33 == 0.0, 0.0, t46)
-    t48 = np.where(c26, np.where(c27, t46, -t47), np.where(c27, t47, t46))
-    t49 = t24 + (t19 + t2 * (t4 * np.power(t15, gamma)) * t23) - t25
-    t50 = np.where((alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0), t49, t48)
-    return np.where(((y != 0.0) & (y != 1.0)) | np.isnan(alpha), np.nan, t50)
+    # where y != 0 and f <= -2.6815615859885194e+154: the plain form gives NaN
+    # where y != 0 and f > -2.6815615859885194e+154: the plain form gives NaN or collapses to 0 or
+    #     loses digits
+    c0 = (y != 0.0) & (y != 1.0)
+    c1 = y == 0.0
+    t2 = np.abs(f)
+    c3 = f <= -2.6815615859885194e154
+    t4 = -f
+    t5 = np.exp(np.where(c1, -t2, np.where(c3, f, t4)))
+    c6 = ~(np.abs(t5) < np.inf)
+    c7 = f < 0.0
+    t8 = gamma * f
+    t9 = np.log1p(t5)
+    t10 = gamma * t9
+    t11 = -t10
+    t12 = np.where(c1, np.where(c7, t8 - t10, t11), np.where(c3, t11, -(gamma * (f + t9))))
+    t13 = 1.0 + t5
+    t14 = t13 * t13
+    t15 = np.exp(t12)
+    t16 = 1.0 - alpha
+    t17 = gamma * gamma
+    t18 = t9 * t17
+    t19 = 1.0 + 2.0 * gamma
+    t20 = t19 - t10
+    t21 = t5 * t20
+    t22 = t16 * (t18 + t21)
+    t23 = t10 - t19
+    t24 = f * t17
+    t25 = t17 * t9
+    t26 = t24 + t25
+    t27 = t16 * (t8 + t23 - t5 * t26)
+    t28 = t5 * t27
+    t29 = t18 - t24
+    t30 = alpha * (t8 + t20 + t5 * t29)
+    t31 = t5 * t30
+    t32 = alpha * (t25 + t21)
+    t33 = np.where(c1, np.where(c7, t15 * t22, t15 * t28), np.where(c3, t15 * t31, t15 * t32)) / t14
+    t34 = np.where(c1, np.where(c7, t33, -t33), t33)
+    t35 = np.abs(t34)
+    t36 = np.abs(gamma)
+    t37 = 1.0 + t36
+    t38 = np.abs(t17)
+    t39 = np.abs(t9)
+    t40 = t38 + t39
+    t41 = np.abs(t23) + t37 * t5
+    t42 = t39 + t38
+    t43 = (1.0 + (np.abs(t27) + (1.0 + (t36 + (np.abs(t26) + (1.0 + (t2 + t42)) * t5))) * t5)) * t15
+    t44 = (1.0 + (np.abs(t30) + (1.0 + (t36 + (np.abs(t29) + (1.0 + (t40 + t2)) * t5))) * t5)) * t15
+    t45 = np.where(c7, t37 * np.abs(t22) + (1.0 + (t40 + t41)) * t15, t37 * np.abs(t28) + t43)
+    t46 = np.where(c3, t37 * np.abs(t31) + t44, t37 * np.abs(t32) + (1.0 + (t42 + t41)) * t15)
+    c47 = c6 | ~(np.abs(t12) < np.inf) | c6 | ~(np.abs(t14) < np.inf) | ~(t35 < np.inf)
+    c48 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c49 = ~c0 & (c47 | (2251799813685248.0 + 9.9792015476736e291 * t35 < np.where(c1, t45, t46)))
+    t50 = 1.0 - y
+    t51 = -(y * alpha) - t50 * t16
+    t52 = gamma - 1.0
+    t53 = np.exp(t4)
+    t54 = 1.0 + t53
+    t55 = t54 * t54
+    t56 = y / t55
+    t57 = t50 / t55
+    t58 = t56 - t57
+    t59 = t53 * t53
+    t60 = 1.0 / t54
+    t61 = t50 * (1.0 - t60)
+    t62 = y * t60 + t61
+    t63 = np.log(t62)
+    t64 = 1.0 - t62
+    t65 = t57 - t56
+    t66 = np.power(t64, t52)
+    t67 = y / t54 + t61
+    t68 = t51 * (t65 * (t58 * (t59 * (gamma * t66)))) / t67
+    t69 = t54 * t55
+    t70 = 2.0 * y / t69
+    t71 = 2.0 * t50 / t69
+    t72 = t65 * (t53 * t58) / (t67 * t67) + (t65 / t67 + t53 * (t70 - t71) / t67)
+    t73 = t51 * (t52 * (t58 * t58 * (t59 * (gamma * t63 * np.power(t64, gamma - 2.0)))))
+    t74 = -(t51 * (t63 * (gamma * t53 * t66)) * (t56 + t53 * (t71 - t70) - t57)) - t68
+    t75 = np.where(c48, t73 + (t68 + t51 * (t53 * np.power(t64, gamma)) * t72) - t74, t34)
+    return _rescued(c49 & ~c48, np.where(c0, np.nan, t75), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -6498,70 +7303,107 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         y in {0, 1}
         alpha in [0, 1]
         gamma in [0, inf)
+
+    Caveats:
+        value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
+            gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = {
+            y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
 
+_poisson_value_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 eq:15,2 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
+eq:23,2 and:16,24 #1/4 lt:15,26 exp:15 mul:23,15 sub:28,29 #3/2 lt:15,31 not:25 not:27 and:33,34
+and:35,32 abs:15 #2 le:37,38 not:39 and:36,40 #0.041666666666666664 #7 #24 #3 sub:23,45 mul:44,46
+add:43,47 #0.008333333333333333 #0.001388888888888889 #0.00019841269841269971
+#2.4801587301587488e-05 #2.755731922391796e-06 #2.755731922392035e-07 #2.50521083990157e-08
+#2.0876756998158177e-09 #1.6059042505334004e-10 #1.1470744741259858e-11 #7.647234611013458e-13
+#4.7795177466592734e-14 #2.809369652920966e-15 #1.5608359057993014e-16 #8.539794775855132e-18
+#4.2643524193091887e-19 mul:64,15 add:63,65 mul:15,66 add:62,67 mul:15,68 add:61,69 mul:15,70
+add:60,71 mul:15,72 add:59,73 mul:15,74 add:58,75 mul:15,76 add:57,77 mul:15,78 add:56,79 mul:15,80
+add:55,81 mul:15,82 add:54,83 mul:15,84 add:53,85 mul:15,86 add:52,87 mul:15,88 add:51,89 mul:15,90
+add:50,91 mul:15,92 add:49,93 mul:44,94 sub:48,95 #1 sub:15,97 #8 add:99,47 #120 mul:101,94
+sub:100,102 #30 #240 mul:105,94 add:104,106 add:99,106 add:97,102 mul:98,95 add:109,110 mul:98,111
+add:108,112 mul:98,113 add:107,114 mul:98,115 sub:103,116 mul:98,117 add:96,118 mul:42,119 neg:120
+select:41,30,121 select:32,122,30 select:27,30,123 select:25,2,124
+"""
+
+
 def _poisson_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # where f < 64 and y < 4 and abs(f) < 1.150390625: the plain form loses digits
-        # where f >= 64 and abs(f) < abs(y): the plain form gives NaN
-        # where f >= 64 and abs(y) <= abs(f): the plain form gives NaN
-        t0 = np.exp(f)
-        t1 = y * f
-        t2 = t0 - t1
-        t3 = np.abs(f)
-        t4 = np.exp(-f)
-        t5 = t0 * (1.0 - np.where(t4 == 0.0, 0.0, t1 * t4))
-        t6 = 24.0 * (y - 3.0)
-        t7 = f * (2.7525277e-07 + f * (2.502446e-08 + f * (2.1935864e-09 + 1.6842619e-10 * f)))
-        t8 = 0.0013888888 + f * (0.00019841267 + f * (2.4801944e-05 + f * (2.7557717e-06 + t7)))
-        t9 = 0.008333334 + f * t8
-        t10 = 24.0 * t9
-        t11 = f - 1.0
-        t12 = 120.0 * t9
-        t13 = 240.0 * t9
-        t14 = t11 * (30.0 + t13 + t11 * (8.0 + t13 + t11 * (1.0 + t12 + t11 * t10)))
-        t15 = -(0.041666668 * (7.0 + t6 - t10 + t11 * (8.0 + t6 - t12 - t14)))
-        t16 = np.where(y < 4.0, np.where(t3 < 1.1503906, t15, t2), t2)
-        t17 = np.where(~(f < 64.0), np.where(t3 < np.abs(y), t0 * (1.0 - f * (y * t4)), t5), t16)
-        return np.where(np.isnan(y), np.nan, np.where(y < 0.0, t2, t17))
-    # where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) <
-    #     4.4794894843556084e+102 and f >= 0.25 and f < 1.5: the plain form loses digits
-    # where f >= 5.986310706507379e+51: the plain form gives NaN
-    t0 = np.exp(f)
-    t1 = y * f
-    t2 = t0 - t1
-    c3 = f < 5.986310706507379e51
-    t4 = np.exp(-f)
-    t5 = np.abs(f)
-    c6 = (t5 < 4.4794894843556084e102) & (np.abs(y) < 4.4794894843556084e102)
-    c7 = f < 0.25
-    c8 = f < 1.5
-    t9 = 24.0 * (y - 3.0)
-    t10 = f * (1.5608359057993014e-16 + f * (8.539794775855132e-18 + 4.2643524193091887e-19 * f))
-    t11 = 7.647234611013458e-13 + f * (4.7795177466592734e-14 + f * (2.809369652920966e-15 + t10))
-    t12 = f * (1.6059042505334004e-10 + f * (1.1470744741259858e-11 + f * t11))
-    t13 = 2.755731922392035e-07 + f * (2.50521083990157e-08 + f * (2.0876756998158177e-09 + t12))
-    t14 = f * (2.4801587301587488e-05 + f * (2.755731922391796e-06 + f * t13))
-    t15 = 0.008333333333333333 + f * (0.001388888888888889 + f * (0.00019841269841269971 + t14))
-    t16 = 24.0 * t15
-    t17 = f - 1.0
-    t18 = 120.0 * t15
-    t19 = 240.0 * t15
-    t20 = 8.0 + t9 - t18 - t17 * (30.0 + t19 + t17 * (8.0 + t19 + t17 * (1.0 + t18 + t17 * t16)))
-    t21 = -(0.041666666666666664 * (7.0 + t9 - t16 + t17 * t20))
-    t22 = np.where(c7, t2, np.where(c8, np.where(c3 & c6 & ~c7 & c8 & ~(t5 <= 2.0), t2, t21), t2))
-    t23 = np.where(~c3, t0 * (1.0 - np.where(t4 == 0.0, 0.0, t1 * t4)), np.where(c6, t22, t2))
-    return np.where(np.isnan(y), np.nan, np.where(y < 0.0, t2, t23))
+        # where f >= 0 and f >= 0.25 and f < 1.5: the plain form loses digits
+        c0 = f < 0.0
+        t1 = np.exp(f) - y * f
+        c2 = f < 0.25
+        c3 = f < 1.5
+        c4 = ~c0 & ~c2 & c3 & ~(np.abs(f) <= 2.0)
+        t5 = 6.0 * (y - 3.0)
+        t6 = f * (2.751224e-06 + f * (2.7515668e-07 + f * (2.6540297e-08 + 2.2055953e-09 * f)))
+        t7 = 0.008333332 + f * (0.0013888886 + f * (0.00019841774 + f * (2.4802184e-05 + t6)))
+        t8 = 0.041666668 + f * t7
+        t9 = 6.0 * t8
+        t10 = f - 1.0
+        t11 = 24.0 * t8
+        t12 = t10 * (3.0 + t5 - t11 - t10 * (6.0 + 36.0 * t8 + t10 * (1.0 + t11 + t10 * t9)))
+        t13 = np.where(c3, np.where(c4, t1, -(0.16666667 * (2.0 + t5 - t9 + t12))), t1)
+        t14 = np.where(c0, t1, np.where(c2, t1, t13))
+        t15 = np.abs(t14)
+        t16 = np.abs(t10)
+        t17 = np.where(c3, np.where(c4, 0.0, (1.0 + (1.0 + t16) * t16) * t16), 0.0)
+        c18 = 4194304.0 + 1.0141205e31 * t15 < np.where(c0, 0.0, np.where(c2, 0.0, t17))
+        c19 = y < 0.0
+        c20 = (~(t15 < np.inf) | c18) & ~c19
+        return _rescued(c20, np.where(c19, t1, t14), _poisson_value_slow, f, y)
+    # where f == inf and y == inf: the plain form gives NaN
+    # where not (f == inf and y == inf) and f >= 0.25 and f < 1.5: the plain form loses digits
+    c0 = (f == np.inf) & (y == np.inf)
+    c1 = ~c0
+    c2 = f < 0.25
+    t3 = np.exp(f) - y * f
+    c4 = f < 1.5
+    c5 = c1 & ~c2 & c4 & ~(np.abs(f) <= 2.0)
+    t6 = 24.0 * (y - 3.0)
+    t7 = f * (1.5608359057993014e-16 + f * (8.539794775855132e-18 + 4.2643524193091887e-19 * f))
+    t8 = 7.647234611013458e-13 + f * (4.7795177466592734e-14 + f * (2.809369652920966e-15 + t7))
+    t9 = f * (1.6059042505334004e-10 + f * (1.1470744741259858e-11 + f * t8))
+    t10 = 2.755731922392035e-07 + f * (2.50521083990157e-08 + f * (2.0876756998158177e-09 + t9))
+    t11 = f * (2.4801587301587488e-05 + f * (2.755731922391796e-06 + f * t10))
+    t12 = 0.008333333333333333 + f * (0.001388888888888889 + f * (0.00019841269841269971 + t11))
+    t13 = 24.0 * t12
+    t14 = f - 1.0
+    t15 = 120.0 * t12
+    t16 = 240.0 * t12
+    t17 = 8.0 + t6 - t15 - t14 * (30.0 + t16 + t14 * (8.0 + t16 + t14 * (1.0 + t15 + t14 * t13)))
+    t18 = np.where(c4, np.where(c5, t3, -(0.041666666666666664 * (7.0 + t6 - t13 + t14 * t17))), t3)
+    t19 = np.where(c2, t3, t18)
+    t20 = np.abs(t19)
+    t21 = np.abs(t14)
+    t22 = np.where(c4, np.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
+    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 < np.where(c2, 0.0, t22)
+    c24 = y < 0.0
+    t25 = np.where(c24, t3, np.where(c0, np.inf, t19))
+    return _rescued(c1 & (~(t20 < np.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
+
+
+_poisson_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 abs:15 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
+mul:21,23 abs:24 lt:17,25 #1/1152921504606846976 lt:17,27 #40 lt:29,15 exp:15 expm1:15
+select:30,31,32 select:28,15,33 #1 sub:24,35 sub:34,36 sub:31,24 select:26,37,38 select:16,39,37
+"""
 
 
 def _poisson_d0(f: Any, y: Any) -> Any:
     # where f < 0 and abs(f) < abs(y): the plain form loses digits
-    # where f >= 0: the plain form loses digits
-    t0 = np.exp(f) - y
-    t1 = np.expm1(f) - (y - 1.0)
-    return np.where(y < 0.0, t0, np.where(f < 0.0, np.where(np.abs(f) < np.abs(y), t1, t0), t1))
+    # float32: where f >= 0: the plain form collapses to 0 or loses digits
+    # float64: where f >= 0: the plain form loses digits
+    t0 = np.expm1(f) - (y - 1.0)
+    t1 = np.exp(f) - y
+    t2 = np.where(f < 0.0, np.where(np.abs(f) < np.abs(y), t0, t1), t0)
+    c3 = y < 0.0
+    return _rescued(~(np.abs(t2) < np.inf) & ~c3, np.where(c3, t1, t2), _poisson_d0_slow, f, y)
 
 
 def _poisson_d0_0(f: Any, y: Any) -> Any:
@@ -6587,216 +7429,101 @@ def poisson(f: ArrayLike, y: ArrayLike) -> Array:
     return _apply(_poisson, f, y)
 
 
+_tweedie_value_slow = """
+$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 nan: or:9,3 not:22 and:6,23 sign:4
+select:24,25,4 select:24,15,16 exp:27 mul:26,28 #2 or:6,3 not:31 and:9,32 sign:7 select:33,34,7
+select:33,15,16 exp:36 mul:35,37 sub:30,38 mul:29,39 #4096 lt:40,41 not:42 exp:40 #1 sub:45,39
+neg:29 exp:47 eq:48,16 mul:19,39 mul:48,50 select:49,16,51 add:46,52 mul:44,53 mul:39,46 div:54,55
+div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 select:20,21,64
+"""
+
+
 def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
-    # float32: where f*(2 - power) >= 512: the plain form gives NaN
-    # float64: where f*(2 - power) < 32: the plain form overflows
-    # float64: where f*(2 - power) >= 32: the plain form gives NaN
-    t0 = 2.0 - power
-    t1 = f * t0
-    t2 = np.exp(t1)
-    t3 = 1.0 - power
-    t4 = f * t3
-    t5 = np.exp(t4)
-    t6 = y * t5
-    t7 = t2 / t0 - t6 / t3
-    t8 = 1.0 - t0
-    t9 = np.exp(-f)
-    t10 = np.abs(t0)
-    t11 = np.abs(y)
-    c12 = (t2 > _pick(f, 2048.0, 67108864.0)) | (t10 > _pick(f, 2048.0, 67108864.0))
-    t13 = np.abs(t3)
-    c14 = c12 | (t11 > _pick(f, 2048.0, 67108864.0)) | (t5 > _pick(f, 2048.0, 67108864.0))
-    c15 = t10 < _pick(f, 0.00048828125, 1.4901161193847656e-08)
-    c16 = t13 < _pick(f, 0.00048828125, 1.4901161193847656e-08)
-    c17 = t2 < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)
-    c18 = c17 | (t5 < _pick(f, 1.1754944e-38, 2.2250738585072014e-308))
-    c19 = c18 | (np.abs(t6) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)) | (t10 == np.inf)
-    c20 = (c14 | (t13 > _pick(f, 2048.0, 67108864.0)) | c15 | c16) & (c19 | (t13 == np.inf))
-    t21 = np.minimum(np.maximum(np.rint(t1 / 0.6931471805599453), -16384.0), 16384.0)
-    t22 = np.maximum(np.rint(np.log2(t10)), _pick(f, -120.0, -1016.0))
-    t23 = np.minimum(t22, _pick(f, 120.0, 1016.0))
-    t24 = np.exp(t1 - t21 * 0.6931471805599453) / (t0 * np.exp2(-t23))
-    t25 = np.where(t24 == 0.0, -65536.0, t21 - t23)
-    t26 = np.maximum(np.rint(np.log2(t11)), _pick(f, -120.0, -1016.0))
-    t27 = np.minimum(t26, _pick(f, 120.0, 1016.0))
-    t28 = np.minimum(np.maximum(np.rint(t4 / 0.6931471805599453), -16384.0), 16384.0)
-    t29 = np.maximum(np.rint(np.log2(t13)), _pick(f, -120.0, -1016.0))
-    t30 = np.minimum(t29, _pick(f, 120.0, 1016.0))
-    t31 = y * np.exp2(-t27) * np.exp(t4 - t28 * 0.6931471805599453) / (t3 * np.exp2(-t30))
-    t32 = np.where(t31 == 0.0, -65536.0, t27 + t28 - t30)
-    t33 = np.maximum(t25, t32)
-    t34 = np.maximum(np.rint(t33 / 2.0), _pick(f, -120.0, -1016.0))
-    t35 = np.minimum(t34, _pick(f, 120.0, 1016.0))
-    t36 = np.minimum(np.maximum(t33 - t35, _pick(f, -120.0, -1016.0)), _pick(f, 120.0, 1016.0))
-    t37 = (t24 * np.exp2(t25 - t33) - t31 * np.exp2(t32 - t33)) * np.exp2(t35) * np.exp2(t36)
-    t38 = t2 * (t8 + np.where(t9 == 0.0, 0.0, t9 * (y * t0))) / (t0 * t8)
-    t39 = np.where(~(np.abs(t7) < np.inf) | c20, t37, t7)
-    t40 = np.where(~(t1 < _pick(f, 512.0, 32.0)), t38, t39)
-    t41 = np.where((y < 0.0) | (power < 1.0) | (power > 2.0), t7, t40)
-    return np.where(np.isnan(y), np.nan, t41)
+    if _is_float32(f):
+        t0 = 2.0 - power
+        t1 = 1.0 - power
+        t2 = np.exp(f * t0) / t0 - y * np.exp(f * t1) / t1
+        t3 = np.abs(t2)
+        t4 = 1.0 / np.abs(t0) + (1.0 + np.abs(y)) * (1.0 / np.abs(t1))
+        c5 = ~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 < t4)
+        c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+        return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
+    # where f*(2 - power) >= 4096: the plain form gives NaN
+    c0 = np.isnan(y)
+    t1 = 2.0 - power
+    t2 = f * t1
+    c3 = ~(t2 < 4096.0)
+    t4 = 1.0 - t1
+    t5 = t1 * t4
+    t6 = np.abs(t5)
+    t7 = np.exp(t2)
+    t8 = np.exp(-f)
+    c9 = t8 == 0.0
+    t10 = y * t1
+    t11 = t4 + np.where(c9, 0.0, t8 * t10)
+    t12 = 1.0 - power
+    t13 = t7 / t1 - y * np.exp(f * t12) / t12
+    t14 = np.where(c3, t7 * t11 / t5, t13)
+    t15 = np.abs(t14)
+    t16 = (1.0 + (np.abs(t11) + (1.0 + np.where(c9, 0.0, np.abs(t10) + t8)) * t7)) * (1.0 / t6)
+    t17 = np.where(c3, t16, 1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t12)))
+    c18 = (c3 & (t6 < 1.0020841800044864e-292)) | ~(t15 < np.inf)
+    c19 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c20 = ~c0 & (c18 | (2251799813685248.0 + 9.9792015476736e291 * t15 < t17)) & ~c19
+    t21 = np.where(c0, np.nan, np.where(c19, t13, t14))
+    return _rescued(c20, t21, _tweedie_value_slow, f, y, power)
+
+
+_tweedie_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 abs:19 #1/4 lt:20,21 #2 or:3,9 not:24 and:6,25 sign:4
+select:26,27,4 select:26,15,16 exp:29 mul:28,30 sub:23,31 mul:19,32 neg:33 select:22,34,33 exp:35 #1
+or:3,6 not:38 and:9,39 sign:7 select:40,41,7 select:40,15,16 exp:43 mul:42,44 sub:45,37 add:37,46
+mul:23,32 sub:48,37 mul:19,49 abs:50 #1/1152921504606846976 lt:51,52 #40 lt:54,50 exp:50 expm1:50
+select:55,56,57 select:53,50,58 mul:47,59 abs:33 lt:61,52 lt:54,33 exp:33 expm1:33 select:63,64,65
+select:62,33,66 add:23,67 mul:67,68 sub:46,69 add:60,70 mul:36,71 neg:72 sub:37,31 mul:19,74 exp:75
+mul:45,76 sub:36,77 select:22,73,78
+"""
 
 
 def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
-    if _is_float32(f):
-        # where abs(f*(1 - power)) < 0.0625: the plain form loses digits
-        # where abs(f*(1 - power)) >= 0.0625: the plain form overflows
-        t0 = 2.0 - power
-        t1 = f * t0
-        t2 = f * (1.0 - power)
-        t3 = np.exp(t2)
-        t4 = y * t3
-        c5 = np.abs(t2) < 0.0625
-        t6 = np.exp(np.where(c5, -t1, t1))
-        t7 = y - 1.0
-        t8 = np.expm1(t1)
-        t9 = t6 - t4
-        t10 = np.abs(y)
-        c11 = ((t6 > 8388608.0) | (t10 > 8388608.0) | (t3 > 8388608.0)) & (t3 < 1.1754944e-38)
-        t12 = np.minimum(np.maximum(np.rint(t1 / 0.6931472), -16384.0), 16384.0)
-        t13 = np.exp(t1 - t12 * 0.6931472)
-        t14 = np.where(t13 == 0.0, -65536.0, t12)
-        t15 = np.minimum(np.maximum(np.rint(np.log2(t10)), -120.0), 120.0)
-        t16 = np.minimum(np.maximum(np.rint(t2 / 0.6931472), -16384.0), 16384.0)
-        t17 = y * np.exp2(-t15) * np.exp(t2 - t16 * 0.6931472)
-        t18 = np.where(t17 == 0.0, -65536.0, t15 + t16)
-        t19 = np.maximum(t14, t18)
-        t20 = np.minimum(np.maximum(np.rint(t19 / 2.0), -120.0), 120.0)
-        t21 = (t13 * np.exp2(t14 - t19) - t17 * np.exp2(t18 - t19)) * np.exp2(t20)
-        t22 = t21 * np.exp2(np.minimum(np.maximum(t19 - t20, -120.0), 120.0))
-        t23 = -(t6 * ((1.0 + t7) * np.expm1(f * (2.0 * t0 - 1.0)) + (t7 - t8 * (2.0 + t8))))
-        t24 = np.where(c5, t23, np.where(~(np.abs(t9) < np.inf) | c11, t22, t9))
-        return np.where((y < 0.0) | (power < 1.0) | (power > 2.0), np.exp(t1) - t4, t24)
-    # where abs(f) < 0.5: the plain form loses digits
-    # where abs(f) >= 0.5: the plain form overflows
-    t0 = 2.0 - power
-    t1 = f * t0
-    t2 = f * (1.0 - power)
-    t3 = np.exp(t2)
-    t4 = y * t3
-    t5 = np.exp(t1) - t4
-    c6 = np.abs(f) < 0.5
-    t7 = np.exp(np.where(c6, -t1, t1))
-    t8 = y - 1.0
-    t9 = np.expm1(t1)
-    t10 = t7 - t4
-    t11 = np.abs(y)
-    c12 = (t7 > 4503599627370496.0) | (t11 > 4503599627370496.0) | (t3 > 4503599627370496.0)
-    t13 = np.minimum(np.maximum(np.rint(t1 / 0.6931471805599453), -16384.0), 16384.0)
-    t14 = np.exp(t1 - t13 * 0.6931471805599453)
-    t15 = np.where(t14 == 0.0, -65536.0, t13)
-    t16 = np.minimum(np.maximum(np.rint(np.log2(t11)), -1016.0), 1016.0)
-    t17 = np.minimum(np.maximum(np.rint(t2 / 0.6931471805599453), -16384.0), 16384.0)
-    t18 = y * np.exp2(-t16) * np.exp(t2 - t17 * 0.6931471805599453)
-    t19 = np.where(t18 == 0.0, -65536.0, t16 + t17)
-    t20 = np.maximum(t15, t19)
-    t21 = np.minimum(np.maximum(np.rint(t20 / 2.0), -1016.0), 1016.0)
-    t22 = (t14 * np.exp2(t15 - t20) - t18 * np.exp2(t19 - t20)) * np.exp2(t21)
-    t23 = t22 * np.exp2(np.minimum(np.maximum(t20 - t21, -1016.0), 1016.0))
-    t24 = np.where(~(np.abs(t10) < np.inf) | (c12 & (t3 < 2.2250738585072014e-308)), t23, t10)
-    t25 = -(t7 * ((1.0 + t8) * np.expm1(f * (2.0 * t0 - 1.0)) + (t8 - t9 * (2.0 + t9))))
-    t26 = np.where(c6, t25, t24)
-    return np.where((y < 0.0) | (power < 1.0) | (power > 2.0), t5, np.where(np.isnan(t26), t5, t26))
+    # where abs(f) < 0.25: the plain form loses digits
+    c0 = np.abs(f) < 0.25
+    t1 = 2.0 - power
+    t2 = f * t1
+    t3 = np.exp(np.where(c0, -t2, t2))
+    t4 = y - 1.0
+    t5 = 1.0 + t4
+    t6 = np.expm1(t2)
+    t7 = t5 * np.expm1(f * (2.0 * t1 - 1.0)) + (t4 - t6 * (2.0 + t6))
+    t8 = y * np.exp(f * (1.0 - power))
+    t9 = np.where(c0, -(t3 * t7), t3 - t8)
+    t10 = np.abs(t9)
+    t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
+    t12 = np.where(c0, np.abs(t7) + (1.0 + np.abs(t5)) * t3, np.abs(y))
+    c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c14 = (~(t10 < np.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 < t12)) & ~c13
+    return _rescued(c14, np.where(c13, np.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
+
+
+_tweedie_d0_0_slow = """
+#2 $x2 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 $x1 abs:8 eq:9,3 or:7,10 not:11 and:4,12 sign:1
+select:13,14,1 #1048576 #0 select:13,16,17 exp:18 mul:15,19 sub:0,20 or:4,10 not:22 and:7,23 sign:5
+select:24,25,5 select:24,16,17 exp:27 mul:26,28 mul:29,21 exp:30 mul:21,31 #1 sub:33,20 or:7,4
+not:35 and:10,36 sign:8 select:37,38,8 select:37,16,17 exp:40 mul:39,41 mul:29,34 exp:43 mul:42,44
+mul:34,45 sub:32,46
+"""
 
 
 def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
-    if _is_float32(f):
-        # the plain form overflows
-        t0 = 2.0 - power
-        t1 = f * t0
-        t2 = np.exp(t1)
-        t3 = 1.0 - power
-        t4 = f * t3
-        t5 = np.exp(t4)
-        t6 = y * t5
-        t7 = t0 * t2 - t3 * t6
-        t8 = np.abs(t0)
-        t9 = np.abs(t3)
-        t10 = np.abs(y)
-        c11 = (t8 > 2048.0) | (t2 > 2048.0) | (t9 > 2048.0) | (t10 > 2048.0) | (t5 > 2048.0)
-        c12 = c11 & ((t2 < 1.1754944e-38) | (t5 < 1.1754944e-38) | (np.abs(t6) < 1.1754944e-38))
-        t13 = np.minimum(np.maximum(np.rint(np.log2(t8)), -120.0), 120.0)
-        t14 = np.minimum(np.maximum(np.rint(t1 / 0.6931472), -16384.0), 16384.0)
-        t15 = t0 * np.exp2(-t13) * np.exp(t1 - t14 * 0.6931472)
-        t16 = np.where(t15 == 0.0, -65536.0, t13 + t14)
-        t17 = np.minimum(np.maximum(np.rint(np.log2(t9)), -120.0), 120.0)
-        t18 = np.minimum(np.maximum(np.rint(np.log2(t10)), -120.0), 120.0)
-        t19 = np.minimum(np.maximum(np.rint(t4 / 0.6931472), -16384.0), 16384.0)
-        t20 = t3 * np.exp2(-t17) * (y * np.exp2(-t18) * np.exp(t4 - t19 * 0.6931472))
-        t21 = np.where(t20 == 0.0, -65536.0, t17 + (t18 + t19))
-        t22 = np.maximum(t16, t21)
-        t23 = np.minimum(np.maximum(np.rint(t22 / 2.0), -120.0), 120.0)
-        t24 = (t15 * np.exp2(t16 - t22) - t20 * np.exp2(t21 - t22)) * np.exp2(t23)
-        t25 = t24 * np.exp2(np.minimum(np.maximum(t22 - t23, -120.0), 120.0))
-        t26 = np.where(~(np.abs(t7) < np.inf) | c12, t25, t7)
-        return np.where((y < 0.0) | (power < 1.0) | (power > 2.0), t7, t26)
-    # where t1 = 2 - power; t2 = exp(f*t1); t3 = 1 - power; t4 = exp(f*t3); t5 = t1*t2 - t3*y*t4; t6
-    #     = 2.2250738585072014e-308; t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 =
-    #     min(max(rint(f*t1/log(2)), -16384), 16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 =
-    #     -65536 if t9 == 0 else t7 + t8; t11 = min(max(rint(log2(abs(t3))), -1016), 1016); t12 =
-    #     min(max(rint(log2(abs(y))), -1016), 1016); t13 = min(max(rint(f*t3/log(2)), -16384),
-    #     16384); t14 = t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0
-    #     else t11 + (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016);
-    #     f*t1 < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
-    #     t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or t2 > 67108864 or abs(t3)
-    #     > 67108864 or abs(y) > 67108864 or t4 > 67108864) and (t2 < t6 or t4 < t6 or abs(y*t4) <
-    #     t6) else t5) < 7.864907465022632e+307: the plain form overflows
-    # where t1 = 2 - power; t2 = exp(f*t1); t3 = 1 - power; t4 = exp(f*t3); t5 = t1*t2 - t3*y*t4; t6
-    #     = 2.2250738585072014e-308; t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 =
-    #     min(max(rint(f*t1/log(2)), -16384), 16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 =
-    #     -65536 if t9 == 0 else t7 + t8; t11 = min(max(rint(log2(abs(t3))), -1016), 1016); t12 =
-    #     min(max(rint(log2(abs(y))), -1016), 1016); t13 = min(max(rint(f*t3/log(2)), -16384),
-    #     16384); t14 = t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0
-    #     else t11 + (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016);
-    #     f*t1 < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
-    #     t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or t2 > 67108864 or abs(t3)
-    #     > 67108864 or abs(y) > 67108864 or t4 > 67108864) and (t2 < t6 or t4 < t6 or abs(y*t4) <
-    #     t6) else t5) >= 7.864907465022632e+307: the plain form loses digits
-    # where f*(2 - power) >= 0: the plain form overflows or loses digits
     t0 = 2.0 - power
-    t1 = f * t0
-    t2 = np.exp(t1)
-    t3 = 1.0 - power
-    t4 = f * t3
-    t5 = np.exp(t4)
-    t6 = y * t5
-    t7 = t0 * t2 - t3 * t6
-    t8 = np.abs(t0)
-    t9 = np.abs(t3)
-    t10 = np.abs(y)
-    c11 = (t8 > 67108864.0) | (t2 > 67108864.0) | (t9 > 67108864.0) | (t10 > 67108864.0)
-    c12 = (t2 < 2.2250738585072014e-308) | (t5 < 2.2250738585072014e-308)
-    c13 = (c11 | (t5 > 67108864.0)) & (c12 | (np.abs(t6) < 2.2250738585072014e-308))
-    c14 = ~(np.abs(t7) < np.inf) | c13
-    t15 = np.minimum(np.maximum(np.rint(np.log2(t8)), -1016.0), 1016.0)
-    t16 = t0 * np.exp2(-t15)
-    t17 = np.minimum(np.maximum(np.rint(t1 / 0.6931471805599453), -16384.0), 16384.0)
-    t18 = t16 * np.exp(t1 - 0.6931471805599453 * t17)
-    t19 = t15 + t17
-    t20 = np.where(t18 == 0.0, -65536.0, t19)
-    t21 = np.minimum(np.maximum(np.rint(np.log2(t9)), -1016.0), 1016.0)
-    t22 = t3 * np.exp2(-t21)
-    t23 = np.minimum(np.maximum(np.rint(np.log2(t10)), -1016.0), 1016.0)
-    t24 = y * np.exp2(-t23)
-    t25 = np.minimum(np.maximum(np.rint(t4 / 0.6931471805599453), -16384.0), 16384.0)
-    t26 = t22 * (t24 * np.exp(t4 - 0.6931471805599453 * t25))
-    t27 = t21 + (t23 + t25)
-    t28 = np.where(t26 == 0.0, -65536.0, t27)
-    t29 = np.maximum(t20, t28)
-    t30 = np.minimum(np.maximum(np.rint(0.5 * t29), -1016.0), 1016.0)
-    t31 = np.exp2(t30) * (t18 * np.exp2(t20 - t29) - t26 * np.exp2(t28 - t29))
-    t32 = np.where(c14, np.exp2(np.minimum(np.maximum(t29 - t30, -1016.0), 1016.0)) * t31, t7)
-    t33 = 1.0 - t0
-    t34 = t16 * np.exp(t1 - t17 * 0.6931471805599453)
-    t35 = np.where(t34 == 0.0, -65536.0, t19)
-    t36 = t22 * (t24 * np.exp(t4 - t25 * 0.6931471805599453))
-    t37 = np.where(t36 == 0.0, -65536.0, t27)
-    t38 = np.maximum(t35, t37)
-    t39 = np.minimum(np.maximum(np.rint(t38 / 2.0), -1016.0), 1016.0)
-    t40 = (t34 * np.exp2(t35 - t38) - t36 * np.exp2(t37 - t38)) * np.exp2(t39)
-    t41 = np.where(c14, t40 * np.exp2(np.minimum(np.maximum(t38 - t39, -1016.0), 1016.0)), t7)
-    t42 = np.exp(-(f * t33)) * (np.exp(f) * t0 + y * t33)
-    t43 = np.where(t1 < 0.0, np.where(~(np.abs(t32) < 7.864907465022632e307), t42, t41), t41)
-    return np.where((y < 0.0) | (power < 1.0) | (power > 2.0), t7, t43)
+    t1 = 1.0 - power
+    t2 = t0 * np.exp(f * t0) - t1 * (y * np.exp(f * t1))
+    t3 = np.abs(t2)
+    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
+    c5 = (~(t3 < np.inf) | (t4 < np.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
 _tweedie = _Rule(
@@ -6824,19 +7551,45 @@ def tweedie(f: ArrayLike, y: ArrayLike, *, power: ArrayLike = 1.5) -> Array:
     return _apply(_tweedie, f, y, power)
 
 
+_pinball_value_slow = """
+$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
+select:22,15,16 exp:25 mul:24,26 sub:19,27 or:9,3 not:29 and:6,30 sign:4 select:31,32,4
+select:31,15,16 exp:34 mul:33,35 #1 sub:36,37 mul:28,38 mul:36,28 lt:39,40 ne:40,40 or:41,42
+select:43,40,39
+"""
+
+
 def _pinball_value(f: Any, y: Any, alpha: Any) -> Any:
     t0 = y - f
-    return np.maximum(alpha * t0, t0 * (alpha - 1.0))
+    t1 = alpha * t0
+    t2 = t0 * (alpha - 1.0)
+    c3 = (~(np.abs(t1) < np.inf) | ~(np.abs(t2) < np.inf)) & ~((alpha < 0.0) | (alpha > 1.0))
+    return _rescued(c3, np.maximum(t1, t2), _pinball_value_slow, f, y, alpha)
+
+
+_pinball_d0_slow = """
+$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
+#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 or:6,3 not:21 and:9,22 sign:7 select:23,24,7
+select:23,15,16 exp:26 mul:25,27 ne:28,28 or:20,29 nan: sub:28,19 or:3,9 not:33 and:6,34 sign:4
+select:35,36,4 select:35,15,16 exp:38 mul:37,39 #1 sub:40,41 mul:32,42 mul:40,32 lt:43,44 neg:40
+lt:44,43 sub:41,40 #1/2 add:46,48 mul:49,50 select:47,48,51 select:45,46,52 select:30,31,53
+"""
 
 
 def _pinball_d0(f: Any, y: Any, alpha: Any) -> Any:
-    t0 = y - f
-    t1 = t0 * (alpha - 1.0)
-    t2 = alpha * t0
-    t3 = -alpha
-    t4 = 1.0 - alpha
-    t5 = np.where(t1 < t2, t3, np.where(t2 < t1, t4, 0.5 * (t3 + t4)))
-    return np.where(np.isnan(f) | np.isnan(y), np.nan, t5)
+    c0 = np.isnan(f) | np.isnan(y)
+    t1 = y - f
+    t2 = t1 * (alpha - 1.0)
+    c3 = ~(np.abs(t2) < np.inf)
+    t4 = alpha * t1
+    c5 = ~(np.abs(t4) < np.inf)
+    c6 = t2 < t4
+    t7 = -alpha
+    t8 = 1.0 - alpha
+    t9 = np.where(c0, np.nan, np.where(c6, t7, np.where(t4 < t2, t8, 0.5 * (t7 + t8))))
+    c10 = ~c0 & (c3 | c5 | (~c6 & (c5 | c3))) & ~((alpha < 0.0) | (alpha > 1.0))
+    return _rescued(c10, t9, _pinball_d0_slow, f, y, alpha)
 
 
 def _pinball_d0_0(f: Any, y: Any, alpha: Any) -> Any:
@@ -6867,118 +7620,93 @@ def pinball(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.5) -> Array:
     return _apply(_pinball, f, y, alpha)
 
 
+_gaussian_nll_value_slow = """
+#1/2 $x3 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 $x2 abs:8 eq:9,3 or:7,10 $x1 abs:12 eq:13,3 or:11,14
+not:15 and:4,16 sign:1 select:17,18,1 #1048576 #0 select:17,20,21 exp:22 mul:19,23 or:4,7 or:25,14
+not:26 and:10,27 sign:8 select:28,29,8 select:28,20,21 exp:31 mul:30,32 lt:24,33 ne:33,33 or:34,35
+select:36,33,24 log:37 or:4,10 or:39,14 not:40 and:7,41 or:17,42 or:43,28 or:25,10 not:45 and:14,46
+or:44,47 #131072 abs:38 lt:49,50 and:48,51 #8192 select:52,53,21 exp:54 mul:38,55 sign:5
+select:42,57,5 select:42,20,21 exp:59 mul:58,60 sign:12 select:47,62,12 select:47,20,21 exp:64
+mul:63,65 sub:61,66 mul:67,67 div:68,37 add:56,69 mul:0,70
+"""
+
+
 def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # float32: the plain form gives NaN or overflows
-    # float64: the plain form overflows
     t0 = np.maximum(var, eps)
-    t1 = np.log(t0)
-    t2 = f - y
-    t3 = t2 * t2
-    t4 = 1.0 / t0
-    t5 = 0.5 * t4
-    t6 = 0.5 * t1 + t3 * t5
-    t7 = np.abs(t1)
-    t8 = np.abs(f)
-    t9 = np.abs(y)
-    c10 = (t7 > _pick(f, 2048.0, 67108864.0)) | (t8 > _pick(f, 2048.0, 67108864.0))
-    t11 = np.abs(t4)
-    c12 = np.abs(t3) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)
-    c13 = c10 | (t9 > _pick(f, 2048.0, 67108864.0)) | (t11 > _pick(f, 2048.0, 67108864.0))
-    c14 = c13 & (c12 | (np.abs(t5) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)))
-    t15 = np.maximum(np.rint(np.log2(t7)), _pick(f, -120.0, -1016.0))
-    t16 = np.minimum(t15, _pick(f, 120.0, 1016.0))
-    t17 = 0.5 * (t1 * np.exp2(-t16))
-    t18 = np.where(t17 == 0.0, -65536.0, t16)
-    t19 = np.maximum(np.rint(np.log2(t8)), _pick(f, -120.0, -1016.0))
-    t20 = np.minimum(t19, _pick(f, 120.0, 1016.0))
-    t21 = f * np.exp2(-t20)
-    t22 = np.where(t21 == 0.0, -65536.0, t20)
-    t23 = np.maximum(np.rint(np.log2(t9)), _pick(f, -120.0, -1016.0))
-    t24 = np.minimum(t23, _pick(f, 120.0, 1016.0))
-    t25 = y * np.exp2(-t24)
-    t26 = np.where(t25 == 0.0, -65536.0, t24)
-    t27 = np.maximum(t22, t26)
-    t28 = t21 * np.exp2(t22 - t27) - t25 * np.exp2(t26 - t27)
-    t29 = np.maximum(np.rint(np.log2(t11)), _pick(f, -120.0, -1016.0))
-    t30 = np.minimum(t29, _pick(f, 120.0, 1016.0))
-    t31 = t28 * t28 * (0.5 * (t4 * np.exp2(-t30)))
-    t32 = np.where(t31 == 0.0, -65536.0, t27 + t27 + t30)
-    t33 = np.maximum(t18, t32)
-    t34 = np.maximum(np.rint(t33 / 2.0), _pick(f, -120.0, -1016.0))
-    t35 = np.minimum(t34, _pick(f, 120.0, 1016.0))
-    t36 = np.minimum(np.maximum(t33 - t35, _pick(f, -120.0, -1016.0)), _pick(f, 120.0, 1016.0))
-    t37 = (t17 * np.exp2(t18 - t33) + t31 * np.exp2(t32 - t33)) * np.exp2(t35) * np.exp2(t36)
-    t38 = np.where(~(np.abs(t6) < np.inf) | c14, t37, t6)
-    t39 = np.where(t0 < 0.0, np.nan, np.where((var < 0.0) | (eps < 0.0), 0.5 * (t1 + t3 / t0), t38))
-    return t39
+    t1 = f - y
+    t2 = 0.5 * (np.log(t0) + t1 * t1 / t0)
+    t3 = np.abs(t2)
+    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
+    c5 = (~(t3 < np.inf) | (t4 < 1.0 / np.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
+    return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
+
+
+_gaussian_nll_d0_slow = """
+$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
+select:35,32,23 lt:36,20 nan: or:3,9 or:39,13 not:40 and:6,41 sign:4 select:42,43,4 select:42,19,20
+exp:45 mul:44,46 or:24,9 not:48 and:13,49 sign:11 select:50,51,11 select:50,19,20 exp:53 mul:52,54
+sub:47,55 div:56,36 select:37,38,57
+"""
 
 
 def _gaussian_nll_d0(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    return np.where(t0 < 0.0, np.nan, (f - y) / t0)
+    c1 = t0 < 0.0
+    t2 = (f - y) / t0
+    c3 = ~c1 & ~(np.abs(t2) < np.inf) & ~((var < 0.0) | (eps < 0.0))
+    return _rescued(c3, np.where(c1, np.nan, t2), _gaussian_nll_d0_slow, f, y, var, eps)
+
+
+_gaussian_nll_d1_slow = """
+$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
+select:35,32,23 lt:36,20 nan: or:24,9 not:39 and:13,40 sign:11 select:41,42,11 select:41,19,20
+exp:44 mul:43,45 or:3,9 or:47,13 not:48 and:6,49 sign:4 select:50,51,4 select:50,19,20 exp:53
+mul:52,54 sub:46,55 div:56,36 select:37,38,57
+"""
 
 
 def _gaussian_nll_d1(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    return np.where(t0 < 0.0, np.nan, (y - f) / t0)
+    c1 = t0 < 0.0
+    t2 = (y - f) / t0
+    c3 = ~c1 & ~(np.abs(t2) < np.inf) & ~((var < 0.0) | (eps < 0.0))
+    return _rescued(c3, np.where(c1, np.nan, t2), _gaussian_nll_d1_slow, f, y, var, eps)
 
 
-def _gaussian_nll_d2_atom2(x0: Any, x1: Any) -> Any:
-    t0 = np.maximum(x1, x0)
-    t1 = -np.where(x0 < x1, 1.0, np.where(x1 < x0, x0.dtype.type(0.0), x0.dtype.type(0.5)))
-    return t1 / (t0 * t0)
+_gaussian_nll_d2_slow = """
+$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
+select:35,32,23 lt:36,20 nan: #1/2 #1 div:40,36 lt:32,23 mul:39,41 select:42,20,43 select:33,41,44
+mul:39,45 or:3,9 or:47,13 not:48 and:6,49 sign:4 select:50,51,4 select:50,19,20 exp:53 mul:52,54
+or:24,9 not:56 and:13,57 sign:11 select:58,59,11 select:58,19,20 exp:61 mul:60,62 sub:55,63
+mul:64,64 select:42,20,39 select:33,40,66 mul:39,67 mul:65,68 mul:36,36 div:69,70 sub:46,71
+select:37,38,72
+"""
 
 
 def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # where var < eps: the plain form gives NaN
-    # where eps <= var: the plain form gives NaN or overflows
     t0 = np.maximum(var, eps)
     c1 = t0 < 0.0
-    c2 = eps < var
-    t3 = 1.0 / t0
-    c4 = var < eps
-    t5 = np.where(c2, t3, np.where(c4, 0.0, 0.5 * t3))
-    t6 = f - y
-    t7 = t6 * t6
-    t8 = t7 * (0.5 * np.where(c2, 1.0, np.where(c4, f.dtype.type(0.0), f.dtype.type(0.5))))
-    t9 = np.where(c1, np.nan, t5)
-    t10 = _gaussian_nll_d2_atom2(eps, var)
-    t11 = 0.5 * t10
-    t12 = 0.5 * t9 + t11 * t7
-    t13 = np.abs(t9)
-    t14 = np.abs(t10)
-    t15 = np.abs(f)
-    c16 = (t13 > _pick(f, 2048.0, 67108864.0)) | (t14 > _pick(f, 2048.0, 67108864.0))
-    t17 = np.abs(y)
-    c18 = np.abs(t11) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)
-    c19 = c16 | (t15 > _pick(f, 2048.0, 67108864.0)) | (t17 > _pick(f, 2048.0, 67108864.0))
-    c20 = c19 & (c18 | (np.abs(t7) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)))
-    t21 = np.maximum(np.rint(np.log2(t13)), _pick(f, -120.0, -1016.0))
-    t22 = np.minimum(t21, _pick(f, 120.0, 1016.0))
-    t23 = 0.5 * (t9 * np.exp2(-t22))
-    t24 = np.where(t23 == 0.0, -65536.0, t22)
-    t25 = np.maximum(np.rint(np.log2(t14)), _pick(f, -120.0, -1016.0))
-    t26 = np.minimum(t25, _pick(f, 120.0, 1016.0))
-    t27 = np.maximum(np.rint(np.log2(t15)), _pick(f, -120.0, -1016.0))
-    t28 = np.minimum(t27, _pick(f, 120.0, 1016.0))
-    t29 = f * np.exp2(-t28)
-    t30 = np.where(t29 == 0.0, -65536.0, t28)
-    t31 = np.maximum(np.rint(np.log2(t17)), _pick(f, -120.0, -1016.0))
-    t32 = np.minimum(t31, _pick(f, 120.0, 1016.0))
-    t33 = y * np.exp2(-t32)
-    t34 = np.where(t33 == 0.0, -65536.0, t32)
-    t35 = np.maximum(t30, t34)
-    t36 = t29 * np.exp2(t30 - t35) - t33 * np.exp2(t34 - t35)
-    t37 = 0.5 * (t10 * np.exp2(-t26)) * (t36 * t36)
-    t38 = np.where(t37 == 0.0, -65536.0, t26 + (t35 + t35))
-    t39 = np.maximum(t24, t38)
-    t40 = np.maximum(np.rint(t39 / 2.0), _pick(f, -120.0, -1016.0))
-    t41 = np.minimum(t40, _pick(f, 120.0, 1016.0))
-    t42 = np.minimum(np.maximum(t39 - t41, _pick(f, -120.0, -1016.0)), _pick(f, 120.0, 1016.0))
-    t43 = (t23 * np.exp2(t24 - t39) + t37 * np.exp2(t38 - t39)) * np.exp2(t41) * np.exp2(t42)
-    t44 = np.where(c4, 0.0, np.where(~(np.abs(t12) < np.inf) | c20, t43, t12))
-    t45 = np.where((var < 0.0) | (eps < 0.0), 0.5 * t5 - t8 / (t0 * t0), t44)
-    return np.where(c1 | (np.isnan(f) | np.isnan(y)), np.nan, t45)
+    t2 = t0 * t0
+    t3 = np.abs(t2)
+    c4 = eps < var
+    t5 = 1.0 / t0
+    c6 = var < eps
+    t7 = f - y
+    t8 = t7 * t7
+    t9 = t8 * (0.5 * np.where(c4, 1.0, np.where(c6, f.dtype.type(0.0), f.dtype.type(0.5)))) / t2
+    t10 = 0.5 * np.where(c4, t5, np.where(c6, 0.0, 0.5 * t5)) - t9
+    t11 = np.abs(t10)
+    t12 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t11
+    c13 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t11 < np.inf)
+    c14 = c13 | (_pick(f, 4194304.0, 2251799813685248.0) + t12 < (1.0 + np.abs(t8)) * (1.0 / t3))
+    c15 = ~c1 & c14 & ~((var < 0.0) | (eps < 0.0))
+    return _rescued(c15, np.where(c1, np.nan, t10), _gaussian_nll_d2_slow, f, y, var, eps)
 
 
 def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -6988,83 +7716,94 @@ def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 def _gaussian_nll_d0_1(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    t1 = np.where((var < 0.0) | (eps < 0.0), -1.0 / t0, -(1.0 / t0))
-    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y)), np.nan, t1)
+    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y)), np.nan, -1.0 / t0)
+
+
+_gaussian_nll_d0_2_slow = """
+$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
+select:35,32,23 lt:36,20 nan: or:3,9 or:39,13 not:40 and:6,41 sign:4 select:42,43,4 select:42,19,20
+exp:45 mul:44,46 or:24,9 not:48 and:13,49 sign:11 select:50,51,11 select:50,19,20 exp:53 mul:52,54
+sub:47,55 #1 lt:32,23 #1/2 select:58,20,59 select:33,57,60 mul:56,61 neg:62 mul:36,36 div:63,64
+select:37,38,65
+"""
 
 
 def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # where var < eps: the plain form gives NaN
     t0 = np.maximum(var, eps)
-    t1 = f - y
-    c2 = var < eps
-    t3 = -(t1 * np.where(eps < var, 1.0, np.where(c2, f.dtype.type(0.0), f.dtype.type(0.5))))
-    t4 = np.where(c2, 0.0, t1 * _gaussian_nll_d2_atom2(eps, var))
-    t5 = np.where((var < 0.0) | (eps < 0.0), t3 / (t0 * t0), t4)
-    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y)), np.nan, t5)
+    c1 = t0 < 0.0
+    t2 = t0 * t0
+    t3 = np.abs(t2)
+    t4 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t5 = -((f - y) * t4) / t2
+    t6 = np.abs(t5)
+    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    c8 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t6 < np.inf)
+    c9 = ~c1 & (c8 | (t7 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    return _rescued(c9, np.where(c1, np.nan, t5), _gaussian_nll_d0_2_slow, f, y, var, eps)
+
+
+_gaussian_nll_d1_2_slow = """
+$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
+select:35,32,23 lt:36,20 nan: or:24,9 not:39 and:13,40 sign:11 select:41,42,11 select:41,19,20
+exp:44 mul:43,45 or:3,9 or:47,13 not:48 and:6,49 sign:4 select:50,51,4 select:50,19,20 exp:53
+mul:52,54 sub:46,55 #1 lt:32,23 #1/2 select:58,20,59 select:33,57,60 mul:56,61 neg:62 mul:36,36
+div:63,64 select:37,38,65
+"""
 
 
 def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # where var < eps: the plain form gives NaN
     t0 = np.maximum(var, eps)
-    c1 = var < eps
-    t2 = -((y - f) * np.where(eps < var, 1.0, np.where(c1, f.dtype.type(0.0), f.dtype.type(0.5))))
-    t3 = np.where(c1, 0.0, -((f - y) * _gaussian_nll_d2_atom2(eps, var)))
-    t4 = np.where((var < 0.0) | (eps < 0.0), t2 / (t0 * t0), t3)
-    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y)), np.nan, t4)
+    c1 = t0 < 0.0
+    t2 = t0 * t0
+    t3 = np.abs(t2)
+    t4 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t5 = -((y - f) * t4) / t2
+    t6 = np.abs(t5)
+    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    c8 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t6 < np.inf)
+    c9 = ~c1 & (c8 | (t7 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    return _rescued(c9, np.where(c1, np.nan, t5), _gaussian_nll_d1_2_slow, f, y, var, eps)
+
+
+_gaussian_nll_d2_2_slow = """
+$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
+select:35,32,23 lt:36,20 nan: or:3,9 or:39,13 not:40 and:6,41 sign:4 select:42,43,4 select:42,19,20
+exp:45 mul:44,46 or:24,9 not:48 and:13,49 sign:11 select:50,51,11 select:50,19,20 exp:53 mul:52,54
+sub:47,55 mul:56,56 #1 lt:32,23 #1/2 select:59,20,60 select:33,58,61 mul:62,62 mul:57,63 mul:36,36
+mul:36,65 div:64,66 neg:62 div:68,65 mul:60,62 neg:70 div:71,65 select:59,20,72 select:33,69,73
+mul:60,74 add:67,75 select:37,38,76
+"""
 
 
 def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
-    # where var < eps: the plain form gives NaN
-    # where eps <= var: the plain form gives NaN or overflows
     t0 = np.maximum(var, eps)
     c1 = t0 < 0.0
-    t2 = f - y
-    t3 = t2 * t2
-    c4 = eps < var
-    c5 = var < eps
-    t6 = np.where(c4, 1.0, np.where(c5, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t7 = t6 * t6
-    t8 = t0 * t0
-    t9 = t0 * t8
-    t10 = np.where(c4, -t6 / t8, np.where(c5, 0.0, -(0.5 * t6) / t8))
-    t11 = np.where(c1, np.nan, t10)
-    t12 = 2.0 * t7 / t9
-    t13 = 0.5 * t12
-    t14 = 0.5 * t11 + t3 * t13
-    t15 = np.abs(t11)
-    t16 = np.abs(f)
-    t17 = np.abs(y)
-    c18 = (t15 > _pick(f, 2048.0, 67108864.0)) | (t16 > _pick(f, 2048.0, 67108864.0))
-    t19 = np.abs(t12)
-    c20 = np.abs(t13) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)
-    c21 = c18 | (t17 > _pick(f, 2048.0, 67108864.0)) | (t19 > _pick(f, 2048.0, 67108864.0))
-    c22 = c21 & ((np.abs(t3) < _pick(f, 1.1754944e-38, 2.2250738585072014e-308)) | c20)
-    t23 = np.maximum(np.rint(np.log2(t15)), _pick(f, -120.0, -1016.0))
-    t24 = np.minimum(t23, _pick(f, 120.0, 1016.0))
-    t25 = 0.5 * (t11 * np.exp2(-t24))
-    t26 = np.where(t25 == 0.0, -65536.0, t24)
-    t27 = np.maximum(np.rint(np.log2(t16)), _pick(f, -120.0, -1016.0))
-    t28 = np.minimum(t27, _pick(f, 120.0, 1016.0))
-    t29 = f * np.exp2(-t28)
-    t30 = np.where(t29 == 0.0, -65536.0, t28)
-    t31 = np.maximum(np.rint(np.log2(t17)), _pick(f, -120.0, -1016.0))
-    t32 = np.minimum(t31, _pick(f, 120.0, 1016.0))
-    t33 = y * np.exp2(-t32)
-    t34 = np.where(t33 == 0.0, -65536.0, t32)
-    t35 = np.maximum(t30, t34)
-    t36 = t29 * np.exp2(t30 - t35) - t33 * np.exp2(t34 - t35)
-    t37 = np.maximum(np.rint(np.log2(t19)), _pick(f, -120.0, -1016.0))
-    t38 = np.minimum(t37, _pick(f, 120.0, 1016.0))
-    t39 = t36 * t36 * (0.5 * (t12 * np.exp2(-t38)))
-    t40 = np.where(t39 == 0.0, -65536.0, t35 + t35 + t38)
-    t41 = np.maximum(t26, t40)
-    t42 = np.maximum(np.rint(t41 / 2.0), _pick(f, -120.0, -1016.0))
-    t43 = np.minimum(t42, _pick(f, 120.0, 1016.0))
-    t44 = np.minimum(np.maximum(t41 - t43, _pick(f, -120.0, -1016.0)), _pick(f, 120.0, 1016.0))
-    t45 = (t25 * np.exp2(t26 - t41) + t39 * np.exp2(t40 - t41)) * np.exp2(t43) * np.exp2(t44)
-    t46 = np.where(c5, 0.0, np.where(~(np.abs(t14) < np.inf) | c22, t45, t14))
-    t47 = np.where((var < 0.0) | (eps < 0.0), t3 * t7 / t9 + 0.5 * t10, t46)
-    return np.where(c1 | (np.isnan(f) | np.isnan(y)), np.nan, t47)
+    t2 = t0 * t0
+    t3 = t0 * t2
+    t4 = np.abs(t3)
+    c5 = t4 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t0))
+    c6 = eps < var
+    t7 = np.abs(t2)
+    c8 = ~(t7 < np.inf) | (t7 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    c9 = var < eps
+    t10 = f - y
+    t11 = t10 * t10
+    t12 = np.where(c6, 1.0, np.where(c9, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t13 = 0.5 * np.where(c6, -t12 / t2, np.where(c9, 0.0, -(0.5 * t12) / t2))
+    t14 = t11 * (t12 * t12) / t3 + t13
+    t15 = np.abs(t14)
+    t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
+    t17 = (1.0 + np.abs(t11)) * (1.0 / t4) + np.where(c6, 0.0, np.where(c9, 0.0, 1.0 / t7))
+    c18 = ~(t4 < np.inf) | c5 | ((c6 & c8) | (~c6 & (~c9 & c8))) | ~(t15 < np.inf)
+    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 < t17))
+    c20 = c19 & ~((var < 0.0) | (eps < 0.0))
+    return _rescued(c20, np.where(c1, np.nan, t14), _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(
@@ -7093,23 +7832,6 @@ def gaussian_nll(f: ArrayLike, y: ArrayLike, var: ArrayLike, *, eps: ArrayLike =
     Domain:
         var in (0, inf)
         eps in [0, inf)
-
-    Caveats:
-        value, float32: loses digits for var > 9.4e+36
-        d/dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 4.8e+10
-        d^2/df dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
-        d^2/dy dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
-        d^2/dvar^2, float32: loses digits for var > 4.9e+11 and |f - y| > 14000, or var < 7.9e-25
-            and eps = 0
-        value, float64: loses digits for var > 1.3e+293 and |y| > 1.5e+135
-        d/dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 1.5e+142, or |f| >
-            2.4e+148, or |f| < 4.7e-35
-        d^2/df dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
-            3.7e-194 and |f - y| < 2.3e-188 and eps = 0
-        d^2/dy dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
-            3.7e-194 and |f - y| < 2.3e-188 and eps = 0
-        d^2/dvar^2, float64: loses digits for var > 2.1e+131 and |f - y| > 2.3e+142, or var <
-            3.7e-194 and eps = 0, or var > 1.8e+104 and |f - y| > 1e+137 and eps < 7.5e-07
     """
     return _apply(_gaussian_nll, f, y, var, eps)
 
@@ -7118,14 +7840,33 @@ def _spike_value(u: Any, k: Any) -> Any:
     return np.where(np.isnan(u), np.nan, np.where(u > 0.0, u.dtype.type(1.0), u.dtype.type(0.0)))
 
 
+_spike_d0_slow = """
+#1 $x1 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
+mul:20,22 abs:23 mul:16,24 add:0,25 mul:26,26 div:0,27
+"""
+
+
 def _spike_d0(u: Any, k: Any) -> Any:
     t0 = 1.0 + k * np.abs(u)
-    return 1.0 / (t0 * t0)
+    t1 = t0 * t0
+    return _rescued(~(np.abs(t1) < np.inf) & ~(k < 0.0), 1.0 / t1, _spike_d0_slow, u, k)
+
+
+_spike_d0_0_slow = """
+#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
+exp:13 mul:11,14 abs:15 lt:0,16 lt:15,0 #-1 #1 select:18,19,20 select:17,21,15 #2 not:4 and:7,24
+sign:5 select:25,26,5 select:25,12,0 exp:28 mul:27,29 mul:23,30 mul:22,31 neg:32 mul:30,16 add:20,34
+mul:35,35 mul:35,36 div:33,37
+"""
 
 
 def _spike_d0_0(u: Any, k: Any) -> Any:
     t0 = 1.0 + k * np.abs(u)
-    return -(np.sign(u) * (2.0 * k)) / (t0 * (t0 * t0))
+    t1 = t0 * (t0 * t0)
+    t2 = -(np.sign(u) * (2.0 * k)) / t1
+    c3 = (~(np.abs(t1) < np.inf) | ~(np.abs(t2) < np.inf)) & ~(k < 0.0)
+    return _rescued(c3, t2, _spike_d0_0_slow, u, k)
 
 
 _spike = _Rule(

@@ -25,7 +25,8 @@ LAYERS = {
     CODEGEN: [
         "atomic errors moved spec stamp versions",
         "__init__ graph program",
-        "read derive schedule",
+        "read derive safety",
+        "schedule",
         "verify",
         "stabilise",
         "cut",

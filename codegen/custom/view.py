@@ -9,6 +9,7 @@ from gen_ops.symbolic.expr import CONDITIONS
 
 from .. import program
 from ..program import DTYPES, Argument, Constant, Dtype, Operand, Program
+from ..schedule.lower import in_one_program
 from ..spec import OpSpec
 from ..spec import Variable as SpecVariable
 from ..targets.c.spelling import identifier
@@ -144,8 +145,13 @@ def _variable(variable: SpecVariable) -> Variable:
 
 def _result(spec: OpSpec, result: program.Result) -> Result:
     arguments = _arguments([variable.name for variable in spec.variables])
+    names = [variable.name for variable in spec.variables]
+
+    def programs(partial: program.Partial) -> program.ByDtype[Program]:
+        return program.ByDtype(*(in_one_program(partial, dtype, names) for dtype in DTYPES))
+
     partials = (
-        Partial(p.kernel.name, p.label, arguments, p.kernel.full, p.wrt, p.text)
+        Partial(p.kernel.name, p.label, arguments, programs(p), p.wrt, p.text)
         for p in result.partials
     )
     return Result(tuple(partials), result.commutes)

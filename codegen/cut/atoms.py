@@ -45,7 +45,9 @@ class Atoms:
             data=tuple(names[name] for name in fixed if name in subject.data),
             params={names[name]: subject.params[name] for name in fixed if name in subject.params},
             domains={new: domains[old] for old, new in names.items()},
-            order=subject.order if atom in self._families and home not in subject.data else 0,
+            order=subject.order
+            * (atom in self._families and home not in (*subject.data, *subject.params)),
+            in_row=subject.in_row and bool(fixed),
         )
         stable, wrt, marked = self._stabiliser(own), (0,) * order, call(EXACT, argument)
         operands = {variable(new): variable(old) for old, new in names.items()}

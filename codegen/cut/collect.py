@@ -83,7 +83,7 @@ class Collector:
         Data are exact, so `1 - y` has digits that its parts would lose.
         """
         symbols, total = self._symbols, Polynomial()
-        exact = {*symbols.subject.data, *symbols.fixed}
+        exact = {*symbols.subject.data, *symbols.subject.params}
         for monomial, weight in value.terms:
             term = Polynomial((((), weight),))
             for symbol, k in monomial:

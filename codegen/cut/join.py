@@ -12,11 +12,11 @@ from gen_ops.symbolic.text import to_text
 from ..graph.machine import MARKS, decided, to_machine
 from ..graph.polynomial import Polynomial
 from ..program import Atom, Dtype, Outline
+from ..safety import with_own_slow_path
 from ..stabilise import Joined
 from .atoms import Atoms
 from .compensate import compensated, corrected
 from .narrow import Narrower, TooWide
-from .scaled import in_range
 
 _MOST_TERMS = 8  # with more, the terms are likely to cancel, and their atoms are not worth a search
 
@@ -40,7 +40,9 @@ class Joiner:
         writer = _Writer(self.narrow, self._atoms, dtype)
         form, text = writer(self.partials[wrt])
         outline = Outline(text, tuple(writer.cuts.items()), tuple(writer.atoms))
-        whole = _folded(in_range(_folded(form), self.narrow.symbols.fixed, dtype))
+        whole, subject = _folded(form), self.narrow.symbols.subject
+        if subject.in_row:
+            whole = _folded(with_own_slow_path(whole, subject, dtype))
         yield Joined(whole, outline)
         yield Joined(_folded(compensated(whole, dtype)), outline)
 

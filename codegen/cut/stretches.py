@@ -129,7 +129,9 @@ class Stretches:
         params = {name: default for name, default in whole.params.items() if name in used}
         domains = {name: whole.domain(name) for name in (*inputs, *data, *params)}
         order = whole.order if inputs else 0
-        subject = Subject(node, inputs or data, data if inputs else (), params, domains, order)
+        subject = Subject(
+            node, inputs or data, data if inputs else (), params, domains, order, in_row=True
+        )
         return self._add(node, subject, list(map(variable, subject.names)))
 
     def _after_a_reduction(self, node: Expr) -> Expr | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet, Interval
 from gen_ops.symbolic.expr import Expr, postorder
@@ -19,8 +21,13 @@ class Symbols:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self.domains: dict[str, Domain] = {name: subject.domain(name) for name in subject.names}
-        labels = (name for name in subject.data if isinstance(self.domains[name], FiniteSet))
-        self.fixed = frozenset([*subject.params, *labels])
+        labels = (
+            n for n in (*subject.data, *subject.params) if isinstance(self.domains[n], FiniteSet)
+        )
+        # An exponent stays inside its power, which a loop can multiply out where it is whole.
+        # A bounded param is a weight, and the terms that it weighs cancel inside one atom.
+        stays = (n for n in subject.params if subject.in_row or _is_bounded(self.domains[n]))
+        self.fixed = frozenset([*labels, *stays, *subject.exponents])
 
     def homes(self, value: Expr | Polynomial) -> frozenset[str]:
         parts = [value] if isinstance(value, Expr) else value.atoms()
@@ -57,6 +64,10 @@ class Symbols:
                 low = domain.low + _INSIDE * (not domain.includes_low)
                 domains[name] = Interval(low, domain.high - _INSIDE * (not domain.includes_high))
         return value_range(symbol, domains)
+
+
+def _is_bounded(domain: Domain) -> bool:
+    return isinstance(domain, Interval) and domain.high - domain.low < math.inf
 
 
 def whole_power(node: Expr) -> int | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from gen_ops.accuracy.reference import Reference, Truth
 from gen_ops.accuracy.subject import Row, Subject
+from gen_ops.symbolic.caveat import summarised
 from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.text import to_text
 
@@ -64,8 +65,10 @@ class Study:
         self.truth: Callable[[Row], Truth] = functools.cache(Reference(subject))
 
     def story(self, dtype: Dtype) -> Story:
-        caveats = tuple(map(str, self.result.caveats))
-        return Story(self.partials(dtype), self.lines(), caveats, self.atoms(dtype))
+        return Story(self.partials(dtype), self.lines(), self.warnings(), self.atoms(dtype))
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(summarised([self.result.caveats], self.subject.domains))
 
     def atoms(self, dtype: Dtype) -> tuple[AtomStory, ...]:
         outlines = filter(None, (partial.outlines[dtype] for partial in self.result.partials))

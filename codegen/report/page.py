@@ -83,7 +83,7 @@ def _section(function: str, study: Study) -> Section:
         strips=[strip(study, line) for line in lines(study.subject)],
         forms={dtype: study.partials(dtype) for dtype in DTYPES},
         lines=study.lines(),
-        caveats=list(map(str, study.result.caveats)),
+        caveats=study.warnings(),
     )
 
 

@@ -7,11 +7,25 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from gen_ops.symbolic.expr import FALSE, Expr, any_of, fold, postorder, select, substitute, variable
+import numpy as np
+from gen_ops.symbolic.expr import (
+    FALSE,
+    Expr,
+    any_of,
+    call,
+    fold,
+    number,
+    postorder,
+    select,
+    substitute,
+    variable,
+)
 from gen_ops.symbolic.naming import Wrt
+from gen_ops.symbolic.scaled import Scaler
 
 from ..graph.machine import ATOM, MARKS, RARELY, constant, decided, steps, unmarked
 from ..program import (
+    DTYPES,
     Argument,
     ByDtype,
     Call,
@@ -19,24 +33,65 @@ from ..program import (
     Dtype,
     Kernel,
     Operand,
+    Partial,
     Program,
+    SlowPath,
     Step,
     Temporary,
 )
+from ..safety import with_tails
 from .share import share_magnitudes
 
 _ARGUMENT = variable("_x")
 
 
 def lower_kernel(
-    name: str, partials: Sequence[Wrt], forms: Mapping[Wrt, ByDtype[Expr]], names: Sequence[str]
+    name: str,
+    partials: Sequence[Wrt],
+    forms: Mapping[Wrt, ByDtype[Expr]],
+    names: Sequence[str],
+    flagged: Mapping[Wrt, ByDtype[Expr]] | None = None,
 ) -> Kernel:
-    single = share_magnitudes([forms[wrt].float32 for wrt in partials])
-    double = share_magnitudes([forms[wrt].float64 for wrt in partials])
-    full = ByDtype(_full(single, names), _full(double, names))
-    return Kernel(
-        name, tuple(partials), full, ByDtype(_usual(single, names), _usual(double, names))
+    """The `flagged` forms also have a rare branch wherever the slow path serves."""
+
+    def roots(each: Mapping[Wrt, ByDtype[Expr]]) -> list[list[Expr]]:
+        return [share_magnitudes([each[wrt][dtype] for wrt in partials]) for dtype in DTYPES]
+
+    full = ByDtype(*(_full(both, names) for both in roots(forms)))
+    usual = ByDtype(*(_usual(both, names) for both in roots(flagged or forms)))
+    return Kernel(name, tuple(partials), full, usual)
+
+
+def lower_slow_path(
+    form: ByDtype[Expr], unsafe: ByDtype[Expr], slow: Expr, names: Sequence[str]
+) -> SlowPath | None:
+    single, double = (
+        _full(share_magnitudes([form[d], unsafe[d]]), names) if unsafe[d].variables else None
+        for d in DTYPES
     )
+    if not (single or double):
+        return None
+    wide = with_tails(slow)
+    return SlowPath(ByDtype(single, double), wide, lower([wide], names))
+
+
+def in_one_program(partial: Partial, dtype: Dtype, names: Sequence[str]) -> Program:
+    """The partial with its slow path written out in the same dtype, for a target that has none."""
+    guarded = partial.slow and partial.slow.guarded[dtype]
+    if not (partial.slow and guarded):
+        return partial.kernel.full[dtype]
+    values: list[Expr] = []
+
+    def graph(x: Operand) -> Expr:
+        if isinstance(x, Constant):
+            return number(x.value)
+        return variable(names[x.position]) if isinstance(x, Argument) else values[x.position]
+
+    for step in guarded.steps:
+        values.append(call(step.op, *map(graph, step.operands)))
+    value, unsafe = map(graph, guarded.results)
+    slow = fold(Scaler(int(np.finfo(dtype).maxexp))(partial.slow.form), decided)
+    return lower([select(unsafe, slow, value)], names)
 
 
 def lower_special(
@@ -84,9 +139,8 @@ def _full(roots: Sequence[Expr], names: Sequence[str]) -> Program:
 
 
 def _usual(roots: Sequence[Expr], names: Sequence[str]) -> Program | None:
-    return (
-        _with_calls(roots, names, _unless_rare) if len(_unless_rare(roots)) > len(roots) else None
-    )
+    program = _with_calls(roots, names, _unless_rare)
+    return program if len(program.results) > len(roots) else None
 
 
 def _unless_rare(roots: Sequence[Expr]) -> list[Expr]:
@@ -103,7 +157,8 @@ def _unless_rare(roots: Sequence[Expr]) -> list[Expr]:
             args = [args[0], args[2 if values[0] is FALSE else 1]]
         return decided(node, values), list(dict.fromkeys(c for _, used in args for c in used))
 
-    results = [fold(root, visit) for root in roots]
+    known: dict[Expr, tuple[Expr, list[Expr]]] = {}
+    results = [fold(root, visit, known) for root in roots]
     rare = any_of(condition for _, used in results for condition in used)
     return [value for value, _ in results] + [rare] * bool(rare.variables)
 

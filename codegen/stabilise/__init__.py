@@ -11,11 +11,13 @@ from dataclasses import dataclass, field
 
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
-from gen_ops.symbolic.expr import Expr
+from gen_ops.symbolic.expr import NAN, Expr, call, select
 from gen_ops.symbolic.naming import Wrt
 
-from ..program import DTYPES, ByDtype, Outline, Piece
+from ..graph.machine import RARELY
+from ..program import DTYPES, ByDtype, Dtype, Outline, Piece
 from ..spec import OpSpec
+from ..verify.exclude import with_domain
 from .joined import Joined, Joins
 from .rounds import Rounds, Shared
 
@@ -29,6 +31,18 @@ class Stabilised:
     caveats: tuple[Caveat, ...]
     probes: ByDtype[tuple[Row, ...]]
     outlines: Mapping[Wrt, ByDtype[Outline | None]] = field(default_factory=dict)
+    unsafe: Mapping[Wrt, ByDtype[Expr]] = field(default_factory=dict)  # where `slow` serves
+    slow: Mapping[Wrt, Expr] = field(default_factory=dict)
+
+    @property
+    def flagged(self) -> dict[Wrt, ByDtype[Expr]]:
+        """The forms, with a rare branch that stands for the slow path."""
+
+        def flag(wrt: Wrt, dtype: Dtype) -> Expr:
+            form, risk = self.forms[wrt][dtype], self.unsafe[wrt][dtype]
+            return select(call(RARELY, risk), NAN, form) if risk.variables else form
+
+        return {wrt: ByDtype(*(flag(wrt, dtype) for dtype in DTYPES)) for wrt in self.forms}
 
 
 def subject_of(spec: OpSpec, formula: Expr) -> Subject:
@@ -50,11 +64,13 @@ def stabilised(
     subject: Subject, plain: Mapping[Wrt, Expr], joins: Joins | None = None
 ) -> Stabilised:
     shared = Shared(subject, plain, joins)
-    single, double = (Rounds(shared, dtype).run() for dtype in DTYPES)
+    double, single = (Rounds(shared, dtype).run() for dtype in reversed(DTYPES))
     return Stabilised(
         forms={wrt: ByDtype(single.forms[wrt], double.forms[wrt]) for wrt in plain},
         pieces={wrt: ByDtype(single.pieces[wrt], double.pieces[wrt]) for wrt in plain},
-        caveats=single.caveats + double.caveats,
+        caveats=with_domain(subject, single.caveats + double.caveats),
         probes=ByDtype(single.probes, double.probes),
         outlines={wrt: ByDtype(single.outlines[wrt], double.outlines[wrt]) for wrt in plain},
+        unsafe={wrt: ByDtype(single.unsafe[wrt], double.unsafe[wrt]) for wrt in plain},
+        slow=shared.slow,
     )

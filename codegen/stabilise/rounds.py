@@ -5,22 +5,22 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
-from gen_ops.symbolic.expr import FALSE, Expr
+from gen_ops.symbolic.expr import FALSE, Expr, call
 from gen_ops.symbolic.naming import Wrt
 
-from ..program import Dtype, Outline, Piece, partial_label
+from ..program import Dtype, Outline, Piece
+from ..safety import unsafe
 from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
 from ..verify.evidence import Batch, Evidence
 from ..verify.rules import check_form, check_partials
 from ..verify.truth import QuickReference
-from ..verify.verdict import failing_regions
+from ..verify.verdict import Finished, verdict
 from .conventions import Conventions
 from .describe import describe
 from .joined import Joins
@@ -43,6 +43,7 @@ class Shared:
         check_partials(subject, plain)
         self.truth = functools.cache(QuickReference(subject, plain))
         self.proposer = Proposer(subject, plain)
+        self.slow: dict[Wrt, Expr] = {}  # float64's forms, which are therefore searched first
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,14 @@ class Choice:
     pieces: Mapping[Wrt, tuple[Piece, ...]]
     caveats: tuple[Caveat, ...]
     probes: tuple[Row, ...]
-    outlines: Mapping[Wrt, Outline | None]
+    outlines: Mapping[Wrt, Outline | None] = field(default_factory=dict)
+    unsafe: Mapping[Wrt, Expr] = field(default_factory=dict)
 
 
 class Rounds:
     def __init__(self, shared: Shared, dtype: Dtype) -> None:
         self.shared, self.subject, self.dtype = shared, shared.subject, dtype
-        self.sampler = Sampler(self.subject, dtype, "search")
+        self.sampler = Sampler(self.subject, dtype, "search", far_params=True)
         self.breadth = min(max(len(self.sampler.free), 1), 3)
         # A joined form needs points only to be checked, not to be fitted to.
         self.share = min(self.breadth, 2 if shared.joins else 3) * self.subject.density
@@ -89,24 +91,38 @@ class Rounds:
             s.wrt: self.conventions.applied(s.form, s.candidates[0].form, value)
             for s in self.searches
         }
+        inside = {s.wrt: self.conventions.applied(s.form, s.form, value) for s in self.searches}
+        if self.dtype == "float64":
+            self.shared.slow = inside
         pieces = {search.wrt: describe(search) for search in self.searches}
         probes = self._probes()
         self.evidence.batches.append(
             self._batch([*rows_for_tests(self.subject, self.dtype), *probes])
         )
-        caveats = [caveat for s in self.searches for caveat in self._caveats(s, forms[s.wrt])]
-        return Choice(
-            forms, pieces, tuple(caveats), probes, {s.wrt: s.outline for s in self.searches}
-        )
+        for wrt, form in inside.items():
+            check_form(self.evidence.batches[-1], form, wrt)
+        finished = {
+            s.wrt: Finished(inside[s.wrt], self.shared.slow.get(s.wrt, inside[s.wrt]), s.is_spent)
+            for s in self.searches
+        }
+        caveats = verdict(self.evidence, finished, self._batch)
+        outlines = {search.wrt: search.outline for search in self.searches}
+        on_domain = call("not", self.conventions.off_interval)
+        risks = {
+            wrt: call("and", unsafe(form, self.subject, self.dtype), on_domain)
+            for wrt, form in inside.items()
+        }
+        return Choice(forms, pieces, tuple(caveats), probes, outlines, risks)
 
     def _batch(self, rows: Sequence[Row]) -> Batch:
         rows = list(dict.fromkeys(rows))
-        return Batch(self.subject, rows, list(map(self.shared.truth, rows)), self.dtype)
+        truths = list(map(self.shared.truth, rows))
+        return Batch(self.subject, rows, truths, self.dtype, self.shared.slow)
 
     def _first_rows(self) -> list[Row]:
         count = int(_FIRST_POINTS * self.share)
         # The reference is the slow part, so float64 reuses float32's points and adds far ones.
-        single = Sampler(self.subject, "float32", "first")
+        single = Sampler(self.subject, "float32", "first", far_params=True)
         rows = single.landmarks() + single.rows(count)
         if self.dtype == "float64":
             rows = [row for row in rows if self.sampler.admits(row)] + self.sampler.rows(
@@ -149,28 +165,10 @@ class Rounds:
         return rows
 
     def _probes(self) -> tuple[Row, ...]:
-        """For each branch that survived, a point on either side of it."""
+        """For each branch that survived, a point on either side of it. Then some far params."""
         edges = [
             self._edges.get(c, []) for c in comparisons(search.form for search in self.searches)
         ]
         rows = [row for edge in edges if edge for row in (edge[0], edge[len(edge) // 2], edge[-1])]
-        return tuple(dict.fromkeys(rows))[: _MOST_PROBES * len(self.searches)]
-
-    def _caveats(self, search: Search, form: Expr) -> list[Caveat]:
-        wrt, cause = search.wrt, "ran out of steps and " * search.is_spent
-        check_form(self.evidence.batches[-1], form, wrt)
-        rows, excess = self.evidence.rows, self.evidence.excess(form, wrt)
-        no_limit = np.array(
-            [truth.status[wrt] == Status.NO_LIMIT for truth in self.evidence.truths]
-        )
-        nan = np.isnan(self.evidence.value(form))
-        faults = {
-            "has no limit and gives NaN": np.where(no_limit, np.inf, 0),
-            cause + ("gives NaN" if nan[excess > 1].all() else "loses digits"): excess,
-        }
-        label = partial_label(self.subject.inputs, wrt)
-        return [
-            Caveat(wrt, label, self.dtype, fault, failing_regions(self.subject, rows, amount))
-            for fault, amount in faults.items()
-            if (amount > 1).any()
-        ]
+        far = self.sampler.rows(2 * _MOST_PROBES)[2 * _MOST_PROBES :] if self.sampler.far else []
+        return (*list(dict.fromkeys(rows))[: _MOST_PROBES * len(self.searches)], *far)

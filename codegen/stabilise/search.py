@@ -80,8 +80,9 @@ class Search:
         gains = atoms == 1 or (cuts if atoms else grows)
         if best.form is plain.form or not (gains or self.subject.is_wide):
             return
-        # With no atom, the extra steps guard a range that samples seldom reach.
-        dearest = _WORTH_THE_STEPS * usual_cost(plain.form) if atoms else math.inf
+        # With no atom, or many variables, the extra steps guard what samples seldom reach.
+        is_sampled = atoms and not self.subject.is_wide
+        dearest = _WORTH_THE_STEPS * usual_cost(plain.form) if is_sampled else math.inf
         if (least, usual_cost(best.form)) <= (self._failures(plain), dearest):
             self.base, self.outline = len(self.candidates), best.outline
             self._is_wide = self.subject.is_wide or (cuts > 1 and len(self.subject.inputs) > 1)
@@ -200,7 +201,7 @@ class Search:
             self._add(*(option for option in options if cost(option.form) < cost(self.form) - 5))
 
     def _add_accurate_forms(self, budget: int) -> None:
-        rows, truths, usual = self.evidence.rows, self.evidence.truths, self.evidence.usual
+        rows, usual = self.evidence.rows, self.evidence.usual
         chaotic = np.concatenate([batch.chaotic for batch in self.evidence.batches])
         open_points, size = np.ones(len(rows), bool), len(steps([self.candidates[0].form]))
         start = Meter.reading
@@ -220,7 +221,7 @@ class Search:
             i = min(ranks)[-1]
             open_points[i] = False
             self._chaotic_tries += int(chaotic[i])
-            single = Batch(self.subject, [rows[i]], [truths[i]], self.evidence.dtype)
+            single = self.evidence.point(i)
             if self._mend(single, int(best[i])) >= NEEDS_WORK:
                 self._given_up.add(_kind(rows[i]))
             Meter.reading += size * (100 + size // 4)

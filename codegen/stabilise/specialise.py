@@ -33,7 +33,7 @@ def specialise(spec: OpSpec, formula: Expr, general: Stabilised) -> Special | No
     """None unless the forms are cheaper, and accurate at every point tested."""
     exponents = _exponents(postorder([formula]))
     whole = {p.name: p.default for p in spec.params if p.name in exponents and p.default in _WHOLE}
-    is_slow = general.caveats or len(general.forms) * len(spec.results) > _MOST_PARTIALS
+    is_slow = len(general.forms) * len(spec.results) > _MOST_PARTIALS
     if not whole or is_slow or _exponents(usual_steps(_roots(general))):
         return None
     values = {variable(name): number(value or 0) for name, value in whole.items()}
@@ -51,7 +51,7 @@ def specialise(spec: OpSpec, formula: Expr, general: Stabilised) -> Special | No
         return tuple(tuple(whole.get(name) or x for name, x in row) for row in pairs)
 
     probes = ByDtype(*(at_the_defaults(special.probes[dtype]) for dtype in DTYPES))
-    return Special(all_of(call("eq", *pair) for pair in values.items()), special.forms, probes)
+    return Special(all_of(call("eq", *pair) for pair in values.items()), special.flagged, probes)
 
 
 def _exponents(nodes: Iterable[Expr]) -> set[str]:

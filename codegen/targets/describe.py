@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from gen_ops.symbolic.caveat import summarised
 from gen_ops.symbolic.domain import REALS
 from gen_ops.symbolic.rows import is_rowwise
 
@@ -84,8 +85,8 @@ def caveats(op: Op) -> list[str]:
     """The op's accuracy warnings."""
     if op.rows:
         return list(op.rows.caveats)
-    pairs = zip(_prefixes(op), op.results, strict=True)
-    return [prefix + str(caveat) for prefix, result in pairs for caveat in result.caveats]
+    declared = {variable.name: variable.domain for variable in op.spec.variables}
+    return summarised([result.caveats for result in op.results], declared)
 
 
 def branches(pieces: Iterable[Piece], with_forms: bool = False) -> Iterator[str]:

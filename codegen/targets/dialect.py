@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..program import Constant, Operand, Program, Step
-from .printer import ATOM, CALL, OPERATORS, PREFIX, Code, Printer, call, operator
+from .printer import ATOM, CALL, OPERATORS, PREFIX, RESCUE, Code, Printer, call, operator
 from .programs import Pair, to_float32
 
 
@@ -53,6 +53,8 @@ class PythonPrinter(Printer):
         codes = list(
             map(self._typed if untyped or op in dialect.arrays_only else self.code, operands)
         )
+        if op.startswith(RESCUE):
+            return call("_rescued", [*codes[:2], Code(op.removeprefix(RESCUE)), *codes[2:]])
         if op == "list":
             return Code(f"[{', '.join(code.text for code in codes)}]")
         if op in dialect.functions or op.startswith(CALL):

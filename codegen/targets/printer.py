@@ -13,6 +13,7 @@ from .names import Names
 from .programs import is_condition, needed
 
 CALL = "call "  # and a name: the step that calls another generated function
+RESCUE = "rescue "  # and a name: (unsafe, value, *variables), which takes that slow path if unsafe
 # How tightly Python binds, loosest first. C needs no brackets that this order leaves out.
 COMPARISON, OR, AND, SUM, PRODUCT, PREFIX, ATOM = range(7)
 OPERATORS = {

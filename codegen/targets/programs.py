@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from gen_ops.symbolic.expr import CONDITIONS
 
-from ..program import Argument, Constant, Operand, Program, Step, Temporary
+from ..program import Argument, Constant, Dtype, Operand, Partial, Program, Step, Temporary
 
 _NAN = Constant(math.nan)  # one object, so that programs which hold it can be equal
 
@@ -91,6 +91,15 @@ def extract(program: Program, roots: Sequence[Operand], given: Sequence[Operand]
         passed = tuple(filter(None, map(moved.get, call.operands)))
         calls += [replace(call, operands=passed, results=results)] if results else []
     return Program(tuple(steps), tuple(map(new, roots)), tuple(calls))
+
+
+def rescued(partial: Partial, dtype: Dtype, op: str, count: int) -> Program:
+    """The partial's whole program. If it has a slow path, the last step is `op`, which chooses."""
+    guarded = partial.slow and partial.slow.guarded[dtype]
+    if not guarded:
+        return partial.kernel.full[dtype]
+    steps = (*guarded.steps, Step(op, (*guarded.results[::-1], *arguments(count))))
+    return Program(steps, (Temporary(len(guarded.steps)),), guarded.calls)
 
 
 def paired(single: Program, double: Program) -> Program | None:

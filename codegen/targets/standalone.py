@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
+from gen_ops.symbolic.expr import dumps, substitute, variable
 
 from ..program import DTYPES, Op, Partial, Rows
 from . import declare, describe, rows, series
@@ -16,6 +19,8 @@ from .environment import render_template
 from .excerpt import Copy
 from .layout import INDENT, WIDTH, bracketed, excuse_users_text, fit, float_literal, printable, wrap
 from .names import Names, global_names, unshadow
+from .printer import RESCUE
+from .programs import rescued
 from .sharing import Function, Library, Variants, merged
 
 _BUILD = '"the checksum"'  # which is known only once the rest of the file is
@@ -51,17 +56,21 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect, run_time: 
     op_names = {op.spec.name for op in ops}
     names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
     library, codes, ends = Library(names), [], []
+    slow = _SlowPaths(names)
     for op in ops:
         rule = names.fresh(f"_{op.spec.name}")
         partials = [
-            [f"{p.wrt}: {_partial(op, p, library, reserved)}" for p in result.partials]
+            [f"{p.wrt}: {_partial(op, p, library, reserved, slow)}" for p in result.partials]
             for result in op.results
         ]
         kernels = list(_row_kernels(op, op.rows, dialect, library, reserved)) if op.rows else []
         codes.append(OpCode(op, rule, partials, kernels))
         ends.append(library.last)
     functions = library.finish()
-    texts = [_definition(name, each, rows.extended(dialect)) for name, each in functions.items()]
+    texts = [
+        slow.first_used_by(each) + _definition(name, each, rows.extended(dialect))
+        for name, each in functions.items()
+    ]
     cuts = [0, *(list(functions).index(end) + 1 for end in ends)]
     values["functions"] = [texts[start:end] for start, end in itertools.pairwise(cuts)]
     source = render_template(template, codes=codes, declare=declare, describe=describe, **values)
@@ -70,14 +79,43 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect, run_time: 
     return excuse_users_text(source.replace(_BUILD, f'"{zlib.crc32(source.encode()):08x}"', 1))
 
 
-def _partial(op: Op, partial: Partial, library: Library, reserved: set[str]) -> str:
+class _SlowPaths:
+    """The forms that `_rescued` evaluates, each stored once as text."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._named: dict[str, str] = {}
+        self._unwritten: dict[str, str] = {}
+
+    def name(self, op: Op, partial: Partial) -> str:
+        if not partial.slow:
+            return ""
+        places = {variable(v.name): variable(f"x{k}") for k, v in enumerate(op.spec.variables)}
+        text = dumps(substitute(partial.slow.form, places))
+        text = re.sub(r"#(\S{24,})", lambda long: f"#{float(Fraction(long[1]))!r}", text)
+        if text not in self._named:
+            self._named[text] = self._names.fresh(f"_{op.spec.name}_{partial.kernel.name}_slow")
+            self._unwritten[self._named[text]] = text
+        return self._named[text]
+
+    def first_used_by(self, variants: Variants) -> str:
+        steps = (step for function in variants.values() for step in function.program.steps)
+        used = [step.op.removeprefix(RESCUE) for step in steps if step.op.startswith(RESCUE)]
+        texts = {name: self._unwritten.pop(name) for name in used if name in self._unwritten}
+        lines = {name: "\n".join(wrap(text, WIDTH)) for name, text in texts.items()}
+        return "".join(f'{name} = """\n{text}\n"""\n\n\n' for name, text in lines.items())
+
+
+def _partial(
+    op: Op, partial: Partial, library: Library, reserved: set[str], slow: _SlowPaths
+) -> str:
     """The name of the function that computes `partial`. It may be an earlier op's."""
     local = Names(reserved | {variable.name for variable in op.spec.variables})
     arguments = [local.fresh(v.name) if v.name in reserved else v.name for v in op.spec.variables]
     variants = {
         dtype: Function(
             arguments,
-            partial.kernel.full[dtype],
+            rescued(partial, dtype, RESCUE + slow.name(op, partial), len(arguments)),
             list(describe.branches(partial.pieces[dtype])),
         )
         for dtype in DTYPES

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from gen_ops.symbolic.expr import Expr, postorder
 from gen_ops.symbolic.naming import Wrt
 
 from ..graph.machine import to_machine
-from .simulate import Simulator
+from ..safety import unsafe
+from .simulate import Simulator, slow_path
 
 # Where the reference is silent the conditioning is unknown, so a form gets this much of it.
 _ASSUMED_CONDITIONING = 3
+_WORTH_A_RESCUE = 0.7  # of the tolerance; a form that does better is taken at its word
 _MODERATE_BITS = 20  # from about 1e-6 to 1e6
 _USUAL_SIZES = (2.0**-20, 40.0)
 
@@ -25,8 +28,14 @@ class Batch:
     """Some points in one dtype."""
 
     def __init__(
-        self, subject: Subject, rows: Sequence[Row], truths: Sequence[Truth], dtype: str
+        self,
+        subject: Subject,
+        rows: Sequence[Row],
+        truths: Sequence[Truth],
+        dtype: str,
+        slow: Mapping[Wrt, Expr] | None = None,
     ) -> None:
+        self.slow = slow or {}  # float64's forms, once they are chosen
         self.subject, self.rows, self.truths, self.dtype = subject, rows, truths, dtype
         self.simulator = Simulator(subject.names, rows, dtype)
         self.awkward = np.array([truth.awkward for truth in truths], bool)
@@ -37,6 +46,9 @@ class Batch:
         errors = [self.simulator.outcome(wave.args[0]).error for wave in waves]
         self.chaotic: Array = np.max([np.zeros(len(rows)), *errors], axis=0) > 2.0**-5
         self._expected: dict[Wrt, Expected] = {}
+        # A power magnifies the rounding of its base, and no form can help that.
+        exponents = [np.abs(self.simulator.columns[name]) / 4 for name in subject.exponents]
+        self.leeway: Array = np.max([np.ones(len(rows)), *exponents], axis=0)
         sizes = np.abs(np.array(list(self.simulator.columns.values())))
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
@@ -47,15 +59,37 @@ class Batch:
 
     def subset(self, points: Sequence[int]) -> Batch:
         rows, truths = [self.rows[i] for i in points], [self.truths[i] for i in points]
-        return Batch(self.subject, rows, truths, self.dtype)
+        return Batch(self.subject, rows, truths, self.dtype, self.slow)
 
     def expected(self, wrt: Wrt) -> Expected:
         if wrt not in self._expected:
             self._expected[wrt] = expected(self.truths, wrt, self.dtype)
         return self._expected[wrt]
 
-    def excess(self, form: Expr, wrt: Wrt) -> Array:
-        """The worse of the simulated and the estimated error, as a multiple of the tolerance."""
+    def excess(self, form: Expr, wrt: Wrt, slow: Expr | None = None) -> Array:
+        """The error as a multiple of the tolerance, with `slow` serving where `form` is unsafe.
+
+        A search has no `slow` yet. It tries `form` itself there, and for float32 trusts float64
+        wherever the formula is smooth.
+        """
+        excess = self._native_excess(form, wrt)
+        wanted = excess > (-1 if slow else _WORTH_A_RESCUE)
+        if not (wanted.any() and self.subject.has_slow_path):
+            return excess
+        wanted &= self.simulator.value(unsafe(form, self.subject, self.dtype))
+        if self.dtype == "float32" and not slow:
+            excess[wanted & ~self.awkward] = 0
+            wanted, slow = wanted & self.awkward, self.slow.get(wrt)
+        if wanted.any():
+            rows, values = list(itertools.compress(self.rows, wanted)), np.zeros(len(excess))
+            wide = Simulator(self.subject.names, rows, "float64")
+            with np.errstate(over="ignore"):
+                values[wanted] = wide.value(slow_path(slow or form)).astype(self.dtype)
+            excess[wanted] = self.expected(wrt).excess(values)[wanted]
+        return excess
+
+    def _native_excess(self, form: Expr, wrt: Wrt) -> Array:
+        """The worse of the simulated and the estimated error."""
         truth, (value, error, least) = self.expected(wrt), self.simulator.outcome(form)
         unknown = truth.status == Status.UNKNOWN
         with np.errstate(all="ignore"):
@@ -94,11 +128,15 @@ class Evidence:
     def moderate(self) -> Array:
         return _joined([batch.moderate for batch in self.batches])
 
+    def point(self, i: int) -> Batch:
+        first = self.batches[0]
+        return Batch(first.subject, [self.rows[i]], [self.truths[i]], self.dtype, first.slow)
+
     def value(self, form: Expr) -> Array:
         return _joined([batch.simulator.value(form) for batch in self.batches])
 
-    def excess(self, form: Expr, wrt: Wrt) -> Array:
-        return _joined([batch.excess(form, wrt) for batch in self.batches])
+    def excess(self, form: Expr, wrt: Wrt, slow: Expr | None = None) -> Array:
+        return _joined([batch.excess(form, wrt, slow) for batch in self.batches])
 
 
 def _joined(parts: Sequence[Any]) -> Array:

@@ -8,7 +8,7 @@ and adds independent errors in quadrature.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,20 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
 from gen_ops.symbolic.evaluate import numpy_function
-from gen_ops.symbolic.expr import CONDITIONS, Expr, fold
+from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold
 from gen_ops.symbolic.primitives import PRIMITIVES
+from gen_ops.symbolic.scaled import FLOAT64_TOP, Scaler
 
-from ..graph.machine import ATOM, EXACT, MARKS, constant, to_machine
+from ..graph.machine import ATOM, EXACT, MARKS, constant, decided, to_machine
+from ..safety import with_tails
 from .meter import Meter
 
 _IEEE = {name for name, p in PRIMITIVES.items() if p.error <= 0.5} | CONDITIONS | {"select"}
+# The exact steps of scaled arithmetic. Any exponent near the true one gives the same result.
+_SCALING: Mapping[str, Callable[[Array], Array]] = {
+    "exact log2": lambda x: np.where((x > 0) & (x < np.inf), np.frexp(x)[1], np.log2(x)),
+    "exact exp2": lambda k: np.ldexp(k * 0 + 1, np.clip(np.nan_to_num(k), -4096, 4096).astype(int)),
+}
 _STEPS_A_NODE, _POINTS_A_STEP = 6, 40  # on the `Meter`
 _FEW = 20  # points
 
@@ -59,6 +66,9 @@ class Simulator:
             return self.columns[node.name]
         if node.op in MARKS:
             return args[0]
+        if node.op in _SCALING:
+            Meter.reading += _STEPS_A_NODE
+            return np.asarray(_SCALING[node.op](*args), np.float64)
         if not node.variables and node.op not in CONDITIONS:
             return self._round(np.full(self.count, constant(node)))
         return self._apply(node.op, args)
@@ -185,6 +195,16 @@ class Simulator:
             if arg.error.any()
         ]
         return functools.reduce(_hypot, parts, np.zeros(self.count))
+
+
+@functools.lru_cache(200)
+def slow_path(form: Expr) -> Expr:
+    """`form` in scaled float64 arithmetic, for a `Simulator`."""
+
+    def exact(op: str, x: Expr) -> Expr:
+        return call(f"exact {op}" if x.variables else op, x)
+
+    return fold(Scaler(FLOAT64_TOP, exact)(with_tails(form)), decided)
 
 
 def _rounded(op: str, points: Array, rough: Array) -> Array:

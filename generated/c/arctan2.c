@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "arctan2.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "arctan2.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "arctan2.c"
 #undef GEN_OPS_BITS
 
@@ -17,91 +17,101 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 40, loop_value_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 1, 40, loop_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 31, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 31, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 14, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 14, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 33, loop_d1_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 33, loop_d1_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 15, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 15, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 27, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 27, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 32, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 32, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 30, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 31, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 43, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 43, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 26, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 26, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 31, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 31, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 59, loop_gradient_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 2, 59, loop_gradient_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 2, 21, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 21, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 95, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 95, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 84, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 84, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 96, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 96, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 84, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 84, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 99, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 99, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 61, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 61, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 59, loop_gradient_product_f32, NULL, NULL, 0},
-    {8, 4, 0, 0, 1, 59, loop_gradient_product_f64, NULL, NULL, 0}};
+    {4, 4, 0, 0, 1, 21, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 21, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 45, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 46, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 76, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 76, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = -(v_x * (2 * v_y)) / (t0 * t0);
-    const gen_real t2 = gen_abs(v_y);
-    const gen_real t3 = gen_abs(v_x);
-    const bool c4 = t3 < GEN_PICK(4294967300.0f, 1.157920892373162e+77);
-    const bool c5 = (t2 > GEN_PICK(2.3283064e-10f, 8.636168555094445e-78)) | (v_y == 0);
-    const bool c6 = (t3 > GEN_PICK(2.3283064e-10f, 8.636168555094445e-78)) | (v_x == 0);
-    *rare |= !((t2 < GEN_PICK(4294967300.0f, 1.157920892373162e+77)) & c4 & c5 & c6);
+    const gen_real t1 = v_x / t0;
+    const gen_real t2 = gen_abs(t0);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    *rare |= (!(t2 < GEN_INF)) | c3;
     return t1;
 }
 
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
+GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = (v_y - v_x) * (v_y + v_x) / (t0 * t0);
-    const gen_real t2 = gen_select(gen_abs(t0) == GEN_INF, 0, t1);
-    const gen_real t3 = gen_abs(v_y);
-    const gen_real t4 = gen_abs(v_x);
-    const bool c5 = (t3 < 4294967300.0f) & (t4 < 4294967300.0f);
-    const bool c6 = c5 & ((t3 > 2.3283064e-10f) | (v_y == 0));
-    *rare |= !(c6 & ((t4 > 2.3283064e-10f) | (v_x == 0)));
+    const gen_real t1 = -v_y / t0;
+    const gen_real t2 = gen_abs(t0);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    *rare |= (!(t2 < GEN_INF)) | c3;
+    return t1;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = t0 * t0;
+    const gen_real t2 = -(v_x * (2 * v_y)) / t1;
+    const gen_real t3 = gen_abs(t1);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = gen_abs(t2);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t3;
+    *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
     return t2;
 }
-#else
+
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = (v_x - v_y) * (v_y + v_x) / (t0 * t0);
-    const gen_real t2 = -gen_select(gen_abs(t0) == GEN_INF, 0, t1);
-    const gen_real t3 = gen_abs(v_y);
-    const gen_real t4 = gen_abs(v_x);
-    const bool c5 = (t3 < 1.157920892373162e+77) & (t4 < 1.157920892373162e+77);
-    const bool c6 = c5 & ((t3 > 8.636168555094445e-78) | (v_y == 0));
-    *rare |= !(c6 & ((t4 > 8.636168555094445e-78) | (v_x == 0)));
-    return t2;
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = v_y * v_y + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = 1 / t1 - 2 * t0 / t2;
+    const gen_real t4 = gen_abs(t1);
+    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_abs(t2);
+    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t8 = gen_abs(t3);
+    const gen_real t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
+    const bool c10 = (!(t4 < GEN_INF)) | c5 | ((!(t6 < GEN_INF)) | c7) | !(t8 < GEN_INF);
+    *rare |= c10 | (GEN_PICK(2097152, 1125899906842624.0) + t9 < 1 / t6);
+    return t3;
 }
-#endif
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = v_x * (2 * v_y) / (t0 * t0);
-    const gen_real t2 = gen_abs(v_y);
-    const gen_real t3 = gen_abs(v_x);
-    const bool c4 = t3 < GEN_PICK(4294967300.0f, 1.157920892373162e+77);
-    const bool c5 = (t2 > GEN_PICK(2.3283064e-10f, 8.636168555094445e-78)) | (v_y == 0);
-    const bool c6 = (t3 > GEN_PICK(2.3283064e-10f, 8.636168555094445e-78)) | (v_x == 0);
-    *rare |= !((t2 < GEN_PICK(4294967300.0f, 1.157920892373162e+77)) & c4 & c5 & c6);
-    return t1;
+    const gen_real t1 = t0 * t0;
+    const gen_real t2 = v_x * (2 * v_y) / t1;
+    const gen_real t3 = gen_abs(t1);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = gen_abs(t2);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t3;
+    *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
+    return t2;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
@@ -110,14 +120,22 @@ GEN_OPS_LOOP(loop_value, 2, 1) {
     out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
 }
 
-GEN_OPS_LOOP(loop_d0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d0)(v_y, v_x));
 }
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_y = in[0][i], v_x = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_y, v_x, rare));
+}
 
-GEN_OPS_LOOP(loop_d1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d1, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d1)(v_y, v_x));
+}
+GEN_OPS_LOOP(loop_d1, 2, 1) {
+    const gen_real v_y = in[0][i], v_x = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_y, v_x, rare));
 }
 
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
@@ -147,10 +165,15 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d1_1)(v_y, v_x, rare));
 }
 
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
+GEN_OPS_ELEMENT(rare_gradient, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d0)(v_y, v_x));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d1)(v_y, v_x));
+}
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_y = in[0][i], v_x = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_y, v_x, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_y, v_x, rare));
 }
 #endif
 
@@ -164,7 +187,7 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(arctan2_d0)(v_y, v_x);
+    out[1][i] = GEN_T(usual_d0)(v_y, v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_y, v_x, rare);
 }
 
@@ -177,21 +200,32 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(arctan2_d1)(v_y, v_x);
+    out[1][i] = GEN_T(usual_d1)(v_y, v_x, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_y, v_x, rare);
 }
 
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
     out[1][i] = GEN_T(arctan2_d0)(v_y, v_x);
     out[2][i] = GEN_T(arctan2_d1)(v_y, v_x);
 }
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+    const gen_real v_y = in[0][i], v_x = in[1][i];
+    out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
+    out[1][i] = GEN_T(usual_d0)(v_y, v_x, rare);
+    out[2][i] = GEN_T(usual_d1)(v_y, v_x, rare);
+}
 
-GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
+GEN_OPS_ELEMENT(rare_gradient_product, 4) {
     const gen_real v_y = in[2][i], v_x = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(arctan2_d0)(v_y, v_x));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(arctan2_d1)(v_y, v_x));
+}
+GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
+    const gen_real v_y = in[2][i], v_x = in[3][i];
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(usual_d0)(v_y, v_x, rare));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_y, v_x, rare));
 }
 
 GEN_OPS_ELEMENT(rare_hessian_product, 4) {

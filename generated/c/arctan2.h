@@ -16,267 +16,155 @@
 #ifndef GEN_OPS_OP_arctan2_H
 #define GEN_OPS_OP_arctan2_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
-#include "arctan2.h"
-#undef GEN_OPS_BITS
 #define GEN_OPS_BITS 64
 #include "arctan2.h"
 #undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include "arctan2.h"
+#undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
+
+#if GEN_OPS_BITS == 64
+/* d/dy, where a step leaves the range */
+GEN_SLOW double arctan2_d0_scaled(double v_y, double v_x) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t7, t7), gen_scaled_mul(t4, t4));
+    return gen_narrow(gen_scaled_div(t4, t8));
+}
+
+/* d/dx, where a step leaves the range */
+GEN_SLOW double arctan2_d1_scaled(double v_y, double v_x) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t4, t4), gen_scaled_mul(t7, t7));
+    return gen_narrow(gen_scaled_div(gen_scaled_neg(t4), t8));
+}
+
+/* d^2/dy^2, where a step leaves the range */
+GEN_SLOW double arctan2_d0_0_scaled(double v_y, double v_x) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t7, t7), gen_scaled_mul(t4, t4));
+    const gen_scaled t9 = gen_scaled_neg(gen_scaled_mul(t4, gen_scaled_mul(gen_widen(2), t7)));
+    return gen_narrow(gen_scaled_div(t9, gen_scaled_mul(t8, t8)));
+}
+
+/* d^2/dy dx, where a step leaves the range */
+GEN_SLOW double arctan2_d0_1_scaled(double v_y, double v_x) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_mul(t7, t7);
+    const gen_scaled t9 = gen_scaled_add(gen_scaled_mul(t4, t4), t8);
+    const gen_scaled t10 = gen_scaled_div(gen_scaled_mul(gen_widen(2), t8), gen_scaled_mul(t9, t9));
+    return gen_narrow(gen_scaled_sub(gen_scaled_div(gen_widen(1), t9), t10));
+}
+
+/* d^2/dx^2, where a step leaves the range */
+GEN_SLOW double arctan2_d1_1_scaled(double v_y, double v_x) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t7, t7), gen_scaled_mul(t4, t4));
+    const gen_scaled t9 = gen_scaled_mul(t4, gen_scaled_mul(gen_widen(2), t7));
+    return gen_narrow(gen_scaled_div(t9, gen_scaled_mul(t8, t8)));
+}
+#endif
 
 /* arctan2_value_f32, arctan2_value_f64: value */
 GEN_INLINE gen_real GEN_T(arctan2_value)(gen_real v_y, gen_real v_x) {
     return gen_atan2(v_y, v_x);
 }
 
-/* arctan2_d0_f32, arctan2_d0_f64: d/dy
-   where abs((y/x)**2) < 4.056481920730334e+31|inf and abs(y) <
-       4398046511104.0|4.4794894843556084e+102 and abs(x) <
-       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0): 1/x/(1 + (y/x)**2)
-   where abs((y/x)**2) < 4.056481920730334e+31|inf and not (abs(y) <
-       4398046511104.0|4.4794894843556084e+102 and abs(x) <
-       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0)): 1/x/(1 + (y/x)**2) (the plain
-       form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs((y/x)**2) >= 4.056481920730334e+31:|inf: 0 if abs(y**2 + x**2) == inf else x/(y**2 +
-       x**2) (the plain form collapses to 0) */
-GEN_INLINE gen_real GEN_T(arctan2_d0)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_y / v_x;
-    const gen_real t1 = t0 * t0;
-    const bool c2 = gen_abs(t1) < GEN_PICK(4.056482e+31f, GEN_INF);
-    const gen_real t3 = v_y * v_y + v_x * v_x;
-    const gen_real t4 = gen_select(c2, 1, v_x) / gen_select(c2, v_x, t3);
-    return gen_select(c2, t4 / (1 + t1), gen_select(gen_abs(t3) == GEN_INF, 0, t4));
+/* arctan2_d0_f32, arctan2_d0_f64: d/dy */
+GEN_FUNCTION gen_real GEN_T(arctan2_d0)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(arctan2_d0)(v_y, v_x) : v_x / t0;
 }
 
-/* arctan2_d1_f32, arctan2_d1_f64: d/dx
-   where abs((x/y)**2) < 2.8823037615171174e+17|2.3611832414348226e+21 and abs(y) <
-       4398046511104.0|4.4794894843556084e+102 and abs(x) <
-       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0): -1/y/(1 + (x/y)**2)
-   where abs((x/y)**2) < 2.8823037615171174e+17|2.3611832414348226e+21 and not (abs(y) <
-       4398046511104.0|4.4794894843556084e+102 and abs(x) <
-       4398046511104.0|4.4794894843556084e+102 and (abs(y) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or y == 0) and (abs(x) >
-       2.2737367544323206e-13|2.2323972485981933e-103 or x == 0)): -1/y/(1 + (x/y)**2) (the plain
-       form gives NaN or overflows or collapses to 0 or loses digits)
-   where abs((x/y)**2) >= 2.8823037615171174e+17:|2.3611832414348226e+21: -(0 if abs(y**2 + x**2)
-       == inf else y/(y**2 + x**2)) (the plain form collapses to 0) */
-GEN_INLINE gen_real GEN_T(arctan2_d1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_x / v_y;
-    const gen_real t1 = t0 * t0;
-    const bool c2 = gen_abs(t1) < GEN_PICK(2.8823038e+17f, 2.3611832414348226e+21);
-    const gen_real t3 = v_y * v_y + v_x * v_x;
-    const gen_real t4 = gen_select(c2, 1, v_y) / gen_select(c2, v_y, t3);
-    const gen_real t5 = -gen_select(gen_abs(t3) == GEN_INF, 0, t4);
-    return gen_select(c2, -(t4 / (1 + t1)), t5);
+/* arctan2_d1_f32, arctan2_d1_f64: d/dx */
+GEN_FUNCTION gen_real GEN_T(arctan2_d1)(gen_real v_y, gen_real v_x) {
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(arctan2_d1)(v_y, v_x) : -v_y / t0;
 }
 
-#if GEN_OPS_BITS == 32
-/* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2
-   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
-       -x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
-       -2*(y/x/x/x)/(1 + (y/x)**2)/(1 + (y/x)**2) (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits)
-   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
-       -x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
-       -2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits) */
+/* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = gen_abs(v_y);
-    const gen_real t1 = gen_abs(v_x);
-    const bool c2 = (t0 < 4294967300.0f) & (t1 < 4294967300.0f);
-    const bool c3 = c2 & ((t0 > 2.3283064e-10f) | (v_y == 0));
-    const bool c4 = !(c3 & ((t1 > 2.3283064e-10f) | (v_x == 0)));
-    const gen_real t5 = v_y / v_x;
-    const gen_real t6 = 1 + t5 * t5;
-    const gen_real t7 = v_y * v_y + v_x * v_x;
-    const gen_real t8 = -(v_x * (2 * v_y)) / (t7 * t7);
-    const gen_real t9 = v_x / v_y;
-    const gen_real t10 = 1 + t9 * t9;
-    const gen_real t11 = gen_select(c4, -(2 * (v_x / t10 / t10) / v_y / v_y / v_y), t8);
-    const gen_real t12 = gen_select(c4, -(2 * (t5 / v_x / v_x) / t6 / t6), t8);
-    return gen_select(t0 < t1, t12, t11);
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = t0 * t0;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = -(v_x * (2 * v_y)) / t1;
+    const gen_real t5 = gen_abs(t4);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t2;
+    const bool c8 = (!(t2 < GEN_INF)) | c3 | !(t5 < GEN_INF) | c7;
+    return c8 ? GEN_SLOW_PATH(arctan2_d0_0)(v_y, v_x) : t4;
 }
-#else
-/* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2
-   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
-       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
-       0): -x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-       8.636168555094445e-78 or x == 0)): -2*y/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x/x (the plain
-       form gives NaN or overflows or collapses to 0)
-   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
-       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
-       0): -x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-       8.636168555094445e-78 or x == 0)): -2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain
-       form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = gen_abs(v_y);
-    const gen_real t1 = gen_abs(v_x);
-    const bool c2 = (t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77);
-    const bool c3 = c2 & ((t0 > 8.636168555094445e-78) | (v_y == 0));
-    const bool c4 = !(c3 & ((t1 > 8.636168555094445e-78) | (v_x == 0)));
-    const gen_real t5 = 2 * v_y;
-    const gen_real t6 = v_y / v_x;
-    const gen_real t7 = 1 + t6 * t6;
-    const gen_real t8 = v_y * v_y + v_x * v_x;
-    const gen_real t9 = -(v_x * t5) / (t8 * t8);
-    const gen_real t10 = v_x / v_y;
-    const gen_real t11 = 1 + t10 * t10;
-    const gen_real t12 = gen_select(c4, -(2 * (v_x / t11 / t11) / v_y / v_y / v_y), t9);
-    const gen_real t13 = gen_select(c4, -(t5 / t7 / t7 / v_x / v_x / v_x), t9);
-    return gen_select(t0 < t1, t13, t12);
-}
-#endif
 
-#if GEN_OPS_BITS == 32
-/* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx
-   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): 0 if
-       abs(y**2 + x**2) == inf else (y - x)*(y + x)/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): -(1 -
-       y/x)*(1 + y/x)/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x (the plain form gives NaN or overflows or
-       loses digits)
-   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0): 0 if
-       abs(y**2 + x**2) == inf else (y - x)*(y + x)/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)): (1 -
-       x/y)*(1 + x/y)/(1 + (x/y)**2)/(1 + (x/y)**2)/y/y (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits) */
+/* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = gen_abs(v_y);
-    const gen_real t1 = gen_abs(v_x);
-    const bool c2 = (t0 < 4294967300.0f) & (t1 < 4294967300.0f);
-    const bool c3 = c2 & ((t0 > 2.3283064e-10f) | (v_y == 0));
-    const bool c4 = !(c3 & ((t1 > 2.3283064e-10f) | (v_x == 0)));
-    const gen_real t5 = v_y / v_x;
-    const gen_real t6 = 1 + t5 * t5;
-    const gen_real t7 = v_y * v_y + v_x * v_x;
-    const gen_real t8 = (v_y - v_x) * (v_y + v_x) / (t7 * t7);
-    const gen_real t9 = gen_select(gen_abs(t7) == GEN_INF, 0, t8);
-    const gen_real t10 = v_x / v_y;
-    const gen_real t11 = 1 + t10 * t10;
-    const gen_real t12 = gen_select(c4, (1 - t10) * (1 + t10) / t11 / t11 / v_y / v_y, t9);
-    const gen_real t13 = gen_select(c4, -((1 - t5) * (1 + t5) / t6 / t6 / v_x / v_x), t9);
-    return gen_select(t0 < t1, t13, t12);
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = v_y * v_y + t0;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = t1 * t1;
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t7 = 1 / t1 - 2 * t0 / t4;
+    const gen_real t8 = gen_abs(t7);
+    const gen_real t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
+    const bool c10 = (!(t2 < GEN_INF)) | c3 | ((!(t5 < GEN_INF)) | c6) | !(t8 < GEN_INF);
+    const bool c11 = c10 | (GEN_PICK(2097152, 1125899906842624.0) + t9 < 1 / t5);
+    return c11 ? GEN_SLOW_PATH(arctan2_d0_1)(v_y, v_x) : t7;
 }
-#else
-/* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx
-   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
-       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
-       0): -(0 if abs(y**2 + x**2) == inf else (x - y)*(y + x)/(y**2 + x**2)**2)
-   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-       8.636168555094445e-78 or x == 0)): -(1 - y/x)*(1 + y/x)/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x
-       (the plain form gives NaN or overflows or loses digits)
-   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
-       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
-       0): -(0 if abs(y**2 + x**2) == inf else (x - y)*(y + x)/(y**2 + x**2)**2)
-   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-       8.636168555094445e-78 or x == 0)): (1 - x/y)*(1 + x/y)/(1 + (x/y)**2)/(1 + (x/y)**2)/y/y
-       (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = gen_abs(v_y);
-    const gen_real t1 = gen_abs(v_x);
-    const bool c2 = (t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77);
-    const bool c3 = c2 & ((t0 > 8.636168555094445e-78) | (v_y == 0));
-    const bool c4 = !(c3 & ((t1 > 8.636168555094445e-78) | (v_x == 0)));
-    const gen_real t5 = v_y / v_x;
-    const gen_real t6 = 1 + t5 * t5;
-    const gen_real t7 = v_y * v_y + v_x * v_x;
-    const gen_real t8 = (v_x - v_y) * (v_y + v_x) / (t7 * t7);
-    const gen_real t9 = -gen_select(gen_abs(t7) == GEN_INF, 0, t8);
-    const gen_real t10 = v_x / v_y;
-    const gen_real t11 = 1 + t10 * t10;
-    const gen_real t12 = gen_select(c4, (1 - t10) * (1 + t10) / t11 / t11 / v_y / v_y, t9);
-    const gen_real t13 = gen_select(c4, -((1 - t5) * (1 + t5) / t6 / t6 / v_x / v_x), t9);
-    return gen_select(t0 < t1, t13, t12);
-}
-#endif
 
-#if GEN_OPS_BITS == 32
-/* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2
-   where abs(y) < abs(x) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
-       x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
-       2*(y/x/x/x)/(1 + (y/x)**2)/(1 + (y/x)**2) (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits)
-   where abs(x) <= abs(y) and abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0):
-       x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 4294967296.0 and abs(x) < 4294967296.0 and (abs(y) >
-       2.3283064365386963e-10 or y == 0) and (abs(x) > 2.3283064365386963e-10 or x == 0)):
-       2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits) */
+/* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = gen_abs(v_y);
-    const gen_real t1 = gen_abs(v_x);
-    const bool c2 = (t0 < 4294967300.0f) & (t1 < 4294967300.0f);
-    const bool c3 = c2 & ((t0 > 2.3283064e-10f) | (v_y == 0));
-    const bool c4 = !(c3 & ((t1 > 2.3283064e-10f) | (v_x == 0)));
-    const gen_real t5 = v_y / v_x;
-    const gen_real t6 = 1 + t5 * t5;
-    const gen_real t7 = v_y * v_y + v_x * v_x;
-    const gen_real t8 = v_x * (2 * v_y) / (t7 * t7);
-    const gen_real t9 = v_x / v_y;
-    const gen_real t10 = 1 + t9 * t9;
-    const gen_real t11 = gen_select(c4, 2 * (v_x / t10 / t10) / v_y / v_y / v_y, t8);
-    const gen_real t12 = gen_select(c4, 2 * (t5 / v_x / v_x) / t6 / t6, t8);
-    return gen_select(t0 < t1, t12, t11);
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = t0 * t0;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = v_x * (2 * v_y) / t1;
+    const gen_real t5 = gen_abs(t4);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t2;
+    const bool c8 = (!(t2 < GEN_INF)) | c3 | !(t5 < GEN_INF) | c7;
+    return c8 ? GEN_SLOW_PATH(arctan2_d1_1)(v_y, v_x) : t4;
 }
-#else
-/* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2
-   where abs(y) < abs(x) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
-       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
-       0): x*2*y/(y**2 + x**2)**2
-   where abs(y) < abs(x) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-       8.636168555094445e-78 or x == 0)): 2*y/(1 + (y/x)**2)/(1 + (y/x)**2)/x/x/x (the plain form
-       gives NaN or overflows or collapses to 0)
-   where abs(x) <= abs(y) and abs(y) < 1.157920892373162e+77 and abs(x) < 1.157920892373162e+77
-       and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) > 8.636168555094445e-78 or x ==
-       0): x*2*y/(y**2 + x**2)**2
-   where abs(x) <= abs(y) and not (abs(y) < 1.157920892373162e+77 and abs(x) <
-       1.157920892373162e+77 and (abs(y) > 8.636168555094445e-78 or y == 0) and (abs(x) >
-       8.636168555094445e-78 or x == 0)): 2*(x/(1 + (x/y)**2)/(1 + (x/y)**2))/y/y/y (the plain
-       form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = gen_abs(v_y);
-    const gen_real t1 = gen_abs(v_x);
-    const bool c2 = (t0 < 1.157920892373162e+77) & (t1 < 1.157920892373162e+77);
-    const bool c3 = c2 & ((t0 > 8.636168555094445e-78) | (v_y == 0));
-    const bool c4 = !(c3 & ((t1 > 8.636168555094445e-78) | (v_x == 0)));
-    const gen_real t5 = 2 * v_y;
-    const gen_real t6 = v_y / v_x;
-    const gen_real t7 = 1 + t6 * t6;
-    const gen_real t8 = v_y * v_y + v_x * v_x;
-    const gen_real t9 = v_x * t5 / (t8 * t8);
-    const gen_real t10 = v_x / v_y;
-    const gen_real t11 = 1 + t10 * t10;
-    const gen_real t12 = gen_select(c4, 2 * (v_x / t11 / t11) / v_y / v_y / v_y, t9);
-    const gen_real t13 = gen_select(c4, t5 / t7 / t7 / v_x / v_x / v_x, t9);
-    return gen_select(t0 < t1, t13, t12);
-}
-#endif
 
 /* arctan2_gradient_f32, arctan2_gradient_f64: d/dy, d/dx */
 GEN_FUSED void GEN_T(arctan2_gradient)(gen_real v_y, gen_real v_x, gen_real out[2]) {

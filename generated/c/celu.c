@@ -4,43 +4,88 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "celu.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "celu.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "celu.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 55, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 1, 0, 1, 55, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 1, 0, 1, 96, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 1, 0, 1, 96, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 28, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 1, 0, 1, 28, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 1, 0, 1, 38, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 1, 0, 1, 38, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 34, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 2, 1, 0, 1, 34, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 2, 1, 1, 1, 54, loop_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 2, 1, 1, 1, 54, loop_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 0, 3, 65, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 1, 0, 3, 65, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 1, 1, 3, 140, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 2, 1, 1, 3, 140, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 57, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 1, 0, 2, 57, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 1, 0, 2, 118, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 1, 0, 2, 118, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0;
     const bool c1 = !c0;
-    const gen_real t2 = v_x / v_alpha;
-    const gen_real t3 = gen_select(c0, v_x, v_alpha * (gen_exp(t2) - 1));
-    const gen_real t4 = gen_select(t2 < 0, gen_select(c1, v_alpha * gen_expm1(t2), t3), t3);
-    const gen_real t5 = gen_select(c1 & (v_alpha != v_alpha), GEN_NAN, t4);
-    *rare |= v_alpha < 0;
+    const bool c2 = c1 & (v_alpha != v_alpha);
+    const bool c3 = v_x < 0;
+    const bool c4 = v_alpha < GEN_PICK(32768, 128);
+    const gen_real t5 = v_x / v_alpha;
+    const bool c6 = t5 == 0;
+    const gen_real t7 = gen_expm1(t5);
+    const gen_real t8 = gen_select(c0, v_x, -(gen_select(c6, -1, -(t7 / t5)) * v_x));
+    const gen_real t9 = gen_select(c3, gen_select(c4, t8, v_alpha * t7), t8);
+    const gen_real t10 = gen_select(c2, GEN_NAN, t9);
+    const gen_real t11 = gen_abs(t5);
+    const bool c12 = t11 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c13 = c1 & ((!c6) & ((!(t11 < GEN_INF)) | c12));
+    const bool c14 = (c3 & (c4 & c13)) | ((!c3) & c13);
+    const gen_real t15 = gen_abs(t9);
+    const bool c16 = !(t15 < GEN_INF);
+    const gen_real t17 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t15;
+    const gen_real t18 = gen_select(c0, 0, (1 + gen_select(c6, 0, 1 / t11)) * gen_abs(v_x));
+    const gen_real t19 = gen_select(c3, gen_select(c4, t18, gen_abs(v_alpha)), t18);
+    const bool c20 = GEN_PICK(4194304, 2251799813685248.0) + t17 < t19;
+    const bool c21 = v_alpha < 0;
+    const bool c22 = (!c2) & (c14 | c16 | c14 | c16 | c20) & !c21;
+    *rare |= (!(t5 < GEN_PICK(64, 128))) | (t9 != t9) | c22 | c21;
+    return t10;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const bool c0 = v_x > 0;
+    const bool c1 = !c0;
+    const bool c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_x / v_alpha;
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, gen_exp(t3)));
+    const bool c5 = v_alpha < 0;
+    *rare |= ((!c2) & (c1 & !(gen_abs(t3) < GEN_INF)) & !c5) | c5;
+    return t4;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, gen_real hoisted0,
+        bool *rare) {
+    const bool c0 = v_x > 0;
+    const bool c1 = !c0;
+    const bool c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_x / v_alpha;
+    const gen_real t4 = -gen_exp(t3) / v_alpha;
+    const gen_real t5 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -t4));
+    const gen_real t6 = gen_abs(t4);
+    const gen_real t7 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t6;
+    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 < hoisted0;
+    const bool c9 = v_alpha < 0;
+    const bool c10 = (!c2) & (c1 & ((!(gen_abs(t3) < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9;
+    *rare |= c10 | c9;
     return t5;
 }
 
@@ -54,29 +99,46 @@ GEN_OPS_LOOP(loop_value, 2, 1) {
     out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
 }
 
-GEN_OPS_LOOP(loop_d0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(celu_d0)(v_x, v_alpha));
 }
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_alpha, rare));
+}
 
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+GEN_OPS_ELEMENT(hoist_d0_0, 2) {
+    const gen_real v_alpha = in[1][i];
+    out[0][i] = 1 / gen_abs(v_alpha);
+}
+GEN_OPS_ELEMENT(rare_d0_0, 3) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(celu_d0_0)(v_x, v_alpha));
+}
+GEN_OPS_LOOP(loop_d0_0, 3, 1) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i], hoisted0 = in[2][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_x, v_alpha, hoisted0, rare);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(rare_chain0, 2) {
+GEN_OPS_ELEMENT(hoist_chain0, 2) {
+    const gen_real v_alpha = in[1][i];
+    out[0][i] = 1 / gen_abs(v_alpha);
+}
+GEN_OPS_ELEMENT(rare_chain0, 3) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = GEN_T(celu_value)(v_x, v_alpha);
     out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
     out[2][i] = GEN_T(celu_d0_0)(v_x, v_alpha);
 }
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+GEN_OPS_LOOP(loop_chain0, 3, 3) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i], hoisted0 = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
-    out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
-    out[2][i] = GEN_T(celu_d0_0)(v_x, v_alpha);
+    out[1][i] = GEN_T(usual_d0)(v_x, v_alpha, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_alpha, hoisted0, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
@@ -87,7 +149,7 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
-    out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
+    out[1][i] = GEN_T(usual_d0)(v_x, v_alpha, rare);
 }
 #endif
 #endif

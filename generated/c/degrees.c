@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "degrees.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "degrees.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "degrees.c"
 #undef GEN_OPS_BITS
 

@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "divide.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "divide.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "divide.c"
 #undef GEN_OPS_BITS
 
@@ -20,39 +20,67 @@ GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 8, loop_d0_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 8, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 13, loop_d1_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 13, loop_d1_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 13, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 13, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 4, loop_d0_0_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d0_0_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 10, loop_d0_1_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 9, loop_d0_1_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 16, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 16, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 19, loop_d1_1_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 19, loop_d1_1_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 21, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 21, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 21, loop_gradient_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 2, 21, loop_gradient_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 2, 21, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 21, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 17, loop_chain0_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 3, 17, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 20, loop_chain1_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 26, loop_chain1_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 40, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 40, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 21, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 21, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 27, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 27, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 21, loop_gradient_product_f32, NULL, NULL, 0},
-    {8, 4, 0, 0, 1, 21, loop_gradient_product_f64, NULL, NULL, 0}};
+    {4, 4, 0, 0, 1, 21, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 21, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 32, loop_hessian_product_f32, NULL, NULL, 1},
-    {8, 4, 0, 0, 2, 31, loop_hessian_product_f64, NULL, NULL, 1}};
+    {4, 4, 0, 0, 2, 40, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 40, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
+
+GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_y * v_y;
+    const gen_real t1 = -v_x / t0;
+    const gen_real t2 = gen_abs(t0);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    *rare |= (!(t2 < GEN_INF)) | c3;
+    return t1;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x != v_x;
+    const gen_real t1 = v_y * v_y;
+    const gen_real t2 = gen_select(c0, GEN_NAN, -1 / t1);
+    const gen_real t3 = gen_abs(t1);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    *rare |= (!c0) & ((!(t3 < GEN_INF)) | c4);
+    return t2;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_y * (v_y * v_y);
+    const gen_real t1 = 2 * v_x / t0;
+    const gen_real t2 = gen_abs(t0);
+    const gen_real t3 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
+    *rare |= (!(t2 < GEN_INF)) | (t2 < t3) | !(gen_abs(t1) < GEN_INF);
+    return t1;
+}
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_LOOP(loop_value, 2, 1) {
@@ -65,9 +93,13 @@ GEN_OPS_LOOP(loop_d0, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(divide_d0)(v_x, v_y));
 }
 
-GEN_OPS_LOOP(loop_d1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(divide_d1)(v_x, v_y));
+}
+GEN_OPS_LOOP(loop_d1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
 
 GEN_OPS_LOOP(loop_d0_0, 2, 1) {
@@ -75,20 +107,33 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(divide_d0_0)(v_x, v_y));
 }
 
-GEN_OPS_LOOP(loop_d0_1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0_1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(divide_d0_1)(v_x, v_y));
 }
+GEN_OPS_LOOP(loop_d0_1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_1)(v_x, v_y, rare));
+}
 
-GEN_OPS_LOOP(loop_d1_1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d1_1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(divide_d1_1)(v_x, v_y));
 }
+GEN_OPS_LOOP(loop_d1_1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
+}
 
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
+GEN_OPS_ELEMENT(rare_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(divide_d0)(v_x, v_y));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(divide_d1)(v_x, v_y));
+}
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(divide_d0)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
 #endif
 
@@ -100,31 +145,56 @@ GEN_OPS_LOOP(loop_chain0, 2, 3) {
     out[2][i] = GEN_T(divide_d0_0)(v_x, v_y);
 }
 
-GEN_OPS_LOOP(loop_chain1, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(divide_value)(v_x, v_y);
     out[1][i] = GEN_T(divide_d1)(v_x, v_y);
     out[2][i] = GEN_T(divide_d1_1)(v_x, v_y);
 }
+GEN_OPS_LOOP(loop_chain1, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(divide_value)(v_x, v_y);
+    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
+}
 
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(divide_value)(v_x, v_y);
     out[1][i] = GEN_T(divide_d0)(v_x, v_y);
     out[2][i] = GEN_T(divide_d1)(v_x, v_y);
 }
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(divide_value)(v_x, v_y);
+    out[1][i] = GEN_T(divide_d0)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+}
 
-GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
+GEN_OPS_ELEMENT(rare_gradient_product, 4) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(divide_d0)(v_x, v_y));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(divide_d1)(v_x, v_y));
 }
+GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+    out[0][i] = gen_times_heads(in[0][i], 1, GEN_T(divide_d0)(v_x, v_y)) + t0;
+}
 
-GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(divide_d0_1)(v_x, v_y);
     const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(divide_d0_0)(v_x, v_y));
     const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(divide_d1_1)(v_x, v_y));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
+}
+GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(divide_d0_0)(v_x, v_y));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }

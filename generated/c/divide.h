@@ -16,13 +16,57 @@
 #ifndef GEN_OPS_OP_divide_H
 #define GEN_OPS_OP_divide_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
-#include "divide.h"
-#undef GEN_OPS_BITS
 #define GEN_OPS_BITS 64
 #include "divide.h"
 #undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include "divide.h"
+#undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
+
+#if GEN_OPS_BITS == 64
+/* d/dy, where a step leaves the range */
+GEN_SLOW double divide_d1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    return gen_narrow(gen_scaled_div(gen_scaled_neg(t4), gen_scaled_mul(t7, t7)));
+}
+
+/* d^2/dx dy, where a step leaves the range */
+GEN_SLOW double divide_d0_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_div(gen_widen(-1), gen_scaled_mul(t7, t7));
+    const gen_scaled t9 = gen_scaled_select(gen_compared(t4, t4) != 0, gen_widen(GEN_NAN), t8);
+    return gen_narrow(t9);
+}
+
+/* d^2/dy^2, where a step leaves the range */
+GEN_SLOW double divide_d1_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_mul(t7, gen_scaled_mul(t7, t7));
+    return gen_narrow(gen_scaled_div(gen_scaled_mul(gen_widen(2), t4), t8));
+}
+#endif
 
 /* divide_value_f32, divide_value_f64: value */
 GEN_INLINE gen_real GEN_T(divide_value)(gen_real v_x, gen_real v_y) {
@@ -34,10 +78,12 @@ GEN_INLINE gen_real GEN_T(divide_d0)(gen_real v_x, gen_real v_y) {
     return gen_select(v_x != v_x, GEN_NAN, 1 / v_y);
 }
 
-/* divide_d1_f32, divide_d1_f64: d/dy
-   -x/y/y (the plain form overflows or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(divide_d1)(gen_real v_x, gen_real v_y) {
-    return -(v_x / v_y / v_y);
+/* divide_d1_f32, divide_d1_f64: d/dy */
+GEN_FUNCTION gen_real GEN_T(divide_d1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = v_y * v_y;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(divide_d1)(v_x, v_y) : -v_x / t0;
 }
 
 /* divide_d0_0_f32, divide_d0_0_f64: d^2/dx^2 */
@@ -45,33 +91,26 @@ GEN_INLINE gen_real GEN_T(divide_d0_0)(gen_real v_x, gen_real v_y) {
     return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
-#if GEN_OPS_BITS == 32
-/* divide_d0_1_f32, divide_d0_1_f64: d^2/dx dy
-   -(1/y)**2 (the plain form loses digits) */
-GEN_INLINE gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = 1 / v_y;
-    return gen_select(v_x != v_x, GEN_NAN, -(t0 * t0));
-}
-#else
 /* divide_d0_1_f32, divide_d0_1_f64: d^2/dx dy */
-GEN_INLINE gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
-    return gen_select(v_x != v_x, GEN_NAN, -1 / (v_y * v_y));
+GEN_FUNCTION gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x != v_x;
+    const gen_real t1 = v_y * v_y;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c4 = (!c0) & ((!(t2 < GEN_INF)) | c3);
+    const gen_real t5 = gen_select(c0, GEN_NAN, -1 / t1);
+    return c4 ? GEN_SLOW_PATH(divide_d0_1)(v_x, v_y) : t5;
 }
-#endif
 
-#if GEN_OPS_BITS == 32
-/* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2
-   2*(x/y/y/y) (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
-    return 2 * (v_x / v_y / v_y / v_y);
+/* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2 */
+GEN_FUNCTION gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = v_y * (v_y * v_y);
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
+    const gen_real t3 = 2 * v_x / t0;
+    const bool c4 = (!(t1 < GEN_INF)) | (t1 < t2) | !(gen_abs(t3) < GEN_INF);
+    return c4 ? GEN_SLOW_PATH(divide_d1_1)(v_x, v_y) : t3;
 }
-#else
-/* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2
-   2*(x/y)/y/y (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
-    return 2 * (v_x / v_y) / v_y / v_y;
-}
-#endif
 
 /* divide_gradient_f32, divide_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(divide_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {

@@ -4,64 +4,126 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "elu.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "elu.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "elu.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 47, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 1, 0, 1, 47, loop_value_f64, NULL, NULL, 0}};
+    {4, 2, 1, 0, 1, 38, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 1, 0, 1, 38, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 23, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 1, 0, 1, 23, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 1, 0, 1, 34, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 1, 0, 1, 34, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 23, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 2, 1, 0, 1, 23, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 2, 1, 0, 1, 34, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 1, 0, 1, 34, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 0, 3, 52, loop_chain0_f32, NULL, NULL, 0},
-    {8, 2, 1, 0, 3, 52, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 2, 1, 0, 3, 69, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 1, 0, 3, 69, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 50, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 1, 0, 2, 50, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 1, 0, 2, 67, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 1, 0, 2, 67, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const bool c0 = v_x > 0;
+    const bool c1 = (!c0) & (v_alpha != v_alpha);
+    const gen_real t2 = gen_select(c0, v_x, gen_expm1(v_x) * v_alpha);
+    const gen_real t3 = gen_select(c1, GEN_NAN, t2);
+    const gen_real t4 = gen_abs(t2);
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
+    const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
+    *rare |= (!c1) & ((!(t4 < GEN_INF)) | (t6 < gen_select(c0, 0, gen_abs(v_alpha))));
+    return t3;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const bool c0 = v_x > 0;
+    const bool c1 = !c0;
+    const bool c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_alpha * gen_exp(v_x);
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
+    const gen_real t5 = gen_abs(t3);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_alpha);
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
+    return t4;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const bool c0 = v_x > 0;
+    const bool c1 = !c0;
+    const bool c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_alpha * gen_exp(v_x);
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
+    const gen_real t5 = gen_abs(t3);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_alpha);
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
+    return t4;
+}
+
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 2, 1) {
+GEN_OPS_ELEMENT(rare_value, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = GEN_T(elu_value)(v_x, v_alpha);
 }
+GEN_OPS_LOOP(loop_value, 2, 1) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
+}
 
-GEN_OPS_LOOP(loop_d0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(elu_d0)(v_x, v_alpha));
 }
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_alpha, rare));
+}
 
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(elu_d0_0)(v_x, v_alpha));
+}
+GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_x, v_alpha, rare);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = GEN_T(elu_value)(v_x, v_alpha);
     out[1][i] = GEN_T(elu_d0)(v_x, v_alpha);
     out[2][i] = GEN_T(elu_d0_0)(v_x, v_alpha);
 }
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
+    out[1][i] = GEN_T(usual_d0)(v_x, v_alpha, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_alpha, rare);
+}
 
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
     out[0][i] = GEN_T(elu_value)(v_x, v_alpha);
     out[1][i] = GEN_T(elu_d0)(v_x, v_alpha);
+}
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
+    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
+    out[1][i] = GEN_T(usual_d0)(v_x, v_alpha, rare);
 }
 #endif
 #endif

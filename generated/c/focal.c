@@ -4,159 +4,478 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "focal.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "focal.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "focal.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 4, 2, 1, 1, 100, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
-    {8, 4, 2, 1, 1, 100, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
+    {4, 4, 2, 3, 1, 213, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 4, 2, 3, 1, 159, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 4, 2, 1, 1, 111, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
-    {8, 4, 2, 1, 1, 111, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
+    {4, 4, 2, 3, 1, 238, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {8, 4, 2, 3, 1, 195, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 4, 2, 1, 1, 129, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
-    {8, 4, 2, 1, 1, 191, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
+    {4, 4, 2, 3, 1, 278, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 4, 2, 3, 1, 280, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 2, 1, 3, 224, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 4, 2, 1, 3, 282, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 4, 2, 3, 3, 473, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 4, 2, 3, 3, 553, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 2, 1, 2, 154, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 4, 2, 3, 2, 337, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 4, 2, 1, 2, 154, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 4, 2, 3, 2, 290, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
-    const gen_real t3 = 1 - v_alpha;
-    const gen_real t4 = v_f - t2;
-    const gen_real t5 = v_gamma * t2;
-    const gen_real t6 = v_f + t2;
-    const gen_real t7 = gen_select(c1, v_gamma * t4, -gen_select(t2 == 0, 0, t5));
-    const gen_real t8 = gen_exp(gen_select(c0, t7, gen_select(c1, -t5, -(v_gamma * t6))));
-    const gen_real t9 = gen_select(c1, t2 * t3 * t8, gen_select(t3 == 0, 0, t3 * t6 * t8));
-    const gen_real t10 = gen_select(c1, -(v_alpha * t4 * t8), v_alpha * t2 * t8);
-    const bool c11 = ((v_y != 0) & (v_y != 1)) | ((v_f != v_f) | (v_gamma != v_gamma));
-    const gen_real t12 = gen_select(c11, GEN_NAN, gen_select(c0, t9, t10));
-    *rare |= hoisted0 != 0;
-    return t12;
-}
-
-GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    (void)v_gamma;
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = gen_log1p_unit(t2);
-    const gen_real t5 = 1 - v_alpha;
-    const gen_real t6 = gen_select(c1, v_alpha * (v_f - t4), v_alpha * t4 * t3);
-    const gen_real t7 = 1 + t2;
-    const gen_real t8 = gen_select(c0, gen_select(c1, t3 * (t4 * t5), t5 * (v_f + t4)), t6);
-    const gen_real t9 = t8 / (t7 * t7);
-    const gen_real t10 = gen_select(c1, t9, gen_select(t5 == 0, 0, t9));
-    const gen_real t11 = gen_select(c0, t10, gen_select(c1, -t9, t9));
-    const gen_real t12 = gen_select(((v_y != 0) & (v_y != 1)) | (v_f != v_f), GEN_NAN, t11);
-    *rare |= hoisted0 != 0;
-    return t12;
-}
-
-GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1);
-    const bool c1 = v_f != v_f;
-    const bool c2 = v_y == 0;
-    const bool c3 = v_f < 0;
-    const gen_real t4 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = gen_log1p_unit(t4);
-    const gen_real t7 = 1 - v_alpha;
-    const gen_real t8 = t6 * t7;
-    const gen_real t9 = v_f + t6;
-    const gen_real t10 = t7 * t9;
-    const gen_real t11 = v_f - t6;
-    const gen_real t12 = v_alpha * t11;
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
+    const gen_real t4 = 1 - v_alpha;
+    const gen_real t5 = t3 * t4;
+    const gen_real t6 = v_f - t3;
+    const gen_real t7 = -(v_gamma * t3);
+    const gen_real t8 = v_f + t3;
+    const gen_real t9 = gen_select(c2, t7, -(v_gamma * t8));
+    const gen_real t10 = gen_select(c1, gen_select(c2, v_gamma * t6, t7), t9);
+    const gen_real t11 = gen_exp(t10);
+    const gen_real t12 = t4 * t8;
     const gen_real t13 = v_alpha * t6;
-    const gen_real t14 = gen_select(c3, t12, t13 * t5);
-    const gen_real t15 = 1 + t4;
-    const gen_real t16 = gen_select(c2, gen_select(c3, t5 * t8, t10), t14) / (t15 * t15);
-    const bool c17 = t7 == 0;
-    const gen_real t18 = gen_select(c3, t16, gen_select(c17, 0, t16));
-    const gen_real t19 = gen_select(c2, t18, gen_select(c3, -t16, t16));
-    const gen_real t20 = v_gamma * t6;
-    const gen_real t21 = gen_select(c3, v_gamma * t11, -gen_select(t6 == 0, 0, t20));
-    const gen_real t22 = gen_exp(gen_select(c2, t21, gen_select(c3, -t20, -(v_gamma * t9))));
-    const gen_real t23 = gen_select(c3, t8 * t22, gen_select(c17, 0, t10 * t22));
-    const gen_real t24 = gen_select(c2, t23, gen_select(c3, -(t12 * t22), t13 * t22));
-    const gen_real t25 = gen_select(c0 | (c1 | (v_gamma != v_gamma)), GEN_NAN, t24);
-    const gen_real t26 = gen_select(v_gamma == 2, gen_select(c0 | c1, GEN_NAN, t19), t25);
-    *rare |= hoisted0 != 0;
-    return t26;
+    const gen_real t14 = v_alpha * t3;
+    const gen_real t15 = gen_select(c2, -(t13 * t11), t14 * t11);
+    const gen_real t16 = gen_select(c1, gen_select(c2, t5 * t11, t11 * t12), t15);
+    const gen_real t17 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t16);
+    const bool c18 = !c0;
+    const gen_real t19 = gen_exp(gen_select(c1, v_f, -v_f));
+    const gen_real t20 = 1 + t19;
+    const gen_real t21 = t20 * t20;
+    const bool c22 = !(gen_abs(t21) < GEN_INF);
+    const gen_real t23 = t19 * t19;
+    const gen_real t24 = gen_log1p(t19);
+    const gen_real t25 = t24 * t4;
+    const gen_real t26 = v_alpha * t24;
+    const gen_real t27 = gen_abs(gen_select(c1, t23 * t25, t26 * t23) / t21);
+    const gen_real t28 = gen_abs(t23);
+    const gen_real t29 = gen_select(c1, gen_abs(t25) + t28, t28 + gen_abs(t26));
+    const bool c30 = (!(gen_abs(t19) < GEN_INF)) | c22 | !(t27 < GEN_INF);
+    const bool c31 = c18 & (c30 | (4194304 + 1.0141205e+31f * t27 < t29)) & (hoisted0 != 0);
+    const gen_real t32 = gen_abs(t16);
+    const gen_real t33 = 1 + gen_abs(v_gamma);
+    const gen_real t34 = gen_select(c2, t11 + t33 * gen_abs(t13), t11 + t33 * gen_abs(t14));
+    const gen_real t35 = gen_select(c2, t11 + t33 * gen_abs(t5), t33 * gen_abs(t12) + t11);
+    const bool c36 = 4194304 + 1.0141205e+31f * t32 < gen_select(c1, t35, t34);
+    const bool c37 = c18 & ((!(gen_abs(t10) < GEN_INF)) | !(t32 < GEN_INF) | c36);
+    const bool c38 = c31 | ((v_alpha < 0) | (v_alpha > 1)) | (c37 & (hoisted2 != 0));
+    *rare |= c38 | (hoisted1 != 0);
+    return t17;
 }
-
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, bool *rare) {
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = v_gamma * v_f;
+#else
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
     const gen_real t3 = gen_exp_negative(-gen_abs(v_f));
     const gen_real t4 = gen_log1p_unit(t3);
-    const gen_real t5 = v_gamma * t4;
-    const gen_real t6 = -gen_select(t4 == 0, 0, t5);
-    const gen_real t7 = t2 + t5;
-    const gen_real t8 = gen_select(c0, gen_select(c1, t2 - t5, t6), gen_select(c1, t6, -t7));
-    const gen_real t9 = gen_exp(t8);
-    const gen_real t10 = 1 - v_alpha;
-    const gen_real t11 = t3 + t5;
-    const bool c12 = t3 == 0;
-    const gen_real t13 = t9 * (t10 * (1 + gen_select(c12, 0, t3 * t7)));
-    const gen_real t14 = t9 * (v_alpha * (1 + gen_select(c12, 0, t3 * (t5 - t2))));
-    const gen_real t15 = gen_select(c1, t14, v_alpha * t11 * t9);
-    const gen_real t16 = gen_select(c0, gen_select(c1, t9 * (t10 * t11), t13), t15) / (1 + t3);
-    const bool c17 = ((v_y != 0) & (v_y != 1)) | (v_gamma != v_gamma);
-    const gen_real t18 = gen_select(c17, GEN_NAN, gen_select(c0, t16, -t16));
-    *rare |= hoisted0 != 0;
+    const gen_real t5 = 1 - v_alpha;
+    const gen_real t6 = t4 * t5;
+    const gen_real t7 = v_f - t4;
+    const gen_real t8 = -(v_gamma * t4);
+    const gen_real t9 = v_f + t4;
+    const gen_real t10 = gen_select(c2, t8, -(v_gamma * t9));
+    const gen_real t11 = gen_select(c1, gen_select(c2, v_gamma * t7, t8), t10);
+    const gen_real t12 = gen_exp(t11);
+    const gen_real t13 = t5 * t9;
+    const gen_real t14 = v_alpha * t7;
+    const gen_real t15 = v_alpha * t4;
+    const gen_real t16 = gen_select(c2, -(t14 * t12), t15 * t12);
+    const gen_real t17 = gen_select(c1, gen_select(c2, t6 * t12, t12 * t13), t16);
+    const gen_real t18 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t17);
+    const bool c19 = !c0;
+    const gen_real t20 = t3 * t3;
+    const gen_real t21 = gen_select(c2, t14, t15 * t20);
+    const gen_real t22 = 1 + t3;
+    const gen_real t23 = gen_select(c1, gen_select(c2, t20 * t6, t13), t21) / (t22 * t22);
+    const gen_real t24 = gen_abs(gen_select(c1, t23, gen_select(c2, -t23, t23)));
+    const gen_real t25 = gen_abs(t6);
+    const gen_real t26 = gen_abs(t15);
+    const gen_real t27 = gen_select(c1, gen_select(c2, t25, 0), gen_select(c2, 0, t26));
+    const bool c28 = 2251799813685248.0 + 9.9792015476736e+291 * t24 < t27;
+    const bool c29 = c19 & ((!(t24 < GEN_INF)) | c28) & (hoisted0 != 0);
+    const gen_real t30 = gen_abs(t17);
+    const gen_real t31 = 1 + gen_abs(v_gamma);
+    const gen_real t32 = gen_select(c2, t12 + t31 * t25, t31 * gen_abs(t13) + t12);
+    const gen_real t33 = gen_select(c2, t12 + t31 * gen_abs(t14), t12 + t31 * t26);
+    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t30 < gen_select(c1, t32, t33);
+    const bool c35 = c19 & ((!(gen_abs(t11) < GEN_INF)) | !(t30 < GEN_INF) | c34);
+    const bool c36 = c29 | ((v_alpha < 0) | (v_alpha > 1)) | (c35 & (hoisted2 != 0));
+    *rare |= c36 | (hoisted1 != 0);
     return t18;
 }
+#endif
 
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f));
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = gen_log1p(t2);
+    const gen_real t5 = 1 - v_alpha;
+    const gen_real t6 = t4 * t5;
+    const gen_real t7 = v_alpha * t4;
+    const gen_real t8 = 1 + t2;
+    const gen_real t9 = t8 * t8;
+    const gen_real t10 = gen_select(c1, t3 * t6, t7 * t3) / t9;
+    const gen_real t11 = gen_select(c0, GEN_NAN, t10);
+    const bool c12 = !c0;
+    const bool c13 = !(gen_abs(t9) < GEN_INF);
+    const gen_real t14 = gen_abs(t10);
+    const gen_real t15 = gen_abs(t3);
+    const gen_real t16 = gen_select(c1, gen_abs(t6) + t15, t15 + gen_abs(t7));
+    const bool c17 = (!(gen_abs(t2) < GEN_INF)) | c13 | !(t14 < GEN_INF);
+    const bool c18 = c12 & (c17 | (4194304 + 1.0141205e+31f * t14 < t16)) & (hoisted0 != 0);
+    const bool c19 = v_f < 0;
+    const gen_real t20 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
+    const gen_real t21 = v_f - t20;
+    const gen_real t22 = -(v_gamma * t20);
+    const gen_real t23 = v_f + t20;
+    const gen_real t24 = gen_select(c19, t22, -(v_gamma * t23));
+    const gen_real t25 = gen_select(c1, gen_select(c19, v_gamma * t21, t22), t24);
+    const gen_real t26 = t20 * t5;
+    const gen_real t27 = gen_exp(t25);
+    const gen_real t28 = t5 * t23;
+    const gen_real t29 = v_alpha * t21;
+    const gen_real t30 = v_alpha * t20;
+    const gen_real t31 = gen_select(c19, -(t29 * t27), t30 * t27);
+    const gen_real t32 = gen_abs(gen_select(c1, gen_select(c19, t26 * t27, t27 * t28), t31));
+    const gen_real t33 = 1 + gen_abs(v_gamma);
+    const gen_real t34 = gen_select(c19, t27 + t33 * gen_abs(t26), t33 * gen_abs(t28) + t27);
+    const gen_real t35 = gen_select(c19, t27 + t33 * gen_abs(t29), t27 + t33 * gen_abs(t30));
+    const bool c36 = 4194304 + 1.0141205e+31f * t32 < gen_select(c1, t34, t35);
+    const bool c37 = c12 & ((!(gen_abs(t25) < GEN_INF)) | !(t32 < GEN_INF) | c36);
+    const bool c38 = c18 | ((v_alpha < 0) | (v_alpha > 1)) | (c37 & (hoisted2 != 0));
+    *rare |= c38 | (hoisted1 != 0);
+    return t11;
+}
+#else
+GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t4 = t3 * t3;
+    const gen_real t5 = gen_log1p_unit(t3);
+    const gen_real t6 = 1 - v_alpha;
+    const gen_real t7 = t5 * t6;
+    const gen_real t8 = v_f + t5;
+    const gen_real t9 = t6 * t8;
+    const gen_real t10 = v_f - t5;
+    const gen_real t11 = v_alpha * t10;
+    const gen_real t12 = v_alpha * t5;
+    const gen_real t13 = 1 + t3;
+    const gen_real t14 = gen_select(c1, gen_select(c2, t4 * t7, t9), gen_select(c2, t11, t12 * t4));
+    const gen_real t15 = t14 / (t13 * t13);
+    const gen_real t16 = gen_select(c1, t15, gen_select(c2, -t15, t15));
+    const gen_real t17 = gen_select(c0, GEN_NAN, t16);
+    const bool c18 = !c0;
+    const gen_real t19 = gen_abs(t16);
+    const gen_real t20 = gen_abs(t7);
+    const gen_real t21 = gen_abs(t12);
+    const gen_real t22 = gen_select(c1, gen_select(c2, t20, 0), gen_select(c2, 0, t21));
+    const bool c23 = 2251799813685248.0 + 9.9792015476736e+291 * t19 < t22;
+    const bool c24 = c18 & ((!(t19 < GEN_INF)) | c23) & (hoisted0 != 0);
+    const gen_real t25 = -(v_gamma * t5);
+    const gen_real t26 = gen_select(c2, t25, -(v_gamma * t8));
+    const gen_real t27 = gen_select(c1, gen_select(c2, v_gamma * t10, t25), t26);
+    const gen_real t28 = gen_exp(t27);
+    const gen_real t29 = gen_select(c2, -(t11 * t28), t12 * t28);
+    const gen_real t30 = gen_abs(gen_select(c1, gen_select(c2, t7 * t28, t28 * t9), t29));
+    const gen_real t31 = 1 + gen_abs(v_gamma);
+    const gen_real t32 = gen_select(c2, t28 + t31 * gen_abs(t11), t28 + t31 * t21);
+    const gen_real t33 = gen_select(c2, t28 + t31 * t20, t31 * gen_abs(t9) + t28);
+    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t30 < gen_select(c1, t33, t32);
+    const bool c35 = c18 & ((!(gen_abs(t27) < GEN_INF)) | !(t30 < GEN_INF) | c34);
+    const bool c36 = c24 | ((v_alpha < 0) | (v_alpha > 1)) | (c35 & (hoisted2 != 0));
+    *rare |= c36 | (hoisted1 != 0);
+    return t17;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f));
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = gen_log1p(t2);
+    const gen_real t5 = 1 - v_alpha;
+    const gen_real t6 = t4 * t5;
+    const gen_real t7 = v_alpha * t4;
+    const gen_real t8 = 1 + t2;
+    const gen_real t9 = t8 * t8;
+    const gen_real t10 = gen_select(c1, t3 * t6, t7 * t3) / t9;
+    const bool c11 = v_f < 0;
+    const gen_real t12 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
+    const gen_real t13 = t12 * t5;
+    const gen_real t14 = v_f - t12;
+    const gen_real t15 = -(v_gamma * t12);
+    const gen_real t16 = v_f + t12;
+    const gen_real t17 = gen_select(c11, t15, -(v_gamma * t16));
+    const gen_real t18 = gen_select(c1, gen_select(c11, v_gamma * t14, t15), t17);
+    const gen_real t19 = gen_exp(t18);
+    const gen_real t20 = t5 * t16;
+    const gen_real t21 = v_alpha * t14;
+    const gen_real t22 = v_alpha * t12;
+    const gen_real t23 = gen_select(c11, -(t21 * t19), t22 * t19);
+    const gen_real t24 = gen_select(c1, gen_select(c11, t13 * t19, t19 * t20), t23);
+    const gen_real t25 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t24);
+    const gen_real t26 = gen_select(v_gamma == 2, gen_select(c0, GEN_NAN, t10), t25);
+    const bool c27 = !c0;
+    const bool c28 = !(gen_abs(t9) < GEN_INF);
+    const gen_real t29 = gen_abs(t10);
+    const gen_real t30 = gen_abs(t3);
+    const gen_real t31 = gen_select(c1, gen_abs(t6) + t30, t30 + gen_abs(t7));
+    const bool c32 = (!(gen_abs(t2) < GEN_INF)) | c28 | !(t29 < GEN_INF);
+    const bool c33 = c27 & (c32 | (4194304 + 1.0141205e+31f * t29 < t31)) & (hoisted0 != 0);
+    const gen_real t34 = gen_abs(t24);
+    const gen_real t35 = 1 + gen_abs(v_gamma);
+    const gen_real t36 = gen_select(c11, t19 + t35 * gen_abs(t13), t35 * gen_abs(t20) + t19);
+    const gen_real t37 = gen_select(c11, t19 + t35 * gen_abs(t21), t19 + t35 * gen_abs(t22));
+    const bool c38 = 4194304 + 1.0141205e+31f * t34 < gen_select(c1, t36, t37);
+    const bool c39 = c27 & ((!(gen_abs(t18) < GEN_INF)) | !(t34 < GEN_INF) | c38);
+    const bool c40 = c33 | ((v_alpha < 0) | (v_alpha > 1)) | (c39 & (hoisted2 != 0));
+    *rare |= c40 | (hoisted1 != 0);
+    return t26;
+}
+#else
+GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t4 = t3 * t3;
+    const gen_real t5 = gen_log1p_unit(t3);
+    const gen_real t6 = 1 - v_alpha;
+    const gen_real t7 = t5 * t6;
+    const gen_real t8 = v_f + t5;
+    const gen_real t9 = t6 * t8;
+    const gen_real t10 = v_f - t5;
+    const gen_real t11 = v_alpha * t10;
+    const gen_real t12 = v_alpha * t5;
+    const gen_real t13 = 1 + t3;
+    const gen_real t14 = gen_select(c1, gen_select(c2, t4 * t7, t9), gen_select(c2, t11, t12 * t4));
+    const gen_real t15 = t14 / (t13 * t13);
+    const gen_real t16 = gen_select(c1, t15, gen_select(c2, -t15, t15));
+    const gen_real t17 = -(v_gamma * t5);
+    const gen_real t18 = gen_select(c2, t17, -(v_gamma * t8));
+    const gen_real t19 = gen_select(c1, gen_select(c2, v_gamma * t10, t17), t18);
+    const gen_real t20 = gen_exp(t19);
+    const gen_real t21 = gen_select(c2, -(t11 * t20), t12 * t20);
+    const gen_real t22 = gen_select(c1, gen_select(c2, t7 * t20, t20 * t9), t21);
+    const gen_real t23 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t22);
+    const gen_real t24 = gen_select(v_gamma == 2, gen_select(c0, GEN_NAN, t16), t23);
+    const bool c25 = !c0;
+    const gen_real t26 = gen_abs(t16);
+    const gen_real t27 = gen_abs(t7);
+    const gen_real t28 = gen_abs(t12);
+    const gen_real t29 = gen_select(c1, gen_select(c2, t27, 0), gen_select(c2, 0, t28));
+    const bool c30 = 2251799813685248.0 + 9.9792015476736e+291 * t26 < t29;
+    const bool c31 = c25 & ((!(t26 < GEN_INF)) | c30) & (hoisted0 != 0);
+    const gen_real t32 = gen_abs(t22);
+    const gen_real t33 = 1 + gen_abs(v_gamma);
+    const gen_real t34 = gen_select(c2, t20 + t33 * gen_abs(t11), t20 + t33 * t28);
+    const gen_real t35 = gen_select(c2, t20 + t33 * t27, t33 * gen_abs(t9) + t20);
+    const bool c36 = 2251799813685248.0 + 9.9792015476736e+291 * t32 < gen_select(c1, t35, t34);
+    const bool c37 = c25 & ((!(gen_abs(t19) < GEN_INF)) | !(t32 < GEN_INF) | c36);
+    const bool c38 = c31 | ((v_alpha < 0) | (v_alpha > 1)) | (c37 & (hoisted2 != 0));
+    *rare |= c38 | (hoisted1 != 0);
+    return t24;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
+        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t5 = v_gamma * gen_log1p_unit(t4);
+    const gen_real t6 = -t5;
+    const gen_real t7 = t3 + t5;
+    const gen_real t8 = gen_select(c1, gen_select(c2, t3 - t5, t6), gen_select(c2, t6, -t7));
+    const gen_real t9 = gen_exp(t8);
+    const gen_real t10 = 1 - v_alpha;
+    const gen_real t11 = t4 + t5;
+    const gen_real t12 = t10 * t11;
+    const gen_real t13 = t10 * (1 + t4 * t7);
+    const gen_real t14 = t5 - t3;
+    const gen_real t15 = v_alpha * (1 + t4 * t14);
+    const gen_real t16 = v_alpha * t11;
+    const gen_real t17 = gen_select(c2, t9 * t12, t9 * t13);
+    const gen_real t18 = gen_select(c1, t17, gen_select(c2, t9 * t15, t16 * t9)) / (1 + t4);
+    const gen_real t19 = gen_select(c1, t18, -t18);
+    const gen_real t20 = gen_select(c0, GEN_NAN, t19);
+    const bool c21 = !c0;
+    const gen_real t22 = gen_exp(gen_select(c1, v_f, -v_f));
+    const gen_real t23 = 1 + t22;
+    const gen_real t24 = t23 * (t23 * t23);
+    const bool c25 = !(gen_abs(t24) < GEN_INF);
+    const gen_real t26 = t22 * t22;
+    const gen_real t27 = t22 + 2 * gen_log1p(t22);
+    const gen_real t28 = t10 * t27;
+    const gen_real t29 = v_alpha * t27;
+    const gen_real t30 = gen_select(c1, t26 * t28, t26 * t29) / t24;
+    const gen_real t31 = gen_abs(gen_select(c1, t30, -t30));
+    const gen_real t32 = gen_abs(t26);
+    const gen_real t33 = gen_select(c1, gen_abs(t28) + t32, gen_abs(t29) + t32);
+    const bool c34 = (!(gen_abs(t22) < GEN_INF)) | c25 | !(t31 < GEN_INF);
+    const bool c35 = c21 & (c34 | (2097152 + 5.0706024e+30f * t31 < t33)) & (hoisted0 != 0);
+    const gen_real t36 = gen_abs(t19);
+    const gen_real t37 = gen_abs(v_gamma);
+    const gen_real t38 = 1 + t37;
+    const gen_real t39 = t38 * t9;
+    const gen_real t40 = t38 * gen_abs(t13) + (1 + (gen_abs(t7) + t37)) * t9;
+    const gen_real t41 = t38 * gen_abs(t15) + (1 + (gen_abs(t14) + t37)) * t9;
+    const gen_real t42 = gen_select(c2, t38 * gen_abs(t12) + t39, t40);
+    const gen_real t43 = gen_select(c1, t42, gen_select(c2, t41, t39 + t38 * gen_abs(t16)));
+    const bool c44 = (!(gen_abs(t8) < GEN_INF)) | !(t36 < GEN_INF);
+    const bool c45 = c21 & (c44 | (4194304 + 1.0141205e+31f * t36 < t43)) & (hoisted2 != 0);
+    *rare |= c35 | ((v_alpha < 0) | (v_alpha > 1)) | c45 | (hoisted1 != 0);
+    return t20;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
+        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t5 = gen_log1p_unit(t4);
+    const gen_real t6 = v_gamma * t5;
+    const gen_real t7 = -t6;
+    const gen_real t8 = t3 + t6;
+    const gen_real t9 = gen_select(c1, gen_select(c2, t3 - t6, t7), gen_select(c2, t7, -t8));
+    const gen_real t10 = gen_exp(t9);
+    const gen_real t11 = 1 - v_alpha;
+    const gen_real t12 = t4 + t6;
+    const gen_real t13 = t11 * t12;
+    const gen_real t14 = t11 * (1 + t4 * t8);
+    const gen_real t15 = t6 - t3;
+    const gen_real t16 = v_alpha * (1 + t4 * t15);
+    const gen_real t17 = v_alpha * t12;
+    const gen_real t18 = gen_select(c2, t10 * t13, t10 * t14);
+    const gen_real t19 = 1 + t4;
+    const gen_real t20 = gen_select(c1, t18, gen_select(c2, t10 * t16, t17 * t10)) / t19;
+    const gen_real t21 = gen_select(c1, t20, -t20);
+    const gen_real t22 = gen_select(c0, GEN_NAN, t21);
+    const bool c23 = !c0;
+    const gen_real t24 = t4 * t4;
+    const gen_real t25 = 2 * t5;
+    const gen_real t26 = t4 + t25;
+    const gen_real t27 = t11 * t26;
+    const gen_real t28 = 2 * v_f;
+    const gen_real t29 = t28 + t25;
+    const gen_real t30 = t25 - t28;
+    const gen_real t31 = v_alpha * t26;
+    const gen_real t32 = gen_select(c2, v_alpha * (1 + t4 * t30), t24 * t31);
+    const gen_real t33 = gen_select(c1, gen_select(c2, t24 * t27, t11 * (1 + t4 * t29)), t32);
+    const gen_real t34 = t33 / (t19 * (t19 * t19));
+    const gen_real t35 = gen_abs(gen_select(c1, t34, -t34));
+    const gen_real t36 = gen_select(c2, gen_abs(t27), gen_abs(t29));
+    const gen_real t37 = gen_select(c1, t36, gen_select(c2, gen_abs(t30), gen_abs(t31)));
+    const bool c38 = 1125899906842624.0 + 4.9896007738368e+291 * t35 < t37;
+    const bool c39 = c23 & ((!(t35 < GEN_INF)) | c38) & (hoisted0 != 0);
+    const gen_real t40 = gen_abs(t21);
+    const gen_real t41 = gen_abs(v_gamma);
+    const gen_real t42 = 1 + t41;
+    const gen_real t43 = t42 * t10;
+    const gen_real t44 = t42 * gen_abs(t14) + (1 + (gen_abs(t8) + t41)) * t10;
+    const gen_real t45 = t42 * gen_abs(t16) + (1 + (gen_abs(t15) + t41)) * t10;
+    const gen_real t46 = gen_select(c2, t42 * gen_abs(t13) + t43, t44);
+    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t45, t43 + t42 * gen_abs(t17)));
+    const bool c48 = 2251799813685248.0 + 9.9792015476736e+291 * t40 < t47;
+    const bool c49 = c23 & ((!(gen_abs(t9) < GEN_INF)) | !(t40 < GEN_INF) | c48);
+    const bool c50 = c39 | ((v_alpha < 0) | (v_alpha > 1)) | (c49 & (hoisted2 != 0));
+    *rare |= c50 | (hoisted1 != 0);
+    return t22;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, bool *rare) {
-    (void)v_gamma;
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = gen_exp_negative(-gen_abs(v_f));
+        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f));
     const gen_real t3 = t2 * t2;
     const gen_real t4 = 1 - v_alpha;
-    const gen_real t5 = 2 * gen_log1p_unit(t2);
-    const gen_real t6 = t2 + t5;
-    const bool c7 = t2 == 0;
-    const gen_real t8 = 2 * v_f;
-    const gen_real t9 = t4 * (1 + gen_select(c7, 0, t2 * (t8 + t5)));
-    const gen_real t10 = v_alpha * (1 + gen_select(c7, 0, t2 * (t5 - t8)));
-    const gen_real t11 = gen_select(c1, t10, t3 * (v_alpha * t6));
-    const gen_real t12 = 1 + t2;
-    const gen_real t13 = gen_select(c0, gen_select(c1, t3 * (t4 * t6), t9), t11);
-    const gen_real t14 = t13 / (t12 * (t12 * t12));
-    const gen_real t15 = gen_select((v_y != 0) & (v_y != 1), GEN_NAN, gen_select(c0, t14, -t14));
-    *rare |= hoisted0 != 0;
-    return t15;
+    const gen_real t5 = t2 + 2 * gen_log1p(t2);
+    const gen_real t6 = t4 * t5;
+    const gen_real t7 = v_alpha * t5;
+    const gen_real t8 = 1 + t2;
+    const gen_real t9 = t8 * (t8 * t8);
+    const gen_real t10 = gen_select(c1, t3 * t6, t3 * t7) / t9;
+    const gen_real t11 = gen_select(c1, t10, -t10);
+    const gen_real t12 = gen_select(c0, GEN_NAN, t11);
+    const bool c13 = !c0;
+    const bool c14 = !(gen_abs(t9) < GEN_INF);
+    const gen_real t15 = gen_abs(t11);
+    const gen_real t16 = gen_abs(t3);
+    const gen_real t17 = gen_select(c1, gen_abs(t6) + t16, gen_abs(t7) + t16);
+    const bool c18 = (!(gen_abs(t2) < GEN_INF)) | c14 | !(t15 < GEN_INF);
+    const bool c19 = c13 & (c18 | (2097152 + 5.0706024e+30f * t15 < t17)) & (hoisted0 != 0);
+    const bool c20 = v_f < 0;
+    const gen_real t21 = v_gamma * v_f;
+    const gen_real t22 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t23 = v_gamma * gen_log1p_unit(t22);
+    const gen_real t24 = -t23;
+    const gen_real t25 = t21 + t23;
+    const gen_real t26 = gen_select(c20, t21 - t23, t24);
+    const gen_real t27 = gen_select(c1, t26, gen_select(c20, t24, -t25));
+    const gen_real t28 = gen_exp(t27);
+    const gen_real t29 = t22 + t23;
+    const gen_real t30 = t4 * t29;
+    const gen_real t31 = t4 * (1 + t22 * t25);
+    const gen_real t32 = t23 - t21;
+    const gen_real t33 = v_alpha * (1 + t22 * t32);
+    const gen_real t34 = v_alpha * t29;
+    const gen_real t35 = gen_select(c20, t28 * t30, t28 * t31);
+    const gen_real t36 = gen_select(c1, t35, gen_select(c20, t28 * t33, t34 * t28)) / (1 + t22);
+    const gen_real t37 = gen_abs(gen_select(c1, t36, -t36));
+    const gen_real t38 = gen_abs(v_gamma);
+    const gen_real t39 = 1 + t38;
+    const gen_real t40 = t39 * t28;
+    const gen_real t41 = t39 * gen_abs(t31) + (1 + (gen_abs(t25) + t38)) * t28;
+    const gen_real t42 = t39 * gen_abs(t33) + (1 + (gen_abs(t32) + t38)) * t28;
+    const gen_real t43 = gen_select(c20, t39 * gen_abs(t30) + t40, t41);
+    const gen_real t44 = gen_select(c1, t43, gen_select(c20, t42, t40 + t39 * gen_abs(t34)));
+    const bool c45 = (!(gen_abs(t27) < GEN_INF)) | !(t37 < GEN_INF);
+    const bool c46 = c13 & (c45 | (4194304 + 1.0141205e+31f * t37 < t44)) & (hoisted2 != 0);
+    *rare |= c19 | ((v_alpha < 0) | (v_alpha > 1)) | c46 | (hoisted1 != 0);
+    return t12;
 }
-
-GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, bool *rare) {
+#else
+GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
+        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1);
     const bool c1 = v_y == 0;
     const bool c2 = v_f < 0;
@@ -166,254 +485,647 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t6 = gen_log1p_unit(t3);
     const gen_real t7 = 2 * t6;
     const gen_real t8 = t3 + t7;
-    const bool c9 = t3 == 0;
+    const gen_real t9 = t5 * t8;
     const gen_real t10 = 2 * v_f;
-    const gen_real t11 = t5 * (1 + gen_select(c9, 0, t3 * (t10 + t7)));
-    const gen_real t12 = v_alpha * (1 + gen_select(c9, 0, t3 * (t7 - t10)));
-    const gen_real t13 = gen_select(c2, t12, t4 * (v_alpha * t8));
-    const gen_real t14 = 1 + t3;
-    const gen_real t15 = gen_select(c1, gen_select(c2, t4 * (t5 * t8), t11), t13);
-    const gen_real t16 = t15 / (t14 * (t14 * t14));
-    const gen_real t17 = v_gamma * v_f;
-    const gen_real t18 = v_gamma * t6;
-    const gen_real t19 = -gen_select(t6 == 0, 0, t18);
-    const gen_real t20 = t17 + t18;
-    const gen_real t21 = gen_select(c1, gen_select(c2, t17 - t18, t19), gen_select(c2, t19, -t20));
-    const gen_real t22 = gen_exp(t21);
-    const gen_real t23 = t3 + t18;
-    const gen_real t24 = t22 * (t5 * (1 + gen_select(c9, 0, t3 * t20)));
-    const gen_real t25 = t22 * (v_alpha * (1 + gen_select(c9, 0, t3 * (t18 - t17))));
-    const gen_real t26 = gen_select(c2, t25, v_alpha * t23 * t22);
-    const gen_real t27 = gen_select(c1, gen_select(c2, t22 * (t5 * t23), t24), t26) / t14;
-    const gen_real t28 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c1, t27, -t27));
-    const gen_real t29 = gen_select(c0, GEN_NAN, gen_select(c1, t16, -t16));
-    const gen_real t30 = gen_select(v_gamma == 2, t29, t28);
-    *rare |= hoisted0 != 0;
-    return t30;
-}
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = v_gamma * v_f;
-    const gen_real t3 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t4 = gen_log1p_unit(t3);
-    const gen_real t5 = v_gamma * t4;
-    const gen_real t6 = gen_select(c1, t2 - t5, -(v_f + t5));
-    const gen_real t7 = gen_exp(gen_select(c0, t6, gen_select(c1, v_f - t5, -(t2 + t5))));
-    const gen_real t8 = 1 - v_alpha;
-    const gen_real t9 = v_gamma * v_gamma;
-    const gen_real t10 = t4 * t9;
-    const gen_real t11 = 1 + 2 * v_gamma;
-    const gen_real t12 = t11 - t5;
-    const gen_real t13 = t3 * t12;
-    const bool c14 = t3 == 0;
-    const gen_real t15 = v_f * t9;
-    const gen_real t16 = t9 * t4;
-    const gen_real t17 = t7 * (t8 * (t2 + (t5 - t11) - gen_select(c14, 0, t3 * (t15 + t16))));
-    const gen_real t18 = t7 * (v_alpha * (t2 + t12 + gen_select(c14, 0, t3 * (t10 - t15))));
-    const gen_real t19 = gen_select(c1, t18, t7 * (v_alpha * (t16 + t13)));
-    const gen_real t20 = 1 + t3;
-    const gen_real t21 = gen_select(c0, gen_select(c1, t7 * (t8 * (t10 + t13)), t17), t19);
-    const gen_real t22 = t21 / (t20 * t20);
-    const gen_real t23 = gen_select(t7 == 0, 0, t22);
-    const gen_real t24 = gen_select(c0, gen_select(c1, t22, -t23), gen_select(c1, t23, t22));
-    const gen_real t25 = gen_select(((v_y != 0) & (v_y != 1)) | (v_alpha != v_alpha), GEN_NAN, t24);
-    *rare |= hoisted0 != 0;
-    return t25;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = v_gamma * v_f;
-    const gen_real t3 = -gen_abs(v_f);
-    const gen_real t4 = gen_exp_negative(t3);
-    const gen_real t5 = gen_log1p_unit(t4);
-    const gen_real t6 = v_gamma * t5;
-    const gen_real t7 = gen_select(c1, t2 - t6, -(v_f + t6));
-    const gen_real t8 = gen_exp(gen_select(c0, t7, gen_select(c1, v_f - t6, -(t2 + t6))));
-    const gen_real t9 = 1 - v_alpha;
-    const gen_real t10 = v_gamma * v_gamma;
-    const gen_real t11 = t5 * t10;
-    const gen_real t12 = 1 + 2 * v_gamma;
-    const gen_real t13 = t12 - t6;
-    const gen_real t14 = t4 * t13;
-    const bool c15 = t4 == 0;
-    const gen_real t16 = v_f * t10;
-    const gen_real t17 = t10 * t5;
-    const gen_real t18 = t8 * (t9 * (t2 + (t6 - t12) - gen_select(c15, 0, t4 * (t16 + t17))));
-    const gen_real t19 = t8 * (v_alpha * (t2 + t13 + gen_select(c15, 0, t4 * (t11 - t16))));
-    const gen_real t20 = gen_select(c1, t19, t8 * (v_alpha * (t17 + t14)));
-    const gen_real t21 = 1 + t4;
-    const gen_real t22 = gen_select(c0, gen_select(c1, t8 * (t9 * (t11 + t14)), t18), t20);
-    const gen_real t23 = t22 / (t21 * t21);
-    const gen_real t24 = gen_select(t8 == 0, 0, t23);
-    const gen_real t25 = gen_select(c0, gen_select(c1, t23, -t24), gen_select(c1, t24, t23));
-    const gen_real t26 = gen_select(((v_y != 0) & (v_y != 1)) | (v_alpha != v_alpha), GEN_NAN, t25);
-    const gen_real t27 = gen_exp(gen_select(c0, t3, -v_f));
-    const gen_real t28 = gen_log1p(t27);
-    const gen_real t29 = gen_abs(t27 * t27 * (v_alpha * (4 * t28 + t27 * (5 - 2 * t28))));
-    const bool c30 = (v_alpha < 0) | (v_alpha > 1) | !(t29 < 9.434906062053853e+167);
-    *rare |= c30 | (hoisted0 != 0);
-    return t26;
+    const gen_real t11 = t10 + t7;
+    const gen_real t12 = t7 - t10;
+    const gen_real t13 = v_alpha * t8;
+    const gen_real t14 = gen_select(c2, v_alpha * (1 + t3 * t12), t4 * t13);
+    const gen_real t15 = 1 + t3;
+    const gen_real t16 = gen_select(c1, gen_select(c2, t4 * t9, t5 * (1 + t3 * t11)), t14);
+    const gen_real t17 = t16 / (t15 * (t15 * t15));
+    const gen_real t18 = gen_select(c1, t17, -t17);
+    const gen_real t19 = gen_select(c0, GEN_NAN, t18);
+    const bool c20 = !c0;
+    const gen_real t21 = gen_abs(t18);
+    const gen_real t22 = gen_select(c2, gen_abs(t12), gen_abs(t13));
+    const gen_real t23 = gen_select(c1, gen_select(c2, gen_abs(t9), gen_abs(t11)), t22);
+    const bool c24 = 1125899906842624.0 + 4.9896007738368e+291 * t21 < t23;
+    const bool c25 = c20 & ((!(t21 < GEN_INF)) | c24) & (hoisted0 != 0);
+    const gen_real t26 = v_gamma * v_f;
+    const gen_real t27 = v_gamma * t6;
+    const gen_real t28 = -t27;
+    const gen_real t29 = t26 + t27;
+    const gen_real t30 = gen_select(c1, gen_select(c2, t26 - t27, t28), gen_select(c2, t28, -t29));
+    const gen_real t31 = gen_exp(t30);
+    const gen_real t32 = t3 + t27;
+    const gen_real t33 = t5 * t32;
+    const gen_real t34 = t5 * (1 + t3 * t29);
+    const gen_real t35 = t27 - t26;
+    const gen_real t36 = v_alpha * (1 + t3 * t35);
+    const gen_real t37 = v_alpha * t32;
+    const gen_real t38 = gen_select(c2, t31 * t33, t31 * t34);
+    const gen_real t39 = gen_select(c1, t38, gen_select(c2, t31 * t36, t37 * t31)) / t15;
+    const gen_real t40 = gen_abs(gen_select(c1, t39, -t39));
+    const gen_real t41 = gen_abs(v_gamma);
+    const gen_real t42 = 1 + t41;
+    const gen_real t43 = t42 * t31;
+    const gen_real t44 = t42 * gen_abs(t34) + (1 + (gen_abs(t29) + t41)) * t31;
+    const gen_real t45 = t42 * gen_abs(t36) + (1 + (gen_abs(t35) + t41)) * t31;
+    const gen_real t46 = gen_select(c2, t42 * gen_abs(t33) + t43, t44);
+    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t45, t43 + t42 * gen_abs(t37)));
+    const bool c48 = 2251799813685248.0 + 9.9792015476736e+291 * t40 < t47;
+    const bool c49 = c20 & ((!(gen_abs(t30) < GEN_INF)) | !(t40 < GEN_INF) | c48);
+    const bool c50 = c25 | ((v_alpha < 0) | (v_alpha > 1)) | (c49 & (hoisted2 != 0));
+    *rare |= c50 | (hoisted1 != 0);
+    return t19;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    (void)v_gamma;
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = gen_exp_negative(-gen_abs(v_f));
+GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
+        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f));
     const gen_real t3 = t2 * t2;
     const gen_real t4 = 1 - v_alpha;
-    const gen_real t5 = gen_log1p_unit(t2);
-    const gen_real t6 = 4 * t5;
-    const gen_real t7 = 2 * t5;
-    const gen_real t8 = 5 - t7;
-    const gen_real t9 = t6 + t2 * t8;
-    const gen_real t10 = 2 * v_f;
-    const bool c11 = t2 == 0;
-    const gen_real t12 = 4 * v_f;
-    const gen_real t13 = t2 * (t4 * (t10 + (t7 - 5) - gen_select(c11, 0, t2 * (t12 + t6))));
-    const gen_real t14 = t2 * (v_alpha * (t10 + t8 + gen_select(c11, 0, t2 * (t6 - t12))));
-    const gen_real t15 = gen_select(c1, t14, t3 * (v_alpha * t9));
-    const gen_real t16 = 1 + t2;
-    const gen_real t17 = t16 * t16;
-    const gen_real t18 = gen_select(c0, gen_select(c1, t3 * (t4 * t9), t13), t15) / (t17 * t17);
-    const gen_real t19 = gen_select(c11, 0, t18);
-    const gen_real t20 = gen_select(c0, gen_select(c1, t18, -t19), gen_select(c1, t19, t18));
-    const gen_real t21 = gen_select(((v_y != 0) & (v_y != 1)) | (v_alpha != v_alpha), GEN_NAN, t20);
-    *rare |= hoisted0 != 0;
-    return t21;
+    const gen_real t5 = t2 + 2 * gen_log1p(t2);
+    const gen_real t6 = t4 * t5;
+    const gen_real t7 = v_alpha * t5;
+    const gen_real t8 = 1 + t2;
+    const gen_real t9 = t8 * (t8 * t8);
+    const gen_real t10 = gen_select(c1, t3 * t6, t3 * t7) / t9;
+    const gen_real t11 = gen_select(c1, t10, -t10);
+    const bool c12 = v_f < 0;
+    const gen_real t13 = v_gamma * v_f;
+    const gen_real t14 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t15 = v_gamma * gen_log1p_unit(t14);
+    const gen_real t16 = -t15;
+    const gen_real t17 = t13 + t15;
+    const gen_real t18 = gen_select(c12, t13 - t15, t16);
+    const gen_real t19 = gen_select(c1, t18, gen_select(c12, t16, -t17));
+    const gen_real t20 = gen_exp(t19);
+    const gen_real t21 = t14 + t15;
+    const gen_real t22 = t4 * t21;
+    const gen_real t23 = t4 * (1 + t14 * t17);
+    const gen_real t24 = t15 - t13;
+    const gen_real t25 = v_alpha * (1 + t14 * t24);
+    const gen_real t26 = v_alpha * t21;
+    const gen_real t27 = gen_select(c12, t20 * t22, t20 * t23);
+    const gen_real t28 = gen_select(c1, t27, gen_select(c12, t20 * t25, t26 * t20)) / (1 + t14);
+    const gen_real t29 = gen_select(c1, t28, -t28);
+    const gen_real t30 = gen_select(c0, GEN_NAN, t11);
+    const gen_real t31 = gen_select(v_gamma == 2, t30, gen_select(c0, GEN_NAN, t29));
+    const bool c32 = !c0;
+    const bool c33 = !(gen_abs(t9) < GEN_INF);
+    const gen_real t34 = gen_abs(t11);
+    const gen_real t35 = gen_abs(t3);
+    const gen_real t36 = gen_select(c1, gen_abs(t6) + t35, gen_abs(t7) + t35);
+    const bool c37 = (!(gen_abs(t2) < GEN_INF)) | c33 | !(t34 < GEN_INF);
+    const bool c38 = c32 & (c37 | (2097152 + 5.0706024e+30f * t34 < t36)) & (hoisted0 != 0);
+    const gen_real t39 = gen_abs(t29);
+    const gen_real t40 = gen_abs(v_gamma);
+    const gen_real t41 = 1 + t40;
+    const gen_real t42 = t41 * t20;
+    const gen_real t43 = t41 * gen_abs(t23) + (1 + (gen_abs(t17) + t40)) * t20;
+    const gen_real t44 = t41 * gen_abs(t25) + (1 + (gen_abs(t24) + t40)) * t20;
+    const gen_real t45 = gen_select(c12, t41 * gen_abs(t22) + t42, t43);
+    const gen_real t46 = gen_select(c1, t45, gen_select(c12, t44, t42 + t41 * gen_abs(t26)));
+    const bool c47 = (!(gen_abs(t19) < GEN_INF)) | !(t39 < GEN_INF);
+    const bool c48 = c32 & (c47 | (4194304 + 1.0141205e+31f * t39 < t46)) & (hoisted2 != 0);
+    *rare |= c38 | ((v_alpha < 0) | (v_alpha > 1)) | c48 | (hoisted1 != 0);
+    return t31;
 }
 #else
-GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    (void)v_gamma;
-    const bool c0 = v_y == 0;
-    const bool c1 = v_f < 0;
-    const gen_real t2 = gen_exp(gen_select(c0, -gen_abs(v_f), -v_f));
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = 1 - v_alpha;
-    const gen_real t5 = gen_log1p(t2);
-    const gen_real t6 = 4 * t5;
-    const gen_real t7 = 2 * t5;
-    const gen_real t8 = t6 + t2 * (5 - t7);
-    const bool c9 = t2 == 0;
-    const gen_real t10 = t2 * (t4 * (2 * v_f + (t7 - 5) - gen_select(c9, 0, t2 * (4 * v_f + t6))));
-    const gen_real t11 = t3 * (v_alpha * t8);
-    const gen_real t12 = 1 + t2;
-    const gen_real t13 = t12 * t12;
-    const gen_real t14 = gen_select(c0, gen_select(c1, t3 * (t4 * t8), t10), t11) / (t13 * t13);
-    const gen_real t15 = gen_select(c0, gen_select(c1, t14, -gen_select(c9, 0, t14)), t14);
-    const gen_real t16 = gen_select(((v_y != 0) & (v_y != 1)) | (v_alpha != v_alpha), GEN_NAN, t15);
-    const bool c17 = (v_alpha < 0) | (v_alpha > 1) | !(gen_abs(t11) < 9.434906062053853e+167);
-    *rare |= c17 | (hoisted0 != 0);
-    return t16;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    const bool c0 = ((v_y != 0) & (v_y != 1)) | (v_alpha != v_alpha);
+GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
+        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
     const bool c1 = v_y == 0;
     const bool c2 = v_f < 0;
     const gen_real t3 = gen_exp_negative(-gen_abs(v_f));
     const gen_real t4 = t3 * t3;
     const gen_real t5 = 1 - v_alpha;
     const gen_real t6 = gen_log1p_unit(t3);
-    const gen_real t7 = 4 * t6;
-    const gen_real t8 = 2 * t6;
-    const gen_real t9 = 5 - t8;
-    const gen_real t10 = t7 + t3 * t9;
-    const gen_real t11 = 2 * v_f;
-    const bool c12 = t3 == 0;
-    const gen_real t13 = 4 * v_f;
-    const gen_real t14 = t3 * (t5 * (t11 + (t8 - 5) - gen_select(c12, 0, t3 * (t13 + t7))));
-    const gen_real t15 = t3 * (v_alpha * (t11 + t9 + gen_select(c12, 0, t3 * (t7 - t13))));
-    const gen_real t16 = gen_select(c2, t15, t4 * (v_alpha * t10));
-    const gen_real t17 = 1 + t3;
-    const gen_real t18 = t17 * t17;
-    const gen_real t19 = gen_select(c1, gen_select(c2, t4 * (t5 * t10), t14), t16) / (t18 * t18);
-    const gen_real t20 = gen_select(c12, 0, t19);
-    const gen_real t21 = gen_select(c1, gen_select(c2, t19, -t20), gen_select(c2, t20, t19));
-    const gen_real t22 = v_gamma * v_f;
-    const gen_real t23 = v_gamma * t6;
-    const gen_real t24 = gen_select(c2, t22 - t23, -(v_f + t23));
-    const gen_real t25 = gen_exp(gen_select(c1, t24, gen_select(c2, v_f - t23, -(t22 + t23))));
-    const gen_real t26 = v_gamma * v_gamma;
-    const gen_real t27 = t6 * t26;
-    const gen_real t28 = 1 + 2 * v_gamma;
-    const gen_real t29 = t28 - t23;
-    const gen_real t30 = t3 * t29;
-    const gen_real t31 = v_f * t26;
-    const gen_real t32 = t26 * t6;
-    const gen_real t33 = t25 * (t5 * (t22 + (t23 - t28) - gen_select(c12, 0, t3 * (t31 + t32))));
-    const gen_real t34 = t25 * (v_alpha * (t22 + t29 + gen_select(c12, 0, t3 * (t27 - t31))));
-    const gen_real t35 = gen_select(c2, t34, t25 * (v_alpha * (t32 + t30)));
-    const gen_real t36 = gen_select(c1, gen_select(c2, t25 * (t5 * (t27 + t30)), t33), t35) / t18;
-    const gen_real t37 = gen_select(t25 == 0, 0, t36);
-    const gen_real t38 = gen_select(c1, gen_select(c2, t36, -t37), gen_select(c2, t37, t36));
-    const gen_real t39 = gen_select(c0, GEN_NAN, t21);
-    const gen_real t40 = gen_select(v_gamma == 2, t39, gen_select(c0, GEN_NAN, t38));
-    *rare |= hoisted0 != 0;
-    return t40;
+    const gen_real t7 = 2 * t6;
+    const gen_real t8 = t3 + t7;
+    const gen_real t9 = t5 * t8;
+    const gen_real t10 = 2 * v_f;
+    const gen_real t11 = t10 + t7;
+    const gen_real t12 = t7 - t10;
+    const gen_real t13 = v_alpha * t8;
+    const gen_real t14 = gen_select(c2, v_alpha * (1 + t3 * t12), t4 * t13);
+    const gen_real t15 = 1 + t3;
+    const gen_real t16 = gen_select(c1, gen_select(c2, t4 * t9, t5 * (1 + t3 * t11)), t14);
+    const gen_real t17 = t16 / (t15 * (t15 * t15));
+    const gen_real t18 = gen_select(c1, t17, -t17);
+    const gen_real t19 = v_gamma * v_f;
+    const gen_real t20 = v_gamma * t6;
+    const gen_real t21 = -t20;
+    const gen_real t22 = t19 + t20;
+    const gen_real t23 = gen_select(c1, gen_select(c2, t19 - t20, t21), gen_select(c2, t21, -t22));
+    const gen_real t24 = gen_exp(t23);
+    const gen_real t25 = t3 + t20;
+    const gen_real t26 = t5 * t25;
+    const gen_real t27 = t5 * (1 + t3 * t22);
+    const gen_real t28 = t20 - t19;
+    const gen_real t29 = v_alpha * (1 + t3 * t28);
+    const gen_real t30 = v_alpha * t25;
+    const gen_real t31 = gen_select(c2, t24 * t26, t24 * t27);
+    const gen_real t32 = gen_select(c1, t31, gen_select(c2, t24 * t29, t30 * t24)) / t15;
+    const gen_real t33 = gen_select(c1, t32, -t32);
+    const gen_real t34 = gen_select(c0, GEN_NAN, t18);
+    const gen_real t35 = gen_select(v_gamma == 2, t34, gen_select(c0, GEN_NAN, t33));
+    const bool c36 = !c0;
+    const gen_real t37 = gen_abs(t18);
+    const gen_real t38 = gen_select(c2, gen_abs(t12), gen_abs(t13));
+    const gen_real t39 = gen_select(c1, gen_select(c2, gen_abs(t9), gen_abs(t11)), t38);
+    const bool c40 = 1125899906842624.0 + 4.9896007738368e+291 * t37 < t39;
+    const bool c41 = c36 & ((!(t37 < GEN_INF)) | c40) & (hoisted0 != 0);
+    const gen_real t42 = gen_abs(t33);
+    const gen_real t43 = gen_abs(v_gamma);
+    const gen_real t44 = 1 + t43;
+    const gen_real t45 = t44 * t24;
+    const gen_real t46 = t44 * gen_abs(t27) + (1 + (gen_abs(t22) + t43)) * t24;
+    const gen_real t47 = t44 * gen_abs(t29) + (1 + (gen_abs(t28) + t43)) * t24;
+    const gen_real t48 = gen_select(c2, t44 * gen_abs(t26) + t45, t46);
+    const gen_real t49 = gen_select(c1, t48, gen_select(c2, t47, t45 + t44 * gen_abs(t30)));
+    const bool c50 = 2251799813685248.0 + 9.9792015476736e+291 * t42 < t49;
+    const bool c51 = c36 & ((!(gen_abs(t23) < GEN_INF)) | !(t42 < GEN_INF) | c50);
+    const bool c52 = c41 | ((v_alpha < 0) | (v_alpha > 1)) | (c51 & (hoisted2 != 0));
+    *rare |= c52 | (hoisted1 != 0);
+    return t35;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_abs(v_f);
+    const gen_real t5 = gen_exp_negative(-t4);
+    const gen_real t6 = gen_log1p_unit(t5);
+    const gen_real t7 = v_gamma * t6;
+    const gen_real t8 = -t7;
+    const gen_real t9 = gen_select(c2, t8, -(t3 + t7));
+    const gen_real t10 = gen_select(c1, gen_select(c2, t3 - t7, t8), t9);
+    const gen_real t11 = gen_exp(t10);
+    const gen_real t12 = 1 - v_alpha;
+    const gen_real t13 = v_gamma * v_gamma;
+    const gen_real t14 = t6 * t13;
+    const gen_real t15 = 1 + 2 * v_gamma;
+    const gen_real t16 = t15 - t7;
+    const gen_real t17 = t5 * t16;
+    const gen_real t18 = t12 * (t14 + t17);
+    const gen_real t19 = t7 - t15;
+    const gen_real t20 = v_f * t13;
+    const gen_real t21 = t13 * t6;
+    const gen_real t22 = t20 + t21;
+    const gen_real t23 = t12 * (t3 + t19 - t5 * t22);
+    const gen_real t24 = t5 * t23;
+    const gen_real t25 = t14 - t20;
+    const gen_real t26 = v_alpha * (t3 + t16 + t5 * t25);
+    const gen_real t27 = t5 * t26;
+    const gen_real t28 = v_alpha * (t21 + t17);
+    const gen_real t29 = gen_select(c2, t11 * t18, t11 * t24);
+    const gen_real t30 = 1 + t5;
+    const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
+    const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
+    const gen_real t33 = gen_select(c0, GEN_NAN, t32);
+    const bool c34 = !c0;
+    const gen_real t35 = gen_exp(gen_select(c1, v_f, -v_f));
+    const gen_real t36 = 1 + t35;
+    const gen_real t37 = t36 * t36;
+    const gen_real t38 = t37 * t37;
+    const bool c39 = !(gen_abs(t38) < GEN_INF);
+    const gen_real t40 = t35 * t35;
+    const gen_real t41 = gen_log1p(t35);
+    const gen_real t42 = 5 - 2 * t41;
+    const gen_real t43 = 4 * t41 + t35 * t42;
+    const gen_real t44 = t12 * t43;
+    const gen_real t45 = v_alpha * t43;
+    const gen_real t46 = gen_abs(gen_select(c1, t40 * t44, t40 * t45) / t38);
+    const gen_real t47 = (1 + gen_abs(t42)) * gen_abs(t40);
+    const gen_real t48 = gen_select(c1, gen_abs(t44) + t47, gen_abs(t45) + t47);
+    const bool c49 = (!(gen_abs(t35) < GEN_INF)) | c39 | !(t46 < GEN_INF);
+    const bool c50 = c34 & (c49 | (1048576 + 2.5353012e+30f * t46 < t48)) & (hoisted0 != 0);
+    const gen_real t51 = gen_abs(t32);
+    const gen_real t52 = gen_abs(v_gamma);
+    const gen_real t53 = 1 + t52;
+    const gen_real t54 = gen_abs(t13);
+    const gen_real t55 = gen_abs(t6);
+    const gen_real t56 = t54 + t55;
+    const gen_real t57 = gen_abs(t19) + t52;
+    const gen_real t58 = t55 + t54;
+    const gen_real t59 = (1 + (gen_abs(t23) + (t52 + (gen_abs(t22) + (t4 + t58))))) * t11;
+    const gen_real t60 = t53 * gen_abs(t18) + (1 + (t56 + t57)) * t11;
+    const gen_real t61 = (1 + (gen_abs(t26) + (t52 + (gen_abs(t25) + (t56 + t4))))) * t11;
+    const gen_real t62 = t53 * gen_abs(t28) + (1 + (t58 + t57)) * t11;
+    const gen_real t63 = gen_select(c2, t60, t53 * gen_abs(t24) + t59);
+    const gen_real t64 = gen_select(c1, t63, gen_select(c2, t53 * gen_abs(t27) + t61, t62));
+    const bool c65 = (!(gen_abs(t10) < GEN_INF)) | !(t51 < GEN_INF);
+    const bool c66 = c34 & (c65 | (4194304 + 1.0141205e+31f * t51 < t64)) & (hoisted2 != 0);
+    *rare |= c50 | ((v_alpha < 0) | (v_alpha > 1)) | c66 | (hoisted1 != 0);
+    return t33;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_abs(v_f);
+    const bool c5 = v_f <= -2.6815615859885194e+154;
+    const gen_real t6 = gen_exp(gen_select(c1, -t4, gen_select(c5, v_f, -v_f)));
+    const gen_real t7 = gen_log1p(t6);
+    const gen_real t8 = v_gamma * t7;
+    const gen_real t9 = -t8;
+    const gen_real t10 = gen_select(c5, t9, -(v_gamma * (v_f + t7)));
+    const gen_real t11 = gen_select(c1, gen_select(c2, t3 - t8, t9), t10);
+    const gen_real t12 = gen_exp(t11);
+    const gen_real t13 = 1 - v_alpha;
+    const gen_real t14 = v_gamma * v_gamma;
+    const gen_real t15 = t7 * t14;
+    const gen_real t16 = 1 + 2 * v_gamma;
+    const gen_real t17 = t16 - t8;
+    const gen_real t18 = t6 * t17;
+    const gen_real t19 = t13 * (t15 + t18);
+    const gen_real t20 = t8 - t16;
+    const gen_real t21 = v_f * t14;
+    const gen_real t22 = t14 * t7;
+    const gen_real t23 = t21 + t22;
+    const gen_real t24 = t13 * (t3 + t20 - t6 * t23);
+    const gen_real t25 = t6 * t24;
+    const gen_real t26 = t15 - t21;
+    const gen_real t27 = v_alpha * (t3 + t17 + t6 * t26);
+    const gen_real t28 = t6 * t27;
+    const gen_real t29 = v_alpha * (t22 + t18);
+    const gen_real t30 = gen_select(c2, t12 * t19, t12 * t25);
+    const gen_real t31 = 1 + t6;
+    const gen_real t32 = t31 * t31;
+    const gen_real t33 = gen_select(c1, t30, gen_select(c5, t12 * t28, t12 * t29)) / t32;
+    const gen_real t34 = gen_select(c1, gen_select(c2, t33, -t33), t33);
+    const gen_real t35 = gen_select(c0, GEN_NAN, t34);
+    const bool c36 = !c0;
+    const bool c37 = !(gen_abs(t6) < GEN_INF);
+    const gen_real t38 = t32 * t32;
+    const gen_real t39 = t6 * t6;
+    const gen_real t40 = 4 * t7;
+    const gen_real t41 = 5 - 2 * t7;
+    const gen_real t42 = t40 + t6 * t41;
+    const gen_real t43 = t13 * t42;
+    const gen_real t44 = 2 * v_f;
+    const gen_real t45 = 4 * v_f;
+    const gen_real t46 = t45 + t40;
+    const gen_real t47 = t13 * (t41 - t44 + t6 * t46);
+    const gen_real t48 = t40 - t45;
+    const gen_real t49 = v_alpha * (t44 + t41 + t6 * t48);
+    const gen_real t50 = v_alpha * t42;
+    const gen_real t51 = gen_select(c2, t39 * t43, t6 * t47);
+    const gen_real t52 = gen_abs(gen_select(c1, t51, gen_select(c5, t6 * t49, t39 * t50)) / t38);
+    const gen_real t53 = (1 + gen_abs(t41)) * gen_abs(t39);
+    const gen_real t54 = gen_abs(t47) + (1 + (gen_abs(t46) + t6)) * t6;
+    const gen_real t55 = gen_abs(t49) + (1 + (gen_abs(t48) + t6)) * t6;
+    const gen_real t56 = gen_select(c2, gen_abs(t43) + t53, t54);
+    const gen_real t57 = gen_select(c1, t56, gen_select(c5, t55, gen_abs(t50) + t53));
+    const bool c58 = 562949953421312.0 + 2.4948003869184e+291 * t52 < t57;
+    const bool c59 = c36 & (c37 | !(gen_abs(t38) < GEN_INF) | !(t52 < GEN_INF) | c58);
+    const bool c60 = !(gen_abs(t32) < GEN_INF);
+    const gen_real t61 = gen_abs(t34);
+    const gen_real t62 = gen_abs(v_gamma);
+    const gen_real t63 = 1 + t62;
+    const gen_real t64 = gen_abs(t14);
+    const gen_real t65 = gen_abs(t7);
+    const gen_real t66 = t64 + t65;
+    const gen_real t67 = gen_abs(t20) + t63 * t6;
+    const gen_real t68 = t65 + t64;
+    const gen_real t69 = gen_abs(t24) + (1 + (t62 + (gen_abs(t23) + (1 + (t4 + t68)) * t6))) * t6;
+    const gen_real t70 = t63 * gen_abs(t19) + (1 + (t66 + t67)) * t12;
+    const gen_real t71 = gen_abs(t27) + (1 + (t62 + (gen_abs(t26) + (1 + (t66 + t4)) * t6))) * t6;
+    const gen_real t72 = t63 * gen_abs(t29) + (1 + (t68 + t67)) * t12;
+    const gen_real t73 = gen_select(c2, t70, t63 * gen_abs(t25) + (1 + t69) * t12);
+    const gen_real t74 = gen_select(c5, t63 * gen_abs(t28) + (1 + t71) * t12, t72);
+    const bool c75 = 2251799813685248.0 + 9.9792015476736e+291 * t61 < gen_select(c1, t73, t74);
+    const bool c76 = c37 | !(gen_abs(t11) < GEN_INF) | c37 | c60 | !(t61 < GEN_INF) | c75;
+    const bool c77 = (c59 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
+    *rare |= c77 | (c36 & c76 & (hoisted2 != 0)) | (hoisted1 != 0);
+    return t35;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f));
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = 1 - v_alpha;
+    const gen_real t5 = gen_log1p(t2);
+    const gen_real t6 = 5 - 2 * t5;
+    const gen_real t7 = 4 * t5 + t2 * t6;
+    const gen_real t8 = t4 * t7;
+    const gen_real t9 = v_alpha * t7;
+    const gen_real t10 = 1 + t2;
+    const gen_real t11 = t10 * t10;
+    const gen_real t12 = t11 * t11;
+    const gen_real t13 = gen_select(c1, t3 * t8, t3 * t9) / t12;
+    const gen_real t14 = gen_select(c0, GEN_NAN, t13);
+    const bool c15 = !c0;
+    const bool c16 = !(gen_abs(t12) < GEN_INF);
+    const gen_real t17 = gen_abs(t13);
+    const gen_real t18 = (1 + gen_abs(t6)) * gen_abs(t3);
+    const gen_real t19 = gen_select(c1, gen_abs(t8) + t18, gen_abs(t9) + t18);
+    const bool c20 = (!(gen_abs(t2) < GEN_INF)) | c16 | !(t17 < GEN_INF);
+    const bool c21 = c15 & (c20 | (1048576 + 2.5353012e+30f * t17 < t19)) & (hoisted0 != 0);
+    const bool c22 = v_f < 0;
+    const gen_real t23 = v_gamma * v_f;
+    const gen_real t24 = gen_abs(v_f);
+    const gen_real t25 = gen_exp_negative(-t24);
+    const gen_real t26 = gen_log1p_unit(t25);
+    const gen_real t27 = v_gamma * t26;
+    const gen_real t28 = -t27;
+    const gen_real t29 = gen_select(c22, t28, -(t23 + t27));
+    const gen_real t30 = gen_select(c1, gen_select(c22, t23 - t27, t28), t29);
+    const gen_real t31 = gen_exp(t30);
+    const gen_real t32 = v_gamma * v_gamma;
+    const gen_real t33 = t26 * t32;
+    const gen_real t34 = 1 + 2 * v_gamma;
+    const gen_real t35 = t34 - t27;
+    const gen_real t36 = t25 * t35;
+    const gen_real t37 = t4 * (t33 + t36);
+    const gen_real t38 = t27 - t34;
+    const gen_real t39 = v_f * t32;
+    const gen_real t40 = t32 * t26;
+    const gen_real t41 = t39 + t40;
+    const gen_real t42 = t4 * (t23 + t38 - t25 * t41);
+    const gen_real t43 = t25 * t42;
+    const gen_real t44 = t33 - t39;
+    const gen_real t45 = v_alpha * (t23 + t35 + t25 * t44);
+    const gen_real t46 = t25 * t45;
+    const gen_real t47 = v_alpha * (t40 + t36);
+    const gen_real t48 = gen_select(c22, t31 * t37, t31 * t43);
+    const gen_real t49 = 1 + t25;
+    const gen_real t50 = gen_select(c1, t48, gen_select(c22, t31 * t46, t31 * t47)) / (t49 * t49);
+    const gen_real t51 = gen_abs(gen_select(c1, gen_select(c22, t50, -t50), t50));
+    const gen_real t52 = gen_abs(v_gamma);
+    const gen_real t53 = 1 + t52;
+    const gen_real t54 = gen_abs(t32);
+    const gen_real t55 = gen_abs(t26);
+    const gen_real t56 = t54 + t55;
+    const gen_real t57 = gen_abs(t38) + t52;
+    const gen_real t58 = t55 + t54;
+    const gen_real t59 = (1 + (gen_abs(t42) + (t52 + (gen_abs(t41) + (t24 + t58))))) * t31;
+    const gen_real t60 = t53 * gen_abs(t37) + (1 + (t56 + t57)) * t31;
+    const gen_real t61 = (1 + (gen_abs(t45) + (t52 + (gen_abs(t44) + (t56 + t24))))) * t31;
+    const gen_real t62 = t53 * gen_abs(t47) + (1 + (t58 + t57)) * t31;
+    const gen_real t63 = gen_select(c22, t60, t53 * gen_abs(t43) + t59);
+    const gen_real t64 = gen_select(c1, t63, gen_select(c22, t53 * gen_abs(t46) + t61, t62));
+    const bool c65 = (!(gen_abs(t30) < GEN_INF)) | !(t51 < GEN_INF);
+    const bool c66 = c15 & (c65 | (4194304 + 1.0141205e+31f * t51 < t64)) & (hoisted2 != 0);
+    *rare |= c21 | ((v_alpha < 0) | (v_alpha > 1)) | c66 | (hoisted1 != 0);
+    return t14;
+}
+#else
+GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = gen_abs(v_f);
+    const bool c4 = v_f <= -2.6815615859885194e+154;
+    const gen_real t5 = gen_exp(gen_select(c1, -t3, gen_select(c4, v_f, -v_f)));
+    const gen_real t6 = t5 * t5;
+    const gen_real t7 = 1 - v_alpha;
+    const gen_real t8 = gen_log1p(t5);
+    const gen_real t9 = 4 * t8;
+    const gen_real t10 = 5 - 2 * t8;
+    const gen_real t11 = t9 + t5 * t10;
+    const gen_real t12 = t7 * t11;
+    const gen_real t13 = 2 * v_f;
+    const gen_real t14 = 4 * v_f;
+    const gen_real t15 = t14 + t9;
+    const gen_real t16 = t7 * (t10 - t13 + t5 * t15);
+    const gen_real t17 = t9 - t14;
+    const gen_real t18 = v_alpha * (t13 + t10 + t5 * t17);
+    const gen_real t19 = v_alpha * t11;
+    const gen_real t20 = gen_select(c2, t6 * t12, t5 * t16);
+    const gen_real t21 = 1 + t5;
+    const gen_real t22 = t21 * t21;
+    const gen_real t23 = t22 * t22;
+    const gen_real t24 = gen_select(c1, t20, gen_select(c4, t5 * t18, t6 * t19)) / t23;
+    const gen_real t25 = gen_select(c0, GEN_NAN, t24);
+    const bool c26 = !c0;
+    const bool c27 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t28 = gen_abs(t24);
+    const gen_real t29 = (1 + gen_abs(t10)) * gen_abs(t6);
+    const gen_real t30 = gen_abs(t16) + (1 + (gen_abs(t15) + t5)) * t5;
+    const gen_real t31 = gen_abs(t18) + (1 + (gen_abs(t17) + t5)) * t5;
+    const gen_real t32 = gen_select(c2, gen_abs(t12) + t29, t30);
+    const gen_real t33 = gen_select(c1, t32, gen_select(c4, t31, gen_abs(t19) + t29));
+    const bool c34 = 562949953421312.0 + 2.4948003869184e+291 * t28 < t33;
+    const bool c35 = c26 & (c27 | !(gen_abs(t23) < GEN_INF) | !(t28 < GEN_INF) | c34);
+    const gen_real t36 = v_gamma * v_f;
+    const gen_real t37 = v_gamma * t8;
+    const gen_real t38 = -t37;
+    const gen_real t39 = gen_select(c4, t38, -(v_gamma * (v_f + t8)));
+    const gen_real t40 = gen_select(c1, gen_select(c2, t36 - t37, t38), t39);
+    const bool c41 = !(gen_abs(t22) < GEN_INF);
+    const gen_real t42 = gen_exp(t40);
+    const gen_real t43 = v_gamma * v_gamma;
+    const gen_real t44 = t8 * t43;
+    const gen_real t45 = 1 + 2 * v_gamma;
+    const gen_real t46 = t45 - t37;
+    const gen_real t47 = t5 * t46;
+    const gen_real t48 = t7 * (t44 + t47);
+    const gen_real t49 = t37 - t45;
+    const gen_real t50 = v_f * t43;
+    const gen_real t51 = t43 * t8;
+    const gen_real t52 = t50 + t51;
+    const gen_real t53 = t7 * (t36 + t49 - t5 * t52);
+    const gen_real t54 = t5 * t53;
+    const gen_real t55 = t44 - t50;
+    const gen_real t56 = v_alpha * (t36 + t46 + t5 * t55);
+    const gen_real t57 = t5 * t56;
+    const gen_real t58 = v_alpha * (t51 + t47);
+    const gen_real t59 = gen_select(c2, t42 * t48, t42 * t54);
+    const gen_real t60 = gen_select(c1, t59, gen_select(c4, t42 * t57, t42 * t58)) / t22;
+    const gen_real t61 = gen_abs(gen_select(c1, gen_select(c2, t60, -t60), t60));
+    const gen_real t62 = gen_abs(v_gamma);
+    const gen_real t63 = 1 + t62;
+    const gen_real t64 = gen_abs(t43);
+    const gen_real t65 = gen_abs(t8);
+    const gen_real t66 = t64 + t65;
+    const gen_real t67 = gen_abs(t49) + t63 * t5;
+    const gen_real t68 = t65 + t64;
+    const gen_real t69 = gen_abs(t53) + (1 + (t62 + (gen_abs(t52) + (1 + (t3 + t68)) * t5))) * t5;
+    const gen_real t70 = t63 * gen_abs(t48) + (1 + (t66 + t67)) * t42;
+    const gen_real t71 = gen_abs(t56) + (1 + (t62 + (gen_abs(t55) + (1 + (t66 + t3)) * t5))) * t5;
+    const gen_real t72 = t63 * gen_abs(t58) + (1 + (t68 + t67)) * t42;
+    const gen_real t73 = gen_select(c2, t70, t63 * gen_abs(t54) + (1 + t69) * t42);
+    const gen_real t74 = gen_select(c4, t63 * gen_abs(t57) + (1 + t71) * t42, t72);
+    const bool c75 = 2251799813685248.0 + 9.9792015476736e+291 * t61 < gen_select(c1, t73, t74);
+    const bool c76 = c27 | !(gen_abs(t40) < GEN_INF) | c27 | c41 | !(t61 < GEN_INF) | c75;
+    const bool c77 = (c35 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
+    *rare |= c77 | (c26 & c76 & (hoisted2 != 0)) | (hoisted1 != 0);
+    return t25;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f));
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = 1 - v_alpha;
+    const gen_real t5 = gen_log1p(t2);
+    const gen_real t6 = 5 - 2 * t5;
+    const gen_real t7 = 4 * t5 + t2 * t6;
+    const gen_real t8 = t4 * t7;
+    const gen_real t9 = v_alpha * t7;
+    const gen_real t10 = 1 + t2;
+    const gen_real t11 = t10 * t10;
+    const gen_real t12 = t11 * t11;
+    const gen_real t13 = gen_select(c1, t3 * t8, t3 * t9) / t12;
+    const bool c14 = v_f < 0;
+    const gen_real t15 = v_gamma * v_f;
+    const gen_real t16 = gen_abs(v_f);
+    const gen_real t17 = gen_exp_negative(-t16);
+    const gen_real t18 = gen_log1p_unit(t17);
+    const gen_real t19 = v_gamma * t18;
+    const gen_real t20 = -t19;
+    const gen_real t21 = gen_select(c14, t20, -(t15 + t19));
+    const gen_real t22 = gen_select(c1, gen_select(c14, t15 - t19, t20), t21);
+    const gen_real t23 = gen_exp(t22);
+    const gen_real t24 = v_gamma * v_gamma;
+    const gen_real t25 = t18 * t24;
+    const gen_real t26 = 1 + 2 * v_gamma;
+    const gen_real t27 = t26 - t19;
+    const gen_real t28 = t17 * t27;
+    const gen_real t29 = t4 * (t25 + t28);
+    const gen_real t30 = t19 - t26;
+    const gen_real t31 = v_f * t24;
+    const gen_real t32 = t24 * t18;
+    const gen_real t33 = t31 + t32;
+    const gen_real t34 = t4 * (t15 + t30 - t17 * t33);
+    const gen_real t35 = t17 * t34;
+    const gen_real t36 = t25 - t31;
+    const gen_real t37 = v_alpha * (t15 + t27 + t17 * t36);
+    const gen_real t38 = t17 * t37;
+    const gen_real t39 = v_alpha * (t32 + t28);
+    const gen_real t40 = gen_select(c14, t23 * t29, t23 * t35);
+    const gen_real t41 = 1 + t17;
+    const gen_real t42 = gen_select(c1, t40, gen_select(c14, t23 * t38, t23 * t39)) / (t41 * t41);
+    const gen_real t43 = gen_select(c1, gen_select(c14, t42, -t42), t42);
+    const gen_real t44 = gen_select(c0, GEN_NAN, t13);
+    const gen_real t45 = gen_select(v_gamma == 2, t44, gen_select(c0, GEN_NAN, t43));
+    const bool c46 = !c0;
+    const bool c47 = !(gen_abs(t12) < GEN_INF);
+    const gen_real t48 = gen_abs(t13);
+    const gen_real t49 = (1 + gen_abs(t6)) * gen_abs(t3);
+    const gen_real t50 = gen_select(c1, gen_abs(t8) + t49, gen_abs(t9) + t49);
+    const bool c51 = (!(gen_abs(t2) < GEN_INF)) | c47 | !(t48 < GEN_INF);
+    const bool c52 = c46 & (c51 | (1048576 + 2.5353012e+30f * t48 < t50)) & (hoisted0 != 0);
+    const gen_real t53 = gen_abs(t43);
+    const gen_real t54 = gen_abs(v_gamma);
+    const gen_real t55 = 1 + t54;
+    const gen_real t56 = gen_abs(t24);
+    const gen_real t57 = gen_abs(t18);
+    const gen_real t58 = t56 + t57;
+    const gen_real t59 = gen_abs(t30) + t54;
+    const gen_real t60 = t57 + t56;
+    const gen_real t61 = (1 + (gen_abs(t34) + (t54 + (gen_abs(t33) + (t16 + t60))))) * t23;
+    const gen_real t62 = t55 * gen_abs(t29) + (1 + (t58 + t59)) * t23;
+    const gen_real t63 = (1 + (gen_abs(t37) + (t54 + (gen_abs(t36) + (t58 + t16))))) * t23;
+    const gen_real t64 = t55 * gen_abs(t39) + (1 + (t60 + t59)) * t23;
+    const gen_real t65 = gen_select(c14, t62, t55 * gen_abs(t35) + t61);
+    const gen_real t66 = gen_select(c1, t65, gen_select(c14, t55 * gen_abs(t38) + t63, t64));
+    const bool c67 = (!(gen_abs(t22) < GEN_INF)) | !(t53 < GEN_INF);
+    const bool c68 = c46 & (c67 | (4194304 + 1.0141205e+31f * t53 < t66)) & (hoisted2 != 0);
+    *rare |= c52 | ((v_alpha < 0) | (v_alpha > 1)) | c68 | (hoisted1 != 0);
+    return t45;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, bool *rare) {
-    const bool c0 = ((v_y != 0) & (v_y != 1)) | (v_alpha != v_alpha);
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
     const bool c1 = v_y == 0;
     const bool c2 = v_f < 0;
-    const gen_real t3 = -gen_abs(v_f);
-    const gen_real t4 = gen_exp(gen_select(c1, t3, -v_f));
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = 1 - v_alpha;
-    const gen_real t7 = gen_log1p(t4);
-    const gen_real t8 = 4 * t7;
-    const gen_real t9 = 2 * t7;
-    const gen_real t10 = t8 + t4 * (5 - t9);
-    const bool c11 = t4 == 0;
-    const gen_real t12 = t4 * (t6 * (2 * v_f + (t9 - 5) - gen_select(c11, 0, t4 * (4 * v_f + t8))));
-    const gen_real t13 = t5 * (v_alpha * t10);
-    const gen_real t14 = 1 + t4;
-    const gen_real t15 = t14 * t14;
-    const gen_real t16 = gen_select(c1, gen_select(c2, t5 * (t6 * t10), t12), t13) / (t15 * t15);
-    const gen_real t17 = gen_select(c1, gen_select(c2, t16, -gen_select(c11, 0, t16)), t16);
-    const gen_real t18 = v_gamma * v_f;
-    const gen_real t19 = gen_exp_negative(t3);
-    const gen_real t20 = gen_log1p_unit(t19);
-    const gen_real t21 = v_gamma * t20;
-    const gen_real t22 = gen_select(c2, t18 - t21, -(v_f + t21));
-    const gen_real t23 = gen_exp(gen_select(c1, t22, gen_select(c2, v_f - t21, -(t18 + t21))));
-    const gen_real t24 = v_gamma * v_gamma;
-    const gen_real t25 = t20 * t24;
-    const gen_real t26 = 1 + 2 * v_gamma;
-    const gen_real t27 = t26 - t21;
-    const gen_real t28 = t19 * t27;
-    const bool c29 = t19 == 0;
-    const gen_real t30 = v_f * t24;
-    const gen_real t31 = t24 * t20;
-    const gen_real t32 = t23 * (t6 * (t18 + (t21 - t26) - gen_select(c29, 0, t19 * (t30 + t31))));
-    const gen_real t33 = t23 * (v_alpha * (t18 + t27 + gen_select(c29, 0, t19 * (t25 - t30))));
-    const gen_real t34 = gen_select(c2, t33, t23 * (v_alpha * (t31 + t28)));
-    const gen_real t35 = 1 + t19;
-    const gen_real t36 = gen_select(c1, gen_select(c2, t23 * (t6 * (t25 + t28)), t32), t34);
-    const gen_real t37 = t36 / (t35 * t35);
-    const gen_real t38 = gen_select(t23 == 0, 0, t37);
-    const gen_real t39 = gen_select(c1, gen_select(c2, t37, -t38), gen_select(c2, t38, t37));
-    const gen_real t40 = gen_select(c0, GEN_NAN, t17);
-    const gen_real t41 = gen_select(v_gamma == 2, t40, gen_select(c0, GEN_NAN, t39));
-    const bool c42 = (v_alpha < 0) | (v_alpha > 1) | !(gen_abs(t13) < 9.434906062053853e+167);
-    *rare |= c42 | (hoisted0 != 0);
-    return t41;
+    const gen_real t3 = gen_abs(v_f);
+    const bool c4 = v_f <= -2.6815615859885194e+154;
+    const gen_real t5 = gen_exp(gen_select(c1, -t3, gen_select(c4, v_f, -v_f)));
+    const gen_real t6 = t5 * t5;
+    const gen_real t7 = 1 - v_alpha;
+    const gen_real t8 = gen_log1p(t5);
+    const gen_real t9 = 4 * t8;
+    const gen_real t10 = 5 - 2 * t8;
+    const gen_real t11 = t9 + t5 * t10;
+    const gen_real t12 = t7 * t11;
+    const gen_real t13 = 2 * v_f;
+    const gen_real t14 = 4 * v_f;
+    const gen_real t15 = t14 + t9;
+    const gen_real t16 = t7 * (t10 - t13 + t5 * t15);
+    const gen_real t17 = t9 - t14;
+    const gen_real t18 = v_alpha * (t13 + t10 + t5 * t17);
+    const gen_real t19 = v_alpha * t11;
+    const gen_real t20 = gen_select(c2, t6 * t12, t5 * t16);
+    const gen_real t21 = 1 + t5;
+    const gen_real t22 = t21 * t21;
+    const gen_real t23 = t22 * t22;
+    const gen_real t24 = gen_select(c1, t20, gen_select(c4, t5 * t18, t6 * t19)) / t23;
+    const gen_real t25 = v_gamma * v_f;
+    const gen_real t26 = v_gamma * t8;
+    const gen_real t27 = -t26;
+    const gen_real t28 = gen_select(c4, t27, -(v_gamma * (v_f + t8)));
+    const gen_real t29 = gen_select(c1, gen_select(c2, t25 - t26, t27), t28);
+    const gen_real t30 = gen_exp(t29);
+    const gen_real t31 = v_gamma * v_gamma;
+    const gen_real t32 = t8 * t31;
+    const gen_real t33 = 1 + 2 * v_gamma;
+    const gen_real t34 = t33 - t26;
+    const gen_real t35 = t5 * t34;
+    const gen_real t36 = t7 * (t32 + t35);
+    const gen_real t37 = t26 - t33;
+    const gen_real t38 = v_f * t31;
+    const gen_real t39 = t31 * t8;
+    const gen_real t40 = t38 + t39;
+    const gen_real t41 = t7 * (t25 + t37 - t5 * t40);
+    const gen_real t42 = t5 * t41;
+    const gen_real t43 = t32 - t38;
+    const gen_real t44 = v_alpha * (t25 + t34 + t5 * t43);
+    const gen_real t45 = t5 * t44;
+    const gen_real t46 = v_alpha * (t39 + t35);
+    const gen_real t47 = gen_select(c2, t30 * t36, t30 * t42);
+    const gen_real t48 = gen_select(c1, t47, gen_select(c4, t30 * t45, t30 * t46)) / t22;
+    const gen_real t49 = gen_select(c1, gen_select(c2, t48, -t48), t48);
+    const gen_real t50 = gen_select(c0, GEN_NAN, t24);
+    const gen_real t51 = gen_select(v_gamma == 2, t50, gen_select(c0, GEN_NAN, t49));
+    const bool c52 = !c0;
+    const bool c53 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t54 = gen_abs(t24);
+    const gen_real t55 = (1 + gen_abs(t10)) * gen_abs(t6);
+    const gen_real t56 = gen_abs(t16) + (1 + (gen_abs(t15) + t5)) * t5;
+    const gen_real t57 = gen_abs(t18) + (1 + (gen_abs(t17) + t5)) * t5;
+    const gen_real t58 = gen_select(c2, gen_abs(t12) + t55, t56);
+    const gen_real t59 = gen_select(c1, t58, gen_select(c4, t57, gen_abs(t19) + t55));
+    const bool c60 = 562949953421312.0 + 2.4948003869184e+291 * t54 < t59;
+    const bool c61 = c52 & (c53 | !(gen_abs(t23) < GEN_INF) | !(t54 < GEN_INF) | c60);
+    const bool c62 = !(gen_abs(t22) < GEN_INF);
+    const gen_real t63 = gen_abs(t49);
+    const gen_real t64 = gen_abs(v_gamma);
+    const gen_real t65 = 1 + t64;
+    const gen_real t66 = gen_abs(t31);
+    const gen_real t67 = gen_abs(t8);
+    const gen_real t68 = t66 + t67;
+    const gen_real t69 = gen_abs(t37) + t65 * t5;
+    const gen_real t70 = t67 + t66;
+    const gen_real t71 = gen_abs(t41) + (1 + (t64 + (gen_abs(t40) + (1 + (t3 + t70)) * t5))) * t5;
+    const gen_real t72 = t65 * gen_abs(t36) + (1 + (t68 + t69)) * t30;
+    const gen_real t73 = gen_abs(t44) + (1 + (t64 + (gen_abs(t43) + (1 + (t68 + t3)) * t5))) * t5;
+    const gen_real t74 = t65 * gen_abs(t46) + (1 + (t70 + t69)) * t30;
+    const gen_real t75 = gen_select(c2, t72, t65 * gen_abs(t42) + (1 + t71) * t30);
+    const gen_real t76 = gen_select(c4, t65 * gen_abs(t45) + (1 + t73) * t30, t74);
+    const bool c77 = 2251799813685248.0 + 9.9792015476736e+291 * t63 < gen_select(c1, t75, t76);
+    const bool c78 = c53 | !(gen_abs(t29) < GEN_INF) | c53 | c62 | !(t63 < GEN_INF) | c77;
+    const bool c79 = (c61 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
+    *rare |= c79 | (c52 & c78 & (hoisted2 != 0)) | (hoisted1 != 0);
+    return t51;
 }
 #endif
 
@@ -421,33 +1133,37 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
 GEN_OPS_ELEMENT(hoist_value, 4) {
     const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
     const bool c0 = (v_alpha < 0) | (v_alpha > 1);
-    out[0][i] = c0 | (c0 | (v_gamma < 0));
+    const bool c1 = c0 | (v_gamma < 0);
+    out[0][i] = !c0;
+    out[1][i] = c1;
+    out[2][i] = !c1;
 }
-GEN_OPS_ELEMENT(rare_value, 5) {
+GEN_OPS_ELEMENT(rare_value, 7) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     out[0][i] = GEN_T(focal_value)(v_f, v_y, v_alpha, v_gamma);
 }
-GEN_OPS_LOOP(loop_value, 5, 1) {
+GEN_OPS_LOOP(loop_value, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
-GEN_OPS_LOOP(loop_whole_value, 5, 1) {
+GEN_OPS_LOOP(loop_whole_value, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
-GEN_OPS_LOOP(loop_mixed_value, 5, 1) {
+GEN_OPS_LOOP(loop_mixed_value, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_value)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i];
+        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
+                hoisted2 = in[6][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -460,29 +1176,35 @@ static void GEN_T(choose_value)(size_t groups, void *const *arrays) {
 GEN_OPS_ELEMENT(hoist_d0, 4) {
     const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
     const bool c0 = (v_alpha < 0) | (v_alpha > 1);
-    out[0][i] = c0 | (c0 | (v_gamma < 0));
+    const bool c1 = c0 | (v_gamma < 0);
+    out[0][i] = !c0;
+    out[1][i] = c1;
+    out[2][i] = !c1;
 }
-GEN_OPS_ELEMENT(rare_d0, 5) {
+GEN_OPS_ELEMENT(rare_d0, 7) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     const gen_real t0 = GEN_T(focal_d0)(v_f, v_y, v_alpha, v_gamma);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
-GEN_OPS_LOOP(loop_d0, 5, 1) {
+GEN_OPS_LOOP(loop_d0, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
+            rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
-GEN_OPS_LOOP(loop_whole_d0, 5, 1) {
+GEN_OPS_LOOP(loop_whole_d0, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const gen_real t0 = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    const gen_real t0 = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
+            rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
-GEN_OPS_LOOP(loop_mixed_d0, 5, 1) {
+GEN_OPS_LOOP(loop_mixed_d0, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const gen_real t0 = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    const gen_real t0 = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
+            rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -490,7 +1212,8 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i];
+        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
+                hoisted2 = in[6][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -500,39 +1223,38 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d0)(groups, arrays);
 }
 
-#if GEN_OPS_BITS == 32
 GEN_OPS_ELEMENT(hoist_d0_0, 4) {
     const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
     const bool c0 = (v_alpha < 0) | (v_alpha > 1);
-    out[0][i] = c0 | (c0 | (v_gamma < 0));
+    const bool c1 = c0 | (v_gamma < 0);
+    out[0][i] = !c0;
+    out[1][i] = c1;
+    out[2][i] = !c1;
 }
-#else
-GEN_OPS_ELEMENT(hoist_d0_0, 4) {
-    const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
-    out[0][i] = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-}
-#endif
-GEN_OPS_ELEMENT(rare_d0_0, 5) {
+GEN_OPS_ELEMENT(rare_d0_0, 7) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     const gen_real t0 = GEN_T(focal_d0_0)(v_f, v_y, v_alpha, v_gamma);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_d0_0, 5, 1) {
+GEN_OPS_LOOP(loop_d0_0, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
+            rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_whole_d0_0, 5, 1) {
+GEN_OPS_LOOP(loop_whole_d0_0, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const gen_real t0 = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    const gen_real t0 = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
+            rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_mixed_d0_0, 5, 1) {
+GEN_OPS_LOOP(loop_mixed_d0_0, 7, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const gen_real t0 = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    const gen_real t0 = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
+            rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -540,7 +1262,8 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i];
+        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
+                hoisted2 = in[6][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -555,239 +1278,45 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
 GEN_OPS_ELEMENT(hoist_chain0, 4) {
     const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
     const bool c0 = (v_alpha < 0) | (v_alpha > 1);
-    out[0][i] = c0 | (c0 | (v_gamma < 0));
+    const bool c1 = c0 | (v_gamma < 0);
+    out[0][i] = !c0;
+    out[1][i] = c1;
+    out[2][i] = !c1;
 }
-GEN_OPS_ELEMENT(rare_chain0, 5) {
+GEN_OPS_ELEMENT(rare_chain0, 7) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     out[0][i] = GEN_T(focal_value)(v_f, v_y, v_alpha, v_gamma);
     out[1][i] = GEN_T(focal_d0)(v_f, v_y, v_alpha, v_gamma);
     out[2][i] = GEN_T(focal_d0_0)(v_f, v_y, v_alpha, v_gamma);
 }
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_chain0, 5, 3) {
+GEN_OPS_LOOP(loop_chain0, 7, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
-#else
-GEN_OPS_LOOP(loop_chain0, 5, 3) {
+GEN_OPS_LOOP(loop_whole_chain0, 7, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const bool c0 = (v_y != 0) & (v_y != 1);
-    const bool c1 = v_gamma != v_gamma;
-    const bool c2 = v_y == 0;
-    const bool c3 = v_f < 0;
-    const gen_real t4 = -gen_abs(v_f);
-    const gen_real t5 = gen_exp_negative(t4);
-    const gen_real t6 = gen_log1p_unit(t5);
-    const gen_real t7 = 1 - v_alpha;
-    const gen_real t8 = v_f - t6;
-    const gen_real t9 = v_gamma * t6;
-    const gen_real t10 = -gen_select(t6 == 0, 0, t9);
-    const gen_real t11 = v_f + t6;
-    const gen_real t12 = gen_select(c3, -t9, -(v_gamma * t11));
-    const gen_real t13 = gen_exp(gen_select(c2, gen_select(c3, v_gamma * t8, t10), t12));
-    const gen_real t14 = gen_select(c3, t6 * t7 * t13, gen_select(t7 == 0, 0, t7 * t11 * t13));
-    const gen_real t15 = gen_select(c3, -(v_alpha * t8 * t13), v_alpha * t6 * t13);
-    const gen_real t16 = v_gamma * v_f;
-    const gen_real t17 = t16 - t9;
-    const gen_real t18 = t16 + t9;
-    const gen_real t19 = -t18;
-    const gen_real t20 = gen_select(c2, gen_select(c3, t17, t10), gen_select(c3, t10, t19));
-    const gen_real t21 = gen_exp(t20);
-    const gen_real t22 = t5 + t9;
-    const bool c23 = t5 == 0;
-    const gen_real t24 = t21 * (t7 * (1 + gen_select(c23, 0, t5 * t18)));
-    const gen_real t25 = t21 * (v_alpha * (1 + gen_select(c23, 0, t5 * (t9 - t16))));
-    const gen_real t26 = gen_select(c3, t25, v_alpha * t22 * t21);
-    const gen_real t27 = 1 + t5;
-    const gen_real t28 = gen_select(c2, gen_select(c3, t21 * (t7 * t22), t24), t26) / t27;
-    const gen_real t29 = gen_select(c3, t17, -(v_f + t9));
-    const gen_real t30 = gen_exp(gen_select(c2, t29, gen_select(c3, v_f - t9, t19)));
-    const gen_real t31 = v_gamma * v_gamma;
-    const gen_real t32 = t6 * t31;
-    const gen_real t33 = 1 + 2 * v_gamma;
-    const gen_real t34 = t33 - t9;
-    const gen_real t35 = t5 * t34;
-    const gen_real t36 = v_f * t31;
-    const gen_real t37 = t31 * t6;
-    const gen_real t38 = t30 * (t7 * (t16 + (t9 - t33) - gen_select(c23, 0, t5 * (t36 + t37))));
-    const gen_real t39 = t30 * (v_alpha * (t16 + t34 + gen_select(c23, 0, t5 * (t32 - t36))));
-    const gen_real t40 = gen_select(c3, t39, t30 * (v_alpha * (t37 + t35)));
-    const gen_real t41 = gen_select(c2, gen_select(c3, t30 * (t7 * (t32 + t35)), t38), t40);
-    const gen_real t42 = t41 / (t27 * t27);
-    const gen_real t43 = gen_select(t30 == 0, 0, t42);
-    const gen_real t44 = gen_select(c2, gen_select(c3, t42, -t43), gen_select(c3, t43, t42));
-    const gen_real t45 = gen_exp(gen_select(c2, t4, -v_f));
-    const gen_real t46 = gen_log1p(t45);
-    const gen_real t47 = gen_abs(t45 * t45 * (v_alpha * (4 * t46 + t45 * (5 - 2 * t46))));
-    out[0][i] = gen_select(c0 | ((v_f != v_f) | c1), GEN_NAN, gen_select(c2, t14, t15));
-    out[1][i] = gen_select(c0 | c1, GEN_NAN, gen_select(c2, t28, -t28));
-    out[2][i] = gen_select(c0 | (v_alpha != v_alpha), GEN_NAN, t44);
-    *rare = (hoisted0 != 0) | !(t47 < GEN_PICK(GEN_INF, 9.434906062053853e+167));
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[2][i] = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_whole_chain0, 5, 3) {
+GEN_OPS_LOOP(loop_mixed_chain0, 7, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[2][i] = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[2][i] = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
-#else
-GEN_OPS_LOOP(loop_whole_chain0, 5, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[4][i];
-    const bool c0 = (v_y != 0) & (v_y != 1);
-    const bool c1 = v_y == 0;
-    const bool c2 = v_f < 0;
-    const gen_real t3 = -gen_abs(v_f);
-    const gen_real t4 = gen_exp_negative(t3);
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = gen_log1p_unit(t4);
-    const gen_real t7 = 1 - v_alpha;
-    const gen_real t8 = gen_select(c2, v_alpha * (v_f - t6), v_alpha * t6 * t5);
-    const gen_real t9 = 1 + t4;
-    const gen_real t10 = t9 * t9;
-    const gen_real t11 = gen_select(c1, gen_select(c2, t5 * (t6 * t7), t7 * (v_f + t6)), t8) / t10;
-    const gen_real t12 = gen_select(c2, t11, gen_select(t7 == 0, 0, t11));
-    const gen_real t13 = gen_select(c1, t12, gen_select(c2, -t11, t11));
-    const gen_real t14 = 2 * t6;
-    const gen_real t15 = t4 + t14;
-    const bool c16 = t4 == 0;
-    const gen_real t17 = 2 * v_f;
-    const gen_real t18 = t7 * (1 + gen_select(c16, 0, t4 * (t17 + t14)));
-    const gen_real t19 = v_alpha * (1 + gen_select(c16, 0, t4 * (t14 - t17)));
-    const gen_real t20 = gen_select(c2, t19, t5 * (v_alpha * t15));
-    const gen_real t21 = gen_select(c1, gen_select(c2, t5 * (t7 * t15), t18), t20) / (t9 * t10);
-    const gen_real t22 = gen_exp(gen_select(c1, t3, -v_f));
-    const gen_real t23 = t22 * t22;
-    const gen_real t24 = gen_log1p(t22);
-    const gen_real t25 = 4 * t24;
-    const gen_real t26 = 2 * t24;
-    const gen_real t27 = t25 + t22 * (5 - t26);
-    const bool c28 = t22 == 0;
-    const gen_real t29 = t22 * (t7 * (t17 + (t26 - 5) - gen_select(c28, 0, t22 * (4 * v_f + t25))));
-    const gen_real t30 = t23 * (v_alpha * t27);
-    const gen_real t31 = 1 + t22;
-    const gen_real t32 = t31 * t31;
-    const gen_real t33 = gen_select(c1, gen_select(c2, t23 * (t7 * t27), t29), t30) / (t32 * t32);
-    const gen_real t34 = gen_select(c1, gen_select(c2, t33, -gen_select(c28, 0, t33)), t33);
-    const bool c35 = !(gen_abs(t30) < GEN_PICK(GEN_INF, 9.434906062053853e+167));
-    out[0][i] = gen_select(c0 | (v_f != v_f), GEN_NAN, t13);
-    out[1][i] = gen_select(c0, GEN_NAN, gen_select(c1, t21, -t21));
-    out[2][i] = gen_select(c0 | (v_alpha != v_alpha), GEN_NAN, t34);
-    *rare = (hoisted0 != 0) | c35;
-}
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_mixed_chain0, 5, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[2][i] = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-}
-#else
-GEN_OPS_LOOP(loop_mixed_chain0, 5, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    const bool c0 = v_gamma == 2;
-    const bool c1 = (v_y != 0) & (v_y != 1);
-    const bool c2 = v_f != v_f;
-    const bool c3 = v_y == 0;
-    const bool c4 = v_f < 0;
-    const gen_real t5 = -gen_abs(v_f);
-    const gen_real t6 = gen_exp_negative(t5);
-    const gen_real t7 = t6 * t6;
-    const gen_real t8 = gen_log1p_unit(t6);
-    const gen_real t9 = 1 - v_alpha;
-    const gen_real t10 = t8 * t9;
-    const gen_real t11 = v_f + t8;
-    const gen_real t12 = t9 * t11;
-    const gen_real t13 = v_f - t8;
-    const gen_real t14 = v_alpha * t13;
-    const gen_real t15 = v_alpha * t8;
-    const gen_real t16 = gen_select(c4, t7 * t10, t12);
-    const gen_real t17 = 1 + t6;
-    const gen_real t18 = t17 * t17;
-    const gen_real t19 = gen_select(c3, t16, gen_select(c4, t14, t15 * t7)) / t18;
-    const bool c20 = t9 == 0;
-    const gen_real t21 = gen_select(c4, t19, gen_select(c20, 0, t19));
-    const gen_real t22 = gen_select(c3, t21, gen_select(c4, -t19, t19));
-    const bool c23 = v_gamma != v_gamma;
-    const gen_real t24 = v_gamma * t8;
-    const gen_real t25 = -gen_select(t8 == 0, 0, t24);
-    const gen_real t26 = gen_select(c4, -t24, -(v_gamma * t11));
-    const gen_real t27 = gen_exp(gen_select(c3, gen_select(c4, v_gamma * t13, t25), t26));
-    const gen_real t28 = gen_select(c4, t10 * t27, gen_select(c20, 0, t12 * t27));
-    const gen_real t29 = gen_select(c3, t28, gen_select(c4, -(t14 * t27), t15 * t27));
-    const gen_real t30 = gen_select(c1 | (c2 | c23), GEN_NAN, t29);
-    const gen_real t31 = 2 * t8;
-    const gen_real t32 = t6 + t31;
-    const bool c33 = t6 == 0;
-    const gen_real t34 = 2 * v_f;
-    const gen_real t35 = t9 * (1 + gen_select(c33, 0, t6 * (t34 + t31)));
-    const gen_real t36 = v_alpha * (1 + gen_select(c33, 0, t6 * (t31 - t34)));
-    const gen_real t37 = gen_select(c4, t36, t7 * (v_alpha * t32));
-    const gen_real t38 = gen_select(c3, gen_select(c4, t7 * (t9 * t32), t35), t37) / (t17 * t18);
-    const gen_real t39 = v_gamma * v_f;
-    const gen_real t40 = t39 - t24;
-    const gen_real t41 = t39 + t24;
-    const gen_real t42 = -t41;
-    const gen_real t43 = gen_select(c3, gen_select(c4, t40, t25), gen_select(c4, t25, t42));
-    const gen_real t44 = gen_exp(t43);
-    const gen_real t45 = t6 + t24;
-    const gen_real t46 = t44 * (t9 * (1 + gen_select(c33, 0, t6 * t41)));
-    const gen_real t47 = t44 * (v_alpha * (1 + gen_select(c33, 0, t6 * (t24 - t39))));
-    const gen_real t48 = gen_select(c4, t47, v_alpha * t45 * t44);
-    const gen_real t49 = gen_select(c3, gen_select(c4, t44 * (t9 * t45), t46), t48) / t17;
-    const gen_real t50 = gen_select(c1 | c23, GEN_NAN, gen_select(c3, t49, -t49));
-    const bool c51 = c1 | (v_alpha != v_alpha);
-    const gen_real t52 = gen_exp(gen_select(c3, t5, -v_f));
-    const gen_real t53 = t52 * t52;
-    const gen_real t54 = gen_log1p(t52);
-    const gen_real t55 = 4 * t54;
-    const gen_real t56 = 2 * t54;
-    const gen_real t57 = t55 + t52 * (5 - t56);
-    const bool c58 = t52 == 0;
-    const gen_real t59 = t52 * (t9 * (t34 + (t56 - 5) - gen_select(c58, 0, t52 * (4 * v_f + t55))));
-    const gen_real t60 = t53 * (v_alpha * t57);
-    const gen_real t61 = 1 + t52;
-    const gen_real t62 = t61 * t61;
-    const gen_real t63 = gen_select(c3, gen_select(c4, t53 * (t9 * t57), t59), t60) / (t62 * t62);
-    const gen_real t64 = gen_select(c3, gen_select(c4, t63, -gen_select(c58, 0, t63)), t63);
-    const gen_real t65 = gen_select(c4, t40, -(v_f + t24));
-    const gen_real t66 = gen_exp(gen_select(c3, t65, gen_select(c4, v_f - t24, t42)));
-    const gen_real t67 = v_gamma * v_gamma;
-    const gen_real t68 = t8 * t67;
-    const gen_real t69 = 1 + 2 * v_gamma;
-    const gen_real t70 = t69 - t24;
-    const gen_real t71 = t6 * t70;
-    const gen_real t72 = v_f * t67;
-    const gen_real t73 = t67 * t8;
-    const gen_real t74 = t66 * (t9 * (t39 + (t24 - t69) - gen_select(c33, 0, t6 * (t72 + t73))));
-    const gen_real t75 = t66 * (v_alpha * (t39 + t70 + gen_select(c33, 0, t6 * (t68 - t72))));
-    const gen_real t76 = gen_select(c4, t75, t66 * (v_alpha * (t73 + t71)));
-    const gen_real t77 = gen_select(c3, gen_select(c4, t66 * (t9 * (t68 + t71)), t74), t76) / t18;
-    const gen_real t78 = gen_select(t66 == 0, 0, t77);
-    const gen_real t79 = gen_select(c3, gen_select(c4, t77, -t78), gen_select(c4, t78, t77));
-    const gen_real t80 = gen_select(c51, GEN_NAN, t64);
-    const bool c81 = !(gen_abs(t60) < GEN_PICK(GEN_INF, 9.434906062053853e+167));
-    out[0][i] = gen_select(c0, gen_select(c1 | c2, GEN_NAN, t22), t30);
-    out[1][i] = gen_select(c0, gen_select(c1, GEN_NAN, gen_select(c3, t38, -t38)), t50);
-    out[2][i] = gen_select(c0, t80, gen_select(c51, GEN_NAN, t79));
-    *rare = (hoisted0 != 0) | c81;
-}
-#endif
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i];
+        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
+                hoisted2 = in[6][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -800,37 +1329,41 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 4) {
     const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
     const bool c0 = (v_alpha < 0) | (v_alpha > 1);
-    out[0][i] = c0 | (c0 | (v_gamma < 0));
+    const bool c1 = c0 | (v_gamma < 0);
+    out[0][i] = !c0;
+    out[1][i] = c1;
+    out[2][i] = !c1;
 }
-GEN_OPS_ELEMENT(rare_value_and_gradient, 5) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 7) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     out[0][i] = GEN_T(focal_value)(v_f, v_y, v_alpha, v_gamma);
     out[1][i] = GEN_T(focal_d0)(v_f, v_y, v_alpha, v_gamma);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 5, 2) {
+GEN_OPS_LOOP(loop_value_and_gradient, 7, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
-GEN_OPS_LOOP(loop_whole_value_and_gradient, 5, 2) {
+GEN_OPS_LOOP(loop_whole_value_and_gradient, 7, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
-GEN_OPS_LOOP(loop_mixed_value_and_gradient, 5, 2) {
+GEN_OPS_LOOP(loop_mixed_value_and_gradient, 7, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i];
-    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
-    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, rare);
+            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
+    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i];
+        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
+                hoisted2 = in[6][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;

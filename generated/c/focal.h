@@ -38,168 +38,510 @@
  *         t12 = (1 - t3)**t11
  *         t13 = exp(-f)**2
  *         t14 = gamma*t12*t13*t10*t6*t4/t7
+ *
+ * Caveats:
+ *     value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
+ *         gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = { y =
+ *         "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
  */
 #ifndef GEN_OPS_OP_focal_H
 #define GEN_OPS_OP_focal_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "focal.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "focal.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double focal_value_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = gen_abs(v_f) == GEN_INF;
+    const bool c3 = c1 | c2;
+    const bool c4 = gen_abs(v_gamma) == GEN_INF;
+    const bool c5 = c0 & !(c3 | c4);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(1)) != 0;
+    const bool c9 = gen_compared(t7, gen_widen(0)) == 0;
+    const bool c10 = c2 & !(c1 | c4 | c0);
+    const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(gen_select(c10, gen_sign(v_f), v_f)), t11);
+    const bool c13 = gen_compared(t12, gen_widen(0)) < 0;
+    const gen_scaled t14 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t12)));
+    const gen_scaled t15 = gen_scaled_log(t14);
+    const bool c16 = c1 & !(c2 | c4 | c0);
+    const bool c17 = c4 & !(c3 | c0);
+    const bool c18 = gen_compared(gen_widen(131072), gen_scaled_abs(t15)) < 0;
+    const gen_scaled t19 = gen_widen(gen_select((c16 | c10 | c17 | c5) & c18, 8192, 0));
+    const bool c20 = gen_compared(gen_widen(1.152921504606847e+18), t14) < 0;
+    const gen_scaled t21 = gen_scaled_mul(t15, gen_scaled_exp(t19));
+    const bool c22 = gen_compared(gen_scaled_abs(t14), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t23 = gen_scaled_select(c20, t21, gen_widen(gen_log1p(gen_narrow(t14))));
+    const gen_scaled t24 = gen_scaled_select(c22, t14, t23);
+    const gen_scaled t25 = gen_widen(gen_select(c16, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t26 = gen_scaled_exp(gen_widen(gen_select(c16, 1048576, 0)));
+    const gen_scaled t27 = gen_scaled_mul(t25, t26);
+    const gen_scaled t28 = gen_scaled_sub(gen_widen(1), t27);
+    const gen_scaled t29 = gen_widen(gen_select(c17, gen_sign(v_gamma), v_gamma));
+    const gen_scaled t30 = gen_scaled_exp(gen_widen(gen_select(c17, 1048576, 0)));
+    const gen_scaled t31 = gen_scaled_mul(t29, t30);
+    const gen_scaled t32 = gen_scaled_sub(t12, t24);
+    const gen_scaled t33 = gen_scaled_neg(gen_scaled_mul(t31, t24));
+    const gen_scaled t34 = gen_scaled_add(t12, t24);
+    const gen_scaled t35 = gen_scaled_select(c13, t33, gen_scaled_neg(gen_scaled_mul(t31, t34)));
+    const gen_scaled t36 = gen_scaled_select(c13, gen_scaled_mul(t31, t32), t33);
+    const gen_scaled t37 = gen_scaled_exp(gen_scaled_select(c9, t36, t35));
+    const gen_scaled t38 = gen_scaled_mul(gen_scaled_mul(t24, t28), t37);
+    const gen_scaled t39 = gen_scaled_mul(t37, gen_scaled_mul(t28, t34));
+    const gen_scaled t40 = gen_scaled_neg(gen_scaled_mul(gen_scaled_mul(t27, t32), t37));
+    const gen_scaled t41 = gen_scaled_mul(gen_scaled_mul(t27, t24), t37);
+    const gen_scaled t42 = gen_scaled_select(c13, t38, t39);
+    const gen_scaled t43 = gen_scaled_select(c9, t42, gen_scaled_select(c13, t40, t41));
+    const bool c44 = (gen_compared(t7, gen_widen(0)) != 0) & c8;
+    return gen_narrow(gen_scaled_select(c44, gen_widen(GEN_NAN), t43));
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double focal_d0_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = gen_abs(v_f) == GEN_INF;
+    const bool c3 = c1 | c2;
+    const bool c4 = gen_abs(v_gamma) == GEN_INF;
+    const bool c5 = c0 & !(c3 | c4);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(1)) != 0;
+    const bool c9 = gen_compared(t7, gen_widen(0)) == 0;
+    const bool c10 = c2 & !(c1 | c4 | c0);
+    const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(gen_select(c10, gen_sign(v_f), v_f)), t11);
+    const bool c13 = gen_compared(t12, gen_widen(0)) < 0;
+    const bool c14 = c4 & !(c3 | c0);
+    const gen_scaled t15 = gen_widen(gen_select(c14, gen_sign(v_gamma), v_gamma));
+    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t17 = gen_scaled_mul(t15, t16);
+    const gen_scaled t18 = gen_scaled_mul(t17, t12);
+    const gen_scaled t19 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t12)));
+    const gen_scaled t20 = gen_scaled_log(t19);
+    const bool c21 = c1 & !(c2 | c4 | c0);
+    const bool c22 = gen_compared(gen_widen(131072), gen_scaled_abs(t20)) < 0;
+    const gen_scaled t23 = gen_widen(gen_select((c21 | c10 | c14 | c5) & c22, 8192, 0));
+    const bool c24 = gen_compared(gen_widen(1.152921504606847e+18), t19) < 0;
+    const gen_scaled t25 = gen_scaled_mul(t20, gen_scaled_exp(t23));
+    const bool c26 = gen_compared(gen_scaled_abs(t19), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t27 = gen_scaled_select(c24, t25, gen_widen(gen_log1p(gen_narrow(t19))));
+    const gen_scaled t28 = gen_scaled_mul(t17, gen_scaled_select(c26, t19, t27));
+    const gen_scaled t29 = gen_scaled_neg(t28);
+    const gen_scaled t30 = gen_scaled_add(t18, t28);
+    const gen_scaled t31 = gen_scaled_select(c13, gen_scaled_sub(t18, t28), t29);
+    const gen_scaled t32 = gen_scaled_select(c13, t29, gen_scaled_neg(t30));
+    const gen_scaled t33 = gen_scaled_exp(gen_scaled_select(c9, t31, t32));
+    const gen_scaled t34 = gen_widen(gen_select(c21, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t35 = gen_scaled_exp(gen_widen(gen_select(c21, 1048576, 0)));
+    const gen_scaled t36 = gen_scaled_mul(t34, t35);
+    const gen_scaled t37 = gen_scaled_sub(gen_widen(1), t36);
+    const gen_scaled t38 = gen_scaled_add(t19, t28);
+    const gen_scaled t39 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t19, t30));
+    const gen_scaled t40 = gen_scaled_mul(t33, gen_scaled_mul(t37, t38));
+    const gen_scaled t41 = gen_scaled_mul(t33, gen_scaled_mul(t37, t39));
+    const gen_scaled t42 = gen_scaled_mul(t19, gen_scaled_sub(t28, t18));
+    const gen_scaled t43 = gen_scaled_mul(t36, gen_scaled_add(gen_widen(1), t42));
+    const gen_scaled t44 = gen_scaled_mul(gen_scaled_mul(t36, t38), t33);
+    const gen_scaled t45 = gen_scaled_select(c13, gen_scaled_mul(t33, t43), t44);
+    const gen_scaled t46 = gen_scaled_select(c9, gen_scaled_select(c13, t40, t41), t45);
+    const gen_scaled t47 = gen_scaled_div(t46, gen_scaled_add(gen_widen(1), t19));
+    const gen_scaled t48 = gen_scaled_select(c9, t47, gen_scaled_neg(t47));
+    const bool c49 = (gen_compared(t7, gen_widen(0)) != 0) & c8;
+    return gen_narrow(gen_scaled_select(c49, gen_widen(GEN_NAN), t48));
+}
+
+/* d^2/df^2, where a step leaves the range */
+GEN_SLOW double focal_d0_0_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = gen_abs(v_f) == GEN_INF;
+    const bool c3 = c1 | c2;
+    const bool c4 = gen_abs(v_gamma) == GEN_INF;
+    const bool c5 = c0 & !(c3 | c4);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(1)) != 0;
+    const bool c9 = gen_compared(t7, gen_widen(0)) == 0;
+    const bool c10 = c2 & !(c1 | c4 | c0);
+    const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(gen_select(c10, gen_sign(v_f), v_f)), t11);
+    const bool c13 = gen_compared(t12, gen_widen(0)) < 0;
+    const bool c14 = c4 & !(c3 | c0);
+    const gen_scaled t15 = gen_widen(gen_select(c14, gen_sign(v_gamma), v_gamma));
+    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t17 = gen_scaled_mul(t15, t16);
+    const gen_scaled t18 = gen_scaled_mul(t17, t12);
+    const bool c19 = gen_compared(t12, gen_widen(-2.6815615859885194e+154)) <= 0;
+    const gen_scaled t20 = gen_scaled_select(c19, t12, gen_scaled_neg(t12));
+    const gen_scaled t21 = gen_scaled_select(c9, gen_scaled_neg(gen_scaled_abs(t12)), t20);
+    const gen_scaled t22 = gen_scaled_exp(t21);
+    const gen_scaled t23 = gen_scaled_log(t22);
+    const bool c24 = c1 & !(c2 | c4 | c0);
+    const bool c25 = gen_compared(gen_widen(131072), gen_scaled_abs(t23)) < 0;
+    const gen_scaled t26 = gen_widen(gen_select((c24 | c10 | c14 | c5) & c25, 8192, 0));
+    const bool c27 = gen_compared(gen_widen(1.152921504606847e+18), t22) < 0;
+    const gen_scaled t28 = gen_scaled_mul(t23, gen_scaled_exp(t26));
+    const bool c29 = gen_compared(gen_scaled_abs(t22), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t30 = gen_scaled_select(c27, t28, gen_widen(gen_log1p(gen_narrow(t22))));
+    const gen_scaled t31 = gen_scaled_select(c29, t22, t30);
+    const gen_scaled t32 = gen_scaled_mul(t17, t31);
+    const gen_scaled t33 = gen_scaled_neg(t32);
+    const gen_scaled t34 = gen_scaled_neg(gen_scaled_mul(t17, gen_scaled_add(t12, t31)));
+    const gen_scaled t35 = gen_scaled_select(c13, gen_scaled_sub(t18, t32), t33);
+    const gen_scaled t36 = gen_scaled_select(c9, t35, gen_scaled_select(c19, t33, t34));
+    const gen_scaled t37 = gen_scaled_exp(t36);
+    const gen_scaled t38 = gen_widen(gen_select(c24, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t39 = gen_scaled_exp(gen_widen(gen_select(c24, 1048576, 0)));
+    const gen_scaled t40 = gen_scaled_mul(t38, t39);
+    const gen_scaled t41 = gen_scaled_sub(gen_widen(1), t40);
+    const gen_scaled t42 = gen_scaled_mul(t17, t17);
+    const gen_scaled t43 = gen_scaled_mul(t31, t42);
+    const gen_scaled t44 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t17));
+    const gen_scaled t45 = gen_scaled_sub(t44, t32);
+    const gen_scaled t46 = gen_scaled_mul(t22, t45);
+    const gen_scaled t47 = gen_scaled_mul(t12, t42);
+    const gen_scaled t48 = gen_scaled_mul(t42, t31);
+    const gen_scaled t49 = gen_scaled_add(t18, gen_scaled_sub(t32, t44));
+    const gen_scaled t50 = gen_scaled_sub(t49, gen_scaled_mul(t22, gen_scaled_add(t47, t48)));
+    const gen_scaled t51 = gen_scaled_mul(t37, gen_scaled_mul(t41, gen_scaled_add(t43, t46)));
+    const gen_scaled t52 = gen_scaled_mul(t37, gen_scaled_mul(t22, gen_scaled_mul(t41, t50)));
+    const gen_scaled t53 = gen_scaled_mul(t22, gen_scaled_sub(t43, t47));
+    const gen_scaled t54 = gen_scaled_mul(t40, gen_scaled_add(gen_scaled_add(t18, t45), t53));
+    const gen_scaled t55 = gen_scaled_mul(t37, gen_scaled_mul(t40, gen_scaled_add(t48, t46)));
+    const gen_scaled t56 = gen_scaled_mul(t37, gen_scaled_mul(t22, t54));
+    const gen_scaled t57 = gen_scaled_select(c13, t51, t52);
+    const gen_scaled t58 = gen_scaled_add(gen_widen(1), t22);
+    const gen_scaled t59 = gen_scaled_select(c9, t57, gen_scaled_select(c19, t56, t55));
+    const gen_scaled t60 = gen_scaled_div(t59, gen_scaled_mul(t58, t58));
+    const gen_scaled t61 = gen_scaled_select(c13, t60, gen_scaled_neg(t60));
+    const bool c62 = (gen_compared(t7, gen_widen(0)) != 0) & c8;
+    const gen_scaled t63 = gen_scaled_select(c9, t61, t60);
+    return gen_narrow(gen_scaled_select(c62, gen_widen(GEN_NAN), t63));
+}
+#endif
+
 /* focal_value_f32, focal_value_f64: value
    where y == 0 and f < 0: log1p(exp(f))*(1 - alpha)*exp(gamma*(f - log1p(exp(f)))) (the plain
        form collapses to 0 or loses digits)
-   where y == 0 and f >= 0: 0 if 1 - alpha == 0 else (1 - alpha)*(f + log1p(exp(-f)))*exp(-(0 if
-       log1p(exp(-f)) == 0 else gamma*log1p(exp(-f)))) (the plain form gives NaN or overflows or
-       loses digits)
-   where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the plain form
-       gives NaN or overflows)
+   float32: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f)))
+       (the plain form loses digits)
+   float32: where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f)))
    where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
-       collapses to 0 or loses digits) */
+       collapses to 0 or loses digits)
+   float64: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f)))
+       (the plain form gives NaN or overflows or loses digits)
+   float64: where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
+       plain form gives NaN or overflows) */
 GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma) {
-    const gen_real t0 = 1 / (1 + gen_exp(-v_f));
-    const gen_real t1 = 1 - v_y;
-    const gen_real t2 = v_y * t0 + t1 * (1 - t0);
-    const gen_real t3 = 1 - v_alpha;
-    const bool c4 = v_y == 0;
-    const bool c5 = v_f < 0;
-    const gen_real t6 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
-    const gen_real t7 = v_f - t6;
-    const gen_real t8 = v_gamma * t6;
-    const gen_real t9 = v_f + t6;
-    const gen_real t10 = gen_select(c5, v_gamma * t7, -gen_select(t6 == 0, 0, t8));
-    const gen_real t11 = gen_exp(gen_select(c4, t10, gen_select(c5, -t8, -(v_gamma * t9))));
-    const gen_real t12 = gen_select(c5, t6 * t3 * t11, gen_select(t3 == 0, 0, t3 * t9 * t11));
-    const gen_real t13 = gen_select(c5, -(v_alpha * t7 * t11), v_alpha * t6 * t11);
-    const gen_real t14 = gen_log(t2) * (-(v_y * v_alpha + t1 * t3) * gen_pow(1 - t2, v_gamma));
-    const bool c15 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const bool c16 = ((v_y != 0) & (v_y != 1)) | ((v_f != v_f) | (v_gamma != v_gamma));
-    return gen_select(c16, GEN_NAN, gen_select(c15, t14, gen_select(c4, t12, t13)));
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
+    const gen_real t4 = v_f - t3;
+    const gen_real t5 = -(v_gamma * t3);
+    const gen_real t6 = v_f + t3;
+    const gen_real t7 = gen_select(c2, t5, -(v_gamma * t6));
+    const gen_real t8 = gen_select(c1, gen_select(c2, v_gamma * t4, t5), t7);
+    const gen_real t9 = 1 - v_alpha;
+    const gen_real t10 = t3 * t9;
+    const gen_real t11 = gen_exp(t8);
+    const gen_real t12 = t9 * t6;
+    const gen_real t13 = v_alpha * t4;
+    const gen_real t14 = v_alpha * t3;
+    const gen_real t15 = gen_select(c2, -(t13 * t11), t14 * t11);
+    const gen_real t16 = gen_select(c1, gen_select(c2, t10 * t11, t11 * t12), t15);
+    const gen_real t17 = gen_abs(t16);
+    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t17;
+    const gen_real t19 = 1 + gen_abs(v_gamma);
+    const gen_real t20 = gen_select(c2, t11 + t19 * gen_abs(t10), t19 * gen_abs(t12) + t11);
+    const gen_real t21 = gen_select(c2, t11 + t19 * gen_abs(t13), t11 + t19 * gen_abs(t14));
+    const bool c22 = GEN_PICK(4194304, 2251799813685248.0) + t18 < gen_select(c1, t20, t21);
+    const bool c23 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t24 = 1 / (1 + gen_exp(-v_f));
+    const gen_real t25 = 1 - v_y;
+    const gen_real t26 = v_y * t24 + t25 * (1 - t24);
+    const gen_real t27 = gen_log(t26) * (-(v_y * v_alpha + t25 * t9) * gen_pow(1 - t26, v_gamma));
+    const gen_real t28 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c23, t27, t16));
+    const bool c29 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t17 < GEN_INF) | c22) & !c23;
+    return c29 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t28;
 }
 
 /* focal_d0_f32, focal_d0_f64: d/df
-   where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(exp(f) +
+   float32: where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(exp(f) +
+       gamma*log1p(exp(f)))/(1 + exp(f)) (the plain form loses digits)
+   float32: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(1 + exp(-f)*(gamma*f
+       + gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form loses digits)
+   float32: where y != 0 and f < 0: -exp(-gamma*log1p(exp(f)))*alpha*(1 +
+       exp(f)*(gamma*log1p(exp(f)) - gamma*f))/(1 + exp(f))
+   float32: where y != 0 and f >= 0: -alpha*(exp(-f) + gamma*log1p(exp(-f)))*exp(-(gamma*f +
+       gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form collapses to 0 or loses digits)
+   float64: where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(exp(f) +
        gamma*log1p(exp(f)))/(1 + exp(f)) (the plain form gives NaN or collapses to 0 or loses
        digits)
-   where y == 0 and f >= 0: exp(-(0 if log1p(exp(-f)) == 0 else gamma*log1p(exp(-f))))*(1 -
-       alpha)*(1 + (0 if exp(-f) == 0 else exp(-f)*(gamma*f ... (the plain form gives NaN or
-       overflows or loses digits)
-   where y != 0 and f < 0: -exp(-(0 if log1p(exp(f)) == 0 else gamma*log1p(exp(f))))*alpha*(1 +
-       (0 if exp(f) == 0 else ... (the plain form gives NaN or collapses to 0)
-   where y != 0 and f >= 0: -alpha*(exp(-f) + gamma*log1p(exp(-f)))*exp(-(gamma*f +
+   float64: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(1 + exp(-f)*(gamma*f
+       + gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses
+       digits)
+   float64: where y != 0 and f < 0: -exp(-gamma*log1p(exp(f)))*alpha*(1 +
+       exp(f)*(gamma*log1p(exp(f)) - gamma*f))/(1 + exp(f)) (the plain form gives NaN)
+   float64: where y != 0 and f >= 0: -alpha*(exp(-f) + gamma*log1p(exp(-f)))*exp(-(gamma*f +
        gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form gives NaN or collapses to 0 or loses
        digits) */
 GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma) {
-    const gen_real t0 = 1 - v_y;
-    const gen_real t1 = 1 - v_alpha;
-    const gen_real t2 = -(v_y * v_alpha) - t0 * t1;
-    const gen_real t3 = gen_exp(-v_f);
-    const gen_real t4 = 1 + t3;
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = t0 / t5;
-    const gen_real t7 = v_y / t5;
-    const gen_real t8 = 1 / t4;
-    const gen_real t9 = t0 * (1 - t8);
-    const gen_real t10 = v_y * t8 + t9;
-    const gen_real t11 = 1 - t10;
-    const gen_real t12 = (t7 - t6) * (gen_log(t10) * (v_gamma * t3 * gen_pow(t11, v_gamma - 1)));
-    const gen_real t13 = -(t2 * ((t6 - t7) * (t3 * gen_pow(t11, v_gamma)))) / (v_y / t4 + t9);
-    const bool c14 = v_y == 0;
-    const bool c15 = v_f < 0;
-    const gen_real t16 = v_gamma * v_f;
-    const gen_real t17 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t18 = gen_log1p_unit(t17);
-    const gen_real t19 = v_gamma * t18;
-    const gen_real t20 = -gen_select(t18 == 0, 0, t19);
-    const gen_real t21 = t16 + t19;
-    const gen_real t22 = gen_select(c15, t16 - t19, t20);
-    const gen_real t23 = gen_exp(gen_select(c14, t22, gen_select(c15, t20, -t21)));
-    const gen_real t24 = t17 + t19;
-    const bool c25 = t17 == 0;
-    const gen_real t26 = t23 * (t1 * (1 + gen_select(c25, 0, t17 * t21)));
-    const gen_real t27 = t23 * (v_alpha * (1 + gen_select(c25, 0, t17 * (t19 - t16))));
-    const gen_real t28 = gen_select(c15, t27, v_alpha * t24 * t23);
-    const gen_real t29 = gen_select(c14, gen_select(c15, t23 * (t1 * t24), t26), t28) / (1 + t17);
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t5 = v_gamma * gen_log1p_unit(t4);
+    const gen_real t6 = -t5;
+    const gen_real t7 = t3 + t5;
+    const gen_real t8 = gen_select(c1, gen_select(c2, t3 - t5, t6), gen_select(c2, t6, -t7));
+    const gen_real t9 = gen_exp(t8);
+    const gen_real t10 = 1 - v_alpha;
+    const gen_real t11 = t4 + t5;
+    const gen_real t12 = t10 * t11;
+    const gen_real t13 = t10 * (1 + t4 * t7);
+    const gen_real t14 = t5 - t3;
+    const gen_real t15 = v_alpha * (1 + t4 * t14);
+    const gen_real t16 = v_alpha * t11;
+    const gen_real t17 = gen_select(c2, t9 * t12, t9 * t13);
+    const gen_real t18 = gen_select(c1, t17, gen_select(c2, t9 * t15, t16 * t9)) / (1 + t4);
+    const gen_real t19 = gen_select(c1, t18, -t18);
+    const gen_real t20 = gen_abs(t19);
+    const gen_real t21 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t20;
+    const gen_real t22 = gen_abs(v_gamma);
+    const gen_real t23 = 1 + t22;
+    const gen_real t24 = t23 * t9;
+    const gen_real t25 = t23 * gen_abs(t13) + (1 + (gen_abs(t7) + t22)) * t9;
+    const gen_real t26 = t23 * gen_abs(t15) + (1 + (gen_abs(t14) + t22)) * t9;
+    const gen_real t27 = gen_select(c2, t23 * gen_abs(t12) + t24, t25);
+    const gen_real t28 = gen_select(c1, t27, gen_select(c2, t26, t24 + t23 * gen_abs(t16)));
+    const bool c29 = GEN_PICK(4194304, 2251799813685248.0) + t21 < t28;
     const bool c30 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t31 = gen_select(c30, t13 - t2 * t12, gen_select(c14, t29, -t29));
-    return gen_select(((v_y != 0) & (v_y != 1)) | (v_gamma != v_gamma), GEN_NAN, t31);
+    const gen_real t31 = 1 - v_y;
+    const gen_real t32 = -(v_y * v_alpha) - t31 * t10;
+    const gen_real t33 = gen_exp(-v_f);
+    const gen_real t34 = 1 + t33;
+    const gen_real t35 = t34 * t34;
+    const gen_real t36 = t31 / t35;
+    const gen_real t37 = v_y / t35;
+    const gen_real t38 = 1 / t34;
+    const gen_real t39 = t31 * (1 - t38);
+    const gen_real t40 = v_y * t38 + t39;
+    const gen_real t41 = 1 - t40;
+    const gen_real t42 = (t37 - t36) * (gen_log(t40) * (v_gamma * t33 * gen_pow(t41, v_gamma - 1)));
+    const gen_real t43 = -(t32 * ((t36 - t37) * (t33 * gen_pow(t41, v_gamma)))) / (v_y / t34 + t39);
+    const bool c44 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t20 < GEN_INF) | c29) & !c30;
+    const gen_real t45 = gen_select(c0, GEN_NAN, gen_select(c30, t43 - t32 * t42, t19));
+    return c44 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t45;
 }
 
+#if GEN_OPS_BITS == 32
+/* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2
+   where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(log1p(exp(f))*gamma**2
+       + exp(f)*(1 + 2*gamma - ... (the plain form loses digits)
+   where y == 0 and f >= 0: t1 = log1p(exp(-f)); -exp(-gamma*t1)*exp(-f)*(1 - alpha)*(gamma*f +
+       (gamma*t1 - (1 + 2*gamma)) - exp(-f)*(f*gamma**2 ... (the plain form loses digits)
+   where y != 0 and f < 0: exp(-gamma*log1p(exp(f)))*exp(f)*alpha*(gamma*f + (1 + 2*gamma -
+       gamma*log1p(exp(f))) + ... (the plain form loses digits)
+   where y != 0 and f >= 0: exp(-(gamma*f + gamma*log1p(exp(-f))))*alpha*(gamma**2*log1p(exp(-f))
+       + exp(-f)*(1 + 2*gamma - ... (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_abs(v_f);
+    const gen_real t5 = gen_exp_negative(-t4);
+    const gen_real t6 = gen_log1p_unit(t5);
+    const gen_real t7 = v_gamma * t6;
+    const gen_real t8 = -t7;
+    const gen_real t9 = gen_select(c2, t8, -(t3 + t7));
+    const gen_real t10 = gen_select(c1, gen_select(c2, t3 - t7, t8), t9);
+    const gen_real t11 = gen_exp(t10);
+    const gen_real t12 = 1 - v_alpha;
+    const gen_real t13 = v_gamma * v_gamma;
+    const gen_real t14 = t6 * t13;
+    const gen_real t15 = 1 + 2 * v_gamma;
+    const gen_real t16 = t15 - t7;
+    const gen_real t17 = t5 * t16;
+    const gen_real t18 = t12 * (t14 + t17);
+    const gen_real t19 = t7 - t15;
+    const gen_real t20 = v_f * t13;
+    const gen_real t21 = t13 * t6;
+    const gen_real t22 = t20 + t21;
+    const gen_real t23 = t12 * (t3 + t19 - t5 * t22);
+    const gen_real t24 = t5 * t23;
+    const gen_real t25 = t14 - t20;
+    const gen_real t26 = v_alpha * (t3 + t16 + t5 * t25);
+    const gen_real t27 = t5 * t26;
+    const gen_real t28 = v_alpha * (t21 + t17);
+    const gen_real t29 = gen_select(c2, t11 * t18, t11 * t24);
+    const gen_real t30 = 1 + t5;
+    const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
+    const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
+    const gen_real t33 = gen_abs(t32);
+    const gen_real t34 = gen_abs(v_gamma);
+    const gen_real t35 = 1 + t34;
+    const gen_real t36 = gen_abs(t13);
+    const gen_real t37 = gen_abs(t6);
+    const gen_real t38 = t36 + t37;
+    const gen_real t39 = gen_abs(t19) + t34;
+    const gen_real t40 = t37 + t36;
+    const gen_real t41 = (1 + (gen_abs(t23) + (t34 + (gen_abs(t22) + (t4 + t40))))) * t11;
+    const gen_real t42 = t35 * gen_abs(t18) + (1 + (t38 + t39)) * t11;
+    const gen_real t43 = (1 + (gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))))) * t11;
+    const gen_real t44 = t35 * gen_abs(t28) + (1 + (t40 + t39)) * t11;
+    const gen_real t45 = gen_select(c2, t42, t35 * gen_abs(t24) + t41);
+    const gen_real t46 = gen_select(c1, t45, gen_select(c2, t35 * gen_abs(t27) + t43, t44));
+    const bool c47 = (!(gen_abs(t10) < GEN_INF)) | !(t33 < GEN_INF);
+    const bool c48 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t49 = 1 - v_y;
+    const gen_real t50 = -(v_y * v_alpha) - t49 * t12;
+    const gen_real t51 = v_gamma - 1;
+    const gen_real t52 = gen_exp(-v_f);
+    const gen_real t53 = 1 + t52;
+    const gen_real t54 = t53 * t53;
+    const gen_real t55 = v_y / t54;
+    const gen_real t56 = t49 / t54;
+    const gen_real t57 = t55 - t56;
+    const gen_real t58 = t52 * t52;
+    const gen_real t59 = 1 / t53;
+    const gen_real t60 = t49 * (1 - t59);
+    const gen_real t61 = v_y * t59 + t60;
+    const gen_real t62 = gen_log(t61);
+    const gen_real t63 = 1 - t61;
+    const gen_real t64 = t51 * (t57 * t57 * (t58 * (v_gamma * t62 * gen_pow(t63, v_gamma - 2))));
+    const gen_real t65 = t56 - t55;
+    const gen_real t66 = gen_pow(t63, t51);
+    const gen_real t67 = v_y / t53 + t60;
+    const gen_real t68 = t50 * (t65 * (t57 * (t58 * (v_gamma * t66)))) / t67;
+    const gen_real t69 = t53 * t54;
+    const gen_real t70 = 2 * v_y / t69;
+    const gen_real t71 = 2 * t49 / t69;
+    const gen_real t72 = t65 * (t52 * t57) / (t67 * t67) + (t65 / t67 + t52 * (t70 - t71) / t67);
+    const gen_real t73 = -(t50 * (t62 * (v_gamma * t52 * t66)) * (t55 + t52 * (t71 - t70) - t56));
+    const gen_real t74 = t50 * t64 + (t68 + t50 * (t52 * gen_pow(t63, v_gamma)) * t72);
+    const gen_real t75 = gen_select(c0, GEN_NAN, gen_select(c48, t74 - (t73 - t68), t32));
+    const bool c76 = (!c0) & (c47 | (4194304 + 1.0141205e+31f * t33 < t46)) & !c48;
+    return c76 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t75;
+}
+#else
 /* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2
    where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(log1p(exp(f))*gamma**2
        + exp(f)*(1 + 2*gamma - ... (the plain form gives NaN or collapses to 0 or loses digits)
-   where y == 0 and f >= 0: t1 = log1p(exp(-f)); t2 = exp(-(f + gamma*t1)); -(0 if t2 == 0 else
-       t2*(1 - alpha)*(gamma*f + (gamma*t1 - (1 + ... (the plain form gives NaN or loses digits)
-   float32: where y != 0 and f < 0: t1 = log1p(exp(f)); t2 = exp(f - gamma*t1); 0 if t2 == 0 else
-       t2*alpha*(gamma*f + (1 + 2*gamma - gamma*t1) + (0 if ... (the plain form gives NaN or
-       collapses to 0 or loses digits)
-   where y != 0 and f >= 0: exp(-(gamma*f + gamma*log1p(exp(-f))))*alpha*(gamma**2*log1p(exp(-f))
-       + exp(-f)*(1 + 2*gamma - ... (the plain form gives NaN or collapses to 0 or loses digits)
-   float64: where y != 0 and f < 0: t1 = log1p(exp(f)); t2 = exp(f - gamma*t1); 0 if t2 == 0 else
-       t2*alpha*(gamma*f + (1 + 2*gamma - gamma*t1) + (0 if ... (the plain form gives NaN or
-       loses digits) */
+   where y == 0 and f >= 0: t1 = log1p(exp(-f)); -exp(-gamma*t1)*exp(-f)*(1 - alpha)*(gamma*f +
+       (gamma*t1 - (1 + 2*gamma)) - exp(-f)*(f*gamma**2 ... (the plain form gives NaN or loses
+       digits)
+   where y != 0 and f <= -2.6815615859885194e+154:
+       exp(-gamma*log1p(exp(f)))*exp(f)*alpha*(gamma*f + (1 + 2*gamma - gamma*log1p(exp(f))) +
+       ... (the plain form gives NaN)
+   where y != 0 and f > -2.6815615859885194e+154: exp(-gamma*(f +
+       log1p(exp(-f))))*alpha*(gamma**2*log1p(exp(-f)) + exp(-f)*(1 + 2*gamma -
+       gamma*log1p(exp(-f))))/(1 + ... (the plain form gives NaN or collapses to 0 or loses
+       digits) */
 GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma) {
-    const gen_real t0 = 1 - v_y;
-    const gen_real t1 = 1 - v_alpha;
-    const gen_real t2 = -(v_y * v_alpha) - t0 * t1;
-    const gen_real t3 = v_gamma - 1;
-    const gen_real t4 = gen_exp(-v_f);
-    const gen_real t5 = 1 + t4;
-    const gen_real t6 = t5 * t5;
-    const gen_real t7 = v_y / t6;
-    const gen_real t8 = t0 / t6;
-    const gen_real t9 = t7 - t8;
-    const gen_real t10 = t4 * t4;
-    const gen_real t11 = 1 / t5;
-    const gen_real t12 = t0 * (1 - t11);
-    const gen_real t13 = v_y * t11 + t12;
-    const gen_real t14 = gen_log(t13);
-    const gen_real t15 = 1 - t13;
-    const gen_real t16 = t3 * (t9 * t9 * (t10 * (v_gamma * t14 * gen_pow(t15, v_gamma - 2))));
-    const gen_real t17 = t8 - t7;
-    const gen_real t18 = gen_pow(t15, t3);
-    const gen_real t19 = v_y / t5 + t12;
-    const gen_real t20 = t2 * (t17 * (t9 * (t10 * (v_gamma * t18)))) / t19;
-    const gen_real t21 = t5 * t6;
-    const gen_real t22 = 2 * v_y / t21;
-    const gen_real t23 = 2 * t0 / t21;
-    const gen_real t24 = t17 * (t4 * t9) / (t19 * t19) + (t17 / t19 + t4 * (t22 - t23) / t19);
-    const gen_real t25 = -(t2 * (t14 * (v_gamma * t4 * t18)) * (t7 + t4 * (t23 - t22) - t8)) - t20;
-    const bool c26 = v_y == 0;
-    const bool c27 = v_f < 0;
-    const gen_real t28 = v_gamma * v_f;
-    const gen_real t29 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t30 = gen_log1p_unit(t29);
-    const gen_real t31 = v_gamma * t30;
-    const gen_real t32 = gen_select(c27, t28 - t31, -(v_f + t31));
-    const gen_real t33 = gen_exp(gen_select(c26, t32, gen_select(c27, v_f - t31, -(t28 + t31))));
-    const gen_real t34 = v_gamma * v_gamma;
-    const gen_real t35 = t30 * t34;
-    const gen_real t36 = 1 + 2 * v_gamma;
-    const gen_real t37 = t36 - t31;
-    const gen_real t38 = t29 * t37;
-    const bool c39 = t29 == 0;
-    const gen_real t40 = v_f * t34;
-    const gen_real t41 = t34 * t30;
-    const gen_real t42 = t33 * (t1 * (t28 + (t31 - t36) - gen_select(c39, 0, t29 * (t40 + t41))));
-    const gen_real t43 = t33 * (v_alpha * (t28 + t37 + gen_select(c39, 0, t29 * (t35 - t40))));
-    const gen_real t44 = gen_select(c27, t43, t33 * (v_alpha * (t41 + t38)));
-    const gen_real t45 = 1 + t29;
-    const gen_real t46 = gen_select(c26, gen_select(c27, t33 * (t1 * (t35 + t38)), t42), t44);
-    const gen_real t47 = t46 / (t45 * t45);
-    const gen_real t48 = gen_select(t33 == 0, 0, t47);
-    const gen_real t49 = gen_select(c26, gen_select(c27, t47, -t48), gen_select(c27, t48, t47));
-    const gen_real t50 = t2 * t16 + (t20 + t2 * (t4 * gen_pow(t15, v_gamma)) * t24) - t25;
-    const gen_real t51 = gen_select((v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0), t50, t49);
-    return gen_select(((v_y != 0) & (v_y != 1)) | (v_alpha != v_alpha), GEN_NAN, t51);
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const gen_real t2 = gen_abs(v_f);
+    const bool c3 = v_f <= -2.6815615859885194e+154;
+    const gen_real t4 = -v_f;
+    const gen_real t5 = gen_exp(gen_select(c1, -t2, gen_select(c3, v_f, t4)));
+    const bool c6 = !(gen_abs(t5) < GEN_INF);
+    const bool c7 = v_f < 0;
+    const gen_real t8 = v_gamma * v_f;
+    const gen_real t9 = gen_log1p(t5);
+    const gen_real t10 = v_gamma * t9;
+    const gen_real t11 = -t10;
+    const gen_real t12 = gen_select(c3, t11, -(v_gamma * (v_f + t9)));
+    const gen_real t13 = gen_select(c1, gen_select(c7, t8 - t10, t11), t12);
+    const gen_real t14 = 1 + t5;
+    const gen_real t15 = t14 * t14;
+    const bool c16 = !(gen_abs(t15) < GEN_INF);
+    const gen_real t17 = gen_exp(t13);
+    const gen_real t18 = 1 - v_alpha;
+    const gen_real t19 = v_gamma * v_gamma;
+    const gen_real t20 = t9 * t19;
+    const gen_real t21 = 1 + 2 * v_gamma;
+    const gen_real t22 = t21 - t10;
+    const gen_real t23 = t5 * t22;
+    const gen_real t24 = t18 * (t20 + t23);
+    const gen_real t25 = t10 - t21;
+    const gen_real t26 = v_f * t19;
+    const gen_real t27 = t19 * t9;
+    const gen_real t28 = t26 + t27;
+    const gen_real t29 = t18 * (t8 + t25 - t5 * t28);
+    const gen_real t30 = t5 * t29;
+    const gen_real t31 = t20 - t26;
+    const gen_real t32 = v_alpha * (t8 + t22 + t5 * t31);
+    const gen_real t33 = t5 * t32;
+    const gen_real t34 = v_alpha * (t27 + t23);
+    const gen_real t35 = gen_select(c7, t17 * t24, t17 * t30);
+    const gen_real t36 = gen_select(c1, t35, gen_select(c3, t17 * t33, t17 * t34)) / t15;
+    const gen_real t37 = gen_select(c1, gen_select(c7, t36, -t36), t36);
+    const gen_real t38 = gen_abs(t37);
+    const gen_real t39 = gen_abs(v_gamma);
+    const gen_real t40 = 1 + t39;
+    const gen_real t41 = gen_abs(t19);
+    const gen_real t42 = gen_abs(t9);
+    const gen_real t43 = t41 + t42;
+    const gen_real t44 = gen_abs(t25) + t40 * t5;
+    const gen_real t45 = t42 + t41;
+    const gen_real t46 = gen_abs(t29) + (1 + (t39 + (gen_abs(t28) + (1 + (t2 + t45)) * t5))) * t5;
+    const gen_real t47 = t40 * gen_abs(t24) + (1 + (t43 + t44)) * t17;
+    const gen_real t48 = gen_abs(t32) + (1 + (t39 + (gen_abs(t31) + (1 + (t43 + t2)) * t5))) * t5;
+    const gen_real t49 = t40 * gen_abs(t34) + (1 + (t45 + t44)) * t17;
+    const gen_real t50 = gen_select(c7, t47, t40 * gen_abs(t30) + (1 + t46) * t17);
+    const gen_real t51 = gen_select(c3, t40 * gen_abs(t33) + (1 + t48) * t17, t49);
+    const bool c52 = 2251799813685248.0 + 9.9792015476736e+291 * t38 < gen_select(c1, t50, t51);
+    const bool c53 = c6 | !(gen_abs(t13) < GEN_INF) | c6 | c16 | !(t38 < GEN_INF) | c52;
+    const bool c54 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t55 = 1 - v_y;
+    const gen_real t56 = -(v_y * v_alpha) - t55 * t18;
+    const gen_real t57 = v_gamma - 1;
+    const gen_real t58 = gen_exp(t4);
+    const gen_real t59 = 1 + t58;
+    const gen_real t60 = t59 * t59;
+    const gen_real t61 = v_y / t60;
+    const gen_real t62 = t55 / t60;
+    const gen_real t63 = t61 - t62;
+    const gen_real t64 = t58 * t58;
+    const gen_real t65 = 1 / t59;
+    const gen_real t66 = t55 * (1 - t65);
+    const gen_real t67 = v_y * t65 + t66;
+    const gen_real t68 = gen_log(t67);
+    const gen_real t69 = 1 - t67;
+    const gen_real t70 = t57 * (t63 * t63 * (t64 * (v_gamma * t68 * gen_pow(t69, v_gamma - 2))));
+    const gen_real t71 = t62 - t61;
+    const gen_real t72 = gen_pow(t69, t57);
+    const gen_real t73 = v_y / t59 + t66;
+    const gen_real t74 = t56 * (t71 * (t63 * (t64 * (v_gamma * t72)))) / t73;
+    const gen_real t75 = t59 * t60;
+    const gen_real t76 = 2 * v_y / t75;
+    const gen_real t77 = 2 * t55 / t75;
+    const gen_real t78 = t71 * (t58 * t63) / (t73 * t73) + (t71 / t73 + t58 * (t76 - t77) / t73);
+    const gen_real t79 = -(t56 * (t68 * (v_gamma * t58 * t72)) * (t61 + t58 * (t77 - t76) - t62));
+    const gen_real t80 = t56 * t70 + (t74 + t56 * (t58 * gen_pow(t69, v_gamma)) * t78);
+    const gen_real t81 = gen_select(c0, GEN_NAN, gen_select(c54, t80 - (t79 - t74), t37));
+    const bool c82 = (!c0) & c53 & !c54;
+    return c82 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t81;
 }
+#endif
 
 /* focal_chain0_f32, focal_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(focal_chain0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,

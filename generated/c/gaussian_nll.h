@@ -27,295 +27,375 @@
  *         t2 = var < eps
  *         t3 = 1 if t1 else 0 if t2 else 0.5
  *         t4 = max(var, eps)
- *
- * Caveats:
- *     value, float32: loses digits for var > 9.4e+36
- *     d/dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 4.8e+10
- *     d^2/df dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
- *     d^2/dy dvar, float32: loses digits for var > 6.5e+18 and |f - y| > 15000000
- *     d^2/dvar^2, float32: loses digits for var > 4.9e+11 and |f - y| > 14000, or var < 7.9e-25 and
- *         eps = 0
- *     value, float64: loses digits for var > 1.3e+293 and |y| > 1.5e+135
- *     d/dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 1.5e+142, or |f| > 2.4e+148,
- *         or |f| < 4.7e-35
- *     d^2/df dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
- *         3.7e-194 and |f - y| < 2.3e-188 and eps = 0
- *     d^2/dy dvar, float64: loses digits for var > 2.4e+148 and |f - y| > 3.7e+27, or var <
- *         3.7e-194 and |f - y| < 2.3e-188 and eps = 0
- *     d^2/dvar^2, float64: loses digits for var > 2.1e+131 and |f - y| > 2.3e+142, or var <
- *         3.7e-194 and eps = 0, or var > 1.8e+104 and |f - y| > 1e+137 and eps < 7.5e-07
  */
 #ifndef GEN_OPS_OP_gaussian_nll_H
 #define GEN_OPS_OP_gaussian_nll_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "gaussian_nll.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "gaussian_nll.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* gaussian_nll_value_f32, gaussian_nll_value_f64: value
-   float32: 0.5*g1(var, p0) + 0.5*g2(var, p0)*_u1**2, with _u1 = f - y, the atom g1, the atom g2
-       (the plain form gives NaN or overflows)
-   float64: 0.5*g1(var, p0) + 0.5*g2(var, p0)*_u1**2, with _u1 = f - y, the atom g1, the atom g2
-       (the plain form overflows) */
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double gaussian_nll_value_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF;
+    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c4 = c0 & !(c1 | c2 | c3);
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
+    const bool c7 = c0 | c1;
+    const bool c8 = c2 & !(c7 | c3);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
+    const bool c11 = gen_compared(t10, t10) != 0;
+    const gen_scaled t12 = gen_scaled_select((gen_compared(t6, t10) < 0) | c11, t10, t6);
+    const gen_scaled t13 = gen_scaled_log(t12);
+    const bool c14 = c1 & !(c0 | c2 | c3);
+    const bool c15 = c3 & !(c7 | c2);
+    const bool c16 = gen_compared(gen_widen(131072), gen_scaled_abs(t13)) < 0;
+    const gen_scaled t17 = gen_widen(gen_select((c4 | c14 | c8 | c15) & c16, 8192, 0));
+    const gen_scaled t18 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t19 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
+    const gen_scaled t20 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_f), v_f)), t18);
+    const gen_scaled t21 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_y), v_y)), t19);
+    const gen_scaled t22 = gen_scaled_sub(t20, t21);
+    const gen_scaled t23 = gen_scaled_div(gen_scaled_mul(t22, t22), t12);
+    const gen_scaled t24 = gen_scaled_add(gen_scaled_mul(t13, gen_scaled_exp(t17)), t23);
+    return gen_narrow(gen_scaled_mul(gen_widen(0.5), t24));
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double gaussian_nll_d0_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF;
+    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c4 = c0 & !(c1 | c2 | c3);
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
+    const bool c7 = c0 | c1;
+    const bool c8 = c2 & !(c7 | c3);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
+    const bool c11 = gen_compared(t10, t10) != 0;
+    const gen_scaled t12 = gen_scaled_select((gen_compared(t6, t10) < 0) | c11, t10, t6);
+    const bool c13 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
+    const bool c15 = c3 & !(c7 | c2);
+    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_f), v_f)), t14);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_y), v_y)), t16);
+    const gen_scaled t19 = gen_scaled_div(gen_scaled_sub(t17, t18), t12);
+    const bool c20 = gen_compared(t12, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c20, gen_widen(GEN_NAN), t19));
+}
+
+/* d/dy, where a step leaves the range */
+GEN_SLOW double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF;
+    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c4 = c0 & !(c1 | c2 | c3);
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
+    const bool c7 = c0 | c1;
+    const bool c8 = c2 & !(c7 | c3);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
+    const bool c11 = gen_compared(t10, t10) != 0;
+    const gen_scaled t12 = gen_scaled_select((gen_compared(t6, t10) < 0) | c11, t10, t6);
+    const bool c13 = c3 & !(c7 | c2);
+    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
+    const bool c15 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_y), v_y)), t14);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_f), v_f)), t16);
+    const gen_scaled t19 = gen_scaled_div(gen_scaled_sub(t17, t18), t12);
+    const bool c20 = gen_compared(t12, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c20, gen_widen(GEN_NAN), t19));
+}
+
+/* d/dvar, where a step leaves the range */
+GEN_SLOW double gaussian_nll_d2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF;
+    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c4 = c0 & !(c1 | c2 | c3);
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
+    const bool c7 = c0 | c1;
+    const bool c8 = c2 & !(c7 | c3);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
+    const bool c11 = gen_compared(t6, t10) < 0;
+    const gen_scaled t12 = gen_scaled_select(c11 | (gen_compared(t10, t10) != 0), t10, t6);
+    const gen_scaled t13 = gen_scaled_div(gen_widen(1), t12);
+    const bool c14 = gen_compared(t10, t6) < 0;
+    const gen_scaled t15 = gen_scaled_mul(gen_widen(0.5), t13);
+    const gen_scaled t16 = gen_scaled_select(c11, t13, gen_scaled_select(c14, gen_widen(0), t15));
+    const bool c17 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t18 = gen_scaled_exp(gen_widen(gen_select(c17, 1048576, 0)));
+    const bool c19 = c3 & !(c7 | c2);
+    const gen_scaled t20 = gen_scaled_exp(gen_widen(gen_select(c19, 1048576, 0)));
+    const gen_scaled t21 = gen_scaled_mul(gen_widen(gen_select(c17, gen_sign(v_f), v_f)), t18);
+    const gen_scaled t22 = gen_scaled_mul(gen_widen(gen_select(c19, gen_sign(v_y), v_y)), t20);
+    const gen_scaled t23 = gen_scaled_sub(t21, t22);
+    const gen_scaled t24 = gen_widen(gen_select(c11, 1, gen_select(c14, 0, 0.5)));
+    const gen_scaled t25 = gen_scaled_mul(gen_widen(0.5), t24);
+    const gen_scaled t26 = gen_scaled_mul(gen_scaled_mul(t23, t23), t25);
+    const gen_scaled t27 = gen_scaled_div(t26, gen_scaled_mul(t12, t12));
+    const gen_scaled t28 = gen_scaled_sub(gen_scaled_mul(gen_widen(0.5), t16), t27);
+    const bool c29 = gen_compared(t12, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c29, gen_widen(GEN_NAN), t28));
+}
+
+/* d^2/df dvar, where a step leaves the range */
+GEN_SLOW double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF;
+    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c4 = c0 & !(c1 | c2 | c3);
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
+    const bool c7 = c0 | c1;
+    const bool c8 = c2 & !(c7 | c3);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
+    const bool c11 = gen_compared(t6, t10) < 0;
+    const gen_scaled t12 = gen_scaled_select(c11 | (gen_compared(t10, t10) != 0), t10, t6);
+    const bool c13 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
+    const bool c15 = c3 & !(c7 | c2);
+    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_f), v_f)), t14);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_y), v_y)), t16);
+    const double t19 = gen_select(c11, 1, gen_select(gen_compared(t10, t6) < 0, 0, 0.5));
+    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(gen_scaled_sub(t17, t18), gen_widen(t19)));
+    const gen_scaled t21 = gen_scaled_div(t20, gen_scaled_mul(t12, t12));
+    const bool c22 = gen_compared(t12, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c22, gen_widen(GEN_NAN), t21));
+}
+
+/* d^2/dy dvar, where a step leaves the range */
+GEN_SLOW double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF;
+    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c4 = c0 & !(c1 | c2 | c3);
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
+    const bool c7 = c0 | c1;
+    const bool c8 = c2 & !(c7 | c3);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
+    const bool c11 = gen_compared(t6, t10) < 0;
+    const gen_scaled t12 = gen_scaled_select(c11 | (gen_compared(t10, t10) != 0), t10, t6);
+    const bool c13 = c3 & !(c7 | c2);
+    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
+    const bool c15 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_y), v_y)), t14);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_f), v_f)), t16);
+    const double t19 = gen_select(c11, 1, gen_select(gen_compared(t10, t6) < 0, 0, 0.5));
+    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(gen_scaled_sub(t17, t18), gen_widen(t19)));
+    const gen_scaled t21 = gen_scaled_div(t20, gen_scaled_mul(t12, t12));
+    const bool c22 = gen_compared(t12, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c22, gen_widen(GEN_NAN), t21));
+}
+
+/* d^2/dvar^2, where a step leaves the range */
+GEN_SLOW double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF;
+    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c4 = c0 & !(c1 | c2 | c3);
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
+    const bool c7 = c0 | c1;
+    const bool c8 = c2 & !(c7 | c3);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
+    const bool c11 = gen_compared(t6, t10) < 0;
+    const gen_scaled t12 = gen_scaled_select(c11 | (gen_compared(t10, t10) != 0), t10, t6);
+    const bool c13 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
+    const bool c15 = c3 & !(c7 | c2);
+    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_f), v_f)), t14);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_y), v_y)), t16);
+    const gen_scaled t19 = gen_scaled_sub(t17, t18);
+    const bool c20 = gen_compared(t10, t6) < 0;
+    const double t21 = gen_select(c11, 1, gen_select(c20, 0, 0.5));
+    const gen_scaled t22 = gen_widen(t21);
+    const gen_scaled t23 = gen_scaled_mul(t12, t12);
+    const gen_scaled t24 = gen_scaled_mul(gen_scaled_mul(t19, t19), gen_scaled_mul(t22, t22));
+    const gen_scaled t25 = gen_scaled_div(gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), t22)), t23);
+    const gen_scaled t26 = gen_scaled_select(c20, gen_widen(0), t25);
+    const gen_scaled t27 = gen_scaled_select(c11, gen_scaled_div(gen_widen(-t21), t23), t26);
+    const gen_scaled t28 = gen_scaled_div(t24, gen_scaled_mul(t12, t23));
+    const gen_scaled t29 = gen_scaled_add(t28, gen_scaled_mul(gen_widen(0.5), t27));
+    const bool c30 = gen_compared(t12, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c30, gen_widen(GEN_NAN), t29));
+}
+#endif
+
+/* gaussian_nll_value_f32, gaussian_nll_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = gen_log(t0);
-    const gen_real t2 = v_f - v_y;
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = 1 / t0;
-    const gen_real t5 = (gen_real)0.5 * t4;
-    const gen_real t6 = (gen_real)0.5 * t1 + t3 * t5;
-    const gen_real t7 = gen_abs(t1);
-    const gen_real t8 = gen_abs(v_f);
-    const bool c9 = t8 > GEN_PICK(2048, 67108864.0);
-    const gen_real t10 = gen_abs(v_y);
-    const bool c11 = t10 > GEN_PICK(2048, 67108864.0);
-    const gen_real t12 = gen_abs(t4);
-    const bool c13 = t12 > GEN_PICK(2048, 67108864.0);
-    const bool c14 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c15 = (gen_abs(t3) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c14;
-    const bool c16 = ((t7 > GEN_PICK(2048, 67108864.0)) | c9 | c11 | c13) & c15;
-    const gen_real t17 = gen_at_least(gen_rint(gen_log2(t7)), GEN_PICK(-120, -1016));
-    const gen_real t18 = gen_at_most(t17, GEN_PICK(120, 1016));
-    const gen_real t19 = (gen_real)0.5 * (t1 * gen_exp2(-t18));
-    const gen_real t20 = gen_select(t19 == 0, -65536, t18);
-    const gen_real t21 = gen_at_least(gen_rint(gen_log2(t8)), GEN_PICK(-120, -1016));
-    const gen_real t22 = gen_at_most(t21, GEN_PICK(120, 1016));
-    const gen_real t23 = v_f * gen_exp2(-t22);
-    const gen_real t24 = gen_select(t23 == 0, -65536, t22);
-    const gen_real t25 = gen_at_least(gen_rint(gen_log2(t10)), GEN_PICK(-120, -1016));
-    const gen_real t26 = gen_at_most(t25, GEN_PICK(120, 1016));
-    const gen_real t27 = v_y * gen_exp2(-t26);
-    const gen_real t28 = gen_select(t27 == 0, -65536, t26);
-    const gen_real t29 = gen_max(t24, t28);
-    const gen_real t30 = t23 * gen_exp2(t24 - t29) - t27 * gen_exp2(t28 - t29);
-    const gen_real t31 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
-    const gen_real t32 = gen_at_most(t31, GEN_PICK(120, 1016));
-    const gen_real t33 = t30 * t30 * ((gen_real)0.5 * (t4 * gen_exp2(-t32)));
-    const gen_real t34 = gen_select(t33 == 0, -65536, t29 + t29 + t32);
-    const gen_real t35 = gen_max(t20, t34);
-    const gen_real t36 = gen_at_least(gen_rint(t35 / 2), GEN_PICK(-120, -1016));
-    const gen_real t37 = gen_at_most(t36, GEN_PICK(120, 1016));
-    const gen_real t38 = gen_at_least(t35 - t37, GEN_PICK(-120, -1016));
-    const gen_real t39 = (t19 * gen_exp2(t20 - t35) + t33 * gen_exp2(t34 - t35)) * gen_exp2(t37);
-    const gen_real t40 = t39 * gen_exp2(gen_at_most(t38, GEN_PICK(120, 1016)));
-    const gen_real t41 = gen_select((!(gen_abs(t6) < GEN_INF)) | c16, t40, t6);
-    const gen_real t42 = gen_select((v_var < 0) | (v_eps < 0), (gen_real)0.5 * (t1 + t3 / t0), t41);
-    return gen_select(t0 < 0, GEN_NAN, t42);
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0);
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
+    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < 1 / gen_abs(t0);
+    const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
+    return c6 ? GEN_SLOW_PATH(gaussian_nll_value)(v_f, v_y, v_var, v_eps) : t2;
 }
 
 /* gaussian_nll_d0_f32, gaussian_nll_d0_f64: d/df */
-GEN_INLINE gen_real GEN_T(gaussian_nll_d0)(gen_real v_f, gen_real v_y, gen_real v_var,
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    return gen_select(t0 < 0, GEN_NAN, (v_f - v_y) / t0);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = (v_f - v_y) / t0;
+    const bool c3 = (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
+    const gen_real t4 = gen_select(c1, GEN_NAN, t2);
+    return c3 ? GEN_SLOW_PATH(gaussian_nll_d0)(v_f, v_y, v_var, v_eps) : t4;
 }
 
 /* gaussian_nll_d1_f32, gaussian_nll_d1_f64: d/dy */
-GEN_INLINE gen_real GEN_T(gaussian_nll_d1)(gen_real v_f, gen_real v_y, gen_real v_var,
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    return gen_select(t0 < 0, GEN_NAN, (v_y - v_f) / t0);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = (v_y - v_f) / t0;
+    const bool c3 = (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
+    const gen_real t4 = gen_select(c1, GEN_NAN, t2);
+    return c3 ? GEN_SLOW_PATH(gaussian_nll_d1)(v_f, v_y, v_var, v_eps) : t4;
 }
 
-GEN_INLINE gen_real GEN_T(gaussian_nll_d2_atom1)(gen_real x0, gen_real x1) {
-    const gen_real t0 = gen_max(x0, x1);
-    const gen_real t1 = 1 / t0;
-    const gen_real t2 = gen_select(x1 < x0, t1, gen_select(x0 < x1, 0, (gen_real)0.5 * t1));
-    return gen_select(t0 < 0, GEN_NAN, t2);
-}
-
-GEN_INLINE gen_real GEN_T(gaussian_nll_d2_atom2)(gen_real x0, gen_real x1) {
-    const gen_real t0 = gen_max(x1, x0);
-    return -gen_select(x0 < x1, 1, gen_select(x1 < x0, 0, (gen_real)0.5)) / (t0 * t0);
-}
-
-/* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar
-   where var < eps: 0 (the plain form gives NaN)
-   where eps <= var: 0.5*g3(var, p0)*_u1**2 + 0.5*g4(var, p0), with _u1 = f - y, the atom g3, the
-       atom g4 (the plain form gives NaN or overflows) */
+/* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_eps < v_var;
-    const gen_real t2 = 1 / t0;
-    const bool c3 = v_var < v_eps;
-    const gen_real t4 = v_f - v_y;
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = t5 * ((gen_real)0.5 * gen_select(c1, 1, gen_select(c3, 0, (gen_real)0.5)));
-    const gen_real t7 = (gen_real)0.5 * gen_select(c1, t2, gen_select(c3, 0, (gen_real)0.5 * t2));
-    const gen_real t8 = GEN_T(gaussian_nll_d2_atom1)(v_var, v_eps);
-    const gen_real t9 = GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var);
-    const gen_real t10 = (gen_real)0.5 * t9;
-    const gen_real t11 = (gen_real)0.5 * t8 + t10 * t5;
-    const gen_real t12 = gen_abs(t8);
-    const gen_real t13 = gen_abs(t9);
-    const bool c14 = t13 > GEN_PICK(2048, 67108864.0);
-    const gen_real t15 = gen_abs(v_f);
-    const bool c16 = t15 > GEN_PICK(2048, 67108864.0);
-    const gen_real t17 = gen_abs(v_y);
-    const bool c18 = t17 > GEN_PICK(2048, 67108864.0);
-    const bool c19 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c20 = (gen_abs(t10) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c19;
-    const bool c21 = ((t12 > GEN_PICK(2048, 67108864.0)) | c14 | c16 | c18) & c20;
-    const gen_real t22 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
-    const gen_real t23 = gen_at_most(t22, GEN_PICK(120, 1016));
-    const gen_real t24 = (gen_real)0.5 * (t8 * gen_exp2(-t23));
-    const gen_real t25 = gen_select(t24 == 0, -65536, t23);
-    const gen_real t26 = gen_at_least(gen_rint(gen_log2(t13)), GEN_PICK(-120, -1016));
-    const gen_real t27 = gen_at_most(t26, GEN_PICK(120, 1016));
-    const gen_real t28 = gen_at_least(gen_rint(gen_log2(t15)), GEN_PICK(-120, -1016));
-    const gen_real t29 = gen_at_most(t28, GEN_PICK(120, 1016));
-    const gen_real t30 = v_f * gen_exp2(-t29);
-    const gen_real t31 = gen_select(t30 == 0, -65536, t29);
-    const gen_real t32 = gen_at_least(gen_rint(gen_log2(t17)), GEN_PICK(-120, -1016));
-    const gen_real t33 = gen_at_most(t32, GEN_PICK(120, 1016));
-    const gen_real t34 = v_y * gen_exp2(-t33);
-    const gen_real t35 = gen_select(t34 == 0, -65536, t33);
-    const gen_real t36 = gen_max(t31, t35);
-    const gen_real t37 = t30 * gen_exp2(t31 - t36) - t34 * gen_exp2(t35 - t36);
-    const gen_real t38 = (gen_real)0.5 * (t9 * gen_exp2(-t27)) * (t37 * t37);
-    const gen_real t39 = gen_select(t38 == 0, -65536, t27 + (t36 + t36));
-    const gen_real t40 = gen_max(t25, t39);
-    const gen_real t41 = gen_at_least(gen_rint(t40 / 2), GEN_PICK(-120, -1016));
-    const gen_real t42 = gen_at_most(t41, GEN_PICK(120, 1016));
-    const gen_real t43 = gen_at_least(t40 - t42, GEN_PICK(-120, -1016));
-    const gen_real t44 = (t24 * gen_exp2(t25 - t40) + t38 * gen_exp2(t39 - t40)) * gen_exp2(t42);
-    const gen_real t45 = t44 * gen_exp2(gen_at_most(t43, GEN_PICK(120, 1016)));
-    const gen_real t46 = gen_select(c3, 0, gen_select((!(gen_abs(t11) < GEN_INF)) | c21, t45, t11));
-    const gen_real t47 = gen_select((v_var < 0) | (v_eps < 0), t7 - t6 / (t0 * t0), t46);
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t47);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c5 = v_eps < v_var;
+    const gen_real t6 = 1 / t0;
+    const bool c7 = v_var < v_eps;
+    const gen_real t8 = v_f - v_y;
+    const gen_real t9 = t8 * t8;
+    const gen_real t10 = t9 * ((gen_real)0.5 * gen_select(c5, 1, gen_select(c7, 0, (gen_real)0.5)));
+    const gen_real t11 = (gen_real)0.5 * gen_select(c5, t6, gen_select(c7, 0, (gen_real)0.5 * t6));
+    const gen_real t12 = t11 - t10 / t2;
+    const gen_real t13 = gen_abs(t12);
+    const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t13;
+    const bool c15 = GEN_PICK(4194304, 2251799813685248.0) + t14 < (1 + gen_abs(t9)) * (1 / t3);
+    const bool c16 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t13 < GEN_INF) | c15);
+    const bool c17 = c16 & !((v_var < 0) | (v_eps < 0));
+    const gen_real t18 = gen_select(c1, GEN_NAN, t12);
+    return c17 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t18;
 }
 
-/* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2
-   g2(var, p0), with the atom g2 */
+/* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2 */
 GEN_INLINE gen_real GEN_T(gaussian_nll_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, 1 / t0);
 }
 
-/* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy
-   -g2(var, p0), with the atom g2 */
-GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
+/* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy */
+GEN_INLINE gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = gen_select((v_var < 0) | (v_eps < 0), -1 / t0, -(1 / t0));
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t1);
+    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, -1 / t0);
 }
 
-/* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar
-   where var < eps: 0 (the plain form gives NaN)
-   where eps <= var: g3(var, p0)*_u1, with _u1 = f - y, the atom g3 */
+/* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = v_var < v_eps;
-    const gen_real t3 = -(t1 * gen_select(v_eps < v_var, 1, gen_select(c2, 0, (gen_real)0.5)));
-    const gen_real t4 = gen_select(c2, 0, t1 * GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var));
-    const gen_real t5 = gen_select((v_var < 0) | (v_eps < 0), t3 / (t0 * t0), t4);
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t5);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t6 = -((v_f - v_y) * t5) / t2;
+    const gen_real t7 = gen_abs(t6);
+    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
+    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 < 1 / t3;
+    const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
+    const bool c11 = c10 & !((v_var < 0) | (v_eps < 0));
+    const gen_real t12 = gen_select(c1, GEN_NAN, t6);
+    return c11 ? GEN_SLOW_PATH(gaussian_nll_d0_2)(v_f, v_y, v_var, v_eps) : t12;
 }
 
-/* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2
-   g2(var, p0), with the atom g2 */
+/* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     return GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
 }
 
-/* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar
-   where var < eps: 0 (the plain form gives NaN)
-   where eps <= var: -g3(var, p0)*_u1, with _u1 = f - y, the atom g3 */
+/* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = v_var < v_eps;
-    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(c1, 0, (gen_real)0.5));
-    const gen_real t3 = -((v_f - v_y) * GEN_T(gaussian_nll_d2_atom2)(v_eps, v_var));
-    const gen_real t4 = -((v_y - v_f) * t2) / (t0 * t0);
-    const gen_real t5 = gen_select((v_var < 0) | (v_eps < 0), t4, gen_select(c1, 0, t3));
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t5);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t6 = -((v_y - v_f) * t5) / t2;
+    const gen_real t7 = gen_abs(t6);
+    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
+    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 < 1 / t3;
+    const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
+    const bool c11 = c10 & !((v_var < 0) | (v_eps < 0));
+    const gen_real t12 = gen_select(c1, GEN_NAN, t6);
+    return c11 ? GEN_SLOW_PATH(gaussian_nll_d1_2)(v_f, v_y, v_var, v_eps) : t12;
 }
 
-GEN_INLINE gen_real GEN_T(gaussian_nll_d2_2_atom1)(gen_real x0, gen_real x1) {
-    const gen_real t0 = gen_max(x0, x1);
-    const bool c1 = x1 < x0;
-    const bool c2 = x0 < x1;
-    const gen_real t3 = gen_select(c1, 1, gen_select(c2, 0, (gen_real)0.5));
-    const gen_real t4 = t0 * t0;
-    const gen_real t5 = gen_select(c1, -t3 / t4, gen_select(c2, 0, -((gen_real)0.5 * t3) / t4));
-    return gen_select(t0 < 0, GEN_NAN, t5);
-}
-
-GEN_INLINE gen_real GEN_T(gaussian_nll_d2_2_atom2)(gen_real x0, gen_real x1) {
-    const gen_real t0 = gen_select(x0 < x1, 1, gen_select(x1 < x0, 0, (gen_real)0.5));
-    const gen_real t1 = gen_max(x1, x0);
-    return 2 * (t0 * t0) / (t1 * (t1 * t1));
-}
-
-/* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2
-   where var < eps: 0 (the plain form gives NaN)
-   where eps <= var: 0.5*g5(var, p0) + 0.5*g6(var, p0)*_u1**2, with _u1 = f - y, the atom g5, the
-       atom g6 (the plain form gives NaN or overflows) */
+/* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = t1 * t1;
-    const bool c3 = v_eps < v_var;
-    const bool c4 = v_var < v_eps;
-    const gen_real t5 = gen_select(c3, 1, gen_select(c4, 0, (gen_real)0.5));
-    const gen_real t6 = t0 * t0;
-    const gen_real t7 = gen_select(c3, -t5 / t6, gen_select(c4, 0, -((gen_real)0.5 * t5) / t6));
-    const gen_real t8 = GEN_T(gaussian_nll_d2_2_atom1)(v_var, v_eps);
-    const gen_real t9 = GEN_T(gaussian_nll_d2_2_atom2)(v_eps, v_var);
-    const gen_real t10 = (gen_real)0.5 * t9;
-    const gen_real t11 = (gen_real)0.5 * t8 + t2 * t10;
-    const gen_real t12 = gen_abs(t8);
-    const gen_real t13 = gen_abs(v_f);
-    const bool c14 = t13 > GEN_PICK(2048, 67108864.0);
-    const gen_real t15 = gen_abs(v_y);
-    const bool c16 = t15 > GEN_PICK(2048, 67108864.0);
-    const gen_real t17 = gen_abs(t9);
-    const bool c18 = t17 > GEN_PICK(2048, 67108864.0);
-    const bool c19 = gen_abs(t10) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c20 = (gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c19;
-    const bool c21 = ((t12 > GEN_PICK(2048, 67108864.0)) | c14 | c16 | c18) & c20;
-    const gen_real t22 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
-    const gen_real t23 = gen_at_most(t22, GEN_PICK(120, 1016));
-    const gen_real t24 = (gen_real)0.5 * (t8 * gen_exp2(-t23));
-    const gen_real t25 = gen_select(t24 == 0, -65536, t23);
-    const gen_real t26 = gen_at_least(gen_rint(gen_log2(t13)), GEN_PICK(-120, -1016));
-    const gen_real t27 = gen_at_most(t26, GEN_PICK(120, 1016));
-    const gen_real t28 = v_f * gen_exp2(-t27);
-    const gen_real t29 = gen_select(t28 == 0, -65536, t27);
-    const gen_real t30 = gen_at_least(gen_rint(gen_log2(t15)), GEN_PICK(-120, -1016));
-    const gen_real t31 = gen_at_most(t30, GEN_PICK(120, 1016));
-    const gen_real t32 = v_y * gen_exp2(-t31);
-    const gen_real t33 = gen_select(t32 == 0, -65536, t31);
-    const gen_real t34 = gen_max(t29, t33);
-    const gen_real t35 = t28 * gen_exp2(t29 - t34) - t32 * gen_exp2(t33 - t34);
-    const gen_real t36 = gen_at_least(gen_rint(gen_log2(t17)), GEN_PICK(-120, -1016));
-    const gen_real t37 = gen_at_most(t36, GEN_PICK(120, 1016));
-    const gen_real t38 = t35 * t35 * ((gen_real)0.5 * (t9 * gen_exp2(-t37)));
-    const gen_real t39 = gen_select(t38 == 0, -65536, t34 + t34 + t37);
-    const gen_real t40 = gen_max(t25, t39);
-    const gen_real t41 = gen_at_least(gen_rint(t40 / 2), GEN_PICK(-120, -1016));
-    const gen_real t42 = gen_at_most(t41, GEN_PICK(120, 1016));
-    const gen_real t43 = gen_at_least(t40 - t42, GEN_PICK(-120, -1016));
-    const gen_real t44 = (t24 * gen_exp2(t25 - t40) + t38 * gen_exp2(t39 - t40)) * gen_exp2(t42);
-    const gen_real t45 = t44 * gen_exp2(gen_at_most(t43, GEN_PICK(120, 1016)));
-    const gen_real t46 = gen_select(c4, 0, gen_select((!(gen_abs(t11) < GEN_INF)) | c21, t45, t11));
-    const gen_real t47 = t2 * (t5 * t5) / (t0 * t6) + (gen_real)0.5 * t7;
-    const gen_real t48 = gen_select((v_var < 0) | (v_eps < 0), t47, t46);
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, t48);
+    const bool c1 = t0 < 0;
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = t0 * t2;
+    const gen_real t4 = gen_abs(t3);
+    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0));
+    const bool c6 = v_eps < v_var;
+    const gen_real t7 = gen_abs(t2);
+    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c9 = (!(t7 < GEN_INF)) | c8;
+    const bool c10 = v_var < v_eps;
+    const gen_real t11 = v_f - v_y;
+    const gen_real t12 = t11 * t11;
+    const gen_real t13 = gen_select(c6, 1, gen_select(c10, 0, (gen_real)0.5));
+    const gen_real t14 = gen_select(c6, -t13 / t2, gen_select(c10, 0, -((gen_real)0.5 * t13) / t2));
+    const gen_real t15 = t12 * (t13 * t13) / t3 + (gen_real)0.5 * t14;
+    const gen_real t16 = gen_abs(t15);
+    const bool c17 = (!(t4 < GEN_INF)) | c5 | ((c6 & c9) | ((!c6) & ((!c10) & c9)));
+    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t16;
+    const gen_real t19 = gen_select(c6, 0, gen_select(c10, 0, 1 / t7));
+    const gen_real t20 = GEN_PICK(4194304, 2251799813685248.0) + t18;
+    const bool c21 = c17 | !(t16 < GEN_INF) | (t20 < (1 + gen_abs(t12)) * (1 / t4) + t19);
+    const bool c22 = (!c1) & c21 & !((v_var < 0) | (v_eps < 0));
+    const gen_real t23 = gen_select(c1, GEN_NAN, t15);
+    return c22 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t23;
 }
 
 /* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */

@@ -4,27 +4,27 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "geglu.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "geglu.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "geglu.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 59, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 1, 59, loop_value_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 1, 65, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 74, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 83, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 83, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 91, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 91, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 58, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 58, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 31, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 31, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 39, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 39, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 84, loop_d0_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 84, loop_d0_1_f64, NULL, NULL, 2}};
@@ -32,37 +32,84 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 89, loop_gradient_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 2, 89, loop_gradient_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 2, 97, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 97, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 101, loop_chain0_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 101, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 123, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 132, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 65, loop_chain1_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 65, loop_chain1_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 70, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 80, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 93, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 93, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 106, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 116, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 89, loop_gradient_product_f32, NULL, NULL, 0},
-    {8, 4, 0, 0, 1, 89, loop_gradient_product_f64, NULL, NULL, 0}};
+    {4, 4, 0, 0, 1, 97, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 97, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 97, loop_hessian_product_f32, NULL, NULL, 1},
-    {8, 4, 0, 0, 2, 97, loop_hessian_product_f64, NULL, NULL, 1}};
+    {4, 4, 0, 0, 2, 105, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 105, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
+    const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
+    return t0;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
+    const bool c0 = v_b != v_b;
+    const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a));
+    const bool c2 = t1 == 0;
+    const gen_real t3 = 0.5 * v_a;
+    const gen_real t4 = v_b * (t3 * t1);
+    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4));
+    const gen_real t6 = gen_abs(t4);
+    const gen_real t7 = 1125899906842624.0 + 4.9896007738368e+291 * t6;
+    const bool c8 = (!c2) & ((!(t6 < GEN_INF)) | (t7 < (1 + gen_abs(t3)) * gen_abs(v_b)));
+    *rare |= (!c0) & c8;
+    return t5;
+}
+#endif
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
+    const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a);
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return t0;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
+    const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return t0;
+}
+
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 2, 1) {
+GEN_OPS_ELEMENT(rare_value, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
 }
+GEN_OPS_LOOP(loop_value, 2, 1) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
+}
 
-GEN_OPS_LOOP(loop_d0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
+}
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
 }
 
 GEN_OPS_LOOP(loop_d1, 2, 1) {
@@ -70,9 +117,13 @@ GEN_OPS_LOOP(loop_d1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
 }
 
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(geglu_d0_0)(v_a, v_b));
+}
+GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_a, v_b, rare));
 }
 
 GEN_OPS_LOOP(loop_d0_1, 2, 1) {
@@ -85,45 +136,81 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(geglu_d1_1)(v_a, v_b));
 }
 
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
+GEN_OPS_ELEMENT(rare_gradient, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
+}
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
 }
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
     out[1][i] = GEN_T(geglu_d0)(v_a, v_b);
     out[2][i] = GEN_T(geglu_d0_0)(v_a, v_b);
 }
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
+    out[1][i] = GEN_T(usual_d0)(v_a, v_b, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_a, v_b, rare);
+}
 
-GEN_OPS_LOOP(loop_chain1, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
     out[1][i] = GEN_T(geglu_d1)(v_a, v_b);
     out[2][i] = GEN_T(geglu_d1_1)(v_a, v_b);
 }
+GEN_OPS_LOOP(loop_chain1, 2, 3) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
+    out[1][i] = GEN_T(geglu_d1)(v_a, v_b);
+    out[2][i] = GEN_T(geglu_d1_1)(v_a, v_b);
+}
 
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(geglu_value)(v_a, v_b);
     out[1][i] = GEN_T(geglu_d0)(v_a, v_b);
     out[2][i] = GEN_T(geglu_d1)(v_a, v_b);
 }
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare);
+    out[1][i] = GEN_T(usual_d0)(v_a, v_b, rare);
+    out[2][i] = GEN_T(geglu_d1)(v_a, v_b);
+}
 
-GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
+GEN_OPS_ELEMENT(rare_gradient_product, 4) {
     const gen_real v_a = in[2][i], v_b = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(geglu_d0)(v_a, v_b));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(geglu_d1)(v_a, v_b));
 }
+GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
+    const gen_real v_a = in[2][i], v_b = in[3][i];
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(geglu_d1)(v_a, v_b));
+}
 
-GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     const gen_real v_a = in[2][i], v_b = in[3][i];
     const gen_real t0 = GEN_T(geglu_d0_1)(v_a, v_b);
     const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(geglu_d0_0)(v_a, v_b));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(geglu_d1_1)(v_a, v_b));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
+}
+GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+    const gen_real v_a = in[2][i], v_b = in[3][i];
+    const gen_real t0 = GEN_T(geglu_d0_1)(v_a, v_b);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(usual_d0_0)(v_a, v_b, rare));
     const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(geglu_d1_1)(v_a, v_b));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;

@@ -17,22 +17,134 @@
 #ifndef GEN_OPS_OP_geglu_H
 #define GEN_OPS_OP_geglu_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "geglu.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "geglu.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double geglu_value_scaled(double v_a, double v_b) {
+    const bool c0 = gen_abs(v_b) == GEN_INF;
+    const bool c1 = gen_abs(v_a) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_a), v_a)), t6);
+    const gen_scaled t8 = gen_scaled_neg(gen_scaled_mul(gen_widen(0.7071067811865476), t7));
+    const gen_scaled t9 = gen_scaled_mul(t8, t8);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(1.7724538509055159), t8);
+    const double t11 = gen_narrow(t8);
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(2), gen_scaled_exp(t9));
+    const bool c13 = gen_compared(t8, gen_widen(-8)) < 0;
+    const bool c14 = gen_compared(gen_widen(1.152921504606847e+18), t8) < 0;
+    const gen_scaled t15 = gen_scaled_select(c13, t12, gen_widen(gen_erfcx(t11)));
+    const gen_scaled t16 = gen_scaled_select(c14, gen_scaled_div(gen_widen(1), t10), t15);
+    const gen_scaled t17 = gen_scaled_mul(gen_scaled_exp(gen_scaled_neg(t9)), t16);
+    const bool c18 = gen_compared(gen_widen(8), t8) < 0;
+    const gen_scaled t19 = gen_scaled_select(c18, t17, gen_widen(gen_erfc(t11)));
+    const gen_scaled t20 = gen_scaled_mul(gen_scaled_mul(gen_widen(0.5), t7), t19);
+    const bool c21 = gen_compared(t19, gen_widen(0)) == 0;
+    const gen_scaled t22 = gen_scaled_select(c21, gen_widen(0), gen_scaled_mul(t4, t20));
+    const gen_scaled t23 = gen_scaled_select(gen_compared(t4, t4) != 0, gen_widen(GEN_NAN), t22);
+    return gen_narrow(t23);
+}
+
+/* d/da, where a step leaves the range */
+GEN_SLOW double geglu_d0_scaled(double v_a, double v_b) {
+    const bool c0 = gen_abs(v_b) == GEN_INF;
+    const bool c1 = gen_abs(v_a) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_a), v_a)), t5);
+    const gen_scaled t7 = gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t6, t6)));
+    const gen_scaled t8 = gen_scaled_neg(gen_scaled_mul(gen_widen(0.7071067811865476), t6));
+    const gen_scaled t9 = gen_scaled_mul(t8, t8);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(1.7724538509055159), t8);
+    const double t11 = gen_narrow(t8);
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(2), gen_scaled_exp(t9));
+    const bool c13 = gen_compared(t8, gen_widen(-8)) < 0;
+    const bool c14 = gen_compared(gen_widen(1.152921504606847e+18), t8) < 0;
+    const gen_scaled t15 = gen_scaled_select(c13, t12, gen_widen(gen_erfcx(t11)));
+    const gen_scaled t16 = gen_scaled_select(c14, gen_scaled_div(gen_widen(1), t10), t15);
+    const gen_scaled t17 = gen_scaled_mul(gen_scaled_exp(gen_scaled_neg(t9)), t16);
+    const bool c18 = gen_compared(gen_widen(8), t8) < 0;
+    const gen_scaled t19 = gen_scaled_select(c18, t17, gen_widen(gen_erfc(t11)));
+    const gen_scaled t20 = gen_scaled_mul(gen_scaled_mul(gen_widen(2), t6), gen_scaled_exp(t7));
+    const gen_scaled t21 = gen_scaled_add(t20, gen_scaled_mul(gen_widen(2.5066282746310007), t19));
+    const bool c22 = gen_compared(t6, gen_widen(2.6815615859885194e+154)) < 0;
+    const gen_scaled t23 = gen_scaled_mul(gen_widen(0.19947114020071635), t21);
+    const bool c24 = gen_compared(t6, gen_widen(-5.363123171977039e+154)) <= 0;
+    const gen_scaled t25 = gen_scaled_select(c22, t23, gen_widen(1));
+    const gen_scaled t26 = gen_scaled_select(c24, gen_widen(0), t25);
+    const gen_scaled t27 = gen_scaled_select(gen_compared(t6, t6) != 0, gen_widen(GEN_NAN), t26);
+    const gen_scaled t28 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
+    return gen_narrow(gen_scaled_mul(t28, t27));
+}
+
+/* d^2/da^2, where a step leaves the range */
+GEN_SLOW double geglu_d0_0_scaled(double v_a, double v_b) {
+    const bool c0 = gen_abs(v_a) == GEN_INF;
+    const bool c1 = gen_abs(v_b) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);
+    const gen_scaled t5 = gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t4, t4)));
+    const gen_scaled t6 = gen_scaled_add(gen_widen(1.4142135623730951), t4);
+    const gen_scaled t7 = gen_scaled_sub(gen_widen(1.4142135623730951), t4);
+    const gen_scaled t8 = gen_scaled_mul(t7, gen_scaled_mul(gen_widen(0.3989422804014327), t6));
+    const bool c9 = gen_compared(t4, gen_widen(-2.6699837949011376e+95)) <= 0;
+    const gen_scaled t10 = gen_scaled_mul(gen_scaled_exp(t5), t8);
+    const bool c11 = gen_compared(t4, gen_widen(4.9732323640978664e+86)) < 0;
+    const gen_scaled t12 = gen_scaled_select(c9, gen_widen(0), t10);
+    const gen_scaled t13 = gen_scaled_select(c11, t12, gen_widen(0));
+    const bool c14 = c1 & !c0;
+    const gen_scaled t15 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t16 = gen_scaled_select(gen_compared(t4, t4) != 0, gen_widen(GEN_NAN), t13);
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_b), v_b)), t15);
+    return gen_narrow(gen_scaled_mul(t16, t17));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(geglu_value_atom1)(gen_real x0) {
+    return gen_select(x0 <= -128, 0, 0.5f * x0 * gen_erfc(-(0.70710677f * x0)));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* geglu_value_f32, geglu_value_f64: value
+   b*g1(a), with the atom g1 (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
+    return c2 ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t0;
+}
+#else
 /* geglu_value_f32, geglu_value_f64: value
    0 if erfc(-0.5*sqrt(2)*a) == 0 else b*0.5*a*erfc(-0.5*sqrt(2)*a) (the plain form gives NaN or
-       overflows or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_erfc(-((gen_real)0.7071067811865476 * v_a));
-    const gen_real t1 = gen_select(t0 == 0, 0, v_b * ((gen_real)0.5 * v_a * t0));
-    return gen_select(v_b != v_b, GEN_NAN, t1);
+       collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
+    const bool c0 = v_b != v_b;
+    const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a));
+    const bool c2 = t1 == 0;
+    const gen_real t3 = 0.5 * v_a;
+    const gen_real t4 = v_b * (t3 * t1);
+    const gen_real t5 = gen_abs(t4);
+    const gen_real t6 = 1125899906842624.0 + 4.9896007738368e+291 * t5;
+    const bool c7 = (!c2) & ((!(t5 < GEN_INF)) | (t6 < (1 + gen_abs(t3)) * gen_abs(v_b)));
+    const gen_real t8 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4));
+    return ((!c0) & c7) ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t8;
 }
+#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
@@ -52,33 +164,53 @@ GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
 #endif
 
 /* geglu_d0_f32, geglu_d0_f64: d/da
-   b*g2(a), with the atom g2 (the plain form gives NaN or overflows or collapses to 0 or loses
+   float32: b*g2(a), with the atom g2 (the plain form collapses to 0 or loses digits)
+   float64: b*g2(a), with the atom g2 (the plain form overflows or collapses to 0 or loses
        digits) */
-GEN_INLINE gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
-    return v_b * GEN_T(geglu_d0_atom1)(v_a);
+GEN_FUNCTION gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a);
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return c3 ? GEN_SLOW_PATH(geglu_d0)(v_a, v_b) : t0;
 }
 
+#if GEN_OPS_BITS == 32
 /* geglu_d1_f32, geglu_d1_f64: d/db
    g1(a), with the atom g1 (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(geglu_d1)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = (gen_real)0.5 * v_a * gen_erfc(-((gen_real)0.7071067811865476 * v_a));
-    const gen_real t1 = gen_select(v_a <= GEN_PICK(-128, -512), 0, t0);
-    return gen_select(v_b != v_b, GEN_NAN, t1);
+    return gen_select(v_b != v_b, GEN_NAN, GEN_T(geglu_value_atom1)(v_a));
+}
+#else
+/* geglu_d1_f32, geglu_d1_f64: d/db
+   g1(a), with the atom g1 (the plain form gives NaN or collapses to 0 or loses digits) */
+GEN_INLINE gen_real GEN_T(geglu_d1)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = 0.5 * v_a * gen_erfc(-(0.7071067811865476 * v_a));
+    return gen_select(v_b != v_b, GEN_NAN, gen_select(v_a <= -512, 0, t0));
+}
+#endif
+
+GEN_INLINE gen_real GEN_T(geglu_d0_0_atom1)(gen_real x0) {
+    const gen_real t0 = (gen_real)0.3989422804014327 * ((gen_real)1.4142135623730951 + x0);
+    const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (x0 * x0)));
+    const bool c2 = x0 <= GEN_PICK(-274877900000.0f, -2.6699837949011376e+95);
+    const gen_real t3 = gen_select(c2, 0, t1 * (((gen_real)1.4142135623730951 - x0) * t0));
+    const gen_real t4 = gen_select(x0 < GEN_PICK(68719480000.0f, 4.9732323640978664e+86), t3, 0);
+    return gen_select(x0 != x0, GEN_NAN, t4);
 }
 
 /* geglu_d0_0_f32, geglu_d0_0_f64: d^2/da^2
-   b*g3(a), with the atom g3 (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = (gen_real)0.3989422804014327 * ((gen_real)1.4142135623730951 + v_a);
-    const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (v_a * v_a)));
-    const bool c2 = v_a <= GEN_PICK(-274877900000.0f, -2.6699837949011376e+95);
-    const gen_real t3 = gen_select(c2, 0, t1 * (((gen_real)1.4142135623730951 - v_a) * t0));
-    const gen_real t4 = gen_select(v_a < GEN_PICK(68719480000.0f, 4.9732323640978664e+86), t3, 0);
-    return gen_select(v_a != v_a, GEN_NAN, t4) * v_b;
+   b*g3(a), with the atom g3 */
+GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return c3 ? GEN_SLOW_PATH(geglu_d0_0)(v_a, v_b) : t0;
 }
 
 /* geglu_d0_1_f32, geglu_d0_1_f64: d^2/da db
-   g2(a), with the atom g2 (the plain form gives NaN or collapses to 0 or loses digits) */
+   g2(a), with the atom g2 (the plain form collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(geglu_d0_1)(gen_real v_a, gen_real v_b) {
     return gen_select(v_b != v_b, GEN_NAN, GEN_T(geglu_d0_atom1)(v_a));
 }

@@ -20,12 +20,15 @@
 #if defined(__CUDACC__)
 #define GEN_FUNCTION static inline __host__ __device__
 #define GEN_INLINE GEN_FUNCTION
+#define GEN_SLOW GEN_FUNCTION
 #elif defined(__GNUC__)
 #define GEN_FUNCTION static inline __attribute__((unused))
 #define GEN_INLINE GEN_FUNCTION __attribute__((always_inline))
+#define GEN_SLOW static __attribute__((unused, noinline))
 #else
 #define GEN_FUNCTION static inline
 #define GEN_INLINE GEN_FUNCTION
+#define GEN_SLOW GEN_FUNCTION
 #endif
 
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(FP_FAST_FMA) || defined(__CUDA_ARCH__)
@@ -2076,9 +2079,86 @@ GEN_FUNCTION double gen_polygamma_f64(double n, double x) {
     return gen_polygamma_near_f64(n, x);
 }
 
+/* ---- Scaled arithmetic: mantissa * 2**exponent, so that no step leaves the range ---- */
+
+typedef struct { double mantissa, exponent; } gen_scaled;
+
+#define GEN_LN2_HIGH 0.693145751953125 /* whole multiples of this are exact */
+#define GEN_LN2_LOW 1.4286068203094173e-06
+
+GEN_SLOW gen_scaled gen_normalised(double x, double exponent) {
+    int shift = 0;
+    const double mantissa = x - x == 0 ? frexp(x, &shift) : x;
+    /* A zero never sets the exponent of a sum. */
+    const gen_scaled scaled = {mantissa, x == 0 ? -1e305 : exponent + shift};
+    return scaled;
+}
+
+GEN_SLOW double gen_shifted(gen_scaled x, double down) {
+    return ldexp(x.mantissa, (int)fmin(fmax(x.exponent - down, -4096), 4096));
+}
+
+GEN_FUNCTION gen_scaled gen_widen(double x) { return gen_normalised(x, 0); }
+GEN_FUNCTION double gen_narrow(gen_scaled x) { return gen_shifted(x, 0); }
+
+GEN_SLOW gen_scaled gen_scaled_add(gen_scaled a, gen_scaled b) {
+    const double top = fmax(a.exponent, b.exponent);
+    return gen_normalised(gen_shifted(a, top) + gen_shifted(b, top), top);
+}
+
+GEN_FUNCTION gen_scaled gen_scaled_neg(gen_scaled x) {
+    x.mantissa = -x.mantissa;
+    return x;
+}
+
+GEN_FUNCTION gen_scaled gen_scaled_abs(gen_scaled x) {
+    x.mantissa = fabs(x.mantissa);
+    return x;
+}
+
+GEN_SLOW gen_scaled gen_scaled_sub(gen_scaled a, gen_scaled b) {
+    return gen_scaled_add(a, gen_scaled_neg(b));
+}
+
+GEN_SLOW gen_scaled gen_scaled_mul(gen_scaled a, gen_scaled b) {
+    return gen_normalised(a.mantissa * b.mantissa, a.exponent + b.exponent);
+}
+
+GEN_SLOW gen_scaled gen_scaled_div(gen_scaled a, gen_scaled b) {
+    return gen_normalised(a.mantissa / b.mantissa, a.exponent - b.exponent);
+}
+
+GEN_SLOW gen_scaled gen_scaled_select(bool condition, gen_scaled a, gen_scaled b) {
+    return condition ? a : b;
+}
+
+/* A number that compares with 0 as `a` does with `b`. */
+GEN_SLOW double gen_compared(gen_scaled a, gen_scaled b) {
+    const bool is_infinite = fabs(a.mantissa) == GEN_INF_f64;
+    return is_infinite && a.mantissa == b.mantissa ? 0 : gen_scaled_sub(a, b).mantissa;
+}
+
+GEN_SLOW gen_scaled gen_scaled_sqrt(gen_scaled x) {
+    const double half = rint(x.exponent / 2);
+    return gen_normalised(sqrt(gen_shifted(x, 2 * half)), half);
+}
+
+GEN_SLOW gen_scaled gen_scaled_log(gen_scaled x) {
+    const double whole = fabs(x.exponent) < 1000 ? 0 : x.exponent;
+    const double rest = gen_log_f64(gen_shifted(x, whole));
+    return gen_widen(rest + whole * (GEN_LN2_HIGH + GEN_LN2_LOW));
+}
+
+GEN_SLOW gen_scaled gen_scaled_exp(gen_scaled scaled) {
+    const double x = gen_narrow(scaled), k = rint(x / (GEN_LN2_HIGH + GEN_LN2_LOW));
+    if (!(fabs(x) < 1e303)) return gen_widen(gen_exp_f64(x));
+    const double rest = x - k * GEN_LN2_HIGH - k * GEN_LN2_LOW;
+    return gen_normalised(gen_exp_f64(fmin(fmax(rest, -1), 1)), k);
+}
+
 #endif
 
-/* An op's file includes itself twice, with GEN_OPS_BITS as 32 and as 64. In the part that is then
+/* An op's file includes itself twice, with GEN_OPS_BITS as 64 and as 32. In the part that is then
    read, these names follow the dtype, and `a|b` in a comment is a for float32 and b for float64. */
 #ifndef GEN_OPS_EITHER_DTYPE
 #define GEN_OPS_EITHER_DTYPE
@@ -2090,6 +2170,9 @@ typedef double gen_real_f64;
 #define GEN_JOIN(a, b) GEN_JOINED(a, b)
 #define GEN_T(name) GEN_JOIN(name##_f, GEN_OPS_BITS) /* name_f32 or name_f64 */
 #define GEN_PICK(f32, f64) ((gen_real)(GEN_OPS_BITS == 32 ? (f32) : (f64)))
+#define GEN_SLOW_PATH(name) GEN_T(GEN_SLOW_PATH)(name) /* for where a step leaves the range */
+#define GEN_SLOW_PATH_f32(name) (float)name##_f64
+#define GEN_SLOW_PATH_f64(name) name##_scaled
 #define GEN_INF GEN_T(GEN_INF)
 #define GEN_NAN GEN_T(GEN_NAN)
 #define gen_real GEN_T(gen_real)

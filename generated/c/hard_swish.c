@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "hard_swish.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "hard_swish.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "hard_swish.c"
 #undef GEN_OPS_BITS
 

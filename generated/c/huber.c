@@ -4,57 +4,89 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "huber.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "huber.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "huber.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 9, loop_value_f32, NULL, NULL, 0},
-    {8, 3, 1, 0, 1, 9, loop_value_f64, NULL, NULL, 0}};
+    {4, 3, 1, 0, 1, 21, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 3, 1, 0, 1, 21, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 0, 1, 9, loop_d0_f32, NULL, NULL, 1},
-    {8, 3, 1, 0, 1, 9, loop_d0_f64, NULL, NULL, 1}};
+    {4, 3, 1, 0, 1, 15, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 3, 1, 0, 1, 15, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 27, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 27, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 39, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 39, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 36, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 36, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 64, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 64, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 15, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 3, 1, 0, 2, 15, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 3, 1, 0, 2, 32, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 3, 1, 0, 2, 32, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
+
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
+    const gen_real t0 = gen_abs(v_f - v_y);
+    const bool c1 = t0 < v_delta;
+    const gen_real t2 = v_delta * (t0 - (gen_real)0.5 * v_delta);
+    const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2);
+    const gen_real t4 = gen_abs(t3);
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
+    const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
+    const bool c7 = (!(t4 < GEN_INF)) | (t6 < gen_select(c1, 0, gen_abs(v_delta)));
+    *rare |= c7 & !(v_delta < 0);
+    return t3;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = gen_sign(t0);
+    const gen_real t3 = gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
+    *rare |= (!(gen_abs(t3) < GEN_INF)) & !(v_delta < 0);
+    return t3;
+}
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const bool c0 = v_y != v_y;
     const bool c1 = v_delta != v_delta;
     const bool c2 = c0 | c1;
     const gen_real t3 = v_f - v_y;
-    const bool c4 = gen_abs(t3) < v_delta;
-    const gen_real t5 = gen_select(c4, (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3), 0);
-    const bool c6 = (v_f != v_f) | (c2 | (c4 & c0) | ((!c4) & (c1 | c2)));
-    const gen_real t7 = gen_select(c6, GEN_NAN, t5);
-    *rare |= v_delta < 0;
-    return t7;
+    const gen_real t4 = gen_abs(t3);
+    const bool c5 = t4 < v_delta;
+    const bool c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
+    const gen_real t7 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3);
+    const gen_real t8 = gen_select(c6, GEN_NAN, gen_select(c5, t7, 0));
+    const bool c9 = v_delta < 0;
+    *rare |= ((!c6) & (c5 & ((!(t4 < GEN_INF)) | !(gen_abs(t7) < GEN_INF))) & !c9) | c9;
+    return t8;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 3, 1) {
+GEN_OPS_ELEMENT(rare_value, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
     out[0][i] = GEN_T(huber_value)(v_f, v_y, v_delta);
 }
+GEN_OPS_LOOP(loop_value, 3, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_delta, rare);
+}
 
-GEN_OPS_LOOP(loop_d0, 3, 1) {
+GEN_OPS_ELEMENT(rare_d0, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(huber_d0)(v_f, v_y, v_delta));
+}
+GEN_OPS_LOOP(loop_d0, 3, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_f, v_y, v_delta, rare));
 }
 
 GEN_OPS_ELEMENT(rare_d0_0, 3) {
@@ -78,15 +110,20 @@ GEN_OPS_ELEMENT(rare_chain0, 3) {
 }
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
-    out[0][i] = GEN_T(huber_value)(v_f, v_y, v_delta);
-    out[1][i] = GEN_T(huber_d0)(v_f, v_y, v_delta);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_delta, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_delta, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_delta, rare);
 }
 
-GEN_OPS_LOOP(loop_value_and_gradient, 3, 2) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
     out[0][i] = GEN_T(huber_value)(v_f, v_y, v_delta);
     out[1][i] = GEN_T(huber_d0)(v_f, v_y, v_delta);
+}
+GEN_OPS_LOOP(loop_value_and_gradient, 3, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_delta, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_delta, rare);
 }
 #endif
 #endif

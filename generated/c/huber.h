@@ -17,27 +17,116 @@
 #ifndef GEN_OPS_OP_huber_H
 #define GEN_OPS_OP_huber_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "huber.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "huber.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double huber_value_scaled(double v_f, double v_y, double v_delta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const bool c5 = c2 & !(c1 | c0);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t9 = gen_scaled_abs(gen_scaled_sub(t7, t8));
+    const bool c10 = c1 & !(c0 | c2);
+    const gen_scaled t11 = gen_widen(gen_select(c10, gen_sign(v_delta), v_delta));
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(t11, t12);
+    const gen_scaled t14 = gen_scaled_sub(t9, gen_scaled_mul(gen_widen(0.5), t13));
+    const gen_scaled t15 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t9, t9));
+    const bool c16 = gen_compared(t9, t13) < 0;
+    return gen_narrow(gen_scaled_select(c16, t15, gen_scaled_mul(t13, t14)));
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double huber_d0_scaled(double v_f, double v_y, double v_delta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const bool c5 = c2 & !(c1 | c0);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t9 = gen_scaled_sub(t7, t8);
+    const gen_scaled t10 = gen_scaled_abs(t9);
+    const bool c11 = c1 & !(c0 | c2);
+    const gen_scaled t12 = gen_widen(gen_select(c11, gen_sign(v_delta), v_delta));
+    const gen_scaled t13 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
+    const gen_scaled t14 = gen_scaled_mul(t12, t13);
+    const gen_scaled t15 = gen_widen(gen_select(gen_compared(t9, gen_widen(0)) < 0, -1, 1));
+    const gen_scaled t16 = gen_scaled_select(gen_compared(gen_widen(0), t10) < 0, t15, t9);
+    const bool c17 = gen_compared(t10, t14) < 0;
+    const gen_scaled t18 = gen_scaled_mul(t16, t10);
+    return gen_narrow(gen_scaled_select(c17, t18, gen_scaled_mul(t14, t16)));
+}
+
+/* d^2/df^2, where a step leaves the range */
+GEN_SLOW double huber_d0_0_scaled(double v_f, double v_y, double v_delta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const bool c6 = c2 & !(c1 | c0);
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const bool c9 = gen_compared(t8, t8) != 0;
+    const bool c10 = c1 & !(c0 | c2);
+    const gen_scaled t11 = gen_widen(gen_select(c10, gen_sign(v_delta), v_delta));
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(t11, t12);
+    const bool c14 = gen_compared(t13, t13) != 0;
+    const bool c15 = c9 | c14;
+    const gen_scaled t16 = gen_scaled_sub(t5, t8);
+    const gen_scaled t17 = gen_scaled_abs(t16);
+    const bool c18 = gen_compared(t17, t13) < 0;
+    const bool c19 = gen_compared(t16, gen_widen(0)) < 0;
+    const bool c20 = gen_compared(gen_widen(0), t17) < 0;
+    const gen_scaled t21 = gen_scaled_select(c20, gen_widen(gen_select(c19, -1, 1)), t16);
+    const gen_scaled t22 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t21, t21));
+    const gen_scaled t23 = gen_scaled_select(c19, t22, gen_widen(2));
+    const gen_scaled t24 = gen_scaled_select(gen_compared(t16, t16) != 0, gen_widen(GEN_NAN), t23);
+    const gen_scaled t25 = gen_scaled_mul(gen_widen(0.5), t24);
+    const bool c26 = (gen_compared(t5, t5) != 0) | (c15 | (c18 & c9) | ((!c18) & (c14 | c15)));
+    const gen_scaled t27 = gen_scaled_select(c18, t25, gen_widen(0));
+    return gen_narrow(gen_scaled_select(c26, gen_widen(GEN_NAN), t27));
+}
+#endif
+
 /* huber_value_f32, huber_value_f64: value */
-GEN_INLINE gen_real GEN_T(huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+GEN_FUNCTION gen_real GEN_T(huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = gen_abs(v_f - v_y);
-    const gen_real t1 = v_delta * (t0 - (gen_real)0.5 * v_delta);
-    return gen_select(t0 < v_delta, (gen_real)0.5 * (t0 * t0), t1);
+    const bool c1 = t0 < v_delta;
+    const gen_real t2 = v_delta * (t0 - (gen_real)0.5 * v_delta);
+    const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2);
+    const gen_real t4 = gen_abs(t3);
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
+    const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
+    const bool c7 = (!(t4 < GEN_INF)) | (t6 < gen_select(c1, 0, gen_abs(v_delta)));
+    return (c7 & !(v_delta < 0)) ? GEN_SLOW_PATH(huber_value)(v_f, v_y, v_delta) : t3;
 }
 
 /* huber_d0_f32, huber_d0_f64: d/df */
-GEN_INLINE gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+GEN_FUNCTION gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = gen_abs(t0);
     const gen_real t2 = gen_sign(t0);
-    return gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
+    const gen_real t3 = gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
+    const bool c4 = (!(gen_abs(t3) < GEN_INF)) & !(v_delta < 0);
+    return c4 ? GEN_SLOW_PATH(huber_d0)(v_f, v_y, v_delta) : t3;
 }
 
 GEN_INLINE gen_real GEN_T(huber_d0_0_atom1)(gen_real x0) {
@@ -53,12 +142,16 @@ GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_d
     const bool c1 = v_delta != v_delta;
     const bool c2 = c0 | c1;
     const gen_real t3 = v_f - v_y;
-    const bool c4 = gen_abs(t3) < v_delta;
-    const gen_real t5 = gen_sign(t3);
-    const gen_real t6 = gen_select(c4, (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3), 0);
-    const gen_real t7 = gen_select(v_delta < 0, gen_select(c4, t5 * t5, 0), t6);
-    const bool c8 = (v_f != v_f) | (c2 | (c4 & c0) | ((!c4) & (c1 | c2)));
-    return gen_select(c8, GEN_NAN, t7);
+    const gen_real t4 = gen_abs(t3);
+    const bool c5 = t4 < v_delta;
+    const bool c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
+    const gen_real t7 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3);
+    const bool c8 = v_delta < 0;
+    const gen_real t9 = gen_sign(t3);
+    const gen_real t10 = gen_select(c8, gen_select(c5, t9 * t9, 0), gen_select(c5, t7, 0));
+    const bool c11 = (!c6) & (c5 & ((!(t4 < GEN_INF)) | !(gen_abs(t7) < GEN_INF))) & !c8;
+    const gen_real t12 = gen_select(c6, GEN_NAN, t10);
+    return c11 ? GEN_SLOW_PATH(huber_d0_0)(v_f, v_y, v_delta) : t12;
 }
 
 /* huber_chain0_f32, huber_chain0_f64: value, d/df, d^2/df^2 */

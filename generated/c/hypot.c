@@ -4,163 +4,163 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "hypot.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "hypot.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "hypot.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 29, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 1, 29, loop_value_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 1, 16, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 16, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 34, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 32, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 22, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 30, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 34, loop_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 32, loop_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 22, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 30, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 35, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 35, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 47, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 47, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 35, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 35, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 49, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 49, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 35, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 35, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 47, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 47, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 43, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 39, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 28, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 45, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 71, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 70, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 54, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 63, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 71, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 70, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 54, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 63, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 70, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 68, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 28, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 46, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 43, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 39, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 28, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 45, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 50, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 51, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 79, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 79, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_sqrt(t0);
+    const gen_real t2 = gen_abs(t0);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    *rare |= (!(t2 < GEN_INF)) | c3;
+    return t1;
+}
+
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x == 0;
-    const gen_real t1 = gen_select(c0, 0, v_x / gen_sqrt(v_y * v_y + v_x * v_x));
-    const gen_real t2 = gen_select(v_y != v_y, GEN_NAN, t1);
-    const gen_real t3 = gen_abs(v_x);
-    const gen_real t4 = gen_abs(v_y);
-    const bool c5 = (t3 < 4398046500000.0f) & (t4 < 4398046500000.0f);
-    const bool c6 = c5 & ((t3 > 2.2737368e-13f) | c0) & ((t4 > 2.2737368e-13f) | (v_y == 0));
-    *rare |= !c6;
-    return t2;
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = v_x / gen_sqrt(t0);
+    const gen_real t2 = gen_abs(t0);
+    *rare |= (!(t2 < GEN_INF)) | (t2 < 9.8607613e-32f);
+    return t1;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x == 0;
-    const gen_real t1 = gen_select(c0, 0, v_x / gen_sqrt(v_y * v_y + v_x * v_x));
-    const gen_real t2 = gen_abs(v_x);
-    const gen_real t3 = gen_abs(v_y);
-    const bool c4 = (t2 < 4.4794894843556084e+102) & (t3 < 4.4794894843556084e+102);
-    const bool c5 = (t3 > 2.2323972485981933e-103) | (v_y == 0);
-    *rare |= !(c4 & ((t2 > 2.2323972485981933e-103) | c0) & c5);
-    return t1;
+    const bool c0 = v_y != v_y;
+    const bool c1 = v_x == 0;
+    const gen_real t2 = v_y * v_y + v_x * v_x;
+    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_x / gen_sqrt(t2)));
+    const gen_real t4 = gen_abs(t2);
+    *rare |= (!c0) & ((!c1) & ((!(t4 < GEN_INF)) | (t4 < 1.0020841800044864e-292)));
+    return t3;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_y == 0;
-    const gen_real t1 = gen_select(c0, 0, v_y / gen_sqrt(v_y * v_y + v_x * v_x));
-    const gen_real t2 = gen_select(v_x != v_x, GEN_NAN, t1);
-    const gen_real t3 = gen_abs(v_x);
-    const gen_real t4 = gen_abs(v_y);
-    const bool c5 = (t3 < 4398046500000.0f) & (t4 < 4398046500000.0f);
-    const bool c6 = c5 & ((t3 > 2.2737368e-13f) | (v_x == 0)) & ((t4 > 2.2737368e-13f) | c0);
-    *rare |= !c6;
-    return t2;
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = v_y / gen_sqrt(t0);
+    const gen_real t2 = gen_abs(t0);
+    *rare |= (!(t2 < GEN_INF)) | (t2 < 9.8607613e-32f);
+    return t1;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_y == 0;
-    const gen_real t1 = gen_select(c0, 0, v_y / gen_sqrt(v_y * v_y + v_x * v_x));
-    const gen_real t2 = gen_abs(v_x);
-    const gen_real t3 = gen_abs(v_y);
-    const bool c4 = (t2 < 4.4794894843556084e+102) & (t3 < 4.4794894843556084e+102);
-    const bool c5 = c4 & ((t2 > 2.2323972485981933e-103) | (v_x == 0));
-    *rare |= !(c5 & ((t3 > 2.2323972485981933e-103) | c0));
-    return t1;
+    const bool c0 = v_x != v_x;
+    const bool c1 = v_y == 0;
+    const gen_real t2 = v_y * v_y + v_x * v_x;
+    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_y / gen_sqrt(t2)));
+    const gen_real t4 = gen_abs(t2);
+    *rare |= (!c0) & ((!c1) & ((!(t4 < GEN_INF)) | (t4 < 1.0020841800044864e-292)));
+    return t3;
 }
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_y * v_y;
-    const gen_real t1 = gen_sqrt(t0 + v_x * v_x);
-    const gen_real t2 = gen_select(v_x != v_x, GEN_NAN, t0 / (t1 * (t1 * t1)));
-    const gen_real t3 = gen_abs(v_x);
-    const gen_real t4 = gen_abs(v_y);
-    const bool c5 = t4 < GEN_PICK(4398046500000.0f, 4.4794894843556084e+102);
-    const bool c6 = (t3 > GEN_PICK(2.2737368e-13f, 2.2323972485981933e-103)) | (v_x == 0);
-    const bool c7 = (t4 > GEN_PICK(2.2737368e-13f, 2.2323972485981933e-103)) | (v_y == 0);
-    const bool c8 = (t3 < GEN_PICK(4398046500000.0f, 4.4794894843556084e+102)) & c5 & c6 & c7;
-    *rare |= !c8;
-    return t2;
+    const gen_real t1 = t0 + v_x * v_x;
+    const gen_real t2 = gen_sqrt(t1);
+    const gen_real t3 = t2 * (t2 * t2);
+    const gen_real t4 = t0 / t3;
+    const gen_real t5 = gen_abs(t1);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t7 = gen_abs(t3);
+    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
+    const gen_real t9 = gen_abs(t4);
+    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
+    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t7);
+    return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_sqrt(v_y * v_y + v_x * v_x);
-    const gen_real t1 = -(v_y * v_x) / (t0 * (t0 * t0));
-    const gen_real t2 = gen_abs(v_x);
-    const gen_real t3 = gen_abs(v_y);
-    const bool c4 = t3 < GEN_PICK(4398046500000.0f, 4.4794894843556084e+102);
-    const bool c5 = (t2 > GEN_PICK(2.2737368e-13f, 2.2323972485981933e-103)) | (v_x == 0);
-    const bool c6 = (t3 > GEN_PICK(2.2737368e-13f, 2.2323972485981933e-103)) | (v_y == 0);
-    const bool c7 = (t2 < GEN_PICK(4398046500000.0f, 4.4794894843556084e+102)) & c4 & c5 & c6;
-    *rare |= !c7;
-    return t1;
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_sqrt(t0);
+    const gen_real t2 = t1 * (t1 * t1);
+    const gen_real t3 = -(v_y * v_x) / t2;
+    const gen_real t4 = gen_abs(t0);
+    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_abs(t2);
+    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1));
+    const gen_real t8 = gen_abs(t3);
+    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
+    const bool c10 = (!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c7 | !(t8 < GEN_INF);
+    *rare |= c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t6);
+    return t3;
 }
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_sqrt(v_y * v_y + t0);
-    const gen_real t2 = gen_select(v_x != v_x, GEN_NAN, t0 / (t1 * (t1 * t1)));
-    const gen_real t3 = gen_abs(v_x);
-    const gen_real t4 = gen_abs(v_y);
-    const bool c5 = (t3 < 4398046500000.0f) & (t4 < 4398046500000.0f);
-    const bool c6 = c5 & ((t3 > 2.2737368e-13f) | (v_x == 0));
-    *rare |= !(c6 & ((t4 > 2.2737368e-13f) | (v_y == 0)));
-    return t2;
+    const gen_real t1 = v_y * v_y + t0;
+    const gen_real t2 = gen_sqrt(t1);
+    const gen_real t3 = t2 * (t2 * t2);
+    const gen_real t4 = t0 / t3;
+    const gen_real t5 = gen_abs(t1);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t7 = gen_abs(t3);
+    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
+    const gen_real t9 = gen_abs(t4);
+    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
+    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t7);
+    return t4;
 }
-#else
-GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_sqrt(v_y * v_y + t0);
-    const gen_real t2 = gen_select(v_y != v_y, GEN_NAN, t0 / (t1 * (t1 * t1)));
-    const gen_real t3 = gen_abs(v_x);
-    const gen_real t4 = gen_abs(v_y);
-    const bool c5 = (t3 < 4.4794894843556084e+102) & (t4 < 4.4794894843556084e+102);
-    const bool c6 = c5 & ((t3 > 2.2323972485981933e-103) | (v_x == 0));
-    *rare |= !(c6 & ((t4 > 2.2323972485981933e-103) | (v_y == 0)));
-    return t2;
-}
-#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 2, 1) {
+GEN_OPS_ELEMENT(rare_value, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(hypot_value)(v_x, v_y);
+}
+GEN_OPS_LOOP(loop_value, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_d0, 2) {
@@ -229,7 +229,7 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(hypot_value)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
     out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
@@ -242,7 +242,7 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(hypot_value)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
     out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
@@ -255,7 +255,7 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(hypot_value)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
     out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }

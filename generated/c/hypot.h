@@ -12,372 +12,227 @@
  *     d^2/dx^2 = 1/sqrt(x**2 + y**2) - x**2/sqrt(x**2 + y**2)**3
  *     d^2/dx dy = -x*y/sqrt(x**2 + y**2)**3
  *     d^2/dy^2 = 1/sqrt(x**2 + y**2) - y**2/sqrt(x**2 + y**2)**3
- *
- * Caveats:
- *     d^2/dy^2, float32: loses digits for |x| < 1.4e-33 and |y| < 1.5e-12
  */
 #ifndef GEN_OPS_OP_hypot_H
 #define GEN_OPS_OP_hypot_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "hypot.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "hypot.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* hypot_value_f32, hypot_value_f64: value
-   hypot(x, y) (the plain form overflows or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(hypot_value)(gen_real v_x, gen_real v_y) {
-    return gen_select((v_x != v_x) | (v_y != v_y), GEN_NAN, gen_hypot(v_x, v_y));
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double hypot_value_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t4, t4), gen_scaled_mul(t7, t7));
+    return gen_narrow(gen_scaled_sqrt(t8));
+}
+
+/* d/dx, where a step leaves the range */
+GEN_SLOW double hypot_d0_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t4, t4), gen_scaled_mul(t7, t7));
+    const gen_scaled t9 = gen_scaled_div(t7, gen_scaled_sqrt(t8));
+    const gen_scaled t10 = gen_scaled_select(gen_compared(t7, gen_widen(0)) == 0, gen_widen(0), t9);
+    const gen_scaled t11 = gen_scaled_select(gen_compared(t4, t4) != 0, gen_widen(GEN_NAN), t10);
+    return gen_narrow(t11);
+}
+
+/* d/dy, where a step leaves the range */
+GEN_SLOW double hypot_d1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t7, t7), gen_scaled_mul(t4, t4));
+    const gen_scaled t9 = gen_scaled_div(t7, gen_scaled_sqrt(t8));
+    const gen_scaled t10 = gen_scaled_select(gen_compared(t7, gen_widen(0)) == 0, gen_widen(0), t9);
+    const gen_scaled t11 = gen_scaled_select(gen_compared(t4, t4) != 0, gen_widen(GEN_NAN), t10);
+    return gen_narrow(t11);
+}
+
+/* d^2/dx^2, where a step leaves the range */
+GEN_SLOW double hypot_d0_0_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const gen_scaled t5 = gen_scaled_mul(t4, t4);
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_x), v_x)), t7);
+    const gen_scaled t9 = gen_scaled_sqrt(gen_scaled_add(t5, gen_scaled_mul(t8, t8)));
+    return gen_narrow(gen_scaled_div(t5, gen_scaled_mul(t9, gen_scaled_mul(t9, t9))));
+}
+
+/* d^2/dx dy, where a step leaves the range */
+GEN_SLOW double hypot_d0_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t4, t4), gen_scaled_mul(t7, t7));
+    const gen_scaled t9 = gen_scaled_sqrt(t8);
+    const gen_scaled t10 = gen_scaled_mul(t9, gen_scaled_mul(t9, t9));
+    return gen_narrow(gen_scaled_div(gen_scaled_neg(gen_scaled_mul(t4, t7)), t10));
+}
+
+/* d^2/dy^2, where a step leaves the range */
+GEN_SLOW double hypot_d1_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const gen_scaled t5 = gen_scaled_mul(t4, t4);
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const gen_scaled t9 = gen_scaled_sqrt(gen_scaled_add(gen_scaled_mul(t8, t8), t5));
+    return gen_narrow(gen_scaled_div(t5, gen_scaled_mul(t9, gen_scaled_mul(t9, t9))));
+}
+#endif
+
+/* hypot_value_f32, hypot_value_f64: value */
+GEN_FUNCTION gen_real GEN_T(hypot_value)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c3 = (!(t1 < GEN_INF)) | c2;
+    return c3 ? GEN_SLOW_PATH(hypot_value)(v_x, v_y) : gen_sqrt(t0);
 }
 
 #if GEN_OPS_BITS == 32
-/* hypot_d0_f32, hypot_d0_f64: d/dx
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): 0 if x
-       == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) < 6.189700196426902e+26: x/hypot(x, y) (the plain form overflows or collapses to 0
-       or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) >= 6.189700196426902e+26: (-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form
-       gives NaN or collapses to 0) */
+/* hypot_d0_f32, hypot_d0_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = v_x == 0;
-    const bool c3 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c4 = c3 & ((t0 > 2.2737368e-13f) | c2) & ((t1 > 2.2737368e-13f) | (v_y == 0));
-    const gen_real t5 = v_y / v_x;
-    const gen_real t6 = gen_select(v_x < 0, -1, 1) / gen_sqrt(1 + t5 * t5);
-    const gen_real t7 = gen_select(t0 < 6.1897002e+26f, v_x / gen_hypot(v_x, v_y), t6);
-    const gen_real t8 = gen_select(c2, 0, v_x / gen_sqrt(v_y * v_y + v_x * v_x));
-    return gen_select(v_y != v_y, GEN_NAN, gen_select(!c4, t7, t8));
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < 9.8607613e-32f);
+    return c2 ? GEN_SLOW_PATH(hypot_d0)(v_x, v_y) : v_x / gen_sqrt(t0);
 }
 #else
 /* hypot_d0_f32, hypot_d0_f64: d/dx
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): 0 if
-       x == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(x) < abs(y): x/hypot(x, y) (the plain form overflows or collapses to 0 or loses
-       digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(y) <= abs(x): (-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form gives NaN or
-       overflows or collapses to 0 or loses digits) */
+   0 if x == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = v_x == 0;
-    const bool c3 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const bool c4 = (t1 > 2.2323972485981933e-103) | (v_y == 0);
-    const gen_real t5 = v_y / v_x;
-    const gen_real t6 = gen_select(v_x < 0, -1, 1) / gen_sqrt(1 + t5 * t5);
-    const gen_real t7 = gen_select(c2, 0, v_x / gen_sqrt(v_y * v_y + v_x * v_x));
-    const bool c8 = !(c3 & ((t0 > 2.2323972485981933e-103) | c2) & c4);
-    return gen_select(c8, gen_select(t0 < t1, v_x / gen_hypot(v_x, v_y), t6), t7);
+    const bool c0 = v_y != v_y;
+    const bool c1 = v_x == 0;
+    const gen_real t2 = v_y * v_y + v_x * v_x;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292)));
+    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_x / gen_sqrt(t2)));
+    return c4 ? GEN_SLOW_PATH(hypot_d0)(v_x, v_y) : t5;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
-/* hypot_d1_f32, hypot_d1_f64: d/dy
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): 0 if y
-       == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(y) < 1.2379400392853803e+27: y/hypot(y, x) (the plain form overflows or collapses to 0
-       or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(y) >= 1.2379400392853803e+27: (-1 if y < 0 else 1)/sqrt(1 + (x/y)**2) (the plain form
-       gives NaN or collapses to 0) */
+/* hypot_d1_f32, hypot_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c3 = v_y == 0;
-    const bool c4 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0)) & ((t1 > 2.2737368e-13f) | c3);
-    const gen_real t5 = v_x / v_y;
-    const gen_real t6 = gen_select(v_y < 0, -1, 1) / gen_sqrt(1 + t5 * t5);
-    const gen_real t7 = gen_select(t1 < 1.2379401e+27f, v_y / gen_hypot(v_y, v_x), t6);
-    const gen_real t8 = gen_select(c3, 0, v_y / gen_sqrt(v_y * v_y + v_x * v_x));
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(!c4, t7, t8));
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < 9.8607613e-32f);
+    return c2 ? GEN_SLOW_PATH(hypot_d1)(v_x, v_y) : v_y / gen_sqrt(t0);
 }
 #else
 /* hypot_d1_f32, hypot_d1_f64: d/dy
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0): 0 if
-       y == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1
-       + (y/x)**2 < inf: y/x*(-1 if x < 0 else 1)/sqrt(1 + (y/x)**2) (the plain form overflows or
-       collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and 1
-       + (y/x)**2 >= inf: (-1 if y < 0 else 1)/sqrt(1 + x**2/y**2) (the plain form gives NaN or
-       collapses to 0) */
+   0 if y == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const bool c3 = v_y == 0;
-    const bool c4 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
-    const gen_real t5 = v_y / v_x;
-    const gen_real t6 = 1 + t5 * t5;
-    const gen_real t7 = v_x * v_x;
-    const gen_real t8 = v_y * v_y;
-    const gen_real t9 = gen_select(v_y < 0, -1, 1) / gen_sqrt(1 + t7 / t8);
-    const gen_real t10 = t5 * gen_select(v_x < 0, -1, 1) / gen_sqrt(t6);
-    const bool c11 = !(c4 & ((t1 > 2.2323972485981933e-103) | c3));
-    const gen_real t12 = gen_select(c3, 0, v_y / gen_sqrt(t8 + t7));
-    return gen_select(c11, gen_select(t6 < GEN_INF, t10, t9), t12);
+    const bool c0 = v_x != v_x;
+    const bool c1 = v_y == 0;
+    const gen_real t2 = v_y * v_y + v_x * v_x;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292)));
+    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_y / gen_sqrt(t2)));
+    return c4 ? GEN_SLOW_PATH(hypot_d1)(v_x, v_y) : t5;
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 /* hypot_d0_0_f32, hypot_d0_0_f64: d^2/dx^2
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0):
-       y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
+   float32: y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
        digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) < abs(y): (1 - x/hypot(x, y))*(1 + x/hypot(x, y))/hypot(x, y) (the plain form gives
-       NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(y) <= abs(x) and abs(y) < 1.88079096131566e-37: y*(y/hypot(x, y)/hypot(x, y)/hypot(x,
-       y)) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13; t4
-       = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y == 0)) and
-       abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2) == 0:
-       y*(y/hypot(x, y)/hypot(x, y)/hypot(x, y)) (the plain form collapses to 0 or loses digits)
-   where t1 = 4398046511104.0; t2 = abs(x) < t1 and abs(y) < t1; t3 = 2.2737367544323206e-13; t4
-       = sqrt(y**2 + x**2); not (t2 and (abs(x) > t3 or x == 0) and (abs(y) > t3 or y == 0)) and
-       abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and t2 and y**2/(t4*t4**2) != 0:
-       y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(y) <= abs(x) and abs(y) >= 1.88079096131566e-37 and not (abs(x) < 4398046511104.0 and
-       abs(y) < 4398046511104.0): y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives
-       NaN or collapses to 0 or loses digits) */
+   float64: y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form gives NaN or overflows
+       or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c3 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0));
-    const gen_real t4 = gen_hypot(v_x, v_y);
-    const gen_real t5 = v_x / t4;
-    const gen_real t6 = v_y / t4 / t4;
-    const gen_real t7 = v_y * (t6 / t4);
-    const gen_real t8 = v_y * v_y;
-    const gen_real t9 = gen_sqrt(t8 + v_x * v_x);
-    const gen_real t10 = t8 / (t9 * (t9 * t9));
-    const gen_real t11 = v_y * t6 / t4;
-    const gen_real t12 = gen_select(c2, gen_select(t10 == 0, t7, t11), t11);
-    const gen_real t13 = gen_select(t1 < 1.880791e-37f, t7, t12);
-    const gen_real t14 = gen_select(t0 < t1, (1 - t5) * (1 + t5) / t4, t13);
-    const gen_real t15 = gen_select(!(c3 & ((t1 > 2.2737368e-13f) | (v_y == 0))), t14, t10);
-    return gen_select(v_x != v_x, GEN_NAN, t15);
+    const gen_real t0 = v_y * v_y;
+    const gen_real t1 = t0 + v_x * v_x;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = gen_sqrt(t1);
+    const gen_real t5 = t4 * (t4 * t4);
+    const gen_real t6 = gen_abs(t5);
+    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4));
+    const gen_real t8 = t0 / t5;
+    const gen_real t9 = gen_abs(t8);
+    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c7 | !(t9 < GEN_INF);
+    const bool c12 = c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t6);
+    return c12 ? GEN_SLOW_PATH(hypot_d0_0)(v_x, v_y) : t8;
 }
-#else
-/* hypot_d0_0_f32, hypot_d0_0_f64: d^2/dx^2
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0):
-       y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
-       digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(x) < abs(y): (1 - x/hypot(x, y))*(1 + x/hypot(x, y))/hypot(x, y) (the plain form gives
-       NaN or overflows or collapses to 0 or loses digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-       abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) == 0: y*(y/hypot(x, y)/hypot(x, y)/hypot(x,
-       y)) (the plain form gives NaN or collapses to 0 or loses digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-       abs(y) <= abs(x) and y < 0 and y**2/(t3*t3**2) != 0: y*(y/hypot(x, y)/hypot(x,
-       y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(y) <= abs(x) and y >= 0: y*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form
-       gives NaN or overflows or collapses to 0 or loses digits) */
-GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const bool c3 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
-    const gen_real t4 = gen_hypot(v_x, v_y);
-    const gen_real t5 = v_x / t4;
-    const gen_real t6 = v_y * v_y;
-    const gen_real t7 = gen_sqrt(t6 + v_x * v_x);
-    const gen_real t8 = t6 / (t7 * (t7 * t7));
-    const gen_real t9 = v_y / t4 / t4;
-    const gen_real t10 = v_y * t9 / t4;
-    const gen_real t11 = gen_select(v_y < 0, gen_select(t8 == 0, v_y * (t9 / t4), t10), t10);
-    const bool c12 = !(c3 & ((t1 > 2.2323972485981933e-103) | (v_y == 0)));
-    const gen_real t13 = gen_select(c12, gen_select(t0 < t1, (1 - t5) * (1 + t5) / t4, t11), t8);
-    return gen_select(v_x != v_x, GEN_NAN, t13);
-}
-#endif
 
-#if GEN_OPS_BITS == 32
-/* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0):
-       -y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) < inf and abs(y) < inf: -y*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form
-       gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) < inf and abs(y) >= inf: -x*(-1 if y < 0 else 1)/(y**2*sqrt(1 + x**2/y**2)*sqrt(1 +
-       x**2/y**2)**2) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) >= inf: -y*(-1 if x < 0 else 1)/(x**2*sqrt(1 + y**2/x**2)*sqrt(1 + y**2/x**2)**2)
-       (the plain form gives NaN) */
+/* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy */
 GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c3 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0));
-    const gen_real t4 = gen_hypot(v_x, v_y);
-    const gen_real t5 = v_y * v_y;
-    const gen_real t6 = v_x * v_x;
-    const gen_real t7 = gen_sqrt(1 + t6 / t5);
-    const gen_real t8 = -(v_x * gen_select(v_y < 0, -1, 1) / (t5 * (t7 * (t7 * t7))));
-    const gen_real t9 = gen_sqrt(1 + t5 / t6);
-    const gen_real t10 = -(v_y * gen_select(v_x < 0, -1, 1) / (t6 * (t9 * (t9 * t9))));
-    const gen_real t11 = gen_select(t1 < GEN_INF, -(v_y * (v_x / t4 / t4) / t4), t8);
-    const gen_real t12 = gen_sqrt(t5 + t6);
-    const bool c13 = !(c3 & ((t1 > 2.2737368e-13f) | (v_y == 0)));
-    const gen_real t14 = gen_select(t0 < GEN_INF, t11, t10);
-    return gen_select(c13, t14, -(v_y * v_x) / (t12 * (t12 * t12)));
+    const gen_real t0 = v_y * v_y + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t3 = gen_sqrt(t0);
+    const gen_real t4 = t3 * (t3 * t3);
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t3));
+    const gen_real t7 = -(v_y * v_x) / t4;
+    const gen_real t8 = gen_abs(t7);
+    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
+    const bool c10 = (!(t1 < GEN_INF)) | c2 | !(t5 < GEN_INF) | c6 | !(t8 < GEN_INF);
+    const bool c11 = c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t5);
+    return c11 ? GEN_SLOW_PATH(hypot_d0_1)(v_x, v_y) : t7;
 }
-#else
-/* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0):
-       -y*x/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(x) < inf and abs(y) < inf: -x*(y/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form
-       gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(x) < inf and abs(y) >= inf: -(0 if abs(sqrt(y**2 + x**2)) == inf else y*x/(sqrt(y**2 +
-       x**2)*sqrt(y**2 + x**2)**2)) (the plain form gives NaN)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(x) >= inf: -(0 if abs(sqrt(y**2 + x**2)) == inf else y*x/(sqrt(y**2 + x**2)*sqrt(y**2
-       + x**2)**2)) (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const bool c3 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
-    const gen_real t4 = gen_hypot(v_x, v_y);
-    const gen_real t5 = gen_sqrt(v_y * v_y + v_x * v_x);
-    const gen_real t6 = v_y * v_x;
-    const gen_real t7 = t5 * (t5 * t5);
-    const gen_real t8 = -gen_select(gen_abs(t5) == GEN_INF, 0, t6 / t7);
-    const gen_real t9 = gen_select(t1 < GEN_INF, -(v_x * (v_y / t4 / t4) / t4), t8);
-    const bool c10 = !(c3 & ((t1 > 2.2323972485981933e-103) | (v_y == 0)));
-    return gen_select(c10, gen_select(t0 < GEN_INF, t9, t8), -t6 / t7);
-}
-#endif
 
-#if GEN_OPS_BITS == 32
 /* hypot_d1_1_f32, hypot_d1_1_f64: d^2/dy^2
-   where abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0):
-       x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
+   float32: x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
        digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 <= 0: x*(x/hypot(x,
-       y)/hypot(x, y))/hypot(x, y) (the plain form gives NaN)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) < abs(y) and abs(x) < 1.4444474582904269e-34 and y**2 + x**2 > 0: x*(x/hypot(x,
-       y)/hypot(x, y)/hypot(x, y)) (the plain form gives NaN or overflows or collapses to 0 or
-       loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(x) < abs(y) and abs(x) >= 1.4444474582904269e-34: x*(x/hypot(x, y)/hypot(x,
-       y))/hypot(x, y) (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)) and
-       abs(y) <= abs(x): (1 - y/hypot(x, y))*(1 + y/hypot(x, y))/hypot(x, y) (the plain form
-       gives NaN or overflows or collapses to 0 or loses digits) */
+   float64: x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form gives NaN or overflows
+       or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c3 = c2 & ((t0 > 2.2737368e-13f) | (v_x == 0));
-    const gen_real t4 = v_x * v_x;
-    const gen_real t5 = v_y * v_y + t4;
-    const gen_real t6 = gen_hypot(v_x, v_y);
-    const gen_real t7 = v_x / t6 / t6;
-    const gen_real t8 = v_x * t7 / t6;
-    const gen_real t9 = gen_select(t5 <= 0, t8, v_x * (t7 / t6));
-    const gen_real t10 = v_y / t6;
-    const gen_real t11 = gen_select(t0 < 1.4444475e-34f, t9, t8);
-    const gen_real t12 = gen_sqrt(t5);
-    const gen_real t13 = gen_select(t0 < t1, t11, (1 - t10) * (1 + t10) / t6);
-    const bool c14 = !(c3 & ((t1 > 2.2737368e-13f) | (v_y == 0)));
-    const gen_real t15 = gen_select(c14, t13, t4 / (t12 * (t12 * t12)));
-    return gen_select(v_x != v_x, GEN_NAN, t15);
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = v_y * v_y + t0;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = gen_sqrt(t1);
+    const gen_real t5 = t4 * (t4 * t4);
+    const gen_real t6 = gen_abs(t5);
+    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4));
+    const gen_real t8 = t0 / t5;
+    const gen_real t9 = gen_abs(t8);
+    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c7 | !(t9 < GEN_INF);
+    const bool c12 = c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t6);
+    return c12 ? GEN_SLOW_PATH(hypot_d1_1)(v_x, v_y) : t8;
 }
-#else
-/* hypot_d1_1_f32, hypot_d1_1_f64: d^2/dy^2
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0):
-       x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form collapses to 0 or loses
-       digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-       abs(x) < inf and x < 0 and x**2/(t3*t3**2) == 0: x*(x/hypot(x, y)/hypot(x, y)/hypot(x, y))
-       (the plain form gives NaN or collapses to 0 or loses digits)
-   where t1 = 4.4794894843556084e+102; t2 = 2.2323972485981933e-103; t3 = sqrt(y**2 + x**2); not
-       (abs(x) < t1 and abs(y) < t1 and (abs(x) > t2 or x == 0) and (abs(y) > t2 or y == 0)) and
-       abs(x) < inf and x < 0 and x**2/(t3*t3**2) != 0: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y)
-       (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(x) < inf and x >= 0: x*(x/hypot(x, y)/hypot(x, y))/hypot(x, y) (the plain form gives
-       NaN or overflows or collapses to 0 or loses digits)
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102 and (abs(x) >
-       2.2323972485981933e-103 or x == 0) and (abs(y) > 2.2323972485981933e-103 or y == 0)) and
-       abs(x) >= inf: 0 if abs(sqrt(y**2 + x**2)) == inf else x**2/(sqrt(y**2 + x**2)*sqrt(y**2 +
-       x**2)**2) */
-GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = (t0 < 4.4794894843556084e+102) & (t1 < 4.4794894843556084e+102);
-    const bool c3 = c2 & ((t0 > 2.2323972485981933e-103) | (v_x == 0));
-    const gen_real t4 = v_x * v_x;
-    const gen_real t5 = gen_sqrt(v_y * v_y + t4);
-    const gen_real t6 = t4 / (t5 * (t5 * t5));
-    const gen_real t7 = gen_hypot(v_x, v_y);
-    const gen_real t8 = v_x / t7 / t7;
-    const gen_real t9 = v_x * t8 / t7;
-    const gen_real t10 = gen_select(v_x < 0, gen_select(t6 == 0, v_x * (t8 / t7), t9), t9);
-    const gen_real t11 = gen_select(t0 < GEN_INF, t10, gen_select(gen_abs(t5) == GEN_INF, 0, t6));
-    const gen_real t12 = gen_select(!(c3 & ((t1 > 2.2323972485981933e-103) | (v_y == 0))), t11, t6);
-    return gen_select(v_y != v_y, GEN_NAN, t12);
-}
-#endif
 
 /* hypot_gradient_f32, hypot_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(hypot_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {

@@ -15,10 +15,10 @@
  */
 #ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "l2_normalize.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "l2_normalize.c"
 #undef GEN_OPS_BITS
 

@@ -16,10 +16,10 @@
  */
 #ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "layer_norm.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "layer_norm.c"
 #undef GEN_OPS_BITS
 

@@ -4,18 +4,18 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "lerp.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "lerp.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "lerp.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 0, 0, 1, 8, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 3, 0, 0, 1, 8, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 3, 0, 0, 1, 6, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 3, 0, 0, 1, 6, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 3, 0, 0, 1, 5, loop_d0_f32, NULL, NULL, 1},
     {8, 3, 0, 0, 1, 5, loop_d0_f64, NULL, NULL, 1}};
@@ -49,17 +49,17 @@ GEN_OPS_KERNEL(gradient) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 0, 0, 3, 15, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 0, 0, 3, 15, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 0, 0, 3, 14, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 0, 0, 3, 14, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 3, 0, 0, 3, 14, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 3, 0, 0, 3, 14, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 3, 0, 0, 3, 13, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 3, 0, 0, 3, 13, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain2) = {
-    {4, 3, 0, 0, 3, 14, loop_chain2_f32, rare_chain2_f32, NULL, 0},
-    {8, 3, 0, 0, 3, 14, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
+    {4, 3, 0, 0, 3, 13, loop_chain2_f32, rare_chain2_f32, NULL, 0},
+    {8, 3, 0, 0, 3, 13, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 0, 0, 4, 15, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 0, 0, 4, 15, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 3, 0, 0, 4, 14, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 3, 0, 0, 4, 14, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
     {4, 6, 0, 0, 1, 9, loop_gradient_product_f32, NULL, NULL, 0},
     {8, 6, 0, 0, 1, 9, loop_gradient_product_f64, NULL, NULL, 0}};
@@ -72,9 +72,8 @@ GEN_OPS_KERNEL(hessian_product) = {
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_start, gen_real v_end, gen_real v_weight,
         bool *rare) {
     const gen_real t0 = v_start + v_weight * (v_end - v_start);
-    const gen_real t1 = gen_select(v_end != v_end, GEN_NAN, t0);
-    *rare |= !(gen_abs(v_start) < GEN_PICK(1.0141205e+31f, 128));
-    return t1;
+    *rare |= !(gen_abs(t0) < GEN_INF);
+    return t0;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -20,48 +20,41 @@
 #ifndef GEN_OPS_OP_lerp_H
 #define GEN_OPS_OP_lerp_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "lerp.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "lerp.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-#if GEN_OPS_BITS == 32
-/* lerp_value_f32, lerp_value_f64: value
-   where abs(start) < 1.0141204801825835e+31: start + weight*(end - start)
-   where abs(start) >= 1.0141204801825835e+31 and weight < 1: start*(1 + (0 if abs(start) == inf
-       else weight*((end - start)/start))) (the plain form gives NaN)
-   where abs(start) >= 1.0141204801825835e+31 and weight >= 1: weight*(end - start)*(1 + (0 if
-       abs(end - start) == inf else start/(end - start)/weight)) (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
-    const gen_real t0 = gen_abs(v_start);
-    const gen_real t1 = v_end - v_start;
-    const gen_real t2 = t1 * (1 + gen_select(gen_abs(t1) == GEN_INF, 0, v_start / t1 / v_weight));
-    const gen_real t3 = v_start * (1 + gen_select(t0 == GEN_INF, 0, v_weight * (t1 / v_start)));
-    const gen_real t4 = gen_select(v_weight < 1, t3, v_weight * t2);
-    const gen_real t5 = gen_select(!(t0 < 1.0141205e+31f), t4, v_start + v_weight * t1);
-    return gen_select(v_end != v_end, GEN_NAN, t5);
-}
-#else
-/* lerp_value_f32, lerp_value_f64: value
-   where abs(start) < 128: start + weight*(end - start)
-   where abs(start) >= 128 and weight < 1: start*(1 + (0 if abs(start) == inf else weight*((end -
-       start)/start))) (the plain form gives NaN)
-   where abs(start) >= 128 and weight >= 1 and weight < 64: weight*(end - start)*(1 + (0 if
-       abs(end - start) == inf else start/(end - start)/weight)) (the plain form gives NaN)
-   where abs(start) >= 128 and weight >= 1 and weight >= 64: start + weight*(end - start) */
-GEN_FUNCTION gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
-    const gen_real t0 = gen_abs(v_start);
-    const gen_real t1 = v_end - v_start;
-    const gen_real t2 = t1 * (1 + gen_select(gen_abs(t1) == GEN_INF, 0, v_start / t1 / v_weight));
-    const gen_real t3 = v_start + v_weight * t1;
-    const gen_real t4 = v_start * (1 + gen_select(t0 == GEN_INF, 0, v_weight * (t1 / v_start)));
-    const gen_real t5 = gen_select(v_weight < 1, t4, gen_select(v_weight < 64, v_weight * t2, t3));
-    return gen_select(v_end != v_end, GEN_NAN, gen_select(!(t0 < 128), t5, t3));
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double lerp_value_scaled(double v_start, double v_end, double v_weight) {
+    const bool c0 = gen_abs(v_start) == GEN_INF;
+    const bool c1 = gen_abs(v_end) == GEN_INF;
+    const bool c2 = gen_abs(v_weight) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_widen(gen_select(c3, gen_sign(v_start), v_start));
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(t4, t5);
+    const bool c7 = c2 & !(c1 | c0);
+    const gen_scaled t8 = gen_widen(gen_select(c7, gen_sign(v_weight), v_weight));
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const bool c10 = c1 & !(c0 | c2);
+    const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(gen_select(c10, gen_sign(v_end), v_end)), t11);
+    const gen_scaled t13 = gen_scaled_mul(gen_scaled_mul(t8, t9), gen_scaled_sub(t12, t6));
+    return gen_narrow(gen_scaled_add(t6, t13));
 }
 #endif
+
+/* lerp_value_f32, lerp_value_f64: value */
+GEN_FUNCTION gen_real GEN_T(lerp_value)(gen_real v_start, gen_real v_end, gen_real v_weight) {
+    const gen_real t0 = v_start + v_weight * (v_end - v_start);
+    const bool c1 = !(gen_abs(t0) < GEN_INF);
+    return c1 ? GEN_SLOW_PATH(lerp_value)(v_start, v_end, v_weight) : t0;
+}
 
 /* lerp_d0_f32, lerp_d0_f64: d/dstart */
 GEN_INLINE gen_real GEN_T(lerp_d0)(gen_real v_start, gen_real v_end, gen_real v_weight) {

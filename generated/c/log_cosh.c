@@ -4,119 +4,144 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "log_cosh.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "log_cosh.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "log_cosh.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 85, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 1, 74, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 87, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 93, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 50, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 50, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 53, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 53, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 44, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 44, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 75, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 75, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 157, loop_chain0_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 146, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 191, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 200, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 134, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 2, 123, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 2, 136, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 2, 145, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 64
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y;
-    const gen_real t1 = -gen_expm1(t0);
-    const gen_real t2 = gen_log1p(gen_exp(-t0) * (0.5 * (t1 * t1)));
-    *rare |= (t0 <= -256) | !(t0 < 128);
-    return t2;
+    const gen_real t1 = GEN_T(log_cosh_value_atom1)(t0);
+    *rare |= !(gen_abs(t0) < GEN_INF);
+    return t1;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = gen_exp(-t0);
+    const gen_real t2 = -gen_expm1(t0);
+    const gen_real t3 = 0.5 * (t2 * t2);
+    const gen_real t4 = t1 * t3;
+    const gen_real t5 = gen_log1p(t4);
+    const bool c6 = (t0 <= -1.0474849945267654e+152) | !(t0 < 2.094969989053531e+152);
+    const bool c7 = t0 < 0;
+    const bool c8 = !(gen_abs(t4) < GEN_INF);
+    const bool c9 = (c7 & c8) | ((!c7) & c8);
+    const bool c10 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5) < gen_abs(t3) + t1;
+    *rare |= c6 | (t5 != t5) | (c9 | c9 | c10);
+    return t5;
 }
 #endif
 
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = GEN_T(log_cosh_d0_atom1)(t0);
+    *rare |= !(gen_abs(t0) < GEN_INF);
+    return t1;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_f - v_y;
+    const bool c1 = t0 < 0;
+    const gen_real t2 = 2 * t0;
+    const gen_real t3 = t0 - v_f;
+    const gen_real t4 = 2 * (v_f - (t0 - t3) + -(v_y + t3));
+    const gen_real t5 = gen_select(c1, t4, -1 * t4);
+    const gen_real t6 = gen_abs(t5);
+    const gen_real t7 = 1 + gen_select(t6 < (gen_real)0.015625, t5, 0);
+    const gen_real t8 = gen_exp_negative(gen_select(c1, t2, -t2)) * t7;
+    const gen_real t9 = 1 + t8;
+    const gen_real t10 = t9 * t9;
+    const gen_real t11 = 4 * t8 / t10;
+    const bool c12 = !(gen_abs(t6) < GEN_INF);
+    const gen_real t13 = gen_abs(t10);
+    const gen_real t14 = 1 + gen_abs(t7);
+    const gen_real t15 = gen_fma(t14, gen_abs(t9), 1);
+    const bool c16 = t13 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t15;
+    const gen_real t17 = gen_abs(t11);
+    const gen_real t18 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t17;
+    const bool c19 = GEN_PICK(1048576, 562949953421312.0) + t18 < t14 * (1 / t13);
+    *rare |= c12 | (c12 | !(t13 < GEN_INF) | c16) | !(t17 < GEN_INF) | c19;
+    return t11;
+}
+
 #ifndef GEN_OPS_ONLY_CHAINS
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_value, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_value, 2, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
-}
-#else
 GEN_OPS_LOOP(loop_value, 2, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
 }
-#endif
 
-GEN_OPS_LOOP(loop_d0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(log_cosh_d0)(v_f, v_y));
 }
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_f, v_y, rare));
+}
 
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(log_cosh_d0_0)(v_f, v_y));
+}
+GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_f, v_y, rare));
 }
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
     out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
     out[2][i] = GEN_T(log_cosh_d0_0)(v_f, v_y);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
-    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
-    out[2][i] = GEN_T(log_cosh_d0_0)(v_f, v_y);
-}
-#else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
-    out[2][i] = GEN_T(log_cosh_d0_0)(v_f, v_y);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, rare);
 }
-#endif
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
     out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
-    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
-}
-#else
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
 }
-#endif
 #endif
 #endif

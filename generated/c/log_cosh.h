@@ -13,86 +13,244 @@
 #ifndef GEN_OPS_OP_log_cosh_H
 #define GEN_OPS_OP_log_cosh_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "log_cosh.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "log_cosh.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-#if GEN_OPS_BITS == 32
-/* log_cosh_value_f32, log_cosh_value_f64: value
-   g1(_u1), with _u1 = f - y, the atom g1 (the plain form overflows or collapses to 0 or loses
-       digits) */
-GEN_INLINE gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = gen_fma(t1, 1.1031877e-07f + -4.1475117e-09f * t1, -1.3366894e-06f);
-    const gen_real t3 = gen_fma(t1, gen_fma(t1, t2, 9.900408e-06f), -5.127291e-05f);
-    const gen_real t4 = gen_fma(t1, gen_fma(t1, t3, 0.00020461924f), -0.00069034094f);
-    const gen_real t5 = gen_fma(t1, gen_fma(t1, t4, 0.002157132f), -0.0067348126f);
-    const gen_real t6 = gen_fma(t1, gen_fma(t1, t5, 0.022219993f), -0.08333316f);
-    const gen_real t7 = t1 * gen_fma(t1, t6, 0.5f);
-    const gen_real t8 = gen_select(gen_abs(t0) < 1, t7, gen_log(gen_cosh(t0)));
-    const gen_real t9 = gen_select(t0 <= -64, -0.6931472f + -1 * t0, t8);
-    return gen_select(t0 < 16, t9, -0.6931472f + t0);
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double log_cosh_value_scaled(double v_f, double v_y) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_y), v_y)), t5);
+    const gen_scaled t8 = gen_scaled_sub(t6, t7);
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(-1), t8);
+    const gen_scaled t10 = gen_scaled_abs(t8);
+    const gen_scaled t11 = gen_scaled_mul(t8, t8);
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(-7.669552922326033e-06), t11);
+    const gen_scaled t13 = gen_scaled_add(gen_widen(3.069728364667891e-05), t12);
+    const gen_scaled t14 = gen_widen(-9.040432935087597e-05);
+    const gen_scaled t15 = gen_scaled_mul(t11, gen_scaled_add(t14, gen_scaled_mul(t11, t13)));
+    const gen_scaled t16 = gen_scaled_add(gen_widen(0.00025647931113579085), t15);
+    const gen_scaled t17 = gen_widen(-0.0007385920191327057);
+    const gen_scaled t18 = gen_scaled_mul(t11, gen_scaled_add(t17, gen_scaled_mul(t11, t16)));
+    const gen_scaled t19 = gen_scaled_add(gen_widen(0.002186948130144366), t18);
+    const gen_scaled t20 = gen_widen(-0.006746031718467789);
+    const gen_scaled t21 = gen_scaled_mul(t11, gen_scaled_add(t20, gen_scaled_mul(t11, t19)));
+    const gen_scaled t22 = gen_scaled_mul(t11, gen_scaled_add(gen_widen(0.02222222222168779), t21));
+    const gen_scaled t23 = gen_scaled_mul(t11, gen_scaled_add(gen_widen(-0.0833333333333293), t22));
+    const double t24 = gen_narrow(t8);
+    const gen_scaled t25 = gen_scaled_mul(gen_widen(0.5), gen_scaled_exp(t10));
+    const bool c26 = gen_compared(gen_widen(40), t10) < 0;
+    const gen_scaled t27 = gen_scaled_log(gen_scaled_select(c26, t25, gen_widen(gen_cosh(t24))));
+    const bool c28 = c2 | c4;
+    const bool c29 = c28 & (gen_compared(gen_widen(131072), gen_scaled_abs(t27)) < 0);
+    const gen_scaled t30 = gen_scaled_mul(t27, gen_scaled_exp(gen_widen(gen_select(c29, 8192, 0))));
+    const gen_scaled t31 = gen_scaled_mul(t11, gen_scaled_add(gen_widen(0.5), t23));
+    const gen_scaled t32 = gen_scaled_select(gen_compared(t10, gen_widen(0.5)) < 0, t31, t30);
+    const gen_scaled t33 = gen_scaled_add(gen_widen(-0.6931471805599453), t9);
+    const gen_scaled t34 = gen_scaled_select(gen_compared(t8, gen_widen(-128)) <= 0, t33, t32);
+    const gen_scaled t35 = gen_scaled_add(gen_widen(-0.6931471805599453), t8);
+    const gen_scaled t36 = gen_scaled_select(gen_compared(t8, gen_widen(128)) < 0, t34, t35);
+    const bool c37 = gen_compared(gen_widen(40), t8) < 0;
+    const gen_scaled t38 = gen_scaled_select(c37, gen_scaled_exp(t8), gen_widen(gen_expm1(t24)));
+    const bool c39 = gen_compared(t10, gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t40 = gen_scaled_neg(gen_scaled_select(c39, t8, t38));
+    const gen_scaled t41 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t40, t40));
+    const gen_scaled t42 = gen_scaled_mul(gen_scaled_exp(gen_scaled_neg(t8)), t41);
+    const gen_scaled t43 = gen_scaled_log(t42);
+    const bool c44 = c28 & (gen_compared(gen_widen(131072), gen_scaled_abs(t43)) < 0);
+    const gen_scaled t45 = gen_scaled_mul(t43, gen_scaled_exp(gen_widen(gen_select(c44, 8192, 0))));
+    const bool c46 = gen_compared(gen_widen(1.152921504606847e+18), t42) < 0;
+    const bool c47 = gen_compared(gen_scaled_abs(t42), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t48 = gen_scaled_select(c46, t45, gen_widen(gen_log1p(gen_narrow(t42))));
+    const gen_scaled t49 = gen_scaled_select(c47, t42, t48);
+    const bool c50 = gen_compared(t8, gen_widen(-1.0474849945267654e+152)) <= 0;
+    const bool c51 = !(gen_compared(t8, gen_widen(2.094969989053531e+152)) < 0);
+    const bool c52 = gen_compared(t8, gen_widen(0)) < 0;
+    const gen_scaled t53 = gen_scaled_select(c50, t36, t49);
+    const gen_scaled t54 = gen_scaled_select(c52, t53, gen_scaled_select(c51, t36, t49));
+    return gen_narrow(gen_scaled_select(gen_compared(t54, t54) != 0, t30, t54));
 }
-#else
-/* log_cosh_value_f32, log_cosh_value_f64: value
-   where f - y < 0 and f - y <= -256: g1(_u1), with _u1 = f - y, the atom g1 (the plain form
-       overflows)
-   where f - y < 0 and f - y > -256: log1p(exp(-(f - y))*0.5*(-expm1(f - y))**2) (the plain form
-       collapses to 0 or loses digits)
-   where f - y >= 0 and f - y < 128: log1p(exp(-(f - y))*0.5*(-expm1(f - y))**2) (the plain form
-       collapses to 0 or loses digits)
-   where f - y >= 0 and f - y >= 128: g1(_u1), with _u1 = f - y, the atom g1 (the plain form
-       overflows) */
-GEN_INLINE gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = v_f - v_y;
-    const bool c1 = t0 < 128;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = 3.069728364667891e-05 + -7.669552922326033e-06 * t2;
-    const gen_real t4 = gen_fma(t2, t3, -9.040432935087597e-05);
-    const gen_real t5 = gen_fma(t2, t4, 0.00025647931113579085);
-    const gen_real t6 = gen_fma(t2, gen_fma(t2, t5, -0.0007385920191327057), 0.002186948130144366);
-    const gen_real t7 = gen_fma(t2, gen_fma(t2, t6, -0.006746031718467789), 0.02222222222168779);
-    const gen_real t8 = t2 * gen_fma(t2, gen_fma(t2, t7, -0.0833333333333293), 0.5);
-    const gen_real t9 = gen_select(gen_abs(t0) < 0.5, t8, gen_log(gen_cosh(t0)));
-    const gen_real t10 = gen_select(t0 <= -128, -0.6931471805599453 + -1 * t0, t9);
-    const gen_real t11 = gen_select(c1, t10, -0.6931471805599453 + t0);
-    const gen_real t12 = -gen_expm1(t0);
-    const gen_real t13 = gen_log1p(gen_exp(-t0) * (0.5 * (t12 * t12)));
-    const gen_real t14 = gen_select(t0 <= -256, t11, t13);
-    return gen_select(t0 < 0, t14, gen_select(!c1, t11, t13));
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double log_cosh_d0_scaled(double v_f, double v_y) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_y), v_y)), t5);
+    const gen_scaled t8 = gen_scaled_sub(t6, t7);
+    const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(2), t8);
+    const gen_scaled t11 = gen_scaled_select(c9, t10, gen_scaled_neg(t10));
+    const gen_scaled t12 = gen_scaled_exp(t11);
+    const gen_scaled t13 = gen_widen(gen_expm1(gen_narrow(t11)));
+    const bool c14 = gen_compared(gen_scaled_abs(t11), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t15 = gen_scaled_select(gen_compared(gen_widen(40), t11) < 0, t12, t13);
+    const gen_scaled t16 = gen_scaled_select(c14, t11, t15);
+    const gen_scaled t17 = gen_scaled_select(c9, t16, gen_scaled_neg(t16));
+    return gen_narrow(gen_scaled_div(t17, gen_scaled_add(gen_widen(1), t12)));
+}
+
+/* d^2/df^2, where a step leaves the range */
+GEN_SLOW double log_cosh_d0_0_scaled(double v_f, double v_y) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_sub(t4, t7);
+    const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(2), t8);
+    const gen_scaled t11 = gen_scaled_sub(t8, t4);
+    const gen_scaled t12 = gen_scaled_sub(t4, gen_scaled_sub(t8, t11));
+    const gen_scaled t13 = gen_scaled_add(t12, gen_scaled_neg(gen_scaled_add(t7, t11)));
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(2), t13);
+    const gen_scaled t15 = gen_scaled_select(c9, t14, gen_scaled_mul(gen_widen(-1), t14));
+    const bool c16 = gen_compared(gen_scaled_abs(t15), gen_widen(0.015625)) < 0;
+    const gen_scaled t17 = gen_scaled_add(gen_widen(1), gen_scaled_select(c16, t15, gen_widen(0)));
+    const gen_scaled t18 = gen_scaled_exp(gen_scaled_select(c9, t10, gen_scaled_neg(t10)));
+    const gen_scaled t19 = gen_scaled_mul(t18, t17);
+    const gen_scaled t20 = gen_scaled_add(gen_widen(1), t19);
+    const gen_scaled t21 = gen_scaled_mul(gen_widen(4), t19);
+    return gen_narrow(gen_scaled_div(t21, gen_scaled_mul(t20, t20)));
 }
 #endif
 
-/* log_cosh_d0_f32, log_cosh_d0_f64: d/df
-   g2(_u1), with _u1 = f - y, the atom g2 (the plain form gives NaN or loses digits) */
-GEN_INLINE gen_real GEN_T(log_cosh_d0)(gen_real v_f, gen_real v_y) {
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(log_cosh_value_atom1)(gen_real x0) {
+    const gen_real t0 = x0 * x0;
+    const gen_real t1 = gen_fma(t0, 1.1031877e-07f + -4.1475117e-09f * t0, -1.3366894e-06f);
+    const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, 9.900408e-06f), -5.127291e-05f);
+    const gen_real t3 = gen_fma(t0, gen_fma(t0, t2, 0.00020461924f), -0.00069034094f);
+    const gen_real t4 = gen_fma(t0, gen_fma(t0, t3, 0.002157132f), -0.0067348126f);
+    const gen_real t5 = gen_fma(t0, gen_fma(t0, t4, 0.022219993f), -0.08333316f);
+    const gen_real t6 = t0 * gen_fma(t0, t5, 0.5f);
+    const gen_real t7 = gen_select(gen_abs(x0) < 1, t6, gen_log(gen_cosh(x0)));
+    const gen_real t8 = gen_select(x0 <= -64, -0.6931472f + -1 * x0, t7);
+    return gen_select(x0 < 16, t8, -0.6931472f + x0);
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* log_cosh_value_f32, log_cosh_value_f64: value
+   g1(_u1), with _u1 = f - y, the atom g1 (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = GEN_T(log_cosh_value_atom1)(t0);
+    return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t1;
+}
+#else
+/* log_cosh_value_f32, log_cosh_value_f64: value
+   where f - y < 0 and f - y <= -1.0474849945267654e+152: g1(_u1), with _u1 = f - y, the atom g1
+       (the plain form overflows)
+   where f - y < 0 and f - y > -1.0474849945267654e+152: log1p(exp(-(f - y))*0.5*(-expm1(f -
+       y))**2) (the plain form collapses to 0 or loses digits)
+   where f - y >= 0 and f - y < 2.094969989053531e+152: log1p(exp(-(f - y))*0.5*(-expm1(f -
+       y))**2) (the plain form collapses to 0 or loses digits)
+   where f - y >= 0 and f - y >= 2.094969989053531e+152: g1(_u1), with _u1 = f - y, the atom g1
+       (the plain form overflows) */
+GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
-    const gen_real t2 = 2 * t0;
-    const gen_real t3 = gen_select(c1, t2, -t2);
-    const gen_real t4 = gen_expm1_negative(t3);
-    return gen_select(c1, t4, -t4) / (1 + gen_exp_negative(t3));
+    const bool c2 = t0 <= -1.0474849945267654e+152;
+    const gen_real t3 = gen_abs(t0);
+    const bool c4 = !(t3 < GEN_INF);
+    const gen_real t5 = gen_exp(-t0);
+    const gen_real t6 = -gen_expm1(t0);
+    const gen_real t7 = 0.5 * (t6 * t6);
+    const gen_real t8 = t5 * t7;
+    const bool c9 = !(gen_abs(t8) < GEN_INF);
+    const bool c10 = t0 < 2.094969989053531e+152;
+    const bool c11 = !c10;
+    const bool c12 = (c1 & ((c2 & c4) | ((!c2) & c9))) | ((!c1) & ((c11 & c4) | (c10 & c9)));
+    const gen_real t13 = t0 * t0;
+    const gen_real t14 = 3.069728364667891e-05 + -7.669552922326033e-06 * t13;
+    const gen_real t15 = gen_fma(t13, t14, -9.040432935087597e-05);
+    const gen_real t16 = gen_fma(t13, t15, 0.00025647931113579085);
+    const gen_real t17 = gen_fma(t13, t16, -0.0007385920191327057);
+    const gen_real t18 = gen_fma(t13, t17, 0.002186948130144366);
+    const gen_real t19 = gen_fma(t13, t18, -0.006746031718467789);
+    const gen_real t20 = gen_fma(t13, gen_fma(t13, t19, 0.02222222222168779), -0.0833333333333293);
+    const gen_real t21 = gen_cosh(t0);
+    const gen_real t22 = gen_log(t21);
+    const gen_real t23 = gen_select(t3 < 0.5, t13 * gen_fma(t13, t20, 0.5), t22);
+    const gen_real t24 = gen_select(t0 <= -128, -0.6931471805599453 + -1 * t0, t23);
+    const gen_real t25 = gen_select(t0 < 128, t24, -0.6931471805599453 + t0);
+    const gen_real t26 = gen_log1p(t8);
+    const gen_real t27 = gen_select(c1, gen_select(c2, t25, t26), gen_select(c11, t25, t26));
+    const bool c28 = t27 != t27;
+    const gen_real t29 = gen_select(c28, t22, t27);
+    const gen_real t30 = gen_abs(t7) + t5;
+    const gen_real t31 = gen_select(c1, gen_select(c2, 0, t30), gen_select(c11, 0, t30));
+    const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t29);
+    const bool c33 = t32 < gen_select(c28, 0, t31);
+    const bool c34 = c12 | (c28 & !(gen_abs(t21) < GEN_INF)) | ((!c28) & c12) | c33;
+    return c34 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t29;
+}
+#endif
+
+GEN_INLINE gen_real GEN_T(log_cosh_d0_atom1)(gen_real x0) {
+    const bool c0 = x0 < 0;
+    const gen_real t1 = 2 * x0;
+    const gen_real t2 = gen_select(c0, t1, -t1);
+    const gen_real t3 = gen_expm1_negative(t2);
+    return gen_select(c0, t3, -t3) / (1 + gen_exp_negative(t2));
+}
+
+/* log_cosh_d0_f32, log_cosh_d0_f64: d/df
+   float32: g2(_u1), with _u1 = f - y, the atom g2 (the plain form loses digits)
+   float64: g2(_u1), with _u1 = f - y, the atom g2 (the plain form gives NaN or loses digits) */
+GEN_FUNCTION gen_real GEN_T(log_cosh_d0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = GEN_T(log_cosh_d0_atom1)(t0);
+    return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(log_cosh_d0)(v_f, v_y) : t1;
 }
 
 /* log_cosh_d0_0_f32, log_cosh_d0_0_f64: d^2/df^2
-   g3(_u1), with _u1 = f - y, the atom g3 (the plain form gives NaN or collapses to 0 or loses
-       digits) */
-GEN_INLINE gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
+   float32: g3(_u1), with _u1 = f - y, the atom g3 (the plain form collapses to 0 or loses
+       digits)
+   float64: g3(_u1), with _u1 = f - y, the atom g3 (the plain form gives NaN or collapses to 0 or
+       loses digits) */
+GEN_FUNCTION gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
-    const gen_real t2 = 2 * t0;
-    const gen_real t3 = t0 - v_f;
-    const gen_real t4 = 2 * (v_f - (t0 - t3) + -(v_y + t3));
-    const gen_real t5 = gen_select(c1, t4, -1 * t4);
-    const gen_real t6 = 1 + gen_select(gen_abs(t5) < (gen_real)0.015625, t5, 0);
-    const gen_real t7 = gen_exp_negative(gen_select(c1, t2, -t2)) * t6;
-    const gen_real t8 = 1 + t7;
-    return 4 * t7 / (t8 * t8);
+    const gen_real t2 = t0 - v_f;
+    const gen_real t3 = 2 * (v_f - (t0 - t2) + -(v_y + t2));
+    const gen_real t4 = gen_select(c1, t3, -1 * t3);
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t7 = 2 * t0;
+    const gen_real t8 = 1 + gen_select(t5 < (gen_real)0.015625, t4, 0);
+    const gen_real t9 = gen_exp_negative(gen_select(c1, t7, -t7)) * t8;
+    const gen_real t10 = 1 + t9;
+    const gen_real t11 = t10 * t10;
+    const gen_real t12 = gen_abs(t11);
+    const gen_real t13 = 1 + gen_abs(t8);
+    const gen_real t14 = gen_fma(t13, gen_abs(t10), 1);
+    const bool c15 = t12 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t14;
+    const gen_real t16 = 4 * t9 / t11;
+    const gen_real t17 = gen_abs(t16);
+    const gen_real t18 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t17;
+    const bool c19 = GEN_PICK(1048576, 562949953421312.0) + t18 < t13 * (1 / t12);
+    const bool c20 = c6 | (c6 | !(t12 < GEN_INF) | c15) | !(t17 < GEN_INF) | c19;
+    return c20 ? GEN_SLOW_PATH(log_cosh_d0_0)(v_f, v_y) : t16;
 }
 
 /* log_cosh_chain0_f32, log_cosh_chain0_f64: value, d/df, d^2/df^2 */

@@ -4,64 +4,145 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "logaddexp.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "logaddexp.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "logaddexp.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 56, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 56, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 85, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 63, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 24, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 24, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 27, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 27, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 24, loop_d1_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 24, loop_d1_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 27, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 27, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 27, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 27, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 32, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 34, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 28, loop_d0_1_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 28, loop_d0_1_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 33, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 35, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 27, loop_d1_1_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 27, loop_d1_1_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 32, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 34, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 48, loop_gradient_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 2, 48, loop_gradient_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 2, 55, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 55, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 87, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 87, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 127, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 106, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 88, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 88, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 145, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 107, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 103, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 103, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 140, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 118, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 48, loop_gradient_product_f32, NULL, NULL, 0},
-    {8, 4, 0, 0, 1, 48, loop_gradient_product_f64, NULL, NULL, 0}};
+    {4, 4, 0, 0, 1, 55, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 55, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 28, loop_hessian_product_f32, NULL, NULL, 1},
-    {8, 4, 0, 0, 2, 28, loop_hessian_product_f64, NULL, NULL, 1}};
+    {4, 4, 0, 0, 2, 33, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 35, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y - v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(t0)));
-    const gen_real t3 = gen_select(c1, v_x + t2, v_y + t2);
-    *rare |= (!c1) & !(v_x - v_y <= 0);
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x;
+    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y);
+    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5);
+    const gen_real t7 = v_x + t6;
+    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
+    const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) < t9;
+    *rare |= (!(gen_abs(t5) < GEN_INF)) | c10;
+    return t8;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_x - v_y < 0;
+    const gen_real t1 = v_y - v_x;
+    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
+    const gen_real t3 = gen_log1p_unit(t2);
+    const gen_real t4 = gen_select(c0, v_y + t3, v_x + t3);
+    const bool c5 = !c0;
+    const bool c6 = !(gen_abs(t2) < GEN_INF);
+    *rare |= (c5 & !(t1 <= 0)) | ((c0 & c6) | (c5 & c6));
+    return t4;
+}
+#endif
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = 1 + gen_exp(v_y - v_x);
+    const gen_real t1 = 1 / t0;
+    *rare |= !(gen_abs(t0) < GEN_INF);
+    return t1;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = 1 + gen_exp(v_x - v_y);
+    const gen_real t1 = 1 / t0;
+    *rare |= !(gen_abs(t0) < GEN_INF);
+    return t1;
+}
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = gen_exp(v_y - v_x);
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    *rare |= (!(gen_abs(t2) < GEN_INF)) | c4;
     return t3;
 }
+#else
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    *rare |= (!(gen_abs(t2) < GEN_INF)) | c4;
+    return t3;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = gen_exp(v_y - v_x);
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const gen_real t4 = -t3;
+    const bool c5 = !(gen_abs(t3) < GEN_INF);
+    *rare |= (!(gen_abs(t2) < GEN_INF)) | c5;
+    return t4;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const gen_real t4 = -t3;
+    const bool c5 = !(gen_abs(t3) < GEN_INF);
+    *rare |= (!(gen_abs(t2) < GEN_INF)) | c5;
+    return t4;
+}
+#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(rare_value, 2) {
@@ -73,43 +154,65 @@ GEN_OPS_LOOP(loop_value, 2, 1) {
     out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
 }
 
-GEN_OPS_LOOP(loop_d0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(logaddexp_d0)(v_x, v_y));
 }
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
+}
 
-GEN_OPS_LOOP(loop_d1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(logaddexp_d1)(v_x, v_y));
 }
+GEN_OPS_LOOP(loop_d1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+}
 
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(logaddexp_d0_0)(v_x, v_y));
 }
+GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
+}
 
-GEN_OPS_LOOP(loop_d0_1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0_1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(logaddexp_d0_1)(v_x, v_y));
 }
+GEN_OPS_LOOP(loop_d0_1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_1)(v_x, v_y, rare));
+}
 
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_d1_1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d1_1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(logaddexp_d1_1)(v_x, v_y));
 }
-#else
 GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(logaddexp_d0_0)(v_x, v_y));
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
 }
-#endif
 
+GEN_OPS_ELEMENT(rare_gradient, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(logaddexp_d0)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(logaddexp_d1)(v_x, v_y));
+}
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x;
-    out[0][i] = gen_times_heads(head[0][i], 1, 1 / (1 + gen_exp(t0)));
-    out[1][i] = gen_times_heads(head[0][i], 1, 1 / (1 + gen_exp(-t0)));
+    const gen_real t1 = 1 + gen_exp(t0);
+    const gen_real t2 = 1 + gen_exp(-t0);
+    const bool c3 = !(gen_abs(t2) < GEN_INF);
+    out[0][i] = gen_times_heads(head[0][i], 1, 1 / t1);
+    out[1][i] = gen_times_heads(head[0][i], 1, 1 / t2);
+    *rare = (!(gen_abs(t1) < GEN_INF)) | c3;
 }
 #endif
 
@@ -123,8 +226,8 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(logaddexp_d0)(v_x, v_y);
-    out[2][i] = GEN_T(logaddexp_d0_0)(v_x, v_y);
+    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
@@ -133,18 +236,55 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
     out[1][i] = GEN_T(logaddexp_d1)(v_x, v_y);
     out[2][i] = GEN_T(logaddexp_d1_1)(v_x, v_y);
 }
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const gen_real t0 = v_y - v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t0));
-    const gen_real t3 = gen_log1p_unit(t2);
-    const gen_real t4 = 1 + t2;
-    out[0][i] = gen_select(c1, v_x + t3, v_y + t3);
-    out[1][i] = 1 / (1 + gen_exp(-t0));
-    out[2][i] = t2 / (t4 * t4);
-    *rare = (!c1) & !(v_x - v_y <= 0);
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x;
+    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y);
+    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5);
+    const gen_real t7 = v_x + t6;
+    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
+    const gen_real t9 = 1 + gen_exp(-t2);
+    const gen_real t10 = gen_exp(t2);
+    const gen_real t11 = 1 + t10;
+    const gen_real t12 = t11 * t11;
+    const gen_real t13 = t10 / t12;
+    const gen_real t14 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
+    const bool c15 = t14 < gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c16 = !(gen_abs(t9) < GEN_INF);
+    const bool c17 = !(gen_abs(t13) < GEN_INF);
+    const bool c18 = (!(gen_abs(t12) < GEN_INF)) | c17;
+    out[0][i] = t8;
+    out[1][i] = 1 / t9;
+    out[2][i] = t13;
+    *rare = (!(gen_abs(t5) < GEN_INF)) | c15 | c16 | c18;
 }
+#else
+GEN_OPS_LOOP(loop_chain1, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    const bool c0 = v_x - v_y < 0;
+    const gen_real t1 = v_y - v_x;
+    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
+    const gen_real t3 = gen_log1p_unit(t2);
+    const gen_real t4 = 1 + gen_exp(-t1);
+    const gen_real t5 = 1 + t2;
+    const gen_real t6 = t5 * t5;
+    const gen_real t7 = t2 / t6;
+    const bool c8 = !c0;
+    const bool c9 = !(gen_abs(t2) < GEN_INF);
+    const bool c10 = !(gen_abs(t7) < GEN_INF);
+    const bool c11 = (!(gen_abs(t6) < GEN_INF)) | c10;
+    const bool c12 = (c8 & !(t1 <= 0)) | ((c0 & c9) | (c8 & c9)) | !(gen_abs(t4) < GEN_INF);
+    out[0][i] = gen_select(c0, v_y + t3, v_x + t3);
+    out[1][i] = 1 / t4;
+    out[2][i] = t7;
+    *rare = c12 | c11;
+}
+#endif
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
@@ -152,45 +292,80 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[1][i] = GEN_T(logaddexp_d0)(v_x, v_y);
     out[2][i] = GEN_T(logaddexp_d1)(v_x, v_y);
 }
+#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const gen_real t0 = v_y - v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(t0)));
-    out[0][i] = gen_select(c1, v_x + t2, v_y + t2);
-    out[1][i] = 1 / (1 + gen_exp(t0));
-    out[2][i] = 1 / (1 + gen_exp(-t0));
-    *rare = (!c1) & !(v_x - v_y <= 0);
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x;
+    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y);
+    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5);
+    const gen_real t7 = v_x + t6;
+    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
+    const gen_real t9 = 1 + gen_exp(t2);
+    const gen_real t10 = 1 + gen_exp(-t2);
+    const gen_real t11 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
+    const bool c12 = t11 < gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c13 = !(gen_abs(t9) < GEN_INF);
+    const bool c14 = !(gen_abs(t10) < GEN_INF);
+    out[0][i] = t8;
+    out[1][i] = 1 / t9;
+    out[2][i] = 1 / t10;
+    *rare = (!(gen_abs(t5) < GEN_INF)) | c12 | c13 | c14;
 }
+#else
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    const bool c0 = v_x - v_y < 0;
+    const gen_real t1 = v_y - v_x;
+    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
+    const gen_real t3 = gen_log1p_unit(t2);
+    const gen_real t4 = 1 + gen_exp(t1);
+    const gen_real t5 = 1 + gen_exp(-t1);
+    const bool c6 = !c0;
+    const bool c7 = !(gen_abs(t2) < GEN_INF);
+    const bool c8 = !(gen_abs(t5) < GEN_INF);
+    const bool c9 = (c6 & !(t1 <= 0)) | ((c0 & c7) | (c6 & c7)) | !(gen_abs(t4) < GEN_INF);
+    out[0][i] = gen_select(c0, v_y + t3, v_x + t3);
+    out[1][i] = 1 / t4;
+    out[2][i] = 1 / t5;
+    *rare = c9 | c8;
+}
+#endif
 
+GEN_OPS_ELEMENT(rare_gradient_product, 4) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(logaddexp_d0)(v_x, v_y));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(logaddexp_d1)(v_x, v_y));
+}
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = v_y - v_x;
-    const gen_real t1 = gen_times_heads(in[1][i], 1, 1 / (1 + gen_exp(-t0)));
-    out[0][i] = gen_times_heads(in[0][i], 1, 1 / (1 + gen_exp(t0))) + t1;
+    const gen_real t1 = 1 + gen_exp(t0);
+    const gen_real t2 = 1 + gen_exp(-t0);
+    const gen_real t3 = gen_times_heads(in[0][i], 1, 1 / t1);
+    const bool c4 = !(gen_abs(t2) < GEN_INF);
+    out[0][i] = t3 + gen_times_heads(in[1][i], 1, 1 / t2);
+    *rare = (!(gen_abs(t1) < GEN_INF)) | c4;
 }
 
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
-    const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t0 / (t1 * t1);
-    const gen_real t3 = -t2;
-    const gen_real t4 = gen_times_heads(head[0][i], in[0][i], t2);
-    const gen_real t5 = gen_times_heads(head[0][i], in[0][i], t3);
-    out[0][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
-    out[1][i] = t5 + gen_times_heads(head[0][i], in[1][i], t2);
-}
-#else
-GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(logaddexp_d0_1)(v_x, v_y);
     const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(logaddexp_d0_0)(v_x, v_y));
-    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(logaddexp_d0_0)(v_x, v_y));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(logaddexp_d1_1)(v_x, v_y));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
-#endif
+GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
+}
 #endif
 #endif

@@ -16,88 +16,271 @@
 #ifndef GEN_OPS_OP_logaddexp_H
 #define GEN_OPS_OP_logaddexp_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "logaddexp.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "logaddexp.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* logaddexp_value_f32, logaddexp_value_f64: value
-   where y - x < 0: x + log1p(exp(y - x)) (the plain form overflows or collapses to 0 or loses
-       digits)
-   where y - x >= 0 and x - y <= 0: y + log1p(exp(-(y - x))) (the plain form overflows or
-       collapses to 0 or loses digits)
-   where y - x >= 0 and x - y > 0: log(exp(x) + exp(y)) */
-GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y - v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(t0)));
-    const gen_real t3 = gen_log(gen_exp(v_x) + gen_exp(v_y));
-    const gen_real t4 = gen_select((!c1) & !(v_x - v_y <= 0), t3, v_y + t2);
-    return gen_select(c1, v_x + t2, t4);
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double logaddexp_value_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t8 = gen_scaled_sub(t4, t7);
+    const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
+    const gen_scaled t10 = gen_scaled_sub(t7, t4);
+    const gen_scaled t11 = gen_scaled_exp(gen_scaled_select(c9, t8, t10));
+    const gen_scaled t12 = gen_scaled_log(t11);
+    const bool c13 = c2 | c5;
+    const bool c14 = c13 & (gen_compared(gen_widen(131072), gen_scaled_abs(t12)) < 0);
+    const gen_scaled t15 = gen_scaled_mul(t12, gen_scaled_exp(gen_widen(gen_select(c14, 8192, 0))));
+    const bool c16 = gen_compared(gen_widen(1.152921504606847e+18), t11) < 0;
+    const bool c17 = gen_compared(gen_scaled_abs(t11), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t18 = gen_scaled_select(c16, t15, gen_widen(gen_log1p(gen_narrow(t11))));
+    const gen_scaled t19 = gen_scaled_select(c17, t11, t18);
+    const gen_scaled t20 = gen_scaled_log(gen_scaled_add(gen_scaled_exp(t4), gen_scaled_exp(t7)));
+    const bool c21 = c13 & (gen_compared(gen_widen(131072), gen_scaled_abs(t20)) < 0);
+    const gen_scaled t22 = gen_scaled_mul(t20, gen_scaled_exp(gen_widen(gen_select(c21, 8192, 0))));
+    const bool c23 = (!c9) & !(gen_compared(t10, gen_widen(0)) <= 0);
+    const gen_scaled t24 = gen_scaled_select(c23, t22, gen_scaled_add(t4, t19));
+    return gen_narrow(gen_scaled_select(c9, gen_scaled_add(t7, t19), t24));
 }
 
+/* d/dx, where a step leaves the range */
+GEN_SLOW double logaddexp_d0_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_x), v_x)), t5);
+    const gen_scaled t8 = gen_scaled_add(gen_widen(1), gen_scaled_exp(gen_scaled_sub(t6, t7)));
+    return gen_narrow(gen_scaled_div(gen_widen(1), t8));
+}
+
+/* d/dy, where a step leaves the range */
+GEN_SLOW double logaddexp_d1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_y), v_y)), t5);
+    const gen_scaled t8 = gen_scaled_add(gen_widen(1), gen_scaled_exp(gen_scaled_sub(t6, t7)));
+    return gen_narrow(gen_scaled_div(gen_widen(1), t8));
+}
+
+/* d^2/dx^2, where a step leaves the range */
+GEN_SLOW double logaddexp_d0_0_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_sub(t4, t7);
+    const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
+    const gen_scaled t10 = gen_scaled_exp(gen_scaled_select(c9, t8, gen_scaled_sub(t7, t4)));
+    const gen_scaled t11 = gen_scaled_add(gen_widen(1), t10);
+    return gen_narrow(gen_scaled_div(t10, gen_scaled_mul(t11, t11)));
+}
+
+/* d^2/dx dy, where a step leaves the range */
+GEN_SLOW double logaddexp_d0_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_sub(t4, t7);
+    const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
+    const gen_scaled t10 = gen_scaled_exp(gen_scaled_select(c9, t8, gen_scaled_sub(t7, t4)));
+    const gen_scaled t11 = gen_scaled_add(gen_widen(1), t10);
+    return gen_narrow(gen_scaled_neg(gen_scaled_div(t10, gen_scaled_mul(t11, t11))));
+}
+
+/* d^2/dy^2, where a step leaves the range */
+GEN_SLOW double logaddexp_d1_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_x), v_x)), t5);
+    const gen_scaled t8 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(gen_scaled_sub(t6, t7))));
+    const gen_scaled t9 = gen_scaled_add(gen_widen(1), t8);
+    return gen_narrow(gen_scaled_div(t8, gen_scaled_mul(t9, t9)));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* logaddexp_value_f32, logaddexp_value_f64: value
+   where x < 0 and x - y < 0: y + log1p(exp(x)*exp(-y)) (the plain form collapses to 0 or loses
+       digits)
+   where x < 0 and x - y >= 0: x + log1p(exp(y - x)) (the plain form collapses to 0 or loses
+       digits)
+   where x >= 0: x + log1p(exp(y - x)) (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x < 0;
+    const bool c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x;
+    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y);
+    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5);
+    const gen_real t7 = v_x + t6;
+    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
+    const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) < t9;
+    const bool c11 = (!(gen_abs(t5) < GEN_INF)) | c10;
+    return c11 ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t8;
+}
+#else
+/* logaddexp_value_f32, logaddexp_value_f64: value
+   where x - y < 0: y + log1p(exp(x - y)) (the plain form overflows or collapses to 0 or loses
+       digits)
+   where x - y >= 0 and y - x <= 0: x + log1p(exp(y - x)) (the plain form overflows or collapses
+       to 0 or loses digits)
+   where x - y >= 0 and y - x > 0: log(exp(x) + exp(y)) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_x - v_y < 0;
+    const gen_real t1 = v_y - v_x;
+    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
+    const bool c3 = !(gen_abs(t2) < GEN_INF);
+    const bool c4 = !c0;
+    const bool c5 = c4 & !(t1 <= 0);
+    const gen_real t6 = gen_exp(v_x) + gen_exp(v_y);
+    const gen_real t7 = gen_abs(t6);
+    const bool c8 = (c5 & ((!(t7 < GEN_INF)) | (t7 < 1.0020841800044864e-292))) | ((!c5) & c3);
+    const gen_real t9 = gen_log1p_unit(t2);
+    const gen_real t10 = gen_select(c0, v_y + t9, gen_select(c5, gen_log(t6), v_x + t9));
+    return ((c0 & c3) | (c4 & c8)) ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t10;
+}
+#endif
+
 /* logaddexp_d0_f32, logaddexp_d0_f64: d/dx
-   1/(1 + exp(y - x)) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(logaddexp_d0)(gen_real v_x, gen_real v_y) {
-    return 1 / (1 + gen_exp(v_y - v_x));
+   float32: 1/(1 + exp(y - x))
+   float64: 1/(1 + exp(y - x)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_d0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = 1 + gen_exp(v_y - v_x);
+    return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(logaddexp_d0)(v_x, v_y) : 1 / t0;
 }
 
 /* logaddexp_d1_f32, logaddexp_d1_f64: d/dy
-   1/(1 + exp(x - y)) (the plain form gives NaN or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
-    return 1 / (1 + gen_exp(v_x - v_y));
-}
-
-/* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits)
-   where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows
-       or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    return t0 / (t1 * t1);
-}
-
-/* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
-   where x|y - y|x < 0: -exp(-(y|-exp(y - x))/(1|x)/(1 + exp(-(y|exp(y - x)))**2|x))**2 (the
-       plain form gives NaN or collapses to 0)
-   where x|y - y|x >= 0: -exp(y|-exp(-(y - x)/(1|x))/(1 + exp(y|exp(-(y - x))**2|x)))**2 (the
-       plain form gives NaN or collapses to 0) */
-GEN_INLINE gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    return -(t0 / (t1 * t1));
+   float32: 1/(1 + exp(x - y))
+   float64: 1/(1 + exp(x - y)) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = 1 + gen_exp(v_x - v_y);
+    return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(logaddexp_d1)(v_x, v_y) : 1 / t0;
 }
 
 #if GEN_OPS_BITS == 32
-/* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
-   where x - y < 0: exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN or overflows or
+/* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
+   exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp(v_y - v_x);
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
+}
+#else
+/* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
+   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or
        collapses to 0 or loses digits)
-   where x - y >= 0: exp(-(x - y))/(1 + exp(-(x - y)))**2 (the plain form gives NaN or overflows
-       or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
-    return GEN_T(logaddexp_d0_0)(v_y, v_x);
+   where y - x >= 0: exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
+   -exp(y - x)/(1 + exp(y - x))**2 */
+GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp(v_y - v_x);
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
+}
+#else
+/* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
+   where y - x < 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN)
+   where y - x >= 0: -exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
+   exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp(v_y - v_x);
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
 }
 #else
 /* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or collapses to 0 or
-       loses digits)
+   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN)
    where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows
        or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
-    return GEN_T(logaddexp_d0_0)(v_x, v_y);
+GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
+    const gen_real t1 = 1 + t0;
+    const gen_real t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
 }
 #endif
 
 /* logaddexp_gradient_f32, logaddexp_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(logaddexp_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    const gen_real t0 = v_y - v_x;
-    out[0] = 1 / (1 + gen_exp(t0));
-    out[1] = 1 / (1 + gen_exp(-t0));
+    out[0] = GEN_T(logaddexp_d0)(v_x, v_y);
+    out[1] = GEN_T(logaddexp_d1)(v_x, v_y);
 }
 
 /* logaddexp_chain0_f32, logaddexp_chain0_f64: value, d/dx, d^2/dx^2 */
@@ -109,15 +292,8 @@ GEN_FUSED void GEN_T(logaddexp_chain0)(gen_real v_x, gen_real v_y, gen_real out[
 
 /* logaddexp_chain1_f32, logaddexp_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(logaddexp_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    const gen_real t0 = v_y - v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t0));
-    const gen_real t3 = gen_log1p_unit(t2);
-    const gen_real t4 = gen_log(gen_exp(v_x) + gen_exp(v_y));
-    const gen_real t5 = gen_select((!c1) & !(v_x - v_y <= 0), t4, v_y + t3);
-    const gen_real t6 = 1 + t2;
-    out[0] = gen_select(c1, v_x + t3, t5);
-    out[1] = 1 / (1 + gen_exp(-t0));
-    out[2] = t2 / (t6 * t6);
+    out[0] = GEN_T(logaddexp_value)(v_x, v_y);
+    out[1] = GEN_T(logaddexp_d1)(v_x, v_y);
+    out[2] = GEN_T(logaddexp_d1_1)(v_x, v_y);
 }
 #endif

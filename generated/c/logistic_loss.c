@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "logistic_loss.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "logistic_loss.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "logistic_loss.c"
 #undef GEN_OPS_BITS
 
@@ -17,19 +17,19 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 56, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 57, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 72, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 72, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 73, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 82, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 31, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {4, 2, 0, 0, 1, 41, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
     {8, 2, 0, 0, 1, 31, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 132, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 133, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 161, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 143, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 122, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 2, 123, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 2, 124, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 2, 133, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -49,22 +49,56 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 }
 #endif
 
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
+    const bool c0 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t1 = v_y - 0.5f;
+    const gen_real t2 = -v_f;
+    const gen_real t3 = gen_exp(t2);
+    const gen_real t4 = 0.5f * (4 * t1 + gen_expm1(t2) * (1 + 2 * t1));
+    const gen_real t5 = 1 + t3;
+    const gen_real t6 = gen_select(c0, t4, 1 - v_y - v_y * t3) / t5;
+    const gen_real t7 = gen_select(c0, -t6, t6);
+    const bool c8 = !(gen_abs(t7) < GEN_INF);
+    const bool c9 = (v_y < 0) | (v_y > 1);
+    *rare |= (((!(gen_abs(t5) < GEN_INF)) | c8) & !c9) | c9;
+    return t7;
+}
+#else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c0 = v_f < 0;
     const bool c1 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t2 = v_y - (gen_real)0.5;
+    const gen_real t2 = v_y - 0.5;
     const gen_real t3 = -v_f;
     const gen_real t4 = gen_select(c0, gen_select(c1, t3, v_f), t3);
-    const gen_real t5 = (gen_real)0.5 * (4 * t2 + gen_expm1(t4) * (1 + 2 * t2));
+    const gen_real t5 = 0.5 * (4 * t2 + gen_expm1(t4) * (1 + 2 * t2));
     const gen_real t6 = gen_exp(t4);
     const gen_real t7 = gen_select(c1, t5, v_y + t6 * (v_y - 1));
-    const gen_real t8 = gen_select(c0, t7, gen_select(c1, t5, 1 - v_y - v_y * t6)) / (1 + t6);
-    const gen_real t9 = -t8;
-    const gen_real t10 = gen_select(c0, t9, gen_select(c1, t9, t8));
-    *rare |= (v_y < 0) | (v_y > 1);
-    return t10;
+    const gen_real t8 = 1 + t6;
+    const gen_real t9 = gen_select(c0, t7, gen_select(c1, t5, 1 - v_y - v_y * t6)) / t8;
+    const gen_real t10 = -t9;
+    const gen_real t11 = gen_select(c0, t10, gen_select(c1, t10, t9));
+    const bool c12 = !(gen_abs(t11) < GEN_INF);
+    const bool c13 = (v_y < 0) | (v_y > 1);
+    *rare |= (((!(gen_abs(t8) < GEN_INF)) | c12) & !c13) | c13;
+    return t11;
 }
+#endif
 
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
+    const bool c0 = v_y != v_y;
+    const gen_real t1 = gen_exp(v_f);
+    const gen_real t2 = 1 + t1;
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 / t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    const bool c6 = !(gen_abs(t4) < GEN_INF);
+    const bool c7 = (v_y < 0) | (v_y > 1);
+    *rare |= ((!c0) & ((!(gen_abs(t3) < GEN_INF)) | c6) & !c7) | c7;
+    return t5;
+}
+#else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_f));
     const gen_real t1 = 1 + t0;
@@ -72,6 +106,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     *rare |= (v_y < 0) | (v_y > 1);
     return t2;
 }
+#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(rare_value, 2) {

@@ -19,17 +19,52 @@
 #ifndef GEN_OPS_OP_logistic_loss_H
 #define GEN_OPS_OP_logistic_loss_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "logistic_loss.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "logistic_loss.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* d/df, where a step leaves the range */
+GEN_SLOW double logistic_loss_d0_scaled(double v_f, double v_y) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const bool c9 = gen_compared(gen_scaled_abs(t4), gen_scaled_abs(t8)) < 0;
+    const gen_scaled t10 = gen_scaled_sub(t8, gen_widen(0.5));
+    const gen_scaled t11 = gen_scaled_neg(t4);
+    const gen_scaled t12 = gen_scaled_select(c5, gen_scaled_select(c9, t11, t4), t11);
+    const gen_scaled t13 = gen_scaled_exp(t12);
+    const gen_scaled t14 = gen_widen(gen_expm1(gen_narrow(t12)));
+    const bool c15 = gen_compared(gen_scaled_abs(t12), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t16 = gen_scaled_select(gen_compared(gen_widen(40), t12) < 0, t13, t14);
+    const gen_scaled t17 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t10));
+    const gen_scaled t18 = gen_scaled_mul(gen_scaled_select(c15, t12, t16), t17);
+    const gen_scaled t19 = gen_scaled_add(gen_scaled_mul(gen_widen(4), t10), t18);
+    const gen_scaled t20 = gen_scaled_mul(gen_widen(0.5), t19);
+    const gen_scaled t21 = gen_scaled_mul(t13, gen_scaled_sub(t8, gen_widen(1)));
+    const gen_scaled t22 = gen_scaled_sub(gen_widen(1), t8);
+    const gen_scaled t23 = gen_scaled_select(c9, t20, gen_scaled_sub(t22, gen_scaled_mul(t8, t13)));
+    const gen_scaled t24 = gen_scaled_select(c9, t20, gen_scaled_add(t8, t21));
+    const gen_scaled t25 = gen_scaled_add(gen_widen(1), t13);
+    const gen_scaled t26 = gen_scaled_div(gen_scaled_select(c5, t24, t23), t25);
+    const gen_scaled t27 = gen_scaled_neg(t26);
+    return gen_narrow(gen_scaled_select(c5, t27, gen_scaled_select(c9, t27, t26)));
+}
+#endif
+
 #if GEN_OPS_BITS == 32
 /* logistic_loss_value_f32, logistic_loss_value_f64: value
-   where f < 0: log1p(exp(f)) - y*f (the plain form overflows or collapses to 0 or loses digits)
+   where f < 0: log1p(exp(f)) - y*f (the plain form collapses to 0 or loses digits)
    where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = 1 / (1 + gen_exp(-v_f));
@@ -53,34 +88,89 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 /* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
    where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
        exp(-f)) (the plain form loses digits)
-   where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN
-       or loses digits)
+   where f < 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f))
+   where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
+       exp(-f)) (the plain form loses digits)
+   where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form loses
+       digits) */
+GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
+    const gen_real t0 = -v_f;
+    const gen_real t1 = gen_exp(t0);
+    const gen_real t2 = 1 + t1;
+    const bool c3 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t4 = v_y - 0.5f;
+    const gen_real t5 = v_y * t1;
+    const gen_real t6 = 0.5f * (4 * t4 + gen_expm1(t0) * (1 + 2 * t4));
+    const gen_real t7 = gen_select(c3, t6, 1 - v_y - t5) / t2;
+    const gen_real t8 = gen_select(c3, -t7, t7);
+    const bool c9 = !(gen_abs(t8) < GEN_INF);
+    const bool c10 = (v_y < 0) | (v_y > 1);
+    const gen_real t11 = -t5 / t2 - (v_y - 1) * t1 / ((1 - 1 / t2) * (t2 * t2));
+    const bool c12 = ((!(gen_abs(t2) < GEN_INF)) | c9) & !c10;
+    return c12 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : gen_select(c10, t11, t8);
+}
+#else
+/* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
+   where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
+       exp(-f)) (the plain form loses digits)
+   where f < 0 and abs(y) <= abs(f): -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives
+       NaN)
    where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
        exp(-f)) (the plain form loses digits)
    where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN
        or overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = -v_f;
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = 1 + t1;
-    const gen_real t3 = v_y - 1;
-    const bool c4 = v_f < 0;
-    const bool c5 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t6 = v_y - (gen_real)0.5;
-    const gen_real t7 = gen_select(c4, gen_select(c5, t0, v_f), t0);
-    const gen_real t8 = (gen_real)0.5 * (4 * t6 + gen_expm1(t7) * (1 + 2 * t6));
-    const gen_real t9 = gen_exp(t7);
-    const gen_real t10 = gen_select(c5, t8, 1 - v_y - v_y * t9);
-    const gen_real t11 = gen_select(c4, gen_select(c5, t8, v_y + t9 * t3), t10) / (1 + t9);
-    const gen_real t12 = -t11;
-    const gen_real t13 = -(v_y * t1) / t2 - t3 * t1 / ((1 - 1 / t2) * (t2 * t2));
-    const gen_real t14 = gen_select(c4, t12, gen_select(c5, t12, t11));
-    return gen_select((v_y < 0) | (v_y > 1), t13, t14);
+    const bool c0 = v_f < 0;
+    const bool c1 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t2 = -v_f;
+    const gen_real t3 = gen_select(c0, gen_select(c1, t2, v_f), t2);
+    const gen_real t4 = gen_exp(t3);
+    const gen_real t5 = 1 + t4;
+    const gen_real t6 = v_y - 0.5;
+    const gen_real t7 = 0.5 * (4 * t6 + gen_expm1(t3) * (1 + 2 * t6));
+    const gen_real t8 = v_y - 1;
+    const gen_real t9 = gen_select(c1, t7, 1 - v_y - v_y * t4);
+    const gen_real t10 = gen_select(c0, gen_select(c1, t7, v_y + t4 * t8), t9) / t5;
+    const gen_real t11 = -t10;
+    const gen_real t12 = gen_select(c0, t11, gen_select(c1, t11, t10));
+    const bool c13 = !(gen_abs(t12) < GEN_INF);
+    const bool c14 = (v_y < 0) | (v_y > 1);
+    const gen_real t15 = gen_exp(t2);
+    const gen_real t16 = 1 + t15;
+    const gen_real t17 = -(v_y * t15) / t16 - t8 * t15 / ((1 - 1 / t16) * (t16 * t16));
+    const bool c18 = ((!(gen_abs(t5) < GEN_INF)) | c13) & !c14;
+    const gen_real t19 = gen_select(c14, t17, t12);
+    return c18 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : t19;
 }
+#endif
 
+#if GEN_OPS_BITS == 32
+/* logistic_loss_d0_0_f32, logistic_loss_d0_0_f64: d^2/df^2
+   exp(f)/(1 + exp(f))**2 (the plain form loses digits) */
+GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
+    const bool c0 = v_y != v_y;
+    const gen_real t1 = gen_exp(v_f);
+    const gen_real t2 = 1 + t1;
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 / t3;
+    const bool c5 = !(gen_abs(t4) < GEN_INF);
+    const bool c6 = (v_y < 0) | (v_y > 1);
+    const gen_real t7 = gen_exp(-v_f);
+    const gen_real t8 = v_y - 1;
+    const gen_real t9 = 1 + t7;
+    const gen_real t10 = 1 - 1 / t9;
+    const gen_real t11 = t9 * t9;
+    const gen_real t12 = v_y * t7 / t11 + t8 * t7 / (t10 * t10 * (t11 * t11));
+    const gen_real t13 = t8 * (2 * t7) / (t10 * (t9 * t11)) + t12 - v_y / t9 - t8 / (t10 * t11);
+    const gen_real t14 = gen_select(c0, GEN_NAN, gen_select(c6, -(t7 * t13), t4));
+    const bool c15 = (!c0) & ((!(gen_abs(t3) < GEN_INF)) | c5) & !c6;
+    return c15 ? GEN_SLOW_PATH(logistic_loss_d0_0)(v_f, v_y) : t14;
+}
+#else
 /* logistic_loss_d0_0_f32, logistic_loss_d0_0_f64: d^2/df^2
    where f < 0: exp(f)/(1 + exp(f))**2 (the plain form gives NaN or collapses to 0 or loses
        digits)
@@ -98,6 +188,7 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
     const gen_real t9 = gen_select((v_y < 0) | (v_y > 1), -t6, t7 / (t8 * t8));
     return gen_select(v_y != v_y, GEN_NAN, t9);
 }
+#endif
 
 /* logistic_loss_chain0_f32, logistic_loss_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(logistic_loss_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {

@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "mod.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "mod.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "mod.c"
 #undef GEN_OPS_BITS
 
@@ -20,8 +20,8 @@ GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 6, loop_d0_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 6, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 71, loop_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 71, loop_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 76, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 76, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 6, loop_d0_0_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 6, loop_d0_0_f64, NULL, NULL, 2}};
@@ -32,22 +32,22 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 6, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 6, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 76, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 76, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 81, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 81, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 67, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 67, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 76, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 76, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 81, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 81, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 76, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 76, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 81, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 81, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 76, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 76, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 81, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 81, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
     {4, 4, 0, 0, 2, 6, loop_hessian_product_f32, NULL, NULL, 1},
     {8, 4, 0, 0, 2, 6, loop_hessian_product_f64, NULL, NULL, 1}};
@@ -61,10 +61,12 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = -gen_rint((v_x - gen_mod_near(v_x, v_y)) / v_y);
-    const gen_real t1 = gen_select(v_y == 0, GEN_NAN, t0);
-    *rare |= gen_is_far_for_mod(v_x, v_y);
-    return t1;
+    const bool c0 = v_y == 0;
+    const gen_real t1 = (v_x - gen_mod_near(v_x, v_y)) / v_y;
+    const gen_real t2 = gen_select(c0, GEN_NAN, -gen_rint(t1));
+    const bool c3 = gen_is_far_for_mod(v_x, v_y);
+    *rare |= ((!c0) & !(gen_abs(t1) < GEN_INF)) | c3;
+    return t2;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -14,19 +14,39 @@
  *     d^2/dy^2 = 0
  *
  * Caveats:
- *     d/dy, float32: gives NaN for |y| = inf
- *     d/dy, float64: gives NaN for |y| = inf
+ *     d/dy, float32 and float64: gives NaN for |y| = inf; at worst no digit is left; to exclude it,
+ *         declare domain = { y = "[-1e+36, 1e+36]" }
  */
 #ifndef GEN_OPS_OP_mod_H
 #define GEN_OPS_OP_mod_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
-#include "mod.h"
-#undef GEN_OPS_BITS
 #define GEN_OPS_BITS 64
 #include "mod.h"
 #undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include "mod.h"
+#undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
+
+#if GEN_OPS_BITS == 64
+/* d/dy, where a step leaves the range */
+GEN_SLOW double mod_d1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_sub(t7, gen_widen(gen_mod(gen_narrow(t7), gen_narrow(t4))));
+    const gen_scaled t9 = gen_scaled_div(t8, t4);
+    const bool c10 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t9)) < 0;
+    const gen_scaled t11 = gen_scaled_select(c10, t9, gen_widen(gen_rint(gen_narrow(t9))));
+    const bool c12 = gen_compared(t4, gen_widen(0)) == 0;
+    return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), gen_scaled_neg(t11)));
+}
+#endif
 
 /* mod_value_f32, mod_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(mod_value)(gen_real v_x, gen_real v_y) {
@@ -40,7 +60,10 @@ GEN_INLINE gen_real GEN_T(mod_d0)(gen_real v_x, gen_real v_y) {
 
 /* mod_d1_f32, mod_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(mod_d1)(gen_real v_x, gen_real v_y) {
-    return gen_select(v_y == 0, GEN_NAN, -gen_rint((v_x - gen_mod(v_x, v_y)) / v_y));
+    const bool c0 = v_y == 0;
+    const gen_real t1 = (v_x - gen_mod(v_x, v_y)) / v_y;
+    const gen_real t2 = gen_select(c0, GEN_NAN, -gen_rint(t1));
+    return ((!c0) & !(gen_abs(t1) < GEN_INF)) ? GEN_SLOW_PATH(mod_d1)(v_x, v_y) : t2;
 }
 
 /* mod_d0_0_f32, mod_d0_0_f64: d^2/dx^2 */

@@ -4,57 +4,90 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "pinball.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "pinball.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "pinball.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 6, loop_value_f32, NULL, NULL, 0},
-    {8, 3, 1, 0, 1, 6, loop_value_f64, NULL, NULL, 0}};
+    {4, 3, 1, 1, 1, 14, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 3, 1, 1, 1, 14, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 1, 1, 14, loop_d0_f32, NULL, hoist_d0_f32, 1},
-    {8, 3, 1, 1, 1, 14, loop_d0_f64, NULL, hoist_d0_f64, 1}};
+    {4, 3, 1, 2, 1, 28, loop_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {8, 3, 1, 2, 1, 28, loop_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 3, 1, 0, 1, 6, loop_d0_0_f32, NULL, NULL, 2},
     {8, 3, 1, 0, 1, 6, loop_d0_0_f64, NULL, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 1, 3, 20, loop_chain0_f32, NULL, hoist_chain0_f32, 0},
-    {8, 3, 1, 1, 3, 20, loop_chain0_f64, NULL, hoist_chain0_f64, 0}};
+    {4, 3, 1, 2, 3, 36, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 3, 1, 2, 3, 36, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 1, 2, 16, loop_value_and_gradient_f32, NULL, hoist_value_and_gradient_f32, 0},
-    {8, 3, 1, 1, 2, 16, loop_value_and_gradient_f64, NULL, hoist_value_and_gradient_f64, 0}};
+    {4, 3, 1, 2, 2, 32, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
+            hoist_value_and_gradient_f32, 0},
+    {8, 3, 1, 2, 2, 32, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+            hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real hoisted0) {
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real hoisted0, bool *rare) {
     const gen_real t0 = v_y - v_f;
-    const gen_real t1 = t0 * (v_alpha - 1);
-    const gen_real t2 = v_alpha * t0;
-    const gen_real t3 = gen_select(t1 < t2, -v_alpha, gen_select(t2 < t1, 1 - v_alpha, hoisted0));
-    return gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, t3);
+    const gen_real t1 = v_alpha * t0;
+    const gen_real t2 = t0 * (v_alpha - 1);
+    const gen_real t3 = gen_max(t1, t2);
+    const bool c4 = !(gen_abs(t2) < GEN_INF);
+    *rare |= ((!(gen_abs(t1) < GEN_INF)) | c4) & (hoisted0 != 0);
+    return t3;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real hoisted0, gen_real hoisted1, bool *rare) {
+    const bool c0 = (v_f != v_f) | (v_y != v_y);
+    const gen_real t1 = v_y - v_f;
+    const gen_real t2 = t1 * (v_alpha - 1);
+    const gen_real t3 = v_alpha * t1;
+    const bool c4 = t2 < t3;
+    const gen_real t5 = gen_select(c4, -v_alpha, gen_select(t3 < t2, 1 - v_alpha, hoisted0));
+    const gen_real t6 = gen_select(c0, GEN_NAN, t5);
+    const bool c7 = !(gen_abs(t2) < GEN_INF);
+    const bool c8 = !(gen_abs(t3) < GEN_INF);
+    *rare |= (!c0) & (c7 | c8 | ((!c4) & (c8 | c7))) & (hoisted1 != 0);
+    return t6;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 3, 1) {
+GEN_OPS_ELEMENT(hoist_value, 3) {
+    const gen_real v_alpha = in[2][i];
+    out[0][i] = !((v_alpha < 0) | (v_alpha > 1));
+}
+GEN_OPS_ELEMENT(rare_value, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
     out[0][i] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
+}
+GEN_OPS_LOOP(loop_value, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, hoisted0, rare);
 }
 
 GEN_OPS_ELEMENT(hoist_d0, 3) {
     const gen_real v_alpha = in[2][i];
     out[0][i] = (gen_real)0.5 * (-v_alpha + (1 - v_alpha));
+    out[1][i] = !((v_alpha < 0) | (v_alpha > 1));
 }
-GEN_OPS_LOOP(loop_d0, 4, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
-    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0);
+GEN_OPS_ELEMENT(rare_d0, 5) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(pinball_d0)(v_f, v_y, v_alpha));
+}
+GEN_OPS_LOOP(loop_d0, 5, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, hoisted1, rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
 
@@ -69,22 +102,37 @@ GEN_OPS_LOOP(loop_d0_0, 3, 1) {
 GEN_OPS_ELEMENT(hoist_chain0, 3) {
     const gen_real v_alpha = in[2][i];
     out[0][i] = (gen_real)0.5 * (-v_alpha + (1 - v_alpha));
+    out[1][i] = !((v_alpha < 0) | (v_alpha > 1));
 }
-GEN_OPS_LOOP(loop_chain0, 4, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
+GEN_OPS_ELEMENT(rare_chain0, 5) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
     out[0][i] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0);
+    out[1][i] = GEN_T(pinball_d0)(v_f, v_y, v_alpha);
+    out[2][i] = GEN_T(pinball_d0_0)(v_f, v_y, v_alpha);
+}
+GEN_OPS_LOOP(loop_chain0, 5, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, hoisted1, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, hoisted1, rare);
     out[2][i] = GEN_T(pinball_d0_0)(v_f, v_y, v_alpha);
 }
 
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
     const gen_real v_alpha = in[2][i];
     out[0][i] = (gen_real)0.5 * (-v_alpha + (1 - v_alpha));
+    out[1][i] = !((v_alpha < 0) | (v_alpha > 1));
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 4, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
+GEN_OPS_ELEMENT(rare_value_and_gradient, 5) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
     out[0][i] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0);
+    out[1][i] = GEN_T(pinball_d0)(v_f, v_y, v_alpha);
+}
+GEN_OPS_LOOP(loop_value_and_gradient, 5, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, hoisted1, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, hoisted1, rare);
 }
 #endif
 #endif

@@ -17,30 +17,91 @@
 #ifndef GEN_OPS_OP_pinball_H
 #define GEN_OPS_OP_pinball_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "pinball.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "pinball.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double pinball_value_scaled(double v_f, double v_y, double v_alpha) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = gen_abs(v_f) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const bool c5 = c2 & !(c1 | c0);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_y), v_y)), t4);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_f), v_f)), t6);
+    const gen_scaled t9 = gen_scaled_sub(t7, t8);
+    const bool c10 = c1 & !(c2 | c0);
+    const gen_scaled t11 = gen_widen(gen_select(c10, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(t11, t12);
+    const gen_scaled t14 = gen_scaled_mul(t9, gen_scaled_sub(t13, gen_widen(1)));
+    const gen_scaled t15 = gen_scaled_mul(t13, t9);
+    const bool c16 = gen_compared(t15, t15) != 0;
+    return gen_narrow(gen_scaled_select((gen_compared(t14, t15) < 0) | c16, t15, t14));
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double pinball_d0_scaled(double v_f, double v_y, double v_alpha) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const bool c6 = c2 & !(c1 | c0);
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const bool c9 = gen_compared(t8, t8) != 0;
+    const gen_scaled t10 = gen_scaled_sub(t8, t5);
+    const bool c11 = c1 & !(c0 | c2);
+    const gen_scaled t12 = gen_widen(gen_select(c11, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t13 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
+    const gen_scaled t14 = gen_scaled_mul(t12, t13);
+    const gen_scaled t15 = gen_scaled_mul(t10, gen_scaled_sub(t14, gen_widen(1)));
+    const gen_scaled t16 = gen_scaled_mul(t14, t10);
+    const gen_scaled t17 = gen_scaled_neg(t14);
+    const gen_scaled t18 = gen_scaled_sub(gen_widen(1), t14);
+    const gen_scaled t19 = gen_scaled_mul(gen_widen(0.5), gen_scaled_add(t17, t18));
+    const gen_scaled t20 = gen_scaled_select(gen_compared(t16, t15) < 0, t18, t19);
+    const gen_scaled t21 = gen_scaled_select(gen_compared(t15, t16) < 0, t17, t20);
+    const bool c22 = (gen_compared(t5, t5) != 0) | c9;
+    return gen_narrow(gen_scaled_select(c22, gen_widen(GEN_NAN), t21));
+}
+#endif
+
 /* pinball_value_f32, pinball_value_f64: value */
-GEN_INLINE gen_real GEN_T(pinball_value)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
+GEN_FUNCTION gen_real GEN_T(pinball_value)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
     const gen_real t0 = v_y - v_f;
-    return gen_max(v_alpha * t0, t0 * (v_alpha - 1));
+    const gen_real t1 = v_alpha * t0;
+    const gen_real t2 = t0 * (v_alpha - 1);
+    const bool c3 = !(gen_abs(t2) < GEN_INF);
+    const bool c4 = ((!(gen_abs(t1) < GEN_INF)) | c3) & !((v_alpha < 0) | (v_alpha > 1));
+    return c4 ? GEN_SLOW_PATH(pinball_value)(v_f, v_y, v_alpha) : gen_max(t1, t2);
 }
 
 /* pinball_d0_f32, pinball_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(pinball_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
-    const gen_real t0 = v_y - v_f;
-    const gen_real t1 = t0 * (v_alpha - 1);
-    const gen_real t2 = v_alpha * t0;
-    const gen_real t3 = -v_alpha;
-    const gen_real t4 = 1 - v_alpha;
-    const gen_real t5 = gen_select(t2 < t1, t4, (gen_real)0.5 * (t3 + t4));
-    const bool c6 = (v_f != v_f) | (v_y != v_y);
-    return gen_select(c6, GEN_NAN, gen_select(t1 < t2, t3, t5));
+    const bool c0 = (v_f != v_f) | (v_y != v_y);
+    const gen_real t1 = v_y - v_f;
+    const gen_real t2 = t1 * (v_alpha - 1);
+    const bool c3 = !(gen_abs(t2) < GEN_INF);
+    const gen_real t4 = v_alpha * t1;
+    const bool c5 = !(gen_abs(t4) < GEN_INF);
+    const bool c6 = t2 < t4;
+    const gen_real t7 = -v_alpha;
+    const gen_real t8 = 1 - v_alpha;
+    const gen_real t9 = gen_select(c6, t7, gen_select(t4 < t2, t8, (gen_real)0.5 * (t7 + t8)));
+    const bool c10 = (!c0) & (c3 | c5 | ((!c6) & (c5 | c3))) & !((v_alpha < 0) | (v_alpha > 1));
+    const gen_real t11 = gen_select(c0, GEN_NAN, t9);
+    return c10 ? GEN_SLOW_PATH(pinball_d0)(v_f, v_y, v_alpha) : t11;
 }
 
 /* pinball_d0_0_f32, pinball_d0_0_f64: d^2/df^2 */

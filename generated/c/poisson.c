@@ -4,88 +4,100 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "poisson.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "poisson.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "poisson.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 70, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 97, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 90, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 111, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 46, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 46, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 52, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 52, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 18, loop_d0_0_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 18, loop_d0_0_f64, NULL, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 99, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 125, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 124, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 146, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 98, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 2, 124, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 2, 122, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 2, 144, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = 24 * (v_y - 3);
-    const gen_real t1 = gen_fma(v_f, 2.1935864e-09f + 1.6842619e-10f * v_f, 2.502446e-08f);
-    const gen_real t2 = gen_fma(v_f, gen_fma(v_f, t1, 2.7525277e-07f), 2.7557717e-06f);
-    const gen_real t3 = gen_fma(v_f, gen_fma(v_f, t2, 2.4801944e-05f), 0.00019841267f);
-    const gen_real t4 = gen_fma(v_f, gen_fma(v_f, t3, 0.0013888888f), 0.008333334f);
-    const gen_real t5 = 24 * t4;
-    const gen_real t6 = v_f - 1;
-    const gen_real t7 = 120 * t4;
-    const gen_real t8 = 240 * t4;
-    const gen_real t9 = 8 + t0 - t7 - t6 * (30 + t8 + t6 * (8 + t8 + t6 * (1 + t7 + t6 * t5)));
-    const gen_real t10 = gen_exp(v_f) - v_y * v_f;
-    const gen_real t11 = -(0.041666668f * (7 + t0 - t5 + t6 * t9));
-    const gen_real t12 = gen_select(v_y < 4, gen_select(gen_abs(v_f) < 1.1503906f, t11, t10), t10);
-    const gen_real t13 = gen_select(v_y != v_y, GEN_NAN, t12);
-    *rare |= (v_y < 0) | !(v_f < 64);
-    return t13;
+    const bool c0 = v_f < 0;
+    const gen_real t1 = gen_exp(v_f) - v_y * v_f;
+    const bool c2 = v_f < 0.25f;
+    const bool c3 = v_f < 1.5f;
+    const gen_real t4 = 6 * (v_y - 3);
+    const gen_real t5 = gen_fma(v_f, 2.6540297e-08f + 2.2055953e-09f * v_f, 2.7515668e-07f);
+    const gen_real t6 = gen_fma(v_f, gen_fma(v_f, t5, 2.751224e-06f), 2.4802184e-05f);
+    const gen_real t7 = gen_fma(v_f, gen_fma(v_f, t6, 0.00019841774f), 0.0013888886f);
+    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 0.008333332f), 0.041666668f);
+    const gen_real t9 = 6 * t8;
+    const gen_real t10 = v_f - 1;
+    const gen_real t11 = 24 * t8;
+    const gen_real t12 = t10 * (3 + t4 - t11 - t10 * (6 + 36 * t8 + t10 * (1 + t11 + t10 * t9)));
+    const gen_real t13 = gen_select(c3, -(0.16666667f * (2 + t4 - t9 + t12)), t1);
+    const gen_real t14 = gen_select(c0, t1, gen_select(c2, t1, t13));
+    const gen_real t15 = gen_abs(t14);
+    const gen_real t16 = gen_abs(t10);
+    const gen_real t17 = gen_select(c2, 0, gen_select(c3, gen_fma(1 + t16, t16, 1) * t16, 0));
+    const bool c18 = 4194304 + 1.0141205e+31f * t15 < gen_select(c0, 0, t17);
+    const bool c19 = v_y < 0;
+    const bool c20 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
+    *rare |= c20 | (((!(t15 < GEN_INF)) | c18) & !c19) | c19;
+    return t14;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_abs(v_f);
-    const bool c1 = (t0 < 4.4794894843556084e+102) & (gen_abs(v_y) < 4.4794894843556084e+102);
-    const bool c2 = v_f < 0.25;
-    const gen_real t3 = gen_exp(v_f) - v_y * v_f;
-    const bool c4 = v_f < 1.5;
-    const gen_real t5 = 24 * (v_y - 3);
-    const gen_real t6 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
-    const gen_real t7 = gen_fma(v_f, t6, 1.5608359057993014e-16);
-    const gen_real t8 = gen_fma(v_f, t7, 2.809369652920966e-15);
-    const gen_real t9 = gen_fma(v_f, t8, 4.7795177466592734e-14);
-    const gen_real t10 = gen_fma(v_f, t9, 7.647234611013458e-13);
-    const gen_real t11 = gen_fma(v_f, t10, 1.1470744741259858e-11);
-    const gen_real t12 = gen_fma(v_f, t11, 1.6059042505334004e-10);
-    const gen_real t13 = gen_fma(v_f, t12, 2.0876756998158177e-09);
-    const gen_real t14 = gen_fma(v_f, t13, 2.50521083990157e-08);
-    const gen_real t15 = gen_fma(v_f, t14, 2.755731922392035e-07);
-    const gen_real t16 = gen_fma(v_f, t15, 2.755731922391796e-06);
-    const gen_real t17 = gen_fma(v_f, t16, 2.4801587301587488e-05);
-    const gen_real t18 = gen_fma(v_f, t17, 0.00019841269841269971);
-    const gen_real t19 = gen_fma(v_f, t18, 0.001388888888888889);
-    const gen_real t20 = gen_fma(v_f, t19, 0.008333333333333333);
-    const gen_real t21 = 24 * t20;
-    const gen_real t22 = v_f - 1;
-    const gen_real t23 = 120 * t20;
-    const gen_real t24 = 240 * t20;
-    const gen_real t25 = t22 * (30 + t24 + t22 * (8 + t24 + t22 * (1 + t23 + t22 * t21)));
-    const gen_real t26 = -(0.041666666666666664 * (7 + t5 - t21 + t22 * (8 + t5 - t23 - t25)));
-    const gen_real t27 = gen_select(c1, gen_select(c2, t3, gen_select(c4, t26, t3)), t3);
-    const gen_real t28 = gen_select(v_y != v_y, GEN_NAN, t27);
-    const bool c29 = v_f < 5.986310706507379e+51;
-    *rare |= (v_y < 0) | !c29 | (c29 & c1 & !c2 & c4 & !(t0 <= 2));
-    return t28;
+    const bool c0 = (v_f == GEN_INF) & (v_y == GEN_INF);
+    const bool c1 = v_f < 0.25;
+    const gen_real t2 = gen_exp(v_f) - v_y * v_f;
+    const bool c3 = v_f < 1.5;
+    const gen_real t4 = 24 * (v_y - 3);
+    const gen_real t5 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
+    const gen_real t6 = gen_fma(v_f, t5, 1.5608359057993014e-16);
+    const gen_real t7 = gen_fma(v_f, t6, 2.809369652920966e-15);
+    const gen_real t8 = gen_fma(v_f, t7, 4.7795177466592734e-14);
+    const gen_real t9 = gen_fma(v_f, t8, 7.647234611013458e-13);
+    const gen_real t10 = gen_fma(v_f, t9, 1.1470744741259858e-11);
+    const gen_real t11 = gen_fma(v_f, t10, 1.6059042505334004e-10);
+    const gen_real t12 = gen_fma(v_f, t11, 2.0876756998158177e-09);
+    const gen_real t13 = gen_fma(v_f, t12, 2.50521083990157e-08);
+    const gen_real t14 = gen_fma(v_f, t13, 2.755731922392035e-07);
+    const gen_real t15 = gen_fma(v_f, t14, 2.755731922391796e-06);
+    const gen_real t16 = gen_fma(v_f, t15, 2.4801587301587488e-05);
+    const gen_real t17 = gen_fma(v_f, t16, 0.00019841269841269971);
+    const gen_real t18 = gen_fma(v_f, t17, 0.001388888888888889);
+    const gen_real t19 = gen_fma(v_f, t18, 0.008333333333333333);
+    const gen_real t20 = 24 * t19;
+    const gen_real t21 = v_f - 1;
+    const gen_real t22 = 120 * t19;
+    const gen_real t23 = 240 * t19;
+    const gen_real t24 = t21 * (30 + t23 + t21 * (8 + t23 + t21 * (1 + t22 + t21 * t20)));
+    const gen_real t25 = -(0.041666666666666664 * (7 + t4 - t20 + t21 * (8 + t4 - t22 - t24)));
+    const gen_real t26 = gen_select(c1, t2, gen_select(c3, t25, t2));
+    const gen_real t27 = gen_select(c0, GEN_INF, t26);
+    const bool c28 = !c0;
+    const gen_real t29 = gen_abs(t26);
+    const gen_real t30 = gen_abs(t21);
+    const gen_real t31 = gen_select(c3, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30, 0);
+    const bool c32 = 2251799813685248.0 + 9.9792015476736e+291 * t29 < gen_select(c1, 0, t31);
+    const bool c33 = v_y < 0;
+    const bool c34 = c28 & ((!(t29 < GEN_INF)) | c32) & !c33;
+    *rare |= (c28 & !c1 & c3 & !(gen_abs(v_f) <= 2)) | c34 | c33;
+    return t27;
 }
 #endif
 
@@ -93,7 +105,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_expm1(v_f) - (v_y - 1);
     const gen_real t1 = gen_select(gen_abs(v_f) < gen_abs(v_y), t0, gen_exp(v_f) - v_y);
     const gen_real t2 = gen_select(v_f < 0, t1, t0);
-    *rare |= v_y < 0;
+    const bool c3 = v_y < 0;
+    *rare |= ((!(gen_abs(t2) < GEN_INF)) & !c3) | c3;
     return t2;
 }
 

@@ -16,108 +16,188 @@
 #ifndef GEN_OPS_OP_poisson_H
 #define GEN_OPS_OP_poisson_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "poisson.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "poisson.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double poisson_value_scaled(double v_f, double v_y) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(GEN_INF)) == 0;
+    const bool c9 = (gen_compared(t4, gen_widen(GEN_INF)) == 0) & c8;
+    const bool c10 = gen_compared(t4, gen_widen(0.25)) < 0;
+    const gen_scaled t11 = gen_scaled_sub(gen_scaled_exp(t4), gen_scaled_mul(t7, t4));
+    const bool c12 = gen_compared(t4, gen_widen(1.5)) < 0;
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(24), gen_scaled_sub(t7, gen_widen(3)));
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(4.2643524193091887e-19), t4);
+    const gen_scaled t15 = gen_scaled_add(gen_widen(8.539794775855132e-18), t14);
+    const gen_scaled t16 = gen_widen(1.5608359057993014e-16);
+    const gen_scaled t17 = gen_scaled_mul(t4, gen_scaled_add(t16, gen_scaled_mul(t4, t15)));
+    const gen_scaled t18 = gen_scaled_add(gen_widen(2.809369652920966e-15), t17);
+    const gen_scaled t19 = gen_widen(4.7795177466592734e-14);
+    const gen_scaled t20 = gen_scaled_mul(t4, gen_scaled_add(t19, gen_scaled_mul(t4, t18)));
+    const gen_scaled t21 = gen_scaled_add(gen_widen(7.647234611013458e-13), t20);
+    const gen_scaled t22 = gen_widen(1.1470744741259858e-11);
+    const gen_scaled t23 = gen_scaled_mul(t4, gen_scaled_add(t22, gen_scaled_mul(t4, t21)));
+    const gen_scaled t24 = gen_scaled_add(gen_widen(1.6059042505334004e-10), t23);
+    const gen_scaled t25 = gen_widen(2.0876756998158177e-09);
+    const gen_scaled t26 = gen_scaled_mul(t4, gen_scaled_add(t25, gen_scaled_mul(t4, t24)));
+    const gen_scaled t27 = gen_scaled_mul(t4, gen_scaled_add(gen_widen(2.50521083990157e-08), t26));
+    const gen_scaled t28 = gen_scaled_add(gen_widen(2.755731922392035e-07), t27);
+    const gen_scaled t29 = gen_widen(2.755731922391796e-06);
+    const gen_scaled t30 = gen_scaled_mul(t4, gen_scaled_add(t29, gen_scaled_mul(t4, t28)));
+    const gen_scaled t31 = gen_scaled_add(gen_widen(2.4801587301587488e-05), t30);
+    const gen_scaled t32 = gen_widen(0.00019841269841269971);
+    const gen_scaled t33 = gen_scaled_mul(t4, gen_scaled_add(t32, gen_scaled_mul(t4, t31)));
+    const gen_scaled t34 = gen_scaled_mul(t4, gen_scaled_add(gen_widen(0.001388888888888889), t33));
+    const gen_scaled t35 = gen_scaled_add(gen_widen(0.008333333333333333), t34);
+    const gen_scaled t36 = gen_scaled_mul(gen_widen(24), t35);
+    const gen_scaled t37 = gen_scaled_sub(t4, gen_widen(1));
+    const gen_scaled t38 = gen_scaled_mul(gen_widen(120), t35);
+    const gen_scaled t39 = gen_scaled_mul(gen_widen(240), t35);
+    const gen_scaled t40 = gen_scaled_add(gen_widen(1), t38);
+    const gen_scaled t41 = gen_scaled_mul(t37, gen_scaled_add(t40, gen_scaled_mul(t37, t36)));
+    const gen_scaled t42 = gen_scaled_add(gen_scaled_add(gen_widen(8), t39), t41);
+    const gen_scaled t43 = gen_scaled_add(gen_widen(30), t39);
+    const gen_scaled t44 = gen_scaled_mul(t37, gen_scaled_add(t43, gen_scaled_mul(t37, t42)));
+    const gen_scaled t45 = gen_scaled_sub(gen_scaled_add(gen_widen(8), t13), t38);
+    const gen_scaled t46 = gen_scaled_sub(gen_scaled_add(gen_widen(7), t13), t36);
+    const gen_scaled t47 = gen_scaled_add(t46, gen_scaled_mul(t37, gen_scaled_sub(t45, t44)));
+    const bool c48 = (!c9) & !c10 & c12 & !(gen_compared(gen_scaled_abs(t4), gen_widen(2)) <= 0);
+    const gen_scaled t49 = gen_scaled_neg(gen_scaled_mul(gen_widen(0.041666666666666664), t47));
+    const gen_scaled t50 = gen_scaled_select(c12, gen_scaled_select(c48, t11, t49), t11);
+    const gen_scaled t51 = gen_scaled_select(c10, t11, t50);
+    return gen_narrow(gen_scaled_select(c9, gen_widen(GEN_INF), t51));
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double poisson_d0_scaled(double v_f, double v_y) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
+    const gen_scaled t5 = gen_scaled_abs(t4);
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const gen_scaled t9 = gen_scaled_exp(t4);
+    const gen_scaled t10 = gen_widen(gen_expm1(gen_narrow(t4)));
+    const gen_scaled t11 = gen_scaled_select(gen_compared(gen_widen(40), t4) < 0, t9, t10);
+    const bool c12 = gen_compared(t5, gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t13 = gen_scaled_sub(t8, gen_widen(1));
+    const gen_scaled t14 = gen_scaled_sub(gen_scaled_select(c12, t4, t11), t13);
+    const bool c15 = gen_compared(t5, gen_scaled_abs(t8)) < 0;
+    const gen_scaled t16 = gen_scaled_select(c15, t14, gen_scaled_sub(t9, t8));
+    return gen_narrow(gen_scaled_select(gen_compared(t4, gen_widen(0)) < 0, t16, t14));
+}
+#endif
+
 #if GEN_OPS_BITS == 32
 /* poisson_value_f32, poisson_value_f64: value
-   where f < 64 and y < 4 and abs(f) < 1.150390625: t1 = 24*(y - 3); t2 = 0.008333333333333333 +
-       f*(0.0013888887813556002 + f*(0.00019841267853739717 + ... (the plain form loses digits)
-   where f < 64 and y < 4 and abs(f) >= 1.150390625: exp(f) - y*f
-   where f < 64 and y >= 4: exp(f) - y*f
-   where f >= 64 and abs(f) < abs(y): exp(f)*(1 - f*y*exp(-f)) (the plain form gives NaN)
-   where f >= 64 and abs(y) <= abs(f): exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the
-       plain form gives NaN) */
+   where f < 0: exp(f) - y*f
+   where f >= 0 and f < 0.25: exp(f) - y*f
+   where f >= 0 and f >= 0.25 and f < 1.5: t1 = 6*(y - 3); t2 = 0.041666666666666664 +
+       f*(0.00833333181909024 + f*(0.0013888885892138364 + ... (the plain form loses digits)
+   where f >= 0 and f >= 0.25 and f >= 1.5: exp(f) - y*f */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_f);
-    const gen_real t1 = v_y * v_f;
-    const gen_real t2 = t0 - t1;
-    const gen_real t3 = gen_abs(v_f);
-    const gen_real t4 = gen_exp(-v_f);
-    const gen_real t5 = t0 * (1 - gen_select(t4 == 0, 0, t1 * t4));
-    const gen_real t6 = 24 * (v_y - 3);
-    const gen_real t7 = gen_fma(v_f, 2.1935864e-09f + 1.6842619e-10f * v_f, 2.502446e-08f);
-    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 2.7525277e-07f), 2.7557717e-06f);
-    const gen_real t9 = gen_fma(v_f, gen_fma(v_f, t8, 2.4801944e-05f), 0.00019841267f);
-    const gen_real t10 = gen_fma(v_f, gen_fma(v_f, t9, 0.0013888888f), 0.008333334f);
-    const gen_real t11 = 24 * t10;
-    const gen_real t12 = v_f - 1;
-    const gen_real t13 = 120 * t10;
-    const gen_real t14 = 240 * t10;
-    const gen_real t15 = t12 * (30 + t14 + t12 * (8 + t14 + t12 * (1 + t13 + t12 * t11)));
-    const gen_real t16 = -(0.041666668f * (7 + t6 - t11 + t12 * (8 + t6 - t13 - t15)));
-    const gen_real t17 = gen_select(t3 < gen_abs(v_y), t0 * (1 - v_f * (v_y * t4)), t5);
-    const gen_real t18 = gen_select(v_y < 4, gen_select(t3 < 1.1503906f, t16, t2), t2);
-    const gen_real t19 = gen_select(v_y < 0, t2, gen_select(!(v_f < 64), t17, t18));
-    return gen_select(v_y != v_y, GEN_NAN, t19);
+    const bool c0 = v_f < 0;
+    const gen_real t1 = gen_exp(v_f) - v_y * v_f;
+    const bool c2 = v_f < 0.25f;
+    const bool c3 = v_f < 1.5f;
+    const bool c4 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
+    const gen_real t5 = 6 * (v_y - 3);
+    const gen_real t6 = gen_fma(v_f, 2.6540297e-08f + 2.2055953e-09f * v_f, 2.7515668e-07f);
+    const gen_real t7 = gen_fma(v_f, gen_fma(v_f, t6, 2.751224e-06f), 2.4802184e-05f);
+    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 0.00019841774f), 0.0013888886f);
+    const gen_real t9 = gen_fma(v_f, gen_fma(v_f, t8, 0.008333332f), 0.041666668f);
+    const gen_real t10 = 6 * t9;
+    const gen_real t11 = v_f - 1;
+    const gen_real t12 = 24 * t9;
+    const gen_real t13 = t11 * (3 + t5 - t12 - t11 * (6 + 36 * t9 + t11 * (1 + t12 + t11 * t10)));
+    const gen_real t14 = gen_select(c4, t1, -(0.16666667f * (2 + t5 - t10 + t13)));
+    const gen_real t15 = gen_select(c0, t1, gen_select(c2, t1, gen_select(c3, t14, t1)));
+    const gen_real t16 = gen_abs(t15);
+    const gen_real t17 = gen_abs(t11);
+    const gen_real t18 = gen_select(c3, gen_select(c4, 0, gen_fma(1 + t17, t17, 1) * t17), 0);
+    const bool c19 = 4194304 + 1.0141205e+31f * t16 < gen_select(c0, 0, gen_select(c2, 0, t18));
+    const bool c20 = v_y < 0;
+    const bool c21 = ((!(t16 < GEN_INF)) | c19) & !c20;
+    return c21 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : gen_select(c20, t1, t15);
 }
 #else
 /* poisson_value_f32, poisson_value_f64: value
-   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102 and f < 0.25: exp(f) - y*f
-   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102 and f >= 0.25 and f < 1.5: t1 = 24*(y - 3); t2 =
+   where f == inf and y == inf: inf (the plain form gives NaN)
+   where not (f == inf and y == inf) and f < 0.25: exp(f) - y*f
+   where not (f == inf and y == inf) and f >= 0.25 and f < 1.5: t1 = 24*(y - 3); t2 =
        0.001388888888888889 + f*(0.00019841269841269971 + f*(2.4801587301587488e-05 + ... (the
        plain form loses digits)
-   where f < 5.986310706507379e+51 and abs(f) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102 and f >= 0.25 and f >= 1.5: exp(f) - y*f
-   where f < 5.986310706507379e+51 and not (abs(f) < 4.4794894843556084e+102 and abs(y) <
-       4.4794894843556084e+102): exp(f) - y*f
-   where f >= 5.986310706507379e+51: exp(f)*(1 - (0 if exp(-f) == 0 else y*f*exp(-f))) (the plain
-       form gives NaN) */
+   where not (f == inf and y == inf) and f >= 0.25 and f >= 1.5: exp(f) - y*f */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_f);
-    const gen_real t1 = v_y * v_f;
-    const gen_real t2 = t0 - t1;
-    const bool c3 = v_f < 5.986310706507379e+51;
-    const gen_real t4 = gen_exp(-v_f);
-    const gen_real t5 = gen_abs(v_f);
-    const bool c6 = (t5 < 4.4794894843556084e+102) & (gen_abs(v_y) < 4.4794894843556084e+102);
-    const bool c7 = v_f < 0.25;
-    const bool c8 = v_f < 1.5;
-    const gen_real t9 = 24 * (v_y - 3);
-    const gen_real t10 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
-    const gen_real t11 = gen_fma(v_f, t10, 1.5608359057993014e-16);
-    const gen_real t12 = gen_fma(v_f, t11, 2.809369652920966e-15);
-    const gen_real t13 = gen_fma(v_f, t12, 4.7795177466592734e-14);
-    const gen_real t14 = gen_fma(v_f, t13, 7.647234611013458e-13);
-    const gen_real t15 = gen_fma(v_f, t14, 1.1470744741259858e-11);
-    const gen_real t16 = gen_fma(v_f, t15, 1.6059042505334004e-10);
-    const gen_real t17 = gen_fma(v_f, t16, 2.0876756998158177e-09);
-    const gen_real t18 = gen_fma(v_f, t17, 2.50521083990157e-08);
-    const gen_real t19 = gen_fma(v_f, t18, 2.755731922392035e-07);
-    const gen_real t20 = gen_fma(v_f, t19, 2.755731922391796e-06);
-    const gen_real t21 = gen_fma(v_f, t20, 2.4801587301587488e-05);
-    const gen_real t22 = gen_fma(v_f, t21, 0.00019841269841269971);
-    const gen_real t23 = gen_fma(v_f, t22, 0.001388888888888889);
-    const gen_real t24 = gen_fma(v_f, t23, 0.008333333333333333);
-    const gen_real t25 = 24 * t24;
-    const gen_real t26 = v_f - 1;
-    const gen_real t27 = 120 * t24;
-    const gen_real t28 = 240 * t24;
-    const gen_real t29 = t26 * (30 + t28 + t26 * (8 + t28 + t26 * (1 + t27 + t26 * t25)));
-    const gen_real t30 = -(0.041666666666666664 * (7 + t9 - t25 + t26 * (8 + t9 - t27 - t29)));
-    const gen_real t31 = gen_select(c8, gen_select(c3 & c6 & !c7 & c8 & !(t5 <= 2), t2, t30), t2);
-    const gen_real t32 = gen_select(c6, gen_select(c7, t2, t31), t2);
-    const gen_real t33 = gen_select(!c3, t0 * (1 - gen_select(t4 == 0, 0, t1 * t4)), t32);
-    return gen_select(v_y != v_y, GEN_NAN, gen_select(v_y < 0, t2, t33));
+    const bool c0 = (v_f == GEN_INF) & (v_y == GEN_INF);
+    const bool c1 = !c0;
+    const bool c2 = v_f < 0.25;
+    const gen_real t3 = gen_exp(v_f) - v_y * v_f;
+    const bool c4 = v_f < 1.5;
+    const bool c5 = c1 & !c2 & c4 & !(gen_abs(v_f) <= 2);
+    const gen_real t6 = 24 * (v_y - 3);
+    const gen_real t7 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
+    const gen_real t8 = gen_fma(v_f, t7, 1.5608359057993014e-16);
+    const gen_real t9 = gen_fma(v_f, t8, 2.809369652920966e-15);
+    const gen_real t10 = gen_fma(v_f, t9, 4.7795177466592734e-14);
+    const gen_real t11 = gen_fma(v_f, t10, 7.647234611013458e-13);
+    const gen_real t12 = gen_fma(v_f, t11, 1.1470744741259858e-11);
+    const gen_real t13 = gen_fma(v_f, t12, 1.6059042505334004e-10);
+    const gen_real t14 = gen_fma(v_f, t13, 2.0876756998158177e-09);
+    const gen_real t15 = gen_fma(v_f, t14, 2.50521083990157e-08);
+    const gen_real t16 = gen_fma(v_f, t15, 2.755731922392035e-07);
+    const gen_real t17 = gen_fma(v_f, t16, 2.755731922391796e-06);
+    const gen_real t18 = gen_fma(v_f, t17, 2.4801587301587488e-05);
+    const gen_real t19 = gen_fma(v_f, t18, 0.00019841269841269971);
+    const gen_real t20 = gen_fma(v_f, t19, 0.001388888888888889);
+    const gen_real t21 = gen_fma(v_f, t20, 0.008333333333333333);
+    const gen_real t22 = 24 * t21;
+    const gen_real t23 = v_f - 1;
+    const gen_real t24 = 120 * t21;
+    const gen_real t25 = 240 * t21;
+    const gen_real t26 = t23 * (30 + t25 + t23 * (8 + t25 + t23 * (1 + t24 + t23 * t22)));
+    const gen_real t27 = -(0.041666666666666664 * (7 + t6 - t22 + t23 * (8 + t6 - t24 - t26)));
+    const gen_real t28 = gen_select(c2, t3, gen_select(c4, gen_select(c5, t3, t27), t3));
+    const gen_real t29 = gen_abs(t28);
+    const gen_real t30 = gen_abs(t23);
+    const gen_real t31 = gen_select(c5, 0, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30);
+    const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * t29;
+    const bool c33 = (!(t29 < GEN_INF)) | (t32 < gen_select(c2, 0, gen_select(c4, t31, 0)));
+    const bool c34 = v_y < 0;
+    const gen_real t35 = gen_select(c34, t3, gen_select(c0, GEN_INF, t28));
+    return (c1 & c33 & !c34) ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t35;
 }
 #endif
 
 /* poisson_d0_f32, poisson_d0_f64: d/df
    where f < 0 and abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
    where f < 0 and abs(y) <= abs(f): exp(f) - y
-   where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
+   float32: where f >= 0: expm1(f) - (y - 1) (the plain form collapses to 0 or loses digits)
+   float64: where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(poisson_d0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_f) - v_y;
-    const gen_real t1 = gen_expm1(v_f) - (v_y - 1);
-    const gen_real t2 = gen_select(v_f < 0, gen_select(gen_abs(v_f) < gen_abs(v_y), t1, t0), t1);
-    return gen_select(v_y < 0, t0, t2);
+    const gen_real t0 = gen_expm1(v_f) - (v_y - 1);
+    const gen_real t1 = gen_exp(v_f) - v_y;
+    const gen_real t2 = gen_select(v_f < 0, gen_select(gen_abs(v_f) < gen_abs(v_y), t0, t1), t0);
+    const bool c3 = v_y < 0;
+    const bool c4 = (!(gen_abs(t2) < GEN_INF)) & !c3;
+    return c4 ? GEN_SLOW_PATH(poisson_d0)(v_f, v_y) : gen_select(c3, t1, t2);
 }
 
 /* poisson_d0_0_f32, poisson_d0_0_f64: d^2/df^2 */

@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "power.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "power.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "power.c"
 #undef GEN_OPS_BITS
 
@@ -17,40 +17,40 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 74, choose_value_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 1, 74, choose_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 99, choose_d0_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 1, 109, choose_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 89, choose_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 118, choose_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 113, choose_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 111, choose_d1_f64, NULL, NULL, 1}};
+    {4, 2, 0, 0, 1, 112, choose_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 114, choose_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 111, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 122, choose_d0_0_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 94, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 144, choose_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 149, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 138, choose_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 135, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 177, choose_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 114, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 114, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 115, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 117, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 202, choose_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 210, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 198, choose_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 229, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 269, choose_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 291, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 248, choose_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 323, choose_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 189, choose_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 284, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 130, choose_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 132, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 273, choose_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 281, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 200, choose_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 231, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 202, choose_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 210, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 198, choose_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 229, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 350, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 354, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 338, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 421, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -60,276 +60,328 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_x, gen_real v_y) {
 }
 
 #if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = gen_abs(v_y) < 1024;
-    const gen_real t2 = v_y - 1;
-    const gen_real t3 = gen_select(c0, v_x, gen_select(c1, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t4 = gen_pow_small_whole(t3, gen_select(c0, t2, gen_select(c1, t2, v_y)));
-    const gen_real t5 = v_y * t4;
-    const gen_real t6 = gen_select(c0, t5, gen_select(c1, t5, gen_select(t4 == 0, 0, t5 / v_x)));
-    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c7, GEN_NAN, t6);
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const gen_real t1 = v_y * gen_pow(v_x, v_y - 1);
+    const gen_real t2 = gen_select(c0, GEN_NAN, t1);
+    const gen_real t3 = gen_abs(t1);
+    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(v_y));
+    *rare |= (!c0) & c4;
+    return t2;
 }
-#endif
-
-#if GEN_OPS_BITS == 64
+#else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = gen_abs(v_y) < 0.125;
-    const bool c2 = v_x < 5.764607523034235e+17;
-    const gen_real t3 = v_x * gen_select(c0, -1, 1);
-    const bool c4 = v_y < 512;
-    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
-    const gen_real t6 = v_y - 1;
-    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
-    const gen_real t8 = gen_select(c1, gen_select(c2, v_x, t3), t5);
-    const gen_real t9 = gen_pow(t8, gen_select(c1, gen_select(c2, t6, v_y), t7));
-    const gen_real t10 = v_y * t9;
-    const gen_real t11 = gen_select(t9 == 0, 0, t10 / v_x);
-    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, t11));
-    const bool c13 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t14 = gen_select(c13, GEN_NAN, gen_select(c1, gen_select(c2, t10, t11), t12));
-    *rare |= gen_abs(v_x) < 1.734723475976807e-18;
-    return t14;
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
+    const gen_real t4 = v_y - 1;
+    const gen_real t5 = v_y * gen_pow(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
+    const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
+    const gen_real t7 = gen_select(c1, GEN_NAN, t6);
+    const gen_real t8 = gen_abs(t6);
+    const gen_real t9 = gen_abs(v_y);
+    const gen_real t10 = gen_select(c0, t9, gen_select(c2, (1 + t9) * (1 / gen_abs(v_x)), t9));
+    const bool c11 = (gen_abs(t3) < 1.0020841800044864e-292) | !(t8 < GEN_INF);
+    *rare |= (!c1) & (c11 | (2251799813685248.0 + 9.9792015476736e+291 * t8 < t10));
+    return t7;
 }
 #endif
 
-#if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(whole_d0_)(gen_real v_x, gen_real v_y, bool *rare) {
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const gen_real t1 = v_y * gen_pow_small_whole(v_x, v_y - 1);
+    const gen_real t2 = gen_select(c0, GEN_NAN, t1);
+    const gen_real t3 = gen_abs(t1);
+    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(v_y));
+    *rare |= (!c0) & c4;
+    return t2;
+}
+#else
+GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = gen_abs(v_y) < 0.125;
-    const bool c2 = v_x < 5.764607523034235e+17;
-    const gen_real t3 = v_x * gen_select(c0, -1, 1);
-    const bool c4 = v_y < 512;
-    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
-    const gen_real t6 = v_y - 1;
-    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
-    const gen_real t8 = gen_select(c1, gen_select(c2, v_x, t3), t5);
-    const gen_real t9 = gen_pow_small_whole(t8, gen_select(c1, gen_select(c2, t6, v_y), t7));
-    const gen_real t10 = v_y * t9;
-    const gen_real t11 = gen_select(t9 == 0, 0, t10 / v_x);
-    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, t11));
-    const bool c13 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t14 = gen_select(c13, GEN_NAN, gen_select(c1, gen_select(c2, t10, t11), t12));
-    *rare |= gen_abs(v_x) < 1.734723475976807e-18;
-    return t14;
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
+    const gen_real t4 = v_y - 1;
+    const gen_real t5 = v_y * gen_pow_small_whole(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
+    const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
+    const gen_real t7 = gen_select(c1, GEN_NAN, t6);
+    const gen_real t8 = gen_abs(t6);
+    const gen_real t9 = gen_abs(v_y);
+    const gen_real t10 = gen_select(c0, t9, gen_select(c2, (1 + t9) * (1 / gen_abs(v_x)), t9));
+    const bool c11 = (gen_abs(t3) < 1.0020841800044864e-292) | !(t8 < GEN_INF);
+    *rare |= (!c1) & (c11 | (2251799813685248.0 + 9.9792015476736e+291 * t8 < t10));
+    return t7;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x < 512;
-    const bool c2 = v_x == 0;
-    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
-    const gen_real t4 = gen_pow(t3, v_y);
-    const gen_real t5 = gen_log(t3) * t4;
-    const bool c6 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t7 = gen_select(c6, GEN_NAN, gen_select(c1, t5, gen_select(t4 == 0, 0, t5)));
-    *rare |= c2;
-    return t7;
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_log(v_x);
+    const gen_real t2 = t1 * gen_pow(v_x, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 < gen_abs(t1));
+    *rare |= (!c0) & c5;
+    return t3;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_log(v_x);
+    const gen_real t2 = t1 * gen_pow(v_x, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 < gen_abs(t1);
+    *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
+    return t3;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x < 512;
-    const bool c2 = v_x == 0;
-    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
-    const gen_real t4 = gen_pow_small_whole(t3, v_y);
-    const gen_real t5 = gen_log(t3) * t4;
-    const bool c6 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t7 = gen_select(c6, GEN_NAN, gen_select(c1, t5, gen_select(t4 == 0, 0, t5)));
-    *rare |= c2;
-    return t7;
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_log(v_x);
+    const gen_real t2 = t1 * gen_pow_small_whole(v_x, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 < gen_abs(t1));
+    *rare |= (!c0) & c5;
+    return t3;
 }
-#endif
-
-#if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(whole_d1_)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t2 = gen_pow_small_whole(t1, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
-    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c4, GEN_NAN, t3);
+#else
+GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_log(v_x);
+    const gen_real t2 = t1 * gen_pow_small_whole(v_x, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 < gen_abs(t1);
+    *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
+    return t3;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const gen_real t1 = v_y - 1;
+    const gen_real t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = 4194304 + 1.0141205e+31f * t4 < (1 + gen_abs(v_y)) * gen_abs(t1);
+    *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
+    return t3;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 1.4901161e-08f;
-    const gen_real t3 = v_y - 1;
-    const bool c4 = t1 < GEN_INF;
-    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t6 = v_y - 2;
-    const gen_real t7 = gen_select(c2, t6, gen_select(c0, t6, gen_select(c4, t6, v_y)));
-    const gen_real t8 = gen_pow(gen_select(c2, v_x, t5), t7);
-    const gen_real t9 = t3 * (v_y * t8);
-    const gen_real t10 = gen_select(c4, t9, gen_select(t8 == 0, 0, v_y * t3 * t8 / (v_x * v_x)));
-    const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t12 = gen_select(c11, GEN_NAN, gen_select(c2, t9, gen_select(c0, t9, t10)));
-    *rare |= c2 & !(v_y == 0);
-    return t12;
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
+    const gen_real t4 = v_y - 2;
+    const gen_real t5 = gen_pow(t3, gen_select(c2, gen_select(c0, t4, v_y), t4));
+    const gen_real t6 = (v_y - 1) * (v_y * t5);
+    const gen_real t7 = 1 - v_y;
+    const gen_real t8 = v_y * t7;
+    const gen_real t9 = v_x * v_x;
+    const gen_real t10 = gen_select(c2, gen_select(c0, t6, -(t8 * t5 / t9)), t6);
+    const gen_real t11 = gen_select(c1, GEN_NAN, t10);
+    const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t13 = gen_abs(t9);
+    const bool c14 = (!c0) & (c12 | ((!(t13 < GEN_INF)) | (t13 < 1.0020841800044864e-292)));
+    const gen_real t15 = gen_abs(t10);
+    const gen_real t16 = (1 + gen_abs(v_y)) * gen_abs(t7);
+    const gen_real t17 = gen_select(c0, t16, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
+    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t15 < gen_select(c2, t17, t16);
+    const bool c19 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12) | !(t15 < GEN_INF) | c18;
+    *rare |= (!c1) & c19;
+    return t11;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 1.4901161e-08f;
-    const gen_real t3 = v_y - 1;
-    const bool c4 = t1 < GEN_INF;
-    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t6 = v_y - 2;
-    const gen_real t7 = gen_select(c2, t6, gen_select(c0, t6, gen_select(c4, t6, v_y)));
-    const gen_real t8 = gen_pow_small_whole(gen_select(c2, v_x, t5), t7);
-    const gen_real t9 = t3 * (v_y * t8);
-    const gen_real t10 = gen_select(c4, t9, gen_select(t8 == 0, 0, v_y * t3 * t8 / (v_x * v_x)));
-    const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t12 = gen_select(c11, GEN_NAN, gen_select(c2, t9, gen_select(c0, t9, t10)));
-    *rare |= c2 & !(v_y == 0);
-    return t12;
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const gen_real t1 = v_y - 1;
+    const gen_real t2 = t1 * (v_y * gen_pow_small_whole(v_x, v_y - 2));
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = 4194304 + 1.0141205e+31f * t4 < (1 + gen_abs(v_y)) * gen_abs(t1);
+    *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
+    return t3;
 }
-#endif
-
-#if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(whole_d0_0_)(gen_real v_x, gen_real v_y) {
+#else
+GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_y < 0.125;
-    const gen_real t2 = v_y - 1;
-    const gen_real t3 = v_x * gen_select(c0, -1, 1);
-    const bool c4 = v_y < GEN_INF;
-    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
-    const gen_real t6 = v_y - 2;
-    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
-    const gen_real t8 = gen_select(c1, gen_select(c0, v_x, t3), t5);
-    const gen_real t9 = gen_pow_small_whole(t8, gen_select(c1, gen_select(c0, t6, v_y), t7));
-    const gen_real t10 = t2 * (v_y * t9);
-    const gen_real t11 = gen_select(c1, v_y, v_y * t2 * t9) / gen_select(c1, v_x, v_x * v_x);
-    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, gen_select(t9 == 0, 0, t11)));
-    const gen_real t13 = gen_select(c1, gen_select(c0, t10, -((1 - v_y) * (t11 * t9) / v_x)), t12);
-    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c14, GEN_NAN, t13);
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
+    const gen_real t4 = v_y - 2;
+    const gen_real t5 = gen_pow_small_whole(t3, gen_select(c2, gen_select(c0, t4, v_y), t4));
+    const gen_real t6 = (v_y - 1) * (v_y * t5);
+    const gen_real t7 = 1 - v_y;
+    const gen_real t8 = v_y * t7;
+    const gen_real t9 = v_x * v_x;
+    const gen_real t10 = gen_select(c2, gen_select(c0, t6, -(t8 * t5 / t9)), t6);
+    const gen_real t11 = gen_select(c1, GEN_NAN, t10);
+    const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t13 = gen_abs(t9);
+    const bool c14 = (!c0) & (c12 | ((!(t13 < GEN_INF)) | (t13 < 1.0020841800044864e-292)));
+    const gen_real t15 = gen_abs(t10);
+    const gen_real t16 = (1 + gen_abs(v_y)) * gen_abs(t7);
+    const gen_real t17 = gen_select(c0, t16, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
+    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t15 < gen_select(c2, t17, t16);
+    const bool c19 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12) | !(t15 < GEN_INF) | c18;
+    *rare |= (!c1) & c19;
+    return t11;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.75f;
-    const bool c3 = v_x < GEN_INF;
-    const bool c4 = t1 < 1.0141205e+31f;
-    const bool c5 = v_x == 0;
-    const gen_real t6 = gen_select(c5, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t7 = gen_select(c2, v_x, gen_select(c3, gen_select(c4, v_x, t6), t6));
-    const gen_real t8 = v_y - 1;
-    const gen_real t9 = gen_select(c2, t8, gen_select(c3, gen_select(c4, t8, v_y), v_y));
-    const gen_real t10 = gen_pow(t7, t9);
-    const gen_real t11 = gen_log(t7);
-    const gen_real t12 = t10 + t11 * (v_y * t10);
-    const gen_real t13 = gen_select(t10 == 0, 0, t10 * (1 + v_y * t11) / v_x);
-    const gen_real t14 = gen_select(c3, gen_select(c0, GEN_NAN, gen_select(c4, t12, t13)), t13);
-    const bool c15 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t16 = gen_select(c15, GEN_NAN, gen_select(c2, t12, t14));
-    const gen_real t17 = gen_abs(v_x);
-    const bool c18 = (t17 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c19 = c18 & ((t17 > 2.2737368e-13f) | c5) & ((t1 > 2.2737368e-13f) | (v_y == 0));
-    *rare |= (!c19) | c5;
-    return t16;
+    const bool c1 = c0 & (gen_floor(v_y) < v_y);
+    const gen_real t2 = v_x * gen_select(c0, -1, 1);
+    const gen_real t3 = 1 + v_y * gen_log(t2);
+    const gen_real t4 = gen_pow(t2, v_y) * t3 / v_x;
+    const gen_real t5 = gen_select(c1, GEN_NAN, gen_select(c0, GEN_NAN, t4));
+    const gen_real t6 = gen_abs(t4);
+    const bool c7 = 4194304 + 1.0141205e+31f * t6 < (1 + gen_abs(t3)) * (1 / gen_abs(v_x));
+    *rare |= (!c1) & ((!c0) & ((gen_abs(t2) < 9.8607613e-32f) | !(t6 < GEN_INF) | c7));
+    return t5;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x <= 0;
-    const bool c2 = gen_abs(v_y) < 1;
-    const gen_real t3 = gen_select(c2, v_x * gen_select(c0, -1, 1), v_x);
-    const gen_real t4 = gen_pow(t3, gen_select(c2, v_y, v_y - 1));
-    const gen_real t5 = gen_log(t3);
-    const gen_real t6 = t4 + t5 * (v_y * t4);
-    const gen_real t7 = gen_select(gen_abs(v_x) == GEN_INF, 0, t4 * (1 + v_y * t5) / v_x);
-    const bool c8 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t9 = gen_select(c8, GEN_NAN, gen_select(c1, GEN_NAN, gen_select(c2, t7, t6)));
-    *rare |= (c1 & !c0) | ((!c1) & !c2 & !(gen_abs(t6) < GEN_INF));
-    return t9;
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const bool c4 = v_y < 1.625;
+    const gen_real t5 = gen_select(c2, t3, gen_select(c4, v_x, t3));
+    const gen_real t6 = gen_pow(t5, gen_select(c2, v_y, gen_select(c4, v_y - 1, v_y)));
+    const bool c7 = t6 == 0;
+    const gen_real t8 = gen_log(t5);
+    const gen_real t9 = 1 + v_y * t8;
+    const gen_real t10 = gen_select(c7, 0, t6 * t9 / v_x);
+    const gen_real t11 = gen_select(c0, GEN_NAN, gen_select(c4, t6 + t8 * (v_y * t6), t10));
+    const gen_real t12 = gen_select(c2, gen_select(c0, GEN_NAN, t10), t11);
+    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
+    const bool c14 = !c0;
+    const bool c15 = gen_abs(t5) < 1.0020841800044864e-292;
+    const bool c16 = c15 | ((!c7) & c15);
+    const gen_real t17 = gen_abs(t12);
+    const bool c18 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
+    const gen_real t19 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
+    const gen_real t20 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t19));
+    const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t17;
+    const bool c22 = t21 < gen_select(c2, gen_select(c0, 0, t19), t20);
+    *rare |= (!c1) & (c18 | !(t17 < GEN_INF) | c22);
+    return t13;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.75f;
-    const bool c3 = v_x < GEN_INF;
-    const bool c4 = t1 < 1.0141205e+31f;
-    const bool c5 = v_x == 0;
-    const gen_real t6 = gen_select(c5, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t7 = gen_select(c2, v_x, gen_select(c3, gen_select(c4, v_x, t6), t6));
-    const gen_real t8 = v_y - 1;
-    const gen_real t9 = gen_select(c2, t8, gen_select(c3, gen_select(c4, t8, v_y), v_y));
-    const gen_real t10 = gen_pow_small_whole(t7, t9);
-    const gen_real t11 = gen_log(t7);
-    const gen_real t12 = t10 + t11 * (v_y * t10);
-    const gen_real t13 = gen_select(t10 == 0, 0, t10 * (1 + v_y * t11) / v_x);
-    const gen_real t14 = gen_select(c3, gen_select(c0, GEN_NAN, gen_select(c4, t12, t13)), t13);
-    const bool c15 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t16 = gen_select(c15, GEN_NAN, gen_select(c2, t12, t14));
-    const gen_real t17 = gen_abs(v_x);
-    const bool c18 = (t17 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c19 = c18 & ((t17 > 2.2737368e-13f) | c5) & ((t1 > 2.2737368e-13f) | (v_y == 0));
-    *rare |= (!c19) | c5;
-    return t16;
+    const bool c1 = c0 & (gen_floor(v_y) < v_y);
+    const gen_real t2 = v_x * gen_select(c0, -1, 1);
+    const gen_real t3 = 1 + v_y * gen_log(t2);
+    const gen_real t4 = gen_pow_small_whole(t2, v_y) * t3 / v_x;
+    const gen_real t5 = gen_select(c1, GEN_NAN, gen_select(c0, GEN_NAN, t4));
+    const gen_real t6 = gen_abs(t4);
+    const bool c7 = 4194304 + 1.0141205e+31f * t6 < (1 + gen_abs(t3)) * (1 / gen_abs(v_x));
+    *rare |= (!c1) & ((!c0) & ((gen_abs(t2) < 9.8607613e-32f) | !(t6 < GEN_INF) | c7));
+    return t5;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x <= 0;
-    const bool c2 = gen_abs(v_y) < 1;
-    const gen_real t3 = gen_select(c2, v_x * gen_select(c0, -1, 1), v_x);
-    const gen_real t4 = gen_pow_small_whole(t3, gen_select(c2, v_y, v_y - 1));
-    const gen_real t5 = gen_log(t3);
-    const gen_real t6 = t4 + t5 * (v_y * t4);
-    const gen_real t7 = gen_select(gen_abs(v_x) == GEN_INF, 0, t4 * (1 + v_y * t5) / v_x);
-    const bool c8 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t9 = gen_select(c8, GEN_NAN, gen_select(c1, GEN_NAN, gen_select(c2, t7, t6)));
-    *rare |= (c1 & !c0) | ((!c1) & !c2 & !(gen_abs(t6) < GEN_INF));
-    return t9;
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const bool c4 = v_y < 1.625;
+    const gen_real t5 = gen_select(c2, t3, gen_select(c4, v_x, t3));
+    const gen_real t6 = gen_pow_small_whole(t5, gen_select(c2, v_y, gen_select(c4, v_y - 1, v_y)));
+    const bool c7 = t6 == 0;
+    const gen_real t8 = gen_log(t5);
+    const gen_real t9 = 1 + v_y * t8;
+    const gen_real t10 = gen_select(c7, 0, t6 * t9 / v_x);
+    const gen_real t11 = gen_select(c0, GEN_NAN, gen_select(c4, t6 + t8 * (v_y * t6), t10));
+    const gen_real t12 = gen_select(c2, gen_select(c0, GEN_NAN, t10), t11);
+    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
+    const bool c14 = !c0;
+    const bool c15 = gen_abs(t5) < 1.0020841800044864e-292;
+    const bool c16 = c15 | ((!c7) & c15);
+    const gen_real t17 = gen_abs(t12);
+    const bool c18 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
+    const gen_real t19 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
+    const gen_real t20 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t19));
+    const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t17;
+    const bool c22 = t21 < gen_select(c2, gen_select(c0, 0, t19), t20);
+    *rare |= (!c1) & (c18 | !(t17 < GEN_INF) | c22);
+    return t13;
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x < 512;
-    const bool c2 = v_x == 0;
-    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
-    const gen_real t4 = gen_pow(t3, v_y);
-    const gen_real t5 = gen_log(t3);
-    const gen_real t6 = t4 * (t5 * t5);
-    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t8 = gen_select(c7, GEN_NAN, gen_select(c1, t6, gen_select(t4 == 0, 0, t6)));
-    *rare |= c2;
-    return t8;
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_pow(v_x, v_y);
+    const gen_real t2 = gen_log(v_x);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 * t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    const gen_real t6 = gen_abs(t4);
+    const bool c7 = 4194304 + 1.0141205e+31f * t6 < gen_abs(t3) + gen_abs(t1);
+    *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
+    return t5;
 }
+#else
+GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_pow(v_x, v_y);
+    const gen_real t2 = gen_log(v_x);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 * t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    const gen_real t6 = gen_abs(t4);
+    const bool c7 = 2251799813685248.0 + 9.9792015476736e+291 * t6 < gen_abs(t3) + gen_abs(t1);
+    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | c7));
+    return t5;
+}
+#endif
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x < 512;
-    const bool c2 = v_x == 0;
-    const gen_real t3 = gen_select(c1, v_x, gen_select(c2, 0, v_x * gen_select(c0, -1, 1)));
-    const gen_real t4 = gen_pow_small_whole(t3, v_y);
-    const gen_real t5 = gen_log(t3);
-    const gen_real t6 = t4 * (t5 * t5);
-    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const gen_real t8 = gen_select(c7, GEN_NAN, gen_select(c1, t6, gen_select(t4 == 0, 0, t6)));
-    *rare |= c2;
-    return t8;
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_pow_small_whole(v_x, v_y);
+    const gen_real t2 = gen_log(v_x);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 * t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    const gen_real t6 = gen_abs(t4);
+    const bool c7 = 4194304 + 1.0141205e+31f * t6 < gen_abs(t3) + gen_abs(t1);
+    *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
+    return t5;
 }
+#else
+GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_pow_small_whole(v_x, v_y);
+    const gen_real t2 = gen_log(v_x);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 * t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    const gen_real t6 = gen_abs(t4);
+    const bool c7 = 2251799813685248.0 + 9.9792015476736e+291 * t6 < gen_abs(t3) + gen_abs(t1);
+    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | c7));
+    return t5;
+}
+#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_LOOP(loop_value, 2, 1) {
@@ -352,44 +404,26 @@ static void GEN_T(choose_value)(size_t groups, void *const *arrays) {
     else GEN_T(loop_value)(groups, arrays);
 }
 
-#if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
 }
-#endif
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_d0, 2, 1) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
-}
-#else
 GEN_OPS_LOOP(loop_d0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
 }
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_d0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
 }
-#else
-GEN_OPS_LOOP(loop_whole_d0, 2, 1) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
-}
-#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(gen_abs(v_y) < 1024, t0, v_y));
-        others |= !gen_is_small_whole(t1);
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y - 1);
     }
     if (!others) GEN_T(loop_whole_d0)(groups, arrays);
     else GEN_T(loop_d0)(groups, arrays);
@@ -402,43 +436,26 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
         const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
-        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
-        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
+        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
+        others |= !gen_is_small_whole(t1);
     }
     if (!others) GEN_T(loop_whole_d0)(groups, arrays);
     else GEN_T(loop_d0)(groups, arrays);
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 GEN_OPS_ELEMENT(rare_d1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_d1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
-#else
-GEN_OPS_LOOP(loop_d1, 2, 1) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_d1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
 }
-#else
-GEN_OPS_LOOP(loop_whole_d1, 2, 1) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y));
-}
-#endif
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d1)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
@@ -451,45 +468,26 @@ static void GEN_T(choose_d1)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d1)(groups, arrays);
 }
 
-#if GEN_OPS_BITS == 32
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(power_d0_0)(v_x, v_y));
 }
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
 }
-#else
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(power_d0_0)(v_x, v_y));
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_d0_0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
 }
-#else
-GEN_OPS_LOOP(loop_whole_d0_0, 2, 1) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_0_)(v_x, v_y));
-}
-#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = gen_abs(v_y);
-        const gen_real t1 = v_y - 2;
-        const gen_real t2 = gen_select(v_x < 0, t1, gen_select(t0 < GEN_INF, t1, v_y));
-        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)1.4901161193847656e-08, t1, t2));
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y - 2);
     }
     if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
     else GEN_T(loop_d0_0)(groups, arrays);
@@ -501,11 +499,9 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const bool c0 = v_x < 0;
-        const gen_real t1 = v_y - 2;
-        const gen_real t2 = gen_select(c0, t1, gen_select(v_y < GEN_INF, t1, v_y));
-        const gen_real t3 = gen_select(v_y < (gen_real)0.125, gen_select(c0, t1, v_y), t2);
-        others |= !gen_is_small_whole(t3);
+        const gen_real t0 = v_y - 2;
+        const gen_real t1 = gen_select(v_y < (gen_real)0.125, gen_select(v_x < 0, t0, v_y), t0);
+        others |= !gen_is_small_whole(t1);
     }
     if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
     else GEN_T(loop_d0_0)(groups, arrays);
@@ -530,12 +526,8 @@ static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = gen_abs(v_y);
-        const gen_real t1 = v_y - 1;
-        const gen_real t2 = gen_select(t0 < (gen_real)1.0141204801825835e+31, t1, v_y);
-        const gen_real t3 = gen_select(v_x < GEN_INF, t2, v_y);
-        others |= !gen_is_small_whole(gen_select(t0 < (gen_real)0.75, t1, t3));
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
     else GEN_T(loop_d0_1)(groups, arrays);
@@ -547,7 +539,8 @@ static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_y = in[1][i];
-        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < 1, v_y, v_y - 1));
+        const gen_real t0 = gen_select(v_y < (gen_real)1.625, v_y - 1, v_y);
+        others |= !gen_is_small_whole(gen_select(v_y < (gen_real)0.125, v_y, t0));
     }
     if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
     else GEN_T(loop_d0_1)(groups, arrays);
@@ -583,42 +576,24 @@ GEN_OPS_ELEMENT(rare_gradient, 2) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
-}
-#else
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
 }
-#else
-GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1_)(v_x, v_y));
-}
-#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(gen_abs(v_y) < 1024, t0, v_y));
-        others |= !gen_is_small_whole(t1);
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y - 1);
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
@@ -632,9 +607,8 @@ static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
         const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
-        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
-        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
+        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
+        others |= !gen_is_small_whole(t1);
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
@@ -650,30 +624,33 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[1][i] = GEN_T(power_d0)(v_x, v_y);
     out[2][i] = GEN_T(power_d0_0)(v_x, v_y);
 }
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(power_d0)(v_x, v_y);
-    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
-}
-#else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
-    out[2][i] = GEN_T(power_d0_0)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d0)(v_x, v_y);
+    out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(whole_d0_0)(v_x, v_y, rare);
 }
-#endif
 #if GEN_OPS_BITS == 32
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y);
+        others |= !gen_is_small_whole(v_y - 1);
+        others |= !gen_is_small_whole(v_y - 2);
+    }
+    if (!others) GEN_T(loop_whole_chain0)(groups, arrays);
+    else GEN_T(loop_chain0)(groups, arrays);
+}
+#else
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
@@ -682,12 +659,11 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
         const bool c0 = v_x < 0;
         const gen_real t1 = v_y - 1;
-        const gen_real t2 = gen_abs(v_y);
+        const bool c2 = v_y < (gen_real)0.125;
         const gen_real t3 = v_y - 2;
-        const gen_real t4 = gen_select(c0, t3, gen_select(t2 < GEN_INF, t3, v_y));
         others |= !gen_is_small_whole(v_y);
-        others |= !gen_is_small_whole(gen_select(c0, t1, gen_select(t2 < 1024, t1, v_y)));
-        others |= !gen_is_small_whole(gen_select(t2 < (gen_real)1.4901161193847656e-08, t3, t4));
+        others |= !gen_is_small_whole(gen_select(c0, t1, gen_select(c2, v_y, t1)));
+        others |= !gen_is_small_whole(gen_select(c2, gen_select(c0, t3, v_y), t3));
     }
     if (!others) GEN_T(loop_whole_chain0)(groups, arrays);
     else GEN_T(loop_chain0)(groups, arrays);
@@ -700,36 +676,18 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
     out[1][i] = GEN_T(power_d1)(v_x, v_y);
     out[2][i] = GEN_T(power_d1_1)(v_x, v_y);
 }
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
-#else
-GEN_OPS_LOOP(loop_chain1, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(power_d1)(v_x, v_y);
-    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
     out[1][i] = GEN_T(whole_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
 }
-#else
-GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d1_)(v_x, v_y);
-    out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
-}
-#endif
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_chain1)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
@@ -748,47 +706,27 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[1][i] = GEN_T(power_d0)(v_x, v_y);
     out[2][i] = GEN_T(power_d1)(v_x, v_y);
 }
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(power_d0)(v_x, v_y);
-    out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
-}
-#else
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y);
     out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
-    out[2][i] = GEN_T(power_d1)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d0)(v_x, v_y);
+    out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(whole_d1)(v_x, v_y, rare);
 }
-#else
-GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d0_)(v_x, v_y, rare);
-    out[2][i] = GEN_T(whole_d1_)(v_x, v_y);
-}
-#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(gen_abs(v_y) < 1024, t0, v_y));
+        const gen_real v_y = in[1][i];
         others |= !gen_is_small_whole(v_y);
-        others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(v_y - 1);
     }
     if (!others) GEN_T(loop_whole_value_and_gradient)(groups, arrays);
     else GEN_T(loop_value_and_gradient)(groups, arrays);
@@ -801,10 +739,9 @@ static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays)
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
         const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
-        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
+        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
         others |= !gen_is_small_whole(v_y);
-        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
+        others |= !gen_is_small_whole(t1);
     }
     if (!others) GEN_T(loop_whole_value_and_gradient)(groups, arrays);
     else GEN_T(loop_value_and_gradient)(groups, arrays);
@@ -816,42 +753,24 @@ GEN_OPS_ELEMENT(rare_gradient_product, 4) {
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(power_d0)(v_x, v_y));
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(power_d1)(v_x, v_y));
 }
-#if GEN_OPS_BITS == 32
-GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
-    const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
-    out[0][i] = gen_times_heads(in[0][i], 1, GEN_T(power_d0)(v_x, v_y)) + t0;
-}
-#else
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(power_d1)(v_x, v_y));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_whole_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[1][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
-    out[0][i] = gen_times_heads(in[0][i], 1, GEN_T(whole_d0)(v_x, v_y)) + t0;
+    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
+    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
 }
-#else
-GEN_OPS_LOOP(loop_whole_gradient_product, 4, 1) {
-    const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = gen_times_heads(in[0][i], 1, GEN_T(whole_d0_)(v_x, v_y, rare));
-    out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(whole_d1_)(v_x, v_y));
-}
-#endif
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_gradient_product)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[2][i], v_y = in[3][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(gen_abs(v_y) < 1024, t0, v_y));
-        others |= !gen_is_small_whole(t1);
+        const gen_real v_y = in[3][i];
+        others |= !gen_is_small_whole(v_y - 1);
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient_product)(groups, arrays);
@@ -865,9 +784,8 @@ static void GEN_T(choose_gradient_product)(size_t groups, void *const *arrays) {
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
         const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < (gen_real)5.764607523034235e+17, t0, v_y);
-        const gen_real t2 = gen_select(v_x < 0, t0, gen_select(v_y < 512, t0, v_y));
-        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < (gen_real)0.125, t1, t2));
+        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
+        others |= !gen_is_small_whole(t1);
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient_product)(groups, arrays);
@@ -883,7 +801,6 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
@@ -892,39 +809,39 @@ GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
-#else
-GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
-    const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
-    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(power_d0_0)(v_x, v_y));
-    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
-    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
-    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
-}
-#endif
-#if GEN_OPS_BITS == 64
 GEN_OPS_LOOP(loop_whole_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(whole_d0_1)(v_x, v_y, rare);
-    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(whole_d0_0_)(v_x, v_y));
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
     const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(whole_d1_1)(v_x, v_y, rare));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
-#endif
-#if GEN_OPS_BITS == 64
+#if GEN_OPS_BITS == 32
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_y = in[3][i];
+        others |= !gen_is_small_whole(v_y - 2);
+        others |= !gen_is_small_whole(v_y);
+    }
+    if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);
+    else GEN_T(loop_hessian_product)(groups, arrays);
+}
+#else
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
-        const bool c0 = v_x < 0;
+        const bool c0 = v_y < (gen_real)0.125;
         const gen_real t1 = v_y - 2;
-        const gen_real t2 = gen_select(c0, t1, gen_select(v_y < GEN_INF, t1, v_y));
-        const gen_real t3 = gen_select(v_y < (gen_real)0.125, gen_select(c0, t1, v_y), t2);
-        others |= !gen_is_small_whole(t3);
-        others |= !gen_is_small_whole(gen_select(gen_abs(v_y) < 1, v_y, v_y - 1));
+        const gen_real t2 = gen_select(c0, v_y, gen_select(v_y < (gen_real)1.625, v_y - 1, v_y));
+        others |= !gen_is_small_whole(gen_select(c0, gen_select(v_x < 0, t1, v_y), t1));
+        others |= !gen_is_small_whole(t2);
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);

@@ -14,19 +14,334 @@
  *     d^2/dy^2 = x**y*log(x)**2
  *
  * Caveats:
- *     d/dx, float64: gives NaN for |y| = inf
- *     d^2/dx^2, float64: loses digits for |y| = inf, or |x| < 1.4e-305
+ *     d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| < 4e-38;
+ *         at worst no digit is left; to exclude it, declare domain = { x = "[1e-12, inf)" }
  */
 #ifndef GEN_OPS_OP_power_H
 #define GEN_OPS_OP_power_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
-#include "power.h"
-#undef GEN_OPS_BITS
 #define GEN_OPS_BITS 64
 #include "power.h"
 #undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include "power.h"
+#undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
+
+#if GEN_OPS_BITS == 64
+/* d/dx, where a step leaves the range */
+GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
+    const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
+    const bool c11 = gen_compared(t4, t4) != 0;
+    const bool c12 = gen_compared(t8, gen_widen(0.125)) < 0;
+    const gen_scaled t13 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
+    const gen_scaled t14 = gen_scaled_select(c5, t4, gen_scaled_select(c12, t13, t4));
+    const gen_scaled t15 = gen_scaled_abs(t14);
+    const bool c16 = gen_compared(t15, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t17 = gen_scaled_sub(t8, gen_widen(1));
+    const gen_scaled t18 = gen_scaled_select(c5, t17, gen_scaled_select(c12, t8, t17));
+    const gen_scaled t19 = gen_scaled_abs(t18);
+    const bool c20 = gen_compared(t19, gen_widen(0)) == 0;
+    const bool c21 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
+    const bool c22 = gen_compared(t15, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c23 = (gen_compared(gen_widen(8.900295434028806e-308), t15) < 0) & c22;
+    const double t24 = gen_narrow(t18);
+    const double t25 = gen_pow(gen_narrow(t14), t24);
+    const double t26 = gen_abs(t25);
+    const bool c27 = c23 & ((t26 > 8.900295434028806e-308) & (t26 < 1.1235582092889474e+307));
+    const double t28 = gen_pow(gen_narrow(t15), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
+    const gen_scaled t29 = gen_widen(t28);
+    const gen_scaled t30 = gen_scaled_log(t15);
+    const bool c31 = (c2 | c6) & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
+    const gen_scaled t32 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
+    const bool c33 = c23 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
+    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t18, t32));
+    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t29, t29), t34);
+    const gen_scaled t36 = gen_scaled_mul(gen_widen(gen_pow(-1, t24)), t35);
+    const gen_scaled t37 = gen_scaled_select(gen_compared(t14, gen_widen(0)) < 0, t36, t35);
+    const bool c38 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
+    const gen_scaled t39 = gen_scaled_mul(t8, gen_scaled_select(c38, gen_widen(t25), t37));
+    const gen_scaled t40 = gen_scaled_select(c12, gen_scaled_div(t39, t4), t39);
+    const bool c41 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
+    const gen_scaled t42 = gen_scaled_select(c5, t39, t40);
+    return gen_narrow(gen_scaled_select(c41, gen_widen(GEN_NAN), t42));
+}
+
+/* d/dy, where a step leaves the range */
+GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const gen_scaled t9 = gen_scaled_abs(t8);
+    const double t10 = gen_narrow(t8);
+    const bool c11 = gen_compared(gen_widen(1.152921504606847e+18), t9) < 0;
+    const bool c12 = gen_compared(gen_scaled_select(c11, t8, gen_widen(gen_floor(t10))), t8) < 0;
+    const bool c13 = gen_compared(t4, gen_widen(0)) == 0;
+    const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
+    const gen_scaled t15 = gen_scaled_select(c13, gen_widen(0), t14);
+    const gen_scaled t16 = gen_scaled_abs(t15);
+    const bool c17 = gen_compared(t16, gen_widen(GEN_INF)) == 0;
+    const bool c18 = gen_compared(t9, gen_widen(0)) == 0;
+    const bool c19 = gen_compared(t9, gen_widen(GEN_INF)) == 0;
+    const bool c20 = gen_compared(t16, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c21 = (gen_compared(gen_widen(8.900295434028806e-308), t16) < 0) & c20;
+    const double t22 = gen_pow(gen_narrow(t15), t10);
+    const double t23 = gen_abs(t22);
+    const bool c24 = c21 & ((t23 > 8.900295434028806e-308) & (t23 < 1.1235582092889474e+307));
+    const gen_scaled t25 = gen_widen(gen_pow(-1, t10));
+    const double t26 = gen_narrow(gen_scaled_div(t8, gen_widen(2)));
+    const double t27 = gen_pow(gen_narrow(t16), t26);
+    const gen_scaled t28 = gen_widen(t27);
+    const gen_scaled t29 = gen_scaled_log(t16);
+    const bool c30 = c2 | c6;
+    const bool c31 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
+    const gen_scaled t32 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
+    const bool c33 = c21 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
+    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t8, t32));
+    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t28, t28), t34);
+    const bool c36 = gen_compared(t15, gen_widen(0)) < 0;
+    const bool c37 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
+    const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t25, t35), t35);
+    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38);
+    const gen_scaled t40 = gen_scaled_log(t15);
+    const bool c41 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t40)) < 0);
+    const gen_scaled t42 = gen_scaled_mul(t40, gen_scaled_exp(gen_widen(gen_select(c41, 8192, 0))));
+    const bool c43 = gen_compared(t39, gen_widen(0)) == 0;
+    const gen_scaled t44 = gen_scaled_log(t4);
+    const bool c45 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t44)) < 0);
+    const gen_scaled t46 = gen_scaled_abs(t4);
+    const bool c47 = gen_compared(t46, gen_widen(GEN_INF)) == 0;
+    const bool c48 = gen_compared(t46, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c49 = (gen_compared(gen_widen(8.900295434028806e-308), t46) < 0) & c48;
+    const double t50 = gen_pow(gen_narrow(t4), t10);
+    const double t51 = gen_abs(t50);
+    const bool c52 = c49 & ((t51 > 8.900295434028806e-308) & (t51 < 1.1235582092889474e+307));
+    const double t53 = gen_pow(gen_narrow(t46), t26);
+    const gen_scaled t54 = gen_widen(t53);
+    const gen_scaled t55 = gen_scaled_log(t46);
+    const bool c56 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t55)) < 0);
+    const gen_scaled t57 = gen_scaled_mul(t55, gen_scaled_exp(gen_widen(gen_select(c56, 8192, 0))));
+    const bool c58 = c49 & ((t53 > 8.900295434028806e-308) & (t53 < 1.1235582092889474e+307));
+    const gen_scaled t59 = gen_scaled_exp(gen_scaled_mul(t8, t57));
+    const gen_scaled t60 = gen_scaled_select(c58, gen_scaled_mul(t54, t54), t59);
+    const bool c61 = (gen_compared(t46, gen_widen(0)) == 0) | c47 | c18 | c19 | c52;
+    const gen_scaled t62 = gen_scaled_select(c5, gen_scaled_mul(t25, t60), t60);
+    const gen_scaled t63 = gen_scaled_mul(t44, gen_scaled_exp(gen_widen(gen_select(c45, 8192, 0))));
+    const gen_scaled t64 = gen_scaled_mul(t63, gen_scaled_select(c61, gen_widen(t50), t62));
+    const gen_scaled t65 = gen_scaled_select(c43, gen_widen(0), gen_scaled_mul(t42, t39));
+    const gen_scaled t66 = gen_scaled_select(gen_compared(gen_widen(0), t4) <= 0, t65, t64);
+    const bool c67 = (c5 & c12) | (gen_compared(t8, t8) != 0);
+    const gen_scaled t68 = gen_scaled_select(c13, t66, t64);
+    return gen_narrow(gen_scaled_select(c67, gen_widen(GEN_NAN), t68));
+}
+
+/* d^2/dx^2, where a step leaves the range */
+GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
+    const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
+    const bool c11 = gen_compared(t4, t4) != 0;
+    const bool c12 = gen_compared(t8, gen_widen(0.125)) < 0;
+    const gen_scaled t13 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
+    const gen_scaled t14 = gen_scaled_select(c12, gen_scaled_select(c5, t4, t13), t4);
+    const gen_scaled t15 = gen_scaled_abs(t14);
+    const bool c16 = gen_compared(t15, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t17 = gen_scaled_sub(t8, gen_widen(2));
+    const gen_scaled t18 = gen_scaled_select(c12, gen_scaled_select(c5, t17, t8), t17);
+    const gen_scaled t19 = gen_scaled_abs(t18);
+    const bool c20 = gen_compared(t19, gen_widen(0)) == 0;
+    const bool c21 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
+    const bool c22 = gen_compared(t15, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c23 = (gen_compared(gen_widen(8.900295434028806e-308), t15) < 0) & c22;
+    const double t24 = gen_narrow(t18);
+    const double t25 = gen_pow(gen_narrow(t14), t24);
+    const double t26 = gen_abs(t25);
+    const bool c27 = c23 & ((t26 > 8.900295434028806e-308) & (t26 < 1.1235582092889474e+307));
+    const double t28 = gen_pow(gen_narrow(t15), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
+    const gen_scaled t29 = gen_widen(t28);
+    const gen_scaled t30 = gen_scaled_log(t15);
+    const bool c31 = (c2 | c6) & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
+    const gen_scaled t32 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
+    const bool c33 = c23 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
+    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t18, t32));
+    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t29, t29), t34);
+    const gen_scaled t36 = gen_scaled_mul(gen_widen(gen_pow(-1, t24)), t35);
+    const gen_scaled t37 = gen_scaled_select(gen_compared(t14, gen_widen(0)) < 0, t36, t35);
+    const bool c38 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
+    const gen_scaled t39 = gen_scaled_select(c38, gen_widen(t25), t37);
+    const gen_scaled t40 = gen_scaled_sub(t8, gen_widen(1));
+    const gen_scaled t41 = gen_scaled_mul(t40, gen_scaled_mul(t8, t39));
+    const gen_scaled t42 = gen_scaled_mul(t8, gen_scaled_sub(gen_widen(1), t8));
+    const gen_scaled t43 = gen_scaled_div(gen_scaled_mul(t42, t39), gen_scaled_mul(t4, t4));
+    const gen_scaled t44 = gen_scaled_select(c5, t41, gen_scaled_neg(t43));
+    const bool c45 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
+    const gen_scaled t46 = gen_scaled_select(c12, t44, t41);
+    return gen_narrow(gen_scaled_select(c45, gen_widen(GEN_NAN), t46));
+}
+
+/* d^2/dx dy, where a step leaves the range */
+GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
+    const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
+    const bool c11 = gen_compared(t8, t8) != 0;
+    const bool c12 = (gen_compared(t4, t4) != 0) | c11;
+    const bool c13 = gen_compared(t8, gen_widen(0.125)) < 0;
+    const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
+    const bool c15 = gen_compared(t4, gen_widen(0)) == 0;
+    const gen_scaled t16 = gen_scaled_select(c15, gen_widen(0), t14);
+    const bool c17 = gen_compared(t8, gen_widen(1.625)) < 0;
+    const gen_scaled t18 = gen_scaled_select(c13, t16, gen_scaled_select(c17, t4, t16));
+    const gen_scaled t19 = gen_scaled_abs(t18);
+    const bool c20 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t21 = gen_scaled_select(c17, gen_scaled_sub(t8, gen_widen(1)), t8);
+    const gen_scaled t22 = gen_scaled_select(c13, t8, t21);
+    const gen_scaled t23 = gen_scaled_abs(t22);
+    const bool c24 = gen_compared(t23, gen_widen(0)) == 0;
+    const bool c25 = gen_compared(t23, gen_widen(GEN_INF)) == 0;
+    const bool c26 = gen_compared(t19, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c27 = (gen_compared(gen_widen(8.900295434028806e-308), t19) < 0) & c26;
+    const double t28 = gen_narrow(t22);
+    const double t29 = gen_pow(gen_narrow(t18), t28);
+    const double t30 = gen_abs(t29);
+    const bool c31 = c27 & ((t30 > 8.900295434028806e-308) & (t30 < 1.1235582092889474e+307));
+    const double t32 = gen_pow(gen_narrow(t19), gen_narrow(gen_scaled_div(t22, gen_widen(2))));
+    const gen_scaled t33 = gen_widen(t32);
+    const gen_scaled t34 = gen_scaled_log(t19);
+    const bool c35 = c2 | c6;
+    const bool c36 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t34)) < 0);
+    const gen_scaled t37 = gen_scaled_mul(t34, gen_scaled_exp(gen_widen(gen_select(c36, 8192, 0))));
+    const bool c38 = c27 & ((t32 > 8.900295434028806e-308) & (t32 < 1.1235582092889474e+307));
+    const gen_scaled t39 = gen_scaled_exp(gen_scaled_mul(t22, t37));
+    const gen_scaled t40 = gen_scaled_select(c38, gen_scaled_mul(t33, t33), t39);
+    const gen_scaled t41 = gen_scaled_mul(gen_widen(gen_pow(-1, t28)), t40);
+    const gen_scaled t42 = gen_scaled_select(gen_compared(t18, gen_widen(0)) < 0, t41, t40);
+    const bool c43 = (gen_compared(t19, gen_widen(0)) == 0) | c20 | c24 | c25 | c31;
+    const gen_scaled t44 = gen_scaled_select(c43, gen_widen(t29), t42);
+    const gen_scaled t45 = gen_scaled_log(t18);
+    const bool c46 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t45)) < 0);
+    const gen_scaled t47 = gen_scaled_mul(t45, gen_scaled_exp(gen_widen(gen_select(c46, 8192, 0))));
+    const gen_scaled t48 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t8, t47));
+    const gen_scaled t49 = gen_scaled_div(gen_scaled_mul(t44, t48), t4);
+    const bool c50 = gen_compared(t44, gen_widen(0)) == 0;
+    const gen_scaled t51 = gen_scaled_select(c50, gen_widen(0), t49);
+    const gen_scaled t52 = gen_scaled_add(t44, gen_scaled_mul(t47, gen_scaled_mul(t8, t44)));
+    const gen_scaled t53 = gen_scaled_select(c17, t52, t51);
+    const gen_scaled t54 = gen_scaled_select(c5, gen_widen(GEN_NAN), t51);
+    const gen_scaled t55 = gen_scaled_select(c5, gen_widen(GEN_NAN), t53);
+    const bool c56 = (c5 & (gen_compared(t10, t8) < 0)) | c12;
+    const gen_scaled t57 = gen_scaled_select(c13, t54, t55);
+    return gen_narrow(gen_scaled_select(c56, gen_widen(GEN_NAN), t57));
+}
+
+/* d^2/dy^2, where a step leaves the range */
+GEN_SLOW double power_d1_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
+    const bool c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const gen_scaled t9 = gen_scaled_abs(t8);
+    const double t10 = gen_narrow(t8);
+    const bool c11 = gen_compared(gen_widen(1.152921504606847e+18), t9) < 0;
+    const bool c12 = gen_compared(gen_scaled_select(c11, t8, gen_widen(gen_floor(t10))), t8) < 0;
+    const bool c13 = gen_compared(t4, gen_widen(0)) == 0;
+    const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
+    const gen_scaled t15 = gen_scaled_select(c13, gen_widen(0), t14);
+    const gen_scaled t16 = gen_scaled_abs(t15);
+    const bool c17 = gen_compared(t16, gen_widen(GEN_INF)) == 0;
+    const bool c18 = gen_compared(t9, gen_widen(0)) == 0;
+    const bool c19 = gen_compared(t9, gen_widen(GEN_INF)) == 0;
+    const bool c20 = gen_compared(t16, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c21 = (gen_compared(gen_widen(8.900295434028806e-308), t16) < 0) & c20;
+    const double t22 = gen_pow(gen_narrow(t15), t10);
+    const double t23 = gen_abs(t22);
+    const bool c24 = c21 & ((t23 > 8.900295434028806e-308) & (t23 < 1.1235582092889474e+307));
+    const gen_scaled t25 = gen_widen(gen_pow(-1, t10));
+    const double t26 = gen_narrow(gen_scaled_div(t8, gen_widen(2)));
+    const double t27 = gen_pow(gen_narrow(t16), t26);
+    const gen_scaled t28 = gen_widen(t27);
+    const gen_scaled t29 = gen_scaled_log(t16);
+    const bool c30 = c2 | c6;
+    const bool c31 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
+    const gen_scaled t32 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
+    const bool c33 = c21 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
+    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t8, t32));
+    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t28, t28), t34);
+    const bool c36 = gen_compared(t15, gen_widen(0)) < 0;
+    const bool c37 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
+    const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t25, t35), t35);
+    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38);
+    const gen_scaled t40 = gen_scaled_log(t15);
+    const bool c41 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t40)) < 0);
+    const gen_scaled t42 = gen_scaled_mul(t40, gen_scaled_exp(gen_widen(gen_select(c41, 8192, 0))));
+    const gen_scaled t43 = gen_scaled_mul(t39, gen_scaled_mul(t42, t42));
+    const bool c44 = gen_compared(t39, gen_widen(0)) == 0;
+    const gen_scaled t45 = gen_scaled_abs(t4);
+    const bool c46 = gen_compared(t45, gen_widen(GEN_INF)) == 0;
+    const bool c47 = gen_compared(t45, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c48 = (gen_compared(gen_widen(8.900295434028806e-308), t45) < 0) & c47;
+    const double t49 = gen_pow(gen_narrow(t4), t10);
+    const double t50 = gen_abs(t49);
+    const bool c51 = c48 & ((t50 > 8.900295434028806e-308) & (t50 < 1.1235582092889474e+307));
+    const double t52 = gen_pow(gen_narrow(t45), t26);
+    const gen_scaled t53 = gen_widen(t52);
+    const gen_scaled t54 = gen_scaled_log(t45);
+    const bool c55 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t54)) < 0);
+    const gen_scaled t56 = gen_scaled_mul(t54, gen_scaled_exp(gen_widen(gen_select(c55, 8192, 0))));
+    const bool c57 = c48 & ((t52 > 8.900295434028806e-308) & (t52 < 1.1235582092889474e+307));
+    const gen_scaled t58 = gen_scaled_exp(gen_scaled_mul(t8, t56));
+    const gen_scaled t59 = gen_scaled_select(c57, gen_scaled_mul(t53, t53), t58);
+    const bool c60 = (gen_compared(t45, gen_widen(0)) == 0) | c46 | c18 | c19 | c51;
+    const gen_scaled t61 = gen_scaled_select(c5, gen_scaled_mul(t25, t59), t59);
+    const gen_scaled t62 = gen_scaled_log(t4);
+    const bool c63 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t62)) < 0);
+    const gen_scaled t64 = gen_scaled_mul(t62, gen_scaled_exp(gen_widen(gen_select(c63, 8192, 0))));
+    const gen_scaled t65 = gen_scaled_select(c60, gen_widen(t49), t61);
+    const gen_scaled t66 = gen_scaled_mul(t65, gen_scaled_mul(t64, t64));
+    const gen_scaled t67 = gen_scaled_select(c44, gen_widen(0), t43);
+    const gen_scaled t68 = gen_scaled_select(gen_compared(gen_widen(0), t4) <= 0, t67, t66);
+    const bool c69 = (c5 & c12) | (gen_compared(t8, t8) != 0);
+    const gen_scaled t70 = gen_scaled_select(c13, t68, t66);
+    return gen_narrow(gen_scaled_select(c69, gen_widen(GEN_NAN), t70));
+}
+#endif
 
 /* power_value_f32, power_value_f64: value */
 GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
@@ -34,260 +349,212 @@ GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
 }
 
 #if GEN_OPS_BITS == 32
-/* power_d0_f32, power_d0_f64: d/dx
-   where x < 0: y*x**(y - 1)
-   where x >= 0 and abs(y) < 1024: y*x**(y - 1)
-   where x >= 0 and abs(y) >= 1024: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0
-       else 1))**y/x (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = gen_abs(v_y) < 1024;
-    const gen_real t2 = v_y - 1;
-    const gen_real t3 = gen_select(c0, v_x, gen_select(c1, v_x, v_x * gen_select(c0, -1, 1)));
-    const gen_real t4 = gen_pow(t3, gen_select(c0, t2, gen_select(c1, t2, v_y)));
-    const gen_real t5 = v_y * t4;
-    const gen_real t6 = gen_select(c0, t5, gen_select(c1, t5, gen_select(t4 == 0, 0, t5 / v_x)));
-    const bool c7 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c7, GEN_NAN, t6);
+/* power_d0_f32, power_d0_f64: d/dx */
+GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const gen_real t1 = v_y * gen_pow(v_x, v_y - 1);
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = (!(t2 < GEN_INF)) | (4194304 + 1.0141205e+31f * t2 < gen_abs(v_y));
+    const gen_real t4 = gen_select(c0, GEN_NAN, t1);
+    return ((!c0) & c3) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t4;
 }
 #else
 /* power_d0_f32, power_d0_f64: d/dx
-   where abs(y) < 0.125 and abs(x) < 1.734723475976807e-18: 0 if (x*(-1 if x < 0 else 1))**y == 0
-       else y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
-   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x < 5.764607523034235e+17:
-       y*x**(y - 1)
-   where abs(y) < 0.125 and abs(x) >= 1.734723475976807e-18 and x >= 5.764607523034235e+17: 0 if
-       (x*(-1 if x < 0 else 1))**y == 0 else y*(x*(-1 if x < 0 else 1))**y/x (the plain form
-       loses digits)
-   where abs(y) >= 0.125 and x < 0: y*x**(y - 1)
-   where abs(y) >= 0.125 and x >= 0 and y < 512: y*x**(y - 1)
-   where abs(y) >= 0.125 and x >= 0 and y >= 512: 0 if (x*(-1 if x < 0 else 1))**y == 0 else
-       y*(x*(-1 if x < 0 else 1))**y/x (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
+   where x < 0: y*x**(y - 1)
+   where x >= 0 and y < 0.125: y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
+   where x >= 0 and y >= 0.125: y*x**(y - 1) */
+GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const bool c1 = gen_abs(v_y) < 0.125;
-    const gen_real t2 = v_x * gen_select(c0, -1, 1);
-    const gen_real t3 = gen_pow(t2, v_y);
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
     const gen_real t4 = v_y - 1;
-    const gen_real t5 = gen_select(t3 == 0, 0, v_y * t3 / v_x);
-    const bool c6 = v_x < 5.764607523034235e+17;
-    const bool c7 = v_y < 512;
-    const gen_real t8 = gen_select(c0, v_x, gen_select(c7, v_x, t2));
-    const gen_real t9 = gen_select(c0, t4, gen_select(c7, t4, v_y));
-    const gen_real t10 = gen_select(c1, gen_select(c6, v_x, t2), t8);
-    const gen_real t11 = gen_pow(t10, gen_select(c1, gen_select(c6, t4, v_y), t9));
-    const gen_real t12 = v_y * t11;
-    const gen_real t13 = gen_select(t11 == 0, 0, t12 / v_x);
-    const gen_real t14 = gen_select(v_x >= 0, t5, v_y * gen_pow(v_x, t4));
-    const bool c15 = gen_abs(v_x) < 1.734723475976807e-18;
-    const gen_real t16 = gen_select(c15, t14, gen_select(c6, t12, t13));
-    const gen_real t17 = gen_select(c1, t16, gen_select(c0, t12, gen_select(c7, t12, t13)));
-    const bool c18 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c18, GEN_NAN, t17);
+    const gen_real t5 = v_y * gen_pow(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
+    const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
+    const gen_real t7 = gen_abs(t6);
+    const gen_real t8 = gen_abs(v_y);
+    const gen_real t9 = gen_select(c0, t8, gen_select(c2, (1 + t8) * (1 / gen_abs(v_x)), t8));
+    const bool c10 = (gen_abs(t3) < 1.0020841800044864e-292) | !(t7 < GEN_INF);
+    const bool c11 = (!c1) & (c10 | (2251799813685248.0 + 9.9792015476736e+291 * t7 < t9));
+    return c11 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : gen_select(c1, GEN_NAN, t6);
 }
 #endif
 
 #if GEN_OPS_BITS == 32
+/* power_d1_f32, power_d1_f64: d/dy */
+GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_log(v_x);
+    const gen_real t2 = t1 * gen_pow(v_x, v_y);
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(t1));
+    const gen_real t5 = gen_select(c0, GEN_NAN, t2);
+    return ((!c0) & c4) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t5;
+}
+#else
 /* power_d1_f32, power_d1_f64: d/dy
    where x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
        x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
-   where x != 0 and x < 512: log(x)*x**y
-   where x != 0 and x >= 512: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0
-       if x == 0 else x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
+   where x != 0: log(x)*x**y */
+GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x == 0;
-    const gen_real t2 = gen_select(c1, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t3 = gen_pow(t2, v_y);
-    const gen_real t4 = gen_select(t3 == 0, 0, gen_log(t2) * t3);
-    const bool c5 = v_x < 512;
-    const gen_real t6 = gen_select(c5, v_x, t2);
-    const gen_real t7 = gen_pow(t6, v_y);
-    const gen_real t8 = gen_log(t6) * t7;
-    const gen_real t9 = gen_select(v_x >= 0, t4, gen_log(v_x) * gen_pow(v_x, v_y));
-    const gen_real t10 = gen_select(c1, t9, gen_select(c5, t8, gen_select(t7 == 0, 0, t8)));
-    const bool c11 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c11, GEN_NAN, t10);
-}
-#else
-/* power_d1_f32, power_d1_f64: d/dy
-   where x < 0: nan
-   where x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else log(0 if x == 0 else
-       x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t2 = gen_pow(t1, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(t2 == 0, 0, gen_log(t1) * t2));
-    const bool c4 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c4, GEN_NAN, t3);
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const bool c2 = v_x == 0;
+    const bool c3 = v_x >= 0;
+    const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1));
+    const bool c5 = gen_abs(t4) < 1.0020841800044864e-292;
+    const gen_real t6 = gen_pow(t4, v_y);
+    const bool c7 = t6 == 0;
+    const gen_real t8 = gen_log(t4);
+    const gen_real t9 = gen_log(v_x);
+    const gen_real t10 = t9 * gen_pow(v_x, v_y);
+    const gen_real t11 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t8 * t6), t10), t10);
+    const gen_real t12 = gen_abs(t11);
+    const gen_real t13 = gen_abs(t9);
+    const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, gen_abs(t8)), t13), t13);
+    const bool c15 = 2251799813685248.0 + 9.9792015476736e+291 * t12 < t14;
+    const bool c16 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t12 < GEN_INF) | c15);
+    return c16 ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : gen_select(c1, GEN_NAN, t11);
 }
 #endif
 
 #if GEN_OPS_BITS == 32
-/* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
-   where abs(y) < 1.4901161193847656e-08 and y == 0: (y - 1)*y*x**(y - 2)
-   where abs(y) < 1.4901161193847656e-08 and y != 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x
-       (the plain form overflows)
-   where abs(y) >= 1.4901161193847656e-08 and x < 0: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) < inf: (y - 1)*y*x**(y - 2)
-   where abs(y) >= 1.4901161193847656e-08 and x >= 0 and abs(y) >= inf: 0 if (x*(-1 if x < 0 else
-       1))**y == 0 else y*(y - 1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 1.4901161e-08f;
-    const gen_real t3 = v_x * gen_select(c0, -1, 1);
-    const gen_real t4 = v_y - 1;
-    const bool c5 = t1 < GEN_INF;
-    const gen_real t6 = v_y - 2;
-    const gen_real t7 = gen_select(c2, v_x, gen_select(c0, v_x, gen_select(c5, v_x, t3)));
-    const gen_real t8 = gen_select(c2, t6, gen_select(c0, t6, gen_select(c5, t6, v_y)));
-    const gen_real t9 = gen_pow(t7, t8);
-    const gen_real t10 = t4 * (v_y * t9);
-    const gen_real t11 = -((1 - v_y) * (v_y / v_x * gen_pow(t3, v_y)) / v_x);
-    const gen_real t12 = gen_select(c5, t10, gen_select(t9 == 0, 0, v_y * t4 * t9 / (v_x * v_x)));
-    const gen_real t13 = gen_select(c2 & !(v_y == 0), gen_select(v_x >= 0, t11, t10), t10);
-    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c14, GEN_NAN, gen_select(c2, t13, gen_select(c0, t10, t12)));
+/* power_d0_0_f32, power_d0_0_f64: d^2/dx^2 */
+GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const gen_real t1 = v_y - 1;
+    const gen_real t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = 4194304 + 1.0141205e+31f * t3 < (1 + gen_abs(v_y)) * gen_abs(t1);
+    const bool c5 = (!c0) & ((!(t3 < GEN_INF)) | c4);
+    return c5 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : gen_select(c0, GEN_NAN, t2);
 }
 #else
 /* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
    where y < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
-   where y < 0.125 and x >= 0: -(1 - y)*y/x*(x*(-1 if x < 0 else 1))**y/x (the plain form
-       overflows or loses digits)
-   where y >= 0.125 and x < 0: (y - 1)*y*x**(y - 2)
-   where y >= 0.125 and x >= 0 and y < inf: (y - 1)*y*x**(y - 2)
-   where y >= 0.125 and x >= 0 and y >= inf: 0 if (x*(-1 if x < 0 else 1))**y == 0 else y*(y -
-       1)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form gives NaN) */
-GEN_INLINE gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
+   where y < 0.125 and x >= 0: -y*(1 - y)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form loses
+       digits)
+   where y >= 0.125: (y - 1)*y*x**(y - 2) */
+GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_y < 0.125;
-    const gen_real t2 = v_y - 1;
-    const gen_real t3 = v_x * gen_select(c0, -1, 1);
-    const bool c4 = v_y < GEN_INF;
-    const gen_real t5 = gen_select(c0, v_x, gen_select(c4, v_x, t3));
-    const gen_real t6 = v_y - 2;
-    const gen_real t7 = gen_select(c0, t6, gen_select(c4, t6, v_y));
-    const gen_real t8 = gen_select(c1, gen_select(c0, v_x, t3), t5);
-    const gen_real t9 = gen_pow(t8, gen_select(c1, gen_select(c0, t6, v_y), t7));
-    const gen_real t10 = t2 * (v_y * t9);
-    const gen_real t11 = gen_select(c1, v_y, v_y * t2 * t9) / gen_select(c1, v_x, v_x * v_x);
-    const gen_real t12 = gen_select(c0, t10, gen_select(c4, t10, gen_select(t9 == 0, 0, t11)));
-    const gen_real t13 = gen_select(c1, gen_select(c0, t10, -((1 - v_y) * (t11 * t9) / v_x)), t12);
-    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c14, GEN_NAN, t13);
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
+    const bool c2 = v_y < 0.125;
+    const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
+    const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t5 = v_x * v_x;
+    const gen_real t6 = gen_abs(t5);
+    const bool c7 = (!c0) & (c4 | ((!(t6 < GEN_INF)) | (t6 < 1.0020841800044864e-292)));
+    const gen_real t8 = v_y - 2;
+    const gen_real t9 = gen_pow(t3, gen_select(c2, gen_select(c0, t8, v_y), t8));
+    const gen_real t10 = (v_y - 1) * (v_y * t9);
+    const gen_real t11 = 1 - v_y;
+    const gen_real t12 = v_y * t11;
+    const gen_real t13 = gen_select(c2, gen_select(c0, t10, -(t12 * t9 / t5)), t10);
+    const gen_real t14 = gen_abs(t13);
+    const gen_real t15 = (1 + gen_abs(v_y)) * gen_abs(t11);
+    const gen_real t16 = gen_select(c0, t15, (1 + (gen_abs(t9) + gen_abs(t12))) * (1 / t6));
+    const bool c17 = 2251799813685248.0 + 9.9792015476736e+291 * t14 < gen_select(c2, t16, t15);
+    const bool c18 = (!c1) & ((c2 & ((c0 & c4) | c7)) | ((!c2) & c4) | !(t14 < GEN_INF) | c17);
+    return c18 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : gen_select(c1, GEN_NAN, t13);
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
-   where abs(y) < 0.75 and abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x) >
-       2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0): x**(y -
-       1) + log(x)*y*x**(y - 1)
-   where abs(y) < 0.75 and not (abs(x) < 4398046511104.0 and abs(y) < 4398046511104.0 and (abs(x)
-       > 2.2737367544323206e-13 or x == 0) and (abs(y) > 2.2737367544323206e-13 or y == 0)): 0 if
-       abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the
-       plain form gives NaN or loses digits)
-   where abs(y) >= 0.75 and x == 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else
-       (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
-   where abs(y) >= 0.75 and x != 0 and x < inf and x < 0: nan
-   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) < 1.0141204801825835e+31:
-       x**(y - 1) + log(x)*y*x**(y - 1)
-   where abs(y) >= 0.75 and x != 0 and x < inf and x >= 0 and abs(y) >= 1.0141204801825835e+31: 0
-       if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0
-       else 1))**y*(1 + ... (the plain form gives NaN)
-   where abs(y) >= 0.75 and x != 0 and x >= inf: 0 if (0 if x == 0 else x*(-1 if x < 0 else
-       1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form
-       gives NaN) */
+   where x < 0: nan
+   where x >= 0: (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain
+       form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_abs(v_y);
-    const bool c2 = t1 < 0.75f;
-    const gen_real t3 = gen_abs(v_x);
-    const bool c4 = v_x == 0;
-    const bool c5 = (t3 < 4398046500000.0f) & (t1 < 4398046500000.0f);
-    const bool c6 = c5 & ((t3 > 2.2737368e-13f) | c4) & ((t1 > 2.2737368e-13f) | (v_y == 0));
-    const bool c7 = v_x >= 0;
-    const gen_real t8 = v_x * gen_select(c0, -1, 1);
-    const gen_real t9 = gen_pow(t8, v_y) * (1 + v_y * gen_log(t8)) / v_x;
-    const bool c10 = v_x < GEN_INF;
-    const bool c11 = t1 < 1.0141205e+31f;
-    const gen_real t12 = gen_select(c4, 0, t8);
-    const gen_real t13 = gen_select(c2, v_x, gen_select(c10, gen_select(c11, v_x, t12), t12));
-    const gen_real t14 = v_y - 1;
-    const gen_real t15 = gen_select(c2, t14, gen_select(c10, gen_select(c11, t14, v_y), v_y));
-    const gen_real t16 = gen_pow(t13, t15);
-    const gen_real t17 = gen_log(t13);
-    const gen_real t18 = t16 + t17 * (v_y * t16);
-    const gen_real t19 = gen_select(c7, gen_select(t3 == GEN_INF, 0, t9), t18);
-    const gen_real t20 = gen_pow(t12, v_y);
-    const gen_real t21 = gen_pow(v_x, t14);
-    const gen_real t22 = gen_select(t20 == 0, 0, t20 * (1 + v_y * gen_log(t12)) / v_x);
-    const gen_real t23 = gen_select(t16 == 0, 0, t16 * (1 + v_y * t17) / v_x);
-    const gen_real t24 = gen_select(c10, gen_select(c0, GEN_NAN, gen_select(c11, t18, t23)), t23);
-    const gen_real t25 = gen_select(c4, gen_select(c7, t22, t21 + gen_log(v_x) * (v_y * t21)), t24);
-    const bool c26 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c26, GEN_NAN, gen_select(c2, gen_select(!c6, t19, t18), t25));
+    const bool c1 = c0 & (gen_floor(v_y) < v_y);
+    const gen_real t2 = v_x * gen_select(c0, -1, 1);
+    const gen_real t3 = 1 + v_y * gen_log(t2);
+    const gen_real t4 = gen_pow(t2, v_y) * t3 / v_x;
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = 4194304 + 1.0141205e+31f * t5 < (1 + gen_abs(t3)) * (1 / gen_abs(v_x));
+    const bool c7 = (!c1) & ((!c0) & ((gen_abs(t2) < 9.8607613e-32f) | !(t5 < GEN_INF) | c6));
+    const gen_real t8 = gen_select(c1, GEN_NAN, gen_select(c0, GEN_NAN, t4));
+    return c7 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t8;
 }
 #else
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
-   where x <= 0 and x < 0: nan
-   where x <= 0 and x >= 0 and y - 1 <= 0: nan
-   where x <= 0 and x >= 0 and y - 1 > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0
-       else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
-   where x > 0 and abs(y) < 1: 0 if abs(x) == inf else (x*(-1 if x < 0 else 1))**y*(1 +
-       y*log(x*(-1 if x < 0 else 1)))/x (the plain form gives NaN or loses digits)
-   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) < inf: x**(y - 1) +
-       log(x)*y*x**(y - 1)
-   where x > 0 and abs(y) >= 1 and abs(x**(y - 1) + log(x)*y*x**(y - 1)) >= inf: 0 if (0 if x ==
-       0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else x*(-1 if x < 0 else
-       1))**y*(1 + ... (the plain form gives NaN) */
+   where y < 0.125 and x < 0: nan
+   where y < 0.125 and x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if
+       x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form loses digits)
+   where y >= 0.125 and x < 0: nan
+   where y >= 0.125 and x >= 0 and y < 1.625: x**(y - 1) + log(x)*y*x**(y - 1)
+   where y >= 0.125 and x >= 0 and y >= 1.625: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y
+       == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x <= 0;
-    const gen_real t2 = v_y - 1;
-    const gen_real t3 = v_x * gen_select(c0, -1, 1);
-    const gen_real t4 = gen_select(v_x == 0, 0, t3);
-    const gen_real t5 = gen_pow(t4, v_y);
-    const gen_real t6 = gen_select(t5 == 0, 0, t5 * (1 + v_y * gen_log(t4)) / v_x);
-    const bool c7 = gen_abs(v_y) < 1;
-    const gen_real t8 = gen_select(c7, t3, v_x);
-    const gen_real t9 = gen_pow(t8, gen_select(c7, v_y, t2));
-    const gen_real t10 = gen_log(t8);
-    const gen_real t11 = t9 + t10 * (v_y * t9);
-    const gen_real t12 = gen_select(gen_abs(v_x) == GEN_INF, 0, t9 * (1 + v_y * t10) / v_x);
-    const gen_real t13 = gen_select((!c1) & !c7 & !(gen_abs(t11) < GEN_INF), t6, t11);
-    const gen_real t14 = gen_select(c1 & !c0, gen_select(t2 <= 0, GEN_NAN, t6), GEN_NAN);
-    const bool c15 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c15, GEN_NAN, gen_select(c1, t14, gen_select(c7, t12, t13)));
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c2 = v_y < 0.125;
+    const bool c3 = !c0;
+    const gen_real t4 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
+    const bool c5 = v_y < 1.625;
+    const gen_real t6 = gen_select(c2, t4, gen_select(c5, v_x, t4));
+    const bool c7 = gen_abs(t6) < 1.0020841800044864e-292;
+    const gen_real t8 = gen_pow(t6, gen_select(c2, v_y, gen_select(c5, v_y - 1, v_y)));
+    const bool c9 = t8 == 0;
+    const bool c10 = c7 | ((!c9) & c7);
+    const gen_real t11 = gen_log(t6);
+    const gen_real t12 = 1 + v_y * t11;
+    const gen_real t13 = gen_select(c9, 0, t8 * t12 / v_x);
+    const gen_real t14 = gen_select(c0, GEN_NAN, gen_select(c5, t8 + t11 * (v_y * t8), t13));
+    const gen_real t15 = gen_select(c2, gen_select(c0, GEN_NAN, t13), t14);
+    const gen_real t16 = gen_abs(t15);
+    const bool c17 = (c2 & (c3 & c10)) | ((!c2) & (c3 & ((c5 & c7) | ((!c5) & c10))));
+    const gen_real t18 = gen_select(c9, 0, (1 + gen_abs(t12)) * (1 / gen_abs(v_x)));
+    const gen_real t19 = gen_select(c0, 0, gen_select(c5, (1 + gen_abs(v_y)) * gen_abs(t11), t18));
+    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t16;
+    const bool c21 = t20 < gen_select(c2, gen_select(c0, 0, t18), t19);
+    const bool c22 = (!c1) & (c17 | !(t16 < GEN_INF) | c21);
+    return c22 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t15);
 }
 #endif
 
+#if GEN_OPS_BITS == 32
+/* power_d1_1_f32, power_d1_1_f64: d^2/dy^2 */
+GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const gen_real t1 = gen_pow(v_x, v_y);
+    const gen_real t2 = gen_log(v_x);
+    const gen_real t3 = t2 * t2;
+    const gen_real t4 = t1 * t3;
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = 4194304 + 1.0141205e+31f * t5 < gen_abs(t3) + gen_abs(t1);
+    const bool c7 = (!c0) & ((!(t5 < GEN_INF)) | c6);
+    return c7 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c0, GEN_NAN, t4);
+}
+#else
 /* power_d1_1_f32, power_d1_1_f64: d^2/dy^2
    where x == 0: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else
        t1**y*log(t1)**2 (the plain form gives NaN)
-   where x != 0 and x < 512: x**y*log(x)**2
-   where x != 0 and x >= 512: t1 = 0 if x == 0 else x*(-1 if x < 0 else 1); 0 if t1**y == 0 else
-       t1**y*log(t1)**2 (the plain form gives NaN) */
+   where x != 0: x**y*log(x)**2 */
 GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
-    const bool c1 = v_x == 0;
-    const gen_real t2 = gen_select(c1, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t3 = gen_pow(t2, v_y);
-    const gen_real t4 = gen_log(t2);
-    const gen_real t5 = gen_log(v_x);
-    const gen_real t6 = gen_select(t3 == 0, 0, t3 * (t4 * t4));
-    const bool c7 = v_x < 512;
-    const gen_real t8 = gen_select(c7, v_x, t2);
-    const gen_real t9 = gen_pow(t8, v_y);
-    const gen_real t10 = gen_log(t8);
-    const gen_real t11 = t9 * (t10 * t10);
-    const gen_real t12 = gen_select(v_x >= 0, t6, gen_pow(v_x, v_y) * (t5 * t5));
-    const gen_real t13 = gen_select(c1, t12, gen_select(c7, t11, gen_select(t9 == 0, 0, t11)));
-    const bool c14 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    return gen_select(c14, GEN_NAN, t13);
+    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y);
+    const bool c2 = v_x == 0;
+    const bool c3 = v_x >= 0;
+    const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1));
+    const bool c5 = gen_abs(t4) < 1.0020841800044864e-292;
+    const gen_real t6 = gen_pow(t4, v_y);
+    const bool c7 = t6 == 0;
+    const gen_real t8 = gen_log(t4);
+    const gen_real t9 = t8 * t8;
+    const gen_real t10 = gen_pow(v_x, v_y);
+    const gen_real t11 = gen_log(v_x);
+    const gen_real t12 = t11 * t11;
+    const gen_real t13 = t10 * t12;
+    const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t6 * t9), t13), t13);
+    const gen_real t15 = gen_abs(t14);
+    const gen_real t16 = gen_abs(t12) + gen_abs(t10);
+    const gen_real t17 = gen_select(c3, gen_select(c7, 0, gen_abs(t9) + gen_abs(t6)), t16);
+    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t15 < gen_select(c2, t17, t16);
+    const bool c19 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t15 < GEN_INF) | c18);
+    return c19 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t14);
 }
+#endif
 
 /* power_gradient_f32, power_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(power_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {

@@ -4,58 +4,55 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "pseudo_huber.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "pseudo_huber.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "pseudo_huber.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 54, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 3, 1, 0, 1, 54, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 3, 1, 0, 1, 53, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 3, 1, 0, 1, 53, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 0, 1, 35, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 3, 1, 0, 1, 35, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 3, 1, 0, 1, 33, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 3, 1, 0, 1, 33, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 26, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 26, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 32, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 32, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 79, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 79, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 78, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 78, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 71, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 1, 0, 2, 71, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 3, 1, 0, 2, 68, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 3, 1, 0, 2, 68, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y;
-    const gen_real t1 = GEN_T(pseudo_huber_value_atom1)(t0 / v_delta);
-    const gen_real t2 = v_delta * t1;
-    const gen_real t3 = t0 * t2;
-    const gen_real t4 = -t3;
-    const bool c5 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
-    const bool c6 = gen_abs(v_delta) > GEN_PICK(2048, 67108864.0);
-    const bool c7 = gen_abs(t1) > GEN_PICK(2048, 67108864.0);
-    const bool c8 = gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c9 = ((gen_abs(v_f) > GEN_PICK(2048, 67108864.0)) | c5 | c6 | c7) & c8;
-    *rare |= (v_delta < 0) | ((!(gen_abs(t3) < GEN_INF)) | c9);
-    return t4;
+    const gen_real t1 = t0 / v_delta;
+    const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1));
+    const gen_real t3 = -t2;
+    const gen_real t4 = gen_abs(t2);
+    const gen_real t5 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t4;
+    const bool c6 = GEN_PICK(256, 137438953472.0) + t5 < (1 + gen_abs(v_delta)) * gen_abs(t0);
+    const bool c7 = v_delta < 0;
+    *rare |= (((!(gen_abs(t1) < GEN_INF)) | !(t4 < GEN_INF) | c6) & !c7) | c7;
+    return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = -(-(1 / gen_sqrt(1 + t2)) * t0);
-    const bool c4 = !(gen_abs(t2) < GEN_PICK(8796093000000.0f, 17592186044416.0));
-    const bool c5 = !(gen_abs(t1) < GEN_PICK(137438950000.0f, 9.263367138985296e+77));
-    *rare |= (v_delta < 0) | c4 | c5;
+    const gen_real t2 = 1 + t1 * t1;
+    const gen_real t3 = t0 / gen_sqrt(t2);
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    *rare |= ((!(gen_abs(t2) < GEN_INF)) | c4) & !(v_delta < 0);
     return t3;
 }
 
@@ -63,7 +60,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_del
     const gen_real t0 = (v_f - v_y) / v_delta;
     const gen_real t1 = gen_sqrt(1 + t0 * t0);
     const gen_real t2 = 1 / (t1 * (t1 * t1));
-    *rare |= v_delta < 0;
+    const bool c3 = v_delta < 0;
+    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c3) | c3;
     return t2;
 }
 

@@ -17,13 +17,82 @@
 #ifndef GEN_OPS_OP_pseudo_huber_H
 #define GEN_OPS_OP_pseudo_huber_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
-#include "pseudo_huber.h"
-#undef GEN_OPS_BITS
 #define GEN_OPS_BITS 64
 #include "pseudo_huber.h"
 #undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include "pseudo_huber.h"
+#undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
+
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double pseudo_huber_value_scaled(double v_f, double v_y, double v_delta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const bool c5 = c2 & !(c1 | c0);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t9 = gen_scaled_sub(t7, t8);
+    const bool c10 = c1 & !(c0 | c2);
+    const gen_scaled t11 = gen_widen(gen_select(c10, gen_sign(v_delta), v_delta));
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(t11, t12);
+    const gen_scaled t14 = gen_scaled_div(t9, t13);
+    const gen_scaled t15 = gen_scaled_sqrt(gen_scaled_add(gen_widen(1), gen_scaled_mul(t14, t14)));
+    const gen_scaled t16 = gen_scaled_neg(gen_scaled_div(t14, gen_scaled_add(gen_widen(1), t15)));
+    const bool c17 = gen_compared(t14, gen_widen(-1.3998404638611276e+101)) <= 0;
+    const bool c18 = gen_compared(t14, gen_widen(1.0429624198832569e+93)) < 0;
+    const gen_scaled t19 = gen_scaled_select(c17, gen_widen(1), t16);
+    const gen_scaled t20 = gen_scaled_select(c18, t19, gen_widen(-1));
+    const gen_scaled t21 = gen_scaled_select(gen_compared(t14, t14) != 0, gen_widen(GEN_NAN), t20);
+    return gen_narrow(gen_scaled_neg(gen_scaled_mul(t9, gen_scaled_mul(t13, t21))));
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double pseudo_huber_d0_scaled(double v_f, double v_y, double v_delta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const bool c5 = c2 & !(c1 | c0);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t9 = gen_scaled_sub(t7, t8);
+    const bool c10 = c1 & !(c0 | c2);
+    const gen_scaled t11 = gen_widen(gen_select(c10, gen_sign(v_delta), v_delta));
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_div(t9, gen_scaled_mul(t11, t12));
+    const gen_scaled t14 = gen_scaled_sqrt(gen_scaled_add(gen_widen(1), gen_scaled_mul(t13, t13)));
+    return gen_narrow(gen_scaled_div(t9, t14));
+}
+
+/* d^2/df^2, where a step leaves the range */
+GEN_SLOW double pseudo_huber_d0_0_scaled(double v_f, double v_y, double v_delta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const bool c5 = c2 & !(c1 | c0);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c9 = c1 & !(c0 | c2);
+    const gen_scaled t10 = gen_widen(gen_select(c9, gen_sign(v_delta), v_delta));
+    const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c9, 1048576, 0)));
+    const gen_scaled t12 = gen_scaled_div(gen_scaled_sub(t7, t8), gen_scaled_mul(t10, t11));
+    const gen_scaled t13 = gen_scaled_sqrt(gen_scaled_add(gen_widen(1), gen_scaled_mul(t12, t12)));
+    const gen_scaled t14 = gen_scaled_mul(t13, gen_scaled_mul(t13, t13));
+    return gen_narrow(gen_scaled_div(gen_widen(1), t14));
+}
+#endif
 
 GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
     const bool c0 = x0 <= GEN_PICK(-70368744000000.0f, -1.3998404638611276e+101);
@@ -33,77 +102,48 @@ GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
 }
 
 /* pseudo_huber_value_f32, pseudo_huber_value_f64: value
-   -g1(_u2)*delta*_u1, with _u1 = f - y, _u2 = _u1/delta, the atom g1 (the plain form overflows
-       or collapses to 0 or loses digits) */
+   float32: -g1(_u2)*delta*_u1, with _u1 = f - y, _u2 = _u1/delta, the atom g1 (the plain form
+       collapses to 0 or loses digits)
+   float64: -g1(_u2)*delta*_u1, with _u1 = f - y, _u2 = _u1/delta, the atom g1 (the plain form
+       gives NaN or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = GEN_T(pseudo_huber_value_atom1)(t1);
-    const gen_real t3 = v_delta * t2;
-    const gen_real t4 = t0 * t3;
-    const gen_real t5 = gen_abs(v_f);
-    const gen_real t6 = gen_abs(v_y);
-    const bool c7 = t6 > GEN_PICK(2048, 67108864.0);
-    const gen_real t8 = gen_abs(v_delta);
-    const bool c9 = t8 > GEN_PICK(2048, 67108864.0);
-    const gen_real t10 = gen_abs(t2);
-    const bool c11 = t10 > GEN_PICK(2048, 67108864.0);
-    const bool c12 = gen_abs(t3) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c13 = ((t5 > GEN_PICK(2048, 67108864.0)) | c7 | c9 | c11) & c12;
-    const gen_real t14 = gen_at_least(gen_rint(gen_log2(t5)), GEN_PICK(-120, -1016));
-    const gen_real t15 = gen_at_most(t14, GEN_PICK(120, 1016));
-    const gen_real t16 = v_f * gen_exp2(-t15);
-    const gen_real t17 = gen_select(t16 == 0, -65536, t15);
-    const gen_real t18 = gen_at_least(gen_rint(gen_log2(t6)), GEN_PICK(-120, -1016));
-    const gen_real t19 = gen_at_most(t18, GEN_PICK(120, 1016));
-    const gen_real t20 = v_y * gen_exp2(-t19);
-    const gen_real t21 = gen_select(t20 == 0, -65536, t19);
-    const gen_real t22 = gen_max(t17, t21);
-    const gen_real t23 = gen_at_least(gen_rint(gen_log2(t8)), GEN_PICK(-120, -1016));
-    const gen_real t24 = gen_at_most(t23, GEN_PICK(120, 1016));
-    const gen_real t25 = gen_at_least(gen_rint(gen_log2(t10)), GEN_PICK(-120, -1016));
-    const gen_real t26 = gen_at_most(t25, GEN_PICK(120, 1016));
-    const gen_real t27 = t16 * gen_exp2(t17 - t22) - t20 * gen_exp2(t21 - t22);
-    const gen_real t28 = t22 + (t24 + t26);
-    const gen_real t29 = gen_at_least(gen_rint(t28 / 2), GEN_PICK(-120, -1016));
-    const gen_real t30 = gen_at_most(t29, GEN_PICK(120, 1016));
-    const gen_real t31 = -(t27 * (v_delta * gen_exp2(-t24) * (t2 * gen_exp2(-t26))));
-    const gen_real t32 = gen_at_least(t28 - t30, GEN_PICK(-120, -1016));
-    const gen_real t33 = t31 * gen_exp2(t30) * gen_exp2(gen_at_most(t32, GEN_PICK(120, 1016)));
-    const gen_real t34 = gen_select((!(gen_abs(t4) < GEN_INF)) | c13, t33, -t4);
-    const gen_real t35 = v_delta * v_delta * (gen_sqrt(1 + t1 * t1) - 1);
-    return gen_select(v_delta < 0, t35, t34);
+    const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1));
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
+    const bool c5 = GEN_PICK(256, 137438953472.0) + t4 < (1 + gen_abs(v_delta)) * gen_abs(t0);
+    const bool c6 = v_delta < 0;
+    const gen_real t7 = gen_select(c6, v_delta * v_delta * (gen_sqrt(1 + t1 * t1) - 1), -t2);
+    const bool c8 = ((!(gen_abs(t1) < GEN_INF)) | !(t3 < GEN_INF) | c5) & !c6;
+    return c8 ? GEN_SLOW_PATH(pseudo_huber_value)(v_f, v_y, v_delta) : t7;
 }
 
-/* pseudo_huber_d0_f32, pseudo_huber_d0_f64: d/df
-   where abs(((f - y)/delta)**2) < 8796093022208.0:|17592186044416.0: -g2(_u2)*_u1, with _u1 = f
-       - y, _u2 = _u1/delta, the atom g2
-   where abs(((f - y)/delta)**2) >= 8796093022208.0:|17592186044416.0: delta*(-1 if f - y < 0
-       else 1)/sqrt(1 + delta**2/(f - y)**2) (the plain form gives NaN or collapses to 0) */
+/* pseudo_huber_d0_f32, pseudo_huber_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = gen_sqrt(1 + t2);
-    const gen_real t4 = gen_sqrt(1 + v_delta * v_delta / (t0 * t0));
-    const bool c5 = !(gen_abs(t1) < GEN_PICK(137438950000.0f, 9.263367138985296e+77));
-    const gen_real t6 = -(gen_select(t1 < 0, -1, 1) / (t1 * gen_sqrt(1 + 1 / t2)));
-    const bool c7 = !(gen_abs(t2) < GEN_PICK(8796093000000.0f, 17592186044416.0));
-    const gen_real t8 = v_delta * gen_select(t0 < 0, -1, 1) / t4;
-    const gen_real t9 = gen_select(c7, t8, -(gen_select(c5, t6, -(1 / t3)) * t0));
-    return gen_select(v_delta < 0, t0 / t3, t9);
+    const gen_real t2 = 1 + t1 * t1;
+    const gen_real t3 = t0 / gen_sqrt(t2);
+    const bool c4 = !(gen_abs(t3) < GEN_INF);
+    const bool c5 = ((!(gen_abs(t2) < GEN_INF)) | c4) & !(v_delta < 0);
+    return c5 ? GEN_SLOW_PATH(pseudo_huber_d0)(v_f, v_y, v_delta) : t3;
 }
 
 /* pseudo_huber_d0_0_f32, pseudo_huber_d0_0_f64: d^2/df^2
-   -g3(_u2), with _u1 = f - y, _u2 = _u1/delta, the atom g3 (the plain form gives NaN or
+   float32: -g3(_u2), with _u1 = f - y, _u2 = _u1/delta, the atom g3 (the plain form collapses to
+       0 or loses digits)
+   float64: -g3(_u2), with _u1 = f - y, _u2 = _u1/delta, the atom g3 (the plain form gives NaN or
        collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y;
     const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = gen_sqrt(1 + t1 * t1);
-    const gen_real t3 = t2 * (t2 * t2);
-    const gen_real t4 = 1 / t2 - t0 * t0 / (v_delta * v_delta * t3);
-    return gen_select(v_delta < 0, t4, 1 / t3);
+    const bool c2 = v_delta < 0;
+    const gen_real t3 = gen_sqrt(1 + t1 * t1);
+    const gen_real t4 = t3 * (t3 * t3);
+    const gen_real t5 = gen_select(c2, 1 / t3 - t0 * t0 / (v_delta * v_delta * t4), 1 / t4);
+    const bool c6 = (!(gen_abs(t1) < GEN_INF)) & !c2;
+    return c6 ? GEN_SLOW_PATH(pseudo_huber_d0_0)(v_f, v_y, v_delta) : t5;
 }
 
 /* pseudo_huber_chain0_f32, pseudo_huber_chain0_f64: value, d/df, d^2/df^2 */

@@ -4,92 +4,167 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "smooth_l1.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "smooth_l1.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "smooth_l1.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 14, loop_value_f32, NULL, NULL, 0},
-    {8, 3, 1, 0, 1, 14, loop_value_f64, NULL, NULL, 0}};
+    {4, 3, 1, 2, 1, 27, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 3, 1, 2, 1, 27, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 0, 1, 16, loop_d0_f32, NULL, NULL, 1},
-    {8, 3, 1, 0, 1, 16, loop_d0_f64, NULL, NULL, 1}};
+    {4, 3, 1, 1, 1, 29, loop_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {8, 3, 1, 1, 1, 29, loop_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 42, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 42, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 1, 1, 43, loop_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 3, 1, 1, 1, 43, loop_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 62, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 62, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 3, 3, 87, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 3, 1, 3, 3, 87, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 27, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 3, 1, 0, 2, 27, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 3, 1, 3, 2, 52, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
+            hoist_value_and_gradient_f32, 0},
+    {8, 3, 1, 3, 2, 52, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+            hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta, bool *rare) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = GEN_T(smooth_l1_d0_0_atom1)(t0);
-    const gen_real t2 = (gen_real)0.5 * t1;
-    const gen_real t3 = t2 / v_beta;
-    const bool c4 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    const gen_real t5 = gen_select(c4, GEN_NAN, gen_select(gen_abs(t0) < v_beta, t3, 0));
-    const gen_real t6 = gen_abs(v_beta);
-    const bool c7 = t6 > GEN_PICK(8388608, 4503599627370496.0);
-    const bool c8 = t6 < GEN_PICK(1.1920929e-07f, 2.220446049250313e-16);
-    const bool c9 = gen_abs(t2) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c10 = ((gen_abs(t1) > GEN_PICK(8388608, 4503599627370496.0)) | c7 | c8) & c9;
-    *rare |= (v_beta < 0) | ((!(gen_abs(t3) < GEN_INF)) | c10);
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_beta,
+        gen_real hoisted0, gen_real hoisted1, bool *rare) {
+    const gen_real t0 = gen_abs(v_f - v_y);
+    const bool c1 = t0 < v_beta;
+    const gen_real t2 = gen_select(c1, t0 * t0 / (2 * v_beta), t0 - (gen_real)0.5 * v_beta);
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
+    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_select(c1, hoisted1, 0);
+    *rare |= ((c1 & (hoisted0 != 0)) | !(t3 < GEN_INF) | c5) & !(v_beta < 0);
+    return t2;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta, gen_real hoisted0,
+        bool *rare) {
+    const bool c0 = v_beta != v_beta;
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < v_beta;
+    const gen_real t4 = gen_sign(t1);
+    const gen_real t5 = gen_select(c3, t4 * t2 / v_beta, t4);
+    const gen_real t6 = gen_select(c0, GEN_NAN, t5);
+    const gen_real t7 = gen_abs(t5);
+    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
+    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 < gen_select(c3, hoisted0, 0);
+    *rare |= (!c0) & ((!(t7 < GEN_INF)) | c9) & !(v_beta < 0);
+    return t6;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta,
+        gen_real hoisted0, bool *rare) {
+    const bool c0 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < v_beta;
+    const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
+    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c3, t4, 0));
+    const gen_real t6 = gen_abs(t4);
+    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
+    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 < hoisted0;
+    const bool c9 = v_beta < 0;
+    *rare |= ((!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9) | c9;
     return t5;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 3, 1) {
+GEN_OPS_ELEMENT(hoist_value, 3) {
+    const gen_real v_beta = in[2][i];
+    const gen_real t0 = gen_abs(2 * v_beta);
+    out[0][i] = !(t0 < GEN_INF);
+    out[1][i] = 1 / t0;
+}
+GEN_OPS_ELEMENT(rare_value, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
 }
+GEN_OPS_LOOP(loop_value, 5, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
+}
 
-GEN_OPS_LOOP(loop_d0, 3, 1) {
+GEN_OPS_ELEMENT(hoist_d0, 3) {
+    const gen_real v_beta = in[2][i];
+    out[0][i] = 1 / gen_abs(v_beta);
+}
+GEN_OPS_ELEMENT(rare_d0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(smooth_l1_d0)(v_f, v_y, v_beta));
 }
+GEN_OPS_LOOP(loop_d0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_beta, hoisted0, rare);
+    out[0][i] = gen_times_heads(head[0][i], 1, t0);
+}
 
-GEN_OPS_ELEMENT(rare_d0_0, 3) {
+GEN_OPS_ELEMENT(hoist_d0_0, 3) {
+    const gen_real v_beta = in[2][i];
+    out[0][i] = 1 / gen_abs(v_beta);
+}
+GEN_OPS_ELEMENT(rare_d0_0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     const gen_real t0 = GEN_T(smooth_l1_d0_0)(v_f, v_y, v_beta);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_d0_0, 3, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
-    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_beta, rare);
+GEN_OPS_LOOP(loop_d0_0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_beta, hoisted0, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(rare_chain0, 3) {
+GEN_OPS_ELEMENT(hoist_chain0, 3) {
+    const gen_real v_beta = in[2][i];
+    const gen_real t0 = gen_abs(2 * v_beta);
+    out[0][i] = !(t0 < GEN_INF);
+    out[1][i] = 1 / t0;
+    out[2][i] = 1 / gen_abs(v_beta);
+}
+GEN_OPS_ELEMENT(rare_chain0, 6) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
     out[1][i] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
     out[2][i] = GEN_T(smooth_l1_d0_0)(v_f, v_y, v_beta);
 }
-GEN_OPS_LOOP(loop_chain0, 3, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
-    out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
-    out[1][i] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
-    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_beta, rare);
+GEN_OPS_LOOP(loop_chain0, 6, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i], hoisted2 = in[5][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, hoisted2, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_beta, hoisted2, rare);
 }
 
-GEN_OPS_LOOP(loop_value_and_gradient, 3, 2) {
+GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
+    const gen_real v_beta = in[2][i];
+    const gen_real t0 = gen_abs(2 * v_beta);
+    out[0][i] = !(t0 < GEN_INF);
+    out[1][i] = 1 / t0;
+    out[2][i] = 1 / gen_abs(v_beta);
+}
+GEN_OPS_ELEMENT(rare_value_and_gradient, 6) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
     out[1][i] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
+}
+GEN_OPS_LOOP(loop_value_and_gradient, 6, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i], hoisted2 = in[5][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, hoisted2, rare);
 }
 #endif
 #endif

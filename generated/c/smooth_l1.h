@@ -17,28 +17,121 @@
 #ifndef GEN_OPS_OP_smooth_l1_H
 #define GEN_OPS_OP_smooth_l1_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "smooth_l1.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "smooth_l1.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double smooth_l1_value_scaled(double v_f, double v_y, double v_beta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_beta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const bool c5 = c2 & !(c1 | c0);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t9 = gen_scaled_abs(gen_scaled_sub(t7, t8));
+    const bool c10 = c1 & !(c0 | c2);
+    const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
+    const gen_scaled t12 = gen_widen(gen_select(c10, gen_sign(v_beta), v_beta));
+    const gen_scaled t13 = gen_scaled_mul(t12, t11);
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(2), t13);
+    const gen_scaled t15 = gen_scaled_sub(t9, gen_scaled_mul(gen_widen(0.5), t13));
+    const gen_scaled t16 = gen_scaled_div(gen_scaled_mul(t9, t9), t14);
+    return gen_narrow(gen_scaled_select(gen_compared(t9, t13) < 0, t16, t15));
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double smooth_l1_d0_scaled(double v_f, double v_y, double v_beta) {
+    const bool c0 = gen_abs(v_beta) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_beta), v_beta)), t4);
+    const bool c6 = c1 & !(c0 | c2);
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const bool c8 = c2 & !(c0 | c1);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_f), v_f)), t7);
+    const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_y), v_y)), t9);
+    const gen_scaled t12 = gen_scaled_sub(t10, t11);
+    const gen_scaled t13 = gen_scaled_abs(t12);
+    const gen_scaled t14 = gen_widen(gen_select(gen_compared(t12, gen_widen(0)) < 0, -1, 1));
+    const gen_scaled t15 = gen_scaled_select(gen_compared(gen_widen(0), t13) < 0, t14, t12);
+    const gen_scaled t16 = gen_scaled_div(gen_scaled_mul(t15, t13), t5);
+    const gen_scaled t17 = gen_scaled_select(gen_compared(t13, t5) < 0, t16, t15);
+    const gen_scaled t18 = gen_scaled_select(gen_compared(t5, t5) != 0, gen_widen(GEN_NAN), t17);
+    return gen_narrow(t18);
+}
+
+/* d^2/df^2, where a step leaves the range */
+GEN_SLOW double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_beta) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_beta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const bool c6 = c2 & !(c1 | c0);
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
+    const bool c9 = c1 & !(c0 | c2);
+    const gen_scaled t10 = gen_scaled_exp(gen_widen(gen_select(c9, 1048576, 0)));
+    const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_select(c9, gen_sign(v_beta), v_beta)), t10);
+    const bool c12 = gen_compared(t11, t11) != 0;
+    const bool c13 = (gen_compared(t8, t8) != 0) | c12;
+    const gen_scaled t14 = gen_scaled_sub(t5, t8);
+    const gen_scaled t15 = gen_scaled_abs(t14);
+    const bool c16 = gen_compared(t14, gen_widen(0)) < 0;
+    const bool c17 = gen_compared(gen_widen(0), t15) < 0;
+    const gen_scaled t18 = gen_scaled_select(c17, gen_widen(gen_select(c16, -1, 1)), t14);
+    const gen_scaled t19 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t18, t18));
+    const gen_scaled t20 = gen_scaled_select(c16, t19, gen_widen(2));
+    const gen_scaled t21 = gen_scaled_select(gen_compared(t14, t14) != 0, gen_widen(GEN_NAN), t20);
+    const gen_scaled t22 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t21), t11);
+    const gen_scaled t23 = gen_scaled_select(gen_compared(t15, t11) < 0, t22, gen_widen(0));
+    const bool c24 = (gen_compared(t5, t5) != 0) | c13;
+    return gen_narrow(gen_scaled_select(c24, gen_widen(GEN_NAN), t23));
+}
+#endif
+
 /* smooth_l1_value_f32, smooth_l1_value_f64: value */
-GEN_INLINE gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_real v_beta) {
+GEN_FUNCTION gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const gen_real t0 = gen_abs(v_f - v_y);
-    const gen_real t1 = t0 - (gen_real)0.5 * v_beta;
-    return gen_select(t0 < v_beta, t0 * t0 / (2 * v_beta), t1);
+    const bool c1 = t0 < v_beta;
+    const gen_real t2 = 2 * v_beta;
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = gen_select(c1, t0 * t0 / t2, t0 - (gen_real)0.5 * v_beta);
+    const gen_real t5 = gen_abs(t4);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_select(c1, 1 / t3, 0);
+    const bool c8 = ((c1 & !(t3 < GEN_INF)) | !(t5 < GEN_INF) | c7) & !(v_beta < 0);
+    return c8 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t4;
 }
 
 /* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df */
-GEN_INLINE gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_sign(t0);
-    const gen_real t3 = gen_select(t1 < v_beta, t2 * t1 / v_beta, t2);
-    return gen_select(v_beta != v_beta, GEN_NAN, t3);
+GEN_FUNCTION gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
+    const bool c0 = v_beta != v_beta;
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < v_beta;
+    const gen_real t4 = gen_sign(t1);
+    const gen_real t5 = gen_select(c3, t4 * t2 / v_beta, t4);
+    const gen_real t6 = gen_abs(t5);
+    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
+    const gen_real t8 = GEN_PICK(4194304, 2251799813685248.0) + t7;
+    const bool c9 = (!(t6 < GEN_INF)) | (t8 < gen_select(c3, 1 / gen_abs(v_beta), 0));
+    const gen_real t10 = gen_select(c0, GEN_NAN, t5);
+    const bool c11 = (!c0) & c9 & !(v_beta < 0);
+    return c11 ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t10;
 }
 
 GEN_INLINE gen_real GEN_T(smooth_l1_d0_0_atom1)(gen_real x0) {
@@ -50,32 +143,20 @@ GEN_INLINE gen_real GEN_T(smooth_l1_d0_0_atom1)(gen_real x0) {
    0.5*g5(_u1)/beta if abs(f - y) < beta else 0, with _u1 = f - y, the atom g5 (the plain form
        collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
-    const gen_real t0 = v_f - v_y;
-    const bool c1 = gen_abs(t0) < v_beta;
-    const gen_real t2 = gen_sign(t0);
-    const gen_real t3 = GEN_T(smooth_l1_d0_0_atom1)(t0);
-    const gen_real t4 = (gen_real)0.5 * t3;
-    const gen_real t5 = t4 / v_beta;
-    const gen_real t6 = gen_abs(t3);
-    const gen_real t7 = gen_abs(v_beta);
-    const bool c8 = t7 > GEN_PICK(8388608, 4503599627370496.0);
-    const bool c9 = t7 < GEN_PICK(1.1920929e-07f, 2.220446049250313e-16);
-    const bool c10 = gen_abs(t4) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c11 = ((t6 > GEN_PICK(8388608, 4503599627370496.0)) | c8 | c9) & c10;
-    const gen_real t12 = gen_at_least(gen_rint(gen_log2(t6)), GEN_PICK(-120, -1016));
-    const gen_real t13 = gen_at_most(t12, GEN_PICK(120, 1016));
-    const gen_real t14 = gen_at_least(gen_rint(gen_log2(t7)), GEN_PICK(-120, -1016));
-    const gen_real t15 = gen_at_most(t14, GEN_PICK(120, 1016));
-    const gen_real t16 = t13 - t15;
-    const gen_real t17 = gen_at_least(gen_rint(t16 / 2), GEN_PICK(-120, -1016));
-    const gen_real t18 = gen_at_most(t17, GEN_PICK(120, 1016));
-    const gen_real t19 = (gen_real)0.5 * (t3 * gen_exp2(-t13)) / (v_beta * gen_exp2(-t15));
-    const gen_real t20 = gen_at_least(t16 - t18, GEN_PICK(-120, -1016));
-    const gen_real t21 = t19 * gen_exp2(t18) * gen_exp2(gen_at_most(t20, GEN_PICK(120, 1016)));
-    const gen_real t22 = gen_select(c1, gen_select((!(gen_abs(t5) < GEN_INF)) | c11, t21, t5), 0);
-    const gen_real t23 = gen_select(v_beta < 0, gen_select(c1, t2 * t2 / v_beta, 0), t22);
-    const bool c24 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    return gen_select(c24, GEN_NAN, t23);
+    const bool c0 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
+    const gen_real t1 = v_f - v_y;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = t2 < v_beta;
+    const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
+    const gen_real t5 = gen_abs(t4);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / gen_abs(v_beta);
+    const bool c8 = v_beta < 0;
+    const gen_real t9 = gen_sign(t1);
+    const gen_real t10 = gen_select(c8, gen_select(c3, t9 * t9 / v_beta, 0), gen_select(c3, t4, 0));
+    const bool c11 = (!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t5 < GEN_INF) | c7)) & !c8;
+    const gen_real t12 = gen_select(c0, GEN_NAN, t10);
+    return c11 ? GEN_SLOW_PATH(smooth_l1_d0_0)(v_f, v_y, v_beta) : t12;
 }
 
 /* smooth_l1_chain0_f32, smooth_l1_chain0_f64: value, d/df, d^2/df^2 */

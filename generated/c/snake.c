@@ -4,85 +4,84 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "snake.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "snake.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "snake.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 46, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 46, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 72, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 72, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 53, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 51, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 57, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 54, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 104, loop_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 90, loop_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 92, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 95, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 54, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 54, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 63, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 66, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 54, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 54, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 63, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 66, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 96, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 102, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 131, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 103, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 109, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 92, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 98, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 98, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 79, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 76, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 113, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 113, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 166, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 159, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 214, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 189, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 129, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 113, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 143, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 143, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 109, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 92, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 98, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 98, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 101, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 107, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 149, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 127, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_sin_near(t0);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t3 / t0;
-    const gen_real t5 = gen_select(t1 < 512, 1 + t4, 1 + gen_select(t1 == GEN_INF, 0, t4)) * v_x;
-    *rare |= ((t3 == 0) & !(v_x == 0)) | (t0 == 0) | gen_is_far(t0);
-    return t5;
+    const bool c2 = t1 < 512;
+    const gen_real t3 = gen_sin_near(t0);
+    const gen_real t4 = t3 * t3 / t0;
+    const bool c5 = t1 == GEN_INF;
+    const gen_real t6 = gen_select(c2, 1 + t4, 1 + gen_select(c5, 0, t4)) * v_x;
+    const bool c7 = !(t1 < GEN_INF);
+    const bool c8 = c7 | (c7 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292)));
+    const gen_real t9 = gen_abs(t6);
+    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const gen_real t11 = 1 / t1;
+    const gen_real t12 = (1 + gen_select(c2, t11, gen_select(c5, 0, t11))) * gen_abs(v_x);
+    const bool c13 = (c2 & c8) | ((!c2) & ((!c5) & c8)) | !(t9 < GEN_INF);
+    const bool c14 = gen_is_far(t0);
+    const bool c15 = (t0 == 0) | (c13 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < t12));
+    *rare |= c15 | c14;
+    return t6;
 }
-#else
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_sin_near(t0);
-    const gen_real t3 = t2 * t2 / t0;
-    const gen_real t4 = gen_select(t1 < 512, 1 + t3, 1 + gen_select(t1 == GEN_INF, 0, t3)) * v_x;
-    *rare |= ((t1 < 7.498484069478155e-242) & !(v_x == 0)) | (t0 == 0) | gen_is_far(t0);
-    return t4;
-}
-#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos_near(t0) + gen_sin_near(t0);
     const gen_real t2 = t1 * t1;
-    *rare |= (!(v_alpha < 48)) | gen_is_far(t0);
+    const bool c3 = gen_is_far(t0);
+    *rare |= (!(v_alpha < 48)) | !(gen_abs(t0) < GEN_INF) | c3;
     return t2;
 }
 #else
@@ -90,36 +89,30 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos_near(t0) + gen_sin_near(t0);
     const gen_real t2 = t1 * t1;
-    *rare |= gen_is_far(t0);
+    const bool c3 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | c3;
     return t2;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_alpha < 0;
-    const gen_real t1 = v_x * v_alpha;
-    const gen_real t2 = gen_abs(t1);
-    const gen_real t3 = t1 * t1;
-    const gen_real t4 = gen_sin_near(t1);
-    const gen_real t5 = gen_cos_near(t1);
-    const gen_real t6 = t4 * (t1 * (2 * t5) - t4);
-    const gen_real t7 = t5 * (2 * v_x * t4);
-    const bool c8 = t7 <= -32;
-    const gen_real t9 = gen_select(c0, t3, gen_select(c8, v_alpha, t3));
-    const gen_real t10 = gen_select(c0, t6, gen_select(c8, t7, t6)) / t9;
-    const gen_real t11 = gen_fma(t3, -0.99999696f + 0.22170193f * t3, 1);
-    const gen_real t12 = gen_select(t2 < 2.2737368e-13f, t11, t10);
-    const gen_real t13 = v_x * v_x;
-    const gen_real t14 = t12 * t13;
-    const gen_real t15 = gen_select(c8, t10 - t4 * t4 / (v_alpha * v_alpha), t14);
-    const gen_real t16 = gen_select(c0, t14, t15);
-    const bool c17 = gen_abs(v_x) > 2048;
-    const bool c18 = gen_abs(t13) < 1.1754944e-38f;
-    const bool c19 = ((gen_abs(t12) > 2048) | c17) & c18;
-    const bool c20 = gen_is_far(t1);
-    *rare |= (!(t2 < 2.305843e+18f)) | ((!(gen_abs(t14) < GEN_INF)) | c19) | c20;
-    return t16;
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = t0 * t0;
+    const gen_real t3 = gen_sin_near(t0);
+    const gen_real t4 = gen_fma(t2, -0.99999696f + 0.22170193f * t2, 1);
+    const gen_real t5 = t3 * (t0 * (2 * gen_cos_near(t0)) - t3) / t2;
+    const gen_real t6 = gen_select(t1 < 2.2737368e-13f, t4, t5);
+    const gen_real t7 = v_x * v_x;
+    const gen_real t8 = t6 * t7;
+    const bool c9 = !(t1 < GEN_INF);
+    const gen_real t10 = gen_abs(t8);
+    const bool c11 = !(t10 < GEN_INF);
+    const bool c12 = 256 + 6.1897002e+26f * t10 < gen_abs(t7) + gen_abs(t6);
+    const bool c13 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
+    *rare |= c13 | (c9 | c11 | c9 | c11 | c12) | gen_is_far(t0);
+    return t8;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {
@@ -134,12 +127,12 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t8 = gen_select(t1 < 8.433758354584419e-81, t7, t6);
     const gen_real t9 = v_x * v_x;
     const gen_real t10 = t8 * t9;
-    const bool c11 = gen_abs(v_x) > 67108864.0;
-    const bool c12 = gen_abs(t9) < 2.2250738585072014e-308;
-    const bool c13 = ((gen_abs(t8) > 67108864.0) | c11) & c12;
-    const bool c14 = gen_is_far(t0);
-    const bool c15 = (!(t1 < 1.6759759912428246e+153)) | ((!(gen_abs(t10) < GEN_INF)) | c13);
-    *rare |= c15 | c14;
+    const bool c11 = !(t1 < GEN_INF);
+    const gen_real t12 = gen_abs(t10);
+    const bool c13 = !(t12 < GEN_INF);
+    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 < gen_abs(t9) + gen_abs(t8);
+    const bool c15 = (!(t1 < 1.6759759912428246e+153)) | (t10 != t10);
+    *rare |= c15 | (c11 | c13 | c11 | c13 | c14) | gen_is_far(t0);
     return t10;
 }
 #endif
@@ -158,14 +151,19 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t1 = gen_cos_near(t0);
     const gen_real t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    *rare |= gen_is_far(t0);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_alpha);
+    const bool c5 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha;
-    *rare |= gen_is_far(t0);
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_alpha);
+    const bool c4 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
     return t1;
 }
 #endif
@@ -176,14 +174,19 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t1 = gen_cos_near(t0);
     const gen_real t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    *rare |= gen_is_far(t0);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_x);
+    const bool c5 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x;
-    *rare |= gen_is_far(t0);
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_x);
+    const bool c4 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
     return t1;
 }
 #endif
@@ -192,22 +195,29 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = gen_fma(t2, gen_fma(t2, -0.13329712f + 0.009926134f * t2, 0.8888871f), -2);
-    const gen_real t4 = gen_sin_near(t0);
-    const gen_real t5 = gen_cos_near(t0);
-    const gen_real t6 = (t4 + t0 * (t4 - t5)) * (2 * (t4 - t0 * (t5 + t4))) / (t0 * t2);
-    const gen_real t7 = gen_select(t1 < 0.25f, t0 * t3, t6);
-    const gen_real t8 = v_x * v_x;
-    const gen_real t9 = v_x * t8;
-    const gen_real t10 = t7 * t9;
-    const bool c11 = gen_abs(v_x) > 128;
-    const bool c12 = gen_abs(t9) < 1.1754944e-38f;
-    const bool c13 = (gen_abs(t8) < 1.1754944e-38f) | c12;
-    const bool c14 = ((gen_abs(t7) > 128) | c11) & c13;
-    const bool c15 = gen_is_far(t0);
-    *rare |= (!(t1 < 268435460.0f)) | ((!(gen_abs(t10) < GEN_INF)) | c14) | c15;
-    return t10;
+    const bool c2 = t1 < 0.25f;
+    const gen_real t3 = t0 * t0;
+    const gen_real t4 = gen_fma(t3, gen_fma(t3, -0.13329712f + 0.009926134f * t3, 0.8888871f), -2);
+    const gen_real t5 = gen_sin_near(t0);
+    const gen_real t6 = gen_cos_near(t0);
+    const gen_real t7 = t5 + t0 * (t5 - t6);
+    const gen_real t8 = 2 * (t5 - t0 * (t6 + t5));
+    const gen_real t9 = t0 * t3;
+    const gen_real t10 = gen_select(c2, t0 * t4, t7 * t8 / t9);
+    const gen_real t11 = v_x * (v_x * v_x);
+    const gen_real t12 = t10 * t11;
+    const gen_real t13 = gen_abs(t9);
+    const bool c14 = (!(t13 < GEN_INF)) | (t13 < 9.8607613e-32f * (1 + (gen_abs(t3) + t1)));
+    const bool c15 = (!c2) & ((!(t1 < GEN_INF)) | c14);
+    const gen_real t16 = gen_abs(t12);
+    const bool c17 = !(t16 < GEN_INF);
+    const gen_real t18 = 1 + t1;
+    const gen_real t19 = (1 + (t18 * gen_abs(t8) + t18 * gen_abs(t7))) * (1 / t13);
+    const gen_real t20 = (1 + gen_select(c2, gen_abs(t4), t19)) * gen_abs(t11);
+    const bool c21 = 1048576 + 2.5353012e+30f * t16 < t20 + (1 + gen_abs(v_x)) * gen_abs(t10);
+    const bool c22 = (!(t1 < 268435460.0f)) | (t12 != t12) | (c15 | c17 | c15 | c17 | c21);
+    *rare |= c22 | gen_is_far(t0);
+    return t12;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
@@ -221,17 +231,14 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t7 = gen_cos_near(t0);
     const gen_real t8 = (t6 + t0 * (t6 - t7)) * (2 * (t6 - t0 * (t7 + t6))) / (t0 * t2);
     const gen_real t9 = gen_select(t1 < 0.25, t0 * gen_fma(t2, t5, -2), t8);
-    const gen_real t10 = v_x * v_x;
-    const gen_real t11 = v_x * t10;
-    const gen_real t12 = t9 * t11;
-    const bool c13 = gen_abs(v_x) > 131072;
-    const bool c14 = gen_abs(t11) < 2.2250738585072014e-308;
-    const bool c15 = (gen_abs(t10) < 2.2250738585072014e-308) | c14;
-    const bool c16 = ((gen_abs(t9) > 131072) | c13) & c15;
-    const bool c17 = gen_is_far(t0);
-    const bool c18 = (!(t1 < 4.523128485832664e+74)) | ((!(gen_abs(t12) < GEN_INF)) | c16);
-    *rare |= c18 | c17;
-    return t12;
+    const gen_real t10 = v_x * (v_x * v_x);
+    const gen_real t11 = t9 * t10;
+    const gen_real t12 = gen_abs(t11);
+    const gen_real t13 = gen_abs(t10) + (1 + gen_abs(v_x)) * gen_abs(t9);
+    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 < t13;
+    const bool c15 = (!(t1 < GEN_INF)) | !(t12 < GEN_INF) | c14;
+    *rare |= (!(t1 < 4.523128485832664e+74)) | c15 | gen_is_far(t0);
+    return t11;
 }
 #endif
 

@@ -17,107 +17,284 @@
  *         t2 = cos(alpha*x)
  *
  * Caveats:
- *     d/dx, float32: loses digits for |alpha*x| > 8e+37, or |x| > 8200 and |alpha| > 22
- *     d^2/dx^2, float32: gives NaN for |alpha*x| > 8e+37
- *     d^2/dx dalpha, float32: gives NaN for |alpha*x| > 8e+37
- *     d/dx, float64: gives NaN for |alpha*x| = inf
- *     d/dalpha, float64: loses digits for |x| > 5.6e+306 and |alpha| < 2
- *     d^2/dx^2, float64: loses digits for |alpha| > 1.3e+114, or |x| > 5.6e+306 and |alpha*x| = inf
- *     d^2/dx dalpha, float64: loses digits for |x| > 1.6e+108, or |alpha| > 3.5e+306 and |alpha*x|
- *         = inf
+ *     partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
+ *         8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16,
+ *         or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit is left;
+ *         to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000, 1000]" }
  */
 #ifndef GEN_OPS_OP_snake_H
 #define GEN_OPS_OP_snake_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "snake.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "snake.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double snake_value_scaled(double v_x, double v_alpha) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_widen(gen_select(c5, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(t4, gen_scaled_mul(t6, t7));
+    const gen_scaled t9 = gen_scaled_abs(t8);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(0.00014090987076262158), t8);
+    const gen_scaled t11 = gen_scaled_add(gen_widen(-7.385554192532645e-50), t10);
+    const gen_scaled t12 = gen_widen(-0.0031746003063780888);
+    const gen_scaled t13 = gen_scaled_mul(t8, gen_scaled_add(t12, gen_scaled_mul(t8, t11)));
+    const gen_scaled t14 = gen_scaled_add(gen_widen(2.2340625175664498e-51), t13);
+    const gen_scaled t15 = gen_scaled_add(gen_widen(0.04444444442483943), gen_scaled_mul(t8, t14));
+    const gen_scaled t16 = gen_widen(-2.3148227310442368e-53);
+    const gen_scaled t17 = gen_scaled_mul(t8, gen_scaled_add(t16, gen_scaled_mul(t8, t15)));
+    const gen_scaled t18 = gen_scaled_mul(t8, gen_scaled_add(gen_widen(-0.33333333333327864), t17));
+    const gen_scaled t19 = gen_scaled_add(gen_widen(7.639720383463193e-56), t18);
+    const gen_scaled t20 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t8, t19));
+    const bool c21 = gen_compared(t9, gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t22 = gen_scaled_select(c21, t8, gen_widen(gen_sin(gen_narrow(t8))));
+    const gen_scaled t23 = gen_scaled_div(gen_scaled_mul(t22, t22), t8);
+    const gen_scaled t24 = gen_scaled_add(gen_widen(1), t23);
+    const gen_scaled t25 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t8, t20));
+    const gen_scaled t26 = gen_scaled_select(gen_compared(t9, gen_widen(0.125)) <= 0, t25, t24);
+    const bool c27 = gen_compared(t9, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t28 = gen_scaled_add(gen_widen(1), gen_scaled_select(c27, gen_widen(0), t23));
+    const gen_scaled t29 = gen_scaled_select(gen_compared(t8, gen_widen(0)) == 0, t26, t24);
+    const gen_scaled t30 = gen_scaled_select(gen_compared(t9, gen_widen(512)) < 0, t29, t28);
+    return gen_narrow(gen_scaled_mul(t30, t4));
+}
+
+/* d/dx, where a step leaves the range */
+GEN_SLOW double snake_d0_scaled(double v_x, double v_alpha) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_widen(gen_select(c4, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const gen_scaled t8 = gen_scaled_mul(t7, gen_scaled_mul(t5, t6));
+    const double t9 = gen_narrow(t8);
+    const bool c10 = gen_compared(gen_scaled_abs(t8), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t11 = gen_scaled_select(c10, t8, gen_widen(gen_sin(t9)));
+    const gen_scaled t12 = gen_scaled_add(gen_widen(gen_cos(t9)), t11);
+    return gen_narrow(gen_scaled_mul(t12, t12));
+}
+
+/* d/dalpha, where a step leaves the range */
+GEN_SLOW double snake_d1_scaled(double v_x, double v_alpha) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_widen(gen_select(c5, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(t6, t7);
+    const gen_scaled t9 = gen_scaled_mul(t4, t8);
+    const gen_scaled t10 = gen_scaled_abs(t9);
+    const gen_scaled t11 = gen_scaled_mul(t9, t9);
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(-4.6973928788564314e-05), t11);
+    const gen_scaled t13 = gen_scaled_add(gen_widen(0.0012698402640475672), t12);
+    const gen_scaled t14 = gen_widen(-0.022222222214074206);
+    const gen_scaled t15 = gen_scaled_mul(t11, gen_scaled_add(t14, gen_scaled_mul(t11, t13)));
+    const gen_scaled t16 = gen_scaled_mul(t11, gen_scaled_add(gen_widen(0.22222222222219237), t15));
+    const gen_scaled t17 = gen_scaled_mul(t11, gen_scaled_add(gen_widen(-1), t16));
+    const double t18 = gen_narrow(t9);
+    const gen_scaled t19 = gen_widen(gen_cos(t18));
+    const bool c20 = gen_compared(t10, gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t21 = gen_scaled_select(c20, t9, gen_widen(gen_sin(t18)));
+    const gen_scaled t22 = gen_scaled_mul(t19, gen_scaled_mul(gen_widen(2), t21));
+    const gen_scaled t23 = gen_scaled_mul(t21, t21);
+    const gen_scaled t24 = gen_scaled_mul(t9, gen_scaled_mul(gen_widen(2), t19));
+    const gen_scaled t25 = gen_scaled_div(gen_scaled_mul(t21, gen_scaled_sub(t24, t21)), t11);
+    const bool c26 = gen_compared(t10, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t27 = gen_scaled_sub(gen_scaled_div(t22, t9), gen_scaled_div(t23, t11));
+    const bool c28 = gen_compared(t10, gen_widen(GEN_INF)) < 0;
+    const gen_scaled t29 = gen_scaled_select(c28, t27, gen_scaled_select(c26, gen_widen(0), t25));
+    const bool c30 = !(gen_compared(t10, gen_widen(1.6759759912428246e+153)) < 0);
+    const bool c31 = gen_compared(t10, gen_widen(8.433758354584419e-81)) < 0;
+    const gen_scaled t32 = gen_scaled_add(gen_widen(1), t17);
+    const gen_scaled t33 = gen_scaled_select(c31, t32, gen_scaled_select(c30, t29, t25));
+    const gen_scaled t34 = gen_scaled_mul(t33, gen_scaled_mul(t4, t4));
+    const gen_scaled t35 = gen_scaled_mul(gen_scaled_mul(gen_widen(2), t4), t21);
+    const gen_scaled t36 = gen_scaled_div(gen_scaled_mul(t19, t35), t8);
+    const gen_scaled t37 = gen_scaled_sub(t36, gen_scaled_div(t23, gen_scaled_mul(t8, t8)));
+    return gen_narrow(gen_scaled_select(gen_compared(t34, t34) != 0, t37, t34));
+}
+
+/* d^2/dx^2, where a step leaves the range */
+GEN_SLOW double snake_d0_0_scaled(double v_x, double v_alpha) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_widen(gen_select(c4, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(t5, t6);
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const gen_scaled t9 = gen_scaled_mul(t8, t7);
+    const double t10 = gen_narrow(t9);
+    const gen_scaled t11 = gen_widen(gen_cos(t10));
+    const bool c12 = gen_compared(gen_scaled_abs(t9), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t13 = gen_scaled_select(c12, t9, gen_widen(gen_sin(t10)));
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(2), gen_scaled_add(t11, t13));
+    const gen_scaled t15 = gen_scaled_mul(gen_scaled_mul(gen_scaled_sub(t11, t13), t14), t7);
+    return gen_narrow(t15);
+}
+
+/* d^2/dx dalpha, where a step leaves the range */
+GEN_SLOW double snake_d0_1_scaled(double v_x, double v_alpha) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_widen(gen_select(c5, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(t4, gen_scaled_mul(t6, t7));
+    const double t9 = gen_narrow(t8);
+    const gen_scaled t10 = gen_widen(gen_cos(t9));
+    const bool c11 = gen_compared(gen_scaled_abs(t8), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t12 = gen_scaled_select(c11, t8, gen_widen(gen_sin(t9)));
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(2), gen_scaled_add(t10, t12));
+    const gen_scaled t14 = gen_scaled_mul(gen_scaled_mul(gen_scaled_sub(t10, t12), t13), t4);
+    return gen_narrow(t14);
+}
+
+/* d^2/dalpha^2, where a step leaves the range */
+GEN_SLOW double snake_d1_1_scaled(double v_x, double v_alpha) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_widen(gen_select(c5, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(t4, gen_scaled_mul(t6, t7));
+    const gen_scaled t9 = gen_scaled_abs(t8);
+    const double t10 = gen_narrow(t8);
+    const bool c11 = gen_compared(t9, gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t12 = gen_scaled_select(c11, t8, gen_widen(gen_sin(t10)));
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t12, t12));
+    const gen_scaled t14 = gen_scaled_mul(t8, t8);
+    const gen_scaled t15 = gen_scaled_mul(t8, t14);
+    const gen_scaled t16 = gen_widen(gen_cos(t10));
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(2), t12);
+    const gen_scaled t18 = gen_scaled_div(gen_scaled_mul(gen_widen(2), t16), t8);
+    const gen_scaled t19 = gen_scaled_mul(t16, gen_scaled_sub(t18, gen_scaled_div(t17, t14)));
+    const gen_scaled t20 = gen_scaled_add(gen_scaled_div(t13, t15), t19);
+    const gen_scaled t21 = gen_scaled_div(gen_scaled_mul(t16, t17), t14);
+    const gen_scaled t22 = gen_scaled_add(t12, gen_scaled_mul(t8, gen_scaled_sub(t12, t16)));
+    const gen_scaled t23 = gen_scaled_mul(t8, gen_scaled_add(t16, t12));
+    const gen_scaled t24 = gen_scaled_mul(gen_widen(2), gen_scaled_sub(t23, t12));
+    const gen_scaled t25 = gen_scaled_div(gen_scaled_mul(t22, t24), t15);
+    const bool c26 = gen_compared(t9, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t27 = gen_scaled_sub(gen_scaled_sub(t20, gen_scaled_div(t13, t8)), t21);
+    const gen_scaled t28 = gen_scaled_neg(gen_scaled_select(c26, gen_widen(0), t25));
+    const gen_scaled t29 = gen_scaled_mul(gen_widen(-3.2405117649904235e-07), t14);
+    const gen_scaled t30 = gen_scaled_add(gen_widen(1.4657403133223906e-05), t29);
+    const gen_scaled t31 = gen_widen(-0.0004703112989485476);
+    const gen_scaled t32 = gen_scaled_mul(t14, gen_scaled_add(t31, gen_scaled_mul(t14, t30)));
+    const gen_scaled t33 = gen_scaled_add(gen_widen(0.010158730134031223), t32);
+    const gen_scaled t34 = gen_scaled_add(gen_widen(-0.1333333333323047), gen_scaled_mul(t14, t33));
+    const gen_scaled t35 = gen_scaled_add(gen_widen(0.8888888888888729), gen_scaled_mul(t14, t34));
+    const gen_scaled t36 = gen_scaled_add(gen_widen(-2), gen_scaled_mul(t14, t35));
+    const gen_scaled t37 = gen_scaled_mul(gen_widen(2), gen_scaled_sub(t12, t23));
+    const gen_scaled t38 = gen_scaled_div(gen_scaled_mul(t22, t37), t15);
+    const bool c39 = gen_compared(t9, gen_widen(0.25)) < 0;
+    const gen_scaled t40 = gen_scaled_select(gen_compared(t9, gen_widen(GEN_INF)) < 0, t27, t28);
+    const bool c41 = !(gen_compared(t9, gen_widen(4.523128485832664e+74)) < 0);
+    const gen_scaled t42 = gen_scaled_select(c39, gen_scaled_mul(t8, t36), t38);
+    const gen_scaled t43 = gen_scaled_mul(t4, gen_scaled_mul(t4, t4));
+    return gen_narrow(gen_scaled_mul(gen_scaled_select(c41, t40, t42), t43));
+}
+#endif
+
 #if GEN_OPS_BITS == 32
 /* snake_value_f32, snake_value_f64: value
-   where sin(x*alpha)**2 == 0 and x == 0: x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain
-       form gives NaN)
-   where sin(x*alpha)**2 == 0 and x != 0: t1 = (x*alpha)**2; t2 = -0.16666666666666666 +
-       t1*(0.0083333295154251 + t1*(-0.00019840503836288627 + ... (the plain form gives NaN or
-       loses digits)
-   where sin(x*alpha)**2 != 0: x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives
-       NaN) */
-GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_sin(t0);
-    const gen_real t2 = t1 * t1;
-    const bool c3 = t2 == 0;
-    const gen_real t4 = gen_abs(t0);
-    const gen_real t5 = v_x * v_x;
-    const gen_real t6 = v_alpha * v_alpha;
-    const gen_real t7 = t0 * t0;
-    const gen_real t8 = gen_fma(t7, 2.7503415e-06f + -2.3495666e-08f * t7, -0.00019840503f);
-    const gen_real t9 = gen_fma(t7, gen_fma(t7, t8, 0.008333329f), -0.16666667f);
-    const gen_real t10 = t5 * (v_alpha * t6 * (2 * t9) + t5 * (v_alpha * (t6 * t6) * (t9 * t9)));
-    const gen_real t11 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
-    const gen_real t12 = t2 / t0;
-    const gen_real t13 = 1 + t12;
-    const gen_real t14 = gen_select(t4 <= 0.125f, gen_fma(t0, gen_fma(t0, t11, 1), 1), t13);
-    const gen_real t15 = 1 + gen_select(t4 == GEN_INF, 0, t12);
-    const gen_real t16 = gen_select(t4 < 512, gen_select(t0 == 0, t14, t13), t15) * v_x;
-    const gen_real t17 = gen_select(t4 <= 2, v_x * (1 + v_x * (v_alpha + t10)), v_x + t2 / v_alpha);
-    return gen_select(c3, gen_select(c3 & !(v_x == 0), t17, t16), t16);
-}
-#else
-/* snake_value_f32, snake_value_f64: value
-   where abs(x*alpha) < 7.498484069478155e-242 and x == 0: x*g1(_u1), with _u1 = x*alpha, the
-       atom g1 (the plain form gives NaN)
-   where abs(x*alpha) < 7.498484069478155e-242 and x != 0: t1 = (x*alpha)**2; t2 =
-       -0.16666666666666666 + t1*(0.008333333333333331 + t1*(-0.00019841269841268822 + ... (the
-       plain form gives NaN or loses digits)
-   where abs(x*alpha) >= 7.498484069478155e-242: x*g1(_u1), with _u1 = x*alpha, the atom g1 (the
-       plain form gives NaN) */
+   x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_abs(t0);
-    const bool c2 = t1 < 7.498484069478155e-242;
-    const gen_real t3 = v_x * v_x;
-    const gen_real t4 = v_alpha * v_alpha;
-    const gen_real t5 = t0 * t0;
-    const gen_real t6 = 2.8088872972189646e-15 + -7.87557351623788e-18 * t5;
-    const gen_real t7 = gen_fma(t5, t6, -7.647060153973402e-13);
-    const gen_real t8 = gen_fma(t5, t7, 1.6059041400458716e-10);
-    const gen_real t9 = gen_fma(t5, t8, -2.5052108351754588e-08);
-    const gen_real t10 = gen_fma(t5, t9, 2.7557319223724142e-06);
-    const gen_real t11 = gen_fma(t5, t10, -0.00019841269841268822);
-    const gen_real t12 = gen_fma(t5, gen_fma(t5, t11, 0.008333333333333331), -0.16666666666666666);
-    const gen_real t13 = t3 * (v_alpha * t4 * (2 * t12) + t3 * (v_alpha * (t4 * t4) * (t12 * t12)));
-    const gen_real t14 = -7.385554192532645e-50 + 0.00014090987076262158 * t0;
-    const gen_real t15 = gen_fma(t0, t14, -0.0031746003063780888);
-    const gen_real t16 = gen_fma(t0, gen_fma(t0, t15, 2.2340625175664498e-51), 0.04444444442483943);
-    const gen_real t17 = gen_fma(t0, t16, -2.3148227310442368e-53);
-    const gen_real t18 = gen_fma(t0, gen_fma(t0, t17, -0.33333333333327864), 7.639720383463193e-56);
-    const gen_real t19 = gen_sin(t0);
-    const gen_real t20 = t19 * t19 / t0;
-    const gen_real t21 = 1 + t20;
-    const gen_real t22 = gen_select(t1 <= 0.125, gen_fma(t0, gen_fma(t0, t18, 1), 1), t21);
-    const gen_real t23 = 1 + gen_select(t1 == GEN_INF, 0, t20);
-    const gen_real t24 = gen_select(t1 < 512, gen_select(t0 == 0, t22, t21), t23) * v_x;
-    const gen_real t25 = gen_select(c2 & !(v_x == 0), v_x * (1 + v_x * (v_alpha + t13)), t24);
-    return gen_select(c2, t25, t24);
+    const bool c2 = t1 < 512;
+    const bool c3 = t0 == 0;
+    const bool c4 = t1 <= 0.125f;
+    const bool c5 = !(t1 < GEN_INF);
+    const bool c6 = c5 | (c5 | (t1 < 9.8607613e-32f));
+    const bool c7 = t1 == GEN_INF;
+    const gen_real t8 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
+    const gen_real t9 = gen_sin(t0);
+    const gen_real t10 = t9 * t9 / t0;
+    const gen_real t11 = 1 + t10;
+    const gen_real t12 = gen_select(c4, gen_fma(t0, gen_fma(t0, t8, 1), 1), t11);
+    const gen_real t13 = gen_select(c2, gen_select(c3, t12, t11), 1 + gen_select(c7, 0, t10)) * v_x;
+    const gen_real t14 = gen_abs(t13);
+    const bool c15 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
+    const gen_real t16 = 1 / t1;
+    const gen_real t17 = gen_select(c3, gen_select(c4, 0, t16), t16);
+    const gen_real t18 = (1 + gen_select(c2, t17, gen_select(c7, 0, t16))) * gen_abs(v_x);
+    const bool c19 = c15 | !(t14 < GEN_INF) | (4194304 + 1.0141205e+31f * t14 < t18);
+    return c19 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t13;
+}
+#else
+/* snake_value_f32, snake_value_f64: value
+   x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = t1 < 512;
+    const bool c3 = t0 == 0;
+    const bool c4 = t1 <= 0.125;
+    const bool c5 = !(t1 < GEN_INF);
+    const bool c6 = c5 | (c5 | (t1 < 1.0020841800044864e-292));
+    const bool c7 = t1 == GEN_INF;
+    const gen_real t8 = -7.385554192532645e-50 + 0.00014090987076262158 * t0;
+    const gen_real t9 = gen_fma(t0, t8, -0.0031746003063780888);
+    const gen_real t10 = gen_fma(t0, gen_fma(t0, t9, 2.2340625175664498e-51), 0.04444444442483943);
+    const gen_real t11 = gen_fma(t0, t10, -2.3148227310442368e-53);
+    const gen_real t12 = gen_fma(t0, gen_fma(t0, t11, -0.33333333333327864), 7.639720383463193e-56);
+    const gen_real t13 = gen_sin(t0);
+    const gen_real t14 = t13 * t13 / t0;
+    const gen_real t15 = 1 + t14;
+    const gen_real t16 = gen_select(c4, gen_fma(t0, gen_fma(t0, t12, 1), 1), t15);
+    const gen_real t17 = gen_select(c2, gen_select(c3, t16, t15), 1 + gen_select(c7, 0, t14)) * v_x;
+    const gen_real t18 = gen_abs(t17);
+    const bool c19 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
+    const gen_real t20 = 1 / t1;
+    const gen_real t21 = gen_select(c3, gen_select(c4, 0, t20), t20);
+    const gen_real t22 = (1 + gen_select(c2, t21, gen_select(c7, 0, t20))) * gen_abs(v_x);
+    const bool c23 = 2251799813685248.0 + 9.9792015476736e+291 * t18 < t22;
+    const bool c24 = c19 | !(t18 < GEN_INF) | c23;
+    return c24 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t17;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 /* snake_d0_f32, snake_d0_f64: d/dx
-   where alpha < 48: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form gives NaN or loses
-       digits)
+   where alpha < 48: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form loses digits)
    where alpha >= 48: 1 + cos(x*alpha)*2*sin(x*alpha) */
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos(t0);
-    const gen_real t2 = gen_sin(t0);
-    const gen_real t3 = t1 + t2;
-    return gen_select(!(v_alpha < 48), 1 + t1 * (2 * t2), t3 * t3);
+    const bool c0 = v_alpha < 48;
+    const bool c1 = !c0;
+    const gen_real t2 = v_x * v_alpha;
+    const bool c3 = !(gen_abs(t2) < GEN_INF);
+    const gen_real t4 = gen_cos(t2);
+    const gen_real t5 = gen_sin(t2);
+    const gen_real t6 = t4 + t5;
+    const gen_real t7 = gen_select(c1, 1 + t4 * (2 * t5), t6 * t6);
+    return ((c1 & c3) | (c0 & c3)) ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t7;
 }
 #else
 /* snake_d0_f32, snake_d0_f64: d/dx
@@ -125,83 +302,82 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos(t0) + gen_sin(t0);
-    return t1 * t1;
+    return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t1 * t1;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 /* snake_d1_f32, snake_d1_f64: d/dalpha
-   where alpha < 0: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN or
-       overflows or collapses to 0 or loses digits)
-   where alpha >= 0 and cos(x*alpha)*2*x*sin(x*alpha) <= -32: cos(x*alpha)*2*x*sin(x*alpha)/alpha
-       - sin(x*alpha)**2/alpha**2
-   where alpha >= 0 and cos(x*alpha)*2*x*sin(x*alpha) > -32: g3(_u1)*x**2, with _u1 = x*alpha,
-       the atom g3 (the plain form gives NaN or overflows or collapses to 0 or loses digits) */
+   where x < 36: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN)
+   where x >= 36: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2 */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_alpha < 0;
-    const gen_real t1 = v_x * v_alpha;
-    const gen_real t2 = gen_abs(t1);
-    const gen_real t3 = t1 * t1;
-    const gen_real t4 = gen_cos(t1);
-    const gen_real t5 = gen_sin(t1);
-    const gen_real t6 = t5 * t5;
-    const gen_real t7 = t5 * (t1 * (2 * t4) - t5);
-    const gen_real t8 = t4 * (2 * v_x * t5);
-    const bool c9 = t8 <= -32;
-    const gen_real t10 = gen_select(c0, t3, gen_select(c9, v_alpha, t3));
-    const gen_real t11 = gen_select(c0, t7, gen_select(c9, t8, t7)) / t10;
-    const gen_real t12 = gen_select(t2 == GEN_INF, 0, t11);
-    const gen_real t13 = gen_select(t2 < GEN_INF, t4 * (2 * t5) / t1 - t6 / t3, t12);
-    const gen_real t14 = gen_fma(t3, -0.99999696f + 0.22170193f * t3, 1);
-    const gen_real t15 = gen_select(!(t2 < 2.305843e+18f), t13, t11);
-    const gen_real t16 = gen_select(t2 < 2.2737368e-13f, t14, t15);
-    const gen_real t17 = v_x * v_x;
-    const gen_real t18 = t16 * t17;
-    const gen_real t19 = gen_abs(t16);
-    const gen_real t20 = gen_abs(v_x);
-    const bool c21 = ((t19 > 2048) | (t20 > 2048)) & (gen_abs(t17) < 1.1754944e-38f);
-    const gen_real t22 = gen_at_most(gen_at_least(gen_rint(gen_log2(t19)), -120), 120);
-    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t20)), -120), 120);
-    const gen_real t24 = v_x * gen_exp2(-t23);
-    const gen_real t25 = t22 + (t23 + t23);
-    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(t25 / 2), -120), 120);
-    const gen_real t27 = gen_exp2(gen_at_most(gen_at_least(t25 - t26, -120), 120));
-    const gen_real t28 = t16 * gen_exp2(-t22) * (t24 * t24) * gen_exp2(t26) * t27;
-    const gen_real t29 = gen_select((!(gen_abs(t18) < GEN_INF)) | c21, t28, t18);
-    return gen_select(c0, t29, gen_select(c9, t11 - t6 / (v_alpha * v_alpha), t29));
+    const bool c0 = v_x < 36;
+    const bool c1 = !c0;
+    const gen_real t2 = v_x * v_alpha;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = t3 < GEN_INF;
+    const bool c5 = !c4;
+    const gen_real t6 = v_alpha * v_alpha;
+    const gen_real t7 = gen_abs(t6);
+    const bool c8 = c5 | (c5 | ((!(t7 < GEN_INF)) | (t7 < 9.8607613e-32f)));
+    const bool c9 = (c1 & c8) | (c0 & c5);
+    const gen_real t10 = gen_cos(t2);
+    const gen_real t11 = 2 * v_x;
+    const gen_real t12 = gen_sin(t2);
+    const gen_real t13 = t12 * t12;
+    const gen_real t14 = t10 * (t11 * t12) / v_alpha - t13 / t6;
+    const gen_real t15 = t2 * t2;
+    const gen_real t16 = t12 * (t2 * (2 * t10) - t12) / t15;
+    const gen_real t17 = gen_select(t3 == GEN_INF, 0, t16);
+    const gen_real t18 = gen_select(c4, t10 * (2 * t12) / t2 - t13 / t15, t17);
+    const gen_real t19 = gen_fma(t15, -0.99999696f + 0.22170193f * t15, 1);
+    const gen_real t20 = gen_select(!(t3 < 2.305843e+18f), t18, t16);
+    const gen_real t21 = gen_select(t3 < 2.2737368e-13f, t19, t20);
+    const gen_real t22 = v_x * v_x;
+    const gen_real t23 = gen_select(c1, t14, t21 * t22);
+    const bool c24 = t23 != t23;
+    const gen_real t25 = gen_select(c24, t14, t23);
+    const gen_real t26 = gen_abs(t25);
+    const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
+    const gen_real t28 = (1 + gen_abs(t11)) * (1 / gen_abs(v_alpha)) + 1 / t7;
+    const gen_real t29 = gen_select(c24, t28, gen_select(c1, t28, gen_abs(t22) + gen_abs(t21)));
+    const bool c30 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 < t29);
+    return c30 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha
-   g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits) */
+   g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = 0.0012698402640475672 + -4.6973928788564314e-05 * t2;
-    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -0.022222222214074206), 0.22222222222219237);
-    const gen_real t5 = gen_cos(t0);
-    const gen_real t6 = gen_sin(t0);
-    const gen_real t7 = t6 * (t0 * (2 * t5) - t6) / t2;
-    const gen_real t8 = t5 * (2 * t6) / t0 - t6 * t6 / t2;
-    const gen_real t9 = gen_select(t1 < GEN_INF, t8, gen_select(t1 == GEN_INF, 0, t7));
-    const gen_real t10 = gen_select(!(t1 < 1.6759759912428246e+153), t9, t7);
-    const gen_real t11 = gen_fma(t2, gen_fma(t2, t4, -1), 1);
-    const gen_real t12 = gen_select(t1 < 8.433758354584419e-81, t11, t10);
-    const gen_real t13 = v_x * v_x;
-    const gen_real t14 = t12 * t13;
-    const gen_real t15 = gen_abs(t12);
-    const gen_real t16 = gen_abs(v_x);
-    const bool c17 = (t15 > 67108864.0) | (t16 > 67108864.0);
-    const bool c18 = c17 & (gen_abs(t13) < 2.2250738585072014e-308);
-    const gen_real t19 = gen_at_most(gen_at_least(gen_rint(gen_log2(t15)), -1016), 1016);
-    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(gen_log2(t16)), -1016), 1016);
-    const gen_real t21 = v_x * gen_exp2(-t20);
-    const gen_real t22 = t19 + (t20 + t20);
-    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(t22 / 2), -1016), 1016);
-    const gen_real t24 = gen_exp2(gen_at_most(gen_at_least(t22 - t23, -1016), 1016));
-    const gen_real t25 = t12 * gen_exp2(-t19) * (t21 * t21) * gen_exp2(t23) * t24;
-    return gen_select((!(gen_abs(t14) < GEN_INF)) | c18, t25, t14);
+    const bool c2 = t1 < GEN_INF;
+    const bool c3 = !c2;
+    const gen_real t4 = t0 * t0;
+    const gen_real t5 = 0.0012698402640475672 + -4.6973928788564314e-05 * t4;
+    const gen_real t6 = gen_fma(t4, gen_fma(t4, t5, -0.022222222214074206), 0.22222222222219237);
+    const gen_real t7 = gen_cos(t0);
+    const gen_real t8 = gen_sin(t0);
+    const gen_real t9 = t8 * t8;
+    const gen_real t10 = t8 * (t0 * (2 * t7) - t8) / t4;
+    const gen_real t11 = gen_select(t1 == GEN_INF, 0, t10);
+    const gen_real t12 = gen_select(c2, t7 * (2 * t8) / t0 - t9 / t4, t11);
+    const gen_real t13 = gen_select(!(t1 < 1.6759759912428246e+153), t12, t10);
+    const gen_real t14 = gen_fma(t4, gen_fma(t4, t6, -1), 1);
+    const gen_real t15 = gen_select(t1 < 8.433758354584419e-81, t14, t13);
+    const gen_real t16 = v_x * v_x;
+    const gen_real t17 = t15 * t16;
+    const bool c18 = t17 != t17;
+    const gen_real t19 = v_alpha * v_alpha;
+    const gen_real t20 = gen_abs(t19);
+    const bool c21 = c18 & (c3 | (c3 | ((!(t20 < GEN_INF)) | (t20 < 1.0020841800044864e-292))));
+    const gen_real t22 = 2 * v_x;
+    const gen_real t23 = gen_select(c18, t7 * (t22 * t8) / v_alpha - t9 / t19, t17);
+    const gen_real t24 = gen_abs(t23);
+    const gen_real t25 = (1 + gen_abs(t22)) * (1 / gen_abs(v_alpha)) + 1 / t20;
+    const gen_real t26 = gen_select(c18, t25, gen_abs(t16) + gen_abs(t15));
+    const bool c27 = c3 | !(gen_abs(t17) < GEN_INF) | c21 | ((!c18) & c3) | !(t24 < GEN_INF);
+    const bool c28 = c27 | (137438953472.0 + 6.090821257125e+287 * t24 < t26);
+    return c28 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t23;
 }
 #endif
 
@@ -215,73 +391,123 @@ GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
 
 #if GEN_OPS_BITS == 32
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
-   g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
+   g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos(t0);
     const gen_real t2 = gen_sin(t0);
-    return (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
+    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_alpha);
+    const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t3;
 }
 #else
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
-    return GEN_T(snake_d0_0_atom1)(v_x * v_alpha) * v_alpha;
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_alpha);
+    const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
+    return c4 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t1;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
-   g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
+   g4(_u1)*x, with _u1 = x*alpha, the atom g4 */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos(t0);
     const gen_real t2 = gen_sin(t0);
-    return (t1 - t2) * (2 * (t1 + t2)) * v_x;
+    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_x);
+    const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
+    return c5 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t3;
 }
 #else
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
-    return GEN_T(snake_d0_0_atom1)(v_x * v_alpha) * v_x;
+    const gen_real t0 = v_x * v_alpha;
+    const gen_real t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x;
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_x);
+    const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
+    return c4 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t1;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
-   g5(_u1)*x**3, with _u1 = x*alpha, the atom g5 (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits) */
+   g5(_u1)*x**3, with _u1 = x*alpha, the atom g5 (the plain form gives NaN or collapses to 0 or
+       loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_sin(t0);
-    const gen_real t3 = 2 * (t2 * t2);
-    const gen_real t4 = t0 * t0;
-    const gen_real t5 = t0 * t4;
-    const gen_real t6 = gen_cos(t0);
-    const gen_real t7 = 2 * t2;
-    const gen_real t8 = t2 + t0 * (t2 - t6);
-    const gen_real t9 = t0 * (t6 + t2);
-    const gen_real t10 = t3 / t5 + t6 * (2 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4;
-    const gen_real t11 = -gen_select(t1 == GEN_INF, 0, t8 * (2 * (t9 - t2)) / t5);
-    const gen_real t12 = gen_fma(t4, gen_fma(t4, -0.13329712f + 0.009926134f * t4, 0.8888871f), -2);
-    const gen_real t13 = gen_select(t1 < 0.25f, t0 * t12, t8 * (2 * (t2 - t9)) / t5);
-    const gen_real t14 = gen_select(!(t1 < 268435460.0f), gen_select(t1 < GEN_INF, t10, t11), t13);
-    const gen_real t15 = v_x * v_x;
-    const gen_real t16 = v_x * t15;
-    const gen_real t17 = t14 * t16;
-    const gen_real t18 = gen_abs(t14);
-    const gen_real t19 = gen_abs(v_x);
-    const bool c20 = gen_abs(t16) < 1.1754944e-38f;
-    const bool c21 = ((t18 > 128) | (t19 > 128)) & ((gen_abs(t15) < 1.1754944e-38f) | c20);
-    const gen_real t22 = gen_at_most(gen_at_least(gen_rint(gen_log2(t18)), -120), 120);
-    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t19)), -120), 120);
-    const gen_real t24 = v_x * gen_exp2(-t23);
-    const gen_real t25 = t22 + (t23 + (t23 + t23));
-    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(t25 / 2), -120), 120);
-    const gen_real t27 = t14 * gen_exp2(-t22) * (t24 * (t24 * t24)) * gen_exp2(t26);
-    const gen_real t28 = t27 * gen_exp2(gen_at_most(gen_at_least(t25 - t26, -120), 120));
-    return gen_select((!(gen_abs(t17) < GEN_INF)) | c21, t28, t17);
+    const bool c2 = t1 < 268435460.0f;
+    const bool c3 = !c2;
+    const bool c4 = t1 < GEN_INF;
+    const bool c5 = !c4;
+    const gen_real t6 = t0 * t0;
+    const gen_real t7 = t0 * t6;
+    const gen_real t8 = gen_abs(t7);
+    const gen_real t9 = gen_abs(t6);
+    const bool c10 = c5 | ((!(t8 < GEN_INF)) | (t8 < 9.8607613e-32f * (1 + (t9 + t1))));
+    const bool c11 = c5 | (c5 | (t1 < 9.8607613e-32f));
+    const bool c12 = c5 | ((!(t9 < GEN_INF)) | (t9 < 9.8607613e-32f));
+    const bool c13 = t1 == GEN_INF;
+    const bool c14 = (c4 & (c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & ((!c13) & c10));
+    const bool c15 = t1 < 0.25f;
+    const bool c16 = (c3 & c14) | (c2 & ((!c15) & c10));
+    const gen_real t17 = gen_sin(t0);
+    const gen_real t18 = t17 * t17;
+    const gen_real t19 = 2 * t18;
+    const gen_real t20 = gen_cos(t0);
+    const gen_real t21 = 2 * t17;
+    const gen_real t22 = t17 + t0 * (t17 - t20);
+    const gen_real t23 = t0 * (t20 + t17);
+    const gen_real t24 = 2 * (t23 - t17);
+    const gen_real t25 = t19 / t7 + t20 * (2 * t20 / t0 - t21 / t6) - t19 / t0 - t20 * t21 / t6;
+    const gen_real t26 = gen_fma(t6, gen_fma(t6, -0.13329712f + 0.009926134f * t6, 0.8888871f), -2);
+    const gen_real t27 = 2 * (t17 - t23);
+    const gen_real t28 = gen_select(c4, t25, -gen_select(c13, 0, t22 * t24 / t7));
+    const gen_real t29 = gen_select(c3, t28, gen_select(c15, t0 * t26, t22 * t27 / t7));
+    const gen_real t30 = v_x * v_x;
+    const gen_real t31 = v_x * t30;
+    const gen_real t32 = t29 * t31;
+    const bool c33 = t32 != t32;
+    const gen_real t34 = v_alpha * v_alpha;
+    const gen_real t35 = v_alpha * t34;
+    const gen_real t36 = gen_abs(t35);
+    const gen_real t37 = gen_abs(v_alpha);
+    const gen_real t38 = gen_abs(t34);
+    const bool c39 = c5 | ((!(t38 < GEN_INF)) | (t38 < 9.8607613e-32f));
+    const bool c40 = c5 | ((!(t36 < GEN_INF)) | (t36 < 9.8607613e-32f * (1 + t37)));
+    const bool c41 = c33 & (c40 | (c5 | (c5 | c39)) | c5 | c39);
+    const gen_real t42 = v_x * t20;
+    const gen_real t43 = 2 * v_x;
+    const gen_real t44 = t43 * t20 / v_alpha - t21 / t34;
+    const gen_real t45 = 2 * t30;
+    const gen_real t46 = t19 / t35 + t42 * t44 - t45 * t18 / v_alpha - t20 * (t43 * t17) / t34;
+    const gen_real t47 = gen_select(c33, t46, t32);
+    const gen_real t48 = gen_abs(t47);
+    const gen_real t49 = 1 / t37;
+    const gen_real t50 = 1 / t38;
+    const gen_real t51 = 1 / t36 + (gen_abs(t44) + (1 + (t49 + t50)) * gen_abs(t42));
+    const gen_real t52 = 1 / t8;
+    const gen_real t53 = 1 / t9;
+    const gen_real t54 = 1 + t1;
+    const gen_real t55 = t54 * gen_abs(t22);
+    const gen_real t56 = gen_select(c13, 0, (1 + (t54 * gen_abs(t24) + t55)) * t52);
+    const gen_real t57 = gen_select(c15, gen_abs(t26), (1 + (t54 * gen_abs(t27) + t55)) * t52);
+    const gen_real t58 = 1 + gen_select(c3, gen_select(c4, t52 + t53 + 1 / t1 + t53, t56), t57);
+    const gen_real t59 = t51 + (1 + gen_abs(t45)) * t49 + (1 + gen_abs(t43)) * t50;
+    const gen_real t60 = t58 * gen_abs(t31) + (1 + gen_abs(v_x)) * gen_abs(t29);
+    const bool c61 = 1048576 + 2.5353012e+30f * t48 < gen_select(c33, t59, t60);
+    const bool c62 = c16 | !(gen_abs(t32) < GEN_INF) | c41 | ((!c33) & c16) | !(t48 < GEN_INF);
+    return (c62 | c61) ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t47;
 }
 #else
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
@@ -290,39 +516,30 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_sin(t0);
-    const gen_real t3 = 2 * (t2 * t2);
-    const gen_real t4 = t0 * t0;
-    const gen_real t5 = t0 * t4;
-    const gen_real t6 = gen_cos(t0);
-    const gen_real t7 = 2 * t2;
-    const gen_real t8 = t2 + t0 * (t2 - t6);
-    const gen_real t9 = t0 * (t6 + t2);
-    const gen_real t10 = t3 / t5 + t6 * (2 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4;
-    const gen_real t11 = -gen_select(t1 == GEN_INF, 0, t8 * (2 * (t9 - t2)) / t5);
-    const gen_real t12 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t4;
-    const gen_real t13 = gen_fma(t4, t12, -0.0004703112989485476);
-    const gen_real t14 = gen_fma(t4, gen_fma(t4, t13, 0.010158730134031223), -0.1333333333323047);
-    const gen_real t15 = t0 * gen_fma(t4, gen_fma(t4, t14, 0.8888888888888729), -2);
-    const gen_real t16 = gen_select(t1 < 0.25, t15, t8 * (2 * (t2 - t9)) / t5);
-    const gen_real t17 = gen_select(t1 < GEN_INF, t10, t11);
-    const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), t17, t16);
-    const gen_real t19 = v_x * v_x;
-    const gen_real t20 = v_x * t19;
-    const gen_real t21 = t18 * t20;
-    const gen_real t22 = gen_abs(t18);
-    const gen_real t23 = gen_abs(v_x);
-    const bool c24 = gen_abs(t20) < 2.2250738585072014e-308;
-    const bool c25 = (gen_abs(t19) < 2.2250738585072014e-308) | c24;
-    const gen_real t26 = gen_at_most(gen_at_least(gen_rint(gen_log2(t22)), -1016), 1016);
-    const gen_real t27 = gen_at_most(gen_at_least(gen_rint(gen_log2(t23)), -1016), 1016);
-    const gen_real t28 = v_x * gen_exp2(-t27);
-    const gen_real t29 = t26 + (t27 + (t27 + t27));
-    const gen_real t30 = gen_at_most(gen_at_least(gen_rint(t29 / 2), -1016), 1016);
-    const gen_real t31 = gen_exp2(gen_at_most(gen_at_least(t29 - t30, -1016), 1016));
-    const bool c32 = (!(gen_abs(t21) < GEN_INF)) | (((t22 > 131072) | (t23 > 131072)) & c25);
-    const gen_real t33 = t18 * gen_exp2(-t26) * (t28 * (t28 * t28)) * gen_exp2(t30) * t31;
-    return gen_select(c32, t33, t21);
+    const bool c2 = t1 < GEN_INF;
+    const gen_real t3 = gen_sin(t0);
+    const gen_real t4 = 2 * (t3 * t3);
+    const gen_real t5 = t0 * t0;
+    const gen_real t6 = t0 * t5;
+    const gen_real t7 = gen_cos(t0);
+    const gen_real t8 = 2 * t3;
+    const gen_real t9 = t3 + t0 * (t3 - t7);
+    const gen_real t10 = t0 * (t7 + t3);
+    const gen_real t11 = t4 / t6 + t7 * (2 * t7 / t0 - t8 / t5) - t4 / t0 - t7 * t8 / t5;
+    const gen_real t12 = -gen_select(t1 == GEN_INF, 0, t9 * (2 * (t10 - t3)) / t6);
+    const gen_real t13 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t5;
+    const gen_real t14 = gen_fma(t5, t13, -0.0004703112989485476);
+    const gen_real t15 = gen_fma(t5, gen_fma(t5, t14, 0.010158730134031223), -0.1333333333323047);
+    const gen_real t16 = t0 * gen_fma(t5, gen_fma(t5, t15, 0.8888888888888729), -2);
+    const gen_real t17 = gen_select(t1 < 0.25, t16, t9 * (2 * (t3 - t10)) / t6);
+    const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), gen_select(c2, t11, t12), t17);
+    const gen_real t19 = v_x * (v_x * v_x);
+    const gen_real t20 = t18 * t19;
+    const gen_real t21 = gen_abs(t20);
+    const gen_real t22 = gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18);
+    const bool c23 = 137438953472.0 + 6.090821257125e+287 * t21 < t22;
+    const bool c24 = (!c2) | !(t21 < GEN_INF) | c23;
+    return c24 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t20;
 }
 #endif
 

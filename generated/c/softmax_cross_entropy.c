@@ -12,10 +12,10 @@
  */
 #ifndef GEN_OPS_BITS
 #include "gen-ops-reductions.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "softmax_cross_entropy.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "softmax_cross_entropy.c"
 #undef GEN_OPS_BITS
 

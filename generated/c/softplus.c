@@ -4,65 +4,80 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "softplus.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "softplus.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "softplus.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 57, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 1, 0, 1, 57, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 1, 1, 1, 68, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 2, 1, 1, 1, 68, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 26, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 1, 0, 1, 26, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 1, 0, 1, 35, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 1, 0, 1, 35, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 29, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 1, 0, 1, 29, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 1, 0, 1, 43, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 1, 0, 1, 43, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 0, 3, 90, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 1, 0, 3, 90, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 1, 1, 3, 117, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 2, 1, 1, 3, 117, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 81, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 1, 0, 2, 81, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 1, 1, 2, 80, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
+            hoist_value_and_gradient_f32, 0},
+    {8, 2, 1, 1, 2, 80, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+            hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, bool *rare) {
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, gen_real hoisted0,
+        bool *rare) {
     const gen_real t0 = v_beta * v_x;
-    const gen_real t1 = gen_log1p_unit(gen_exp_negative(-gen_abs(t0))) / v_beta;
-    const gen_real t2 = gen_select(t0 < 0, t1, v_x + t1);
-    *rare |= v_beta < 0;
-    return t2;
+    const gen_real t1 = gen_select(t0 < GEN_PICK(32, 128), gen_log1p(gen_exp(t0)), t0) / v_beta;
+    const gen_real t2 = gen_abs(t1);
+    const gen_real t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
+    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 < hoisted0;
+    const bool c5 = v_beta < 0;
+    *rare |= (((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5) | c5;
+    return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_beta, bool *rare) {
-    const gen_real t0 = 1 / (1 + gen_exp(-(v_beta * v_x)));
-    *rare |= v_beta < 0;
-    return t0;
+    const gen_real t0 = v_beta * v_x;
+    const gen_real t1 = GEN_T(softplus_d0_atom1)(t0);
+    const bool c2 = v_beta < 0;
+    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c2) | c2;
+    return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_beta, bool *rare) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_beta * v_x));
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = v_beta * t0 / (t1 * t1);
-    *rare |= v_beta < 0;
-    return t2;
+    const gen_real t0 = v_beta * v_x;
+    const gen_real t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
+    const gen_real t2 = gen_abs(t1);
+    const gen_real t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
+    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 < gen_abs(v_beta);
+    const bool c5 = v_beta < 0;
+    *rare |= (((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5) | c5;
+    return t1;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ELEMENT(rare_value, 2) {
+GEN_OPS_ELEMENT(hoist_value, 2) {
+    const gen_real v_beta = in[1][i];
+    out[0][i] = 1 / gen_abs(v_beta);
+}
+GEN_OPS_ELEMENT(rare_value, 3) {
     const gen_real v_x = in[0][i], v_beta = in[1][i];
     out[0][i] = GEN_T(softplus_value)(v_x, v_beta);
 }
-GEN_OPS_LOOP(loop_value, 2, 1) {
-    const gen_real v_x = in[0][i], v_beta = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_beta, rare);
+GEN_OPS_LOOP(loop_value, 3, 1) {
+    const gen_real v_x = in[0][i], v_beta = in[1][i], hoisted0 = in[2][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_beta, hoisted0, rare);
 }
 
 GEN_OPS_ELEMENT(rare_d0, 2) {
@@ -86,27 +101,35 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(rare_chain0, 2) {
+GEN_OPS_ELEMENT(hoist_chain0, 2) {
+    const gen_real v_beta = in[1][i];
+    out[0][i] = 1 / gen_abs(v_beta);
+}
+GEN_OPS_ELEMENT(rare_chain0, 3) {
     const gen_real v_x = in[0][i], v_beta = in[1][i];
     out[0][i] = GEN_T(softplus_value)(v_x, v_beta);
     out[1][i] = GEN_T(softplus_d0)(v_x, v_beta);
     out[2][i] = GEN_T(softplus_d0_0)(v_x, v_beta);
 }
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    const gen_real v_x = in[0][i], v_beta = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_beta, rare);
+GEN_OPS_LOOP(loop_chain0, 3, 3) {
+    const gen_real v_x = in[0][i], v_beta = in[1][i], hoisted0 = in[2][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_beta, hoisted0, rare);
     out[1][i] = GEN_T(usual_d0)(v_x, v_beta, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_beta, rare);
 }
 
-GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
+GEN_OPS_ELEMENT(hoist_value_and_gradient, 2) {
+    const gen_real v_beta = in[1][i];
+    out[0][i] = 1 / gen_abs(v_beta);
+}
+GEN_OPS_ELEMENT(rare_value_and_gradient, 3) {
     const gen_real v_x = in[0][i], v_beta = in[1][i];
     out[0][i] = GEN_T(softplus_value)(v_x, v_beta);
     out[1][i] = GEN_T(softplus_d0)(v_x, v_beta);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
-    const gen_real v_x = in[0][i], v_beta = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_beta, rare);
+GEN_OPS_LOOP(loop_value_and_gradient, 3, 2) {
+    const gen_real v_x = in[0][i], v_beta = in[1][i], hoisted0 = in[2][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_beta, hoisted0, rare);
     out[1][i] = GEN_T(usual_d0)(v_x, v_beta, rare);
 }
 #endif

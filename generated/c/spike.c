@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "spike.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "spike.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "spike.c"
 #undef GEN_OPS_BITS
 
@@ -17,21 +17,38 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 1, 0, 1, 4, loop_value_f32, NULL, NULL, 0},
     {8, 2, 1, 0, 1, 4, loop_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 10, loop_d0_f32, NULL, NULL, 1},
-    {8, 2, 1, 0, 1, 10, loop_d0_f64, NULL, NULL, 1}};
+    {4, 2, 1, 0, 1, 16, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 1, 0, 1, 16, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 17, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 2, 1, 0, 1, 17, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 2, 1, 0, 1, 27, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 1, 0, 1, 27, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 0, 3, 27, loop_chain0_f32, NULL, NULL, 0},
-    {8, 2, 1, 0, 3, 27, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 2, 1, 0, 3, 42, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 1, 0, 3, 42, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 14, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 1, 0, 2, 14, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 1, 0, 2, 20, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 1, 0, 2, 20, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_u, gen_real v_k, bool *rare) {
+    const gen_real t0 = 1 + v_k * gen_abs(v_u);
+    const gen_real t1 = t0 * t0;
+    const gen_real t2 = 1 / t1;
+    *rare |= (!(gen_abs(t1) < GEN_INF)) & !(v_k < 0);
+    return t2;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_u, gen_real v_k, bool *rare) {
+    const gen_real t0 = 1 + v_k * gen_abs(v_u);
+    const gen_real t1 = t0 * (t0 * t0);
+    const gen_real t2 = -(gen_sign(v_u) * (2 * v_k)) / t1;
+    const bool c3 = !(gen_abs(t2) < GEN_INF);
+    *rare |= ((!(gen_abs(t1) < GEN_INF)) | c3) & !(v_k < 0);
+    return t2;
+}
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_LOOP(loop_value, 2, 1) {
@@ -39,29 +56,48 @@ GEN_OPS_LOOP(loop_value, 2, 1) {
     out[0][i] = GEN_T(spike_value)(v_u, v_k);
 }
 
-GEN_OPS_LOOP(loop_d0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0, 2) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(spike_d0)(v_u, v_k));
 }
+GEN_OPS_LOOP(loop_d0, 2, 1) {
+    const gen_real v_u = in[0][i], v_k = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_u, v_k, rare));
+}
 
-GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(spike_d0_0)(v_u, v_k));
+}
+GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+    const gen_real v_u = in[0][i], v_k = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_u, v_k, rare));
 }
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
     out[0][i] = GEN_T(spike_value)(v_u, v_k);
     out[1][i] = GEN_T(spike_d0)(v_u, v_k);
     out[2][i] = GEN_T(spike_d0_0)(v_u, v_k);
 }
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
+    const gen_real v_u = in[0][i], v_k = in[1][i];
+    out[0][i] = GEN_T(spike_value)(v_u, v_k);
+    out[1][i] = GEN_T(usual_d0)(v_u, v_k, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_u, v_k, rare);
+}
 
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
     out[0][i] = GEN_T(spike_value)(v_u, v_k);
     out[1][i] = GEN_T(spike_d0)(v_u, v_k);
+}
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
+    const gen_real v_u = in[0][i], v_k = in[1][i];
+    out[0][i] = GEN_T(spike_value)(v_u, v_k);
+    out[1][i] = GEN_T(usual_d0)(v_u, v_k, rare);
 }
 #endif
 #endif

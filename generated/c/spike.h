@@ -19,13 +19,48 @@
 #ifndef GEN_OPS_OP_spike_H
 #define GEN_OPS_OP_spike_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
-#include "spike.h"
-#undef GEN_OPS_BITS
 #define GEN_OPS_BITS 64
 #include "spike.h"
 #undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include "spike.h"
+#undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
+
+#if GEN_OPS_BITS == 64
+/* d/du, where a step leaves the range */
+GEN_SLOW double spike_d0_scaled(double v_u, double v_k) {
+    const bool c0 = gen_abs(v_k) == GEN_INF;
+    const bool c1 = gen_abs(v_u) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_u), v_u)), t5);
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_k), v_k)), t3);
+    const gen_scaled t8 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t7, gen_scaled_abs(t6)));
+    return gen_narrow(gen_scaled_div(gen_widen(1), gen_scaled_mul(t8, t8)));
+}
+
+/* d^2/du^2, where a step leaves the range */
+GEN_SLOW double spike_d0_0_scaled(double v_u, double v_k) {
+    const bool c0 = gen_abs(v_u) == GEN_INF;
+    const bool c1 = gen_abs(v_k) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_u), v_u)), t3);
+    const gen_scaled t5 = gen_scaled_abs(t4);
+    const gen_scaled t6 = gen_widen(gen_select(gen_compared(t4, gen_widen(0)) < 0, -1, 1));
+    const bool c7 = c1 & !c0;
+    const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_select(c7, gen_sign(v_k), v_k)), t8);
+    const gen_scaled t10 = gen_scaled_select(gen_compared(gen_widen(0), t5) < 0, t6, t4);
+    const gen_scaled t11 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t9, t5));
+    const gen_scaled t12 = gen_scaled_neg(gen_scaled_mul(t10, gen_scaled_mul(gen_widen(2), t9)));
+    const gen_scaled t13 = gen_scaled_div(t12, gen_scaled_mul(t11, gen_scaled_mul(t11, t11)));
+    return gen_narrow(t13);
+}
+#endif
 
 /* spike_value_f32, spike_value_f64: value */
 GEN_INLINE gen_real GEN_T(spike_value)(gen_real v_u, gen_real v_k) {
@@ -34,15 +69,21 @@ GEN_INLINE gen_real GEN_T(spike_value)(gen_real v_u, gen_real v_k) {
 }
 
 /* spike_d0_f32, spike_d0_f64: d/du */
-GEN_INLINE gen_real GEN_T(spike_d0)(gen_real v_u, gen_real v_k) {
+GEN_FUNCTION gen_real GEN_T(spike_d0)(gen_real v_u, gen_real v_k) {
     const gen_real t0 = 1 + v_k * gen_abs(v_u);
-    return 1 / (t0 * t0);
+    const gen_real t1 = t0 * t0;
+    const bool c2 = (!(gen_abs(t1) < GEN_INF)) & !(v_k < 0);
+    return c2 ? GEN_SLOW_PATH(spike_d0)(v_u, v_k) : 1 / t1;
 }
 
 /* spike_d0_0_f32, spike_d0_0_f64: d^2/du^2 */
-GEN_INLINE gen_real GEN_T(spike_d0_0)(gen_real v_u, gen_real v_k) {
+GEN_FUNCTION gen_real GEN_T(spike_d0_0)(gen_real v_u, gen_real v_k) {
     const gen_real t0 = 1 + v_k * gen_abs(v_u);
-    return -(gen_sign(v_u) * (2 * v_k)) / (t0 * (t0 * t0));
+    const gen_real t1 = t0 * (t0 * t0);
+    const gen_real t2 = -(gen_sign(v_u) * (2 * v_k)) / t1;
+    const bool c3 = !(gen_abs(t2) < GEN_INF);
+    const bool c4 = ((!(gen_abs(t1) < GEN_INF)) | c3) & !(v_k < 0);
+    return c4 ? GEN_SLOW_PATH(spike_d0_0)(v_u, v_k) : t2;
 }
 
 /* spike_chain0_f32, spike_chain0_f64: value, d/du, d^2/du^2 */

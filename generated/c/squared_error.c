@@ -4,18 +4,18 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "squared_error.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "squared_error.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "squared_error.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 3, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 1, 3, loop_value_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 1, 6, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 6, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 1, loop_d0_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 1, loop_d0_f64, NULL, NULL, 1}};
@@ -25,18 +25,29 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 7, loop_chain0_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 7, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 10, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 10, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 3, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 2, 3, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 2, 6, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 2, 6, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
+    const gen_real t0 = v_f - v_y;
+    const gen_real t1 = (gen_real)0.5 * (t0 * t0);
+    *rare |= !(gen_abs(t1) < GEN_INF);
+    return t1;
+}
+
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 2, 1) {
+GEN_OPS_ELEMENT(rare_value, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(squared_error_value)(v_f, v_y);
+}
+GEN_OPS_LOOP(loop_value, 2, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
 }
 
 GEN_OPS_LOOP(loop_d0, 2, 1) {
@@ -52,16 +63,27 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(squared_error_value)(v_f, v_y);
     out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
     out[2][i] = GEN_T(squared_error_d0_0)(v_f, v_y);
 }
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
+    out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
+    out[2][i] = GEN_T(squared_error_d0_0)(v_f, v_y);
+}
 
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(squared_error_value)(v_f, v_y);
+    out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
+}
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
     out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
 }
 #endif

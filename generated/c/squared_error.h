@@ -13,18 +13,36 @@
 #ifndef GEN_OPS_OP_squared_error_H
 #define GEN_OPS_OP_squared_error_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "squared_error.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "squared_error.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double squared_error_value_scaled(double v_f, double v_y) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_y), v_y)), t5);
+    const gen_scaled t8 = gen_scaled_sub(t6, t7);
+    return gen_narrow(gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t8, t8)));
+}
+#endif
+
 /* squared_error_value_f32, squared_error_value_f64: value */
-GEN_INLINE gen_real GEN_T(squared_error_value)(gen_real v_f, gen_real v_y) {
+GEN_FUNCTION gen_real GEN_T(squared_error_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
-    return (gen_real)0.5 * (t0 * t0);
+    const gen_real t1 = (gen_real)0.5 * (t0 * t0);
+    const bool c2 = !(gen_abs(t1) < GEN_INF);
+    return c2 ? GEN_SLOW_PATH(squared_error_value)(v_f, v_y) : t1;
 }
 
 /* squared_error_d0_f32, squared_error_d0_f64: d/df */

@@ -4,62 +4,94 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "squareplus.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "squareplus.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "squareplus.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 30, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 1, 0, 1, 30, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 1, 0, 1, 59, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 1, 0, 1, 59, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 31, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 1, 0, 1, 31, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 1, 0, 1, 56, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 1, 0, 1, 56, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 22, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 1, 0, 1, 22, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 1, 0, 1, 53, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 1, 0, 1, 53, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 0, 3, 52, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 1, 0, 3, 52, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 1, 0, 3, 126, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 1, 0, 3, 126, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 43, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 1, 0, 2, 43, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 1, 0, 2, 93, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 1, 0, 2, 93, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x;
-    const gen_real t1 = gen_sqrt(t0);
-    const gen_real t2 = (gen_real)0.5 * v_b / (t1 - v_x);
-    const gen_real t3 = gen_select(v_x < 0, t2, (gen_real)0.5 * (v_x + t1));
-    const gen_real t4 = gen_select(t0 < 0, GEN_NAN, t3);
-    *rare |= (v_b < 0) | !(v_x < GEN_PICK(128, 3.885337784451458e+84)) | (t2 == 0);
-    return t4;
+    const bool c1 = t0 < 0;
+    const bool c2 = v_x < 0;
+    const gen_real t3 = gen_sqrt(t0);
+    const gen_real t4 = t3 - v_x;
+    const gen_real t5 = gen_select(c2, (gen_real)0.5 * v_b / t4, (gen_real)0.5 * (v_x + t3));
+    const gen_real t6 = gen_select(c1, GEN_NAN, t5);
+    const gen_real t7 = gen_abs(t0);
+    const bool c8 = !(t7 < GEN_INF);
+    const bool c9 = c8 | (t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
+    const gen_real t10 = gen_abs(t4);
+    const gen_real t11 = gen_abs(t5);
+    const gen_real t12 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t11;
+    const bool c13 = GEN_PICK(4194304, 2251799813685248.0) + t12 < gen_select(c2, 1 / t10, 0);
+    const bool c14 = (c2 & (c9 | !(t10 < GEN_INF))) | ((!c2) & c9) | !(t11 < GEN_INF) | c13;
+    const bool c15 = v_b < 0;
+    *rare |= ((c8 | ((!c1) & c14)) & !c15) | c15;
+    return t6;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x;
-    const bool c1 = v_x < 0;
-    const gen_real t2 = gen_sqrt(t0);
-    const gen_real t3 = gen_select(c1, (gen_real)0.5 * v_b, (gen_real)0.5 * v_x);
-    const gen_real t4 = t3 / gen_select(c1, t2 * (t2 - v_x), t2);
-    const gen_real t5 = gen_select(t0 < 0, GEN_NAN, gen_select(c1, t4, (gen_real)0.5 + t4));
-    *rare |= (v_b < 0) | !(v_x < GEN_PICK(128, 3.885337784451458e+84));
-    return t5;
+    const bool c1 = t0 < 0;
+    const bool c2 = v_x < 0;
+    const gen_real t3 = gen_sqrt(t0);
+    const gen_real t4 = gen_select(c2, t3 * (t3 - v_x), t3);
+    const gen_real t5 = gen_select(c2, (gen_real)0.5 * v_b, (gen_real)0.5 * v_x) / t4;
+    const gen_real t6 = gen_select(c2, t5, (gen_real)0.5 + t5);
+    const gen_real t7 = gen_select(c1, GEN_NAN, t6);
+    const gen_real t8 = gen_abs(t0);
+    const bool c9 = !(t8 < GEN_INF);
+    const gen_real t10 = gen_abs(t4);
+    const bool c11 = c9 | (t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
+    const bool c12 = t10 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t13 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t6);
+    const bool c14 = GEN_PICK(4194304, 2251799813685248.0) + t13 < 1 / t10;
+    const bool c15 = v_b < 0;
+    *rare |= ((c9 | ((!c1) & (c11 | !(t10 < GEN_INF) | c12 | c14))) & !c15) | c15;
+    return t7;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x;
-    const gen_real t1 = gen_sqrt(t0);
-    const gen_real t2 = gen_select(t0 < 0, GEN_NAN, (gen_real)0.5 * v_b / (t1 * (t1 * t1)));
-    *rare |= v_b < 0;
-    return t2;
+    const bool c1 = t0 < 0;
+    const gen_real t2 = gen_sqrt(t0);
+    const gen_real t3 = t2 * (t2 * t2);
+    const gen_real t4 = (gen_real)0.5 * v_b / t3;
+    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
+    const gen_real t6 = gen_abs(t0);
+    const bool c7 = !(t6 < GEN_INF);
+    const gen_real t8 = gen_abs(t3);
+    const bool c9 = c7 | (t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
+    const bool c10 = t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
+    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
+    const bool c12 = GEN_PICK(4194304, 2251799813685248.0) + t11 < 1 / t8;
+    const bool c13 = v_b < 0;
+    *rare |= ((c7 | ((!c1) & (c9 | !(t8 < GEN_INF) | c10 | c12))) & !c13) | c13;
+    return t5;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -16,72 +16,154 @@
 #ifndef GEN_OPS_OP_squareplus_H
 #define GEN_OPS_OP_squareplus_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "squareplus.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "squareplus.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double squareplus_value_scaled(double v_x, double v_b) {
+    const bool c0 = gen_abs(v_b) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_add(t4, gen_scaled_mul(t7, t7));
+    const gen_scaled t9 = gen_scaled_sqrt(t8);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(0.5), t4);
+    const gen_scaled t11 = gen_scaled_mul(gen_widen(0.5), gen_scaled_add(t7, t9));
+    const gen_scaled t12 = gen_scaled_div(t10, gen_scaled_sub(t9, t7));
+    const gen_scaled t13 = gen_scaled_select(gen_compared(t7, gen_widen(0)) < 0, t12, t11);
+    const bool c14 = gen_compared(t8, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c14, gen_widen(GEN_NAN), t13));
+}
+
+/* d/dx, where a step leaves the range */
+GEN_SLOW double squareplus_d0_scaled(double v_x, double v_b) {
+    const bool c0 = gen_abs(v_b) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_add(t4, gen_scaled_mul(t7, t7));
+    const bool c9 = gen_compared(t7, gen_widen(0)) < 0;
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(0.5), t4);
+    const gen_scaled t11 = gen_scaled_sqrt(t8);
+    const gen_scaled t12 = gen_scaled_select(c9, gen_scaled_mul(t11, gen_scaled_sub(t11, t7)), t11);
+    const gen_scaled t13 = gen_scaled_select(c9, t10, gen_scaled_mul(gen_widen(0.5), t7));
+    const gen_scaled t14 = gen_scaled_div(t13, t12);
+    const gen_scaled t15 = gen_scaled_select(c9, t14, gen_scaled_add(gen_widen(0.5), t14));
+    const bool c16 = gen_compared(t8, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c16, gen_widen(GEN_NAN), t15));
+}
+
+/* d^2/dx^2, where a step leaves the range */
+GEN_SLOW double squareplus_d0_0_scaled(double v_x, double v_b) {
+    const bool c0 = gen_abs(v_b) == GEN_INF;
+    const bool c1 = gen_abs(v_x) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
+    const gen_scaled t8 = gen_scaled_add(t4, gen_scaled_mul(t7, t7));
+    const gen_scaled t9 = gen_scaled_sqrt(t8);
+    const gen_scaled t10 = gen_scaled_mul(t9, gen_scaled_mul(t9, t9));
+    const gen_scaled t11 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t4), t10);
+    const bool c12 = gen_compared(t8, gen_widen(0)) < 0;
+    return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t11));
+}
+#endif
+
 /* squareplus_value_f32, squareplus_value_f64: value
-   where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) == 0: 0.5*b/(x*((-1 if x <
-       0 else 1)*sqrt(1 + b/x**2) - 1)) (the plain form gives NaN or overflows)
-   where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x < 0:
-       0.5*b/(sqrt(b + x**2) - x) (the plain form collapses to 0 or loses digits)
-   where x < 128|3.885337784451458e+84 and 0.5*b/(sqrt(b + x**2) - x) != 0 and x >= 0: 0.5*(x +
-       sqrt(b + x**2))
-   where x >= 128:|3.885337784451458e+84: 0.5*x*(1 + (-1 if x < 0 else 1)*sqrt(1 + b/x**2)) (the
-       plain form overflows) */
+   float32: where x < 0: 0.5*b/(sqrt(b + x**2) - x) (the plain form collapses to 0 or loses
+       digits)
+   where x >= 0: 0.5*(x + sqrt(b + x**2))
+   float64: where x < 0: 0.5*b/(sqrt(b + x**2) - x) (the plain form overflows or collapses to 0
+       or loses digits) */
 GEN_FUNCTION gen_real GEN_T(squareplus_value)(gen_real v_x, gen_real v_b) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = v_b + t0;
-    const gen_real t2 = gen_sqrt(t1);
-    const gen_real t3 = (gen_real)0.5 * (v_x + t2);
+    const gen_real t0 = v_b + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = !(t1 < GEN_INF);
+    const bool c3 = t0 < 0;
     const bool c4 = v_x < 0;
-    const gen_real t5 = gen_select(c4, -1, 1) * gen_sqrt(1 + v_b / t0);
-    const gen_real t6 = (gen_real)0.5 * v_b;
-    const gen_real t7 = t6 / (t2 - v_x);
-    const gen_real t8 = gen_select(t7 == 0, t6 / (v_x * (t5 - 1)), gen_select(c4, t7, t3));
-    const bool c9 = !(v_x < GEN_PICK(128, 3.885337784451458e+84));
-    const gen_real t10 = gen_select(c9, (gen_real)0.5 * v_x * (1 + t5), t8);
-    return gen_select(t1 < 0, GEN_NAN, gen_select(v_b < 0, t3, t10));
+    const bool c5 = c2 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
+    const gen_real t6 = gen_sqrt(t0);
+    const gen_real t7 = t6 - v_x;
+    const gen_real t8 = gen_abs(t7);
+    const gen_real t9 = (gen_real)0.5 * (v_x + t6);
+    const gen_real t10 = gen_select(c4, (gen_real)0.5 * v_b / t7, t9);
+    const gen_real t11 = gen_abs(t10);
+    const gen_real t12 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t11;
+    const bool c13 = GEN_PICK(4194304, 2251799813685248.0) + t12 < gen_select(c4, 1 / t8, 0);
+    const bool c14 = (c4 & (c5 | !(t8 < GEN_INF))) | ((!c4) & c5) | !(t11 < GEN_INF) | c13;
+    const bool c15 = v_b < 0;
+    const gen_real t16 = gen_select(c3, GEN_NAN, gen_select(c15, t9, t10));
+    const bool c17 = (c2 | ((!c3) & c14)) & !c15;
+    return c17 ? GEN_SLOW_PATH(squareplus_value)(v_x, v_b) : t16;
 }
 
 /* squareplus_d0_f32, squareplus_d0_f64: d/dx
-   where x < 128|3.885337784451458e+84 and x < 0: 0.5*b/(sqrt(b + x**2)*(sqrt(b + x**2) - x))
-       (the plain form gives NaN or collapses to 0 or loses digits)
-   where x < 128|3.885337784451458e+84 and x >= 0: 0.5 + 0.5*x/sqrt(b + x**2)
-   where x >= 128:|3.885337784451458e+84: 0.5*(-1 if x < 0 else 1)*(1 + (-1 if x < 0 else
-       1)*sqrt(1 + b/x**2))/sqrt(1 + b/x**2) (the plain form gives NaN or loses digits) */
+   where x < 0: 0.5*b/(sqrt(b + x**2)*(sqrt(b + x**2) - x)) (the plain form collapses to 0 or
+       loses digits)
+   where x >= 0: 0.5 + 0.5*x/sqrt(b + x**2) */
 GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = v_b + t0;
-    const gen_real t2 = (gen_real)0.5 * v_x;
-    const gen_real t3 = gen_sqrt(t1);
+    const gen_real t0 = v_b + v_x * v_x;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = !(t1 < GEN_INF);
+    const bool c3 = t0 < 0;
     const bool c4 = v_x < 0;
-    const gen_real t5 = gen_select(c4, -1, 1);
-    const gen_real t6 = gen_sqrt(1 + v_b / t0);
-    const gen_real t7 = gen_select(c4, (gen_real)0.5 * v_b, t2);
-    const gen_real t8 = t7 / gen_select(c4, t3 * (t3 - v_x), t3);
-    const bool c9 = !(v_x < GEN_PICK(128, 3.885337784451458e+84));
-    const gen_real t10 = (gen_real)0.5 * t5 * (1 + t5 * t6) / t6;
-    const gen_real t11 = gen_select(c9, t10, gen_select(c4, t8, (gen_real)0.5 + t8));
-    const gen_real t12 = gen_select(v_b < 0, (gen_real)0.5 + t2 / t3, t11);
-    return gen_select(t1 < 0, GEN_NAN, t12);
+    const gen_real t5 = gen_sqrt(t0);
+    const gen_real t6 = gen_select(c4, t5 * (t5 - v_x), t5);
+    const gen_real t7 = gen_abs(t6);
+    const bool c8 = c2 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
+    const bool c9 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t10 = (gen_real)0.5 * v_x;
+    const gen_real t11 = gen_select(c4, (gen_real)0.5 * v_b, t10) / t6;
+    const gen_real t12 = gen_select(c4, t11, (gen_real)0.5 + t11);
+    const gen_real t13 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t12);
+    const bool c14 = GEN_PICK(4194304, 2251799813685248.0) + t13 < 1 / t7;
+    const bool c15 = v_b < 0;
+    const gen_real t16 = gen_select(c3, GEN_NAN, gen_select(c15, (gen_real)0.5 + t10 / t5, t12));
+    const bool c17 = (c2 | ((!c3) & (c8 | !(t7 < GEN_INF) | c9 | c14))) & !c15;
+    return c17 ? GEN_SLOW_PATH(squareplus_d0)(v_x, v_b) : t16;
 }
 
 /* squareplus_d0_0_f32, squareplus_d0_0_f64: d^2/dx^2
-   0.5*b/(sqrt(b + x**2)*sqrt(b + x**2)**2) (the plain form gives NaN or collapses to 0 or loses
-       digits) */
+   float32: 0.5*b/(sqrt(b + x**2)*sqrt(b + x**2)**2) (the plain form collapses to 0 or loses
+       digits)
+   float64: 0.5*b/(sqrt(b + x**2)*sqrt(b + x**2)**2) (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(squareplus_d0_0)(gen_real v_x, gen_real v_b) {
     const gen_real t0 = v_x * v_x;
     const gen_real t1 = v_b + t0;
-    const gen_real t2 = gen_sqrt(t1);
-    const gen_real t3 = t2 * (t2 * t2);
-    const gen_real t4 = (gen_real)0.5 / t2 - (gen_real)0.5 * t0 / t3;
-    const gen_real t5 = gen_select(v_b < 0, t4, (gen_real)0.5 * v_b / t3);
-    return gen_select(t1 < 0, GEN_NAN, t5);
+    const gen_real t2 = gen_abs(t1);
+    const bool c3 = !(t2 < GEN_INF);
+    const bool c4 = t1 < 0;
+    const gen_real t5 = gen_sqrt(t1);
+    const gen_real t6 = t5 * (t5 * t5);
+    const gen_real t7 = gen_abs(t6);
+    const bool c8 = c3 | (t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
+    const bool c9 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t5));
+    const gen_real t10 = (gen_real)0.5 * v_b / t6;
+    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t10);
+    const bool c12 = GEN_PICK(4194304, 2251799813685248.0) + t11 < 1 / t7;
+    const bool c13 = v_b < 0;
+    const gen_real t14 = gen_select(c13, (gen_real)0.5 / t5 - (gen_real)0.5 * t0 / t6, t10);
+    const bool c15 = (c3 | ((!c4) & (c8 | !(t7 < GEN_INF) | c9 | c12))) & !c13;
+    const gen_real t16 = gen_select(c4, GEN_NAN, t14);
+    return c15 ? GEN_SLOW_PATH(squareplus_d0_0)(v_x, v_b) : t16;
 }
 
 /* squareplus_chain0_f32, squareplus_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -4,27 +4,27 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "swiglu.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "swiglu.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "swiglu.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 31, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 31, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 36, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 49, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 36, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 36, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 42, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 42, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 29, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 29, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 52, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 56, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 54, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 55, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 35, loop_d0_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 35, loop_d0_1_f64, NULL, NULL, 2}};
@@ -32,60 +32,64 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 65, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 65, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 71, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 71, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 119, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 122, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 130, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 143, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 35, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 35, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 41, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 54, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 69, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 69, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 80, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 93, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 65, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 65, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 71, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 71, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 87, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {4, 4, 0, 0, 2, 89, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
     {8, 4, 0, 0, 2, 90, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = gen_select(v_b != v_b, GEN_NAN, GEN_T(swiglu_value_atom1)(v_a) * v_b);
-    *rare |= v_a <= GEN_PICK(-64, -128);
-    return t0;
-}
-
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a);
-    const gen_real t1 = gen_exp(v_a);
-    const gen_real t2 = gen_abs(t1 * (t1 + (1 + v_a)));
-    *rare |= t2 < GEN_PICK(4.135903e-25f, 4.552209918945439e-159);
-    return t0;
-}
-
 #if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
-    const gen_real t1 = gen_abs(v_b);
-    *rare |= (!(t1 < 16384)) | !(t1 < 1073741800.0f);
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
+    const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
     return t0;
 }
 #else
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
-    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
-    const gen_real t1 = gen_exp_negative(-gen_abs(v_a));
-    const gen_real t2 = v_a - 2;
-    const gen_real t3 = t1 * (2 + v_a + (2 - v_a) * t1);
-    const gen_real t4 = gen_abs(gen_select(v_a < 0, t3, t1 * (t1 * (4 + t2) - t2)));
-    *rare |= (!(v_a < 128)) | (t4 < 4.552209918945439e-159);
-    return t0;
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
+    const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF);
+    const bool c1 = v_a <= -8589934592.0;
+    const gen_real t2 = 1 + gen_exp(-v_a);
+    const gen_real t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
+    const gen_real t4 = gen_select(c0, 0, t3);
+    const gen_real t5 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t3);
+    const bool c6 = t5 < (1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b);
+    *rare |= (!c0) & (((!c1) & !(gen_abs(t2) < GEN_INF)) | c6);
+    return t4;
 }
 #endif
+
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
+    const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a);
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return t0;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
+    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return t0;
+}
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(rare_value, 2) {

@@ -17,50 +17,112 @@
 #ifndef GEN_OPS_OP_swiglu_H
 #define GEN_OPS_OP_swiglu_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "swiglu.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "swiglu.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-GEN_INLINE gen_real GEN_T(swiglu_value_atom1)(gen_real x0) {
-    const bool c0 = x0 <= GEN_PICK(-65536, -8589934592.0);
-    return gen_select(c0, 0, x0 * (1 / (1 + gen_exp(-x0))));
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double swiglu_value_scaled(double v_a, double v_b) {
+    const bool c0 = gen_abs(v_a) == GEN_INF;
+    const bool c1 = gen_abs(v_b) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_b), v_b)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(-GEN_INF)) == 0;
+    const gen_scaled t9 = gen_scaled_add(gen_widen(1), gen_scaled_exp(gen_scaled_neg(t4)));
+    const gen_scaled t10 = gen_scaled_mul(t4, gen_scaled_div(gen_widen(1), t9));
+    const bool c11 = gen_compared(t4, gen_widen(-8589934592.0)) <= 0;
+    const gen_scaled t12 = gen_scaled_mul(gen_scaled_select(c11, gen_widen(0), t10), t7);
+    const bool c13 = (gen_compared(t4, gen_widen(-GEN_INF)) == 0) & c8;
+    return gen_narrow(gen_scaled_select(c13, gen_widen(0), t12));
 }
+
+/* d/da, where a step leaves the range */
+GEN_SLOW double swiglu_d0_scaled(double v_a, double v_b) {
+    const bool c0 = gen_abs(v_b) == GEN_INF;
+    const bool c1 = gen_abs(v_a) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const bool c4 = c1 & !c0;
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_a), v_a)), t5);
+    const gen_scaled t7 = gen_scaled_exp(t6);
+    const gen_scaled t8 = gen_scaled_add(gen_widen(1), t7);
+    const gen_scaled t9 = gen_scaled_mul(t7, gen_scaled_add(t7, gen_scaled_add(gen_widen(1), t6)));
+    const gen_scaled t10 = gen_scaled_div(t9, gen_scaled_mul(t8, t8));
+    const bool c11 = gen_compared(t6, gen_widen(-8192)) <= 0;
+    const gen_scaled t12 = gen_scaled_select(c11, gen_widen(0), t10);
+    const bool c13 = gen_compared(t6, gen_widen(128)) < 0;
+    const gen_scaled t14 = gen_scaled_select(c13, t12, gen_widen(1));
+    const gen_scaled t15 = gen_scaled_select(gen_compared(t6, t6) != 0, gen_widen(GEN_NAN), t14);
+    const gen_scaled t16 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
+    return gen_narrow(gen_scaled_mul(t16, t15));
+}
+
+/* d^2/da^2, where a step leaves the range */
+GEN_SLOW double swiglu_d0_0_scaled(double v_a, double v_b) {
+    const bool c0 = gen_abs(v_a) == GEN_INF;
+    const bool c1 = gen_abs(v_b) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
+    const gen_scaled t6 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t4)));
+    const gen_scaled t7 = gen_scaled_mul(t6, gen_scaled_sub(gen_widen(2), t4));
+    const gen_scaled t8 = gen_scaled_sub(t4, gen_widen(2));
+    const gen_scaled t9 = gen_scaled_sub(gen_scaled_mul(t6, gen_scaled_add(gen_widen(4), t8)), t8);
+    const gen_scaled t10 = gen_scaled_mul(t6, gen_scaled_add(gen_scaled_add(gen_widen(2), t4), t7));
+    const gen_scaled t11 = gen_scaled_add(gen_widen(1), t6);
+    const gen_scaled t12 = gen_scaled_select(c5, t10, gen_scaled_mul(t6, t9));
+    const gen_scaled t13 = gen_scaled_div(t12, gen_scaled_mul(t11, gen_scaled_mul(t11, t11)));
+    const bool c14 = gen_compared(t4, gen_widen(-8192)) <= 0;
+    const bool c15 = gen_compared(t4, gen_widen(8192)) < 0;
+    const gen_scaled t16 = gen_scaled_select(c14, gen_widen(0), t13);
+    const gen_scaled t17 = gen_scaled_select(c5, t16, gen_scaled_select(c15, t13, gen_widen(0)));
+    const bool c18 = c1 & !c0;
+    const gen_scaled t19 = gen_scaled_exp(gen_widen(gen_select(c18, 1048576, 0)));
+    const gen_scaled t20 = gen_scaled_select(gen_compared(t4, t4) != 0, gen_widen(GEN_NAN), t17);
+    const gen_scaled t21 = gen_scaled_mul(gen_widen(gen_select(c18, gen_sign(v_b), v_b)), t19);
+    return gen_narrow(gen_scaled_mul(t20, t21));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(swiglu_value_atom1)(gen_real x0) {
+    return gen_select(x0 <= -65536, 0, x0 * (1 / (1 + gen_exp(-x0))));
+}
+#endif
 
 #if GEN_OPS_BITS == 32
 /* swiglu_value_f32, swiglu_value_f64: value
-   where a <= -64 and abs(a) < abs(b): exp(0.5*a)*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)) (the plain
-       form collapses to 0 or loses digits)
-   where a <= -64 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain
-       form gives NaN or collapses to 0)
-   where a > -64: g1(a)*b, with the atom g1 */
+   g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_exp(0.5f * v_a);
-    const gen_real t1 = gen_exp(v_a);
-    const gen_real t2 = gen_select(t1 == 0, 0, t1 * (v_b * v_a) / (1 + t1));
-    const gen_real t3 = t0 * (v_a * (v_b * t0) / (1 + t0 * t0));
-    const gen_real t4 = gen_select(gen_abs(v_a) < gen_abs(v_b), t3, t2);
-    const gen_real t5 = gen_select(v_a <= -64, t4, GEN_T(swiglu_value_atom1)(v_a) * v_b);
-    return gen_select(v_b != v_b, GEN_NAN, t5);
+    const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
+    return c2 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : t0;
 }
 #else
 /* swiglu_value_f32, swiglu_value_f64: value
-   where a <= -128 and abs(a) < abs(b): exp(0.5*a)*a*(b*exp(0.5*a)/(1 + exp(0.5*a)**2)) (the
-       plain form collapses to 0 or loses digits)
-   where a <= -128 and abs(b) <= abs(a): 0 if exp(a) == 0 else exp(a)*b*a/(1 + exp(a)) (the plain
-       form gives NaN or collapses to 0)
-   where a > -128: g1(a)*b, with the atom g1 */
+   where a == -inf and b == -inf: 0 (the plain form gives NaN)
+   where not (a == -inf and b == -inf): g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_exp(0.5 * v_a);
-    const gen_real t1 = gen_exp(v_a);
-    const gen_real t2 = gen_select(t1 == 0, 0, t1 * (v_b * v_a) / (1 + t1));
-    const gen_real t3 = t0 * (v_a * (v_b * t0 / (1 + t0 * t0)));
-    const gen_real t4 = gen_select(gen_abs(v_a) < gen_abs(v_b), t3, t2);
-    const gen_real t5 = gen_select(v_a <= -128, t4, GEN_T(swiglu_value_atom1)(v_a) * v_b);
-    return gen_select(v_b != v_b, GEN_NAN, t5);
+    const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF);
+    const bool c1 = v_a <= -8589934592.0;
+    const gen_real t2 = 1 + gen_exp(-v_a);
+    const gen_real t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
+    const gen_real t4 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t3);
+    const bool c5 = t4 < (1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b);
+    const bool c6 = (!c0) & (((!c1) & !(gen_abs(t2) < GEN_INF)) | c5);
+    return c6 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : gen_select(c0, 0, t3);
 }
 #endif
 
@@ -72,43 +134,31 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
     return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < GEN_PICK(32, 128), t3, 1));
 }
 
-#if GEN_OPS_BITS == 32
 /* swiglu_d0_f32, swiglu_d0_f64: d/da
-   where abs(exp(a)*(exp(a) + (1 + a))) < 4.1359030627651384e-25: exp(0.5*a)*(1 + (1/a +
-       exp(0.5*a)*(exp(0.5*a)/a)))*(a*b*exp(0.5*a)/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the
-       plain form gives NaN or collapses to 0 or loses digits)
-   where abs(exp(a)*(exp(a) + (1 + a))) >= 4.1359030627651384e-25: b*g2(a), with the atom g2 (the
-       plain form gives NaN or overflows or loses digits) */
+   float32: b*g2(a), with the atom g2
+   float64: b*g2(a), with the atom g2 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_exp(v_a);
-    const gen_real t1 = gen_exp(0.5f * v_a);
-    const gen_real t2 = 1 + t1 * t1;
-    const gen_real t3 = t1 * ((1 + (1 / v_a + t1 * (t1 / v_a))) * (v_a * (v_b * t1) / t2 / t2));
-    const bool c4 = gen_abs(t0 * (t0 + (1 + v_a))) < 4.135903e-25f;
-    return gen_select(c4, t3, v_b * GEN_T(swiglu_d0_atom1)(v_a));
+    const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a);
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return c3 ? GEN_SLOW_PATH(swiglu_d0)(v_a, v_b) : t0;
 }
-#else
-/* swiglu_d0_f32, swiglu_d0_f64: d/da
-   where abs(exp(a)*(exp(a) + (1 + a))) < 4.552209918945439e-159: exp(0.5*a)*a*(b*exp(0.5*a)*(1 +
-       (1/a + exp(0.5*a)*(exp(0.5*a)/a)))/(1 + exp(0.5*a)**2)/(1 + exp(0.5*a)**2)) (the plain
-       form gives NaN or collapses to 0 or loses digits)
-   where abs(exp(a)*(exp(a) + (1 + a))) >= 4.552209918945439e-159: b*g2(a), with the atom g2 (the
-       plain form gives NaN or overflows or loses digits) */
-GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_exp(v_a);
-    const gen_real t1 = gen_exp(0.5 * v_a);
-    const gen_real t2 = 1 + t1 * t1;
-    const gen_real t3 = t1 * (v_a * (v_b * t1 * (1 + (1 / v_a + t1 * (t1 / v_a))) / t2 / t2));
-    const bool c4 = gen_abs(t0 * (t0 + (1 + v_a))) < 4.552209918945439e-159;
-    return gen_select(c4, t3, v_b * GEN_T(swiglu_d0_atom1)(v_a));
-}
-#endif
 
+#if GEN_OPS_BITS == 32
 /* swiglu_d1_f32, swiglu_d1_f64: d/db
-   g1(a), with the atom g1 (the plain form gives NaN or collapses to 0) */
+   g1(a), with the atom g1 */
 GEN_INLINE gen_real GEN_T(swiglu_d1)(gen_real v_a, gen_real v_b) {
     return gen_select(v_b != v_b, GEN_NAN, GEN_T(swiglu_value_atom1)(v_a));
 }
+#else
+/* swiglu_d1_f32, swiglu_d1_f64: d/db
+   g1(a), with the atom g1 */
+GEN_INLINE gen_real GEN_T(swiglu_d1)(gen_real v_a, gen_real v_b) {
+    const gen_real t0 = gen_select(v_a <= -8589934592.0, 0, v_a * (1 / (1 + gen_exp(-v_a))));
+    return gen_select(v_b != v_b, GEN_NAN, t0);
+}
+#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
@@ -134,72 +184,19 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 /* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
-   where a < 0 and abs(b) < 16384: g3(a)*b, with the atom g3 (the plain form gives NaN or
-       collapses to 0 or loses digits)
-   where a < 0 and abs(b) >= 16384: t1 = exp(0.5*a); t2 = 1 + t1**2; t1*(1 + (2/a + (t1*(2*t1/a)
-       - t1**2)))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or collapses to 0)
-   where a >= 0 and abs(b) < 1073741824.0: g3(a)*b, with the atom g3 (the plain form gives NaN)
-   where a >= 0 and abs(b) >= 1073741824.0: t1 = exp(-0.5*a); t2 = 1 + t1**2; -(1 - (2/a + (t1**2
-       + t1*(2*t1/a))))*(a*t1*b*t1/t2/t2/t2) (the plain form gives NaN or overflows or loses
-       digits) */
+   g3(a)*b, with the atom g3 (the plain form loses|gives digits)|NaN) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_abs(v_b);
-    const gen_real t1 = 0.5f * v_a;
-    const gen_real t2 = gen_exp(t1);
-    const gen_real t3 = 2 / v_a;
-    const gen_real t4 = t2 * t2;
-    const gen_real t5 = 1 + t4;
-    const gen_real t6 = 1 + (t3 + (t2 * (2 * t2 / v_a) - t4));
-    const gen_real t7 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
-    const gen_real t8 = t2 * (t6 * (v_a * (v_b * t2) / t5 / t5 / t5));
-    const gen_real t9 = gen_exp(-t1);
-    const gen_real t10 = t9 * t9;
-    const gen_real t11 = 1 + t10;
-    const gen_real t12 = v_a * (t9 * (v_b * t9)) / t11 / t11 / t11;
-    const gen_real t13 = -((1 - (t3 + (t10 + t9 * (2 * t9 / v_a)))) * t12);
-    const gen_real t14 = gen_select(!(t0 < 1073741800.0f), t13, t7);
-    return gen_select(v_a < 0, gen_select(!(t0 < 16384), t8, t7), t14);
+    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
+    const gen_real t1 = gen_abs(t0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
+    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    return c3 ? GEN_SLOW_PATH(swiglu_d0_0)(v_a, v_b) : t0;
 }
-#else
-/* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
-   where a < 128 and abs(exp(-abs(a))*(2 + a + (2 - a)*exp(-abs(a))) if a < 0 else
-       exp(-abs(a))*(exp(-abs(a))*(4 + (a - 2)) - (a - 2))) < 4.552209918945439e-159: t1 =
-       exp(0.5*a); t2 = 1 + t1**2; t1*a*(b*t1*(1 + (2/a + (t1*(2*t1/a) - t1**2)))/t2/t2/t2) (the
-       plain form gives NaN or collapses to 0)
-   where a < 128 and abs(exp(-abs(a))*(2 + a + (2 - a)*exp(-abs(a))) if a < 0 else
-       exp(-abs(a))*(exp(-abs(a))*(4 + (a - 2)) - (a - 2))) >= 4.552209918945439e-159: g3(a)*b,
-       with the atom g3 (the plain form gives NaN or overflows or collapses to 0 or loses digits)
-   where a >= 128 and abs(a) < abs(b): t1 = exp(-0.5*a); t2 = 1 + t1**2; -t1*(1 - (2/a + (t1**2 +
-       t1*(2*t1/a))))*(a*b*t1/t2/t2/t2) (the plain form gives NaN or collapses to 0 or loses
-       digits)
-   where a >= 128 and abs(b) <= abs(a): g3(a)*b, with the atom g3 (the plain form gives NaN) */
-GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_abs(v_a);
-    const gen_real t1 = 0.5 * v_a;
-    const gen_real t2 = gen_exp(-t1);
-    const gen_real t3 = 2 / v_a;
-    const gen_real t4 = t2 * t2;
-    const gen_real t5 = 1 + t4;
-    const gen_real t6 = 1 - (t3 + (t4 + t2 * (2 * t2 / v_a)));
-    const gen_real t7 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
-    const gen_real t8 = -(t2 * (t6 * (v_a * (v_b * t2) / t5 / t5 / t5)));
-    const gen_real t9 = gen_exp_negative(-t0);
-    const gen_real t10 = v_a - 2;
-    const gen_real t11 = t9 * (2 + v_a + (2 - v_a) * t9);
-    const gen_real t12 = gen_abs(gen_select(v_a < 0, t11, t9 * (t9 * (4 + t10) - t10)));
-    const gen_real t13 = gen_exp(t1);
-    const gen_real t14 = t13 * t13;
-    const gen_real t15 = 1 + t14;
-    const gen_real t16 = v_b * t13 * (1 + (t3 + (t13 * (2 * t13 / v_a) - t14))) / t15 / t15 / t15;
-    const gen_real t17 = gen_select(t12 < 4.552209918945439e-159, t13 * (v_a * t16), t7);
-    return gen_select(!(v_a < 128), gen_select(t0 < gen_abs(v_b), t8, t7), t17);
-}
-#endif
 
 /* swiglu_d0_1_f32, swiglu_d0_1_f64: d^2/da db
-   g2(a), with the atom g2 (the plain form gives NaN or loses digits) */
+   float32: g2(a), with the atom g2
+   float64: g2(a), with the atom g2 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(swiglu_d0_1)(gen_real v_a, gen_real v_b) {
     return gen_select(v_b != v_b, GEN_NAN, GEN_T(swiglu_d0_atom1)(v_a));
 }

@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "trunc.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "trunc.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "trunc.c"
 #undef GEN_OPS_BITS
 

@@ -4,146 +4,110 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "tweedie.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "tweedie.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "tweedie.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 92, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 3, 1, 0, 1, 92, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 3, 1, 2, 1, 68, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 3, 1, 2, 1, 76, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 0, 1, 113, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 3, 1, 0, 1, 115, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 3, 1, 0, 1, 117, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 3, 1, 0, 1, 117, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 69, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 72, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 55, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 55, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 190, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 195, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 2, 3, 170, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 3, 1, 2, 3, 177, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 177, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 1, 0, 2, 179, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 3, 1, 2, 2, 158, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
+            hoist_value_and_gradient_f32, 0},
+    {8, 3, 1, 2, 2, 165, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+            hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const gen_real t2 = gen_exp(t1);
-    const gen_real t3 = 1 - v_power;
-    const gen_real t4 = gen_exp(v_f * t3);
-    const gen_real t5 = v_y * t4;
-    const gen_real t6 = t2 / t0 - t5 / t3;
-    const gen_real t7 = gen_select(v_y != v_y, GEN_NAN, t6);
-    const gen_real t8 = gen_abs(t0);
-    const bool c9 = t8 > GEN_PICK(2048, 67108864.0);
-    const bool c10 = gen_abs(v_y) > GEN_PICK(2048, 67108864.0);
-    const bool c11 = t4 > GEN_PICK(2048, 67108864.0);
-    const gen_real t12 = gen_abs(t3);
-    const bool c13 = t12 > GEN_PICK(2048, 67108864.0);
-    const bool c14 = t8 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c15 = t12 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c16 = t4 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c17 = gen_abs(t5) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c18 = (t2 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c16 | c17;
-    const bool c19 = (t2 > GEN_PICK(2048, 67108864.0)) | c9 | c10 | c11 | c13 | c14 | c15;
-    const bool c20 = c19 & (c18 | (t8 == GEN_INF) | (t12 == GEN_INF));
-    const bool c21 = (!(gen_abs(t6) < GEN_INF)) | c20;
-    const bool c22 = (v_y < 0) | (v_power < 1) | (v_power > 2) | !(t1 < GEN_PICK(512, 32));
-    *rare |= c22 | c21;
-    return t7;
-}
-
 #if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const gen_real t0 = v_f * (1 - v_power);
-    const bool c1 = gen_abs(t0) < 0.0625f;
-    const gen_real t2 = 2 - v_power;
-    const gen_real t3 = v_f * t2;
-    const gen_real t4 = gen_exp(gen_select(c1, -t3, t3));
-    const gen_real t5 = v_y - 1;
-    const gen_real t6 = gen_expm1(t3);
-    const gen_real t7 = gen_exp(t0);
-    const gen_real t8 = t4 - v_y * t7;
-    const gen_real t9 = -(t4 * ((1 + t5) * gen_expm1(v_f * (2 * t2 - 1)) + (t5 - t6 * (2 + t6))));
-    const gen_real t10 = gen_select(c1, t9, t8);
-    const bool c11 = (t4 > 8388608) | (gen_abs(v_y) > 8388608) | (t7 > 8388608);
-    const bool c12 = (!(gen_abs(t8) < GEN_INF)) | (c11 & (t7 < 1.1754944e-38f));
-    *rare |= (v_y < 0) | (v_power < 1) | (v_power > 2) | c12;
-    return t10;
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_power,
+        gen_real hoisted0, gen_real hoisted1, bool *rare) {
+    const gen_real t0 = 2 - v_power;
+    const gen_real t1 = 1 - v_power;
+    const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = 4194304 + 1.0141205e+31f * t3 < hoisted0 + (1 + gen_abs(v_y)) * hoisted1;
+    *rare |= ((!(t3 < GEN_INF)) | c4) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    return t2;
 }
 #else
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_power,
+        gen_real hoisted0, gen_real hoisted1, bool *rare) {
+    const bool c0 = v_y != v_y;
+    const gen_real t1 = 2 - v_power;
+    const gen_real t2 = v_f * t1;
+    const gen_real t3 = 1 - v_power;
+    const gen_real t4 = gen_exp(t2) / t1 - v_y * gen_exp(v_f * t3) / t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    const gen_real t6 = gen_abs(t4);
+    const gen_real t7 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
+    const bool c8 = (!(t6 < GEN_INF)) | (t7 < hoisted0 + (1 + gen_abs(v_y)) * hoisted1);
+    const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    *rare |= (!(t2 < 4096)) | ((!c0) & c8 & !c9) | c9;
+    return t5;
+}
+#endif
+
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const bool c0 = gen_abs(v_f) < 0.5;
+    const bool c0 = gen_abs(v_f) < (gen_real)0.25;
     const gen_real t1 = 2 - v_power;
     const gen_real t2 = v_f * t1;
     const gen_real t3 = gen_exp(gen_select(c0, -t2, t2));
     const gen_real t4 = v_y - 1;
-    const gen_real t5 = gen_expm1(t2);
-    const gen_real t6 = gen_exp(v_f * (1 - v_power));
-    const gen_real t7 = t3 - v_y * t6;
-    const gen_real t8 = -(t3 * ((1 + t4) * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t5 * (2 + t5))));
-    const gen_real t9 = gen_select(c0, t8, t7);
-    const bool c10 = (t3 > 4503599627370496.0) | (gen_abs(v_y) > 4503599627370496.0);
-    const bool c11 = (c10 | (t6 > 4503599627370496.0)) & (t6 < 2.2250738585072014e-308);
+    const gen_real t5 = 1 + t4;
+    const gen_real t6 = gen_expm1(t2);
+    const gen_real t7 = t5 * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t6 * (2 + t6));
+    const gen_real t8 = gen_select(c0, -(t3 * t7), t3 - v_y * gen_exp(v_f * (1 - v_power)));
+    const gen_real t9 = gen_abs(t8);
+    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const gen_real t11 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
     const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    *rare |= c12 | ((!(gen_abs(t7) < GEN_INF)) | c11) | (t9 != t9);
-    return t9;
+    const bool c13 = (!(t9 < GEN_INF)) | (GEN_PICK(4194304, 2251799813685248.0) + t10 < t11);
+    *rare |= (c13 & !c12) | c12;
+    return t8;
 }
-#endif
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
     const gen_real t0 = 2 - v_power;
-    const gen_real t1 = gen_exp(v_f * t0);
-    const gen_real t2 = 1 - v_power;
-    const gen_real t3 = gen_exp(v_f * t2);
-    const gen_real t4 = v_y * t3;
-    const gen_real t5 = t0 * t1 - t2 * t4;
-    const bool c6 = gen_abs(t2) > 2048;
-    const bool c7 = gen_abs(v_y) > 2048;
-    const bool c8 = (t1 < 1.1754944e-38f) | (t3 < 1.1754944e-38f);
-    const bool c9 = c8 | (gen_abs(t4) < 1.1754944e-38f);
-    const bool c10 = ((gen_abs(t0) > 2048) | (t1 > 2048) | c6 | c7 | (t3 > 2048)) & c9;
-    const bool c11 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    *rare |= c11 | ((!(gen_abs(t5) < GEN_INF)) | c10);
-    return t5;
+    const gen_real t1 = 1 - v_power;
+    const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1));
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
+    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_abs(v_y);
+    *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    return t2;
 }
-#else
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = gen_exp(v_f * t0);
-    const gen_real t2 = 1 - v_power;
-    const gen_real t3 = gen_exp(v_f * t2);
-    const gen_real t4 = v_y * t3;
-    const gen_real t5 = t0 * t1 - t2 * t4;
-    const gen_real t6 = gen_abs(t5);
-    const bool c7 = gen_abs(t2) > 67108864.0;
-    const bool c8 = gen_abs(v_y) > 67108864.0;
-    const bool c9 = (gen_abs(t0) > 67108864.0) | (t1 > 67108864.0) | c7 | c8;
-    const bool c10 = (t1 < 2.2250738585072014e-308) | (t3 < 2.2250738585072014e-308);
-    const bool c11 = (c9 | (t3 > 67108864.0)) & (c10 | (gen_abs(t4) < 2.2250738585072014e-308));
-    const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2) | ((!(t6 < GEN_INF)) | c11);
-    *rare |= c12 | !(t6 < 7.864907465022632e+307);
-    return t5;
-}
-#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ELEMENT(rare_value, 3) {
+GEN_OPS_ELEMENT(hoist_value, 3) {
+    const gen_real v_power = in[2][i];
+    out[0][i] = 1 / gen_abs(2 - v_power);
+    out[1][i] = 1 / gen_abs(1 - v_power);
+}
+GEN_OPS_ELEMENT(rare_value, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
     out[0][i] = GEN_T(tweedie_value)(v_f, v_y, v_power);
 }
-GEN_OPS_LOOP(loop_value, 3, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_power, rare);
+GEN_OPS_LOOP(loop_value, 5, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_power, hoisted0, hoisted1, rare);
 }
 
 GEN_OPS_ELEMENT(rare_d0, 3) {
@@ -168,27 +132,39 @@ GEN_OPS_LOOP(loop_d0_0, 3, 1) {
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(rare_chain0, 3) {
+GEN_OPS_ELEMENT(hoist_chain0, 3) {
+    const gen_real v_power = in[2][i];
+    out[0][i] = 1 / gen_abs(2 - v_power);
+    out[1][i] = 1 / gen_abs(1 - v_power);
+}
+GEN_OPS_ELEMENT(rare_chain0, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
     out[0][i] = GEN_T(tweedie_value)(v_f, v_y, v_power);
     out[1][i] = GEN_T(tweedie_d0)(v_f, v_y, v_power);
     out[2][i] = GEN_T(tweedie_d0_0)(v_f, v_y, v_power);
 }
-GEN_OPS_LOOP(loop_chain0, 3, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_power, rare);
+GEN_OPS_LOOP(loop_chain0, 5, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_power, hoisted0, hoisted1, rare);
     out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_power, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_power, rare);
 }
 
-GEN_OPS_ELEMENT(rare_value_and_gradient, 3) {
+GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
+    const gen_real v_power = in[2][i];
+    out[0][i] = 1 / gen_abs(2 - v_power);
+    out[1][i] = 1 / gen_abs(1 - v_power);
+}
+GEN_OPS_ELEMENT(rare_value_and_gradient, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
     out[0][i] = GEN_T(tweedie_value)(v_f, v_y, v_power);
     out[1][i] = GEN_T(tweedie_d0)(v_f, v_y, v_power);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 3, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_power, rare);
+GEN_OPS_LOOP(loop_value_and_gradient, 5, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_power, hoisted0, hoisted1, rare);
     out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_power, rare);
 }
 #endif

@@ -17,269 +17,190 @@
 #ifndef GEN_OPS_OP_tweedie_H
 #define GEN_OPS_OP_tweedie_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "tweedie.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "tweedie.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* tweedie_value_f32, tweedie_value_f64: value
-   float32: where f*(2 - power) < 512: exp((2 - power)*f)/(2 - power) - y*exp((1 - power)*f)/(1 -
-       power)
-   float32: where f*(2 - power) >= 512: exp(f*(2 - power))*(1 - (2 - power) + (0 if exp(-f) == 0
-       else exp(-f)*y*(2 - power)))/((2 - power)*(1 - (2 - power))) (the plain form gives NaN)
-   float64: where f*(2 - power) < 32: exp((2 - power)*f)/(2 - power) - y*exp((1 - power)*f)/(1 -
-       power) (the plain form overflows)
-   float64: where f*(2 - power) >= 32: exp(f*(2 - power))*(1 - (2 - power) + (0 if exp(-f) == 0
-       else exp(-f)*y*(2 - power)))/((2 - power)*(1 - (2 - power))) (the plain form gives NaN) */
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double tweedie_value_scaled(double v_f, double v_y, double v_power) {
+    const bool c0 = gen_abs(v_y) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_power) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_y), v_y)), t4);
+    const bool c6 = c1 & !(c2 | c0);
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_f), v_f)), t7);
+    const bool c9 = c2 & !(c1 | c0);
+    const gen_scaled t10 = gen_widen(gen_select(c9, gen_sign(v_power), v_power));
+    const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c9, 1048576, 0)));
+    const gen_scaled t12 = gen_scaled_mul(t10, t11);
+    const gen_scaled t13 = gen_scaled_sub(gen_widen(2), t12);
+    const gen_scaled t14 = gen_scaled_mul(t8, t13);
+    const gen_scaled t15 = gen_scaled_exp(t14);
+    const gen_scaled t16 = gen_scaled_sub(gen_widen(1), t13);
+    const gen_scaled t17 = gen_scaled_exp(gen_scaled_neg(t8));
+    const gen_scaled t18 = gen_scaled_mul(t17, gen_scaled_mul(t5, t13));
+    const bool c19 = gen_compared(t17, gen_widen(0)) == 0;
+    const gen_scaled t20 = gen_scaled_add(t16, gen_scaled_select(c19, gen_widen(0), t18));
+    const gen_scaled t21 = gen_scaled_sub(gen_widen(1), t12);
+    const gen_scaled t22 = gen_scaled_mul(t5, gen_scaled_exp(gen_scaled_mul(t8, t21)));
+    const gen_scaled t23 = gen_scaled_div(gen_scaled_mul(t15, t20), gen_scaled_mul(t13, t16));
+    const gen_scaled t24 = gen_scaled_sub(gen_scaled_div(t15, t13), gen_scaled_div(t22, t21));
+    const gen_scaled t25 = gen_scaled_select(!(gen_compared(t14, gen_widen(4096)) < 0), t23, t24);
+    const gen_scaled t26 = gen_scaled_select(gen_compared(t5, t5) != 0, gen_widen(GEN_NAN), t25);
+    return gen_narrow(t26);
+}
+
+/* d/df, where a step leaves the range */
+GEN_SLOW double tweedie_d0_scaled(double v_f, double v_y, double v_power) {
+    const bool c0 = gen_abs(v_f) == GEN_INF;
+    const bool c1 = gen_abs(v_power) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
+    const bool c6 = gen_compared(gen_scaled_abs(t5), gen_widen(0.25)) < 0;
+    const bool c7 = c1 & !(c0 | c2);
+    const gen_scaled t8 = gen_widen(gen_select(c7, gen_sign(v_power), v_power));
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(t8, t9);
+    const gen_scaled t11 = gen_scaled_sub(gen_widen(2), t10);
+    const gen_scaled t12 = gen_scaled_mul(t5, t11);
+    const gen_scaled t13 = gen_scaled_exp(gen_scaled_select(c6, gen_scaled_neg(t12), t12));
+    const bool c14 = c2 & !(c0 | c1);
+    const gen_scaled t15 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t16 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_y), v_y)), t15);
+    const gen_scaled t17 = gen_scaled_sub(t16, gen_widen(1));
+    const gen_scaled t18 = gen_scaled_sub(gen_scaled_mul(gen_widen(2), t11), gen_widen(1));
+    const gen_scaled t19 = gen_scaled_mul(t5, t18);
+    const gen_scaled t20 = gen_widen(gen_expm1(gen_narrow(t19)));
+    const bool c21 = gen_compared(gen_widen(40), t19) < 0;
+    const bool c22 = gen_compared(gen_scaled_abs(t19), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t23 = gen_scaled_select(c21, gen_scaled_exp(t19), t20);
+    const gen_scaled t24 = gen_scaled_add(gen_widen(1), t17);
+    const gen_scaled t25 = gen_widen(gen_expm1(gen_narrow(t12)));
+    const bool c26 = gen_compared(gen_widen(40), t12) < 0;
+    const bool c27 = gen_compared(gen_scaled_abs(t12), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t28 = gen_scaled_select(c26, gen_scaled_exp(t12), t25);
+    const gen_scaled t29 = gen_scaled_select(c27, t12, t28);
+    const gen_scaled t30 = gen_scaled_mul(t29, gen_scaled_add(gen_widen(2), t29));
+    const gen_scaled t31 = gen_scaled_mul(t24, gen_scaled_select(c22, t19, t23));
+    const gen_scaled t32 = gen_scaled_mul(t13, gen_scaled_add(t31, gen_scaled_sub(t17, t30)));
+    const gen_scaled t33 = gen_scaled_exp(gen_scaled_mul(t5, gen_scaled_sub(gen_widen(1), t10)));
+    const gen_scaled t34 = gen_scaled_sub(t13, gen_scaled_mul(t16, t33));
+    return gen_narrow(gen_scaled_select(c6, gen_scaled_neg(t32), t34));
+}
+
+/* d^2/df^2, where a step leaves the range */
+GEN_SLOW double tweedie_d0_0_scaled(double v_f, double v_y, double v_power) {
+    const bool c0 = gen_abs(v_power) == GEN_INF;
+    const bool c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF;
+    const bool c3 = c0 & !(c1 | c2);
+    const gen_scaled t4 = gen_widen(gen_select(c3, gen_sign(v_power), v_power));
+    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
+    const gen_scaled t6 = gen_scaled_mul(t4, t5);
+    const gen_scaled t7 = gen_scaled_sub(gen_widen(2), t6);
+    const bool c8 = c1 & !(c0 | c2);
+    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_f), v_f)), t9);
+    const gen_scaled t11 = gen_scaled_sub(gen_widen(1), t6);
+    const bool c12 = c2 & !(c1 | c0);
+    const gen_scaled t13 = gen_scaled_exp(gen_widen(gen_select(c12, 1048576, 0)));
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_select(c12, gen_sign(v_y), v_y)), t13);
+    const gen_scaled t15 = gen_scaled_mul(t14, gen_scaled_exp(gen_scaled_mul(t10, t11)));
+    const gen_scaled t16 = gen_scaled_mul(t7, gen_scaled_exp(gen_scaled_mul(t10, t7)));
+    return gen_narrow(gen_scaled_sub(t16, gen_scaled_mul(t11, t15)));
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+/* tweedie_value_f32, tweedie_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const gen_real t2 = gen_exp(t1);
-    const gen_real t3 = 1 - v_power;
-    const gen_real t4 = v_f * t3;
-    const gen_real t5 = gen_exp(t4);
-    const gen_real t6 = v_y * t5;
-    const gen_real t7 = t2 / t0 - t6 / t3;
-    const gen_real t8 = 1 - t0;
-    const gen_real t9 = gen_exp(-v_f);
-    const gen_real t10 = gen_abs(t0);
-    const bool c11 = t10 > GEN_PICK(2048, 67108864.0);
-    const gen_real t12 = gen_abs(v_y);
-    const bool c13 = t12 > GEN_PICK(2048, 67108864.0);
-    const bool c14 = t5 > GEN_PICK(2048, 67108864.0);
-    const gen_real t15 = gen_abs(t3);
-    const bool c16 = t15 > GEN_PICK(2048, 67108864.0);
-    const bool c17 = t10 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c18 = t15 < GEN_PICK(0.00048828125f, 1.4901161193847656e-08);
-    const bool c19 = t5 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c20 = gen_abs(t6) < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308);
-    const bool c21 = (t2 < GEN_PICK(1.1754944e-38f, 2.2250738585072014e-308)) | c19 | c20;
-    const bool c22 = (t2 > GEN_PICK(2048, 67108864.0)) | c11 | c13 | c14 | c16 | c17 | c18;
-    const bool c23 = c22 & (c21 | (t10 == GEN_INF) | (t15 == GEN_INF));
-    const gen_real t24 = gen_at_least(gen_rint(t1 / (gen_real)0.6931471805599453), -16384);
-    const gen_real t25 = gen_at_most(t24, 16384);
-    const gen_real t26 = gen_at_least(gen_rint(gen_log2(t10)), GEN_PICK(-120, -1016));
-    const gen_real t27 = gen_at_most(t26, GEN_PICK(120, 1016));
-    const gen_real t28 = gen_exp(t1 - t25 * (gen_real)0.6931471805599453) / (t0 * gen_exp2(-t27));
-    const gen_real t29 = gen_select(t28 == 0, -65536, t25 - t27);
-    const gen_real t30 = gen_at_least(gen_rint(gen_log2(t12)), GEN_PICK(-120, -1016));
-    const gen_real t31 = gen_at_most(t30, GEN_PICK(120, 1016));
-    const gen_real t32 = gen_at_least(gen_rint(t4 / (gen_real)0.6931471805599453), -16384);
-    const gen_real t33 = gen_at_most(t32, 16384);
-    const gen_real t34 = gen_at_least(gen_rint(gen_log2(t15)), GEN_PICK(-120, -1016));
-    const gen_real t35 = gen_at_most(t34, GEN_PICK(120, 1016));
-    const gen_real t36 = v_y * gen_exp2(-t31) * gen_exp(t4 - t33 * (gen_real)0.6931471805599453);
-    const gen_real t37 = t36 / (t3 * gen_exp2(-t35));
-    const gen_real t38 = gen_select(t37 == 0, -65536, t31 + t33 - t35);
-    const gen_real t39 = gen_max(t29, t38);
-    const gen_real t40 = gen_at_least(gen_rint(t39 / 2), GEN_PICK(-120, -1016));
-    const gen_real t41 = gen_at_most(t40, GEN_PICK(120, 1016));
-    const gen_real t42 = gen_at_least(t39 - t41, GEN_PICK(-120, -1016));
-    const gen_real t43 = (t28 * gen_exp2(t29 - t39) - t37 * gen_exp2(t38 - t39)) * gen_exp2(t41);
-    const gen_real t44 = t43 * gen_exp2(gen_at_most(t42, GEN_PICK(120, 1016)));
-    const gen_real t45 = t2 * (t8 + gen_select(t9 == 0, 0, t9 * (v_y * t0))) / (t0 * t8);
-    const gen_real t46 = gen_select((!(gen_abs(t7) < GEN_INF)) | c23, t44, t7);
-    const gen_real t47 = gen_select(!(t1 < GEN_PICK(512, 32)), t45, t46);
-    const gen_real t48 = gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t47);
-    return gen_select(v_y != v_y, GEN_NAN, t48);
-}
-
-#if GEN_OPS_BITS == 32
-/* tweedie_d0_f32, tweedie_d0_f64: d/df
-   where abs(f*(1 - power)) < 0.0625: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power)
-       - 1)) + (y - 1 - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
-   where abs(f*(1 - power)) >= 0.0625: exp((2 - power)*f) - y*exp((1 - power)*f) (the plain form
-       overflows) */
-GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const gen_real t2 = v_f * (1 - v_power);
-    const gen_real t3 = gen_exp(t2);
-    const gen_real t4 = v_y * t3;
-    const bool c5 = gen_abs(t2) < 0.0625f;
-    const gen_real t6 = gen_exp(gen_select(c5, -t1, t1));
-    const gen_real t7 = v_y - 1;
-    const gen_real t8 = gen_expm1(t1);
-    const gen_real t9 = t6 - t4;
-    const gen_real t10 = gen_abs(v_y);
-    const bool c11 = (t6 > 8388608) | (t10 > 8388608) | (t3 > 8388608);
-    const gen_real t12 = gen_at_most(gen_at_least(gen_rint(t1 / 0.6931472f), -16384), 16384);
-    const gen_real t13 = gen_exp(t1 - t12 * 0.6931472f);
-    const gen_real t14 = gen_select(t13 == 0, -65536, t12);
-    const gen_real t15 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -120), 120);
-    const gen_real t16 = gen_at_most(gen_at_least(gen_rint(t2 / 0.6931472f), -16384), 16384);
-    const gen_real t17 = v_y * gen_exp2(-t15) * gen_exp(t2 - t16 * 0.6931472f);
-    const gen_real t18 = gen_select(t17 == 0, -65536, t15 + t16);
-    const gen_real t19 = gen_max(t14, t18);
-    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(t19 / 2), -120), 120);
-    const gen_real t21 = (t13 * gen_exp2(t14 - t19) - t17 * gen_exp2(t18 - t19)) * gen_exp2(t20);
-    const gen_real t22 = t21 * gen_exp2(gen_at_most(gen_at_least(t19 - t20, -120), 120));
-    const bool c23 = (!(gen_abs(t9) < GEN_INF)) | (c11 & (t3 < 1.1754944e-38f));
-    const gen_real t24 = -(t6 * ((1 + t7) * gen_expm1(v_f * (2 * t0 - 1)) + (t7 - t8 * (2 + t8))));
-    const gen_real t25 = gen_select(c5, t24, gen_select(c23, t22, t9));
-    const bool c26 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    return gen_select(c26, gen_exp(t1) - t4, t25);
+    const gen_real t1 = 1 - v_power;
+    const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1;
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = 1 / gen_abs(t0) + (1 + gen_abs(v_y)) * (1 / gen_abs(t1));
+    const bool c5 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < t4);
+    const bool c6 = c5 & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    return c6 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t2;
 }
 #else
+/* tweedie_value_f32, tweedie_value_f64: value
+   where f*(2 - power) < 4096: exp(f*(2 - power))/(2 - power) - y*exp(f*(1 - power))/(1 - power)
+   where f*(2 - power) >= 4096: exp(f*(2 - power))*(1 - (2 - power) + (0 if exp(-f) == 0 else
+       exp(-f)*y*(2 - power)))/((2 - power)*(1 - (2 - power))) (the plain form gives NaN) */
+GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real v_power) {
+    const bool c0 = v_y != v_y;
+    const gen_real t1 = 2 - v_power;
+    const gen_real t2 = v_f * t1;
+    const bool c3 = !(t2 < 4096);
+    const gen_real t4 = 1 - t1;
+    const gen_real t5 = t1 * t4;
+    const gen_real t6 = gen_abs(t5);
+    const gen_real t7 = gen_exp(t2);
+    const gen_real t8 = gen_exp(-v_f);
+    const bool c9 = t8 == 0;
+    const gen_real t10 = v_y * t1;
+    const gen_real t11 = t4 + gen_select(c9, 0, t8 * t10);
+    const gen_real t12 = 1 - v_power;
+    const gen_real t13 = t7 / t1 - v_y * gen_exp(v_f * t12) / t12;
+    const gen_real t14 = gen_select(c3, t7 * t11 / t5, t13);
+    const gen_real t15 = gen_abs(t14);
+    const gen_real t16 = 1 + (gen_abs(t11) + (1 + gen_select(c9, 0, gen_abs(t10) + t8)) * t7);
+    const gen_real t17 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t12));
+    const gen_real t18 = 2251799813685248.0 + 9.9792015476736e+291 * t15;
+    const bool c19 = (c3 & (t6 < 1.0020841800044864e-292)) | !(t15 < GEN_INF);
+    const bool c20 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    const bool c21 = (!c0) & (c19 | (t18 < gen_select(c3, t16 * (1 / t6), t17))) & !c20;
+    const gen_real t22 = gen_select(c0, GEN_NAN, gen_select(c20, t13, t14));
+    return c21 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t22;
+}
+#endif
+
 /* tweedie_d0_f32, tweedie_d0_f64: d/df
-   where abs(f) < 0.5: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1
+   where abs(f) < 0.25: -exp(-f*(2 - power))*((1 + (y - 1))*expm1(f*(2*(2 - power) - 1)) + (y - 1
        - expm1(f*(2 - power))*(2 + expm1(f*(2 - ... (the plain form loses digits)
-   where abs(f) >= 0.5: exp((2 - power)*f) - y*exp((1 - power)*f) (the plain form overflows) */
+   where abs(f) >= 0.25: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const gen_real t2 = v_f * (1 - v_power);
-    const gen_real t3 = gen_exp(t2);
-    const gen_real t4 = v_y * t3;
-    const gen_real t5 = gen_exp(t1) - t4;
-    const bool c6 = gen_abs(v_f) < 0.5;
-    const gen_real t7 = gen_exp(gen_select(c6, -t1, t1));
-    const gen_real t8 = v_y - 1;
-    const gen_real t9 = gen_expm1(t1);
-    const gen_real t10 = t7 - t4;
-    const gen_real t11 = gen_abs(v_y);
-    const bool c12 = (t7 > 4503599627370496.0) | (t11 > 4503599627370496.0);
-    const bool c13 = (c12 | (t3 > 4503599627370496.0)) & (t3 < 2.2250738585072014e-308);
-    const gen_real t14 = gen_at_least(gen_rint(t1 / 0.6931471805599453), -16384);
-    const gen_real t15 = gen_at_most(t14, 16384);
-    const gen_real t16 = gen_exp(t1 - t15 * 0.6931471805599453);
-    const gen_real t17 = gen_select(t16 == 0, -65536, t15);
-    const gen_real t18 = gen_at_most(gen_at_least(gen_rint(gen_log2(t11)), -1016), 1016);
-    const gen_real t19 = gen_at_least(gen_rint(t2 / 0.6931471805599453), -16384);
-    const gen_real t20 = gen_at_most(t19, 16384);
-    const gen_real t21 = v_y * gen_exp2(-t18) * gen_exp(t2 - t20 * 0.6931471805599453);
-    const gen_real t22 = gen_select(t21 == 0, -65536, t18 + t20);
-    const gen_real t23 = gen_max(t17, t22);
-    const gen_real t24 = gen_at_most(gen_at_least(gen_rint(t23 / 2), -1016), 1016);
-    const gen_real t25 = (t16 * gen_exp2(t17 - t23) - t21 * gen_exp2(t22 - t23)) * gen_exp2(t24);
-    const gen_real t26 = t25 * gen_exp2(gen_at_most(gen_at_least(t23 - t24, -1016), 1016));
-    const gen_real t27 = -(t7 * ((1 + t8) * gen_expm1(v_f * (2 * t0 - 1)) + (t8 - t9 * (2 + t9))));
-    const gen_real t28 = gen_select((!(gen_abs(t10) < GEN_INF)) | c13, t26, t10);
-    const gen_real t29 = gen_select(c6, t27, t28);
-    const bool c30 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    return gen_select(c30, t5, gen_select(t29 != t29, t5, t29));
+    const bool c0 = gen_abs(v_f) < (gen_real)0.25;
+    const gen_real t1 = 2 - v_power;
+    const gen_real t2 = v_f * t1;
+    const gen_real t3 = gen_exp(gen_select(c0, -t2, t2));
+    const gen_real t4 = v_y - 1;
+    const gen_real t5 = 1 + t4;
+    const gen_real t6 = gen_expm1(t2);
+    const gen_real t7 = t5 * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t6 * (2 + t6));
+    const gen_real t8 = v_y * gen_exp(v_f * (1 - v_power));
+    const gen_real t9 = gen_select(c0, -(t3 * t7), t3 - t8);
+    const gen_real t10 = gen_abs(t9);
+    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t10;
+    const gen_real t12 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
+    const bool c13 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    const bool c14 = (!(t10 < GEN_INF)) | (GEN_PICK(4194304, 2251799813685248.0) + t11 < t12);
+    const gen_real t15 = gen_select(c13, gen_exp(t2) - t8, t9);
+    return (c14 & !c13) ? GEN_SLOW_PATH(tweedie_d0)(v_f, v_y, v_power) : t15;
 }
-#endif
 
-#if GEN_OPS_BITS == 32
-/* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2
-   (2 - power)*exp((2 - power)*f) - y*exp((1 - power)*f)*(1 - power) (the plain form overflows) */
+/* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2 */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const gen_real t2 = gen_exp(t1);
-    const gen_real t3 = 1 - v_power;
-    const gen_real t4 = v_f * t3;
-    const gen_real t5 = gen_exp(t4);
-    const gen_real t6 = v_y * t5;
-    const gen_real t7 = t0 * t2 - t3 * t6;
-    const gen_real t8 = gen_abs(t0);
-    const gen_real t9 = gen_abs(t3);
-    const gen_real t10 = gen_abs(v_y);
-    const bool c11 = (t2 < 1.1754944e-38f) | (t5 < 1.1754944e-38f);
-    const bool c12 = (t8 > 2048) | (t2 > 2048) | (t9 > 2048) | (t10 > 2048) | (t5 > 2048);
-    const bool c13 = c12 & (c11 | (gen_abs(t6) < 1.1754944e-38f));
-    const gen_real t14 = gen_at_most(gen_at_least(gen_rint(gen_log2(t8)), -120), 120);
-    const gen_real t15 = gen_at_most(gen_at_least(gen_rint(t1 / 0.6931472f), -16384), 16384);
-    const gen_real t16 = t0 * gen_exp2(-t14) * gen_exp(t1 - t15 * 0.6931472f);
-    const gen_real t17 = gen_select(t16 == 0, -65536, t14 + t15);
-    const gen_real t18 = gen_at_most(gen_at_least(gen_rint(gen_log2(t9)), -120), 120);
-    const gen_real t19 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -120), 120);
-    const gen_real t20 = gen_at_most(gen_at_least(gen_rint(t4 / 0.6931472f), -16384), 16384);
-    const gen_real t21 = v_y * gen_exp2(-t19) * gen_exp(t4 - t20 * 0.6931472f);
-    const gen_real t22 = t3 * gen_exp2(-t18) * t21;
-    const gen_real t23 = gen_select(t22 == 0, -65536, t18 + (t19 + t20));
-    const gen_real t24 = gen_max(t17, t23);
-    const gen_real t25 = gen_at_most(gen_at_least(gen_rint(t24 / 2), -120), 120);
-    const gen_real t26 = (t16 * gen_exp2(t17 - t24) - t22 * gen_exp2(t23 - t24)) * gen_exp2(t25);
-    const gen_real t27 = t26 * gen_exp2(gen_at_most(gen_at_least(t24 - t25, -120), 120));
-    const gen_real t28 = gen_select((!(gen_abs(t7) < GEN_INF)) | c13, t27, t7);
-    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t28);
+    const gen_real t1 = 1 - v_power;
+    const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1));
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
+    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_abs(v_y);
+    const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    return c6 ? GEN_SLOW_PATH(tweedie_d0_0)(v_f, v_y, v_power) : t2;
 }
-#else
-/* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2
-   where t1 = 2 - power; t2 = exp(f*t1); t3 = 1 - power; t4 = exp(f*t3); t5 = t1*t2 - t3*y*t4; t6
-       = 2.2250738585072014e-308; t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 =
-       min(max(rint(f*t1/log(2)), -16384), 16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 =
-       -65536 if t9 == 0 else t7 + t8; t11 = min(max(rint(log2(abs(t3))), -1016), 1016); t12 =
-       min(max(rint(log2(abs(y))), -1016), 1016); t13 = min(max(rint(f*t3/log(2)), -16384),
-       16384); t14 = t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0
-       else t11 + (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016);
-       f*t1 < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
-       t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or t2 > 67108864 or abs(t3)
-       > 67108864 or abs(y) > 67108864 or t4 > 67108864) and (t2 < t6 or t4 < t6 or abs(y*t4) <
-       t6) else t5) < 7.864907465022632e+307: (2 - power)*exp((2 - power)*f) - y*exp((1 -
-       power)*f)*(1 - power) (the plain form overflows)
-   where t1 = 2 - power; t2 = exp(f*t1); t3 = 1 - power; t4 = exp(f*t3); t5 = t1*t2 - t3*y*t4; t6
-       = 2.2250738585072014e-308; t7 = min(max(rint(log2(abs(t1))), -1016), 1016); t8 =
-       min(max(rint(f*t1/log(2)), -16384), 16384); t9 = t1*exp2(-t7)*exp(f*t1 - log(2)*t8); t10 =
-       -65536 if t9 == 0 else t7 + t8; t11 = min(max(rint(log2(abs(t3))), -1016), 1016); t12 =
-       min(max(rint(log2(abs(y))), -1016), 1016); t13 = min(max(rint(f*t3/log(2)), -16384),
-       16384); t14 = t3*exp2(-t11)*y*exp2(-t12)*exp(f*t3 - log(2)*t13); t15 = -65536 if t14 == 0
-       else t11 + (t12 + t13); t16 = max(t10, t15); t17 = min(max(rint(0.5*t16), -1016), 1016);
-       f*t1 < 0 and abs(exp2(min(max(t16 - t17, -1016), 1016))*exp2(t17)*(t9*exp2(t10 - t16) -
-       t14*exp2(t15 - t16)) if abs(t5) >= inf or (abs(t1) > 67108864 or t2 > 67108864 or abs(t3)
-       > 67108864 or abs(y) > 67108864 or t4 > 67108864) and (t2 < t6 or t4 < t6 or abs(y*t4) <
-       t6) else t5) >= 7.864907465022632e+307: exp(-f*(1 - (2 - power)))*(exp(f)*(2 - power) +
-       y*(1 - (2 - power))) (the plain form loses digits)
-   where f*(2 - power) >= 0: (2 - power)*exp((2 - power)*f) - y*exp((1 - power)*f)*(1 - power)
-       (the plain form overflows or loses digits) */
-GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = v_f * t0;
-    const gen_real t2 = gen_exp(t1);
-    const gen_real t3 = 1 - v_power;
-    const gen_real t4 = v_f * t3;
-    const gen_real t5 = gen_exp(t4);
-    const gen_real t6 = v_y * t5;
-    const gen_real t7 = t0 * t2 - t3 * t6;
-    const gen_real t8 = gen_abs(t0);
-    const gen_real t9 = gen_abs(t3);
-    const gen_real t10 = gen_abs(v_y);
-    const bool c11 = (t8 > 67108864.0) | (t2 > 67108864.0) | (t9 > 67108864.0);
-    const bool c12 = (t2 < 2.2250738585072014e-308) | (t5 < 2.2250738585072014e-308);
-    const bool c13 = c12 | (gen_abs(t6) < 2.2250738585072014e-308);
-    const bool c14 = (c11 | (t10 > 67108864.0) | (t5 > 67108864.0)) & c13;
-    const bool c15 = (!(gen_abs(t7) < GEN_INF)) | c14;
-    const gen_real t16 = gen_at_most(gen_at_least(gen_rint(gen_log2(t8)), -1016), 1016);
-    const gen_real t17 = t0 * gen_exp2(-t16);
-    const gen_real t18 = gen_at_least(gen_rint(t1 / 0.6931471805599453), -16384);
-    const gen_real t19 = gen_at_most(t18, 16384);
-    const gen_real t20 = t17 * gen_exp(t1 - 0.6931471805599453 * t19);
-    const gen_real t21 = t16 + t19;
-    const gen_real t22 = gen_select(t20 == 0, -65536, t21);
-    const gen_real t23 = gen_at_most(gen_at_least(gen_rint(gen_log2(t9)), -1016), 1016);
-    const gen_real t24 = t3 * gen_exp2(-t23);
-    const gen_real t25 = gen_at_most(gen_at_least(gen_rint(gen_log2(t10)), -1016), 1016);
-    const gen_real t26 = v_y * gen_exp2(-t25);
-    const gen_real t27 = gen_at_least(gen_rint(t4 / 0.6931471805599453), -16384);
-    const gen_real t28 = gen_at_most(t27, 16384);
-    const gen_real t29 = t24 * (t26 * gen_exp(t4 - 0.6931471805599453 * t28));
-    const gen_real t30 = t23 + (t25 + t28);
-    const gen_real t31 = gen_select(t29 == 0, -65536, t30);
-    const gen_real t32 = gen_max(t22, t31);
-    const gen_real t33 = gen_at_most(gen_at_least(gen_rint(0.5 * t32), -1016), 1016);
-    const gen_real t34 = gen_exp2(t33) * (t20 * gen_exp2(t22 - t32) - t29 * gen_exp2(t31 - t32));
-    const gen_real t35 = gen_exp2(gen_at_most(gen_at_least(t32 - t33, -1016), 1016)) * t34;
-    const gen_real t36 = 1 - t0;
-    const gen_real t37 = t17 * gen_exp(t1 - t19 * 0.6931471805599453);
-    const gen_real t38 = gen_select(t37 == 0, -65536, t21);
-    const gen_real t39 = t24 * (t26 * gen_exp(t4 - t28 * 0.6931471805599453));
-    const gen_real t40 = gen_select(t39 == 0, -65536, t30);
-    const gen_real t41 = gen_max(t38, t40);
-    const gen_real t42 = gen_at_most(gen_at_least(gen_rint(t41 / 2), -1016), 1016);
-    const gen_real t43 = (t37 * gen_exp2(t38 - t41) - t39 * gen_exp2(t40 - t41)) * gen_exp2(t42);
-    const gen_real t44 = t43 * gen_exp2(gen_at_most(gen_at_least(t41 - t42, -1016), 1016));
-    const gen_real t45 = gen_select(c15, t44, t7);
-    const bool c46 = !(gen_abs(gen_select(c15, t35, t7)) < 7.864907465022632e+307);
-    const gen_real t47 = gen_exp(-(v_f * t36)) * (gen_exp(v_f) * t0 + v_y * t36);
-    const gen_real t48 = gen_select(t1 < 0, gen_select(c46, t47, t45), t45);
-    return gen_select((v_y < 0) | (v_power < 1) | (v_power > 2), t7, t48);
-}
-#endif
 
 /* tweedie_chain0_f32, tweedie_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(tweedie_chain0)(gen_real v_f, gen_real v_y, gen_real v_power,

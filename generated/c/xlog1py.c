@@ -4,18 +4,18 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "xlog1py.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "xlog1py.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "xlog1py.c"
 #undef GEN_OPS_BITS
 
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 39, loop_value_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 1, 39, loop_value_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 1, 50, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 50, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 40, loop_d0_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 40, loop_d0_f64, NULL, NULL, 1}};
@@ -29,54 +29,66 @@ GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 17, loop_d0_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 17, loop_d0_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 20, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 23, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 25, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 25, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
     {4, 2, 0, 0, 2, 48, loop_gradient_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 2, 48, loop_gradient_f64, NULL, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 47, loop_chain0_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 47, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 58, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 58, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 60, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 63, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 76, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 76, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 51, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 51, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 62, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 62, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 48, loop_gradient_product_f32, NULL, NULL, 0},
     {8, 4, 0, 0, 1, 48, loop_gradient_product_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 34, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 37, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 39, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 39, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = (v_x == 0) & (v_y <= -1);
+    const bool c1 = !c0;
+    const bool c2 = 1 + v_y < 0;
+    const bool c3 = c1 & c2;
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x;
+    const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4));
+    const gen_real t6 = gen_abs(t4);
+    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
+    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 < gen_abs(v_x);
+    *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c8));
+    return t5;
+}
+
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = (v_x == 0) & (v_y <= -1);
-    const gen_real t1 = 1 + v_y;
-    const gen_real t2 = gen_select((!c0) & (t1 < 0), GEN_NAN, gen_select(c0, 0, -v_x / (t1 * t1)));
-    *rare |= !(gen_abs(v_x) < 134217730.0f);
-    return t2;
+    const bool c1 = !c0;
+    const gen_real t2 = 1 + v_y;
+    const bool c3 = c1 & (t2 < 0);
+    const gen_real t4 = t2 * t2;
+    const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, -v_x / t4));
+    const gen_real t6 = gen_abs(t4);
+    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c7));
+    return t5;
 }
-#else
-GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = (v_x == 0) & (v_y <= -1);
-    const gen_real t1 = 1 + v_y;
-    const gen_real t2 = gen_select((!c0) & (t1 < 0), GEN_NAN, gen_select(c0, 0, -v_x / (t1 * t1)));
-    const bool c3 = gen_abs(v_y) < 4.4794894843556084e+102;
-    *rare |= !((gen_abs(v_x) < 4.4794894843556084e+102) & c3);
-    return t2;
-}
-#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_LOOP(loop_value, 2, 1) {
+GEN_OPS_ELEMENT(rare_value, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
+}
+GEN_OPS_LOOP(loop_value, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
 }
 
 GEN_OPS_LOOP(loop_d0, 2, 1) {
@@ -116,9 +128,15 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_LOOP(loop_chain0, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
+    out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[2][i] = GEN_T(xlog1py_d0_0)(v_x, v_y);
+}
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
     out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d0_0)(v_x, v_y);
 }
@@ -131,14 +149,20 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
     out[1][i] = GEN_T(xlog1py_d1)(v_x, v_y);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
-GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
+    out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[2][i] = GEN_T(xlog1py_d1)(v_x, v_y);
+}
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
     out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d1)(v_x, v_y);
 }

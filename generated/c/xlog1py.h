@@ -16,22 +16,75 @@
 #ifndef GEN_OPS_OP_xlog1py_H
 #define GEN_OPS_OP_xlog1py_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "xlog1py.h"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "xlog1py.h"
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
+#if GEN_OPS_BITS == 64
+/* value, where a step leaves the range */
+GEN_SLOW double xlog1py_value_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(-1)) <= 0;
+    const bool c9 = (gen_compared(t4, gen_widen(0)) == 0) & c8;
+    const bool c10 = gen_compared(gen_scaled_add(gen_widen(1), t7), gen_widen(0)) < 0;
+    const gen_scaled t11 = gen_scaled_log(t7);
+    const bool c12 = (c2 | c5) & (gen_compared(gen_widen(131072), gen_scaled_abs(t11)) < 0);
+    const gen_scaled t13 = gen_scaled_mul(t11, gen_scaled_exp(gen_widen(gen_select(c12, 8192, 0))));
+    const bool c14 = gen_compared(gen_widen(1.152921504606847e+18), t7) < 0;
+    const bool c15 = gen_compared(gen_scaled_abs(t7), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t16 = gen_scaled_select(c14, t13, gen_widen(gen_log1p(gen_narrow(t7))));
+    const gen_scaled t17 = gen_scaled_select(c15, t7, t16);
+    const gen_scaled t18 = gen_scaled_mul(gen_scaled_select(c10, gen_widen(GEN_NAN), t17), t4);
+    const gen_scaled t19 = gen_scaled_select(c9, gen_widen(0), t18);
+    return gen_narrow(gen_scaled_select((!c9) & c10, gen_widen(GEN_NAN), t19));
+}
+
+/* d^2/dy^2, where a step leaves the range */
+GEN_SLOW double xlog1py_d1_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(-1)) <= 0;
+    const bool c9 = (gen_compared(t4, gen_widen(0)) == 0) & c8;
+    const gen_scaled t10 = gen_scaled_add(gen_widen(1), t7);
+    const gen_scaled t11 = gen_scaled_div(gen_scaled_neg(t4), gen_scaled_mul(t10, t10));
+    const bool c12 = (!c9) & (gen_compared(t10, gen_widen(0)) < 0);
+    const gen_scaled t13 = gen_scaled_select(c9, gen_widen(0), t11);
+    return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t13));
+}
+#endif
+
 /* xlog1py_value_f32, xlog1py_value_f64: value
    0 if x == 0 and y <= -1 else g1(y)*x, with the atom g1 (the plain form collapses to 0 or loses
        digits) */
-GEN_INLINE gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
+GEN_FUNCTION gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
     const bool c0 = (v_x == 0) & (v_y <= -1);
-    const bool c1 = 1 + v_y < 0;
-    const gen_real t2 = gen_select(c0, 0, gen_select(c1, GEN_NAN, gen_log1p(v_y)) * v_x);
-    return gen_select((!c0) & c1, GEN_NAN, t2);
+    const bool c1 = !c0;
+    const bool c2 = 1 + v_y < 0;
+    const bool c3 = c1 & c2;
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x;
+    const gen_real t5 = gen_abs(t4);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_x);
+    const gen_real t8 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4));
+    const bool c9 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | c7));
+    return c9 ? GEN_SLOW_PATH(xlog1py_value)(v_x, v_y) : t8;
 }
 
 /* xlog1py_d0_f32, xlog1py_d0_f64: d/dx
@@ -65,36 +118,19 @@ GEN_INLINE gen_real GEN_T(xlog1py_d0_1)(gen_real v_x, gen_real v_y) {
     return gen_select(c2, GEN_NAN, gen_select(c0, 0, 1 / t1));
 }
 
-#if GEN_OPS_BITS == 32
-/* xlog1py_d1_1_f32, xlog1py_d1_1_f64: d^2/dy^2
-   where abs(x) < 134217728: 0 if x == 0 and y <= -1 else -x/(1 + y)**2
-   where abs(x) >= 134217728: -x/(1 + y)/(1 + y) (the plain form collapses to 0) */
+/* xlog1py_d1_1_f32, xlog1py_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(xlog1py_d1_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x == 0;
-    const bool c1 = c0 & (v_y <= -1);
+    const bool c0 = (v_x == 0) & (v_y <= -1);
+    const bool c1 = !c0;
     const gen_real t2 = 1 + v_y;
-    const gen_real t3 = gen_select(c1, 0, -v_x / (t2 * t2));
-    const gen_real t4 = gen_select(!c0, -(v_x / t2 / t2), t3);
-    const gen_real t5 = gen_select(!(gen_abs(v_x) < 134217730.0f), t4, t3);
-    return gen_select((!c1) & (t2 < 0), GEN_NAN, t5);
+    const bool c3 = c1 & (t2 < 0);
+    const gen_real t4 = t2 * t2;
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t7 = gen_select(c3, GEN_NAN, gen_select(c0, 0, -v_x / t4));
+    const bool c8 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | c6));
+    return c8 ? GEN_SLOW_PATH(xlog1py_d1_1)(v_x, v_y) : t7;
 }
-#else
-/* xlog1py_d1_1_f32, xlog1py_d1_1_f64: d^2/dy^2
-   where abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102: 0 if x == 0 and y
-       <= -1 else -x/(1 + y)**2
-   where not (abs(x) < 4.4794894843556084e+102 and abs(y) < 4.4794894843556084e+102): -x/(1 +
-       y)/(1 + y) (the plain form collapses to 0) */
-GEN_FUNCTION gen_real GEN_T(xlog1py_d1_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x == 0;
-    const bool c1 = c0 & (v_y <= -1);
-    const gen_real t2 = 1 + v_y;
-    const bool c3 = gen_abs(v_y) < 4.4794894843556084e+102;
-    const gen_real t4 = gen_select(c1, 0, -v_x / (t2 * t2));
-    const bool c5 = !((gen_abs(v_x) < 4.4794894843556084e+102) & c3);
-    const gen_real t6 = gen_select(c5, gen_select(!c0, -(v_x / t2 / t2), t4), t4);
-    return gen_select((!c1) & (t2 < 0), GEN_NAN, t6);
-}
-#endif
 
 /* xlog1py_gradient_f32, xlog1py_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(xlog1py_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {

@@ -4,10 +4,10 @@
 #ifndef GEN_OPS_BITS
 #include "gen-ops-loops.h"
 #include "xlogy.h"
-#define GEN_OPS_BITS 32
+#define GEN_OPS_BITS 64
 #include "xlogy.c"
 #undef GEN_OPS_BITS
-#define GEN_OPS_BITS 64
+#define GEN_OPS_BITS 32
 #include "xlogy.c"
 #undef GEN_OPS_BITS
 
@@ -29,8 +29,8 @@ GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 16, loop_d0_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 16, loop_d0_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 26, loop_d1_1_f32, NULL, NULL, 2},
-    {8, 2, 0, 0, 1, 26, loop_d1_1_f64, NULL, NULL, 2}};
+    {4, 2, 0, 0, 1, 24, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 24, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
     {4, 2, 0, 0, 2, 42, loop_gradient_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 2, 42, loop_gradient_f64, NULL, NULL, 1}};
@@ -40,8 +40,8 @@ GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 41, loop_chain0_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 3, 41, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 61, loop_chain1_f32, NULL, NULL, 0},
-    {8, 2, 0, 0, 3, 61, loop_chain1_f64, NULL, NULL, 0}};
+    {4, 2, 0, 0, 3, 59, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 59, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 2, 0, 0, 3, 45, loop_value_and_gradient_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 3, 45, loop_value_and_gradient_f64, NULL, NULL, 0}};
@@ -49,10 +49,22 @@ GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 42, loop_gradient_product_f32, NULL, NULL, 0},
     {8, 4, 0, 0, 1, 42, loop_gradient_product_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 40, loop_hessian_product_f32, NULL, NULL, 1},
-    {8, 4, 0, 0, 2, 40, loop_hessian_product_f64, NULL, NULL, 1}};
+    {4, 4, 0, 0, 2, 38, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 38, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
+
+GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = (v_x == 0) & (v_y <= 0);
+    const bool c1 = !c0;
+    const bool c2 = c1 & (v_y < 0);
+    const gen_real t3 = v_y * v_y;
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -v_x / t3));
+    const gen_real t5 = gen_abs(t3);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c6));
+    return t4;
+}
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_LOOP(loop_value, 2, 1) {
@@ -80,9 +92,13 @@ GEN_OPS_LOOP(loop_d0_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(xlogy_d0_1)(v_x, v_y));
 }
 
-GEN_OPS_LOOP(loop_d1_1, 2, 1) {
+GEN_OPS_ELEMENT(rare_d1_1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(xlogy_d1_1)(v_x, v_y));
+}
+GEN_OPS_LOOP(loop_d1_1, 2, 1) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
 }
 
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
@@ -100,11 +116,17 @@ GEN_OPS_LOOP(loop_chain0, 2, 3) {
     out[2][i] = GEN_T(xlogy_d0_0)(v_x, v_y);
 }
 
-GEN_OPS_LOOP(loop_chain1, 2, 3) {
+GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(xlogy_value)(v_x, v_y);
     out[1][i] = GEN_T(xlogy_d1)(v_x, v_y);
     out[2][i] = GEN_T(xlogy_d1_1)(v_x, v_y);
+}
+GEN_OPS_LOOP(loop_chain1, 2, 3) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(xlogy_value)(v_x, v_y);
+    out[1][i] = GEN_T(xlogy_d1)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
@@ -120,11 +142,19 @@ GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     out[0][i] = t0 + gen_times_heads(in[1][i], 1, GEN_T(xlogy_d1)(v_x, v_y));
 }
 
-GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(xlogy_d0_1)(v_x, v_y);
     const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(xlogy_d0_0)(v_x, v_y));
     const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(xlogy_d1_1)(v_x, v_y));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
+}
+GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(xlogy_d0_1)(v_x, v_y);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(xlogy_d0_0)(v_x, v_y));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }

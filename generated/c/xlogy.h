@@ -16,13 +16,33 @@
 #ifndef GEN_OPS_OP_xlogy_H
 #define GEN_OPS_OP_xlogy_H
 #include "gen-ops-math.h"
-#define GEN_OPS_BITS 32
-#include "xlogy.h"
-#undef GEN_OPS_BITS
 #define GEN_OPS_BITS 64
 #include "xlogy.h"
 #undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include "xlogy.h"
+#undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
+
+#if GEN_OPS_BITS == 64
+/* d^2/dy^2, where a step leaves the range */
+GEN_SLOW double xlogy_d1_1_scaled(double v_x, double v_y) {
+    const bool c0 = gen_abs(v_x) == GEN_INF;
+    const bool c1 = gen_abs(v_y) == GEN_INF;
+    const bool c2 = c0 & !c1;
+    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = c1 & !c0;
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const bool c8 = gen_compared(t7, gen_widen(0)) <= 0;
+    const bool c9 = (gen_compared(t4, gen_widen(0)) == 0) & c8;
+    const gen_scaled t10 = gen_scaled_div(gen_scaled_neg(t4), gen_scaled_mul(t7, t7));
+    const bool c11 = (!c9) & (gen_compared(t7, gen_widen(0)) < 0);
+    const gen_scaled t12 = gen_scaled_select(c9, gen_widen(0), t10);
+    return gen_narrow(gen_scaled_select(c11, gen_widen(GEN_NAN), t12));
+}
+#endif
 
 /* xlogy_value_f32, xlogy_value_f64: value */
 GEN_INLINE gen_real GEN_T(xlogy_value)(gen_real v_x, gen_real v_y) {
@@ -57,15 +77,17 @@ GEN_INLINE gen_real GEN_T(xlogy_d0_1)(gen_real v_x, gen_real v_y) {
     return gen_select(c1, GEN_NAN, gen_select(c0, 0, 1 / v_y));
 }
 
-/* xlogy_d1_1_f32, xlogy_d1_1_f64: d^2/dy^2
-   where x == 0: 0 if x == 0 and y <= 0 else -x/y**2
-   where x != 0: -x/y/y (the plain form overflows or collapses to 0 or loses digits) */
-GEN_INLINE gen_real GEN_T(xlogy_d1_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x == 0;
-    const bool c1 = c0 & (v_y <= 0);
-    const gen_real t2 = gen_select(c0, -v_x, v_x) / gen_select(c0, v_y * v_y, v_y);
-    const gen_real t3 = gen_select(c0, gen_select(c1, 0, t2), -(t2 / v_y));
-    return gen_select((!c1) & (v_y < 0), GEN_NAN, t3);
+/* xlogy_d1_1_f32, xlogy_d1_1_f64: d^2/dy^2 */
+GEN_FUNCTION gen_real GEN_T(xlogy_d1_1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = (v_x == 0) & (v_y <= 0);
+    const bool c1 = !c0;
+    const bool c2 = c1 & (v_y < 0);
+    const gen_real t3 = v_y * v_y;
+    const gen_real t4 = gen_abs(t3);
+    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -v_x / t3));
+    const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c5));
+    return c7 ? GEN_SLOW_PATH(xlogy_d1_1)(v_x, v_y) : t6;
 }
 
 /* xlogy_gradient_f32, xlogy_gradient_f64: d/dx, d/dy */

@@ -106,10 +106,7 @@ def test_an_exponential_may_overflow_where_its_product_does_not():
 def test_real_formulas_have_no_warning_at_moderate_arguments(package, gen_ops_command):
     run = gen_ops_command(package.__path__[0] + "/..", "--check")
     assert run.returncode == 0
-    for line in re.findall("warning: dpo.* for (.*)", run.stderr):
-        for region in line.split(", or "):
-            assert max(map(float, re.findall(r"\| > (\S+)", region))) > 1e6
-    assert "lennard_jones" not in run.stderr
+    assert not re.findall("warning: (?:dpo|lennard_jones).*", run.stderr)
 
 
 def test_explain_shows_the_cuts_and_atoms(package, gen_ops_command):

@@ -6,9 +6,13 @@ import sys
 
 import numpy as np
 import pytest
+from gen_ops.accuracy.sampling import Sampler
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.program import Constant
 from gen_ops.codegen.read import read_formula
+from gen_ops.codegen.stabilise import subject_of
+from gen_ops.codegen.verify.verdict import failing_regions
+from gen_ops.symbolic.caveat import Caveat
 
 # The angle overflows, which no rewriting can mend.
 OPS = """
@@ -20,7 +24,13 @@ order = 1
 [ops.jump]
 expr = "x/abs(x)"
 order = 1
+[ops.tone]
+data = ["k"]
+domain = { k = "(0, inf)" }
+expr = "sin(k*x)"
+order = 1
 """
+SAMPLES = (("seen", 2000), ("unseen", 10_000))
 
 
 @pytest.fixture(scope="module")
@@ -30,11 +40,68 @@ def project(tmp_path_factory, gen_ops_command):
     return folder, gen_ops_command(folder)
 
 
-def test_the_warning_names_op_partial_dtype_and_range(project):
+def warnings_of(run):
+    return dict(re.findall(r"^warning: (\w+), (.*)", run.stderr, re.MULTILINE))
+
+
+def test_each_op_has_one_warning_with_its_range_and_its_size(project):
     _, run = project
-    assert run.returncode == 0
-    assert re.search(r"chirp, d/dx, float32: (gives NaN|loses digits) for .*x > ", run.stderr)
-    assert "jump, value, float64: has no limit and gives NaN for x = 0" in run.stderr
+    assert (run.returncode, len(run.stderr.splitlines())) == (0, 3)
+    found = warnings_of(run)
+    ends = re.match(
+        r"value and d/dx, float32: gives NaN for \|x\| > (\S+); float64: gives NaN for "
+        r"\|x\| > (\S+); at worst no digit is left; ",
+        found["chirp"],
+    )
+    assert 1e15 < float(ends[1]) < 1.8e19 and 1e100 < float(ends[2]) < 1.3e154
+    assert found["jump"] == (
+        "value, float32 and float64: has no limit and gives NaN for x = 0; "
+        'to exclude it, declare domain = { x = "(0, inf)" }'
+    )
+    assert "k*x" in found["tone"]
+
+
+def test_the_domain_line_silences_the_warning(project, tmp_path, gen_ops_command):
+    text = re.sub(r"domain = .*\n", "", OPS)
+    for name, warning in warnings_of(project[1]).items():
+        line = warning.partition("declare ")[2]
+        text = text.replace(f"[ops.{name}]\n", f"[ops.{name}]\n{line}\n")
+    assert re.search(r'k = "[(\[]\d', text)  # what was declared is kept
+    (tmp_path / "ops.toml").write_text(text)
+    run = gen_ops_command(tmp_path, "--strict")
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("fails", "named"),
+    [
+        (lambda a, b: a <= b, "a <= b"),
+        (lambda a, b: np.abs(a / b - 1) < 1e-3, "|a/b - 1| < "),
+        (lambda a, b: np.abs(a * b) > 1e20, "|a*b| > "),
+        (lambda a, b: (a > 100) & (np.abs(b) < 0.01), "a > "),
+    ],
+)
+def test_regions_name_a_relation_and_hold_the_failures_between_samples(fails, named):
+    spec = read_formula("a*exp(b) + sin(a*b)")
+    subject = subject_of(spec, spec.results[0])
+    seen, unseen = (np.array(Sampler(subject, "float32", s).rows(n)) for s, n in SAMPLES)
+    regions = failing_regions(subject, list(map(tuple, seen)), 2.0 * fails(*seen.T))
+    caveat = Caveat((), "value", "float32", "loses digits", regions)
+    assert named in str(caveat)
+    covered, failing = caveat.covered(dict(zip("ab", unseen.T, strict=True))), fails(*unseen.T)
+    assert covered[failing].mean() > 0.99, caveat
+    assert covered[~failing].mean() < 0.05
+
+
+def test_scattered_failures_are_not_said_to_be_any_input():
+    spec = read_formula("a*b*c")
+    subject = subject_of(spec, spec.results[0])
+    rows = np.array(Sampler(subject, "float32", "scattered").rows(2000))
+    failing = (np.abs(np.frexp(rows)[1]).max(axis=1) > 30) & (np.arange(len(rows)) % 9 == 0)
+    regions = failing_regions(subject, list(map(tuple, rows)), 2.0 * failing)
+    caveat = Caveat((), "value", "float32", "loses digits", regions)
+    assert caveat.covered(dict(zip("abc", rows.T, strict=True)))[failing].all()
+    assert not caveat.covers({"a": 1.5, "b": -2.0, "c": 0.25})
 
 
 def test_strict_makes_it_an_error(project, gen_ops_command):

@@ -11,7 +11,6 @@ from gen_ops.codegen.cut.atoms import Atoms
 from gen_ops.codegen.cut.compensate import compensated
 from gen_ops.codegen.cut.join import Joiner
 from gen_ops.codegen.cut.narrow import TooWide
-from gen_ops.codegen.cut.scaled import in_range
 from gen_ops.codegen.derive import derive
 from gen_ops.codegen.graph.machine import to_machine, unmarked
 from gen_ops.codegen.notation.parse import from_text
@@ -119,13 +118,6 @@ def test_a_search_that_runs_out_keeps_its_best_form_and_says_so(monkeypatch):
     plain, stable = solve(subject("a - sin(a)", ("a",)))
     assert stable.forms.keys() == plain.keys()
     assert "value, float32: ran out of steps and loses digits" in str(stable.caveats[0])
-
-
-@pytest.mark.parametrize(("dtype", "big"), [("float32", 2.0**100), ("float64", 2.0**900)])
-def test_a_product_keeps_its_range(dtype, big):
-    form = in_range(to_machine(from_text("a*b*b/s + y", NAMES)), (), dtype)
-    rows = [(3 / big, big, big, 1, 0), (big, 1 / big, 1 / big, 0, 0), (0, big, 1, 5, 0)]
-    assert Simulator(NAMES, rows, dtype).value(form).tolist() == [4, 1, 5]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

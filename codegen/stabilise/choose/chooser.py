@@ -13,9 +13,7 @@ from gen_ops.symbolic.expr import (
     CONDITIONS,
     PI,
     Expr,
-    all_of,
     call,
-    number,
     postorder,
     substitute,
     variable,
@@ -132,7 +130,8 @@ class Chooser:
         arrays = [x for x in numbers if x.variables - self.subject.params.keys()]
         conditions = [call("lt", abs(a), abs(b)) for a, b in itertools.combinations(arrays[:4], 2)]
         divisions = [node for node in steps(chosen) if node.op == "div"]
-        limits = [*chosen, *(arg for node in divisions[:3] for arg in node.args)] * (len(names) > 1)
+        limits = [*chosen, *(arg for node in divisions[:3] for arg in node.args)]
+        limits *= len(names) > 1 and not self.subject.has_slow_path
         for option in candidates:
             for node in (*option.guards, *option.features):
                 node = node.args[0] if node.op in ("not", "neg") else node
@@ -145,18 +144,7 @@ class Chooser:
         sizes = [form for x in numbers for form in (x, x if x.op == "abs" else abs(x))]
         forms = [*dict.fromkeys(conditions), *list(dict.fromkeys(sizes))[:_MOST_NUMBERS]]
         plain = [self._feature(form, False) for form in forms if form.variables]
-        plain += self._boxes(arrays) if chosen and len(arrays) > 1 else []
         return plain + [self._feature(abs(form), True) for form in limits if form.variables]
-
-    def _boxes(self, arrays: Sequence[Expr]) -> list[Feature]:
-        """Conditions that every variable is of moderate size, which the plainest forms need."""
-        top = int(np.finfo(self.evidence.dtype).maxexp)
-        boxes = []
-        for size in (number(2.0 ** (top // k)) for k in (3, 4, 6)):
-            below = [call("lt", abs(x), size) for x in arrays]
-            above = [call("or", call("lt", 1 / size, abs(x)), call("eq", x, 0)) for x in arrays]
-            boxes += [all_of(below), all_of(below + above)]
-        return [Feature(box, self.evidence.value(box), box.size // 4, 0, False) for box in boxes]
 
     def _feature(self, form: Expr, extreme: bool) -> Feature:
         form = to_machine(form)

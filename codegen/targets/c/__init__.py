@@ -15,7 +15,7 @@ from ..layout import WIDTH, fit
 from ..names import Names
 from ..rows import kernel_names
 from ..sharing import Library
-from .functions import by_dtype, define_public, definition
+from .functions import by_dtype, define_public, definition, slow_paths
 from .loops import ROLES, Loop
 from .maths import maths_header
 from .rows import RowFunction
@@ -94,5 +94,7 @@ def _elementwise(op: Op) -> dict[str, str]:
     functions = library.finish()
     texts = [definition(n, f, n in library.called or n not in public) for n, f in functions.items()]
     end = list(functions).index(public[-1]) + 1
-    header = _file(op, ".h", "c/op.h.j2", name=name, functions=texts[:end])
+    scaled = "\n\n".join(text for result in op.results for text in slow_paths(spec, result))
+    slow = [by_dtype({"float64": scaled})] if scaled else []
+    header = _file(op, ".h", "c/op.h.j2", name=name, functions=slow + texts[:end])
     return header | _file(op, ".c", "c/op.c.j2", functions=texts[end:], parts=parts)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...program import DTYPES, Argument, Dtype, Kernel, Program, Result, Step, Temporary
 from ...spec import OpSpec
 from ..describe import branches
 from ..layout import INDENT, WIDTH, wrap
-from ..printer import CALL
-from ..programs import arguments, extract, operands
+from ..printer import CALL, RESCUE
+from ..programs import arguments, extract, operands, rescued
 from ..sharing import Function, Library, Variants, merged
 from .selection import selected
+from .slow import ScaledPrinter
 from .spelling import CPrinter, comment, identifier
 
 RARE = "rare"  # a last parameter, through which a function reports its last result
@@ -54,10 +55,31 @@ def define_public(library: Library, spec: OpSpec, result: Result, kernel: Kernel
         program, parts = selected(kernel.full[dtype]), [partial.kernel for partial in partials]
         if parts == [kernel]:
             notes += branches(partials[0].pieces[dtype], with_forms=True)
-        elif is_made_of(program, [selected(part.full[dtype]) for part in parts], len(names)):
+            program = selected(rescued(partials[0], dtype, RESCUE + name, len(names)))
+        elif any(partial.slow for partial in partials) or is_made_of(
+            program, [selected(part.full[dtype]) for part in parts], len(names)
+        ):
             program = calls(spec, parts)
         library.define(name, dtype, Function(names, program, notes))
     return name
+
+
+def slow_paths(spec: OpSpec, result: Result) -> Iterator[str]:
+    names = argument_names(spec)
+    for partial in result.partials:
+        if partial.slow and partial.slow.guarded.float64:
+            printer = ScaledPrinter(partial.slow.program, names)
+            body = printer.statements([("return {};", printer.program.results[0])])
+            parameters = ", ".join(f"double {name}" for name in names)
+            head = f"{function_name(spec, partial.kernel)}_scaled({parameters})"
+            text = block(f"GEN_SLOW double {head}", _unused(printer.program, names) + body)
+            yield f"/* {comment(partial.label)}, where a step leaves the range */\n{text}"
+
+
+def _unused(program: Program, names: Sequence[str]) -> list[str]:
+    used = set(operands(program))
+    unused = [f"(void){n}" for k, n in enumerate(names) if Argument(k) not in used and n != RARE]
+    return [", ".join(unused) + ";"] if unused else []
 
 
 def definition(name: str, variants: Variants, is_inline: bool) -> str:
@@ -92,9 +114,7 @@ def _text(name: str, function: Function, dtype: Dtype | None, is_inline: bool) -
         kind = "GEN_FUSED void"
         parameters.append(f"gen_real out[{len(values)}]")
         uses += [(f"out[{k}] = {{}};", value) for k, value in enumerate(values)]
-    used = set(operands(program))
-    unused = [f"(void){n}" for k, n in enumerate(names) if Argument(k) not in used and n != RARE]
-    body = [", ".join(unused) + ";"] if unused else []
+    body = _unused(program, names)
     # With the test last, a loop keeps fewer masks alive.
     body += CPrinter(program, names, dtype).statements(uses, named=values if RARE in names else ())
     width = WIDTH - len("/*  */")

@@ -26,8 +26,9 @@ _TOKEN = re.compile(r"/\*.*?\*/|\breal\b|\bword\b|_T\b|\b(\d+\.\d+(?:e[-+]?\d+)?
 def maths_header() -> str:
     sections = [_section(name, dtype) for dtype in DTYPES for name in _SECTIONS]
     sections.append(render_template("c/scalar.h.j2"))
+    scaled = render_template("c/scaled.h.j2")
     found = dict.fromkeys(re.findall(r"GEN_\w+ (?:float|bool) gen_(\w+)_f32\(", "".join(sections)))
-    return fit(render_template("c/math.h.j2", sections=sections, functions=found))
+    return fit(render_template("c/math.h.j2", sections=[*sections, scaled], functions=found))
 
 
 def _section(name: str, dtype: Dtype) -> str:

@@ -7,7 +7,18 @@ import re
 from collections.abc import Sequence
 
 from ...program import Constant, Dtype, Program, Step
-from ..printer import ATOM, CALL, OPERATORS, PREFIX, Code, Printer, call, operator
+from ..printer import (
+    ATOM,
+    CALL,
+    COMPARISON,
+    OPERATORS,
+    PREFIX,
+    RESCUE,
+    Code,
+    Printer,
+    call,
+    operator,
+)
 from ..programs import Pair, paired, to_float32
 
 REAL: dict[Dtype, str] = {"float32": "float", "float64": "double"}
@@ -51,6 +62,9 @@ class CPrinter(Printer):
             codes[0] = Code(codes[0].within(ATOM))
         if op in _OPERATORS:
             return operator(_OPERATORS[op], codes, isinstance(operands[0], Constant))
+        if op.startswith(RESCUE):
+            slow = call(f"GEN_SLOW_PATH({op.removeprefix(RESCUE)})", codes[2:])
+            return Code(f"{codes[0].within(PREFIX)} ? {slow.text} : {codes[1].text}", COMPARISON)
         is_generated = op.startswith(CALL)
         return call(f"GEN_T({op.removeprefix(CALL)})" if is_generated else f"gen_{op}", codes)
 

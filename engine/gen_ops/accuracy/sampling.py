@@ -24,8 +24,14 @@ _TEST_POINTS = 120
 
 
 class Sampler:
-    def __init__(self, subject: Subject, dtype: str, seed: str) -> None:
+    """Params stay near their defaults, unless `far_params` sends some over their whole domain."""
+
+    def __init__(self, subject: Subject, dtype: str, seed: str, far_params: bool = False) -> None:
         self.subject, self.dtype = subject, dtype
+        used = (name for name in subject.params if name in subject.formula.variables)
+        self.far = [
+            name for name in used if far_params and isinstance(subject.domain(name), Interval)
+        ]
         self.uniform = random.Random(f"{seed} {dtype}").random
         info = np.finfo(dtype)
         self.top, self.tiny, self.largest = int(info.maxexp), float(info.tiny), float(info.max)
@@ -33,9 +39,10 @@ class Sampler:
 
     def rows(self, count: int, extreme: float = 0.35) -> list[Row]:
         """Points of which the share `extreme` reaches over the whole range of the dtype."""
-        return [
+        rows = [
             self._extreme() if self.uniform() < extreme else self.ordinary() for _ in range(count)
         ]
+        return rows + [self._with_far_param(row, extreme) for row in rows[::2] if self.far]
 
     def landmarks(self) -> list[Row]:
         """Zeros, small whole numbers and the ends of the domain and of the dtype."""
@@ -108,6 +115,14 @@ class Sampler:
             self._pull_together(values)
         return self._row(values)
 
+    def _with_far_param(self, row: Row, extreme: float) -> Row:
+        values, name = dict(zip(self.subject.names, row, strict=True)), self.choice(self.far)
+        value = self._from_interval(name, "extreme" if self.uniform() < extreme else "ordinary")
+        if self.free and self.uniform() < 0.3:  # a param often scales a variable, or divides it
+            scaled, by = self.choice(self.free), self.choice((value, 1 / (value or 1)))
+            values[scaled] = self._inside(scaled, self._offset("ordinary") * by, values[scaled])
+        return self._row(values | {name: self._inside(name, value, values[name])})
+
     def _pull_together(self, values: dict[str, float]) -> None:
         a = self.choice(self.free)
         b = self.choice([name for name in self.free if name != a])
@@ -121,6 +136,11 @@ class Sampler:
             return self.choice(domain.values)
         if name in self.subject.params:
             return self._param(name, domain)
+        return self._from_interval(name, reach)
+
+    def _from_interval(self, name: str, reach: str) -> float:
+        domain = self.subject.domain(name)
+        assert isinstance(domain, Interval)
         origins = [0.0, 0.0, *(end for end in (domain.low, domain.high) if math.isfinite(end))]
         for _ in range(20):
             value = self._round(self.choice(origins) + self._offset(reach))

@@ -26,6 +26,7 @@ class Subject:
     params: Mapping[str, float]  # with their defaults
     domains: Mapping[str, Domain]
     order: int
+    in_row: bool = False  # a part of a row-wise formula, whose kernels have no slow path
 
     def __hash__(self) -> int:
         return hash((self.formula, self.names, self.order))
@@ -43,6 +44,18 @@ class Subject:
     def is_wide(self) -> bool:
         """Whether it has too many free variables for samples to cover their whole range."""
         return len(self.free) > 2
+
+    @functools.cached_property
+    def exponents(self) -> list[str]:
+        """The params that are part of an exponent."""
+        powers = [node.args[1] for node in postorder([self.formula]) if node.op == "pow"]
+        return [name for name in self.params if any(name in power.variables for power in powers)]
+
+    @functools.cached_property
+    def has_slow_path(self) -> bool:
+        """Samples cover the range of one variable. With more, a slow path sees to the range."""
+        used = (self.domain(name) for name in self.formula.variables)
+        return not self.in_row and sum(isinstance(domain, Interval) for domain in used) > 1
 
     @functools.cached_property
     def density(self) -> float:

@@ -54,3 +54,13 @@ def _lgamma(x: Array) -> Array:
 _MATHS = _Maths(_ARRAYS, _log1p, _lgamma)
 _sigmoid, _softplus, _atanh, _erfcx = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh, _MATHS.erfcx
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
+
+
+def _rescued(unsafe: Array, value: Array, form: str, *variables: Array) -> Array:
+    unsafe, value, *arrays = jnp.broadcast_arrays(unsafe, value, *variables)
+
+    def both() -> Array:
+        return jnp.where(unsafe, _MATHS.scaled(value, form, *arrays), value)
+
+    rescued: Array = jax.lax.cond(unsafe.any(), both, lambda: value)
+    return rescued

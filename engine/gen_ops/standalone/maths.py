@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .rule import _Arrays, _Function, _is_float32
+from .rule import _Arrays, _engine, _Function, _is_float32
 
 _SERIES: dict[str, Sequence[float]] = {}  # coefficients, highest first, which the file fills in
 _ERFCX_CENTRE = 4
@@ -22,6 +22,24 @@ class _Maths:
 
     def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
         self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
+
+    def scaled(self, value: Any, form: str, *variables: Any) -> Any:
+        """The stored `form` in arithmetic that cannot leave the range, in the dtype of `value`."""
+        wide = {f"x{k}": self.arrays.widen(array) for k, array in enumerate(variables)}
+        evaluate = _engine()[2](form, 128 if _is_float32(wide["x0"]) else 1024)
+        constant = functools.partial(self.arrays.constant, wide["x0"])
+        [result] = evaluate(wide.get, constant, self.arrays.spelling)
+        return self.arrays.astype(result, value.dtype)
+
+    def rescued(self, unsafe: Any, value: Any, form: str, *variables: Any) -> Any:
+        """`value`, but `form` in scaled arithmetic where a step left the range."""
+        if not unsafe.any():
+            return value
+        shape = self.xp.broadcast_shapes(*(x.shape for x in (unsafe, value, *variables)))
+        unsafe, *arrays = (self.xp.broadcast_to(x, shape) for x in (unsafe, *variables))
+        value = self.xp.where(unsafe, 0, value)
+        value[unsafe] = self.scaled(value, form, *(array[unsafe] for array in arrays))
+        return value
 
     def sigmoid(self, x: Any) -> Any:
         small = self.xp.exp(-self.xp.abs(x))

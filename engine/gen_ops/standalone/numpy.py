@@ -55,6 +55,7 @@ _ARRAYS = _Arrays(
 )
 _MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln)
 _sigmoid, _softplus, _polygamma = _MATHS.sigmoid, _MATHS.softplus, _MATHS.polygamma
+_rescued = _MATHS.rescued
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:

@@ -123,9 +123,10 @@ def _dataclass(kind: Any = None, **options: Any) -> Any:
 
 
 @functools.cache
-def _engine() -> tuple[_Function, Any]:
-    """The engine's differentiator and evaluator, for elementwise formulas and for rows."""
+def _engine() -> tuple[_Function, Any, _Function]:
+    """The engine's evaluators: of plain partials, of rows, and of slow paths."""
     from ..symbolic.plain import stored_partial
+    from ..symbolic.scaled import stored_slow_path
     from .graphs import RowGraphs
 
-    return functools.cache(stored_partial), RowGraphs
+    return functools.cache(stored_partial), RowGraphs, functools.cache(stored_slow_path)

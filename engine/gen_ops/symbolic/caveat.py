@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_, or_
 from typing import Any
 
+from .domain import REALS, Domain, Interval
 from .evaluate import evaluate
 from .expr import loads
+
+LOSES_DIGITS, NAN, NO_LIMIT = "loses digits", "gives NaN", "has no limit and gives NaN"
+SPENT = "ran out of steps and "  # stands before a fault
+_MOST_LABELS = 3
+_NO_DIGIT = {"float32": 2.0**20, "float64": 2.0**49}  # roundings
 
 
 @dataclass(frozen=True)
@@ -34,13 +41,19 @@ class Bound:
 
     def __str__(self) -> str:
         name = f"|{self.name}|" if self.magnitude else self.name
+        low, high = _brief(self.low), _brief(self.high)
+        left, _, right = self.name.partition(" - ")
+        if left.isidentifier() and right.isidentifier() and not self.magnitude:
+            relations = {(0, 0): "=", (0, math.inf): ">=", (-math.inf, 0): "<="}
+            if relation := relations.get((self.low, self.high)):
+                return f"{left} {relation} {right}"
         if self.low == self.high:
-            return f"{name} = {self.low:.9g}"
+            return f"{name} = {low}"
         if self.high == math.inf:
-            return f"{name} > {self.low:.9g}"
+            return f"{name} >{'=' * (not self.low)} {low}"
         if self.low == -math.inf:
-            return f"{name} < {self.high:.9g}"
-        return f"{self.low:.9g} < {name} < {self.high:.9g}"
+            return f"{name} <{'=' * (not self.high)} {high}"
+        return f"{low} < {name} < {high}"
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,8 @@ class Caveat:
     dtype: str
     fault: str  # "loses digits", "has no limit and gives NaN", ...
     regions: tuple[tuple[Bound, ...], ...]  # any one region, with all of its bounds
+    roundings: float = 0  # the largest error seen
+    domain: tuple[tuple[str, Interval], ...] | None = None  # narrower ones that would exclude it
 
     def covers(self, point: Mapping[str, float]) -> bool:
         return bool(self.covered(point))
@@ -61,5 +76,86 @@ class Caveat:
 
     def __str__(self) -> str:
         """Reads on from the op's name: "d/dx, float32: loses digits for x < -5.2"."""
-        regions = (" and ".join(map(str, region)) or "any input" for region in self.regions)
-        return f"{self.label}, {self.dtype}: {self.fault} for {', or '.join(regions)}"
+        return f"{self.label}, {self.dtype}: {self.fault} for {_where(self.regions)}"
+
+
+def summarised(
+    results: Sequence[Sequence[Caveat]], declared: Mapping[str, Domain] | None = None
+) -> list[str]:
+    """One warning for each cause, given each result's caveats. It reads on from the op's name.
+
+    With the op's `declared` domains, it ends with the line that would exclude all of its ranges.
+    """
+    every = [caveat for caveats in results for caveat in caveats]
+    advice = _advice(every, declared) if declared is not None else ""
+    warnings = []
+    for is_limit in (True, False):
+        own = [[c for c in caveats if (c.fault == NO_LIMIT) == is_limit] for caveats in results]
+        if group := [caveat for caveats in own for caveat in caveats]:
+            numbers = [str(i) for i, caveats in enumerate(own) if caveats and len(results) > 1]
+            subject = f"result {_listed(numbers)}, " if numbers else ""
+            warnings.append(f"{subject}{_partials(group)}, {_faults(group)}{_size(group)}{advice}")
+    return warnings
+
+
+def _partials(group: Sequence[Caveat]) -> str:
+    labels = list(dict.fromkeys(c.label for c in sorted(group, key=lambda c: (len(c.wrt), c.wrt))))
+    if len(labels) <= _MOST_LABELS:
+        return _listed(labels)
+    orders = sorted({str(len(c.wrt)) for c in group if c.wrt})
+    return "value and " * (labels[0] == "value") + f"partials of order {_listed(orders)}"
+
+
+def _faults(group: Sequence[Caveat]) -> str:
+    faults = {caveat.fault.removeprefix(SPENT) for caveat in group}
+    fault = SPENT * any(c.fault.startswith(SPENT) for c in group)
+    fault += faults.pop() if len(faults) == 1 else LOSES_DIGITS
+    places = {
+        dtype: _where(dict.fromkeys(r for c in group if c.dtype == dtype for r in c.regions))
+        for dtype in sorted({caveat.dtype for caveat in group})
+    }
+    if len(set(places.values())) == 1:
+        return f"{_listed(list(places))}: {fault} for {places[group[0].dtype]}"
+    return "; ".join(f"{dtype}: {fault} for {where}" for dtype, where in places.items())
+
+
+def _where(regions: Iterable[Sequence[Bound]]) -> str:
+    return ", or ".join(" and ".join(map(str, region)) or "any input" for region in regions)
+
+
+def _size(group: Sequence[Caveat]) -> str:
+    if any(c.roundings >= _NO_DIGIT[c.dtype] for c in group):
+        return "; at worst no digit is left" * (group[0].fault != NO_LIMIT)
+    worst = max(caveat.roundings for caveat in group)
+    return f"; the error reaches about {float(f'{worst:.2g}'):g} roundings" if worst else ""
+
+
+def _advice(caveats: Sequence[Caveat], declared: Mapping[str, Domain]) -> str:
+    if any(caveat.domain is None for caveat in caveats):
+        return ""
+    domains = dict(declared)
+    for name, new in (pair for caveat in caveats for pair in caveat.domain or ()):
+        old = domains[name]
+        assert isinstance(old, Interval)
+        low = max(old, new, key=lambda i: (i.low, not i.includes_low))
+        high = min(old, new, key=lambda i: (i.high, i.includes_high))
+        domains[name] = Interval(low.low, high.high, low.includes_low, high.includes_high)
+    is_empty = any(isinstance(d, Interval) and d.low >= d.high for d in domains.values())
+    if is_empty or not all(caveat.domain for caveat in caveats):
+        return "; no domain was found that excludes it"
+    line = ", ".join(_entry(name, domain) for name, domain in domains.items() if domain != REALS)
+    return f"; to exclude it, declare domain = {{ {line} }}"
+
+
+def _entry(name: str, domain: Domain) -> str:
+    """As TOML, which quotes a key that is not ASCII."""
+    text = re.sub(r"\d[\d.e+-]*", lambda number: _brief(float(number[0])), str(domain))
+    return f'{name} = "{text}"' if name.isascii() else f'"{name}" = "{text}"'
+
+
+def _brief(value: float) -> str:
+    return f"{value:g}" if float(f"{value:g}") == value else repr(value).removesuffix(".0")
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

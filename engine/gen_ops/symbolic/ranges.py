@@ -32,6 +32,18 @@ def value_range(root: Expr, domains: Mapping[str, Domain]) -> Range:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
+def node_ranges(root: Expr, domains: Mapping[str, Domain]) -> dict[Expr, Range]:
+    """Bounds on every node under `root`."""
+    known: dict[Expr, Range] = {
+        variable(name): (min(d.values), max(d.values))
+        if isinstance(d, FiniteSet)
+        else (d.low, d.high)
+        for name, d in domains.items()
+    }
+    fold(root, _visit, known)
+    return known
+
+
 def _visit(node: Expr, args: list[Range]) -> Range:
     low, high = _bounds(node, args)
     return (low, high) if low <= high else _ANY
@@ -65,7 +77,9 @@ def _bounds(node: Expr, args: list[Range]) -> Range:
             return pick(a[0], b[0]), pick(a[1], b[1])
         case "select", (_, a, b):
             return min(a[0], b[0]), max(a[1], b[1])
-        case "stop_grad" | "declared", (a, *_):
+        case "abs", (a,):
+            return max(a[0], -a[1], 0), max(-a[0], a[1])
+        case "stop_grad" | "declared" | "exact" | "atom", (a, *_):
             return a
         case "exp", (a,):
             return float(a[0] >= 0), 1 if a[1] <= 0 else math.inf

@@ -15,6 +15,15 @@ _sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 
 
+def _rescued(unsafe: Tensor, value: Tensor, form: str, *variables: Tensor) -> Tensor:
+    # A recorded graph cannot look at values, so it holds both paths.
+    is_captured = unsafe.is_cuda and torch.cuda.is_current_stream_capturing()
+    if is_captured or unsafe.is_meta or _may_be_compiled(unsafe):
+        return torch.where(unsafe, _MATHS.scaled(value, form, *variables), value)
+    rescued: Tensor = _MATHS.rescued(unsafe, value, form, *variables)
+    return rescued
+
+
 def _sign(x: Tensor) -> Tensor:
     return torch.where(torch.isnan(x), x, torch.sign(x))
 

@@ -1,0 +1,222 @@
+"""Derive the condition under which a step that left the range may have changed the result.
+
+An underflow is off by at most the smallest float, and later factors magnify that. Intervals bound
+most factors, and the others are multiplied up at run time. An overflow shows in the result, unless
+a step such as a division hides it, so only the operands of those steps are tested.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.domain import Domain
+from gen_ops.symbolic.evaluate import evaluate
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    FALSE,
+    INF,
+    ZERO,
+    Expr,
+    any_of,
+    call,
+    fold,
+    number,
+    postorder,
+    select,
+    substitute,
+    variable,
+)
+from gen_ops.symbolic.ranges import node_ranges
+
+from ..graph.machine import ATOM, MARKS, constant, unmarked
+
+_X = variable("_x")
+_MODEST = 4  # a factor no larger than this is not worth a step at run time
+_INSIDE_AN_ATOM = 2.0**14  # what its own factors make of an underflow, as x*x does of exp(-x)
+_DECAYING = {"div", "exp", "exp2", "pow", "erfc", "erfcx", "gamma", "polygamma", "atan2"}
+_GROWING = {"add", "sub", "mul", "expm1", "sinh", "cosh", "hypot", "lgamma"} | _DECAYING
+# These are as good at an infinity as at any number past the largest float.
+_SATURATING = {"exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc", "sign", "min", "max"}
+_STEEP_AT_ZERO = {"sqrt", "cbrt", "pow", "log", "log2", "log10", "atan2", "mod"}
+_STEEP_AT_ZERO |= {"gamma", "lgamma", "digamma", "polygamma"}
+
+
+class Overflow(enum.IntEnum):
+    NEVER = 0
+    TRUE = 1  # the exact value is too large as well
+    FALSE = 2  # an infinity or NaN that may stand for anything
+
+
+class Risk(NamedTuple):
+    """Unless `lost`, underflow has cost at most `fixed * (1 + moving)` of the smallest floats."""
+
+    fixed: float = 0
+    moving: Expr = ZERO
+    overflow: Overflow = Overflow.NEVER
+    lost: Expr = FALSE
+
+
+@functools.lru_cache(2000)
+def unsafe(form: Expr, subject: Subject, dtype: str) -> Expr:
+    """Where `form` must give way to the slow path."""
+    if not subject.has_slow_path:
+        return FALSE
+    return _Analysis(form, subject.domains, dtype).of_result(form)
+
+
+class _Analysis:
+    def __init__(self, form: Expr, domains: Mapping[str, Domain], dtype: str) -> None:
+        self._ranges, info = node_ranges(form, domains), np.finfo(dtype)
+        self._eps, self._floor = float(info.eps), float(info.tiny) / float(info.eps)
+        self._risks: dict[Expr, Risk] = {}
+        fold(form, self._visit, self._risks)
+
+    def of_result(self, node: Expr) -> Expr:
+        risk = self._risks[node]
+        if node.op == "select" and not all(side.variables for side in node.args[1:]):
+            return self._by_branch(node.args[0], *map(self.of_result, node.args[1:]))
+        # Each half of the measure's floor is worth 1/(2*eps) of the smallest floats.
+        room = _power_of_two(0.5 / self._eps / (risk.fixed or 1))
+        allowed = number(room) + number(room * 2 * self._eps / self._floor) * abs(node)
+        is_magnified = call("lt", allowed, risk.moving + (room < 2))
+        return any_of(
+            [risk.lost]
+            + [_not_finite(node)] * (risk.overflow == Overflow.FALSE)
+            + [is_magnified] * (risk.moving is not ZERO or room < 2)
+        )
+
+    def _by_branch(self, condition: Expr, yes: Expr, no: Expr) -> Expr:
+        sides = [call("and", condition, yes), call("and", call("not", condition), no)]
+        return any_of([self._risks[condition].lost, *([yes] if yes is no else sides)])
+
+    def _sizes(self, node: Expr) -> tuple[float, float]:
+        low, high = self._ranges[node] if node.variables else [constant(node) or 0] * 2
+        return max(low, -high, 0), max(-low, high)
+
+    def _times(self, risk: Risk, factor: Expr, power: int = 1) -> Risk:
+        least, most = self._sizes(factor)
+        bound = most if power > 0 else 1 / least if least else math.inf
+        if not risk.fixed or bound <= _MODEST or (not factor.variables and bound < math.inf):
+            return risk._replace(fixed=risk.fixed and risk.fixed * max(bound, 1))
+        size = factor if self._ranges[factor][0] >= 0 and factor.op == "exp" else abs(factor)
+        return risk._replace(moving=(1 + risk.moving) * (size if power > 0 else 1 / size))
+
+    def _in_full(self, node: Expr, risk: Risk) -> Risk:
+        """For a step that needs every digit of `node`, however small that is."""
+        blurred = call("lt", abs(node), number(risk.fixed * self._floor) * (1 + risk.moving))
+        return Risk(0, ZERO, risk.overflow, any_of([risk.lost, *[blurred] * bool(risk.fixed)]))
+
+    def _visit(self, node: Expr, risks: list[Risk]) -> Risk:
+        op, args = node.op, node.args
+        if not (args and node.variables):
+            return Risk()
+        if op == ATOM and (body := substitute(args[0], {args[1]: _X})).variables == {_X.name}:
+            return self._atom(body, args[1], risks[1])
+        if op in MARKS or op in ("neg", "abs", "not"):
+            return risks[0]
+        if op == "select":
+            _, a, b = risks
+            return Risk(
+                max(a.fixed, b.fixed),
+                select(args[0], a.moving, b.moving),
+                max(a.overflow, b.overflow),
+                self._by_branch(args[0], a.lost, b.lost),
+            )
+        least, most = self._sizes(node)
+        if op in ("add", "sub", "mul", "div"):
+            total = _sum(self._arithmetic(node, *risks))
+        else:
+            harmless = Overflow.TRUE if op in _SATURATING or op in CONDITIONS else Overflow.NEVER
+            risks = [_tested(a, r, harmless) for a, r in zip(args, risks, strict=True)]
+            total = _sum(list(map(self._in_full, args, risks)) if op in _STEEP_AT_ZERO else risks)
+        if op in CONDITIONS:
+            return Risk(lost=total.lost)
+        if total.moving is ZERO and (least > 0 or op in ("exp", "cos", "cosh", "erfc", "erfcx")):
+            total = total._replace(fixed=0)
+        shrinks = op == "mul" and all(self._sizes(arg)[0] < 1 for arg in args)
+        own = Overflow(op in _GROWING and most == math.inf and not self._keeps_size(node))
+        return total._replace(
+            fixed=max(total.fixed, (shrinks or op in _DECAYING) and not least),
+            overflow=max(own, total.overflow) if most == math.inf or op in _GROWING else own,
+        )
+
+    def _keeps_size(self, node: Expr) -> bool:
+        """Whether `node` is finite wherever its operands are."""
+        most = [self._sizes(arg)[1] for arg in node.args]
+        if node.op == "div":
+            return self._sizes(node.args[1])[0] >= 1
+        return (
+            min(most) <= 1 if node.op == "mul" else node.op in ("add", "sub") and min(most) < 2**64
+        )
+
+    def _arithmetic(self, node: Expr, a: Risk, b: Risk) -> list[Risk]:
+        x, y = node.args
+        if node.op == "div":
+            b = self._in_full(y, _tested(y, b, Overflow.NEVER))
+            return [_spoiled(self._times(a, y, -1), self._sizes(y)[1] > 1), b]
+        if node.op == "mul" and x is y and a.moving is ZERO:
+            return [a]
+        if node.op == "mul":
+            return [
+                _spoiled(risk if _is_horner(own, other) else self._times(risk, other), spoils)
+                for risk, own, other in ((a, x, y), (b, y, x))
+                for spoils in [self._sizes(other)[0] < 1]
+            ]
+        is_shift = not (x.variables and y.variables)
+        if is_shift and a.moving is b.moving is ZERO:
+            a, b = a._replace(fixed=0), b._replace(fixed=0)
+        return [_spoiled(a, not is_shift), _spoiled(b, not is_shift)]
+
+    def _atom(self, body: Expr, x: Expr, risk: Risk) -> Risk:
+        """An atom of one variable is right over the whole range, to the measure's floor."""
+        risk = _tested(x, risk, Overflow.NEVER)
+        if risk.fixed and _is_steep_at_zero(body):
+            risk = self._in_full(x, risk)
+        decays = any(node.op in _DECAYING for node in postorder([body]))
+        fixed = max(_INSIDE_AN_ATOM if decays else 1, risk.fixed)
+        return risk._replace(fixed=fixed, overflow=Overflow.TRUE)
+
+
+@functools.lru_cache(256)
+def _is_steep_at_zero(atom: Expr) -> bool:
+    near, nearer = evaluate(unmarked(atom), {_X.name: np.array([2.0**-100, 2.0**-120])}).tolist()
+    return not abs(near - nearer) <= 2.0**-80 + 2.0**-40 * abs(near)
+
+
+def _sum(risks: list[Risk]) -> Risk:
+    return Risk(
+        max(risk.fixed for risk in risks),
+        sum(dict.fromkeys(risk.moving for risk in risks), ZERO),
+        max(risk.overflow for risk in risks),
+        any_of(risk.lost for risk in risks),
+    )
+
+
+def _spoiled(risk: Risk, may_shrink: bool) -> Risk:
+    return risk._replace(overflow=Overflow.FALSE) if risk.overflow and may_shrink else risk
+
+
+def _tested(node: Expr, risk: Risk, harmless: Overflow) -> Risk:
+    if risk.overflow <= harmless:
+        return risk
+    return risk._replace(overflow=Overflow.NEVER, lost=call("or", risk.lost, _not_finite(node)))
+
+
+def _not_finite(node: Expr) -> Expr:
+    return call("not", call("lt", abs(node), INF))
+
+
+def _is_horner(t: Expr, other: Expr) -> bool:
+    """Whether `other` is `c + t*(...)`, which is near `c` wherever `t` underflows."""
+    shifted = other.op in ("add", "sub") and not all(arg.variables for arg in other.args)
+    return shifted and any(a is t or (a.op == "mul" and t in a.args) for a in other.args)
+
+
+def _power_of_two(value: float) -> float:
+    return math.ldexp(0.5, math.frexp(value)[1])

@@ -1,0 +1,139 @@
+"""Write each primitive's far ends in the few steps that scaled arithmetic has."""
+
+from __future__ import annotations
+
+import math
+
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    INF,
+    PI,
+    Expr,
+    any_of,
+    call,
+    fold,
+    number,
+    rebuild,
+    select,
+    variable,
+)
+from gen_ops.symbolic.primitives import exp, log, sqrt
+
+from ..graph.machine import constant, decided, unmarked
+
+_FAR = 2**60  # past this, or its reciprocal, the first term of a series is all that shows
+_BEYOND = 2**20  # the log of what stands in for infinity; float32 can still add its exponents
+_SINGLE, _DOUBLE = 120, 1020  # exponents that are well inside each range
+_TAIL = 40  # where exp(-x) no longer shows beside 1
+_LINEAR = dict.fromkeys(
+    ["sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "expm1", "log1p"], number(1)
+)
+_LINEAR |= {"erf": 2 / sqrt(PI), "erfinv": sqrt(PI) / 2}
+
+
+def with_tails(form: Expr) -> Expr:
+    """`form`, in which only the steps of scaled arithmetic meet a number out of range."""
+
+    # One infinite argument stands in as a number past all others. So `x*exp(-x)` has its limit.
+    infinite = {name: call("eq", abs(variable(name)), INF) for name in sorted(form.variables)}
+    alone = {
+        name: call("and", test, call("not", any_of(t for t in infinite.values() if t is not test)))
+        for name, test in infinite.items()
+    }
+    is_limit = any_of(alone.values())
+
+    def past(x: Expr, is_past: Expr, size: int) -> Expr:
+        return x * exp(select(is_past, size, 0))
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        if node.op == "variable":
+            is_past = alone[node.name]
+            return past(select(is_past, call("sign", node), node), is_past, _BEYOND)
+        if node.op in _LINEAR and node.variables:
+            return select(_is_tiny(args[0]), _LINEAR[node.op] * args[0], _far(node))
+        return _far(node) if node.args and node.variables else node
+
+    def folded(old: Expr, args: list[Expr]) -> Expr:
+        node = decided(old, args)
+        value = None if node.op in CONDITIONS else constant(node)
+        return node if value is None else number(value)
+
+    def unbounded(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        is_beyond = call("and", is_limit, call("lt", _BEYOND // 8, abs(node)))
+        is_log = node.op == "log" and node.variables
+        return past(node, is_beyond, _BEYOND // 128) if is_log else node
+
+    return fold(fold(fold(unmarked(form), visit), unbounded), folded)
+
+
+def _is_tiny(x: Expr) -> Expr:
+    return call("lt", abs(x), number(1) / _FAR)
+
+
+def _is_within(x: Expr, bits: int) -> Expr:
+    return call("and", call("lt", number(2) ** -bits, x), call("lt", x, 2**bits))
+
+
+def _far(node: Expr) -> Expr:
+    a, x = node.args[0], node.args[-1]
+    huge, sign = call("lt", _FAR, x), select(call("lt", x, 0), -1, 1)
+    match node.op:
+        case "min" | "max":
+            wins = call("lt", a, x) if node.op == "min" else call("lt", x, a)
+            return select(call("or", wins, call("ne", a, a)), a, x)
+        case "sign":
+            return select(call("lt", 0, abs(x)), sign, x)
+        case "floor" | "ceil" | "trunc" | "rint":
+            return select(call("lt", _FAR, abs(x)), x, node)
+        case "hypot":
+            return select(
+                call("or", *(call("eq", abs(v), INF) for v in (a, x))), INF, sqrt(a * a + x * x)
+            )
+        case "expm1":
+            return select(call("lt", _TAIL, x), exp(x), node)
+        case "sinh" | "cosh":
+            half = sign / 2 if node.op == "sinh" else number(0.5)
+            return select(call("lt", _TAIL, abs(x)), half * exp(abs(x)), node)
+        case "exp2":
+            return _power(number(2), x, node)
+        case "pow":
+            return _power(a, x, node)
+        case "cbrt":
+            return select(_is_within(abs(x), _SINGLE), node, sign * exp(log(abs(x)) / 3))
+        case "log2" | "log10":
+            return select(_is_within(x, _SINGLE), node, log(x) / log(int(node.op[3:])))
+        case "log1p":
+            return select(huge, log(x), node)
+        case "asinh" | "acosh":
+            return select(
+                call("lt", _FAR, x if node.op == "acosh" else abs(x)), sign * log(2 * abs(x)), node
+            )
+        case "erfc":
+            return select(call("lt", 8, x), exp(-(x * x)) * _far(call("erfcx", x)), node)
+        case "erfcx":
+            return select(huge, 1 / (sqrt(PI) * x), select(call("lt", x, -8), 2 * exp(x * x), node))
+        case "gamma":
+            large = select(call("eq", node, INF), exp(call("lgamma", x)), node)
+            return select(_is_tiny(x), 1 / x, large)
+        case "lgamma":
+            return select(_is_tiny(x), -log(abs(x)), select(huge, x * (log(x) - 1), node))
+        case "digamma":
+            return select(_is_tiny(x), -1 / x, select(huge, log(x), node))
+        case "polygamma":
+            n = int(a.value)
+            first = (-1) ** (n + 1) * math.factorial(n - 1) / math.prod([x] * (n - 1), start=x)
+            return select(_is_tiny(x), n * first / x, select(huge, first, node))
+    return node
+
+
+def _power(base: Expr, exponent: Expr, plain: Expr) -> Expr:
+    size, root = abs(base), abs(base) ** (exponent / 2)
+    # The square of a root keeps the digits that a large `exponent*log(base)` would lose.
+    has_root = call("and", _is_within(size, _DOUBLE), _is_within(root, _DOUBLE))
+    far = select(has_root, root * root, exp(exponent * log(size)))
+    far = select(call("lt", base, 0), number(-1) ** exponent * far, far)
+    is_edge = any_of(call("eq", abs(x), edge) for x in (base, exponent) for edge in (0, INF))
+    is_plain = call("and", _is_within(size, _DOUBLE), _is_within(abs(plain), _DOUBLE))
+    return select(call("or", is_edge, is_plain), plain, far)

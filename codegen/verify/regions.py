@@ -1,0 +1,218 @@
+"""Describe where a form fails in a few bounds, wide enough to hold the failures between samples.
+
+With several variables, each region is a rule: the few bounds on a variable, an inner expression
+or a ratio that hold the most failing points and the fewest sound ones.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import NamedTuple
+
+import numpy as np
+from gen_ops.accuracy.measure import Array
+from gen_ops.accuracy.subject import Row, Subject
+from gen_ops.symbolic.caveat import Bound
+from gen_ops.symbolic.expr import Expr, dumps, postorder, value_only, variable
+from gen_ops.symbolic.text import to_text
+
+from ..graph.machine import to_machine
+from .simulate import Simulator
+
+Region = tuple[Bound, ...]
+DOUBTFUL = 0.5  # of the tolerance; a neighbour of such a point may well fail
+_SHORTEST_GAP = 12  # passing points between two failures that keep their ranges apart
+_MOST_REGIONS, _MOST_BOUNDS, _MOST_INNER, _MOST_PAIRED = 4, 3, 10, 4
+_LONGEST_NAME = 32
+_NEARLY_ALL = 9  # ordinary points that fail for each that is sound, before it is "any input"
+_FIRST_CUTS = 3  # that are followed up, since the best one alone can mislead
+# What a sound point inside a region costs, beside a failing one. Less gives fewer, wider regions.
+_PRICES = (0.5, 0.12, 0.03, 0.008)
+_ORDINARY_PRICE = 12  # times that, where no variable is far from 1
+_WORTH_A_BOUND = 1.3  # times the score without it
+_WORTH = {"variable": 1.0, "inner": 1.1, "pair": 1.3}  # likewise, beside a bound on a variable
+_TINY, _FAR = 2.0**-1000, 1e6
+_CLOSE = 0.25  # the most that `|a/b - 1|` says anything at
+_MARGINS = (2.0, 2.0**24)  # the least and the most that a bound is moved outwards, as a factor
+_SMOOTH = {"add", "sub", "mul", "div", "neg", "abs", "pow", "sqrt", "exp", "log", "log1p", "max"}
+
+
+class _Quantity(NamedTuple):
+    bound: Bound  # with no ends yet
+    values: Array
+    order: Array  # of the points at which it is not NaN
+    worth: float
+
+
+class _Cut(NamedTuple):
+    score: float  # of the region, with the cuts before this one
+    quantity: _Quantity
+    sign: int  # 1 for a bound from above, and -1 for one from below
+    end: float
+
+
+def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tuple[Region, ...]:
+    """A few regions that hold every point whose `excess` is over 1. NaN counts for nothing."""
+    points = Simulator(subject.names, rows, "float64")
+    names = [name for name in subject.names if name in subject.formula.variables]
+    failing, doubtful = excess > 1, excess > DOUBTFUL
+    if len(names) < 2:
+        runs = (_runs(name, points.columns[name], failing, doubtful) for name in names)
+        return tuple((bound,) for run in runs for bound in run) or ((),)
+    quantities = list(_quantities(subject, names, points))
+    sizes = np.abs([points.columns[name] for name in names])
+    ordinary = ((sizes == 0) | ((sizes > 2.0**-7) & (sizes < 2.0**5))).all(axis=0)
+    weights = (excess <= DOUBTFUL) * np.where(ordinary, _ORDINARY_PRICE, 1.0)
+    if (failing & ordinary).sum() > _NEARLY_ALL * (weights > 1).sum():
+        return ((),)
+    for price in _PRICES:
+        regions: list[Region] = []
+        left = doubtful
+        while (left & failing).any() and (len(regions) <= _MOST_REGIONS or price == _PRICES[-1]):
+            region, inside = _region(quantities, left, failing & left, weights * price)
+            regions.append(region)
+            left = left & ~inside
+        if len(regions) <= _MOST_REGIONS:
+            break
+    return tuple(regions)
+
+
+def _quantities(subject: Subject, names: Sequence[str], points: Simulator) -> Iterator[_Quantity]:
+    inner = [
+        node
+        for node in postorder([value_only(subject.formula)])[:-1]
+        if len(node.variables) > 1
+        and node.op not in ("neg", "abs", "pow", "sqrt", "exp")  # their arguments say as much
+        and node.size < _LONGEST_NAME
+        and all(n.op in _SMOOTH or not n.args for n in postorder([node]))
+        and len(to_text(node)) <= _LONGEST_NAME
+    ]
+    paired = [variable(name) for name in names if name in subject.free][:_MOST_PAIRED]
+    kinds = dict.fromkeys(map(variable, names), "variable")
+    kinds |= dict.fromkeys(inner[:_MOST_INNER], "inner")
+
+    def quantity(node: Expr, values: Array, magnitude: bool) -> _Quantity:
+        bound = Bound(to_text(node), magnitude=magnitude, formula="" if node.name else dumps(node))
+        order = np.argsort(values, kind="stable")[: (values == values).sum()]
+        return _Quantity(bound, values, order, _WORTH[kinds.get(node, "pair")])
+
+    for node in kinds:
+        values = points.value(to_machine(node))
+        yield from [quantity(node, np.abs(values), True)] * bool((values < 0).any())
+        yield quantity(node, values, False)
+    for a, b in itertools.combinations(paired, 2):
+        gap, ratio, closeness = (points.value(node) for node in (a - b, a / b, a / b - 1))
+        # Of two variables, only their order, their ratio and a near tie are worth naming.
+        yield quantity(a - b, np.where(np.abs(gap) > 0, np.copysign(_TINY, gap), gap), False)
+        yield quantity(a / b, np.abs(ratio), True)
+        yield quantity(
+            a / b - 1, np.where(np.abs(closeness) < _CLOSE, np.abs(closeness), np.nan), True
+        )
+
+
+def _region(
+    quantities: Sequence[_Quantity], wanted: Array, failing: Array, costs: Array
+) -> tuple[Region, Array]:
+    """The region that holds most of what is `wanted`, and at least one point that is `failing`."""
+
+    def options(cuts: Sequence[_Cut]) -> list[_Cut]:
+        """The next cut on each quantity and side, the best first."""
+        inside = _within(cuts, len(wanted))
+        worth = math.prod(cut.quantity.worth * _WORTH_A_BOUND for cut in cuts)
+        found = []
+        for quantity, sign in itertools.product(quantities, (1, -1)):
+            order = quantity.order[inside[quantity.order]][::sign]
+            values, caught = quantity.values[order], np.cumsum(wanted[order])
+            scores = caught * caught / np.maximum(caught + np.cumsum(costs[order]), 1)
+            scores *= np.append(values[1:] != values[:-1], False) & (np.cumsum(failing[order]) > 0)
+            if scores.any():
+                score = scores.max() / (worth * quantity.worth)
+                found.append(_Cut(score, quantity, sign, float(values[scores.argmax()])))
+        return sorted(found, key=lambda cut: -cut.score)
+
+    rules = [[cut] for cut in options([])[:_FIRST_CUTS]]
+    for rule in rules:
+        while (
+            len(rule) < _MOST_BOUNDS
+            and (best := options(rule)[:1])
+            and best[0].score > rule[-1].score
+        ):
+            rule += best
+    cuts = max(rules, key=lambda rule: rule[-1].score, default=[])
+    bounds: dict[Bound, Bound] = {}
+    for k, (_, quantity, sign, end) in enumerate(cuts):
+        values = sign * quantity.values
+        sound = _within(cuts[:k] + cuts[k + 1 :], len(wanted)) & (costs > 0) & (values > sign * end)
+        end = sign * _moved_up(sign * end, values[sound]) + 0.0
+        bound = bounds.get(quantity.bound, quantity.bound)
+        bounds[quantity.bound] = replace(bound, high=end) if sign > 0 else replace(bound, low=end)
+        cuts[k] = cuts[k]._replace(end=end)
+    return _tidied(list(bounds.values())), _within(cuts, len(wanted))
+
+
+def _within(cuts: Sequence[_Cut], count: int) -> Array:
+    sides = (cut.sign * cut.quantity.values <= cut.sign * cut.end for cut in cuts)
+    inside: Array = np.all([np.ones(count, bool), *sides], axis=0)
+    return inside
+
+
+def _moved_up(end: float, sound: Array) -> float:
+    """A short decimal past `end`: as far as the second `sound` value, within the margins."""
+    nearest = float(np.sort(sound)[:2].max()) if sound.size else math.inf
+    if math.isinf(end) or not end:
+        return end if end or not _TINY < nearest < 2.0**-20 else _short(nearest, ROUND_CEILING, 1)
+    least, most = (end * factor if end > 0 else end / factor for factor in _MARGINS)
+    if end < 0 <= nearest and end > -1:  # only the sign matters
+        return 0.0
+    return _short(min(max(nearest, least), most), ROUND_CEILING, 1)
+
+
+def _tidied(bounds: Sequence[Bound]) -> Region:
+    """`x > 2 and |x| < 9` reads better as `2 < x < 9`, and `|x| <= 0` as `x = 0`."""
+    signed = {bound.name: bound for bound in bounds if not bound.magnitude}
+    sizes = []
+    for size in (bound for bound in bounds if bound.magnitude):
+        own = signed.get(size.name, replace(size, low=-math.inf, high=math.inf, magnitude=False))
+        if own.low >= 0 or own.high <= 0 or size.high == 0:
+            low, high = max(size.low, 0), size.high
+            low, high = (0.0 - high, 0.0 - low) if own.high <= 0 else (low, high)
+            signed[size.name] = replace(own, low=max(own.low, low), high=min(own.high, high))
+        else:
+            sizes.append(size)
+    return (*signed.values(), *sizes)
+
+
+def _runs(name: str, values: Array, failing: Array, doubtful: Array) -> list[Bound]:
+    order = np.argsort(values, kind="stable")
+    values, positions = values[order], np.flatnonzero(doubtful[order])
+    gaps = np.diff(positions)
+    cuts = sorted(np.argsort(-gaps, kind="stable")[: _MOST_REGIONS - 1])
+    runs = np.split(positions, [cut + 1 for cut in cuts if gaps[cut] > _SHORTEST_GAP])
+    ends = [_widened(values, values[r[0]], values[r[-1]]) for r in runs if failing[order][r].any()]
+    bounds = [Bound(name, low, high) for low, high in ends]
+    (low, left), (right, high) = (ends[0], ends[-1]) if ends else ((0, 0), (0, 0))
+    if (low, high) == (-math.inf, math.inf) and min(-left, right) > _FAR:  # both tails
+        return [Bound(name, min(-left, right), magnitude=True), *bounds[1:-1]]
+    return bounds
+
+
+def _widened(ordered: Array, low: float, high: float) -> tuple[float, float]:
+    """Out to the neighbouring points that pass, then to a short decimal."""
+    if low == high and (math.isinf(low) or (abs(low) < 8 and low == round(low * 4) / 4)):
+        return float(low), float(high)
+    finite = ordered[np.isfinite(ordered)]
+    below, above = finite[finite < low][-2:], finite[finite > high][:2]
+    outer_low = float(below[0]) if below.size == 2 else -math.inf
+    outer_high = float(above[-1]) if above.size == 2 else math.inf
+    width, size = outer_high - outer_low, max(abs(outer_low), abs(outer_high))
+    shared = Decimal(size).adjusted() - Decimal(width).adjusted() if 0 < width < math.inf else 0
+    digits = min(2 + max(0, shared), 9)
+    return _short(outer_low, ROUND_FLOOR, digits), _short(outer_high, ROUND_CEILING, digits)
+
+
+def _short(value: float, rounding: str, digits: int) -> float:
+    return float(Context(digits, rounding).create_decimal(value))
