@@ -1828,8 +1828,9 @@ class _Pass:
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> bool:
-        """Fills `outputs` by the compiled kernels, unless they do not reach this derivative."""
+    ) -> _Function | bool:
+        """Whether the compiled kernels have filled `outputs`. Or else a job that does so, given
+        these operands and outputs in one list, or any others of the same layouts."""
         raise NotImplementedError
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -1897,23 +1898,14 @@ class _Partials(_Pass):
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> bool:
-        if self._launches is None:
+    ) -> _Function | bool:
+        if self._launches is None or 0 in plan.layout.whole:
             return False
-        totals: dict[int, Tensor] = {}  # in the working dtype, so that an output is rounded once
-        for name, heads, places in self._launches:
-            taken = [*(operands[k] for k in heads), *operands[: self.count]]
-            targets = [i if i is None else not self.sums[i][1:] and outputs[i] for i in places]
-            results = kernels.elementwise(
-                name, len(heads), taken, plan.working, plan.layout.whole, targets
-            )
-            for i, result in zip(places, results, strict=True):
-                if i is not None and result is not outputs[i]:
-                    result = result.sum_to_size(outputs[i].shape)
-                    totals[i] = totals[i].add_(result) if i in totals else result
-        for i, total in totals.items():
-            outputs[i].copy_(total)
-        return True
+        launches = [(name, (*by, *range(self.count)), to) for name, by, to in self._launches]
+        job: _Function = kernels.elementwise(
+            launches, operands, outputs, plan.working, plan.layout.whole
+        )
+        return job
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
         partials: dict[tuple[int, _Wrt], Tensor] = {}
@@ -1938,6 +1930,9 @@ class _Partials(_Pass):
 
 # ---- gen_ops/standalone/torch/compute.py ----
 
+_CPU = torch.device("cpu")
+
+
 class _Call(NamedTuple):
     op: Any  # the `_Op` that it belongs to
     step: _Pass
@@ -1951,7 +1946,7 @@ class _Call(NamedTuple):
 def _device_of(operands: Sequence[Any]) -> torch.device:
     """A CPU tensor with no axes may stand beside tensors of another device."""
     devices = (x.device for x in operands if not isinstance(x, float) and not x.is_cpu)
-    return next(devices, torch.device("cpu"))
+    return next(devices, _CPU)
 
 
 def _allocated(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -1987,26 +1982,41 @@ def _filled_in_torch(
     return [output.copy_(value) for output, value in zip(outputs, values, strict=True)]
 
 
-def _kernels_for(call: _Call, operands: Sequence[Tensor]) -> Any:
+def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
     """The compiled kernels, if these tensors can use them."""
     for x in operands:
-        if not x.is_cpu or x.layout != torch.strided:
+        if not isinstance(x, float) and (not x.is_cpu or x.layout != torch.strided):
             return None
     return _library(call.step.rule.name)
 
 
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    step, rule = call.step, call.step.rule
+    step, rule, kernels = call.step, call.step.rule, _kernels_for(call, operands)
+    if kernels:
+        layouts = [
+            None if isinstance(x, float) else (x.shape, x.stride(), x.dtype) for x in operands
+        ]
+        if known := kernels.jobs.get(key := (step, call.axes, call.dtype, *layouts)):
+            job, blanks, checked = known
+            for i in checked:
+                rule.check_domain(rule.variables[i], operands[i].item())
+            outputs = [torch.empty_strided(a, b, dtype=c, device=_CPU) for a, b, c in blanks]
+            job([*operands, *outputs])
+            return outputs
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
-    tensors = list(operands)
+    tensors, checked = list(operands), []
     for i, x in enumerate(operands):
         if isinstance(x, float):
             tensors[i] = torch.scalar_tensor(x, dtype=torch.float64).to(plan.working)
         elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
             rule.check_domain(rule.variables[i], x.item())
-    outputs, kernels = _allocated(step, plan, tensors), _kernels_for(call, tensors)
-    if kernels and step.natively(kernels, plan, tensors, outputs):
+            checked.append(i)
+    outputs = _allocated(step, plan, tensors)
+    if job := kernels and step.natively(kernels, plan, tensors, outputs):
+        if callable(job):
+            kernels.remember(key, (job, [(x.shape, x.stride(), x.dtype) for x in outputs], checked))
+            job([*tensors, *outputs])
         return outputs
     return _filled_in_torch(step, plan, tensors, outputs)
 
@@ -2174,13 +2184,13 @@ class _RowPass(_Pass):
         tangents = {names[i]: tangent for i, tangent in new.items()}
         return before.forward(tangents, [flags[like] for like in self.outputs], per_row)
 
-    def _lined_up(self, layout: _Layout, operands: Sequence[Tensor]) -> list[Tensor]:
-        lined = []
-        for like, operand in zip(self.operands, operands, strict=True):
-            lined.append(layout.line_up(torch, like, operand))
-            if layout.dropped[like] and not self.rule.per_row[like]:
-                # That result is the first entry of a row of equal ones.
-                lined[-1] = torch.nn.functional.pad(lined[-1], (0, layout.shape[-1] - 1))
+    def _line_up(self, layout: _Layout, position: int, x: Tensor) -> Tensor:
+        """An operand, or one of the outputs after them."""
+        like = (*self.operands, *self.outputs)[position]
+        lined: Tensor = layout.line_up(torch, like, x)
+        if position < len(self.operands) and layout.dropped[like] and not self.rule.per_row[like]:
+            # That result is the first entry of a row of equal ones.
+            return torch.nn.functional.pad(lined, (0, layout.shape[-1] - 1))
         return lined
 
     def _of_kernel(self, stage: _Stage, lined: Sequence[Tensor]) -> list[Tensor]:
@@ -2194,28 +2204,37 @@ class _RowPass(_Pass):
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> bool:
+    ) -> _Function | bool:
         if not (stage := self.stage):
             return False
-        layout, lined = plan.layout, self._lined_up(plan.layout, operands)
-        self.rule.check_labels(lined.__getitem__, layout.shape[-1])
-        pairs = zip(self.outputs, outputs, strict=True)
-        views = [layout.line_up(torch, like, output) for like, output in pairs]
-        targets = [None if i is None else views[i] for i in stage.outputs]
-        # A gradient may be summed over the rows, unlike the first entries of a result's rows.
-        sums = [i is not None and self.outputs[i] < self.count for i in stage.outputs]
-        taken, labels = self._of_kernel(stage, lined), self.rule.labels
-        results = kernels.rows(
-            stage.order, taken, labels, plan.working, layout.shape, targets, sums
+        layout, first = plan.layout, len(operands)
+        line_up = functools.partial(self._line_up, layout)
+        job = kernels.rows(
+            stage.order,
+            [*operands, *outputs],
+            (stage.operands, [None if i is None else first + i for i in stage.outputs]),
+            self.rule.labels,
+            # A gradient may be summed over the rows, unlike the first entries of a result's rows.
+            [first + i for i, like in enumerate(self.outputs) if like < self.count],
+            line_up,
+            lambda position, x: self._restored(layout, self.outputs[position - first], x),
+            plan.working,
+            layout.shape,
         )
-        for i, result in zip(stage.outputs, results, strict=True):
-            if i is not None and not (result is views[i] and _aliases(result, outputs[i])):
-                result = result[(None,) * (len(layout.shape) - result.ndim)]
-                outputs[i].copy_(self._restored(layout, self.outputs[i], result))
-        return True
+
+        def checked(tensors: Sequence[Any]) -> None:
+            def operand(i: int) -> Tensor:
+                is_number = isinstance(x := tensors[i], float)
+                return line_up(i, torch.scalar_tensor(x, dtype=plan.working) if is_number else x)
+
+            if job(tensors):
+                self.rule.check_labels(operand, layout.shape[-1])
+
+        return checked
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
-        rule, layout, lined = self.rule, plan.layout, self._lined_up(plan.layout, operands)
+        rule, layout = self.rule, plan.layout
+        lined = [self._line_up(layout, i, x) for i, x in enumerate(operands)]
         *batch, length = layout.shape
         if stage := self.stage:
             found = rule.run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
@@ -2237,10 +2256,6 @@ class _RowPass(_Pass):
             self._restored(layout, like, result.expand(*batch, 1 if rule.per_row[like] else length))
             for like, result in zip(self.outputs, results, strict=True)
         ]
-
-
-def _aliases(a: Tensor, b: Tensor) -> bool:
-    return a.data_ptr() == b.data_ptr()
 
 
 # ---- gen_ops/standalone/torch/transforms.py ----
@@ -2638,7 +2653,7 @@ _SPELLINGS.update({
     "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
 })
-_op = _registered(build="99c4d88b")
+_op = _registered(build="b14d5803")
 
 
 def _log_value(x: Any) -> Any:

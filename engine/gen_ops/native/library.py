@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .compiler import Compiler, Sources, Unavailable
-from .grid import run_large
+from .grid import Descriptor, Version1, run_large
 from .numpy_api import make_ufunc
 from .rows import RowKernel
 from .runtime import address, recycling, runtime, usable_cpus
@@ -23,31 +23,14 @@ _MAX_OPERANDS = 64  # of a ufunc
 _RECYCLED_BYTES = 1 << 17  # malloc keeps smaller blocks by itself
 
 
-_FIELDS: tuple[tuple[str, Any], ...] = (
-    *(
-        (n, ctypes.c_int)
-        for n in ("item_size", "variables", "params", "hoisted", "results", "cost")
-    ),
-    *((name, ctypes.c_void_p) for name in ("loop", "rare", "hoist")),
-)
-
-
-class Descriptor(ctypes.Structure):
-    """`gen_ops_kernel` of `src/kernel.h`."""
-
-    _fields_ = (*_FIELDS, ("heads", ctypes.c_int))
-
-
-class _Version1(ctypes.Structure):
-    _fields_ = _FIELDS
-
-
 _copies: dict[int, ctypes.Array[Descriptor]] = {}  # ufuncs keep their addresses for good
 
 
 def _upgraded(shared: ctypes.CDLL, symbol: str) -> ctypes.Array[Descriptor]:
-    pair = (_Version1 * 2).in_dll(shared, symbol)
-    copies = (Descriptor(*(getattr(old, name) for name, _ in _FIELDS), heads=2) for old in pair)
+    pair = (Version1 * 2).in_dll(shared, symbol)
+    copies = (
+        Descriptor(*(getattr(old, name) for name, *_ in old._fields_), heads=2) for old in pair
+    )
     return _copies.setdefault(ctypes.addressof(pair), (Descriptor * 2)(*copies))
 
 
@@ -111,7 +94,7 @@ class Library:
         def kernel(*arrays: Any) -> Any:
             if arrays[0].nbytes < _RECYCLED_BYTES:
                 return ufunc(*arrays)
-            return recycling(run_large, ufunc, addresses, heads, arrays)
+            return recycling(run_large, ufunc, addresses, arrays)
 
         return kernel
 

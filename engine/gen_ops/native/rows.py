@@ -75,7 +75,7 @@ class RowKernel:
         results = []
         for size in shapes:
             results.append(None if size is None else allocate(size, dtype))
-        if not self._run(words, _object((*operands, *results))):
+        if self._run(words, _object((*operands, *results))):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
         for i in in_pieces:
             results[i] = summed(results[i], (0,))[0]
@@ -92,7 +92,8 @@ class RowKernel:
             for reduced, target in zip(self._reduced, wanted, strict=True)
         ]
         if any(shared):
-            grain = min(max(grain, rows // _MOST_SUMMED, _FEWEST_SUMMED), _MOST_SUMMED)
+            grain = min(max(grain, rows // _MOST_SUMMED), _MOST_SUMMED)
+            grain += -grain % _FEWEST_SUMMED
         shapes: list[Shape | None] = []
         for reduced, target, is_summed in zip(self._reduced, wanted, shared, strict=True):
             full = (*shape[:-1], 1) if reduced else shape

@@ -50,7 +50,7 @@ def address(symbol: str) -> int:
 
 
 def request(*words: int) -> bytes:
-    """The `request` of `src/rows.c` or `src/grid.c`, from the fields after its first."""
+    """The `request` of `src/rows.c`, from the fields after its first."""
     return struct.pack(f"{len(_LAYOUT) + len(words)}P", *_LAYOUT, *words)
 
 

@@ -6,111 +6,193 @@ import array
 import ctypes
 import functools
 import math
-from collections.abc import Container, Sequence
-from typing import Literal
+import struct
+from collections.abc import Callable, Container, Hashable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..core.arrays import Shape
 from ..symbolic.naming import row_kernel
+from .grid import Launch, Partial, Strided, plan_grid
 from .library import Library
 from .runtime import runtime
 
-# For each dtype of a kernel, those that it reads and writes, with their codes in `src/storage.h`.
+# For each dtype of a kernel, those that it reads, with their codes in `src/storage.h`.
+_FLOATS = {torch.float32: 0, torch.float64: 1, torch.bfloat16: 2, torch.float16: 3}
 _STORED = {
-    torch.float32: {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2},
-    torch.float64: {torch.float64: 0},
-    torch.int64: {torch.int64: 0},
+    torch.float32: {**_FLOATS, torch.int64: 4, torch.bool: 5},
+    torch.float64: {torch.float64: 1},
+    torch.int64: {torch.int64: 6},
 }
+_OUT_OF_MEMORY = 1
+_MOST_JOBS = 256
+
+
+class Job:
+    """A pass, planned once for all tensors of the same shapes, strides and dtypes."""
+
+    run: Callable[[bytes, int], int]
+
+    def __init__(self, tensors: Sequence[Tensor], dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        self._number = ctypes.c_double if dtype is torch.float64 else ctypes.c_float
+        self._pack = struct.Struct(f"{len(tensors)}P").pack
+        # What the kernels use in place of some tensors, and how each such output is then filled.
+        self._before: dict[int, Callable[[Tensor], Tensor]] = {}
+        self._after: dict[int, Callable[[Tensor, Tensor], object]] = {}
+
+    def __call__(self, tensors: Sequence[Any]) -> bool:
+        """They are the operands and then the outputs. A float may stand for one of the kernel's
+        dtype with no axes. Returns whether a label was out of range."""
+        used, addresses = [*tensors], []
+        for i, convert in self._before.items():
+            used[i] = convert(used[i])
+        for i, x in enumerate(used):
+            if isinstance(x, float):
+                used[i] = number = self._number(x)
+                addresses.append(ctypes.addressof(number))
+            else:
+                addresses.append(x.data_ptr())
+        faults = self.run(self._pack(*addresses), torch.get_num_threads())
+        if faults & _OUT_OF_MEMORY:
+            raise MemoryError("no memory for the working copies of a row")
+        for i, fill in self._after.items():
+            fill(tensors[i], used[i])
+        return bool(faults)
+
+    def read(self, i: int, x: Tensor, dtype: torch.dtype, shaped: Any = lambda x: x) -> Tensor:
+        """Operand `i` as the kernel sees it, which is `shaped(x)` in a dtype that it can read."""
+
+        def convert(x: Tensor) -> Tensor:
+            result: Tensor = shaped(x if x.dtype in _STORED[dtype] else x.to(dtype))
+            return result
+
+        if (seen := convert(x)).data_ptr() != x.data_ptr():
+            self._before[i] = convert
+        return seen
+
+    def stage(self, i: int, shape: Shape, fill: Any, strides: Shape | None = None) -> Tensor:
+        """Output `i` comes by `fill` from a tensor of the kernel's dtype, like the one returned."""
+        strides = strides or tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
+        self._before[i] = lambda x: x.new_empty_strided(shape, strides, dtype=self._dtype)
+        self._after[i] = fill
+        return torch.empty_strided(shape, strides, dtype=self._dtype, device="cpu")
 
 
 class Kernels:
-    """Each method gives, for each of a kernel's results, the target that it wrote or else a fresh
-    tensor of `dtype`. A target of None is not wanted. Raises `Unavailable`."""
+    """Plans jobs. Raises `Unavailable`."""
 
     def __init__(self, library: Library) -> None:
         self._descriptors = functools.cache(library.descriptors)
         self._row_kernel = functools.cache(library.row_kernel)
-        self._runtime = runtime()
+        self.has_kernel = functools.cache(library.has_kernel)
+        self.jobs: dict[Hashable, Any] = {}
+        _share_threads()
+
+    def remember(self, key: Hashable, job: object) -> None:
+        if len(self.jobs) >= _MOST_JOBS:
+            self.jobs.clear()
+        self.jobs[key] = job
 
     def elementwise(
         self,
-        name: str,
-        heads: int,
+        launches: Sequence[tuple[str, Sequence[int], Sequence[int | None]]],
         operands: Sequence[Tensor],
+        outputs: Sequence[Tensor],
         dtype: torch.dtype,
         shape: Shape,
-        targets: Sequence[Tensor | Literal[False] | None],
-    ) -> list[Tensor | None]:
-        """The operands are the heads and the variables. A target of False asks for a fresh one."""
-        stored = _STORED[dtype]
-        operands = [x if x.dtype in stored else x.to(dtype) for x in operands]
-        results: list[Tensor | None] = []
-        for x in targets:
-            if x is None or (x is not False and x.dtype in stored and x.shape == shape):
-                results.append(x)
-            else:
-                like = next((x for x in operands if x.shape == shape), None)
-                fresh = (
-                    _empty(shape, dtype) if like is None else torch.empty_like(like, dtype=dtype)
-                )
-                results.append(fresh)
-        kernel = ctypes.addressof(self._descriptors(name)[dtype is torch.float64])
-        words = _words([*operands, *results], kernel, torch.get_num_threads(), heads)
-        self._runtime.gen_ops_run_tensors(words)
-        return results
+    ) -> Job:
+        """Each launch is a `Launch` with its kernel's name. `shape` is not empty."""
+        job, first = Job([*operands, *outputs], dtype), len(operands)
+        read = [_strided(job.read(i, x, dtype), dtype, shape) for i, x in enumerate(operands)]
+        written = []
+        for i, x in enumerate(outputs, first):
+            is_direct = x.dtype in _STORED[dtype]
+            seen = x if is_direct else job.stage(i, x.shape, Tensor.copy_, x.stride())
+            written.append(_strided(seen, dtype, shape))
+        addressed = [
+            Launch(ctypes.addressof(self._descriptors(name)[dtype is torch.float64]), taken, given)
+            for name, taken, given in launches
+        ]
+        request, partials = plan_grid(shape, read, written, addressed)
+        for i, partial in partials.items():
+            job.stage(first + i, partial.shape, functools.partial(_add_up, partial))
+        job.run = functools.partial(runtime().gen_ops_run_grid, request)
+        return job
 
     def rows(
         self,
         order: int,
-        operands: Sequence[Tensor],
+        tensors: Sequence[Tensor],
+        slots: tuple[Sequence[int | None], Sequence[int | None]],
         labels: Container[int],
+        sums: Container[int],
+        line_up: Callable[[int, Tensor], Tensor],
+        restore: Callable[[int, Tensor], Tensor],
         dtype: torch.dtype,
         shape: Shape,
-        targets: Sequence[Tensor | None],
-        sums: Sequence[bool],
-    ) -> list[Tensor | None]:
-        """As `RowKernel` is called. With `sums`, a result may come added up over the rows."""
-        kernel = self._row_kernel(row_kernel(order))
-        wanted = [
-            None if x is None else tuple(x.shape) if is_summed else shape
-            for x, is_summed in zip(targets, sums, strict=True)
-        ]
-        plan = kernel.plan(dtype.itemsize, shape, *wanted)
-        given = []
-        for i, x in enumerate(operands):
-            read_as = torch.int64 if i in labels else dtype
-            given.append(x if x.dtype in _STORED[read_as] else x.to(read_as))
-        results: list[Tensor | None] = []
-        for i, (target, size) in enumerate(zip(targets, plan.shapes, strict=True)):
-            if target is None or size is None:
-                results.append(None)
+    ) -> Job:
+        """`slots` say which of the tensors each of the kernel's operands and results is, with None
+        for one that is 0 or is not wanted. Those in `sums` may come added up over the rows.
+
+        `line_up` gives a tensor its row as the last axis, and `restore` does the reverse.
+        """
+        job, words = Job(tensors, dtype), list[int]()
+
+        def describe(slot: int | None, x: Tensor | None, read_as: torch.dtype) -> None:
+            if slot is None or x is None:
+                words.extend((-1, _STORED[dtype][dtype], 0))
             else:
-                fits = target.dtype in _STORED[dtype] and target.numel() == math.prod(size)
-                results.append(target if fits and i not in plan.summed else _empty(size, dtype))
-        words, threads = _words([*given, *results]), torch.get_num_threads()
-        if not self._runtime.gen_ops_run_tensor_rows(plan.request, words, threads):
-            raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
-        for i, result in enumerate(results):
-            if result is not None and i in plan.summed:
-                results[i] = result.sum(0)
-            elif result is None and targets[i] is not None:  # always 0, so the kernel leaves it
-                results[i] = _empty((), dtype).zero_().expand(shape)
-        return results
+                strides = (stride * x.itemsize for stride in x.stride())
+                words.extend((slot, _STORED[read_as][x.dtype], x.ndim, *x.shape, *strides))
+
+        def fill(slot: int, kind: str, output: Tensor, result: Tensor) -> None:
+            if kind == "zero":  # which the kernel leaves
+                output.zero_()
+                return
+            result = result.sum(0) if kind == "pieces" else result
+            output.copy_(restore(slot, result[(None,) * (len(shape) - result.ndim)]))
+
+        for i, slot in enumerate(slots[0]):
+            read_as = torch.int64 if i in labels else dtype
+            shaped = functools.partial(line_up, slot or 0)
+            seen = None if slot is None else job.read(slot, tensors[slot], read_as, shaped)
+            describe(slot, seen, read_as)
+        views = {slot: line_up(slot, tensors[slot]) for slot in slots[1] if slot is not None}
+        wanted = [
+            None if slot is None else tuple(views[slot].shape) if slot in sums else shape
+            for slot in slots[1]
+        ]
+        plan = self._row_kernel(row_kernel(order)).plan(dtype.itemsize, shape, *wanted)
+        for i, (slot, size) in enumerate(zip(slots[1], plan.shapes, strict=True)):
+            view = None if slot is None else views[slot]
+            if slot is not None and view is not None:
+                kind = "zero" if size is None else "pieces" if i in plan.summed else "whole"
+                fits = view.dtype in _STORED[dtype] and view.numel() == math.prod(size or ())
+                if not (kind == "whole" and fits and view.data_ptr() == tensors[slot].data_ptr()):
+                    view = job.stage(slot, size or (), functools.partial(fill, slot, kind))
+            describe(slot, None if size is None else view, dtype)
+        described = array.array("q", words).tobytes()
+        job.run = functools.partial(runtime().gen_ops_run_tensor_rows, plan.request, described)
+        return job
 
 
-def _empty(shape: Shape, dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device="cpu")
+def _strided(x: Tensor, dtype: torch.dtype, shape: Shape) -> Strided:
+    pairs = zip(x.shape, x.stride(), strict=True)
+    strides = (0 if length == 1 else stride * x.itemsize for length, stride in pairs)
+    return Strided(_STORED[dtype][x.dtype], (*[0] * (len(shape) - x.ndim), *strides))
 
 
-def _words(tensors: Sequence[Tensor | None], *first: int) -> bytes:
-    """Each as a `tensor` of `src/tensors.c`."""
-    words = [*first]
-    for x in tensors:
-        if x is None:
-            words += 0, 0, 0, 0
-        else:
-            stored = _STORED[torch.float32].get(x.dtype, 0)
-            words += x.data_ptr(), stored, x.itemsize, x.ndim, *x.shape, *x.stride()
-    return array.array("l", words).tobytes()
+def _add_up(partial: Partial, output: Tensor, sums: Tensor) -> None:
+    total = sums.sum(partial.axes, keepdim=True)
+    output.as_strided(total.shape, partial.strides).copy_(total)
+
+
+@functools.cache
+def _share_threads() -> None:
+    with suppress(OSError, AttributeError):  # PyTorch was built without OpenMP
+        library = ctypes.CDLL(torch._C.__file__)
+        runtime().gen_ops_use_team(library.GOMP_parallel, library.omp_get_thread_num)

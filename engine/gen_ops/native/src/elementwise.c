@@ -8,9 +8,7 @@
 #include "stream.h"
 
 enum {
-    HEADS = 2,
     MAX_ARRAYS = 96, /* 64 operands, missing heads, at most 16 hoisted values, and the flags */
-    BLOCK_BYTES = 4096,
     STREAMED_BLOCK_BYTES = 1024, /* so short that its stores overlap the next one's arithmetic */
     SCRATCH_BYTES = 32768, /* all of a block's copies stay in the first-level cache */
     MOST_PIECES = 1024,
@@ -21,14 +19,12 @@ enum {
 /* One call, with its operands in the order of the loop's `arrays`. */
 typedef struct {
     const gen_ops_kernel *kernel;
-    int first_hoisted, first_result, first_flag, arrays;
+    int heads, first_hoisted, first_result, first_flag, arrays;
     int group; /* in elements */
-    char *data[MAX_ARRAYS]; /* null for hoisted values, flags and unwanted results */
+    char *data[MAX_ARRAYS]; /* null for missing heads, hoisted values and flags */
     ptrdiff_t steps[MAX_ARRAYS];
-    char stored[MAX_ARRAYS];
     bool direct[MAX_ARRAYS]; /* the loop may use the operand where it lies */
     bool uniform_params;
-    bool more_heads; /* than the loop multiplies by */
     bool ordered;   /* a result overlaps a later input, so threads would race */
     bool recurrent; /* a result is the next element's input, as in `ufunc.accumulate` */
     bool streamed;  /* the results are contiguous, and go past the cache */
@@ -42,30 +38,22 @@ __attribute__((constructor)) static void fill_ones(void) {
     for (size_t i = 0; i < BLOCK_BYTES / sizeof(float); i++) ones_f64[i / 2] = ones_f32[i] = 1;
 }
 
-/* Writes one value to `n` elements, a whole number of groups. */
-static void fill(char *to, const char *value, ptrdiff_t n, int size) {
-    uint64_t pattern;
-    memcpy(&pattern, value, 4);
-    memcpy((char *)&pattern + 4, value + size - 4, 4);
-    for (char *end = to + n * size; to < end; to += GEN_OPS_GROUP_BYTES)
-        for (int i = 0; i < GEN_OPS_GROUP_BYTES; i += 8) memcpy(to + i, &pattern, 8);
-}
-
-static void redo_rare(const plan *p, void *const *arrays, ptrdiff_t n) {
-    const unsigned char *flags = arrays[p->first_flag];
-    const int width = p->kernel->item_size / 4;
-    unsigned char any = 0;
-    for (ptrdiff_t i = 0, bytes = round_up(n, p->group) * width; i < bytes; i++) any |= flags[i];
-    if (!any) return;
-    for (ptrdiff_t i = 0; i < n; i++)
-        if (flags[i * width] | flags[i * width + width - 1]) p->kernel->rare(i, arrays);
-}
-
 static void *ones(int size) { return size == 4 ? (void *)ones_f32 : (void *)ones_f64; }
 
-static void run_loop(const plan *p, void *const *arrays, ptrdiff_t n) {
-    p->kernel->loop(round_up(n, p->group) / p->group, arrays);
-    if (p->kernel->rare) redo_rare(p, arrays, n);
+static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n) {
+    const size_t groups = (n * k->item_size + GEN_OPS_GROUP_BYTES - 1) / GEN_OPS_GROUP_BYTES;
+    k->loop(groups, arrays);
+    if (!k->rare) return;
+    const unsigned char *flags = arrays[HEADS + k->variables + k->hoisted + k->results];
+    const int width = k->item_size / 4;
+    uint64_t any = 0;
+    for (size_t i = 0; i < groups * GEN_OPS_GROUP_BYTES / 4; i += sizeof any) {
+        uint64_t some;
+        memcpy(&some, flags + i, sizeof some);
+        any |= some;
+    }
+    for (ptrdiff_t i = 0; any && i < n; i++)
+        if (flags[i * width] | flags[i * width + width - 1]) k->rare(i, arrays);
 }
 
 #define TIMES_HEADS(real)                                                                          \
@@ -76,14 +64,16 @@ static void run_loop(const plan *p, void *const *arrays, ptrdiff_t n) {
 TIMES_HEADS(float)
 TIMES_HEADS(double)
 
-static void run_loop_then_heads(const plan *p, void **arrays, ptrdiff_t n) {
-    const int size = p->kernel->item_size;
+void gen_ops_run_block(const gen_ops_kernel *k, int heads, void **arrays, ptrdiff_t n) {
+    const int size = k->item_size, first_result = HEADS + k->variables + k->hoisted;
+    for (int a = heads; a < HEADS; a++) arrays[a] = ones(size);
+    if (heads <= k->heads) return run_loop(k, arrays, n);
     void *const h0 = arrays[0], *const h1 = arrays[1];
     arrays[0] = arrays[1] = ones(size);
-    run_loop(p, arrays, n);
+    run_loop(k, arrays, n);
     arrays[0] = h0;
     arrays[1] = h1;
-    for (int a = p->first_result; a < p->first_flag; a++)
+    for (int a = first_result; a < first_result + k->results; a++)
         size == 4 ? times_heads_float(arrays[a], h0, h1, n)
                   : times_heads_double(arrays[a], h0, h1, n);
 }
@@ -102,13 +92,8 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
     while (block * size * p->arrays > SCRATCH_BYTES) block = round_up(block / 2, p->group);
     for (int a = 0; a < p->arrays; a++) {
         arrays[a] = scratch + a * block * size;
-        if (a >= p->first_hoisted) continue;
-        if (!p->data[a]) {
-            arrays[a] = ones(size);
-        } else if (padded || p->steps[a] == 0) {
-            load(arrays[a], p->data[a] + begin * p->steps[a], 0, 1, size, p->stored[a]);
-            fill(arrays[a], arrays[a], block, size);
-        }
+        if (a < p->first_hoisted && p->data[a] && (padded || p->steps[a] == 0))
+            fill(arrays[a], p->data[a] + begin * p->steps[a], block, size);
     }
     if (kernel->hoist && (p->uniform_params || padded)) {
         kernel->hoist(0, arrays);
@@ -124,17 +109,16 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
             if (p->direct[a] && !padded)
                 arrays[a] = first;
             else if (a < p->first_hoisted && p->steps[a] != 0)
-                load(arrays[a], first, p->steps[a], n, size, p->stored[a]);
+                copy(arrays[a], size, first, p->steps[a], n, size);
         }
         if (kernel->hoist && !p->uniform_params)
             for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
-        p->more_heads ? run_loop_then_heads(p, arrays, n) : run_loop(p, arrays, n);
+        gen_ops_run_block(kernel, p->heads, arrays, n);
         for (int a = p->first_result; a < p->first_flag; a++)
             if (p->streamed)
                 stream(p->data[a] + begin * size, arrays[a], n * size);
-            else if (p->data[a] && (!p->direct[a] || padded))
-                store(p->data[a] + begin * p->steps[a], p->steps[a], arrays[a], n, size,
-                      p->stored[a]);
+            else if (!p->direct[a] || padded)
+                copy(p->data[a] + begin * p->steps[a], p->steps[a], arrays[a], size, n, size);
     }
 }
 
@@ -161,7 +145,7 @@ static bool overlap(const plan *p, int a, int b, ptrdiff_t count) {
 static void find_aliases(plan *p, ptrdiff_t count) {
     for (int out = p->first_result; out < p->first_flag; out++)
         for (int in = 0; in < p->first_hoisted; in++) {
-            if (!p->data[in] || !p->data[out] || !overlap(p, in, out, count)) continue;
+            if (!p->data[in] || !overlap(p, in, out, count)) continue;
             p->direct[out] = false; /* rare elements need their inputs a second time */
             p->ordered |= p->data[in] != p->data[out] || p->steps[in] != p->steps[out];
             p->recurrent |= p->data[in] + p->steps[in] == p->data[out];
@@ -181,8 +165,8 @@ ptrdiff_t gen_ops_grain(const gen_ops_kernel *kernel, int heads, ptrdiff_t count
     return round_up(PIECE_WORK / work + 1 + count / MOST_PIECES, BLOCK_BYTES / kernel->item_size);
 }
 
-void gen_ops_run_stored(const gen_ops_kernel *kernel, int heads, ptrdiff_t count,
-                        char *const *operands, const ptrdiff_t *steps, const char *stored) {
+void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
+                 const ptrdiff_t *steps) {
     const int size = kernel->item_size;
     plan p;
     p.kernel = kernel;
@@ -192,15 +176,14 @@ void gen_ops_run_stored(const gen_ops_kernel *kernel, int heads, ptrdiff_t count
     p.arrays = p.first_flag + 1;
     p.group = GEN_OPS_GROUP_BYTES / size;
     p.uniform_params = true;
-    p.more_heads = heads > kernel->heads;
+    p.heads = heads;
     p.ordered = p.recurrent = p.streamed = false;
     p.skew = 0;
     for (int a = 0; a < p.first_flag; a++) {
         bool given = a < heads || (a >= HEADS && a < p.first_hoisted) || a >= p.first_result;
         p.data[a] = given ? *operands++ : NULL;
         p.steps[a] = given ? *steps++ : 0;
-        p.stored[a] = given && stored ? *stored++ : AS_COMPUTED;
-        p.direct[a] = p.steps[a] == size && p.stored[a] == AS_COMPUTED;
+        p.direct[a] = p.steps[a] == size;
     }
     for (int a = p.first_hoisted - kernel->params; a < p.first_hoisted; a++)
         p.uniform_params &= p.steps[a] == 0;
@@ -215,11 +198,6 @@ void gen_ops_run_stored(const gen_ops_kernel *kernel, int heads, ptrdiff_t count
         if (worth_streaming(count * size)) stream_results(&p);
         gen_ops_parallel(run_piece, &p, p.skew + count, gen_ops_grain(kernel, heads, count));
     }
-}
-
-void gen_ops_run(const gen_ops_kernel *kernel, int heads, ptrdiff_t count, char *const *operands,
-                 const ptrdiff_t *steps) {
-    gen_ops_run_stored(kernel, heads, count, operands, steps, NULL);
 }
 
 /* NumPy's inner loops, by number of head gradients. `kernel` is the ufunc's `data` pointer. */

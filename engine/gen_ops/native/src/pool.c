@@ -37,6 +37,8 @@ static atomic_int thread_limit = 1, usual_limit = 1;
 static _Thread_local int caller_limit; /* 0 where `usual_limit` holds */
 static atomic_flag taken = ATOMIC_FLAG_INIT; /* its holder owns `job` and `workers` */
 static int workers;
+static gen_ops_team *team;
+static int (*team_member)(void);
 static _Alignas(128) atomic_uint epoch; /* odd while a job is open */
 static _Alignas(128) atomic_int inside; /* workers that may be reading `job` */
 static atomic_int sleepers;
@@ -71,6 +73,16 @@ static void work(int thread) {
     }
 }
 
+static void work_in_team(void *unused) {
+    const int thread = team_member();
+    if (thread >= job.threads) return;
+    fenv_t own;
+    fegetenv(&own);
+    fesetenv(&job.environment);
+    work(thread);
+    fesetenv(&own);
+}
+
 static unsigned await_change(unsigned seen) {
     for (int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;) {
         for (int i = 0; i < 64; i++, relax())
@@ -103,6 +115,7 @@ static void *serve(void *number) {
 /* Only the forking thread lives on in a child, whatever the others held at that moment. */
 static void forget_workers(void) {
     workers = 0;
+    team = NULL; /* OpenMP would wait for its threads for ever */
     epoch = 0;
     inside = 0;
     sleepers = 0;
@@ -127,6 +140,26 @@ static void start_workers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
+static void work_in_pool(void) {
+    if (workers < job.threads - 1) start_workers(job.threads - 1);
+    epoch++;
+    if (sleepers) {
+        /* Once the mutex has been free, every counted sleeper is really waiting. */
+        pthread_mutex_lock(&mutex);
+        pthread_mutex_unlock(&mutex);
+        pthread_cond_broadcast(&wake);
+    }
+    work(0);
+    epoch++;
+    for (unsigned spins = 1; inside; spins++, relax())
+        if (spins % 256 == 0) sched_yield();
+}
+
+void gen_ops_use_team(gen_ops_team *run, int (*member)(void)) {
+    team_member = member;
+    team = run;
+}
+
 void gen_ops_set_threads(int threads) {
     usual_limit = thread_limit = threads < MAX_THREADS ? threads : MAX_THREADS;
 }
@@ -145,8 +178,6 @@ void gen_ops_parallel(gen_ops_task *task, void *context, ptrdiff_t count, ptrdif
             run_piece(task, context, count, grain, piece);
         return;
     }
-    if (workers < threads - 1) start_workers(threads - 1);
-
     job.task = task;
     job.context = context;
     job.count = count;
@@ -157,16 +188,7 @@ void gen_ops_parallel(gen_ops_task *task, void *context, ptrdiff_t count, ptrdif
         atomic_store_explicit(&job.shares[i].next, pieces * i / threads, memory_order_relaxed);
         job.shares[i].end = pieces * (i + 1) / threads;
     }
-    epoch++;
-    if (sleepers) {
-        /* Once the mutex has been free, every counted sleeper is really waiting. */
-        pthread_mutex_lock(&mutex);
-        pthread_mutex_unlock(&mutex);
-        pthread_cond_broadcast(&wake);
-    }
-    work(0);
-    epoch++;
-    for (unsigned spins = 1; inside; spins++, relax())
-        if (spins % 256 == 0) sched_yield();
+    /* The whole team, since OpenMP ends the threads that a smaller one leaves out. */
+    caller_limit && team ? team(work_in_team, NULL, caller_limit, 0) : work_in_pool();
     atomic_flag_clear(&taken);
 }

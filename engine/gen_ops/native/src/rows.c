@@ -1,23 +1,36 @@
-/* Feeds a row kernel from arrays of any strides, a row at a time. */
+/* Feeds a row kernel from arrays of any strides and dtypes. */
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "drivers.h"
+#include "row.h"
+#include "runtime.h"
+#include "storage.h"
 
-enum { STACK_BYTES = 65536 };
+enum {
+    STACK_BYTES = 65536,
+    /* Rows that lie side by side in memory, as along a middle axis, are moved together. */
+    TURNED_ROWS = 32,
+    MOST_TURNED_BYTES = 1 << 25,
+};
+enum { OUT_OF_MEMORY = 1, LABEL_OUT_OF_RANGE = 2 };
 
 typedef struct {
+    python_layout python;
     const gen_ops_row_kernel *kernel;
+    ptrdiff_t grain, ndim;
+    /* That all broadcast to, with the row last. A byte for each result follows it: whether that
+       one is added up over each piece's rows, into a contiguous row for each piece. */
+    ptrdiff_t shape[];
+} request;
+
+typedef struct {
+    const request *r;
     const array *const *arrays; /* operands, then results; null for a result that is not wanted */
-    const char *stored;
-    const char *summed;         /* for each result, whether it is added up over each piece's rows */
-    const ptrdiff_t *shape;     /* that all broadcast to; the row is the last axis */
-    int ndim;
-    ptrdiff_t grain;
-    atomic_bool out_of_memory;
+    view *views;                /* of the first rows */
+    const char *summed;         /* for each of those arrays */
+    ptrdiff_t even;             /* so many rows in turn are evenly spaced in every array */
+    ptrdiff_t batch, pitch, grain;
+    atomic_int faults;
 } plan;
 
 /* The stride of the axis that is `back` from the end, 0 where the array is broadcast. */
@@ -25,104 +38,163 @@ static ptrdiff_t stride(const array *a, int back) {
     return back > a->ndim || a->shape[a->ndim - back] == 1 ? 0 : a->strides[a->ndim - back];
 }
 
-static char *row_of(const plan *p, const array *a, ptrdiff_t row) {
+static char *row_of(const request *r, const array *a, ptrdiff_t row) {
     char *start = a->data;
-    for (int back = 2; back < p->ndim; back++) {
-        start += row % p->shape[p->ndim - back] * stride(a, back);
-        row /= p->shape[p->ndim - back];
+    for (int back = 2; back < r->ndim; back++) {
+        start += row % r->shape[r->ndim - back] * stride(a, back);
+        row /= r->shape[r->ndim - back];
     }
-    return p->ndim > 1 ? start + row * stride(a, p->ndim) : start;
+    return r->ndim > 1 ? start + row * stride(a, r->ndim) : start;
 }
 
-#define FOR_TYPE(real)                                                                             \
-    static void pad_##real(real *to, ptrdiff_t n) {                                                \
-        for (ptrdiff_t i = n; i % GEN_OPS_LANES; i++) to[i] = 1;                                   \
-    }                                                                                              \
-    static void add_##real(real *restrict to, const real *restrict from, ptrdiff_t n) {            \
-        for (ptrdiff_t i = 0; i < n; i++) to[i] += from[i];                                        \
-    }
-FOR_TYPE(float)
-FOR_TYPE(double)
+static void pad(char *row, ptrdiff_t n, int size) {
+    for (; n % GEN_OPS_LANES; n++) size == 4 ? (((float *)row)[n] = 1) : (((double *)row)[n] = 1);
+}
 
-static void run_rows(const plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare, size_t row_bytes) {
-    const gen_ops_row_kernel *k = p->kernel;
+/* Each array has room for a batch of rows in `spare`, and the kernel's scratch rows follow. */
+static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
+    const gen_ops_row_kernel *k = p->r->kernel;
     const int size = k->item_size, given = k->operands + k->results;
-    const ptrdiff_t n = p->shape[p->ndim - 1];
-    const bool whole = n % GEN_OPS_LANES == 0;
+    const ptrdiff_t n = p->r->shape[p->r->ndim - 1], pitch = p->pitch, room = p->batch * pitch;
     void *rows[given + k->scratch];
     const void *next[given];
-    const char *gathered[given];
-    for (int a = 0; a < given + k->scratch; a++) rows[a] = spare + a * row_bytes;
-    memcpy(next, rows, sizeof next);
-    memset(gathered, 0, sizeof gathered);
-    bool is_usual = k->usual;
+    const char *held[given];
+    view views[given];
+    ptrdiff_t apart[given];
+    bool is_direct[given], is_usual = k->usual;
+    for (int a = 0; a < given; a++) {
+        const view v = views[a] = p->views[a];
+        const bool fits = k->kinds[a] == '1' || (n % GEN_OPS_LANES == 0 && v.across == size);
+        is_direct[a] = v.data && (v.stored == LABEL || (v.stored == as_computed(size) && fits));
+        apart[a] = is_direct[a] ? v.down : v.data && v.down ? pitch : 0;
+        held[a] = NULL;
+    }
+    for (int a = 0; a < k->scratch; a++) rows[given + a] = spare + given * room + a * pitch;
 
-    for (ptrdiff_t row = begin; row < end; row++) {
+    for (ptrdiff_t row = begin, count, left = 0; row < end; row += count, left -= count) {
+        for (int a = 0; a < given && !left; a++)
+            if (views[a].data) views[a].data = row_of(p->r, p->arrays[a], row);
+        if (!left) left = p->even - row % p->even;
+        count = least(p->batch, least(left, end - row));
         for (int a = 0; a < given; a++) {
-            const array *source = p->arrays[a];
-            if (!source || (a >= k->operands && p->summed[a - k->operands])) continue;
-            char *start = row_of(p, source, row);
-            const ptrdiff_t step = stride(source, 1);
-            const int stored = p->stored ? p->stored[a] : AS_COMPUTED;
-            if (step == (stored ? 2 : size)) next[a] = (void *)((uintptr_t)start + stride(source, 2));
-            if (!stored && (k->kinds[a] == '1' || (whole && step == size))) {
-                rows[a] = start;
-            } else if (a < k->operands && start != gathered[a]) {
-                gathered[a] = start;
-                load(rows[a], start, step, k->kinds[a] == '1' ? 1 : n, size, stored);
-                size == 4 ? pad_float(rows[a], n) : pad_double(rows[a], n);
+            const view v = views[a];
+            char *const own = rows[a] = is_direct[a] ? v.data : spare + a * room;
+            next[a] = v.across == stored_size(v.stored) ? (void *)((uintptr_t)v.data + v.down) : own;
+            if (is_direct[a] || a >= k->operands || (!v.down && held[a] == v.data)) continue;
+            held[a] = v.data;
+            const ptrdiff_t height = v.down ? count : 1, width = k->kinds[a] == '1' ? 1 : n;
+            gen_ops_load(own, pitch, size, v, height, width);
+            for (ptrdiff_t i = 0; i < height && k->kinds[a] != '1'; i++) pad(own + i * pitch, n, size);
+        }
+        for (ptrdiff_t i = 0; i < count; i++) {
+            /* Unusual rows come together, so after one the rest of the piece does not try. */
+            is_usual = is_usual && k->usual(n, rows, next);
+            if (!is_usual) k->row(n, rows, next);
+            for (int a = 0; a < given; a++) {
+                if (views[a].stored == LABEL && *(uint64_t *)rows[a] >= (uint64_t)n)
+                    p->faults |= LABEL_OUT_OF_RANGE;
+                if (p->summed[a]) {
+                    char *total = p->arrays[a]->data + begin / p->grain * n * size;
+                    if (row + i == begin)
+                        memcpy(total, rows[a], n * size);
+                    else
+                        gen_ops_add(total, rows[a], n, size);
+                }
+                rows[a] = (char *)rows[a] + apart[a];
             }
         }
-        /* Unusual rows come together, so after one the rest of the piece does not try. */
-        is_usual = is_usual && k->usual(n, rows, next);
-        if (!is_usual) k->row(n, rows, next);
-        for (int a = k->operands; a < given; a++) {
-            const array *result = p->arrays[a];
-            if (!result || rows[a] != spare + a * row_bytes) continue;
-            if (!p->summed[a - k->operands]) {
-                store(row_of(p, result, row), stride(result, 1), rows[a],
-                      k->kinds[a] == '1' ? 1 : n, size, p->stored ? p->stored[a] : AS_COMPUTED);
-                continue;
-            }
-            void *to = result->data + begin / p->grain * n * size;
-            if (row == begin)
-                memcpy(to, rows[a], n * size);
-            else
-                size == 4 ? add_float(to, rows[a], n) : add_double(to, rows[a], n);
+        for (int a = 0; a < given; a++) {
+            if (!views[a].data) continue;
+            if (a >= k->operands && !is_direct[a])
+                gen_ops_store(spare + a * room, pitch, size, views[a], count,
+                              k->kinds[a] == '1' ? 1 : n);
+            views[a].data += count * views[a].down;
         }
     }
 }
 
 static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     plan *p = context;
-    const gen_ops_row_kernel *k = p->kernel;
-    const size_t groups = (p->shape[p->ndim - 1] + GEN_OPS_LANES - 1) / GEN_OPS_LANES;
-    /* The extra line keeps rows of 1,024 from all falling into the same sets of the cache. */
-    const size_t row_bytes = groups * GEN_OPS_LANES * k->item_size + CACHE_LINE;
-    const size_t bytes = row_bytes * (k->operands + k->results + k->scratch);
+    const gen_ops_row_kernel *k = p->r->kernel;
+    const size_t bytes = p->pitch * ((k->operands + k->results) * p->batch + k->scratch);
     _Alignas(CACHE_LINE) char stack[STACK_BYTES];
     char *spare = bytes <= STACK_BYTES ? stack : aligned_alloc(CACHE_LINE, bytes);
     if (spare)
-        run_rows(p, begin, end, spare, row_bytes);
+        run_rows(p, begin, end, spare);
     else
-        p->out_of_memory = true;
+        p->faults |= OUT_OF_MEMORY;
     if (spare != stack) free(spare);
 }
 
-bool gen_ops_run_row_arrays(const row_request *r, const array *const *arrays, const char *stored) {
-    const int ndim = (int)r->ndim;
-    const char *summed = (const char *)(r->shape + ndim);
-    plan p = {r->kernel, arrays, stored, summed, r->shape, ndim, r->grain, false};
+/* Returns the faults. `stored` may be null, if all are as the kernel reads them. */
+static int run(const request *r, const array *const *arrays, const int *stored) {
+    const gen_ops_row_kernel *k = r->kernel;
+    const int given = k->operands + k->results, size = k->item_size;
+    const ptrdiff_t n = r->shape[r->ndim - 1];
+    view views[given];
+    char summed[given];
+    memset(summed, 0, k->operands);
+    memcpy(summed + k->operands, r->shape + r->ndim, k->results);
+    /* The extra line keeps rows of 1,024 from all falling into the same sets of the cache. */
+    const ptrdiff_t pitch = round_up(n, GEN_OPS_LANES) * size + CACHE_LINE;
+    plan p = {r, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain};
+
+    bool has_sums = false, is_even = true;
+    for (int a = 0; a < given; a++) {
+        views[a] = (view){.stored = stored ? stored[a] : as_computed(size)};
+        if (arrays[a] && !summed[a]) {
+            views[a].data = arrays[a]->data;
+            views[a].across = stride(arrays[a], 1);
+        }
+        has_sums |= summed[a];
+    }
     ptrdiff_t rows = 1;
-    for (int axis = 0; axis < ndim - 1; axis++) rows *= p.shape[axis];
+    for (int back = 2; back <= r->ndim; rows *= r->shape[r->ndim - back++]) {
+        if (r->shape[r->ndim - back] == 1) continue;
+        for (int a = 0; a < given; a++) {
+            if (!views[a].data) continue;
+            if (rows == 1) views[a].down = stride(arrays[a], back);
+            is_even &= stride(arrays[a], back) == rows * views[a].down;
+        }
+        if (is_even) p.even *= r->shape[r->ndim - back];
+    }
+    for (int a = 0; a < given; a++)
+        if (k->kinds[a] == 'r' && is_turned(views[a]))
+            p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);
+    if (rows && !has_sums) p.grain = round_up(p.grain, p.batch);
     gen_ops_parallel(run_piece, &p, rows, p.grain);
-    return !p.out_of_memory;
+    return p.faults;
 }
 
-/* The same for a tuple of NumPy arrays, with None for a result that is not wanted. */
-int gen_ops_run_rows(const row_request *r, const char *tuple) {
+/* On a tuple of NumPy arrays, with None for a result that is not wanted. */
+int gen_ops_run_rows(const request *r, const char *tuple) {
     const int given = r->kernel->operands + r->kernel->results;
     const array *arrays[given];
     for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
-    return gen_ops_run_row_arrays(r, arrays, NULL);
+    return run(r, arrays, NULL);
+}
+
+typedef struct {
+    intptr_t slot; /* in `data`; -1 for an operand that is 0, or a result that is not wanted */
+    intptr_t stored, ndim;
+    ptrdiff_t sizes[]; /* followed by as many strides */
+} tensor;
+
+/* On the arrays at `data`, which `words` describe as `native/tensors.py` does. */
+int gen_ops_run_tensor_rows(const request *r, const tensor *words, char *const *data, int threads) {
+    static double zero;
+    const int given = r->kernel->operands + r->kernel->results;
+    array arrays[given];
+    const array *pointers[given];
+    int stored[given];
+    for (int a = 0; a < given; a++, words = (const tensor *)(words->sizes + 2 * words->ndim)) {
+        char *const start = words->slot < 0 ? (char *)&zero : data[words->slot];
+        arrays[a] = (array){start, words->ndim, words->sizes, words->sizes + words->ndim};
+        pointers[a] = words->slot >= 0 || a < r->kernel->operands ? arrays + a : NULL;
+        stored[a] = words->stored;
+    }
+    gen_ops_limit_caller(threads);
+    const int faults = run(r, pointers, stored);
+    gen_ops_limit_caller(0);
+    return faults;
 }

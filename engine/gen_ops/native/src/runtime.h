@@ -28,4 +28,9 @@ void gen_ops_set_usual_threads(int threads);
 /* Gives the calling thread's later calls a limit of their own, or with 0 takes it away. */
 void gen_ops_limit_caller(int threads);
 
+/* OpenMP's `GOMP_parallel` and `omp_get_thread_num`. Callers with a limit of their own then use
+   that library's threads, which spin for long after their own work and would starve the pool's. */
+typedef void gen_ops_team(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+void gen_ops_use_team(gen_ops_team *team, int (*member)(void));
+
 #endif

@@ -1,71 +1,34 @@
-/* Operands that are stored in 16 bits. The drivers convert them a block at a time, in the cache,
-   so a float32 kernel serves them with no copy of the whole array. */
+/* Moves a block of an array, of any dtype and strides, to or from the rows that a kernel works on.
+   The block stays in the cache, so a float32 kernel serves 16 bits with no copy of the array. */
 #ifndef GEN_OPS_STORAGE_H
 #define GEN_OPS_STORAGE_H
 
+#include <stdbool.h>
+
 #include "strided.h"
 
-enum { AS_COMPUTED, BFLOAT16, FLOAT16 };
+/* A label is an int64 that a kernel reads as it is. Results are among the first four. */
+enum { FLOAT32, FLOAT64, BFLOAT16, FLOAT16, INT64, BYTE, LABEL };
 
-typedef union {
-    float value;
-    uint32_t bits;
-} word;
+typedef struct {
+    char *data;
+    ptrdiff_t down, across; /* bytes to the next row, and to the next column */
+    int stored;
+} view;
 
-static inline uint32_t bits_of(float value) { return (word){.value = value}.bits; }
-static inline float with_bits(uint32_t bits) { return (word){.bits = bits}.value; }
+static inline int stored_size(int stored) { return "\4\10\2\2\10\1\10"[stored]; }
+static inline int as_computed(int size) { return size == 4 ? FLOAT32 : FLOAT64; }
 
-static inline float from_bfloat16(uint16_t stored) { return with_bits((uint32_t)stored << 16); }
-
-/* Both formats round to the nearest, with ties to even. */
-static inline uint16_t to_bfloat16(float value) {
-    const uint32_t bits = bits_of(value);
-    return (value != value ? 0x7fc00000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+/* Whether it is a column, and not a row, that is contiguous. */
+static inline bool is_turned(view v) {
+    return v.down == stored_size(v.stored) && v.across != v.down && v.across != 0;
 }
 
-static inline float from_float16(uint16_t stored) {
-    const uint32_t size = stored & 0x7fff, sign = (uint32_t)(stored & 0x8000) << 16;
-    const uint32_t normal = (size << 13) + (size < 0x7c00 ? 112u << 23 : 224u << 23);
-    return with_bits(sign | (size < 0x400 ? bits_of((int32_t)size * 0x1p-24f) : normal));
-}
+/* The kernel's rows hold numbers of `size` bytes, and start `pitch` bytes apart. */
+void gen_ops_load(char *to, ptrdiff_t pitch, int size, view from, ptrdiff_t rows, ptrdiff_t n);
+void gen_ops_store(char *from, ptrdiff_t pitch, int size, view to, ptrdiff_t rows, ptrdiff_t n);
 
-static inline uint16_t to_float16(float value) {
-    const uint32_t size = bits_of(value) & 0x7fffffff, sign = bits_of(value) >> 16 & 0x8000;
-    /* Beside 0.5, a float32's last place is that of a subnormal float16. */
-    const uint32_t subnormal = bits_of(with_bits(size) + 0.5f) - bits_of(0.5f);
-    const uint32_t normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    const uint32_t finite = size < bits_of(0x1p-14f) ? subnormal : normal;
-    return sign | (size < bits_of(0x1p16f) ? finite : size > 0x7f800000 ? 0x7e00 : 0x7c00);
-}
-
-/* The compiler vectorises the first of the two loops. */
-#define FOR_STRIDE(step, statement)                                                                \
-    if (step == 2)                                                                                 \
-        for (ptrdiff_t i = 0, at = 0; i < n; i++, at++) statement;                                 \
-    else                                                                                           \
-        for (ptrdiff_t i = 0, at = 0; i < n; i++, at += step / 2) statement
-
-/* Makes `n` contiguous elements of `size` bytes from an operand's. */
-static inline void load(void *restrict to, const void *restrict from, ptrdiff_t step, ptrdiff_t n,
-                        int size, int stored) {
-    if (stored == AS_COMPUTED) {
-        copy(to, size, from, step, n, size);
-    } else if (stored == BFLOAT16) {
-        FOR_STRIDE(step, ((float *)to)[i] = from_bfloat16(((const uint16_t *)from)[at]));
-    } else {
-        FOR_STRIDE(step, ((float *)to)[i] = from_float16(((const uint16_t *)from)[at]));
-    }
-}
-
-static inline void store(void *restrict to, ptrdiff_t step, const void *restrict from, ptrdiff_t n,
-                         int size, int stored) {
-    if (stored == AS_COMPUTED) {
-        copy(to, step, from, size, n, size);
-    } else if (stored == BFLOAT16) {
-        FOR_STRIDE(step, ((uint16_t *)to)[at] = to_bfloat16(((const float *)from)[i]));
-    } else {
-        FOR_STRIDE(step, ((uint16_t *)to)[at] = to_float16(((const float *)from)[i]));
-    }
-}
+/* `to[i] += from[i]`. */
+void gen_ops_add(void *to, const void *from, ptrdiff_t n, int size);
 
 #endif

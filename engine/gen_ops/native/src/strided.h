@@ -34,8 +34,6 @@ static inline void copy(char *to, ptrdiff_t to_step, const char *from, ptrdiff_t
                         ptrdiff_t n, int size) {
     if (to_step == size && from_step == size)
         memcpy(to, from, n * size);
-    else if (size == 2)
-        for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i * to_step, from + i * from_step, 2);
     else if (size == 4)
         for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i * to_step, from + i * from_step, 4);
     else

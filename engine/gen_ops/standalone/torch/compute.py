@@ -13,6 +13,8 @@ from .onnx import _ForOnnx
 from .passes import _Pass
 from .plan import _concrete_plan, _Kind, _kinds, _make_plan, _Plan
 
+_CPU = torch.device("cpu")
+
 
 class _Call(NamedTuple):
     op: Any  # the `_Op` that it belongs to
@@ -27,7 +29,7 @@ class _Call(NamedTuple):
 def _device_of(operands: Sequence[Any]) -> torch.device:
     """A CPU tensor with no axes may stand beside tensors of another device."""
     devices = (x.device for x in operands if not isinstance(x, float) and not x.is_cpu)
-    return next(devices, torch.device("cpu"))
+    return next(devices, _CPU)
 
 
 def _allocated(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -63,26 +65,41 @@ def _filled_in_torch(
     return [output.copy_(value) for output, value in zip(outputs, values, strict=True)]
 
 
-def _kernels_for(call: _Call, operands: Sequence[Tensor]) -> Any:
+def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
     """The compiled kernels, if these tensors can use them."""
     for x in operands:
-        if not x.is_cpu or x.layout != torch.strided:
+        if not isinstance(x, float) and (not x.is_cpu or x.layout != torch.strided):
             return None
     return _library(call.step.rule.name)
 
 
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    step, rule = call.step, call.step.rule
+    step, rule, kernels = call.step, call.step.rule, _kernels_for(call, operands)
+    if kernels:
+        layouts = [
+            None if isinstance(x, float) else (x.shape, x.stride(), x.dtype) for x in operands
+        ]
+        if known := kernels.jobs.get(key := (step, call.axes, call.dtype, *layouts)):
+            job, blanks, checked = known
+            for i in checked:
+                rule.check_domain(rule.variables[i], operands[i].item())
+            outputs = [torch.empty_strided(a, b, dtype=c, device=_CPU) for a, b, c in blanks]
+            job([*operands, *outputs])
+            return outputs
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
-    tensors = list(operands)
+    tensors, checked = list(operands), []
     for i, x in enumerate(operands):
         if isinstance(x, float):
             tensors[i] = torch.scalar_tensor(x, dtype=torch.float64).to(plan.working)
         elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
             rule.check_domain(rule.variables[i], x.item())
-    outputs, kernels = _allocated(step, plan, tensors), _kernels_for(call, tensors)
-    if kernels and step.natively(kernels, plan, tensors, outputs):
+            checked.append(i)
+    outputs = _allocated(step, plan, tensors)
+    if job := kernels and step.natively(kernels, plan, tensors, outputs):
+        if callable(job):
+            kernels.remember(key, (job, [(x.shape, x.stride(), x.dtype) for x in outputs], checked))
+            job([*tensors, *outputs])
         return outputs
     return _filled_in_torch(step, plan, tensors, outputs)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..rule import _kernel_name, _Wrt
+from ..rule import _Function, _kernel_name, _Wrt
 from .plan import _Plan
 
 _Positions = tuple[int, ...]
@@ -50,8 +50,9 @@ class _Pass:
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> bool:
-        """Fills `outputs` by the compiled kernels, unless they do not reach this derivative."""
+    ) -> _Function | bool:
+        """Whether the compiled kernels have filled `outputs`. Or else a job that does so, given
+        these operands and outputs in one list, or any others of the same layouts."""
         raise NotImplementedError
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -119,23 +120,14 @@ class _Partials(_Pass):
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> bool:
-        if self._launches is None:
+    ) -> _Function | bool:
+        if self._launches is None or 0 in plan.layout.whole:
             return False
-        totals: dict[int, Tensor] = {}  # in the working dtype, so that an output is rounded once
-        for name, heads, places in self._launches:
-            taken = [*(operands[k] for k in heads), *operands[: self.count]]
-            targets = [i if i is None else not self.sums[i][1:] and outputs[i] for i in places]
-            results = kernels.elementwise(
-                name, len(heads), taken, plan.working, plan.layout.whole, targets
-            )
-            for i, result in zip(places, results, strict=True):
-                if i is not None and result is not outputs[i]:
-                    result = result.sum_to_size(outputs[i].shape)
-                    totals[i] = totals[i].add_(result) if i in totals else result
-        for i, total in totals.items():
-            outputs[i].copy_(total)
-        return True
+        launches = [(name, (*by, *range(self.count)), to) for name, by, to in self._launches]
+        job: _Function = kernels.elementwise(
+            launches, operands, outputs, plan.working, plan.layout.whole
+        )
+        return job
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
         partials: dict[tuple[int, _Wrt], Tensor] = {}

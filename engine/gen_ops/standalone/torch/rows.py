@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..layout import _Layout
+from ..rule import _Function
 from .passes import _Pass
 from .plan import _Plan
 
@@ -64,13 +65,13 @@ class _RowPass(_Pass):
         tangents = {names[i]: tangent for i, tangent in new.items()}
         return before.forward(tangents, [flags[like] for like in self.outputs], per_row)
 
-    def _lined_up(self, layout: _Layout, operands: Sequence[Tensor]) -> list[Tensor]:
-        lined = []
-        for like, operand in zip(self.operands, operands, strict=True):
-            lined.append(layout.line_up(torch, like, operand))
-            if layout.dropped[like] and not self.rule.per_row[like]:
-                # That result is the first entry of a row of equal ones.
-                lined[-1] = torch.nn.functional.pad(lined[-1], (0, layout.shape[-1] - 1))
+    def _line_up(self, layout: _Layout, position: int, x: Tensor) -> Tensor:
+        """An operand, or one of the outputs after them."""
+        like = (*self.operands, *self.outputs)[position]
+        lined: Tensor = layout.line_up(torch, like, x)
+        if position < len(self.operands) and layout.dropped[like] and not self.rule.per_row[like]:
+            # That result is the first entry of a row of equal ones.
+            return torch.nn.functional.pad(lined, (0, layout.shape[-1] - 1))
         return lined
 
     def _of_kernel(self, stage: _Stage, lined: Sequence[Tensor]) -> list[Tensor]:
@@ -84,28 +85,37 @@ class _RowPass(_Pass):
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> bool:
+    ) -> _Function | bool:
         if not (stage := self.stage):
             return False
-        layout, lined = plan.layout, self._lined_up(plan.layout, operands)
-        self.rule.check_labels(lined.__getitem__, layout.shape[-1])
-        pairs = zip(self.outputs, outputs, strict=True)
-        views = [layout.line_up(torch, like, output) for like, output in pairs]
-        targets = [None if i is None else views[i] for i in stage.outputs]
-        # A gradient may be summed over the rows, unlike the first entries of a result's rows.
-        sums = [i is not None and self.outputs[i] < self.count for i in stage.outputs]
-        taken, labels = self._of_kernel(stage, lined), self.rule.labels
-        results = kernels.rows(
-            stage.order, taken, labels, plan.working, layout.shape, targets, sums
+        layout, first = plan.layout, len(operands)
+        line_up = functools.partial(self._line_up, layout)
+        job = kernels.rows(
+            stage.order,
+            [*operands, *outputs],
+            (stage.operands, [None if i is None else first + i for i in stage.outputs]),
+            self.rule.labels,
+            # A gradient may be summed over the rows, unlike the first entries of a result's rows.
+            [first + i for i, like in enumerate(self.outputs) if like < self.count],
+            line_up,
+            lambda position, x: self._restored(layout, self.outputs[position - first], x),
+            plan.working,
+            layout.shape,
         )
-        for i, result in zip(stage.outputs, results, strict=True):
-            if i is not None and not (result is views[i] and _aliases(result, outputs[i])):
-                result = result[(None,) * (len(layout.shape) - result.ndim)]
-                outputs[i].copy_(self._restored(layout, self.outputs[i], result))
-        return True
+
+        def checked(tensors: Sequence[Any]) -> None:
+            def operand(i: int) -> Tensor:
+                is_number = isinstance(x := tensors[i], float)
+                return line_up(i, torch.scalar_tensor(x, dtype=plan.working) if is_number else x)
+
+            if job(tensors):
+                self.rule.check_labels(operand, layout.shape[-1])
+
+        return checked
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
-        rule, layout, lined = self.rule, plan.layout, self._lined_up(plan.layout, operands)
+        rule, layout = self.rule, plan.layout
+        lined = [self._line_up(layout, i, x) for i, x in enumerate(operands)]
         *batch, length = layout.shape
         if stage := self.stage:
             found = rule.run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
@@ -127,7 +137,3 @@ class _RowPass(_Pass):
             self._restored(layout, like, result.expand(*batch, 1 if rule.per_row[like] else length))
             for like, result in zip(self.outputs, results, strict=True)
         ]
-
-
-def _aliases(a: Tensor, b: Tensor) -> bool:
-    return a.data_ptr() == b.data_ptr()

@@ -1,0 +1,153 @@
+#include "storage.h"
+
+typedef union {
+    float value;
+    uint32_t bits;
+} word;
+
+static inline uint32_t bits_of(float value) { return (word){.value = value}.bits; }
+static inline float with_bits(uint32_t bits) { return (word){.bits = bits}.value; }
+
+static inline float from_bfloat16(uint16_t stored) { return with_bits((uint32_t)stored << 16); }
+
+/* Both formats round to the nearest, with ties to even. */
+static inline uint16_t to_bfloat16(float value) {
+    const uint32_t bits = bits_of(value);
+    return (value != value ? 0x7fc00000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+static inline float from_float16(uint16_t stored) {
+    const uint32_t size = stored & 0x7fff, sign = (uint32_t)(stored & 0x8000) << 16;
+    const uint32_t normal = (size << 13) + (size < 0x7c00 ? 112u << 23 : 224u << 23);
+    return with_bits(sign | (size < 0x400 ? bits_of((int32_t)size * 0x1p-24f) : normal));
+}
+
+static inline uint16_t to_float16(float value) {
+    const uint32_t size = bits_of(value) & 0x7fffffff, sign = bits_of(value) >> 16 & 0x8000;
+    /* Beside 0.5, a float32's last place is that of a subnormal float16. */
+    const uint32_t subnormal = bits_of(with_bits(size) + 0.5f) - bits_of(0.5f);
+    const uint32_t normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    const uint32_t finite = size < bits_of(0x1p-14f) ? subnormal : normal;
+    return sign | (size < bits_of(0x1p16f) ? finite : size > 0x7f800000 ? 0x7e00 : 0x7c00);
+}
+
+typedef void mover(char *own, ptrdiff_t pitch, view v, ptrdiff_t rows, ptrdiff_t n);
+
+/* Runs of a fixed length become whole vectors, with no set-up for a short row to pay for. */
+enum { RUN = 32 };
+#define EACH_RUN(statement)                                                                        \
+    for (; done + RUN <= n; done += RUN)                                                           \
+    _Pragma("omp simd") for (ptrdiff_t i = done; i < done + RUN; i++) statement
+#define MOVER(name, real, type, body)                                                              \
+    static void name(char *own, ptrdiff_t pitch, view v, ptrdiff_t rows, ptrdiff_t n) {            \
+        for (; rows--; own += pitch, v.data += v.down) {                                           \
+            real *restrict a = (real *)own;                                                        \
+            type *restrict b = (type *)v.data;                                                     \
+            ptrdiff_t done = 0;                                                                    \
+            body                                                                                   \
+        }                                                                                          \
+    }
+#define LOADER(real, name, type, from)                                                             \
+    MOVER(real##_from_##name, real, type, {                                                        \
+        if (v.across == sizeof *b) EACH_RUN(a[i] = from(b[i]));                                    \
+        if (v.across == 0) EACH_RUN(a[i] = from(b[0]));                                            \
+        for (; done < n; done++) a[done] = from(*(type *)(v.data + done * v.across));              \
+    })
+#define STORER(real, name, type, to)                                                               \
+    MOVER(real##_to_##name, real, type, {                                                          \
+        if (v.across == sizeof *b) EACH_RUN(b[i] = to(a[i]));                                      \
+        for (; done < n; done++) *(type *)(v.data + done * v.across) = to(a[done]);                \
+    })
+#define BOTH(real, name, type, from, to) LOADER(real, name, type, from) STORER(real, name, type, to)
+BOTH(float, float, float, , )
+BOTH(float, double, double, , )
+BOTH(float, bfloat16, uint16_t, from_bfloat16, to_bfloat16)
+BOTH(float, float16, uint16_t, from_float16, to_float16)
+LOADER(float, int64, int64_t, )
+LOADER(float, byte, uint8_t, )
+BOTH(double, double, double, , )
+
+static mover *const loaders[] = {float_from_float,   float_from_double, float_from_bfloat16,
+                                 float_from_float16, float_from_int64,  float_from_byte};
+static mover *const storers[] = {float_to_float, float_to_double, float_to_bfloat16,
+                                 float_to_float16};
+
+/* A square of numbers whose side is one vector is transposed by shuffles. */
+#if defined(__AVX512F__)
+enum { SIDE = 16 };
+#define ZIP(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19, \
+               h + 4, h + 20, h + 5, h + 21, h + 6, h + 22, h + 7, h + 23
+#else
+enum { SIDE = 4 };
+#define ZIP(h) h, h + 4, h + 1, h + 5
+#endif
+typedef int32_t side __attribute__((vector_size(4 * SIDE), aligned(4), may_alias));
+#if defined(__clang__)
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (side){__VA_ARGS__})
+#endif
+
+static void turn_square(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_pitch) {
+    side a[SIDE], b[SIDE];
+    for (int i = 0; i < SIDE; i++) a[i] = *(const side *)(from + i * from_pitch);
+#pragma GCC unroll 4
+    for (int width = 1; width < SIDE; width *= 2) {
+        for (int i = 0; i < SIDE / 2; i++) {
+            b[2 * i] = SHUFFLE(a[i], a[i + SIDE / 2], ZIP(0));
+            b[2 * i + 1] = SHUFFLE(a[i], a[i + SIDE / 2], ZIP(SIDE / 2));
+        }
+        for (int i = 0; i < SIDE; i++) a[i] = b[i];
+    }
+    for (int i = 0; i < SIDE; i++) *(side *)(to + i * to_pitch) = a[i];
+}
+
+/* `from` has `rows` rows of `n`. */
+static void turn(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_pitch,
+                 ptrdiff_t rows, ptrdiff_t n, int size) {
+    const ptrdiff_t whole = size == 4 ? rows / SIDE * SIDE : 0, across = n / SIDE * SIDE;
+    for (ptrdiff_t i = 0; i < whole; i += SIDE)
+        for (ptrdiff_t j = 0; j < across; j += SIDE)
+            turn_square(to + j * to_pitch + 4 * i, to_pitch, from + i * from_pitch + 4 * j,
+                        from_pitch);
+    for (ptrdiff_t i = across < n ? 0 : whole; i < rows; i++) {
+        const ptrdiff_t j = i < whole ? across : 0;
+        copy(to + j * to_pitch + i * size, to_pitch, from + i * from_pitch + j * size, size, n - j,
+             size);
+    }
+}
+
+/* A turned view is converted along its own memory, a few columns at a time, and then transposed. */
+static void move(bool is_load, char *own, ptrdiff_t pitch, int size, view v, ptrdiff_t rows,
+                 ptrdiff_t n) {
+    mover *const convert = size == 4 ? (is_load ? loaders : storers)[v.stored]
+                           : is_load ? double_from_double
+                                     : double_to_double;
+    if (rows < 4 || !is_turned(v)) return convert(own, pitch, v, rows, n);
+    enum { COLUMNS = 16, ROWS = 64, PITCH = ROWS * sizeof(double) };
+    _Alignas(CACHE_LINE) char between[COLUMNS * PITCH];
+    for (ptrdiff_t i = 0; i < rows; i += ROWS)
+        for (ptrdiff_t j = 0; j < n; j += COLUMNS) {
+            const ptrdiff_t height = least(ROWS, rows - i), width = least(COLUMNS, n - j);
+            const view part = {v.data + i * v.down + j * v.across, v.across, v.down, v.stored};
+            char *const corner = own + i * pitch + j * size;
+            if (!is_load) turn(between, PITCH, corner, pitch, height, width, size);
+            convert(between, PITCH, part, width, height);
+            if (is_load) turn(corner, pitch, between, PITCH, width, height, size);
+        }
+}
+
+void gen_ops_load(char *to, ptrdiff_t pitch, int size, view from, ptrdiff_t rows, ptrdiff_t n) {
+    move(true, to, pitch, size, from, rows, n);
+}
+
+void gen_ops_store(char *from, ptrdiff_t pitch, int size, view to, ptrdiff_t rows, ptrdiff_t n) {
+    move(false, from, pitch, size, to, rows, n);
+}
+
+void gen_ops_add(void *restrict to, const void *restrict from, ptrdiff_t n, int size) {
+    if (size == 4)
+        for (ptrdiff_t i = 0; i < n; i++) ((float *)to)[i] += ((const float *)from)[i];
+    else
+        for (ptrdiff_t i = 0; i < n; i++) ((double *)to)[i] += ((const double *)from)[i];
+}
