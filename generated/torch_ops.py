@@ -1415,242 +1415,6 @@ _ARRAYS = _Arrays(
 )
 
 
-# ---- gen_ops/standalone/maths.py ----
-
-_SERIES: dict[str, Sequence[float]] = {}  # coefficients, highest first, which the file fills in
-_ERFCX_CENTRE = 4
-
-
-def _horner(coefficients: Sequence[float], t: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
-
-
-class _Maths:
-    """`log1p` and `lgamma` are the library's own, or its mended ones."""
-
-    def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
-        self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
-
-    def scaled(self, value: Any, form: str, *variables: Any) -> Any:
-        """The stored `form` in arithmetic that cannot leave the range, in the dtype of `value`."""
-        wide = {f"x{k}": self.arrays.widen(array) for k, array in enumerate(variables)}
-        evaluate = _engine()[2](form, 128 if _is_float32(wide["x0"]) else 1024)
-        constant = functools.partial(self.arrays.constant, wide["x0"])
-        [result] = evaluate(wide.get, constant, self.arrays.spelling)
-        return self.arrays.astype(result, value.dtype)
-
-    def rescued(self, unsafe: Any, value: Any, form: str, *variables: Any) -> Any:
-        """`value`, but `form` in scaled arithmetic where a step left the range."""
-        if not unsafe.any():
-            return value
-        shape = self.xp.broadcast_shapes(*(x.shape for x in (unsafe, value, *variables)))
-        unsafe, *arrays = (self.xp.broadcast_to(x, shape) for x in (unsafe, *variables))
-        value = self.xp.where(unsafe, 0, value)
-        value[unsafe] = self.scaled(value, form, *(array[unsafe] for array in arrays))
-        return value
-
-    def sigmoid(self, x: Any) -> Any:
-        small = self.xp.exp(-self.xp.abs(x))
-        return self.xp.where(x < 0, small, 1) / (1 + small)
-
-    def softplus(self, x: Any) -> Any:
-        return self.xp.where(x < 0, 0, x) + self.log1p(self.xp.exp(-self.xp.abs(x)))
-
-    def cosh(self, x: Any) -> Any:
-        # The library's own overflows too early, as does its sinh.
-        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
-        return xp.where(xp.abs(x) > 20, root / 2 * root, xp.cosh(x))
-
-    def sinh(self, x: Any) -> Any:
-        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
-        return xp.where(xp.abs(x) > 20, xp.copysign(root, x) / 2 * root, xp.sinh(x))
-
-    def atanh(self, x: Any) -> Any:
-        size = self.xp.abs(x)
-        return self.xp.copysign(self.log1p(2 * size / (1 - size)) / 2, x)
-
-    def erfcx(self, x: Any) -> Any:
-        # exp(x**2) * erfc(x) would lose digits and then underflow.
-        xp, size = self.xp, self.xp.abs(x)
-        finite = xp.where(size > 1e30, 1e30, size)
-        t = 2 * finite / (finite + _ERFCX_CENTRE) - 1
-        positive = (
-            0.5 * _horner(_SERIES["erfcx32" if _is_float32(x) else "erfcx64"], t) / (size + 0.5)
-        )
-        return xp.where(x < 0, 2 * xp.exp(x * x) - positive, positive)
-
-    def gamma(self, x: Any) -> Any:
-        # exp(lgamma(x)) would lose digits wherever the logarithm is large.
-        xp, z, whole = self.xp, self.xp.abs(x), self.xp.round(x)
-        small = xp.exp(self.lgamma(xp.where(z < 1, z + 1, z))) / xp.where(z < 1, z, 1)
-        terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
-        root = z ** (z / 2 - 0.25) * xp.exp(-z / 2)
-        stirling = root * (root * math.sqrt(2 * math.pi) * xp.exp(_horner(terms, z**-2) / z))
-        overflow = 36 if _is_float32(x) else 172
-        positive = xp.where(z < 8, small, xp.where(z > overflow, xp.inf, stirling))
-        sine = (1 - 2 * (whole % 2)) * xp.sin(math.pi * (x - whole))
-        reflected = xp.where(x == whole, xp.nan, math.pi / sine / (z * positive))
-        return xp.where(x < 0, reflected, positive)
-
-    def polygamma(self, order: float, narrow: Any) -> Any:
-        # Libraries lose digits below 0, or step through every integer on the way up from there.
-        xp, n, x = self.xp, int(order), self.arrays.widen(narrow)
-        z, shift = xp.where(x < 0, 1 - x, x), 10 + n
-        w = z + shift
-        terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
-        correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
-        total = (float(math.factorial(n - 1)) + correction) * w**-n
-        for k in reversed(range(shift)):
-            total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
-        # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
-        powers = [0.0, 1.0]
-        for _ in range(n):
-            slope = [k * c for k, c in enumerate(powers)][1:]
-            powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
-        cot = 1 / xp.tan(math.pi * (x - xp.round(x)))
-        reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
-        wide = xp.where(x < 0, reflected, total if n % 2 else -total)
-        return self.arrays.astype(wide, narrow.dtype)
-
-
-# ---- gen_ops/standalone/torch/maths.py ----
-
-_MATHS = _Maths(_ARRAYS, torch.log1p, torch.lgamma)
-_sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
-_cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
-
-
-def _rescued(unsafe: Tensor, value: Tensor, form: str, *variables: Tensor) -> Tensor:
-    # A recorded graph cannot look at values, so it holds both paths.
-    is_captured = unsafe.is_cuda and torch.cuda.is_current_stream_capturing()
-    if is_captured or unsafe.is_meta or _may_be_compiled(unsafe):
-        return torch.where(unsafe, _MATHS.scaled(value, form, *variables), value)
-    rescued: Tensor = _MATHS.rescued(unsafe, value, form, *variables)
-    return rescued
-
-
-def _sign(x: Tensor) -> Tensor:
-    return torch.where(torch.isnan(x), x, torch.sign(x))
-
-
-def _acosh(x: Tensor) -> Tensor:
-    # Inductor's squares x, and so overflows.
-    return torch.where(x > 1e9, torch.log(x) + math.log(2), torch.acosh(x))
-
-
-def _mod(a: Tensor, b: Tensor) -> Tensor:
-    # `torch.remainder` rounds a product when compiled, and is NaN where a / b overflows.
-    rest = torch.fmod(_widen(a), _widen(b)).to(a.dtype)
-    return torch.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
-
-
-def _cbrt(x: Tensor) -> Tensor:
-    root = torch.copysign(x.abs() ** (1 / 3), x)
-    # One Newton step, since the error from rounding 1/3 grows with log(x).
-    return torch.where(torch.isfinite(x) & (x != 0), root + (x / (root * root) - root) / 3, x)
-
-
-def _expm1(x: Tensor) -> Tensor:
-    if not _may_be_compiled(x):
-        return torch.expm1(x)
-    # Inductor computes exp(x) - 1.
-    return torch.where(x.abs() < 1, torch.tanh(x / 2) * (torch.exp(x) + 1), torch.exp(x) - 1)
-
-
-def _erf(x: Tensor) -> Tensor:
-    # Inductor's float32 erf has no correct digits near 0.
-    return torch.erf(_widen(x)).to(x.dtype) if _may_be_compiled(x) else torch.erf(x)
-
-
-def _may_be_compiled(x: Tensor) -> bool:
-    return type(x) is not Tensor or torch.compiler.is_compiling() or torch._C._is_tracing()
-
-
-# ---- gen_ops/standalone/torch/onnx.py ----
-
-def _onnx_log1p(x: Tensor) -> Tensor:
-    # This adds back what rounding 1 + x lost.
-    rounded = 1 + x
-    lost = (x - (rounded - 1)) / rounded
-    return torch.log(rounded) + torch.where(lost.abs() < 1, lost, 0)
-
-
-def _onnx_erfc(x: Tensor) -> Tensor:
-    tail: Tensor = torch.exp(-x * x) * _MATHS.erfcx(x.abs())
-    return torch.where(x.abs() < 0.5, 1 - _onnx_erf(x), torch.where(x < 0, 2 - tail, tail))
-
-
-def _onnx_erf(x: Tensor) -> Tensor:
-    orders = reversed(range(1, 11 if _is_float32(x) else 19))
-    series = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in orders]
-    near = 2 / math.sqrt(math.pi) * (x + x * (x * x * _horner(series, x * x)))
-    far = 1 - torch.exp(-x * x) * _MATHS.erfcx(x.abs())
-    return torch.where(x.abs() < 1, near, torch.copysign(far, x))
-
-
-def _onnx_hypot(a: Tensor, b: Tensor) -> Tensor:
-    large, small = torch.maximum(a.abs(), b.abs()), torch.minimum(a.abs(), b.abs())
-    ratio = torch.where(small == large, 1, small / large)
-    return large * torch.sqrt(1 + ratio * ratio)
-
-
-def _onnx_atan2(y: Tensor, x: Tensor) -> Tensor:
-    is_left = (x < 0) | (1 / x < 0)
-    ratio = torch.where(y == 0, 0, torch.where(y.abs() == x.abs(), 1, (y / x).abs()))
-    return torch.copysign(torch.where(is_left, math.pi - torch.atan(ratio), torch.atan(ratio)), y)
-
-
-def _onnx_constant(like: Tensor, number: float) -> Tensor:
-    """With one axis. A float64 is put together from float32 parts, which the optimiser folds."""
-    if _is_float32(like):
-        return like.new_full((1,), number)
-    rest, exponent = math.frexp(number)
-    total = like.new_zeros(1)
-    while rest:
-        [part] = struct.unpack("f", struct.pack("f", rest))
-        total, rest = total + like.new_full((1,), part), rest - part
-    while step := max(-100, min(exponent, 100)):
-        total, exponent = total * like.new_full((1,), 2.0**step), exponent - step
-    return total
-
-
-# The exporter lacks these, or writes them as their definitions: log(1 + x), 1 - erf(x) and so on.
-_ONNX_SPELLINGS: dict[Any, _Function] = {
-    torch.log1p: _onnx_log1p,
-    torch.erf: _onnx_erf,
-    torch.erfc: _onnx_erfc,
-    torch.special.erfcx: _MATHS.erfcx,
-    torch.atan2: _onnx_atan2,
-    torch.exp2: lambda x: torch.pow(2.0, x),
-    torch.hypot: _onnx_hypot,
-    torch.log2: lambda x: torch.log(x) / math.log(2),
-    torch.log10: lambda x: torch.log(x) / math.log(10),
-    torch.copysign: lambda a, b: torch.where((b < 0) | (1 / b < 0), -a.abs(), a.abs()),
-}
-
-
-class _ForOnnx(torch.overrides.TorchFunctionMode):
-    """The exporter also rounds a Python number to float32, and its optimiser drops `+ 1e-9` and
-    `* 1.000001`. Both leave a tensor of one element alone, so each constant becomes one."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _ONNX_SPELLINGS:
-            with self:
-                return _ONNX_SPELLINGS[func](*args)
-        like = next((x for x in args if isinstance(x, Tensor) and x.is_floating_point()), None)
-        if like is None or torch._C._is_tracing():  # the older exporter does neither
-            return func(*args, **kwargs or {})
-
-        def exact(x: Any) -> Any:
-            if not isinstance(x, float) or not math.isfinite(x) or x in (0, 0.5, 1, 2, -1):
-                return x
-            return _onnx_constant(like, x)
-
-        if func is Tensor.new_full:
-            return constant if isinstance(constant := exact(args[2]), Tensor) else func(*args)
-        return func(*map(exact, args), **kwargs or {})
-
-
 # ---- gen_ops/standalone/rows.py ----
 
 class _RowRule(_Rule):
@@ -1928,210 +1692,6 @@ class _Partials(_Pass):
         return outputs
 
 
-# ---- gen_ops/standalone/torch/compute.py ----
-
-_CPU = torch.device("cpu")
-
-
-class _Call(NamedTuple):
-    op: Any  # the `_Op` that it belongs to
-    step: _Pass
-    axes: tuple[int, ...]
-    dtype: torch.dtype | None  # of the op's results, unless its arguments decide
-
-    def plan(self, kinds: Sequence[_Kind]) -> _Plan:
-        return _make_plan(self.step.rule, self.axes, self.dtype, *kinds[: self.step.count])
-
-
-def _device_of(operands: Sequence[Any]) -> torch.device:
-    """A CPU tensor with no axes may stand beside tensors of another device."""
-    devices = (x.device for x in operands if not isinstance(x, float) and not x.is_cpu)
-    return next(devices, _CPU)
-
-
-def _allocated(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
-    """Fresh outputs, laid out as their operands are."""
-    outputs = []
-    for like in step.outputs:
-        shape = plan.layout.shapes[like]
-        if like < step.count:
-            outputs.append(torch.empty_like(operands[like]))
-            continue
-        for operand in operands[: step.count]:
-            if operand.ndim == len(shape) > 0 and operand.shape == shape:
-                outputs.append(torch.empty_like(operand, dtype=plan.dtype))
-                break
-        else:
-            device = _device_of(operands)
-            outputs.append(operands[0].new_empty(shape, dtype=plan.dtype, device=device))
-    return outputs
-
-
-def _working(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
-    device, labels = _device_of(operands), step.rule.labels
-    return [
-        x.to(device if x.ndim == 0 else x.device, torch.int64 if i in labels else plan.working)
-        for i, x in enumerate(operands)
-    ]
-
-
-def _filled_in_torch(
-    step: _Pass, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
-) -> list[Tensor]:
-    values = step.in_torch(plan, _working(step, plan, operands))
-    return [output.copy_(value) for output, value in zip(outputs, values, strict=True)]
-
-
-def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
-    """The compiled kernels, if these tensors can use them."""
-    for x in operands:
-        if not isinstance(x, float) and (not x.is_cpu or x.layout != torch.strided):
-            return None
-    return _library(call.step.rule.name)
-
-
-def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
-    """On tensors with values, and Python floats."""
-    step, rule, kernels = call.step, call.step.rule, _kernels_for(call, operands)
-    if kernels:
-        layouts = [
-            None if isinstance(x, float) else (x.shape, x.stride(), x.dtype) for x in operands
-        ]
-        if known := kernels.jobs.get(key := (step, call.axes, call.dtype, *layouts)):
-            job, blanks, checked = known
-            for i in checked:
-                rule.check_domain(rule.variables[i], operands[i].item())
-            outputs = [torch.empty_strided(a, b, dtype=c, device=_CPU) for a, b, c in blanks]
-            job([*operands, *outputs])
-            return outputs
-    plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
-    tensors, checked = list(operands), []
-    for i, x in enumerate(operands):
-        if isinstance(x, float):
-            tensors[i] = torch.scalar_tensor(x, dtype=torch.float64).to(plan.working)
-        elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
-            rule.check_domain(rule.variables[i], x.item())
-            checked.append(i)
-    outputs = _allocated(step, plan, tensors)
-    if job := kernels and step.natively(kernels, plan, tensors, outputs):
-        if callable(job):
-            kernels.remember(key, (job, [(x.shape, x.stride(), x.dtype) for x in outputs], checked))
-            job([*tensors, *outputs])
-        return outputs
-    return _filled_in_torch(step, plan, tensors, outputs)
-
-
-def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
-    return _allocated(call.step, call.plan(_kinds(operands)), operands)
-
-
-def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
-    """In torch's own ops, for a tracer to record. They must not be differentiated."""
-    plan = call.plan(_kinds(operands))
-    step, outputs = call.step, _allocated(call.step, plan, operands)
-    if not _is_for_onnx():
-        return _filled_in_torch(step, plan, operands, outputs)
-    # A param is a constant too, and so needs an axis.
-    operands = [x if x.ndim or i in step.rule.labels else x[None] for i, x in enumerate(operands)]
-    plan = call._replace(dtype=plan.dtype).plan(_kinds(operands))
-    with _ForOnnx():
-        values = step.in_torch(plan, _working(step, plan, operands))
-    return [out.copy_(value.reshape(out.shape)) for out, value in zip(outputs, values, strict=True)]
-
-
-# ---- gen_ops/standalone/torch/autograd.py ----
-
-class _Node(torch.autograd.Function):
-    """It saves only its operands."""
-
-    @staticmethod
-    def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
-        ctx.call = call
-        ctx.numbers = [x if isinstance(x, float) else None for x in operands]
-        tensors = [None if isinstance(x, float) else x for x in operands]
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-        ctx.set_materialize_grads(False)  # a zero for a missing gradient would be wasted work
-        return tuple(run(call, operands))
-
-    @staticmethod
-    def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
-        given = tuple(i for i, y_grad in enumerate(y_grads) if y_grad is not None)
-        wanted = tuple(i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed)
-        grads: list[Tensor | None] = [None] * len(ctx.numbers)
-        if given and wanted:
-            operands = [*_saved(ctx), *(y_grads[i] for i in given)]
-            for i, grad in zip(wanted, _derived(ctx.call, given, wanted, operands), strict=True):
-                grads[i] = grad
-        return None, None, *grads
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Any:
-        given = tuple(i for i, tangent in enumerate(tangents[2:]) if tangent is not None)
-        _refuse_data(ctx.call, given)
-        # PyTorch turns forward mode off in here, which would make jacfwd(jacfwd(f)) a silent 0.
-        with forward_ad._set_fwd_grad_enabled(True):
-            # The level is spelt out because a compiled graph does not keep the default up to date.
-            primals = [
-                x if isinstance(x, float) else forward_ad.unpack_dual(x, level=0).primal
-                for x in _saved(ctx)
-            ]
-            operands = [*primals, *(tangents[2 + i] for i in given)]
-            return tuple(_derived(ctx.call, given, (), operands))
-
-
-def _saved(ctx: Any) -> list[Any]:
-    pairs = zip(ctx.saved_tensors, ctx.numbers, strict=True)
-    return [number if tensor is None else tensor for tensor, number in pairs]
-
-
-def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
-    results: Sequence[Tensor] = call.op(call.step.after(given, wanted), *call[2:], operands)
-    return results
-
-
-def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
-    for position in moving:
-        if len(call.step.rule.inputs) <= position < call.step.count:
-            raise call.step.rule.no_gradient(position)
-
-
-@functools.cache
-def _node_for(name: str) -> _Function:
-    """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
-    which `Function.apply` would not let it."""
-    node: Any = type(name, (_Node,), {})
-    apply: _Function = super(torch.autograd.Function, node).apply
-    return apply
-
-
-def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[Tensor]:
-    rule = call.step.rule
-    if torch.is_grad_enabled():
-        for i in range(len(rule.inputs), call.step.count):
-            if getattr(operands[i], "requires_grad", False):
-                raise rule.no_gradient(i)
-    results: Sequence[Tensor] = _node_for(rule.name)(run, call, *operands)
-    return results
-
-
-def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence[Tensor]:
-    """The operator's kernel for the dispatcher's autograd keys."""
-    backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
-
-    def below(call: _Call, operands: Sequence[Tensor]) -> Any:
-        # A Function runs with both modes off, but an outer level of `torch.func` needs them.
-        with (
-            torch.set_grad_enabled(backward),
-            forward_ad._set_fwd_grad_enabled(forward),
-            torch._C._AutoDispatchBelowAutograd(),
-        ):
-            return call.op.dispatch(call, operands, keys & torch._C._after_autograd_keyset)
-
-    with torch._functorch.utils.enable_single_level_autograd_function():
-        return _recorded(below, call, operands)
-
-
 # ---- gen_ops/standalone/torch/rows.py ----
 
 class _Stage(NamedTuple):
@@ -2258,6 +1818,514 @@ class _RowPass(_Pass):
         ]
 
 
+# ---- gen_ops/standalone/torch/gpu.py ----
+
+@functools.cache
+def _triton_kernels(name: str, is_asked_for: bool) -> Any:
+    try:
+        if not _FILES or "triton.toml" not in _FILES:
+            raise ImportError('it needs its package, with "triton" among the targets')
+        texts = map(_FILES.contents, ("triton.toml", "c/gen-ops-math.h"))
+        return importlib.import_module("gen_ops.gpu").Kernels(name, *texts)
+    except (ImportError, AttributeError) as reason:  # the second is from a Triton that is too old
+        if is_asked_for or isinstance(reason, AttributeError):
+            warnings.warn(f"{__name__} runs without Triton kernels: {reason}", stacklevel=1)
+        return None
+
+
+def _triton_for(name: str, operands: Sequence[Any]) -> Any:
+    """The op's kernels, if these tensors and numbers are to use them."""
+    backend = os.environ.get("GEN_OPS_BACKEND")
+    for x in operands if backend != "numpy" else ():
+        if not isinstance(x, float) and (x.is_cuda or (backend == "triton" and not x.is_mps)):
+            is_dense = all(isinstance(x, float) or x.layout == torch.strided for x in operands)
+            return _triton_kernels(name, backend == "triton") if is_dense else None
+    return None
+
+
+@functools.cache
+def _triton_sums(step: Any) -> Any:
+    def partial(index: int, wrt: _Wrt) -> Any:
+        result = step.rule.results[index]
+        plain = result.formula, tuple(step.rule.variables), wrt
+        return _kernel_name(index, wrt) if wrt in result.kernels else plain
+
+    return tuple(tuple((partial(i, wrt), by) for i, wrt, by in terms) for terms in step.sums)
+
+
+def _in_triton(
+    kernels: Any, call: Any, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
+) -> bool:
+    """Fills `outputs`, unless there is no kernel for this derivative or nothing to compute."""
+    if 0 in plan.layout.whole:
+        return False
+    step, rule, layout = call.step, call.step.rule, plan.layout
+    likes = *step.operands, *step.outputs
+    views = [x.view(layout.padded[k]) for k, x in zip(likes, [*operands, *outputs], strict=True)]
+    arrays = views[: len(operands)], views[len(operands) :], plan.working, layout.whole
+    if not isinstance(step, _RowPass):
+        return bool(kernels.elementwise(_triton_sums(step), *arrays))
+    if not (stage := step.stage):
+        return False
+    if all(x.is_cpu for x in operands):  # on a GPU the kernel asserts it
+        rule.check_labels(lambda i: layout.line_up(torch, i, operands[i]), layout.shape[-1])
+    places = tuple(map(stage.outputs.index, range(len(outputs))))
+    job = (
+        f"backward{stage.order}" if stage.order else "value",
+        tuple(stage.operands),
+        places,
+        tuple(stage.reduced[i] for i in places),
+        tuple(layout.dropped[like] and not rule.per_row[like] for like in likes),
+    )
+    return bool(kernels.rows(job, layout.axes, call.notes, *arrays))
+
+
+# ---- gen_ops/standalone/maths.py ----
+
+_SERIES: dict[str, Sequence[float]] = {}  # coefficients, highest first, which the file fills in
+_ERFCX_CENTRE = 4
+
+
+def _horner(coefficients: Sequence[float], t: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
+
+
+class _Maths:
+    """`log1p` and `lgamma` are the library's own, or its mended ones."""
+
+    def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
+        self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
+
+    def scaled(self, value: Any, form: str, *variables: Any) -> Any:
+        """The stored `form` in arithmetic that cannot leave the range, in the dtype of `value`."""
+        wide = {f"x{k}": self.arrays.widen(array) for k, array in enumerate(variables)}
+        evaluate = _engine()[2](form, 128 if _is_float32(wide["x0"]) else 1024)
+        constant = functools.partial(self.arrays.constant, wide["x0"])
+        [result] = evaluate(wide.get, constant, self.arrays.spelling)
+        return self.arrays.astype(result, value.dtype)
+
+    def rescued(self, unsafe: Any, value: Any, form: str, *variables: Any) -> Any:
+        """`value`, but `form` in scaled arithmetic where a step left the range."""
+        if not unsafe.any():
+            return value
+        shape = self.xp.broadcast_shapes(*(x.shape for x in (unsafe, value, *variables)))
+        unsafe, *arrays = (self.xp.broadcast_to(x, shape) for x in (unsafe, *variables))
+        value = self.xp.where(unsafe, 0, value)
+        value[unsafe] = self.scaled(value, form, *(array[unsafe] for array in arrays))
+        return value
+
+    def sigmoid(self, x: Any) -> Any:
+        small = self.xp.exp(-self.xp.abs(x))
+        return self.xp.where(x < 0, small, 1) / (1 + small)
+
+    def softplus(self, x: Any) -> Any:
+        return self.xp.where(x < 0, 0, x) + self.log1p(self.xp.exp(-self.xp.abs(x)))
+
+    def cosh(self, x: Any) -> Any:
+        # The library's own overflows too early, as does its sinh.
+        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
+        return xp.where(xp.abs(x) > 20, root / 2 * root, xp.cosh(x))
+
+    def sinh(self, x: Any) -> Any:
+        xp, root = self.xp, self.xp.exp(self.xp.abs(x) / 2)
+        return xp.where(xp.abs(x) > 20, xp.copysign(root, x) / 2 * root, xp.sinh(x))
+
+    def atanh(self, x: Any) -> Any:
+        size = self.xp.abs(x)
+        return self.xp.copysign(self.log1p(2 * size / (1 - size)) / 2, x)
+
+    def erfcx(self, x: Any) -> Any:
+        # exp(x**2) * erfc(x) would lose digits and then underflow.
+        xp, size = self.xp, self.xp.abs(x)
+        finite = xp.where(size > 1e30, 1e30, size)
+        t = 2 * finite / (finite + _ERFCX_CENTRE) - 1
+        positive = (
+            0.5 * _horner(_SERIES["erfcx32" if _is_float32(x) else "erfcx64"], t) / (size + 0.5)
+        )
+        return xp.where(x < 0, 2 * xp.exp(x * x) - positive, positive)
+
+    def gamma(self, x: Any) -> Any:
+        # exp(lgamma(x)) would lose digits wherever the logarithm is large.
+        xp, z, whole = self.xp, self.xp.abs(x), self.xp.round(x)
+        small = xp.exp(self.lgamma(xp.where(z < 1, z + 1, z))) / xp.where(z < 1, z, 1)
+        terms = [c * math.factorial(14 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
+        root = z ** (z / 2 - 0.25) * xp.exp(-z / 2)
+        stirling = root * (root * math.sqrt(2 * math.pi) * xp.exp(_horner(terms, z**-2) / z))
+        overflow = 36 if _is_float32(x) else 172
+        positive = xp.where(z < 8, small, xp.where(z > overflow, xp.inf, stirling))
+        sine = (1 - 2 * (whole % 2)) * xp.sin(math.pi * (x - whole))
+        reflected = xp.where(x == whole, xp.nan, math.pi / sine / (z * positive))
+        return xp.where(x < 0, reflected, positive)
+
+    def polygamma(self, order: float, narrow: Any) -> Any:
+        # Libraries lose digits below 0, or step through every integer on the way up from there.
+        xp, n, x = self.xp, int(order), self.arrays.widen(narrow)
+        z, shift = xp.where(x < 0, 1 - x, x), 10 + n
+        w = z + shift
+        terms = [c * math.factorial(n + 15 - 2 * k) for k, c in enumerate(_SERIES["bernoulli"])]
+        correction = (math.factorial(n) / 2 + _horner(terms, w**-2) / w) / w
+        total = (float(math.factorial(n - 1)) + correction) * w**-n
+        for k in reversed(range(shift)):
+            total = total + float(math.factorial(n)) * (z + k) ** (-n - 1)
+        # The n-th derivative of cot is a polynomial in it, since cot' = -(1 + cot**2).
+        powers = [0.0, 1.0]
+        for _ in range(n):
+            slope = [k * c for k, c in enumerate(powers)][1:]
+            powers = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+        cot = 1 / xp.tan(math.pi * (x - xp.round(x)))
+        reflected = -total - math.pi ** (n + 1) * _horner(powers[::-1], cot)
+        wide = xp.where(x < 0, reflected, total if n % 2 else -total)
+        return self.arrays.astype(wide, narrow.dtype)
+
+
+# ---- gen_ops/standalone/torch/maths.py ----
+
+_MATHS = _Maths(_ARRAYS, torch.log1p, torch.lgamma)
+_sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
+_cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
+
+
+def _rescued(unsafe: Tensor, value: Tensor, form: str, *variables: Tensor) -> Tensor:
+    # A recorded graph cannot look at values, so it holds both paths.
+    is_captured = unsafe.is_cuda and torch.cuda.is_current_stream_capturing()
+    if is_captured or unsafe.is_meta or _may_be_compiled(unsafe):
+        return torch.where(unsafe, _MATHS.scaled(value, form, *variables), value)
+    rescued: Tensor = _MATHS.rescued(unsafe, value, form, *variables)
+    return rescued
+
+
+def _sign(x: Tensor) -> Tensor:
+    return torch.where(torch.isnan(x), x, torch.sign(x))
+
+
+def _acosh(x: Tensor) -> Tensor:
+    # Inductor's squares x, and so overflows.
+    return torch.where(x > 1e9, torch.log(x) + math.log(2), torch.acosh(x))
+
+
+def _mod(a: Tensor, b: Tensor) -> Tensor:
+    # `torch.remainder` rounds a product when compiled, and is NaN where a / b overflows.
+    rest = torch.fmod(_widen(a), _widen(b)).to(a.dtype)
+    return torch.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+def _cbrt(x: Tensor) -> Tensor:
+    root = torch.copysign(x.abs() ** (1 / 3), x)
+    # One Newton step, since the error from rounding 1/3 grows with log(x).
+    return torch.where(torch.isfinite(x) & (x != 0), root + (x / (root * root) - root) / 3, x)
+
+
+def _expm1(x: Tensor) -> Tensor:
+    if not _may_be_compiled(x):
+        return torch.expm1(x)
+    # Inductor computes exp(x) - 1.
+    return torch.where(x.abs() < 1, torch.tanh(x / 2) * (torch.exp(x) + 1), torch.exp(x) - 1)
+
+
+def _erf(x: Tensor) -> Tensor:
+    # Inductor's float32 erf has no correct digits near 0.
+    return torch.erf(_widen(x)).to(x.dtype) if _may_be_compiled(x) else torch.erf(x)
+
+
+def _may_be_compiled(x: Tensor) -> bool:
+    return type(x) is not Tensor or torch.compiler.is_compiling() or torch._C._is_tracing()
+
+
+# ---- gen_ops/standalone/torch/onnx.py ----
+
+def _onnx_log1p(x: Tensor) -> Tensor:
+    # This adds back what rounding 1 + x lost.
+    rounded = 1 + x
+    lost = (x - (rounded - 1)) / rounded
+    return torch.log(rounded) + torch.where(lost.abs() < 1, lost, 0)
+
+
+def _onnx_erfc(x: Tensor) -> Tensor:
+    tail: Tensor = torch.exp(-x * x) * _MATHS.erfcx(x.abs())
+    return torch.where(x.abs() < 0.5, 1 - _onnx_erf(x), torch.where(x < 0, 2 - tail, tail))
+
+
+def _onnx_erf(x: Tensor) -> Tensor:
+    orders = reversed(range(1, 11 if _is_float32(x) else 19))
+    series = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in orders]
+    near = 2 / math.sqrt(math.pi) * (x + x * (x * x * _horner(series, x * x)))
+    far = 1 - torch.exp(-x * x) * _MATHS.erfcx(x.abs())
+    return torch.where(x.abs() < 1, near, torch.copysign(far, x))
+
+
+def _onnx_hypot(a: Tensor, b: Tensor) -> Tensor:
+    large, small = torch.maximum(a.abs(), b.abs()), torch.minimum(a.abs(), b.abs())
+    ratio = torch.where(small == large, 1, small / large)
+    return large * torch.sqrt(1 + ratio * ratio)
+
+
+def _onnx_atan2(y: Tensor, x: Tensor) -> Tensor:
+    is_left = (x < 0) | (1 / x < 0)
+    ratio = torch.where(y == 0, 0, torch.where(y.abs() == x.abs(), 1, (y / x).abs()))
+    return torch.copysign(torch.where(is_left, math.pi - torch.atan(ratio), torch.atan(ratio)), y)
+
+
+def _onnx_constant(like: Tensor, number: float) -> Tensor:
+    """With one axis. A float64 is put together from float32 parts, which the optimiser folds."""
+    if _is_float32(like):
+        return like.new_full((1,), number)
+    rest, exponent = math.frexp(number)
+    total = like.new_zeros(1)
+    while rest:
+        [part] = struct.unpack("f", struct.pack("f", rest))
+        total, rest = total + like.new_full((1,), part), rest - part
+    while step := max(-100, min(exponent, 100)):
+        total, exponent = total * like.new_full((1,), 2.0**step), exponent - step
+    return total
+
+
+# The exporter lacks these, or writes them as their definitions: log(1 + x), 1 - erf(x) and so on.
+_ONNX_SPELLINGS: dict[Any, _Function] = {
+    torch.log1p: _onnx_log1p,
+    torch.erf: _onnx_erf,
+    torch.erfc: _onnx_erfc,
+    torch.special.erfcx: _MATHS.erfcx,
+    torch.atan2: _onnx_atan2,
+    torch.exp2: lambda x: torch.pow(2.0, x),
+    torch.hypot: _onnx_hypot,
+    torch.log2: lambda x: torch.log(x) / math.log(2),
+    torch.log10: lambda x: torch.log(x) / math.log(10),
+    torch.copysign: lambda a, b: torch.where((b < 0) | (1 / b < 0), -a.abs(), a.abs()),
+}
+
+
+class _ForOnnx(torch.overrides.TorchFunctionMode):
+    """The exporter also rounds a Python number to float32, and its optimiser drops `+ 1e-9` and
+    `* 1.000001`. Both leave a tensor of one element alone, so each constant becomes one."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _ONNX_SPELLINGS:
+            with self:
+                return _ONNX_SPELLINGS[func](*args)
+        like = next((x for x in args if isinstance(x, Tensor) and x.is_floating_point()), None)
+        if like is None or torch._C._is_tracing():  # the older exporter does neither
+            return func(*args, **kwargs or {})
+
+        def exact(x: Any) -> Any:
+            if not isinstance(x, float) or not math.isfinite(x) or x in (0, 0.5, 1, 2, -1):
+                return x
+            return _onnx_constant(like, x)
+
+        if func is Tensor.new_full:
+            return constant if isinstance(constant := exact(args[2]), Tensor) else func(*args)
+        return func(*map(exact, args), **kwargs or {})
+
+
+# ---- gen_ops/standalone/torch/compute.py ----
+
+_CPU = torch.device("cpu")
+
+
+class _Call(NamedTuple):
+    op: Any  # the `_Op` that it belongs to
+    step: _Pass
+    axes: tuple[int, ...]
+    dtype: torch.dtype | None  # of the op's results, unless its arguments decide
+    notes: list[Any] | None = None  # what the op's GPU kernel leaves for those of its gradients
+
+    def plan(self, kinds: Sequence[_Kind]) -> _Plan:
+        return _make_plan(self.step.rule, self.axes, self.dtype, *kinds[: self.step.count])
+
+
+def _device_of(operands: Sequence[Any]) -> torch.device:
+    """A CPU tensor with no axes may stand beside tensors of another device."""
+    devices = (x.device for x in operands if not isinstance(x, float) and not x.is_cpu)
+    return next(devices, _CPU)
+
+
+def _allocated(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Fresh outputs, laid out as their operands are."""
+    outputs = []
+    for like in step.outputs:
+        shape = plan.layout.shapes[like]
+        if like < step.count:
+            outputs.append(torch.empty_like(operands[like]))
+            continue
+        for operand in operands[: step.count]:
+            if operand.ndim == len(shape) > 0 and operand.shape == shape:
+                outputs.append(torch.empty_like(operand, dtype=plan.dtype))
+                break
+        else:
+            device = _device_of(operands)
+            outputs.append(operands[0].new_empty(shape, dtype=plan.dtype, device=device))
+    return outputs
+
+
+def _working(step: _Pass, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+    device, labels = _device_of(operands), step.rule.labels
+    return [
+        x.to(device if x.ndim == 0 else x.device, torch.int64 if i in labels else plan.working)
+        for i, x in enumerate(operands)
+    ]
+
+
+def _filled_in_torch(
+    step: _Pass, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
+) -> list[Tensor]:
+    values = step.in_torch(plan, _working(step, plan, operands))
+    return [output.copy_(value) for output, value in zip(outputs, values, strict=True)]
+
+
+def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
+    """The compiled kernels, if these tensors can use them."""
+    for x in operands:
+        if not isinstance(x, float) and (not x.is_cpu or x.layout != torch.strided):
+            return None
+    return _library(call.step.rule.name)
+
+
+def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
+    """On tensors with values, and Python floats."""
+    step, rule, triton = call.step, call.step.rule, _triton_for(call.step.rule.name, operands)
+    if kernels := not triton and _kernels_for(call, operands):
+        layouts = [
+            None if isinstance(x, float) else (x.shape, x.stride(), x.dtype) for x in operands
+        ]
+        if known := kernels.jobs.get(key := (step, call.axes, call.dtype, *layouts)):
+            job, blanks, checked = known
+            for i in checked:
+                rule.check_domain(rule.variables[i], operands[i].item())
+            outputs = [torch.empty_strided(a, b, dtype=c, device=_CPU) for a, b, c in blanks]
+            job([*operands, *outputs])
+            return outputs
+    plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
+    tensors, checked = list(operands), []
+    for i, x in enumerate(operands):
+        if isinstance(x, float):
+            tensors[i] = torch.scalar_tensor(x, dtype=torch.float64).to(plan.working)
+        elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
+            rule.check_domain(rule.variables[i], x.item())
+            checked.append(i)
+    outputs = _allocated(step, plan, tensors)
+    if triton and _in_triton(triton, call, plan, tensors, outputs):
+        return outputs
+    if job := kernels and step.natively(kernels, plan, tensors, outputs):
+        if callable(job):
+            kernels.remember(key, (job, [(x.shape, x.stride(), x.dtype) for x in outputs], checked))
+            job([*tensors, *outputs])
+        return outputs
+    for i, x in enumerate(operands):
+        if isinstance(x, float):  # a copy to a GPU would wait for it
+            tensors[i] = torch.full_like(tensors[i], tensors[i].item(), device=_device_of(operands))
+    return _filled_in_torch(step, plan, tensors, outputs)
+
+
+def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
+    return _allocated(call.step, call.plan(_kinds(operands)), operands)
+
+
+def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
+    """In torch's own ops, for a tracer to record. They must not be differentiated."""
+    plan = call.plan(_kinds(operands))
+    step, outputs = call.step, _allocated(call.step, plan, operands)
+    if not _is_for_onnx():
+        return _filled_in_torch(step, plan, operands, outputs)
+    # A param is a constant too, and so needs an axis.
+    operands = [x if x.ndim or i in step.rule.labels else x[None] for i, x in enumerate(operands)]
+    plan = call._replace(dtype=plan.dtype).plan(_kinds(operands))
+    with _ForOnnx():
+        values = step.in_torch(plan, _working(step, plan, operands))
+    return [out.copy_(value.reshape(out.shape)) for out, value in zip(outputs, values, strict=True)]
+
+
+# ---- gen_ops/standalone/torch/autograd.py ----
+
+class _Node(torch.autograd.Function):
+    """It saves only its operands."""
+
+    @staticmethod
+    def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
+        ctx.call = call
+        ctx.numbers = [x if isinstance(x, float) else None for x in operands]
+        tensors = [None if isinstance(x, float) else x for x in operands]
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        ctx.set_materialize_grads(False)  # a zero for a missing gradient would be wasted work
+        return tuple(run(call, operands))
+
+    @staticmethod
+    def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
+        given = tuple(i for i, y_grad in enumerate(y_grads) if y_grad is not None)
+        wanted = tuple(i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed)
+        grads: list[Tensor | None] = [None] * len(ctx.numbers)
+        if given and wanted:
+            operands = [*_saved(ctx), *(y_grads[i] for i in given)]
+            for i, grad in zip(wanted, _derived(ctx.call, given, wanted, operands), strict=True):
+                grads[i] = grad
+        return None, None, *grads
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        given = tuple(i for i, tangent in enumerate(tangents[2:]) if tangent is not None)
+        _refuse_data(ctx.call, given)
+        # PyTorch turns forward mode off in here, which would make jacfwd(jacfwd(f)) a silent 0.
+        with forward_ad._set_fwd_grad_enabled(True):
+            # The level is spelt out because a compiled graph does not keep the default up to date.
+            primals = [
+                x if isinstance(x, float) else forward_ad.unpack_dual(x, level=0).primal
+                for x in _saved(ctx)
+            ]
+            operands = [*primals, *(tangents[2 + i] for i in given)]
+            return tuple(_derived(ctx.call, given, (), operands))
+
+
+def _saved(ctx: Any) -> list[Any]:
+    pairs = zip(ctx.saved_tensors, ctx.numbers, strict=True)
+    return [number if tensor is None else tensor for tensor, number in pairs]
+
+
+def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
+    results: Sequence[Tensor] = call.op(call.step.after(given, wanted), *call[2:], operands)
+    return results
+
+
+def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
+    for position in moving:
+        if len(call.step.rule.inputs) <= position < call.step.count:
+            raise call.step.rule.no_gradient(position)
+
+
+@functools.cache
+def _node_for(name: str) -> _Function:
+    """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
+    which `Function.apply` would not let it."""
+    node: Any = type(name, (_Node,), {})
+    apply: _Function = super(torch.autograd.Function, node).apply
+    return apply
+
+
+def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[Tensor]:
+    rule = call.step.rule
+    if torch.is_grad_enabled():
+        for i in range(len(rule.inputs), call.step.count):
+            if getattr(operands[i], "requires_grad", False):
+                raise rule.no_gradient(i)
+    results: Sequence[Tensor] = _node_for(rule.name)(run, call, *operands)
+    return results
+
+
+def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence[Tensor]:
+    """The operator's kernel for the dispatcher's autograd keys."""
+    backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+
+    def below(call: _Call, operands: Sequence[Tensor]) -> Any:
+        # A Function runs with both modes off, but an outer level of `torch.func` needs them.
+        with (
+            torch.set_grad_enabled(backward),
+            forward_ad._set_fwd_grad_enabled(forward),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return call.op.dispatch(call, operands, keys & torch._C._after_autograd_keyset)
+
+    with torch._functorch.utils.enable_single_level_autograd_function():
+        return _recorded(below, call, operands)
+
+
 # ---- gen_ops/standalone/torch/transforms.py ----
 
 _LEGACY_LEVELS = range(8, 0, -1)
@@ -2317,7 +2385,9 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
         return False
     inductor = sys.modules.get("torch._inductor.virtualized")
     runs_without_python = inductor is not None and inductor.V.aot_compilation is True
-    return runs_without_python or not _kernels_for(call, operands)
+    if runs_without_python:
+        return True
+    return not (_triton_for(call.step.rule.name, operands) or _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
@@ -2379,8 +2449,9 @@ def _keys(*names: str) -> int:
     return functools.reduce(int.__or__, (keys.raw_repr() for keys in sets))
 
 
-# The dispatcher's keys for numbers on the CPU, with no tracer, mode or transform at work.
+# The dispatcher's keys for numbers in memory, with no tracer, mode or transform at work.
 _PLAIN_KEYS = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
+_PLAIN_KEYS |= _keys("CUDA", "AutogradCUDA", "AutocastCUDA")
 
 
 def _is_plain(operands: Sequence[Any]) -> bool:
@@ -2442,9 +2513,9 @@ class _Op:
             _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
 
     def __call__(
-        self, step: _Pass, axes: tuple[int, ...], dtype: Any, operands: Sequence[Any]
+        self, step: _Pass, axes: tuple[int, ...], dtype: Any, notes: Any, operands: Sequence[Any]
     ) -> Sequence[Tensor]:
-        call = _Call(self, step, axes, dtype)
+        call = _Call(self, step, axes, dtype, notes)
         if _is_plain(operands):
             return _recorded(_compute, call, operands)
         return self.dispatch(call, _as_tensors(operands))
@@ -2566,16 +2637,18 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
         x if isinstance(x, Tensor | torch.fx.Proxy) else _operand(rule, i, x)
         for i, x in enumerate(arguments)
     ]
-    if _is_plain(operands):
-        dtype = None
-        if torch.is_autocast_enabled("cpu"):
-            dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
-        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype), operands))
-
-    options: dict[str, Any] = {}
     for i in rule.labels:
         if operands[i] is not arguments[i]:
             operands[i] = operands[i].to(_device_of([x for x in operands if isinstance(x, Tensor)]))
+    if _is_plain(operands):
+        dtype = None
+        if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(
+            _device_of(operands).type
+        ):
+            dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
+        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, []), operands))
+
+    options: dict[str, Any] = {}
     were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]
     if were_numbers and were_numbers[0] < len(rule.inputs):
         options["weak"] = were_numbers
@@ -2653,7 +2726,7 @@ _SPELLINGS.update({
     "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
 })
-_op = _registered(build="b14d5803")
+_op = _registered(build="958178e5")
 
 
 def _log_value(x: Any) -> Any:

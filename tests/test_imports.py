@@ -18,7 +18,7 @@ FOLDERS = {ENGINE: ROOT / "engine/gen_ops", CODEGEN: ROOT / "codegen"}
 LAYERS = {
     ENGINE: [
         "cache core snapshot symbolic",
-        "accuracy autograd containers native standalone",
+        "accuracy autograd containers gpu native standalone",
         "__init__ func runtime",
         "boosting testing",
     ],

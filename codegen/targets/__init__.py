@@ -16,6 +16,7 @@ TARGETS: dict[str, tuple[str, ...]] = {
     "jax": (),
     "numpy": (),
     "torch": (),
+    "triton": ("torch",),
 }
 
 

@@ -17,6 +17,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
+_READ_LATER = ("*_ops.py", "c/*.[ch]", "triton.toml")
 _importing = threading.RLock()
 
 
@@ -24,7 +25,7 @@ class Snapshot:
     def __init__(self, package: str, folder: str | os.PathLike[str]) -> None:
         self._package, self._folder = package, Path(os.path.abspath(folder))
         self._files: dict[Path, bytes] = {}
-        for path in (*self._folder.glob("*_ops.py"), *self._folder.glob("c/*.[ch]")):
+        for path in (path for pattern in _READ_LATER for path in self._folder.glob(pattern)):
             with suppress(OSError):  # such as an editor's lock, which is a dangling link
                 self._files[path] = path.read_bytes()
 
@@ -50,6 +51,9 @@ class Snapshot:
         if path not in self._files:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
         return self._files[path]
+
+    def contents(self, name: str) -> bytes:
+        return self.read(self._folder / name)
 
     def is_current(self, path: Path) -> bool:
         with suppress(OSError):

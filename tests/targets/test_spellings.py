@@ -7,11 +7,15 @@ import operator
 import numpy as np
 import pytest
 from gen_ops.codegen.program import Argument, Constant, Program, Step, Temporary
+from gen_ops.codegen.targets.c.maths import maths_header
 from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
+from gen_ops.symbolic.evaluate import expanded, numpy_function
+from gen_ops.symbolic.expr import FALSE, call, dumps, number, variable
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 COUNT = 320
+HEADER = maths_header().encode()
 # Every primitive by itself, and polygamma at several orders.
 CASES = [(name, ()) for name in PRIMITIVES if name != "polygamma"]
 CASES += [("polygamma", (order,)) for order in (1.0, 2.0, 5.0)]
@@ -71,12 +75,41 @@ def evaluate(library, function, arguments):
     return function([[torch.from_numpy(array) for array in arrays] for arrays in arguments])
 
 
-@pytest.mark.parametrize("library", ["numpy", "torch", "inductor", "jax"])
+def in_triton(name, *arguments):
+    """One step as a kernel of its own, on a GPU if there is one."""
+    torch, kernels = pytest.importorskip("torch"), pytest.importorskip("gen_ops.gpu").Kernels
+    fixed = list(filter(np.isscalar, arguments))
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    xs = [torch.as_tensor(x, device=device) for x in arguments[len(fixed) :]]
+    step = call(name, *map(number, fixed), *(variable(f"x{k}") for k in range(len(xs))))
+    steps = dumps(call("list", *[call("partial", FALSE, *[expanded(step)] * 2)] * 2))
+    table = f'[f]\nvariables = {len(xs)}\nkernels = ["value"]\nsteps = "{steps}"'
+    y, op = torch.empty_like(xs[0]), kernels("f", table.encode(), HEADER)
+    assert op.elementwise(((("value", ()),),), xs, [y], y.dtype, y.shape)
+    return y.cpu()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_triton_has_the_special_values_of_numpy(dtype):
+    values = np.array([0.0, -0.0, 1, -1, 2, -2, 0.5, 5, np.inf, -np.inf, np.nan], dtype)
+    for name, primitive in PRIMITIVES.items():
+        if primitive.numpy and name != "polygamma":
+            arrays = [x.ravel() for x in np.meshgrid(*[values] * primitive.arity)]
+            with np.errstate(all="ignore"):
+                right, found = numpy_function(name)(*arrays), in_triton(name, *arrays).numpy()
+            np.testing.assert_allclose(found, right, 8 * np.finfo(dtype).eps, err_msg=name)
+            if name not in ("sign", "max", "min", "erfinv"):
+                assert (np.signbit(found) == np.signbit(right))[right == 0].all(), name
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "inductor", "jax", "triton"])
 def test_every_primitive_is_within_its_error(library, by_hand):
-    target = "torch" if library == "inductor" else library
+    target = "torch" if library in ("inductor", "triton") else library
     pytest.importorskip(target)
     spellings = {op: getattr(operator, op) for op in ("add", "sub", "mul", "neg")}
     spellings |= {"div": operator.truediv, **by_hand(target)._SPELLINGS}
+    if library == "triton":
+        spellings = {name: functools.partial(in_triton, name) for name in PRIMITIVES}
     # Inductor is slow, and polygamma is made of the others.
     cases = [case for case in CASES if library != "inductor" or not case[1]]
     cells = [(name, fixed, dtype) for name, fixed in cases for dtype in ("float32", "float64")]

@@ -76,7 +76,10 @@ def check_backend(name: str, origin: str) -> None:
 def choose_backend(definition: Definition, forced: str | None) -> Backend:
     """C if it can be had. A backend that was asked for by name is never replaced."""
     if forced is None and (forced := os.environ.get("GEN_OPS_BACKEND", "").strip().lower()):
-        check_backend(forced, "GEN_OPS_BACKEND")
+        if forced == "triton":  # which is for `torch_ops` alone
+            forced = None
+        else:
+            check_backend(forced, "GEN_OPS_BACKEND")
     if forced == "numpy":
         return _numpy_backend(definition)
     if not definition.files.source(definition.name):

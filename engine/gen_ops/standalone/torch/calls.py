@@ -54,16 +54,18 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
         x if isinstance(x, Tensor | torch.fx.Proxy) else _operand(rule, i, x)
         for i, x in enumerate(arguments)
     ]
-    if _is_plain(operands):
-        dtype = None
-        if torch.is_autocast_enabled("cpu"):
-            dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
-        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype), operands))
-
-    options: dict[str, Any] = {}
     for i in rule.labels:
         if operands[i] is not arguments[i]:
             operands[i] = operands[i].to(_device_of([x for x in operands if isinstance(x, Tensor)]))
+    if _is_plain(operands):
+        dtype = None
+        if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(
+            _device_of(operands).type
+        ):
+            dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
+        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, []), operands))
+
+    options: dict[str, Any] = {}
     were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]
     if were_numbers and were_numbers[0] < len(rule.inputs):
         options["weak"] = were_numbers

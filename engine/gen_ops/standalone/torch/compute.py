@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .arrays import _is_for_onnx, _library
+from .gpu import _in_triton, _triton_for
 from .onnx import _ForOnnx
 from .passes import _Pass
 from .plan import _concrete_plan, _Kind, _kinds, _make_plan, _Plan
@@ -21,6 +22,7 @@ class _Call(NamedTuple):
     step: _Pass
     axes: tuple[int, ...]
     dtype: torch.dtype | None  # of the op's results, unless its arguments decide
+    notes: list[Any] | None = None  # what the op's GPU kernel leaves for those of its gradients
 
     def plan(self, kinds: Sequence[_Kind]) -> _Plan:
         return _make_plan(self.step.rule, self.axes, self.dtype, *kinds[: self.step.count])
@@ -75,8 +77,8 @@ def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
 
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    step, rule, kernels = call.step, call.step.rule, _kernels_for(call, operands)
-    if kernels:
+    step, rule, triton = call.step, call.step.rule, _triton_for(call.step.rule.name, operands)
+    if kernels := not triton and _kernels_for(call, operands):
         layouts = [
             None if isinstance(x, float) else (x.shape, x.stride(), x.dtype) for x in operands
         ]
@@ -96,11 +98,16 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
             rule.check_domain(rule.variables[i], x.item())
             checked.append(i)
     outputs = _allocated(step, plan, tensors)
+    if triton and _in_triton(triton, call, plan, tensors, outputs):
+        return outputs
     if job := kernels and step.natively(kernels, plan, tensors, outputs):
         if callable(job):
             kernels.remember(key, (job, [(x.shape, x.stride(), x.dtype) for x in outputs], checked))
             job([*tensors, *outputs])
         return outputs
+    for i, x in enumerate(operands):
+        if isinstance(x, float):  # a copy to a GPU would wait for it
+            tensors[i] = torch.full_like(tensors[i], tensors[i].item(), device=_device_of(operands))
     return _filled_in_torch(step, plan, tensors, outputs)
 
 

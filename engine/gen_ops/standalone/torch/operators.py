@@ -32,8 +32,9 @@ def _keys(*names: str) -> int:
     return functools.reduce(int.__or__, (keys.raw_repr() for keys in sets))
 
 
-# The dispatcher's keys for numbers on the CPU, with no tracer, mode or transform at work.
+# The dispatcher's keys for numbers in memory, with no tracer, mode or transform at work.
 _PLAIN_KEYS = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
+_PLAIN_KEYS |= _keys("CUDA", "AutogradCUDA", "AutocastCUDA")
 
 
 def _is_plain(operands: Sequence[Any]) -> bool:
@@ -95,9 +96,9 @@ class _Op:
             _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
 
     def __call__(
-        self, step: _Pass, axes: tuple[int, ...], dtype: Any, operands: Sequence[Any]
+        self, step: _Pass, axes: tuple[int, ...], dtype: Any, notes: Any, operands: Sequence[Any]
     ) -> Sequence[Tensor]:
-        call = _Call(self, step, axes, dtype)
+        call = _Call(self, step, axes, dtype, notes)
         if _is_plain(operands):
             return _recorded(_compute, call, operands)
         return self.dispatch(call, _as_tensors(operands))

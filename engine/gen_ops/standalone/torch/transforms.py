@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .arrays import _is_for_onnx
 from .compute import _Call, _kernels_for
+from .gpu import _triton_for
 from .plan import _kinds
 
 _LEGACY_LEVELS = range(8, 0, -1)
@@ -71,7 +72,9 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
         return False
     inductor = sys.modules.get("torch._inductor.virtualized")
     runs_without_python = inductor is not None and inductor.V.aot_compilation is True
-    return runs_without_python or not _kernels_for(call, operands)
+    if runs_without_python:
+        return True
+    return not (_triton_for(call.step.rule.name, operands) or _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:

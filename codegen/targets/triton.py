@@ -1,0 +1,98 @@
+"""`triton.toml`: the programs of the C kernels, from which `gen_ops.gpu` writes Triton's.
+
+A kernel's text depends on which arguments are broadcast and which gradients are wanted, so it can
+be written only at the call.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from math import isfinite
+
+from gen_ops.standalone.graphs import RowGraphs
+from gen_ops.symbolic.expr import TRUE, Expr, any_of, call, dumps, number, substitute, variable
+from gen_ops.symbolic.plain import expanded, nearest_float
+from gen_ops.symbolic.rows import LENGTH, Levels, computed, mark
+
+from ..program import DTYPES, Argument, Constant, Dtype, Op, Operand, Partial, Program, Rows
+from .c.maths import maths_header
+from .c.selection import selected
+from .environment import render_template
+from .layout import WIDTH, fit, wrap
+from .programs import to_float32
+
+
+def render(ops: Sequence[Op]) -> dict[str, str]:
+    programs = render_template("triton/triton.toml.j2", tables=list(map(_table, ops)))
+    return {"triton.toml": programs, "c/gen-ops-math.h": fit(maths_header())}
+
+
+def _table(op: Op) -> dict[str, object]:
+    names = [each.name for each in op.spec.variables]
+    if rows := op.rows:
+        labels = list(map(names.index, rows.labels))
+        kernels = [kernel.name for kernel in rows.kernels]
+        roots = [*_row_kernels(rows, labels), *_readings(op, rows, names)]
+    else:
+        partials = [partial for result in op.results for partial in result.partials]
+        labels, kernels = [], [partial.kernel.name for partial in partials]
+        roots = [_partial(partial, dtype, len(names)) for dtype in DTYPES for partial in partials]
+    text = re.sub(r"#(\S+)", lambda found: f"#{_shortest(found[1])}", dumps(call("list", *roots)))
+    table = {"name": op.spec.name, "variables": len(names), "kernels": kernels, "labels": labels}
+    return table | {"steps": wrap(text, WIDTH - len('"""'))}
+
+
+def _shortest(fraction: str) -> str:
+    return repr(nearest_float(number(Fraction(fraction)))).removesuffix(".0")
+
+
+def _operands(count: int) -> list[str]:
+    return [f"x{k}" for k in range(count)]
+
+
+def _graphs(program: Program, names: Sequence[str], dtype: Dtype) -> list[Expr]:
+    nodes: list[Expr] = []
+
+    def node(operand: Operand) -> Expr:
+        if isinstance(operand, Constant):
+            value = to_float32(operand.value) if dtype == "float32" else operand.value
+            return number(Fraction(repr(value)) if isfinite(value) else value)
+        is_argument = isinstance(operand, Argument)
+        return variable(names[operand.position]) if is_argument else nodes[operand.position]
+
+    for step in program.steps:
+        nodes.append(call(step.op, *map(node, step.operands)))
+    return list(map(node, program.results))
+
+
+def _partial(partial: Partial, dtype: Dtype, count: int) -> Expr:
+    names, usual = _operands(count), partial.kernel.usual[dtype]
+    guarded = partial.slow and partial.slow.guarded[dtype]
+    full, *rescue = _graphs(selected(guarded or partial.kernel.full[dtype]), names, dtype)
+    value, is_rare = _graphs(selected(usual), names, dtype) if usual else (full, any_of(rescue))
+    if partial.slow and rescue:
+        rescue += _graphs(partial.slow.program, names, "float64")
+    return call("partial", is_rare, value, full, *rescue)
+
+
+def _row_kernels(rows: Rows, labels: Sequence[int]) -> Iterator[Expr]:
+    for dtype in DTYPES:
+        for kernel in rows[dtype].kernels:
+            names = ["length", *(f"at{i}" for i in labels), *_operands(len(kernel.per_row))]
+            yield call("list", *_graphs(selected(kernel.program), names, dtype))
+
+
+def _readings(op: Op, rows: Rows, names: Sequence[str]) -> Iterator[Expr]:
+    """For each label, whether the row takes a branch that indexes by it."""
+    per_row = {*rows.labels, *(param.name for param in op.spec.params)}
+    places = {variable(name): variable(f"x{k}") for k, name in enumerate(names)}
+    places |= {mark(label): variable(f"at{names.index(label)}") for label in rows.labels}
+    for label in rows.labels:
+        reading = RowGraphs(op.spec.results, per_row).reading(label)
+        if reading is None:
+            yield TRUE
+            continue
+        [is_read] = computed(reading.roots, Levels(per_row))
+        yield substitute(call("ne", expanded(is_read), 0), places | {LENGTH: variable("length")})
