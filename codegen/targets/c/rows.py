@@ -22,7 +22,8 @@ _MEMORY_COST = 8  # of streaming one row, in multiplications
 @dataclass
 class Pass:
     before: list[str]  # steps that are one number a row, and tests that hand the row over
-    prefetches: list[int] = field(default_factory=list)  # arrays whose next row it asks for
+    # Each is an array, and the half of each group of its next row that the pass asks for.
+    prefetches: list[tuple[int, int]] = field(default_factory=list)
     marks: list[tuple[str, str]] = field(default_factory=list)  # (one-hot row, its label)
     flags: list[str] = field(default_factory=list)  # conditions that the whole row shares
     body: list[str] = field(default_factory=list)
@@ -170,9 +171,14 @@ class RowFunction:
         """Memory would stand idle during all passes but the first and the last."""
         read = operands(self._program)
         unread = {i for i in range(self.operands) if Argument(self._first + i) not in read}
-        for array in (i for i, kind in enumerate(self.kinds) if kind == "r" and i not in unread):
-            roomiest = max(self.passes, key=lambda p: p.cost / (1 + len(p.prefetches)))
-            roomiest.prefetches.append(array)
+        arrays = [i for i, kind in enumerate(self.kinds) if kind == "r" and i not in unread]
+        halves = [(array, half) for half in (0, 1) for array in arrays]
+        counts = [0] * len(self.passes)
+        for _ in halves:
+            counts[max(range(len(counts)), key=lambda i: self.passes[i].cost / (1 + counts[i]))] += 1
+        # Only the call says which arrays are broadcast, so each is spread over several passes.
+        for each, count in zip(self.passes, counts, strict=True):
+            each.prefetches, halves = halves[:count], halves[count:]
 
     def _declarations(self) -> Iterator[str]:
         used = {o.position for o in operands(self._program) if isinstance(o, Argument)}

@@ -8,8 +8,10 @@
 enum { HEADS = 2, BLOCK_BYTES = 4096 };
 
 /* One block of `n` elements, with its rare ones. `arrays` are the loop's, padded to whole groups,
-   and the missing heads are filled in. */
-void gen_ops_run_block(const gen_ops_kernel *kernel, int heads, void **arrays, ptrdiff_t n);
+   and the missing heads are filled in. Memory would stand idle meanwhile, so it is asked for
+   `count` cache lines of the next block, a few at a time. */
+void gen_ops_run_block(const gen_ops_kernel *kernel, int heads, void **arrays, ptrdiff_t n,
+                       const uintptr_t *lines, ptrdiff_t count);
 
 /* Writes one value to `n` elements, a whole number of groups. */
 static inline void fill(char *to, const char *value, ptrdiff_t n, int size) {

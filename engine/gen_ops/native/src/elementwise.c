@@ -11,6 +11,7 @@ enum {
     MAX_ARRAYS = 96, /* 64 operands, missing heads, at most 16 hoisted values, and the flags */
     STREAMED_BLOCK_BYTES = 1024, /* so short that its stores overlap the next one's arithmetic */
     SCRATCH_BYTES = 32768, /* all of a block's copies stay in the first-level cache */
+    PREFETCH_GROUPS = 4,   /* between two bursts of prefetches */
     MOST_PIECES = 1024,
     MEMORY_COST = 8,       /* of streaming one operand, in multiplications */
     PIECE_WORK = 1500000,  /* cost times bytes: about 3 microseconds with AVX-512 */
@@ -40,11 +41,22 @@ __attribute__((constructor)) static void fill_ones(void) {
 
 static void *ones(int size) { return size == 4 ? (void *)ones_f32 : (void *)ones_f64; }
 
-static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n) {
+static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
+                     const uintptr_t *lines, ptrdiff_t count) {
     const size_t groups = (n * k->item_size + GEN_OPS_GROUP_BYTES - 1) / GEN_OPS_GROUP_BYTES;
-    k->loop(groups, arrays);
+    const int last = HEADS + k->variables + k->hoisted + k->results;
+    const size_t step = count ? PREFETCH_GROUPS : groups;
+    const ptrdiff_t each = count ? (count * step + groups - 1) / groups : 0;
+    void *moved[last + 1];
+    for (size_t done = 0; done < groups; done += step) {
+        for (ptrdiff_t i = least(each, count); i > 0; i--, count--)
+            __builtin_prefetch((const void *)*lines++);
+        for (int a = 0; a < last; a++) moved[a] = (char *)arrays[a] + done * GEN_OPS_GROUP_BYTES;
+        moved[last] = (char *)arrays[last] + done * GEN_OPS_GROUP_BYTES / 4;
+        k->loop(least(step, groups - done), moved);
+    }
     if (!k->rare) return;
-    const unsigned char *flags = arrays[HEADS + k->variables + k->hoisted + k->results];
+    const unsigned char *flags = arrays[last];
     const int width = k->item_size / 4;
     uint64_t any = 0;
     for (size_t i = 0; i < groups * GEN_OPS_GROUP_BYTES / 4; i += sizeof any) {
@@ -64,13 +76,14 @@ static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n) 
 TIMES_HEADS(float)
 TIMES_HEADS(double)
 
-void gen_ops_run_block(const gen_ops_kernel *k, int heads, void **arrays, ptrdiff_t n) {
+void gen_ops_run_block(const gen_ops_kernel *k, int heads, void **arrays, ptrdiff_t n,
+                       const uintptr_t *lines, ptrdiff_t count) {
     const int size = k->item_size, first_result = HEADS + k->variables + k->hoisted;
     for (int a = heads; a < HEADS; a++) arrays[a] = ones(size);
-    if (heads <= k->heads) return run_loop(k, arrays, n);
+    if (heads <= k->heads) return run_loop(k, arrays, n, lines, count);
     void *const h0 = arrays[0], *const h1 = arrays[1];
     arrays[0] = arrays[1] = ones(size);
-    run_loop(k, arrays, n);
+    run_loop(k, arrays, n, lines, count);
     arrays[0] = h0;
     arrays[1] = h1;
     for (int a = first_result; a < first_result + k->results; a++)
@@ -113,7 +126,7 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         }
         if (kernel->hoist && !p->uniform_params)
             for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
-        gen_ops_run_block(kernel, p->heads, arrays, n);
+        gen_ops_run_block(kernel, p->heads, arrays, n, NULL, 0);
         for (int a = p->first_result; a < p->first_flag; a++)
             if (p->streamed)
                 stream(p->data[a] + begin * size, arrays[a], n * size);

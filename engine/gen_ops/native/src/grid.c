@@ -5,11 +5,12 @@
 #include "stream.h"
 
 enum { ALONG_ROWS = 1, DOWN_COLUMNS = 2 };
+enum { MOST_LINES = 512 };
 
 typedef struct {
     intptr_t size, ndim, operands, outputs, launches, spares;
     intptr_t height, rows, width; /* a tile's rows, a block's rows, and the columns of both */
-    intptr_t grain, streams;
+    intptr_t grain, streams, prefetches;
     intptr_t shape[]; /* followed by the operands and outputs, and then the launches */
 } request;
 
@@ -31,15 +32,15 @@ typedef struct {
 typedef struct {
     const request *r;
     char *const *data;
+    const ptrdiff_t *tiles; /* along each axis */
 } grid;
 
 static const operand *operand_at(const request *r, int a) {
     return (const operand *)(r->shape + r->ndim + a * (r->ndim + 2));
 }
 
-static ptrdiff_t tiles_along(const request *r, int axis) {
-    const ptrdiff_t unit = axis == r->ndim - 1 ? r->width : axis == r->ndim - 2 ? r->height : 1;
-    return (r->shape[axis] + unit - 1) / unit;
+static ptrdiff_t unit_along(const request *r, int axis) {
+    return axis == r->ndim - 1 ? r->width : axis == r->ndim - 2 ? r->height : 1;
 }
 
 #define TOTAL(real)                                                                                \
@@ -57,7 +58,7 @@ static ptrdiff_t tiles_along(const request *r, int axis) {
 TOTAL(float)
 TOTAL(double)
 
-static void add_up(view to, int summed, bool is_first, char *terms, ptrdiff_t rows, ptrdiff_t n,
+static void add_up(const view *to, int summed, bool is_first, char *terms, ptrdiff_t rows, ptrdiff_t n,
                    int size) {
     if (summed == (ALONG_ROWS | DOWN_COLUMNS)) n *= rows, rows = 1;
     for (ptrdiff_t row = 0; row < rows; row++, terms += n * size) {
@@ -67,15 +68,15 @@ static void add_up(view to, int summed, bool is_first, char *terms, ptrdiff_t ro
         const void *from = summed & ALONG_ROWS ? (void *)&total : terms;
         const ptrdiff_t count = summed & ALONG_ROWS ? 1 : n;
         if (summed & DOWN_COLUMNS && (row || !is_first))
-            gen_ops_add(to.data, from, count, size);
+            gen_ops_add(to->data, from, count, size);
         else
-            memcpy(to.data + row * to.down, from, count * size);
+            memcpy(to->data + row * to->down, from, count * size);
     }
 }
 
 /* `at` has a block of each array. `spare` are further blocks, which keep the hoisted values. */
 static void run_launches(const request *r, char *const *at, char *spare, ptrdiff_t bytes,
-                         ptrdiff_t n, bool is_first) {
+                         ptrdiff_t n, bool is_first, const uintptr_t *lines, ptrdiff_t wanted) {
     const int size = r->size, count = r->operands + r->outputs;
     bool is_begun[count];
     memset(is_begun, 0, count);
@@ -101,7 +102,9 @@ static void run_launches(const request *r, char *const *at, char *spare, ptrdiff
             for (int a = 0; a < k->hoisted; a++) fill(hoisted[a], hoisted[a], bytes / size, size);
             for (ptrdiff_t i = 1; !l->has_uniform_params && i < n; i++) k->hoist(i, arrays);
         }
-        gen_ops_run_block(k, l->heads, arrays, n);
+        const ptrdiff_t share = wanted / (r->launches - done);
+        gen_ops_run_block(k, l->heads, arrays, n, lines, share);
+        lines += share, wanted -= share;
         for (int a = 0; a < k->results; a++)
             if (outputs[a] >= 0 && results[a] != at[outputs[a]])
                 gen_ops_add(at[outputs[a]], results[a], n, size);
@@ -109,25 +112,65 @@ static void run_launches(const request *r, char *const *at, char *spare, ptrdiff
     }
 }
 
-/* Each array's first element in a tile, and how many rows and columns that has. */
-static void find_tile(const grid *g, ptrdiff_t tile, view *views, ptrdiff_t extent[2]) {
+typedef struct {
+    ptrdiff_t tile, row;     /* where it starts */
+    ptrdiff_t rows, n, left; /* its size, and the tile's rows from its first one on */
+    view *views;
+} block;
+
+static void start_tile(const grid *g, ptrdiff_t tile, block *b) {
     const request *r = g->r;
     const int count = r->operands + r->outputs, last = r->ndim - 1;
-    for (int a = 0; a < count; a++) {
-        const operand *x = operand_at(r, a);
-        views[a] = (view){g->data[a], x->strides[last - 1], x->strides[last], x->stored};
-    }
+    b->tile = tile, b->row = 0;
+    for (int a = 0; a < count; a++) b->views[a].data = g->data[a];
     for (int axis = last; axis >= 0; axis--) {
-        const ptrdiff_t tiles = tiles_along(r, axis), index = tile % tiles;
-        const ptrdiff_t unit = axis == last ? r->width : axis == last - 1 ? r->height : 1;
+        const ptrdiff_t index = tile % g->tiles[axis], unit = unit_along(r, axis);
         const int sum = axis == last ? ALONG_ROWS : DOWN_COLUMNS;
-        if (axis >= last - 1) extent[last - axis] = least(unit, r->shape[axis] - index * unit);
-        for (int a = 0; a < count; a++) {
+        if (axis == last) b->n = least(unit, r->shape[axis] - index * unit);
+        if (axis == last - 1) b->left = least(unit, r->shape[axis] - index * unit);
+        for (int a = 0; index && a < count; a++) {
             const operand *x = operand_at(r, a);
-            views[a].data += index * (x->summed & sum ? 1 : unit) * x->strides[axis];
+            b->views[a].data += index * (x->summed & sum ? 1 : unit) * x->strides[axis];
         }
-        tile /= tiles;
+        tile /= g->tiles[axis];
     }
+    b->rows = least(r->rows, b->left);
+}
+
+/* After the last block comes the first. */
+static void find_next(const grid *g, const block *b, block *next) {
+    const request *r = g->r;
+    if (b->rows == b->left) return start_tile(g, b->tile + 1, next);
+    next->tile = b->tile, next->row = b->row + b->rows, next->n = b->n;
+    next->left = b->left - b->rows, next->rows = least(r->rows, next->left);
+    for (int a = 0; a < r->operands + r->outputs; a++) {
+        const ptrdiff_t rows = operand_at(r, a)->summed & DOWN_COLUMNS ? 0 : b->rows;
+        next->views[a].data = b->views[a].data + rows * b->views[a].down;
+    }
+}
+
+/* Lists the cache lines that `next` has and `b` lacks, for the arrays that are dense. */
+static ptrdiff_t list_lines(const request *r, const block *b, const block *next, uintptr_t *lines,
+                            ptrdiff_t most) {
+    ptrdiff_t count = 0;
+    for (int a = 0; a < r->operands + r->outputs * !r->streams; a++) {
+        const view *v = next->views + a;
+        if (v->data == b->views[a].data || operand_at(r, a)->summed) continue;
+        const bool turned = is_turned(v);
+        const ptrdiff_t step = turned ? v->down : v->across, apart = turned ? v->across : v->down;
+        ptrdiff_t runs = !apart ? 1 : turned ? next->n : next->rows;
+        ptrdiff_t bytes = step * (turned ? next->rows : next->n);
+        if (apart == bytes) bytes *= runs, runs = 1;
+        const ptrdiff_t each = (bytes + CACHE_LINE - 1) / CACHE_LINE;
+        if (step != stored_size(v->stored) || count + runs * each > most) continue;
+        for (uintptr_t start = (uintptr_t)v->data; runs--; start += apart, count += each)
+            for (ptrdiff_t i = 0; i < each; i++) lines[count + i] = start + i * CACHE_LINE;
+    }
+    return count;
+}
+
+static bool is_dense(const view *v, int size, ptrdiff_t rows, ptrdiff_t n) {
+    return v->stored == as_computed(size) && v->across == size && (rows == 1 || v->down == n * size);
 }
 
 static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
@@ -141,42 +184,45 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
         l = (const launch *)(l->arrays + l->heads + l->kernel->variables + l->kernel->results);
     }
     _Alignas(CACHE_LINE) char scratch[blocks * bytes];
-    view views[count];
+    view views[2][count];
+    for (int a = 0; a < count; a++) {
+        const operand *x = operand_at(r, a);
+        const ptrdiff_t *last = x->strides + r->ndim - 1;
+        views[0][a] = views[1][a] = (view){NULL, last[-1], last[0], x->stored};
+    }
+    uintptr_t lines[MOST_LINES];
     char *at[count];
     struct { const char *data; ptrdiff_t rows, n; } held[count]; /* in each operand's block */
     memset(held, 0, sizeof held);
 
-    for (ptrdiff_t tile = begin, extent[2] = {0}; tile < end; tile++) {
-        find_tile(context, tile, views, extent);
-        for (ptrdiff_t row = 0, n = extent[0], pitch = n * size; row < extent[1]; row += r->rows) {
-            const ptrdiff_t rows = least(r->rows, extent[1] - row), used = rows * pitch;
-            for (int a = 0; a < count; a++) {
-                const view v = views[a];
-                const bool is_direct = v.stored == as_computed(size) && v.across == size &&
-                                       (rows == 1 || v.down == pitch) &&
-                                       used % GEN_OPS_GROUP_BYTES == 0;
-                const bool is_kept = operand_at(r, a)->summed || (r->streams && a >= r->operands);
-                at[a] = is_direct && !is_kept ? v.data : scratch + a * bytes;
-                if (a >= r->operands || is_direct) continue;
-                if (held[a].data == v.data && held[a].rows == rows && held[a].n == n) continue;
-                held[a].data = v.data, held[a].rows = rows, held[a].n = n;
-                gen_ops_load(at[a], pitch, size, v, rows, n);
-                const ptrdiff_t padding = -used & (GEN_OPS_GROUP_BYTES - 1);
-                copy(at[a] + used, size, at[a], 0, padding / size, size);
-            }
-            run_launches(r, at, scratch + count * bytes, bytes, rows * n, tile == begin && !row);
-            for (int a = 0; a < count; a++) {
-                const view v = views[a];
-                const int summed = operand_at(r, a)->summed;
-                if (!(summed & DOWN_COLUMNS)) views[a].data += rows * v.down;
-                if (a < r->operands || at[a] == v.data) continue;
-                if (summed)
-                    add_up(v, summed, !row, at[a], rows, n, size);
-                else if (r->streams && rows == 1 && v.stored == as_computed(size) && v.across == size)
-                    stream(v.data, at[a], used);
-                else
-                    gen_ops_store(at[a], pitch, size, v, rows, n);
-            }
+    block pair[2] = {{.views = views[0]}, {.views = views[1]}};
+    start_tile(context, begin, pair);
+    for (ptrdiff_t i = 0; pair[i % 2].tile < end; i++) {
+        block *const b = pair + i % 2, *const next = pair + (i + 1) % 2;
+        const ptrdiff_t rows = b->rows, n = b->n, pitch = n * size, used = rows * pitch;
+        for (int a = 0; a < count; a++) {
+            const view *v = b->views + a;
+            const bool is_direct = is_dense(v, size, rows, n) && used % GEN_OPS_GROUP_BYTES == 0;
+            const bool is_kept = operand_at(r, a)->summed || (r->streams && a >= r->operands);
+            at[a] = is_direct && !is_kept ? v->data : scratch + a * bytes;
+            if (a >= r->operands || is_direct) continue;
+            if (held[a].data == v->data && held[a].rows == rows && held[a].n == n) continue;
+            held[a].data = v->data, held[a].rows = rows, held[a].n = n;
+            gen_ops_load(at[a], pitch, size, v, rows, n);
+            copy(at[a] + used, size, at[a], 0, (-used & (GEN_OPS_GROUP_BYTES - 1)) / size, size);
+        }
+        find_next(context, b, next);
+        const ptrdiff_t wanted = r->prefetches ? list_lines(r, b, next, lines, MOST_LINES) : 0;
+        run_launches(r, at, scratch + count * bytes, bytes, rows * n, i == 0, lines, wanted);
+        for (int a = r->operands; a < count; a++) {
+            const view *v = b->views + a;
+            const int summed = operand_at(r, a)->summed;
+            if (summed)
+                add_up(v, summed, !b->row, at[a], rows, n, size);
+            else if (r->streams && is_dense(v, size, rows, n))
+                stream(v->data, at[a], used);
+            else if (at[a] != v->data)
+                gen_ops_store(at[a], pitch, size, v, rows, n);
         }
     }
     if (r->streams) finish_streaming();
@@ -184,10 +230,11 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
 
 /* `data` has the address of each operand and output. With `threads`, see `gen_ops_limit_caller`. */
 int gen_ops_run_grid(const request *r, char *const *data, int threads) {
-    ptrdiff_t tiles = 1;
-    for (int axis = 0; axis < r->ndim; axis++) tiles *= tiles_along(r, axis);
+    ptrdiff_t tiles[r->ndim], count = 1;
+    for (int axis = 0; axis < r->ndim; axis++)
+        count *= tiles[axis] = (r->shape[axis] - 1) / unit_along(r, axis) + 1;
     gen_ops_limit_caller(threads);
-    gen_ops_parallel(run_piece, &(grid){r, data}, tiles, r->grain);
+    gen_ops_parallel(run_piece, &(grid){r, data, tiles}, count, r->grain);
     gen_ops_limit_caller(0);
     return 0;
 }

@@ -51,6 +51,13 @@ static void pad(char *row, ptrdiff_t n, int size) {
     for (; n % GEN_OPS_LANES; n++) size == 4 ? (((float *)row)[n] = 1) : (((double *)row)[n] = 1);
 }
 
+/* Some columns of the rows that follow `count` turned ones. */
+static void prefetch_next(const view *v, ptrdiff_t count, ptrdiff_t begin, ptrdiff_t end) {
+    for (ptrdiff_t column = begin, bytes = count * v->down; column < end; column++)
+        for (ptrdiff_t i = bytes; i < 2 * bytes; i += CACHE_LINE)
+            __builtin_prefetch((const void *)((uintptr_t)v->data + column * v->across + i), 0, 2);
+}
+
 /* Each array has room for a batch of rows in `spare`, and the kernel's scratch rows follow. */
 static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     const gen_ops_row_kernel *k = p->r->kernel;
@@ -77,12 +84,13 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         if (!left) left = p->even - row % p->even;
         count = least(p->batch, least(left, end - row));
         for (int a = 0; a < given; a++) {
-            const view v = views[a];
-            char *const own = rows[a] = is_direct[a] ? v.data : spare + a * room;
-            next[a] = v.across == stored_size(v.stored) ? (void *)((uintptr_t)v.data + v.down) : own;
-            if (is_direct[a] || a >= k->operands || (!v.down && held[a] == v.data)) continue;
-            held[a] = v.data;
-            const ptrdiff_t height = v.down ? count : 1, width = k->kinds[a] == '1' ? 1 : n;
+            const view *v = views + a;
+            char *const own = rows[a] = is_direct[a] ? v->data : spare + a * room;
+            const bool moves = v->down && v->across == stored_size(v->stored);
+            next[a] = moves ? (void *)((uintptr_t)v->data + v->down) : rows[0];
+            if (is_direct[a] || a >= k->operands || (!v->down && held[a] == v->data)) continue;
+            held[a] = v->data;
+            const ptrdiff_t height = v->down ? count : 1, width = k->kinds[a] == '1' ? 1 : n;
             gen_ops_load(own, pitch, size, v, height, width);
             for (ptrdiff_t i = 0; i < height && k->kinds[a] != '1'; i++) pad(own + i * pitch, n, size);
         }
@@ -91,6 +99,8 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
             is_usual = is_usual && k->usual(n, rows, next);
             if (!is_usual) k->row(n, rows, next);
             for (int a = 0; a < given; a++) {
+                if (count > 1 && is_turned(views + a))
+                    prefetch_next(views + a, count, n * i / count, n * (i + 1) / count);
                 if (views[a].stored == LABEL && *(uint64_t *)rows[a] >= (uint64_t)n)
                     p->faults |= LABEL_OUT_OF_RANGE;
                 if (p->summed[a]) {
@@ -106,7 +116,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (int a = 0; a < given; a++) {
             if (!views[a].data) continue;
             if (a >= k->operands && !is_direct[a])
-                gen_ops_store(spare + a * room, pitch, size, views[a], count,
+                gen_ops_store(spare + a * room, pitch, size, views + a, count,
                               k->kinds[a] == '1' ? 1 : n);
             views[a].data += count * views[a].down;
         }
@@ -159,7 +169,7 @@ static int run(const request *r, const array *const *arrays, const int *stored) 
         if (is_even) p.even *= r->shape[r->ndim - back];
     }
     for (int a = 0; a < given; a++)
-        if (k->kinds[a] == 'r' && is_turned(views[a]))
+        if (k->kinds[a] == 'r' && is_turned(views + a))
             p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);
     if (rows && !has_sums) p.grain = round_up(p.grain, p.batch);
     gen_ops_parallel(run_piece, &p, rows, p.grain);

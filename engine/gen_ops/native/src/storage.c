@@ -31,7 +31,7 @@ static inline uint16_t to_float16(float value) {
     return sign | (size < bits_of(0x1p16f) ? finite : size > 0x7f800000 ? 0x7e00 : 0x7c00);
 }
 
-typedef void mover(char *own, ptrdiff_t pitch, view v, ptrdiff_t rows, ptrdiff_t n);
+typedef void mover(char *own, ptrdiff_t pitch, const view *v, ptrdiff_t rows, ptrdiff_t n);
 
 /* Runs of a fixed length become whole vectors, with no set-up for a short row to pay for. */
 enum { RUN = 32 };
@@ -39,24 +39,25 @@ enum { RUN = 32 };
     for (; done + RUN <= n; done += RUN)                                                           \
     _Pragma("omp simd") for (ptrdiff_t i = done; i < done + RUN; i++) statement
 #define MOVER(name, real, type, body)                                                              \
-    static void name(char *own, ptrdiff_t pitch, view v, ptrdiff_t rows, ptrdiff_t n) {            \
-        for (; rows--; own += pitch, v.data += v.down) {                                           \
+    static void name(char *own, ptrdiff_t pitch, const view *v, ptrdiff_t rows, ptrdiff_t n) {     \
+        const ptrdiff_t down = v->down, across = v->across;                                        \
+        for (char *data = v->data; rows--; own += pitch, data += down) {                           \
             real *restrict a = (real *)own;                                                        \
-            type *restrict b = (type *)v.data;                                                     \
+            type *restrict b = (type *)data;                                                       \
             ptrdiff_t done = 0;                                                                    \
             body                                                                                   \
         }                                                                                          \
     }
 #define LOADER(real, name, type, from)                                                             \
     MOVER(real##_from_##name, real, type, {                                                        \
-        if (v.across == sizeof *b) EACH_RUN(a[i] = from(b[i]));                                    \
-        if (v.across == 0) EACH_RUN(a[i] = from(b[0]));                                            \
-        for (; done < n; done++) a[done] = from(*(type *)(v.data + done * v.across));              \
+        if (across == sizeof *b) EACH_RUN(a[i] = from(b[i]));                                      \
+        if (across == 0) EACH_RUN(a[i] = from(b[0]));                                              \
+        for (; done < n; done++) a[done] = from(*(type *)(data + done * across));                  \
     })
 #define STORER(real, name, type, to)                                                               \
     MOVER(real##_to_##name, real, type, {                                                          \
-        if (v.across == sizeof *b) EACH_RUN(b[i] = to(a[i]));                                      \
-        for (; done < n; done++) *(type *)(v.data + done * v.across) = to(a[done]);                \
+        if (across == sizeof *b) EACH_RUN(b[i] = to(a[i]));                                        \
+        for (; done < n; done++) *(type *)(data + done * across) = to(a[done]);                    \
     })
 #define BOTH(real, name, type, from, to) LOADER(real, name, type, from) STORER(real, name, type, to)
 BOTH(float, float, float, , )
@@ -118,9 +119,9 @@ static void turn(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_
 }
 
 /* A turned view is converted along its own memory, a few columns at a time, and then transposed. */
-static void move(bool is_load, char *own, ptrdiff_t pitch, int size, view v, ptrdiff_t rows,
+static void move(bool is_load, char *own, ptrdiff_t pitch, int size, const view *v, ptrdiff_t rows,
                  ptrdiff_t n) {
-    mover *const convert = size == 4 ? (is_load ? loaders : storers)[v.stored]
+    mover *const convert = size == 4 ? (is_load ? loaders : storers)[v->stored]
                            : is_load ? double_from_double
                                      : double_to_double;
     if (rows < 4 || !is_turned(v)) return convert(own, pitch, v, rows, n);
@@ -129,20 +130,22 @@ static void move(bool is_load, char *own, ptrdiff_t pitch, int size, view v, ptr
     for (ptrdiff_t i = 0; i < rows; i += ROWS)
         for (ptrdiff_t j = 0; j < n; j += COLUMNS) {
             const ptrdiff_t height = least(ROWS, rows - i), width = least(COLUMNS, n - j);
-            const view part = {v.data + i * v.down + j * v.across, v.across, v.down, v.stored};
+            const view part = {v->data + i * v->down + j * v->across, v->across, v->down, v->stored};
             char *const corner = own + i * pitch + j * size;
             if (!is_load) turn(between, PITCH, corner, pitch, height, width, size);
-            convert(between, PITCH, part, width, height);
+            convert(between, PITCH, &part, width, height);
             if (is_load) turn(corner, pitch, between, PITCH, width, height, size);
         }
 }
 
-void gen_ops_load(char *to, ptrdiff_t pitch, int size, view from, ptrdiff_t rows, ptrdiff_t n) {
-    move(true, to, pitch, size, from, rows, n);
+void gen_ops_load(char *to, ptrdiff_t pitch, int size, const view *v, ptrdiff_t rows,
+                  ptrdiff_t n) {
+    move(true, to, pitch, size, v, rows, n);
 }
 
-void gen_ops_store(char *from, ptrdiff_t pitch, int size, view to, ptrdiff_t rows, ptrdiff_t n) {
-    move(false, from, pitch, size, to, rows, n);
+void gen_ops_store(char *from, ptrdiff_t pitch, int size, const view *v, ptrdiff_t rows,
+                   ptrdiff_t n) {
+    move(false, from, pitch, size, v, rows, n);
 }
 
 void gen_ops_add(void *restrict to, const void *restrict from, ptrdiff_t n, int size) {

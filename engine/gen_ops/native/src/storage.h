@@ -20,13 +20,14 @@ static inline int stored_size(int stored) { return "\4\10\2\2\10\1\10"[stored]; 
 static inline int as_computed(int size) { return size == 4 ? FLOAT32 : FLOAT64; }
 
 /* Whether it is a column, and not a row, that is contiguous. */
-static inline bool is_turned(view v) {
-    return v.down == stored_size(v.stored) && v.across != v.down && v.across != 0;
+static inline bool is_turned(const view *v) {
+    return v->down == stored_size(v->stored) && v->across != v->down && v->across != 0;
 }
 
-/* The kernel's rows hold numbers of `size` bytes, and start `pitch` bytes apart. */
-void gen_ops_load(char *to, ptrdiff_t pitch, int size, view from, ptrdiff_t rows, ptrdiff_t n);
-void gen_ops_store(char *from, ptrdiff_t pitch, int size, view to, ptrdiff_t rows, ptrdiff_t n);
+/* The kernel's rows hold numbers of `size` bytes, and start `pitch` bytes apart. Copying a view
+   that was just changed would wait for every earlier store, so it is passed by its address. */
+void gen_ops_load(char *to, ptrdiff_t pitch, int size, const view *, ptrdiff_t rows, ptrdiff_t n);
+void gen_ops_store(char *from, ptrdiff_t pitch, int size, const view *, ptrdiff_t rows, ptrdiff_t n);
 
 /* `to[i] += from[i]`. */
 void gen_ops_add(void *to, const void *from, ptrdiff_t n, int size);
