@@ -175,7 +175,9 @@ class RowFunction:
         halves = [(array, half) for half in (0, 1) for array in arrays]
         counts = [0] * len(self.passes)
         for _ in halves:
-            counts[max(range(len(counts)), key=lambda i: self.passes[i].cost / (1 + counts[i]))] += 1
+            counts[
+                max(range(len(counts)), key=lambda i: self.passes[i].cost / (1 + counts[i]))
+            ] += 1
         # Only the call says which arrays are broadcast, so each is spread over several passes.
         for each, count in zip(self.passes, counts, strict=True):
             each.prefetches, halves = halves[:count], halves[count:]

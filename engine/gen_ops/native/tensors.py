@@ -7,7 +7,7 @@ import ctypes
 import functools
 import math
 import struct
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,7 +28,6 @@ _STORED = {
     torch.int64: {torch.int64: 6},
 }
 _OUT_OF_MEMORY = 1
-_MOST_JOBS = 256
 
 
 class Job:
@@ -44,24 +43,24 @@ class Job:
         self._before: dict[int, Callable[[Tensor], Tensor]] = {}
         self._after: dict[int, Callable[[Tensor, Tensor], object]] = {}
 
-    def __call__(self, tensors: Sequence[Any]) -> bool:
+    def fill(self, tensors: Sequence[Any]) -> bool:
         """They are the operands and then the outputs. A float may stand for one of the kernel's
         dtype with no axes. Returns whether a label was out of range."""
-        used, addresses = [*tensors], []
-        for i, convert in self._before.items():
-            used[i] = convert(used[i])
-        for i, x in enumerate(used):
+        used, addresses, numbers = tensors, [], []
+        if self._before:
+            used = [self._before[i](x) if i in self._before else x for i, x in enumerate(tensors)]
+        for x in used:
             if isinstance(x, float):
-                used[i] = number = self._number(x)
-                addresses.append(ctypes.addressof(number))
+                numbers.append(self._number(x))
+                addresses.append(ctypes.addressof(numbers[-1]))
             else:
                 addresses.append(x.data_ptr())
         faults = self.run(self._pack(*addresses), torch.get_num_threads())
         if faults & _OUT_OF_MEMORY:
             raise MemoryError("no memory for the working copies of a row")
-        for i, fill in self._after.items():
-            fill(tensors[i], used[i])
-        return bool(faults)
+        for i in self._after:
+            self._after[i](tensors[i], used[i])
+        return faults != 0
 
     def read(self, i: int, x: Tensor, dtype: torch.dtype, shaped: Any = lambda x: x) -> Tensor:
         """Operand `i` as the kernel sees it, which is `shaped(x)` in a dtype that it can read."""
@@ -74,11 +73,11 @@ class Job:
             self._before[i] = convert
         return seen
 
-    def stage(self, i: int, shape: Shape, fill: Any, strides: Shape | None = None) -> Tensor:
-        """Output `i` comes by `fill` from a tensor of the kernel's dtype, like the one returned."""
+    def stage(self, i: int, shape: Shape, finish: Any, strides: Shape | None = None) -> Tensor:
+        """Output `i` comes by `finish` from a tensor like the one returned."""
         strides = strides or tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
         self._before[i] = lambda x: x.new_empty_strided(shape, strides, dtype=self._dtype)
-        self._after[i] = fill
+        self._after[i] = finish
         return torch.empty_strided(shape, strides, dtype=self._dtype, device="cpu")
 
 
@@ -88,14 +87,7 @@ class Kernels:
     def __init__(self, library: Library) -> None:
         self._descriptors = functools.cache(library.descriptors)
         self._row_kernel = functools.cache(library.row_kernel)
-        self.has_kernel = functools.cache(library.has_kernel)
-        self.jobs: dict[Hashable, Any] = {}
         _share_threads()
-
-    def remember(self, key: Hashable, job: object) -> None:
-        if len(self.jobs) >= _MOST_JOBS:
-            self.jobs.clear()
-        self.jobs[key] = job
 
     def elementwise(
         self,
@@ -149,7 +141,7 @@ class Kernels:
                 strides = (stride * x.itemsize for stride in x.stride())
                 words.extend((slot, _STORED[read_as][x.dtype], x.ndim, *x.shape, *strides))
 
-        def fill(slot: int, kind: str, output: Tensor, result: Tensor) -> None:
+        def finish(slot: int, kind: str, output: Tensor, result: Tensor) -> None:
             if kind == "zero":  # which the kernel leaves
                 output.zero_()
                 return
@@ -173,7 +165,7 @@ class Kernels:
                 kind = "zero" if size is None else "pieces" if i in plan.summed else "whole"
                 fits = view.dtype in _STORED[dtype] and view.numel() == math.prod(size or ())
                 if not (kind == "whole" and fits and view.data_ptr() == tensors[slot].data_ptr()):
-                    view = job.stage(slot, size or (), functools.partial(fill, slot, kind))
+                    view = job.stage(slot, size or (), functools.partial(finish, slot, kind))
             describe(slot, None if size is None else view, dtype)
         described = array.array("q", words).tobytes()
         job.run = functools.partial(runtime().gen_ops_run_tensor_rows, plan.request, described)

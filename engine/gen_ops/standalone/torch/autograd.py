@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..rule import _Function
-from .compute import _Call
+from .compute import _Call, _compute
 
 
 class _Node(torch.autograd.Function):
@@ -19,9 +19,11 @@ class _Node(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
-        ctx.call = call
-        ctx.numbers = [x if isinstance(x, float) else None for x in operands]
-        tensors = [None if isinstance(x, float) else x for x in operands]
+        tensors, numbers = [*operands], {}
+        for i, x in enumerate(operands):  # here and below, a comprehension would cost a call
+            if isinstance(x, float):
+                tensors[i], numbers[i] = None, x
+        ctx.call, ctx.numbers = call, numbers
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
         ctx.set_materialize_grads(False)  # a zero for a missing gradient would be wasted work
@@ -29,14 +31,16 @@ class _Node(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
-        given = tuple(i for i, y_grad in enumerate(y_grads) if y_grad is not None)
-        wanted = tuple(i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed)
-        grads: list[Tensor | None] = [None] * len(ctx.numbers)
-        if given and wanted:
-            operands = [*_saved(ctx), *(y_grads[i] for i in given)]
-            for i, grad in zip(wanted, _derived(ctx.call, given, wanted, operands), strict=True):
-                grads[i] = grad
-        return None, None, *grads
+        operands, given, needed = _saved(ctx), [], ctx.needs_input_grad
+        for i, y_grad in enumerate(y_grads):
+            if y_grad is not None:
+                operands.append(y_grad)
+                given.append(i)
+        grads: list[Tensor | None] = [None] * len(needed)
+        if given and (wanted := _wanted(needed)):
+            for i, grad in enumerate(_derived(ctx.call, tuple(given), wanted, operands)):
+                grads[2 + wanted[i]] = grad
+        return tuple(grads)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
@@ -54,18 +58,26 @@ class _Node(torch.autograd.Function):
 
 
 def _saved(ctx: Any) -> list[Any]:
-    pairs = zip(ctx.saved_tensors, ctx.numbers, strict=True)
-    return [number if tensor is None else tensor for tensor, number in pairs]
+    operands = [*ctx.saved_tensors]
+    for i, number in ctx.numbers.items():
+        operands[i] = number
+    return operands
+
+
+@functools.cache
+def _wanted(needs_input_grad: tuple[bool, ...]) -> tuple[int, ...]:
+    return tuple(i for i, needed in enumerate(needs_input_grad[2:]) if needed)
 
 
 def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
-    results: Sequence[Tensor] = call.op(call.step.after(given, wanted), *call[2:], operands)
+    op, step, axes, dtype, notes, _ = call
+    results: Sequence[Tensor] = op.apply(step.after(given, wanted), axes, dtype, notes, operands)
     return results
 
 
 def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
     for position in moving:
-        if len(call.step.rule.inputs) <= position < call.step.count:
+        if position in call.step.fixed:
             raise call.step.rule.no_gradient(position)
 
 
@@ -74,16 +86,20 @@ def _node_for(name: str) -> _Function:
     """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
     which `Function.apply` would not let it."""
     node: Any = type(name, (_Node,), {})
+    node._backward_cls.apply = _Node.backward  # PyTorch's own looks this up on every call
     apply: _Function = super(torch.autograd.Function, node).apply
     return apply
 
 
 def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[Tensor]:
-    rule = call.step.rule
+    step = call.step
+    rule = step.rule
     if torch.is_grad_enabled():
-        for i in range(len(rule.inputs), call.step.count):
+        for i in step.fixed:
             if getattr(operands[i], "requires_grad", False):
                 raise rule.no_gradient(i)
+    elif run is _compute and forward_ad._current_level < 0:  # neither mode is recording
+        return _compute(call, operands)
     results: Sequence[Tensor] = _node_for(rule.name)(run, call, *operands)
     return results
 

@@ -15,8 +15,9 @@ from .arrays import _is_for_onnx
 from .autograd import _recorded
 from .compute import _Call, _compute, _device_of
 from .onnx import _ForOnnx
-from .operators import _as_tensors, _is_plain, _Op
+from .operators import _as_tensors, _Op
 from .plan import _concrete_plan, _kinds, _result_dtype
+from .signature import _plain_signature
 
 _OPS: dict[str, _Op] = {}
 _Public = TypeVar("_Public", bound=_Function)
@@ -38,7 +39,7 @@ def _operand(rule: _Rule, position: int, argument: Any) -> Any:
     name = rule.variables[position]
     if position in rule.labels:
         return torch.as_tensor(argument)
-    if isinstance(argument, numbers.Real):
+    if type(argument) is float or isinstance(argument, numbers.Real):
         argument = float(argument)
         if name in rule.domains:
             rule.check_domain(name, argument)
@@ -50,20 +51,20 @@ def _operand(rule: _Rule, position: int, argument: Any) -> Any:
 
 def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Tensor, ...]:
     op = _OPS[rule.name]
-    operands = [
-        x if isinstance(x, Tensor | torch.fx.Proxy) else _operand(rule, i, x)
-        for i, x in enumerate(arguments)
-    ]
+    operands = [*arguments]
+    for i, x in enumerate(arguments):
+        if not isinstance(x, Tensor) and not isinstance(x, torch.fx.Proxy):
+            operands[i] = _operand(rule, i, x)
     for i in rule.labels:
         if operands[i] is not arguments[i]:
             operands[i] = operands[i].to(_device_of([x for x in operands if isinstance(x, Tensor)]))
-    if _is_plain(operands):
+    if signature := _plain_signature(operands):
         dtype = None
         if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(
             _device_of(operands).type
         ):
             dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
-        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, []), operands))
+        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, [], signature), operands))
 
     options: dict[str, Any] = {}
     were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]

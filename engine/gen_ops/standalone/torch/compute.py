@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,10 @@ from .gpu import _in_triton, _triton_for
 from .onnx import _ForOnnx
 from .passes import _Pass
 from .plan import _concrete_plan, _Kind, _kinds, _make_plan, _Plan
+from .signature import _signature
 
+_JOBS: dict[Any, Any] = {}  # what the compiled kernels did for a pass and a signature
+_MOST_JOBS = 1024
 _CPU = torch.device("cpu")
 
 
@@ -23,6 +27,7 @@ class _Call(NamedTuple):
     axes: tuple[int, ...]
     dtype: torch.dtype | None  # of the op's results, unless its arguments decide
     notes: list[Any] | None = None  # what the op's GPU kernel leaves for those of its gradients
+    signature: tuple[Any, ...] | None = None  # of its operands, if that is known already
 
     def plan(self, kinds: Sequence[_Kind]) -> _Plan:
         return _make_plan(self.step.rule, self.axes, self.dtype, *kinds[: self.step.count])
@@ -75,20 +80,34 @@ def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
     return _library(call.step.rule.name)
 
 
+def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
+    """How to make another such output: quickest from an operand of its layout, if there is one."""
+    tensors = ((i, x) for i, x in enumerate(operands) if isinstance(x, Tensor))
+    layout = output.shape, output.stride(), output.dtype
+    return next((i for i, x in tensors if (x.shape, x.stride(), x.dtype) == layout), None), *layout
+
+
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    step, rule, triton = call.step, call.step.rule, _triton_for(call.step.rule.name, operands)
-    if kernels := not triton and _kernels_for(call, operands):
-        layouts = [
-            None if isinstance(x, float) else (x.shape, x.stride(), x.dtype) for x in operands
-        ]
-        if known := kernels.jobs.get(key := (step, call.axes, call.dtype, *layouts)):
-            job, blanks, checked = known
-            for i in checked:
-                rule.check_domain(rule.variables[i], operands[i].item())
-            outputs = [torch.empty_strided(a, b, dtype=c, device=_CPU) for a, b, c in blanks]
-            job([*operands, *outputs])
-            return outputs
+    _, step, axes, dtype, _, signature = call
+    key = step, axes, dtype, signature or _signature(operands)
+    known, rule = _JOBS.get(key), step.rule
+    if known and _library(rule.name) and os.environ.get("GEN_OPS_BACKEND") != "triton":
+        job, blanks, checked = known
+        for i in checked:
+            rule.check_domain(rule.variables[i], operands[i].item())
+        outputs = []
+        for like, shape, strides, dtype in blanks:
+            outputs.append(
+                torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+                if like is None
+                else torch.empty_like(operands[like])
+            )
+        job([*operands, *outputs])
+        return outputs
+
+    triton = _triton_for(rule.name, operands)
+    kernels = not triton and _kernels_for(call, operands)
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
     tensors, checked = list(operands), []
     for i, x in enumerate(operands):
@@ -102,7 +121,10 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
         return outputs
     if job := kernels and step.natively(kernels, plan, tensors, outputs):
         if callable(job):
-            kernels.remember(key, (job, [(x.shape, x.stride(), x.dtype) for x in outputs], checked))
+            if len(_JOBS) >= _MOST_JOBS:
+                _JOBS.clear()
+            if key[-1]:
+                _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked
             job([*tensors, *outputs])
         return outputs
     for i, x in enumerate(operands):

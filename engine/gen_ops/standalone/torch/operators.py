@@ -21,33 +21,11 @@ from .compute import _Call, _compute, _decomposed, _device_of, _fake
 from .passes import _Partials, _Pass
 from .plan import _kinds, _result_dtype
 from .rows import _RowPass
+from .signature import _plain_signature
 from .transforms import _autocast, _is_better_decomposed, _mapped, _mapped_the_old_way, _sharded
 
 _REGISTRY = torch.library.Library("gen_ops", "FRAGMENT")
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
-
-
-def _keys(*names: str) -> int:
-    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
-    return functools.reduce(int.__or__, (keys.raw_repr() for keys in sets))
-
-
-# The dispatcher's keys for numbers in memory, with no tracer, mode or transform at work.
-_PLAIN_KEYS = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
-_PLAIN_KEYS |= _keys("CUDA", "AutogradCUDA", "AutocastCUDA")
-
-
-def _is_plain(operands: Sequence[Any]) -> bool:
-    """Whether nothing would notice that a call has skipped the dispatcher, which is slow."""
-    if torch.compiler.is_dynamo_compiling() or torch.overrides.has_torch_function(operands):
-        return False
-    keys = torch._C._dispatch_tls_local_include_set().raw_repr()
-    for x in operands:
-        if isinstance(x, Tensor):
-            keys |= torch._C._dispatch_keys(x).raw_repr()
-        elif not isinstance(x, float):
-            return False
-    return not keys & ~_PLAIN_KEYS
 
 
 def _as_tensors(operands: Sequence[Any]) -> list[Any]:
@@ -95,11 +73,11 @@ class _Op:
             at_key = functools.partial(_autocast, key=getattr(torch._C.DispatchKey, key))
             _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
 
-    def __call__(
+    def apply(
         self, step: _Pass, axes: tuple[int, ...], dtype: Any, notes: Any, operands: Sequence[Any]
     ) -> Sequence[Tensor]:
-        call = _Call(self, step, axes, dtype, notes)
-        if _is_plain(operands):
+        call = _Call(self, step, axes, dtype, notes, _plain_signature(operands))
+        if call.signature:
             return _recorded(_compute, call, operands)
         return self.dispatch(call, _as_tensors(operands))
 

@@ -28,6 +28,7 @@ class _Pass:
     ) -> None:
         self.rule, self.parent, self.given, self.wanted = rule, parent, given, wanted
         self.count = count = len(rule.variables)
+        self.fixed = range(len(rule.inputs), count)  # the data and params
         # Each operand and output is shaped like a variable, or like one of the results after them.
         self.operands: _Positions = tuple(range(count))
         self.outputs: _Positions = tuple(range(count, count + len(rule.results)))
@@ -126,7 +127,7 @@ class _Partials(_Pass):
         launches = [(name, (*by, *range(self.count)), to) for name, by, to in self._launches]
         job: _Function = kernels.elementwise(
             launches, operands, outputs, plan.working, plan.layout.whole
-        )
+        ).fill
         return job
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:

@@ -108,7 +108,7 @@ class _RowPass(_Pass):
                 is_number = isinstance(x := tensors[i], float)
                 return line_up(i, torch.scalar_tensor(x, dtype=plan.working) if is_number else x)
 
-            if job(tensors):
+            if job.fill(tensors):
                 self.rule.check_labels(operand, layout.shape[-1])
 
         return checked
