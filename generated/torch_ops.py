@@ -1555,6 +1555,8 @@ _concrete_plan = functools.lru_cache(1024)(functools.partial(_make_plan, broadca
 # ---- gen_ops/standalone/torch/passes.py ----
 
 _Positions = tuple[int, ...]
+# A kernel, its operands before the variables, and the output that each of its results is a term of.
+_Launch = tuple[str, _Positions, list[int | None]]
 
 
 class _Pass:
@@ -1570,6 +1572,7 @@ class _Pass:
     ) -> None:
         self.rule, self.parent, self.given, self.wanted = rule, parent, given, wanted
         self.count = count = len(rule.variables)
+        self.fixed = range(len(rule.inputs), count)  # the data and params
         # Each operand and output is shaped like a variable, or like one of the results after them.
         self.operands: _Positions = tuple(range(count))
         self.outputs: _Positions = tuple(range(count, count + len(rule.results)))
@@ -1596,6 +1599,10 @@ class _Pass:
         """Whether the compiled kernels have filled `outputs`. Or else a job that does so, given
         these operands and outputs in one list, or any others of the same layouts."""
         raise NotImplementedError
+
+    def is_cheap(self, kernels: Any) -> bool:
+        """Whether a compiler gains more by fusing its steps with their neighbours."""
+        return False
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
         """The outputs in torch's own ops, from operands in the working dtype."""
@@ -1640,9 +1647,8 @@ class _Partials(_Pass):
         ]
 
     @functools.cached_property
-    def _launches(self) -> list[tuple[str, _Positions, list[int | None]]] | None:
-        """Each kernel to run, its heads, and the output that each of its results belongs to."""
-        launches: list[tuple[str, _Positions, list[int | None]]] = []
+    def _launches(self) -> list[_Launch] | None:
+        launches: list[_Launch] = []
         gradients: dict[tuple[int, _Positions], dict[int, int]] = {}
         for output, terms in enumerate(self.sums):
             for index, wrt, heads in terms:
@@ -1660,15 +1666,36 @@ class _Partials(_Pass):
                 launches.append((_kernel_name(index, "gradient"), heads, places))
         return launches if all(self.sums) else None
 
+    def _products(self, kernels: Any) -> list[_Launch]:
+        """For a double backward through all n gradients: two kernels a result in place of n^2."""
+        first, inputs = self.parent, tuple(range(len(self.rule.inputs)))
+        is_second = first and first.parent and not first.parent.parent and self.wanted
+        if not (is_second and inputs[1:] and first.wanted == self.given == inputs):
+            return []
+        vector, places = [len(first.operands) + i for i in inputs], self.wanted
+        launches: list[_Launch] = []
+        for head, index in enumerate(first.given, self.count):
+            for name, by, of in (("hessian", [head], inputs), ("gradient", [], [head])):
+                if any(i in places for i in of):
+                    outputs = [places.index(i) if i in places else None for i in of]
+                    launches.append(
+                        (_kernel_name(index, f"{name}_product"), (*by, *vector), outputs)
+                    )
+        return launches if all(kernels.has_kernel(name) for name, _, _ in launches) else []
+
+    def is_cheap(self, kernels: Any) -> bool:
+        return self._launches is not None and all(kernels.is_cheap(n) for n, _, _ in self._launches)
+
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> _Function | bool:
         if self._launches is None or 0 in plan.layout.whole:
             return False
-        launches = [(name, (*by, *range(self.count)), to) for name, by, to in self._launches]
+        chosen = self._products(kernels) or self._launches
+        launches = [(name, (*by, *range(self.count)), to) for name, by, to in chosen]
         job: _Function = kernels.elementwise(
             launches, operands, outputs, plan.working, plan.layout.whole
-        )
+        ).fill
         return job
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -1787,7 +1814,7 @@ class _RowPass(_Pass):
                 is_number = isinstance(x := tensors[i], float)
                 return line_up(i, torch.scalar_tensor(x, dtype=plan.working) if is_number else x)
 
-            if job(tensors):
+            if job.fill(tensors):
                 self.rule.check_labels(operand, layout.shape[-1])
 
         return checked
@@ -2116,8 +2143,46 @@ class _ForOnnx(torch.overrides.TorchFunctionMode):
         return func(*map(exact, args), **kwargs or {})
 
 
+# ---- gen_ops/standalone/torch/signature.py ----
+
+def _keys(*names: str) -> int:
+    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return functools.reduce(int.__or__, (keys.raw_repr() for keys in sets))
+
+
+# The dispatcher's keys for numbers in memory, with no tracer, mode or transform at work.
+_PLAIN_KEYS = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
+_PLAIN_KEYS |= _keys("CUDA", "AutogradCUDA", "AutocastCUDA")
+_OTHER_KEYS = ~_PLAIN_KEYS
+_keys_of, _keys_at_work = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+
+
+def _signature(operands: Sequence[Any], keys: int = 0) -> tuple[Any, ...] | None:
+    """Their layouts and kinds of device, if all are floats or ordinary tensors."""
+    found: tuple[Any, ...] = ()
+    for x in operands:
+        if isinstance(x, Tensor):
+            if (keys | (own := _keys_of(x).raw_repr())) & _OTHER_KEYS:
+                return None
+            found += x.shape, x.stride(), x.dtype, own
+        elif isinstance(x, float) and not keys & _OTHER_KEYS:
+            found += (None,)
+        else:
+            return None
+    return found
+
+
+def _plain_signature(operands: Sequence[Any]) -> tuple[Any, ...] | None:
+    """None unless nothing would notice that a call has skipped the dispatcher, which is slow."""
+    if torch.compiler.is_dynamo_compiling() or torch.overrides.has_torch_function(operands):
+        return None
+    return _signature(operands, _keys_at_work().raw_repr())
+
+
 # ---- gen_ops/standalone/torch/compute.py ----
 
+_JOBS: dict[Any, Any] = {}  # what the compiled kernels did for a pass and a signature
+_MOST_JOBS = 1024
 _CPU = torch.device("cpu")
 
 
@@ -2127,6 +2192,7 @@ class _Call(NamedTuple):
     axes: tuple[int, ...]
     dtype: torch.dtype | None  # of the op's results, unless its arguments decide
     notes: list[Any] | None = None  # what the op's GPU kernel leaves for those of its gradients
+    signature: tuple[Any, ...] | None = None  # of its operands, if that is known already
 
     def plan(self, kinds: Sequence[_Kind]) -> _Plan:
         return _make_plan(self.step.rule, self.axes, self.dtype, *kinds[: self.step.count])
@@ -2179,20 +2245,34 @@ def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
     return _library(call.step.rule.name)
 
 
+def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
+    """How to make another such output: quickest from an operand of its layout, if there is one."""
+    tensors = ((i, x) for i, x in enumerate(operands) if isinstance(x, Tensor))
+    layout = output.shape, output.stride(), output.dtype
+    return next((i for i, x in tensors if (x.shape, x.stride(), x.dtype) == layout), None), *layout
+
+
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    step, rule, triton = call.step, call.step.rule, _triton_for(call.step.rule.name, operands)
-    if kernels := not triton and _kernels_for(call, operands):
-        layouts = [
-            None if isinstance(x, float) else (x.shape, x.stride(), x.dtype) for x in operands
-        ]
-        if known := kernels.jobs.get(key := (step, call.axes, call.dtype, *layouts)):
-            job, blanks, checked = known
-            for i in checked:
-                rule.check_domain(rule.variables[i], operands[i].item())
-            outputs = [torch.empty_strided(a, b, dtype=c, device=_CPU) for a, b, c in blanks]
-            job([*operands, *outputs])
-            return outputs
+    _, step, axes, dtype, _, signature = call
+    key = step, axes, dtype, signature or _signature(operands)
+    known, rule = _JOBS.get(key), step.rule
+    if known and _library(rule.name) and os.environ.get("GEN_OPS_BACKEND") != "triton":
+        job, blanks, checked = known
+        for i in checked:
+            rule.check_domain(rule.variables[i], operands[i].item())
+        outputs = []
+        for like, shape, strides, dtype in blanks:
+            outputs.append(
+                torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+                if like is None
+                else torch.empty_like(operands[like])
+            )
+        job([*operands, *outputs])
+        return outputs
+
+    triton = _triton_for(rule.name, operands)
+    kernels = not triton and _kernels_for(call, operands)
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
     tensors, checked = list(operands), []
     for i, x in enumerate(operands):
@@ -2206,7 +2286,10 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
         return outputs
     if job := kernels and step.natively(kernels, plan, tensors, outputs):
         if callable(job):
-            kernels.remember(key, (job, [(x.shape, x.stride(), x.dtype) for x in outputs], checked))
+            if len(_JOBS) >= _MOST_JOBS:
+                _JOBS.clear()
+            if key[-1]:
+                _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked
             job([*tensors, *outputs])
         return outputs
     for i, x in enumerate(operands):
@@ -2240,9 +2323,11 @@ class _Node(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
-        ctx.call = call
-        ctx.numbers = [x if isinstance(x, float) else None for x in operands]
-        tensors = [None if isinstance(x, float) else x for x in operands]
+        tensors, numbers = [*operands], {}
+        for i, x in enumerate(operands):  # here and below, a comprehension would cost a call
+            if isinstance(x, float):
+                tensors[i], numbers[i] = None, x
+        ctx.call, ctx.numbers = call, numbers
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
         ctx.set_materialize_grads(False)  # a zero for a missing gradient would be wasted work
@@ -2250,14 +2335,16 @@ class _Node(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *y_grads: Any) -> tuple[Tensor | None, ...]:
-        given = tuple(i for i, y_grad in enumerate(y_grads) if y_grad is not None)
-        wanted = tuple(i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed)
-        grads: list[Tensor | None] = [None] * len(ctx.numbers)
-        if given and wanted:
-            operands = [*_saved(ctx), *(y_grads[i] for i in given)]
-            for i, grad in zip(wanted, _derived(ctx.call, given, wanted, operands), strict=True):
-                grads[i] = grad
-        return None, None, *grads
+        operands, given, needed = _saved(ctx), [], ctx.needs_input_grad
+        for i, y_grad in enumerate(y_grads):
+            if y_grad is not None:
+                operands.append(y_grad)
+                given.append(i)
+        grads: list[Tensor | None] = [None] * len(needed)
+        if given and (wanted := _wanted(needed)):
+            for i, grad in enumerate(_derived(ctx.call, tuple(given), wanted, operands)):
+                grads[2 + wanted[i]] = grad
+        return tuple(grads)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
@@ -2275,18 +2362,26 @@ class _Node(torch.autograd.Function):
 
 
 def _saved(ctx: Any) -> list[Any]:
-    pairs = zip(ctx.saved_tensors, ctx.numbers, strict=True)
-    return [number if tensor is None else tensor for tensor, number in pairs]
+    operands = [*ctx.saved_tensors]
+    for i, number in ctx.numbers.items():
+        operands[i] = number
+    return operands
+
+
+@functools.cache
+def _wanted(needs_input_grad: tuple[bool, ...]) -> tuple[int, ...]:
+    return tuple(i for i, needed in enumerate(needs_input_grad[2:]) if needed)
 
 
 def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
-    results: Sequence[Tensor] = call.op(call.step.after(given, wanted), *call[2:], operands)
+    op, step, axes, dtype, notes, _ = call
+    results: Sequence[Tensor] = op.apply(step.after(given, wanted), axes, dtype, notes, operands)
     return results
 
 
 def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
     for position in moving:
-        if len(call.step.rule.inputs) <= position < call.step.count:
+        if position in call.step.fixed:
             raise call.step.rule.no_gradient(position)
 
 
@@ -2295,16 +2390,20 @@ def _node_for(name: str) -> _Function:
     """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
     which `Function.apply` would not let it."""
     node: Any = type(name, (_Node,), {})
+    node._backward_cls.apply = _Node.backward  # PyTorch's own looks this up on every call
     apply: _Function = super(torch.autograd.Function, node).apply
     return apply
 
 
 def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[Tensor]:
-    rule = call.step.rule
+    step = call.step
+    rule = step.rule
     if torch.is_grad_enabled():
-        for i in range(len(rule.inputs), call.step.count):
+        for i in step.fixed:
             if getattr(operands[i], "requires_grad", False):
                 raise rule.no_gradient(i)
+    elif run is _compute and forward_ad._current_level < 0:  # neither mode is recording
+        return _compute(call, operands)
     results: Sequence[Tensor] = _node_for(rule.name)(run, call, *operands)
     return results
 
@@ -2387,7 +2486,9 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
     runs_without_python = inductor is not None and inductor.V.aot_compilation is True
     if runs_without_python:
         return True
-    return not (_triton_for(call.step.rule.name, operands) or _kernels_for(call, operands))
+    if _triton_for(call.step.rule.name, operands):
+        return False
+    return not (kernels := _kernels_for(call, operands)) or call.step.is_cheap(kernels)
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
@@ -2444,29 +2545,6 @@ _REGISTRY = torch.library.Library("gen_ops", "FRAGMENT")
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
 
 
-def _keys(*names: str) -> int:
-    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
-    return functools.reduce(int.__or__, (keys.raw_repr() for keys in sets))
-
-
-# The dispatcher's keys for numbers in memory, with no tracer, mode or transform at work.
-_PLAIN_KEYS = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect")
-_PLAIN_KEYS |= _keys("CUDA", "AutogradCUDA", "AutocastCUDA")
-
-
-def _is_plain(operands: Sequence[Any]) -> bool:
-    """Whether nothing would notice that a call has skipped the dispatcher, which is slow."""
-    if torch.compiler.is_dynamo_compiling() or torch.overrides.has_torch_function(operands):
-        return False
-    keys = torch._C._dispatch_tls_local_include_set().raw_repr()
-    for x in operands:
-        if isinstance(x, Tensor):
-            keys |= torch._C._dispatch_keys(x).raw_repr()
-        elif not isinstance(x, float):
-            return False
-    return not keys & ~_PLAIN_KEYS
-
-
 def _as_tensors(operands: Sequence[Any]) -> list[Any]:
     device = _device_of([x for x in operands if isinstance(x, Tensor)])
     where: dict[str, Any] = {"dtype": _widest(device), "device": device}
@@ -2512,11 +2590,11 @@ class _Op:
             at_key = functools.partial(_autocast, key=getattr(torch._C.DispatchKey, key))
             _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
 
-    def __call__(
+    def apply(
         self, step: _Pass, axes: tuple[int, ...], dtype: Any, notes: Any, operands: Sequence[Any]
     ) -> Sequence[Tensor]:
-        call = _Call(self, step, axes, dtype, notes)
-        if _is_plain(operands):
+        call = _Call(self, step, axes, dtype, notes, _plain_signature(operands))
+        if call.signature:
             return _recorded(_compute, call, operands)
         return self.dispatch(call, _as_tensors(operands))
 
@@ -2621,7 +2699,7 @@ def _operand(rule: _Rule, position: int, argument: Any) -> Any:
     name = rule.variables[position]
     if position in rule.labels:
         return torch.as_tensor(argument)
-    if isinstance(argument, numbers.Real):
+    if type(argument) is float or isinstance(argument, numbers.Real):
         argument = float(argument)
         if name in rule.domains:
             rule.check_domain(name, argument)
@@ -2633,20 +2711,20 @@ def _operand(rule: _Rule, position: int, argument: Any) -> Any:
 
 def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Tensor, ...]:
     op = _OPS[rule.name]
-    operands = [
-        x if isinstance(x, Tensor | torch.fx.Proxy) else _operand(rule, i, x)
-        for i, x in enumerate(arguments)
-    ]
+    operands = [*arguments]
+    for i, x in enumerate(arguments):
+        if not isinstance(x, Tensor) and not isinstance(x, torch.fx.Proxy):
+            operands[i] = _operand(rule, i, x)
     for i in rule.labels:
         if operands[i] is not arguments[i]:
             operands[i] = operands[i].to(_device_of([x for x in operands if isinstance(x, Tensor)]))
-    if _is_plain(operands):
+    if signature := _plain_signature(operands):
         dtype = None
         if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(
             _device_of(operands).type
         ):
             dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
-        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, []), operands))
+        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, [], signature), operands))
 
     options: dict[str, Any] = {}
     were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]
@@ -2726,7 +2804,7 @@ _SPELLINGS.update({
     "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
 })
-_op = _registered(build="958178e5")
+_op = _registered(build="8f1e4c12")
 
 
 def _log_value(x: Any) -> Any:

@@ -41,14 +41,11 @@ GEN_INLINE ptrdiff_t gen_block_end(ptrdiff_t start, ptrdiff_t length) {
     return length - start < GEN_BLOCK ? length : start + GEN_BLOCK;
 }
 
-/* Asks the cache for one group of a row that is to come. */
-GEN_INLINE void gen_prefetch(const void *row, ptrdiff_t group, size_t size) {
-    const uintptr_t next = (uintptr_t)row + group * size;
-    __builtin_prefetch((const void *)next, 0, 2);
-    __builtin_prefetch((const void *)(next + 64), 0, 2);
-    if (size == 4) return;
-    __builtin_prefetch((const void *)(next + 128), 0, 2);
-    __builtin_prefetch((const void *)(next + 192), 0, 2);
+/* Asks the cache for one half of a group of a row that is to come. */
+GEN_INLINE void gen_prefetch(const void *row, int half, ptrdiff_t group, size_t size) {
+    const uintptr_t next = (uintptr_t)row + (group + half * GEN_OPS_LANES / 2) * size;
+    __builtin_prefetch((const void *)next);
+    if (size == 8) __builtin_prefetch((const void *)(next + 64));
 }
 
 GEN_INLINE void gen_total_add(gen_total *total, double term) {

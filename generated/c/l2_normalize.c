@@ -44,6 +44,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -62,7 +63,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -78,7 +80,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t6 = 1 / gen_max(gen_select(t4 == 0, 0, gen_sqrt(t4)), t3);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -120,7 +122,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t4, 0);
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -149,8 +152,10 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const bool c16 = t15 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const all_c16 = GEN_T(gen_inside)(c16 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -177,6 +182,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -197,7 +203,8 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t4, 0);
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -227,8 +234,9 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t16, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -284,8 +292,10 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t6, 0);
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -346,9 +356,12 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const bool c43 = t42 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
             const gen_real *const all_c25 = GEN_T(gen_inside)(c25 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c33 = GEN_T(gen_inside)(c33 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c43 = GEN_T(gen_inside)(c43 ? GEN_OPS_LANES : 0);
@@ -411,8 +424,10 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t6, 0);
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -472,9 +487,12 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t39, 0);
         GEN_START(t40, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);

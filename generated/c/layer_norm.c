@@ -67,7 +67,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_START(t3, 0);
         GEN_START(t4, -GEN_INF);
         GEN_EACH_GROUP {
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -91,7 +91,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t10, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -108,8 +109,11 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t13 = 1 / gen_select(t12 == 0, 0, gen_sqrt(t12));
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -160,6 +164,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t4, -GEN_INF);
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -185,8 +190,10 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t11, 0);
         GEN_START(t12, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[6], group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -218,10 +225,13 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t25, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
-            gen_prefetch(next[7], group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
             const gen_real *const all_c23 = GEN_T(gen_inside)(c23 ? GEN_OPS_LANES : 0);
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
@@ -296,6 +306,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t4, -GEN_INF);
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -321,8 +332,10 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t11, 0);
         GEN_START(t12, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[6], group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -354,10 +367,13 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t23, 0);
         GEN_START(t24, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
-            gen_prefetch(next[7], group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -477,9 +493,13 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t15, 0);
         GEN_START(t16, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[6], group, sizeof(gen_real));
-            gen_prefetch(next[9], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[8], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -549,12 +569,17 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t59, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
-            gen_prefetch(next[7], group, sizeof(gen_real));
-            gen_prefetch(next[8], group, sizeof(gen_real));
-            gen_prefetch(next[11], group, sizeof(gen_real));
+            gen_prefetch(next[9], 0, group, sizeof(gen_real));
+            gen_prefetch(next[11], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
+            gen_prefetch(next[8], 1, group, sizeof(gen_real));
+            gen_prefetch(next[9], 1, group, sizeof(gen_real));
+            gen_prefetch(next[11], 1, group, sizeof(gen_real));
             const gen_real *const all_c39 = GEN_T(gen_inside)(c39 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c47 = GEN_T(gen_inside)(c47 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c57 = GEN_T(gen_inside)(c57 ? GEN_OPS_LANES : 0);
@@ -655,6 +680,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t6, -GEN_INF);
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -684,9 +710,12 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t15, 0);
         GEN_START(t16, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[6], group, sizeof(gen_real));
-            gen_prefetch(next[9], group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[8], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -750,12 +779,17 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t50, 0);
         GEN_START(t51, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
-            gen_prefetch(next[7], group, sizeof(gen_real));
-            gen_prefetch(next[8], group, sizeof(gen_real));
-            gen_prefetch(next[11], group, sizeof(gen_real));
+            gen_prefetch(next[9], 0, group, sizeof(gen_real));
+            gen_prefetch(next[11], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
+            gen_prefetch(next[8], 1, group, sizeof(gen_real));
+            gen_prefetch(next[9], 1, group, sizeof(gen_real));
+            gen_prefetch(next[11], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);

@@ -58,8 +58,10 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_START(t2, 0);
         GEN_START(t3, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -128,8 +130,9 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t5, 0);
         GEN_START(t6, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -159,7 +162,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t17, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -181,6 +185,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t20 = gen_select(c8, t17, 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -226,9 +231,11 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -252,6 +259,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t10, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -309,8 +317,9 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t5, 0);
         GEN_START(t6, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -366,7 +375,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t25, 0);
         GEN_START(t26, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -402,8 +412,10 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t42, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -430,6 +442,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t48 = gen_select(c8, t42, 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -479,10 +492,14 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t5, 0);
         GEN_START(t6, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -522,7 +539,8 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t21, 0);
         GEN_START(t22, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);

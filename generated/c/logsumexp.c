@@ -58,7 +58,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_START(t2, 0);
         GEN_START(t3, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -113,7 +114,9 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -143,7 +146,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t15, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -201,8 +204,10 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t3, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -275,7 +280,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -332,7 +338,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t24, 0);
         GEN_START(t25, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -368,7 +374,9 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t41, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -438,9 +446,11 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -479,6 +489,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t20, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);

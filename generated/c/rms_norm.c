@@ -47,6 +47,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t1, -GEN_INF);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -65,7 +66,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -82,8 +84,9 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t8 = 1 / gen_select(t7 == 0, 0, gen_sqrt(t7));
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -131,8 +134,9 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t6, 0);
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -162,9 +166,13 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const bool c18 = t17 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
             const gen_real *const all_c18 = GEN_T(gen_inside)(c18 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -201,6 +209,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -221,8 +230,9 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t6, 0);
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -254,9 +264,12 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t17, 0);
         GEN_START(t18, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -326,9 +339,12 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t8, 0);
         GEN_START(t9, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
-            gen_prefetch(next[8], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -395,11 +411,16 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const bool c49 = t48 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
-            gen_prefetch(next[6], group, sizeof(gen_real));
-            gen_prefetch(next[7], group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[8], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
+            gen_prefetch(next[8], 1, group, sizeof(gen_real));
             const gen_real *const all_c31 = GEN_T(gen_inside)(c31 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c39 = GEN_T(gen_inside)(c39 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c49 = GEN_T(gen_inside)(c49 ? GEN_OPS_LANES : 0);
@@ -479,9 +500,12 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t8, 0);
         GEN_START(t9, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[5], group, sizeof(gen_real));
-            gen_prefetch(next[8], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -545,11 +569,16 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t42, 0);
         GEN_START(t43, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
-            gen_prefetch(next[6], group, sizeof(gen_real));
-            gen_prefetch(next[7], group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[8], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
+            gen_prefetch(next[8], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);

@@ -57,8 +57,10 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t3, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -115,8 +117,9 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -143,7 +146,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t11, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -164,6 +168,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t14 = gen_select(c5, t11, 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -204,9 +209,11 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -232,6 +239,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t8, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -283,7 +291,9 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -331,7 +341,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t15, 0);
         GEN_START(t16, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -366,9 +377,11 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t29, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             const gen_real *const all_c23 = GEN_T(gen_inside)(c23 ? GEN_OPS_LANES : 0);
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
@@ -446,9 +459,12 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t6, 0);
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[2], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -496,8 +512,10 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t22, 0);
         GEN_START(t23, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[1], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);

@@ -61,7 +61,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
             GEN_EACH_LANE {
@@ -123,7 +124,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t4, 0);
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -153,7 +155,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t16, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
             GEN_EACH_LANE {
@@ -217,8 +220,9 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -242,6 +246,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t9, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
             GEN_EACH_LANE {
@@ -294,7 +299,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t3, 0);
         GEN_START(t4, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[3], group, sizeof(gen_real));
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -352,7 +358,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t24, 0);
         GEN_START(t25, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
             GEN_EACH_LANE {
@@ -393,7 +399,9 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t41, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -448,6 +456,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t0, -GEN_INF);
         GEN_START(t1, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
             GEN_EACH_LANE {
@@ -473,9 +482,10 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t5, 0);
         GEN_START(t6, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], group, sizeof(gen_real));
-            gen_prefetch(next[3], group, sizeof(gen_real));
-            gen_prefetch(next[4], group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
@@ -514,6 +524,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t22, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);

@@ -135,7 +135,7 @@ LARGE = np.tile(POINTS, 2000)
 
 @pytest.fixture
 def every_op_compiled(monkeypatch):
-    monkeypatch.setattr("gen_ops.native.xla._LEAST_COST", 0)
+    monkeypatch.setattr("gen_ops.native.xla.LEAST_COST", 0)
 
 
 def is_compiled(function, *arguments):

@@ -19,6 +19,9 @@ from .numpy_api import make_ufunc
 from .rows import RowKernel
 from .runtime import address, recycling, runtime, usable_cpus
 
+LEAST_COST = (
+    20  # below this, a compiler gains more by fusing a kernel's steps with their neighbours
+)
 _MAX_OPERANDS = 64  # of a ufunc
 _RECYCLED_BYTES = 1 << 17  # malloc keeps smaller blocks by itself
 

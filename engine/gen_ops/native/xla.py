@@ -16,11 +16,10 @@ import numpy as np
 from ..symbolic import naming
 from ..symbolic.naming import Wrt
 from .compiler import Compiler, Sources, Unavailable
-from .library import Library
+from .library import LEAST_COST, Library
 from .runtime import SOURCES, address
 
 _TARGET = "gen_ops_v1"
-_LEAST_COST = 20  # below this, XLA gains more by fusing the steps with their neighbours
 _MOST_OPERANDS = 64
 _packages: list[Callable[[str], Kernels | None]] = []
 
@@ -57,7 +56,7 @@ class Kernels:
         descriptor = self._library.descriptors(name)[views[0].dtype.itemsize == 8]
         fits = len(arrays) + descriptor.results <= _MOST_OPERANDS
         # A custom call cannot be split between devices.
-        if not fits or descriptor.cost < _LEAST_COST or jax.device_count("cpu") > 1:
+        if not fits or descriptor.cost < LEAST_COST or jax.device_count("cpu") > 1:
             return None
         operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
         call: Any = jax.ffi.ffi_call(_TARGET, [jax.typeof(views[0])] * descriptor.results)

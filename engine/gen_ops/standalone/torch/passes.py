@@ -13,6 +13,8 @@ from ..rule import _Function, _kernel_name, _Wrt
 from .plan import _Plan
 
 _Positions = tuple[int, ...]
+# A kernel, its operands before the variables, and the output that each of its results is a term of.
+_Launch = tuple[str, _Positions, list[int | None]]
 
 
 class _Pass:
@@ -55,6 +57,10 @@ class _Pass:
         """Whether the compiled kernels have filled `outputs`. Or else a job that does so, given
         these operands and outputs in one list, or any others of the same layouts."""
         raise NotImplementedError
+
+    def is_cheap(self, kernels: Any) -> bool:
+        """Whether a compiler gains more by fusing its steps with their neighbours."""
+        return False
 
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
         """The outputs in torch's own ops, from operands in the working dtype."""
@@ -99,9 +105,8 @@ class _Partials(_Pass):
         ]
 
     @functools.cached_property
-    def _launches(self) -> list[tuple[str, _Positions, list[int | None]]] | None:
-        """Each kernel to run, its heads, and the output that each of its results belongs to."""
-        launches: list[tuple[str, _Positions, list[int | None]]] = []
+    def _launches(self) -> list[_Launch] | None:
+        launches: list[_Launch] = []
         gradients: dict[tuple[int, _Positions], dict[int, int]] = {}
         for output, terms in enumerate(self.sums):
             for index, wrt, heads in terms:
@@ -119,12 +124,33 @@ class _Partials(_Pass):
                 launches.append((_kernel_name(index, "gradient"), heads, places))
         return launches if all(self.sums) else None
 
+    def _products(self, kernels: Any) -> list[_Launch]:
+        """For a double backward through all n gradients: two kernels a result in place of n^2."""
+        first, inputs = self.parent, tuple(range(len(self.rule.inputs)))
+        is_second = first and first.parent and not first.parent.parent and self.wanted
+        if not (is_second and inputs[1:] and first.wanted == self.given == inputs):
+            return []
+        vector, places = [len(first.operands) + i for i in inputs], self.wanted
+        launches: list[_Launch] = []
+        for head, index in enumerate(first.given, self.count):
+            for name, by, of in (("hessian", [head], inputs), ("gradient", [], [head])):
+                if any(i in places for i in of):
+                    outputs = [places.index(i) if i in places else None for i in of]
+                    launches.append(
+                        (_kernel_name(index, f"{name}_product"), (*by, *vector), outputs)
+                    )
+        return launches if all(kernels.has_kernel(name) for name, _, _ in launches) else []
+
+    def is_cheap(self, kernels: Any) -> bool:
+        return self._launches is not None and all(kernels.is_cheap(n) for n, _, _ in self._launches)
+
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> _Function | bool:
         if self._launches is None or 0 in plan.layout.whole:
             return False
-        launches = [(name, (*by, *range(self.count)), to) for name, by, to in self._launches]
+        chosen = self._products(kernels) or self._launches
+        launches = [(name, (*by, *range(self.count)), to) for name, by, to in chosen]
         job: _Function = kernels.elementwise(
             launches, operands, outputs, plan.working, plan.layout.whole
         ).fill
