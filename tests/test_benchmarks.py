@@ -1,6 +1,7 @@
 """The speed benchmark keeps working. Nothing here asserts a time."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -58,3 +59,19 @@ def test_figures_replace_the_last_ones_on_the_page(harness, tmp_path):
     assert text.count("geometric mean of the ratios") == 1
     assert "**2.00**. The lowest is 0.50, for log float64 2^10" in text
     assert "<svg" in (tmp_path / "speed.svg").read_text(encoding="utf-8")
+
+
+def test_the_gpu_benchmark_runs_and_counts(monkeypatch):
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("triton")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setenv("GEN_OPS_BACKEND", "triton")
+    script = runpy.run_path(str(ROOT / "benchmarks" / "gpu.py"))
+    layers = script["LAYERS"]
+    assert all(script["race"](layers["rms_norm"], 64, torch.bfloat16)[:2])
+    # Launches, reads and writes: no more than Liger's.
+    limits = {"rms_norm": ["1; 1; 1", "2; 1; 1"], "cross_entropy": ["1; 2; 0", "1; 1; 1"]}
+    for name, counts in limits.items():
+        layer = layers[name]._replace(width=min(layers[name].width, 3 * 4096))
+        *found, _, spilled = script["count"](layer, 8192, torch.bfloat16)
+        assert (found, spilled) == (counts, "0")

@@ -65,7 +65,8 @@ class Tiling:
 
     @property
     def warps(self) -> int:
-        return _warps(self.rows * self.columns, any(part.over_rows for part in self.parts))
+        keeps_sums = self.is_long or any(part.over_rows for part in self.parts)
+        return _warps(self.rows * self.columns, keeps_sums)
 
     @property
     def is_wide(self) -> bool:
