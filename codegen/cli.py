@@ -19,6 +19,7 @@ from .commands.list_ops import list_ops
 from .commands.project import config_option, quiet_option
 from .commands.report import report
 from .commands.verify import verify
+from .commands.wheel import wheel
 from .errors import BadInput, Problem
 
 BAD_INPUT = 2
@@ -35,6 +36,7 @@ Examples:
   gen-ops audit tanh torch:tanh  test existing gradients against a formula
   gen-ops verify softplus        find its worst errors, and where they are
   gen-ops report                 write a page of maths, plots and errors
+  gen-ops wheel                  build it as a wheel, with compiled kernels
   pytest generated               run the generated tests
 
 Exit status: 0 fine, 1 drift, a finding or a hole, 2 bad input.
@@ -87,6 +89,7 @@ cli.add_command(init)
 cli.add_command(list_ops)
 cli.add_command(report)
 cli.add_command(verify)
+cli.add_command(wheel)
 
 
 def main() -> None:

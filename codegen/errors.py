@@ -49,6 +49,14 @@ class BadInput(Exception):
         return "\n".join(map(str, self.problems))
 
 
+class Drift(Exception):
+    """The package on disk is not what `ops.toml` gives."""
+
+
+class AccuracyWarning(UserWarning):
+    """No accurate form was found for some range of an op's arguments."""
+
+
 class WrongDerivative(Exception):
     """A derivative disagrees with the formula's own differences."""
 

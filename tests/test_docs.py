@@ -123,6 +123,19 @@ def test_the_readmes_first_command_prints_what_it_shows(tmp_path, monkeypatch):
     )
 
 
+def test_the_tutorial_runs_and_shows_what_it_has_stored(tmp_path):
+    nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
+
+    def shown(notebook):
+        outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+        return "".join(output.get("text") or output.data["text/latex"] for output in outputs)
+
+    notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", 4)
+    stored, client = shown(notebook), nbclient.NotebookClient(notebook)
+    assert shown(client.execute(cwd=tmp_path)) == stored
+    assert "log-cosh: 3.0 x" in stored
+
+
 def test_no_block_is_overlooked():
     for page in PAGES:
         assert "```" not in prose(page), page

@@ -24,7 +24,7 @@ LAYERS = {
     ],
     CODEGEN: [
         "atomic errors moved spec stamp versions",
-        "__init__ graph program",
+        "graph program",
         "read derive safety",
         "schedule",
         "verify",
@@ -39,8 +39,8 @@ LAYERS = {
         "holes",
         "audit report",
         "commands",
-        "cli",
-        "__main__",
+        "api cli",
+        "__init__ __main__",
     ],
 }
 SHARED_VALUES = {"program", "spec", "stamp"}

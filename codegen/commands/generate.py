@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import click
 
 from ..driver import build_ops
-from ..errors import BadInput
+from ..errors import AccuracyWarning, BadInput
 from ..output import drift
 from ..output.manifest import MANIFEST
 from ..output.plan import Plan, plan
@@ -24,28 +24,41 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def generate(config: Path, check: bool, strict: bool, quiet: bool) -> None:
+    library, changes = update(config, check, strict, echo_warning, progress=not quiet)
+    if not check:
+        for change in changes.changes:
+            if change.kind == "orphaned":
+                click.echo(f"removed {change.path}", err=True)
+    elif changes.changes:
+        _report_drift(changes, config, quiet)
+        raise click.exceptions.Exit(DRIFT)
+    if not quiet:
+        click.echo(f"{library.package}: {count(len(library.ops), 'op')}, {_outcome(changes)}")
+
+
+def echo_warning(warning: Warning) -> None:
+    click.echo(f"warning: {warning}", err=True)
+
+
+def update(
+    config: Path, check: bool, strict: bool, warn: Callable[[Warning], object], **how: bool
+) -> tuple[Library, Plan]:
+    """Write the package and build its kernels, unless to `check`. `how` is for `build_ops`."""
     library = open_library(config)
-    ops = build_ops(library, progress=not quiet)
-    _report_caveats(library, ops, strict)
+    ops = build_ops(library, **how)
+    report_caveats(library, ops, strict, warn)
     files = render(ops, library.targets)
-    custom = _custom_files(library, ops, files)
+    custom = custom_files(library, ops, files)
     with one_writer(config.parent):
         changes = plan(library, files | custom)
         if not check:
             write(changes)
     if not check:
-        for change in changes.changes:
-            if change.kind == "orphaned":
-                click.echo(f"removed {change.path}", err=True)
-        _build_kernels([library.package / name for name in files if name.endswith(".c")])
-    elif changes.changes:
-        _report_drift(changes, config, quiet)
-        raise click.exceptions.Exit(DRIFT)
-    if not quiet:
-        click.echo(f"{library.package}: {count(len(ops), 'op')}, {_outcome(changes)}")
+        _build_kernels([library.package / name for name in files if name.endswith(".c")], warn)
+    return library, changes
 
 
-def _custom_files(library: Library, ops: Sequence[Op], taken: Iterable[str]) -> dict[str, str]:
+def custom_files(library: Library, ops: Sequence[Op], taken: Iterable[str]) -> dict[str, str]:
     if not library.templates:
         return {}
     from .. import custom
@@ -53,15 +66,17 @@ def _custom_files(library: Library, ops: Sequence[Op], taken: Iterable[str]) -> 
     return custom.render(ops, library.templates, [*taken, MANIFEST])
 
 
-def _report_caveats(library: Library, ops: Sequence[Op], strict: bool) -> None:
+def report_caveats(
+    library: Library, ops: Sequence[Op], strict: bool, warn: Callable[[Warning], object]
+) -> None:
     found = [(op.spec.name, text) for op in ops for text in caveats(op)]
     if strict and found:
         raise BadInput(*(library.problem(name, f"{text} (--strict)") for name, text in found))
     for name, text in found:
-        click.echo(f"warning: {name}, {text}", err=True)
+        warn(AccuracyWarning(f"{name}, {text}"))
 
 
-def _build_kernels(sources: Sequence[Path]) -> None:
+def _build_kernels(sources: Sequence[Path], warn: Callable[[Warning], object]) -> None:
     if not sources:
         return
     from gen_ops import native  # `--check` never needs it
@@ -69,7 +84,7 @@ def _build_kernels(sources: Sequence[Path]) -> None:
     try:
         native.build(sources)
     except native.Unavailable as reason:
-        click.echo(f"warning: the slower NumPy kernels will be used: {reason}", err=True)
+        warn(RuntimeWarning(f"the slower NumPy kernels will be used: {reason}"))
 
 
 def _report_drift(changes: Plan, config: Path, quiet: bool) -> None:

@@ -19,6 +19,10 @@ TAKES_A_FORMULA = {"ignore_unknown_options": True, "help_option_names": ["--help
 def _resolve_config(context: click.Context, _: click.Parameter, path: Path | None) -> Path:
     if path is None:
         return Path(context.parent.params["config"]) if context.parent else DEFAULT_CONFIG
+    return config_file(path)
+
+
+def config_file(path: Path) -> Path:
     return path / DEFAULT_CONFIG if path.is_dir() else path
 
 

@@ -13,6 +13,7 @@ from ..program import Op
 from ..read import Library
 from ..spec import OpSpec
 from . import cache
+from .apart import call_apart
 from .workers import Failure, run_with_progress
 
 if TYPE_CHECKING:
@@ -23,13 +24,17 @@ T = TypeVar("T")
 SECONDS_PER_OP: float = math.inf
 
 
-def build_ops(library: Library, progress: bool = False) -> list[Op]:
-    """Every op, in order. Raises `BadInput` for those that failed, once the others are cached."""
+def build_ops(library: Library, progress: bool = False, apart: bool = False) -> list[Op]:
+    """Every op, in order. Raises `BadInput` for those that failed, once the others are cached.
+
+    With `apart`, this process starts one other, which starts the workers.
+    """
     # The stages never read the doc, so editing it need not cost a new search.
     specs = [replace(spec, doc="") for spec in library.ops]
     ops = {spec: op for spec in specs if (op := cache.load(spec))}
-    problems = []
-    for spec, outcome in _build([spec for spec in specs if spec not in ops], progress):
+    problems, missing = [], [spec for spec in specs if spec not in ops]
+    outcomes = call_apart(_listed, missing) if apart and missing else _build(missing, progress)
+    for spec, outcome in outcomes:
         if isinstance(outcome, Failure):
             problems.append(library.problem(spec.name, outcome.cause))
         else:
@@ -38,6 +43,10 @@ def build_ops(library: Library, progress: bool = False) -> list[Op]:
     if problems:
         raise BadInput(*sorted(problems, key=lambda problem: problem.line))
     return [replace(ops[key], spec=spec) for key, spec in zip(specs, library.ops, strict=True)]
+
+
+def _listed(specs: Sequence[OpSpec]) -> list[tuple[OpSpec, Op | Failure]]:
+    return list(_build(specs, progress=False))
 
 
 def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op | Failure]]:

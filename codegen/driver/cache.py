@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # What `build_op` never runs. A module that is not named here is part of the key.
 OUTSIDE_THE_PIPELINE = frozenset(
     {"atomic.py", "cli.py", "commands", "driver", "output", "read", "stamp.py", "targets"}
-    | {"audit", "custom", "explain", "holes", "notation", "report"}
+    | {"api", "audit", "custom", "explain", "holes", "notation", "report"}
 )
 RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")
 
@@ -60,12 +60,12 @@ def pipeline_sources() -> list[Path]:
 def _path(key: OpSpec | Subject | str) -> Path:
     if isinstance(key, str):  # a digest of the kernels that were verified
         return cache_dir() / "verified" / key
-    name = hashlib.sha256(_generator_digest() + ascii(key).encode()).hexdigest()
+    name = hashlib.sha256(generator_digest() + ascii(key).encode()).hexdigest()
     return cache_dir() / ("ops" if isinstance(key, OpSpec) else "atoms") / name
 
 
 @cache
-def _generator_digest() -> bytes:
+def generator_digest() -> bytes:
     versions = (sys.version_info[:2], installed(*GENERATORS, "mpmath", "numpy", "scipy"))
     sources = [(path.name, path.read_bytes()) for path in pipeline_sources()]
     return hashlib.sha256(repr((versions, sources)).encode()).digest()

@@ -3,30 +3,40 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from ..errors import BadInput
 from ..spec import OpSpec
 from .document import Document
 from .functions import CONSTANTS
 from .link import link
-from .syntax import Formula, Source, parse
+from .syntax import Source, parse
 from .tables import read_op
 
 
 def read_formula(text: str, name: str = "f", order: int = 2) -> OpSpec:
     """An op whose inputs are the free names of `text`, in the order they first appear."""
-    formula = parse(Source(text, Document(), ()))
-    inputs = _free_names(formula) if formula else []
+    try:
+        return read_table(name, {"expr": text, "inputs": free_names(text) or ["x"], "order": order})
+    except BadInput as error:
+        raise BadInput(*(replace(problem, op="") for problem in error.problems)) from None
+
+
+def read_table(name: str, table: Mapping[str, Any]) -> OpSpec:
+    """What `[ops.NAME]` would give."""
     document = Document()
-    draft = read_op(document, name, {"expr": text, "inputs": inputs or ["x"], "order": order}, 2)
+    draft = read_op(document, name, table, 2)
     spec = link({draft.spec.name: draft})[draft.spec.name]
     if spec is None or document.problems:
-        raise BadInput(*(replace(problem, op="") for problem in document.problems))
+        raise BadInput(*document.problems)
     return spec
 
 
-def _free_names(formula: Formula) -> list[str]:
+def free_names(text: str) -> list[str]:
+    if not (formula := parse(Source(text, Document(), ()))):
+        return []
     nodes = formula.nodes()
     callees = {node.func for node in nodes if isinstance(node, ast.Call)}
     prefixes = {node.value for node in nodes if isinstance(node, ast.Attribute)}

@@ -18,6 +18,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 _READ_LATER = ("*_ops.py", "c/*.[ch]", "triton.toml")
+BUILT = "c/built"  # the folder of a package's libraries, if it came as a wheel
+BUILT_FOLDERS: list[Path] = []  # of the packages imported so far
 _importing = threading.RLock()
 
 
@@ -28,6 +30,8 @@ class Snapshot:
         for path in (path for pattern in _READ_LATER for path in self._folder.glob(pattern)):
             with suppress(OSError):  # such as an editor's lock, which is a dangling link
                 self._files[path] = path.read_bytes()
+        if (built := self._folder / BUILT) not in BUILT_FOLDERS and built.is_dir():
+            BUILT_FOLDERS.append(built)
 
     @classmethod
     def of(cls, spec: ModuleSpec) -> Snapshot:

@@ -1162,8 +1162,7 @@ static void GEN_T(choose_value)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
-                hoisted2 = in[6][i];
+        const gen_real v_gamma = in[3][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -1212,8 +1211,7 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
-                hoisted2 = in[6][i];
+        const gen_real v_gamma = in[3][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -1262,8 +1260,7 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
-                hoisted2 = in[6][i];
+        const gen_real v_gamma = in[3][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -1315,8 +1312,7 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
-                hoisted2 = in[6][i];
+        const gen_real v_gamma = in[3][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;
@@ -1362,8 +1358,7 @@ static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays)
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0, whole = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_gamma = in[3][i], hoisted0 = in[4][i], hoisted1 = in[5][i],
-                hoisted2 = in[6][i];
+        const gen_real v_gamma = in[3][i];
         const bool c0 = v_gamma == 2;
         others |= !c0;
         whole |= c0;

@@ -105,7 +105,7 @@ def test_a_damaged_or_unusable_cache_is_harmless(library, tmp_path, monkeypatch)
 def test_a_change_to_the_generator_misses_the_cache(library, tmp_path, monkeypatch):
     stage = tmp_path / "stage.py"
     monkeypatch.setattr(cache, "pipeline_sources", lambda: [stage])
-    monkeypatch.setattr(cache, "_generator_digest", cache._generator_digest.__wrapped__)
+    monkeypatch.setattr(cache, "generator_digest", cache.generator_digest.__wrapped__)
     stage.write_text("before")
     cache.store(library.ops[0], "an op")
     assert cache.load(library.ops[0]) == "an op"

@@ -1,10 +1,13 @@
 import math
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from gen_ops.codegen.errors import BadInput
 from gen_ops.codegen.read import read_formula, read_library
 from gen_ops.codegen.spec import Variable
+from gen_ops.codegen.targets import TARGETS
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.domain import FiniteSet, Interval
 from gen_ops.symbolic.evaluate import evaluate
@@ -84,6 +87,17 @@ def test_defaults(read, tmp_path):
 def test_a_windows_file_reads_the_same(read):
     assert read(FOCAL.replace("\n", "\r\n").encode("utf-8-sig")) == read(FOCAL)
     assert read(FOCAL.replace("\n", "\r")) == read(FOCAL)
+
+
+def test_the_samples_read_the_same_however_they_are_saved(tmp_path):
+    root = Path(__file__).parents[2]
+    for sample in (root / "templates/starter.toml", *root.glob("examples/*/ops.toml")):
+        text, found = sample.read_text(encoding="utf-8"), []
+        shutil.copytree(root / "examples/cpp_registry", tmp_path, dirs_exist_ok=True)
+        for saved in (text, "\ufeff" + text.replace("\n", "\r\n").rstrip(), f"\n{text}\t \n"):
+            (tmp_path / "ops.toml").write_bytes(saved.encode())
+            found.append(read_library(tmp_path / "ops.toml", list(TARGETS)))
+        assert found[0].ops and found == found[:1] * 3, sample
 
 
 @pytest.mark.parametrize(

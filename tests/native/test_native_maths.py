@@ -2,18 +2,24 @@
 
 import functools
 import itertools
+import shutil
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from flint import arb, ctx
 from gen_ops import native
+from gen_ops.native import runtime
+from gen_ops.native.compiler import Compiler, Sources
 from gen_ops.symbolic.balls import smooth_value
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import variable
 from gen_ops.symbolic.primitives import PRIMITIVES
 
-# The last has no fused multiply-add.
-TOOLCHAINS = ["cc", "clang -march=haswell", "gcc -march=x86-64"]
+# The third has no fused multiply-add.
+TOOLCHAINS = ["cc", "clang -march=haswell", "gcc -march=x86-64", "Arm"]
 DTYPES = [np.float32, np.float64]
 POINTS = 150  # of each kind
 # Left of 0 these have roots where two terms of up to this size cancel.
@@ -22,9 +28,39 @@ CANCELLING = {"digamma": 20.0, "polygamma_2": 20.0}
 
 @pytest.fixture(scope="module", params=TOOLCHAINS)
 def library(request, primitives_file, use_toolchain):
+    if request.param == "Arm":
+        with on_arm(primitives_file) as process:
+            yield SimpleNamespace(ufunc=lambda name: functools.partial(ask, process, name))
+        return
     with pytest.MonkeyPatch.context() as monkeypatch:
         use_toolchain(request.param, monkeypatch)
-        return native.load(primitives_file)
+        loaded = native.load(primitives_file)
+    yield loaded
+
+
+def on_arm(source):
+    """A process under QEMU, with the run time and the file's kernels."""
+    gcc, qemu = map(shutil.which, ("aarch64-linux-gnu-gcc", "qemu-aarch64"))
+    if not (gcc and qemu):
+        pytest.skip("needs gcc-aarch64-linux-gnu and qemu-user")
+    compiler, kernels = Compiler.at((gcc,), "armv8-a"), source.with_name("arm.so")
+    compiler.compile(Sources.read(source), ["-DGEN_OPS_WITHOUT_CHAINS"], kernels)
+    files, server = (
+        [Path(__file__).with_name("emulated.c"), *runtime.sources().paths],
+        kernels.with_suffix(""),
+    )
+    flags = ["-pthread", f"-I{runtime.SOURCES}", "-o", server, "-lm"]
+    subprocess.run([*compiler.command(), *files, *flags], check=True)
+    command = [qemu, "-L", "/usr/aarch64-linux-gnu", server, kernels]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def ask(process, name, x, y):
+    x, y = np.broadcast_arrays(x, y)
+    head = f"gen_ops_v2_{name} {x.itemsize // 8} {x.size}\n"
+    process.stdin.write(head.encode() + x.tobytes() + y.tobytes())
+    process.stdin.flush()
+    return np.frombuffer(process.stdout.read(x.nbytes), x.dtype).reshape(x.shape)
 
 
 def spread(rng, dtype):

@@ -63,9 +63,9 @@ def test_two_processes_fill_the_cache_and_a_third_starts_no_compiler(source, tmp
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_the_run_time_builds_cleanly_and_runs(source, use_toolchain, monkeypatch, compiler):
+def test_warnings_as_errors_do_not_stop_a_build(source, use_toolchain, monkeypatch, compiler):
     use_toolchain(compiler, monkeypatch)
-    finish(start(source, GEN_OPS_CFLAGS="-Wall -Werror"))
+    finish(start(source, GEN_OPS_CFLAGS="-Wall -Wextra -Werror"))
 
 
 def test_an_edited_header_or_another_flag_is_built_anew(source, tmp_path, monkeypatch):
@@ -100,6 +100,7 @@ def test_unavailable_says_why(source, monkeypatch, variable, value, reason):
 def test_no_compiler_at_all(source, monkeypatch, tmp_path):
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     with pytest.raises(native.Unavailable, match="install gcc or clang"):
         native.load(source)
 

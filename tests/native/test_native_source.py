@@ -21,9 +21,9 @@ NAMES = ("int", "t0", "out", "i", "NAN", "\u03c3", "_U0003C3", "a")
 x, y, k = map(variable, "xyk")
 
 
-def vectorised(source):
+def vectorised(source, compiler=None):
     """For each loop of the file and dtype, whether the compiler reports it as vectorised."""
-    command = Compiler.find().command()
+    command = (compiler or Compiler.find()).command()
     clang = "clang" in subprocess.check_output([command[0], "--version"], text=True)
     record = source.with_suffix(".record")
     record.unlink(missing_ok=True)
@@ -68,6 +68,13 @@ def test_the_compiler_reports_the_loops_vectorised(
     use_toolchain(compiler + flags, monkeypatch)
     loops = vectorised(every_kind_of_loop)
     assert loops["exp_f32"]
+    assert [name for name, ok in loops.items() if not ok] == ["scalar_f32"]
+
+
+def test_the_loops_vectorise_for_neon(every_kind_of_loop):
+    if not (gcc := shutil.which("aarch64-linux-gnu-gcc")):
+        pytest.skip("needs gcc-aarch64-linux-gnu")
+    loops = vectorised(every_kind_of_loop, Compiler.at((gcc,), "armv8-a"))
     assert [name for name, ok in loops.items() if not ok] == ["scalar_f32"]
 
 

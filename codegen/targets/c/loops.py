@@ -10,7 +10,7 @@ from ...program import Argument, Constant, Dtype, Kernel, Operand, Program, Step
 from ...spec import OpSpec
 from ..environment import render_template
 from ..printer import CALL
-from ..programs import arguments, extract, operands
+from ..programs import arguments, extract, needed
 from ..sharing import Function, Library
 from .functions import RARE, argument_names, block, calls, is_made_of
 from .spelling import SUFFIX, CPrinter
@@ -128,7 +128,8 @@ class Loop:
 
     def _lines(self, program: Program, uses: Sequence[str], depth: int = 1) -> list[str]:
         """Load what `program` reads of element `i`, and put its results into the lines `uses`."""
-        used = set(operands(program))
+        steps = (program.steps[position] for position in needed(program, program.results))
+        used = {*program.results, *(operand for step in steps for operand in step.operands)}
         places = enumerate(self._given, self._along)
         loads = [f"{name} = in[{k}][i]" for k, name in places if Argument(k - self._along) in used]
         names = [*self._given, RARE, *(f"head[{k}][i]" for k in range(_HEADS))]

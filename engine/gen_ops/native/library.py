@@ -13,15 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from .compiler import Compiler, Sources, Unavailable
+from .compiler import Sources, Unavailable
 from .grid import Descriptor, Version1, run_large
 from .numpy_api import make_ufunc
+from .prebuilt import loader
 from .rows import RowKernel
 from .runtime import address, recycling, runtime, usable_cpus
 
 LEAST_COST = (
     20  # below this, a compiler gains more by fusing a kernel's steps with their neighbours
 )
+PARTS = [("-DGEN_OPS_WITHOUT_CHAINS",), ("-DGEN_OPS_ONLY_CHAINS",)]  # a library for each
 _MAX_OPERANDS = 64  # of a ufunc
 _RECYCLED_BYTES = 1 << 17  # malloc keeps smaller blocks by itself
 
@@ -47,10 +49,10 @@ class Library:
     def __init__(self, path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> None:
         self._path = path
         self._sources = Sources.read(path, read=read)
-        self._compiler = Compiler.find()
+        self._load = loader(self._sources, PARTS[0])
         runtime()
         self._ufuncs: dict[tuple[str, int], np.ufunc] = {}
-        self.shared = self._compiler.load(self._sources, ["-DGEN_OPS_WITHOUT_CHAINS"])
+        self.shared = self._load(self._sources, PARTS[0])
 
     @property
     def name(self) -> str:
@@ -79,7 +81,7 @@ class Library:
     @functools.cached_property
     def _deferred(self) -> ctypes.CDLL:
         """The chains and other kernels that many programs never call, compiled on first use."""
-        return self._compiler.load(self._sources, ["-DGEN_OPS_ONLY_CHAINS"])
+        return self._load(self._sources, PARTS[1])
 
     def ufunc(self, name: str, heads: int = 0) -> np.ufunc:
         """A ufunc of `(*head_gradients, *variables)`, with an output for each of the partials.

@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core.arrays import configure_arithmetic, quietly
-from .compiler import Compiler, Sources
+from .compiler import Sources
 from .numpy_api import make_allocator, set_allocator
+from .prebuilt import loader
 
 T = TypeVar("T")
 SOURCES = Path(__file__).with_name("src")
+FLAGS: tuple[str, ...] = ("-O3", "-pthread")
 _LAYOUT = id(None), tuple.__basicsize__, object.__basicsize__  # `python_layout` of `src/strided.h`
 _DEFAULT_SPARE_MB = 512
 _GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
@@ -25,11 +27,14 @@ _INT_MAX = 2**31 - 1
 _loaded: dict[str, ctypes.CDLL] = {}
 
 
+def sources() -> Sources:
+    return Sources.read(*sorted(SOURCES.glob("*.c")))
+
+
 def runtime() -> ctypes.CDLL:
     """The process's one copy of the run time, and so its one thread pool."""
     if not _loaded:
-        sources = Sources.read(*sorted(SOURCES.glob("*.c")))
-        library = Compiler.find().load(sources, ["-O3", "-pthread"])
+        library = loader(texts := sources(), FLAGS)(texts, FLAGS)
         chosen = _setting("GEN_OPS_NUM_THREADS", 0, least=1)
         library.gen_ops_set_threads(chosen or usable_cpus())
         # OpenMP's setting lists a count for each level of nesting.

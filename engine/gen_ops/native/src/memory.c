@@ -6,7 +6,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#ifndef _WIN32
 #include <sys/mman.h>
+#endif
 
 enum {
     SMALLEST_KEPT = 1 << 16,
@@ -69,12 +71,16 @@ static void *large_block(size_t size) {
     /* Half a page from where malloc puts large inputs: a load waits for any earlier store to the
        same place in another page. */
     const size_t offset = PAGE / 2, alignment = size < 2 * HUGE_PAGE ? PAGE : HUGE_PAGE;
+#ifdef _WIN32 /* whose aligned blocks cannot be given to `free` */
+    return size > PTRDIFF_MAX ? NULL : small_block(size);
+#else
     void *start;
     if (size > PTRDIFF_MAX || posix_memalign(&start, alignment, offset + size)) return NULL;
 #ifdef MADV_HUGEPAGE
     if (alignment == HUGE_PAGE) madvise(start, offset + size, MADV_HUGEPAGE);
 #endif
     return with_header(start, (uintptr_t)start + offset, size);
+#endif
 }
 
 static void *allocate(void *context, size_t size) {

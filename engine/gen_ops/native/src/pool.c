@@ -112,6 +112,12 @@ static void *serve(void *number) {
     return NULL;
 }
 
+#ifdef _WIN32 /* which has no fork, and sends no signal to a worker */
+typedef int sigset_t;
+#define sigfillset(set) (void)(set)
+#undef pthread_sigmask
+#define pthread_sigmask(how, set, previous) (void)(set)
+#else
 /* Only the forking thread lives on in a child, whatever the others held at that moment. */
 static void forget_workers(void) {
     workers = 0;
@@ -127,6 +133,7 @@ static void forget_workers(void) {
 __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_workers);
 }
+#endif
 
 /* If the system refuses a thread, the others take its share. */
 static void start_workers(int wanted) {

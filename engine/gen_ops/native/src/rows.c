@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "aligned.h"
 #include "row.h"
 #include "runtime.h"
 #include "storage.h"
@@ -128,12 +129,12 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     const gen_ops_row_kernel *k = p->r->kernel;
     const size_t bytes = p->pitch * ((k->operands + k->results) * p->batch + k->scratch);
     _Alignas(CACHE_LINE) char stack[STACK_BYTES];
-    char *spare = bytes <= STACK_BYTES ? stack : aligned_alloc(CACHE_LINE, bytes);
+    char *spare = bytes <= STACK_BYTES ? stack : aligned_block(CACHE_LINE, bytes);
     if (spare)
         run_rows(p, begin, end, spare);
     else
         p->faults |= OUT_OF_MEMORY;
-    if (spare != stack) free(spare);
+    if (spare != stack) free_block(spare);
 }
 
 /* Returns the faults. `stored` may be null, if all are as the kernel reads them. */
