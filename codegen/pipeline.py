@@ -16,6 +16,7 @@ from .cut import Stabiliser, solve, stabilise_atom
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rowwise import build_rowwise
 from .schedule.lower import lower_kernel, lower_plain, lower_slow_path, lower_special
+from .shaped import build_shaped, is_a_vector_in_parts
 from .spec import OpSpec
 from .stabilise import subject_of
 from .stabilise.specialise import specialise
@@ -25,6 +26,8 @@ def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
     """`stabiliser` is asked for each atom, and so may take it from a cache."""
     if is_rowwise(spec.results):
         return build_rowwise(spec, functools.partial(solve, stabiliser=stabiliser))
+    if spec.is_shaped or is_a_vector_in_parts(spec):
+        return build_shaped(spec, functools.partial(build_op, stabiliser=stabiliser))
     return Op(spec, tuple(_build_result(spec, i, stabiliser) for i in range(len(spec.results))))
 
 

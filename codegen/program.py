@@ -215,10 +215,37 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class ShapedKernel:
+    """Its operands and results are those of a `RowKernel`, each with a fixed shape."""
+
+    order: int
+    operands: tuple[tuple[int, ...], ...]  # the shape of each
+    results: tuple[tuple[int, ...], ...]
+    # Its arguments and results are their entries, row by row. It also has the steps `times` and
+    # `both` (see `gen_ops.symbolic.rows`), and atoms' names, with a prime for each derivative.
+    program: Program
+
+    @property
+    def name(self) -> str:
+        return row_kernel(self.order)
+
+
+@dataclass(frozen=True)
+class Shaped:
+    formulas: tuple[str, ...]  # of each result as typed, for `gen_ops.symbolic.expr.loads`
+    stable: tuple[str, ...]  # the same, in the form that is computed and differentiated
+    commutes: bool  # whether mixed derivatives are the same in any order
+    atoms: tuple[Op, ...]  # elementwise ops of one input, which that form calls by name
+    kernels: tuple[ShapedKernel, ...]  # by rising order
+    caveats: tuple[str, ...]  # besides those of the atoms
+
+
+@dataclass(frozen=True)
 class Op:
     spec: OpSpec
-    results: tuple[Result, ...]  # empty for a row-wise op
+    results: tuple[Result, ...]  # empty for a row-wise or a shaped op
     rows: Rows | None = None
+    shaped: Shaped | None = None
 
 
 def partial_label(inputs: Sequence[str], wrt: Wrt) -> str:

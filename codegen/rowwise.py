@@ -21,7 +21,7 @@ from gen_ops.symbolic.rows import (
 from gen_ops.symbolic.text import to_text
 
 from .cut import solve
-from .cut.stretches import Solver, Stretches
+from .cut.stretches import Solver, Stretches, angle_caveats
 from .graph import identities
 from .graph.exponentials import Shifter
 from .graph.machine import decided, to_machine
@@ -50,6 +50,7 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
         warnings = summarised([stretch.stable.caveats], declared)
         caveats += tuple(f"in {_typed(stretch.typed)}, {warning}" for warning in warnings)
+    caveats += angle_caveats(spec.results, is_rowwise)
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import Expr
+from gen_ops.symbolic.shapes import ARRAY, entry_names
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,11 @@ class Variable:
     name: str
     domain: Domain = REALS
     default: float | None = None  # params only
+    shape: tuple[int, ...] = ()  # its trailing axes; never a param's
+
+    @property
+    def entries(self) -> list[str]:
+        return entry_names(self.name, self.shape)
 
 
 @dataclass(frozen=True)
@@ -33,3 +39,7 @@ class OpSpec:
     def variables(self) -> tuple[Variable, ...]:
         """In the order of every call: inputs, data, params."""
         return self.inputs + self.data + self.params
+
+    @property
+    def is_shaped(self) -> bool:
+        return any(v.shape for v in self.variables) or any(r.op == ARRAY for r in self.results)

@@ -2810,3 +2810,267 @@ def l2_normalize(x: _Operand, *, eps: _Operand = 1e-12, axis: _Axis = -1) -> _ru
             computed as typed.
     """
     return [x, eps, axis]
+
+
+@_package.shaped(
+    inputs=["w"],
+    cores=[(3,), (3, 3)],
+    order=2,
+    results=[
+        _runtime.Result(
+            "#1 $w[0] #2 pow:1,2 $w[1] pow:4,2 add:3,5 $w[2] pow:7,2 add:6,8 sqrt:9 sin:10 "
+            "div:11,10 #0 mul:12,13 add:0,14 cos:10 sub:0,16 pow:10,2 div:17,18 neg:7 mul:20,7 "
+            "neg:4 mul:4,22 add:21,23 mul:19,24 add:15,25 mul:12,20 mul:13,20 mul:20,13 add:28,29 "
+            "mul:4,1 add:30,31 mul:19,32 add:27,33 mul:12,4 mul:13,4 neg:1 mul:20,37 add:36,38 "
+            "mul:4,13 add:39,40 mul:19,41 add:35,42 array:26,34,43 mul:12,7 mul:7,13 mul:13,7 "
+            "add:46,47 mul:37,22 add:48,49 mul:19,50 add:45,51 mul:7,20 mul:37,1 add:53,54 "
+            "mul:19,55 add:15,56 mul:12,37 mul:7,4 mul:13,37 add:59,60 mul:37,13 add:61,62 "
+            "mul:19,63 add:58,64 array:52,57,65 mul:12,22 mul:22,13 mul:1,7 add:68,69 mul:13,22 "
+            "add:70,71 mul:19,72 add:67,73 mul:12,1 mul:22,20 mul:1,13 add:76,77 mul:13,1 "
+            "add:78,79 mul:19,80 add:75,81 mul:22,4 mul:1,37 add:83,84 mul:19,85 add:15,86 "
+            "array:74,82,87 array:44,66,88",
+        ),
+    ],
+)
+def so3_exp(w: _Operand) -> _runtime.Arguments:
+    """The rotation matrix of a rotation vector: a turn about w by the angle norm(w).
+
+    Formula:
+        t = norm(w)
+        K = [[0, -w[2], w[1]], [w[2], 0, -w[0]], [-w[1], w[0], 0]]
+        eye(3) + sin(t)/t * K + (1 - cos(t))/t**2 * (K @ K)
+
+    Shapes, after any leading axes:
+        w [3], the result [3, 3]
+    """
+    return [w]
+
+
+@_package.shaped(
+    inputs=["R"],
+    cores=[(3, 3), (3,)],
+    order=2,
+    results=[
+        _runtime.Result(
+            "#2 #1 $R[0,0] $R[1,1] add:2,3 $R[2,2] add:4,5 add:1,6 add:2,2 sub:1,6 add:8,9 add:3,3"
+            " add:11,9 max:10,12 add:5,5 add:14,9 max:13,15 max:16,7 eq:7,17 eq:10,17 $R[2,1] "
+            "$R[1,2] sub:20,21 eq:12,17 $R[0,2] $R[2,0] sub:24,25 $R[1,0] $R[0,1] sub:27,28 "
+            "select:23,26,29 select:19,22,30 select:18,7,31 #0 lt:32,33 add:27,28 mul:9,33 "
+            "add:35,36 add:25,24 add:38,36 select:23,37,39 select:19,10,40 select:18,22,41 neg:42 "
+            "select:34,43,42 pow:44,0 add:28,27 add:46,36 add:20,21 add:48,36 select:23,12,49 "
+            "select:19,47,50 select:18,26,51 neg:52 select:34,53,52 pow:54,0 add:45,55 add:24,25 "
+            "add:57,36 add:21,20 add:59,36 select:23,60,15 select:19,58,61 select:18,29,62 neg:63 "
+            "select:34,64,63 pow:65,0 add:56,66 sqrt:67 neg:32 select:34,69,32 atan2:68,70 "
+            "mul:0,71 div:72,68 mul:73,44 mul:73,54 mul:73,65 array:74,75,76",
+        ),
+    ],
+)
+def so3_log(R: _Operand) -> _runtime.Arguments:
+    """The rotation vector of a rotation matrix, with an angle from 0 to pi.
+
+    Formula:
+        # Each row of this matrix is a multiple of R's quaternion. Shepperd's method takes the
+            largest.
+        T = trace(R)
+        S = R + R.T + (1 - T) * eye(3)
+        a = [R[2, 1] - R[1, 2], R[0, 2] - R[2, 0], R[1, 0] - R[0, 1]]
+        Q = [[*S[0], a[0]], [*S[1], a[1]], [*S[2], a[2]], [*a, 1 + T]]
+        top = max(diag(Q))
+        q = Q[3] if Q[3, 3] == top else Q[0] if Q[0, 0] == top else Q[1] if Q[1, 1] == top else
+            Q[2]
+        q = -q if q[3] < 0 else q
+        n = norm(q[:3])
+        2 * atan2(n, q[3]) / n * q[:3]
+
+    Shapes, after any leading axes:
+        R [3, 3], the result [3]
+    """
+    return [R]
+
+
+@_package.shaped(
+    inputs=["w", "v"],
+    cores=[(3,), (3,), (3,)],
+    order=2,
+    results=[
+        _runtime.Result(
+            "$v[0] $w[0] #2 pow:1,2 $w[1] pow:4,2 add:3,5 $w[2] pow:7,2 add:6,8 sqrt:9 sin:10 "
+            "div:11,10 $v[2] mul:4,13 $v[1] mul:7,15 sub:14,16 mul:12,17 add:0,18 #1 cos:10 "
+            "sub:20,21 pow:10,2 div:22,23 mul:1,15 mul:4,0 sub:25,26 mul:4,27 mul:7,0 mul:1,13 "
+            "sub:29,30 mul:7,31 sub:28,32 mul:24,33 add:19,34 mul:12,31 add:15,36 mul:7,17 "
+            "mul:1,27 sub:38,39 mul:24,40 add:37,41 mul:12,27 add:13,43 mul:1,31 mul:4,17 "
+            "sub:45,46 mul:24,47 add:44,48 array:35,42,49",
+        ),
+    ],
+)
+def rotate(w: _Operand, v: _Operand) -> _runtime.Arguments:
+    """The vector v turned about w by the angle norm(w), by Rodrigues' formula.
+
+    Formula:
+        t = norm(w)
+        v + sin(t)/t * cross(w, v) + (1 - cos(t))/t**2 * cross(w, cross(w, v))
+
+    Shapes, after any leading axes:
+        w [3], v [3], the result [3]
+    """
+    return [w, v]
+
+
+@_package.shaped(
+    inputs=["p", "q"],
+    cores=[(4,), (4,), (4,)],
+    order=2,
+    results=[
+        _runtime.Result(
+            "$p[3] $q[0] mul:0,1 $q[3] $p[0] mul:3,4 add:2,5 $p[1] $q[2] mul:7,8 $p[2] $q[1] "
+            "mul:10,11 sub:9,12 add:6,13 mul:0,11 mul:3,7 add:15,16 mul:10,1 mul:4,8 sub:18,19 "
+            "add:17,20 mul:0,8 mul:3,10 add:22,23 mul:4,11 mul:7,1 sub:25,26 add:24,27 mul:0,3 "
+            "mul:4,1 mul:7,11 add:30,31 mul:10,8 add:32,33 sub:29,34 array:14,21,28,35",
+        ),
+    ],
+)
+def quaternion_multiply(p: _Operand, q: _Operand) -> _runtime.Arguments:
+    """The Hamilton product of quaternions (x, y, z, w): the rotation q, and then p.
+
+    Formula:
+        [*(p[3]*q[:3] + q[3]*p[:3] + cross(p[:3], q[:3])), p[3]*q[3] - dot(p[:3], q[:3])]
+
+    Shapes, after any leading axes:
+        p [4], q [4], the result [4]
+    """
+    return [p, q]
+
+
+@_package.shaped(
+    inputs=["p", "q", "t"],
+    cores=[(4,), (4,), (), (4,)],
+    order=2,
+    results=[
+        _runtime.Result(
+            "#1 $t sub:0,1 #2 $p[0] $q[0] mul:4,5 $p[1] $q[1] mul:7,8 add:6,9 $p[2] $q[2] "
+            "mul:11,12 add:10,13 $p[3] $q[3] mul:15,16 add:14,17 #0 lt:18,19 #-1 select:20,21,0 "
+            "mul:5,22 sub:4,23 pow:24,3 mul:8,22 sub:7,26 pow:27,3 add:25,28 mul:12,22 sub:11,30 "
+            "pow:31,3 add:29,32 mul:16,22 sub:15,34 pow:35,3 add:33,36 sqrt:37 add:4,23 pow:39,3 "
+            "add:7,26 pow:41,3 add:40,42 add:11,30 pow:44,3 add:43,45 add:15,34 pow:47,3 add:46,48"
+            " sqrt:49 atan2:38,50 mul:3,51 mul:2,52 sin:53 sin:52 div:54,55 mul:56,4 mul:1,52 "
+            "sin:58 div:59,55 mul:60,23 add:57,61 mul:56,7 mul:60,26 add:63,64 mul:56,11 mul:60,30"
+            " add:66,67 mul:56,15 mul:60,34 add:69,70 array:62,65,68,71",
+        ),
+    ],
+)
+def slerp(p: _Operand, q: _Operand, t: _Operand) -> _runtime.Arguments:
+    """The rotation a fraction t of the shorter way from the unit quaternion p to q.
+
+    Formula:
+        r = q * (-1 if dot(p, q) < 0 else 1)
+        angle = 2 * atan2(norm(p - r), norm(p + r))
+        sin((1 - t) * angle)/sin(angle) * p + sin(t * angle)/sin(angle) * r
+
+    Shapes, after any leading axes:
+        p [4], q [4], the result [4]
+    """
+    return [p, q, t]
+
+
+@_package.shaped(
+    inputs=["a", "b"],
+    cores=[(3,), (3,), ()],
+    order=2,
+    results=[
+        _runtime.Result(
+            "$a[1] $b[2] mul:0,1 $a[2] $b[1] mul:3,4 sub:2,5 #2 pow:6,7 $b[0] mul:3,9 $a[0] "
+            "mul:11,1 sub:10,12 pow:13,7 add:8,14 mul:11,4 mul:0,9 sub:16,17 pow:18,7 add:15,19 "
+            "sqrt:20 mul:11,9 mul:0,4 add:22,23 mul:3,1 add:24,25 atan2:21,26",
+        ),
+    ],
+)
+def angle_between(a: _Operand, b: _Operand) -> _runtime.Arguments:
+    """The angle between two vectors, from 0 to pi.
+
+    Formula:
+        atan2(norm(cross(a, b)), dot(a, b))
+
+    Shapes, after any leading axes:
+        a [3], b [3]
+    """
+    return [a, b]
+
+
+@_package.shaped(
+    inputs=["A"],
+    cores=[(3, 3), ()],
+    order=2,
+    results=[
+        _runtime.Result(
+            "$A[0,0] $A[1,1] $A[2,2] mul:1,2 $A[1,2] $A[2,1] mul:4,5 sub:3,6 mul:0,7 $A[0,1] "
+            "$A[1,0] mul:10,2 $A[2,0] mul:4,12 sub:11,13 mul:9,14 sub:8,15 $A[0,2] mul:10,5 "
+            "mul:1,12 sub:18,19 mul:17,20 add:16,21",
+        ),
+    ],
+)
+def det(A: _Operand) -> _runtime.Arguments:
+    """The determinant of a 3 by 3 matrix.
+
+    Formula:
+        det(A)
+
+    Shapes, after any leading axes:
+        A [3, 3]
+    """
+    return [A]
+
+
+@_package.shaped(
+    inputs=["A"],
+    cores=[(3, 3), (3, 3)],
+    order=2,
+    results=[
+        _runtime.Result(
+            "$A[1,1] $A[2,2] mul:0,1 $A[1,2] $A[2,1] mul:3,4 sub:2,5 #1 $A[0,0] mul:8,6 $A[0,1] "
+            "$A[1,0] mul:11,1 $A[2,0] mul:3,13 sub:12,14 mul:10,15 sub:9,16 $A[0,2] mul:11,4 "
+            "mul:0,13 sub:19,20 mul:18,21 add:17,22 div:7,23 mul:6,24 mul:10,1 mul:18,4 sub:26,27 "
+            "neg:28 mul:29,24 mul:10,3 mul:18,0 sub:31,32 mul:33,24 array:25,30,34 neg:15 "
+            "mul:36,24 mul:8,1 mul:18,13 sub:38,39 mul:40,24 mul:8,3 mul:18,11 sub:42,43 neg:44 "
+            "mul:45,24 array:37,41,46 mul:21,24 mul:8,4 mul:10,13 sub:49,50 neg:51 mul:52,24 "
+            "mul:8,0 mul:10,11 sub:54,55 mul:56,24 array:48,53,57 array:35,47,58",
+        ),
+    ],
+)
+def inv(A: _Operand) -> _runtime.Arguments:
+    """The inverse of a 3 by 3 matrix, by cofactors.
+
+    Formula:
+        inv(A)
+
+    Shapes, after any leading axes:
+        A [3, 3], the result [3, 3]
+    """
+    return [A]
+
+
+@_package.shaped(
+    inputs=["F"],
+    cores=[(3, 3), (), (), ()],
+    order=2,
+    results=[
+        _runtime.Result(
+            "$mu #2 div:0,1 $F[0,0] pow:3,1 $F[0,1] pow:5,1 add:4,6 $F[0,2] pow:8,1 add:7,9 "
+            "$F[1,0] pow:11,1 add:10,12 $F[1,1] pow:14,1 add:13,15 $F[1,2] pow:17,1 add:16,18 "
+            "$F[2,0] pow:20,1 add:19,21 $F[2,1] pow:23,1 add:22,24 $F[2,2] pow:26,1 add:25,27 #3 "
+            "sub:28,29 mul:2,30 mul:14,26 mul:17,23 sub:32,33 mul:3,34 mul:11,26 mul:17,20 "
+            "sub:36,37 mul:5,38 sub:35,39 mul:11,23 mul:14,20 sub:41,42 mul:8,43 add:40,44 log:45 "
+            "mul:0,46 sub:31,47 $lam div:49,1 pow:46,1 mul:50,51 add:48,52",
+        ),
+    ],
+)
+def neo_hookean(F: _Operand, *, mu: _Operand = 1.0, lam: _Operand = 1.0) -> _runtime.Arguments:
+    """The compressible neo-Hookean energy of a deformation gradient, with Lame's mu and lam.
+
+    Formula:
+        J = det(F)
+        mu/2 * (sum(F**2) - 3) - mu * log(J) + lam/2 * log(J)**2
+
+    Shapes, after any leading axes:
+        F [3, 3]
+    """
+    return [F, mu, lam]

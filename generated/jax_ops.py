@@ -177,8 +177,8 @@ def _dataclass(kind: Any = None, **options: Any) -> Any:
 
 
 @functools.cache
-def _engine() -> tuple[_Function, Any, _Function]:
-    """The engine's evaluators: of plain partials, of rows, and of slow paths."""
+def _engine() -> tuple[_Function, Any, _Function, Any]:
+    """The engine's evaluators: of plain partials, of rows, of slow paths and of shapes."""
     import builtins
     import zlib
     from collections import Counter, defaultdict
@@ -675,11 +675,15 @@ def _engine() -> tuple[_Function, Any, _Function]:
 
     # ---- gen_ops/symbolic/calculus.py ----
 
+    ATOM_PREFIX = "_atom_"  # of a step that has kernels of its own, and a prime for each derivative
+
     def local_slopes(node: Expr) -> list[tuple[int, Expr]]:
         """(position, slope) for each argument that a primitive's or a declared result moves
         with."""
         if node.op == "declared":
             slopes = [(i, node.args[i + 1]) for i in range(1, len(node.args), 2)]
+        elif node.op.startswith(ATOM_PREFIX):
+            slopes = [(0, call(node.op + "'", *node.args))]
         else:
             rules = enumerate(PRIMITIVES[node.op].slopes)
             slopes = [(i, rule(*node.args)) for i, rule in rules if node.args[i].variables]
@@ -1142,6 +1146,63 @@ def _engine() -> tuple[_Function, Any, _Function]:
         known: dict[Expr, Expr] = {}
         return [fold(root, visit, known) for root in roots]
 
+    # ---- gen_ops/symbolic/shapes.py ----
+
+    ARRAY = "array"
+
+    def entries(*values: Expr) -> list[Expr]:
+        """Row by row."""
+        return [x for value in values for x in (entries(*value.args) if value.op == ARRAY
+                else [value])]
+
+    def entry_names(name: str, shape: Sequence[int]) -> list[str]:
+        places = itertools.product(*map(range, shape))
+        return [f"{name}[{','.join(map(str, place))}]" if shape else name for place in places]
+
+    # ---- gen_ops/standalone/entries.py ----
+
+    class EntryGraphs:
+        """The names of each operand's entries, and the formulas of each output's."""
+
+        def __init__(self, operands: Sequence[list[str]],
+                outputs: Sequence[Sequence[Expr]]) -> None:
+            self.operands, self.outputs = operands, outputs
+            self.names = [name for operand in operands for name in operand]
+            self.roots = [root for output in outputs for root in output]
+
+        @classmethod
+        def stored(
+            cls, texts: Sequence[str], names: Sequence[str], shapes: Sequence[Sequence[int]]
+        ) -> EntryGraphs:
+            return cls(list(map(entry_names, names, shapes)), [entries(loads(t)) for t in texts])
+
+        def after(self, given: Sequence[int], wanted: Sequence[int]) -> EntryGraphs:
+            """The gradients of the operands at `wanted`, from those of the outputs at `given`. With
+            no
+            `wanted`, the tangents of the outputs from those of the operands at `given`."""
+            count = len(self.operands)
+            if not wanted:
+                # Gradients are linear in their heads, so this is their gradient by the heads.
+                back = self.after(range(len(self.outputs)), given)
+                both = back.after(range(len(given)), range(count, len(back.operands)))
+                return EntryGraphs([*self.operands, *both.operands[-len(given) :]], both.outputs)
+            stem = f"_{self.names[-1]}"  # which no variable and no earlier head has
+            heads = [entry_names(f"{stem}{i}", [len(self.outputs[i])]) for i in given]
+            seeds = [
+                (root, variable(name))
+                for i, head in zip(given, heads, strict=True)
+                for root, name in zip(self.outputs[i], head, strict=True)
+            ]
+            names = [name for i in wanted for name in self.operands[i]]
+            levels = Levels([*self.names, *(head.name for _, head in seeds)])
+            found = dict(zip(names, pull_back(seeds, names, levels), strict=True))
+            gradients = [[found[name] for name in self.operands[i]] for i in wanted]
+            return EntryGraphs([*self.operands, *heads], gradients)
+
+        @functools.cached_property
+        def evaluator(self) -> Evaluator:
+            return Evaluator(list(map(expanded, computed(self.roots, Levels(self.names)))))
+
     # ---- gen_ops/standalone/graphs.py ----
 
     class RowGraphs:
@@ -1237,7 +1298,12 @@ def _engine() -> tuple[_Function, Any, _Function]:
             return call("row_sum", select(call("ne", mark(args[1].name), 0), args[0], 0))
         return mark(args[0].name) if node.op == "one_hot" else rebuild(node, args)
 
-    return functools.cache(stored_partial), RowGraphs, functools.cache(stored_slow_path)
+    return (
+        functools.cache(stored_partial),
+        RowGraphs,
+        functools.cache(stored_slow_path),
+        EntryGraphs,
+    )
 
 
 # ---- gen_ops/standalone/jax.py ----
@@ -1667,6 +1733,9 @@ class _Layout:
         among = self.others if dropped else self.axes if lies_along else range(self.ndim)
         return among[len(among) - ndim :]
 
+    def places_of(self, position: int) -> Sequence[int]:
+        return self.places(len(self.shapes[position]), self.dropped[position])
+
     def _padded(self, shape: _Shape, dropped: bool) -> _Shape:
         sizes = dict(zip(self.places(len(shape), dropped), shape, strict=False))
         return tuple(sizes.get(i, 1) for i in range(self.ndim))
@@ -1871,6 +1940,314 @@ def _apply_rows(rule: _RowRule, axis: _Axis, *arguments: Any) -> tuple[Array, ..
     if any(not isinstance(arguments[i], jax.core.Tracer) for i in rule.labels):
         _check_labels(rule, axes, arguments)
     return tuple(results)
+
+
+# ---- gen_ops/standalone/shaped.py ----
+
+class _ShapedRule(_Rule):
+    """Each result is stored in its stable form. `cores` are the trailing axes of each variable,
+    then of each result."""
+
+    def __init__(self, name: str, arrays: _Arrays, cores: Sequence[_Shape], **rest: Any) -> None:
+        super().__init__(name, arrays, **rest)
+        self.cores = cores
+        self.value = _Sweep(self, None, (), ())
+
+    def lay_out(
+        self, shapes: Sequence[_Shape], axes: object = (), broadcast: _Function = _broadcast
+    ) -> _ShapedLayout:
+        return _ShapedLayout(self, shapes, broadcast)
+
+    def stage(self, order: int) -> _Sweep:
+        """The value, its whole backward pass, the whole backward pass of that, and so on."""
+        if not order:
+            return self.value
+        before = self.stage(order - 1)
+        return before.after(tuple(range(len(before.outputs))), tuple(before.moving))
+
+    def run(self, order: int, operands: Sequence[Any]) -> list[Any]:
+        return self.stage(order).evaluate(operands, self.stage(order).batch(operands))
+
+    def derivative(
+        self, wrt: Sequence[int], variables: Sequence[Any], run: Any = None
+    ) -> list[Any]:
+        """For each result, its axes and then those of each input at `wrt`.
+
+        The heads of a stage are unit vectors, each set along a new axis. `run` stands in for ours.
+        """
+        xp, count, order = self.arrays.xp, len(self.variables), len(wrt)
+        batch = self.lay_out([x.shape for x in variables]).whole
+        pairs = zip(variables, self.cores, strict=False)
+        lined = [x.reshape((*_leading(x.shape, core), *[1] * order, *core)) for x, core in pairs]
+        results = []
+        for index in range(len(self.results)):
+            operands, cores = [*lined], []
+            for k, chosen in enumerate([index, *wrt][:order]):
+                outputs = self.stage(k).outputs
+                cores.append(core := self.cores[outputs[chosen]])
+                units = xp.eye(math.prod(core), dtype=lined[0].dtype)
+                units = units.reshape((-1, *[1] * (order - 1 - k), *core))
+                operands += [units if i == chosen else None for i in range(len(outputs))]
+            last = self.cores[wrt[-1] if wrt else count + index]
+            found = (run or self.run)(order, operands)[wrt[-1] if wrt else index]
+            results.append(found.reshape((*batch, *itertools.chain(*cores), *last)))
+        return results
+
+
+def _leading(shape: _Shape, core: _Shape) -> _Shape:
+    return tuple(shape[: len(shape) - len(core)])
+
+
+class _ShapedLayout(_Layout):
+    """`whole` is the shape that the leading axes broadcast to."""
+
+    def __init__(self, rule: _ShapedRule, shapes: Sequence[_Shape], broadcast: _Function) -> None:
+        leading = list(map(_leading, shapes, rule.cores))
+        for name, shape, core in zip(rule.variables, shapes, rule.cores, strict=False):
+            if core and tuple(shape[-len(core) :]) != core:
+                raise _ShapeError(
+                    f"{rule.name}: {name} must end in shape {core}, but has shape {tuple(shape)}"
+                )
+        roles = (), rule.first_param, [()] * (len(rule.cores) - len(shapes))
+        try:
+            super().__init__(rule.name, rule.variables, leading, (), *roles, broadcast)
+        except _ShapeError:
+            listed = ", ".join(map("{} {}".format, rule.variables, map(tuple, shapes)))
+            raise _ShapeError(f"{rule.name}: the leading axes do not broadcast: {listed}") from None
+        self._cores, self.axes = rule.cores, (-1,)  # which stands for any trailing axis
+        self.shapes = [(*s, *core) for s, core in zip(self.shapes, rule.cores, strict=True)]
+        self.padded = [(*s, *core) for s, core in zip(self.padded, rule.cores, strict=True)]
+
+    def places_of(self, position: int) -> Sequence[int]:
+        shape, core = self.shapes[position], self._cores[position]
+        return [*range(self.ndim - len(_leading(shape, core)), self.ndim), *[-1] * len(core)]
+
+
+class _Share(NamedTuple):
+    """A stage's kernel, whose results are added to some outputs of a sweep."""
+
+    order: int
+    operands: list[int | None]  # their positions in the sweep; None for zeros
+    outputs: list[int | None]  # likewise for its results; None if one is not wanted
+
+
+class _Sweep:
+    """The op, or a derivative of another sweep, over leading axes that it broadcasts.
+
+    A backward sweep takes its parent's operands and the gradients of the outputs at `given`, and
+    gives the gradients of the operands at `wanted`. A forward one has no `wanted`: it takes the
+    tangents of the operands at `given`, and gives those of all the outputs.
+    """
+
+    def __init__(self, rule: Any, parent: Any, given: _Shape, wanted: _Shape) -> None:
+        self.rule, self.parent, self.given, self.wanted = rule, parent, given, wanted
+        count = len(rule.variables)
+        # Each operand and output is shaped like that one of the rule's `cores`.
+        self.operands, self.outputs = [*range(count)], [*range(count, len(rule.cores))]
+        if parent:
+            source = parent.outputs if wanted else parent.operands
+            self.operands = [*parent.operands, *(source[i] for i in given)]
+            self.outputs = [parent.operands[i] for i in wanted] or parent.outputs
+        self.moving = [*range(len(rule.inputs)), *range(count, len(self.operands))]
+        self.cores: list[_Shape] = [rule.cores[like] for like in self.operands]
+        self.output_cores: list[_Shape] = [rule.cores[like] for like in self.outputs]
+        self.after = functools.cache(functools.partial(_Sweep, rule, self))
+
+    def __repr__(self) -> str:
+        return f"{self.parent}{self.given}{self.wanted}" if self.parent else str(self.rule.name)
+
+    @functools.cached_property
+    def graphs(self) -> Any:
+        if self.parent:
+            return self.parent.graphs.after(self.given, self.wanted)
+        formulas = [result.formula for result in self.rule.results]
+        return _engine()[3].stored(formulas, self.rule.variables, self.cores)
+
+    def batch(self, operands: Sequence[Any], broadcast: _Function = _broadcast) -> _Shape:
+        pairs = zip(operands, self.cores, strict=True)
+        return tuple(broadcast(*(_leading(x.shape, core) for x, core in pairs if x is not None)))
+
+    def evaluate(self, operands: Sequence[Any], batch: _Shape) -> list[Any]:
+        """In the array library's own ops, from operands of one dtype, or None for zeros."""
+        xp, spelling = self.rule.arrays.xp, self.rule.arrays.spelling
+        constant = functools.partial(self.rule.arrays.constant, operands[0])
+        values = (
+            constant(0) if x is None else x[(..., *place)]
+            for x, core in zip(operands, self.cores, strict=True)
+            for place in itertools.product(*map(range, core))
+        )
+        named = dict(zip(self.graphs.names, values, strict=True))
+        found = iter(
+            self.graphs.evaluator(named.get, constant, lambda op: _atom(op) or spelling(op))
+        )
+        outputs = []
+        for core in self.output_cores:
+            columns = [xp.broadcast_to(next(found), batch) for _ in range(math.prod(core))]
+            outputs.append(xp.stack(columns, -1).reshape((*batch, *core)))
+        return outputs
+
+    @functools.cached_property
+    def launches(self) -> list[_Share]:
+        """The kernels whose sum this sweep is. There are none past the second order."""
+        rule, first = self.rule, self.parent
+        count, inputs, results = len(rule.variables), len(rule.inputs), len(rule.results)
+        variables: list[int | None] = [*range(count)]
+        if not first:
+            return [_Share(0, variables, [*range(results)])]
+        if first.parent and first.parent.parent:
+            return []
+        # Where a head or a tangent stands among the operands, by the index of its result or input.
+        new = {i: k for k, i in enumerate(self.given, len(first.operands))}
+        old = {i: k for k, i in enumerate(first.given, count)}
+        wanted = {i: k for k, i in enumerate(self.wanted)}
+
+        def launch(order: int, *groups: dict[int, int]) -> list[_Share]:
+            """The groups are the heads, the tangents, the gradients and the results' tangents."""
+            heads, tangents, gradients, slopes = (
+                list(map(group.get, range(size)))
+                for group, size in zip(groups, (results, inputs, inputs, results), strict=True)
+            )
+            is_second = order == 2
+            operands, outputs = heads + tangents * is_second, gradients + slopes * is_second
+            is_used = outputs.count(None) < len(outputs) and groups[is_second]
+            return [_Share(order, variables + operands, outputs)] if is_used else []
+
+        def through(outer: dict[int, int], inner: dict[int, int]) -> dict[int, int]:
+            return {i: outer[k] for i, k in inner.items() if k in outer}
+
+        if not first.parent:
+            every = dict(enumerate(range(results)))
+            return launch(1, new, {}, wanted, {}) if wanted else launch(2, {}, new, {}, every)
+        outputs = {i: k for k, i in enumerate(first.wanted)}
+        if first.wanted and wanted:
+            return launch(2, old, through(new, outputs), wanted, through(wanted, old))
+        if not all(result.commutes for result in rule.results) or not (first.wanted or wanted):
+            return []
+        # The Hessian is symmetric, so its backward kernel serves in forward mode too.
+        if wanted:
+            return launch(2, new, old, wanted, {}) + launch(1, new, {}, through(wanted, old), {})
+        return launch(2, old, new, outputs, {}) + launch(1, through(new, old), {}, outputs, {})
+
+    def natively(self, operands: Sequence[Any], run: _Function) -> list[Any] | None:
+        """`run(stage, order, operands, outputs)` gives a kernel's results, or None."""
+        totals: list[Any] = [None] * len(self.outputs)
+        for order, taken, outputs in self.launches:
+            chosen = [None if i is None else operands[i] for i in taken]
+            results = run(self.rule.stage(order), order, chosen, outputs)
+            if results is None:
+                return None
+            for i, result in zip(outputs, results, strict=True):
+                if i is not None:
+                    totals[i] = result if totals[i] is None else totals[i] + result
+        return None if any(total is None for total in totals) else totals
+
+
+def _atom(op: str) -> _Function | None:
+    """An atom's step is its name, with a prime for each derivative."""
+    if not op.startswith("_"):
+        return None
+    rule, wrt = _RULES[op.rstrip("'")], (0,) * op.count("'")
+    return lambda x: rule.arrays.astype(rule.partial(0, wrt, [x]), x.dtype)
+
+
+# ---- gen_ops/standalone/jax_shaped.py ----
+
+@_leniently
+def _swept(*operands: Array, sweep: _Sweep) -> list[Array]:
+    return sweep.evaluate(operands, sweep.batch(operands, jnp.broadcast_shapes))
+
+
+def _swept_on_cpu(*operands: Array, sweep: _Sweep) -> list[Array]:
+    batch = sweep.batch(operands)
+    # At any size, since XLA takes seconds to compile a second derivative by entry.
+    kernels = 0 not in batch and _library(sweep.rule.name)
+    found = kernels and sweep.natively(operands, functools.partial(kernels.shaped, batch))
+    return found or _swept(*operands, sweep=sweep)
+
+
+def _lower_sweep_for_cpu(context: Any, *operands: Any, sweep: _Sweep) -> Any:
+    is_exported = context.module_context.lowering_parameters.for_export
+    return mlir.lower_fun(_swept if is_exported else _swept_on_cpu)(context, *operands, sweep=sweep)
+
+
+@_leniently
+def _sweep_types(*operands: Any, sweep: _Sweep) -> list[Any]:
+    """They have the sharding of the operands' sum."""
+
+    def outputs(*arrays: Array) -> list[Array]:
+        pairs = zip(arrays, sweep.cores, strict=True)
+        first, *others = (x[(..., *[0] * len(core))] for x, core in pairs)
+        total = sum(others, first)
+        cores = sweep.output_cores
+        return [total[(..., *[None] * len(c))] + jnp.zeros(c, total.dtype) for c in cores]
+
+    return list(jax.make_jaxpr(outputs)(*operands).out_avals)
+
+
+def _sweep_batch(operands: Any, dims: Any, *, sweep: _Sweep) -> tuple[list[Array], list[int]]:
+    each = list(zip(operands, dims, sweep.cores, strict=True))
+    rank = max(x.ndim - (dim is not None) - len(core) for x, dim, core in each)
+    moved = [
+        x
+        if dim is None
+        else jnp.expand_dims(jnp.moveaxis(x, dim, 0), range(1, 2 + rank + len(core) - x.ndim))
+        for x, dim, core in each
+    ]
+    return _sweep.bind(*moved, sweep=sweep), [0] * len(sweep.outputs)
+
+
+def _sweep_jvp(operands: Any, tangents: Any, *, sweep: _Sweep) -> Any:
+    given = tuple(i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero))
+    for i in given:
+        if i not in sweep.moving:
+            raise sweep.rule.no_gradient(i)
+    slopes = _sweep.bind(*operands, *(tangents[i] for i in given), sweep=sweep.after(given, ()))
+    return _sweep.bind(*operands, sweep=sweep), slopes
+
+
+def _sweep_transpose(y_grads: Any, *operands: Any, sweep: _Sweep) -> list[Array | None]:
+    given = tuple(i for i, y_grad in enumerate(y_grads) if not isinstance(y_grad, ad.Zero))
+    unknown = [i for i, x in enumerate(operands) if ad.is_undefined_primal(x)]
+    grads: list[Array | None] = [None] * len(operands)
+    if not given:
+        return grads
+    known = [jnp.zeros_like(x.aval) if i in unknown else x for i, x in enumerate(operands)]
+    wanted, count = tuple(unknown), len(operands) - len(sweep.given)
+    if sweep.parent and not sweep.wanted and unknown[0] >= count:
+        known, wanted = known[:count], tuple(sweep.given[i - count] for i in unknown)
+        sweep = sweep.parent
+    heads = [y_grads[i] for i in given]
+    results = _sweep.bind(*known, *heads, sweep=sweep.after(given, wanted))
+    for i, grad in zip(unknown, results, strict=True):
+        shape = operands[i].aval.shape
+        padded = (1,) * (grad.ndim - len(shape)) + shape
+        grads[i] = grad.sum([k for k, size in enumerate(padded) if size == 1]).reshape(shape)
+    return grads
+
+
+_sweep = Primitive("gen_ops_sweep")
+_sweep.multiple_results = True
+_sweep.def_impl(_swept)
+_sweep.def_abstract_eval(_sweep_types)
+ad.primitive_jvps[_sweep] = _sweep_jvp
+ad.primitive_transposes[_sweep] = _sweep_transpose
+batching.primitive_batchers[_sweep] = _sweep_batch
+mlir.register_lowering(_sweep, mlir.lower_fun(_swept))
+mlir.register_lowering(_sweep, _lower_sweep_for_cpu, platform="cpu")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@_leniently
+def _shaped_results(rule: _ShapedRule, *arrays: Array) -> Sequence[Array]:
+    variables, dtype = _prepare(rule, arrays)
+    rule.lay_out([x.shape for x in variables])
+    return tuple(result.astype(dtype) for result in _sweep.bind(*variables, sweep=rule.value))
+
+
+def _apply_shaped(rule: _ShapedRule, *arguments: Any) -> Any:
+    _check_params(rule, arguments)
+    results = _shaped_results(rule, *(jnp.asarray(x) if type(x) is list else x for x in arguments))
+    return results if rule.returns_tuple else results[0]
 
 
 # ---- the ops ----
@@ -8299,3 +8676,547 @@ def l2_normalize(x: ArrayLike, *, eps: ArrayLike = 1e-12, axis: _Axis = -1) -> A
             computed as typed.
     """
     return _apply_rows(_l2_normalize, axis, x, eps)[0]
+
+
+def _atom_82ae87eb_value(x: Any) -> Any:
+    if _is_float32(x):
+        # where x < 1.0842021724855044e-19: the plain form gives NaN or collapses to 0
+        # where x >= 1.0842021724855044e-19 and x == inf: the plain form gives NaN
+        # where x >= 1.0842021724855044e-19 and x != inf: the plain form collapses to 0 or loses
+        #     digits
+        t0 = jnp.sqrt(x)
+        t1 = 0.5 + x * (-0.041666657 + x * (0.0013888034 + -2.4527477e-05 * x))
+        t2 = jnp.sin(0.5 * t0)
+        t3 = jnp.where((jnp.abs(x) <= 0.5) & (x >= 0.0), t1, (1.0 - jnp.cos(t0)) / x)
+        t4 = jnp.where(x < 1.0842022e-19, t3, jnp.where(x == jnp.inf, 0.0, 2.0 * (t2 * t2) / x))
+        return jnp.where(x < 0.0, jnp.nan, t4)
+    # where x < 1.4916681462400413e-154: the plain form gives NaN or collapses to 0
+    # where x >= 1.4916681462400413e-154 and x == inf: the plain form gives NaN
+    # where x >= 1.4916681462400413e-154 and x != inf: the plain form collapses to 0 or loses digits
+    t0 = x * (2.7557317273921666e-07 + x * (-2.0876184634808774e-09 + 1.1387396950512809e-11 * x))
+    t1 = -0.04166666666666666 + x * (0.0013888888888886047 + x * (-2.4801587298175887e-05 + t0))
+    t2 = jnp.sqrt(x)
+    t3 = jnp.sin(0.5 * t2)
+    t4 = jnp.where((jnp.abs(x) <= 0.5) & (x >= 0.0), 0.5 + x * t1, (1.0 - jnp.cos(t2)) / x)
+    t5 = jnp.where(x == jnp.inf, 0.0, 2.0 * (t3 * t3) / x)
+    return jnp.where(x < 0.0, jnp.nan, jnp.where(x < 1.4916681462400413e-154, t4, t5))
+
+
+def _atom_82ae87eb_d0(x: Any) -> Any:
+    if _is_float32(x):
+        # where x == inf: the plain form gives NaN
+        # where x != inf and x < 2: the plain form gives NaN or loses digits
+        c0 = x == jnp.inf
+        c1 = x < 2.0
+        t2 = jnp.sqrt(x)
+        t3 = 0.5 * jnp.sin(t2) / (x * t2) - (1.0 - jnp.cos(t2)) / (x * x)
+        t4 = x * (0.0027777776 + x * (-7.440434e-05 + x * (1.1017033e-06 + -1.009972e-08 * x)))
+        t5 = jnp.where(~c0 & c1 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t3, -0.041666668 + t4)
+        return jnp.where(x < 0.0, jnp.nan, jnp.where(c0, 0.0, jnp.where(c1, t5, t3)))
+    # where x == inf: the plain form gives NaN
+    # where x != inf and x < 1.875: the plain form gives NaN or loses digits
+    c0 = x == jnp.inf
+    c1 = x < 1.875
+    t2 = jnp.sqrt(x)
+    t3 = 0.5 * jnp.sin(t2) / (x * t2) - (1.0 - jnp.cos(t2)) / (x * x)
+    t4 = x * (6.882431360043182e-11 + x * (-3.344686942321448e-13 + 1.2202800600184088e-15 * x))
+    t5 = -7.440476190474286e-05 + x * (1.1022927688832252e-06 + x * (-1.0438378344120107e-08 + t4))
+    t6 = -0.041666666666666664 + x * (0.002777777777777776 + x * t5)
+    t7 = jnp.where(c1, jnp.where(~c0 & c1 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t3, t6), t3)
+    return jnp.where(x < 0.0, jnp.nan, jnp.where(c0, 0.0, t7))
+
+
+def _atom_82ae87eb_d0_0(x: Any) -> Any:
+    if _is_float32(x):
+        # where x < 2097152 and x < 2: the plain form gives NaN or collapses to 0 or loses digits
+        # where x < 2097152 and x >= 2 and x < 5.75: the plain form loses digits
+        # where x >= 2097152 and x == inf: the plain form gives NaN
+        c0 = x < 2097152.0
+        t1 = jnp.sqrt(x)
+        t2 = jnp.cos(t1)
+        t3 = x * x
+        t4 = t1 * t1
+        t5 = jnp.sin(t1)
+        t6 = t1 * t4
+        t7 = (2.0 - 2.0 * t2) / (x * t3) + 0.25 * t2 / (x * t4) - t5 / (t1 * t3)
+        t8 = t7 - 0.25 * t5 / (x * t6)
+        c9 = x < 2.0
+        t10 = 0.0027777778 + x * (-0.00014880885 + x * (3.305195e-06 + -4.0399367e-08 * x))
+        c11 = x < 5.75
+        t12 = x - 4.0
+        t13 = -0.00012427308 + t12 * (2.83762e-06 + t12 * (-3.656684e-08 + 3.0605682e-10 * t12))
+        t14 = jnp.where(c0 & ~c9 & c11 & ~(jnp.abs(t12) <= 2.0), t8, 0.0022328636 + t12 * t13)
+        t15 = jnp.where(c11, t14, 0.25 * (t1 * (8.0 + t2 * (x - 8.0)) - x * (5.0 * t5)) / (t3 * t6))
+        t16 = jnp.where(c9, jnp.where(c0 & c9 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t8, t10), t15)
+        return jnp.where(x < 0.0, jnp.nan, jnp.where(~c0, jnp.where(x == jnp.inf, 0.0, t8), t16))
+    # where x < 5.021681388309345e+58 and x < 2: the plain form gives NaN or loses digits
+    # where x < 5.021681388309345e+58 and x >= 2 and x < 5.5: the plain form loses digits
+    # where x >= 5.021681388309345e+58 and x == inf: the plain form gives NaN
+    c0 = x < 5.021681388309345e58
+    t1 = jnp.sqrt(x)
+    t2 = jnp.cos(t1)
+    t3 = x * x
+    t4 = t1 * t1
+    t5 = jnp.sin(t1)
+    t6 = t1 * t4
+    t7 = (2.0 - 2.0 * t2) / (x * t3) + 0.25 * t2 / (x * t4) - t5 / (t1 * t3) - 0.25 * t5 / (x * t6)
+    c8 = x < 2.0
+    t9 = x * (-2.007377011960558e-12 + x * (8.744703213063334e-15 + -2.896045288523312e-17 * x))
+    t10 = 3.306878306877894e-06 + x * (-4.175351397408411e-08 + x * (3.4412236468442614e-10 + t9))
+    t11 = 0.002777777777777778 + x * (-0.00014880952380952377 + x * t10)
+    c12 = x < 5.5
+    t13 = x - 4.0
+    t14 = 7.953051961141653e-15 + t13 * (-2.7133141401072445e-17 + 7.392204040624092e-20 * t13)
+    t15 = t13 * (3.0600910083229867e-10 + t13 * (-1.8071206741920385e-12 + t13 * t14))
+    t16 = t13 * (2.8376201232106927e-06 + t13 * (-3.655780175158576e-08 + t15))
+    t17 = 0.0022328635856709088 + t13 * (-0.00012427308724422378 + t16)
+    t18 = 0.25 * (t1 * (8.0 + t2 * (x - 8.0)) - x * (5.0 * t5)) / (t3 * t6)
+    t19 = jnp.where(c12, jnp.where(c0 & ~c8 & c12 & ~(jnp.abs(t13) <= 2.0), t7, t17), t18)
+    t20 = jnp.where(c8, jnp.where(c0 & c8 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t7, t11), t19)
+    return jnp.where(x < 0.0, jnp.nan, jnp.where(~c0, jnp.where(x == jnp.inf, 0.0, t7), t20))
+
+
+_atom_82ae87eb = _Rule("_atom_82ae87eb", _ARRAYS, inputs=["x"])
+_atom_82ae87eb.add_result(
+    "#1 $x sqrt:1 cos:2 sub:0,3 div:4,1",
+    {(): _atom_82ae87eb_value, (0,): _atom_82ae87eb_d0, (0, 0): _atom_82ae87eb_d0_0},
+)
+
+
+def _atom_bd539d9c_value(x: Any) -> Any:
+    if _is_float32(x):
+        # where x <= 0: the plain form gives NaN
+        # where x > 0 and x == inf: the plain form gives NaN
+        t0 = jnp.sqrt(x)
+        t1 = jnp.sin(t0) / _keep(t0)
+        t2 = 1.0 + x * (-0.16666658 + x * (0.00833248 + -0.00019567451 * x))
+        t3 = jnp.where((jnp.abs(x) <= 0.5) & (x >= 0.0), t2, t1)
+        t4 = jnp.where(x < 0.0, jnp.nan, jnp.where(x <= 0.0, t3, jnp.where(x == jnp.inf, 0.0, t1)))
+        return t4
+    # where x <= 0: the plain form gives NaN
+    # where x > 0 and x == inf: the plain form gives NaN
+    t0 = x * (2.7557316105931283e-06 + x * (-2.505119315476176e-08 + 1.5925744311898316e-10 * x))
+    t1 = -0.16666666666666652 + x * (0.00833333333332879 + x * (-0.00019841269835815396 + t0))
+    t2 = jnp.sqrt(x)
+    t3 = jnp.sin(t2) / _keep(t2)
+    t4 = jnp.where((jnp.abs(x) <= 0.5) & (x >= 0.0), 1.0 + x * t1, t3)
+    return jnp.where(x < 0.0, jnp.nan, jnp.where(x <= 0.0, t4, jnp.where(x == jnp.inf, 0.0, t3)))
+
+
+def _atom_bd539d9c_d0(x: Any) -> Any:
+    if _is_float32(x):
+        # where x == inf: the plain form gives NaN
+        # where x != inf and x < 1: the plain form gives NaN or overflows or collapses to 0 or loses
+        #     digits
+        c0 = x == jnp.inf
+        c1 = x < 1.0
+        t2 = jnp.sqrt(x)
+        t3 = t2 * t2
+        t4 = 0.5 * jnp.cos(t2) / t3 - 0.5 * jnp.sin(t2) / (t2 * t3)
+        t5 = x * (0.016666666 + x * (-0.00059523224 + x * (1.10147e-05 + -1.2053013e-07 * x)))
+        t6 = jnp.where(~c0 & c1 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t4, -0.16666667 + t5)
+        return jnp.where(x < 0.0, jnp.nan, jnp.where(c0, 0.0, jnp.where(c1, t6, t4)))
+    # where x == inf: the plain form gives NaN
+    # where x != inf and x < 1: the plain form gives NaN or overflows or collapses to 0 or loses
+    #     digits
+    c0 = x == jnp.inf
+    c1 = x < 1.0
+    t2 = jnp.sqrt(x)
+    t3 = t2 * t2
+    t4 = 0.5 * jnp.cos(t2) / t3 - 0.5 * jnp.sin(t2) / (t2 * t3)
+    t5 = x * (9.635394360062011e-10 + x * (-5.351123132017993e-12 + 2.1907198665512255e-14 * x))
+    t6 = -0.0005952380952377152 + x * (1.1022927688073072e-05 + x * (-1.2526053893644147e-07 + t5))
+    t7 = -0.16666666666666666 + x * (0.016666666666666632 + x * t6)
+    t8 = jnp.where(c1, jnp.where(~c0 & c1 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t4, t7), t4)
+    return jnp.where(x < 0.0, jnp.nan, jnp.where(c0, 0.0, t8))
+
+
+def _atom_bd539d9c_d0_0(x: Any) -> Any:
+    if _is_float32(x):
+        # where x < 268435456 and x < 2: the plain form gives NaN or collapses to 0 or loses digits
+        # where x < 268435456 and x >= 2: the plain form loses digits
+        # where x >= 268435456 and x == inf: the plain form gives NaN
+        c0 = x < 268435460.0
+        t1 = jnp.sqrt(x)
+        t2 = jnp.sin(t1)
+        t3 = t1 * t1
+        t4 = t3 * t3
+        t5 = jnp.cos(t1)
+        t6 = t1 * t3
+        t7 = (0.75 * t2 / t4 - 0.5 * t5 / t6) / _keep(t1) - 0.25 * t2 / t6 - 0.25 * t5 / t4
+        c8 = x < 2.0
+        t9 = x * (-0.0011904761 + x * (3.3068587e-05 + x * (-5.007671e-07 + 4.659694e-09 * x)))
+        t10 = jnp.where(c0 & c8 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t7, 0.016666668 + t9)
+        t11 = jnp.where(c8, t10, 0.25 * ((3.0 - x) * t2 - t1 * (3.0 * t5)) / (t1 * t4))
+        return jnp.where(x < 0.0, jnp.nan, jnp.where(~c0, jnp.where(x == jnp.inf, 0.0, t7), t11))
+    # where x == inf: the plain form gives NaN
+    # where x != inf and x < 1.8092513943330656e+75 and x < 1.875: the plain form gives NaN or
+    #     collapses to 0 or loses digits
+    # where x != inf and x < 1.8092513943330656e+75 and x >= 1.875: the plain form loses digits
+    c0 = x == jnp.inf
+    c1 = x < 1.8092513943330656e75
+    t2 = jnp.sqrt(x)
+    t3 = jnp.sin(t2)
+    t4 = t2 * t2
+    t5 = t4 * t4
+    t6 = jnp.cos(t2)
+    t7 = t2 * t4
+    t8 = (0.75 * t3 / t5 - 0.5 * t6 / t7) / _keep(t2) - 0.25 * t3 / t7 - 0.25 * t6 / t5
+    c9 = x < 1.875
+    t10 = x * (-3.211801149557729e-11 + x * (1.5739650494752637e-13 + -5.77954767302564e-16 * x))
+    t11 = 3.3068783068774004e-05 + x * (-5.010421676725468e-07 + x * (4.817713079712226e-09 + t10))
+    t12 = 0.016666666666666666 + x * (-0.0011904761904761897 + x * t11)
+    t13 = jnp.where(~c0 & c1 & c9 & ~((jnp.abs(x) <= 2.0) & (x >= 0.0)), t8, t12)
+    t14 = jnp.where(c9, t13, 0.25 * ((3.0 - x) * t3 - t2 * (3.0 * t6)) / (t2 * t5))
+    return jnp.where(x < 0.0, jnp.nan, jnp.where(c0, 0.0, jnp.where(~c1, t8, t14)))
+
+
+_atom_bd539d9c = _Rule("_atom_bd539d9c", _ARRAYS, inputs=["x"])
+_atom_bd539d9c.add_result(
+    "$x sqrt:0 sin:1 div:2,1",
+    {(): _atom_bd539d9c_value, (0,): _atom_bd539d9c_d0, (0, 0): _atom_bd539d9c_d0_0},
+)
+
+
+_so3_exp = _ShapedRule("so3_exp", _ARRAYS, inputs=["w"], cores=[(3,), (3, 3)])
+_so3_exp.add_result(
+    "#1 $w[2] neg:1 mul:2,1 $w[1] neg:4 mul:4,5 add:3,6 $w[0] #2 pow:8,9 pow:4,9 add:10,11 pow:1,9"
+    " add:12,13 _atom_82ae87eb:14 mul:7,15 add:0,16 _atom_bd539d9c:14 mul:1,18 neg:19 mul:4,8 "
+    "mul:21,15 add:20,22 mul:4,18 neg:8 mul:2,25 mul:26,15 add:24,27 array:17,23,28 mul:25,5 "
+    "mul:30,15 add:19,31 mul:1,2 mul:25,8 add:33,34 mul:35,15 add:0,36 mul:8,18 neg:38 mul:1,4 "
+    "mul:40,15 add:39,41 array:32,37,42 neg:24 mul:8,1 mul:45,15 add:44,46 mul:5,2 mul:48,15 "
+    "add:38,49 mul:5,4 mul:8,25 add:51,52 mul:53,15 add:0,54 array:47,50,55 array:29,43,56",
+)
+
+
+def so3_exp(w: ArrayLike) -> Array:
+    """The rotation matrix of a rotation vector: a turn about w by the angle norm(w).
+
+    Formula:
+        t = norm(w)
+        K = [[0, -w[2], w[1]], [w[2], 0, -w[0]], [-w[1], w[0], 0]]
+        eye(3) + sin(t)/t * K + (1 - cos(t))/t**2 * (K @ K)
+
+    Shapes, after any leading axes:
+        w [3], the result [3, 3]
+    """
+    return _apply_shaped(_so3_exp, w)
+
+
+def _atom_883fd11e_value(x: Any) -> Any:
+    if _is_float32(x):
+        # where x <= 0: the plain form gives NaN
+        t0 = jnp.sqrt(x)
+        t1 = jnp.arctan(t0) / _keep(t0)
+        t2 = 1.0 + x * (-0.33333167 + x * (0.19989195 + x * (-0.14036714 + 0.08700958 * x)))
+        t3 = jnp.where(x <= 0.0, jnp.where((jnp.abs(x) <= 0.125) & (x >= 0.0), t2, t1), t1)
+        return jnp.where(x < 0.0, jnp.nan, t3)
+    # where x <= 0: the plain form gives NaN
+    t0 = x * (-0.06593919885835663 + x * (0.053593944396996405 + -0.030649388255878863 * x))
+    t1 = x * (0.11111100018360173 + x * (-0.09090572594938001 + x * (0.07686053853766067 + t0)))
+    t2 = x * (-0.3333333333332566 + x * (0.1999999999795912 + x * (-0.1428571407484862 + t1)))
+    t3 = jnp.sqrt(x)
+    t4 = jnp.arctan(t3) / _keep(t3)
+    t5 = jnp.where(x <= 0.0, jnp.where((jnp.abs(x) <= 0.125) & (x >= 0.0), 1.0 + t2, t4), t4)
+    return jnp.where(x < 0.0, jnp.nan, t5)
+
+
+def _atom_883fd11e_d0(x: Any) -> Any:
+    if _is_float32(x):
+        # where x < 0.5: the plain form gives NaN or overflows or collapses to 0 or loses digits
+        c0 = x < 0.5
+        t1 = jnp.sqrt(x)
+        t2 = t1 * t1
+        t3 = 0.5 / (t2 * (1.0 + t2)) - 0.5 * jnp.arctan(t1) / (t1 * t2)
+        t4 = x * (0.43603933 + x * (-0.36765394 + x * (0.22482081 + -0.06964772 * x)))
+        t5 = x * (0.39999968 + x * (-0.42855418 + x * (0.44407442 + x * (-0.45050144 + t4))))
+        t6 = jnp.where(c0 & ~((jnp.abs(x) <= 0.5) & (x >= 0.0)), t3, -0.33333334 + t5)
+        return jnp.where(x < 0.0, jnp.nan, jnp.where(c0, t6, t3))
+    # where x < 0.5: the plain form gives NaN or overflows or collapses to 0 or loses digits
+    c0 = x < 0.5
+    t1 = jnp.sqrt(x)
+    t2 = t1 * t1
+    t3 = 0.5 / (t2 * (1.0 + t2)) - 0.5 * jnp.arctan(t1) / (t1 * t2)
+    t4 = x * (-0.174976295501746 + x * (0.06833204377320942 + -0.013053543354132332 * x))
+    t5 = x * (0.44899182351522543 + x * (-0.39576918469465855 + x * (0.29898071696781386 + t4)))
+    t6 = x * (-0.47338743154297747 + x * (0.4743485157775727 + x * (-0.4696178630075041 + t5)))
+    t7 = x * (0.46153827407372305 + x * (-0.46666357956800997 + x * (0.4705526894642505 + t6)))
+    t8 = x * (-0.42857142856904185 + x * (0.44444444425979457 + x * (-0.454545447005253 + t7)))
+    t9 = -0.3333333333333333 + x * (0.39999999999998775 + t8)
+    t10 = jnp.where(c0, jnp.where(c0 & ~((jnp.abs(x) <= 0.5) & (x >= 0.0)), t3, t9), t3)
+    return jnp.where(x < 0.0, jnp.nan, t10)
+
+
+def _atom_883fd11e_d0_0(x: Any) -> Any:
+    if _is_float32(x):
+        # where x < 131072 and x < 0.75: the plain form gives NaN or collapses to 0 or loses digits
+        # where x < 131072 and x >= 0.75: the plain form loses digits
+        c0 = x < 131072.0
+        t1 = jnp.sqrt(x)
+        t2 = jnp.arctan(t1)
+        t3 = t1 * t1
+        t4 = t3 * t3
+        t5 = 1.0 + t3
+        t6 = (0.75 * t2 / t4 - 0.5 / (t1 * (t5 * t5)) - 0.5 / (t5 * (t1 * t3))) / _keep(t1)
+        t7 = t6 - 0.25 / (t5 * t4)
+        c8 = x < 0.75
+        t9 = 2.6791918 + x * (-1.7854164 + x * (0.8464374 + x * (-0.24944796 + 0.03398073 * x)))
+        t10 = x * (2.302359 + x * (-2.7605655 + x * (3.1020608 + x * (-3.1379786 + x * t9))))
+        t11 = 0.4 + x * (-0.8571425 + x * (1.3333145 + x * (-1.8177449 + t10)))
+        t12 = 3.0 * t2
+        t13 = 1.0 + x
+        t14 = 0.25 * (3.0 * t1 - t12 + x * (5.0 * t1 - 6.0 * t2 - x * t12))
+        t15 = jnp.where(c0 & c8 & ~((jnp.abs(x) <= 1.0) & (x >= 0.0)), t7, t11)
+        t16 = jnp.where(~c0, t7, jnp.where(c8, t15, -(t14 / (t13 * t13 * (t1 * t4)))))
+        return jnp.where(x < 0.0, jnp.nan, t16)
+    # where x < 1.0633823966279327e+37 and x < 0.75: the plain form gives NaN or collapses to 0 or
+    #     loses digits
+    # where x < 1.0633823966279327e+37 and x >= 0.75: the plain form loses digits
+    c0 = x < 1.0633823966279327e37
+    t1 = jnp.sqrt(x)
+    t2 = jnp.arctan(t1)
+    t3 = t1 * t1
+    t4 = t3 * t3
+    t5 = 1.0 + t3
+    t6 = (0.75 * t2 / t4 - 0.5 / (t1 * (t5 * t5)) - 0.5 / (t5 * (t1 * t3))) / _keep(t1)
+    t7 = t6 - 0.25 / (t5 * t4)
+    c8 = x < 0.75
+    t9 = x * (0.06219490829167025 + x * (-0.00974329709248149 + 0.0007272456510444976 * x))
+    t10 = x * (-1.635525479811282 + x * (0.7337518145639296 + x * (-0.2523865437327643 + t9)))
+    t11 = x * (5.5994007882303345 + x * (-4.364462836895688 + x * (2.9274609030991328 + t10)))
+    t12 = x * (-6.5453364312059525 + x * (6.656997345515696 + x * (-6.379632875547589 + t11)))
+    t13 = x * (5.276275695846519 + x * (-5.759774612820031 + x * (6.205107210940183 + t12)))
+    t14 = x * (-3.7894656221936636 + x * (4.285633813147528 + x * (-4.781991445302918 + t13)))
+    t15 = x * (2.3076923065369015 + x * (-2.7999999678785357 + x * (3.294117045172059 + t14)))
+    t16 = x * (-0.8571428571428558 + x * (1.3333333333330304 + x * (-1.8181818181561802 + t15)))
+    t17 = 3.0 * t2
+    t18 = 1.0 + x
+    t19 = -(0.25 * (3.0 * t1 - t17 + x * (5.0 * t1 - 6.0 * t2 - x * t17)) / (t18 * t18 * (t1 * t4)))
+    t20 = jnp.where(c0 & c8 & ~((jnp.abs(x) <= 1.0) & (x >= 0.0)), t7, 0.4 + t16)
+    return jnp.where(x < 0.0, jnp.nan, jnp.where(~c0, t7, jnp.where(c8, t20, t19)))
+
+
+_atom_883fd11e = _Rule("_atom_883fd11e", _ARRAYS, inputs=["x"])
+_atom_883fd11e.add_result(
+    "$x sqrt:0 atan:1 div:2,1",
+    {(): _atom_883fd11e_value, (0,): _atom_883fd11e_d0, (0, 0): _atom_883fd11e_d0_0},
+)
+
+
+_so3_log = _ShapedRule("so3_log", _ARRAYS, inputs=["R"], cores=[(3, 3), (3,)])
+_so3_log.add_result(
+    "#2 #1 $R[0,0] $R[1,1] add:2,3 $R[2,2] add:4,5 add:1,6 add:2,2 sub:1,6 add:8,9 add:3,3 "
+    "add:11,9 max:10,12 add:5,5 add:14,9 max:13,15 max:16,7 eq:7,17 eq:10,17 $R[2,1] $R[1,2] "
+    "sub:20,21 eq:12,17 $R[0,2] $R[2,0] sub:24,25 $R[1,0] $R[0,1] sub:27,28 select:23,26,29 "
+    "select:19,22,30 select:18,7,31 #0 lt:32,33 add:27,28 add:25,24 select:23,35,36 "
+    "select:19,10,37 select:18,22,38 neg:39 select:34,40,39 mul:0,41 mul:42,0 pow:41,0 add:28,27 "
+    "add:20,21 select:23,12,46 select:19,45,47 select:18,26,48 neg:49 select:34,50,49 pow:51,0 "
+    "add:44,52 add:24,25 add:21,20 select:23,55,15 select:19,54,56 select:18,29,57 neg:58 "
+    "select:34,59,58 pow:60,0 add:53,61 neg:32 select:34,63,32 lt:64,33 abs:41 abs:51 max:66,67 "
+    "abs:60 max:68,69 abs:64 max:70,71 stop_grad:72 lt:33,73 inf: lt:73,75 and:74,76 "
+    "select:77,73,1 div:41,78 pow:79,0 div:51,78 pow:81,0 add:80,82 div:60,78 pow:84,0 add:83,85 "
+    "div:64,78 pow:87,0 add:86,88 eq:89,33 sqrt:89 mul:91,78 select:90,33,92 sub:93,64 div:1,94 "
+    "mul:62,95 add:93,64 select:65,96,97 pow:98,0 div:1,99 mul:62,100 _atom_883fd11e:101 "
+    "div:102,98 mul:43,103 mul:0,51 mul:105,0 mul:106,103 mul:0,60 mul:108,0 mul:109,103 "
+    "array:104,107,110",
+)
+
+
+def so3_log(R: ArrayLike) -> Array:
+    """The rotation vector of a rotation matrix, with an angle from 0 to pi.
+
+    Formula:
+        # Each row of this matrix is a multiple of R's quaternion. Shepperd's method takes the
+            largest.
+        T = trace(R)
+        S = R + R.T + (1 - T) * eye(3)
+        a = [R[2, 1] - R[1, 2], R[0, 2] - R[2, 0], R[1, 0] - R[0, 1]]
+        Q = [[*S[0], a[0]], [*S[1], a[1]], [*S[2], a[2]], [*a, 1 + T]]
+        top = max(diag(Q))
+        q = Q[3] if Q[3, 3] == top else Q[0] if Q[0, 0] == top else Q[1] if Q[1, 1] == top else
+            Q[2]
+        q = -q if q[3] < 0 else q
+        n = norm(q[:3])
+        2 * atan2(n, q[3]) / n * q[:3]
+
+    Shapes, after any leading axes:
+        R [3, 3], the result [3]
+    """
+    return _apply_shaped(_so3_log, R)
+
+
+_rotate = _ShapedRule("rotate", _ARRAYS, inputs=["w", "v"], cores=[(3,), (3,), (3,)])
+_rotate.add_result(
+    "$v[0] $w[1] $v[2] mul:1,2 $w[2] $v[1] mul:4,5 sub:3,6 $w[0] #2 pow:8,9 pow:1,9 add:10,11 "
+    "pow:4,9 add:12,13 _atom_bd539d9c:14 mul:7,15 add:0,16 mul:8,5 mul:1,0 sub:18,19 mul:1,20 "
+    "mul:4,0 mul:8,2 sub:22,23 mul:4,24 sub:21,25 _atom_82ae87eb:14 mul:26,27 add:17,28 mul:24,15 "
+    "add:5,30 mul:4,7 mul:8,20 sub:32,33 mul:34,27 add:31,35 mul:20,15 add:2,37 mul:8,24 mul:1,7 "
+    "sub:39,40 mul:41,27 add:38,42 array:29,36,43",
+)
+
+
+def rotate(w: ArrayLike, v: ArrayLike) -> Array:
+    """The vector v turned about w by the angle norm(w), by Rodrigues' formula.
+
+    Formula:
+        t = norm(w)
+        v + sin(t)/t * cross(w, v) + (1 - cos(t))/t**2 * cross(w, cross(w, v))
+
+    Shapes, after any leading axes:
+        w [3], v [3], the result [3]
+    """
+    return _apply_shaped(_rotate, w, v)
+
+
+_quaternion_multiply = _ShapedRule(
+    "quaternion_multiply", _ARRAYS, inputs=["p", "q"], cores=[(4,), (4,), (4,)],
+)
+_quaternion_multiply.add_result(
+    "$p[3] $q[0] mul:0,1 $q[3] $p[0] mul:3,4 add:2,5 $p[1] $q[2] mul:7,8 $p[2] $q[1] mul:10,11 "
+    "sub:9,12 add:6,13 mul:0,11 mul:3,7 add:15,16 mul:10,1 mul:4,8 sub:18,19 add:17,20 mul:0,8 "
+    "mul:3,10 add:22,23 mul:4,11 mul:7,1 sub:25,26 add:24,27 mul:0,3 mul:4,1 mul:7,11 add:30,31 "
+    "mul:10,8 add:32,33 sub:29,34 array:14,21,28,35",
+)
+
+
+def quaternion_multiply(p: ArrayLike, q: ArrayLike) -> Array:
+    """The Hamilton product of quaternions (x, y, z, w): the rotation q, and then p.
+
+    Formula:
+        [*(p[3]*q[:3] + q[3]*p[:3] + cross(p[:3], q[:3])), p[3]*q[3] - dot(p[:3], q[:3])]
+
+    Shapes, after any leading axes:
+        p [4], q [4], the result [4]
+    """
+    return _apply_shaped(_quaternion_multiply, p, q)
+
+
+_slerp = _ShapedRule("slerp", _ARRAYS, inputs=["p", "q", "t"], cores=[(4,), (4,), (), (4,)])
+_slerp.add_result(
+    "$p[0] #1 $t sub:1,2 #2 mul:3,4 mul:5,4 #1/4 mul:6,7 mul:0,8 $q[0] mul:0,10 $p[1] $q[1] "
+    "mul:12,13 add:11,14 $p[2] $q[2] mul:16,17 add:15,18 $p[3] $q[3] mul:20,21 add:19,22 #0 "
+    "lt:23,24 #-1 select:25,26,1 mul:10,27 sub:0,28 pow:29,4 mul:13,27 sub:12,31 pow:32,4 "
+    "add:30,33 mul:17,27 sub:16,35 pow:36,4 add:34,37 mul:21,27 sub:20,39 pow:40,4 add:38,41 "
+    "pow:6,4 mul:42,43 abs:29 abs:32 max:45,46 abs:36 max:47,48 abs:40 max:49,50 add:0,28 abs:52 "
+    "max:51,53 add:12,31 abs:55 max:54,56 add:16,35 abs:58 max:57,59 add:20,39 abs:61 max:60,62 "
+    "stop_grad:63 lt:24,64 inf: lt:64,66 and:65,67 select:68,64,1 div:29,69 pow:70,4 div:32,69 "
+    "pow:72,4 add:71,73 div:36,69 pow:75,4 add:74,76 div:40,69 pow:78,4 add:77,79 div:52,69 "
+    "pow:81,4 add:80,82 div:55,69 pow:84,4 add:83,85 div:58,69 pow:87,4 add:86,88 div:61,69 "
+    "pow:90,4 add:89,91 eq:92,24 sqrt:92 mul:94,69 select:93,24,95 max:53,56 max:97,59 max:98,62 "
+    "stop_grad:99 lt:24,100 lt:100,66 and:101,102 select:103,100,1 div:52,104 pow:105,4 div:55,104"
+    " pow:107,4 add:106,108 div:58,104 pow:110,4 add:109,111 div:61,104 pow:113,4 add:112,114 "
+    "eq:115,24 sqrt:115 mul:117,104 select:116,24,118 add:96,119 pow:120,4 div:1,121 mul:42,122 "
+    "_atom_883fd11e:123 pow:124,4 div:125,121 mul:44,126 _atom_bd539d9c:127 #16 mul:42,129 "
+    "mul:130,126 _atom_bd539d9c:131 div:128,132 mul:9,133 mul:2,4 mul:135,4 mul:136,7 mul:28,137 "
+    "pow:136,4 mul:42,139 mul:140,126 _atom_bd539d9c:141 div:142,132 mul:138,143 add:134,144 "
+    "mul:12,8 mul:146,133 mul:31,137 mul:148,143 add:147,149 mul:16,8 mul:151,133 mul:35,137 "
+    "mul:153,143 add:152,154 mul:20,8 mul:156,133 mul:39,137 mul:158,143 add:157,159 "
+    "array:145,150,155,160",
+)
+
+
+def slerp(p: ArrayLike, q: ArrayLike, t: ArrayLike) -> Array:
+    """The rotation a fraction t of the shorter way from the unit quaternion p to q.
+
+    Formula:
+        r = q * (-1 if dot(p, q) < 0 else 1)
+        angle = 2 * atan2(norm(p - r), norm(p + r))
+        sin((1 - t) * angle)/sin(angle) * p + sin(t * angle)/sin(angle) * r
+
+    Shapes, after any leading axes:
+        p [4], q [4], the result [4]
+    """
+    return _apply_shaped(_slerp, p, q, t)
+
+
+_angle_between = _ShapedRule("angle_between", _ARRAYS, inputs=["a", "b"], cores=[(3,), (3,), ()])
+_angle_between.add_result(
+    "$a[1] $b[2] mul:0,1 $a[2] $b[1] mul:3,4 sub:2,5 #0 abs:6 $b[0] mul:3,9 $a[0] mul:11,1 "
+    "sub:10,12 abs:13 max:8,14 mul:11,4 mul:0,9 sub:16,17 abs:18 max:15,19 stop_grad:20 lt:7,21 "
+    "inf: lt:21,23 and:22,24 #1 select:25,21,26 div:6,27 #2 pow:28,29 div:13,27 pow:31,29 "
+    "add:30,32 div:18,27 pow:34,29 add:33,35 eq:36,7 sqrt:36 mul:38,27 select:37,7,39 abs:40 "
+    "mul:11,9 mul:0,4 add:42,43 mul:3,1 add:44,45 abs:46 max:41,47 stop_grad:48 lt:7,49 lt:49,23 "
+    "and:50,51 select:52,49,26 div:40,53 div:46,53 atan2:54,55",
+)
+
+
+def angle_between(a: ArrayLike, b: ArrayLike) -> Array:
+    """The angle between two vectors, from 0 to pi.
+
+    Formula:
+        atan2(norm(cross(a, b)), dot(a, b))
+
+    Shapes, after any leading axes:
+        a [3], b [3]
+    """
+    return _apply_shaped(_angle_between, a, b)
+
+
+_det = _ShapedRule("det", _ARRAYS, inputs=["A"], cores=[(3, 3), ()])
+_det.add_result(
+    "$A[0,0] $A[1,1] $A[2,2] mul:1,2 $A[1,2] $A[2,1] mul:4,5 sub:3,6 mul:0,7 $A[0,1] $A[1,0] "
+    "mul:10,2 $A[2,0] mul:4,12 sub:11,13 mul:9,14 sub:8,15 $A[0,2] mul:10,5 mul:1,12 sub:18,19 "
+    "mul:17,20 add:16,21",
+)
+
+
+def det(A: ArrayLike) -> Array:
+    """The determinant of a 3 by 3 matrix.
+
+    Formula:
+        det(A)
+
+    Shapes, after any leading axes:
+        A [3, 3]
+    """
+    return _apply_shaped(_det, A)
+
+
+_inv = _ShapedRule("inv", _ARRAYS, inputs=["A"], cores=[(3, 3), (3, 3)])
+_inv.add_result(
+    "$A[1,1] $A[2,2] mul:0,1 $A[1,2] $A[2,1] mul:3,4 sub:2,5 #1 $A[0,0] mul:8,6 $A[0,1] $A[1,0] "
+    "mul:11,1 $A[2,0] mul:3,13 sub:12,14 mul:10,15 sub:9,16 $A[0,2] mul:11,4 mul:0,13 sub:19,20 "
+    "mul:18,21 add:17,22 div:7,23 mul:6,24 mul:10,1 mul:18,4 sub:26,27 neg:28 mul:29,24 mul:10,3 "
+    "mul:18,0 sub:31,32 mul:33,24 array:25,30,34 neg:15 mul:36,24 mul:8,1 mul:18,13 sub:38,39 "
+    "mul:40,24 mul:8,3 mul:18,11 sub:42,43 neg:44 mul:45,24 array:37,41,46 mul:21,24 mul:8,4 "
+    "mul:10,13 sub:49,50 neg:51 mul:52,24 mul:8,0 mul:10,11 sub:54,55 mul:56,24 array:48,53,57 "
+    "array:35,47,58",
+)
+
+
+def inv(A: ArrayLike) -> Array:
+    """The inverse of a 3 by 3 matrix, by cofactors.
+
+    Formula:
+        inv(A)
+
+    Shapes, after any leading axes:
+        A [3, 3], the result [3, 3]
+    """
+    return _apply_shaped(_inv, A)
+
+
+_neo_hookean = _ShapedRule(
+    "neo_hookean", _ARRAYS, inputs=["F"], params=["mu", "lam"], cores=[(3, 3), (), (), ()],
+)
+_neo_hookean.add_result(
+    "$mu #2 div:0,1 $F[0,0] pow:3,1 $F[0,1] pow:5,1 add:4,6 $F[0,2] pow:8,1 add:7,9 $F[1,0] "
+    "pow:11,1 add:10,12 $F[1,1] pow:14,1 add:13,15 $F[1,2] pow:17,1 add:16,18 $F[2,0] pow:20,1 "
+    "add:19,21 $F[2,1] pow:23,1 add:22,24 $F[2,2] pow:26,1 add:25,27 #3 sub:28,29 mul:2,30 "
+    "mul:14,26 mul:17,23 sub:32,33 mul:3,34 mul:11,26 mul:17,20 sub:36,37 mul:5,38 sub:35,39 "
+    "mul:11,23 mul:14,20 sub:41,42 mul:8,43 add:40,44 log:45 #0 lt:45,47 nan: #1 select:48,49,50 "
+    "mul:46,51 mul:0,52 sub:31,53 $lam div:55,1 pow:52,1 mul:56,57 add:54,58",
+)
+
+
+def neo_hookean(F: ArrayLike, *, mu: ArrayLike = 1.0, lam: ArrayLike = 1.0) -> Array:
+    """The compressible neo-Hookean energy of a deformation gradient, with Lame's mu and lam.
+
+    Formula:
+        J = det(F)
+        mu/2 * (sum(F**2) - 3) - mu * log(J) + lam/2 * log(J)**2
+
+    Shapes, after any leading axes:
+        F [3, 3]
+    """
+    return _apply_shaped(_neo_hookean, F, mu, lam)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gen_ops.codegen.commands.project import open_library
 from gen_ops.codegen.spec import OpSpec
-from gen_ops.codegen.targets.describe import call_text, domains, typed_lines
+from gen_ops.codegen.targets.describe import call_text, domains, shapes, typed_lines
 
 ROOT = Path(__file__).parents[1]
 SOURCE, PAGE = ROOT / "ops.toml", ROOT / "docs/ops.md"
@@ -30,7 +30,13 @@ def page() -> str:
     lines = [_INTRODUCTION.format(count=len(library.ops)).rstrip()]
     for spec in library.ops:
         if title := titles.get(spec.name):
-            lines += ["", f"## {title}", "", "| Op | Is | Formula | Domain |", "|---|---|---|---|"]
+            lines += [
+                "",
+                f"## {title}",
+                "",
+                "| Op | Is | Formula | Shape and domain |",
+                "|---|---|---|---|",
+            ]
         lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in _cells(spec)) + " |")
     return "\n".join(lines) + "\n"
 
@@ -39,8 +45,9 @@ def _cells(spec: OpSpec) -> Iterator[str]:
     slopes = "".join(f", with slope `{slope}` by `{name}`" for name, slope in spec.overrides)
     yield f"`{call_text(spec)}`"
     yield " ".join(spec.doc.split())
-    yield f"`{'; '.join(typed_lines(spec.formula))}`{slopes}"
-    yield ", ".join(f"`{domain}`" for domain in domains(spec))
+    lines = [line for line in typed_lines(spec.formula) if not line.startswith("#")]
+    yield f"`{'; '.join(lines)}`{slopes}"
+    yield ", ".join(f"`{domain}`" for domain in shapes(spec) + domains(spec))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ LAYERS = {
         "verify",
         "stabilise",
         "cut",
-        "rowwise",
+        "rowwise shaped",
         "pipeline",
         "driver targets",
         "custom output",

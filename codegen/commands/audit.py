@@ -67,6 +67,9 @@ def audit(
     from .lookup import find_op
 
     library = find_op(op, config)
+    if library.ops[0].is_shaped:
+        cause = "audit takes no op with shapes; check the function with gen_ops.testing.check_grad"
+        raise BadInput(Problem(cause, op=library.ops[0].name))
     fixed = _fixed_params(library.ops[0], params)
     spec = _with_defaults(replace(library.ops[0], order=order), fixed)
     backend = open_framework(framework or _guess_framework(target))
@@ -110,8 +113,8 @@ def _audits(
         if is_rowwise(spec.results):
             yield audit_rows(spec, implementation, result, dtypes, varied)
         else:
-            built = build_ops(library)[0].results[result] if implementation.is_generated else None
-            caveats = built.caveats if built else ()
+            built = build_ops(library)[0].results if implementation.is_generated else ()
+            caveats = built[result].caveats if built else ()
             yield audit_elementwise(spec, implementation, result, dtypes, varied, caveats)
 
 

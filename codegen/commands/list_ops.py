@@ -23,9 +23,8 @@ def list_ops(config: Path, quiet: bool) -> None:
     width = min(max(map(len, signatures)), _WIDEST_COLUMN)
     for op, signature in zip(ops, signatures, strict=True):
         warnings = caveats(op)
-        verdict = (
-            count(len(warnings), "warning") if warnings else "row-wise" if op.rows else "accurate"
-        )
+        kind = "row-wise" if op.rows else "shaped" if op.shaped else "accurate"
+        verdict = count(len(warnings), "warning") if warnings else kind
         summary = op.spec.doc.strip().partition("\n")[0]
         click.echo(f"{signature:{width}}  order {op.spec.order}  {verdict:11}  {summary}".rstrip())
         for warning in warnings:

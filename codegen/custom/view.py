@@ -15,6 +15,7 @@ from ..spec import Variable as SpecVariable
 from ..targets.c.spelling import identifier
 from ..targets.describe import caveats
 from ..targets.rows import kernel_names
+from ..targets.shaped import entry_labels, written_out
 from .spellings import Spelling, constant, spell
 
 
@@ -24,6 +25,7 @@ class Variable:
     identifier: str
     domain: str
     default: float | None
+    shape: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ class Op:
     results: tuple[Result, ...]
     row_kernels: tuple[Kernel, ...]
     caveats: tuple[str, ...]
+    shaped_kernels: tuple[Kernel, ...] = ()
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -130,6 +133,7 @@ def view(op: program.Op) -> Op:
         results=tuple(_result(spec, result) for result in op.results),
         row_kernels=_row_kernels(spec, op.rows) if op.rows else (),
         caveats=tuple(caveats(op)),
+        shaped_kernels=_shaped_kernels(spec, op.shaped) if op.shaped else (),
     )
 
 
@@ -140,7 +144,7 @@ def _arguments(names: Sequence[str]) -> tuple[str, ...]:
 
 def _variable(variable: SpecVariable) -> Variable:
     [argument] = _arguments([variable.name])
-    return Variable(variable.name, argument, str(variable.domain), variable.default)
+    return Variable(variable.name, argument, str(variable.domain), variable.default, variable.shape)
 
 
 def _result(spec: OpSpec, result: program.Result) -> Result:
@@ -163,4 +167,16 @@ def _row_kernels(spec: OpSpec, rows: program.Rows) -> tuple[Kernel, ...]:
         for single, k, n in zip(
             rows["float32"].kernels, rows.kernels, kernel_names(spec, rows, set()), strict=True
         )
+    )
+
+
+def _shaped_kernels(spec: OpSpec, shaped: program.Shaped) -> tuple[Kernel, ...]:
+    return tuple(
+        Kernel(
+            k.name,
+            n.title,
+            _arguments(n.arguments),
+            program.ByDtype(*(written_out(k.program, shaped, dtype) for dtype in DTYPES)),
+        )
+        for k, n in zip(shaped.kernels, entry_labels(spec, shaped), strict=True)
     )

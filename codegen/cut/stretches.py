@@ -33,12 +33,14 @@ from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
 from ..graph.identities import is_weighted_log
 from ..graph.machine import to_machine, unmarked
+from ..graph.radicals import SMOOTH, Radicals, X, narrows
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
 from .symbols import whole_power
 
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
+NOT_NEGATIVE = Interval(0, float("inf"), True)
 _STRETCH = "stretch"  # (its number, its operands)
 _INNER = variable("u")
 _LOGS = {"log", "log2", "log10", "log1p"}
@@ -79,9 +81,24 @@ class Stretches:
         self._made: dict[Expr, Expr] = {}
         self.found: list[Stretch] = []
 
+    def _without_radicals(self, roots: Sequence[Expr]) -> Sequence[Expr]:
+        """`x * sin(n) / n` has no stretch that is smooth at 0 until its factors are regrouped."""
+        order = self._whole.order
+        radicals = Radicals(lambda body: smoothness(body, order), order, self._whole.domains)
+        found = radicals(
+            roots, lambda n: n.op == "sqrt" and is_rowwise([n]) and _is_never_negative(n.args[0])
+        )
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            if node.op != SMOOTH:
+                return rebuild(node, args)
+            return substitute(radicals.bodies[int(args[0].value)], {X: args[1]})
+
+        return [fold(root, visit) for root in found] if radicals.removed else roots
+
     def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
         """`roots` with each stretch as one node, which no identity looks into."""
-        roots = [fold(root, _gathered) for root in roots]
+        roots = [fold(root, _gathered) for root in self._without_radicals(roots)]
         nodes, bare = postorder(roots), dict.fromkeys(roots, True)
         for node in reversed(nodes):  # bare: only sums and constant factors lie above it
             if node in bare and (made := self._stretch(node, bare[node])):
@@ -143,13 +160,17 @@ class Stretches:
             if all(n.op in _SHIFTED for n in postorder([body])):
                 return None
             body = substitute(body, {variable("_inner"): _INNER})
-            domain: Domain = Interval(0, float("inf"), True) if _is_never_negative(inner) else REALS
+            domain: Domain = NOT_NEGATIVE if _is_never_negative(inner) else REALS
             subject = Subject(
                 body, (_INNER.name,), (), {}, {_INNER.name: domain}, self._whole.order
             )
             above = [n.op for n in postorder([body]) if _INNER in n.args]
             # A root or a log of a sum is the identities', unless the whole is smooth at 0.
-            if len(above) > 1 or above[0] not in ("sqrt", "pow", "log") or _is_smooth(subject):
+            if (
+                len(above) > 1
+                or above[0] not in ("sqrt", "pow", "log")
+                or smoothness(body, subject.order) > subject.order
+            ):
                 return self._add(node, subject, [inner])
         return None
 
@@ -214,8 +235,31 @@ def _is_never_negative(node: Expr) -> bool:
     return value_range(fold(node, visit), {})[0] >= 0
 
 
-def _is_smooth(subject: Subject) -> bool:
-    truth = Reference(subject)((0.0,))
-    return all(
-        s == Status.KNOWN and truth.known[w].value.is_finite() for w, s in truth.status.items()
+def smoothness(body: Expr, order: int) -> int:
+    """How many of the value and the derivatives of a function of one variable are finite at 0.
+
+    If only some are, none counts unless they are all nonzero, and so hardly change just beside 0.
+    """
+    names = tuple(body.variables)
+    truth = Reference(Subject(body, names, (), {}, dict.fromkeys(names, NOT_NEGATIVE), order))(
+        (0.0,)
+    )
+    for count in range(order + 1):
+        wrt = (0,) * count
+        if truth.status[wrt] != Status.KNOWN or not truth.known[wrt].value.is_finite():
+            return 0 if any(truth.known[wrt[:k]].value.contains(0) for k in range(count)) else count
+    return order + 1
+
+
+def angle_caveats(
+    roots: Sequence[Expr], counts: Callable[[list[Expr]], bool] = bool
+) -> tuple[str, ...]:
+    """No form can bring back what rounding a cosine lost."""
+    angles = (n for n in postorder(roots) if n.op in ("acos", "asin", "acosh") and n.variables)
+    return tuple(
+        f"value: {name} of a computed value loses half its digits as that nears 1, and its slope "
+        "is infinite there; for an angle, use atan2 of its sine and cosine, or angle_between"
+        for name in dict.fromkeys(
+            n.op for n in angles if counts([n]) and not narrows([n])[n][-1].name
+        )
     )

@@ -1,4 +1,4 @@
-"""The story of a row-wise op, which has gradients but no partials and no ranges."""
+"""The story of a row-wise or a shaped op, which has gradients but no partials and no ranges."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gen_ops.symbolic.expr import Expr, loads, variable
+from gen_ops.symbolic.expr import Expr, call, fold, loads, rebuild, value_only, variable
 from gen_ops.symbolic.rows import REDUCTIONS, Levels, pull_back
 from gen_ops.symbolic.text import to_text
 
 from ..notation.rows import as_typed
 from ..notation.summarise import summarise
 from ..notation.tidy import tidy
-from ..program import Program, Rows
+from ..program import Op, Program, Rows
 from ..spec import OpSpec
-from ..targets.rows import kernel_names
+from ..targets.describe import caveats
+from ..targets.rows import kernel_names, title_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,25 @@ class RowStory:
     operations: Mapping[str, str]  # by kernel
     caveats: tuple[str, ...]
     stretches: tuple[str, ...] = ()
+
+
+def story_of(op: Op) -> RowStory | None:
+    """None for an elementwise op. A shaped op's gradients, by entry, would be too long to read."""
+    if not (shaped := op.shaped):
+        return row_story(op.spec, op.rows) if op.rows else None
+    atoms = {atom.spec.name: f"g{k}" for k, atom in enumerate(shaped.atoms, 1)}
+
+    def named(node: Expr, args: list[Expr]) -> Expr:
+        return call(atoms[node.op], *args) if node.op in atoms else rebuild(node, args)
+
+    return RowStory(
+        heads=(),
+        gradients={},
+        forms=tuple(to_text(value_only(fold(loads(text), named))) for text in shaped.stable),
+        operations={title_of(k.order): str(len(k.program.steps)) for k in shaped.kernels},
+        caveats=tuple(caveats(op)),
+        stretches=tuple(f"{atoms[a.spec.name]}(x) = {a.spec.formula}" for a in shaped.atoms),
+    )
 
 
 def row_story(spec: OpSpec, rows: Rows) -> RowStory:

@@ -6,21 +6,21 @@ from ..notation.markup import LATEX
 from ..notation.typeset import derivative, equations
 from ..program import Dtype, Op
 from ..spec import OpSpec
-from ..targets.describe import call_text, domains, typed_lines
+from ..targets.describe import call_text, domains, shapes, typed_lines
 from ..targets.environment import render_template
-from .rows import row_story
+from .rows import story_of
 from .study import studies
 
 
 def as_text(op: Op, dtype: Dtype) -> str:
     return render_template(
-        "explain/rowwise.j2" if op.rows else "explain/elementwise.j2",
+        "explain/rowwise.j2" if not op.results else "explain/elementwise.j2",
         spec=op.spec,
         signature=call_text(op.spec),
         formula=typed_lines(op.spec.formula),
-        domains=domains(op.spec),
+        domains=shapes(op.spec) + domains(op.spec),
         stories=[study.story(dtype) for study in studies(op)],
-        story=op.rows and row_story(op.spec, op.rows),
+        story=story_of(op),
         dtype=dtype,
     )
 
@@ -31,7 +31,8 @@ def as_latex(op: Op) -> str:
     for function, study in zip(result_names(op.spec), studies(op), strict=False):
         for wrt, formula in study.derivatives.items():
             lines += equations(derivative(function, wrt, LATEX), formula, LATEX)
-    for name, formula in row_story(op.spec, op.rows).gradients.items() if op.rows else ():
+    story = story_of(op)
+    for name, formula in story.gradients.items() if story else ():
         lines += equations(derivative(name, (), LATEX), formula, LATEX)
     rows = " \\\\\n".join("  " + line.replace(" = ", " &= ", 1) for line in lines)
     return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n"

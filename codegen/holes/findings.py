@@ -75,7 +75,8 @@ class Findings:
     @property
     def method(self) -> str:
         swept, undecided = self.counts["swept"], self.counts["undecided"]
-        points = [f"{swept + self.counts['sieved']:,} float32 points"]
+        sampled = swept + self.counts["sieved"]
+        points = [f"{sampled:,} float32 points"] * bool(sampled)
         if swept == 2**32:
             points = ["all 2^32 float32 inputs"]
         points.append(f"{self.counts['judged']:,} in ball arithmetic")

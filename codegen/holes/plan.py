@@ -19,6 +19,7 @@ from .findings import Findings
 from .hunt import Hunt
 from .package import scratch_package, shipped
 from .rows import LAYOUTS, RowTrial
+from .shaped import try_shaped
 from .sweep import sweep
 from .trial import Trial
 
@@ -35,6 +36,7 @@ class Effort(NamedTuple):
 FULL = Effort(stride=1, sweeps=32, sieves=4, sieved=2**20, judged=1500, rounds=12)
 QUICK = Effort(stride=256, sweeps=1, sieves=2, sieved=2**15, judged=200, rounds=4)
 _GLANCE = Effort(stride=0, sweeps=0, sieves=1, sieved=2**11, judged=24, rounds=1)
+_SHAPED_COST = 8  # of judging an element with fixed shapes, in points
 _CHUNK = 2**16  # points at a time
 
 
@@ -55,6 +57,8 @@ def jobs(
     op: Op, folder: Path, effort: Effort = FULL, seed: int = 0, backend: str | None = None
 ) -> list[Job]:
     """The slowest first."""
+    if op.shaped:
+        return [Job(op, folder, 0, (), dtype, 0, effort, seed, backend) for dtype in DTYPES]
     arrays = op.spec.inputs + op.spec.data
     is_swept = not op.rows and len(arrays) == 1 and isinstance(arrays[0].domain, Interval)
     sieves = 1 if is_swept and not op.spec.params else effort.sieves
@@ -81,12 +85,15 @@ def glance(op: Op, effort: Effort = _GLANCE, backend: str = "numpy") -> Findings
 def run(job: Job) -> Findings:
     function = shipped(job.folder, job.op.spec)
     function = function.on_backend(job.backend) if job.backend else function
+    random = np.random.default_rng([job.seed, job.part, *job.kind.encode()])
+    if job.op.shaped:
+        with np.errstate(all="ignore"):
+            return try_shaped(job.op, function, job.kind, job.effort.judged // _SHAPED_COST, random)
     arguments = job.op, job.result, function
     trial = RowTrial(*arguments, job.copies) if job.copies else Trial(*arguments)
     if function.backend == "c":
         native.set_num_threads(1)  # the other cores have jobs of their own
     hunt, dtype = Hunt(trial), "float64" if job.kind == "float64" else "float32"
-    random = np.random.default_rng([job.seed, job.part, *job.kind.encode()])
     with np.errstate(all="ignore"):
         draw = Draw(trial.subject, dtype, random)
         (_judge if job.kind in DTYPES else _sieve if job.kind == "sieve" else _sweep)(

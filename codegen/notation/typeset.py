@@ -27,7 +27,6 @@ _INFIX: dict[type[ast.AST], tuple[str, int]] = {
     ast.Add: ("+", _SUM),
     ast.Sub: ("-", _SUM),
     ast.Mod: ("%", _SUM),
-    ast.MatMult: ("*", _SUM),
 }
 _FENCES = ("sqrt", "abs", "floor", "ceil")
 _LONGEST_EXPONENT = 24  # characters; a longer one is written as exp(...)
@@ -86,6 +85,10 @@ class _Layout:
     def box(self, node: ast.expr) -> _Box:
         markup = self.markup
         match node:
+            case ast.Attribute(value, "T"):
+                return _Box(markup("power", self.at(value, _ATOM), markup.name("T")), _POWER)
+            case ast.Starred(value):
+                return self.box(value)
             case ast.Name(name) | ast.Attribute(attr=name):
                 return _Box(self.name(name))
             case ast.Constant(value):
@@ -135,7 +138,7 @@ class _Layout:
                     return _Box(markup.row(markup.sign("-"), fraction), _SIGN)
                 floored = isinstance(node.op, ast.FloorDiv)
                 return _Box(markup("floor", fraction) if floored else fraction, _POWER)
-            case ast.Mult():
+            case ast.Mult() | ast.MatMult():
                 first, second = self.at(left, _SIGN), self.at(right, _PRODUCT)
                 level = _SIGN if _without_sign(left) else _PRODUCT
                 if _needs_a_dot(left, right):

@@ -24,7 +24,7 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.validity import not_real
 
 from ..errors import did_you_mean
-from .rows import ROW_FUNCTIONS
+from .shapes import SHAPE_FUNCTIONS, by_entry, is_shaped
 from .syntax import Refusal
 
 Value: TypeAlias = Expr | tuple[Expr, ...]
@@ -35,12 +35,14 @@ CONSTANTS: Mapping[str, Expr] = {"pi": PI, "e": E, "inf": INF, "nan": NAN}
 
 # The parts of `np.`, `torch.special.`, `jax.nn.` and the like.
 PREFIXES = frozenset(
-    {"F", "functional", "jax", "jnp", "lax", "math", "nn", "np", "numpy"}
+    {"F", "functional", "jax", "jnp", "lax", "linalg", "math", "nn", "np", "numpy"}
     | {"scipy", "special", "torch"}
 )
 
 
 def as_number(value: Expr) -> Expr:
+    if is_shaped(value):
+        return call(value.op, *map(as_number, value.args))
     return select(value, 1, 0) if value.op in CONDITIONS else value
 
 
@@ -66,7 +68,7 @@ def _log(x: Expr, base: Expr = E) -> Expr:
 
 def _extreme(op: str, a: Expr, /, *others: Expr, **options: Expr) -> Value:
     if not others:
-        return apply(op, ROW_FUNCTIONS[f"a{op}"], [a], options)
+        return apply(op, SHAPE_FUNCTIONS[f"a{op}"], [a], options)
     return apply(op, lambda *values: reduce(partial(call, op), values), [a, *others], options)
 
 
@@ -107,7 +109,7 @@ def _primitive(name: str, arity: int) -> Function:
 _BY_NAME: Mapping[str, Function] = {
     **{name: _primitive(name, primitive.arity) for name, primitive in PRIMITIVES.items()},
     **SHORTHANDS,
-    **ROW_FUNCTIONS,
+    **SHAPE_FUNCTIONS,
     "clamp": _clip,
     "clip": _clip,
     "isfinite": _isfinite,
@@ -127,6 +129,7 @@ FUNCTIONS: Mapping[str, Function] = {
     "maximum": lambda a, b, /: call("max", a, b),
     "minimum": lambda a, b, /: call("min", a, b),
 }
+_WHOLE = {*SHAPE_FUNCTIONS.values(), FUNCTIONS["max"], FUNCTIONS["min"]}
 
 
 def accepts(function: Function, args: Sequence[object], keywords: Mapping[str, object]) -> bool:
@@ -146,7 +149,14 @@ def apply(name: str, function: Function, args: list[Expr], keywords: dict[str, E
         unknown = [keyword for keyword in keywords if keyword not in signature.parameters]
         hint = did_you_mean(unknown[0], signature.parameters) if unknown else ""
         raise Refusal(f"wrong arguments for {name}({usage}): {error}{hint}") from None
-    return function(*args, **keywords)
+    if getattr(function, "takes_shapes", False) or function in _WHOLE:
+        return function(*args, **keywords)
+
+    def of_entries(*parts: Expr) -> Value:
+        return function(*parts[: len(args)], **dict(zip(keywords, parts[len(args) :], strict=True)))
+
+    result: Value = by_entry(of_entries, *args, *keywords.values())
+    return result
 
 
 def _usage(parameter: inspect.Parameter) -> str:

@@ -10,9 +10,11 @@ from graphlib import CycleError, TopologicalSorter
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import Expr, call, variable
 from gen_ops.symbolic.rows import is_rowwise
+from gen_ops.symbolic.shapes import entries, packed, shape_of, shaped_variable
 
 from ..spec import OpSpec
 from .functions import Value
+from .limits import MAX_OTHER_ENTRIES
 from .rows import declare_rowwise
 from .scope import Scope
 from .syntax import Refusal, Source
@@ -58,8 +60,8 @@ def _finish(draft: Draft, ops: Mapping[str, OpSpec | None], standard: bool) -> O
     spec = draft.spec
     if draft.value is None:
         return None
-    inputs = tuple(v.name for v in spec.inputs)
-    variables = {v.name: variable(v.name) for v in spec.variables}
+    inputs = tuple(name for v in spec.inputs for name in v.entries)
+    variables = {v.name: shaped_variable(v.name, v.shape) for v in spec.variables}
     data = tuple(v.name for v in spec.data)
     scope = Scope(spec.name, inputs, dict(variables), ops, data, sees_standard_ops=standard)
     value = translate(draft.value, scope)
@@ -76,6 +78,7 @@ def _finish(draft: Draft, ops: Mapping[str, OpSpec | None], standard: bool) -> O
     if value is None or len(slopes) < len(draft.slopes) or not draft.sound:
         return None
     try:
+        _check_shaped(replace(spec, results=_parts(value)), slopes)
         results = tuple(
             _declare(spec, result, {name: slope[i] for name, slope in slopes.items()})
             for i, result in enumerate(_parts(value))
@@ -90,11 +93,34 @@ def _parts(value: Value) -> tuple[Expr, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
+def _check_shaped(spec: OpSpec, slopes: Mapping[str, tuple[Expr, ...]]) -> None:
+    if spec.is_shaped and is_rowwise(
+        [*spec.results, *(s for each in slopes.values() for s in each)]
+    ):
+        raise Refusal(
+            "an op with shapes cannot also reduce a row; give what is summed a `shape` too"
+        )
+    if spec.is_shaped and (size := len(entries(*spec.results))) > MAX_OTHER_ENTRIES:
+        raise Refusal(f"the results have {size} components, and the limit is {MAX_OTHER_ENTRIES}")
+
+
 def _declare(spec: OpSpec, value: Expr, slopes: Mapping[str, Expr]) -> Expr:
     if not slopes:
         return value
     if is_rowwise([value]):
         return declare_rowwise(spec, value, slopes)
-    inputs = [v.name for v in spec.inputs]
-    pairs = ((variable(name), slopes.get(name) or differentiate(value, name)) for name in inputs)
-    return call("declared", value, *(part for pair in pairs for part in pair))
+    given: dict[str, list[Expr]] = {}  # by each entry of an input, the slope of each of `value`
+    for x in (x for x in spec.inputs if x.name in slopes):
+        if (found := shape_of(slopes[x.name])) != (shape := shape_of(value) + x.shape):
+            raise Refusal(f"grad of {x.name!r} needs the shape {list(shape)}, not {list(found)}")
+        flat = entries(slopes[x.name])
+        given |= {name: flat[k :: len(x.entries)] for k, name in enumerate(x.entries)}
+
+    def declared(i: int, entry: Expr) -> Expr:
+        names = [name for x in spec.inputs for name in x.entries]
+        pairs = (
+            (variable(n), given[n][i] if n in given else differentiate(entry, n)) for n in names
+        )
+        return call("declared", entry, *(part for pair in pairs for part in pair))
+
+    return packed([declared(*pair) for pair in enumerate(entries(value))], shape_of(value))

@@ -63,7 +63,10 @@ ROW_FUNCTIONS: Mapping[str, Callable[..., Expr]] = {
 
 def check_label(label: Expr, data: Collection[str]) -> None:
     if label.name not in data:
-        raise Refusal("a row is indexed by a label: a name declared under `data`, as in z[label]")
+        raise Refusal(
+            "a row is indexed by a label: a name declared under `data`, as in z[label]. For w[0], "
+            "declare a `shape`"
+        )
 
 
 def pick(row: Expr, label: Expr, data: Collection[str]) -> Expr:

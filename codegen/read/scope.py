@@ -9,8 +9,9 @@ from functools import cached_property
 from inspect import Parameter, Signature
 
 from gen_ops.runtime.op import BaseOp
-from gen_ops.symbolic.expr import Expr, fold, postorder, rebuild, variable
-from gen_ops.symbolic.rows import labels_of
+from gen_ops.symbolic.expr import Expr, fold, number, postorder, rebuild, variable
+from gen_ops.symbolic.rows import LENGTH, REDUCTIONS, is_rowwise, labels_of
+from gen_ops.symbolic.shapes import entries, shape_of
 
 from ..errors import did_you_mean
 from ..spec import OpSpec
@@ -18,6 +19,7 @@ from .constants import bounded, literal
 from .functions import CONSTANTS, FUNCTIONS, PREFIXES, Function, Value, accepts
 from .limits import MAX_INLINED_STEPS
 from .rows import check_label, depends_on
+from .shapes import along_a_vector, by_entry, is_shaped
 from .standard import spec_of, standard_ops
 from .syntax import Refusal
 
@@ -108,6 +110,8 @@ def _name_of(node: ast.Name | ast.Attribute) -> str:
 class _Inliner:
     """Another op, as a function that gives its formula with the arguments put in."""
 
+    takes_shapes = True
+
     def __init__(self, spec: OpSpec, caller: Scope, is_standard: bool = False) -> None:
         self._spec, self._caller = spec, caller
         self._remedy = "write its formula out" if is_standard else "declare it under `inputs`"
@@ -124,21 +128,47 @@ class _Inliner:
         spec, caller = self._spec, self._caller
         bound = self.__signature__.bind(*args, **keywords)
         bound.apply_defaults()
-        for label in sorted(labels_of(spec.results)):
+        known, length = self._arguments(bound.arguments)
+        for label in sorted(labels_of(spec.results)) if not length else ():
             check_label(bound.arguments[label], caller.data)
         for frozen in spec.data + spec.params:
             for name in caller.inputs:
-                if depends_on(bound.arguments[frozen.name], name):
+                if any(depends_on(x, name) for x in entries(bound.arguments[frozen.name])):
                     raise Refusal(
                         f"{spec.name} gives no gradient for {frozen.name!r}, which here depends on "
                         f"the input {name!r}; {self._remedy}, or detach it (stop_grad)"
                     )
         if caller.inlined_steps > MAX_INLINED_STEPS:
             raise AlreadyReported
-        caller.inlined_steps += len(postorder(spec.results))
+        caller.inlined_steps += len(postorder(spec.results)) * max(
+            map(len, map(entries, known.values()))
+        )
         if caller.inlined_steps > MAX_INLINED_STEPS:
             limit = f"over {MAX_INLINED_STEPS:,} steps"
             raise Refusal(f"with the ops it calls written out, the formula is too large: {limit}")
-        known = {variable(name): value for name, value in bound.arguments.items()}
-        results = tuple(fold(r, lambda n, a: bounded(rebuild(n, a)), known) for r in spec.results)
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            if length and node.op in REDUCTIONS:
+                return along_a_vector(node, args, length)
+            if is_shaped(node):
+                return rebuild(node, args)
+            step: Expr = by_entry(lambda *parts: bounded(rebuild(node, parts)), *args)
+            return step
+
+        results = tuple(fold(result, visit, known) for result in spec.results)
         return results if spec.returns_tuple else results[0]
+
+    def _arguments(self, given: Mapping[str, Expr]) -> tuple[dict[Expr, Expr], int]:
+        """What each variable stands for, and the length of the vectors that a row-wise op has."""
+        spec, shapes = self._spec, {shape_of(value) for value in given.values()} - {()}
+        known = {variable(name): value for name, value in given.items()}
+        for own in spec.variables if spec.is_shaped else ():
+            if (shape := shape_of(given[own.name])) != own.shape:
+                wanted = f"{own.name!r} of shape {list(own.shape)}"
+                raise Refusal(f"{spec.name} takes {wanted}, and here it has {list(shape)}")
+            known |= zip(map(variable, own.entries), entries(given[own.name]), strict=True)
+        if not (shapes and is_rowwise(spec.results)):
+            return known, 0
+        if len(shapes) > 1 or len(shape := shapes.pop()) > 1:
+            raise Refusal(f"{spec.name} is row-wise, so it takes vectors of one length")
+        return known | {LENGTH: number(shape[0])}, shape[0]

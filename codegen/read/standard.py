@@ -34,7 +34,7 @@ def standard_ops() -> dict[str, BaseOp[...]]:
 
 def spec_of(op: BaseOp[...]) -> OpSpec:
     """Its results have the ops that it calls written out, so no later name can change them."""
-    variables = {name: Variable(name, op.domains[name], op.params.get(name)) for name in op.domains}
+    variables = {n: Variable(n, op.domains[n], op.params.get(n), op.shapes[n]) for n in op.domains}
     return OpSpec(
         name=op.__name__,
         inputs=tuple(variables[name] for name in op.inputs),

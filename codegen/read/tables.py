@@ -15,8 +15,9 @@ from ..errors import did_you_mean
 from ..spec import OpSpec, Variable
 from .document import Document, Keys
 from .domains import read_domain
-from .limits import MAX_INPUTS, MAX_ORDER, MAX_VARIABLES
+from .limits import MAX_INPUT_ENTRIES, MAX_INPUTS, MAX_ORDER, MAX_OTHER_ENTRIES, MAX_VARIABLES
 from .names import check_op_name, check_variable_name, normal
+from .shapes import check_shape, size_of
 from .syntax import Formula, Refusal, Source, parse
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ _OP_KEYS = {
     "inputs": '["x", "y"]',
     "data": '["target"]',
     "params": "{ beta = 1.0 }",
+    "shape": "{ w = [3], F = [3, 3] }",
     "domain": '{ x = "(0, inf)" }',
     "grad": '{ x = "1" }',
     "order": "2",
@@ -165,10 +167,28 @@ def _variables(table: Table) -> list[tuple[Variable, ...]]:
             default = defaults[normal(key)] = _default(entry)
             if default not in domains.get(normal(key), [default]):
                 raise Refusal(f"is {entry}, outside its domain {domains[normal(key)]}")
+    shapes = _shapes(table, groups["inputs"], groups["data"])
     return [
-        tuple(Variable(n, domains.get(n, REALS), defaults.get(n)) for n in names)
+        tuple(Variable(n, domains.get(n, REALS), defaults.get(n), shapes.get(n, ())) for n in names)
         for names in groups.values()
     ]
+
+
+def _shapes(table: Table, inputs: list[str], data: list[str]) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for key, entry in table.get("shape", dict[str, object]()).items():
+        with table.reading("shape", key, subject=f"shape of {key!r}: "):
+            if normal(key) not in inputs + data:
+                raise Refusal(f"only inputs and data have one{did_you_mean(key, inputs + data)}")
+            if not isinstance(entry, list) or any(type(size) is not int for size in entry):
+                raise Refusal("must be a list of sizes, as in [3] or [3, 3]")
+            check_shape(entry)
+            shapes[normal(key)] = tuple(entry)
+    limits = ("inputs", inputs, MAX_INPUT_ENTRIES), ("data", data, MAX_OTHER_ENTRIES)
+    for kind, names, limit in limits if shapes else ():
+        if (size := size_of([shapes.get(name, ()) for name in names])) > limit:
+            table.report("shape", f"the {kind} have {size} components, and the limit is {limit}")
+    return shapes
 
 
 def _default(entry: object) -> float:

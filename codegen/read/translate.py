@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 
-from gen_ops.symbolic.expr import CONDITIONS, FALSE, TRUE, Expr, all_of, call, select
+from gen_ops.symbolic.expr import CONDITIONS, FALSE, TRUE, ZERO, Expr, all_of, call, select
 
 from .constants import bounded, literal
 from .functions import Value, apply, as_condition, as_number, power
 from .rows import pick
 from .scope import AlreadyReported, Scope
+from .shapes import by_entry, index_parts, indexed, is_shaped, literal_array, matmul, transpose
 from .syntax import Formula, Refusal, Source
 
 _ARITHMETIC: Mapping[type[ast.AST], Callable[..., Expr]] = {
@@ -53,7 +54,8 @@ def _assign(target: ast.expr, value: Value | None, source: Source, scope: Scope)
     match target:
         case ast.Name(id=name):
             scope.names[name] = value
-        case ast.Tuple(elts=parts):
+        case ast.Tuple(elts=parts) | ast.List(elts=parts):
+            value = value.args if isinstance(value, Expr) and is_shaped(value) else value
             fits = isinstance(value, tuple) and len(value) == len(parts)
             if value is not None and not fits:
                 source.report(target, f"the right side does not have {len(parts)} results")
@@ -87,8 +89,12 @@ def _operands(node: ast.expr) -> list[ast.expr]:
     match node:
         case ast.Call(args=args, keywords=keywords):
             return [*args, *(keyword.value for keyword in keywords)]
-        case ast.Subscript(value=row, slice=label):
-            return [row, label]
+        case ast.Subscript(value=row, slice=index):
+            return [row, *index_parts(index)]
+        case ast.Attribute(value=inner, attr="T") | ast.Starred(value=inner):
+            return [inner]
+        case ast.List(elts=items):
+            return items
         case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp() | ast.Tuple():
             return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
     return []
@@ -98,7 +104,26 @@ def _combine(
     node: ast.expr, operands: Sequence[Value | None], source: Source, scope: Scope
 ) -> Value:
     """The value of `node`, given those of its `_operands`."""
+    is_by_entry = isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Compare | ast.IfExp)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
+        return matmul(*_numbers(operands))
+    if is_by_entry and is_shaped(*operands):
+        each: Expr = by_entry(
+            lambda *parts: bounded(*_singles([_combine(node, parts, source, scope)])),
+            *_singles(operands),
+        )
+        return each
     match node:
+        case ast.Attribute(attr="T"):
+            return transpose(*_numbers(operands))
+        case ast.Starred() if is_shaped(*_singles(operands)):
+            return _numbers(operands)[0].args
+        case ast.List(elts=items):
+            pairs = zip(items, operands, strict=True)
+            parts = (
+                v if isinstance(n, ast.Starred) and type(v) is tuple else [v] for n, v in pairs
+            )
+            return literal_array(_numbers([item for part in parts for item in part]))
         case ast.Constant(value=bool(truth)):
             return TRUE if truth else FALSE
         case ast.Constant(value=int(value) | float(value)):
@@ -126,11 +151,13 @@ def _combine(
         case ast.BoolOp(op=op):
             return reduce(_and if isinstance(op, ast.And) else _or, _singles(operands))
         case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
-            pairs = zip(ops, pairwise(_numbers(operands)), strict=True)
-            return all_of(_COMPARISONS[type(op)](a, b) for op, (a, b) in pairs)
-        case ast.Subscript():
-            row, label = _numbers(operands)
-            return pick(row, label, scope.data)
+            tests = zip(ops, pairwise(_numbers(operands)), strict=True)
+            return all_of(_COMPARISONS[type(op)](a, b) for op, (a, b) in tests)
+        case ast.Subscript(slice=index):
+            row, *places = _numbers(operands)
+            if is_shaped(row):
+                return indexed(row, index, places)
+            return pick(row, places[0] if index_parts(index) == [index] else ZERO, scope.data)
         case ast.IfExp():
             condition, chosen, otherwise = _numbers(operands)
             return select(as_condition(condition), chosen, otherwise)

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from ..explain.lines import lines
-from ..explain.rows import row_story
+from ..explain.rows import story_of
 from ..explain.study import LineStory, PartialStory, Study, studies
 from ..explain.write import result_names
 from ..holes.findings import Findings
 from ..notation.markup import MATHML
 from ..notation.typeset import derivative, equations
 from ..program import DTYPES, Dtype, Op
-from ..targets.describe import call_text, caveats, domains, typed_lines
+from ..targets.describe import call_text, caveats, domains, shapes, typed_lines
 from ..targets.environment import render_template
 from .panels import Strip, strip
 from .plots import HEIGHT, WIDTH
@@ -45,7 +45,7 @@ def card(op: Op, findings: Findings | None = None, is_verified: bool = False) ->
     """The part of the page about one op."""
     spec = op.spec
     sections = list(map(_section, result_names(spec), studies(op)))
-    story = op.rows and row_story(spec, op.rows)
+    story = story_of(op)
     gradients = story.gradients if story else {}
     return render_template(
         "report/card.html.j2",
@@ -53,9 +53,10 @@ def card(op: Op, findings: Findings | None = None, is_verified: bool = False) ->
         signature=call_text(spec),
         typed="\n".join(typed_lines(spec.formula)),
         formula=_maths(spec.name, (), spec.formula),
-        domains=domains(spec),
+        domains=shapes(spec) + domains(spec),
         sections=sections,
         rows=story,
+        kind="shaped" if op.shaped else "row-wise" if op.rows else "",
         gradients=[_maths(name, (), text) for name, text in gradients.items()],
         warnings=len(caveats(op)),
         findings=findings,

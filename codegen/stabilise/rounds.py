@@ -11,6 +11,7 @@ import numpy as np
 from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
+from gen_ops.symbolic.domain import Interval
 from gen_ops.symbolic.expr import FALSE, Expr, call
 from gen_ops.symbolic.naming import Wrt
 
@@ -31,6 +32,7 @@ _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS = 5
 _MOST_EDGES = 200  # thresholds tested in a round
 _MOST_PROBES = 24
+_SQUARES = Interval(0, math.inf, includes_low=True)
 
 
 class Shared:
@@ -128,6 +130,8 @@ class Rounds:
             rows = [row for row in rows if self.sampler.admits(row)] + self.sampler.rows(
                 count // 2, 0.7
             )
+        if len(self.subject.names) == 1 and self.subject.domain(*self.subject.names) == _SQUARES:
+            rows.append((float(np.finfo(self.dtype).tiny),))  # where a square underflows
         scouts = self._batch(rows[: 100 * self.breadth + 100])
         pairs = math.ceil(4 * self.share)
         for condition in critical_conditions(self.subject.formula):

@@ -9,6 +9,7 @@ from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
 from ..program import Op
 from ..spec import OpSpec
 from .layout import INDENT, WIDTH, bracketed, float_literal, string_literal
+from .shaped import cores
 
 
 def names(op: Op, *kinds: str) -> list[tuple[str, list[str]]]:
@@ -20,6 +21,10 @@ def names(op: Op, *kinds: str) -> list[tuple[str, list[str]]]:
         "labels": list(op.rows.labels if op.rows else ()),
     }
     return [(kind, list(map(string_literal, by_kind[kind]))) for kind in kinds if by_kind[kind]]
+
+
+def shapes(spec: OpSpec) -> list[str]:
+    return list(map(str, cores(spec)))
 
 
 def defaults(spec: OpSpec) -> list[str]:

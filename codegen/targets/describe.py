@@ -12,6 +12,7 @@ from gen_ops.symbolic.rows import is_rowwise
 from ..program import Op, Piece
 from ..spec import OpSpec
 from .layout import INDENT, WIDTH, docstring_literal, float_literal, wrap
+from .shaped import cores
 
 _ROWWISE = (
     "Works along `axis`. Sums, exponentials and norms are made stable; other steps are computed "
@@ -43,7 +44,7 @@ def call_text(spec: OpSpec) -> str:
 
 
 def return_annotation(op: Op, annotation: str) -> str:
-    if op.spec.returns_tuple and op.rows:
+    if op.spec.returns_tuple and not op.results:
         return f"tuple[{annotation}, ...]"
     if op.spec.returns_tuple:
         return f"tuple[{', '.join([annotation] * len(op.results))}]"
@@ -62,6 +63,7 @@ def description(op: Op, width: int, with_derivatives: bool = True) -> list[str]:
     lines = [part for line in doc for part in wrap(line, width)]
     sections = {
         "Formula": typed_lines(spec.formula),
+        "Shapes, after any leading axes": shapes(spec),
         "Domain": domains(spec),
         "Declared derivatives": [
             line for name, text in spec.overrides for line in _labelled(f"d/d{name}", text)
@@ -81,10 +83,22 @@ def domains(spec: OpSpec) -> list[str]:
     return [f"{v.name} in {v.domain}" for v in spec.variables if v.domain != REALS]
 
 
+def shapes(spec: OpSpec) -> list[str]:
+    names = [*(v.name for v in spec.variables), *["the result"] * len(spec.results)]
+    listed = ", ".join(
+        f"{n} {list(core)}" for n, core in zip(names, cores(spec), strict=True) if core
+    )
+    return [listed] if listed else []
+
+
 def caveats(op: Op) -> list[str]:
     """The op's accuracy warnings."""
     if op.rows:
         return list(op.rows.caveats)
+    if op.shaped:
+        warned = ((a, summarised([a.results[0].caveats], None)) for a in op.shaped.atoms)
+        inner = (f"in {atom.spec.formula}, {text}" for atom, texts in warned for text in texts)
+        return [*op.shaped.caveats, *inner]
     declared = {variable.name: variable.domain for variable in op.spec.variables}
     return summarised([result.caveats for result in op.results], declared)
 

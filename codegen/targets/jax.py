@@ -36,5 +36,6 @@ DIALECT = Dialect(
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
     entry = "standalone.jax_rows" if any(op.rows for op in ops) else "standalone.jax"
-    run_time = Copy(["standalone.jax_maths", entry], "from jax.typing import ArrayLike")
+    more = ["standalone.jax_shaped"] * any(op.shaped for op in ops)
+    run_time = Copy(["standalone.jax_maths", entry, *more], "from jax.typing import ArrayLike")
     return {"jax_ops.py": render_module(ops, "jax/jax_ops.py.j2", DIALECT, run_time)}

@@ -30,5 +30,6 @@ DIALECT = Dialect(
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
     entry = "standalone.numpy_rows" if any(op.rows for op in ops) else "standalone.numpy"
-    run_time = Copy([entry], "from numpy.typing import ArrayLike")
+    more = ["standalone.shaped"] * any(op.shaped for op in ops)
+    run_time = Copy([entry, *more], "from numpy.typing import ArrayLike")
     return {"numpy_ops.py": render_module(ops, "numpy/numpy_ops.py.j2", DIALECT, run_time)}

@@ -28,6 +28,10 @@ class KernelNames:
     results: Sequence[str]
 
 
+def title_of(order: int) -> str:
+    return _TITLES[order] if order < len(_TITLES) else f"backward, {order} times"
+
+
 def kernel_names(spec: OpSpec, rows: Rows, reserved: set[str]) -> Iterator[KernelNames]:
     """For each kernel, names for its arguments and results: `x_grad` is the gradient of `x`."""
     names = Names(reserved | {variable.name for variable in spec.variables})
@@ -37,8 +41,7 @@ def kernel_names(spec: OpSpec, rows: Rows, reserved: set[str]) -> Iterator[Kerne
     count = len(rows.results)
     results = [names.fresh(f"y{i}" if count > 1 else "y") for i in range(count)]
     for kernel in rows.kernels:
-        title = _TITLES[kernel.order] if kernel.order < 3 else f"backward, {kernel.order} times"
-        yield KernelNames(title, [*extras, *operands], results)
+        yield KernelNames(title_of(kernel.order), [*extras, *operands], results)
         heads = [names.fresh(f"{result}_grad") for result in results]
         results = [f"{name}_grad" for name in moving]
         operands, moving = operands + heads, moving + heads

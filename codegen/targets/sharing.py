@@ -71,7 +71,7 @@ class Library:
 
     @property
     def last(self) -> str:
-        return next(reversed(self._functions))
+        return next(reversed(self._functions), "")
 
     def finish(self) -> dict[str, Variants]:
         """Every function after those that it calls, with a call wherever steps would repeat."""

@@ -13,7 +13,7 @@ from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
 from gen_ops.symbolic.expr import dumps, substitute, variable
 
 from ..program import DTYPES, Op, Partial, Rows
-from . import declare, describe, rows, series
+from . import declare, describe, rows, series, shaped
 from .dialect import Dialect, PythonPrinter
 from .environment import render_template
 from .excerpt import Copy
@@ -41,6 +41,8 @@ class OpCode:
     def body(self, takes_dim: bool) -> str:
         """Of the op's public function."""
         names, several = [v.name for v in self.op.spec.variables], self.op.spec.returns_tuple
+        if self.op.shaped:
+            return bracketed("return _apply_shaped(", [self.rule, *names], ")", INDENT)
         if self.op.rows:
             closing = ")" if several else ")[0]"
             axes = ["axis", *["None" if "dim" in names else "dim"] * takes_dim]
@@ -57,8 +59,8 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect, run_time: 
     names = Names(reserved | op_names | {v.name for op in ops for v in op.spec.variables})
     library, codes, ends = Library(names), [], []
     slow = _SlowPaths(names)
-    for op in ops:
-        rule = names.fresh(f"_{op.spec.name}")
+    for op in shaped.with_atoms(ops):
+        rule = names.fresh(f"_{op.spec.name.lstrip('_')}")
         partials = [
             [f"{p.wrt}: {_partial(op, p, library, reserved, slow)}" for p in result.partials]
             for result in op.results
@@ -71,7 +73,7 @@ def render_module(ops: Sequence[Op], template: str, dialect: Dialect, run_time: 
         slow.first_used_by(each) + _definition(name, each, rows.extended(dialect))
         for name, each in functions.items()
     ]
-    cuts = [0, *(list(functions).index(end) + 1 for end in ends)]
+    cuts = [0, *(list(functions).index(end) + 1 if end else 0 for end in ends)]
     values["functions"] = [texts[start:end] for start, end in itertools.pairwise(cuts)]
     source = render_template(template, codes=codes, declare=declare, describe=describe, **values)
     source = unshadow(source, op_names & reserved)
@@ -120,7 +122,7 @@ def _partial(
         )
         for dtype in DTYPES
     }
-    return library.define_both(f"_{op.spec.name}_{partial.kernel.name}", variants)
+    return library.define_both(f"_{op.spec.name.lstrip('_')}_{partial.kernel.name}", variants)
 
 
 def _row_kernels(

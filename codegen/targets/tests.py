@@ -28,8 +28,8 @@ def implementations(targets: Collection[str]) -> list[str]:
 
 def render(ops: Sequence[Op], targets: Collection[str]) -> dict[str, str]:
     kinds = {
-        "tests/test_elementwise.py": [op for op in ops if not op.rows],
-        "tests/test_rowwise.py": [op for op in ops if op.rows],
+        "tests/test_elementwise.py": [op for op in ops if op.results],
+        "tests/test_rowwise.py": [op for op in ops if not op.results],
     }
     files = {path: _source(path, chosen, targets) for path, chosen in kinds.items() if chosen}
     package = {"tests/__init__.py": render_template("tests/__init__.py.j2")}

@@ -25,7 +25,9 @@ from .programs import to_float32
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
-    programs = render_template("triton/triton.toml.j2", tables=list(map(_table, ops)))
+    programs = render_template(
+        "triton/triton.toml.j2", tables=[_table(op) for op in ops if not op.shaped]
+    )
     return {"triton.toml": programs, "c/gen-ops-math.h": fit(maths_header())}
 
 

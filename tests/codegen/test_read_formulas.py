@@ -159,7 +159,7 @@ def test_long_but_shallow_formulas_are_read(text):
         ("[x for x in x]", "not part of the formula language"),
         ("(lambda: x)()", "not a function"),
         ("(y := x)", "not part of the formula language"),
-        ("x @ x", "not part of the formula language"),
+        ("x << 1", "not part of the formula language"),
         ("x is x", "not part of the formula language"),
         ("sin(*x)", "not part of the formula language"),
         ("sin(**x)", "by its name"),

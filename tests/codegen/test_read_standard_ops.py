@@ -32,7 +32,8 @@ def test_each_standard_op_brings_the_formula_of_its_table(read):
     text = "".join(
         f"[ops.my_{op.name}]\ninputs = {[v.name for v in op.inputs]}\n"
         f"data = {[v.name for v in op.data + op.params]}\n"
-        f'expr = "{op.name}({", ".join(f"{v.name}={v.name}" for v in op.variables)})"\n'
+        + "".join(f"shape.{v.name} = {list(v.shape)}\n" for v in op.variables if v.shape)
+        + f'expr = "{op.name}({", ".join(f"{v.name}={v.name}" for v in op.variables)})"\n'
         for op in specs
     )
     assert len(specs) > 40

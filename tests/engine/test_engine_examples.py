@@ -48,3 +48,20 @@ def test_focal_loss_finds_the_rare_class():
     for booster in ("XGBoost", "LightGBM"):
         assert found[f"{booster} average precision"] > 0.9
         assert found[f"{booster} held-out loss"] < found["starting held-out loss"]
+
+
+def test_newton_fits_a_rotation_from_the_identity():
+    found = figures(EXAMPLES / "fit_rotation.py")
+    assert found["steps"] < 10
+    assert found["distance from SciPy's fit"] < 1e-12
+
+
+def test_a_mean_and_a_dispersion_are_boosted(tmp_path, gen_ops_command):
+    pytest.importorskip("lightgbm")
+    shutil.copytree(EXAMPLES / "negative_binomial", tmp_path, dirs_exist_ok=True)
+    run = gen_ops_command(tmp_path)
+    assert run.returncode == 0, run.stderr
+    found = figures(tmp_path / "fit.py")
+    assert found["boosted held-out loss"] < found["true held-out loss"] + 0.02
+    assert found["constant held-out loss"] > found["true held-out loss"] + 0.2
+    assert found["mean error of the log dispersion"] < 0.2

@@ -7,11 +7,11 @@ from importlib.resources import files
 
 from gen_ops.symbolic.naming import Wrt
 
-from ...program import DTYPES, Kernel, Op, Result, Rows
+from ...program import DTYPES, Kernel, Op, Result, Rows, Shaped
 from ...stamp import BANNER
 from ..describe import description
 from ..environment import render_template
-from ..layout import WIDTH, fit
+from ..layout import WIDTH, fit, wrap
 from ..names import Names
 from ..rows import kernel_names
 from ..sharing import Library
@@ -19,7 +19,9 @@ from .functions import by_dtype, define_public, definition, slow_paths
 from .loops import ROLES, Loop
 from .maths import maths_header
 from .rows import RowFunction
+from .shaped import atom_functions, atom_header, elements
 from .spelling import comment, identifier
+from .vector import FAR
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
@@ -32,8 +34,14 @@ def render(ops: Sequence[Op]) -> dict[str, str]:
     if any(op.rows for op in ops):
         rendered["gen-ops-row.h"] = _interface("row.h")
         rendered["gen-ops-reductions.h"] = render_template("c/reductions.h.j2")
+    if any(op.shaped for op in ops):
+        rendered["gen-ops-shaped.h"] = _interface("shaped.h")
+        rendered["gen-ops-tiles.h"] = render_template("c/tiles.h.j2", far=FAR)
     for op in ops:
-        rendered |= _rowwise(op, op.rows) if op.rows else _elementwise(op)
+        if op.shaped:
+            rendered |= _shaped(op, op.shaped)
+        else:
+            rendered |= _rowwise(op, op.rows) if op.rows else _elementwise(op)
     return {f"c/{name}": fit(text) for name, text in rendered.items()}
 
 
@@ -56,6 +64,19 @@ def _rowwise(op: Op, rows: Rows) -> dict[str, str]:
 
     # One list of kernels for both dtypes, or float32's and then float64's.
     return _file(op, ".c", "c/row.c.j2", forms=[kernels(f) for f in (rows.single, rows) if f])
+
+
+def _shaped(op: Op, shaped: Shaped) -> dict[str, str]:
+    headers = {
+        atom_header(atom): render_template(
+            "c/atom.h.j2",
+            formula=wrap(comment(atom.spec.formula), WIDTH - len("/*  */")),
+            functions=atom_functions(atom),
+        )
+        for atom in shaped.atoms
+    }
+    kernels = list(elements(op.spec, shaped))
+    return headers | _file(op, ".c", "c/shaped.c.j2", headers=headers, elements=kernels)
 
 
 def _main_kernels(result: Result) -> list[Kernel]:

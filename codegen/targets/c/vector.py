@@ -11,8 +11,8 @@ from .hoisting import cost, hoistable
 from .selection import selected
 
 # These primitives have a form that vectorises, and holds unless this test of the arguments does.
-_FAR = dict.fromkeys(("sin", "cos", "tan"), "is_far")
-_FAR |= {op: f"is_far_for_{op}" for op in ("mod", "gamma", "lgamma", "digamma", "polygamma")}
+FAR = dict.fromkeys(("sin", "cos", "tan"), "is_far")
+FAR |= {op: f"is_far_for_{op}" for op in ("mod", "gamma", "lgamma", "digamma", "polygamma")}
 _CHEAP_EXPONENTS = 12  # multiplications, which a loop pays twice to learn whether they are whole
 
 
@@ -40,15 +40,13 @@ class VectorForm:
 
     def variant(self, name: str) -> Program:
         """A result for each partial. A further one says that the element needs the full form."""
-        forms = {op: f"{op}_near" for op in _FAR}
+        forms = {op: f"{op}_near" for op in FAR}
         if name == "whole" and self.switch is None:
             forms["pow"] = "pow_small_whole"
         program = self.program if name == "mixed" else self._deciding(self.program, name == "whole")
         steps = [Step(forms.get(step.op, step.op), step.operands) for step in program.steps]
         rare = program.results[self._count :]
-        for test in dict.fromkeys(
-            Step(_FAR[s.op], s.operands) for s in self._inner if s.op in _FAR
-        ):
+        for test in dict.fromkeys(Step(FAR[s.op], s.operands) for s in self._inner if s.op in FAR):
             steps += [test, *(Step("or", (earlier, Temporary(len(steps)))) for earlier in rare)]
             rare = (Temporary(len(steps) - 1),)
         return replace(program, steps=tuple(steps), results=program.results[: self._count] + rare)

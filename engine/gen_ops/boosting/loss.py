@@ -53,7 +53,7 @@ class Loss:
 
     def _shape(self, name: str, length: int) -> Shape:
         is_row = isinstance(self.op, RowOp) and name not in self.classes
-        return (length,) if is_row or self.is_of_pairs else ()
+        return (length,) if is_row or self.is_of_pairs else self.op.shapes[name]
 
     def split(self, names: Sequence[str], table: Array, length: int) -> dict[str, Array]:
         ends = np.cumsum([self.width([name], length) for name in names])
@@ -139,7 +139,7 @@ class Loss:
     def _check_label(self, name: str, values: Array, length: int) -> None:
         domain = self.op.domains[name]
         # A bound of a censored value may be infinite, which no domain holds.
-        inside = _inside(values, domain, closed=len(self.labels) > 1)
+        inside = _inside(values, domain, closed=self.width(self.labels, 1) > 1)
         if not inside.all():
             raise ValueError(
                 f"{self.name}: the label {values[~inside][0]:g} is outside {domain}, the domain of "

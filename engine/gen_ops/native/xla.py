@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,8 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.arrays import Shape
 from ..symbolic import naming
 from ..symbolic.naming import Wrt
+from . import shaped
 from .compiler import Compiler, Sources, Unavailable
 from .library import LEAST_COST, Library
 from .runtime import SOURCES, address
@@ -66,6 +69,24 @@ class Kernels:
         results = call(*operands, kernel=np.uint64(self.register(label)), label=label)
         return results if len(results) > 1 else results[0]
 
+    def shaped(
+        self, batch: Shape, stage: Any, order: int, operands: Sequence[Any], _: object
+    ) -> Any:
+        """The results of an op with fixed shapes, or None. An operand of None is zeros."""
+        if not shaped.Kernels(self._library).has(order) or jax.device_count("cpu") > 1:
+            return None
+        dtype, given, words = operands[0].dtype, [], list[int]()
+        for x, core in zip(operands, stage.cores, strict=True):
+            array = jnp.zeros(core, dtype) if x is None else x
+            period = shaped.period_of(array.shape[: array.ndim - len(core)], batch)
+            given.append(array if period else jnp.broadcast_to(array, batch + core))
+            words += math.prod(core), (period or [1])[0]
+        words += (word for core in stage.output_cores for word in (math.prod(core), 1))
+        types = [jax.ShapeDtypeStruct(batch + core, dtype) for core in stage.output_cores]
+        label = f"{self._library.name} {self._library.digest[:16]} {order} {dtype.itemsize}"
+        kernel, sizes = np.uint64(self.register(label)), np.array(words, np.int64)
+        return jax.ffi.ffi_call(_TARGET, types)(*given, kernel=kernel, label=label, sizes=sizes)
+
     def register(self, label: str) -> int:
         """The id by which the handler now knows that kernel, or 0 if it is another library's."""
         _, digest, name, size = label.split()
@@ -73,8 +94,12 @@ class Kernels:
             return 0
         kernel = int.from_bytes(hashlib.sha256(label.encode()).digest()[:7])
         if kernel not in self._registered:
-            descriptor = self._library.descriptors(name)[size == "8"]
-            arguments = ctypes.byref(descriptor), ctypes.c_void_p(address("gen_ops_run"))
+            if name.isdecimal():  # the order of a shaped kernel
+                found = shaped.Kernels(self._library).address(int(name), int(size))
+            else:
+                found = ctypes.addressof(self._library.descriptors(name)[size == "8"])
+            runner = address("gen_ops_run_shaped" if name.isdecimal() else "gen_ops_run")
+            arguments = ctypes.c_void_p(found), ctypes.c_void_p(runner)
             if not self._handler.gen_ops_xla_register(ctypes.c_uint64(kernel), *arguments):
                 raise MemoryError
             self._registered.add(kernel)

@@ -9,6 +9,7 @@ from .definition import Result, RowResult
 from .op import Op
 from .package import Arguments, Package
 from .row_op import RowOp
+from .shaped_op import ShapedOp
 
 __all__ = [
     "Arguments",
@@ -21,5 +22,6 @@ __all__ = [
     "Result",
     "RowOp",
     "RowResult",
+    "ShapedOp",
     "inf",
 ]

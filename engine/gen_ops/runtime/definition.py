@@ -33,6 +33,7 @@ class Definition(NamedTuple):
     results: tuple[Any, ...]  # of `Result`, or of `RowResult`
     returns_tuple: bool
     labels: tuple[str, ...] = ()  # the data that index a row
+    cores: tuple[tuple[int, ...], ...] = ()  # the fixed shape of each variable and result, if any
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -71,6 +71,12 @@ class BaseOp(Generic[P]):
         return {name: declared.get(name, REALS) for name in self._definition.variables}
 
     @property
+    def shapes(self) -> Mapping[str, tuple[int, ...]]:
+        """The trailing axes of every variable. They are () unless it is a vector or a matrix."""
+        own = self._definition
+        return dict(zip(own.variables, own.cores or [()] * len(own.variables), strict=False))
+
+    @property
     def order(self) -> int:
         """The highest order that has its own kernels."""
         return self._definition.order
@@ -135,7 +141,36 @@ def _on_backend(package: str, name: str, backend: str) -> Any:
     return getattr(import_module(package), name).on_backend(backend)
 
 
-class Op(BaseOp[P]):
+class Differentiable(BaseOp[P]):
+    """An op whose partial derivatives can be called by name."""
+
+    def derivative(self, *inputs: str) -> Derivative[P]:
+        """The partial derivative by these inputs, in this order, called as the op is."""
+        return Derivative(self, (tuple(map(self._position, inputs)),), returns_all=False)
+
+    def derivatives(self, input: str | None = None, order: int = 2) -> Derivative[P]:
+        """The value and each derivative by one input up to `order`, as a tuple from one pass."""
+        if operator.index(order) < 0:
+            raise ValueError(f"order is 0 or more, not {order}")
+        if input is None and len(self.inputs) > 1:
+            raise TypeError(f"{self.__name__} has several inputs: name one of {self.inputs}")
+        position = 0 if input is None else self._position(input)
+        return Derivative(self, tuple((position,) * k for k in range(order + 1)), returns_all=True)
+
+    def _position(self, name: str) -> int:
+        if name not in self.inputs:
+            is_variable = name in self._definition.variables
+            raise ValueError(
+                f"{self.__name__} has no input {name!r}; its inputs are {', '.join(self.inputs)}"
+                + (f". Declare {name} under `inputs` to differentiate by it" if is_variable else "")
+            )
+        return self.inputs.index(name)
+
+    def _evaluate(self, wrts: Sequence[Wrt], arguments: Sequence[Any]) -> Sequence[Any]:
+        raise NotImplementedError
+
+
+class Op(Differentiable[P]):
     """An elementwise op. Arrays give arrays, and Tensors give Tensors."""
 
     def __init__(
@@ -165,28 +200,6 @@ class Op(BaseOp[P]):
         if type(arguments[0]) is not Tensor:
             return data
         return derive(data, arguments, rule if data.size <= SMALL else self._large[1], arrays)
-
-    def derivative(self, *inputs: str) -> Derivative[P]:
-        """The partial derivative by these inputs, in this order, called as the op is."""
-        return Derivative(self, (tuple(map(self._position, inputs)),), returns_all=False)
-
-    def derivatives(self, input: str | None = None, order: int = 2) -> Derivative[P]:
-        """The value and each derivative by one input up to `order`, as a tuple from one pass."""
-        if operator.index(order) < 0:
-            raise ValueError(f"order is 0 or more, not {order}")
-        if input is None and len(self.inputs) > 1:
-            raise TypeError(f"{self.__name__} has several inputs: name one of {self.inputs}")
-        position = 0 if input is None else self._position(input)
-        return Derivative(self, tuple((position,) * k for k in range(order + 1)), returns_all=True)
-
-    def _position(self, name: str) -> int:
-        if name not in self.inputs:
-            is_variable = name in self._definition.variables
-            raise ValueError(
-                f"{self.__name__} has no input {name!r}; its inputs are {', '.join(self.inputs)}"
-                + (f". Declare {name} under `inputs` to differentiate by it" if is_variable else "")
-            )
-        return self.inputs.index(name)
 
     @functools.cached_property
     def _families(self) -> list[Family]:
@@ -249,7 +262,7 @@ class Op(BaseOp[P]):
 class Derivative(Generic[P]):
     """What `derivative` and `derivatives` give: a function with the op's signature."""
 
-    def __init__(self, op: Op[P], wrts: Sequence[Wrt], returns_all: bool) -> None:
+    def __init__(self, op: Differentiable[P], wrts: Sequence[Wrt], returns_all: bool) -> None:
         self._op = op
         self._wrts = wrts
         self._returns_all = returns_all

@@ -12,6 +12,7 @@ from ..symbolic.domain import Domain
 from .definition import Definition, Result, RowResult
 from .op import Op
 from .row_op import RowOp
+from .shaped_op import ShapedOp
 
 P = ParamSpec("P")
 Arguments: TypeAlias = Sequence[Any]
@@ -41,6 +42,10 @@ class Package:
         """Like `elementwise`, for a function that returns its `axis` last."""
         return lambda bind: RowOp(self._define(bind, **fields), bind)
 
+    def shaped(self, **fields: Any) -> Callable[[Callable[P, Arguments]], ShapedOp[P]]:
+        """Like `elementwise`, for an op with `cores`."""
+        return lambda bind: ShapedOp(self._define(bind, **fields), bind)
+
     def _define(
         self,
         bind: Callable[..., Arguments],
@@ -49,6 +54,7 @@ class Package:
         data: Sequence[str] = (),
         labels: Sequence[str] = (),
         domains: Mapping[str, Domain] | None = None,
+        cores: Sequence[tuple[int, ...]] = (),
         order: int,
         results: Sequence[Result | RowResult],
         returns_tuple: bool = False,
@@ -66,6 +72,7 @@ class Package:
             results=tuple(results),
             returns_tuple=returns_tuple,
             labels=tuple(labels),
+            cores=tuple(cores),
         )
 
     def submodule(self, name: str) -> ModuleType:

@@ -113,6 +113,9 @@ class _Layout:
         among = self.others if dropped else self.axes if lies_along else range(self.ndim)
         return among[len(among) - ndim :]
 
+    def places_of(self, position: int) -> Sequence[int]:
+        return self.places(len(self.shapes[position]), self.dropped[position])
+
     def _padded(self, shape: _Shape, dropped: bool) -> _Shape:
         sizes = dict(zip(self.places(len(shape), dropped), shape, strict=False))
         return tuple(sizes.get(i, 1) for i in range(self.ndim))

@@ -112,10 +112,10 @@ def _prepare(rule: _Rule, arguments: Sequence[Any]) -> tuple[list[Any], Any]:
 def _partials(rule: _Rule, wrts: Sequence[_Wrt], arguments: Sequence[Any]) -> tuple[Any, ...]:
     variables, dtype = _prepare(rule, arguments)
     with np.errstate(all="ignore"):
-        results = [
-            [output.astype(dtype, copy=False)[()] for output in _run(rule, i, wrts, *variables)]
-            for i in range(len(rule.results))
-        ]
+        found: Any = (_run(rule, i, wrts, *variables) for i in range(len(rule.results)))
+        if derivative := getattr(rule, "derivative", None):  # of an op with shapes
+            found = zip(*(derivative(wrt, variables) for wrt in wrts), strict=True)
+        results = [[x.astype(dtype, copy=False)[()] for x in outputs] for outputs in found]
     return tuple(zip(*results, strict=True) if rule.returns_tuple else results[0])
 
 
@@ -125,6 +125,10 @@ def _apply(rule: _Rule, *arguments: Any) -> Array:
 
 def _apply_all(rule: _Rule, *arguments: Any) -> tuple[Any, ...]:
     return tuple(_partials(rule, [()], arguments)[0])
+
+
+def _apply_shaped(rule: _Rule, *arguments: Any) -> Any:
+    return _partials(rule, [()], arguments)[0]
 
 
 def _several(op: _Function, wrts: Sequence[_Wrt], /, *args: Any, **kwargs: Any) -> Any:

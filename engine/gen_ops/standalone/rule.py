@@ -123,10 +123,16 @@ def _dataclass(kind: Any = None, **options: Any) -> Any:
 
 
 @functools.cache
-def _engine() -> tuple[_Function, Any, _Function]:
-    """The engine's evaluators: of plain partials, of rows, and of slow paths."""
+def _engine() -> tuple[_Function, Any, _Function, Any]:
+    """The engine's evaluators: of plain partials, of rows, of slow paths and of shapes."""
     from ..symbolic.plain import stored_partial
     from ..symbolic.scaled import stored_slow_path
+    from .entries import EntryGraphs
     from .graphs import RowGraphs
 
-    return functools.cache(stored_partial), RowGraphs, functools.cache(stored_slow_path)
+    return (
+        functools.cache(stored_partial),
+        RowGraphs,
+        functools.cache(stored_slow_path),
+        EntryGraphs,
+    )

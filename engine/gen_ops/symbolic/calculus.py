@@ -7,11 +7,15 @@ from collections.abc import Sequence
 from .expr import CONDITIONS, ZERO, Expr, call, fold, select
 from .primitives import PRIMITIVES
 
+ATOM_PREFIX = "_atom_"  # of a step that has kernels of its own, and a prime for each derivative
+
 
 def local_slopes(node: Expr) -> list[tuple[int, Expr]]:
     """(position, slope) for each argument that a primitive's or a declared result moves with."""
     if node.op == "declared":
         slopes = [(i, node.args[i + 1]) for i in range(1, len(node.args), 2)]
+    elif node.op.startswith(ATOM_PREFIX):
+        slopes = [(0, call(node.op + "'", *node.args))]
     else:
         rules = enumerate(PRIMITIVES[node.op].slopes)
         slopes = [(i, rule(*node.args)) for i, rule in rules if node.args[i].variables]

@@ -76,6 +76,8 @@ def _write(node: Expr, args: list[_Text]) -> _Text:
         return _Text("not " + args[0].at(_NOT), _NOT)
     if node.op == "select":
         return _Text(f"{args[1].at(_OR)} if {args[0].at(_OR)} else {args[2].text}", _CHOICE)
+    if node.op == "array":
+        return _Text(f"[{', '.join(arg.text for arg in args)}]", _ATOM)
     if node.op == "declared":
         return args[0]
     return _Text(f"{node.op}({', '.join(arg.text for arg in args)})", _ATOM)

@@ -21,7 +21,6 @@ from ..symbolic.rows import LENGTH
 Point: TypeAlias = Mapping[str, Any]  # an array of balls for each variable
 Values: TypeAlias = Mapping[Expr, Any]
 
-_BITS, _STEP = 512, 2.0**-100
 _LOGIC = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}
 _to_balls = np.frompyfunc(balls.ball, 1, 1)
 
@@ -29,17 +28,22 @@ _to_balls = np.frompyfunc(balls.ball, 1, 1)
 class RowReference:
     """The derivatives of `formulas` for one row of each variable."""
 
-    def __init__(self, formulas: Sequence[Expr], row: Mapping[str, Any], length: int) -> None:
+    bits, step, aside = 512, 2.0**-100, 0.0
+
+    def __init__(
+        self, formulas: Sequence[Expr], row: Mapping[str, Any], length: int, side: Any = None
+    ) -> None:
         self._formulas, self._nodes, self._length = formulas, postorder(formulas), length
-        self._start = {name: _exact(value) for name, value in row.items()}
-        with balls.precision(_BITS):
+        given = {name: _exact(value) for name, value in row.items()}
+        with balls.precision(self.bits):
+            self._start = _moved(given, side or {}, self.aside)
             self._base = self._evaluate(self._start, None)
 
     def values(self) -> list[Any]:
         return [_rounded(self._base[formula]) for formula in self._formulas]
 
     def gradients(self, inputs: Sequence[str], heads: Sequence[Any]) -> list[Any]:
-        with balls.precision(_BITS):
+        with balls.precision(self.bits):
             moved = self._nudges(inputs)
             return [_rounded([self._rise(self._base, v, heads) for _, v in row]) for row in moved]
 
@@ -50,26 +54,31 @@ class RowReference:
         direction = dict(zip(inputs, second_heads, strict=True))
 
         def slope(point: Point, values: Values) -> Any:
-            return self._rise(values, self._evaluate(_moved(point, direction), values), heads)
+            return self._rise(
+                values, self._evaluate(_moved(point, direction, self.step), values), heads
+            )
 
-        with balls.precision(_BITS):
+        with balls.precision(self.bits):
             at_start = slope(self._start, self._base)
             of_inputs = [
-                _rounded([(slope(*nudge) - at_start) / _STEP for nudge in row])
+                _rounded([(slope(*nudge) - at_start) / self.step for nudge in row])
                 for row in self._nudges(inputs)
             ]
-            ahead = self._evaluate(_moved(self._start, direction), self._base)
+            ahead = self._evaluate(_moved(self._start, direction, self.step), self._base)
             return of_inputs + [
-                _rounded((ahead[f] - self._base[f]) / _STEP) for f in self._formulas
+                _rounded((ahead[f] - self._base[f]) / self.step) for f in self._formulas
             ]
 
     def _nudges(self, inputs: Sequence[str]) -> list[list[tuple[Point, Values]]]:
-        points = [[_moved(self._start, {x: unit}) for unit in np.eye(self._length)] for x in inputs]
+        points = [
+            [_moved(self._start, {x: unit}, self.step) for unit in np.eye(self._length)]
+            for x in inputs
+        ]
         return [[(point, self._evaluate(point, self._base)) for point in row] for row in points]
 
     def _rise(self, before: Values, after: Values, heads: Sequence[Any]) -> Any:
         pairs = zip(self._formulas, heads, strict=True)
-        return sum(np.sum((after[f] - before[f]) * _exact(head)) for f, head in pairs) / _STEP
+        return sum(np.sum((after[f] - before[f]) * _exact(head)) for f, head in pairs) / self.step
 
     def _evaluate(self, point: Point, previous: Values | None) -> Values:
         values: dict[Expr, Any] = {}
@@ -125,5 +134,5 @@ def _rounded(array: Any) -> Any:
     return np.array([float(ball) for ball in array])
 
 
-def _moved(point: Point, direction: Mapping[str, Any]) -> Point:
-    return {**point, **{x: point[x] + _exact(step) * _STEP for x, step in direction.items()}}
+def _moved(point: Point, direction: Mapping[str, Any], step: float) -> Point:
+    return {**point, **{x: point[x] + _exact(part) * step for x, part in direction.items()}}

@@ -9,9 +9,8 @@ from typing import Any
 
 import pytest
 
-from .. import autograd
-from ..core.tensor import Tensor
 from ..native.compiler import Compiler, Unavailable
+from .shaped_reference import in_engine, several
 
 # From arguments, heads, second heads and keywords to the results of each order.
 Runner = Callable[[Sequence[Any], Sequence[Any], Sequence[Any], dict[str, Any]], Any]
@@ -25,31 +24,14 @@ def runner(package: str, name: str, count: int, implementation: str) -> Runner:
         return functools.partial(_in_torch if implementation == "torch" else _in_jax, op, count)
     if implementation == "numpy_ops":
         op = getattr(import_module(f"{package}.numpy_ops"), name)
-        return lambda arguments, heads, second, keywords: [_several(op(*arguments, **keywords))]
+        return lambda arguments, heads, second, keywords: [several(op(*arguments, **keywords))]
     if implementation == "c":
         try:
             Compiler.find()
         except Unavailable as reason:
             pytest.skip(str(reason))
     op = getattr(import_module(package), name).on_backend(implementation)
-    return functools.partial(_in_engine, op, count)
-
-
-def _several(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple) else [results]
-
-
-def _in_engine(
-    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
-) -> list[list[Any]]:
-    xs, y_grads = [Tensor(x) for x in arguments[:count]], [Tensor(head) for head in heads]
-    for tensor in xs + y_grads:
-        tensor.attach_grad()
-    with autograd.record():
-        ys = _several(op(*xs, *arguments[count:], **keywords))
-        x_grads = autograd.grad(ys, xs, y_grads, create_graph=True, retain_graph=True)
-    seconds = autograd.grad(x_grads, xs + y_grads, [Tensor(head) for head in second])
-    return [[tensor.numpy() for tensor in order] for order in (ys, x_grads, seconds)]
+    return functools.partial(in_engine, op, count)
 
 
 def _in_torch(
@@ -65,7 +47,7 @@ def _in_torch(
 
     xs = [torch.tensor(x, requires_grad=True) for x in arguments[:count]]
     y_grads = [torch.tensor(head, requires_grad=True) for head in heads]
-    ys = _several(op(*xs, *map(torch.tensor, arguments[count:]), **keywords))
+    ys = several(op(*xs, *map(torch.tensor, arguments[count:]), **keywords))
     x_grads = grad(ys, xs, y_grads)
     seconds = grad(x_grads, xs + y_grads, map(torch.tensor, second))
     return [[tensor.detach().numpy() for tensor in order] for order in (ys, x_grads, seconds)]
@@ -77,7 +59,7 @@ def _in_jax(
     jax = import_module("jax")
 
     def value(*xs: Any) -> list[Any]:
-        return _several(op(*xs, *arguments[count:], **keywords))
+        return several(op(*xs, *arguments[count:], **keywords))
 
     def backward(*operands: Any) -> tuple[Any, Any]:
         ys, pull_back = jax.vjp(value, *operands[:count])

@@ -1,4 +1,4 @@
-"""What a package's generated tests check about a row-wise op."""
+"""What a package's generated tests check about a row-wise op, or one with fixed shapes."""
 
 from __future__ import annotations
 
@@ -13,10 +13,13 @@ import pytest
 from ..symbolic.domain import REALS, Domain, FiniteSet, Interval
 from ..symbolic.expr import loads
 from ..symbolic.rows import labels_of, unreduced
+from ..symbolic.shapes import shape_of
 from .row_reference import RowReference
-from .row_runners import runner
+from .row_runners import Runner, runner
+from .shaped_reference import ShapedTruth
 
 _ROWS = 2
+_SHAPED_TRIES = 40  # of each span: few random matrices are positive definite
 _LENGTHS = (3, 35)  # less than a vector, and more than a group of them
 # Where to look for inputs at which the formula is real, in turn.
 _SPANS = ((-3.0, 3.0), (0.1, 3.0), (0.05, 0.95), (1.1, 4.0), (-3.0, -0.1))
@@ -31,6 +34,7 @@ class Case:
     data: Sequence[str] = ()
     params: Mapping[str, float] = field(default_factory=dict)
     domains: Mapping[str, Domain] = field(default_factory=dict)
+    cores: Sequence[tuple[int, ...]] = ()  # of each variable and result, if it has fixed shapes
 
     def __str__(self) -> str:
         return self.name
@@ -48,6 +52,8 @@ class Sample(NamedTuple):
 def check_orders(package: str, case: Case, dtype: str, implementation: str) -> None:
     """The value, and two backward passes with random head gradients, along each axis."""
     run = runner(package, case.name, len(case.inputs), implementation)
+    if case.cores:
+        return _check_shaped(run, case, dtype, f"{case}, {implementation}, {dtype}")
     for length, axis in zip(_LENGTHS, (0, -1), strict=True):
         sample = _sample(case, length)
 
@@ -65,6 +71,41 @@ def check_orders(package: str, case: Case, dtype: str, implementation: str) -> N
                 result = np.asarray(result)
                 assert result.dtype == dtype, f"{where}: the dtype is {result.dtype}"
                 _compare(result.T if axis == 0 else result, truth, scale, where)
+
+
+def _check_shaped(run: Runner, case: Case, dtype: str, where: str) -> None:
+    groups, truths = _shaped_sample(case)
+    arguments, heads, second = ([array.astype(dtype) for array in group] for group in groups)
+    orders = run(arguments, heads, second, dict(case.params))
+    outputs = [np.asarray(array) for order in orders for array in order]
+    likes = [*heads, *second, *second, *heads]
+    names = [name for order in range(3) for name in _names(case, order)]
+    errors = [truth.roundings([x[i] for x in outputs]) for i, truth in enumerate(truths)]
+    for name, found, like, error in zip(names, outputs, likes, np.max(errors, 0), strict=False):
+        assert (found.shape, found.dtype) == (like.shape, like.dtype), f"{where}, {name}"
+        assert error <= _ROUNDINGS, f"{where}, {name}: off by {error:.3g} roundings"
+
+
+@functools.cache
+def _shaped_sample(case: Case) -> tuple[list[list[Any]], list[ShapedTruth]]:
+    """Arguments, heads and second heads, and the truth at each of their elements."""
+    formulas, random = list(map(loads, case.formulas)), np.random.default_rng(0)
+    shapes = dict(zip([*case.inputs, *case.data, *case.params], case.cores, strict=False))
+    found = []
+    for span in _SPANS * _SHAPED_TRIES:
+        names = [*case.inputs, *case.data]
+        arguments = [
+            _draw(random, case.domains.get(n, REALS), span, (2, *shapes[n]))[1] for n in names
+        ]
+        heads = [_draw(random, REALS, (-2, 2), shape_of(formula)) for formula in formulas]
+        second = [_draw(random, REALS, (-2, 2), shapes[name]) for name in case.inputs]
+        arrays = [*arguments, *case.params.values(), *heads, *second]
+        truth = ShapedTruth(formulas, shapes, len(case.inputs), arrays)
+        found += [(arguments, heads, second, truth)] * bool(np.all(np.abs(truth.exact) < 1e30))
+        if len(found) == _ROWS:
+            *groups, truths = zip(*found, strict=True)
+            return [list(map(np.array, zip(*group, strict=True))) for group in groups], [*truths]
+    pytest.fail(f"{case}: found no point at which the formula is finite; declare a `domain`")
 
 
 def _largest(array: Any) -> Any:
@@ -136,7 +177,7 @@ def _draw(random: Any, domain: Domain, span: tuple[float, float], shape: tuple[i
         return random.permuted(np.broadcast_to(members, shape), axis=-1)
     low, high = _overlap(domain, span)
     inside = low + (high - low) * random.uniform(0.02, 0.98, shape)
-    return inside.astype(np.float32).astype(float)
+    return np.asarray(inside).astype(np.float32).astype(float)
 
 
 def _overlap(domain: Interval, span: tuple[float, float]) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..layout import _axes_of, _Axis
 from ..rule import _RULES, _Function, _Rule
+from ..shaped import _ShapedRule
 from .arrays import _is_for_onnx
 from .autograd import _recorded
 from .compute import _Call, _compute, _device_of
@@ -85,6 +86,8 @@ def _for_the_old_exporter(rule: _Rule, dtype: Any, tensors: Sequence[Tensor]) ->
     """`torch.onnx.export(dynamo=False)` has no later stage at which to open an operator."""
     variables = [x.to(torch.promote_types(dtype, torch.float32)) for x in tensors]
     with _ForOnnx():
+        if isinstance(rule, _ShapedRule):
+            return tuple(x.to(dtype) for x in rule.run(0, variables))
         values = [rule.partial(index, (), variables) for index in range(len(rule.results))]
     return tuple(torch.broadcast_tensors(value, *variables)[0].to(dtype) for value in values)
 
@@ -95,6 +98,11 @@ def _apply_all(rule: _Rule, *arguments: Any) -> tuple[Any, ...]:
 
 def _apply(rule: _Rule, *arguments: Any) -> Tensor:
     return _results(rule, (), arguments)[0]
+
+
+def _apply_shaped(rule: _Rule, *arguments: Any) -> Any:
+    results = _results(rule, (), arguments)
+    return results if rule.returns_tuple else results[0]
 
 
 def _apply_rows(rule: _Rule, axis: _Axis, dim: _Axis | None, *arguments: Any) -> tuple[Tensor, ...]:

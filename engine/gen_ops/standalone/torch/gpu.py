@@ -13,13 +13,16 @@ import torch
 from torch import Tensor
 
 from ..compiled import _FILES
-from ..rule import _kernel_name, _Wrt
+from ..rule import _RULES, _kernel_name, _Wrt
+from ..shaped import _ShapedRule
 from .plan import _Plan
 from .rows import _RowPass
 
 
 @functools.cache
 def _triton_kernels(name: str, is_asked_for: bool) -> Any:
+    if isinstance(_RULES[name], _ShapedRule):
+        return None
     try:
         if not _FILES or "triton.toml" not in _FILES:
             raise ImportError('it needs its package, with "triton" among the targets')

@@ -15,12 +15,14 @@ from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTens
 
 from ..rows import _RowRule
 from ..rule import _Function, _Rule
+from ..shaped import _ShapedRule
 from .arrays import _is_for_onnx, _widest
 from .autograd import _at_autograd, _recorded
 from .compute import _Call, _compute, _decomposed, _device_of, _fake
 from .passes import _Partials, _Pass
 from .plan import _kinds, _result_dtype
 from .rows import _RowPass
+from .shaped import _ShapedPass
 from .signature import _plain_signature
 from .transforms import _autocast, _is_better_decomposed, _mapped, _mapped_the_old_way, _sharded
 
@@ -46,7 +48,8 @@ def _as_tensors(operands: Sequence[Any]) -> list[Any]:
 def _unique_name(rule: _Rule) -> str:
     """The same in every process, so that a saved graph finds its op, and never another formula."""
     roles = rule.variables, len(rule.inputs), rule.first_param, rule.domains, rule.autocast
-    digest = hashlib.sha256(ascii((roles, [r.formula for r in rule.results])).encode())
+    shapes = getattr(rule, "cores", ())
+    digest = hashlib.sha256(ascii((roles, [r.formula for r in rule.results], *shapes)).encode())
     name = f"{re.sub('[^A-Za-z0-9]', '_', rule.name).lstrip('_0123456789') or 'op'}_"
     name += digest.hexdigest()[:8]
     while hasattr(torch.ops.gen_ops, name):  # the same op in another package, or a reload
@@ -58,7 +61,8 @@ class _Op:
     def __init__(self, rule: _Rule, build: str) -> None:
         self.rule, self.has_rows = rule, isinstance(rule, _RowRule)
         self.build = build  # in a compiled graph, so that PyTorch's cache misses for a new file
-        self.value: _Pass = (_RowPass if self.has_rows else _Partials)(rule)
+        kind = _ShapedPass if isinstance(rule, _ShapedRule) else _Partials
+        self.value: _Pass = (_RowPass if self.has_rows else kind)(rule)
         self._knows_dtensor = False
         name = _unique_name(rule)
         tensors = "".join(f"Tensor x{i}, " for i in range(len(rule.variables)))

@@ -11,6 +11,7 @@ import torch
 from ..layout import _broadcast, _Layout, _Shape
 from ..rows import _RowRule
 from ..rule import _Function, _Rule
+from ..shaped import _ShapedRule
 
 _Kind = tuple[_Shape, torch.dtype | None]  # a Python number has no dtype
 
@@ -57,6 +58,8 @@ def _make_plan(
     if isinstance(rule, _RowRule):
         layout = rule.lay_out(shapes, axes, broadcast)
         is_loss = any(layout.dropped[len(shapes) :])
+    elif isinstance(rule, _ShapedRule):
+        layout, is_loss = rule.lay_out(shapes, axes, broadcast), rule.cores[len(shapes) :] == [()]
     else:
         roles = (), rule.first_param, [()] * count
         layout = _Layout(rule.name, rule.variables, shapes, (), *roles, broadcast)

@@ -33,7 +33,7 @@ def _mapped(
         if dims[i] is None and operands[i].ndim == 0 and i >= len(step.rule.inputs):
             batched[i] = operands[i]  # a single number, as it is checked against its domain
         else:
-            kept = layout.others if layout.dropped[i] else range(layout.ndim)
+            kept = layout.others if layout.dropped[i] else range(len(layout.padded[i]))
             batched[i] = batched[i].reshape(size, *(layout.padded[i][axis] for axis in kept))
     call = call._replace(axes=tuple(axis + 1 for axis in layout.axes), dtype=plan.dtype)
     if heads := step.operands[count:]:
@@ -84,7 +84,7 @@ def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     dt: Any = sys.modules["torch.distributed.tensor"]
     step, plan = call.step, call.plan(_kinds(operands))
     layout, mesh = plan.layout, next(x.device_mesh for x in operands if isinstance(x, dt.DTensor))
-    places = [layout.places(len(s), d) for s, d in zip(layout.shapes, layout.dropped, strict=True)]
+    places = list(map(layout.places_of, range(len(layout.shapes))))
     split: dict[int, int] = {}  # for an axis of the mesh, the axis of the whole that it splits
     for like, x in zip(step.operands, operands, strict=True):
         if not isinstance(x, dt.DTensor) and x.ndim and like not in step.rule.labels:

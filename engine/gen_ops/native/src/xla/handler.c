@@ -6,18 +6,19 @@
 #include <xla/ffi/api/c_api.h>
 
 #include "../runtime.h"
+#include "../tiles.h"
 
 enum { MAX_OPERANDS = 64 };
 
 /* A compiled program names its kernel by a hash, not an address, since JAX may store it on disk. */
 typedef struct entry {
     uint64_t id;
-    const gen_ops_kernel *kernel;
+    const void *kernel;
+    void (*run)(void); /* `gen_ops_run` or `gen_ops_run_shaped` */
     const struct entry *next;
 } entry;
 
 static const entry *_Atomic entries;
-static __typeof__(gen_ops_run) *_Atomic run;
 static void (*_Atomic find)(const char *label, size_t length);
 
 /* `finder` gets the chance to register a kernel that a stored program asks for. */
@@ -31,12 +32,11 @@ static const entry *entry_of(uint64_t id)
 }
 
 /* Returns 0 if there is no memory. */
-int gen_ops_xla_register(uint64_t id, const gen_ops_kernel *kernel, __typeof__(gen_ops_run) *runner)
+int gen_ops_xla_register(uint64_t id, const void *kernel, void (*run)(void))
 {
     entry *added = malloc(sizeof *added);
     if (!added) return 0;
-    run = runner;
-    *added = (entry){id, kernel, entries};
+    *added = (entry){id, kernel, run, entries};
     while (!atomic_compare_exchange_weak(&entries, &added->next, added)) continue;
     return 1;
 }
@@ -48,8 +48,39 @@ static ptrdiff_t size_of(const XLA_FFI_Buffer *buffer)
     return size;
 }
 
-/* Each argument has one element or the results' shape. The attributes are the kernel's id and its
-   label, in the order of their names. */
+static const XLA_FFI_Buffer *buffer_at(const XLA_FFI_CallFrame *frame, int64_t i)
+{
+    return i < frame->args.size ? frame->args.args[i] : frame->rets.rets[i - frame->args.size];
+}
+
+/* Each argument has one element or the results' shape. */
+static void run_elementwise(const entry *found, const XLA_FFI_CallFrame *frame)
+{
+    const gen_ops_kernel *kernel = found->kernel;
+    char *operands[MAX_OPERANDS];
+    ptrdiff_t steps[MAX_OPERANDS];
+    for (int64_t i = 0; i < frame->args.size + frame->rets.size; i++) {
+        operands[i] = buffer_at(frame, i)->data;
+        steps[i] = size_of(buffer_at(frame, i)) == 1 ? 0 : kernel->item_size;
+    }
+    ((__typeof__(gen_ops_run) *)found->run)(kernel, 0, size_of(frame->rets.rets[0]), operands, steps);
+}
+
+/* `sizes` has the entries and the repeats of each array. */
+static void run_shaped(const entry *found, const XLA_FFI_CallFrame *frame, const int64_t *sizes)
+{
+    const int64_t count = frame->args.size + frame->rets.size;
+    shaped_array arrays[count];
+    for (int64_t i = 0; i < count; i++, sizes += 2) {
+        const XLA_FFI_Buffer *buffer = buffer_at(frame, i);
+        arrays[i] = (shaped_array){buffer->data, sizes[0], sizes[1], size_of(buffer) / sizes[0]};
+    }
+    const shaped_request request = {found->kernel, 0, arrays[count - 1].count, frame->args.size,
+                                    frame->rets.size};
+    ((__typeof__(gen_ops_run_shaped) *)found->run)(&request, arrays);
+}
+
+/* The attributes are the kernel's id, its label and any sizes, in the order of their names. */
 XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
 {
     if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
@@ -74,20 +105,14 @@ XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
         return frame->api->XLA_FFI_Error_Create(&error);
     }
 
-    const XLA_FFI_Buffer *result = frame->rets.rets[0];
-    char *operands[MAX_OPERANDS];
-    ptrdiff_t steps[MAX_OPERANDS];
-    const int64_t given = frame->args.size;
-    for (int64_t i = 0; i < given + frame->rets.size; i++) {
-        const XLA_FFI_Buffer *buffer = i < given ? frame->args.args[i] : frame->rets.rets[i - given];
-        operands[i] = buffer->data;
-        steps[i] = size_of(buffer) == 1 ? 0 : found->kernel->item_size;
-    }
     /* XLA's threads flush subnormals and the pool's do not: results must not depend on which ran. */
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);
-    run(found->kernel, 0, size_of(result), operands, steps);
+    if (frame->attrs.size > 2)
+        run_shaped(found, frame, ((const XLA_FFI_Array *)frame->attrs.attrs[2])->data);
+    else
+        run_elementwise(found, frame);
     fesetenv(&environment);
     return NULL;
 }

@@ -1,0 +1,336 @@
+"""Remove the singularities that hide behind a norm `t = sqrt(s)`.
+
+`sin(t)/t` is smooth in `s`, though `t` is not. So a formula is written as a sum of coefficients
+times functions of `t`, and each function as a power of `t` times a smooth function of `s`. Where
+the powers that are left are not negative, nothing divides by 0, and where they are even, `t` is
+gone. Every step is an identity.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+from gen_ops.symbolic import balls
+from gen_ops.symbolic.domain import Domain
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    fold,
+    number,
+    postorder,
+    rebuild,
+    select,
+    substitute,
+    variable,
+)
+from gen_ops.symbolic.primitives import PRIMITIVES
+from gen_ops.symbolic.ranges import value_range
+
+X = variable("x")  # of an atom
+SMOOTH = "smooth"  # (a number, z): that one of `Radicals.bodies`, at z >= 0
+_T = variable("_t")
+_MOST_TERMS = 16
+_RATIONAL = ("add", "sub", "mul", "div", "neg")
+_NOT_ANALYTIC = {"abs", "sign", "min", "max", "floor", "ceil", "trunc", "rint", "mod"}
+# An angle is the root of a smooth function too: for each, that function and its argument.
+_ANGLES: Mapping[str, tuple[str, Callable[[Expr], Expr]]] = {
+    "acos": ("asin", lambda c: (1 - c) / 2),
+    "acosh": ("asinh", lambda c: (c - 1) / 2),
+}
+# Where only low derivatives of an atom are finite at 0, it is kept this far from there. A high one
+# is multiplied by so many small factors that it cannot matter.
+_CLEARANCE = number(Fraction(1, 2**120))
+
+Monomial: TypeAlias = tuple[tuple[Expr, int], ...]  # factors that depend on t, with their powers
+Terms: TypeAlias = Mapping[Monomial, Expr]  # each with a coefficient that does not
+
+
+class Form(NamedTuple):
+    """`t**power * rest`."""
+
+    power: int
+    rest: Expr
+
+
+def whole(node: Expr) -> int | None:
+    """The exponent, if `node` is a whole power."""
+    is_whole = node.op == "pow" and node.args[1].op == "number" and node.args[1].value % 1 == 0
+    return int(node.args[1].value) if is_whole else None
+
+
+def is_rational(node: Expr) -> bool:
+    """Of the step itself."""
+    return not (node.args and node.variables) or node.op in _RATIONAL or whole(node) is not None
+
+
+def narrows(roots: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
+    """For each node, the inner values that it is a function of alone, the innermost last."""
+    found: dict[Expr, tuple[Expr, ...]] = {}
+    for node in postorder(roots):
+        chains = [(a,) * (a.op not in CONDITIONS) + found[a] for a in node.args if a.variables]
+        is_open = node.op in PRIMITIVES or node.op in CONDITIONS or node.op == "select"
+        others = list(map(set, chains[1:]))
+        shared = (n for n in chains[0] if all(n in o for o in others)) if chains else ()
+        found[node] = tuple(shared) if is_open else ()
+    return found
+
+
+class Radicals:
+    """`smoothness` tells how many of a function's value and derivatives are finite at x = 0."""
+
+    def __init__(
+        self, smoothness: Callable[[Expr], int], order: int, domains: Mapping[str, Domain]
+    ) -> None:
+        self._smoothness, self._order, self.domains = functools.cache(smoothness), order, domains
+        self.bodies: list[Expr] = []
+        self.removed: list[Expr] = []  # the radicals behind which a function was made smooth
+
+    def __call__(self, roots: Sequence[Expr], is_wanted: Callable[[Expr], bool]) -> list[Expr]:
+        """`is_wanted` is asked about each root's or angle's node."""
+        done: set[Expr] = set()
+        while True:
+            found = (_radical_of(node) for node in postorder(roots) if node.variables)
+            radical = next((r for r in found if r and r not in done and is_wanted(r)), None)
+            if radical is None:
+                return list(roots)
+            done.add(radical)
+            before = {node for node in postorder(roots) if node.op == SMOOTH}
+            roots = _Remover(self, radical)(roots)
+            self.removed += [radical] * any(
+                node.op == SMOOTH and node not in before for node in postorder(roots)
+            )
+
+    def smooth(self, function: Expr, square: Expr, power: int = 0) -> Expr | None:
+        """`function(x) / x**power`, at `x = sqrt(square)`, if that is smooth in `square`."""
+        root = call("sqrt", X)
+        below = X ** (power // 2) * root ** (power % 2) if power > 0 else ONE
+        body = substitute(function, {X**2: X, X: root}) / below * root ** max(-power, 0)
+        finite = self._smoothness(body)
+        if finite <= (self._order + 1) // 2:
+            return None
+        self.bodies += [body] * (body not in self.bodies)
+        clearance = ZERO if finite > self._order else _CLEARANCE
+        return call(SMOOTH, self.bodies.index(body), square + clearance)
+
+
+def _radical_of(node: Expr) -> Expr | None:
+    if node.op == "pow" and node.args[1].op == "number" and node.args[1].value.denominator == 2:
+        return call("sqrt", node.args[0])
+    return node if node.op == "sqrt" or node.op in _ANGLES else None
+
+
+class _Remover:
+    def __init__(self, owner: Radicals, radical: Expr) -> None:
+        self._owner, self._radical, self._square = owner, radical, radical.args[0]
+        if radical.op in _ANGLES:
+            inverse, argument = _ANGLES[radical.op]
+            square = owner.smooth(4 * call(inverse, X) ** 2, argument(radical.args[0]))
+            self._square = square or radical**2
+        self._terms: dict[Expr, Terms] = {}
+        self._closed: dict[Expr, Expr] = {}
+        self._leading = functools.cache(self._leading_of)
+
+    def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
+        def marked(old: Expr, args: list[Expr]) -> Expr:
+            if _radical_of(old) is self._radical:
+                return _T ** int(2 * old.args[1].value) if old.op == "pow" else _T
+            return _T**2 if old is self._square else rebuild(old, args)
+
+        known: dict[Expr, Expr] = {}
+        roots = [fold(root, marked, known) for root in roots]
+        self._narrows = narrows(roots)
+        for node in postorder(roots):
+            if _T.name in node.variables:
+                self._terms[node] = self._terms_of(node)
+                self._closed[node] = self._close(node)
+        known = {_T: self._radical}
+        return [fold(self._closed.get(root, root), rebuild, known) for root in roots]
+
+    def _inner(self, node: Expr) -> Expr | None:
+        """The value that `node` is a function of, if that is worth a search."""
+        chain = self._narrows[node]
+        if not chain or node.op in CONDITIONS:
+            return None
+        is_a_call = node.op in PRIMITIVES and not is_rational(node) and node.args == chain[:1]
+        inner = chain[-1]
+        if is_a_call and all(map(is_rational, _between(chain[0], inner))):
+            inner = chain[0] if self._power_of(chain[0]) == 1 else inner
+        return None if all(map(is_rational, _between(node, inner))) else inner
+
+    def _power_of(self, node: Expr) -> int | None:
+        form = self._form(self._terms[node])
+        return form and form.power
+
+    def _terms_of(self, node: Expr) -> Terms:
+        alone: Terms = {((node, 1),): ONE}
+        match node.op, node.args:
+            case "neg", (a,):
+                found: Terms = {m: -c for m, c in self._terms[a].items()}
+            case "mul", (a, b):
+                found = _product(self._operand(a, 1), self._operand(b, 1))
+            case "div", (a, b) if _T.name not in b.variables:
+                found = {m: c / b for m, c in self._operand(a, 1).items()}
+            case "div", (a, b):
+                found = _product(self._operand(a, 1), self._operand(b, -1))
+            case "pow", (a, _) if power := whole(node):
+                found = self._operand(a, power)
+            case "add" | "sub", (a, b) if not self._inner(node):
+                left, right = (self._terms.get(x, {(): x}) for x in (a, b))
+                keys = {**left, **right}
+                found = {m: call(node.op, left.get(m, ZERO), right.get(m, ZERO)) for m in keys}
+            case _:
+                return alone
+        calls = max(sum(factor is not _T for factor, _ in monomial) for monomial in found)
+        # Factors of one variable may be smooth only together, as in (1 + t)*exp(-t).
+        is_one_function = max(calls, len(found)) > 1 and self._inner(node)
+        return alone if len(found) > _MOST_TERMS or is_one_function else found
+
+    def _operand(self, node: Expr, power: int) -> Terms:
+        """A sum is multiplied out only where its terms are singular, since that can cancel."""
+        terms = self._terms.get(node, {(): node})
+        if len(terms) == 1:
+            [(monomial, c)] = terms.items()
+            raised = c**power if power > 0 else 1 / c**-power
+            return {tuple((factor, k * power) for factor, k in monomial): raised}
+        is_regular = (form := self._form(terms)) and form.power >= 0
+        return terms if power == 1 and not is_regular else {((node, power),): ONE}
+
+    def _close(self, node: Expr) -> Expr:
+        """`node` without `t`, if it can be. Otherwise its arguments are, as far as they can be."""
+        plain = rebuild(node, [self._closed.get(arg, arg) for arg in node.args])
+        if node.op in CONDITIONS or node is _T:
+            return plain
+        singular: dict[Expr, Expr] = {}  # terms with one coefficient may cancel at 0
+        total = ZERO
+        for monomial, coefficient in self._terms[node].items():
+            if (value := self._value(monomial)) is not None:
+                total = _plus(total, coefficient, value)
+            else:
+                is_negated = coefficient.op == "neg"
+                core, sign = (-coefficient, -ONE) if is_negated else (coefficient, ONE)
+                singular[core] = _plus(singular.get(core, ZERO), sign, _joined(monomial))
+        for coefficient, function in singular.items():
+            if (value := self._directly(function)) is None:
+                return plain
+            total = _plus(total, coefficient, value)
+        divides = any(k < 0 for monomial in self._terms[node] for _, k in monomial)
+        return total if divides or _T.name not in total.variables else plain
+
+    def _value(self, monomial: Monomial) -> Expr | None:
+        if value := self._directly(_joined(monomial)):
+            return value
+        form = self._form({monomial: ONE})
+        if not form or form.power < 0 or (form.power % 2 and min(k for _, k in monomial) > 0):
+            return None
+        return _T ** (form.power % 2) * self._square ** (form.power // 2) * form.rest
+
+    def _directly(self, function: Expr) -> Expr | None:
+        if _T not in narrows([function])[function] or all(map(is_rational, postorder([function]))):
+            return None
+        return self._owner.smooth(substitute(function, {_T: X}), self._square)
+
+    def _form(self, terms: Terms) -> Form | None:
+        """None if the terms mix odd and even powers."""
+        forms = []
+        for monomial, coefficient in terms.items():
+            power, above, below = 0, coefficient, ONE
+            for factor, k in monomial:
+                own, rest = self._leading(factor)
+                power += k * own
+                above, below = (above * rest**k, below) if k > 0 else (above, below * rest**-k)
+            forms.append(Form(power, above / below))
+        least = min(form.power for form in forms)
+        if any((form.power - least) % 2 for form in forms):
+            return None
+        rests = (self._square ** ((power - least) // 2) * rest for power, rest in forms)
+        return Form(least, functools.reduce(operator.add, rests))
+
+    def _leading_of(self, factor: Expr) -> Form:
+        if factor is _T:
+            return Form(1, ONE)
+        plain = rebuild(factor, [self._closed.get(arg, arg) for arg in factor.args])
+        if (inner := self._inner(factor)) and (u := self._form(self._terms[inner])):
+            found = u.power == 1 and self._of_one_value(substitute(factor, {inner: X}), u, plain)
+            return found or Form(0, plain)
+        if factor.op == "atan2" and _T.name in factor.args[0].variables:
+            u = self._form(self._terms[factor.args[0]])
+            return self._angle(u.rest, plain.args[1]) if u and u.power == 1 else Form(0, plain)
+        is_a_sum = (factor, 1) not in next(iter(self._terms[factor]))
+        return (is_a_sum and self._form(self._terms[factor])) or Form(0, plain)
+
+    def _of_one_value(self, function: Expr, u: Form, plain: Expr) -> Form | None:
+        power, has_parity = _behaviour(function)
+        is_any_sign = has_parity or value_range(u.rest, self._owner.domains)[0] >= 0
+        power *= is_any_sign
+        if not (value := self._owner.smooth(function, self._square * u.rest**2, power)):
+            return None
+        if not is_any_sign:
+            return Form(
+                0, select(call("le", 0, u.rest), value, substitute(plain, {_T: self._radical}))
+            )
+        return Form(power, u.rest**power * value)
+
+    def _angle(self, rest: Expr, x: Expr) -> Form:
+        """atan2(y, x) is 2*atan(y/d), where d = hypot(x, y) + x, and y = t*rest."""
+        y_squared = self._square * rest**2
+        length = call("sqrt", y_squared + x**2)
+        d = length + x
+        if value_range(substitute(x, {_T: abs(_T)}), self._owner.domains)[0] < 0:
+            d = select(call("lt", x, 0), y_squared / (length - x), d)
+        ratio = self._owner.smooth(call("atan", X), y_squared / d**2, 1)
+        assert ratio
+        return Form(1, 2 * rest / d * ratio)
+
+
+def _between(node: Expr, inner: Expr) -> list[Expr]:
+    return [n for n in postorder([node], lambda n: () if n is inner else n.args) if n is not inner]
+
+
+def _plus(total: Expr, coefficient: Expr, value: Expr) -> Expr:
+    if coefficient.op == "neg" or coefficient is -ONE:
+        return total - -coefficient * value
+    return total + coefficient * value
+
+
+def _joined(monomial: Monomial) -> Expr:
+    above = functools.reduce(operator.mul, (f**k for f, k in monomial if k > 0), ONE)
+    return above / functools.reduce(operator.mul, (f**-k for f, k in monomial if k < 0), ONE)
+
+
+def _product(left: Terms, right: Terms) -> Terms:
+    found: dict[Monomial, Expr] = {}
+    for a, c in left.items():
+        for b, d in right.items():
+            powers = Counter(dict(a))
+            powers.update(dict(b))
+            key = tuple(sorted(((f, k) for f, k in powers.items() if k), key=lambda p: p[0].digest))
+            signs = [x.op == "neg" or x is -ONE for x in (c, d)]
+            size = (-c if signs[0] else c) * (-d if signs[1] else d)
+            found[key] = _plus(found.get(key, ZERO), -size if signs[0] != signs[1] else size, ONE)
+    return found
+
+
+def _behaviour(function: Expr) -> tuple[int, bool]:
+    """The power of x that it starts with at 0, and whether it is odd or even to match."""
+    steps = {node.op for node in postorder([function])}
+    if steps & {"select", *CONDITIONS, *_NOT_ANALYTIC}:
+        return 0, False
+
+    def at(x: float) -> balls.Ball:
+        return balls.smooth_value(function, {X: balls.ball(x)})
+
+    with balls.precision(2048):
+        growth = float(abs(at(2.0**-59) / at(2.0**-60)).log()) / math.log(2)
+        power = round(growth) if abs(growth) < _MOST_TERMS else 0
+        ratios = [at(-x) / at(x) * (-1) ** (power % 2) for x in (0.0123, 0.321, 0.777, 2.345, 12.3)]
+        tried = [abs(ratio - 1) < 2.0**-200 for ratio in ratios if ratio.is_finite()]
+    return power, bool(tried) and all(tried)

@@ -1,0 +1,147 @@
+"""An op with small fixed shapes through the stages between reading and rendering."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+
+from gen_ops.standalone.entries import EntryGraphs
+from gen_ops.symbolic.calculus import ATOM_PREFIX
+from gen_ops.symbolic.domain import REALS, Domain, Interval
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    Expr,
+    call,
+    dumps,
+    fold,
+    is_exact,
+    postorder,
+    rebuild,
+    substitute,
+)
+from gen_ops.symbolic.ranges import value_range
+from gen_ops.symbolic.rows import is_rowwise
+from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
+from gen_ops.symbolic.text import to_text
+
+from .cut.stretches import NOT_NEGATIVE, angle_caveats, smoothness
+from .graph.entries import in_range, in_standard_form, with_signs_outside
+from .graph.identities import with_nan_slopes
+from .graph.machine import to_machine
+from .graph.radicals import SMOOTH, Radicals, X, is_rational, narrows
+from .program import Op, Shaped, ShapedKernel
+from .schedule.lower import lower
+from .spec import OpSpec, Variable
+from .verify.rules import check_primitives
+
+_MOST_KERNELS = 3  # the value and two backward passes; each is about three times the one before
+# Alone, these have accurate plain slopes.
+_PLAIN = ("exp", "log", "sqrt", "sin", "cos", "pow", "lgamma", "digamma", "polygamma")
+_EXACT = CONDITIONS | {"select", "abs", "min", "max", "sign"}
+
+
+def is_a_vector_in_parts(spec: OpSpec) -> bool:
+    """As Rodrigues' formula on three scalars is. Its partials are too many to search in turn."""
+    arrays = len(spec.inputs) + len(spec.data)
+    if len(spec.inputs) < 3 or (arrays == 3 and len(spec.results) == 1) or is_rowwise(spec.results):
+        return False
+    inputs = {variable.name for variable in spec.inputs}
+    removed = _without_radicals(spec)[1].removed
+    return any(radical.op == "sqrt" and len(radical.variables & inputs) > 2 for radical in removed)
+
+
+def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
+    """`build` makes the elementwise op that each atom is."""
+    check_primitives(spec.results)
+    roots, radicals = _without_radicals(spec)
+    caveats = angle_caveats(roots)
+    atoms: dict[str, OpSpec] = {}
+
+    def atom(body: Expr, domain: Domain, argument: Expr) -> Expr:
+        digest = hashlib.sha256(repr((body, domain, spec.order)).encode()).hexdigest()
+        name, text = ATOM_PREFIX + digest[:8], to_text(body, one_line=True)
+        atoms[name] = OpSpec(
+            name, (Variable("x", domain),), (body,), order=spec.order, formula=text
+        )
+        return call(name, argument)
+
+    def smooth(node: Expr, args: list[Expr]) -> Expr:
+        if node.op != SMOOTH:
+            return rebuild(node, args)
+        return atom(radicals.bodies[int(args[0].value)], NOT_NEGATIVE, args[1])
+
+    roots = _everywhere(_everywhere(roots, smooth), in_range)
+    inners = _stretches(roots)
+
+    def stretch(node: Expr, args: list[Expr]) -> Expr:
+        if not (inner := inners.get(node)):
+            return rebuild(node, args)
+        is_positive = value_range(inner, {})[0] >= 0
+        domain = radicals.domains.get(inner.name, NOT_NEGATIVE if is_positive else REALS)
+        domain = domain if isinstance(domain, Interval) else REALS
+        return atom(substitute(node, {inner: X}), domain, known[inner])
+
+    known: dict[Expr, Expr] = {}
+    params = {param.name: param.domain for param in spec.params}
+    stable = [with_nan_slopes(fold(root, stretch, known), params) for root in roots]
+    used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms)
+    shaped = Shaped(
+        formulas=tuple(map(dumps, spec.results)),
+        stable=tuple(map(dumps, stable)),
+        commutes=all(map(is_exact, spec.results)),
+        atoms=tuple(build(atoms[name]) for name in used),
+        kernels=tuple(_kernels(spec, stable)),
+        caveats=caveats,
+    )
+    return Op(spec, (), shaped=shaped)
+
+
+def _everywhere(roots: Sequence[Expr], visit: Callable[[Expr, list[Expr]], Expr]) -> list[Expr]:
+    known: dict[Expr, Expr] = {}
+    return [fold(root, visit, known) for root in roots]
+
+
+def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals]:
+    domains = {name: v.domain for v in spec.variables for name in v.entries}
+    inputs = {name for v in spec.inputs for name in v.entries}
+
+    def is_wanted(radical: Expr) -> bool:
+        may_vanish = radical.op != "sqrt" or value_range(radical.args[0], domains)[0] == 0
+        return may_vanish and not inputs.isdisjoint(radical.variables)
+
+    radicals = Radicals(lambda body: smoothness(body, spec.order), spec.order, domains)
+    return radicals(_everywhere(spec.results, in_standard_form), is_wanted), radicals
+
+
+def _stretches(roots: Sequence[Expr]) -> dict[Expr, Expr]:
+    """The widest parts that are functions of one inner value and need a search, with that value."""
+    chains, found, reached = narrows(roots), {}, set(roots)
+    for node in reversed(postorder(roots)):
+        if node not in reached or node.op == "stop_grad":
+            continue
+        if chains[node] and node.op not in CONDITIONS:
+            # A gamma function needs no more of its argument than the rounded value.
+            ends = [n.args[-1] for n in (node, *chains[node]) if "gamma" in n.op]
+            inner = next((n for n in chains[node] if n in ends), chains[node][-1])
+            steps = [n for n in postorder([substitute(node, {inner: X})]) if n.variables]
+            calls = [n.op for n in steps if not is_rational(n) and n.op not in _EXACT]
+            has_sum = any(n.op in ("add", "sub") for n in steps)
+            if calls and (calls[1:] or calls[0] not in _PLAIN or has_sum):
+                found[node] = inner
+        reached.update([found[node]] if node in found else node.args)
+    return found
+
+
+def _kernels(spec: OpSpec, stable: Sequence[Expr]) -> Iterator[ShapedKernel]:
+    graphs = EntryGraphs([v.entries for v in spec.variables], list(map(entries, stable)))
+    operands, results = [v.shape for v in spec.variables], list(map(shape_of, stable))
+    moving = list(range(len(spec.inputs)))
+    for order in range(min(spec.order + 1, _MOST_KERNELS)):
+        if order:
+            heads = range(len(operands), len(operands) + len(results))
+            graphs = graphs.after(range(len(results)), moving)
+            operands, results = operands + results, [operands[i] for i in moving]
+            moving += heads
+        together = fold(call(ARRAY, *graphs.roots), with_signs_outside)
+        program = lower(to_machine(together).args, graphs.names)
+        yield ShapedKernel(order, tuple(operands), tuple(results), program)
