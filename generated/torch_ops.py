@@ -2599,8 +2599,11 @@ def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
 
 # ---- gen_ops/standalone/torch/autograd.py ----
 
-class _Node(torch.autograd.Function):
-    """It saves only its operands."""
+class _Node(torch.autograd.function._SingleLevelFunction):
+    """It saves only its operands. Like a built-in op's rule, it serves one level of `torch.func`
+    at a time, which an `autograd.Function` would not."""
+
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @staticmethod
     def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
@@ -2668,11 +2671,10 @@ def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
 
 @functools.cache
 def _node_for(name: str) -> _Function:
-    """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
-    which `Function.apply` would not let it."""
+    """Named after the op."""
     node: Any = type(name, (_Node,), {})
     node._backward_cls.apply = _Node.backward  # PyTorch's own looks this up on every call
-    apply: _Function = super(torch.autograd.Function, node).apply
+    apply: _Function = node.apply
     return apply
 
 
@@ -2844,7 +2846,7 @@ def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
         if not isinstance(x, dt.DTensor):
             x = dt.DTensor.from_local(x, mesh, run_check=False) if x.ndim else x
         return (
-            x.redistribute(mesh, placements(like, dt.Replicate())).to_local()
+            x.detach().redistribute(mesh, placements(like, dt.Replicate())).to_local()
             if isinstance(x, dt.DTensor)
             else x
         )
@@ -3136,7 +3138,7 @@ _SPELLINGS.update({
     "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
 })
-_op = _registered(build="37a33537")
+_op = _registered(build="4fffa1a2")
 
 
 def _log_value(x: Any) -> Any:

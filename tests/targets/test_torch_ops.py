@@ -125,6 +125,14 @@ def test_compile_follows_a_changing_shape_and_param(torch_ops):
         compiled(f, y, scale=-1.0)
 
 
+def test_compiled_autograd(torch_ops):
+    x = leaf(POINTS)
+    total = torch_ops.sine(x).sum()
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda: total.backward(), backend="aot_eager")()
+    torch.testing.assert_close(x.grad, x.cos())
+
+
 def test_checkpoint(ops, known):
     name, exact = known
     x = leaf(POINTS)

@@ -14,8 +14,11 @@ from ..rule import _Function
 from .compute import _Call, _compute
 
 
-class _Node(torch.autograd.Function):
-    """It saves only its operands."""
+class _Node(torch.autograd.function._SingleLevelFunction):
+    """It saves only its operands. Like a built-in op's rule, it serves one level of `torch.func`
+    at a time, which an `autograd.Function` would not."""
+
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @staticmethod
     def forward(ctx: Any, run: _Function, call: _Call, *operands: Any) -> tuple[Tensor, ...]:
@@ -83,11 +86,10 @@ def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
 
 @functools.cache
 def _node_for(name: str) -> _Function:
-    """Named after the op. Like a built-in op's rule, it serves one level of `torch.func` at a time,
-    which `Function.apply` would not let it."""
+    """Named after the op."""
     node: Any = type(name, (_Node,), {})
     node._backward_cls.apply = _Node.backward  # PyTorch's own looks this up on every call
-    apply: _Function = super(torch.autograd.Function, node).apply
+    apply: _Function = node.apply
     return apply
 
 

@@ -109,7 +109,7 @@ def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
         if not isinstance(x, dt.DTensor):
             x = dt.DTensor.from_local(x, mesh, run_check=False) if x.ndim else x
         return (
-            x.redistribute(mesh, placements(like, dt.Replicate())).to_local()
+            x.detach().redistribute(mesh, placements(like, dt.Replicate())).to_local()
             if isinstance(x, dt.DTensor)
             else x
         )
