@@ -1,7 +1,9 @@
 """Compile the value, backward and double backward of each op for sm_90 and gfx942."""
 
 import os
+import tomllib
 from importlib import import_module
+from importlib.resources import files
 
 import click
 import torch
@@ -31,7 +33,7 @@ def launches(op, rule, dtype):
 def main(names, package, dtypes):
     os.environ["GEN_OPS_BACKEND"] = "triton"
     module, count = import_module(f"{package}.torch_ops"), 0
-    for name in names or module._RULES:
+    for name in names or tomllib.loads((files(package) / "triton.toml").read_text("utf-8")):
         for dtype in dtypes:
             found = launches(getattr(module, name), module._RULES[name], getattr(torch, dtype))
             if len(found) < 3:
