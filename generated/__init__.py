@@ -929,9 +929,9 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dy^2 = x**y*log(x)**2
 
     Caveats:
-        d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| <
-            4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
-            inf)" }
+        d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4
+            and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
+            "[1e-12, inf)" }
     """
     return [x, y]
 
@@ -1890,11 +1890,10 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
             t2 = cos(alpha*x)
 
     Caveats:
-        partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
-            8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| <
-            1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit
-            is left; to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000,
-            1000]" }
+        partials of order 1 and 2, float64: loses digits for |alpha*x| > 1e+307, or |alpha| >
+            4e+307 and |x| < 1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154;
+            at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]",
+            alpha = "[-1e+36, 1e+36]" }
     """
     return [x, alpha]
 
@@ -2397,9 +2396,9 @@ def focal(
             t14 = gamma*t12*t13*t10*t6*t4/t7
 
     Caveats:
-        value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
-            gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = {
-            y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7;
+            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
+            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return [f, y, alpha, gamma]
 
@@ -2722,10 +2721,10 @@ def softmax_cross_entropy(z: _Operand, label: _Operand, *, axis: _Axis = -1) -> 
             "$x row_sum:0 $_length div:1,2 sub:0,3 #2 pow:4,5 row_sum:6 div:7,2 $eps add:8,9 "
             "sqrt:10 div:4,11 $weight mul:12,13 $bias add:14,15",
             "$x row_sum:0 $_length div:1,2 stop_grad:3 sub:0,4 row_sum:5 div:6,2 sub:5,7 #0 #1 "
-            "abs:5 row_peak:11 $eps abs:13 #1/2 pow:14,15 max:12,16 stop_grad:17 div:10,18 lt:9,19"
-            " inf: lt:19,21 and:20,22 select:23,19,10 mul:8,24 #2 pow:25,26 row_sum:27 div:28,2 "
-            "mul:13,24 mul:30,24 add:29,31 eq:32,9 sqrt:32 select:33,9,34 div:10,35 mul:25,36 "
-            "$weight mul:37,38 $bias add:39,40",
+            "abs:5 row_peak:11 $eps abs:13 #1/2 pow:14,15 max:12,16 stop_grad:17 div:10,18 eq:19,9"
+            " #4 select:20,21,10 div:22,18 lt:9,23 inf: lt:23,25 and:24,26 select:27,23,10 "
+            "mul:8,28 #2 pow:29,30 row_sum:31 div:32,2 mul:13,28 mul:34,28 add:33,35 eq:36,9 "
+            "sqrt:36 select:37,9,38 div:10,39 mul:29,40 $weight mul:41,42 $bias add:43,44",
             spread_by=(0, 1, 2),
         ),
     ],
@@ -2757,9 +2756,9 @@ def layer_norm(
         _runtime.RowResult(
             "$x #2 pow:0,1 row_sum:2 $_length div:3,4 $eps add:5,6 sqrt:7 div:0,8 $weight mul:9,10",
             "$x #0 #1 abs:0 row_peak:3 $eps abs:5 #1/2 pow:6,7 max:4,8 stop_grad:9 div:2,10 "
-            "lt:1,11 inf: lt:11,13 and:12,14 select:15,11,2 mul:0,16 #2 pow:17,18 row_sum:19 "
-            "$_length div:20,21 mul:5,16 mul:23,16 add:22,24 eq:25,1 sqrt:25 select:26,1,27 "
-            "div:2,28 mul:17,29 $weight mul:30,31",
+            "eq:11,1 #4 select:12,13,2 div:14,10 lt:1,15 inf: lt:15,17 and:16,18 select:19,15,2 "
+            "mul:0,20 #2 pow:21,22 row_sum:23 $_length div:24,25 mul:5,20 mul:27,20 add:26,28 "
+            "eq:29,1 sqrt:29 select:30,1,31 div:2,32 mul:21,33 $weight mul:34,35",
             spread_by=(0, 1),
         ),
     ],
@@ -2789,9 +2788,9 @@ def rms_norm(
     results=[
         _runtime.RowResult(
             "$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6",
-            "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 lt:1,6 inf: lt:6,8 and:7,9 "
-            "select:10,6,2 mul:0,11 #2 pow:12,13 row_sum:14 eq:15,1 sqrt:15 select:16,1,17 $eps "
-            "mul:19,11 max:18,20 div:2,21 mul:12,22",
+            "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 eq:6,1 #4 select:7,8,2 div:9,5 lt:1,10 "
+            "inf: lt:10,12 and:11,13 select:14,10,2 mul:0,15 #2 pow:16,17 row_sum:18 eq:19,1 "
+            "sqrt:19 select:20,1,21 $eps mul:23,15 max:22,24 div:2,25 mul:16,26",
             spread_by=(0,),
         ),
     ],

@@ -2302,7 +2302,9 @@ def _log_d0(x: Any) -> Any:
 
 
 def _log_d0_0(x: Any) -> Any:
-    return jnp.where(x < 0.0, jnp.nan, -1.0 / (x * x))
+    # the plain form loses digits
+    t0 = 1.0 / x
+    return jnp.where(x < 0.0, jnp.nan, -(_keep(t0) * _keep(t0)))
 
 
 _log = _Rule("log", _ARRAYS, inputs=["x"])
@@ -2333,7 +2335,8 @@ def _log2_d0(x: Any) -> Any:
 
 
 def _log2_d0_0(x: Any) -> Any:
-    return jnp.where(x < 0.0, jnp.nan, -1.0 / _keep(0.6931471805599453 * (x * x)))
+    # the plain form loses digits
+    return jnp.where(x < 0.0, jnp.nan, -(_keep(1.4426950408889634 / x) / x))
 
 
 _log2 = _Rule("log2", _ARRAYS, inputs=["x"])
@@ -2361,10 +2364,8 @@ def _log10_d0(x: Any) -> Any:
 
 
 def _log10_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        return jnp.where(x < 0.0, jnp.nan, -(_keep(0.4342945 / x) / x))
-    return jnp.where(x < 0.0, jnp.nan, -1.0 / _keep(2.302585092994046 * (x * x)))
+    # the plain form loses digits
+    return jnp.where(x < 0.0, jnp.nan, -(_keep(0.4342944819032518 / x) / x))
 
 
 _log10 = _Rule("log10", _ARRAYS, inputs=["x"])
@@ -2458,7 +2459,9 @@ def _exp2_d0(x: Any) -> Any:
 
 
 def _exp2_d0_0(x: Any) -> Any:
-    return 0.48045301391820144 * _exp2(x)
+    # the plain form overflows
+    t0 = jnp.power(2.0, 0.5 * x)
+    return t0 * (0.48045301391820144 * t0)
 
 
 _exp2_ = _Rule("exp2", _ARRAYS, inputs=["x"])
@@ -2593,14 +2596,19 @@ def _log1mexp_d0_0(x: Any) -> Any:
         # where x >= 0: the plain form overflows or loses digits
         t0 = -jnp.abs(x)
         t1 = jnp.expm1(t0)
-        return -(jnp.exp(t0) / (t1 * t1))
-    # where x < 0: the plain form overflows or loses digits
-    # where x >= 0: the plain form overflows or loses digits
-    c0 = x < 0.0
-    t1 = -jnp.abs(x)
-    t2 = jnp.expm1(t1)
-    t3 = jnp.exp(t1) / jnp.where(c0, t2 * t2, t2)
-    return jnp.where(c0, -t3, -(_keep(t3) / t2))
+        return -(_keep(jnp.exp(t0) / t1) / t1)
+    # where abs(x) < 1.2513019344894381e-147 and x >= 0: the plain form overflows
+    # where abs(x) >= 1.2513019344894381e-147 and x < 0: the plain form overflows or loses digits
+    # where abs(x) >= 1.2513019344894381e-147 and x >= 0: the plain form overflows or loses digits
+    t0 = jnp.abs(x)
+    t1 = jnp.exp(x)
+    t2 = 1.0 - t1
+    t3 = -x
+    t4 = jnp.expm1(t3)
+    t5 = -t0
+    t6 = jnp.expm1(t5)
+    t7 = jnp.where(x < 0.0, -(t1 / (t2 * t2)), -(_keep(jnp.exp(t3) / t4) / t4))
+    return jnp.where(t0 < 1.2513019344894381e-147, t7, -(jnp.exp(t5) / (t6 * t6)))
 
 
 _log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])
@@ -2629,8 +2637,10 @@ def _logit_d0(x: Any) -> Any:
 
 
 def _logit_d0_0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = 1.0 - x
-    return jnp.where(x / t0 < 0.0, jnp.nan, -((1.0 - 2.0 * x) / (x * x * (t0 * t0))))
+    t1 = -(_keep(_keep(_keep((1.0 - 2.0 * x) / t0) / t0) / x) / x)
+    return jnp.where(x / t0 < 0.0, jnp.nan, t1)
 
 
 _logit = _Rule("logit", _ARRAYS, inputs=["x"])
@@ -3353,7 +3363,8 @@ def sinc(x: ArrayLike) -> Array:
 
 
 def _degrees_value(x: Any) -> Any:
-    return _keep(180.0 * x) / 3.141592653589793
+    # the plain form overflows
+    return 57.29577951308232 * x
 
 
 def _degrees_d0(x: Any) -> Any:
@@ -3621,15 +3632,14 @@ def _reciprocal_value(x: Any) -> Any:
 
 
 def _reciprocal_d0(x: Any) -> Any:
-    if _is_float32(x):
-        return -1.0 / (x * x)
     # the plain form loses digits
     t0 = 1.0 / x
     return -(_keep(t0) * _keep(t0))
 
 
 def _reciprocal_d0_0(x: Any) -> Any:
-    return 2.0 / (x * (x * x))
+    # the plain form loses digits
+    return _keep(_keep(2.0 / x) / x) / x
 
 
 _reciprocal = _Rule("reciprocal", _ARRAYS, inputs=["x"])
@@ -3656,8 +3666,9 @@ def _sqrt_d0(x: Any) -> Any:
 
 
 def _sqrt_d0_0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = jnp.sqrt(x)
-    return jnp.where(x < 0.0, jnp.nan, -0.25 / (t0 * (t0 * t0)))
+    return jnp.where(x < 0.0, jnp.nan, -(_keep(_keep(0.25 / _keep(t0)) / _keep(t0)) / _keep(t0)))
 
 
 _sqrt = _Rule("sqrt", _ARRAYS, inputs=["x"])
@@ -3681,19 +3692,16 @@ def _rsqrt_value(x: Any) -> Any:
 
 
 def _rsqrt_d0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = jnp.sqrt(x)
-    return jnp.where(x < 0.0, jnp.nan, -0.5 / (t0 * (t0 * t0)))
+    return jnp.where(x < 0.0, jnp.nan, -(_keep(_keep(0.5 / _keep(t0)) / _keep(t0)) / _keep(t0)))
 
 
 def _rsqrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = jnp.sqrt(x)
-        t1 = _keep(_keep(_keep(_keep(0.75 / _keep(t0)) / _keep(t0)) / _keep(t0)) / _keep(t0))
-        return jnp.where(x < 0.0, jnp.nan, t1 / _keep(t0))
+    # the plain form loses digits
     t0 = jnp.sqrt(x)
-    t1 = t0 * t0
-    return jnp.where(x < 0.0, jnp.nan, 0.75 / (t0 * (t1 * t1)))
+    t1 = _keep(_keep(_keep(_keep(0.75 / _keep(t0)) / _keep(t0)) / _keep(t0)) / _keep(t0))
+    return jnp.where(x < 0.0, jnp.nan, t1 / _keep(t0))
 
 
 _rsqrt = _Rule("rsqrt", _ARRAYS, inputs=["x"])
@@ -3722,13 +3730,9 @@ def _cbrt_d0(x: Any) -> Any:
 
 
 def _cbrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = jnp.cbrt(x)
-        return -(_keep(_keep(_keep(_keep(0.22222222 / t0) / t0) / t0) / t0) / t0)
+    # the plain form loses digits
     t0 = jnp.cbrt(x)
-    t1 = t0 * t0
-    return -0.2222222222222222 / (t0 * (t1 * t1))
+    return -(_keep(_keep(_keep(_keep(0.2222222222222222 / t0) / t0) / t0) / t0) / t0)
 
 
 _cbrt = _Rule("cbrt", _ARRAYS, inputs=["x"])
@@ -3749,20 +3753,12 @@ def _rcbrt_value(x: Any) -> Any:
 
 
 def _rcbrt_d0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = jnp.cbrt(x)
-        return -(_keep(_keep(_keep(0.33333334 / t0) / t0) / t0) / t0)
+    # the plain form loses digits
     t0 = jnp.cbrt(x)
-    t1 = t0 * t0
-    return -0.3333333333333333 / (t1 * t1)
+    return -(_keep(_keep(_keep(0.3333333333333333 / t0) / t0) / t0) / t0)
 
 
 def _rcbrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        t0 = jnp.cbrt(x)
-        t1 = t0 * t0
-        return 0.44444445 / (t0 * t1 * (t1 * t1))
     # the plain form loses digits
     t0 = jnp.cbrt(x)
     t1 = _keep(_keep(_keep(_keep(_keep(_keep(0.4444444444444444 / t0) / t0) / t0) / t0) / t0) / t0)
@@ -3871,7 +3867,12 @@ eq:42,2 or:43,44 sub:24,37 select:35,24,46 select:16,46,47 abs:48 eq:49,12 or:45
 lt:54,60 lt:60,56 and:61,62 and:58,63 or:53,64 lt:41,12 pow:36,48 #2 div:48,68 pow:42,69 lt:54,70
 lt:70,56 and:71,72 and:58,73 mul:70,70 log:42 or:8,19 #131072 abs:76 lt:78,79 and:77,80 #8192
 select:81,82,12 exp:83 mul:76,84 mul:48,85 exp:86 select:74,75,87 mul:67,88 select:66,89,88
-select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 select:32,33,95
+select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 ne:95,95 abs:15 eq:97,12 eq:97,2
+or:98,99 abs:46 eq:101,12 or:100,102 eq:101,2 or:103,104 lt:54,97 lt:97,56 and:106,107 pow:15,46
+abs:109 lt:54,110 lt:110,56 and:111,112 and:108,113 or:105,114 pow:36,46 div:46,68 pow:97,117
+lt:54,118 lt:118,56 and:119,120 and:108,121 mul:118,118 log:97 abs:124 lt:78,125 and:77,126
+select:127,82,12 exp:128 mul:124,129 mul:46,130 exp:131 select:122,123,132 mul:116,133
+select:16,134,133 select:115,109,135 mul:24,136 select:96,137,95 select:32,33,138
 """
 
 
@@ -3888,15 +3889,18 @@ def _power_d0(x: Any, y: Any) -> Any:
     c2 = y < 0.125
     t3 = jnp.where(c2, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), x)
     t4 = jnp.where(c0, x, t3)
-    t5 = y - 1.0
-    t6 = y * jnp.power(t4, jnp.where(c0, t5, jnp.where(c2, y, t5)))
-    t7 = jnp.where(c0, t6, jnp.where(c2, t6 / x, t6))
-    t8 = jnp.abs(t7)
-    t9 = jnp.abs(y)
-    t10 = jnp.where(c0, t9, jnp.where(c2, (1.0 + t9) * _keep(1.0 / jnp.abs(x)), t9))
-    c11 = (jnp.abs(t4) < 1.0020841800044864e-292) | ~(t8 < jnp.inf)
-    c12 = ~c1 & (c11 | (2251799813685248.0 + 9.9792015476736e291 * t8 < t10))
-    return _rescued(c12, jnp.where(c1, jnp.nan, t7), _power_d0_slow, x, y)
+    c5 = jnp.abs(t4) < 1.0020841800044864e-292
+    t6 = y - 1.0
+    t7 = y * jnp.power(t4, jnp.where(c0, t6, jnp.where(c2, y, t6)))
+    t8 = jnp.where(c0, t7, jnp.where(c2, t7 / x, t7))
+    c9 = jnp.isnan(t8)
+    t10 = jnp.where(c9, y * jnp.power(x, t6), t8)
+    t11 = jnp.abs(t10)
+    t12 = jnp.abs(y)
+    t13 = jnp.where(c0, t12, jnp.where(c2, (1.0 + t12) * _keep(1.0 / jnp.abs(x)), t12))
+    c14 = 2251799813685248.0 + 9.9792015476736e291 * t11 < jnp.where(c9, t12, t13)
+    c15 = ~c1 & (c5 | ~(jnp.abs(t8) < jnp.inf) | (~c9 & c5) | ~(t11 < jnp.inf) | c14)
+    return _rescued(c15, jnp.where(c1, jnp.nan, t10), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -3959,7 +3963,12 @@ pow:42,50 abs:61 lt:56,62 lt:62,58 and:63,64 and:60,65 or:55,66 lt:42,12 pow:38,
 pow:43,70 lt:56,71 lt:71,58 and:72,73 and:60,74 mul:71,71 log:43 or:8,19 #131072 abs:77 lt:79,80
 and:78,81 #8192 select:82,83,12 exp:84 mul:77,85 mul:50,86 exp:87 select:75,76,88 mul:69,89
 select:68,90,89 select:67,61,91 mul:24,92 mul:37,93 sub:36,24 mul:24,95 mul:96,92 mul:15,15
-div:97,98 neg:99 select:16,94,100 select:35,101,94 select:32,33,102
+div:97,98 neg:99 select:16,94,100 select:35,101,94 ne:102,102 abs:15 eq:104,12 eq:104,2 or:105,106
+abs:48 eq:108,12 or:107,109 eq:108,2 or:110,111 lt:56,104 lt:104,58 and:113,114 pow:15,48 abs:116
+lt:56,117 lt:117,58 and:118,119 and:115,120 or:112,121 pow:38,48 div:48,47 pow:104,124 lt:56,125
+lt:125,58 and:126,127 and:115,128 mul:125,125 log:104 abs:131 lt:79,132 and:78,133 select:134,83,12
+exp:135 mul:131,136 mul:48,137 exp:138 select:129,130,139 mul:123,140 select:16,141,140
+select:122,116,142 mul:24,143 mul:37,144 select:103,145,102 select:32,33,146
 """
 
 
@@ -3981,18 +3990,23 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t6 = x * x
     t7 = jnp.abs(t6)
     c8 = c2 & ((c0 & c5) | (~c0 & (c5 | (~(t7 < jnp.inf) | (t7 < 1.0020841800044864e-292)))))
-    t9 = y - 2.0
-    t10 = jnp.power(t4, jnp.where(c2, jnp.where(c0, t9, y), t9))
-    t11 = (y - 1.0) * _keep(y * t10)
-    t12 = 1.0 - y
-    t13 = y * t12
-    t14 = jnp.where(c2, jnp.where(c0, t11, -(t13 * t10 / t6)), t11)
-    t15 = jnp.abs(t14)
-    t16 = (1.0 + jnp.abs(y)) * jnp.abs(t12)
-    t17 = jnp.where(c0, t16, (1.0 + _keep(jnp.abs(t10) + jnp.abs(t13))) * (1.0 / t7))
-    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 < jnp.where(c2, t17, t16)
-    c19 = ~c1 & (c8 | (~c2 & c5) | ~(t15 < jnp.inf) | c18)
-    return _rescued(c19, jnp.where(c1, jnp.nan, t14), _power_d0_0_slow, x, y)
+    c9 = c8 | (~c2 & c5)
+    t10 = y - 1.0
+    t11 = y - 2.0
+    t12 = jnp.power(t4, jnp.where(c2, jnp.where(c0, t11, y), t11))
+    t13 = t10 * _keep(y * t12)
+    t14 = 1.0 - y
+    t15 = y * t14
+    t16 = jnp.where(c2, jnp.where(c0, t13, -(t15 * t12 / t6)), t13)
+    c17 = jnp.isnan(t16)
+    t18 = jnp.where(c17, t10 * _keep(y * jnp.power(x, t11)), t16)
+    t19 = jnp.abs(t18)
+    t20 = (1.0 + jnp.abs(y)) * jnp.abs(t14)
+    t21 = jnp.where(c0, t20, (1.0 + _keep(jnp.abs(t12) + jnp.abs(t15))) * (1.0 / t7))
+    t22 = 2251799813685248.0 + 9.9792015476736e291 * t19
+    c23 = c9 | ~(jnp.abs(t16) < jnp.inf) | (~c17 & c9) | ~(t19 < jnp.inf)
+    c24 = ~c1 & (c23 | (t22 < jnp.where(c17, t20, jnp.where(c2, t21, t20))))
+    return _rescued(c24, jnp.where(c1, jnp.nan, t18), _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
@@ -4008,7 +4022,13 @@ log:48 or:8,19 #131072 abs:82 lt:84,85 and:83,86 #8192 select:87,88,12 exp:89 mu
 exp:92 select:80,81,93 mul:73,94 select:72,95,94 select:71,65,96 eq:97,12 log:47 abs:99 lt:84,100
 and:83,101 select:102,88,12 exp:103 mul:99,104 mul:24,105 add:40,106 mul:97,107 div:108,15
 select:98,12,109 select:16,35,110 mul:24,97 mul:105,112 add:97,113 select:45,114,110
-select:16,35,115 select:37,111,116 select:34,35,117
+select:16,35,115 select:37,111,116 ne:117,117 abs:15 eq:119,12 eq:119,2 or:120,121 abs:52 eq:123,12
+or:122,124 eq:123,2 or:125,126 lt:60,119 lt:119,62 and:128,129 pow:15,52 abs:131 lt:60,132 lt:132,62
+and:133,134 and:130,135 or:127,136 pow:39,52 div:52,74 pow:119,139 lt:60,140 lt:140,62 and:141,142
+and:130,143 mul:140,140 log:119 abs:146 lt:84,147 and:83,148 select:149,88,12 exp:150 mul:146,151
+mul:52,152 exp:153 select:144,145,154 mul:138,155 select:16,156,155 select:137,131,157 log:15
+abs:159 lt:84,160 and:83,161 select:162,88,12 exp:163 mul:159,164 mul:24,158 mul:165,166 add:158,167
+select:118,168,117 select:34,35,169
 """
 
 
@@ -4018,13 +4038,21 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c0 = x < 0.0
         c1 = c0 & (jnp.floor(y) < y)
         t2 = x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-        t3 = 1.0 + y * jnp.log(t2)
-        t4 = jnp.power(t2, y) * t3 / x
-        t5 = jnp.abs(t4)
-        c6 = 4194304.0 + 1.0141205e31 * t5 < (1.0 + jnp.abs(t3)) * (1.0 / jnp.abs(x))
-        c7 = ~c1 & (~c0 & ((jnp.abs(t2) < 9.8607613e-32) | ~(t5 < jnp.inf) | c6))
-        t8 = jnp.where(c1, jnp.nan, jnp.where(c0, jnp.nan, t4))
-        return _rescued(c7, t8, _power_d0_1_slow, x, y)
+        c3 = ~c0 & (jnp.abs(t2) < 9.8607613e-32)
+        t4 = 1.0 + y * jnp.log(t2)
+        t5 = jnp.where(c0, jnp.nan, jnp.power(t2, y) * t4 / x)
+        c6 = jnp.isnan(t5)
+        t7 = jnp.power(x, y - 1.0)
+        t8 = jnp.log(x)
+        t9 = jnp.where(c6, t7 + t8 * (y * t7), t5)
+        t10 = jnp.abs(t9)
+        t11 = jnp.abs(y)
+        t12 = jnp.abs(x)
+        t13 = jnp.where(c0, 0.0, (1.0 + jnp.abs(t4)) * (1.0 / t12))
+        c14 = 4194304.0 + 1.0141205e31 * t10 < jnp.where(c6, (1.0 + t11) * jnp.abs(t8), t13)
+        c15 = ((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
+        c16 = (~c1 & (c3 | ~(jnp.abs(t5) < jnp.inf) | (~c6 & c3) | ~(t10 < jnp.inf) | c14)) | c15
+        return _rescued(c16, jnp.where(c1, jnp.nan, t9), _power_d0_1_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
     # where y >= 0.125 and x >= 0 and y >= 1.625: the plain form gives NaN
     c0 = x < 0.0
@@ -4035,21 +4063,28 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     c5 = y < 1.625
     t6 = jnp.where(c2, t4, jnp.where(c5, x, t4))
     c7 = jnp.abs(t6) < 1.0020841800044864e-292
-    t8 = jnp.power(t6, jnp.where(c2, y, jnp.where(c5, y - 1.0, y)))
-    c9 = t8 == 0.0
-    c10 = c7 | (~c9 & c7)
-    t11 = jnp.log(t6)
-    t12 = 1.0 + y * t11
-    t13 = jnp.where(c9, 0.0, t8 * t12 / x)
-    t14 = jnp.where(c0, jnp.nan, jnp.where(c5, t8 + t11 * (y * t8), t13))
-    t15 = jnp.where(c2, jnp.where(c0, jnp.nan, t13), t14)
-    t16 = jnp.abs(t15)
-    t17 = jnp.where(c9, 0.0, (1.0 + jnp.abs(t12)) * (1.0 / jnp.abs(x)))
-    t18 = jnp.where(c0, 0.0, jnp.where(c5, (1.0 + jnp.abs(y)) * jnp.abs(t11), t17))
-    t19 = 2251799813685248.0 + 9.9792015476736e291 * t16
-    c20 = (c2 & (c3 & c10)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c10)))) | ~(t16 < jnp.inf)
-    c21 = ~c1 & (c20 | (t19 < jnp.where(c2, jnp.where(c0, 0.0, t17), t18)))
-    return _rescued(c21, jnp.where(c1, jnp.nan, t15), _power_d0_1_slow, x, y)
+    t8 = y - 1.0
+    t9 = jnp.power(t6, jnp.where(c2, y, jnp.where(c5, t8, y)))
+    c10 = t9 == 0.0
+    c11 = c7 | (~c10 & c7)
+    c12 = (c2 & (c3 & c11)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c11))))
+    t13 = jnp.log(t6)
+    t14 = 1.0 + y * t13
+    t15 = jnp.where(c10, 0.0, t9 * t14 / x)
+    t16 = jnp.where(c0, jnp.nan, jnp.where(c5, t9 + t13 * (y * t9), t15))
+    t17 = jnp.where(c2, jnp.where(c0, jnp.nan, t15), t16)
+    c18 = jnp.isnan(t17)
+    t19 = jnp.power(x, t8)
+    t20 = jnp.log(x)
+    t21 = jnp.where(c18, t19 + t20 * (y * t19), t17)
+    t22 = jnp.abs(t21)
+    t23 = 1.0 + jnp.abs(y)
+    t24 = jnp.where(c10, 0.0, (1.0 + jnp.abs(t14)) * (1.0 / jnp.abs(x)))
+    t25 = jnp.where(c0, 0.0, jnp.where(c5, t23 * jnp.abs(t13), t24))
+    t26 = jnp.where(c18, t23 * jnp.abs(t20), jnp.where(c2, jnp.where(c0, 0.0, t24), t25))
+    c27 = c12 | ~(jnp.abs(t17) < jnp.inf) | (~c18 & c12) | ~(t22 < jnp.inf)
+    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 < t26))
+    return _rescued(c28, jnp.where(c1, jnp.nan, t21), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -4123,9 +4158,9 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         x**y
 
     Caveats:
-        d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| <
-            4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
-            inf)" }
+        d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4
+            and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
+            "[1e-12, inf)" }
     """
     return _apply(_power, x, y)
 
@@ -4405,6 +4440,11 @@ select:30,28,31 neg:32 select:16,17,33
 
 
 def _mod_d1(x: Any, y: Any) -> Any:
+    if _is_float32(x):
+        c0 = y == 0.0
+        t1 = (x - jnp.mod(x, y)) / y
+        c2 = (~c0 & ~(jnp.abs(t1) < jnp.inf)) | (jnp.abs(y) >= jnp.inf)
+        return _rescued(c2, jnp.where(c0, jnp.nan, -jnp.rint(t1)), _mod_d1_slow, x, y)
     c0 = y == 0.0
     t1 = (x - jnp.mod(x, y)) / y
     t2 = jnp.where(c0, jnp.nan, -jnp.rint(t1))
@@ -5674,7 +5714,7 @@ _squareplus_value_slow = """
 $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
 add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 sqrt:24 sub:30,22 div:29,31 add:22,30 mul:28,33
-select:27,32,34 select:25,26,35
+select:27,32,34 ne:35,35 select:36,34,35 select:25,26,37
 """
 
 
@@ -5690,22 +5730,27 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t6 = jnp.sqrt(t0)
     t7 = t6 - x
     t8 = jnp.abs(t7)
-    t9 = 0.5 * (x + t6)
-    t10 = jnp.where(c4, 0.5 * b / t7, t9)
-    t11 = jnp.abs(t10)
-    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t11
-    c13 = _pick(x, 4194304.0, 2251799813685248.0) + t12 < jnp.where(c4, 1.0 / t8, 0.0)
-    c14 = b < 0.0
-    c15 = c2 | (~c3 & ((c4 & (c5 | ~(t8 < jnp.inf))) | (~c4 & c5) | ~(t11 < jnp.inf) | c13))
-    t16 = jnp.where(c3, jnp.nan, jnp.where(c14, t9, t10))
-    return _rescued(c15 & ~c14, t16, _squareplus_value_slow, x, b)
+    c9 = (c4 & (c5 | ~(t8 < jnp.inf))) | (~c4 & c5)
+    t10 = 0.5 * (x + t6)
+    t11 = jnp.where(c4, 0.5 * b / t7, t10)
+    c12 = jnp.isnan(t11)
+    t13 = jnp.where(c12, t10, t11)
+    t14 = jnp.abs(t13)
+    t15 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t14
+    t16 = jnp.where(c12, 0.0, jnp.where(c4, 1.0 / t8, 0.0))
+    c17 = c9 | ~(jnp.abs(t11) < jnp.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < jnp.inf)
+    c18 = b < 0.0
+    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 < t16)))) & ~c18
+    t20 = jnp.where(c3, jnp.nan, jnp.where(c18, t10, t13))
+    return _rescued(c19, t20, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
 $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
 add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 mul:28,22 select:27,29,30 sqrt:24 sub:32,22
-mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 select:25,26,38
+mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 ne:38,38 div:30,32 add:28,40
+select:39,41,38 select:25,26,42
 """
 
 
@@ -5715,20 +5760,24 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t1 = jnp.abs(t0)
     c2 = ~(t1 < jnp.inf)
     c3 = t0 < 0.0
-    c4 = x < 0.0
-    t5 = jnp.sqrt(t0)
-    t6 = jnp.where(c4, t5 * (t5 - x), t5)
-    t7 = jnp.abs(t6)
-    c8 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t7 < jnp.inf)
-    t9 = 0.5 * x
-    t10 = jnp.where(c4, 0.5 * b, t9) / t6
-    t11 = jnp.where(c4, t10, 0.5 + t10)
-    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t11)
-    c13 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c14 = b < 0.0
-    c15 = (c2 | (~c3 & (c13 | (_pick(x, 4194304.0, 2251799813685248.0) + t12 < 1.0 / t7)))) & ~c14
-    t16 = jnp.where(c3, jnp.nan, jnp.where(c14, 0.5 + t9 / _keep(t5), t11))
-    return _rescued(c15, t16, _squareplus_d0_slow, x, b)
+    c4 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c5 = x < 0.0
+    t6 = jnp.sqrt(t0)
+    t7 = jnp.where(c5, t6 * (t6 - x), t6)
+    t8 = jnp.abs(t7)
+    c9 = c4 | ~(t8 < jnp.inf) | (t8 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t10 = 0.5 * x
+    t11 = jnp.where(c5, 0.5 * b, t10) / t7
+    t12 = jnp.where(c5, t11, 0.5 + t11)
+    c13 = jnp.isnan(t12)
+    t14 = 0.5 + t10 / _keep(t6)
+    t15 = jnp.where(c13, t14, t12)
+    t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t15)
+    t17 = _pick(x, 4194304.0, 2251799813685248.0) + t16
+    c18 = c9 | (c13 & c4) | (~c13 & c9) | (t17 < jnp.where(c13, 1.0 / jnp.abs(t6), 1.0 / t8))
+    c19 = b < 0.0
+    t20 = jnp.where(c3, jnp.nan, jnp.where(c19, t14, t15))
+    return _rescued((c2 | (~c3 & c18)) & ~c19, t20, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -5961,11 +6010,12 @@ def _snake_d0(x: Any, alpha: Any) -> Any:
         c1 = ~c0
         t2 = x * alpha
         c3 = ~(jnp.abs(t2) < jnp.inf)
-        t4 = jnp.cos(t2)
-        t5 = jnp.sin(t2)
-        t6 = t4 + t5
-        t7 = jnp.where(c1, 1.0 + t4 * (2.0 * t5), t6 * t6)
-        return _rescued((c1 & c3) | (c0 & c3), t7, _snake_d0_slow, x, alpha)
+        c4 = (jnp.abs(alpha) >= jnp.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
+        t5 = jnp.cos(t2)
+        t6 = jnp.sin(t2)
+        t7 = t5 + t6
+        t8 = jnp.where(c1, 1.0 + t5 * (2.0 * t6), t7 * t7)
+        return _rescued((c1 & c3) | (c0 & c3) | c4, t8, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = jnp.cos(t0) + jnp.sin(t0)
@@ -6013,10 +6063,13 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         c22 = jnp.isnan(t21)
         t23 = jnp.where(c22, t14, t21)
         t24 = jnp.abs(t23)
-        t25 = (1.0 + jnp.abs(t11)) * _keep(1.0 / jnp.abs(alpha)) + 1.0 / t7
-        t26 = jnp.where(c22, t25, jnp.where(c1, t25, jnp.abs(t20) + jnp.abs(t19)))
-        c27 = c9 | ~(jnp.abs(t21) < jnp.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < jnp.inf)
-        return _rescued(c27 | (256.0 + 6.1897002e26 * t24 < t26), t23, _snake_d1_slow, x, alpha)
+        t25 = jnp.abs(alpha)
+        t26 = (1.0 + jnp.abs(t11)) * _keep(1.0 / t25) + 1.0 / t7
+        t27 = jnp.where(c22, t26, jnp.where(c1, t26, jnp.abs(t20) + jnp.abs(t19)))
+        c28 = c9 | ~(jnp.abs(t21) < jnp.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < jnp.inf)
+        c29 = (t25 >= jnp.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
+        c30 = c28 | (256.0 + 6.1897002e26 * t24 < t27) | c29
+        return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)
@@ -6226,11 +6279,10 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
         x + sin(alpha*x)**2 / alpha
 
     Caveats:
-        partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
-            8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| <
-            1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit
-            is left; to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000,
-            1000]" }
+        partials of order 1 and 2, float64: loses digits for |alpha*x| > 1e+307, or |alpha| >
+            4e+307 and |x| < 1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154;
+            at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]",
+            alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -7457,11 +7509,44 @@ select:29,96,102 select:27,28,103
 
 
 def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
+    if _is_float32(f):
+        # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
+        # where y == 0 and f >= 0: the plain form loses digits
+        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c0 = (y != 0.0) & (y != 1.0)
+        c1 = y == 0.0
+        c2 = f < 0.0
+        t3 = jnp.abs(f)
+        t4 = _log1p(jnp.exp(-t3))
+        t5 = f - t4
+        t6 = -(gamma * t4)
+        t7 = f + t4
+        t8 = jnp.where(c1, jnp.where(c2, gamma * t5, t6), jnp.where(c2, t6, -(gamma * t7)))
+        t9 = 1.0 - alpha
+        t10 = t4 * t9
+        t11 = jnp.exp(t8)
+        t12 = t9 * t7
+        t13 = alpha * t5
+        t14 = alpha * t4
+        t15 = jnp.where(c2, -(_keep(t13) * t11), _keep(t14) * t11)
+        t16 = jnp.where(c1, jnp.where(c2, _keep(t10) * t11, t11 * _keep(t12)), t15)
+        t17 = jnp.abs(t16)
+        t18 = 1.0 + jnp.abs(gamma)
+        t19 = jnp.where(c2, t11 + t18 * jnp.abs(t10), t18 * jnp.abs(t12) + t11)
+        t20 = jnp.where(c1, t19, jnp.where(c2, t11 + t18 * jnp.abs(t13), t11 + t18 * jnp.abs(t14)))
+        c21 = ~(jnp.abs(t8) < jnp.inf) | ~(t17 < jnp.inf) | (4194304.0 + 1.0141205e31 * t17 < t20)
+        c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t23 = 1.0 / (1.0 + jnp.exp(-f))
+        t24 = 1.0 - y
+        t25 = y * _keep(t23) + t24 * (1.0 - t23)
+        t26 = jnp.log(t25) * _keep(-(y * alpha + t24 * t9) * jnp.power(1.0 - t25, gamma))
+        t27 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c22, t26, t16))
+        c28 = ((~c0 & c21) | ((gamma >= 5.0) & (t3 <= 0.5))) & ~c22
+        return _rescued(c28, t27, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
-    # float32: where y == 0 and f >= 0: the plain form loses digits
+    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # where y != 0 and f < 0: the plain form gives NaN or overflows
     # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # float64: where y != 0 and f < 0: the plain form gives NaN or overflows
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
     c2 = f < 0.0
@@ -7479,19 +7564,18 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t14 = jnp.where(c2, -(_keep(t12) * t10), _keep(t13) * t10)
     t15 = jnp.where(c1, jnp.where(c2, _keep(t9) * t10, t10 * _keep(t11)), t14)
     t16 = jnp.abs(t15)
-    t17 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t16
-    t18 = 1.0 + jnp.abs(gamma)
-    t19 = jnp.where(c2, t10 + t18 * jnp.abs(t12), t10 + t18 * jnp.abs(t13))
-    t20 = jnp.where(c1, jnp.where(c2, t10 + t18 * jnp.abs(t9), t18 * jnp.abs(t11) + t10), t19)
-    c21 = _pick(f, 4194304.0, 2251799813685248.0) + t17 < t20
-    c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t23 = 1.0 / (1.0 + jnp.exp(-f))
-    t24 = 1.0 - y
-    t25 = y * _keep(t23) + t24 * (1.0 - t23)
-    t26 = jnp.log(t25) * _keep(-(y * alpha + t24 * t8) * jnp.power(1.0 - t25, gamma))
-    t27 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c22, t26, t15))
-    c28 = ~c0 & (~(jnp.abs(t7) < jnp.inf) | ~(t16 < jnp.inf) | c21) & ~c22
-    return _rescued(c28, t27, _focal_value_slow, f, y, alpha, gamma)
+    t17 = 1.0 + jnp.abs(gamma)
+    t18 = jnp.where(c2, t10 + t17 * jnp.abs(t12), t10 + t17 * jnp.abs(t13))
+    t19 = jnp.where(c1, jnp.where(c2, t10 + t17 * jnp.abs(t9), t17 * jnp.abs(t11) + t10), t18)
+    c20 = 2251799813685248.0 + 9.9792015476736e291 * t16 < t19
+    c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t22 = 1.0 / (1.0 + jnp.exp(-f))
+    t23 = 1.0 - y
+    t24 = y * _keep(t22) + t23 * (1.0 - t22)
+    t25 = jnp.log(t24) * _keep(-(y * alpha + t23 * t8) * jnp.power(1.0 - t24, gamma))
+    t26 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c21, t25, t15))
+    c27 = ~c0 & (~(jnp.abs(t7) < jnp.inf) | ~(t16 < jnp.inf) | c20) & ~c21
+    return _rescued(c27, t26, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -7511,13 +7595,61 @@ select:27,28,111
 
 
 def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
-    # float32: where y == 0 and f < 0: the plain form loses digits
-    # float32: where y == 0 and f >= 0: the plain form loses digits
-    # float32: where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
-    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # float64: where y != 0 and f < 0: the plain form gives NaN
-    # float64: where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
+    if _is_float32(f):
+        # where y == 0 and f < 0: the plain form loses digits
+        # where y == 0 and f >= 0: the plain form loses digits
+        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c0 = (y != 0.0) & (y != 1.0)
+        c1 = y == 0.0
+        c2 = f < 0.0
+        t3 = gamma * f
+        t4 = jnp.abs(f)
+        t5 = jnp.exp(-t4)
+        t6 = gamma * _log1p(t5)
+        t7 = -t6
+        t8 = t3 + t6
+        t9 = jnp.where(c1, jnp.where(c2, t3 - t6, t7), jnp.where(c2, t7, -t8))
+        t10 = jnp.exp(t9)
+        t11 = 1.0 - alpha
+        t12 = t5 + t6
+        t13 = t11 * t12
+        t14 = t11 * (1.0 + t5 * t8)
+        t15 = t6 - t3
+        t16 = alpha * (1.0 + t5 * t15)
+        t17 = alpha * t12
+        t18 = jnp.where(c2, t10 * _keep(t13), t10 * _keep(t14))
+        t19 = jnp.where(c1, t18, jnp.where(c2, t10 * _keep(t16), _keep(t17) * t10)) / (1.0 + t5)
+        t20 = jnp.where(c1, t19, -t19)
+        t21 = jnp.abs(t20)
+        t22 = jnp.abs(gamma)
+        t23 = 1.0 + t22
+        t24 = t23 * t10
+        t25 = t23 * jnp.abs(t14) + (1.0 + _keep(jnp.abs(t8) + t22)) * t10
+        t26 = t23 * jnp.abs(t16) + (1.0 + _keep(jnp.abs(t15) + t22)) * t10
+        t27 = jnp.where(c2, t23 * jnp.abs(t13) + t24, t25)
+        t28 = jnp.where(c1, t27, jnp.where(c2, t26, t24 + t23 * jnp.abs(t17)))
+        c29 = ~(jnp.abs(t9) < jnp.inf) | ~(t21 < jnp.inf) | (4194304.0 + 1.0141205e31 * t21 < t28)
+        c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t31 = 1.0 - y
+        t32 = -(y * alpha) - t31 * t11
+        t33 = jnp.exp(-f)
+        t34 = 1.0 + t33
+        t35 = t34 * t34
+        t36 = t31 / t35
+        t37 = y / t35
+        t38 = 1.0 / t34
+        t39 = t31 * (1.0 - t38)
+        t40 = y * _keep(t38) + t39
+        t41 = 1.0 - t40
+        t42 = _keep((t37 - t36) * _keep(jnp.log(t40) * (gamma * t33 * jnp.power(t41, gamma - 1.0))))
+        t43 = -(t32 * _keep((t36 - t37) * _keep(t33 * jnp.power(t41, gamma)))) / (y / t34 + t39)
+        t44 = jnp.where(c0, jnp.nan, jnp.where(c30, t43 - t32 * t42, t20))
+        c45 = ((~c0 & c29) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c30
+        return _rescued(c45, t44, _focal_d0_slow, f, y, alpha, gamma)
+    # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
+    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # where y != 0 and f < 0: the plain form gives NaN
+    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
     c2 = f < 0.0
@@ -7539,32 +7671,31 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t18 = jnp.where(c1, t17, jnp.where(c2, t9 * _keep(t15), _keep(t16) * t9)) / (1.0 + t4)
     t19 = jnp.where(c1, t18, -t18)
     t20 = jnp.abs(t19)
-    t21 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t20
-    t22 = jnp.abs(gamma)
-    t23 = 1.0 + t22
-    t24 = t23 * t9
-    t25 = t23 * jnp.abs(t13) + (1.0 + _keep(jnp.abs(t7) + t22)) * t9
-    t26 = t23 * jnp.abs(t15) + (1.0 + _keep(jnp.abs(t14) + t22)) * t9
-    t27 = jnp.where(c2, t23 * jnp.abs(t12) + t24, t25)
-    t28 = jnp.where(c1, t27, jnp.where(c2, t26, t24 + t23 * jnp.abs(t16)))
-    c29 = _pick(f, 4194304.0, 2251799813685248.0) + t21 < t28
-    c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t31 = 1.0 - y
-    t32 = -(y * alpha) - t31 * t10
-    t33 = jnp.exp(-f)
-    t34 = 1.0 + t33
-    t35 = t34 * t34
-    t36 = t31 / t35
-    t37 = y / t35
-    t38 = 1.0 / t34
-    t39 = t31 * (1.0 - t38)
-    t40 = y * _keep(t38) + t39
-    t41 = 1.0 - t40
-    t42 = _keep((t37 - t36) * _keep(jnp.log(t40) * (gamma * t33 * jnp.power(t41, gamma - 1.0))))
-    t43 = -(t32 * _keep((t36 - t37) * _keep(t33 * jnp.power(t41, gamma)))) / (y / t34 + t39)
-    c44 = ~c0 & (~(jnp.abs(t8) < jnp.inf) | ~(t20 < jnp.inf) | c29) & ~c30
-    t45 = jnp.where(c0, jnp.nan, jnp.where(c30, t43 - t32 * t42, t19))
-    return _rescued(c44, t45, _focal_d0_slow, f, y, alpha, gamma)
+    t21 = jnp.abs(gamma)
+    t22 = 1.0 + t21
+    t23 = t22 * t9
+    t24 = t22 * jnp.abs(t13) + (1.0 + _keep(jnp.abs(t7) + t21)) * t9
+    t25 = t22 * jnp.abs(t15) + (1.0 + _keep(jnp.abs(t14) + t21)) * t9
+    t26 = jnp.where(c2, t22 * jnp.abs(t12) + t23, t24)
+    t27 = jnp.where(c1, t26, jnp.where(c2, t25, t23 + t22 * jnp.abs(t16)))
+    c28 = 2251799813685248.0 + 9.9792015476736e291 * t20 < t27
+    c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t30 = 1.0 - y
+    t31 = -(y * alpha) - t30 * t10
+    t32 = jnp.exp(-f)
+    t33 = 1.0 + t32
+    t34 = t33 * t33
+    t35 = t30 / t34
+    t36 = y / t34
+    t37 = 1.0 / t33
+    t38 = t30 * (1.0 - t37)
+    t39 = y * _keep(t37) + t38
+    t40 = 1.0 - t39
+    t41 = _keep((t36 - t35) * _keep(jnp.log(t39) * (gamma * t32 * jnp.power(t40, gamma - 1.0))))
+    t42 = -(t31 * _keep((t35 - t36) * _keep(t32 * jnp.power(t40, gamma)))) / (y / t33 + t38)
+    c43 = ~c0 & (~(jnp.abs(t8) < jnp.inf) | ~(t20 < jnp.inf) | c28) & ~c29
+    t44 = jnp.where(c0, jnp.nan, jnp.where(c29, t42 - t31 * t41, t19))
+    return _rescued(c43, t44, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -7572,17 +7703,16 @@ $x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,
 and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
 and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
 mul:35,37 lt:38,20 or:10,3 not:40 and:13,41 sign:11 select:42,43,11 select:42,19,20 exp:45 mul:44,46
-mul:47,38 abs:38 neg:49 #-2.6815615859885194e+154 le:38,51 neg:38 select:52,38,53 select:29,50,54
-exp:55 abs:56 #1/1152921504606846976 lt:57,58 #1152921504606846976 lt:60,56 log:56 or:9,13 or:63,3
-not:64 and:6,65 or:66,33 or:67,42 or:68,16 #131072 abs:62 lt:70,71 and:69,72 #8192 select:73,74,20
-exp:75 mul:62,76 log1p:56 select:61,77,78 select:59,56,79 mul:47,80 sub:48,81 neg:81 select:39,82,83
-add:38,80 mul:47,85 neg:86 select:52,83,87 select:29,84,88 exp:89 sign:4 select:66,91,4
-select:66,19,20 exp:93 mul:92,94 sub:25,95 mul:47,47 mul:80,97 #2 mul:99,47 add:25,100 sub:101,81
-mul:56,102 add:98,103 mul:96,104 mul:90,105 sub:81,101 add:48,107 mul:38,97 mul:97,80 add:109,110
-mul:56,111 sub:108,112 mul:96,113 mul:56,114 mul:90,115 select:39,106,116 add:48,102 sub:98,109
-mul:56,119 add:118,120 mul:95,121 mul:56,122 mul:90,123 add:110,103 mul:95,125 mul:90,126
-select:52,124,127 select:29,117,128 add:25,56 mul:130,130 div:129,131 neg:132 select:39,132,133
-select:29,134,132 select:27,28,135
+mul:47,38 abs:38 neg:49 exp:50 abs:51 #1/1152921504606846976 lt:52,53 #1152921504606846976 lt:55,51
+log:51 or:9,13 or:58,3 not:59 and:6,60 or:61,33 or:62,42 or:63,16 #131072 abs:57 lt:65,66 and:64,67
+#8192 select:68,69,20 exp:70 mul:57,71 log1p:51 select:56,72,73 select:54,51,74 mul:47,75 sub:48,76
+neg:76 select:39,77,78 add:48,76 neg:80 select:39,78,81 select:29,79,82 exp:83 sign:4 select:61,85,4
+select:61,19,20 exp:87 mul:86,88 sub:25,89 mul:47,47 mul:75,91 #2 mul:93,47 add:25,94 sub:95,76
+mul:51,96 add:92,97 mul:90,98 mul:84,99 sub:76,95 add:48,101 mul:38,91 mul:91,75 add:103,104
+mul:51,105 sub:102,106 mul:90,107 mul:51,108 mul:84,109 select:39,100,110 add:48,96 sub:92,103
+mul:51,113 add:112,114 mul:89,115 mul:51,116 mul:84,117 add:104,97 mul:89,119 mul:84,120
+select:39,118,121 select:29,111,122 add:25,51 mul:124,124 div:123,125 neg:126 select:39,126,127
+select:29,128,126 select:27,28,129
 """
 
 
@@ -7667,93 +7797,89 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t72 = -(_keep(t49 * _keep(t61 * (gamma * t51 * t65))) * (t54 + t51 * (t70 - t69) - t55))
         t73 = t49 * t63 + (t67 + _keep(t49 * _keep(t51 * jnp.power(t62, gamma))) * t71)
         t74 = jnp.where(c0, jnp.nan, jnp.where(c47, t73 - (t72 - t67), t31))
-        return _rescued(~c0 & c46 & ~c47, t74, _focal_d0_0_slow, f, y, alpha, gamma)
+        c75 = ((~c0 & c46) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c47
+        return _rescued(c75, t74, _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
-    # where y != 0 and f <= -2.6815615859885194e+154: the plain form gives NaN
-    # where y != 0 and f > -2.6815615859885194e+154: the plain form gives NaN or collapses to 0 or
-    #     loses digits
+    # where y != 0 and f < 0: the plain form gives NaN or loses digits
+    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
-    t2 = jnp.abs(f)
-    c3 = f <= -2.6815615859885194e154
-    t4 = -f
-    t5 = jnp.exp(jnp.where(c1, -t2, jnp.where(c3, f, t4)))
-    c6 = ~(jnp.abs(t5) < jnp.inf)
-    c7 = f < 0.0
-    t8 = gamma * f
-    t9 = _log1p(t5)
-    t10 = gamma * t9
-    t11 = -t10
-    t12 = jnp.where(c1, jnp.where(c7, t8 - t10, t11), jnp.where(c3, t11, -(gamma * (f + t9))))
-    t13 = 1.0 + t5
-    t14 = t13 * t13
-    t15 = jnp.exp(t12)
-    t16 = 1.0 - alpha
-    t17 = gamma * gamma
-    t18 = t9 * t17
-    t19 = 1.0 + 2.0 * gamma
-    t20 = t19 - t10
-    t21 = t5 * t20
-    t22 = t16 * (t18 + t21)
-    t23 = t10 - t19
-    t24 = f * t17
-    t25 = t17 * t9
-    t26 = t24 + t25
-    t27 = t16 * (t8 + _keep(t23) - t5 * t26)
-    t28 = t5 * _keep(t27)
-    t29 = t18 - t24
-    t30 = alpha * (t8 + _keep(t20) + t5 * t29)
-    t31 = t5 * _keep(t30)
-    t32 = alpha * (t25 + t21)
-    t33 = jnp.where(c7, t15 * _keep(t22), t15 * _keep(t28))
-    t34 = jnp.where(c1, t33, jnp.where(c3, t15 * _keep(t31), t15 * _keep(t32))) / t14
-    t35 = jnp.where(c1, jnp.where(c7, t34, -t34), t34)
-    t36 = jnp.abs(t35)
-    t37 = jnp.abs(gamma)
-    t38 = 1.0 + t37
-    t39 = jnp.abs(t17)
-    t40 = jnp.abs(t9)
-    t41 = t39 + t40
-    t42 = jnp.abs(t23) + t38 * t5
-    t43 = t40 + t39
-    t44 = (1.0 + _keep(t37 + (jnp.abs(t26) + (1.0 + _keep(t2 + _keep(t43))) * t5))) * t5
-    t45 = t38 * jnp.abs(t28) + (1.0 + _keep(jnp.abs(t27) + t44)) * t15
-    t46 = (1.0 + _keep(t37 + (jnp.abs(t29) + (1.0 + _keep(_keep(t41) + t2)) * t5))) * t5
-    t47 = t38 * jnp.abs(t31) + (1.0 + _keep(jnp.abs(t30) + t46)) * t15
-    t48 = jnp.where(c7, t38 * jnp.abs(t22) + (1.0 + (t41 + t42)) * t15, t45)
-    t49 = jnp.where(c1, t48, jnp.where(c3, t47, t38 * jnp.abs(t32) + (1.0 + (t43 + t42)) * t15))
-    c50 = c6 | ~(jnp.abs(t12) < jnp.inf) | c6 | ~(jnp.abs(t14) < jnp.inf) | ~(t36 < jnp.inf)
-    c51 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t52 = 1.0 - y
-    t53 = -(y * alpha) - t52 * t16
-    t54 = gamma - 1.0
-    t55 = jnp.exp(t4)
-    t56 = 1.0 + t55
-    t57 = t56 * t56
-    t58 = y / t57
-    t59 = t52 / t57
-    t60 = t58 - t59
-    t61 = _keep(t55) * _keep(t55)
-    t62 = 1.0 / t56
-    t63 = t52 * (1.0 - t62)
-    t64 = y * _keep(t62) + t63
-    t65 = jnp.log(t64)
-    t66 = 1.0 - t64
-    t67 = t59 - t58
-    t68 = jnp.power(t66, t54)
-    t69 = y / t56 + t63
-    t70 = _keep(t53 * _keep(t67 * _keep(t60 * _keep(t61 * _keep(gamma * t68))))) / t69
-    t71 = t56 * t57
-    t72 = _keep(2.0 * y) / t71
-    t73 = _keep(2.0 * t52) / t71
-    t74 = t67 * (t55 * t60) / (t69 * t69) + (t67 / t69 + t55 * (t72 - t73) / t69)
-    t75 = t53 * _keep(t54 * (t60 * t60 * _keep(t61 * (gamma * t65 * jnp.power(t66, gamma - 2.0)))))
-    t76 = -(_keep(t53 * _keep(t65 * (gamma * t55 * t68))) * (t58 + t55 * (t73 - t72) - t59)) - t70
-    t77 = t75 + (t70 + _keep(t53 * _keep(t55 * jnp.power(t66, gamma))) * t74) - t76
-    c78 = ~c0 & (c50 | (2251799813685248.0 + 9.9792015476736e291 * t36 < t49)) & ~c51
-    t79 = jnp.where(c0, jnp.nan, jnp.where(c51, t77, t35))
-    return _rescued(c78, t79, _focal_d0_0_slow, f, y, alpha, gamma)
+    c2 = f < 0.0
+    t3 = gamma * f
+    t4 = jnp.abs(f)
+    t5 = jnp.exp(-t4)
+    t6 = _log1p(t5)
+    t7 = gamma * t6
+    t8 = -t7
+    t9 = jnp.where(c1, jnp.where(c2, t3 - t7, t8), jnp.where(c2, t8, -(t3 + t7)))
+    t10 = jnp.exp(t9)
+    t11 = 1.0 - alpha
+    t12 = gamma * gamma
+    t13 = t6 * t12
+    t14 = 1.0 + 2.0 * gamma
+    t15 = t14 - t7
+    t16 = t5 * t15
+    t17 = t11 * (t13 + t16)
+    t18 = t7 - t14
+    t19 = f * t12
+    t20 = t12 * t6
+    t21 = t19 + t20
+    t22 = t11 * (t3 + t18 - t5 * t21)
+    t23 = t5 * _keep(t22)
+    t24 = t13 - t19
+    t25 = alpha * (t3 + t15 + t5 * t24)
+    t26 = t5 * _keep(t25)
+    t27 = alpha * (t20 + t16)
+    t28 = jnp.where(c2, t10 * _keep(t17), t10 * _keep(t23))
+    t29 = 1.0 + t5
+    t30 = jnp.where(c1, t28, jnp.where(c2, t10 * _keep(t26), t10 * _keep(t27))) / (t29 * t29)
+    t31 = jnp.where(c1, jnp.where(c2, t30, -t30), t30)
+    t32 = jnp.abs(t31)
+    t33 = jnp.abs(gamma)
+    t34 = 1.0 + t33
+    t35 = jnp.abs(t12)
+    t36 = jnp.abs(t6)
+    t37 = t35 + t36
+    t38 = jnp.abs(t18) + t33
+    t39 = t36 + t35
+    t40 = (1.0 + _keep(jnp.abs(t22) + (t33 + (jnp.abs(t21) + (t4 + _keep(t39)))))) * t10
+    t41 = t34 * jnp.abs(t17) + (1.0 + (_keep(t37) + _keep(t38))) * t10
+    t42 = (1.0 + _keep(jnp.abs(t25) + (t33 + (jnp.abs(t24) + (_keep(t37) + t4))))) * t10
+    t43 = t34 * jnp.abs(t27) + (1.0 + (_keep(t39) + _keep(t38))) * t10
+    t44 = jnp.where(c2, t41, t34 * jnp.abs(t23) + t40)
+    t45 = jnp.where(c1, t44, jnp.where(c2, t34 * jnp.abs(t26) + t42, t43))
+    c46 = 2251799813685248.0 + 9.9792015476736e291 * t32 < t45
+    c47 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t48 = 1.0 - y
+    t49 = -(y * alpha) - t48 * t11
+    t50 = gamma - 1.0
+    t51 = jnp.exp(-f)
+    t52 = 1.0 + t51
+    t53 = t52 * t52
+    t54 = y / t53
+    t55 = t48 / t53
+    t56 = t54 - t55
+    t57 = _keep(t51) * _keep(t51)
+    t58 = 1.0 / t52
+    t59 = t48 * (1.0 - t58)
+    t60 = y * _keep(t58) + t59
+    t61 = jnp.log(t60)
+    t62 = 1.0 - t60
+    t63 = t55 - t54
+    t64 = jnp.power(t62, t50)
+    t65 = y / t52 + t59
+    t66 = _keep(t49 * _keep(t63 * _keep(t56 * _keep(t57 * _keep(gamma * t64))))) / t65
+    t67 = t52 * t53
+    t68 = _keep(2.0 * y) / t67
+    t69 = _keep(2.0 * t48) / t67
+    t70 = t63 * (t51 * t56) / (t65 * t65) + (t63 / t65 + t51 * (t68 - t69) / t65)
+    t71 = t49 * _keep(t50 * (t56 * t56 * _keep(t57 * (gamma * t61 * jnp.power(t62, gamma - 2.0)))))
+    t72 = -(_keep(t49 * _keep(t61 * (gamma * t51 * t64))) * (t54 + t51 * (t69 - t68) - t55)) - t66
+    t73 = t71 + (t66 + _keep(t49 * _keep(t51 * jnp.power(t62, gamma))) * t70) - t72
+    c74 = ~c0 & (~(jnp.abs(t9) < jnp.inf) | ~(t32 < jnp.inf) | c46) & ~c47
+    t75 = jnp.where(c0, jnp.nan, jnp.where(c47, t73, t31))
+    return _rescued(c74, t75, _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -7781,9 +7907,9 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
-            gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = {
-            y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7;
+            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
+            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
@@ -7910,7 +8036,8 @@ $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 not:10 and:3,11 s
 select:24,25,4 select:24,15,16 exp:27 mul:26,28 #2 or:6,3 not:31 and:9,32 sign:7 select:33,34,7
 select:33,15,16 exp:36 mul:35,37 sub:30,38 mul:29,39 #4096 lt:40,41 not:42 exp:40 #1 sub:45,39
 neg:29 exp:47 eq:48,16 mul:19,39 mul:48,50 select:49,16,51 add:46,52 mul:44,53 mul:39,46 div:54,55
-div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 select:20,21,64
+div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 ne:64,64
+select:65,63,64 select:20,21,66
 """
 
 
@@ -7932,22 +8059,26 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t4 = 1.0 - _keep(t1)
     t5 = t1 * t4
     t6 = jnp.abs(t5)
-    t7 = jnp.exp(t2)
-    t8 = jnp.exp(-f)
-    c9 = t8 == 0.0
-    t10 = y * t1
-    t11 = t4 + jnp.where(c9, 0.0, t8 * _keep(t10))
-    t12 = 1.0 - power
-    t13 = t7 / t1 - _keep(y * jnp.exp(f * t12)) / t12
-    t14 = jnp.where(c3, _keep(t7 * t11) / t5, t13)
-    t15 = jnp.abs(t14)
-    t16 = (1.0 + (jnp.abs(t11) + (1.0 + jnp.where(c9, 0.0, jnp.abs(t10) + t8)) * t7)) * (1.0 / t6)
-    t17 = jnp.where(c3, t16, 1.0 / jnp.abs(t1) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t12)))
-    c18 = (c3 & (t6 < 1.0020841800044864e-292)) | ~(t15 < jnp.inf)
-    c19 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c20 = ~c0 & (c18 | (2251799813685248.0 + 9.9792015476736e291 * t15 < t17)) & ~c19
-    t21 = jnp.where(c0, jnp.nan, jnp.where(c19, t13, t14))
-    return _rescued(c20, t21, _tweedie_value_slow, f, y, power)
+    c7 = c3 & (t6 < 1.0020841800044864e-292)
+    t8 = jnp.exp(t2)
+    t9 = jnp.exp(-f)
+    c10 = t9 == 0.0
+    t11 = y * t1
+    t12 = t4 + jnp.where(c10, 0.0, t9 * _keep(t11))
+    t13 = 1.0 - power
+    t14 = t8 / t1 - _keep(y * jnp.exp(f * t13)) / t13
+    t15 = jnp.where(c3, _keep(t8 * t12) / t5, t14)
+    c16 = jnp.isnan(t15)
+    t17 = jnp.where(c16, t14, t15)
+    t18 = jnp.abs(t17)
+    t19 = 1.0 / jnp.abs(t1) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t13))
+    t20 = (1.0 + (jnp.abs(t12) + (1.0 + jnp.where(c10, 0.0, jnp.abs(t11) + t9)) * t8)) * (1.0 / t6)
+    t21 = 2251799813685248.0 + 9.9792015476736e291 * t18
+    c22 = c7 | ~(jnp.abs(t15) < jnp.inf) | (~c16 & c7) | ~(t18 < jnp.inf)
+    c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c24 = ~c0 & (c22 | (t21 < jnp.where(c16, t19, jnp.where(c3, t20, t19)))) & ~c23
+    t25 = jnp.where(c0, jnp.nan, jnp.where(c23, t14, t17))
+    return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -8555,17 +8686,18 @@ def _layer_norm_value(length: Any, x: Any, weight: Any, bias: Any, eps: Any) -> 
     t0 = x - jax.lax.stop_gradient(_row_sum(x) / length)
     t1 = _row_max(jax.lax.stop_gradient(t0 * jnp.sign(jax.lax.stop_gradient(t0))))
     t2 = jnp.maximum(t1, jnp.sqrt(_keep(eps * jnp.sign(jax.lax.stop_gradient(eps)))))
-    t3 = 1.0 / jax.lax.stop_gradient(t2)
-    t4 = jnp.where((t3 > 0.0) & (t3 < jnp.inf), t3, 1.0)
-    t5 = (t0 - _row_sum(t0) / length) * t4
-    t6 = eps * t4 * t4
-    c7 = _row_sum(_keep(t5) * _keep(t5)) / length + t6 == 0.0
-    c8 = ~c7
-    t9 = jnp.where(c8, t5, jax.lax.stop_gradient(t5))
-    t10 = _row_sum(t9 * t9)
-    t11 = jnp.where(c8, t10, jax.lax.stop_gradient(t10)) / length + t6
-    t12 = t5 * (1.0 / jnp.where(c7, 0.0, jnp.sqrt(jnp.where(c8, t11, jax.lax.stop_gradient(t11)))))
-    return [t12 * weight + bias]
+    t3 = jax.lax.stop_gradient(t2)
+    t4 = jnp.where(1.0 / t3 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t3
+    t5 = jnp.where((t4 > 0.0) & (t4 < jnp.inf), t4, 1.0)
+    t6 = (t0 - _row_sum(t0) / length) * t5
+    t7 = eps * t5 * t5
+    c8 = _row_sum(_keep(t6) * _keep(t6)) / length + t7 == 0.0
+    c9 = ~c8
+    t10 = jnp.where(c9, t6, jax.lax.stop_gradient(t6))
+    t11 = _row_sum(t10 * t10)
+    t12 = jnp.where(c9, t11, jax.lax.stop_gradient(t11)) / length + t7
+    t13 = t6 * (1.0 / jnp.where(c8, 0.0, jnp.sqrt(jnp.where(c9, t12, jax.lax.stop_gradient(t12)))))
+    return [t13 * weight + bias]
 
 
 _layer_norm = _RowRule(
@@ -8601,17 +8733,18 @@ def layer_norm(
 def _rms_norm_value(length: Any, x: Any, weight: Any, eps: Any) -> Any:
     t0 = _row_max(jax.lax.stop_gradient(x * jnp.sign(jax.lax.stop_gradient(x))))
     t1 = jnp.maximum(t0, jnp.sqrt(_keep(eps * jnp.sign(jax.lax.stop_gradient(eps)))))
-    t2 = 1.0 / jax.lax.stop_gradient(t1)
-    t3 = jnp.where((t2 > 0.0) & (t2 < jnp.inf), t2, 1.0)
-    t4 = x * t3
-    t5 = eps * t3 * t3
-    c6 = _row_sum(_keep(t4) * _keep(t4)) / length + t5 == 0.0
-    c7 = ~c6
-    t8 = jnp.where(c7, t4, jax.lax.stop_gradient(t4))
-    t9 = _row_sum(t8 * t8)
-    t10 = jnp.where(c7, t9, jax.lax.stop_gradient(t9)) / length + t5
-    t11 = _keep(1.0 / jnp.where(c6, 0.0, jnp.sqrt(jnp.where(c7, t10, jax.lax.stop_gradient(t10)))))
-    return [_keep(t4 * t11) * weight]
+    t2 = jax.lax.stop_gradient(t1)
+    t3 = jnp.where(1.0 / t2 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t2
+    t4 = jnp.where((t3 > 0.0) & (t3 < jnp.inf), t3, 1.0)
+    t5 = x * t4
+    t6 = eps * t4 * t4
+    c7 = _row_sum(_keep(t5) * _keep(t5)) / length + t6 == 0.0
+    c8 = ~c7
+    t9 = jnp.where(c8, t5, jax.lax.stop_gradient(t5))
+    t10 = _row_sum(t9 * t9)
+    t11 = jnp.where(c8, t10, jax.lax.stop_gradient(t10)) / length + t6
+    t12 = _keep(1.0 / jnp.where(c7, 0.0, jnp.sqrt(jnp.where(c8, t11, jax.lax.stop_gradient(t11)))))
+    return [_keep(t5 * t12) * weight]
 
 
 _rms_norm = _RowRule(
@@ -8643,15 +8776,16 @@ def rms_norm(
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
     t0 = _row_max(jax.lax.stop_gradient(x * jnp.sign(jax.lax.stop_gradient(x))))
-    t1 = 1.0 / jax.lax.stop_gradient(t0)
-    t2 = jnp.where((t1 > 0.0) & (t1 < jnp.inf), t1, 1.0)
-    t3 = x * t2
-    c4 = _row_sum(t3 * t3) == 0.0
-    c5 = ~c4
-    t6 = jnp.where(c5, t3, jax.lax.stop_gradient(t3))
-    t7 = _row_sum(t6 * t6)
-    t8 = jnp.where(c4, 0.0, jnp.sqrt(jnp.where(c5, t7, jax.lax.stop_gradient(t7))))
-    return [t3 * _keep(1.0 / jnp.maximum(t8, eps * t2))]
+    t1 = jax.lax.stop_gradient(t0)
+    t2 = jnp.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
+    t3 = jnp.where((t2 > 0.0) & (t2 < jnp.inf), t2, 1.0)
+    t4 = x * t3
+    c5 = _row_sum(t4 * t4) == 0.0
+    c6 = ~c5
+    t7 = jnp.where(c6, t4, jax.lax.stop_gradient(t4))
+    t8 = _row_sum(t7 * t7)
+    t9 = jnp.where(c5, 0.0, jnp.sqrt(jnp.where(c6, t8, jax.lax.stop_gradient(t8))))
+    return [t4 * _keep(1.0 / jnp.maximum(t9, eps * t3))]
 
 
 _l2_normalize = _RowRule(

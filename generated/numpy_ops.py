@@ -2051,7 +2051,9 @@ def _log_d0(x: Any) -> Any:
 
 
 def _log_d0_0(x: Any) -> Any:
-    return np.where(x < 0.0, np.nan, -1.0 / (x * x))
+    # the plain form loses digits
+    t0 = 1.0 / x
+    return np.where(x < 0.0, np.nan, -(t0 * t0))
 
 
 _log = _Rule("log", _ARRAYS, inputs=["x"])
@@ -2083,7 +2085,8 @@ def _log2_d0(x: Any) -> Any:
 
 
 def _log2_d0_0(x: Any) -> Any:
-    return np.where(x < 0.0, np.nan, -1.0 / (0.6931471805599453 * (x * x)))
+    # the plain form loses digits
+    return np.where(x < 0.0, np.nan, -(1.4426950408889634 / x / x))
 
 
 _log2 = _Rule("log2", _ARRAYS, inputs=["x"])
@@ -2112,10 +2115,8 @@ def _log10_d0(x: Any) -> Any:
 
 
 def _log10_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        return np.where(x < 0.0, np.nan, -(0.4342945 / x / x))
-    return np.where(x < 0.0, np.nan, -1.0 / (2.302585092994046 * (x * x)))
+    # the plain form loses digits
+    return np.where(x < 0.0, np.nan, -(0.4342944819032518 / x / x))
 
 
 _log10 = _Rule("log10", _ARRAYS, inputs=["x"])
@@ -2213,7 +2214,9 @@ def _exp2_d0(x: Any) -> Any:
 
 
 def _exp2_d0_0(x: Any) -> Any:
-    return 0.48045301391820144 * np.exp2(x)
+    # the plain form overflows
+    t0 = np.power(2.0, 0.5 * x)
+    return t0 * (0.48045301391820144 * t0)
 
 
 _exp2 = _Rule("exp2", _ARRAYS, inputs=["x"])
@@ -2350,14 +2353,19 @@ def _log1mexp_d0_0(x: Any) -> Any:
         # where x >= 0: the plain form overflows or loses digits
         t0 = -np.abs(x)
         t1 = np.expm1(t0)
-        return -(np.exp(t0) / (t1 * t1))
-    # where x < 0: the plain form overflows or loses digits
-    # where x >= 0: the plain form overflows or loses digits
-    c0 = x < 0.0
-    t1 = -np.abs(x)
-    t2 = np.expm1(t1)
-    t3 = np.exp(t1) / np.where(c0, t2 * t2, t2)
-    return np.where(c0, -t3, -(t3 / t2))
+        return -(np.exp(t0) / t1 / t1)
+    # where abs(x) < 1.2513019344894381e-147 and x >= 0: the plain form overflows
+    # where abs(x) >= 1.2513019344894381e-147 and x < 0: the plain form overflows or loses digits
+    # where abs(x) >= 1.2513019344894381e-147 and x >= 0: the plain form overflows or loses digits
+    t0 = np.abs(x)
+    t1 = np.exp(x)
+    t2 = 1.0 - t1
+    t3 = -x
+    t4 = np.expm1(t3)
+    t5 = -t0
+    t6 = np.expm1(t5)
+    t7 = np.where(x < 0.0, -(t1 / (t2 * t2)), -(np.exp(t3) / t4 / t4))
+    return np.where(t0 < 1.2513019344894381e-147, t7, -(np.exp(t5) / (t6 * t6)))
 
 
 _log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])
@@ -2387,8 +2395,9 @@ def _logit_d0(x: Any) -> Any:
 
 
 def _logit_d0_0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = 1.0 - x
-    return np.where(x / t0 < 0.0, np.nan, -((1.0 - 2.0 * x) / (x * x * (t0 * t0))))
+    return np.where(x / t0 < 0.0, np.nan, -((1.0 - 2.0 * x) / t0 / t0 / x / x))
 
 
 _logit = _Rule("logit", _ARRAYS, inputs=["x"])
@@ -3114,7 +3123,8 @@ def sinc(x: ArrayLike) -> Array:
 
 
 def _degrees_value(x: Any) -> Any:
-    return 180.0 * x / 3.141592653589793
+    # the plain form overflows
+    return 57.29577951308232 * x
 
 
 def _degrees_d0(x: Any) -> Any:
@@ -3391,15 +3401,14 @@ def _reciprocal_value(x: Any) -> Any:
 
 
 def _reciprocal_d0(x: Any) -> Any:
-    if _is_float32(x):
-        return -1.0 / (x * x)
     # the plain form loses digits
     t0 = 1.0 / x
     return -(t0 * t0)
 
 
 def _reciprocal_d0_0(x: Any) -> Any:
-    return 2.0 / (x * (x * x))
+    # the plain form loses digits
+    return 2.0 / x / x / x
 
 
 _reciprocal = _Rule("reciprocal", _ARRAYS, inputs=["x"])
@@ -3427,8 +3436,9 @@ def _sqrt_d0(x: Any) -> Any:
 
 
 def _sqrt_d0_0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = np.sqrt(x)
-    return np.where(x < 0.0, np.nan, -0.25 / (t0 * (t0 * t0)))
+    return np.where(x < 0.0, np.nan, -(0.25 / t0 / t0 / t0))
 
 
 _sqrt = _Rule("sqrt", _ARRAYS, inputs=["x"])
@@ -3453,18 +3463,15 @@ def _rsqrt_value(x: Any) -> Any:
 
 
 def _rsqrt_d0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = np.sqrt(x)
-    return np.where(x < 0.0, np.nan, -0.5 / (t0 * (t0 * t0)))
+    return np.where(x < 0.0, np.nan, -(0.5 / t0 / t0 / t0))
 
 
 def _rsqrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = np.sqrt(x)
-        return np.where(x < 0.0, np.nan, 0.75 / t0 / t0 / t0 / t0 / t0)
+    # the plain form loses digits
     t0 = np.sqrt(x)
-    t1 = t0 * t0
-    return np.where(x < 0.0, np.nan, 0.75 / (t0 * (t1 * t1)))
+    return np.where(x < 0.0, np.nan, 0.75 / t0 / t0 / t0 / t0 / t0)
 
 
 _rsqrt = _Rule("rsqrt", _ARRAYS, inputs=["x"])
@@ -3494,13 +3501,9 @@ def _cbrt_d0(x: Any) -> Any:
 
 
 def _cbrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = np.cbrt(x)
-        return -(0.22222222 / t0 / t0 / t0 / t0 / t0)
+    # the plain form loses digits
     t0 = np.cbrt(x)
-    t1 = t0 * t0
-    return -0.2222222222222222 / (t0 * (t1 * t1))
+    return -(0.2222222222222222 / t0 / t0 / t0 / t0 / t0)
 
 
 _cbrt = _Rule("cbrt", _ARRAYS, inputs=["x"])
@@ -3522,20 +3525,12 @@ def _rcbrt_value(x: Any) -> Any:
 
 
 def _rcbrt_d0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = np.cbrt(x)
-        return -(0.33333334 / t0 / t0 / t0 / t0)
+    # the plain form loses digits
     t0 = np.cbrt(x)
-    t1 = t0 * t0
-    return -0.3333333333333333 / (t1 * t1)
+    return -(0.3333333333333333 / t0 / t0 / t0 / t0)
 
 
 def _rcbrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        t0 = np.cbrt(x)
-        t1 = t0 * t0
-        return 0.44444445 / (t0 * t1 * (t1 * t1))
     # the plain form loses digits
     t0 = np.cbrt(x)
     return 0.4444444444444444 / t0 / t0 / t0 / t0 / t0 / t0 / t0
@@ -3645,7 +3640,12 @@ eq:42,2 or:43,44 sub:24,37 select:35,24,46 select:16,46,47 abs:48 eq:49,12 or:45
 lt:54,60 lt:60,56 and:61,62 and:58,63 or:53,64 lt:41,12 pow:36,48 #2 div:48,68 pow:42,69 lt:54,70
 lt:70,56 and:71,72 and:58,73 mul:70,70 log:42 or:8,19 #131072 abs:76 lt:78,79 and:77,80 #8192
 select:81,82,12 exp:83 mul:76,84 mul:48,85 exp:86 select:74,75,87 mul:67,88 select:66,89,88
-select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 select:32,33,95
+select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 ne:95,95 abs:15 eq:97,12 eq:97,2
+or:98,99 abs:46 eq:101,12 or:100,102 eq:101,2 or:103,104 lt:54,97 lt:97,56 and:106,107 pow:15,46
+abs:109 lt:54,110 lt:110,56 and:111,112 and:108,113 or:105,114 pow:36,46 div:46,68 pow:97,117
+lt:54,118 lt:118,56 and:119,120 and:108,121 mul:118,118 log:97 abs:124 lt:78,125 and:77,126
+select:127,82,12 exp:128 mul:124,129 mul:46,130 exp:131 select:122,123,132 mul:116,133
+select:16,134,133 select:115,109,135 mul:24,136 select:96,137,95 select:32,33,138
 """
 
 
@@ -3661,15 +3661,18 @@ def _power_d0(x: Any, y: Any) -> Any:
     c1 = (c0 & (np.floor(y) < y)) | np.isnan(x)
     c2 = y < 0.125
     t3 = np.where(c0, x, np.where(c2, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), x))
-    t4 = y - 1.0
-    t5 = y * np.power(t3, np.where(c0, t4, np.where(c2, y, t4)))
-    t6 = np.where(c0, t5, np.where(c2, t5 / x, t5))
-    t7 = np.abs(t6)
-    t8 = np.abs(y)
-    t9 = np.where(c0, t8, np.where(c2, (1.0 + t8) * (1.0 / np.abs(x)), t8))
-    c10 = (np.abs(t3) < 1.0020841800044864e-292) | ~(t7 < np.inf)
-    c11 = ~c1 & (c10 | (2251799813685248.0 + 9.9792015476736e291 * t7 < t9))
-    return _rescued(c11, np.where(c1, np.nan, t6), _power_d0_slow, x, y)
+    c4 = np.abs(t3) < 1.0020841800044864e-292
+    t5 = y - 1.0
+    t6 = y * np.power(t3, np.where(c0, t5, np.where(c2, y, t5)))
+    t7 = np.where(c0, t6, np.where(c2, t6 / x, t6))
+    c8 = np.isnan(t7)
+    t9 = np.where(c8, y * np.power(x, t5), t7)
+    t10 = np.abs(t9)
+    t11 = np.abs(y)
+    t12 = np.where(c8, t11, np.where(c0, t11, np.where(c2, (1.0 + t11) * (1.0 / np.abs(x)), t11)))
+    c13 = c4 | ~(np.abs(t7) < np.inf) | (~c8 & c4) | ~(t10 < np.inf)
+    c14 = ~c1 & (c13 | (2251799813685248.0 + 9.9792015476736e291 * t10 < t12))
+    return _rescued(c14, np.where(c1, np.nan, t9), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -3732,7 +3735,12 @@ pow:42,50 abs:61 lt:56,62 lt:62,58 and:63,64 and:60,65 or:55,66 lt:42,12 pow:38,
 pow:43,70 lt:56,71 lt:71,58 and:72,73 and:60,74 mul:71,71 log:43 or:8,19 #131072 abs:77 lt:79,80
 and:78,81 #8192 select:82,83,12 exp:84 mul:77,85 mul:50,86 exp:87 select:75,76,88 mul:69,89
 select:68,90,89 select:67,61,91 mul:24,92 mul:37,93 sub:36,24 mul:24,95 mul:96,92 mul:15,15
-div:97,98 neg:99 select:16,94,100 select:35,101,94 select:32,33,102
+div:97,98 neg:99 select:16,94,100 select:35,101,94 ne:102,102 abs:15 eq:104,12 eq:104,2 or:105,106
+abs:48 eq:108,12 or:107,109 eq:108,2 or:110,111 lt:56,104 lt:104,58 and:113,114 pow:15,48 abs:116
+lt:56,117 lt:117,58 and:118,119 and:115,120 or:112,121 pow:38,48 div:48,47 pow:104,124 lt:56,125
+lt:125,58 and:126,127 and:115,128 mul:125,125 log:104 abs:131 lt:79,132 and:78,133 select:134,83,12
+exp:135 mul:131,136 mul:48,137 exp:138 select:129,130,139 mul:123,140 select:16,141,140
+select:122,116,142 mul:24,143 mul:37,144 select:103,145,102 select:32,33,146
 """
 
 
@@ -3753,17 +3761,22 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t5 = x * x
     t6 = np.abs(t5)
     c7 = c2 & ((c0 & c4) | (~c0 & (c4 | (~(t6 < np.inf) | (t6 < 1.0020841800044864e-292)))))
-    t8 = y - 2.0
-    t9 = np.power(t3, np.where(c2, np.where(c0, t8, y), t8))
-    t10 = (y - 1.0) * (y * t9)
-    t11 = 1.0 - y
-    t12 = y * t11
-    t13 = np.where(c2, np.where(c0, t10, -(t12 * t9 / t5)), t10)
-    t14 = np.abs(t13)
-    t15 = (1.0 + np.abs(y)) * np.abs(t11)
-    t16 = np.where(c2, np.where(c0, t15, (1.0 + (np.abs(t9) + np.abs(t12))) * (1.0 / t6)), t15)
-    c17 = c7 | (~c2 & c4) | ~(t14 < np.inf) | (2251799813685248.0 + 9.9792015476736e291 * t14 < t16)
-    return _rescued(~c1 & c17, np.where(c1, np.nan, t13), _power_d0_0_slow, x, y)
+    c8 = c7 | (~c2 & c4)
+    t9 = y - 1.0
+    t10 = y - 2.0
+    t11 = np.power(t3, np.where(c2, np.where(c0, t10, y), t10))
+    t12 = t9 * (y * t11)
+    t13 = 1.0 - y
+    t14 = y * t13
+    t15 = np.where(c2, np.where(c0, t12, -(t14 * t11 / t5)), t12)
+    c16 = np.isnan(t15)
+    t17 = np.where(c16, t9 * (y * np.power(x, t10)), t15)
+    t18 = np.abs(t17)
+    t19 = (1.0 + np.abs(y)) * np.abs(t13)
+    t20 = np.where(c2, np.where(c0, t19, (1.0 + (np.abs(t11) + np.abs(t14))) * (1.0 / t6)), t19)
+    c21 = 2251799813685248.0 + 9.9792015476736e291 * t18 < np.where(c16, t19, t20)
+    c22 = ~c1 & (c8 | ~(np.abs(t15) < np.inf) | (~c16 & c8) | ~(t18 < np.inf) | c21)
+    return _rescued(c22, np.where(c1, np.nan, t17), _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
@@ -3779,7 +3792,13 @@ log:48 or:8,19 #131072 abs:82 lt:84,85 and:83,86 #8192 select:87,88,12 exp:89 mu
 exp:92 select:80,81,93 mul:73,94 select:72,95,94 select:71,65,96 eq:97,12 log:47 abs:99 lt:84,100
 and:83,101 select:102,88,12 exp:103 mul:99,104 mul:24,105 add:40,106 mul:97,107 div:108,15
 select:98,12,109 select:16,35,110 mul:24,97 mul:105,112 add:97,113 select:45,114,110
-select:16,35,115 select:37,111,116 select:34,35,117
+select:16,35,115 select:37,111,116 ne:117,117 abs:15 eq:119,12 eq:119,2 or:120,121 abs:52 eq:123,12
+or:122,124 eq:123,2 or:125,126 lt:60,119 lt:119,62 and:128,129 pow:15,52 abs:131 lt:60,132 lt:132,62
+and:133,134 and:130,135 or:127,136 pow:39,52 div:52,74 pow:119,139 lt:60,140 lt:140,62 and:141,142
+and:130,143 mul:140,140 log:119 abs:146 lt:84,147 and:83,148 select:149,88,12 exp:150 mul:146,151
+mul:52,152 exp:153 select:144,145,154 mul:138,155 select:16,156,155 select:137,131,157 log:15
+abs:159 lt:84,160 and:83,161 select:162,88,12 exp:163 mul:159,164 mul:24,158 mul:165,166 add:158,167
+select:118,168,117 select:34,35,169
 """
 
 
@@ -3789,12 +3808,21 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c0 = x < 0.0
         c1 = c0 & (np.floor(y) < y)
         t2 = x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0))
-        t3 = 1.0 + y * np.log(t2)
-        t4 = np.power(t2, y) * t3 / x
-        t5 = np.abs(t4)
-        c6 = 4194304.0 + 1.0141205e31 * t5 < (1.0 + np.abs(t3)) * (1.0 / np.abs(x))
-        c7 = ~c1 & (~c0 & ((np.abs(t2) < 9.8607613e-32) | ~(t5 < np.inf) | c6))
-        return _rescued(c7, np.where(c1, np.nan, np.where(c0, np.nan, t4)), _power_d0_1_slow, x, y)
+        c3 = ~c0 & (np.abs(t2) < 9.8607613e-32)
+        t4 = 1.0 + y * np.log(t2)
+        t5 = np.where(c0, np.nan, np.power(t2, y) * t4 / x)
+        c6 = np.isnan(t5)
+        t7 = np.power(x, y - 1.0)
+        t8 = np.log(x)
+        t9 = np.where(c6, t7 + t8 * (y * t7), t5)
+        t10 = np.abs(t9)
+        t11 = np.abs(y)
+        t12 = np.abs(x)
+        t13 = np.where(c0, 0.0, (1.0 + np.abs(t4)) * (1.0 / t12))
+        c14 = 4194304.0 + 1.0141205e31 * t10 < np.where(c6, (1.0 + t11) * np.abs(t8), t13)
+        c15 = ((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
+        c16 = (~c1 & (c3 | ~(np.abs(t5) < np.inf) | (~c6 & c3) | ~(t10 < np.inf) | c14)) | c15
+        return _rescued(c16, np.where(c1, np.nan, t9), _power_d0_1_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
     # where y >= 0.125 and x >= 0 and y >= 1.625: the plain form gives NaN
     c0 = x < 0.0
@@ -3805,20 +3833,28 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     c5 = y < 1.625
     t6 = np.where(c2, t4, np.where(c5, x, t4))
     c7 = np.abs(t6) < 1.0020841800044864e-292
-    t8 = np.power(t6, np.where(c2, y, np.where(c5, y - 1.0, y)))
-    c9 = t8 == 0.0
-    c10 = c7 | (~c9 & c7)
-    t11 = np.log(t6)
-    t12 = 1.0 + y * t11
-    t13 = np.where(c9, 0.0, t8 * t12 / x)
-    t14 = np.where(c0, np.nan, np.where(c5, t8 + t11 * (y * t8), t13))
-    t15 = np.where(c2, np.where(c0, np.nan, t13), t14)
-    t16 = np.abs(t15)
-    t17 = np.where(c9, 0.0, (1.0 + np.abs(t12)) * (1.0 / np.abs(x)))
-    t18 = np.where(c0, 0.0, np.where(c5, (1.0 + np.abs(y)) * np.abs(t11), t17))
-    c19 = 2251799813685248.0 + 9.9792015476736e291 * t16 < np.where(c2, np.where(c0, 0.0, t17), t18)
-    c20 = (c2 & (c3 & c10)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c10)))) | ~(t16 < np.inf) | c19
-    return _rescued(~c1 & c20, np.where(c1, np.nan, t15), _power_d0_1_slow, x, y)
+    t8 = y - 1.0
+    t9 = np.power(t6, np.where(c2, y, np.where(c5, t8, y)))
+    c10 = t9 == 0.0
+    c11 = c7 | (~c10 & c7)
+    c12 = (c2 & (c3 & c11)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c11))))
+    t13 = np.log(t6)
+    t14 = 1.0 + y * t13
+    t15 = np.where(c10, 0.0, t9 * t14 / x)
+    t16 = np.where(c0, np.nan, np.where(c5, t9 + t13 * (y * t9), t15))
+    t17 = np.where(c2, np.where(c0, np.nan, t15), t16)
+    c18 = np.isnan(t17)
+    t19 = np.power(x, t8)
+    t20 = np.log(x)
+    t21 = np.where(c18, t19 + t20 * (y * t19), t17)
+    t22 = np.abs(t21)
+    t23 = 1.0 + np.abs(y)
+    t24 = np.where(c10, 0.0, (1.0 + np.abs(t14)) * (1.0 / np.abs(x)))
+    t25 = np.where(c0, 0.0, np.where(c5, t23 * np.abs(t13), t24))
+    t26 = np.where(c18, t23 * np.abs(t20), np.where(c2, np.where(c0, 0.0, t24), t25))
+    c27 = c12 | ~(np.abs(t17) < np.inf) | (~c18 & c12) | ~(t22 < np.inf)
+    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 < t26))
+    return _rescued(c28, np.where(c1, np.nan, t21), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -3893,9 +3929,9 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         x**y
 
     Caveats:
-        d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| <
-            4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
-            inf)" }
+        d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4
+            and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
+            "[1e-12, inf)" }
     """
     return _apply(_power, x, y)
 
@@ -4177,6 +4213,11 @@ select:30,28,31 neg:32 select:16,17,33
 
 
 def _mod_d1(x: Any, y: Any) -> Any:
+    if _is_float32(x):
+        c0 = y == 0.0
+        t1 = (x - np.mod(x, y)) / y
+        c2 = (~c0 & ~(np.abs(t1) < np.inf)) | (np.abs(y) >= np.inf)
+        return _rescued(c2, np.where(c0, np.nan, -np.rint(t1)), _mod_d1_slow, x, y)
     c0 = y == 0.0
     t1 = (x - np.mod(x, y)) / y
     t2 = np.where(c0, np.nan, -np.rint(t1))
@@ -5470,7 +5511,7 @@ _squareplus_value_slow = """
 $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
 add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 sqrt:24 sub:30,22 div:29,31 add:22,30 mul:28,33
-select:27,32,34 select:25,26,35
+select:27,32,34 ne:35,35 select:36,34,35 select:25,26,37
 """
 
 
@@ -5486,21 +5527,27 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t6 = np.sqrt(t0)
     t7 = t6 - x
     t8 = np.abs(t7)
-    t9 = 0.5 * (x + t6)
-    t10 = np.where(c4, 0.5 * b / t7, t9)
-    t11 = np.abs(t10)
-    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t11
-    c13 = _pick(x, 4194304.0, 2251799813685248.0) + t12 < np.where(c4, 1.0 / t8, 0.0)
-    c14 = b < 0.0
-    c15 = (c2 | (~c3 & ((c4 & (c5 | ~(t8 < np.inf))) | (~c4 & c5) | ~(t11 < np.inf) | c13))) & ~c14
-    return _rescued(c15, np.where(c3, np.nan, np.where(c14, t9, t10)), _squareplus_value_slow, x, b)
+    c9 = (c4 & (c5 | ~(t8 < np.inf))) | (~c4 & c5)
+    t10 = 0.5 * (x + t6)
+    t11 = np.where(c4, 0.5 * b / t7, t10)
+    c12 = np.isnan(t11)
+    t13 = np.where(c12, t10, t11)
+    t14 = np.abs(t13)
+    t15 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t14
+    t16 = np.where(c12, 0.0, np.where(c4, 1.0 / t8, 0.0))
+    c17 = c9 | ~(np.abs(t11) < np.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < np.inf)
+    c18 = b < 0.0
+    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 < t16)))) & ~c18
+    t20 = _rescued(c19, np.where(c3, np.nan, np.where(c18, t10, t13)), _squareplus_value_slow, x, b)
+    return t20
 
 
 _squareplus_d0_slow = """
 $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
 add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 mul:28,22 select:27,29,30 sqrt:24 sub:32,22
-mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 select:25,26,38
+mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 ne:38,38 div:30,32 add:28,40
+select:39,41,38 select:25,26,42
 """
 
 
@@ -5510,20 +5557,23 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t1 = np.abs(t0)
     c2 = ~(t1 < np.inf)
     c3 = t0 < 0.0
-    c4 = x < 0.0
-    t5 = np.sqrt(t0)
-    t6 = np.where(c4, t5 * (t5 - x), t5)
-    t7 = np.abs(t6)
-    c8 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t7 < np.inf)
-    t9 = 0.5 * x
-    t10 = np.where(c4, 0.5 * b, t9) / t6
-    t11 = np.where(c4, t10, 0.5 + t10)
-    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t11)
-    c13 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c14 = b < 0.0
-    c15 = (c2 | (~c3 & (c13 | (_pick(x, 4194304.0, 2251799813685248.0) + t12 < 1.0 / t7)))) & ~c14
-    t16 = np.where(c3, np.nan, np.where(c14, 0.5 + t9 / t5, t11))
-    return _rescued(c15, t16, _squareplus_d0_slow, x, b)
+    c4 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c5 = x < 0.0
+    t6 = np.sqrt(t0)
+    t7 = np.where(c5, t6 * (t6 - x), t6)
+    t8 = np.abs(t7)
+    c9 = c4 | ~(t8 < np.inf) | (t8 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t10 = 0.5 * x
+    t11 = np.where(c5, 0.5 * b, t10) / t7
+    t12 = np.where(c5, t11, 0.5 + t11)
+    c13 = np.isnan(t12)
+    t14 = 0.5 + t10 / t6
+    t15 = np.where(c13, t14, t12)
+    t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t15)
+    c17 = _pick(x, 4194304.0, 2251799813685248.0) + t16 < np.where(c13, 1.0 / np.abs(t6), 1.0 / t8)
+    c18 = b < 0.0
+    c19 = (c2 | (~c3 & (c9 | (c13 & c4) | (~c13 & c9) | c17))) & ~c18
+    return _rescued(c19, np.where(c3, np.nan, np.where(c18, t14, t15)), _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -5759,11 +5809,12 @@ def _snake_d0(x: Any, alpha: Any) -> Any:
         c1 = ~c0
         t2 = x * alpha
         c3 = ~(np.abs(t2) < np.inf)
-        t4 = np.cos(t2)
-        t5 = np.sin(t2)
-        t6 = t4 + t5
-        t7 = np.where(c1, 1.0 + t4 * (2.0 * t5), t6 * t6)
-        return _rescued((c1 & c3) | (c0 & c3), t7, _snake_d0_slow, x, alpha)
+        c4 = (np.abs(alpha) >= np.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
+        t5 = np.cos(t2)
+        t6 = np.sin(t2)
+        t7 = t5 + t6
+        t8 = np.where(c1, 1.0 + t5 * (2.0 * t6), t7 * t7)
+        return _rescued((c1 & c3) | (c0 & c3) | c4, t8, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = np.cos(t0) + np.sin(t0)
@@ -5811,10 +5862,13 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         c22 = np.isnan(t21)
         t23 = np.where(c22, t14, t21)
         t24 = np.abs(t23)
-        t25 = (1.0 + np.abs(t11)) * (1.0 / np.abs(alpha)) + 1.0 / t7
-        t26 = np.where(c22, t25, np.where(c1, t25, np.abs(t20) + np.abs(t19)))
-        c27 = c9 | ~(np.abs(t21) < np.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < np.inf)
-        return _rescued(c27 | (256.0 + 6.1897002e26 * t24 < t26), t23, _snake_d1_slow, x, alpha)
+        t25 = np.abs(alpha)
+        t26 = (1.0 + np.abs(t11)) * (1.0 / t25) + 1.0 / t7
+        t27 = np.where(c22, t26, np.where(c1, t26, np.abs(t20) + np.abs(t19)))
+        c28 = c9 | ~(np.abs(t21) < np.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < np.inf)
+        c29 = (t25 >= np.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
+        c30 = c28 | (256.0 + 6.1897002e26 * t24 < t27) | c29
+        return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6023,11 +6077,10 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
         x + sin(alpha*x)**2 / alpha
 
     Caveats:
-        partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
-            8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| <
-            1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit
-            is left; to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000,
-            1000]" }
+        partials of order 1 and 2, float64: loses digits for |alpha*x| > 1e+307, or |alpha| >
+            4e+307 and |x| < 1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154;
+            at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]",
+            alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -7269,11 +7322,44 @@ select:29,96,102 select:27,28,103
 
 
 def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
+    if _is_float32(f):
+        # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
+        # where y == 0 and f >= 0: the plain form loses digits
+        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c0 = (y != 0.0) & (y != 1.0)
+        c1 = y == 0.0
+        c2 = f < 0.0
+        t3 = np.abs(f)
+        t4 = np.log1p(np.exp(-t3))
+        t5 = f - t4
+        t6 = -(gamma * t4)
+        t7 = f + t4
+        t8 = np.where(c1, np.where(c2, gamma * t5, t6), np.where(c2, t6, -(gamma * t7)))
+        t9 = 1.0 - alpha
+        t10 = t4 * t9
+        t11 = np.exp(t8)
+        t12 = t9 * t7
+        t13 = alpha * t5
+        t14 = alpha * t4
+        t15 = np.where(c2, -(t13 * t11), t14 * t11)
+        t16 = np.where(c1, np.where(c2, t10 * t11, t11 * t12), t15)
+        t17 = np.abs(t16)
+        t18 = 1.0 + np.abs(gamma)
+        t19 = np.where(c2, t11 + t18 * np.abs(t10), t18 * np.abs(t12) + t11)
+        t20 = np.where(c1, t19, np.where(c2, t11 + t18 * np.abs(t13), t11 + t18 * np.abs(t14)))
+        c21 = ~(np.abs(t8) < np.inf) | ~(t17 < np.inf) | (4194304.0 + 1.0141205e31 * t17 < t20)
+        c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t23 = 1.0 / (1.0 + np.exp(-f))
+        t24 = 1.0 - y
+        t25 = y * t23 + t24 * (1.0 - t23)
+        t26 = np.log(t25) * (-(y * alpha + t24 * t9) * np.power(1.0 - t25, gamma))
+        t27 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c22, t26, t16))
+        c28 = ((~c0 & c21) | ((gamma >= 5.0) & (t3 <= 0.5))) & ~c22
+        return _rescued(c28, t27, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
-    # float32: where y == 0 and f >= 0: the plain form loses digits
+    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # where y != 0 and f < 0: the plain form gives NaN or overflows
     # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # float64: where y != 0 and f < 0: the plain form gives NaN or overflows
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
     c2 = f < 0.0
@@ -7290,19 +7376,18 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t13 = alpha * t3
     t14 = np.where(c1, np.where(c2, t9 * t10, t10 * t11), np.where(c2, -(t12 * t10), t13 * t10))
     t15 = np.abs(t14)
-    t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
-    t17 = 1.0 + np.abs(gamma)
-    t18 = np.where(c2, t10 + t17 * np.abs(t12), t10 + t17 * np.abs(t13))
-    t19 = np.where(c1, np.where(c2, t10 + t17 * np.abs(t9), t17 * np.abs(t11) + t10), t18)
-    c20 = _pick(f, 4194304.0, 2251799813685248.0) + t16 < t19
-    c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t22 = 1.0 / (1.0 + np.exp(-f))
-    t23 = 1.0 - y
-    t24 = y * t22 + t23 * (1.0 - t22)
-    t25 = np.where(c21, np.log(t24) * (-(y * alpha + t23 * t8) * np.power(1.0 - t24, gamma)), t14)
-    c26 = ~c0 & (~(np.abs(t7) < np.inf) | ~(t15 < np.inf) | c20) & ~c21
-    t27 = np.where(c0 | np.isnan(gamma), np.nan, t25)
-    return _rescued(c26, t27, _focal_value_slow, f, y, alpha, gamma)
+    t16 = 1.0 + np.abs(gamma)
+    t17 = np.where(c2, t10 + t16 * np.abs(t12), t10 + t16 * np.abs(t13))
+    t18 = np.where(c1, np.where(c2, t10 + t16 * np.abs(t9), t16 * np.abs(t11) + t10), t17)
+    c19 = 2251799813685248.0 + 9.9792015476736e291 * t15 < t18
+    c20 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t21 = 1.0 / (1.0 + np.exp(-f))
+    t22 = 1.0 - y
+    t23 = y * t21 + t22 * (1.0 - t21)
+    t24 = np.where(c20, np.log(t23) * (-(y * alpha + t22 * t8) * np.power(1.0 - t23, gamma)), t14)
+    c25 = ~c0 & (~(np.abs(t7) < np.inf) | ~(t15 < np.inf) | c19) & ~c20
+    t26 = np.where(c0 | np.isnan(gamma), np.nan, t24)
+    return _rescued(c25, t26, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -7322,13 +7407,61 @@ select:27,28,111
 
 
 def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
-    # float32: where y == 0 and f < 0: the plain form loses digits
-    # float32: where y == 0 and f >= 0: the plain form loses digits
-    # float32: where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
-    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # float64: where y != 0 and f < 0: the plain form gives NaN
-    # float64: where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
+    if _is_float32(f):
+        # where y == 0 and f < 0: the plain form loses digits
+        # where y == 0 and f >= 0: the plain form loses digits
+        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c0 = (y != 0.0) & (y != 1.0)
+        c1 = y == 0.0
+        c2 = f < 0.0
+        t3 = gamma * f
+        t4 = np.abs(f)
+        t5 = np.exp(-t4)
+        t6 = gamma * np.log1p(t5)
+        t7 = -t6
+        t8 = t3 + t6
+        t9 = np.where(c1, np.where(c2, t3 - t6, t7), np.where(c2, t7, -t8))
+        t10 = np.exp(t9)
+        t11 = 1.0 - alpha
+        t12 = t5 + t6
+        t13 = t11 * t12
+        t14 = t11 * (1.0 + t5 * t8)
+        t15 = t6 - t3
+        t16 = alpha * (1.0 + t5 * t15)
+        t17 = alpha * t12
+        t18 = np.where(c1, np.where(c2, t10 * t13, t10 * t14), np.where(c2, t10 * t16, t17 * t10))
+        t19 = t18 / (1.0 + t5)
+        t20 = np.where(c1, t19, -t19)
+        t21 = np.abs(t20)
+        t22 = np.abs(gamma)
+        t23 = 1.0 + t22
+        t24 = t23 * t10
+        t25 = t23 * np.abs(t14) + (1.0 + (np.abs(t8) + t22)) * t10
+        t26 = t23 * np.abs(t16) + (1.0 + (np.abs(t15) + t22)) * t10
+        t27 = np.where(c2, t23 * np.abs(t13) + t24, t25)
+        t28 = np.where(c1, t27, np.where(c2, t26, t24 + t23 * np.abs(t17)))
+        c29 = ~(np.abs(t9) < np.inf) | ~(t21 < np.inf) | (4194304.0 + 1.0141205e31 * t21 < t28)
+        c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t31 = 1.0 - y
+        t32 = -(y * alpha) - t31 * t11
+        t33 = np.exp(-f)
+        t34 = 1.0 + t33
+        t35 = t34 * t34
+        t36 = t31 / t35
+        t37 = y / t35
+        t38 = 1.0 / t34
+        t39 = t31 * (1.0 - t38)
+        t40 = y * t38 + t39
+        t41 = 1.0 - t40
+        t42 = t32 * ((t37 - t36) * (np.log(t40) * (gamma * t33 * np.power(t41, gamma - 1.0))))
+        t43 = -(t32 * ((t36 - t37) * (t33 * np.power(t41, gamma)))) / (y / t34 + t39) - t42
+        c44 = ((~c0 & c29) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c30
+        t45 = np.where(c0, np.nan, np.where(c30, t43, t20))
+        return _rescued(c44, t45, _focal_d0_slow, f, y, alpha, gamma)
+    # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
+    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # where y != 0 and f < 0: the plain form gives NaN
+    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
     c2 = f < 0.0
@@ -7350,31 +7483,30 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t18 = t17 / (1.0 + t4)
     t19 = np.where(c1, t18, -t18)
     t20 = np.abs(t19)
-    t21 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t20
-    t22 = np.abs(gamma)
-    t23 = 1.0 + t22
-    t24 = t23 * t9
-    t25 = t23 * np.abs(t15) + (1.0 + (np.abs(t14) + t22)) * t9
-    t26 = np.where(c2, t23 * np.abs(t12) + t24, t23 * np.abs(t13) + (1.0 + (np.abs(t7) + t22)) * t9)
-    t27 = np.where(c1, t26, np.where(c2, t25, t24 + t23 * np.abs(t16)))
-    c28 = _pick(f, 4194304.0, 2251799813685248.0) + t21 < t27
-    c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t30 = 1.0 - y
-    t31 = -(y * alpha) - t30 * t10
-    t32 = np.exp(-f)
-    t33 = 1.0 + t32
-    t34 = t33 * t33
-    t35 = t30 / t34
-    t36 = y / t34
-    t37 = 1.0 / t33
-    t38 = t30 * (1.0 - t37)
-    t39 = y * t37 + t38
-    t40 = 1.0 - t39
-    t41 = t31 * ((t36 - t35) * (np.log(t39) * (gamma * t32 * np.power(t40, gamma - 1.0))))
-    t42 = -(t31 * ((t35 - t36) * (t32 * np.power(t40, gamma)))) / (y / t33 + t38) - t41
-    c43 = ~c0 & (~(np.abs(t8) < np.inf) | ~(t20 < np.inf) | c28) & ~c29
-    t44 = np.where(c0, np.nan, np.where(c29, t42, t19))
-    return _rescued(c43, t44, _focal_d0_slow, f, y, alpha, gamma)
+    t21 = np.abs(gamma)
+    t22 = 1.0 + t21
+    t23 = t22 * t9
+    t24 = t22 * np.abs(t15) + (1.0 + (np.abs(t14) + t21)) * t9
+    t25 = np.where(c2, t22 * np.abs(t12) + t23, t22 * np.abs(t13) + (1.0 + (np.abs(t7) + t21)) * t9)
+    t26 = np.where(c1, t25, np.where(c2, t24, t23 + t22 * np.abs(t16)))
+    c27 = 2251799813685248.0 + 9.9792015476736e291 * t20 < t26
+    c28 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t29 = 1.0 - y
+    t30 = -(y * alpha) - t29 * t10
+    t31 = np.exp(-f)
+    t32 = 1.0 + t31
+    t33 = t32 * t32
+    t34 = t29 / t33
+    t35 = y / t33
+    t36 = 1.0 / t32
+    t37 = t29 * (1.0 - t36)
+    t38 = y * t36 + t37
+    t39 = 1.0 - t38
+    t40 = t30 * ((t35 - t34) * (np.log(t38) * (gamma * t31 * np.power(t39, gamma - 1.0))))
+    t41 = -(t30 * ((t34 - t35) * (t31 * np.power(t39, gamma)))) / (y / t32 + t37) - t40
+    c42 = ~c0 & (~(np.abs(t8) < np.inf) | ~(t20 < np.inf) | c27) & ~c28
+    t43 = np.where(c0, np.nan, np.where(c28, t41, t19))
+    return _rescued(c42, t43, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -7382,17 +7514,16 @@ $x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,
 and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
 and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
 mul:35,37 lt:38,20 or:10,3 not:40 and:13,41 sign:11 select:42,43,11 select:42,19,20 exp:45 mul:44,46
-mul:47,38 abs:38 neg:49 #-2.6815615859885194e+154 le:38,51 neg:38 select:52,38,53 select:29,50,54
-exp:55 abs:56 #1/1152921504606846976 lt:57,58 #1152921504606846976 lt:60,56 log:56 or:9,13 or:63,3
-not:64 and:6,65 or:66,33 or:67,42 or:68,16 #131072 abs:62 lt:70,71 and:69,72 #8192 select:73,74,20
-exp:75 mul:62,76 log1p:56 select:61,77,78 select:59,56,79 mul:47,80 sub:48,81 neg:81 select:39,82,83
-add:38,80 mul:47,85 neg:86 select:52,83,87 select:29,84,88 exp:89 sign:4 select:66,91,4
-select:66,19,20 exp:93 mul:92,94 sub:25,95 mul:47,47 mul:80,97 #2 mul:99,47 add:25,100 sub:101,81
-mul:56,102 add:98,103 mul:96,104 mul:90,105 sub:81,101 add:48,107 mul:38,97 mul:97,80 add:109,110
-mul:56,111 sub:108,112 mul:96,113 mul:56,114 mul:90,115 select:39,106,116 add:48,102 sub:98,109
-mul:56,119 add:118,120 mul:95,121 mul:56,122 mul:90,123 add:110,103 mul:95,125 mul:90,126
-select:52,124,127 select:29,117,128 add:25,56 mul:130,130 div:129,131 neg:132 select:39,132,133
-select:29,134,132 select:27,28,135
+mul:47,38 abs:38 neg:49 exp:50 abs:51 #1/1152921504606846976 lt:52,53 #1152921504606846976 lt:55,51
+log:51 or:9,13 or:58,3 not:59 and:6,60 or:61,33 or:62,42 or:63,16 #131072 abs:57 lt:65,66 and:64,67
+#8192 select:68,69,20 exp:70 mul:57,71 log1p:51 select:56,72,73 select:54,51,74 mul:47,75 sub:48,76
+neg:76 select:39,77,78 add:48,76 neg:80 select:39,78,81 select:29,79,82 exp:83 sign:4 select:61,85,4
+select:61,19,20 exp:87 mul:86,88 sub:25,89 mul:47,47 mul:75,91 #2 mul:93,47 add:25,94 sub:95,76
+mul:51,96 add:92,97 mul:90,98 mul:84,99 sub:76,95 add:48,101 mul:38,91 mul:91,75 add:103,104
+mul:51,105 sub:102,106 mul:90,107 mul:51,108 mul:84,109 select:39,100,110 add:48,96 sub:92,103
+mul:51,113 add:112,114 mul:89,115 mul:51,116 mul:84,117 add:104,97 mul:89,119 mul:84,120
+select:39,118,121 select:29,111,122 add:25,51 mul:124,124 div:123,125 neg:126 select:39,126,127
+select:29,128,126 select:27,28,129
 """
 
 
@@ -7474,90 +7605,86 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t69 = t47 * (t48 * (t54 * t54 * (t55 * (gamma * t59 * np.power(t60, gamma - 2.0)))))
         t70 = -(t47 * (t59 * (gamma * t49 * t62)) * (t52 + t49 * (t67 - t66) - t53)) - t64
         t71 = np.where(c45, t69 + (t64 + t47 * (t49 * np.power(t60, gamma)) * t68) - t70, t31)
-        t72 = np.where(c0, np.nan, t71)
-        return _rescued(~c0 & c44 & ~c45, t72, _focal_d0_0_slow, f, y, alpha, gamma)
+        c72 = ((~c0 & c44) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c45
+        return _rescued(c72, np.where(c0, np.nan, t71), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
-    # where y != 0 and f <= -2.6815615859885194e+154: the plain form gives NaN
-    # where y != 0 and f > -2.6815615859885194e+154: the plain form gives NaN or collapses to 0 or
-    #     loses digits
+    # where y != 0 and f < 0: the plain form gives NaN or loses digits
+    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
-    t2 = np.abs(f)
-    c3 = f <= -2.6815615859885194e154
-    t4 = -f
-    t5 = np.exp(np.where(c1, -t2, np.where(c3, f, t4)))
-    c6 = ~(np.abs(t5) < np.inf)
-    c7 = f < 0.0
-    t8 = gamma * f
-    t9 = np.log1p(t5)
-    t10 = gamma * t9
-    t11 = -t10
-    t12 = np.where(c1, np.where(c7, t8 - t10, t11), np.where(c3, t11, -(gamma * (f + t9))))
-    t13 = 1.0 + t5
-    t14 = t13 * t13
-    t15 = np.exp(t12)
-    t16 = 1.0 - alpha
-    t17 = gamma * gamma
-    t18 = t9 * t17
-    t19 = 1.0 + 2.0 * gamma
-    t20 = t19 - t10
-    t21 = t5 * t20
-    t22 = t16 * (t18 + t21)
-    t23 = t10 - t19
-    t24 = f * t17
-    t25 = t17 * t9
-    t26 = t24 + t25
-    t27 = t16 * (t8 + t23 - t5 * t26)
-    t28 = t5 * t27
-    t29 = t18 - t24
-    t30 = alpha * (t8 + t20 + t5 * t29)
-    t31 = t5 * t30
-    t32 = alpha * (t25 + t21)
-    t33 = np.where(c1, np.where(c7, t15 * t22, t15 * t28), np.where(c3, t15 * t31, t15 * t32)) / t14
-    t34 = np.where(c1, np.where(c7, t33, -t33), t33)
-    t35 = np.abs(t34)
-    t36 = np.abs(gamma)
-    t37 = 1.0 + t36
-    t38 = np.abs(t17)
-    t39 = np.abs(t9)
-    t40 = t38 + t39
-    t41 = np.abs(t23) + t37 * t5
-    t42 = t39 + t38
-    t43 = (1.0 + (np.abs(t27) + (1.0 + (t36 + (np.abs(t26) + (1.0 + (t2 + t42)) * t5))) * t5)) * t15
-    t44 = (1.0 + (np.abs(t30) + (1.0 + (t36 + (np.abs(t29) + (1.0 + (t40 + t2)) * t5))) * t5)) * t15
-    t45 = np.where(c7, t37 * np.abs(t22) + (1.0 + (t40 + t41)) * t15, t37 * np.abs(t28) + t43)
-    t46 = np.where(c3, t37 * np.abs(t31) + t44, t37 * np.abs(t32) + (1.0 + (t42 + t41)) * t15)
-    c47 = c6 | ~(np.abs(t12) < np.inf) | c6 | ~(np.abs(t14) < np.inf) | ~(t35 < np.inf)
-    c48 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c49 = ~c0 & (c47 | (2251799813685248.0 + 9.9792015476736e291 * t35 < np.where(c1, t45, t46)))
-    t50 = 1.0 - y
-    t51 = -(y * alpha) - t50 * t16
-    t52 = gamma - 1.0
-    t53 = np.exp(t4)
-    t54 = 1.0 + t53
-    t55 = t54 * t54
-    t56 = y / t55
-    t57 = t50 / t55
-    t58 = t56 - t57
-    t59 = t53 * t53
-    t60 = 1.0 / t54
-    t61 = t50 * (1.0 - t60)
-    t62 = y * t60 + t61
-    t63 = np.log(t62)
-    t64 = 1.0 - t62
-    t65 = t57 - t56
-    t66 = np.power(t64, t52)
-    t67 = y / t54 + t61
-    t68 = t51 * (t65 * (t58 * (t59 * (gamma * t66)))) / t67
-    t69 = t54 * t55
-    t70 = 2.0 * y / t69
-    t71 = 2.0 * t50 / t69
-    t72 = t65 * (t53 * t58) / (t67 * t67) + (t65 / t67 + t53 * (t70 - t71) / t67)
-    t73 = t51 * (t52 * (t58 * t58 * (t59 * (gamma * t63 * np.power(t64, gamma - 2.0)))))
-    t74 = -(t51 * (t63 * (gamma * t53 * t66)) * (t56 + t53 * (t71 - t70) - t57)) - t68
-    t75 = np.where(c48, t73 + (t68 + t51 * (t53 * np.power(t64, gamma)) * t72) - t74, t34)
-    return _rescued(c49 & ~c48, np.where(c0, np.nan, t75), _focal_d0_0_slow, f, y, alpha, gamma)
+    c2 = f < 0.0
+    t3 = gamma * f
+    t4 = np.abs(f)
+    t5 = np.exp(-t4)
+    t6 = np.log1p(t5)
+    t7 = gamma * t6
+    t8 = -t7
+    t9 = np.where(c1, np.where(c2, t3 - t7, t8), np.where(c2, t8, -(t3 + t7)))
+    t10 = np.exp(t9)
+    t11 = 1.0 - alpha
+    t12 = gamma * gamma
+    t13 = t6 * t12
+    t14 = 1.0 + 2.0 * gamma
+    t15 = t14 - t7
+    t16 = t5 * t15
+    t17 = t11 * (t13 + t16)
+    t18 = t7 - t14
+    t19 = f * t12
+    t20 = t12 * t6
+    t21 = t19 + t20
+    t22 = t11 * (t3 + t18 - t5 * t21)
+    t23 = t5 * t22
+    t24 = t13 - t19
+    t25 = alpha * (t3 + t15 + t5 * t24)
+    t26 = t5 * t25
+    t27 = alpha * (t20 + t16)
+    t28 = 1.0 + t5
+    t29 = np.where(c1, np.where(c2, t10 * t17, t10 * t23), np.where(c2, t10 * t26, t10 * t27))
+    t30 = t29 / (t28 * t28)
+    t31 = np.where(c1, np.where(c2, t30, -t30), t30)
+    t32 = np.abs(t31)
+    t33 = np.abs(gamma)
+    t34 = 1.0 + t33
+    t35 = np.abs(t12)
+    t36 = np.abs(t6)
+    t37 = t35 + t36
+    t38 = np.abs(t18) + t33
+    t39 = t36 + t35
+    t40 = t34 * np.abs(t23) + (1.0 + (np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t39))))) * t10
+    t41 = t34 * np.abs(t26) + (1.0 + (np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4))))) * t10
+    t42 = np.where(c2, t34 * np.abs(t17) + (1.0 + (t37 + t38)) * t10, t40)
+    t43 = np.where(c1, t42, np.where(c2, t41, t34 * np.abs(t27) + (1.0 + (t39 + t38)) * t10))
+    c44 = 2251799813685248.0 + 9.9792015476736e291 * t32 < t43
+    c45 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t46 = 1.0 - y
+    t47 = -(y * alpha) - t46 * t11
+    t48 = gamma - 1.0
+    t49 = np.exp(-f)
+    t50 = 1.0 + t49
+    t51 = t50 * t50
+    t52 = y / t51
+    t53 = t46 / t51
+    t54 = t52 - t53
+    t55 = t49 * t49
+    t56 = 1.0 / t50
+    t57 = t46 * (1.0 - t56)
+    t58 = y * t56 + t57
+    t59 = np.log(t58)
+    t60 = 1.0 - t58
+    t61 = t53 - t52
+    t62 = np.power(t60, t48)
+    t63 = y / t50 + t57
+    t64 = t47 * (t61 * (t54 * (t55 * (gamma * t62)))) / t63
+    t65 = t50 * t51
+    t66 = 2.0 * y / t65
+    t67 = 2.0 * t46 / t65
+    t68 = t61 * (t49 * t54) / (t63 * t63) + (t61 / t63 + t49 * (t66 - t67) / t63)
+    t69 = t47 * (t48 * (t54 * t54 * (t55 * (gamma * t59 * np.power(t60, gamma - 2.0)))))
+    t70 = -(t47 * (t59 * (gamma * t49 * t62)) * (t52 + t49 * (t67 - t66) - t53)) - t64
+    t71 = np.where(c45, t69 + (t64 + t47 * (t49 * np.power(t60, gamma)) * t68) - t70, t31)
+    c72 = ~c0 & (~(np.abs(t9) < np.inf) | ~(t32 < np.inf) | c44) & ~c45
+    return _rescued(c72, np.where(c0, np.nan, t71), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -7586,9 +7713,9 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
-            gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = {
-            y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7;
+            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
+            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
@@ -7716,7 +7843,8 @@ $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 not:10 and:3,11 s
 select:24,25,4 select:24,15,16 exp:27 mul:26,28 #2 or:6,3 not:31 and:9,32 sign:7 select:33,34,7
 select:33,15,16 exp:36 mul:35,37 sub:30,38 mul:29,39 #4096 lt:40,41 not:42 exp:40 #1 sub:45,39
 neg:29 exp:47 eq:48,16 mul:19,39 mul:48,50 select:49,16,51 add:46,52 mul:44,53 mul:39,46 div:54,55
-div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 select:20,21,64
+div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 ne:64,64
+select:65,63,64 select:20,21,66
 """
 
 
@@ -7738,22 +7866,26 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t4 = 1.0 - t1
     t5 = t1 * t4
     t6 = np.abs(t5)
-    t7 = np.exp(t2)
-    t8 = np.exp(-f)
-    c9 = t8 == 0.0
-    t10 = y * t1
-    t11 = t4 + np.where(c9, 0.0, t8 * t10)
-    t12 = 1.0 - power
-    t13 = t7 / t1 - y * np.exp(f * t12) / t12
-    t14 = np.where(c3, t7 * t11 / t5, t13)
-    t15 = np.abs(t14)
-    t16 = (1.0 + (np.abs(t11) + (1.0 + np.where(c9, 0.0, np.abs(t10) + t8)) * t7)) * (1.0 / t6)
-    t17 = np.where(c3, t16, 1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t12)))
-    c18 = (c3 & (t6 < 1.0020841800044864e-292)) | ~(t15 < np.inf)
-    c19 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c20 = ~c0 & (c18 | (2251799813685248.0 + 9.9792015476736e291 * t15 < t17)) & ~c19
-    t21 = np.where(c0, np.nan, np.where(c19, t13, t14))
-    return _rescued(c20, t21, _tweedie_value_slow, f, y, power)
+    c7 = c3 & (t6 < 1.0020841800044864e-292)
+    t8 = np.exp(t2)
+    t9 = np.exp(-f)
+    c10 = t9 == 0.0
+    t11 = y * t1
+    t12 = t4 + np.where(c10, 0.0, t9 * t11)
+    t13 = 1.0 - power
+    t14 = t8 / t1 - y * np.exp(f * t13) / t13
+    t15 = np.where(c3, t8 * t12 / t5, t14)
+    c16 = np.isnan(t15)
+    t17 = np.where(c16, t14, t15)
+    t18 = np.abs(t17)
+    t19 = 1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t13))
+    t20 = (1.0 + (np.abs(t12) + (1.0 + np.where(c10, 0.0, np.abs(t11) + t9)) * t8)) * (1.0 / t6)
+    t21 = 2251799813685248.0 + 9.9792015476736e291 * t18
+    c22 = c7 | ~(np.abs(t15) < np.inf) | (~c16 & c7) | ~(t18 < np.inf)
+    c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c24 = ~c0 & (c22 | (t21 < np.where(c16, t19, np.where(c3, t20, t19)))) & ~c23
+    t25 = np.where(c0, np.nan, np.where(c23, t14, t17))
+    return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -8581,11 +8713,12 @@ def softmax_cross_entropy(z: ArrayLike, label: ArrayLike, *, axis: _Axis = -1) -
 
 def _layer_norm_value(length: Any, x: Any, weight: Any, bias: Any, eps: Any) -> Any:
     t0 = x - _row_sum(x) / length
-    t1 = 1.0 / np.maximum(_row_max(np.abs(t0)), np.sqrt(np.abs(eps)))
-    t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
-    t3 = (t0 - _row_sum(t0) / length) * t2
-    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
-    return [bias + weight * (t3 * (1.0 / np.where(t4 == 0.0, 0.0, np.sqrt(t4))))]
+    t1 = np.maximum(_row_max(np.abs(t0)), np.sqrt(np.abs(eps)))
+    t2 = np.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
+    t3 = np.where((t2 > 0.0) & (t2 < np.inf), t2, 1.0)
+    t4 = (t0 - _row_sum(t0) / length) * t3
+    t5 = t3 * (eps * t3) + _row_sum(t4 * t4) / length
+    return [bias + weight * (t4 * (1.0 / np.where(t5 == 0.0, 0.0, np.sqrt(t5))))]
 
 
 def _layer_norm_backward1(
@@ -8595,24 +8728,25 @@ def _layer_norm_backward1(
     t1 = np.where(c0, weight * y_grad, 0.0)
     c2 = t1 != 0.0
     t3 = x - _row_sum(x) / length
-    t4 = 1.0 / np.maximum(_row_max(np.abs(t3)), np.sqrt(np.abs(eps)))
-    t5 = np.where((t4 > 0.0) & (t4 < np.inf), t4, 1.0)
-    t6 = (t3 - _row_sum(t3) / length) * t5
-    t7 = t5 * (eps * t5) + _row_sum(t6 * t6) / length
-    c8 = t7 == 0.0
-    t9 = np.sqrt(t7)
-    t10 = 1.0 / np.where(c8, 0.0, t9)
-    t11 = _row_sum(np.where(c2, t1 * t6, 0.0))
-    t12 = np.where(t11 != 0.0, t11 * t10, 0.0)
-    t13 = np.where(c8, 0.0, -np.where(t12 != 0.0, t10 * t12, 0.0))
-    t14 = np.where(t13 != 0.0, 1.0 / (2.0 * t9) * t13, 0.0)
-    t15 = 1.0 / length
-    t16 = np.where(t14 != 0.0, t15 * t14, 0.0)
-    t17 = np.where(c2, t1 * t10, 0.0) + np.where(t16 != 0.0, 2.0 * t6 * t16, 0.0)
-    t18 = np.where(t17 != 0.0, t5 * t17, 0.0)
-    t19 = _row_sum(-t18)
-    t20 = t18 + np.where(t19 != 0.0, t15 * t19, 0.0)
-    return [t20, np.where(c0, y_grad * (t6 * t10), 0.0), y_grad]
+    t4 = np.maximum(_row_max(np.abs(t3)), np.sqrt(np.abs(eps)))
+    t5 = np.where(1.0 / t4 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t4
+    t6 = np.where((t5 > 0.0) & (t5 < np.inf), t5, 1.0)
+    t7 = (t3 - _row_sum(t3) / length) * t6
+    t8 = t6 * (eps * t6) + _row_sum(t7 * t7) / length
+    c9 = t8 == 0.0
+    t10 = np.sqrt(t8)
+    t11 = 1.0 / np.where(c9, 0.0, t10)
+    t12 = _row_sum(np.where(c2, t1 * t7, 0.0))
+    t13 = np.where(t12 != 0.0, t12 * t11, 0.0)
+    t14 = np.where(c9, 0.0, -np.where(t13 != 0.0, t11 * t13, 0.0))
+    t15 = np.where(t14 != 0.0, 1.0 / (2.0 * t10) * t14, 0.0)
+    t16 = 1.0 / length
+    t17 = np.where(t15 != 0.0, t16 * t15, 0.0)
+    t18 = np.where(c2, t1 * t11, 0.0) + np.where(t17 != 0.0, 2.0 * t7 * t17, 0.0)
+    t19 = np.where(t18 != 0.0, t6 * t18, 0.0)
+    t20 = _row_sum(-t19)
+    t21 = t19 + np.where(t20 != 0.0, t16 * t20, 0.0)
+    return [t21, np.where(c0, y_grad * (t7 * t11), 0.0), y_grad]
 
 
 def _layer_norm_backward2(
@@ -8620,62 +8754,63 @@ def _layer_norm_backward2(
     weight_grad_grad: Any, bias_grad_grad: Any,
 ) -> Any:
     t0 = x - _row_sum(x) / length
-    t1 = 1.0 / np.maximum(_row_max(np.abs(t0)), np.sqrt(np.abs(eps)))
-    t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
-    t3 = (t0 - _row_sum(t0) / length) * t2
-    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
-    c5 = t4 == 0.0
-    t6 = _row_sum(x_grad_grad)
-    t7 = 1.0 / length
-    t8 = x_grad_grad + -np.where(t6 != 0.0, t6 * t7, 0.0)
-    t9 = np.where(t8 != 0.0, t8 * t2, 0.0)
-    c10 = t9 != 0.0
-    t11 = 2.0 * t3
-    t12 = _row_sum(np.where(c10, t11 * t9, 0.0))
-    t13 = np.where(t12 != 0.0, t7 * t12, 0.0)
-    c14 = t13 != 0.0
-    t15 = np.sqrt(t4)
-    t16 = 1.0 / (2.0 * t15)
-    t17 = -np.where(c5, 0.0, np.where(c14, t16 * t13, 0.0))
-    c18 = t17 != 0.0
-    t19 = 1.0 / np.where(c5, 0.0, t15)
-    t20 = np.where(c18, t19 * t17, 0.0)
-    c21 = t20 != 0.0
-    t22 = np.where(c21, t19 * t20, 0.0)
-    c23 = t22 != 0.0
-    c24 = y_grad != 0.0
-    t25 = np.where(c24, weight * y_grad, 0.0)
-    c26 = t25 != 0.0
-    c27 = weight_grad_grad != 0.0
-    t28 = np.where(c27 & c24, weight_grad_grad * y_grad, 0.0)
-    c29 = t28 != 0.0
-    t30 = _row_sum(np.where(c26, t25 * t3, 0.0))
-    c31 = t30 != 0.0
-    t32 = np.where(c31, t30 * t19, 0.0)
-    c33 = t32 != 0.0
-    t34 = np.where(c5, 0.0, -np.where(c33, t19 * t32, 0.0))
-    c35 = t34 != 0.0
-    t36 = np.where(c35, t16 * t34, 0.0)
-    t37 = np.where(t36 != 0.0, t7 * t36, 0.0)
-    t38 = np.where(c29, t28 * t19, 0.0) + 2.0 * np.where(c10 & (t37 != 0.0), t9 * t37, 0.0)
-    t39 = np.where(c14 & c35, t13 * t34, 0.0)
-    t40 = np.where(t39 != 0.0, t16 * t39, 0.0)
-    t41 = _row_sum(np.where(c29, t28 * t3, 0.0) + np.where(c10 & c26, t25 * t9, 0.0))
-    t42 = t41 + (np.where(c18 & c33, t32 * t17, 0.0) + np.where(c21 & c31, t30 * t20, 0.0))
-    t43 = np.where(t42 != 0.0, t19 * t42, 0.0)
-    t44 = np.where(c5, 0.0, -np.where(t43 != 0.0, t19 * t43, 0.0))
-    t45 = 2.0 * -np.where(t40 != 0.0, t16 * t40, 0.0) + t44
-    t46 = np.where(t45 != 0.0, t16 * t45, 0.0)
-    t47 = np.where(t46 != 0.0, t7 * t46, 0.0)
-    t48 = np.where(c23 & c26, t25 * t22, 0.0) + t38 + np.where(t47 != 0.0, t11 * t47, 0.0)
-    t49 = np.where(t48 != 0.0, t2 * t48, 0.0)
-    t50 = _row_sum(-t49)
-    t51 = np.where(c10, t9 * t19, 0.0) + np.where(c23, t3 * t22, 0.0)
-    c52 = t51 != 0.0
-    t53 = bias_grad_grad + np.where(c27, weight_grad_grad * (t3 * t19), 0.0)
-    t54 = t49 + np.where(t50 != 0.0, t7 * t50, 0.0)
-    t55 = [t54, np.where(c52 & c24, y_grad * t51, 0.0), 0.0, t53 + np.where(c52, weight * t51, 0.0)]
-    return t55
+    t1 = np.maximum(_row_max(np.abs(t0)), np.sqrt(np.abs(eps)))
+    t2 = np.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
+    t3 = np.where((t2 > 0.0) & (t2 < np.inf), t2, 1.0)
+    t4 = (t0 - _row_sum(t0) / length) * t3
+    t5 = t3 * (eps * t3) + _row_sum(t4 * t4) / length
+    c6 = t5 == 0.0
+    t7 = _row_sum(x_grad_grad)
+    t8 = 1.0 / length
+    t9 = x_grad_grad + -np.where(t7 != 0.0, t7 * t8, 0.0)
+    t10 = np.where(t9 != 0.0, t9 * t3, 0.0)
+    c11 = t10 != 0.0
+    t12 = 2.0 * t4
+    t13 = _row_sum(np.where(c11, t12 * t10, 0.0))
+    t14 = np.where(t13 != 0.0, t8 * t13, 0.0)
+    c15 = t14 != 0.0
+    t16 = np.sqrt(t5)
+    t17 = 1.0 / (2.0 * t16)
+    t18 = -np.where(c6, 0.0, np.where(c15, t17 * t14, 0.0))
+    c19 = t18 != 0.0
+    t20 = 1.0 / np.where(c6, 0.0, t16)
+    t21 = np.where(c19, t20 * t18, 0.0)
+    c22 = t21 != 0.0
+    t23 = np.where(c22, t20 * t21, 0.0)
+    c24 = t23 != 0.0
+    c25 = y_grad != 0.0
+    t26 = np.where(c25, weight * y_grad, 0.0)
+    c27 = t26 != 0.0
+    c28 = weight_grad_grad != 0.0
+    t29 = np.where(c28 & c25, weight_grad_grad * y_grad, 0.0)
+    c30 = t29 != 0.0
+    t31 = _row_sum(np.where(c27, t26 * t4, 0.0))
+    c32 = t31 != 0.0
+    t33 = np.where(c32, t31 * t20, 0.0)
+    c34 = t33 != 0.0
+    t35 = np.where(c6, 0.0, -np.where(c34, t20 * t33, 0.0))
+    c36 = t35 != 0.0
+    t37 = np.where(c36, t17 * t35, 0.0)
+    t38 = np.where(t37 != 0.0, t8 * t37, 0.0)
+    t39 = np.where(c30, t29 * t20, 0.0) + 2.0 * np.where(c11 & (t38 != 0.0), t10 * t38, 0.0)
+    t40 = np.where(c15 & c36, t14 * t35, 0.0)
+    t41 = np.where(t40 != 0.0, t17 * t40, 0.0)
+    t42 = _row_sum(np.where(c30, t29 * t4, 0.0) + np.where(c11 & c27, t26 * t10, 0.0))
+    t43 = t42 + (np.where(c19 & c34, t33 * t18, 0.0) + np.where(c22 & c32, t31 * t21, 0.0))
+    t44 = np.where(t43 != 0.0, t20 * t43, 0.0)
+    t45 = np.where(c6, 0.0, -np.where(t44 != 0.0, t20 * t44, 0.0))
+    t46 = 2.0 * -np.where(t41 != 0.0, t17 * t41, 0.0) + t45
+    t47 = np.where(t46 != 0.0, t17 * t46, 0.0)
+    t48 = np.where(t47 != 0.0, t8 * t47, 0.0)
+    t49 = np.where(c24 & c27, t26 * t23, 0.0) + t39 + np.where(t48 != 0.0, t12 * t48, 0.0)
+    t50 = np.where(t49 != 0.0, t3 * t49, 0.0)
+    t51 = _row_sum(-t50)
+    t52 = np.where(c11, t10 * t20, 0.0) + np.where(c24, t4 * t23, 0.0)
+    c53 = t52 != 0.0
+    t54 = bias_grad_grad + np.where(c28, weight_grad_grad * (t4 * t20), 0.0)
+    t55 = t50 + np.where(t51 != 0.0, t8 * t51, 0.0)
+    t56 = [t55, np.where(c53 & c25, y_grad * t52, 0.0), 0.0, t54 + np.where(c53, weight * t52, 0.0)]
+    return t56
 
 
 _layer_norm = _RowRule(
@@ -8711,87 +8846,90 @@ def layer_norm(
 
 
 def _rms_norm_value(length: Any, x: Any, weight: Any, eps: Any) -> Any:
-    t0 = 1.0 / np.maximum(_row_max(np.abs(x)), np.sqrt(np.abs(eps)))
-    t1 = np.where((t0 > 0.0) & (t0 < np.inf), t0, 1.0)
-    t2 = x * t1
-    t3 = t1 * (eps * t1) + _row_sum(t2 * t2) / length
-    return [weight * (t2 * (1.0 / np.where(t3 == 0.0, 0.0, np.sqrt(t3))))]
+    t0 = np.maximum(_row_max(np.abs(x)), np.sqrt(np.abs(eps)))
+    t1 = np.where(1.0 / t0 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t0
+    t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
+    t3 = x * t2
+    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
+    return [weight * (t3 * (1.0 / np.where(t4 == 0.0, 0.0, np.sqrt(t4))))]
 
 
 def _rms_norm_backward1(length: Any, x: Any, weight: Any, eps: Any, y_grad: Any) -> Any:
     c0 = y_grad != 0.0
     t1 = np.where(c0, weight * y_grad, 0.0)
     c2 = t1 != 0.0
-    t3 = 1.0 / np.maximum(_row_max(np.abs(x)), np.sqrt(np.abs(eps)))
-    t4 = np.where((t3 > 0.0) & (t3 < np.inf), t3, 1.0)
-    t5 = x * t4
-    t6 = t4 * (eps * t4) + _row_sum(t5 * t5) / length
-    c7 = t6 == 0.0
-    t8 = np.sqrt(t6)
-    t9 = 1.0 / np.where(c7, 0.0, t8)
-    t10 = _row_sum(np.where(c2, t1 * t5, 0.0))
-    t11 = np.where(t10 != 0.0, t10 * t9, 0.0)
-    t12 = np.where(c7, 0.0, -np.where(t11 != 0.0, t9 * t11, 0.0))
-    t13 = np.where(t12 != 0.0, 1.0 / (2.0 * t8) * t12, 0.0)
-    t14 = np.where(t13 != 0.0, 1.0 / length * t13, 0.0)
-    t15 = np.where(c2, t1 * t9, 0.0) + np.where(t14 != 0.0, 2.0 * t5 * t14, 0.0)
-    return [np.where(t15 != 0.0, t4 * t15, 0.0), np.where(c0, y_grad * (t5 * t9), 0.0)]
+    t3 = np.maximum(_row_max(np.abs(x)), np.sqrt(np.abs(eps)))
+    t4 = np.where(1.0 / t3 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t3
+    t5 = np.where((t4 > 0.0) & (t4 < np.inf), t4, 1.0)
+    t6 = x * t5
+    t7 = t5 * (eps * t5) + _row_sum(t6 * t6) / length
+    c8 = t7 == 0.0
+    t9 = np.sqrt(t7)
+    t10 = 1.0 / np.where(c8, 0.0, t9)
+    t11 = _row_sum(np.where(c2, t1 * t6, 0.0))
+    t12 = np.where(t11 != 0.0, t11 * t10, 0.0)
+    t13 = np.where(c8, 0.0, -np.where(t12 != 0.0, t10 * t12, 0.0))
+    t14 = np.where(t13 != 0.0, 1.0 / (2.0 * t9) * t13, 0.0)
+    t15 = np.where(t14 != 0.0, 1.0 / length * t14, 0.0)
+    t16 = np.where(c2, t1 * t10, 0.0) + np.where(t15 != 0.0, 2.0 * t6 * t15, 0.0)
+    return [np.where(t16 != 0.0, t5 * t16, 0.0), np.where(c0, y_grad * (t6 * t10), 0.0)]
 
 
 def _rms_norm_backward2(
     length: Any, x: Any, weight: Any, eps: Any, y_grad: Any, x_grad_grad: Any,
     weight_grad_grad: Any,
 ) -> Any:
-    t0 = 1.0 / np.maximum(_row_max(np.abs(x)), np.sqrt(np.abs(eps)))
-    t1 = np.where((t0 > 0.0) & (t0 < np.inf), t0, 1.0)
-    t2 = x * t1
-    t3 = t1 * (eps * t1) + _row_sum(t2 * t2) / length
-    c4 = t3 == 0.0
-    t5 = np.where(x_grad_grad != 0.0, x_grad_grad * t1, 0.0)
-    c6 = t5 != 0.0
-    t7 = 2.0 * t2
-    t8 = _row_sum(np.where(c6, t7 * t5, 0.0))
-    t9 = 1.0 / length
-    t10 = np.where(t8 != 0.0, t9 * t8, 0.0)
-    c11 = t10 != 0.0
-    t12 = np.sqrt(t3)
-    t13 = 1.0 / (2.0 * t12)
-    t14 = -np.where(c4, 0.0, np.where(c11, t13 * t10, 0.0))
-    c15 = t14 != 0.0
-    t16 = 1.0 / np.where(c4, 0.0, t12)
-    t17 = np.where(c15, t16 * t14, 0.0)
-    c18 = t17 != 0.0
-    t19 = np.where(c18, t16 * t17, 0.0)
-    c20 = t19 != 0.0
-    c21 = y_grad != 0.0
-    t22 = np.where(c21, weight * y_grad, 0.0)
-    c23 = t22 != 0.0
-    c24 = weight_grad_grad != 0.0
-    t25 = np.where(c24 & c21, weight_grad_grad * y_grad, 0.0)
-    c26 = t25 != 0.0
-    t27 = _row_sum(np.where(c23, t22 * t2, 0.0))
-    c28 = t27 != 0.0
-    t29 = np.where(c28, t27 * t16, 0.0)
-    c30 = t29 != 0.0
-    t31 = np.where(c4, 0.0, -np.where(c30, t16 * t29, 0.0))
-    c32 = t31 != 0.0
-    t33 = np.where(c32, t13 * t31, 0.0)
-    t34 = np.where(t33 != 0.0, t9 * t33, 0.0)
-    t35 = np.where(c26, t25 * t16, 0.0) + 2.0 * np.where(c6 & (t34 != 0.0), t5 * t34, 0.0)
-    t36 = np.where(c11 & c32, t10 * t31, 0.0)
-    t37 = np.where(t36 != 0.0, t13 * t36, 0.0)
-    t38 = _row_sum(np.where(c26, t25 * t2, 0.0) + np.where(c6 & c23, t22 * t5, 0.0))
-    t39 = t38 + (np.where(c15 & c30, t29 * t14, 0.0) + np.where(c18 & c28, t27 * t17, 0.0))
-    t40 = np.where(t39 != 0.0, t16 * t39, 0.0)
-    t41 = np.where(c4, 0.0, -np.where(t40 != 0.0, t16 * t40, 0.0))
-    t42 = 2.0 * -np.where(t37 != 0.0, t13 * t37, 0.0) + t41
-    t43 = np.where(t42 != 0.0, t13 * t42, 0.0)
-    t44 = np.where(t43 != 0.0, t9 * t43, 0.0)
-    t45 = np.where(c20 & c23, t22 * t19, 0.0) + t35 + np.where(t44 != 0.0, t7 * t44, 0.0)
-    t46 = np.where(c6, t5 * t16, 0.0) + np.where(c20, t2 * t19, 0.0)
-    c47 = t46 != 0.0
-    t48 = np.where(c24, weight_grad_grad * (t2 * t16), 0.0) + np.where(c47, weight * t46, 0.0)
-    return [np.where(t45 != 0.0, t1 * t45, 0.0), np.where(c47 & c21, y_grad * t46, 0.0), t48]
+    t0 = np.maximum(_row_max(np.abs(x)), np.sqrt(np.abs(eps)))
+    t1 = np.where(1.0 / t0 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t0
+    t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
+    t3 = x * t2
+    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
+    c5 = t4 == 0.0
+    t6 = np.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)
+    c7 = t6 != 0.0
+    t8 = 2.0 * t3
+    t9 = _row_sum(np.where(c7, t8 * t6, 0.0))
+    t10 = 1.0 / length
+    t11 = np.where(t9 != 0.0, t10 * t9, 0.0)
+    c12 = t11 != 0.0
+    t13 = np.sqrt(t4)
+    t14 = 1.0 / (2.0 * t13)
+    t15 = -np.where(c5, 0.0, np.where(c12, t14 * t11, 0.0))
+    c16 = t15 != 0.0
+    t17 = 1.0 / np.where(c5, 0.0, t13)
+    t18 = np.where(c16, t17 * t15, 0.0)
+    c19 = t18 != 0.0
+    t20 = np.where(c19, t17 * t18, 0.0)
+    c21 = t20 != 0.0
+    c22 = y_grad != 0.0
+    t23 = np.where(c22, weight * y_grad, 0.0)
+    c24 = t23 != 0.0
+    c25 = weight_grad_grad != 0.0
+    t26 = np.where(c25 & c22, weight_grad_grad * y_grad, 0.0)
+    c27 = t26 != 0.0
+    t28 = _row_sum(np.where(c24, t23 * t3, 0.0))
+    c29 = t28 != 0.0
+    t30 = np.where(c29, t28 * t17, 0.0)
+    c31 = t30 != 0.0
+    t32 = np.where(c5, 0.0, -np.where(c31, t17 * t30, 0.0))
+    c33 = t32 != 0.0
+    t34 = np.where(c33, t14 * t32, 0.0)
+    t35 = np.where(t34 != 0.0, t10 * t34, 0.0)
+    t36 = np.where(c27, t26 * t17, 0.0) + 2.0 * np.where(c7 & (t35 != 0.0), t6 * t35, 0.0)
+    t37 = np.where(c12 & c33, t11 * t32, 0.0)
+    t38 = np.where(t37 != 0.0, t14 * t37, 0.0)
+    t39 = _row_sum(np.where(c27, t26 * t3, 0.0) + np.where(c7 & c24, t23 * t6, 0.0))
+    t40 = t39 + (np.where(c16 & c31, t30 * t15, 0.0) + np.where(c19 & c29, t28 * t18, 0.0))
+    t41 = np.where(t40 != 0.0, t17 * t40, 0.0)
+    t42 = np.where(c5, 0.0, -np.where(t41 != 0.0, t17 * t41, 0.0))
+    t43 = 2.0 * -np.where(t38 != 0.0, t14 * t38, 0.0) + t42
+    t44 = np.where(t43 != 0.0, t14 * t43, 0.0)
+    t45 = np.where(t44 != 0.0, t10 * t44, 0.0)
+    t46 = np.where(c21 & c24, t23 * t20, 0.0) + t36 + np.where(t45 != 0.0, t8 * t45, 0.0)
+    t47 = np.where(c7, t6 * t17, 0.0) + np.where(c21, t3 * t20, 0.0)
+    c48 = t47 != 0.0
+    t49 = np.where(c25, weight_grad_grad * (t3 * t17), 0.0) + np.where(c48, weight * t47, 0.0)
+    return [np.where(t46 != 0.0, t2 * t46, 0.0), np.where(c48 & c22, y_grad * t47, 0.0), t49]
 
 
 _rms_norm = _RowRule(
@@ -8824,81 +8962,84 @@ def rms_norm(
 
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
-    t0 = 1.0 / _row_max(np.abs(x))
-    t1 = np.where((t0 > 0.0) & (t0 < np.inf), t0, 1.0)
-    t2 = x * t1
-    t3 = _row_sum(t2 * t2)
-    return [t2 * (1.0 / np.maximum(np.where(t3 == 0.0, 0.0, np.sqrt(t3)), eps * t1))]
+    t0 = _row_max(np.abs(x))
+    t1 = np.where(1.0 / t0 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t0
+    t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
+    t3 = x * t2
+    t4 = _row_sum(t3 * t3)
+    return [t3 * (1.0 / np.maximum(np.where(t4 == 0.0, 0.0, np.sqrt(t4)), eps * t2))]
 
 
 def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
     c0 = y_grad != 0.0
-    t1 = 1.0 / _row_max(np.abs(x))
-    t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
-    t3 = x * t2
-    t4 = _row_sum(t3 * t3)
-    c5 = t4 == 0.0
-    t6 = np.sqrt(t4)
-    t7 = np.where(c5, 0.0, t6)
-    t8 = eps * t2
-    t9 = 1.0 / np.maximum(t7, t8)
-    t10 = _row_sum(np.where(c0, y_grad * t3, 0.0))
-    t11 = np.where(t10 != 0.0, t10 * t9, 0.0)
-    t12 = -np.where(t11 != 0.0, t9 * t11, 0.0)
-    t13 = np.where(t8 < t7, 1.0, np.where(t7 < t8, length.dtype.type(0.0), length.dtype.type(0.5)))
-    t14 = np.where(c5, 0.0, np.where(t12 != 0.0, t13 * t12, 0.0))
-    t15 = np.where(t14 != 0.0, 1.0 / (2.0 * t6) * t14, 0.0)
-    t16 = np.where(c0, y_grad * t9, 0.0) + np.where(t15 != 0.0, 2.0 * t3 * t15, 0.0)
-    return [np.where(t16 != 0.0, t2 * t16, 0.0)]
+    t1 = _row_max(np.abs(x))
+    t2 = np.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
+    t3 = np.where((t2 > 0.0) & (t2 < np.inf), t2, 1.0)
+    t4 = x * t3
+    t5 = _row_sum(t4 * t4)
+    c6 = t5 == 0.0
+    t7 = np.sqrt(t5)
+    t8 = np.where(c6, 0.0, t7)
+    t9 = eps * t3
+    t10 = 1.0 / np.maximum(t8, t9)
+    t11 = _row_sum(np.where(c0, y_grad * t4, 0.0))
+    t12 = np.where(t11 != 0.0, t11 * t10, 0.0)
+    t13 = -np.where(t12 != 0.0, t10 * t12, 0.0)
+    t14 = np.where(t9 < t8, 1.0, np.where(t8 < t9, length.dtype.type(0.0), length.dtype.type(0.5)))
+    t15 = np.where(c6, 0.0, np.where(t13 != 0.0, t14 * t13, 0.0))
+    t16 = np.where(t15 != 0.0, 1.0 / (2.0 * t7) * t15, 0.0)
+    t17 = np.where(c0, y_grad * t10, 0.0) + np.where(t16 != 0.0, 2.0 * t4 * t16, 0.0)
+    return [np.where(t17 != 0.0, t3 * t17, 0.0)]
 
 
 def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_grad: Any) -> Any:
-    t0 = 1.0 / _row_max(np.abs(x))
-    t1 = np.where((t0 > 0.0) & (t0 < np.inf), t0, 1.0)
-    t2 = np.where(x_grad_grad != 0.0, x_grad_grad * t1, 0.0)
-    c3 = t2 != 0.0
-    t4 = x * t1
-    t5 = _row_sum(t4 * t4)
-    c6 = t5 == 0.0
-    c7 = y_grad != 0.0
-    t8 = _row_sum(np.where(c7, y_grad * t4, 0.0))
-    c9 = t8 != 0.0
-    t10 = np.sqrt(t5)
-    t11 = np.where(c6, 0.0, t10)
-    t12 = eps * t1
-    t13 = 1.0 / np.maximum(t11, t12)
-    t14 = np.where(c9, t8 * t13, 0.0)
-    c15 = t14 != 0.0
-    t16 = -np.where(c15, t13 * t14, 0.0)
-    t17 = np.where(t11 < t12, length.dtype.type(0.0), length.dtype.type(0.5))
-    t18 = np.where(t12 < t11, 1.0, t17)
-    t19 = np.where(c6, 0.0, np.where(t16 != 0.0, t18 * t16, 0.0))
-    c20 = t19 != 0.0
-    t21 = 1.0 / (2.0 * t10)
-    t22 = np.where(c20, t21 * t19, 0.0)
-    t23 = 2.0 * t4
-    t24 = _row_sum(np.where(c3, t23 * t2, 0.0))
-    c25 = t24 != 0.0
-    t26 = np.where(c6, 0.0, np.where(c25, t21 * t24, 0.0))
-    t27 = -np.where(t26 != 0.0, t18 * t26, 0.0)
-    c28 = t27 != 0.0
-    t29 = np.where(c28, t13 * t27, 0.0)
-    c30 = t29 != 0.0
-    t31 = np.where(c30, t13 * t29, 0.0)
-    c32 = t31 != 0.0
-    t33 = np.where(c25 & c20, t24 * t19, 0.0)
-    t34 = np.where(t33 != 0.0, t21 * t33, 0.0)
-    t35 = np.where(c28 & c15, t14 * t27, 0.0) + np.where(c30 & c9, t8 * t29, 0.0)
-    t36 = _row_sum(np.where(c3 & c7, y_grad * t2, 0.0)) + t35
-    t37 = np.where(t36 != 0.0, t13 * t36, 0.0)
-    t38 = -np.where(t37 != 0.0, t13 * t37, 0.0)
-    t39 = np.where(c6, 0.0, np.where(t38 != 0.0, t18 * t38, 0.0))
-    t40 = 2.0 * -np.where(t34 != 0.0, t21 * t34, 0.0) + t39
-    t41 = np.where(t40 != 0.0, t21 * t40, 0.0)
-    t42 = 2.0 * np.where(c3 & (t22 != 0.0), t2 * t22, 0.0) + np.where(c32 & c7, y_grad * t31, 0.0)
-    t43 = t42 + np.where(t41 != 0.0, t23 * t41, 0.0)
-    t44 = np.where(c3, t2 * t13, 0.0) + np.where(c32, t4 * t31, 0.0)
-    return [np.where(t43 != 0.0, t1 * t43, 0.0), t44]
+    t0 = _row_max(np.abs(x))
+    t1 = np.where(1.0 / t0 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t0
+    t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
+    t3 = np.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)
+    c4 = t3 != 0.0
+    t5 = x * t2
+    t6 = _row_sum(t5 * t5)
+    c7 = t6 == 0.0
+    c8 = y_grad != 0.0
+    t9 = _row_sum(np.where(c8, y_grad * t5, 0.0))
+    c10 = t9 != 0.0
+    t11 = np.sqrt(t6)
+    t12 = np.where(c7, 0.0, t11)
+    t13 = eps * t2
+    t14 = 1.0 / np.maximum(t12, t13)
+    t15 = np.where(c10, t9 * t14, 0.0)
+    c16 = t15 != 0.0
+    t17 = -np.where(c16, t14 * t15, 0.0)
+    t18 = np.where(t12 < t13, length.dtype.type(0.0), length.dtype.type(0.5))
+    t19 = np.where(t13 < t12, 1.0, t18)
+    t20 = np.where(c7, 0.0, np.where(t17 != 0.0, t19 * t17, 0.0))
+    c21 = t20 != 0.0
+    t22 = 1.0 / (2.0 * t11)
+    t23 = np.where(c21, t22 * t20, 0.0)
+    t24 = 2.0 * t5
+    t25 = _row_sum(np.where(c4, t24 * t3, 0.0))
+    c26 = t25 != 0.0
+    t27 = np.where(c7, 0.0, np.where(c26, t22 * t25, 0.0))
+    t28 = -np.where(t27 != 0.0, t19 * t27, 0.0)
+    c29 = t28 != 0.0
+    t30 = np.where(c29, t14 * t28, 0.0)
+    c31 = t30 != 0.0
+    t32 = np.where(c31, t14 * t30, 0.0)
+    c33 = t32 != 0.0
+    t34 = np.where(c26 & c21, t25 * t20, 0.0)
+    t35 = np.where(t34 != 0.0, t22 * t34, 0.0)
+    t36 = np.where(c29 & c16, t15 * t28, 0.0) + np.where(c31 & c10, t9 * t30, 0.0)
+    t37 = _row_sum(np.where(c4 & c8, y_grad * t3, 0.0)) + t36
+    t38 = np.where(t37 != 0.0, t14 * t37, 0.0)
+    t39 = -np.where(t38 != 0.0, t14 * t38, 0.0)
+    t40 = np.where(c7, 0.0, np.where(t39 != 0.0, t19 * t39, 0.0))
+    t41 = 2.0 * -np.where(t35 != 0.0, t22 * t35, 0.0) + t40
+    t42 = np.where(t41 != 0.0, t22 * t41, 0.0)
+    t43 = 2.0 * np.where(c4 & (t23 != 0.0), t3 * t23, 0.0) + np.where(c33 & c8, y_grad * t32, 0.0)
+    t44 = t43 + np.where(t42 != 0.0, t24 * t42, 0.0)
+    t45 = np.where(c4, t3 * t14, 0.0) + np.where(c33, t5 * t32, 0.0)
+    return [np.where(t44 != 0.0, t2 * t44, 0.0), t45]
 
 
 _l2_normalize = _RowRule(

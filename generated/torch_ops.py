@@ -3138,7 +3138,7 @@ _SPELLINGS.update({
     "sigmoid": _sigmoid, "sign": _sign, "sin": torch.sin, "sinh": _sinh, "softplus": _softplus,
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh, "trunc": torch.trunc,
 })
-_op = _registered(build="4fffa1a2")
+_op = _registered(build="df27317d")
 
 
 def _log_value(x: Any) -> Any:
@@ -3150,7 +3150,9 @@ def _log_d0(x: Any) -> Any:
 
 
 def _log_d0_0(x: Any) -> Any:
-    return torch.where(x < 0.0, torch.nan, torch.div(-1.0, x * x))
+    # the plain form loses digits
+    t0 = 1.0 / x
+    return torch.where(x < 0.0, torch.nan, -(t0 * t0))
 
 
 _log = _Rule("log", _ARRAYS, inputs=["x"])
@@ -3182,7 +3184,8 @@ def _log2_d0(x: Any) -> Any:
 
 
 def _log2_d0_0(x: Any) -> Any:
-    return torch.where(x < 0.0, torch.nan, torch.div(-1.0, 0.6931471805599453 * (x * x)))
+    # the plain form loses digits
+    return torch.where(x < 0.0, torch.nan, -(torch.div(1.4426950408889634, x) / x))
 
 
 _log2 = _Rule("log2", _ARRAYS, inputs=["x"])
@@ -3211,10 +3214,8 @@ def _log10_d0(x: Any) -> Any:
 
 
 def _log10_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        return torch.where(x < 0.0, torch.nan, -(torch.div(0.4342945, x) / x))
-    return torch.where(x < 0.0, torch.nan, torch.div(-1.0, 2.302585092994046 * (x * x)))
+    # the plain form loses digits
+    return torch.where(x < 0.0, torch.nan, -(torch.div(0.4342944819032518, x) / x))
 
 
 _log10 = _Rule("log10", _ARRAYS, inputs=["x"])
@@ -3312,7 +3313,9 @@ def _exp2_d0(x: Any) -> Any:
 
 
 def _exp2_d0_0(x: Any) -> Any:
-    return 0.48045301391820144 * torch.exp2(x)
+    # the plain form overflows
+    t0 = torch.pow(x.new_full((), 2.0), 0.5 * x)
+    return t0 * (0.48045301391820144 * t0)
 
 
 _exp2 = _Rule("exp2", _ARRAYS, inputs=["x"])
@@ -3449,14 +3452,19 @@ def _log1mexp_d0_0(x: Any) -> Any:
         # where x >= 0: the plain form overflows or loses digits
         t0 = -torch.abs(x)
         t1 = _expm1(t0)
-        return -(torch.exp(t0) / (t1 * t1))
-    # where x < 0: the plain form overflows or loses digits
-    # where x >= 0: the plain form overflows or loses digits
-    c0 = x < 0.0
-    t1 = -torch.abs(x)
-    t2 = _expm1(t1)
-    t3 = torch.exp(t1) / torch.where(c0, t2 * t2, t2)
-    return torch.where(c0, -t3, -(t3 / t2))
+        return -(torch.exp(t0) / t1 / t1)
+    # where abs(x) < 1.2513019344894381e-147 and x >= 0: the plain form overflows
+    # where abs(x) >= 1.2513019344894381e-147 and x < 0: the plain form overflows or loses digits
+    # where abs(x) >= 1.2513019344894381e-147 and x >= 0: the plain form overflows or loses digits
+    t0 = torch.abs(x)
+    t1 = torch.exp(x)
+    t2 = 1.0 - t1
+    t3 = -x
+    t4 = _expm1(t3)
+    t5 = -t0
+    t6 = _expm1(t5)
+    t7 = torch.where(x < 0.0, -(t1 / (t2 * t2)), -(torch.exp(t3) / t4 / t4))
+    return torch.where(t0 < 1.2513019344894381e-147, t7, -(torch.exp(t5) / (t6 * t6)))
 
 
 _log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])
@@ -3486,8 +3494,9 @@ def _logit_d0(x: Any) -> Any:
 
 
 def _logit_d0_0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = 1.0 - x
-    return torch.where(x / t0 < 0.0, torch.nan, -((1.0 - 2.0 * x) / (x * x * (t0 * t0))))
+    return torch.where(x / t0 < 0.0, torch.nan, -((1.0 - 2.0 * x) / t0 / t0 / x / x))
 
 
 _logit = _Rule("logit", _ARRAYS, inputs=["x"])
@@ -4224,7 +4233,8 @@ def sinc(x: Tensor | float) -> Tensor:
 
 
 def _degrees_value(x: Any) -> Any:
-    return 180.0 * x / 3.141592653589793
+    # the plain form overflows
+    return 57.29577951308232 * x
 
 
 def _degrees_d0(x: Any) -> Any:
@@ -4502,15 +4512,14 @@ def _reciprocal_value(x: Any) -> Any:
 
 
 def _reciprocal_d0(x: Any) -> Any:
-    if _is_float32(x):
-        return torch.div(-1.0, x * x)
     # the plain form loses digits
     t0 = 1.0 / x
     return -(t0 * t0)
 
 
 def _reciprocal_d0_0(x: Any) -> Any:
-    return torch.div(2.0, x * (x * x))
+    # the plain form loses digits
+    return torch.div(2.0, x) / x / x
 
 
 _reciprocal = _Rule("reciprocal", _ARRAYS, inputs=["x"])
@@ -4538,8 +4547,9 @@ def _sqrt_d0(x: Any) -> Any:
 
 
 def _sqrt_d0_0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = torch.sqrt(x)
-    return torch.where(x < 0.0, torch.nan, torch.div(-0.25, t0 * (t0 * t0)))
+    return torch.where(x < 0.0, torch.nan, -(torch.div(0.25, t0) / t0 / t0))
 
 
 _sqrt = _Rule("sqrt", _ARRAYS, inputs=["x"])
@@ -4564,18 +4574,15 @@ def _rsqrt_value(x: Any) -> Any:
 
 
 def _rsqrt_d0(x: Any) -> Any:
+    # the plain form loses digits
     t0 = torch.sqrt(x)
-    return torch.where(x < 0.0, torch.nan, torch.div(-0.5, t0 * (t0 * t0)))
+    return torch.where(x < 0.0, torch.nan, -(torch.div(0.5, t0) / t0 / t0))
 
 
 def _rsqrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = torch.sqrt(x)
-        return torch.where(x < 0.0, torch.nan, torch.div(0.75, t0) / t0 / t0 / t0 / t0)
+    # the plain form loses digits
     t0 = torch.sqrt(x)
-    t1 = t0 * t0
-    return torch.where(x < 0.0, torch.nan, torch.div(0.75, t0 * (t1 * t1)))
+    return torch.where(x < 0.0, torch.nan, torch.div(0.75, t0) / t0 / t0 / t0 / t0)
 
 
 _rsqrt = _Rule("rsqrt", _ARRAYS, inputs=["x"])
@@ -4605,13 +4612,9 @@ def _cbrt_d0(x: Any) -> Any:
 
 
 def _cbrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = _cbrt(x)
-        return -(torch.div(0.22222222, t0) / t0 / t0 / t0 / t0)
+    # the plain form loses digits
     t0 = _cbrt(x)
-    t1 = t0 * t0
-    return torch.div(-0.2222222222222222, t0 * (t1 * t1))
+    return -(torch.div(0.2222222222222222, t0) / t0 / t0 / t0 / t0)
 
 
 _cbrt_ = _Rule("cbrt", _ARRAYS, inputs=["x"])
@@ -4633,20 +4636,12 @@ def _rcbrt_value(x: Any) -> Any:
 
 
 def _rcbrt_d0(x: Any) -> Any:
-    if _is_float32(x):
-        # the plain form loses digits
-        t0 = _cbrt(x)
-        return -(torch.div(0.33333334, t0) / t0 / t0 / t0)
+    # the plain form loses digits
     t0 = _cbrt(x)
-    t1 = t0 * t0
-    return torch.div(-0.3333333333333333, t1 * t1)
+    return -(torch.div(0.3333333333333333, t0) / t0 / t0 / t0)
 
 
 def _rcbrt_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        t0 = _cbrt(x)
-        t1 = t0 * t0
-        return torch.div(0.44444445, t0 * t1 * (t1 * t1))
     # the plain form loses digits
     t0 = _cbrt(x)
     return torch.div(0.4444444444444444, t0) / t0 / t0 / t0 / t0 / t0 / t0
@@ -4758,7 +4753,12 @@ eq:42,2 or:43,44 sub:24,37 select:35,24,46 select:16,46,47 abs:48 eq:49,12 or:45
 lt:54,60 lt:60,56 and:61,62 and:58,63 or:53,64 lt:41,12 pow:36,48 #2 div:48,68 pow:42,69 lt:54,70
 lt:70,56 and:71,72 and:58,73 mul:70,70 log:42 or:8,19 #131072 abs:76 lt:78,79 and:77,80 #8192
 select:81,82,12 exp:83 mul:76,84 mul:48,85 exp:86 select:74,75,87 mul:67,88 select:66,89,88
-select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 select:32,33,95
+select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 ne:95,95 abs:15 eq:97,12 eq:97,2
+or:98,99 abs:46 eq:101,12 or:100,102 eq:101,2 or:103,104 lt:54,97 lt:97,56 and:106,107 pow:15,46
+abs:109 lt:54,110 lt:110,56 and:111,112 and:108,113 or:105,114 pow:36,46 div:46,68 pow:97,117
+lt:54,118 lt:118,56 and:119,120 and:108,121 mul:118,118 log:97 abs:124 lt:78,125 and:77,126
+select:127,82,12 exp:128 mul:124,129 mul:46,130 exp:131 select:122,123,132 mul:116,133
+select:16,134,133 select:115,109,135 mul:24,136 select:96,137,95 select:32,33,138
 """
 
 
@@ -4775,15 +4775,18 @@ def _power_d0(x: Any, y: Any) -> Any:
     c2 = y < 0.125
     t3 = torch.where(c2, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)), x)
     t4 = torch.where(c0, x, t3)
-    t5 = y - 1.0
-    t6 = y * torch.pow(t4, torch.where(c0, t5, torch.where(c2, y, t5)))
-    t7 = torch.where(c0, t6, torch.where(c2, t6 / x, t6))
-    t8 = torch.abs(t7)
-    t9 = torch.abs(y)
-    t10 = torch.where(c0, t9, torch.where(c2, (1.0 + t9) * (1.0 / torch.abs(x)), t9))
-    c11 = (torch.abs(t4) < 1.0020841800044864e-292) | ~(t8 < torch.inf)
-    c12 = ~c1 & (c11 | (2251799813685248.0 + 9.9792015476736e291 * t8 < t10))
-    return _rescued(c12, torch.where(c1, torch.nan, t7), _power_d0_slow, x, y)
+    c5 = torch.abs(t4) < 1.0020841800044864e-292
+    t6 = y - 1.0
+    t7 = y * torch.pow(t4, torch.where(c0, t6, torch.where(c2, y, t6)))
+    t8 = torch.where(c0, t7, torch.where(c2, t7 / x, t7))
+    c9 = torch.isnan(t8)
+    t10 = torch.where(c9, y * torch.pow(x, t6), t8)
+    t11 = torch.abs(t10)
+    t12 = torch.abs(y)
+    t13 = torch.where(c0, t12, torch.where(c2, (1.0 + t12) * (1.0 / torch.abs(x)), t12))
+    c14 = 2251799813685248.0 + 9.9792015476736e291 * t11 < torch.where(c9, t12, t13)
+    c15 = ~c1 & (c5 | ~(torch.abs(t8) < torch.inf) | (~c9 & c5) | ~(t11 < torch.inf) | c14)
+    return _rescued(c15, torch.where(c1, torch.nan, t10), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -4846,7 +4849,12 @@ pow:42,50 abs:61 lt:56,62 lt:62,58 and:63,64 and:60,65 or:55,66 lt:42,12 pow:38,
 pow:43,70 lt:56,71 lt:71,58 and:72,73 and:60,74 mul:71,71 log:43 or:8,19 #131072 abs:77 lt:79,80
 and:78,81 #8192 select:82,83,12 exp:84 mul:77,85 mul:50,86 exp:87 select:75,76,88 mul:69,89
 select:68,90,89 select:67,61,91 mul:24,92 mul:37,93 sub:36,24 mul:24,95 mul:96,92 mul:15,15
-div:97,98 neg:99 select:16,94,100 select:35,101,94 select:32,33,102
+div:97,98 neg:99 select:16,94,100 select:35,101,94 ne:102,102 abs:15 eq:104,12 eq:104,2 or:105,106
+abs:48 eq:108,12 or:107,109 eq:108,2 or:110,111 lt:56,104 lt:104,58 and:113,114 pow:15,48 abs:116
+lt:56,117 lt:117,58 and:118,119 and:115,120 or:112,121 pow:38,48 div:48,47 pow:104,124 lt:56,125
+lt:125,58 and:126,127 and:115,128 mul:125,125 log:104 abs:131 lt:79,132 and:78,133 select:134,83,12
+exp:135 mul:131,136 mul:48,137 exp:138 select:129,130,139 mul:123,140 select:16,141,140
+select:122,116,142 mul:24,143 mul:37,144 select:103,145,102 select:32,33,146
 """
 
 
@@ -4869,18 +4877,23 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t6 = x * x
     t7 = torch.abs(t6)
     c8 = c2 & ((c0 & c5) | (~c0 & (c5 | (~(t7 < torch.inf) | (t7 < 1.0020841800044864e-292)))))
-    t9 = y - 2.0
-    t10 = torch.pow(t4, torch.where(c2, torch.where(c0, t9, y), t9))
-    t11 = (y - 1.0) * (y * t10)
-    t12 = 1.0 - y
-    t13 = y * t12
-    t14 = torch.where(c2, torch.where(c0, t11, -(t13 * t10 / t6)), t11)
-    t15 = torch.abs(t14)
-    t16 = (1.0 + torch.abs(y)) * torch.abs(t12)
-    t17 = torch.where(c0, t16, (1.0 + (torch.abs(t10) + torch.abs(t13))) * (1.0 / t7))
-    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 < torch.where(c2, t17, t16)
-    c19 = ~c1 & (c8 | (~c2 & c5) | ~(t15 < torch.inf) | c18)
-    return _rescued(c19, torch.where(c1, torch.nan, t14), _power_d0_0_slow, x, y)
+    c9 = c8 | (~c2 & c5)
+    t10 = y - 1.0
+    t11 = y - 2.0
+    t12 = torch.pow(t4, torch.where(c2, torch.where(c0, t11, y), t11))
+    t13 = t10 * (y * t12)
+    t14 = 1.0 - y
+    t15 = y * t14
+    t16 = torch.where(c2, torch.where(c0, t13, -(t15 * t12 / t6)), t13)
+    c17 = torch.isnan(t16)
+    t18 = torch.where(c17, t10 * (y * torch.pow(x, t11)), t16)
+    t19 = torch.abs(t18)
+    t20 = (1.0 + torch.abs(y)) * torch.abs(t14)
+    t21 = torch.where(c0, t20, (1.0 + (torch.abs(t12) + torch.abs(t15))) * (1.0 / t7))
+    t22 = torch.where(c17, t20, torch.where(c2, t21, t20))
+    c23 = c9 | ~(torch.abs(t16) < torch.inf) | (~c17 & c9) | ~(t19 < torch.inf)
+    c24 = ~c1 & (c23 | (2251799813685248.0 + 9.9792015476736e291 * t19 < t22))
+    return _rescued(c24, torch.where(c1, torch.nan, t18), _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
@@ -4896,7 +4909,13 @@ log:48 or:8,19 #131072 abs:82 lt:84,85 and:83,86 #8192 select:87,88,12 exp:89 mu
 exp:92 select:80,81,93 mul:73,94 select:72,95,94 select:71,65,96 eq:97,12 log:47 abs:99 lt:84,100
 and:83,101 select:102,88,12 exp:103 mul:99,104 mul:24,105 add:40,106 mul:97,107 div:108,15
 select:98,12,109 select:16,35,110 mul:24,97 mul:105,112 add:97,113 select:45,114,110
-select:16,35,115 select:37,111,116 select:34,35,117
+select:16,35,115 select:37,111,116 ne:117,117 abs:15 eq:119,12 eq:119,2 or:120,121 abs:52 eq:123,12
+or:122,124 eq:123,2 or:125,126 lt:60,119 lt:119,62 and:128,129 pow:15,52 abs:131 lt:60,132 lt:132,62
+and:133,134 and:130,135 or:127,136 pow:39,52 div:52,74 pow:119,139 lt:60,140 lt:140,62 and:141,142
+and:130,143 mul:140,140 log:119 abs:146 lt:84,147 and:83,148 select:149,88,12 exp:150 mul:146,151
+mul:52,152 exp:153 select:144,145,154 mul:138,155 select:16,156,155 select:137,131,157 log:15
+abs:159 lt:84,160 and:83,161 select:162,88,12 exp:163 mul:159,164 mul:24,158 mul:165,166 add:158,167
+select:118,168,117 select:34,35,169
 """
 
 
@@ -4906,13 +4925,21 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c0 = x < 0.0
         c1 = c0 & (torch.floor(y) < y)
         t2 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
-        t3 = 1.0 + y * torch.log(t2)
-        t4 = torch.pow(t2, y) * t3 / x
-        t5 = torch.abs(t4)
-        c6 = 4194304.0 + 1.0141205e31 * t5 < (1.0 + torch.abs(t3)) * (1.0 / torch.abs(x))
-        c7 = ~c1 & (~c0 & ((torch.abs(t2) < 9.8607613e-32) | ~(t5 < torch.inf) | c6))
-        t8 = torch.where(c1, torch.nan, torch.where(c0, torch.nan, t4))
-        return _rescued(c7, t8, _power_d0_1_slow, x, y)
+        c3 = ~c0 & (torch.abs(t2) < 9.8607613e-32)
+        t4 = 1.0 + y * torch.log(t2)
+        t5 = torch.where(c0, torch.nan, torch.pow(t2, y) * t4 / x)
+        c6 = torch.isnan(t5)
+        t7 = torch.pow(x, y - 1.0)
+        t8 = torch.log(x)
+        t9 = torch.where(c6, t7 + t8 * (y * t7), t5)
+        t10 = torch.abs(t9)
+        t11 = torch.abs(y)
+        t12 = torch.abs(x)
+        t13 = torch.where(c0, 0.0, (1.0 + torch.abs(t4)) * (1.0 / t12))
+        c14 = 4194304.0 + 1.0141205e31 * t10 < torch.where(c6, (1.0 + t11) * torch.abs(t8), t13)
+        c15 = ~c1 & (c3 | ~(torch.abs(t5) < torch.inf) | (~c6 & c3) | ~(t10 < torch.inf) | c14)
+        c16 = c15 | (((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38)))
+        return _rescued(c16, torch.where(c1, torch.nan, t9), _power_d0_1_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
     # where y >= 0.125 and x >= 0 and y >= 1.625: the plain form gives NaN
     c0 = x < 0.0
@@ -4923,21 +4950,28 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     c5 = y < 1.625
     t6 = torch.where(c2, t4, torch.where(c5, x, t4))
     c7 = torch.abs(t6) < 1.0020841800044864e-292
-    t8 = torch.pow(t6, torch.where(c2, y, torch.where(c5, y - 1.0, y)))
-    c9 = t8 == 0.0
-    c10 = c7 | (~c9 & c7)
-    t11 = torch.log(t6)
-    t12 = 1.0 + y * t11
-    t13 = torch.where(c9, 0.0, t8 * t12 / x)
-    t14 = torch.where(c0, torch.nan, torch.where(c5, t8 + t11 * (y * t8), t13))
-    t15 = torch.where(c2, torch.where(c0, torch.nan, t13), t14)
-    t16 = torch.abs(t15)
-    t17 = torch.where(c9, 0.0, (1.0 + torch.abs(t12)) * (1.0 / torch.abs(x)))
-    t18 = torch.where(c0, 0.0, torch.where(c5, (1.0 + torch.abs(y)) * torch.abs(t11), t17))
-    t19 = torch.where(c2, torch.where(c0, 0.0, t17), t18)
-    c20 = (c2 & (c3 & c10)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c10)))) | ~(t16 < torch.inf)
-    c21 = ~c1 & (c20 | (2251799813685248.0 + 9.9792015476736e291 * t16 < t19))
-    return _rescued(c21, torch.where(c1, torch.nan, t15), _power_d0_1_slow, x, y)
+    t8 = y - 1.0
+    t9 = torch.pow(t6, torch.where(c2, y, torch.where(c5, t8, y)))
+    c10 = t9 == 0.0
+    c11 = c7 | (~c10 & c7)
+    c12 = (c2 & (c3 & c11)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c11))))
+    t13 = torch.log(t6)
+    t14 = 1.0 + y * t13
+    t15 = torch.where(c10, 0.0, t9 * t14 / x)
+    t16 = torch.where(c0, torch.nan, torch.where(c5, t9 + t13 * (y * t9), t15))
+    t17 = torch.where(c2, torch.where(c0, torch.nan, t15), t16)
+    c18 = torch.isnan(t17)
+    t19 = torch.pow(x, t8)
+    t20 = torch.log(x)
+    t21 = torch.where(c18, t19 + t20 * (y * t19), t17)
+    t22 = torch.abs(t21)
+    t23 = 1.0 + torch.abs(y)
+    t24 = torch.where(c10, 0.0, (1.0 + torch.abs(t14)) * (1.0 / torch.abs(x)))
+    t25 = torch.where(c0, 0.0, torch.where(c5, t23 * torch.abs(t13), t24))
+    t26 = torch.where(c18, t23 * torch.abs(t20), torch.where(c2, torch.where(c0, 0.0, t24), t25))
+    c27 = c12 | ~(torch.abs(t17) < torch.inf) | (~c18 & c12) | ~(t22 < torch.inf)
+    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 < t26))
+    return _rescued(c28, torch.where(c1, torch.nan, t21), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -5012,9 +5046,9 @@ def power(x: Tensor | float, y: Tensor | float) -> Tensor:
         x**y
 
     Caveats:
-        d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| <
-            4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
-            inf)" }
+        d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4
+            and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
+            "[1e-12, inf)" }
     """
     return _apply(_power, x, y)
 
@@ -5301,6 +5335,11 @@ select:30,28,31 neg:32 select:16,17,33
 
 
 def _mod_d1(x: Any, y: Any) -> Any:
+    if _is_float32(x):
+        c0 = y == 0.0
+        t1 = (x - _mod(x, y)) / y
+        c2 = (~c0 & ~(torch.abs(t1) < torch.inf)) | (torch.abs(y) >= torch.inf)
+        return _rescued(c2, torch.where(c0, torch.nan, -torch.round(t1)), _mod_d1_slow, x, y)
     c0 = y == 0.0
     t1 = (x - _mod(x, y)) / y
     t2 = torch.where(c0, torch.nan, -torch.round(t1))
@@ -6609,7 +6648,7 @@ _squareplus_value_slow = """
 $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
 add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 sqrt:24 sub:30,22 div:29,31 add:22,30 mul:28,33
-select:27,32,34 select:25,26,35
+select:27,32,34 ne:35,35 select:36,34,35 select:25,26,37
 """
 
 
@@ -6625,22 +6664,27 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t6 = torch.sqrt(t0)
     t7 = t6 - x
     t8 = torch.abs(t7)
-    t9 = 0.5 * (x + t6)
-    t10 = torch.where(c4, 0.5 * b / t7, t9)
-    t11 = torch.abs(t10)
-    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t11
-    c13 = _pick(x, 4194304.0, 2251799813685248.0) + t12 < torch.where(c4, 1.0 / t8, 0.0)
-    c14 = b < 0.0
-    c15 = c2 | (~c3 & ((c4 & (c5 | ~(t8 < torch.inf))) | (~c4 & c5) | ~(t11 < torch.inf) | c13))
-    t16 = torch.where(c3, torch.nan, torch.where(c14, t9, t10))
-    return _rescued(c15 & ~c14, t16, _squareplus_value_slow, x, b)
+    c9 = (c4 & (c5 | ~(t8 < torch.inf))) | (~c4 & c5)
+    t10 = 0.5 * (x + t6)
+    t11 = torch.where(c4, 0.5 * b / t7, t10)
+    c12 = torch.isnan(t11)
+    t13 = torch.where(c12, t10, t11)
+    t14 = torch.abs(t13)
+    t15 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t14
+    t16 = torch.where(c12, 0.0, torch.where(c4, 1.0 / t8, 0.0))
+    c17 = c9 | ~(torch.abs(t11) < torch.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < torch.inf)
+    c18 = b < 0.0
+    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 < t16)))) & ~c18
+    t20 = torch.where(c3, torch.nan, torch.where(c18, t10, t13))
+    return _rescued(c19, t20, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
 $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
 add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 mul:28,22 select:27,29,30 sqrt:24 sub:32,22
-mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 select:25,26,38
+mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 ne:38,38 div:30,32 add:28,40
+select:39,41,38 select:25,26,42
 """
 
 
@@ -6650,20 +6694,24 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t1 = torch.abs(t0)
     c2 = ~(t1 < torch.inf)
     c3 = t0 < 0.0
-    c4 = x < 0.0
-    t5 = torch.sqrt(t0)
-    t6 = torch.where(c4, t5 * (t5 - x), t5)
-    t7 = torch.abs(t6)
-    c8 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t7 < torch.inf)
-    t9 = 0.5 * x
-    t10 = torch.where(c4, 0.5 * b, t9) / t6
-    t11 = torch.where(c4, t10, 0.5 + t10)
-    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t11)
-    c13 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c14 = b < 0.0
-    c15 = (c2 | (~c3 & (c13 | (_pick(x, 4194304.0, 2251799813685248.0) + t12 < 1.0 / t7)))) & ~c14
-    t16 = torch.where(c3, torch.nan, torch.where(c14, 0.5 + t9 / t5, t11))
-    return _rescued(c15, t16, _squareplus_d0_slow, x, b)
+    c4 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c5 = x < 0.0
+    t6 = torch.sqrt(t0)
+    t7 = torch.where(c5, t6 * (t6 - x), t6)
+    t8 = torch.abs(t7)
+    c9 = c4 | ~(t8 < torch.inf) | (t8 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t10 = 0.5 * x
+    t11 = torch.where(c5, 0.5 * b, t10) / t7
+    t12 = torch.where(c5, t11, 0.5 + t11)
+    c13 = torch.isnan(t12)
+    t14 = 0.5 + t10 / t6
+    t15 = torch.where(c13, t14, t12)
+    t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t15)
+    t17 = torch.where(c13, 1.0 / torch.abs(t6), 1.0 / t8)
+    c18 = c9 | (c13 & c4) | (~c13 & c9) | (_pick(x, 4194304.0, 2251799813685248.0) + t16 < t17)
+    c19 = b < 0.0
+    t20 = torch.where(c3, torch.nan, torch.where(c19, t14, t15))
+    return _rescued((c2 | (~c3 & c18)) & ~c19, t20, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -6901,11 +6949,12 @@ def _snake_d0(x: Any, alpha: Any) -> Any:
         c1 = ~c0
         t2 = x * alpha
         c3 = ~(torch.abs(t2) < torch.inf)
-        t4 = torch.cos(t2)
-        t5 = torch.sin(t2)
-        t6 = t4 + t5
-        t7 = torch.where(c1, 1.0 + t4 * (2.0 * t5), t6 * t6)
-        return _rescued((c1 & c3) | (c0 & c3), t7, _snake_d0_slow, x, alpha)
+        c4 = (torch.abs(alpha) >= torch.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
+        t5 = torch.cos(t2)
+        t6 = torch.sin(t2)
+        t7 = t5 + t6
+        t8 = torch.where(c1, 1.0 + t5 * (2.0 * t6), t7 * t7)
+        return _rescued((c1 & c3) | (c0 & c3) | c4, t8, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = torch.cos(t0) + torch.sin(t0)
@@ -6954,10 +7003,13 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         c23 = torch.isnan(t22)
         t24 = torch.where(c23, t14, t22)
         t25 = torch.abs(t24)
-        t26 = (1.0 + torch.abs(t11)) * (1.0 / torch.abs(alpha)) + 1.0 / t7
-        t27 = torch.where(c23, t26, torch.where(c1, t26, torch.abs(t21) + torch.abs(t20)))
-        c28 = c9 | ~(torch.abs(t22) < torch.inf) | (c23 & c8) | (~c23 & c9) | ~(t25 < torch.inf)
-        return _rescued(c28 | (256.0 + 6.1897002e26 * t25 < t27), t24, _snake_d1_slow, x, alpha)
+        t26 = torch.abs(alpha)
+        t27 = (1.0 + torch.abs(t11)) * (1.0 / t26) + 1.0 / t7
+        t28 = torch.where(c23, t27, torch.where(c1, t27, torch.abs(t21) + torch.abs(t20)))
+        c29 = c9 | ~(torch.abs(t22) < torch.inf) | (c23 & c8) | (~c23 & c9) | ~(t25 < torch.inf)
+        c30 = (t26 >= torch.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
+        c31 = c29 | (256.0 + 6.1897002e26 * t25 < t28) | c30
+        return _rescued(c31, t24, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -7170,11 +7222,10 @@ def snake(x: Tensor | float, alpha: Tensor | float) -> Tensor:
         x + sin(alpha*x)**2 / alpha
 
     Caveats:
-        partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
-            8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| <
-            1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit
-            is left; to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000,
-            1000]" }
+        partials of order 1 and 2, float64: loses digits for |alpha*x| > 1e+307, or |alpha| >
+            4e+307 and |x| < 1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154;
+            at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]",
+            alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -8428,11 +8479,45 @@ select:29,96,102 select:27,28,103
 
 
 def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
+    if _is_float32(f):
+        # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
+        # where y == 0 and f >= 0: the plain form loses digits
+        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c0 = (y != 0.0) & (y != 1.0)
+        c1 = y == 0.0
+        c2 = f < 0.0
+        t3 = torch.abs(f)
+        t4 = torch.log1p(torch.exp(-t3))
+        t5 = f - t4
+        t6 = -(gamma * t4)
+        t7 = f + t4
+        t8 = torch.where(c1, torch.where(c2, gamma * t5, t6), torch.where(c2, t6, -(gamma * t7)))
+        t9 = 1.0 - alpha
+        t10 = t4 * t9
+        t11 = torch.exp(t8)
+        t12 = t9 * t7
+        t13 = alpha * t5
+        t14 = alpha * t4
+        t15 = torch.where(c2, -(t13 * t11), t14 * t11)
+        t16 = torch.where(c1, torch.where(c2, t10 * t11, t11 * t12), t15)
+        t17 = torch.abs(t16)
+        t18 = 1.0 + torch.abs(gamma)
+        t19 = torch.where(c2, t11 + t18 * torch.abs(t10), t18 * torch.abs(t12) + t11)
+        t20 = torch.where(c2, t11 + t18 * torch.abs(t13), t11 + t18 * torch.abs(t14))
+        c21 = 4194304.0 + 1.0141205e31 * t17 < torch.where(c1, t19, t20)
+        c22 = ~c0 & (~(torch.abs(t8) < torch.inf) | ~(t17 < torch.inf) | c21)
+        c23 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t24 = 1.0 / (1.0 + torch.exp(-f))
+        t25 = 1.0 - y
+        t26 = y * t24 + t25 * (1.0 - t24)
+        t27 = torch.log(t26) * (-(y * alpha + t25 * t9) * torch.pow(1.0 - t26, gamma))
+        t28 = torch.where(c0 | torch.isnan(gamma), torch.nan, torch.where(c23, t27, t16))
+        c29 = (c22 | ((gamma >= 5.0) & (t3 <= 0.5))) & ~c23
+        return _rescued(c29, t28, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
-    # float32: where y == 0 and f >= 0: the plain form loses digits
+    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # where y != 0 and f < 0: the plain form gives NaN or overflows
     # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # float64: where y != 0 and f < 0: the plain form gives NaN or overflows
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
     c2 = f < 0.0
@@ -8450,19 +8535,18 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t14 = torch.where(c2, -(t12 * t10), t13 * t10)
     t15 = torch.where(c1, torch.where(c2, t9 * t10, t10 * t11), t14)
     t16 = torch.abs(t15)
-    t17 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t16
-    t18 = 1.0 + torch.abs(gamma)
-    t19 = torch.where(c2, t10 + t18 * torch.abs(t12), t10 + t18 * torch.abs(t13))
-    t20 = torch.where(c2, t10 + t18 * torch.abs(t9), t18 * torch.abs(t11) + t10)
-    c21 = _pick(f, 4194304.0, 2251799813685248.0) + t17 < torch.where(c1, t20, t19)
-    c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t23 = 1.0 / (1.0 + torch.exp(-f))
-    t24 = 1.0 - y
-    t25 = y * t23 + t24 * (1.0 - t23)
-    t26 = torch.log(t25) * (-(y * alpha + t24 * t8) * torch.pow(1.0 - t25, gamma))
-    t27 = torch.where(c0 | torch.isnan(gamma), torch.nan, torch.where(c22, t26, t15))
-    c28 = ~c0 & (~(torch.abs(t7) < torch.inf) | ~(t16 < torch.inf) | c21) & ~c22
-    return _rescued(c28, t27, _focal_value_slow, f, y, alpha, gamma)
+    t17 = 1.0 + torch.abs(gamma)
+    t18 = torch.where(c2, t10 + t17 * torch.abs(t12), t10 + t17 * torch.abs(t13))
+    t19 = torch.where(c2, t10 + t17 * torch.abs(t9), t17 * torch.abs(t11) + t10)
+    c20 = 2251799813685248.0 + 9.9792015476736e291 * t16 < torch.where(c1, t19, t18)
+    c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t22 = 1.0 / (1.0 + torch.exp(-f))
+    t23 = 1.0 - y
+    t24 = y * t22 + t23 * (1.0 - t22)
+    t25 = torch.log(t24) * (-(y * alpha + t23 * t8) * torch.pow(1.0 - t24, gamma))
+    t26 = torch.where(c0 | torch.isnan(gamma), torch.nan, torch.where(c21, t25, t15))
+    c27 = ~c0 & (~(torch.abs(t7) < torch.inf) | ~(t16 < torch.inf) | c20) & ~c21
+    return _rescued(c27, t26, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -8482,13 +8566,62 @@ select:27,28,111
 
 
 def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
-    # float32: where y == 0 and f < 0: the plain form loses digits
-    # float32: where y == 0 and f >= 0: the plain form loses digits
-    # float32: where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
-    # float64: where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # float64: where y != 0 and f < 0: the plain form gives NaN
-    # float64: where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
+    if _is_float32(f):
+        # where y == 0 and f < 0: the plain form loses digits
+        # where y == 0 and f >= 0: the plain form loses digits
+        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c0 = (y != 0.0) & (y != 1.0)
+        c1 = y == 0.0
+        c2 = f < 0.0
+        t3 = gamma * f
+        t4 = torch.abs(f)
+        t5 = torch.exp(-t4)
+        t6 = gamma * torch.log1p(t5)
+        t7 = -t6
+        t8 = t3 + t6
+        t9 = torch.where(c1, torch.where(c2, t3 - t6, t7), torch.where(c2, t7, -t8))
+        t10 = torch.exp(t9)
+        t11 = 1.0 - alpha
+        t12 = t5 + t6
+        t13 = t11 * t12
+        t14 = t11 * (1.0 + t5 * t8)
+        t15 = t6 - t3
+        t16 = alpha * (1.0 + t5 * t15)
+        t17 = alpha * t12
+        t18 = torch.where(c2, t10 * t13, t10 * t14)
+        t19 = torch.where(c1, t18, torch.where(c2, t10 * t16, t17 * t10)) / (1.0 + t5)
+        t20 = torch.where(c1, t19, -t19)
+        t21 = torch.abs(t20)
+        t22 = torch.abs(gamma)
+        t23 = 1.0 + t22
+        t24 = t23 * t10
+        t25 = t23 * torch.abs(t14) + (1.0 + (torch.abs(t8) + t22)) * t10
+        t26 = t23 * torch.abs(t16) + (1.0 + (torch.abs(t15) + t22)) * t10
+        t27 = torch.where(c2, t23 * torch.abs(t13) + t24, t25)
+        t28 = torch.where(c1, t27, torch.where(c2, t26, t24 + t23 * torch.abs(t17)))
+        c29 = ~(torch.abs(t9) < torch.inf) | ~(t21 < torch.inf)
+        c30 = ~c0 & (c29 | (4194304.0 + 1.0141205e31 * t21 < t28))
+        c31 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t32 = 1.0 - y
+        t33 = -(y * alpha) - t32 * t11
+        t34 = torch.exp(-f)
+        t35 = 1.0 + t34
+        t36 = t35 * t35
+        t37 = t32 / t36
+        t38 = y / t36
+        t39 = 1.0 / t35
+        t40 = t32 * (1.0 - t39)
+        t41 = y * t39 + t40
+        t42 = 1.0 - t41
+        t43 = t33 * ((t38 - t37) * (torch.log(t41) * (gamma * t34 * torch.pow(t42, gamma - 1.0))))
+        t44 = -(t33 * ((t37 - t38) * (t34 * torch.pow(t42, gamma)))) / (y / t35 + t40) - t43
+        t45 = torch.where(c0, torch.nan, torch.where(c31, t44, t20))
+        c46 = (c30 | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c31
+        return _rescued(c46, t45, _focal_d0_slow, f, y, alpha, gamma)
+    # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
+    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
+    # where y != 0 and f < 0: the plain form gives NaN
+    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
     c2 = f < 0.0
@@ -8510,32 +8643,31 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t18 = t17 / (1.0 + t4)
     t19 = torch.where(c1, t18, -t18)
     t20 = torch.abs(t19)
-    t21 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t20
-    t22 = torch.abs(gamma)
-    t23 = 1.0 + t22
-    t24 = t23 * t9
-    t25 = t23 * torch.abs(t13) + (1.0 + (torch.abs(t7) + t22)) * t9
-    t26 = t23 * torch.abs(t15) + (1.0 + (torch.abs(t14) + t22)) * t9
-    t27 = torch.where(c2, t23 * torch.abs(t12) + t24, t25)
-    t28 = torch.where(c1, t27, torch.where(c2, t26, t24 + t23 * torch.abs(t16)))
-    c29 = _pick(f, 4194304.0, 2251799813685248.0) + t21 < t28
-    c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t31 = 1.0 - y
-    t32 = -(y * alpha) - t31 * t10
-    t33 = torch.exp(-f)
-    t34 = 1.0 + t33
-    t35 = t34 * t34
-    t36 = t31 / t35
-    t37 = y / t35
-    t38 = 1.0 / t34
-    t39 = t31 * (1.0 - t38)
-    t40 = y * t38 + t39
-    t41 = 1.0 - t40
-    t42 = t32 * ((t37 - t36) * (torch.log(t40) * (gamma * t33 * torch.pow(t41, gamma - 1.0))))
-    t43 = -(t32 * ((t36 - t37) * (t33 * torch.pow(t41, gamma)))) / (y / t34 + t39) - t42
-    c44 = ~c0 & (~(torch.abs(t8) < torch.inf) | ~(t20 < torch.inf) | c29) & ~c30
-    t45 = torch.where(c0, torch.nan, torch.where(c30, t43, t19))
-    return _rescued(c44, t45, _focal_d0_slow, f, y, alpha, gamma)
+    t21 = torch.abs(gamma)
+    t22 = 1.0 + t21
+    t23 = t22 * t9
+    t24 = t22 * torch.abs(t13) + (1.0 + (torch.abs(t7) + t21)) * t9
+    t25 = t22 * torch.abs(t15) + (1.0 + (torch.abs(t14) + t21)) * t9
+    t26 = torch.where(c2, t22 * torch.abs(t12) + t23, t24)
+    t27 = torch.where(c1, t26, torch.where(c2, t25, t23 + t22 * torch.abs(t16)))
+    c28 = 2251799813685248.0 + 9.9792015476736e291 * t20 < t27
+    c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t30 = 1.0 - y
+    t31 = -(y * alpha) - t30 * t10
+    t32 = torch.exp(-f)
+    t33 = 1.0 + t32
+    t34 = t33 * t33
+    t35 = t30 / t34
+    t36 = y / t34
+    t37 = 1.0 / t33
+    t38 = t30 * (1.0 - t37)
+    t39 = y * t37 + t38
+    t40 = 1.0 - t39
+    t41 = t31 * ((t36 - t35) * (torch.log(t39) * (gamma * t32 * torch.pow(t40, gamma - 1.0))))
+    t42 = -(t31 * ((t35 - t36) * (t32 * torch.pow(t40, gamma)))) / (y / t33 + t38) - t41
+    c43 = ~c0 & (~(torch.abs(t8) < torch.inf) | ~(t20 < torch.inf) | c28) & ~c29
+    t44 = torch.where(c0, torch.nan, torch.where(c29, t42, t19))
+    return _rescued(c43, t44, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -8543,17 +8675,16 @@ $x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,
 and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
 and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
 mul:35,37 lt:38,20 or:10,3 not:40 and:13,41 sign:11 select:42,43,11 select:42,19,20 exp:45 mul:44,46
-mul:47,38 abs:38 neg:49 #-2.6815615859885194e+154 le:38,51 neg:38 select:52,38,53 select:29,50,54
-exp:55 abs:56 #1/1152921504606846976 lt:57,58 #1152921504606846976 lt:60,56 log:56 or:9,13 or:63,3
-not:64 and:6,65 or:66,33 or:67,42 or:68,16 #131072 abs:62 lt:70,71 and:69,72 #8192 select:73,74,20
-exp:75 mul:62,76 log1p:56 select:61,77,78 select:59,56,79 mul:47,80 sub:48,81 neg:81 select:39,82,83
-add:38,80 mul:47,85 neg:86 select:52,83,87 select:29,84,88 exp:89 sign:4 select:66,91,4
-select:66,19,20 exp:93 mul:92,94 sub:25,95 mul:47,47 mul:80,97 #2 mul:99,47 add:25,100 sub:101,81
-mul:56,102 add:98,103 mul:96,104 mul:90,105 sub:81,101 add:48,107 mul:38,97 mul:97,80 add:109,110
-mul:56,111 sub:108,112 mul:96,113 mul:56,114 mul:90,115 select:39,106,116 add:48,102 sub:98,109
-mul:56,119 add:118,120 mul:95,121 mul:56,122 mul:90,123 add:110,103 mul:95,125 mul:90,126
-select:52,124,127 select:29,117,128 add:25,56 mul:130,130 div:129,131 neg:132 select:39,132,133
-select:29,134,132 select:27,28,135
+mul:47,38 abs:38 neg:49 exp:50 abs:51 #1/1152921504606846976 lt:52,53 #1152921504606846976 lt:55,51
+log:51 or:9,13 or:58,3 not:59 and:6,60 or:61,33 or:62,42 or:63,16 #131072 abs:57 lt:65,66 and:64,67
+#8192 select:68,69,20 exp:70 mul:57,71 log1p:51 select:56,72,73 select:54,51,74 mul:47,75 sub:48,76
+neg:76 select:39,77,78 add:48,76 neg:80 select:39,78,81 select:29,79,82 exp:83 sign:4 select:61,85,4
+select:61,19,20 exp:87 mul:86,88 sub:25,89 mul:47,47 mul:75,91 #2 mul:93,47 add:25,94 sub:95,76
+mul:51,96 add:92,97 mul:90,98 mul:84,99 sub:76,95 add:48,101 mul:38,91 mul:91,75 add:103,104
+mul:51,105 sub:102,106 mul:90,107 mul:51,108 mul:84,109 select:39,100,110 add:48,96 sub:92,103
+mul:51,113 add:112,114 mul:89,115 mul:51,116 mul:84,117 add:104,97 mul:89,119 mul:84,120
+select:39,118,121 select:29,111,122 add:25,51 mul:124,124 div:123,125 neg:126 select:39,126,127
+select:29,128,126 select:27,28,129
 """
 
 
@@ -8610,121 +8741,116 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t44 = torch.where(c2, t41, t34 * torch.abs(t23) + t40)
         t45 = torch.where(c1, t44, torch.where(c2, t34 * torch.abs(t26) + t42, t43))
         c46 = ~(torch.abs(t9) < torch.inf) | ~(t32 < torch.inf)
-        c47 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t48 = 1.0 - y
-        t49 = -(y * alpha) - t48 * t11
-        t50 = gamma - 1.0
-        t51 = torch.exp(-f)
-        t52 = 1.0 + t51
-        t53 = t52 * t52
-        t54 = y / t53
-        t55 = t48 / t53
-        t56 = t54 - t55
-        t57 = t51 * t51
-        t58 = 1.0 / t52
-        t59 = t48 * (1.0 - t58)
-        t60 = y * t58 + t59
-        t61 = torch.log(t60)
-        t62 = 1.0 - t60
-        t63 = t55 - t54
-        t64 = torch.pow(t62, t50)
-        t65 = y / t52 + t59
-        t66 = t49 * (t63 * (t56 * (t57 * (gamma * t64)))) / t65
-        t67 = t52 * t53
-        t68 = 2.0 * y / t67
-        t69 = 2.0 * t48 / t67
-        t70 = t63 * (t51 * t56) / (t65 * t65) + (t63 / t65 + t51 * (t68 - t69) / t65)
-        t71 = t49 * (t50 * (t56 * t56 * (t57 * (gamma * t61 * torch.pow(t62, gamma - 2.0)))))
-        t72 = -(t49 * (t61 * (gamma * t51 * t64)) * (t54 + t51 * (t69 - t68) - t55)) - t66
-        t73 = torch.where(c47, t71 + (t66 + t49 * (t51 * torch.pow(t62, gamma)) * t70) - t72, t31)
-        c74 = ~c0 & (c46 | (4194304.0 + 1.0141205e31 * t32 < t45)) & ~c47
-        return _rescued(c74, torch.where(c0, torch.nan, t73), _focal_d0_0_slow, f, y, alpha, gamma)
+        c47 = ~c0 & (c46 | (4194304.0 + 1.0141205e31 * t32 < t45))
+        c48 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t49 = 1.0 - y
+        t50 = -(y * alpha) - t49 * t11
+        t51 = gamma - 1.0
+        t52 = torch.exp(-f)
+        t53 = 1.0 + t52
+        t54 = t53 * t53
+        t55 = y / t54
+        t56 = t49 / t54
+        t57 = t55 - t56
+        t58 = t52 * t52
+        t59 = 1.0 / t53
+        t60 = t49 * (1.0 - t59)
+        t61 = y * t59 + t60
+        t62 = torch.log(t61)
+        t63 = 1.0 - t61
+        t64 = t56 - t55
+        t65 = torch.pow(t63, t51)
+        t66 = y / t53 + t60
+        t67 = t50 * (t64 * (t57 * (t58 * (gamma * t65)))) / t66
+        t68 = t53 * t54
+        t69 = 2.0 * y / t68
+        t70 = 2.0 * t49 / t68
+        t71 = t64 * (t52 * t57) / (t66 * t66) + (t64 / t66 + t52 * (t69 - t70) / t66)
+        t72 = t50 * (t51 * (t57 * t57 * (t58 * (gamma * t62 * torch.pow(t63, gamma - 2.0)))))
+        t73 = -(t50 * (t62 * (gamma * t52 * t65)) * (t55 + t52 * (t70 - t69) - t56)) - t67
+        t74 = torch.where(c48, t72 + (t67 + t50 * (t52 * torch.pow(t63, gamma)) * t71) - t73, t31)
+        c75 = (c47 | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c48
+        return _rescued(c75, torch.where(c0, torch.nan, t74), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
-    # where y != 0 and f <= -2.6815615859885194e+154: the plain form gives NaN
-    # where y != 0 and f > -2.6815615859885194e+154: the plain form gives NaN or collapses to 0 or
-    #     loses digits
+    # where y != 0 and f < 0: the plain form gives NaN or loses digits
+    # where y != 0 and f >= 0: the plain form gives NaN or collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
-    t2 = torch.abs(f)
-    c3 = f <= -2.6815615859885194e154
-    t4 = -f
-    t5 = torch.exp(torch.where(c1, -t2, torch.where(c3, f, t4)))
-    c6 = ~(torch.abs(t5) < torch.inf)
-    c7 = f < 0.0
-    t8 = gamma * f
-    t9 = torch.log1p(t5)
-    t10 = gamma * t9
-    t11 = -t10
-    t12 = torch.where(c1, torch.where(c7, t8 - t10, t11), torch.where(c3, t11, -(gamma * (f + t9))))
-    t13 = 1.0 + t5
-    t14 = t13 * t13
-    t15 = torch.exp(t12)
-    t16 = 1.0 - alpha
-    t17 = gamma * gamma
-    t18 = t9 * t17
-    t19 = 1.0 + 2.0 * gamma
-    t20 = t19 - t10
-    t21 = t5 * t20
-    t22 = t16 * (t18 + t21)
-    t23 = t10 - t19
-    t24 = f * t17
-    t25 = t17 * t9
-    t26 = t24 + t25
-    t27 = t16 * (t8 + t23 - t5 * t26)
-    t28 = t5 * t27
-    t29 = t18 - t24
-    t30 = alpha * (t8 + t20 + t5 * t29)
-    t31 = t5 * t30
-    t32 = alpha * (t25 + t21)
-    t33 = torch.where(c7, t15 * t22, t15 * t28)
-    t34 = torch.where(c1, t33, torch.where(c3, t15 * t31, t15 * t32)) / t14
-    t35 = torch.where(c1, torch.where(c7, t34, -t34), t34)
-    t36 = torch.abs(t35)
-    c37 = c6 | ~(torch.abs(t12) < torch.inf) | c6 | ~(torch.abs(t14) < torch.inf)
-    t38 = torch.abs(gamma)
-    t39 = 1.0 + t38
-    t40 = torch.abs(t17)
-    t41 = torch.abs(t9)
-    t42 = t40 + t41
-    t43 = torch.abs(t23) + t39 * t5
-    t44 = t41 + t40
-    t45 = 1.0 + (torch.abs(t27) + (1.0 + (t38 + (torch.abs(t26) + (1.0 + (t2 + t44)) * t5))) * t5)
-    t46 = t39 * torch.abs(t22) + (1.0 + (t42 + t43)) * t15
-    t47 = 1.0 + (torch.abs(t30) + (1.0 + (t38 + (torch.abs(t29) + (1.0 + (t42 + t2)) * t5))) * t5)
-    t48 = t39 * torch.abs(t32) + (1.0 + (t44 + t43)) * t15
-    t49 = torch.where(c7, t46, t39 * torch.abs(t28) + t45 * t15)
-    t50 = torch.where(c1, t49, torch.where(c3, t39 * torch.abs(t31) + t47 * t15, t48))
-    c51 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c52 = ~c0 & (c37 | ~(t36 < torch.inf) | (2251799813685248.0 + 9.9792015476736e291 * t36 < t50))
-    t53 = 1.0 - y
-    t54 = -(y * alpha) - t53 * t16
-    t55 = gamma - 1.0
-    t56 = torch.exp(t4)
-    t57 = 1.0 + t56
-    t58 = t57 * t57
-    t59 = y / t58
-    t60 = t53 / t58
-    t61 = t59 - t60
-    t62 = t56 * t56
-    t63 = 1.0 / t57
-    t64 = t53 * (1.0 - t63)
-    t65 = y * t63 + t64
-    t66 = torch.log(t65)
-    t67 = 1.0 - t65
-    t68 = t60 - t59
-    t69 = torch.pow(t67, t55)
-    t70 = y / t57 + t64
-    t71 = t54 * (t68 * (t61 * (t62 * (gamma * t69)))) / t70
-    t72 = t57 * t58
-    t73 = 2.0 * y / t72
-    t74 = 2.0 * t53 / t72
-    t75 = t68 * (t56 * t61) / (t70 * t70) + (t68 / t70 + t56 * (t73 - t74) / t70)
-    t76 = t54 * (t55 * (t61 * t61 * (t62 * (gamma * t66 * torch.pow(t67, gamma - 2.0)))))
-    t77 = -(t54 * (t66 * (gamma * t56 * t69)) * (t59 + t56 * (t74 - t73) - t60)) - t71
-    t78 = torch.where(c51, t76 + (t71 + t54 * (t56 * torch.pow(t67, gamma)) * t75) - t77, t35)
-    t79 = torch.where(c0, torch.nan, t78)
-    return _rescued(c52 & ~c51, t79, _focal_d0_0_slow, f, y, alpha, gamma)
+    c2 = f < 0.0
+    t3 = gamma * f
+    t4 = torch.abs(f)
+    t5 = torch.exp(-t4)
+    t6 = torch.log1p(t5)
+    t7 = gamma * t6
+    t8 = -t7
+    t9 = torch.where(c1, torch.where(c2, t3 - t7, t8), torch.where(c2, t8, -(t3 + t7)))
+    t10 = torch.exp(t9)
+    t11 = 1.0 - alpha
+    t12 = gamma * gamma
+    t13 = t6 * t12
+    t14 = 1.0 + 2.0 * gamma
+    t15 = t14 - t7
+    t16 = t5 * t15
+    t17 = t11 * (t13 + t16)
+    t18 = t7 - t14
+    t19 = f * t12
+    t20 = t12 * t6
+    t21 = t19 + t20
+    t22 = t11 * (t3 + t18 - t5 * t21)
+    t23 = t5 * t22
+    t24 = t13 - t19
+    t25 = alpha * (t3 + t15 + t5 * t24)
+    t26 = t5 * t25
+    t27 = alpha * (t20 + t16)
+    t28 = torch.where(c2, t10 * t17, t10 * t23)
+    t29 = 1.0 + t5
+    t30 = torch.where(c1, t28, torch.where(c2, t10 * t26, t10 * t27)) / (t29 * t29)
+    t31 = torch.where(c1, torch.where(c2, t30, -t30), t30)
+    t32 = torch.abs(t31)
+    t33 = torch.abs(gamma)
+    t34 = 1.0 + t33
+    t35 = torch.abs(t12)
+    t36 = torch.abs(t6)
+    t37 = t35 + t36
+    t38 = torch.abs(t18) + t33
+    t39 = t36 + t35
+    t40 = (1.0 + (torch.abs(t22) + (t33 + (torch.abs(t21) + (t4 + t39))))) * t10
+    t41 = t34 * torch.abs(t17) + (1.0 + (t37 + t38)) * t10
+    t42 = (1.0 + (torch.abs(t25) + (t33 + (torch.abs(t24) + (t37 + t4))))) * t10
+    t43 = t34 * torch.abs(t27) + (1.0 + (t39 + t38)) * t10
+    t44 = torch.where(c2, t41, t34 * torch.abs(t23) + t40)
+    t45 = torch.where(c1, t44, torch.where(c2, t34 * torch.abs(t26) + t42, t43))
+    c46 = 2251799813685248.0 + 9.9792015476736e291 * t32 < t45
+    c47 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t48 = 1.0 - y
+    t49 = -(y * alpha) - t48 * t11
+    t50 = gamma - 1.0
+    t51 = torch.exp(-f)
+    t52 = 1.0 + t51
+    t53 = t52 * t52
+    t54 = y / t53
+    t55 = t48 / t53
+    t56 = t54 - t55
+    t57 = t51 * t51
+    t58 = 1.0 / t52
+    t59 = t48 * (1.0 - t58)
+    t60 = y * t58 + t59
+    t61 = torch.log(t60)
+    t62 = 1.0 - t60
+    t63 = t55 - t54
+    t64 = torch.pow(t62, t50)
+    t65 = y / t52 + t59
+    t66 = t49 * (t63 * (t56 * (t57 * (gamma * t64)))) / t65
+    t67 = t52 * t53
+    t68 = 2.0 * y / t67
+    t69 = 2.0 * t48 / t67
+    t70 = t63 * (t51 * t56) / (t65 * t65) + (t63 / t65 + t51 * (t68 - t69) / t65)
+    t71 = t49 * (t50 * (t56 * t56 * (t57 * (gamma * t61 * torch.pow(t62, gamma - 2.0)))))
+    t72 = -(t49 * (t61 * (gamma * t51 * t64)) * (t54 + t51 * (t69 - t68) - t55)) - t66
+    t73 = torch.where(c47, t71 + (t66 + t49 * (t51 * torch.pow(t62, gamma)) * t70) - t72, t31)
+    c74 = ~c0 & (~(torch.abs(t9) < torch.inf) | ~(t32 < torch.inf) | c46) & ~c47
+    return _rescued(c74, torch.where(c0, torch.nan, t73), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -8756,9 +8882,9 @@ def focal(
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
-            gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = {
-            y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7;
+            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
+            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
@@ -8887,7 +9013,8 @@ $x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 not:10 and:3,11 s
 select:24,25,4 select:24,15,16 exp:27 mul:26,28 #2 or:6,3 not:31 and:9,32 sign:7 select:33,34,7
 select:33,15,16 exp:36 mul:35,37 sub:30,38 mul:29,39 #4096 lt:40,41 not:42 exp:40 #1 sub:45,39
 neg:29 exp:47 eq:48,16 mul:19,39 mul:48,50 select:49,16,51 add:46,52 mul:44,53 mul:39,46 div:54,55
-div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 select:20,21,64
+div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 ne:64,64
+select:65,63,64 select:20,21,66
 """
 
 
@@ -8909,22 +9036,26 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t4 = 1.0 - t1
     t5 = t1 * t4
     t6 = torch.abs(t5)
-    t7 = torch.exp(t2)
-    t8 = torch.exp(-f)
-    c9 = t8 == 0.0
-    t10 = y * t1
-    t11 = t4 + torch.where(c9, 0.0, t8 * t10)
-    t12 = 1.0 - power
-    t13 = t7 / t1 - y * torch.exp(f * t12) / t12
-    t14 = torch.where(c3, t7 * t11 / t5, t13)
-    t15 = torch.abs(t14)
-    t16 = 1.0 + (torch.abs(t11) + (1.0 + torch.where(c9, 0.0, torch.abs(t10) + t8)) * t7)
-    t17 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t12))
-    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 < torch.where(c3, t16 * (1.0 / t6), t17)
-    c19 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c20 = ~c0 & ((c3 & (t6 < 1.0020841800044864e-292)) | ~(t15 < torch.inf) | c18) & ~c19
-    t21 = torch.where(c0, torch.nan, torch.where(c19, t13, t14))
-    return _rescued(c20, t21, _tweedie_value_slow, f, y, power)
+    c7 = c3 & (t6 < 1.0020841800044864e-292)
+    t8 = torch.exp(t2)
+    t9 = torch.exp(-f)
+    c10 = t9 == 0.0
+    t11 = y * t1
+    t12 = t4 + torch.where(c10, 0.0, t9 * t11)
+    t13 = 1.0 - power
+    t14 = t8 / t1 - y * torch.exp(f * t13) / t13
+    t15 = torch.where(c3, t8 * t12 / t5, t14)
+    c16 = torch.isnan(t15)
+    t17 = torch.where(c16, t14, t15)
+    t18 = torch.abs(t17)
+    t19 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t13))
+    t20 = 1.0 + (torch.abs(t12) + (1.0 + torch.where(c10, 0.0, torch.abs(t11) + t9)) * t8)
+    t21 = torch.where(c16, t19, torch.where(c3, t20 * (1.0 / t6), t19))
+    c22 = c7 | ~(torch.abs(t15) < torch.inf) | (~c16 & c7) | ~(t18 < torch.inf)
+    c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c24 = ~c0 & (c22 | (2251799813685248.0 + 9.9792015476736e291 * t18 < t21)) & ~c23
+    t25 = torch.where(c0, torch.nan, torch.where(c23, t14, t17))
+    return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -9792,11 +9923,12 @@ def softmax_cross_entropy(
 
 def _layer_norm_value(length: Any, x: Any, weight: Any, bias: Any, eps: Any) -> Any:
     t0 = x - _row_sum(x) / length
-    t1 = 1.0 / torch.maximum(_row_max(torch.abs(t0)), torch.sqrt(torch.abs(eps)))
-    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
-    t3 = (t0 - _row_sum(t0) / length) * t2
-    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
-    return [bias + weight * (t3 * (1.0 / torch.where(t4 == 0.0, 0.0, torch.sqrt(t4))))]
+    t1 = torch.maximum(_row_max(torch.abs(t0)), torch.sqrt(torch.abs(eps)))
+    t2 = torch.where(1.0 / t1 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t1
+    t3 = torch.where((t2 > 0.0) & (t2 < torch.inf), t2, 1.0)
+    t4 = (t0 - _row_sum(t0) / length) * t3
+    t5 = t3 * (eps * t3) + _row_sum(t4 * t4) / length
+    return [bias + weight * (t4 * (1.0 / torch.where(t5 == 0.0, 0.0, torch.sqrt(t5))))]
 
 
 def _layer_norm_backward1(
@@ -9806,24 +9938,25 @@ def _layer_norm_backward1(
     t1 = torch.where(c0, weight * y_grad, 0.0)
     c2 = t1 != 0.0
     t3 = x - _row_sum(x) / length
-    t4 = 1.0 / torch.maximum(_row_max(torch.abs(t3)), torch.sqrt(torch.abs(eps)))
-    t5 = torch.where((t4 > 0.0) & (t4 < torch.inf), t4, 1.0)
-    t6 = (t3 - _row_sum(t3) / length) * t5
-    t7 = t5 * (eps * t5) + _row_sum(t6 * t6) / length
-    c8 = t7 == 0.0
-    t9 = torch.sqrt(t7)
-    t10 = 1.0 / torch.where(c8, 0.0, t9)
-    t11 = _row_sum(torch.where(c2, t1 * t6, 0.0))
-    t12 = torch.where(t11 != 0.0, t11 * t10, 0.0)
-    t13 = torch.where(c8, 0.0, -torch.where(t12 != 0.0, t10 * t12, 0.0))
-    t14 = torch.where(t13 != 0.0, 1.0 / (2.0 * t9) * t13, 0.0)
-    t15 = 1.0 / length
-    t16 = torch.where(t14 != 0.0, t15 * t14, 0.0)
-    t17 = torch.where(c2, t1 * t10, 0.0) + torch.where(t16 != 0.0, 2.0 * t6 * t16, 0.0)
-    t18 = torch.where(t17 != 0.0, t5 * t17, 0.0)
-    t19 = _row_sum(-t18)
-    t20 = t18 + torch.where(t19 != 0.0, t15 * t19, 0.0)
-    return [t20, torch.where(c0, y_grad * (t6 * t10), 0.0), y_grad]
+    t4 = torch.maximum(_row_max(torch.abs(t3)), torch.sqrt(torch.abs(eps)))
+    t5 = torch.where(1.0 / t4 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t4
+    t6 = torch.where((t5 > 0.0) & (t5 < torch.inf), t5, 1.0)
+    t7 = (t3 - _row_sum(t3) / length) * t6
+    t8 = t6 * (eps * t6) + _row_sum(t7 * t7) / length
+    c9 = t8 == 0.0
+    t10 = torch.sqrt(t8)
+    t11 = 1.0 / torch.where(c9, 0.0, t10)
+    t12 = _row_sum(torch.where(c2, t1 * t7, 0.0))
+    t13 = torch.where(t12 != 0.0, t12 * t11, 0.0)
+    t14 = torch.where(c9, 0.0, -torch.where(t13 != 0.0, t11 * t13, 0.0))
+    t15 = torch.where(t14 != 0.0, 1.0 / (2.0 * t10) * t14, 0.0)
+    t16 = 1.0 / length
+    t17 = torch.where(t15 != 0.0, t16 * t15, 0.0)
+    t18 = torch.where(c2, t1 * t11, 0.0) + torch.where(t17 != 0.0, 2.0 * t7 * t17, 0.0)
+    t19 = torch.where(t18 != 0.0, t6 * t18, 0.0)
+    t20 = _row_sum(-t19)
+    t21 = t19 + torch.where(t20 != 0.0, t16 * t20, 0.0)
+    return [t21, torch.where(c0, y_grad * (t7 * t11), 0.0), y_grad]
 
 
 def _layer_norm_backward2(
@@ -9831,62 +9964,63 @@ def _layer_norm_backward2(
     weight_grad_grad: Any, bias_grad_grad: Any,
 ) -> Any:
     t0 = x - _row_sum(x) / length
-    t1 = 1.0 / torch.maximum(_row_max(torch.abs(t0)), torch.sqrt(torch.abs(eps)))
-    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
-    t3 = (t0 - _row_sum(t0) / length) * t2
-    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
-    c5 = t4 == 0.0
-    t6 = _row_sum(x_grad_grad)
-    t7 = 1.0 / length
-    t8 = x_grad_grad + -torch.where(t6 != 0.0, t6 * t7, 0.0)
-    t9 = torch.where(t8 != 0.0, t8 * t2, 0.0)
-    c10 = t9 != 0.0
-    t11 = 2.0 * t3
-    t12 = _row_sum(torch.where(c10, t11 * t9, 0.0))
-    t13 = torch.where(t12 != 0.0, t7 * t12, 0.0)
-    c14 = t13 != 0.0
-    t15 = torch.sqrt(t4)
-    t16 = 1.0 / (2.0 * t15)
-    t17 = -torch.where(c5, 0.0, torch.where(c14, t16 * t13, 0.0))
-    c18 = t17 != 0.0
-    t19 = 1.0 / torch.where(c5, 0.0, t15)
-    t20 = torch.where(c18, t19 * t17, 0.0)
-    c21 = t20 != 0.0
-    t22 = torch.where(c21, t19 * t20, 0.0)
-    c23 = t22 != 0.0
-    c24 = y_grad != 0.0
-    t25 = torch.where(c24, weight * y_grad, 0.0)
-    c26 = t25 != 0.0
-    c27 = weight_grad_grad != 0.0
-    t28 = torch.where(c27 & c24, weight_grad_grad * y_grad, 0.0)
-    c29 = t28 != 0.0
-    t30 = _row_sum(torch.where(c26, t25 * t3, 0.0))
-    c31 = t30 != 0.0
-    t32 = torch.where(c31, t30 * t19, 0.0)
-    c33 = t32 != 0.0
-    t34 = torch.where(c5, 0.0, -torch.where(c33, t19 * t32, 0.0))
-    c35 = t34 != 0.0
-    t36 = torch.where(c35, t16 * t34, 0.0)
-    t37 = torch.where(t36 != 0.0, t7 * t36, 0.0)
-    t38 = torch.where(c29, t28 * t19, 0.0) + 2.0 * torch.where(c10 & (t37 != 0.0), t9 * t37, 0.0)
-    t39 = torch.where(c14 & c35, t13 * t34, 0.0)
-    t40 = torch.where(t39 != 0.0, t16 * t39, 0.0)
-    t41 = _row_sum(torch.where(c29, t28 * t3, 0.0) + torch.where(c10 & c26, t25 * t9, 0.0))
-    t42 = t41 + (torch.where(c18 & c33, t32 * t17, 0.0) + torch.where(c21 & c31, t30 * t20, 0.0))
-    t43 = torch.where(t42 != 0.0, t19 * t42, 0.0)
-    t44 = torch.where(c5, 0.0, -torch.where(t43 != 0.0, t19 * t43, 0.0))
-    t45 = 2.0 * -torch.where(t40 != 0.0, t16 * t40, 0.0) + t44
-    t46 = torch.where(t45 != 0.0, t16 * t45, 0.0)
-    t47 = torch.where(t46 != 0.0, t7 * t46, 0.0)
-    t48 = torch.where(c23 & c26, t25 * t22, 0.0) + t38 + torch.where(t47 != 0.0, t11 * t47, 0.0)
-    t49 = torch.where(t48 != 0.0, t2 * t48, 0.0)
-    t50 = _row_sum(-t49)
-    t51 = torch.where(c10, t9 * t19, 0.0) + torch.where(c23, t3 * t22, 0.0)
-    c52 = t51 != 0.0
-    t53 = bias_grad_grad + torch.where(c27, weight_grad_grad * (t3 * t19), 0.0)
-    t54 = t49 + torch.where(t50 != 0.0, t7 * t50, 0.0)
-    t55 = torch.where(c52 & c24, y_grad * t51, 0.0)
-    return [t54, t55, 0.0, t53 + torch.where(c52, weight * t51, 0.0)]
+    t1 = torch.maximum(_row_max(torch.abs(t0)), torch.sqrt(torch.abs(eps)))
+    t2 = torch.where(1.0 / t1 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t1
+    t3 = torch.where((t2 > 0.0) & (t2 < torch.inf), t2, 1.0)
+    t4 = (t0 - _row_sum(t0) / length) * t3
+    t5 = t3 * (eps * t3) + _row_sum(t4 * t4) / length
+    c6 = t5 == 0.0
+    t7 = _row_sum(x_grad_grad)
+    t8 = 1.0 / length
+    t9 = x_grad_grad + -torch.where(t7 != 0.0, t7 * t8, 0.0)
+    t10 = torch.where(t9 != 0.0, t9 * t3, 0.0)
+    c11 = t10 != 0.0
+    t12 = 2.0 * t4
+    t13 = _row_sum(torch.where(c11, t12 * t10, 0.0))
+    t14 = torch.where(t13 != 0.0, t8 * t13, 0.0)
+    c15 = t14 != 0.0
+    t16 = torch.sqrt(t5)
+    t17 = 1.0 / (2.0 * t16)
+    t18 = -torch.where(c6, 0.0, torch.where(c15, t17 * t14, 0.0))
+    c19 = t18 != 0.0
+    t20 = 1.0 / torch.where(c6, 0.0, t16)
+    t21 = torch.where(c19, t20 * t18, 0.0)
+    c22 = t21 != 0.0
+    t23 = torch.where(c22, t20 * t21, 0.0)
+    c24 = t23 != 0.0
+    c25 = y_grad != 0.0
+    t26 = torch.where(c25, weight * y_grad, 0.0)
+    c27 = t26 != 0.0
+    c28 = weight_grad_grad != 0.0
+    t29 = torch.where(c28 & c25, weight_grad_grad * y_grad, 0.0)
+    c30 = t29 != 0.0
+    t31 = _row_sum(torch.where(c27, t26 * t4, 0.0))
+    c32 = t31 != 0.0
+    t33 = torch.where(c32, t31 * t20, 0.0)
+    c34 = t33 != 0.0
+    t35 = torch.where(c6, 0.0, -torch.where(c34, t20 * t33, 0.0))
+    c36 = t35 != 0.0
+    t37 = torch.where(c36, t17 * t35, 0.0)
+    t38 = torch.where(t37 != 0.0, t8 * t37, 0.0)
+    t39 = torch.where(c30, t29 * t20, 0.0) + 2.0 * torch.where(c11 & (t38 != 0.0), t10 * t38, 0.0)
+    t40 = torch.where(c15 & c36, t14 * t35, 0.0)
+    t41 = torch.where(t40 != 0.0, t17 * t40, 0.0)
+    t42 = _row_sum(torch.where(c30, t29 * t4, 0.0) + torch.where(c11 & c27, t26 * t10, 0.0))
+    t43 = t42 + (torch.where(c19 & c34, t33 * t18, 0.0) + torch.where(c22 & c32, t31 * t21, 0.0))
+    t44 = torch.where(t43 != 0.0, t20 * t43, 0.0)
+    t45 = torch.where(c6, 0.0, -torch.where(t44 != 0.0, t20 * t44, 0.0))
+    t46 = 2.0 * -torch.where(t41 != 0.0, t17 * t41, 0.0) + t45
+    t47 = torch.where(t46 != 0.0, t17 * t46, 0.0)
+    t48 = torch.where(t47 != 0.0, t8 * t47, 0.0)
+    t49 = torch.where(c24 & c27, t26 * t23, 0.0) + t39 + torch.where(t48 != 0.0, t12 * t48, 0.0)
+    t50 = torch.where(t49 != 0.0, t3 * t49, 0.0)
+    t51 = _row_sum(-t50)
+    t52 = torch.where(c11, t10 * t20, 0.0) + torch.where(c24, t4 * t23, 0.0)
+    c53 = t52 != 0.0
+    t54 = bias_grad_grad + torch.where(c28, weight_grad_grad * (t4 * t20), 0.0)
+    t55 = t50 + torch.where(t51 != 0.0, t8 * t51, 0.0)
+    t56 = torch.where(c53 & c25, y_grad * t52, 0.0)
+    return [t55, t56, 0.0, t54 + torch.where(c53, weight * t52, 0.0)]
 
 
 _layer_norm = _RowRule(
@@ -9896,10 +10030,10 @@ _layer_norm = _RowRule(
     spread_by=[(0, 1, 2)],
     stable=[
         "$x row_sum:0 $_length div:1,2 stop_grad:3 sub:0,4 row_sum:5 div:6,2 sub:5,7 #0 #1 abs:5 "
-        "row_peak:11 $eps abs:13 #1/2 pow:14,15 max:12,16 stop_grad:17 div:10,18 lt:9,19 inf: "
-        "lt:19,21 and:20,22 select:23,19,10 mul:8,24 #2 pow:25,26 row_sum:27 div:28,2 mul:13,24 "
-        "mul:30,24 add:29,31 eq:32,9 sqrt:32 select:33,9,34 div:10,35 mul:25,36 $weight mul:37,38 "
-        "$bias add:39,40",
+        "row_peak:11 $eps abs:13 #1/2 pow:14,15 max:12,16 stop_grad:17 div:10,18 eq:19,9 #4 "
+        "select:20,21,10 div:22,18 lt:9,23 inf: lt:23,25 and:24,26 select:27,23,10 mul:8,28 #2 "
+        "pow:29,30 row_sum:31 div:32,2 mul:13,28 mul:34,28 add:33,35 eq:36,9 sqrt:36 "
+        "select:37,9,38 div:10,39 mul:29,40 $weight mul:41,42 $bias add:43,44",
     ],
 )
 _layer_norm.add_result(
@@ -9930,87 +10064,90 @@ def layer_norm(
 
 
 def _rms_norm_value(length: Any, x: Any, weight: Any, eps: Any) -> Any:
-    t0 = 1.0 / torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
-    t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
-    t2 = x * t1
-    t3 = t1 * (eps * t1) + _row_sum(t2 * t2) / length
-    return [weight * (t2 * (1.0 / torch.where(t3 == 0.0, 0.0, torch.sqrt(t3))))]
+    t0 = torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
+    t1 = torch.where(1.0 / t0 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t0
+    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
+    t3 = x * t2
+    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
+    return [weight * (t3 * (1.0 / torch.where(t4 == 0.0, 0.0, torch.sqrt(t4))))]
 
 
 def _rms_norm_backward1(length: Any, x: Any, weight: Any, eps: Any, y_grad: Any) -> Any:
     c0 = y_grad != 0.0
     t1 = torch.where(c0, weight * y_grad, 0.0)
     c2 = t1 != 0.0
-    t3 = 1.0 / torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
-    t4 = torch.where((t3 > 0.0) & (t3 < torch.inf), t3, 1.0)
-    t5 = x * t4
-    t6 = t4 * (eps * t4) + _row_sum(t5 * t5) / length
-    c7 = t6 == 0.0
-    t8 = torch.sqrt(t6)
-    t9 = 1.0 / torch.where(c7, 0.0, t8)
-    t10 = _row_sum(torch.where(c2, t1 * t5, 0.0))
-    t11 = torch.where(t10 != 0.0, t10 * t9, 0.0)
-    t12 = torch.where(c7, 0.0, -torch.where(t11 != 0.0, t9 * t11, 0.0))
-    t13 = torch.where(t12 != 0.0, 1.0 / (2.0 * t8) * t12, 0.0)
-    t14 = torch.where(t13 != 0.0, 1.0 / length * t13, 0.0)
-    t15 = torch.where(c2, t1 * t9, 0.0) + torch.where(t14 != 0.0, 2.0 * t5 * t14, 0.0)
-    return [torch.where(t15 != 0.0, t4 * t15, 0.0), torch.where(c0, y_grad * (t5 * t9), 0.0)]
+    t3 = torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
+    t4 = torch.where(1.0 / t3 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t3
+    t5 = torch.where((t4 > 0.0) & (t4 < torch.inf), t4, 1.0)
+    t6 = x * t5
+    t7 = t5 * (eps * t5) + _row_sum(t6 * t6) / length
+    c8 = t7 == 0.0
+    t9 = torch.sqrt(t7)
+    t10 = 1.0 / torch.where(c8, 0.0, t9)
+    t11 = _row_sum(torch.where(c2, t1 * t6, 0.0))
+    t12 = torch.where(t11 != 0.0, t11 * t10, 0.0)
+    t13 = torch.where(c8, 0.0, -torch.where(t12 != 0.0, t10 * t12, 0.0))
+    t14 = torch.where(t13 != 0.0, 1.0 / (2.0 * t9) * t13, 0.0)
+    t15 = torch.where(t14 != 0.0, 1.0 / length * t14, 0.0)
+    t16 = torch.where(c2, t1 * t10, 0.0) + torch.where(t15 != 0.0, 2.0 * t6 * t15, 0.0)
+    return [torch.where(t16 != 0.0, t5 * t16, 0.0), torch.where(c0, y_grad * (t6 * t10), 0.0)]
 
 
 def _rms_norm_backward2(
     length: Any, x: Any, weight: Any, eps: Any, y_grad: Any, x_grad_grad: Any,
     weight_grad_grad: Any,
 ) -> Any:
-    t0 = 1.0 / torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
-    t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
-    t2 = x * t1
-    t3 = t1 * (eps * t1) + _row_sum(t2 * t2) / length
-    c4 = t3 == 0.0
-    t5 = torch.where(x_grad_grad != 0.0, x_grad_grad * t1, 0.0)
-    c6 = t5 != 0.0
-    t7 = 2.0 * t2
-    t8 = _row_sum(torch.where(c6, t7 * t5, 0.0))
-    t9 = 1.0 / length
-    t10 = torch.where(t8 != 0.0, t9 * t8, 0.0)
-    c11 = t10 != 0.0
-    t12 = torch.sqrt(t3)
-    t13 = 1.0 / (2.0 * t12)
-    t14 = -torch.where(c4, 0.0, torch.where(c11, t13 * t10, 0.0))
-    c15 = t14 != 0.0
-    t16 = 1.0 / torch.where(c4, 0.0, t12)
-    t17 = torch.where(c15, t16 * t14, 0.0)
-    c18 = t17 != 0.0
-    t19 = torch.where(c18, t16 * t17, 0.0)
-    c20 = t19 != 0.0
-    c21 = y_grad != 0.0
-    t22 = torch.where(c21, weight * y_grad, 0.0)
-    c23 = t22 != 0.0
-    c24 = weight_grad_grad != 0.0
-    t25 = torch.where(c24 & c21, weight_grad_grad * y_grad, 0.0)
-    c26 = t25 != 0.0
-    t27 = _row_sum(torch.where(c23, t22 * t2, 0.0))
-    c28 = t27 != 0.0
-    t29 = torch.where(c28, t27 * t16, 0.0)
-    c30 = t29 != 0.0
-    t31 = torch.where(c4, 0.0, -torch.where(c30, t16 * t29, 0.0))
-    c32 = t31 != 0.0
-    t33 = torch.where(c32, t13 * t31, 0.0)
-    t34 = torch.where(t33 != 0.0, t9 * t33, 0.0)
-    t35 = torch.where(c26, t25 * t16, 0.0) + 2.0 * torch.where(c6 & (t34 != 0.0), t5 * t34, 0.0)
-    t36 = torch.where(c11 & c32, t10 * t31, 0.0)
-    t37 = torch.where(t36 != 0.0, t13 * t36, 0.0)
-    t38 = _row_sum(torch.where(c26, t25 * t2, 0.0) + torch.where(c6 & c23, t22 * t5, 0.0))
-    t39 = t38 + (torch.where(c15 & c30, t29 * t14, 0.0) + torch.where(c18 & c28, t27 * t17, 0.0))
-    t40 = torch.where(t39 != 0.0, t16 * t39, 0.0)
-    t41 = torch.where(c4, 0.0, -torch.where(t40 != 0.0, t16 * t40, 0.0))
-    t42 = 2.0 * -torch.where(t37 != 0.0, t13 * t37, 0.0) + t41
-    t43 = torch.where(t42 != 0.0, t13 * t42, 0.0)
-    t44 = torch.where(t43 != 0.0, t9 * t43, 0.0)
-    t45 = torch.where(c20 & c23, t22 * t19, 0.0) + t35 + torch.where(t44 != 0.0, t7 * t44, 0.0)
-    t46 = torch.where(c6, t5 * t16, 0.0) + torch.where(c20, t2 * t19, 0.0)
-    c47 = t46 != 0.0
-    t48 = torch.where(c24, weight_grad_grad * (t2 * t16), 0.0) + torch.where(c47, weight * t46, 0.0)
-    return [torch.where(t45 != 0.0, t1 * t45, 0.0), torch.where(c47 & c21, y_grad * t46, 0.0), t48]
+    t0 = torch.maximum(_row_max(torch.abs(x)), torch.sqrt(torch.abs(eps)))
+    t1 = torch.where(1.0 / t0 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t0
+    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
+    t3 = x * t2
+    t4 = t2 * (eps * t2) + _row_sum(t3 * t3) / length
+    c5 = t4 == 0.0
+    t6 = torch.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)
+    c7 = t6 != 0.0
+    t8 = 2.0 * t3
+    t9 = _row_sum(torch.where(c7, t8 * t6, 0.0))
+    t10 = 1.0 / length
+    t11 = torch.where(t9 != 0.0, t10 * t9, 0.0)
+    c12 = t11 != 0.0
+    t13 = torch.sqrt(t4)
+    t14 = 1.0 / (2.0 * t13)
+    t15 = -torch.where(c5, 0.0, torch.where(c12, t14 * t11, 0.0))
+    c16 = t15 != 0.0
+    t17 = 1.0 / torch.where(c5, 0.0, t13)
+    t18 = torch.where(c16, t17 * t15, 0.0)
+    c19 = t18 != 0.0
+    t20 = torch.where(c19, t17 * t18, 0.0)
+    c21 = t20 != 0.0
+    c22 = y_grad != 0.0
+    t23 = torch.where(c22, weight * y_grad, 0.0)
+    c24 = t23 != 0.0
+    c25 = weight_grad_grad != 0.0
+    t26 = torch.where(c25 & c22, weight_grad_grad * y_grad, 0.0)
+    c27 = t26 != 0.0
+    t28 = _row_sum(torch.where(c24, t23 * t3, 0.0))
+    c29 = t28 != 0.0
+    t30 = torch.where(c29, t28 * t17, 0.0)
+    c31 = t30 != 0.0
+    t32 = torch.where(c5, 0.0, -torch.where(c31, t17 * t30, 0.0))
+    c33 = t32 != 0.0
+    t34 = torch.where(c33, t14 * t32, 0.0)
+    t35 = torch.where(t34 != 0.0, t10 * t34, 0.0)
+    t36 = torch.where(c27, t26 * t17, 0.0) + 2.0 * torch.where(c7 & (t35 != 0.0), t6 * t35, 0.0)
+    t37 = torch.where(c12 & c33, t11 * t32, 0.0)
+    t38 = torch.where(t37 != 0.0, t14 * t37, 0.0)
+    t39 = _row_sum(torch.where(c27, t26 * t3, 0.0) + torch.where(c7 & c24, t23 * t6, 0.0))
+    t40 = t39 + (torch.where(c16 & c31, t30 * t15, 0.0) + torch.where(c19 & c29, t28 * t18, 0.0))
+    t41 = torch.where(t40 != 0.0, t17 * t40, 0.0)
+    t42 = torch.where(c5, 0.0, -torch.where(t41 != 0.0, t17 * t41, 0.0))
+    t43 = 2.0 * -torch.where(t38 != 0.0, t14 * t38, 0.0) + t42
+    t44 = torch.where(t43 != 0.0, t14 * t43, 0.0)
+    t45 = torch.where(t44 != 0.0, t10 * t44, 0.0)
+    t46 = torch.where(c21 & c24, t23 * t20, 0.0) + t36 + torch.where(t45 != 0.0, t8 * t45, 0.0)
+    t47 = torch.where(c7, t6 * t17, 0.0) + torch.where(c21, t3 * t20, 0.0)
+    c48 = t47 != 0.0
+    t49 = torch.where(c25, weight_grad_grad * (t3 * t17), 0.0) + torch.where(c48, weight * t47, 0.0)
+    return [torch.where(t46 != 0.0, t2 * t46, 0.0), torch.where(c48 & c22, y_grad * t47, 0.0), t49]
 
 
 _rms_norm = _RowRule(
@@ -10018,10 +10155,10 @@ _rms_norm = _RowRule(
     domains={"eps": _Interval("[", 0.0, 1e999, ")")},
     kernels=[_rms_norm_value, _rms_norm_backward1, _rms_norm_backward2], spread_by=[(0, 1)],
     stable=[
-        "$x #0 #1 abs:0 row_peak:3 $eps abs:5 #1/2 pow:6,7 max:4,8 stop_grad:9 div:2,10 lt:1,11 "
-        "inf: lt:11,13 and:12,14 select:15,11,2 mul:0,16 #2 pow:17,18 row_sum:19 $_length "
-        "div:20,21 mul:5,16 mul:23,16 add:22,24 eq:25,1 sqrt:25 select:26,1,27 div:2,28 mul:17,29 "
-        "$weight mul:30,31",
+        "$x #0 #1 abs:0 row_peak:3 $eps abs:5 #1/2 pow:6,7 max:4,8 stop_grad:9 div:2,10 eq:11,1 #4"
+        " select:12,13,2 div:14,10 lt:1,15 inf: lt:15,17 and:16,18 select:19,15,2 mul:0,20 #2 "
+        "pow:21,22 row_sum:23 $_length div:24,25 mul:5,20 mul:27,20 add:26,28 eq:29,1 sqrt:29 "
+        "select:30,1,31 div:2,32 mul:21,33 $weight mul:34,35",
     ],
 )
 _rms_norm.add_result(
@@ -10050,81 +10187,84 @@ def rms_norm(
 
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
-    t0 = 1.0 / _row_max(torch.abs(x))
-    t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
-    t2 = x * t1
-    t3 = _row_sum(t2 * t2)
-    return [t2 * (1.0 / torch.maximum(torch.where(t3 == 0.0, 0.0, torch.sqrt(t3)), eps * t1))]
+    t0 = _row_max(torch.abs(x))
+    t1 = torch.where(1.0 / t0 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t0
+    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
+    t3 = x * t2
+    t4 = _row_sum(t3 * t3)
+    return [t3 * (1.0 / torch.maximum(torch.where(t4 == 0.0, 0.0, torch.sqrt(t4)), eps * t2))]
 
 
 def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
     c0 = y_grad != 0.0
-    t1 = 1.0 / _row_max(torch.abs(x))
-    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
-    t3 = x * t2
-    t4 = _row_sum(t3 * t3)
-    c5 = t4 == 0.0
-    t6 = torch.sqrt(t4)
-    t7 = torch.where(c5, 0.0, t6)
-    t8 = eps * t2
-    t9 = 1.0 / torch.maximum(t7, t8)
-    t10 = _row_sum(torch.where(c0, y_grad * t3, 0.0))
-    t11 = torch.where(t10 != 0.0, t10 * t9, 0.0)
-    t12 = -torch.where(t11 != 0.0, t9 * t11, 0.0)
-    t13 = torch.where(t7 < t8, length.new_full((), 0.0), length.new_full((), 0.5))
-    t14 = torch.where(c5, 0.0, torch.where(t12 != 0.0, torch.where(t8 < t7, 1.0, t13) * t12, 0.0))
-    t15 = torch.where(t14 != 0.0, 1.0 / (2.0 * t6) * t14, 0.0)
-    t16 = torch.where(c0, y_grad * t9, 0.0) + torch.where(t15 != 0.0, 2.0 * t3 * t15, 0.0)
-    return [torch.where(t16 != 0.0, t2 * t16, 0.0)]
+    t1 = _row_max(torch.abs(x))
+    t2 = torch.where(1.0 / t1 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t1
+    t3 = torch.where((t2 > 0.0) & (t2 < torch.inf), t2, 1.0)
+    t4 = x * t3
+    t5 = _row_sum(t4 * t4)
+    c6 = t5 == 0.0
+    t7 = torch.sqrt(t5)
+    t8 = torch.where(c6, 0.0, t7)
+    t9 = eps * t3
+    t10 = 1.0 / torch.maximum(t8, t9)
+    t11 = _row_sum(torch.where(c0, y_grad * t4, 0.0))
+    t12 = torch.where(t11 != 0.0, t11 * t10, 0.0)
+    t13 = -torch.where(t12 != 0.0, t10 * t12, 0.0)
+    t14 = torch.where(t8 < t9, length.new_full((), 0.0), length.new_full((), 0.5))
+    t15 = torch.where(c6, 0.0, torch.where(t13 != 0.0, torch.where(t9 < t8, 1.0, t14) * t13, 0.0))
+    t16 = torch.where(t15 != 0.0, 1.0 / (2.0 * t7) * t15, 0.0)
+    t17 = torch.where(c0, y_grad * t10, 0.0) + torch.where(t16 != 0.0, 2.0 * t4 * t16, 0.0)
+    return [torch.where(t17 != 0.0, t3 * t17, 0.0)]
 
 
 def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_grad: Any) -> Any:
-    t0 = 1.0 / _row_max(torch.abs(x))
-    t1 = torch.where((t0 > 0.0) & (t0 < torch.inf), t0, 1.0)
-    t2 = torch.where(x_grad_grad != 0.0, x_grad_grad * t1, 0.0)
-    c3 = t2 != 0.0
-    t4 = x * t1
-    t5 = _row_sum(t4 * t4)
-    c6 = t5 == 0.0
-    c7 = y_grad != 0.0
-    t8 = _row_sum(torch.where(c7, y_grad * t4, 0.0))
-    c9 = t8 != 0.0
-    t10 = torch.sqrt(t5)
-    t11 = torch.where(c6, 0.0, t10)
-    t12 = eps * t1
-    t13 = 1.0 / torch.maximum(t11, t12)
-    t14 = torch.where(c9, t8 * t13, 0.0)
-    c15 = t14 != 0.0
-    t16 = -torch.where(c15, t13 * t14, 0.0)
-    t17 = torch.where(t11 < t12, length.new_full((), 0.0), length.new_full((), 0.5))
-    t18 = torch.where(t12 < t11, 1.0, t17)
-    t19 = torch.where(c6, 0.0, torch.where(t16 != 0.0, t18 * t16, 0.0))
-    c20 = t19 != 0.0
-    t21 = 1.0 / (2.0 * t10)
-    t22 = torch.where(c20, t21 * t19, 0.0)
-    t23 = 2.0 * t4
-    t24 = _row_sum(torch.where(c3, t23 * t2, 0.0))
-    c25 = t24 != 0.0
-    t26 = torch.where(c6, 0.0, torch.where(c25, t21 * t24, 0.0))
-    t27 = -torch.where(t26 != 0.0, t18 * t26, 0.0)
-    c28 = t27 != 0.0
-    t29 = torch.where(c28, t13 * t27, 0.0)
-    c30 = t29 != 0.0
-    t31 = torch.where(c30, t13 * t29, 0.0)
-    c32 = t31 != 0.0
-    t33 = 2.0 * torch.where(c3 & (t22 != 0.0), t2 * t22, 0.0)
-    t34 = torch.where(c25 & c20, t24 * t19, 0.0)
-    t35 = torch.where(t34 != 0.0, t21 * t34, 0.0)
-    t36 = torch.where(c28 & c15, t14 * t27, 0.0) + torch.where(c30 & c9, t8 * t29, 0.0)
-    t37 = _row_sum(torch.where(c3 & c7, y_grad * t2, 0.0)) + t36
-    t38 = torch.where(t37 != 0.0, t13 * t37, 0.0)
-    t39 = -torch.where(t38 != 0.0, t13 * t38, 0.0)
-    t40 = torch.where(c6, 0.0, torch.where(t39 != 0.0, t18 * t39, 0.0))
-    t41 = 2.0 * -torch.where(t35 != 0.0, t21 * t35, 0.0) + t40
-    t42 = torch.where(t41 != 0.0, t21 * t41, 0.0)
-    t43 = t33 + torch.where(c32 & c7, y_grad * t31, 0.0) + torch.where(t42 != 0.0, t23 * t42, 0.0)
-    t44 = torch.where(c3, t2 * t13, 0.0) + torch.where(c32, t4 * t31, 0.0)
-    return [torch.where(t43 != 0.0, t1 * t43, 0.0), t44]
+    t0 = _row_max(torch.abs(x))
+    t1 = torch.where(1.0 / t0 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t0
+    t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
+    t3 = torch.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)
+    c4 = t3 != 0.0
+    t5 = x * t2
+    t6 = _row_sum(t5 * t5)
+    c7 = t6 == 0.0
+    c8 = y_grad != 0.0
+    t9 = _row_sum(torch.where(c8, y_grad * t5, 0.0))
+    c10 = t9 != 0.0
+    t11 = torch.sqrt(t6)
+    t12 = torch.where(c7, 0.0, t11)
+    t13 = eps * t2
+    t14 = 1.0 / torch.maximum(t12, t13)
+    t15 = torch.where(c10, t9 * t14, 0.0)
+    c16 = t15 != 0.0
+    t17 = -torch.where(c16, t14 * t15, 0.0)
+    t18 = torch.where(t12 < t13, length.new_full((), 0.0), length.new_full((), 0.5))
+    t19 = torch.where(t13 < t12, 1.0, t18)
+    t20 = torch.where(c7, 0.0, torch.where(t17 != 0.0, t19 * t17, 0.0))
+    c21 = t20 != 0.0
+    t22 = 1.0 / (2.0 * t11)
+    t23 = torch.where(c21, t22 * t20, 0.0)
+    t24 = 2.0 * t5
+    t25 = _row_sum(torch.where(c4, t24 * t3, 0.0))
+    c26 = t25 != 0.0
+    t27 = torch.where(c7, 0.0, torch.where(c26, t22 * t25, 0.0))
+    t28 = -torch.where(t27 != 0.0, t19 * t27, 0.0)
+    c29 = t28 != 0.0
+    t30 = torch.where(c29, t14 * t28, 0.0)
+    c31 = t30 != 0.0
+    t32 = torch.where(c31, t14 * t30, 0.0)
+    c33 = t32 != 0.0
+    t34 = 2.0 * torch.where(c4 & (t23 != 0.0), t3 * t23, 0.0)
+    t35 = torch.where(c26 & c21, t25 * t20, 0.0)
+    t36 = torch.where(t35 != 0.0, t22 * t35, 0.0)
+    t37 = torch.where(c29 & c16, t15 * t28, 0.0) + torch.where(c31 & c10, t9 * t30, 0.0)
+    t38 = _row_sum(torch.where(c4 & c8, y_grad * t3, 0.0)) + t37
+    t39 = torch.where(t38 != 0.0, t14 * t38, 0.0)
+    t40 = -torch.where(t39 != 0.0, t14 * t39, 0.0)
+    t41 = torch.where(c7, 0.0, torch.where(t40 != 0.0, t19 * t40, 0.0))
+    t42 = 2.0 * -torch.where(t36 != 0.0, t22 * t36, 0.0) + t41
+    t43 = torch.where(t42 != 0.0, t22 * t42, 0.0)
+    t44 = t34 + torch.where(c33 & c8, y_grad * t32, 0.0) + torch.where(t43 != 0.0, t24 * t43, 0.0)
+    t45 = torch.where(c4, t3 * t14, 0.0) + torch.where(c33, t5 * t32, 0.0)
+    return [torch.where(t44 != 0.0, t2 * t44, 0.0), t45]
 
 
 _l2_normalize = _RowRule(
@@ -10133,9 +10273,9 @@ _l2_normalize = _RowRule(
     kernels=[_l2_normalize_value, _l2_normalize_backward1, _l2_normalize_backward2],
     spread_by=[(0,)],
     stable=[
-        "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 lt:1,6 inf: lt:6,8 and:7,9 select:10,6,2 "
-        "mul:0,11 #2 pow:12,13 row_sum:14 eq:15,1 sqrt:15 select:16,1,17 $eps mul:19,11 max:18,20 "
-        "div:2,21 mul:12,22",
+        "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 eq:6,1 #4 select:7,8,2 div:9,5 lt:1,10 inf:"
+        " lt:10,12 and:11,13 select:14,10,2 mul:0,15 #2 pow:16,17 row_sum:18 eq:19,1 sqrt:19 "
+        "select:20,1,21 $eps mul:23,15 max:22,24 div:2,25 mul:16,26",
     ],
 )
 _l2_normalize.add_result("$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6")

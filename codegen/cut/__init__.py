@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import Expr, is_exact, select
+from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.expr import NAN, ZERO, Expr, is_exact, postorder, select
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.text import to_text
 
@@ -14,6 +18,7 @@ from ..graph.machine import to_machine
 from ..program import Dtype, Outline
 from ..stabilise import Joined, Joins, Stabilised, stabilised
 from .atoms import Atoms, Stabiliser
+from .differences import SPECIAL, Regime, regimes
 from .join import Joiner
 from .narrow import TooWide
 from .symbols import Symbols
@@ -40,29 +45,73 @@ def solve(
 def _joins(subject: Subject, stabiliser: Stabiliser) -> Joins | None:
     if not is_exact(subject.formula):
         return None
-    try:
-        atoms = Atoms(subject, stabiliser)
-        return _by_branch(subject, subject.formula, atoms, _DEEPEST_BRANCH)
-    except TooWide:
-        return None
+    with suppress(TooWide):
+        return _by_branch(subject, subject.formula, Atoms(subject, stabiliser), _DEEPEST_BRANCH)
+    with suppress(TooWide):  # the value has the fewest terms
+        alone = replace(subject, order=0)
+        value = _by_branch(alone, subject.formula, Atoms(alone, stabiliser), _DEEPEST_BRANCH)
+        return lambda wrt, dtype: iter(()) if wrt else value(wrt, dtype)
+    return None
 
 
 def _by_branch(subject: Subject, formula: Expr, atoms: Atoms, depth: int) -> Joins:
+    branches = formula.op == "select" and depth
+    if not branches and (found := regimes(formula, Symbols(subject))):
+        return _by_regime(subject, formula, atoms, found)
     try:
         return Joiner(subject, formula, atoms).forms
     except TooWide:
-        if formula.op != "select" or not depth:
+        if not branches:
             raise
     yes, no = (_by_branch(subject, side, atoms, depth - 1) for side in formula.args[1:])
+    return _either(formula.args[0], yes, no)
+
+
+def _by_regime(subject: Subject, formula: Expr, atoms: Atoms, found: Sequence[Regime]) -> Joins:
+    split = whole = _in_regime(subject, formula, atoms)
+    for condition, main, rest in reversed(found):
+        split = _either(condition, _in_regime(subject, main, atoms, rest), split)
 
     def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
+        if sum(node.op in SPECIAL for node in postorder([_plain(subject, formula, wrt)])) < 2:
+            return whole(wrt, dtype)
+        return (joined._replace(is_final=True) for joined in split(wrt, dtype))
+
+    return forms
+
+
+def _plain(subject: Subject, formula: Expr, wrt: Wrt) -> Expr:
+    return functools.reduce(differentiate, (subject.inputs[i] for i in wrt), formula)
+
+
+def _either(condition: Expr, yes: Joins, no: Joins) -> Joins:
+    def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
         a, b = next(yes(wrt, dtype)), next(no(wrt, dtype))
-        condition = to_text(formula.args[0], one_line=True)
         outline = Outline(
-            f"{a.outline.text} if {condition} else {b.outline.text}",
+            f"{a.outline.text} if {to_text(condition, one_line=True)} else {b.outline.text}",
             a.outline.cuts + b.outline.cuts,
             a.outline.atoms + b.outline.atoms,
         )
-        yield Joined(select(to_machine(formula.args[0]), a.form, b.form), outline)
+        yield Joined(
+            select(to_machine(condition), a.form, b.form), outline, a.is_final or b.is_final
+        )
+
+    return forms
+
+
+def _in_regime(subject: Subject, formula: Expr, atoms: Atoms, rest: Expr = ZERO) -> Joins:
+    """The joined partials of `formula`, if it can be cut, plus the plain ones of `rest`."""
+    if NAN in postorder([formula]):
+        return lambda wrt, dtype: iter([Joined(NAN, Outline("nan", (), ()))])
+    try:
+        joiner = Joiner(subject, formula, atoms)
+    except TooWide:
+        joiner, rest = Joiner(subject, ZERO, atoms), formula + rest
+
+    def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
+        form, outline, _ = next(joiner.forms(wrt, dtype))
+        plain = _plain(subject, rest, wrt)
+        text = outline.text + " + series" * (plain is not ZERO)
+        yield Joined(form + to_machine(plain), replace(outline, text=text.removeprefix("0 + ")))
 
     return forms

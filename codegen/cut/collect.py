@@ -25,10 +25,9 @@ class Collector:
 
     def __call__(self, value: Polynomial) -> Polynomial:
         """`value` with at most one atom for each variable in each term."""
-        for cut, definition in self._cuts.items():
-            if len(definition.terms) == 1:
-                value = self._absorbed(value, cut, definition)
-        value = self._multiplied_out(value)
+        value = self._with_cuts(value)
+        if (opened := self._multiplied_out(value)) != value:
+            value = self._with_cuts(opened)
         symbols = self._symbols
         rank = {
             home: max(2 - symbols.is_plain(a) - symbols.is_polynomial(a) for a in atoms)
@@ -41,6 +40,12 @@ class Collector:
                 value = self._merged(value, home)
         return value
 
+    def _with_cuts(self, value: Polynomial) -> Polynomial:
+        for cut, definition in self._cuts.items():
+            if len(definition.terms) == 1:
+                value = self._absorbed(value, cut, definition)
+        return value
+
     def _absorbed(self, value: Polynomial, cut: Expr, definition: Polynomial) -> Polynomial:
         """With `z = d/sigma`, the terms `g(z)*d/sigma**2` and `1/sigma` both have 1/sigma."""
         unit = Polynomial.of(cut) * definition**-1
@@ -48,7 +53,10 @@ class Collector:
         reduced = Polynomial()
         for term in value.terms:
             reduced += Polynomial((term,)) * unit ** (dict(term[0]).get(pivot, 0) // step)
-        total = Polynomial()
+        total, holds_an_atom = (
+            Polynomial(),
+            not all(map(self._symbols.is_plain, definition.atoms())),
+        )
         for rest, inner in _grouped(reduced, lambda symbol: cut.name not in symbol.variables):
             powers = dict(rest.terms[0][0])
             shifts = [powers.get(symbol, 0) / k for symbol, k in definition.terms[0][0]]
@@ -57,7 +65,10 @@ class Collector:
                 (self._price(rest * definition**-k) + _POLE * (order + k < 0), abs(order + k), k)
                 for k in range(math.floor(min(shifts)), math.ceil(max(shifts)) + 1)
             ]
-            total += rest * inner * unit ** min(options)[-1]
+            shift = min(options)[-1]
+            if holds_an_atom and inner.atoms() == [cut] and len(inner.terms) == 1:
+                shift = -inner.terms[0][0][0][1]  # written out, it may cancel inside that atom
+            total += rest * inner * unit**shift
         return total
 
     def _price(self, term: Polynomial) -> int:

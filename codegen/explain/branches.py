@@ -61,8 +61,8 @@ class Branches:
         return int(np.argmax(inside)) if inside.any() else len(inside), branch
 
     def _witness(self, partial: Partial, inside: Array) -> Witness | None:
-        programs = partial.plain, partial.kernel.full[self._dtype]
-        naive, generated = (self._floats(graph(p, self._names)).astype(float) for p in programs)
+        naive = self._floats(graph(partial.plain, self._names)).astype(float)
+        generated = self._floats.generated(partial).astype(float)
         with np.errstate(all="ignore"):
             gap = np.nan_to_num(np.abs(naive - generated), nan=np.inf, posinf=np.inf)
             differs = inside & (gap > tolerance(np.abs(generated), self._dtype))

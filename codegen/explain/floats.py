@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.evaluate import expanded, numpy_function
 from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold, number, variable
+from gen_ops.symbolic.scaled import FLOAT64_TOP, Scaler
 
 from ..graph.machine import constant
-from ..program import Argument, Constant, Operand, Program
+from ..program import Argument, Constant, Dtype, Operand, Partial, Program
 
 
-def graph(program: Program, names: Sequence[str]) -> Expr:
-    """The first result of `program`, whose arguments are called `names`."""
+def graph(program: Program, names: Sequence[str], result: int = 0) -> Expr:
+    """One result of `program`, whose arguments are called `names`."""
     nodes: list[Expr] = []
 
     def node(operand: Operand) -> Expr:
@@ -26,7 +28,7 @@ def graph(program: Program, names: Sequence[str]) -> Expr:
 
     for step in program.steps:
         nodes.append(call(step.op, *map(node, step.operands)))
-    return expanded(node(program.results[0]))
+    return expanded(node(program.results[result]))
 
 
 class Floats:
@@ -41,6 +43,17 @@ class Floats:
     def __call__(self, form: Expr) -> Array:
         with np.errstate(all="ignore"):
             return fold(form, self._value, self._known)
+
+    def generated(self, partial: Partial) -> Array:
+        """What the kernels give, the slow path included."""
+        dtype, slow = cast(Dtype, self._dtype), partial.slow
+        values = self(graph(partial.kernel.full[dtype], self._names)).copy()
+        if slow and (guarded := slow.guarded[dtype]):
+            unsafe = self(graph(guarded, self._names, 1))
+            wide = Floats(self._names, self._table[unsafe], "float64")
+            with np.errstate(over="ignore"):
+                values[unsafe] = wide(Scaler(FLOAT64_TOP)(slow.form)) if unsafe.any() else 0
+        return values
 
     def _value(self, node: Expr, args: list[Array]) -> Array:
         if node.op == "variable":

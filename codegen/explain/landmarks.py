@@ -124,8 +124,8 @@ class Landmarks:
 
     def _run(self, partial: Partial, x: float, naive: bool = False) -> float:
         names = self._line.subject.names
-        form = graph(partial.plain if naive else partial.kernel.full.float64, names)
-        return float(Floats(names, [self._line.row(x)], "float64")(form)[0])
+        point = Floats(names, [self._line.row(x)], "float64")
+        return float((point(graph(partial.plain, names)) if naive else point.generated(partial))[0])
 
 
 def _periodic_conditions(formula: Expr) -> Iterator[Expr]:

@@ -91,7 +91,8 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
                 return call("expm1", *a.args)
             case "mul", (a, b) if levels.varies(a) and levels.varies(b) and is_weighted_log(a, b):
                 # 0 * log(0) is 0, as in an entropy. A NaN that was given stays one.
-                return masked(a, b) * select(any_of(call("ne", x, x) for x in (a, b)), NAN, 1)
+                given = any_of(call("ne", x, x) for side in (a, b) for x in _terms(side))
+                return masked(a, b) * select(given, NAN, 1)
             case "pow", (x, p) if _magnitude_of(x) and p.variables:
                 # The kink of abs would hide the curvature of a square.
                 signed = _magnitude_of(x) or x
@@ -110,8 +111,12 @@ def is_weighted_log(a: Expr, b: Expr) -> bool:
 
 def _is_log(node: Expr) -> bool:
     """Whether `node` is a logarithm, or a sum with one."""
-    terms = postorder([node], lambda n: n.args if n.op in ("add", "sub", "neg") else ())
-    return any(term.op in ("log", "log2", "log10", "log1p") for term in terms)
+    return any(term.op in ("log", "log2", "log10", "log1p") for term in _terms(node))
+
+
+def _terms(node: Expr) -> list[Expr]:
+    spine = postorder([node], lambda n: n.args if n.op in ("add", "sub", "neg") else ())
+    return [term for term in spine if term.op not in ("add", "sub", "neg") and term.variables]
 
 
 def _magnitude_of(node: Expr) -> Expr | None:

@@ -50,7 +50,7 @@ def with_scaled_norms(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
     def visit(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
         power = _root_power(node)
-        if power and not levels.varies(node):
+        if power and not levels.varies(args[0]):
             return root(node, power)
         found = [norms.get(arg) for arg in args]
         match node.op, found:
@@ -100,7 +100,7 @@ def _as_power(node: Expr, levels: Levels) -> tuple[Expr, Expr] | None:
     match node.op, node.args:
         case "mul", (a, b) if a is b and levels.varies(a):
             return a, ONE + ONE
-        case "pow", (a, p) if levels.varies(a) and not levels.varies(p):
+        case "pow", (a, p) if levels.varies(a) and a.variables - p.variables:
             return (a, p) if p.op != "number" or p.value > 1 else None
     return None
 
@@ -110,10 +110,15 @@ def _scaled(node: Expr, floor: Expr, levels: Levels, depth: int) -> Scaled | Non
     if not depth:
         return None
     if found := _as_power(node, levels):
-        row, degree = found
+        row, power = found
+        degree = call("stop_grad", call("row_peak", power)) if levels.varies(power) else power
         least = abs(floor) ** (1 / degree) if floor is not ZERO else None
         unit = _unit(row, least, degree)
-        return Scaled((row * unit) ** degree, (Scale(row, unit, degree),))
+        if degree is power:
+            return Scaled((row * unit) ** degree, (Scale(row, unit, degree),))
+        # A power that is an input has a scale only where it is the same along the row.
+        unit = select(call("eq", degree, -call("row_peak", -power)), unit, 1)
+        return Scaled((row * unit) ** power * unit ** (degree - power), (Scale(row, unit, degree),))
 
     def inside(arg: Expr, floor: Expr = floor) -> Scaled | None:
         return _scaled(arg, floor, levels, depth - 1)
@@ -131,9 +136,8 @@ def _scaled(node: Expr, floor: Expr, levels: Levels, depth: int) -> Scaled | Non
         case "add" | "max", (a, b) if not levels.varies(node):
             for powers, other in ((a, b), (b, a)):
                 if inner := inside(powers, floor + other):
-                    [(_, unit, degree)] = inner.scales
                     # In two halves, because the unit's whole power can overflow.
-                    half = unit ** (degree / 2)
+                    half = reduce(operator.mul, (s.unit ** (s.degree / 2) for s in inner.scales))
                     mantissa = call(node.op, inner.mantissa, other * half * half)
                     return inner._replace(mantissa=mantissa)
     return None
@@ -141,7 +145,9 @@ def _scaled(node: Expr, floor: Expr, levels: Levels, depth: int) -> Scaled | Non
 
 def _unit(row: Expr, least: Expr | None, degree: Expr) -> Expr:
     peak = call("row_peak", row if row.op == "abs" else abs(row))
-    unit = 1 / call("stop_grad", call("max", peak, least) if least else peak)
+    peak = call("stop_grad", call("max", peak, least) if least else peak)
+    # Where subnormal numbers are flushed, the reciprocal of the largest floats is 0.
+    unit = select(call("eq", 1 / peak, 0), 4, 1) / peak
     is_usable = call("and", call("lt", 0, unit), call("lt", unit, INF))
     return select(call("and", is_usable, call("lt", 0, degree)), unit, 1)
 

@@ -50,8 +50,11 @@ def strip(study: Study, line: Line) -> Strip:
 
     def errors(partial: Partial, dtype: Dtype) -> Plot:
         truth = expected(truths, partial.wrt, dtype)
-        programs = {"naive": partial.plain, "generated": partial.kernel.full[dtype]}
-        excesses = {k: truth.excess(points[dtype](graph(p, names))) for k, p in programs.items()}
+        naive, generated = (
+            points[dtype](graph(partial.plain, names)),
+            points[dtype].generated(partial),
+        )
+        excesses = {"naive": truth.excess(naive), "generated": truth.excess(generated)}
         known = np.where(truth.status == Status.KNOWN, ROUNDINGS, np.nan)
         with np.errstate(over="ignore"):
             roundings = {name: excess * known for name, excess in excesses.items()}
@@ -60,7 +63,7 @@ def strip(study: Study, line: Line) -> Strip:
     panels = (
         Panel(
             partial.label,
-            value_plot(xs, curve(graph(partial.kernel.full.float64, names))),
+            value_plot(xs, curve.generated(partial)),
             {dtype: errors(partial, dtype) for dtype in DTYPES},
         )
         for partial in study.result.partials

@@ -118,6 +118,8 @@ class _Analysis:
             return Risk()
         if op == ATOM and (body := substitute(args[0], {args[1]: _X})).variables == {_X.name}:
             return self._atom(body, args[1], risks[1])
+        if op == "eq" and any(abs(constant(arg) or 0) == math.inf for arg in args):
+            return Risk()  # an infinite bound is ordinary data
         if op in MARKS or op in ("neg", "abs", "not"):
             return risks[0]
         if op == "select":

@@ -14,6 +14,7 @@ from ..program import Dtype, Outline
 class Joined(NamedTuple):
     form: Expr
     outline: Outline
+    is_final: bool = False  # it has a regime for each cancellation, and a search would add nothing
 
 
 # The joined forms of a partial, from the quickest to the most careful.

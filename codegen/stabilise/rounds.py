@@ -12,7 +12,7 @@ from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
 from gen_ops.symbolic.domain import Interval
-from gen_ops.symbolic.expr import FALSE, Expr, call
+from gen_ops.symbolic.expr import FALSE, INF, Expr, any_of, call
 from gen_ops.symbolic.naming import Wrt
 
 from ..program import Dtype, Outline, Piece
@@ -21,7 +21,7 @@ from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
 from ..verify.evidence import Batch, Evidence
 from ..verify.rules import check_form, check_partials
 from ..verify.truth import QuickReference
-from ..verify.verdict import Finished, verdict
+from ..verify.verdict import Finished, verdict, widened
 from .conventions import Conventions
 from .describe import describe
 from .joined import Joins
@@ -32,6 +32,7 @@ _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS = 5
 _MOST_EDGES = 200  # thresholds tested in a round
 _MOST_PROBES = 24
+_LARGEST_POWER = 4  # times an exponent's default; the verdict alone looks further
 _SQUARES = Interval(0, math.inf, includes_low=True)
 
 
@@ -65,7 +66,7 @@ class Rounds:
         self.breadth = min(max(len(self.sampler.free), 1), 3)
         # A joined form needs points only to be checked, not to be fitted to.
         self.share = min(self.breadth, 2 if shared.joins else 3) * self.subject.density
-        self.evidence = Evidence(self._batch(self._first_rows()))
+        self.evidence = Evidence(self._batch(self._curable(self._first_rows())))
         self.conventions = Conventions(self.subject, self.evidence.batches[0])
         undefined = self.conventions.undefined if self.conventions.reliable else FALSE
         self.searches = [
@@ -81,7 +82,7 @@ class Rounds:
         for _ in range(max(2, int(_MOST_ROUNDS * self.subject.density))):
             for search in unsettled:
                 search.improve()
-            unseen = self._batch(self._test_rows(unsettled))
+            unseen = self._batch(self._curable(self._test_rows(unsettled)))
             unsettled = [search for search in self.searches if search.learns_from(unseen)]
             self.evidence.batches.append(unseen)
             if not unsettled:
@@ -98,21 +99,27 @@ class Rounds:
             self.shared.slow = inside
         pieces = {search.wrt: describe(search) for search in self.searches}
         probes = self._probes()
+        far = self.sampler.rows(_LATER_POINTS * bool(self.subject.exponents))
         self.evidence.batches.append(
-            self._batch([*rows_for_tests(self.subject, self.dtype), *probes])
+            self._batch([*rows_for_tests(self.subject, self.dtype), *probes, *far])
         )
         for wrt, form in inside.items():
             check_form(self.evidence.batches[-1], form, wrt)
         finished = {
-            s.wrt: Finished(inside[s.wrt], self.shared.slow.get(s.wrt, inside[s.wrt]), s.is_spent)
+            s.wrt: Finished(inside[s.wrt], self.shared.slow[s.wrt], s.is_spent, s.is_final)
             for s in self.searches
         }
         caveats = verdict(self.evidence, finished, self._batch)
+        if caveats and self.dtype == "float32" and self.subject.has_slow_path:
+            finished = widened(finished, caveats)
+            caveats = verdict(self.evidence, finished, self._batch)
         outlines = {search.wrt: search.outline for search in self.searches}
         on_domain = call("not", self.conventions.off_interval)
         risks = {
-            wrt: call("and", unsafe(form, self.subject, self.dtype), on_domain)
-            for wrt, form in inside.items()
+            wrt: call(
+                "and", any_of([unsafe(f.form, self.subject, self.dtype), f.widened]), on_domain
+            )
+            for wrt, f in finished.items()
         }
         return Choice(forms, pieces, tuple(caveats), probes, outlines, risks)
 
@@ -120,6 +127,12 @@ class Rounds:
         rows = list(dict.fromkeys(rows))
         truths = list(map(self.shared.truth, rows))
         return Batch(self.subject, rows, truths, self.dtype, self.shared.slow)
+
+    def _curable(self, rows: Sequence[Row]) -> list[Row]:
+        """A large power magnifies the rounding of its base, and no form can help that."""
+        subject = self.subject
+        limits = {n: _LARGEST_POWER * max(abs(subject.params[n]), 2) for n in subject.exponents}
+        return [r for r in rows if all(abs(r[subject.names.index(n)]) <= limits[n] for n in limits)]
 
     def _first_rows(self) -> list[Row]:
         count = int(_FIRST_POINTS * self.share)
@@ -154,6 +167,9 @@ class Rounds:
         conditions = [c for c in conditions if c not in self._edges][
             : _MOST_EDGES // self.breadth**2
         ]
+        if not self.subject.has_slow_path:  # a step may overflow a little before the result does
+            finite = (call("lt", abs(s.form), INF) for s in changed if s.form.variables)
+            conditions += [c for c in finite if c not in self._edges]
         for condition in conditions:
             holds = self.evidence.value(condition)
             pairs = 2 if len(self.subject.names) == 1 or condition in tested else 6

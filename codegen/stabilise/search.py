@@ -12,8 +12,9 @@ from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, call, postorder, select
 from gen_ops.symbolic.naming import Wrt
+from gen_ops.symbolic.ranges import value_range
 
-from ..graph.machine import RARELY, cost, steps, usual_cost
+from ..graph.machine import RARELY, cost, steps, unmarked, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
@@ -55,7 +56,7 @@ class Search:
         self._is_wide = self.subject.is_wide and cost(self.form) > _WORTH_SPEEDING_UP
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
-        self._chaotic_tries = 0
+        self._chaotic_tries, self.is_final = 0, False
         share = self.subject.density / (2 if len(self.subject.free) > 1 else 1)
         self._work_left = int(_WORK_FOR_AN_OP * share) // max(len(self.subject.partials()), 4)
 
@@ -72,7 +73,13 @@ class Search:
                 best, least = joined, failures
             if not failures:
                 break
-        assert best
+        if not best:
+            return
+        self.is_final = best.is_final and least <= self._failures(plain)
+        if self.is_final:
+            self.base, self.outline = len(self.candidates), best.outline
+            self.candidates.append(Candidate(best.form))
+            return
         # With few variables, the search does as well unless there is a cut, or one atom to share,
         # or an exponential that leaves the range before the result does.
         atoms, cuts = len(best.outline.atoms), len(best.outline.cuts)
@@ -108,7 +115,7 @@ class Search:
         base, first = self.candidates[self.base], len(self.evidence.batches) == 1
         # Several atoms of one variable may have more in common than joining them shows.
         is_final = self.outline and (len(self.outline.atoms) < 2 or self._is_wide)
-        if is_final and self.losses(base).max() < FAILS:
+        if self.is_final or (is_final and self.losses(base).max() < FAILS):
             self.tree, self.form = self.base, base.form
             return
         flawed = self.losses(self.candidates[0]).max() >= NEEDS_WORK
@@ -140,15 +147,21 @@ class Search:
             Candidate(self.form)
         ):
             self.tree, self.form = self.base, base.form
-        if self.base:  # a cut can turn 0 or an infinity into a NaN that the plain form avoids
+        # A cut or a rewrite can turn 0 or an infinity into a NaN that the plain form avoids.
+        plain = self.candidates[0].form
+        adds_a_pole = self.form is not base.form and not _divisors(self.form) <= _divisors(plain)
+        if self.base or (adds_a_pole and self.subject.has_slow_path):
             lost = call(RARELY, call("ne", self.form, self.form))
-            rescued, evidence = select(lost, self.candidates[0].form, self.form), self.evidence
+            rescued, evidence = select(lost, plain, self.form), self.evidence
             changed = evidence.value(lost) & ~np.isnan(evidence.value(rescued))
-            if changed.any() and (evidence.excess(rescued, self.wrt)[changed] <= 1).all():
+            is_wanted = adds_a_pole or changed.any()
+            if is_wanted and (evidence.excess(rescued, self.wrt)[changed] <= 1).all():
                 self.form = rescued
 
     def learns_from(self, unseen: Batch) -> bool:
         """Whether `unseen` has failures that are news, not more of what could not be mended."""
+        if self.is_final:
+            return False
         failing = np.flatnonzero(self.loss(Candidate(self.form), unseen) > NEEDS_WORK).tolist()
         if not failing or self.is_spent:
             return False
@@ -254,6 +267,15 @@ class Search:
 
 
 _ARITHMETIC = ("add", "sub", "mul", "neg", "select", *CONDITIONS)
+
+
+def _divisors(form: Expr) -> set[Expr]:
+    """The factors that `form` divides by, if they could be 0."""
+    below = [node.args[1] for node in steps([form]) if node.op == "div"]
+    factors = postorder(below, lambda node: node.args if node.op == "mul" else ())
+    return {
+        x for x in factors if x.variables and x.op != "mul" and value_range(unmarked(x), {})[0] <= 0
+    }
 
 
 def _extremity(row: Row) -> int:

@@ -46,9 +46,6 @@ class Batch:
         errors = [self.simulator.outcome(wave.args[0]).error for wave in waves]
         self.chaotic: Array = np.max([np.zeros(len(rows)), *errors], axis=0) > 2.0**-5
         self._expected: dict[Wrt, Expected] = {}
-        # A power magnifies the rounding of its base, and no form can help that.
-        exponents = [np.abs(self.simulator.columns[name]) / 4 for name in subject.exponents]
-        self.leeway: Array = np.max([np.ones(len(rows)), *exponents], axis=0)
         sizes = np.abs(np.array(list(self.simulator.columns.values())))
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
@@ -81,11 +78,15 @@ class Batch:
             excess[wanted & ~self.awkward] = 0
             wanted, slow = wanted & self.awkward, self.slow.get(wrt)
         if wanted.any():
-            rows, values = list(itertools.compress(self.rows, wanted)), np.zeros(len(excess))
-            wide = Simulator(self.subject.names, rows, "float64")
-            with np.errstate(over="ignore"):
-                values[wanted] = wide.value(slow_path(slow or form)).astype(self.dtype)
-            excess[wanted] = self.expected(wrt).excess(values)[wanted]
+            excess[wanted] = self.excess_in_float64(slow_path(slow or form), wrt, wanted)
+        return excess
+
+    def excess_in_float64(self, form: Expr, wrt: Wrt, wanted: Array) -> Array:
+        rows, values = list(itertools.compress(self.rows, wanted)), np.zeros(len(self.rows))
+        wide = Simulator(self.subject.names, rows, "float64")
+        with np.errstate(over="ignore"):
+            values[wanted] = wide.value(form).astype(self.dtype)
+        excess: Array = self.expected(wrt).excess(values)[wanted]
         return excess
 
     def _native_excess(self, form: Expr, wrt: Wrt) -> Array:

@@ -37,7 +37,8 @@ _WORTH_A_BOUND = 1.3  # times the score without it
 _WORTH = {"variable": 1.0, "inner": 1.1, "pair": 1.3}  # likewise, beside a bound on a variable
 _TINY, _FAR = 2.0**-1000, 1e6
 _CLOSE = 0.25  # the most that `|a/b - 1|` says anything at
-_MARGINS = (2.0, 2.0**24)  # the least and the most that a bound is moved outwards, as a factor
+_MARGIN, _WIDEST_MARGIN = 2.0, 2.0**24
+_PARAM_MARGIN = 1.1  # an error grows smoothly with a param, whose default should stay outside
 _SMOOTH = {"add", "sub", "mul", "div", "neg", "abs", "pow", "sqrt", "exp", "log", "log1p", "max"}
 
 
@@ -46,6 +47,7 @@ class _Quantity(NamedTuple):
     values: Array
     order: Array  # of the points at which it is not NaN
     worth: float
+    margin: float  # the least that its bound is moved outwards, as a factor
 
 
 class _Cut(NamedTuple):
@@ -98,7 +100,8 @@ def _quantities(subject: Subject, names: Sequence[str], points: Simulator) -> It
     def quantity(node: Expr, values: Array, magnitude: bool) -> _Quantity:
         bound = Bound(to_text(node), magnitude=magnitude, formula="" if node.name else dumps(node))
         order = np.argsort(values, kind="stable")[: (values == values).sum()]
-        return _Quantity(bound, values, order, _WORTH[kinds.get(node, "pair")])
+        margin = _PARAM_MARGIN if node.name in subject.params else _MARGIN
+        return _Quantity(bound, values, order, _WORTH[kinds.get(node, "pair")], margin)
 
     for node in kinds:
         values = points.value(to_machine(node))
@@ -147,7 +150,7 @@ def _region(
     for k, (_, quantity, sign, end) in enumerate(cuts):
         values = sign * quantity.values
         sound = _within(cuts[:k] + cuts[k + 1 :], len(wanted)) & (costs > 0) & (values > sign * end)
-        end = sign * _moved_up(sign * end, values[sound]) + 0.0
+        end = sign * _moved_up(sign * end, values[sound], quantity.margin) + 0.0
         bound = bounds.get(quantity.bound, quantity.bound)
         bounds[quantity.bound] = replace(bound, high=end) if sign > 0 else replace(bound, low=end)
         cuts[k] = cuts[k]._replace(end=end)
@@ -160,12 +163,12 @@ def _within(cuts: Sequence[_Cut], count: int) -> Array:
     return inside
 
 
-def _moved_up(end: float, sound: Array) -> float:
+def _moved_up(end: float, sound: Array, margin: float) -> float:
     """A short decimal past `end`: as far as the second `sound` value, within the margins."""
     nearest = float(np.sort(sound)[:2].max()) if sound.size else math.inf
     if math.isinf(end) or not end:
         return end if end or not _TINY < nearest < 2.0**-20 else _short(nearest, ROUND_CEILING, 1)
-    least, most = (end * factor if end > 0 else end / factor for factor in _MARGINS)
+    least, most = (end * factor if end > 0 else end / factor for factor in (margin, _WIDEST_MARGIN))
     if end < 0 <= nearest and end > -1:  # only the sign matters
         return 0.0
     return _short(min(max(nearest, least), most), ROUND_CEILING, 1)

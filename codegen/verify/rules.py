@@ -53,7 +53,7 @@ def check_form(batch: Batch, form: Expr, wrt: Wrt) -> None:
     for test in (node for node in postorder([form]) if node.op in (*COMPARISONS, "min", "max")):
         a, b = map(batch.simulator.outcome, test.args)
         with np.errstate(all="ignore"):  # rounding may have decided this branch
-            wrong &= ~(np.abs(a.value - b.value) < _UNEXPLAINED**0.25 * (a.error + b.error))
+            wrong &= ~(np.abs(a.value - b.value) <= _UNEXPLAINED**0.25 * (a.error + b.error))
     for i in np.flatnonzero(wrong & np.isfinite(truth.exact)).tolist():
         raise _wrong(batch.subject, wrt, batch.rows[i], value[i], truth.exact[i])
 

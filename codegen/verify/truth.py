@@ -9,9 +9,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from gen_ops.accuracy.differences import Differences, Estimate, Place
+from gen_ops.accuracy.differences import Differencer, Differences, Estimate, Place
 from gen_ops.accuracy.reference import Reference, settled
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.balls import FUNCTIONS, Ball, from_fraction, magnitude, precision
@@ -41,6 +42,7 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "select": lambda condition, chosen, otherwise: chosen if condition else otherwise,
 }
 _KINKS = {*COMPARISONS, "min", "max", "abs", "sign", "floor", "ceil", "trunc", "rint", "mod"}
+_TAILS = ("erf", "erfc")
 _FIRST_BITS = 128
 _MORE_BITS = 1100  # reaches the bottom of float64, where a partial cancels to 0
 
@@ -82,6 +84,7 @@ class QuickReference(Reference):
         super().__init__(subject)
         self._has_kinks = any(node.op in _KINKS for node in postorder([subject.formula]))
         self._program = None
+        self._in_tails = Differencer(replace(subject, formula=_with_tails([subject.formula])[0]))
         if is_exact(subject.formula):  # otherwise the partials are not the slopes of the values
             partials, inputs = dict(plain), list(enumerate(subject.inputs))
             after = {wrt: [tuple(sorted((*wrt, i))) for i, _ in inputs] for wrt in self.wrts}
@@ -108,6 +111,8 @@ class QuickReference(Reference):
                 found = Differences(Place.SMOOTH, partials, math.inf)
                 if self._has_kinks or None in sizes or not partials[()].value.is_finite():
                     found = self.differencer.place(point)
+                if found.place == Place.UNDECIDED and self.has_band:
+                    found = max(found, self._in_tails.place(point), key=lambda each: each.place)
             # The formula as typed may cancel where the partials as evaluated here do not.
             if found.place == Place.SMOOTH or (
                 done and found.place == Place.UNDECIDED and not self._has_kinks
@@ -131,22 +136,28 @@ class QuickReference(Reference):
 
 
 def _with_tails(roots: Sequence[Expr]) -> list[Expr]:
-    """`1 + erf(x)` as `erfc(-x)`, since far out the sum would need millions of bits."""
+    """`1 + erf(x)` as `erfc(-x)`, and the like, since far out a sum would need millions of bits."""
 
     def is_linear(node: Expr) -> bool:
         return node.op in ("add", "sub") or any(arg.op == "number" for arg in node.args)
 
+    def in_tails(line: Polynomial, atoms: Sequence[Expr]) -> Expr:
+        if not atoms:
+            return line.expr()
+        atom, [x] = atoms[0], atoms[0].args
+        tail = call("erfc", abs(x))
+        tails = (1 - tail, tail - 1) if atom.op == "erf" else (tail, 2 - tail)
+        sides = (line + line.slope(atom) * expand(t - atom, is_linear) for t in tails)
+        return select(call("lt", 0, x), *(in_tails(side, atoms[1:]) for side in sides))
+
     def visit(node: Expr, args: list[Expr]) -> Expr:
         line = expand(node, is_linear) if node.op in ("add", "sub") else Polynomial()
-        for atom in line.atoms():
-            if atom.op == "erf" and not line.slope(atom).atoms():
-                [x] = atom.args
-                tails = (1 - call("erfc", abs(x)), call("erfc", abs(x)) - 1)
-                sides = (line + line.slope(atom) * expand(t - atom, is_linear) for t in tails)
-                inner = {a: known[a] for a in (*line.atoms(), x) if a in known}
-                return substitute(select(call("lt", 0, x), *(s.expr() for s in sides)), inner)
-        return rebuild(node, args)
+        atoms = [a for a in line.atoms() if a.op in _TAILS and not line.slope(a).atoms()][:2]
+        inner = (*line.atoms(), *(atom.args[0] for atom in atoms))
+        if not atoms:
+            return rebuild(node, args)
+        return substitute(in_tails(line, atoms), {a: known[a] for a in inner if a in known})
 
     known: dict[Expr, Expr] = {}
-    has_erf = any(node.op == "erf" for node in postorder(roots))
-    return [fold(root, visit, known) if has_erf else root for root in roots]
+    has_tails = any(node.op in _TAILS for node in postorder(roots))
+    return [fold(root, visit, known) if has_tails else root for root in roots]

@@ -11,16 +11,18 @@ from gen_ops.accuracy.measure import ROUNDINGS, Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.caveat import LOSES_DIGITS, NAN, NO_LIMIT, SPENT, Caveat
-from gen_ops.symbolic.expr import Expr
+from gen_ops.symbolic.caveat import LOSES_DIGITS, NAN, NO_LIMIT, SPENT, Bound, Caveat
+from gen_ops.symbolic.expr import FALSE, INF, Expr, all_of, any_of, call, loads, number, variable
 from gen_ops.symbolic.naming import Wrt
 
+from ..graph.machine import to_machine
 from ..program import partial_label
 from .evidence import Batch, Evidence
 from .regions import DOUBTFUL, failing_regions
 
-__all__ = ["Finished", "failing_regions", "verdict"]
+__all__ = ["Finished", "failing_regions", "verdict", "widened"]
 
+_UNSEEN = 3  # times the simulated error: what a real library's functions may make of it
 _SCOUTINGS, _SCOUTS = 4, 100  # rounds around the failures, and points in each
 
 
@@ -28,6 +30,36 @@ class Finished(NamedTuple):
     form: Expr
     slow: Expr  # for where `form` is unsafe
     is_spent: bool  # whether its search ran out of steps
+    is_final: bool = False  # its atoms' errors cancel in ways that the estimate cannot follow
+    widened: Expr = FALSE  # where else `slow` serves, for its spare digits
+
+    def excess(self, batch: Batch, wrt: Wrt) -> Array:
+        excess = batch.excess(self.form, wrt, self.slow)
+        if self.is_final:
+            seen = batch.expected(wrt).excess(batch.simulator.value(self.form))
+            excess = np.minimum(excess, _UNSEEN * seen)
+        if self.widened is not FALSE:
+            wanted = batch.simulator.value(self.widened) & (excess > DOUBTFUL)
+            excess[wanted] = batch.excess_in_float64(self.slow, wrt, wanted)
+        return excess
+
+
+def widened(forms: Mapping[Wrt, Finished], caveats: Sequence[Caveat]) -> dict[Wrt, Finished]:
+    """Float32 forms that give way to float64 wherever they were seen to lose digits."""
+
+    def holds(bound: Bound) -> Expr:
+        x = to_machine(loads(bound.formula)) if bound.formula else variable(bound.name)
+        x = abs(x) if bound.magnitude else x
+        low = [call("le", number(bound.low), x)] * (bound.low > -math.inf)
+        return all_of(low + [call("le", x, number(bound.high))] * (bound.high < math.inf))
+
+    found = dict(forms)
+    for caveat in (caveat for caveat in caveats if caveat.fault != NO_LIMIT):
+        where = any_of(all_of(map(holds, region)) for region in caveat.regions)
+        anywhere = [call("le", -INF, variable(x)) for x in sorted(found[caveat.wrt].slow.variables)]
+        where = where if where.variables else any_of(anywhere[:1])
+        found[caveat.wrt] = found[caveat.wrt]._replace(widened=where)
+    return found
 
 
 def verdict(
@@ -37,10 +69,10 @@ def verdict(
     subject, dtype = evidence.batches[0].subject, evidence.dtype
     sampler = Sampler(subject, dtype, "verdict")
 
-    def judged(points: Evidence | Batch) -> Array:
-        return np.array([points.excess(f.form, wrt, f.slow) for wrt, f in forms.items()])
+    def judged(points: Batch) -> Array:
+        return np.array([finished.excess(points, wrt) for wrt, finished in forms.items()])
 
-    excess = judged(evidence)
+    excess = np.hstack(list(map(judged, evidence.batches)))
     for _ in range(_SCOUTINGS if (excess > 1).any() and len(subject.formula.variables) > 1 else 0):
         rows = evidence.rows
         failing = [rows[i] for i in np.flatnonzero(excess.max(axis=0) > 1)]

@@ -32,21 +32,12 @@ GEN_INLINE gen_real GEN_T(cbrt_d0)(gen_real v_x) {
     return (gen_real)0.3333333333333333 / (t0 * t0);
 }
 
-#if GEN_OPS_BITS == 32
 /* cbrt_d0_0_f32, cbrt_d0_0_f64: d^2/dx^2
    -2/9/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x) (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(cbrt_d0_0)(gen_real v_x) {
     const gen_real t0 = gen_cbrt(v_x);
-    return -(0.22222222f / t0 / t0 / t0 / t0 / t0);
+    return -((gen_real)0.2222222222222222 / t0 / t0 / t0 / t0 / t0);
 }
-#else
-/* cbrt_d0_0_f32, cbrt_d0_0_f64: d^2/dx^2 */
-GEN_INLINE gen_real GEN_T(cbrt_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_cbrt(v_x);
-    const gen_real t1 = t0 * t0;
-    return -0.2222222222222222 / (t0 * (t1 * t1));
-}
-#endif
 
 /* cbrt_chain0_f32, cbrt_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(cbrt_chain0)(gen_real v_x, gen_real out[3]) {

@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 1, 0, 0, 1, 7, loop_value_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 1, 7, loop_value_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 1, 1, loop_value_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 1, 1, loop_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 1, 0, 0, 1, 2, loop_d0_f32, NULL, NULL, 1},
     {8, 1, 0, 0, 1, 2, loop_d0_f64, NULL, NULL, 1}};
@@ -25,11 +25,11 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 1, 0, 0, 3, 10, loop_chain0_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 3, 10, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 3, 4, loop_chain0_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 3, 4, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 1, 0, 0, 2, 9, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 2, 9, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 2, 3, loop_value_and_gradient_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 2, 3, loop_value_and_gradient_f64, NULL, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 

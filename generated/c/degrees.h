@@ -21,9 +21,10 @@
 #undef GEN_OPS_BITS
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
-/* degrees_value_f32, degrees_value_f64: value */
+/* degrees_value_f32, degrees_value_f64: value
+   180/pi*x (the plain form overflows) */
 GEN_INLINE gen_real GEN_T(degrees_value)(gen_real v_x) {
-    return 180 * v_x / (gen_real)3.141592653589793;
+    return (gen_real)57.29577951308232 * v_x;
 }
 
 /* degrees_d0_f32, degrees_d0_f64: d/dx */

@@ -20,18 +20,23 @@ GEN_OPS_KERNEL(d0) = {
     {4, 1, 0, 0, 1, 17, loop_d0_f32, NULL, NULL, 1},
     {8, 1, 0, 0, 1, 17, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 1, 0, 0, 1, 17, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 1, 0, 0, 1, 17, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 1, 0, 0, 1, 73, choose_d0_0_f32, NULL, NULL, 2},
+    {8, 1, 0, 0, 1, 73, choose_d0_0_f64, NULL, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 1, 0, 0, 3, 18, loop_chain0_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 3, 18, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 3, 90, choose_chain0_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 3, 90, choose_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 1, 0, 0, 2, 17, loop_value_and_gradient_f32, NULL, NULL, 0},
     {8, 1, 0, 0, 2, 17, loop_value_and_gradient_f64, NULL, NULL, 0}};
 #endif
 #else /* read once for each dtype */
+
+GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x) {
+    const gen_real t0 = gen_pow_small_whole(2, (gen_real)0.5 * v_x);
+    return t0 * ((gen_real)0.48045301391820144 * t0);
+}
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_LOOP(loop_value, 1, 1) {
@@ -48,6 +53,21 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
     const gen_real v_x = in[0][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(exp2_d0_0)(v_x));
 }
+GEN_OPS_LOOP(loop_whole_d0_0, 1, 1) {
+    const gen_real v_x = in[0][i];
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_0)(v_x));
+}
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_x = in[0][i];
+        others |= !gen_is_small_whole((gen_real)0.5 * v_x);
+    }
+    if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
+    else GEN_T(loop_d0_0)(groups, arrays);
+}
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
@@ -56,6 +76,23 @@ GEN_OPS_LOOP(loop_chain0, 1, 3) {
     out[0][i] = GEN_T(exp2_value)(v_x);
     out[1][i] = GEN_T(exp2_d0)(v_x);
     out[2][i] = GEN_T(exp2_d0_0)(v_x);
+}
+GEN_OPS_LOOP(loop_whole_chain0, 1, 3) {
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(exp2_value)(v_x);
+    out[1][i] = GEN_T(exp2_d0)(v_x);
+    out[2][i] = GEN_T(whole_d0_0)(v_x);
+}
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_x = in[0][i];
+        others |= !gen_is_small_whole((gen_real)0.5 * v_x);
+    }
+    if (!others) GEN_T(loop_whole_chain0)(groups, arrays);
+    else GEN_T(loop_chain0)(groups, arrays);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {

@@ -31,9 +31,11 @@ GEN_INLINE gen_real GEN_T(exp2_d0)(gen_real v_x) {
     return (gen_real)0.6931471805599453 * gen_exp2(v_x);
 }
 
-/* exp2_d0_0_f32, exp2_d0_0_f64: d^2/dx^2 */
+/* exp2_d0_0_f32, exp2_d0_0_f64: d^2/dx^2
+   2**(0.5*x)*log(2)**2*2**(0.5*x) (the plain form overflows) */
 GEN_INLINE gen_real GEN_T(exp2_d0_0)(gen_real v_x) {
-    return (gen_real)0.48045301391820144 * gen_exp2(v_x);
+    const gen_real t0 = gen_pow(2, (gen_real)0.5 * v_x);
+    return t0 * ((gen_real)0.48045301391820144 * t0);
 }
 
 /* exp2_chain0_f32, exp2_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -40,9 +40,9 @@
  *         t14 = gamma*t12*t13*t10*t6*t4/t7
  *
  * Caveats:
- *     value, d/df and d^2/df^2, float32: loses digits for gamma > 10; float64: loses digits for
- *         gamma > 4; the error reaches about 1300 roundings; to exclude it, declare domain = { y =
- *         "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+ *     value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7; the
+ *         error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0, 1}", alpha
+ *         = "[0, 1]", gamma = "[0, 2]" }
  */
 #ifndef GEN_OPS_OP_focal_H
 #define GEN_OPS_OP_focal_H
@@ -182,67 +182,105 @@ GEN_SLOW double focal_d0_0_scaled(double v_f, double v_y, double v_alpha, double
     const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
     const gen_scaled t17 = gen_scaled_mul(t15, t16);
     const gen_scaled t18 = gen_scaled_mul(t17, t12);
-    const bool c19 = gen_compared(t12, gen_widen(-2.6815615859885194e+154)) <= 0;
-    const gen_scaled t20 = gen_scaled_select(c19, t12, gen_scaled_neg(t12));
-    const gen_scaled t21 = gen_scaled_select(c9, gen_scaled_neg(gen_scaled_abs(t12)), t20);
-    const gen_scaled t22 = gen_scaled_exp(t21);
-    const gen_scaled t23 = gen_scaled_log(t22);
-    const bool c24 = c1 & !(c2 | c4 | c0);
-    const bool c25 = gen_compared(gen_widen(131072), gen_scaled_abs(t23)) < 0;
-    const gen_scaled t26 = gen_widen(gen_select((c24 | c10 | c14 | c5) & c25, 8192, 0));
-    const bool c27 = gen_compared(gen_widen(1.152921504606847e+18), t22) < 0;
-    const gen_scaled t28 = gen_scaled_mul(t23, gen_scaled_exp(t26));
-    const bool c29 = gen_compared(gen_scaled_abs(t22), gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t30 = gen_scaled_select(c27, t28, gen_widen(gen_log1p(gen_narrow(t22))));
-    const gen_scaled t31 = gen_scaled_select(c29, t22, t30);
-    const gen_scaled t32 = gen_scaled_mul(t17, t31);
-    const gen_scaled t33 = gen_scaled_neg(t32);
-    const gen_scaled t34 = gen_scaled_neg(gen_scaled_mul(t17, gen_scaled_add(t12, t31)));
-    const gen_scaled t35 = gen_scaled_select(c13, gen_scaled_sub(t18, t32), t33);
-    const gen_scaled t36 = gen_scaled_select(c9, t35, gen_scaled_select(c19, t33, t34));
-    const gen_scaled t37 = gen_scaled_exp(t36);
-    const gen_scaled t38 = gen_widen(gen_select(c24, gen_sign(v_alpha), v_alpha));
-    const gen_scaled t39 = gen_scaled_exp(gen_widen(gen_select(c24, 1048576, 0)));
-    const gen_scaled t40 = gen_scaled_mul(t38, t39);
-    const gen_scaled t41 = gen_scaled_sub(gen_widen(1), t40);
-    const gen_scaled t42 = gen_scaled_mul(t17, t17);
-    const gen_scaled t43 = gen_scaled_mul(t31, t42);
-    const gen_scaled t44 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t17));
-    const gen_scaled t45 = gen_scaled_sub(t44, t32);
-    const gen_scaled t46 = gen_scaled_mul(t22, t45);
-    const gen_scaled t47 = gen_scaled_mul(t12, t42);
-    const gen_scaled t48 = gen_scaled_mul(t42, t31);
-    const gen_scaled t49 = gen_scaled_add(t18, gen_scaled_sub(t32, t44));
-    const gen_scaled t50 = gen_scaled_sub(t49, gen_scaled_mul(t22, gen_scaled_add(t47, t48)));
-    const gen_scaled t51 = gen_scaled_mul(t37, gen_scaled_mul(t41, gen_scaled_add(t43, t46)));
-    const gen_scaled t52 = gen_scaled_mul(t37, gen_scaled_mul(t22, gen_scaled_mul(t41, t50)));
-    const gen_scaled t53 = gen_scaled_mul(t22, gen_scaled_sub(t43, t47));
-    const gen_scaled t54 = gen_scaled_mul(t40, gen_scaled_add(gen_scaled_add(t18, t45), t53));
-    const gen_scaled t55 = gen_scaled_mul(t37, gen_scaled_mul(t40, gen_scaled_add(t48, t46)));
-    const gen_scaled t56 = gen_scaled_mul(t37, gen_scaled_mul(t22, t54));
-    const gen_scaled t57 = gen_scaled_select(c13, t51, t52);
-    const gen_scaled t58 = gen_scaled_add(gen_widen(1), t22);
-    const gen_scaled t59 = gen_scaled_select(c9, t57, gen_scaled_select(c19, t56, t55));
-    const gen_scaled t60 = gen_scaled_div(t59, gen_scaled_mul(t58, t58));
-    const gen_scaled t61 = gen_scaled_select(c13, t60, gen_scaled_neg(t60));
-    const bool c62 = (gen_compared(t7, gen_widen(0)) != 0) & c8;
-    const gen_scaled t63 = gen_scaled_select(c9, t61, t60);
-    return gen_narrow(gen_scaled_select(c62, gen_widen(GEN_NAN), t63));
+    const gen_scaled t19 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t12)));
+    const gen_scaled t20 = gen_scaled_log(t19);
+    const bool c21 = c1 & !(c2 | c4 | c0);
+    const bool c22 = gen_compared(gen_widen(131072), gen_scaled_abs(t20)) < 0;
+    const gen_scaled t23 = gen_widen(gen_select((c21 | c10 | c14 | c5) & c22, 8192, 0));
+    const bool c24 = gen_compared(gen_widen(1.152921504606847e+18), t19) < 0;
+    const gen_scaled t25 = gen_scaled_mul(t20, gen_scaled_exp(t23));
+    const bool c26 = gen_compared(gen_scaled_abs(t19), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t27 = gen_scaled_select(c24, t25, gen_widen(gen_log1p(gen_narrow(t19))));
+    const gen_scaled t28 = gen_scaled_select(c26, t19, t27);
+    const gen_scaled t29 = gen_scaled_mul(t17, t28);
+    const gen_scaled t30 = gen_scaled_neg(t29);
+    const gen_scaled t31 = gen_scaled_select(c13, t30, gen_scaled_neg(gen_scaled_add(t18, t29)));
+    const gen_scaled t32 = gen_scaled_select(c13, gen_scaled_sub(t18, t29), t30);
+    const gen_scaled t33 = gen_scaled_exp(gen_scaled_select(c9, t32, t31));
+    const gen_scaled t34 = gen_widen(gen_select(c21, gen_sign(v_alpha), v_alpha));
+    const gen_scaled t35 = gen_scaled_exp(gen_widen(gen_select(c21, 1048576, 0)));
+    const gen_scaled t36 = gen_scaled_mul(t34, t35);
+    const gen_scaled t37 = gen_scaled_sub(gen_widen(1), t36);
+    const gen_scaled t38 = gen_scaled_mul(t17, t17);
+    const gen_scaled t39 = gen_scaled_mul(t28, t38);
+    const gen_scaled t40 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t17));
+    const gen_scaled t41 = gen_scaled_sub(t40, t29);
+    const gen_scaled t42 = gen_scaled_mul(t19, t41);
+    const gen_scaled t43 = gen_scaled_mul(t12, t38);
+    const gen_scaled t44 = gen_scaled_mul(t38, t28);
+    const gen_scaled t45 = gen_scaled_add(t18, gen_scaled_sub(t29, t40));
+    const gen_scaled t46 = gen_scaled_sub(t45, gen_scaled_mul(t19, gen_scaled_add(t43, t44)));
+    const gen_scaled t47 = gen_scaled_mul(t33, gen_scaled_mul(t37, gen_scaled_add(t39, t42)));
+    const gen_scaled t48 = gen_scaled_mul(t33, gen_scaled_mul(t19, gen_scaled_mul(t37, t46)));
+    const gen_scaled t49 = gen_scaled_mul(t19, gen_scaled_sub(t39, t43));
+    const gen_scaled t50 = gen_scaled_mul(t36, gen_scaled_add(gen_scaled_add(t18, t41), t49));
+    const gen_scaled t51 = gen_scaled_mul(t33, gen_scaled_mul(t36, gen_scaled_add(t44, t42)));
+    const gen_scaled t52 = gen_scaled_mul(t33, gen_scaled_mul(t19, t50));
+    const gen_scaled t53 = gen_scaled_select(c13, t47, t48);
+    const gen_scaled t54 = gen_scaled_add(gen_widen(1), t19);
+    const gen_scaled t55 = gen_scaled_select(c9, t53, gen_scaled_select(c13, t52, t51));
+    const gen_scaled t56 = gen_scaled_div(t55, gen_scaled_mul(t54, t54));
+    const gen_scaled t57 = gen_scaled_select(c13, t56, gen_scaled_neg(t56));
+    const bool c58 = (gen_compared(t7, gen_widen(0)) != 0) & c8;
+    const gen_scaled t59 = gen_scaled_select(c9, t57, t56);
+    return gen_narrow(gen_scaled_select(c58, gen_widen(GEN_NAN), t59));
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 /* focal_value_f32, focal_value_f64: value
    where y == 0 and f < 0: log1p(exp(f))*(1 - alpha)*exp(gamma*(f - log1p(exp(f)))) (the plain
        form collapses to 0 or loses digits)
-   float32: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f)))
-       (the plain form loses digits)
-   float32: where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f)))
+   where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f))) (the
+       plain form loses digits)
+   where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f)))
    where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
-       collapses to 0 or loses digits)
-   float64: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f)))
-       (the plain form gives NaN or overflows or loses digits)
-   float64: where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
-       plain form gives NaN or overflows) */
+       collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = gen_abs(v_f);
+    const gen_real t4 = gen_log1p_unit(gen_exp_negative(-t3));
+    const gen_real t5 = v_f - t4;
+    const gen_real t6 = -(v_gamma * t4);
+    const gen_real t7 = v_f + t4;
+    const gen_real t8 = gen_select(c2, t6, -(v_gamma * t7));
+    const gen_real t9 = gen_select(c1, gen_select(c2, v_gamma * t5, t6), t8);
+    const gen_real t10 = 1 - v_alpha;
+    const gen_real t11 = t4 * t10;
+    const gen_real t12 = gen_exp(t9);
+    const gen_real t13 = t10 * t7;
+    const gen_real t14 = v_alpha * t5;
+    const gen_real t15 = v_alpha * t4;
+    const gen_real t16 = gen_select(c2, -(t14 * t12), t15 * t12);
+    const gen_real t17 = gen_select(c1, gen_select(c2, t11 * t12, t12 * t13), t16);
+    const gen_real t18 = gen_abs(t17);
+    const gen_real t19 = 1 + gen_abs(v_gamma);
+    const gen_real t20 = gen_select(c2, t12 + t19 * gen_abs(t11), t19 * gen_abs(t13) + t12);
+    const gen_real t21 = gen_select(c2, t12 + t19 * gen_abs(t14), t12 + t19 * gen_abs(t15));
+    const bool c22 = 4194304 + 1.0141205e+31f * t18 < gen_select(c1, t20, t21);
+    const bool c23 = (!c0) & ((!(gen_abs(t9) < GEN_INF)) | !(t18 < GEN_INF) | c22);
+    const bool c24 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t25 = 1 / (1 + gen_exp(-v_f));
+    const gen_real t26 = 1 - v_y;
+    const gen_real t27 = v_y * t25 + t26 * (1 - t25);
+    const gen_real t28 = gen_log(t27) * (-(v_y * v_alpha + t26 * t10) * gen_pow(1 - t27, v_gamma));
+    const gen_real t29 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c24, t28, t17));
+    const bool c30 = (c23 | ((v_gamma >= 5) & (t3 <= 0.5f))) & !c24;
+    return c30 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t29;
+}
+#else
+/* focal_value_f32, focal_value_f64: value
+   where y == 0 and f < 0: log1p(exp(f))*(1 - alpha)*exp(gamma*(f - log1p(exp(f)))) (the plain
+       form collapses to 0 or loses digits)
+   where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f))) (the
+       plain form gives NaN or overflows or loses digits)
+   where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the plain form
+       gives NaN or overflows)
+   where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
+       collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma) {
     const bool c0 = (v_y != 0) & (v_y != 1);
@@ -263,39 +301,93 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t15 = gen_select(c2, -(t13 * t11), t14 * t11);
     const gen_real t16 = gen_select(c1, gen_select(c2, t10 * t11, t11 * t12), t15);
     const gen_real t17 = gen_abs(t16);
-    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t17;
-    const gen_real t19 = 1 + gen_abs(v_gamma);
-    const gen_real t20 = gen_select(c2, t11 + t19 * gen_abs(t10), t19 * gen_abs(t12) + t11);
-    const gen_real t21 = gen_select(c2, t11 + t19 * gen_abs(t13), t11 + t19 * gen_abs(t14));
-    const bool c22 = GEN_PICK(4194304, 2251799813685248.0) + t18 < gen_select(c1, t20, t21);
-    const bool c23 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t24 = 1 / (1 + gen_exp(-v_f));
-    const gen_real t25 = 1 - v_y;
-    const gen_real t26 = v_y * t24 + t25 * (1 - t24);
-    const gen_real t27 = gen_log(t26) * (-(v_y * v_alpha + t25 * t9) * gen_pow(1 - t26, v_gamma));
-    const gen_real t28 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c23, t27, t16));
-    const bool c29 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t17 < GEN_INF) | c22) & !c23;
-    return c29 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t28;
+    const gen_real t18 = 1 + gen_abs(v_gamma);
+    const gen_real t19 = gen_select(c2, t11 + t18 * gen_abs(t10), t18 * gen_abs(t12) + t11);
+    const gen_real t20 = gen_select(c2, t11 + t18 * gen_abs(t13), t11 + t18 * gen_abs(t14));
+    const bool c21 = 2251799813685248.0 + 9.9792015476736e+291 * t17 < gen_select(c1, t19, t20);
+    const bool c22 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t23 = 1 / (1 + gen_exp(-v_f));
+    const gen_real t24 = 1 - v_y;
+    const gen_real t25 = v_y * t23 + t24 * (1 - t23);
+    const gen_real t26 = gen_log(t25) * (-(v_y * v_alpha + t24 * t9) * gen_pow(1 - t25, v_gamma));
+    const gen_real t27 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c22, t26, t16));
+    const bool c28 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t17 < GEN_INF) | c21) & !c22;
+    return c28 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t27;
 }
+#endif
 
+#if GEN_OPS_BITS == 32
 /* focal_d0_f32, focal_d0_f64: d/df
-   float32: where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(exp(f) +
+   where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(exp(f) +
        gamma*log1p(exp(f)))/(1 + exp(f)) (the plain form loses digits)
-   float32: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(1 + exp(-f)*(gamma*f
-       + gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form loses digits)
-   float32: where y != 0 and f < 0: -exp(-gamma*log1p(exp(f)))*alpha*(1 +
-       exp(f)*(gamma*log1p(exp(f)) - gamma*f))/(1 + exp(f))
-   float32: where y != 0 and f >= 0: -alpha*(exp(-f) + gamma*log1p(exp(-f)))*exp(-(gamma*f +
-       gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form collapses to 0 or loses digits)
-   float64: where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(exp(f) +
+   where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(1 + exp(-f)*(gamma*f +
+       gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form loses digits)
+   where y != 0 and f < 0: -exp(-gamma*log1p(exp(f)))*alpha*(1 + exp(f)*(gamma*log1p(exp(f)) -
+       gamma*f))/(1 + exp(f))
+   where y != 0 and f >= 0: -alpha*(exp(-f) + gamma*log1p(exp(-f)))*exp(-(gamma*f +
+       gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_abs(v_f);
+    const gen_real t5 = gen_exp_negative(-t4);
+    const gen_real t6 = v_gamma * gen_log1p_unit(t5);
+    const gen_real t7 = -t6;
+    const gen_real t8 = t3 + t6;
+    const gen_real t9 = gen_select(c1, gen_select(c2, t3 - t6, t7), gen_select(c2, t7, -t8));
+    const gen_real t10 = gen_exp(t9);
+    const gen_real t11 = 1 - v_alpha;
+    const gen_real t12 = t5 + t6;
+    const gen_real t13 = t11 * t12;
+    const gen_real t14 = t11 * (1 + t5 * t8);
+    const gen_real t15 = t6 - t3;
+    const gen_real t16 = v_alpha * (1 + t5 * t15);
+    const gen_real t17 = v_alpha * t12;
+    const gen_real t18 = gen_select(c2, t10 * t13, t10 * t14);
+    const gen_real t19 = gen_select(c1, t18, gen_select(c2, t10 * t16, t17 * t10)) / (1 + t5);
+    const gen_real t20 = gen_select(c1, t19, -t19);
+    const gen_real t21 = gen_abs(t20);
+    const gen_real t22 = gen_abs(v_gamma);
+    const gen_real t23 = 1 + t22;
+    const gen_real t24 = t23 * t10;
+    const gen_real t25 = t23 * gen_abs(t14) + (1 + (gen_abs(t8) + t22)) * t10;
+    const gen_real t26 = t23 * gen_abs(t16) + (1 + (gen_abs(t15) + t22)) * t10;
+    const gen_real t27 = gen_select(c2, t23 * gen_abs(t13) + t24, t25);
+    const gen_real t28 = gen_select(c1, t27, gen_select(c2, t26, t24 + t23 * gen_abs(t17)));
+    const bool c29 = (!(gen_abs(t9) < GEN_INF)) | !(t21 < GEN_INF);
+    const bool c30 = (!c0) & (c29 | (4194304 + 1.0141205e+31f * t21 < t28));
+    const bool c31 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t32 = 1 - v_y;
+    const gen_real t33 = -(v_y * v_alpha) - t32 * t11;
+    const gen_real t34 = gen_exp(-v_f);
+    const gen_real t35 = 1 + t34;
+    const gen_real t36 = t35 * t35;
+    const gen_real t37 = t32 / t36;
+    const gen_real t38 = v_y / t36;
+    const gen_real t39 = 1 / t35;
+    const gen_real t40 = t32 * (1 - t39);
+    const gen_real t41 = v_y * t39 + t40;
+    const gen_real t42 = 1 - t41;
+    const gen_real t43 = (t38 - t37) * (gen_log(t41) * (v_gamma * t34 * gen_pow(t42, v_gamma - 1)));
+    const gen_real t44 = -(t33 * ((t37 - t38) * (t34 * gen_pow(t42, v_gamma)))) / (v_y / t35 + t40);
+    const gen_real t45 = gen_select(c0, GEN_NAN, gen_select(c31, t44 - t33 * t43, t20));
+    const bool c46 = (c30 | ((v_gamma >= 5) & (t4 <= 0.5f))) & !c31;
+    return c46 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t45;
+}
+#else
+/* focal_d0_f32, focal_d0_f64: d/df
+   where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(exp(f) +
        gamma*log1p(exp(f)))/(1 + exp(f)) (the plain form gives NaN or collapses to 0 or loses
        digits)
-   float64: where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(1 + exp(-f)*(gamma*f
-       + gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses
+   where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(1 + exp(-f)*(gamma*f +
+       gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form gives NaN or overflows or loses
        digits)
-   float64: where y != 0 and f < 0: -exp(-gamma*log1p(exp(f)))*alpha*(1 +
-       exp(f)*(gamma*log1p(exp(f)) - gamma*f))/(1 + exp(f)) (the plain form gives NaN)
-   float64: where y != 0 and f >= 0: -alpha*(exp(-f) + gamma*log1p(exp(-f)))*exp(-(gamma*f +
+   where y != 0 and f < 0: -exp(-gamma*log1p(exp(f)))*alpha*(1 + exp(f)*(gamma*log1p(exp(f)) -
+       gamma*f))/(1 + exp(f)) (the plain form gives NaN)
+   where y != 0 and f >= 0: -alpha*(exp(-f) + gamma*log1p(exp(-f)))*exp(-(gamma*f +
        gamma*log1p(exp(-f))))/(1 + exp(-f)) (the plain form gives NaN or collapses to 0 or loses
        digits) */
 GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
@@ -321,33 +413,33 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t18 = gen_select(c1, t17, gen_select(c2, t9 * t15, t16 * t9)) / (1 + t4);
     const gen_real t19 = gen_select(c1, t18, -t18);
     const gen_real t20 = gen_abs(t19);
-    const gen_real t21 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t20;
-    const gen_real t22 = gen_abs(v_gamma);
-    const gen_real t23 = 1 + t22;
-    const gen_real t24 = t23 * t9;
-    const gen_real t25 = t23 * gen_abs(t13) + (1 + (gen_abs(t7) + t22)) * t9;
-    const gen_real t26 = t23 * gen_abs(t15) + (1 + (gen_abs(t14) + t22)) * t9;
-    const gen_real t27 = gen_select(c2, t23 * gen_abs(t12) + t24, t25);
-    const gen_real t28 = gen_select(c1, t27, gen_select(c2, t26, t24 + t23 * gen_abs(t16)));
-    const bool c29 = GEN_PICK(4194304, 2251799813685248.0) + t21 < t28;
-    const bool c30 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t31 = 1 - v_y;
-    const gen_real t32 = -(v_y * v_alpha) - t31 * t10;
-    const gen_real t33 = gen_exp(-v_f);
-    const gen_real t34 = 1 + t33;
-    const gen_real t35 = t34 * t34;
-    const gen_real t36 = t31 / t35;
-    const gen_real t37 = v_y / t35;
-    const gen_real t38 = 1 / t34;
-    const gen_real t39 = t31 * (1 - t38);
-    const gen_real t40 = v_y * t38 + t39;
-    const gen_real t41 = 1 - t40;
-    const gen_real t42 = (t37 - t36) * (gen_log(t40) * (v_gamma * t33 * gen_pow(t41, v_gamma - 1)));
-    const gen_real t43 = -(t32 * ((t36 - t37) * (t33 * gen_pow(t41, v_gamma)))) / (v_y / t34 + t39);
-    const bool c44 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t20 < GEN_INF) | c29) & !c30;
-    const gen_real t45 = gen_select(c0, GEN_NAN, gen_select(c30, t43 - t32 * t42, t19));
-    return c44 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t45;
+    const gen_real t21 = gen_abs(v_gamma);
+    const gen_real t22 = 1 + t21;
+    const gen_real t23 = t22 * t9;
+    const gen_real t24 = t22 * gen_abs(t13) + (1 + (gen_abs(t7) + t21)) * t9;
+    const gen_real t25 = t22 * gen_abs(t15) + (1 + (gen_abs(t14) + t21)) * t9;
+    const gen_real t26 = gen_select(c2, t22 * gen_abs(t12) + t23, t24);
+    const gen_real t27 = gen_select(c1, t26, gen_select(c2, t25, t23 + t22 * gen_abs(t16)));
+    const bool c28 = 2251799813685248.0 + 9.9792015476736e+291 * t20 < t27;
+    const bool c29 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t30 = 1 - v_y;
+    const gen_real t31 = -(v_y * v_alpha) - t30 * t10;
+    const gen_real t32 = gen_exp(-v_f);
+    const gen_real t33 = 1 + t32;
+    const gen_real t34 = t33 * t33;
+    const gen_real t35 = t30 / t34;
+    const gen_real t36 = v_y / t34;
+    const gen_real t37 = 1 / t33;
+    const gen_real t38 = t30 * (1 - t37);
+    const gen_real t39 = v_y * t37 + t38;
+    const gen_real t40 = 1 - t39;
+    const gen_real t41 = (t36 - t35) * (gen_log(t39) * (v_gamma * t32 * gen_pow(t40, v_gamma - 1)));
+    const gen_real t42 = -(t31 * ((t35 - t36) * (t32 * gen_pow(t40, v_gamma)))) / (v_y / t33 + t38);
+    const bool c43 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t20 < GEN_INF) | c28) & !c29;
+    const gen_real t44 = gen_select(c0, GEN_NAN, gen_select(c29, t42 - t31 * t41, t19));
+    return c43 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t44;
 }
+#endif
 
 #if GEN_OPS_BITS == 32
 /* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2
@@ -409,6 +501,99 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t45 = gen_select(c2, t42, t35 * gen_abs(t24) + t41);
     const gen_real t46 = gen_select(c1, t45, gen_select(c2, t35 * gen_abs(t27) + t43, t44));
     const bool c47 = (!(gen_abs(t10) < GEN_INF)) | !(t33 < GEN_INF);
+    const bool c48 = (!c0) & (c47 | (4194304 + 1.0141205e+31f * t33 < t46));
+    const bool c49 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t50 = 1 - v_y;
+    const gen_real t51 = -(v_y * v_alpha) - t50 * t12;
+    const gen_real t52 = v_gamma - 1;
+    const gen_real t53 = gen_exp(-v_f);
+    const gen_real t54 = 1 + t53;
+    const gen_real t55 = t54 * t54;
+    const gen_real t56 = v_y / t55;
+    const gen_real t57 = t50 / t55;
+    const gen_real t58 = t56 - t57;
+    const gen_real t59 = t53 * t53;
+    const gen_real t60 = 1 / t54;
+    const gen_real t61 = t50 * (1 - t60);
+    const gen_real t62 = v_y * t60 + t61;
+    const gen_real t63 = gen_log(t62);
+    const gen_real t64 = 1 - t62;
+    const gen_real t65 = t52 * (t58 * t58 * (t59 * (v_gamma * t63 * gen_pow(t64, v_gamma - 2))));
+    const gen_real t66 = t57 - t56;
+    const gen_real t67 = gen_pow(t64, t52);
+    const gen_real t68 = v_y / t54 + t61;
+    const gen_real t69 = t51 * (t66 * (t58 * (t59 * (v_gamma * t67)))) / t68;
+    const gen_real t70 = t54 * t55;
+    const gen_real t71 = 2 * v_y / t70;
+    const gen_real t72 = 2 * t50 / t70;
+    const gen_real t73 = t66 * (t53 * t58) / (t68 * t68) + (t66 / t68 + t53 * (t71 - t72) / t68);
+    const gen_real t74 = -(t51 * (t63 * (v_gamma * t53 * t67)) * (t56 + t53 * (t72 - t71) - t57));
+    const gen_real t75 = t51 * t65 + (t69 + t51 * (t53 * gen_pow(t64, v_gamma)) * t73);
+    const gen_real t76 = gen_select(c0, GEN_NAN, gen_select(c49, t75 - (t74 - t69), t32));
+    const bool c77 = (c48 | ((v_gamma >= 5) & (t4 <= 0.5f))) & !c49;
+    return c77 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t76;
+}
+#else
+/* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2
+   where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(log1p(exp(f))*gamma**2
+       + exp(f)*(1 + 2*gamma - ... (the plain form gives NaN or collapses to 0 or loses digits)
+   where y == 0 and f >= 0: t1 = log1p(exp(-f)); -exp(-gamma*t1)*exp(-f)*(1 - alpha)*(gamma*f +
+       (gamma*t1 - (1 + 2*gamma)) - exp(-f)*(f*gamma**2 ... (the plain form gives NaN or loses
+       digits)
+   where y != 0 and f < 0: exp(-gamma*log1p(exp(f)))*exp(f)*alpha*(gamma*f + (1 + 2*gamma -
+       gamma*log1p(exp(f))) + ... (the plain form gives NaN or loses digits)
+   where y != 0 and f >= 0: exp(-(gamma*f + gamma*log1p(exp(-f))))*alpha*(gamma**2*log1p(exp(-f))
+       + exp(-f)*(1 + 2*gamma - ... (the plain form gives NaN or collapses to 0 or loses digits) */
+GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma) {
+    const bool c0 = (v_y != 0) & (v_y != 1);
+    const bool c1 = v_y == 0;
+    const bool c2 = v_f < 0;
+    const gen_real t3 = v_gamma * v_f;
+    const gen_real t4 = gen_abs(v_f);
+    const gen_real t5 = gen_exp_negative(-t4);
+    const gen_real t6 = gen_log1p_unit(t5);
+    const gen_real t7 = v_gamma * t6;
+    const gen_real t8 = -t7;
+    const gen_real t9 = gen_select(c2, t8, -(t3 + t7));
+    const gen_real t10 = gen_select(c1, gen_select(c2, t3 - t7, t8), t9);
+    const gen_real t11 = gen_exp(t10);
+    const gen_real t12 = 1 - v_alpha;
+    const gen_real t13 = v_gamma * v_gamma;
+    const gen_real t14 = t6 * t13;
+    const gen_real t15 = 1 + 2 * v_gamma;
+    const gen_real t16 = t15 - t7;
+    const gen_real t17 = t5 * t16;
+    const gen_real t18 = t12 * (t14 + t17);
+    const gen_real t19 = t7 - t15;
+    const gen_real t20 = v_f * t13;
+    const gen_real t21 = t13 * t6;
+    const gen_real t22 = t20 + t21;
+    const gen_real t23 = t12 * (t3 + t19 - t5 * t22);
+    const gen_real t24 = t5 * t23;
+    const gen_real t25 = t14 - t20;
+    const gen_real t26 = v_alpha * (t3 + t16 + t5 * t25);
+    const gen_real t27 = t5 * t26;
+    const gen_real t28 = v_alpha * (t21 + t17);
+    const gen_real t29 = gen_select(c2, t11 * t18, t11 * t24);
+    const gen_real t30 = 1 + t5;
+    const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
+    const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
+    const gen_real t33 = gen_abs(t32);
+    const gen_real t34 = gen_abs(v_gamma);
+    const gen_real t35 = 1 + t34;
+    const gen_real t36 = gen_abs(t13);
+    const gen_real t37 = gen_abs(t6);
+    const gen_real t38 = t36 + t37;
+    const gen_real t39 = gen_abs(t19) + t34;
+    const gen_real t40 = t37 + t36;
+    const gen_real t41 = (1 + (gen_abs(t23) + (t34 + (gen_abs(t22) + (t4 + t40))))) * t11;
+    const gen_real t42 = t35 * gen_abs(t18) + (1 + (t38 + t39)) * t11;
+    const gen_real t43 = (1 + (gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))))) * t11;
+    const gen_real t44 = t35 * gen_abs(t28) + (1 + (t40 + t39)) * t11;
+    const gen_real t45 = gen_select(c2, t42, t35 * gen_abs(t24) + t41);
+    const gen_real t46 = gen_select(c1, t45, gen_select(c2, t35 * gen_abs(t27) + t43, t44));
+    const bool c47 = 2251799813685248.0 + 9.9792015476736e+291 * t33 < t46;
     const bool c48 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     const gen_real t49 = 1 - v_y;
     const gen_real t50 = -(v_y * v_alpha) - t49 * t12;
@@ -436,110 +621,9 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t72 = t65 * (t52 * t57) / (t67 * t67) + (t65 / t67 + t52 * (t70 - t71) / t67);
     const gen_real t73 = -(t50 * (t62 * (v_gamma * t52 * t66)) * (t55 + t52 * (t71 - t70) - t56));
     const gen_real t74 = t50 * t64 + (t68 + t50 * (t52 * gen_pow(t63, v_gamma)) * t72);
-    const gen_real t75 = gen_select(c0, GEN_NAN, gen_select(c48, t74 - (t73 - t68), t32));
-    const bool c76 = (!c0) & (c47 | (4194304 + 1.0141205e+31f * t33 < t46)) & !c48;
-    return c76 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t75;
-}
-#else
-/* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2
-   where y == 0 and f < 0: exp(gamma*f - gamma*log1p(exp(f)))*(1 - alpha)*(log1p(exp(f))*gamma**2
-       + exp(f)*(1 + 2*gamma - ... (the plain form gives NaN or collapses to 0 or loses digits)
-   where y == 0 and f >= 0: t1 = log1p(exp(-f)); -exp(-gamma*t1)*exp(-f)*(1 - alpha)*(gamma*f +
-       (gamma*t1 - (1 + 2*gamma)) - exp(-f)*(f*gamma**2 ... (the plain form gives NaN or loses
-       digits)
-   where y != 0 and f <= -2.6815615859885194e+154:
-       exp(-gamma*log1p(exp(f)))*exp(f)*alpha*(gamma*f + (1 + 2*gamma - gamma*log1p(exp(f))) +
-       ... (the plain form gives NaN)
-   where y != 0 and f > -2.6815615859885194e+154: exp(-gamma*(f +
-       log1p(exp(-f))))*alpha*(gamma**2*log1p(exp(-f)) + exp(-f)*(1 + 2*gamma -
-       gamma*log1p(exp(-f))))/(1 + ... (the plain form gives NaN or collapses to 0 or loses
-       digits) */
-GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma) {
-    const bool c0 = (v_y != 0) & (v_y != 1);
-    const bool c1 = v_y == 0;
-    const gen_real t2 = gen_abs(v_f);
-    const bool c3 = v_f <= -2.6815615859885194e+154;
-    const gen_real t4 = -v_f;
-    const gen_real t5 = gen_exp(gen_select(c1, -t2, gen_select(c3, v_f, t4)));
-    const bool c6 = !(gen_abs(t5) < GEN_INF);
-    const bool c7 = v_f < 0;
-    const gen_real t8 = v_gamma * v_f;
-    const gen_real t9 = gen_log1p(t5);
-    const gen_real t10 = v_gamma * t9;
-    const gen_real t11 = -t10;
-    const gen_real t12 = gen_select(c3, t11, -(v_gamma * (v_f + t9)));
-    const gen_real t13 = gen_select(c1, gen_select(c7, t8 - t10, t11), t12);
-    const gen_real t14 = 1 + t5;
-    const gen_real t15 = t14 * t14;
-    const bool c16 = !(gen_abs(t15) < GEN_INF);
-    const gen_real t17 = gen_exp(t13);
-    const gen_real t18 = 1 - v_alpha;
-    const gen_real t19 = v_gamma * v_gamma;
-    const gen_real t20 = t9 * t19;
-    const gen_real t21 = 1 + 2 * v_gamma;
-    const gen_real t22 = t21 - t10;
-    const gen_real t23 = t5 * t22;
-    const gen_real t24 = t18 * (t20 + t23);
-    const gen_real t25 = t10 - t21;
-    const gen_real t26 = v_f * t19;
-    const gen_real t27 = t19 * t9;
-    const gen_real t28 = t26 + t27;
-    const gen_real t29 = t18 * (t8 + t25 - t5 * t28);
-    const gen_real t30 = t5 * t29;
-    const gen_real t31 = t20 - t26;
-    const gen_real t32 = v_alpha * (t8 + t22 + t5 * t31);
-    const gen_real t33 = t5 * t32;
-    const gen_real t34 = v_alpha * (t27 + t23);
-    const gen_real t35 = gen_select(c7, t17 * t24, t17 * t30);
-    const gen_real t36 = gen_select(c1, t35, gen_select(c3, t17 * t33, t17 * t34)) / t15;
-    const gen_real t37 = gen_select(c1, gen_select(c7, t36, -t36), t36);
-    const gen_real t38 = gen_abs(t37);
-    const gen_real t39 = gen_abs(v_gamma);
-    const gen_real t40 = 1 + t39;
-    const gen_real t41 = gen_abs(t19);
-    const gen_real t42 = gen_abs(t9);
-    const gen_real t43 = t41 + t42;
-    const gen_real t44 = gen_abs(t25) + t40 * t5;
-    const gen_real t45 = t42 + t41;
-    const gen_real t46 = gen_abs(t29) + (1 + (t39 + (gen_abs(t28) + (1 + (t2 + t45)) * t5))) * t5;
-    const gen_real t47 = t40 * gen_abs(t24) + (1 + (t43 + t44)) * t17;
-    const gen_real t48 = gen_abs(t32) + (1 + (t39 + (gen_abs(t31) + (1 + (t43 + t2)) * t5))) * t5;
-    const gen_real t49 = t40 * gen_abs(t34) + (1 + (t45 + t44)) * t17;
-    const gen_real t50 = gen_select(c7, t47, t40 * gen_abs(t30) + (1 + t46) * t17);
-    const gen_real t51 = gen_select(c3, t40 * gen_abs(t33) + (1 + t48) * t17, t49);
-    const bool c52 = 2251799813685248.0 + 9.9792015476736e+291 * t38 < gen_select(c1, t50, t51);
-    const bool c53 = c6 | !(gen_abs(t13) < GEN_INF) | c6 | c16 | !(t38 < GEN_INF) | c52;
-    const bool c54 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t55 = 1 - v_y;
-    const gen_real t56 = -(v_y * v_alpha) - t55 * t18;
-    const gen_real t57 = v_gamma - 1;
-    const gen_real t58 = gen_exp(t4);
-    const gen_real t59 = 1 + t58;
-    const gen_real t60 = t59 * t59;
-    const gen_real t61 = v_y / t60;
-    const gen_real t62 = t55 / t60;
-    const gen_real t63 = t61 - t62;
-    const gen_real t64 = t58 * t58;
-    const gen_real t65 = 1 / t59;
-    const gen_real t66 = t55 * (1 - t65);
-    const gen_real t67 = v_y * t65 + t66;
-    const gen_real t68 = gen_log(t67);
-    const gen_real t69 = 1 - t67;
-    const gen_real t70 = t57 * (t63 * t63 * (t64 * (v_gamma * t68 * gen_pow(t69, v_gamma - 2))));
-    const gen_real t71 = t62 - t61;
-    const gen_real t72 = gen_pow(t69, t57);
-    const gen_real t73 = v_y / t59 + t66;
-    const gen_real t74 = t56 * (t71 * (t63 * (t64 * (v_gamma * t72)))) / t73;
-    const gen_real t75 = t59 * t60;
-    const gen_real t76 = 2 * v_y / t75;
-    const gen_real t77 = 2 * t55 / t75;
-    const gen_real t78 = t71 * (t58 * t63) / (t73 * t73) + (t71 / t73 + t58 * (t76 - t77) / t73);
-    const gen_real t79 = -(t56 * (t68 * (v_gamma * t58 * t72)) * (t61 + t58 * (t77 - t76) - t62));
-    const gen_real t80 = t56 * t70 + (t74 + t56 * (t58 * gen_pow(t69, v_gamma)) * t78);
-    const gen_real t81 = gen_select(c0, GEN_NAN, gen_select(c54, t80 - (t79 - t74), t37));
-    const bool c82 = (!c0) & c53 & !c54;
-    return c82 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t81;
+    const bool c75 = (!c0) & ((!(gen_abs(t10) < GEN_INF)) | !(t33 < GEN_INF) | c47) & !c48;
+    const gen_real t76 = gen_select(c0, GEN_NAN, gen_select(c48, t74 - (t73 - t68), t32));
+    return c75 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t76;
 }
 #endif
 

@@ -2095,7 +2095,7 @@ GEN_SLOW gen_scaled gen_normalised(double x, double exponent) {
 }
 
 GEN_SLOW double gen_shifted(gen_scaled x, double down) {
-    return ldexp(x.mantissa, (int)fmin(fmax(x.exponent - down, -4096), 4096));
+    return ldexp(x.mantissa, (int)fmin(fmax(x.exponent - down, -4096.0), 4096.0));
 }
 
 GEN_FUNCTION gen_scaled gen_widen(double x) { return gen_normalised(x, 0); }
@@ -2153,7 +2153,7 @@ GEN_SLOW gen_scaled gen_scaled_exp(gen_scaled scaled) {
     const double x = gen_narrow(scaled), k = rint(x / (GEN_LN2_HIGH + GEN_LN2_LOW));
     if (!(fabs(x) < 1e303)) return gen_widen(gen_exp_f64(x));
     const double rest = x - k * GEN_LN2_HIGH - k * GEN_LN2_LOW;
-    return gen_normalised(gen_exp_f64(fmin(fmax(rest, -1), 1)), k);
+    return gen_normalised(gen_exp_f64(fmin(fmax(rest, -1.0), 1.0)), k);
 }
 
 #endif

@@ -56,7 +56,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
-    const gen_real t1 = 1 / t0;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
     const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
     const gen_real t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
@@ -113,7 +113,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
-    const gen_real t1 = 1 / t0;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
     const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
     const gen_real t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
@@ -194,7 +194,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
-    const gen_real t1 = 1 / t0;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
     const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
     const gen_real t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
@@ -279,7 +279,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
-    const gen_real t1 = 1 / t0;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
     const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
     const gen_real t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
@@ -411,7 +411,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
-    const gen_real t1 = 1 / t0;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
     const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
     const gen_real t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;

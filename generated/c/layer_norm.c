@@ -84,12 +84,13 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t4 = (gen_real)gen_result(total_t4);
 
     const gen_real t6 = t3 / v_length;
-    const gen_real t7 = 1 / gen_max(t4, t0);
-    const gen_real t8 = gen_select((t7 > 0) & (t7 < GEN_INF), t7, 1);
-    const gen_real t9 = t8 * (v_eps * t8);
-    gen_total total_t10 = GEN_NO_SUM;
+    const gen_real t7 = gen_max(t4, t0);
+    const gen_real t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
+    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1);
+    const gen_real t10 = t9 * (v_eps * t9);
+    gen_total total_t11 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t10, 0);
+        GEN_START(t11, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
@@ -97,16 +98,16 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t11 = (v_x - t2 - t6) * t8;
-                GEN_TAKE(sum, t10, t11 * t11);
+                const gen_real t12 = (v_x - t2 - t6) * t9;
+                GEN_TAKE(sum, t11, t12 * t12);
             }
         }
-        GEN_FINISH(sum, t10);
+        GEN_FINISH(sum, t11);
     }
-    const gen_real t10 = (gen_real)gen_result(total_t10);
+    const gen_real t11 = (gen_real)gen_result(total_t11);
 
-    const gen_real t12 = t9 + t10 / v_length;
-    const gen_real t13 = 1 / gen_select(t12 == 0, 0, gen_sqrt(t12));
+    const gen_real t13 = t10 + t11 / v_length;
+    const gen_real t14 = 1 / gen_select(t13 == 0, 0, gen_sqrt(t13));
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
@@ -119,7 +120,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_bias = all_v_bias[i];
-                out_y[i] = v_bias + v_weight * ((v_x - t2 - t6) * t8 * t13);
+                out_y[i] = v_bias + v_weight * ((v_x - t2 - t6) * t9 * t14);
             }
         }
     }
@@ -136,7 +137,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     gen_real *const out_x_grad = arrays[5];
     gen_real *const out_weight_grad = arrays[6];
     gen_real *const out_bias_grad = arrays[7];
-    gen_real *const all_t24 = arrays[8];
+    gen_real *const all_t25 = arrays[8];
 
     const gen_real t0 = gen_sqrt(gen_abs(v_eps));
     const gen_real t1 = 1 / v_length;
@@ -180,15 +181,16 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t4 = (gen_real)gen_result(total_t4);
     const gen_real t5 = (gen_real)gen_result(total_t5);
 
-    const gen_real t7 = 1 / gen_max(t4, t0);
-    const gen_real t8 = gen_select((t7 > 0) & (t7 < GEN_INF), t7, 1);
-    const gen_real t9 = t8 * (v_eps * t8);
-    const gen_real t10 = t5 / v_length;
-    gen_total total_t11 = GEN_NO_SUM;
+    const gen_real t7 = gen_max(t4, t0);
+    const gen_real t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
+    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1);
+    const gen_real t10 = t9 * (v_eps * t9);
+    const gen_real t11 = t5 / v_length;
     gen_total total_t12 = GEN_NO_SUM;
+    gen_total total_t13 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t11, 0);
         GEN_START(t12, 0);
+        GEN_START(t13, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
@@ -200,30 +202,30 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t13 = (v_x - t3 - t10) * t8;
-                const gen_real t14 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
-                GEN_TAKE(sum, t11, t13 * t13);
-                GEN_TAKE(sum, t12, gen_select(t14 != 0, t14 * t13, 0));
+                const gen_real t14 = (v_x - t3 - t11) * t9;
+                const gen_real t15 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
+                GEN_TAKE(sum, t12, t14 * t14);
+                GEN_TAKE(sum, t13, gen_select(t15 != 0, t15 * t14, 0));
             }
         }
-        GEN_FINISH(sum, t11);
         GEN_FINISH(sum, t12);
+        GEN_FINISH(sum, t13);
     }
-    const gen_real t11 = (gen_real)gen_result(total_t11);
     const gen_real t12 = (gen_real)gen_result(total_t12);
+    const gen_real t13 = (gen_real)gen_result(total_t13);
 
-    const gen_real t15 = t9 + t11 / v_length;
-    const bool c16 = t15 == 0;
-    const gen_real t17 = gen_sqrt(t15);
-    const gen_real t18 = 1 / gen_select(c16, 0, t17);
-    const gen_real t19 = gen_select(t12 != 0, t12 * t18, 0);
-    const gen_real t20 = gen_select(c16, 0, -gen_select(t19 != 0, t18 * t19, 0));
-    const gen_real t21 = gen_select(t20 != 0, 1 / (2 * t17) * t20, 0);
-    const gen_real t22 = gen_select(t21 != 0, t1 * t21, 0);
-    const bool c23 = t22 != 0;
-    gen_total total_t25 = GEN_NO_SUM;
+    const gen_real t16 = t10 + t12 / v_length;
+    const bool c17 = t16 == 0;
+    const gen_real t18 = gen_sqrt(t16);
+    const gen_real t19 = 1 / gen_select(c17, 0, t18);
+    const gen_real t20 = gen_select(t13 != 0, t13 * t19, 0);
+    const gen_real t21 = gen_select(c17, 0, -gen_select(t20 != 0, t19 * t20, 0));
+    const gen_real t22 = gen_select(t21 != 0, 1 / (2 * t18) * t21, 0);
+    const gen_real t23 = gen_select(t22 != 0, t1 * t22, 0);
+    const bool c24 = t23 != 0;
+    gen_total total_t26 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t25, 0);
+        GEN_START(t26, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[7], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
@@ -232,36 +234,36 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[5], 1, group, sizeof(gen_real));
             gen_prefetch(next[6], 1, group, sizeof(gen_real));
             gen_prefetch(next[7], 1, group, sizeof(gen_real));
-            const gen_real *const all_c23 = GEN_T(gen_inside)(c23 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c24 = GEN_T(gen_inside)(c24 ? GEN_OPS_LANES : 0);
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c23 = all_c23[lane] != 0;
+                const bool c24 = all_c24[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const bool c26 = v_y_grad != 0;
-                const gen_real t14 = gen_select(c26, v_weight * v_y_grad, 0);
-                const gen_real t13 = (v_x - t3 - t10) * t8;
-                const gen_real t27 = gen_select(t14 != 0, t14 * t18, 0);
-                const gen_real t28 = t27 + gen_select(c23, 2 * t13 * t22, 0);
-                const gen_real t24 = gen_select(t28 != 0, t8 * t28, 0);
-                all_t24[i] = t24;
-                out_weight_grad[i] = gen_select(c26, v_y_grad * (t13 * t18), 0);
-                GEN_TAKE(sum, t25, -t24);
+                const bool c27 = v_y_grad != 0;
+                const gen_real t15 = gen_select(c27, v_weight * v_y_grad, 0);
+                const gen_real t14 = (v_x - t3 - t11) * t9;
+                const gen_real t28 = gen_select(t15 != 0, t15 * t19, 0);
+                const gen_real t29 = t28 + gen_select(c24, 2 * t14 * t23, 0);
+                const gen_real t25 = gen_select(t29 != 0, t9 * t29, 0);
+                all_t25[i] = t25;
+                out_weight_grad[i] = gen_select(c27, v_y_grad * (t14 * t19), 0);
+                GEN_TAKE(sum, t26, -t25);
             }
         }
-        GEN_FINISH(sum, t25);
+        GEN_FINISH(sum, t26);
     }
-    const gen_real t25 = (gen_real)gen_result(total_t25);
+    const gen_real t26 = (gen_real)gen_result(total_t26);
 
-    const gen_real t29 = gen_select(t25 != 0, t1 * t25, 0);
+    const gen_real t30 = gen_select(t26 != 0, t1 * t26, 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const gen_real t24 = all_t24[i];
-                out_x_grad[i] = t24 + t29;
+                const gen_real t25 = all_t25[i];
+                out_x_grad[i] = t25 + t30;
             }
         }
     }
@@ -278,7 +280,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     gen_real *const out_x_grad = arrays[5];
     gen_real *const out_weight_grad = arrays[6];
     gen_real *const out_bias_grad = arrays[7];
-    gen_real *const all_t22 = arrays[8];
+    gen_real *const all_t23 = arrays[8];
 
     const gen_real t0 = gen_sqrt(gen_abs(v_eps));
     const gen_real t1 = 1 / v_length;
@@ -322,15 +324,16 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t4 = (gen_real)gen_result(total_t4);
     const gen_real t5 = (gen_real)gen_result(total_t5);
 
-    const gen_real t7 = 1 / gen_max(t4, t0);
-    const gen_real t8 = gen_select((t7 > 0) & (t7 < GEN_INF), t7, 1);
-    const gen_real t9 = t8 * (v_eps * t8);
-    const gen_real t10 = t5 / v_length;
-    gen_total total_t11 = GEN_NO_SUM;
+    const gen_real t7 = gen_max(t4, t0);
+    const gen_real t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
+    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1);
+    const gen_real t10 = t9 * (v_eps * t9);
+    const gen_real t11 = t5 / v_length;
     gen_total total_t12 = GEN_NO_SUM;
+    gen_total total_t13 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t11, 0);
         GEN_START(t12, 0);
+        GEN_START(t13, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
@@ -342,30 +345,30 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t13 = (v_x - t3 - t10) * t8;
-                GEN_TAKE(sum, t11, t13 * t13);
-                GEN_TAKE(sum, t12, v_weight * v_y_grad * t13);
+                const gen_real t14 = (v_x - t3 - t11) * t9;
+                GEN_TAKE(sum, t12, t14 * t14);
+                GEN_TAKE(sum, t13, v_weight * v_y_grad * t14);
             }
         }
-        GEN_FINISH(sum, t11);
         GEN_FINISH(sum, t12);
+        GEN_FINISH(sum, t13);
     }
-    const gen_real t11 = (gen_real)gen_result(total_t11);
     const gen_real t12 = (gen_real)gen_result(total_t12);
+    const gen_real t13 = (gen_real)gen_result(total_t13);
 
-    const gen_real t14 = t9 + t11 / v_length;
-    const bool c15 = t14 == 0;
-    const gen_real t16 = gen_sqrt(t14);
-    const gen_real t17 = 1 / gen_select(c15, 0, t16);
-    const gen_real t18 = gen_select(t12 != 0, t12 * t17, 0);
-    const gen_real t19 = gen_select(c15, 0, -gen_select(t18 != 0, t17 * t18, 0));
-    const gen_real t20 = gen_select(t19 != 0, 1 / (2 * t16) * t19, 0);
-    const gen_real t21 = gen_select(t20 != 0, t1 * t20, 0);
-    gen_total total_t23 = GEN_NO_SUM;
+    const gen_real t15 = t10 + t12 / v_length;
+    const bool c16 = t15 == 0;
+    const gen_real t17 = gen_sqrt(t15);
+    const gen_real t18 = 1 / gen_select(c16, 0, t17);
+    const gen_real t19 = gen_select(t13 != 0, t13 * t18, 0);
+    const gen_real t20 = gen_select(c16, 0, -gen_select(t19 != 0, t18 * t19, 0));
+    const gen_real t21 = gen_select(t20 != 0, 1 / (2 * t17) * t20, 0);
+    const gen_real t22 = gen_select(t21 != 0, t1 * t21, 0);
     gen_total total_t24 = GEN_NO_SUM;
+    gen_total total_t25 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t23, 0);
         GEN_START(t24, 0);
+        GEN_START(t25, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[7], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
@@ -380,41 +383,41 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t13 = (v_x - t3 - t10) * t8;
-                const gen_real t22 = t8 * (v_weight * v_y_grad * t17 + 2 * t13 * t21);
-                const gen_real t25 = v_y_grad * (t13 * t17);
-                all_t22[i] = t22;
-                out_weight_grad[i] = t25;
-                GEN_TAKE(sum, t23, -t22);
-                GEN_TAKE(sum, t24, t25);
+                const gen_real t14 = (v_x - t3 - t11) * t9;
+                const gen_real t23 = t9 * (v_weight * v_y_grad * t18 + 2 * t14 * t22);
+                const gen_real t26 = v_y_grad * (t14 * t18);
+                all_t23[i] = t23;
+                out_weight_grad[i] = t26;
+                GEN_TAKE(sum, t24, -t23);
+                GEN_TAKE(sum, t25, t26);
             }
         }
-        GEN_FINISH(sum, t23);
         GEN_FINISH(sum, t24);
+        GEN_FINISH(sum, t25);
     }
-    const gen_real t23 = (gen_real)gen_result(total_t23);
     const gen_real t24 = (gen_real)gen_result(total_t24);
+    const gen_real t25 = (gen_real)gen_result(total_t25);
 
-    const gen_real t26 = gen_select(t23 != 0, t1 * t23, 0);
-    gen_total total_t27 = GEN_NO_SUM;
+    const gen_real t27 = gen_select(t24 != 0, t1 * t24, 0);
+    gen_total total_t28 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t27, 0);
+        GEN_START(t28, 0);
         GEN_EACH_GROUP {
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const gen_real t22 = all_t22[i];
-                const gen_real t28 = t22 + t26;
-                out_x_grad[i] = t28;
-                GEN_TAKE(sum, t27, t28);
+                const gen_real t23 = all_t23[i];
+                const gen_real t29 = t23 + t27;
+                out_x_grad[i] = t29;
+                GEN_TAKE(sum, t28, t29);
             }
         }
-        GEN_FINISH(sum, t27);
+        GEN_FINISH(sum, t28);
     }
-    const gen_real t27 = (gen_real)gen_result(total_t27);
+    const gen_real t28 = (gen_real)gen_result(total_t28);
 
-    const gen_real t29 = t24 + t27;
-    if (t29 != t29) return false;
+    const gen_real t30 = t25 + t28;
+    if (t30 != t30) return false;
     return true;
 }
 
@@ -431,7 +434,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     gen_real *const out_x_grad = arrays[8];
     gen_real *const out_weight_grad = arrays[9];
     gen_real *const out_y_grad_grad = arrays[11];
-    gen_real *const all_t58 = arrays[12];
+    gen_real *const all_t59 = arrays[12];
 
     const gen_real t0 = gen_sqrt(gen_abs(v_eps));
     const gen_real t1 = 1 / v_length;
@@ -479,19 +482,20 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
 
-    const gen_real t9 = 1 / gen_max(t6, t0);
-    const gen_real t10 = gen_select((t9 > 0) & (t9 < GEN_INF), t9, 1);
-    const gen_real t11 = t10 * (v_eps * t10);
-    const gen_real t12 = t7 / v_length;
-    gen_total total_t13 = GEN_NO_SUM;
+    const gen_real t9 = gen_max(t6, t0);
+    const gen_real t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
+    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
+    const gen_real t12 = t11 * (v_eps * t11);
+    const gen_real t13 = t7 / v_length;
     gen_total total_t14 = GEN_NO_SUM;
     gen_total total_t15 = GEN_NO_SUM;
     gen_total total_t16 = GEN_NO_SUM;
+    gen_total total_t17 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t13, 0);
         GEN_START(t14, 0);
         GEN_START(t15, 0);
         GEN_START(t16, 0);
+        GEN_START(t17, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
@@ -508,66 +512,66 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t17 = (v_x - t4 - t12) * t10;
-                const gen_real t18 = v_x_grad_grad + t5;
-                const gen_real t19 = gen_select(t18 != 0, t18 * t10, 0);
-                const bool c20 = t19 != 0;
-                const bool c21 = v_y_grad != 0;
-                const gen_real t22 = gen_select(c21, v_weight * v_y_grad, 0);
-                const bool c23 = t22 != 0;
-                const bool c24 = (v_weight_grad_grad != 0) & c21;
-                const gen_real t25 = gen_select(c24, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t26 = gen_select(c20 & c23, t22 * t19, 0);
-                GEN_TAKE(sum, t13, t17 * t17);
-                GEN_TAKE(sum, t14, gen_select(c20, 2 * t17 * t19, 0));
-                GEN_TAKE(sum, t15, gen_select(c23, t22 * t17, 0));
-                GEN_TAKE(sum, t16, gen_select(t25 != 0, t25 * t17, 0) + t26);
+                const gen_real t18 = (v_x - t4 - t13) * t11;
+                const gen_real t19 = v_x_grad_grad + t5;
+                const gen_real t20 = gen_select(t19 != 0, t19 * t11, 0);
+                const bool c21 = t20 != 0;
+                const bool c22 = v_y_grad != 0;
+                const gen_real t23 = gen_select(c22, v_weight * v_y_grad, 0);
+                const bool c24 = t23 != 0;
+                const bool c25 = (v_weight_grad_grad != 0) & c22;
+                const gen_real t26 = gen_select(c25, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t27 = gen_select(c21 & c24, t23 * t20, 0);
+                GEN_TAKE(sum, t14, t18 * t18);
+                GEN_TAKE(sum, t15, gen_select(c21, 2 * t18 * t20, 0));
+                GEN_TAKE(sum, t16, gen_select(c24, t23 * t18, 0));
+                GEN_TAKE(sum, t17, gen_select(t26 != 0, t26 * t18, 0) + t27);
             }
         }
-        GEN_FINISH(sum, t13);
         GEN_FINISH(sum, t14);
         GEN_FINISH(sum, t15);
         GEN_FINISH(sum, t16);
+        GEN_FINISH(sum, t17);
     }
-    const gen_real t13 = (gen_real)gen_result(total_t13);
     const gen_real t14 = (gen_real)gen_result(total_t14);
     const gen_real t15 = (gen_real)gen_result(total_t15);
     const gen_real t16 = (gen_real)gen_result(total_t16);
+    const gen_real t17 = (gen_real)gen_result(total_t17);
 
-    const gen_real t27 = t11 + t13 / v_length;
-    const bool c28 = t27 == 0;
-    const gen_real t29 = gen_sqrt(t27);
-    const gen_real t30 = 1 / gen_select(c28, 0, t29);
-    const gen_real t31 = gen_select(t14 != 0, t1 * t14, 0);
-    const bool c32 = t31 != 0;
-    const gen_real t33 = 1 / (2 * t29);
-    const gen_real t34 = -gen_select(c28, 0, gen_select(c32, t33 * t31, 0));
-    const bool c35 = t34 != 0;
-    const gen_real t36 = gen_select(c35, t30 * t34, 0);
-    const bool c37 = t36 != 0;
-    const gen_real t38 = gen_select(c37, t30 * t36, 0);
-    const bool c39 = t38 != 0;
-    const bool c40 = t15 != 0;
-    const gen_real t41 = gen_select(c40, t15 * t30, 0);
-    const bool c42 = t41 != 0;
-    const gen_real t43 = gen_select(c28, 0, -gen_select(c42, t30 * t41, 0));
-    const bool c44 = t43 != 0;
-    const gen_real t45 = gen_select(c44, t33 * t43, 0);
-    const gen_real t46 = gen_select(t45 != 0, t1 * t45, 0);
-    const bool c47 = t46 != 0;
-    const gen_real t48 = gen_select(c32 & c44, t31 * t43, 0);
-    const gen_real t49 = gen_select(t48 != 0, t33 * t48, 0);
-    const gen_real t50 = gen_select(c35 & c42, t41 * t34, 0) + gen_select(c37 & c40, t15 * t36, 0);
-    const gen_real t51 = t16 + t50;
-    const gen_real t52 = gen_select(t51 != 0, t30 * t51, 0);
-    const gen_real t53 = gen_select(c28, 0, -gen_select(t52 != 0, t30 * t52, 0));
-    const gen_real t54 = 2 * -gen_select(t49 != 0, t33 * t49, 0) + t53;
-    const gen_real t55 = gen_select(t54 != 0, t33 * t54, 0);
-    const gen_real t56 = gen_select(t55 != 0, t1 * t55, 0);
-    const bool c57 = t56 != 0;
-    gen_total total_t59 = GEN_NO_SUM;
+    const gen_real t28 = t12 + t14 / v_length;
+    const bool c29 = t28 == 0;
+    const gen_real t30 = gen_sqrt(t28);
+    const gen_real t31 = 1 / gen_select(c29, 0, t30);
+    const gen_real t32 = gen_select(t15 != 0, t1 * t15, 0);
+    const bool c33 = t32 != 0;
+    const gen_real t34 = 1 / (2 * t30);
+    const gen_real t35 = -gen_select(c29, 0, gen_select(c33, t34 * t32, 0));
+    const bool c36 = t35 != 0;
+    const gen_real t37 = gen_select(c36, t31 * t35, 0);
+    const bool c38 = t37 != 0;
+    const gen_real t39 = gen_select(c38, t31 * t37, 0);
+    const bool c40 = t39 != 0;
+    const bool c41 = t16 != 0;
+    const gen_real t42 = gen_select(c41, t16 * t31, 0);
+    const bool c43 = t42 != 0;
+    const gen_real t44 = gen_select(c29, 0, -gen_select(c43, t31 * t42, 0));
+    const bool c45 = t44 != 0;
+    const gen_real t46 = gen_select(c45, t34 * t44, 0);
+    const gen_real t47 = gen_select(t46 != 0, t1 * t46, 0);
+    const bool c48 = t47 != 0;
+    const gen_real t49 = gen_select(c33 & c45, t32 * t44, 0);
+    const gen_real t50 = gen_select(t49 != 0, t34 * t49, 0);
+    const gen_real t51 = gen_select(c36 & c43, t42 * t35, 0) + gen_select(c38 & c41, t16 * t37, 0);
+    const gen_real t52 = t17 + t51;
+    const gen_real t53 = gen_select(t52 != 0, t31 * t52, 0);
+    const gen_real t54 = gen_select(c29, 0, -gen_select(t53 != 0, t31 * t53, 0));
+    const gen_real t55 = 2 * -gen_select(t50 != 0, t34 * t50, 0) + t54;
+    const gen_real t56 = gen_select(t55 != 0, t34 * t55, 0);
+    const gen_real t57 = gen_select(t56 != 0, t1 * t56, 0);
+    const bool c58 = t57 != 0;
+    gen_total total_t60 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t59, 0);
+        GEN_START(t60, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[9], 0, group, sizeof(gen_real));
             gen_prefetch(next[11], 0, group, sizeof(gen_real));
@@ -580,54 +584,54 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[8], 1, group, sizeof(gen_real));
             gen_prefetch(next[9], 1, group, sizeof(gen_real));
             gen_prefetch(next[11], 1, group, sizeof(gen_real));
-            const gen_real *const all_c39 = GEN_T(gen_inside)(c39 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c47 = GEN_T(gen_inside)(c47 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c57 = GEN_T(gen_inside)(c57 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c40 = GEN_T(gen_inside)(c40 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c48 = GEN_T(gen_inside)(c48 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c58 = GEN_T(gen_inside)(c58 ? GEN_OPS_LANES : 0);
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c39 = all_c39[lane] != 0;
-                const bool c47 = all_c47[lane] != 0;
-                const bool c57 = all_c57[lane] != 0;
+                const bool c40 = all_c40[lane] != 0;
+                const bool c48 = all_c48[lane] != 0;
+                const bool c58 = all_c58[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
                 const gen_real v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const bool c21 = v_y_grad != 0;
-                const gen_real t22 = gen_select(c21, v_weight * v_y_grad, 0);
-                const bool c60 = v_weight_grad_grad != 0;
-                const gen_real t25 = gen_select(c60 & c21, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t18 = v_x_grad_grad + t5;
-                const gen_real t19 = gen_select(t18 != 0, t18 * t10, 0);
-                const bool c20 = t19 != 0;
-                const gen_real t61 = 2 * gen_select(c20 & c47, t19 * t46, 0);
-                const gen_real t62 = gen_select(c39 & (t22 != 0), t22 * t38, 0);
-                const gen_real t17 = (v_x - t4 - t12) * t10;
-                const gen_real t63 = t62 + (gen_select(t25 != 0, t25 * t30, 0) + t61);
-                const gen_real t64 = t63 + gen_select(c57, 2 * t17 * t56, 0);
-                const gen_real t58 = gen_select(t64 != 0, t10 * t64, 0);
-                const gen_real t65 = gen_select(c20, t19 * t30, 0) + gen_select(c39, t17 * t38, 0);
-                const bool c66 = t65 != 0;
-                const gen_real t67 = gen_select(c60, v_weight_grad_grad * (t17 * t30), 0);
-                all_t58[i] = t58;
-                out_weight_grad[i] = gen_select(c66 & c21, v_y_grad * t65, 0);
-                out_y_grad_grad[i] = v_bias_grad_grad + t67 + gen_select(c66, v_weight * t65, 0);
-                GEN_TAKE(sum, t59, -t58);
+                const bool c22 = v_y_grad != 0;
+                const gen_real t23 = gen_select(c22, v_weight * v_y_grad, 0);
+                const bool c61 = v_weight_grad_grad != 0;
+                const gen_real t26 = gen_select(c61 & c22, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t19 = v_x_grad_grad + t5;
+                const gen_real t20 = gen_select(t19 != 0, t19 * t11, 0);
+                const bool c21 = t20 != 0;
+                const gen_real t62 = 2 * gen_select(c21 & c48, t20 * t47, 0);
+                const gen_real t63 = gen_select(c40 & (t23 != 0), t23 * t39, 0);
+                const gen_real t18 = (v_x - t4 - t13) * t11;
+                const gen_real t64 = t63 + (gen_select(t26 != 0, t26 * t31, 0) + t62);
+                const gen_real t65 = t64 + gen_select(c58, 2 * t18 * t57, 0);
+                const gen_real t59 = gen_select(t65 != 0, t11 * t65, 0);
+                const gen_real t66 = gen_select(c21, t20 * t31, 0) + gen_select(c40, t18 * t39, 0);
+                const bool c67 = t66 != 0;
+                const gen_real t68 = gen_select(c61, v_weight_grad_grad * (t18 * t31), 0);
+                all_t59[i] = t59;
+                out_weight_grad[i] = gen_select(c67 & c22, v_y_grad * t66, 0);
+                out_y_grad_grad[i] = v_bias_grad_grad + t68 + gen_select(c67, v_weight * t66, 0);
+                GEN_TAKE(sum, t60, -t59);
             }
         }
-        GEN_FINISH(sum, t59);
+        GEN_FINISH(sum, t60);
     }
-    const gen_real t59 = (gen_real)gen_result(total_t59);
+    const gen_real t60 = (gen_real)gen_result(total_t60);
 
-    const gen_real t68 = gen_select(t59 != 0, t1 * t59, 0);
+    const gen_real t69 = gen_select(t60 != 0, t1 * t60, 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const gen_real t58 = all_t58[i];
-                out_x_grad[i] = t58 + t68;
+                const gen_real t59 = all_t59[i];
+                out_x_grad[i] = t59 + t69;
             }
         }
     }
@@ -647,7 +651,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     gen_real *const out_x_grad = arrays[8];
     gen_real *const out_weight_grad = arrays[9];
     gen_real *const out_y_grad_grad = arrays[11];
-    gen_real *const all_t48 = arrays[12];
+    gen_real *const all_t49 = arrays[12];
 
     const gen_real t0 = gen_sqrt(gen_abs(v_eps));
     const gen_real t1 = 1 / v_length;
@@ -696,19 +700,20 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
 
-    const gen_real t9 = 1 / gen_max(t6, t0);
-    const gen_real t10 = gen_select((t9 > 0) & (t9 < GEN_INF), t9, 1);
-    const gen_real t11 = t10 * (v_eps * t10);
-    const gen_real t12 = t7 / v_length;
-    gen_total total_t13 = GEN_NO_SUM;
+    const gen_real t9 = gen_max(t6, t0);
+    const gen_real t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
+    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
+    const gen_real t12 = t11 * (v_eps * t11);
+    const gen_real t13 = t7 / v_length;
     gen_total total_t14 = GEN_NO_SUM;
     gen_total total_t15 = GEN_NO_SUM;
     gen_total total_t16 = GEN_NO_SUM;
+    gen_total total_t17 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t13, 0);
         GEN_START(t14, 0);
         GEN_START(t15, 0);
         GEN_START(t16, 0);
+        GEN_START(t17, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
@@ -724,60 +729,60 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t17 = (v_x - t4 - t12) * t10;
-                const gen_real t18 = (v_x_grad_grad + t5) * t10;
-                const gen_real t19 = v_weight * v_y_grad;
-                GEN_TAKE(sum, t13, t17 * t17);
-                GEN_TAKE(sum, t14, t18 * (2 * t17));
-                GEN_TAKE(sum, t15, t19 * t17);
-                GEN_TAKE(sum, t16, t19 * t18 + v_weight_grad_grad * v_y_grad * t17);
+                const gen_real t18 = (v_x - t4 - t13) * t11;
+                const gen_real t19 = (v_x_grad_grad + t5) * t11;
+                const gen_real t20 = v_weight * v_y_grad;
+                GEN_TAKE(sum, t14, t18 * t18);
+                GEN_TAKE(sum, t15, t19 * (2 * t18));
+                GEN_TAKE(sum, t16, t20 * t18);
+                GEN_TAKE(sum, t17, t20 * t19 + v_weight_grad_grad * v_y_grad * t18);
             }
         }
-        GEN_FINISH(sum, t13);
         GEN_FINISH(sum, t14);
         GEN_FINISH(sum, t15);
         GEN_FINISH(sum, t16);
+        GEN_FINISH(sum, t17);
     }
-    const gen_real t13 = (gen_real)gen_result(total_t13);
     const gen_real t14 = (gen_real)gen_result(total_t14);
     const gen_real t15 = (gen_real)gen_result(total_t15);
     const gen_real t16 = (gen_real)gen_result(total_t16);
+    const gen_real t17 = (gen_real)gen_result(total_t17);
 
-    const gen_real t20 = t11 + t13 / v_length;
-    const bool c21 = t20 == 0;
-    const gen_real t22 = gen_sqrt(t20);
-    const gen_real t23 = 1 / gen_select(c21, 0, t22);
-    const gen_real t24 = gen_select(t14 != 0, t1 * t14, 0);
-    const bool c25 = t24 != 0;
-    const gen_real t26 = 1 / (2 * t22);
-    const gen_real t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
-    const bool c28 = t27 != 0;
-    const gen_real t29 = gen_select(c28, t23 * t27, 0);
-    const bool c30 = t29 != 0;
-    const gen_real t31 = gen_select(c30, t23 * t29, 0);
-    const bool c32 = t15 != 0;
-    const gen_real t33 = gen_select(c32, t15 * t23, 0);
-    const bool c34 = t33 != 0;
-    const gen_real t35 = gen_select(c21, 0, -gen_select(c34, t23 * t33, 0));
-    const bool c36 = t35 != 0;
-    const gen_real t37 = gen_select(c36, t26 * t35, 0);
-    const gen_real t38 = gen_select(t37 != 0, t1 * t37, 0);
-    const gen_real t39 = gen_select(c25 & c36, t24 * t35, 0);
-    const gen_real t40 = gen_select(t39 != 0, t26 * t39, 0);
-    const gen_real t41 = gen_select(c28 & c34, t33 * t27, 0) + gen_select(c30 & c32, t15 * t29, 0);
-    const gen_real t42 = t16 + t41;
-    const gen_real t43 = gen_select(t42 != 0, t23 * t42, 0);
-    const gen_real t44 = gen_select(c21, 0, -gen_select(t43 != 0, t23 * t43, 0));
-    const gen_real t45 = 2 * -gen_select(t40 != 0, t26 * t40, 0) + t44;
-    const gen_real t46 = gen_select(t45 != 0, t26 * t45, 0);
-    const gen_real t47 = gen_select(t46 != 0, t1 * t46, 0);
-    gen_total total_t49 = GEN_NO_SUM;
+    const gen_real t21 = t12 + t14 / v_length;
+    const bool c22 = t21 == 0;
+    const gen_real t23 = gen_sqrt(t21);
+    const gen_real t24 = 1 / gen_select(c22, 0, t23);
+    const gen_real t25 = gen_select(t15 != 0, t1 * t15, 0);
+    const bool c26 = t25 != 0;
+    const gen_real t27 = 1 / (2 * t23);
+    const gen_real t28 = -gen_select(c22, 0, gen_select(c26, t27 * t25, 0));
+    const bool c29 = t28 != 0;
+    const gen_real t30 = gen_select(c29, t24 * t28, 0);
+    const bool c31 = t30 != 0;
+    const gen_real t32 = gen_select(c31, t24 * t30, 0);
+    const bool c33 = t16 != 0;
+    const gen_real t34 = gen_select(c33, t16 * t24, 0);
+    const bool c35 = t34 != 0;
+    const gen_real t36 = gen_select(c22, 0, -gen_select(c35, t24 * t34, 0));
+    const bool c37 = t36 != 0;
+    const gen_real t38 = gen_select(c37, t27 * t36, 0);
+    const gen_real t39 = gen_select(t38 != 0, t1 * t38, 0);
+    const gen_real t40 = gen_select(c26 & c37, t25 * t36, 0);
+    const gen_real t41 = gen_select(t40 != 0, t27 * t40, 0);
+    const gen_real t42 = gen_select(c29 & c35, t34 * t28, 0) + gen_select(c31 & c33, t16 * t30, 0);
+    const gen_real t43 = t17 + t42;
+    const gen_real t44 = gen_select(t43 != 0, t24 * t43, 0);
+    const gen_real t45 = gen_select(c22, 0, -gen_select(t44 != 0, t24 * t44, 0));
+    const gen_real t46 = 2 * -gen_select(t41 != 0, t27 * t41, 0) + t45;
+    const gen_real t47 = gen_select(t46 != 0, t27 * t46, 0);
+    const gen_real t48 = gen_select(t47 != 0, t1 * t47, 0);
     gen_total total_t50 = GEN_NO_SUM;
     gen_total total_t51 = GEN_NO_SUM;
+    gen_total total_t52 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t49, 0);
         GEN_START(t50, 0);
         GEN_START(t51, 0);
+        GEN_START(t52, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[9], 0, group, sizeof(gen_real));
             gen_prefetch(next[11], 0, group, sizeof(gen_real));
@@ -799,50 +804,50 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
                 const gen_real v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const gen_real t18 = (v_x_grad_grad + t5) * t10;
-                const gen_real t52 = v_weight_grad_grad * v_y_grad * t23 + 2 * (t18 * t38);
-                const gen_real t17 = (v_x - t4 - t12) * t10;
-                const gen_real t48 = t10 * (v_weight * v_y_grad * t31 + t52 + 2 * t17 * t47);
-                const gen_real t53 = t18 * t23 + t17 * t31;
-                const gen_real t54 = v_y_grad * t53;
-                const gen_real t55 = v_bias_grad_grad + v_weight_grad_grad * (t17 * t23);
-                const gen_real t56 = t55 + v_weight * t53;
-                all_t48[i] = t48;
-                out_weight_grad[i] = t54;
-                out_y_grad_grad[i] = t56;
-                GEN_TAKE(sum, t49, -t48);
-                GEN_TAKE(sum, t50, t56);
-                GEN_TAKE(sum, t51, t54);
+                const gen_real t19 = (v_x_grad_grad + t5) * t11;
+                const gen_real t53 = v_weight_grad_grad * v_y_grad * t24 + 2 * (t19 * t39);
+                const gen_real t18 = (v_x - t4 - t13) * t11;
+                const gen_real t49 = t11 * (v_weight * v_y_grad * t32 + t53 + 2 * t18 * t48);
+                const gen_real t54 = t19 * t24 + t18 * t32;
+                const gen_real t55 = v_y_grad * t54;
+                const gen_real t56 = v_bias_grad_grad + v_weight_grad_grad * (t18 * t24);
+                const gen_real t57 = t56 + v_weight * t54;
+                all_t49[i] = t49;
+                out_weight_grad[i] = t55;
+                out_y_grad_grad[i] = t57;
+                GEN_TAKE(sum, t50, -t49);
+                GEN_TAKE(sum, t51, t57);
+                GEN_TAKE(sum, t52, t55);
             }
         }
-        GEN_FINISH(sum, t49);
         GEN_FINISH(sum, t50);
         GEN_FINISH(sum, t51);
+        GEN_FINISH(sum, t52);
     }
-    const gen_real t49 = (gen_real)gen_result(total_t49);
     const gen_real t50 = (gen_real)gen_result(total_t50);
     const gen_real t51 = (gen_real)gen_result(total_t51);
+    const gen_real t52 = (gen_real)gen_result(total_t52);
 
-    const gen_real t57 = gen_select(t49 != 0, t1 * t49, 0);
-    gen_total total_t58 = GEN_NO_SUM;
+    const gen_real t58 = gen_select(t50 != 0, t1 * t50, 0);
+    gen_total total_t59 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t58, 0);
+        GEN_START(t59, 0);
         GEN_EACH_GROUP {
             const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const gen_real t48 = all_t48[i];
-                const gen_real t59 = t48 + t57;
-                out_x_grad[i] = t59;
-                GEN_TAKE(sum, t58, t59);
+                const gen_real t49 = all_t49[i];
+                const gen_real t60 = t49 + t58;
+                out_x_grad[i] = t60;
+                GEN_TAKE(sum, t59, t60);
             }
         }
-        GEN_FINISH(sum, t58);
+        GEN_FINISH(sum, t59);
     }
-    const gen_real t58 = (gen_real)gen_result(total_t58);
+    const gen_real t59 = (gen_real)gen_result(total_t59);
 
-    const gen_real t60 = t50 + (t51 + t58);
-    if (t60 != t60) return false;
+    const gen_real t61 = t51 + (t52 + t59);
+    if (t61 != t61) return false;
     return true;
 }
 #endif

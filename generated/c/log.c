@@ -20,13 +20,13 @@ GEN_OPS_KERNEL(d0) = {
     {4, 1, 0, 0, 1, 8, loop_d0_f32, NULL, NULL, 1},
     {8, 1, 0, 0, 1, 8, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 1, 0, 0, 1, 9, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 1, 0, 0, 1, 9, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 1, 0, 0, 1, 10, loop_d0_0_f32, NULL, NULL, 2},
+    {8, 1, 0, 0, 1, 10, loop_d0_0_f64, NULL, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 1, 0, 0, 3, 40, loop_chain0_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 3, 40, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 3, 35, loop_chain0_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 3, 35, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 1, 0, 0, 2, 32, loop_value_and_gradient_f32, NULL, NULL, 0},
     {8, 1, 0, 0, 2, 32, loop_value_and_gradient_f64, NULL, NULL, 0}};

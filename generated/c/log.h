@@ -34,9 +34,11 @@ GEN_INLINE gen_real GEN_T(log_d0)(gen_real v_x) {
     return gen_select(v_x < 0, GEN_NAN, 1 / v_x);
 }
 
-/* log_d0_0_f32, log_d0_0_f64: d^2/dx^2 */
+/* log_d0_0_f32, log_d0_0_f64: d^2/dx^2
+   -(1/x)**2 (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(log_d0_0)(gen_real v_x) {
-    return gen_select(v_x < 0, GEN_NAN, -1 / (v_x * v_x));
+    const gen_real t0 = 1 / v_x;
+    return gen_select(v_x < 0, GEN_NAN, -(t0 * t0));
 }
 
 /* log_chain0_f32, log_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -34,18 +34,11 @@ GEN_INLINE gen_real GEN_T(log10_d0)(gen_real v_x) {
     return gen_select(v_x < 0, GEN_NAN, 1 / ((gen_real)2.302585092994046 * v_x));
 }
 
-#if GEN_OPS_BITS == 32
 /* log10_d0_0_f32, log10_d0_0_f64: d^2/dx^2
    -1/log(5)/(log(2)/log(5) + 1)/x/x (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(log10_d0_0)(gen_real v_x) {
-    return gen_select(v_x < 0, GEN_NAN, -(0.4342945f / v_x / v_x));
+    return gen_select(v_x < 0, GEN_NAN, -((gen_real)0.4342944819032518 / v_x / v_x));
 }
-#else
-/* log10_d0_0_f32, log10_d0_0_f64: d^2/dx^2 */
-GEN_INLINE gen_real GEN_T(log10_d0_0)(gen_real v_x) {
-    return gen_select(v_x < 0, GEN_NAN, -1 / (2.302585092994046 * (v_x * v_x)));
-}
-#endif
 
 /* log10_chain0_f32, log10_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(log10_chain0)(gen_real v_x, gen_real out[3]) {

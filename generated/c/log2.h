@@ -42,10 +42,10 @@ GEN_INLINE gen_real GEN_T(log2_d0)(gen_real v_x) {
 }
 #endif
 
-/* log2_d0_0_f32, log2_d0_0_f64: d^2/dx^2 */
+/* log2_d0_0_f32, log2_d0_0_f64: d^2/dx^2
+   -1/log(2)/x/x (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(log2_d0_0)(gen_real v_x) {
-    const gen_real t0 = -1 / ((gen_real)0.6931471805599453 * (v_x * v_x));
-    return gen_select(v_x < 0, GEN_NAN, t0);
+    return gen_select(v_x < 0, GEN_NAN, -((gen_real)1.4426950408889634 / v_x / v_x));
 }
 
 /* log2_chain0_f32, log2_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -20,7 +20,7 @@ GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 6, loop_d0_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 6, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 76, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {4, 2, 0, 0, 1, 79, loop_d1_f32, rare_d1_f32, NULL, 1},
     {8, 2, 0, 0, 1, 76, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 6, loop_d0_0_f32, NULL, NULL, 2},
@@ -32,7 +32,7 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 6, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 6, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 81, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {4, 2, 0, 0, 2, 84, loop_gradient_f32, rare_gradient_f32, NULL, 1},
     {8, 2, 0, 0, 2, 81, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
@@ -40,13 +40,13 @@ GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 67, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 67, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 81, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 84, loop_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 2, 0, 0, 3, 81, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 81, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 84, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 81, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 81, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {4, 4, 0, 0, 1, 84, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
     {8, 4, 0, 0, 1, 81, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
     {4, 4, 0, 0, 2, 6, loop_hessian_product_f32, NULL, NULL, 1},
@@ -60,6 +60,17 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     return t0;
 }
 
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const bool c0 = v_y == 0;
+    const gen_real t1 = (v_x - gen_mod_near(v_x, v_y)) / v_y;
+    const gen_real t2 = gen_select(c0, GEN_NAN, -gen_rint(t1));
+    const bool c3 = gen_abs(v_y) >= GEN_INF;
+    const bool c4 = gen_is_far_for_mod(v_x, v_y);
+    *rare |= ((!c0) & !(gen_abs(t1) < GEN_INF)) | c3 | c4;
+    return t2;
+}
+#else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_y == 0;
     const gen_real t1 = (v_x - gen_mod_near(v_x, v_y)) / v_y;
@@ -68,6 +79,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     *rare |= ((!c0) & !(gen_abs(t1) < GEN_INF)) | c3;
     return t2;
 }
+#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(rare_value, 2) {

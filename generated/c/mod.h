@@ -58,6 +58,17 @@ GEN_INLINE gen_real GEN_T(mod_d0)(gen_real v_x, gen_real v_y) {
     return gen_select((v_y == 0) | ((v_x != v_x) | (v_y != v_y)), GEN_NAN, 1);
 }
 
+#if GEN_OPS_BITS == 32
+/* mod_d1_f32, mod_d1_f64: d/dy */
+GEN_FUNCTION gen_real GEN_T(mod_d1)(gen_real v_x, gen_real v_y) {
+    const bool c0 = v_y == 0;
+    const gen_real t1 = (v_x - gen_mod(v_x, v_y)) / v_y;
+    const bool c2 = gen_abs(v_y) >= GEN_INF;
+    const bool c3 = ((!c0) & !(gen_abs(t1) < GEN_INF)) | c2;
+    const gen_real t4 = gen_select(c0, GEN_NAN, -gen_rint(t1));
+    return c3 ? GEN_SLOW_PATH(mod_d1)(v_x, v_y) : t4;
+}
+#else
 /* mod_d1_f32, mod_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(mod_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_y == 0;
@@ -65,6 +76,7 @@ GEN_FUNCTION gen_real GEN_T(mod_d1)(gen_real v_x, gen_real v_y) {
     const gen_real t2 = gen_select(c0, GEN_NAN, -gen_rint(t1));
     return ((!c0) & !(gen_abs(t1) < GEN_INF)) ? GEN_SLOW_PATH(mod_d1)(v_x, v_y) : t2;
 }
+#endif
 
 /* mod_d0_0_f32, mod_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(mod_d0_0)(gen_real v_x, gen_real v_y) {

@@ -18,39 +18,39 @@ GEN_OPS_KERNEL(value) = {
     {8, 2, 0, 0, 1, 74, choose_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 89, choose_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 118, choose_d0_f64, rare_d0_f64, NULL, 1}};
+    {8, 2, 0, 0, 1, 122, choose_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 112, choose_d1_f32, rare_d1_f32, NULL, 1},
     {8, 2, 0, 0, 1, 114, choose_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 94, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 144, choose_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {8, 2, 0, 0, 1, 148, choose_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 135, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 177, choose_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 151, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 181, choose_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 115, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 117, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
     {4, 2, 0, 0, 2, 198, choose_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 229, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {8, 2, 0, 0, 2, 233, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 248, choose_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 323, choose_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {8, 2, 0, 0, 3, 331, choose_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
     {4, 2, 0, 0, 3, 130, choose_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 2, 0, 0, 3, 132, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 2, 0, 0, 3, 200, choose_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 231, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {8, 2, 0, 0, 3, 235, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 198, choose_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 229, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {8, 4, 0, 0, 1, 233, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 338, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 421, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 353, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 429, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -79,11 +79,13 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t5 = v_y * gen_pow(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
     const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
     const gen_real t7 = gen_select(c1, GEN_NAN, t6);
-    const gen_real t8 = gen_abs(t6);
-    const gen_real t9 = gen_abs(v_y);
-    const gen_real t10 = gen_select(c0, t9, gen_select(c2, (1 + t9) * (1 / gen_abs(v_x)), t9));
-    const bool c11 = (gen_abs(t3) < 1.0020841800044864e-292) | !(t8 < GEN_INF);
-    *rare |= (!c1) & (c11 | (2251799813685248.0 + 9.9792015476736e+291 * t8 < t10));
+    const bool c8 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t9 = gen_abs(t6);
+    const bool c10 = !(t9 < GEN_INF);
+    const gen_real t11 = gen_abs(v_y);
+    const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
+    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 < t12;
+    *rare |= (t6 != t6) | ((!c1) & (c8 | c10 | c8 | c10 | c13));
     return t7;
 }
 #endif
@@ -108,11 +110,13 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t5 = v_y * gen_pow_small_whole(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
     const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
     const gen_real t7 = gen_select(c1, GEN_NAN, t6);
-    const gen_real t8 = gen_abs(t6);
-    const gen_real t9 = gen_abs(v_y);
-    const gen_real t10 = gen_select(c0, t9, gen_select(c2, (1 + t9) * (1 / gen_abs(v_x)), t9));
-    const bool c11 = (gen_abs(t3) < 1.0020841800044864e-292) | !(t8 < GEN_INF);
-    *rare |= (!c1) & (c11 | (2251799813685248.0 + 9.9792015476736e+291 * t8 < t10));
+    const bool c8 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t9 = gen_abs(t6);
+    const bool c10 = !(t9 < GEN_INF);
+    const gen_real t11 = gen_abs(v_y);
+    const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
+    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 < t12;
+    *rare |= (t6 != t6) | ((!c1) & (c8 | c10 | c8 | c10 | c13));
     return t7;
 }
 #endif
@@ -193,12 +197,13 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
     const gen_real t13 = gen_abs(t9);
     const bool c14 = (!c0) & (c12 | ((!(t13 < GEN_INF)) | (t13 < 1.0020841800044864e-292)));
-    const gen_real t15 = gen_abs(t10);
-    const gen_real t16 = (1 + gen_abs(v_y)) * gen_abs(t7);
-    const gen_real t17 = gen_select(c0, t16, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
-    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t15 < gen_select(c2, t17, t16);
-    const bool c19 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12) | !(t15 < GEN_INF) | c18;
-    *rare |= (!c1) & c19;
+    const bool c15 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12);
+    const gen_real t16 = gen_abs(t10);
+    const bool c17 = !(t16 < GEN_INF);
+    const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t7);
+    const gen_real t19 = gen_select(c0, t18, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
+    const bool c20 = 2251799813685248.0 + 9.9792015476736e+291 * t16 < gen_select(c2, t19, t18);
+    *rare |= (t10 != t10) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
     return t11;
 }
 #endif
@@ -231,12 +236,13 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
     const gen_real t13 = gen_abs(t9);
     const bool c14 = (!c0) & (c12 | ((!(t13 < GEN_INF)) | (t13 < 1.0020841800044864e-292)));
-    const gen_real t15 = gen_abs(t10);
-    const gen_real t16 = (1 + gen_abs(v_y)) * gen_abs(t7);
-    const gen_real t17 = gen_select(c0, t16, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
-    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t15 < gen_select(c2, t17, t16);
-    const bool c19 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12) | !(t15 < GEN_INF) | c18;
-    *rare |= (!c1) & c19;
+    const bool c15 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12);
+    const gen_real t16 = gen_abs(t10);
+    const bool c17 = !(t16 < GEN_INF);
+    const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t7);
+    const gen_real t19 = gen_select(c0, t18, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
+    const bool c20 = 2251799813685248.0 + 9.9792015476736e+291 * t16 < gen_select(c2, t19, t18);
+    *rare |= (t10 != t10) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
     return t11;
 }
 #endif
@@ -247,11 +253,16 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c1 = c0 & (gen_floor(v_y) < v_y);
     const gen_real t2 = v_x * gen_select(c0, -1, 1);
     const gen_real t3 = 1 + v_y * gen_log(t2);
-    const gen_real t4 = gen_pow(t2, v_y) * t3 / v_x;
-    const gen_real t5 = gen_select(c1, GEN_NAN, gen_select(c0, GEN_NAN, t4));
-    const gen_real t6 = gen_abs(t4);
-    const bool c7 = 4194304 + 1.0141205e+31f * t6 < (1 + gen_abs(t3)) * (1 / gen_abs(v_x));
-    *rare |= (!c1) & ((!c0) & ((gen_abs(t2) < 9.8607613e-32f) | !(t6 < GEN_INF) | c7));
+    const gen_real t4 = gen_select(c0, GEN_NAN, gen_pow(t2, v_y) * t3 / v_x);
+    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
+    const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
+    const gen_real t7 = gen_abs(t4);
+    const bool c8 = !(t7 < GEN_INF);
+    const gen_real t9 = gen_abs(v_x);
+    const gen_real t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
+    const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
+    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 < t10));
+    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
     return t5;
 }
 #else
@@ -273,13 +284,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c14 = !c0;
     const bool c15 = gen_abs(t5) < 1.0020841800044864e-292;
     const bool c16 = c15 | ((!c7) & c15);
-    const gen_real t17 = gen_abs(t12);
-    const bool c18 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
-    const gen_real t19 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
-    const gen_real t20 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t19));
-    const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t17;
-    const bool c22 = t21 < gen_select(c2, gen_select(c0, 0, t19), t20);
-    *rare |= (!c1) & (c18 | !(t17 < GEN_INF) | c22);
+    const bool c17 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
+    const gen_real t18 = gen_abs(t12);
+    const bool c19 = !(t18 < GEN_INF);
+    const gen_real t20 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
+    const gen_real t21 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t20));
+    const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
+    const bool c23 = t22 < gen_select(c2, gen_select(c0, 0, t20), t21);
+    *rare |= (t12 != t12) | ((!c1) & (c17 | c19 | c17 | c19 | c23));
     return t13;
 }
 #endif
@@ -290,11 +302,16 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c1 = c0 & (gen_floor(v_y) < v_y);
     const gen_real t2 = v_x * gen_select(c0, -1, 1);
     const gen_real t3 = 1 + v_y * gen_log(t2);
-    const gen_real t4 = gen_pow_small_whole(t2, v_y) * t3 / v_x;
-    const gen_real t5 = gen_select(c1, GEN_NAN, gen_select(c0, GEN_NAN, t4));
-    const gen_real t6 = gen_abs(t4);
-    const bool c7 = 4194304 + 1.0141205e+31f * t6 < (1 + gen_abs(t3)) * (1 / gen_abs(v_x));
-    *rare |= (!c1) & ((!c0) & ((gen_abs(t2) < 9.8607613e-32f) | !(t6 < GEN_INF) | c7));
+    const gen_real t4 = gen_select(c0, GEN_NAN, gen_pow_small_whole(t2, v_y) * t3 / v_x);
+    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
+    const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
+    const gen_real t7 = gen_abs(t4);
+    const bool c8 = !(t7 < GEN_INF);
+    const gen_real t9 = gen_abs(v_x);
+    const gen_real t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
+    const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
+    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 < t10));
+    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
     return t5;
 }
 #else
@@ -316,13 +333,14 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c14 = !c0;
     const bool c15 = gen_abs(t5) < 1.0020841800044864e-292;
     const bool c16 = c15 | ((!c7) & c15);
-    const gen_real t17 = gen_abs(t12);
-    const bool c18 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
-    const gen_real t19 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
-    const gen_real t20 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t19));
-    const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t17;
-    const bool c22 = t21 < gen_select(c2, gen_select(c0, 0, t19), t20);
-    *rare |= (!c1) & (c18 | !(t17 < GEN_INF) | c22);
+    const bool c17 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
+    const gen_real t18 = gen_abs(t12);
+    const bool c19 = !(t18 < GEN_INF);
+    const gen_real t20 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
+    const gen_real t21 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t20));
+    const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
+    const bool c23 = t22 < gen_select(c2, gen_select(c0, 0, t20), t21);
+    *rare |= (t12 != t12) | ((!c1) & (c17 | c19 | c17 | c19 | c23));
     return t13;
 }
 #endif

@@ -14,8 +14,9 @@
  *     d^2/dy^2 = x**y*log(x)**2
  *
  * Caveats:
- *     d^2/dx dy, float32: gives NaN for |x| < 8e-13 and |y| < 0.3, or 0.6 < y < 4 and |x| < 4e-38;
- *         at worst no digit is left; to exclude it, declare domain = { x = "[1e-12, inf)" }
+ *     d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4 and
+ *         |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
+ *         inf)" }
  */
 #ifndef GEN_OPS_OP_power_H
 #define GEN_OPS_OP_power_H
@@ -62,19 +63,44 @@ GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
     const double t28 = gen_pow(gen_narrow(t15), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
     const gen_scaled t29 = gen_widen(t28);
     const gen_scaled t30 = gen_scaled_log(t15);
-    const bool c31 = (c2 | c6) & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
-    const gen_scaled t32 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
-    const bool c33 = c23 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
-    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t18, t32));
-    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t29, t29), t34);
-    const gen_scaled t36 = gen_scaled_mul(gen_widen(gen_pow(-1, t24)), t35);
-    const gen_scaled t37 = gen_scaled_select(gen_compared(t14, gen_widen(0)) < 0, t36, t35);
-    const bool c38 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
-    const gen_scaled t39 = gen_scaled_mul(t8, gen_scaled_select(c38, gen_widen(t25), t37));
-    const gen_scaled t40 = gen_scaled_select(c12, gen_scaled_div(t39, t4), t39);
-    const bool c41 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
-    const gen_scaled t42 = gen_scaled_select(c5, t39, t40);
-    return gen_narrow(gen_scaled_select(c41, gen_widen(GEN_NAN), t42));
+    const bool c31 = c2 | c6;
+    const bool c32 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
+    const gen_scaled t33 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c32, 8192, 0))));
+    const bool c34 = c23 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
+    const gen_scaled t35 = gen_scaled_exp(gen_scaled_mul(t18, t33));
+    const gen_scaled t36 = gen_scaled_select(c34, gen_scaled_mul(t29, t29), t35);
+    const gen_scaled t37 = gen_scaled_mul(gen_widen(gen_pow(-1, t24)), t36);
+    const gen_scaled t38 = gen_scaled_select(gen_compared(t14, gen_widen(0)) < 0, t37, t36);
+    const bool c39 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
+    const gen_scaled t40 = gen_scaled_mul(t8, gen_scaled_select(c39, gen_widen(t25), t38));
+    const gen_scaled t41 = gen_scaled_select(c12, gen_scaled_div(t40, t4), t40);
+    const gen_scaled t42 = gen_scaled_select(c5, t40, t41);
+    const gen_scaled t43 = gen_scaled_abs(t4);
+    const bool c44 = gen_compared(t43, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t45 = gen_scaled_abs(t17);
+    const bool c46 = gen_compared(t45, gen_widen(0)) == 0;
+    const bool c47 = gen_compared(t45, gen_widen(GEN_INF)) == 0;
+    const bool c48 = gen_compared(t43, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c49 = (gen_compared(gen_widen(8.900295434028806e-308), t43) < 0) & c48;
+    const double t50 = gen_narrow(t17);
+    const double t51 = gen_pow(gen_narrow(t4), t50);
+    const double t52 = gen_abs(t51);
+    const bool c53 = c49 & ((t52 > 8.900295434028806e-308) & (t52 < 1.1235582092889474e+307));
+    const double t54 = gen_pow(gen_narrow(t43), gen_narrow(gen_scaled_div(t17, gen_widen(2))));
+    const gen_scaled t55 = gen_widen(t54);
+    const gen_scaled t56 = gen_scaled_log(t43);
+    const bool c57 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t56)) < 0);
+    const gen_scaled t58 = gen_scaled_mul(t56, gen_scaled_exp(gen_widen(gen_select(c57, 8192, 0))));
+    const bool c59 = c49 & ((t54 > 8.900295434028806e-308) & (t54 < 1.1235582092889474e+307));
+    const gen_scaled t60 = gen_scaled_exp(gen_scaled_mul(t17, t58));
+    const gen_scaled t61 = gen_scaled_select(c59, gen_scaled_mul(t55, t55), t60);
+    const gen_scaled t62 = gen_scaled_mul(gen_widen(gen_pow(-1, t50)), t61);
+    const bool c63 = (gen_compared(t43, gen_widen(0)) == 0) | c44 | c46 | c47 | c53;
+    const gen_scaled t64 = gen_scaled_select(c63, gen_widen(t51), gen_scaled_select(c5, t62, t61));
+    const bool c65 = gen_compared(t42, t42) != 0;
+    const gen_scaled t66 = gen_scaled_select(c65, gen_scaled_mul(t8, t64), t42);
+    const bool c67 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
+    return gen_narrow(gen_scaled_select(c67, gen_widen(GEN_NAN), t66));
 }
 
 /* d/dy, where a step leaves the range */
@@ -166,41 +192,66 @@ GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
     const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
     const bool c11 = gen_compared(t4, t4) != 0;
     const bool c12 = gen_compared(t8, gen_widen(0.125)) < 0;
-    const gen_scaled t13 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
-    const gen_scaled t14 = gen_scaled_select(c12, gen_scaled_select(c5, t4, t13), t4);
-    const gen_scaled t15 = gen_scaled_abs(t14);
-    const bool c16 = gen_compared(t15, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t17 = gen_scaled_sub(t8, gen_widen(2));
-    const gen_scaled t18 = gen_scaled_select(c12, gen_scaled_select(c5, t17, t8), t17);
-    const gen_scaled t19 = gen_scaled_abs(t18);
-    const bool c20 = gen_compared(t19, gen_widen(0)) == 0;
-    const bool c21 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
-    const bool c22 = gen_compared(t15, gen_widen(1.1235582092889474e+307)) < 0;
-    const bool c23 = (gen_compared(gen_widen(8.900295434028806e-308), t15) < 0) & c22;
-    const double t24 = gen_narrow(t18);
-    const double t25 = gen_pow(gen_narrow(t14), t24);
-    const double t26 = gen_abs(t25);
-    const bool c27 = c23 & ((t26 > 8.900295434028806e-308) & (t26 < 1.1235582092889474e+307));
-    const double t28 = gen_pow(gen_narrow(t15), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
-    const gen_scaled t29 = gen_widen(t28);
-    const gen_scaled t30 = gen_scaled_log(t15);
-    const bool c31 = (c2 | c6) & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
-    const gen_scaled t32 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
-    const bool c33 = c23 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
-    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t18, t32));
-    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t29, t29), t34);
-    const gen_scaled t36 = gen_scaled_mul(gen_widen(gen_pow(-1, t24)), t35);
-    const gen_scaled t37 = gen_scaled_select(gen_compared(t14, gen_widen(0)) < 0, t36, t35);
-    const bool c38 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
-    const gen_scaled t39 = gen_scaled_select(c38, gen_widen(t25), t37);
-    const gen_scaled t40 = gen_scaled_sub(t8, gen_widen(1));
-    const gen_scaled t41 = gen_scaled_mul(t40, gen_scaled_mul(t8, t39));
-    const gen_scaled t42 = gen_scaled_mul(t8, gen_scaled_sub(gen_widen(1), t8));
-    const gen_scaled t43 = gen_scaled_div(gen_scaled_mul(t42, t39), gen_scaled_mul(t4, t4));
-    const gen_scaled t44 = gen_scaled_select(c5, t41, gen_scaled_neg(t43));
-    const bool c45 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
-    const gen_scaled t46 = gen_scaled_select(c12, t44, t41);
-    return gen_narrow(gen_scaled_select(c45, gen_widen(GEN_NAN), t46));
+    const gen_scaled t13 = gen_scaled_sub(t8, gen_widen(1));
+    const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
+    const gen_scaled t15 = gen_scaled_select(c12, gen_scaled_select(c5, t4, t14), t4);
+    const gen_scaled t16 = gen_scaled_abs(t15);
+    const bool c17 = gen_compared(t16, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t18 = gen_scaled_sub(t8, gen_widen(2));
+    const gen_scaled t19 = gen_scaled_select(c12, gen_scaled_select(c5, t18, t8), t18);
+    const gen_scaled t20 = gen_scaled_abs(t19);
+    const bool c21 = gen_compared(t20, gen_widen(0)) == 0;
+    const bool c22 = gen_compared(t20, gen_widen(GEN_INF)) == 0;
+    const bool c23 = gen_compared(t16, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c24 = (gen_compared(gen_widen(8.900295434028806e-308), t16) < 0) & c23;
+    const double t25 = gen_narrow(t19);
+    const double t26 = gen_pow(gen_narrow(t15), t25);
+    const double t27 = gen_abs(t26);
+    const bool c28 = c24 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
+    const double t29 = gen_pow(gen_narrow(t16), gen_narrow(gen_scaled_div(t19, gen_widen(2))));
+    const gen_scaled t30 = gen_widen(t29);
+    const gen_scaled t31 = gen_scaled_log(t16);
+    const bool c32 = c2 | c6;
+    const bool c33 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t31)) < 0);
+    const gen_scaled t34 = gen_scaled_mul(t31, gen_scaled_exp(gen_widen(gen_select(c33, 8192, 0))));
+    const bool c35 = c24 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e+307));
+    const gen_scaled t36 = gen_scaled_exp(gen_scaled_mul(t19, t34));
+    const gen_scaled t37 = gen_scaled_select(c35, gen_scaled_mul(t30, t30), t36);
+    const gen_scaled t38 = gen_scaled_mul(gen_widen(gen_pow(-1, t25)), t37);
+    const gen_scaled t39 = gen_scaled_select(gen_compared(t15, gen_widen(0)) < 0, t38, t37);
+    const bool c40 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c21 | c22 | c28;
+    const gen_scaled t41 = gen_scaled_select(c40, gen_widen(t26), t39);
+    const gen_scaled t42 = gen_scaled_mul(t13, gen_scaled_mul(t8, t41));
+    const gen_scaled t43 = gen_scaled_mul(t8, gen_scaled_sub(gen_widen(1), t8));
+    const gen_scaled t44 = gen_scaled_div(gen_scaled_mul(t43, t41), gen_scaled_mul(t4, t4));
+    const gen_scaled t45 = gen_scaled_select(c5, t42, gen_scaled_neg(t44));
+    const gen_scaled t46 = gen_scaled_select(c12, t45, t42);
+    const gen_scaled t47 = gen_scaled_abs(t4);
+    const bool c48 = gen_compared(t47, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t49 = gen_scaled_abs(t18);
+    const bool c50 = gen_compared(t49, gen_widen(0)) == 0;
+    const bool c51 = gen_compared(t49, gen_widen(GEN_INF)) == 0;
+    const bool c52 = gen_compared(t47, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c53 = (gen_compared(gen_widen(8.900295434028806e-308), t47) < 0) & c52;
+    const double t54 = gen_narrow(t18);
+    const double t55 = gen_pow(gen_narrow(t4), t54);
+    const double t56 = gen_abs(t55);
+    const bool c57 = c53 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e+307));
+    const double t58 = gen_pow(gen_narrow(t47), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
+    const gen_scaled t59 = gen_widen(t58);
+    const gen_scaled t60 = gen_scaled_log(t47);
+    const bool c61 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t60)) < 0);
+    const gen_scaled t62 = gen_scaled_mul(t60, gen_scaled_exp(gen_widen(gen_select(c61, 8192, 0))));
+    const bool c63 = c53 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e+307));
+    const gen_scaled t64 = gen_scaled_exp(gen_scaled_mul(t18, t62));
+    const gen_scaled t65 = gen_scaled_select(c63, gen_scaled_mul(t59, t59), t64);
+    const gen_scaled t66 = gen_scaled_mul(gen_widen(gen_pow(-1, t54)), t65);
+    const bool c67 = (gen_compared(t47, gen_widen(0)) == 0) | c48 | c50 | c51 | c57;
+    const gen_scaled t68 = gen_scaled_select(c67, gen_widen(t55), gen_scaled_select(c5, t66, t65));
+    const gen_scaled t69 = gen_scaled_mul(t13, gen_scaled_mul(t8, t68));
+    const gen_scaled t70 = gen_scaled_select(gen_compared(t46, t46) != 0, t69, t46);
+    const bool c71 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
+    return gen_narrow(gen_scaled_select(c71, gen_widen(GEN_NAN), t70));
 }
 
 /* d^2/dx dy, where a step leaves the range */
@@ -226,8 +277,8 @@ GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t18 = gen_scaled_select(c13, t16, gen_scaled_select(c17, t4, t16));
     const gen_scaled t19 = gen_scaled_abs(t18);
     const bool c20 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t21 = gen_scaled_select(c17, gen_scaled_sub(t8, gen_widen(1)), t8);
-    const gen_scaled t22 = gen_scaled_select(c13, t8, t21);
+    const gen_scaled t21 = gen_scaled_sub(t8, gen_widen(1));
+    const gen_scaled t22 = gen_scaled_select(c13, t8, gen_scaled_select(c17, t21, t8));
     const gen_scaled t23 = gen_scaled_abs(t22);
     const bool c24 = gen_compared(t23, gen_widen(0)) == 0;
     const bool c25 = gen_compared(t23, gen_widen(GEN_INF)) == 0;
@@ -261,9 +312,36 @@ GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t53 = gen_scaled_select(c17, t52, t51);
     const gen_scaled t54 = gen_scaled_select(c5, gen_widen(GEN_NAN), t51);
     const gen_scaled t55 = gen_scaled_select(c5, gen_widen(GEN_NAN), t53);
-    const bool c56 = (c5 & (gen_compared(t10, t8) < 0)) | c12;
-    const gen_scaled t57 = gen_scaled_select(c13, t54, t55);
-    return gen_narrow(gen_scaled_select(c56, gen_widen(GEN_NAN), t57));
+    const gen_scaled t56 = gen_scaled_select(c13, t54, t55);
+    const gen_scaled t57 = gen_scaled_abs(t4);
+    const bool c58 = gen_compared(t57, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t59 = gen_scaled_abs(t21);
+    const bool c60 = gen_compared(t59, gen_widen(0)) == 0;
+    const bool c61 = gen_compared(t59, gen_widen(GEN_INF)) == 0;
+    const bool c62 = gen_compared(t57, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c63 = (gen_compared(gen_widen(8.900295434028806e-308), t57) < 0) & c62;
+    const double t64 = gen_narrow(t21);
+    const double t65 = gen_pow(gen_narrow(t4), t64);
+    const double t66 = gen_abs(t65);
+    const bool c67 = c63 & ((t66 > 8.900295434028806e-308) & (t66 < 1.1235582092889474e+307));
+    const double t68 = gen_pow(gen_narrow(t57), gen_narrow(gen_scaled_div(t21, gen_widen(2))));
+    const gen_scaled t69 = gen_widen(t68);
+    const gen_scaled t70 = gen_scaled_log(t57);
+    const bool c71 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t70)) < 0);
+    const gen_scaled t72 = gen_scaled_mul(t70, gen_scaled_exp(gen_widen(gen_select(c71, 8192, 0))));
+    const bool c73 = c63 & ((t68 > 8.900295434028806e-308) & (t68 < 1.1235582092889474e+307));
+    const gen_scaled t74 = gen_scaled_exp(gen_scaled_mul(t21, t72));
+    const gen_scaled t75 = gen_scaled_select(c73, gen_scaled_mul(t69, t69), t74);
+    const gen_scaled t76 = gen_scaled_mul(gen_widen(gen_pow(-1, t64)), t75);
+    const bool c77 = (gen_compared(t57, gen_widen(0)) == 0) | c58 | c60 | c61 | c67;
+    const gen_scaled t78 = gen_scaled_select(c77, gen_widen(t65), gen_scaled_select(c5, t76, t75));
+    const gen_scaled t79 = gen_scaled_log(t4);
+    const bool c80 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t79)) < 0);
+    const gen_scaled t81 = gen_scaled_mul(t79, gen_scaled_exp(gen_widen(gen_select(c80, 8192, 0))));
+    const gen_scaled t82 = gen_scaled_add(t78, gen_scaled_mul(t81, gen_scaled_mul(t8, t78)));
+    const gen_scaled t83 = gen_scaled_select(gen_compared(t56, t56) != 0, t82, t56);
+    const bool c84 = (c5 & (gen_compared(t10, t8) < 0)) | c12;
+    return gen_narrow(gen_scaled_select(c84, gen_widen(GEN_NAN), t83));
 }
 
 /* d^2/dy^2, where a step leaves the range */
@@ -368,15 +446,19 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const bool c2 = v_y < 0.125;
     const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
-    const gen_real t4 = v_y - 1;
-    const gen_real t5 = v_y * gen_pow(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
-    const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
-    const gen_real t7 = gen_abs(t6);
-    const gen_real t8 = gen_abs(v_y);
-    const gen_real t9 = gen_select(c0, t8, gen_select(c2, (1 + t8) * (1 / gen_abs(v_x)), t8));
-    const bool c10 = (gen_abs(t3) < 1.0020841800044864e-292) | !(t7 < GEN_INF);
-    const bool c11 = (!c1) & (c10 | (2251799813685248.0 + 9.9792015476736e+291 * t7 < t9));
-    return c11 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : gen_select(c1, GEN_NAN, t6);
+    const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t5 = v_y - 1;
+    const gen_real t6 = v_y * gen_pow(t3, gen_select(c0, t5, gen_select(c2, v_y, t5)));
+    const gen_real t7 = gen_select(c0, t6, gen_select(c2, t6 / v_x, t6));
+    const bool c8 = t7 != t7;
+    const gen_real t9 = gen_select(c8, v_y * gen_pow(v_x, t5), t7);
+    const gen_real t10 = gen_abs(t9);
+    const gen_real t11 = gen_abs(v_y);
+    const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
+    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t10 < gen_select(c8, t11, t12);
+    const bool c14 = c4 | !(gen_abs(t7) < GEN_INF) | ((!c8) & c4) | !(t10 < GEN_INF) | c13;
+    const gen_real t15 = gen_select(c1, GEN_NAN, t9);
+    return ((!c1) & c14) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t15;
 }
 #endif
 
@@ -444,18 +526,24 @@ GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const gen_real t5 = v_x * v_x;
     const gen_real t6 = gen_abs(t5);
     const bool c7 = (!c0) & (c4 | ((!(t6 < GEN_INF)) | (t6 < 1.0020841800044864e-292)));
-    const gen_real t8 = v_y - 2;
-    const gen_real t9 = gen_pow(t3, gen_select(c2, gen_select(c0, t8, v_y), t8));
-    const gen_real t10 = (v_y - 1) * (v_y * t9);
-    const gen_real t11 = 1 - v_y;
-    const gen_real t12 = v_y * t11;
-    const gen_real t13 = gen_select(c2, gen_select(c0, t10, -(t12 * t9 / t5)), t10);
-    const gen_real t14 = gen_abs(t13);
-    const gen_real t15 = (1 + gen_abs(v_y)) * gen_abs(t11);
-    const gen_real t16 = gen_select(c0, t15, (1 + (gen_abs(t9) + gen_abs(t12))) * (1 / t6));
-    const bool c17 = 2251799813685248.0 + 9.9792015476736e+291 * t14 < gen_select(c2, t16, t15);
-    const bool c18 = (!c1) & ((c2 & ((c0 & c4) | c7)) | ((!c2) & c4) | !(t14 < GEN_INF) | c17);
-    return c18 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : gen_select(c1, GEN_NAN, t13);
+    const bool c8 = (c2 & ((c0 & c4) | c7)) | ((!c2) & c4);
+    const gen_real t9 = v_y - 1;
+    const gen_real t10 = v_y - 2;
+    const gen_real t11 = gen_pow(t3, gen_select(c2, gen_select(c0, t10, v_y), t10));
+    const gen_real t12 = t9 * (v_y * t11);
+    const gen_real t13 = 1 - v_y;
+    const gen_real t14 = v_y * t13;
+    const gen_real t15 = gen_select(c2, gen_select(c0, t12, -(t14 * t11 / t5)), t12);
+    const bool c16 = t15 != t15;
+    const gen_real t17 = gen_select(c16, t9 * (v_y * gen_pow(v_x, t10)), t15);
+    const gen_real t18 = gen_abs(t17);
+    const gen_real t19 = (1 + gen_abs(v_y)) * gen_abs(t13);
+    const gen_real t20 = gen_select(c0, t19, (1 + (gen_abs(t11) + gen_abs(t14))) * (1 / t6));
+    const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
+    const bool c22 = t21 < gen_select(c16, t19, gen_select(c2, t20, t19));
+    const bool c23 = c8 | !(gen_abs(t15) < GEN_INF) | ((!c16) & c8) | !(t18 < GEN_INF) | c22;
+    const gen_real t24 = gen_select(c1, GEN_NAN, t17);
+    return ((!c1) & c23) ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t24;
 }
 #endif
 
@@ -468,13 +556,23 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0;
     const bool c1 = c0 & (gen_floor(v_y) < v_y);
     const gen_real t2 = v_x * gen_select(c0, -1, 1);
-    const gen_real t3 = 1 + v_y * gen_log(t2);
-    const gen_real t4 = gen_pow(t2, v_y) * t3 / v_x;
-    const gen_real t5 = gen_abs(t4);
-    const bool c6 = 4194304 + 1.0141205e+31f * t5 < (1 + gen_abs(t3)) * (1 / gen_abs(v_x));
-    const bool c7 = (!c1) & ((!c0) & ((gen_abs(t2) < 9.8607613e-32f) | !(t5 < GEN_INF) | c6));
-    const gen_real t8 = gen_select(c1, GEN_NAN, gen_select(c0, GEN_NAN, t4));
-    return c7 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t8;
+    const bool c3 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
+    const gen_real t4 = 1 + v_y * gen_log(t2);
+    const gen_real t5 = gen_select(c0, GEN_NAN, gen_pow(t2, v_y) * t4 / v_x);
+    const bool c6 = t5 != t5;
+    const gen_real t7 = gen_pow(v_x, v_y - 1);
+    const gen_real t8 = gen_log(v_x);
+    const gen_real t9 = gen_select(c6, t7 + t8 * (v_y * t7), t5);
+    const gen_real t10 = gen_abs(t9);
+    const gen_real t11 = gen_abs(v_y);
+    const gen_real t12 = gen_abs(v_x);
+    const gen_real t13 = gen_select(c0, 0, (1 + gen_abs(t4)) * (1 / t12));
+    const gen_real t14 = gen_select(c6, (1 + t11) * gen_abs(t8), t13);
+    const bool c15 = c3 | !(gen_abs(t5) < GEN_INF) | ((!c6) & c3) | !(t10 < GEN_INF);
+    const bool c16 = (v_y >= 0.6f) & (v_y <= 4) & (t12 <= 4e-38f);
+    const bool c17 = (!c1) & (c15 | (4194304 + 1.0141205e+31f * t10 < t14));
+    const bool c18 = c17 | (((t12 <= 8e-13f) & (t11 <= 0.3f)) | c16);
+    return c18 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t9);
 }
 #else
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
@@ -494,22 +592,30 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c5 = v_y < 1.625;
     const gen_real t6 = gen_select(c2, t4, gen_select(c5, v_x, t4));
     const bool c7 = gen_abs(t6) < 1.0020841800044864e-292;
-    const gen_real t8 = gen_pow(t6, gen_select(c2, v_y, gen_select(c5, v_y - 1, v_y)));
-    const bool c9 = t8 == 0;
-    const bool c10 = c7 | ((!c9) & c7);
-    const gen_real t11 = gen_log(t6);
-    const gen_real t12 = 1 + v_y * t11;
-    const gen_real t13 = gen_select(c9, 0, t8 * t12 / v_x);
-    const gen_real t14 = gen_select(c0, GEN_NAN, gen_select(c5, t8 + t11 * (v_y * t8), t13));
-    const gen_real t15 = gen_select(c2, gen_select(c0, GEN_NAN, t13), t14);
-    const gen_real t16 = gen_abs(t15);
-    const bool c17 = (c2 & (c3 & c10)) | ((!c2) & (c3 & ((c5 & c7) | ((!c5) & c10))));
-    const gen_real t18 = gen_select(c9, 0, (1 + gen_abs(t12)) * (1 / gen_abs(v_x)));
-    const gen_real t19 = gen_select(c0, 0, gen_select(c5, (1 + gen_abs(v_y)) * gen_abs(t11), t18));
-    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t16;
-    const bool c21 = t20 < gen_select(c2, gen_select(c0, 0, t18), t19);
-    const bool c22 = (!c1) & (c17 | !(t16 < GEN_INF) | c21);
-    return c22 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t15);
+    const gen_real t8 = v_y - 1;
+    const gen_real t9 = gen_pow(t6, gen_select(c2, v_y, gen_select(c5, t8, v_y)));
+    const bool c10 = t9 == 0;
+    const bool c11 = c7 | ((!c10) & c7);
+    const bool c12 = (c2 & (c3 & c11)) | ((!c2) & (c3 & ((c5 & c7) | ((!c5) & c11))));
+    const gen_real t13 = gen_log(t6);
+    const gen_real t14 = 1 + v_y * t13;
+    const gen_real t15 = gen_select(c10, 0, t9 * t14 / v_x);
+    const gen_real t16 = gen_select(c0, GEN_NAN, gen_select(c5, t9 + t13 * (v_y * t9), t15));
+    const gen_real t17 = gen_select(c2, gen_select(c0, GEN_NAN, t15), t16);
+    const bool c18 = t17 != t17;
+    const gen_real t19 = gen_pow(v_x, t8);
+    const gen_real t20 = gen_log(v_x);
+    const gen_real t21 = gen_select(c18, t19 + t20 * (v_y * t19), t17);
+    const gen_real t22 = gen_abs(t21);
+    const gen_real t23 = 1 + gen_abs(v_y);
+    const gen_real t24 = gen_select(c10, 0, (1 + gen_abs(t14)) * (1 / gen_abs(v_x)));
+    const gen_real t25 = gen_select(c0, 0, gen_select(c5, t23 * gen_abs(t13), t24));
+    const gen_real t26 = gen_select(c2, gen_select(c0, 0, t24), t25);
+    const gen_real t27 = 2251799813685248.0 + 9.9792015476736e+291 * t22;
+    const bool c28 = t27 < gen_select(c18, t23 * gen_abs(t20), t26);
+    const bool c29 = c12 | !(gen_abs(t17) < GEN_INF) | ((!c18) & c12) | !(t22 < GEN_INF) | c28;
+    const gen_real t30 = gen_select(c1, GEN_NAN, t21);
+    return ((!c1) & c29) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t30;
 }
 #endif
 

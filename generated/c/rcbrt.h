@@ -26,37 +26,19 @@ GEN_INLINE gen_real GEN_T(rcbrt_value)(gen_real v_x) {
     return 1 / gen_cbrt(v_x);
 }
 
-#if GEN_OPS_BITS == 32
 /* rcbrt_d0_f32, rcbrt_d0_f64: d/dx
    -1/3/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x) (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(rcbrt_d0)(gen_real v_x) {
     const gen_real t0 = gen_cbrt(v_x);
-    return -(0.33333334f / t0 / t0 / t0 / t0);
+    return -((gen_real)0.3333333333333333 / t0 / t0 / t0 / t0);
 }
-#else
-/* rcbrt_d0_f32, rcbrt_d0_f64: d/dx */
-GEN_INLINE gen_real GEN_T(rcbrt_d0)(gen_real v_x) {
-    const gen_real t0 = gen_cbrt(v_x);
-    const gen_real t1 = t0 * t0;
-    return -0.3333333333333333 / (t1 * t1);
-}
-#endif
 
-#if GEN_OPS_BITS == 32
-/* rcbrt_d0_0_f32, rcbrt_d0_0_f64: d^2/dx^2 */
-GEN_INLINE gen_real GEN_T(rcbrt_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_cbrt(v_x);
-    const gen_real t1 = t0 * t0;
-    return 0.44444445f / (t0 * t1 * (t1 * t1));
-}
-#else
 /* rcbrt_d0_0_f32, rcbrt_d0_0_f64: d^2/dx^2
    4/9/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x)/cbrt(x) (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(rcbrt_d0_0)(gen_real v_x) {
     const gen_real t0 = gen_cbrt(v_x);
-    return 0.4444444444444444 / t0 / t0 / t0 / t0 / t0 / t0 / t0;
+    return (gen_real)0.4444444444444444 / t0 / t0 / t0 / t0 / t0 / t0 / t0;
 }
-#endif
 
 /* rcbrt_chain0_f32, rcbrt_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(rcbrt_chain0)(gen_real v_x, gen_real out[3]) {

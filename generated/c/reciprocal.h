@@ -26,23 +26,17 @@ GEN_INLINE gen_real GEN_T(reciprocal_value)(gen_real v_x) {
     return 1 / v_x;
 }
 
-#if GEN_OPS_BITS == 32
-/* reciprocal_d0_f32, reciprocal_d0_f64: d/dx */
-GEN_INLINE gen_real GEN_T(reciprocal_d0)(gen_real v_x) {
-    return -1 / (v_x * v_x);
-}
-#else
 /* reciprocal_d0_f32, reciprocal_d0_f64: d/dx
    -(1/x)**2 (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(reciprocal_d0)(gen_real v_x) {
     const gen_real t0 = 1 / v_x;
     return -(t0 * t0);
 }
-#endif
 
-/* reciprocal_d0_0_f32, reciprocal_d0_0_f64: d^2/dx^2 */
+/* reciprocal_d0_0_f32, reciprocal_d0_0_f64: d^2/dx^2
+   2/x/x/x (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(reciprocal_d0_0)(gen_real v_x) {
-    return 2 / (v_x * (v_x * v_x));
+    return 2 / v_x / v_x / v_x;
 }
 
 /* reciprocal_chain0_f32, reciprocal_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -59,12 +59,13 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     }
     const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = 1 / gen_max(t1, t0);
-    const gen_real t3 = gen_select((t2 > 0) & (t2 < GEN_INF), t2, 1);
-    const gen_real t4 = t3 * (v_eps * t3);
-    gen_total total_t5 = GEN_NO_SUM;
+    const gen_real t2 = gen_max(t1, t0);
+    const gen_real t3 = gen_select(1 / t2 == 0, 4, 1) / t2;
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+    const gen_real t5 = t4 * (v_eps * t4);
+    gen_total total_t6 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t5, 0);
+        GEN_START(t6, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
@@ -72,16 +73,16 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t6 = v_x * t3;
-                GEN_TAKE(sum, t5, t6 * t6);
+                const gen_real t7 = v_x * t4;
+                GEN_TAKE(sum, t6, t7 * t7);
             }
         }
-        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
     }
-    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
 
-    const gen_real t7 = t4 + t5 / v_length;
-    const gen_real t8 = 1 / gen_select(t7 == 0, 0, gen_sqrt(t7));
+    const gen_real t8 = t5 + t6 / v_length;
+    const gen_real t9 = 1 / gen_select(t8 == 0, 0, gen_sqrt(t8));
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
@@ -91,7 +92,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
-                out_y[i] = v_weight * (v_x * t3 * t8);
+                out_y[i] = v_weight * (v_x * t4 * t9);
             }
         }
     }
@@ -125,14 +126,15 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = 1 / gen_max(t2, t0);
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-    const gen_real t5 = t4 * (v_eps * t4);
-    gen_total total_t6 = GEN_NO_SUM;
+    const gen_real t3 = gen_max(t2, t0);
+    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
+    const gen_real t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
+    gen_total total_t8 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t6, 0);
         GEN_START(t7, 0);
+        GEN_START(t8, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
@@ -143,27 +145,27 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t8 = v_x * t4;
-                const gen_real t9 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
-                GEN_TAKE(sum, t6, t8 * t8);
-                GEN_TAKE(sum, t7, gen_select(t9 != 0, t9 * t8, 0));
+                const gen_real t9 = v_x * t5;
+                const gen_real t10 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
+                GEN_TAKE(sum, t7, t9 * t9);
+                GEN_TAKE(sum, t8, gen_select(t10 != 0, t10 * t9, 0));
             }
         }
-        GEN_FINISH(sum, t6);
         GEN_FINISH(sum, t7);
+        GEN_FINISH(sum, t8);
     }
-    const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
+    const gen_real t8 = (gen_real)gen_result(total_t8);
 
-    const gen_real t10 = t5 + t6 / v_length;
-    const bool c11 = t10 == 0;
-    const gen_real t12 = gen_sqrt(t10);
-    const gen_real t13 = 1 / gen_select(c11, 0, t12);
-    const gen_real t14 = gen_select(t7 != 0, t7 * t13, 0);
-    const gen_real t15 = gen_select(c11, 0, -gen_select(t14 != 0, t13 * t14, 0));
-    const gen_real t16 = gen_select(t15 != 0, 1 / (2 * t12) * t15, 0);
-    const gen_real t17 = gen_select(t16 != 0, t1 * t16, 0);
-    const bool c18 = t17 != 0;
+    const gen_real t11 = t6 + t7 / v_length;
+    const bool c12 = t11 == 0;
+    const gen_real t13 = gen_sqrt(t11);
+    const gen_real t14 = 1 / gen_select(c12, 0, t13);
+    const gen_real t15 = gen_select(t8 != 0, t8 * t14, 0);
+    const gen_real t16 = gen_select(c12, 0, -gen_select(t15 != 0, t14 * t15, 0));
+    const gen_real t17 = gen_select(t16 != 0, 1 / (2 * t13) * t16, 0);
+    const gen_real t18 = gen_select(t17 != 0, t1 * t17, 0);
+    const bool c19 = t18 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
@@ -173,20 +175,20 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
             gen_prefetch(next[4], 1, group, sizeof(gen_real));
             gen_prefetch(next[5], 1, group, sizeof(gen_real));
-            const gen_real *const all_c18 = GEN_T(gen_inside)(c18 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c19 = GEN_T(gen_inside)(c19 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c18 = all_c18[lane] != 0;
+                const bool c19 = all_c19[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const bool c19 = v_y_grad != 0;
-                const gen_real t9 = gen_select(c19, v_weight * v_y_grad, 0);
-                const gen_real t8 = v_x * t4;
-                const gen_real t20 = gen_select(t9 != 0, t9 * t13, 0);
-                const gen_real t21 = t20 + gen_select(c18, 2 * t8 * t17, 0);
-                out_x_grad[i] = gen_select(t21 != 0, t4 * t21, 0);
-                out_weight_grad[i] = gen_select(c19, v_y_grad * (t8 * t13), 0);
+                const bool c20 = v_y_grad != 0;
+                const gen_real t10 = gen_select(c20, v_weight * v_y_grad, 0);
+                const gen_real t9 = v_x * t5;
+                const gen_real t21 = gen_select(t10 != 0, t10 * t14, 0);
+                const gen_real t22 = t21 + gen_select(c19, 2 * t9 * t18, 0);
+                out_x_grad[i] = gen_select(t22 != 0, t5 * t22, 0);
+                out_weight_grad[i] = gen_select(c20, v_y_grad * (t9 * t14), 0);
             }
         }
     }
@@ -221,14 +223,15 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = 1 / gen_max(t2, t0);
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-    const gen_real t5 = t4 * (v_eps * t4);
-    gen_total total_t6 = GEN_NO_SUM;
+    const gen_real t3 = gen_max(t2, t0);
+    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
+    const gen_real t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
+    gen_total total_t8 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t6, 0);
         GEN_START(t7, 0);
+        GEN_START(t8, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
@@ -239,30 +242,30 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t8 = v_x * t4;
-                GEN_TAKE(sum, t6, t8 * t8);
-                GEN_TAKE(sum, t7, v_weight * v_y_grad * t8);
+                const gen_real t9 = v_x * t5;
+                GEN_TAKE(sum, t7, t9 * t9);
+                GEN_TAKE(sum, t8, v_weight * v_y_grad * t9);
             }
         }
-        GEN_FINISH(sum, t6);
         GEN_FINISH(sum, t7);
+        GEN_FINISH(sum, t8);
     }
-    const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
+    const gen_real t8 = (gen_real)gen_result(total_t8);
 
-    const gen_real t9 = t5 + t6 / v_length;
-    const bool c10 = t9 == 0;
-    const gen_real t11 = gen_sqrt(t9);
-    const gen_real t12 = 1 / gen_select(c10, 0, t11);
-    const gen_real t13 = gen_select(t7 != 0, t7 * t12, 0);
-    const gen_real t14 = gen_select(c10, 0, -gen_select(t13 != 0, t12 * t13, 0));
-    const gen_real t15 = gen_select(t14 != 0, 1 / (2 * t11) * t14, 0);
-    const gen_real t16 = gen_select(t15 != 0, t1 * t15, 0);
-    gen_total total_t17 = GEN_NO_SUM;
+    const gen_real t10 = t6 + t7 / v_length;
+    const bool c11 = t10 == 0;
+    const gen_real t12 = gen_sqrt(t10);
+    const gen_real t13 = 1 / gen_select(c11, 0, t12);
+    const gen_real t14 = gen_select(t8 != 0, t8 * t13, 0);
+    const gen_real t15 = gen_select(c11, 0, -gen_select(t14 != 0, t13 * t14, 0));
+    const gen_real t16 = gen_select(t15 != 0, 1 / (2 * t12) * t15, 0);
+    const gen_real t17 = gen_select(t16 != 0, t1 * t16, 0);
     gen_total total_t18 = GEN_NO_SUM;
+    gen_total total_t19 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t17, 0);
         GEN_START(t18, 0);
+        GEN_START(t19, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[5], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
@@ -276,23 +279,23 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t8 = v_x * t4;
-                const gen_real t19 = t4 * (v_weight * v_y_grad * t12 + 2 * t8 * t16);
-                const gen_real t20 = v_y_grad * (t8 * t12);
-                out_x_grad[i] = t19;
-                out_weight_grad[i] = t20;
-                GEN_TAKE(sum, t17, t20);
-                GEN_TAKE(sum, t18, t19);
+                const gen_real t9 = v_x * t5;
+                const gen_real t20 = t5 * (v_weight * v_y_grad * t13 + 2 * t9 * t17);
+                const gen_real t21 = v_y_grad * (t9 * t13);
+                out_x_grad[i] = t20;
+                out_weight_grad[i] = t21;
+                GEN_TAKE(sum, t18, t21);
+                GEN_TAKE(sum, t19, t20);
             }
         }
-        GEN_FINISH(sum, t17);
         GEN_FINISH(sum, t18);
+        GEN_FINISH(sum, t19);
     }
-    const gen_real t17 = (gen_real)gen_result(total_t17);
     const gen_real t18 = (gen_real)gen_result(total_t18);
+    const gen_real t19 = (gen_real)gen_result(total_t19);
 
-    const gen_real t21 = t17 + t18;
-    if (t21 != t21) return false;
+    const gen_real t22 = t18 + t19;
+    if (t22 != t22) return false;
     return true;
 }
 
@@ -326,18 +329,19 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = 1 / gen_max(t2, t0);
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-    const gen_real t5 = t4 * (v_eps * t4);
-    gen_total total_t6 = GEN_NO_SUM;
+    const gen_real t3 = gen_max(t2, t0);
+    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
+    const gen_real t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
     gen_total total_t8 = GEN_NO_SUM;
     gen_total total_t9 = GEN_NO_SUM;
+    gen_total total_t10 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t6, 0);
         GEN_START(t7, 0);
         GEN_START(t8, 0);
         GEN_START(t9, 0);
+        GEN_START(t10, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
@@ -353,62 +357,62 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t10 = v_x * t4;
-                const gen_real t11 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t4, 0);
-                const bool c12 = t11 != 0;
-                const bool c13 = v_y_grad != 0;
-                const gen_real t14 = gen_select(c13, v_weight * v_y_grad, 0);
-                const bool c15 = t14 != 0;
-                const bool c16 = (v_weight_grad_grad != 0) & c13;
-                const gen_real t17 = gen_select(c16, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t18 = gen_select(c12 & c15, t14 * t11, 0);
-                GEN_TAKE(sum, t6, t10 * t10);
-                GEN_TAKE(sum, t7, gen_select(c12, 2 * t10 * t11, 0));
-                GEN_TAKE(sum, t8, gen_select(c15, t14 * t10, 0));
-                GEN_TAKE(sum, t9, gen_select(t17 != 0, t17 * t10, 0) + t18);
+                const gen_real t11 = v_x * t5;
+                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t5, 0);
+                const bool c13 = t12 != 0;
+                const bool c14 = v_y_grad != 0;
+                const gen_real t15 = gen_select(c14, v_weight * v_y_grad, 0);
+                const bool c16 = t15 != 0;
+                const bool c17 = (v_weight_grad_grad != 0) & c14;
+                const gen_real t18 = gen_select(c17, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t19 = gen_select(c13 & c16, t15 * t12, 0);
+                GEN_TAKE(sum, t7, t11 * t11);
+                GEN_TAKE(sum, t8, gen_select(c13, 2 * t11 * t12, 0));
+                GEN_TAKE(sum, t9, gen_select(c16, t15 * t11, 0));
+                GEN_TAKE(sum, t10, gen_select(t18 != 0, t18 * t11, 0) + t19);
             }
         }
-        GEN_FINISH(sum, t6);
         GEN_FINISH(sum, t7);
         GEN_FINISH(sum, t8);
         GEN_FINISH(sum, t9);
+        GEN_FINISH(sum, t10);
     }
-    const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
     const gen_real t8 = (gen_real)gen_result(total_t8);
     const gen_real t9 = (gen_real)gen_result(total_t9);
+    const gen_real t10 = (gen_real)gen_result(total_t10);
 
-    const gen_real t19 = t5 + t6 / v_length;
-    const bool c20 = t19 == 0;
-    const gen_real t21 = gen_sqrt(t19);
-    const gen_real t22 = 1 / gen_select(c20, 0, t21);
-    const gen_real t23 = gen_select(t7 != 0, t1 * t7, 0);
-    const bool c24 = t23 != 0;
-    const gen_real t25 = 1 / (2 * t21);
-    const gen_real t26 = -gen_select(c20, 0, gen_select(c24, t25 * t23, 0));
-    const bool c27 = t26 != 0;
-    const gen_real t28 = gen_select(c27, t22 * t26, 0);
-    const bool c29 = t28 != 0;
-    const gen_real t30 = gen_select(c29, t22 * t28, 0);
-    const bool c31 = t30 != 0;
-    const bool c32 = t8 != 0;
-    const gen_real t33 = gen_select(c32, t8 * t22, 0);
-    const bool c34 = t33 != 0;
-    const gen_real t35 = gen_select(c20, 0, -gen_select(c34, t22 * t33, 0));
-    const bool c36 = t35 != 0;
-    const gen_real t37 = gen_select(c36, t25 * t35, 0);
-    const gen_real t38 = gen_select(t37 != 0, t1 * t37, 0);
-    const bool c39 = t38 != 0;
-    const gen_real t40 = gen_select(c24 & c36, t23 * t35, 0);
-    const gen_real t41 = gen_select(t40 != 0, t25 * t40, 0);
-    const gen_real t42 = gen_select(c27 & c34, t33 * t26, 0) + gen_select(c29 & c32, t8 * t28, 0);
-    const gen_real t43 = t9 + t42;
-    const gen_real t44 = gen_select(t43 != 0, t22 * t43, 0);
-    const gen_real t45 = gen_select(c20, 0, -gen_select(t44 != 0, t22 * t44, 0));
-    const gen_real t46 = 2 * -gen_select(t41 != 0, t25 * t41, 0) + t45;
-    const gen_real t47 = gen_select(t46 != 0, t25 * t46, 0);
-    const gen_real t48 = gen_select(t47 != 0, t1 * t47, 0);
-    const bool c49 = t48 != 0;
+    const gen_real t20 = t6 + t7 / v_length;
+    const bool c21 = t20 == 0;
+    const gen_real t22 = gen_sqrt(t20);
+    const gen_real t23 = 1 / gen_select(c21, 0, t22);
+    const gen_real t24 = gen_select(t8 != 0, t1 * t8, 0);
+    const bool c25 = t24 != 0;
+    const gen_real t26 = 1 / (2 * t22);
+    const gen_real t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
+    const bool c28 = t27 != 0;
+    const gen_real t29 = gen_select(c28, t23 * t27, 0);
+    const bool c30 = t29 != 0;
+    const gen_real t31 = gen_select(c30, t23 * t29, 0);
+    const bool c32 = t31 != 0;
+    const bool c33 = t9 != 0;
+    const gen_real t34 = gen_select(c33, t9 * t23, 0);
+    const bool c35 = t34 != 0;
+    const gen_real t36 = gen_select(c21, 0, -gen_select(c35, t23 * t34, 0));
+    const bool c37 = t36 != 0;
+    const gen_real t38 = gen_select(c37, t26 * t36, 0);
+    const gen_real t39 = gen_select(t38 != 0, t1 * t38, 0);
+    const bool c40 = t39 != 0;
+    const gen_real t41 = gen_select(c25 & c37, t24 * t36, 0);
+    const gen_real t42 = gen_select(t41 != 0, t26 * t41, 0);
+    const gen_real t43 = gen_select(c28 & c35, t34 * t27, 0) + gen_select(c30 & c33, t9 * t29, 0);
+    const gen_real t44 = t10 + t43;
+    const gen_real t45 = gen_select(t44 != 0, t23 * t44, 0);
+    const gen_real t46 = gen_select(c21, 0, -gen_select(t45 != 0, t23 * t45, 0));
+    const gen_real t47 = 2 * -gen_select(t42 != 0, t26 * t42, 0) + t46;
+    const gen_real t48 = gen_select(t47 != 0, t26 * t47, 0);
+    const gen_real t49 = gen_select(t48 != 0, t1 * t48, 0);
+    const bool c50 = t49 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[7], 0, group, sizeof(gen_real));
@@ -421,36 +425,36 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[6], 1, group, sizeof(gen_real));
             gen_prefetch(next[7], 1, group, sizeof(gen_real));
             gen_prefetch(next[8], 1, group, sizeof(gen_real));
-            const gen_real *const all_c31 = GEN_T(gen_inside)(c31 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c39 = GEN_T(gen_inside)(c39 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c49 = GEN_T(gen_inside)(c49 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c32 = GEN_T(gen_inside)(c32 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c40 = GEN_T(gen_inside)(c40 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c50 = GEN_T(gen_inside)(c50 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c31 = all_c31[lane] != 0;
-                const bool c39 = all_c39[lane] != 0;
-                const bool c49 = all_c49[lane] != 0;
+                const bool c32 = all_c32[lane] != 0;
+                const bool c40 = all_c40[lane] != 0;
+                const bool c50 = all_c50[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const bool c13 = v_y_grad != 0;
-                const gen_real t14 = gen_select(c13, v_weight * v_y_grad, 0);
-                const bool c50 = v_weight_grad_grad != 0;
-                const gen_real t17 = gen_select(c50 & c13, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t11 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t4, 0);
-                const bool c12 = t11 != 0;
-                const gen_real t51 = 2 * gen_select(c12 & c39, t11 * t38, 0);
-                const gen_real t52 = gen_select(c31 & (t14 != 0), t14 * t30, 0);
-                const gen_real t10 = v_x * t4;
-                const gen_real t53 = t52 + (gen_select(t17 != 0, t17 * t22, 0) + t51);
-                const gen_real t54 = t53 + gen_select(c49, 2 * t10 * t48, 0);
-                const gen_real t55 = gen_select(c12, t11 * t22, 0) + gen_select(c31, t10 * t30, 0);
-                const bool c56 = t55 != 0;
-                const gen_real t57 = gen_select(c50, v_weight_grad_grad * (t10 * t22), 0);
-                out_x_grad[i] = gen_select(t54 != 0, t4 * t54, 0);
-                out_weight_grad[i] = gen_select(c56 & c13, v_y_grad * t55, 0);
-                out_y_grad_grad[i] = t57 + gen_select(c56, v_weight * t55, 0);
+                const bool c14 = v_y_grad != 0;
+                const gen_real t15 = gen_select(c14, v_weight * v_y_grad, 0);
+                const bool c51 = v_weight_grad_grad != 0;
+                const gen_real t18 = gen_select(c51 & c14, v_weight_grad_grad * v_y_grad, 0);
+                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t5, 0);
+                const bool c13 = t12 != 0;
+                const gen_real t52 = 2 * gen_select(c13 & c40, t12 * t39, 0);
+                const gen_real t53 = gen_select(c32 & (t15 != 0), t15 * t31, 0);
+                const gen_real t11 = v_x * t5;
+                const gen_real t54 = t53 + (gen_select(t18 != 0, t18 * t23, 0) + t52);
+                const gen_real t55 = t54 + gen_select(c50, 2 * t11 * t49, 0);
+                const gen_real t56 = gen_select(c13, t12 * t23, 0) + gen_select(c32, t11 * t31, 0);
+                const bool c57 = t56 != 0;
+                const gen_real t58 = gen_select(c51, v_weight_grad_grad * (t11 * t23), 0);
+                out_x_grad[i] = gen_select(t55 != 0, t5 * t55, 0);
+                out_weight_grad[i] = gen_select(c57 & c14, v_y_grad * t56, 0);
+                out_y_grad_grad[i] = t58 + gen_select(c57, v_weight * t56, 0);
             }
         }
     }
@@ -487,18 +491,19 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = 1 / gen_max(t2, t0);
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-    const gen_real t5 = t4 * (v_eps * t4);
-    gen_total total_t6 = GEN_NO_SUM;
+    const gen_real t3 = gen_max(t2, t0);
+    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
+    const gen_real t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
     gen_total total_t8 = GEN_NO_SUM;
     gen_total total_t9 = GEN_NO_SUM;
+    gen_total total_t10 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t6, 0);
         GEN_START(t7, 0);
         GEN_START(t8, 0);
         GEN_START(t9, 0);
+        GEN_START(t10, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
@@ -514,60 +519,60 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t10 = v_x * t4;
-                const gen_real t11 = v_x_grad_grad * t4;
-                const gen_real t12 = v_weight * v_y_grad;
-                GEN_TAKE(sum, t6, t10 * t10);
-                GEN_TAKE(sum, t7, t11 * (2 * t10));
-                GEN_TAKE(sum, t8, t12 * t10);
-                GEN_TAKE(sum, t9, v_weight_grad_grad * v_y_grad * t10 + t12 * t11);
+                const gen_real t11 = v_x * t5;
+                const gen_real t12 = v_x_grad_grad * t5;
+                const gen_real t13 = v_weight * v_y_grad;
+                GEN_TAKE(sum, t7, t11 * t11);
+                GEN_TAKE(sum, t8, t12 * (2 * t11));
+                GEN_TAKE(sum, t9, t13 * t11);
+                GEN_TAKE(sum, t10, t13 * t12 + v_weight_grad_grad * v_y_grad * t11);
             }
         }
-        GEN_FINISH(sum, t6);
         GEN_FINISH(sum, t7);
         GEN_FINISH(sum, t8);
         GEN_FINISH(sum, t9);
+        GEN_FINISH(sum, t10);
     }
-    const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
     const gen_real t8 = (gen_real)gen_result(total_t8);
     const gen_real t9 = (gen_real)gen_result(total_t9);
+    const gen_real t10 = (gen_real)gen_result(total_t10);
 
-    const gen_real t13 = t5 + t6 / v_length;
-    const bool c14 = t13 == 0;
-    const gen_real t15 = gen_sqrt(t13);
-    const gen_real t16 = 1 / gen_select(c14, 0, t15);
-    const gen_real t17 = gen_select(t7 != 0, t1 * t7, 0);
-    const bool c18 = t17 != 0;
-    const gen_real t19 = 1 / (2 * t15);
-    const gen_real t20 = -gen_select(c14, 0, gen_select(c18, t19 * t17, 0));
-    const bool c21 = t20 != 0;
-    const gen_real t22 = gen_select(c21, t16 * t20, 0);
-    const bool c23 = t22 != 0;
-    const gen_real t24 = gen_select(c23, t16 * t22, 0);
-    const bool c25 = t8 != 0;
-    const gen_real t26 = gen_select(c25, t8 * t16, 0);
-    const bool c27 = t26 != 0;
-    const gen_real t28 = gen_select(c14, 0, -gen_select(c27, t16 * t26, 0));
-    const bool c29 = t28 != 0;
-    const gen_real t30 = gen_select(c29, t19 * t28, 0);
-    const gen_real t31 = gen_select(t30 != 0, t1 * t30, 0);
-    const gen_real t32 = gen_select(c18 & c29, t17 * t28, 0);
-    const gen_real t33 = gen_select(t32 != 0, t19 * t32, 0);
-    const gen_real t34 = gen_select(c21 & c27, t26 * t20, 0) + gen_select(c23 & c25, t8 * t22, 0);
-    const gen_real t35 = t9 + t34;
-    const gen_real t36 = gen_select(t35 != 0, t16 * t35, 0);
-    const gen_real t37 = gen_select(c14, 0, -gen_select(t36 != 0, t16 * t36, 0));
-    const gen_real t38 = 2 * -gen_select(t33 != 0, t19 * t33, 0) + t37;
-    const gen_real t39 = gen_select(t38 != 0, t19 * t38, 0);
-    const gen_real t40 = gen_select(t39 != 0, t1 * t39, 0);
-    gen_total total_t41 = GEN_NO_SUM;
+    const gen_real t14 = t6 + t7 / v_length;
+    const bool c15 = t14 == 0;
+    const gen_real t16 = gen_sqrt(t14);
+    const gen_real t17 = 1 / gen_select(c15, 0, t16);
+    const gen_real t18 = gen_select(t8 != 0, t1 * t8, 0);
+    const bool c19 = t18 != 0;
+    const gen_real t20 = 1 / (2 * t16);
+    const gen_real t21 = -gen_select(c15, 0, gen_select(c19, t20 * t18, 0));
+    const bool c22 = t21 != 0;
+    const gen_real t23 = gen_select(c22, t17 * t21, 0);
+    const bool c24 = t23 != 0;
+    const gen_real t25 = gen_select(c24, t17 * t23, 0);
+    const bool c26 = t9 != 0;
+    const gen_real t27 = gen_select(c26, t9 * t17, 0);
+    const bool c28 = t27 != 0;
+    const gen_real t29 = gen_select(c15, 0, -gen_select(c28, t17 * t27, 0));
+    const bool c30 = t29 != 0;
+    const gen_real t31 = gen_select(c30, t20 * t29, 0);
+    const gen_real t32 = gen_select(t31 != 0, t1 * t31, 0);
+    const gen_real t33 = gen_select(c19 & c30, t18 * t29, 0);
+    const gen_real t34 = gen_select(t33 != 0, t20 * t33, 0);
+    const gen_real t35 = gen_select(c22 & c28, t27 * t21, 0) + gen_select(c24 & c26, t9 * t23, 0);
+    const gen_real t36 = t10 + t35;
+    const gen_real t37 = gen_select(t36 != 0, t17 * t36, 0);
+    const gen_real t38 = gen_select(c15, 0, -gen_select(t37 != 0, t17 * t37, 0));
+    const gen_real t39 = 2 * -gen_select(t34 != 0, t20 * t34, 0) + t38;
+    const gen_real t40 = gen_select(t39 != 0, t20 * t39, 0);
+    const gen_real t41 = gen_select(t40 != 0, t1 * t40, 0);
     gen_total total_t42 = GEN_NO_SUM;
     gen_total total_t43 = GEN_NO_SUM;
+    gen_total total_t44 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t41, 0);
         GEN_START(t42, 0);
         GEN_START(t43, 0);
+        GEN_START(t44, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[7], 0, group, sizeof(gen_real));
             gen_prefetch(next[8], 0, group, sizeof(gen_real));
@@ -587,31 +592,31 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t11 = v_x_grad_grad * t4;
-                const gen_real t44 = v_weight_grad_grad * v_y_grad * t16 + 2 * (t11 * t31);
-                const gen_real t10 = v_x * t4;
-                const gen_real t45 = t4 * (v_weight * v_y_grad * t24 + t44 + 2 * t10 * t40);
-                const gen_real t46 = t11 * t16 + t10 * t24;
-                const gen_real t47 = v_y_grad * t46;
-                const gen_real t48 = v_weight_grad_grad * (t10 * t16) + v_weight * t46;
-                out_x_grad[i] = t45;
-                out_weight_grad[i] = t47;
-                out_y_grad_grad[i] = t48;
-                GEN_TAKE(sum, t41, t48);
-                GEN_TAKE(sum, t42, t47);
-                GEN_TAKE(sum, t43, t45);
+                const gen_real t12 = v_x_grad_grad * t5;
+                const gen_real t45 = v_weight_grad_grad * v_y_grad * t17 + 2 * (t12 * t32);
+                const gen_real t11 = v_x * t5;
+                const gen_real t46 = t5 * (v_weight * v_y_grad * t25 + t45 + 2 * t11 * t41);
+                const gen_real t47 = t12 * t17 + t11 * t25;
+                const gen_real t48 = v_y_grad * t47;
+                const gen_real t49 = v_weight_grad_grad * (t11 * t17) + v_weight * t47;
+                out_x_grad[i] = t46;
+                out_weight_grad[i] = t48;
+                out_y_grad_grad[i] = t49;
+                GEN_TAKE(sum, t42, t49);
+                GEN_TAKE(sum, t43, t48);
+                GEN_TAKE(sum, t44, t46);
             }
         }
-        GEN_FINISH(sum, t41);
         GEN_FINISH(sum, t42);
         GEN_FINISH(sum, t43);
+        GEN_FINISH(sum, t44);
     }
-    const gen_real t41 = (gen_real)gen_result(total_t41);
     const gen_real t42 = (gen_real)gen_result(total_t42);
     const gen_real t43 = (gen_real)gen_result(total_t43);
+    const gen_real t44 = (gen_real)gen_result(total_t44);
 
-    const gen_real t49 = t41 + (t42 + t43);
-    if (t49 != t49) return false;
+    const gen_real t50 = t42 + (t43 + t44);
+    if (t50 != t50) return false;
     return true;
 }
 #endif

@@ -29,27 +29,19 @@ GEN_INLINE gen_real GEN_T(rsqrt_value)(gen_real v_x) {
     return 1 / gen_sqrt(v_x);
 }
 
-/* rsqrt_d0_f32, rsqrt_d0_f64: d/dx */
+/* rsqrt_d0_f32, rsqrt_d0_f64: d/dx
+   -0.5/sqrt(x)/sqrt(x)/sqrt(x) (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(rsqrt_d0)(gen_real v_x) {
     const gen_real t0 = gen_sqrt(v_x);
-    return gen_select(v_x < 0, GEN_NAN, (gen_real)-0.5 / (t0 * (t0 * t0)));
+    return gen_select(v_x < 0, GEN_NAN, -((gen_real)0.5 / t0 / t0 / t0));
 }
 
-#if GEN_OPS_BITS == 32
 /* rsqrt_d0_0_f32, rsqrt_d0_0_f64: d^2/dx^2
    0.75/sqrt(x)/sqrt(x)/sqrt(x)/sqrt(x)/sqrt(x) (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(rsqrt_d0_0)(gen_real v_x) {
     const gen_real t0 = gen_sqrt(v_x);
-    return gen_select(v_x < 0, GEN_NAN, 0.75f / t0 / t0 / t0 / t0 / t0);
+    return gen_select(v_x < 0, GEN_NAN, (gen_real)0.75 / t0 / t0 / t0 / t0 / t0);
 }
-#else
-/* rsqrt_d0_0_f32, rsqrt_d0_0_f64: d^2/dx^2 */
-GEN_INLINE gen_real GEN_T(rsqrt_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_sqrt(v_x);
-    const gen_real t1 = t0 * t0;
-    return gen_select(v_x < 0, GEN_NAN, 0.75 / (t0 * (t1 * t1)));
-}
-#endif
 
 /* rsqrt_chain0_f32, rsqrt_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(rsqrt_chain0)(gen_real v_x, gen_real out[3]) {

@@ -17,10 +17,10 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 72, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 72, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 57, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {4, 2, 0, 0, 1, 64, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 0, 0, 1, 54, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 92, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {4, 2, 0, 0, 1, 99, loop_d1_f32, rare_d1_f32, NULL, 1},
     {8, 2, 0, 0, 1, 95, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 63, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
@@ -32,21 +32,21 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 131, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 103, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 98, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {4, 2, 0, 0, 2, 106, loop_gradient_f32, rare_gradient_f32, NULL, 1},
     {8, 2, 0, 0, 2, 98, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 113, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 119, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 113, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 214, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 221, loop_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 2, 0, 0, 3, 189, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 143, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 151, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 143, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 98, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {4, 4, 0, 0, 1, 106, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
     {8, 4, 0, 0, 1, 98, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
     {4, 4, 0, 0, 2, 149, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
@@ -80,8 +80,9 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t0 = v_x * v_alpha;
     const gen_real t1 = gen_cos_near(t0) + gen_sin_near(t0);
     const gen_real t2 = t1 * t1;
-    const bool c3 = gen_is_far(t0);
-    *rare |= (!(v_alpha < 48)) | !(gen_abs(t0) < GEN_INF) | c3;
+    const bool c3 = (gen_abs(v_alpha) >= GEN_INF) | ((t0 >= 7000000) & (t0 <= 80000000.0f));
+    const bool c4 = gen_is_far(t0);
+    *rare |= (!(v_alpha < 48)) | ((!(gen_abs(t0) < GEN_INF)) | c3) | c4;
     return t2;
 }
 #else
@@ -110,8 +111,9 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t10 = gen_abs(t8);
     const bool c11 = !(t10 < GEN_INF);
     const bool c12 = 256 + 6.1897002e+26f * t10 < gen_abs(t7) + gen_abs(t6);
-    const bool c13 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
-    *rare |= c13 | (c9 | c11 | c9 | c11 | c12) | gen_is_far(t0);
+    const bool c13 = (gen_abs(v_alpha) >= GEN_INF) | ((t0 >= 7000000) & (t0 <= 80000000.0f));
+    const bool c14 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
+    *rare |= c14 | (c9 | c11 | c9 | c11 | c12 | c13) | gen_is_far(t0);
     return t8;
 }
 #else

@@ -17,10 +17,10 @@
  *         t2 = cos(alpha*x)
  *
  * Caveats:
- *     partials of order 1 and 2, float32: loses digits for |alpha| = inf, or 7e+06 < alpha*x <
- *         8e+07; float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16,
- *         or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit is left;
- *         to exclude it, declare domain = { x = "[-1000, 1000]", alpha = "[-1000, 1000]" }
+ *     partials of order 1 and 2, float64: loses digits for |alpha*x| > 1e+307, or |alpha| > 4e+307
+ *         and |x| < 1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no
+ *         digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36,
+ *         1e+36]" }
  */
 #ifndef GEN_OPS_OP_snake_H
 #define GEN_OPS_OP_snake_H
@@ -290,11 +290,12 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
     const bool c1 = !c0;
     const gen_real t2 = v_x * v_alpha;
     const bool c3 = !(gen_abs(t2) < GEN_INF);
-    const gen_real t4 = gen_cos(t2);
-    const gen_real t5 = gen_sin(t2);
-    const gen_real t6 = t4 + t5;
-    const gen_real t7 = gen_select(c1, 1 + t4 * (2 * t5), t6 * t6);
-    return ((c1 & c3) | (c0 & c3)) ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t7;
+    const bool c4 = (gen_abs(v_alpha) >= GEN_INF) | ((t2 >= 7000000) & (t2 <= 80000000.0f));
+    const gen_real t5 = gen_cos(t2);
+    const gen_real t6 = gen_sin(t2);
+    const gen_real t7 = t5 + t6;
+    const gen_real t8 = gen_select(c1, 1 + t5 * (2 * t6), t7 * t7);
+    return ((c1 & c3) | (c0 & c3) | c4) ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t8;
 }
 #else
 /* snake_d0_f32, snake_d0_f64: d/dx
@@ -339,10 +340,12 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t25 = gen_select(c24, t14, t23);
     const gen_real t26 = gen_abs(t25);
     const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
-    const gen_real t28 = (1 + gen_abs(t11)) * (1 / gen_abs(v_alpha)) + 1 / t7;
-    const gen_real t29 = gen_select(c24, t28, gen_select(c1, t28, gen_abs(t22) + gen_abs(t21)));
-    const bool c30 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 < t29);
-    return c30 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
+    const gen_real t28 = gen_abs(v_alpha);
+    const gen_real t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
+    const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
+    const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 < t30);
+    const bool c32 = c31 | ((t28 >= GEN_INF) | ((t2 >= 7000000) & (t2 <= 80000000.0f)));
+    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha

@@ -34,10 +34,11 @@ GEN_INLINE gen_real GEN_T(sqrt_d0)(gen_real v_x) {
     return gen_select(v_x < 0, GEN_NAN, (gen_real)0.5 / gen_sqrt(v_x));
 }
 
-/* sqrt_d0_0_f32, sqrt_d0_0_f64: d^2/dx^2 */
+/* sqrt_d0_0_f32, sqrt_d0_0_f64: d^2/dx^2
+   -0.25/sqrt(x)/sqrt(x)/sqrt(x) (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(sqrt_d0_0)(gen_real v_x) {
     const gen_real t0 = gen_sqrt(v_x);
-    return gen_select(v_x < 0, GEN_NAN, (gen_real)-0.25 / (t0 * (t0 * t0)));
+    return gen_select(v_x < 0, GEN_NAN, -((gen_real)0.25 / t0 / t0 / t0));
 }
 
 /* sqrt_chain0_f32, sqrt_chain0_f64: value, d/dx, d^2/dx^2 */

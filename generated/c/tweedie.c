@@ -15,7 +15,7 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
     {4, 3, 1, 2, 1, 68, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
-    {8, 3, 1, 2, 1, 76, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
+    {8, 3, 1, 2, 1, 79, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 3, 1, 0, 1, 117, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 3, 1, 0, 1, 117, loop_d0_f64, rare_d0_f64, NULL, 1}};
@@ -26,11 +26,11 @@ GEN_OPS_KERNEL(d0_0) = {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 3, 1, 2, 3, 170, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 3, 1, 2, 3, 177, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {8, 3, 1, 2, 3, 180, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 3, 1, 2, 2, 158, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 3, 1, 2, 2, 165, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 3, 1, 2, 2, 168, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
@@ -56,10 +56,11 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
     const gen_real t4 = gen_exp(t2) / t1 - v_y * gen_exp(v_f * t3) / t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4);
     const gen_real t6 = gen_abs(t4);
-    const gen_real t7 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
-    const bool c8 = (!(t6 < GEN_INF)) | (t7 < hoisted0 + (1 + gen_abs(v_y)) * hoisted1);
+    const bool c7 = !(t6 < GEN_INF);
+    const gen_real t8 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
     const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    *rare |= (!(t2 < 4096)) | ((!c0) & c8 & !c9) | c9;
+    const bool c10 = (!c0) & (c7 | c7 | (t8 < hoisted0 + (1 + gen_abs(v_y)) * hoisted1)) & !c9;
+    *rare |= (!(t2 < 4096)) | (t4 != t4) | c10 | c9;
     return t5;
 }
 #endif

@@ -51,11 +51,12 @@ GEN_SLOW double tweedie_value_scaled(double v_f, double v_y, double v_power) {
     const gen_scaled t20 = gen_scaled_add(t16, gen_scaled_select(c19, gen_widen(0), t18));
     const gen_scaled t21 = gen_scaled_sub(gen_widen(1), t12);
     const gen_scaled t22 = gen_scaled_mul(t5, gen_scaled_exp(gen_scaled_mul(t8, t21)));
-    const gen_scaled t23 = gen_scaled_div(gen_scaled_mul(t15, t20), gen_scaled_mul(t13, t16));
-    const gen_scaled t24 = gen_scaled_sub(gen_scaled_div(t15, t13), gen_scaled_div(t22, t21));
-    const gen_scaled t25 = gen_scaled_select(!(gen_compared(t14, gen_widen(4096)) < 0), t23, t24);
-    const gen_scaled t26 = gen_scaled_select(gen_compared(t5, t5) != 0, gen_widen(GEN_NAN), t25);
-    return gen_narrow(t26);
+    const gen_scaled t23 = gen_scaled_sub(gen_scaled_div(t15, t13), gen_scaled_div(t22, t21));
+    const gen_scaled t24 = gen_scaled_div(gen_scaled_mul(t15, t20), gen_scaled_mul(t13, t16));
+    const gen_scaled t25 = gen_scaled_select(!(gen_compared(t14, gen_widen(4096)) < 0), t24, t23);
+    const gen_scaled t26 = gen_scaled_select(gen_compared(t25, t25) != 0, t23, t25);
+    const gen_scaled t27 = gen_scaled_select(gen_compared(t5, t5) != 0, gen_widen(GEN_NAN), t26);
+    return gen_narrow(t27);
 }
 
 /* d/df, where a step leaves the range */
@@ -146,23 +147,26 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const gen_real t4 = 1 - t1;
     const gen_real t5 = t1 * t4;
     const gen_real t6 = gen_abs(t5);
-    const gen_real t7 = gen_exp(t2);
-    const gen_real t8 = gen_exp(-v_f);
-    const bool c9 = t8 == 0;
-    const gen_real t10 = v_y * t1;
-    const gen_real t11 = t4 + gen_select(c9, 0, t8 * t10);
-    const gen_real t12 = 1 - v_power;
-    const gen_real t13 = t7 / t1 - v_y * gen_exp(v_f * t12) / t12;
-    const gen_real t14 = gen_select(c3, t7 * t11 / t5, t13);
-    const gen_real t15 = gen_abs(t14);
-    const gen_real t16 = 1 + (gen_abs(t11) + (1 + gen_select(c9, 0, gen_abs(t10) + t8)) * t7);
-    const gen_real t17 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t12));
-    const gen_real t18 = 2251799813685248.0 + 9.9792015476736e+291 * t15;
-    const bool c19 = (c3 & (t6 < 1.0020841800044864e-292)) | !(t15 < GEN_INF);
-    const bool c20 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c21 = (!c0) & (c19 | (t18 < gen_select(c3, t16 * (1 / t6), t17))) & !c20;
-    const gen_real t22 = gen_select(c0, GEN_NAN, gen_select(c20, t13, t14));
-    return c21 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t22;
+    const bool c7 = c3 & (t6 < 1.0020841800044864e-292);
+    const gen_real t8 = gen_exp(t2);
+    const gen_real t9 = gen_exp(-v_f);
+    const bool c10 = t9 == 0;
+    const gen_real t11 = v_y * t1;
+    const gen_real t12 = t4 + gen_select(c10, 0, t9 * t11);
+    const gen_real t13 = 1 - v_power;
+    const gen_real t14 = t8 / t1 - v_y * gen_exp(v_f * t13) / t13;
+    const gen_real t15 = gen_select(c3, t8 * t12 / t5, t14);
+    const bool c16 = t15 != t15;
+    const gen_real t17 = gen_select(c16, t14, t15);
+    const gen_real t18 = gen_abs(t17);
+    const gen_real t19 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t13));
+    const gen_real t20 = 1 + (gen_abs(t12) + (1 + gen_select(c10, 0, gen_abs(t11) + t9)) * t8);
+    const gen_real t21 = gen_select(c16, t19, gen_select(c3, t20 * (1 / t6), t19));
+    const bool c22 = c7 | !(gen_abs(t15) < GEN_INF) | ((!c16) & c7) | !(t18 < GEN_INF);
+    const bool c23 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    const bool c24 = (!c0) & (c22 | (2251799813685248.0 + 9.9792015476736e+291 * t18 < t21));
+    const gen_real t25 = gen_select(c0, GEN_NAN, gen_select(c23, t14, t17));
+    return (c24 & !c23) ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t25;
 }
 #endif
 

@@ -32,7 +32,7 @@ def subject(text, inputs=("a", "b", "s")):
     formula = from_text(text, NAMES)
     data = ("y",) * ("y" in formula.variables)
     params = {"p": 0.25} if "p" in formula.variables else {}
-    return Subject(formula, inputs, data, params, {"s": Interval(0)}, 2)
+    return Subject(formula, inputs, data, params, {"s": Interval(0), "p": Interval(0, 1)}, 2)
 
 
 def joiner(whole):

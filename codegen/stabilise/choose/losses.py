@@ -18,10 +18,7 @@ _NO_LIMIT, _NAN, UNGUARDED = 1400, 2200, 3000
 
 
 def losses_at(batch: Batch, option: Candidate, wrt: Wrt) -> Array:
-    excess, value = (
-        batch.excess(option.form, wrt) / batch.leeway,
-        batch.simulator.value(option.form),
-    )
+    excess, value = batch.excess(option.form, wrt), batch.simulator.value(option.form)
     loss, wrong = np.zeros(len(excess), np.int32), excess > 1
     for level, price in _NEAR_MISSES:
         loss[excess > level] = price

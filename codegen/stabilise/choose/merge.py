@@ -10,6 +10,7 @@ from ...verify.meter import Meter
 _STEPS_A_NODE = 4  # on the `Meter`
 _WORTH_SHARING = 6
 _MOST_TRIES = 12
+_LARGEST = 200  # steps; past this one shared step saves too little for the time that it takes
 _EXPONENTIALS = ("exp", "expm1")
 
 
@@ -21,8 +22,9 @@ def merged_select(condition: Expr, yes: Expr, no: Expr, context: tuple[Expr, ...
     anyway = (condition, *context)
     tried: list[tuple[Expr, Expr]] = []
     while len(tried) < _MOST_TRIES:
-        Meter.reading += _STEPS_A_NODE * len(usual_steps([yes, no]))
-        pair = _next_pair(yes, no, anyway, tried)
+        size = len(usual_steps([yes, no]))
+        Meter.reading += _STEPS_A_NODE * size
+        pair = _next_pair(yes, no, anyway, tried) if size < _LARGEST else None
         if pair is None:
             break
         tried.append(pair)

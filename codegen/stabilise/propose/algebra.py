@@ -145,7 +145,7 @@ class Algebra(Field):
         return root**power.numerator
 
     def exp(self, a: Ratio) -> Ratio:
-        a, outside = self.simplified(a), _ONE
+        a, outside = self._rootless(a), _ONE
         for term in terms(a.above) if a.below.is_one() else []:
             if list(term.powers.values()) == [1] and self.powers_of("log", term.powers):
                 c, [g] = term.coefficient, term.powers
@@ -153,6 +153,13 @@ class Algebra(Field):
                     outside *= self._rational_power(self[g].args[0], c)
                     a -= Ratio.monomial(term.powers, c)
         return outside if a.number == 0 else outside * self._exponential(a)
+
+    def _rootless(self, a: Ratio) -> Ratio:
+        """With t for sqrt(t)**2, so that an exponent shows the logs in it."""
+        for g in reversed(a.generators):
+            if self[g].op == "root":
+                a = a.replace(g, self[g].args[0], self[g].degree)
+        return self.simplified(a)
 
     def _exponential(self, a: Ratio) -> Ratio:
         """exp(a) as a power of a generator that every rational multiple of `a` shares."""
@@ -169,7 +176,7 @@ class Algebra(Field):
             # Two Gaussians whose centres differ share a factor, and the rest is a plain exp.
             if known.op == "exp" and g not in self.relations and not a.below.is_constant():
                 for sign in (1, -1):
-                    rest = self.simplified(a - known.args[0] * sign)
+                    rest = self._rootless(a - known.args[0] * sign)
                     if rest.below.is_constant():
                         return Ratio.generator(g) ** sign * self.exp(rest)
         return self.function("exp", a, positive=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.balls import Ball, ball, precision, smooth_value
@@ -73,7 +74,7 @@ class Proposer:
             partial = self.partial(piece.formula, wrt)
             yield candidate(partial, piece.guards, piece.ties)
             curers: dict[tuple[bool, ...], Curer] = {}
-            for style in _STYLES:
+            for style in self._styles(awkward):
                 key = piece, wrt, row, style
                 if key not in self._exact:
                     with suppress(ArithmeticError):
@@ -93,6 +94,15 @@ class Proposer:
                 yield candidate(fold(partial, _absorbing), piece.guards, piece.ties)
         if awkward:
             yield from self._tips(wrt, row)
+
+    def _styles(self, awkward: bool) -> Iterable[Style]:
+        """A slow path sees to the range, and dividing by a sum's largest term only adds a pole."""
+        if not self.subject.has_slow_path:
+            return _STYLES
+        return dict.fromkeys(
+            replace(style, balanced=False, split=False, absorbing=style.absorbing and awkward)
+            for style in _STYLES
+        )
 
     def fits(self, wrt: Wrt, row: Row, awkward: bool, dtype: str) -> Iterator[Candidate]:
         """Polynomials, where one variable is all that the partial depends on."""

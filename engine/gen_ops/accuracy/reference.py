@@ -50,6 +50,8 @@ class Reference:
         self.oscillates = any(wave.variables for wave in waves)
         # The gamma functions have poles all the way down to -inf, and so no limit there.
         self.has_poles = any("gamma" in node.op for node in postorder([subject.formula]))
+        # Far out, no precision tells which of two tails is the larger.
+        self.has_band = sum(n.op in ("erf", "erfc") for n in postorder([subject.formula])) > 1
         tests = (node for node in postorder([subject.formula]) if node.op in COMPARISONS)
         self._tests_for_inf = [t for t in tests if t.variables and {INF, -INF} & set(t.args)]
 
@@ -62,6 +64,8 @@ class Reference:
             return self._decided(row) or self._at_singularity(row)
         if found.place == Place.NOT_REAL:
             return Truth(dict.fromkeys(self.wrts, Status.NOT_REAL), {})
+        if found.place == Place.UNDECIDED and self.has_band:
+            return Truth(dict.fromkeys(self.wrts, Status.FREE), {})
         known = {wrt: estimate for wrt, estimate in found.partials.items() if settled(estimate)}
         if found.place == Place.TIE and () in known:
             known |= self._across_tie(row, known[()])

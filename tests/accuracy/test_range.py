@@ -1,0 +1,113 @@
+"""Steps that overflow or underflow on the way to a finite result, and params far from default."""
+
+import importlib
+
+import numpy as np
+import pytest
+from gen_ops import ops
+
+OPS = """
+[library]
+targets = ["engine", "numpy", "c", "torch", "jax"]
+order = 1
+
+[ops.product]
+inputs = ["a", "b"]
+data = ["c"]
+expr = "a*b*b/c"
+
+[ops.decay]
+inputs = ["a"]
+data = ["b", "c"]
+expr = "exp(a)*b*c"
+
+[ops.log_cosh]
+inputs = ["f"]
+data = ["y"]
+expr = "log(cosh(f - y))"
+order = 2
+
+[ops.p_norm]
+inputs = ["x", "p"]
+expr = "sum(abs(x)**p)**(1/p)"
+
+[ops.relative_entropy]
+inputs = ["w", "r"]
+expr = "sum(w*(log(w) - r))"
+
+[ops.projection]
+inputs = ["a", "b"]
+expr = "sum(a*b)/sqrt(sum(b**2))"
+
+[ops.norms]
+inputs = ["x", "y"]
+expr = "sqrt(max(sum(x**2)*sum(y**2), 0))"
+"""
+
+
+@pytest.fixture(scope="module")
+def package(generate):
+    return generate(OPS)
+
+
+@pytest.fixture(params=["c", "numpy", "torch", "jax"])
+def call(request, package):
+    """Calls an op of one target. A tracer makes the frameworks run their own operations."""
+    target = request.param
+    if target == "c":
+        return lambda name, *arrays: getattr(package, name)(*arrays)
+    library = pytest.importorskip(target)
+    module = importlib.import_module(f"{package.__name__}.{target}_ops")
+
+    def call(name, *arrays):
+        op = getattr(module, name)
+        if target == "torch":
+            return op(*map(library.tensor, arrays)).numpy()
+        if target == "jax":
+            with library.enable_x64(arrays[0].dtype == np.float64):
+                return np.asarray(library.jit(op)(*arrays))
+        return op(*arrays)
+
+    return call
+
+
+@pytest.mark.parametrize(("dtype", "big"), [("f4", 2.0**100), ("f8", 2.0**900)])
+def test_a_product_keeps_its_range(call, dtype, big):
+    rows = [(3 / big, big, big), (big, 1 / big, 1 / big), (0, big, 1), (2, 3, 6), (big, big, 1)]
+    assert call("product", *np.array(rows, dtype).T).tolist() == [3, 1, 0, 3, np.inf]
+
+
+@pytest.mark.parametrize(("dtype", "power"), [("f4", 100), ("f8", 900)])
+def test_an_exponential_keeps_its_range(call, dtype, power):
+    sign = np.array([1, -1], dtype)
+    a, factor = sign * power * 1.25, 2.0 ** (-sign * power)
+    exact = (np.exp(a.astype("f8") / 2) * factor) ** 2
+    np.testing.assert_allclose(call("decay", a, factor, factor), exact, 16 * np.finfo(dtype).eps)
+
+
+def single(*values):
+    return [np.float32(value) for value in values]
+
+
+def test_a_curvature_outlives_the_underflow_of_its_steps(package):
+    got = package.log_cosh.derivative("f", "f")(*single(-52.035397, -22.312944))
+    assert got == pytest.approx(6.10191e-26, rel=1e-5, abs=0)
+
+
+def test_a_param_may_be_far_from_its_default():
+    slope = ops.tweedie.derivative("f")(*single(-10, 3), power=1.001)
+    assert slope == pytest.approx(-3.030106, rel=1e-6)
+    assert ops.pseudo_huber.derivative("f", "f")(*single(1, 0), delta=1e15) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "exact"),
+    [
+        ("p_norm", [[3e4, 1], 10], 3e4),
+        ("relative_entropy", [[0, 1], [-np.inf, -2]], 2),
+        ("projection", [[1e-3] * 2, [2e38] * 2], 1.4142136e-3),
+        ("norms", [[3, 4], [5, 12]], 65),
+    ],
+)
+def test_a_row_keeps_its_range(call, name, rows, exact):
+    assert call(name, *single(*rows)) == pytest.approx(exact, rel=1e-6)
