@@ -1,5 +1,6 @@
 """A user's package as a wheel, where there is no compiler, no SymPy and no gen-ops."""
 
+import re
 import subprocess
 import sys
 import sysconfig
@@ -42,6 +43,8 @@ def wheel(tmp_path_factory, gen_ops_command):
 
 def test_it_runs_in_a_clean_environment(wheel, tmp_path):
     assert wheel.name.startswith("my_ops-1.2-py3-none-linux_")
+    about = zipfile.ZipFile(wheel).read("my_ops-1.2.dist-info/METADATA").decode()
+    assert {"numpy"} <= set(re.findall(r"Dist: ([\w-]+)", about)) <= {"numpy", "pycparser", "scipy"}
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path}))
     for folder in {file.parts[0] for file in distribution("numpy").files} - {".."}:

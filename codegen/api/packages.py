@@ -11,15 +11,18 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
 import gen_ops
-from gen_ops import native, templates
+from gen_ops import templates
 from gen_ops.cache import cache_dir
+from gen_ops.native import library, runtime
+from gen_ops.native.compiler import Compiler, Sources, Unavailable
 
 from ..atomic import write_all
 from ..driver import build_ops, cache
@@ -51,12 +54,12 @@ def written(spec: OpSpec, targets: Sequence[str]) -> Package:
     with _writing:
         folder = cache_dir() / "defined" / name
         if (caveats := _caveats_if_intact(folder)) is None:
-            files, caveats = _render(spec, targets)
-            try:
-                write_all({folder / path: content for path, content in files.items()})
-            except OSError:
-                folder = _spare_folder() / name
-                write_all({folder / path: content for path, content in files.items()})
+            # On a new machine the kernels' run time takes longer to compile than an op to derive.
+            with ThreadPoolExecutor(1) as meanwhile:
+                meanwhile.submit(_compile, runtime.sources(), runtime.FLAGS)
+                files, caveats = _render(spec, targets)
+                folder = _write(folder, files)
+                _compile(Sources.read(folder / "c" / f"{spec.name}.c"), library.PARTS[0])
         __path__[:] = dict.fromkeys([str(folder.parent), *__path__])
         importlib.invalidate_caches()
     return Package(name, tuple(caveats))
@@ -71,24 +74,28 @@ def _caveats_if_intact(folder: Path) -> list[str] | None:
 
 
 def _render(spec: OpSpec, targets: Sequence[str]) -> tuple[dict[str, bytes], list[str]]:
-    # On a new machine the kernels' run time takes as long to compile as an op does to derive.
-    (compiling := threading.Thread(target=_compile_run_time)).start()
-    try:
-        op = built(spec)
-        from ..targets import describe, render
+    op = built(spec)
+    from ..targets import describe, render
 
-        rendered = render([op], targets, with_tests=False)
-    finally:
-        compiling.join()
+    rendered = render([op], targets, with_tests=False)
     files = {path: text.encode() for path, text in rendered.items()}
     record = [(path, _digest(content)) for path, content in files.items()], describe.caveats(op)
     return files | {_RECORD: json.dumps(record).encode()}, record[1]
 
 
-def _compile_run_time() -> None:
+def _write(folder: Path, files: Mapping[str, bytes]) -> Path:
+    try:
+        write_all({folder / path: content for path, content in files.items()})
+    except OSError:
+        folder = _spare_folder() / folder.name
+        write_all({folder / path: content for path, content in files.items()})
+    return folder
+
+
+def _compile(sources: Sources, flags: Sequence[str]) -> None:
     if os.environ.get("GEN_OPS_BACKEND") != "numpy":
-        with suppress(native.Unavailable):  # the op's first call says why
-            native.build([])
+        with suppress(Unavailable):  # the op's first call says why
+            Compiler.find().load(sources, flags)
 
 
 def _digest(content: bytes) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
@@ -14,7 +15,7 @@ from ..read import Library
 from ..spec import OpSpec
 from . import cache
 from .apart import call_apart
-from .workers import Failure, run_with_progress
+from .workers import Failure, attempt, run_with_progress
 
 if TYPE_CHECKING:
     from gen_ops.accuracy.subject import Subject
@@ -27,13 +28,13 @@ SECONDS_PER_OP: float = math.inf
 def build_ops(library: Library, progress: bool = False, apart: bool = False) -> list[Op]:
     """Every op, in order. Raises `BadInput` for those that failed, once the others are cached.
 
-    With `apart`, this process starts one other, which starts the workers.
+    With `apart`, this process never forks.
     """
     # The stages never read the doc, so editing it need not cost a new search.
     specs = [replace(spec, doc="") for spec in library.ops]
     ops = {spec: op for spec in specs if (op := cache.load(spec))}
     problems, missing = [], [spec for spec in specs if spec not in ops]
-    outcomes = call_apart(_listed, missing) if apart and missing else _build(missing, progress)
+    outcomes = _without_forking(missing) if apart and missing else _build(missing, progress)
     for spec, outcome in outcomes:
         if isinstance(outcome, Failure):
             problems.append(library.problem(spec.name, outcome.cause))
@@ -45,6 +46,12 @@ def build_ops(library: Library, progress: bool = False, apart: bool = False) -> 
     return [replace(ops[key], spec=spec) for key, spec in zip(specs, library.ops, strict=True)]
 
 
+def _without_forking(specs: Sequence[OpSpec]) -> list[tuple[OpSpec, Op | Failure]]:
+    if len(specs) == 1 and "sympy" not in sys.modules:  # then it is as fresh as a worker would be
+        return [(specs[0], attempt(_builder(), specs[0]))]
+    return call_apart(_listed, specs)
+
+
 def _listed(specs: Sequence[OpSpec]) -> list[tuple[OpSpec, Op | Failure]]:
     return list(_build(specs, progress=False))
 
@@ -52,14 +59,16 @@ def _listed(specs: Sequence[OpSpec]) -> list[tuple[OpSpec, Op | Failure]]:
 def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op | Failure]]:
     if not specs:
         return
+    seconds = None if math.isinf(SECONDS_PER_OP) else SECONDS_PER_OP
+    yield from run_with_progress(_builder(), specs, "Deriving", progress, seconds)
+
+
+def _builder() -> Callable[[OpSpec], Op]:
     # Importing SymPy would take most of the time of a run that is all cached.
     from .. import cut, pipeline
 
-    build_op = functools.partial(
-        pipeline.build_op, stabiliser=functools.partial(_atom, cut.stabilise_atom)
-    )
-    seconds = None if math.isinf(SECONDS_PER_OP) else SECONDS_PER_OP
-    yield from run_with_progress(build_op, specs, "Deriving", progress, seconds)
+    stabiliser = functools.partial(_atom, cut.stabilise_atom)
+    return functools.partial(pipeline.build_op, stabiliser=stabiliser)
 
 
 def _atom(search: Callable[[Subject], T], subject: Subject) -> T:

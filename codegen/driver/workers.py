@@ -117,14 +117,20 @@ def _work(function: Callable[[Job], object], job: Job, sender: Connection) -> No
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    outcome = attempt(lambda job: sender.send(function(job)), job)
+    if isinstance(outcome, Failure):
+        sender.send(outcome)
+
+
+def attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
     try:
-        sender.send(function(job))
+        return function(job)
     except WrongDerivative as error:
-        sender.send(Failure(str(error)))
+        return Failure(str(error))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(frame.filename).name}:{frame.lineno}, {frame.name}"
-        sender.send(Failure(f"gen-ops failed on it: {type(error).__name__}: {error} (at {place})"))
+        return Failure(f"gen-ops failed on it: {type(error).__name__}: {error} (at {place})")
 
 
 def _end_with_parent() -> None:

@@ -22,7 +22,7 @@ from gen_ops.snapshot import BUILT
 from ..atomic import write_all
 from ..errors import BadInput, Problem
 
-_NEEDED = ("numpy", "pycparser", "scipy")  # of gen-ops's own requirements
+_NEEDED = ("numpy>", "pycparser>", "scipy>")  # of gen-ops's own requirements
 _LEFT_OUT = {"__pycache__", "codegen", "ops", "templates"}
 _DOCSTRING = re.compile(r'.*?""".*?"""\n', re.DOTALL)
 # Op names never start with an underscore.
