@@ -28,6 +28,8 @@ from jax.interpreters import ad, batching, mlir
 from jax.scipy import special
 from jax.typing import ArrayLike
 
+_real_abs = abs  # an op takes this name
+
 # ---- gen_ops/standalone/compiled.py ----
 
 def _read_package() -> Any:
@@ -450,6 +452,73 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     def _short(value: float) -> str:
         return repr(float(value)).removesuffix(".0")
 
+    # ---- gen_ops/symbolic/expansions.py ----
+
+    _SHIFT = 10  # from here on, these Bernoulli numbers give Stirling's series to a rounding
+    _EVEN_BERNOULLI = tuple(
+        map(Fraction, ["1/6", "-1/30", "1/42", "-1/30", "5/66", "-691/2730", "7/6", "-3617/510"])
+    )
+
+    def bessel(scaled: str, x: Expr) -> Expr:
+        root = call("exp", call("min", abs(x), 1000) / 2)  # exp(abs(x)) would overflow too early
+        return root * call(scaled, call("max", call("min", x, 1000), -1000)) * root
+
+    def _divided_difference(coefficients: Sequence[Fraction], u: Expr, v: Expr) -> Expr:
+        """(p(u) - p(v))/(u - v), where p has these coefficients from the first power up."""
+        value = slope = ZERO
+        for coefficient in reversed(coefficients):
+            value = coefficient + (ZERO if value is ZERO else value * u)
+            slope = value + (ZERO if slope is ZERO else slope * v)
+        return slope
+
+    def digamma_rise(order: int, a: Expr, b: Expr) -> Expr:
+        """polygamma(order, a + b) - polygamma(order, a), for order 0 or 1, in terms of one sign."""
+        z = a + _SHIFT
+        u, v = 1 / z, 1 / (z + b)
+        pairs = ((0, c if order else c / (2 * k)) for k, c in enumerate(_EVEN_BERNOULLI, 1))
+        series = [*[1] * order, Fraction(1, 2), *[c for pair in pairs for c in pair][1:]]
+        total = b / (z + b) * u * _divided_difference(list(map(Fraction, series)), u, v)
+        total += ZERO if order else call("log1p", b / z)
+        for k in reversed(range(_SHIFT)):
+            u, v = 1 / (a + k), 1 / (a + k + b)
+            total += b / (a + k + b) * u * (u + v if order else ONE)
+        return select(call("lt", call("min", a, b), 0), NAN, -total if order else total)
+
+    def lbeta(a: Expr, b: Expr) -> Expr:
+        """Stirling's series for the large arguments, with the terms that would cancel taken out."""
+
+        def past_stirling(x: Expr) -> Expr:
+            total = ZERO
+            for k, c in reversed(list(enumerate(_EVEN_BERNOULLI, 1))):
+                total = c / (2 * k * (2 * k - 1)) + (ZERO if total is ZERO else total
+                        * (1 / x) ** 2)
+            return total * (1 / x)
+
+        low, high = call("min", a, b), call("max", a, b)
+        is_small, steps = call("lt", low, _SHIFT), ZERO
+        for k in range(_SHIFT):
+            steps += (1 + steps) * (low / (high + k))
+        high = select(is_small, high + _SHIFT, high)
+        ratio = call("log1p", low / high)
+        shared = past_stirling(high) - past_stirling(low + high) - (high - ONE / 2) * ratio
+        small = call("lgamma", low) + call("log1p", steps) + low * (1 - call("log", low + high))
+        large = past_stirling(low) + call("log", 2 * PI / low) / 2 - low * call("log1p", high / low)
+        return select(call("lt", low, 0), NAN, shared + select(is_small, small, large))
+
+    # ---- gen_ops/symbolic/incomplete_gamma.py ----
+
+    # From 0 up, the order of the derivative of `gammainc` by its shape.
+    _INCOMPLETE = {"gamma_pdf": -2, "gammaincc": -1, "gammainc": 0}
+    _INCOMPLETE |= {f"gammainc_a{order}": order for order in range(1, 5)}
+
+    def _bell(n: int, slopes: Sequence[Any]) -> Any:
+        """The n-th derivative of exp(g) over exp(g), from the derivatives of g."""
+        return (
+            sum(math.comb(n - 1, j) * slopes[j] * _bell(n - 1 - j, slopes) for j in range(n))
+            if n
+            else 1
+        )
+
     # ---- gen_ops/symbolic/primitives.py ----
 
     Rule = Callable[..., Expr]
@@ -458,10 +527,10 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     class Primitive:
         name: str
         slopes: tuple[Rule, ...]  # for each argument, the partial derivative given all arguments
-        numpy: str  # `np.NAME` or `special.NAME`; empty if it has an expansion
+        numpy: str  # `np.NAME`, `special.NAME` or "own"; empty if it has an expansion
         cost: int = 1  # vectorised time, in multiplications
         error: float = 2.0  # what every target's spelling must stay within, in eps of the result
-        domain: Interval = REALS  # of the last argument; NaN outside its closure
+        domain: Interval = REALS  # of each argument; NaN outside its closure
         image: Interval = REALS
         aliases: tuple[str, ...] = ()
         expansion: Rule | None = None  # an accurate form in other primitives, so targets need none
@@ -489,6 +558,21 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     def _sigmoid(x: Expr) -> Expr:
         small = exp(-abs(x))
         return select(call("lt", x, 0), small, 1) / (1 + small)
+
+    def _density_slope(order: int, a: Expr, x: Expr) -> Expr:
+        """That derivative of `gamma_pdf` by its shape."""
+        slopes = [log(x) - call("digamma", a), *(-call("polygamma", k, a) for k in range(1, order))]
+        slope: Expr = call("gamma_pdf", a, x) * _bell(order, slopes)
+        return slope
+
+    def _incomplete(name: str, by_a: Rule, by_x: Rule, image: Interval = REALS) -> Primitive:
+        return Primitive(name, (by_a, by_x), "own", 600, 6, _POSITIVE, image)
+
+    def _by_shape(order: int) -> Primitive:
+        """The last has no slope by the shape: that is NaN."""
+        name, following = f"gammainc_a{order}", f"gammainc_a{order + 1}"
+        by_a = partial(call, following) if following in _INCOMPLETE else lambda a, x: NAN * a
+        return _incomplete(name, by_a, partial(_density_slope, order))
 
     _TABLE = (
         Primitive("add", (lambda a, b: ONE, lambda a, b: ONE), "np.add", error=_ROUNDED),
@@ -669,6 +753,82 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             "polygamma", (_flat, lambda n, x: call("polygamma", n + 1,
                     x)), "special.polygamma", 200, 4
         ),
+        _incomplete(
+            "gammainc", partial(call, "gammainc_a1"), partial(call, "gamma_pdf"), Interval(0, 1)
+        ),
+        _incomplete(
+            "gammaincc",
+            lambda a, x: -call("gammainc_a1", a, x),
+            lambda a, x: -call("gamma_pdf", a, x),
+            Interval(0, 1),
+        ),
+        _incomplete(
+            "gamma_pdf",
+            partial(_density_slope, 1),
+            lambda a, x: call("gamma_pdf", a, x) * (a - x - 1) / x,
+            _POSITIVE,
+        ),
+        Primitive(
+            "lbeta",
+            (lambda a, b: -call("digamma_rise", a, b), lambda a, b: -call("digamma_rise", b, a)),
+            "",
+            error=6,
+            domain=_POSITIVE,
+            aliases=("betaln",),
+            expansion=lbeta,
+        ),
+        # digamma(a + b) - digamma(a), and the same of trigamma.
+        Primitive(
+            "digamma_rise",
+            (partial(call, "trigamma_rise"), lambda a, b: call("polygamma", 1, a + b)),
+            "",
+            error=6,
+            domain=_POSITIVE,
+            expansion=partial(digamma_rise, 0),
+        ),
+        Primitive(
+            "trigamma_rise",
+            (
+                lambda a, b: call("polygamma", 2, a + b) - call("polygamma", 2, a),
+                lambda a, b: call("polygamma", 2, a + b),
+            ),
+            "",
+            error=6,
+            domain=_POSITIVE,
+            expansion=partial(digamma_rise, 1),
+        ),
+        *map(_by_shape, range(1, 5)),
+        Primitive(
+            "i0",
+            (partial(call, "i1"),),
+            "",
+            image=Interval(1, math.inf),
+            error=6,
+            expansion=partial(bessel, "i0e"),
+        ),
+        Primitive(
+            "i1",
+            (lambda x: call("i0", x) - call("i1", x) / x,),
+            "",
+            error=6,
+            expansion=partial(bessel, "i1e"),
+        ),
+        Primitive(
+            "i0e",
+            (lambda x: call("i1e", x) - call("sign", x) * call("i0e", x),),
+            "special.i0e",
+            cost=70,
+            error=4,
+            image=Interval(0, 1),
+        ),
+        Primitive(
+            "i1e",
+            (lambda x: call("i0e", x) - call("i1e", x) / x - call("sign", x) * call("i1e", x),),
+            "special.i1e",
+            cost=70,
+            error=4,
+            image=_UNIT,
+        ),
     )
 
     PRIMITIVES: Mapping[str, Primitive] = {primitive.name: primitive for primitive in _TABLE}
@@ -839,7 +999,9 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             return [call("eq", node.args[1], 0)]
         if node.op not in PRIMITIVES:
             return []
-        domain, argument = PRIMITIVES[node.op].domain, node.args[-1]
+        return [test for x in node.args for test in _beyond(PRIMITIVES[node.op].domain, x, domains)]
+
+    def _beyond(domain: Interval, argument: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
         if (domain.low, domain.high) == (-math.inf, math.inf):
             return []
         low, high = value_range(argument, domains)
@@ -1474,6 +1636,93 @@ def _apply(rule: _Rule, *arguments: Any) -> Array:
     return result
 
 
+# ---- gen_ops/symbolic/incomplete_gamma.py ----
+
+# From 0 up, the order of the derivative of `gammainc` by its shape.
+_INCOMPLETE = {"gamma_pdf": -2, "gammaincc": -1, "gammainc": 0}
+_INCOMPLETE |= {f"gammainc_a{order}": order for order in range(1, 5)}
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+
+
+def _bell(n: int, slopes: Sequence[Any]) -> Any:
+    """The n-th derivative of exp(g) over exp(g), from the derivatives of g."""
+    return (
+        sum(math.comb(n - 1, j) * slopes[j] * _bell(n - 1 - j, slopes) for j in range(n))
+        if n
+        else 1
+    )
+
+
+def _incomplete_gamma(n: int, a: Any, x: Any, places: Any, step: Callable[[str], Any]) -> Any:
+    """`places` are 0 to 63 in the dtype of the others, and `step` gives a primitive by name."""
+    where, exp, log, log1p = map(step, ("select", "exp", "log", "log1p"))
+
+    def less_linear(v: Any, logarithm: Any) -> Any:
+        """log1p(v) - v, given the first."""
+        s = v / (2 + v)
+        series = functools.reduce(lambda total, k: total * s * s + 2 / k, range(23, 1, -2), 0 * s)
+        return where(_real_abs(s) < 0.18, s * (s * s * series - v), logarithm - v)
+
+    is_real = (a >= 0) & (x >= 0) & ((a != x) | ((x > 0) & (x < math.inf)))
+    largest = 3e38 if x.dtype.itemsize == 4 else 1.7e308
+    a, x = where(a == math.inf, largest, a), where(x == math.inf, largest, x)
+    gap, log_x, next_a, is_small = x - a, log(x), 1 + a, x <= 1
+    # lgamma(1 + a), by way of 2, where every library's keeps its digits as it passes through 0.
+    kept = _real_abs(2 + a) - 2  # what rounding left of a
+    near_two = where(kept > 0, step("lgamma")(2 + a) * (a / kept), 0.42278433509846713 * a)
+    log_factorial = where(a < 0.5, near_two - log1p(a), step("lgamma")(next_a))
+    # Stirling's series keeps the terms of size a*log(a) from cancelling.
+    is_large, ratio = (a > 8) & ~is_small, gap / a
+    log_ratio = where(_real_abs(ratio) < 0.5, log1p(ratio), log(x / a))
+    powers = [b / (2 * k) * (1 / a) ** (2 * k - 1) for k, b in enumerate(_BERNOULLI, 1)]
+    stirling = sum(term / (2 * k + 1) for k, term in enumerate(powers))
+    large = (
+        exp(a * less_linear(ratio, log_ratio) - stirling) / step("sqrt")(a) / math.sqrt(math.tau)
+    )
+    exponent = a * log_x - log_factorial
+    factor = where(is_large, large, exp(exponent - x))  # x**a * exp(-x) / gamma(1 + a)
+    if n == -2:
+        lowered = a * exp(where(a == 1, 0, (a - 1) * log_x) - log_factorial - x)
+        density = where(is_small & (a >= 1), lowered, where(x == 0, math.inf, factor * a / x))
+        return where(is_real, density, math.nan)
+
+    order = max(n, 0)
+    slopes = [-step("polygamma")(k, next_a) for k in range(1, order)]
+    first: Any = 0
+    if order:
+        first = where(
+            is_large, log_ratio + (sum(powers) - 0.5) / a, log_x - step("digamma")(next_a)
+        )
+    sums, term = [0] * (order + 1), 1
+    for k in range(1, 20):
+        term = term * -x / k
+        shares = (
+            -math.factorial(j) * k / (a + k) * (-1 / (a + k)) ** j for j in range(1, order + 1)
+        )
+        sums = [s + term * share for s, share in zip(sums, [a / (a + k), *shares], strict=True)]
+    series = sum(
+        math.comb(order, j) * _bell(order - j, [first, *slopes]) * (total + (j == 0))
+        for j, total in enumerate(sums)
+    )
+    series = where(exp(exponent) == 0, 0, exp(exponent) * series)
+    series = -step("expm1")(exponent + log1p(sums[0])) if n < 0 else series
+
+    # The upper tail runs over x*(1 + s), and the lower one over x*exp(-s).
+    is_upper, width, t = gap >= 0, 1 / (_real_abs(gap) + step("sqrt")(a)), (places - 30) / 8
+    nodes, up = exp(t - exp(-t)), is_upper[..., None]
+    s = width[..., None] * nodes
+    v, logarithm = where(up, s, step("expm1")(-s)), where(up, log1p(s), -s)
+    shape, beyond = (a + 0 * gap)[..., None], gap[..., None]
+    terms = exp(shape * less_linear(v, logarithm) - beyond * v) / where(up, 1 + s, 1)
+    if order:
+        moved = [first[..., None] + logarithm, *(slope[..., None] for slope in slopes)]
+        shape = shape * _bell(order, moved) + order * _bell(order - 1, moved)
+    total = (terms * shape * (nodes * (1 + exp(-t)) / 8)).sum(-1)
+    tail = where(factor == 0, 0, factor * (width * total))
+    tail = where(is_upper, -tail, tail) if order else where(is_upper == (n < 0), tail, 1 - tail)
+    return where(is_real, where(is_small, series, tail), math.nan)
+
+
 # ---- gen_ops/standalone/maths.py ----
 
 _SERIES: dict[str, Sequence[float]] = {}  # coefficients, highest first, which the file fills in
@@ -1485,10 +1734,16 @@ def _horner(coefficients: Sequence[float], t: Any) -> Any:
 
 
 class _Maths:
-    """`log1p` and `lgamma` are the library's own, or its mended ones."""
+    """The functions are the library's own, or its mended ones."""
 
-    def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
+    def __init__(
+        self, arrays: _Arrays, log1p: _Function, lgamma: _Function, i1e: _Function
+    ) -> None:
+        self._i1e = i1e
         self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
+        self.incomplete = {
+            op: functools.partial(self._incomplete, n) for op, n in _INCOMPLETE.items()
+        }
 
     def scaled(self, value: Any, form: str, *variables: Any) -> Any:
         """The stored `form` in arithmetic that cannot leave the range, in the dtype of `value`."""
@@ -1537,6 +1792,29 @@ class _Maths:
             0.5 * _horner(_SERIES["erfcx32" if _is_float32(x) else "erfcx64"], t) / (size + 0.5)
         )
         return xp.where(x < 0, 2 * xp.exp(x * x) - positive, positive)
+
+    def _incomplete(self, n: int, a: Any, x: Any) -> Any:
+        arrays, shape, wide = self.arrays, self.arrays.widen(a), self.arrays.widen(x)
+        places = arrays.astype(arrays.places(x, 64), wide.dtype)
+        return arrays.astype(_incomplete_gamma(n, shape, wide, places, arrays.spelling), x.dtype)
+
+    def expansion(self, op: str) -> _Function:
+        """A primitive that has a form in the others. Kernels have that form written out."""
+
+        def function(*args: Any) -> Any:
+            text = f"$a $b {op}:0,1" if args[1:] else f"$a {op}:0"
+            named = dict(zip("ab", args, strict=False))
+            constant = functools.partial(self.arrays.constant, args[0])
+            return _engine()[0](text, ())(named.get, constant, self.arrays.spelling)[0]
+
+        return function
+
+    def i1e(self, x: Any) -> Any:
+        # Each library's is 10 roundings off just below 8.
+        xp, terms = self.xp, [0.5 / 4**k / math.factorial(k) ** 2 / (k + 1) for k in range(22)]
+        decay = xp.exp(-xp.abs(x))
+        near = x * _horner(terms[: 14 if _is_float32(x) else None][::-1], x * x) * decay
+        return xp.where(xp.abs(x) <= 8, near, self._i1e(x))
 
     def gamma(self, x: Any) -> Any:
         # exp(lgamma(x)) would lose digits wherever the logarithm is large.
@@ -1611,7 +1889,7 @@ def _lgamma(x: Array) -> Array:
     return jnp.where(jnp.abs(x) < 8, near, special.gammaln(x))
 
 
-_MATHS = _Maths(_ARRAYS, _log1p, _lgamma)
+_MATHS = _Maths(_ARRAYS, _log1p, _lgamma, special.i1e)
 _sigmoid, _softplus, _atanh, _erfcx = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh, _MATHS.erfcx
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 
@@ -2283,13 +2561,20 @@ _SPELLINGS.update({
     "abs": jnp.abs, "acos": jnp.arccos, "acosh": jnp.arccosh, "asin": jnp.arcsin,
     "asinh": jnp.arcsinh, "atan": jnp.arctan, "atan2": jnp.arctan2, "atanh": _atanh,
     "cbrt": jnp.cbrt, "ceil": jnp.ceil, "cos": jnp.cos, "cosh": _cosh, "digamma": special.digamma,
-    "erf": special.erf, "erfc": special.erfc, "erfcx": _erfcx, "erfinv": special.erfinv,
-    "exp": jnp.exp, "exp2": _exp2, "expm1": jnp.expm1, "floor": jnp.floor, "gamma": _gamma,
-    "hypot": jnp.hypot, "lgamma": _lgamma, "log": jnp.log, "log10": jnp.log10, "log1p": _log1p,
-    "log2": jnp.log2, "max": jnp.maximum, "min": jnp.minimum, "mod": jnp.mod,
-    "polygamma": _polygamma, "pow": jnp.power, "rint": jnp.rint, "select": jnp.where,
-    "sigmoid": _sigmoid, "sign": jnp.sign, "sin": jnp.sin, "sinh": _sinh, "softplus": _softplus,
-    "sqrt": jnp.sqrt, "tan": jnp.tan, "tanh": _tanh, "trunc": jnp.trunc,
+    "digamma_rise": _MATHS.expansion("digamma_rise"), "erf": special.erf, "erfc": special.erfc,
+    "erfcx": _erfcx, "erfinv": special.erfinv, "exp": jnp.exp, "exp2": _exp2, "expm1": jnp.expm1,
+    "floor": jnp.floor, "gamma": _gamma, "gamma_pdf": _MATHS.incomplete["gamma_pdf"],
+    "gammainc": _MATHS.incomplete["gammainc"], "gammainc_a1": _MATHS.incomplete["gammainc_a1"],
+    "gammainc_a2": _MATHS.incomplete["gammainc_a2"],
+    "gammainc_a3": _MATHS.incomplete["gammainc_a3"],
+    "gammainc_a4": _MATHS.incomplete["gammainc_a4"], "gammaincc": _MATHS.incomplete["gammaincc"],
+    "hypot": jnp.hypot, "i0": _MATHS.expansion("i0"), "i0e": special.i0e,
+    "i1": _MATHS.expansion("i1"), "i1e": _MATHS.i1e, "lbeta": _MATHS.expansion("lbeta"),
+    "lgamma": _lgamma, "log": jnp.log, "log10": jnp.log10, "log1p": _log1p, "log2": jnp.log2,
+    "max": jnp.maximum, "min": jnp.minimum, "mod": jnp.mod, "polygamma": _polygamma,
+    "pow": jnp.power, "rint": jnp.rint, "select": jnp.where, "sigmoid": _sigmoid, "sign": jnp.sign,
+    "sin": jnp.sin, "sinh": _sinh, "softplus": _softplus, "sqrt": jnp.sqrt, "tan": jnp.tan,
+    "tanh": _tanh, "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": jnp.trunc,
 })
 
 

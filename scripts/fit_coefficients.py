@@ -68,6 +68,22 @@ def polygamma(n: int, *degrees: int) -> Fit:
     return beside_line(f"polygamma{n}", text, scaled, (n / 2, 1), math.inf, *degrees)
 
 
+def bessel(n: int) -> Iterator[Fit]:
+    near = of_root(lambda x: x.bessel_i(n) / x**n)
+    far = lambda z: (1 / z).bessel_i(n, scaled=True) / z.sqrt()  # noqa: E731
+    text = f"i{n}(x){' / x' * n}, of z = x^2"
+    yield Fit(f"i{n}", text, near, 0, 64, (9, 15), lambda z: 1 / near(z))
+    yield Fit(
+        f"i{n}e_tail",
+        f"sqrt(x) i{n}e(x), of z = 1 / x",
+        far,
+        0,
+        1 / 8,
+        (5, 22),
+        lambda z: 1 / far(z),
+    )
+
+
 def past_stirling(x: arb) -> arb:
     return x.lgamma() - (x - 0.5) * x.log() + x - ROOT_TWO_PI.log()
 
@@ -123,6 +139,8 @@ FITS = (
     polygamma(1, 3, 9),
     polygamma(2, 4, 10),
     polygamma(3, 5, 11),
+    *bessel(0),
+    *bessel(1),
 )
 # fmt: on
 

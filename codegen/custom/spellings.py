@@ -59,7 +59,8 @@ def _c(dtype: Dtype) -> Spelling:
 
 
 def _numpy(dtype: Dtype) -> Spelling:
-    names = {op: p.numpy for op, p in PRIMITIVES.items() if p.numpy} | {"select": "np.where"}
+    names = {op: p.numpy for op, p in PRIMITIVES.items() if "." in p.numpy}
+    names |= {op: f"special.{op}" for op in ("gammainc", "gammaincc")} | {"select": "np.where"}
     return {
         **_calls(names),
         **_OPERATORS,

@@ -32,6 +32,7 @@ from gen_ops.symbolic.expr import (
     substitute,
     variable,
 )
+from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.ranges import node_ranges
 
 from ..graph.machine import ATOM, MARKS, constant, unmarked
@@ -39,12 +40,23 @@ from ..graph.machine import ATOM, MARKS, constant, unmarked
 _X = variable("_x")
 _MODEST = 4  # a factor no larger than this is not worth a step at run time
 _INSIDE_AN_ATOM = 2.0**14  # what its own factors make of an underflow, as x*x does of exp(-x)
-_DECAYING = {"div", "exp", "exp2", "pow", "erfc", "erfcx", "gamma", "polygamma", "atan2"}
+_DECAYING = {
+    "div",
+    "exp",
+    "exp2",
+    "pow",
+    "erfc",
+    "erfcx",
+    "gamma",
+    "polygamma",
+    "atan2",
+    *_INCOMPLETE,
+}
 _GROWING = {"add", "sub", "mul", "expm1", "sinh", "cosh", "hypot", "lgamma"} | _DECAYING
 # These are as good at an infinity as at any number past the largest float.
 _SATURATING = {"exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc", "sign", "min", "max"}
 _STEEP_AT_ZERO = {"sqrt", "cbrt", "pow", "log", "log2", "log10", "atan2", "mod"}
-_STEEP_AT_ZERO |= {"gamma", "lgamma", "digamma", "polygamma"}
+_STEEP_AT_ZERO |= {"gamma", "lgamma", "digamma", "polygamma", *_INCOMPLETE}
 
 
 class Overflow(enum.IntEnum):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
+from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     INF,
@@ -15,8 +17,10 @@ from gen_ops.symbolic.expr import (
     number,
     rebuild,
     select,
+    substitute,
     variable,
 )
+from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.primitives import exp, log, sqrt
 
 from ..graph.machine import constant, decided, unmarked
@@ -24,6 +28,7 @@ from ..graph.machine import constant, decided, unmarked
 _FAR = 2**60  # past this, or its reciprocal, the first term of a series is all that shows
 _BEYOND = 2**20  # the log of what stands in for infinity; float32 can still add its exponents
 _SINGLE, _DOUBLE = 120, 1020  # exponents that are well inside each range
+_LEVELS = 6
 _TAIL = 40  # where exp(-x) no longer shows beside 1
 _LINEAR = dict.fromkeys(
     ["sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "expm1", "log1p"], number(1)
@@ -114,6 +119,12 @@ def _far(node: Expr) -> Expr:
             return select(call("lt", 8, x), exp(-(x * x)) * _far(call("erfcx", x)), node)
         case "erfcx":
             return select(huge, 1 / (sqrt(PI) * x), select(call("lt", x, -8), 2 * exp(x * x), node))
+        case op if op in _INCOMPLETE:
+            return _incomplete(_INCOMPLETE[op], a, x, node)
+        case "i0e" | "i1e":
+            far = (sign if node.op == "i1e" else 1) / sqrt(2 * PI * abs(x))
+            near = select(_is_tiny(x), x / 2, node) if node.op == "i1e" else node
+            return select(call("lt", _FAR, abs(x)), far, near)
         case "gamma":
             large = select(call("eq", node, INF), exp(call("lgamma", x)), node)
             return select(_is_tiny(x), 1 / x, large)
@@ -126,6 +137,24 @@ def _far(node: Expr) -> Expr:
             first = (-1) ** (n + 1) * math.factorial(n - 1) / math.prod([x] * (n - 1), start=x)
             return select(_is_tiny(x), n * first / x, select(huge, first, node))
     return node
+
+
+def _incomplete(n: int, a: Expr, x: Expr, plain: Expr) -> Expr:
+    """Where a tail underflows, a few levels of its continued fraction are enough."""
+    shape, place = variable("_shape"), variable("_place")
+    density = exp((shape - 1) * log(place) - place - call("lgamma", shape))
+    lower = upper = number(0)
+    for k in range(_LEVELS, 0, -1):
+        lower = k * place / (shape - place + k + lower)
+        upper = k * (shape - k) / (place - shape + (2 * k + 1) + upper)
+    is_lower, gap = call("lt", place, shape), shape - place
+    far = density * place / select(is_lower, gap + lower, gap - 1 - upper)  # P, or else -Q
+    far = functools.reduce(differentiate, [shape.name] * n, far)
+    if n <= 0:
+        far = [density, select(is_lower, 1, -far), select(is_lower, far, 1)][n + 2]
+    is_lost = call("and", call("lt", abs(plain), number(2.0**-1000)), call("lt", 1 / _FAR, a))
+    is_lost = call("and", is_lost, call("and", call("lt", 0, x), call("lt", a + x, INF)))
+    return select(is_lost, substitute(far, {shape: a, place: x}), plain)
 
 
 def _power(base: Expr, exponent: Expr, plain: Expr) -> Expr:

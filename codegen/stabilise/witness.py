@@ -126,10 +126,12 @@ def piece_at(
             args = [*args, compare(node.op if node.op in COMPARISONS else "lt", node.args, *parts)]
             first = (args[-1].formula is TRUE) == (node.op == "min")
             result = args[-1].formula if node.op in COMPARISONS else parts[0 if first else 1]
-        elif node.op in ("abs", "sign"):
+        elif node.op in ("abs", "sign", "i0e", "i1e"):
             args = [*args, compare("lt", (node.args[0], ZERO), parts[0], ZERO)]
-            size = parts[0] if node.op == "abs" else number(1)
+            size = number(1) if node.op == "sign" else parts[0]
             result = -size if args[-1].formula is TRUE else size
+            if node.op in ("i0e", "i1e"):
+                result = call("exp", -result) * call(node.op[:2], parts[0])
         else:
             result = without_zeros(node, parts)
         guards = dict.fromkeys(guard for arg in args for guard in arg.guards if guard.variables)

@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
+from gen_ops.symbolic.primitives import PRIMITIVES
+
 from ..program import Constant, Operand, Program, Step
 from .printer import ATOM, CALL, OPERATORS, PREFIX, RESCUE, Code, Printer, call, operator
 from .programs import Pair, to_float32
+
+# What every library takes from `gen_ops.standalone.maths`.
+SHARED = {op: f'_MATHS.incomplete["{op}"]' for op in _INCOMPLETE} | {"i1e": "_MATHS.i1e"}
+SHARED |= {op: f'_MATHS.expansion("{op}")' for op, p in PRIMITIVES.items() if p.expansion}
 
 
 @dataclass(frozen=True)

@@ -73,8 +73,10 @@ def _excerpt(
             case ast.ImportFrom() as statement:
                 waiting.append((_source(where, statement), wanted))
             case ast.stmt() as statement if statement not in taken[where]:
-                taken[where].add(statement)
-                waiting += ((where, n.id) for n in ast.walk(statement) if isinstance(n, ast.Name))
+                additions = (s for s in _read(where)[1].body if isinstance(s, ast.AugAssign))
+                for part in (statement, *(s for s in additions if ast.unparse(s.target) == wanted)):
+                    taken[where].add(part)
+                    waiting += ((where, n.id) for n in ast.walk(part) if isinstance(n, ast.Name))
     _refuse_clashes((module, statement) for module in taken for statement in taken[module])
     lines = []
     for line in _import_lines(imports):

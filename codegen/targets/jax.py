@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Op
-from .dialect import Dialect
+from .dialect import SHARED, Dialect
 from .excerpt import Copy
 from .printer import OPERATORS
 from .standalone import render_module
@@ -24,11 +24,15 @@ DIALECT = Dialect(
         for name, primitive in PRIMITIVES.items()
         if name not in OPERATORS
     }
+    | SHARED
     | {name: f"_{name}" for name in _OWN.split()}
     | {"select": "jnp.where", "isnan": "jnp.isnan", FENCE: "_keep"},
     differentiable={name: PRIMITIVES[name].numpy.replace("np.", "jnp.") for name in _SMOOTH.split()}
+    | {name: f"special.{name}" for name in ("gammainc", "gammaincc", "i0", "i1", "i1e")}
+    | {"lbeta": "special.betaln"}
     | {"stop_grad": "jax.lax.stop_gradient"},
     module="jnp",
+    arrays_only=frozenset(SHARED),
     typed="{like}.dtype.type({number})",
     protect=fenced,
 )

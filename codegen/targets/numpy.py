@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Op
-from .dialect import Dialect
+from .dialect import SHARED, Dialect
 from .excerpt import Copy
 from .printer import OPERATORS
 from .standalone import render_module
@@ -21,9 +21,11 @@ DIALECT = Dialect(
         for name, primitive in PRIMITIVES.items()
         if name not in OPERATORS
     }
+    | SHARED
     | {name: f"_{name}" for name in _OWN}
     | {"select": "np.where", "isnan": "np.isnan"},
     module="np",
+    arrays_only=frozenset(SHARED),
     typed="{like}.dtype.type({number})",
 )
 

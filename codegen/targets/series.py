@@ -44,3 +44,12 @@ def euler_maclaurin(terms: int) -> list[float]:
     """The Bernoulli numbers B(2k) over (2k)!."""
     with precision(200):
         return [float(ball(0).bernoulli(2 * k) / ball(2 * k).fac()) for k in range(terms, 0, -1)]
+
+
+def tail_rule() -> tuple[list[float], list[float]]:
+    """The nodes and weights of `gen_ops.symbolic.incomplete_gamma`, for an integral over s > 0."""
+    with precision(200):
+        places = [ball(k - 30) / 8 for k in range(64)]
+        nodes = [(t - (-t).exp()).exp() for t in places]
+        weights = [s * (1 + (-t).exp()) / 8 for s, t in zip(nodes, places, strict=True)]
+        return list(map(float, nodes)), list(map(float, weights))

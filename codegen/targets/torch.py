@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..program import Op
-from .dialect import Dialect
+from .dialect import SHARED, Dialect
 from .excerpt import Copy
 from .standalone import render_module
 
@@ -16,9 +16,11 @@ _OWN = "acosh atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh so
 
 DIALECT = Dialect(
     functions={name: f"torch.{name}" for name in _SAME.split()}
+    | SHARED
     | {name: f"_{name}" for name in _OWN.split()}
     | {
         "erfcx": "torch.special.erfcx",
+        "i0e": "torch.special.i0e",
         "max": "torch.maximum",
         "min": "torch.minimum",
         "rint": "torch.round",
@@ -27,7 +29,7 @@ DIALECT = Dialect(
     module="torch",
     typed="{like}.new_full((), {number})",
     cast="to",
-    arrays_only=frozenset({"atan2", "hypot", "max", "min", "mod", "pow"}),
+    arrays_only=frozenset({"atan2", "hypot", "max", "min", "mod", "pow"}) | frozenset(SHARED),
     # `2 / x` is `x.reciprocal() * 2`, which rounds twice and can overflow on the way.
     reflected={"div": "torch.div"},
 )

@@ -17,6 +17,7 @@ from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
 from gen_ops.symbolic.evaluate import numpy_function
 from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold
+from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.scaled import FLOAT64_TOP, Scaler
 
@@ -209,6 +210,9 @@ def slow_path(form: Expr) -> Expr:
 
 def _rounded(op: str, points: Array, rough: Array) -> Array:
     function, listed = FUNCTIONS[op], points.tolist()
+    if op in _INCOMPLETE:  # no ball reaches a large shape, and NumPy's last bits vary by CPU
+        mantissa, exponent = np.frexp(rough)
+        rough = np.ldexp(mantissa.astype(np.float32).astype(float), exponent)
     with precision(80):
         balls = [function(*map(ball, point)) for point in listed]
     for i, result in enumerate(balls):

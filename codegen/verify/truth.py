@@ -42,6 +42,7 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "select": lambda condition, chosen, otherwise: chosen if condition else otherwise,
 }
 _KINKS = {*COMPARISONS, "min", "max", "abs", "sign", "floor", "ceil", "trunc", "rint", "mod"}
+_KINKS |= {"i0e", "i1e"}
 _TAILS = ("erf", "erfc")
 _FIRST_BITS = 128
 _MORE_BITS = 1100  # reaches the bottom of float64, where a partial cancels to 0

@@ -56,21 +56,18 @@ GEN_FUNCTION gen_real GEN_T(add_d1_1)(gen_real v_x, gen_real v_y) {
 
 /* add_gradient_f32, add_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(add_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(add_d0)(v_x, v_y);
-    out[1] = GEN_T(add_d1)(v_x, v_y);
+    out[0] = GEN_T(add_d0)(v_x, v_y), out[1] = GEN_T(add_d1)(v_x, v_y);
 }
 
 /* add_chain0_f32, add_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(add_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(add_value)(v_x, v_y);
-    out[1] = GEN_T(add_d0)(v_x, v_y);
+    out[0] = GEN_T(add_value)(v_x, v_y), out[1] = GEN_T(add_d0)(v_x, v_y);
     out[2] = GEN_T(add_d0_0)(v_x, v_y);
 }
 
 /* add_chain1_f32, add_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(add_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(add_value)(v_x, v_y);
-    out[1] = GEN_T(add_d1)(v_x, v_y);
+    out[0] = GEN_T(add_value)(v_x, v_y), out[1] = GEN_T(add_d1)(v_x, v_y);
     out[2] = GEN_T(add_d1_1)(v_x, v_y);
 }
 #endif

@@ -43,8 +43,7 @@ GEN_INLINE gen_real GEN_T(arccos_d0_0)(gen_real v_x) {
 
 /* arccos_chain0_f32, arccos_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(arccos_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(arccos_value)(v_x);
-    out[1] = GEN_T(arccos_d0)(v_x);
+    out[0] = GEN_T(arccos_value)(v_x), out[1] = GEN_T(arccos_d0)(v_x);
     out[2] = GEN_T(arccos_d0_0)(v_x);
 }
 #endif

@@ -35,8 +35,7 @@ GEN_INLINE gen_real GEN_T(arccosh_value)(gen_real v_x) {
        if x - 1 < 0 else 1)/x)) (the plain form collapses to 0)
    where x >= 8589934592.0|2.315841784746324e+77 and x >= inf: 1/sqrt((x - 1)*(1 + x)) */
 GEN_FUNCTION gen_real GEN_T(arccosh_d0)(gen_real v_x) {
-    const gen_real t0 = v_x - 1;
-    const gen_real t1 = gen_sqrt(t0 * gen_select(t0 < 0, -1, 1) / v_x);
+    const gen_real t0 = v_x - 1, t1 = gen_sqrt(t0 * gen_select(t0 < 0, -1, 1) / v_x);
     const gen_real t2 = 1 / gen_sqrt(t0 * (1 + v_x));
     const gen_real t3 = gen_select(v_x < GEN_INF, 1 / (v_x * gen_sqrt(1 + 1 / v_x) * t1), t2);
     const bool c4 = !(v_x < GEN_PICK(8589935000.0f, 2.315841784746324e+77));
@@ -56,8 +55,7 @@ GEN_FUNCTION gen_real GEN_T(arccosh_d0)(gen_real v_x) {
        0)
    float64: where x >= 1.5692754338466702e+57 and x >= inf: 0 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(arccosh_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_sqrt(1 + 1 / v_x);
-    const gen_real t1 = v_x - 1;
+    const gen_real t0 = gen_sqrt(1 + 1 / v_x), t1 = v_x - 1;
     const gen_real t2 = gen_sqrt(t1 * gen_select(t1 < 0, -1, 1) / v_x);
     const gen_real t3 = -(1 / (v_x * v_x * (t0 * (t0 * t0)) * (t2 * (t2 * t2))));
     const gen_real t4 = gen_sqrt(t1 * (1 + v_x));
@@ -69,8 +67,7 @@ GEN_FUNCTION gen_real GEN_T(arccosh_d0_0)(gen_real v_x) {
 
 /* arccosh_chain0_f32, arccosh_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(arccosh_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(arccosh_value)(v_x);
-    out[1] = GEN_T(arccosh_d0)(v_x);
+    out[0] = GEN_T(arccosh_value)(v_x), out[1] = GEN_T(arccosh_d0)(v_x);
     out[2] = GEN_T(arccosh_d0_0)(v_x);
 }
 #endif

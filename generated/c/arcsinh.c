@@ -40,8 +40,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_sqrt(1 + v_x * v_x);
-    const gen_real t1 = -v_x / (t0 * (t0 * t0));
+    const gen_real t0 = gen_sqrt(1 + v_x * v_x), t1 = -v_x / (t0 * (t0 * t0));
     *rare |= !(gen_abs(v_x) < GEN_PICK(16777216, 2.4519928653854222e+55));
     return t1;
 }
@@ -74,26 +73,22 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(arcsinh_value)(v_x);
-    out[1][i] = GEN_T(arcsinh_d0)(v_x);
+    out[0][i] = GEN_T(arcsinh_value)(v_x), out[1][i] = GEN_T(arcsinh_d0)(v_x);
     out[2][i] = GEN_T(arcsinh_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(arcsinh_value)(v_x);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(arcsinh_value)(v_x), out[1][i] = GEN_T(usual_d0)(v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(arcsinh_value)(v_x);
-    out[1][i] = GEN_T(arcsinh_d0)(v_x);
+    out[0][i] = GEN_T(arcsinh_value)(v_x), out[1][i] = GEN_T(arcsinh_d0)(v_x);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(arcsinh_value)(v_x);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(arcsinh_value)(v_x), out[1][i] = GEN_T(usual_d0)(v_x, rare);
 }
 #endif
 #endif

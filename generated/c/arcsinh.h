@@ -31,8 +31,7 @@ GEN_INLINE gen_real GEN_T(arcsinh_value)(gen_real v_x) {
    where abs(x) >= 137438953472.0:|536870912: (-1 if x < 0 else 1)/(x*sqrt(1 + 1/x**2)) (the
        plain form collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(arcsinh_d0)(gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_select(v_x < 0, -1, 1) / (v_x * gen_sqrt(1 + 1 / t0));
+    const gen_real t0 = v_x * v_x, t1 = gen_select(v_x < 0, -1, 1) / (v_x * gen_sqrt(1 + 1 / t0));
     const bool c2 = !(gen_abs(v_x) < GEN_PICK(137438950000.0f, 536870912.0));
     return gen_select(c2, t1, 1 / gen_sqrt(1 + t0));
 }
@@ -42,9 +41,7 @@ GEN_FUNCTION gen_real GEN_T(arcsinh_d0)(gen_real v_x) {
    where abs(x) >= 16777216:|2.4519928653854222e+55: -(-1 if x < 0 else 1)/(x**2*sqrt(1 +
        1/x**2)*sqrt(1 + 1/x**2)**2) (the plain form gives NaN or collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(arcsinh_d0_0)(gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_sqrt(1 + 1 / t0);
-    const gen_real t2 = gen_sqrt(1 + t0);
+    const gen_real t0 = v_x * v_x, t1 = gen_sqrt(1 + 1 / t0), t2 = gen_sqrt(1 + t0);
     const bool c3 = !(gen_abs(v_x) < GEN_PICK(16777216, 2.4519928653854222e+55));
     const gen_real t4 = -(gen_select(v_x < 0, -1, 1) / (t0 * (t1 * (t1 * t1))));
     return gen_select(c3, t4, -v_x / (t2 * (t2 * t2)));
@@ -52,8 +49,7 @@ GEN_FUNCTION gen_real GEN_T(arcsinh_d0_0)(gen_real v_x) {
 
 /* arcsinh_chain0_f32, arcsinh_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(arcsinh_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(arcsinh_value)(v_x);
-    out[1] = GEN_T(arcsinh_d0)(v_x);
+    out[0] = GEN_T(arcsinh_value)(v_x), out[1] = GEN_T(arcsinh_d0)(v_x);
     out[2] = GEN_T(arcsinh_d0_0)(v_x);
 }
 #endif

@@ -36,17 +36,14 @@ GEN_INLINE gen_real GEN_T(arctan_d0)(gen_real v_x) {
    where abs(x) >= 524288:|5.444517870735016e+39: -2/(1 + (1/x)**2)/(1 + (1/x)**2)/x/x/x (the
        plain form gives NaN or collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(arctan_d0_0)(gen_real v_x) {
-    const gen_real t0 = 1 / v_x;
-    const gen_real t1 = 1 + t0 * t0;
-    const gen_real t2 = 1 + v_x * v_x;
+    const gen_real t0 = 1 / v_x, t1 = 1 + t0 * t0, t2 = 1 + v_x * v_x;
     const bool c3 = !(gen_abs(v_x) < GEN_PICK(524288, 5.444517870735016e+39));
     return gen_select(c3, -(2 / t1 / t1 / v_x / v_x / v_x), -(2 * v_x) / (t2 * t2));
 }
 
 /* arctan_chain0_f32, arctan_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(arctan_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(arctan_value)(v_x);
-    out[1] = GEN_T(arctan_d0)(v_x);
+    out[0] = GEN_T(arctan_value)(v_x), out[1] = GEN_T(arctan_d0)(v_x);
     out[2] = GEN_T(arctan_d0_0)(v_x);
 }
 #endif

@@ -55,60 +55,46 @@ GEN_OPS_KERNEL(hessian_product) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = v_x / t0;
-    const gen_real t2 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_x / t0, t2 = gen_abs(t0);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     *rare |= (!(t2 < GEN_INF)) | c3;
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = -v_y / t0;
-    const gen_real t2 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = -v_y / t0, t2 = gen_abs(t0);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     *rare |= (!(t2 < GEN_INF)) | c3;
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = -(v_x * (2 * v_y)) / t1;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = -(v_x * (2 * v_y)) / t1;
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_abs(t2);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t3;
     *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = v_y * v_y + t0;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = 1 / t1 - 2 * t0 / t2;
+    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = t1 * t1, t3 = 1 / t1 - 2 * t0 / t2;
     const gen_real t4 = gen_abs(t1);
     const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t6 = gen_abs(t2);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t8 = gen_abs(t3);
-    const gen_real t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
+    const gen_real t8 = gen_abs(t3), t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
     const bool c10 = (!(t4 < GEN_INF)) | c5 | ((!(t6 < GEN_INF)) | c7) | !(t8 < GEN_INF);
     *rare |= c10 | (GEN_PICK(2097152, 1125899906842624.0) + t9 < 1 / t6);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = v_x * (2 * v_y) / t1;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = v_x * (2 * v_y) / t1;
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_abs(t2);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t3;
     *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
     return t2;
@@ -180,40 +166,34 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(arctan2_d0)(v_y, v_x);
+    out[0][i] = GEN_T(arctan2_value)(v_y, v_x), out[1][i] = GEN_T(arctan2_d0)(v_y, v_x);
     out[2][i] = GEN_T(arctan2_d0_0)(v_y, v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(usual_d0)(v_y, v_x, rare);
+    out[0][i] = GEN_T(arctan2_value)(v_y, v_x), out[1][i] = GEN_T(usual_d0)(v_y, v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_y, v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(arctan2_d1)(v_y, v_x);
+    out[0][i] = GEN_T(arctan2_value)(v_y, v_x), out[1][i] = GEN_T(arctan2_d1)(v_y, v_x);
     out[2][i] = GEN_T(arctan2_d1_1)(v_y, v_x);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(usual_d1)(v_y, v_x, rare);
+    out[0][i] = GEN_T(arctan2_value)(v_y, v_x), out[1][i] = GEN_T(usual_d1)(v_y, v_x, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_y, v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(arctan2_d0)(v_y, v_x);
+    out[0][i] = GEN_T(arctan2_value)(v_y, v_x), out[1][i] = GEN_T(arctan2_d0)(v_y, v_x);
     out[2][i] = GEN_T(arctan2_d1)(v_y, v_x);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1][i] = GEN_T(usual_d0)(v_y, v_x, rare);
+    out[0][i] = GEN_T(arctan2_value)(v_y, v_x), out[1][i] = GEN_T(usual_d0)(v_y, v_x, rare);
     out[2][i] = GEN_T(usual_d1)(v_y, v_x, rare);
 }
 

@@ -27,9 +27,7 @@
 #if GEN_OPS_BITS == 64
 /* d/dy, where a step leaves the range */
 GEN_SLOW double arctan2_d0_scaled(double v_y, double v_x) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -41,9 +39,7 @@ GEN_SLOW double arctan2_d0_scaled(double v_y, double v_x) {
 
 /* d/dx, where a step leaves the range */
 GEN_SLOW double arctan2_d1_scaled(double v_y, double v_x) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
@@ -55,9 +51,7 @@ GEN_SLOW double arctan2_d1_scaled(double v_y, double v_x) {
 
 /* d^2/dy^2, where a step leaves the range */
 GEN_SLOW double arctan2_d0_0_scaled(double v_y, double v_x) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -70,25 +64,20 @@ GEN_SLOW double arctan2_d0_0_scaled(double v_y, double v_x) {
 
 /* d^2/dy dx, where a step leaves the range */
 GEN_SLOW double arctan2_d0_1_scaled(double v_y, double v_x) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
-    const gen_scaled t8 = gen_scaled_mul(t7, t7);
-    const gen_scaled t9 = gen_scaled_add(gen_scaled_mul(t4, t4), t8);
+    const gen_scaled t8 = gen_scaled_mul(t7, t7), t9 = gen_scaled_add(gen_scaled_mul(t4, t4), t8);
     const gen_scaled t10 = gen_scaled_div(gen_scaled_mul(gen_widen(2), t8), gen_scaled_mul(t9, t9));
     return gen_narrow(gen_scaled_sub(gen_scaled_div(gen_widen(1), t9), t10));
 }
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double arctan2_d1_1_scaled(double v_y, double v_x) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -107,28 +96,23 @@ GEN_INLINE gen_real GEN_T(arctan2_value)(gen_real v_y, gen_real v_x) {
 
 /* arctan2_d0_f32, arctan2_d0_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
     const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(arctan2_d0)(v_y, v_x) : v_x / t0;
 }
 
 /* arctan2_d1_f32, arctan2_d1_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(arctan2_d1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
     const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(arctan2_d1)(v_y, v_x) : -v_y / t0;
 }
 
 /* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = -(v_x * (2 * v_y)) / t1;
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t4 = -(v_x * (2 * v_y)) / t1, t5 = gen_abs(t4);
     const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t2;
     const bool c8 = (!(t2 < GEN_INF)) | c3 | !(t5 < GEN_INF) | c7;
@@ -137,15 +121,11 @@ GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
 
 /* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = v_y * v_y + t0;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = t1 * t1;
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t4 = t1 * t1, t5 = gen_abs(t4);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t7 = 1 / t1 - 2 * t0 / t4;
-    const gen_real t8 = gen_abs(t7);
+    const gen_real t7 = 1 / t1 - 2 * t0 / t4, t8 = gen_abs(t7);
     const gen_real t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
     const bool c10 = (!(t2 < GEN_INF)) | c3 | ((!(t5 < GEN_INF)) | c6) | !(t8 < GEN_INF);
     const bool c11 = c10 | (GEN_PICK(2097152, 1125899906842624.0) + t9 < 1 / t5);
@@ -154,12 +134,9 @@ GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
 
 /* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = v_x * (2 * v_y) / t1;
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t4 = v_x * (2 * v_y) / t1, t5 = gen_abs(t4);
     const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t2;
     const bool c8 = (!(t2 < GEN_INF)) | c3 | !(t5 < GEN_INF) | c7;
@@ -168,21 +145,18 @@ GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
 
 /* arctan2_gradient_f32, arctan2_gradient_f64: d/dy, d/dx */
 GEN_FUSED void GEN_T(arctan2_gradient)(gen_real v_y, gen_real v_x, gen_real out[2]) {
-    out[0] = GEN_T(arctan2_d0)(v_y, v_x);
-    out[1] = GEN_T(arctan2_d1)(v_y, v_x);
+    out[0] = GEN_T(arctan2_d0)(v_y, v_x), out[1] = GEN_T(arctan2_d1)(v_y, v_x);
 }
 
 /* arctan2_chain0_f32, arctan2_chain0_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(arctan2_chain0)(gen_real v_y, gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1] = GEN_T(arctan2_d0)(v_y, v_x);
+    out[0] = GEN_T(arctan2_value)(v_y, v_x), out[1] = GEN_T(arctan2_d0)(v_y, v_x);
     out[2] = GEN_T(arctan2_d0_0)(v_y, v_x);
 }
 
 /* arctan2_chain1_f32, arctan2_chain1_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(arctan2_chain1)(gen_real v_y, gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(arctan2_value)(v_y, v_x);
-    out[1] = GEN_T(arctan2_d1)(v_y, v_x);
+    out[0] = GEN_T(arctan2_value)(v_y, v_x), out[1] = GEN_T(arctan2_d1)(v_y, v_x);
     out[2] = GEN_T(arctan2_d1_1)(v_y, v_x);
 }
 #endif

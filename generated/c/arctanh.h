@@ -37,16 +37,13 @@ GEN_INLINE gen_real GEN_T(arctanh_d0)(gen_real v_x) {
 /* arctanh_d0_0_f32, arctanh_d0_0_f64: d^2/dx^2
    2*x/((1 - x)**2*(1 + x)**2) (the plain form collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(arctanh_d0_0)(gen_real v_x) {
-    const gen_real t0 = 1 - v_x;
-    const gen_real t1 = 1 + v_x;
-    const gen_real t2 = 2 * v_x / (t0 * t0 * (t1 * t1));
+    const gen_real t0 = 1 - v_x, t1 = 1 + v_x, t2 = 2 * v_x / (t0 * t0 * (t1 * t1));
     return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, t2);
 }
 
 /* arctanh_chain0_f32, arctanh_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(arctanh_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(arctanh_value)(v_x);
-    out[1] = GEN_T(arctanh_d0)(v_x);
+    out[0] = GEN_T(arctanh_value)(v_x), out[1] = GEN_T(arctanh_d0)(v_x);
     out[2] = GEN_T(arctanh_d0_0)(v_x);
 }
 #endif

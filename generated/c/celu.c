@@ -34,18 +34,14 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const bool c3 = v_x < 0;
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha), c3 = v_x < 0;
     const bool c4 = v_alpha < GEN_PICK(32768, 128);
     const gen_real t5 = v_x / v_alpha;
     const bool c6 = t5 == 0;
     const gen_real t7 = gen_expm1(t5);
     const gen_real t8 = gen_select(c0, v_x, -(gen_select(c6, -1, -(t7 / t5)) * v_x));
     const gen_real t9 = gen_select(c3, gen_select(c4, t8, v_alpha * t7), t8);
-    const gen_real t10 = gen_select(c2, GEN_NAN, t9);
-    const gen_real t11 = gen_abs(t5);
+    const gen_real t10 = gen_select(c2, GEN_NAN, t9), t11 = gen_abs(t5);
     const bool c12 = t11 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const bool c13 = c1 & ((!c6) & ((!(t11 < GEN_INF)) | c12));
     const bool c14 = (c3 & (c4 & c13)) | ((!c3) & c13);
@@ -54,19 +50,15 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const gen_real t17 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t15;
     const gen_real t18 = gen_select(c0, 0, (1 + gen_select(c6, 0, 1 / t11)) * gen_abs(v_x));
     const gen_real t19 = gen_select(c3, gen_select(c4, t18, gen_abs(v_alpha)), t18);
-    const bool c20 = GEN_PICK(4194304, 2251799813685248.0) + t17 < t19;
-    const bool c21 = v_alpha < 0;
+    const bool c20 = GEN_PICK(4194304, 2251799813685248.0) + t17 < t19, c21 = v_alpha < 0;
     const bool c22 = (!c2) & (c14 | c16 | c14 | c16 | c20) & !c21;
     *rare |= (!(t5 < GEN_PICK(64, 128))) | (t9 != t9) | c22 | c21;
     return t10;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha;
-    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, gen_exp(t3)));
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_x / v_alpha, t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, gen_exp(t3)));
     const bool c5 = v_alpha < 0;
     *rare |= ((!c2) & (c1 & !(gen_abs(t3) < GEN_INF)) & !c5) | c5;
     return t4;
@@ -74,16 +66,11 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, gen_real hoisted0,
         bool *rare) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha;
-    const gen_real t4 = -gen_exp(t3) / v_alpha;
-    const gen_real t5 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -t4));
-    const gen_real t6 = gen_abs(t4);
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_x / v_alpha, t4 = -gen_exp(t3) / v_alpha;
+    const gen_real t5 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -t4)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t6;
-    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 < hoisted0;
-    const bool c9 = v_alpha < 0;
+    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 < hoisted0, c9 = v_alpha < 0;
     const bool c10 = (!c2) & (c1 & ((!(gen_abs(t3) < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9;
     *rare |= c10 | c9;
     return t5;
@@ -130,8 +117,7 @@ GEN_OPS_ELEMENT(hoist_chain0, 2) {
 }
 GEN_OPS_ELEMENT(rare_chain0, 3) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(celu_value)(v_x, v_alpha);
-    out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
+    out[0][i] = GEN_T(celu_value)(v_x, v_alpha), out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
     out[2][i] = GEN_T(celu_d0_0)(v_x, v_alpha);
 }
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
@@ -143,8 +129,7 @@ GEN_OPS_LOOP(loop_chain0, 3, 3) {
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(celu_value)(v_x, v_alpha);
-    out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
+    out[0][i] = GEN_T(celu_value)(v_x, v_alpha), out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];

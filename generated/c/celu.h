@@ -27,25 +27,19 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double celu_value_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(gen_widen(0), t4) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(gen_widen(0), t4) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
     const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
-    const gen_scaled t9 = gen_scaled_mul(t7, t8);
-    const gen_scaled t10 = gen_scaled_div(t4, t9);
-    const gen_scaled t11 = gen_scaled_mul(gen_widen(0.5), t10);
-    const gen_scaled t12 = gen_scaled_exp(t11);
+    const gen_scaled t9 = gen_scaled_mul(t7, t8), t10 = gen_scaled_div(t4, t9);
+    const gen_scaled t11 = gen_scaled_mul(gen_widen(0.5), t10), t12 = gen_scaled_exp(t11);
     const gen_scaled t13 = gen_scaled_exp(gen_scaled_neg(t11));
     const gen_scaled t14 = gen_scaled_sub(gen_widen(1), gen_scaled_mul(t13, t13));
     const gen_scaled t15 = gen_scaled_mul(t12, gen_scaled_mul(gen_scaled_div(t12, t10), t14));
     const bool c16 = gen_compared(t10, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t17 = gen_scaled_exp(t10);
-    const gen_scaled t18 = gen_widen(gen_expm1(gen_narrow(t10)));
+    const gen_scaled t17 = gen_scaled_exp(t10), t18 = gen_widen(gen_expm1(gen_narrow(t10)));
     const bool c19 = gen_compared(gen_scaled_abs(t10), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t20 = gen_scaled_select(gen_compared(gen_widen(40), t10) < 0, t17, t18);
     const gen_scaled t21 = gen_scaled_select(c19, t10, t20);
@@ -67,17 +61,13 @@ GEN_SLOW double celu_value_scaled(double v_x, double v_alpha) {
 
 /* d/dx, where a step leaves the range */
 GEN_SLOW double celu_d0_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(gen_widen(0), t4) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(gen_widen(0), t4) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
     const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
-    const gen_scaled t9 = gen_scaled_mul(t7, t8);
-    const gen_scaled t10 = gen_scaled_exp(gen_scaled_div(t4, t9));
+    const gen_scaled t9 = gen_scaled_mul(t7, t8), t10 = gen_scaled_exp(gen_scaled_div(t4, t9));
     const gen_scaled t11 = gen_scaled_select(c5, gen_widen(1), t10);
     const bool c12 = (!c5) & (gen_compared(t9, t9) != 0);
     return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t11));
@@ -85,13 +75,10 @@ GEN_SLOW double celu_d0_scaled(double v_x, double v_alpha) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double celu_d0_0_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(gen_widen(0), t4) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(gen_widen(0), t4) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
     const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t9 = gen_scaled_mul(t7, t8);
@@ -110,38 +97,26 @@ GEN_SLOW double celu_d0_0_scaled(double v_x, double v_alpha) {
        loses digits)
    where x >= 0: x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom g1 */
 GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const bool c3 = v_x < 0;
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha), c3 = v_x < 0;
     const bool c4 = v_alpha < GEN_PICK(32768, 128);
     const gen_real t5 = v_x / v_alpha;
-    const bool c6 = t5 < GEN_PICK(64, 128);
-    const bool c7 = !c6;
-    const bool c8 = t5 == GEN_INF;
+    const bool c6 = t5 < GEN_PICK(64, 128), c7 = !c6, c8 = t5 == GEN_INF;
     const gen_real t9 = (gen_real)0.5 * t5;
     const bool c10 = !(gen_abs(t9) < GEN_INF);
     const gen_real t11 = gen_abs(t5);
     const bool c12 = t11 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c13 = (!(t11 < GEN_INF)) | c12;
-    const bool c14 = t5 == 0;
+    const bool c13 = (!(t11 < GEN_INF)) | c12, c14 = t5 == 0;
     const bool c15 = c1 & ((c7 & ((!c8) & (c10 | (c10 | c13 | c10)))) | (c6 & ((!c14) & c13)));
     const bool c16 = (c3 & (c4 & c15)) | ((!c3) & c15);
-    const gen_real t17 = gen_exp(t9);
-    const gen_real t18 = gen_exp(-t9);
-    const gen_real t19 = 1 - t18 * t18;
-    const gen_real t20 = t17 / t5 * t19;
-    const gen_real t21 = gen_expm1(t5);
-    const gen_real t22 = gen_select(c8, -GEN_INF, -(t17 * t20));
+    const gen_real t17 = gen_exp(t9), t18 = gen_exp(-t9), t19 = 1 - t18 * t18, t20 = t17 / t5 * t19;
+    const gen_real t21 = gen_expm1(t5), t22 = gen_select(c8, -GEN_INF, -(t17 * t20));
     const gen_real t23 = -(gen_select(c7, t22, gen_select(c14, -1, -(t21 / t5))) * v_x);
     const gen_real t24 = gen_select(c0, v_x, t23);
     const gen_real t25 = gen_select(c3, gen_select(c4, t24, v_alpha * t21), t24);
     const bool c26 = t25 != t25;
     const gen_real t27 = gen_select(c0, v_x, v_alpha * (gen_exp(t5) - 1));
-    const gen_real t28 = gen_select(c26, t27, t25);
-    const gen_real t29 = gen_abs(t28);
-    const gen_real t30 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t29;
-    const gen_real t31 = 1 / t11;
+    const gen_real t28 = gen_select(c26, t27, t25), t29 = gen_abs(t28);
+    const gen_real t30 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t29, t31 = 1 / t11;
     const gen_real t32 = gen_select(c8, 0, gen_abs(t20) + gen_fma(1 + t31, gen_abs(t19), 1) * t17);
     const gen_real t33 = (1 + gen_select(c7, t32, gen_select(c14, 0, t31))) * gen_abs(v_x);
     const gen_real t34 = gen_select(c0, 0, t33);
@@ -156,9 +131,7 @@ GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
 /* celu_d0_f32, celu_d0_f64: d/dx
    1 if x > 0 else -g2(_u1), with _u1 = x/alpha, the atom g2 */
 GEN_FUNCTION gen_real GEN_T(celu_d0)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_x / v_alpha;
     const bool c4 = (!c2) & (c1 & !(gen_abs(t3) < GEN_INF)) & !(v_alpha < 0);
     const gen_real t5 = gen_select(c2, GEN_NAN, gen_select(c0, 1, gen_exp(t3)));
@@ -168,16 +141,10 @@ GEN_FUNCTION gen_real GEN_T(celu_d0)(gen_real v_x, gen_real v_alpha) {
 /* celu_d0_0_f32, celu_d0_0_f64: d^2/dx^2
    0 if x > 0 else -g3(_u1)/alpha, with _u1 = x/alpha, the atom g3 */
 GEN_FUNCTION gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha;
-    const gen_real t4 = gen_exp(t3);
-    const gen_real t5 = -t4 / v_alpha;
-    const gen_real t6 = gen_abs(t5);
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_x / v_alpha, t4 = gen_exp(t3), t5 = -t4 / v_alpha, t6 = gen_abs(t5);
     const gen_real t7 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t6;
-    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 < 1 / gen_abs(v_alpha);
-    const bool c9 = v_alpha < 0;
+    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 < 1 / gen_abs(v_alpha), c9 = v_alpha < 0;
     const gen_real t10 = gen_select(c9, gen_select(c0, 0, t4 / v_alpha), gen_select(c0, 0, -t5));
     const bool c11 = (!c2) & (c1 & ((!(gen_abs(t3) < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9;
     const gen_real t12 = gen_select(c2, GEN_NAN, t10);
@@ -186,8 +153,7 @@ GEN_FUNCTION gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
 
 /* celu_chain0_f32, celu_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(celu_chain0)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
-    out[0] = GEN_T(celu_value)(v_x, v_alpha);
-    out[1] = GEN_T(celu_d0)(v_x, v_alpha);
+    out[0] = GEN_T(celu_value)(v_x, v_alpha), out[1] = GEN_T(celu_d0)(v_x, v_alpha);
     out[2] = GEN_T(celu_d0_0)(v_x, v_alpha);
 }
 #endif

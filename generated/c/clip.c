@@ -131,31 +131,26 @@ GEN_OPS_LOOP(loop_gradient, 3, 3) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
     const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
-    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi);
-    out[1][i] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
+    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1][i] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
     out[2][i] = GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
 GEN_OPS_LOOP(loop_chain1, 3, 3) {
     const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
-    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi);
-    out[1][i] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
+    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1][i] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
     out[2][i] = GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
 GEN_OPS_LOOP(loop_chain2, 3, 3) {
     const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
-    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi);
-    out[1][i] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
+    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1][i] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
     out[2][i] = GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 3, 4) {
     const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
-    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi);
-    out[1][i] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
-    out[2][i] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
-    out[3][i] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
+    out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1][i] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
+    out[2][i] = GEN_T(clip_d1)(v_x, v_lo, v_hi), out[3][i] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
 }
 
 GEN_OPS_LOOP(loop_gradient_product, 6, 1) {

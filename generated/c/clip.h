@@ -30,8 +30,7 @@
 
 /* clip_value_f32, clip_value_f64: value */
 GEN_INLINE gen_real GEN_T(clip_value)(gen_real v_x, gen_real v_lo, gen_real v_hi) {
-    const gen_real t0 = gen_select(v_x <= v_lo, v_lo, v_x);
-    const gen_real t1 = gen_select(v_hi <= t0, v_hi, t0);
+    const gen_real t0 = gen_select(v_x <= v_lo, v_lo, v_x), t1 = gen_select(v_hi <= t0, v_hi, t0);
     return gen_select((v_lo != v_lo) | (v_hi != v_hi), GEN_NAN, t1);
 }
 
@@ -87,29 +86,25 @@ GEN_FUNCTION gen_real GEN_T(clip_d2_2)(gen_real v_x, gen_real v_lo, gen_real v_h
 
 /* clip_gradient_f32, clip_gradient_f64: d/dx, d/dlo, d/dhi */
 GEN_FUSED void GEN_T(clip_gradient)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
-    out[0] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
-    out[1] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
+    out[0] = GEN_T(clip_d0)(v_x, v_lo, v_hi), out[1] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
     out[2] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
 }
 
 /* clip_chain0_f32, clip_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(clip_chain0)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
-    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi);
-    out[1] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
+    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1] = GEN_T(clip_d0)(v_x, v_lo, v_hi);
     out[2] = GEN_T(clip_d0_0)(v_x, v_lo, v_hi);
 }
 
 /* clip_chain1_f32, clip_chain1_f64: value, d/dlo, d^2/dlo^2 */
 GEN_FUSED void GEN_T(clip_chain1)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
-    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi);
-    out[1] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
+    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1] = GEN_T(clip_d1)(v_x, v_lo, v_hi);
     out[2] = GEN_T(clip_d1_1)(v_x, v_lo, v_hi);
 }
 
 /* clip_chain2_f32, clip_chain2_f64: value, d/dhi, d^2/dhi^2 */
 GEN_FUSED void GEN_T(clip_chain2)(gen_real v_x, gen_real v_lo, gen_real v_hi, gen_real out[3]) {
-    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi);
-    out[1] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
+    out[0] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1] = GEN_T(clip_d2)(v_x, v_lo, v_hi);
     out[2] = GEN_T(clip_d2_2)(v_x, v_lo, v_hi);
 }
 #endif

@@ -55,9 +55,7 @@ GEN_OPS_KERNEL(hessian_product) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y;
-    const gen_real t1 = -v_x / t0;
-    const gen_real t2 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y, t1 = -v_x / t0, t2 = gen_abs(t0);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     *rare |= (!(t2 < GEN_INF)) | c3;
     return t1;
@@ -65,18 +63,14 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x != v_x;
-    const gen_real t1 = v_y * v_y;
-    const gen_real t2 = gen_select(c0, GEN_NAN, -1 / t1);
-    const gen_real t3 = gen_abs(t1);
+    const gen_real t1 = v_y * v_y, t2 = gen_select(c0, GEN_NAN, -1 / t1), t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     *rare |= (!c0) & ((!(t3 < GEN_INF)) | c4);
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * (v_y * v_y);
-    const gen_real t1 = 2 * v_x / t0;
-    const gen_real t2 = gen_abs(t0);
+    const gen_real t0 = v_y * (v_y * v_y), t1 = 2 * v_x / t0, t2 = gen_abs(t0);
     const gen_real t3 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
     *rare |= (!(t2 < GEN_INF)) | (t2 < t3) | !(gen_abs(t1) < GEN_INF);
     return t1;
@@ -140,34 +134,29 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(divide_value)(v_x, v_y);
-    out[1][i] = GEN_T(divide_d0)(v_x, v_y);
+    out[0][i] = GEN_T(divide_value)(v_x, v_y), out[1][i] = GEN_T(divide_d0)(v_x, v_y);
     out[2][i] = GEN_T(divide_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(divide_value)(v_x, v_y);
-    out[1][i] = GEN_T(divide_d1)(v_x, v_y);
+    out[0][i] = GEN_T(divide_value)(v_x, v_y), out[1][i] = GEN_T(divide_d1)(v_x, v_y);
     out[2][i] = GEN_T(divide_d1_1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(divide_value)(v_x, v_y);
-    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[0][i] = GEN_T(divide_value)(v_x, v_y), out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(divide_value)(v_x, v_y);
-    out[1][i] = GEN_T(divide_d0)(v_x, v_y);
+    out[0][i] = GEN_T(divide_value)(v_x, v_y), out[1][i] = GEN_T(divide_d0)(v_x, v_y);
     out[2][i] = GEN_T(divide_d1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(divide_value)(v_x, v_y);
-    out[1][i] = GEN_T(divide_d0)(v_x, v_y);
+    out[0][i] = GEN_T(divide_value)(v_x, v_y), out[1][i] = GEN_T(divide_d0)(v_x, v_y);
     out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
 

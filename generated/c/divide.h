@@ -27,9 +27,7 @@
 #if GEN_OPS_BITS == 64
 /* d/dy, where a step leaves the range */
 GEN_SLOW double divide_d1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -40,9 +38,7 @@ GEN_SLOW double divide_d1_scaled(double v_x, double v_y) {
 
 /* d^2/dx dy, where a step leaves the range */
 GEN_SLOW double divide_d0_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -55,9 +51,7 @@ GEN_SLOW double divide_d0_1_scaled(double v_x, double v_y) {
 
 /* d^2/dy^2, where a step leaves the range */
 GEN_SLOW double divide_d1_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -80,8 +74,7 @@ GEN_INLINE gen_real GEN_T(divide_d0)(gen_real v_x, gen_real v_y) {
 
 /* divide_d1_f32, divide_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(divide_d1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y, t1 = gen_abs(t0);
     const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(divide_d1)(v_x, v_y) : -v_x / t0;
 }
@@ -94,8 +87,7 @@ GEN_INLINE gen_real GEN_T(divide_d0_0)(gen_real v_x, gen_real v_y) {
 /* divide_d0_1_f32, divide_d0_1_f64: d^2/dx dy */
 GEN_FUNCTION gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x != v_x;
-    const gen_real t1 = v_y * v_y;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t1 = v_y * v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const bool c4 = (!c0) & ((!(t2 < GEN_INF)) | c3);
     const gen_real t5 = gen_select(c0, GEN_NAN, -1 / t1);
@@ -104,8 +96,7 @@ GEN_FUNCTION gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
 
 /* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * (v_y * v_y);
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * (v_y * v_y), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
     const gen_real t3 = 2 * v_x / t0;
     const bool c4 = (!(t1 < GEN_INF)) | (t1 < t2) | !(gen_abs(t3) < GEN_INF);
@@ -114,21 +105,18 @@ GEN_FUNCTION gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
 
 /* divide_gradient_f32, divide_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(divide_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(divide_d0)(v_x, v_y);
-    out[1] = GEN_T(divide_d1)(v_x, v_y);
+    out[0] = GEN_T(divide_d0)(v_x, v_y), out[1] = GEN_T(divide_d1)(v_x, v_y);
 }
 
 /* divide_chain0_f32, divide_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(divide_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(divide_value)(v_x, v_y);
-    out[1] = GEN_T(divide_d0)(v_x, v_y);
+    out[0] = GEN_T(divide_value)(v_x, v_y), out[1] = GEN_T(divide_d0)(v_x, v_y);
     out[2] = GEN_T(divide_d0_0)(v_x, v_y);
 }
 
 /* divide_chain1_f32, divide_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(divide_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(divide_value)(v_x, v_y);
-    out[1] = GEN_T(divide_d1)(v_x, v_y);
+    out[0] = GEN_T(divide_value)(v_x, v_y), out[1] = GEN_T(divide_d1)(v_x, v_y);
     out[2] = GEN_T(divide_d1_1)(v_x, v_y);
 }
 #endif

@@ -34,11 +34,9 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0;
-    const bool c1 = (!c0) & (v_alpha != v_alpha);
+    const bool c0 = v_x > 0, c1 = (!c0) & (v_alpha != v_alpha);
     const gen_real t2 = gen_select(c0, v_x, gen_expm1(v_x) * v_alpha);
-    const gen_real t3 = gen_select(c1, GEN_NAN, t2);
-    const gen_real t4 = gen_abs(t2);
+    const gen_real t3 = gen_select(c1, GEN_NAN, t2), t4 = gen_abs(t2);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
     *rare |= (!c1) & ((!(t4 < GEN_INF)) | (t6 < gen_select(c0, 0, gen_abs(v_alpha))));
@@ -46,26 +44,18 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_alpha * gen_exp(v_x);
-    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
-    const gen_real t5 = gen_abs(t3);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
+    const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_alpha);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
     return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_alpha * gen_exp(v_x);
-    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
-    const gen_real t5 = gen_abs(t3);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
+    const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_alpha);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
     return t4;
@@ -104,8 +94,7 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(elu_value)(v_x, v_alpha);
-    out[1][i] = GEN_T(elu_d0)(v_x, v_alpha);
+    out[0][i] = GEN_T(elu_value)(v_x, v_alpha), out[1][i] = GEN_T(elu_d0)(v_x, v_alpha);
     out[2][i] = GEN_T(elu_d0_0)(v_x, v_alpha);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
@@ -117,8 +106,7 @@ GEN_OPS_LOOP(loop_chain0, 2, 3) {
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(elu_value)(v_x, v_alpha);
-    out[1][i] = GEN_T(elu_d0)(v_x, v_alpha);
+    out[0][i] = GEN_T(elu_value)(v_x, v_alpha), out[1][i] = GEN_T(elu_d0)(v_x, v_alpha);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];

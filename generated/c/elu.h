@@ -24,17 +24,13 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double elu_value_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(gen_widen(0), t4) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(gen_widen(0), t4) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
     const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
-    const gen_scaled t9 = gen_scaled_mul(t7, t8);
-    const gen_scaled t10 = gen_widen(gen_expm1(gen_narrow(t4)));
+    const gen_scaled t9 = gen_scaled_mul(t7, t8), t10 = gen_widen(gen_expm1(gen_narrow(t4)));
     const bool c11 = gen_compared(gen_widen(40), t4) < 0;
     const bool c12 = gen_compared(gen_scaled_abs(t4), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t13 = gen_scaled_select(c11, gen_scaled_exp(t4), t10);
@@ -46,17 +42,13 @@ GEN_SLOW double elu_value_scaled(double v_x, double v_alpha) {
 
 /* d/dx, where a step leaves the range */
 GEN_SLOW double elu_d0_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(gen_widen(0), t4) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(gen_widen(0), t4) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
     const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
-    const gen_scaled t9 = gen_scaled_mul(t7, t8);
-    const gen_scaled t10 = gen_scaled_mul(t9, gen_scaled_exp(t4));
+    const gen_scaled t9 = gen_scaled_mul(t7, t8), t10 = gen_scaled_mul(t9, gen_scaled_exp(t4));
     const gen_scaled t11 = gen_scaled_select(c5, gen_widen(1), t10);
     const bool c12 = (!c5) & (gen_compared(t9, t9) != 0);
     return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t11));
@@ -64,17 +56,13 @@ GEN_SLOW double elu_d0_scaled(double v_x, double v_alpha) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double elu_d0_0_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(gen_widen(0), t4) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(gen_widen(0), t4) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
     const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
-    const gen_scaled t9 = gen_scaled_mul(t7, t8);
-    const gen_scaled t10 = gen_scaled_mul(t9, gen_scaled_exp(t4));
+    const gen_scaled t9 = gen_scaled_mul(t7, t8), t10 = gen_scaled_mul(t9, gen_scaled_exp(t4));
     const gen_scaled t11 = gen_scaled_select(c5, gen_widen(0), t10);
     const bool c12 = (!c5) & (gen_compared(t9, t9) != 0);
     return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t11));
@@ -84,10 +72,8 @@ GEN_SLOW double elu_d0_0_scaled(double v_x, double v_alpha) {
 /* elu_value_f32, elu_value_f64: value
    x if x > 0 else g1(x)*alpha, with the atom g1 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(elu_value)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0;
-    const bool c1 = (!c0) & (v_alpha != v_alpha);
-    const gen_real t2 = gen_select(c0, v_x, gen_expm1(v_x) * v_alpha);
-    const gen_real t3 = gen_abs(t2);
+    const bool c0 = v_x > 0, c1 = (!c0) & (v_alpha != v_alpha);
+    const gen_real t2 = gen_select(c0, v_x, gen_expm1(v_x) * v_alpha), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
     const gen_real t5 = GEN_PICK(4194304, 2251799813685248.0) + t4;
     const bool c6 = (!c1) & ((!(t3 < GEN_INF)) | (t5 < gen_select(c0, 0, gen_abs(v_alpha))));
@@ -96,11 +82,8 @@ GEN_FUNCTION gen_real GEN_T(elu_value)(gen_real v_x, gen_real v_alpha) {
 
 /* elu_d0_f32, elu_d0_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(elu_d0)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_alpha * gen_exp(v_x);
-    const gen_real t4 = gen_abs(t3);
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_abs(t3);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const bool c6 = GEN_PICK(4194304, 2251799813685248.0) + t5 < gen_abs(v_alpha);
     const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
@@ -110,11 +93,8 @@ GEN_FUNCTION gen_real GEN_T(elu_d0)(gen_real v_x, gen_real v_alpha) {
 
 /* elu_d0_0_f32, elu_d0_0_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(elu_d0_0)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0;
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_alpha * gen_exp(v_x);
-    const gen_real t4 = gen_abs(t3);
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_abs(t3);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const bool c6 = GEN_PICK(4194304, 2251799813685248.0) + t5 < gen_abs(v_alpha);
     const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
@@ -124,8 +104,7 @@ GEN_FUNCTION gen_real GEN_T(elu_d0_0)(gen_real v_x, gen_real v_alpha) {
 
 /* elu_chain0_f32, elu_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(elu_chain0)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
-    out[0] = GEN_T(elu_value)(v_x, v_alpha);
-    out[1] = GEN_T(elu_d0)(v_x, v_alpha);
+    out[0] = GEN_T(elu_value)(v_x, v_alpha), out[1] = GEN_T(elu_d0)(v_x, v_alpha);
     out[2] = GEN_T(elu_d0_0)(v_x, v_alpha);
 }
 #endif

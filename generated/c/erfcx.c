@@ -36,8 +36,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
     const bool c0 = v_x - 2 < 0;
-    const gen_real t1 = 1 / v_x;
-    const gen_real t2 = gen_fma(t1, -21.749525f + 4.76433f * t1, 39.400894f);
+    const gen_real t1 = 1 / v_x, t2 = gen_fma(t1, -21.749525f + 4.76433f * t1, 39.400894f);
     const gen_real t3 = gen_fma(t1, gen_fma(t1, t2, -36.784615f), 17.326946f);
     const gen_real t4 = gen_fma(t1, gen_fma(t1, t3, -1.6285862f), -1.9516639f);
     const gen_real t5 = gen_fma(t1, gen_fma(t1, t4, -0.009619966f), 0.8465746f);
@@ -48,10 +47,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
-    const bool c0 = v_x < 2.25;
-    const bool c1 = v_x < 1.625;
-    const gen_real t2 = v_x - 2;
-    const gen_real t3 = -9.430395401972585e-08 + 2.4829771929330828e-08 * t2;
+    const bool c0 = v_x < 2.25, c1 = v_x < 1.625;
+    const gen_real t2 = v_x - 2, t3 = -9.430395401972585e-08 + 2.4829771929330828e-08 * t2;
     const gen_real t4 = gen_fma(t2, t3, 3.2601908644540446e-07);
     const gen_real t5 = gen_fma(t2, t4, -1.1770796208212892e-06);
     const gen_real t6 = gen_fma(t2, t5, 4.138435250723457e-06);
@@ -63,8 +60,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
     const gen_real t12 = gen_fma(t2, gen_fma(t2, t11, 0.003554819971922309), -0.00915832137856584);
     const gen_real t13 = gen_fma(t2, gen_fma(t2, t12, 0.021762954149890296), -0.04638191329287453);
     const gen_real t14 = gen_fma(t2, gen_fma(t2, t13, 0.0836055052070531), -0.1067964618534896);
-    const gen_real t15 = 1 / v_x;
-    const gen_real t16 = -3466355.394646403 + 550338.4966537799 * t15;
+    const gen_real t15 = 1 / v_x, t16 = -3466355.394646403 + 550338.4966537799 * t15;
     const gen_real t17 = gen_fma(t15, gen_fma(t15, t16, 10165809.130882666), -18362521.90440795);
     const gen_real t18 = gen_fma(t15, gen_fma(t15, t17, 22731681.834546816), -20240646.923792258);
     const gen_real t19 = gen_fma(t15, gen_fma(t15, t18, 13152624.3716119), -6106524.36605552);
@@ -89,17 +85,13 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const bool c0 = v_x - 2 < 0;
-    const bool c1 = v_x < 1;
-    const gen_real t2 = gen_erfcx(v_x);
-    const gen_real t3 = 2 * v_x;
-    const gen_real t4 = v_x - 1.5f;
+    const bool c0 = v_x - 2 < 0, c1 = v_x < 1;
+    const gen_real t2 = gen_erfcx(v_x), t3 = 2 * v_x, t4 = v_x - 1.5f;
     const gen_real t5 = gen_fma(t4, 0.002236445f + -0.0008342205f * t4, -0.005214442f);
     const gen_real t6 = gen_fma(t4, gen_fma(t4, t5, 0.012465673f), -0.027802937f);
     const gen_real t7 = gen_fma(t4, gen_fma(t4, t6, 0.056587618f), -0.102919064f);
     const gen_real t8 = gen_fma(t4, gen_fma(t4, t7, 0.16052797f), -0.19758543f);
-    const gen_real t9 = 2 * t2 + t3 * (t2 * t3 - 1.1283792f);
-    const gen_real t10 = 1 / v_x;
+    const gen_real t9 = 2 * t2 + t3 * (t2 * t3 - 1.1283792f), t10 = 1 / v_x;
     const gen_real t11 = gen_fma(t10, -2007.8512f + 628.2026f * t10, 2716.1084f);
     const gen_real t12 = gen_fma(t10, gen_fma(t10, t11, -1935.13f), 674.0786f);
     const gen_real t13 = gen_fma(t10, gen_fma(t10, t12, -11.012404f), -66.59303f);
@@ -115,8 +107,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const bool c0 = v_x - 2 < 0;
-    const gen_real t1 = v_x - 1.5;
-    const gen_real t2 = 2.773113021208326e-07 + -7.809085616429101e-08 * t1;
+    const gen_real t1 = v_x - 1.5, t2 = 2.773113021208326e-07 + -7.809085616429101e-08 * t1;
     const gen_real t3 = gen_fma(t1, t2, -8.760514054343856e-07);
     const gen_real t4 = gen_fma(t1, t3, 2.9469190359031944e-06);
     const gen_real t5 = gen_fma(t1, t4, -9.654139946129398e-06);
@@ -127,11 +118,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t10 = gen_fma(t1, gen_fma(t1, t9, -0.005231442397257738), 0.012505356882016413);
     const gen_real t11 = gen_fma(t1, gen_fma(t1, t10, -0.027801062789311912), 0.056584046310934666);
     const gen_real t12 = gen_fma(t1, gen_fma(t1, t11, -0.10291915095970013), 0.16052809143680022);
-    const gen_real t13 = gen_erfcx(v_x);
-    const gen_real t14 = 2 * v_x;
+    const gen_real t13 = gen_erfcx(v_x), t14 = 2 * v_x;
     const gen_real t15 = gen_fma(t1, gen_fma(t1, t12, -0.19758543179737587), 0.1523020797109548);
-    const gen_real t16 = 2 * t13 + t14 * (t13 * t14 - 1.1283791670955126);
-    const gen_real t17 = v_x - 3;
+    const gen_real t16 = 2 * t13 + t14 * (t13 * t14 - 1.1283791670955126), t17 = v_x - 3;
     const bool c18 = t17 < 0;
     const gen_real t19 = -5.613944439673564e-12 + 1.1937991684562173e-12 * t17;
     const gen_real t20 = gen_fma(t17, t19, 1.9957344192359762e-11);
@@ -151,9 +140,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t34 = gen_fma(t17, t33, 0.0025066241888623904);
     const gen_real t35 = gen_fma(t17, t34, -0.006482510889937627);
     const gen_real t36 = gen_fma(t17, t35, 0.014676468628521662);
-    const gen_real t37 = gen_fma(t17, t36, -0.026876586110235447);
-    const gen_real t38 = 1 / v_x;
-    const gen_real t39 = t38 * t38;
+    const gen_real t37 = gen_fma(t17, t36, -0.026876586110235447), t38 = 1 / v_x, t39 = t38 * t38;
     const gen_real t40 = -371856905782837.1 + 301740903313746.75 * t39;
     const gen_real t41 = gen_fma(t39, gen_fma(t39, t40, 215452086618013.0), -78217344811385.17);
     const gen_real t42 = gen_fma(t39, gen_fma(t39, t41, 20031989985475.094), -3871480862129.0327);
@@ -164,13 +151,11 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t47 = gen_fma(t39, gen_fma(t39, t46, 7917.529745615474), -1055.737749106348);
     const gen_real t48 = gen_fma(t39, gen_fma(t39, t47, 162.4218502646693), -29.53124991496863);
     const gen_real t49 = gen_fma(t39, gen_fma(t39, t48, 6.562499999844245), -1.874999999999886);
-    const gen_real t50 = gen_fma(t39, t49, 0.75);
-    const gen_real t51 = v_x * v_x;
+    const gen_real t50 = gen_fma(t39, t49, 0.75), t51 = v_x * v_x;
     const gen_real t52 = 0.5641895835477563 * (2 * t50 + t51 * (4 * t50 - 1)) / (v_x * (t51 * t51));
     const gen_real t53 = gen_select(c18, gen_fma(t17, t37, 0.03176874231974267), t52);
     const gen_real t54 = gen_select(c0, gen_select(gen_abs(t1) < 0.5, t15, t16), t53);
-    const bool c55 = v_x < 1.0384593717069655e+34;
-    const bool c56 = c55 & !c0;
+    const bool c55 = v_x < 1.0384593717069655e+34, c56 = c55 & !c0;
     const bool c57 = c56 & !c18 & !((gen_abs(t38) <= 0.3333333333333333) & (t38 >= 0));
     *rare |= (!c55) | (c56 & c18 & !(gen_abs(t17) <= 1)) | c57;
     return t54;
@@ -205,26 +190,22 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(erfcx_value)(v_x);
-    out[1][i] = GEN_T(erfcx_d0)(v_x);
+    out[0][i] = GEN_T(erfcx_value)(v_x), out[1][i] = GEN_T(erfcx_d0)(v_x);
     out[2][i] = GEN_T(erfcx_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(erfcx_value)(v_x);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(erfcx_value)(v_x), out[1][i] = GEN_T(usual_d0)(v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(erfcx_value)(v_x);
-    out[1][i] = GEN_T(erfcx_d0)(v_x);
+    out[0][i] = GEN_T(erfcx_value)(v_x), out[1][i] = GEN_T(erfcx_d0)(v_x);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(erfcx_value)(v_x);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(erfcx_value)(v_x), out[1][i] = GEN_T(usual_d0)(v_x, rare);
 }
 #endif
 #endif

@@ -34,8 +34,7 @@ GEN_INLINE gen_real GEN_T(erfcx_value)(gen_real v_x) {
        collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(erfcx_d0)(gen_real v_x) {
     const bool c0 = v_x - 2 < 0;
-    const gen_real t1 = gen_erfcx(v_x) * (2 * v_x) - 1.1283792f;
-    const gen_real t2 = 1 / v_x;
+    const gen_real t1 = gen_erfcx(v_x) * (2 * v_x) - 1.1283792f, t2 = 1 / v_x;
     const gen_real t3 = gen_fma(t2, -21.749525f + 4.76433f * t2, 39.400894f);
     const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -36.784615f), 17.326946f);
     const gen_real t5 = gen_fma(t2, gen_fma(t2, t4, -1.6285862f), -1.9516639f);
@@ -53,10 +52,8 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0)(gen_real v_x) {
        + 1/x*(-15056.69482014724 + ... (the plain form gives NaN or collapses to 0 or loses
        digits) */
 GEN_FUNCTION gen_real GEN_T(erfcx_d0)(gen_real v_x) {
-    const bool c0 = v_x < 2.25;
-    const bool c1 = v_x < 1.625;
-    const gen_real t2 = gen_erfcx(v_x) * (2 * v_x) - 1.1283791670955126;
-    const gen_real t3 = v_x - 2;
+    const bool c0 = v_x < 2.25, c1 = v_x < 1.625;
+    const gen_real t2 = gen_erfcx(v_x) * (2 * v_x) - 1.1283791670955126, t3 = v_x - 2;
     const gen_real t4 = -9.430395401972585e-08 + 2.4829771929330828e-08 * t3;
     const gen_real t5 = gen_fma(t3, t4, 3.2601908644540446e-07);
     const gen_real t6 = gen_fma(t3, t5, -1.1770796208212892e-06);
@@ -69,8 +66,7 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0)(gen_real v_x) {
     const gen_real t13 = gen_fma(t3, gen_fma(t3, t12, 0.003554819971922309), -0.00915832137856584);
     const gen_real t14 = gen_fma(t3, gen_fma(t3, t13, 0.021762954149890296), -0.04638191329287453);
     const gen_real t15 = gen_fma(t3, gen_fma(t3, t14, 0.0836055052070531), -0.1067964618534896);
-    const gen_real t16 = 1 / v_x;
-    const gen_real t17 = -3466355.394646403 + 550338.4966537799 * t16;
+    const gen_real t16 = 1 / v_x, t17 = -3466355.394646403 + 550338.4966537799 * t16;
     const gen_real t18 = gen_fma(t16, gen_fma(t16, t17, 10165809.130882666), -18362521.90440795);
     const gen_real t19 = gen_fma(t16, gen_fma(t16, t18, 22731681.834546816), -20240646.923792258);
     const gen_real t20 = gen_fma(t16, gen_fma(t16, t19, 13152624.3716119), -6106524.36605552);
@@ -100,19 +96,15 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0)(gen_real v_x) {
    where x - 2 >= 0: 1/x*(1/x)**2*(1.1283791670955126 + 1/x*(1.9324441037695404e-06 +
        1/x*(-3.3853394897754976 + ... (the plain form gives NaN or loses digits) */
 GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
-    const bool c0 = v_x - 2 < 0;
-    const bool c1 = v_x < 1;
-    const gen_real t2 = gen_erfcx(v_x);
-    const gen_real t3 = 2 * v_x;
-    const gen_real t4 = 2 * t2 + t3 * (t2 * t3 - 1.1283792f);
+    const bool c0 = v_x - 2 < 0, c1 = v_x < 1;
+    const gen_real t2 = gen_erfcx(v_x), t3 = 2 * v_x, t4 = 2 * t2 + t3 * (t2 * t3 - 1.1283792f);
     const gen_real t5 = v_x - 1.5f;
     const gen_real t6 = gen_fma(t5, 0.002236445f + -0.0008342205f * t5, -0.005214442f);
     const gen_real t7 = gen_fma(t5, gen_fma(t5, t6, 0.012465673f), -0.027802937f);
     const gen_real t8 = gen_fma(t5, gen_fma(t5, t7, 0.056587618f), -0.102919064f);
     const gen_real t9 = gen_fma(t5, gen_fma(t5, t8, 0.16052797f), -0.19758543f);
     const bool c10 = c0 & !c1 & !(gen_abs(t5) <= 0.5f);
-    const gen_real t11 = 1 / v_x;
-    const gen_real t12 = gen_fma(t11, -2007.8512f + 628.2026f * t11, 2716.1084f);
+    const gen_real t11 = 1 / v_x, t12 = gen_fma(t11, -2007.8512f + 628.2026f * t11, 2716.1084f);
     const gen_real t13 = gen_fma(t11, gen_fma(t11, t12, -1935.13f), 674.0786f);
     const gen_real t14 = gen_fma(t11, gen_fma(t11, t13, -11.012404f), -66.59303f);
     const gen_real t15 = gen_fma(t11, gen_fma(t11, t14, 1.5902116f), 12.538574f);
@@ -140,11 +132,9 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
        digits) */
 GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
     const bool c0 = v_x < 1.0384593717069655e+34;
-    const gen_real t1 = 1 / v_x;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t1 = 1 / v_x, t2 = gen_abs(t1);
     const bool c3 = t1 >= 0;
-    const gen_real t4 = t1 * t1;
-    const gen_real t5 = 388018651.4252317 + -53123391.352214806 * t1;
+    const gen_real t4 = t1 * t1, t5 = 388018651.4252317 + -53123391.352214806 * t1;
     const gen_real t6 = gen_fma(t1, gen_fma(t1, t5, -1341118597.2094333), 2914571705.904301);
     const gen_real t7 = gen_fma(t1, gen_fma(t1, t6, -4462082533.187755), 5107327778.951439);
     const gen_real t8 = gen_fma(t1, gen_fma(t1, t7, -4524089134.979645), 3164293280.6671596);
@@ -158,12 +148,10 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
     const gen_real t16 = gen_fma(t1, gen_fma(t1, t15, -2.0532198785299933e-05), 12.69426590135115);
     const gen_real t17 = gen_fma(t1, gen_fma(t1, t16, -2.2150254040713273e-09), -3.385137501276916);
     const gen_real t18 = gen_fma(t1, gen_fma(t1, t17, -1.6659087091669047e-14), 1.1283791670955126);
-    const gen_real t19 = gen_erfcx(v_x);
-    const gen_real t20 = 2 * v_x;
+    const gen_real t19 = gen_erfcx(v_x), t20 = 2 * v_x;
     const gen_real t21 = 2 * t19 + t20 * (t19 * t20 - 1.1283791670955126);
     const bool c22 = v_x - 2 < 0;
-    const gen_real t23 = v_x - 1.5;
-    const gen_real t24 = 2.773113021208326e-07 + -7.809085616429101e-08 * t23;
+    const gen_real t23 = v_x - 1.5, t24 = 2.773113021208326e-07 + -7.809085616429101e-08 * t23;
     const gen_real t25 = gen_fma(t23, t24, -8.760514054343856e-07);
     const gen_real t26 = gen_fma(t23, t25, 2.9469190359031944e-06);
     const gen_real t27 = gen_fma(t23, t26, -9.654139946129398e-06);
@@ -179,8 +167,7 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
     const gen_real t37 = gen_fma(t23, gen_fma(t23, t36, -0.10291915095970013), 0.16052809143680022);
     const gen_real t38 = gen_fma(t23, gen_fma(t23, t37, -0.19758543179737587), 0.1523020797109548);
     const gen_real t39 = v_x - 3;
-    const bool c40 = t39 < 0;
-    const bool c41 = c0 & !c22;
+    const bool c40 = t39 < 0, c41 = c0 & !c22;
     const gen_real t42 = -5.613944439673564e-12 + 1.1937991684562173e-12 * t39;
     const gen_real t43 = gen_fma(t39, t42, 1.9957344192359762e-11);
     const gen_real t44 = gen_fma(t39, t43, -9.080758662592861e-11);
@@ -211,8 +198,7 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
     const gen_real t69 = gen_fma(t4, gen_fma(t4, t68, 7917.529745615474), -1055.737749106348);
     const gen_real t70 = gen_fma(t4, gen_fma(t4, t69, 162.4218502646693), -29.53124991496863);
     const gen_real t71 = gen_fma(t4, gen_fma(t4, t70, 6.562499999844245), -1.874999999999886);
-    const gen_real t72 = gen_fma(t4, t71, 0.75);
-    const gen_real t73 = v_x * v_x;
+    const gen_real t72 = gen_fma(t4, t71, 0.75), t73 = v_x * v_x;
     const gen_real t74 = 0.5641895835477563 * (2 * t72 + t73 * (4 * t72 - 1)) / (v_x * (t73 * t73));
     const gen_real t75 = gen_select(c41 & !c40 & !((t2 <= 0.3333333333333333) & c3), t21, t74);
     const gen_real t76 = gen_select(c41 & c40 & !(gen_abs(t39) <= 1), t21, t61);
@@ -224,8 +210,7 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
 
 /* erfcx_chain0_f32, erfcx_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(erfcx_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(erfcx_value)(v_x);
-    out[1] = GEN_T(erfcx_d0)(v_x);
+    out[0] = GEN_T(erfcx_value)(v_x), out[1] = GEN_T(erfcx_d0)(v_x);
     out[2] = GEN_T(erfcx_d0_0)(v_x);
 }
 #endif

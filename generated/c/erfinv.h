@@ -31,23 +31,20 @@ GEN_INLINE gen_real GEN_T(erfinv_value)(gen_real v_x) {
 
 /* erfinv_d0_f32, erfinv_d0_f64: d/dx */
 GEN_INLINE gen_real GEN_T(erfinv_d0)(gen_real v_x) {
-    const gen_real t0 = gen_erfinv(v_x);
-    const gen_real t1 = (gen_real)0.886226925452758 * gen_exp(t0 * t0);
+    const gen_real t0 = gen_erfinv(v_x), t1 = (gen_real)0.886226925452758 * gen_exp(t0 * t0);
     return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, t1);
 }
 
 /* erfinv_d0_0_f32, erfinv_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(erfinv_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_erfinv(v_x);
-    const gen_real t1 = gen_exp(t0 * t0);
+    const gen_real t0 = gen_erfinv(v_x), t1 = gen_exp(t0 * t0);
     const gen_real t2 = (gen_real)3.141592653589793 * ((gen_real)0.5 * t0) * (t1 * t1);
     return gen_select((v_x < -1) | (v_x > 1), GEN_NAN, t2);
 }
 
 /* erfinv_chain0_f32, erfinv_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(erfinv_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(erfinv_value)(v_x);
-    out[1] = GEN_T(erfinv_d0)(v_x);
+    out[0] = GEN_T(erfinv_value)(v_x), out[1] = GEN_T(erfinv_d0)(v_x);
     out[2] = GEN_T(erfinv_d0_0)(v_x);
 }
 #endif

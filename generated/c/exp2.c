@@ -73,14 +73,12 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(exp2_value)(v_x);
-    out[1][i] = GEN_T(exp2_d0)(v_x);
+    out[0][i] = GEN_T(exp2_value)(v_x), out[1][i] = GEN_T(exp2_d0)(v_x);
     out[2][i] = GEN_T(exp2_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_whole_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(exp2_value)(v_x);
-    out[1][i] = GEN_T(exp2_d0)(v_x);
+    out[0][i] = GEN_T(exp2_value)(v_x), out[1][i] = GEN_T(exp2_d0)(v_x);
     out[2][i] = GEN_T(whole_d0_0)(v_x);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -97,8 +95,7 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(exp2_value)(v_x);
-    out[1][i] = GEN_T(exp2_d0)(v_x);
+    out[0][i] = GEN_T(exp2_value)(v_x), out[1][i] = GEN_T(exp2_d0)(v_x);
 }
 #endif
 #endif

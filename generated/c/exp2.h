@@ -40,8 +40,6 @@ GEN_INLINE gen_real GEN_T(exp2_d0_0)(gen_real v_x) {
 
 /* exp2_chain0_f32, exp2_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(exp2_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(exp2_value)(v_x);
-    out[1] = GEN_T(exp2_d0)(v_x);
-    out[2] = GEN_T(exp2_d0_0)(v_x);
+    out[0] = GEN_T(exp2_value)(v_x), out[1] = GEN_T(exp2_d0)(v_x), out[2] = GEN_T(exp2_d0_0)(v_x);
 }
 #endif

@@ -45,8 +45,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
     const gen_real t1 = gen_fma(v_x, gen_fma(v_x, t0, 2.4724894e-05f), 0.00019842571f);
     const gen_real t2 = gen_fma(v_x, gen_fma(v_x, t1, 0.0013889992f), 0.008333324f);
     const gen_real t3 = gen_fma(v_x, gen_fma(v_x, t2, 0.041666612f), 0.16666667f);
-    const gen_real t4 = gen_exp(v_x);
-    const gen_real t5 = gen_fma(v_x - 1, gen_fma(v_x, t3, 0.5f), 1);
+    const gen_real t4 = gen_exp(v_x), t5 = gen_fma(v_x - 1, gen_fma(v_x, t3, 0.5f), 1);
     const gen_real t6 = gen_select(gen_abs(v_x) < 1, t5, t4 / v_x - (t4 - 1) / (v_x * v_x));
     *rare |= !(v_x < 64);
     return t6;
@@ -62,8 +61,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
     const gen_real t6 = gen_fma(v_x, gen_fma(v_x, t5, 0.006944444444204657), 0.03333333333333426);
     const gen_real t7 = gen_fma(v_x, gen_fma(v_x, t6, 0.12500000000000513), 0.3333333333333333);
     const bool c8 = v_x < 0;
-    const gen_real t9 = gen_exp(v_x);
-    const gen_real t10 = v_x * v_x;
+    const gen_real t9 = gen_exp(v_x), t10 = v_x * v_x;
     const gen_real t11 = gen_select(c8, t9, t9 * (gen_exp(-v_x) + (v_x - 1)));
     const gen_real t12 = t11 / gen_select(c8, v_x, t10);
     const gen_real t13 = gen_select(c8, t12 - (t9 - 1) / t10, t12);
@@ -144,26 +142,22 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(exprel_value)(v_x);
-    out[1][i] = GEN_T(exprel_d0)(v_x);
+    out[0][i] = GEN_T(exprel_value)(v_x), out[1][i] = GEN_T(exprel_d0)(v_x);
     out[2][i] = GEN_T(exprel_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(exprel_value)(v_x);
-    out[1][i] = GEN_T(exprel_d0)(v_x);
+    out[0][i] = GEN_T(exprel_value)(v_x), out[1][i] = GEN_T(exprel_d0)(v_x);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
 }
 #endif
 #endif

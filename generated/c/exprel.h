@@ -28,9 +28,7 @@
    where x >= 64|128 and x != inf: exp(0.5*x)*exp(0.5*x)/x*(1 - exp(-0.5*x)**2) (the plain form
        overflows) */
 GEN_FUNCTION gen_real GEN_T(exprel_value)(gen_real v_x) {
-    const gen_real t0 = (gen_real)0.5 * v_x;
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = gen_exp(-t0);
+    const gen_real t0 = (gen_real)0.5 * v_x, t1 = gen_exp(t0), t2 = gen_exp(-t0);
     const gen_real t3 = gen_select(v_x == GEN_INF, GEN_INF, t1 * (t1 / v_x * (1 - t2 * t2)));
     const gen_real t4 = gen_select(v_x == 0, 1, gen_expm1(v_x) / v_x);
     return gen_select(!(v_x < GEN_PICK(64, 128)), t3, t4);
@@ -45,15 +43,12 @@ GEN_FUNCTION gen_real GEN_T(exprel_value)(gen_real v_x) {
    where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (exp(-0.5*x)*(exp(-0.5*x)/x) - 1/x)) (the plain
        form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(exprel_d0)(gen_real v_x) {
-    const gen_real t0 = 0.5f * v_x;
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = gen_exp(-t0);
+    const gen_real t0 = 0.5f * v_x, t1 = gen_exp(t0), t2 = gen_exp(-t0);
     const gen_real t3 = gen_fma(v_x, 2.9722472e-07f + 2.687955e-08f * v_x, 2.74834e-06f);
     const gen_real t4 = gen_fma(v_x, gen_fma(v_x, t3, 2.4724894e-05f), 0.00019842571f);
     const gen_real t5 = gen_fma(v_x, gen_fma(v_x, t4, 0.0013889992f), 0.008333324f);
     const gen_real t6 = gen_fma(v_x, gen_fma(v_x, t5, 0.041666612f), 0.16666667f);
-    const gen_real t7 = gen_exp(v_x);
-    const gen_real t8 = gen_fma(v_x - 1, gen_fma(v_x, t6, 0.5f), 1);
+    const gen_real t7 = gen_exp(v_x), t8 = gen_fma(v_x - 1, gen_fma(v_x, t6, 0.5f), 1);
     const gen_real t9 = gen_select(gen_abs(v_x) < 1, t8, t7 / v_x - (t7 - 1) / (v_x * v_x));
     const gen_real t10 = t1 * (t1 / v_x * (1 + (t2 * (t2 / v_x) - 1 / v_x)));
     return gen_select(!(v_x < 64), t10, t9);
@@ -69,9 +64,7 @@ GEN_FUNCTION gen_real GEN_T(exprel_d0)(gen_real v_x) {
    where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (exp(-0.5*x)*(exp(-0.5*x)/x) - 1/x)) (the plain
        form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(exprel_d0)(gen_real v_x) {
-    const gen_real t0 = 0.5 * v_x;
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = gen_exp(-t0);
+    const gen_real t0 = 0.5 * v_x, t1 = gen_exp(t0), t2 = gen_exp(-t0);
     const gen_real t3 = 2.307652766284718e-08 + 1.935802383940509e-09 * v_x;
     const gen_real t4 = gen_fma(v_x, t3, 2.5051835782757927e-07);
     const gen_real t5 = gen_fma(v_x, t4, 2.480127179504012e-06);
@@ -81,8 +74,7 @@ GEN_FUNCTION gen_real GEN_T(exprel_d0)(gen_real v_x) {
     const gen_real t9 = gen_fma(v_x, gen_fma(v_x, t8, 0.006944444444204657), 0.03333333333333426);
     const gen_real t10 = gen_fma(v_x, gen_fma(v_x, t9, 0.12500000000000513), 0.3333333333333333);
     const bool c11 = v_x < 0;
-    const gen_real t12 = gen_exp(v_x);
-    const gen_real t13 = v_x * v_x;
+    const gen_real t12 = gen_exp(v_x), t13 = v_x * v_x;
     const gen_real t14 = gen_select(c11, t12, t12 * (gen_exp(-v_x) + (v_x - 1)));
     const gen_real t15 = t14 / gen_select(c11, v_x, t13);
     const gen_real t16 = gen_select(c11, t15 - (t12 - 1) / t13, t15);
@@ -103,10 +95,7 @@ GEN_FUNCTION gen_real GEN_T(exprel_d0)(gen_real v_x) {
    where x >= 64: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
        (the plain form gives NaN or overflows) */
 GEN_FUNCTION gen_real GEN_T(exprel_d0_0)(gen_real v_x) {
-    const gen_real t0 = 0.5f * v_x;
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = 2 / v_x;
-    const gen_real t3 = gen_exp(-t0);
+    const gen_real t0 = 0.5f * v_x, t1 = gen_exp(t0), t2 = 2 / v_x, t3 = gen_exp(-t0);
     const gen_real t4 = gen_fma(v_x, 2.2930912e-08f + 1.924474e-09f * v_x, 2.2896145e-07f);
     const gen_real t5 = gen_fma(v_x, gen_fma(v_x, t4, 2.246796e-06f), 1.9842919e-05f);
     const gen_real t6 = gen_fma(v_x, gen_fma(v_x, t5, 0.00015433745f), 0.0010416647f);
@@ -129,10 +118,7 @@ GEN_FUNCTION gen_real GEN_T(exprel_d0_0)(gen_real v_x) {
    where x >= 128: exp(0.5*x)*exp(0.5*x)/x*(1 + (2/x/x - exp(-0.5*x)*(2*exp(-0.5*x)/x/x) - 2/x))
        (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(exprel_d0_0)(gen_real v_x) {
-    const gen_real t0 = 0.5 * v_x;
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = 2 / v_x;
-    const gen_real t3 = gen_exp(-t0);
+    const gen_real t0 = 0.5 * v_x, t1 = gen_exp(t0), t2 = 2 / v_x, t3 = gen_exp(-t0);
     const gen_real t4 = 1.478464296769674e-16 + 7.80347927246656e-18 * v_x;
     const gen_real t5 = gen_fma(v_x, t4, 2.5123815994197775e-15);
     const gen_real t6 = gen_fma(v_x, t5, 4.2425587036508484e-14);
@@ -159,8 +145,7 @@ GEN_FUNCTION gen_real GEN_T(exprel_d0_0)(gen_real v_x) {
 
 /* exprel_chain0_f32, exprel_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(exprel_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(exprel_value)(v_x);
-    out[1] = GEN_T(exprel_d0)(v_x);
+    out[0] = GEN_T(exprel_value)(v_x), out[1] = GEN_T(exprel_d0)(v_x);
     out[2] = GEN_T(exprel_d0_0)(v_x);
 }
 #endif

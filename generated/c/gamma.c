@@ -49,8 +49,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t0 = gen_digamma_near(v_x);
     const gen_real t1 = gen_gamma_near(v_x) * (gen_polygamma_near(1, v_x) + t0 * t0);
-    const bool c2 = gen_is_far_for_polygamma(1, v_x);
-    const bool c3 = gen_is_far_for_digamma(v_x);
+    const bool c2 = gen_is_far_for_polygamma(1, v_x), c3 = gen_is_far_for_digamma(v_x);
     *rare |= gen_is_far_for_gamma(v_x) | c2 | c3;
     return t1;
 }
@@ -87,26 +86,22 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(gamma_value)(v_x);
-    out[1][i] = GEN_T(gamma_d0)(v_x);
+    out[0][i] = GEN_T(gamma_value)(v_x), out[1][i] = GEN_T(gamma_d0)(v_x);
     out[2][i] = GEN_T(gamma_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(gamma_value)(v_x);
-    out[1][i] = GEN_T(gamma_d0)(v_x);
+    out[0][i] = GEN_T(gamma_value)(v_x), out[1][i] = GEN_T(gamma_d0)(v_x);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
 }
 #endif
 #endif

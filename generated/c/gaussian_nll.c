@@ -71,10 +71,8 @@ GEN_OPS_KERNEL(hessian_product) = {
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0);
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
+    const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
     const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < 1 / gen_abs(t0);
     *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
@@ -85,8 +83,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_var, 
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
-    const gen_real t2 = (v_f - v_y) / t0;
-    const gen_real t3 = gen_select(c1, GEN_NAN, t2);
+    const gen_real t2 = (v_f - v_y) / t0, t3 = gen_select(c1, GEN_NAN, t2);
     *rare |= (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
     return t3;
 }
@@ -95,8 +92,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_f, gen_real v_y, gen_real v_var, 
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
-    const gen_real t2 = (v_y - v_f) / t0;
-    const gen_real t3 = gen_select(c1, GEN_NAN, t2);
+    const gen_real t2 = (v_y - v_f) / t0, t3 = gen_select(c1, GEN_NAN, t2);
     *rare |= (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
     return t3;
 }
@@ -104,21 +100,15 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_f, gen_real v_y, gen_real v_var, 
 GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const bool c2 = v_eps < v_var;
+    const bool c1 = t0 < 0, c2 = v_eps < v_var;
     const gen_real t3 = 1 / t0;
     const bool c4 = v_var < v_eps;
-    const gen_real t5 = v_f - v_y;
-    const gen_real t6 = t5 * t5;
-    const gen_real t7 = t0 * t0;
+    const gen_real t5 = v_f - v_y, t6 = t5 * t5, t7 = t0 * t0;
     const gen_real t8 = t6 * ((gen_real)0.5 * gen_select(c2, 1, gen_select(c4, 0, (gen_real)0.5)));
     const gen_real t9 = (gen_real)0.5 * gen_select(c2, t3, gen_select(c4, 0, (gen_real)0.5 * t3));
-    const gen_real t10 = t9 - t8 / t7;
-    const gen_real t11 = gen_select(c1, GEN_NAN, t10);
-    const gen_real t12 = gen_abs(t7);
+    const gen_real t10 = t9 - t8 / t7, t11 = gen_select(c1, GEN_NAN, t10), t12 = gen_abs(t7);
     const bool c13 = t12 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t14 = gen_abs(t10);
-    const gen_real t15 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t14;
+    const gen_real t14 = gen_abs(t10), t15 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t14;
     const gen_real t16 = GEN_PICK(4194304, 2251799813685248.0) + t15;
     const bool c17 = (!(t12 < GEN_INF)) | c13 | !(t14 < GEN_INF);
     const bool c18 = (!c1) & (c17 | (t16 < (1 + gen_abs(t6)) * (1 / t12)));
@@ -131,13 +121,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
     const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t3 = t0 * t0;
-    const gen_real t4 = -((v_f - v_y) * t2) / t3;
-    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
+    const gen_real t3 = t0 * t0, t4 = -((v_f - v_y) * t2) / t3, t5 = gen_select(c1, GEN_NAN, t4);
     const gen_real t6 = gen_abs(t3);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t8 = gen_abs(t4);
-    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
+    const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
     const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t6;
     const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
     *rare |= c11 & !((v_var < 0) | (v_eps < 0));
@@ -149,13 +136,10 @@ GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
     const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t3 = t0 * t0;
-    const gen_real t4 = -((v_y - v_f) * t2) / t3;
-    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
+    const gen_real t3 = t0 * t0, t4 = -((v_y - v_f) * t2) / t3, t5 = gen_select(c1, GEN_NAN, t4);
     const gen_real t6 = gen_abs(t3);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t8 = gen_abs(t4);
-    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
+    const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
     const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t6;
     const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
     *rare |= c11 & !((v_var < 0) | (v_eps < 0));
@@ -166,17 +150,13 @@ GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
-    const gen_real t2 = v_f - v_y;
-    const gen_real t3 = t2 * t2;
-    const bool c4 = v_eps < v_var;
-    const bool c5 = v_var < v_eps;
-    const gen_real t6 = gen_select(c4, 1, gen_select(c5, 0, (gen_real)0.5));
-    const gen_real t7 = t0 * t0;
+    const gen_real t2 = v_f - v_y, t3 = t2 * t2;
+    const bool c4 = v_eps < v_var, c5 = v_var < v_eps;
+    const gen_real t6 = gen_select(c4, 1, gen_select(c5, 0, (gen_real)0.5)), t7 = t0 * t0;
     const gen_real t8 = t0 * t7;
     const gen_real t9 = gen_select(c4, -t6 / t7, gen_select(c5, 0, -((gen_real)0.5 * t6) / t7));
     const gen_real t10 = t3 * (t6 * t6) / t8 + (gen_real)0.5 * t9;
-    const gen_real t11 = gen_select(c1, GEN_NAN, t10);
-    const gen_real t12 = gen_abs(t8);
+    const gen_real t11 = gen_select(c1, GEN_NAN, t10), t12 = gen_abs(t8);
     const gen_real t13 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0));
     const gen_real t14 = gen_abs(t7);
     const bool c15 = t14 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
@@ -290,8 +270,7 @@ GEN_OPS_ELEMENT(rare_gradient, 4) {
     const gen_real t0 = GEN_T(gaussian_nll_d0)(v_f, v_y, v_var, v_eps);
     const gen_real t1 = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
     const gen_real t2 = GEN_T(gaussian_nll_d2)(v_f, v_y, v_var, v_eps);
-    out[0][i] = gen_times_heads(head[0][i], 1, t0);
-    out[1][i] = gen_times_heads(head[0][i], 1, t1);
+    out[0][i] = gen_times_heads(head[0][i], 1, t0), out[1][i] = gen_times_heads(head[0][i], 1, t1);
     out[2][i] = gen_times_heads(head[0][i], 1, t2);
 }
 GEN_OPS_LOOP(loop_gradient, 4, 3) {
@@ -299,8 +278,7 @@ GEN_OPS_LOOP(loop_gradient, 4, 3) {
     const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t1 = GEN_T(usual_d1)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t2 = GEN_T(usual_d2)(v_f, v_y, v_var, v_eps, rare);
-    out[0][i] = gen_times_heads(head[0][i], 1, t0);
-    out[1][i] = gen_times_heads(head[0][i], 1, t1);
+    out[0][i] = gen_times_heads(head[0][i], 1, t0), out[1][i] = gen_times_heads(head[0][i], 1, t1);
     out[2][i] = gen_times_heads(head[0][i], 1, t2);
 }
 #endif

@@ -42,22 +42,18 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double gaussian_nll_value_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1;
-    const bool c8 = c2 & !(c7 | c3);
+    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
     const bool c11 = gen_compared(t10, t10) != 0;
     const gen_scaled t12 = gen_scaled_select((gen_compared(t6, t10) < 0) | c11, t10, t6);
     const gen_scaled t13 = gen_scaled_log(t12);
-    const bool c14 = c1 & !(c0 | c2 | c3);
-    const bool c15 = c3 & !(c7 | c2);
+    const bool c14 = c1 & !(c0 | c2 | c3), c15 = c3 & !(c7 | c2);
     const bool c16 = gen_compared(gen_widen(131072), gen_scaled_abs(t13)) < 0;
     const gen_scaled t17 = gen_widen(gen_select((c4 | c14 | c8 | c15) & c16, 8192, 0));
     const gen_scaled t18 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
@@ -72,15 +68,12 @@ GEN_SLOW double gaussian_nll_value_scaled(double v_f, double v_y, double v_var, 
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double gaussian_nll_d0_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1;
-    const bool c8 = c2 & !(c7 | c3);
+    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
     const bool c11 = gen_compared(t10, t10) != 0;
@@ -98,15 +91,12 @@ GEN_SLOW double gaussian_nll_d0_scaled(double v_f, double v_y, double v_var, dou
 
 /* d/dy, where a step leaves the range */
 GEN_SLOW double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1;
-    const bool c8 = c2 & !(c7 | c3);
+    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
     const bool c11 = gen_compared(t10, t10) != 0;
@@ -124,15 +114,12 @@ GEN_SLOW double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, dou
 
 /* d/dvar, where a step leaves the range */
 GEN_SLOW double gaussian_nll_d2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1;
-    const bool c8 = c2 & !(c7 | c3);
+    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
     const bool c11 = gen_compared(t6, t10) < 0;
@@ -159,15 +146,12 @@ GEN_SLOW double gaussian_nll_d2_scaled(double v_f, double v_y, double v_var, dou
 
 /* d^2/df dvar, where a step leaves the range */
 GEN_SLOW double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1;
-    const bool c8 = c2 & !(c7 | c3);
+    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
     const bool c11 = gen_compared(t6, t10) < 0;
@@ -187,15 +171,12 @@ GEN_SLOW double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_var, d
 
 /* d^2/dy dvar, where a step leaves the range */
 GEN_SLOW double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1;
-    const bool c8 = c2 & !(c7 | c3);
+    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
     const bool c11 = gen_compared(t6, t10) < 0;
@@ -215,15 +196,12 @@ GEN_SLOW double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, d
 
 /* d^2/dvar^2, where a step leaves the range */
 GEN_SLOW double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1;
-    const bool c8 = c2 & !(c7 | c3);
+    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
     const bool c11 = gen_compared(t6, t10) < 0;
@@ -237,8 +215,7 @@ GEN_SLOW double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, d
     const gen_scaled t19 = gen_scaled_sub(t17, t18);
     const bool c20 = gen_compared(t10, t6) < 0;
     const double t21 = gen_select(c11, 1, gen_select(c20, 0, 0.5));
-    const gen_scaled t22 = gen_widen(t21);
-    const gen_scaled t23 = gen_scaled_mul(t12, t12);
+    const gen_scaled t22 = gen_widen(t21), t23 = gen_scaled_mul(t12, t12);
     const gen_scaled t24 = gen_scaled_mul(gen_scaled_mul(t19, t19), gen_scaled_mul(t22, t22));
     const gen_scaled t25 = gen_scaled_div(gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), t22)), t23);
     const gen_scaled t26 = gen_scaled_select(c20, gen_widen(0), t25);
@@ -253,10 +230,8 @@ GEN_SLOW double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, d
 /* gaussian_nll_value_f32, gaussian_nll_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0);
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
+    const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
     const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < 1 / gen_abs(t0);
     const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
@@ -290,18 +265,14 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_rea
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = gen_abs(t2);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c5 = v_eps < v_var;
+    const gen_real t2 = t0 * t0, t3 = gen_abs(t2);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292), c5 = v_eps < v_var;
     const gen_real t6 = 1 / t0;
     const bool c7 = v_var < v_eps;
-    const gen_real t8 = v_f - v_y;
-    const gen_real t9 = t8 * t8;
+    const gen_real t8 = v_f - v_y, t9 = t8 * t8;
     const gen_real t10 = t9 * ((gen_real)0.5 * gen_select(c5, 1, gen_select(c7, 0, (gen_real)0.5)));
     const gen_real t11 = (gen_real)0.5 * gen_select(c5, t6, gen_select(c7, 0, (gen_real)0.5 * t6));
-    const gen_real t12 = t11 - t10 / t2;
-    const gen_real t13 = gen_abs(t12);
+    const gen_real t12 = t11 - t10 / t2, t13 = gen_abs(t12);
     const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t13;
     const bool c15 = GEN_PICK(4194304, 2251799813685248.0) + t14 < (1 + gen_abs(t9)) * (1 / t3);
     const bool c16 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t13 < GEN_INF) | c15);
@@ -329,12 +300,10 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_r
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t2 = t0 * t0, t3 = gen_abs(t2);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t6 = -((v_f - v_y) * t5) / t2;
-    const gen_real t7 = gen_abs(t6);
+    const gen_real t6 = -((v_f - v_y) * t5) / t2, t7 = gen_abs(t6);
     const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
     const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 < 1 / t3;
     const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
@@ -354,12 +323,10 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_r
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t2 = t0 * t0, t3 = gen_abs(t2);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t6 = -((v_y - v_f) * t5) / t2;
-    const gen_real t7 = gen_abs(t6);
+    const gen_real t6 = -((v_y - v_f) * t5) / t2, t7 = gen_abs(t6);
     const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
     const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 < 1 / t3;
     const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
@@ -373,21 +340,16 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_r
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = t0 * t2;
-    const gen_real t4 = gen_abs(t3);
+    const gen_real t2 = t0 * t0, t3 = t0 * t2, t4 = gen_abs(t3);
     const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0));
     const bool c6 = v_eps < v_var;
     const gen_real t7 = gen_abs(t2);
     const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c9 = (!(t7 < GEN_INF)) | c8;
-    const bool c10 = v_var < v_eps;
-    const gen_real t11 = v_f - v_y;
-    const gen_real t12 = t11 * t11;
+    const bool c9 = (!(t7 < GEN_INF)) | c8, c10 = v_var < v_eps;
+    const gen_real t11 = v_f - v_y, t12 = t11 * t11;
     const gen_real t13 = gen_select(c6, 1, gen_select(c10, 0, (gen_real)0.5));
     const gen_real t14 = gen_select(c6, -t13 / t2, gen_select(c10, 0, -((gen_real)0.5 * t13) / t2));
-    const gen_real t15 = t12 * (t13 * t13) / t3 + (gen_real)0.5 * t14;
-    const gen_real t16 = gen_abs(t15);
+    const gen_real t15 = t12 * (t13 * t13) / t3 + (gen_real)0.5 * t14, t16 = gen_abs(t15);
     const bool c17 = (!(t4 < GEN_INF)) | c5 | ((c6 & c9) | ((!c6) & ((!c10) & c9)));
     const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t16;
     const gen_real t19 = gen_select(c6, 0, gen_select(c10, 0, 1 / t7));

@@ -28,9 +28,7 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double geglu_value_scaled(double v_a, double v_b) {
-    const bool c0 = gen_abs(v_b) == GEN_INF;
-    const bool c1 = gen_abs(v_a) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_b) == GEN_INF, c1 = gen_abs(v_a) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
     const bool c5 = c1 & !c0;
@@ -57,9 +55,7 @@ GEN_SLOW double geglu_value_scaled(double v_a, double v_b) {
 
 /* d/da, where a step leaves the range */
 GEN_SLOW double geglu_d0_scaled(double v_a, double v_b) {
-    const bool c0 = gen_abs(v_b) == GEN_INF;
-    const bool c1 = gen_abs(v_a) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_b) == GEN_INF, c1 = gen_abs(v_a) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
@@ -91,9 +87,7 @@ GEN_SLOW double geglu_d0_scaled(double v_a, double v_b) {
 
 /* d^2/da^2, where a step leaves the range */
 GEN_SLOW double geglu_d0_0_scaled(double v_a, double v_b) {
-    const bool c0 = gen_abs(v_a) == GEN_INF;
-    const bool c1 = gen_abs(v_b) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_a) == GEN_INF, c1 = gen_abs(v_b) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);
     const gen_scaled t5 = gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t4, t4)));
@@ -123,8 +117,7 @@ GEN_INLINE gen_real GEN_T(geglu_value_atom1)(gen_real x0) {
 /* geglu_value_f32, geglu_value_f64: value
    b*g1(a), with the atom g1 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const bool c2 = (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
     return c2 ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t0;
 }
@@ -136,9 +129,7 @@ GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
     const bool c0 = v_b != v_b;
     const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a));
     const bool c2 = t1 == 0;
-    const gen_real t3 = 0.5 * v_a;
-    const gen_real t4 = v_b * (t3 * t1);
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1), t5 = gen_abs(t4);
     const gen_real t6 = 1125899906842624.0 + 4.9896007738368e+291 * t5;
     const bool c7 = (!c2) & ((!(t5 < GEN_INF)) | (t6 < (1 + gen_abs(t3)) * gen_abs(v_b)));
     const gen_real t8 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4));
@@ -168,8 +159,7 @@ GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
    float64: b*g2(a), with the atom g2 (the plain form overflows or collapses to 0 or loses
        digits) */
 GEN_FUNCTION gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a);
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
     const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
     return c3 ? GEN_SLOW_PATH(geglu_d0)(v_a, v_b) : t0;
@@ -202,8 +192,7 @@ GEN_INLINE gen_real GEN_T(geglu_d0_0_atom1)(gen_real x0) {
 /* geglu_d0_0_f32, geglu_d0_0_f64: d^2/da^2
    b*g3(a), with the atom g3 */
 GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
     const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
     return c3 ? GEN_SLOW_PATH(geglu_d0_0)(v_a, v_b) : t0;
@@ -222,21 +211,18 @@ GEN_INLINE gen_real GEN_T(geglu_d1_1)(gen_real v_a, gen_real v_b) {
 
 /* geglu_gradient_f32, geglu_gradient_f64: d/da, d/db */
 GEN_FUSED void GEN_T(geglu_gradient)(gen_real v_a, gen_real v_b, gen_real out[2]) {
-    out[0] = GEN_T(geglu_d0)(v_a, v_b);
-    out[1] = GEN_T(geglu_d1)(v_a, v_b);
+    out[0] = GEN_T(geglu_d0)(v_a, v_b), out[1] = GEN_T(geglu_d1)(v_a, v_b);
 }
 
 /* geglu_chain0_f32, geglu_chain0_f64: value, d/da, d^2/da^2 */
 GEN_FUSED void GEN_T(geglu_chain0)(gen_real v_a, gen_real v_b, gen_real out[3]) {
-    out[0] = GEN_T(geglu_value)(v_a, v_b);
-    out[1] = GEN_T(geglu_d0)(v_a, v_b);
+    out[0] = GEN_T(geglu_value)(v_a, v_b), out[1] = GEN_T(geglu_d0)(v_a, v_b);
     out[2] = GEN_T(geglu_d0_0)(v_a, v_b);
 }
 
 /* geglu_chain1_f32, geglu_chain1_f64: value, d/db, d^2/db^2 */
 GEN_FUSED void GEN_T(geglu_chain1)(gen_real v_a, gen_real v_b, gen_real out[3]) {
-    out[0] = GEN_T(geglu_value)(v_a, v_b);
-    out[1] = GEN_T(geglu_d1)(v_a, v_b);
+    out[0] = GEN_T(geglu_value)(v_a, v_b), out[1] = GEN_T(geglu_d1)(v_a, v_b);
     out[2] = GEN_T(geglu_d1_1)(v_a, v_b);
 }
 #endif

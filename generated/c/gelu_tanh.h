@@ -48,12 +48,10 @@ GEN_INLINE gen_real GEN_T(gelu_tanh_value)(gen_real v_x) {
    where x >= 4194304: 1 (the plain form gives NaN or loses digits) */
 GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = v_x * v_x;
-    const gen_real t2 = (200000 + 8943 * t1) * (7.978846e-06f * v_x);
+    const gen_real t1 = v_x * v_x, t2 = (200000 + 8943 * t1) * (7.978846e-06f * v_x);
     const gen_real t3 = gen_exp_negative(gen_select(c0, t2, -t2));
     const gen_real t4 = gen_fma(v_x, 282842.72f + 37941.938f * t1, 177245.39f);
-    const gen_real t5 = t3 * (5.6418958e-06f * (t4 + 177245.39f * t3));
-    const gen_real t6 = 1 + t3;
+    const gen_real t5 = t3 * (5.6418958e-06f * (t4 + 177245.39f * t3)), t6 = 1 + t3;
     const gen_real t7 = gen_select(c0, t5, 5.6418958e-06f * gen_fma(t4, t3, 177245.39f));
     const gen_real t8 = gen_select(v_x <= -4194304, 0, t7 / (t6 * t6));
     return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 4194304, t8, 1));
@@ -71,14 +69,12 @@ GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
        or loses digits) */
 GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = v_x * v_x;
-    const gen_real t2 = (200000 + 8943 * t1) * (7.978845608028654e-06 * v_x);
+    const gen_real t1 = v_x * v_x, t2 = (200000 + 8943 * t1) * (7.978845608028654e-06 * v_x);
     const gen_real t3 = gen_exp_negative(gen_select(c0, t2, -t2));
     const gen_real t4 = 282842.71247461904 + 37941.93566490777 * t1;
     const gen_real t5 = gen_fma(v_x, t4, 177245.3850905516);
     const gen_real t6 = t3 * (5.641895835477563e-06 * (t5 + 177245.3850905516 * t3));
-    const gen_real t7 = 5.641895835477563e-06 * gen_fma(t5, t3, 177245.3850905516);
-    const gen_real t8 = 1 + t3;
+    const gen_real t7 = 5.641895835477563e-06 * gen_fma(t5, t3, 177245.3850905516), t8 = 1 + t3;
     const gen_real t9 = gen_select(c0, t6, t7) / (t8 * t8);
     const gen_real t10 = gen_select(v_x < 2.5108406941546723e+58, t9, 1);
     const gen_real t11 = gen_select(v_x <= -2.4519928653854222e+55, 0, t10);
@@ -112,8 +108,7 @@ GEN_INLINE gen_real GEN_T(gelu_tanh_d0_0)(gen_real v_x) {
     const gen_real t9 = t7 + t3 * ((gen_real)98.49766988973555 + v_x * t8);
     const gen_real t10 = (gen_real)78.58977008007726 + v_x * (t4 - (gen_real)26.42593985471715);
     const gen_real t11 = v_x * t10 - (gen_real)98.49766988973555 - t3 * t7;
-    const gen_real t12 = t3 * ((gen_real)0.03240216998822682 * t11);
-    const gen_real t13 = 1 + t3;
+    const gen_real t12 = t3 * ((gen_real)0.03240216998822682 * t11), t13 = 1 + t3;
     const gen_real t14 = gen_select(c2, t3 * ((gen_real)0.03240216998822682 * t9), t12);
     const gen_real t15 = t14 / (t13 * (t13 * t13));
     const gen_real t16 = gen_select(v_x <= GEN_PICK(-16384, -2.028240960365167e+31), 0, t15);
@@ -123,8 +118,7 @@ GEN_INLINE gen_real GEN_T(gelu_tanh_d0_0)(gen_real v_x) {
 
 /* gelu_tanh_chain0_f32, gelu_tanh_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(gelu_tanh_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(gelu_tanh_value)(v_x);
-    out[1] = GEN_T(gelu_tanh_d0)(v_x);
+    out[0] = GEN_T(gelu_tanh_value)(v_x), out[1] = GEN_T(gelu_tanh_d0)(v_x);
     out[2] = GEN_T(gelu_tanh_d0_0)(v_x);
 }
 #endif

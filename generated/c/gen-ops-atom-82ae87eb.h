@@ -32,8 +32,7 @@ GEN_INLINE gen_real GEN_T(atom_82ae87eb_d0)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 /* d/dx */
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(atom_82ae87eb_d1)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x == GEN_INF;
-    const bool c1 = x < 2;
+    const bool c0 = x == GEN_INF, c1 = x < 2;
     const gen_real t2 = gen_sqrt(x), t3 = 0.5f * gen_sin_or_near(t2) / (x * t2);
     const gen_real t4 = t3 - (1 - gen_cos_or_near(t2)) / (x * x);
     const gen_real t5 = gen_fma(x, 1.1017033e-06f + -1.009972e-08f * x, -7.440434e-05f);
@@ -43,8 +42,7 @@ GEN_INLINE gen_real GEN_T(atom_82ae87eb_d1)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 }
 #else
 GEN_INLINE gen_real GEN_T(atom_82ae87eb_d1)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x == GEN_INF;
-    const bool c1 = x < 1.875;
+    const bool c0 = x == GEN_INF, c1 = x < 1.875;
     const gen_real t2 = gen_sqrt(x);
     const gen_real t3 = 0.5 * gen_sin_or_near(t2) / (x * t2) - (1 - gen_cos_or_near(t2)) / (x * x);
     const gen_real t4 = -3.344686942321448e-13 + 1.2202800600184088e-15 * x;
@@ -66,8 +64,7 @@ GEN_INLINE gen_real GEN_T(atom_82ae87eb_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bo
     const gen_real t8 = t7 - 0.25f * t5 / (x * t6);
     const bool c9 = x < 2;
     const gen_real t10 = gen_fma(x, 3.305195e-06f + -4.0399367e-08f * x, -0.00014880885f);
-    const bool c11 = c0 & c9 & !((gen_abs(x) <= 2) & (x >= 0));
-    const bool c12 = x < 5.75f;
+    const bool c11 = c0 & c9 & !((gen_abs(x) <= 2) & (x >= 0)), c12 = x < 5.75f;
     const gen_real t13 = x - 4;
     const gen_real t14 = gen_fma(t13, -3.656684e-08f + 3.0605682e-10f * t13, 2.83762e-06f);
     const gen_real t15 = gen_fma(t13, gen_fma(t13, t14, -0.00012427308f), 0.0022328636f);

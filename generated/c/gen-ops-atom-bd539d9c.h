@@ -28,8 +28,7 @@ GEN_INLINE gen_real GEN_T(atom_bd539d9c_d0)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 /* d/dx */
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(atom_bd539d9c_d1)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x == GEN_INF;
-    const bool c1 = x < 1;
+    const bool c0 = x == GEN_INF, c1 = x < 1;
     const gen_real t2 = gen_sqrt(x), t3 = t2 * t2;
     const gen_real t4 = 0.5f * gen_cos_or_near(t2) / t3 - 0.5f * gen_sin_or_near(t2) / (t2 * t3);
     const gen_real t5 = gen_fma(x, 1.10147e-05f + -1.2053013e-07f * x, -0.00059523224f);
@@ -39,8 +38,7 @@ GEN_INLINE gen_real GEN_T(atom_bd539d9c_d1)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 }
 #else
 GEN_INLINE gen_real GEN_T(atom_bd539d9c_d1)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x == GEN_INF;
-    const bool c1 = x < 1;
+    const bool c0 = x == GEN_INF, c1 = x < 1;
     const gen_real t2 = gen_sqrt(x), t3 = t2 * t2;
     const gen_real t4 = 0.5 * gen_cos_or_near(t2) / t3 - 0.5 * gen_sin_or_near(t2) / (t2 * t3);
     const gen_real t5 = -5.351123132017993e-12 + 2.1907198665512255e-14 * x;
@@ -70,8 +68,7 @@ GEN_INLINE gen_real GEN_T(atom_bd539d9c_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 }
 #else
 GEN_INLINE gen_real GEN_T(atom_bd539d9c_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x == GEN_INF;
-    const bool c1 = x < 1.8092513943330656e+75;
+    const bool c0 = x == GEN_INF, c1 = x < 1.8092513943330656e+75;
     const gen_real t2 = gen_sqrt(x), t3 = gen_sin_or_near(t2), t4 = t2 * t2, t5 = t4 * t4;
     const gen_real t6 = gen_cos_or_near(t2), t7 = t2 * t4;
     const gen_real t8 = (0.75 * t3 / t5 - 0.5 * t6 / t7) / t2 - 0.25 * t3 / t7 - 0.25 * t6 / t5;

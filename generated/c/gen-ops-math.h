@@ -31,6 +31,13 @@
 #define GEN_SLOW GEN_FUNCTION
 #endif
 
+/* Too long to copy into each caller. Calls with the same arguments are merged. */
+#if defined(__GNUC__) && !defined(__CUDACC__)
+#define GEN_APART static __attribute__((unused, noinline, const))
+#else
+#define GEN_APART GEN_FUNCTION
+#endif
+
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(FP_FAST_FMA) || defined(__CUDA_ARCH__)
 #define GEN_HAS_FMA 1
 #else
@@ -416,6 +423,58 @@ GEN_INLINE float gen_polygamma3_fit_denominator_f32(float z) {
     p = gen_fma_f32(p, z, 1.3771719e+01f);
     p = gen_fma_f32(p, z, 5.7078576e+00f);
     p = gen_fma_f32(p, z, 1.0e+00f);
+    return p;
+}
+
+/* i0(x), of z = x^2: adds at most 0.20 eps */
+GEN_INLINE float gen_i0_fit_f32(float z) {
+    const float square = z * z;
+    float odd = 5.716058e-17f;
+    odd = gen_fma_f32(odd, square, 2.6341826e-12f);
+    odd = gen_fma_f32(odd, square, 6.800496e-08f);
+    odd = gen_fma_f32(odd, square, 4.3404382e-04f);
+    odd = gen_fma_f32(odd, square, 2.5000006e-01f);
+    float even = 5.8156816e-15f;
+    even = gen_fma_f32(even, square, 4.6235232e-10f);
+    even = gen_fma_f32(even, square, 6.779314e-06f);
+    even = gen_fma_f32(even, square, 1.562495e-02f);
+    return gen_fma_f32(gen_fma_f32(even, z, odd), z, 1.0e+00f);
+}
+
+/* sqrt(x) i0e(x), of z = 1 / x: adds at most 0.38 eps */
+GEN_INLINE float gen_i0e_tail_fit_f32(float z) {
+    float p = 3.8794753e-01f;
+    p = gen_fma_f32(p, z, -1.3844341e-02f);
+    p = gen_fma_f32(p, z, 3.378439e-02f);
+    p = gen_fma_f32(p, z, 2.7898837e-02f);
+    p = gen_fma_f32(p, z, 4.9869586e-02f);
+    p = gen_fma_f32(p, z, 3.989423e-01f);
+    return p;
+}
+
+/* i1(x) / x, of z = x^2: adds at most 0.20 eps */
+GEN_INLINE float gen_i1_fit_f32(float z) {
+    const float square = z * z;
+    float odd = 2.7504367e-18f;
+    odd = gen_fma_f32(odd, square, 1.6178209e-13f);
+    odd = gen_fma_f32(odd, square, 5.6621055e-09f);
+    odd = gen_fma_f32(odd, square, 5.4254575e-05f);
+    odd = gen_fma_f32(odd, square, 6.250001e-02f);
+    float even = 3.504573e-16f;
+    even = gen_fma_f32(even, square, 3.3182842e-11f);
+    even = gen_fma_f32(even, square, 6.780216e-07f);
+    even = gen_fma_f32(even, square, 2.6041628e-03f);
+    return gen_fma_f32(gen_fma_f32(even, z, odd), z, 5.0e-01f);
+}
+
+/* sqrt(x) i1e(x), of z = 1 / x: adds at most 0.24 eps */
+GEN_INLINE float gen_i1e_tail_fit_f32(float z) {
+    float p = -4.5234933e-01f;
+    p = gen_fma_f32(p, z, 9.689539e-03f);
+    p = gen_fma_f32(p, z, -4.6155263e-02f);
+    p = gen_fma_f32(p, z, -4.657582e-02f);
+    p = gen_fma_f32(p, z, -1.4960545e-01f);
+    p = gen_fma_f32(p, z, 3.989423e-01f);
     return p;
 }
 
@@ -921,6 +980,32 @@ GEN_INLINE float gen_polygamma_near_f32(float n, float x) {
     const float fit3 = gen_polygamma3_fit_f32(z) / gen_polygamma3_fit_denominator_f32(z);
     const float order3 = 2.0f * (x + (1.5f + fit3)) / (square * square);
     return gen_select_f32(n == 1.0f, order1, gen_select_f32(n == 2.0f, order2, order3));
+}
+
+/* ---- float32: modified Bessel functions, times exp(-|x|) ---- */
+
+GEN_INLINE float gen_i0e_f32(float x) {
+    const float a = gen_abs_f32(x), z = gen_at_most_f32(a, 8.0f);
+    const float near = gen_i0_fit_f32(z * z) * gen_exp_negative_f32(-z);
+    const float far = gen_i0e_tail_fit_f32(1.0f / a) / gen_sqrt_f32(a);
+    return gen_select_f32(a <= 8.0f, near, far);
+}
+
+GEN_INLINE float gen_i1e_f32(float x) {
+    const float a = gen_abs_f32(x), z = gen_at_most_f32(a, 8.0f);
+    const float near = z * gen_i1_fit_f32(z * z) * gen_exp_negative_f32(-z);
+    const float far = gen_i1e_tail_fit_f32(1.0f / a) / gen_sqrt_f32(a);
+    return gen_copysign_f32(gen_select_f32(a <= 8.0f, near, far), x + 0.0f);
+}
+
+GEN_INLINE float gen_i0_f32(float x) {
+    const float a = gen_at_most_f32(gen_abs_f32(x), 1000.0f), root = gen_exp_f32(0.5f * a);
+    return root * gen_i0e_f32(gen_copysign_f32(a, x)) * root;
+}
+
+GEN_INLINE float gen_i1_f32(float x) {
+    const float a = gen_at_most_f32(gen_abs_f32(x), 1000.0f), root = gen_exp_f32(0.5f * a);
+    return root * gen_i1e_f32(gen_copysign_f32(a, x)) * root;
 }
 
 /* ---- float64: bits, comparisons and rounding ---- */
@@ -1457,6 +1542,104 @@ GEN_INLINE double gen_polygamma3_fit_denominator_f64(double z) {
     return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
 }
 
+/* i0(x), of z = x^2: adds at most 0.08 eps */
+GEN_INLINE double gen_i0_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 8.566973419463904e-34;
+    odd = gen_fma_f64(odd, square, 3.9335501605120656e-28);
+    odd = gen_fma_f64(odd, square, 1.4967788395758797e-22);
+    odd = gen_fma_f64(odd, square, 2.8969089120335846e-17);
+    odd = gen_fma_f64(odd, square, 2.4028075678323226e-12);
+    odd = gen_fma_f64(odd, square, 6.781684027919239e-08);
+    odd = gen_fma_f64(odd, square, 4.3402777777779505e-04);
+    odd = gen_fma_f64(odd, square, 2.5e-01);
+    double even = 4.1992136102638745e-31;
+    even = gen_fma_f64(even, square, 2.5901729864893322e-25);
+    even = gen_fma_f64(even, square, 7.242074021207472e-20);
+    even = gen_fma_f64(even, square, 9.385965799696008e-15);
+    even = gen_fma_f64(even, square, 4.709502795105287e-10);
+    even = gen_fma_f64(even, square, 6.781684027771296e-06);
+    even = gen_fma_f64(even, square, 1.5624999999999977e-02);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 1.0e+00);
+}
+
+/* sqrt(x) i0e(x), of z = 1 / x: adds at most 0.69 eps */
+GEN_INLINE double gen_i0e_tail_fit_f64(double z) {
+    const double square = z * z;
+    double odd = -3.7392934972594264e+16;
+    odd = gen_fma_f64(odd, square, -8.858696828939595e+15);
+    odd = gen_fma_f64(odd, square, -4.370754957347677e+14);
+    odd = gen_fma_f64(odd, square, -6.766139677391856e+12);
+    odd = gen_fma_f64(odd, square, -3.78567472981118e+10);
+    odd = gen_fma_f64(odd, square, -7.920596366832799e+07);
+    odd = gen_fma_f64(odd, square, -5.903517159717476e+04);
+    odd = gen_fma_f64(odd, square, -1.2586173948895816e+01);
+    odd = gen_fma_f64(odd, square, 9.00822467625972e-02);
+    odd = gen_fma_f64(odd, square, 2.921941452159124e-02);
+    odd = gen_fma_f64(odd, square, 4.9867785050229464e-02);
+    double even = 2.7749890942903908e+16;
+    even = gen_fma_f64(even, square, 2.326149969746582e+16);
+    even = gen_fma_f64(even, square, 2.3098234469814685e+15);
+    even = gen_fma_f64(even, square, 6.2103059703662484e+13);
+    even = gen_fma_f64(even, square, 5.724358759115565e+11);
+    even = gen_fma_f64(even, square, 1.9601302222114515e+09);
+    even = gen_fma_f64(even, square, 2.4768694525949867e+06);
+    even = gen_fma_f64(even, square, 1.0496610571508363e+03);
+    even = gen_fma_f64(even, square, 3.4011687144798314e-01);
+    even = gen_fma_f64(even, square, 4.474253373238709e-02);
+    even = gen_fma_f64(even, square, 2.8050629051093966e-02);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 3.9894228040143265e-01);
+}
+
+/* i1(x) / x, of z = x^2: adds at most 0.06 eps */
+GEN_INLINE double gen_i1_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 2.6312701018321785e-35;
+    odd = gen_fma_f64(odd, square, 1.4006968885335792e-29);
+    odd = gen_fma_f64(odd, square, 6.236193357851872e-24);
+    odd = gen_fma_f64(odd, square, 1.4484536552311072e-18);
+    odd = gen_fma_f64(odd, square, 1.501754725583477e-13);
+    odd = gen_fma_f64(odd, square, 5.6514033565437075e-09);
+    odd = gen_fma_f64(odd, square, 5.425347222222312e-05);
+    odd = gen_fma_f64(odd, square, 6.25e-02);
+    double even = 1.420343819567403e-32;
+    even = gen_fma_f64(even, square, 9.967128717340295e-27);
+    even = gen_fma_f64(even, square, 3.2918726769779175e-21);
+    even = gen_fma_f64(even, square, 5.214425664359698e-16);
+    even = gen_fma_f64(even, square, 3.3639305685253505e-11);
+    even = gen_fma_f64(even, square, 6.781684027774702e-07);
+    even = gen_fma_f64(even, square, 2.6041666666666652e-03);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 5.0e-01);
+}
+
+/* sqrt(x) i1e(x), of z = 1 / x: adds at most 0.56 eps */
+GEN_INLINE double gen_i1e_tail_fit_f64(double z) {
+    const double square = z * z;
+    double odd = 3.9030592609367304e+16;
+    odd = gen_fma_f64(odd, square, 9.290818613583344e+15);
+    odd = gen_fma_f64(odd, square, 4.610309948658384e+14);
+    odd = gen_fma_f64(odd, square, 7.187935613419867e+12);
+    odd = gen_fma_f64(odd, square, 4.059026831126372e+10);
+    odd = gen_fma_f64(odd, square, 8.60277311567034e+07);
+    odd = gen_fma_f64(odd, square, 6.54301051260714e+04);
+    odd = gen_fma_f64(odd, square, 1.451619707253543e+01);
+    odd = gen_fma_f64(odd, square, -1.1004046208745845e-01);
+    odd = gen_fma_f64(odd, square, -4.0907174203586666e-02);
+    odd = gen_fma_f64(odd, square, -1.4960335515058742e-01);
+    double even = -2.8904471396121212e+16;
+    even = gen_fma_f64(even, square, -2.4335644019759664e+16);
+    even = gen_fma_f64(even, square, -2.4291041814581465e+15);
+    even = gen_fma_f64(even, square, -6.57265532598399e+13);
+    even = gen_fma_f64(even, square, -6.107341972368403e+11);
+    even = gen_fma_f64(even, square, -2.1139820612421002e+09);
+    even = gen_fma_f64(even, square, -2.713954861805163e+06);
+    even = gen_fma_f64(even, square, -1.1819346008494344e+03);
+    even = gen_fma_f64(even, square, -4.0440238907358483e-01);
+    even = gen_fma_f64(even, square, -5.7526894964179155e-02);
+    even = gen_fma_f64(even, square, -4.6751048447811874e-02);
+    return gen_fma_f64(gen_fma_f64(even, z, odd), z, 3.989422804014327e-01);
+}
+
 /* ---- float64: exponentials ---- */
 
 #define GEN_LOG2E_f64 1.4426950408889634
@@ -1962,6 +2145,32 @@ GEN_INLINE double gen_polygamma_near_f64(double n, double x) {
     return gen_select_f64(n == 1.0, order1, gen_select_f64(n == 2.0, order2, order3));
 }
 
+/* ---- float64: modified Bessel functions, times exp(-|x|) ---- */
+
+GEN_INLINE double gen_i0e_f64(double x) {
+    const double a = gen_abs_f64(x), z = gen_at_most_f64(a, 8.0);
+    const double near = gen_i0_fit_f64(z * z) * gen_exp_negative_f64(-z);
+    const double far = gen_i0e_tail_fit_f64(1.0 / a) / gen_sqrt_f64(a);
+    return gen_select_f64(a <= 8.0, near, far);
+}
+
+GEN_INLINE double gen_i1e_f64(double x) {
+    const double a = gen_abs_f64(x), z = gen_at_most_f64(a, 8.0);
+    const double near = z * gen_i1_fit_f64(z * z) * gen_exp_negative_f64(-z);
+    const double far = gen_i1e_tail_fit_f64(1.0 / a) / gen_sqrt_f64(a);
+    return gen_copysign_f64(gen_select_f64(a <= 8.0, near, far), x + 0.0);
+}
+
+GEN_INLINE double gen_i0_f64(double x) {
+    const double a = gen_at_most_f64(gen_abs_f64(x), 1000.0), root = gen_exp_f64(0.5 * a);
+    return root * gen_i0e_f64(gen_copysign_f64(a, x)) * root;
+}
+
+GEN_INLINE double gen_i1_f64(double x) {
+    const double a = gen_at_most_f64(gen_abs_f64(x), 1000.0), root = gen_exp_f64(0.5 * a);
+    return root * gen_i1e_f64(gen_copysign_f64(a, x)) * root;
+}
+
 /* ---- Where the `_near` forms do not hold: these branch, and so run one element at a time ---- */
 
 #define GEN_PI 3.141592653589793
@@ -2078,6 +2287,153 @@ GEN_FUNCTION double gen_polygamma_f64(double n, double x) {
     if (gen_is_far_for_polygamma_f64(n, x)) return (double)gen_polygamma_far(n, x);
     return gen_polygamma_near_f64(n, x);
 }
+
+/* ---- The incomplete gamma functions, in double for either dtype ---- */
+
+/* log1p(v) - v, given the first. */
+GEN_INLINE double gen_less_linear(double v, double logarithm) {
+    const double s = v / (2 + v), z = s * s;
+    const double series = 2. / 3 + 2 * z * gen_atanh_tail_fit_f64(z);
+    return gen_select_f64(fabs(s) < 0.1716, s * (z * series - v), logarithm - v);
+}
+
+/* The n-th derivative of exp(g) over exp(g), from the first derivative of g and the others. */
+GEN_INLINE double gen_bell(int n, double y, const double *c) {
+    const double second = y * y + c[0], third = y * (second + 2 * c[0]) + c[1];
+    const double fourth = y * (third + 3 * c[1]) + 3 * c[0] * second + c[2];
+    const double low = gen_select_f64(n == 1, y, 1), high = gen_select_f64(n == 3, third, fourth);
+    return gen_select_f64(n < 2, low, gen_select_f64(n == 2, second, high));
+}
+
+/* The n-th derivative of gammainc by a; gammaincc for n = -1, and the density for -2. Up to x = 1
+   it is a power series. Beyond it the smaller tail is integrated by the double-exponential rule,
+   in loops over the nodes that vectorise. */
+GEN_APART double gen_incomplete_gamma(int n, double a, double x) {
+    static const double nodes[] = {
+        8.03016401324862e-21, 1.3455576197241875e-18, 1.2534622584305352e-16, 6.955221091142896e-15,
+        2.443096499071765e-13, 5.732352600127084e-12, 9.420603004412965e-11, 1.1307054336209732e-09,
+        1.0284459328196162e-08, 7.323633304358804e-08, 4.2021726546172e-07, 1.992713687567574e-06,
+        7.986676546391966e-06, 2.759440596732622e-05, 8.363436155539919e-05, 0.00022580943545755312,
+        0.0005505445514532494, 0.001226710555486702, 0.002524558532037154, 0.004843698375306866,
+        0.008735649715417845, 0.014917550863540676, 0.02427564175077468, 0.03785942601774504,
+        0.05686927781534189, 0.08264128066039525, 0.11663320475407389, 0.16041494499280975,
+        0.21566577304540413, 0.2841797117579015, 0.36787944117144233, 0.46883850793902904,
+        0.589311258134141, 0.731769812120779, 0.8989474862671122, 1.0938882727300459,
+        1.3200022580740631, 1.581127152443726, 1.8815963875316455, 2.226314511025252,
+        2.620840854562775, 3.071482684693031, 3.585399268624974, 4.1707185069614905,
+        4.836668012815505, 5.593722759141759, 6.453771681742982, 7.430305921714656,
+        8.538631725249468, 9.79611139780086, 11.222436140814079, 12.839935090162575,
+        14.673925434280315, 16.753109125792623, 19.110022423304084, 21.781545321246078,
+        24.809478858139393, 28.241199351814878, 32.130399810533255, 36.5379301302495,
+        41.532749231693934, 47.19300404056209, 53.60725219722453, 60.87584762995395,
+    };
+    static const double weights[] = {
+        4.368517831181831e-20, 6.47965434939575e-18, 5.345303932440113e-16, 2.6277072002491677e-14,
+        8.181423207579616e-13, 1.7025012052265586e-11, 2.482980906103028e-10,
+        2.6466173501242393e-09, 2.1395058840884242e-08, 1.355290907074145e-07,
+        6.924389455165565e-07, 2.927050602335175e-06, 1.0470269228624894e-05, 3.232994229718949e-05,
+        8.770166886081159e-05, 0.00021228398996751426, 0.00046483871256331166,
+        0.0009320575991975153, 0.0017298556140620972, 0.0030001121340414083, 0.004903257897310007,
+        0.0076083552972513, 0.011282959699510903, 0.016084933466936097, 0.022157692486896433,
+        0.02962943989640005, 0.03861610628775485, 0.049227164091724875, 0.06157326339316413,
+        0.07577468906616802, 0.09196986029286058, 0.11032337987595067, 0.1310334159302256,
+        0.1543384198167843, 0.18052333726996467, 0.20992555902896262, 0.24294089679135794,
+        0.2800298763224933, 0.321724626885874, 0.36863662626816224, 0.4214655414002712,
+        0.4810093906515118, 0.5481762477036659, 0.6239977093715515, 0.7096443608203854,
+        0.806443490926208, 0.9158993375295122, 1.0397161766343528, 1.179824610988762,
+        1.3384114619647585, 1.5179537244986994, 1.721257108553689, 1.9514997628500705,
+        2.212281858419418, 2.507681802025567, 2.842319954030114, 3.2214308434477004,
+        3.650945006562328, 4.13758172664054, 4.688954123344935, 5.313688234103284,
+        6.021557948961848, 6.823637908785775, 7.73247675795884,
+    };
+    if (!(a >= 0 && x >= 0) || (a == x && (x == 0 || x > DBL_MAX))) return GEN_NAN_f64;
+    a = gen_at_most_f64(a, DBL_MAX), x = gen_at_most_f64(x, DBL_MAX);
+    const double gap = x - a, next = 1 + a, kept = next - 1;
+    double factor, exponent = 0, first = 0, c[] = {0, 0, 0}; /* x^a e^-x / gamma(1 + a) */
+    if (a > 8 && x > 1) { /* Stirling's series keeps the terms of size a log(a) from cancelling */
+        const double r = 1 / a, ratio = gap / a;
+        const double logarithm = fabs(ratio) < 0.5 ? gen_log1p_f64(ratio) : gen_log_f64(x / a);
+        const double power = a * gen_less_linear(ratio, logarithm) - r
+                * gen_stirling_fit_f64(r * r);
+        factor = gen_exp_f64(power) * 0.3989422804014327 / sqrt(a);
+        first = logarithm + r * (r * gen_digamma_tail_fit_f64(r * r) - 0.5);
+    } else {
+        const double log_x = gen_log_f64(x);
+        const double below = kept > 0 ? gen_lgamma_f64(next) * (a / kept) : -0.5772156649015329 * a;
+        if (n == -2 && x <= 1 && a >= 1)
+            return a * gen_exp_f64((a == 1 ? 0 : (a - 1) * log_x) - below - x);
+        exponent = a * log_x - below, factor = gen_exp_f64(exponent - x);
+        if (n > 0) first = log_x - gen_digamma_f64(next);
+    }
+    if (n == -2) return x == 0 ? GEN_INF_f64 : factor * a / x;
+    for (int k = 1; k < n; k++) c[k - 1] = -gen_polygamma_f64(k, next);
+
+    if (x <= 1) {
+        double sums[] = {0, 0, 0, 0, 0}, term = 1, total = 0, ways = 1;
+        for (int k = 1; k < 20; k++) {
+            const double r = 1 / (a + k);
+            double share = -k * r * (term *= -x / k);
+            sums[0] += term * (a * r);
+            for (int j = 1; j <= n; j++) sums[j] += share *= -j * r;
+        }
+        if (n < 0) return -gen_expm1_f64(exponent + gen_log1p_f64(sums[0]));
+        for (int j = 0; j <= n; j++, ways = ways * (n + 1 - j) / j)
+            total += ways * gen_bell(n - j, first, c) * (sums[j] + (j == 0));
+        factor = gen_exp_f64(exponent);
+        return factor == 0 ? 0 : factor * total;
+    }
+
+    /* The upper tail runs over x (1 + s), and the lower one over x exp(-s). */
+    const bool is_upper = gap >= 0;
+    const double width = 1 / (fabs(gap) + sqrt(a));
+    double v[64], logs[64], terms[64];
+    if (is_upper)
+        for (int i = 0; i < 64; i++) v[i] = width * nodes[i], logs[i] = gen_log1p_f64(v[i]);
+    else
+        for (int i = 0; i < 64; i++) logs[i] = -width * nodes[i], v[i] = gen_expm1_f64(logs[i]);
+    for (int i = 0; i < 64; i++) {
+        const double power = a * gen_less_linear(v[i], logs[i]) - gap * v[i];
+        terms[i] = weights[i] * gen_exp_f64(power) / (1 + is_upper * v[i]);
+    }
+    for (int i = 0; i < 64 * (n == 1); i++)
+        terms[i] *= a * gen_bell(1, first + logs[i], c) + 1 * gen_bell(0, first + logs[i], c);
+    for (int i = 0; i < 64 * (n == 2); i++)
+        terms[i] *= a * gen_bell(2, first + logs[i], c) + 2 * gen_bell(1, first + logs[i], c);
+    for (int i = 0; i < 64 * (n == 3); i++)
+        terms[i] *= a * gen_bell(3, first + logs[i], c) + 3 * gen_bell(2, first + logs[i], c);
+    for (int i = 0; i < 64 * (n == 4); i++)
+        terms[i] *= a * gen_bell(4, first + logs[i], c) + 4 * gen_bell(3, first + logs[i], c);
+    for (int half = 32; half; half /= 2)
+        for (int i = 0; i < half; i++) terms[i] += terms[half + i];
+    const double tail = factor == 0 ? 0 : factor * (width * (n > 0 ? 1 : a) * terms[0]);
+    return n > 0 ? (is_upper ? -tail : tail) : is_upper == (n < 0) ? tail : 1 - tail;
+}
+
+GEN_FUNCTION float gen_gamma_pdf_f32(float a, float x) {
+        return (float)gen_incomplete_gamma(-2, a, x); }
+GEN_FUNCTION double gen_gamma_pdf_f64(double a, double x) { return gen_incomplete_gamma(-2, a, x); }
+GEN_FUNCTION float gen_gammaincc_f32(float a, float x) {
+        return (float)gen_incomplete_gamma(-1, a, x); }
+GEN_FUNCTION double gen_gammaincc_f64(double a, double x) { return gen_incomplete_gamma(-1, a, x); }
+GEN_FUNCTION float gen_gammainc_f32(float a, float x) {
+        return (float)gen_incomplete_gamma(0, a, x); }
+GEN_FUNCTION double gen_gammainc_f64(double a, double x) { return gen_incomplete_gamma(0, a, x); }
+GEN_FUNCTION float gen_gammainc_a1_f32(float a, float x) {
+        return (float)gen_incomplete_gamma(1, a, x); }
+GEN_FUNCTION double gen_gammainc_a1_f64(double a, double x) {
+        return gen_incomplete_gamma(1, a, x); }
+GEN_FUNCTION float gen_gammainc_a2_f32(float a, float x) {
+        return (float)gen_incomplete_gamma(2, a, x); }
+GEN_FUNCTION double gen_gammainc_a2_f64(double a, double x) {
+        return gen_incomplete_gamma(2, a, x); }
+GEN_FUNCTION float gen_gammainc_a3_f32(float a, float x) {
+        return (float)gen_incomplete_gamma(3, a, x); }
+GEN_FUNCTION double gen_gammainc_a3_f64(double a, double x) {
+        return gen_incomplete_gamma(3, a, x); }
+GEN_FUNCTION float gen_gammainc_a4_f32(float a, float x) {
+        return (float)gen_incomplete_gamma(4, a, x); }
+GEN_FUNCTION double gen_gammainc_a4_f64(double a, double x) {
+        return gen_incomplete_gamma(4, a, x); }
 
 /* ---- Scaled arithmetic: mantissa * 2**exponent, so that no step leaves the range ---- */
 
@@ -2227,6 +2583,10 @@ typedef double gen_real_f64;
 #define gen_polygamma2_fit_denominator(...) GEN_T(gen_polygamma2_fit_denominator)(__VA_ARGS__)
 #define gen_polygamma3_fit(...) GEN_T(gen_polygamma3_fit)(__VA_ARGS__)
 #define gen_polygamma3_fit_denominator(...) GEN_T(gen_polygamma3_fit_denominator)(__VA_ARGS__)
+#define gen_i0_fit(...) GEN_T(gen_i0_fit)(__VA_ARGS__)
+#define gen_i0e_tail_fit(...) GEN_T(gen_i0e_tail_fit)(__VA_ARGS__)
+#define gen_i1_fit(...) GEN_T(gen_i1_fit)(__VA_ARGS__)
+#define gen_i1e_tail_fit(...) GEN_T(gen_i1e_tail_fit)(__VA_ARGS__)
 #define gen_power_of_two(...) GEN_T(gen_power_of_two)(__VA_ARGS__)
 #define gen_expm1_reduced(...) GEN_T(gen_expm1_reduced)(__VA_ARGS__)
 #define gen_scale(...) GEN_T(gen_scale)(__VA_ARGS__)
@@ -2286,11 +2646,22 @@ typedef double gen_real_f64;
 #define gen_digamma_near(...) GEN_T(gen_digamma_near)(__VA_ARGS__)
 #define gen_is_far_for_polygamma(...) GEN_T(gen_is_far_for_polygamma)(__VA_ARGS__)
 #define gen_polygamma_near(...) GEN_T(gen_polygamma_near)(__VA_ARGS__)
+#define gen_i0e(...) GEN_T(gen_i0e)(__VA_ARGS__)
+#define gen_i1e(...) GEN_T(gen_i1e)(__VA_ARGS__)
+#define gen_i0(...) GEN_T(gen_i0)(__VA_ARGS__)
+#define gen_i1(...) GEN_T(gen_i1)(__VA_ARGS__)
 #define gen_mod(...) GEN_T(gen_mod)(__VA_ARGS__)
 #define gen_gamma(...) GEN_T(gen_gamma)(__VA_ARGS__)
 #define gen_lgamma(...) GEN_T(gen_lgamma)(__VA_ARGS__)
 #define gen_digamma(...) GEN_T(gen_digamma)(__VA_ARGS__)
 #define gen_polygamma(...) GEN_T(gen_polygamma)(__VA_ARGS__)
+#define gen_gamma_pdf(...) GEN_T(gen_gamma_pdf)(__VA_ARGS__)
+#define gen_gammaincc(...) GEN_T(gen_gammaincc)(__VA_ARGS__)
+#define gen_gammainc(...) GEN_T(gen_gammainc)(__VA_ARGS__)
+#define gen_gammainc_a1(...) GEN_T(gen_gammainc_a1)(__VA_ARGS__)
+#define gen_gammainc_a2(...) GEN_T(gen_gammainc_a2)(__VA_ARGS__)
+#define gen_gammainc_a3(...) GEN_T(gen_gammainc_a3)(__VA_ARGS__)
+#define gen_gammainc_a4(...) GEN_T(gen_gammainc_a4)(__VA_ARGS__)
 
 /* Several partials at once. With their functions inlined, the compiler shares common steps. */
 #if defined(__GNUC__) && !defined(__CUDACC__)

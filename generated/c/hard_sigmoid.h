@@ -23,8 +23,7 @@
 
 /* hard_sigmoid_value_f32, hard_sigmoid_value_f64: value */
 GEN_INLINE gen_real GEN_T(hard_sigmoid_value)(gen_real v_x) {
-    const gen_real t0 = 3 + v_x;
-    const gen_real t1 = gen_select(t0 <= 0, 0, t0);
+    const gen_real t0 = 3 + v_x, t1 = gen_select(t0 <= 0, 0, t0);
     return gen_select(t1 >= 6, 6, t1) / 6;
 }
 
@@ -43,8 +42,7 @@ GEN_INLINE gen_real GEN_T(hard_sigmoid_d0_0)(gen_real v_x) {
 
 /* hard_sigmoid_chain0_f32, hard_sigmoid_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(hard_sigmoid_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(hard_sigmoid_value)(v_x);
-    out[1] = GEN_T(hard_sigmoid_d0)(v_x);
+    out[0] = GEN_T(hard_sigmoid_value)(v_x), out[1] = GEN_T(hard_sigmoid_d0)(v_x);
     out[2] = GEN_T(hard_sigmoid_d0_0)(v_x);
 }
 #endif

@@ -37,8 +37,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_de
     const gen_real t0 = gen_abs(v_f - v_y);
     const bool c1 = t0 < v_delta;
     const gen_real t2 = v_delta * (t0 - (gen_real)0.5 * v_delta);
-    const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2);
-    const gen_real t4 = gen_abs(t3);
+    const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2), t4 = gen_abs(t3);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
     const bool c7 = (!(t4 < GEN_INF)) | (t6 < gen_select(c1, 0, gen_abs(v_delta)));
@@ -47,22 +46,16 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_de
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_sign(t0);
+    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0), t2 = gen_sign(t0);
     const gen_real t3 = gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
     *rare |= (!(gen_abs(t3) < GEN_INF)) & !(v_delta < 0);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
-    const bool c0 = v_y != v_y;
-    const bool c1 = v_delta != v_delta;
-    const bool c2 = c0 | c1;
-    const gen_real t3 = v_f - v_y;
-    const gen_real t4 = gen_abs(t3);
-    const bool c5 = t4 < v_delta;
-    const bool c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
+    const bool c0 = v_y != v_y, c1 = v_delta != v_delta, c2 = c0 | c1;
+    const gen_real t3 = v_f - v_y, t4 = gen_abs(t3);
+    const bool c5 = t4 < v_delta, c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
     const gen_real t7 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3);
     const gen_real t8 = gen_select(c6, GEN_NAN, gen_select(c5, t7, 0));
     const bool c9 = v_delta < 0;

@@ -28,10 +28,8 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double huber_value_scaled(double v_f, double v_y, double v_delta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_delta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const bool c5 = c2 & !(c1 | c0);
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
@@ -50,17 +48,14 @@ GEN_SLOW double huber_value_scaled(double v_f, double v_y, double v_delta) {
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double huber_d0_scaled(double v_f, double v_y, double v_delta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_delta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const bool c5 = c2 & !(c1 | c0);
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
-    const gen_scaled t9 = gen_scaled_sub(t7, t8);
-    const gen_scaled t10 = gen_scaled_abs(t9);
+    const gen_scaled t9 = gen_scaled_sub(t7, t8), t10 = gen_scaled_abs(t9);
     const bool c11 = c1 & !(c0 | c2);
     const gen_scaled t12 = gen_widen(gen_select(c11, gen_sign(v_delta), v_delta));
     const gen_scaled t13 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
@@ -74,26 +69,20 @@ GEN_SLOW double huber_d0_scaled(double v_f, double v_y, double v_delta) {
 
 /* d^2/df^2, where a step leaves the range */
 GEN_SLOW double huber_d0_0_scaled(double v_f, double v_y, double v_delta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_delta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
     const bool c6 = c2 & !(c1 | c0);
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
-    const bool c9 = gen_compared(t8, t8) != 0;
-    const bool c10 = c1 & !(c0 | c2);
+    const bool c9 = gen_compared(t8, t8) != 0, c10 = c1 & !(c0 | c2);
     const gen_scaled t11 = gen_widen(gen_select(c10, gen_sign(v_delta), v_delta));
     const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
     const gen_scaled t13 = gen_scaled_mul(t11, t12);
-    const bool c14 = gen_compared(t13, t13) != 0;
-    const bool c15 = c9 | c14;
-    const gen_scaled t16 = gen_scaled_sub(t5, t8);
-    const gen_scaled t17 = gen_scaled_abs(t16);
-    const bool c18 = gen_compared(t17, t13) < 0;
-    const bool c19 = gen_compared(t16, gen_widen(0)) < 0;
+    const bool c14 = gen_compared(t13, t13) != 0, c15 = c9 | c14;
+    const gen_scaled t16 = gen_scaled_sub(t5, t8), t17 = gen_scaled_abs(t16);
+    const bool c18 = gen_compared(t17, t13) < 0, c19 = gen_compared(t16, gen_widen(0)) < 0;
     const bool c20 = gen_compared(gen_widen(0), t17) < 0;
     const gen_scaled t21 = gen_scaled_select(c20, gen_widen(gen_select(c19, -1, 1)), t16);
     const gen_scaled t22 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t21, t21));
@@ -111,8 +100,7 @@ GEN_FUNCTION gen_real GEN_T(huber_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t0 = gen_abs(v_f - v_y);
     const bool c1 = t0 < v_delta;
     const gen_real t2 = v_delta * (t0 - (gen_real)0.5 * v_delta);
-    const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2);
-    const gen_real t4 = gen_abs(t3);
+    const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2), t4 = gen_abs(t3);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
     const bool c7 = (!(t4 < GEN_INF)) | (t6 < gen_select(c1, 0, gen_abs(v_delta)));
@@ -121,9 +109,7 @@ GEN_FUNCTION gen_real GEN_T(huber_value)(gen_real v_f, gen_real v_y, gen_real v_
 
 /* huber_d0_f32, huber_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = gen_sign(t0);
+    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0), t2 = gen_sign(t0);
     const gen_real t3 = gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
     const bool c4 = (!(gen_abs(t3) < GEN_INF)) & !(v_delta < 0);
     return c4 ? GEN_SLOW_PATH(huber_d0)(v_f, v_y, v_delta) : t3;
@@ -138,13 +124,9 @@ GEN_INLINE gen_real GEN_T(huber_d0_0_atom1)(gen_real x0) {
    0.5*g5(_u1) if abs(f - y) < delta else 0, with _u1 = f - y, the atom g5 (the plain form
        collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const bool c0 = v_y != v_y;
-    const bool c1 = v_delta != v_delta;
-    const bool c2 = c0 | c1;
-    const gen_real t3 = v_f - v_y;
-    const gen_real t4 = gen_abs(t3);
-    const bool c5 = t4 < v_delta;
-    const bool c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
+    const bool c0 = v_y != v_y, c1 = v_delta != v_delta, c2 = c0 | c1;
+    const gen_real t3 = v_f - v_y, t4 = gen_abs(t3);
+    const bool c5 = t4 < v_delta, c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
     const gen_real t7 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3);
     const bool c8 = v_delta < 0;
     const gen_real t9 = gen_sign(t3);
@@ -156,8 +138,7 @@ GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_d
 
 /* huber_chain0_f32, huber_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(huber_chain0)(gen_real v_f, gen_real v_y, gen_real v_delta, gen_real out[3]) {
-    out[0] = GEN_T(huber_value)(v_f, v_y, v_delta);
-    out[1] = GEN_T(huber_d0)(v_f, v_y, v_delta);
+    out[0] = GEN_T(huber_value)(v_f, v_y, v_delta), out[1] = GEN_T(huber_d0)(v_f, v_y, v_delta);
     out[2] = GEN_T(huber_d0_0)(v_f, v_y, v_delta);
 }
 #endif

@@ -55,9 +55,7 @@ GEN_OPS_KERNEL(hessian_product) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_sqrt(t0);
-    const gen_real t2 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_sqrt(t0), t2 = gen_abs(t0);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     *rare |= (!(t2 < GEN_INF)) | c3;
     return t1;
@@ -65,16 +63,13 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = v_x / gen_sqrt(t0);
-    const gen_real t2 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_x / gen_sqrt(t0), t2 = gen_abs(t0);
     *rare |= (!(t2 < GEN_INF)) | (t2 < 9.8607613e-32f);
     return t1;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_y != v_y;
-    const bool c1 = v_x == 0;
+    const bool c0 = v_y != v_y, c1 = v_x == 0;
     const gen_real t2 = v_y * v_y + v_x * v_x;
     const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_x / gen_sqrt(t2)));
     const gen_real t4 = gen_abs(t2);
@@ -85,16 +80,13 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = v_y / gen_sqrt(t0);
-    const gen_real t2 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_y / gen_sqrt(t0), t2 = gen_abs(t0);
     *rare |= (!(t2 < GEN_INF)) | (t2 < 9.8607613e-32f);
     return t1;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x != v_x;
-    const bool c1 = v_y == 0;
+    const bool c0 = v_x != v_x, c1 = v_y == 0;
     const gen_real t2 = v_y * v_y + v_x * v_x;
     const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_y / gen_sqrt(t2)));
     const gen_real t4 = gen_abs(t2);
@@ -104,50 +96,36 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y;
-    const gen_real t1 = t0 + v_x * v_x;
-    const gen_real t2 = gen_sqrt(t1);
-    const gen_real t3 = t2 * (t2 * t2);
-    const gen_real t4 = t0 / t3;
-    const gen_real t5 = gen_abs(t1);
+    const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
+    const gen_real t4 = t0 / t3, t5 = gen_abs(t1);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t7 = gen_abs(t3);
     const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
-    const gen_real t9 = gen_abs(t4);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const gen_real t9 = gen_abs(t4), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
     *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t7);
     return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_sqrt(t0);
-    const gen_real t2 = t1 * (t1 * t1);
-    const gen_real t3 = -(v_y * v_x) / t2;
-    const gen_real t4 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_sqrt(t0), t2 = t1 * (t1 * t1);
+    const gen_real t3 = -(v_y * v_x) / t2, t4 = gen_abs(t0);
     const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t6 = gen_abs(t2);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1));
-    const gen_real t8 = gen_abs(t3);
-    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
+    const gen_real t8 = gen_abs(t3), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
     const bool c10 = (!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c7 | !(t8 < GEN_INF);
     *rare |= c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t6);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = v_y * v_y + t0;
-    const gen_real t2 = gen_sqrt(t1);
-    const gen_real t3 = t2 * (t2 * t2);
-    const gen_real t4 = t0 / t3;
-    const gen_real t5 = gen_abs(t1);
+    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
+    const gen_real t4 = t0 / t3, t5 = gen_abs(t1);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t7 = gen_abs(t3);
     const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
-    const gen_real t9 = gen_abs(t4);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const gen_real t9 = gen_abs(t4), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
     *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t7);
     return t4;
@@ -223,40 +201,34 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(hypot_value)(v_x, v_y);
-    out[1][i] = GEN_T(hypot_d0)(v_x, v_y);
+    out[0][i] = GEN_T(hypot_value)(v_x, v_y), out[1][i] = GEN_T(hypot_d0)(v_x, v_y);
     out[2][i] = GEN_T(hypot_d0_0)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(hypot_value)(v_x, v_y);
-    out[1][i] = GEN_T(hypot_d1)(v_x, v_y);
+    out[0][i] = GEN_T(hypot_value)(v_x, v_y), out[1][i] = GEN_T(hypot_d1)(v_x, v_y);
     out[2][i] = GEN_T(hypot_d1_1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(hypot_value)(v_x, v_y);
-    out[1][i] = GEN_T(hypot_d0)(v_x, v_y);
+    out[0][i] = GEN_T(hypot_value)(v_x, v_y), out[1][i] = GEN_T(hypot_d0)(v_x, v_y);
     out[2][i] = GEN_T(hypot_d1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
 

@@ -27,9 +27,7 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double hypot_value_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
@@ -41,9 +39,7 @@ GEN_SLOW double hypot_value_scaled(double v_x, double v_y) {
 
 /* d/dx, where a step leaves the range */
 GEN_SLOW double hypot_d0_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
@@ -58,9 +54,7 @@ GEN_SLOW double hypot_d0_scaled(double v_x, double v_y) {
 
 /* d/dy, where a step leaves the range */
 GEN_SLOW double hypot_d1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -75,9 +69,7 @@ GEN_SLOW double hypot_d1_scaled(double v_x, double v_y) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double hypot_d0_0_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const gen_scaled t5 = gen_scaled_mul(t4, t4);
@@ -90,25 +82,20 @@ GEN_SLOW double hypot_d0_0_scaled(double v_x, double v_y) {
 
 /* d^2/dx dy, where a step leaves the range */
 GEN_SLOW double hypot_d0_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
     const gen_scaled t8 = gen_scaled_add(gen_scaled_mul(t4, t4), gen_scaled_mul(t7, t7));
-    const gen_scaled t9 = gen_scaled_sqrt(t8);
-    const gen_scaled t10 = gen_scaled_mul(t9, gen_scaled_mul(t9, t9));
+    const gen_scaled t9 = gen_scaled_sqrt(t8), t10 = gen_scaled_mul(t9, gen_scaled_mul(t9, t9));
     return gen_narrow(gen_scaled_div(gen_scaled_neg(gen_scaled_mul(t4, t7)), t10));
 }
 
 /* d^2/dy^2, where a step leaves the range */
 GEN_SLOW double hypot_d1_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const gen_scaled t5 = gen_scaled_mul(t4, t4);
@@ -122,8 +109,7 @@ GEN_SLOW double hypot_d1_1_scaled(double v_x, double v_y) {
 
 /* hypot_value_f32, hypot_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(hypot_value)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
     const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const bool c3 = (!(t1 < GEN_INF)) | c2;
     return c3 ? GEN_SLOW_PATH(hypot_value)(v_x, v_y) : gen_sqrt(t0);
@@ -132,8 +118,7 @@ GEN_FUNCTION gen_real GEN_T(hypot_value)(gen_real v_x, gen_real v_y) {
 #if GEN_OPS_BITS == 32
 /* hypot_d0_f32, hypot_d0_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
     const bool c2 = (!(t1 < GEN_INF)) | (t1 < 9.8607613e-32f);
     return c2 ? GEN_SLOW_PATH(hypot_d0)(v_x, v_y) : v_x / gen_sqrt(t0);
 }
@@ -141,10 +126,8 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
 /* hypot_d0_f32, hypot_d0_f64: d/dx
    0 if x == 0 else x/sqrt(y**2 + x**2) (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_y != v_y;
-    const bool c1 = v_x == 0;
-    const gen_real t2 = v_y * v_y + v_x * v_x;
-    const gen_real t3 = gen_abs(t2);
+    const bool c0 = v_y != v_y, c1 = v_x == 0;
+    const gen_real t2 = v_y * v_y + v_x * v_x, t3 = gen_abs(t2);
     const bool c4 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292)));
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_x / gen_sqrt(t2)));
     return c4 ? GEN_SLOW_PATH(hypot_d0)(v_x, v_y) : t5;
@@ -154,8 +137,7 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
 #if GEN_OPS_BITS == 32
 /* hypot_d1_f32, hypot_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
     const bool c2 = (!(t1 < GEN_INF)) | (t1 < 9.8607613e-32f);
     return c2 ? GEN_SLOW_PATH(hypot_d1)(v_x, v_y) : v_y / gen_sqrt(t0);
 }
@@ -163,10 +145,8 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
 /* hypot_d1_f32, hypot_d1_f64: d/dy
    0 if y == 0 else y/sqrt(y**2 + x**2) (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x != v_x;
-    const bool c1 = v_y == 0;
-    const gen_real t2 = v_y * v_y + v_x * v_x;
-    const gen_real t3 = gen_abs(t2);
+    const bool c0 = v_x != v_x, c1 = v_y == 0;
+    const gen_real t2 = v_y * v_y + v_x * v_x, t3 = gen_abs(t2);
     const bool c4 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292)));
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_y / gen_sqrt(t2)));
     return c4 ? GEN_SLOW_PATH(hypot_d1)(v_x, v_y) : t5;
@@ -179,16 +159,11 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
    float64: y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form gives NaN or overflows
        or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y;
-    const gen_real t1 = t0 + v_x * v_x;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = gen_sqrt(t1);
-    const gen_real t5 = t4 * (t4 * t4);
-    const gen_real t6 = gen_abs(t5);
+    const gen_real t4 = gen_sqrt(t1), t5 = t4 * (t4 * t4), t6 = gen_abs(t5);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4));
-    const gen_real t8 = t0 / t5;
-    const gen_real t9 = gen_abs(t8);
+    const gen_real t8 = t0 / t5, t9 = gen_abs(t8);
     const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c7 | !(t9 < GEN_INF);
     const bool c12 = c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t6);
@@ -197,15 +172,11 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
 
 /* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy */
 GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y + v_x * v_x;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
     const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t3 = gen_sqrt(t0);
-    const gen_real t4 = t3 * (t3 * t3);
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t3 = gen_sqrt(t0), t4 = t3 * (t3 * t3), t5 = gen_abs(t4);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t3));
-    const gen_real t7 = -(v_y * v_x) / t4;
-    const gen_real t8 = gen_abs(t7);
+    const gen_real t7 = -(v_y * v_x) / t4, t8 = gen_abs(t7);
     const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
     const bool c10 = (!(t1 < GEN_INF)) | c2 | !(t5 < GEN_INF) | c6 | !(t8 < GEN_INF);
     const bool c11 = c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t5);
@@ -218,16 +189,11 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
    float64: x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form gives NaN or overflows
        or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = v_y * v_y + t0;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = gen_sqrt(t1);
-    const gen_real t5 = t4 * (t4 * t4);
-    const gen_real t6 = gen_abs(t5);
+    const gen_real t4 = gen_sqrt(t1), t5 = t4 * (t4 * t4), t6 = gen_abs(t5);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4));
-    const gen_real t8 = t0 / t5;
-    const gen_real t9 = gen_abs(t8);
+    const gen_real t8 = t0 / t5, t9 = gen_abs(t8);
     const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c7 | !(t9 < GEN_INF);
     const bool c12 = c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t6);
@@ -236,21 +202,18 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
 
 /* hypot_gradient_f32, hypot_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(hypot_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(hypot_d0)(v_x, v_y);
-    out[1] = GEN_T(hypot_d1)(v_x, v_y);
+    out[0] = GEN_T(hypot_d0)(v_x, v_y), out[1] = GEN_T(hypot_d1)(v_x, v_y);
 }
 
 /* hypot_chain0_f32, hypot_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(hypot_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(hypot_value)(v_x, v_y);
-    out[1] = GEN_T(hypot_d0)(v_x, v_y);
+    out[0] = GEN_T(hypot_value)(v_x, v_y), out[1] = GEN_T(hypot_d0)(v_x, v_y);
     out[2] = GEN_T(hypot_d0_0)(v_x, v_y);
 }
 
 /* hypot_chain1_f32, hypot_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(hypot_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(hypot_value)(v_x, v_y);
-    out[1] = GEN_T(hypot_d1)(v_x, v_y);
+    out[0] = GEN_T(hypot_value)(v_x, v_y), out[1] = GEN_T(hypot_d1)(v_x, v_y);
     out[2] = GEN_T(hypot_d1_1)(v_x, v_y);
 }
 #endif

@@ -57,8 +57,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
     const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
-    const gen_real t3 = v_eps * t2;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t4, 0);
@@ -114,8 +113,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
     const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
-    const gen_real t3 = v_eps * t2;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
     gen_total total_t5 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -141,9 +139,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t5 = (gen_real)gen_result(total_t5);
 
     const bool c7 = t4 == 0;
-    const gen_real t8 = gen_sqrt(t4);
-    const gen_real t9 = gen_select(c7, 0, t8);
-    const gen_real t10 = 1 / gen_max(t9, t3);
+    const gen_real t8 = gen_sqrt(t4), t9 = gen_select(c7, 0, t8), t10 = 1 / gen_max(t9, t3);
     const gen_real t11 = gen_select(t5 != 0, t5 * t10, 0);
     const gen_real t12 = -gen_select(t11 != 0, t10 * t11, 0);
     const gen_real t13 = gen_select(t3 < t9, 1, gen_select(t9 < t3, 0, (gen_real)0.5)) * t12;
@@ -195,8 +191,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
     const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
-    const gen_real t3 = v_eps * t2;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
     gen_total total_t5 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -222,9 +217,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t5 = (gen_real)gen_result(total_t5);
 
     const bool c7 = t4 == 0;
-    const gen_real t8 = gen_sqrt(t4);
-    const gen_real t9 = gen_select(c7, 0, t8);
-    const gen_real t10 = 1 / gen_max(t9, t3);
+    const gen_real t8 = gen_sqrt(t4), t9 = gen_select(c7, 0, t8), t10 = 1 / gen_max(t9, t3);
     const gen_real t11 = gen_select(t5 != 0, t5 * t10, 0);
     const gen_real t12 = -gen_select(t11 != 0, t10 * t11, 0);
     const gen_real t13 = gen_select(t3 < t9, 1, gen_select(t9 < t3, 0, (gen_real)0.5)) * t12;
@@ -280,8 +273,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
     const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
-    const gen_real t3 = v_eps * t2;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
     gen_total total_t5 = GEN_NO_SUM;
     gen_total total_t6 = GEN_NO_SUM;
@@ -323,9 +315,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t7 = (gen_real)gen_result(total_t7);
 
     const bool c12 = t4 == 0;
-    const gen_real t13 = gen_sqrt(t4);
-    const gen_real t14 = gen_select(c12, 0, t13);
-    const gen_real t15 = 1 / gen_max(t14, t3);
+    const gen_real t13 = gen_sqrt(t4), t14 = gen_select(c12, 0, t13), t15 = 1 / gen_max(t14, t3);
     const bool c16 = t5 != 0;
     const gen_real t17 = gen_select(c16, t5 * t15, 0);
     const bool c18 = t17 != 0;
@@ -333,10 +323,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t20 = gen_select(t3 < t14, 1, gen_select(t14 < t3, 0, (gen_real)0.5));
     const gen_real t21 = gen_select(c12, 0, gen_select(t19 != 0, t20 * t19, 0));
     const bool c22 = t21 != 0;
-    const gen_real t23 = 1 / (2 * t13);
-    const gen_real t24 = gen_select(c22, t23 * t21, 0);
-    const bool c25 = t24 != 0;
-    const bool c26 = t6 != 0;
+    const gen_real t23 = 1 / (2 * t13), t24 = gen_select(c22, t23 * t21, 0);
+    const bool c25 = t24 != 0, c26 = t6 != 0;
     const gen_real t27 = gen_select(c12, 0, gen_select(c26, t23 * t6, 0));
     const gen_real t28 = -gen_select(t27 != 0, t20 * t27, 0);
     const bool c29 = t28 != 0;
@@ -347,8 +335,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t34 = gen_select(c26 & c22, t6 * t21, 0);
     const gen_real t35 = gen_select(t34 != 0, t23 * t34, 0);
     const gen_real t36 = gen_select(c29 & c18, t17 * t28, 0) + gen_select(c31 & c16, t5 * t30, 0);
-    const gen_real t37 = t7 + t36;
-    const gen_real t38 = gen_select(t37 != 0, t15 * t37, 0);
+    const gen_real t37 = t7 + t36, t38 = gen_select(t37 != 0, t15 * t37, 0);
     const gen_real t39 = -gen_select(t38 != 0, t15 * t38, 0);
     const gen_real t40 = gen_select(c12, 0, gen_select(t39 != 0, t20 * t39, 0));
     const gen_real t41 = 2 * -gen_select(t35 != 0, t23 * t35, 0) + t40;
@@ -376,8 +363,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2, 0);
                 const bool c11 = t10 != 0;
                 const gen_real t44 = gen_select(c33 & (v_y_grad != 0), v_y_grad * t32, 0);
-                const gen_real t8 = v_x * t2;
-                const gen_real t45 = 2 * gen_select(c11 & c25, t10 * t24, 0) + t44;
+                const gen_real t8 = v_x * t2, t45 = 2 * gen_select(c11 & c25, t10 * t24, 0) + t44;
                 const gen_real t46 = t45 + gen_select(c43, 2 * t8 * t42, 0);
                 out_x_grad[i] = gen_select(t46 != 0, t2 * t46, 0);
                 out_y_grad_grad[i] = gen_select(c11, t10 * t15, 0) + gen_select(c33, t8 * t32, 0);
@@ -412,8 +398,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
     const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1);
-    const gen_real t3 = v_eps * t2;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
     gen_total total_t4 = GEN_NO_SUM;
     gen_total total_t5 = GEN_NO_SUM;
     gen_total total_t6 = GEN_NO_SUM;
@@ -434,8 +419,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t8 = v_x * t2;
-                const gen_real t9 = v_x_grad_grad * t2;
+                const gen_real t8 = v_x * t2, t9 = v_x_grad_grad * t2;
                 GEN_TAKE(sum, t4, t8 * t8);
                 GEN_TAKE(sum, t5, v_y_grad * t8);
                 GEN_TAKE(sum, t6, t9 * (2 * t8));
@@ -453,9 +437,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t7 = (gen_real)gen_result(total_t7);
 
     const bool c10 = t4 == 0;
-    const gen_real t11 = gen_sqrt(t4);
-    const gen_real t12 = gen_select(c10, 0, t11);
-    const gen_real t13 = 1 / gen_max(t12, t3);
+    const gen_real t11 = gen_sqrt(t4), t12 = gen_select(c10, 0, t11), t13 = 1 / gen_max(t12, t3);
     const bool c14 = t5 != 0;
     const gen_real t15 = gen_select(c14, t5 * t13, 0);
     const bool c16 = t15 != 0;
@@ -463,20 +445,17 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t18 = gen_select(t3 < t12, 1, gen_select(t12 < t3, 0, (gen_real)0.5));
     const gen_real t19 = gen_select(c10, 0, gen_select(t17 != 0, t18 * t17, 0));
     const bool c20 = t19 != 0;
-    const gen_real t21 = 1 / (2 * t11);
-    const gen_real t22 = gen_select(c20, t21 * t19, 0);
+    const gen_real t21 = 1 / (2 * t11), t22 = gen_select(c20, t21 * t19, 0);
     const bool c23 = t6 != 0;
     const gen_real t24 = gen_select(c10, 0, gen_select(c23, t6 * t21, 0));
     const gen_real t25 = -gen_select(t24 != 0, t24 * t18, 0);
     const bool c26 = t25 != 0;
     const gen_real t27 = gen_select(c26, t13 * t25, 0);
     const bool c28 = t27 != 0;
-    const gen_real t29 = gen_select(c28, t13 * t27, 0);
-    const gen_real t30 = gen_select(c23 & c20, t6 * t19, 0);
+    const gen_real t29 = gen_select(c28, t13 * t27, 0), t30 = gen_select(c23 & c20, t6 * t19, 0);
     const gen_real t31 = gen_select(t30 != 0, t21 * t30, 0);
     const gen_real t32 = gen_select(c26 & c16, t15 * t25, 0) + gen_select(c28 & c14, t5 * t27, 0);
-    const gen_real t33 = t7 + t32;
-    const gen_real t34 = gen_select(t33 != 0, t13 * t33, 0);
+    const gen_real t33 = t7 + t32, t34 = gen_select(t33 != 0, t13 * t33, 0);
     const gen_real t35 = -gen_select(t34 != 0, t13 * t34, 0);
     const gen_real t36 = gen_select(c10, 0, gen_select(t35 != 0, t18 * t35, 0));
     const gen_real t37 = 2 * -gen_select(t31 != 0, t21 * t31, 0) + t36;
@@ -499,8 +478,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t9 = v_x_grad_grad * t2;
-                const gen_real t8 = v_x * t2;
+                const gen_real t9 = v_x_grad_grad * t2, t8 = v_x * t2;
                 const gen_real t41 = t2 * (2 * (t9 * t22) + v_y_grad * t29 + 2 * t8 * t38);
                 const gen_real t42 = t9 * t13 + t8 * t29;
                 out_x_grad[i] = t41;

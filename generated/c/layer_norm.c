@@ -83,11 +83,9 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t3 = (gen_real)gen_result(total_t3);
     const gen_real t4 = (gen_real)gen_result(total_t4);
 
-    const gen_real t6 = t3 / v_length;
-    const gen_real t7 = gen_max(t4, t0);
+    const gen_real t6 = t3 / v_length, t7 = gen_max(t4, t0);
     const gen_real t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
-    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1);
-    const gen_real t10 = t9 * (v_eps * t9);
+    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1), t10 = t9 * (v_eps * t9);
     gen_total total_t11 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t11, 0);
@@ -106,8 +104,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     }
     const gen_real t11 = (gen_real)gen_result(total_t11);
 
-    const gen_real t13 = t10 + t11 / v_length;
-    const gen_real t14 = 1 / gen_select(t13 == 0, 0, gen_sqrt(t13));
+    const gen_real t13 = t10 + t11 / v_length, t14 = 1 / gen_select(t13 == 0, 0, gen_sqrt(t13));
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
@@ -139,8 +136,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     gen_real *const out_bias_grad = arrays[7];
     gen_real *const all_t25 = arrays[8];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t2, 0);
@@ -181,10 +177,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t4 = (gen_real)gen_result(total_t4);
     const gen_real t5 = (gen_real)gen_result(total_t5);
 
-    const gen_real t7 = gen_max(t4, t0);
-    const gen_real t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
-    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1);
-    const gen_real t10 = t9 * (v_eps * t9);
+    const gen_real t7 = gen_max(t4, t0), t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
+    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1), t10 = t9 * (v_eps * t9);
     const gen_real t11 = t5 / v_length;
     gen_total total_t12 = GEN_NO_SUM;
     gen_total total_t13 = GEN_NO_SUM;
@@ -216,8 +210,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 
     const gen_real t16 = t10 + t12 / v_length;
     const bool c17 = t16 == 0;
-    const gen_real t18 = gen_sqrt(t16);
-    const gen_real t19 = 1 / gen_select(c17, 0, t18);
+    const gen_real t18 = gen_sqrt(t16), t19 = 1 / gen_select(c17, 0, t18);
     const gen_real t20 = gen_select(t13 != 0, t13 * t19, 0);
     const gen_real t21 = gen_select(c17, 0, -gen_select(t20 != 0, t19 * t20, 0));
     const gen_real t22 = gen_select(t21 != 0, 1 / (2 * t18) * t21, 0);
@@ -282,8 +275,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     gen_real *const out_bias_grad = arrays[7];
     gen_real *const all_t23 = arrays[8];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t2, 0);
@@ -324,10 +316,8 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t4 = (gen_real)gen_result(total_t4);
     const gen_real t5 = (gen_real)gen_result(total_t5);
 
-    const gen_real t7 = gen_max(t4, t0);
-    const gen_real t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
-    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1);
-    const gen_real t10 = t9 * (v_eps * t9);
+    const gen_real t7 = gen_max(t4, t0), t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
+    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1), t10 = t9 * (v_eps * t9);
     const gen_real t11 = t5 / v_length;
     gen_total total_t12 = GEN_NO_SUM;
     gen_total total_t13 = GEN_NO_SUM;
@@ -358,8 +348,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
 
     const gen_real t15 = t10 + t12 / v_length;
     const bool c16 = t15 == 0;
-    const gen_real t17 = gen_sqrt(t15);
-    const gen_real t18 = 1 / gen_select(c16, 0, t17);
+    const gen_real t17 = gen_sqrt(t15), t18 = 1 / gen_select(c16, 0, t17);
     const gen_real t19 = gen_select(t13 != 0, t13 * t18, 0);
     const gen_real t20 = gen_select(c16, 0, -gen_select(t19 != 0, t18 * t19, 0));
     const gen_real t21 = gen_select(t20 != 0, 1 / (2 * t17) * t20, 0);
@@ -436,8 +425,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     gen_real *const out_y_grad_grad = arrays[11];
     gen_real *const all_t59 = arrays[12];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_SUM;
     gen_total total_t3 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -459,8 +447,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t2 = (gen_real)gen_result(total_t2);
     const gen_real t3 = (gen_real)gen_result(total_t3);
 
-    const gen_real t4 = t2 / v_length;
-    const gen_real t5 = -gen_select(t3 != 0, t3 * t1, 0);
+    const gen_real t4 = t2 / v_length, t5 = -gen_select(t3 != 0, t3 * t1, 0);
     gen_total total_t6 = GEN_NO_PEAK;
     gen_total total_t7 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -482,10 +469,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
 
-    const gen_real t9 = gen_max(t6, t0);
-    const gen_real t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
-    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
-    const gen_real t12 = t11 * (v_eps * t11);
+    const gen_real t9 = gen_max(t6, t0), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
+    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1), t12 = t11 * (v_eps * t11);
     const gen_real t13 = t7 / v_length;
     gen_total total_t14 = GEN_NO_SUM;
     gen_total total_t15 = GEN_NO_SUM;
@@ -512,14 +497,11 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t18 = (v_x - t4 - t13) * t11;
-                const gen_real t19 = v_x_grad_grad + t5;
+                const gen_real t18 = (v_x - t4 - t13) * t11, t19 = v_x_grad_grad + t5;
                 const gen_real t20 = gen_select(t19 != 0, t19 * t11, 0);
-                const bool c21 = t20 != 0;
-                const bool c22 = v_y_grad != 0;
+                const bool c21 = t20 != 0, c22 = v_y_grad != 0;
                 const gen_real t23 = gen_select(c22, v_weight * v_y_grad, 0);
-                const bool c24 = t23 != 0;
-                const bool c25 = (v_weight_grad_grad != 0) & c22;
+                const bool c24 = t23 != 0, c25 = (v_weight_grad_grad != 0) & c22;
                 const gen_real t26 = gen_select(c25, v_weight_grad_grad * v_y_grad, 0);
                 const gen_real t27 = gen_select(c21 & c24, t23 * t20, 0);
                 GEN_TAKE(sum, t14, t18 * t18);
@@ -540,30 +522,25 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
 
     const gen_real t28 = t12 + t14 / v_length;
     const bool c29 = t28 == 0;
-    const gen_real t30 = gen_sqrt(t28);
-    const gen_real t31 = 1 / gen_select(c29, 0, t30);
+    const gen_real t30 = gen_sqrt(t28), t31 = 1 / gen_select(c29, 0, t30);
     const gen_real t32 = gen_select(t15 != 0, t1 * t15, 0);
     const bool c33 = t32 != 0;
-    const gen_real t34 = 1 / (2 * t30);
-    const gen_real t35 = -gen_select(c29, 0, gen_select(c33, t34 * t32, 0));
+    const gen_real t34 = 1 / (2 * t30), t35 = -gen_select(c29, 0, gen_select(c33, t34 * t32, 0));
     const bool c36 = t35 != 0;
     const gen_real t37 = gen_select(c36, t31 * t35, 0);
     const bool c38 = t37 != 0;
     const gen_real t39 = gen_select(c38, t31 * t37, 0);
-    const bool c40 = t39 != 0;
-    const bool c41 = t16 != 0;
+    const bool c40 = t39 != 0, c41 = t16 != 0;
     const gen_real t42 = gen_select(c41, t16 * t31, 0);
     const bool c43 = t42 != 0;
     const gen_real t44 = gen_select(c29, 0, -gen_select(c43, t31 * t42, 0));
     const bool c45 = t44 != 0;
-    const gen_real t46 = gen_select(c45, t34 * t44, 0);
-    const gen_real t47 = gen_select(t46 != 0, t1 * t46, 0);
+    const gen_real t46 = gen_select(c45, t34 * t44, 0), t47 = gen_select(t46 != 0, t1 * t46, 0);
     const bool c48 = t47 != 0;
     const gen_real t49 = gen_select(c33 & c45, t32 * t44, 0);
     const gen_real t50 = gen_select(t49 != 0, t34 * t49, 0);
     const gen_real t51 = gen_select(c36 & c43, t42 * t35, 0) + gen_select(c38 & c41, t16 * t37, 0);
-    const gen_real t52 = t17 + t51;
-    const gen_real t53 = gen_select(t52 != 0, t31 * t52, 0);
+    const gen_real t52 = t17 + t51, t53 = gen_select(t52 != 0, t31 * t52, 0);
     const gen_real t54 = gen_select(c29, 0, -gen_select(t53 != 0, t31 * t53, 0));
     const gen_real t55 = 2 * -gen_select(t50 != 0, t34 * t50, 0) + t54;
     const gen_real t56 = gen_select(t55 != 0, t34 * t55, 0);
@@ -603,8 +580,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real t23 = gen_select(c22, v_weight * v_y_grad, 0);
                 const bool c61 = v_weight_grad_grad != 0;
                 const gen_real t26 = gen_select(c61 & c22, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t19 = v_x_grad_grad + t5;
-                const gen_real t20 = gen_select(t19 != 0, t19 * t11, 0);
+                const gen_real t19 = v_x_grad_grad + t5, t20 = gen_select(t19 != 0, t19 * t11, 0);
                 const bool c21 = t20 != 0;
                 const gen_real t62 = 2 * gen_select(c21 & c48, t20 * t47, 0);
                 const gen_real t63 = gen_select(c40 & (t23 != 0), t23 * t39, 0);
@@ -653,8 +629,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     gen_real *const out_y_grad_grad = arrays[11];
     gen_real *const all_t49 = arrays[12];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_SUM;
     gen_total total_t3 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -676,8 +651,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t2 = (gen_real)gen_result(total_t2);
     const gen_real t3 = (gen_real)gen_result(total_t3);
 
-    const gen_real t4 = t2 / v_length;
-    const gen_real t5 = -gen_select(t3 != 0, t3 * t1, 0);
+    const gen_real t4 = t2 / v_length, t5 = -gen_select(t3 != 0, t3 * t1, 0);
     gen_total total_t6 = GEN_NO_PEAK;
     gen_total total_t7 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -700,10 +674,8 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
 
-    const gen_real t9 = gen_max(t6, t0);
-    const gen_real t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
-    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
-    const gen_real t12 = t11 * (v_eps * t11);
+    const gen_real t9 = gen_max(t6, t0), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
+    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1), t12 = t11 * (v_eps * t11);
     const gen_real t13 = t7 / v_length;
     gen_total total_t14 = GEN_NO_SUM;
     gen_total total_t15 = GEN_NO_SUM;
@@ -729,8 +701,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t18 = (v_x - t4 - t13) * t11;
-                const gen_real t19 = (v_x_grad_grad + t5) * t11;
+                const gen_real t18 = (v_x - t4 - t13) * t11, t19 = (v_x_grad_grad + t5) * t11;
                 const gen_real t20 = v_weight * v_y_grad;
                 GEN_TAKE(sum, t14, t18 * t18);
                 GEN_TAKE(sum, t15, t19 * (2 * t18));
@@ -750,12 +721,10 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
 
     const gen_real t21 = t12 + t14 / v_length;
     const bool c22 = t21 == 0;
-    const gen_real t23 = gen_sqrt(t21);
-    const gen_real t24 = 1 / gen_select(c22, 0, t23);
+    const gen_real t23 = gen_sqrt(t21), t24 = 1 / gen_select(c22, 0, t23);
     const gen_real t25 = gen_select(t15 != 0, t1 * t15, 0);
     const bool c26 = t25 != 0;
-    const gen_real t27 = 1 / (2 * t23);
-    const gen_real t28 = -gen_select(c22, 0, gen_select(c26, t27 * t25, 0));
+    const gen_real t27 = 1 / (2 * t23), t28 = -gen_select(c22, 0, gen_select(c26, t27 * t25, 0));
     const bool c29 = t28 != 0;
     const gen_real t30 = gen_select(c29, t24 * t28, 0);
     const bool c31 = t30 != 0;
@@ -765,13 +734,11 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const bool c35 = t34 != 0;
     const gen_real t36 = gen_select(c22, 0, -gen_select(c35, t24 * t34, 0));
     const bool c37 = t36 != 0;
-    const gen_real t38 = gen_select(c37, t27 * t36, 0);
-    const gen_real t39 = gen_select(t38 != 0, t1 * t38, 0);
+    const gen_real t38 = gen_select(c37, t27 * t36, 0), t39 = gen_select(t38 != 0, t1 * t38, 0);
     const gen_real t40 = gen_select(c26 & c37, t25 * t36, 0);
     const gen_real t41 = gen_select(t40 != 0, t27 * t40, 0);
     const gen_real t42 = gen_select(c29 & c35, t34 * t28, 0) + gen_select(c31 & c33, t16 * t30, 0);
-    const gen_real t43 = t17 + t42;
-    const gen_real t44 = gen_select(t43 != 0, t24 * t43, 0);
+    const gen_real t43 = t17 + t42, t44 = gen_select(t43 != 0, t24 * t43, 0);
     const gen_real t45 = gen_select(c22, 0, -gen_select(t44 != 0, t24 * t44, 0));
     const gen_real t46 = 2 * -gen_select(t41 != 0, t27 * t41, 0) + t45;
     const gen_real t47 = gen_select(t46 != 0, t27 * t46, 0);
@@ -808,8 +775,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real t53 = v_weight_grad_grad * v_y_grad * t24 + 2 * (t19 * t39);
                 const gen_real t18 = (v_x - t4 - t13) * t11;
                 const gen_real t49 = t11 * (v_weight * v_y_grad * t32 + t53 + 2 * t18 * t48);
-                const gen_real t54 = t19 * t24 + t18 * t32;
-                const gen_real t55 = v_y_grad * t54;
+                const gen_real t54 = t19 * t24 + t18 * t32, t55 = v_y_grad * t54;
                 const gen_real t56 = v_bias_grad_grad + v_weight_grad_grad * (t18 * t24);
                 const gen_real t57 = t56 + v_weight * t54;
                 all_t49[i] = t49;

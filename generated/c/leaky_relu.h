@@ -23,15 +23,13 @@
 
 /* leaky_relu_value_f32, leaky_relu_value_f64: value */
 GEN_INLINE gen_real GEN_T(leaky_relu_value)(gen_real v_x, gen_real v_negative_slope) {
-    const bool c0 = v_x > 0;
-    const bool c1 = (!c0) & (v_negative_slope != v_negative_slope);
+    const bool c0 = v_x > 0, c1 = (!c0) & (v_negative_slope != v_negative_slope);
     return gen_select(c1, GEN_NAN, gen_select(c0, v_x, v_negative_slope * v_x));
 }
 
 /* leaky_relu_d0_f32, leaky_relu_d0_f64: d/dx */
 GEN_INLINE gen_real GEN_T(leaky_relu_d0)(gen_real v_x, gen_real v_negative_slope) {
-    const bool c0 = v_x > 0;
-    const bool c1 = (v_x != v_x) | ((!c0) & (v_negative_slope != v_negative_slope));
+    const bool c0 = v_x > 0, c1 = (v_x != v_x) | ((!c0) & (v_negative_slope != v_negative_slope));
     return gen_select(c1, GEN_NAN, gen_select(c0, 1, v_negative_slope));
 }
 

@@ -53,15 +53,13 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log_value)(v_x);
-    out[1][i] = GEN_T(log_d0)(v_x);
+    out[0][i] = GEN_T(log_value)(v_x), out[1][i] = GEN_T(log_d0)(v_x);
     out[2][i] = GEN_T(log_d0_0)(v_x);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log_value)(v_x);
-    out[1][i] = GEN_T(log_d0)(v_x);
+    out[0][i] = GEN_T(log_value)(v_x), out[1][i] = GEN_T(log_d0)(v_x);
 }
 #endif
 #endif

@@ -35,9 +35,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 #if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = -t0;
-    const gen_real t2 = gen_expm1_negative(t1);
+    const gen_real t0 = gen_abs(v_x), t1 = -t0, t2 = gen_expm1_negative(t1);
     const gen_real t3 = -(gen_exp_negative(t1) / (t2 * t2));
     *rare |= t0 < 1.2513019344894381e-147;
     return t3;
@@ -78,31 +76,27 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log1mexp_value)(v_x);
-    out[1][i] = GEN_T(log1mexp_d0)(v_x);
+    out[0][i] = GEN_T(log1mexp_value)(v_x), out[1][i] = GEN_T(log1mexp_d0)(v_x);
     out[2][i] = GEN_T(log1mexp_d0_0)(v_x);
 }
 #endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log1mexp_value)(v_x);
-    out[1][i] = GEN_T(log1mexp_d0)(v_x);
+    out[0][i] = GEN_T(log1mexp_value)(v_x), out[1][i] = GEN_T(log1mexp_d0)(v_x);
     out[2][i] = GEN_T(log1mexp_d0_0)(v_x);
 }
 #else
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log1mexp_value)(v_x);
-    out[1][i] = GEN_T(log1mexp_d0)(v_x);
+    out[0][i] = GEN_T(log1mexp_value)(v_x), out[1][i] = GEN_T(log1mexp_d0)(v_x);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 #endif
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log1mexp_value)(v_x);
-    out[1][i] = GEN_T(log1mexp_d0)(v_x);
+    out[0][i] = GEN_T(log1mexp_value)(v_x), out[1][i] = GEN_T(log1mexp_d0)(v_x);
 }
 #endif
 #endif

@@ -30,10 +30,8 @@
        overflows or loses digits)
    where x >= 0 and x >= 0.25: log1p(-exp(-x)) (the plain form collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(log1mexp_value)(gen_real v_x) {
-    const gen_real t0 = -gen_abs(v_x);
-    const gen_real t1 = gen_log1p(-gen_exp_negative(t0));
-    const gen_real t2 = gen_expm1_negative(t0);
-    const gen_real t3 = gen_log(t2 * gen_select(t2 < 0, -1, 1));
+    const gen_real t0 = -gen_abs(v_x), t1 = gen_log1p(-gen_exp_negative(t0));
+    const gen_real t2 = gen_expm1_negative(t0), t3 = gen_log(t2 * gen_select(t2 < 0, -1, 1));
     const gen_real t4 = gen_select(v_x <= (gen_real)-0.25, t1, t3);
     return gen_select(v_x < 0, t4, gen_select(v_x < (gen_real)0.25, t3, t1));
 }
@@ -42,8 +40,7 @@ GEN_INLINE gen_real GEN_T(log1mexp_value)(gen_real v_x) {
    where x < 0: exp(x)/expm1(x) (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_INLINE gen_real GEN_T(log1mexp_d0)(gen_real v_x) {
-    const gen_real t0 = -gen_abs(v_x);
-    const gen_real t1 = gen_exp_negative(t0) / gen_expm1_negative(t0);
+    const gen_real t0 = -gen_abs(v_x), t1 = gen_exp_negative(t0) / gen_expm1_negative(t0);
     return gen_select(v_x < 0, t1, -t1);
 }
 
@@ -52,8 +49,7 @@ GEN_INLINE gen_real GEN_T(log1mexp_d0)(gen_real v_x) {
    where x < 0: -exp(x)/expm1(x)/expm1(x) (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits) */
 GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
-    const gen_real t0 = -gen_abs(v_x);
-    const gen_real t1 = gen_expm1_negative(t0);
+    const gen_real t0 = -gen_abs(v_x), t1 = gen_expm1_negative(t0);
     return -(gen_exp_negative(t0) / t1 / t1);
 }
 #else
@@ -66,13 +62,8 @@ GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
    where abs(x) >= 1.2513019344894381e-147 and x >= 0: -exp(-x)/expm1(-x)**2 (the plain form
        overflows or loses digits) */
 GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_exp(v_x);
-    const gen_real t2 = 1 - t1;
-    const gen_real t3 = -v_x;
-    const gen_real t4 = gen_expm1(t3);
-    const gen_real t5 = -t0;
-    const gen_real t6 = gen_expm1_negative(t5);
+    const gen_real t0 = gen_abs(v_x), t1 = gen_exp(v_x), t2 = 1 - t1, t3 = -v_x, t4 = gen_expm1(t3);
+    const gen_real t5 = -t0, t6 = gen_expm1_negative(t5);
     const gen_real t7 = gen_select(v_x < 0, -(t1 / (t2 * t2)), -(gen_exp(t3) / t4 / t4));
     const gen_real t8 = -(gen_exp_negative(t5) / (t6 * t6));
     return gen_select(t0 < 1.2513019344894381e-147, t7, t8);
@@ -81,8 +72,7 @@ GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
 
 /* log1mexp_chain0_f32, log1mexp_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(log1mexp_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(log1mexp_value)(v_x);
-    out[1] = GEN_T(log1mexp_d0)(v_x);
+    out[0] = GEN_T(log1mexp_value)(v_x), out[1] = GEN_T(log1mexp_d0)(v_x);
     out[2] = GEN_T(log1mexp_d0_0)(v_x);
 }
 #endif

@@ -35,23 +35,16 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = GEN_T(log_cosh_value_atom1)(t0);
+    const gen_real t0 = v_f - v_y, t1 = GEN_T(log_cosh_value_atom1)(t0);
     *rare |= !(gen_abs(t0) < GEN_INF);
     return t1;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = gen_exp(-t0);
-    const gen_real t2 = -gen_expm1(t0);
-    const gen_real t3 = 0.5 * (t2 * t2);
-    const gen_real t4 = t1 * t3;
-    const gen_real t5 = gen_log1p(t4);
-    const bool c6 = (t0 <= -1.0474849945267654e+152) | !(t0 < 2.094969989053531e+152);
-    const bool c7 = t0 < 0;
-    const bool c8 = !(gen_abs(t4) < GEN_INF);
-    const bool c9 = (c7 & c8) | ((!c7) & c8);
+    const gen_real t0 = v_f - v_y, t1 = gen_exp(-t0), t2 = -gen_expm1(t0), t3 = 0.5 * (t2 * t2);
+    const gen_real t4 = t1 * t3, t5 = gen_log1p(t4);
+    const bool c6 = (t0 <= -1.0474849945267654e+152) | !(t0 < 2.094969989053531e+152), c7 = t0 < 0;
+    const bool c8 = !(gen_abs(t4) < GEN_INF), c9 = (c7 & c8) | ((!c7) & c8);
     const bool c10 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5) < gen_abs(t3) + t1;
     *rare |= c6 | (t5 != t5) | (c9 | c9 | c10);
     return t5;
@@ -59,8 +52,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = GEN_T(log_cosh_d0_atom1)(t0);
+    const gen_real t0 = v_f - v_y, t1 = GEN_T(log_cosh_d0_atom1)(t0);
     *rare |= !(gen_abs(t0) < GEN_INF);
     return t1;
 }
@@ -68,23 +60,15 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
-    const gen_real t2 = 2 * t0;
-    const gen_real t3 = t0 - v_f;
-    const gen_real t4 = 2 * (v_f - (t0 - t3) + -(v_y + t3));
-    const gen_real t5 = gen_select(c1, t4, -1 * t4);
-    const gen_real t6 = gen_abs(t5);
+    const gen_real t2 = 2 * t0, t3 = t0 - v_f, t4 = 2 * (v_f - (t0 - t3) + -(v_y + t3));
+    const gen_real t5 = gen_select(c1, t4, -1 * t4), t6 = gen_abs(t5);
     const gen_real t7 = 1 + gen_select(t6 < (gen_real)0.015625, t5, 0);
-    const gen_real t8 = gen_exp_negative(gen_select(c1, t2, -t2)) * t7;
-    const gen_real t9 = 1 + t8;
-    const gen_real t10 = t9 * t9;
+    const gen_real t8 = gen_exp_negative(gen_select(c1, t2, -t2)) * t7, t9 = 1 + t8, t10 = t9 * t9;
     const gen_real t11 = 4 * t8 / t10;
     const bool c12 = !(gen_abs(t6) < GEN_INF);
-    const gen_real t13 = gen_abs(t10);
-    const gen_real t14 = 1 + gen_abs(t7);
-    const gen_real t15 = gen_fma(t14, gen_abs(t9), 1);
+    const gen_real t13 = gen_abs(t10), t14 = 1 + gen_abs(t7), t15 = gen_fma(t14, gen_abs(t9), 1);
     const bool c16 = t13 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t15;
-    const gen_real t17 = gen_abs(t11);
-    const gen_real t18 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t17;
+    const gen_real t17 = gen_abs(t11), t18 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t17;
     const bool c19 = GEN_PICK(1048576, 562949953421312.0) + t18 < t14 * (1 / t13);
     *rare |= c12 | (c12 | !(t13 < GEN_INF) | c16) | !(t17 < GEN_INF) | c19;
     return t11;
@@ -122,26 +106,22 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
-    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
+    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y), out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
     out[2][i] = GEN_T(log_cosh_d0_0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y);
-    out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
+    out[0][i] = GEN_T(log_cosh_value)(v_f, v_y), out[1][i] = GEN_T(log_cosh_d0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
 }
 #endif
 #endif

@@ -24,18 +24,14 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double log_cosh_value_scaled(double v_f, double v_y) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_y), v_y)), t5);
-    const gen_scaled t8 = gen_scaled_sub(t6, t7);
-    const gen_scaled t9 = gen_scaled_mul(gen_widen(-1), t8);
-    const gen_scaled t10 = gen_scaled_abs(t8);
-    const gen_scaled t11 = gen_scaled_mul(t8, t8);
+    const gen_scaled t8 = gen_scaled_sub(t6, t7), t9 = gen_scaled_mul(gen_widen(-1), t8);
+    const gen_scaled t10 = gen_scaled_abs(t8), t11 = gen_scaled_mul(t8, t8);
     const gen_scaled t12 = gen_scaled_mul(gen_widen(-7.669552922326033e-06), t11);
     const gen_scaled t13 = gen_scaled_add(gen_widen(3.069728364667891e-05), t12);
     const gen_scaled t14 = gen_widen(-9.040432935087597e-05);
@@ -84,9 +80,7 @@ GEN_SLOW double log_cosh_value_scaled(double v_f, double v_y) {
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double log_cosh_d0_scaled(double v_f, double v_y) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
@@ -96,8 +90,7 @@ GEN_SLOW double log_cosh_d0_scaled(double v_f, double v_y) {
     const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
     const gen_scaled t10 = gen_scaled_mul(gen_widen(2), t8);
     const gen_scaled t11 = gen_scaled_select(c9, t10, gen_scaled_neg(t10));
-    const gen_scaled t12 = gen_scaled_exp(t11);
-    const gen_scaled t13 = gen_widen(gen_expm1(gen_narrow(t11)));
+    const gen_scaled t12 = gen_scaled_exp(t11), t13 = gen_widen(gen_expm1(gen_narrow(t11)));
     const bool c14 = gen_compared(gen_scaled_abs(t11), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t15 = gen_scaled_select(gen_compared(gen_widen(40), t11) < 0, t12, t13);
     const gen_scaled t16 = gen_scaled_select(c14, t11, t15);
@@ -107,9 +100,7 @@ GEN_SLOW double log_cosh_d0_scaled(double v_f, double v_y) {
 
 /* d^2/df^2, where a step leaves the range */
 GEN_SLOW double log_cosh_d0_0_scaled(double v_f, double v_y) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
     const bool c5 = c1 & !c0;
@@ -117,8 +108,7 @@ GEN_SLOW double log_cosh_d0_0_scaled(double v_f, double v_y) {
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
     const gen_scaled t8 = gen_scaled_sub(t4, t7);
     const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(2), t8);
-    const gen_scaled t11 = gen_scaled_sub(t8, t4);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(2), t8), t11 = gen_scaled_sub(t8, t4);
     const gen_scaled t12 = gen_scaled_sub(t4, gen_scaled_sub(t8, t11));
     const gen_scaled t13 = gen_scaled_add(t12, gen_scaled_neg(gen_scaled_add(t7, t11)));
     const gen_scaled t14 = gen_scaled_mul(gen_widen(2), t13);
@@ -126,8 +116,7 @@ GEN_SLOW double log_cosh_d0_0_scaled(double v_f, double v_y) {
     const bool c16 = gen_compared(gen_scaled_abs(t15), gen_widen(0.015625)) < 0;
     const gen_scaled t17 = gen_scaled_add(gen_widen(1), gen_scaled_select(c16, t15, gen_widen(0)));
     const gen_scaled t18 = gen_scaled_exp(gen_scaled_select(c9, t10, gen_scaled_neg(t10)));
-    const gen_scaled t19 = gen_scaled_mul(t18, t17);
-    const gen_scaled t20 = gen_scaled_add(gen_widen(1), t19);
+    const gen_scaled t19 = gen_scaled_mul(t18, t17), t20 = gen_scaled_add(gen_widen(1), t19);
     const gen_scaled t21 = gen_scaled_mul(gen_widen(4), t19);
     return gen_narrow(gen_scaled_div(t21, gen_scaled_mul(t20, t20)));
 }
@@ -152,8 +141,7 @@ GEN_INLINE gen_real GEN_T(log_cosh_value_atom1)(gen_real x0) {
 /* log_cosh_value_f32, log_cosh_value_f64: value
    g1(_u1), with _u1 = f - y, the atom g1 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = GEN_T(log_cosh_value_atom1)(t0);
+    const gen_real t0 = v_f - v_y, t1 = GEN_T(log_cosh_value_atom1)(t0);
     return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t1;
 }
 #else
@@ -168,36 +156,26 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
        (the plain form overflows) */
 GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
-    const bool c1 = t0 < 0;
-    const bool c2 = t0 <= -1.0474849945267654e+152;
+    const bool c1 = t0 < 0, c2 = t0 <= -1.0474849945267654e+152;
     const gen_real t3 = gen_abs(t0);
     const bool c4 = !(t3 < GEN_INF);
-    const gen_real t5 = gen_exp(-t0);
-    const gen_real t6 = -gen_expm1(t0);
-    const gen_real t7 = 0.5 * (t6 * t6);
-    const gen_real t8 = t5 * t7;
-    const bool c9 = !(gen_abs(t8) < GEN_INF);
-    const bool c10 = t0 < 2.094969989053531e+152;
-    const bool c11 = !c10;
+    const gen_real t5 = gen_exp(-t0), t6 = -gen_expm1(t0), t7 = 0.5 * (t6 * t6), t8 = t5 * t7;
+    const bool c9 = !(gen_abs(t8) < GEN_INF), c10 = t0 < 2.094969989053531e+152, c11 = !c10;
     const bool c12 = (c1 & ((c2 & c4) | ((!c2) & c9))) | ((!c1) & ((c11 & c4) | (c10 & c9)));
-    const gen_real t13 = t0 * t0;
-    const gen_real t14 = 3.069728364667891e-05 + -7.669552922326033e-06 * t13;
+    const gen_real t13 = t0 * t0, t14 = 3.069728364667891e-05 + -7.669552922326033e-06 * t13;
     const gen_real t15 = gen_fma(t13, t14, -9.040432935087597e-05);
     const gen_real t16 = gen_fma(t13, t15, 0.00025647931113579085);
     const gen_real t17 = gen_fma(t13, t16, -0.0007385920191327057);
     const gen_real t18 = gen_fma(t13, t17, 0.002186948130144366);
     const gen_real t19 = gen_fma(t13, t18, -0.006746031718467789);
     const gen_real t20 = gen_fma(t13, gen_fma(t13, t19, 0.02222222222168779), -0.0833333333333293);
-    const gen_real t21 = gen_cosh(t0);
-    const gen_real t22 = gen_log(t21);
+    const gen_real t21 = gen_cosh(t0), t22 = gen_log(t21);
     const gen_real t23 = gen_select(t3 < 0.5, t13 * gen_fma(t13, t20, 0.5), t22);
     const gen_real t24 = gen_select(t0 <= -128, -0.6931471805599453 + -1 * t0, t23);
-    const gen_real t25 = gen_select(t0 < 128, t24, -0.6931471805599453 + t0);
-    const gen_real t26 = gen_log1p(t8);
+    const gen_real t25 = gen_select(t0 < 128, t24, -0.6931471805599453 + t0), t26 = gen_log1p(t8);
     const gen_real t27 = gen_select(c1, gen_select(c2, t25, t26), gen_select(c11, t25, t26));
     const bool c28 = t27 != t27;
-    const gen_real t29 = gen_select(c28, t22, t27);
-    const gen_real t30 = gen_abs(t7) + t5;
+    const gen_real t29 = gen_select(c28, t22, t27), t30 = gen_abs(t7) + t5;
     const gen_real t31 = gen_select(c1, gen_select(c2, 0, t30), gen_select(c11, 0, t30));
     const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t29);
     const bool c33 = t32 < gen_select(c28, 0, t31);
@@ -208,9 +186,7 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
 
 GEN_INLINE gen_real GEN_T(log_cosh_d0_atom1)(gen_real x0) {
     const bool c0 = x0 < 0;
-    const gen_real t1 = 2 * x0;
-    const gen_real t2 = gen_select(c0, t1, -t1);
-    const gen_real t3 = gen_expm1_negative(t2);
+    const gen_real t1 = 2 * x0, t2 = gen_select(c0, t1, -t1), t3 = gen_expm1_negative(t2);
     return gen_select(c0, t3, -t3) / (1 + gen_exp_negative(t2));
 }
 
@@ -218,8 +194,7 @@ GEN_INLINE gen_real GEN_T(log_cosh_d0_atom1)(gen_real x0) {
    float32: g2(_u1), with _u1 = f - y, the atom g2 (the plain form loses digits)
    float64: g2(_u1), with _u1 = f - y, the atom g2 (the plain form gives NaN or loses digits) */
 GEN_FUNCTION gen_real GEN_T(log_cosh_d0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = GEN_T(log_cosh_d0_atom1)(t0);
+    const gen_real t0 = v_f - v_y, t1 = GEN_T(log_cosh_d0_atom1)(t0);
     return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(log_cosh_d0)(v_f, v_y) : t1;
 }
 
@@ -231,22 +206,15 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_d0)(gen_real v_f, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
-    const gen_real t2 = t0 - v_f;
-    const gen_real t3 = 2 * (v_f - (t0 - t2) + -(v_y + t2));
-    const gen_real t4 = gen_select(c1, t3, -1 * t3);
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t2 = t0 - v_f, t3 = 2 * (v_f - (t0 - t2) + -(v_y + t2));
+    const gen_real t4 = gen_select(c1, t3, -1 * t3), t5 = gen_abs(t4);
     const bool c6 = !(gen_abs(t5) < GEN_INF);
-    const gen_real t7 = 2 * t0;
-    const gen_real t8 = 1 + gen_select(t5 < (gen_real)0.015625, t4, 0);
-    const gen_real t9 = gen_exp_negative(gen_select(c1, t7, -t7)) * t8;
-    const gen_real t10 = 1 + t9;
-    const gen_real t11 = t10 * t10;
-    const gen_real t12 = gen_abs(t11);
-    const gen_real t13 = 1 + gen_abs(t8);
+    const gen_real t7 = 2 * t0, t8 = 1 + gen_select(t5 < (gen_real)0.015625, t4, 0);
+    const gen_real t9 = gen_exp_negative(gen_select(c1, t7, -t7)) * t8, t10 = 1 + t9;
+    const gen_real t11 = t10 * t10, t12 = gen_abs(t11), t13 = 1 + gen_abs(t8);
     const gen_real t14 = gen_fma(t13, gen_abs(t10), 1);
     const bool c15 = t12 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t14;
-    const gen_real t16 = 4 * t9 / t11;
-    const gen_real t17 = gen_abs(t16);
+    const gen_real t16 = 4 * t9 / t11, t17 = gen_abs(t16);
     const gen_real t18 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t17;
     const bool c19 = GEN_PICK(1048576, 562949953421312.0) + t18 < t13 * (1 / t12);
     const bool c20 = c6 | (c6 | !(t12 < GEN_INF) | c15) | !(t17 < GEN_INF) | c19;
@@ -255,8 +223,7 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
 
 /* log_cosh_chain0_f32, log_cosh_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(log_cosh_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(log_cosh_value)(v_f, v_y);
-    out[1] = GEN_T(log_cosh_d0)(v_f, v_y);
+    out[0] = GEN_T(log_cosh_value)(v_f, v_y), out[1] = GEN_T(log_cosh_d0)(v_f, v_y);
     out[2] = GEN_T(log_cosh_d0_0)(v_f, v_y);
 }
 #endif

@@ -35,13 +35,10 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const bool c0 = v_x < 3.689349e+19f;
-    const bool c1 = v_x <= -2;
-    const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x)));
-    const gen_real t3 = gen_erf(0.70710677f * v_x);
+    const bool c0 = v_x < 3.689349e+19f, c1 = v_x <= -2;
+    const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x))), t3 = gen_erf(0.70710677f * v_x);
     const gen_real t4 = 0.45015815f * (1.4142135f * t2 + v_x * (1.7724539f + 1.7724539f * t3));
-    const gen_real t5 = 1 + t3;
-    const gen_real t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
+    const gen_real t5 = 1 + t3, t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
     const gen_real t7 = gen_fma(t6, 832.9647f + 244.1284f * t6, 1244.8265f);
     const gen_real t8 = gen_fma(t6, gen_fma(t6, t7, 1054.4415f), 538.0065f);
     const gen_real t9 = gen_fma(t6, gen_fma(t6, t8, 153.16148f), 12.324608f);
@@ -59,14 +56,11 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const bool c0 = v_x < 5.363123171977039e+154;
-    const bool c1 = v_x <= -2.875;
-    const bool c2 = v_x <= -3.5;
+    const bool c0 = v_x < 5.363123171977039e+154, c1 = v_x <= -2.875, c2 = v_x <= -3.5;
     const gen_real t3 = gen_exp_negative(-(0.5 * (v_x * v_x)));
     const gen_real t4 = gen_erf(0.7071067811865476 * v_x);
     const gen_real t5 = v_x * (1.772453850905516 + 1.772453850905516 * t4);
-    const gen_real t6 = t3 * (0.45015815807855303 * (1.4142135623730951 * t3 + t5));
-    const gen_real t7 = 1 + t4;
+    const gen_real t6 = t3 * (0.45015815807855303 * (1.4142135623730951 * t3 + t5)), t7 = 1 + t4;
     const gen_real t8 = gen_select(c1, 1, t6) / gen_select(c1, v_x, t7 * t7);
     const gen_real t9 = -56521617653.33989 + -7603953862.135636 * t8;
     const gen_real t10 = gen_fma(t8, gen_fma(t8, t9, -198972345193.65158), -440925882666.26996);
@@ -82,8 +76,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t20 = gen_fma(t8, gen_fma(t8, t19, 0.28901743404093916), 50.00803467960115);
     const gen_real t21 = gen_fma(t8, gen_fma(t8, t20, 0.0001578158644513075), -5.99999792880899);
     const gen_real t22 = gen_fma(t8, gen_fma(t8, t21, 1.6655197677225492e-08), 1.0000000000709413);
-    const gen_real t23 = v_x - -3;
-    const gen_real t24 = 1.6634429671947213e-11 + 4.961456813882531e-12 * t23;
+    const gen_real t23 = v_x - -3, t24 = 1.6634429671947213e-11 + 4.961456813882531e-12 * t23;
     const gen_real t25 = gen_fma(t23, t24, -5.674812474705556e-12);
     const gen_real t26 = gen_fma(t23, t25, -4.0532267409841054e-10);
     const gen_real t27 = gen_fma(t23, t26, -3.5401002167354386e-09);
@@ -98,8 +91,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t36 = gen_fma(t23, gen_fma(t23, t35, 0.009465273551042671), 0.03147067283084245);
     const gen_real t37 = gen_fma(t23, t36, -0.9294408132147319);
     const gen_real t38 = gen_fma(t8, gen_fma(t8, t22, 1.1993389648619424e-13), -1);
-    const bool c39 = v_x <= -2;
-    const bool c40 = v_x < 0;
+    const bool c39 = v_x <= -2, c40 = v_x < 0;
     const gen_real t41 = 5.495700610520632e-10 + 2.6562764235455633e-11 * v_x;
     const gen_real t42 = gen_fma(v_x, t41, 5.155848447872975e-09);
     const gen_real t43 = gen_fma(v_x, t42, 2.806075922446649e-08);
@@ -119,9 +111,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t57 = gen_select(c40, gen_fma(v_x, t56, -0.6366197723675814), -t8);
     const gen_real t58 = gen_select(c1, gen_select(c2, t38, t37), gen_select(c39, t37, t57));
     const gen_real t59 = gen_select(v_x != v_x, GEN_NAN, gen_select(c0, t58, 0));
-    const bool c60 = c0 & c1;
-    const bool c61 = !(gen_abs(t23) <= 1);
-    const bool c62 = c0 & !c1;
+    const bool c60 = c0 & c1, c61 = !(gen_abs(t23) <= 1), c62 = c0 & !c1;
     const bool c63 = (c60 & c2 & !((gen_abs(t8) <= 0.5) & (t8 <= 0))) | (c60 & !c2 & c61);
     *rare |= c63 | (c62 & c39 & c61) | (c62 & !c39 & c40 & !(gen_abs(v_x) <= 2));
     return t59;
@@ -152,21 +142,18 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log_ndtr_value)(v_x);
-    out[1][i] = GEN_T(log_ndtr_d0)(v_x);
+    out[0][i] = GEN_T(log_ndtr_value)(v_x), out[1][i] = GEN_T(log_ndtr_d0)(v_x);
     out[2][i] = GEN_T(log_ndtr_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log_ndtr_value)(v_x);
-    out[1][i] = GEN_T(log_ndtr_d0)(v_x);
+    out[0][i] = GEN_T(log_ndtr_value)(v_x), out[1][i] = GEN_T(log_ndtr_d0)(v_x);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log_ndtr_value)(v_x);
-    out[1][i] = GEN_T(log_ndtr_d0)(v_x);
+    out[0][i] = GEN_T(log_ndtr_value)(v_x), out[1][i] = GEN_T(log_ndtr_d0)(v_x);
 }
 #endif
 #endif

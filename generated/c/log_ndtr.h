@@ -59,15 +59,11 @@ GEN_INLINE gen_real GEN_T(log_ndtr_d0)(gen_real v_x) {
        sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 3.6893488147419103e+19: 0 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
-    const bool c0 = v_x < 3.689349e+19f;
-    const bool c1 = v_x <= -2;
-    const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x)));
-    const gen_real t3 = gen_erf(0.70710677f * v_x);
+    const bool c0 = v_x < 3.689349e+19f, c1 = v_x <= -2;
+    const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x))), t3 = gen_erf(0.70710677f * v_x);
     const gen_real t4 = 0.45015815f * (1.4142135f * t2 + v_x * (1.7724539f + 1.7724539f * t3));
-    const gen_real t5 = 1 + t3;
-    const gen_real t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
-    const gen_real t7 = v_x / 1.4142135f;
-    const gen_real t8 = gen_exp_negative(-(t7 * t7));
+    const gen_real t5 = 1 + t3, t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
+    const gen_real t7 = v_x / 1.4142135f, t8 = gen_exp_negative(-(t7 * t7));
     const gen_real t9 = 0.5f + 0.5f * gen_erf(t7);
     const gen_real t10 = -(t8 * t8) / (6.2831855f * (t9 * t9)) - 2 * v_x * t8 / (5.0132565f * t9);
     const gen_real t11 = gen_fma(t6, 832.9647f + 244.1284f * t6, 1244.8265f);
@@ -104,18 +100,14 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
        sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 5.363123171977039e+154: 0 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
-    const bool c0 = v_x < 5.363123171977039e+154;
-    const bool c1 = v_x <= -2.875;
-    const bool c2 = v_x <= -3.5;
+    const bool c0 = v_x < 5.363123171977039e+154, c1 = v_x <= -2.875, c2 = v_x <= -3.5;
     const bool c3 = c0 & c1;
     const gen_real t4 = gen_exp_negative(-(0.5 * (v_x * v_x)));
     const gen_real t5 = gen_erf(0.7071067811865476 * v_x);
     const gen_real t6 = v_x * (1.772453850905516 + 1.772453850905516 * t5);
-    const gen_real t7 = t4 * (0.45015815807855303 * (1.4142135623730951 * t4 + t6));
-    const gen_real t8 = 1 + t5;
+    const gen_real t7 = t4 * (0.45015815807855303 * (1.4142135623730951 * t4 + t6)), t8 = 1 + t5;
     const gen_real t9 = gen_select(c1, 1, t7) / gen_select(c1, v_x, t8 * t8);
-    const gen_real t10 = v_x / 1.4142135623730951;
-    const gen_real t11 = gen_exp_negative(-(t10 * t10));
+    const gen_real t10 = v_x / 1.4142135623730951, t11 = gen_exp_negative(-(t10 * t10));
     const gen_real t12 = 0.5 + 0.5 * gen_erf(t10);
     const gen_real t13 = -(t11 * t11) / (6.283185307179586 * (t12 * t12));
     const gen_real t14 = t13 - 2 * v_x * t11 / (5.013256549262001 * t12);
@@ -133,8 +125,7 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
     const gen_real t26 = gen_fma(t9, gen_fma(t9, t25, 0.28901743404093916), 50.00803467960115);
     const gen_real t27 = gen_fma(t9, gen_fma(t9, t26, 0.0001578158644513075), -5.99999792880899);
     const gen_real t28 = gen_fma(t9, gen_fma(t9, t27, 1.6655197677225492e-08), 1.0000000000709413);
-    const gen_real t29 = gen_fma(t9, gen_fma(t9, t28, 1.1993389648619424e-13), -1);
-    const gen_real t30 = v_x - -3;
+    const gen_real t29 = gen_fma(t9, gen_fma(t9, t28, 1.1993389648619424e-13), -1), t30 = v_x - -3;
     const bool c31 = !(gen_abs(t30) <= 1);
     const gen_real t32 = 1.6634429671947213e-11 + 4.961456813882531e-12 * t30;
     const gen_real t33 = gen_fma(t30, t32, -5.674812474705556e-12);
@@ -151,9 +142,7 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
     const gen_real t44 = gen_fma(t30, gen_fma(t30, t43, 0.009465273551042671), 0.03147067283084245);
     const gen_real t45 = gen_fma(t30, t44, -0.9294408132147319);
     const gen_real t46 = gen_select(c3 & c2 & !((gen_abs(t9) <= 0.5) & (t9 <= 0)), t14, t29);
-    const bool c47 = v_x <= -2;
-    const bool c48 = c0 & !c1;
-    const bool c49 = v_x < 0;
+    const bool c47 = v_x <= -2, c48 = c0 & !c1, c49 = v_x < 0;
     const gen_real t50 = 5.495700610520632e-10 + 2.6562764235455633e-11 * v_x;
     const gen_real t51 = gen_fma(v_x, t50, 5.155848447872975e-09);
     const gen_real t52 = gen_fma(v_x, t51, 2.806075922446649e-08);
@@ -181,8 +170,7 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
 
 /* log_ndtr_chain0_f32, log_ndtr_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(log_ndtr_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(log_ndtr_value)(v_x);
-    out[1] = GEN_T(log_ndtr_d0)(v_x);
+    out[0] = GEN_T(log_ndtr_value)(v_x), out[1] = GEN_T(log_ndtr_d0)(v_x);
     out[2] = GEN_T(log_ndtr_d0_0)(v_x);
 }
 #endif

@@ -45,15 +45,13 @@ GEN_INLINE gen_real GEN_T(log_sigmoid_d0)(gen_real v_x) {
        digits)
    where x >= 0: -exp(-x)/(1 + exp(-x))**2 */
 GEN_INLINE gen_real GEN_T(log_sigmoid_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_x));
-    const gen_real t1 = 1 + t0;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_x)), t1 = 1 + t0;
     return -(t0 / (t1 * t1));
 }
 
 /* log_sigmoid_chain0_f32, log_sigmoid_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(log_sigmoid_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(log_sigmoid_value)(v_x);
-    out[1] = GEN_T(log_sigmoid_d0)(v_x);
+    out[0] = GEN_T(log_sigmoid_value)(v_x), out[1] = GEN_T(log_sigmoid_d0)(v_x);
     out[2] = GEN_T(log_sigmoid_d0_0)(v_x);
 }
 #endif

@@ -66,8 +66,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t4 = v_x - t1;
-                const gen_real t5 = gen_exp(t4);
+                const gen_real t4 = v_x - t1, t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
                 GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
             }
@@ -122,8 +121,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t0 = (gen_real)gen_result(total_t0);
     const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    const gen_real t3 = -t1;
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
     gen_total total_t5 = GEN_NO_SUM;
     gen_total total_t6 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -137,8 +135,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t7 = v_x - t2;
-                const gen_real t4 = gen_exp(t7);
+                const gen_real t7 = v_x - t2, t4 = gen_exp(t7);
                 all_t4[i] = t4;
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
@@ -151,8 +148,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t6 = (gen_real)gen_result(total_t6);
 
     const bool c8 = (t5 >= 1) & (t5 < 2);
-    const gen_real t9 = gen_select(c8, 0, GEN_NAN);
-    const gen_real t10 = gen_select(c8, t3, 0);
+    const gen_real t9 = gen_select(c8, 0, GEN_NAN), t10 = gen_select(c8, t3, 0);
     const gen_real t11 = gen_select(t10 != 0, gen_select(t6 < -1, GEN_NAN, 1) * t10, 0);
     const gen_real t12 = gen_select(t11 != 0, 1 / (1 + t6) * t11, 0);
     const gen_real t13 = gen_select(t5 == 0, 0, gen_select(c8, 0, t3));
@@ -170,8 +166,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real t4 = all_t4[i];
-                const gen_real t7 = v_x - t2;
-                const gen_real t18 = gen_select(t7 == 0, 0, t12) + t15;
+                const gen_real t7 = v_x - t2, t18 = gen_select(t7 == 0, 0, t12) + t15;
                 const gen_real t19 = v_y_grad + gen_select(t18 != 0, t4 * t18, 0);
                 const gen_real t16 = gen_select(t7 == t9, 0, t19);
                 all_t16[i] = t16;
@@ -225,8 +220,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t0 = (gen_real)gen_result(total_t0);
     const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    const gen_real t3 = -t1;
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
     gen_total total_t5 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t5, 0);
@@ -309,8 +303,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t0 = (gen_real)gen_result(total_t0);
     const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    const gen_real t3 = -t1;
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
     gen_total total_t5 = GEN_NO_SUM;
     gen_total total_t6 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -324,8 +317,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t7 = v_x - t2;
-                const gen_real t4 = gen_exp(t7);
+                const gen_real t7 = v_x - t2, t4 = gen_exp(t7);
                 all_t4[i] = t4;
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
@@ -344,13 +336,10 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t12 = gen_select(c10, 0, gen_select(c8, 0, t3));
     const gen_real t13 = gen_select(t12 != 0, t11 * t12, 0);
     const bool c14 = t13 != 0;
-    const gen_real t15 = 1 / t5;
-    const gen_real t16 = gen_select(t6 < -1, GEN_NAN, 1);
-    const gen_real t17 = gen_select(c8, t3, 0);
+    const gen_real t15 = 1 / t5, t16 = gen_select(t6 < -1, GEN_NAN, 1), t17 = gen_select(c8, t3, 0);
     const gen_real t18 = gen_select(t17 != 0, t16 * t17, 0);
     const bool c19 = t18 != 0;
-    const gen_real t20 = 1 / (1 + t6);
-    const gen_real t21 = gen_select(c19, t20 * t18, 0);
+    const gen_real t20 = 1 / (1 + t6), t21 = gen_select(c19, t20 * t18, 0);
     const gen_real t22 = gen_select(c14, t15 * t13, 0);
     gen_total total_t23 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -383,8 +372,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real t4 = all_t4[i];
-                const gen_real t7 = v_x - t2;
-                const gen_real t27 = gen_select(t7 == t9, 0, v_x_grad_grad + t24);
+                const gen_real t7 = v_x - t2, t27 = gen_select(t7 == t9, 0, v_x_grad_grad + t24);
                 const gen_real t28 = gen_select(t27 != 0, t4 * t27, 0);
                 GEN_TAKE(sum, t25, t28);
                 GEN_TAKE(sum, t26, gen_select(t7 == 0, 0, t28));
@@ -403,8 +391,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const bool c33 = t26 != 0;
     const gen_real t34 = gen_select(c33 & c19, t18 * t26, 0);
     const gen_real t35 = gen_select(t34 != 0, t20 * t34, 0);
-    const gen_real t36 = -gen_select(t35 != 0, t20 * t35, 0);
-    const gen_real t37 = gen_select(c29, t15 * t25, 0);
+    const gen_real t36 = -gen_select(t35 != 0, t20 * t35, 0), t37 = gen_select(c29, t15 * t25, 0);
     const gen_real t38 = gen_select(c33, t20 * t26, 0);
     const gen_real t39 = gen_select(c8, 0, gen_select(c10, 0, gen_select(t37 != 0, t11 * t37, 0)));
     const gen_real t40 = -(t39 + gen_select(c8, gen_select(t38 != 0, t16 * t38, 0), 0));
@@ -484,8 +471,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t0 = (gen_real)gen_result(total_t0);
     const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    const gen_real t3 = -t1;
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
     gen_total total_t5 = GEN_NO_SUM;
     gen_total total_t6 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -518,17 +504,14 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t6 = (gen_real)gen_result(total_t6);
 
     const bool c7 = t5 == 0;
-    const gen_real t8 = gen_select(c7, 0, t3);
-    const gen_real t9 = gen_select(t5 < 0, GEN_NAN, 1);
+    const gen_real t8 = gen_select(c7, 0, t3), t9 = gen_select(t5 < 0, GEN_NAN, 1);
     const gen_real t10 = gen_select(t8 != 0, t9 * t8, 0);
     const bool c11 = t10 != 0;
-    const gen_real t12 = 1 / t5;
-    const gen_real t13 = gen_select(c11, t12 * t10, 0);
+    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
     const bool c14 = t6 != 0;
     const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
     const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
-    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0);
-    const gen_real t18 = gen_select(c14, t6 * t12, 0);
+    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t6 * t12, 0);
     const gen_real t19 = -gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
     const bool c20 = (t5 >= 1) & (t5 < 2);
     if (c20) return false;
@@ -546,8 +529,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 GEN_ELEMENT(i);
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real t4 = all_t4[i];
-                const gen_real t23 = t4 * (v_x_grad_grad * t13 + t17);
-                const gen_real t24 = v_x_grad_grad + t19;
+                const gen_real t23 = t4 * (v_x_grad_grad * t13 + t17), t24 = v_x_grad_grad + t19;
                 out_x_grad[i] = t23;
                 out_y_grad_grad[i] = t24;
                 GEN_TAKE(sum, t21, t24);

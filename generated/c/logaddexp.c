@@ -56,14 +56,10 @@ GEN_OPS_KERNEL(hessian_product) = {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x - v_y < 0;
-    const gen_real t2 = v_y - v_x;
-    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
-    const gen_real t4 = gen_exp(-v_y);
-    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
-    const gen_real t6 = gen_log1p(t5);
-    const gen_real t7 = v_x + t6;
+    const bool c0 = v_x < 0, c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x, t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y), t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
     const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
     const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) < t9;
@@ -73,46 +69,36 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = v_y - v_x;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
-    const gen_real t3 = gen_log1p_unit(t2);
+    const gen_real t1 = v_y - v_x, t2 = gen_exp_negative(-gen_abs(t1)), t3 = gen_log1p_unit(t2);
     const gen_real t4 = gen_select(c0, v_y + t3, v_x + t3);
-    const bool c5 = !c0;
-    const bool c6 = !(gen_abs(t2) < GEN_INF);
+    const bool c5 = !c0, c6 = !(gen_abs(t2) < GEN_INF);
     *rare |= (c5 & !(t1 <= 0)) | ((c0 & c6) | (c5 & c6));
     return t4;
 }
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = 1 + gen_exp(v_y - v_x);
-    const gen_real t1 = 1 / t0;
+    const gen_real t0 = 1 + gen_exp(v_y - v_x), t1 = 1 / t0;
     *rare |= !(gen_abs(t0) < GEN_INF);
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = 1 + gen_exp(v_x - v_y);
-    const gen_real t1 = 1 / t0;
+    const gen_real t0 = 1 + gen_exp(v_x - v_y), t1 = 1 / t0;
     *rare |= !(gen_abs(t0) < GEN_INF);
     return t1;
 }
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp(v_y - v_x);
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
     const bool c4 = !(gen_abs(t3) < GEN_INF);
     *rare |= (!(gen_abs(t2) < GEN_INF)) | c4;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
     const bool c4 = !(gen_abs(t3) < GEN_INF);
     *rare |= (!(gen_abs(t2) < GEN_INF)) | c4;
@@ -122,22 +108,15 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp(v_y - v_x);
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    const gen_real t4 = -t3;
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2, t4 = -t3;
     const bool c5 = !(gen_abs(t3) < GEN_INF);
     *rare |= (!(gen_abs(t2) < GEN_INF)) | c5;
     return t4;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    const gen_real t4 = -t3;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
+    const gen_real t3 = t0 / t2, t4 = -t3;
     const bool c5 = !(gen_abs(t3) < GEN_INF);
     *rare |= (!(gen_abs(t2) < GEN_INF)) | c5;
     return t4;
@@ -206,9 +185,7 @@ GEN_OPS_ELEMENT(rare_gradient, 2) {
 }
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const gen_real t0 = v_y - v_x;
-    const gen_real t1 = 1 + gen_exp(t0);
-    const gen_real t2 = 1 + gen_exp(-t0);
+    const gen_real t0 = v_y - v_x, t1 = 1 + gen_exp(t0), t2 = 1 + gen_exp(-t0);
     const bool c3 = !(gen_abs(t2) < GEN_INF);
     out[0][i] = gen_times_heads(head[0][i], 1, 1 / t1);
     out[1][i] = gen_times_heads(head[0][i], 1, 1 / t2);
@@ -219,118 +196,79 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(logaddexp_value)(v_x, v_y);
-    out[1][i] = GEN_T(logaddexp_d0)(v_x, v_y);
+    out[0][i] = GEN_T(logaddexp_value)(v_x, v_y), out[1][i] = GEN_T(logaddexp_d0)(v_x, v_y);
     out[2][i] = GEN_T(logaddexp_d0_0)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(logaddexp_value)(v_x, v_y);
-    out[1][i] = GEN_T(logaddexp_d1)(v_x, v_y);
+    out[0][i] = GEN_T(logaddexp_value)(v_x, v_y), out[1][i] = GEN_T(logaddexp_d1)(v_x, v_y);
     out[2][i] = GEN_T(logaddexp_d1_1)(v_x, v_y);
 }
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x - v_y < 0;
-    const gen_real t2 = v_y - v_x;
-    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
-    const gen_real t4 = gen_exp(-v_y);
-    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
-    const gen_real t6 = gen_log1p(t5);
-    const gen_real t7 = v_x + t6;
-    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
-    const gen_real t9 = 1 + gen_exp(-t2);
-    const gen_real t10 = gen_exp(t2);
-    const gen_real t11 = 1 + t10;
-    const gen_real t12 = t11 * t11;
-    const gen_real t13 = t10 / t12;
+    const bool c0 = v_x < 0, c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x, t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y), t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
+    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7), t9 = 1 + gen_exp(-t2);
+    const gen_real t10 = gen_exp(t2), t11 = 1 + t10, t12 = t11 * t11, t13 = t10 / t12;
     const gen_real t14 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
     const bool c15 = t14 < gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
-    const bool c16 = !(gen_abs(t9) < GEN_INF);
-    const bool c17 = !(gen_abs(t13) < GEN_INF);
+    const bool c16 = !(gen_abs(t9) < GEN_INF), c17 = !(gen_abs(t13) < GEN_INF);
     const bool c18 = (!(gen_abs(t12) < GEN_INF)) | c17;
-    out[0][i] = t8;
-    out[1][i] = 1 / t9;
-    out[2][i] = t13;
+    out[0][i] = t8, out[1][i] = 1 / t9, out[2][i] = t13;
     *rare = (!(gen_abs(t5) < GEN_INF)) | c15 | c16 | c18;
 }
 #else
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = v_y - v_x;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
-    const gen_real t3 = gen_log1p_unit(t2);
-    const gen_real t4 = 1 + gen_exp(-t1);
-    const gen_real t5 = 1 + t2;
-    const gen_real t6 = t5 * t5;
-    const gen_real t7 = t2 / t6;
-    const bool c8 = !c0;
-    const bool c9 = !(gen_abs(t2) < GEN_INF);
-    const bool c10 = !(gen_abs(t7) < GEN_INF);
+    const gen_real t1 = v_y - v_x, t2 = gen_exp_negative(-gen_abs(t1)), t3 = gen_log1p_unit(t2);
+    const gen_real t4 = 1 + gen_exp(-t1), t5 = 1 + t2, t6 = t5 * t5, t7 = t2 / t6;
+    const bool c8 = !c0, c9 = !(gen_abs(t2) < GEN_INF), c10 = !(gen_abs(t7) < GEN_INF);
     const bool c11 = (!(gen_abs(t6) < GEN_INF)) | c10;
     const bool c12 = (c8 & !(t1 <= 0)) | ((c0 & c9) | (c8 & c9)) | !(gen_abs(t4) < GEN_INF);
-    out[0][i] = gen_select(c0, v_y + t3, v_x + t3);
-    out[1][i] = 1 / t4;
-    out[2][i] = t7;
+    out[0][i] = gen_select(c0, v_y + t3, v_x + t3), out[1][i] = 1 / t4, out[2][i] = t7;
     *rare = c12 | c11;
 }
 #endif
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(logaddexp_value)(v_x, v_y);
-    out[1][i] = GEN_T(logaddexp_d0)(v_x, v_y);
+    out[0][i] = GEN_T(logaddexp_value)(v_x, v_y), out[1][i] = GEN_T(logaddexp_d0)(v_x, v_y);
     out[2][i] = GEN_T(logaddexp_d1)(v_x, v_y);
 }
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x - v_y < 0;
-    const gen_real t2 = v_y - v_x;
-    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
-    const gen_real t4 = gen_exp(-v_y);
-    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
-    const gen_real t6 = gen_log1p(t5);
-    const gen_real t7 = v_x + t6;
-    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
-    const gen_real t9 = 1 + gen_exp(t2);
+    const bool c0 = v_x < 0, c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x, t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y), t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
+    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7), t9 = 1 + gen_exp(t2);
     const gen_real t10 = 1 + gen_exp(-t2);
     const gen_real t11 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
     const bool c12 = t11 < gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
-    const bool c13 = !(gen_abs(t9) < GEN_INF);
-    const bool c14 = !(gen_abs(t10) < GEN_INF);
-    out[0][i] = t8;
-    out[1][i] = 1 / t9;
-    out[2][i] = 1 / t10;
+    const bool c13 = !(gen_abs(t9) < GEN_INF), c14 = !(gen_abs(t10) < GEN_INF);
+    out[0][i] = t8, out[1][i] = 1 / t9, out[2][i] = 1 / t10;
     *rare = (!(gen_abs(t5) < GEN_INF)) | c12 | c13 | c14;
 }
 #else
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = v_y - v_x;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
-    const gen_real t3 = gen_log1p_unit(t2);
-    const gen_real t4 = 1 + gen_exp(t1);
-    const gen_real t5 = 1 + gen_exp(-t1);
-    const bool c6 = !c0;
-    const bool c7 = !(gen_abs(t2) < GEN_INF);
-    const bool c8 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t1 = v_y - v_x, t2 = gen_exp_negative(-gen_abs(t1)), t3 = gen_log1p_unit(t2);
+    const gen_real t4 = 1 + gen_exp(t1), t5 = 1 + gen_exp(-t1);
+    const bool c6 = !c0, c7 = !(gen_abs(t2) < GEN_INF), c8 = !(gen_abs(t5) < GEN_INF);
     const bool c9 = (c6 & !(t1 <= 0)) | ((c0 & c7) | (c6 & c7)) | !(gen_abs(t4) < GEN_INF);
-    out[0][i] = gen_select(c0, v_y + t3, v_x + t3);
-    out[1][i] = 1 / t4;
-    out[2][i] = 1 / t5;
+    out[0][i] = gen_select(c0, v_y + t3, v_x + t3), out[1][i] = 1 / t4, out[2][i] = 1 / t5;
     *rare = c9 | c8;
 }
 #endif
@@ -342,9 +280,7 @@ GEN_OPS_ELEMENT(rare_gradient_product, 4) {
 }
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = v_y - v_x;
-    const gen_real t1 = 1 + gen_exp(t0);
-    const gen_real t2 = 1 + gen_exp(-t0);
+    const gen_real t0 = v_y - v_x, t1 = 1 + gen_exp(t0), t2 = 1 + gen_exp(-t0);
     const gen_real t3 = gen_times_heads(in[0][i], 1, 1 / t1);
     const bool c4 = !(gen_abs(t2) < GEN_INF);
     out[0][i] = t3 + gen_times_heads(in[1][i], 1, 1 / t2);

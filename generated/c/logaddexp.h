@@ -27,9 +27,7 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double logaddexp_value_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -57,9 +55,7 @@ GEN_SLOW double logaddexp_value_scaled(double v_x, double v_y) {
 
 /* d/dx, where a step leaves the range */
 GEN_SLOW double logaddexp_d0_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
@@ -71,9 +67,7 @@ GEN_SLOW double logaddexp_d0_scaled(double v_x, double v_y) {
 
 /* d/dy, where a step leaves the range */
 GEN_SLOW double logaddexp_d1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
@@ -85,9 +79,7 @@ GEN_SLOW double logaddexp_d1_scaled(double v_x, double v_y) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double logaddexp_d0_0_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
@@ -102,9 +94,7 @@ GEN_SLOW double logaddexp_d0_0_scaled(double v_x, double v_y) {
 
 /* d^2/dx dy, where a step leaves the range */
 GEN_SLOW double logaddexp_d0_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
@@ -119,9 +109,7 @@ GEN_SLOW double logaddexp_d0_1_scaled(double v_x, double v_y) {
 
 /* d^2/dy^2, where a step leaves the range */
 GEN_SLOW double logaddexp_d1_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
@@ -141,14 +129,10 @@ GEN_SLOW double logaddexp_d1_1_scaled(double v_x, double v_y) {
        digits)
    where x >= 0: x + log1p(exp(y - x)) (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = v_x - v_y < 0;
-    const gen_real t2 = v_y - v_x;
-    const gen_real t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
-    const gen_real t4 = gen_exp(-v_y);
-    const gen_real t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
-    const gen_real t6 = gen_log1p(t5);
-    const gen_real t7 = v_x + t6;
+    const bool c0 = v_x < 0, c1 = v_x - v_y < 0;
+    const gen_real t2 = v_y - v_x, t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
+    const gen_real t4 = gen_exp(-v_y), t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
+    const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
     const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
     const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) < t9;
@@ -164,13 +148,9 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
    where x - y >= 0 and y - x > 0: log(exp(x) + exp(y)) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = v_y - v_x;
-    const gen_real t2 = gen_exp_negative(-gen_abs(t1));
-    const bool c3 = !(gen_abs(t2) < GEN_INF);
-    const bool c4 = !c0;
-    const bool c5 = c4 & !(t1 <= 0);
-    const gen_real t6 = gen_exp(v_x) + gen_exp(v_y);
-    const gen_real t7 = gen_abs(t6);
+    const gen_real t1 = v_y - v_x, t2 = gen_exp_negative(-gen_abs(t1));
+    const bool c3 = !(gen_abs(t2) < GEN_INF), c4 = !c0, c5 = c4 & !(t1 <= 0);
+    const gen_real t6 = gen_exp(v_x) + gen_exp(v_y), t7 = gen_abs(t6);
     const bool c8 = (c5 & ((!(t7 < GEN_INF)) | (t7 < 1.0020841800044864e-292))) | ((!c5) & c3);
     const gen_real t9 = gen_log1p_unit(t2);
     const gen_real t10 = gen_select(c0, v_y + t9, gen_select(c5, gen_log(t6), v_x + t9));
@@ -198,12 +178,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
 /* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
    exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_y - v_x);
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
 }
 #else
@@ -212,12 +188,9 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
        collapses to 0 or loses digits)
    where y - x >= 0: exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
 }
 #endif
@@ -226,12 +199,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
 /* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
    -exp(y - x)/(1 + exp(y - x))**2 */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_y - v_x);
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
 }
 #else
@@ -239,12 +208,9 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
    where y - x < 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN)
    where y - x >= 0: -exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
 }
 #endif
@@ -253,12 +219,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
 /* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
    exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_y - v_x);
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
 }
 #else
@@ -267,33 +229,27 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
    where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows
        or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x));
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t1 * t1;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    const bool c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
+    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
 }
 #endif
 
 /* logaddexp_gradient_f32, logaddexp_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(logaddexp_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(logaddexp_d0)(v_x, v_y);
-    out[1] = GEN_T(logaddexp_d1)(v_x, v_y);
+    out[0] = GEN_T(logaddexp_d0)(v_x, v_y), out[1] = GEN_T(logaddexp_d1)(v_x, v_y);
 }
 
 /* logaddexp_chain0_f32, logaddexp_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(logaddexp_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(logaddexp_value)(v_x, v_y);
-    out[1] = GEN_T(logaddexp_d0)(v_x, v_y);
+    out[0] = GEN_T(logaddexp_value)(v_x, v_y), out[1] = GEN_T(logaddexp_d0)(v_x, v_y);
     out[2] = GEN_T(logaddexp_d0_0)(v_x, v_y);
 }
 
 /* logaddexp_chain1_f32, logaddexp_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(logaddexp_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(logaddexp_value)(v_x, v_y);
-    out[1] = GEN_T(logaddexp_d1)(v_x, v_y);
+    out[0] = GEN_T(logaddexp_value)(v_x, v_y), out[1] = GEN_T(logaddexp_d1)(v_x, v_y);
     out[2] = GEN_T(logaddexp_d1_1)(v_x, v_y);
 }
 #endif

@@ -52,34 +52,22 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c0 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t1 = v_y - 0.5f;
-    const gen_real t2 = -v_f;
-    const gen_real t3 = gen_exp(t2);
-    const gen_real t4 = 0.5f * (4 * t1 + gen_expm1(t2) * (1 + 2 * t1));
-    const gen_real t5 = 1 + t3;
-    const gen_real t6 = gen_select(c0, t4, 1 - v_y - v_y * t3) / t5;
-    const gen_real t7 = gen_select(c0, -t6, t6);
-    const bool c8 = !(gen_abs(t7) < GEN_INF);
-    const bool c9 = (v_y < 0) | (v_y > 1);
+    const gen_real t1 = v_y - 0.5f, t2 = -v_f, t3 = gen_exp(t2);
+    const gen_real t4 = 0.5f * (4 * t1 + gen_expm1(t2) * (1 + 2 * t1)), t5 = 1 + t3;
+    const gen_real t6 = gen_select(c0, t4, 1 - v_y - v_y * t3) / t5, t7 = gen_select(c0, -t6, t6);
+    const bool c8 = !(gen_abs(t7) < GEN_INF), c9 = (v_y < 0) | (v_y > 1);
     *rare |= (((!(gen_abs(t5) < GEN_INF)) | c8) & !c9) | c9;
     return t7;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const bool c0 = v_f < 0;
-    const bool c1 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t2 = v_y - 0.5;
-    const gen_real t3 = -v_f;
-    const gen_real t4 = gen_select(c0, gen_select(c1, t3, v_f), t3);
-    const gen_real t5 = 0.5 * (4 * t2 + gen_expm1(t4) * (1 + 2 * t2));
-    const gen_real t6 = gen_exp(t4);
-    const gen_real t7 = gen_select(c1, t5, v_y + t6 * (v_y - 1));
-    const gen_real t8 = 1 + t6;
-    const gen_real t9 = gen_select(c0, t7, gen_select(c1, t5, 1 - v_y - v_y * t6)) / t8;
-    const gen_real t10 = -t9;
+    const bool c0 = v_f < 0, c1 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t2 = v_y - 0.5, t3 = -v_f, t4 = gen_select(c0, gen_select(c1, t3, v_f), t3);
+    const gen_real t5 = 0.5 * (4 * t2 + gen_expm1(t4) * (1 + 2 * t2)), t6 = gen_exp(t4);
+    const gen_real t7 = gen_select(c1, t5, v_y + t6 * (v_y - 1)), t8 = 1 + t6;
+    const gen_real t9 = gen_select(c0, t7, gen_select(c1, t5, 1 - v_y - v_y * t6)) / t8, t10 = -t9;
     const gen_real t11 = gen_select(c0, t10, gen_select(c1, t10, t9));
-    const bool c12 = !(gen_abs(t11) < GEN_INF);
-    const bool c13 = (v_y < 0) | (v_y > 1);
+    const bool c12 = !(gen_abs(t11) < GEN_INF), c13 = (v_y < 0) | (v_y > 1);
     *rare |= (((!(gen_abs(t8) < GEN_INF)) | c12) & !c13) | c13;
     return t11;
 }
@@ -88,20 +76,15 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c0 = v_y != v_y;
-    const gen_real t1 = gen_exp(v_f);
-    const gen_real t2 = 1 + t1;
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 / t3;
+    const gen_real t1 = gen_exp(v_f), t2 = 1 + t1, t3 = t2 * t2, t4 = t1 / t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    const bool c6 = !(gen_abs(t4) < GEN_INF);
-    const bool c7 = (v_y < 0) | (v_y > 1);
+    const bool c6 = !(gen_abs(t4) < GEN_INF), c7 = (v_y < 0) | (v_y > 1);
     *rare |= ((!c0) & ((!(gen_abs(t3) < GEN_INF)) | c6) & !c7) | c7;
     return t5;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t1 = 1 + t0;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_f)), t1 = 1 + t0;
     const gen_real t2 = gen_select(v_y != v_y, GEN_NAN, t0 / (t1 * t1));
     *rare |= (v_y < 0) | (v_y > 1);
     return t2;
@@ -141,26 +124,22 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(logistic_loss_value)(v_f, v_y);
-    out[1][i] = GEN_T(logistic_loss_d0)(v_f, v_y);
+    out[0][i] = GEN_T(logistic_loss_value)(v_f, v_y), out[1][i] = GEN_T(logistic_loss_d0)(v_f, v_y);
     out[2][i] = GEN_T(logistic_loss_d0_0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(logistic_loss_value)(v_f, v_y);
-    out[1][i] = GEN_T(logistic_loss_d0)(v_f, v_y);
+    out[0][i] = GEN_T(logistic_loss_value)(v_f, v_y), out[1][i] = GEN_T(logistic_loss_d0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
 }
 #endif
 #endif

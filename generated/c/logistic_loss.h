@@ -30,21 +30,16 @@
 #if GEN_OPS_BITS == 64
 /* d/df, where a step leaves the range */
 GEN_SLOW double logistic_loss_d0_scaled(double v_f, double v_y) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
-    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const bool c9 = gen_compared(gen_scaled_abs(t4), gen_scaled_abs(t8)) < 0;
-    const gen_scaled t10 = gen_scaled_sub(t8, gen_widen(0.5));
-    const gen_scaled t11 = gen_scaled_neg(t4);
+    const gen_scaled t10 = gen_scaled_sub(t8, gen_widen(0.5)), t11 = gen_scaled_neg(t4);
     const gen_scaled t12 = gen_scaled_select(c5, gen_scaled_select(c9, t11, t4), t11);
-    const gen_scaled t13 = gen_scaled_exp(t12);
-    const gen_scaled t14 = gen_widen(gen_expm1(gen_narrow(t12)));
+    const gen_scaled t13 = gen_scaled_exp(t12), t14 = gen_widen(gen_expm1(gen_narrow(t12)));
     const bool c15 = gen_compared(gen_scaled_abs(t12), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t16 = gen_scaled_select(gen_compared(gen_widen(40), t12) < 0, t13, t14);
     const gen_scaled t17 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t10));
@@ -67,8 +62,7 @@ GEN_SLOW double logistic_loss_d0_scaled(double v_f, double v_y) {
    where f < 0: log1p(exp(f)) - y*f (the plain form collapses to 0 or loses digits)
    where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = 1 / (1 + gen_exp(-v_f));
-    const gen_real t1 = 1 - v_y;
+    const gen_real t0 = 1 / (1 + gen_exp(-v_f)), t1 = 1 - v_y;
     const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
     const gen_real t3 = gen_select(v_f < 0, t2 - v_y * v_f, t2 + v_f * t1);
     const gen_real t4 = -v_y * gen_log(t0) - t1 * gen_log(1 - t0);
@@ -79,8 +73,7 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
    where f < 0: -(y*f - log1p(exp(f))) (the plain form overflows or loses digits)
    where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = 1 / (1 + gen_exp(-v_f));
-    const gen_real t1 = 1 - v_y;
+    const gen_real t0 = 1 / (1 + gen_exp(-v_f)), t1 = 1 - v_y;
     const gen_real t2 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f)));
     const gen_real t3 = gen_select(v_f < 0, -(v_y * v_f - t2), t2 + v_f * t1);
     const gen_real t4 = -v_y * gen_log(t0) - t1 * gen_log(1 - t0);
@@ -98,17 +91,12 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
    where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form loses
        digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = -v_f;
-    const gen_real t1 = gen_exp(t0);
-    const gen_real t2 = 1 + t1;
+    const gen_real t0 = -v_f, t1 = gen_exp(t0), t2 = 1 + t1;
     const bool c3 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t4 = v_y - 0.5f;
-    const gen_real t5 = v_y * t1;
+    const gen_real t4 = v_y - 0.5f, t5 = v_y * t1;
     const gen_real t6 = 0.5f * (4 * t4 + gen_expm1(t0) * (1 + 2 * t4));
-    const gen_real t7 = gen_select(c3, t6, 1 - v_y - t5) / t2;
-    const gen_real t8 = gen_select(c3, -t7, t7);
-    const bool c9 = !(gen_abs(t8) < GEN_INF);
-    const bool c10 = (v_y < 0) | (v_y > 1);
+    const gen_real t7 = gen_select(c3, t6, 1 - v_y - t5) / t2, t8 = gen_select(c3, -t7, t7);
+    const bool c9 = !(gen_abs(t8) < GEN_INF), c10 = (v_y < 0) | (v_y > 1);
     const gen_real t11 = -t5 / t2 - (v_y - 1) * t1 / ((1 - 1 / t2) * (t2 * t2));
     const bool c12 = ((!(gen_abs(t2) < GEN_INF)) | c9) & !c10;
     return c12 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : gen_select(c10, t11, t8);
@@ -124,23 +112,14 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
    where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form gives NaN
        or overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
-    const bool c0 = v_f < 0;
-    const bool c1 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t2 = -v_f;
-    const gen_real t3 = gen_select(c0, gen_select(c1, t2, v_f), t2);
-    const gen_real t4 = gen_exp(t3);
-    const gen_real t5 = 1 + t4;
-    const gen_real t6 = v_y - 0.5;
-    const gen_real t7 = 0.5 * (4 * t6 + gen_expm1(t3) * (1 + 2 * t6));
-    const gen_real t8 = v_y - 1;
-    const gen_real t9 = gen_select(c1, t7, 1 - v_y - v_y * t4);
-    const gen_real t10 = gen_select(c0, gen_select(c1, t7, v_y + t4 * t8), t9) / t5;
-    const gen_real t11 = -t10;
+    const bool c0 = v_f < 0, c1 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t2 = -v_f, t3 = gen_select(c0, gen_select(c1, t2, v_f), t2), t4 = gen_exp(t3);
+    const gen_real t5 = 1 + t4, t6 = v_y - 0.5, t7 = 0.5 * (4 * t6 + gen_expm1(t3) * (1 + 2 * t6));
+    const gen_real t8 = v_y - 1, t9 = gen_select(c1, t7, 1 - v_y - v_y * t4);
+    const gen_real t10 = gen_select(c0, gen_select(c1, t7, v_y + t4 * t8), t9) / t5, t11 = -t10;
     const gen_real t12 = gen_select(c0, t11, gen_select(c1, t11, t10));
-    const bool c13 = !(gen_abs(t12) < GEN_INF);
-    const bool c14 = (v_y < 0) | (v_y > 1);
-    const gen_real t15 = gen_exp(t2);
-    const gen_real t16 = 1 + t15;
+    const bool c13 = !(gen_abs(t12) < GEN_INF), c14 = (v_y < 0) | (v_y > 1);
+    const gen_real t15 = gen_exp(t2), t16 = 1 + t15;
     const gen_real t17 = -(v_y * t15) / t16 - t8 * t15 / ((1 - 1 / t16) * (t16 * t16));
     const bool c18 = ((!(gen_abs(t5) < GEN_INF)) | c13) & !c14;
     const gen_real t19 = gen_select(c14, t17, t12);
@@ -153,17 +132,9 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
    exp(f)/(1 + exp(f))**2 (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
     const bool c0 = v_y != v_y;
-    const gen_real t1 = gen_exp(v_f);
-    const gen_real t2 = 1 + t1;
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 / t3;
-    const bool c5 = !(gen_abs(t4) < GEN_INF);
-    const bool c6 = (v_y < 0) | (v_y > 1);
-    const gen_real t7 = gen_exp(-v_f);
-    const gen_real t8 = v_y - 1;
-    const gen_real t9 = 1 + t7;
-    const gen_real t10 = 1 - 1 / t9;
-    const gen_real t11 = t9 * t9;
+    const gen_real t1 = gen_exp(v_f), t2 = 1 + t1, t3 = t2 * t2, t4 = t1 / t3;
+    const bool c5 = !(gen_abs(t4) < GEN_INF), c6 = (v_y < 0) | (v_y > 1);
+    const gen_real t7 = gen_exp(-v_f), t8 = v_y - 1, t9 = 1 + t7, t10 = 1 - 1 / t9, t11 = t9 * t9;
     const gen_real t12 = v_y * t7 / t11 + t8 * t7 / (t10 * t10 * (t11 * t11));
     const gen_real t13 = t8 * (2 * t7) / (t10 * (t9 * t11)) + t12 - v_y / t9 - t8 / (t10 * t11);
     const gen_real t14 = gen_select(c0, GEN_NAN, gen_select(c6, -(t7 * t13), t4));
@@ -176,15 +147,10 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
        digits)
    where f >= 0: exp(-f)/(1 + exp(-f))**2 (the plain form gives NaN or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = gen_exp(-v_f);
-    const gen_real t1 = v_y - 1;
-    const gen_real t2 = 1 + t0;
-    const gen_real t3 = 1 - 1 / t2;
-    const gen_real t4 = t2 * t2;
+    const gen_real t0 = gen_exp(-v_f), t1 = v_y - 1, t2 = 1 + t0, t3 = 1 - 1 / t2, t4 = t2 * t2;
     const gen_real t5 = v_y * t0 / t4 + t1 * t0 / (t3 * t3 * (t4 * t4));
     const gen_real t6 = t0 * (t1 * (2 * t0) / (t3 * (t2 * t4)) + t5 - v_y / t2 - t1 / (t3 * t4));
-    const gen_real t7 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t8 = 1 + t7;
+    const gen_real t7 = gen_exp_negative(-gen_abs(v_f)), t8 = 1 + t7;
     const gen_real t9 = gen_select((v_y < 0) | (v_y > 1), -t6, t7 / (t8 * t8));
     return gen_select(v_y != v_y, GEN_NAN, t9);
 }
@@ -192,8 +158,7 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
 
 /* logistic_loss_chain0_f32, logistic_loss_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(logistic_loss_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(logistic_loss_value)(v_f, v_y);
-    out[1] = GEN_T(logistic_loss_d0)(v_f, v_y);
+    out[0] = GEN_T(logistic_loss_value)(v_f, v_y), out[1] = GEN_T(logistic_loss_d0)(v_f, v_y);
     out[2] = GEN_T(logistic_loss_d0_0)(v_f, v_y);
 }
 #endif

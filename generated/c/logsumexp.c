@@ -64,8 +64,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t4 = v_x - t1;
-                const gen_real t5 = gen_exp(t4);
+                const gen_real t4 = v_x - t1, t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
                 GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
             }
@@ -121,8 +120,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t5 = v_x - t1;
-                const gen_real t2 = gen_exp(t5);
+                const gen_real t5 = v_x - t1, t2 = gen_exp(t5);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
@@ -135,8 +133,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t4 = (gen_real)gen_result(total_t4);
 
     const bool c6 = (t3 >= 1) & (t3 < 2);
-    const gen_real t7 = gen_select(c6, 0, GEN_NAN);
-    const gen_real t8 = gen_select(c6, v_y_grad, 0);
+    const gen_real t7 = gen_select(c6, 0, GEN_NAN), t8 = gen_select(c6, v_y_grad, 0);
     const gen_real t9 = gen_select(t8 != 0, gen_select(t4 < -1, GEN_NAN, 1) * t8, 0);
     const gen_real t10 = gen_select(t9 != 0, 1 / (1 + t4) * t9, 0);
     const gen_real t11 = gen_select(t3 == 0, 0, gen_select(c6, 0, v_y_grad));
@@ -152,8 +149,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real t2 = all_t2[i];
-                const gen_real t5 = v_x - t1;
-                const gen_real t16 = gen_select(t5 == 0, 0, t10) + t13;
+                const gen_real t5 = v_x - t1, t16 = gen_select(t5 == 0, 0, t10) + t13;
                 const gen_real t14 = gen_select(t5 == t7, 0, gen_select(t16 != 0, t2 * t16, 0));
                 all_t14[i] = t14;
                 GEN_TAKE(sum, t15, -t14);
@@ -286,8 +282,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t5 = v_x - t1;
-                const gen_real t2 = gen_exp(t5);
+                const gen_real t5 = v_x - t1, t2 = gen_exp(t5);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
@@ -306,13 +301,10 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t10 = gen_select(c8, 0, gen_select(c6, 0, v_y_grad));
     const gen_real t11 = gen_select(t10 != 0, t9 * t10, 0);
     const bool c12 = t11 != 0;
-    const gen_real t13 = 1 / t3;
-    const gen_real t14 = gen_select(t4 < -1, GEN_NAN, 1);
-    const gen_real t15 = gen_select(c6, v_y_grad, 0);
-    const gen_real t16 = gen_select(t15 != 0, t14 * t15, 0);
+    const gen_real t13 = 1 / t3, t14 = gen_select(t4 < -1, GEN_NAN, 1);
+    const gen_real t15 = gen_select(c6, v_y_grad, 0), t16 = gen_select(t15 != 0, t14 * t15, 0);
     const bool c17 = t16 != 0;
-    const gen_real t18 = 1 / (1 + t4);
-    const gen_real t19 = gen_select(c17, t18 * t16, 0);
+    const gen_real t18 = 1 / (1 + t4), t19 = gen_select(c17, t18 * t16, 0);
     const gen_real t20 = gen_select(c12, t13 * t11, 0);
     gen_total total_t21 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -330,8 +322,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     }
     const gen_real t21 = (gen_real)gen_result(total_t21);
 
-    const gen_real t22 = gen_select(c6, t21, 0);
-    const gen_real t23 = -t22;
+    const gen_real t22 = gen_select(c6, t21, 0), t23 = -t22;
     gen_total total_t24 = GEN_NO_SUM;
     gen_total total_t25 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -345,8 +336,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real t2 = all_t2[i];
-                const gen_real t5 = v_x - t1;
-                const gen_real t26 = gen_select(t5 == t7, 0, v_x_grad_grad + t23);
+                const gen_real t5 = v_x - t1, t26 = gen_select(t5 == t7, 0, v_x_grad_grad + t23);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
                 GEN_TAKE(sum, t24, t27);
                 GEN_TAKE(sum, t25, gen_select(t5 == 0, 0, t27));
@@ -365,8 +355,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const bool c32 = t25 != 0;
     const gen_real t33 = gen_select(c32 & c17, t16 * t25, 0);
     const gen_real t34 = gen_select(t33 != 0, t18 * t33, 0);
-    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0);
-    const gen_real t36 = gen_select(c28, t13 * t24, 0);
+    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0), t36 = gen_select(c28, t13 * t24, 0);
     const gen_real t37 = gen_select(c6, 0, gen_select(c8, 0, gen_select(t36 != 0, t9 * t36, 0)));
     const gen_real t38 = gen_select(c32, t18 * t25, 0);
     const gen_real t39 = t22 + t37 + gen_select(c6, gen_select(t38 != 0, t14 * t38, 0), 0);
@@ -469,19 +458,14 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t4 = (gen_real)gen_result(total_t4);
 
     const bool c5 = t3 == 0;
-    const gen_real t6 = gen_select(c5, 0, v_y_grad);
-    const gen_real t7 = gen_select(t3 < 0, GEN_NAN, 1);
+    const gen_real t6 = gen_select(c5, 0, v_y_grad), t7 = gen_select(t3 < 0, GEN_NAN, 1);
     const gen_real t8 = gen_select(t6 != 0, t7 * t6, 0);
     const bool c9 = t8 != 0;
-    const gen_real t10 = 1 / t3;
-    const gen_real t11 = gen_select(c9, t10 * t8, 0);
+    const gen_real t10 = 1 / t3, t11 = gen_select(c9, t10 * t8, 0);
     const bool c12 = t4 != 0;
-    const gen_real t13 = gen_select(c12 & c9, t4 * t8, 0);
-    const gen_real t14 = gen_select(t13 != 0, t10 * t13, 0);
-    const gen_real t15 = -gen_select(t14 != 0, t10 * t14, 0);
-    const gen_real t16 = gen_select(c12, t4 * t10, 0);
-    const gen_real t17 = gen_select(c5, 0, gen_select(t16 != 0, t7 * t16, 0));
-    const gen_real t18 = v_length * t17;
+    const gen_real t13 = gen_select(c12 & c9, t4 * t8, 0), t14 = gen_select(t13 != 0, t10 * t13, 0);
+    const gen_real t15 = -gen_select(t14 != 0, t10 * t14, 0), t16 = gen_select(c12, t4 * t10, 0);
+    const gen_real t17 = gen_select(c5, 0, gen_select(t16 != 0, t7 * t16, 0)), t18 = v_length * t17;
     const bool c19 = (t3 >= 1) & (t3 < 2);
     if (c19) return false;
     if (c19) return false;

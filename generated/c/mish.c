@@ -35,9 +35,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 #if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_exp(v_x);
-    const gen_real t1 = 2 * v_x;
-    const gen_real t2 = gen_fma(t0, 2 + t0, 2);
+    const gen_real t0 = gen_exp(v_x), t1 = 2 * v_x, t2 = gen_fma(t0, 2 + t0, 2);
     const gen_real t3 = t0 * (4 * (4 + t1 + t0 * (8 + t1 + t0 * (6 - 3 * v_x + t0 * (2 - t1)))));
     const gen_real t4 = gen_select(v_x <= -1.0726246343954078e+155, 0, t3 / (t2 * (t2 * t2)));
     const gen_real t5 = gen_select(v_x != v_x, GEN_NAN, t4);
@@ -80,31 +78,27 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(mish_value)(v_x);
-    out[1][i] = GEN_T(mish_d0)(v_x);
+    out[0][i] = GEN_T(mish_value)(v_x), out[1][i] = GEN_T(mish_d0)(v_x);
     out[2][i] = GEN_T(mish_d0_0)(v_x);
 }
 #endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(mish_value)(v_x);
-    out[1][i] = GEN_T(mish_d0)(v_x);
+    out[0][i] = GEN_T(mish_value)(v_x), out[1][i] = GEN_T(mish_d0)(v_x);
     out[2][i] = GEN_T(mish_d0_0)(v_x);
 }
 #else
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(mish_value)(v_x);
-    out[1][i] = GEN_T(mish_d0)(v_x);
+    out[0][i] = GEN_T(mish_value)(v_x), out[1][i] = GEN_T(mish_d0)(v_x);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 #endif
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(mish_value)(v_x);
-    out[1][i] = GEN_T(mish_d0)(v_x);
+    out[0][i] = GEN_T(mish_value)(v_x), out[1][i] = GEN_T(mish_d0)(v_x);
 }
 #endif
 #endif

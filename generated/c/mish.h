@@ -32,8 +32,7 @@
        exp(x))/(2 + exp(x)*(2 + exp(x))) (the plain form collapses to 0 or loses digits)
    where x >= 16:|64: x */
 GEN_INLINE gen_real GEN_T(mish_value)(gen_real v_x) {
-    const gen_real t0 = gen_exp(v_x);
-    const gen_real t1 = 2 + t0;
+    const gen_real t0 = gen_exp(v_x), t1 = 2 + t0;
     const bool c2 = v_x <= GEN_PICK(-1.4757395e+20f, -2.1452492687908155e+155);
     const gen_real t3 = gen_select(c2, 0, t0 * (v_x * t1) / gen_fma(t0, t1, 2));
     return gen_select(v_x < GEN_PICK(16, 64), t3, v_x);
@@ -52,12 +51,8 @@ GEN_INLINE gen_real GEN_T(mish_value)(gen_real v_x) {
    where x >= 1.8446744073709552e+19: 1 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_exp_negative(-gen_abs(v_x));
-    const gen_real t2 = 4 * v_x;
-    const gen_real t3 = 4 + t2;
-    const gen_real t4 = 6 + t2;
-    const gen_real t5 = gen_fma(t1, 4 + t1 * (t4 + t1 * t3), 1);
-    const gen_real t6 = gen_fma(t1, 2 + t1, 2);
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_x)), t2 = 4 * v_x, t3 = 4 + t2, t4 = 6 + t2;
+    const gen_real t5 = gen_fma(t1, 4 + t1 * (t4 + t1 * t3), 1), t6 = gen_fma(t1, 2 + t1, 2);
     const gen_real t7 = gen_fma(t1, 2 + 2 * t1, 1);
     const gen_real t8 = gen_select(c0, t1 * (t3 + t1 * (t4 + t1 * (4 + t1))), t5);
     const gen_real t9 = t8 / gen_select(c0, t6 * t6, t7 * t7);
@@ -71,9 +66,7 @@ GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
        exp(x))))/(2 + exp(x)*(2 + exp(x)))**2 (the plain form collapses to 0 or loses digits)
    where x >= 64: 1 (the plain form gives NaN or loses digits) */
 GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
-    const gen_real t0 = gen_exp(v_x);
-    const gen_real t1 = 4 * v_x;
-    const gen_real t2 = gen_fma(t0, 2 + t0, 2);
+    const gen_real t0 = gen_exp(v_x), t1 = 4 * v_x, t2 = gen_fma(t0, 2 + t0, 2);
     const gen_real t3 = t0 * (4 + t1 + t0 * (6 + t1 + t0 * (4 + t0))) / (t2 * t2);
     const gen_real t4 = gen_select(v_x <= -2.1452492687908155e+155, 0, t3);
     return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 64, t4, 1));
@@ -91,15 +84,11 @@ GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
    where x >= 0 and x >= 3.6893488147419103e+19: 0 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_exp_negative(-gen_abs(v_x));
-    const gen_real t2 = 2 * v_x;
-    const gen_real t3 = 4 + t2;
-    const gen_real t4 = 8 + t2;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_x)), t2 = 2 * v_x, t3 = 4 + t2, t4 = 8 + t2;
     const gen_real t5 = 3 * v_x;
     const gen_real t6 = t1 * t1 * (4 * (t2 - 2 + t1 * (t5 - 6 - t1 * (t4 + t1 * t3))));
     const gen_real t7 = t1 * (4 * (t3 + t1 * (t4 + t1 * (6 - t5 + t1 * (2 - t2)))));
-    const gen_real t8 = gen_fma(t1, 2 + t1, 2);
-    const gen_real t9 = gen_fma(t1, 2 + 2 * t1, 1);
+    const gen_real t8 = gen_fma(t1, 2 + t1, 2), t9 = gen_fma(t1, 2 + 2 * t1, 1);
     const gen_real t10 = gen_select(c0, t7, t6) / gen_select(c0, t8 * (t8 * t8), t9 * (t9 * t9));
     const gen_real t11 = gen_select(v_x <= -7.378698e+19f, 0, t10);
     const gen_real t12 = gen_select(c0, t11, gen_select(v_x < 3.689349e+19f, -t10, 0));
@@ -116,15 +105,10 @@ GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
        form gives NaN or collapses to 0)
    where x >= 64 and x >= 1.0726246343954078e+155: 0 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_exp(-v_x);
-    const gen_real t1 = 2 * v_x;
-    const gen_real t2 = 3 * v_x;
-    const gen_real t3 = 8 + t1;
-    const gen_real t4 = 4 + t1;
+    const gen_real t0 = gen_exp(-v_x), t1 = 2 * v_x, t2 = 3 * v_x, t3 = 8 + t1, t4 = 4 + t1;
     const gen_real t5 = gen_fma(t0, 2 + 2 * t0, 1);
     const gen_real t6 = t0 * t0 * (4 * (t1 - 2 + t0 * (t2 - 6 - t0 * (t3 + t0 * t4))));
-    const gen_real t7 = gen_exp(v_x);
-    const gen_real t8 = gen_fma(t7, 2 + t7, 2);
+    const gen_real t7 = gen_exp(v_x), t8 = gen_fma(t7, 2 + t7, 2);
     const gen_real t9 = t7 * (4 * (t4 + t7 * (t3 + t7 * (6 - t2 + t7 * (2 - t1)))));
     const gen_real t10 = gen_select(v_x < 1.0726246343954078e+155, -(t6 / (t5 * (t5 * t5))), 0);
     const gen_real t11 = gen_select(v_x <= -1.0726246343954078e+155, 0, t9 / (t8 * (t8 * t8)));
@@ -134,8 +118,6 @@ GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
 
 /* mish_chain0_f32, mish_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(mish_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(mish_value)(v_x);
-    out[1] = GEN_T(mish_d0)(v_x);
-    out[2] = GEN_T(mish_d0_0)(v_x);
+    out[0] = GEN_T(mish_value)(v_x), out[1] = GEN_T(mish_d0)(v_x), out[2] = GEN_T(mish_d0_0)(v_x);
 }
 #endif

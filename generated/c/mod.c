@@ -65,8 +65,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_y == 0;
     const gen_real t1 = (v_x - gen_mod_near(v_x, v_y)) / v_y;
     const gen_real t2 = gen_select(c0, GEN_NAN, -gen_rint(t1));
-    const bool c3 = gen_abs(v_y) >= GEN_INF;
-    const bool c4 = gen_is_far_for_mod(v_x, v_y);
+    const bool c3 = gen_abs(v_y) >= GEN_INF, c4 = gen_is_far_for_mod(v_x, v_y);
     *rare |= ((!c0) & !(gen_abs(t1) < GEN_INF)) | c3 | c4;
     return t2;
 }
@@ -135,40 +134,34 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(mod_value)(v_x, v_y);
-    out[1][i] = GEN_T(mod_d0)(v_x, v_y);
+    out[0][i] = GEN_T(mod_value)(v_x, v_y), out[1][i] = GEN_T(mod_d0)(v_x, v_y);
     out[2][i] = GEN_T(mod_d0_0)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(mod_d0)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(mod_d0)(v_x, v_y);
     out[2][i] = GEN_T(mod_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(mod_value)(v_x, v_y);
-    out[1][i] = GEN_T(mod_d1)(v_x, v_y);
+    out[0][i] = GEN_T(mod_value)(v_x, v_y), out[1][i] = GEN_T(mod_d1)(v_x, v_y);
     out[2][i] = GEN_T(mod_d1_1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(mod_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(mod_value)(v_x, v_y);
-    out[1][i] = GEN_T(mod_d0)(v_x, v_y);
+    out[0][i] = GEN_T(mod_value)(v_x, v_y), out[1][i] = GEN_T(mod_d0)(v_x, v_y);
     out[2][i] = GEN_T(mod_d1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(mod_d0)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(mod_d0)(v_x, v_y);
     out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
 

@@ -31,9 +31,7 @@
 #if GEN_OPS_BITS == 64
 /* d/dy, where a step leaves the range */
 GEN_SLOW double mod_d1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
     const bool c5 = c1 & !c0;
@@ -63,8 +61,7 @@ GEN_INLINE gen_real GEN_T(mod_d0)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(mod_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_y == 0;
     const gen_real t1 = (v_x - gen_mod(v_x, v_y)) / v_y;
-    const bool c2 = gen_abs(v_y) >= GEN_INF;
-    const bool c3 = ((!c0) & !(gen_abs(t1) < GEN_INF)) | c2;
+    const bool c2 = gen_abs(v_y) >= GEN_INF, c3 = ((!c0) & !(gen_abs(t1) < GEN_INF)) | c2;
     const gen_real t4 = gen_select(c0, GEN_NAN, -gen_rint(t1));
     return c3 ? GEN_SLOW_PATH(mod_d1)(v_x, v_y) : t4;
 }
@@ -95,21 +92,18 @@ GEN_FUNCTION gen_real GEN_T(mod_d1_1)(gen_real v_x, gen_real v_y) {
 
 /* mod_gradient_f32, mod_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(mod_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(mod_d0)(v_x, v_y);
-    out[1] = GEN_T(mod_d1)(v_x, v_y);
+    out[0] = GEN_T(mod_d0)(v_x, v_y), out[1] = GEN_T(mod_d1)(v_x, v_y);
 }
 
 /* mod_chain0_f32, mod_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(mod_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(mod_value)(v_x, v_y);
-    out[1] = GEN_T(mod_d0)(v_x, v_y);
+    out[0] = GEN_T(mod_value)(v_x, v_y), out[1] = GEN_T(mod_d0)(v_x, v_y);
     out[2] = GEN_T(mod_d0_0)(v_x, v_y);
 }
 
 /* mod_chain1_f32, mod_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(mod_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(mod_value)(v_x, v_y);
-    out[1] = GEN_T(mod_d1)(v_x, v_y);
+    out[0] = GEN_T(mod_value)(v_x, v_y), out[1] = GEN_T(mod_d1)(v_x, v_y);
     out[2] = GEN_T(mod_d1_1)(v_x, v_y);
 }
 #endif

@@ -37,10 +37,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real hoisted0, bool *rare) {
-    const gen_real t0 = v_y - v_f;
-    const gen_real t1 = v_alpha * t0;
-    const gen_real t2 = t0 * (v_alpha - 1);
-    const gen_real t3 = gen_max(t1, t2);
+    const gen_real t0 = v_y - v_f, t1 = v_alpha * t0, t2 = t0 * (v_alpha - 1), t3 = gen_max(t1, t2);
     const bool c4 = !(gen_abs(t2) < GEN_INF);
     *rare |= ((!(gen_abs(t1) < GEN_INF)) | c4) & (hoisted0 != 0);
     return t3;
@@ -49,14 +46,11 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real hoisted0, gen_real hoisted1, bool *rare) {
     const bool c0 = (v_f != v_f) | (v_y != v_y);
-    const gen_real t1 = v_y - v_f;
-    const gen_real t2 = t1 * (v_alpha - 1);
-    const gen_real t3 = v_alpha * t1;
+    const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1), t3 = v_alpha * t1;
     const bool c4 = t2 < t3;
     const gen_real t5 = gen_select(c4, -v_alpha, gen_select(t3 < t2, 1 - v_alpha, hoisted0));
     const gen_real t6 = gen_select(c0, GEN_NAN, t5);
-    const bool c7 = !(gen_abs(t2) < GEN_INF);
-    const bool c8 = !(gen_abs(t3) < GEN_INF);
+    const bool c7 = !(gen_abs(t2) < GEN_INF), c8 = !(gen_abs(t3) < GEN_INF);
     *rare |= (!c0) & (c7 | c8 | ((!c4) & (c8 | c7))) & (hoisted1 != 0);
     return t6;
 }

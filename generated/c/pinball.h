@@ -28,10 +28,8 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double pinball_value_scaled(double v_f, double v_y, double v_alpha) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = gen_abs(v_f) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const bool c5 = c2 & !(c1 | c0);
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
@@ -50,10 +48,8 @@ GEN_SLOW double pinball_value_scaled(double v_f, double v_y, double v_alpha) {
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double pinball_d0_scaled(double v_f, double v_y, double v_alpha) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
     const bool c6 = c2 & !(c1 | c0);
@@ -66,8 +62,7 @@ GEN_SLOW double pinball_d0_scaled(double v_f, double v_y, double v_alpha) {
     const gen_scaled t13 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
     const gen_scaled t14 = gen_scaled_mul(t12, t13);
     const gen_scaled t15 = gen_scaled_mul(t10, gen_scaled_sub(t14, gen_widen(1)));
-    const gen_scaled t16 = gen_scaled_mul(t14, t10);
-    const gen_scaled t17 = gen_scaled_neg(t14);
+    const gen_scaled t16 = gen_scaled_mul(t14, t10), t17 = gen_scaled_neg(t14);
     const gen_scaled t18 = gen_scaled_sub(gen_widen(1), t14);
     const gen_scaled t19 = gen_scaled_mul(gen_widen(0.5), gen_scaled_add(t17, t18));
     const gen_scaled t20 = gen_scaled_select(gen_compared(t16, t15) < 0, t18, t19);
@@ -79,9 +74,7 @@ GEN_SLOW double pinball_d0_scaled(double v_f, double v_y, double v_alpha) {
 
 /* pinball_value_f32, pinball_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(pinball_value)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
-    const gen_real t0 = v_y - v_f;
-    const gen_real t1 = v_alpha * t0;
-    const gen_real t2 = t0 * (v_alpha - 1);
+    const gen_real t0 = v_y - v_f, t1 = v_alpha * t0, t2 = t0 * (v_alpha - 1);
     const bool c3 = !(gen_abs(t2) < GEN_INF);
     const bool c4 = ((!(gen_abs(t1) < GEN_INF)) | c3) & !((v_alpha < 0) | (v_alpha > 1));
     return c4 ? GEN_SLOW_PATH(pinball_value)(v_f, v_y, v_alpha) : gen_max(t1, t2);
@@ -90,14 +83,11 @@ GEN_FUNCTION gen_real GEN_T(pinball_value)(gen_real v_f, gen_real v_y, gen_real 
 /* pinball_d0_f32, pinball_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(pinball_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
     const bool c0 = (v_f != v_f) | (v_y != v_y);
-    const gen_real t1 = v_y - v_f;
-    const gen_real t2 = t1 * (v_alpha - 1);
+    const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1);
     const bool c3 = !(gen_abs(t2) < GEN_INF);
     const gen_real t4 = v_alpha * t1;
-    const bool c5 = !(gen_abs(t4) < GEN_INF);
-    const bool c6 = t2 < t4;
-    const gen_real t7 = -v_alpha;
-    const gen_real t8 = 1 - v_alpha;
+    const bool c5 = !(gen_abs(t4) < GEN_INF), c6 = t2 < t4;
+    const gen_real t7 = -v_alpha, t8 = 1 - v_alpha;
     const gen_real t9 = gen_select(c6, t7, gen_select(t4 < t2, t8, (gen_real)0.5 * (t7 + t8)));
     const bool c10 = (!c0) & (c3 | c5 | ((!c6) & (c5 | c3))) & !((v_alpha < 0) | (v_alpha > 1));
     const gen_real t11 = gen_select(c0, GEN_NAN, t9);
@@ -113,8 +103,7 @@ GEN_INLINE gen_real GEN_T(pinball_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
 /* pinball_chain0_f32, pinball_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(pinball_chain0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real out[3]) {
-    out[0] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
-    out[1] = GEN_T(pinball_d0)(v_f, v_y, v_alpha);
+    out[0] = GEN_T(pinball_value)(v_f, v_y, v_alpha), out[1] = GEN_T(pinball_d0)(v_f, v_y, v_alpha);
     out[2] = GEN_T(pinball_d0_0)(v_f, v_y, v_alpha);
 }
 #endif

@@ -37,36 +37,29 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c0 = v_f < 0;
     const gen_real t1 = gen_exp(v_f) - v_y * v_f;
-    const bool c2 = v_f < 0.25f;
-    const bool c3 = v_f < 1.5f;
+    const bool c2 = v_f < 0.25f, c3 = v_f < 1.5f;
     const gen_real t4 = 6 * (v_y - 3);
     const gen_real t5 = gen_fma(v_f, 2.6540297e-08f + 2.2055953e-09f * v_f, 2.7515668e-07f);
     const gen_real t6 = gen_fma(v_f, gen_fma(v_f, t5, 2.751224e-06f), 2.4802184e-05f);
     const gen_real t7 = gen_fma(v_f, gen_fma(v_f, t6, 0.00019841774f), 0.0013888886f);
-    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 0.008333332f), 0.041666668f);
-    const gen_real t9 = 6 * t8;
-    const gen_real t10 = v_f - 1;
-    const gen_real t11 = 24 * t8;
+    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 0.008333332f), 0.041666668f), t9 = 6 * t8;
+    const gen_real t10 = v_f - 1, t11 = 24 * t8;
     const gen_real t12 = t10 * (3 + t4 - t11 - t10 * (6 + 36 * t8 + t10 * (1 + t11 + t10 * t9)));
     const gen_real t13 = gen_select(c3, -(0.16666667f * (2 + t4 - t9 + t12)), t1);
-    const gen_real t14 = gen_select(c0, t1, gen_select(c2, t1, t13));
-    const gen_real t15 = gen_abs(t14);
+    const gen_real t14 = gen_select(c0, t1, gen_select(c2, t1, t13)), t15 = gen_abs(t14);
     const gen_real t16 = gen_abs(t10);
     const gen_real t17 = gen_select(c2, 0, gen_select(c3, gen_fma(1 + t16, t16, 1) * t16, 0));
-    const bool c18 = 4194304 + 1.0141205e+31f * t15 < gen_select(c0, 0, t17);
-    const bool c19 = v_y < 0;
+    const bool c18 = 4194304 + 1.0141205e+31f * t15 < gen_select(c0, 0, t17), c19 = v_y < 0;
     const bool c20 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
     *rare |= c20 | (((!(t15 < GEN_INF)) | c18) & !c19) | c19;
     return t14;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const bool c0 = (v_f == GEN_INF) & (v_y == GEN_INF);
-    const bool c1 = v_f < 0.25;
+    const bool c0 = (v_f == GEN_INF) & (v_y == GEN_INF), c1 = v_f < 0.25;
     const gen_real t2 = gen_exp(v_f) - v_y * v_f;
     const bool c3 = v_f < 1.5;
-    const gen_real t4 = 24 * (v_y - 3);
-    const gen_real t5 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
+    const gen_real t4 = 24 * (v_y - 3), t5 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
     const gen_real t6 = gen_fma(v_f, t5, 1.5608359057993014e-16);
     const gen_real t7 = gen_fma(v_f, t6, 2.809369652920966e-15);
     const gen_real t8 = gen_fma(v_f, t7, 4.7795177466592734e-14);
@@ -80,22 +73,17 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t16 = gen_fma(v_f, t15, 2.4801587301587488e-05);
     const gen_real t17 = gen_fma(v_f, t16, 0.00019841269841269971);
     const gen_real t18 = gen_fma(v_f, t17, 0.001388888888888889);
-    const gen_real t19 = gen_fma(v_f, t18, 0.008333333333333333);
-    const gen_real t20 = 24 * t19;
-    const gen_real t21 = v_f - 1;
-    const gen_real t22 = 120 * t19;
-    const gen_real t23 = 240 * t19;
+    const gen_real t19 = gen_fma(v_f, t18, 0.008333333333333333), t20 = 24 * t19, t21 = v_f - 1;
+    const gen_real t22 = 120 * t19, t23 = 240 * t19;
     const gen_real t24 = t21 * (30 + t23 + t21 * (8 + t23 + t21 * (1 + t22 + t21 * t20)));
     const gen_real t25 = -(0.041666666666666664 * (7 + t4 - t20 + t21 * (8 + t4 - t22 - t24)));
     const gen_real t26 = gen_select(c1, t2, gen_select(c3, t25, t2));
     const gen_real t27 = gen_select(c0, GEN_INF, t26);
     const bool c28 = !c0;
-    const gen_real t29 = gen_abs(t26);
-    const gen_real t30 = gen_abs(t21);
+    const gen_real t29 = gen_abs(t26), t30 = gen_abs(t21);
     const gen_real t31 = gen_select(c3, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30, 0);
     const bool c32 = 2251799813685248.0 + 9.9792015476736e+291 * t29 < gen_select(c1, 0, t31);
-    const bool c33 = v_y < 0;
-    const bool c34 = c28 & ((!(t29 < GEN_INF)) | c32) & !c33;
+    const bool c33 = v_y < 0, c34 = c28 & ((!(t29 < GEN_INF)) | c32) & !c33;
     *rare |= (c28 & !c1 & c3 & !(gen_abs(v_f) <= 2)) | c34 | c33;
     return t27;
 }
@@ -138,26 +126,22 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(poisson_value)(v_f, v_y);
-    out[1][i] = GEN_T(poisson_d0)(v_f, v_y);
+    out[0][i] = GEN_T(poisson_value)(v_f, v_y), out[1][i] = GEN_T(poisson_d0)(v_f, v_y);
     out[2][i] = GEN_T(poisson_d0_0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
     out[2][i] = GEN_T(poisson_d0_0)(v_f, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(poisson_value)(v_f, v_y);
-    out[1][i] = GEN_T(poisson_d0)(v_f, v_y);
+    out[0][i] = GEN_T(poisson_value)(v_f, v_y), out[1][i] = GEN_T(poisson_d0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
 }
 #endif
 #endif

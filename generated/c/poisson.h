@@ -27,9 +27,7 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double poisson_value_scaled(double v_f, double v_y) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
     const bool c5 = c1 & !c0;
@@ -84,17 +82,14 @@ GEN_SLOW double poisson_value_scaled(double v_f, double v_y) {
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double poisson_d0_scaled(double v_f, double v_y) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
     const gen_scaled t5 = gen_scaled_abs(t4);
     const bool c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
-    const gen_scaled t9 = gen_scaled_exp(t4);
-    const gen_scaled t10 = gen_widen(gen_expm1(gen_narrow(t4)));
+    const gen_scaled t9 = gen_scaled_exp(t4), t10 = gen_widen(gen_expm1(gen_narrow(t4)));
     const gen_scaled t11 = gen_scaled_select(gen_compared(gen_widen(40), t4) < 0, t9, t10);
     const bool c12 = gen_compared(t5, gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t13 = gen_scaled_sub(t8, gen_widen(1));
@@ -115,26 +110,20 @@ GEN_SLOW double poisson_d0_scaled(double v_f, double v_y) {
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const bool c0 = v_f < 0;
     const gen_real t1 = gen_exp(v_f) - v_y * v_f;
-    const bool c2 = v_f < 0.25f;
-    const bool c3 = v_f < 1.5f;
-    const bool c4 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
+    const bool c2 = v_f < 0.25f, c3 = v_f < 1.5f, c4 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
     const gen_real t5 = 6 * (v_y - 3);
     const gen_real t6 = gen_fma(v_f, 2.6540297e-08f + 2.2055953e-09f * v_f, 2.7515668e-07f);
     const gen_real t7 = gen_fma(v_f, gen_fma(v_f, t6, 2.751224e-06f), 2.4802184e-05f);
     const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 0.00019841774f), 0.0013888886f);
-    const gen_real t9 = gen_fma(v_f, gen_fma(v_f, t8, 0.008333332f), 0.041666668f);
-    const gen_real t10 = 6 * t9;
-    const gen_real t11 = v_f - 1;
-    const gen_real t12 = 24 * t9;
+    const gen_real t9 = gen_fma(v_f, gen_fma(v_f, t8, 0.008333332f), 0.041666668f), t10 = 6 * t9;
+    const gen_real t11 = v_f - 1, t12 = 24 * t9;
     const gen_real t13 = t11 * (3 + t5 - t12 - t11 * (6 + 36 * t9 + t11 * (1 + t12 + t11 * t10)));
     const gen_real t14 = gen_select(c4, t1, -(0.16666667f * (2 + t5 - t10 + t13)));
     const gen_real t15 = gen_select(c0, t1, gen_select(c2, t1, gen_select(c3, t14, t1)));
-    const gen_real t16 = gen_abs(t15);
-    const gen_real t17 = gen_abs(t11);
+    const gen_real t16 = gen_abs(t15), t17 = gen_abs(t11);
     const gen_real t18 = gen_select(c3, gen_select(c4, 0, gen_fma(1 + t17, t17, 1) * t17), 0);
     const bool c19 = 4194304 + 1.0141205e+31f * t16 < gen_select(c0, 0, gen_select(c2, 0, t18));
-    const bool c20 = v_y < 0;
-    const bool c21 = ((!(t16 < GEN_INF)) | c19) & !c20;
+    const bool c20 = v_y < 0, c21 = ((!(t16 < GEN_INF)) | c19) & !c20;
     return c21 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : gen_select(c20, t1, t15);
 }
 #else
@@ -146,14 +135,10 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
        plain form loses digits)
    where not (f == inf and y == inf) and f >= 0.25 and f >= 1.5: exp(f) - y*f */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
-    const bool c0 = (v_f == GEN_INF) & (v_y == GEN_INF);
-    const bool c1 = !c0;
-    const bool c2 = v_f < 0.25;
+    const bool c0 = (v_f == GEN_INF) & (v_y == GEN_INF), c1 = !c0, c2 = v_f < 0.25;
     const gen_real t3 = gen_exp(v_f) - v_y * v_f;
-    const bool c4 = v_f < 1.5;
-    const bool c5 = c1 & !c2 & c4 & !(gen_abs(v_f) <= 2);
-    const gen_real t6 = 24 * (v_y - 3);
-    const gen_real t7 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
+    const bool c4 = v_f < 1.5, c5 = c1 & !c2 & c4 & !(gen_abs(v_f) <= 2);
+    const gen_real t6 = 24 * (v_y - 3), t7 = 8.539794775855132e-18 + 4.2643524193091887e-19 * v_f;
     const gen_real t8 = gen_fma(v_f, t7, 1.5608359057993014e-16);
     const gen_real t9 = gen_fma(v_f, t8, 2.809369652920966e-15);
     const gen_real t10 = gen_fma(v_f, t9, 4.7795177466592734e-14);
@@ -167,16 +152,12 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const gen_real t18 = gen_fma(v_f, t17, 2.4801587301587488e-05);
     const gen_real t19 = gen_fma(v_f, t18, 0.00019841269841269971);
     const gen_real t20 = gen_fma(v_f, t19, 0.001388888888888889);
-    const gen_real t21 = gen_fma(v_f, t20, 0.008333333333333333);
-    const gen_real t22 = 24 * t21;
-    const gen_real t23 = v_f - 1;
-    const gen_real t24 = 120 * t21;
-    const gen_real t25 = 240 * t21;
+    const gen_real t21 = gen_fma(v_f, t20, 0.008333333333333333), t22 = 24 * t21, t23 = v_f - 1;
+    const gen_real t24 = 120 * t21, t25 = 240 * t21;
     const gen_real t26 = t23 * (30 + t25 + t23 * (8 + t25 + t23 * (1 + t24 + t23 * t22)));
     const gen_real t27 = -(0.041666666666666664 * (7 + t6 - t22 + t23 * (8 + t6 - t24 - t26)));
     const gen_real t28 = gen_select(c2, t3, gen_select(c4, gen_select(c5, t3, t27), t3));
-    const gen_real t29 = gen_abs(t28);
-    const gen_real t30 = gen_abs(t23);
+    const gen_real t29 = gen_abs(t28), t30 = gen_abs(t23);
     const gen_real t31 = gen_select(c5, 0, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30);
     const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * t29;
     const bool c33 = (!(t29 < GEN_INF)) | (t32 < gen_select(c2, 0, gen_select(c4, t31, 0)));
@@ -192,11 +173,9 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
    float32: where f >= 0: expm1(f) - (y - 1) (the plain form collapses to 0 or loses digits)
    float64: where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(poisson_d0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = gen_expm1(v_f) - (v_y - 1);
-    const gen_real t1 = gen_exp(v_f) - v_y;
+    const gen_real t0 = gen_expm1(v_f) - (v_y - 1), t1 = gen_exp(v_f) - v_y;
     const gen_real t2 = gen_select(v_f < 0, gen_select(gen_abs(v_f) < gen_abs(v_y), t0, t1), t0);
-    const bool c3 = v_y < 0;
-    const bool c4 = (!(gen_abs(t2) < GEN_INF)) & !c3;
+    const bool c3 = v_y < 0, c4 = (!(gen_abs(t2) < GEN_INF)) & !c3;
     return c4 ? GEN_SLOW_PATH(poisson_d0)(v_f, v_y) : gen_select(c3, t1, t2);
 }
 
@@ -207,8 +186,7 @@ GEN_INLINE gen_real GEN_T(poisson_d0_0)(gen_real v_f, gen_real v_y) {
 
 /* poisson_chain0_f32, poisson_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(poisson_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(poisson_value)(v_f, v_y);
-    out[1] = GEN_T(poisson_d0)(v_f, v_y);
+    out[0] = GEN_T(poisson_value)(v_f, v_y), out[1] = GEN_T(poisson_d0)(v_f, v_y);
     out[2] = GEN_T(poisson_d0_0)(v_f, v_y);
 }
 #endif

@@ -62,8 +62,7 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_x, gen_real v_y) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const gen_real t1 = v_y * gen_pow(v_x, v_y - 1);
-    const gen_real t2 = gen_select(c0, GEN_NAN, t1);
+    const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
     const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(v_y));
     *rare |= (!c0) & c4;
@@ -71,9 +70,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const bool c2 = v_y < 0.125;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
     const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
     const gen_real t4 = v_y - 1;
     const gen_real t5 = v_y * gen_pow(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
@@ -93,8 +90,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const gen_real t1 = v_y * gen_pow_small_whole(v_x, v_y - 1);
-    const gen_real t2 = gen_select(c0, GEN_NAN, t1);
+    const gen_real t1 = v_y * gen_pow_small_whole(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
     const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(v_y));
     *rare |= (!c0) & c4;
@@ -102,9 +98,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const bool c2 = v_y < 0.125;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
     const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
     const gen_real t4 = v_y - 1;
     const gen_real t5 = v_y * gen_pow_small_whole(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
@@ -124,9 +118,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_log(v_x);
-    const gen_real t2 = t1 * gen_pow(v_x, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
     const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 < gen_abs(t1));
     *rare |= (!c0) & c5;
@@ -135,9 +127,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_log(v_x);
-    const gen_real t2 = t1 * gen_pow(v_x, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
     const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 < gen_abs(t1);
     *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
@@ -148,10 +138,8 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_log(v_x);
-    const gen_real t2 = t1 * gen_pow_small_whole(v_x, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
-    const gen_real t4 = gen_abs(t2);
+    const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
     const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 < gen_abs(t1));
     *rare |= (!c0) & c5;
     return t3;
@@ -159,10 +147,8 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_log(v_x);
-    const gen_real t2 = t1 * gen_pow_small_whole(v_x, v_y);
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
-    const gen_real t4 = gen_abs(t2);
+    const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
     const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 < gen_abs(t1);
     *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
     return t3;
@@ -172,26 +158,18 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const gen_real t1 = v_y - 1;
-    const gen_real t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
-    const gen_real t4 = gen_abs(t2);
+    const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
     const bool c5 = 4194304 + 1.0141205e+31f * t4 < (1 + gen_abs(v_y)) * gen_abs(t1);
     *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const bool c2 = v_y < 0.125;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
     const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
-    const gen_real t4 = v_y - 2;
-    const gen_real t5 = gen_pow(t3, gen_select(c2, gen_select(c0, t4, v_y), t4));
-    const gen_real t6 = (v_y - 1) * (v_y * t5);
-    const gen_real t7 = 1 - v_y;
-    const gen_real t8 = v_y * t7;
-    const gen_real t9 = v_x * v_x;
+    const gen_real t4 = v_y - 2, t5 = gen_pow(t3, gen_select(c2, gen_select(c0, t4, v_y), t4));
+    const gen_real t6 = (v_y - 1) * (v_y * t5), t7 = 1 - v_y, t8 = v_y * t7, t9 = v_x * v_x;
     const gen_real t10 = gen_select(c2, gen_select(c0, t6, -(t8 * t5 / t9)), t6);
     const gen_real t11 = gen_select(c1, GEN_NAN, t10);
     const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
@@ -211,26 +189,19 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const gen_real t1 = v_y - 1;
-    const gen_real t2 = t1 * (v_y * gen_pow_small_whole(v_x, v_y - 2));
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
-    const gen_real t4 = gen_abs(t2);
+    const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow_small_whole(v_x, v_y - 2));
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
     const bool c5 = 4194304 + 1.0141205e+31f * t4 < (1 + gen_abs(v_y)) * gen_abs(t1);
     *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const bool c2 = v_y < 0.125;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
     const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
     const gen_real t4 = v_y - 2;
     const gen_real t5 = gen_pow_small_whole(t3, gen_select(c2, gen_select(c0, t4, v_y), t4));
-    const gen_real t6 = (v_y - 1) * (v_y * t5);
-    const gen_real t7 = 1 - v_y;
-    const gen_real t8 = v_y * t7;
-    const gen_real t9 = v_x * v_x;
+    const gen_real t6 = (v_y - 1) * (v_y * t5), t7 = 1 - v_y, t8 = v_y * t7, t9 = v_x * v_x;
     const gen_real t10 = gen_select(c2, gen_select(c0, t6, -(t8 * t5 / t9)), t6);
     const gen_real t11 = gen_select(c1, GEN_NAN, t10);
     const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
@@ -249,17 +220,14 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = c0 & (gen_floor(v_y) < v_y);
-    const gen_real t2 = v_x * gen_select(c0, -1, 1);
-    const gen_real t3 = 1 + v_y * gen_log(t2);
+    const bool c0 = v_x < 0, c1 = c0 & (gen_floor(v_y) < v_y);
+    const gen_real t2 = v_x * gen_select(c0, -1, 1), t3 = 1 + v_y * gen_log(t2);
     const gen_real t4 = gen_select(c0, GEN_NAN, gen_pow(t2, v_y) * t3 / v_x);
     const gen_real t5 = gen_select(c1, GEN_NAN, t4);
     const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
     const gen_real t7 = gen_abs(t4);
     const bool c8 = !(t7 < GEN_INF);
-    const gen_real t9 = gen_abs(v_x);
-    const gen_real t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
+    const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
     const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
     const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 < t10));
     *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
@@ -267,23 +235,18 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
     const bool c2 = v_y < 0.125;
     const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
     const bool c4 = v_y < 1.625;
     const gen_real t5 = gen_select(c2, t3, gen_select(c4, v_x, t3));
     const gen_real t6 = gen_pow(t5, gen_select(c2, v_y, gen_select(c4, v_y - 1, v_y)));
     const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t5);
-    const gen_real t9 = 1 + v_y * t8;
-    const gen_real t10 = gen_select(c7, 0, t6 * t9 / v_x);
+    const gen_real t8 = gen_log(t5), t9 = 1 + v_y * t8, t10 = gen_select(c7, 0, t6 * t9 / v_x);
     const gen_real t11 = gen_select(c0, GEN_NAN, gen_select(c4, t6 + t8 * (v_y * t6), t10));
     const gen_real t12 = gen_select(c2, gen_select(c0, GEN_NAN, t10), t11);
     const gen_real t13 = gen_select(c1, GEN_NAN, t12);
-    const bool c14 = !c0;
-    const bool c15 = gen_abs(t5) < 1.0020841800044864e-292;
-    const bool c16 = c15 | ((!c7) & c15);
+    const bool c14 = !c0, c15 = gen_abs(t5) < 1.0020841800044864e-292, c16 = c15 | ((!c7) & c15);
     const bool c17 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
     const gen_real t18 = gen_abs(t12);
     const bool c19 = !(t18 < GEN_INF);
@@ -298,17 +261,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = c0 & (gen_floor(v_y) < v_y);
-    const gen_real t2 = v_x * gen_select(c0, -1, 1);
-    const gen_real t3 = 1 + v_y * gen_log(t2);
+    const bool c0 = v_x < 0, c1 = c0 & (gen_floor(v_y) < v_y);
+    const gen_real t2 = v_x * gen_select(c0, -1, 1), t3 = 1 + v_y * gen_log(t2);
     const gen_real t4 = gen_select(c0, GEN_NAN, gen_pow_small_whole(t2, v_y) * t3 / v_x);
     const gen_real t5 = gen_select(c1, GEN_NAN, t4);
     const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
     const gen_real t7 = gen_abs(t4);
     const bool c8 = !(t7 < GEN_INF);
-    const gen_real t9 = gen_abs(v_x);
-    const gen_real t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
+    const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
     const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
     const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 < t10));
     *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
@@ -316,23 +276,18 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
     const bool c2 = v_y < 0.125;
     const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
     const bool c4 = v_y < 1.625;
     const gen_real t5 = gen_select(c2, t3, gen_select(c4, v_x, t3));
     const gen_real t6 = gen_pow_small_whole(t5, gen_select(c2, v_y, gen_select(c4, v_y - 1, v_y)));
     const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t5);
-    const gen_real t9 = 1 + v_y * t8;
-    const gen_real t10 = gen_select(c7, 0, t6 * t9 / v_x);
+    const gen_real t8 = gen_log(t5), t9 = 1 + v_y * t8, t10 = gen_select(c7, 0, t6 * t9 / v_x);
     const gen_real t11 = gen_select(c0, GEN_NAN, gen_select(c4, t6 + t8 * (v_y * t6), t10));
     const gen_real t12 = gen_select(c2, gen_select(c0, GEN_NAN, t10), t11);
     const gen_real t13 = gen_select(c1, GEN_NAN, t12);
-    const bool c14 = !c0;
-    const bool c15 = gen_abs(t5) < 1.0020841800044864e-292;
-    const bool c16 = c15 | ((!c7) & c15);
+    const bool c14 = !c0, c15 = gen_abs(t5) < 1.0020841800044864e-292, c16 = c15 | ((!c7) & c15);
     const bool c17 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
     const gen_real t18 = gen_abs(t12);
     const bool c19 = !(t18 < GEN_INF);
@@ -348,12 +303,8 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_pow(v_x, v_y);
-    const gen_real t2 = gen_log(v_x);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 * t3;
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t4);
+    const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
     const bool c7 = 4194304 + 1.0141205e+31f * t6 < gen_abs(t3) + gen_abs(t1);
     *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
     return t5;
@@ -361,12 +312,8 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_pow(v_x, v_y);
-    const gen_real t2 = gen_log(v_x);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 * t3;
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t4);
+    const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
     const bool c7 = 2251799813685248.0 + 9.9792015476736e+291 * t6 < gen_abs(t3) + gen_abs(t1);
     *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | c7));
     return t5;
@@ -376,12 +323,8 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_pow_small_whole(v_x, v_y);
-    const gen_real t2 = gen_log(v_x);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 * t3;
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t4);
+    const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
+    const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
     const bool c7 = 4194304 + 1.0141205e+31f * t6 < gen_abs(t3) + gen_abs(t1);
     *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
     return t5;
@@ -389,12 +332,8 @@ GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_pow_small_whole(v_x, v_y);
-    const gen_real t2 = gen_log(v_x);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 * t3;
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t4);
+    const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
+    const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
     const bool c7 = 2251799813685248.0 + 9.9792015476736e+291 * t6 < gen_abs(t3) + gen_abs(t1);
     *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | c7));
     return t5;
@@ -638,20 +577,17 @@ static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(power_d0)(v_x, v_y);
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(power_d0)(v_x, v_y);
     out[2][i] = GEN_T(power_d0_0)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
 GEN_OPS_LOOP(loop_whole_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
+    out[0][i] = GEN_T(whole_value)(v_x, v_y), out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(whole_d0_0)(v_x, v_y, rare);
 }
 #if GEN_OPS_BITS == 32
@@ -690,20 +626,17 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(power_d1)(v_x, v_y);
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(power_d1)(v_x, v_y);
     out[2][i] = GEN_T(power_d1_1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d1)(v_x, v_y, rare);
+    out[0][i] = GEN_T(whole_value)(v_x, v_y), out[1][i] = GEN_T(whole_d1)(v_x, v_y, rare);
     out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -720,20 +653,17 @@ static void GEN_T(choose_chain1)(size_t groups, void *const *arrays) {
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(power_d0)(v_x, v_y);
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(power_d0)(v_x, v_y);
     out[2][i] = GEN_T(power_d1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(power_value)(v_x, v_y);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
 GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(whole_value)(v_x, v_y);
-    out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
+    out[0][i] = GEN_T(whole_value)(v_x, v_y), out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
     out[2][i] = GEN_T(whole_d1)(v_x, v_y, rare);
 }
 #if GEN_OPS_BITS == 32

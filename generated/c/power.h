@@ -32,19 +32,15 @@
 #if GEN_OPS_BITS == 64
 /* d/dx, where a step leaves the range */
 GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
     const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
-    const bool c11 = gen_compared(t4, t4) != 0;
-    const bool c12 = gen_compared(t8, gen_widen(0.125)) < 0;
+    const bool c11 = gen_compared(t4, t4) != 0, c12 = gen_compared(t8, gen_widen(0.125)) < 0;
     const gen_scaled t13 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
     const gen_scaled t14 = gen_scaled_select(c5, t4, gen_scaled_select(c12, t13, t4));
     const gen_scaled t15 = gen_scaled_abs(t14);
@@ -56,13 +52,10 @@ GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
     const bool c21 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
     const bool c22 = gen_compared(t15, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c23 = (gen_compared(gen_widen(8.900295434028806e-308), t15) < 0) & c22;
-    const double t24 = gen_narrow(t18);
-    const double t25 = gen_pow(gen_narrow(t14), t24);
-    const double t26 = gen_abs(t25);
+    const double t24 = gen_narrow(t18), t25 = gen_pow(gen_narrow(t14), t24), t26 = gen_abs(t25);
     const bool c27 = c23 & ((t26 > 8.900295434028806e-308) & (t26 < 1.1235582092889474e+307));
     const double t28 = gen_pow(gen_narrow(t15), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
-    const gen_scaled t29 = gen_widen(t28);
-    const gen_scaled t30 = gen_scaled_log(t15);
+    const gen_scaled t29 = gen_widen(t28), t30 = gen_scaled_log(t15);
     const bool c31 = c2 | c6;
     const bool c32 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
     const gen_scaled t33 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c32, 8192, 0))));
@@ -74,21 +67,17 @@ GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
     const bool c39 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
     const gen_scaled t40 = gen_scaled_mul(t8, gen_scaled_select(c39, gen_widen(t25), t38));
     const gen_scaled t41 = gen_scaled_select(c12, gen_scaled_div(t40, t4), t40);
-    const gen_scaled t42 = gen_scaled_select(c5, t40, t41);
-    const gen_scaled t43 = gen_scaled_abs(t4);
+    const gen_scaled t42 = gen_scaled_select(c5, t40, t41), t43 = gen_scaled_abs(t4);
     const bool c44 = gen_compared(t43, gen_widen(GEN_INF)) == 0;
     const gen_scaled t45 = gen_scaled_abs(t17);
     const bool c46 = gen_compared(t45, gen_widen(0)) == 0;
     const bool c47 = gen_compared(t45, gen_widen(GEN_INF)) == 0;
     const bool c48 = gen_compared(t43, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c49 = (gen_compared(gen_widen(8.900295434028806e-308), t43) < 0) & c48;
-    const double t50 = gen_narrow(t17);
-    const double t51 = gen_pow(gen_narrow(t4), t50);
-    const double t52 = gen_abs(t51);
+    const double t50 = gen_narrow(t17), t51 = gen_pow(gen_narrow(t4), t50), t52 = gen_abs(t51);
     const bool c53 = c49 & ((t52 > 8.900295434028806e-308) & (t52 < 1.1235582092889474e+307));
     const double t54 = gen_pow(gen_narrow(t43), gen_narrow(gen_scaled_div(t17, gen_widen(2))));
-    const gen_scaled t55 = gen_widen(t54);
-    const gen_scaled t56 = gen_scaled_log(t43);
+    const gen_scaled t55 = gen_widen(t54), t56 = gen_scaled_log(t43);
     const bool c57 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t56)) < 0);
     const gen_scaled t58 = gen_scaled_mul(t56, gen_scaled_exp(gen_widen(gen_select(c57, 8192, 0))));
     const bool c59 = c49 & ((t54 > 8.900295434028806e-308) & (t54 < 1.1235582092889474e+307));
@@ -105,13 +94,10 @@ GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
 
 /* d/dy, where a step leaves the range */
 GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const gen_scaled t9 = gen_scaled_abs(t8);
@@ -120,21 +106,18 @@ GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
     const bool c12 = gen_compared(gen_scaled_select(c11, t8, gen_widen(gen_floor(t10))), t8) < 0;
     const bool c13 = gen_compared(t4, gen_widen(0)) == 0;
     const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
-    const gen_scaled t15 = gen_scaled_select(c13, gen_widen(0), t14);
-    const gen_scaled t16 = gen_scaled_abs(t15);
+    const gen_scaled t15 = gen_scaled_select(c13, gen_widen(0), t14), t16 = gen_scaled_abs(t15);
     const bool c17 = gen_compared(t16, gen_widen(GEN_INF)) == 0;
     const bool c18 = gen_compared(t9, gen_widen(0)) == 0;
     const bool c19 = gen_compared(t9, gen_widen(GEN_INF)) == 0;
     const bool c20 = gen_compared(t16, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c21 = (gen_compared(gen_widen(8.900295434028806e-308), t16) < 0) & c20;
-    const double t22 = gen_pow(gen_narrow(t15), t10);
-    const double t23 = gen_abs(t22);
+    const double t22 = gen_pow(gen_narrow(t15), t10), t23 = gen_abs(t22);
     const bool c24 = c21 & ((t23 > 8.900295434028806e-308) & (t23 < 1.1235582092889474e+307));
     const gen_scaled t25 = gen_widen(gen_pow(-1, t10));
     const double t26 = gen_narrow(gen_scaled_div(t8, gen_widen(2)));
     const double t27 = gen_pow(gen_narrow(t16), t26);
-    const gen_scaled t28 = gen_widen(t27);
-    const gen_scaled t29 = gen_scaled_log(t16);
+    const gen_scaled t28 = gen_widen(t27), t29 = gen_scaled_log(t16);
     const bool c30 = c2 | c6;
     const bool c31 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
     const gen_scaled t32 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
@@ -144,8 +127,7 @@ GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
     const bool c36 = gen_compared(t15, gen_widen(0)) < 0;
     const bool c37 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
     const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t25, t35), t35);
-    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38);
-    const gen_scaled t40 = gen_scaled_log(t15);
+    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38), t40 = gen_scaled_log(t15);
     const bool c41 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t40)) < 0);
     const gen_scaled t42 = gen_scaled_mul(t40, gen_scaled_exp(gen_widen(gen_select(c41, 8192, 0))));
     const bool c43 = gen_compared(t39, gen_widen(0)) == 0;
@@ -155,12 +137,10 @@ GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
     const bool c47 = gen_compared(t46, gen_widen(GEN_INF)) == 0;
     const bool c48 = gen_compared(t46, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c49 = (gen_compared(gen_widen(8.900295434028806e-308), t46) < 0) & c48;
-    const double t50 = gen_pow(gen_narrow(t4), t10);
-    const double t51 = gen_abs(t50);
+    const double t50 = gen_pow(gen_narrow(t4), t10), t51 = gen_abs(t50);
     const bool c52 = c49 & ((t51 > 8.900295434028806e-308) & (t51 < 1.1235582092889474e+307));
     const double t53 = gen_pow(gen_narrow(t46), t26);
-    const gen_scaled t54 = gen_widen(t53);
-    const gen_scaled t55 = gen_scaled_log(t46);
+    const gen_scaled t54 = gen_widen(t53), t55 = gen_scaled_log(t46);
     const bool c56 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t55)) < 0);
     const gen_scaled t57 = gen_scaled_mul(t55, gen_scaled_exp(gen_widen(gen_select(c56, 8192, 0))));
     const bool c58 = c49 & ((t53 > 8.900295434028806e-308) & (t53 < 1.1235582092889474e+307));
@@ -179,19 +159,15 @@ GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
     const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
-    const bool c11 = gen_compared(t4, t4) != 0;
-    const bool c12 = gen_compared(t8, gen_widen(0.125)) < 0;
+    const bool c11 = gen_compared(t4, t4) != 0, c12 = gen_compared(t8, gen_widen(0.125)) < 0;
     const gen_scaled t13 = gen_scaled_sub(t8, gen_widen(1));
     const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
     const gen_scaled t15 = gen_scaled_select(c12, gen_scaled_select(c5, t4, t14), t4);
@@ -204,13 +180,10 @@ GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
     const bool c22 = gen_compared(t20, gen_widen(GEN_INF)) == 0;
     const bool c23 = gen_compared(t16, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c24 = (gen_compared(gen_widen(8.900295434028806e-308), t16) < 0) & c23;
-    const double t25 = gen_narrow(t19);
-    const double t26 = gen_pow(gen_narrow(t15), t25);
-    const double t27 = gen_abs(t26);
+    const double t25 = gen_narrow(t19), t26 = gen_pow(gen_narrow(t15), t25), t27 = gen_abs(t26);
     const bool c28 = c24 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
     const double t29 = gen_pow(gen_narrow(t16), gen_narrow(gen_scaled_div(t19, gen_widen(2))));
-    const gen_scaled t30 = gen_widen(t29);
-    const gen_scaled t31 = gen_scaled_log(t16);
+    const gen_scaled t30 = gen_widen(t29), t31 = gen_scaled_log(t16);
     const bool c32 = c2 | c6;
     const bool c33 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t31)) < 0);
     const gen_scaled t34 = gen_scaled_mul(t31, gen_scaled_exp(gen_widen(gen_select(c33, 8192, 0))));
@@ -225,21 +198,17 @@ GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
     const gen_scaled t43 = gen_scaled_mul(t8, gen_scaled_sub(gen_widen(1), t8));
     const gen_scaled t44 = gen_scaled_div(gen_scaled_mul(t43, t41), gen_scaled_mul(t4, t4));
     const gen_scaled t45 = gen_scaled_select(c5, t42, gen_scaled_neg(t44));
-    const gen_scaled t46 = gen_scaled_select(c12, t45, t42);
-    const gen_scaled t47 = gen_scaled_abs(t4);
+    const gen_scaled t46 = gen_scaled_select(c12, t45, t42), t47 = gen_scaled_abs(t4);
     const bool c48 = gen_compared(t47, gen_widen(GEN_INF)) == 0;
     const gen_scaled t49 = gen_scaled_abs(t18);
     const bool c50 = gen_compared(t49, gen_widen(0)) == 0;
     const bool c51 = gen_compared(t49, gen_widen(GEN_INF)) == 0;
     const bool c52 = gen_compared(t47, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c53 = (gen_compared(gen_widen(8.900295434028806e-308), t47) < 0) & c52;
-    const double t54 = gen_narrow(t18);
-    const double t55 = gen_pow(gen_narrow(t4), t54);
-    const double t56 = gen_abs(t55);
+    const double t54 = gen_narrow(t18), t55 = gen_pow(gen_narrow(t4), t54), t56 = gen_abs(t55);
     const bool c57 = c53 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e+307));
     const double t58 = gen_pow(gen_narrow(t47), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
-    const gen_scaled t59 = gen_widen(t58);
-    const gen_scaled t60 = gen_scaled_log(t47);
+    const gen_scaled t59 = gen_widen(t58), t60 = gen_scaled_log(t47);
     const bool c61 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t60)) < 0);
     const gen_scaled t62 = gen_scaled_mul(t60, gen_scaled_exp(gen_widen(gen_select(c61, 8192, 0))));
     const bool c63 = c53 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e+307));
@@ -256,19 +225,15 @@ GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
 
 /* d^2/dx dy, where a step leaves the range */
 GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
     const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
-    const bool c11 = gen_compared(t8, t8) != 0;
-    const bool c12 = (gen_compared(t4, t4) != 0) | c11;
+    const bool c11 = gen_compared(t8, t8) != 0, c12 = (gen_compared(t4, t4) != 0) | c11;
     const bool c13 = gen_compared(t8, gen_widen(0.125)) < 0;
     const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
     const bool c15 = gen_compared(t4, gen_widen(0)) == 0;
@@ -284,13 +249,10 @@ GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
     const bool c25 = gen_compared(t23, gen_widen(GEN_INF)) == 0;
     const bool c26 = gen_compared(t19, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c27 = (gen_compared(gen_widen(8.900295434028806e-308), t19) < 0) & c26;
-    const double t28 = gen_narrow(t22);
-    const double t29 = gen_pow(gen_narrow(t18), t28);
-    const double t30 = gen_abs(t29);
+    const double t28 = gen_narrow(t22), t29 = gen_pow(gen_narrow(t18), t28), t30 = gen_abs(t29);
     const bool c31 = c27 & ((t30 > 8.900295434028806e-308) & (t30 < 1.1235582092889474e+307));
     const double t32 = gen_pow(gen_narrow(t19), gen_narrow(gen_scaled_div(t22, gen_widen(2))));
-    const gen_scaled t33 = gen_widen(t32);
-    const gen_scaled t34 = gen_scaled_log(t19);
+    const gen_scaled t33 = gen_widen(t32), t34 = gen_scaled_log(t19);
     const bool c35 = c2 | c6;
     const bool c36 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t34)) < 0);
     const gen_scaled t37 = gen_scaled_mul(t34, gen_scaled_exp(gen_widen(gen_select(c36, 8192, 0))));
@@ -300,8 +262,7 @@ GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t41 = gen_scaled_mul(gen_widen(gen_pow(-1, t28)), t40);
     const gen_scaled t42 = gen_scaled_select(gen_compared(t18, gen_widen(0)) < 0, t41, t40);
     const bool c43 = (gen_compared(t19, gen_widen(0)) == 0) | c20 | c24 | c25 | c31;
-    const gen_scaled t44 = gen_scaled_select(c43, gen_widen(t29), t42);
-    const gen_scaled t45 = gen_scaled_log(t18);
+    const gen_scaled t44 = gen_scaled_select(c43, gen_widen(t29), t42), t45 = gen_scaled_log(t18);
     const bool c46 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t45)) < 0);
     const gen_scaled t47 = gen_scaled_mul(t45, gen_scaled_exp(gen_widen(gen_select(c46, 8192, 0))));
     const gen_scaled t48 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t8, t47));
@@ -312,21 +273,17 @@ GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t53 = gen_scaled_select(c17, t52, t51);
     const gen_scaled t54 = gen_scaled_select(c5, gen_widen(GEN_NAN), t51);
     const gen_scaled t55 = gen_scaled_select(c5, gen_widen(GEN_NAN), t53);
-    const gen_scaled t56 = gen_scaled_select(c13, t54, t55);
-    const gen_scaled t57 = gen_scaled_abs(t4);
+    const gen_scaled t56 = gen_scaled_select(c13, t54, t55), t57 = gen_scaled_abs(t4);
     const bool c58 = gen_compared(t57, gen_widen(GEN_INF)) == 0;
     const gen_scaled t59 = gen_scaled_abs(t21);
     const bool c60 = gen_compared(t59, gen_widen(0)) == 0;
     const bool c61 = gen_compared(t59, gen_widen(GEN_INF)) == 0;
     const bool c62 = gen_compared(t57, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c63 = (gen_compared(gen_widen(8.900295434028806e-308), t57) < 0) & c62;
-    const double t64 = gen_narrow(t21);
-    const double t65 = gen_pow(gen_narrow(t4), t64);
-    const double t66 = gen_abs(t65);
+    const double t64 = gen_narrow(t21), t65 = gen_pow(gen_narrow(t4), t64), t66 = gen_abs(t65);
     const bool c67 = c63 & ((t66 > 8.900295434028806e-308) & (t66 < 1.1235582092889474e+307));
     const double t68 = gen_pow(gen_narrow(t57), gen_narrow(gen_scaled_div(t21, gen_widen(2))));
-    const gen_scaled t69 = gen_widen(t68);
-    const gen_scaled t70 = gen_scaled_log(t57);
+    const gen_scaled t69 = gen_widen(t68), t70 = gen_scaled_log(t57);
     const bool c71 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t70)) < 0);
     const gen_scaled t72 = gen_scaled_mul(t70, gen_scaled_exp(gen_widen(gen_select(c71, 8192, 0))));
     const bool c73 = c63 & ((t68 > 8.900295434028806e-308) & (t68 < 1.1235582092889474e+307));
@@ -346,13 +303,10 @@ GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
 
 /* d^2/dy^2, where a step leaves the range */
 GEN_SLOW double power_d1_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
-    const bool c6 = c1 & !c0;
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const gen_scaled t9 = gen_scaled_abs(t8);
@@ -361,21 +315,18 @@ GEN_SLOW double power_d1_1_scaled(double v_x, double v_y) {
     const bool c12 = gen_compared(gen_scaled_select(c11, t8, gen_widen(gen_floor(t10))), t8) < 0;
     const bool c13 = gen_compared(t4, gen_widen(0)) == 0;
     const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
-    const gen_scaled t15 = gen_scaled_select(c13, gen_widen(0), t14);
-    const gen_scaled t16 = gen_scaled_abs(t15);
+    const gen_scaled t15 = gen_scaled_select(c13, gen_widen(0), t14), t16 = gen_scaled_abs(t15);
     const bool c17 = gen_compared(t16, gen_widen(GEN_INF)) == 0;
     const bool c18 = gen_compared(t9, gen_widen(0)) == 0;
     const bool c19 = gen_compared(t9, gen_widen(GEN_INF)) == 0;
     const bool c20 = gen_compared(t16, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c21 = (gen_compared(gen_widen(8.900295434028806e-308), t16) < 0) & c20;
-    const double t22 = gen_pow(gen_narrow(t15), t10);
-    const double t23 = gen_abs(t22);
+    const double t22 = gen_pow(gen_narrow(t15), t10), t23 = gen_abs(t22);
     const bool c24 = c21 & ((t23 > 8.900295434028806e-308) & (t23 < 1.1235582092889474e+307));
     const gen_scaled t25 = gen_widen(gen_pow(-1, t10));
     const double t26 = gen_narrow(gen_scaled_div(t8, gen_widen(2)));
     const double t27 = gen_pow(gen_narrow(t16), t26);
-    const gen_scaled t28 = gen_widen(t27);
-    const gen_scaled t29 = gen_scaled_log(t16);
+    const gen_scaled t28 = gen_widen(t27), t29 = gen_scaled_log(t16);
     const bool c30 = c2 | c6;
     const bool c31 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
     const gen_scaled t32 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
@@ -385,8 +336,7 @@ GEN_SLOW double power_d1_1_scaled(double v_x, double v_y) {
     const bool c36 = gen_compared(t15, gen_widen(0)) < 0;
     const bool c37 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
     const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t25, t35), t35);
-    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38);
-    const gen_scaled t40 = gen_scaled_log(t15);
+    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38), t40 = gen_scaled_log(t15);
     const bool c41 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t40)) < 0);
     const gen_scaled t42 = gen_scaled_mul(t40, gen_scaled_exp(gen_widen(gen_select(c41, 8192, 0))));
     const gen_scaled t43 = gen_scaled_mul(t39, gen_scaled_mul(t42, t42));
@@ -395,12 +345,10 @@ GEN_SLOW double power_d1_1_scaled(double v_x, double v_y) {
     const bool c46 = gen_compared(t45, gen_widen(GEN_INF)) == 0;
     const bool c47 = gen_compared(t45, gen_widen(1.1235582092889474e+307)) < 0;
     const bool c48 = (gen_compared(gen_widen(8.900295434028806e-308), t45) < 0) & c47;
-    const double t49 = gen_pow(gen_narrow(t4), t10);
-    const double t50 = gen_abs(t49);
+    const double t49 = gen_pow(gen_narrow(t4), t10), t50 = gen_abs(t49);
     const bool c51 = c48 & ((t50 > 8.900295434028806e-308) & (t50 < 1.1235582092889474e+307));
     const double t52 = gen_pow(gen_narrow(t45), t26);
-    const gen_scaled t53 = gen_widen(t52);
-    const gen_scaled t54 = gen_scaled_log(t45);
+    const gen_scaled t53 = gen_widen(t52), t54 = gen_scaled_log(t45);
     const bool c55 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t54)) < 0);
     const gen_scaled t56 = gen_scaled_mul(t54, gen_scaled_exp(gen_widen(gen_select(c55, 8192, 0))));
     const bool c57 = c48 & ((t52 > 8.900295434028806e-308) & (t52 < 1.1235582092889474e+307));
@@ -430,8 +378,7 @@ GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
 /* power_d0_f32, power_d0_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const gen_real t1 = v_y * gen_pow(v_x, v_y - 1);
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_abs(t1);
     const bool c3 = (!(t2 < GEN_INF)) | (4194304 + 1.0141205e+31f * t2 < gen_abs(v_y));
     const gen_real t4 = gen_select(c0, GEN_NAN, t1);
     return ((!c0) & c3) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t4;
@@ -442,17 +389,14 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
    where x >= 0 and y < 0.125: y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
    where x >= 0 and y >= 0.125: y*x**(y - 1) */
 GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const bool c2 = v_y < 0.125;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
     const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
     const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
     const gen_real t5 = v_y - 1;
     const gen_real t6 = v_y * gen_pow(t3, gen_select(c0, t5, gen_select(c2, v_y, t5)));
     const gen_real t7 = gen_select(c0, t6, gen_select(c2, t6 / v_x, t6));
     const bool c8 = t7 != t7;
-    const gen_real t9 = gen_select(c8, v_y * gen_pow(v_x, t5), t7);
-    const gen_real t10 = gen_abs(t9);
+    const gen_real t9 = gen_select(c8, v_y * gen_pow(v_x, t5), t7), t10 = gen_abs(t9);
     const gen_real t11 = gen_abs(v_y);
     const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
     const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t10 < gen_select(c8, t11, t12);
@@ -466,9 +410,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
 /* power_d1_f32, power_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_log(v_x);
-    const gen_real t2 = t1 * gen_pow(v_x, v_y);
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_abs(t2);
     const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(t1));
     const gen_real t5 = gen_select(c0, GEN_NAN, t2);
     return ((!c0) & c4) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t5;
@@ -479,20 +421,15 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
        x*(-1 if x < 0 else 1))*(0 if x == ... (the plain form gives NaN)
    where x != 0: log(x)*x**y */
 GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const bool c2 = v_x == 0;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y), c2 = v_x == 0;
     const bool c3 = v_x >= 0;
     const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1));
     const bool c5 = gen_abs(t4) < 1.0020841800044864e-292;
     const gen_real t6 = gen_pow(t4, v_y);
     const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t4);
-    const gen_real t9 = gen_log(v_x);
-    const gen_real t10 = t9 * gen_pow(v_x, v_y);
+    const gen_real t8 = gen_log(t4), t9 = gen_log(v_x), t10 = t9 * gen_pow(v_x, v_y);
     const gen_real t11 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t8 * t6), t10), t10);
-    const gen_real t12 = gen_abs(t11);
-    const gen_real t13 = gen_abs(t9);
+    const gen_real t12 = gen_abs(t11), t13 = gen_abs(t9);
     const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, gen_abs(t8)), t13), t13);
     const bool c15 = 2251799813685248.0 + 9.9792015476736e+291 * t12 < t14;
     const bool c16 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t12 < GEN_INF) | c15);
@@ -504,9 +441,7 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
 /* power_d0_0_f32, power_d0_0_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const gen_real t1 = v_y - 1;
-    const gen_real t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2)), t3 = gen_abs(t2);
     const bool c4 = 4194304 + 1.0141205e+31f * t3 < (1 + gen_abs(v_y)) * gen_abs(t1);
     const bool c5 = (!c0) & ((!(t3 < GEN_INF)) | c4);
     return c5 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : gen_select(c0, GEN_NAN, t2);
@@ -518,25 +453,18 @@ GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
        digits)
    where y >= 0.125: (y - 1)*y*x**(y - 2) */
 GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x);
-    const bool c2 = v_y < 0.125;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
     const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
     const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t5 = v_x * v_x;
-    const gen_real t6 = gen_abs(t5);
+    const gen_real t5 = v_x * v_x, t6 = gen_abs(t5);
     const bool c7 = (!c0) & (c4 | ((!(t6 < GEN_INF)) | (t6 < 1.0020841800044864e-292)));
     const bool c8 = (c2 & ((c0 & c4) | c7)) | ((!c2) & c4);
-    const gen_real t9 = v_y - 1;
-    const gen_real t10 = v_y - 2;
+    const gen_real t9 = v_y - 1, t10 = v_y - 2;
     const gen_real t11 = gen_pow(t3, gen_select(c2, gen_select(c0, t10, v_y), t10));
-    const gen_real t12 = t9 * (v_y * t11);
-    const gen_real t13 = 1 - v_y;
-    const gen_real t14 = v_y * t13;
+    const gen_real t12 = t9 * (v_y * t11), t13 = 1 - v_y, t14 = v_y * t13;
     const gen_real t15 = gen_select(c2, gen_select(c0, t12, -(t14 * t11 / t5)), t12);
     const bool c16 = t15 != t15;
-    const gen_real t17 = gen_select(c16, t9 * (v_y * gen_pow(v_x, t10)), t15);
-    const gen_real t18 = gen_abs(t17);
+    const gen_real t17 = gen_select(c16, t9 * (v_y * gen_pow(v_x, t10)), t15), t18 = gen_abs(t17);
     const gen_real t19 = (1 + gen_abs(v_y)) * gen_abs(t13);
     const gen_real t20 = gen_select(c0, t19, (1 + (gen_abs(t11) + gen_abs(t14))) * (1 / t6));
     const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
@@ -553,19 +481,15 @@ GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
    where x >= 0: (x*(-1 if x < 0 else 1))**y*(1 + y*log(x*(-1 if x < 0 else 1)))/x (the plain
        form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = c0 & (gen_floor(v_y) < v_y);
+    const bool c0 = v_x < 0, c1 = c0 & (gen_floor(v_y) < v_y);
     const gen_real t2 = v_x * gen_select(c0, -1, 1);
     const bool c3 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
     const gen_real t4 = 1 + v_y * gen_log(t2);
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_pow(t2, v_y) * t4 / v_x);
     const bool c6 = t5 != t5;
-    const gen_real t7 = gen_pow(v_x, v_y - 1);
-    const gen_real t8 = gen_log(v_x);
-    const gen_real t9 = gen_select(c6, t7 + t8 * (v_y * t7), t5);
-    const gen_real t10 = gen_abs(t9);
-    const gen_real t11 = gen_abs(v_y);
-    const gen_real t12 = gen_abs(v_x);
+    const gen_real t7 = gen_pow(v_x, v_y - 1), t8 = gen_log(v_x);
+    const gen_real t9 = gen_select(c6, t7 + t8 * (v_y * t7), t5), t10 = gen_abs(t9);
+    const gen_real t11 = gen_abs(v_y), t12 = gen_abs(v_x);
     const gen_real t13 = gen_select(c0, 0, (1 + gen_abs(t4)) * (1 / t12));
     const gen_real t14 = gen_select(c6, (1 + t11) * gen_abs(t8), t13);
     const bool c15 = c3 | !(gen_abs(t5) < GEN_INF) | ((!c6) & c3) | !(t10 < GEN_INF);
@@ -584,29 +508,21 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
    where y >= 0.125 and x >= 0 and y >= 1.625: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y
        == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const bool c2 = v_y < 0.125;
-    const bool c3 = !c0;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c2 = v_y < 0.125, c3 = !c0;
     const gen_real t4 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
     const bool c5 = v_y < 1.625;
     const gen_real t6 = gen_select(c2, t4, gen_select(c5, v_x, t4));
     const bool c7 = gen_abs(t6) < 1.0020841800044864e-292;
-    const gen_real t8 = v_y - 1;
-    const gen_real t9 = gen_pow(t6, gen_select(c2, v_y, gen_select(c5, t8, v_y)));
-    const bool c10 = t9 == 0;
-    const bool c11 = c7 | ((!c10) & c7);
+    const gen_real t8 = v_y - 1, t9 = gen_pow(t6, gen_select(c2, v_y, gen_select(c5, t8, v_y)));
+    const bool c10 = t9 == 0, c11 = c7 | ((!c10) & c7);
     const bool c12 = (c2 & (c3 & c11)) | ((!c2) & (c3 & ((c5 & c7) | ((!c5) & c11))));
-    const gen_real t13 = gen_log(t6);
-    const gen_real t14 = 1 + v_y * t13;
-    const gen_real t15 = gen_select(c10, 0, t9 * t14 / v_x);
+    const gen_real t13 = gen_log(t6), t14 = 1 + v_y * t13, t15 = gen_select(c10, 0, t9 * t14 / v_x);
     const gen_real t16 = gen_select(c0, GEN_NAN, gen_select(c5, t9 + t13 * (v_y * t9), t15));
     const gen_real t17 = gen_select(c2, gen_select(c0, GEN_NAN, t15), t16);
     const bool c18 = t17 != t17;
-    const gen_real t19 = gen_pow(v_x, t8);
-    const gen_real t20 = gen_log(v_x);
-    const gen_real t21 = gen_select(c18, t19 + t20 * (v_y * t19), t17);
-    const gen_real t22 = gen_abs(t21);
+    const gen_real t19 = gen_pow(v_x, t8), t20 = gen_log(v_x);
+    const gen_real t21 = gen_select(c18, t19 + t20 * (v_y * t19), t17), t22 = gen_abs(t21);
     const gen_real t23 = 1 + gen_abs(v_y);
     const gen_real t24 = gen_select(c10, 0, (1 + gen_abs(t14)) * (1 / gen_abs(v_x)));
     const gen_real t25 = gen_select(c0, 0, gen_select(c5, t23 * gen_abs(t13), t24));
@@ -623,10 +539,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
 /* power_d1_1_f32, power_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const gen_real t1 = gen_pow(v_x, v_y);
-    const gen_real t2 = gen_log(v_x);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 * t3;
+    const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_abs(t4);
     const bool c6 = 4194304 + 1.0141205e+31f * t5 < gen_abs(t3) + gen_abs(t1);
     const bool c7 = (!c0) & ((!(t5 < GEN_INF)) | c6);
@@ -638,23 +551,16 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
        t1**y*log(t1)**2 (the plain form gives NaN)
    where x != 0: x**y*log(x)**2 */
 GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0;
-    const bool c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y);
-    const bool c2 = v_x == 0;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y), c2 = v_x == 0;
     const bool c3 = v_x >= 0;
     const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1));
     const bool c5 = gen_abs(t4) < 1.0020841800044864e-292;
     const gen_real t6 = gen_pow(t4, v_y);
     const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t4);
-    const gen_real t9 = t8 * t8;
-    const gen_real t10 = gen_pow(v_x, v_y);
-    const gen_real t11 = gen_log(v_x);
-    const gen_real t12 = t11 * t11;
-    const gen_real t13 = t10 * t12;
+    const gen_real t8 = gen_log(t4), t9 = t8 * t8, t10 = gen_pow(v_x, v_y), t11 = gen_log(v_x);
+    const gen_real t12 = t11 * t11, t13 = t10 * t12;
     const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t6 * t9), t13), t13);
-    const gen_real t15 = gen_abs(t14);
-    const gen_real t16 = gen_abs(t12) + gen_abs(t10);
+    const gen_real t15 = gen_abs(t14), t16 = gen_abs(t12) + gen_abs(t10);
     const gen_real t17 = gen_select(c3, gen_select(c7, 0, gen_abs(t9) + gen_abs(t6)), t16);
     const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t15 < gen_select(c2, t17, t16);
     const bool c19 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t15 < GEN_INF) | c18);
@@ -664,21 +570,18 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
 
 /* power_gradient_f32, power_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(power_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(power_d0)(v_x, v_y);
-    out[1] = GEN_T(power_d1)(v_x, v_y);
+    out[0] = GEN_T(power_d0)(v_x, v_y), out[1] = GEN_T(power_d1)(v_x, v_y);
 }
 
 /* power_chain0_f32, power_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(power_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(power_value)(v_x, v_y);
-    out[1] = GEN_T(power_d0)(v_x, v_y);
+    out[0] = GEN_T(power_value)(v_x, v_y), out[1] = GEN_T(power_d0)(v_x, v_y);
     out[2] = GEN_T(power_d0_0)(v_x, v_y);
 }
 
 /* power_chain1_f32, power_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(power_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(power_value)(v_x, v_y);
-    out[1] = GEN_T(power_d1)(v_x, v_y);
+    out[0] = GEN_T(power_value)(v_x, v_y), out[1] = GEN_T(power_d1)(v_x, v_y);
     out[2] = GEN_T(power_d1_1)(v_x, v_y);
 }
 #endif

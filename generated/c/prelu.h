@@ -59,21 +59,18 @@ GEN_FUNCTION gen_real GEN_T(prelu_d1_1)(gen_real v_x, gen_real v_weight) {
 
 /* prelu_gradient_f32, prelu_gradient_f64: d/dx, d/dweight */
 GEN_FUSED void GEN_T(prelu_gradient)(gen_real v_x, gen_real v_weight, gen_real out[2]) {
-    out[0] = GEN_T(prelu_d0)(v_x, v_weight);
-    out[1] = GEN_T(prelu_d1)(v_x, v_weight);
+    out[0] = GEN_T(prelu_d0)(v_x, v_weight), out[1] = GEN_T(prelu_d1)(v_x, v_weight);
 }
 
 /* prelu_chain0_f32, prelu_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(prelu_chain0)(gen_real v_x, gen_real v_weight, gen_real out[3]) {
-    out[0] = GEN_T(prelu_value)(v_x, v_weight);
-    out[1] = GEN_T(prelu_d0)(v_x, v_weight);
+    out[0] = GEN_T(prelu_value)(v_x, v_weight), out[1] = GEN_T(prelu_d0)(v_x, v_weight);
     out[2] = GEN_T(prelu_d0_0)(v_x, v_weight);
 }
 
 /* prelu_chain1_f32, prelu_chain1_f64: value, d/dweight, d^2/dweight^2 */
 GEN_FUSED void GEN_T(prelu_chain1)(gen_real v_x, gen_real v_weight, gen_real out[3]) {
-    out[0] = GEN_T(prelu_value)(v_x, v_weight);
-    out[1] = GEN_T(prelu_d1)(v_x, v_weight);
+    out[0] = GEN_T(prelu_value)(v_x, v_weight), out[1] = GEN_T(prelu_d1)(v_x, v_weight);
     out[2] = GEN_T(prelu_d1_1)(v_x, v_weight);
 }
 #endif

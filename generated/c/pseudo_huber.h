@@ -28,10 +28,8 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double pseudo_huber_value_scaled(double v_f, double v_y, double v_delta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_delta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const bool c5 = c2 & !(c1 | c0);
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
@@ -41,8 +39,7 @@ GEN_SLOW double pseudo_huber_value_scaled(double v_f, double v_y, double v_delta
     const bool c10 = c1 & !(c0 | c2);
     const gen_scaled t11 = gen_widen(gen_select(c10, gen_sign(v_delta), v_delta));
     const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
-    const gen_scaled t13 = gen_scaled_mul(t11, t12);
-    const gen_scaled t14 = gen_scaled_div(t9, t13);
+    const gen_scaled t13 = gen_scaled_mul(t11, t12), t14 = gen_scaled_div(t9, t13);
     const gen_scaled t15 = gen_scaled_sqrt(gen_scaled_add(gen_widen(1), gen_scaled_mul(t14, t14)));
     const gen_scaled t16 = gen_scaled_neg(gen_scaled_div(t14, gen_scaled_add(gen_widen(1), t15)));
     const bool c17 = gen_compared(t14, gen_widen(-1.3998404638611276e+101)) <= 0;
@@ -55,10 +52,8 @@ GEN_SLOW double pseudo_huber_value_scaled(double v_f, double v_y, double v_delta
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double pseudo_huber_d0_scaled(double v_f, double v_y, double v_delta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_delta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const bool c5 = c2 & !(c1 | c0);
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
@@ -75,10 +70,8 @@ GEN_SLOW double pseudo_huber_d0_scaled(double v_f, double v_y, double v_delta) {
 
 /* d^2/df^2, where a step leaves the range */
 GEN_SLOW double pseudo_huber_d0_0_scaled(double v_f, double v_y, double v_delta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_delta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const bool c5 = c2 & !(c1 | c0);
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
@@ -107,10 +100,8 @@ GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
    float64: -g1(_u2)*delta*_u1, with _u1 = f - y, _u2 = _u1/delta, the atom g1 (the plain form
        gives NaN or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1));
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
+    const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1)), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
     const bool c5 = GEN_PICK(256, 137438953472.0) + t4 < (1 + gen_abs(v_delta)) * gen_abs(t0);
     const bool c6 = v_delta < 0;
@@ -121,10 +112,7 @@ GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_
 
 /* pseudo_huber_d0_f32, pseudo_huber_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = t0 / v_delta;
-    const gen_real t2 = 1 + t1 * t1;
-    const gen_real t3 = t0 / gen_sqrt(t2);
+    const gen_real t0 = v_f - v_y, t1 = t0 / v_delta, t2 = 1 + t1 * t1, t3 = t0 / gen_sqrt(t2);
     const bool c4 = !(gen_abs(t3) < GEN_INF);
     const bool c5 = ((!(gen_abs(t2) < GEN_INF)) | c4) & !(v_delta < 0);
     return c5 ? GEN_SLOW_PATH(pseudo_huber_d0)(v_f, v_y, v_delta) : t3;
@@ -136,11 +124,9 @@ GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0)(gen_real v_f, gen_real v_y, gen_rea
    float64: -g3(_u2), with _u1 = f - y, _u2 = _u1/delta, the atom g3 (the plain form gives NaN or
        collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = t0 / v_delta;
+    const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
     const bool c2 = v_delta < 0;
-    const gen_real t3 = gen_sqrt(1 + t1 * t1);
-    const gen_real t4 = t3 * (t3 * t3);
+    const gen_real t3 = gen_sqrt(1 + t1 * t1), t4 = t3 * (t3 * t3);
     const gen_real t5 = gen_select(c2, 1 / t3 - t0 * t0 / (v_delta * v_delta * t4), 1 / t4);
     const bool c6 = (!(gen_abs(t1) < GEN_INF)) & !c2;
     return c6 ? GEN_SLOW_PATH(pseudo_huber_d0_0)(v_f, v_y, v_delta) : t5;

@@ -59,10 +59,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     }
     const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = gen_max(t1, t0);
-    const gen_real t3 = gen_select(1 / t2 == 0, 4, 1) / t2;
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-    const gen_real t5 = t4 * (v_eps * t4);
+    const gen_real t2 = gen_max(t1, t0), t3 = gen_select(1 / t2 == 0, 4, 1) / t2;
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = t4 * (v_eps * t4);
     gen_total total_t6 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t6, 0);
@@ -81,8 +79,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     }
     const gen_real t6 = (gen_real)gen_result(total_t6);
 
-    const gen_real t8 = t5 + t6 / v_length;
-    const gen_real t9 = 1 / gen_select(t8 == 0, 0, gen_sqrt(t8));
+    const gen_real t8 = t5 + t6 / v_length, t9 = 1 / gen_select(t8 == 0, 0, gen_sqrt(t8));
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
@@ -109,8 +106,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     gen_real *const out_x_grad = arrays[4];
     gen_real *const out_weight_grad = arrays[5];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
@@ -126,10 +122,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = gen_max(t2, t0);
-    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
-    const gen_real t6 = t5 * (v_eps * t5);
+    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
     gen_total total_t8 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -159,8 +153,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 
     const gen_real t11 = t6 + t7 / v_length;
     const bool c12 = t11 == 0;
-    const gen_real t13 = gen_sqrt(t11);
-    const gen_real t14 = 1 / gen_select(c12, 0, t13);
+    const gen_real t13 = gen_sqrt(t11), t14 = 1 / gen_select(c12, 0, t13);
     const gen_real t15 = gen_select(t8 != 0, t8 * t14, 0);
     const gen_real t16 = gen_select(c12, 0, -gen_select(t15 != 0, t14 * t15, 0));
     const gen_real t17 = gen_select(t16 != 0, 1 / (2 * t13) * t16, 0);
@@ -183,8 +176,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const bool c20 = v_y_grad != 0;
-                const gen_real t10 = gen_select(c20, v_weight * v_y_grad, 0);
-                const gen_real t9 = v_x * t5;
+                const gen_real t10 = gen_select(c20, v_weight * v_y_grad, 0), t9 = v_x * t5;
                 const gen_real t21 = gen_select(t10 != 0, t10 * t14, 0);
                 const gen_real t22 = t21 + gen_select(c19, 2 * t9 * t18, 0);
                 out_x_grad[i] = gen_select(t22 != 0, t5 * t22, 0);
@@ -205,8 +197,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     gen_real *const out_x_grad = arrays[4];
     gen_real *const out_weight_grad = arrays[5];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
@@ -223,10 +214,8 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = gen_max(t2, t0);
-    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
-    const gen_real t6 = t5 * (v_eps * t5);
+    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
     gen_total total_t8 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -255,8 +244,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
 
     const gen_real t10 = t6 + t7 / v_length;
     const bool c11 = t10 == 0;
-    const gen_real t12 = gen_sqrt(t10);
-    const gen_real t13 = 1 / gen_select(c11, 0, t12);
+    const gen_real t12 = gen_sqrt(t10), t13 = 1 / gen_select(c11, 0, t12);
     const gen_real t14 = gen_select(t8 != 0, t8 * t13, 0);
     const gen_real t15 = gen_select(c11, 0, -gen_select(t14 != 0, t13 * t14, 0));
     const gen_real t16 = gen_select(t15 != 0, 1 / (2 * t12) * t15, 0);
@@ -279,8 +267,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t9 = v_x * t5;
-                const gen_real t20 = t5 * (v_weight * v_y_grad * t13 + 2 * t9 * t17);
+                const gen_real t9 = v_x * t5, t20 = t5 * (v_weight * v_y_grad * t13 + 2 * t9 * t17);
                 const gen_real t21 = v_y_grad * (t9 * t13);
                 out_x_grad[i] = t20;
                 out_weight_grad[i] = t21;
@@ -312,8 +299,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     gen_real *const out_weight_grad = arrays[7];
     gen_real *const out_y_grad_grad = arrays[8];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
@@ -329,10 +315,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = gen_max(t2, t0);
-    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
-    const gen_real t6 = t5 * (v_eps * t5);
+    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
     gen_total total_t8 = GEN_NO_SUM;
     gen_total total_t9 = GEN_NO_SUM;
@@ -359,11 +343,9 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
                 const gen_real t11 = v_x * t5;
                 const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t5, 0);
-                const bool c13 = t12 != 0;
-                const bool c14 = v_y_grad != 0;
+                const bool c13 = t12 != 0, c14 = v_y_grad != 0;
                 const gen_real t15 = gen_select(c14, v_weight * v_y_grad, 0);
-                const bool c16 = t15 != 0;
-                const bool c17 = (v_weight_grad_grad != 0) & c14;
+                const bool c16 = t15 != 0, c17 = (v_weight_grad_grad != 0) & c14;
                 const gen_real t18 = gen_select(c17, v_weight_grad_grad * v_y_grad, 0);
                 const gen_real t19 = gen_select(c13 & c16, t15 * t12, 0);
                 GEN_TAKE(sum, t7, t11 * t11);
@@ -384,30 +366,25 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
 
     const gen_real t20 = t6 + t7 / v_length;
     const bool c21 = t20 == 0;
-    const gen_real t22 = gen_sqrt(t20);
-    const gen_real t23 = 1 / gen_select(c21, 0, t22);
+    const gen_real t22 = gen_sqrt(t20), t23 = 1 / gen_select(c21, 0, t22);
     const gen_real t24 = gen_select(t8 != 0, t1 * t8, 0);
     const bool c25 = t24 != 0;
-    const gen_real t26 = 1 / (2 * t22);
-    const gen_real t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
+    const gen_real t26 = 1 / (2 * t22), t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
     const bool c28 = t27 != 0;
     const gen_real t29 = gen_select(c28, t23 * t27, 0);
     const bool c30 = t29 != 0;
     const gen_real t31 = gen_select(c30, t23 * t29, 0);
-    const bool c32 = t31 != 0;
-    const bool c33 = t9 != 0;
+    const bool c32 = t31 != 0, c33 = t9 != 0;
     const gen_real t34 = gen_select(c33, t9 * t23, 0);
     const bool c35 = t34 != 0;
     const gen_real t36 = gen_select(c21, 0, -gen_select(c35, t23 * t34, 0));
     const bool c37 = t36 != 0;
-    const gen_real t38 = gen_select(c37, t26 * t36, 0);
-    const gen_real t39 = gen_select(t38 != 0, t1 * t38, 0);
+    const gen_real t38 = gen_select(c37, t26 * t36, 0), t39 = gen_select(t38 != 0, t1 * t38, 0);
     const bool c40 = t39 != 0;
     const gen_real t41 = gen_select(c25 & c37, t24 * t36, 0);
     const gen_real t42 = gen_select(t41 != 0, t26 * t41, 0);
     const gen_real t43 = gen_select(c28 & c35, t34 * t27, 0) + gen_select(c30 & c33, t9 * t29, 0);
-    const gen_real t44 = t10 + t43;
-    const gen_real t45 = gen_select(t44 != 0, t23 * t44, 0);
+    const gen_real t44 = t10 + t43, t45 = gen_select(t44 != 0, t23 * t44, 0);
     const gen_real t46 = gen_select(c21, 0, -gen_select(t45 != 0, t23 * t45, 0));
     const gen_real t47 = 2 * -gen_select(t42 != 0, t26 * t42, 0) + t46;
     const gen_real t48 = gen_select(t47 != 0, t26 * t47, 0);
@@ -445,8 +422,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t5, 0);
                 const bool c13 = t12 != 0;
                 const gen_real t52 = 2 * gen_select(c13 & c40, t12 * t39, 0);
-                const gen_real t53 = gen_select(c32 & (t15 != 0), t15 * t31, 0);
-                const gen_real t11 = v_x * t5;
+                const gen_real t53 = gen_select(c32 & (t15 != 0), t15 * t31, 0), t11 = v_x * t5;
                 const gen_real t54 = t53 + (gen_select(t18 != 0, t18 * t23, 0) + t52);
                 const gen_real t55 = t54 + gen_select(c50, 2 * t11 * t49, 0);
                 const gen_real t56 = gen_select(c13, t12 * t23, 0) + gen_select(c32, t11 * t31, 0);
@@ -474,8 +450,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     gen_real *const out_weight_grad = arrays[7];
     gen_real *const out_y_grad_grad = arrays[8];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
-    const gen_real t1 = 1 / v_length;
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
     gen_total total_t2 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
@@ -491,10 +466,8 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     }
     const gen_real t2 = (gen_real)gen_result(total_t2);
 
-    const gen_real t3 = gen_max(t2, t0);
-    const gen_real t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
-    const gen_real t6 = t5 * (v_eps * t5);
+    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
+    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
     gen_total total_t7 = GEN_NO_SUM;
     gen_total total_t8 = GEN_NO_SUM;
     gen_total total_t9 = GEN_NO_SUM;
@@ -519,9 +492,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t11 = v_x * t5;
-                const gen_real t12 = v_x_grad_grad * t5;
-                const gen_real t13 = v_weight * v_y_grad;
+                const gen_real t11 = v_x * t5, t12 = v_x_grad_grad * t5, t13 = v_weight * v_y_grad;
                 GEN_TAKE(sum, t7, t11 * t11);
                 GEN_TAKE(sum, t8, t12 * (2 * t11));
                 GEN_TAKE(sum, t9, t13 * t11);
@@ -540,12 +511,10 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
 
     const gen_real t14 = t6 + t7 / v_length;
     const bool c15 = t14 == 0;
-    const gen_real t16 = gen_sqrt(t14);
-    const gen_real t17 = 1 / gen_select(c15, 0, t16);
+    const gen_real t16 = gen_sqrt(t14), t17 = 1 / gen_select(c15, 0, t16);
     const gen_real t18 = gen_select(t8 != 0, t1 * t8, 0);
     const bool c19 = t18 != 0;
-    const gen_real t20 = 1 / (2 * t16);
-    const gen_real t21 = -gen_select(c15, 0, gen_select(c19, t20 * t18, 0));
+    const gen_real t20 = 1 / (2 * t16), t21 = -gen_select(c15, 0, gen_select(c19, t20 * t18, 0));
     const bool c22 = t21 != 0;
     const gen_real t23 = gen_select(c22, t17 * t21, 0);
     const bool c24 = t23 != 0;
@@ -555,13 +524,11 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const bool c28 = t27 != 0;
     const gen_real t29 = gen_select(c15, 0, -gen_select(c28, t17 * t27, 0));
     const bool c30 = t29 != 0;
-    const gen_real t31 = gen_select(c30, t20 * t29, 0);
-    const gen_real t32 = gen_select(t31 != 0, t1 * t31, 0);
+    const gen_real t31 = gen_select(c30, t20 * t29, 0), t32 = gen_select(t31 != 0, t1 * t31, 0);
     const gen_real t33 = gen_select(c19 & c30, t18 * t29, 0);
     const gen_real t34 = gen_select(t33 != 0, t20 * t33, 0);
     const gen_real t35 = gen_select(c22 & c28, t27 * t21, 0) + gen_select(c24 & c26, t9 * t23, 0);
-    const gen_real t36 = t10 + t35;
-    const gen_real t37 = gen_select(t36 != 0, t17 * t36, 0);
+    const gen_real t36 = t10 + t35, t37 = gen_select(t36 != 0, t17 * t36, 0);
     const gen_real t38 = gen_select(c15, 0, -gen_select(t37 != 0, t17 * t37, 0));
     const gen_real t39 = 2 * -gen_select(t34 != 0, t20 * t34, 0) + t38;
     const gen_real t40 = gen_select(t39 != 0, t20 * t39, 0);
@@ -596,8 +563,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real t45 = v_weight_grad_grad * v_y_grad * t17 + 2 * (t12 * t32);
                 const gen_real t11 = v_x * t5;
                 const gen_real t46 = t5 * (v_weight * v_y_grad * t25 + t45 + 2 * t11 * t41);
-                const gen_real t47 = t12 * t17 + t11 * t25;
-                const gen_real t48 = v_y_grad * t47;
+                const gen_real t47 = t12 * t17 + t11 * t25, t48 = v_y_grad * t47;
                 const gen_real t49 = v_weight_grad_grad * (t11 * t17) + v_weight * t47;
                 out_x_grad[i] = t46;
                 out_weight_grad[i] = t48;

@@ -30,8 +30,7 @@ GEN_INLINE gen_real GEN_T(sigmoid_value)(gen_real v_x) {
    where x < 0: exp(x)/(1 + exp(x))**2 (the plain form gives NaN or collapses to 0)
    where x >= 0: exp(-x)/(1 + exp(-x))**2 */
 GEN_INLINE gen_real GEN_T(sigmoid_d0)(gen_real v_x) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_x));
-    const gen_real t1 = 1 + t0;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_x)), t1 = 1 + t0;
     return t0 / (t1 * t1);
 }
 
@@ -41,17 +40,14 @@ GEN_INLINE gen_real GEN_T(sigmoid_d0)(gen_real v_x) {
    where x >= 0: -exp(-x)*-expm1(-x)/((1 + exp(-x))*(1 + exp(-x))**2) (the plain form collapses
        to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(sigmoid_d0_0)(gen_real v_x) {
-    const gen_real t0 = -gen_abs(v_x);
-    const gen_real t1 = gen_exp_negative(t0);
-    const gen_real t2 = 1 + t1;
+    const gen_real t0 = -gen_abs(v_x), t1 = gen_exp_negative(t0), t2 = 1 + t1;
     const gen_real t3 = t1 * -gen_expm1_negative(t0) / (t2 * (t2 * t2));
     return gen_select(v_x < 0, t3, -t3);
 }
 
 /* sigmoid_chain0_f32, sigmoid_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(sigmoid_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(sigmoid_value)(v_x);
-    out[1] = GEN_T(sigmoid_d0)(v_x);
+    out[0] = GEN_T(sigmoid_value)(v_x), out[1] = GEN_T(sigmoid_d0)(v_x);
     out[2] = GEN_T(sigmoid_d0_0)(v_x);
 }
 #endif

@@ -36,9 +36,7 @@ GEN_INLINE gen_real GEN_T(silu_value)(gen_real v_x) {
        form gives NaN or loses digits)
    where x >= 32:|128: 1 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(silu_d0)(gen_real v_x) {
-    const gen_real t0 = gen_exp(v_x);
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t0 * (t0 + (1 + v_x)) / (t1 * t1);
+    const gen_real t0 = gen_exp(v_x), t1 = 1 + t0, t2 = t0 * (t0 + (1 + v_x)) / (t1 * t1);
     const gen_real t3 = gen_select(v_x <= GEN_PICK(-1024, -8192), 0, t2);
     const gen_real t4 = gen_select(v_x < GEN_PICK(32, 128), t3, 1);
     return gen_select(v_x != v_x, GEN_NAN, t4);
@@ -53,10 +51,8 @@ GEN_INLINE gen_real GEN_T(silu_d0)(gen_real v_x) {
        exp(-x))*(1 + exp(-x))**2)
    where x > -1024 and x >= 1024: 0 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_x));
-    const gen_real t1 = v_x - 2;
-    const gen_real t2 = t0 * (2 + v_x + t0 * (2 - v_x));
-    const gen_real t3 = 1 + t0;
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_x)), t1 = v_x - 2;
+    const gen_real t2 = t0 * (2 + v_x + t0 * (2 - v_x)), t3 = 1 + t0;
     const gen_real t4 = gen_select(v_x < 0, t2, t0 * (t0 * (4 + t1) - t1)) / (t3 * (t3 * t3));
     const gen_real t5 = gen_select(v_x <= -1024, 0, gen_select(v_x < 1024, t4, 0));
     return gen_select(v_x != v_x, GEN_NAN, t5);
@@ -71,12 +67,9 @@ GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
    where x >= 0 and x >= 8192: 0 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_exp_negative(-gen_abs(v_x));
-    const gen_real t2 = v_x - 2;
-    const gen_real t3 = 1 + t1;
+    const gen_real t1 = gen_exp_negative(-gen_abs(v_x)), t2 = v_x - 2, t3 = 1 + t1;
     const gen_real t4 = gen_select(c0, t1 * (2 + v_x + t1 * (2 - v_x)), t1 * (t1 * (4 + t2) - t2));
-    const gen_real t5 = t4 / (t3 * (t3 * t3));
-    const gen_real t6 = gen_select(v_x <= -8192, 0, t5);
+    const gen_real t5 = t4 / (t3 * (t3 * t3)), t6 = gen_select(v_x <= -8192, 0, t5);
     const gen_real t7 = gen_select(c0, t6, gen_select(v_x < 8192, t5, 0));
     return gen_select(v_x != v_x, GEN_NAN, t7);
 }
@@ -84,8 +77,6 @@ GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
 
 /* silu_chain0_f32, silu_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(silu_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(silu_value)(v_x);
-    out[1] = GEN_T(silu_d0)(v_x);
-    out[2] = GEN_T(silu_d0_0)(v_x);
+    out[0] = GEN_T(silu_value)(v_x), out[1] = GEN_T(silu_d0)(v_x), out[2] = GEN_T(silu_d0_0)(v_x);
 }
 #endif

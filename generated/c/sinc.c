@@ -35,9 +35,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, bool *rare) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_rint(v_x);
-    const gen_real t2 = 3.1415927f * (v_x - t1);
+    const gen_real t0 = v_x * v_x, t1 = gen_rint(v_x), t2 = 3.1415927f * (v_x - t1);
     const gen_real t3 = gen_sin_near(t2);
     const gen_real t4 = gen_select(t1 != 2 * gen_rint(0.5f * t1), -t3, t3) / (3.1415927f * v_x);
     const gen_real t5 = gen_fma(t0, -1.644908f + 0.8072828f * t0, 1);
@@ -48,9 +46,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_rint(v_x);
-    const gen_real t1 = 3.141592653589793 * (v_x - t0);
-    const gen_real t2 = gen_sin_near(t1);
+    const gen_real t0 = gen_rint(v_x), t1 = 3.141592653589793 * (v_x - t0), t2 = gen_sin_near(t1);
     const gen_real t3 = gen_select(t0 != 2 * gen_rint(0.5 * t0), -t2, t2);
     const gen_real t4 = gen_select(v_x == -GEN_INF, 0, t3 / (3.141592653589793 * v_x));
     const gen_real t5 = gen_select(v_x == GEN_INF, 0, t4);
@@ -61,13 +57,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_fma(t0, 0.2089465f + -0.022372417f * t0, -1.1444899f);
+    const gen_real t0 = v_x * v_x, t1 = gen_fma(t0, 0.2089465f + -0.022372417f * t0, -1.1444899f);
     const gen_real t2 = gen_rint(v_x);
     const bool c3 = t2 != 2 * gen_rint(0.5f * t2);
-    const gen_real t4 = 3.1415927f * (v_x - t2);
-    const gen_real t5 = gen_cos_near(t4);
-    const gen_real t6 = gen_sin_near(t4);
+    const gen_real t4 = 3.1415927f * (v_x - t2), t5 = gen_cos_near(t4), t6 = gen_sin_near(t4);
     const gen_real t7 = gen_select(c3, -t6, t6) / (3.1415927f * t0);
     const gen_real t8 = v_x * gen_fma(t0, gen_fma(t0, t1, 3.246969f), -3.289868f);
     const gen_real t9 = gen_select(gen_abs(v_x) < 0.25f, t8, gen_select(c3, -t5, t5) / v_x - t7);
@@ -76,16 +69,13 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = -9.760991455228581e-05 + 3.920494479659802e-06 * t0;
+    const gen_real t0 = v_x * v_x, t1 = -9.760991455228581e-05 + 3.920494479659802e-06 * t0;
     const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, 0.0017811344782405762), -0.023460809063052566);
     const gen_real t3 = gen_fma(t0, gen_fma(t0, t2, 0.2091827824591375), -1.1445109447299415);
     const gen_real t4 = gen_rint(v_x);
     const bool c5 = t4 != 2 * gen_rint(0.5 * t4);
-    const gen_real t6 = 3.141592653589793 * (v_x - t4);
-    const gen_real t7 = gen_cos_near(t6);
-    const gen_real t8 = gen_sin_near(t6);
-    const gen_real t9 = gen_select(c5, -t8, t8) / (3.141592653589793 * t0);
+    const gen_real t6 = 3.141592653589793 * (v_x - t4), t7 = gen_cos_near(t6);
+    const gen_real t8 = gen_sin_near(t6), t9 = gen_select(c5, -t8, t8) / (3.141592653589793 * t0);
     const gen_real t10 = v_x * gen_fma(t0, gen_fma(t0, t3, 3.2469697011333842), -3.289868133696453);
     const gen_real t11 = gen_select(gen_abs(v_x) < 0.25, t10, gen_select(c5, -t7, t7) / v_x - t9);
     *rare |= gen_is_far(t6);
@@ -95,18 +85,14 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = v_x * v_x;
+    const gen_real t0 = gen_abs(v_x), t1 = v_x * v_x;
     const gen_real t2 = gen_fma(t1, -2.0402147e-06f + 4.0394053e-08f * t1, 5.9867587e-05f);
     const gen_real t3 = gen_fma(t1, gen_fma(t1, t2, -0.0012671617f), 0.019588362f);
     const gen_real t4 = gen_fma(t1, gen_fma(t1, t3, -0.21114281f), 1.4642768f);
-    const gen_real t5 = gen_fma(t1, gen_fma(t1, t4, -5.7225537f), 9.740909f);
-    const gen_real t6 = gen_rint(v_x);
+    const gen_real t5 = gen_fma(t1, gen_fma(t1, t4, -5.7225537f), 9.740909f), t6 = gen_rint(v_x);
     const bool c7 = t6 != 2 * gen_rint(0.5f * t6);
-    const gen_real t8 = 3.1415927f * (v_x - t6);
-    const gen_real t9 = gen_sin_near(t8);
-    const gen_real t10 = gen_select(c7, -t9, t9);
-    const gen_real t11 = gen_cos_near(t8);
+    const gen_real t8 = 3.1415927f * (v_x - t6), t9 = gen_sin_near(t8);
+    const gen_real t10 = gen_select(c7, -t9, t9), t11 = gen_cos_near(t8);
     const gen_real t12 = v_x * (6.2831855f * gen_select(c7, -t11, t11) + v_x * (9.869604f * t10));
     const gen_real t13 = 0.31830987f * (2 * t10 - t12) / (v_x * t1);
     const gen_real t14 = gen_select(t0 < 1, gen_fma(t1, t5, -3.289868f), t13);
@@ -115,8 +101,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = v_x * v_x;
+    const gen_real t0 = gen_abs(v_x), t1 = v_x * v_x;
     const gen_real t2 = 6.809475400751295e-15 + -6.302007624497439e-17 * t1;
     const gen_real t3 = gen_fma(t1, t2, -5.009130638707222e-13);
     const gen_real t4 = gen_fma(t1, t3, 3.038870492276012e-11);
@@ -129,10 +114,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t11 = gen_fma(t1, gen_fma(t1, t10, -5.722554723662523), 9.740909103400243);
     const gen_real t12 = gen_rint(v_x);
     const bool c13 = t12 != 2 * gen_rint(0.5 * t12);
-    const gen_real t14 = 3.141592653589793 * (v_x - t12);
-    const gen_real t15 = gen_sin_near(t14);
-    const gen_real t16 = gen_select(c13, -t15, t15);
-    const gen_real t17 = gen_cos_near(t14);
+    const gen_real t14 = 3.141592653589793 * (v_x - t12), t15 = gen_sin_near(t14);
+    const gen_real t16 = gen_select(c13, -t15, t15), t17 = gen_cos_near(t14);
     const gen_real t18 = 6.283185307179586 * gen_select(c13, -t17, t17);
     const gen_real t19 = 2 * t16 - v_x * (t18 + v_x * (9.869604401089358 * t16));
     const gen_real t20 = 0.3183098861837907 * t19 / (v_x * t1);
@@ -174,26 +157,22 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(sinc_value)(v_x);
-    out[1][i] = GEN_T(sinc_d0)(v_x);
+    out[0][i] = GEN_T(sinc_value)(v_x), out[1][i] = GEN_T(sinc_d0)(v_x);
     out[2][i] = GEN_T(sinc_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(sinc_value)(v_x);
-    out[1][i] = GEN_T(sinc_d0)(v_x);
+    out[0][i] = GEN_T(sinc_value)(v_x), out[1][i] = GEN_T(sinc_d0)(v_x);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
 }
 #endif
 #endif

@@ -30,9 +30,7 @@
    where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
        2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x) */
 GEN_FUNCTION gen_real GEN_T(sinc_value)(gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_rint(v_x);
-    const gen_real t2 = gen_sin(3.1415927f * (v_x - t1));
+    const gen_real t0 = v_x * v_x, t1 = gen_rint(v_x), t2 = gen_sin(3.1415927f * (v_x - t1));
     const gen_real t3 = gen_select(t1 != 2 * gen_rint(0.5f * t1), -t2, t2) / (3.1415927f * v_x);
     const gen_real t4 = gen_fma(t0, -1.644908f + 0.8072828f * t0, 1);
     const gen_real t5 = gen_select(v_x == 0, gen_select(gen_abs(v_x) <= 0.125f, t4, t3), t3);
@@ -48,11 +46,9 @@ GEN_FUNCTION gen_real GEN_T(sinc_value)(gen_real v_x) {
    where x != inf and x != -inf and x != 0: (-sin(pi*(x - rint(x))) if rint(x) !=
        2*rint(0.5*rint(x)) else sin(pi*(x - rint(x))))/(pi*x) */
 GEN_FUNCTION gen_real GEN_T(sinc_value)(gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = 0.026147725742899197 + -0.002339133113686855 * t0;
+    const gen_real t0 = v_x * v_x, t1 = 0.026147725742899197 + -0.002339133113686855 * t0;
     const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, -0.19075182313328218), 0.8117424252797331);
-    const gen_real t3 = gen_rint(v_x);
-    const gen_real t4 = gen_sin(3.141592653589793 * (v_x - t3));
+    const gen_real t3 = gen_rint(v_x), t4 = gen_sin(3.141592653589793 * (v_x - t3));
     const gen_real t5 = gen_select(t3 != 2 * gen_rint(0.5 * t3), -t4, t4);
     const gen_real t6 = t5 / (3.141592653589793 * v_x);
     const gen_real t7 = gen_fma(t0, gen_fma(t0, t2, -1.6449340668482215), 1);
@@ -69,13 +65,10 @@ GEN_FUNCTION gen_real GEN_T(sinc_value)(gen_real v_x) {
    where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
        t1 else cos(t2))/x - (-sin(t2) if t1 else ... */
 GEN_FUNCTION gen_real GEN_T(sinc_d0)(gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = gen_fma(t0, 0.2089465f + -0.022372417f * t0, -1.1444899f);
+    const gen_real t0 = v_x * v_x, t1 = gen_fma(t0, 0.2089465f + -0.022372417f * t0, -1.1444899f);
     const gen_real t2 = gen_rint(v_x);
     const bool c3 = t2 != 2 * gen_rint(0.5f * t2);
-    const gen_real t4 = 3.1415927f * (v_x - t2);
-    const gen_real t5 = gen_cos(t4);
-    const gen_real t6 = gen_sin(t4);
+    const gen_real t4 = 3.1415927f * (v_x - t2), t5 = gen_cos(t4), t6 = gen_sin(t4);
     const gen_real t7 = gen_select(c3, -t6, t6) / (3.1415927f * t0);
     const gen_real t8 = v_x * gen_fma(t0, gen_fma(t0, t1, 3.246969f), -3.289868f);
     return gen_select(gen_abs(v_x) < 0.25f, t8, gen_select(c3, -t5, t5) / v_x - t7);
@@ -88,15 +81,12 @@ GEN_FUNCTION gen_real GEN_T(sinc_d0)(gen_real v_x) {
    where abs(x) >= 0.25: t1 = rint(x) != 2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); (-cos(t2) if
        t1 else cos(t2))/x - (-sin(t2) if t1 else ... */
 GEN_FUNCTION gen_real GEN_T(sinc_d0)(gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = -9.760991455228581e-05 + 3.920494479659802e-06 * t0;
+    const gen_real t0 = v_x * v_x, t1 = -9.760991455228581e-05 + 3.920494479659802e-06 * t0;
     const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, 0.0017811344782405762), -0.023460809063052566);
     const gen_real t3 = gen_fma(t0, gen_fma(t0, t2, 0.2091827824591375), -1.1445109447299415);
     const gen_real t4 = gen_rint(v_x);
     const bool c5 = t4 != 2 * gen_rint(0.5 * t4);
-    const gen_real t6 = 3.141592653589793 * (v_x - t4);
-    const gen_real t7 = gen_cos(t6);
-    const gen_real t8 = gen_sin(t6);
+    const gen_real t6 = 3.141592653589793 * (v_x - t4), t7 = gen_cos(t6), t8 = gen_sin(t6);
     const gen_real t9 = gen_select(c5, -t8, t8) / (3.141592653589793 * t0);
     const gen_real t10 = v_x * gen_fma(t0, gen_fma(t0, t3, 3.2469697011333842), -3.289868133696453);
     return gen_select(gen_abs(v_x) < 0.25, t10, gen_select(c5, -t7, t7) / v_x - t9);
@@ -116,16 +106,10 @@ GEN_FUNCTION gen_real GEN_T(sinc_d0)(gen_real v_x) {
        t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if abs(x) == inf ... (the
        plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_rint(v_x);
+    const gen_real t0 = gen_abs(v_x), t1 = gen_rint(v_x);
     const bool c2 = t1 != 2 * gen_rint(0.5f * t1);
-    const gen_real t3 = 3.1415927f * (v_x - t1);
-    const gen_real t4 = gen_sin(t3);
-    const gen_real t5 = gen_select(c2, -t4, t4);
-    const gen_real t6 = 2 * t5;
-    const gen_real t7 = v_x * v_x;
-    const gen_real t8 = v_x * t7;
-    const gen_real t9 = gen_cos(t3);
+    const gen_real t3 = 3.1415927f * (v_x - t1), t4 = gen_sin(t3), t5 = gen_select(c2, -t4, t4);
+    const gen_real t6 = 2 * t5, t7 = v_x * v_x, t8 = v_x * t7, t9 = gen_cos(t3);
     const gen_real t10 = gen_select(c2, -t9, t9);
     const gen_real t11 = v_x * (6.2831855f * t10 + v_x * (9.869604f * t5));
     const gen_real t12 = t6 / (3.1415927f * t8) - 2 * t10 / t7 - 3.1415927f * t5 / v_x;
@@ -152,17 +136,11 @@ GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
        2*rint(0.5*rint(x)); t2 = pi*(x - rint(x)); t3 = -sin(t2) if t1 else sin(t2); -(0 if
        abs(x) == inf ... (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_abs(v_x);
-    const gen_real t1 = gen_rint(v_x);
+    const gen_real t0 = gen_abs(v_x), t1 = gen_rint(v_x);
     const bool c2 = t1 != 2 * gen_rint(0.5 * t1);
-    const gen_real t3 = 3.141592653589793 * (v_x - t1);
-    const gen_real t4 = gen_sin(t3);
-    const gen_real t5 = gen_select(c2, -t4, t4);
-    const gen_real t6 = 2 * t5;
-    const gen_real t7 = v_x * v_x;
-    const gen_real t8 = v_x * t7;
-    const gen_real t9 = gen_cos(t3);
-    const gen_real t10 = gen_select(c2, -t9, t9);
+    const gen_real t3 = 3.141592653589793 * (v_x - t1), t4 = gen_sin(t3);
+    const gen_real t5 = gen_select(c2, -t4, t4), t6 = 2 * t5, t7 = v_x * v_x, t8 = v_x * t7;
+    const gen_real t9 = gen_cos(t3), t10 = gen_select(c2, -t9, t9);
     const gen_real t11 = t6 / (3.141592653589793 * t8) - 2 * t10 / t7;
     const gen_real t12 = v_x * (6.283185307179586 * t10 + v_x * (9.869604401089358 * t5));
     const gen_real t13 = -gen_select(t0 == GEN_INF, 0, 0.3183098861837907 * (t12 - t6) / t8);
@@ -185,8 +163,6 @@ GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
 
 /* sinc_chain0_f32, sinc_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(sinc_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(sinc_value)(v_x);
-    out[1] = GEN_T(sinc_d0)(v_x);
-    out[2] = GEN_T(sinc_d0_0)(v_x);
+    out[0] = GEN_T(sinc_value)(v_x), out[1] = GEN_T(sinc_d0)(v_x), out[2] = GEN_T(sinc_d0_0)(v_x);
 }
 #endif

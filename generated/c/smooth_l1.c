@@ -40,8 +40,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_be
     const gen_real t0 = gen_abs(v_f - v_y);
     const bool c1 = t0 < v_beta;
     const gen_real t2 = gen_select(c1, t0 * t0 / (2 * v_beta), t0 - (gen_real)0.5 * v_beta);
-    const gen_real t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
+    const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
     const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_select(c1, hoisted1, 0);
     *rare |= ((c1 & (hoisted0 != 0)) | !(t3 < GEN_INF) | c5) & !(v_beta < 0);
     return t2;
@@ -50,13 +49,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_be
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta, gen_real hoisted0,
         bool *rare) {
     const bool c0 = v_beta != v_beta;
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_sign(t1);
-    const gen_real t5 = gen_select(c3, t4 * t2 / v_beta, t4);
-    const gen_real t6 = gen_select(c0, GEN_NAN, t5);
-    const gen_real t7 = gen_abs(t5);
+    const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4);
+    const gen_real t6 = gen_select(c0, GEN_NAN, t5), t7 = gen_abs(t5);
     const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
     const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 < gen_select(c3, hoisted0, 0);
     *rare |= (!c0) & ((!(t7 < GEN_INF)) | c9) & !(v_beta < 0);
@@ -66,15 +62,12 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta,
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta,
         gen_real hoisted0, bool *rare) {
     const bool c0 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < v_beta;
     const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
-    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c3, t4, 0));
-    const gen_real t6 = gen_abs(t4);
+    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c3, t4, 0)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 < hoisted0;
-    const bool c9 = v_beta < 0;
+    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 < hoisted0, c9 = v_beta < 0;
     *rare |= ((!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9) | c9;
     return t5;
 }
@@ -83,8 +76,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_bet
 GEN_OPS_ELEMENT(hoist_value, 3) {
     const gen_real v_beta = in[2][i];
     const gen_real t0 = gen_abs(2 * v_beta);
-    out[0][i] = !(t0 < GEN_INF);
-    out[1][i] = 1 / t0;
+    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0;
 }
 GEN_OPS_ELEMENT(rare_value, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
@@ -130,9 +122,7 @@ GEN_OPS_LOOP(loop_d0_0, 4, 1) {
 GEN_OPS_ELEMENT(hoist_chain0, 3) {
     const gen_real v_beta = in[2][i];
     const gen_real t0 = gen_abs(2 * v_beta);
-    out[0][i] = !(t0 < GEN_INF);
-    out[1][i] = 1 / t0;
-    out[2][i] = 1 / gen_abs(v_beta);
+    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0, out[2][i] = 1 / gen_abs(v_beta);
 }
 GEN_OPS_ELEMENT(rare_chain0, 6) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
@@ -151,9 +141,7 @@ GEN_OPS_LOOP(loop_chain0, 6, 3) {
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
     const gen_real v_beta = in[2][i];
     const gen_real t0 = gen_abs(2 * v_beta);
-    out[0][i] = !(t0 < GEN_INF);
-    out[1][i] = 1 / t0;
-    out[2][i] = 1 / gen_abs(v_beta);
+    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0, out[2][i] = 1 / gen_abs(v_beta);
 }
 GEN_OPS_ELEMENT(rare_value_and_gradient, 6) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];

@@ -28,10 +28,8 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double smooth_l1_value_scaled(double v_f, double v_y, double v_beta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_beta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_beta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const bool c5 = c2 & !(c1 | c0);
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
@@ -41,8 +39,7 @@ GEN_SLOW double smooth_l1_value_scaled(double v_f, double v_y, double v_beta) {
     const bool c10 = c1 & !(c0 | c2);
     const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c10, 1048576, 0)));
     const gen_scaled t12 = gen_widen(gen_select(c10, gen_sign(v_beta), v_beta));
-    const gen_scaled t13 = gen_scaled_mul(t12, t11);
-    const gen_scaled t14 = gen_scaled_mul(gen_widen(2), t13);
+    const gen_scaled t13 = gen_scaled_mul(t12, t11), t14 = gen_scaled_mul(gen_widen(2), t13);
     const gen_scaled t15 = gen_scaled_sub(t9, gen_scaled_mul(gen_widen(0.5), t13));
     const gen_scaled t16 = gen_scaled_div(gen_scaled_mul(t9, t9), t14);
     return gen_narrow(gen_scaled_select(gen_compared(t9, t13) < 0, t16, t15));
@@ -50,10 +47,8 @@ GEN_SLOW double smooth_l1_value_scaled(double v_f, double v_y, double v_beta) {
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double smooth_l1_d0_scaled(double v_f, double v_y, double v_beta) {
-    const bool c0 = gen_abs(v_beta) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_beta) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_beta), v_beta)), t4);
     const bool c6 = c1 & !(c0 | c2);
@@ -62,8 +57,7 @@ GEN_SLOW double smooth_l1_d0_scaled(double v_f, double v_y, double v_beta) {
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_f), v_f)), t7);
     const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_y), v_y)), t9);
-    const gen_scaled t12 = gen_scaled_sub(t10, t11);
-    const gen_scaled t13 = gen_scaled_abs(t12);
+    const gen_scaled t12 = gen_scaled_sub(t10, t11), t13 = gen_scaled_abs(t12);
     const gen_scaled t14 = gen_widen(gen_select(gen_compared(t12, gen_widen(0)) < 0, -1, 1));
     const gen_scaled t15 = gen_scaled_select(gen_compared(gen_widen(0), t13) < 0, t14, t12);
     const gen_scaled t16 = gen_scaled_div(gen_scaled_mul(t15, t13), t5);
@@ -74,10 +68,8 @@ GEN_SLOW double smooth_l1_d0_scaled(double v_f, double v_y, double v_beta) {
 
 /* d^2/df^2, where a step leaves the range */
 GEN_SLOW double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_beta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_beta) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_beta) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
     const bool c6 = c2 & !(c1 | c0);
@@ -86,12 +78,9 @@ GEN_SLOW double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_beta) {
     const bool c9 = c1 & !(c0 | c2);
     const gen_scaled t10 = gen_scaled_exp(gen_widen(gen_select(c9, 1048576, 0)));
     const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_select(c9, gen_sign(v_beta), v_beta)), t10);
-    const bool c12 = gen_compared(t11, t11) != 0;
-    const bool c13 = (gen_compared(t8, t8) != 0) | c12;
-    const gen_scaled t14 = gen_scaled_sub(t5, t8);
-    const gen_scaled t15 = gen_scaled_abs(t14);
-    const bool c16 = gen_compared(t14, gen_widen(0)) < 0;
-    const bool c17 = gen_compared(gen_widen(0), t15) < 0;
+    const bool c12 = gen_compared(t11, t11) != 0, c13 = (gen_compared(t8, t8) != 0) | c12;
+    const gen_scaled t14 = gen_scaled_sub(t5, t8), t15 = gen_scaled_abs(t14);
+    const bool c16 = gen_compared(t14, gen_widen(0)) < 0, c17 = gen_compared(gen_widen(0), t15) < 0;
     const gen_scaled t18 = gen_scaled_select(c17, gen_widen(gen_select(c16, -1, 1)), t14);
     const gen_scaled t19 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t18, t18));
     const gen_scaled t20 = gen_scaled_select(c16, t19, gen_widen(2));
@@ -107,10 +96,8 @@ GEN_SLOW double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_beta) {
 GEN_FUNCTION gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const gen_real t0 = gen_abs(v_f - v_y);
     const bool c1 = t0 < v_beta;
-    const gen_real t2 = 2 * v_beta;
-    const gen_real t3 = gen_abs(t2);
-    const gen_real t4 = gen_select(c1, t0 * t0 / t2, t0 - (gen_real)0.5 * v_beta);
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t2 = 2 * v_beta, t3 = gen_abs(t2);
+    const gen_real t4 = gen_select(c1, t0 * t0 / t2, t0 - (gen_real)0.5 * v_beta), t5 = gen_abs(t4);
     const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_select(c1, 1 / t3, 0);
     const bool c8 = ((c1 & !(t3 < GEN_INF)) | !(t5 < GEN_INF) | c7) & !(v_beta < 0);
@@ -120,12 +107,9 @@ GEN_FUNCTION gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_rea
 /* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const bool c0 = v_beta != v_beta;
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_sign(t1);
-    const gen_real t5 = gen_select(c3, t4 * t2 / v_beta, t4);
-    const gen_real t6 = gen_abs(t5);
+    const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4), t6 = gen_abs(t5);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
     const gen_real t8 = GEN_PICK(4194304, 2251799813685248.0) + t7;
     const bool c9 = (!(t6 < GEN_INF)) | (t8 < gen_select(c3, 1 / gen_abs(v_beta), 0));
@@ -144,11 +128,9 @@ GEN_INLINE gen_real GEN_T(smooth_l1_d0_0_atom1)(gen_real x0) {
        collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const bool c0 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    const gen_real t1 = v_f - v_y;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < v_beta;
-    const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta, t5 = gen_abs(t4);
     const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / gen_abs(v_beta);
     const bool c8 = v_beta < 0;

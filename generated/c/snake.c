@@ -55,21 +55,17 @@ GEN_OPS_KERNEL(hessian_product) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
     const bool c2 = t1 < 512;
-    const gen_real t3 = gen_sin_near(t0);
-    const gen_real t4 = t3 * t3 / t0;
+    const gen_real t3 = gen_sin_near(t0), t4 = t3 * t3 / t0;
     const bool c5 = t1 == GEN_INF;
     const gen_real t6 = gen_select(c2, 1 + t4, 1 + gen_select(c5, 0, t4)) * v_x;
     const bool c7 = !(t1 < GEN_INF);
     const bool c8 = c7 | (c7 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292)));
-    const gen_real t9 = gen_abs(t6);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const gen_real t9 = gen_abs(t6), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const gen_real t11 = 1 / t1;
     const gen_real t12 = (1 + gen_select(c2, t11, gen_select(c5, 0, t11))) * gen_abs(v_x);
-    const bool c13 = (c2 & c8) | ((!c2) & ((!c5) & c8)) | !(t9 < GEN_INF);
-    const bool c14 = gen_is_far(t0);
+    const bool c13 = (c2 & c8) | ((!c2) & ((!c5) & c8)) | !(t9 < GEN_INF), c14 = gen_is_far(t0);
     const bool c15 = (t0 == 0) | (c13 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < t12));
     *rare |= c15 | c14;
     return t6;
@@ -77,9 +73,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos_near(t0) + gen_sin_near(t0);
-    const gen_real t2 = t1 * t1;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0) + gen_sin_near(t0), t2 = t1 * t1;
     const bool c3 = (gen_abs(v_alpha) >= GEN_INF) | ((t0 >= 7000000) & (t0 <= 80000000.0f));
     const bool c4 = gen_is_far(t0);
     *rare |= (!(v_alpha < 48)) | ((!(gen_abs(t0) < GEN_INF)) | c3) | c4;
@@ -87,9 +81,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos_near(t0) + gen_sin_near(t0);
-    const gen_real t2 = t1 * t1;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0) + gen_sin_near(t0), t2 = t1 * t1;
     const bool c3 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c3;
     return t2;
@@ -98,19 +90,13 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = t0 * t0;
-    const gen_real t3 = gen_sin_near(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0, t3 = gen_sin_near(t0);
     const gen_real t4 = gen_fma(t2, -0.99999696f + 0.22170193f * t2, 1);
     const gen_real t5 = t3 * (t0 * (2 * gen_cos_near(t0)) - t3) / t2;
-    const gen_real t6 = gen_select(t1 < 2.2737368e-13f, t4, t5);
-    const gen_real t7 = v_x * v_x;
-    const gen_real t8 = t6 * t7;
+    const gen_real t6 = gen_select(t1 < 2.2737368e-13f, t4, t5), t7 = v_x * v_x, t8 = t6 * t7;
     const bool c9 = !(t1 < GEN_INF);
     const gen_real t10 = gen_abs(t8);
-    const bool c11 = !(t10 < GEN_INF);
-    const bool c12 = 256 + 6.1897002e+26f * t10 < gen_abs(t7) + gen_abs(t6);
+    const bool c11 = !(t10 < GEN_INF), c12 = 256 + 6.1897002e+26f * t10 < gen_abs(t7) + gen_abs(t6);
     const bool c13 = (gen_abs(v_alpha) >= GEN_INF) | ((t0 >= 7000000) & (t0 <= 80000000.0f));
     const bool c14 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
     *rare |= c14 | (c9 | c11 | c9 | c11 | c12 | c13) | gen_is_far(t0);
@@ -118,16 +104,12 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = t0 * t0;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0;
     const gen_real t3 = 0.0012698402640475672 + -4.6973928788564314e-05 * t2;
     const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -0.022222222214074206), 0.22222222222219237);
-    const gen_real t5 = gen_sin_near(t0);
-    const gen_real t6 = t5 * (t0 * (2 * gen_cos_near(t0)) - t5) / t2;
+    const gen_real t5 = gen_sin_near(t0), t6 = t5 * (t0 * (2 * gen_cos_near(t0)) - t5) / t2;
     const gen_real t7 = gen_fma(t2, gen_fma(t2, t4, -1), 1);
-    const gen_real t8 = gen_select(t1 < 8.433758354584419e-81, t7, t6);
-    const gen_real t9 = v_x * v_x;
+    const gen_real t8 = gen_select(t1 < 8.433758354584419e-81, t7, t6), t9 = v_x * v_x;
     const gen_real t10 = t8 * t9;
     const bool c11 = !(t1 < GEN_INF);
     const gen_real t12 = gen_abs(t10);
@@ -141,28 +123,22 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
 
 #if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(usual_d0_0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_cos_near(x0);
-    const gen_real t1 = gen_sin_near(x0);
+    const gen_real t0 = gen_cos_near(x0), t1 = gen_sin_near(x0);
     return (t0 - t1) * (2 * (t0 + t1));
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos_near(t0);
-    const gen_real t2 = gen_sin_near(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_alpha);
-    const bool c5 = gen_is_far(t0);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_alpha), c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
     const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_alpha);
     const bool c4 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
@@ -172,20 +148,15 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos_near(t0);
-    const gen_real t2 = gen_sin_near(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_x);
-    const bool c5 = gen_is_far(t0);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_x), c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
     const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_x);
     const bool c4 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
@@ -195,26 +166,19 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
     const bool c2 = t1 < 0.25f;
     const gen_real t3 = t0 * t0;
     const gen_real t4 = gen_fma(t3, gen_fma(t3, -0.13329712f + 0.009926134f * t3, 0.8888871f), -2);
-    const gen_real t5 = gen_sin_near(t0);
-    const gen_real t6 = gen_cos_near(t0);
-    const gen_real t7 = t5 + t0 * (t5 - t6);
-    const gen_real t8 = 2 * (t5 - t0 * (t6 + t5));
-    const gen_real t9 = t0 * t3;
-    const gen_real t10 = gen_select(c2, t0 * t4, t7 * t8 / t9);
-    const gen_real t11 = v_x * (v_x * v_x);
-    const gen_real t12 = t10 * t11;
-    const gen_real t13 = gen_abs(t9);
+    const gen_real t5 = gen_sin_near(t0), t6 = gen_cos_near(t0), t7 = t5 + t0 * (t5 - t6);
+    const gen_real t8 = 2 * (t5 - t0 * (t6 + t5)), t9 = t0 * t3;
+    const gen_real t10 = gen_select(c2, t0 * t4, t7 * t8 / t9), t11 = v_x * (v_x * v_x);
+    const gen_real t12 = t10 * t11, t13 = gen_abs(t9);
     const bool c14 = (!(t13 < GEN_INF)) | (t13 < 9.8607613e-32f * (1 + (gen_abs(t3) + t1)));
     const bool c15 = (!c2) & ((!(t1 < GEN_INF)) | c14);
     const gen_real t16 = gen_abs(t12);
     const bool c17 = !(t16 < GEN_INF);
-    const gen_real t18 = 1 + t1;
-    const gen_real t19 = (1 + (t18 * gen_abs(t8) + t18 * gen_abs(t7))) * (1 / t13);
+    const gen_real t18 = 1 + t1, t19 = (1 + (t18 * gen_abs(t8) + t18 * gen_abs(t7))) * (1 / t13);
     const gen_real t20 = (1 + gen_select(c2, gen_abs(t4), t19)) * gen_abs(t11);
     const bool c21 = 1048576 + 2.5353012e+30f * t16 < t20 + (1 + gen_abs(v_x)) * gen_abs(t10);
     const bool c22 = (!(t1 < 268435460.0f)) | (t12 != t12) | (c15 | c17 | c15 | c17 | c21);
@@ -223,19 +187,14 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const gen_real t2 = t0 * t0;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0;
     const gen_real t3 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t2;
     const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -0.0004703112989485476), 0.010158730134031223);
     const gen_real t5 = gen_fma(t2, gen_fma(t2, t4, -0.1333333333323047), 0.8888888888888729);
-    const gen_real t6 = gen_sin_near(t0);
-    const gen_real t7 = gen_cos_near(t0);
+    const gen_real t6 = gen_sin_near(t0), t7 = gen_cos_near(t0);
     const gen_real t8 = (t6 + t0 * (t6 - t7)) * (2 * (t6 - t0 * (t7 + t6))) / (t0 * t2);
     const gen_real t9 = gen_select(t1 < 0.25, t0 * gen_fma(t2, t5, -2), t8);
-    const gen_real t10 = v_x * (v_x * v_x);
-    const gen_real t11 = t9 * t10;
-    const gen_real t12 = gen_abs(t11);
+    const gen_real t10 = v_x * (v_x * v_x), t11 = t9 * t10, t12 = gen_abs(t11);
     const gen_real t13 = gen_abs(t10) + (1 + gen_abs(v_x)) * gen_abs(t9);
     const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 < t13;
     const bool c15 = (!(t1 < GEN_INF)) | !(t12 < GEN_INF) | c14;
@@ -317,8 +276,7 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(snake_value)(v_x, v_alpha);
-    out[1][i] = GEN_T(snake_d0)(v_x, v_alpha);
+    out[0][i] = GEN_T(snake_value)(v_x, v_alpha), out[1][i] = GEN_T(snake_d0)(v_x, v_alpha);
     out[2][i] = GEN_T(snake_d0_0)(v_x, v_alpha);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
@@ -330,8 +288,7 @@ GEN_OPS_LOOP(loop_chain0, 2, 3) {
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(snake_value)(v_x, v_alpha);
-    out[1][i] = GEN_T(snake_d1)(v_x, v_alpha);
+    out[0][i] = GEN_T(snake_value)(v_x, v_alpha), out[1][i] = GEN_T(snake_d1)(v_x, v_alpha);
     out[2][i] = GEN_T(snake_d1_1)(v_x, v_alpha);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
@@ -343,8 +300,7 @@ GEN_OPS_LOOP(loop_chain1, 2, 3) {
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(snake_value)(v_x, v_alpha);
-    out[1][i] = GEN_T(snake_d0)(v_x, v_alpha);
+    out[0][i] = GEN_T(snake_value)(v_x, v_alpha), out[1][i] = GEN_T(snake_d0)(v_x, v_alpha);
     out[2][i] = GEN_T(snake_d1)(v_x, v_alpha);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {

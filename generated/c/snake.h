@@ -36,16 +36,13 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double snake_value_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_widen(gen_select(c5, gen_sign(v_alpha), v_alpha));
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
-    const gen_scaled t8 = gen_scaled_mul(t4, gen_scaled_mul(t6, t7));
-    const gen_scaled t9 = gen_scaled_abs(t8);
+    const gen_scaled t8 = gen_scaled_mul(t4, gen_scaled_mul(t6, t7)), t9 = gen_scaled_abs(t8);
     const gen_scaled t10 = gen_scaled_mul(gen_widen(0.00014090987076262158), t8);
     const gen_scaled t11 = gen_scaled_add(gen_widen(-7.385554192532645e-50), t10);
     const gen_scaled t12 = gen_widen(-0.0031746003063780888);
@@ -72,9 +69,7 @@ GEN_SLOW double snake_value_scaled(double v_x, double v_alpha) {
 
 /* d/dx, where a step leaves the range */
 GEN_SLOW double snake_d0_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_widen(gen_select(c4, gen_sign(v_alpha), v_alpha));
@@ -90,18 +85,14 @@ GEN_SLOW double snake_d0_scaled(double v_x, double v_alpha) {
 
 /* d/dalpha, where a step leaves the range */
 GEN_SLOW double snake_d1_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_widen(gen_select(c5, gen_sign(v_alpha), v_alpha));
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
-    const gen_scaled t8 = gen_scaled_mul(t6, t7);
-    const gen_scaled t9 = gen_scaled_mul(t4, t8);
-    const gen_scaled t10 = gen_scaled_abs(t9);
-    const gen_scaled t11 = gen_scaled_mul(t9, t9);
+    const gen_scaled t8 = gen_scaled_mul(t6, t7), t9 = gen_scaled_mul(t4, t8);
+    const gen_scaled t10 = gen_scaled_abs(t9), t11 = gen_scaled_mul(t9, t9);
     const gen_scaled t12 = gen_scaled_mul(gen_widen(-4.6973928788564314e-05), t11);
     const gen_scaled t13 = gen_scaled_add(gen_widen(0.0012698402640475672), t12);
     const gen_scaled t14 = gen_widen(-0.022222222214074206);
@@ -133,9 +124,7 @@ GEN_SLOW double snake_d1_scaled(double v_x, double v_alpha) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double snake_d0_0_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_widen(gen_select(c4, gen_sign(v_alpha), v_alpha));
@@ -154,9 +143,7 @@ GEN_SLOW double snake_d0_0_scaled(double v_x, double v_alpha) {
 
 /* d^2/dx dalpha, where a step leaves the range */
 GEN_SLOW double snake_d0_1_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -174,24 +161,19 @@ GEN_SLOW double snake_d0_1_scaled(double v_x, double v_alpha) {
 
 /* d^2/dalpha^2, where a step leaves the range */
 GEN_SLOW double snake_d1_1_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_alpha) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_widen(gen_select(c5, gen_sign(v_alpha), v_alpha));
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
-    const gen_scaled t8 = gen_scaled_mul(t4, gen_scaled_mul(t6, t7));
-    const gen_scaled t9 = gen_scaled_abs(t8);
+    const gen_scaled t8 = gen_scaled_mul(t4, gen_scaled_mul(t6, t7)), t9 = gen_scaled_abs(t8);
     const double t10 = gen_narrow(t8);
     const bool c11 = gen_compared(t9, gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t12 = gen_scaled_select(c11, t8, gen_widen(gen_sin(t10)));
     const gen_scaled t13 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t12, t12));
-    const gen_scaled t14 = gen_scaled_mul(t8, t8);
-    const gen_scaled t15 = gen_scaled_mul(t8, t14);
-    const gen_scaled t16 = gen_widen(gen_cos(t10));
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(2), t12);
+    const gen_scaled t14 = gen_scaled_mul(t8, t8), t15 = gen_scaled_mul(t8, t14);
+    const gen_scaled t16 = gen_widen(gen_cos(t10)), t17 = gen_scaled_mul(gen_widen(2), t12);
     const gen_scaled t18 = gen_scaled_div(gen_scaled_mul(gen_widen(2), t16), t8);
     const gen_scaled t19 = gen_scaled_mul(t16, gen_scaled_sub(t18, gen_scaled_div(t17, t14)));
     const gen_scaled t20 = gen_scaled_add(gen_scaled_div(t13, t15), t19);
@@ -226,24 +208,16 @@ GEN_SLOW double snake_d1_1_scaled(double v_x, double v_alpha) {
 /* snake_value_f32, snake_value_f64: value
    x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const bool c2 = t1 < 512;
-    const bool c3 = t0 == 0;
-    const bool c4 = t1 <= 0.125f;
-    const bool c5 = !(t1 < GEN_INF);
-    const bool c6 = c5 | (c5 | (t1 < 9.8607613e-32f));
-    const bool c7 = t1 == GEN_INF;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
+    const bool c2 = t1 < 512, c3 = t0 == 0, c4 = t1 <= 0.125f, c5 = !(t1 < GEN_INF);
+    const bool c6 = c5 | (c5 | (t1 < 9.8607613e-32f)), c7 = t1 == GEN_INF;
     const gen_real t8 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
-    const gen_real t9 = gen_sin(t0);
-    const gen_real t10 = t9 * t9 / t0;
-    const gen_real t11 = 1 + t10;
+    const gen_real t9 = gen_sin(t0), t10 = t9 * t9 / t0, t11 = 1 + t10;
     const gen_real t12 = gen_select(c4, gen_fma(t0, gen_fma(t0, t8, 1), 1), t11);
     const gen_real t13 = gen_select(c2, gen_select(c3, t12, t11), 1 + gen_select(c7, 0, t10)) * v_x;
     const gen_real t14 = gen_abs(t13);
     const bool c15 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
-    const gen_real t16 = 1 / t1;
-    const gen_real t17 = gen_select(c3, gen_select(c4, 0, t16), t16);
+    const gen_real t16 = 1 / t1, t17 = gen_select(c3, gen_select(c4, 0, t16), t16);
     const gen_real t18 = (1 + gen_select(c2, t17, gen_select(c7, 0, t16))) * gen_abs(v_x);
     const bool c19 = c15 | !(t14 < GEN_INF) | (4194304 + 1.0141205e+31f * t14 < t18);
     return c19 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t13;
@@ -252,28 +226,20 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
 /* snake_value_f32, snake_value_f64: value
    x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const bool c2 = t1 < 512;
-    const bool c3 = t0 == 0;
-    const bool c4 = t1 <= 0.125;
-    const bool c5 = !(t1 < GEN_INF);
-    const bool c6 = c5 | (c5 | (t1 < 1.0020841800044864e-292));
-    const bool c7 = t1 == GEN_INF;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
+    const bool c2 = t1 < 512, c3 = t0 == 0, c4 = t1 <= 0.125, c5 = !(t1 < GEN_INF);
+    const bool c6 = c5 | (c5 | (t1 < 1.0020841800044864e-292)), c7 = t1 == GEN_INF;
     const gen_real t8 = -7.385554192532645e-50 + 0.00014090987076262158 * t0;
     const gen_real t9 = gen_fma(t0, t8, -0.0031746003063780888);
     const gen_real t10 = gen_fma(t0, gen_fma(t0, t9, 2.2340625175664498e-51), 0.04444444442483943);
     const gen_real t11 = gen_fma(t0, t10, -2.3148227310442368e-53);
     const gen_real t12 = gen_fma(t0, gen_fma(t0, t11, -0.33333333333327864), 7.639720383463193e-56);
-    const gen_real t13 = gen_sin(t0);
-    const gen_real t14 = t13 * t13 / t0;
-    const gen_real t15 = 1 + t14;
+    const gen_real t13 = gen_sin(t0), t14 = t13 * t13 / t0, t15 = 1 + t14;
     const gen_real t16 = gen_select(c4, gen_fma(t0, gen_fma(t0, t12, 1), 1), t15);
     const gen_real t17 = gen_select(c2, gen_select(c3, t16, t15), 1 + gen_select(c7, 0, t14)) * v_x;
     const gen_real t18 = gen_abs(t17);
     const bool c19 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
-    const gen_real t20 = 1 / t1;
-    const gen_real t21 = gen_select(c3, gen_select(c4, 0, t20), t20);
+    const gen_real t20 = 1 / t1, t21 = gen_select(c3, gen_select(c4, 0, t20), t20);
     const gen_real t22 = (1 + gen_select(c2, t21, gen_select(c7, 0, t20))) * gen_abs(v_x);
     const bool c23 = 2251799813685248.0 + 9.9792015476736e+291 * t18 < t22;
     const bool c24 = c19 | !(t18 < GEN_INF) | c23;
@@ -286,14 +252,11 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
    where alpha < 48: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form loses digits)
    where alpha >= 48: 1 + cos(x*alpha)*2*sin(x*alpha) */
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_alpha < 48;
-    const bool c1 = !c0;
+    const bool c0 = v_alpha < 48, c1 = !c0;
     const gen_real t2 = v_x * v_alpha;
     const bool c3 = !(gen_abs(t2) < GEN_INF);
     const bool c4 = (gen_abs(v_alpha) >= GEN_INF) | ((t2 >= 7000000) & (t2 <= 80000000.0f));
-    const gen_real t5 = gen_cos(t2);
-    const gen_real t6 = gen_sin(t2);
-    const gen_real t7 = t5 + t6;
+    const gen_real t5 = gen_cos(t2), t6 = gen_sin(t2), t7 = t5 + t6;
     const gen_real t8 = gen_select(c1, 1 + t5 * (2 * t6), t7 * t7);
     return ((c1 & c3) | (c0 & c3) | c4) ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t8;
 }
@@ -301,8 +264,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
 /* snake_d0_f32, snake_d0_f64: d/dx
    g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form gives NaN or loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos(t0) + gen_sin(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0) + gen_sin(t0);
     return !(gen_abs(t0) < GEN_INF) ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t1 * t1;
 }
 #endif
@@ -312,36 +274,25 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
    where x < 36: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN)
    where x >= 36: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2 */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x < 36;
-    const bool c1 = !c0;
-    const gen_real t2 = v_x * v_alpha;
-    const gen_real t3 = gen_abs(t2);
-    const bool c4 = t3 < GEN_INF;
-    const bool c5 = !c4;
-    const gen_real t6 = v_alpha * v_alpha;
-    const gen_real t7 = gen_abs(t6);
+    const bool c0 = v_x < 36, c1 = !c0;
+    const gen_real t2 = v_x * v_alpha, t3 = gen_abs(t2);
+    const bool c4 = t3 < GEN_INF, c5 = !c4;
+    const gen_real t6 = v_alpha * v_alpha, t7 = gen_abs(t6);
     const bool c8 = c5 | (c5 | ((!(t7 < GEN_INF)) | (t7 < 9.8607613e-32f)));
     const bool c9 = (c1 & c8) | (c0 & c5);
-    const gen_real t10 = gen_cos(t2);
-    const gen_real t11 = 2 * v_x;
-    const gen_real t12 = gen_sin(t2);
-    const gen_real t13 = t12 * t12;
-    const gen_real t14 = t10 * (t11 * t12) / v_alpha - t13 / t6;
-    const gen_real t15 = t2 * t2;
+    const gen_real t10 = gen_cos(t2), t11 = 2 * v_x, t12 = gen_sin(t2), t13 = t12 * t12;
+    const gen_real t14 = t10 * (t11 * t12) / v_alpha - t13 / t6, t15 = t2 * t2;
     const gen_real t16 = t12 * (t2 * (2 * t10) - t12) / t15;
     const gen_real t17 = gen_select(t3 == GEN_INF, 0, t16);
     const gen_real t18 = gen_select(c4, t10 * (2 * t12) / t2 - t13 / t15, t17);
     const gen_real t19 = gen_fma(t15, -0.99999696f + 0.22170193f * t15, 1);
     const gen_real t20 = gen_select(!(t3 < 2.305843e+18f), t18, t16);
-    const gen_real t21 = gen_select(t3 < 2.2737368e-13f, t19, t20);
-    const gen_real t22 = v_x * v_x;
+    const gen_real t21 = gen_select(t3 < 2.2737368e-13f, t19, t20), t22 = v_x * v_x;
     const gen_real t23 = gen_select(c1, t14, t21 * t22);
     const bool c24 = t23 != t23;
-    const gen_real t25 = gen_select(c24, t14, t23);
-    const gen_real t26 = gen_abs(t25);
+    const gen_real t25 = gen_select(c24, t14, t23), t26 = gen_abs(t25);
     const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
-    const gen_real t28 = gen_abs(v_alpha);
-    const gen_real t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
+    const gen_real t28 = gen_abs(v_alpha), t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
     const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
     const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 < t30);
     const bool c32 = c31 | ((t28 >= GEN_INF) | ((t2 >= 7000000) & (t2 <= 80000000.0f)));
@@ -351,32 +302,22 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
 /* snake_d1_f32, snake_d1_f64: d/dalpha
    g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_INF;
-    const bool c3 = !c2;
-    const gen_real t4 = t0 * t0;
-    const gen_real t5 = 0.0012698402640475672 + -4.6973928788564314e-05 * t4;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
+    const bool c2 = t1 < GEN_INF, c3 = !c2;
+    const gen_real t4 = t0 * t0, t5 = 0.0012698402640475672 + -4.6973928788564314e-05 * t4;
     const gen_real t6 = gen_fma(t4, gen_fma(t4, t5, -0.022222222214074206), 0.22222222222219237);
-    const gen_real t7 = gen_cos(t0);
-    const gen_real t8 = gen_sin(t0);
-    const gen_real t9 = t8 * t8;
-    const gen_real t10 = t8 * (t0 * (2 * t7) - t8) / t4;
-    const gen_real t11 = gen_select(t1 == GEN_INF, 0, t10);
+    const gen_real t7 = gen_cos(t0), t8 = gen_sin(t0), t9 = t8 * t8;
+    const gen_real t10 = t8 * (t0 * (2 * t7) - t8) / t4, t11 = gen_select(t1 == GEN_INF, 0, t10);
     const gen_real t12 = gen_select(c2, t7 * (2 * t8) / t0 - t9 / t4, t11);
     const gen_real t13 = gen_select(!(t1 < 1.6759759912428246e+153), t12, t10);
     const gen_real t14 = gen_fma(t4, gen_fma(t4, t6, -1), 1);
-    const gen_real t15 = gen_select(t1 < 8.433758354584419e-81, t14, t13);
-    const gen_real t16 = v_x * v_x;
+    const gen_real t15 = gen_select(t1 < 8.433758354584419e-81, t14, t13), t16 = v_x * v_x;
     const gen_real t17 = t15 * t16;
     const bool c18 = t17 != t17;
-    const gen_real t19 = v_alpha * v_alpha;
-    const gen_real t20 = gen_abs(t19);
+    const gen_real t19 = v_alpha * v_alpha, t20 = gen_abs(t19);
     const bool c21 = c18 & (c3 | (c3 | ((!(t20 < GEN_INF)) | (t20 < 1.0020841800044864e-292))));
-    const gen_real t22 = 2 * v_x;
-    const gen_real t23 = gen_select(c18, t7 * (t22 * t8) / v_alpha - t9 / t19, t17);
-    const gen_real t24 = gen_abs(t23);
-    const gen_real t25 = (1 + gen_abs(t22)) * (1 / gen_abs(v_alpha)) + 1 / t20;
+    const gen_real t22 = 2 * v_x, t23 = gen_select(c18, t7 * (t22 * t8) / v_alpha - t9 / t19, t17);
+    const gen_real t24 = gen_abs(t23), t25 = (1 + gen_abs(t22)) * (1 / gen_abs(v_alpha)) + 1 / t20;
     const gen_real t26 = gen_select(c18, t25, gen_abs(t16) + gen_abs(t15));
     const bool c27 = c3 | !(gen_abs(t17) < GEN_INF) | c21 | ((!c18) & c3) | !(t24 < GEN_INF);
     const bool c28 = c27 | (137438953472.0 + 6.090821257125e+287 * t24 < t26);
@@ -386,8 +327,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
 
 #if GEN_OPS_BITS == 64
 GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_cos(x0);
-    const gen_real t1 = gen_sin(x0);
+    const gen_real t0 = gen_cos(x0), t1 = gen_sin(x0);
     return (t0 - t1) * (2 * (t0 + t1));
 }
 #endif
@@ -396,9 +336,7 @@ GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos(t0);
-    const gen_real t2 = gen_sin(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
     const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_alpha);
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
@@ -408,9 +346,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
     const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_alpha);
     const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
     return c4 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t1;
@@ -421,9 +357,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_cos(t0);
-    const gen_real t2 = gen_sin(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
     const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_x);
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
@@ -433,9 +367,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x;
-    const gen_real t2 = gen_abs(t1);
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
     const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_x);
     const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
     return c4 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t1;
@@ -447,62 +379,35 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
    g5(_u1)*x**3, with _u1 = x*alpha, the atom g5 (the plain form gives NaN or collapses to 0 or
        loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
-    const bool c2 = t1 < 268435460.0f;
-    const bool c3 = !c2;
-    const bool c4 = t1 < GEN_INF;
-    const bool c5 = !c4;
-    const gen_real t6 = t0 * t0;
-    const gen_real t7 = t0 * t6;
-    const gen_real t8 = gen_abs(t7);
-    const gen_real t9 = gen_abs(t6);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
+    const bool c2 = t1 < 268435460.0f, c3 = !c2, c4 = t1 < GEN_INF, c5 = !c4;
+    const gen_real t6 = t0 * t0, t7 = t0 * t6, t8 = gen_abs(t7), t9 = gen_abs(t6);
     const bool c10 = c5 | ((!(t8 < GEN_INF)) | (t8 < 9.8607613e-32f * (1 + (t9 + t1))));
     const bool c11 = c5 | (c5 | (t1 < 9.8607613e-32f));
-    const bool c12 = c5 | ((!(t9 < GEN_INF)) | (t9 < 9.8607613e-32f));
-    const bool c13 = t1 == GEN_INF;
+    const bool c12 = c5 | ((!(t9 < GEN_INF)) | (t9 < 9.8607613e-32f)), c13 = t1 == GEN_INF;
     const bool c14 = (c4 & (c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & ((!c13) & c10));
-    const bool c15 = t1 < 0.25f;
-    const bool c16 = (c3 & c14) | (c2 & ((!c15) & c10));
-    const gen_real t17 = gen_sin(t0);
-    const gen_real t18 = t17 * t17;
-    const gen_real t19 = 2 * t18;
-    const gen_real t20 = gen_cos(t0);
-    const gen_real t21 = 2 * t17;
-    const gen_real t22 = t17 + t0 * (t17 - t20);
-    const gen_real t23 = t0 * (t20 + t17);
+    const bool c15 = t1 < 0.25f, c16 = (c3 & c14) | (c2 & ((!c15) & c10));
+    const gen_real t17 = gen_sin(t0), t18 = t17 * t17, t19 = 2 * t18, t20 = gen_cos(t0);
+    const gen_real t21 = 2 * t17, t22 = t17 + t0 * (t17 - t20), t23 = t0 * (t20 + t17);
     const gen_real t24 = 2 * (t23 - t17);
     const gen_real t25 = t19 / t7 + t20 * (2 * t20 / t0 - t21 / t6) - t19 / t0 - t20 * t21 / t6;
     const gen_real t26 = gen_fma(t6, gen_fma(t6, -0.13329712f + 0.009926134f * t6, 0.8888871f), -2);
     const gen_real t27 = 2 * (t17 - t23);
     const gen_real t28 = gen_select(c4, t25, -gen_select(c13, 0, t22 * t24 / t7));
     const gen_real t29 = gen_select(c3, t28, gen_select(c15, t0 * t26, t22 * t27 / t7));
-    const gen_real t30 = v_x * v_x;
-    const gen_real t31 = v_x * t30;
-    const gen_real t32 = t29 * t31;
+    const gen_real t30 = v_x * v_x, t31 = v_x * t30, t32 = t29 * t31;
     const bool c33 = t32 != t32;
-    const gen_real t34 = v_alpha * v_alpha;
-    const gen_real t35 = v_alpha * t34;
-    const gen_real t36 = gen_abs(t35);
-    const gen_real t37 = gen_abs(v_alpha);
-    const gen_real t38 = gen_abs(t34);
+    const gen_real t34 = v_alpha * v_alpha, t35 = v_alpha * t34, t36 = gen_abs(t35);
+    const gen_real t37 = gen_abs(v_alpha), t38 = gen_abs(t34);
     const bool c39 = c5 | ((!(t38 < GEN_INF)) | (t38 < 9.8607613e-32f));
     const bool c40 = c5 | ((!(t36 < GEN_INF)) | (t36 < 9.8607613e-32f * (1 + t37)));
     const bool c41 = c33 & (c40 | (c5 | (c5 | c39)) | c5 | c39);
-    const gen_real t42 = v_x * t20;
-    const gen_real t43 = 2 * v_x;
-    const gen_real t44 = t43 * t20 / v_alpha - t21 / t34;
+    const gen_real t42 = v_x * t20, t43 = 2 * v_x, t44 = t43 * t20 / v_alpha - t21 / t34;
     const gen_real t45 = 2 * t30;
     const gen_real t46 = t19 / t35 + t42 * t44 - t45 * t18 / v_alpha - t20 * (t43 * t17) / t34;
-    const gen_real t47 = gen_select(c33, t46, t32);
-    const gen_real t48 = gen_abs(t47);
-    const gen_real t49 = 1 / t37;
-    const gen_real t50 = 1 / t38;
-    const gen_real t51 = 1 / t36 + (gen_abs(t44) + (1 + (t49 + t50)) * gen_abs(t42));
-    const gen_real t52 = 1 / t8;
-    const gen_real t53 = 1 / t9;
-    const gen_real t54 = 1 + t1;
-    const gen_real t55 = t54 * gen_abs(t22);
+    const gen_real t47 = gen_select(c33, t46, t32), t48 = gen_abs(t47), t49 = 1 / t37;
+    const gen_real t50 = 1 / t38, t51 = 1 / t36 + (gen_abs(t44) + (1 + (t49 + t50)) * gen_abs(t42));
+    const gen_real t52 = 1 / t8, t53 = 1 / t9, t54 = 1 + t1, t55 = t54 * gen_abs(t22);
     const gen_real t56 = gen_select(c13, 0, (1 + (t54 * gen_abs(t24) + t55)) * t52);
     const gen_real t57 = gen_select(c15, gen_abs(t26), (1 + (t54 * gen_abs(t27) + t55)) * t52);
     const gen_real t58 = 1 + gen_select(c3, gen_select(c4, t52 + t53 + 1 / t1 + t53, t56), t57);
@@ -517,17 +422,10 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
    g5(_u1)*x**3, with _u1 = x*alpha, the atom g5 (the plain form gives NaN or overflows or
        collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
     const bool c2 = t1 < GEN_INF;
-    const gen_real t3 = gen_sin(t0);
-    const gen_real t4 = 2 * (t3 * t3);
-    const gen_real t5 = t0 * t0;
-    const gen_real t6 = t0 * t5;
-    const gen_real t7 = gen_cos(t0);
-    const gen_real t8 = 2 * t3;
-    const gen_real t9 = t3 + t0 * (t3 - t7);
-    const gen_real t10 = t0 * (t7 + t3);
+    const gen_real t3 = gen_sin(t0), t4 = 2 * (t3 * t3), t5 = t0 * t0, t6 = t0 * t5;
+    const gen_real t7 = gen_cos(t0), t8 = 2 * t3, t9 = t3 + t0 * (t3 - t7), t10 = t0 * (t7 + t3);
     const gen_real t11 = t4 / t6 + t7 * (2 * t7 / t0 - t8 / t5) - t4 / t0 - t7 * t8 / t5;
     const gen_real t12 = -gen_select(t1 == GEN_INF, 0, t9 * (2 * (t10 - t3)) / t6);
     const gen_real t13 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t5;
@@ -536,9 +434,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t16 = t0 * gen_fma(t5, gen_fma(t5, t15, 0.8888888888888729), -2);
     const gen_real t17 = gen_select(t1 < 0.25, t16, t9 * (2 * (t3 - t10)) / t6);
     const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), gen_select(c2, t11, t12), t17);
-    const gen_real t19 = v_x * (v_x * v_x);
-    const gen_real t20 = t18 * t19;
-    const gen_real t21 = gen_abs(t20);
+    const gen_real t19 = v_x * (v_x * v_x), t20 = t18 * t19, t21 = gen_abs(t20);
     const gen_real t22 = gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18);
     const bool c23 = 137438953472.0 + 6.090821257125e+287 * t21 < t22;
     const bool c24 = (!c2) | !(t21 < GEN_INF) | c23;
@@ -548,21 +444,18 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
 
 /* snake_gradient_f32, snake_gradient_f64: d/dx, d/dalpha */
 GEN_FUSED void GEN_T(snake_gradient)(gen_real v_x, gen_real v_alpha, gen_real out[2]) {
-    out[0] = GEN_T(snake_d0)(v_x, v_alpha);
-    out[1] = GEN_T(snake_d1)(v_x, v_alpha);
+    out[0] = GEN_T(snake_d0)(v_x, v_alpha), out[1] = GEN_T(snake_d1)(v_x, v_alpha);
 }
 
 /* snake_chain0_f32, snake_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(snake_chain0)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
-    out[0] = GEN_T(snake_value)(v_x, v_alpha);
-    out[1] = GEN_T(snake_d0)(v_x, v_alpha);
+    out[0] = GEN_T(snake_value)(v_x, v_alpha), out[1] = GEN_T(snake_d0)(v_x, v_alpha);
     out[2] = GEN_T(snake_d0_0)(v_x, v_alpha);
 }
 
 /* snake_chain1_f32, snake_chain1_f64: value, d/dalpha, d^2/dalpha^2 */
 GEN_FUSED void GEN_T(snake_chain1)(gen_real v_x, gen_real v_alpha, gen_real out[3]) {
-    out[0] = GEN_T(snake_value)(v_x, v_alpha);
-    out[1] = GEN_T(snake_d1)(v_x, v_alpha);
+    out[0] = GEN_T(snake_value)(v_x, v_alpha), out[1] = GEN_T(snake_d1)(v_x, v_alpha);
     out[2] = GEN_T(snake_d1_1)(v_x, v_alpha);
 }
 #endif

@@ -30,8 +30,8 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 513, backward2_f32}, {8, 513, backward2_
 
 /* value */
 GEN_OPS_TILE(value, 9) {
-    const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2), t0 = -v_w_2;
-    const gen_real t1 = v_w_2 * t0, t2 = -v_w_1, t3 = v_w_1 * t2;
+    const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2);
+    const gen_real t0 = -v_w_2, t1 = v_w_2 * t0, t2 = -v_w_1, t3 = v_w_1 * t2;
     const gen_real t4 = v_w_2 * v_w_2 + (v_w_0 * v_w_0 + v_w_1 * v_w_1);
     const gen_real t5 = GEN_T(atom_82ae87eb_d0)(t4, rare), t6 = GEN_T(atom_bd539d9c_d0)(t4, rare);
     const gen_real t7 = v_w_2 * t6, t8 = v_w_1 * t6, t9 = -v_w_0, t10 = v_w_0 * t9;

@@ -43,8 +43,7 @@ GEN_OPS_TILE(value, 3) {
     const gen_real t0 = v_R_22 + (v_R_00 + v_R_11), t1 = 1 + t0, t2 = 1 - t0;
     const gen_real t3 = v_R_00 + v_R_00 + t2, t4 = v_R_11 + v_R_11 + t2, t5 = v_R_22 + v_R_22 + t2;
     const gen_real t6 = gen_max(gen_max(gen_max(t3, t4), t5), t1);
-    const bool c7 = t1 == t6;
-    const bool c8 = t3 == t6;
+    const bool c7 = t1 == t6, c8 = t3 == t6;
     const gen_real t9 = v_R_21 - v_R_12;
     const bool c10 = t4 == t6;
     const gen_real t11 = v_R_02 - v_R_20, t12 = v_R_10 - v_R_01;
@@ -79,8 +78,7 @@ GEN_OPS_TILE(backward1, 9) {
     const gen_real t0 = v_R_22 + (v_R_00 + v_R_11), t1 = 1 - t0, t2 = v_R_00 + v_R_00 + t1;
     const gen_real t3 = v_R_11 + v_R_11 + t1, t4 = v_R_22 + v_R_22 + t1, t5 = 1 + t0;
     const gen_real t6 = gen_max(gen_max(gen_max(t2, t3), t4), t5);
-    const bool c7 = t2 == t6;
-    const bool c8 = t5 == t6;
+    const bool c7 = t2 == t6, c8 = t5 == t6;
     const gen_real t9 = v_R_21 - v_R_12;
     const bool c10 = t3 == t6;
     const gen_real t11 = v_R_02 - v_R_20, t12 = v_R_10 - v_R_01;
@@ -156,8 +154,7 @@ GEN_OPS_TILE(backward2, 12) {
     const gen_real t0 = v_R_22 + (v_R_00 + v_R_11), t1 = 1 - t0, t2 = v_R_00 + v_R_00 + t1;
     const gen_real t3 = v_R_11 + v_R_11 + t1, t4 = v_R_22 + v_R_22 + t1, t5 = 1 + t0;
     const gen_real t6 = gen_max(gen_max(gen_max(t2, t3), t4), t5);
-    const bool c7 = t2 == t6;
-    const bool c8 = t5 == t6;
+    const bool c7 = t2 == t6, c8 = t5 == t6;
     const gen_real t9 = v_R_21 - v_R_12;
     const bool c10 = t3 == t6;
     const gen_real t11 = v_R_02 - v_R_20, t12 = v_R_10 - v_R_01;

@@ -138,10 +138,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t4 = (gen_real)gen_result(total_t4);
 
     const bool c5 = (t3 >= 1) & (t3 < 2);
-    const gen_real t6 = gen_select(c5, 0, GEN_NAN);
-    const gen_real t7 = 1 / t3;
-    const gen_real t8 = gen_select(t4 != 0, t7 * t4, 0);
-    const gen_real t9 = -gen_select(t8 != 0, t7 * t8, 0);
+    const gen_real t6 = gen_select(c5, 0, GEN_NAN), t7 = 1 / t3;
+    const gen_real t8 = gen_select(t4 != 0, t7 * t4, 0), t9 = -gen_select(t8 != 0, t7 * t8, 0);
     gen_total total_t11 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t11, 0);
@@ -231,8 +229,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t3 = (gen_real)gen_result(total_t3);
     const gen_real t4 = (gen_real)gen_result(total_t4);
 
-    const gen_real t5 = 1 / t3;
-    const gen_real t6 = gen_select(t4 != 0, t4 * t5, 0);
+    const gen_real t5 = 1 / t3, t6 = gen_select(t4 != 0, t4 * t5, 0);
     const gen_real t7 = -gen_select(t6 != 0, t5 * t6, 0);
     if ((t3 >= 1) & (t3 < 2)) return false;
     gen_total total_t8 = GEN_NO_SUM;
@@ -312,8 +309,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t4 = (gen_real)gen_result(total_t4);
 
     const bool c5 = (t3 >= 1) & (t3 < 2);
-    const gen_real t6 = gen_select(c5, 0, GEN_NAN);
-    const gen_real t7 = 1 / t3;
+    const gen_real t6 = gen_select(c5, 0, GEN_NAN), t7 = 1 / t3;
     const bool c8 = t4 != 0;
     const gen_real t9 = gen_select(c8, t7 * t4, 0);
     const bool c10 = t9 != 0;
@@ -370,8 +366,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t22 = gen_select(c21, t7 * t20, 0);
     const bool c23 = t22 != 0;
     const gen_real t24 = gen_select(c19 & c10, t9 * t18, 0) + gen_select(c21 & c8, t4 * t20, 0);
-    const gen_real t25 = t16 + t24;
-    const gen_real t26 = gen_select(t25 != 0, t7 * t25, 0);
+    const gen_real t25 = t16 + t24, t26 = gen_select(t25 != 0, t7 * t25, 0);
     const gen_real t27 = -gen_select(t26 != 0, t7 * t26, 0);
     gen_total total_t29 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -471,8 +466,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t3 = gen_exp(v_x - t1);
-                const gen_real t2 = v_x_grad_grad * t3;
+                const gen_real t3 = gen_exp(v_x - t1), t2 = v_x_grad_grad * t3;
                 all_t2[i] = t2;
                 all_t3[i] = t3;
                 GEN_TAKE(sum, t4, t2);
@@ -491,8 +485,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
 
-    const gen_real t8 = 1 / t5;
-    const gen_real t9 = -t4;
+    const gen_real t8 = 1 / t5, t9 = -t4;
     const bool c10 = t9 != 0;
     const gen_real t11 = gen_select(c10, t8 * t9, 0);
     const bool c12 = t11 != 0;
@@ -502,8 +495,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const bool c16 = t15 != 0;
     const gen_real t17 = -gen_select(c16, t8 * t15, 0);
     const gen_real t18 = gen_select(c10 & c16, t9 * t15, 0) + gen_select(c12 & c14, t6 * t11, 0);
-    const gen_real t19 = t7 + t18;
-    const gen_real t20 = gen_select(t19 != 0, t8 * t19, 0);
+    const gen_real t19 = t7 + t18, t20 = gen_select(t19 != 0, t8 * t19, 0);
     const gen_real t21 = -gen_select(t20 != 0, t8 * t20, 0);
     if ((t5 >= 1) & (t5 < 2)) return false;
     gen_total total_t22 = GEN_NO_SUM;
@@ -524,8 +516,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real t3 = all_t3[i];
                 const gen_real t2 = all_t2[i];
                 const gen_real t24 = v_y_grad * t13 + v_x_grad_grad * (v_y_grad * t8 + t17) + t21;
-                const gen_real t25 = t3 * t24;
-                const gen_real t26 = t2 * t8 + t3 * t13;
+                const gen_real t25 = t3 * t24, t26 = t2 * t8 + t3 * t13;
                 out_x_grad[i] = t25;
                 out_y_grad_grad[i] = t26;
                 GEN_TAKE(sum, t22, t26);

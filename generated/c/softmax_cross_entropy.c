@@ -69,8 +69,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
                 GEN_ELEMENT(i);
                 const gen_real v_at_label = all_v_at_label[lane];
                 const gen_real v_z = all_v_z[i];
-                const gen_real t5 = v_z - t1;
-                const gen_real t6 = gen_exp(t5);
+                const gen_real t5 = v_z - t1, t6 = gen_exp(t5);
                 GEN_TAKE(sum, t2, t6);
                 GEN_TAKE(sum, t3, gen_select(t5 == 0, 0, t6));
                 GEN_TAKE(sum, t4, gen_select(v_at_label != 0, t5, 0));
@@ -130,8 +129,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_z = all_v_z[i];
-                const gen_real t6 = v_z - t2;
-                const gen_real t3 = gen_exp(t6);
+                const gen_real t6 = v_z - t2, t3 = gen_exp(t6);
                 all_t3[i] = t3;
                 GEN_TAKE(sum, t4, t3);
                 GEN_TAKE(sum, t5, gen_select(t6 == 0, 0, t3));
@@ -144,8 +142,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t5 = (gen_real)gen_result(total_t5);
 
     const bool c7 = (t4 >= 1) & (t4 < 2);
-    const gen_real t8 = gen_select(c7, 0, GEN_NAN);
-    const gen_real t9 = gen_select(c7, v_y_grad, 0);
+    const gen_real t8 = gen_select(c7, 0, GEN_NAN), t9 = gen_select(c7, v_y_grad, 0);
     const gen_real t10 = gen_select(t9 != 0, gen_select(t5 < -1, GEN_NAN, 1) * t9, 0);
     const gen_real t11 = gen_select(t10 != 0, 1 / (1 + t5) * t10, 0);
     const gen_real t12 = gen_select(t4 == 0, 0, gen_select(c7, 0, v_y_grad));
@@ -164,8 +161,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_at_label = all_v_at_label[lane];
                 const gen_real v_z = all_v_z[i];
                 const gen_real t3 = all_t3[i];
-                const gen_real t6 = v_z - t2;
-                const gen_real t17 = gen_select(t6 == 0, 0, t11) + t14;
+                const gen_real t6 = v_z - t2, t17 = gen_select(t6 == 0, 0, t11) + t14;
                 const gen_real t18 = gen_select(v_at_label != 0, t0, 0);
                 const gen_real t19 = t18 + gen_select(t17 != 0, t3 * t17, 0);
                 const gen_real t15 = gen_select(t6 == t8, 0, t19);
@@ -305,8 +301,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_z = all_v_z[i];
-                const gen_real t5 = v_z - t1;
-                const gen_real t2 = gen_exp(t5);
+                const gen_real t5 = v_z - t1, t2 = gen_exp(t5);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
@@ -325,13 +320,10 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real t10 = gen_select(c8, 0, gen_select(c6, 0, v_y_grad));
     const gen_real t11 = gen_select(t10 != 0, t9 * t10, 0);
     const bool c12 = t11 != 0;
-    const gen_real t13 = 1 / t3;
-    const gen_real t14 = gen_select(t4 < -1, GEN_NAN, 1);
-    const gen_real t15 = gen_select(c6, v_y_grad, 0);
-    const gen_real t16 = gen_select(t15 != 0, t14 * t15, 0);
+    const gen_real t13 = 1 / t3, t14 = gen_select(t4 < -1, GEN_NAN, 1);
+    const gen_real t15 = gen_select(c6, v_y_grad, 0), t16 = gen_select(t15 != 0, t14 * t15, 0);
     const bool c17 = t16 != 0;
-    const gen_real t18 = 1 / (1 + t4);
-    const gen_real t19 = gen_select(c17, t18 * t16, 0);
+    const gen_real t18 = 1 / (1 + t4), t19 = gen_select(c17, t18 * t16, 0);
     const gen_real t20 = gen_select(c12, t13 * t11, 0);
     gen_total total_t21 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -367,8 +359,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_z = all_v_z[i];
                 const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
                 const gen_real t2 = all_t2[i];
-                const gen_real t5 = v_z - t1;
-                const gen_real t26 = gen_select(t5 == t7, 0, v_z_grad_grad + t22);
+                const gen_real t5 = v_z - t1, t26 = gen_select(t5 == t7, 0, v_z_grad_grad + t22);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
                 GEN_TAKE(sum, t23, t27);
                 GEN_TAKE(sum, t24, gen_select(t5 == 0, 0, t27));
@@ -390,8 +381,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     const bool c32 = t24 != 0;
     const gen_real t33 = gen_select(c32 & c17, t16 * t24, 0);
     const gen_real t34 = gen_select(t33 != 0, t18 * t33, 0);
-    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0);
-    const gen_real t36 = gen_select(c28, t13 * t23, 0);
+    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0), t36 = gen_select(c28, t13 * t23, 0);
     const gen_real t37 = gen_select(c32, t18 * t24, 0);
     const gen_real t38 = gen_select(c6, 0, gen_select(c8, 0, gen_select(t36 != 0, t9 * t36, 0)));
     const gen_real t39 = -t25 + (t38 + gen_select(c6, gen_select(t37 != 0, t14 * t37, 0), 0));
@@ -474,8 +464,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t0 = (gen_real)gen_result(total_t0);
     const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    const gen_real t3 = -t1;
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
     gen_total total_t5 = GEN_NO_SUM;
     gen_total total_t6 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -504,17 +493,14 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t6 = (gen_real)gen_result(total_t6);
 
     const bool c7 = t5 == 0;
-    const gen_real t8 = gen_select(c7, 0, v_y_grad);
-    const gen_real t9 = gen_select(t5 < 0, GEN_NAN, 1);
+    const gen_real t8 = gen_select(c7, 0, v_y_grad), t9 = gen_select(t5 < 0, GEN_NAN, 1);
     const gen_real t10 = gen_select(t8 != 0, t8 * t9, 0);
     const bool c11 = t10 != 0;
-    const gen_real t12 = 1 / t5;
-    const gen_real t13 = gen_select(c11, t12 * t10, 0);
+    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
     const bool c14 = t6 != 0;
     const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
     const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
-    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0);
-    const gen_real t18 = gen_select(c14, t12 * t6, 0);
+    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t12 * t6, 0);
     const gen_real t19 = t3 + gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
     const gen_real t20 = v_length * t19;
     const bool c21 = (t5 >= 1) & (t5 < 2);

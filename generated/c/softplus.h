@@ -27,17 +27,13 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double softplus_value_scaled(double v_x, double v_beta) {
-    const bool c0 = gen_abs(v_beta) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_beta) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_beta), v_beta)), t3);
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
-    const gen_scaled t8 = gen_scaled_mul(t4, t7);
-    const gen_scaled t9 = gen_scaled_exp(t8);
-    const gen_scaled t10 = gen_scaled_log(t9);
+    const gen_scaled t8 = gen_scaled_mul(t4, t7), t9 = gen_scaled_exp(t8), t10 = gen_scaled_log(t9);
     const bool c11 = (c2 | c5) & (gen_compared(gen_widen(131072), gen_scaled_abs(t10)) < 0);
     const gen_scaled t12 = gen_scaled_mul(t10, gen_scaled_exp(gen_widen(gen_select(c11, 8192, 0))));
     const bool c13 = gen_compared(gen_widen(1.152921504606847e+18), t9) < 0;
@@ -50,16 +46,13 @@ GEN_SLOW double softplus_value_scaled(double v_x, double v_beta) {
 
 /* d/dx, where a step leaves the range */
 GEN_SLOW double softplus_d0_scaled(double v_x, double v_beta) {
-    const bool c0 = gen_abs(v_beta) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_beta) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_beta), v_beta)), t3);
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_x), v_x)), t5);
-    const gen_scaled t8 = gen_scaled_mul(t6, t7);
-    const gen_scaled t9 = gen_scaled_exp(t8);
+    const gen_scaled t8 = gen_scaled_mul(t6, t7), t9 = gen_scaled_exp(t8);
     const gen_scaled t10 = gen_scaled_div(t9, gen_scaled_add(gen_widen(1), t9));
     const bool c11 = gen_compared(t8, gen_widen(128)) < 0;
     const gen_scaled t12 = gen_scaled_select(c11, t10, gen_widen(1));
@@ -69,9 +62,7 @@ GEN_SLOW double softplus_d0_scaled(double v_x, double v_beta) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_SLOW double softplus_d0_0_scaled(double v_x, double v_beta) {
-    const bool c0 = gen_abs(v_beta) == GEN_INF;
-    const bool c1 = gen_abs(v_x) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_beta) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_beta), v_beta)), t3);
     const bool c5 = c1 & !c0;
@@ -89,21 +80,17 @@ GEN_SLOW double softplus_d0_0_scaled(double v_x, double v_beta) {
    float64: g1(_u1)/beta, with _u1 = beta*x, the atom g1 (the plain form overflows or collapses
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_value)(gen_real v_x, gen_real v_beta) {
-    const gen_real t0 = v_beta * v_x;
-    const gen_real t1 = gen_exp(t0);
+    const gen_real t0 = v_beta * v_x, t1 = gen_exp(t0);
     const gen_real t2 = gen_select(t0 < GEN_PICK(32, 128), gen_log1p(t1), t0) / v_beta;
-    const gen_real t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
-    const bool c5 = GEN_PICK(256, 137438953472.0) + t4 < 1 / gen_abs(v_beta);
-    const bool c6 = v_beta < 0;
+    const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
+    const bool c5 = GEN_PICK(256, 137438953472.0) + t4 < 1 / gen_abs(v_beta), c6 = v_beta < 0;
     const bool c7 = ((!(gen_abs(t0) < GEN_INF)) | !(t3 < GEN_INF) | c5) & !c6;
     const gen_real t8 = gen_select(c6, gen_log(1 + t1) / v_beta, t2);
     return c7 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t8;
 }
 
 GEN_INLINE gen_real GEN_T(softplus_d0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_exp(x0);
-    const gen_real t1 = gen_select(x0 < GEN_PICK(32, 128), t0 / (1 + t0), 1);
+    const gen_real t0 = gen_exp(x0), t1 = gen_select(x0 < GEN_PICK(32, 128), t0 / (1 + t0), 1);
     return gen_select(x0 != x0, GEN_NAN, t1);
 }
 
@@ -120,8 +107,7 @@ GEN_FUNCTION gen_real GEN_T(softplus_d0)(gen_real v_x, gen_real v_beta) {
 }
 
 GEN_INLINE gen_real GEN_T(softplus_d0_0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(x0));
-    const gen_real t1 = 1 + t0;
+    const gen_real t0 = gen_exp_negative(-gen_abs(x0)), t1 = 1 + t0;
     return t0 / (t1 * t1);
 }
 
@@ -131,14 +117,10 @@ GEN_INLINE gen_real GEN_T(softplus_d0_0_atom1)(gen_real x0) {
    float64: beta*g3(_u1), with _u1 = beta*x, the atom g3 (the plain form gives NaN or collapses
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_d0_0)(gen_real v_x, gen_real v_beta) {
-    const gen_real t0 = v_beta * v_x;
-    const gen_real t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
-    const gen_real t2 = gen_abs(t1);
-    const gen_real t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 < gen_abs(v_beta);
-    const bool c5 = v_beta < 0;
-    const gen_real t6 = gen_exp(t0);
-    const gen_real t7 = 1 + t6;
+    const gen_real t0 = v_beta * v_x, t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
+    const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
+    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 < gen_abs(v_beta), c5 = v_beta < 0;
+    const gen_real t6 = gen_exp(t0), t7 = 1 + t6;
     const gen_real t8 = gen_select(c5, v_beta * t6 * (1 / t7 - t6 / (t7 * t7)), t1);
     const bool c9 = ((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5;
     return c9 ? GEN_SLOW_PATH(softplus_d0_0)(v_x, v_beta) : t8;
@@ -146,8 +128,7 @@ GEN_FUNCTION gen_real GEN_T(softplus_d0_0)(gen_real v_x, gen_real v_beta) {
 
 /* softplus_chain0_f32, softplus_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(softplus_chain0)(gen_real v_x, gen_real v_beta, gen_real out[3]) {
-    out[0] = GEN_T(softplus_value)(v_x, v_beta);
-    out[1] = GEN_T(softplus_d0)(v_x, v_beta);
+    out[0] = GEN_T(softplus_value)(v_x, v_beta), out[1] = GEN_T(softplus_d0)(v_x, v_beta);
     out[2] = GEN_T(softplus_d0_0)(v_x, v_beta);
 }
 #endif

@@ -34,9 +34,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_lambd, bool *rare) {
-    const bool c0 = v_lambd != v_lambd;
-    const bool c1 = v_lambd < v_x;
-    const bool c2 = v_x < -v_lambd;
+    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x, c2 = v_x < -v_lambd;
     const gen_real t3 = gen_select(c1, 1, gen_select(c2, 1, 0));
     const gen_real t4 = gen_select(v_lambd <= 0, gen_select(v_lambd == 0, 1, t3), t3);
     const bool c5 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));

@@ -26,9 +26,7 @@
 
 /* softshrink_value_f32, softshrink_value_f64: value */
 GEN_INLINE gen_real GEN_T(softshrink_value)(gen_real v_x, gen_real v_lambd) {
-    const bool c0 = v_lambd != v_lambd;
-    const bool c1 = v_lambd < v_x;
-    const bool c2 = v_x < -v_lambd;
+    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x, c2 = v_x < -v_lambd;
     const gen_real t3 = gen_select(c1, v_x - v_lambd, gen_select(c2, v_x + v_lambd, 0));
     const bool c4 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));
     return gen_select(c4, GEN_NAN, t3);
@@ -39,9 +37,7 @@ GEN_INLINE gen_real GEN_T(softshrink_value)(gen_real v_x, gen_real v_lambd) {
    where x >= 0 and lambd <= 0: 1 (the plain form collapses to 0)
    where x >= 0 and lambd > 0: 1 if lambd < x else 1 if x < -lambd else 0 */
 GEN_FUNCTION gen_real GEN_T(softshrink_d0)(gen_real v_x, gen_real v_lambd) {
-    const bool c0 = v_lambd != v_lambd;
-    const bool c1 = v_lambd < v_x;
-    const bool c2 = v_x < -v_lambd;
+    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x, c2 = v_x < -v_lambd;
     const gen_real t3 = gen_select(c1, 1, gen_select(c2, 1, 0));
     const gen_real t4 = gen_select(v_lambd <= 0, gen_select(v_lambd == 0, 1, t3), t3);
     const bool c5 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));
@@ -51,16 +47,14 @@ GEN_FUNCTION gen_real GEN_T(softshrink_d0)(gen_real v_x, gen_real v_lambd) {
 
 /* softshrink_d0_0_f32, softshrink_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(softshrink_d0_0)(gen_real v_x, gen_real v_lambd) {
-    const bool c0 = v_lambd != v_lambd;
-    const bool c1 = v_lambd < v_x;
+    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x;
     const bool c2 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | ((v_x < -v_lambd) & c0))));
     return gen_select(c2, GEN_NAN, 0);
 }
 
 /* softshrink_chain0_f32, softshrink_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(softshrink_chain0)(gen_real v_x, gen_real v_lambd, gen_real out[3]) {
-    out[0] = GEN_T(softshrink_value)(v_x, v_lambd);
-    out[1] = GEN_T(softshrink_d0)(v_x, v_lambd);
+    out[0] = GEN_T(softshrink_value)(v_x, v_lambd), out[1] = GEN_T(softshrink_d0)(v_x, v_lambd);
     out[2] = GEN_T(softshrink_d0_0)(v_x, v_lambd);
 }
 #endif

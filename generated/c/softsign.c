@@ -34,8 +34,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = v_x - 1;
-    const gen_real t1 = 1 + v_x;
+    const gen_real t0 = v_x - 1, t1 = 1 + v_x;
     const gen_real t2 = -(2 / gen_select(v_x < 0, t0 * (t0 * t0), t1 * (t1 * t1)));
     *rare |= v_x == 0;
     return t2;
@@ -65,21 +64,18 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(softsign_value)(v_x);
-    out[1][i] = GEN_T(softsign_d0)(v_x);
+    out[0][i] = GEN_T(softsign_value)(v_x), out[1][i] = GEN_T(softsign_d0)(v_x);
     out[2][i] = GEN_T(softsign_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(softsign_value)(v_x);
-    out[1][i] = GEN_T(softsign_d0)(v_x);
+    out[0][i] = GEN_T(softsign_value)(v_x), out[1][i] = GEN_T(softsign_d0)(v_x);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(softsign_value)(v_x);
-    out[1][i] = GEN_T(softsign_d0)(v_x);
+    out[0][i] = GEN_T(softsign_value)(v_x), out[1][i] = GEN_T(softsign_d0)(v_x);
 }
 #endif
 #endif

@@ -38,8 +38,7 @@ GEN_INLINE gen_real GEN_T(softsign_value)(gen_real v_x) {
    where x < 0: 1/(x - 1)**2 (the plain form gives NaN or collapses to 0 or loses digits)
    where x >= 0: 1/(1 + x)**2 (the plain form gives NaN or collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(softsign_d0)(gen_real v_x) {
-    const gen_real t0 = v_x - 1;
-    const gen_real t1 = 1 + v_x;
+    const gen_real t0 = v_x - 1, t1 = 1 + v_x;
     return 1 / gen_select(v_x < 0, t0 * t0, t1 * t1);
 }
 
@@ -51,20 +50,15 @@ GEN_INLINE gen_real GEN_T(softsign_d0)(gen_real v_x) {
        or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softsign_d0_0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = gen_sign(v_x);
-    const gen_real t2 = 1 + gen_abs(v_x);
-    const gen_real t3 = t2 * t2;
-    const gen_real t4 = t1 * (t1 * (2 * v_x) / (t2 * t3) - 1 / t3) - t1 / t3;
-    const gen_real t5 = v_x - 1;
-    const gen_real t6 = 1 + v_x;
-    const gen_real t7 = -(2 / gen_select(c0, t5 * (t5 * t5), t6 * (t6 * t6)));
+    const gen_real t1 = gen_sign(v_x), t2 = 1 + gen_abs(v_x), t3 = t2 * t2;
+    const gen_real t4 = t1 * (t1 * (2 * v_x) / (t2 * t3) - 1 / t3) - t1 / t3, t5 = v_x - 1;
+    const gen_real t6 = 1 + v_x, t7 = -(2 / gen_select(c0, t5 * (t5 * t5), t6 * (t6 * t6)));
     return gen_select(v_x == 0, gen_select((!c0) & (v_x >= 0), 0, t4), t7);
 }
 
 /* softsign_chain0_f32, softsign_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(softsign_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(softsign_value)(v_x);
-    out[1] = GEN_T(softsign_d0)(v_x);
+    out[0] = GEN_T(softsign_value)(v_x), out[1] = GEN_T(softsign_d0)(v_x);
     out[2] = GEN_T(softsign_d0_0)(v_x);
 }
 #endif

@@ -34,16 +34,13 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_u, gen_real v_k, bool *rare) {
-    const gen_real t0 = 1 + v_k * gen_abs(v_u);
-    const gen_real t1 = t0 * t0;
-    const gen_real t2 = 1 / t1;
+    const gen_real t0 = 1 + v_k * gen_abs(v_u), t1 = t0 * t0, t2 = 1 / t1;
     *rare |= (!(gen_abs(t1) < GEN_INF)) & !(v_k < 0);
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_u, gen_real v_k, bool *rare) {
-    const gen_real t0 = 1 + v_k * gen_abs(v_u);
-    const gen_real t1 = t0 * (t0 * t0);
+    const gen_real t0 = 1 + v_k * gen_abs(v_u), t1 = t0 * (t0 * t0);
     const gen_real t2 = -(gen_sign(v_u) * (2 * v_k)) / t1;
     const bool c3 = !(gen_abs(t2) < GEN_INF);
     *rare |= ((!(gen_abs(t1) < GEN_INF)) | c3) & !(v_k < 0);
@@ -78,26 +75,22 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
-    out[0][i] = GEN_T(spike_value)(v_u, v_k);
-    out[1][i] = GEN_T(spike_d0)(v_u, v_k);
+    out[0][i] = GEN_T(spike_value)(v_u, v_k), out[1][i] = GEN_T(spike_d0)(v_u, v_k);
     out[2][i] = GEN_T(spike_d0_0)(v_u, v_k);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
-    out[0][i] = GEN_T(spike_value)(v_u, v_k);
-    out[1][i] = GEN_T(usual_d0)(v_u, v_k, rare);
+    out[0][i] = GEN_T(spike_value)(v_u, v_k), out[1][i] = GEN_T(usual_d0)(v_u, v_k, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_u, v_k, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
-    out[0][i] = GEN_T(spike_value)(v_u, v_k);
-    out[1][i] = GEN_T(spike_d0)(v_u, v_k);
+    out[0][i] = GEN_T(spike_value)(v_u, v_k), out[1][i] = GEN_T(spike_d0)(v_u, v_k);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_u = in[0][i], v_k = in[1][i];
-    out[0][i] = GEN_T(spike_value)(v_u, v_k);
-    out[1][i] = GEN_T(usual_d0)(v_u, v_k, rare);
+    out[0][i] = GEN_T(spike_value)(v_u, v_k), out[1][i] = GEN_T(usual_d0)(v_u, v_k, rare);
 }
 #endif
 #endif

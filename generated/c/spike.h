@@ -30,9 +30,7 @@
 #if GEN_OPS_BITS == 64
 /* d/du, where a step leaves the range */
 GEN_SLOW double spike_d0_scaled(double v_u, double v_k) {
-    const bool c0 = gen_abs(v_k) == GEN_INF;
-    const bool c1 = gen_abs(v_u) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_k) == GEN_INF, c1 = gen_abs(v_u) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
@@ -44,9 +42,7 @@ GEN_SLOW double spike_d0_scaled(double v_u, double v_k) {
 
 /* d^2/du^2, where a step leaves the range */
 GEN_SLOW double spike_d0_0_scaled(double v_u, double v_k) {
-    const bool c0 = gen_abs(v_u) == GEN_INF;
-    const bool c1 = gen_abs(v_k) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_u) == GEN_INF, c1 = gen_abs(v_k) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_u), v_u)), t3);
     const gen_scaled t5 = gen_scaled_abs(t4);
@@ -70,26 +66,22 @@ GEN_INLINE gen_real GEN_T(spike_value)(gen_real v_u, gen_real v_k) {
 
 /* spike_d0_f32, spike_d0_f64: d/du */
 GEN_FUNCTION gen_real GEN_T(spike_d0)(gen_real v_u, gen_real v_k) {
-    const gen_real t0 = 1 + v_k * gen_abs(v_u);
-    const gen_real t1 = t0 * t0;
+    const gen_real t0 = 1 + v_k * gen_abs(v_u), t1 = t0 * t0;
     const bool c2 = (!(gen_abs(t1) < GEN_INF)) & !(v_k < 0);
     return c2 ? GEN_SLOW_PATH(spike_d0)(v_u, v_k) : 1 / t1;
 }
 
 /* spike_d0_0_f32, spike_d0_0_f64: d^2/du^2 */
 GEN_FUNCTION gen_real GEN_T(spike_d0_0)(gen_real v_u, gen_real v_k) {
-    const gen_real t0 = 1 + v_k * gen_abs(v_u);
-    const gen_real t1 = t0 * (t0 * t0);
+    const gen_real t0 = 1 + v_k * gen_abs(v_u), t1 = t0 * (t0 * t0);
     const gen_real t2 = -(gen_sign(v_u) * (2 * v_k)) / t1;
-    const bool c3 = !(gen_abs(t2) < GEN_INF);
-    const bool c4 = ((!(gen_abs(t1) < GEN_INF)) | c3) & !(v_k < 0);
+    const bool c3 = !(gen_abs(t2) < GEN_INF), c4 = ((!(gen_abs(t1) < GEN_INF)) | c3) & !(v_k < 0);
     return c4 ? GEN_SLOW_PATH(spike_d0_0)(v_u, v_k) : t2;
 }
 
 /* spike_chain0_f32, spike_chain0_f64: value, d/du, d^2/du^2 */
 GEN_FUSED void GEN_T(spike_chain0)(gen_real v_u, gen_real v_k, gen_real out[3]) {
-    out[0] = GEN_T(spike_value)(v_u, v_k);
-    out[1] = GEN_T(spike_d0)(v_u, v_k);
+    out[0] = GEN_T(spike_value)(v_u, v_k), out[1] = GEN_T(spike_d0)(v_u, v_k);
     out[2] = GEN_T(spike_d0_0)(v_u, v_k);
 }
 #endif

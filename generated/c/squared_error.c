@@ -34,8 +34,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = (gen_real)0.5 * (t0 * t0);
+    const gen_real t0 = v_f - v_y, t1 = (gen_real)0.5 * (t0 * t0);
     *rare |= !(gen_abs(t1) < GEN_INF);
     return t1;
 }
@@ -65,26 +64,22 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(squared_error_value)(v_f, v_y);
-    out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
+    out[0][i] = GEN_T(squared_error_value)(v_f, v_y), out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
     out[2][i] = GEN_T(squared_error_d0_0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
     out[2][i] = GEN_T(squared_error_d0_0)(v_f, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(squared_error_value)(v_f, v_y);
-    out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
+    out[0][i] = GEN_T(squared_error_value)(v_f, v_y), out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare);
-    out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(squared_error_d0)(v_f, v_y);
 }
 #endif
 #endif

@@ -24,9 +24,7 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double squared_error_value_scaled(double v_f, double v_y) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
@@ -39,8 +37,7 @@ GEN_SLOW double squared_error_value_scaled(double v_f, double v_y) {
 
 /* squared_error_value_f32, squared_error_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(squared_error_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = v_f - v_y;
-    const gen_real t1 = (gen_real)0.5 * (t0 * t0);
+    const gen_real t0 = v_f - v_y, t1 = (gen_real)0.5 * (t0 * t0);
     const bool c2 = !(gen_abs(t1) < GEN_INF);
     return c2 ? GEN_SLOW_PATH(squared_error_value)(v_f, v_y) : t1;
 }
@@ -57,8 +54,7 @@ GEN_INLINE gen_real GEN_T(squared_error_d0_0)(gen_real v_f, gen_real v_y) {
 
 /* squared_error_chain0_f32, squared_error_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(squared_error_chain0)(gen_real v_f, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(squared_error_value)(v_f, v_y);
-    out[1] = GEN_T(squared_error_d0)(v_f, v_y);
+    out[0] = GEN_T(squared_error_value)(v_f, v_y), out[1] = GEN_T(squared_error_d0)(v_f, v_y);
     out[2] = GEN_T(squared_error_d0_0)(v_f, v_y);
 }
 #endif

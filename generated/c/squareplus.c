@@ -35,13 +35,10 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x;
-    const bool c1 = t0 < 0;
-    const bool c2 = v_x < 0;
-    const gen_real t3 = gen_sqrt(t0);
-    const gen_real t4 = t3 - v_x;
+    const bool c1 = t0 < 0, c2 = v_x < 0;
+    const gen_real t3 = gen_sqrt(t0), t4 = t3 - v_x;
     const gen_real t5 = gen_select(c2, (gen_real)0.5 * v_b / t4, (gen_real)0.5 * (v_x + t3));
-    const gen_real t6 = gen_select(c1, GEN_NAN, t5);
-    const gen_real t7 = gen_abs(t0);
+    const gen_real t6 = gen_select(c1, GEN_NAN, t5), t7 = gen_abs(t0);
     const bool c8 = !(t7 < GEN_INF);
     const bool c9 = c8 | (t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
     const gen_real t10 = gen_abs(t4);
@@ -57,13 +54,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_b, bool *rare) {
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x;
-    const bool c1 = t0 < 0;
-    const bool c2 = v_x < 0;
-    const gen_real t3 = gen_sqrt(t0);
-    const gen_real t4 = gen_select(c2, t3 * (t3 - v_x), t3);
+    const bool c1 = t0 < 0, c2 = v_x < 0;
+    const gen_real t3 = gen_sqrt(t0), t4 = gen_select(c2, t3 * (t3 - v_x), t3);
     const gen_real t5 = gen_select(c2, (gen_real)0.5 * v_b, (gen_real)0.5 * v_x) / t4;
-    const gen_real t6 = gen_select(c2, t5, (gen_real)0.5 + t5);
-    const gen_real t7 = gen_select(c1, GEN_NAN, t6);
+    const gen_real t6 = gen_select(c2, t5, (gen_real)0.5 + t5), t7 = gen_select(c1, GEN_NAN, t6);
     const gen_real t8 = gen_abs(t0);
     const bool c9 = !(t8 < GEN_INF);
     const gen_real t10 = gen_abs(t4);
@@ -80,18 +74,14 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x;
     const bool c1 = t0 < 0;
-    const gen_real t2 = gen_sqrt(t0);
-    const gen_real t3 = t2 * (t2 * t2);
-    const gen_real t4 = (gen_real)0.5 * v_b / t3;
-    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t0);
+    const gen_real t2 = gen_sqrt(t0), t3 = t2 * (t2 * t2), t4 = (gen_real)0.5 * v_b / t3;
+    const gen_real t5 = gen_select(c1, GEN_NAN, t4), t6 = gen_abs(t0);
     const bool c7 = !(t6 < GEN_INF);
     const gen_real t8 = gen_abs(t3);
     const bool c9 = c7 | (t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
     const bool c10 = t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
     const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c12 = GEN_PICK(4194304, 2251799813685248.0) + t11 < 1 / t8;
-    const bool c13 = v_b < 0;
+    const bool c12 = GEN_PICK(4194304, 2251799813685248.0) + t11 < 1 / t8, c13 = v_b < 0;
     *rare |= ((c7 | ((!c1) & (c9 | !(t8 < GEN_INF) | c10 | c12))) & !c13) | c13;
     return t5;
 }
@@ -128,26 +118,22 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(squareplus_value)(v_x, v_b);
-    out[1][i] = GEN_T(squareplus_d0)(v_x, v_b);
+    out[0][i] = GEN_T(squareplus_value)(v_x, v_b), out[1][i] = GEN_T(squareplus_d0)(v_x, v_b);
     out[2][i] = GEN_T(squareplus_d0_0)(v_x, v_b);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_b, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_b, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_b, rare), out[1][i] = GEN_T(usual_d0)(v_x, v_b, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_b, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(squareplus_value)(v_x, v_b);
-    out[1][i] = GEN_T(squareplus_d0)(v_x, v_b);
+    out[0][i] = GEN_T(squareplus_value)(v_x, v_b), out[1][i] = GEN_T(squareplus_d0)(v_x, v_b);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_b = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_b, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_b, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_b, rare), out[1][i] = GEN_T(usual_d0)(v_x, v_b, rare);
 }
 #endif
 #endif

@@ -95,22 +95,19 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(subtract_value)(v_x, v_y);
-    out[1][i] = GEN_T(subtract_d0)(v_x, v_y);
+    out[0][i] = GEN_T(subtract_value)(v_x, v_y), out[1][i] = GEN_T(subtract_d0)(v_x, v_y);
     out[2][i] = GEN_T(subtract_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(subtract_value)(v_x, v_y);
-    out[1][i] = GEN_T(subtract_d1)(v_x, v_y);
+    out[0][i] = GEN_T(subtract_value)(v_x, v_y), out[1][i] = GEN_T(subtract_d1)(v_x, v_y);
     out[2][i] = GEN_T(subtract_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(subtract_value)(v_x, v_y);
-    out[1][i] = GEN_T(subtract_d0)(v_x, v_y);
+    out[0][i] = GEN_T(subtract_value)(v_x, v_y), out[1][i] = GEN_T(subtract_d0)(v_x, v_y);
     out[2][i] = GEN_T(subtract_d1)(v_x, v_y);
 }
 

@@ -28,9 +28,7 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double swiglu_value_scaled(double v_a, double v_b) {
-    const bool c0 = gen_abs(v_a) == GEN_INF;
-    const bool c1 = gen_abs(v_b) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_a) == GEN_INF, c1 = gen_abs(v_b) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);
     const bool c5 = c1 & !c0;
@@ -47,15 +45,12 @@ GEN_SLOW double swiglu_value_scaled(double v_a, double v_b) {
 
 /* d/da, where a step leaves the range */
 GEN_SLOW double swiglu_d0_scaled(double v_a, double v_b) {
-    const bool c0 = gen_abs(v_b) == GEN_INF;
-    const bool c1 = gen_abs(v_a) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_b) == GEN_INF, c1 = gen_abs(v_a) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_a), v_a)), t5);
-    const gen_scaled t7 = gen_scaled_exp(t6);
-    const gen_scaled t8 = gen_scaled_add(gen_widen(1), t7);
+    const gen_scaled t7 = gen_scaled_exp(t6), t8 = gen_scaled_add(gen_widen(1), t7);
     const gen_scaled t9 = gen_scaled_mul(t7, gen_scaled_add(t7, gen_scaled_add(gen_widen(1), t6)));
     const gen_scaled t10 = gen_scaled_div(t9, gen_scaled_mul(t8, t8));
     const bool c11 = gen_compared(t6, gen_widen(-8192)) <= 0;
@@ -69,9 +64,7 @@ GEN_SLOW double swiglu_d0_scaled(double v_a, double v_b) {
 
 /* d^2/da^2, where a step leaves the range */
 GEN_SLOW double swiglu_d0_0_scaled(double v_a, double v_b) {
-    const bool c0 = gen_abs(v_a) == GEN_INF;
-    const bool c1 = gen_abs(v_b) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_a) == GEN_INF, c1 = gen_abs(v_b) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);
     const bool c5 = gen_compared(t4, gen_widen(0)) < 0;
@@ -105,8 +98,7 @@ GEN_INLINE gen_real GEN_T(swiglu_value_atom1)(gen_real x0) {
 /* swiglu_value_f32, swiglu_value_f64: value
    g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const bool c2 = (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
     return c2 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : t0;
 }
@@ -115,10 +107,8 @@ GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
    where a == -inf and b == -inf: 0 (the plain form gives NaN)
    where not (a == -inf and b == -inf): g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
-    const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF);
-    const bool c1 = v_a <= -8589934592.0;
-    const gen_real t2 = 1 + gen_exp(-v_a);
-    const gen_real t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
+    const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF), c1 = v_a <= -8589934592.0;
+    const gen_real t2 = 1 + gen_exp(-v_a), t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
     const gen_real t4 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t3);
     const bool c5 = t4 < (1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b);
     const bool c6 = (!c0) & (((!c1) & !(gen_abs(t2) < GEN_INF)) | c5);
@@ -127,9 +117,7 @@ GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
 #endif
 
 GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_exp(x0);
-    const gen_real t1 = 1 + t0;
-    const gen_real t2 = t0 * (t0 + (1 + x0)) / (t1 * t1);
+    const gen_real t0 = gen_exp(x0), t1 = 1 + t0, t2 = t0 * (t0 + (1 + x0)) / (t1 * t1);
     const gen_real t3 = gen_select(x0 <= GEN_PICK(-1024, -8192), 0, t2);
     return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < GEN_PICK(32, 128), t3, 1));
 }
@@ -138,8 +126,7 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
    float32: b*g2(a), with the atom g2
    float64: b*g2(a), with the atom g2 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a);
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
     const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
     return c3 ? GEN_SLOW_PATH(swiglu_d0)(v_a, v_b) : t0;
@@ -162,10 +149,8 @@ GEN_INLINE gen_real GEN_T(swiglu_d1)(gen_real v_a, gen_real v_b) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(x0));
-    const gen_real t1 = x0 - 2;
-    const gen_real t2 = t0 * (2 + x0 + t0 * (2 - x0));
-    const gen_real t3 = 1 + t0;
+    const gen_real t0 = gen_exp_negative(-gen_abs(x0)), t1 = x0 - 2;
+    const gen_real t2 = t0 * (2 + x0 + t0 * (2 - x0)), t3 = 1 + t0;
     const gen_real t4 = gen_select(x0 < 0, t2, t0 * (t0 * (4 + t1) - t1)) / (t3 * (t3 * t3));
     const gen_real t5 = gen_select(x0 <= -1024, 0, gen_select(x0 < 1024, t4, 0));
     return gen_select(x0 != x0, GEN_NAN, t5);
@@ -173,12 +158,9 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
 #else
 GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
     const bool c0 = x0 < 0;
-    const gen_real t1 = gen_exp_negative(-gen_abs(x0));
-    const gen_real t2 = x0 - 2;
-    const gen_real t3 = 1 + t1;
+    const gen_real t1 = gen_exp_negative(-gen_abs(x0)), t2 = x0 - 2, t3 = 1 + t1;
     const gen_real t4 = gen_select(c0, t1 * (2 + x0 + t1 * (2 - x0)), t1 * (t1 * (4 + t2) - t2));
-    const gen_real t5 = t4 / (t3 * (t3 * t3));
-    const gen_real t6 = gen_select(x0 <= -8192, 0, t5);
+    const gen_real t5 = t4 / (t3 * (t3 * t3)), t6 = gen_select(x0 <= -8192, 0, t5);
     const gen_real t7 = gen_select(c0, t6, gen_select(x0 < 8192, t5, 0));
     return gen_select(x0 != x0, GEN_NAN, t7);
 }
@@ -187,8 +169,7 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
 /* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
    g3(a)*b, with the atom g3 (the plain form loses|gives digits)|NaN) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b;
-    const gen_real t1 = gen_abs(t0);
+    const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
     const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
     return c3 ? GEN_SLOW_PATH(swiglu_d0_0)(v_a, v_b) : t0;
@@ -208,21 +189,18 @@ GEN_INLINE gen_real GEN_T(swiglu_d1_1)(gen_real v_a, gen_real v_b) {
 
 /* swiglu_gradient_f32, swiglu_gradient_f64: d/da, d/db */
 GEN_FUSED void GEN_T(swiglu_gradient)(gen_real v_a, gen_real v_b, gen_real out[2]) {
-    out[0] = GEN_T(swiglu_d0)(v_a, v_b);
-    out[1] = GEN_T(swiglu_d1)(v_a, v_b);
+    out[0] = GEN_T(swiglu_d0)(v_a, v_b), out[1] = GEN_T(swiglu_d1)(v_a, v_b);
 }
 
 /* swiglu_chain0_f32, swiglu_chain0_f64: value, d/da, d^2/da^2 */
 GEN_FUSED void GEN_T(swiglu_chain0)(gen_real v_a, gen_real v_b, gen_real out[3]) {
-    out[0] = GEN_T(swiglu_value)(v_a, v_b);
-    out[1] = GEN_T(swiglu_d0)(v_a, v_b);
+    out[0] = GEN_T(swiglu_value)(v_a, v_b), out[1] = GEN_T(swiglu_d0)(v_a, v_b);
     out[2] = GEN_T(swiglu_d0_0)(v_a, v_b);
 }
 
 /* swiglu_chain1_f32, swiglu_chain1_f64: value, d/db, d^2/db^2 */
 GEN_FUSED void GEN_T(swiglu_chain1)(gen_real v_a, gen_real v_b, gen_real out[3]) {
-    out[0] = GEN_T(swiglu_value)(v_a, v_b);
-    out[1] = GEN_T(swiglu_d1)(v_a, v_b);
+    out[0] = GEN_T(swiglu_value)(v_a, v_b), out[1] = GEN_T(swiglu_d1)(v_a, v_b);
     out[2] = GEN_T(swiglu_d1_1)(v_a, v_b);
 }
 #endif

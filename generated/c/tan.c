@@ -40,15 +40,13 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, bool *rare) {
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_tan_near(v_x);
-    const gen_real t1 = 1 + t0 * t0;
+    const gen_real t0 = gen_tan_near(v_x), t1 = 1 + t0 * t0;
     *rare |= gen_is_far(v_x);
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_tan_near(v_x);
-    const gen_real t1 = 2 * t0 * (1 + t0 * t0);
+    const gen_real t0 = gen_tan_near(v_x), t1 = 2 * t0 * (1 + t0 * t0);
     *rare |= gen_is_far(v_x);
     return t1;
 }
@@ -85,26 +83,22 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(tan_value)(v_x);
-    out[1][i] = GEN_T(tan_d0)(v_x);
+    out[0][i] = GEN_T(tan_value)(v_x), out[1][i] = GEN_T(tan_d0)(v_x);
     out[2][i] = GEN_T(tan_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 1) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(tan_value)(v_x);
-    out[1][i] = GEN_T(tan_d0)(v_x);
+    out[0][i] = GEN_T(tan_value)(v_x), out[1][i] = GEN_T(tan_d0)(v_x);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(usual_value)(v_x, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
 }
 #endif
 #endif

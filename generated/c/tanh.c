@@ -54,21 +54,14 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
     const bool c0 = v_x < 0;
-    const gen_real t1 = 2 * v_x;
-    const gen_real t2 = gen_select(c0, t1, -t1);
-    const gen_real t3 = gen_exp_negative(t2);
-    const gen_real t4 = 1 + t3;
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * t5);
-    out[0][i] = gen_tanh(v_x);
-    out[1][i] = 4 * t3 / t5;
-    out[2][i] = gen_select(c0, t6, -t6);
+    const gen_real t1 = 2 * v_x, t2 = gen_select(c0, t1, -t1), t3 = gen_exp_negative(t2);
+    const gen_real t4 = 1 + t3, t5 = t4 * t4, t6 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * t5);
+    out[0][i] = gen_tanh(v_x), out[1][i] = 4 * t3 / t5, out[2][i] = gen_select(c0, t6, -t6);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(tanh_value)(v_x);
-    out[1][i] = GEN_T(tanh_d0)(v_x);
+    out[0][i] = GEN_T(tanh_value)(v_x), out[1][i] = GEN_T(tanh_d0)(v_x);
 }
 #endif
 #endif

@@ -30,8 +30,7 @@ GEN_INLINE gen_real GEN_T(tanh_value)(gen_real v_x) {
    where x < 0: 4*exp(2*x)/(1 + exp(2*x))**2 (the plain form collapses to 0 or loses digits)
    where x >= 0: 4*exp(-2*x)/(1 + exp(-2*x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(tanh_d0)(gen_real v_x) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(2 * v_x));
-    const gen_real t1 = 1 + t0;
+    const gen_real t0 = gen_exp_negative(-gen_abs(2 * v_x)), t1 = 1 + t0;
     return 4 * t0 / (t1 * t1);
 }
 
@@ -42,25 +41,16 @@ GEN_INLINE gen_real GEN_T(tanh_d0)(gen_real v_x) {
        collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(tanh_d0_0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = 2 * v_x;
-    const gen_real t2 = gen_select(c0, t1, -t1);
-    const gen_real t3 = gen_exp_negative(t2);
-    const gen_real t4 = 1 + t3;
-    const gen_real t5 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * (t4 * t4));
+    const gen_real t1 = 2 * v_x, t2 = gen_select(c0, t1, -t1), t3 = gen_exp_negative(t2);
+    const gen_real t4 = 1 + t3, t5 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * (t4 * t4));
     return gen_select(c0, t5, -t5);
 }
 
 /* tanh_chain0_f32, tanh_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(tanh_chain0)(gen_real v_x, gen_real out[3]) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = 2 * v_x;
-    const gen_real t2 = gen_select(c0, t1, -t1);
-    const gen_real t3 = gen_exp_negative(t2);
-    const gen_real t4 = 1 + t3;
-    const gen_real t5 = t4 * t4;
-    const gen_real t6 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * t5);
-    out[0] = gen_tanh(v_x);
-    out[1] = 4 * t3 / t5;
-    out[2] = gen_select(c0, t6, -t6);
+    const gen_real t1 = 2 * v_x, t2 = gen_select(c0, t1, -t1), t3 = gen_exp_negative(t2);
+    const gen_real t4 = 1 + t3, t5 = t4 * t4, t6 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * t5);
+    out[0] = gen_tanh(v_x), out[1] = 4 * t3 / t5, out[2] = gen_select(c0, t6, -t6);
 }
 #endif

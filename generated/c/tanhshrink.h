@@ -43,8 +43,7 @@ GEN_INLINE gen_real GEN_T(tanhshrink_value)(gen_real v_x) {
        x**2*(9.392000258027598e-08 + ... (the plain form collapses to 0 or loses digits)
    where abs(x) >= 1: x - tanh(x) */
 GEN_INLINE gen_real GEN_T(tanhshrink_value)(gen_real v_x) {
-    const gen_real t0 = v_x * v_x;
-    const gen_real t1 = -5.8832958404972515e-16 + 1.0462716758006829e-17 * t0;
+    const gen_real t0 = v_x * v_x, t1 = -5.8832958404972515e-16 + 1.0462716758006829e-17 * t0;
     const gen_real t2 = gen_fma(t0, t1, 1.5730218373176717e-14);
     const gen_real t3 = gen_fma(t0, t2, -2.663652648282102e-13);
     const gen_real t4 = gen_fma(t0, t3, 3.211209748162189e-12);
@@ -84,18 +83,14 @@ GEN_INLINE gen_real GEN_T(tanhshrink_d0)(gen_real v_x) {
        collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(tanhshrink_d0_0)(gen_real v_x) {
     const bool c0 = v_x < 0;
-    const gen_real t1 = 2 * v_x;
-    const gen_real t2 = gen_select(c0, t1, -t1);
-    const gen_real t3 = gen_exp_negative(t2);
-    const gen_real t4 = 1 + t3;
-    const gen_real t5 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * (t4 * t4));
+    const gen_real t1 = 2 * v_x, t2 = gen_select(c0, t1, -t1), t3 = gen_exp_negative(t2);
+    const gen_real t4 = 1 + t3, t5 = t3 * (8 * -gen_expm1_negative(t2)) / (t4 * (t4 * t4));
     return gen_select(c0, -t5, t5);
 }
 
 /* tanhshrink_chain0_f32, tanhshrink_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(tanhshrink_chain0)(gen_real v_x, gen_real out[3]) {
-    out[0] = GEN_T(tanhshrink_value)(v_x);
-    out[1] = GEN_T(tanhshrink_d0)(v_x);
+    out[0] = GEN_T(tanhshrink_value)(v_x), out[1] = GEN_T(tanhshrink_d0)(v_x);
     out[2] = GEN_T(tanhshrink_d0_0)(v_x);
 }
 #endif

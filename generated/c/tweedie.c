@@ -38,10 +38,8 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_power,
         gen_real hoisted0, gen_real hoisted1, bool *rare) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = 1 - v_power;
-    const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1;
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
+    const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1, t3 = gen_abs(t2);
     const bool c4 = 4194304 + 1.0141205e+31f * t3 < hoisted0 + (1 + gen_abs(v_y)) * hoisted1;
     *rare |= ((!(t3 < GEN_INF)) | c4) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return t2;
@@ -50,12 +48,9 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_power,
         gen_real hoisted0, gen_real hoisted1, bool *rare) {
     const bool c0 = v_y != v_y;
-    const gen_real t1 = 2 - v_power;
-    const gen_real t2 = v_f * t1;
-    const gen_real t3 = 1 - v_power;
+    const gen_real t1 = 2 - v_power, t2 = v_f * t1, t3 = 1 - v_power;
     const gen_real t4 = gen_exp(t2) / t1 - v_y * gen_exp(v_f * t3) / t3;
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t4);
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
     const bool c7 = !(t6 < GEN_INF);
     const gen_real t8 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
     const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
@@ -67,16 +62,11 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
     const bool c0 = gen_abs(v_f) < (gen_real)0.25;
-    const gen_real t1 = 2 - v_power;
-    const gen_real t2 = v_f * t1;
-    const gen_real t3 = gen_exp(gen_select(c0, -t2, t2));
-    const gen_real t4 = v_y - 1;
-    const gen_real t5 = 1 + t4;
-    const gen_real t6 = gen_expm1(t2);
+    const gen_real t1 = 2 - v_power, t2 = v_f * t1, t3 = gen_exp(gen_select(c0, -t2, t2));
+    const gen_real t4 = v_y - 1, t5 = 1 + t4, t6 = gen_expm1(t2);
     const gen_real t7 = t5 * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t6 * (2 + t6));
     const gen_real t8 = gen_select(c0, -(t3 * t7), t3 - v_y * gen_exp(v_f * (1 - v_power)));
-    const gen_real t9 = gen_abs(t8);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const gen_real t9 = gen_abs(t8), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const gen_real t11 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
     const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2);
     const bool c13 = (!(t9 < GEN_INF)) | (GEN_PICK(4194304, 2251799813685248.0) + t10 < t11);
@@ -85,10 +75,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = 1 - v_power;
-    const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1));
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
+    const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1)), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
     const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_abs(v_y);
     *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
@@ -98,8 +86,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_pow
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(hoist_value, 3) {
     const gen_real v_power = in[2][i];
-    out[0][i] = 1 / gen_abs(2 - v_power);
-    out[1][i] = 1 / gen_abs(1 - v_power);
+    out[0][i] = 1 / gen_abs(2 - v_power), out[1][i] = 1 / gen_abs(1 - v_power);
 }
 GEN_OPS_ELEMENT(rare_value, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
@@ -135,8 +122,7 @@ GEN_OPS_LOOP(loop_d0_0, 3, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(hoist_chain0, 3) {
     const gen_real v_power = in[2][i];
-    out[0][i] = 1 / gen_abs(2 - v_power);
-    out[1][i] = 1 / gen_abs(1 - v_power);
+    out[0][i] = 1 / gen_abs(2 - v_power), out[1][i] = 1 / gen_abs(1 - v_power);
 }
 GEN_OPS_ELEMENT(rare_chain0, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];
@@ -154,8 +140,7 @@ GEN_OPS_LOOP(loop_chain0, 5, 3) {
 
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
     const gen_real v_power = in[2][i];
-    out[0][i] = 1 / gen_abs(2 - v_power);
-    out[1][i] = 1 / gen_abs(1 - v_power);
+    out[0][i] = 1 / gen_abs(2 - v_power), out[1][i] = 1 / gen_abs(1 - v_power);
 }
 GEN_OPS_ELEMENT(rare_value_and_gradient, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_power = in[2][i];

@@ -28,10 +28,8 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double tweedie_value_scaled(double v_f, double v_y, double v_power) {
-    const bool c0 = gen_abs(v_y) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_power) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_power) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_y), v_y)), t4);
     const bool c6 = c1 & !(c2 | c0);
@@ -40,10 +38,8 @@ GEN_SLOW double tweedie_value_scaled(double v_f, double v_y, double v_power) {
     const bool c9 = c2 & !(c1 | c0);
     const gen_scaled t10 = gen_widen(gen_select(c9, gen_sign(v_power), v_power));
     const gen_scaled t11 = gen_scaled_exp(gen_widen(gen_select(c9, 1048576, 0)));
-    const gen_scaled t12 = gen_scaled_mul(t10, t11);
-    const gen_scaled t13 = gen_scaled_sub(gen_widen(2), t12);
-    const gen_scaled t14 = gen_scaled_mul(t8, t13);
-    const gen_scaled t15 = gen_scaled_exp(t14);
+    const gen_scaled t12 = gen_scaled_mul(t10, t11), t13 = gen_scaled_sub(gen_widen(2), t12);
+    const gen_scaled t14 = gen_scaled_mul(t8, t13), t15 = gen_scaled_exp(t14);
     const gen_scaled t16 = gen_scaled_sub(gen_widen(1), t13);
     const gen_scaled t17 = gen_scaled_exp(gen_scaled_neg(t8));
     const gen_scaled t18 = gen_scaled_mul(t17, gen_scaled_mul(t5, t13));
@@ -61,18 +57,14 @@ GEN_SLOW double tweedie_value_scaled(double v_f, double v_y, double v_power) {
 
 /* d/df, where a step leaves the range */
 GEN_SLOW double tweedie_d0_scaled(double v_f, double v_y, double v_power) {
-    const bool c0 = gen_abs(v_f) == GEN_INF;
-    const bool c1 = gen_abs(v_power) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_power) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_select(c3, gen_sign(v_f), v_f)), t4);
-    const bool c6 = gen_compared(gen_scaled_abs(t5), gen_widen(0.25)) < 0;
-    const bool c7 = c1 & !(c0 | c2);
+    const bool c6 = gen_compared(gen_scaled_abs(t5), gen_widen(0.25)) < 0, c7 = c1 & !(c0 | c2);
     const gen_scaled t8 = gen_widen(gen_select(c7, gen_sign(v_power), v_power));
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
-    const gen_scaled t10 = gen_scaled_mul(t8, t9);
-    const gen_scaled t11 = gen_scaled_sub(gen_widen(2), t10);
+    const gen_scaled t10 = gen_scaled_mul(t8, t9), t11 = gen_scaled_sub(gen_widen(2), t10);
     const gen_scaled t12 = gen_scaled_mul(t5, t11);
     const gen_scaled t13 = gen_scaled_exp(gen_scaled_select(c6, gen_scaled_neg(t12), t12));
     const bool c14 = c2 & !(c0 | c1);
@@ -80,8 +72,7 @@ GEN_SLOW double tweedie_d0_scaled(double v_f, double v_y, double v_power) {
     const gen_scaled t16 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_y), v_y)), t15);
     const gen_scaled t17 = gen_scaled_sub(t16, gen_widen(1));
     const gen_scaled t18 = gen_scaled_sub(gen_scaled_mul(gen_widen(2), t11), gen_widen(1));
-    const gen_scaled t19 = gen_scaled_mul(t5, t18);
-    const gen_scaled t20 = gen_widen(gen_expm1(gen_narrow(t19)));
+    const gen_scaled t19 = gen_scaled_mul(t5, t18), t20 = gen_widen(gen_expm1(gen_narrow(t19)));
     const bool c21 = gen_compared(gen_widen(40), t19) < 0;
     const bool c22 = gen_compared(gen_scaled_abs(t19), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t23 = gen_scaled_select(c21, gen_scaled_exp(t19), t20);
@@ -101,14 +92,11 @@ GEN_SLOW double tweedie_d0_scaled(double v_f, double v_y, double v_power) {
 
 /* d^2/df^2, where a step leaves the range */
 GEN_SLOW double tweedie_d0_0_scaled(double v_f, double v_y, double v_power) {
-    const bool c0 = gen_abs(v_power) == GEN_INF;
-    const bool c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_y) == GEN_INF;
-    const bool c3 = c0 & !(c1 | c2);
+    const bool c0 = gen_abs(v_power) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_widen(gen_select(c3, gen_sign(v_power), v_power));
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
-    const gen_scaled t6 = gen_scaled_mul(t4, t5);
-    const gen_scaled t7 = gen_scaled_sub(gen_widen(2), t6);
+    const gen_scaled t6 = gen_scaled_mul(t4, t5), t7 = gen_scaled_sub(gen_widen(2), t6);
     const bool c8 = c1 & !(c0 | c2);
     const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_f), v_f)), t9);
@@ -125,10 +113,8 @@ GEN_SLOW double tweedie_d0_0_scaled(double v_f, double v_y, double v_power) {
 #if GEN_OPS_BITS == 32
 /* tweedie_value_f32, tweedie_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real v_power) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = 1 - v_power;
-    const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1;
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
+    const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1, t3 = gen_abs(t2);
     const gen_real t4 = 1 / gen_abs(t0) + (1 + gen_abs(v_y)) * (1 / gen_abs(t1));
     const bool c5 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < t4);
     const bool c6 = c5 & !((v_y < 0) | (v_power < 1) | (v_power > 2));
@@ -141,24 +127,17 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
        exp(-f)*y*(2 - power)))/((2 - power)*(1 - (2 - power))) (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const bool c0 = v_y != v_y;
-    const gen_real t1 = 2 - v_power;
-    const gen_real t2 = v_f * t1;
+    const gen_real t1 = 2 - v_power, t2 = v_f * t1;
     const bool c3 = !(t2 < 4096);
-    const gen_real t4 = 1 - t1;
-    const gen_real t5 = t1 * t4;
-    const gen_real t6 = gen_abs(t5);
+    const gen_real t4 = 1 - t1, t5 = t1 * t4, t6 = gen_abs(t5);
     const bool c7 = c3 & (t6 < 1.0020841800044864e-292);
-    const gen_real t8 = gen_exp(t2);
-    const gen_real t9 = gen_exp(-v_f);
+    const gen_real t8 = gen_exp(t2), t9 = gen_exp(-v_f);
     const bool c10 = t9 == 0;
-    const gen_real t11 = v_y * t1;
-    const gen_real t12 = t4 + gen_select(c10, 0, t9 * t11);
-    const gen_real t13 = 1 - v_power;
+    const gen_real t11 = v_y * t1, t12 = t4 + gen_select(c10, 0, t9 * t11), t13 = 1 - v_power;
     const gen_real t14 = t8 / t1 - v_y * gen_exp(v_f * t13) / t13;
     const gen_real t15 = gen_select(c3, t8 * t12 / t5, t14);
     const bool c16 = t15 != t15;
-    const gen_real t17 = gen_select(c16, t14, t15);
-    const gen_real t18 = gen_abs(t17);
+    const gen_real t17 = gen_select(c16, t14, t15), t18 = gen_abs(t17);
     const gen_real t19 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t13));
     const gen_real t20 = 1 + (gen_abs(t12) + (1 + gen_select(c10, 0, gen_abs(t11) + t9)) * t8);
     const gen_real t21 = gen_select(c16, t19, gen_select(c3, t20 * (1 / t6), t19));
@@ -176,16 +155,11 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
    where abs(f) >= 0.25: exp(f*(2 - power)) - y*exp(f*(1 - power)) */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const bool c0 = gen_abs(v_f) < (gen_real)0.25;
-    const gen_real t1 = 2 - v_power;
-    const gen_real t2 = v_f * t1;
-    const gen_real t3 = gen_exp(gen_select(c0, -t2, t2));
-    const gen_real t4 = v_y - 1;
-    const gen_real t5 = 1 + t4;
-    const gen_real t6 = gen_expm1(t2);
+    const gen_real t1 = 2 - v_power, t2 = v_f * t1, t3 = gen_exp(gen_select(c0, -t2, t2));
+    const gen_real t4 = v_y - 1, t5 = 1 + t4, t6 = gen_expm1(t2);
     const gen_real t7 = t5 * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t6 * (2 + t6));
     const gen_real t8 = v_y * gen_exp(v_f * (1 - v_power));
-    const gen_real t9 = gen_select(c0, -(t3 * t7), t3 - t8);
-    const gen_real t10 = gen_abs(t9);
+    const gen_real t9 = gen_select(c0, -(t3 * t7), t3 - t8), t10 = gen_abs(t9);
     const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t10;
     const gen_real t12 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
     const bool c13 = (v_y < 0) | (v_power < 1) | (v_power > 2);
@@ -196,10 +170,8 @@ GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_p
 
 /* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2 */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power) {
-    const gen_real t0 = 2 - v_power;
-    const gen_real t1 = 1 - v_power;
-    const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1));
-    const gen_real t3 = gen_abs(t2);
+    const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
+    const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1)), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
     const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_abs(v_y);
     const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
@@ -209,8 +181,7 @@ GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v
 /* tweedie_chain0_f32, tweedie_chain0_f64: value, d/df, d^2/df^2 */
 GEN_FUSED void GEN_T(tweedie_chain0)(gen_real v_f, gen_real v_y, gen_real v_power,
         gen_real out[3]) {
-    out[0] = GEN_T(tweedie_value)(v_f, v_y, v_power);
-    out[1] = GEN_T(tweedie_d0)(v_f, v_y, v_power);
+    out[0] = GEN_T(tweedie_value)(v_f, v_y, v_power), out[1] = GEN_T(tweedie_d0)(v_f, v_y, v_power);
     out[2] = GEN_T(tweedie_d0_0)(v_f, v_y, v_power);
 }
 #endif

@@ -55,13 +55,9 @@ GEN_OPS_KERNEL(hessian_product) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = (v_x == 0) & (v_y <= -1);
-    const bool c1 = !c0;
-    const bool c2 = 1 + v_y < 0;
-    const bool c3 = c1 & c2;
+    const bool c0 = (v_x == 0) & (v_y <= -1), c1 = !c0, c2 = 1 + v_y < 0, c3 = c1 & c2;
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x;
-    const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4));
-    const gen_real t6 = gen_abs(t4);
+    const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
     const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 < gen_abs(v_x);
     *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c8));
@@ -69,12 +65,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = (v_x == 0) & (v_y <= -1);
-    const bool c1 = !c0;
+    const bool c0 = (v_x == 0) & (v_y <= -1), c1 = !c0;
     const gen_real t2 = 1 + v_y;
     const bool c3 = c1 & (t2 < 0);
-    const gen_real t4 = t2 * t2;
-    const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, -v_x / t4));
+    const gen_real t4 = t2 * t2, t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, -v_x / t4));
     const gen_real t6 = gen_abs(t4);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c7));
@@ -130,40 +124,34 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
-    out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y), out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d0_0)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
-    out[1][i] = GEN_T(xlog1py_d1)(v_x, v_y);
+    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y), out[1][i] = GEN_T(xlog1py_d1)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d1_1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(xlog1py_d1)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(xlog1py_d1)(v_x, v_y);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y);
-    out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[0][i] = GEN_T(xlog1py_value)(v_x, v_y), out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare);
-    out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlog1py_d1)(v_x, v_y);
 }
 

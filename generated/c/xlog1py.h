@@ -27,9 +27,7 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_SLOW double xlog1py_value_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -52,9 +50,7 @@ GEN_SLOW double xlog1py_value_scaled(double v_x, double v_y) {
 
 /* d^2/dy^2, where a step leaves the range */
 GEN_SLOW double xlog1py_d1_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -74,12 +70,8 @@ GEN_SLOW double xlog1py_d1_1_scaled(double v_x, double v_y) {
    0 if x == 0 and y <= -1 else g1(y)*x, with the atom g1 (the plain form collapses to 0 or loses
        digits) */
 GEN_FUNCTION gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
-    const bool c0 = (v_x == 0) & (v_y <= -1);
-    const bool c1 = !c0;
-    const bool c2 = 1 + v_y < 0;
-    const bool c3 = c1 & c2;
-    const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x;
-    const gen_real t5 = gen_abs(t4);
+    const bool c0 = (v_x == 0) & (v_y <= -1), c1 = !c0, c2 = 1 + v_y < 0, c3 = c1 & c2;
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x, t5 = gen_abs(t4);
     const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
     const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_x);
     const gen_real t8 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4));
@@ -91,8 +83,7 @@ GEN_FUNCTION gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
    0 if x == 0 and y <= -1 else g1(y), with the atom g1 (the plain form collapses to 0 or loses
        digits) */
 GEN_INLINE gen_real GEN_T(xlog1py_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = (v_x == 0) & (v_y <= -1);
-    const bool c1 = 1 + v_y < 0;
+    const bool c0 = (v_x == 0) & (v_y <= -1), c1 = 1 + v_y < 0;
     const gen_real t2 = gen_select(c0, 0, gen_select(c1, GEN_NAN, gen_log1p(v_y)));
     return gen_select(((!c0) & c1) | (v_x != v_x), GEN_NAN, t2);
 }
@@ -120,12 +111,10 @@ GEN_INLINE gen_real GEN_T(xlog1py_d0_1)(gen_real v_x, gen_real v_y) {
 
 /* xlog1py_d1_1_f32, xlog1py_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(xlog1py_d1_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = (v_x == 0) & (v_y <= -1);
-    const bool c1 = !c0;
+    const bool c0 = (v_x == 0) & (v_y <= -1), c1 = !c0;
     const gen_real t2 = 1 + v_y;
     const bool c3 = c1 & (t2 < 0);
-    const gen_real t4 = t2 * t2;
-    const gen_real t5 = gen_abs(t4);
+    const gen_real t4 = t2 * t2, t5 = gen_abs(t4);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t7 = gen_select(c3, GEN_NAN, gen_select(c0, 0, -v_x / t4));
     const bool c8 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | c6));
@@ -134,21 +123,18 @@ GEN_FUNCTION gen_real GEN_T(xlog1py_d1_1)(gen_real v_x, gen_real v_y) {
 
 /* xlog1py_gradient_f32, xlog1py_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(xlog1py_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(xlog1py_d0)(v_x, v_y);
-    out[1] = GEN_T(xlog1py_d1)(v_x, v_y);
+    out[0] = GEN_T(xlog1py_d0)(v_x, v_y), out[1] = GEN_T(xlog1py_d1)(v_x, v_y);
 }
 
 /* xlog1py_chain0_f32, xlog1py_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(xlog1py_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(xlog1py_value)(v_x, v_y);
-    out[1] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[0] = GEN_T(xlog1py_value)(v_x, v_y), out[1] = GEN_T(xlog1py_d0)(v_x, v_y);
     out[2] = GEN_T(xlog1py_d0_0)(v_x, v_y);
 }
 
 /* xlog1py_chain1_f32, xlog1py_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(xlog1py_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(xlog1py_value)(v_x, v_y);
-    out[1] = GEN_T(xlog1py_d1)(v_x, v_y);
+    out[0] = GEN_T(xlog1py_value)(v_x, v_y), out[1] = GEN_T(xlog1py_d1)(v_x, v_y);
     out[2] = GEN_T(xlog1py_d1_1)(v_x, v_y);
 }
 #endif

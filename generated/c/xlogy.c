@@ -55,11 +55,8 @@ GEN_OPS_KERNEL(hessian_product) = {
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = (v_x == 0) & (v_y <= 0);
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_y < 0);
-    const gen_real t3 = v_y * v_y;
-    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -v_x / t3));
+    const bool c0 = (v_x == 0) & (v_y <= 0), c1 = !c0, c2 = c1 & (v_y < 0);
+    const gen_real t3 = v_y * v_y, t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -v_x / t3));
     const gen_real t5 = gen_abs(t3);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c6));
@@ -111,28 +108,24 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlogy_value)(v_x, v_y);
-    out[1][i] = GEN_T(xlogy_d0)(v_x, v_y);
+    out[0][i] = GEN_T(xlogy_value)(v_x, v_y), out[1][i] = GEN_T(xlogy_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlogy_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlogy_value)(v_x, v_y);
-    out[1][i] = GEN_T(xlogy_d1)(v_x, v_y);
+    out[0][i] = GEN_T(xlogy_value)(v_x, v_y), out[1][i] = GEN_T(xlogy_d1)(v_x, v_y);
     out[2][i] = GEN_T(xlogy_d1_1)(v_x, v_y);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlogy_value)(v_x, v_y);
-    out[1][i] = GEN_T(xlogy_d1)(v_x, v_y);
+    out[0][i] = GEN_T(xlogy_value)(v_x, v_y), out[1][i] = GEN_T(xlogy_d1)(v_x, v_y);
     out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = GEN_T(xlogy_value)(v_x, v_y);
-    out[1][i] = GEN_T(xlogy_d0)(v_x, v_y);
+    out[0][i] = GEN_T(xlogy_value)(v_x, v_y), out[1][i] = GEN_T(xlogy_d0)(v_x, v_y);
     out[2][i] = GEN_T(xlogy_d1)(v_x, v_y);
 }
 

@@ -27,9 +27,7 @@
 #if GEN_OPS_BITS == 64
 /* d^2/dy^2, where a step leaves the range */
 GEN_SLOW double xlogy_d1_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_x) == GEN_INF;
-    const bool c1 = gen_abs(v_y) == GEN_INF;
-    const bool c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
@@ -53,8 +51,7 @@ GEN_INLINE gen_real GEN_T(xlogy_value)(gen_real v_x, gen_real v_y) {
 
 /* xlogy_d0_f32, xlogy_d0_f64: d/dx */
 GEN_INLINE gen_real GEN_T(xlogy_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = (v_x == 0) & (v_y <= 0);
-    const bool c1 = ((!c0) & (v_y < 0)) | (v_x != v_x);
+    const bool c0 = (v_x == 0) & (v_y <= 0), c1 = ((!c0) & (v_y < 0)) | (v_x != v_x);
     return gen_select(c1, GEN_NAN, gen_select(c0, 0, gen_log(v_y)));
 }
 
@@ -72,18 +69,14 @@ GEN_INLINE gen_real GEN_T(xlogy_d0_0)(gen_real v_x, gen_real v_y) {
 
 /* xlogy_d0_1_f32, xlogy_d0_1_f64: d^2/dx dy */
 GEN_INLINE gen_real GEN_T(xlogy_d0_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = (v_x == 0) & (v_y <= 0);
-    const bool c1 = ((!c0) & (v_y < 0)) | (v_x != v_x);
+    const bool c0 = (v_x == 0) & (v_y <= 0), c1 = ((!c0) & (v_y < 0)) | (v_x != v_x);
     return gen_select(c1, GEN_NAN, gen_select(c0, 0, 1 / v_y));
 }
 
 /* xlogy_d1_1_f32, xlogy_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(xlogy_d1_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = (v_x == 0) & (v_y <= 0);
-    const bool c1 = !c0;
-    const bool c2 = c1 & (v_y < 0);
-    const gen_real t3 = v_y * v_y;
-    const gen_real t4 = gen_abs(t3);
+    const bool c0 = (v_x == 0) & (v_y <= 0), c1 = !c0, c2 = c1 & (v_y < 0);
+    const gen_real t3 = v_y * v_y, t4 = gen_abs(t3);
     const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t6 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -v_x / t3));
     const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c5));
@@ -92,21 +85,18 @@ GEN_FUNCTION gen_real GEN_T(xlogy_d1_1)(gen_real v_x, gen_real v_y) {
 
 /* xlogy_gradient_f32, xlogy_gradient_f64: d/dx, d/dy */
 GEN_FUSED void GEN_T(xlogy_gradient)(gen_real v_x, gen_real v_y, gen_real out[2]) {
-    out[0] = GEN_T(xlogy_d0)(v_x, v_y);
-    out[1] = GEN_T(xlogy_d1)(v_x, v_y);
+    out[0] = GEN_T(xlogy_d0)(v_x, v_y), out[1] = GEN_T(xlogy_d1)(v_x, v_y);
 }
 
 /* xlogy_chain0_f32, xlogy_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(xlogy_chain0)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(xlogy_value)(v_x, v_y);
-    out[1] = GEN_T(xlogy_d0)(v_x, v_y);
+    out[0] = GEN_T(xlogy_value)(v_x, v_y), out[1] = GEN_T(xlogy_d0)(v_x, v_y);
     out[2] = GEN_T(xlogy_d0_0)(v_x, v_y);
 }
 
 /* xlogy_chain1_f32, xlogy_chain1_f64: value, d/dy, d^2/dy^2 */
 GEN_FUSED void GEN_T(xlogy_chain1)(gen_real v_x, gen_real v_y, gen_real out[3]) {
-    out[0] = GEN_T(xlogy_value)(v_x, v_y);
-    out[1] = GEN_T(xlogy_d1)(v_x, v_y);
+    out[0] = GEN_T(xlogy_value)(v_x, v_y), out[1] = GEN_T(xlogy_d1)(v_x, v_y);
     out[2] = GEN_T(xlogy_d1_1)(v_x, v_y);
 }
 #endif

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from flint import arb, ctx
+from gen_ops import boosting
 
 OPS = '''
 [library]
@@ -97,3 +98,17 @@ def test_boxes_of_ordinary_size_have_a_finite_curvature(package):
     boxes = np.random.default_rng(0).uniform(0, 500, (8, 2000)).astype(np.float32)
     curvature = package.giou.derivative("y", "y")
     np.testing.assert_allclose(curvature(*boxes), curvature(*boxes.astype(float)), 1e-2, 1e-9)
+
+
+def test_censored_times_are_boosted(package):
+    xgb, random = pytest.importorskip("xgboost"), np.random.default_rng(0)
+    X = random.normal(size=(800, 1))
+    truth = np.sign(X[:, 0])
+    times = np.exp(truth + random.normal(size=800))
+    lo, hi = np.minimum(np.floor(times), 5), np.where(times < 5, np.floor(times) + 1, np.inf)
+    assert lo.min() == 0 and hi.max() == np.inf
+    loss = boosting.objective(package.aft)
+    data = xgb.DMatrix(X, label_lower_bound=lo, label_upper_bound=hi)
+    params = {"base_score": loss.starting_score(np.column_stack([lo, hi])), "max_depth": 1}
+    scores = xgb.train(params | {"nthread": 1}, data, 20, obj=loss).predict(data)
+    assert np.abs(scores - truth).mean() < 0.15

@@ -52,7 +52,10 @@ def test_a_wrong_rule_is_an_error(tmp_path, monkeypatch, fault, formula, finding
     assert not (tmp_path / "generated").exists()
 
 
-@pytest.mark.parametrize("primitive", PRIMITIVES.values(), ids=PRIMITIVES)
+WITH_SLOPES = {name: primitive for name, primitive in PRIMITIVES.items() if name != "gammainc_a4"}
+
+
+@pytest.mark.parametrize("primitive", WITH_SLOPES.values(), ids=WITH_SLOPES)
 def test_each_primitive_passes_and_would_fail_with_a_slope_off_by_one(primitive, monkeypatch):
     roots = [call(primitive.name, *[variable("x")] * primitive.arity)]
     check_primitives(roots)

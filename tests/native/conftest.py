@@ -49,7 +49,9 @@ def primitive_calls():
     """Each primitive on plain variables, and again on arguments that select a cheaper form."""
     x, y = variable("x"), variable("y")
     calls = {
-        p.name: call(p.name, *(x, y)[: p.arity]) for p in PRIMITIVES.values() if not p.expansion
+        p.name: call(p.name, *(x, y)[: p.arity])
+        for p in PRIMITIVES.values()
+        if "." in p.numpy  # tests/accuracy/test_special_functions.py has the incomplete gammas
     }
     del calls["polygamma"]
     return calls | {

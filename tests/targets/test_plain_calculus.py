@@ -21,6 +21,7 @@ ARGUMENTS = {"acosh": (1 + A * B,), "polygamma": (2, A * B)}
 EVERY_PRIMITIVE = sum(
     call(name, *ARGUMENTS.get(name, (A * B, B + A * A)[: primitive.arity])) * A
     for name, primitive in PRIMITIVES.items()
+    if name not in ("gammainc_a2", "gammainc_a3", "gammainc_a4")  # with no third slope
 )
 FORMULAS = {
     "every primitive": EVERY_PRIMITIVE,

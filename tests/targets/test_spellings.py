@@ -11,19 +11,20 @@ from gen_ops.codegen.targets.c.maths import maths_header
 from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
 from gen_ops.symbolic.evaluate import expanded, numpy_function
 from gen_ops.symbolic.expr import FALSE, call, dumps, number, variable
+from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 COUNT = 320
 HEADER = maths_header().encode()
-# Every primitive by itself, and polygamma at several orders.
-CASES = [(name, ()) for name in PRIMITIVES if name != "polygamma"]
+# Every primitive by itself, and polygamma at several orders. See also test_special_functions.py.
+CASES = [(name, ()) for name in PRIMITIVES if name not in ("polygamma", *_INCOMPLETE)]
 CASES += [("polygamma", (order,)) for order in (1.0, 2.0, 5.0)]
 # Where the libraries are known to slip, besides the ends of the range.
 TRAPS = [9.2223, 26.545, -0.4129, 19.92, 1.4944, 0.9999999, -9.9547, -1e15, 1e-20, 2e21]
 # These may add what one rounding of their argument would: no library does better on all of them.
 CONDITIONED = {"cbrt", "cosh", "digamma", "erfc", "erfcx", "erfinv", "exp", "exp2", "expm1"}
-CONDITIONED |= {"gamma", "lgamma", "mod", "polygamma", "sinh", "sqrt"}
+CONDITIONED |= {"gamma", "lgamma", "mod", "polygamma", "sinh", "sqrt", "i0", "i1", "lbeta"}
 
 
 def sample(dtype, rng):
@@ -49,6 +50,8 @@ def reference(name, fixed, dtype):
     arrays = [sample(dtype, rng) for _ in range(primitive.arity - len(fixed))]
     if name == "mod":  # past a quotient that overflows, a remainder means nothing
         arrays = [np.clip(abs(a), 1e-15, 1e15) * np.sign(a) for a in arrays]
+    if primitive.expansion and primitive.arity == 2:  # they take no negative number
+        arrays = [np.clip(abs(a), 1e-15, 1e15) for a in arrays]
     rows = []
     with precision(1300 if name in ("sin", "cos", "tan", "rint") else 250):
         for row in zip(*arrays, strict=True):
@@ -57,6 +60,10 @@ def reference(name, fixed, dtype):
             scale = abs(exact)
             if name in CONDITIONED:
                 scale += abs(FUNCTIONS[name](*others, last * (1 + ball(2) ** -80)) - exact) * 2**80
+            if name == "lbeta":  # which is the same with its arguments swapped
+                scale += (
+                    abs(FUNCTIONS[name](last, others[0] * (1 + ball(2) ** -80)) - exact) * 2**80
+                )
             budget = primitive.error * float(info.eps) * scale + float(info.tiny)
             rows.append((exact, budget) if abs(exact) < float(info.max) else None)
     return arrays, rows
@@ -93,7 +100,7 @@ def in_triton(name, *arguments):
 def test_triton_has_the_special_values_of_numpy(dtype):
     values = np.array([0.0, -0.0, 1, -1, 2, -2, 0.5, 5, np.inf, -np.inf, np.nan], dtype)
     for name, primitive in PRIMITIVES.items():
-        if primitive.numpy and name != "polygamma":
+        if primitive.numpy and name not in ("polygamma", *_INCOMPLETE):
             arrays = [x.ravel() for x in np.meshgrid(*[values] * primitive.arity)]
             with np.errstate(all="ignore"):
                 right, found = numpy_function(name)(*arrays), in_triton(name, *arrays).numpy()
@@ -110,8 +117,8 @@ def test_every_primitive_is_within_its_error(library, by_hand):
     spellings |= {"div": operator.truediv, **by_hand(target)._SPELLINGS}
     if library == "triton":
         spellings = {name: functools.partial(in_triton, name) for name in PRIMITIVES}
-    # Inductor is slow, and polygamma is made of the others.
-    cases = [case for case in CASES if library != "inductor" or not case[1]]
+    # Inductor is slow, and these are made of the others.
+    cases = [(n, f) for n, f in CASES if library != "inductor" or (PRIMITIVES[n].numpy and not f)]
     cells = [(name, fixed, dtype) for name, fixed in cases for dtype in ("float32", "float64")]
 
     def every_cell(arguments):

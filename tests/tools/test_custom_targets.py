@@ -99,7 +99,8 @@ def test_the_c_spelling_compiles_for_every_step(run, project):
     if not (compiler := shutil.which("cc")):
         pytest.skip("no C compiler")
     steps = [*CONDITIONS, "select", *(name for name, p in PRIMITIVES.items() if not p.expansion)]
-    assert all(set(steps) <= set(table) for kind in SPELLINGS.values() for table in kind.values())
+    in_scipy = {step for step in steps if not step.startswith(("gamma_pdf", "gammainc_a"))}
+    assert all(in_scipy <= set(table) for table in SPELLINGS["numpy"].values())
     lines = [spell(table, op, "iii") for table in SPELLINGS["c"].values() for op in steps]
     body = "".join(f"(void)({line});" for line in lines)
     package = project({"a.c.j2": "{{ c_math_header }}\nvoid f(int i) { " + body + " }\n"})

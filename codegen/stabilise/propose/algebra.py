@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from gen_ops.symbolic.balls import FUNCTIONS, Ball, ball, smooth_value
 from gen_ops.symbolic.domain import Domain
-from gen_ops.symbolic.expr import Expr, call, fold
+from gen_ops.symbolic.expr import ZERO, Expr, call, fold
 from gen_ops.symbolic.ranges import value_range
 
 from .field import Factored, Field, Generator
@@ -107,6 +107,12 @@ class Algebra(Field):
                 return self.function("sin", a) / self.function("cos", a)
             case "erf" | "erfc":
                 return self._error_function(node.op, a)
+            case "gammainc" | "gammaincc":
+                tails = [self.function(op, a, b, positive=True) for op in ("gammainc", "gammaincc")]
+                own, other = tails if node.op == "gammainc" else tails[::-1]
+                return own if self.value(own) < 0.5 else _ONE - other
+            case "i0" | "i1" | "i0e" | "i1e" if abs(self.value(a)) > 2:
+                return self._bessel(node, a)
             case "gamma" if self.scaled and self.value(a) > 0:
                 self.guards.append(call("lt", 0, node.args[0]))
                 return self.exp(self.function("lgamma", a))
@@ -120,6 +126,15 @@ class Algebra(Field):
             side = 1 if value > 0 else -1
             erf = (_ONE - self._erfc(a * side)) * side
         return erf if op == "erf" else _ONE - erf
+
+    def _bessel(self, node: Expr, a: Ratio) -> Ratio:
+        side = 1 if self.value(a) > 0 else -1
+        value = self.function(f"{node.op[:2]}e", a * side, positive=True)
+        value = value * side if node.op.startswith("i1") else value
+        if node.op.endswith("e"):
+            return value
+        self.guards.append(call("le", *(ZERO, node.args[0])[::side]))
+        return value * self.exp(a * side)
 
     def _erfc(self, a: Ratio) -> Ratio:
         if self.scaled:

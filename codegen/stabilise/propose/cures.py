@@ -23,7 +23,7 @@ _HARMLESS_BITS = 1.7
 _DEEPEST = 8
 _WORK_FOR_A_SUM = 12_000
 _ONE = Ratio.of(1)
-_NEAR_ZERO = ("sin", "cos", "atan", "atanh", "asin", "asinh", "erf")
+_NEAR_ZERO = ("sin", "cos", "atan", "atanh", "asin", "asinh", "erf", "i0", "i1")
 
 
 class Curer:
@@ -228,6 +228,9 @@ class Curer:
         if op in _NEAR_ZERO:
             expansion = self._series(op, u, depth)
             return expansion and (expansion / self._root_pi() if op == "erf" else expansion)
+        if op in ("i0e", "i1e") and value > 3 and depth:
+            expansion = self._series(f"{op}_far", _ONE / u, depth)
+            return expansion and expansion / algebra.root(u * algebra.leaf(PI) * 2, 2)
         if op in ("erfcx", "lgamma", "digamma", "polygamma") and value > 3 and depth:
             return self._expand_far(generator, u, depth)
         return None

@@ -266,7 +266,7 @@ class Emitter:
         if coefficients is None:
             raise TooComplex
         self.guards.append(call("le", abs(u), entry.radius))
-        if name == "erfcx_far" or name.startswith("stirling"):
+        if name.endswith("_far") or name.startswith("stirling"):
             self.guards.append(call("le", 0, u))
         return horner(coefficients, u**entry.step)
 

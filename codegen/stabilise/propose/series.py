@@ -81,7 +81,22 @@ def _stirling(n: int) -> Series:
     return Series(function, coefficient, Fraction(1, 3), shift=n + 2, step=2)
 
 
+def _hankel(n: int) -> Series:
+    """The Bessel function at 1/u, times exp(-1/u) and without its factor of sqrt(u/(2*pi))."""
+
+    def coefficient(j: int) -> Fraction:
+        factors = (Fraction((2 * k - 1) ** 2 - 4 * n * n, 8 * k) for k in range(1, j + 1))
+        return math.prod(factors, start=Fraction(1))
+
+    scaled = FUNCTIONS[f"i{n}e"]
+    return Series(lambda u: scaled(1 / u) * (2 * arb.pi() / u).sqrt(), coefficient, Fraction(1, 10))
+
+
 _SERIES = {
+    "i0": Series(FUNCTIONS["i0"], lambda j: _over_factorial(j) ** 2 / 4**j, Fraction(2), step=2),
+    "i1": _odd("i1", lambda j: _over_factorial(j) ** 2 / (j + 1) / 2 / 4**j, Fraction(2)),
+    "i0e_far": _hankel(0),
+    "i1e_far": _hankel(1),
     "exp": Series(arb.exp, _over_factorial, Fraction(2)),
     "log1p": Series(arb.log1p, lambda j: Fraction((-1) ** j, j + 1), _HALF, shift=1),
     "sin": _odd("sin", lambda j: _over_factorial(2 * j + 1, (-1) ** j), Fraction(2)),
@@ -117,6 +132,6 @@ def series(name: str) -> Series:
 def remainder_polynomial(name: str, terms: int, dtype: str) -> list[float] | None:
     entry = series(name)
     high = entry.radius**entry.step
-    low = -high if entry.step == 1 else Fraction(0)
+    low = -high if entry.step == 1 and not name.endswith("_far") else Fraction(0)
     fitted = fit(sample(lambda z: entry.remainder(terms, z), low, high), low, high, dtype)
     return fitted and [float(entry.coefficient(terms)), *fitted[1:]]

@@ -11,14 +11,17 @@ import re
 import tomllib
 from importlib.resources import files
 
+from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
+
 from ...program import DTYPES, Dtype
 from ..environment import render_template
 from ..layout import fit
+from ..series import tail_rule
 from .spelling import REAL, SUFFIX
 
 _SECTIONS = (
     *("basic", "fits", "exponential", "logarithm"),
-    *("trigonometric", "error_function", "gamma"),
+    *("trigonometric", "error_function", "gamma", "bessel"),
 )
 _TOKEN = re.compile(r"/\*.*?\*/|\breal\b|\bword\b|_T\b|\b(\d+\.\d+(?:e[-+]?\d+)?)", re.DOTALL)
 
@@ -26,6 +29,8 @@ _TOKEN = re.compile(r"/\*.*?\*/|\breal\b|\bword\b|_T\b|\b(\d+\.\d+(?:e[-+]?\d+)?
 def maths_header() -> str:
     sections = [_section(name, dtype) for dtype in DTYPES for name in _SECTIONS]
     sections.append(render_template("c/scalar.h.j2"))
+    values = {"rule": tail_rule(), "incomplete": _INCOMPLETE}
+    sections.append(render_template("c/incomplete_gamma.h.j2", **values))
     scaled = render_template("c/scaled.h.j2")
     found = dict.fromkeys(re.findall(r"GEN_\w+ (?:float|bool) gen_(\w+)_f32\(", "".join(sections)))
     return fit(render_template("c/math.h.j2", sections=[*sections, scaled], functions=found))

@@ -13,7 +13,6 @@ from gen_ops.symbolic.calculus import ATOM_PREFIX
 
 from ...program import DTYPES, Argument, Dtype, Op, Program, Shaped, Step
 from ...spec import OpSpec
-from ..layout import INDENT, WIDTH
 from ..printer import CALL
 from ..programs import operands, paired
 from ..shaped import entry_labels
@@ -49,25 +48,12 @@ def _either_way(program: Program, count: int) -> Program:
     return replace(program, steps=tuple(map(spelt, selected(program).steps)), calls=())
 
 
-def _joined(lines: Sequence[str]) -> list[str]:
-    """Short declarations share a line, and so do short stores."""
-    kind, joined = "const gen_real ", list(lines[:1])
-    for line in lines[1:]:
-        last = joined[-1]
-        both = f"{last[:-1]}, {line.removeprefix(kind)}"
-        fits = len(INDENT + both) <= WIDTH and any(
-            last.startswith(start) and line.startswith(start) for start in (kind, "GEN_OUT")
-        )
-        joined[-1:] = [both] if fits else [last, line]
-    return joined
-
-
 def atom_functions(atom: Op) -> Iterator[str]:
     def text(name: str, program: Program, dtype: Dtype | None) -> str:
         printer = CPrinter(program, ["x", RARE], dtype)
         body = printer.statements([("return {};", printer.program.results[0])])
         head = f"GEN_INLINE gen_real GEN_T({name})(GEN_UNUSED gen_real x, GEN_UNUSED bool *{RARE})"
-        return block(head, _joined(body))
+        return block(head, body)
 
     for order, partial in enumerate(atom.results[0].partials):
         name = _callee(atom.spec.name + "'" * order)
@@ -91,5 +77,5 @@ def elements(spec: OpSpec, shaped: Shaped) -> Iterator[Element]:
         body = [f"const gen_real {', '.join(loads)};"] * bool(loads) + printer.statements(stores)
         atoms = sum(step.op.startswith(CALL) for step in program.steps)
         price = cost(kernel.program, range(len(program.steps))) + _ATOM_COST * atoms
-        text = block(f"GEN_OPS_TILE({kernel.name}, {len(stores)})", _joined(body))
+        text = block(f"GEN_OPS_TILE({kernel.name}, {len(stores)})", body)
         yield Element(kernel.name, names.title, price, text)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from ...program import Constant, Dtype, Program, Step
+from ...program import Constant, Dtype, Operand, Program, Step
+from ..layout import INDENT, WIDTH
 from ..printer import (
     ATOM,
     CALL,
@@ -25,6 +26,7 @@ REAL: dict[Dtype, str] = {"float32": "float", "float64": "double"}
 SUFFIX: dict[Dtype, str] = {"float32": "f32", "float64": "f64"}
 
 _OPERATORS = {**OPERATORS, "not": ("!", PREFIX)}
+_SHARED_START = re.compile(r"(const \w+ )|out\[|GEN_OUT")
 _EXACT_INTEGERS = 2**24  # in float32
 
 
@@ -48,6 +50,25 @@ class CPrinter(Printer):
         # Pairing a program with itself marks the constants that float32 cannot hold.
         super().__init__(program if dtype else paired(program, program) or program, arguments)
         self._dtype = dtype
+
+    def statements(
+        self,
+        uses: Sequence[tuple[str, Operand]],
+        given: Collection[Operand] = (),
+        named: Sequence[Operand] = (),
+        depth: int = 1,
+    ) -> list[str]:
+        """Short declarations of one type share a line, and so do short stores."""
+        lines: list[str] = []
+        for line in super().statements(uses, given, named, depth):
+            start = _SHARED_START.match(line)
+            if start and lines and lines[-1].startswith(start[0]):
+                both = f"{lines[-1][:-1]}, {line.removeprefix(start[1] or '')}"
+                if len(INDENT * depth + both) <= WIDTH:
+                    lines[-1] = both
+                    continue
+            lines.append(line)
+        return lines
 
     def assignment(self, name: str, text: str, is_condition: bool) -> str:
         return f"const {'bool' if is_condition else 'gen_real'} {name} = {text};"

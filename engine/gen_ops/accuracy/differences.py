@@ -152,6 +152,9 @@ class _Centre:
         if place:
             return UNKNOWN, place
         value = FUNCTIONS[op](*values)
+        if op in ("i0e", "i1e") and moving and values[0].is_zero():  # the scale has the kink of abs
+            self._follow(i, FUNCTIONS[op[:2]], args)
+            return value, Place.TIE
         if op in _STEPS or op == "mod":
             x = values[0] / values[1] if op == "mod" else values[0]
             whole = x.floor() if op == "mod" else value
@@ -207,10 +210,11 @@ def _place(op: str, values: list[Ball], moving: list[bool]) -> Place:
     if op == "nan" or (op == "mod" and values[1].is_zero()):
         return Place.NOT_REAL
     if op in _ENDS:
-        x, (low, high) = values[-1], _ENDS[op]
-        if x < low or x > high:
+        low, high = _ENDS[op]
+        if any(x < low or x > high for x in values):
             return Place.NOT_REAL
-        singular = x in (low, high) and (moving[-1] or not FUNCTIONS[op](x).is_finite())
+        ends = [moves for x, moves in zip(values, moving, strict=True) if x in (low, high)]
+        singular = bool(ends) and (any(ends) or not FUNCTIONS[op](*values).is_finite())
     elif op == "pow":
         base, exponent = values
         if base < 0 and not exponent.contains_integer():

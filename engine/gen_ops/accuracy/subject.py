@@ -61,7 +61,8 @@ class Subject:
     def density(self) -> float:
         """The share of the usual number of points that a formula of this size can afford."""
         corners = math.comb(len(self.inputs) + self.order + 1, self.order + 1)
-        steps = sum(_SLOW_STEP if "gamma" in node.op else 1 for node in postorder([self.formula]))
+        ops = [node.op for node in postorder([self.formula])]
+        steps = sum(_SLOW_STEP ** (("gamma" in op) + ("gammainc" in op)) for op in ops)
         effort = corners * (steps + 2 * len(self.partials()))
         return min(1, max(0.1, _AFFORDABLE_EFFORT / effort))
 

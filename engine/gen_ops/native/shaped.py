@@ -52,7 +52,7 @@ class Kernels:
         if not (count := math.prod(batch)):
             return
         kernel = self.address(order, operands[0].itemsize)
-        request = array.array("l", [kernel, threads, count, len(operands), len(targets)])
+        request = array.array("q", [kernel, threads, count, len(operands), len(targets)])
         words, kept = list[int](), []
         for x, core in zip((*operands, *targets), stage.cores + stage.output_cores, strict=True):
             if x is None:
@@ -62,7 +62,7 @@ class Kernels:
             kept.append(dense := _dense(x, None if period else (*batch, *core)))
             place = dense.ctypes.data if isinstance(dense, np.ndarray) else dense.data_ptr()
             words += place, math.prod(core), *(period or (1, count))
-        self._run(request.tobytes(), array.array("l", words).tobytes())
+        self._run(request.tobytes(), array.array("q", words).tobytes())
 
 
 @functools.lru_cache(256)

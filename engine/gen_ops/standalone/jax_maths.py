@@ -51,7 +51,7 @@ def _lgamma(x: Array) -> Array:
     return jnp.where(jnp.abs(x) < 8, near, special.gammaln(x))
 
 
-_MATHS = _Maths(_ARRAYS, _log1p, _lgamma)
+_MATHS = _Maths(_ARRAYS, _log1p, _lgamma, special.i1e)
 _sigmoid, _softplus, _atanh, _erfcx = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh, _MATHS.erfcx
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..symbolic.incomplete_gamma import _INCOMPLETE, _incomplete_gamma
 from .rule import _Arrays, _engine, _Function, _is_float32
 
 _SERIES: dict[str, Sequence[float]] = {}  # coefficients, highest first, which the file fills in
@@ -18,10 +19,16 @@ def _horner(coefficients: Sequence[float], t: Any) -> Any:
 
 
 class _Maths:
-    """`log1p` and `lgamma` are the library's own, or its mended ones."""
+    """The functions are the library's own, or its mended ones."""
 
-    def __init__(self, arrays: _Arrays, log1p: _Function, lgamma: _Function) -> None:
+    def __init__(
+        self, arrays: _Arrays, log1p: _Function, lgamma: _Function, i1e: _Function
+    ) -> None:
+        self._i1e = i1e
         self.xp, self.arrays, self.log1p, self.lgamma = arrays.xp, arrays, log1p, lgamma
+        self.incomplete = {
+            op: functools.partial(self._incomplete, n) for op, n in _INCOMPLETE.items()
+        }
 
     def scaled(self, value: Any, form: str, *variables: Any) -> Any:
         """The stored `form` in arithmetic that cannot leave the range, in the dtype of `value`."""
@@ -70,6 +77,29 @@ class _Maths:
             0.5 * _horner(_SERIES["erfcx32" if _is_float32(x) else "erfcx64"], t) / (size + 0.5)
         )
         return xp.where(x < 0, 2 * xp.exp(x * x) - positive, positive)
+
+    def _incomplete(self, n: int, a: Any, x: Any) -> Any:
+        arrays, shape, wide = self.arrays, self.arrays.widen(a), self.arrays.widen(x)
+        places = arrays.astype(arrays.places(x, 64), wide.dtype)
+        return arrays.astype(_incomplete_gamma(n, shape, wide, places, arrays.spelling), x.dtype)
+
+    def expansion(self, op: str) -> _Function:
+        """A primitive that has a form in the others. Kernels have that form written out."""
+
+        def function(*args: Any) -> Any:
+            text = f"$a $b {op}:0,1" if args[1:] else f"$a {op}:0"
+            named = dict(zip("ab", args, strict=False))
+            constant = functools.partial(self.arrays.constant, args[0])
+            return _engine()[0](text, ())(named.get, constant, self.arrays.spelling)[0]
+
+        return function
+
+    def i1e(self, x: Any) -> Any:
+        # Each library's is 10 roundings off just below 8.
+        xp, terms = self.xp, [0.5 / 4**k / math.factorial(k) ** 2 / (k + 1) for k in range(22)]
+        decay = xp.exp(-xp.abs(x))
+        near = x * _horner(terms[: 14 if _is_float32(x) else None][::-1], x * x) * decay
+        return xp.where(xp.abs(x) <= 8, near, self._i1e(x))
 
     def gamma(self, x: Any) -> Any:
         # exp(lgamma(x)) would lose digits wherever the logarithm is large.

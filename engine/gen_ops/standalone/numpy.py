@@ -53,7 +53,7 @@ _ARRAYS = _Arrays(
     row_sum=_row_sum,
     row_max=_row_max,
 )
-_MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln)
+_MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln, _special.i1e)
 _sigmoid, _softplus, _polygamma = _MATHS.sigmoid, _MATHS.softplus, _MATHS.polygamma
 _rescued = _MATHS.rescued
 

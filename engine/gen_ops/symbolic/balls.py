@@ -12,11 +12,14 @@ from typing import Any, TypeAlias
 from flint import acb, arb, ctx, fmpq
 
 from .expr import Expr, fold
+from .incomplete_gamma import _INCOMPLETE
 from .primitives import cot_derivative
 
 Ball: TypeAlias = Any  # flint.arb, whose stubs leave out its mixed arithmetic
 UNKNOWN: Ball = arb("nan")
 _FAR = 2**10  # past this, flint's erfc has a radius far larger than its value
+_SLOPE_BITS = 768  # enough to check a slope by the shape, which is slow at thousands
+_MOST_TERMS = 2**14  # of a series, past which a value is unknown
 ball: Callable[..., Ball] = arb
 precision: Callable[[int], Any] = ctx.workprec
 
@@ -88,6 +91,82 @@ def _lgamma(x: Ball) -> Ball:
     return x.lgamma() if x > 0 else (arb.pi() / abs(x.sin_pi())).log() - (1 - x).lgamma()
 
 
+def _bessel(n: int, scaled: bool, x: Ball) -> Ball:
+    if x < 0:
+        return (-1) ** n * _bessel(n, scaled, -x)
+    if not x >= 0:  # around 0, where the scale has a kink
+        return x.bessel_i(n) * (-abs(x) * scaled).exp()
+    return x.bessel_i(n, scaled=scaled)
+
+
+def _of_a_pair(function: Callable[[Ball, Ball], Ball], a: Ball, b: Ball) -> Ball:
+    """With the bits that a difference of gamma functions loses where one argument is small."""
+    spare = sum(abs(magnitude(x) or 0) for x in (a, b))
+    with precision(ctx.prec + min(spare, _MOST_TERMS)):
+        return function(a, b) if a >= 0 and b >= 0 else UNKNOWN
+
+
+_OF_PAIRS: Mapping[str, Callable[[Ball, Ball], Ball]] = {
+    "lbeta": lambda a, b: a.lgamma() + b.lgamma() - (a + b).lgamma(),
+    "digamma_rise": lambda a, b: (a + b).digamma() - a.digamma(),
+    "trigamma_rise": lambda a, b: _polygamma(ball(1), a + b) - _polygamma(ball(1), a),
+}
+
+
+def _lower_sum(a: Ball, x: Ball) -> Ball:
+    """1 + x/(a + 1) + x**2/((a + 1)*(a + 2)) + ..."""
+    bits = ctx.prec
+    count = 2 * float(x) + math.sqrt(2 * bits * float(x)) + bits / 2  # flint bounds a tail past 2x
+    if x < (a + 1) / 8 or (x < (a + 1) / 2 and count > _MOST_TERMS):
+        terms = range(1 + int(bits / math.log2(min(float((a + 1) / x), 1e300))), 0, -1)
+        return functools.reduce(lambda rest, k: 1 + rest * x / (a + k), terms, ball(1, 1))
+    return UNKNOWN if count > _MOST_TERMS else acb(x).hypgeom([1], [a + 1], n=int(count)).real
+
+
+def _upper_sum(a: Ball, x: Ball, bits: int) -> Ball:
+    """1 + (a - 1)/x + (a - 1)*(a - 2)/x**2 + ..., which is asymptotic."""
+    total, term, least = ball(0), ball(1), ball(2) ** -bits
+    for k in range(1, _MOST_TERMS // 8):
+        total, term = total + term, term * (a - k) / x
+        if abs(term) < least:
+            return total + ball(0, (term * x / (x - a)).abs_upper())
+    return UNKNOWN
+
+
+def _incomplete(n: int, a: Ball, x: Ball) -> Ball:
+    """See `incomplete_gamma`. Flint's own can take minutes, or give no digit."""
+    if not (a > 0 and x >= 0 and a.is_finite() and x.is_finite()):
+        return ball(n == 0) if a.is_zero() and x > 0 and n < 1 else UNKNOWN
+    if x.is_zero():
+        return UNKNOWN if n == -2 and not a >= 1 else ball(n == -1 or (n == -2 and a == 1))
+    order, radius = max(n, 0), a.rad() / a.mid() + x.rad() / x.mid()
+    a, x, bits = a.mid(), x.mid(), min(ctx.prec, _SLOPE_BITS) if order else ctx.prec
+    spare = sum(abs(magnitude(size) or 0) for size in (a + order, 1 + x))
+    if spare > _MOST_TERMS // 4:
+        return UNKNOWN
+    # The slopes are central differences, at the midpoints.
+    step, working = ball(2) ** -(half := bits // 2 + 8), (order + 2) * half + spare + 16
+    with precision(64 + spare):
+        spread = 1 + abs(x - a) + a.sqrt() + a * abs((x / a).log())  # bounds the conditioning
+        depth = float(x - a - a * (x / a).log()) / math.log(2) if x > a else 0  # of the upper tail
+    is_upper = depth > working
+
+    def tail(a: Ball) -> Ball:
+        factor = (a * x.log() - x - (1 + a).lgamma()).exp()
+        if n == -2 or is_upper:
+            return factor * a / x * (1 if n == -2 else _upper_sum(a, x, working - spare))
+        return factor * _lower_sum(a, x)
+
+    with precision(working + int(0 if is_upper else depth)):
+        shares = ((-1) ** (order - k) * math.comb(order, k) for k in range(order + 1))
+        total = (
+            sum(c * tail(a + (k - order / 2) * step) for k, c in enumerate(shares)) / step**order
+        )
+        if n > -2 and is_upper != (n < 0):
+            total = -total if order else 1 - total
+    return total * (1 + ball(0, (4 * spread * radius + 2**10 * step**2).upper()))
+
+
 _METHODS = """floor ceil sqrt exp expm1 log log1p sin cos tan asin acos atan sinh cosh tanh asinh
 acosh atanh erf erfinv gamma digamma min max"""
 
@@ -112,6 +191,9 @@ FUNCTIONS: Mapping[str, Callable[..., Ball]] = {
     "erfcx": _erfcx,
     "lgamma": _lgamma,
     "polygamma": _polygamma,
+    **{name: functools.partial(_incomplete, n) for name, n in _INCOMPLETE.items()},
+    **{f"i{n}{e}": functools.partial(_bessel, n, bool(e)) for n in (0, 1) for e in ("", "e")},
+    **{name: functools.partial(_of_a_pair, rule) for name, rule in _OF_PAIRS.items()},
     "pi": arb.pi,
     "inf": arb.pos_inf,
     "nan": lambda: UNKNOWN,

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .expr import Expr
+from .incomplete_gamma import _INCOMPLETE, _incomplete_gamma
 from .plain import Evaluator, guarded_partial
 from .plain import expanded as expanded
 from .plain import nearest_float as nearest_float
@@ -36,9 +37,16 @@ _MODULES = {"np": "numpy", "special": "scipy.special"}
 def numpy_function(op: str) -> Callable[..., Any]:
     if op in _STRUCTURAL:
         return _STRUCTURAL[op]
+    if op in _INCOMPLETE:
+        return functools.partial(_incomplete, _INCOMPLETE[op])
     module, name = PRIMITIVES[op].numpy.split(".")
     function: Callable[..., Any] = getattr(importlib.import_module(_MODULES[module]), name)
     return functools.partial(_reflected, function) if op == "polygamma" else function
+
+
+def _incomplete(n: int, a: Any, x: Any) -> Any:
+    wide = (np.asarray(value, np.float64) for value in (a, x))
+    return _incomplete_gamma(n, next(wide), next(wide), np.arange(64.0), numpy_function)
 
 
 def _reflected(polygamma: Callable[..., Any], order: Any, x: Any) -> Any:

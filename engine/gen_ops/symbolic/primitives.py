@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from .domain import REALS, Interval
-from .expr import ONE, PI, ZERO, Expr, call, select
+from .expansions import bessel, digamma_rise, lbeta
+from .expr import NAN, ONE, PI, ZERO, Expr, call, select
+from .incomplete_gamma import _INCOMPLETE, _bell
 
 Rule = Callable[..., Expr]
 
@@ -17,10 +19,10 @@ Rule = Callable[..., Expr]
 class Primitive:
     name: str
     slopes: tuple[Rule, ...]  # for each argument, the partial derivative given all arguments
-    numpy: str  # `np.NAME` or `special.NAME`; empty if it has an expansion
+    numpy: str  # `np.NAME`, `special.NAME` or "own"; empty if it has an expansion
     cost: int = 1  # vectorised time, in multiplications
     error: float = 2.0  # what every target's spelling must stay within, in eps of the result
-    domain: Interval = REALS  # of the last argument; NaN outside its closure
+    domain: Interval = REALS  # of each argument; NaN outside its closure
     image: Interval = REALS
     aliases: tuple[str, ...] = ()
     expansion: Rule | None = None  # an accurate form in other primitives, so targets need none
@@ -53,6 +55,24 @@ def _less_one(y: Expr) -> Expr:
 def _sigmoid(x: Expr) -> Expr:
     small = exp(-abs(x))
     return select(call("lt", x, 0), small, 1) / (1 + small)
+
+
+def _density_slope(order: int, a: Expr, x: Expr) -> Expr:
+    """That derivative of `gamma_pdf` by its shape."""
+    slopes = [log(x) - call("digamma", a), *(-call("polygamma", k, a) for k in range(1, order))]
+    slope: Expr = call("gamma_pdf", a, x) * _bell(order, slopes)
+    return slope
+
+
+def _incomplete(name: str, by_a: Rule, by_x: Rule, image: Interval = REALS) -> Primitive:
+    return Primitive(name, (by_a, by_x), "own", 600, 6, _POSITIVE, image)
+
+
+def _by_shape(order: int) -> Primitive:
+    """The last has no slope by the shape: that is NaN."""
+    name, following = f"gammainc_a{order}", f"gammainc_a{order + 1}"
+    by_a = partial(call, following) if following in _INCOMPLETE else lambda a, x: NAN * a
+    return _incomplete(name, by_a, partial(_density_slope, order))
 
 
 _TABLE = (
@@ -225,6 +245,82 @@ _TABLE = (
     # The first argument is always a whole number from 1 up.
     Primitive(
         "polygamma", (_flat, lambda n, x: call("polygamma", n + 1, x)), "special.polygamma", 200, 4
+    ),
+    _incomplete(
+        "gammainc", partial(call, "gammainc_a1"), partial(call, "gamma_pdf"), Interval(0, 1)
+    ),
+    _incomplete(
+        "gammaincc",
+        lambda a, x: -call("gammainc_a1", a, x),
+        lambda a, x: -call("gamma_pdf", a, x),
+        Interval(0, 1),
+    ),
+    _incomplete(
+        "gamma_pdf",
+        partial(_density_slope, 1),
+        lambda a, x: call("gamma_pdf", a, x) * (a - x - 1) / x,
+        _POSITIVE,
+    ),
+    Primitive(
+        "lbeta",
+        (lambda a, b: -call("digamma_rise", a, b), lambda a, b: -call("digamma_rise", b, a)),
+        "",
+        error=6,
+        domain=_POSITIVE,
+        aliases=("betaln",),
+        expansion=lbeta,
+    ),
+    # digamma(a + b) - digamma(a), and the same of trigamma.
+    Primitive(
+        "digamma_rise",
+        (partial(call, "trigamma_rise"), lambda a, b: call("polygamma", 1, a + b)),
+        "",
+        error=6,
+        domain=_POSITIVE,
+        expansion=partial(digamma_rise, 0),
+    ),
+    Primitive(
+        "trigamma_rise",
+        (
+            lambda a, b: call("polygamma", 2, a + b) - call("polygamma", 2, a),
+            lambda a, b: call("polygamma", 2, a + b),
+        ),
+        "",
+        error=6,
+        domain=_POSITIVE,
+        expansion=partial(digamma_rise, 1),
+    ),
+    *map(_by_shape, range(1, 5)),
+    Primitive(
+        "i0",
+        (partial(call, "i1"),),
+        "",
+        image=Interval(1, math.inf),
+        error=6,
+        expansion=partial(bessel, "i0e"),
+    ),
+    Primitive(
+        "i1",
+        (lambda x: call("i0", x) - call("i1", x) / x,),
+        "",
+        error=6,
+        expansion=partial(bessel, "i1e"),
+    ),
+    Primitive(
+        "i0e",
+        (lambda x: call("i1e", x) - call("sign", x) * call("i0e", x),),
+        "special.i0e",
+        cost=70,
+        error=4,
+        image=Interval(0, 1),
+    ),
+    Primitive(
+        "i1e",
+        (lambda x: call("i0e", x) - call("i1e", x) / x - call("sign", x) * call("i1e", x),),
+        "special.i1e",
+        cost=70,
+        error=4,
+        image=_UNIT,
     ),
 )
 

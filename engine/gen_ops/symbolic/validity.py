@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 
-from .domain import Domain
+from .domain import Domain, Interval
 from .expr import FALSE, TRUE, Expr, any_of, call, fold, number, postorder, value_only
 from .primitives import PRIMITIVES
 from .ranges import value_range
@@ -58,7 +58,10 @@ def _outside(node: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
         return [call("eq", node.args[1], 0)]
     if node.op not in PRIMITIVES:
         return []
-    domain, argument = PRIMITIVES[node.op].domain, node.args[-1]
+    return [test for x in node.args for test in _beyond(PRIMITIVES[node.op].domain, x, domains)]
+
+
+def _beyond(domain: Interval, argument: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
     if (domain.low, domain.high) == (-math.inf, math.inf):
         return []
     low, high = value_range(argument, domains)

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..maths import _Maths
 from .arrays import _ARRAYS, _widen
 
-_MATHS = _Maths(_ARRAYS, torch.log1p, torch.lgamma)
+_MATHS = _Maths(_ARRAYS, torch.log1p, torch.lgamma, torch.special.i1e)
 _sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 
