@@ -104,7 +104,7 @@ def lower_special(
     def program(dtype: Dtype) -> Program:
         either = [select(condition, special[wrt][dtype], general[wrt][dtype]) for wrt in partials]
         roots = [condition, *share_magnitudes(either)]
-        return _usual(roots, names) or _full(roots, names)
+        return _usual(roots, names, condition) or _full(roots, names)
 
     return ByDtype(program("float32"), program("float64"))
 
@@ -138,13 +138,18 @@ def _full(roots: Sequence[Expr], names: Sequence[str]) -> Program:
     return _with_calls(roots, names, lambda forms: list(map(unmarked, forms)))
 
 
-def _usual(roots: Sequence[Expr], names: Sequence[str]) -> Program | None:
-    program = _with_calls(roots, names, _unless_rare)
+def _usual(
+    roots: Sequence[Expr], names: Sequence[str], switch: Expr | None = None
+) -> Program | None:
+    program = _with_calls(roots, names, functools.partial(_unless_rare, switch=switch))
     return program if len(program.results) > len(roots) else None
 
 
-def _unless_rare(roots: Sequence[Expr]) -> list[Expr]:
-    """The values of `roots` if nothing is rare, and then the condition that something is."""
+def _unless_rare(roots: Sequence[Expr], switch: Expr | None) -> list[Expr]:
+    """The values of `roots` if nothing is rare, and then the condition that something is.
+
+    A loop may know `switch`, and then computes the conditions of one side alone.
+    """
 
     def visit(node: Expr, args: list[tuple[Expr, list[Expr]]]) -> tuple[Expr, list[Expr]]:
         if node.op == RARELY:
@@ -153,6 +158,10 @@ def _unless_rare(roots: Sequence[Expr]) -> list[Expr]:
             value, used = args[0]
             return value, [any_of(used)] if node.op == ATOM and used else used
         values = [value for value, _ in args]
+        if node.op == "select" and node.args[0] is switch:
+            sides = zip((switch, call("not", switch)), args[1:], strict=True)
+            used = [call("and", side, any_of(conditions)) for side, (_, conditions) in sides]
+            return decided(node, values), used
         if node.op == "select" and not values[0].variables:
             args = [args[0], args[2 if values[0] is FALSE else 1]]
         return decided(node, values), list(dict.fromkeys(c for _, used in args for c in used))

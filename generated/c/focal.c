@@ -14,23 +14,23 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 4, 2, 3, 1, 217, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
-    {8, 4, 2, 3, 1, 159, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
+    {4, 4, 2, 3, 1, 129, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 4, 2, 3, 1, 125, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 4, 2, 3, 1, 242, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
-    {8, 4, 2, 3, 1, 195, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
+    {4, 4, 2, 3, 1, 149, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {8, 4, 2, 3, 1, 145, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 4, 2, 3, 1, 282, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
-    {8, 4, 2, 3, 1, 310, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
+    {4, 4, 2, 3, 1, 185, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 4, 2, 3, 1, 181, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 2, 3, 3, 479, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 4, 2, 3, 3, 510, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 4, 2, 3, 3, 318, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 4, 2, 3, 3, 312, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 2, 3, 2, 342, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 4, 2, 3, 2, 219, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 4, 2, 3, 2, 290, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 4, 2, 3, 2, 214, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
@@ -38,6 +38,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)hoisted0;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = gen_abs(v_f), t4 = gen_log1p_unit(gen_exp_negative(-t3)), t5 = 1 - v_alpha;
     const gen_real t6 = t4 * t5, t7 = v_f - t4, t8 = -(v_gamma * t4), t9 = v_f + t4;
@@ -46,179 +47,143 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t13 = t5 * t9, t14 = v_alpha * t7, t15 = v_alpha * t4;
     const gen_real t16 = gen_select(c2, -(t14 * t12), t15 * t12);
     const gen_real t17 = gen_select(c1, gen_select(c2, t6 * t12, t12 * t13), t16);
-    const gen_real t18 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t17);
-    const bool c19 = !c0;
-    const gen_real t20 = gen_exp(gen_select(c1, v_f, -v_f)), t21 = 1 + t20, t22 = t21 * t21;
-    const bool c23 = !(gen_abs(t22) < GEN_INF);
-    const gen_real t24 = t20 * t20, t25 = gen_log1p(t20), t26 = t25 * t5, t27 = v_alpha * t25;
-    const gen_real t28 = gen_abs(gen_select(c1, t24 * t26, t27 * t24) / t22), t29 = gen_abs(t24);
-    const gen_real t30 = gen_select(c1, gen_abs(t26) + t29, t29 + gen_abs(t27));
-    const bool c31 = (!(gen_abs(t20) < GEN_INF)) | c23 | !(t28 < GEN_INF);
-    const bool c32 = c19 & (c31 | (4194304 + 1.0141205e+31f * t28 < t30)) & (hoisted0 != 0);
-    const gen_real t33 = gen_abs(t17), t34 = 1 + gen_abs(v_gamma);
-    const gen_real t35 = gen_select(c2, t12 + t34 * gen_abs(t14), t12 + t34 * gen_abs(t15));
-    const gen_real t36 = gen_select(c2, t12 + t34 * gen_abs(t6), t34 * gen_abs(t13) + t12);
-    const bool c37 = 4194304 + 1.0141205e+31f * t33 < gen_select(c1, t36, t35);
-    const bool c38 = c19 & ((!(gen_abs(t11) < GEN_INF)) | !(t33 < GEN_INF) | c37);
-    const bool c39 = (c38 | ((v_gamma >= 5) & (t3 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c32 | ((v_alpha < 0) | (v_alpha > 1)) | c39 | (hoisted1 != 0);
+    const gen_real t18 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t17), t19 = gen_abs(t17);
+    const gen_real t20 = 1 + gen_abs(v_gamma);
+    const gen_real t21 = gen_select(c2, t12 + t20 * gen_abs(t14), t12 + t20 * gen_abs(t15));
+    const gen_real t22 = gen_select(c2, t12 + t20 * gen_abs(t6), t20 * gen_abs(t13) + t12);
+    const bool c23 = 4194304 + 1.0141205e+31f * t19 < gen_select(c1, t22, t21);
+    const bool c24 = (!c0) & ((!(gen_abs(t11) < GEN_INF)) | !(t19 < GEN_INF) | c23);
+    const bool c25 = (c24 | ((v_gamma >= 5) & (t3 <= 0.5f))) & (hoisted2 != 0);
+    *rare |= c25 | (hoisted1 != 0);
     return t18;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)hoisted0;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = gen_log1p_unit(t3), t5 = 1 - v_alpha;
-    const gen_real t6 = t4 * t5, t7 = v_f - t4, t8 = -(v_gamma * t4), t9 = v_f + t4;
-    const gen_real t10 = gen_select(c2, t8, -(v_gamma * t9));
-    const gen_real t11 = gen_select(c1, gen_select(c2, v_gamma * t7, t8), t10), t12 = gen_exp(t11);
-    const gen_real t13 = t5 * t9, t14 = v_alpha * t7, t15 = v_alpha * t4;
-    const gen_real t16 = gen_select(c2, -(t14 * t12), t15 * t12);
-    const gen_real t17 = gen_select(c1, gen_select(c2, t6 * t12, t12 * t13), t16);
-    const gen_real t18 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t17);
-    const bool c19 = !c0;
-    const gen_real t20 = t3 * t3, t21 = gen_select(c2, t14, t15 * t20), t22 = 1 + t3;
-    const gen_real t23 = gen_select(c1, gen_select(c2, t20 * t6, t13), t21) / (t22 * t22);
-    const gen_real t24 = gen_abs(gen_select(c1, t23, gen_select(c2, -t23, t23))), t25 = gen_abs(t6);
-    const gen_real t26 = gen_abs(t15);
-    const gen_real t27 = gen_select(c1, gen_select(c2, t25, 0), gen_select(c2, 0, t26));
-    const bool c28 = 2251799813685248.0 + 9.9792015476736e+291 * t24 < t27;
-    const bool c29 = c19 & ((!(t24 < GEN_INF)) | c28) & (hoisted0 != 0);
-    const gen_real t30 = gen_abs(t17), t31 = 1 + gen_abs(v_gamma);
-    const gen_real t32 = gen_select(c2, t12 + t31 * t25, t31 * gen_abs(t13) + t12);
-    const gen_real t33 = gen_select(c2, t12 + t31 * gen_abs(t14), t12 + t31 * t26);
-    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t30 < gen_select(c1, t32, t33);
-    const bool c35 = c19 & ((!(gen_abs(t11) < GEN_INF)) | !(t30 < GEN_INF) | c34);
-    const bool c36 = c29 | ((v_alpha < 0) | (v_alpha > 1)) | (c35 & (hoisted2 != 0));
-    *rare |= c36 | (hoisted1 != 0);
-    return t18;
-}
-#endif
-
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
-    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = gen_log1p(t2);
-    const gen_real t5 = 1 - v_alpha, t6 = t4 * t5, t7 = v_alpha * t4, t8 = 1 + t2, t9 = t8 * t8;
-    const gen_real t10 = gen_select(c1, t3 * t6, t7 * t3) / t9, t11 = gen_select(c0, GEN_NAN, t10);
-    const bool c12 = !c0, c13 = !(gen_abs(t9) < GEN_INF);
-    const gen_real t14 = gen_abs(t10), t15 = gen_abs(t3);
-    const gen_real t16 = gen_select(c1, gen_abs(t6) + t15, t15 + gen_abs(t7));
-    const bool c17 = (!(gen_abs(t2) < GEN_INF)) | c13 | !(t14 < GEN_INF);
-    const bool c18 = c12 & (c17 | (4194304 + 1.0141205e+31f * t14 < t16)) & (hoisted0 != 0);
-    const bool c19 = v_f < 0;
-    const gen_real t20 = gen_abs(v_f), t21 = gen_log1p_unit(gen_exp_negative(-t20));
-    const gen_real t22 = v_f - t21, t23 = -(v_gamma * t21), t24 = v_f + t21;
-    const gen_real t25 = gen_select(c19, t23, -(v_gamma * t24));
-    const gen_real t26 = gen_select(c1, gen_select(c19, v_gamma * t22, t23), t25), t27 = t21 * t5;
-    const gen_real t28 = gen_exp(t26), t29 = t5 * t24, t30 = v_alpha * t22, t31 = v_alpha * t21;
-    const gen_real t32 = gen_select(c19, -(t30 * t28), t31 * t28);
-    const gen_real t33 = gen_abs(gen_select(c1, gen_select(c19, t27 * t28, t28 * t29), t32));
-    const gen_real t34 = 1 + gen_abs(v_gamma);
-    const gen_real t35 = gen_select(c19, t28 + t34 * gen_abs(t27), t34 * gen_abs(t29) + t28);
-    const gen_real t36 = gen_select(c19, t28 + t34 * gen_abs(t30), t28 + t34 * gen_abs(t31));
-    const bool c37 = 4194304 + 1.0141205e+31f * t33 < gen_select(c1, t35, t36);
-    const bool c38 = c12 & ((!(gen_abs(t26) < GEN_INF)) | !(t33 < GEN_INF) | c37);
-    const bool c39 = (c38 | ((v_gamma >= 5) & (t20 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c18 | ((v_alpha < 0) | (v_alpha > 1)) | c39 | (hoisted1 != 0);
-    return t11;
-}
-#else
-GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = t3 * t3, t5 = gen_log1p_unit(t3);
-    const gen_real t6 = 1 - v_alpha, t7 = t5 * t6, t8 = v_f + t5, t9 = t6 * t8, t10 = v_f - t5;
-    const gen_real t11 = v_alpha * t10, t12 = v_alpha * t5, t13 = 1 + t3;
-    const gen_real t14 = gen_select(c1, gen_select(c2, t4 * t7, t9), gen_select(c2, t11, t12 * t4));
-    const gen_real t15 = t14 / (t13 * t13), t16 = gen_select(c1, t15, gen_select(c2, -t15, t15));
-    const gen_real t17 = gen_select(c0, GEN_NAN, t16);
-    const bool c18 = !c0;
-    const gen_real t19 = gen_abs(t16), t20 = gen_abs(t7), t21 = gen_abs(t12);
-    const gen_real t22 = gen_select(c1, gen_select(c2, t20, 0), gen_select(c2, 0, t21));
-    const bool c23 = 2251799813685248.0 + 9.9792015476736e+291 * t19 < t22;
-    const bool c24 = c18 & ((!(t19 < GEN_INF)) | c23) & (hoisted0 != 0);
-    const gen_real t25 = -(v_gamma * t5), t26 = gen_select(c2, t25, -(v_gamma * t8));
-    const gen_real t27 = gen_select(c1, gen_select(c2, v_gamma * t10, t25), t26);
-    const gen_real t28 = gen_exp(t27), t29 = gen_select(c2, -(t11 * t28), t12 * t28);
-    const gen_real t30 = gen_abs(gen_select(c1, gen_select(c2, t7 * t28, t28 * t9), t29));
-    const gen_real t31 = 1 + gen_abs(v_gamma);
-    const gen_real t32 = gen_select(c2, t28 + t31 * gen_abs(t11), t28 + t31 * t21);
-    const gen_real t33 = gen_select(c2, t28 + t31 * t20, t31 * gen_abs(t9) + t28);
-    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t30 < gen_select(c1, t33, t32);
-    const bool c35 = c18 & ((!(gen_abs(t27) < GEN_INF)) | !(t30 < GEN_INF) | c34);
-    const bool c36 = c24 | ((v_alpha < 0) | (v_alpha > 1)) | (c35 & (hoisted2 != 0));
-    *rare |= c36 | (hoisted1 != 0);
+    const gen_real t3 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f))), t4 = 1 - v_alpha;
+    const gen_real t5 = t3 * t4, t6 = v_f - t3, t7 = -(v_gamma * t3), t8 = v_f + t3;
+    const gen_real t9 = gen_select(c2, t7, -(v_gamma * t8));
+    const gen_real t10 = gen_select(c1, gen_select(c2, v_gamma * t6, t7), t9), t11 = gen_exp(t10);
+    const gen_real t12 = t4 * t8, t13 = v_alpha * t6, t14 = v_alpha * t3;
+    const gen_real t15 = gen_select(c2, -(t13 * t11), t14 * t11);
+    const gen_real t16 = gen_select(c1, gen_select(c2, t5 * t11, t11 * t12), t15);
+    const gen_real t17 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t16), t18 = gen_abs(t16);
+    const gen_real t19 = 1 + gen_abs(v_gamma);
+    const gen_real t20 = gen_select(c2, t11 + t19 * gen_abs(t13), t11 + t19 * gen_abs(t14));
+    const gen_real t21 = gen_select(c2, t11 + t19 * gen_abs(t5), t19 * gen_abs(t12) + t11);
+    const bool c22 = 2251799813685248.0 + 9.9792015476736e+291 * t18 < gen_select(c1, t21, t20);
+    const bool c23 = (!c0) & ((!(gen_abs(t10) < GEN_INF)) | !(t18 < GEN_INF) | c22);
+    *rare |= (c23 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t17;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
     const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = gen_log1p(t2);
-    const gen_real t5 = 1 - v_alpha, t6 = t4 * t5, t7 = v_alpha * t4, t8 = 1 + t2, t9 = t8 * t8;
-    const gen_real t10 = gen_select(c1, t3 * t6, t7 * t3) / t9;
-    const bool c11 = v_f < 0;
-    const gen_real t12 = gen_abs(v_f), t13 = gen_log1p_unit(gen_exp_negative(-t12)), t14 = t13 * t5;
-    const gen_real t15 = v_f - t13, t16 = -(v_gamma * t13), t17 = v_f + t13;
-    const gen_real t18 = gen_select(c11, t16, -(v_gamma * t17));
-    const gen_real t19 = gen_select(c1, gen_select(c11, v_gamma * t15, t16), t18);
-    const gen_real t20 = gen_exp(t19), t21 = t5 * t17, t22 = v_alpha * t15, t23 = v_alpha * t13;
-    const gen_real t24 = gen_select(c11, -(t22 * t20), t23 * t20);
-    const gen_real t25 = gen_select(c1, gen_select(c11, t14 * t20, t20 * t21), t24);
-    const gen_real t26 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t25);
-    const gen_real t27 = gen_select(v_gamma == 2, gen_select(c0, GEN_NAN, t10), t26);
-    const bool c28 = !c0, c29 = !(gen_abs(t9) < GEN_INF);
-    const gen_real t30 = gen_abs(t10), t31 = gen_abs(t3);
-    const gen_real t32 = gen_select(c1, gen_abs(t6) + t31, t31 + gen_abs(t7));
-    const bool c33 = (!(gen_abs(t2) < GEN_INF)) | c29 | !(t30 < GEN_INF);
-    const bool c34 = c28 & (c33 | (4194304 + 1.0141205e+31f * t30 < t32)) & (hoisted0 != 0);
-    const gen_real t35 = gen_abs(t25), t36 = 1 + gen_abs(v_gamma);
-    const gen_real t37 = gen_select(c11, t20 + t36 * gen_abs(t14), t36 * gen_abs(t21) + t20);
-    const gen_real t38 = gen_select(c11, t20 + t36 * gen_abs(t22), t20 + t36 * gen_abs(t23));
-    const bool c39 = 4194304 + 1.0141205e+31f * t35 < gen_select(c1, t37, t38);
-    const bool c40 = c28 & ((!(gen_abs(t19) < GEN_INF)) | !(t35 < GEN_INF) | c39);
-    const bool c41 = (c40 | ((v_gamma >= 5) & (t12 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c34 | ((v_alpha < 0) | (v_alpha > 1)) | c41 | (hoisted1 != 0);
-    return t27;
+    const gen_real t5 = t4 * (1 - v_alpha), t6 = v_alpha * t4, t7 = 1 + t2, t8 = t7 * t7;
+    const gen_real t9 = gen_select(c1, t3 * t5, t6 * t3) / t8, t10 = gen_select(c0, GEN_NAN, t9);
+    const bool c11 = !(gen_abs(t8) < GEN_INF);
+    const gen_real t12 = gen_abs(t9), t13 = gen_abs(t3);
+    const gen_real t14 = gen_select(c1, gen_abs(t5) + t13, t13 + gen_abs(t6));
+    const bool c15 = (!(gen_abs(t2) < GEN_INF)) | c11 | !(t12 < GEN_INF);
+    const bool c16 = (!c0) & (c15 | (4194304 + 1.0141205e+31f * t12 < t14)) & (hoisted0 != 0);
+    *rare |= c16 | ((v_alpha < 0) | (v_alpha > 1));
+    return t10;
+}
+#else
+GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)v_gamma, (void)hoisted1, (void)hoisted2;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
+    const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = t3 * t3, t5 = gen_log1p_unit(t3);
+    const gen_real t6 = 1 - v_alpha, t7 = t5 * t6, t8 = v_alpha * t5;
+    const gen_real t9 = gen_select(c2, v_alpha * (v_f - t5), t8 * t4), t10 = 1 + t3;
+    const gen_real t11 = gen_select(c1, gen_select(c2, t4 * t7, t6 * (v_f + t5)), t9) / (t10 * t10);
+    const gen_real t12 = gen_select(c1, t11, gen_select(c2, -t11, t11));
+    const gen_real t13 = gen_select(c0, GEN_NAN, t12), t14 = gen_abs(t12);
+    const gen_real t15 = gen_select(c2, gen_abs(t7), 0);
+    const gen_real t16 = gen_select(c1, t15, gen_select(c2, 0, gen_abs(t8)));
+    const bool c17 = 2251799813685248.0 + 9.9792015476736e+291 * t14 < t16;
+    const bool c18 = (!c0) & ((!(t14 < GEN_INF)) | c17) & (hoisted0 != 0);
+    *rare |= c18 | ((v_alpha < 0) | (v_alpha > 1));
+    return t13;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
+        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
+    const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = gen_log1p(t3);
+    const gen_real t6 = 1 - v_alpha, t7 = t5 * t6, t8 = v_alpha * t5, t9 = 1 + t3, t10 = t9 * t9;
+    const gen_real t11 = gen_select(c2, t4 * t7, t8 * t4) / t10;
+    const bool c12 = v_f < 0;
+    const gen_real t13 = gen_abs(v_f), t14 = gen_log1p_unit(gen_exp_negative(-t13)), t15 = t14 * t6;
+    const gen_real t16 = v_f - t14, t17 = -(v_gamma * t14), t18 = v_f + t14;
+    const gen_real t19 = gen_select(c12, t17, -(v_gamma * t18));
+    const gen_real t20 = gen_select(c2, gen_select(c12, v_gamma * t16, t17), t19);
+    const gen_real t21 = gen_exp(t20), t22 = t6 * t18, t23 = v_alpha * t16, t24 = v_alpha * t14;
+    const gen_real t25 = gen_select(c12, -(t23 * t21), t24 * t21);
+    const gen_real t26 = gen_select(c2, gen_select(c12, t15 * t21, t21 * t22), t25);
+    const gen_real t27 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t26);
+    const gen_real t28 = gen_select(c0, gen_select(c1, GEN_NAN, t11), t27);
+    const bool c29 = !c1, c30 = !(gen_abs(t10) < GEN_INF);
+    const gen_real t31 = gen_abs(t11), t32 = gen_abs(t4);
+    const gen_real t33 = gen_select(c2, gen_abs(t7) + t32, t32 + gen_abs(t8));
+    const bool c34 = (!(gen_abs(t3) < GEN_INF)) | c30 | !(t31 < GEN_INF);
+    const bool c35 = c29 & (c34 | (4194304 + 1.0141205e+31f * t31 < t33)) & (hoisted0 != 0);
+    const gen_real t36 = gen_abs(t26), t37 = 1 + gen_abs(v_gamma);
+    const gen_real t38 = gen_select(c12, t21 + t37 * gen_abs(t15), t37 * gen_abs(t22) + t21);
+    const gen_real t39 = gen_select(c12, t21 + t37 * gen_abs(t23), t21 + t37 * gen_abs(t24));
+    const bool c40 = 4194304 + 1.0141205e+31f * t36 < gen_select(c2, t38, t39);
+    const bool c41 = c29 & ((!(gen_abs(t20) < GEN_INF)) | !(t36 < GEN_INF) | c40);
+    const bool c42 = (c41 | ((v_gamma >= 5) & (t13 <= 0.5f))) & (hoisted2 != 0);
+    const bool c43 = c0 & (c35 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c43 | ((!c0) & (c42 | (hoisted1 != 0)));
+    return t28;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = t3 * t3, t5 = gen_log1p_unit(t3);
-    const gen_real t6 = 1 - v_alpha, t7 = t5 * t6, t8 = v_f + t5, t9 = t6 * t8, t10 = v_f - t5;
-    const gen_real t11 = v_alpha * t10, t12 = v_alpha * t5, t13 = 1 + t3;
-    const gen_real t14 = gen_select(c1, gen_select(c2, t4 * t7, t9), gen_select(c2, t11, t12 * t4));
-    const gen_real t15 = t14 / (t13 * t13), t16 = gen_select(c1, t15, gen_select(c2, -t15, t15));
-    const gen_real t17 = -(v_gamma * t5), t18 = gen_select(c2, t17, -(v_gamma * t8));
-    const gen_real t19 = gen_select(c1, gen_select(c2, v_gamma * t10, t17), t18);
-    const gen_real t20 = gen_exp(t19), t21 = gen_select(c2, -(t11 * t20), t12 * t20);
-    const gen_real t22 = gen_select(c1, gen_select(c2, t7 * t20, t20 * t9), t21);
-    const gen_real t23 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t22);
-    const gen_real t24 = gen_select(v_gamma == 2, gen_select(c0, GEN_NAN, t16), t23);
-    const bool c25 = !c0;
-    const gen_real t26 = gen_abs(t16), t27 = gen_abs(t7), t28 = gen_abs(t12);
-    const gen_real t29 = gen_select(c1, gen_select(c2, t27, 0), gen_select(c2, 0, t28));
-    const bool c30 = 2251799813685248.0 + 9.9792015476736e+291 * t26 < t29;
-    const bool c31 = c25 & ((!(t26 < GEN_INF)) | c30) & (hoisted0 != 0);
-    const gen_real t32 = gen_abs(t22), t33 = 1 + gen_abs(v_gamma);
-    const gen_real t34 = gen_select(c2, t20 + t33 * gen_abs(t11), t20 + t33 * t28);
-    const gen_real t35 = gen_select(c2, t20 + t33 * t27, t33 * gen_abs(t9) + t20);
-    const bool c36 = 2251799813685248.0 + 9.9792015476736e+291 * t32 < gen_select(c1, t35, t34);
-    const bool c37 = c25 & ((!(gen_abs(t19) < GEN_INF)) | !(t32 < GEN_INF) | c36);
-    const bool c38 = c31 | ((v_alpha < 0) | (v_alpha > 1)) | (c37 & (hoisted2 != 0));
-    *rare |= c38 | (hoisted1 != 0);
-    return t24;
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
+    const gen_real t4 = gen_exp_negative(-gen_abs(v_f)), t5 = t4 * t4, t6 = gen_log1p_unit(t4);
+    const gen_real t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f + t6, t10 = t7 * t9, t11 = v_f - t6;
+    const gen_real t12 = v_alpha * t11, t13 = v_alpha * t6, t14 = gen_select(c3, t12, t13 * t5);
+    const gen_real t15 = 1 + t4;
+    const gen_real t16 = gen_select(c2, gen_select(c3, t5 * t8, t10), t14) / (t15 * t15);
+    const gen_real t17 = gen_select(c2, t16, gen_select(c3, -t16, t16)), t18 = -(v_gamma * t6);
+    const gen_real t19 = gen_select(c3, t18, -(v_gamma * t9));
+    const gen_real t20 = gen_select(c2, gen_select(c3, v_gamma * t11, t18), t19);
+    const gen_real t21 = gen_exp(t20), t22 = gen_select(c3, -(t12 * t21), t13 * t21);
+    const gen_real t23 = gen_select(c2, gen_select(c3, t8 * t21, t21 * t10), t22);
+    const gen_real t24 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t23);
+    const gen_real t25 = gen_select(c0, gen_select(c1, GEN_NAN, t17), t24);
+    const bool c26 = !c1;
+    const gen_real t27 = gen_abs(t17), t28 = gen_abs(t8), t29 = gen_abs(t13);
+    const gen_real t30 = gen_select(c2, gen_select(c3, t28, 0), gen_select(c3, 0, t29));
+    const bool c31 = 2251799813685248.0 + 9.9792015476736e+291 * t27 < t30;
+    const bool c32 = c26 & ((!(t27 < GEN_INF)) | c31) & (hoisted0 != 0);
+    const gen_real t33 = gen_abs(t23), t34 = 1 + gen_abs(v_gamma);
+    const gen_real t35 = gen_select(c3, t21 + t34 * t28, t34 * gen_abs(t10) + t21);
+    const gen_real t36 = gen_select(c3, t21 + t34 * gen_abs(t12), t21 + t34 * t29);
+    const bool c37 = 2251799813685248.0 + 9.9792015476736e+291 * t33 < gen_select(c2, t35, t36);
+    const bool c38 = c26 & ((!(gen_abs(t20) < GEN_INF)) | !(t33 < GEN_INF) | c37);
+    const bool c39 = (!c0) & ((c38 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c32 | ((v_alpha < 0) | (v_alpha > 1)))) | c39;
+    return t25;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)hoisted0;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = v_gamma * v_f, t4 = gen_abs(v_f), t5 = gen_exp_negative(-t4);
     const gen_real t6 = v_gamma * gen_log1p_unit(t5), t7 = -t6, t8 = t3 + t6;
@@ -228,196 +193,148 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t17 = v_alpha * t12, t18 = gen_select(c2, t10 * t13, t10 * t14);
     const gen_real t19 = gen_select(c1, t18, gen_select(c2, t10 * t16, t17 * t10)) / (1 + t5);
     const gen_real t20 = gen_select(c1, t19, -t19), t21 = gen_select(c0, GEN_NAN, t20);
-    const bool c22 = !c0;
-    const gen_real t23 = gen_exp(gen_select(c1, v_f, -v_f)), t24 = 1 + t23, t25 = t24 * (t24 * t24);
-    const bool c26 = !(gen_abs(t25) < GEN_INF);
-    const gen_real t27 = t23 * t23, t28 = t23 + 2 * gen_log1p(t23), t29 = t11 * t28;
-    const gen_real t30 = v_alpha * t28, t31 = gen_select(c1, t27 * t29, t27 * t30) / t25;
-    const gen_real t32 = gen_abs(gen_select(c1, t31, -t31)), t33 = gen_abs(t27);
-    const gen_real t34 = gen_select(c1, gen_abs(t29) + t33, gen_abs(t30) + t33);
-    const bool c35 = (!(gen_abs(t23) < GEN_INF)) | c26 | !(t32 < GEN_INF);
-    const bool c36 = c22 & (c35 | (2097152 + 5.0706024e+30f * t32 < t34)) & (hoisted0 != 0);
-    const gen_real t37 = gen_abs(t20), t38 = gen_abs(v_gamma), t39 = 1 + t38, t40 = t39 * t10;
-    const gen_real t41 = t39 * gen_abs(t14) + (1 + (gen_abs(t8) + t38)) * t10;
-    const gen_real t42 = t39 * gen_abs(t16) + (1 + (gen_abs(t15) + t38)) * t10;
-    const gen_real t43 = gen_select(c2, t39 * gen_abs(t13) + t40, t41);
-    const gen_real t44 = gen_select(c1, t43, gen_select(c2, t42, t40 + t39 * gen_abs(t17)));
-    const bool c45 = (!(gen_abs(t9) < GEN_INF)) | !(t37 < GEN_INF);
-    const bool c46 = c22 & (c45 | (4194304 + 1.0141205e+31f * t37 < t44));
-    const bool c47 = (c46 | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c36 | ((v_alpha < 0) | (v_alpha > 1)) | c47 | (hoisted1 != 0);
+    const gen_real t22 = gen_abs(t20), t23 = gen_abs(v_gamma), t24 = 1 + t23, t25 = t24 * t10;
+    const gen_real t26 = t24 * gen_abs(t14) + (1 + (gen_abs(t8) + t23)) * t10;
+    const gen_real t27 = t24 * gen_abs(t16) + (1 + (gen_abs(t15) + t23)) * t10;
+    const gen_real t28 = gen_select(c2, t24 * gen_abs(t13) + t25, t26);
+    const gen_real t29 = gen_select(c1, t28, gen_select(c2, t27, t25 + t24 * gen_abs(t17)));
+    const bool c30 = (!(gen_abs(t9) < GEN_INF)) | !(t22 < GEN_INF);
+    const bool c31 = (!c0) & (c30 | (4194304 + 1.0141205e+31f * t22 < t29));
+    const bool c32 = (c31 | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
+    *rare |= c32 | (hoisted1 != 0);
     return t21;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)hoisted0;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = v_gamma * v_f, t4 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t5 = gen_log1p_unit(t4), t6 = v_gamma * t5, t7 = -t6, t8 = t3 + t6;
-    const gen_real t9 = gen_select(c1, gen_select(c2, t3 - t6, t7), gen_select(c2, t7, -t8));
-    const gen_real t10 = gen_exp(t9), t11 = 1 - v_alpha, t12 = t4 + t6, t13 = t11 * t12;
-    const gen_real t14 = t11 * (1 + t4 * t8), t15 = t6 - t3, t16 = v_alpha * (1 + t4 * t15);
-    const gen_real t17 = v_alpha * t12, t18 = gen_select(c2, t10 * t13, t10 * t14), t19 = 1 + t4;
-    const gen_real t20 = gen_select(c1, t18, gen_select(c2, t10 * t16, t17 * t10)) / t19;
-    const gen_real t21 = gen_select(c1, t20, -t20), t22 = gen_select(c0, GEN_NAN, t21);
-    const bool c23 = !c0;
-    const gen_real t24 = t4 * t4, t25 = 2 * t5, t26 = t4 + t25, t27 = t11 * t26, t28 = 2 * v_f;
-    const gen_real t29 = t28 + t25, t30 = t25 - t28, t31 = v_alpha * t26;
-    const gen_real t32 = gen_select(c2, v_alpha * (1 + t4 * t30), t24 * t31);
-    const gen_real t33 = gen_select(c1, gen_select(c2, t24 * t27, t11 * (1 + t4 * t29)), t32);
-    const gen_real t34 = t33 / (t19 * (t19 * t19)), t35 = gen_abs(gen_select(c1, t34, -t34));
-    const gen_real t36 = gen_select(c2, gen_abs(t27), gen_abs(t29));
-    const gen_real t37 = gen_select(c1, t36, gen_select(c2, gen_abs(t30), gen_abs(t31)));
-    const bool c38 = 1125899906842624.0 + 4.9896007738368e+291 * t35 < t37;
-    const bool c39 = c23 & ((!(t35 < GEN_INF)) | c38) & (hoisted0 != 0);
-    const gen_real t40 = gen_abs(t21), t41 = gen_abs(v_gamma), t42 = 1 + t41, t43 = t42 * t10;
-    const gen_real t44 = t42 * gen_abs(t14) + (1 + (gen_abs(t8) + t41)) * t10;
-    const gen_real t45 = t42 * gen_abs(t16) + (1 + (gen_abs(t15) + t41)) * t10;
-    const gen_real t46 = gen_select(c2, t42 * gen_abs(t13) + t43, t44);
-    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t45, t43 + t42 * gen_abs(t17)));
-    const bool c48 = 2251799813685248.0 + 9.9792015476736e+291 * t40 < t47;
-    const bool c49 = c23 & ((!(gen_abs(t9) < GEN_INF)) | !(t40 < GEN_INF) | c48);
-    const bool c50 = c39 | ((v_alpha < 0) | (v_alpha > 1)) | (c49 & (hoisted2 != 0));
-    *rare |= c50 | (hoisted1 != 0);
-    return t22;
+    const gen_real t5 = v_gamma * gen_log1p_unit(t4), t6 = -t5, t7 = t3 + t5;
+    const gen_real t8 = gen_select(c1, gen_select(c2, t3 - t5, t6), gen_select(c2, t6, -t7));
+    const gen_real t9 = gen_exp(t8), t10 = 1 - v_alpha, t11 = t4 + t5, t12 = t10 * t11;
+    const gen_real t13 = t10 * (1 + t4 * t7), t14 = t5 - t3, t15 = v_alpha * (1 + t4 * t14);
+    const gen_real t16 = v_alpha * t11, t17 = gen_select(c2, t9 * t12, t9 * t13);
+    const gen_real t18 = gen_select(c1, t17, gen_select(c2, t9 * t15, t16 * t9)) / (1 + t4);
+    const gen_real t19 = gen_select(c1, t18, -t18), t20 = gen_select(c0, GEN_NAN, t19);
+    const gen_real t21 = gen_abs(t19), t22 = gen_abs(v_gamma), t23 = 1 + t22, t24 = t23 * t9;
+    const gen_real t25 = t23 * gen_abs(t13) + (1 + (gen_abs(t7) + t22)) * t9;
+    const gen_real t26 = t23 * gen_abs(t15) + (1 + (gen_abs(t14) + t22)) * t9;
+    const gen_real t27 = gen_select(c2, t23 * gen_abs(t12) + t24, t25);
+    const gen_real t28 = gen_select(c1, t27, gen_select(c2, t26, t24 + t23 * gen_abs(t16)));
+    const bool c29 = 2251799813685248.0 + 9.9792015476736e+291 * t21 < t28;
+    const bool c30 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t21 < GEN_INF) | c29);
+    *rare |= (c30 & (hoisted2 != 0)) | (hoisted1 != 0);
+    return t20;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
-    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = 1 - v_alpha;
-    const gen_real t5 = t2 + 2 * gen_log1p(t2), t6 = t4 * t5, t7 = v_alpha * t5, t8 = 1 + t2;
-    const gen_real t9 = t8 * (t8 * t8), t10 = gen_select(c1, t3 * t6, t3 * t7) / t9;
-    const gen_real t11 = gen_select(c1, t10, -t10), t12 = gen_select(c0, GEN_NAN, t11);
-    const bool c13 = !c0, c14 = !(gen_abs(t9) < GEN_INF);
-    const gen_real t15 = gen_abs(t11), t16 = gen_abs(t3);
-    const gen_real t17 = gen_select(c1, gen_abs(t6) + t16, gen_abs(t7) + t16);
-    const bool c18 = (!(gen_abs(t2) < GEN_INF)) | c14 | !(t15 < GEN_INF);
-    const bool c19 = c13 & (c18 | (2097152 + 5.0706024e+30f * t15 < t17)) & (hoisted0 != 0);
-    const bool c20 = v_f < 0;
-    const gen_real t21 = v_gamma * v_f, t22 = gen_abs(v_f), t23 = gen_exp_negative(-t22);
-    const gen_real t24 = v_gamma * gen_log1p_unit(t23), t25 = -t24, t26 = t21 + t24;
-    const gen_real t27 = gen_select(c20, t21 - t24, t25);
-    const gen_real t28 = gen_select(c1, t27, gen_select(c20, t25, -t26)), t29 = gen_exp(t28);
-    const gen_real t30 = t23 + t24, t31 = t4 * t30, t32 = t4 * (1 + t23 * t26), t33 = t24 - t21;
-    const gen_real t34 = v_alpha * (1 + t23 * t33), t35 = v_alpha * t30;
-    const gen_real t36 = gen_select(c20, t29 * t31, t29 * t32);
-    const gen_real t37 = gen_select(c1, t36, gen_select(c20, t29 * t34, t35 * t29)) / (1 + t23);
-    const gen_real t38 = gen_abs(gen_select(c1, t37, -t37)), t39 = gen_abs(v_gamma), t40 = 1 + t39;
-    const gen_real t41 = t40 * t29, t42 = t40 * gen_abs(t32) + (1 + (gen_abs(t26) + t39)) * t29;
-    const gen_real t43 = t40 * gen_abs(t34) + (1 + (gen_abs(t33) + t39)) * t29;
-    const gen_real t44 = gen_select(c20, t40 * gen_abs(t31) + t41, t42);
-    const gen_real t45 = gen_select(c1, t44, gen_select(c20, t43, t41 + t40 * gen_abs(t35)));
-    const bool c46 = (!(gen_abs(t28) < GEN_INF)) | !(t38 < GEN_INF);
-    const bool c47 = c13 & (c46 | (4194304 + 1.0141205e+31f * t38 < t45));
-    const bool c48 = (c47 | ((v_gamma >= 5) & (t22 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c19 | ((v_alpha < 0) | (v_alpha > 1)) | c48 | (hoisted1 != 0);
-    return t12;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2;
+    const gen_real t4 = t2 + 2 * gen_log1p(t2), t5 = (1 - v_alpha) * t4, t6 = v_alpha * t4;
+    const gen_real t7 = 1 + t2, t8 = t7 * (t7 * t7), t9 = gen_select(c1, t3 * t5, t3 * t6) / t8;
+    const gen_real t10 = gen_select(c1, t9, -t9), t11 = gen_select(c0, GEN_NAN, t10);
+    const bool c12 = !(gen_abs(t8) < GEN_INF);
+    const gen_real t13 = gen_abs(t10), t14 = gen_abs(t3);
+    const gen_real t15 = gen_select(c1, gen_abs(t5) + t14, gen_abs(t6) + t14);
+    const bool c16 = (!(gen_abs(t2) < GEN_INF)) | c12 | !(t13 < GEN_INF);
+    const bool c17 = (!c0) & (c16 | (2097152 + 5.0706024e+30f * t13 < t15)) & (hoisted0 != 0);
+    *rare |= c17 | ((v_alpha < 0) | (v_alpha > 1));
+    return t11;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
-    const gen_real t6 = gen_log1p_unit(t3), t7 = 2 * t6, t8 = t3 + t7, t9 = t5 * t8, t10 = 2 * v_f;
-    const gen_real t11 = t10 + t7, t12 = t7 - t10, t13 = v_alpha * t8;
-    const gen_real t14 = gen_select(c2, v_alpha * (1 + t3 * t12), t4 * t13), t15 = 1 + t3;
-    const gen_real t16 = gen_select(c1, gen_select(c2, t4 * t9, t5 * (1 + t3 * t11)), t14);
-    const gen_real t17 = t16 / (t15 * (t15 * t15)), t18 = gen_select(c1, t17, -t17);
-    const gen_real t19 = gen_select(c0, GEN_NAN, t18);
-    const bool c20 = !c0;
-    const gen_real t21 = gen_abs(t18), t22 = gen_select(c2, gen_abs(t12), gen_abs(t13));
-    const gen_real t23 = gen_select(c1, gen_select(c2, gen_abs(t9), gen_abs(t11)), t22);
-    const bool c24 = 1125899906842624.0 + 4.9896007738368e+291 * t21 < t23;
-    const bool c25 = c20 & ((!(t21 < GEN_INF)) | c24) & (hoisted0 != 0);
-    const gen_real t26 = v_gamma * v_f, t27 = v_gamma * t6, t28 = -t27, t29 = t26 + t27;
-    const gen_real t30 = gen_select(c1, gen_select(c2, t26 - t27, t28), gen_select(c2, t28, -t29));
-    const gen_real t31 = gen_exp(t30), t32 = t3 + t27, t33 = t5 * t32, t34 = t5 * (1 + t3 * t29);
-    const gen_real t35 = t27 - t26, t36 = v_alpha * (1 + t3 * t35), t37 = v_alpha * t32;
-    const gen_real t38 = gen_select(c2, t31 * t33, t31 * t34);
-    const gen_real t39 = gen_select(c1, t38, gen_select(c2, t31 * t36, t37 * t31)) / t15;
-    const gen_real t40 = gen_abs(gen_select(c1, t39, -t39)), t41 = gen_abs(v_gamma), t42 = 1 + t41;
-    const gen_real t43 = t42 * t31, t44 = t42 * gen_abs(t34) + (1 + (gen_abs(t29) + t41)) * t31;
-    const gen_real t45 = t42 * gen_abs(t36) + (1 + (gen_abs(t35) + t41)) * t31;
-    const gen_real t46 = gen_select(c2, t42 * gen_abs(t33) + t43, t44);
-    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t45, t43 + t42 * gen_abs(t37)));
-    const bool c48 = 2251799813685248.0 + 9.9792015476736e+291 * t40 < t47;
-    const bool c49 = c20 & ((!(gen_abs(t30) < GEN_INF)) | !(t40 < GEN_INF) | c48);
-    const bool c50 = c25 | ((v_alpha < 0) | (v_alpha > 1)) | (c49 & (hoisted2 != 0));
-    *rare |= c50 | (hoisted1 != 0);
-    return t19;
+    const gen_real t6 = 2 * gen_log1p_unit(t3), t7 = t3 + t6, t8 = t5 * t7, t9 = 2 * v_f;
+    const gen_real t10 = t9 + t6, t11 = t6 - t9, t12 = v_alpha * t7;
+    const gen_real t13 = gen_select(c2, v_alpha * (1 + t3 * t11), t4 * t12), t14 = 1 + t3;
+    const gen_real t15 = gen_select(c1, gen_select(c2, t4 * t8, t5 * (1 + t3 * t10)), t13);
+    const gen_real t16 = t15 / (t14 * (t14 * t14)), t17 = gen_select(c1, t16, -t16);
+    const gen_real t18 = gen_select(c0, GEN_NAN, t17), t19 = gen_abs(t17);
+    const gen_real t20 = gen_select(c2, gen_abs(t11), gen_abs(t12));
+    const gen_real t21 = gen_select(c1, gen_select(c2, gen_abs(t8), gen_abs(t10)), t20);
+    const bool c22 = 1125899906842624.0 + 4.9896007738368e+291 * t19 < t21;
+    const bool c23 = (!c0) & ((!(t19 < GEN_INF)) | c22) & (hoisted0 != 0);
+    *rare |= c23 | ((v_alpha < 0) | (v_alpha > 1));
+    return t18;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
-    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = 1 - v_alpha;
-    const gen_real t5 = t2 + 2 * gen_log1p(t2), t6 = t4 * t5, t7 = v_alpha * t5, t8 = 1 + t2;
-    const gen_real t9 = t8 * (t8 * t8), t10 = gen_select(c1, t3 * t6, t3 * t7) / t9;
-    const gen_real t11 = gen_select(c1, t10, -t10);
-    const bool c12 = v_f < 0;
-    const gen_real t13 = v_gamma * v_f, t14 = gen_abs(v_f), t15 = gen_exp_negative(-t14);
-    const gen_real t16 = v_gamma * gen_log1p_unit(t15), t17 = -t16, t18 = t13 + t16;
-    const gen_real t19 = gen_select(c12, t13 - t16, t17);
-    const gen_real t20 = gen_select(c1, t19, gen_select(c12, t17, -t18)), t21 = gen_exp(t20);
-    const gen_real t22 = t15 + t16, t23 = t4 * t22, t24 = t4 * (1 + t15 * t18), t25 = t16 - t13;
-    const gen_real t26 = v_alpha * (1 + t15 * t25), t27 = v_alpha * t22;
-    const gen_real t28 = gen_select(c12, t21 * t23, t21 * t24);
-    const gen_real t29 = gen_select(c1, t28, gen_select(c12, t21 * t26, t27 * t21)) / (1 + t15);
-    const gen_real t30 = gen_select(c1, t29, -t29), t31 = gen_select(c0, GEN_NAN, t11);
-    const gen_real t32 = gen_select(v_gamma == 2, t31, gen_select(c0, GEN_NAN, t30));
-    const bool c33 = !c0, c34 = !(gen_abs(t9) < GEN_INF);
-    const gen_real t35 = gen_abs(t11), t36 = gen_abs(t3);
-    const gen_real t37 = gen_select(c1, gen_abs(t6) + t36, gen_abs(t7) + t36);
-    const bool c38 = (!(gen_abs(t2) < GEN_INF)) | c34 | !(t35 < GEN_INF);
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
+    const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
+    const gen_real t6 = t3 + 2 * gen_log1p(t3), t7 = t5 * t6, t8 = v_alpha * t6, t9 = 1 + t3;
+    const gen_real t10 = t9 * (t9 * t9), t11 = gen_select(c2, t4 * t7, t4 * t8) / t10;
+    const gen_real t12 = gen_select(c2, t11, -t11);
+    const bool c13 = v_f < 0;
+    const gen_real t14 = v_gamma * v_f, t15 = gen_abs(v_f), t16 = gen_exp_negative(-t15);
+    const gen_real t17 = v_gamma * gen_log1p_unit(t16), t18 = -t17, t19 = t14 + t17;
+    const gen_real t20 = gen_select(c13, t14 - t17, t18);
+    const gen_real t21 = gen_select(c2, t20, gen_select(c13, t18, -t19)), t22 = gen_exp(t21);
+    const gen_real t23 = t16 + t17, t24 = t5 * t23, t25 = t5 * (1 + t16 * t19), t26 = t17 - t14;
+    const gen_real t27 = v_alpha * (1 + t16 * t26), t28 = v_alpha * t23;
+    const gen_real t29 = gen_select(c13, t22 * t24, t22 * t25);
+    const gen_real t30 = gen_select(c2, t29, gen_select(c13, t22 * t27, t28 * t22)) / (1 + t16);
+    const gen_real t31 = gen_select(c2, t30, -t30);
+    const gen_real t32 = gen_select(c0, gen_select(c1, GEN_NAN, t12), gen_select(c1, GEN_NAN, t31));
+    const bool c33 = !c1, c34 = !(gen_abs(t10) < GEN_INF);
+    const gen_real t35 = gen_abs(t12), t36 = gen_abs(t4);
+    const gen_real t37 = gen_select(c2, gen_abs(t7) + t36, gen_abs(t8) + t36);
+    const bool c38 = (!(gen_abs(t3) < GEN_INF)) | c34 | !(t35 < GEN_INF);
     const bool c39 = c33 & (c38 | (2097152 + 5.0706024e+30f * t35 < t37)) & (hoisted0 != 0);
-    const gen_real t40 = gen_abs(t30), t41 = gen_abs(v_gamma), t42 = 1 + t41, t43 = t42 * t21;
-    const gen_real t44 = t42 * gen_abs(t24) + (1 + (gen_abs(t18) + t41)) * t21;
-    const gen_real t45 = t42 * gen_abs(t26) + (1 + (gen_abs(t25) + t41)) * t21;
-    const gen_real t46 = gen_select(c12, t42 * gen_abs(t23) + t43, t44);
-    const gen_real t47 = gen_select(c1, t46, gen_select(c12, t45, t43 + t42 * gen_abs(t27)));
-    const bool c48 = (!(gen_abs(t20) < GEN_INF)) | !(t40 < GEN_INF);
+    const gen_real t40 = gen_abs(t31), t41 = gen_abs(v_gamma), t42 = 1 + t41, t43 = t42 * t22;
+    const gen_real t44 = t42 * gen_abs(t25) + (1 + (gen_abs(t19) + t41)) * t22;
+    const gen_real t45 = t42 * gen_abs(t27) + (1 + (gen_abs(t26) + t41)) * t22;
+    const gen_real t46 = gen_select(c13, t42 * gen_abs(t24) + t43, t44);
+    const gen_real t47 = gen_select(c2, t46, gen_select(c13, t45, t43 + t42 * gen_abs(t28)));
+    const bool c48 = (!(gen_abs(t21) < GEN_INF)) | !(t40 < GEN_INF);
     const bool c49 = c33 & (c48 | (4194304 + 1.0141205e+31f * t40 < t47));
-    const bool c50 = (c49 | ((v_gamma >= 5) & (t14 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c39 | ((v_alpha < 0) | (v_alpha > 1)) | c50 | (hoisted1 != 0);
+    const bool c50 = (c49 | ((v_gamma >= 5) & (t15 <= 0.5f))) & (hoisted2 != 0);
+    const bool c51 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c51 | ((!c0) & (c50 | (hoisted1 != 0)));
     return t32;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
-    const gen_real t6 = gen_log1p_unit(t3), t7 = 2 * t6, t8 = t3 + t7, t9 = t5 * t8, t10 = 2 * v_f;
-    const gen_real t11 = t10 + t7, t12 = t7 - t10, t13 = v_alpha * t8;
-    const gen_real t14 = gen_select(c2, v_alpha * (1 + t3 * t12), t4 * t13), t15 = 1 + t3;
-    const gen_real t16 = gen_select(c1, gen_select(c2, t4 * t9, t5 * (1 + t3 * t11)), t14);
-    const gen_real t17 = t16 / (t15 * (t15 * t15)), t18 = gen_select(c1, t17, -t17);
-    const gen_real t19 = v_gamma * v_f, t20 = v_gamma * t6, t21 = -t20, t22 = t19 + t20;
-    const gen_real t23 = gen_select(c1, gen_select(c2, t19 - t20, t21), gen_select(c2, t21, -t22));
-    const gen_real t24 = gen_exp(t23), t25 = t3 + t20, t26 = t5 * t25, t27 = t5 * (1 + t3 * t22);
-    const gen_real t28 = t20 - t19, t29 = v_alpha * (1 + t3 * t28), t30 = v_alpha * t25;
-    const gen_real t31 = gen_select(c2, t24 * t26, t24 * t27);
-    const gen_real t32 = gen_select(c1, t31, gen_select(c2, t24 * t29, t30 * t24)) / t15;
-    const gen_real t33 = gen_select(c1, t32, -t32), t34 = gen_select(c0, GEN_NAN, t18);
-    const gen_real t35 = gen_select(v_gamma == 2, t34, gen_select(c0, GEN_NAN, t33));
-    const bool c36 = !c0;
-    const gen_real t37 = gen_abs(t18), t38 = gen_select(c2, gen_abs(t12), gen_abs(t13));
-    const gen_real t39 = gen_select(c1, gen_select(c2, gen_abs(t9), gen_abs(t11)), t38);
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
+    const gen_real t4 = gen_exp_negative(-gen_abs(v_f)), t5 = t4 * t4, t6 = 1 - v_alpha;
+    const gen_real t7 = gen_log1p_unit(t4), t8 = 2 * t7, t9 = t4 + t8, t10 = t6 * t9, t11 = 2 * v_f;
+    const gen_real t12 = t11 + t8, t13 = t8 - t11, t14 = v_alpha * t9;
+    const gen_real t15 = gen_select(c3, v_alpha * (1 + t4 * t13), t5 * t14), t16 = 1 + t4;
+    const gen_real t17 = gen_select(c2, gen_select(c3, t5 * t10, t6 * (1 + t4 * t12)), t15);
+    const gen_real t18 = t17 / (t16 * (t16 * t16)), t19 = gen_select(c2, t18, -t18);
+    const gen_real t20 = v_gamma * v_f, t21 = v_gamma * t7, t22 = -t21, t23 = t20 + t21;
+    const gen_real t24 = gen_select(c2, gen_select(c3, t20 - t21, t22), gen_select(c3, t22, -t23));
+    const gen_real t25 = gen_exp(t24), t26 = t4 + t21, t27 = t6 * t26, t28 = t6 * (1 + t4 * t23);
+    const gen_real t29 = t21 - t20, t30 = v_alpha * (1 + t4 * t29), t31 = v_alpha * t26;
+    const gen_real t32 = gen_select(c3, t25 * t27, t25 * t28);
+    const gen_real t33 = gen_select(c2, t32, gen_select(c3, t25 * t30, t31 * t25)) / t16;
+    const gen_real t34 = gen_select(c2, t33, -t33);
+    const gen_real t35 = gen_select(c0, gen_select(c1, GEN_NAN, t19), gen_select(c1, GEN_NAN, t34));
+    const bool c36 = !c1;
+    const gen_real t37 = gen_abs(t19), t38 = gen_select(c3, gen_abs(t10), gen_abs(t12));
+    const gen_real t39 = gen_select(c2, t38, gen_select(c3, gen_abs(t13), gen_abs(t14)));
     const bool c40 = 1125899906842624.0 + 4.9896007738368e+291 * t37 < t39;
     const bool c41 = c36 & ((!(t37 < GEN_INF)) | c40) & (hoisted0 != 0);
-    const gen_real t42 = gen_abs(t33), t43 = gen_abs(v_gamma), t44 = 1 + t43, t45 = t44 * t24;
-    const gen_real t46 = t44 * gen_abs(t27) + (1 + (gen_abs(t22) + t43)) * t24;
-    const gen_real t47 = t44 * gen_abs(t29) + (1 + (gen_abs(t28) + t43)) * t24;
-    const gen_real t48 = gen_select(c2, t44 * gen_abs(t26) + t45, t46);
-    const gen_real t49 = gen_select(c1, t48, gen_select(c2, t47, t45 + t44 * gen_abs(t30)));
+    const gen_real t42 = gen_abs(t34), t43 = gen_abs(v_gamma), t44 = 1 + t43, t45 = t44 * t25;
+    const gen_real t46 = t44 * gen_abs(t28) + (1 + (gen_abs(t23) + t43)) * t25;
+    const gen_real t47 = t44 * gen_abs(t30) + (1 + (gen_abs(t29) + t43)) * t25;
+    const gen_real t48 = gen_select(c3, t44 * gen_abs(t27) + t45, t46);
+    const gen_real t49 = gen_select(c2, t48, gen_select(c3, t47, t45 + t44 * gen_abs(t31)));
     const bool c50 = 2251799813685248.0 + 9.9792015476736e+291 * t42 < t49;
-    const bool c51 = c36 & ((!(gen_abs(t23) < GEN_INF)) | !(t42 < GEN_INF) | c50);
-    const bool c52 = c41 | ((v_alpha < 0) | (v_alpha > 1)) | (c51 & (hoisted2 != 0));
-    *rare |= c52 | (hoisted1 != 0);
+    const bool c51 = c36 & ((!(gen_abs(t24) < GEN_INF)) | !(t42 < GEN_INF) | c50);
+    const bool c52 = (!c0) & ((c51 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c41 | ((v_alpha < 0) | (v_alpha > 1)))) | c52;
     return t35;
 }
 #endif
@@ -425,6 +342,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)hoisted0;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = v_gamma * v_f, t4 = gen_abs(v_f), t5 = gen_exp_negative(-t4);
     const gen_real t6 = gen_log1p_unit(t5), t7 = v_gamma * t6, t8 = -t7;
@@ -439,262 +357,188 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t30 = 1 + t5;
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
-    const gen_real t33 = gen_select(c0, GEN_NAN, t32);
-    const bool c34 = !c0;
-    const gen_real t35 = gen_exp(gen_select(c1, v_f, -v_f)), t36 = 1 + t35, t37 = t36 * t36;
-    const gen_real t38 = t37 * t37;
-    const bool c39 = !(gen_abs(t38) < GEN_INF);
-    const gen_real t40 = t35 * t35, t41 = gen_log1p(t35), t42 = 5 - 2 * t41;
-    const gen_real t43 = 4 * t41 + t35 * t42, t44 = t12 * t43, t45 = v_alpha * t43;
-    const gen_real t46 = gen_abs(gen_select(c1, t40 * t44, t40 * t45) / t38);
-    const gen_real t47 = (1 + gen_abs(t42)) * gen_abs(t40);
-    const gen_real t48 = gen_select(c1, gen_abs(t44) + t47, gen_abs(t45) + t47);
-    const bool c49 = (!(gen_abs(t35) < GEN_INF)) | c39 | !(t46 < GEN_INF);
-    const bool c50 = c34 & (c49 | (1048576 + 2.5353012e+30f * t46 < t48)) & (hoisted0 != 0);
-    const gen_real t51 = gen_abs(t32), t52 = gen_abs(v_gamma), t53 = 1 + t52, t54 = gen_abs(t13);
-    const gen_real t55 = gen_abs(t6), t56 = t54 + t55, t57 = gen_abs(t19) + t52, t58 = t55 + t54;
-    const gen_real t59 = (1 + (gen_abs(t23) + (t52 + (gen_abs(t22) + (t4 + t58))))) * t11;
-    const gen_real t60 = t53 * gen_abs(t18) + (1 + (t56 + t57)) * t11;
-    const gen_real t61 = (1 + (gen_abs(t26) + (t52 + (gen_abs(t25) + (t56 + t4))))) * t11;
-    const gen_real t62 = t53 * gen_abs(t28) + (1 + (t58 + t57)) * t11;
-    const gen_real t63 = gen_select(c2, t60, t53 * gen_abs(t24) + t59);
-    const gen_real t64 = gen_select(c1, t63, gen_select(c2, t53 * gen_abs(t27) + t61, t62));
-    const bool c65 = (!(gen_abs(t10) < GEN_INF)) | !(t51 < GEN_INF);
-    const bool c66 = c34 & (c65 | (4194304 + 1.0141205e+31f * t51 < t64));
-    const bool c67 = (c66 | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c50 | ((v_alpha < 0) | (v_alpha > 1)) | c67 | (hoisted1 != 0);
+    const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
+    const gen_real t36 = 1 + t35, t37 = gen_abs(t13), t38 = gen_abs(t6), t39 = t37 + t38;
+    const gen_real t40 = gen_abs(t19) + t35, t41 = t38 + t37;
+    const gen_real t42 = (1 + (gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41))))) * t11;
+    const gen_real t43 = t36 * gen_abs(t18) + (1 + (t39 + t40)) * t11;
+    const gen_real t44 = (1 + (gen_abs(t26) + (t35 + (gen_abs(t25) + (t39 + t4))))) * t11;
+    const gen_real t45 = t36 * gen_abs(t28) + (1 + (t41 + t40)) * t11;
+    const gen_real t46 = gen_select(c2, t43, t36 * gen_abs(t24) + t42);
+    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t36 * gen_abs(t27) + t44, t45));
+    const bool c48 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < GEN_INF);
+    const bool c49 = (!c0) & (c48 | (4194304 + 1.0141205e+31f * t34 < t47));
+    const bool c50 = (c49 | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
+    *rare |= c50 | (hoisted1 != 0);
     return t33;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)hoisted0;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = v_gamma * v_f, t4 = gen_abs(v_f), t5 = -t4, t6 = gen_exp_negative(t5);
-    const gen_real t7 = gen_log1p_unit(t6), t8 = v_gamma * t7, t9 = -t8;
-    const gen_real t10 = gen_select(c2, t9, -(t3 + t8));
-    const gen_real t11 = gen_select(c1, gen_select(c2, t3 - t8, t9), t10), t12 = gen_exp(t11);
-    const gen_real t13 = 1 - v_alpha, t14 = v_gamma * v_gamma, t15 = t7 * t14;
-    const gen_real t16 = 1 + 2 * v_gamma, t17 = t16 - t8, t18 = t6 * t17, t19 = t13 * (t15 + t18);
-    const gen_real t20 = t8 - t16, t21 = v_f * t14, t22 = t14 * t7, t23 = t21 + t22;
-    const gen_real t24 = t13 * (t3 + t20 - t6 * t23), t25 = t6 * t24, t26 = t15 - t21;
-    const gen_real t27 = v_alpha * (t3 + t17 + t6 * t26), t28 = t6 * t27;
-    const gen_real t29 = v_alpha * (t22 + t18), t30 = gen_select(c2, t12 * t19, t12 * t25);
-    const gen_real t31 = 1 + t6;
-    const gen_real t32 = gen_select(c1, t30, gen_select(c2, t12 * t28, t12 * t29)) / (t31 * t31);
-    const gen_real t33 = gen_select(c1, gen_select(c2, t32, -t32), t32);
-    const gen_real t34 = gen_select(c0, GEN_NAN, t33);
-    const bool c35 = !c0, c36 = v_f <= -2.6815615859885194e+154;
-    const gen_real t37 = gen_exp(gen_select(c1, t5, gen_select(c36, v_f, -v_f))), t38 = 1 + t37;
-    const gen_real t39 = t38 * t38, t40 = t39 * t39;
-    const bool c41 = !(gen_abs(t40) < GEN_INF);
-    const gen_real t42 = t37 * t37, t43 = gen_log1p(t37), t44 = 4 * t43, t45 = 5 - 2 * t43;
-    const gen_real t46 = t44 + t37 * t45, t47 = t13 * t46, t48 = 2 * v_f, t49 = 4 * v_f;
-    const gen_real t50 = t49 + t44, t51 = t13 * (t45 - t48 + t37 * t50), t52 = t44 - t49;
-    const gen_real t53 = v_alpha * (t48 + t45 + t37 * t52), t54 = v_alpha * t46;
-    const gen_real t55 = gen_select(c36, t37 * t53, t42 * t54);
-    const gen_real t56 = gen_abs(gen_select(c1, gen_select(c2, t42 * t47, t37 * t51), t55) / t40);
-    const gen_real t57 = (1 + gen_abs(t45)) * gen_abs(t42);
-    const gen_real t58 = gen_abs(t51) + (1 + (gen_abs(t50) + t37)) * t37;
-    const gen_real t59 = gen_abs(t53) + (1 + (gen_abs(t52) + t37)) * t37;
-    const gen_real t60 = gen_select(c36, t59, gen_abs(t54) + t57);
-    const gen_real t61 = gen_select(c1, gen_select(c2, gen_abs(t47) + t57, t58), t60);
-    const bool c62 = (!(gen_abs(t37) < GEN_INF)) | c41 | !(t56 < GEN_INF);
-    const bool c63 = c35 & (c62 | (562949953421312.0 + 2.4948003869184e+291 * t56 < t61));
-    const gen_real t64 = gen_abs(t33), t65 = gen_abs(v_gamma), t66 = 1 + t65, t67 = gen_abs(t14);
-    const gen_real t68 = gen_abs(t7), t69 = t67 + t68, t70 = gen_abs(t20) + t65, t71 = t68 + t67;
-    const gen_real t72 = (1 + (gen_abs(t24) + (t65 + (gen_abs(t23) + (t4 + t71))))) * t12;
-    const gen_real t73 = t66 * gen_abs(t19) + (1 + (t69 + t70)) * t12;
-    const gen_real t74 = (1 + (gen_abs(t27) + (t65 + (gen_abs(t26) + (t69 + t4))))) * t12;
-    const gen_real t75 = t66 * gen_abs(t29) + (1 + (t71 + t70)) * t12;
-    const gen_real t76 = gen_select(c2, t73, t66 * gen_abs(t25) + t72);
-    const gen_real t77 = gen_select(c1, t76, gen_select(c2, t66 * gen_abs(t28) + t74, t75));
-    const bool c78 = 2251799813685248.0 + 9.9792015476736e+291 * t64 < t77;
-    const bool c79 = c35 & ((!(gen_abs(t11) < GEN_INF)) | !(t64 < GEN_INF) | c78);
-    const bool c80 = (c63 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
-    *rare |= c80 | (c79 & (hoisted2 != 0)) | (hoisted1 != 0);
-    return t34;
+    const gen_real t3 = v_gamma * v_f, t4 = gen_abs(v_f), t5 = gen_exp_negative(-t4);
+    const gen_real t6 = gen_log1p_unit(t5), t7 = v_gamma * t6, t8 = -t7;
+    const gen_real t9 = gen_select(c2, t8, -(t3 + t7));
+    const gen_real t10 = gen_select(c1, gen_select(c2, t3 - t7, t8), t9), t11 = gen_exp(t10);
+    const gen_real t12 = 1 - v_alpha, t13 = v_gamma * v_gamma, t14 = t6 * t13;
+    const gen_real t15 = 1 + 2 * v_gamma, t16 = t15 - t7, t17 = t5 * t16, t18 = t12 * (t14 + t17);
+    const gen_real t19 = t7 - t15, t20 = v_f * t13, t21 = t13 * t6, t22 = t20 + t21;
+    const gen_real t23 = t12 * (t3 + t19 - t5 * t22), t24 = t5 * t23, t25 = t14 - t20;
+    const gen_real t26 = v_alpha * (t3 + t16 + t5 * t25), t27 = t5 * t26;
+    const gen_real t28 = v_alpha * (t21 + t17), t29 = gen_select(c2, t11 * t18, t11 * t24);
+    const gen_real t30 = 1 + t5;
+    const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
+    const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
+    const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
+    const gen_real t36 = 1 + t35, t37 = gen_abs(t13), t38 = gen_abs(t6), t39 = t37 + t38;
+    const gen_real t40 = gen_abs(t19) + t35, t41 = t38 + t37;
+    const gen_real t42 = (1 + (gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41))))) * t11;
+    const gen_real t43 = t36 * gen_abs(t18) + (1 + (t39 + t40)) * t11;
+    const gen_real t44 = (1 + (gen_abs(t26) + (t35 + (gen_abs(t25) + (t39 + t4))))) * t11;
+    const gen_real t45 = t36 * gen_abs(t28) + (1 + (t41 + t40)) * t11;
+    const gen_real t46 = gen_select(c2, t43, t36 * gen_abs(t24) + t42);
+    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t36 * gen_abs(t27) + t44, t45));
+    const bool c48 = 2251799813685248.0 + 9.9792015476736e+291 * t34 < t47;
+    const bool c49 = (!c0) & ((!(gen_abs(t10) < GEN_INF)) | !(t34 < GEN_INF) | c48);
+    *rare |= (c49 & (hoisted2 != 0)) | (hoisted1 != 0);
+    return t33;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
-    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = 1 - v_alpha;
-    const gen_real t5 = gen_log1p(t2), t6 = 5 - 2 * t5, t7 = 4 * t5 + t2 * t6, t8 = t4 * t7;
-    const gen_real t9 = v_alpha * t7, t10 = 1 + t2, t11 = t10 * t10, t12 = t11 * t11;
-    const gen_real t13 = gen_select(c1, t3 * t8, t3 * t9) / t12, t14 = gen_select(c0, GEN_NAN, t13);
-    const bool c15 = !c0, c16 = !(gen_abs(t12) < GEN_INF);
-    const gen_real t17 = gen_abs(t13), t18 = (1 + gen_abs(t6)) * gen_abs(t3);
-    const gen_real t19 = gen_select(c1, gen_abs(t8) + t18, gen_abs(t9) + t18);
-    const bool c20 = (!(gen_abs(t2) < GEN_INF)) | c16 | !(t17 < GEN_INF);
-    const bool c21 = c15 & (c20 | (1048576 + 2.5353012e+30f * t17 < t19)) & (hoisted0 != 0);
-    const bool c22 = v_f < 0;
-    const gen_real t23 = v_gamma * v_f, t24 = gen_abs(v_f), t25 = gen_exp_negative(-t24);
-    const gen_real t26 = gen_log1p_unit(t25), t27 = v_gamma * t26, t28 = -t27;
-    const gen_real t29 = gen_select(c22, t28, -(t23 + t27));
-    const gen_real t30 = gen_select(c1, gen_select(c22, t23 - t27, t28), t29), t31 = gen_exp(t30);
-    const gen_real t32 = v_gamma * v_gamma, t33 = t26 * t32, t34 = 1 + 2 * v_gamma, t35 = t34 - t27;
-    const gen_real t36 = t25 * t35, t37 = t4 * (t33 + t36), t38 = t27 - t34, t39 = v_f * t32;
-    const gen_real t40 = t32 * t26, t41 = t39 + t40, t42 = t4 * (t23 + t38 - t25 * t41);
-    const gen_real t43 = t25 * t42, t44 = t33 - t39, t45 = v_alpha * (t23 + t35 + t25 * t44);
-    const gen_real t46 = t25 * t45, t47 = v_alpha * (t40 + t36);
-    const gen_real t48 = gen_select(c22, t31 * t37, t31 * t43), t49 = 1 + t25;
-    const gen_real t50 = gen_select(c1, t48, gen_select(c22, t31 * t46, t31 * t47)) / (t49 * t49);
-    const gen_real t51 = gen_abs(gen_select(c1, gen_select(c22, t50, -t50), t50));
-    const gen_real t52 = gen_abs(v_gamma), t53 = 1 + t52, t54 = gen_abs(t32), t55 = gen_abs(t26);
-    const gen_real t56 = t54 + t55, t57 = gen_abs(t38) + t52, t58 = t55 + t54;
-    const gen_real t59 = (1 + (gen_abs(t42) + (t52 + (gen_abs(t41) + (t24 + t58))))) * t31;
-    const gen_real t60 = t53 * gen_abs(t37) + (1 + (t56 + t57)) * t31;
-    const gen_real t61 = (1 + (gen_abs(t45) + (t52 + (gen_abs(t44) + (t56 + t24))))) * t31;
-    const gen_real t62 = t53 * gen_abs(t47) + (1 + (t58 + t57)) * t31;
-    const gen_real t63 = gen_select(c22, t60, t53 * gen_abs(t43) + t59);
-    const gen_real t64 = gen_select(c1, t63, gen_select(c22, t53 * gen_abs(t46) + t61, t62));
-    const bool c65 = (!(gen_abs(t30) < GEN_INF)) | !(t51 < GEN_INF);
-    const bool c66 = c15 & (c65 | (4194304 + 1.0141205e+31f * t51 < t64));
-    const bool c67 = (c66 | ((v_gamma >= 5) & (t24 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c21 | ((v_alpha < 0) | (v_alpha > 1)) | c67 | (hoisted1 != 0);
-    return t14;
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = gen_log1p(t2);
+    const gen_real t5 = 5 - 2 * t4, t6 = 4 * t4 + t2 * t5, t7 = (1 - v_alpha) * t6;
+    const gen_real t8 = v_alpha * t6, t9 = 1 + t2, t10 = t9 * t9, t11 = t10 * t10;
+    const gen_real t12 = gen_select(c1, t3 * t7, t3 * t8) / t11, t13 = gen_select(c0, GEN_NAN, t12);
+    const bool c14 = !(gen_abs(t11) < GEN_INF);
+    const gen_real t15 = gen_abs(t12), t16 = (1 + gen_abs(t5)) * gen_abs(t3);
+    const gen_real t17 = gen_select(c1, gen_abs(t7) + t16, gen_abs(t8) + t16);
+    const bool c18 = (!(gen_abs(t2) < GEN_INF)) | c14 | !(t15 < GEN_INF);
+    const bool c19 = (!c0) & (c18 | (1048576 + 2.5353012e+30f * t15 < t17)) & (hoisted0 != 0);
+    *rare |= c19 | ((v_alpha < 0) | (v_alpha > 1));
+    return t13;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+    (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_abs(v_f), t4 = -t3;
-    const bool c5 = v_f <= -2.6815615859885194e+154;
-    const gen_real t6 = gen_exp(gen_select(c1, t4, gen_select(c5, v_f, -v_f))), t7 = t6 * t6;
-    const gen_real t8 = 1 - v_alpha, t9 = gen_log1p(t6), t10 = 4 * t9, t11 = 5 - 2 * t9;
-    const gen_real t12 = t10 + t6 * t11, t13 = t8 * t12, t14 = 2 * v_f, t15 = 4 * v_f;
-    const gen_real t16 = t15 + t10, t17 = t8 * (t11 - t14 + t6 * t16), t18 = t10 - t15;
-    const gen_real t19 = v_alpha * (t14 + t11 + t6 * t18), t20 = v_alpha * t12;
-    const gen_real t21 = gen_select(c2, t7 * t13, t6 * t17), t22 = 1 + t6, t23 = t22 * t22;
-    const gen_real t24 = t23 * t23;
-    const gen_real t25 = gen_select(c1, t21, gen_select(c5, t6 * t19, t7 * t20)) / t24;
-    const gen_real t26 = gen_select(c0, GEN_NAN, t25);
-    const bool c27 = !c0, c28 = !(gen_abs(t24) < GEN_INF);
-    const gen_real t29 = gen_abs(t25), t30 = (1 + gen_abs(t11)) * gen_abs(t7);
-    const gen_real t31 = gen_abs(t17) + (1 + (gen_abs(t16) + t6)) * t6;
-    const gen_real t32 = gen_abs(t19) + (1 + (gen_abs(t18) + t6)) * t6;
-    const gen_real t33 = gen_select(c2, gen_abs(t13) + t30, t31);
-    const gen_real t34 = gen_select(c1, t33, gen_select(c5, t32, gen_abs(t20) + t30));
-    const bool c35 = 562949953421312.0 + 2.4948003869184e+291 * t29 < t34;
-    const bool c36 = c27 & ((!(gen_abs(t6) < GEN_INF)) | c28 | !(t29 < GEN_INF) | c35);
-    const gen_real t37 = v_gamma * v_f, t38 = gen_exp_negative(t4), t39 = gen_log1p_unit(t38);
-    const gen_real t40 = v_gamma * t39, t41 = -t40, t42 = gen_select(c2, t41, -(t37 + t40));
-    const gen_real t43 = gen_select(c1, gen_select(c2, t37 - t40, t41), t42), t44 = gen_exp(t43);
-    const gen_real t45 = v_gamma * v_gamma, t46 = t39 * t45, t47 = 1 + 2 * v_gamma, t48 = t47 - t40;
-    const gen_real t49 = t38 * t48, t50 = t8 * (t46 + t49), t51 = t40 - t47, t52 = v_f * t45;
-    const gen_real t53 = t45 * t39, t54 = t52 + t53, t55 = t8 * (t37 + t51 - t38 * t54);
-    const gen_real t56 = t38 * t55, t57 = t46 - t52, t58 = v_alpha * (t37 + t48 + t38 * t57);
-    const gen_real t59 = t38 * t58, t60 = v_alpha * (t53 + t49);
-    const gen_real t61 = gen_select(c2, t44 * t50, t44 * t56), t62 = 1 + t38;
-    const gen_real t63 = gen_select(c1, t61, gen_select(c2, t44 * t59, t44 * t60)) / (t62 * t62);
-    const gen_real t64 = gen_abs(gen_select(c1, gen_select(c2, t63, -t63), t63));
-    const gen_real t65 = gen_abs(v_gamma), t66 = 1 + t65, t67 = gen_abs(t45), t68 = gen_abs(t39);
-    const gen_real t69 = t67 + t68, t70 = gen_abs(t51) + t65, t71 = t68 + t67;
-    const gen_real t72 = (1 + (gen_abs(t55) + (t65 + (gen_abs(t54) + (t3 + t71))))) * t44;
-    const gen_real t73 = t66 * gen_abs(t50) + (1 + (t69 + t70)) * t44;
-    const gen_real t74 = (1 + (gen_abs(t58) + (t65 + (gen_abs(t57) + (t69 + t3))))) * t44;
-    const gen_real t75 = t66 * gen_abs(t60) + (1 + (t71 + t70)) * t44;
-    const gen_real t76 = gen_select(c2, t73, t66 * gen_abs(t56) + t72);
-    const gen_real t77 = gen_select(c1, t76, gen_select(c2, t66 * gen_abs(t59) + t74, t75));
-    const bool c78 = 2251799813685248.0 + 9.9792015476736e+291 * t64 < t77;
-    const bool c79 = c27 & ((!(gen_abs(t43) < GEN_INF)) | !(t64 < GEN_INF) | c78);
-    const bool c80 = (c36 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
-    *rare |= c80 | (c79 & (hoisted2 != 0)) | (hoisted1 != 0);
-    return t26;
+    const bool c3 = v_f <= -2.6815615859885194e+154;
+    const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
+    const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = gen_log1p(t4), t8 = 4 * t7, t9 = 5 - 2 * t7;
+    const gen_real t10 = t8 + t4 * t9, t11 = t6 * t10, t12 = 2 * v_f, t13 = 4 * v_f, t14 = t13 + t8;
+    const gen_real t15 = t6 * (t9 - t12 + t4 * t14), t16 = t8 - t13;
+    const gen_real t17 = v_alpha * (t12 + t9 + t4 * t16), t18 = v_alpha * t10;
+    const gen_real t19 = gen_select(c2, t5 * t11, t4 * t15), t20 = 1 + t4, t21 = t20 * t20;
+    const gen_real t22 = t21 * t21;
+    const gen_real t23 = gen_select(c1, t19, gen_select(c3, t4 * t17, t5 * t18)) / t22;
+    const gen_real t24 = gen_select(c0, GEN_NAN, t23);
+    const bool c25 = !(gen_abs(t22) < GEN_INF);
+    const gen_real t26 = gen_abs(t23), t27 = (1 + gen_abs(t9)) * gen_abs(t5);
+    const gen_real t28 = gen_abs(t15) + (1 + (gen_abs(t14) + t4)) * t4;
+    const gen_real t29 = gen_abs(t17) + (1 + (gen_abs(t16) + t4)) * t4;
+    const gen_real t30 = gen_select(c2, gen_abs(t11) + t27, t28);
+    const gen_real t31 = gen_select(c1, t30, gen_select(c3, t29, gen_abs(t18) + t27));
+    const bool c32 = 562949953421312.0 + 2.4948003869184e+291 * t26 < t31;
+    const bool c33 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | c25 | !(t26 < GEN_INF) | c32);
+    *rare |= (c33 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
+    return t24;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
-    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = 1 - v_alpha;
-    const gen_real t5 = gen_log1p(t2), t6 = 5 - 2 * t5, t7 = 4 * t5 + t2 * t6, t8 = t4 * t7;
-    const gen_real t9 = v_alpha * t7, t10 = 1 + t2, t11 = t10 * t10, t12 = t11 * t11;
-    const gen_real t13 = gen_select(c1, t3 * t8, t3 * t9) / t12;
-    const bool c14 = v_f < 0;
-    const gen_real t15 = v_gamma * v_f, t16 = gen_abs(v_f), t17 = gen_exp_negative(-t16);
-    const gen_real t18 = gen_log1p_unit(t17), t19 = v_gamma * t18, t20 = -t19;
-    const gen_real t21 = gen_select(c14, t20, -(t15 + t19));
-    const gen_real t22 = gen_select(c1, gen_select(c14, t15 - t19, t20), t21), t23 = gen_exp(t22);
-    const gen_real t24 = v_gamma * v_gamma, t25 = t18 * t24, t26 = 1 + 2 * v_gamma, t27 = t26 - t19;
-    const gen_real t28 = t17 * t27, t29 = t4 * (t25 + t28), t30 = t19 - t26, t31 = v_f * t24;
-    const gen_real t32 = t24 * t18, t33 = t31 + t32, t34 = t4 * (t15 + t30 - t17 * t33);
-    const gen_real t35 = t17 * t34, t36 = t25 - t31, t37 = v_alpha * (t15 + t27 + t17 * t36);
-    const gen_real t38 = t17 * t37, t39 = v_alpha * (t32 + t28);
-    const gen_real t40 = gen_select(c14, t23 * t29, t23 * t35), t41 = 1 + t17;
-    const gen_real t42 = gen_select(c1, t40, gen_select(c14, t23 * t38, t23 * t39)) / (t41 * t41);
-    const gen_real t43 = gen_select(c1, gen_select(c14, t42, -t42), t42);
-    const gen_real t44 = gen_select(c0, GEN_NAN, t13);
-    const gen_real t45 = gen_select(v_gamma == 2, t44, gen_select(c0, GEN_NAN, t43));
-    const bool c46 = !c0, c47 = !(gen_abs(t12) < GEN_INF);
-    const gen_real t48 = gen_abs(t13), t49 = (1 + gen_abs(t6)) * gen_abs(t3);
-    const gen_real t50 = gen_select(c1, gen_abs(t8) + t49, gen_abs(t9) + t49);
-    const bool c51 = (!(gen_abs(t2) < GEN_INF)) | c47 | !(t48 < GEN_INF);
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
+    const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
+    const gen_real t6 = gen_log1p(t3), t7 = 5 - 2 * t6, t8 = 4 * t6 + t3 * t7, t9 = t5 * t8;
+    const gen_real t10 = v_alpha * t8, t11 = 1 + t3, t12 = t11 * t11, t13 = t12 * t12;
+    const gen_real t14 = gen_select(c2, t4 * t9, t4 * t10) / t13;
+    const bool c15 = v_f < 0;
+    const gen_real t16 = v_gamma * v_f, t17 = gen_abs(v_f), t18 = gen_exp_negative(-t17);
+    const gen_real t19 = gen_log1p_unit(t18), t20 = v_gamma * t19, t21 = -t20;
+    const gen_real t22 = gen_select(c15, t21, -(t16 + t20));
+    const gen_real t23 = gen_select(c2, gen_select(c15, t16 - t20, t21), t22), t24 = gen_exp(t23);
+    const gen_real t25 = v_gamma * v_gamma, t26 = t19 * t25, t27 = 1 + 2 * v_gamma, t28 = t27 - t20;
+    const gen_real t29 = t18 * t28, t30 = t5 * (t26 + t29), t31 = t20 - t27, t32 = v_f * t25;
+    const gen_real t33 = t25 * t19, t34 = t32 + t33, t35 = t5 * (t16 + t31 - t18 * t34);
+    const gen_real t36 = t18 * t35, t37 = t26 - t32, t38 = v_alpha * (t16 + t28 + t18 * t37);
+    const gen_real t39 = t18 * t38, t40 = v_alpha * (t33 + t29);
+    const gen_real t41 = gen_select(c15, t24 * t30, t24 * t36), t42 = 1 + t18;
+    const gen_real t43 = gen_select(c2, t41, gen_select(c15, t24 * t39, t24 * t40)) / (t42 * t42);
+    const gen_real t44 = gen_select(c2, gen_select(c15, t43, -t43), t43);
+    const gen_real t45 = gen_select(c0, gen_select(c1, GEN_NAN, t14), gen_select(c1, GEN_NAN, t44));
+    const bool c46 = !c1, c47 = !(gen_abs(t13) < GEN_INF);
+    const gen_real t48 = gen_abs(t14), t49 = (1 + gen_abs(t7)) * gen_abs(t4);
+    const gen_real t50 = gen_select(c2, gen_abs(t9) + t49, gen_abs(t10) + t49);
+    const bool c51 = (!(gen_abs(t3) < GEN_INF)) | c47 | !(t48 < GEN_INF);
     const bool c52 = c46 & (c51 | (1048576 + 2.5353012e+30f * t48 < t50)) & (hoisted0 != 0);
-    const gen_real t53 = gen_abs(t43), t54 = gen_abs(v_gamma), t55 = 1 + t54, t56 = gen_abs(t24);
-    const gen_real t57 = gen_abs(t18), t58 = t56 + t57, t59 = gen_abs(t30) + t54, t60 = t57 + t56;
-    const gen_real t61 = (1 + (gen_abs(t34) + (t54 + (gen_abs(t33) + (t16 + t60))))) * t23;
-    const gen_real t62 = t55 * gen_abs(t29) + (1 + (t58 + t59)) * t23;
-    const gen_real t63 = (1 + (gen_abs(t37) + (t54 + (gen_abs(t36) + (t58 + t16))))) * t23;
-    const gen_real t64 = t55 * gen_abs(t39) + (1 + (t60 + t59)) * t23;
-    const gen_real t65 = gen_select(c14, t62, t55 * gen_abs(t35) + t61);
-    const gen_real t66 = gen_select(c1, t65, gen_select(c14, t55 * gen_abs(t38) + t63, t64));
-    const bool c67 = (!(gen_abs(t22) < GEN_INF)) | !(t53 < GEN_INF);
+    const gen_real t53 = gen_abs(t44), t54 = gen_abs(v_gamma), t55 = 1 + t54, t56 = gen_abs(t25);
+    const gen_real t57 = gen_abs(t19), t58 = t56 + t57, t59 = gen_abs(t31) + t54, t60 = t57 + t56;
+    const gen_real t61 = (1 + (gen_abs(t35) + (t54 + (gen_abs(t34) + (t17 + t60))))) * t24;
+    const gen_real t62 = t55 * gen_abs(t30) + (1 + (t58 + t59)) * t24;
+    const gen_real t63 = (1 + (gen_abs(t38) + (t54 + (gen_abs(t37) + (t58 + t17))))) * t24;
+    const gen_real t64 = t55 * gen_abs(t40) + (1 + (t60 + t59)) * t24;
+    const gen_real t65 = gen_select(c15, t62, t55 * gen_abs(t36) + t61);
+    const gen_real t66 = gen_select(c2, t65, gen_select(c15, t55 * gen_abs(t39) + t63, t64));
+    const bool c67 = (!(gen_abs(t23) < GEN_INF)) | !(t53 < GEN_INF);
     const bool c68 = c46 & (c67 | (4194304 + 1.0141205e+31f * t53 < t66));
-    const bool c69 = (c68 | ((v_gamma >= 5) & (t16 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c52 | ((v_alpha < 0) | (v_alpha > 1)) | c69 | (hoisted1 != 0);
+    const bool c69 = (c68 | ((v_gamma >= 5) & (t17 <= 0.5f))) & (hoisted2 != 0);
+    const bool c70 = c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c70 | ((!c0) & (c69 | (hoisted1 != 0)));
     return t45;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_abs(v_f), t4 = -t3;
-    const bool c5 = v_f <= -2.6815615859885194e+154;
-    const gen_real t6 = gen_exp(gen_select(c1, t4, gen_select(c5, v_f, -v_f))), t7 = t6 * t6;
-    const gen_real t8 = 1 - v_alpha, t9 = gen_log1p(t6), t10 = 4 * t9, t11 = 5 - 2 * t9;
-    const gen_real t12 = t10 + t6 * t11, t13 = t8 * t12, t14 = 2 * v_f, t15 = 4 * v_f;
-    const gen_real t16 = t15 + t10, t17 = t8 * (t11 - t14 + t6 * t16), t18 = t10 - t15;
-    const gen_real t19 = v_alpha * (t14 + t11 + t6 * t18), t20 = v_alpha * t12;
-    const gen_real t21 = gen_select(c2, t7 * t13, t6 * t17), t22 = 1 + t6, t23 = t22 * t22;
-    const gen_real t24 = t23 * t23;
-    const gen_real t25 = gen_select(c1, t21, gen_select(c5, t6 * t19, t7 * t20)) / t24;
-    const gen_real t26 = v_gamma * v_f, t27 = gen_exp_negative(t4), t28 = gen_log1p_unit(t27);
-    const gen_real t29 = v_gamma * t28, t30 = -t29, t31 = gen_select(c2, t30, -(t26 + t29));
-    const gen_real t32 = gen_select(c1, gen_select(c2, t26 - t29, t30), t31), t33 = gen_exp(t32);
-    const gen_real t34 = v_gamma * v_gamma, t35 = t28 * t34, t36 = 1 + 2 * v_gamma, t37 = t36 - t29;
-    const gen_real t38 = t27 * t37, t39 = t8 * (t35 + t38), t40 = t29 - t36, t41 = v_f * t34;
-    const gen_real t42 = t34 * t28, t43 = t41 + t42, t44 = t8 * (t26 + t40 - t27 * t43);
-    const gen_real t45 = t27 * t44, t46 = t35 - t41, t47 = v_alpha * (t26 + t37 + t27 * t46);
-    const gen_real t48 = t27 * t47, t49 = v_alpha * (t42 + t38);
-    const gen_real t50 = gen_select(c2, t33 * t39, t33 * t45), t51 = 1 + t27;
-    const gen_real t52 = gen_select(c1, t50, gen_select(c2, t33 * t48, t33 * t49)) / (t51 * t51);
-    const gen_real t53 = gen_select(c1, gen_select(c2, t52, -t52), t52);
-    const gen_real t54 = gen_select(c0, GEN_NAN, t25);
-    const gen_real t55 = gen_select(v_gamma == 2, t54, gen_select(c0, GEN_NAN, t53));
-    const bool c56 = !c0, c57 = !(gen_abs(t24) < GEN_INF);
-    const gen_real t58 = gen_abs(t25), t59 = (1 + gen_abs(t11)) * gen_abs(t7);
-    const gen_real t60 = gen_abs(t17) + (1 + (gen_abs(t16) + t6)) * t6;
-    const gen_real t61 = gen_abs(t19) + (1 + (gen_abs(t18) + t6)) * t6;
-    const gen_real t62 = gen_select(c2, gen_abs(t13) + t59, t60);
-    const gen_real t63 = gen_select(c1, t62, gen_select(c5, t61, gen_abs(t20) + t59));
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
+    const gen_real t4 = gen_abs(v_f), t5 = -t4;
+    const bool c6 = v_f <= -2.6815615859885194e+154;
+    const gen_real t7 = gen_exp(gen_select(c2, t5, gen_select(c6, v_f, -v_f))), t8 = t7 * t7;
+    const gen_real t9 = 1 - v_alpha, t10 = gen_log1p(t7), t11 = 4 * t10, t12 = 5 - 2 * t10;
+    const gen_real t13 = t11 + t7 * t12, t14 = t9 * t13, t15 = 2 * v_f, t16 = 4 * v_f;
+    const gen_real t17 = t16 + t11, t18 = t9 * (t12 - t15 + t7 * t17), t19 = t11 - t16;
+    const gen_real t20 = v_alpha * (t15 + t12 + t7 * t19), t21 = v_alpha * t13;
+    const gen_real t22 = gen_select(c3, t8 * t14, t7 * t18), t23 = 1 + t7, t24 = t23 * t23;
+    const gen_real t25 = t24 * t24;
+    const gen_real t26 = gen_select(c2, t22, gen_select(c6, t7 * t20, t8 * t21)) / t25;
+    const gen_real t27 = v_gamma * v_f, t28 = gen_exp_negative(t5), t29 = gen_log1p_unit(t28);
+    const gen_real t30 = v_gamma * t29, t31 = -t30, t32 = gen_select(c3, t31, -(t27 + t30));
+    const gen_real t33 = gen_select(c2, gen_select(c3, t27 - t30, t31), t32), t34 = gen_exp(t33);
+    const gen_real t35 = v_gamma * v_gamma, t36 = t29 * t35, t37 = 1 + 2 * v_gamma, t38 = t37 - t30;
+    const gen_real t39 = t28 * t38, t40 = t9 * (t36 + t39), t41 = t30 - t37, t42 = v_f * t35;
+    const gen_real t43 = t35 * t29, t44 = t42 + t43, t45 = t9 * (t27 + t41 - t28 * t44);
+    const gen_real t46 = t28 * t45, t47 = t36 - t42, t48 = v_alpha * (t27 + t38 + t28 * t47);
+    const gen_real t49 = t28 * t48, t50 = v_alpha * (t43 + t39);
+    const gen_real t51 = gen_select(c3, t34 * t40, t34 * t46), t52 = 1 + t28;
+    const gen_real t53 = gen_select(c2, t51, gen_select(c3, t34 * t49, t34 * t50)) / (t52 * t52);
+    const gen_real t54 = gen_select(c2, gen_select(c3, t53, -t53), t53);
+    const gen_real t55 = gen_select(c0, gen_select(c1, GEN_NAN, t26), gen_select(c1, GEN_NAN, t54));
+    const bool c56 = !c1, c57 = !(gen_abs(t25) < GEN_INF);
+    const gen_real t58 = gen_abs(t26), t59 = (1 + gen_abs(t12)) * gen_abs(t8);
+    const gen_real t60 = gen_abs(t18) + (1 + (gen_abs(t17) + t7)) * t7;
+    const gen_real t61 = gen_abs(t20) + (1 + (gen_abs(t19) + t7)) * t7;
+    const gen_real t62 = gen_select(c3, gen_abs(t14) + t59, t60);
+    const gen_real t63 = gen_select(c2, t62, gen_select(c6, t61, gen_abs(t21) + t59));
     const bool c64 = 562949953421312.0 + 2.4948003869184e+291 * t58 < t63;
-    const bool c65 = c56 & ((!(gen_abs(t6) < GEN_INF)) | c57 | !(t58 < GEN_INF) | c64);
-    const gen_real t66 = gen_abs(t53), t67 = gen_abs(v_gamma), t68 = 1 + t67, t69 = gen_abs(t34);
-    const gen_real t70 = gen_abs(t28), t71 = t69 + t70, t72 = gen_abs(t40) + t67, t73 = t70 + t69;
-    const gen_real t74 = (1 + (gen_abs(t44) + (t67 + (gen_abs(t43) + (t3 + t73))))) * t33;
-    const gen_real t75 = t68 * gen_abs(t39) + (1 + (t71 + t72)) * t33;
-    const gen_real t76 = (1 + (gen_abs(t47) + (t67 + (gen_abs(t46) + (t71 + t3))))) * t33;
-    const gen_real t77 = t68 * gen_abs(t49) + (1 + (t73 + t72)) * t33;
-    const gen_real t78 = gen_select(c2, t75, t68 * gen_abs(t45) + t74);
-    const gen_real t79 = gen_select(c1, t78, gen_select(c2, t68 * gen_abs(t48) + t76, t77));
+    const bool c65 = c56 & ((!(gen_abs(t7) < GEN_INF)) | c57 | !(t58 < GEN_INF) | c64);
+    const gen_real t66 = gen_abs(t54), t67 = gen_abs(v_gamma), t68 = 1 + t67, t69 = gen_abs(t35);
+    const gen_real t70 = gen_abs(t29), t71 = t69 + t70, t72 = gen_abs(t41) + t67, t73 = t70 + t69;
+    const gen_real t74 = (1 + (gen_abs(t45) + (t67 + (gen_abs(t44) + (t4 + t73))))) * t34;
+    const gen_real t75 = t68 * gen_abs(t40) + (1 + (t71 + t72)) * t34;
+    const gen_real t76 = (1 + (gen_abs(t48) + (t67 + (gen_abs(t47) + (t71 + t4))))) * t34;
+    const gen_real t77 = t68 * gen_abs(t50) + (1 + (t73 + t72)) * t34;
+    const gen_real t78 = gen_select(c3, t75, t68 * gen_abs(t46) + t74);
+    const gen_real t79 = gen_select(c2, t78, gen_select(c3, t68 * gen_abs(t49) + t76, t77));
     const bool c80 = 2251799813685248.0 + 9.9792015476736e+291 * t66 < t79;
-    const bool c81 = c56 & ((!(gen_abs(t32) < GEN_INF)) | !(t66 < GEN_INF) | c80);
-    const bool c82 = (c65 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
-    *rare |= c82 | (c81 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const bool c81 = c56 & ((!(gen_abs(t33) < GEN_INF)) | !(t66 < GEN_INF) | c80);
+    const bool c82 = c0 & ((c65 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c82 | ((!c0) & ((c81 & (hoisted2 != 0)) | (hoisted1 != 0)));
     return t55;
 }
 #endif

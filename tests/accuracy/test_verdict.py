@@ -53,7 +53,7 @@ def test_each_op_has_one_warning_with_its_range_and_its_size(project):
         r"\|x\| > (\S+); at worst no digit is left; ",
         found["chirp"],
     )
-    assert 1e15 < float(ends[1]) < 1.8e19 and 1e100 < float(ends[2]) < 1.3e154
+    assert 1e15 < float(ends[1]) < 2**64 and 1e100 < float(ends[2]) < 2**512
     assert found["jump"] == (
         "value, float32 and float64: has no limit and gives NaN for x = 0; "
         'to exclude it, declare domain = { x = "(0, inf)" }'

@@ -56,14 +56,22 @@ class VectorForm:
         return [extract(self.program, [value], self.variables).steps for value in self.hoisted]
 
     def _deciding(self, program: Program, holds: bool) -> Program:
-        """`program` with the same positions, in which nothing reads a select on the switch."""
+        """`program` with the same positions, in which nothing reads the switch's other side."""
         sides: dict[Operand, Operand] = {}
+        known: dict[Operand | None, bool] = {self.switch: holds}
         steps = []
         for position, step in enumerate(program.steps):
-            steps.append(Step(step.op, tuple(sides.get(o, o) for o in step.operands)))
-            is_decided = step.op == "select" and step.operands[0] == self.switch
-            if is_decided and Temporary(position) not in self.hoisted:
-                sides[Temporary(position)] = steps[-1].operands[1 if holds else 2]
+            value, operands = Temporary(position), tuple(sides.get(o, o) for o in step.operands)
+            steps.append(Step(step.op, operands))
+            decided = [o for o in operands[: 1 if step.op == "select" else 2] if o in known]
+            if decided and step.op == "not":
+                known[value] = not known[decided[0]]
+            elif decided and value not in self.hoisted:
+                truth, other = known[decided[0]], operands[operands[0] == decided[0]]
+                if step.op == "select":
+                    sides[value] = operands[1 if truth else 2]
+                else:
+                    sides[value] = other if truth == (step.op == "and") else decided[0]
         results = tuple(sides.get(result, result) for result in program.results)
         return replace(program, steps=tuple(steps), results=results)
 
