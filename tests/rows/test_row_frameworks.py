@@ -141,3 +141,43 @@ def test_jax_traces_labels_and_params(jax, jax_ops, rows):
     assert jax_ops.softmax(X.astype("float32")).dtype == "float32"
     with pytest.raises(TypeError, match="declare it under `inputs`"):
         jax.grad(lambda y: jax_ops.soft_labels(X[0], y))(X[1])
+
+
+BIG = np.random.default_rng(1).normal(size=(40, 7, 33))
+ON_KERNELS = {
+    "a shared weight": lambda ops, x, w: ops.layer_norm(x, w[0, 0], 0.5),
+    "a middle axis": lambda ops, x, w: ops.rms_norm(x, w[0, :, 0], axis=1),
+    "several axes": lambda ops, x, w: ops.layer_norm(x, w[0, :, :1], w[:, :1, :1], axis=(1, 2)),
+    "a label": lambda ops, x, w: ops.ignoring(x * w, np.array([-100, 0, 1, 2, 3, 4, 32])),
+    "one number a row": lambda ops, x, w: ops.learnt_temperature(x, 1 + w[..., :1] ** 2),
+    "two results": lambda ops, x, w: ops.frozen_scale(x * w)[0],
+    "a declared gradient": lambda ops, x, w: ops.clipped_dot(x, w),
+}
+
+
+@pytest.mark.parametrize("layer", ON_KERNELS.values(), ids=ON_KERNELS)
+def test_jax_runs_large_rows_through_the_compiled_kernels(jax, jax_ops, rows, layer):
+    def penalty(library, ops):
+        def loss(x, w):
+            return (layer(ops, x, w) ** 2).sum()
+
+        return library.grad(lambda x, w: (library.grad(loss)(x, w) ** 2).sum(), (0, 1))
+
+    function = jax.jit(penalty(jax, jax_ops))
+    assert "row:backward2" in function.lower(BIG, BIG[::-1]).as_text()
+    pairs = zip(function(BIG, BIG[::-1]), penalty(func, rows)(BIG, BIG[::-1]), strict=True)
+    for found, expected in pairs:
+        assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+def test_jax_maps_small_rows_onto_the_kernels_in_16_bits(jax, jax_ops):
+    def loss(x, w, label):
+        return jax_ops.softmax_cross_entropy(jax_ops.rms_norm(x, w), label)
+
+    with jax.enable_x64(False):
+        x, label = jax.numpy.asarray(BIG.reshape(-1, 33), "bfloat16"), np.arange(280) % 33
+        each = jax.jit(jax.vmap(jax.grad(loss, 1), (0, None, 0)))
+        assert "row:backward1" in each.lower(x, x[0], label).as_text()
+        found, few = each(x, x[0], label), each(x[-3:], x[0], label[-3:])
+    assert found.dtype == "bfloat16"
+    assert_allclose(found[-3:].astype("float32"), few.astype("float32"), rtol=0.02, atol=1e-3)

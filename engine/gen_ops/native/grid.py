@@ -17,7 +17,7 @@ from .runtime import runtime
 _GROUP_BYTES, _BLOCK_BYTES = 256, 4096
 _SCRATCH_BYTES = 32768  # all of a block's copies stay in the first-level cache
 _STREAMED_BYTES, _STREAMED_BLOCK_BYTES = 1 << 25, 1024  # as in `src/elementwise.c`
-_CACHED_BYTES = 1 << 18  # of one array; a smaller one is not worth prefetching
+_CACHED_BYTES = 1 << 21  # of one array; such a small one is not worth prefetching
 _TURNED_WIDTH = 64  # leaves a block enough rows to use whole cache lines of a transposed operand
 _FEWEST_TILES, _FEWEST_SUMMED = 64, 16
 _PIECE_WORK, _MEMORY_COST, _MOST_PIECES = 1_500_000, 8, 1024  # as in `gen_ops_grain`

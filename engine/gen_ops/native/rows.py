@@ -55,7 +55,7 @@ class RowKernel:
             pair = (_Descriptor * 2).in_dll(shared, f"gen_ops_row_v1_{name}")
         except ValueError:
             raise Unavailable(f"the C file has no row kernel {name!r}: run gen-ops") from None
-        self._addresses = {kernel.item_size: ctypes.addressof(kernel) for kernel in pair}
+        self.addresses = {kernel.item_size: ctypes.addressof(kernel) for kernel in pair}
         kinds = pair[0].kinds.decode()[pair[0].operands :]
         self._reduced = [kind == "1" for kind in kinds]
         self._zeros = [i for i, kind in enumerate(kinds) if kind == "0"]
@@ -102,7 +102,7 @@ class RowKernel:
             pieces = (-(-rows // grain), length)
             shapes.append(None if target is None else pieces if is_summed else full)
         return _Plan(
-            request=request(self._addresses[item_size], grain, len(shape), *shape) + bytes(shared),
+            request=request(self.addresses[item_size], grain, len(shape), *shape) + bytes(shared),
             shapes=shapes,
             summed=[i for i, is_summed in enumerate(shared) if is_summed],
             is_large=rows * length >= _RECYCLED_SIZE,

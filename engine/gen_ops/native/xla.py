@@ -6,7 +6,7 @@ import ctypes
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,9 +21,11 @@ from . import shaped
 from .compiler import Compiler, Sources, Unavailable
 from .library import LEAST_COST, Library
 from .runtime import SOURCES, address
+from .xla_rows import run_rows
 
 _TARGET = "gen_ops_v1"
 _MOST_OPERANDS = 64
+_ROW = "row:"  # before the name of a row kernel
 _packages: list[Callable[[str], Kernels | None]] = []
 
 
@@ -87,6 +89,28 @@ class Kernels:
         kernel, sizes = np.uint64(self.register(label)), np.array(words, np.int64)
         return jax.ffi.ffi_call(_TARGET, types)(*given, kernel=kernel, label=label, sizes=sizes)
 
+    def rows(
+        self,
+        order: int,
+        arrays: Sequence[jax.Array],
+        labels: Container[int],
+        types: Sequence[Any],
+        axis: int,
+        dtype: np.dtype[Any],
+    ) -> list[jax.Array] | None:
+        """The results of a row kernel, as `run_rows` gives them, or None past the op's order."""
+        try:
+            kernel = self._library.row_kernel(name := naming.row_kernel(order))
+        except Unavailable:
+            return None
+        label = f"{self._library.name} {self._library.digest[:16]} {_ROW}{name} {dtype.itemsize}"
+
+        def call(types: Sequence[Any], *operands: Any, **words: Any) -> Any:
+            key = np.uint64(self.register(label))
+            return jax.ffi.ffi_call(_TARGET, types)(*operands, kernel=key, label=label, **words)
+
+        return run_rows(kernel, call, arrays, labels, types, axis, dtype)
+
     def register(self, label: str) -> int:
         """The id by which the handler now knows that kernel, or 0 if it is another library's."""
         _, digest, name, size = label.split()
@@ -95,11 +119,15 @@ class Kernels:
         kernel = int.from_bytes(hashlib.sha256(label.encode()).digest()[:7])
         if kernel not in self._registered:
             if name.isdecimal():  # the order of a shaped kernel
+                runner = "gen_ops_run_shaped"
                 found = shaped.Kernels(self._library).address(int(name), int(size))
+            elif name.startswith(_ROW):
+                runner = "gen_ops_run_tensor_rows"
+                found = self._library.row_kernel(name.removeprefix(_ROW)).addresses[int(size)]
             else:
+                runner = "gen_ops_run"
                 found = ctypes.addressof(self._library.descriptors(name)[size == "8"])
-            runner = address("gen_ops_run_shaped" if name.isdecimal() else "gen_ops_run")
-            arguments = ctypes.c_void_p(found), ctypes.c_void_p(runner)
+            arguments = ctypes.c_void_p(found), ctypes.c_void_p(address(runner))
             if not self._handler.gen_ops_xla_register(ctypes.c_uint64(kernel), *arguments):
                 raise MemoryError
             self._registered.add(kernel)

@@ -18,6 +18,8 @@ from jax.interpreters import ad, batching, mlir
 from .compiled import _FILES, _has_sources, _load
 from .rule import _RULES, _Arrays, _Rule, _Wrt
 
+_LEAST_SIZE = 2**12  # on a smaller array, XLA gains more by fusing the steps with their neighbours
+
 
 def _library(name: str) -> Any:
     return _load("xla", name)
@@ -73,10 +75,9 @@ def _in_jax(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> l
 
 
 def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> list[Array]:
-    # On a small array, XLA gains more by fusing the steps with their neighbours.
-    is_large = math.prod(jnp.broadcast_shapes(*(variable.shape for variable in variables))) >= 2**12
+    size = math.prod(jnp.broadcast_shapes(*(variable.shape for variable in variables)))
     found: dict[_Wrt, Array] = {}
-    if is_large and (kernels := _library(name)):
+    if size >= _LEAST_SIZE and (kernels := _library(name)):
         rule = _RULES[name]
         generated = [wrt for wrt in wrts if wrt in rule.results[index].kernels]
         found = kernels.partials(index, len(rule.inputs), generated, variables)
@@ -85,10 +86,13 @@ def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> l
     return [found[wrt] for wrt in wrts]
 
 
-def _lower_for_cpu(context: Any, *operands: Any, **key: Any) -> Any:
-    # An exported program may run with no Python, and so with no compiled kernels.
-    function = _in_jax if context.module_context.lowering_parameters.for_export else _on_cpu
-    return mlir.lower_fun(function)(context, *operands, **key)
+def _lowering_for_cpu(in_jax: Any, on_cpu: Any) -> Any:
+    def lower(context: Any, *operands: Any, **key: Any) -> Any:
+        # An exported program may run with no Python, and so with no compiled kernels.
+        function = in_jax if context.module_context.lowering_parameters.for_export else on_cpu
+        return mlir.lower_fun(function)(context, *operands, **key)
+
+    return lower
 
 
 @_leniently
@@ -138,7 +142,7 @@ _partials.def_abstract_eval(_types_of)
 ad.primitive_jvps[_partials] = _jvp
 batching.primitive_batchers[_partials] = _batch
 mlir.register_lowering(_partials, mlir.lower_fun(_in_jax))
-mlir.register_lowering(_partials, _lower_for_cpu, platform="cpu")
+mlir.register_lowering(_partials, _lowering_for_cpu(_in_jax, _on_cpu), platform="cpu")
 
 
 def _dtypes(arrays: Sequence[Array]) -> list[Any]:

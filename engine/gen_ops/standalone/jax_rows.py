@@ -1,4 +1,4 @@
-"""Row-wise ops on JAX arrays. JAX differentiates their stable formulas itself."""
+"""Row-wise ops on JAX arrays."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from .compiled import _has_sources
 from .jax import _batch_first, _check_params, _leniently, _prepare
+from .jax_passes import _JaxPass, _row_pass
 from .layout import _axes_of, _Axis, _Layout
 from .rows import _RowRule
 from .rule import _Rule
@@ -69,6 +71,21 @@ def _lined_up(rule: _RowRule, layout: _Layout, arguments: Any, position: int) ->
     return lined
 
 
+def _through_passes(
+    rule: _RowRule, layout: _Layout, dtype: Any, arguments: Any, operands: Any
+) -> list[Array]:
+    """The kernels read 16 bits and a middle axis as they lie. XLA drops a move and its undoing."""
+    ndim = len(layout.shape)
+    axis, given = ndim - 1 if layout.axes[1:] else layout.axes[0], []
+    for i, (argument, x) in enumerate(zip(arguments, operands, strict=True)):
+        if x.dtype == "float32" and getattr(argument, "dtype", None) in (jnp.bfloat16, jnp.float16):
+            x = _lined_up(rule, layout, arguments, i)
+            x = x if i < len(rule.inputs) else _fixed(rule, i, x)
+        given.append(jnp.moveaxis(jnp.expand_dims(x, range(ndim - x.ndim)), -1, axis))
+    results = _row_pass.bind(*given, step=_JaxPass(rule.name, axis, dtype, ()))
+    return [jnp.moveaxis(y, axis, -1) for y in results]
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 @_leniently
 def _row_results(rule: _RowRule, axes: tuple[int, ...], *arguments: Any) -> tuple[Array, ...]:
@@ -80,7 +97,11 @@ def _row_results(rule: _RowRule, axes: tuple[int, ...], *arguments: Any) -> tupl
     layout = rule.lay_out([array.shape for array in arrays], axes)
     operands = [_lined_up(rule, layout, arrays, i) for i in range(len(arrays))]
     *batch, length = layout.shape
-    results = rule.run(0, operands, length, rule.per_row)
+    # The kernels cannot be split between devices.
+    if _has_sources() and jax.default_backend() == "cpu" and jax.device_count() == 1:
+        results = _through_passes(rule, layout, dtype, arguments, operands)
+    else:
+        results = rule.run(0, operands, length, rule.per_row)
     for i in rule.labels:
         # Traced code cannot raise, so such a row is NaN, and so are its gradients.
         misses = rule.misses(i, lambda k: jax.lax.stop_gradient(operands[k]), length)

@@ -16,7 +16,6 @@ enum {
     MEMORY_COST = 8,       /* of streaming one operand, in multiplications */
     PIECE_WORK = 1500000,  /* cost times bytes: about 3 microseconds with AVX-512 */
 };
-
 /* One call, with its operands in the order of the loop's `arrays`. */
 typedef struct {
     const gen_ops_kernel *kernel;
@@ -116,9 +115,13 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
 
     for (; begin < end; begin += block) {
         ptrdiff_t n = least(block, end - begin);
+        uintptr_t lines[SCRATCH_BYTES / CACHE_LINE];
+        ptrdiff_t wanted = 0;
         for (int a = 0; a < p->first_flag; a++) {
             if (!p->data[a]) continue;
             char *first = p->data[a] + begin * p->steps[a];
+            for (ptrdiff_t i = 0; p->streamed && p->direct[a] && i < n * size; i += CACHE_LINE)
+                lines[wanted++] = (uintptr_t)first + BLOCK_BYTES + i;
             if (p->direct[a] && !padded)
                 arrays[a] = first;
             else if (a < p->first_hoisted && p->steps[a] != 0)
@@ -126,7 +129,7 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         }
         if (kernel->hoist && !p->uniform_params)
             for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
-        gen_ops_run_block(kernel, p->heads, arrays, n, NULL, 0);
+        gen_ops_run_block(kernel, p->heads, arrays, n, lines, wanted);
         for (int a = p->first_result; a < p->first_flag; a++)
             if (p->streamed)
                 stream(p->data[a] + begin * size, arrays[a], n * size);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "aligned.h"
-#include "row.h"
+#include "rows.h"
 #include "runtime.h"
 #include "storage.h"
 
@@ -13,19 +13,9 @@ enum {
     TURNED_ROWS = 32,
     MOST_TURNED_BYTES = 1 << 25,
 };
-enum { OUT_OF_MEMORY = 1, LABEL_OUT_OF_RANGE = 2 };
 
 typedef struct {
-    python_layout python;
-    const gen_ops_row_kernel *kernel;
-    ptrdiff_t grain, ndim;
-    /* That all broadcast to, with the row last. A byte for each result follows it: whether that
-       one is added up over each piece's rows, into a contiguous row for each piece. */
-    ptrdiff_t shape[];
-} request;
-
-typedef struct {
-    const request *r;
+    const row_request *r;
     const array *const *arrays; /* operands, then results; null for a result that is not wanted */
     view *views;                /* of the first rows */
     const char *summed;         /* for each of those arrays */
@@ -39,7 +29,7 @@ static ptrdiff_t stride(const array *a, int back) {
     return back > a->ndim || a->shape[a->ndim - back] == 1 ? 0 : a->strides[a->ndim - back];
 }
 
-static char *row_of(const request *r, const array *a, ptrdiff_t row) {
+static char *row_of(const row_request *r, const array *a, ptrdiff_t row) {
     char *start = a->data;
     for (int back = 2; back < r->ndim; back++) {
         start += row % r->shape[r->ndim - back] * stride(a, back);
@@ -138,7 +128,7 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
 }
 
 /* Returns the faults. `stored` may be null, if all are as the kernel reads them. */
-static int run(const request *r, const array *const *arrays, const int *stored) {
+static int run(const row_request *r, const array *const *arrays, const int *stored) {
     const gen_ops_row_kernel *k = r->kernel;
     const int given = k->operands + k->results, size = k->item_size;
     const ptrdiff_t n = r->shape[r->ndim - 1];
@@ -178,21 +168,15 @@ static int run(const request *r, const array *const *arrays, const int *stored) 
 }
 
 /* On a tuple of NumPy arrays, with None for a result that is not wanted. */
-int gen_ops_run_rows(const request *r, const char *tuple) {
+int gen_ops_run_rows(const row_request *r, const char *tuple) {
     const int given = r->kernel->operands + r->kernel->results;
     const array *arrays[given];
     for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
     return run(r, arrays, NULL);
 }
 
-typedef struct {
-    intptr_t slot; /* in `data`; -1 for an operand that is 0, or a result that is not wanted */
-    intptr_t stored, ndim;
-    ptrdiff_t sizes[]; /* followed by as many strides */
-} tensor;
-
-/* On the arrays at `data`, which `words` describe as `native/tensors.py` does. */
-int gen_ops_run_tensor_rows(const request *r, const tensor *words, char *const *data, int threads) {
+int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, char *const *data,
+                            int threads) {
     static double zero;
     const int given = r->kernel->operands + r->kernel->results;
     array arrays[given];

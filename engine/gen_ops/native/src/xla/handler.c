@@ -5,6 +5,7 @@
 
 #include <xla/ffi/api/c_api.h>
 
+#include "../rows.h"
 #include "../runtime.h"
 #include "../tiles.h"
 
@@ -14,7 +15,7 @@ enum { MAX_OPERANDS = 64 };
 typedef struct entry {
     uint64_t id;
     const void *kernel;
-    void (*run)(void); /* `gen_ops_run` or `gen_ops_run_shaped` */
+    void (*run)(void); /* the driver for its kind */
     const struct entry *next;
 } entry;
 
@@ -80,7 +81,31 @@ static void run_shaped(const entry *found, const XLA_FFI_CallFrame *frame, const
     ((__typeof__(gen_ops_run_shaped) *)found->run)(&request, arrays);
 }
 
-/* The attributes are the kernel's id, its label and any sizes, in the order of their names. */
+/* Returns whether there was memory for it. */
+static bool run_rows(const entry *found, const XLA_FFI_CallFrame *frame)
+{
+    const XLA_FFI_Array *stored = frame->attrs.attrs[2], *tensors = frame->attrs.attrs[3];
+    row_request *request = malloc(stored->size * sizeof(int64_t));
+    if (!request) return false;
+    memcpy(request, stored->data, stored->size * sizeof(int64_t));
+    request->kernel = found->kernel;
+    char *data[frame->args.size + frame->rets.size];
+    for (size_t i = 0; i < sizeof data / sizeof *data; i++) data[i] = buffer_at(frame, i)->data;
+    const int faults = ((__typeof__(gen_ops_run_tensor_rows) *)found->run)(
+        request, tensors->data, data, 0);
+    free(request);
+    return !(faults & OUT_OF_MEMORY);
+}
+
+static XLA_FFI_Error *failure(const XLA_FFI_CallFrame *frame, const char *message,
+                              XLA_FFI_Error_Code code)
+{
+    XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, NULL, message, code};
+    return frame->api->XLA_FFI_Error_Create(&error);
+}
+
+/* The attributes come in the order of their names: the kernel's id and its label, and then a shaped
+   kernel's sizes, or a row kernel's request and tensors. */
 XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
 {
     if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
@@ -98,21 +123,22 @@ XLA_FFI_Error *gen_ops_xla_handler(XLA_FFI_CallFrame *frame)
         find(label->ptr, label->len);
         found = entry_of(id);
     }
-    if (!found) {
-        XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, NULL,
-                                           "import the jax_ops that this program was compiled from",
-                                           XLA_FFI_Error_Code_NOT_FOUND};
-        return frame->api->XLA_FFI_Error_Create(&error);
-    }
+    if (!found)
+        return failure(frame, "import the jax_ops that this program was compiled from",
+                       XLA_FFI_Error_Code_NOT_FOUND);
 
     /* XLA's threads flush subnormals and the pool's do not: results must not depend on which ran. */
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);
-    if (frame->attrs.size > 2)
+    bool ran = true;
+    if (frame->attrs.size > 3)
+        ran = run_rows(found, frame);
+    else if (frame->attrs.size > 2)
         run_shaped(found, frame, ((const XLA_FFI_Array *)frame->attrs.attrs[2])->data);
     else
         run_elementwise(found, frame);
     fesetenv(&environment);
-    return NULL;
+    return ran ? NULL : failure(frame, "no memory for the working copies of a row",
+                                XLA_FFI_Error_Code_RESOURCE_EXHAUSTED);
 }

@@ -1,0 +1,30 @@
+/* How a row kernel is run on another library's arrays. A serialised XLA executable holds these
+   two structs, so a change of layout needs a new `_ROW` in `native/xla.py`. */
+#ifndef GEN_OPS_ROWS_H
+#define GEN_OPS_ROWS_H
+
+#include "row.h"
+#include "strided.h"
+
+typedef struct {
+    python_layout python;
+    const gen_ops_row_kernel *kernel;
+    ptrdiff_t grain, ndim;
+    /* That all broadcast to, with the row last. A byte for each result follows it: whether that
+       one is added up over each piece's rows, into a contiguous row for each piece. */
+    ptrdiff_t shape[];
+} row_request;
+
+typedef struct {
+    intptr_t slot; /* in `data`; -1 for an operand that is 0, or a result that is not wanted */
+    intptr_t stored, ndim;
+    ptrdiff_t sizes[]; /* followed by as many strides */
+} tensor;
+
+enum { OUT_OF_MEMORY = 1, LABEL_OUT_OF_RANGE = 2 };
+
+/* `words` describe each operand and result in turn. Returns the faults. */
+int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, char *const *data,
+                            int threads);
+
+#endif
