@@ -2041,10 +2041,6 @@ class _Pass:
         these operands and outputs in one list, or any others of the same layouts."""
         raise NotImplementedError
 
-    def is_cheap(self, kernels: Any) -> bool:
-        """Whether a compiler gains more by fusing its steps with their neighbours."""
-        return False
-
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
         """The outputs in torch's own ops, from operands in the working dtype."""
         raise NotImplementedError
@@ -2123,9 +2119,6 @@ class _Partials(_Pass):
                         (_kernel_name(index, f"{name}_product"), (*by, *vector), outputs)
                     )
         return launches if all(kernels.has_kernel(name) for name, _, _ in launches) else []
-
-    def is_cheap(self, kernels: Any) -> bool:
-        return self._launches is not None and all(kernels.is_cheap(n) for n, _, _ in self._launches)
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
@@ -3089,9 +3082,7 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
     runs_without_python = inductor is not None and inductor.V.aot_compilation is True
     if runs_without_python:
         return True
-    if _triton_for(call.step.rule.name, operands):
-        return False
-    return not (kernels := _kernels_for(call, operands)) or call.step.is_cheap(kernels)
+    return not (_triton_for(call.step.rule.name, operands) or _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:

@@ -158,24 +158,6 @@ def test_a_changing_param_compiles_twice_at_most(monkeypatch, has_kernels):
         compiled(x, -1.0)
 
 
-def test_a_compiler_gets_the_steps_of_a_cheap_op_to_fuse():
-    from torch._dynamo.backends.common import aot_autograd
-
-    graphs = []
-
-    def keep(graph, _):
-        graphs.append(graph.code)
-        return graph.forward
-
-    torch.compiler.reset()
-    backend, x = aot_autograd(fw_compiler=keep), torch.tensor([-1.0, 0.0, 9.0], requires_grad=True)
-    torch.compile(lambda x: ops.relu(ops.mish(x)), backend=backend)(x).sum().backward()
-    assert x.grad.tolist() == pytest.approx([0, 0, 1])
-    assert [("gen_ops.mish" in code, "gen_ops.relu" in code) for code in graphs] == [
-        (True, False)
-    ] * 2
-
-
 DTENSOR = """
 import sys, torch, torch.distributed as dist
 from gen_ops.ops import torch_ops as ops

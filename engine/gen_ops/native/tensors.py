@@ -17,7 +17,7 @@ from torch import Tensor
 from ..core.arrays import Shape
 from ..symbolic.naming import row_kernel
 from .grid import Launch, Partial, Strided, plan_grid
-from .library import LEAST_COST, Library
+from .library import Library
 from .runtime import runtime
 
 # For each dtype of a kernel, those that it reads, with their codes in `src/storage.h`.
@@ -89,10 +89,6 @@ class Kernels:
         self._row_kernel = functools.cache(library.row_kernel)
         self.has_kernel = functools.cache(library.has_kernel)
         _share_threads()
-
-    def is_cheap(self, name: str) -> bool:
-        """A rare branch is not, since a compiler would take it for every element."""
-        return all(k.cost < LEAST_COST and not k.rare for k in self._descriptors(name))
 
     def elementwise(
         self,

@@ -58,10 +58,6 @@ class _Pass:
         these operands and outputs in one list, or any others of the same layouts."""
         raise NotImplementedError
 
-    def is_cheap(self, kernels: Any) -> bool:
-        """Whether a compiler gains more by fusing its steps with their neighbours."""
-        return False
-
     def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
         """The outputs in torch's own ops, from operands in the working dtype."""
         raise NotImplementedError
@@ -140,9 +136,6 @@ class _Partials(_Pass):
                         (_kernel_name(index, f"{name}_product"), (*by, *vector), outputs)
                     )
         return launches if all(kernels.has_kernel(name) for name, _, _ in launches) else []
-
-    def is_cheap(self, kernels: Any) -> bool:
-        return self._launches is not None and all(kernels.is_cheap(n) for n, _, _ in self._launches)
 
     def natively(
         self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]

@@ -74,9 +74,7 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
     runs_without_python = inductor is not None and inductor.V.aot_compilation is True
     if runs_without_python:
         return True
-    if _triton_for(call.step.rule.name, operands):
-        return False
-    return not (kernels := _kernels_for(call, operands)) or call.step.is_cheap(kernels)
+    return not (_triton_for(call.step.rule.name, operands) or _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
