@@ -1929,7 +1929,7 @@ class _JaxPass(NamedTuple):
         """The pass as a function of those, and their values."""
         moving = self.moving(len(operands))
 
-        def function(*arrays: Array) -> list[Array]:
+        def function(*arrays: Array) -> Any:
             given = dict(zip(moving, arrays, strict=True))
             return _pass_in_jax(*(given.get(i, x) for i, x in enumerate(operands)), step=self)
 

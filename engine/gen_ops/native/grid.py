@@ -105,7 +105,8 @@ def plan_grid(
     last = len(outer)
     sums_rows = any(last - 1 in axes for axes in summed.values())
 
-    spares, streams = 1 + max(k.results for k in kernels), total * size >= _STREAMED_BYTES
+    spares = 1 + max(k.results for k in kernels)
+    streams = total * size >= _STREAMED_BYTES and all(x.stored == (size == 8) for x in outputs)
     blocks = len(arrays) + spares + sum(k.hoisted for k in kernels)
     block = _STREAMED_BLOCK_BYTES if streams and not is_turned else _BLOCK_BYTES
     while block > _GROUP_BYTES and block * blocks > _SCRATCH_BYTES * 2:
